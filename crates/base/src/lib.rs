@@ -1,0 +1,13 @@
+//! What every layer shares: errors with a SQLSTATE, ids, small codecs, a stack guard and seeded randomness.
+
+pub mod codec;
+mod error;
+mod ids;
+mod rng;
+mod sqlstate;
+pub mod stack;
+
+pub use error::{Error, ErrorFields, Result, Severity};
+pub use ids::{Lsn, Oid, RowId, TreeId, Xid};
+pub use rng::Rng;
+pub use sqlstate::SqlState;
