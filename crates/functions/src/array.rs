@@ -1,0 +1,1 @@
+pub(crate) static BUILTINS: &[crate::Function] = &[];

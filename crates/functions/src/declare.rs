@@ -1,0 +1,91 @@
+//! The macros that declare builtins.
+
+/// Declares a table of builtins:
+///
+/// ```text
+/// pub static BUILTINS: &[Function] = builtins! {
+///     immutable "starts_with" operator "^@" (text: TEXT, prefix: TEXT) -> BOOL { text.starts_with(prefix) }
+///     stable "now" [call] () -> TIMESTAMPTZ { call.env.transaction_timestamp() }
+///     immutable "int4" cast Explicit (b: BOOL) -> INT4 { i64::from(b) }
+///     immutable "num_nulls" [call, args] (_first: ANY?) variadic -> INT4 { .. }
+///     immutable "unnest" (array: ANYARRAY) -> ANYELEMENT rows { .. }
+/// };
+/// ```
+///
+/// An argument arrives as the Rust type that `argument!` gives it. One marked `?` arrives as an `Option`, and makes the
+/// function see NULLs. A body yields anything that converts to a `Value`, or with `rows` an iterator of results, and
+/// may use `?`.
+#[macro_export]
+macro_rules! builtins {
+    ($(
+        $volatility:ident $name:literal $(operator $operator:literal)? $(cast $cast:ident)?
+        $([$call:ident $(, $args:ident)?])? ($($params:tt)*) $($variadic:ident)? -> $result:ident $($rows:ident)?
+        { $($body:tt)* }
+    )*) => {
+        &[$($crate::Function {
+            name: $name,
+            operator: $crate::builtins!(@option $($operator)?),
+            cast: $crate::builtins!(@option $($crate::CastContext::$cast)?),
+            args: $crate::builtins!(@types $($params)*),
+            variadic: !stringify!($($variadic)?).is_empty(),
+            result: $crate::types::oid::$result,
+            volatility: $crate::builtins!(@$volatility),
+            strict: $crate::builtins!(@strict $($params)*),
+            intrinsic: None,
+            body: $crate::builtins!(@body [$($rows)?] |_call, _args| {
+                $(let $call = _call; $(let $args = _args;)?)?
+                let mut _rest = _args.iter().copied();
+                $crate::builtins!(@bind _rest $($params)*);
+                $($body)*
+            }),
+        }),*]
+    };
+    (@immutable) => { $crate::Volatility::Immutable };
+    (@stable) => { $crate::Volatility::Stable };
+    (@volatile) => { $crate::Volatility::Volatile };
+    (@option) => { None };
+    (@option $value:expr) => { Some($value) };
+    (@types $($arg:ident: $type:ident $(?)?),*) => { &[$($crate::types::oid::$type),*] };
+    (@strict $($arg:ident: $type:ident),*) => { true };
+    (@strict $($params:tt)*) => { false };
+    (@bind $rest:ident) => {};
+    (@bind $rest:ident $arg:ident: $type:ident ? $(, $($more:tt)*)?) => {
+        let $arg = $rest.next().filter(|value| !value.is_null()).map(|value| $crate::argument!($type value));
+        $crate::builtins!(@bind $rest $($($more)*)?);
+    };
+    (@bind $rest:ident $arg:ident: $type:ident $(, $($more:tt)*)?) => {
+        let value = $rest.next().expect("the binder counts arguments");
+        let $arg = $crate::argument!($type value);
+        $crate::builtins!(@bind $rest $($($more)*)?);
+    };
+    (@body [] |$call:ident, $args:ident| $body:block) => {
+        $crate::Body::Scalar(|$call, $args| Ok($crate::types::Value::from($body)))
+    };
+    (@body [rows] |$call:ident, $args:ident| $body:block) => {
+        $crate::Body::Set(|$call, $args| Ok(Box::new($body)))
+    };
+}
+
+/// Unwraps an argument by its SQL type. Polymorphic ones stay `&Value`.
+#[doc(hidden)]
+#[macro_export]
+#[rustfmt::skip]
+macro_rules! argument {
+    (BOOL $value:ident) => { $value.as_bool() };
+    (FLOAT4 $value:ident) => { $value.as_float() };
+    (FLOAT8 $value:ident) => { $value.as_float() };
+    (NUMERIC $value:ident) => { $value.as_numeric() };
+    (TEXT $value:ident) => { $value.as_str() };
+    (VARCHAR $value:ident) => { $value.as_str() };
+    (BPCHAR $value:ident) => { $value.as_str() };
+    (NAME $value:ident) => { $value.as_str() };
+    (BYTEA $value:ident) => { $value.as_bytes() };
+    (INTERVAL $value:ident) => { $value.as_interval() };
+    (ANYARRAY $value:ident) => { $value.as_array() };
+    (ANYCOMPATIBLEARRAY $value:ident) => { $value.as_array() };
+    (ANY $value:ident) => { $value };
+    (ANYELEMENT $value:ident) => { $value };
+    (ANYNONARRAY $value:ident) => { $value };
+    (ANYCOMPATIBLE $value:ident) => { $value };
+    ($integer:ident $value:ident) => { $value.as_int() };
+}

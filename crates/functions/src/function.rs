@@ -1,0 +1,179 @@
+//! What a builtin is.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use base::{Error, Oid, Result, error};
+use types::{Env, Order, Type, Value};
+
+/// A function, which may also stand behind an operator or a cast.
+pub struct Function {
+    pub name: &'static str,
+    /// The operator that it implements: prefix with one argument, infix with two.
+    pub operator: Option<&'static str>,
+    /// Where it is applied as the cast from its argument's type to its result's.
+    pub cast: Option<CastContext>,
+    pub args: &'static [Oid],
+    /// The last argument may repeat. The body gets each as an argument of its own.
+    pub variadic: bool,
+    pub result: Oid,
+    pub volatility: Volatility,
+    /// The caller answers a NULL argument itself: with NULL, with no rows, or by skipping an aggregate's input row.
+    pub strict: bool,
+    pub intrinsic: Option<Intrinsic>,
+    pub body: Body,
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Function) -> bool {
+        self.name == other.name && self.args == other.args
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Volatility {
+    Immutable,
+    Stable,
+    Volatile,
+}
+
+/// A cast applies in its own context and in the later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CastContext {
+    Implicit,
+    Assignment,
+    Explicit,
+}
+
+#[derive(Clone, Copy)]
+pub enum Body {
+    Scalar(ScalarFn),
+    /// Starts one group.
+    Aggregate(fn() -> Box<dyn Accumulator>),
+    Set(fn(&mut Call, &[&Value]) -> Result<Rows>),
+}
+
+pub type ScalarFn = fn(&mut Call, &[&Value]) -> Result<Value>;
+
+/// What a set-returning function yields.
+pub type Rows = Box<dyn Iterator<Item = Result<Value>> + Send>;
+
+/// One call's surroundings. The types are the actual ones, with polymorphism resolved.
+pub struct Call<'a> {
+    pub env: &'a mut dyn Env,
+    pub arg_types: &'a [Type],
+    pub result_type: Type,
+}
+
+pub trait Accumulator: Send {
+    fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()>;
+
+    /// The result so far. More rows may follow, as in a window.
+    fn result(&self, call: &mut Call) -> Result<Value>;
+}
+
+/// What a function means, for those who can do better than to call it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intrinsic {
+    /// `comparison.holds(order.compare(a, b))`. Both sides share the order's hash and key form, whatever their types:
+    /// either can probe a hash table of the other, or bound an index on it, as it is.
+    Compare(Comparison, Order),
+    /// `arithmetic.apply(a, b, width)` on two `Value::Int`s.
+    Integer(Arithmetic, Width),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl Comparison {
+    #[inline]
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Comparison::Eq => order.is_eq(),
+            Comparison::Ne => order.is_ne(),
+            Comparison::Lt => order.is_lt(),
+            Comparison::Le => order.is_le(),
+            Comparison::Gt => order.is_gt(),
+            Comparison::Ge => order.is_ge(),
+        }
+    }
+
+    /// The same test with its sides swapped.
+    pub fn commuted(self) -> Comparison {
+        match self {
+            Comparison::Lt => Comparison::Gt,
+            Comparison::Le => Comparison::Ge,
+            Comparison::Gt => Comparison::Lt,
+            Comparison::Ge => Comparison::Le,
+            symmetric => symmetric,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+}
+
+impl Arithmetic {
+    #[inline]
+    pub fn apply(self, a: i64, b: i64, width: Width) -> Result<i64> {
+        let result = match self {
+            Arithmetic::Add => a.checked_add(b),
+            Arithmetic::Subtract => a.checked_sub(b),
+            Arithmetic::Multiply => a.checked_mul(b),
+            Arithmetic::Divide | Arithmetic::Modulo if b == 0 => return Err(division_by_zero()),
+            Arithmetic::Divide => a.checked_div(b),
+            Arithmetic::Modulo => Some(a.wrapping_rem(b)),
+        };
+        width.check(result.ok_or_else(|| width.out_of_range())?)
+    }
+}
+
+#[cold]
+pub(crate) fn division_by_zero() -> Error {
+    error!(DIVISION_BY_ZERO, "division by zero")
+}
+
+/// An integer type. The discriminant is its number of bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Int2 = 16,
+    Int4 = 32,
+    Int8 = 64,
+}
+
+impl Width {
+    #[inline]
+    pub fn check(self, n: i64) -> Result<i64> {
+        let spare_bits = 64 - self as u32;
+        if n << spare_bits >> spare_bits == n { Ok(n) } else { Err(self.out_of_range()) }
+    }
+
+    #[cold]
+    pub fn out_of_range(self) -> Error {
+        let name = match self {
+            Width::Int2 => "smallint",
+            Width::Int4 => "integer",
+            Width::Int8 => "bigint",
+        };
+        error!(NUMERIC_VALUE_OUT_OF_RANGE, "{name} out of range")
+    }
+}

@@ -1,0 +1,30 @@
+//! Built-in functions, operators, casts and aggregates, each declared once.
+//!
+//! The binder chooses among the overloads that [`functions`] and [`operators`] return, and asks [`cast`] how to convert
+//! the arguments. At run time a call is a function pointer, unless its [`Intrinsic`] lets the caller inline it.
+
+mod aggregate;
+mod array;
+mod compare;
+mod datetime;
+mod declare;
+mod function;
+mod number;
+mod registry;
+mod string;
+mod system;
+
+pub use function::{
+    Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
+    Width,
+};
+pub use registry::{Cast, CastMethod, all, cast, functions, operators, register};
+#[doc(hidden)]
+pub use types;
+
+static TABLES: &[&[&[Function]]] = &[
+    aggregate::TABLES,
+    compare::TABLES,
+    number::TABLES,
+    &[array::BUILTINS, datetime::BUILTINS, string::BUILTINS, system::BUILTINS],
+];

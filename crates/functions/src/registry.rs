@@ -1,0 +1,117 @@
+//! Finds builtins by name, and casts by their types.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use base::Oid;
+use types::oid::*;
+use types::{Category, Type};
+
+use crate::{CastContext, Function};
+
+#[derive(Default)]
+struct Index {
+    tables: Vec<&'static [Function]>,
+    functions: HashMap<&'static str, Vec<&'static Function>>,
+    operators: HashMap<&'static str, Vec<&'static Function>>,
+    casts: HashMap<(Oid, Oid), (CastContext, &'static Function)>,
+}
+
+impl Index {
+    fn new(tables: Vec<&'static [Function]>) -> &'static Index {
+        let mut index = Index::default();
+        for function in tables.iter().copied().flatten() {
+            index.functions.entry(function.name).or_default().push(function);
+            if let Some(symbol) = function.operator {
+                index.operators.entry(symbol).or_default().push(function);
+            }
+            if let Some(context) = function.cast {
+                index.casts.insert((function.args[0], function.result), (context, function));
+            }
+        }
+        // One index is built for each crate that adds builtins, so the leak is bounded.
+        Box::leak(Box::new(Index { tables, ..index }))
+    }
+}
+
+static INDEX: LazyLock<RwLock<&'static Index>> = LazyLock::new(|| RwLock::new(Index::new(crate::TABLES.concat())));
+
+fn index() -> &'static Index {
+    *INDEX.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds an upper crate's builtins. Adding the same ones again does nothing.
+pub fn register(table: &'static [Function]) {
+    let mut index = INDEX.write().unwrap_or_else(PoisonError::into_inner);
+    if !index.tables.contains(&table) {
+        *index = Index::new([&index.tables[..], &[table]].concat());
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Function> {
+    index().tables.iter().copied().flatten()
+}
+
+/// Every overload of a scalar, aggregate or set-returning function.
+pub fn functions(name: &str) -> &'static [&'static Function] {
+    index().functions.get(name).map_or(&[], Vec::as_slice)
+}
+
+/// Every overload of an operator, prefix and infix. LIKE is `~~`, and "not equal" is `<>`.
+pub fn operators(symbol: &str) -> &'static [&'static Function] {
+    index().operators.get(symbol).map_or(&[], Vec::as_slice)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cast {
+    pub context: CastContext,
+    pub method: CastMethod,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CastMethod {
+    /// The value stays as it is.
+    Relabel,
+    Function(&'static Function),
+    /// Print it, then parse it.
+    ViaText,
+    /// Cast each element of an array.
+    Elements(Box<CastMethod>),
+}
+
+/// How to get from one type to another, modifiers aside.
+pub fn cast(from: Oid, to: Oid) -> Option<Cast> {
+    if let Some(&(context, function)) = index().casts.get(&(from, to)) {
+        return Some(Cast { context, method: CastMethod::Function(function) });
+    }
+    if from == to || is_relabel(from, to) {
+        return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
+    }
+    if matches!((from, to), (OID | REGCLASS | REGTYPE, INT8)) {
+        return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
+    }
+    let (from, to) = (Type::new(from).def(), Type::new(to).def());
+    if let (Some(from), Some(to)) = (from.element, to.element) {
+        return cast(from, to).map(|each| Cast { method: CastMethod::Elements(Box::new(each.method)), ..each });
+    }
+    let context = match (from.category, to.category) {
+        (_, Category::String) => CastContext::Assignment,
+        (Category::String, _) => CastContext::Explicit,
+        _ => return None,
+    };
+    Some(Cast { context, method: CastMethod::ViaText })
+}
+
+/// The implicit casts that change nothing in a [`types::Value`].
+fn is_relabel(from: Oid, to: Oid) -> bool {
+    matches!(
+        (from, to),
+        (INT2, INT4)
+            | (INT2 | INT4, INT8)
+            | (FLOAT4, FLOAT8)
+            | (TEXT | VARCHAR, TEXT | VARCHAR | BPCHAR)
+            | (NAME, TEXT)
+            | (OID, REGCLASS | REGTYPE)
+            | (REGCLASS | REGTYPE, OID)
+    )
+}

@@ -1,0 +1,306 @@
+//! Arrays of any element type.
+
+use base::{Error, Oid, Result, bail, error};
+
+use crate::def::{Io, invalid_binary, is_space, send_counted, take, too_short};
+use crate::scalar::print_fmt;
+use crate::{Env, Type, TypeDef, Value};
+
+const MAX_DIMENSIONS: usize = 6;
+
+/// Invariant: the dimensions' lengths multiply to the number of items, and an empty array has no dimensions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    pub element: &'static TypeDef,
+    pub dims: Vec<Dimension>,
+    /// The last subscript varies fastest.
+    pub items: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dimension {
+    pub len: i32,
+    pub lower: i32,
+}
+
+impl Dimension {
+    pub fn upper(self) -> i32 {
+        self.lower + (self.len - 1)
+    }
+}
+
+impl Array {
+    /// One dimension, counted from 1.
+    pub fn new(element: &'static TypeDef, items: Vec<Value>) -> Array {
+        let dims = if items.is_empty() { Vec::new() } else { vec![Dimension { len: items.len() as i32, lower: 1 }] };
+        Array { element, dims, items }
+    }
+
+    /// Stacks arrays of one shape along a new first dimension, as `ARRAY[a, b]` does.
+    pub fn stack(element: &'static TypeDef, parts: &[Value]) -> Result<Array> {
+        let dims_of = |part: &Value| if part.is_null() { Vec::new() } else { part.as_array().dims.clone() };
+        let mut dims = parts.first().map(dims_of).unwrap_or_default();
+        if parts.iter().any(|part| dims_of(part) != dims) {
+            bail!(
+                ARRAY_SUBSCRIPT_ERROR,
+                "multidimensional arrays must have array expressions with matching dimensions"
+            );
+        } else if dims.is_empty() {
+            return Ok(Array::new(element, Vec::new()));
+        }
+        dims.insert(0, Dimension { len: parts.len() as i32, lower: 1 });
+        check_dimensions(dims.len())?;
+        Ok(Array { element, dims, items: parts.iter().flat_map(|part| part.as_array().items.clone()).collect() })
+    }
+
+    /// The item at these subscripts, if there is one.
+    pub fn get(&self, subscripts: &[i64]) -> Option<&Value> {
+        let mut offset = (subscripts.len() == self.dims.len()).then_some(0)?;
+        for (dim, subscript) in self.dims.iter().zip(subscripts) {
+            let index = subscript.checked_sub(dim.lower.into()).filter(|i| (0..dim.len.into()).contains(i))?;
+            offset = offset * dim.len as usize + index as usize;
+        }
+        self.items.get(offset)
+    }
+
+    /// What orders two arrays whose items are equal.
+    pub(crate) fn shape(&self) -> impl Iterator<Item = i32> {
+        let (lengths, lowers) = (self.dims.iter().map(|dim| dim.len), self.dims.iter().map(|dim| dim.lower));
+        [self.dims.len() as i32].into_iter().chain(lengths).chain(lowers)
+    }
+}
+
+fn check_dimensions(count: usize) -> Result<()> {
+    if count > MAX_DIMENSIONS {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "number of array dimensions exceeds the maximum allowed ({MAX_DIMENSIONS})");
+    }
+    Ok(())
+}
+
+fn element_of(def: &TypeDef) -> &'static TypeDef {
+    def.ty().element().expect("an array type has an element type").def()
+}
+
+pub(crate) static IO: Io = Io {
+    parse: |def, text, env, slot| {
+        let parser =
+            Parser { whole: text, rest: text, env, array: Array::new(element_of(def), Vec::new()), depth: None };
+        *slot = parser.parse()?.into();
+        Ok(())
+    },
+    print: |_, value, env, out| {
+        let array = value.as_array();
+        if array.dims.iter().any(|dim| dim.lower != 1) {
+            array.dims.iter().for_each(|dim| print_fmt(format_args!("[{}:{}]", dim.lower, dim.upper()), out));
+            out.push(b'=');
+        }
+        print_slice(array.element, &array.dims, &array.items, env, out)
+    },
+    receive: |def, bytes, slot| receive(element_of(def), bytes).map(|array| *slot = array.into()),
+    send: |_, value, out| {
+        let Array { element, dims, items } = value.as_array();
+        let header = [dims.len() as i32, items.iter().any(Value::is_null).into(), element.oid.0 as i32];
+        let bounds = dims.iter().flat_map(|dim| [dim.len, dim.lower]);
+        out.extend(header.into_iter().chain(bounds).flat_map(i32::to_be_bytes));
+        items.iter().for_each(|item| send_counted(element, item, out));
+    },
+};
+
+fn print_slice(def: &TypeDef, dims: &[Dimension], items: &[Value], env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    out.push(b'{');
+    if let [outer, inner @ ..] = dims {
+        for (i, part) in items.chunks(items.len() / outer.len as usize).enumerate() {
+            if i > 0 {
+                out.push(b',');
+            }
+            match inner {
+                [] => print_item(def, &part[0], env, out)?,
+                _ => print_slice(def, inner, part, env, out)?,
+            }
+        }
+    }
+    out.push(b'}');
+    Ok(())
+}
+
+fn print_item(def: &TypeDef, item: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    env.breathe()?;
+    if item.is_null() {
+        out.extend_from_slice(b"NULL");
+        return Ok(());
+    }
+    let start = out.len();
+    def.print(item, env, out)?;
+    let text = &out[start..];
+    let is_special = |byte: &u8| is_space(char::from(*byte)) || b"{},\"\\".contains(byte);
+    if text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special) {
+        let text = out.split_off(start);
+        out.push(b'"');
+        for byte in text {
+            if matches!(byte, b'"' | b'\\') {
+                out.push(b'\\');
+            }
+            out.push(byte);
+        }
+        out.push(b'"');
+    }
+    crate::check_size(out.len())
+}
+
+fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {
+    let int = |bytes: &mut &[u8]| take(bytes).map(i32::from_be_bytes);
+    let (dimensions, flags, oid) = (int(&mut bytes)?, int(&mut bytes)?, Oid(int(&mut bytes)? as u32));
+    if dimensions < 0 || flags & !1 != 0 {
+        return Err(invalid_binary());
+    } else if oid != element.oid {
+        let (found, wanted) = (Type::new(oid), element.sql_name);
+        let expected = element.oid;
+        bail!(
+            DATATYPE_MISMATCH,
+            "binary data has array element type {oid} ({found}) instead of expected {expected} ({wanted})"
+        );
+    }
+    check_dimensions(dimensions as usize)?;
+    let mut array = Array::new(element, Vec::new());
+    let mut count = u64::from(dimensions > 0);
+    for _ in 0..dimensions {
+        let dim = Dimension { len: int(&mut bytes)?, lower: int(&mut bytes)? };
+        if dim.len < 0 || dim.lower.checked_add(dim.len).is_none() {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "array bounds are out of range");
+        }
+        count = count.saturating_mul(dim.len as u64);
+        array.dims.push(dim);
+    }
+    for _ in 0..count {
+        let mut item = Value::Null;
+        let len = int(&mut bytes)?;
+        if len != -1 {
+            element.receive_into(bytes.split_off(..len as usize).ok_or_else(too_short)?, &mut item)?;
+        }
+        array.items.push(item);
+    }
+    if count == 0 {
+        array.dims.clear();
+    }
+    if bytes.is_empty() { Ok(array) } else { Err(invalid_binary()) }
+}
+
+struct Parser<'a> {
+    whole: &'a str,
+    rest: &'a str,
+    env: &'a dyn Env,
+    array: Array,
+    /// How deep the items lie, once one has been seen.
+    depth: Option<usize>,
+}
+
+impl Parser<'_> {
+    fn parse(mut self) -> Result<Array> {
+        let mut declared = Vec::new();
+        while self.eat('[') {
+            check_dimensions(declared.len() + 1)?;
+            declared.push(self.bounds()?);
+        }
+        if !declared.is_empty() && !self.eat('=') || !self.eat('{') {
+            return Err(self.malformed("Array value must start with \"{\" or dimension information."));
+        }
+        self.list(0)?;
+        if !self.rest.chars().all(is_space) {
+            return Err(self.malformed("Junk after closing right brace."));
+        } else if self.array.items.is_empty() {
+            self.array.dims.clear();
+        }
+        if !declared.is_empty() {
+            if !declared.iter().map(|dim| dim.len).eq(self.array.dims.iter().map(|dim| dim.len)) {
+                return Err(self.malformed("Specified array dimensions do not match array contents."));
+            }
+            self.array.dims = declared;
+        }
+        Ok(self.array)
+    }
+
+    fn bounds(&mut self) -> Result<Dimension> {
+        let parsed = self.rest.split_once(']').and_then(|(inside, rest)| {
+            let (lower, upper) = inside.split_once(':').unwrap_or(("1", inside));
+            let (lower, upper) = (lower.parse::<i32>().ok()?, upper.parse::<i32>().ok()?);
+            Some((Dimension { len: upper.checked_add(1)?.checked_sub(lower)?, lower }, rest))
+        });
+        let (dim, rest) = parsed.ok_or_else(|| self.malformed("The array's bounds are not valid."))?;
+        if dim.len < 1 {
+            bail!(ARRAY_SUBSCRIPT_ERROR, "upper bound cannot be less than lower bound");
+        }
+        self.rest = rest;
+        Ok(dim)
+    }
+
+    /// Reads up to and including the closing brace.
+    fn list(&mut self, level: usize) -> Result<()> {
+        const RAGGED: &str = "Multidimensional arrays must have sub-arrays with matching dimensions.";
+        check_dimensions(level + 1)?;
+        if self.array.dims.len() == level {
+            self.array.dims.push(Dimension { len: -1, lower: 1 });
+        }
+        let mut len = 0;
+        while !self.eat('}') {
+            if len > 0 && !self.eat(',') {
+                return Err(self.unexpected());
+            }
+            if self.eat('{') {
+                self.list(level + 1)?;
+            } else {
+                self.depth.get_or_insert(level);
+                if self.depth != Some(level) {
+                    return Err(self.malformed(RAGGED));
+                }
+                self.item()?;
+            }
+            len += 1;
+        }
+        let known = std::mem::replace(&mut self.array.dims[level].len, len);
+        if known >= 0 && known != len || self.depth.is_some_and(|depth| depth + 1 != self.array.dims.len()) {
+            return Err(self.malformed(RAGGED));
+        }
+        Ok(())
+    }
+
+    fn item(&mut self) -> Result<()> {
+        self.env.breathe()?;
+        let quoted = self.eat('"');
+        let (mut text, mut kept, mut escaped) = (String::new(), 0, false);
+        loop {
+            let mut chars = self.rest.chars();
+            let c = match chars.next() {
+                Some('"') if quoted => break self.rest = chars.as_str(),
+                Some(',' | '}') if !quoted && kept > 0 => break,
+                Some(',' | '}' | '{' | '"') if !quoted => None,
+                other => other,
+            };
+            let c = c.ok_or_else(|| self.unexpected())?;
+            escaped |= c == '\\';
+            text.push(if c == '\\' { chars.next().ok_or_else(|| self.unexpected())? } else { c });
+            if quoted || !is_space(c) {
+                kept = text.len();
+            }
+            self.rest = chars.as_str();
+        }
+        let is_null = !quoted && !escaped && text[..kept].eq_ignore_ascii_case("null");
+        self.array.items.push(if is_null { Value::Null } else { self.array.element.parse(&text[..kept], self.env)? });
+        Ok(())
+    }
+
+    fn eat(&mut self, wanted: char) -> bool {
+        self.rest = self.rest.trim_start_matches(is_space);
+        self.rest.strip_prefix(wanted).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn unexpected(&self) -> Error {
+        match self.rest.chars().next() {
+            Some(c) => self.malformed(&format!("Unexpected \"{c}\" character.")),
+            None => self.malformed("Unexpected end of input."),
+        }
+    }
+
+    fn malformed(&self, detail: &str) -> Error {
+        error!(INVALID_TEXT_REPRESENTATION, "malformed array literal: \"{}\"", self.whole).detail(detail)
+    }
+}

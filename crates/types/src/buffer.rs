@@ -1,0 +1,155 @@
+//! Strings that are cheap to clone, and that keep their allocation when they are overwritten.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use base::{Result, bail};
+
+pub const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
+const INLINE_BYTES: usize = 14;
+
+/// Call before building a value whose size the user controls.
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_VALUE_BYTES {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
+pub struct Bytes(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    Inline { len: u8, bytes: [u8; INLINE_BYTES] },
+    Shared(Arc<Vec<u8>>),
+}
+
+impl Bytes {
+    /// Becomes `head` followed by `spaces` blanks, in place if nobody shares the buffer.
+    #[inline]
+    fn assign_padded(&mut self, head: &[u8], spaces: usize) {
+        let len = head.len() + spaces;
+        if let Repr::Shared(shared) = &mut self.0
+            && let Some(buffer) = Arc::get_mut(shared)
+        {
+            buffer.clear();
+            buffer.extend_from_slice(head);
+            buffer.resize(len, b' ');
+        } else if len <= INLINE_BYTES {
+            let mut bytes = [b' '; INLINE_BYTES];
+            bytes[..head.len()].copy_from_slice(head);
+            self.0 = Repr::Inline { len: len as u8, bytes };
+        } else {
+            let mut buffer = Vec::with_capacity(len);
+            buffer.extend_from_slice(head);
+            buffer.resize(len, b' ');
+            self.0 = Repr::Shared(Arc::new(buffer));
+        }
+    }
+
+    #[inline]
+    pub fn assign(&mut self, bytes: &[u8]) {
+        self.assign_padded(bytes, 0);
+    }
+}
+
+impl Default for Bytes {
+    #[inline]
+    fn default() -> Self {
+        Bytes(Repr::Inline { len: 0, bytes: [0; INLINE_BYTES] })
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Repr::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Repr::Shared(bytes) => bytes,
+        }
+    }
+}
+
+impl From<&[u8]> for Bytes {
+    #[inline]
+    fn from(bytes: &[u8]) -> Self {
+        let mut new = Bytes::default();
+        new.assign(bytes);
+        new
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        if bytes.len() <= INLINE_BYTES { Bytes::from(&bytes[..]) } else { Bytes(Repr::Shared(Arc::new(bytes))) }
+    }
+}
+
+impl PartialEq for Bytes {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "b\"{}\"", self.escape_ascii())
+    }
+}
+
+/// Invariant: the bytes are UTF-8.
+#[derive(Clone, Default, PartialEq)]
+pub struct Text(Bytes);
+
+impl Text {
+    #[inline]
+    pub fn assign_padded(&mut self, head: &str, spaces: usize) {
+        self.0.assign_padded(head.as_bytes(), spaces);
+    }
+
+    /// Appends blanks.
+    pub fn pad(&mut self, spaces: usize) {
+        if let Repr::Shared(shared) = &mut self.0.0
+            && let Some(buffer) = Arc::get_mut(shared)
+        {
+            buffer.resize(buffer.len() + spaces, b' ');
+        } else if spaces > 0 {
+            let head = std::mem::take(self);
+            self.assign_padded(&head, spaces);
+        }
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    #[inline]
+    #[allow(unsafe_code)]
+    fn deref(&self) -> &str {
+        // SAFETY: The field is private to this file, where it is only ever filled from a `str` and ASCII blanks.
+        unsafe { str::from_utf8_unchecked(&self.0) }
+    }
+}
+
+impl From<&str> for Text {
+    #[inline]
+    fn from(text: &str) -> Self {
+        Text(text.as_bytes().into())
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Text(text.into_bytes().into())
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, f)
+    }
+}

@@ -1,0 +1,127 @@
+//! The built-in types, a line each, with PostgreSQL's OIDs.
+
+use base::Oid;
+
+use crate::{Category, Order, Type, TypeDef, array, datetime, numeric, record, scalar, string};
+
+macro_rules! optional {
+    () => {
+        None
+    };
+    ($value:expr) => {
+        Some($value)
+    };
+}
+
+macro_rules! types {
+    ($(
+        $id:ident $oid:literal $name:literal $sql_name:literal $([$array_id:ident $array_oid:literal])?
+        $category:ident $($preferred:literal)?, $len:literal, $order:ident, $io:path $(, $modifier:path)?;
+    )*) => {
+        /// The OIDs of built-in types, for use in patterns.
+        pub mod oid {
+            use base::Oid;
+            $(
+                pub const $id: Oid = Oid($oid);
+                $(pub const $array_id: Oid = Oid($array_oid);)?
+            )*
+        }
+
+        impl Type {
+            $(
+                pub const $id: Type = Type::new(oid::$id);
+                $(pub const $array_id: Type = Type::new(oid::$array_id);)?
+            )*
+        }
+
+        $(
+            static $id: TypeDef = TypeDef {
+                oid: oid::$id,
+                name: $name,
+                sql_name: $sql_name,
+                category: Category::$category,
+                preferred: !concat!($($preferred)?).is_empty(),
+                len: $len,
+                element: None,
+                array: optional!($(oid::$array_id)?),
+                order: Order::$order,
+                io: &$io,
+                modifier: optional!($(&$modifier)?),
+            };
+            $(static $array_id: TypeDef = TypeDef {
+                oid: oid::$array_id,
+                name: concat!("_", $name),
+                sql_name: concat!($sql_name, "[]"),
+                category: Category::Array,
+                preferred: false,
+                len: -1,
+                element: Some(oid::$id),
+                array: None,
+                order: Order::Array,
+                io: &array::IO,
+                modifier: None,
+            };)?
+        )*
+
+        static ALL: &[&TypeDef] = &[$(&$id, $(&$array_id,)?)*];
+
+        pub fn lookup(oid: Oid) -> Option<&'static TypeDef> {
+            match oid {
+                $(
+                    oid::$id => Some(&$id),
+                    $(oid::$array_id => Some(&$array_id),)?
+                )*
+                _ => None,
+            }
+        }
+    };
+}
+
+types! {
+    BOOL 16 "bool" "boolean" [BOOL_ARRAY 1000] Boolean "preferred", 1, Bool, scalar::BOOL;
+    BYTEA 17 "bytea" "bytea" [BYTEA_ARRAY 1001] User, -1, Bytes, string::BYTEA;
+    CHAR 18 "char" "\"char\"" [CHAR_ARRAY 1002] Internal, 1, Int, string::CHAR;
+    NAME 19 "name" "name" [NAME_ARRAY 1003] String, 64, Text, string::NAME;
+    INT8 20 "int8" "bigint" [INT8_ARRAY 1016] Numeric, 8, Int, scalar::INT;
+    INT2 21 "int2" "smallint" [INT2_ARRAY 1005] Numeric, 2, Int, scalar::INT;
+    INT4 23 "int4" "integer" [INT4_ARRAY 1007] Numeric, 4, Int, scalar::INT;
+    TEXT 25 "text" "text" [TEXT_ARRAY 1009] String "preferred", -1, Text, string::TEXT;
+    OID 26 "oid" "oid" [OID_ARRAY 1028] Numeric "preferred", 4, Int, scalar::UNSIGNED;
+    TID 27 "tid" "tid" [TID_ARRAY 1010] User, 6, Int, scalar::TID;
+    XID 28 "xid" "xid" [XID_ARRAY 1011] User, 4, Int, scalar::UNSIGNED;
+    CID 29 "cid" "cid" [CID_ARRAY 1012] User, 4, None, scalar::UNSIGNED;
+    FLOAT4 700 "float4" "real" [FLOAT4_ARRAY 1021] Numeric, 4, Float, scalar::FLOAT;
+    FLOAT8 701 "float8" "double precision" [FLOAT8_ARRAY 1022] Numeric "preferred", 8, Float, scalar::FLOAT;
+    UNKNOWN 705 "unknown" "unknown" Unknown, -2, Text, string::TEXT;
+    BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
+    VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;
+    DATE 1082 "date" "date" [DATE_ARRAY 1182] DateTime, 4, Int, datetime::DATE;
+    TIMESTAMP 1114 "timestamp" "timestamp without time zone" [TIMESTAMP_ARRAY 1115]
+        DateTime, 8, Int, datetime::TIMESTAMP, datetime::PRECISION;
+    TIMESTAMPTZ 1184 "timestamptz" "timestamp with time zone" [TIMESTAMPTZ_ARRAY 1185]
+        DateTime "preferred", 8, Int, datetime::TIMESTAMP, datetime::PRECISION;
+    INTERVAL 1186 "interval" "interval" [INTERVAL_ARRAY 1187]
+        Timespan "preferred", 16, Interval, datetime::INTERVAL, datetime::INTERVAL_PRECISION;
+    NUMERIC 1700 "numeric" "numeric" [NUMERIC_ARRAY 1231] Numeric, -1, Numeric, numeric::IO, numeric::PRECISION;
+    REGCLASS 2205 "regclass" "regclass" [REGCLASS_ARRAY 2210] Numeric, 4, Int, scalar::OBJECT;
+    REGTYPE 2206 "regtype" "regtype" [REGTYPE_ARRAY 2211] Numeric, 4, Int, scalar::OBJECT;
+    RECORD 2249 "record" "record" [RECORD_ARRAY 2287] Pseudo, -1, Record, record::IO;
+    ANY 2276 "any" "\"any\"" Pseudo, 4, None, scalar::PSEUDO;
+    ANYARRAY 2277 "anyarray" "anyarray" Pseudo, -1, Array, scalar::PSEUDO;
+    VOID 2278 "void" "void" Pseudo, 4, None, scalar::VOID;
+    ANYELEMENT 2283 "anyelement" "anyelement" Pseudo, 4, None, scalar::PSEUDO;
+    ANYNONARRAY 2776 "anynonarray" "anynonarray" Pseudo, 4, None, scalar::PSEUDO;
+    PG_LSN 3220 "pg_lsn" "pg_lsn" [PG_LSN_ARRAY 3221] User, 8, Unsigned, scalar::LSN;
+    XID8 5069 "xid8" "xid8" [XID8_ARRAY 271] User, 8, Unsigned, scalar::UNSIGNED;
+    ANYCOMPATIBLE 5077 "anycompatible" "anycompatible" Pseudo, 4, None, scalar::PSEUDO;
+    ANYCOMPATIBLEARRAY 5078 "anycompatiblearray" "anycompatiblearray" Pseudo, -1, Array, scalar::PSEUDO;
+}
+
+pub fn all() -> &'static [&'static TypeDef] {
+    ALL
+}
+
+/// By its name in `pg_type`.
+pub fn by_name(name: &str) -> Option<&'static TypeDef> {
+    ALL.iter().copied().find(|def| def.name == name)
+}

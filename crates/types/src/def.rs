@@ -1,0 +1,285 @@
+//! What a type is: its identity, and the one declaration of how its values behave.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::Hasher;
+
+use base::{Error, Oid, Result, bail, error};
+
+use crate::{Array, Env, Order, Value, lookup};
+
+/// A type with its modifier, in PostgreSQL's encoding: `varchar(10)` has 14, and -1 is none.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Type {
+    pub oid: Oid,
+    pub typmod: i32,
+}
+
+impl Type {
+    pub const fn new(oid: Oid) -> Type {
+        Type { oid, typmod: -1 }
+    }
+
+    pub const fn with_typmod(self, typmod: i32) -> Type {
+        Type { oid: self.oid, typmod }
+    }
+
+    /// Panics on an OID that names no type: check those that come from outside with [`lookup`].
+    #[inline]
+    pub fn def(self) -> &'static TypeDef {
+        lookup(self.oid).unwrap_or_else(|| panic!("type {} does not exist", self.oid))
+    }
+
+    /// The type of this array's elements.
+    pub fn element(self) -> Option<Type> {
+        self.def().element.map(|oid| Type { oid, ..self })
+    }
+
+    /// The type of an array of these.
+    pub fn array(self) -> Option<Type> {
+        self.def().array.map(|oid| Type { oid, ..self })
+    }
+
+    /// The SQL spelling with the modifier, such as `character varying(10)[]`.
+    pub fn full_name(self) -> String {
+        if let Some(element) = self.element() {
+            return element.full_name() + "[]";
+        }
+        let def = self.def();
+        match def.modifier {
+            Some(modifier) if self.typmod >= 0 => {
+                let (head, tail) = def.sql_name.split_at(def.sql_name.find(" with").unwrap_or(def.sql_name.len()));
+                format!("{head}{}{tail}", (modifier.show)(self.typmod))
+            }
+            _ => def.sql_name.to_owned(),
+        }
+    }
+}
+
+impl From<Oid> for Type {
+    fn from(oid: Oid) -> Type {
+        Type::new(oid)
+    }
+}
+
+/// The SQL spelling without the modifier, as error messages have it.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match lookup(self.oid) {
+            Some(def) => f.write_str(def.sql_name),
+            None => self.oid.fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}/{}", self.typmod)
+    }
+}
+
+/// Steers overload resolution. The discriminant is `pg_type.typcategory`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Category {
+    Array = b'A',
+    Boolean = b'B',
+    DateTime = b'D',
+    Numeric = b'N',
+    Pseudo = b'P',
+    String = b'S',
+    Timespan = b'T',
+    User = b'U',
+    Unknown = b'X',
+    Internal = b'Z',
+}
+
+pub struct TypeDef {
+    pub oid: Oid,
+    /// As in `pg_type`: `int4`.
+    pub name: &'static str,
+    /// As in messages: `integer`.
+    pub sql_name: &'static str,
+    pub category: Category,
+    pub preferred: bool,
+    /// `pg_type.typlen`: negative if it varies.
+    pub len: i16,
+    pub element: Option<Oid>,
+    pub array: Option<Oid>,
+    /// Comparison, hash and key form. Types with the same order may be compared with each other directly.
+    pub order: Order,
+    pub(crate) io: &'static Io,
+    pub(crate) modifier: Option<&'static Modifier>,
+}
+
+/// The text and binary forms. Input overwrites a slot, so that it can reuse its buffer. None sees a NULL.
+pub(crate) struct Io {
+    pub parse: fn(&TypeDef, &str, &dyn Env, &mut Value) -> Result<()>,
+    pub print: fn(&TypeDef, &Value, &dyn Env, &mut Vec<u8>) -> Result<()>,
+    pub receive: fn(&TypeDef, &[u8], &mut Value) -> Result<()>,
+    pub send: fn(&TypeDef, &Value, &mut Vec<u8>),
+}
+
+/// What the numbers in `numeric(10, 2)` mean.
+pub(crate) struct Modifier {
+    pub encode: fn(&TypeDef, &[i32]) -> Result<i32>,
+    pub show: fn(i32) -> String,
+    pub fit: fn(&mut Value, i32, bool) -> Result<()>,
+}
+
+impl TypeDef {
+    pub fn ty(&self) -> Type {
+        Type::new(self.oid)
+    }
+
+    /// Reads the text form. The caller applies any modifier with [`fit`](Self::fit).
+    pub fn parse(&self, text: &str, env: &dyn Env) -> Result<Value> {
+        let mut value = Value::Null;
+        self.parse_into(text, env, &mut value)?;
+        Ok(value)
+    }
+
+    #[inline]
+    pub fn parse_into(&self, text: &str, env: &dyn Env, slot: &mut Value) -> Result<()> {
+        (self.io.parse)(self, text, env, slot)
+    }
+
+    /// Appends the text form of a value that is not NULL.
+    #[inline]
+    pub fn print(&self, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+        (self.io.print)(self, value, env, out)
+    }
+
+    pub fn to_text(&self, value: &Value, env: &dyn Env) -> Result<String> {
+        let mut out = Vec::new();
+        self.print(value, env, &mut out)?;
+        String::from_utf8(out).map_err(|_| Error::internal("a value's text is not UTF-8"))
+    }
+
+    /// Reads the binary form.
+    #[inline]
+    pub fn receive_into(&self, bytes: &[u8], slot: &mut Value) -> Result<()> {
+        (self.io.receive)(self, bytes, slot)
+    }
+
+    /// Appends the binary form of a value that is not NULL.
+    #[inline]
+    pub fn send(&self, value: &Value, out: &mut Vec<u8>) {
+        (self.io.send)(self, value, out);
+    }
+
+    /// Turns the numbers after a type's name into a typmod.
+    pub fn typmod(&self, numbers: &[i32]) -> Result<i32> {
+        match self.modifier {
+            _ if numbers.is_empty() => Ok(-1),
+            Some(modifier) => (modifier.encode)(self, numbers),
+            None => match self.element {
+                Some(element) => Type::new(element).def().typmod(numbers),
+                None => bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", self.name),
+            },
+        }
+    }
+
+    /// Pads, rounds or checks a value for a typmod. Only an explicit cast may cut a string short.
+    pub fn fit(&self, value: &mut Value, typmod: i32, explicit: bool) -> Result<()> {
+        match (self.modifier, value) {
+            _ if typmod < 0 => Ok(()),
+            (_, Value::Null) => Ok(()),
+            (_, Value::Array(array)) => {
+                let Array { element, items, .. } = std::sync::Arc::make_mut(array);
+                items.iter_mut().try_for_each(|item| element.fit(item, typmod, explicit))
+            }
+            (Some(modifier), value) => (modifier.fit)(value, typmod, explicit),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// NULL equals NULL and follows everything else.
+    #[inline]
+    pub fn compare(&self, a: &Value, b: &Value) -> Ordering {
+        self.order.compare(a, b)
+    }
+
+    #[inline]
+    pub fn hash(&self, value: &Value, state: &mut impl Hasher) {
+        self.order.hash(value, state);
+    }
+
+    /// Whether SQL may sort and index it.
+    pub fn is_ordered(&self) -> bool {
+        match self.element {
+            Some(element) => Type::new(element).def().is_ordered(),
+            None => self.order != Order::None && self.oid != crate::oid::XID,
+        }
+    }
+
+    pub fn is_collatable(&self) -> bool {
+        self.element.map_or(self, |element| Type::new(element).def()).category == Category::String
+    }
+
+    pub fn is_polymorphic(&self) -> bool {
+        self.name.starts_with("any") && self.oid != crate::oid::ANY
+    }
+
+    #[cold]
+    pub(crate) fn invalid_text(&self, text: &str) -> Error {
+        error!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type {}: \"{text}\"", self.sql_name)
+    }
+}
+
+impl PartialEq for TypeDef {
+    fn eq(&self, other: &TypeDef) -> bool {
+        self.oid == other.oid
+    }
+}
+
+impl fmt::Debug for TypeDef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Takes the next `N` bytes of a binary form.
+pub(crate) fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
+    let (head, rest) = bytes.split_first_chunk().ok_or_else(too_short)?;
+    *bytes = rest;
+    Ok(*head)
+}
+
+/// A binary form of exactly `N` bytes.
+#[inline]
+pub(crate) fn exact<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
+    bytes.try_into().map_err(|_| if bytes.len() < N { too_short() } else { invalid_binary() })
+}
+
+#[cold]
+pub(crate) fn too_short() -> Error {
+    error!(PROTOCOL_VIOLATION, "insufficient data left in message")
+}
+
+#[cold]
+pub(crate) fn invalid_binary() -> Error {
+    error!(INVALID_BINARY_REPRESENTATION, "incorrect binary data format")
+}
+
+/// Appends a field of an array's or a record's binary form: its length, or -1 for NULL, and its bytes.
+pub(crate) fn send_counted(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend((-1i32).to_be_bytes());
+    if !value.is_null() {
+        def.send(value, out);
+        let len = (out.len() - start - 4) as i32;
+        out[start..start + 4].copy_from_slice(&len.to_be_bytes());
+    }
+}
+
+/// Strips what C's `isspace` accepts.
+#[inline]
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(is_space)
+}
+
+#[inline]
+pub(crate) fn is_space(c: char) -> bool {
+    matches!(c, ' ' | '\t'..='\r')
+}

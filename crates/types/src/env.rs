@@ -1,0 +1,112 @@
+//! How types and builtins reach the session that runs them.
+
+use std::any::Any;
+
+use base::{Error, Oid, Result};
+
+use crate::datetime::{self, Zone};
+
+/// The settings that shape the text of values.
+#[derive(Clone, Debug)]
+pub struct Format {
+    pub zone: Zone,
+    pub extra_float_digits: i32,
+    /// `bytea_output = escape`
+    pub escape_bytea: bool,
+}
+
+impl Default for Format {
+    fn default() -> Self {
+        Format { zone: Zone::UTC, extra_float_digits: 1, escape_bytea: false }
+    }
+}
+
+/// What a `reg*` type names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Relation,
+    Type,
+}
+
+/// The provided methods describe a world without a session, which is all that immutable functions need.
+pub trait Env {
+    fn format(&self) -> &Format;
+
+    /// Lets builtins of upper crates reach state whose type this crate cannot name.
+    fn as_any(&mut self) -> &mut dyn Any;
+
+    /// Call in long loops: it lets other work run, and reports cancel requests and time-outs.
+    fn breathe(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn sleep(&mut self, _duration: std::time::Duration) -> Result<()> {
+        Err(no_session())
+    }
+
+    fn transaction_timestamp(&self) -> i64 {
+        datetime::clock()
+    }
+
+    fn statement_timestamp(&self) -> i64 {
+        datetime::clock()
+    }
+
+    /// A setting as SHOW prints it.
+    fn setting(&self, _name: &str) -> Option<String> {
+        None
+    }
+
+    /// `None` resets it.
+    fn set_setting(&mut self, _name: &str, _value: Option<&str>, _local: bool) -> Result<()> {
+        Err(no_session())
+    }
+
+    /// Sends a notice or a warning to the client.
+    fn notice(&mut self, _notice: Error) {}
+
+    fn backend_pid(&self) -> i32 {
+        0
+    }
+
+    fn database(&self) -> &str {
+        ""
+    }
+
+    fn user(&self) -> &str {
+        ""
+    }
+
+    /// The schemas of the search path that exist.
+    fn schemas(&self, _with_implicit: bool) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Resolves a name as it would be written in SQL. One that names nothing is an error.
+    fn object_oid(&self, _kind: ObjectKind, _name: &str) -> Result<Oid> {
+        Err(no_session())
+    }
+
+    /// The name as it would be written in SQL.
+    fn object_name(&self, _kind: ObjectKind, _oid: Oid) -> Option<String> {
+        None
+    }
+}
+
+fn no_session() -> Error {
+    Error::internal("this function needs a session")
+}
+
+/// Default settings and no session: for folding constants, and for tests.
+#[derive(Default)]
+pub struct PlainEnv(pub Format);
+
+impl Env for PlainEnv {
+    fn format(&self) -> &Format {
+        &self.0
+    }
+
+    fn as_any(&mut self) -> &mut dyn Any {
+        self
+    }
+}

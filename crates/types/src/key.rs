@@ -1,0 +1,87 @@
+//! The key form: bytes that sort as the values do.
+//!
+//! K1. No column's encoding is a prefix of another's, so columns concatenate, and anything may follow them.
+//! K2. A value's first byte is neither [`NULL_FIRST`] nor [`NULL_LAST`], in either direction.
+//! K3. The form depends on the [`Order`] alone, so a `bigint` can bound an index on an `integer`.
+
+use crate::order::float_rank;
+use crate::{Order, Value};
+
+pub const NULL_FIRST: u8 = 0x00;
+pub const NULL_LAST: u8 = 0xFF;
+/// Opens the forms whose own first byte could be anything.
+const PRESENT: u8 = 0x40;
+const ZERO: u8 = 0x80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyColumn {
+    pub order: Order,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl KeyColumn {
+    pub fn ascending(order: Order) -> KeyColumn {
+        KeyColumn { order, descending: false, nulls_first: false }
+    }
+
+    #[inline]
+    pub fn encode(self, value: &Value, out: &mut Vec<u8>) {
+        let start = out.len();
+        match value {
+            Value::Null => return out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST }),
+            Value::Int(n) if self.order != Order::Unsigned => put_int(*n, out),
+            _ => put_other(self.order, value, out),
+        }
+        if self.descending {
+            invert(&mut out[start..]);
+        }
+    }
+}
+
+pub(crate) fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
+/// The sign and the length in one byte, then only the bytes that matter.
+#[inline]
+pub(crate) fn put_int(n: i64, out: &mut Vec<u8>) {
+    let len = 8 - (n ^ (n >> 63)).leading_zeros() as u8 / 8;
+    let mut bytes = [if n < 0 { ZERO - 1 - len } else { ZERO + len }; 9];
+    bytes[1..].copy_from_slice(&(n as u64).unbounded_shl(64 - 8 * u32::from(len)).to_be_bytes());
+    let end = out.len() + 1 + usize::from(len);
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
+    out.push(PRESENT);
+    match value {
+        Value::Null => unreachable!("the caller encodes NULL"),
+        Value::Bool(b) => out.push(u8::from(*b)),
+        Value::Int(n) => out.extend(n.to_be_bytes()),
+        Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),
+        Value::Numeric(n) => n.put_key(out),
+        Value::Text(text) => {
+            // Text never holds a zero byte.
+            out.extend_from_slice(order.significant(text).as_bytes());
+            out.push(0);
+        }
+        Value::Bytes(bytes) => {
+            for &byte in bytes.iter() {
+                if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
+            }
+            out.push(0);
+        }
+        Value::Interval(span) => out.extend((span.span_micros() ^ i128::MIN).to_be_bytes()),
+        Value::Array(array) => {
+            array.items.iter().for_each(|item| KeyColumn::ascending(array.element.order).encode(item, out));
+            out.push(0);
+            array.shape().for_each(|n| put_int(n.into(), out));
+        }
+        Value::Record(record) => {
+            record.fields.iter().for_each(|(def, field)| KeyColumn::ascending(def.order).encode(field, out));
+            out.push(0);
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! SQL values and types.
+//!
+//! A [`Value`] knows only its physical shape. Its SQL [`Type`] is known statically, and leads to the one [`TypeDef`]
+//! that says how such values are read, written, ordered and hashed. [`row`] and [`key`] are the stored forms.
+
+mod array;
+mod buffer;
+mod builtin;
+pub mod datetime;
+mod def;
+mod env;
+pub mod key;
+mod numeric;
+mod order;
+mod record;
+pub mod row;
+pub mod scalar;
+pub mod string;
+mod value;
+
+pub use array::{Array, Dimension};
+pub use buffer::{Bytes, MAX_VALUE_BYTES, Text, check_size};
+pub use builtin::{all, by_name, lookup, oid};
+pub use datetime::Interval;
+pub use def::{Category, Type, TypeDef};
+pub use env::{Env, Format, ObjectKind, PlainEnv};
+pub use numeric::Numeric;
+pub use order::Order;
+pub use record::Record;
+pub use value::Value;

@@ -1,0 +1,148 @@
+//! Arithmetic on `numeric`, with the result scales that PostgreSQL gives.
+
+use base::{Result, bail};
+use num_bigint::{BigInt, Sign};
+
+use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, pow10};
+
+const MIN_QUOTIENT_DIGITS: i64 = 16;
+const MAX_QUOTIENT_SCALE: i64 = 1000;
+
+impl Numeric {
+    pub fn negated(&self) -> Numeric {
+        match &self.0 {
+            Repr::NaN => Numeric::NAN,
+            Repr::Infinity | Repr::NegativeInfinity => Numeric::infinity(self.signum() > 0),
+            _ => match self.small() {
+                Some(small) => Numeric::new(-small, self.scale()),
+                None => Numeric::from_big(-self.big_at(self.scale()), self.scale()).expect("the range is symmetric"),
+            },
+        }
+    }
+
+    pub fn plus(&self, other: &Numeric) -> Result<Numeric> {
+        match (self.is_finite(), other.is_finite()) {
+            (true, true) => {}
+            (true, false) => return Ok(other.clone()),
+            (false, other_is_finite) if other_is_finite || self == other => return Ok(self.clone()),
+            (false, _) => return Ok(Numeric::NAN),
+        }
+        let scale = self.scale().max(other.scale());
+        match self.small_at(scale).zip(other.small_at(scale)).and_then(|(a, b)| a.checked_add(b)) {
+            Some(sum) => Ok(Numeric::new(sum, scale)),
+            None => Numeric::from_big(self.big_at(scale) + other.big_at(scale), scale),
+        }
+    }
+
+    pub fn minus(&self, other: &Numeric) -> Result<Numeric> {
+        self.plus(&other.negated())
+    }
+
+    pub fn times(&self, other: &Numeric) -> Result<Numeric> {
+        if !self.is_finite() || !other.is_finite() {
+            let sign = self.signum() * other.signum();
+            let undefined = self.is_nan() || other.is_nan() || sign == 0;
+            return Ok(if undefined { Numeric::NAN } else { Numeric::infinity(sign < 0) });
+        }
+        let scale = self.scale() + other.scale();
+        let big = || self.big_at(self.scale()) * other.big_at(other.scale());
+        if scale > MAX_SCALE {
+            return Numeric::from_big(divide_big(big(), &pow10(scale - MAX_SCALE), true), MAX_SCALE);
+        }
+        match self.small().zip(other.small()).and_then(|(a, b)| a.checked_mul(b)) {
+            Some(product) => Ok(Numeric::new(product, scale)),
+            None => Numeric::from_big(big(), scale),
+        }
+    }
+
+    /// Keeps at least 16 significant digits, counted in groups of four, and no fewer decimals than either operand.
+    pub fn divided_by(&self, divisor: &Numeric) -> Result<Numeric> {
+        if let Some(special) = self.special_quotient(divisor)? {
+            return Ok(special);
+        }
+        let ((weight, group), (divisor_weight, divisor_group)) = (self.leading_group(), divisor.leading_group());
+        let quotient_weight = weight - divisor_weight - i64::from(group <= divisor_group);
+        let scale = (MIN_QUOTIENT_DIGITS - 4 * quotient_weight).max(self.scale().max(divisor.scale()).into());
+        self.quotient(divisor, scale.min(MAX_QUOTIENT_SCALE) as u32, true)
+    }
+
+    /// The quotient without its fraction.
+    pub fn whole_quotient(&self, divisor: &Numeric) -> Result<Numeric> {
+        self.special_quotient(divisor)?.map_or_else(|| self.quotient(divisor, 0, false), Ok)
+    }
+
+    pub fn remainder(&self, divisor: &Numeric) -> Result<Numeric> {
+        match self.special_quotient(divisor)? {
+            Some(quotient) if quotient.is_finite() => Ok(self.clone()),
+            Some(_) => Ok(Numeric::NAN),
+            None => self.minus(&self.quotient(divisor, 0, false)?.times(divisor)?),
+        }
+    }
+
+    fn special_quotient(&self, divisor: &Numeric) -> Result<Option<Numeric>> {
+        Ok(match (self.is_finite(), divisor.is_finite()) {
+            _ if self.is_nan() || divisor.is_nan() => Some(Numeric::NAN),
+            _ if divisor.signum() == 0 => bail!(DIVISION_BY_ZERO, "division by zero"),
+            (true, true) => None,
+            (true, false) => Some(Numeric::ZERO),
+            (false, true) => Some(Numeric::infinity(self.signum() != divisor.signum())),
+            (false, false) => Some(Numeric::NAN),
+        })
+    }
+
+    fn quotient(&self, divisor: &Numeric, scale: u32, round: bool) -> Result<Numeric> {
+        let dividend_scale = self.scale().max(divisor.scale() + scale);
+        let divisor_scale = dividend_scale - scale;
+        if let (Some(a), Some(b)) = (self.small_at(dividend_scale), divisor.small_at(divisor_scale)) {
+            let goes_up = round && (a % b).unsigned_abs() >= b.unsigned_abs().div_ceil(2);
+            return Ok(Numeric::new(a / b + i128::from(goes_up) * a.signum() * b.signum(), scale));
+        }
+        Numeric::from_big(divide_big(self.big_at(dividend_scale), &divisor.big_at(divisor_scale), round), scale)
+    }
+
+    /// The weight and the value of the first base-10,000 digit.
+    fn leading_group(&self) -> (i64, u32) {
+        self.with_digits(|digits| {
+            if digits.is_empty() {
+                return (0, 0);
+            }
+            let power = digits.len() as i64 - i64::from(self.scale()) - 1;
+            let group = (0..=power.rem_euclid(4) as usize).map(|i| digits.get(i).map_or(0, |digit| digit - b'0'));
+            (power.div_euclid(4), group.fold(0, |n, digit| n * 10 + u32::from(digit)))
+        })
+    }
+
+    /// Halves go away from zero. A negative scale rounds before the point.
+    pub fn round(&self, scale: i64) -> Result<Numeric> {
+        self.rescale(scale, true)
+    }
+
+    pub fn truncate(&self, scale: i64) -> Result<Numeric> {
+        self.rescale(scale, false)
+    }
+
+    fn rescale(&self, scale: i64, round: bool) -> Result<Numeric> {
+        if !self.is_finite() || scale == self.scale().into() {
+            Ok(self.clone())
+        } else if scale >= 0 {
+            self.quotient(&1i64.into(), scale.min(MAX_SCALE.into()) as u32, round)
+        } else {
+            let unit = pow10(scale.unsigned_abs().min(MAX_WHOLE_DIGITS as u64 + 1) as u32);
+            let units = divide_big(self.big_at(self.scale()), &(&unit * pow10(self.scale())), round);
+            Numeric::from_big(units * unit, 0)
+        }
+    }
+
+    pub fn floor(&self) -> Result<Numeric> {
+        let whole = self.truncate(0)?;
+        if whole > *self { whole.minus(&1i64.into()) } else { Ok(whole) }
+    }
+}
+
+fn divide_big(dividend: BigInt, divisor: &BigInt, round: bool) -> BigInt {
+    if !round {
+        return dividend / divisor;
+    }
+    let sign = if dividend.sign() == Sign::Minus { Sign::Minus } else { Sign::Plus };
+    (dividend + BigInt::from_biguint(sign, divisor.magnitude() >> 1u8)) / divisor
+}

@@ -1,0 +1,223 @@
+//! `numeric`: an integer coefficient and the number of its digits that lie after the point.
+//!
+//! Coefficients of up to 96 bits are inline and are computed on in `i128`. Longer ones use `num-bigint`.
+
+mod arithmetic;
+mod io;
+
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use base::{Error, Result, bail, error};
+pub(crate) use io::{IO, PRECISION};
+use num_bigint::{BigInt, Sign};
+
+const MAX_SCALE: u32 = 16_383;
+const MAX_WHOLE_DIGITS: i64 = 131_072;
+
+/// Compares and hashes by value, so 1.0 equals 1.00. NaN equals itself and follows everything else.
+#[derive(Clone)]
+pub struct Numeric(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    Small {
+        scale: u16,
+        high: i32,
+        low: u64,
+    },
+    /// Never holds what `Small` could.
+    Big {
+        scale: u16,
+        coefficient: Arc<BigInt>,
+    },
+    NegativeInfinity,
+    Infinity,
+    NaN,
+}
+
+impl Numeric {
+    pub const NAN: Numeric = Numeric(Repr::NaN);
+    pub const ZERO: Numeric = Numeric(Repr::Small { scale: 0, high: 0, low: 0 });
+
+    fn infinity(negative: bool) -> Numeric {
+        Numeric(if negative { Repr::NegativeInfinity } else { Repr::Infinity })
+    }
+
+    fn new(coefficient: i128, scale: u32) -> Numeric {
+        let scale = scale as u16;
+        Numeric(match i32::try_from(coefficient >> 64) {
+            Ok(high) => Repr::Small { scale, high, low: coefficient as u64 },
+            Err(_) => Repr::Big { scale, coefficient: Arc::new(coefficient.into()) },
+        })
+    }
+
+    fn from_big(coefficient: BigInt, scale: u32) -> Result<Numeric> {
+        if let Ok(small) = i128::try_from(&coefficient) {
+            return Ok(Numeric::new(small, scale));
+        }
+        // Three bits hold less than a digit, so only long coefficients need the exact test.
+        let digit_limit = MAX_WHOLE_DIGITS as u32 + scale;
+        if coefficient.bits() > 3 * u64::from(digit_limit) && coefficient.magnitude() >= pow10(digit_limit).magnitude()
+        {
+            return Err(overflow());
+        }
+        Ok(Numeric(Repr::Big { scale: scale as u16, coefficient: Arc::new(coefficient) }))
+    }
+
+    fn small(&self) -> Option<i128> {
+        match self.0 {
+            Repr::Small { high, low, .. } => Some(i128::from(high) << 64 | i128::from(low)),
+            _ => None,
+        }
+    }
+
+    /// The coefficient at a scale no less than its own, if that fits.
+    fn small_at(&self, scale: u32) -> Option<i128> {
+        self.small()?.checked_mul(10i128.checked_pow(scale - self.scale())?)
+    }
+
+    fn big_at(&self, scale: u32) -> BigInt {
+        let coefficient = match &self.0 {
+            Repr::Big { coefficient, .. } => BigInt::clone(coefficient),
+            _ => self.small().expect("the value is finite").into(),
+        };
+        if scale == self.scale() { coefficient } else { coefficient * pow10(scale - self.scale()) }
+    }
+
+    /// Runs `read` on the decimal digits of a finite value's coefficient. Zero has none.
+    fn with_digits<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
+        match self.small() {
+            Some(0) => read(&[]),
+            Some(small) => read(itoa::Buffer::new().format(small.unsigned_abs()).as_bytes()),
+            None => read(self.big_at(self.scale()).magnitude().to_string().as_bytes()),
+        }
+    }
+
+    /// The `e` for which the magnitude is at least `10^(e-1)` and below `10^e`.
+    fn exponent(&self) -> i64 {
+        self.with_digits(<[u8]>::len) as i64 - i64::from(self.scale())
+    }
+
+    pub fn scale(&self) -> u32 {
+        match self.0 {
+            Repr::Small { scale, .. } | Repr::Big { scale, .. } => scale.into(),
+            _ => 0,
+        }
+    }
+
+    pub fn is_nan(&self) -> bool {
+        matches!(self.0, Repr::NaN)
+    }
+
+    pub fn is_finite(&self) -> bool {
+        matches!(self.0, Repr::Small { .. } | Repr::Big { .. })
+    }
+
+    /// -1, 0 or 1. NaN counts as positive.
+    pub fn signum(&self) -> i32 {
+        match &self.0 {
+            Repr::Small { high: 0, low: 0, .. } => 0,
+            Repr::Small { high: ..0, .. } | Repr::NegativeInfinity => -1,
+            Repr::Big { coefficient, .. } if coefficient.sign() == Sign::Minus => -1,
+            _ => 1,
+        }
+    }
+
+    /// Orders the kinds of value.
+    fn rank(&self) -> i32 {
+        if self.is_nan() { 3 } else { self.signum() * if self.is_finite() { 1 } else { 2 } }
+    }
+
+    /// Rounds to an integer. `None` if that does not fit.
+    pub fn to_int(&self, type_name: &str) -> Result<Option<i64>> {
+        if !self.is_finite() {
+            let what = if self.is_nan() { "NaN" } else { "infinity" };
+            bail!(FEATURE_NOT_SUPPORTED, "cannot convert {what} to {type_name}");
+        }
+        Ok(self.round(0)?.small().and_then(|n| n.try_into().ok()))
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        if let Repr::Big { coefficient, .. } = &self.0 { coefficient.bits() as usize / 8 } else { 0 }
+    }
+
+    pub(crate) fn put_key(&self, out: &mut Vec<u8>) {
+        out.push((self.rank() + 2) as u8);
+        if self.rank().abs() == 1 {
+            let start = out.len();
+            self.with_digits(|digits| {
+                crate::key::put_int(digits.len() as i64 - i64::from(self.scale()), out);
+                let pairs = without_trailing_zeros(digits).chunks(2);
+                out.extend(pairs.map(|pair| 1 + (pair[0] - b'0') * 10 + pair.get(1).map_or(0, |digit| digit - b'0')));
+            });
+            out.push(0);
+            if self.signum() < 0 {
+                crate::key::invert(&mut out[start..]);
+            }
+        }
+    }
+}
+
+fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
+    &digits[..digits.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1)]
+}
+
+fn pow10(exponent: u32) -> BigInt {
+    BigInt::from(10).pow(exponent)
+}
+
+fn overflow() -> Error {
+    error!(NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format")
+}
+
+impl From<i128> for Numeric {
+    fn from(n: i128) -> Numeric {
+        Numeric::new(n, 0)
+    }
+}
+
+impl From<i64> for Numeric {
+    fn from(n: i64) -> Numeric {
+        Numeric::new(n.into(), 0)
+    }
+}
+
+impl Ord for Numeric {
+    fn cmp(&self, other: &Numeric) -> Ordering {
+        if self.rank() != other.rank() || !self.is_finite() {
+            return self.rank().cmp(&other.rank());
+        }
+        let scale = self.scale().max(other.scale());
+        match (self.small_at(scale), other.small_at(scale)) {
+            (Some(a), Some(b)) => a.cmp(&b),
+            _ => self.big_at(scale).cmp(&other.big_at(scale)),
+        }
+    }
+}
+
+impl PartialOrd for Numeric {
+    fn partial_cmp(&self, other: &Numeric) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Numeric {
+    fn eq(&self, other: &Numeric) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Numeric {}
+
+impl Hash for Numeric {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.rank().hash(state);
+        if self.rank().abs() == 1 {
+            self.with_digits(|digits| {
+                (without_trailing_zeros(digits), digits.len() as i64 - i64::from(self.scale())).hash(state);
+            });
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! How values compare and hash. [`key`](crate::key) encodes the same orders as bytes.
+
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+
+use crate::{Array, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// SQL cannot compare these values.
+    None,
+    Bool,
+    Int,
+    /// An `Int` whose bits are read as a `u64`.
+    Unsigned,
+    /// NaN equals itself and follows every number; the zeros are equal.
+    Float,
+    Numeric,
+    /// By code point.
+    Text,
+    /// Text whose trailing blanks do not count.
+    PaddedText,
+    Bytes,
+    Interval,
+    Array,
+    Record,
+}
+
+impl Order {
+    /// NULL equals NULL and follows everything else.
+    #[inline]
+    pub fn compare(self, a: &Value, b: &Value) -> Ordering {
+        match (a, b) {
+            (Value::Int(a), Value::Int(b)) if self != Order::Unsigned => a.cmp(b),
+            _ => self.compare_any(a, b),
+        }
+    }
+
+    fn compare_any(self, a: &Value, b: &Value) -> Ordering {
+        match (a, b) {
+            (Value::Null, _) | (_, Value::Null) => a.is_null().cmp(&b.is_null()),
+            (Value::Bool(a), _) => a.cmp(&b.as_bool()),
+            (Value::Int(a), _) => (*a as u64).cmp(&(b.as_int() as u64)),
+            (Value::Float(a), _) => float_rank(*a).cmp(&float_rank(b.as_float())),
+            (Value::Numeric(a), _) => a.cmp(b.as_numeric()),
+            (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
+            (Value::Bytes(a), _) => a[..].cmp(b.as_bytes()),
+            (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
+            (Value::Array(a), _) => compare_arrays(a, b.as_array()),
+            (Value::Record(a), _) => {
+                let (a, b) = (&a.fields, &b.as_record().fields);
+                let mut fields = a.iter().zip(b).map(|((def, a), (_, b))| def.compare(a, b));
+                fields.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+            }
+        }
+    }
+
+    /// Values that compare equal hash alike.
+    pub fn hash(self, value: &Value, state: &mut impl Hasher) {
+        match value {
+            Value::Null => state.write_u8(0),
+            Value::Bool(b) => b.hash(state),
+            Value::Int(n) => n.hash(state),
+            Value::Float(x) => float_rank(*x).hash(state),
+            Value::Numeric(n) => n.hash(state),
+            Value::Text(text) => self.significant(text).hash(state),
+            Value::Bytes(bytes) => bytes[..].hash(state),
+            Value::Interval(span) => span.span_micros().hash(state),
+            Value::Array(array) => array.items.iter().for_each(|item| array.element.hash(item, state)),
+            Value::Record(record) => record.fields.iter().for_each(|(def, field)| def.hash(field, state)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn significant(self, text: &str) -> &str {
+        if self == Order::PaddedText { crate::string::unpadded(text) } else { text }
+    }
+}
+
+/// An integer that orders as the float does in SQL.
+pub(crate) fn float_rank(x: f64) -> u64 {
+    if x.is_nan() {
+        return u64::MAX;
+    }
+    let bits = (x + 0.0).to_bits();
+    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
+}
+
+fn compare_arrays(a: &Array, b: &Array) -> Ordering {
+    let mut items = a.items.iter().zip(&b.items).map(|(x, y)| a.element.compare(x, y));
+    let first_difference = items.find(|order| order.is_ne());
+    first_difference.unwrap_or_else(|| a.items.len().cmp(&b.items.len()).then_with(|| a.shape().cmp(b.shape())))
+}

@@ -1,0 +1,177 @@
+//! A value, by its physical shape.
+
+use std::sync::Arc;
+
+use crate::{Array, Bytes, Interval, Numeric, Record, Text};
+
+/// `==` means "identical", as for two constants in a plan. SQL's equality is [`Order`](crate::Order).
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    /// Integers, OIDs, `"char"`, `tid` (the row id), dates (days) and timestamps (microseconds), both since 2000.
+    Int(i64),
+    /// A `real` is held widened.
+    Float(f64),
+    Numeric(Numeric),
+    Text(Text),
+    Bytes(Bytes),
+    Interval(Interval),
+    Array(Arc<Array>),
+    Record(Arc<Record>),
+}
+
+const _: () = assert!(size_of::<Value>() == 24);
+
+macro_rules! accessors {
+    ($($name:ident -> $result:ty: $variant:ident($inner:ident) => $get:expr;)*) => {$(
+        /// Panics on any other shape, NULL included: types are checked before anything runs.
+        #[inline]
+        #[track_caller]
+        pub fn $name(&self) -> $result {
+            match self {
+                Value::$variant($inner) => $get,
+                _ => self.mistyped(stringify!($variant)),
+            }
+        }
+    )*};
+}
+
+impl Value {
+    accessors! {
+        as_bool -> bool: Bool(b) => *b;
+        as_int -> i64: Int(n) => *n;
+        as_float -> f64: Float(x) => *x;
+        as_numeric -> &Numeric: Numeric(n) => n;
+        as_str -> &str: Text(text) => text;
+        as_bytes -> &[u8]: Bytes(bytes) => bytes;
+        as_interval -> Interval: Interval(span) => *span;
+        as_array -> &Array: Array(array) => array;
+        as_record -> &Record: Record(record) => record;
+    }
+
+    #[cold]
+    #[track_caller]
+    fn mistyped(&self, wanted: &str) -> ! {
+        panic!("expected a value of shape {wanted}, found {:?}", std::mem::discriminant(self))
+    }
+
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Value::Null)
+    }
+
+    #[inline]
+    pub fn is_true(&self) -> bool {
+        matches!(self, Value::Bool(true))
+    }
+
+    #[inline]
+    pub fn text(text: impl Into<Text>) -> Value {
+        Value::Text(text.into())
+    }
+
+    /// The one value of type `void`.
+    pub fn void() -> Value {
+        Value::Text(Text::default())
+    }
+
+    #[inline]
+    pub fn set_int(&mut self, n: i64) {
+        match self {
+            Value::Int(slot) => *slot = n,
+            _ => *self = Value::Int(n),
+        }
+    }
+
+    /// Overwrites the value, reusing its buffer if it has one to itself.
+    #[inline]
+    pub fn set_text(&mut self, text: &str) {
+        self.set_padded_text(text, 0);
+    }
+
+    #[inline]
+    pub fn set_padded_text(&mut self, head: &str, spaces: usize) {
+        if !matches!(self, Value::Text(_)) {
+            *self = Value::Text(Text::default());
+        }
+        if let Value::Text(slot) = self {
+            slot.assign_padded(head, spaces);
+        }
+    }
+
+    #[inline]
+    pub fn set_bytes(&mut self, bytes: &[u8]) {
+        match self {
+            Value::Bytes(slot) => slot.assign(bytes),
+            _ => *self = Value::Bytes(bytes.into()),
+        }
+    }
+
+    /// Roughly the memory that the value holds, itself included.
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Value>()
+            + match self {
+                Value::Text(text) => text.len(),
+                Value::Bytes(bytes) => bytes.len(),
+                Value::Numeric(n) => n.heap_bytes(),
+                Value::Array(array) => array.items.iter().map(Value::memory_bytes).sum(),
+                Value::Record(record) => record.fields.iter().map(|(_, field)| field.memory_bytes()).sum(),
+                _ => 0,
+            }
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Value::Null, Value::Null) => true,
+            (Value::Bool(a), Value::Bool(b)) => a == b,
+            (Value::Int(a), Value::Int(b)) => a == b,
+            (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
+            (Value::Numeric(a), Value::Numeric(b)) => a == b && a.scale() == b.scale(),
+            (Value::Text(a), Value::Text(b)) => a == b,
+            (Value::Bytes(a), Value::Bytes(b)) => a == b,
+            (Value::Interval(a), Value::Interval(b)) => a == b,
+            (Value::Array(a), Value::Array(b)) => a == b,
+            (Value::Record(a), Value::Record(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+macro_rules! conversions {
+    ($($from:ty: |$it:ident| $value:expr;)*) => {$(
+        impl From<$from> for Value {
+            #[inline]
+            fn from($it: $from) -> Value {
+                $value
+            }
+        }
+    )*};
+}
+
+conversions! {
+    bool: |b| Value::Bool(b);
+    i16: |n| Value::Int(n.into());
+    i32: |n| Value::Int(n.into());
+    i64: |n| Value::Int(n);
+    base::Oid: |oid| Value::Int(oid.0.into());
+    f64: |x| Value::Float(x);
+    Numeric: |n| Value::Numeric(n);
+    &str: |text| Value::text(text);
+    String: |text| Value::text(text);
+    &[u8]: |bytes| Value::Bytes(bytes.into());
+    Vec<u8>: |bytes| Value::Bytes(bytes.into());
+    Interval: |span| Value::Interval(span);
+    Array: |array| Value::Array(Arc::new(array));
+    Record: |record| Value::Record(Arc::new(record));
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    #[inline]
+    fn from(value: Option<T>) -> Value {
+        value.map_or(Value::Null, Into::into)
+    }
+}
