@@ -1,0 +1,197 @@
+//! INSERT, UPDATE, DELETE and COPY.
+
+use base::Result;
+
+use super::{Parser, syntax_error};
+use crate::Keyword::*;
+use crate::ast::*;
+use crate::lexer::Kind;
+
+impl<'a> Parser<'a> {
+    /// A statement that has a plan: a query, or one that changes rows.
+    pub(super) fn plannable(&mut self) -> Result<Statement<'a>> {
+        let with = self.with_clause()?;
+        Ok(match self.keyword {
+            Some(INSERT) => Statement::Insert(self.insert(with)?),
+            Some(UPDATE) => Statement::Update(self.update(with)?),
+            Some(DELETE) => Statement::Delete(self.delete(with)?),
+            Some(MERGE) => return Err(self.unsupported("MERGE")),
+            _ => Statement::Query(self.query_with(with)?),
+        })
+    }
+
+    fn insert(&mut self, with: Option<&'a With<'a>>) -> Result<&'a Insert<'a>> {
+        self.expect_phrase(&[INSERT, INTO])?;
+        let name = self.qualified_name()?;
+        let alias = self.after(AS, Self::ident)?.map(|name| Alias { name, columns: &[] });
+        let has_columns = self.at_char(b'(')
+            && match self.next_keyword() {
+                Some(SELECT | WITH | TABLE) => false,
+                Some(VALUES) => self.peek(2).kind != Kind::Char(b'('),
+                _ => !self.next_is_char(b'('),
+            };
+        let columns = if has_columns { self.parenthesized_list(Self::column_target)? } else { &[] };
+        let overriding = self.after(OVERRIDING, |p| {
+            let overriding = p.expect_one_of(&[(SYSTEM, Overriding::SystemValue), (USER, Overriding::UserValue)])?;
+            p.expect(VALUE).map(|()| overriding)
+        })?;
+        let source = if !has_columns && self.eat_phrase(&[DEFAULT, VALUES])? { None } else { Some(self.query()?) };
+        let on_conflict = if self.at(ON) { Some(self.on_conflict()?) } else { None };
+        let returning = self.returning()?;
+        let table = TableRef { name, only: false, alias };
+        Ok(self.alloc(Insert { with, table, columns, overriding, source, on_conflict, returning }))
+    }
+
+    fn on_conflict(&mut self) -> Result<&'a OnConflict<'a>> {
+        let offset = self.offset();
+        self.expect_phrase(&[ON, CONFLICT])?;
+        let arbiter = if self.at_char(b'(') {
+            let keys = self.parenthesized_list(Self::index_key)?;
+            Some(Arbiter::Index { keys, filter: self.after(WHERE, Self::expr_ref)? })
+        } else if self.eat_phrase(&[ON, CONSTRAINT])? {
+            Some(Arbiter::Constraint(self.ident()?))
+        } else {
+            None
+        };
+        self.expect(DO)?;
+        let mut clause = OnConflict { arbiter, assignments: &[], filter: None, offset };
+        if !self.eat(NOTHING) {
+            self.expect(UPDATE)?;
+            clause.assignments = self.assignments()?;
+            clause.filter = self.after(WHERE, Self::expr_ref)?;
+        }
+        Ok(self.alloc(clause))
+    }
+
+    fn update(&mut self, with: Option<&'a With<'a>>) -> Result<&'a Update<'a>> {
+        self.advance();
+        let (table, assignments, from) = (self.target_table()?, self.assignments()?, self.sources_after(FROM)?);
+        let (filter, returning) = (self.row_filter()?, self.returning()?);
+        Ok(self.alloc(Update { with, table, assignments, from, filter, returning }))
+    }
+
+    fn delete(&mut self, with: Option<&'a With<'a>>) -> Result<&'a Delete<'a>> {
+        self.expect_phrase(&[DELETE, FROM])?;
+        let (table, using) = (self.target_table()?, self.sources_after(USING)?);
+        let (filter, returning) = (self.row_filter()?, self.returning()?);
+        Ok(self.alloc(Delete { with, table, using, filter, returning }))
+    }
+
+    fn target_table(&mut self) -> Result<TableRef<'a>> {
+        let mut table = self.relation()?;
+        if self.eat(AS) || (self.at_ident() && !self.at(SET)) {
+            table.alias = Some(Alias { name: self.ident()?, columns: &[] });
+        }
+        Ok(table)
+    }
+
+    fn row_filter(&mut self) -> Result<Option<&'a Expr<'a>>> {
+        self.after(WHERE, |p| {
+            if p.at(CURRENT) && p.next_keyword() == Some(OF) {
+                Err(p.unsupported("WHERE CURRENT OF"))
+            } else {
+                p.expr_ref()
+            }
+        })
+    }
+
+    fn assignments(&mut self) -> Result<&'a [Assignment<'a>]> {
+        let value = |p: &mut Self| p.expect_char(b'=').and_then(|()| p.expr());
+        self.expect(SET)?;
+        self.list(|p| {
+            Ok(if p.at_char(b'(') {
+                Assignment::Multiple(p.parenthesized_list(Self::column_target)?, value(p)?)
+            } else {
+                Assignment::Single(p.column_target()?, value(p)?)
+            })
+        })
+    }
+
+    fn column_target(&mut self) -> Result<ColumnTarget<'a>> {
+        let name = self.ident()?;
+        let mut path = self.vec();
+        loop {
+            if self.at_char(b'[') {
+                path.push(PathStep::Subscript(self.subscript()?));
+            } else if self.eat_char(b'.') {
+                path.push(PathStep::Field(self.label()?.name));
+            } else {
+                return Ok(ColumnTarget { name, path: path.into_bump_slice() });
+            }
+        }
+    }
+
+    fn returning(&mut self) -> Result<Option<Returning<'a>>> {
+        self.after(RETURNING, |p| {
+            let (mut old_alias, mut new_alias) = (None, None);
+            if p.eat(WITH) {
+                p.parenthesized_list(|p| {
+                    let offset = p.offset();
+                    let row = p.expect_one_of(&[(OLD, OLD), (NEW, NEW)])?;
+                    p.expect(AS)?;
+                    match (if row == OLD { &mut old_alias } else { &mut new_alias }).replace(p.ident()?) {
+                        Some(_) => Err(syntax_error(format!("{row:?} cannot be specified multiple times"), offset)),
+                        None => Ok(()),
+                    }
+                })?;
+            }
+            Ok(Returning { old_alias, new_alias, targets: p.list(Self::target)? })
+        })
+    }
+
+    pub(super) fn copy(&mut self) -> Result<Statement<'a>> {
+        let mut options = self.vec();
+        let (subject, is_from) = if self.at_char(b'(') {
+            (CopySubject::Query(self.parenthesized(Self::plannable)?), self.expect_one_of(&[(TO, false)])?)
+        } else {
+            if self.at(BINARY) {
+                options.extend(self.old_copy_option()?);
+            }
+            let table = CopySubject::Table { name: self.qualified_name()?, columns: self.optional_columns()? };
+            (table, self.expect_one_of(&[(FROM, true), (TO, false)])?)
+        };
+        let at_client = !self.eat(PROGRAM) && (self.eat(STDIN) || self.eat(STDOUT));
+        let server_side = if at_client { None } else { Some(self.string()?) };
+        if self.eat(USING) || self.at(DELIMITERS) {
+            options.extend(self.old_copy_option()?);
+        }
+        self.eat(WITH);
+        if self.at_char(b'(') {
+            options.extend_from_slice(self.parenthesized_list(Self::utility_option)?);
+        } else {
+            while let Some(option) = self.old_copy_option()? {
+                options.push(option);
+            }
+        }
+        if self.at(WHERE) && !is_from {
+            return Err(syntax_error("WHERE clause not allowed with COPY TO", self.offset()));
+        }
+        let filter = self.after(WHERE, Self::expr_ref)?;
+        let options = options.into_bump_slice();
+        Ok(Statement::Copy(self.alloc(CopyStatement { subject, is_from, server_side, options, filter })))
+    }
+
+    fn old_copy_option(&mut self) -> Result<Option<NamedOption<'a>>> {
+        let (Some(keyword), offset) = (self.keyword, self.offset()) else { return Ok(None) };
+        let (name, value) = match keyword {
+            BINARY | CSV => ("format", OptionValue::Text(self.label()?.name)),
+            FREEZE | HEADER => (self.label()?.name, OptionValue::Absent),
+            DELIMITER | DELIMITERS | NULL | QUOTE | ESCAPE | ENCODING => {
+                self.advance();
+                self.eat(AS);
+                (if keyword == DELIMITERS { "delimiter" } else { keyword.as_str() }, OptionValue::Text(self.string()?))
+            }
+            FORCE => {
+                self.advance();
+                let name = if self.eat_phrase(&[NOT, NULL])? {
+                    "force_not_null"
+                } else {
+                    self.expect_one_of(&[(QUOTE, "force_quote"), (NULL, "force_null")])?
+                };
+                (name, if self.eat_char(b'*') { OptionValue::Star } else { OptionValue::List(self.list(Self::ident)?) })
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(NamedOption { name: Ident { name, offset }, value }))
+    }
+}

@@ -1,0 +1,278 @@
+//! Tells statements apart, and parses those that control a session.
+
+use base::Result;
+
+use super::Parser;
+use crate::Keyword::{self, *};
+use crate::ast::*;
+use crate::lexer::Kind;
+
+impl<'a> Parser<'a> {
+    pub(super) fn statement(&mut self) -> Result<Statement<'a>> {
+        if matches!(self.keyword, Some(SELECT | INSERT | UPDATE | DELETE | WITH | VALUES | TABLE)) || self.at_char(b'(')
+        {
+            return self.plannable();
+        }
+        if let Some(name) = self.skip_unsupported()? {
+            return Ok(Statement::Unsupported(name));
+        }
+        let parse: fn(&mut Self) -> Result<Statement<'a>> = match self.keyword {
+            Some(BEGIN | START | COMMIT | END | ROLLBACK | ABORT | SAVEPOINT | RELEASE) => {
+                return self.transaction().map(Statement::Transaction);
+            }
+            Some(COPY) => Self::copy,
+            Some(SET) => |p| p.set().map(Statement::Set),
+            Some(RESET) => |p| p.setting_or_all().map(Statement::Reset),
+            Some(SHOW) => |p| p.setting_or_all().map(Statement::Show),
+            Some(EXPLAIN) => Self::explain,
+            Some(PREPARE) => Self::prepare,
+            Some(EXECUTE) => Self::execute,
+            Some(DEALLOCATE) => Self::deallocate,
+            Some(DISCARD) => Self::discard,
+            _ => return self.command().map(|command| Statement::Command(self.alloc(command))),
+        };
+        self.advance();
+        parse(self)
+    }
+
+    fn transaction(&mut self) -> Result<Transaction<'a>> {
+        let verb = self.keyword;
+        self.advance();
+        match verb {
+            Some(SAVEPOINT) => return self.name().map(Transaction::Savepoint),
+            Some(RELEASE) => return self.name_after_optional(SAVEPOINT).map(Transaction::Release),
+            Some(START) => self.expect(TRANSACTION)?,
+            _ => _ = self.eat(WORK) || self.eat(TRANSACTION),
+        }
+        Ok(match verb {
+            Some(BEGIN | START) => Transaction::Begin { modes: self.transaction_modes()?, start: verb == Some(START) },
+            Some(COMMIT | END) => Transaction::Commit { chain: self.and_chain()? },
+            Some(ROLLBACK) if self.eat(TO) => Transaction::RollbackTo(self.name_after_optional(SAVEPOINT)?),
+            _ => Transaction::Rollback { chain: self.and_chain()? },
+        })
+    }
+
+    /// If nothing follows the keyword, it is the name.
+    fn name_after_optional(&mut self, keyword: Keyword) -> Result<&'a str> {
+        if self.eat(keyword) && self.at_statement_end() { Ok(keyword.as_str()) } else { self.name() }
+    }
+
+    fn and_chain(&mut self) -> Result<bool> {
+        let chain = self.after(AND, |p| {
+            let chain = !p.eat(NO);
+            p.expect(CHAIN).map(|()| chain)
+        })?;
+        Ok(chain.unwrap_or(false))
+    }
+
+    fn transaction_modes(&mut self) -> Result<TransactionModes> {
+        let mut modes = TransactionModes::default();
+        while !self.at_statement_end() {
+            if modes != TransactionModes::default() {
+                self.eat_char(b',');
+            }
+            if self.eat_phrase(&[ISOLATION, LEVEL])? {
+                modes.isolation = Some(self.isolation_level()?);
+            } else if self.eat(READ) {
+                modes.read_only = Some(self.expect_one_of(&[(ONLY, true), (WRITE, false)])?);
+            } else {
+                modes.deferrable = Some(!self.eat(NOT));
+                self.expect(DEFERRABLE)?;
+            }
+        }
+        Ok(modes)
+    }
+
+    fn isolation_level(&mut self) -> Result<IsolationLevel> {
+        if self.eat(READ) {
+            self.expect_one_of(&[
+                (COMMITTED, IsolationLevel::ReadCommitted),
+                (UNCOMMITTED, IsolationLevel::ReadUncommitted),
+            ])
+        } else if self.eat_phrase(&[REPEATABLE, READ])? {
+            Ok(IsolationLevel::RepeatableRead)
+        } else {
+            self.expect(SERIALIZABLE).map(|()| IsolationLevel::Serializable)
+        }
+    }
+
+    /// Whether the current word is a setting's name, and not the start of one of SET's special forms.
+    fn at_setting_name(&self) -> bool {
+        matches!(self.peek(1).kind, Kind::Char(b'=' | b'.')) || self.next_keyword() == Some(TO)
+    }
+
+    fn set(&mut self) -> Result<Set<'a>> {
+        let has_scope =
+            !self.at_setting_name() && !matches!(self.next_keyword(), Some(AUTHORIZATION | CHARACTERISTICS));
+        let local = has_scope && !self.eat(SESSION) && self.eat(LOCAL);
+        let special = if self.at_setting_name() { None } else { self.keyword };
+        let (name, value) = match special {
+            Some(TRANSACTION) if self.eat_pair(TRANSACTION, SNAPSHOT) => {
+                return self.string().map(Set::TransactionSnapshot);
+            }
+            Some(TRANSACTION) => return self.required_modes().map(Set::Transaction),
+            Some(SESSION) if self.eat_pair(SESSION, CHARACTERISTICS) => {
+                self.expect(AS)?;
+                return self.required_modes().map(Set::SessionCharacteristics);
+            }
+            Some(TIME) if self.eat_pair(TIME, ZONE) => ("timezone", self.time_zone()?),
+            Some(SESSION) if self.eat_pair(SESSION, AUTHORIZATION) => {
+                ("session_authorization", self.value_or_default()?)
+            }
+            Some(XML) if self.eat_pair(XML, OPTION) => ("xmloption", Some(self.set_value()?)),
+            Some(SCHEMA) if self.eat(SCHEMA) => ("search_path", Some(SetValue::Text(self.string()?))),
+            Some(ROLE) if self.eat(ROLE) => ("role", Some(self.set_value()?)),
+            Some(NAMES) if self.eat(NAMES) => {
+                ("client_encoding", if self.at_statement_end() { None } else { self.value_or_default()? })
+            }
+            _ => {
+                let name = self.setting_name()?;
+                if self.at(FROM) {
+                    return Err(self.unsupported("SET FROM CURRENT"));
+                }
+                if !self.eat(TO) {
+                    self.expect_char(b'=')?;
+                }
+                let values = if self.eat(DEFAULT) { &[] } else { self.list(Self::set_value)? };
+                return Ok(Set::Setting { name, values, local });
+            }
+        };
+        Ok(Set::Setting { name, values: self.slice(value.as_slice()), local })
+    }
+
+    fn required_modes(&mut self) -> Result<TransactionModes> {
+        self.expect(TRANSACTION)?;
+        self.require(!self.at_statement_end())?;
+        self.transaction_modes()
+    }
+
+    fn time_zone(&mut self) -> Result<Option<SetValue<'a>>> {
+        if self.eat(INTERVAL) {
+            self.precision()?;
+            let interval = format!("INTERVAL '{}'", self.string()?);
+            self.interval_fields()?;
+            return Ok(Some(SetValue::Text(self.arena.alloc_str(&interval))));
+        }
+        if self.eat(LOCAL) { Ok(None) } else { self.value_or_default() }
+    }
+
+    fn value_or_default(&mut self) -> Result<Option<SetValue<'a>>> {
+        if self.eat(DEFAULT) { Ok(None) } else { self.set_value().map(Some) }
+    }
+
+    /// A word, a string or a signed number.
+    pub(super) fn set_value(&mut self) -> Result<SetValue<'a>> {
+        if self.at_string() {
+            return self.string().map(SetValue::Text);
+        }
+        if self.at_unreserved_word() || matches!(self.keyword, Some(TRUE | FALSE | ON)) {
+            return Ok(SetValue::Text(self.label()?.name));
+        }
+        let sign = if !self.eat_char(b'+') && self.eat_char(b'-') { "-" } else { "" };
+        self.require(matches!(self.token.kind, Kind::Integer | Kind::Decimal))?;
+        let digits = self.token_text();
+        let number = match crate::lexer::integer_value(digits) {
+            Some(value) => format!("{sign}{value}"),
+            None => format!("{sign}{digits}"),
+        };
+        self.advance();
+        Ok(SetValue::Number(self.arena.alloc_str(&number)))
+    }
+
+    fn setting_name(&mut self) -> Result<&'a str> {
+        let mut parts = vec![self.name()?];
+        while self.eat_char(b'.') {
+            parts.push(self.name()?);
+        }
+        Ok(self.arena.alloc_str(&parts.join(".")))
+    }
+
+    fn setting_or_all(&mut self) -> Result<Option<&'a str>> {
+        if self.eat(ALL) {
+            Ok(None)
+        } else if self.eat_pair(TIME, ZONE) {
+            Ok(Some("timezone"))
+        } else if self.eat_pair(SESSION, AUTHORIZATION) {
+            Ok(Some("session_authorization"))
+        } else if self.eat_pair(TRANSACTION, ISOLATION) {
+            self.expect(LEVEL).map(|()| Some("transaction_isolation"))
+        } else {
+            self.setting_name().map(Some)
+        }
+    }
+
+    /// `name value`, as in the brackets of EXPLAIN, VACUUM and COPY.
+    pub(super) fn utility_option(&mut self) -> Result<NamedOption<'a>> {
+        let name = self.option_name()?;
+        let kind = self.token.kind;
+        let value = match kind {
+            Kind::Char(b',' | b')') => OptionValue::Absent,
+            Kind::Char(b'(') => OptionValue::List(self.parenthesized_list(|p| {
+                let offset = p.offset();
+                Ok(Ident { name: p.set_value()?.as_str(), offset })
+            })?),
+            _ if self.eat_char(b'*') => OptionValue::Star,
+            _ if self.eat(DEFAULT) => OptionValue::Text("default"),
+            _ => OptionValue::Text(self.set_value()?.as_str()),
+        };
+        Ok(NamedOption { name, value })
+    }
+
+    fn option_name(&mut self) -> Result<Ident<'a>> {
+        let is_british = self.at(ANALYSE);
+        self.label().map(|name| if is_british { Ident { name: "analyze", ..name } } else { name })
+    }
+
+    /// Options in brackets, or else any of the bare `flags`, in that order.
+    pub(super) fn options_or_flags(&mut self, flags: &[Keyword]) -> Result<&'a [NamedOption<'a>]> {
+        let opens_query =
+            self.next_is_char(b'(') || matches!(self.next_keyword(), Some(SELECT | WITH | VALUES | TABLE));
+        if self.at_char(b'(') && !opens_query {
+            return self.parenthesized_list(Self::utility_option);
+        }
+        let mut options = self.vec();
+        for &flag in flags {
+            if self.at(flag) || (flag == ANALYZE && self.at(ANALYSE)) {
+                options.push(NamedOption { name: self.option_name()?, value: OptionValue::Absent });
+            }
+        }
+        Ok(options.into_bump_slice())
+    }
+
+    fn explain(&mut self) -> Result<Statement<'a>> {
+        let options = self.options_or_flags(&[ANALYZE, VERBOSE])?;
+        let statement = match self.keyword {
+            Some(EXECUTE) => self.statement()?,
+            Some(CREATE | DECLARE | REFRESH) => return Err(self.unsupported("EXPLAIN of this statement")),
+            _ => self.plannable()?,
+        };
+        Ok(Statement::Explain { options, statement: self.alloc(statement) })
+    }
+
+    fn prepare(&mut self) -> Result<Statement<'a>> {
+        let name = self.name()?;
+        let types = if self.at_char(b'(') { self.parenthesized_list(Self::type_name)? } else { &[] };
+        self.expect(AS)?;
+        let body = self.located(Self::plannable)?;
+        Ok(Statement::Prepare { name, types, body: self.alloc(body) })
+    }
+
+    fn execute(&mut self) -> Result<Statement<'a>> {
+        let name = self.name()?;
+        Ok(Statement::Execute {
+            name,
+            args: if self.at_char(b'(') { self.parenthesized_list(Self::expr)? } else { &[] },
+        })
+    }
+
+    fn deallocate(&mut self) -> Result<Statement<'a>> {
+        let all = self.eat(ALL) || self.eat_pair(PREPARE, ALL);
+        Ok(Statement::Deallocate(if all { None } else { Some(self.name_after_optional(PREPARE)?) }))
+    }
+
+    fn discard(&mut self) -> Result<Statement<'a>> {
+        use Discard::*;
+        let targets = [(ALL, All), (PLANS, Plans), (SEQUENCES, Sequences), (TEMP, Temporary), (TEMPORARY, Temporary)];
+        self.expect_one_of(&targets).map(Statement::Discard)
+    }
+}
