@@ -1,0 +1,202 @@
+//! What the running task can do to itself: park, yield, and notice interruptions.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+use std::time::Duration;
+
+use base::{Error, Result};
+use corosensei::Yielder;
+
+use crate::task::{Deadline, Home, Task};
+use crate::time::{Instant, now};
+use crate::{held, sim};
+
+/// How long a task may keep its worker from the others.
+const SLICE: Duration = Duration::from_millis(1);
+/// Calls of [`breathe`] between two looks at the clock.
+const BREATHS: u32 = 64;
+
+/// Why a coroutine gave up its thread.
+#[derive(Clone, Copy)]
+pub(crate) enum Suspension {
+    Park(Instant),
+    Yield,
+}
+
+/// Lives at the base of a coroutine's stack.
+struct Context<'a> {
+    task: &'a Task,
+    yielder: &'a Yielder<(), Suspension>,
+    /// Set by the first long breath, so that short work never reads the clock.
+    slice_began: Cell<Option<Instant>>,
+}
+
+thread_local! {
+    /// The coroutine that is running on this thread, or null.
+    static CONTEXT: Cell<*const Context<'static>> = const { Cell::new(ptr::null()) };
+    static BREATHS_LEFT: Cell<u32> = const { Cell::new(BREATHS) };
+    static THREAD_TASK: Task = Task::new(Home::Thread(std::thread::current()));
+}
+
+/// Runs a coroutine's body as `task`.
+pub(crate) fn enter<T>(task: &Task, yielder: &Yielder<(), Suspension>, body: impl FnOnce() -> T) -> T {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            CONTEXT.set(ptr::null());
+        }
+    }
+    let context = Context { task, yielder, slice_began: Cell::new(None) };
+    CONTEXT.set((&raw const context).cast());
+    let _leave = Leave;
+    body()
+}
+
+#[inline]
+fn with_context<T>(run: impl FnOnce(Option<&Context<'_>>) -> T) -> T {
+    // SAFETY: The pointer is set only while the coroutine that owns the context is running: `enter` and `suspend`
+    // clear it whenever that stops. So our caller is on that coroutine's stack, above the context.
+    run(unsafe { CONTEXT.get().as_ref() })
+}
+
+impl Context<'_> {
+    fn suspend(&self, why: Suspension) {
+        let this = CONTEXT.replace(ptr::null());
+        self.yielder.suspend(why);
+        CONTEXT.set(this);
+        self.slice_began.set(None);
+    }
+}
+
+pub(crate) fn in_coroutine() -> bool {
+    !CONTEXT.get().is_null()
+}
+
+#[inline]
+pub(crate) fn with_task<T>(run: impl FnOnce(&Task) -> T) -> T {
+    with_context(|context| match context {
+        Some(context) => run(context.task),
+        None => THREAD_TASK.with(run),
+    })
+}
+
+pub fn current() -> Task {
+    with_task(Task::clone)
+}
+
+/// Waits for [`Task::wake`].
+#[track_caller]
+pub fn park() {
+    park_until(Instant::NEVER);
+}
+
+/// Waits for [`Task::wake`], or until `time`.
+#[track_caller]
+pub fn park_until(time: Instant) {
+    held::assert_none();
+    with_context(|context| match context {
+        Some(context) => context.suspend(Suspension::Park(time)),
+        None if THREAD_TASK.with(Task::take_wake) => {}
+        None => {
+            match time {
+                Instant::NEVER => std::thread::park(),
+                _ => std::thread::park_timeout(time - now()),
+            }
+            THREAD_TASK.with(Task::take_wake);
+        }
+    });
+}
+
+/// Like [`park_until`], for waits that a cancel request or the task's deadline may end.
+pub fn park_interruptibly(time: Instant) -> Result<()> {
+    check_interrupts()?;
+    park_until(time.min(with_task(Task::due)));
+    Ok(())
+}
+
+pub fn sleep(duration: Duration) -> Result<()> {
+    let end = now() + duration;
+    while now() < end {
+        park_interruptibly(end)?;
+    }
+    Ok(())
+}
+
+/// A sleep that nothing interrupts.
+pub fn pause(duration: Duration) {
+    let end = now() + duration;
+    while now() < end {
+        park_until(end);
+    }
+}
+
+/// Lets the others on this thread run.
+pub fn yield_now() {
+    held::assert_none();
+    with_context(|context| context.map_or_else(std::thread::yield_now, |context| context.suspend(Suspension::Yield)));
+}
+
+/// Returns a pending interruption, or the deadline's error once it has passed.
+pub fn check_interrupts() -> Result<()> {
+    with_task(Task::check_interrupts)
+}
+
+/// Returns the deadline that it replaces. A deadline fires once.
+pub fn set_deadline(deadline: Option<Deadline>) -> Option<Deadline> {
+    with_task(|task| task.set_deadline(deadline))
+}
+
+/// Call in each round of a long loop. It yields about every millisecond, and reports interruptions.
+#[inline]
+pub fn breathe() -> Result<()> {
+    let left = BREATHS_LEFT.get() - 1;
+    if left > 0 {
+        BREATHS_LEFT.set(left);
+        return Ok(());
+    }
+    breathe_deeply()
+}
+
+#[cold]
+fn breathe_deeply() -> Result<()> {
+    BREATHS_LEFT.set(BREATHS);
+    held::assert_none();
+    if !sim::is_running() {
+        share_worker();
+    }
+    check_interrupts()
+}
+
+fn share_worker() {
+    with_context(|context| {
+        let Some(context) = context else { return };
+        match context.slice_began.get() {
+            None => context.slice_began.set(Some(now())),
+            Some(began) if began.elapsed() >= SLICE => context.suspend(Suspension::Yield),
+            Some(_) => {}
+        }
+    });
+}
+
+/// A place where others may run, in work that cannot be interrupted or whose rounds take microseconds. A simulation
+/// switches tasks here at random, in place of the threads that it does not have.
+pub fn interleave() {
+    held::assert_none();
+    match sim::wants_switch() {
+        Some(true) => yield_now(),
+        Some(false) => {}
+        None => share_worker(),
+    }
+}
+
+/// Ends the process, or the simulated one, without running another line of it. Recovery takes over.
+pub fn fatal(error: &Error) -> ! {
+    if sim::halt(error) {
+        loop {
+            with_context(|context| context.expect("simulated code runs in tasks").suspend(Suspension::Yield));
+        }
+    }
+    tracing::error!("stopping at once, to recover at the next start: {error}");
+    std::process::abort()
+}

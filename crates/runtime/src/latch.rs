@@ -1,0 +1,255 @@
+//! A reader-writer latch in one word, with a version for readers that take no latch at all.
+//!
+//! L1. A reader gets in with one `fetch_add`, however many other readers come and go. Only a writer sends it back.
+//! L2. A writer sets its bit first and then waits for the readers to drain, so a stream of readers cannot starve it.
+//! L3. Every exclusive hold ends with a new version.
+//! L4. A thread sleeps only after setting `SLEEPERS` in a word that still blocks it, under its bench's mutex. Whoever
+//!     unblocks it sees that bit in the same atomic step, and takes the same mutex to wake it.
+//!
+//! Holders never park, so a wait is short unless the holder was preempted: spin a little, then sleep.
+
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+#[cfg(not(loom))]
+use std::sync::{
+    Condvar, Mutex,
+    atomic::{AtomicU64, fence},
+};
+
+#[cfg(loom)]
+use loom::sync::{
+    Condvar, Mutex,
+    atomic::{AtomicU64, fence},
+};
+
+use crate::held::Held;
+
+const READER: u64 = 1;
+const READERS: u64 = SLEEPERS - 1;
+const SLEEPERS: u64 = 1 << 16;
+/// The version sits just above, so adding this bit to itself releases the latch and advances the version.
+const WRITER: u64 = 1 << 17;
+const SPINS: u32 = if cfg!(loom) { 0 } else { 200 };
+
+/// All zero bytes are an unheld latch.
+#[derive(Default)]
+pub struct Latch {
+    word: AtomicU64,
+    #[cfg(loom)]
+    bench: Bench,
+}
+
+/// What an optimistic reader saw before it began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(u64);
+
+/// Where threads sleep. Latches share them by address.
+#[derive(Default)]
+struct Bench {
+    mutex: Mutex<()>,
+    woken: Condvar,
+}
+
+#[must_use]
+pub struct Shared<'a> {
+    latch: &'a Latch,
+    _held: Held,
+}
+
+#[must_use]
+pub struct Exclusive<'a> {
+    latch: &'a Latch,
+    _held: Held,
+}
+
+impl Latch {
+    #[inline]
+    pub fn shared(&self) -> Shared<'_> {
+        if self.word.fetch_add(READER, Acquire) & WRITER != 0 {
+            self.enter_after_writer();
+        }
+        Shared { latch: self, _held: Held::new() }
+    }
+
+    #[inline]
+    pub fn exclusive(&self) -> Exclusive<'_> {
+        while self.word.fetch_or(WRITER, Acquire) & WRITER != 0 {
+            self.wait_for_none(WRITER);
+        }
+        if self.word.load(Acquire) & READERS != 0 {
+            self.wait_for_none(READERS);
+        }
+        self.entered_exclusively()
+    }
+
+    pub fn try_exclusive(&self) -> Option<Exclusive<'_>> {
+        let word = self.word.load(Relaxed);
+        let won =
+            word & (WRITER | READERS) == 0 && self.word.compare_exchange(word, word | WRITER, Acquire, Relaxed).is_ok();
+        won.then(|| self.entered_exclusively())
+    }
+
+    /// Begins an optimistic read, once no writer is inside. It writes nothing.
+    #[inline]
+    pub fn version(&self) -> Version {
+        let mut word = self.word.load(Acquire);
+        if word & WRITER != 0 {
+            word = self.wait_for_none(WRITER);
+        }
+        Version(word / WRITER)
+    }
+
+    /// Whether everything read since [`Latch::version`] was undisturbed.
+    #[inline]
+    pub fn is_still(&self, version: Version) -> bool {
+        fence(Acquire);
+        Version(self.word.load(Relaxed) / WRITER) == version
+    }
+
+    #[inline]
+    fn entered_exclusively(&self) -> Exclusive<'_> {
+        // An optimistic reader that sees any of our writes must also see the writer bit.
+        fence(Release);
+        Exclusive { latch: self, _held: Held::new() }
+    }
+
+    #[cold]
+    fn enter_after_writer(&self) {
+        loop {
+            self.leave_shared();
+            self.wait_for_none(WRITER);
+            if self.word.fetch_add(READER, Acquire) & WRITER == 0 {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    fn leave_shared(&self) {
+        if self.word.fetch_sub(READER, Release) & (SLEEPERS | READERS) == SLEEPERS | READER {
+            self.wake_sleepers();
+        }
+    }
+
+    /// Returns the word once it has none of `blockers`.
+    #[cold]
+    fn wait_for_none(&self, blockers: u64) -> u64 {
+        for _ in std::iter::repeat_n((), SPINS as usize) {
+            let word = self.word.load(Acquire);
+            if word & blockers == 0 {
+                return word;
+            }
+            std::hint::spin_loop();
+        }
+        let bench = self.bench();
+        let mut seat = bench.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            let word = self.word.fetch_or(SLEEPERS, Acquire);
+            if word & blockers == 0 {
+                return word;
+            }
+            seat = bench.woken.wait(seat).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+
+    #[cold]
+    fn wake_sleepers(&self) {
+        let bench = self.bench();
+        let _seat = bench.mutex.lock();
+        self.word.fetch_and(!SLEEPERS, Relaxed);
+        bench.woken.notify_all();
+    }
+
+    #[cfg(not(loom))]
+    fn bench(&self) -> &Bench {
+        static BENCHES: [Bench; 61] = [const { Bench { mutex: Mutex::new(()), woken: Condvar::new() } }; 61];
+        &BENCHES[std::ptr::from_ref(self).addr() % BENCHES.len()]
+    }
+
+    #[cfg(loom)]
+    fn bench(&self) -> &Bench {
+        &self.bench
+    }
+}
+
+impl Drop for Shared<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.latch.leave_shared();
+    }
+}
+
+impl Drop for Exclusive<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // What the latch guards may be half changed, and must not be seen or written out.
+        if std::thread::panicking() && !crate::sim::is_running() {
+            crate::fatal(&base::Error::internal("a panic struck while a latch was held"));
+        }
+        if self.latch.word.fetch_add(WRITER, Release) & SLEEPERS != 0 {
+            self.latch.wake_sleepers();
+        }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model {
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use loom::cell::Cell;
+    use loom::sync::Arc;
+    use loom::sync::atomic::AtomicU64;
+
+    use super::Latch;
+
+    /// Loom fails on a data race over the cell, and on a thread that sleeps for ever.
+    fn check(readers: usize, writers: usize) {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(3);
+        model.check(move || {
+            let shared = Arc::new((Latch::default(), Cell::new(0)));
+            let threads: Vec<_> = (0..readers + writers)
+                .map(|index| {
+                    let shared = shared.clone();
+                    loom::thread::spawn(move || {
+                        if index < readers {
+                            let _guard = shared.0.shared();
+                            assert!(shared.1.get() <= writers);
+                        } else {
+                            let _guard = shared.0.exclusive();
+                            shared.1.set(shared.1.get() + 1);
+                        }
+                    })
+                })
+                .collect();
+            threads.into_iter().for_each(|thread| thread.join().unwrap());
+            assert_eq!(shared.1.get(), writers);
+        });
+    }
+
+    #[test]
+    fn two_readers_and_a_writer() {
+        check(2, 1);
+    }
+
+    #[test]
+    fn a_reader_and_two_writers() {
+        check(1, 2);
+    }
+
+    #[test]
+    fn a_torn_optimistic_read_never_validates() {
+        loom::model(|| {
+            let shared = Arc::new((Latch::default(), [AtomicU64::new(0), AtomicU64::new(0)]));
+            let other = shared.clone();
+            let writer = loom::thread::spawn(move || {
+                let _guard = other.0.exclusive();
+                other.1.iter().for_each(|half| half.store(1, Relaxed));
+            });
+            let version = shared.0.version();
+            let halves = shared.1.each_ref().map(|half| half.load(Relaxed));
+            assert!(halves[0] == halves[1] || !shared.0.is_still(version));
+            writer.join().unwrap();
+        });
+    }
+}

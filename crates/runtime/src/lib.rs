@@ -1,0 +1,38 @@
+//! Tasks, and every way to wait.
+//!
+//! A task is a coroutine on a worker, a plain thread, or a coroutine in a [`Simulation`]. Code above this crate is
+//! written in blocking style and cannot tell which.
+//!
+//! R1. A worker never waits for a client, a lock or a disk: its tasks [`park`], and file work goes through [`blocking`].
+//! R2. No [`Latch`] or [`Mutex`] is held across a park. Debug builds assert it. A [`Gate`] may be.
+//! R3. A park may end early, so every wait is a loop around its condition.
+//! R4. A running task stays on its thread. A connection changes workers only while at rest.
+
+mod blocking;
+mod context;
+mod held;
+mod latch;
+mod service;
+mod sim;
+mod socket;
+mod stacks;
+mod sync;
+mod task;
+mod time;
+mod worker;
+mod workers;
+
+pub use blocking::blocking;
+pub use context::{
+    breathe, check_interrupts, current, fatal, interleave, park, park_interruptibly, park_until, pause, set_deadline,
+    sleep, yield_now,
+};
+pub use latch::{Exclusive, Latch, Shared, Version};
+pub use service::{Service, spawn};
+pub use sim::{Ending, Simulation};
+pub use socket::{Input, Socket};
+pub use stacks::Buffers;
+pub use sync::{Alarm, Gate, GateGuard, Mutex, MutexGuard, Padded, Signal};
+pub use task::{Deadline, Task};
+pub use time::{Instant, now};
+pub use workers::{Connection, Rest, Workers};

@@ -1,0 +1,120 @@
+//! A client's stream socket, used in blocking style from its task.
+
+use std::cell::Cell;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+
+use base::{Error, Result, Severity, error};
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+
+use crate::{Instant, context};
+
+const MIN_READ_BYTES: usize = 8 << 10;
+pub(crate) const INTEREST: EventFlags = EventFlags::IN.union(EventFlags::RDHUP).union(EventFlags::ET);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// Bytes were appended.
+    Arrived,
+    /// Nothing is there now.
+    Drained,
+    /// The client has gone.
+    Closed,
+}
+
+/// What the worker has heard about a socket. Events are edge-triggered, so they must be remembered.
+#[derive(Default)]
+pub(crate) struct Readiness {
+    pub readable: Cell<bool>,
+    pub hung_up: Cell<bool>,
+    /// Whether the task is parked for the socket, and not for something else.
+    pub awaited: Cell<bool>,
+}
+
+pub struct Socket {
+    pub(crate) fd: OwnedFd,
+    pub(crate) readiness: Rc<Readiness>,
+    pub(crate) poller: Rc<OwnedFd>,
+    pub(crate) place: u32,
+}
+
+impl Socket {
+    /// Appends what has arrived, up to the buffer's capacity, which it first raises by a few kB if need be. It never
+    /// parks, and makes no system call when the socket is known to be drained.
+    pub fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input {
+        let readiness = &*self.readiness;
+        if !readiness.readable.get() {
+            return Input::Drained;
+        }
+        buffer.reserve(MIN_READ_BYTES);
+        loop {
+            return match recv(&self.fd, spare_capacity(buffer), RecvFlags::DONTWAIT) {
+                Ok((0, _)) => Input::Closed,
+                Ok(_) => {
+                    // A short read has emptied the socket, but an end of file behind it raises no second event.
+                    readiness.readable.set(buffer.len() == buffer.capacity() || readiness.hung_up.get());
+                    Input::Arrived
+                }
+                Err(Errno::AGAIN) => {
+                    readiness.readable.set(false);
+                    Input::Drained
+                }
+                Err(Errno::INTR) => continue,
+                Err(_) => Input::Closed,
+            };
+        }
+    }
+
+    /// Parks until some bytes are appended. A client that has gone is a fatal error.
+    pub fn read(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
+        loop {
+            match self.try_read(buffer) {
+                Input::Arrived => return Ok(()),
+                Input::Closed => return Err(connection_lost()),
+                Input::Drained => self.awaiting(|| context::park_interruptibly(Instant::NEVER))?,
+            }
+        }
+    }
+
+    /// Parks until everything is sent. Half a message cannot be taken back, so every error is fatal, and a cancel
+    /// request waits for the end.
+    pub fn write_all(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            match send(&self.fd, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
+                Ok(sent) => bytes = &bytes[sent..],
+                Err(Errno::AGAIN) => self.wait_for_room()?,
+                Err(Errno::INTR) => {}
+                Err(_) => return Err(connection_lost()),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for_room(&self) -> Result<()> {
+        if let Some(error) = context::with_task(|task| task.fatal_interruption()) {
+            return Err(error);
+        }
+        self.listen_for(INTEREST | EventFlags::OUT)?;
+        self.awaiting(context::park);
+        self.listen_for(INTEREST)
+    }
+
+    fn awaiting<T>(&self, park: impl FnOnce() -> T) -> T {
+        self.readiness.awaited.set(true);
+        let result = park();
+        self.readiness.awaited.set(false);
+        result
+    }
+
+    fn listen_for(&self, events: EventFlags) -> Result<()> {
+        epoll::modify(&*self.poller, &self.fd, EventData::new_u64(self.place.into()), events)
+            .map_err(|_| connection_lost())
+    }
+}
+
+fn connection_lost() -> Error {
+    error!(CONNECTION_FAILURE, "connection to client lost").severity(Severity::Fatal)
+}

@@ -1,0 +1,210 @@
+//! Ways for tasks to exclude and wait for each other.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
+use std::time::Duration;
+
+use base::Result;
+
+use crate::held::Held;
+use crate::{Instant, Task, context, now};
+
+/// Gives a value cache lines of its own.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub struct Padded<T>(pub T);
+
+impl<T> Deref for Padded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// Blocks the whole worker, so it guards only short sections that never park.
+#[derive(Debug, Default)]
+pub struct Mutex<T>(parking_lot::Mutex<T>);
+
+pub struct MutexGuard<'a, T> {
+    guard: parking_lot::MutexGuard<'a, T>,
+    _held: Held,
+}
+
+impl<T> Mutex<T> {
+    pub const fn new(value: T) -> Self {
+        Mutex(parking_lot::Mutex::new(value))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        MutexGuard { guard: self.0.lock(), _held: Held::new() }
+    }
+}
+
+impl<T> Deref for MutexGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.guard
+    }
+}
+
+impl<T> DerefMut for MutexGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
+    }
+}
+
+/// Lets tasks wait for a condition that lives elsewhere. Whoever makes it true calls [`Signal::notify`] afterwards.
+#[derive(Default)]
+pub struct Signal {
+    awaited: AtomicBool,
+    waiters: parking_lot::Mutex<Vec<Task>>,
+}
+
+impl Signal {
+    /// Wakes every waiter. With none, it writes nothing.
+    #[inline]
+    pub fn notify(&self) {
+        // Pairs with the fence in `enlist`: either we see the waiter, or it sees the condition.
+        fence(SeqCst);
+        if self.awaited.load(Relaxed) {
+            let mut waiters = self.waiters.lock();
+            self.awaited.store(false, Relaxed);
+            waiters.drain(..).for_each(|task| task.wake());
+        }
+    }
+
+    /// Asks for a wake-up at the next notification. The caller then tests its condition, and parks.
+    pub fn enlist(&self) {
+        let task = context::current();
+        let mut waiters = self.waiters.lock();
+        if waiters.last() != Some(&task) {
+            waiters.push(task);
+        }
+        self.awaited.store(true, Relaxed);
+        drop(waiters);
+        fence(SeqCst);
+    }
+
+    pub fn wait_until(&self, mut condition: impl FnMut() -> bool) {
+        while !condition() {
+            self.enlist();
+            if condition() {
+                return;
+            }
+            context::park();
+        }
+    }
+
+    pub fn wait_interruptibly(&self, mut condition: impl FnMut() -> bool) -> Result<()> {
+        while !condition() {
+            self.enlist();
+            if condition() {
+                break;
+            }
+            context::park_interruptibly(Instant::NEVER)?;
+        }
+        Ok(())
+    }
+}
+
+/// Calls one background task to work. A ring is never lost, and ringing twice is cheap.
+#[derive(Default)]
+pub struct Alarm {
+    rung: AtomicBool,
+    signal: Signal,
+}
+
+impl Alarm {
+    #[inline]
+    pub fn ring(&self) {
+        // The sleeper must see what we wrote before this, even if we leave the flag as it is.
+        fence(SeqCst);
+        if !self.rung.load(Relaxed) {
+            self.rung.store(true, SeqCst);
+            self.signal.notify();
+        }
+    }
+
+    /// Waits for a ring, for at most `patience`. Says whether it came.
+    pub fn wait(&self, patience: Duration) -> bool {
+        let end = now() + patience;
+        while !self.rung.load(SeqCst) && now() < end {
+            self.signal.enlist();
+            if !self.rung.load(SeqCst) {
+                context::park_until(end);
+            }
+        }
+        let rung = self.rung.swap(false, SeqCst);
+        fence(SeqCst);
+        rung
+    }
+}
+
+/// A mutex that may be held across parks, and whose waiters park. They enter in order.
+pub struct Gate<T> {
+    state: parking_lot::Mutex<GateState<T>>,
+    opened: Signal,
+}
+
+struct GateState<T> {
+    /// Moves into the guard.
+    value: Option<T>,
+    next_ticket: u64,
+    serving: u64,
+}
+
+pub struct GateGuard<'a, T> {
+    gate: &'a Gate<T>,
+    value: Option<T>,
+}
+
+impl<T> Gate<T> {
+    pub fn new(value: T) -> Self {
+        let state = GateState { value: Some(value), next_ticket: 0, serving: 0 };
+        Gate { state: parking_lot::Mutex::new(state), opened: Signal::default() }
+    }
+
+    pub fn enter(&self) -> GateGuard<'_, T> {
+        let ticket = {
+            let mut state = self.state.lock();
+            state.next_ticket += 1;
+            state.next_ticket - 1
+        };
+        self.opened.wait_until(|| self.state.lock().serving == ticket);
+        GateGuard { gate: self, value: self.state.lock().value.take() }
+    }
+}
+
+impl<T: Default> Default for Gate<T> {
+    fn default() -> Self {
+        Gate::new(T::default())
+    }
+}
+
+impl<T> Deref for GateGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.value.as_ref().expect("the guard owns the value")
+    }
+}
+
+impl<T> DerefMut for GateGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.value.as_mut().expect("the guard owns the value")
+    }
+}
+
+impl<T> Drop for GateGuard<'_, T> {
+    fn drop(&mut self) {
+        let mut state = self.gate.state.lock();
+        state.value = self.value.take();
+        state.serving += 1;
+        drop(state);
+        self.gate.opened.notify();
+    }
+}

@@ -1,0 +1,148 @@
+//! The handle through which others wake or interrupt a task.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread::Thread;
+
+use base::{Error, Result, Severity};
+use parking_lot::Mutex;
+
+use crate::time::{Instant, now};
+use crate::{sim, workers};
+
+/// A connection keeps one task for life, at rest too.
+#[derive(Clone)]
+pub struct Task(Arc<Inner>);
+
+/// When a task's work must stop, and the error that says why.
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    pub at: Instant,
+    pub error: fn() -> Error,
+}
+
+struct Inner {
+    home: Home,
+    /// Set from a wake-up until the task next runs, so that it is queued once.
+    woken: AtomicBool,
+    interrupted: AtomicBool,
+    interruption: Mutex<Option<Error>>,
+    /// A copy of the deadline's time that is cheap to read.
+    due: AtomicU64,
+    deadline: Mutex<Option<Deadline>>,
+}
+
+pub(crate) enum Home {
+    Thread(Thread),
+    /// The address is the worker's index and the connection's place in it.
+    Worker(Arc<workers::Crew>, AtomicU64),
+    Simulation(Arc<sim::World>, usize),
+}
+
+impl Task {
+    pub(crate) fn new(home: Home) -> Task {
+        Task(Arc::new(Inner {
+            home,
+            woken: AtomicBool::new(false),
+            interrupted: AtomicBool::new(false),
+            interruption: Mutex::new(None),
+            due: AtomicU64::new(Instant::NEVER.0),
+            deadline: Mutex::new(None),
+        }))
+    }
+
+    /// Ends the task's current park, or else its next. A connection at rest is served once.
+    pub fn wake(&self) {
+        if self.0.woken.swap(true, SeqCst) {
+            return;
+        }
+        match &self.0.home {
+            Home::Thread(thread) => thread.unpark(),
+            Home::Worker(crew, address) => {
+                let address = address.load(SeqCst);
+                crew.mailboxes[(address >> 32) as usize].wake(address as u32);
+            }
+            Home::Simulation(world, index) => world.make_ready(*index),
+        }
+    }
+
+    /// Makes the task's next interruptible point return `error`: once, or for good if it is fatal.
+    pub fn interrupt(&self, error: Error) {
+        let mut pending = self.0.interruption.lock();
+        if pending.as_ref().is_none_or(|earlier| earlier.severity < error.severity) {
+            *pending = Some(error);
+        }
+        self.0.interrupted.store(true, Release);
+        drop(pending);
+        self.wake();
+    }
+
+    /// Forgets a cancel request that came while nothing ran. Returns a fatal interruption, which stays.
+    #[inline]
+    pub fn check_fatal(&self) -> Result<()> {
+        match self.take_interruption() {
+            Err(error) if error.severity == Severity::Fatal => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_doomed(&self) -> bool {
+        self.0.interrupted.load(Acquire) && self.fatal_interruption().is_some()
+    }
+
+    pub(crate) fn fatal_interruption(&self) -> Option<Error> {
+        self.0.interruption.lock().clone().filter(|error| error.severity == Severity::Fatal)
+    }
+
+    #[inline]
+    fn take_interruption(&self) -> Result<()> {
+        if !self.0.interrupted.load(Acquire) {
+            return Ok(());
+        }
+        let mut pending = self.0.interruption.lock();
+        if let Some(fatal) = pending.as_ref().filter(|error| error.severity == Severity::Fatal) {
+            return Err(fatal.clone());
+        }
+        self.0.interrupted.store(false, Relaxed);
+        pending.take().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn check_interrupts(&self) -> Result<()> {
+        self.take_interruption()?;
+        if self.due() == Instant::NEVER || now() < self.due() {
+            return Ok(());
+        }
+        self.set_deadline(None).map_or(Ok(()), |deadline| Err((deadline.error)()))
+    }
+
+    pub(crate) fn due(&self) -> Instant {
+        Instant(self.0.due.load(Relaxed))
+    }
+
+    pub(crate) fn set_deadline(&self, deadline: Option<Deadline>) -> Option<Deadline> {
+        if deadline.is_none() && self.due() == Instant::NEVER {
+            return None;
+        }
+        self.0.due.store(deadline.map_or(Instant::NEVER, |deadline| deadline.at).0, Relaxed);
+        std::mem::replace(&mut self.0.deadline.lock(), deadline)
+    }
+
+    /// Consumes a pending wake-up.
+    pub(crate) fn take_wake(&self) -> bool {
+        self.0.woken.swap(false, AcqRel)
+    }
+
+    pub(crate) fn move_to(&self, worker: usize, place: u32) {
+        if let Home::Worker(_, address) = &self.0.home {
+            address.store((worker as u64) << 32 | u64::from(place), SeqCst);
+            self.0.woken.swap(false, SeqCst);
+        }
+    }
+}
+
+impl PartialEq for Task {
+    fn eq(&self, other: &Task) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

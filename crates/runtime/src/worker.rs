@@ -1,0 +1,309 @@
+//! One worker's event loop.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use corosensei::stack::{DefaultStack, Stack};
+use corosensei::{Coroutine, CoroutineResult};
+use rustix::buffer::spare_capacity;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, Event, EventData, EventFlags};
+
+use crate::context::{self, Suspension};
+use crate::socket::{INTEREST, Readiness};
+use crate::stacks::Kits;
+use crate::workers::{Arrival, Crew, Mail, Mailbox};
+use crate::{Buffers, Connection, Instant, Rest, Socket, Task, now};
+
+const BELL: u64 = u64::MAX;
+const TRIM_EVERY: Duration = Duration::from_secs(1);
+const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
+/// Turns between two looks at whether the workers have equal shares of the connections.
+const BALANCE_EVERY: u32 = 256;
+
+/// Owned by the worker at rest, and by the coroutine during a turn.
+struct Client {
+    socket: Socket,
+    connection: Option<Box<dyn Connection>>,
+    task: Task,
+}
+
+type Turn = Coroutine<(), Suspension, (Box<Client>, Buffers, Rest), DefaultStack>;
+
+enum State {
+    Vacant,
+    Resting(Box<Client>),
+    /// With the lowest address of its stack.
+    Running(Turn, usize),
+}
+
+struct Place {
+    state: State,
+    task: Task,
+    readiness: Rc<Readiness>,
+    /// Its entry in `timers`. An early one is left in place, since a wake-up for nothing is cheaper than moving it.
+    timer: Instant,
+}
+
+pub(crate) struct Worker {
+    crew: Arc<Crew>,
+    index: usize,
+    poller: Rc<OwnedFd>,
+    places: Vec<Place>,
+    vacant: Vec<u32>,
+    timers: BTreeSet<(Instant, u32)>,
+    yielded: VecDeque<u32>,
+    kits: Kits,
+    next_trim: Instant,
+    turns: u32,
+    /// Swapped with the mailbox's, so that neither side allocates.
+    mail: Mail,
+}
+
+impl Worker {
+    pub(crate) fn new(crew: Arc<Crew>, index: usize, poller: OwnedFd) -> Worker {
+        epoll::add(&poller, &crew.mailboxes[index].bell, EventData::new_u64(BELL), EventFlags::IN | EventFlags::ET)
+            .expect("a new poller takes its first descriptor");
+        Worker {
+            crew,
+            index,
+            poller: Rc::new(poller),
+            places: Vec::new(),
+            vacant: Vec::new(),
+            timers: BTreeSet::new(),
+            yielded: VecDeque::new(),
+            kits: Kits::default(),
+            next_trim: now(),
+            turns: 0,
+            mail: Mail::default(),
+        }
+    }
+
+    pub(crate) fn run(mut self) {
+        let mut events = Vec::with_capacity(256);
+        while !self.is_finished() {
+            self.poll(&mut events);
+            for event in events.drain(..) {
+                self.on_event(event);
+                // A woken task may hold a lock that others want, so it goes before new input.
+                self.read_mail();
+            }
+            self.read_mail();
+            self.fire_timers();
+            // One slice between two polls, however many long statements there are.
+            if let Some(place) = self.yielded.pop_front() {
+                self.resume(place);
+            }
+        }
+        self.crew.mailboxes.iter().for_each(|mailbox| mailbox.post(|_| {}));
+    }
+
+    /// Workers leave together, since a connection may be on its way from one to another.
+    fn is_finished(&self) -> bool {
+        self.crew.stopping.load(SeqCst) && self.crew.mailboxes.iter().all(|other| other.connections.load(SeqCst) == 0)
+    }
+
+    fn mailbox(&self) -> &Mailbox {
+        &self.crew.mailboxes[self.index]
+    }
+
+    fn poll(&mut self, events: &mut Vec<Event>) {
+        let mailbox = self.mailbox();
+        mailbox.long_runners.store(self.yielded.len(), Relaxed);
+        mailbox.asleep.store(self.yielded.is_empty(), SeqCst);
+        let next_trim = if self.kits.is_empty() { Instant::NEVER } else { self.next_trim };
+        let due = self.timers.first().map_or(Instant::NEVER, |timer| timer.0).min(next_trim);
+        let patience = match due {
+            _ if !self.yielded.is_empty() || mailbox.has_mail.load(SeqCst) => Some(Duration::ZERO),
+            Instant::NEVER => None,
+            due => Some((due - now()).min(Duration::from_secs(3600))),
+        };
+        let timeout = patience.and_then(|patience| Timespec::try_from(patience).ok());
+        // Only a signal can make this fail, and then there are no events.
+        let _ = epoll::wait(&*self.poller, spare_capacity(events), timeout.as_ref());
+        mailbox.asleep.store(false, Relaxed);
+    }
+
+    fn on_event(&mut self, event: Event) {
+        let (flags, data) = (event.flags, event.data);
+        let Some(place) = self.places.get(data.u64() as usize) else { return };
+        let hung_up = flags.intersects(EventFlags::RDHUP | EventFlags::HUP | EventFlags::ERR);
+        if hung_up {
+            place.readiness.hung_up.set(true);
+        }
+        if hung_up || flags.contains(EventFlags::IN) {
+            place.readiness.readable.set(true);
+        }
+        if place.readiness.awaited.get() || matches!(place.state, State::Resting(_)) {
+            self.run_place(data.u64() as u32);
+        }
+    }
+
+    fn read_mail(&mut self) {
+        let mailbox = &self.crew.mailboxes[self.index];
+        if !mailbox.has_mail.load(Relaxed) {
+            return;
+        }
+        mailbox.has_mail.swap(false, SeqCst);
+        let mut mail = mem::replace(&mut *mailbox.mail.lock(), mem::take(&mut self.mail));
+        for place in mail.woken.drain(..) {
+            // The address is stale if the connection has moved or closed since.
+            if self.places.get(place as usize).is_some_and(|place| place.take_wake()) {
+                self.run_place(place);
+            }
+        }
+        mail.arrivals.drain(..).for_each(|arrival| self.adopt(arrival));
+        self.mail = mail;
+    }
+
+    fn fire_timers(&mut self) {
+        let now = now();
+        while let Some(&(_, place)) = self.timers.first().filter(|timer| timer.0 <= now) {
+            self.timers.pop_first();
+            self.places[place as usize].timer = Instant::NEVER;
+            self.run_place(place);
+        }
+        if now >= self.next_trim {
+            self.kits.trim();
+            self.next_trim = now + TRIM_EVERY;
+        }
+    }
+
+    fn set_timer(&mut self, place: u32, time: Instant) {
+        let timer = &mut self.places[place as usize].timer;
+        if time < *timer {
+            self.timers.remove(&(mem::replace(timer, time), place));
+            self.timers.insert((time, place));
+        }
+    }
+
+    fn adopt(&mut self, Arrival { fd, connection, task }: Arrival) {
+        let place = self.vacant.pop().unwrap_or(self.places.len() as u32);
+        if let Err(cause) = epoll::add(&*self.poller, &fd, EventData::new_u64(place.into()), INTEREST) {
+            let error = base::Error::io("watch the client's socket", &cause.into());
+            task.interrupt(error.severity(base::Severity::Fatal));
+        }
+        task.move_to(self.index, place);
+        let readiness = Rc::new(Readiness::default());
+        readiness.readable.set(true);
+        let socket = Socket { fd, readiness: readiness.clone(), poller: self.poller.clone(), place };
+        let client = Box::new(Client { socket, connection: Some(connection), task: task.clone() });
+        let adopted = Place { state: State::Resting(client), task, readiness, timer: Instant::NEVER };
+        match self.places.get_mut(place as usize) {
+            Some(vacant) => *vacant = adopted,
+            None => self.places.push(adopted),
+        }
+        self.begin_turn(place);
+    }
+
+    fn run_place(&mut self, place: u32) {
+        match self.places[place as usize].state {
+            State::Vacant => {}
+            State::Running(..) if self.yielded.contains(&place) => {}
+            State::Running(..) => self.resume(place),
+            State::Resting(_) => match self.better_worker() {
+                Some(other) => self.send_away(place, other),
+                None => self.begin_turn(place),
+            },
+        }
+    }
+
+    /// Another worker that is free while this one is not, or that has clearly fewer connections.
+    fn better_worker(&mut self) -> Option<usize> {
+        self.turns = self.turns.wrapping_add(1);
+        if self.yielded.is_empty() && !self.turns.is_multiple_of(BALANCE_EVERY) {
+            return None;
+        }
+        let load = |mailbox: &Mailbox| (mailbox.long_runners.load(Relaxed), mailbox.connections.load(Relaxed) + 1);
+        let (other, least) = self.crew.mailboxes.iter().map(|m| load(m)).enumerate().min_by_key(|entry| entry.1)?;
+        (other != self.index && least < (self.yielded.len(), self.mailbox().connections.load(Relaxed))).then_some(other)
+    }
+
+    fn send_away(&mut self, place: u32, other: usize) {
+        let client = self.take_client(place);
+        let _ = epoll::delete(&*self.poller, &client.socket.fd);
+        let connection = client.connection.expect("a resting client is open");
+        self.crew.mailboxes[other].hand_over(Arrival { fd: client.socket.fd, connection, task: client.task });
+        self.vacate(place);
+    }
+
+    fn take_client(&mut self, place: u32) -> Box<Client> {
+        match mem::replace(&mut self.places[place as usize].state, State::Vacant) {
+            State::Resting(client) => client,
+            _ => unreachable!("the caller saw it resting"),
+        }
+    }
+
+    fn vacate(&mut self, place: u32) {
+        self.timers.remove(&(self.places[place as usize].timer, place));
+        self.vacant.push(place);
+        self.mailbox().connections.fetch_sub(1, SeqCst);
+    }
+
+    fn begin_turn(&mut self, place: u32) {
+        let Ok((stack, mut buffers)) = self.kits.lend() else {
+            return self.set_timer(place, now() + RETRY_STACK_AFTER);
+        };
+        let mut client = self.take_client(place);
+        let limit = stack.limit().get();
+        let turn = Coroutine::with_stack(stack, move |yielder, ()| {
+            let Client { socket, connection, task } = &mut *client;
+            let rest = context::enter(task, yielder, || {
+                let rest = connection.as_mut().map_or(Rest::Close, |open| open.serve(socket, &mut buffers));
+                if matches!(rest, Rest::Close) {
+                    *connection = None;
+                }
+                rest
+            });
+            (client, buffers, rest)
+        });
+        self.places[place as usize].state = State::Running(turn, limit);
+        self.resume(place);
+    }
+
+    fn resume(&mut self, place: u32) {
+        let state = &mut self.places[place as usize].state;
+        let State::Running(turn, limit) = state else { return };
+        match base::stack::with_limit(*limit, || turn.resume(())) {
+            CoroutineResult::Yield(Suspension::Park(time)) => self.set_timer(place, time),
+            CoroutineResult::Yield(Suspension::Yield) => self.yielded.push_back(place),
+            CoroutineResult::Return((client, buffers, rest)) => {
+                if let State::Running(turn, _) = mem::replace(state, State::Vacant) {
+                    self.kits.take_back(turn.into_stack(), buffers);
+                }
+                self.end_turn(place, client, rest);
+            }
+        }
+    }
+
+    fn end_turn(&mut self, place: u32, client: Box<Client>, rest: Rest) {
+        let Rest::Until(time) = rest else { return self.vacate(place) };
+        // An event or an interruption that came while the turn was parked has not been acted on.
+        if client.socket.readiness.readable.get() || client.task.is_doomed() {
+            client.task.wake();
+        }
+        self.places[place as usize].state = State::Resting(client);
+        self.set_timer(place, time);
+    }
+}
+
+impl Place {
+    fn take_wake(&self) -> bool {
+        !matches!(self.state, State::Vacant) && self.task.take_wake()
+    }
+}
+
+impl Drop for Worker {
+    /// Reached with turns still parked only by a panic, which ends the process. Unwinding them could free a stack that
+    /// an I/O thread is using.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            mem::forget(mem::take(&mut self.places));
+        }
+    }
+}

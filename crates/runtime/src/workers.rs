@@ -1,0 +1,126 @@
+//! The set of worker threads, and how work is handed to one of them.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use base::{Error, Result};
+use parking_lot::Mutex;
+use rustix::event::{EventfdFlags, epoll, eventfd};
+
+use crate::task::Home;
+use crate::worker::Worker;
+use crate::{Buffers, Instant, Padded, Service, Socket, Task};
+
+/// One client, as its worker sees it.
+pub trait Connection: Send {
+    /// One turn, on a borrowed stack. It is called when the connection is attached, when input arrives, when its task
+    /// is woken or interrupted, when its rest is over, and now and then for no reason. It must read until the socket is
+    /// drained before it rests, and keep any incomplete input itself, since the buffers are borrowed too.
+    fn serve(&mut self, socket: &mut Socket, buffers: &mut Buffers) -> Rest;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rest {
+    /// Until input or a wake-up comes, or at most until this time, which may be [`Instant::NEVER`].
+    Until(Instant),
+    /// Drops the connection, while it is still a task, and closes the socket.
+    Close,
+}
+
+pub struct Workers {
+    crew: Arc<Crew>,
+    threads: Vec<Service>,
+}
+
+pub(crate) struct Crew {
+    pub mailboxes: Box<[Padded<Mailbox>]>,
+    pub stopping: AtomicBool,
+}
+
+/// All that other threads may touch of a worker.
+pub(crate) struct Mailbox {
+    pub mail: Mutex<Mail>,
+    pub has_mail: AtomicBool,
+    /// Whether the worker may be inside `epoll_wait`, and so needs the bell.
+    pub asleep: AtomicBool,
+    pub bell: OwnedFd,
+    pub connections: AtomicUsize,
+    /// Tasks that used up their slice, and want another.
+    pub long_runners: AtomicUsize,
+}
+
+#[derive(Default)]
+pub(crate) struct Mail {
+    pub woken: Vec<u32>,
+    pub arrivals: Vec<Arrival>,
+}
+
+pub(crate) struct Arrival {
+    pub fd: OwnedFd,
+    pub connection: Box<dyn Connection>,
+    pub task: Task,
+}
+
+impl Workers {
+    pub fn start(count: usize) -> Result<Workers> {
+        let failed = |cause: io::Error| Error::io("start the workers", &cause);
+        let mailboxes = (0..count.max(1)).map(|_| Mailbox::new().map(Padded)).collect::<Result<_, _>>();
+        let crew = Arc::new(Crew { mailboxes: mailboxes.map_err(failed)?, stopping: AtomicBool::new(false) });
+        let mut threads = Vec::new();
+        for index in 0..crew.mailboxes.len() {
+            let poller = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(|cause| failed(cause.into()))?;
+            let crew = crew.clone();
+            threads.push(crate::spawn("worker", move || Worker::new(crew, index, poller).run())?);
+        }
+        Ok(Workers { crew, threads })
+    }
+
+    /// Gives a connected stream socket to the worker that has the fewest. Returns the connection's task.
+    pub fn attach(&self, fd: OwnedFd, connection: Box<dyn Connection>) -> Task {
+        let task = Task::new(Home::Worker(self.crew.clone(), AtomicU64::new(0)));
+        let emptiest = self.crew.mailboxes.iter().min_by_key(|mailbox| mailbox.connections.load(Relaxed));
+        emptiest.expect("there is a worker").hand_over(Arrival { fd, connection, task: task.clone() });
+        task
+    }
+
+    /// Waits until every connection has closed itself, which a fatal [`Task::interrupt`] asks of it.
+    pub fn stop(self) {
+        self.crew.stopping.store(true, SeqCst);
+        self.crew.mailboxes.iter().for_each(|mailbox| mailbox.post(|_| {}));
+        self.threads.into_iter().for_each(Service::join);
+    }
+}
+
+impl Mailbox {
+    fn new() -> io::Result<Mailbox> {
+        Ok(Mailbox {
+            mail: Mutex::default(),
+            has_mail: AtomicBool::new(false),
+            asleep: AtomicBool::new(false),
+            bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            connections: AtomicUsize::new(0),
+            long_runners: AtomicUsize::new(0),
+        })
+    }
+
+    pub(crate) fn wake(&self, place: u32) {
+        self.post(|mail| mail.woken.push(place));
+    }
+
+    pub(crate) fn hand_over(&self, arrival: Arrival) {
+        self.connections.fetch_add(1, SeqCst);
+        self.post(|mail| mail.arrivals.push(arrival));
+    }
+
+    pub(crate) fn post(&self, write: impl FnOnce(&mut Mail)) {
+        write(&mut self.mail.lock());
+        self.has_mail.store(true, SeqCst);
+        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
+            // The bell is edge-triggered and never read. Its counter cannot fill in any lifetime.
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+    }
+}
