@@ -1,1 +1,61 @@
-pub(crate) static TABLES: &[&[crate::Function]] = &[];
+//! The six comparisons, for each pair of types that share an order.
+
+use types::{Order, oid};
+
+use crate::{Comparison, Function, Intrinsic};
+
+macro_rules! comparisons {
+    ($($prefix:literal $left:ident $right:ident $order:ident $([$($only:tt)*])?;)*) => {
+        &[$(comparisons!(@pair $prefix $left $right $order $($($only)*)?)),*]
+    };
+    (@pair $prefix:literal $left:ident $right:ident $order:ident) => {
+        comparisons!(@pair $prefix $left $right $order
+            Eq "eq" "=" Ne "ne" "<>" Lt "lt" "<" Le "le" "<=" Gt "gt" ">" Ge "ge" ">=")
+    };
+    (@pair $prefix:literal $left:ident $right:ident $order:ident $($test:ident $suffix:literal $symbol:literal)+) => {
+        &[$(Function::infix(
+            concat!($prefix, $suffix),
+            $symbol,
+            &[oid::$left, oid::$right],
+            oid::BOOL,
+            Some(Intrinsic::Compare(Comparison::$test, Order::$order)),
+            |_, args| Ok(Comparison::$test.holds(Order::$order.compare(args[0], args[1])).into()),
+        )),+]
+    };
+}
+
+pub(crate) static TABLES: &[&[Function]] = comparisons! {
+    "bool" BOOL BOOL Bool;
+    "int2" INT2 INT2 Int;
+    "int24" INT2 INT4 Int;
+    "int28" INT2 INT8 Int;
+    "int42" INT4 INT2 Int;
+    "int4" INT4 INT4 Int;
+    "int48" INT4 INT8 Int;
+    "int82" INT8 INT2 Int;
+    "int84" INT8 INT4 Int;
+    "int8" INT8 INT8 Int;
+    "float4" FLOAT4 FLOAT4 Float;
+    "float48" FLOAT4 FLOAT8 Float;
+    "float84" FLOAT8 FLOAT4 Float;
+    "float8" FLOAT8 FLOAT8 Float;
+    "numeric_" NUMERIC NUMERIC Numeric;
+    "text" TEXT TEXT Text;
+    "name" NAME NAME Text;
+    "nametext" NAME TEXT Text;
+    "textname" TEXT NAME Text;
+    "bpchar" BPCHAR BPCHAR PaddedText;
+    "char" CHAR CHAR Int;
+    "bytea" BYTEA BYTEA Bytes;
+    "oid" OID OID Int;
+    "tid" TID TID Int;
+    "xid" XID XID Int [Eq "eq" "=" Ne "neq" "<>"];
+    "xidint4" XID INT4 Int [Eq "eq" "=" Ne "neq" "<>"];
+    "xid8" XID8 XID8 Unsigned;
+    "pg_lsn_" PG_LSN PG_LSN Unsigned;
+    "date_" DATE DATE Int;
+    "timestamp_" TIMESTAMP TIMESTAMP Int;
+    "timestamptz_" TIMESTAMPTZ TIMESTAMPTZ Int;
+    "interval_" INTERVAL INTERVAL Interval;
+    "array_" ANYARRAY ANYARRAY Array;
+};

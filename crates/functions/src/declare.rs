@@ -18,11 +18,12 @@
 #[macro_export]
 macro_rules! builtins {
     ($(
-        $volatility:ident $name:literal $(operator $operator:literal)? $(cast $cast:ident)?
+        $volatility:ident $name:tt $(operator $operator:literal)? $(cast $cast:ident)?
         $([$call:ident $(, $args:ident)?])? ($($params:tt)*) $($variadic:ident)? -> $result:ident $($rows:ident)?
         { $($body:tt)* }
     )*) => {
         &[$($crate::Function {
+            #[allow(unused_parens)]
             name: $name,
             operator: $crate::builtins!(@option $($operator)?),
             cast: $crate::builtins!(@option $($crate::CastContext::$cast)?),
@@ -69,23 +70,56 @@ macro_rules! builtins {
 /// Unwraps an argument by its SQL type. Polymorphic ones stay `&Value`.
 #[doc(hidden)]
 #[macro_export]
-#[rustfmt::skip]
 macro_rules! argument {
-    (BOOL $value:ident) => { $value.as_bool() };
-    (FLOAT4 $value:ident) => { $value.as_float() };
-    (FLOAT8 $value:ident) => { $value.as_float() };
-    (NUMERIC $value:ident) => { $value.as_numeric() };
-    (TEXT $value:ident) => { $value.as_str() };
-    (VARCHAR $value:ident) => { $value.as_str() };
-    (BPCHAR $value:ident) => { $value.as_str() };
-    (NAME $value:ident) => { $value.as_str() };
-    (BYTEA $value:ident) => { $value.as_bytes() };
-    (INTERVAL $value:ident) => { $value.as_interval() };
-    (ANYARRAY $value:ident) => { $value.as_array() };
-    (ANYCOMPATIBLEARRAY $value:ident) => { $value.as_array() };
-    (ANY $value:ident) => { $value };
-    (ANYELEMENT $value:ident) => { $value };
-    (ANYNONARRAY $value:ident) => { $value };
-    (ANYCOMPATIBLE $value:ident) => { $value };
-    ($integer:ident $value:ident) => { $value.as_int() };
+    (BOOL $value:ident) => {
+        $value.as_bool()
+    };
+    (FLOAT4 $value:ident) => {
+        $value.as_float()
+    };
+    (FLOAT8 $value:ident) => {
+        $value.as_float()
+    };
+    (NUMERIC $value:ident) => {
+        $value.as_numeric()
+    };
+    (TEXT $value:ident) => {
+        $value.as_str()
+    };
+    (VARCHAR $value:ident) => {
+        $value.as_str()
+    };
+    (BPCHAR $value:ident) => {
+        $value.as_str()
+    };
+    (NAME $value:ident) => {
+        $value.as_str()
+    };
+    (BYTEA $value:ident) => {
+        $value.as_bytes()
+    };
+    (INTERVAL $value:ident) => {
+        $value.as_interval()
+    };
+    (ANYARRAY $value:ident) => {
+        $value.as_array()
+    };
+    (ANYCOMPATIBLEARRAY $value:ident) => {
+        $value.as_array()
+    };
+    (ANY $value:ident) => {
+        $value
+    };
+    (ANYELEMENT $value:ident) => {
+        $value
+    };
+    (ANYNONARRAY $value:ident) => {
+        $value
+    };
+    (ANYCOMPATIBLE $value:ident) => {
+        $value
+    };
+    ($integer:ident $value:ident) => {
+        $value.as_int()
+    };
 }

@@ -24,6 +24,27 @@ pub struct Function {
     pub body: Body,
 }
 
+impl Function {
+    /// An immutable, strict operator.
+    pub(crate) const fn infix(
+        name: &'static str,
+        symbol: &'static str,
+        args: &'static [Oid; 2],
+        result: Oid,
+        intrinsic: Option<Intrinsic>,
+        call: ScalarFn,
+    ) -> Function {
+        Function { operator: Some(symbol), intrinsic, ..Function::plain(name, args, result, Body::Scalar(call)) }
+    }
+
+    /// An immutable, strict function.
+    pub(crate) const fn plain(name: &'static str, args: &'static [Oid], result: Oid, body: Body) -> Function {
+        let volatility = Volatility::Immutable;
+        let (operator, cast, intrinsic) = (None, None, None);
+        Function { name, operator, cast, args, variadic: false, result, volatility, strict: true, intrinsic, body }
+    }
+}
+
 impl PartialEq for Function {
     fn eq(&self, other: &Function) -> bool {
         self.name == other.name && self.args == other.args

@@ -9,6 +9,7 @@ mod compare;
 mod datetime;
 mod declare;
 mod function;
+mod like;
 mod number;
 mod registry;
 mod string;
@@ -19,6 +20,7 @@ pub use function::{
     Width,
 };
 pub use registry::{Cast, CastMethod, all, cast, functions, operators, register};
+pub use system::SERVER_VERSION;
 #[doc(hidden)]
 pub use types;
 

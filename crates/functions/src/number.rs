@@ -1,1 +1,221 @@
-pub(crate) static TABLES: &[&[crate::Function]] = &[];
+//! Arithmetic, mathematical functions, and casts between numbers.
+
+use base::{Result, bail, error};
+use types::{Numeric, PlainEnv, Type, Value, oid};
+
+use crate::function::division_by_zero;
+use crate::{Arithmetic, Function, Intrinsic, Width, builtins};
+
+macro_rules! integer_operators {
+    ($prefix:literal $left:ident $right:ident $result:ident $width:ident $($op:ident $suffix:literal $symbol:literal)*) => {
+        integer_operators!(@each $prefix $left $right $result $width
+            Add "pl" "+" Subtract "mi" "-" Multiply "mul" "*" Divide "div" "/" $($op $suffix $symbol)*)
+    };
+    (@each $prefix:literal $left:ident $right:ident $result:ident $width:ident $($op:ident $suffix:literal $symbol:literal)*) => {
+        &[$(Function::infix(
+            concat!($prefix, $suffix),
+            $symbol,
+            &[oid::$left, oid::$right],
+            oid::$result,
+            Some(Intrinsic::Integer(Arithmetic::$op, Width::$width)),
+            |_, args| Arithmetic::$op.apply(args[0].as_int(), args[1].as_int(), Width::$width).map(Value::Int),
+        )),*]
+    };
+}
+
+macro_rules! integer_functions {
+    ($name:literal $type:ident $width:ident $rust:ty) => {
+        builtins! {
+            immutable (concat!($name, "um")) operator "-" (n: $type) -> $type {
+                Arithmetic::Subtract.apply(0, n, Width::$width)?
+            }
+            immutable (concat!($name, "up")) operator "+" (n: $type) -> $type { n }
+            immutable "abs" operator "@" (n: $type) -> $type { Arithmetic::Multiply.apply(n, n.signum(), Width::$width)? }
+            immutable "mod" (a: $type, b: $type) -> $type { Arithmetic::Modulo.apply(a, b, Width::$width)? }
+            immutable (concat!($name, "and")) operator "&" (a: $type, b: $type) -> $type { a & b }
+            immutable (concat!($name, "or")) operator "|" (a: $type, b: $type) -> $type { a | b }
+            immutable (concat!($name, "xor")) operator "#" (a: $type, b: $type) -> $type { a ^ b }
+            immutable (concat!($name, "not")) operator "~" (n: $type) -> $type { !n }
+            immutable (concat!($name, "shl")) operator "<<" (n: $type, bits: INT4) -> $type {
+                (n << shift(bits, Width::$width)) as $rust
+            }
+            immutable (concat!($name, "shr")) operator ">>" (n: $type, bits: INT4) -> $type {
+                n >> shift(bits, Width::$width)
+            }
+            immutable "float4" cast Implicit (n: $type) -> FLOAT4 { f64::from(n as f32) }
+            immutable "float8" cast Implicit (n: $type) -> FLOAT8 { n as f64 }
+            immutable "numeric" cast Implicit (n: $type) -> NUMERIC { Numeric::from(n) }
+            immutable $name cast Assignment (x: FLOAT4) -> $type { float_to_int(x, Width::$width)? }
+            immutable $name cast Assignment (x: FLOAT8) -> $type { float_to_int(x, Width::$width)? }
+            immutable $name cast Assignment (n: NUMERIC) -> $type {
+                let whole = n.to_int(Type::$type.def().sql_name)?;
+                Width::$width.check(whole.ok_or_else(|| Width::$width.out_of_range())?)?
+            }
+        }
+    };
+}
+
+macro_rules! float_operators {
+    ($prefix:literal $left:ident $right:ident $result:ident $narrow:ident) => {
+        builtins! {
+            immutable (concat!($prefix, "pl")) operator "+" (a: $left, b: $right) -> $result { $narrow(float_add(a, b)?)? }
+            immutable (concat!($prefix, "mi")) operator "-" (a: $left, b: $right) -> $result { $narrow(float_add(a, -b)?)? }
+            immutable (concat!($prefix, "mul")) operator "*" (a: $left, b: $right) -> $result {
+                $narrow(in_range(a * b, a.is_infinite() || b.is_infinite(), a == 0.0 || b == 0.0)?)?
+            }
+            immutable (concat!($prefix, "div")) operator "/" (a: $left, b: $right) -> $result {
+                $narrow(in_range(a / divisor(a, b)?, a.is_infinite(), a == 0.0 || b.is_infinite())?)?
+            }
+        }
+    };
+}
+
+pub(crate) static TABLES: &[&[Function]] = &[
+    integer_operators!("int2" INT2 INT2 INT2 Int2 Modulo "mod" "%"),
+    integer_operators!("int4" INT4 INT4 INT4 Int4 Modulo "mod" "%"),
+    integer_operators!("int8" INT8 INT8 INT8 Int8 Modulo "mod" "%"),
+    integer_operators!("int24" INT2 INT4 INT4 Int4),
+    integer_operators!("int42" INT4 INT2 INT4 Int4),
+    integer_operators!("int28" INT2 INT8 INT8 Int8),
+    integer_operators!("int82" INT8 INT2 INT8 Int8),
+    integer_operators!("int48" INT4 INT8 INT8 Int8),
+    integer_operators!("int84" INT8 INT4 INT8 Int8),
+    integer_functions!("int2" INT2 Int2 i16),
+    integer_functions!("int4" INT4 Int4 i32),
+    integer_functions!("int8" INT8 Int8 i64),
+    float_operators!("float4" FLOAT4 FLOAT4 FLOAT4 single),
+    float_operators!("float48" FLOAT4 FLOAT8 FLOAT8 double),
+    float_operators!("float84" FLOAT8 FLOAT4 FLOAT8 double),
+    float_operators!("float8" FLOAT8 FLOAT8 FLOAT8 double),
+    BUILTINS,
+];
+
+static BUILTINS: &[Function] = builtins! {
+    immutable "int2" cast Assignment (n: INT4) -> INT2 { Width::Int2.check(n)? }
+    immutable "int2" cast Assignment (n: INT8) -> INT2 { Width::Int2.check(n)? }
+    immutable "int4" cast Assignment (n: INT8) -> INT4 { Width::Int4.check(n)? }
+    immutable "int4" cast Explicit (b: BOOL) -> INT4 { i64::from(b) }
+    immutable "bool" cast Explicit (n: INT4) -> BOOL { n != 0 }
+    immutable "float4" cast Assignment (x: FLOAT8) -> FLOAT4 { single(x)? }
+    immutable "float4" cast Implicit (n: NUMERIC) -> FLOAT4 { numeric_to_float(n, Type::FLOAT4)? }
+    immutable "float8" cast Implicit (n: NUMERIC) -> FLOAT8 { numeric_to_float(n, Type::FLOAT8)? }
+    immutable "numeric" cast Assignment (x: FLOAT4) -> NUMERIC { float_to_numeric(x, true)? }
+    immutable "numeric" cast Assignment (x: FLOAT8) -> NUMERIC { float_to_numeric(x, false)? }
+
+    immutable "float4um" operator "-" (x: FLOAT4) -> FLOAT4 { -x }
+    immutable "float8um" operator "-" (x: FLOAT8) -> FLOAT8 { -x }
+    immutable "float4up" operator "+" (x: FLOAT4) -> FLOAT4 { x }
+    immutable "float8up" operator "+" (x: FLOAT8) -> FLOAT8 { x }
+    immutable "abs" operator "@" (x: FLOAT4) -> FLOAT4 { x.abs() }
+    immutable "abs" operator "@" (x: FLOAT8) -> FLOAT8 { x.abs() }
+    immutable "round" (x: FLOAT8) -> FLOAT8 { x.round_ties_even() }
+    immutable "trunc" (x: FLOAT8) -> FLOAT8 { x.trunc() }
+    immutable "floor" (x: FLOAT8) -> FLOAT8 { x.floor() }
+    immutable "ceil" (x: FLOAT8) -> FLOAT8 { x.ceil() }
+    immutable "ceiling" (x: FLOAT8) -> FLOAT8 { x.ceil() }
+    immutable "sign" (x: FLOAT8) -> FLOAT8 { f64::from(i8::from(x > 0.0) - i8::from(x < 0.0)) }
+    immutable "pi" () -> FLOAT8 { std::f64::consts::PI }
+    immutable "sqrt" operator "|/" (x: FLOAT8) -> FLOAT8 {
+        if x < 0.0 {
+            bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "cannot take square root of a negative number");
+        }
+        x.sqrt()
+    }
+    immutable "power" operator "^" (x: FLOAT8, y: FLOAT8) -> FLOAT8 {
+        if x == 0.0 && y < 0.0 {
+            bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "zero raised to a negative power is undefined");
+        } else if x < 0.0 && y.floor() < y {
+            bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "a negative number raised to a non-integer power yields a complex result");
+        }
+        let unbounded = x.is_infinite() || y.is_infinite();
+        in_range(x.powf(y), unbounded, unbounded || x == 0.0)?
+    }
+    // Without these two, a `numeric` would be cast to a float and give an answer of the wrong type and precision.
+    immutable "sqrt" (_n: NUMERIC) -> NUMERIC { Err::<Value, _>(base::Error::unsupported("sqrt(numeric)"))? }
+    immutable "power" operator "^" (_x: NUMERIC, _y: NUMERIC) -> NUMERIC {
+        Err::<Value, _>(base::Error::unsupported("power(numeric, numeric)"))?
+    }
+
+    immutable "numeric_add" operator "+" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.plus(b)? }
+    immutable "numeric_sub" operator "-" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.minus(b)? }
+    immutable "numeric_mul" operator "*" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.times(b)? }
+    immutable "numeric_div" operator "/" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.divided_by(b)? }
+    immutable "mod" operator "%" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.remainder(b)? }
+    immutable "div" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.whole_quotient(b)? }
+    immutable "numeric_uminus" operator "-" (n: NUMERIC) -> NUMERIC { n.negated() }
+    immutable "numeric_uplus" operator "+" (n: NUMERIC) -> NUMERIC { n.clone() }
+    immutable "abs" operator "@" (n: NUMERIC) -> NUMERIC { if n.signum() < 0 { n.negated() } else { n.clone() } }
+    immutable "sign" (n: NUMERIC) -> NUMERIC { if n.is_nan() { Numeric::NAN } else { i64::from(n.signum()).into() } }
+    immutable "round" (n: NUMERIC) -> NUMERIC { n.round(0)? }
+    immutable "round" (n: NUMERIC, scale: INT4) -> NUMERIC { n.round(scale)? }
+    immutable "trunc" (n: NUMERIC) -> NUMERIC { n.truncate(0)? }
+    immutable "trunc" (n: NUMERIC, scale: INT4) -> NUMERIC { n.truncate(scale)? }
+    immutable "floor" (n: NUMERIC) -> NUMERIC { n.floor()? }
+    immutable "ceil" (n: NUMERIC) -> NUMERIC { n.negated().floor()?.negated() }
+    immutable "ceiling" (n: NUMERIC) -> NUMERIC { n.negated().floor()?.negated() }
+    immutable "scale" (n: NUMERIC) -> INT4 { n.is_finite().then(|| i64::from(n.scale())) }
+
+    immutable "generate_series" (from: INT4, to: INT4) -> INT4 rows { series(from, to, 1)? }
+    immutable "generate_series" (from: INT8, to: INT8) -> INT8 rows { series(from, to, 1)? }
+    immutable "generate_series" (from: INT4, to: INT4, step: INT4) -> INT4 rows { series(from, to, step)? }
+    immutable "generate_series" (from: INT8, to: INT8, step: INT8) -> INT8 rows { series(from, to, step)? }
+};
+
+/// The processor's rule, which PostgreSQL exposes: only the low bits of the count matter.
+fn shift(bits: i64, width: Width) -> i64 {
+    bits & if width == Width::Int8 { 63 } else { 31 }
+}
+
+/// Refuses an infinity or a zero that only the type's limits have caused.
+fn in_range(x: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
+    if x.is_infinite() && !may_be_infinite {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow");
+    } else if x == 0.0 && !may_be_zero {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: underflow");
+    }
+    Ok(x)
+}
+
+pub(crate) fn float_add(a: f64, b: f64) -> Result<f64> {
+    in_range(a + b, a.is_infinite() || b.is_infinite(), true)
+}
+
+pub(crate) fn divisor(dividend: f64, divisor: f64) -> Result<f64> {
+    if divisor == 0.0 && !dividend.is_nan() { Err(division_by_zero()) } else { Ok(divisor) }
+}
+
+pub(crate) fn single(x: f64) -> Result<f64> {
+    in_range((x as f32).into(), x.is_infinite(), x == 0.0)
+}
+
+fn double(x: f64) -> Result<f64> {
+    Ok(x)
+}
+
+fn float_to_int(x: f64, width: Width) -> Result<i64> {
+    let whole = i64::try_from(x.round_ties_even() as i128).ok().filter(|_| !x.is_nan());
+    width.check(whole.ok_or_else(|| width.out_of_range())?)
+}
+
+pub(crate) fn numeric_to_float(n: &Numeric, float: Type) -> Result<Value> {
+    float.def().parse(&n.to_string(), &PlainEnv::default())
+}
+
+/// Keeps only the digits that the type guarantees.
+fn float_to_numeric(x: f64, single: bool) -> Result<Numeric> {
+    let mut text = Vec::new();
+    types::scalar::print_float(x, single, 0, &mut text);
+    Numeric::parse(&String::from_utf8_lossy(&text))
+}
+
+pub(crate) fn zero_step() -> base::Error {
+    error!(INVALID_PARAMETER_VALUE, "step size cannot equal zero")
+}
+
+pub(crate) fn series(from: i64, to: i64, step: i64) -> Result<impl Iterator<Item = Result<Value>>> {
+    if step == 0 {
+        return Err(zero_step());
+    }
+    let all = std::iter::successors(Some(from), move |n| n.checked_add(step));
+    Ok(all.take_while(move |&n| if step > 0 { n <= to } else { n >= to }).map(|n| Ok(Value::Int(n))))
+}

@@ -1,1 +1,91 @@
-pub(crate) static BUILTINS: &[crate::Function] = &[];
+//! Functions about the session, the server and its objects.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use base::{Oid, Result, SqlState, bail, error};
+use types::{Array, Env, Numeric, ObjectKind, Type, Value};
+
+use crate::{Function, builtins};
+
+/// The release of PostgreSQL whose behaviour we follow.
+pub const SERVER_VERSION: &str = "18.0";
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    stable "version" () -> TEXT {
+        let (release, machine) = (env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
+        format!("PostgreSQL {SERVER_VERSION} (Trunkline {release}) on {machine}, {}-bit", usize::BITS)
+    }
+    stable "pg_backend_pid" [call] () -> INT4 { call.env.backend_pid() }
+    stable "current_database" [call] () -> NAME { call.env.database() }
+    stable "current_user" [call] () -> NAME { call.env.user() }
+    stable "session_user" [call] () -> NAME { call.env.user() }
+    stable "current_schema" [call] () -> NAME { call.env.schemas(false).into_iter().next() }
+    stable "current_schemas" [call] (with_implicit: BOOL) -> NAME_ARRAY {
+        Array::new(Type::NAME.def(), call.env.schemas(with_implicit).into_iter().map(Value::from).collect())
+    }
+    stable "current_setting" [call] (name: TEXT) -> TEXT { setting(name, call.env)? }
+    stable "current_setting" [call] (name: TEXT, missing_ok: BOOL) -> TEXT {
+        if missing_ok { call.env.setting(name) } else { Some(setting(name, call.env)?) }
+    }
+    volatile "set_config" [call] (name: TEXT?, value: TEXT?, local: BOOL?) -> TEXT {
+        let Some(name) = name else { bail!(NULL_VALUE_NOT_ALLOWED, "SET requires parameter name") };
+        call.env.set_setting(name, value, local == Some(true))?;
+        setting(name, call.env)?
+    }
+    volatile "pg_sleep" [call] (seconds: FLOAT8) -> VOID {
+        const LONGEST_SECONDS: f64 = 1e9;
+        if seconds > 0.0 {
+            call.env.sleep(Duration::from_secs_f64(seconds.min(LONGEST_SECONDS)))?;
+        }
+        Value::void()
+    }
+    // Each `RandomState` has keys of its own, so the hash of nothing is a fresh random number.
+    volatile "random" () -> FLOAT8 { (RandomState::new().hash_one(()) >> 11) as f64 / (1u64 << 53) as f64 }
+    immutable "num_nulls" [_call, args] (_first: ANY?) variadic -> INT4 { args.iter().filter(|v| v.is_null()).count() as i64 }
+    immutable "num_nonnulls" [_call, args] (_first: ANY?) variadic -> INT4 { args.iter().filter(|v| !v.is_null()).count() as i64 }
+
+    stable "pg_typeof" [call] (_value: ANY?) -> REGTYPE { call.arg_types[0].oid }
+    stable "format_type" (oid: OID?, typmod: INT4?) -> TEXT {
+        oid.map(|oid| match types::lookup(Oid(oid as u32)) {
+            Some(def) if def.oid == types::oid::BPCHAR && typmod == Some(-1) => def.name.to_owned(),
+            Some(def) => def.ty().with_typmod(typmod.unwrap_or(-1) as i32).full_name(),
+            None => if oid == 0 { "-" } else { "???" }.to_owned(),
+        })
+    }
+    stable "to_regclass" [call] (name: TEXT) -> REGCLASS { find(ObjectKind::Relation, name, call.env)? }
+    stable "to_regtype" [call] (name: TEXT) -> REGTYPE { find(ObjectKind::Type, name, call.env)? }
+    stable "regclass" cast Implicit [call] (name: TEXT) -> REGCLASS { call.env.object_oid(ObjectKind::Relation, name)? }
+    stable "regclass" cast Implicit [call] (name: VARCHAR) -> REGCLASS { call.env.object_oid(ObjectKind::Relation, name)? }
+    immutable "oid" cast Implicit (n: INT2) -> OID { Oid(n as u32) }
+    immutable "oid" cast Implicit (n: INT4) -> OID { Oid(n as u32) }
+    immutable "oid" cast Implicit (n: INT8) -> OID { wide_oid(n)? }
+    immutable "regclass" cast Implicit (n: INT4) -> REGCLASS { Oid(n as u32) }
+    immutable "regclass" cast Implicit (n: INT8) -> REGCLASS { wide_oid(n)? }
+    immutable "regtype" cast Implicit (n: INT4) -> REGTYPE { Oid(n as u32) }
+    immutable "regtype" cast Implicit (n: INT8) -> REGTYPE { wide_oid(n)? }
+    immutable "int4" cast Assignment (oid: OID) -> INT4 { oid as i32 }
+    immutable "int4" cast Assignment (oid: REGCLASS) -> INT4 { oid as i32 }
+    immutable "int4" cast Assignment (oid: REGTYPE) -> INT4 { oid as i32 }
+    immutable "xid" cast Explicit (id: XID8) -> XID { i64::from(id as u32) }
+    immutable "pg_wal_lsn_diff" operator "-" (a: PG_LSN, b: PG_LSN) -> NUMERIC {
+        Numeric::from(i128::from(a as u64) - i128::from(b as u64))
+    }
+};
+
+fn setting(name: &str, env: &dyn Env) -> Result<String> {
+    env.setting(name).ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))
+}
+
+fn find(kind: ObjectKind, name: &str, env: &dyn Env) -> Result<Option<Oid>> {
+    const MISSING: [SqlState; 3] =
+        [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME];
+    match env.object_oid(kind, name) {
+        Err(error) if MISSING.contains(&error.code) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+fn wide_oid(n: i64) -> Result<Oid> {
+    n.try_into().map(Oid).map_err(|_| error!(NUMERIC_VALUE_OUT_OF_RANGE, "OID out of range"))
+}

@@ -1,0 +1,54 @@
+//! LIKE patterns.
+
+use base::{Result, bail};
+use types::Env;
+
+/// Only the latest `%` is ever retried, so matching takes at most text × pattern steps and no stack.
+pub(crate) fn like(text: &str, pattern: &str, env: &dyn Env) -> Result<bool> {
+    let (mut text, mut pattern) = (text.chars(), pattern.chars());
+    let mut retry = None;
+    loop {
+        let matched = match pattern.next() {
+            Some('%') if pattern.as_str().is_empty() => return Ok(true),
+            Some('%') => {
+                retry = Some((text.clone(), pattern.clone()));
+                continue;
+            }
+            None if text.as_str().is_empty() => return Ok(true),
+            Some(_) if text.as_str().is_empty() => return Ok(false),
+            None => false,
+            Some('_') => text.next().is_some(),
+            Some('\\') => match pattern.next() {
+                None => bail!(INVALID_ESCAPE_SEQUENCE, "LIKE pattern must not end with escape character"),
+                escaped => text.next() == escaped,
+            },
+            literal => text.next() == literal,
+        };
+        if !matched {
+            let Some((from, after_percent)) = &mut retry else { return Ok(false) };
+            env.breathe()?;
+            from.next();
+            (text, pattern) = (from.clone(), after_percent.clone());
+        }
+    }
+}
+
+/// Rewrites a pattern to use the backslash as its escape character.
+pub(crate) fn with_escape(pattern: &str, escape: &str) -> Result<String> {
+    if escape.chars().count() > 1 {
+        bail!(INVALID_ESCAPE_SEQUENCE, "invalid escape string");
+    }
+    let mut rewritten = String::with_capacity(pattern.len());
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        if escape.starts_with(c) {
+            rewritten.push('\\');
+            rewritten.extend(chars.next());
+        } else if c == '\\' {
+            rewritten.push_str("\\\\");
+        } else {
+            rewritten.push(c);
+        }
+    }
+    Ok(rewritten)
+}
