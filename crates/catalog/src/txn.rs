@@ -1,0 +1,203 @@
+//! One session's view of the catalog, and its uncommitted DDL.
+//!
+//! C1. DDL locks each name that it takes and each object that it changes, so its changes apply to any newer catalog.
+//! C2. A commit is published before its locks go, so whoever gets a lock and then refreshes sees what it waited for.
+//! C3. Each change is also a write to the system table, so a [`Mark`] is rolled back along with a storage savepoint.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, bail};
+use storage::{LockMode, LockTag, Snapshot, Txn, Verdict};
+
+use crate::store::Version;
+use crate::value::{Change, SHARED};
+use crate::{Catalog, Database, NameSpace, Object, Schema, Store, oids, stored};
+
+/// The classes of `LockTag::Object`.
+const NAME_LOCKS: Oid = Oid(0);
+const OBJECT_LOCKS: Oid = Oid(1);
+
+/// A position in a transaction's DDL.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark(usize);
+
+pub struct CatalogTxn {
+    store: Arc<Store>,
+    base: Version,
+    /// Whether the storage transaction knows that we have seen the commits in `base`.
+    is_observed: bool,
+    changes: Vec<Change>,
+    /// `base` with `changes`.
+    current: Catalog,
+}
+
+impl CatalogTxn {
+    pub fn new(store: Arc<Store>, database: Oid) -> CatalogTxn {
+        let base = store.version();
+        let current = base.catalog.seen_from(database);
+        CatalogTxn { store, base, is_observed: false, changes: Vec::new(), current }
+    }
+
+    #[inline]
+    pub fn current(&self) -> &Catalog {
+        &self.current
+    }
+
+    /// Names the committed catalog that [`current`](Self::current) is, unless that has uncommitted changes.
+    #[inline]
+    pub fn generation(&self) -> Option<u64> {
+        self.changes.is_empty().then_some(self.base.generation)
+    }
+
+    /// Catches up with other sessions' commits.
+    #[inline]
+    pub fn refresh(&mut self, txn: &mut Txn) {
+        if self.store.generation() != self.base.generation || !self.is_observed {
+            self.base = self.store.version();
+            txn.observe(self.base.lsn);
+            self.is_observed = true;
+            self.replay();
+        }
+    }
+
+    fn replay(&mut self) {
+        self.current = self.base.catalog.seen_from(self.current.current_database());
+        self.changes.iter().for_each(|change| self.current.apply(change));
+    }
+
+    fn scope_of(&self, space: NameSpace) -> Oid {
+        if space.is_shared() { SHARED } else { self.current.current_database() }
+    }
+
+    /// The object may be gone by the time the lock is granted.
+    pub fn lock_object(&mut self, txn: &mut Txn, oid: Oid, mode: LockMode) -> Result<()> {
+        let tag = match self.current.object(oid).map(Object::name_space) {
+            Some(NameSpace::Relations(_)) | None => LockTag::Table { database: self.current.current_database(), table: oid },
+            Some(space) => LockTag::Object { database: self.scope_of(space), class: OBJECT_LOCKS, id: oid.0.into() },
+        };
+        txn.lock(tag, mode)?;
+        self.refresh(txn);
+        Ok(())
+    }
+
+    /// Keeps others from taking a name. Look whether it is free afterwards.
+    pub fn lock_name(&mut self, txn: &mut Txn, space: NameSpace, name: &str) -> Result<()> {
+        let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((space, name));
+        txn.lock(LockTag::Object { database: self.scope_of(space), class: NAME_LOCKS, id }, LockMode::AccessExclusive)?;
+        self.refresh(txn);
+        Ok(())
+    }
+
+    /// Finds a table or an index and locks it, until the name leads to what has been locked.
+    pub fn open_relation(&mut self, txn: &mut Txn, schemas: &[Oid], name: &str, mode: LockMode) -> Result<Option<Object>> {
+        self.refresh(txn);
+        let mut locked = None;
+        loop {
+            match self.current.find_relation(schemas, name) {
+                Some(found) if locked != Some(found.oid()) => {
+                    let oid = *locked.insert(found.oid());
+                    self.lock_object(txn, oid, mode)?;
+                }
+                found => return Ok(found.cloned()),
+            }
+        }
+    }
+
+    pub fn new_oid(&self) -> Oid {
+        loop {
+            let oid = self.store.next_oid();
+            if oid >= oids::FIRST_USER && self.current.object(oid).is_none() {
+                return oid;
+            }
+        }
+    }
+
+    /// Adds an object, or replaces the one with its OID.
+    pub fn put(&mut self, txn: &mut Txn, object: impl Into<Object>) -> Result<()> {
+        let object = object.into();
+        self.put_in(txn, self.scope_of(object.name_space()), object)
+    }
+
+    /// Adds a database with nothing but an empty schema `public`.
+    pub fn create_database(&mut self, txn: &mut Txn, database: Database) -> Result<()> {
+        let public = Schema { oid: oids::PUBLIC_SCHEMA, name: "public".into(), owner: database.owner };
+        self.put_in(txn, database.oid, public.into())?;
+        self.put(txn, database)
+    }
+
+    fn put_in(&mut self, txn: &mut Txn, scope: Oid, object: Object) -> Result<()> {
+        let (table, row) = (&self.store.system_table, self.current.row_of(scope, object.oid()));
+        if row.is_none() && scope == self.current.current_database() && self.current.object(object.oid()).is_some() {
+            return Err(builtin(&object));
+        }
+        let bytes = stored::encode(scope, &object);
+        let row = match row {
+            Some(row) => overwrite(txn, |txn, snapshot| txn.update(table, row, Some(snapshot), &bytes, false)).map(|()| row)?,
+            None => txn.insert(table, &bytes)?,
+        };
+        self.record(Change::Put { scope, object, row });
+        Ok(())
+    }
+
+    /// Removes that object alone: its trees, and what depends on it, are the caller's to drop.
+    pub fn remove(&mut self, txn: &mut Txn, oid: Oid) -> Result<()> {
+        let object = self.current.object(oid).ok_or_else(|| Error::internal(format!("object {oid} does not exist")))?;
+        let scope = self.scope_of(object.name_space());
+        let row = self.current.row_of(scope, oid).ok_or_else(|| builtin(object))?;
+        overwrite(txn, |txn, snapshot| txn.delete(&self.store.system_table, row, Some(snapshot)))?;
+        self.record(Change::Remove { scope, oid });
+        Ok(())
+    }
+
+    fn record(&mut self, change: Change) {
+        self.current.apply(&change);
+        self.changes.push(change);
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark(self.changes.len())
+    }
+
+    #[inline]
+    pub fn rollback_to(&mut self, mark: Mark) {
+        if self.changes.len() > mark.0 {
+            self.changes.truncate(mark.0);
+            self.replay();
+        }
+    }
+
+    /// The caller rolls the storage transaction back.
+    #[inline]
+    pub fn rollback(&mut self) {
+        self.rollback_to(Mark(0));
+    }
+
+    /// Commits the storage transaction too. After an error the caller must roll back.
+    #[inline]
+    pub fn commit(&mut self, txn: &mut Txn) -> Result<()> {
+        if self.changes.is_empty() {
+            return txn.commit();
+        }
+        txn.commit_with(|lsn| self.store.publish(&self.changes, lsn))?;
+        self.changes = Vec::new();
+        self.refresh(txn);
+        Ok(())
+    }
+}
+
+/// Changes a row of the system table, whatever the transaction's own snapshot sees of it.
+fn overwrite(txn: &mut Txn, write: impl FnOnce(&mut Txn, &Snapshot) -> Result<Verdict>) -> Result<()> {
+    let snapshot = txn.latest_snapshot();
+    let verdict = write(txn, &snapshot);
+    txn.release(snapshot);
+    if verdict? != Verdict::Done {
+        bail!(T_R_SERIALIZATION_FAILURE, "could not change the catalog due to a concurrent change");
+    }
+    Ok(())
+}
+
+fn builtin(object: &Object) -> Error {
+    base::error!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", object.name())
+}

@@ -1,0 +1,175 @@
+//! The catalog as a value: persistent maps, so that a change copies only a path and readers need no lock.
+
+use std::sync::Arc;
+
+use base::{Oid, RowId};
+use imbl::{OrdMap, OrdSet};
+
+use crate::{Database, Index, NameSpace, Object, Role, Schema, Table, VirtualTable, oids};
+
+/// Holds what every database sees: roles, databases and the builtin objects.
+pub(crate) const SHARED: Oid = Oid(0);
+
+/// One step of DDL. `scope` is a database, or [`SHARED`].
+#[derive(Clone, Debug)]
+pub(crate) enum Change {
+    Put { scope: Oid, object: Object, row: RowId },
+    Remove { scope: Oid, oid: Oid },
+}
+
+/// The objects of one database, or the shared ones.
+#[derive(Clone, Default)]
+struct Scope {
+    objects: OrdMap<Oid, Object>,
+    /// Where each object is in the system table. Builtin ones are not there.
+    rows: OrdMap<Oid, RowId>,
+    names: OrdMap<NameSpace, OrdMap<String, Oid>>,
+    /// Pairs of a table and one of its indexes.
+    indexes: OrdSet<(Oid, Oid)>,
+}
+
+impl Scope {
+    fn put(&mut self, object: Object) {
+        self.remove(object.oid());
+        self.names.entry(object.name_space()).or_default().insert(object.name().to_owned(), object.oid());
+        if let Object::Index(index) = &object {
+            self.indexes.insert((index.table, index.oid));
+        }
+        self.objects.insert(object.oid(), object);
+    }
+
+    fn remove(&mut self, oid: Oid) {
+        let Some(object) = self.objects.remove(&oid) else { return };
+        self.rows.remove(&oid);
+        if let Some(names) = self.names.get_mut(&object.name_space()) {
+            names.remove(object.name());
+        }
+        if let Object::Index(index) = &object {
+            self.indexes.remove(&(index.table, oid));
+        }
+    }
+
+    fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
+        self.objects.get(self.names.get(&space)?.get(name)?)
+    }
+}
+
+/// The whole cluster's schema at one moment, as seen from one database. Cloning is cheap.
+#[derive(Clone)]
+pub struct Catalog {
+    scopes: Arc<OrdMap<Oid, Scope>>,
+    database: Oid,
+}
+
+macro_rules! look_ups {
+    ($($kind:ident: $by_oid:ident, $all:ident;)*) => {$(
+        pub fn $by_oid(&self, oid: Oid) -> Option<&Arc<$kind>> {
+            match self.object(oid) {
+                Some(Object::$kind(object)) => Some(object),
+                _ => None,
+            }
+        }
+
+        pub fn $all(&self) -> impl Iterator<Item = &Arc<$kind>> {
+            self.objects().filter_map(|object| match object {
+                Object::$kind(object) => Some(object),
+                _ => None,
+            })
+        }
+    )*};
+}
+
+impl Catalog {
+    /// Only the builtin objects, which are never stored.
+    pub(crate) fn builtin(virtual_tables: &[&'static VirtualTable]) -> Catalog {
+        let mut shared = Scope::default();
+        shared.put(Schema { oid: oids::PG_CATALOG, name: "pg_catalog".to_owned(), owner: oids::BOOTSTRAP_ROLE }.into());
+        for table in virtual_tables {
+            shared.put(table.table().into());
+        }
+        Catalog { scopes: Arc::new(OrdMap::unit(SHARED, shared)), database: SHARED }
+    }
+
+    pub(crate) fn apply(&mut self, change: &Change) {
+        let scopes = Arc::make_mut(&mut self.scopes);
+        match change {
+            Change::Put { scope, object, row } => {
+                let scope = scopes.entry(*scope).or_default();
+                scope.put(object.clone());
+                scope.rows.insert(object.oid(), *row);
+            }
+            Change::Remove { scope, oid } => scopes.entry(*scope).or_default().remove(*oid),
+        }
+    }
+
+    pub(crate) fn row_of(&self, scope: Oid, oid: Oid) -> Option<RowId> {
+        self.scopes.get(&scope)?.rows.get(&oid).copied()
+    }
+
+    /// The same catalog, as seen from another database.
+    #[must_use]
+    pub fn seen_from(&self, database: Oid) -> Catalog {
+        Catalog { scopes: Arc::clone(&self.scopes), database }
+    }
+
+    pub fn current_database(&self) -> Oid {
+        self.database
+    }
+
+    fn visible_scopes(&self) -> impl Iterator<Item = &Scope> {
+        let own = (self.database != SHARED).then_some(self.database);
+        [SHARED].into_iter().chain(own).filter_map(|scope| self.scopes.get(&scope))
+    }
+
+    pub fn object(&self, oid: Oid) -> Option<&Object> {
+        self.visible_scopes().find_map(|scope| scope.objects.get(&oid))
+    }
+
+    /// The shared objects, then this database's, each in order of OID.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.visible_scopes().flat_map(|scope| scope.objects.values())
+    }
+
+    pub fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
+        self.visible_scopes().find_map(|scope| scope.named(space, name))
+    }
+
+    look_ups! {
+        Role: role, roles;
+        Database: database, databases;
+        Schema: schema, schemas;
+        Table: table, tables;
+        Index: index, indexes;
+    }
+
+    pub fn role_named(&self, name: &str) -> Option<&Arc<Role>> {
+        self.role(self.named(NameSpace::Roles, name)?.oid())
+    }
+
+    pub fn database_named(&self, name: &str) -> Option<&Arc<Database>> {
+        self.database(self.named(NameSpace::Databases, name)?.oid())
+    }
+
+    pub fn schema_named(&self, name: &str) -> Option<&Arc<Schema>> {
+        self.schema(self.named(NameSpace::Schemas, name)?.oid())
+    }
+
+    /// The first table or index of that name in the given schemas.
+    pub fn find_relation(&self, schemas: &[Oid], name: &str) -> Option<&Object> {
+        schemas.iter().find_map(|&schema| self.named(NameSpace::Relations(schema), name))
+    }
+
+    /// The tables and indexes of that name, in whatever schema.
+    pub fn relations_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Object> {
+        self.visible_scopes().flat_map(move |scope| {
+            let by_schema = scope.names.range(NameSpace::Relations(Oid(0))..=NameSpace::Relations(Oid(u32::MAX)));
+            by_schema.filter_map(move |(_, names)| scope.objects.get(names.get(name)?))
+        })
+    }
+
+    /// A table's indexes, oldest first.
+    pub fn indexes_of(&self, table: Oid) -> impl Iterator<Item = &Arc<Index>> {
+        let pairs = self.visible_scopes().flat_map(move |s| s.indexes.range((table, Oid(0))..=(table, Oid(u32::MAX))));
+        pairs.filter_map(|&(_, index)| self.index(index))
+    }
+}

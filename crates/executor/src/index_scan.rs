@@ -1,0 +1,177 @@
+//! Reads a table through an index: one range of keys for each combination of the values of its leading columns.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use base::{Result, error};
+use catalog::Index;
+use expr::{Program, Register};
+use storage::{Cursor, Direction, Tree};
+use types::Value;
+use types::key::{KeyColumn, NULL_FIRST, NULL_LAST};
+
+use crate::context::{Context, Operator};
+use crate::keys::Keys;
+use crate::memory::recycle;
+use crate::scan::RowDecoder;
+
+pub enum Match {
+    Null,
+    Equal(Register),
+    AnyOf(Register, Choices),
+}
+
+/// The distinct items of an array, as keys in the order of the scan.
+#[derive(Default)]
+pub struct Choices {
+    keys: Keys,
+    order: Vec<usize>,
+    current: usize,
+}
+
+impl Choices {
+    fn load(&mut self, array: &Value, column: KeyColumn, direction: Direction) {
+        let Choices { keys, order, current } = self;
+        keys.clear();
+        if let Value::Array(array) = array {
+            array.items.iter().filter(|item| !item.is_null()).for_each(|item| keys.push_with(|key| column.encode(item, key)));
+        }
+        order.clear();
+        order.extend(0..keys.len());
+        order.sort_unstable_by_key(|&number| keys.get(number));
+        order.dedup_by_key(|number| keys.get(*number));
+        if direction == Direction::Backward {
+            order.reverse();
+        }
+        *current = 0;
+    }
+}
+
+/// Its ends are in the order of the index, and say whether they are inclusive.
+pub struct Range {
+    pub column: KeyColumn,
+    pub ends: [Option<(Register, bool)>; 2],
+}
+
+/// The keys to look for.
+pub struct Search {
+    /// Computes the registers that the rest names.
+    pub values: Program,
+    pub prefix: Vec<(KeyColumn, Match)>,
+    pub range: Option<Range>,
+    pub direction: Direction,
+    pub ends: [Vec<u8>; 2],
+}
+
+impl Search {
+    /// Says whether there is anything to look for.
+    fn start(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        self.values.run(cx)?;
+        let mut possible = true;
+        for (column, key_match) in &mut self.prefix {
+            match key_match {
+                Match::Null => {}
+                Match::Equal(value) => possible &= !cx.registers[*value].is_null(),
+                Match::AnyOf(array, choices) => {
+                    choices.load(&cx.registers[*array], *column, self.direction);
+                    possible &= !choices.order.is_empty();
+                }
+            }
+        }
+        let mut ends = self.range.iter().flat_map(|range| range.ends).flatten();
+        Ok(possible && ends.all(|(value, _)| !cx.registers[value].is_null()))
+    }
+
+    /// Moves to the next combination, like an odometer.
+    fn advance(&mut self) -> bool {
+        self.prefix.iter_mut().rev().any(|(_, key_match)| {
+            let Match::AnyOf(_, choices) = key_match else { return false };
+            choices.current = (choices.current + 1) % choices.order.len();
+            choices.current > 0
+        })
+    }
+
+    fn position(&mut self, cursor: &mut Cursor, registers: &[Value]) {
+        let [first, last] = &mut self.ends;
+        first.clear();
+        for (column, key_match) in &self.prefix {
+            match key_match {
+                Match::Null => column.encode(&Value::Null, first),
+                Match::Equal(value) => column.encode(&registers[*value], first),
+                Match::AnyOf(_, choices) => first.extend_from_slice(choices.keys.get(choices.order[choices.current])),
+            }
+        }
+        let Some(range) = &self.range else {
+            let bound = if first.is_empty() { Bound::Unbounded } else { Bound::Included(&first[..]) };
+            return cursor.open_index(bound, bound, self.direction);
+        };
+        last.clone_from(first);
+        let ends = [(first, range.ends[0], NULL_FIRST), (last, range.ends[1], NULL_LAST)];
+        let [lower, upper] = ends.map(|(key, end, null)| {
+            match end {
+                Some((value, _)) => range.column.encode(&registers[value], key),
+                None => key.push(null),
+            }
+            if matches!(end, Some((_, true))) { Bound::Included(&key[..]) } else { Bound::Excluded(&key[..]) }
+        });
+        cursor.open_index(lower, upper, self.direction);
+    }
+}
+
+pub struct IndexScan {
+    pub index: Arc<Index>,
+    pub index_tree: Tree,
+    pub table_tree: Tree,
+    pub search: Search,
+    pub decoder: RowDecoder,
+    pub cursor: Cursor,
+    pub row: Vec<u8>,
+    pub is_done: bool,
+    /// Whether it reads so little that the cursor's buffers are worth keeping.
+    pub is_small: bool,
+}
+
+impl Operator for IndexScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.is_done = !self.search.start(cx)?;
+        if !self.is_done {
+            self.search.position(&mut self.cursor, cx.registers);
+        }
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        let txn = cx.host.txn();
+        while !self.is_done {
+            runtime::breathe()?;
+            if let Some(id) = self.cursor.next(txn, &self.index_tree, cx.snapshot)?.map(|entry| entry.id) {
+                if self.decoder.needs_row() && txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?.is_none() {
+                    return Err(error!(INDEX_CORRUPTED, "index \"{}\" names a row that does not exist", self.index.name));
+                }
+                self.decoder.decode(id, &self.row, cx.registers)?;
+                return Ok(true);
+            }
+            self.is_done = !self.search.advance();
+            if !self.is_done {
+                self.search.position(&mut self.cursor, cx.registers);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        recycle(&mut self.row);
+        recycle(&mut self.search.ends[0]);
+        if self.is_small {
+            return;
+        }
+        recycle(&mut self.search.ends[1]);
+        self.cursor = Cursor::default();
+        for (_, key_match) in &mut self.search.prefix {
+            if let Match::AnyOf(_, choices) = key_match {
+                choices.keys.close();
+                recycle(&mut choices.order);
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Sorting, hashing and indexes all work on the key form of values, in which equal values have equal bytes.
+
+use std::hash::BuildHasher;
+
+use base::Result;
+use expr::Register;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use ir::SortOrder;
+use types::key::KeyColumn;
+use types::{Type, Value};
+
+use crate::memory::{Budget, Charge, recycle};
+
+pub fn key_column(ty: Type, order: SortOrder) -> KeyColumn {
+    KeyColumn { order: ty.def().order, descending: order.descending, nulls_first: order.nulls_first }
+}
+
+/// Makes keys out of some registers.
+pub struct KeyEncoder {
+    columns: Vec<(Register, KeyColumn)>,
+    key: Vec<u8>,
+}
+
+impl KeyEncoder {
+    pub fn new(columns: impl IntoIterator<Item = (Register, KeyColumn)>) -> KeyEncoder {
+        KeyEncoder { columns: columns.into_iter().collect(), key: Vec::new() }
+    }
+
+    #[inline]
+    pub fn encode(&mut self, registers: &[Value]) -> &[u8] {
+        self.encode_after(&[], registers)
+    }
+
+    #[inline]
+    pub fn encode_after(&mut self, prefix: &[u8], registers: &[Value]) -> &[u8] {
+        self.key.clear();
+        self.key.extend_from_slice(prefix);
+        self.columns.iter().for_each(|&(register, column)| column.encode(&registers[register], &mut self.key));
+        &self.key
+    }
+
+    /// The one that was encoded last.
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.key
+    }
+
+    #[inline]
+    pub fn has_null(&self, registers: &[Value]) -> bool {
+        self.registers().any(|register| registers[register].is_null())
+    }
+
+    pub fn registers(&self) -> impl Iterator<Item = Register> {
+        self.columns.iter().map(|&(register, _)| register)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
+    pub fn close(&mut self) {
+        recycle(&mut self.key);
+    }
+}
+
+/// Numbers distinct keys from zero, in the order in which they come.
+#[derive(Default)]
+pub struct KeyTable {
+    numbers: HashTable<usize>,
+    keys: Keys,
+    hasher: RandomState,
+    charge: Charge,
+}
+
+/// Byte strings, one after another.
+#[derive(Default)]
+pub struct Keys {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Keys {
+    #[inline]
+    pub fn get(&self, number: usize) -> &[u8] {
+        &self.bytes[number.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[number]]
+    }
+
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.bytes);
+        self.ends.push(self.bytes.len());
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn total_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
+    pub fn close(&mut self) {
+        recycle(&mut self.bytes);
+        recycle(&mut self.ends);
+    }
+}
+
+impl KeyTable {
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<usize> {
+        self.numbers.find(self.hasher.hash_one(key), |&number| self.keys.get(number) == key).copied()
+    }
+
+    /// The key's number, and whether it is new.
+    pub fn insert(&mut self, key: &[u8], budget: &mut Budget) -> Result<(usize, bool)> {
+        let hash = self.hasher.hash_one(key);
+        if let Some(&number) = self.numbers.find(hash, |&number| self.keys.get(number) == key) {
+            return Ok((number, false));
+        }
+        self.charge.add(budget, key.len() + 4 * size_of::<usize>())?;
+        let number = self.keys.len();
+        self.keys.push_with(|bytes| bytes.extend_from_slice(key));
+        self.numbers.insert_unique(hash, number, |&number| self.hasher.hash_one(self.keys.get(number)));
+        Ok((number, true))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.numbers.is_empty()
+    }
+
+    pub fn clear(&mut self, budget: &mut Budget) {
+        self.charge.release(budget);
+        self.close();
+    }
+
+    pub fn close(&mut self) {
+        const KEPT_KEYS: usize = 256;
+        self.numbers.clear();
+        self.numbers.shrink_to(KEPT_KEYS, |_| 0);
+        self.keys.close();
+        self.charge = Charge::default();
+    }
+}

@@ -1,0 +1,131 @@
+//! Row locks, and READ COMMITTED's second look at a row that another transaction has updated.
+//!
+//! The row's partners in the join are still in their registers, so that second look is only this: load the newest
+//! version over the old one, and evaluate the conditions again. The old values go back before the input moves on.
+
+use base::{Error, Result, error};
+use expr::{Program, Register};
+use ir::{LockStrength, LockWait, RowLock};
+use storage::{RowLockMode, Tree, Verdict};
+use types::Value;
+
+use crate::context::{Context, Input, Operator};
+use crate::scan::RowDecoder;
+
+pub enum Step {
+    Require(Program),
+    NullUnless(Program, Vec<Register>),
+    Compute(Program, Register),
+}
+
+/// A table whose current row is to be locked or written.
+pub struct Target {
+    pub tree: Tree,
+    pub decoder: RowDecoder,
+}
+
+pub struct Recheck {
+    steps: Vec<Step>,
+    /// What has been overwritten, oldest first.
+    saved: Vec<(Register, Value)>,
+}
+
+impl Recheck {
+    pub fn new(steps: Vec<Step>) -> Recheck {
+        Recheck { steps, saved: Vec::new() }
+    }
+
+    /// Loads the newest version of a row that we have locked.
+    pub fn reload(&mut self, target: &Target, cx: &mut Context<'_>) -> Result<()> {
+        let (id, mut row) = (target.decoder.row_id(cx.registers), Vec::new());
+        cx.host.txn().get_locked(&target.tree, id, &mut row)?.ok_or_else(|| Error::internal("a locked row is gone"))?;
+        self.saved.extend(target.decoder.registers().map(|register| (register, cx.registers[register].clone())));
+        target.decoder.decode(id, &row, cx.registers)
+    }
+
+    pub fn passes(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        for step in &self.steps {
+            match step {
+                Step::Require(condition) if !condition.is_true(cx)? => return Ok(false),
+                Step::NullUnless(condition, nullable) if !condition.is_true(cx)? => {
+                    self.saved.extend(nullable.iter().map(|&at| (at, std::mem::take(&mut cx.registers[at]))));
+                }
+                Step::Compute(column, register) => {
+                    self.saved.push((*register, cx.registers[*register].clone()));
+                    column.run(cx)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// Undoes any second look, and moves the input on.
+    #[inline]
+    pub fn advance(&mut self, input: &mut Input, cx: &mut Context<'_>) -> Result<bool> {
+        while let Some((register, value)) = self.saved.pop() {
+            cx.registers[register] = value;
+        }
+        input.next(cx)
+    }
+
+    pub fn forget(&mut self) {
+        self.saved.clear();
+    }
+}
+
+pub struct LockRows {
+    pub input: Input,
+    pub targets: Vec<(Target, RowLock)>,
+    pub recheck: Recheck,
+}
+
+impl LockRows {
+    /// Says whether the row is still to be returned.
+    fn lock(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        let mut updated = false;
+        for (target, lock) in &self.targets {
+            let mode = match lock.strength {
+                LockStrength::KeyShare => RowLockMode::KeyShare,
+                LockStrength::Share => RowLockMode::Share,
+                LockStrength::NoKeyUpdate => RowLockMode::NoKeyUpdate,
+                LockStrength::Update => RowLockMode::Update,
+            };
+            let id = target.decoder.row_id(cx.registers);
+            match cx.host.txn().lock_row(&target.tree, id, cx.snapshot, mode, lock.wait == LockWait::Wait)? {
+                Verdict::Done => {}
+                Verdict::Updated => {
+                    self.recheck.reload(target, cx)?;
+                    updated = true;
+                }
+                Verdict::Busy if lock.wait == LockWait::NoWait => {
+                    let table = &target.decoder.table().name;
+                    return Err(error!(LOCK_NOT_AVAILABLE, "could not obtain lock on row in relation \"{table}\""));
+                }
+                Verdict::Busy | Verdict::Deleted | Verdict::ChangedByMe => return Ok(false),
+            }
+        }
+        Ok(!updated || self.recheck.passes(cx)?)
+    }
+}
+
+impl Operator for LockRows {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.recheck.forget();
+        self.input.open(cx)
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        while self.recheck.advance(&mut self.input, cx)? {
+            if self.lock(cx)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        self.recheck.forget();
+        self.input.close();
+    }
+}

@@ -1,0 +1,101 @@
+//! Counts the memory of what cannot spill, and keeps rows within that count.
+
+use base::{Result, error};
+use expr::Register;
+use types::Value;
+
+/// What one statement may hold in hash tables and materialized rows, unless `work_mem` is larger still.
+const STATEMENT_LIMIT_BYTES: usize = 1 << 30;
+/// A buffer up to this size is kept for the next execution.
+const KEPT_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Budget {
+    used_bytes: usize,
+    limit_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(work_mem_bytes: usize) -> Budget {
+        Budget { used_bytes: 0, limit_bytes: work_mem_bytes.max(STATEMENT_LIMIT_BYTES) }
+    }
+}
+
+/// One holder's share of the budget.
+#[derive(Default)]
+pub struct Charge(usize);
+
+impl Charge {
+    #[inline]
+    pub fn add(&mut self, budget: &mut Budget, bytes: usize) -> Result<()> {
+        self.0 += bytes;
+        budget.used_bytes += bytes;
+        if budget.used_bytes > budget.limit_bytes { Err(exceeded(budget.limit_bytes)) } else { Ok(()) }
+    }
+
+    pub fn release(&mut self, budget: &mut Budget) {
+        budget.used_bytes -= std::mem::take(&mut self.0);
+    }
+}
+
+#[cold]
+fn exceeded(limit_bytes: usize) -> base::Error {
+    error!(OUT_OF_MEMORY, "out of memory")
+        .detail(format!("The statement needs more than {} MB for hash tables and stored rows.", limit_bytes >> 20))
+        .hint("Set \"work_mem\" above that, or have the statement handle fewer rows.")
+}
+
+/// Empties a buffer, and frees it if it is large.
+#[inline]
+pub fn recycle<T>(buffer: &mut Vec<T>) {
+    if buffer.capacity() * size_of::<T>() > KEPT_BYTES { *buffer = Vec::new() } else { buffer.clear() }
+}
+
+/// Copies of some registers, for any number of rows.
+pub struct RowStore {
+    registers: Vec<Register>,
+    values: Vec<Value>,
+    len: usize,
+    charge: Charge,
+}
+
+impl RowStore {
+    pub fn new(registers: Vec<Register>) -> RowStore {
+        RowStore { registers, values: Vec::new(), len: 0, charge: Charge::default() }
+    }
+
+    pub fn registers(&self) -> &[Register] {
+        &self.registers
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// `extra_bytes` is what the caller keeps for each row besides.
+    pub fn save(&mut self, registers: &[Value], budget: &mut Budget, extra_bytes: usize) -> Result<()> {
+        let values = self.registers.iter().map(|&register| &registers[register]);
+        self.charge.add(budget, extra_bytes + values.clone().map(Value::memory_bytes).sum::<usize>())?;
+        self.values.extend(values.cloned());
+        self.len += 1;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn restore(&self, row: usize, registers: &mut [Value]) {
+        for (&register, value) in self.registers.iter().zip(&self.values[row * self.registers.len()..]) {
+            registers[register] = value.clone();
+        }
+    }
+
+    pub fn clear(&mut self, budget: &mut Budget) {
+        self.charge.release(budget);
+        self.values.clear();
+        self.len = 0;
+    }
+
+    pub fn close(&mut self) {
+        recycle(&mut self.values);
+        (self.len, self.charge) = Default::default();
+    }
+}

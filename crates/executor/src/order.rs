@@ -1,0 +1,86 @@
+//! ORDER BY.
+
+use base::Result;
+use expr::Register;
+use types::row::{self, RowReader};
+use types::{TypeDef, Value};
+
+use crate::context::{Context, Input, Operator};
+use crate::keys::KeyEncoder;
+use crate::memory::recycle;
+use crate::sorter::Sorter;
+
+/// Sorts the values of some registers by a key.
+pub struct RowSorter {
+    key: KeyEncoder,
+    carried: Vec<(Register, &'static TypeDef)>,
+    payload: Vec<u8>,
+    sorter: Sorter,
+}
+
+impl RowSorter {
+    pub fn new(key: KeyEncoder, carried: Vec<(Register, &'static TypeDef)>) -> RowSorter {
+        RowSorter { key, carried, payload: Vec::new(), sorter: Sorter::default() }
+    }
+
+    pub fn start(&mut self, cx: &Context<'_>, bound: Option<usize>) {
+        self.sorter.start(cx.host.work_mem_bytes(), bound);
+    }
+
+    /// `prefix` goes before the key.
+    pub fn push(&mut self, cx: &mut Context<'_>, prefix: &[u8]) -> Result<()> {
+        let key = self.key.encode_after(prefix, cx.registers);
+        if !self.sorter.admits(key) {
+            return Ok(());
+        }
+        self.payload.clear();
+        row::put_count(self.carried.len(), &mut self.payload);
+        self.carried.iter().for_each(|&(at, def)| row::put_column(def, &cx.registers[at], &mut self.payload));
+        self.sorter.push(cx.host.txn().engine(), key, &self.payload)
+    }
+
+    pub fn sort(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.sorter.sort(cx.host.txn().engine())
+    }
+
+    /// Restores the next row, and gives its key.
+    pub fn next(&mut self, registers: &mut [Value]) -> Result<Option<&[u8]>> {
+        let Some(record) = self.sorter.next()? else { return Ok(None) };
+        let mut reader = RowReader::new(record.payload)?;
+        self.carried.iter().try_for_each(|&(register, _)| reader.read_into(&mut registers[register]))?;
+        Ok(Some(record.key))
+    }
+
+    pub fn close(&mut self) {
+        self.key.close();
+        recycle(&mut self.payload);
+        self.sorter.close();
+    }
+}
+
+pub struct Sort {
+    pub input: Input,
+    pub rows: RowSorter,
+    pub bound: Option<Register>,
+}
+
+impl Operator for Sort {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let bound = self.bound.map(|bound| &cx.registers[bound]).filter(|bound| !bound.is_null());
+        self.rows.start(cx, bound.map(|bound| bound.as_int() as usize));
+        self.input.open(cx)?;
+        while self.input.next(cx)? {
+            self.rows.push(cx, &[])?;
+        }
+        self.rows.sort(cx)
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        Ok(self.rows.next(cx.registers)?.is_some())
+    }
+
+    fn close(&mut self) {
+        self.rows.close();
+        self.input.close();
+    }
+}

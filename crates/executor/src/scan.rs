@@ -1,0 +1,80 @@
+//! Reads a table in the order of its row ids.
+
+use std::sync::Arc;
+
+use base::{Result, RowId};
+use catalog::Table;
+use expr::Register;
+use storage::{Cursor, Tree};
+use types::{Value, row};
+
+use crate::context::{Context, Operator};
+
+/// Puts the columns that are needed from a stored row into their registers.
+pub struct RowDecoder {
+    table: Arc<Table>,
+    /// Pairs of a position in the table and a register, in order.
+    wanted: Vec<(usize, Register)>,
+    row_id: Register,
+}
+
+impl RowDecoder {
+    pub fn new(table: Arc<Table>, wanted: Vec<(usize, Register)>, row_id: Register) -> RowDecoder {
+        RowDecoder { table, wanted, row_id }
+    }
+
+    #[inline]
+    pub fn decode(&self, id: RowId, row: &[u8], registers: &mut [Value]) -> Result<()> {
+        registers[self.row_id].set_int(id.0 as i64);
+        let Some(&(last, _)) = self.wanted.last() else { return Ok(()) };
+        let stored = row::decode(row, &self.wanted, registers)?;
+        if stored <= last {
+            for &(column, register) in self.wanted.iter().filter(|&&(column, _)| column >= stored) {
+                registers[register] = self.table.columns[column].missing.clone();
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn needs_row(&self) -> bool {
+        !self.wanted.is_empty()
+    }
+
+    #[inline]
+    pub fn row_id(&self, registers: &[Value]) -> RowId {
+        RowId(registers[self.row_id].as_int() as u64)
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn registers(&self) -> impl Iterator<Item = Register> {
+        self.wanted.iter().map(|&(_, register)| register)
+    }
+}
+
+pub struct SeqScan {
+    pub tree: Tree,
+    pub decoder: RowDecoder,
+    pub cursor: Cursor,
+}
+
+impl Operator for SeqScan {
+    fn open(&mut self, _: &mut Context<'_>) -> Result<()> {
+        self.cursor.open_table();
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        runtime::breathe()?;
+        let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
+        self.decoder.decode(entry.id, entry.bytes, cx.registers)?;
+        Ok(true)
+    }
+
+    fn close(&mut self) {
+        self.cursor = Cursor::default();
+    }
+}

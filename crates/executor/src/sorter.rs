@@ -1,0 +1,312 @@
+//! A stable external merge sort of records, each a byte key with a payload.
+//!
+//! Records lie in one arena and are sorted through 16-byte entries that hold the start of the key, so most comparisons
+//! touch no record. Entries are sorted in blocks that fit the cache and take under a millisecond, and the blocks are
+//! merged. Past the memory limit that merge goes to a temporary file as a run, and in the end the runs are merged.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use base::Result;
+use base::codec::{MAX_VARINT_BYTES, Put, Reader};
+use storage::{Engine, TempFile};
+
+use crate::memory::recycle;
+
+const BLOCK_ENTRIES: usize = 16 << 10;
+/// How much of a run is read at a time.
+const READ_BYTES: usize = 64 << 10;
+const WRITE_BYTES: usize = 256 << 10;
+const MIN_FAN_IN: usize = 16;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    prefix: u64,
+    /// Where its record starts in the arena, or in a merge the number of its source. Either way it breaks ties.
+    position: usize,
+}
+
+pub struct Record<'a> {
+    pub key: &'a [u8],
+    pub payload: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    fn at(bytes: &'a [u8]) -> Record<'a> {
+        let mut reader = Reader::new(bytes);
+        let mut part = || reader.counted().expect("a record is whole before it is read");
+        Record { key: part(), payload: part() }
+    }
+
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        out.put_counted(self.key);
+        out.put_counted(self.payload);
+    }
+}
+
+#[inline]
+fn prefix_of(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(&bytes) => u64::from_be_bytes(bytes),
+        None => key.iter().zip((0..8).rev()).fold(0, |prefix, (&byte, place)| prefix | u64::from(byte) << (8 * place)),
+    }
+}
+
+#[inline]
+fn compare<'a>(a: &Entry, b: &Entry, key_at: impl Fn(usize) -> &'a [u8]) -> Ordering {
+    a.prefix.cmp(&b.prefix).then_with(|| key_at(a.position).cmp(key_at(b.position)).then(a.position.cmp(&b.position)))
+}
+
+/// Where the records are.
+#[derive(Default)]
+struct Store {
+    arena: Vec<u8>,
+    entries: Vec<Entry>,
+    file: Option<TempFile>,
+}
+
+#[derive(Default)]
+pub struct Sorter {
+    limit_bytes: usize,
+    /// Only this many records will be read.
+    bound: Option<usize>,
+    /// With a bound: a key that enough records are known not to exceed.
+    cutoff: Option<Vec<u8>>,
+    store: Store,
+    runs: Vec<Range<u64>>,
+    merge: Merge,
+}
+
+impl Sorter {
+    pub fn start(&mut self, limit_bytes: usize, bound: Option<usize>) {
+        self.close();
+        self.limit_bytes = limit_bytes;
+        self.bound = bound.filter(|&bound| (1..=BLOCK_ENTRIES).contains(&bound));
+    }
+
+    pub fn close(&mut self) {
+        recycle(&mut self.store.arena);
+        recycle(&mut self.store.entries);
+        (self.store.file, self.cutoff) = (None, None);
+        self.runs.clear();
+        self.merge.clear();
+    }
+
+    /// Whether a record with this key could be among those that will be read.
+    #[inline]
+    pub fn admits(&self, key: &[u8]) -> bool {
+        self.cutoff.as_deref().is_none_or(|cutoff| key < cutoff)
+    }
+
+    #[inline]
+    pub fn push(&mut self, engine: &Engine, key: &[u8], payload: &[u8]) -> Result<()> {
+        let Store { arena, entries, .. } = &mut self.store;
+        entries.push(Entry { prefix: prefix_of(key), position: arena.len() });
+        Record { key, payload }.put(arena);
+        match self.bound {
+            Some(bound) if entries.len() >= 2 * bound.max(32) => self.keep_first(bound),
+            _ if arena.len() + size_of_val(&entries[..]) > self.limit_bytes => self.spill(engine)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Ends the input.
+    pub fn sort(&mut self, engine: &Engine) -> Result<()> {
+        if self.runs.is_empty() {
+            return self.merge_blocks();
+        }
+        self.spill(engine)?;
+        (self.store.arena, self.store.entries) = Default::default();
+        let fan_in = (self.limit_bytes / READ_BYTES).max(MIN_FAN_IN);
+        while self.runs.len() > fan_in {
+            for group in std::mem::take(&mut self.runs).chunks(fan_in) {
+                self.merge.start(group.iter().cloned().map(Source::run), &self.store)?;
+                self.write_run()?;
+            }
+        }
+        self.merge.start(self.runs.drain(..).map(Source::run), &self.store)
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Record<'_>>> {
+        self.merge.next(&self.store)
+    }
+
+    fn keep_first(&mut self, count: usize) {
+        let Store { arena, entries, .. } = &mut self.store;
+        sort_entries(entries, arena);
+        entries.truncate(count);
+        self.cutoff = entries.last().map(|last| Record::at(&arena[last.position..]).key.to_vec());
+        let old = std::mem::take(arena);
+        for entry in entries {
+            Record::at(&old[std::mem::replace(&mut entry.position, arena.len())..]).put(arena);
+        }
+    }
+
+    fn merge_blocks(&mut self) -> Result<()> {
+        let Store { arena, entries, .. } = &mut self.store;
+        for block in entries.chunks_mut(BLOCK_ENTRIES) {
+            sort_entries(block, arena);
+            // Each call is only a count toward the next look at the clock.
+            block.iter().try_for_each(|_| runtime::breathe())?;
+        }
+        let len = entries.len();
+        let blocks = (0..len).step_by(BLOCK_ENTRIES).map(|start| start..len.min(start + BLOCK_ENTRIES));
+        self.merge.start(blocks.map(|rest| Source::Block { current: 0, rest }), &self.store)
+    }
+
+    fn spill(&mut self, engine: &Engine) -> Result<()> {
+        if self.store.file.is_none() {
+            self.store.file = Some(engine.temp_file()?);
+        }
+        self.merge_blocks()?;
+        self.write_run()?;
+        self.store.arena.clear();
+        self.store.entries.clear();
+        Ok(())
+    }
+
+    /// Drains the merge into the file.
+    fn write_run(&mut self) -> Result<()> {
+        let mut buffer = Vec::with_capacity(WRITE_BYTES);
+        let mut run: Option<Range<u64>> = None;
+        loop {
+            let more = self.merge.next(&self.store)?.map(|record| record.put(&mut buffer)).is_some();
+            if buffer.len() >= WRITE_BYTES || !(more || buffer.is_empty()) {
+                let start = self.store.file.as_mut().expect("a run has a file").append(&buffer)?;
+                run.get_or_insert(start..start).end = start + buffer.len() as u64;
+                buffer.clear();
+            }
+            if !more {
+                self.runs.extend(run);
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn sort_entries(entries: &mut [Entry], arena: &[u8]) {
+    entries.sort_unstable_by(|a, b| compare(a, b, |position| Record::at(&arena[position..]).key));
+}
+
+/// Sorted records. `current` locates the one that it is at.
+enum Source {
+    Block { current: usize, rest: Range<usize> },
+    Run { current: Range<usize>, buffer: Vec<u8>, rest: Range<u64> },
+}
+
+impl Source {
+    fn run(rest: Range<u64>) -> Source {
+        Source::Run { current: 0..0, buffer: Vec::new(), rest }
+    }
+
+    #[inline]
+    fn record<'a>(&'a self, store: &'a Store) -> Record<'a> {
+        Record::at(match self {
+            Source::Block { current, .. } => &store.arena[*current..],
+            Source::Run { current, buffer, .. } => &buffer[current.start..],
+        })
+    }
+
+    /// Moves to the next record, and gives its prefix.
+    #[inline]
+    fn advance(&mut self, store: &Store) -> Result<Option<u64>> {
+        match self {
+            Source::Block { current, rest } => Ok(rest.next().map(|at| {
+                *current = store.entries[at].position;
+                store.entries[at].prefix
+            })),
+            Source::Run { current, buffer, rest } => loop {
+                let unread = &buffer[current.end..];
+                match measure(unread) {
+                    Ok(len) => {
+                        *current = current.end..current.end + len;
+                        return Ok(Some(prefix_of(Record::at(unread).key)));
+                    }
+                    Err(_) if rest.is_empty() && unread.is_empty() => return Ok(None),
+                    Err(_) if rest.is_empty() => return Err(base::Error::corrupted("a temporary file is damaged")),
+                    Err(wanted) => {
+                        buffer.drain(..std::mem::take(current).end);
+                        let (kept, more) = (buffer.len(), (rest.end - rest.start).min(wanted.max(READ_BYTES) as u64));
+                        buffer.resize(kept + more as usize, 0);
+                        store.file.as_ref().expect("a run has a file").read_exact_at(&mut buffer[kept..], rest.start)?;
+                        rest.start += more;
+                    }
+                }
+            },
+        }
+    }
+}
+
+/// The length of the record that `bytes` begin with, or if it is cut short, how many more bytes would help.
+#[inline]
+fn measure(bytes: &[u8]) -> Result<usize, usize> {
+    let mut end = 0;
+    for _part in ["key", "payload"] {
+        let count_bytes = bytes[end..].iter().position(|&byte| byte < 0x80).ok_or(MAX_VARINT_BYTES)? + 1;
+        let len: usize = Reader::new(&bytes[end..]).varint_as().map_err(|_| MAX_VARINT_BYTES)?;
+        end = len.saturating_add(end + count_bytes);
+        if end > bytes.len() {
+            return Err(end - bytes.len());
+        }
+    }
+    Ok(end)
+}
+
+/// A binary heap over sources. Input that was in order to begin with costs two comparisons a record.
+#[derive(Default)]
+struct Merge {
+    sources: Vec<Source>,
+    heap: Vec<Entry>,
+    /// Whether the record on top has been handed out.
+    top_is_spent: bool,
+}
+
+impl Merge {
+    fn clear(&mut self) {
+        self.sources.clear();
+        self.heap.clear();
+        self.top_is_spent = false;
+    }
+
+    fn start(&mut self, sources: impl Iterator<Item = Source>, store: &Store) -> Result<()> {
+        self.clear();
+        self.sources.extend(sources);
+        for (position, source) in self.sources.iter_mut().enumerate() {
+            self.heap.extend(source.advance(store)?.map(|prefix| Entry { prefix, position }));
+        }
+        (0..self.heap.len() / 2).rev().for_each(|at| self.sift_down(at, store));
+        Ok(())
+    }
+
+    #[inline]
+    fn next<'a>(&'a mut self, store: &'a Store) -> Result<Option<Record<'a>>> {
+        runtime::breathe()?;
+        if self.top_is_spent {
+            match self.sources[self.heap[0].position].advance(store)? {
+                Some(prefix) => self.heap[0].prefix = prefix,
+                None => _ = self.heap.swap_remove(0),
+            }
+            self.sift_down(0, store);
+        }
+        self.top_is_spent = !self.heap.is_empty();
+        Ok(self.heap.first().map(|top| self.sources[top.position].record(store)))
+    }
+
+    #[inline]
+    fn sift_down(&mut self, mut at: usize, store: &Store) {
+        let Merge { sources, heap, .. } = self;
+        let precedes = |a: &Entry, b: &Entry| compare(a, b, |source| sources[source].record(store).key).is_lt();
+        while let Some(left) = heap.get(2 * at + 1) {
+            let child = 2 * at + 1 + usize::from(heap.get(2 * at + 2).is_some_and(|right| precedes(right, left)));
+            if !precedes(&heap[child], &heap[at]) {
+                break;
+            }
+            heap.swap(at, child);
+            at = child;
+        }
+    }
+}

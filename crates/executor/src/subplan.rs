@@ -1,0 +1,139 @@
+//! Subqueries in expressions.
+
+use base::{Result, bail};
+use expr::{Program, Register};
+use types::{Array, TypeDef, Value};
+
+use crate::context::{Context, Input};
+use crate::keys::{KeyEncoder, KeyTable};
+use crate::memory::Charge;
+
+pub struct Subplan {
+    pub root: Input,
+    pub kind: Kind,
+    pub correlated: bool,
+    /// The value of one that is not correlated, once it has run.
+    pub known: Option<Value>,
+}
+
+pub enum Kind {
+    Scalar(Register),
+    Exists,
+    /// `nested` if the rows are arrays themselves.
+    Array { column: Register, element: &'static TypeDef, nested: bool },
+    /// ANY if one true test is `decisive`, and ALL if one false test is.
+    Quantified { decisive: bool, test: Program },
+    Hashed(Box<Membership>),
+}
+
+pub struct Membership {
+    pub value: (Program, KeyEncoder),
+    pub key: (Program, KeyEncoder),
+    pub keys: KeyTable,
+    /// Known once the keys have been read.
+    pub has_null: Option<bool>,
+}
+
+impl Subplan {
+    pub fn evaluate(&mut self, cx: &mut Context<'_>) -> Result<Value> {
+        if let Some(value) = &self.known {
+            return Ok(value.clone());
+        }
+        let root = &mut self.root;
+        let value = match &mut self.kind {
+            Kind::Scalar(column) => scalar(root, *column, cx)?,
+            Kind::Exists => root.open(cx).and_then(|()| root.next(cx))?.into(),
+            Kind::Array { column, element, nested } => array(root, *column, element, *nested, cx)?,
+            Kind::Quantified { decisive, test } => return quantified(root, *decisive, test, cx),
+            Kind::Hashed(membership) => return membership.test(root, cx),
+        };
+        if !self.correlated {
+            self.known = Some(value.clone());
+        }
+        Ok(value)
+    }
+
+    pub fn close(&mut self) {
+        self.known = None;
+        if let Kind::Hashed(membership) = &mut self.kind {
+            membership.has_null = None;
+            membership.keys.close();
+            membership.key.1.close();
+            membership.value.1.close();
+        }
+        self.root.close();
+    }
+}
+
+fn scalar(root: &mut Input, column: Register, cx: &mut Context<'_>) -> Result<Value> {
+    root.open(cx)?;
+    if !root.next(cx)? {
+        return Ok(Value::Null);
+    }
+    let value = cx.registers[column].clone();
+    if root.next(cx)? {
+        bail!(CARDINALITY_VIOLATION, "more than one row returned by a subquery used as an expression");
+    }
+    Ok(value)
+}
+
+fn array(root: &mut Input, column: Register, element: &'static TypeDef, nested: bool, cx: &mut Context<'_>) -> Result<Value> {
+    let (mut items, mut charge) = (Vec::new(), Charge::default());
+    root.open(cx)?;
+    while root.next(cx)? {
+        let item = &cx.registers[column];
+        if nested && item.is_null() {
+            bail!(NULL_VALUE_NOT_ALLOWED, "cannot accumulate null arrays");
+        }
+        charge.add(cx.memory, item.memory_bytes())?;
+        items.push(item.clone());
+    }
+    charge.release(cx.memory);
+    Ok(if nested { Array::stack(element, &items)? } else { Array::new(element, items) }.into())
+}
+
+fn quantified(root: &mut Input, decisive: bool, test: &Program, cx: &mut Context<'_>) -> Result<Value> {
+    let mut result = Value::Bool(!decisive);
+    root.open(cx)?;
+    while root.next(cx)? {
+        match *test.value(cx)? {
+            Value::Bool(outcome) if outcome == decisive => return Ok(decisive.into()),
+            Value::Bool(_) => {}
+            _ => result = Value::Null,
+        }
+    }
+    Ok(result)
+}
+
+impl Membership {
+    fn test(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<Value> {
+        let has_null = match self.has_null {
+            Some(has_null) => has_null,
+            None => self.load(root, cx)?,
+        };
+        let (compute, value) = &mut self.value;
+        Ok(if self.keys.is_empty() && !has_null {
+            Value::Bool(false)
+        } else if compute.value(cx)?.is_null() {
+            Value::Null
+        } else if self.keys.find(value.encode(cx.registers)).is_some() {
+            Value::Bool(true)
+        } else {
+            (!has_null).then_some(false).into()
+        })
+    }
+
+    fn load(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<bool> {
+        let (compute, key) = &mut self.key;
+        let mut has_null = false;
+        root.open(cx)?;
+        while root.next(cx)? {
+            if compute.value(cx)?.is_null() {
+                has_null = true;
+            } else {
+                self.keys.insert(key.encode(cx.registers), cx.memory)?;
+            }
+        }
+        Ok(*self.has_null.insert(has_null))
+    }
+}

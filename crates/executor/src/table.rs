@@ -1,0 +1,148 @@
+//! What every write does to a table: makes the row, holds it to the constraints, and keeps the indexes in step.
+
+use std::sync::Arc;
+
+use base::{Error, Result, RowId, error};
+use catalog::{Index, Table};
+use expr::{Program, Register};
+use ir::SortOrder;
+use storage::Tree;
+use types::key::KeyColumn;
+use types::{Env, TypeDef, Value, row};
+
+use crate::Host;
+use crate::context::Context;
+use crate::keys::{KeyEncoder, key_column};
+
+/// How much of each value a "Failing row" shows.
+const SHOWN_BYTES: usize = 64;
+
+pub struct RowMaker {
+    pub table: Arc<Table>,
+    pub compute: Program,
+    pub columns: Vec<(Register, &'static TypeDef)>,
+    /// Positions in the table.
+    pub not_null: Vec<usize>,
+    pub checks: Vec<(String, Program)>,
+}
+
+impl RowMaker {
+    /// Computes the row into its registers, and checks it.
+    #[inline]
+    pub fn make(&self, cx: &mut Context<'_>) -> Result<()> {
+        self.compute.run(cx)?;
+        let table = &self.table.name;
+        if let Some(&position) = self.not_null.iter().find(|&&at| cx.registers[self.columns[at].0].is_null()) {
+            let column = &self.table.columns[position].name;
+            let error = error!(
+                NOT_NULL_VIOLATION,
+                "null value in column \"{column}\" of relation \"{table}\" violates not-null constraint"
+            );
+            return Err(self.failing_row(error.column(column), cx)?);
+        }
+        for (name, condition) in &self.checks {
+            if let Value::Bool(false) = condition.value(cx)? {
+                let error = error!(CHECK_VIOLATION, "new row for relation \"{table}\" violates check constraint \"{name}\"");
+                return Err(self.failing_row(error.constraint(name), cx)?);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn encode(&self, registers: &[Value], out: &mut Vec<u8>) {
+        row::put_count(self.columns.len(), out);
+        self.columns.iter().for_each(|&(register, def)| row::put_column(def, &registers[register], out));
+    }
+
+    #[cold]
+    fn failing_row(&self, error: Error, cx: &Context<'_>) -> Result<Error> {
+        let mut shown = Vec::new();
+        for (position, _) in self.table.live_columns() {
+            let (register, def) = self.columns[position];
+            let mut text = show(def, &cx.registers[register], cx.host)?;
+            if text.len() > SHOWN_BYTES {
+                text.replace_range(text.floor_char_boundary(SHOWN_BYTES).., "...");
+            }
+            shown.push(text);
+        }
+        Ok(about_table(error.detail(format!("Failing row contains ({}).", shown.join(", "))), &self.table, cx.host))
+    }
+}
+
+fn show(def: &TypeDef, value: &Value, env: &dyn Env) -> Result<String> {
+    if value.is_null() { Ok("null".to_owned()) } else { def.to_text(value, env) }
+}
+
+/// Fills in the error's schema and table.
+pub fn about_table(error: Error, table: &Table, host: &dyn Host) -> Error {
+    let schema = host.catalog().schema(table.schema).map_or("", |schema| &schema.name);
+    error.schema(schema).table(&table.name)
+}
+
+pub fn key_columns(table: &Table, index: &Index) -> impl Iterator<Item = KeyColumn> {
+    index.keys.iter().map(|key| {
+        key_column(table.columns[key.column].ty, SortOrder { descending: key.descending, nulls_first: key.nulls_first })
+    })
+}
+
+/// An index, and the key that it has for the row in some registers.
+pub struct IndexEntry {
+    table: Arc<Table>,
+    pub index: Arc<Index>,
+    tree: Tree,
+    pub key: KeyEncoder,
+}
+
+impl IndexEntry {
+    pub fn new(table: &Arc<Table>, index: &Arc<Index>, tree: Tree, register_of: impl Fn(usize) -> Register) -> IndexEntry {
+        let key = KeyEncoder::new(index.keys.iter().map(|key| register_of(key.column)).zip(key_columns(table, index)));
+        IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key }
+    }
+
+    #[inline]
+    pub fn must_be_unique(&self, registers: &[Value]) -> bool {
+        self.index.unique && !(self.index.nulls_distinct && self.key.has_null(registers))
+    }
+
+    /// Inserts the key that was encoded last.
+    pub fn insert(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        self.check_size(cx.host)?;
+        if !self.must_be_unique(cx.registers) {
+            return cx.host.txn().index_insert(&self.tree, self.key.key(), id);
+        }
+        if cx.host.txn().index_insert_unique(&self.tree, self.key.key(), id)?.is_none() {
+            return Ok(());
+        }
+        let error = error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", self.index.name);
+        Err(self.about_key(error, "already exists", cx.registers, cx.host)?)
+    }
+
+    /// Deletes the key that was encoded last.
+    pub fn delete(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        cx.host.txn().index_delete(&self.tree, self.key.key(), id)
+    }
+
+    #[inline]
+    pub fn check_size(&self, host: &dyn Host) -> Result<()> {
+        let (size, limit, name) = (self.key.key().len(), storage::MAX_KEY_BYTES, &self.index.name);
+        if size <= limit {
+            return Ok(());
+        }
+        let error = error!(PROGRAM_LIMIT_EXCEEDED, "index row size {size} exceeds maximum {limit} for index \"{name}\"");
+        Err(about_table(error.constraint(name), &self.table, host))
+    }
+
+    /// Adds "Key (a, b)=(1, 2) `verdict`." and the fields that name the constraint.
+    #[cold]
+    pub fn about_key(&self, error: Error, verdict: &str, registers: &[Value], host: &dyn Host) -> Result<Error> {
+        let (mut names, mut values) = (Vec::new(), Vec::new());
+        for (key, register) in self.index.keys.iter().zip(self.key.registers()) {
+            let column = &self.table.columns[key.column];
+            names.push(syntax::quote_identifier(&column.name));
+            values.push(show(column.ty.def(), &registers[register], host)?);
+        }
+        let detail = format!("Key ({})=({}) {verdict}.", names.join(", "), values.join(", "));
+        Ok(about_table(error.detail(detail).constraint(&self.index.name), &self.table, host))
+    }
+}

@@ -1,0 +1,37 @@
+//! Compiles expressions once, and evaluates them over registers.
+//!
+//! A [`Program`] is a flat list of steps whose operands are all registers: a statement's columns first, then its
+//! parameters, then constants and intermediate results. Reading a column or a constant is no step at all, and
+//! evaluation neither recurses nor allocates beyond what a result needs.
+
+mod array;
+mod compile;
+mod program;
+
+use base::{Error, Result};
+pub use compile::{Compiler, Registers};
+use ir::Expr;
+pub use program::{Context, Program, Register, any_null, with_args};
+use types::{Env, Value};
+
+/// Evaluates an expression that has no columns, parameters or subqueries.
+pub fn evaluate(expr: &Expr, env: &mut dyn Env) -> Result<Value> {
+    let mut compiler = Compiler::new(0, 0);
+    let program = compiler.compile(expr)?;
+    program.value(&mut Closed { registers: compiler.finish(), env }).cloned()
+}
+
+struct Closed<'a> {
+    registers: Registers,
+    env: &'a mut dyn Env,
+}
+
+impl Context for Closed<'_> {
+    fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
+        (&mut self.registers.values, self.env)
+    }
+
+    fn subplan(&mut self, _index: usize) -> Result<Value> {
+        Err(Error::internal("a subquery cannot be evaluated without a plan"))
+    }
+}

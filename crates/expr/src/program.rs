@@ -1,0 +1,229 @@
+//! The steps of a compiled expression, and the loop that runs them.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use base::Result;
+use functions::{Arithmetic, Call, Comparison, ScalarFn, Width};
+use smallvec::SmallVec;
+use types::{Array, Env, Order, Record, Type, TypeDef, Value};
+
+use crate::array::{self, Subscript};
+
+pub type Register = usize;
+
+/// What a program runs in.
+pub trait Context {
+    /// The registers, and the session.
+    fn parts(&mut self) -> (&mut [Value], &mut dyn Env);
+
+    fn subplan(&mut self, index: usize) -> Result<Value>;
+}
+
+pub struct Program {
+    pub(crate) steps: Box<[Step]>,
+    pub(crate) result: Register,
+}
+
+/// `to` is the number of a step.
+pub(crate) enum Step {
+    Copy { from: Register, out: Register },
+    SetBool { value: bool, out: Register },
+    Compare { comparison: Comparison, order: Order, args: [Register; 2], out: Register },
+    Integer { arithmetic: Arithmetic, width: Width, args: [Register; 2], out: Register },
+    Not { arg: Register, out: Register },
+    IsNull { arg: Register, out: Register },
+    IsBool { arg: Register, value: bool, out: Register },
+    Jump { to: usize },
+    JumpUnlessTrue { arg: Register, to: usize },
+    JumpUnlessNull { arg: Register, to: usize },
+    /// Folds one part of an AND or an OR into `out`, and jumps if that settles it.
+    Connect { decisive: bool, part: Register, out: Register, to: usize },
+    /// Moves `cursor`, NULL at first, to the next item of an array. After the last, it jumps.
+    NextItem { array: Register, cursor: Register, out: Register, to: usize },
+    /// Replaces the item at `cursor` of the array in `out`.
+    SetItem { cursor: Register, item: Register, out: Register },
+    Fit { def: &'static TypeDef, typmod: i32, explicit: bool, out: Register },
+    Subplan { index: usize, out: Register },
+    Produce { producer: Box<Producer>, out: Register },
+}
+
+/// A step that is not worth a place of its own in the loop.
+pub(crate) enum Producer {
+    Null,
+    Call { body: ScalarFn, strict: bool, args: Vec<Register>, arg_types: Vec<Type>, result_type: Type },
+    ViaText { from: &'static TypeDef, to: &'static TypeDef, arg: Register },
+    /// `equal` holds the result of comparing the two.
+    IsDistinct { args: [Register; 2], equal: Register },
+    NullIf { arg: Register, equal: Register },
+    Extreme { order: Order, keep: Ordering, args: Vec<Register> },
+    /// IN a constant list that is not empty. `absent` is NULL if the list had one, and otherwise false.
+    InSorted { order: Order, arg: Register, items: Vec<Value>, absent: Value },
+    Array { element: &'static TypeDef, items: Vec<Register> },
+    Stack { element: &'static TypeDef, arrays: Vec<Register> },
+    /// The same array with another element type, whose items are yet to be replaced.
+    Retype { element: &'static TypeDef, array: Register },
+    Subscript { array: Register, subscripts: Vec<Subscript> },
+    Row(Vec<(&'static TypeDef, Register)>),
+}
+
+impl Program {
+    /// Where the value is once it has run.
+    #[inline]
+    pub fn result(&self) -> Register {
+        self.result
+    }
+
+    #[inline]
+    pub fn value<'a>(&self, cx: &'a mut impl Context) -> Result<&'a Value> {
+        self.run(cx)?;
+        Ok(&cx.parts().0[self.result])
+    }
+
+    #[inline]
+    pub fn is_true(&self, cx: &mut impl Context) -> Result<bool> {
+        Ok(self.value(cx)?.is_true())
+    }
+
+    #[inline]
+    pub fn run(&self, cx: &mut impl Context) -> Result<()> {
+        if self.steps.is_empty() { Ok(()) } else { self.run_steps(cx) }
+    }
+
+    fn run_steps(&self, cx: &mut impl Context) -> Result<()> {
+        let mut next = 0;
+        while let Some(step) = self.steps.get(next) {
+            next += 1;
+            let (registers, env) = cx.parts();
+            match *step {
+                Step::Copy { from, out } => match registers[from] {
+                    Value::Int(n) => registers[out].set_int(n),
+                    _ => registers[out] = registers[from].clone(),
+                },
+                Step::SetBool { value, out } => set_bool(&mut registers[out], value),
+                Step::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                    (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
+                    (a, b) => {
+                        let holds = comparison.holds(order.compare(a, b));
+                        set_bool(&mut registers[out], holds);
+                    }
+                },
+                Step::Integer { arithmetic, width, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                    (&Value::Int(a), &Value::Int(b)) => registers[out].set_int(arithmetic.apply(a, b, width)?),
+                    _ => registers[out] = Value::Null,
+                },
+                Step::Not { arg, out } => match registers[arg] {
+                    Value::Bool(value) => set_bool(&mut registers[out], !value),
+                    _ => registers[out] = Value::Null,
+                },
+                Step::IsNull { arg, out } => {
+                    let is_null = registers[arg].is_null();
+                    set_bool(&mut registers[out], is_null);
+                }
+                Step::IsBool { arg, value, out } => {
+                    let is = matches!(registers[arg], Value::Bool(actual) if actual == value);
+                    set_bool(&mut registers[out], is);
+                }
+                Step::Jump { to } => next = to,
+                Step::JumpUnlessTrue { arg, to } if !registers[arg].is_true() => next = to,
+                Step::JumpUnlessNull { arg, to } if !registers[arg].is_null() => next = to,
+                Step::JumpUnlessTrue { .. } | Step::JumpUnlessNull { .. } => {}
+                Step::Connect { decisive, part, out, to } => match registers[part] {
+                    Value::Bool(value) if value == decisive => {
+                        set_bool(&mut registers[out], value);
+                        next = to;
+                    }
+                    Value::Bool(_) => {}
+                    _ => registers[out] = Value::Null,
+                },
+                Step::NextItem { array, cursor, out, to } => {
+                    env.breathe()?;
+                    let position = if let Value::Int(last) = registers[cursor] { last + 1 } else { 0 };
+                    match registers[array].as_array().items.get(position as usize).cloned() {
+                        Some(item) => (registers[out], registers[cursor]) = (item, Value::Int(position)),
+                        None => next = to,
+                    }
+                }
+                Step::SetItem { cursor, item, out } => {
+                    let (position, item) = (registers[cursor].as_int() as usize, registers[item].clone());
+                    if let Value::Array(array) = &mut registers[out] {
+                        Arc::make_mut(array).items[position] = item;
+                    }
+                }
+                Step::Fit { def, typmod, explicit, out } => def.fit(&mut registers[out], typmod, explicit)?,
+                Step::Produce { ref producer, out } => registers[out] = producer.produce(registers, env)?,
+                Step::Subplan { index, out } => {
+                    let value = cx.subplan(index)?;
+                    cx.parts().0[out] = value;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+pub fn any_null(registers: &[Value], args: &[Register]) -> bool {
+    args.iter().any(|&arg| registers[arg].is_null())
+}
+
+/// Lends the values of some registers in the form that builtins take.
+#[inline]
+pub fn with_args<T>(registers: &[Value], args: &[Register], call: impl FnOnce(&[&Value]) -> T) -> T {
+    match *args {
+        [] => call(&[]),
+        [a] => call(&[&registers[a]]),
+        [a, b] => call(&[&registers[a], &registers[b]]),
+        _ => call(&args.iter().map(|&arg| &registers[arg]).collect::<SmallVec<[_; 8]>>()),
+    }
+}
+
+#[inline]
+fn set_bool(slot: &mut Value, value: bool) {
+    match slot {
+        Value::Bool(old) => *old = value,
+        _ => *slot = Value::Bool(value),
+    }
+}
+
+impl Producer {
+    fn produce(&self, registers: &[Value], env: &mut dyn Env) -> Result<Value> {
+        let copy = |&register: &Register| registers[register].clone();
+        Ok(match self {
+            Producer::Null => Value::Null,
+            Producer::Call { body, strict, args, arg_types, result_type } => {
+                if *strict && any_null(registers, args) {
+                    return Ok(Value::Null);
+                }
+                let mut call = Call { env, arg_types, result_type: *result_type };
+                return with_args(registers, args, |args| body(&mut call, args));
+            }
+            Producer::ViaText { arg, .. } | Producer::InSorted { arg, .. } | Producer::Retype { array: arg, .. }
+                if registers[*arg].is_null() =>
+            {
+                Value::Null
+            }
+            Producer::ViaText { from, to, arg } => to.parse(&from.to_text(&registers[*arg], env)?, env)?,
+            Producer::IsDistinct { args, equal } => match args.map(|arg| registers[arg].is_null()) {
+                [false, false] => (!registers[*equal].is_true()).into(),
+                [a, b] => (a != b).into(),
+            },
+            Producer::NullIf { equal, .. } if registers[*equal].is_true() => Value::Null,
+            Producer::NullIf { arg, .. } => copy(arg),
+            Producer::Extreme { order, keep, args } => {
+                let present = args.iter().map(|&arg| &registers[arg]).filter(|value| !value.is_null());
+                let best = present.reduce(|best, next| if order.compare(next, best) == *keep { next } else { best });
+                best.cloned().unwrap_or_default()
+            }
+            Producer::InSorted { order, arg, items, absent } => {
+                let found = items.binary_search_by(|item| order.compare(item, &registers[*arg])).is_ok();
+                if found { Value::Bool(true) } else { absent.clone() }
+            }
+            Producer::Array { element, items } => Array::new(element, items.iter().map(copy).collect()).into(),
+            Producer::Stack { element, arrays } => Array::stack(element, &arrays.iter().map(copy).collect::<Vec<_>>())?.into(),
+            Producer::Retype { element, array } => Array { element, ..registers[*array].as_array().clone() }.into(),
+            Producer::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
+            Producer::Row(fields) => Record { fields: fields.iter().map(|(def, at)| (*def, copy(at))).collect() }.into(),
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Scalar expressions.
+
+use functions::Function;
+use types::{Type, Value};
+
+use crate::{ColumnId, Query};
+
+/// Equality is structural, as GROUP BY and ORDER BY need.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExprKind {
+    Const(Value),
+    /// `$1` is zero.
+    Param(usize),
+    Column(ColumnId),
+    /// A function, an operator or a cast's function. The arguments have the types that it takes.
+    Call { function: &'static Function, args: Vec<Expr> },
+    /// A cast that leaves the value as it is.
+    Relabel(Box<Expr>),
+    /// A cast through the text forms of the two types.
+    CastViaText(Box<Expr>),
+    /// Pads, rounds or checks a value for the modifier of this expression's type.
+    Fit { value: Box<Expr>, explicit: bool },
+    /// Maps an array: `element` is computed for each item, with `item` bound to it.
+    CastArray { array: Box<Expr>, item: ColumnId, element: Box<Expr> },
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Not(Box<Expr>),
+    /// `IS NULL`, and `IS UNKNOWN`. The negated forms are wrapped in `Not`.
+    IsNull(Box<Expr>),
+    /// `IS TRUE` or `IS FALSE`.
+    IsBool(Box<Expr>, bool),
+    IsDistinct { equals: &'static Function, args: Box<[Expr; 2]> },
+    NullIf { equals: &'static Function, args: Box<[Expr; 2]> },
+    /// Pairs of a condition and a result. A CASE with an operand is a `Let` around this.
+    Case { arms: Vec<(Expr, Expr)>, otherwise: Box<Expr> },
+    /// Computes `value` once, for `body` to read as `column`.
+    Let { column: ColumnId, value: Box<Expr>, body: Box<Expr> },
+    Coalesce(Vec<Expr>),
+    /// GREATEST or LEAST.
+    Extreme { greatest: bool, args: Vec<Expr> },
+    /// `left operator ANY (array)` or `ALL`. An IN list is `= ANY` of an `Array`, and NOT IN is `<> ALL`.
+    Quantified { operator: &'static Function, quantifier: Quantifier, left: Box<Expr>, array: Box<Expr> },
+    /// `ARRAY[...]`. Items that have the array's own type are stacked into one more dimension.
+    Array(Vec<Expr>),
+    Subscript { array: Box<Expr>, subscripts: Vec<Subscript> },
+    Row(Vec<Expr>),
+    Subquery(Box<Subquery>),
+    /// What the planner leaves of a `Subquery`: its place among the plan's, and the outer columns that it reads.
+    Subplan { index: usize, reads: Vec<ColumnId>, volatile: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantifier {
+    Any,
+    All,
+}
+
+/// Bounds are `int4`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subscript {
+    Index(Expr),
+    Slice(Option<Expr>, Option<Expr>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subquery {
+    pub kind: SubqueryKind,
+    pub query: Query,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SubqueryKind {
+    Scalar,
+    Exists,
+    /// `ARRAY(SELECT ...)`
+    Array,
+    /// IN, ANY or ALL. `test` is the whole comparison, with the query's output columns on its right side.
+    Quantified { quantifier: Quantifier, test: Expr },
+}
+
+impl Expr {
+    pub fn new(kind: ExprKind, ty: Type) -> Expr {
+        Expr { kind, ty }
+    }
+
+    pub fn constant(value: Value, ty: Type) -> Expr {
+        Expr::new(ExprKind::Const(value), ty)
+    }
+
+    pub fn null(ty: Type) -> Expr {
+        Expr::constant(Value::Null, ty)
+    }
+
+    pub fn bool(value: bool) -> Expr {
+        Expr::constant(Value::Bool(value), Type::BOOL)
+    }
+
+    pub fn column(id: ColumnId, ty: Type) -> Expr {
+        Expr::new(ExprKind::Column(id), ty)
+    }
+
+    /// The conjunction of any number of conditions, or nothing if there are none.
+    pub fn all(mut conditions: Vec<Expr>) -> Option<Expr> {
+        if conditions.len() > 1 { Some(Expr::new(ExprKind::And(conditions), Type::BOOL)) } else { conditions.pop() }
+    }
+
+    /// The expression under any casts that change nothing.
+    pub fn unlabelled(&self) -> &Expr {
+        let mut expr = self;
+        while let ExprKind::Relabel(inner) = &expr.kind {
+            expr = inner;
+        }
+        expr
+    }
+
+    pub fn as_column(&self) -> Option<ColumnId> {
+        match self.unlabelled().kind {
+            ExprKind::Column(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn as_const(&self) -> Option<&Value> {
+        match &self.unlabelled().kind {
+            ExprKind::Const(value) => Some(value),
+            _ => None,
+        }
+    }
+}

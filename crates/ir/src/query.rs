@@ -1,0 +1,175 @@
+//! Queries. They keep the shape of their SQL, so that a view can be written back as text.
+
+use std::sync::Arc;
+
+use catalog::Table;
+use functions::Function;
+
+use crate::{ColumnId, Expr};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub body: Body,
+    /// The result: columns that the body defines.
+    pub output: Vec<ColumnId>,
+    /// By columns that the body defines, which need not be in the output.
+    pub order_by: Vec<SortKey>,
+    /// `int8`, like `offset`. NULL means none.
+    pub limit: Option<Expr>,
+    pub offset: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    Select(Box<Select>),
+    Values(Values),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Select {
+    /// Their cross product. With none, there is one row.
+    pub from: Vec<FromItem>,
+    pub filter: Option<Expr>,
+    pub grouping: Option<Grouping>,
+    /// The select list, then what only ORDER BY and DISTINCT ON need. Each has an id of its own, even a plain column.
+    pub targets: Vec<Computed>,
+    pub distinct: Distinct,
+}
+
+/// Defines a column.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Computed {
+    pub id: ColumnId,
+    pub expr: Expr,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Values {
+    pub columns: Vec<ColumnId>,
+    pub rows: Vec<Vec<Expr>>,
+}
+
+/// Above it, a column of FROM holds its value in one row of the group. That is enough for columns that are keys, or
+/// depend on them, so the binder checks those and rewrites nothing but aggregate calls.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grouping {
+    /// With none, there is exactly one group.
+    pub keys: Vec<Expr>,
+    pub aggregates: Vec<AggregateCall>,
+    pub having: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AggregateCall {
+    /// Holds the result.
+    pub id: ColumnId,
+    pub aggregate: &'static Function,
+    pub args: Vec<Expr>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+    pub order_by: Vec<(Expr, SortOrder)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Distinct {
+    #[default]
+    No,
+    /// Keeps the first row for each value of these targets. Plain DISTINCT lists the whole output.
+    On(Vec<ColumnId>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SortKey {
+    pub column: ColumnId,
+    pub order: SortOrder,
+}
+
+/// The default is ascending, with NULLs last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SortOrder {
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl SortOrder {
+    #[must_use]
+    pub fn reversed(self) -> SortOrder {
+        SortOrder { descending: !self.descending, nulls_first: !self.nulls_first }
+    }
+}
+
+/// An item is LATERAL if it reads a column of one to its left.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FromItem {
+    Table(TableRef),
+    /// Its columns are the query's `output`.
+    Subquery { query: Box<Query>, alias: String },
+    /// A function that returns no set gives one row.
+    Function {
+        function: &'static Function,
+        args: Vec<Expr>,
+        columns: Vec<ColumnId>,
+        ordinality: Option<ColumnId>,
+        alias: String,
+    },
+    Join(Box<Join>),
+}
+
+/// One mention of a table.
+#[derive(Clone, Debug)]
+pub struct TableRef {
+    pub table: Arc<Table>,
+    pub alias: String,
+    /// One for each of the table's columns, dropped ones included.
+    pub columns: Vec<ColumnId>,
+    /// The row's id, as `tid`. Virtual tables have none to give.
+    pub row_id: ColumnId,
+    /// From FOR UPDATE and its kin.
+    pub lock: Option<RowLock>,
+}
+
+impl PartialEq for TableRef {
+    fn eq(&self, other: &Self) -> bool {
+        self.row_id == other.row_id
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowLock {
+    pub strength: LockStrength,
+    pub wait: LockWait,
+}
+
+/// Weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockStrength {
+    KeyShare,
+    Share,
+    NoKeyUpdate,
+    Update,
+}
+
+/// Of two clauses for one table, the greater wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockWait {
+    Wait,
+    SkipLocked,
+    NoWait,
+}
+
+/// USING and NATURAL become a condition. A merged column is an expression over the two sides, put where it is used.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub left: FromItem,
+    pub right: FromItem,
+    pub condition: Option<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+}
