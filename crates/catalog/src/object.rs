@@ -188,10 +188,16 @@ pub struct Constraint {
 #[derive(Clone, Debug)]
 pub enum ConstraintKind {
     /// `condition` is SQL text.
-    Check { condition: String },
+    Check {
+        condition: String,
+    },
     /// The index has the constraint's name.
-    PrimaryKey { index: Oid },
-    Unique { index: Oid },
+    PrimaryKey {
+        index: Oid,
+    },
+    Unique {
+        index: Oid,
+    },
 }
 
 /// An object apart from its table, since two transactions may index one table at once.

@@ -86,7 +86,9 @@ fn highest_oid(object: &Object) -> Oid {
 fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
     let owner = oids::BOOTSTRAP_ROLE;
     catalog.put(txn, Role { oid: owner, name: "postgres".into(), superuser: true, can_login: true, password: None })?;
-    for (oid, name) in [(oids::TEMPLATE1, "template1"), (oids::TEMPLATE0, "template0"), (oids::POSTGRES_DATABASE, "postgres")] {
+    for (oid, name) in
+        [(oids::TEMPLATE1, "template1"), (oids::TEMPLATE0, "template0"), (oids::POSTGRES_DATABASE, "postgres")]
+    {
         let database = Database {
             oid,
             name: name.into(),

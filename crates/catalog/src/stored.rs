@@ -182,7 +182,8 @@ mod tests {
             missing: Value::text("x"),
             ..Column::new("größe", Type::VARCHAR.with_typmod(14))
         };
-        let check = Constraint { oid: Oid(9), name: "c".into(), kind: ConstraintKind::Check { condition: "true".into() } };
+        let check =
+            Constraint { oid: Oid(9), name: "c".into(), kind: ConstraintKind::Check { condition: "true".into() } };
         let table = Object::from(Table {
             oid: Oid(20000),
             schema: Oid(2200),

@@ -73,7 +73,9 @@ impl CatalogTxn {
     /// The object may be gone by the time the lock is granted.
     pub fn lock_object(&mut self, txn: &mut Txn, oid: Oid, mode: LockMode) -> Result<()> {
         let tag = match self.current.object(oid).map(Object::name_space) {
-            Some(NameSpace::Relations(_)) | None => LockTag::Table { database: self.current.current_database(), table: oid },
+            Some(NameSpace::Relations(_)) | None => {
+                LockTag::Table { database: self.current.current_database(), table: oid }
+            }
             Some(space) => LockTag::Object { database: self.scope_of(space), class: OBJECT_LOCKS, id: oid.0.into() },
         };
         txn.lock(tag, mode)?;
@@ -90,7 +92,13 @@ impl CatalogTxn {
     }
 
     /// Finds a table or an index and locks it, until the name leads to what has been locked.
-    pub fn open_relation(&mut self, txn: &mut Txn, schemas: &[Oid], name: &str, mode: LockMode) -> Result<Option<Object>> {
+    pub fn open_relation(
+        &mut self,
+        txn: &mut Txn,
+        schemas: &[Oid],
+        name: &str,
+        mode: LockMode,
+    ) -> Result<Option<Object>> {
         self.refresh(txn);
         let mut locked = None;
         loop {
@@ -133,7 +141,9 @@ impl CatalogTxn {
         }
         let bytes = stored::encode(scope, &object);
         let row = match row {
-            Some(row) => overwrite(txn, |txn, snapshot| txn.update(table, row, Some(snapshot), &bytes, false)).map(|()| row)?,
+            Some(row) => {
+                overwrite(txn, |txn, snapshot| txn.update(table, row, Some(snapshot), &bytes, false)).map(|()| row)?
+            }
             None => txn.insert(table, &bytes)?,
         };
         self.record(Change::Put { scope, object, row });

@@ -55,7 +55,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn finish(mut self) -> Result<(Registers, Vec<Option<Box<Subplan>>>)> {
-        let subplans = self.plan.subplans.iter().map(|subplan| self.subplan(subplan).map(Some)).collect::<Result<_>>()?;
+        let subplans =
+            self.plan.subplans.iter().map(|subplan| self.subplan(subplan).map(Some)).collect::<Result<_>>()?;
         Ok((self.compiler.finish(), subplans))
     }
 
@@ -76,7 +77,8 @@ impl<'a> Builder<'a> {
         Ok(match op {
             Op::Single => boxed(Values { rows: vec![self.compiler.compile_into([])?], position: 0 }),
             Op::Values(values) => {
-                let rows = values.rows.iter().map(|row| self.compiler.compile_into(values.columns.iter().copied().zip(row)));
+                let rows =
+                    values.rows.iter().map(|row| self.compiler.compile_into(values.columns.iter().copied().zip(row)));
                 boxed(Values { rows: rows.collect::<Result<_>>()?, position: 0 })
             }
             Op::Function(scan) => {
@@ -147,7 +149,11 @@ impl<'a> Builder<'a> {
             Op::Sort { keys, carried, bound } => {
                 let keys = keys.iter().map(|key| (key.column.index(), key_column(self.type_of(key.column), key.order)));
                 let carried = carried.iter().map(|&id| (id.index(), self.type_of(id).def())).collect();
-                boxed(Sort { input, rows: RowSorter::new(KeyEncoder::new(keys), carried), bound: bound.map(ColumnId::index) })
+                boxed(Sort {
+                    input,
+                    rows: RowSorter::new(KeyEncoder::new(keys), carried),
+                    bound: bound.map(ColumnId::index),
+                })
             }
             Op::Limit { limit, offset, bound } => {
                 let (limit, offset) = (self.optional(limit)?, self.optional(offset)?);
@@ -157,12 +163,18 @@ impl<'a> Builder<'a> {
                 let targets = tables.iter().filter_map(|scan| Some((self.target(scan), scan.source.lock?))).collect();
                 boxed(LockRows { input, targets, recheck: self.recheck(recheck)? })
             }
-            Op::Insert(new) => boxed(Insert { input, inserter: self.inserter(new, !matches!(input_node.op, Op::Single))? }),
+            Op::Insert(new) => {
+                boxed(Insert { input, inserter: self.inserter(new, !matches!(input_node.op, Op::Single))? })
+            }
             Op::Update { old, new, recheck } => boxed(Update {
                 input,
                 target: self.target(old),
                 maker: self.row_maker(new)?,
-                indexes: new.indexes.iter().map(|index| [&old.source, &new.row].map(|row| self.entry(row, index))).collect(),
+                indexes: new
+                    .indexes
+                    .iter()
+                    .map(|index| [&old.source, &new.row].map(|row| self.entry(row, index)))
+                    .collect(),
                 new_row_id: new.row.row_id.index(),
                 recheck: self.recheck(recheck)?,
                 row: Vec::new(),
@@ -246,14 +258,19 @@ impl<'a> Builder<'a> {
         let Body::Aggregate(start) = call.aggregate.body else {
             return Err(Error::internal(format!("function {} is not an aggregate", call.aggregate.name)));
         };
-        let (operands, mut args) = self.compiler.compile_each(call.args.iter().chain(call.order_by.iter().map(|key| &key.0)))?;
+        let (operands, mut args) =
+            self.compiler.compile_each(call.args.iter().chain(call.order_by.iter().map(|key| &key.0)))?;
         let order_registers = args.split_off(call.args.len());
         let arg_types: Vec<Type> = call.args.iter().map(|arg| arg.ty).collect();
         let sorter = (call.distinct || !call.order_by.is_empty()).then(|| {
             let typed_args = || args.iter().copied().zip(arg_types.iter().copied());
-            let ordered = order_registers.into_iter().zip(call.order_by.iter().map(|(key, order)| key_column(key.ty, *order)));
+            let ordered =
+                order_registers.into_iter().zip(call.order_by.iter().map(|(key, order)| key_column(key.ty, *order)));
             let distinct = typed_args().filter(|_| call.distinct).map(|(register, ty)| (register, ascending(ty)));
-            RowSorter::new(KeyEncoder::new(ordered.chain(distinct)), typed_args().map(|(at, ty)| (at, ty.def())).collect())
+            RowSorter::new(
+                KeyEncoder::new(ordered.chain(distinct)),
+                typed_args().map(|(at, ty)| (at, ty.def())).collect(),
+            )
         });
         Ok(AggregateCall {
             start,
@@ -302,7 +319,9 @@ impl<'a> Builder<'a> {
                 plan::Recheck::NullUnless(condition, columns) => {
                     Step::NullUnless(self.compiler.compile(condition)?, registers(columns))
                 }
-                plan::Recheck::Compute(column) => Step::Compute(self.computed(std::slice::from_ref(column))?, column.id.index()),
+                plan::Recheck::Compute(column) => {
+                    Step::Compute(self.computed(std::slice::from_ref(column))?, column.id.index())
+                }
             })
         });
         steps.collect::<Result<_>>().map(Recheck::new)
@@ -314,13 +333,24 @@ impl<'a> Builder<'a> {
 
     fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
-        let checks = store.checks.iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
+        let checks =
+            store.checks.iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
         Ok(RowMaker {
             checks: checks.collect::<Result<_>>()?,
             table: Arc::clone(table),
             compute: self.computed(&store.values)?,
-            columns: store.row.columns.iter().zip(&table.columns).map(|(id, column)| (id.index(), column.ty.def())).collect(),
-            not_null: table.live_columns().filter(|(_, column)| column.not_null).map(|(position, _)| position).collect(),
+            columns: store
+                .row
+                .columns
+                .iter()
+                .zip(&table.columns)
+                .map(|(id, column)| (id.index(), column.ty.def()))
+                .collect(),
+            not_null: table
+                .live_columns()
+                .filter(|(_, column)| column.not_null)
+                .map(|(position, _)| position)
+                .collect(),
         })
     }
 

@@ -214,7 +214,8 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(host: &mut dyn Host, plan: Arc<Plan>) -> Result<Loader> {
-        let (Op::Insert(store), [Node { op: Op::Supplied(columns), .. }]) = (&plan.root.op, &plan.root.inputs[..]) else {
+        let (Op::Insert(store), [Node { op: Op::Supplied(columns), .. }]) = (&plan.root.op, &plan.root.inputs[..])
+        else {
             return Err(Error::internal("the plan does not insert supplied rows"));
         };
         let mut builder = Builder::new(&plan);
@@ -229,7 +230,10 @@ impl Loader {
     pub fn insert(&mut self, host: &mut dyn Host, values: &mut [Value]) -> Result<()> {
         runtime::breathe()?;
         let cx = &mut self.machine.context(host)?;
-        self.supplied.iter().zip(values).for_each(|(&register, value)| std::mem::swap(&mut cx.registers[register], value));
+        self.supplied
+            .iter()
+            .zip(values)
+            .for_each(|(&register, value)| std::mem::swap(&mut cx.registers[register], value));
         self.rows += 1;
         self.inserter.insert(cx)
     }

@@ -33,7 +33,8 @@ impl TableReader {
     ) -> Result<T> {
         columns.sort_unstable();
         columns.dedup();
-        let tree = host.txn().engine().tree(table.tree().ok_or_else(|| Error::unsupported("changing a system catalog"))?)?;
+        let tree =
+            host.txn().engine().tree(table.tree().ok_or_else(|| Error::unsupported("changing a system catalog"))?)?;
         let count = table.columns.len();
         let decoder = RowDecoder::new(Arc::clone(table), columns.into_iter().map(|at| (at, at)).collect(), count);
         let (snapshot, registers) = (host.txn().latest_snapshot(), vec![Value::Null; count + 1]);
@@ -105,7 +106,8 @@ pub fn validate_not_null(host: &mut dyn Host, table: &Table, columns: &[usize]) 
         while reader.next(host)?.is_some() {
             if let Some(&position) = columns.iter().find(|&&position| reader.registers[position].is_null()) {
                 let (column, name) = (&table.columns[position].name, &table.name);
-                let error = error!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
+                let error =
+                    error!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
                 return Err(about_table(error.column(column), table, host));
             }
         }

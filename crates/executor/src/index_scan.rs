@@ -34,7 +34,11 @@ impl Choices {
         let Choices { keys, order, current } = self;
         keys.clear();
         if let Value::Array(array) = array {
-            array.items.iter().filter(|item| !item.is_null()).for_each(|item| keys.push_with(|key| column.encode(item, key)));
+            array
+                .items
+                .iter()
+                .filter(|item| !item.is_null())
+                .for_each(|item| keys.push_with(|key| column.encode(item, key)));
         }
         order.clear();
         order.extend(0..keys.len());
@@ -146,7 +150,10 @@ impl Operator for IndexScan {
             runtime::breathe()?;
             if let Some(id) = self.cursor.next(txn, &self.index_tree, cx.snapshot)?.map(|entry| entry.id) {
                 if self.decoder.needs_row() && txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?.is_none() {
-                    return Err(error!(INDEX_CORRUPTED, "index \"{}\" names a row that does not exist", self.index.name));
+                    return Err(error!(
+                        INDEX_CORRUPTED,
+                        "index \"{}\" names a row that does not exist", self.index.name
+                    ));
                 }
                 self.decoder.decode(id, &self.row, cx.registers)?;
                 return Ok(true);

@@ -82,7 +82,10 @@ struct Link {
 #[derive(Clone, Copy)]
 enum Phase {
     NeedsProbe,
-    Matching { candidate: Option<usize>, matched: bool },
+    Matching {
+        candidate: Option<usize>,
+        matched: bool,
+    },
     /// Giving the stored rows that found no partner, from this one on.
     Leftovers(usize),
     Done,
@@ -134,7 +137,9 @@ impl HashJoin {
             let row = self.links.len();
             match self.build.key(cx)?.map(|key| self.keys.insert(key, cx.memory)).transpose()? {
                 Some((_, true)) => self.chains.push((row, row)),
-                Some((number, false)) => self.links[std::mem::replace(&mut self.chains[number].1, row)].next = Some(row),
+                Some((number, false)) => {
+                    self.links[std::mem::replace(&mut self.chains[number].1, row)].next = Some(row)
+                }
                 None if self.keeps_build_rows => {}
                 None => continue,
             }

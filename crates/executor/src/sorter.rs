@@ -232,7 +232,11 @@ impl Source {
                         buffer.drain(..std::mem::take(current).end);
                         let (kept, more) = (buffer.len(), (rest.end - rest.start).min(wanted.max(READ_BYTES) as u64));
                         buffer.resize(kept + more as usize, 0);
-                        store.file.as_ref().expect("a run has a file").read_exact_at(&mut buffer[kept..], rest.start)?;
+                        store
+                            .file
+                            .as_ref()
+                            .expect("a run has a file")
+                            .read_exact_at(&mut buffer[kept..], rest.start)?;
                         rest.start += more;
                     }
                 }

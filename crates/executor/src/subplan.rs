@@ -20,9 +20,16 @@ pub enum Kind {
     Scalar(Register),
     Exists,
     /// `nested` if the rows are arrays themselves.
-    Array { column: Register, element: &'static TypeDef, nested: bool },
+    Array {
+        column: Register,
+        element: &'static TypeDef,
+        nested: bool,
+    },
     /// ANY if one true test is `decisive`, and ALL if one false test is.
-    Quantified { decisive: bool, test: Program },
+    Quantified {
+        decisive: bool,
+        test: Program,
+    },
     Hashed(Box<Membership>),
 }
 
@@ -77,7 +84,13 @@ fn scalar(root: &mut Input, column: Register, cx: &mut Context<'_>) -> Result<Va
     Ok(value)
 }
 
-fn array(root: &mut Input, column: Register, element: &'static TypeDef, nested: bool, cx: &mut Context<'_>) -> Result<Value> {
+fn array(
+    root: &mut Input,
+    column: Register,
+    element: &'static TypeDef,
+    nested: bool,
+    cx: &mut Context<'_>,
+) -> Result<Value> {
     let (mut items, mut charge) = (Vec::new(), Charge::default());
     root.open(cx)?;
     while root.next(cx)? {

@@ -42,7 +42,8 @@ impl RowMaker {
         }
         for (name, condition) in &self.checks {
             if let Value::Bool(false) = condition.value(cx)? {
-                let error = error!(CHECK_VIOLATION, "new row for relation \"{table}\" violates check constraint \"{name}\"");
+                let error =
+                    error!(CHECK_VIOLATION, "new row for relation \"{table}\" violates check constraint \"{name}\"");
                 return Err(self.failing_row(error.constraint(name), cx)?);
             }
         }
@@ -95,7 +96,12 @@ pub struct IndexEntry {
 }
 
 impl IndexEntry {
-    pub fn new(table: &Arc<Table>, index: &Arc<Index>, tree: Tree, register_of: impl Fn(usize) -> Register) -> IndexEntry {
+    pub fn new(
+        table: &Arc<Table>,
+        index: &Arc<Index>,
+        tree: Tree,
+        register_of: impl Fn(usize) -> Register,
+    ) -> IndexEntry {
         let key = KeyEncoder::new(index.keys.iter().map(|key| register_of(key.column)).zip(key_columns(table, index)));
         IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key }
     }
@@ -129,7 +135,8 @@ impl IndexEntry {
         if size <= limit {
             return Ok(());
         }
-        let error = error!(PROGRAM_LIMIT_EXCEEDED, "index row size {size} exceeds maximum {limit} for index \"{name}\"");
+        let error =
+            error!(PROGRAM_LIMIT_EXCEEDED, "index row size {size} exceeds maximum {limit} for index \"{name}\"");
         Err(about_table(error.constraint(name), &self.table, host))
     }
 

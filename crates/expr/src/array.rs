@@ -14,8 +14,12 @@ pub(crate) fn subscript(array: &Value, subscripts: &[Subscript], registers: &[Va
     let Value::Array(array) = array else { return Value::Null };
     let number = |register: Register| if let Value::Int(n) = registers[register] { Some(n) } else { None };
     if subscripts.iter().all(|subscript| matches!(subscript, Subscript::Index(_))) {
-        let indexes = subscripts.iter().map(|subscript| if let Subscript::Index(at) = *subscript { number(at) } else { None });
-        return indexes.collect::<Option<SmallVec<[_; 6]>>>().and_then(|at| array.get(&at).cloned()).unwrap_or_default();
+        let indexes =
+            subscripts.iter().map(|subscript| if let Subscript::Index(at) = *subscript { number(at) } else { None });
+        return indexes
+            .collect::<Option<SmallVec<[_; 6]>>>()
+            .and_then(|at| array.get(&at).cloned())
+            .unwrap_or_default();
     }
     // Beside a slice, a lone subscript is an upper bound.
     let bounds = subscripts.iter().map(|subscript| match *subscript {

@@ -135,7 +135,9 @@ impl Compiler {
         base::stack::check()?;
         let produce = |producer| Step::Produce { producer: Box::new(producer), out };
         let step = match &expr.kind {
-            ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_) => Step::Copy { from: self.operand(expr)?, out },
+            ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_) => {
+                Step::Copy { from: self.operand(expr)?, out }
+            }
             ExprKind::Relabel(inner) => return self.emit(inner, out),
             ExprKind::Call { function, args } => match &args[..] {
                 [a, b] if function.intrinsic.is_some() => {
@@ -214,7 +216,9 @@ impl Compiler {
     fn subscript(&mut self, subscript: &ir::Subscript) -> Result<Subscript> {
         Ok(match subscript {
             ir::Subscript::Index(index) => Subscript::Index(self.operand(index)?),
-            ir::Subscript::Slice(lower, upper) => Subscript::Slice(self.operands(lower)?.pop(), self.operands(upper)?.pop()),
+            ir::Subscript::Slice(lower, upper) => {
+                Subscript::Slice(self.operands(lower)?.pop(), self.operands(upper)?.pop())
+            }
         })
     }
 
@@ -291,10 +295,12 @@ impl Compiler {
                 self.steps.extend((!decisive).then_some(Step::Not { arg: out, out }));
                 Ok(())
             }
-            (ExprKind::Array(items), _) if is_flat(items) => self.emit_connective(decisive, items, out, |this, item| {
-                let item = this.typed(item)?;
-                this.test(operator, [left, item])
-            }),
+            (ExprKind::Array(items), _) if is_flat(items) => {
+                self.emit_connective(decisive, items, out, |this, item| {
+                    let item = this.typed(item)?;
+                    this.test(operator, [left, item])
+                })
+            }
             _ => {
                 let (ty, array) = (element_of(array.ty)?.ty(), self.operand(array)?);
                 let start = |this: &mut Self| this.steps.push(Step::SetBool { value: !decisive, out });

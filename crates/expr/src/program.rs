@@ -27,43 +27,139 @@ pub struct Program {
 
 /// `to` is the number of a step.
 pub(crate) enum Step {
-    Copy { from: Register, out: Register },
-    SetBool { value: bool, out: Register },
-    Compare { comparison: Comparison, order: Order, args: [Register; 2], out: Register },
-    Integer { arithmetic: Arithmetic, width: Width, args: [Register; 2], out: Register },
-    Not { arg: Register, out: Register },
-    IsNull { arg: Register, out: Register },
-    IsBool { arg: Register, value: bool, out: Register },
-    Jump { to: usize },
-    JumpUnlessTrue { arg: Register, to: usize },
-    JumpUnlessNull { arg: Register, to: usize },
+    Copy {
+        from: Register,
+        out: Register,
+    },
+    SetBool {
+        value: bool,
+        out: Register,
+    },
+    Compare {
+        comparison: Comparison,
+        order: Order,
+        args: [Register; 2],
+        out: Register,
+    },
+    Integer {
+        arithmetic: Arithmetic,
+        width: Width,
+        args: [Register; 2],
+        out: Register,
+    },
+    Not {
+        arg: Register,
+        out: Register,
+    },
+    IsNull {
+        arg: Register,
+        out: Register,
+    },
+    IsBool {
+        arg: Register,
+        value: bool,
+        out: Register,
+    },
+    Jump {
+        to: usize,
+    },
+    JumpUnlessTrue {
+        arg: Register,
+        to: usize,
+    },
+    JumpUnlessNull {
+        arg: Register,
+        to: usize,
+    },
     /// Folds one part of an AND or an OR into `out`, and jumps if that settles it.
-    Connect { decisive: bool, part: Register, out: Register, to: usize },
+    Connect {
+        decisive: bool,
+        part: Register,
+        out: Register,
+        to: usize,
+    },
     /// Moves `cursor`, NULL at first, to the next item of an array. After the last, it jumps.
-    NextItem { array: Register, cursor: Register, out: Register, to: usize },
+    NextItem {
+        array: Register,
+        cursor: Register,
+        out: Register,
+        to: usize,
+    },
     /// Replaces the item at `cursor` of the array in `out`.
-    SetItem { cursor: Register, item: Register, out: Register },
-    Fit { def: &'static TypeDef, typmod: i32, explicit: bool, out: Register },
-    Subplan { index: usize, out: Register },
-    Produce { producer: Box<Producer>, out: Register },
+    SetItem {
+        cursor: Register,
+        item: Register,
+        out: Register,
+    },
+    Fit {
+        def: &'static TypeDef,
+        typmod: i32,
+        explicit: bool,
+        out: Register,
+    },
+    Subplan {
+        index: usize,
+        out: Register,
+    },
+    Produce {
+        producer: Box<Producer>,
+        out: Register,
+    },
 }
 
 /// A step that is not worth a place of its own in the loop.
 pub(crate) enum Producer {
     Null,
-    Call { body: ScalarFn, strict: bool, args: Vec<Register>, arg_types: Vec<Type>, result_type: Type },
-    ViaText { from: &'static TypeDef, to: &'static TypeDef, arg: Register },
+    Call {
+        body: ScalarFn,
+        strict: bool,
+        args: Vec<Register>,
+        arg_types: Vec<Type>,
+        result_type: Type,
+    },
+    ViaText {
+        from: &'static TypeDef,
+        to: &'static TypeDef,
+        arg: Register,
+    },
     /// `equal` holds the result of comparing the two.
-    IsDistinct { args: [Register; 2], equal: Register },
-    NullIf { arg: Register, equal: Register },
-    Extreme { order: Order, keep: Ordering, args: Vec<Register> },
+    IsDistinct {
+        args: [Register; 2],
+        equal: Register,
+    },
+    NullIf {
+        arg: Register,
+        equal: Register,
+    },
+    Extreme {
+        order: Order,
+        keep: Ordering,
+        args: Vec<Register>,
+    },
     /// IN a constant list that is not empty. `absent` is NULL if the list had one, and otherwise false.
-    InSorted { order: Order, arg: Register, items: Vec<Value>, absent: Value },
-    Array { element: &'static TypeDef, items: Vec<Register> },
-    Stack { element: &'static TypeDef, arrays: Vec<Register> },
+    InSorted {
+        order: Order,
+        arg: Register,
+        items: Vec<Value>,
+        absent: Value,
+    },
+    Array {
+        element: &'static TypeDef,
+        items: Vec<Register>,
+    },
+    Stack {
+        element: &'static TypeDef,
+        arrays: Vec<Register>,
+    },
     /// The same array with another element type, whose items are yet to be replaced.
-    Retype { element: &'static TypeDef, array: Register },
-    Subscript { array: Register, subscripts: Vec<Subscript> },
+    Retype {
+        element: &'static TypeDef,
+        array: Register,
+    },
+    Subscript {
+        array: Register,
+        subscripts: Vec<Subscript>,
+    },
     Row(Vec<(&'static TypeDef, Register)>),
 }
 
@@ -220,10 +316,14 @@ impl Producer {
                 if found { Value::Bool(true) } else { absent.clone() }
             }
             Producer::Array { element, items } => Array::new(element, items.iter().map(copy).collect()).into(),
-            Producer::Stack { element, arrays } => Array::stack(element, &arrays.iter().map(copy).collect::<Vec<_>>())?.into(),
+            Producer::Stack { element, arrays } => {
+                Array::stack(element, &arrays.iter().map(copy).collect::<Vec<_>>())?.into()
+            }
             Producer::Retype { element, array } => Array { element, ..registers[*array].as_array().clone() }.into(),
             Producer::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
-            Producer::Row(fields) => Record { fields: fields.iter().map(|(def, at)| (*def, copy(at))).collect() }.into(),
+            Producer::Row(fields) => {
+                Record { fields: fields.iter().map(|(def, at)| (*def, copy(at))).collect() }.into()
+            }
         })
     }
 }

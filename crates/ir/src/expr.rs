@@ -19,15 +19,25 @@ pub enum ExprKind {
     Param(usize),
     Column(ColumnId),
     /// A function, an operator or a cast's function. The arguments have the types that it takes.
-    Call { function: &'static Function, args: Vec<Expr> },
+    Call {
+        function: &'static Function,
+        args: Vec<Expr>,
+    },
     /// A cast that leaves the value as it is.
     Relabel(Box<Expr>),
     /// A cast through the text forms of the two types.
     CastViaText(Box<Expr>),
     /// Pads, rounds or checks a value for the modifier of this expression's type.
-    Fit { value: Box<Expr>, explicit: bool },
+    Fit {
+        value: Box<Expr>,
+        explicit: bool,
+    },
     /// Maps an array: `element` is computed for each item, with `item` bound to it.
-    CastArray { array: Box<Expr>, item: ColumnId, element: Box<Expr> },
+    CastArray {
+        array: Box<Expr>,
+        item: ColumnId,
+        element: Box<Expr>,
+    },
     And(Vec<Expr>),
     Or(Vec<Expr>),
     Not(Box<Expr>),
@@ -35,24 +45,52 @@ pub enum ExprKind {
     IsNull(Box<Expr>),
     /// `IS TRUE` or `IS FALSE`.
     IsBool(Box<Expr>, bool),
-    IsDistinct { equals: &'static Function, args: Box<[Expr; 2]> },
-    NullIf { equals: &'static Function, args: Box<[Expr; 2]> },
+    IsDistinct {
+        equals: &'static Function,
+        args: Box<[Expr; 2]>,
+    },
+    NullIf {
+        equals: &'static Function,
+        args: Box<[Expr; 2]>,
+    },
     /// Pairs of a condition and a result. A CASE with an operand is a `Let` around this.
-    Case { arms: Vec<(Expr, Expr)>, otherwise: Box<Expr> },
+    Case {
+        arms: Vec<(Expr, Expr)>,
+        otherwise: Box<Expr>,
+    },
     /// Computes `value` once, for `body` to read as `column`.
-    Let { column: ColumnId, value: Box<Expr>, body: Box<Expr> },
+    Let {
+        column: ColumnId,
+        value: Box<Expr>,
+        body: Box<Expr>,
+    },
     Coalesce(Vec<Expr>),
     /// GREATEST or LEAST.
-    Extreme { greatest: bool, args: Vec<Expr> },
+    Extreme {
+        greatest: bool,
+        args: Vec<Expr>,
+    },
     /// `left operator ANY (array)` or `ALL`. An IN list is `= ANY` of an `Array`, and NOT IN is `<> ALL`.
-    Quantified { operator: &'static Function, quantifier: Quantifier, left: Box<Expr>, array: Box<Expr> },
+    Quantified {
+        operator: &'static Function,
+        quantifier: Quantifier,
+        left: Box<Expr>,
+        array: Box<Expr>,
+    },
     /// `ARRAY[...]`. Items that have the array's own type are stacked into one more dimension.
     Array(Vec<Expr>),
-    Subscript { array: Box<Expr>, subscripts: Vec<Subscript> },
+    Subscript {
+        array: Box<Expr>,
+        subscripts: Vec<Subscript>,
+    },
     Row(Vec<Expr>),
     Subquery(Box<Subquery>),
     /// What the planner leaves of a `Subquery`: its place among the plan's, and the outer columns that it reads.
-    Subplan { index: usize, reads: Vec<ColumnId>, volatile: bool },
+    Subplan {
+        index: usize,
+        reads: Vec<ColumnId>,
+        volatile: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +119,10 @@ pub enum SubqueryKind {
     /// `ARRAY(SELECT ...)`
     Array,
     /// IN, ANY or ALL. `test` is the whole comparison, with the query's output columns on its right side.
-    Quantified { quantifier: Quantifier, test: Expr },
+    Quantified {
+        quantifier: Quantifier,
+        test: Expr,
+    },
 }
 
 impl Expr {

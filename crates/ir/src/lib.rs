@@ -12,8 +12,8 @@ mod walk;
 
 pub use expr::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind, Subscript};
 pub use query::{
-    AggregateCall, Body, Computed, Distinct, FromItem, Grouping, Join, JoinKind, LockStrength, LockWait, Query, RowLock,
-    Select, SortKey, SortOrder, TableRef, Values,
+    AggregateCall, Body, Computed, Distinct, FromItem, Grouping, Join, JoinKind, LockStrength, LockWait, Query,
+    RowLock, Select, SortKey, SortOrder, TableRef, Values,
 };
 pub use statement::{
     Check, ColumnId, ColumnInfo, Columns, Command, Delete, Insert, InsertSource, NewRow, OutputColumn, Statement,

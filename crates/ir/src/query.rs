@@ -103,7 +103,10 @@ impl SortOrder {
 pub enum FromItem {
     Table(TableRef),
     /// Its columns are the query's `output`.
-    Subquery { query: Box<Query>, alias: String },
+    Subquery {
+        query: Box<Query>,
+        alias: String,
+    },
     /// A function that returns no set gives one row.
     Function {
         function: &'static Function,

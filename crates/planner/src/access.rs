@@ -45,12 +45,19 @@ struct Candidate {
 
 impl Planner<'_> {
     /// Also says whether the rows come in the wanted order.
-    pub(crate) fn access(&mut self, table: &TableRef, conditions: Vec<Expr>, wanted: Wanted<'_>) -> Result<(Node, bool)> {
+    pub(crate) fn access(
+        &mut self,
+        table: &TableRef,
+        conditions: Vec<Expr>,
+        wanted: Wanted<'_>,
+    ) -> Result<(Node, bool)> {
         let usable = restrictions(table, &conditions)?;
         let scan = Scan::new(table.clone());
         let rows = match table.table.rows {
             Rows::Stored(tree) => self.table_rows(tree)?,
-            Rows::Virtual(definition) => return Ok((virtual_scan(scan, definition, &usable).filtered(conditions), false)),
+            Rows::Virtual(definition) => {
+                return Ok((virtual_scan(scan, definition, &usable).filtered(conditions), false));
+            }
         };
         let best = self.best_index(table, &usable, wanted, rows);
         let Some(Candidate { mut access, used, selectivity, ordered }) = best else {
@@ -72,7 +79,9 @@ impl Planner<'_> {
         // The share of the table that would be read. An order is worth a little, or with a limit more than one bound.
         let work = |candidate: &Candidate| match candidate {
             Candidate { access, .. } if access.single => 0.0,
-            Candidate { ordered: true, selectivity, .. } if wanted.limited || !self.settings.enable_sort => selectivity * 0.02,
+            Candidate { ordered: true, selectivity, .. } if wanted.limited || !self.settings.enable_sort => {
+                selectivity * 0.02
+            }
             Candidate { ordered: true, selectivity, .. } => selectivity * 0.7,
             Candidate { selectivity, .. } => *selectivity,
         };
@@ -111,7 +120,8 @@ fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<Usab
                     if keyed(column).is_none() || !is_known(value)? {
                         continue;
                     }
-                    let bound = |lower: bool, inclusive| Restriction::Bound { lower: lower != swapped, inclusive, value };
+                    let bound =
+                        |lower: bool, inclusive| Restriction::Bound { lower: lower != swapped, inclusive, value };
                     let restriction = match comparison {
                         Comparison::Eq => Restriction::Match(KeyMatch::Equal(value.clone())),
                         Comparison::Lt => bound(false, false),
@@ -177,7 +187,8 @@ fn candidate(index: &Arc<Index>, table: &TableRef, usable: &[Usable<'_>], wanted
         };
         break;
     }
-    let unique = index.unique && prefix.len() == index.keys.len() && !prefix.iter().any(|m| matches!(m, KeyMatch::Null));
+    let unique =
+        index.unique && prefix.len() == index.keys.len() && !prefix.iter().any(|m| matches!(m, KeyMatch::Null));
     if unique {
         selectivity = selectivity.min(look_ups / rows);
     }

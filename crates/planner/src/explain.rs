@@ -18,7 +18,8 @@ pub fn explain(plan: &Plan, costs: bool, env: &dyn Env) -> Result<Vec<String>> {
             Op::Project(columns) => meanings.extend(columns.iter().map(|c| (c.id, Meaning::Computed(&c.expr)))),
             Op::Aggregate { calls, .. } => meanings.extend(calls.iter().map(|c| (c.id, Meaning::Aggregate(c)))),
             Op::Function(scan) => meanings.extend(scan.columns.iter().map(|&id| (id, Meaning::Of(&scan.alias)))),
-            op => meanings.extend(scanned(op).into_iter().flat_map(|t| columns_of(t).map(|id| (id, Meaning::Of(&t.alias))))),
+            op => meanings
+                .extend(scanned(op).into_iter().flat_map(|t| columns_of(t).map(|id| (id, Meaning::Of(&t.alias))))),
         }
         sources += usize::from(scanned(&node.op).is_some() || matches!(node.op, Op::Function(_)));
     }
@@ -137,7 +138,13 @@ impl<'a> Printer<'a> {
         if self.costs {
             let blocks = matches!(node.op, Op::Sort { .. } | Op::Aggregate { .. } | Op::Materialize { .. });
             let startup = if blocks { node.cost } else { 0.0 };
-            _ = write!(line, "  (cost={startup:.2}..{:.2} rows={:.0} width={})", node.cost, node.rows, self.width(node));
+            _ = write!(
+                line,
+                "  (cost={startup:.2}..{:.2} rows={:.0} width={})",
+                node.cost,
+                node.rows,
+                self.width(node)
+            );
         }
         self.lines.push(line);
         indent
@@ -154,7 +161,10 @@ impl<'a> Printer<'a> {
             Op::Values(values) => values.columns.clone(),
             _ => Vec::new(),
         });
-        columns.map(|id| self.plan.registers[id].ty.def().len).map(|len| if len < 0 { VARIABLE_BYTES } else { len.into() }).sum()
+        columns
+            .map(|id| self.plan.registers[id].ty.def().len)
+            .map(|len| if len < 0 { VARIABLE_BYTES } else { len.into() })
+            .sum()
     }
 
     fn details(&self, op: &Op) -> Result<Vec<(&'static str, String)>> {
@@ -250,7 +260,9 @@ impl<'a> Printer<'a> {
                 _ => format!("(NOT {})", self.expr(arg)?),
             },
             ExprKind::IsNull(arg) => format!("({} IS NULL)", self.expr(arg)?),
-            ExprKind::IsBool(arg, value) => format!("({} IS {})", self.expr(arg)?, if *value { "TRUE" } else { "FALSE" }),
+            ExprKind::IsBool(arg, value) => {
+                format!("({} IS {})", self.expr(arg)?, if *value { "TRUE" } else { "FALSE" })
+            }
             ExprKind::IsDistinct { args, .. } => format!("({})", self.list(&args[..], " IS DISTINCT FROM ")?),
             ExprKind::NullIf { args, .. } => call("NULLIF", &args[..])?,
             ExprKind::Case { arms, otherwise } => {
@@ -270,12 +282,16 @@ impl<'a> Printer<'a> {
                 format!("({} {symbol} {word} ({}))", self.expr(left)?, self.expr(array)?)
             }
             ExprKind::Array(items) => format!("ARRAY[{}]", self.list(items, ", ")?),
-            ExprKind::Subscript { array, subscripts } => subscripts.iter().try_fold(self.expr(array)?, |text, subscript| {
-                Ok::<_, base::Error>(match subscript {
-                    Subscript::Index(index) => format!("{text}[{}]", self.expr(index)?),
-                    Subscript::Slice(lower, upper) => format!("{text}[{}:{}]", self.list(lower, "")?, self.list(upper, "")?),
-                })
-            })?,
+            ExprKind::Subscript { array, subscripts } => {
+                subscripts.iter().try_fold(self.expr(array)?, |text, subscript| {
+                    Ok::<_, base::Error>(match subscript {
+                        Subscript::Index(index) => format!("{text}[{}]", self.expr(index)?),
+                        Subscript::Slice(lower, upper) => {
+                            format!("{text}[{}:{}]", self.list(lower, "")?, self.list(upper, "")?)
+                        }
+                    })
+                })?
+            }
             ExprKind::Row(fields) => call("ROW", fields)?,
             ExprKind::Subquery(_) => unreachable!("a plan has subplans in place of subqueries"),
             ExprKind::Subplan { index, .. } => {
@@ -287,7 +303,9 @@ impl<'a> Printer<'a> {
                     SubplanKind::Quantified(quantifier, test) => {
                         format!("({} {} FROM {name})", quantifier_word(*quantifier), self.expr(test)?)
                     }
-                    SubplanKind::Hashed { value, .. } => format!("(ANY ({} = (hashed {name}).col1))", self.expr(value)?),
+                    SubplanKind::Hashed { value, .. } => {
+                        format!("(ANY ({} = (hashed {name}).col1))", self.expr(value)?)
+                    }
                 }
             }
         })

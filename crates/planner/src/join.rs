@@ -33,9 +33,15 @@ struct Choice {
 
 enum Method {
     /// Runs this plan of the right side, which takes care of the conditions, for each left row.
-    LookUp(Node),
-    Loop { materialize: bool },
-    Hash { keys: Vec<JoinKey>, rest: Vec<Expr>, build_left: bool },
+    LookUp(Box<Node>),
+    Loop {
+        materialize: bool,
+    },
+    Hash {
+        keys: Vec<JoinKey>,
+        rest: Vec<Expr>,
+        build_left: bool,
+    },
 }
 
 impl Side {
@@ -101,7 +107,8 @@ impl Planner<'_> {
         let (left, ordered) = self.plan_scope(left, if kind == JoinKind::Left { wanted } else { Wanted::default() })?;
         let (left, right) = (Side::new(left)?, self.side(right)?);
         let choice = self.choose(kind, &left, &right, &conditions)?;
-        let ordered = ordered && kind == JoinKind::Left && !matches!(choice.method, Method::Hash { build_left: true, .. });
+        let ordered =
+            ordered && kind == JoinKind::Left && !matches!(choice.method, Method::Hash { build_left: true, .. });
         Ok((assemble(kind, left, right, conditions, choice)?.filtered(after), ordered))
     }
 
@@ -120,7 +127,8 @@ impl Planner<'_> {
             let own = pending.extract_if(.., |(reads, _)| reads.is_subset(&defined)).map(|(_, condition)| condition);
             sides.push(self.side(Scope { sources: vec![source], conditions: own.collect() })?);
         }
-        let is_ready = |side: &Side, joined: &ColumnSet| side.outer_reads.intersection(local).all(|c| joined.contains(c));
+        let is_ready =
+            |side: &Side, joined: &ColumnSet| side.outer_reads.intersection(local).all(|c| joined.contains(c));
         let independent = (0..sides.len()).filter(|&at| is_ready(&sides[at], &ColumnSet::new()));
         let first = independent.min_by(|&a, &b| sides[a].node.rows.total_cmp(&sides[b].node.rows));
         let mut joined = sides.remove(first.unwrap_or(0));
@@ -139,9 +147,11 @@ impl Planner<'_> {
             }
             let (_, at, choice) = best.ok_or_else(|| base::Error::internal("LATERAL references form a cycle"))?;
             let side = sides.remove(at);
-            let conditions = pending.extract_if(.., |(reads, _)| covers(&joined, &side, reads)).map(|(_, c)| c).collect();
+            let conditions =
+                pending.extract_if(.., |(reads, _)| covers(&joined, &side, reads)).map(|(_, c)| c).collect();
             let unrestricted_rows = joined.unrestricted_rows.max(side.unrestricted_rows);
-            joined = Side { unrestricted_rows, ..Side::new(assemble(JoinKind::Inner, joined, side, conditions, choice)?)? };
+            joined =
+                Side { unrestricted_rows, ..Side::new(assemble(JoinKind::Inner, joined, side, conditions, choice)?)? };
         }
         Ok(joined.node.filtered(volatile))
     }
@@ -163,7 +173,7 @@ impl Planner<'_> {
                 if matches!(&node.op, Op::IndexScan(_, access) if access.single) {
                     rows = rows.min(left_rows);
                 }
-                methods.push((left_rows * node.cost + loop_penalty, Method::LookUp(node)));
+                methods.push((left_rows * node.cost + loop_penalty, Method::LookUp(Box::new(node))));
             }
             let pairs = left_rows * right_rows * cost::EXPRESSION * (1 + conditions.len()) as f64;
             let runs = if is_lateral { left_rows } else { 1.0 };
@@ -212,7 +222,7 @@ fn split_keys(left: &Side, right: &Side, conditions: &[Expr]) -> Result<(Vec<Joi
 fn assemble(kind: JoinKind, left: Side, right: Side, conditions: Vec<Expr>, choice: Choice) -> Result<Node> {
     let nested_loop = |condition| Op::NestedLoop { kind, condition, inner_columns: Vec::new() };
     let (op, inputs) = match choice.method {
-        Method::LookUp(inner) => (nested_loop(None), vec![left.node, inner]),
+        Method::LookUp(inner) => (nested_loop(None), vec![left.node, *inner]),
         Method::Loop { materialize } => {
             let inner = if materialize { materialized(right.node, right.outer_reads.is_empty()) } else { right.node };
             (nested_loop(Expr::all(conditions)), vec![left.node, inner])

@@ -53,7 +53,10 @@ pub enum SubplanKind {
     Array(ColumnId, Type),
     Quantified(Quantifier, Expr),
     /// `value IN (the keys)`, where the keys do not depend on the outer row.
-    Hashed { value: Expr, key: Expr },
+    Hashed {
+        value: Expr,
+        key: Expr,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -74,28 +77,61 @@ pub enum Op {
     Supplied(Vec<ColumnId>),
     Values(ir::Values),
     Function(FunctionScan),
-    VirtualScan { scan: Scan, key: Option<(&'static str, Expr)> },
+    VirtualScan {
+        scan: Scan,
+        key: Option<(&'static str, Expr)>,
+    },
     SeqScan(Scan),
     IndexScan(Scan, IndexAccess),
     /// Reads its input only if the condition holds.
     Gate(Expr),
     Project(Vec<Computed>),
     /// `kind` is `Inner` or `Left`. The second input runs again for each row of the first.
-    NestedLoop { kind: JoinKind, condition: Option<Expr>, inner_columns: Vec<ColumnId> },
+    NestedLoop {
+        kind: JoinKind,
+        condition: Option<Expr>,
+        inner_columns: Vec<ColumnId>,
+    },
     HashJoin(HashJoin),
     /// `reusable` if its input reads no outer column.
-    Materialize { columns: Vec<ColumnId>, reusable: bool },
+    Materialize {
+        columns: Vec<ColumnId>,
+        reusable: bool,
+    },
     /// `carried` are kept from the first row of each group.
-    Aggregate { keys: Vec<Expr>, calls: Vec<AggregateCall>, carried: Vec<ColumnId> },
+    Aggregate {
+        keys: Vec<Expr>,
+        calls: Vec<AggregateCall>,
+        carried: Vec<ColumnId>,
+    },
     /// Passes the first row for each value of the keys, in the input's order.
     Distinct(Vec<ColumnId>),
     /// `bound` is the register in which a `Limit` above says how many rows it can use.
-    Sort { keys: Vec<SortKey>, carried: Vec<ColumnId>, bound: Option<ColumnId> },
-    Limit { limit: Option<Expr>, offset: Option<Expr>, bound: ColumnId },
-    LockRows { tables: Vec<Scan>, recheck: Vec<Recheck> },
+    Sort {
+        keys: Vec<SortKey>,
+        carried: Vec<ColumnId>,
+        bound: Option<ColumnId>,
+    },
+    Limit {
+        limit: Option<Expr>,
+        offset: Option<Expr>,
+        bound: ColumnId,
+    },
+    LockRows {
+        tables: Vec<Scan>,
+        recheck: Vec<Recheck>,
+    },
     Insert(Store),
-    Update { old: Scan, new: Store, recheck: Vec<Recheck> },
-    Delete { old: Scan, indexes: Vec<Arc<Index>>, recheck: Vec<Recheck> },
+    Update {
+        old: Scan,
+        new: Store,
+        recheck: Vec<Recheck>,
+    },
+    Delete {
+        old: Scan,
+        indexes: Vec<Arc<Index>>,
+        recheck: Vec<Recheck>,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -73,7 +73,9 @@ impl Planner<'_> {
 fn hashed(quantifier: Quantifier, test: &Expr, defined: &ColumnSet) -> Result<Option<SubplanKind>> {
     Ok(match comparison(test) {
         Some((Comparison::Eq, value, key))
-            if quantifier == Quantifier::Any && reads(value)?.is_disjoint(defined) && reads(key)?.is_subset(defined) =>
+            if quantifier == Quantifier::Any
+                && reads(value)?.is_disjoint(defined)
+                && reads(key)?.is_subset(defined) =>
         {
             Some(SubplanKind::Hashed { value: value.clone(), key: key.clone() })
         }

@@ -46,7 +46,12 @@ impl Planner<'_> {
         self.use_table(&target.table, LockMode::RowExclusive)
     }
 
-    fn target_rows(&mut self, target: &TableRef, from: Vec<FromItem>, filter: Option<Expr>) -> Result<(Node, Vec<Recheck>)> {
+    fn target_rows(
+        &mut self,
+        target: &TableRef,
+        from: Vec<FromItem>,
+        filter: Option<Expr>,
+    ) -> Result<(Node, Vec<Recheck>)> {
         self.lock_target(target)?;
         let mut scope = Scope { sources: vec![Source::Table(target.clone())], conditions: Vec::new() };
         self.flatten(from, filter, &mut scope, false)?;

@@ -1,0 +1,43 @@
+//! Databases and schemas.
+
+use crate::declare::{Key, NULL, letter, virtual_table};
+
+const UTF8: i32 = 6;
+
+virtual_table! {
+    PG_DATABASE = table "pg_database" 1262, keys [];
+    |catalog, _| for database in catalog.databases() => {
+        oid: OID = database.oid,
+        datname: NAME = &*database.name,
+        datdba: OID = database.owner,
+        encoding: INT4 = UTF8,
+        datlocprovider: CHAR = letter(b'b'),
+        datistemplate: BOOL = database.is_template,
+        datallowconn: BOOL = database.allows_connections,
+        dathasloginevt: BOOL = false,
+        datconnlimit: INT4 = -1,
+        datfrozenxid: XID = 0,
+        datminmxid: XID = 0,
+        dattablespace: OID = database.tablespace,
+        datcollate: TEXT = "C",
+        datctype: TEXT = "C",
+        datlocale: TEXT = "C.UTF-8",
+        daticurules: TEXT = NULL,
+        datcollversion: TEXT = "1",
+        datacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+    }
+}
+
+virtual_table! {
+    PG_NAMESPACE = table "pg_namespace" 2615, keys [oid, nspname];
+    |catalog, key| for schema in match key {
+        Key::All => catalog.schemas().collect(),
+        Key::Oid(_, oid) => Vec::from_iter(catalog.schema(oid)),
+        Key::Name(name) => Vec::from_iter(catalog.schema_named(name)),
+    } => {
+        oid: OID = schema.oid,
+        nspname: NAME = &*schema.name,
+        nspowner: OID = schema.owner,
+        nspacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+    }
+}

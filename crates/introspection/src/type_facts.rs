@@ -1,0 +1,122 @@
+//! `pg_type`, and what else PostgreSQL records about a type.
+
+use base::Oid;
+use catalog::oids;
+use types::{Category, Type, TypeDef, oid};
+
+use crate::declare::{Key, NO_OID, NULL, letter, virtual_table};
+
+const DEFAULT_COLLATION: Oid = Oid(100);
+const C_COLLATION: Oid = Oid(950);
+
+fn scalar_of(def: &TypeDef) -> &TypeDef {
+    def.element.map_or(def, |element| Type::new(element).def())
+}
+
+pub fn is_by_value(def: &TypeDef) -> bool {
+    matches!(def.len, 1 | 2 | 4 | 8)
+}
+
+pub fn alignment(def: &TypeDef) -> u8 {
+    match (def.len, scalar_of(def)) {
+        (
+            _,
+            TypeDef { len: 8 | 16, .. } | TypeDef { oid: oid::RECORD | oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY, .. },
+        ) => b'd',
+        (1 | 64 | -2, _) => b'c',
+        (2 | 6, _) => b's',
+        _ => b'i',
+    }
+}
+
+pub fn storage(def: &TypeDef) -> u8 {
+    match def.oid {
+        oid::NUMERIC => b'm',
+        _ if def.len == -1 => b'x',
+        _ => b'p',
+    }
+}
+
+pub fn collation(def: &TypeDef) -> Oid {
+    match scalar_of(def).oid {
+        oid::NAME => C_COLLATION,
+        _ if def.is_collatable() => DEFAULT_COLLATION,
+        _ => NO_OID,
+    }
+}
+
+/// The default one for B-trees.
+pub fn operator_class(def: &TypeDef) -> Oid {
+    Oid(match def.oid {
+        oid::INT4 => 1978,
+        oid::INT2 => 1979,
+        oid::OID | oid::REGCLASS | oid::REGTYPE => 1981,
+        oid::DATE => 3122,
+        oid::FLOAT8 => 3123,
+        oid::INT8 => 3124,
+        oid::NUMERIC => 3125,
+        oid::TEXT | oid::VARCHAR => 3126,
+        oid::TIMESTAMPTZ => 3127,
+        oid::TIMESTAMP => 3128,
+        oid::BOOL => 10003,
+        oid::BPCHAR => 10004,
+        oid::BYTEA => 10006,
+        oid::CHAR => 10007,
+        oid::FLOAT4 => 10012,
+        oid::INTERVAL => 10022,
+        oid::NAME => 10028,
+        oid::RECORD => 10034,
+        oid::TID => 10050,
+        oid::XID8 => 10053,
+        oid::PG_LSN => 10067,
+        _ if def.element.is_some() => 10000,
+        _ => 0,
+    })
+}
+
+fn is_pseudo(def: &TypeDef) -> bool {
+    matches!(scalar_of(def).category, Category::Pseudo | Category::Unknown)
+}
+
+virtual_table! {
+    PG_TYPE = table "pg_type" 1247, keys [oid, typname];
+    |_, key| for def in match key {
+        Key::All => types::all().to_vec(),
+        Key::Oid(_, oid) => Vec::from_iter(types::lookup(oid)),
+        Key::Name(name) => Vec::from_iter(types::by_name(name)),
+    } => {
+        oid: OID = def.oid,
+        typname: NAME = def.name,
+        typnamespace: OID = oids::PG_CATALOG,
+        typowner: OID = oids::BOOTSTRAP_ROLE,
+        typlen: INT2 = def.len,
+        typbyval: BOOL = is_by_value(def),
+        typtype: CHAR = letter(if is_pseudo(def) { b'p' } else { b'b' }),
+        typcategory: CHAR = letter(if def.oid == oid::RECORD_ARRAY { Category::Pseudo } else { def.category } as u8),
+        typispreferred: BOOL = def.preferred,
+        typisdefined: BOOL = true,
+        typdelim: CHAR = letter(b','),
+        typrelid: OID = NO_OID,
+        // A type's routines are not functions in the catalog, so there are none to name.
+        typsubscript: OID /*REGPROC*/ = NO_OID,
+        typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.unwrap_or(NO_OID) },
+        typarray: OID = def.array.unwrap_or(NO_OID),
+        typinput: OID /*REGPROC*/ = NO_OID,
+        typoutput: OID /*REGPROC*/ = NO_OID,
+        typreceive: OID /*REGPROC*/ = NO_OID,
+        typsend: OID /*REGPROC*/ = NO_OID,
+        typmodin: OID /*REGPROC*/ = NO_OID,
+        typmodout: OID /*REGPROC*/ = NO_OID,
+        typanalyze: OID /*REGPROC*/ = NO_OID,
+        typalign: CHAR = letter(alignment(def)),
+        typstorage: CHAR = letter(storage(def)),
+        typnotnull: BOOL = false,
+        typbasetype: OID = NO_OID,
+        typtypmod: INT4 = -1,
+        typndims: INT4 = 0,
+        typcollation: OID = collation(def),
+        typdefaultbin: TEXT /*PG_NODE_TREE*/ = NULL,
+        typdefault: TEXT = NULL,
+        typacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+    }
+}
