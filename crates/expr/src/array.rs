@@ -1,13 +1,55 @@
-//! Takes items and slices out of arrays.
+//! Searches arrays, and takes items and slices out of them.
+
+use std::sync::Arc;
 
 use smallvec::SmallVec;
-use types::{Array, Dimension, Value};
+use types::{Array, Dimension, Order, Value};
 
 use crate::Register;
 
 pub(crate) enum Subscript {
     Index(Register),
     Slice(Option<Register>, Option<Register>),
+}
+
+/// `value = ANY (array)`, for an array that rarely changes: a long one is sorted once, and then bisected.
+pub(crate) struct Membership {
+    pub order: Order,
+    pub value: Register,
+    pub array: Register,
+    /// The array that `sorted` is a copy of.
+    pub source: Register,
+    pub sorted: Register,
+    pub out: Register,
+}
+
+impl Membership {
+    pub fn test(&self, registers: &mut [Value]) {
+        const MAX_UNSORTED: usize = 8;
+        if let Value::Array(array) = &registers[self.array]
+            && array.items.len() > MAX_UNSORTED
+            && !matches!(&registers[self.source], Value::Array(source) if Arc::ptr_eq(source, array))
+        {
+            let mut sorted = Array::new(array.element, array.items.clone());
+            sorted.items.sort_unstable_by(|a, b| self.order.compare(a, b));
+            (registers[self.source], registers[self.sorted]) = (registers[self.array].clone(), sorted.into());
+        }
+        let value = &registers[self.value];
+        let compare = |item: &Value| self.order.compare(item, value);
+        let (found, has_null) = match &registers[self.array] {
+            Value::Array(array) if array.items.is_empty() => (false, false),
+            Value::Array(_) if value.is_null() => (false, true),
+            Value::Array(array) if array.items.len() <= MAX_UNSORTED => {
+                (array.items.iter().any(|item| compare(item).is_eq()), array.items.iter().any(Value::is_null))
+            }
+            Value::Array(_) => {
+                let sorted = &registers[self.sorted].as_array().items;
+                (sorted.binary_search_by(compare).is_ok(), sorted.last().is_some_and(Value::is_null))
+            }
+            _ => (false, true),
+        };
+        registers[self.out] = (found || !has_null).then_some(found).into();
+    }
 }
 
 pub(crate) fn subscript(array: &Value, subscripts: &[Subscript], registers: &[Value]) -> Value {

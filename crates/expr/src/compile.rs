@@ -9,7 +9,7 @@ use functions::{Body, Comparison, Function, Intrinsic};
 use ir::{ColumnId, Expr, ExprKind, Quantifier};
 use types::{Type, TypeDef, Value};
 
-use crate::array::Subscript;
+use crate::array::{Membership, Subscript};
 use crate::program::{Producer, Program, Register, Step};
 
 /// A register keeps a buffer up to this size between executions, for the next to reuse.
@@ -285,13 +285,16 @@ impl Compiler {
         let (left, decisive) = (self.typed(left)?, quantifier == Quantifier::Any);
         let membership = if decisive { Comparison::Eq } else { Comparison::Ne };
         match (&array.unlabelled().kind, operator.intrinsic) {
-            (ExprKind::Const(Value::Array(list)), Some(Intrinsic::Compare(comparison, order)))
-                if comparison == membership && !list.items.is_empty() =>
-            {
-                let mut items: Vec<Value> = list.items.iter().filter(|item| !item.is_null()).cloned().collect();
-                items.sort_unstable_by(|a, b| order.compare(a, b));
-                let absent = if items.len() < list.items.len() { Value::Null } else { Value::Bool(false) };
-                self.produce(Producer::InSorted { order, arg: left.register, items, absent }, out);
+            (kind, Some(Intrinsic::Compare(comparison, order))) if comparison == membership && is_invariant(kind) => {
+                let (array, source, sorted) = (self.operand(array)?, self.temporary(), self.temporary());
+                self.steps.push(Step::IsIn(Box::new(Membership {
+                    order,
+                    value: left.register,
+                    array,
+                    source,
+                    sorted,
+                    out,
+                })));
                 self.steps.extend((!decisive).then_some(Step::Not { arg: out, out }));
                 Ok(())
             }
@@ -378,6 +381,14 @@ fn call(function: &Function, args: Vec<Register>, arg_types: Vec<Type>, result_t
         Body::Scalar(body) => Ok(Producer::Call { body, strict: function.strict, args, arg_types, result_type }),
         Body::Set(_) => Err(Error::unsupported("a set-returning function outside FROM")),
         Body::Aggregate(_) => Err(Error::internal("an aggregate is called outside its grouping")),
+    }
+}
+
+/// Whether it has one value for a whole execution.
+fn is_invariant(kind: &ExprKind) -> bool {
+    match kind {
+        ExprKind::Subplan { reads, .. } => reads.is_empty(),
+        _ => matches!(kind, ExprKind::Const(_) | ExprKind::Param(_)),
     }
 }
 

@@ -8,7 +8,7 @@ use functions::{Arithmetic, Call, Comparison, ScalarFn, Width};
 use smallvec::SmallVec;
 use types::{Array, Env, Order, Record, Type, TypeDef, Value};
 
-use crate::array::{self, Subscript};
+use crate::array::{self, Membership, Subscript};
 
 pub type Register = usize;
 
@@ -97,6 +97,7 @@ pub(crate) enum Step {
         explicit: bool,
         out: Register,
     },
+    IsIn(Box<Membership>),
     Subplan {
         index: usize,
         out: Register,
@@ -135,13 +136,6 @@ pub(crate) enum Producer {
         order: Order,
         keep: Ordering,
         args: Vec<Register>,
-    },
-    /// IN a constant list that is not empty. `absent` is NULL if the list had one, and otherwise false.
-    InSorted {
-        order: Order,
-        arg: Register,
-        items: Vec<Value>,
-        absent: Value,
     },
     Array {
         element: &'static TypeDef,
@@ -248,6 +242,7 @@ impl Program {
                 }
                 Step::Fit { def, typmod, explicit, out } => def.fit(&mut registers[out], typmod, explicit)?,
                 Step::Produce { ref producer, out } => registers[out] = producer.produce(registers, env)?,
+                Step::IsIn(ref membership) => membership.test(registers),
                 Step::Subplan { index, out } => {
                     let value = cx.subplan(index)?;
                     cx.parts().0[out] = value;
@@ -294,9 +289,7 @@ impl Producer {
                 let mut call = Call { env, arg_types, result_type: *result_type };
                 return with_args(registers, args, |args| body(&mut call, args));
             }
-            Producer::ViaText { arg, .. } | Producer::InSorted { arg, .. } | Producer::Retype { array: arg, .. }
-                if registers[*arg].is_null() =>
-            {
+            Producer::ViaText { arg, .. } | Producer::Retype { array: arg, .. } if registers[*arg].is_null() => {
                 Value::Null
             }
             Producer::ViaText { from, to, arg } => to.parse(&from.to_text(&registers[*arg], env)?, env)?,
@@ -310,10 +303,6 @@ impl Producer {
                 let present = args.iter().map(|&arg| &registers[arg]).filter(|value| !value.is_null());
                 let best = present.reduce(|best, next| if order.compare(next, best) == *keep { next } else { best });
                 best.cloned().unwrap_or_default()
-            }
-            Producer::InSorted { order, arg, items, absent } => {
-                let found = items.binary_search_by(|item| order.compare(item, &registers[*arg])).is_ok();
-                if found { Value::Bool(true) } else { absent.clone() }
             }
             Producer::Array { element, items } => Array::new(element, items.iter().map(copy).collect()).into(),
             Producer::Stack { element, arrays } => {

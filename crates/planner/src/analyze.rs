@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use base::Result;
 use functions::{Comparison, Function, Intrinsic, Volatility};
-use ir::{ColumnId, Expr, ExprKind, TableRef};
+use ir::{ColumnId, Expr, ExprKind, Quantifier, TableRef};
 use types::{Type, Value};
 
 use crate::plan::{Node, Op, Recheck, Store};
@@ -80,6 +80,17 @@ pub fn comparison(expr: &Expr) -> Option<(Comparison, &Expr, &Expr)> {
     match &expr.kind {
         ExprKind::Call { function, args } => Some((comparison_of(function)?, args.first()?, args.get(1)?)),
         _ => None,
+    }
+}
+
+/// Whether the condition plainly cannot hold when all these columns are NULL.
+pub fn rejects_nulls(condition: &Expr, columns: &ColumnSet) -> bool {
+    let is_null = |expr: &Expr| expr.as_column().is_some_and(|column| columns.contains(&column));
+    match &condition.kind {
+        ExprKind::Call { function, args } => function.strict && args.iter().any(is_null),
+        ExprKind::Quantified { operator, quantifier: Quantifier::Any, left, .. } => operator.strict && is_null(left),
+        ExprKind::Not(negated) => matches!(&negated.kind, ExprKind::IsNull(tested) if is_null(tested)),
+        _ => is_null(condition),
     }
 }
 

@@ -22,6 +22,8 @@ pub const MIN_TABLE_ROWS: u64 = 1000;
 pub const GROWTH_FACTOR: u64 = 4;
 pub const VIRTUAL_TABLE_ROWS: f64 = 1000.0;
 pub const FUNCTION_ROWS: f64 = 1000.0;
+/// The most rows that an IN subquery may be expected to give, to be made an array rather than a hash table.
+pub const SHORT_LIST_ROWS: f64 = 10_000.0;
 pub const GROUPS: f64 = 200.0;
 
 pub const EQUAL: f64 = 0.005;

@@ -4,7 +4,7 @@ use base::{Result, bail};
 use ir::{Body, Distinct, Expr, FromItem, Join, JoinKind, Query, TableRef};
 use storage::LockMode;
 
-use crate::analyze::{ColumnSet, columns_of, conjuncts, is_volatile, reads};
+use crate::analyze::{ColumnSet, columns_of, conjuncts, is_volatile, reads, rejects_nulls};
 use crate::plan::{FunctionScan, Node, Op, Recheck};
 use crate::{Planner, cost};
 
@@ -45,6 +45,23 @@ impl Source {
 impl Scope {
     pub fn defined(&self) -> ColumnSet {
         self.sources.iter().flat_map(Source::defined).collect()
+    }
+
+    /// Makes a left join an inner one if a condition would drop every row that it pads with NULLs.
+    pub fn reduce_outer_joins(&mut self) {
+        let is_reducible = |source: &Source, conditions: &[Expr]| match source {
+            Source::Outer(join) if join.kind == JoinKind::Left => {
+                let nullable = join.right.defined();
+                conditions.iter().any(|condition| rejects_nulls(condition, &nullable))
+            }
+            _ => false,
+        };
+        while let Some(at) = self.sources.iter().position(|source| is_reducible(source, &self.conditions)) {
+            let Source::Outer(join) = self.sources.remove(at) else { unreachable!("only a join is reducible") };
+            let OuterJoin { left, right, on, .. } = *join;
+            self.sources.splice(at..at, left.sources.into_iter().chain(right.sources));
+            self.conditions.extend(left.conditions.into_iter().chain(right.conditions).chain(on));
+        }
     }
 
     /// The tables under FOR UPDATE or its kin. None is on the nullable side of a join.

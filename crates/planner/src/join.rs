@@ -53,8 +53,9 @@ impl Side {
 
 impl Planner<'_> {
     /// Also says whether the rows come in the wanted order.
-    pub(crate) fn plan_scope(&mut self, scope: Scope, wanted: Wanted<'_>) -> Result<(Node, bool)> {
+    pub(crate) fn plan_scope(&mut self, mut scope: Scope, wanted: Wanted<'_>) -> Result<(Node, bool)> {
         base::stack::check()?;
+        scope.reduce_outer_joins();
         let local = scope.defined();
         let Scope { mut sources, conditions } = scope;
         let (mut gates, mut per_row) = (Vec::new(), Vec::new());
@@ -104,11 +105,11 @@ impl Planner<'_> {
             let early = kind == JoinKind::Left && reads(&condition)?.is_disjoint(&left_columns);
             if early && !is_volatile(&condition)? { &mut right.conditions } else { &mut conditions }.push(condition);
         }
-        let (left, ordered) = self.plan_scope(left, if kind == JoinKind::Left { wanted } else { Wanted::default() })?;
+        let left_decides = kind == JoinKind::Left && wanted.order.iter().all(|key| left_columns.contains(&key.column));
+        let (left, ordered) = self.plan_scope(left, if left_decides { wanted } else { Wanted::default() })?;
         let (left, right) = (Side::new(left)?, self.side(right)?);
         let choice = self.choose(kind, &left, &right, &conditions)?;
-        let ordered =
-            ordered && kind == JoinKind::Left && !matches!(choice.method, Method::Hash { build_left: true, .. });
+        let ordered = ordered && left_decides && !matches!(choice.method, Method::Hash { build_left: true, .. });
         Ok((assemble(kind, left, right, conditions, choice)?.filtered(after), ordered))
     }
 

@@ -4,10 +4,10 @@ use base::Result;
 use functions::Comparison;
 use ir::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind};
 
-use crate::Planner;
-use crate::analyze::{ColumnSet, add_reads, comparison, is_volatile, reads};
+use crate::analyze::{ColumnSet, called, comparison, is_volatile, reads};
 use crate::join::materialized;
-use crate::plan::{Subplan, SubplanKind};
+use crate::plan::{Node, Subplan, SubplanKind};
+use crate::{Planner, cost};
 
 impl Planner<'_> {
     pub(crate) fn prepare(&mut self, mut expr: Expr) -> Result<Expr> {
@@ -38,47 +38,65 @@ impl Planner<'_> {
         let volatile = is_volatile(expr)?;
         let ExprKind::Subquery(subquery) = crate::fold::take(expr).kind else { unreachable!("matched above") };
         let Subquery { kind, query } = *subquery;
-        let (mut root, output) = self.plan_query(query)?;
-        let (defined, mut outer) = (root.defined(), root.outer_reads()?);
+        let (root, output) = self.plan_query(query)?;
+        let defined = root.defined();
+        let mut outer = root.outer_reads()?;
         outer.extend(output.iter().filter(|column| !defined.contains(column)));
-        let correlated = !outer.is_empty();
-        let mut needed = ColumnSet::new();
-        let kind = match kind {
-            SubqueryKind::Exists => SubplanKind::Exists,
-            SubqueryKind::Scalar => SubplanKind::Scalar(output[0]),
-            SubqueryKind::Array => SubplanKind::Array(output[0], expr.ty),
-            SubqueryKind::Quantified { quantifier, test } => {
-                let test = self.prepare(test)?;
-                add_reads(&test, &mut needed)?;
-                outer.extend(needed.difference(&defined));
-                let hashed = if correlated { None } else { hashed(quantifier, &test, &defined)? };
-                if hashed.is_none() && !correlated {
-                    root = materialized(root, true);
-                }
-                hashed.unwrap_or(SubplanKind::Quantified(quantifier, test))
-            }
+        let planned = Planned { root, defined, outer, volatile };
+        expr.kind = match kind {
+            SubqueryKind::Exists => self.add_subplan(planned, SubplanKind::Exists)?,
+            SubqueryKind::Scalar => self.add_subplan(planned, SubplanKind::Scalar(output[0]))?,
+            SubqueryKind::Array => self.add_subplan(planned, SubplanKind::Array(output[0], expr.ty))?,
+            SubqueryKind::Quantified { quantifier, test } => self.quantified(planned, quantifier, test)?,
         };
-        if let SubplanKind::Scalar(column) | SubplanKind::Array(column, _) = kind {
-            needed.insert(column);
-        }
-        crate::prune::prune(&mut root, &mut needed)?;
-        // One that is run only once cannot give two answers.
-        let volatile = volatile && !outer.is_empty();
-        expr.kind = ExprKind::Subplan { index: self.subplans.len(), reads: outer.into_iter().collect(), volatile };
-        self.subplans.push(Subplan { kind, root, correlated });
         Ok(())
+    }
+
+    fn quantified(&mut self, mut planned: Planned, quantifier: Quantifier, test: Expr) -> Result<ExprKind> {
+        let test = self.prepare(test)?;
+        if !planned.outer.is_empty() {
+            return self.add_subplan(planned, SubplanKind::Quantified(quantifier, test));
+        }
+        if let (Quantifier::Any, Some((Comparison::Eq, value, key))) = (quantifier, comparison(&test))
+            && reads(value)?.is_disjoint(&planned.defined)
+            && reads(key)?.is_subset(&planned.defined)
+        {
+            // As `column = ANY (array)`, a short list can lead an index scan.
+            if let (Some(_), Some(column), Some(ty)) = (value.as_column(), key.as_column(), key.ty.array())
+                && let Some(operator) = called(&test).filter(|_| planned.root.rows <= cost::SHORT_LIST_ROWS)
+            {
+                let array = Box::new(Expr::new(self.add_subplan(planned, SubplanKind::Array(column, ty))?, ty));
+                return Ok(ExprKind::Quantified { operator, quantifier, left: Box::new(value.clone()), array });
+            }
+            return self.add_subplan(planned, SubplanKind::Hashed { value: value.clone(), key: key.clone() });
+        }
+        planned.root = materialized(planned.root, true);
+        self.add_subplan(planned, SubplanKind::Quantified(quantifier, test))
+    }
+
+    fn add_subplan(&mut self, planned: Planned, kind: SubplanKind) -> Result<ExprKind> {
+        let Planned { mut root, defined, mut outer, volatile } = planned;
+        let correlated = !outer.is_empty();
+        let mut needed = match &kind {
+            SubplanKind::Exists => ColumnSet::new(),
+            SubplanKind::Scalar(column) | SubplanKind::Array(column, _) => [*column].into(),
+            SubplanKind::Quantified(_, test) => reads(test)?,
+            SubplanKind::Hashed { value, key } => &reads(value)? | &reads(key)?,
+        };
+        outer.extend(needed.difference(&defined));
+        crate::prune::prune(&mut root, &mut needed)?;
+        // One that is evaluated only once cannot give two answers.
+        let volatile =
+            volatile && (correlated || matches!(kind, SubplanKind::Quantified(..) | SubplanKind::Hashed { .. }));
+        self.subplans.push(Subplan { kind, root, correlated });
+        Ok(ExprKind::Subplan { index: self.subplans.len() - 1, reads: outer.into_iter().collect(), volatile })
     }
 }
 
-fn hashed(quantifier: Quantifier, test: &Expr, defined: &ColumnSet) -> Result<Option<SubplanKind>> {
-    Ok(match comparison(test) {
-        Some((Comparison::Eq, value, key))
-            if quantifier == Quantifier::Any
-                && reads(value)?.is_disjoint(defined)
-                && reads(key)?.is_subset(defined) =>
-        {
-            Some(SubplanKind::Hashed { value: value.clone(), key: key.clone() })
-        }
-        _ => None,
-    })
+/// A subquery's plan, before it is settled how its rows are used.
+struct Planned {
+    root: Node,
+    defined: ColumnSet,
+    outer: ColumnSet,
+    volatile: bool,
 }
