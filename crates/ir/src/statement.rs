@@ -121,6 +121,7 @@ pub struct NewRow {
     /// Positions in the table with their values, cast to the column's type and modifier. Defaults are among them.
     /// Any other column is NULL in an insert, and unchanged in an update.
     pub values: Vec<(usize, Expr)>,
+    /// In the order in which they are tested.
     pub checks: Vec<Check>,
 }
 

@@ -1,6 +1,6 @@
 //! Plans INSERT, UPDATE and DELETE.
 
-use base::{Result, error};
+use base::Result;
 use ir::{Check, ColumnId, Computed, Delete, Expr, FromItem, Insert, InsertSource, NewRow, TableRef, Update};
 use storage::LockMode;
 
@@ -39,9 +39,6 @@ impl Planner<'_> {
     }
 
     fn lock_target(&mut self, target: &TableRef) -> Result<()> {
-        if target.table.tree().is_none() {
-            return Err(error!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", target.table.name));
-        }
         self.writes = true;
         self.use_table(&target.table, LockMode::RowExclusive)
     }
@@ -75,9 +72,7 @@ impl Planner<'_> {
         let values = self.drop_copies(row.columns.iter().zip(exprs).map(|(&id, expr)| Computed { id, expr }).collect());
         row.columns.iter_mut().for_each(|id| *id = self.register_of(*id));
         let prepare = |check: Check| Ok(Check { condition: self.prepare(check.condition)?, ..check });
-        let mut checks: Vec<Check> = checks.into_iter().map(prepare).collect::<Result<_>>()?;
-        // PostgreSQL reports the first by name.
-        checks.sort_by(|a, b| a.name.cmp(&b.name));
+        let checks = checks.into_iter().map(prepare).collect::<Result<_>>()?;
         let indexes = self.catalog.indexes_of(row.table.oid).cloned().collect();
         Ok(Store { row, values, checks, indexes })
     }
