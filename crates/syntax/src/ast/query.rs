@@ -14,6 +14,13 @@ pub struct Query<'a> {
     pub locking: &'a [Locking<'a>],
 }
 
+impl<'a> Query<'a> {
+    /// With no clause around the body.
+    pub fn of(body: QueryBody<'a>) -> Self {
+        Query { with: None, body, order_by: &[], limit: None, skip: None, with_ties: false, locking: &[] }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QueryBody<'a> {
     Select(&'a Select<'a>),

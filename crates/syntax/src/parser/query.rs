@@ -8,10 +8,6 @@ use crate::Keyword::*;
 use crate::ast::*;
 use crate::lexer::Kind;
 
-fn bare(body: QueryBody<'_>) -> Query<'_> {
-    Query { with: None, body, order_by: &[], limit: None, skip: None, with_ties: false, locking: &[] }
-}
-
 fn repeated(clause: &str, offset: u32) -> base::Error {
     syntax_error(format!("multiple {clause} clauses not allowed"), offset)
 }
@@ -50,7 +46,8 @@ impl<'a> Parser<'a> {
         while let Some(operator) = self.eat_one_of(&[(UNION, SetOperator::Union), (EXCEPT, SetOperator::Except)]) {
             let (all, right) = self.set_operand()?;
             let right = self.intersections(right)?;
-            query = bare(QueryBody::SetOperation { operator, all, left: self.alloc(query), right: self.alloc(right) });
+            query =
+                Query::of(QueryBody::SetOperation { operator, all, left: self.alloc(query), right: self.alloc(right) });
         }
         if let order_by @ [first, ..] = self.order_by()? {
             if !query.order_by.is_empty() {
@@ -69,7 +66,8 @@ impl<'a> Parser<'a> {
     fn intersections(&mut self, mut left: Query<'a>) -> Result<Query<'a>> {
         while self.eat(INTERSECT) {
             let (operator, (all, right)) = (SetOperator::Intersect, self.set_operand()?);
-            left = bare(QueryBody::SetOperation { operator, all, left: self.alloc(left), right: self.alloc(right) });
+            left =
+                Query::of(QueryBody::SetOperation { operator, all, left: self.alloc(left), right: self.alloc(right) });
         }
         Ok(left)
     }
@@ -86,7 +84,7 @@ impl<'a> Parser<'a> {
         let select = if self.eat(SELECT) {
             self.select()?
         } else if self.eat(VALUES) {
-            return Ok(bare(QueryBody::Values(self.list(|p| p.parenthesized_list(Self::expr))?)));
+            return Ok(Query::of(QueryBody::Values(self.list(|p| p.parenthesized_list(Self::expr))?)));
         } else if self.eat(TABLE) {
             let table = self.relation()?;
             let everything = Target { expr: Expr { kind: ExprKind::Star(&[]), offset }, alias: None };
@@ -95,7 +93,7 @@ impl<'a> Parser<'a> {
         } else {
             return self.parenthesized(Self::query).copied();
         };
-        Ok(bare(QueryBody::Select(self.alloc(select))))
+        Ok(Query::of(QueryBody::Select(self.alloc(select))))
     }
 
     fn select(&mut self) -> Result<Select<'a>> {

@@ -1,0 +1,248 @@
+//! Comparisons: of values, of rows, and against lists, arrays and subqueries.
+
+use base::{Result, error};
+use functions::{CastContext, Function};
+use ir::{Expr, ExprKind, Quantifier, SubqueryKind};
+use syntax::ast::{self, QualifiedName};
+use types::{Type, oid};
+
+use crate::call::Resolved;
+use crate::coerce::{array_of, can_coerce, common_type};
+use crate::expr::{boolean, negate_if, subquery};
+use crate::group::columns_read;
+use crate::{Binder, Operand, overload, unsupported};
+
+fn quantifier(all: bool) -> Quantifier {
+    if all { Quantifier::All } else { Quantifier::Any }
+}
+
+/// Joins conditions with AND if `all` must hold, and else with OR.
+fn combine(all: bool, mut conditions: Vec<Expr>) -> Expr {
+    match conditions.len() {
+        0 => Expr::bool(all),
+        1 => conditions.remove(0),
+        _ => boolean(if all { ExprKind::And(conditions) } else { ExprKind::Or(conditions) }),
+    }
+}
+
+fn is_row(value: &Operand) -> bool {
+    matches!(value.expr.kind, ExprKind::Row(_))
+}
+
+/// The fields of a row constructor. Any other value is its own one field.
+fn into_fields(value: Operand) -> Vec<Operand> {
+    match value.expr.kind {
+        ExprKind::Row(fields) => fields.into_iter().map(|expr| Operand { expr, offset: value.offset }).collect(),
+        _ => vec![value],
+    }
+}
+
+fn pair_up(left: Vec<Operand>, right: Vec<Operand>, offset: u32) -> Result<Vec<Vec<Operand>>> {
+    if left.len() != right.len() {
+        return Err(error!(SYNTAX_ERROR, "unequal number of entries in row expressions").at(offset));
+    }
+    Ok(left.into_iter().zip(right).map(|(left, right)| vec![left, right]).collect())
+}
+
+impl Binder<'_> {
+    pub(crate) fn infix(&mut self, name: &QualifiedName, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
+        if let (ast::ExprKind::Row(_), ast::ExprKind::Subquery(_)) = (left.kind, right.kind) {
+            return unsupported("comparing a row with a subquery's one row", name.offset);
+        }
+        let (left, right) = (self.operand(left)?, self.operand(right)?);
+        self.compare(name, left, right)
+    }
+
+    /// Applies any infix operator.
+    pub(crate) fn compare(&mut self, name: &QualifiedName, left: Operand, right: Operand) -> Result<Expr> {
+        if is_row(&left) && is_row(&right) {
+            return self.compare_rows(name, into_fields(left), into_fields(right));
+        }
+        Ok(self.operator(name, vec![left, right])?.into_expr())
+    }
+
+    fn compare_rows(&mut self, name: &QualifiedName, left: Vec<Operand>, right: Vec<Operand>) -> Result<Expr> {
+        let mut pairs = pair_up(left, right, name.offset)?;
+        let Some(last) = pairs.pop() else {
+            return Err(error!(FEATURE_NOT_SUPPORTED, "cannot compare rows of zero length").at(name.offset));
+        };
+        let mut test = |symbol, pair| {
+            let test = self.operator(&QualifiedName { name: symbol, ..*name }, pair)?.into_expr();
+            if test.ty.oid != oid::BOOL {
+                let message = format!("row comparison operator must yield type boolean, not type {}", test.ty);
+                return Err(error!(DATATYPE_MISMATCH, "{message}").at(name.offset));
+            }
+            Ok(test)
+        };
+        match name.name {
+            "<" | "<=" | ">" | ">=" => {
+                // The first pair that is not equal decides.
+                let mut arms = Vec::new();
+                for pair in pairs {
+                    let differs = negate_if(true, boolean(ExprKind::IsBool(Box::new(test("=", pair.clone())?), true)));
+                    arms.push((differs, test(&name.name[..1], pair)?));
+                }
+                let otherwise = test(name.name, last)?;
+                Ok(if arms.is_empty() {
+                    otherwise
+                } else {
+                    boolean(ExprKind::Case { arms, otherwise: Box::new(otherwise) })
+                })
+            }
+            symbol if matches!(symbol, "=" | "<>") || pairs.is_empty() => {
+                let tests = pairs.into_iter().chain([last]).map(|pair| test(symbol, pair));
+                Ok(combine(symbol == "=", tests.collect::<Result<_>>()?))
+            }
+            symbol => Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "could not determine interpretation of row comparison operator {symbol}"
+            )
+            .at(name.offset)),
+        }
+    }
+
+    fn equality(&mut self, pair: Vec<Operand>, offset: u32) -> Result<(&'static Function, Box<[Expr; 2]>)> {
+        let Resolved { function, args, .. } = self.operator(&QualifiedName::bare("=", offset), pair)?;
+        Ok((function, args.try_into().expect("an infix operator has two arguments")))
+    }
+
+    pub(crate) fn null_if(&mut self, left: &ast::Expr, right: &ast::Expr, offset: u32) -> Result<Expr> {
+        let pair = vec![self.operand(left)?, self.operand(right)?];
+        let (equals, args) = self.equality(pair, offset)?;
+        let ty = args[0].ty;
+        Ok(Expr::new(ExprKind::NullIf { equals, args }, ty))
+    }
+
+    pub(crate) fn distinct_test(
+        &mut self,
+        left: &ast::Expr,
+        right: &ast::Expr,
+        negated: bool,
+        offset: u32,
+    ) -> Result<Expr> {
+        let is_null = |expr: &ast::Expr| expr.kind == ast::ExprKind::Literal(ast::Literal::Null);
+        if is_null(left) || is_null(right) {
+            let value = self.operand(if is_null(left) { right } else { left })?;
+            return Ok(negate_if(!negated, boolean(ExprKind::IsNull(Box::new(value.expr)))));
+        }
+        let (left, right) = (self.operand(left)?, self.operand(right)?);
+        let pairs = match is_row(&left) && is_row(&right) {
+            true => pair_up(into_fields(left), into_fields(right), offset)?,
+            false => vec![vec![left, right]],
+        };
+        let differs =
+            |pair| self.equality(pair, offset).map(|(equals, args)| boolean(ExprKind::IsDistinct { equals, args }));
+        Ok(negate_if(negated, combine(false, pairs.into_iter().map(differs).collect::<Result<_>>()?)))
+    }
+
+    pub(crate) fn between(
+        &mut self,
+        value: &ast::Expr,
+        [low, high]: [&ast::Expr; 2],
+        symmetric: bool,
+        negated: bool,
+        offset: u32,
+    ) -> Result<Expr> {
+        let (value, low, high) = (self.operand(value)?, self.operand(low)?, self.operand(high)?);
+        let [against_low, against_high] =
+            if negated { ["<", ">"] } else { [">=", "<="] }.map(|s| QualifiedName::bare(s, offset));
+        self.computing_once(value, |binder, value| {
+            let within = |binder: &mut Self, low, high| {
+                let low = binder.compare(&against_low, value.clone(), low)?;
+                Ok(combine(!negated, vec![low, binder.compare(&against_high, value.clone(), high)?]))
+            };
+            if !symmetric {
+                return within(binder, low, high);
+            }
+            binder.computing_once(low, |binder, low| {
+                binder.computing_once(high, |binder, high| {
+                    let forwards = within(binder, low.clone(), high.clone())?;
+                    Ok(combine(negated, vec![forwards, within(binder, high.clone(), low.clone())?]))
+                })
+            })
+        })
+    }
+
+    /// The items that read no column become one array, if they have a common type. The rest are compared one by one.
+    pub(crate) fn in_list(
+        &mut self,
+        value: &ast::Expr,
+        list: &[ast::Expr],
+        negated: bool,
+        offset: u32,
+    ) -> Result<Expr> {
+        let name = QualifiedName::bare(if negated { "<>" } else { "=" }, offset);
+        let value = self.operand(value)?;
+        let (mut fixed, mut others) = (Vec::new(), Vec::new());
+        for item in self.operands(list)? {
+            if columns_read(&item.expr)?.is_empty() { &mut fixed } else { &mut others }.push(item);
+        }
+        let types = || [&value].into_iter().chain(&fixed).map(Operand::ty);
+        let element = common_type(types()).ok().map(|ty| Type::new(ty.oid)).filter(|ty| {
+            fixed.len() > 1
+                && ty.oid != oid::RECORD
+                && types().all(|from| can_coerce(from.oid, ty.oid, CastContext::Implicit))
+        });
+        let mut array = None;
+        if let Some((element, ty)) = element.and_then(|element| Some((element, element.array()?))) {
+            let items = fixed.drain(..).map(|item| self.coerce(item, element)).collect::<Result<_>>()?;
+            array = Some(Operand { expr: Expr::new(ExprKind::Array(items), ty), offset });
+        }
+        others.append(&mut fixed);
+        others.sort_by_key(|item| item.offset);
+        let uses = others.len() + usize::from(array.is_some());
+        let tests = |binder: &mut Self, value: &Operand| {
+            let mut tests =
+                Vec::from_iter(array.map(|array| binder.quantify(&name, value.clone(), array, negated)).transpose()?);
+            for item in others {
+                tests.push(binder.compare(&name, value.clone(), item)?);
+            }
+            Ok(combine(negated, tests))
+        };
+        if uses == 1 { tests(self, &value) } else { self.computing_once(value, tests) }
+    }
+
+    pub(crate) fn quantified_array(
+        &mut self,
+        name: &QualifiedName,
+        left: &ast::Expr,
+        array: &ast::Expr,
+        all: bool,
+    ) -> Result<Expr> {
+        let (left, array) = (self.operand(left)?, self.operand(array)?);
+        self.quantify(name, left, array, all)
+    }
+
+    fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
+        let requires = |what| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {what}").at(name.offset);
+        let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().element() };
+        let types = [left.ty().oid, element.ok_or_else(|| requires("array on right side"))?.oid];
+        let operator = self.find_operator(name, &types)?;
+        let (taken, result) = overload::signature(operator, &types)?;
+        if result.oid != oid::BOOL {
+            return Err(requires("operator to yield boolean"));
+        }
+        let left = Box::new(self.coerce(left, taken[0])?);
+        let array = Box::new(self.coerce(array, array_of(taken[1]).map_err(|error| error.at(name.offset))?)?);
+        Ok(boolean(ExprKind::Quantified { operator, quantifier: quantifier(all), left, array }))
+    }
+
+    pub(crate) fn quantified_query(
+        &mut self,
+        name: &QualifiedName,
+        left: &ast::Expr,
+        query: &ast::Query,
+        all: bool,
+    ) -> Result<Expr> {
+        let offset = name.offset;
+        let query = self.subquery(query, offset)?.query;
+        let left = into_fields(self.operand(left)?);
+        let right: Vec<_> = query.output.iter().map(|&id| Operand { expr: self.columns.read(id), offset }).collect();
+        if left.len() != right.len() {
+            let amount = if left.len() < right.len() { "many" } else { "few" };
+            return Err(error!(SYNTAX_ERROR, "subquery has too {amount} columns").at(offset));
+        }
+        let test = self.compare_rows(name, left, right)?;
+        Ok(subquery(SubqueryKind::Quantified { quantifier: quantifier(all), test }, query, Type::BOOL))
+    }
+}

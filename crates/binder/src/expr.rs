@@ -1,0 +1,366 @@
+//! Expressions, by their form.
+
+use base::{Result, error};
+use functions::CastContext;
+use ir::{ColumnId, Expr, ExprKind, Subquery, SubqueryKind};
+use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
+use types::{Type, Value, oid};
+
+use crate::coerce::array_of;
+use crate::names::{may_be_builtin, resolve_type};
+use crate::query::BoundQuery;
+use crate::scope::Clause;
+use crate::{Binder, Operand, unsupported};
+
+const MAX_DIMENSIONS: usize = 6;
+
+pub(crate) fn boolean(kind: ExprKind) -> Expr {
+    Expr::new(kind, Type::BOOL)
+}
+
+pub(crate) fn negate_if(negated: bool, condition: Expr) -> Expr {
+    if negated { boolean(ExprKind::Not(Box::new(condition))) } else { condition }
+}
+
+pub(crate) fn subquery(kind: SubqueryKind, query: ir::Query, ty: Type) -> Expr {
+    Expr::new(ExprKind::Subquery(Box::new(Subquery { kind, query })), ty)
+}
+
+impl Binder<'_> {
+    pub(crate) fn operand(&mut self, expr: &ast::Expr) -> Result<Operand> {
+        Ok(Operand { expr: self.expr(expr)?, offset: expr.start() })
+    }
+
+    pub(crate) fn operand_in(&mut self, clause: Clause, expr: &ast::Expr) -> Result<Operand> {
+        self.in_clause(clause, |binder| binder.operand(expr))
+    }
+
+    pub(crate) fn operands(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Operand>> {
+        exprs.iter().map(|expr| self.operand(expr)).collect()
+    }
+
+    /// The fields of a row, among which `table.*` stands for several.
+    pub(crate) fn fields(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Operand>> {
+        let mut fields = Vec::with_capacity(exprs.len());
+        for expr @ &ast::Expr { kind, offset } in exprs {
+            match kind {
+                Syntax::Star(table) => {
+                    fields.extend(
+                        self.star(table, offset)?.into_iter().map(|column| Operand { expr: column.expr, offset }),
+                    );
+                }
+                _ => fields.push(self.operand(expr)?),
+            }
+        }
+        Ok(fields)
+    }
+
+    /// The argument of `construct`, which must be a boolean.
+    pub(crate) fn condition(&mut self, construct: &str, expr: &ast::Expr) -> Result<Expr> {
+        let value = self.operand(expr)?;
+        self.argument_of(construct, value, Type::BOOL)
+    }
+
+    pub(crate) fn where_clause(&mut self, filter: Option<&ast::Expr>) -> Result<Option<Expr>> {
+        filter.map(|filter| self.in_clause(Clause::Where, |binder| binder.condition("WHERE", filter))).transpose()
+    }
+
+    fn conditions(&mut self, construct: &str, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.condition(construct, expr)).collect()
+    }
+
+    fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        base::stack::check()?;
+        let offset = expr.offset;
+        match expr.kind {
+            Syntax::Literal(literal) => self.literal(literal, offset),
+            Syntax::Param(number) => self.parameter(number, offset),
+            Syntax::Column(path) => self.column(path, offset).map(|column| column.expr),
+            Syntax::Operator { name, left: Some(left), right } => self.infix(name, left, right),
+            Syntax::Operator { name, left: None, right } => self.prefix(name, right),
+            Syntax::And(operands) => self.conditions("AND", operands).map(ExprKind::And).map(boolean),
+            Syntax::Or(operands) => self.conditions("OR", operands).map(ExprKind::Or).map(boolean),
+            Syntax::Not(operand) => self.condition("NOT", operand).map(|operand| negate_if(true, operand)),
+            Syntax::Is { value, test: IsTest::Null, negated } => self.null_test(value, negated),
+            Syntax::Is { value, test, negated } => self.truth_test(value, test, negated),
+            Syntax::IsDistinct { left, right, negated } => self.distinct_test(left, right, negated, offset),
+            Syntax::Between { value, low, high, symmetric, negated } => {
+                self.between(value, [low, high], symmetric, negated, offset)
+            }
+            Syntax::InList { value, list, negated } => self.in_list(value, list, negated, offset),
+            Syntax::QuantifiedArray { operator, left, array, all } => self.quantified_array(operator, left, array, all),
+            Syntax::QuantifiedQuery { operator, left, query, all } => self.quantified_query(operator, left, query, all),
+            Syntax::Subquery(query) => self.value_query(query, SubqueryKind::Scalar, offset),
+            Syntax::ArrayOfQuery(query) => self.value_query(query, SubqueryKind::Array, offset),
+            Syntax::Exists(query) => {
+                self.subquery(query, offset).map(|bound| subquery(SubqueryKind::Exists, bound.query, Type::BOOL))
+            }
+            Syntax::Array(items) => self.array(items, None, offset),
+            Syntax::Row(fields) => self.fields(fields).map(row),
+            Syntax::Subscript { value, subscripts } => self.subscript(value, subscripts),
+            Syntax::Cast { value, to } => self.explicit_cast(value, to, offset),
+            Syntax::Collate { value, collation } => self.collate(value, collation, offset),
+            Syntax::Call(call) => self.call(call),
+            Syntax::Case { operand, arms, otherwise } => self.case(operand, arms, otherwise, offset),
+            Syntax::Coalesce(args) => self.of_common_type("COALESCE", args, ExprKind::Coalesce),
+            Syntax::Greatest(args) => {
+                self.of_common_type("GREATEST", args, |args| ExprKind::Extreme { greatest: true, args })
+            }
+            Syntax::Least(args) => {
+                self.of_common_type("LEAST", args, |args| ExprKind::Extreme { greatest: false, args })
+            }
+            Syntax::NullIf(left, right) => self.null_if(left, right, offset),
+            Syntax::SessionValue { keyword, precision } => self.session_value(keyword, precision, offset),
+            Syntax::Default => Err(error!(SYNTAX_ERROR, "DEFAULT is not allowed in this context").at(offset)),
+            Syntax::Star(_) => unsupported("a reference to a whole row", offset),
+            Syntax::Field { .. } => unsupported("selecting a field of a record", offset),
+            Syntax::NamedArgument { .. } => unsupported("a named argument", offset),
+            Syntax::Grouping(_) => unsupported("GROUPING", offset),
+        }
+    }
+
+    fn literal(&mut self, literal: Literal, offset: u32) -> Result<Expr> {
+        let integer = |value| (Value::Int(value), if i32::try_from(value).is_ok() { Type::INT4 } else { Type::INT8 });
+        let ((value, ty), token, negative) = match literal {
+            Literal::Null => return Ok(Expr::null(Type::UNKNOWN)),
+            Literal::Bool(value) => return Ok(Expr::bool(value)),
+            Literal::BitString(_) => return unsupported("type bit", offset),
+            // The tree does not say whether a zero had a sign, so another number cannot take its place.
+            Literal::Integer { value: 0, token } if token != offset => {
+                return Ok(Expr::constant(Value::Int(0), Type::INT4));
+            }
+            Literal::Integer { value, token } => (integer(value), token, value < 0),
+            Literal::String(text) => ((Value::text(text), Type::UNKNOWN), offset, false),
+            Literal::Numeric { digits, negative, token } => {
+                let signed = format!("{}{digits}", if negative { "-" } else { "" });
+                let parse = |ty: Type| Ok((ty.def().parse(&signed, self.host)?, ty));
+                // The least bigint has no positive twin, so its digits alone looked too large.
+                let number = parse(Type::INT8).or_else(|_: base::Error| parse(Type::NUMERIC));
+                (number.map_err(|error| error.at(offset))?, token, negative)
+            }
+        };
+        Ok(self.lifter.lift(token, negative, value, ty))
+    }
+
+    fn prefix(&mut self, name: &QualifiedName, operand: &ast::Expr) -> Result<Expr> {
+        let operand = self.operand(operand)?;
+        Ok(self.operator(name, vec![operand])?.into_expr())
+    }
+
+    fn explicit_cast(&mut self, value: &ast::Expr, to: &ast::TypeName, offset: u32) -> Result<Expr> {
+        let to = resolve_type(to)?;
+        let value = match value.kind {
+            Syntax::Array(items) => {
+                Operand { expr: self.array(items, to.element(), value.offset)?, offset: value.offset }
+            }
+            _ => self.operand(value)?,
+        };
+        self.cast(value, to, offset)
+    }
+
+    fn collate(&mut self, value: &ast::Expr, collation: &QualifiedName, offset: u32) -> Result<Expr> {
+        let value = self.operand(value)?;
+        if !value.is_unknown() && !value.ty().def().is_collatable() {
+            return Err(error!(DATATYPE_MISMATCH, "collations are not supported by type {}", value.ty()).at(offset));
+        }
+        if !may_be_builtin(collation) || !matches!(collation.name, "default" | "pg_c_utf8") {
+            return unsupported(&format!("collation \"{collation}\""), offset);
+        }
+        Ok(value.expr)
+    }
+
+    fn of_common_type(&mut self, construct: &str, args: &[ast::Expr], kind: fn(Vec<Expr>) -> ExprKind) -> Result<Expr> {
+        let args = self.operands(args)?;
+        let (args, ty) = self.unify(construct, args)?;
+        let kind = kind(args);
+        if matches!(kind, ExprKind::Extreme { .. }) && !ty.def().is_ordered() {
+            return Err(error!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}"));
+        }
+        Ok(Expr::new(kind, ty))
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        arms: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+        offset: u32,
+    ) -> Result<Expr> {
+        let Some(operand) = operand else { return self.case_arms(None, arms, otherwise, offset) };
+        let operand = self.operand(operand)?;
+        let operand = Operand { offset: operand.offset, expr: self.settle(operand)? };
+        self.computing_once(operand, |binder, operand| binder.case_arms(Some(operand), arms, otherwise, offset))
+    }
+
+    fn case_arms(
+        &mut self,
+        operand: Option<&Operand>,
+        arms: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+        offset: u32,
+    ) -> Result<Expr> {
+        // ELSE comes first, since the first result has the most say in the type.
+        let (mut conditions, mut results) = (Vec::new(), vec![Operand { expr: Expr::null(Type::UNKNOWN), offset }]);
+        for (when, then) in arms {
+            let mut condition = self.operand(when)?;
+            if let Some(operand) = operand {
+                let equals = QualifiedName::bare("=", when.start().saturating_sub("WHEN ".len() as u32));
+                condition.expr = self.compare(&equals, operand.clone(), condition.clone())?;
+            }
+            conditions.push(self.argument_of("CASE/WHEN", condition, Type::BOOL)?);
+            results.push(self.operand(then)?);
+        }
+        if let Some(otherwise) = otherwise {
+            results[0] = self.operand(otherwise)?;
+        }
+        let (mut results, ty) = self.unify("CASE", results)?;
+        let otherwise = Box::new(results.remove(0));
+        Ok(Expr::new(ExprKind::Case { arms: conditions.into_iter().zip(results).collect(), otherwise }, ty))
+    }
+
+    /// Binds a `body` that uses `value` several times.
+    pub(crate) fn computing_once(
+        &mut self,
+        value: Operand,
+        body: impl FnOnce(&mut Self, &Operand) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let is_free = |expr: &Expr| {
+            matches!(expr.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_))
+        };
+        // A row stays in the open, since rows are compared field by field.
+        if is_free(&value.expr) || matches!(value.expr.kind, ExprKind::Row(_)) {
+            return body(self, &value);
+        }
+        let column = self.column_for(&value.expr, value.ty());
+        let body = Box::new(body(self, &Operand { expr: self.columns.read(column), offset: value.offset })?);
+        let ty = body.ty;
+        Ok(Expr::new(ExprKind::Let { column, value: Box::new(value.expr), body }, ty))
+    }
+
+    /// A column to hold `value`, or each of its elements.
+    pub(crate) fn column_for(&mut self, value: &Expr, ty: Type) -> ColumnId {
+        let Some(level) =
+            self.levels.last_mut().filter(|level| matches!(level.clause, Clause::Output | Clause::GroupBy))
+        else {
+            return self.columns.add("", ty);
+        };
+        if let Some(&(_, column)) =
+            level.shared.iter().find(|(held, column)| held == value && self.columns[*column].ty == ty)
+        {
+            return column;
+        }
+        let column = self.columns.add("", ty);
+        level.shared.push((value.clone(), column));
+        column
+    }
+
+    /// `element` is the type that a cast around it asks for.
+    fn array(&mut self, items: &[ast::Expr], element: Option<Type>, offset: u32) -> Result<Expr> {
+        base::stack::check()?;
+        let item = |item: &ast::Expr| match item.kind {
+            Syntax::Array(inner) => Ok(Operand { expr: self.array(inner, element, item.offset)?, offset: item.offset }),
+            _ => self.operand(item),
+        };
+        let items = items.iter().map(item).collect::<Result<Vec<_>>>()?;
+        let is_nested = items.iter().any(|item| item.ty().element().is_some());
+        let (items, item_type) = match element {
+            Some(element) => {
+                let to = if is_nested { array_of(element)? } else { element };
+                let cast = |item: Operand| {
+                    let offset = item.offset;
+                    self.cast(item, to, offset)
+                };
+                (items.into_iter().map(cast).collect::<Result<_>>()?, to)
+            }
+            None if items.is_empty() => {
+                return Err(error!(INDETERMINATE_DATATYPE, "cannot determine type of empty array")
+                    .hint("Explicitly cast to the desired type, for example ARRAY[]::integer[].")
+                    .at(offset));
+            }
+            None => self.unify("ARRAY", items)?,
+        };
+        let ty = if is_nested { item_type } else { array_of(item_type).map_err(|error| error.at(offset))? };
+        Ok(Expr::new(ExprKind::Array(items), ty))
+    }
+
+    fn subscript(&mut self, array: &ast::Expr, subscripts: &[ast::Subscript]) -> Result<Expr> {
+        let Operand { expr: array, offset } = self.operand(array)?;
+        let Some(element) = array.ty.element() else {
+            let message = format!("cannot subscript type {} because it does not support subscripting", array.ty);
+            return Err(error!(DATATYPE_MISMATCH, "{message}").at(offset));
+        };
+        let count = subscripts.len();
+        if count > MAX_DIMENSIONS {
+            let message =
+                format!("number of array dimensions ({count}) exceeds the maximum allowed ({MAX_DIMENSIONS})");
+            return Err(error!(PROGRAM_LIMIT_EXCEEDED, "{message}"));
+        }
+        let is_slice = subscripts.iter().any(|subscript| matches!(subscript, ast::Subscript::Slice(..)));
+        let mut bound = |expr: &ast::Expr| {
+            let value = self.operand(expr)?;
+            self.coerce_or(value, Type::INT4, CastContext::Assignment, |_| {
+                error!(DATATYPE_MISMATCH, "array subscript must have type integer")
+            })
+        };
+        let subscripts = subscripts.iter().map(|subscript| {
+            Ok(match subscript {
+                ast::Subscript::Index(upper) if is_slice => {
+                    ir::Subscript::Slice(Some(Expr::constant(Value::Int(1), Type::INT4)), Some(bound(upper)?))
+                }
+                ast::Subscript::Index(index) => ir::Subscript::Index(bound(index)?),
+                ast::Subscript::Slice(lower, upper) => ir::Subscript::Slice(
+                    lower.as_ref().map(&mut bound).transpose()?,
+                    upper.as_ref().map(&mut bound).transpose()?,
+                ),
+            })
+        });
+        let (subscripts, ty) = (subscripts.collect::<Result<_>>()?, if is_slice { array.ty } else { element });
+        Ok(Expr::new(ExprKind::Subscript { array: Box::new(array), subscripts }, ty))
+    }
+
+    pub(crate) fn subquery(&mut self, query: &ast::Query, offset: u32) -> Result<BoundQuery> {
+        let place = match self.level().clause {
+            Clause::Check => "check constraint",
+            Clause::Default => "DEFAULT expression",
+            Clause::ExecuteParameter => "EXECUTE parameter",
+            _ => return self.query(query),
+        };
+        Err(error!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}").at(offset))
+    }
+
+    /// A subquery that yields one value, or an array of them.
+    fn value_query(&mut self, query: &ast::Query, kind: SubqueryKind, offset: u32) -> Result<Expr> {
+        let bound = self.subquery(query, offset)?;
+        let [ir::OutputColumn { ty, .. }] = bound.output[..] else {
+            return Err(error!(SYNTAX_ERROR, "subquery must return only one column").at(offset));
+        };
+        let ty = if kind == SubqueryKind::Array && ty.element().is_none() { array_of(ty)? } else { ty };
+        Ok(subquery(kind, bound.query, ty))
+    }
+
+    fn truth_test(&mut self, value: &ast::Expr, test: IsTest, negated: bool) -> Result<Expr> {
+        let construct = format!("IS {}{test:?}", if negated { "NOT " } else { "" }).to_uppercase();
+        let value = Box::new(self.condition(&construct, value)?);
+        let kind = if test == IsTest::Unknown {
+            ExprKind::IsNull(value)
+        } else {
+            ExprKind::IsBool(value, test == IsTest::True)
+        };
+        Ok(negate_if(negated, boolean(kind)))
+    }
+
+    /// A row is null if all of its fields are, and not null if none is.
+    fn null_test(&mut self, value: &ast::Expr, negated: bool) -> Result<Expr> {
+        let test = |value| negate_if(negated, boolean(ExprKind::IsNull(Box::new(value))));
+        let Operand { expr: value, offset } = self.operand(value)?;
+        match value.kind {
+            ExprKind::Row(fields) => Ok(Expr::all(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true))),
+            _ if value.ty.oid == oid::RECORD => unsupported("testing a record for NULL", offset),
+            _ => Ok(test(value)),
+        }
+    }
+}
+
+fn row(fields: Vec<Operand>) -> Expr {
+    Expr::new(ExprKind::Row(fields.into_iter().map(|field| field.expr).collect()), Type::RECORD)
+}

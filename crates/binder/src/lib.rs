@@ -1,0 +1,214 @@
+//! Syntax tree to typed statement: resolves names and overloads, adds casts, and infers the types of parameters.
+//!
+//! The rules and the errors are PostgreSQL's. A table is locked when its name is resolved, so what was bound stays true
+//! until the transaction ends. Whatever parses and has no form in [`ir`] is refused with 0A000.
+
+mod call;
+mod coerce;
+mod compare;
+mod expr;
+mod from;
+mod group;
+mod lift;
+mod names;
+mod overload;
+mod query;
+mod scope;
+mod write;
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, error};
+use catalog::{CatalogTxn, Table};
+use functions::CastContext;
+use ir::{Command, Expr, ExprKind, OutputColumn};
+pub use lift::Lifted;
+pub use names::{missing_relation, named_schema, open_relation, open_table, resolve_type, search_path};
+pub use scope::is_system_column;
+use scope::{Clause, Level};
+use storage::Txn;
+use syntax::{Shape, ast};
+use types::{Env, Type, oid};
+
+/// The protocol counts parameters in 16 bits.
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+
+/// The session, as the binder needs it.
+pub trait Host: Env {
+    fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Parameters<'a> {
+    /// `$1` is an error, as in the simple protocol.
+    None,
+    /// The types of the first few. Any others, and those given as zero, are inferred.
+    Declared(&'a [Oid]),
+}
+
+/// Binds a query, INSERT, UPDATE or DELETE.
+pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
+    let mut binder = Binder::new(host);
+    if let Parameters::Declared(declared) = parameters {
+        let declare = |&oid: &Oid| match types::lookup(if oid == Oid(0) { oid::UNKNOWN } else { oid }) {
+            Some(def) => Ok(Parameter { ty: def.ty(), first_use: None }),
+            None => Err(error!(UNDEFINED_OBJECT, "type with OID {oid} does not exist")),
+        };
+        binder.parameters = Some(declared.iter().map(declare).collect::<Result<_>>()?);
+    }
+    let (mut command, output) = binder.statement(statement)?;
+    let parameters = binder.settle_parameters(&mut command)?;
+    Ok(ir::Statement { command, columns: binder.columns, parameters, output })
+}
+
+/// Binds the one statement of `text` with parameters in place of its literals, so that its plan serves every text of
+/// the same `shape`. An error here may not be the one that [`bind`] gives.
+pub fn bind_lifted(
+    host: &mut dyn Host,
+    statement: &ast::Statement,
+    text: &str,
+    shape: &Shape,
+) -> Result<(ir::Statement, Lifted)> {
+    let mut binder = Binder::new(host);
+    binder.lifter = lift::Lifter::new(shape);
+    let (mut command, output) = binder.statement(statement)?;
+    let (lifted, parameters) = binder.lifter.finish(&mut command, text, shape)?;
+    Ok((ir::Statement { command, columns: binder.columns, parameters, output }, lifted))
+}
+
+/// Binds an argument of EXECUTE, for the parameter at `position` from zero.
+pub fn bind_argument(host: &mut dyn Host, argument: &ast::Expr, ty: Type, position: usize) -> Result<Expr> {
+    let mut binder = Binder::new(host);
+    let value = binder.in_level(|binder| binder.operand_in(Clause::ExecuteParameter, argument))?;
+    binder.coerce_or(value, ty, CastContext::Assignment, |from| {
+        let number = position + 1;
+        error!(DATATYPE_MISMATCH, "parameter ${number} of type {from} cannot be coerced to the expected type {ty}")
+            .hint(coerce::REWRITE_HINT)
+    })
+}
+
+/// Checks that `default` can be the default of `column`.
+pub fn check_default(host: &mut dyn Host, default: &ast::Expr, column: &catalog::Column) -> Result<()> {
+    Binder::new(host).default_expr(default, column).map(drop)
+}
+
+/// Checks that `condition` can be a CHECK constraint of `table`, and returns the columns that it reads.
+pub fn check_condition(host: &mut dyn Host, condition: &ast::Expr, table: Arc<Table>) -> Result<Vec<usize>> {
+    let mut binder = Binder::new(host);
+    let row = binder.columns.add_table(table, "");
+    let read = group::columns_read(&binder.check_expr(condition, &row)?)?;
+    Ok((0..row.columns.len()).filter(|&position| read.contains(&row.columns[position])).collect())
+}
+
+/// An INSERT whose caller supplies these columns of each row, already fitted to their types.
+pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> Result<ir::Statement> {
+    let mut binder = Binder::new(host);
+    let command = Command::Insert(binder.load(table, supplied)?);
+    Ok(ir::Statement { command, columns: binder.columns, parameters: Vec::new(), output: Vec::new() })
+}
+
+struct Binder<'h> {
+    host: &'h mut dyn Host,
+    columns: ir::Columns,
+    /// The queries that enclose what is being bound, outermost first.
+    levels: Vec<Level>,
+    /// None if the statement can have none.
+    parameters: Option<Vec<Parameter>>,
+    lifter: lift::Lifter,
+}
+
+#[derive(Clone, Copy)]
+struct Parameter {
+    /// `unknown` until a use decides.
+    ty: Type,
+    first_use: Option<u32>,
+}
+
+/// An expression, with where it starts in the text.
+#[derive(Clone)]
+struct Operand {
+    expr: Expr,
+    offset: u32,
+}
+
+impl Operand {
+    fn ty(&self) -> Type {
+        self.expr.ty
+    }
+
+    fn is_unknown(&self) -> bool {
+        self.expr.ty.oid == oid::UNKNOWN
+    }
+}
+
+impl<'h> Binder<'h> {
+    fn new(host: &'h mut dyn Host) -> Self {
+        let (columns, lifter) = Default::default();
+        Binder { host, columns, levels: Vec::new(), parameters: None, lifter }
+    }
+
+    fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {
+        match statement {
+            ast::Statement::Query(query) => self.query(query).map(|bound| (Command::Select(bound.query), bound.output)),
+            ast::Statement::Insert(insert) => self.in_level(|binder| binder.insert(insert)),
+            ast::Statement::Update(update) => self.in_level(|binder| binder.update(update)),
+            ast::Statement::Delete(delete) => self.in_level(|binder| binder.delete(delete)),
+            _ => Err(Error::internal("this statement has no plan")),
+        }
+    }
+
+    fn parameter(&mut self, number: u32, offset: u32) -> Result<Expr> {
+        let index = (number as usize).wrapping_sub(1);
+        let Some(parameters) = self.parameters.as_mut().filter(|_| index < MAX_PARAMETERS) else {
+            return Err(error!(UNDEFINED_PARAMETER, "there is no parameter ${number}").at(offset));
+        };
+        if index >= parameters.len() {
+            parameters.resize(index + 1, Parameter { ty: Type::UNKNOWN, first_use: None });
+        }
+        parameters[index].first_use.get_or_insert(offset);
+        Ok(Expr::new(ExprKind::Param(index), parameters[index].ty))
+    }
+
+    /// Every parameter must have a type by now, and every use must have that type.
+    fn settle_parameters(&self, command: &mut Command) -> Result<Vec<Type>> {
+        let Some(parameters @ [_, ..]) = self.parameters.as_deref() else { return Ok(Vec::new()) };
+        let undecided = |index: usize| format!("could not determine data type of parameter ${}", index + 1);
+        for_each_expr(command, &mut |expr| {
+            expr.walk(&mut |expr| match expr.kind {
+                ExprKind::Param(index) if expr.ty.oid != parameters[index].ty.oid => {
+                    Err(error!(AMBIGUOUS_PARAMETER, "{}", undecided(index))
+                        .at(parameters[index].first_use.unwrap_or(0)))
+                }
+                _ => Ok(()),
+            })
+        })?;
+        match parameters.iter().position(|parameter| parameter.ty == Type::UNKNOWN) {
+            Some(index) => Err(error!(INDETERMINATE_DATATYPE, "{}", undecided(index))),
+            None => Ok(parameters.iter().map(|parameter| parameter.ty).collect()),
+        }
+    }
+}
+
+/// Calls `visit` on each outermost expression that came from the statement's text.
+fn for_each_expr(command: &mut Command, visit: &mut dyn FnMut(&mut Expr) -> Result<()>) -> Result<()> {
+    let (from, filter, values, returning): (&mut [_], _, &mut [_], _) = match command {
+        Command::Select(query) => return query.for_each_expr_mut(visit),
+        Command::Insert(insert) => {
+            if let ir::InsertSource::Query(query) = &mut insert.source {
+                query.for_each_expr_mut(visit)?;
+            }
+            (&mut [], None, &mut insert.new.values, &mut insert.returning)
+        }
+        Command::Update(update) => {
+            (&mut update.from, update.filter.as_mut(), &mut update.new.values, &mut update.returning)
+        }
+        Command::Delete(delete) => (&mut delete.using, delete.filter.as_mut(), &mut [], &mut delete.returning),
+    };
+    from.iter_mut().try_for_each(|item: &mut ir::FromItem| item.for_each_expr_mut(visit))?;
+    let values = values.iter_mut().map(|(_, value): &mut (usize, Expr)| value);
+    values.chain(filter).chain(returning.iter_mut().map(|target| &mut target.expr)).try_for_each(visit)
+}
+
+fn unsupported<T>(what: &str, offset: u32) -> Result<T> {
+    Err(Error::unsupported(what).at(offset))
+}

@@ -1,0 +1,186 @@
+//! Finds schemas, relations and types by name.
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, error};
+use catalog::{Object, Table};
+use storage::LockMode;
+use syntax::ast::{self, ExprKind, Literal, QualifiedName};
+use types::Type;
+
+use crate::{Host, unsupported};
+
+/// PostgreSQL has these types, so naming one is not the user's mistake.
+const MISSING_TYPES: &[&str] = &[
+    "aclitem",
+    "bit",
+    "box",
+    "cidr",
+    "circle",
+    "datemultirange",
+    "daterange",
+    "inet",
+    "int2vector",
+    "int4multirange",
+    "int4range",
+    "int8multirange",
+    "int8range",
+    "json",
+    "jsonb",
+    "jsonpath",
+    "line",
+    "lseg",
+    "macaddr",
+    "macaddr8",
+    "money",
+    "nummultirange",
+    "numrange",
+    "oidvector",
+    "path",
+    "point",
+    "polygon",
+    "regnamespace",
+    "regproc",
+    "regprocedure",
+    "regrole",
+    "time",
+    "timetz",
+    "tsmultirange",
+    "tsquery",
+    "tsrange",
+    "tstzmultirange",
+    "tstzrange",
+    "tsvector",
+    "uuid",
+    "varbit",
+    "xml",
+];
+
+/// The schemas in which an unqualified name is looked for.
+pub fn search_path(host: &mut dyn Host) -> Vec<Oid> {
+    let names = host.schemas(true);
+    let catalog = host.catalog_txn().0.current();
+    names.iter().filter_map(|name| catalog.schema_named(name)).map(|schema| schema.oid).collect()
+}
+
+fn check_database(host: &dyn Host, name: &QualifiedName) -> Result<()> {
+    if name.database.is_some_and(|database| database != host.database()) {
+        return Err(
+            error!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{name}\"").at(name.offset)
+        );
+    }
+    Ok(())
+}
+
+/// The schema that a name is qualified with, if any. It must exist.
+pub fn named_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Oid>> {
+    check_database(host, name)?;
+    let Some(schema) = name.schema else { return Ok(None) };
+    match host.catalog_txn().0.current().schema_named(schema) {
+        Some(schema) => Ok(Some(schema.oid)),
+        None => Err(error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist")),
+    }
+}
+
+/// Finds and locks a table or an index.
+pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
+    check_database(host, name)?;
+    let schemas = match name.schema {
+        Some(schema) => {
+            host.catalog_txn().0.current().schema_named(schema).map(|schema| schema.oid).into_iter().collect()
+        }
+        None => search_path(host),
+    };
+    let (catalog, txn) = host.catalog_txn();
+    catalog.open_relation(txn, &schemas, name.name, mode)
+}
+
+pub fn missing_relation(name: &QualifiedName) -> Error {
+    error!(UNDEFINED_TABLE, "relation \"{}\" does not exist", QualifiedName { database: None, ..*name })
+}
+
+/// Finds and locks a table, which must exist.
+pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
+    match open_relation(host, name, mode)? {
+        Some(Object::Table(table)) => Ok(table),
+        Some(other) => Err(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name())
+            .detail("This operation is not supported for indexes.")),
+        None => Err(missing_relation(name)),
+    }
+}
+
+/// Whether a name can mean something that is built in.
+pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
+    name.schema.is_none_or(|schema| schema == "pg_catalog")
+}
+
+pub fn resolve_type(type_name: &ast::TypeName) -> Result<Type> {
+    let ast::TypeName { name, modifiers, is_array } = type_name;
+    let missing = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if *is_array { "[]" } else { "" });
+    let Some(def) = types::by_name(name.name).filter(|_| may_be_builtin(name)) else {
+        if may_be_builtin(name) && MISSING_TYPES.contains(&name.name) {
+            return unsupported(&format!("type {}", name.name), name.offset);
+        }
+        return Err(missing().at(name.offset));
+    };
+    let resolve = || {
+        let numbers = modifiers.iter().map(type_modifier).collect::<Result<Vec<_>>>()?;
+        let ty = def.ty().with_typmod(def.typmod(&numbers)?);
+        if *is_array { ty.array().ok_or_else(missing) } else { Ok(ty) }
+    };
+    resolve().map_err(|error| error.at(name.offset))
+}
+
+fn type_modifier(modifier: &ast::Expr) -> Result<i32> {
+    match modifier.kind {
+        ExprKind::Literal(Literal::Integer { value, .. }) => i32::try_from(value)
+            .map_err(|_| error!(NUMERIC_VALUE_OUT_OF_RANGE, "value \"{value}\" is out of range for type integer")),
+        ExprKind::Literal(Literal::String(text) | Literal::Numeric { digits: text, .. })
+        | ExprKind::Column(&[text]) => Ok(Type::INT4.def().parse(text, &types::PlainEnv::default())?.as_int() as i32),
+        _ => Err(error!(SYNTAX_ERROR, "type modifiers must be simple constants or identifiers")),
+    }
+}
+
+/// The name of a result column that has no alias.
+pub(crate) fn column_label<'a>(expr: &ast::Expr<'a>) -> Option<&'a str> {
+    // A cast or a CASE lends its own name only if what it wraps has none.
+    let (mut expr, mut fallback) = (expr, None);
+    loop {
+        return match expr.kind {
+            ExprKind::Cast { value, to } => {
+                (expr, fallback) = (value, fallback.or(Some(to.name.name)));
+                continue;
+            }
+            ExprKind::Case { otherwise: Some(value), .. } => {
+                (expr, fallback) = (value, fallback.or(Some("case")));
+                continue;
+            }
+            ExprKind::Subscript { value, .. } | ExprKind::Collate { value, .. } => {
+                expr = value;
+                continue;
+            }
+            ExprKind::Case { .. } => fallback.or(Some("case")),
+            ExprKind::Column(&[.., name]) | ExprKind::Field { field: Some(name), .. } => Some(name),
+            ExprKind::Call(call) => Some(call.name.name),
+            ExprKind::SessionValue { keyword, .. } => Some(keyword),
+            ExprKind::Exists(_) => Some("exists"),
+            ExprKind::Array(_) | ExprKind::ArrayOfQuery(_) => Some("array"),
+            ExprKind::Row(_) => Some("row"),
+            ExprKind::Coalesce(_) => Some("coalesce"),
+            ExprKind::Greatest(_) => Some("greatest"),
+            ExprKind::Least(_) => Some("least"),
+            ExprKind::NullIf(..) => Some("nullif"),
+            _ => fallback,
+        };
+    }
+}
+
+/// Whether the expression takes its name from the one column of a subquery.
+pub(crate) fn is_named_by_subquery(mut expr: &ast::Expr) -> bool {
+    while let ExprKind::Cast { value, .. } | ExprKind::Subscript { value, .. } | ExprKind::Collate { value, .. } =
+        expr.kind
+    {
+        expr = value;
+    }
+    matches!(expr.kind, ExprKind::Subquery(_))
+}

@@ -1,0 +1,130 @@
+//! Finds the rows in text or CSV that arrives in arbitrary pieces.
+
+use base::{Error, Result};
+use memchr::memchr3;
+
+use super::bad_data;
+use super::format::{Format, Kind};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Lf,
+    Cr,
+    CrLf,
+}
+
+/// Remembers how far it has looked, so that a long row costs no more for arriving slowly.
+pub struct LineFinder {
+    /// CSV's quote and escape.
+    quoting: Option<(u8, u8)>,
+    /// The first line's, which every other must share.
+    ending: Option<Ending>,
+    scanned: usize,
+    in_quotes: bool,
+    /// Line breaks within the quotes of the row so far.
+    pub inner_breaks: u64,
+}
+
+/// A row's length without its line break, and with it.
+pub struct Line {
+    pub content: usize,
+    pub whole: usize,
+}
+
+impl LineFinder {
+    pub fn new(format: &Format) -> LineFinder {
+        let quoting = (format.kind == Kind::Csv).then_some((format.quote, format.escape));
+        LineFinder { quoting, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 }
+    }
+
+    /// The row that `data` starts with, if all of it is there. Until one is found, each call's data must extend the last's.
+    #[inline]
+    pub fn find(&mut self, data: &[u8], is_last: bool) -> Result<Option<Line>> {
+        loop {
+            let rest = &data[self.scanned..];
+            let found = match self.quoting {
+                Some((quote, escape)) if self.in_quotes => memchr3(quote, escape, b'\n', rest),
+                Some((quote, _)) => memchr3(quote, b'\n', b'\r', rest),
+                None => memchr3(b'\\', b'\n', b'\r', rest),
+            };
+            let Some(distance) = found else {
+                self.scanned = data.len();
+                return Ok((is_last && !data.is_empty()).then(|| self.line(data.len(), 0)));
+            };
+            self.scanned += distance;
+            let (byte, next) = (data[self.scanned], data.get(self.scanned + 1).copied());
+            if next.is_none() && byte != b'\n' && !is_last {
+                return Ok(None);
+            }
+            self.scanned += match (byte, self.quoting) {
+                (b'\n' | b'\r', _) if !self.in_quotes => return self.line_break(byte, next).map(Some),
+                (_, None) => 1 + usize::from(next.is_some()),
+                (_, Some((quote, escape)))
+                    if self.in_quotes && byte == escape && (next == Some(quote) || next == Some(escape)) =>
+                {
+                    2
+                }
+                (_, Some((quote, _))) => {
+                    self.in_quotes ^= byte == quote;
+                    self.inner_breaks += u64::from(byte == b'\n');
+                    1
+                }
+            };
+        }
+    }
+
+    fn line(&mut self, content: usize, ending: usize) -> Line {
+        self.scanned = 0;
+        Line { content, whole: content + ending }
+    }
+
+    fn line_break(&mut self, byte: u8, next: Option<u8>) -> Result<Line> {
+        let ending = match (byte, next) {
+            (b'\n', _) => Ending::Lf,
+            (_, Some(b'\n')) if self.ending != Some(Ending::Cr) => Ending::CrLf,
+            _ => Ending::Cr,
+        };
+        if *self.ending.get_or_insert(ending) != ending {
+            return Err(self.stray_break(byte));
+        }
+        Ok(self.line(self.scanned, 1 + usize::from(ending == Ending::CrLf)))
+    }
+
+    #[cold]
+    fn stray_break(&self, byte: u8) -> Error {
+        let (what, escape) = if byte == b'\n' { ("newline", "\\n") } else { ("carriage return", "\\r") };
+        match self.quoting {
+            Some(_) => bad_data(format!("unquoted {what} found in data"))
+                .hint(format!("Use quoted CSV field to represent {what}.")),
+            None => {
+                bad_data(format!("literal {what} found in data")).hint(format!("Use \"{escape}\" to represent {what}."))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(quoting: Option<(u8, u8)>, data: &str, piece: usize) -> Vec<&str> {
+        let mut finder = LineFinder { quoting, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 };
+        let (mut start, mut found) = (0, Vec::new());
+        for (end, is_last) in (0..=data.len()).step_by(piece).map(|end| (end, false)).chain([(data.len(), true)]) {
+            while let Some(line) = finder.find(&data.as_bytes()[start..end], is_last).unwrap() {
+                found.push(&data[start..start + line.content]);
+                start += line.whole;
+            }
+        }
+        found
+    }
+
+    #[test]
+    fn rows_do_not_depend_on_where_the_data_is_cut() {
+        for piece in 1..8 {
+            assert_eq!(lines(None, "a\\\nb\n\\\\\n\nlast\\", piece), ["a\\\nb", "\\\\", "", "last\\"]);
+            assert_eq!(lines(Some((b'"', b'"')), "\"a\"\"\r\n\",b\r\n\"\"\r\n", piece), ["\"a\"\"\r\n\",b", "\"\""]);
+            assert_eq!(lines(Some((b'"', b'\\')), "\"\\\"\n\\\\\"\rx\r", piece), ["\"\\\"\n\\\\\"", "x"]);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! COPY FROM.
+
+use std::sync::Arc;
+
+use base::{Error, Result, SqlState, bail};
+use executor::Loader;
+use storage::LockMode;
+use syntax::ast::{Ident, NamedOption, QualifiedName};
+use types::{TypeDef, Value};
+
+use super::binary::{self, Field};
+use super::delimited::Fields;
+use super::format::{Format, Header, Kind};
+use super::lines::LineFinder;
+use super::{CopyChannel, bad_data, copied_columns};
+use crate::Host;
+
+const MAX_ROW_BYTES: usize = 1 << 30;
+/// How much of a bad line or value an error shows.
+const SHOWN_BYTES: usize = 100;
+
+pub fn run(
+    host: &mut dyn Host,
+    name: &QualifiedName,
+    listed: &[Ident],
+    options: &[NamedOption],
+    channel: &mut dyn CopyChannel,
+) -> Result<u64> {
+    let table = crate::open_stored_table(host, name, LockMode::RowExclusive)?;
+    let positions = copied_columns(&table, listed)?;
+    crate::require_writable(host, "COPY FROM")?;
+    let columns = positions.iter().map(|&position| &table.columns[position]);
+    let columns: Vec<_> =
+        columns.map(|column| Column { name: &column.name, def: column.ty.def(), typmod: column.ty.typmod }).collect();
+    let format = Format::new(options, true, &columns.iter().map(|column| column.name).collect::<Vec<_>>())?;
+    let insert = binder::bind_load(host, Arc::clone(&table), &positions)?;
+    let plan = crate::plan(host, insert)?;
+    let mut load = Load {
+        loader: Loader::new(host, plan)?,
+        host,
+        values: vec![Value::Null; columns.len()],
+        columns,
+        place: Place { table: &table.name, line: 1 },
+        finder: LineFinder::new(&format),
+        fields: Fields::default(),
+        stage: if format.kind == Kind::Binary || format.header != Header::Absent { Stage::Header } else { Stage::Rows },
+        format,
+    };
+
+    channel.begin_in(load.format.kind == Kind::Binary, positions.len())?;
+    let mut pending = Vec::new();
+    while let Some(data) = channel.read().map_err(|error| load.place.in_line(error))? {
+        pending.extend_from_slice(data);
+        let used = load.consume(&pending, false)?;
+        pending.drain(..used);
+        if pending.len() > MAX_ROW_BYTES {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "a row of COPY data is longer than {MAX_ROW_BYTES} bytes");
+        }
+    }
+    load.consume(&pending, true)?;
+    load.loader.finish(load.host)
+}
+
+struct Column<'a> {
+    name: &'a str,
+    def: &'static TypeDef,
+    typmod: i32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Header,
+    Rows,
+    /// The data has marked its own end.
+    Done,
+}
+
+struct Load<'a> {
+    host: &'a mut dyn Host,
+    loader: Loader,
+    format: Format<'a>,
+    columns: Vec<Column<'a>>,
+    /// The row being read.
+    values: Vec<Value>,
+    place: Place<'a>,
+    finder: LineFinder,
+    fields: Fields,
+    stage: Stage,
+}
+
+impl Load<'_> {
+    /// Loads the whole rows that `data` starts with, and returns their length.
+    fn consume(&mut self, data: &[u8], is_last: bool) -> Result<usize> {
+        if self.format.kind == Kind::Binary {
+            self.consume_binary(data, is_last)
+        } else {
+            self.consume_lines(data, is_last)
+        }
+    }
+
+    fn consume_lines(&mut self, data: &[u8], is_last: bool) -> Result<usize> {
+        let mut used = 0;
+        while self.stage != Stage::Done {
+            let found = self.finder.find(&data[used..], is_last).map_err(|error| self.place.in_line(error))?;
+            let Some(line) = found else { return Ok(used) };
+            let mut text =
+                types::string::validate(&data[used..][..line.content]).map_err(|error| self.place.in_line(error))?;
+            if self.place.line == 1 {
+                text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+            }
+            self.place.line += std::mem::take(&mut self.finder.inner_breaks);
+            match self.stage {
+                _ if text == "\\." && self.format.kind == Kind::Text => self.stage = Stage::Done,
+                Stage::Header => self.header(text).map_err(|error| self.place.in_text(error, text))?,
+                _ => self.line(text)?,
+            }
+            self.place.line += 1;
+            used += line.whole;
+        }
+        Ok(data.len())
+    }
+
+    fn header(&mut self, line: &str) -> Result<()> {
+        self.stage = Stage::Rows;
+        if self.format.header != Header::Match {
+            return Ok(());
+        }
+        self.fields.split(line, &self.format, usize::MAX)?;
+        let (names, expected) = (self.fields.values(line), self.columns.len());
+        if names.len() != expected {
+            return Err(bad_data(format!(
+                "wrong number of fields in header line: got {}, expected {expected}",
+                names.len()
+            )));
+        }
+        for (number, (name, column)) in (1..).zip(names.zip(&self.columns)) {
+            let got = match name {
+                Some(name) if name == column.name => continue,
+                Some(name) => format!("\"{name}\""),
+                None => format!("null value (\"{}\")", self.format.null),
+            };
+            return Err(bad_data(format!(
+                "column name mismatch in header line field {number}: got {got}, expected \"{}\"",
+                column.name
+            )));
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, line: &str) -> Result<()> {
+        let place = self.place;
+        self.fields.split(line, &self.format, self.columns.len()).map_err(|error| place.in_text(error, line))?;
+        let mut fields = self.fields.values(line);
+        if fields.len() > self.columns.len() && !(self.columns.is_empty() && line.is_empty()) {
+            return Err(place.in_text(bad_data("extra data after last expected column"), line));
+        }
+        for (column, value) in self.columns.iter().zip(&mut self.values) {
+            match fields.next() {
+                None => {
+                    return Err(place.in_text(bad_data(format!("missing data for column \"{}\"", column.name)), line));
+                }
+                Some(None) => *value = Value::Null,
+                Some(Some(text)) => (column.def.parse_into(text, self.host, value))
+                    .and_then(|()| column.def.fit(value, column.typmod, false))
+                    .map_err(|error| place.in_column(error, column, Some(text)))?,
+            }
+        }
+        drop(fields);
+        self.insert(|error| place.in_text(error, line))
+    }
+
+    fn insert(&mut self, locate: impl FnOnce(Error) -> Error) -> Result<()> {
+        // Keys are inserted a batch at a time, so a duplicate need not be in the current line.
+        let is_about_batch = |error: &Error| error.code == SqlState::UNIQUE_VIOLATION;
+        self.loader
+            .insert(self.host, &mut self.values)
+            .map_err(|error| if is_about_batch(&error) { error } else { locate(error) })
+    }
+
+    fn consume_binary(&mut self, data: &[u8], is_last: bool) -> Result<usize> {
+        let mut rest = data;
+        if self.stage == Stage::Header {
+            match binary::header_length(data)? {
+                Some(length) => (rest, self.stage) = (&data[length..], Stage::Rows),
+                None if is_last => return Err(bad_data("COPY file signature not recognized")),
+                None => return Ok(0),
+            }
+        }
+        while self.stage == Stage::Rows && self.binary_row(&mut rest)? {}
+        let problem = match self.stage {
+            Stage::Done if !rest.is_empty() => "received copy data after EOF marker",
+            Stage::Rows if !rest.is_empty() && is_last => "unexpected EOF in COPY data",
+            _ => return Ok(data.len() - rest.len()),
+        };
+        Err(self.place.in_line(bad_data(problem)))
+    }
+
+    /// Takes one row, or the trailer. Returns whether it was all there.
+    fn binary_row(&mut self, data: &mut &[u8]) -> Result<bool> {
+        let (mut rest, place, expected) = (*data, self.place, self.columns.len());
+        match binary::take_i16(&mut rest) {
+            None => return Ok(false),
+            Some(binary::TRAILER) => self.stage = Stage::Done,
+            Some(count) if count as usize != expected => {
+                return Err(place.in_line(bad_data(format!("row field count is {count}, expected {expected}"))));
+            }
+            Some(_) if !binary::has_fields(rest, expected).map_err(|error| place.in_line(error))? => return Ok(false),
+            Some(_) => {
+                for (column, value) in self.columns.iter().zip(&mut self.values) {
+                    match binary::take_field(&mut rest)? {
+                        Field::Value(bytes) => (column.def.receive_into(bytes, value))
+                            .and_then(|()| column.def.fit(value, column.typmod, false))
+                            .map_err(|error| place.in_column(error, column, None))?,
+                        Field::Null | Field::Cut => *value = Value::Null,
+                    }
+                }
+                self.insert(|error| place.in_line(error))?;
+                self.place.line += 1;
+            }
+        }
+        *data = rest;
+        Ok(true)
+    }
+}
+
+/// Where in the data an error happened.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    table: &'a str,
+    line: u64,
+}
+
+impl Place<'_> {
+    #[cold]
+    fn locate(self, error: Error, column: Option<&Column>, text: Option<&str>) -> Error {
+        let mut context = format!("COPY {}, line {}", self.table, self.line);
+        context.extend(column.map(|column| format!(", column {}", column.name)));
+        context.extend(text.map(|text| {
+            let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+            format!(": \"{shown}{}\"", if shown.len() < text.len() { "..." } else { "" })
+        }));
+        error.context(context)
+    }
+
+    fn in_line(self, error: Error) -> Error {
+        self.locate(error, None, None)
+    }
+
+    fn in_text(self, error: Error, line: &str) -> Error {
+        self.locate(error, None, Some(line))
+    }
+
+    fn in_column(self, error: Error, column: &Column, value: Option<&str>) -> Error {
+        self.locate(error, Some(column), value)
+    }
+}

@@ -1,0 +1,138 @@
+//! COPY TO.
+
+use std::sync::Arc;
+
+use base::{Result, bail};
+use executor::{Row, Sink};
+use planner::Plan;
+use storage::LockMode;
+use syntax::ast::{self, CopySubject, Expr, ExprKind, Ident, NamedOption, QualifiedName};
+use types::{Env, TypeDef};
+
+use super::delimited::write_field;
+use super::format::{Format, Header, Kind};
+use super::{CopyChannel, binary, copied_columns};
+use crate::Host;
+
+pub fn run(
+    host: &mut dyn Host,
+    subject: CopySubject,
+    options: &[NamedOption],
+    channel: &mut dyn CopyChannel,
+) -> Result<u64> {
+    let plan = match subject {
+        CopySubject::Table { name, columns } => plan_table(host, name, columns)?,
+        CopySubject::Query(statement) => crate::plan_statement(host, &statement)?,
+    };
+    if !plan.returns_rows {
+        bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
+    }
+    if plan.writes {
+        crate::require_writable(host, &format!("{:?}", plan.kind).to_uppercase())?;
+    }
+    let names: Vec<_> = plan.columns.iter().map(|column| column.name.as_str()).collect();
+    let format = Format::new(options, false, &names)?;
+    let is_binary = format.kind == Kind::Binary;
+    channel.begin_out(is_binary, names.len())?;
+
+    let types = plan.columns.iter().map(|column| column.ty.def()).collect();
+    let mut writer = Writer { channel, format, types, message: Vec::new(), value: Vec::new() };
+    if is_binary {
+        writer.message.extend(binary::HEADER);
+    } else if writer.format.header == Header::Present {
+        writer.header(&names, host)?;
+    }
+    let rows = crate::execute(host, Arc::clone(&plan), &mut writer)?;
+    if is_binary {
+        writer.message.extend(binary::TRAILER.to_be_bytes());
+        writer.send(host)?;
+    }
+    channel.end_out().map(|()| rows)
+}
+
+/// Plans `SELECT columns FROM table`.
+fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<Arc<Plan>> {
+    binder::named_schema(host, &name)?;
+    let table = binder::open_table(host, &name, LockMode::AccessShare)?;
+    let paths: Vec<_> =
+        copied_columns(&table, listed)?.into_iter().map(|position| [table.columns[position].name.as_str()]).collect();
+    let target = |path| ast::Target { expr: Expr { kind: ExprKind::Column(path), offset: name.offset }, alias: None };
+    let select = ast::Select {
+        targets: &paths.iter().map(|path| target(path.as_slice())).collect::<Vec<_>>(),
+        from: &[ast::FromItem::Table { table: &ast::TableRef { name, only: true, alias: None }, sample: None }],
+        ..ast::Select::default()
+    };
+    crate::plan_statement(host, &ast::Statement::Query(&ast::Query::of(ast::QueryBody::Select(&select))))
+}
+
+struct Writer<'a> {
+    channel: &'a mut dyn CopyChannel,
+    format: Format<'a>,
+    types: Vec<&'static TypeDef>,
+    message: Vec<u8>,
+    /// One value, before it is escaped or counted.
+    value: Vec<u8>,
+}
+
+impl Writer<'_> {
+    fn send(&mut self, env: &mut dyn Env) -> Result<()> {
+        self.channel.write(&self.message, env)?;
+        self.message.clear();
+        Ok(())
+    }
+
+    fn separate(&mut self, position: usize) {
+        if position > 0 {
+            self.message.push(self.format.delimiter);
+        }
+    }
+
+    fn header(&mut self, names: &[&str], env: &mut dyn Env) -> Result<()> {
+        for (position, name) in names.iter().enumerate() {
+            self.separate(position);
+            write_field(name.as_bytes(), &self.format, false, &mut self.message);
+        }
+        self.message.push(b'\n');
+        self.send(env)
+    }
+
+    fn binary_row(&mut self, row: Row<'_>) {
+        self.message.extend((row.len() as i16).to_be_bytes());
+        for (value, def) in row.iter().zip(&self.types) {
+            self.value.clear();
+            let length = if value.is_null() {
+                -1
+            } else {
+                def.send(value, &mut self.value);
+                self.value.len() as i32
+            };
+            self.message.extend(length.to_be_bytes());
+            self.message.extend_from_slice(&self.value);
+        }
+    }
+
+    fn delimited_row(&mut self, row: Row<'_>, env: &dyn Env) -> Result<()> {
+        for (position, value) in row.iter().enumerate() {
+            self.separate(position);
+            if value.is_null() {
+                self.message.extend_from_slice(self.format.null.as_bytes());
+                continue;
+            }
+            self.value.clear();
+            self.types[position].print(value, env, &mut self.value)?;
+            write_field(&self.value, &self.format, self.format.force_quote[position], &mut self.message);
+        }
+        self.message.push(b'\n');
+        Ok(())
+    }
+}
+
+impl Sink for Writer<'_> {
+    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+        match self.format.kind {
+            Kind::Binary => self.binary_row(row),
+            Kind::Text | Kind::Csv => self.delimited_row(row, env)?,
+        }
+        self.send(env)
+    }
+}

@@ -1,0 +1,88 @@
+//! LOCK TABLE, VACUUM and ANALYZE.
+
+use base::{Result, bail, error};
+use storage::{LockMode, LockTag};
+use syntax::ast::{Ident, NamedOption, QualifiedName, TableLockMode};
+
+use crate::Host;
+
+const ANALYZE_OPTIONS: &[&str] = &["verbose", "skip_locked", "buffer_usage_limit"];
+const VACUUM_OPTIONS: &[&str] = &[
+    "analyze",
+    "disable_page_skipping",
+    "freeze",
+    "full",
+    "index_cleanup",
+    "only_database_stats",
+    "parallel",
+    "process_main",
+    "process_toast",
+    "skip_database_stats",
+    "truncate",
+];
+
+pub fn lock(host: &mut dyn Host, names: &[QualifiedName], mode: TableLockMode, nowait: bool) -> Result<()> {
+    if !host.in_transaction_block() {
+        bail!(NO_ACTIVE_SQL_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
+    }
+    let mode = match mode {
+        TableLockMode::AccessShare => LockMode::AccessShare,
+        TableLockMode::RowShare => LockMode::RowShare,
+        TableLockMode::RowExclusive => LockMode::RowExclusive,
+        TableLockMode::ShareUpdateExclusive => LockMode::ShareUpdateExclusive,
+        TableLockMode::Share => LockMode::Share,
+        TableLockMode::ShareRowExclusive => LockMode::ShareRowExclusive,
+        TableLockMode::Exclusive => LockMode::Exclusive,
+        TableLockMode::AccessExclusive => LockMode::AccessExclusive,
+    };
+    for name in names {
+        if nowait && !try_lock(host, name, mode)? {
+            bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
+        }
+        binder::named_schema(host, name)?;
+        binder::open_table(host, name, mode)?;
+    }
+    Ok(())
+}
+
+/// Returns false only if the relation exists and someone else holds a conflicting lock.
+fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<bool> {
+    let schemas = binder::named_schema(host, name)?.map_or_else(|| binder::search_path(host), |schema| vec![schema]);
+    let (catalog, txn) = host.catalog_txn();
+    catalog.refresh(txn);
+    let database = catalog.current().current_database();
+    let found = catalog.current().find_relation(&schemas, name.name);
+    Ok(found.is_none_or(|relation| txn.try_lock(LockTag::Table { database, table: relation.oid() }, mode)))
+}
+
+/// Only checks the statement: purge runs by itself, and the planner reads its estimates from the trees.
+pub fn vacuum(
+    host: &mut dyn Host,
+    is_vacuum: bool,
+    options: &[NamedOption],
+    tables: &[(QualifiedName, &[Ident])],
+) -> Result<()> {
+    let mut analyzes = !is_vacuum;
+    for option in options {
+        let Ident { name, offset } = option.name;
+        if !(ANALYZE_OPTIONS.contains(&name) || (is_vacuum && VACUUM_OPTIONS.contains(&name))) {
+            let command = if is_vacuum { "VACUUM" } else { "ANALYZE" };
+            return Err(error!(SYNTAX_ERROR, "unrecognized {command} option \"{name}\"").at(offset));
+        }
+        analyzes |= name == "analyze" && option.boolean()?;
+    }
+    if !analyzes && tables.iter().any(|(_, columns)| !columns.is_empty()) {
+        bail!(FEATURE_NOT_SUPPORTED, "ANALYZE option must be specified when a column list is provided");
+    }
+    if is_vacuum && host.in_transaction_block() {
+        bail!(ACTIVE_SQL_TRANSACTION, "VACUUM cannot run inside a transaction block");
+    }
+    for (name, columns) in tables {
+        binder::named_schema(host, name)?;
+        let table = binder::open_table(host, name, LockMode::AccessShare)?;
+        if let Some(missing) = columns.iter().find(|column| table.column_named(column.name).is_none()) {
+            bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
+        }
+    }
+    Ok(())
+}
