@@ -91,7 +91,7 @@ pub fn cast(from: Oid, to: Oid) -> Option<Cast> {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
     let (from, to) = (Type::new(from).def(), Type::new(to).def());
-    if let (Some(from), Some(to)) = (from.element, to.element) {
+    if let (Some(from), Some(to), false) = (from.element, to.element, matches!(to.oid, INT2VECTOR | OIDVECTOR)) {
         return cast(from, to).map(|each| Cast { method: CastMethod::Elements(Box::new(each.method)), ..each });
     }
     let context = match (from.category, to.category) {
@@ -110,8 +110,8 @@ fn is_relabel(from: Oid, to: Oid) -> bool {
             | (INT2 | INT4, INT8)
             | (FLOAT4, FLOAT8)
             | (TEXT | VARCHAR, TEXT | VARCHAR | BPCHAR)
-            | (NAME, TEXT)
-            | (OID, REGCLASS | REGTYPE)
-            | (REGCLASS | REGTYPE, OID)
+            | (NAME | PG_NODE_TREE, TEXT)
+            | (OID, REGCLASS | REGPROC | REGTYPE)
+            | (REGCLASS | REGPROC | REGTYPE, OID)
     )
 }

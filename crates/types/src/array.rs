@@ -106,6 +106,28 @@ pub(crate) static IO: Io = Io {
     },
 };
 
+/// `int2vector` and `oidvector`: one dimension that counts from 0, written with spaces between its items.
+pub(crate) static VECTOR: Io = Io {
+    parse: |def, text, env, slot| {
+        let items = text.split_ascii_whitespace().map(|item| element_of(def).parse(item, env));
+        let mut array = Array::new(element_of(def), items.collect::<Result<_>>()?);
+        array.dims.iter_mut().for_each(|dim| dim.lower = 0);
+        *slot = array.into();
+        Ok(())
+    },
+    print: |_, value, env, out| {
+        let Array { element, items, .. } = value.as_array();
+        for (i, item) in items.iter().enumerate() {
+            if i > 0 {
+                out.push(b' ');
+            }
+            print_item(element, item, env, out)?;
+        }
+        Ok(())
+    },
+    ..IO
+};
+
 fn print_slice(def: &TypeDef, dims: &[Dimension], items: &[Value], env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
     out.push(b'{');
     if let [outer, inner @ ..] = dims {

@@ -15,7 +15,7 @@ macro_rules! optional {
 
 macro_rules! types {
     ($(
-        $id:ident $oid:literal $name:literal $sql_name:literal $([$array_id:ident $array_oid:literal])?
+        $id:ident $oid:literal $name:literal $sql_name:literal $(($element:ident))? $([$array_id:ident $array_oid:literal])?
         $category:ident $($preferred:literal)?, $len:literal, $order:ident, $io:path $(, $modifier:path)?;
     )*) => {
         /// The OIDs of built-in types, for use in patterns.
@@ -42,7 +42,7 @@ macro_rules! types {
                 category: Category::$category,
                 preferred: !concat!($($preferred)?).is_empty(),
                 len: $len,
-                element: None,
+                element: optional!($(oid::$element)?),
                 array: optional!($(oid::$array_id)?),
                 order: Order::$order,
                 io: &$io,
@@ -84,15 +84,20 @@ types! {
     NAME 19 "name" "name" [NAME_ARRAY 1003] String, 64, Text, string::NAME;
     INT8 20 "int8" "bigint" [INT8_ARRAY 1016] Numeric, 8, Int, scalar::INT;
     INT2 21 "int2" "smallint" [INT2_ARRAY 1005] Numeric, 2, Int, scalar::INT;
+    INT2VECTOR 22 "int2vector" "int2vector" (INT2) Array, -1, Array, array::VECTOR;
     INT4 23 "int4" "integer" [INT4_ARRAY 1007] Numeric, 4, Int, scalar::INT;
+    REGPROC 24 "regproc" "regproc" [REGPROC_ARRAY 1008] Numeric, 4, Int, scalar::OBJECT;
     TEXT 25 "text" "text" [TEXT_ARRAY 1009] String "preferred", -1, Text, string::TEXT;
     OID 26 "oid" "oid" [OID_ARRAY 1028] Numeric "preferred", 4, Int, scalar::UNSIGNED;
     TID 27 "tid" "tid" [TID_ARRAY 1010] User, 6, Int, scalar::TID;
     XID 28 "xid" "xid" [XID_ARRAY 1011] User, 4, Int, scalar::UNSIGNED;
     CID 29 "cid" "cid" [CID_ARRAY 1012] User, 4, None, scalar::UNSIGNED;
+    OIDVECTOR 30 "oidvector" "oidvector" (OID) Array, -1, Array, array::VECTOR;
+    PG_NODE_TREE 194 "pg_node_tree" "pg_node_tree" Internal, -1, Text, scalar::INTERNAL_TEXT;
     FLOAT4 700 "float4" "real" [FLOAT4_ARRAY 1021] Numeric, 4, Float, scalar::FLOAT;
     FLOAT8 701 "float8" "double precision" [FLOAT8_ARRAY 1022] Numeric "preferred", 8, Float, scalar::FLOAT;
     UNKNOWN 705 "unknown" "unknown" Unknown, -2, Text, string::TEXT;
+    ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, None, scalar::INTERNAL_TEXT;
     BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
     VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;
     DATE 1082 "date" "date" [DATE_ARRAY 1182] DateTime, 4, Int, datetime::DATE;

@@ -42,7 +42,7 @@ impl Type {
 
     /// The SQL spelling with the modifier, such as `character varying(10)[]`.
     pub fn full_name(self) -> String {
-        if let Some(element) = self.element() {
+        if let Some(element) = self.element().filter(|element| element.array() == Some(self)) {
             return element.full_name() + "[]";
         }
         let def = self.def();

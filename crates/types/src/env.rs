@@ -24,6 +24,7 @@ impl Default for Format {
 /// What a `reg*` type names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectKind {
+    Function,
     Relation,
     Type,
 }

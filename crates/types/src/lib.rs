@@ -16,6 +16,8 @@ mod record;
 pub mod row;
 pub mod scalar;
 pub mod string;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use array::{Array, Dimension};

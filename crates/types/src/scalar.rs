@@ -139,7 +139,11 @@ pub(crate) static UNSIGNED: Io = Io {
 };
 
 fn object_kind(def: &TypeDef) -> ObjectKind {
-    if def.oid == oid::REGTYPE { ObjectKind::Type } else { ObjectKind::Relation }
+    match def.oid {
+        oid::REGPROC => ObjectKind::Function,
+        oid::REGTYPE => ObjectKind::Type,
+        _ => ObjectKind::Relation,
+    }
 }
 
 pub(crate) static OBJECT: Io = Io {
@@ -268,3 +272,6 @@ pub(crate) static PSEUDO: Io = Io {
     receive: |def, _, _| bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", def.name),
     ..VOID
 };
+
+/// Text that only the server writes.
+pub(crate) static INTERNAL_TEXT: Io = Io { parse: PSEUDO.parse, receive: PSEUDO.receive, ..crate::string::TEXT };
