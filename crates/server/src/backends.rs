@@ -1,0 +1,70 @@
+//! The open connections, by the process ids that clients know them under.
+
+use std::collections::HashMap;
+
+use base::{Error, Result, Severity, error};
+use runtime::{Mutex, Task};
+
+use crate::scram::equal_in_constant_time;
+
+#[derive(Default)]
+pub(crate) struct Backends(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    entries: HashMap<i32, Entry>,
+    last_pid: i32,
+    closed: bool,
+}
+
+struct Entry {
+    task: Task,
+    /// `None` until the client has logged in.
+    secret: Option<Box<[u8]>>,
+}
+
+impl Backends {
+    pub fn enter(&self, task: Task) -> Result<i32> {
+        let mut table = self.0.lock();
+        if table.closed {
+            return Err(error!(CANNOT_CONNECT_NOW, "the database system is shutting down"));
+        }
+        loop {
+            let pid = table.last_pid.checked_add(1).unwrap_or(1);
+            table.last_pid = pid;
+            if !table.entries.contains_key(&pid) {
+                table.entries.insert(pid, Entry { task, secret: None });
+                return Ok(pid);
+            }
+        }
+    }
+
+    pub fn leave(&self, pid: i32) {
+        self.0.lock().entries.remove(&pid);
+    }
+
+    pub fn allow_cancel(&self, pid: i32, secret: &[u8]) {
+        if let Some(entry) = self.0.lock().entries.get_mut(&pid) {
+            entry.secret = Some(secret.into());
+        }
+    }
+
+    /// A wrong key does nothing, and the sender is not told.
+    pub fn cancel(&self, pid: i32, secret: &[u8]) {
+        if let Some(Entry { task, secret: Some(own) }) = self.0.lock().entries.get(&pid)
+            && equal_in_constant_time(own, secret)
+        {
+            task.interrupt(error!(QUERY_CANCELED, "canceling statement due to user request"));
+        }
+    }
+
+    pub fn terminate_all(&self) {
+        let mut table = self.0.lock();
+        table.closed = true;
+        table.entries.values().for_each(|entry| entry.task.interrupt(shutdown()));
+    }
+}
+
+fn shutdown() -> Error {
+    error!(ADMIN_SHUTDOWN, "terminating connection due to administrator command").severity(Severity::Fatal)
+}

@@ -1,0 +1,139 @@
+//! One client's turns: read what has arrived, answer it, and rest.
+
+use std::mem;
+use std::sync::Arc;
+
+use base::{Error, Result, Severity, SqlState, error};
+use runtime::{Buffers, Connection, Deadline, Input, Instant, Rest, Socket, Task};
+use wire::backend;
+
+use crate::Shared;
+use crate::exchange::{Exchange, Flow};
+use crate::handshake::{Handshake, Outcome};
+
+/// A borrowed buffer that one large message has stretched is cut back to this.
+const KEPT_BUFFER_BYTES: usize = 256 << 10;
+
+pub(crate) struct ClientConnection {
+    shared: Arc<Shared>,
+    /// The process id and the task, from the first turn on.
+    identity: Option<(i32, Task)>,
+    phase: Phase,
+    /// The start of a message whose end has not arrived.
+    incomplete: Vec<u8>,
+    /// When the connection ends if the client stays silent, or has still not logged in.
+    patience: Option<Deadline>,
+}
+
+enum Phase {
+    Handshake(Box<Handshake>),
+    Ready(Exchange),
+}
+
+impl ClientConnection {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        let patience = Some(Deadline {
+            at: runtime::now() + shared.cluster.settings().authentication_timeout(),
+            error: || error!(QUERY_CANCELED, "canceling authentication due to timeout"),
+        });
+        let phase = Phase::Handshake(Box::default());
+        ClientConnection { shared, identity: None, phase, incomplete: Vec::new(), patience }
+    }
+
+    /// Forgets any cancel request that came while nothing ran.
+    fn check_in(&mut self) -> Result<i32> {
+        let (pid, task) = match &mut self.identity {
+            Some(identity) => identity,
+            none => none.insert((self.shared.backends.enter(runtime::current())?, runtime::current())),
+        };
+        task.check_fatal().map(|()| *pid)
+    }
+
+    fn turn(&mut self, socket: &mut Socket, Buffers { input, output }: &mut Buffers) -> Result<Flow> {
+        let pid = self.check_in()?;
+        if !self.incomplete.is_empty() {
+            *input = mem::take(&mut self.incomplete);
+        }
+        let mut batches = 0;
+        loop {
+            match socket.try_read(input) {
+                Input::Arrived => batches += 1,
+                Input::Drained => break,
+                Input::Closed => return Ok(Flow::Close),
+            }
+            if batches > 1 {
+                runtime::interleave();
+            }
+            if self.answer(pid, socket, input, output)? == Flow::Close {
+                return Ok(Flow::Close);
+            }
+        }
+        if let Phase::Ready(exchange) = &mut self.phase
+            && batches > 0
+        {
+            self.patience = exchange.session.idle_deadline();
+        }
+        if let Some(patience) = self.patience.filter(|patience| runtime::now() >= patience.at) {
+            return Err((patience.error)());
+        }
+        self.flush(socket, output)?;
+        if !input.is_empty() {
+            self.incomplete = mem::take(input);
+        }
+        input.shrink_to(KEPT_BUFFER_BYTES);
+        output.shrink_to(KEPT_BUFFER_BYTES);
+        Ok(Flow::Continue)
+    }
+
+    /// Consumes every whole message of `input`.
+    fn answer(&mut self, pid: i32, socket: &mut Socket, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
+        loop {
+            let handshake = match &mut self.phase {
+                Phase::Ready(exchange) => return exchange.answer(socket, input, output),
+                Phase::Handshake(handshake) => handshake,
+            };
+            let mut unread = &input[..];
+            let outcome = handshake.advance(&self.shared, pid, &mut unread, output)?;
+            input.drain(..input.len() - unread.len());
+            match outcome {
+                Outcome::NeedsInput => return Ok(Flow::Continue),
+                Outcome::Finished => return Ok(Flow::Close),
+                Outcome::LoggedIn(session) => self.phase = Phase::Ready(Exchange::new(session)),
+            }
+        }
+    }
+
+    fn flush(&mut self, socket: &mut Socket, output: &mut Vec<u8>) -> Result<()> {
+        if let (Phase::Ready(exchange), false) = (&mut self.phase, output.is_empty()) {
+            exchange.session.pass_durability_gate();
+        }
+        crate::reply::send(socket, output)
+    }
+
+    fn close(&mut self, error: Option<Error>, socket: &mut Socket, output: &mut Vec<u8>) {
+        if let Phase::Ready(exchange) = mem::replace(&mut self.phase, Phase::Handshake(Box::default())) {
+            exchange.session.close();
+        }
+        if let Some(error) = error.filter(|error| error.code != SqlState::CONNECTION_FAILURE) {
+            tracing::debug!("connection ended: {:?}", error.message);
+            backend::report(&error.severity(Severity::Fatal), output);
+        }
+        // The client may well have gone. It stays registered until now, so that a shutdown can end this wait.
+        let _ = crate::reply::send(socket, output);
+        if let Some((pid, _)) = self.identity.take() {
+            self.shared.backends.leave(pid);
+        }
+    }
+}
+
+impl Connection for ClientConnection {
+    fn serve(&mut self, socket: &mut Socket, buffers: &mut Buffers) -> Rest {
+        match self.turn(socket, buffers) {
+            Ok(Flow::Continue) => Rest::Until(self.patience.map_or(Instant::NEVER, |patience| patience.at)),
+            ending => {
+                self.close(ending.err(), socket, &mut buffers.output);
+                Rest::Close
+            }
+        }
+    }
+}

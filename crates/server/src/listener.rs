@@ -1,0 +1,129 @@
+//! Listening sockets, and the thread that accepts from them.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use base::{Error, Result};
+use runtime::Workers;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::net::{SocketFlags, accept_with, listen, sockopt};
+
+use crate::Shared;
+use crate::connection::ClientConnection;
+
+const BACKLOG: i32 = 4096;
+/// How long to wait for a descriptor to come free. New clients stay in the backlog meanwhile.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// Sockets that are bound, and not yet served.
+pub struct Listeners {
+    tcp: Vec<TcpListener>,
+    unix: Option<(UnixListener, PathBuf)>,
+    port: u16,
+}
+
+impl Listeners {
+    /// Port 0 picks a free one.
+    pub fn bind(addresses: &[IpAddr], port: u16, socket_directory: Option<&Path>) -> Result<Listeners> {
+        let mut listeners = Listeners { tcp: Vec::new(), unix: None, port };
+        for &ip in addresses {
+            let address = SocketAddr::new(ip, listeners.port);
+            listeners.bind_tcp(address).map_err(|cause| Error::io(format_args!("listen on {address}"), &cause))?;
+        }
+        if let Some(directory) = socket_directory {
+            let path = directory.join(format!(".s.PGSQL.{}", listeners.port));
+            listeners.bind_unix(&path).map_err(|cause| Error::io(format_args!("listen on {path:?}"), &cause))?;
+        }
+        Ok(listeners)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    fn bind_tcp(&mut self, address: SocketAddr) -> io::Result<()> {
+        let listener = TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        listen(&listener, BACKLOG)?;
+        // Accepted sockets inherit these.
+        sockopt::set_tcp_nodelay(&listener, true)?;
+        sockopt::set_socket_keepalive(&listener, true)?;
+        self.port = listener.local_addr()?.port();
+        self.tcp.push(listener);
+        Ok(())
+    }
+
+    fn bind_unix(&mut self, path: &Path) -> io::Result<()> {
+        let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
+        if is_socket && UnixStream::connect(path).is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused) {
+            // Left behind by a server that was killed.
+            std::fs::remove_file(path)?;
+        }
+        let (listener, _) = self.unix.insert((UnixListener::bind(path)?, path.to_owned()));
+        listener.set_nonblocking(true)
+    }
+
+    /// Accepts until `stop` is closed from its other end.
+    fn accept(&self, stop: &UnixStream, mut serve: impl FnMut(OwnedFd)) {
+        let tcp = self.tcp.iter().map(AsFd::as_fd);
+        let sockets = [stop.as_fd()].into_iter().chain(tcp).chain(self.unix.iter().map(|(unix, _)| unix.as_fd()));
+        let mut polled: Vec<_> = sockets.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::IN)).collect();
+        while polled[0].revents().is_empty() {
+            if poll(&mut polled, None).is_err() {
+                continue;
+            }
+            for listener in polled[1..].iter().filter(|listener| !listener.revents().is_empty()) {
+                match accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
+                    Ok(socket) => serve(socket),
+                    Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => {}
+                    Err(cause) => {
+                        tracing::warn!("could not accept a connection: {cause}");
+                        thread::sleep(RETRY_PAUSE);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Listeners {
+    fn drop(&mut self) {
+        if let Some((_, path)) = &self.unix {
+            // If this fails, the next server removes the file.
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+pub(crate) struct Acceptor {
+    stop: UnixStream,
+    thread: JoinHandle<Workers>,
+}
+
+impl Acceptor {
+    pub fn start(listeners: Listeners, workers: Workers, shared: Arc<Shared>) -> Result<Acceptor> {
+        let failed = |cause| Error::io("start accepting connections", &cause);
+        let (stop, stopped) = UnixStream::pair().map_err(failed)?;
+        let thread = thread::Builder::new().name("acceptor".into()).spawn(move || {
+            listeners.accept(&stopped, |socket| {
+                workers.attach(socket, Box::new(ClientConnection::new(shared.clone())));
+            });
+            workers
+        });
+        Ok(Acceptor { stop, thread: thread.map_err(failed)? })
+    }
+
+    /// Closes the listeners, and hands back the workers.
+    pub fn stop(self) -> Workers {
+        drop(self.stop);
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}

@@ -1,0 +1,150 @@
+//! The client as a session sees it: results go into the output buffer, and COPY data comes from the socket.
+
+use base::{Error, Result, Severity, bail, error};
+use runtime::Socket;
+use session::{Client, Column, Completion};
+use types::{Env, Value};
+use wire::backend::{self, Field, Signal};
+use wire::frontend::{self, Message};
+
+/// More output than this is sent at once, so a large result streams.
+const FULL_BYTES: usize = 64 << 10;
+const COPY_READ_BYTES: usize = 128 << 10;
+
+pub(crate) fn send(socket: &mut Socket, out: &mut Vec<u8>) -> Result<()> {
+    let result = socket.write_all(out);
+    out.clear();
+    result
+}
+
+pub(crate) struct Reply<'a> {
+    socket: &'a mut Socket,
+    pub out: &'a mut Vec<u8>,
+    /// The messages that follow the one being answered.
+    pub unread: &'a [u8],
+    /// The input buffer is on loan to the running statement, so a COPY moves what is unread into one of its own.
+    copy_input: Option<CopyInput>,
+}
+
+struct CopyInput {
+    bytes: Vec<u8>,
+    consumed: usize,
+}
+
+impl<'a> Reply<'a> {
+    pub fn new(socket: &'a mut Socket, unread: &'a [u8], out: &'a mut Vec<u8>) -> Self {
+        Reply { socket, out, unread, copy_input: None }
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        backend::signal(signal, self.out);
+    }
+
+    pub fn describe(&mut self, columns: Option<&[Column]>, binary: &[bool]) {
+        let Some(columns) = columns else { return self.signal(Signal::NoData) };
+        let fields = columns.iter().enumerate().map(|(i, column)| Field {
+            name: &column.name,
+            origin: column.origin.unwrap_or_default(),
+            type_oid: column.def.oid,
+            type_len: column.def.len,
+            typmod: column.typmod,
+            binary: binary.get(i) == Some(&true),
+        });
+        backend::row_description(fields, self.out);
+    }
+
+    /// If a COPY has read from the socket: all the input that is still to be answered.
+    pub fn take_input_after_copy(&mut self) -> Option<Vec<u8>> {
+        self.copy_input.take().map(|mut input| input.bytes.split_off(input.consumed))
+    }
+}
+
+impl Client for Reply<'_> {
+    fn columns(&mut self, columns: &[Column]) {
+        self.describe(Some(columns), &[]);
+    }
+
+    fn row(
+        &mut self,
+        values: &mut dyn ExactSizeIterator<Item = &Value>,
+        columns: &[Column],
+        binary: &[bool],
+        env: &dyn Env,
+    ) -> Result<()> {
+        let values = values.enumerate().map(|column| Some(column).filter(|(_, value)| !value.is_null()));
+        backend::data_row(values, self.out, |(i, value), out| match binary.get(i) {
+            Some(true) => {
+                columns[i].def.send(value, out);
+                Ok(())
+            }
+            _ => columns[i].def.print(value, env, out),
+        })
+    }
+
+    fn complete(&mut self, completion: Completion) {
+        match completion {
+            Completion::Empty => self.signal(Signal::EmptyQuery),
+            Completion::Suspended => self.signal(Signal::PortalSuspended),
+            Completion::Tag(words) => backend::command_complete(words, None, self.out),
+            Completion::Count(words, rows) => {
+                backend::command_complete(words, Some(itoa::Buffer::new().format(rows)), self.out);
+            }
+        }
+    }
+
+    fn notice(&mut self, notice: &Error) {
+        backend::report(notice, self.out);
+    }
+
+    fn is_full(&self) -> bool {
+        self.out.len() >= FULL_BYTES
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        send(self.socket, self.out)
+    }
+
+    fn begin_copy(&mut self, inward: bool, binary: bool, columns: usize) {
+        backend::copy_response(inward, binary, columns, self.out);
+    }
+
+    fn read_copy_data(&mut self) -> Result<Option<&[u8]>> {
+        let unread = &mut self.unread;
+        let input =
+            self.copy_input.get_or_insert_with(|| CopyInput { bytes: std::mem::take(unread).to_vec(), consumed: 0 });
+        loop {
+            let mut rest = &input.bytes[input.consumed..];
+            let Some(frame) = frontend::split(&mut rest, true)? else {
+                input.bytes.drain(..std::mem::take(&mut input.consumed));
+                input.bytes.reserve(COPY_READ_BYTES);
+                self.socket.read(&mut input.bytes)?;
+                continue;
+            };
+            input.consumed = input.bytes.len() - rest.len();
+            let start = input.consumed - frame.body.len();
+            match frame.decode()? {
+                Message::CopyData(_) => return Ok(Some(&input.bytes[start..input.consumed])),
+                Message::CopyDone => return Ok(None),
+                Message::CopyFail(reason) => {
+                    bail!(QUERY_CANCELED, "COPY from stdin failed: {}", String::from_utf8_lossy(reason));
+                }
+                // Drivers send these before they know that the statement is a COPY.
+                Message::Sync | Message::Flush => {}
+                _ => {
+                    let error = error!(
+                        PROTOCOL_VIOLATION,
+                        "unexpected message type {:#04X} during COPY from stdin", frame.kind
+                    );
+                    return Err(error.severity(Severity::Fatal));
+                }
+            }
+        }
+    }
+
+    fn write_copy_data(&mut self, data: Option<&[u8]>) {
+        match data {
+            Some(data) => backend::copy_data(data, self.out),
+            None => self.signal(Signal::CopyDone),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The server's side of SCRAM-SHA-256 (RFC 5802 and RFC 7677), without channel binding.
+
+use std::sync::OnceLock;
+
+use base::{Error, Result, error};
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD as BASE64, BASE64_URL_SAFE_NO_PAD};
+use hmac::{Hmac, Mac};
+use session::Credentials;
+use sha2::{Digest, Sha256};
+
+pub(crate) const MECHANISM: &str = "SCRAM-SHA-256";
+const ITERATIONS: u32 = 4096;
+const SALT_BYTES: usize = 16;
+
+type Key = [u8; 32];
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|cause| Error::internal(format!("could not get random bytes: {cause}")))?;
+    Ok(bytes)
+}
+
+/// 144 random bits, in characters that need no quoting in a URL.
+pub fn random_token() -> Result<String> {
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<18>()?))
+}
+
+pub(crate) fn equal_in_constant_time(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).fold(0, |differing, (a, b)| std::hint::black_box(differing | (a ^ b))) == 0
+}
+
+fn hmac(key: &[u8], message: &[u8]) -> Key {
+    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+    mac.chain_update(message).finalize().into_bytes().into()
+}
+
+fn xor(a: Key, b: Key) -> Key {
+    std::array::from_fn(|i| a[i] ^ b[i])
+}
+
+/// Enough to check a password, and not enough to log in with.
+#[derive(Clone)]
+pub(crate) struct Verifier {
+    iterations: u32,
+    salt: Vec<u8>,
+    stored_key: Key,
+    server_key: Key,
+}
+
+impl Verifier {
+    fn new(password: &str, salt: &[u8]) -> Verifier {
+        let password = stringprep::saslprep(password).unwrap_or(password.into());
+        let mut round = hmac(password.as_bytes(), &[salt, &1u32.to_be_bytes()].concat());
+        let mut salted = round;
+        for _ in 1..ITERATIONS {
+            round = hmac(password.as_bytes(), &round);
+            salted = xor(salted, round);
+        }
+        let stored_key = Sha256::digest(hmac(&salted, b"Client Key")).into();
+        Verifier { iterations: ITERATIONS, salt: salt.to_vec(), stored_key, server_key: hmac(&salted, b"Server Key") }
+    }
+
+    /// `SCRAM-SHA-256$iterations:salt$stored key:server key`
+    fn parse(text: &str) -> Option<Verifier> {
+        let [MECHANISM, iterations, salt, stored, server] = text.split(['$', ':']).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (iterations, salt) = (iterations.parse().ok()?, BASE64.decode(salt).ok()?);
+        Some(Verifier { iterations, salt, stored_key: decode_key(stored)?, server_key: decode_key(server)? })
+    }
+}
+
+fn decode_key(text: &str) -> Option<Key> {
+    BASE64.decode(text).ok()?.try_into().ok()
+}
+
+pub(crate) struct Passwords {
+    first_password: String,
+    first_verifier: OnceLock<Verifier>,
+    secret: Key,
+}
+
+impl Passwords {
+    pub fn new(first_password: String) -> Result<Passwords> {
+        Ok(Passwords { first_password, first_verifier: OnceLock::new(), secret: random_bytes()? })
+    }
+
+    /// A user who cannot log in gets a verifier that nothing matches, so the exchange does not tell who exists.
+    pub fn verifier(&self, user: &str, credentials: Credentials) -> Verifier {
+        let salt = &hmac(&self.secret, user.as_bytes())[..SALT_BYTES];
+        let real = match credentials {
+            Credentials::Verifier(text) => Verifier::parse(&text),
+            Credentials::FirstRole => self.first_verifier.get().cloned().or_else(|| {
+                Some(
+                    runtime::blocking(|| self.first_verifier.get_or_init(|| Verifier::new(&self.first_password, salt)))
+                        .clone(),
+                )
+            }),
+            Credentials::None => None,
+        };
+        real.unwrap_or(Verifier {
+            iterations: ITERATIONS,
+            salt: salt.to_vec(),
+            stored_key: [0; 32],
+            server_key: [0; 32],
+        })
+    }
+}
+
+/// An exchange that awaits the client's proof.
+pub(crate) struct Challenge {
+    verifier: Verifier,
+    /// What the client must repeat ahead of its proof.
+    expected: String,
+    /// The first message of each side, as the signatures cover them.
+    transcript: String,
+}
+
+impl Challenge {
+    /// Answers the client's first message.
+    pub fn new(verifier: Verifier, client_first: &str, server_nonce: &str) -> Result<(Challenge, String)> {
+        let (header @ ("n,," | "y,,"), bare) = client_first.split_at_checked(3).ok_or_else(malformed)? else {
+            return Err(malformed().detail("Channel binding and authorization identities are not supported."));
+        };
+        let mut attributes = bare.split(',');
+        let mut attribute = |prefix| attributes.next().and_then(|text| text.strip_prefix(prefix)).ok_or_else(malformed);
+        let (_user, client_nonce) = (attribute("n=")?, attribute("r=")?);
+        if !client_nonce.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(malformed());
+        }
+        let nonce = format!("r={client_nonce}{server_nonce}");
+        let server_first = format!("{nonce},s={},i={}", BASE64.encode(&verifier.salt), verifier.iterations);
+        let expected = format!("c={},{nonce}", BASE64.encode(header));
+        Ok((Challenge { verifier, expected, transcript: format!("{bare},{server_first}") }, server_first))
+    }
+
+    /// The server's last message, or `None` for a wrong password.
+    pub fn verify(&self, client_final: &str) -> Result<Option<String>> {
+        let (signed, proof) = client_final.rsplit_once(",p=").ok_or_else(malformed)?;
+        if !signed.split(',').take(2).eq(self.expected.split(',')) {
+            return Err(malformed());
+        }
+        let message = format!("{},{signed}", self.transcript);
+        let Verifier { stored_key, server_key, .. } = &self.verifier;
+        let client_key = xor(decode_key(proof).ok_or_else(malformed)?, hmac(stored_key, message.as_bytes()));
+        let is_proven = equal_in_constant_time(&Sha256::digest(client_key), stored_key);
+        Ok(is_proven.then(|| format!("v={}", BASE64.encode(hmac(server_key, message.as_bytes())))))
+    }
+}
+
+fn malformed() -> Error {
+    error!(PROTOCOL_VIOLATION, "malformed SCRAM message")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The exchange of RFC 7677, section 3.
+    fn answer(password: &str) -> Option<String> {
+        let verifier = Verifier::new(password, &BASE64.decode("W22ZaJ0SNY7soEsUEjb6gQ==").unwrap());
+        let nonce = "%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
+        let (challenge, _) = Challenge::new(verifier, "n,,n=user,r=rOprNGfwEbeRWgbNEkqO", nonce).unwrap();
+        let proof = "dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=";
+        assert!(challenge.verify(&format!("c=biws,r=another,p={proof}")).is_err());
+        challenge.verify(&format!("c=biws,r=rOprNGfwEbeRWgbNEkqO{nonce},p={proof}")).unwrap()
+    }
+
+    #[test]
+    fn only_the_right_password_is_proven() {
+        assert_eq!(answer("pencil").as_deref(), Some("v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="));
+        assert_eq!(answer("pen"), None);
+    }
+}

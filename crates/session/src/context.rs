@@ -1,0 +1,262 @@
+//! The part of a session that running statements can reach, and the traits through which they do.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::{Error, Oid, Result, bail, error};
+use catalog::{Catalog, CatalogTxn};
+use storage::Txn;
+use types::{Env, Format, ObjectKind, Type};
+
+use crate::cluster::Seat;
+use crate::settings::{Id, SessionSettings};
+use crate::transaction::Transaction;
+use crate::{Client, Cluster, Login};
+
+pub(crate) struct Context {
+    pub txn: Txn,
+    pub catalog: CatalogTxn,
+    pub settings: SessionSettings,
+    pub transaction: Transaction,
+    pub scope: Scope,
+    /// Whether the output so far holds more than bare tags of an open transaction.
+    pub output_is_gated: bool,
+    /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
+    pub clock_was_read: Cell<bool>,
+    format: Format,
+    notices: Vec<Error>,
+    user: String,
+    database: String,
+    pid: i32,
+    /// Last, so that the place is free only once `txn` is.
+    pub seat: Seat,
+}
+
+/// All that a plan depends on, besides its text and the catalog.
+#[derive(Default)]
+pub(crate) struct Scope {
+    pub key: String,
+    /// Changes when the key does.
+    pub version: u64,
+}
+
+impl Context {
+    pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
+        let Login { user, database, settings } = login;
+        let seat = Seat::take(cluster)?;
+        let catalog = cluster.catalog.newest();
+        let role = match catalog.role_named(&user) {
+            Some(role) if role.can_login => role,
+            Some(_) => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" is not permitted to log in"),
+            None => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist"),
+        };
+        let database_oid = match catalog.database_named(&database) {
+            Some(found) if found.allows_connections => found.oid,
+            Some(_) => {
+                bail!(
+                    OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "database \"{database}\" is not currently accepting connections"
+                )
+            }
+            None => bail!(INVALID_CATALOG_NAME, "database \"{database}\" does not exist"),
+        };
+        let mut context = Context {
+            settings: SessionSettings::new(cluster.settings(), &user, role.superuser, &settings)?,
+            txn: cluster.engine.txn()?,
+            catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
+            transaction: Transaction::default(),
+            scope: Scope::default(),
+            output_is_gated: false,
+            clock_was_read: Cell::new(false),
+            format: Format::default(),
+            notices: Vec::new(),
+            user,
+            database,
+            pid,
+            seat,
+        };
+        context.apply_settings();
+        Ok(context)
+    }
+
+    /// Finds the context again behind what the executor hands to a sink.
+    pub fn of(env: &mut dyn Env) -> &mut Context {
+        env.as_any().downcast_mut().expect("statements run in a session")
+    }
+
+    /// Brings what is derived from the settings up to date.
+    #[inline]
+    pub fn apply_settings(&mut self) {
+        if std::mem::take(&mut self.settings.changed) {
+            self.derive_from_settings();
+        }
+    }
+
+    fn derive_from_settings(&mut self) {
+        let settings = &self.settings.current;
+        self.format = settings.format();
+        self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
+        let [path, zone] = [Id::SearchPath, Id::TimeZone].map(|id| settings.get(id).as_str());
+        let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
+        let (digits, escape) = (self.format.extra_float_digits, self.format.escape_bytea);
+        let key = format!("{database}\0{}\0{path}\0{zone}\0{planner} {digits} {escape}\0", self.user);
+        if key != self.scope.key {
+            self.scope = Scope { key, version: self.scope.version + 1 };
+        }
+    }
+
+    #[inline]
+    pub fn pass_durability_gate(&mut self) {
+        if self.settings.current.choice(Id::SynchronousCommit) != "off" {
+            self.txn.wait_until_durable();
+        }
+    }
+
+    /// Sends output from the middle of a statement.
+    pub fn flush(&mut self, client: &mut dyn Client) -> Result<()> {
+        self.pass_durability_gate();
+        client.flush()
+    }
+
+    #[inline]
+    pub fn send_notices(&mut self, client: &mut dyn Client) {
+        if !self.notices.is_empty() {
+            self.output_is_gated = true;
+            std::mem::take(&mut self.notices).iter().for_each(|notice| client.notice(notice));
+        }
+    }
+
+    fn search_path(&self) -> Vec<Oid> {
+        let catalog = self.catalog.current();
+        self.schemas(true).iter().filter_map(|name| Some(catalog.schema_named(name)?.oid)).collect()
+    }
+}
+
+impl Env for Context {
+    fn format(&self) -> &Format {
+        &self.format
+    }
+
+    fn as_any(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn breathe(&self) -> Result<()> {
+        runtime::breathe()
+    }
+
+    fn sleep(&mut self, duration: Duration) -> Result<()> {
+        runtime::sleep(duration)
+    }
+
+    fn transaction_timestamp(&self) -> i64 {
+        self.clock_was_read.set(true);
+        self.transaction.timestamp
+    }
+
+    fn statement_timestamp(&self) -> i64 {
+        self.transaction.statement_timestamp
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        self.settings.show(name).map(|(_, value)| value)
+    }
+
+    fn set_setting(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let before = self.settings.modes();
+        self.settings.set(name, value, local)?;
+        self.apply_settings();
+        self.accept_modes(before)
+    }
+
+    fn notice(&mut self, mut notice: Error) {
+        if self.settings.current.admits(notice.severity) {
+            notice.offset = None;
+            self.notices.push(notice);
+        }
+    }
+
+    fn backend_pid(&self) -> i32 {
+        self.pid
+    }
+
+    fn database(&self) -> &str {
+        &self.database
+    }
+
+    fn user(&self) -> &str {
+        &self.user
+    }
+
+    fn schemas(&self, with_implicit: bool) -> Vec<String> {
+        const SYSTEM: &str = "pg_catalog";
+        let mut schemas = Vec::new();
+        for name in self.settings.current.search_path() {
+            let name = if name == "$user" { self.user.clone() } else { name };
+            if self.catalog.current().schema_named(&name).is_some() && !schemas.contains(&name) {
+                schemas.push(name);
+            }
+        }
+        if with_implicit && !schemas.iter().any(|name| name == SYSTEM) {
+            schemas.insert(0, SYSTEM.to_owned());
+        }
+        schemas
+    }
+
+    fn object_oid(&self, kind: ObjectKind, name: &str) -> Result<Oid> {
+        let found = match kind {
+            ObjectKind::Relation => introspection::find_relation(self.catalog.current(), &self.search_path(), name),
+            ObjectKind::Type => syntax::parse_type_name(&syntax::Arena::new(), name)
+                .and_then(|name| binder::resolve_type(&name))
+                .map(|ty| ty.oid),
+            ObjectKind::Function => Err(error!(FEATURE_NOT_SUPPORTED, "finding a function by name is not supported")),
+        };
+        found.map_err(without_offset)
+    }
+
+    fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
+        match kind {
+            ObjectKind::Relation => introspection::relation_name(self.catalog.current(), &self.search_path(), oid),
+            ObjectKind::Type => types::lookup(oid).map(|def| Type::new(def.oid).full_name()),
+            ObjectKind::Function => None,
+        }
+    }
+}
+
+/// For an error in another text than the client's statement.
+pub(crate) fn without_offset(mut error: Error) -> Error {
+    error.offset = None;
+    error
+}
+
+impl binder::Host for Context {
+    fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn) {
+        (&mut self.catalog, &mut self.txn)
+    }
+}
+
+impl planner::Host for Context {
+    fn txn(&mut self) -> &mut Txn {
+        &mut self.txn
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.catalog.current()
+    }
+
+    fn planner_settings(&self) -> planner::Settings {
+        self.settings.current.planner()
+    }
+
+    fn work_mem_bytes(&self) -> usize {
+        self.settings.current.amount(Id::WorkMem) as usize
+    }
+}
+
+impl commands::Host for Context {
+    fn in_transaction_block(&self) -> bool {
+        self.transaction.is_block()
+    }
+}

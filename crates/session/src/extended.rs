@@ -1,0 +1,293 @@
+//! The steps of the extended protocol, and the portals that hold a statement between them.
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, bail, error};
+use foldhash::HashMap;
+use syntax::Arena;
+use types::{TypeDef, Value};
+
+use crate::context::{Context, without_offset};
+use crate::outcome::{Fetch, Outcome};
+use crate::plans::Runner;
+use crate::statement::{Kind, Statement, reparse, require_same_types};
+use crate::{Client, Column, Completion, Session, locate};
+
+#[derive(Default)]
+pub(crate) struct Portals {
+    /// Kept when it is closed, for the next Bind.
+    unnamed: Option<Box<Portal>>,
+    named: HashMap<Box<str>, Box<Portal>>,
+    opened: u64,
+    /// Counts the ends of transactions.
+    sweeps: u64,
+}
+
+#[derive(Default)]
+struct Portal {
+    /// `None` while it is closed.
+    statement: Option<Arc<Statement>>,
+    stage: Stage,
+    /// Which columns are wanted in binary form.
+    binary: Vec<bool>,
+    serial: u64,
+}
+
+#[derive(Default)]
+enum Stage {
+    /// A utility statement that has not run.
+    #[default]
+    Waiting,
+    /// A write, which takes its snapshot only when it runs.
+    Bound(Box<Runner>),
+    Started(Outcome),
+    /// With what a further Execute is told, if it is allowed.
+    Finished(Option<Completion>),
+}
+
+impl Portal {
+    /// Releases what the statement holds.
+    #[inline]
+    fn finish(&mut self, next: Stage, cx: &mut Context) {
+        match (std::mem::replace(&mut self.stage, next), &self.statement) {
+            (Stage::Bound(runner), Some(statement)) => statement.keep(runner),
+            (Stage::Started(Outcome::Running { mut runner, lender: None }), Some(statement)) => {
+                runner.finish(cx);
+                statement.keep(runner);
+            }
+            (Stage::Started(outcome), _) => outcome.close(cx),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, cx: &mut Context) {
+        if self.statement.is_some() {
+            self.finish(Stage::Waiting, cx);
+            self.statement = None;
+        }
+    }
+}
+
+impl Portals {
+    pub fn mark(&self) -> u64 {
+        self.opened + 1
+    }
+
+    /// Closes those opened since a mark, or with zero all.
+    #[inline]
+    pub fn close_since(&mut self, mark: u64, cx: &mut Context) {
+        self.sweeps += u64::from(mark == 0);
+        if let Some(portal) = self.unnamed.as_mut().filter(|portal| portal.serial >= mark) {
+            portal.close(cx);
+        }
+        if !self.named.is_empty() {
+            self.named.extract_if(|_, portal| portal.serial >= mark).for_each(|(_, mut portal)| portal.close(cx));
+        }
+    }
+
+    #[inline]
+    fn get(&self, name: &str) -> Result<(&Portal, &Statement)> {
+        let portal = if name.is_empty() { self.unnamed.as_deref() } else { self.named.get(name).map(Box::as_ref) };
+        let open = portal.and_then(|portal| Some((portal, portal.statement.as_deref()?)));
+        open.ok_or_else(|| error!(INVALID_CURSOR_NAME, "portal \"{name}\" does not exist"))
+    }
+
+    #[inline]
+    fn take(&mut self, name: &str) -> Option<Box<Portal>> {
+        if name.is_empty() { self.unnamed.take() } else { self.named.remove(name) }
+    }
+
+    #[inline]
+    fn put(&mut self, name: &str, portal: Box<Portal>) {
+        if name.is_empty() {
+            self.unnamed = Some(portal);
+        } else if portal.statement.is_some() {
+            self.named.insert(name.into(), portal);
+        }
+    }
+}
+
+impl Session {
+    /// A type of zero is inferred.
+    pub fn prepare(&mut self, name: &str, text: &str, types: &[Oid]) -> Result<()> {
+        if name.is_empty() {
+            self.unnamed = None;
+        }
+        self.cx.begin_statement();
+        let statement = self.find_or_prepare(text, types).map_err(|error| locate(error, text))?;
+        self.name_statement(name, statement)
+    }
+
+    /// Each argument is its bytes, or `None` for NULL, and whether they are binary. `binary_results` has an item for
+    /// each column, or one for all, or none for text.
+    pub fn bind<'a>(
+        &mut self,
+        name: &str,
+        statement_name: &str,
+        arguments: impl ExactSizeIterator<Item = (Option<&'a [u8]>, bool)>,
+        binary_results: impl Iterator<Item = bool>,
+    ) -> Result<()> {
+        let statement = self.statement(statement_name)?.clone();
+        let cx = &mut self.cx;
+        cx.begin_statement();
+        let (given, wanted) = (arguments.len(), statement.parameters.len());
+        if given != wanted {
+            bail!(
+                PROTOCOL_VIOLATION,
+                "bind message supplies {given} parameters, but prepared statement \"{statement_name}\" requires {wanted}"
+            );
+        }
+        statement.kind.admit(cx)?;
+        if !name.is_empty() && self.portals.named.contains_key(name) {
+            bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
+        }
+        let mut portal = self.portals.take(name).unwrap_or_default();
+        portal.close(cx);
+        expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
+        if let Kind::Planned = statement.kind {
+            let mut runner = statement.runner(cx).map_err(|error| locate(error, &statement.text))?;
+            runner.arguments.resize(wanted, Value::Null);
+            for (index, ((argument, def), slot)) in
+                arguments.zip(&statement.parameters).zip(&mut runner.arguments).enumerate()
+            {
+                read_argument(argument, def, cx, slot).map_err(|error| in_parameter(error, name, index))?;
+            }
+            portal.stage = match runner.planned.plan.kind {
+                ir::StatementKind::Select => {
+                    runner.start(cx)?;
+                    Stage::Started(Outcome::Running { runner, lender: None })
+                }
+                _ => Stage::Bound(runner),
+            };
+        }
+        self.portals.opened += 1;
+        portal.serial = self.portals.opened;
+        portal.statement = Some(statement);
+        self.portals.put(name, portal);
+        Ok(())
+    }
+
+    /// The types of the parameters, and the columns if it returns rows.
+    pub fn describe_statement(&self, name: &str) -> Result<(&[&'static TypeDef], Option<&[Column]>)> {
+        let statement = self.statement(name)?;
+        Ok((&statement.parameters, self.columns_of(statement)?))
+    }
+
+    /// The columns if it returns rows, and which of them are binary.
+    #[inline]
+    pub fn describe_portal(&self, name: &str) -> Result<(Option<&[Column]>, &[bool])> {
+        let (portal, statement) = self.portals.get(name)?;
+        Ok((self.columns_of(statement)?, &portal.binary))
+    }
+
+    #[inline]
+    fn columns_of<'a>(&self, statement: &'a Statement) -> Result<Option<&'a [Column]>> {
+        statement.columns.as_deref().map(|columns| self.cx.transaction.require_healthy().map(|()| columns)).transpose()
+    }
+
+    pub fn execute(&mut self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<()> {
+        self.portals.get(name)?.1.kind.admit(&self.cx)?;
+        self.cx.begin_statement();
+        let mut portal = self.portals.take(name).expect("the portal was just found");
+        let sweeps = self.portals.sweeps;
+        let completion = self.run_portal(&mut portal, name, max_rows, client);
+        match completion {
+            // The statement may have ended the transaction while its portal was out of reach.
+            _ if completion.is_err() || sweeps != self.portals.sweeps => portal.close(&mut self.cx),
+            Ok(Completion::Suspended) => {}
+            _ => {
+                let returns_rows = portal.statement.as_ref().is_some_and(|statement| statement.columns.is_some());
+                let again = match completion {
+                    Ok(Completion::Count(words, _)) if returns_rows => Some(Completion::Count(words, 0)),
+                    Ok(other) if returns_rows || other == Completion::Empty => Some(other),
+                    _ => None,
+                };
+                portal.finish(Stage::Finished(again), &mut self.cx);
+            }
+        }
+        self.portals.put(name, portal);
+        self.cx.end_statement();
+        self.cx.transaction.widen();
+        self.cx.send_notices(client);
+        completion.map(|completion| client.complete(completion))
+    }
+
+    fn run_portal(
+        &mut self,
+        portal: &mut Portal,
+        name: &str,
+        max_rows: Option<u64>,
+        client: &mut dyn Client,
+    ) -> Result<Completion> {
+        let statement = portal.statement.as_deref().expect("the portal is open");
+        let mut outcome = match (std::mem::take(&mut portal.stage), statement.kind) {
+            (Stage::Started(outcome), _) => outcome,
+            (Stage::Bound(mut runner), _) => {
+                runner.start(&mut self.cx)?;
+                Outcome::Running { runner, lender: None }
+            }
+            (Stage::Finished(again), _) => {
+                return again
+                    .ok_or_else(|| error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "portal \"{name}\" cannot be run"));
+            }
+            (Stage::Waiting, Kind::Empty) => return Ok(Completion::Empty),
+            (Stage::Waiting, Kind::Control(control)) => return self.control(control).map(Completion::Tag),
+            (Stage::Waiting, _) => {
+                let started = reparse(&Arena::new(), &statement.text).and_then(|parsed| self.start(parsed, client));
+                let outcome = started.map_err(|error| locate(error, &statement.text))?;
+                require_same_types(outcome.columns(), statement.columns.as_deref())?;
+                outcome
+            }
+        };
+        let completion = outcome.fetch(&mut self.cx, Fetch { client, binary: &portal.binary, max_rows });
+        portal.stage = Stage::Started(outcome);
+        completion.map_err(without_offset)
+    }
+
+    #[inline]
+    pub fn close_portal(&mut self, name: &str) {
+        if let Some(mut portal) = self.portals.take(name) {
+            portal.close(&mut self.cx);
+            self.portals.put(name, portal);
+        }
+    }
+
+    /// Commits what has run outside a transaction block.
+    #[inline]
+    pub fn sync(&mut self) -> Result<()> {
+        self.cx.end_statement();
+        self.commit_implicit()
+    }
+}
+
+fn expand_formats(given: impl Iterator<Item = bool>, columns: Option<&[Column]>, binary: &mut Vec<bool>) -> Result<()> {
+    binary.clear();
+    binary.extend(given);
+    match (binary.len(), columns.map(<[Column]>::len)) {
+        (1, Some(columns)) => binary.resize(columns, binary[0]),
+        (formats @ 2.., Some(columns)) if formats != columns => {
+            bail!(PROTOCOL_VIOLATION, "bind message has {formats} result formats but query has {columns} columns");
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+#[inline]
+fn read_argument(argument: (Option<&[u8]>, bool), def: &TypeDef, cx: &Context, slot: &mut Value) -> Result<()> {
+    match argument {
+        (Some(bytes), true) => def.receive_into(bytes, slot),
+        (Some(bytes), false) => def.parse_into(types::string::validate(bytes)?, cx, slot),
+        (None, _) => {
+            *slot = Value::Null;
+            Ok(())
+        }
+    }
+}
+
+#[cold]
+fn in_parameter(error: Error, portal: &str, index: usize) -> Error {
+    let portal = if portal.is_empty() { "unnamed portal".to_owned() } else { format!("portal \"{portal}\"") };
+    error.context(format!("{portal} parameter ${}", index + 1))
+}

@@ -1,0 +1,112 @@
+//! One connection's SQL life: statements, portals, transaction blocks, settings and cached plans. It knows no sockets.
+//!
+//! N1. After any error, the caller calls [`Session::fail`] before anything else.
+//! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
+//! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
+
+mod cache;
+mod client;
+mod cluster;
+mod context;
+mod explain;
+mod extended;
+mod outcome;
+mod plans;
+mod settings;
+mod simple;
+mod statement;
+mod transaction;
+mod utility;
+
+use std::sync::Arc;
+
+use base::{Error, Result};
+pub use client::{Client, Column, Completion};
+pub use cluster::{Cluster, Credentials, Login};
+use foldhash::HashMap;
+use runtime::Deadline;
+pub use settings::Settings;
+pub use transaction::Status;
+
+use crate::cache::Cache;
+use crate::context::Context;
+use crate::extended::Portals;
+use crate::plans::Runner;
+use crate::statement::Statement;
+
+/// How much statement text each of a session's own caches remembers.
+const LOCAL_CACHE_BYTES: usize = 8 << 10;
+
+pub struct Session {
+    cx: Context,
+    unnamed: Option<Arc<Statement>>,
+    named: HashMap<Box<str>, Arc<Statement>>,
+    portals: Portals,
+    /// By text and parameter types, for drivers that send Parse every time.
+    parsed: Cache<Arc<Statement>>,
+    /// By the shape of a simple query. A runner is out of its slot while it runs.
+    shaped: Cache<Option<Box<Runner>>>,
+    shape: syntax::Shape,
+    /// Scratch space for a key of `parsed`.
+    key: Vec<u8>,
+}
+
+impl Session {
+    /// For a user who has been authenticated.
+    pub fn open(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Session> {
+        Ok(Session {
+            cx: Context::new(cluster, login, pid)?,
+            unnamed: None,
+            named: HashMap::default(),
+            portals: Portals::default(),
+            parsed: Cache::new(LOCAL_CACHE_BYTES),
+            shaped: Cache::new(LOCAL_CACHE_BYTES),
+            shape: syntax::Shape::default(),
+            key: Vec::new(),
+        })
+    }
+
+    /// Rolls back what is open, and passes the gate for any last output.
+    pub fn close(mut self) {
+        self.cx.end_statement();
+        self.rollback();
+        self.cx.pass_durability_gate();
+    }
+
+    #[inline]
+    pub fn status(&self) -> Status {
+        self.cx.transaction.status()
+    }
+
+    /// Waits until a crash could no longer take back anything that the output so far shows.
+    #[inline]
+    pub fn pass_durability_gate(&mut self) {
+        if std::mem::take(&mut self.cx.output_is_gated) {
+            self.cx.pass_durability_gate();
+        }
+    }
+
+    #[inline]
+    pub fn send_notices(&mut self, client: &mut dyn Client) {
+        self.cx.send_notices(client);
+    }
+
+    /// Tells of each reported setting that has changed, and the first time of all.
+    #[inline]
+    pub fn report_settings(&mut self, tell: impl FnMut(&str, &str)) {
+        self.cx.settings.report(tell);
+    }
+
+    /// When the connection must end if the client stays silent from now on.
+    #[inline]
+    pub fn idle_deadline(&self) -> Option<Deadline> {
+        self.cx.idle_deadline()
+    }
+}
+
+/// Turns an error's byte offset into the count of characters that the client expects.
+#[cold]
+fn locate(mut error: Error, text: &str) -> Error {
+    error.offset = error.offset.and_then(|offset| text.get(..offset as usize)).map(|head| head.chars().count() as u32);
+    error
+}

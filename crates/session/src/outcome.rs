@@ -1,0 +1,98 @@
+//! A statement that has been started, and how its rows get to the client.
+
+use std::sync::Arc;
+
+use base::Result;
+use executor::{Row, Sink};
+use ir::StatementKind;
+use types::{Env, Value};
+
+use crate::context::Context;
+use crate::plans::Runner;
+use crate::statement::Statement;
+use crate::{Client, Column, Completion};
+
+pub(crate) enum Outcome {
+    Done(Completion),
+    /// Rows that a utility statement has computed.
+    Listed {
+        columns: Arc<[Column]>,
+        rows: std::vec::IntoIter<Vec<Value>>,
+        tag: &'static str,
+    },
+    /// The runner goes back to the statement that lent it.
+    Running {
+        runner: Box<Runner>,
+        lender: Option<Arc<Statement>>,
+    },
+}
+
+/// How a client wants its rows.
+pub(crate) struct Fetch<'a> {
+    pub client: &'a mut dyn Client,
+    pub binary: &'a [bool],
+    pub max_rows: Option<u64>,
+}
+
+impl Outcome {
+    pub fn columns(&self) -> Option<&[Column]> {
+        match self {
+            Outcome::Done(_) => None,
+            Outcome::Listed { columns, .. } => Some(columns),
+            Outcome::Running { runner, .. } => runner.planned.columns.as_deref(),
+        }
+    }
+
+    pub fn fetch(&mut self, cx: &mut Context, fetch: Fetch) -> Result<Completion> {
+        match self {
+            Outcome::Done(completion) => Ok(*completion),
+            Outcome::Running { runner, .. } => runner.fetch(cx, fetch),
+            Outcome::Listed { columns, rows, tag } => {
+                cx.output_is_gated = true;
+                let count = fetch.max_rows.map_or(usize::MAX, |rows| rows as usize);
+                let is_suspended = count <= rows.len();
+                rows.take(count).try_for_each(|row| fetch.client.row(&mut row.iter(), columns, fetch.binary, cx))?;
+                Ok(if is_suspended { Completion::Suspended } else { Completion::Tag(tag) })
+            }
+        }
+    }
+
+    #[inline]
+    pub fn close(self, cx: &mut Context) {
+        if let Outcome::Running { mut runner, lender } = self {
+            runner.finish(cx);
+            lender.inspect(|statement| statement.keep(runner));
+        }
+    }
+}
+
+impl Runner {
+    #[inline]
+    pub fn fetch(&mut self, cx: &mut Context, Fetch { client, binary, max_rows }: Fetch) -> Result<Completion> {
+        let columns = self.planned.columns.as_deref();
+        cx.output_is_gated |= columns.is_some();
+        let mut sink = Stream { client, columns: columns.unwrap_or_default(), binary };
+        let progress = self.execution.run(cx, &mut sink, max_rows)?;
+        let words = match self.planned.plan.kind {
+            _ if !progress.done => return Ok(Completion::Suspended),
+            StatementKind::Select => "SELECT",
+            StatementKind::Insert => "INSERT 0",
+            StatementKind::Update => "UPDATE",
+            StatementKind::Delete => "DELETE",
+        };
+        Ok(Completion::Count(words, progress.rows))
+    }
+}
+
+struct Stream<'a> {
+    client: &'a mut dyn Client,
+    columns: &'a [Column],
+    binary: &'a [bool],
+}
+
+impl Sink for Stream<'_> {
+    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+        self.client.row(&mut row.iter(), self.columns, self.binary, env)?;
+        if self.client.is_full() { Context::of(env).flush(self.client) } else { Ok(()) }
+    }
+}

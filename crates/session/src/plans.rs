@@ -1,0 +1,165 @@
+//! Makes plans, shares them between sessions, and decides whether one may still run.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use base::{Result, bail};
+use binder::Lifted;
+use executor::Execution;
+use foldhash::fast::RandomState;
+use ir::StatementKind;
+use planner::Plan;
+use runtime::Mutex;
+use storage::LockTag;
+use types::Value;
+
+use crate::Column;
+use crate::cache::Cache;
+use crate::client::Columns;
+use crate::context::Context;
+use crate::settings::Id;
+
+/// The plan of a longer statement is not cached.
+pub(crate) const MAX_CACHED_TEXT_BYTES: usize = 16 << 10;
+const SHARDS: usize = 16;
+const SHARD_BYTES: usize = 32 << 10;
+/// Arguments that hold more memory than this are not kept for reuse.
+const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
+
+pub(crate) struct Planned {
+    pub plan: Arc<Plan>,
+    pub columns: Columns,
+    /// How to find the arguments among the literals of a simple query.
+    pub lifted: Option<Lifted>,
+    /// The catalog that it is valid for. `None` if it serves only the statement that made it.
+    generation: Option<u64>,
+}
+
+pub(crate) struct SharedPlans {
+    shards: [Mutex<Cache<Arc<Planned>>>; SHARDS],
+    hasher: RandomState,
+}
+
+impl SharedPlans {
+    pub fn new() -> Self {
+        SharedPlans {
+            shards: std::array::from_fn(|_| Mutex::new(Cache::new(SHARD_BYTES))),
+            hasher: RandomState::default(),
+        }
+    }
+
+    fn shard(&self, key: &[u8]) -> &Mutex<Cache<Arc<Planned>>> {
+        &self.shards[self.hasher.hash_one(key) as usize % SHARDS]
+    }
+}
+
+/// A plan with the state that one session needs to run it, again and again.
+pub(crate) struct Runner {
+    pub planned: Arc<Planned>,
+    pub execution: Execution,
+    pub arguments: Vec<Value>,
+    scope_version: u64,
+}
+
+/// What a shared plan is found by.
+#[derive(Clone, Copy)]
+pub(crate) enum Key<'a> {
+    /// Not shared.
+    None,
+    /// Parameter types and text.
+    Text(&'a [u8]),
+    Shape(&'a [u8]),
+}
+
+pub(crate) type Bound = (ir::Statement, Option<Lifted>);
+
+impl Runner {
+    /// Locks the plan's tables, and says whether it may run.
+    #[inline]
+    pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
+        Ok(self.scope_version == cx.scope.version && cx.acquire(&self.planned)?)
+    }
+
+    #[inline]
+    pub fn start(&mut self, cx: &mut Context) -> Result<()> {
+        let plan = &self.planned.plan;
+        if plan.writes && cx.settings.current.is_on(Id::TransactionReadOnly) {
+            let what = match plan.kind {
+                StatementKind::Select => "SELECT FOR UPDATE",
+                StatementKind::Insert => "INSERT",
+                StatementKind::Update => "UPDATE",
+                StatementKind::Delete => "DELETE",
+            };
+            bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
+        }
+        self.execution.start(cx, &self.arguments)
+    }
+
+    #[inline]
+    pub fn finish(&mut self, cx: &mut Context) {
+        self.execution.finish(cx);
+        for argument in &mut self.arguments {
+            if !matches!(argument, Value::Int(_)) && argument.memory_bytes() > MAX_KEPT_ARGUMENT_BYTES {
+                *argument = Value::Null;
+            }
+        }
+    }
+}
+
+impl Context {
+    #[inline]
+    fn acquire(&mut self, planned: &Planned) -> Result<bool> {
+        if planned.generation.is_none() || planned.generation != self.catalog.generation() || planned.plan.is_stale() {
+            return Ok(false);
+        }
+        let database = self.catalog.current().current_database();
+        for &(table, mode) in &planned.plan.locks {
+            self.txn.lock(LockTag::Table { database, table }, mode)?;
+        }
+        self.catalog.refresh(&mut self.txn);
+        Ok(planned.generation == self.catalog.generation())
+    }
+
+    /// A runner whose tables are locked: for the shared plan if there is a valid one, or else for what `bind` gives.
+    pub fn new_runner(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Box<Runner>> {
+        // What the client is told of the statement comes from the catalog.
+        self.output_is_gated = true;
+        let key = match key {
+            Key::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => {
+                Some([self.scope.key.as_bytes(), b"T", key].concat())
+            }
+            Key::Shape(key) => Some([self.scope.key.as_bytes(), b"S", key].concat()),
+            _ => None,
+        };
+        let shared = key.as_ref().and_then(|key| self.seat.0.plans.shard(key).lock().get_mut(key).cloned());
+        let planned = match shared {
+            Some(planned) if self.acquire(&planned)? => planned,
+            _ => {
+                let planned = self.plan(bind)?;
+                if let (Some(key), Some(_)) = (&key, planned.generation) {
+                    self.seat.0.plans.shard(key).lock().insert(key, planned.clone());
+                }
+                planned
+            }
+        };
+        let execution = Execution::new(planned.plan.clone())?;
+        Ok(Box::new(Runner { planned, execution, arguments: Vec::new(), scope_version: self.scope.version }))
+    }
+
+    fn plan(&mut self, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Arc<Planned>> {
+        // Binding takes locks and may move on to a newer catalog. The plan then counts as outdated at its next use.
+        let generation = self.catalog.generation();
+        self.clock_was_read.set(false);
+        let (statement, lifted) = bind(self)?;
+        let catalog = self.catalog.current().clone();
+        let plan = Arc::new(planner::plan(statement, &catalog, self)?);
+        let describe = |column: &ir::OutputColumn| Column {
+            name: column.name.clone(),
+            def: column.ty.def(),
+            typmod: column.ty.typmod,
+            origin: column.origin,
+        };
+        let columns = plan.returns_rows.then(|| plan.columns.iter().map(describe).collect());
+        Ok(Arc::new(Planned { plan, columns, lifted, generation: generation.filter(|_| !self.clock_was_read.get()) }))
+    }
+}

@@ -1,0 +1,187 @@
+//! Every setting, declared once, with PostgreSQL's name, unit and range.
+
+use base::{Error, Result, bail};
+use types::datetime::Zone;
+
+use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, Kind, MILLISECONDS, SECONDS, UNITLESS, Unit};
+
+/// Who may change a setting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// Nobody.
+    Fixed,
+    /// The command line.
+    Server,
+    Session,
+    /// Reset from its default when a transaction starts.
+    Transaction,
+}
+
+pub(super) struct Setting {
+    pub name: &'static str,
+    pub scope: Scope,
+    /// Whether clients are told of every change.
+    pub reported: bool,
+    pub default: &'static str,
+    pub kind: Kind,
+    pub description: &'static str,
+}
+
+macro_rules! settings {
+    ($($id:ident $name:literal $scope:ident $($reported:ident)? = $default:expr, $kind:expr, $description:literal;)*) => {
+        /// Indexes [`TABLE`].
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[allow(dead_code, reason = "some settings are only ever reached by name")]
+        pub(crate) enum Id { $($id),* }
+
+        pub(super) static TABLE: &[Setting] = &[$(Setting {
+            name: $name,
+            scope: Scope::$scope,
+            reported: !stringify!($($reported)?).is_empty(),
+            default: $default,
+            kind: $kind,
+            description: $description,
+        }),*];
+    };
+}
+
+const MAX: i64 = i32::MAX as i64;
+const BOOL: Kind = Kind::Bool;
+const TEXT: Kind = Kind::Text(|text| Ok(text.to_owned()));
+const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
+const ISOLATION: Kind = Kind::Choice(&["read uncommitted", "read committed", "repeatable read"], &["serializable"]);
+const MESSAGE_LEVELS: &[&str] =
+    &["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"];
+
+const fn int(min: i64, max: i64, unit: Unit) -> Kind {
+    Kind::Int { min, max, unit }
+}
+
+const fn one_of(choices: &'static [&'static str]) -> Kind {
+    Kind::Choice(choices, &[])
+}
+
+settings! {
+    ApplicationName "application_name" Session reported = "", Kind::Text(application_name), "The name that the client goes by.";
+    AuthenticationTimeout "authentication_timeout" Server = "1min", int(1, 600, SECONDS), "How long a client may take to log in.";
+    BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB), "How much the background writer writes before it starts write-back.";
+    BgwriterFreeList "bgwriter_free_list" Server = "on", BOOL, "Whether the background writer keeps clean buffers ready.";
+    BlockSize "block_size" Fixed = "8192", TEXT, "The size of a page.";
+    ByteaOutput "bytea_output" Session = "hex", one_of(&["escape", "hex"]), "The text form of bytea.";
+    CheckFunctionBodies "check_function_bodies" Session = "on", BOOL, "Has no effect.";
+    CheckpointCompletionTarget "checkpoint_completion_target" Server = "0.9", Kind::Real { min: 0.0, max: 1.0 }, "The share of the interval over which a checkpoint spreads its writes.";
+    CheckpointFlushAfter "checkpoint_flush_after" Server = "256kB", int(0, 256, BYTES_8KB), "How much a checkpoint writes before it starts write-back.";
+    CheckpointSort "checkpoint_sort" Server = "on", BOOL, "Whether a checkpoint writes pages in file order.";
+    CheckpointTimeout "checkpoint_timeout" Server = "5min", int(1, 86_400, SECONDS), "The longest time between checkpoints.";
+    ClientEncoding "client_encoding" Session reported = "UTF8", Kind::Text(encoding), "The client's character encoding.";
+    ClientMinMessages "client_min_messages" Session = "notice", one_of(MESSAGE_LEVELS), "The least severe message that the client is sent.";
+    CommitGroupUpdate "commit_group_update" Server = "on", BOOL, "Whether concurrent commits are published as a group.";
+    DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(date_style), "The text form of dates.";
+    DeadlockTimeout "deadlock_timeout" Session = "1s", int(1, MAX, MILLISECONDS), "How long a lock is awaited before looking for a deadlock.";
+    DefaultTableAccessMethod "default_table_access_method" Session = "heap", one_of(&["heap"]), "Has no effect.";
+    DefaultTablespace "default_tablespace" Session = "", one_of(&["", "pg_default"]), "Where new tables are kept.";
+    DefaultTransactionDeferrable "default_transaction_deferrable" Session = "off", BOOL, "Whether new transactions are deferrable.";
+    DefaultTransactionIsolation "default_transaction_isolation" Session = "read committed", ISOLATION, "The isolation level of new transactions.";
+    DefaultTransactionReadOnly "default_transaction_read_only" Session reported = "off", BOOL, "Whether new transactions are read-only.";
+    EnableBitmapscan "enable_bitmapscan" Session = "on", BOOL, "Has no effect.";
+    EnableHashagg "enable_hashagg" Session = "on", BOOL, "Has no effect.";
+    EnableHashjoin "enable_hashjoin" Session = "on", BOOL, "Off makes the planner avoid hash joins.";
+    EnableIndexonlyscan "enable_indexonlyscan" Session = "on", BOOL, "Has no effect.";
+    EnableIndexscan "enable_indexscan" Session = "on", BOOL, "Off makes the planner avoid index scans.";
+    EnableMergejoin "enable_mergejoin" Session = "on", BOOL, "Has no effect.";
+    EnableNestloop "enable_nestloop" Session = "on", BOOL, "Off makes the planner avoid nested loops.";
+    EnableSeqscan "enable_seqscan" Session = "on", BOOL, "Off makes the planner avoid scanning whole tables.";
+    EnableSort "enable_sort" Session = "on", BOOL, "Off makes the planner avoid sorting.";
+    ExtraFloatDigits "extra_float_digits" Session = "1", int(-15, 3, UNITLESS), "Above zero, floats print exactly; otherwise it takes digits away.";
+    Fsync "fsync" Fixed = "on", BOOL, "Writes are always synced.";
+    IdleInTransactionSessionTimeout "idle_in_transaction_session_timeout" Session = "0", TIMEOUT, "How long a client may be silent within a transaction.";
+    IdleSessionTimeout "idle_session_timeout" Session = "0", TIMEOUT, "How long a client may be silent outside a transaction.";
+    InHotStandby "in_hot_standby" Fixed reported = "off", BOOL, "Whether this is a standby.";
+    IntegerDatetimes "integer_datetimes" Fixed reported = "on", BOOL, "Timestamps are integers.";
+    IntervalStyle "IntervalStyle" Session reported = "postgres", Kind::Choice(&["postgres"], &["postgres_verbose", "sql_standard", "iso_8601"]), "The text form of intervals.";
+    IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
+    Jit "jit" Session = "off", BOOL, "Has no effect.";
+    LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
+    MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "The memory that an index build sorts in.";
+    MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
+    MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
+    MaxIndexKeys "max_index_keys" Fixed = "32", TEXT, "The most columns in an index.";
+    MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB), "The size of the log that checkpoints aim to stay within.";
+    MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
+    RowSecurity "row_security" Session = "on", BOOL, "Has no effect.";
+    ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
+    SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names, "The schemas in which unqualified names are sought.";
+    ServerEncoding "server_encoding" Fixed reported = "UTF8", TEXT, "The encoding of stored text.";
+    ServerVersion "server_version" Fixed reported = functions::SERVER_VERSION, TEXT, "The release of PostgreSQL that the server follows.";
+    ServerVersionNum "server_version_num" Fixed = "180000", TEXT, "That release, as a number.";
+    SessionAuthorization "session_authorization" Fixed reported = "", TEXT, "The user who logged in.";
+    SharedBuffers "shared_buffers" Server = "128MB", int(128, MAX / 2, BYTES_8KB), "The size of the buffer pool.";
+    StandardConformingStrings "standard_conforming_strings" Session reported = "on", Kind::Text(always_on), "Backslashes in plain strings stand for themselves.";
+    StatementTimeout "statement_timeout" Session = "0", TIMEOUT, "How long a statement may run.";
+    SynchronizeSeqscans "synchronize_seqscans" Session = "on", BOOL, "Has no effect.";
+    SynchronousCommit "synchronous_commit" Session = "on", one_of(&["off", "local", "remote_write", "remote_apply", "on"]), "Off lets replies go out before commits are on disk.";
+    TimeZone "TimeZone" Session reported = "UTC", Kind::Text(time_zone), "The zone in which timestamps are read and shown.";
+    TransactionBuffers "transaction_buffers" Server = "0", int(0, 131_072, BYTES_8KB), "The memory for the commit log; zero sizes it from the pool.";
+    TransactionDeferrable "transaction_deferrable" Transaction = "off", BOOL, "Whether this transaction is deferrable.";
+    TransactionIsolation "transaction_isolation" Transaction = "read committed", ISOLATION, "This transaction's isolation level.";
+    TransactionReadOnly "transaction_read_only" Transaction = "off", BOOL, "Whether this transaction is read-only.";
+    TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT, "How long a transaction may last before its connection is ended.";
+    WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB), "The memory for the log's tail; -1 chooses a size.";
+    WorkMem "work_mem" Session = "4MB", int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
+    WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS), "How many threads serve clients; zero is one for each core.";
+    XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Has no effect.";
+}
+
+fn application_name(name: &str) -> Result<String> {
+    let printable =
+        |byte: u8| if matches!(byte, b' '..=b'~') { char::from(byte).into() } else { format!("\\x{byte:02x}") };
+    Ok(types::string::clip_name(name).bytes().map(printable).collect())
+}
+
+fn encoding(name: &str) -> Result<String> {
+    match name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "").as_str() {
+        "utf8" | "unicode" => Ok("UTF8".into()),
+        // No conversion, as in PostgreSQL: the bytes must be UTF-8 all the same.
+        "sqlascii" => Ok("SQL_ASCII".into()),
+        _ => Err(Error::unsupported(format_args!("the client encoding \"{name}\""))),
+    }
+}
+
+fn date_style(style: &str) -> Result<String> {
+    for word in style.to_ascii_lowercase().split(',') {
+        match word.trim() {
+            "iso" | "mdy" | "us" | "noneuro" | "noneuropean" | "default" => {}
+            "sql" | "postgres" | "german" | "dmy" | "ymd" | "euro" | "european" => {
+                return Err(Error::unsupported(format_args!("the date style \"{style}\"")));
+            }
+            _ => bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"DateStyle\": \"{style}\""),
+        }
+    }
+    Ok("ISO, MDY".into())
+}
+
+fn always_on(value: &str) -> Result<String> {
+    match types::scalar::parse_bool(value) {
+        Some(true) => Ok("on".into()),
+        _ => Err(Error::unsupported(format_args!("standard_conforming_strings = {value}"))),
+    }
+}
+
+/// A bare number is hours east of Greenwich, and is kept as the POSIX rule that says the same.
+fn time_zone(name: &str) -> Result<String> {
+    if let Some(hours) = name.parse::<f64>().ok().filter(|hours| hours.abs() < 16.0) {
+        let minutes = (hours.abs() * 60.0) as u32;
+        let offset = format!("{:02}:{:02}", minutes / 60, minutes % 60);
+        let offset = offset.strip_suffix(":00").unwrap_or(&offset);
+        return Ok(if hours < 0.0 { format!("<-{offset}>+{offset}") } else { format!("<+{offset}>-{offset}") });
+    }
+    match zone_of(name) {
+        Some(zone) => Ok(zone.name().map_or_else(|| name.to_ascii_uppercase(), str::to_owned)),
+        None => bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"TimeZone\": \"{name}\""),
+    }
+}
+
+/// Reads the value of `TimeZone`. The label of a fixed offset, as in `<+05:30>-05:30`, means nothing.
+pub(super) fn zone_of(name: &str) -> Option<Zone> {
+    Zone::named(name).or_else(|| Zone::named(name.strip_prefix('<')?.split_once('>')?.1))
+}

@@ -1,0 +1,108 @@
+//! Scripts: any number of statements, without parameters, as one transaction unless they say otherwise.
+
+use base::{Error, Result};
+use syntax::Arena;
+use types::Env;
+
+use crate::context::Context;
+use crate::outcome::Fetch;
+use crate::plans::{Key, MAX_CACHED_TEXT_BYTES, Runner};
+use crate::statement::Kind;
+use crate::{Client, Completion, Session, Status, locate};
+
+impl Session {
+    pub fn run_script(&mut self, text: &str, client: &mut dyn Client) -> Result<()> {
+        self.unnamed = None;
+        self.close_portal("");
+        self.cx.begin_statement();
+        let completion = match self.run_by_shape(text, client) {
+            Ok(Some(completion)) => Ok(completion),
+            Ok(None) => self.run_statements(text, client),
+            Err(error) => Err(error),
+        };
+        let completion = completion.map_err(|error| locate(error, text))?;
+        // The last tag waits for the commit, which may still fail.
+        self.sync()?;
+        self.cx.send_notices(client);
+        client.complete(completion);
+        Ok(())
+    }
+
+    /// Returns the last statement's completion.
+    fn run_statements(&mut self, text: &str, client: &mut dyn Client) -> Result<Completion> {
+        let arena = Arena::new();
+        let script = syntax::parse(&arena, text)?;
+        script.notices.into_iter().for_each(|notice| self.cx.notice(notice));
+        let mut last = None;
+        for parsed in script.statements {
+            self.cx.send_notices(client);
+            if let Some(completion) = last {
+                client.complete(completion);
+                self.cx.end_statement();
+                if client.is_full() {
+                    self.cx.flush(client)?;
+                }
+                self.cx.begin_statement();
+                runtime::breathe()?;
+            }
+            if script.statements.len() > 1 {
+                self.cx.transaction.widen();
+            }
+            Kind::of(&parsed.statement).admit(&self.cx)?;
+            let mut outcome = self.start(&parsed.statement, client)?;
+            outcome.columns().inspect(|columns| client.columns(columns));
+            let completion = outcome.fetch(&mut self.cx, Fetch { client, binary: &[], max_rows: None });
+            outcome.close(&mut self.cx);
+            last = Some(completion?);
+        }
+        Ok(last.unwrap_or(Completion::Empty))
+    }
+
+    /// Runs a statement by the plan of all those that differ from it only in their literals, if there is such a plan.
+    fn run_by_shape(&mut self, text: &str, client: &mut dyn Client) -> Result<Option<Completion>> {
+        if text.len() > MAX_CACHED_TEXT_BYTES || self.status() == Status::Failed || !self.shape.scan(text) {
+            return Ok(None);
+        }
+        let (cx, shape) = (&mut self.cx, &self.shape);
+        let mut slot = self.shaped.get_mut(shape.key());
+        let mut runner = match slot.as_mut().and_then(|slot| slot.take()) {
+            Some(runner) if runner.acquire(cx)? => runner,
+            _ => match plan_shape(cx, text, shape) {
+                Ok(runner) => runner,
+                Err(error) if depends_on_text(&error) => return Ok(None),
+                Err(error) => return Err(error),
+            },
+        };
+        let lifted = runner.planned.lifted.as_ref().expect("a shape's plan has lifted literals");
+        let completion = lifted.arguments(text, shape, cx, &mut runner.arguments).then(|| {
+            runner.start(cx)?;
+            runner.planned.columns.as_ref().inspect(|columns| client.columns(columns));
+            runner.fetch(cx, Fetch { client, binary: &[], max_rows: None })
+        });
+        runner.finish(cx);
+        match slot {
+            Some(slot) => *slot = Some(runner),
+            None => self.shaped.insert(shape.key(), Some(runner)),
+        }
+        completion.transpose()
+    }
+}
+
+fn plan_shape(cx: &mut Context, text: &str, shape: &syntax::Shape) -> Result<Box<Runner>> {
+    cx.new_runner(Key::Shape(shape.key()), |cx| {
+        let arena = Arena::new();
+        let script = syntax::parse(&arena, text)?;
+        match script.statements {
+            [only] if script.notices.is_empty() && matches!(Kind::of(&only.statement), Kind::Planned) => {
+                binder::bind_lifted(cx, &only.statement, text, shape)
+                    .map(|(statement, lifted)| (statement, Some(lifted)))
+            }
+            _ => Err(Error::unsupported("sharing this statement's plan")),
+        }
+    })
+}
+
+/// Such an error may be the doing of the lifted literals, unlike a lock time-out or a cancel request.
+fn depends_on_text(error: &Error) -> bool {
+    ["0A", "22", "42"].iter().any(|class| error.code.as_str().starts_with(class))
+}

@@ -1,0 +1,207 @@
+//! Prepared statements, whether made by Parse or by PREPARE.
+
+use std::sync::Arc;
+
+use base::{Oid, Result, bail, error};
+use binder::Parameters;
+use runtime::Mutex;
+use syntax::{Arena, ast};
+use types::{Env, Type, TypeDef};
+
+use crate::Session;
+use crate::client::{Column, Columns};
+use crate::context::Context;
+use crate::plans::{Key, MAX_CACHED_TEXT_BYTES, Runner};
+
+pub(crate) struct Statement {
+    pub text: Box<str>,
+    pub parameters: Box<[&'static TypeDef]>,
+    pub columns: Columns,
+    pub kind: Kind,
+    /// The catalog and the scope in which the parameters and columns were worked out.
+    generation: Option<u64>,
+    scope_version: u64,
+    /// Lent to one portal at a time. Only its session takes the lock.
+    spare: Mutex<Option<Box<Runner>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Empty,
+    /// SELECT, INSERT, UPDATE or DELETE.
+    Planned,
+    /// BEGIN, COMMIT or ROLLBACK.
+    Control(ast::Transaction<'static>),
+    /// Parsed again each time it runs.
+    Utility {
+        ends_failure: bool,
+    },
+}
+
+impl Kind {
+    pub fn of(statement: &ast::Statement) -> Kind {
+        use ast::Statement::{Delete, Insert, Query, Transaction, Update};
+        use ast::Transaction::{Begin, Commit, Rollback, RollbackTo};
+        match *statement {
+            Query(_) | Insert(_) | Update(_) | Delete(_) => Kind::Planned,
+            Transaction(Begin { modes, start }) => Kind::Control(Begin { modes, start }),
+            Transaction(Commit { chain }) => Kind::Control(Commit { chain }),
+            Transaction(Rollback { chain }) => Kind::Control(Rollback { chain }),
+            other => Kind::Utility { ends_failure: matches!(other, Transaction(RollbackTo(_))) },
+        }
+    }
+
+    /// A failed transaction accepts only what ends it.
+    #[inline]
+    pub fn admit(self, cx: &Context) -> Result<()> {
+        match self {
+            Kind::Control(ast::Transaction::Commit { .. } | ast::Transaction::Rollback { .. })
+            | Kind::Utility { ends_failure: true }
+            | Kind::Empty => Ok(()),
+            _ => cx.transaction.require_healthy(),
+        }
+    }
+}
+
+/// The one statement of a text that was accepted before.
+pub(crate) fn reparse<'a>(arena: &'a Arena, text: &'a str) -> Result<&'a ast::Statement<'a>> {
+    Ok(&syntax::parse(arena, text)?.statements[0].statement)
+}
+
+fn write_key(text: &str, types: &[Oid], key: &mut Vec<u8>) {
+    key.clear();
+    key.extend_from_slice(text.as_bytes());
+    key.push(0);
+    key.extend(types.iter().flat_map(|oid| oid.0.to_le_bytes()));
+}
+
+/// A client decodes rows by the description that it was given when it prepared the statement.
+pub(crate) fn require_same_types(now: Option<&[Column]>, described: Option<&[Column]>) -> Result<()> {
+    let types = |columns: &[Column]| columns.iter().map(|column| (column.def.oid, column.typmod)).collect::<Vec<_>>();
+    if now.map(types) != described.map(types) {
+        // Drivers know this error by its routine, and prepare the statement again.
+        let error = error!(FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
+        return Err(error.routine("RevalidateCachedQuery"));
+    }
+    Ok(())
+}
+
+impl Statement {
+    /// A runner whose tables are locked. Give it back with [`keep`](Self::keep).
+    #[inline]
+    pub fn runner(&self, cx: &mut Context) -> Result<Box<Runner>> {
+        let spare = self.spare.lock().take();
+        match spare {
+            Some(runner) if runner.acquire(cx)? => Ok(runner),
+            _ => self.plan_again(cx),
+        }
+    }
+
+    fn plan_again(&self, cx: &mut Context) -> Result<Box<Runner>> {
+        let types: Vec<_> = self.parameters.iter().map(|def| def.oid).collect();
+        let mut key = Vec::new();
+        write_key(&self.text, &types, &mut key);
+        let runner = cx.new_runner(Key::Text(&key), |cx| {
+            Ok((binder::bind(cx, reparse(&Arena::new(), &self.text)?, Parameters::Declared(&types))?, None))
+        })?;
+        require_same_types(runner.planned.columns.as_deref(), self.columns.as_deref())?;
+        Ok(runner)
+    }
+
+    #[inline]
+    pub fn keep(&self, runner: Box<Runner>) {
+        *self.spare.lock() = Some(runner);
+    }
+
+    /// Whether preparing its text again would give the same.
+    fn is_current(&self, cx: &Context) -> bool {
+        match self.kind {
+            Kind::Planned => {
+                self.scope_version == cx.scope.version
+                    && self.generation.is_some_and(|own| cx.catalog.generation() == Some(own))
+            }
+            Kind::Empty | Kind::Control(_) => true,
+            Kind::Utility { .. } => self.columns.is_none(),
+        }
+    }
+}
+
+impl Session {
+    /// Prepares `text`, unless the session has done so lately. A type of zero is inferred.
+    pub(crate) fn find_or_prepare(&mut self, text: &str, types: &[Oid]) -> Result<Arc<Statement>> {
+        if text.len() + size_of_val(types) > MAX_CACHED_TEXT_BYTES {
+            return self.new_statement(text, types, false);
+        }
+        write_key(text, types, &mut self.key);
+        if let Some(known) = self.parsed.get_mut(&self.key).filter(|known| known.is_current(&self.cx)) {
+            known.kind.admit(&self.cx)?;
+            return Ok(known.clone());
+        }
+        let statement = self.new_statement(text, types, true)?;
+        self.parsed.insert(&self.key, statement.clone());
+        Ok(statement)
+    }
+
+    fn new_statement(&mut self, text: &str, types: &[Oid], has_key: bool) -> Result<Arc<Statement>> {
+        let arena = Arena::new();
+        let script = syntax::parse(&arena, text)?;
+        script.notices.into_iter().for_each(|notice| self.cx.notice(notice));
+        let statement = match script.statements {
+            [] => None,
+            [only] => Some(&only.statement),
+            _ => bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement"),
+        };
+        let kind = statement.map_or(Kind::Empty, Kind::of);
+        kind.admit(&self.cx)?;
+        let (generation, scope_version) = (self.cx.catalog.generation(), self.cx.scope.version);
+        let (parameters, columns, spare) = if let (Some(statement), Kind::Planned) = (statement, kind) {
+            let key = if has_key { Key::Text(&self.key) } else { Key::None };
+            let runner =
+                self.cx.new_runner(key, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(types))?, None)))?;
+            let parameters = runner.planned.plan.parameters.iter().map(|ty| ty.def()).collect();
+            (parameters, runner.planned.columns.clone(), Some(runner))
+        } else {
+            let parameters = types.iter().map(|&oid| types::lookup(oid).unwrap_or(Type::TEXT.def())).collect();
+            (parameters, statement.map(|statement| self.utility_columns(statement)).transpose()?.flatten(), None)
+        };
+        Ok(Arc::new(Statement {
+            text: text.into(),
+            parameters,
+            columns,
+            kind,
+            generation,
+            scope_version,
+            spare: Mutex::new(spare),
+        }))
+    }
+
+    /// The empty name is the unnamed statement's.
+    #[inline]
+    pub(crate) fn statement(&self, name: &str) -> Result<&Arc<Statement>> {
+        match name {
+            "" => self
+                .unnamed
+                .as_ref()
+                .ok_or_else(|| error!(INVALID_SQL_STATEMENT_NAME, "unnamed prepared statement does not exist")),
+            _ => self
+                .named
+                .get(name)
+                .ok_or_else(|| error!(INVALID_SQL_STATEMENT_NAME, "prepared statement \"{name}\" does not exist")),
+        }
+    }
+
+    pub(crate) fn name_statement(&mut self, name: &str, statement: Arc<Statement>) -> Result<()> {
+        if name.is_empty() {
+            self.unnamed = Some(statement);
+        } else if self.named.contains_key(name) {
+            bail!(DUPLICATE_PSTATEMENT, "prepared statement \"{name}\" already exists");
+        } else {
+            self.named.insert(name.into(), statement);
+        }
+        Ok(())
+    }
+
+    pub fn close_statement(&mut self, name: &str) {
+        drop(if name.is_empty() { self.unnamed.take() } else { self.named.remove(name) });
+    }
+}

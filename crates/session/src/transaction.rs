@@ -1,0 +1,348 @@
+//! Transaction blocks, savepoints and time-outs.
+//!
+//! Every statement runs in a transaction. One that the client did not ask for ends with the simple query, or at Sync.
+
+use base::{Error, Result, Severity, bail, error};
+use runtime::Deadline;
+use storage::Isolation;
+use syntax::ast::{self, IsolationLevel, TransactionModes};
+use types::Env;
+
+use crate::Session;
+use crate::context::Context;
+use crate::settings::{Id, Modes};
+
+/// The discriminant is what ReadyForQuery says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Status {
+    Idle = b'I',
+    InTransaction = b'T',
+    Failed = b'E',
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    None,
+    /// Started for one statement.
+    Single,
+    /// Spans the statements of a script or a pipeline.
+    Implicit,
+    Explicit,
+    /// Explicit, and already rolled back as far as its innermost savepoint.
+    Failed,
+}
+
+#[derive(Default)]
+pub(crate) struct Transaction {
+    state: State,
+    savepoints: Vec<Savepoint>,
+    pub timestamp: i64,
+    pub statement_timestamp: i64,
+    statement_is_open: bool,
+    has_set_deadline: bool,
+    /// From `transaction_timeout`.
+    deadline: Option<Deadline>,
+}
+
+struct Savepoint {
+    name: String,
+    storage: storage::Savepoint,
+    catalog: catalog::Mark,
+    settings: usize,
+    portals: u64,
+}
+
+impl Transaction {
+    #[inline]
+    pub fn status(&self) -> Status {
+        match self.state {
+            State::None | State::Single | State::Implicit => Status::Idle,
+            State::Explicit => Status::InTransaction,
+            State::Failed => Status::Failed,
+        }
+    }
+
+    pub fn is_block(&self) -> bool {
+        !matches!(self.state, State::None | State::Single)
+    }
+
+    /// Notes that the transaction holds more than one statement.
+    #[inline]
+    pub fn widen(&mut self) {
+        if self.state == State::Single {
+            self.state = State::Implicit;
+        }
+    }
+
+    #[inline]
+    pub fn require_healthy(&self) -> Result<()> {
+        if self.state == State::Failed {
+            bail!(
+                IN_FAILED_SQL_TRANSACTION,
+                "current transaction is aborted, commands ignored until end of transaction block"
+            );
+        }
+        Ok(())
+    }
+
+    fn require_explicit(&self, what: &str) -> Result<()> {
+        if self.status() == Status::Idle { Err(needs_block(what)) } else { Ok(()) }
+    }
+
+    fn find_savepoint(&self, name: &str) -> Result<usize> {
+        let index = self.savepoints.iter().rposition(|savepoint| savepoint.name == name);
+        index.ok_or_else(|| error!(S_E_INVALID_SPECIFICATION, "savepoint \"{name}\" does not exist"))
+    }
+}
+
+fn needs_block(what: &str) -> Error {
+    error!(NO_ACTIVE_SQL_TRANSACTION, "{what} can only be used in transaction blocks")
+}
+
+fn earlier(a: Option<Deadline>, b: Option<Deadline>) -> Option<Deadline> {
+    a.into_iter().chain(b).min_by_key(|deadline| deadline.at)
+}
+
+impl Context {
+    /// Starts the statement's clock, and a transaction if none is open. Parse, Bind and Execute are one statement.
+    #[inline]
+    pub fn begin_statement(&mut self) {
+        if !std::mem::replace(&mut self.transaction.statement_is_open, true) {
+            self.transaction.statement_timestamp = types::datetime::clock();
+            if self.transaction.state == State::None {
+                self.begin_transaction(self.settings.default_modes());
+            }
+            let timed_out = || error!(QUERY_CANCELED, "canceling statement due to statement timeout");
+            let deadline = earlier(self.deadline_after(Id::StatementTimeout, timed_out), self.transaction.deadline);
+            if deadline.is_some() {
+                self.transaction.has_set_deadline = true;
+                runtime::set_deadline(deadline);
+            }
+        }
+        self.catalog.refresh(&mut self.txn);
+    }
+
+    #[inline]
+    pub fn end_statement(&mut self) {
+        self.transaction.statement_is_open = false;
+        if std::mem::take(&mut self.transaction.has_set_deadline) {
+            runtime::set_deadline(None);
+        }
+    }
+
+    #[inline]
+    fn deadline_after(&self, timeout: Id, error: fn() -> Error) -> Option<Deadline> {
+        self.settings.current.timeout(timeout).map(|timeout| Deadline { at: runtime::now() + timeout, error })
+    }
+
+    #[inline]
+    pub fn idle_deadline(&self) -> Option<Deadline> {
+        let idle = match self.transaction.state {
+            State::None => self.deadline_after(Id::IdleSessionTimeout, || {
+                error!(IDLE_SESSION_TIMEOUT, "terminating connection due to idle-session timeout")
+            }),
+            _ => self.deadline_after(Id::IdleInTransactionSessionTimeout, || {
+                error!(IDLE_IN_TRANSACTION_SESSION_TIMEOUT, "terminating connection due to idle-in-transaction timeout")
+            }),
+        };
+        earlier(idle, self.transaction.deadline)
+    }
+
+    #[inline]
+    fn begin_transaction(&mut self, modes: Modes) {
+        self.transaction.state = State::Single;
+        self.transaction.timestamp = self.transaction.statement_timestamp;
+        self.transaction.deadline = self.deadline_after(Id::TransactionTimeout, || {
+            error!(TRANSACTION_TIMEOUT, "terminating connection due to transaction timeout").severity(Severity::Fatal)
+        });
+        self.settings.set_modes(modes);
+        self.apply_isolation();
+    }
+
+    #[inline]
+    fn apply_isolation(&mut self) {
+        self.txn.set_isolation(match self.settings.current.choice(Id::TransactionIsolation) {
+            "repeatable read" => Isolation::RepeatableRead,
+            _ => Isolation::ReadCommitted,
+        });
+    }
+
+    #[inline]
+    fn end_transaction(&mut self) {
+        self.transaction.state = State::None;
+        self.transaction.deadline = None;
+        self.transaction.savepoints.clear();
+        self.output_is_gated = true;
+        self.apply_settings();
+    }
+
+    /// Checks, and passes on, whatever a SET did to the transaction's modes.
+    pub fn accept_modes(&mut self, before: Modes) -> Result<()> {
+        let after = self.settings.modes();
+        let changed = match after {
+            _ if after.isolation != before.isolation => "SET TRANSACTION ISOLATION LEVEL",
+            _ if after.deferrable != before.deferrable => "SET TRANSACTION [NOT] DEFERRABLE",
+            Modes { read_only: false, .. } if before.read_only => "transaction read-write mode",
+            _ => return Ok(()),
+        };
+        if self.txn.has_snapshot() {
+            bail!(ACTIVE_SQL_TRANSACTION, "{changed} must be called before any query");
+        } else if !self.transaction.savepoints.is_empty() {
+            bail!(ACTIVE_SQL_TRANSACTION, "{changed} must not be called in a subtransaction");
+        }
+        self.apply_isolation();
+        Ok(())
+    }
+
+    /// Sets the modes of this transaction, or the defaults for later ones.
+    pub fn set_modes(&mut self, modes: TransactionModes, as_defaults: bool) -> Result<()> {
+        let isolation = modes.isolation.map(|level| match level {
+            IsolationLevel::ReadUncommitted => "read uncommitted",
+            IsolationLevel::ReadCommitted => "read committed",
+            IsolationLevel::RepeatableRead => "repeatable read",
+            IsolationLevel::Serializable => "serializable",
+        });
+        let switch = |on: Option<bool>| on.map(|on| if on { "on" } else { "off" });
+        for (name, value) in [
+            ("default_transaction_isolation", isolation),
+            ("default_transaction_read_only", switch(modes.read_only)),
+            ("default_transaction_deferrable", switch(modes.deferrable)),
+        ] {
+            if value.is_some() {
+                self.set_setting(if as_defaults { name } else { &name["default_".len()..] }, value, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn warn_unless_in_block(&mut self, what: &str) {
+        if !self.transaction.is_block() {
+            self.notice(needs_block(what).severity(Severity::Warning));
+        }
+    }
+}
+
+impl Session {
+    /// Commits a transaction that the client did not ask for.
+    #[inline]
+    pub(crate) fn commit_implicit(&mut self) -> Result<()> {
+        if matches!(self.cx.transaction.state, State::Single | State::Implicit) { self.commit() } else { Ok(()) }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.portals.close_since(0, &mut self.cx);
+        let cx = &mut self.cx;
+        // A failure from here on ends the block too.
+        cx.transaction.state = State::Single;
+        cx.catalog.commit(&mut cx.txn)?;
+        cx.settings.commit();
+        cx.end_transaction();
+        Ok(())
+    }
+
+    pub(crate) fn rollback(&mut self) {
+        self.portals.close_since(0, &mut self.cx);
+        let cx = &mut self.cx;
+        cx.txn.rollback();
+        cx.catalog.rollback();
+        cx.settings.rollback_to(0);
+        cx.end_transaction();
+    }
+
+    fn rollback_to(&mut self, index: usize) {
+        self.cx.transaction.savepoints.truncate(index + 1);
+        let Savepoint { storage, catalog, settings, portals, .. } = self.cx.transaction.savepoints[index];
+        self.portals.close_since(portals, &mut self.cx);
+        let cx = &mut self.cx;
+        cx.txn.rollback_to(storage);
+        cx.catalog.rollback_to(catalog);
+        cx.settings.rollback_to(settings);
+        cx.apply_settings();
+    }
+
+    /// Undoes the work of a statement that failed, and frees its locks at once.
+    pub fn fail(&mut self) {
+        self.cx.end_statement();
+        self.cx.output_is_gated = true;
+        if self.status() == Status::Idle {
+            return self.rollback();
+        }
+        if let Some(innermost) = self.cx.transaction.savepoints.len().checked_sub(1) {
+            self.rollback_to(innermost);
+        } else {
+            // ROLLBACK AND CHAIN will want the modes.
+            let modes = self.cx.settings.modes();
+            self.rollback();
+            self.cx.settings.set_modes(modes);
+        }
+        self.cx.transaction.state = State::Failed;
+    }
+
+    /// Returns the command tag.
+    pub(crate) fn control(&mut self, statement: ast::Transaction) -> Result<&'static str> {
+        let transaction = &mut self.cx.transaction;
+        match statement {
+            ast::Transaction::Begin { modes, start } => {
+                if transaction.state == State::Explicit {
+                    let warning = error!(ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress");
+                    self.cx.notice(warning.severity(Severity::Warning));
+                }
+                self.cx.set_modes(modes, false)?;
+                self.cx.transaction.state = State::Explicit;
+                Ok(if start { "START TRANSACTION" } else { "BEGIN" })
+            }
+            ast::Transaction::Commit { chain } => {
+                let commit = transaction.state != State::Failed;
+                self.end_block(commit, chain)
+            }
+            ast::Transaction::Rollback { chain } => self.end_block(false, chain),
+            ast::Transaction::Savepoint(name) => {
+                transaction.require_explicit("SAVEPOINT")?;
+                transaction.savepoints.push(Savepoint {
+                    name: name.to_owned(),
+                    storage: self.cx.txn.savepoint(),
+                    catalog: self.cx.catalog.mark(),
+                    settings: self.cx.settings.mark(),
+                    portals: self.portals.mark(),
+                });
+                Ok("SAVEPOINT")
+            }
+            ast::Transaction::Release(name) => {
+                transaction.require_explicit("RELEASE SAVEPOINT")?;
+                transaction.savepoints.truncate(transaction.find_savepoint(name)?);
+                Ok("RELEASE")
+            }
+            ast::Transaction::RollbackTo(name) => {
+                transaction.require_explicit("ROLLBACK TO SAVEPOINT")?;
+                let index = transaction.find_savepoint(name)?;
+                transaction.state = State::Explicit;
+                self.rollback_to(index);
+                Ok("ROLLBACK")
+            }
+        }
+    }
+
+    fn end_block(&mut self, commit: bool, chain: bool) -> Result<&'static str> {
+        let tag = if commit { "COMMIT" } else { "ROLLBACK" };
+        if self.status() == Status::Idle {
+            if chain {
+                return Err(needs_block(&format!("{tag} AND CHAIN")));
+            }
+            let warning = error!(NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress");
+            self.cx.notice(warning.severity(Severity::Warning));
+        }
+        let modes = self.cx.settings.modes();
+        if commit {
+            self.commit()?
+        } else {
+            self.rollback()
+        }
+        if chain {
+            self.cx.begin_transaction(modes);
+            self.cx.transaction.state = State::Explicit;
+        }
+        Ok(tag)
+    }
+}

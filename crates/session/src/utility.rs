@@ -1,0 +1,195 @@
+//! Starts a statement of any kind, and runs those that concern only the session.
+
+use std::sync::Arc;
+
+use base::{Error, Result, bail, error};
+use binder::Parameters;
+use syntax::ast::{self, Discard, Set};
+use types::{Env, Value};
+
+use crate::client::{Columns, text_columns};
+use crate::context::{Context, without_offset};
+use crate::outcome::Outcome;
+use crate::plans::{Key, Runner};
+use crate::settings::{SessionSettings, unrecognized};
+use crate::statement::{Kind, Statement};
+use crate::{Client, Completion, Session, explain};
+
+const SHOW_ALL_COLUMNS: &[&str] = &["name", "setting", "description"];
+
+impl Session {
+    pub(crate) fn start(&mut self, statement: &ast::Statement, client: &mut dyn Client) -> Result<Outcome> {
+        let cx = &mut self.cx;
+        let tag = match *statement {
+            ast::Statement::Query(_)
+            | ast::Statement::Insert(_)
+            | ast::Statement::Update(_)
+            | ast::Statement::Delete(_)
+            | ast::Statement::Execute { .. } => {
+                let (mut runner, lender) = self.plan(statement)?;
+                runner.start(&mut self.cx)?;
+                return Ok(Outcome::Running { runner, lender });
+            }
+            ast::Statement::Copy(copy) => {
+                cx.output_is_gated = true;
+                cx.pass_durability_gate();
+                let rows = commands::copy(cx, copy, &mut Channel(client))?;
+                return Ok(Outcome::Done(Completion::Count("COPY", rows)));
+            }
+            ast::Statement::Show(name) => return self.show(name),
+            ast::Statement::Explain { options, statement } => return self.explain(options, statement),
+            ast::Statement::Command(command) => commands::run(cx, command).map(|()| command.tag())?,
+            ast::Statement::Transaction(control) => self.control(control)?,
+            ast::Statement::Set(set) => cx.set(set).map(|()| "SET")?,
+            ast::Statement::Reset(Some(name)) => cx.set_setting(name, None, false).map(|()| "RESET")?,
+            ast::Statement::Reset(None) => {
+                cx.reset_settings();
+                "RESET"
+            }
+            ast::Statement::Prepare { name, types, body } => {
+                let types = types.iter().map(|ty| Ok(binder::resolve_type(ty)?.oid)).collect::<Result<Vec<_>>>()?;
+                let statement = self.find_or_prepare(body.text, &types).map_err(|mut error| {
+                    error.offset = error.offset.map(|offset| offset + body.offset);
+                    error
+                })?;
+                self.name_statement(name, statement).map(|()| "PREPARE")?
+            }
+            ast::Statement::Deallocate(Some(name)) => {
+                self.statement(name)?;
+                self.close_statement(name);
+                "DEALLOCATE"
+            }
+            ast::Statement::Deallocate(None) => {
+                self.named.clear();
+                "DEALLOCATE ALL"
+            }
+            ast::Statement::Discard(what) => self.discard(what)?,
+            ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
+        };
+        Ok(Outcome::Done(Completion::Tag(tag)))
+    }
+
+    /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
+    pub(crate) fn plan(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
+        let ast::Statement::Execute { name, args } = *statement else {
+            let runner =
+                self.cx.new_runner(Key::None, |cx| Ok((binder::bind(cx, statement, Parameters::None)?, None)))?;
+            return Ok((runner, None));
+        };
+        let prepared = self.statement(name)?.clone();
+        let (given, wanted) = (args.len(), prepared.parameters.len());
+        if !matches!(prepared.kind, Kind::Planned) {
+            return Err(Error::unsupported("EXECUTE of a utility statement"));
+        } else if given != wanted {
+            return Err(error!(SYNTAX_ERROR, "wrong number of parameters for prepared statement \"{name}\"")
+                .detail(format!("Expected {wanted} parameters but got {given}.")));
+        }
+        let cx = &mut self.cx;
+        let evaluate = |(position, (argument, def)): (usize, (_, &&types::TypeDef))| {
+            expr::evaluate(&binder::bind_argument(cx, argument, def.ty(), position)?, cx)
+        };
+        let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;
+        let mut runner = prepared.runner(cx).map_err(without_offset)?;
+        runner.arguments = arguments;
+        Ok((runner, Some(prepared)))
+    }
+
+    /// What a statement without a plan will return.
+    pub(crate) fn utility_columns(&self, statement: &ast::Statement) -> Result<Columns> {
+        Ok(match *statement {
+            ast::Statement::Show(None) => Some(text_columns(SHOW_ALL_COLUMNS)),
+            ast::Statement::Show(Some(name)) => {
+                Some(text_columns(&[self.cx.settings.show(name).ok_or_else(|| unrecognized(name))?.0]))
+            }
+            ast::Statement::Explain { .. } => Some(text_columns(explain::COLUMNS)),
+            ast::Statement::Execute { name, .. } => self.statement(name)?.columns.clone(),
+            _ => None,
+        })
+    }
+
+    fn show(&self, name: Option<&str>) -> Result<Outcome> {
+        let (columns, rows): (_, Vec<Vec<Value>>) = match name {
+            None => (text_columns(SHOW_ALL_COLUMNS), self.cx.settings.all().map(Vec::from).collect()),
+            Some(name) => {
+                let (name, value) = self.cx.settings.show(name).ok_or_else(|| unrecognized(name))?;
+                (text_columns(&[name]), vec![vec![value.into()]])
+            }
+        };
+        Ok(Outcome::Listed { columns, rows: rows.into_iter(), tag: "SHOW" })
+    }
+
+    fn discard(&mut self, what: Discard) -> Result<&'static str> {
+        match what {
+            Discard::All if self.cx.transaction.is_block() => {
+                bail!(ACTIVE_SQL_TRANSACTION, "DISCARD ALL cannot run inside a transaction block");
+            }
+            Discard::All => {
+                self.portals.close_since(0, &mut self.cx);
+                self.named.clear();
+                self.cx.reset_settings();
+                Ok("DISCARD ALL")
+            }
+            Discard::Plans => {
+                self.parsed.clear();
+                self.shaped.clear();
+                Ok("DISCARD PLANS")
+            }
+            // A session can have neither.
+            Discard::Sequences => Ok("DISCARD SEQUENCES"),
+            Discard::Temporary => Ok("DISCARD TEMP"),
+        }
+    }
+}
+
+impl Context {
+    fn set(&mut self, set: Set) -> Result<()> {
+        match set {
+            Set::Setting { name, values, local } => {
+                if local {
+                    self.warn_unless_in_block("SET LOCAL");
+                }
+                self.set_setting(name, SessionSettings::flatten(name, values)?.as_deref(), local)
+            }
+            Set::Transaction(modes) => {
+                self.warn_unless_in_block("SET TRANSACTION");
+                self.set_modes(modes, false)
+            }
+            Set::SessionCharacteristics(modes) => self.set_modes(modes, true),
+            Set::TransactionSnapshot(_) => Err(Error::unsupported("SET TRANSACTION SNAPSHOT")),
+        }
+    }
+
+    fn reset_settings(&mut self) {
+        self.settings.reset_all();
+        self.apply_settings();
+    }
+}
+
+/// The client, as COPY sees it. The durability gate has been passed before it starts.
+struct Channel<'a>(&'a mut dyn Client);
+
+impl commands::CopyChannel for Channel<'_> {
+    fn begin_in(&mut self, binary: bool, columns: usize) -> Result<()> {
+        self.0.begin_copy(true, binary, columns);
+        self.0.flush()
+    }
+
+    fn read(&mut self) -> Result<Option<&[u8]>> {
+        self.0.read_copy_data()
+    }
+
+    fn begin_out(&mut self, binary: bool, columns: usize) -> Result<()> {
+        self.0.begin_copy(false, binary, columns);
+        Ok(())
+    }
+
+    fn write(&mut self, data: &[u8], env: &mut dyn Env) -> Result<()> {
+        self.0.write_copy_data(Some(data));
+        if self.0.is_full() { Context::of(env).flush(self.0) } else { Ok(()) }
+    }
+
+    fn end_out(&mut self) -> Result<()> {
+        self.0.write_copy_data(None);
+        Ok(())
+    }
+}

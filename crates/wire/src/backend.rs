@@ -1,0 +1,211 @@
+//! What the server sends. Each function appends one whole message, or nothing.
+
+use base::{Error, Oid, Result, Severity, bail};
+
+use crate::frontend::MAX_MESSAGE_BYTES;
+
+/// The messages that have no body.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub enum Signal {
+    ParseComplete = b'1',
+    BindComplete = b'2',
+    CloseComplete = b'3',
+    NoData = b'n',
+    PortalSuspended = b's',
+    EmptyQuery = b'I',
+    CopyDone = b'c',
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Authentication<'a> {
+    Ok,
+    Sasl { mechanism: &'a str },
+    SaslContinue(&'a str),
+    SaslFinal(&'a str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub name: &'a str,
+    /// The table and the column's number, or zeros.
+    pub origin: (Oid, i16),
+    pub type_oid: Oid,
+    pub type_len: i16,
+    pub typmod: i32,
+    pub binary: bool,
+}
+
+/// A message being written. Unless it is finished it is taken back, so an error or a panic leaves no half behind.
+struct Draft<'a> {
+    out: &'a mut Vec<u8>,
+    start: usize,
+}
+
+impl<'a> Draft<'a> {
+    #[inline]
+    fn new(kind: u8, out: &'a mut Vec<u8>) -> Self {
+        let start = out.len();
+        out.extend_from_slice(&[kind, 0, 0, 0, 0]);
+        Draft { out, start }
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.out.extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    #[inline]
+    fn string(&mut self, text: &str) -> &mut Self {
+        self.put(text).put([0])
+    }
+
+    #[inline]
+    fn finish(&mut self) {
+        let len = (self.out.len() - self.start - 1) as u32;
+        self.out[self.start + 1..self.start + 5].copy_from_slice(&len.to_be_bytes());
+        self.start = self.out.len();
+    }
+}
+
+impl Drop for Draft<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.out.truncate(self.start);
+    }
+}
+
+#[inline]
+pub fn signal(signal: Signal, out: &mut Vec<u8>) {
+    out.extend_from_slice(&[signal as u8, 0, 0, 0, 4]);
+}
+
+/// `status` is `I`, `T` or `E`.
+#[inline]
+pub fn ready(status: u8, out: &mut Vec<u8>) {
+    out.extend_from_slice(&[b'Z', 0, 0, 0, 5, status]);
+}
+
+pub fn authentication(step: Authentication, out: &mut Vec<u8>) {
+    let mut draft = Draft::new(b'R', out);
+    match step {
+        Authentication::Ok => draft.put(0u32.to_be_bytes()),
+        Authentication::Sasl { mechanism } => draft.put(10u32.to_be_bytes()).string(mechanism).string(""),
+        Authentication::SaslContinue(data) => draft.put(11u32.to_be_bytes()).put(data),
+        Authentication::SaslFinal(data) => draft.put(12u32.to_be_bytes()).put(data),
+    }
+    .finish();
+}
+
+pub fn negotiate_version(minor: u16, unknown_options: &[&str], out: &mut Vec<u8>) {
+    let mut draft = Draft::new(b'v', out);
+    draft.put(3u16.to_be_bytes()).put(minor.to_be_bytes()).put((unknown_options.len() as u32).to_be_bytes());
+    for option in unknown_options {
+        draft.string(option);
+    }
+    draft.finish();
+}
+
+pub fn key_data(pid: i32, secret: &[u8], out: &mut Vec<u8>) {
+    Draft::new(b'K', out).put(pid.to_be_bytes()).put(secret).finish();
+}
+
+pub fn parameter_status(name: &str, value: &str, out: &mut Vec<u8>) {
+    Draft::new(b'S', out).string(name).string(value).finish();
+}
+
+pub fn parameter_description(types: impl ExactSizeIterator<Item = Oid>, out: &mut Vec<u8>) {
+    let mut draft = Draft::new(b't', out);
+    draft.put((types.len() as u16).to_be_bytes());
+    for oid in types {
+        draft.put(oid.0.to_be_bytes());
+    }
+    draft.finish();
+}
+
+#[inline]
+pub fn row_description<'a>(fields: impl ExactSizeIterator<Item = Field<'a>>, out: &mut Vec<u8>) {
+    let mut draft = Draft::new(b'T', out);
+    draft.put((fields.len() as u16).to_be_bytes());
+    for Field { name, origin: (table, column), type_oid, type_len, typmod, binary } in fields {
+        draft.string(name).put(table.0.to_be_bytes()).put(column.to_be_bytes()).put(type_oid.0.to_be_bytes());
+        draft.put(type_len.to_be_bytes()).put(typmod.to_be_bytes()).put([0, binary.into()]);
+    }
+    draft.finish();
+}
+
+/// `write` appends the bytes of each column that is not NULL.
+#[inline]
+pub fn data_row<T>(
+    columns: impl ExactSizeIterator<Item = Option<T>>,
+    out: &mut Vec<u8>,
+    mut write: impl FnMut(T, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let mut draft = Draft::new(b'D', out);
+    draft.put((columns.len() as u16).to_be_bytes());
+    for column in columns {
+        let value_start = draft.put((-1i32).to_be_bytes()).out.len();
+        if let Some(column) = column {
+            write(column, draft.out)?;
+            if draft.out.len() - draft.start > MAX_MESSAGE_BYTES {
+                bail!(PROGRAM_LIMIT_EXCEEDED, "row is too large to send");
+            }
+            let len = (draft.out.len() - value_start) as u32;
+            draft.out[value_start - 4..value_start].copy_from_slice(&len.to_be_bytes());
+        }
+    }
+    draft.finish();
+    Ok(())
+}
+
+/// The tag is the words, and then any count.
+#[inline]
+pub fn command_complete(words: &str, count: Option<&str>, out: &mut Vec<u8>) {
+    let mut draft = Draft::new(b'C', out);
+    draft.put(words);
+    if let Some(count) = count {
+        draft.put(" ").put(count);
+    }
+    draft.string("").finish();
+}
+
+/// CopyInResponse, or else CopyOutResponse.
+pub fn copy_response(inward: bool, binary: bool, columns: usize, out: &mut Vec<u8>) {
+    let mut draft = Draft::new(if inward { b'G' } else { b'H' }, out);
+    draft.put([binary.into()]).put((columns as u16).to_be_bytes()).put([0, binary.into()].repeat(columns)).finish();
+}
+
+#[inline]
+pub fn copy_data(data: &[u8], out: &mut Vec<u8>) {
+    Draft::new(b'd', out).put(data).finish();
+}
+
+/// ErrorResponse or NoticeResponse, by the severity. The offset must by now count characters.
+pub fn report(report: &Error, out: &mut Vec<u8>) {
+    let position = report.offset.map(|offset| (u64::from(offset) + 1).to_string());
+    let fields = [
+        (b'S', Some(report.severity.as_str())),
+        (b'V', Some(report.severity.as_str())),
+        (b'C', Some(report.code.as_str())),
+        (b'M', Some(&report.message)),
+        (b'D', report.detail.as_deref()),
+        (b'H', report.hint.as_deref()),
+        (b'P', position.as_deref()),
+        (b'W', report.context.as_deref()),
+        (b's', report.schema.as_deref()),
+        (b't', report.table.as_deref()),
+        (b'c', report.column.as_deref()),
+        (b'd', report.data_type.as_deref()),
+        (b'n', report.constraint.as_deref()),
+        (b'R', report.routine),
+    ];
+    let mut draft = Draft::new(if report.severity >= Severity::Error { b'E' } else { b'N' }, out);
+    for (code, text) in fields {
+        if let Some(text) = text {
+            // A message may quote bad input, whose zero bytes would end the field early.
+            draft.put([code]).string(&text.replace('\0', "\\0"));
+        }
+    }
+    draft.string("").finish();
+}
