@@ -48,3 +48,58 @@ pub fn quote_identifier(name: &str) -> Cow<'_, str> {
         && Keyword::find(name).is_none_or(|keyword| keyword.category() == Category::Unreserved);
     if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
 }
+
+#[cfg(test)]
+mod tests {
+    use base::{Rng, SqlState};
+
+    use super::*;
+
+    const SAMPLES: &[&str] = &[
+        "WITH RECURSIVE w (n) AS NOT MATERIALIZED (VALUES (1) UNION ALL SELECT n + 1 FROM w) SEARCH DEPTH FIRST BY n SET s \
+         CYCLE n SET c TO 1 DEFAULT 0 USING p (TABLE w) INTERSECT SELECT 1 EXCEPT ALL SELECT 2 ORDER BY 1 FETCH NEXT ROW WITH TIES",
+        "SELECT rank() OVER w, sum(a) OVER (w GROUPS BETWEEN 1 PRECEDING AND UNBOUNDED FOLLOWING EXCLUDE TIES), \
+         mode() WITHIN GROUP (ORDER BY a), f(x => 1, VARIADIC y), (r).f[1:], (r).*, interval '1' day to second(2) FROM t \
+         TABLESAMPLE system (1) REPEATABLE (2) GROUP BY DISTINCT GROUPING SETS ((), ROLLUP (a), CUBE (b)) WINDOW w AS (PARTITION BY a)",
+        "SELECT a AT TIME ZONE 'é' COLLATE \"C\", a NOT SIMILAR TO E'\\u00e9' ESCAPE '#', (a, b) OVERLAPS (c, d), X'1f', \
+         overlay(a PLACING b FROM 1), a IS NOT NFC NORMALIZED, U&\"\\0061\" FROM ROWS FROM (f() AS (a int), g()) r, h() AS (b bit varying(2)[])",
+        "INSERT INTO t AS x (a.b, c[1]) OVERRIDING USER VALUE SELECT ON CONFLICT (a, lower(b)) WHERE a DO UPDATE SET (a, b) = (SELECT 1, 2) \
+         RETURNING WITH (OLD AS o) *",
+    ];
+
+    #[test]
+    fn the_grammar_beyond_what_runs_parses() {
+        for text in SAMPLES {
+            assert_eq!(parse(&Arena::new(), text).map(|script| script.statements.len()), Ok(1), "{text}");
+        }
+    }
+
+    #[test]
+    fn spliced_statements_never_panic_and_errors_point_into_the_text() {
+        let mut rng = Rng::new(1);
+        let mut piece = || {
+            let text = SAMPLES[rng.below(SAMPLES.len() as u64) as usize];
+            text.split_at(text.floor_char_boundary(rng.below(text.len() as u64) as usize))
+        };
+        for _ in 0..3000 {
+            let text = [piece().0, piece().1].concat();
+            Shape::default().scan(&text);
+            if let Some(offset) = parse(&Arena::new(), &text).err().and_then(|error| error.offset) {
+                assert!(offset as usize <= text.len(), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn depth_is_bounded_but_length_is_not() {
+        let outcome = |step: &str| {
+            parse(&Arena::new(), &format!("SELECT {}1", step.repeat(30_000))).map(drop).map_err(|e| e.code)
+        };
+        for step in ["(", "1 + ", "NOT ", "ARRAY[", "1 UNION SELECT ", "* FROM (SELECT "] {
+            assert_eq!(outcome(step), Err(SqlState::STATEMENT_TOO_COMPLEX), "{step}");
+        }
+        for step in ["1 = 1 AND ", "1 OR ", "1, "] {
+            assert_eq!(outcome(step), Ok(()), "{step}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Tests of the whole server, through a socket. They are one binary, since each would have to link the server.
+
+use std::path::Path;
+use std::{env, fs, io};
+
+use sqltest::{Address, Change, Script};
+use trunkline::{Auth, Config, Server};
+
+/// Runs each script of `tests/sql` on a new server. `SCRIPT=joins` runs only those with that in their names.
+#[test]
+fn sql_scripts() {
+    let wanted = env::var("SCRIPT").unwrap_or_default();
+    let (mut ran, mut report) = (0, String::new());
+    for path in sqltest::scripts_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap() {
+        let name = path.file_name().unwrap().to_string_lossy();
+        if !name.contains(&wanted) {
+            continue;
+        }
+        ran += 1;
+        match run(&path) {
+            Ok(changes) => report.extend(changes.iter().map(|change| format!("{name}:{change}"))),
+            Err(error) => report += &format!("{name}: {error}\n"),
+        }
+    }
+    assert!(ran > 0, "no script is named like {wanted:?}");
+    assert!(report.is_empty(), "answers differ (- expected, + actual):\n{report}");
+}
+
+fn run(path: &Path) -> io::Result<Vec<Change>> {
+    let mut script = Script::parse(&fs::read_to_string(path)?)?;
+    let folder = tempfile::tempdir()?;
+    let config = Config {
+        data: folder.path().join("data"),
+        port: 0,
+        auth: Auth::Trust,
+        socket_directory: None,
+        ..Config::default()
+    };
+    let server = Server::start(config).map_err(io::Error::other)?;
+    let address: Address = format!("postgres://postgres@127.0.0.1:{}/postgres", server.port()).parse().unwrap();
+    let changes = script.run(&address)?;
+    server.stop().map_err(io::Error::other)?;
+    Ok(changes)
+}
