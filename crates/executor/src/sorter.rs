@@ -314,3 +314,47 @@ impl Merge {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use base::Rng;
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_stable_sort_in_memory_spilled_and_bounded() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Engine::open(&folder.path().join("data"), storage::Config::default()).unwrap();
+        let mut sorter = Sorter::default();
+        let cases = [
+            (0, 64, None),
+            (40_000, usize::MAX, None),
+            (9000, 2048, None),
+            (5000, 1 << 20, Some(70)),
+            (900, 512, Some(70)),
+        ];
+        for (seed, (count, limit_bytes, bound)) in (0..).zip(cases) {
+            let mut rng = Rng::new(seed);
+            // A small alphabet makes ties, and keys that differ only past the prefix or by trailing zeros.
+            let mut key = || (0..rng.below(12)).map(|_| rng.below(2) as u8).collect::<Vec<_>>();
+            let payload = |n: usize| n.to_le_bytes().repeat(if n == 500 { READ_BYTES / 4 } else { 1 });
+            let mut records: Vec<_> = (0..count).map(|n| (key(), payload(n))).collect();
+
+            sorter.start(limit_bytes, bound);
+            for (key, payload) in &records {
+                if sorter.admits(key) {
+                    sorter.push(&engine, key, payload).unwrap();
+                }
+            }
+            sorter.sort(&engine).unwrap();
+            records.sort_by(|a, b| a.0.cmp(&b.0));
+            for (key, payload) in records.iter().take(bound.unwrap_or(count)) {
+                let record = sorter.next().unwrap().unwrap();
+                assert!((record.key, record.payload) == (key, payload), "seed {seed}");
+            }
+            assert!(bound.is_some() || sorter.next().unwrap().is_none(), "seed {seed}");
+        }
+        drop(sorter);
+        engine.close().unwrap();
+    }
+}

@@ -24,7 +24,7 @@ virtual_table! {
         datlocale: TEXT = "C.UTF-8",
         daticurules: TEXT = NULL,
         datcollversion: TEXT = "1",
-        datacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+        datacl: ACLITEM_ARRAY = NULL,
     }
 }
 
@@ -38,6 +38,6 @@ virtual_table! {
         oid: OID = schema.oid,
         nspname: NAME = &*schema.name,
         nspowner: OID = schema.owner,
-        nspacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+        nspacl: ACLITEM_ARRAY = NULL,
     }
 }

@@ -121,9 +121,9 @@ virtual_table! {
         relrewrite: OID = NO_OID,
         relfrozenxid: XID = 0,
         relminmxid: XID = 0,
-        relacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+        relacl: ACLITEM_ARRAY = NULL,
         reloptions: TEXT_ARRAY = text_array(index.map_or(&table.options, |index| &index.options)),
-        relpartbound: TEXT /*PG_NODE_TREE*/ = NULL,
+        relpartbound: PG_NODE_TREE = NULL,
     }
 }
 
@@ -153,7 +153,7 @@ virtual_table! {
         attinhcount: INT2 = 0,
         attcollation: OID = collation(column.ty.def()),
         attstattarget: INT2 = NULL,
-        attacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+        attacl: ACLITEM_ARRAY = NULL,
         attoptions: TEXT_ARRAY = NULL,
         attfdwoptions: TEXT_ARRAY = NULL,
         attmissingval: ANYARRAY = (!column.missing.is_null()).then(|| Array::new(column.ty.def(), vec![column.missing.clone()])),
@@ -178,12 +178,12 @@ virtual_table! {
         indisready: BOOL = true,
         indislive: BOOL = true,
         indisreplident: BOOL = false,
-        indkey: INT2_ARRAY /*INT2VECTOR*/ = vector(Type::INT2, index.keys.iter().map(|key| key.column as i16 + 1)),
-        indcollation: OID_ARRAY /*OIDVECTOR*/ = vector(Type::OID, index.keys.iter().map(|key| collation(table.columns[key.column].ty.def()))),
-        indclass: OID_ARRAY /*OIDVECTOR*/ = vector(Type::OID, index.keys.iter().map(|key| operator_class(table.columns[key.column].ty.def()))),
-        indoption: INT2_ARRAY /*INT2VECTOR*/ = vector(Type::INT2, index.keys.iter().map(|key| i16::from(key.descending) | i16::from(key.nulls_first) << 1)),
-        indexprs: TEXT /*PG_NODE_TREE*/ = NULL,
-        indpred: TEXT /*PG_NODE_TREE*/ = NULL,
+        indkey: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(|key| key.column as i16 + 1)),
+        indcollation: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| collation(table.columns[key.column].ty.def()))),
+        indclass: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| operator_class(table.columns[key.column].ty.def()))),
+        indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(|key| i16::from(key.descending) | i16::from(key.nulls_first) << 1)),
+        indexprs: PG_NODE_TREE = NULL,
+        indpred: PG_NODE_TREE = NULL,
     }
 }
 

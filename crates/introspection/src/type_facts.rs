@@ -32,6 +32,7 @@ pub fn alignment(def: &TypeDef) -> u8 {
 pub fn storage(def: &TypeDef) -> u8 {
     match def.oid {
         oid::NUMERIC => b'm',
+        oid::INT2VECTOR | oid::OIDVECTOR => b'p',
         _ if def.len == -1 => b'x',
         _ => b'p',
     }
@@ -40,6 +41,7 @@ pub fn storage(def: &TypeDef) -> u8 {
 pub fn collation(def: &TypeDef) -> Oid {
     match scalar_of(def).oid {
         oid::NAME => C_COLLATION,
+        oid::PG_NODE_TREE => DEFAULT_COLLATION,
         _ if def.is_collatable() => DEFAULT_COLLATION,
         _ => NO_OID,
     }
@@ -98,16 +100,16 @@ virtual_table! {
         typdelim: CHAR = letter(b','),
         typrelid: OID = NO_OID,
         // A type's routines are not functions in the catalog, so there are none to name.
-        typsubscript: OID /*REGPROC*/ = NO_OID,
+        typsubscript: REGPROC = NO_OID,
         typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.unwrap_or(NO_OID) },
         typarray: OID = def.array.unwrap_or(NO_OID),
-        typinput: OID /*REGPROC*/ = NO_OID,
-        typoutput: OID /*REGPROC*/ = NO_OID,
-        typreceive: OID /*REGPROC*/ = NO_OID,
-        typsend: OID /*REGPROC*/ = NO_OID,
-        typmodin: OID /*REGPROC*/ = NO_OID,
-        typmodout: OID /*REGPROC*/ = NO_OID,
-        typanalyze: OID /*REGPROC*/ = NO_OID,
+        typinput: REGPROC = NO_OID,
+        typoutput: REGPROC = NO_OID,
+        typreceive: REGPROC = NO_OID,
+        typsend: REGPROC = NO_OID,
+        typmodin: REGPROC = NO_OID,
+        typmodout: REGPROC = NO_OID,
+        typanalyze: REGPROC = NO_OID,
         typalign: CHAR = letter(alignment(def)),
         typstorage: CHAR = letter(storage(def)),
         typnotnull: BOOL = false,
@@ -115,8 +117,8 @@ virtual_table! {
         typtypmod: INT4 = -1,
         typndims: INT4 = 0,
         typcollation: OID = collation(def),
-        typdefaultbin: TEXT /*PG_NODE_TREE*/ = NULL,
+        typdefaultbin: PG_NODE_TREE = NULL,
         typdefault: TEXT = NULL,
-        typacl: TEXT_ARRAY /*ACLITEM_ARRAY*/ = NULL,
+        typacl: ACLITEM_ARRAY = NULL,
     }
 }

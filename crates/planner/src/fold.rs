@@ -24,7 +24,8 @@ pub fn fold(expr: &mut Expr, env: &mut dyn Env) -> Result<()> {
         ExprKind::Coalesce(args) => fold_coalesce(args, env)?,
         ExprKind::Let { column, value, body } => {
             fold(value, env)?;
-            let inline = matches!(value.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_));
+            let inline =
+                matches!(value.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_));
             if inline {
                 body.walk_mut(&mut |node| {
                     if node.kind == ExprKind::Column(*column) {
