@@ -8,7 +8,7 @@ use types::{Type, oid};
 
 use crate::call::Resolved;
 use crate::coerce::{array_of, can_coerce, common_type};
-use crate::expr::{boolean, negate_if, subquery};
+use crate::expr::{Held, boolean, negate_if, subquery};
 use crate::group::columns_read;
 use crate::{Binder, Operand, overload, unsupported};
 
@@ -66,6 +66,12 @@ impl Binder<'_> {
         let Some(last) = pairs.pop() else {
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot compare rows of zero length").at(name.offset));
         };
+        let mut held = Held::default();
+        if matches!(name.name, "<" | "<=" | ">" | ">=") {
+            for field in pairs.iter_mut().flatten() {
+                field.expr = self.hold(std::mem::replace(&mut field.expr, Expr::bool(false)), &mut held);
+            }
+        }
         let mut test = |symbol, pair| {
             let test = self.operator(&QualifiedName { name: symbol, ..*name }, pair)?.into_expr();
             if test.ty.oid != oid::BOOL {
@@ -86,7 +92,7 @@ impl Binder<'_> {
                 Ok(if arms.is_empty() {
                     otherwise
                 } else {
-                    boolean(ExprKind::Case { arms, otherwise: Box::new(otherwise) })
+                    held.around(boolean(ExprKind::Case { arms, otherwise: Box::new(otherwise) }))
                 })
             }
             symbol if matches!(symbol, "=" | "<>") || pairs.is_empty() => {

@@ -8,7 +8,7 @@ use types::{Type, Value, oid};
 
 use crate::coerce::array_of;
 use crate::names::{may_be_builtin, resolve_type};
-use crate::query::BoundQuery;
+use crate::query::{BoundQuery, MAX_TARGETS};
 use crate::scope::Clause;
 use crate::{Binder, Operand, unsupported};
 
@@ -24,6 +24,19 @@ pub(crate) fn negate_if(negated: bool, condition: Expr) -> Expr {
 
 pub(crate) fn subquery(kind: SubqueryKind, query: ir::Query, ty: Type) -> Expr {
     Expr::new(ExprKind::Subquery(Box::new(Subquery { kind, query })), ty)
+}
+
+/// Values that are computed once, ahead of an expression that uses them several times.
+#[derive(Default)]
+pub(crate) struct Held(Vec<(ColumnId, Expr)>);
+
+impl Held {
+    pub fn around(self, body: Expr) -> Expr {
+        self.0.into_iter().rfold(body, |body, (column, value)| {
+            let ty = body.ty;
+            Expr::new(ExprKind::Let { column, value: Box::new(value), body: Box::new(body) }, ty)
+        })
+    }
 }
 
 impl Binder<'_> {
@@ -96,7 +109,7 @@ impl Binder<'_> {
                 self.subquery(query, offset).map(|bound| subquery(SubqueryKind::Exists, bound.query, Type::BOOL))
             }
             Syntax::Array(items) => self.array(items, None, offset),
-            Syntax::Row(fields) => self.fields(fields).map(row),
+            Syntax::Row(fields) => row(self.fields(fields)?, offset),
             Syntax::Subscript { value, subscripts } => self.subscript(value, subscripts),
             Syntax::Cast { value, to } => self.explicit_cast(value, to, offset),
             Syntax::Collate { value, collation } => self.collate(value, collation, offset),
@@ -224,17 +237,23 @@ impl Binder<'_> {
         value: Operand,
         body: impl FnOnce(&mut Self, &Operand) -> Result<Expr>,
     ) -> Result<Expr> {
-        let is_free = |expr: &Expr| {
-            matches!(expr.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_))
-        };
-        // A row stays in the open, since rows are compared field by field.
-        if is_free(&value.expr) || matches!(value.expr.kind, ExprKind::Row(_)) {
-            return body(self, &value);
+        let mut held = Held::default();
+        let expr = self.hold(value.expr, &mut held);
+        body(self, &Operand { expr, offset: value.offset }).map(|body| held.around(body))
+    }
+
+    /// Returns a stand-in for `value` that is free to repeat. A row stays a row, to be compared field by field.
+    pub(crate) fn hold(&mut self, value: Expr, held: &mut Held) -> Expr {
+        if matches!(value.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_)) {
+            return value;
         }
-        let column = self.column_for(&value.expr, value.ty());
-        let body = Box::new(body(self, &Operand { expr: self.columns.read(column), offset: value.offset })?);
-        let ty = body.ty;
-        Ok(Expr::new(ExprKind::Let { column, value: Box::new(value.expr), body }, ty))
+        if let ExprKind::Row(fields) = value.kind {
+            let fields = fields.into_iter().map(|field| self.hold(field, held));
+            return Expr::new(ExprKind::Row(fields.collect()), value.ty);
+        }
+        let column = self.column_for(&value, value.ty);
+        held.0.push((column, value));
+        self.columns.read(column)
     }
 
     /// A column to hold `value`, or each of its elements.
@@ -361,6 +380,9 @@ impl Binder<'_> {
     }
 }
 
-fn row(fields: Vec<Operand>) -> Expr {
-    Expr::new(ExprKind::Row(fields.into_iter().map(|field| field.expr).collect()), Type::RECORD)
+fn row(fields: Vec<Operand>, offset: u32) -> Result<Expr> {
+    if fields.len() > MAX_TARGETS {
+        return Err(error!(TOO_MANY_COLUMNS, "ROW expressions can have at most {MAX_TARGETS} entries").at(offset));
+    }
+    Ok(Expr::new(ExprKind::Row(fields.into_iter().map(|field| field.expr).collect()), Type::RECORD))
 }

@@ -137,10 +137,10 @@ impl Binder<'_> {
         for relation in &mut level.relations[left_range.start..] {
             relation.joined = true;
             relation.hidden |= join.alias.is_some();
-            if relation.name.is_none() && relation.table.is_none() && matches!(join.left, ast::FromItem::Join(_)) {
-                // Nothing can name these again, and a long chain of joins would hold each column many times.
-                relation.columns = Vec::new();
-            }
+        }
+        if matches!(join.left, ast::FromItem::Join(ast::Join { alias: None, .. })) {
+            // Nothing can name that join again, and a long chain of joins would hold each column many times.
+            level.relations[left_range.end - 1].columns = Vec::new();
         }
         merged.extend(sides.into_iter().flatten());
         self.add_relation(Relation { columns: merged, ..Relation::default() }, join.alias.as_ref())?;

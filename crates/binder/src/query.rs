@@ -12,7 +12,7 @@ use crate::names::{column_label, is_named_by_subquery};
 use crate::scope::{Clause, NamedColumn, Relation};
 use crate::{Binder, Operand, unsupported};
 
-const MAX_TARGETS: usize = 1664;
+pub(crate) const MAX_TARGETS: usize = 1664;
 
 pub(crate) struct BoundQuery {
     pub query: Query,

@@ -275,8 +275,12 @@ impl Binder<'_> {
             [database, schema, name] if database == self.host.database() => (Some(schema), name),
             [_, _, _] => return unsupported("a reference to another database", offset),
             _ => {
-                return Err(error!(SYNTAX_ERROR, "improper qualified name (too many dotted names): {}", path.join("."))
-                    .at(offset));
+                return Err(error!(
+                    SYNTAX_ERROR,
+                    "improper qualified name (too many dotted names): {}",
+                    path.join(".")
+                )
+                .at(offset));
             }
         };
         let catalog = self.host.catalog_txn().0.current();
@@ -309,6 +313,9 @@ impl Binder<'_> {
             if let Some(table) = relation.table.as_ref().filter(|table| table.table.name == name) {
                 return invalid().hint(format!("Perhaps you meant to reference the table alias \"{}\".", table.alias));
             }
+        }
+        if matches!(name, "old" | "new") && self.levels.iter().any(|level| level.clause == Clause::Returning) {
+            return Error::unsupported("RETURNING with OLD or NEW").at(offset);
         }
         error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"").at(offset)
     }
