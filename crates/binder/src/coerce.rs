@@ -51,7 +51,9 @@ impl Binder<'_> {
         let expr = if from.oid == to.oid {
             expr
         } else if from.oid == oid::UNKNOWN {
-            self.give_type(expr, bare).map_err(|error| error.at(offset))?
+            let typed = self.give_type(expr, bare).map_err(|error| error.at(offset))?;
+            self.note_moment(offset, &typed);
+            typed
         } else {
             match functions::cast(from.oid, to.oid).filter(|cast| cast.context <= context) {
                 Some(cast) => self.apply_cast(expr, &cast.method, bare),

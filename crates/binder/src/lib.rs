@@ -14,6 +14,7 @@ mod names;
 mod overload;
 mod query;
 mod scope;
+mod stored;
 mod write;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use names::{missing_relation, named_schema, open_relation, open_table, resol
 pub use scope::is_system_column;
 use scope::{Clause, Level};
 use storage::Txn;
+pub use stored::{stored_condition, stored_default};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
 
@@ -87,19 +89,6 @@ pub fn bind_argument(host: &mut dyn Host, argument: &ast::Expr, ty: Type, positi
     })
 }
 
-/// Checks that `default` can be the default of `column`.
-pub fn check_default(host: &mut dyn Host, default: &ast::Expr, column: &catalog::Column) -> Result<()> {
-    Binder::new(host).default_expr(default, column).map(drop)
-}
-
-/// Checks that `condition` can be a CHECK constraint of `table`, and returns the columns that it reads.
-pub fn check_condition(host: &mut dyn Host, condition: &ast::Expr, table: Arc<Table>) -> Result<Vec<usize>> {
-    let mut binder = Binder::new(host);
-    let row = binder.columns.add_table(table, "");
-    let read = group::columns_read(&binder.check_expr(condition, &row)?)?;
-    Ok((0..row.columns.len()).filter(|&position| read.contains(&row.columns[position])).collect())
-}
-
 /// An INSERT whose caller supplies these columns of each row, already fitted to their types.
 pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
@@ -115,6 +104,8 @@ struct Binder<'h> {
     /// None if the statement can have none.
     parameters: Option<Vec<Parameter>>,
     lifter: lift::Lifter,
+    /// While an expression is being readied for the catalog: the strings that were read as dates or times, by offset.
+    moments: Option<Vec<(u32, Expr)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -144,7 +135,7 @@ impl Operand {
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
         let (columns, lifter) = Default::default();
-        Binder { host, columns, levels: Vec::new(), parameters: None, lifter }
+        Binder { host, columns, levels: Vec::new(), parameters: None, lifter, moments: None }
     }
 
     fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {

@@ -11,7 +11,6 @@ use syntax::ast::{self, ExprKind as Syntax};
 use types::Type;
 
 use crate::coerce::REWRITE_HINT;
-use crate::from::without_offset;
 use crate::query::{refuse_with, uneven_values};
 use crate::scope::{Clause, Relation, is_system_column};
 use crate::{Binder, Operand, unsupported};
@@ -277,34 +276,11 @@ impl Binder<'_> {
         }
     }
 
-    fn convert_for(&mut self, column: &Column, value: Operand, role: &str) -> Result<Expr> {
+    pub(crate) fn convert_for(&mut self, column: &Column, value: Operand, role: &str) -> Result<Expr> {
         let Column { name, ty, .. } = column;
         self.coerce_or(value, *ty, CastContext::Assignment, |from| {
             error!(DATATYPE_MISMATCH, "column \"{name}\" is of type {ty} but {role} is of type {from}")
                 .hint(REWRITE_HINT)
-        })
-    }
-
-    /// Binds an expression from the catalog, which sees nothing of the statement.
-    fn stored(&mut self, text: &str, bind: impl FnOnce(&mut Self, &ast::Expr) -> Result<Expr>) -> Result<Expr> {
-        let (arena, levels) = (syntax::Arena::new(), std::mem::take(&mut self.levels));
-        let bound =
-            syntax::parse_expr(&arena, text).and_then(|expr| self.keeping_literals(true, |binder| bind(binder, &expr)));
-        self.levels = levels;
-        bound.map_err(without_offset)
-    }
-
-    pub(crate) fn default_expr(&mut self, default: &ast::Expr, column: &Column) -> Result<Expr> {
-        let value = self.in_level(|binder| binder.operand_in(Clause::Default, default))?;
-        let is_literal = value.is_unknown();
-        self.convert_for(column, value, "default expression")
-            .map_err(|error| if is_literal { error } else { without_offset(error) })
-    }
-
-    pub(crate) fn check_expr(&mut self, condition: &ast::Expr, row: &TableRef) -> Result<Expr> {
-        self.in_level(|binder| {
-            binder.add_relation(Relation { name: Some(row.table.name.clone()), ..Relation::of_table(row) }, None)?;
-            binder.in_clause(Clause::Check, |binder| binder.condition("CHECK", condition))
         })
     }
 }

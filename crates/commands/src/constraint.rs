@@ -128,7 +128,7 @@ fn check(
     condition: ast::SourceExpr,
     contents: Contents,
 ) -> Result<(String, ConstraintKind)> {
-    let read = binder::check_condition(host, condition.expr, Arc::new(table.clone()))?;
+    let (text, read) = binder::stored_condition(host, condition, Arc::new(table.clone()))?;
     let only_column = if let [position] = read[..] { Some(table.columns[position].name.as_str()) } else { None };
     let name = match name {
         Some(name) => name.to_owned(),
@@ -137,7 +137,7 @@ fn check(
     if contents == Contents::Unknown {
         validate_check(host, table, &name, condition.expr)?;
     }
-    Ok((name, ConstraintKind::Check { condition: condition.text.to_owned() }))
+    Ok((name, ConstraintKind::Check { condition: text }))
 }
 
 /// Runs `SELECT FROM table WHERE NOT condition`, and fails at the first row.

@@ -92,8 +92,7 @@ fn column(host: &mut dyn Host, table: &str, definition: &ast::ColumnDefinition, 
                 return Err(conflict("multiple default values specified"));
             }
             ConstraintKind::Default(default) => {
-                binder::check_default(host, default.expr, &column)?;
-                column.default = Some(default.text.to_owned());
+                column.default = Some(binder::stored_default(host, default, &column)?);
             }
             ConstraintKind::Check(_) | ConstraintKind::Key(_) => {}
         }

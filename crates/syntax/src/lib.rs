@@ -41,6 +41,13 @@ pub fn parse_type_name<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::TypeN
     parser::Parser::new(arena, text)?.whole(parser::Parser::type_name)
 }
 
+/// The length of the string literal that `text` starts with, if it does.
+pub fn leading_string_length(text: &str) -> Option<usize> {
+    use lexer::{Kind, Quoting};
+    let token = lexer::Lexer::new(text).next_token();
+    matches!(token.kind, Kind::String(Quoting::Plain | Quoting::Escape | Quoting::Dollar)).then_some(token.end as usize)
+}
+
 /// Writes a name so that it reads back as itself, with quotes only where they are needed.
 pub fn quote_identifier(name: &str) -> Cow<'_, str> {
     let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')

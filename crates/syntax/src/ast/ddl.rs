@@ -136,6 +136,8 @@ pub struct KeyConstraint<'a> {
 pub struct SourceExpr<'a> {
     pub expr: &'a Expr<'a>,
     pub text: &'a str,
+    /// Where `text` starts.
+    pub offset: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

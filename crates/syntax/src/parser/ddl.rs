@@ -1,10 +1,11 @@
 //! Commands that define and maintain tables and indexes.
 
-use base::{Result, error};
+use base::Result;
 
 use super::{Parser, syntax_error};
 use crate::Keyword::{self, *};
 use crate::ast::*;
+use crate::lexer::Kind;
 
 impl<'a> Parser<'a> {
     pub(super) fn command(&mut self) -> Result<Command<'a>> {
@@ -39,7 +40,7 @@ impl<'a> Parser<'a> {
 
     fn source_expr(&mut self, parse: fn(&mut Self) -> Result<Expr<'a>>) -> Result<SourceExpr<'a>> {
         let (offset, expr) = (self.offset(), parse(self)?);
-        Ok(SourceExpr { expr: self.alloc(expr), text: self.text_since(offset) })
+        Ok(SourceExpr { expr: self.alloc(expr), text: self.text_since(offset), offset })
     }
 
     fn create_table(&mut self) -> Result<Command<'a>> {
@@ -55,6 +56,14 @@ impl<'a> Parser<'a> {
             (OF, "CREATE TABLE OF"),
             (PARTITION, "PARTITION OF"),
         ])?;
+        if self.at_char(b'(')
+            && matches!(self.peek(2).kind, Kind::Char(b',' | b')'))
+            && self.peek(1).kind != Kind::Char(b')')
+        {
+            self.optional_columns()?;
+            self.require(!self.at_statement_end())?;
+            return Err(self.unsupported("CREATE TABLE AS"));
+        }
         let elements =
             self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::table_element) })?;
         self.refuse(&[(INHERITS, "INHERITS"), (PARTITION, "PARTITION BY"), (USING, "a table access method")])?;
@@ -210,6 +219,9 @@ impl<'a> Parser<'a> {
         };
         let collation = self.after(COLLATE, Self::qualified_name)?;
         let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
+        if operator_class.is_some() && self.at_char(b'(') {
+            return Err(self.unsupported("an operator class with parameters"));
+        }
         Ok(IndexKey {
             value,
             collation,
@@ -250,7 +262,7 @@ impl<'a> Parser<'a> {
     fn drop(&mut self) -> Result<Command<'a>> {
         let kind = self.expect_one_of(&[(TABLE, ObjectKind::Table), (INDEX, ObjectKind::Index)])?;
         if kind == ObjectKind::Index && self.at(CONCURRENTLY) {
-            return Err(error!(FEATURE_NOT_SUPPORTED, "DROP INDEX CONCURRENTLY is not supported"));
+            return Err(self.unsupported("DROP INDEX CONCURRENTLY"));
         }
         let (if_exists, names) = (self.eat_pair(IF, EXISTS), self.list(Self::qualified_name)?);
         Ok(Command::Drop { kind, names, if_exists, cascade: self.cascade() })

@@ -12,6 +12,8 @@ use crate::lexer::Kind;
 const INTERVAL_FIELDS: [(Keyword, i32); 6] =
     [(YEAR, 1 << 2), (MONTH, 1 << 1), (DAY, 1 << 3), (HOUR, 1 << 10), (MINUTE, 1 << 11), (SECOND, 1 << 12)];
 const ALL_INTERVAL_FIELDS: i32 = 0x7FFF;
+/// The second modifier of an interval that lists fields and gives no precision.
+const FULL_PRECISION: i32 = 0xFFFF;
 
 /// `char` and `bit` mean a length of one in a declaration or a cast, and any length before a literal.
 #[derive(Clone, Copy, PartialEq)]
@@ -165,7 +167,7 @@ impl<'a> Parser<'a> {
             self.advance();
         }
         let mask = integer_expr(INTERVAL_FIELDS[first..=last].iter().map(|&(_, bit)| bit).sum(), offset);
-        let precision = if INTERVAL_FIELDS[last].0 == SECOND { self.precision_modifier()? } else { &[] };
-        Ok(self.slice(&[&[mask], precision].concat()))
+        let precision = if INTERVAL_FIELDS[last].0 == SECOND { self.precision()? } else { None };
+        Ok(self.slice(&[mask, integer_expr(precision.unwrap_or(FULL_PRECISION), offset)]))
     }
 }
