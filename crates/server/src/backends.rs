@@ -1,6 +1,6 @@
 //! The open connections, by the process ids that clients know them under.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 
 use base::{Error, Result, Severity, error};
 use runtime::{Mutex, Task};
@@ -32,8 +32,8 @@ impl Backends {
         loop {
             let pid = table.last_pid.checked_add(1).unwrap_or(1);
             table.last_pid = pid;
-            if !table.entries.contains_key(&pid) {
-                table.entries.insert(pid, Entry { task, secret: None });
+            if let hash_map::Entry::Vacant(place) = table.entries.entry(pid) {
+                place.insert(Entry { task, secret: None });
                 return Ok(pid);
             }
         }

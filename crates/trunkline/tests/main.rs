@@ -1,5 +1,8 @@
 //! Tests of the whole server, through a socket. They are one binary, since each would have to link the server.
 
+mod program;
+mod protocol;
+
 use std::path::Path;
 use std::{env, fs, io};
 

@@ -30,6 +30,7 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Unit {
     pub size: i64,
+    label: &'static str,
     suffixes: &'static [(&'static str, i64)],
 }
 
@@ -37,12 +38,12 @@ const MEMORY: &[(&str, i64)] = &[("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 2
 const TIME: &[(&str, i64)] =
     &[("d", 86_400_000_000), ("h", 3_600_000_000), ("min", 60_000_000), ("s", 1_000_000), ("ms", 1000), ("us", 1)];
 
-pub(super) const UNITLESS: Unit = Unit { size: 1, suffixes: &[] };
-pub(super) const BYTES_KB: Unit = Unit { size: 1 << 10, suffixes: MEMORY };
-pub(super) const BYTES_8KB: Unit = Unit { size: 8 << 10, suffixes: MEMORY };
-pub(super) const BYTES_MB: Unit = Unit { size: 1 << 20, suffixes: MEMORY };
-pub(super) const MILLISECONDS: Unit = Unit { size: 1000, suffixes: TIME };
-pub(super) const SECONDS: Unit = Unit { size: 1_000_000, suffixes: TIME };
+pub(super) const UNITLESS: Unit = Unit { size: 1, label: "", suffixes: &[] };
+pub(super) const BYTES_KB: Unit = Unit { size: 1 << 10, label: " kB", suffixes: MEMORY };
+pub(super) const BYTES_8KB: Unit = Unit { size: 8 << 10, label: " 8kB", suffixes: MEMORY };
+pub(super) const BYTES_MB: Unit = Unit { size: 1 << 20, label: " MB", suffixes: MEMORY };
+pub(super) const MILLISECONDS: Unit = Unit { size: 1000, label: " ms", suffixes: TIME };
+pub(super) const SECONDS: Unit = Unit { size: 1_000_000, label: " s", suffixes: TIME };
 
 impl Unit {
     fn read(self, text: &str) -> Option<i64> {
@@ -66,10 +67,10 @@ impl Unit {
 impl Kind {
     pub fn read(self, name: &str, text: &str) -> Result<Value> {
         let invalid = || error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{text}\"");
-        let outside = |min: String, max: String| {
+        let outside = |[value, min, max]: [String; 3]| {
             error!(
                 INVALID_PARAMETER_VALUE,
-                "{text} is outside the valid range for parameter \"{name}\" ({min} .. {max})"
+                "{value} is outside the valid range for parameter \"{name}\" ({min} .. {max})"
             )
         };
         match self {
@@ -78,11 +79,11 @@ impl Kind {
                 .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value")),
             Kind::Int { min, max, unit } => match unit.read(text).ok_or_else(invalid)? {
                 count if (min..=max).contains(&count) => Ok(count.into()),
-                _ => Err(outside(unit.show(min), unit.show(max))),
+                count => Err(outside([count, min, max].map(|count| format!("{count}{}", unit.label)))),
             },
             Kind::Real { min, max } => match text.trim().parse::<f64>().map_err(|_| invalid())? {
                 number if (min..=max).contains(&number) => Ok(number.into()),
-                _ => Err(outside(min.to_string(), max.to_string())),
+                number => Err(outside([number, min, max].map(|number| number.to_string()))),
             },
             Kind::Choice(choices, unsupported) => {
                 let find = |list: &[&str], word: &str| list.iter().position(|choice| choice.eq_ignore_ascii_case(word));

@@ -102,7 +102,7 @@ settings! {
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
     LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
-    MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "The memory that an index build sorts in.";
+    MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "Has no effect.";
     MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
     MaxIndexKeys "max_index_keys" Fixed = "32", TEXT, "The most columns in an index.";

@@ -1,0 +1,167 @@
+//! The protocol, message by message.
+
+pub mod peer;
+
+use peer::{COPY_DONE, FLUSH, Peer, SYNC, bind, execute, message, packet, parse, query, startup, statement};
+use trunkline::{Auth, Config, Server};
+
+fn with_server(settings: &[(&str, &str)], test: impl FnOnce(u16)) {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let config = Config { data: folder.path().join("data"), port: 0, auth: Auth::Trust, settings, ..Config::default() };
+    let server = Server::start(config).unwrap();
+    test(server.port());
+    server.stop().unwrap();
+}
+
+/// Ends with a query, which any message too many would precede.
+fn with_peer(test: impl FnOnce(&mut Peer)) {
+    with_server(&[], |port| {
+        let mut peer = Peer::log_in(port);
+        test(&mut peer);
+        peer.expect(&[&query("SELECT 0")], "T D0 C ZI");
+    });
+}
+
+fn holds(body: &[u8], text: &str) -> bool {
+    String::from_utf8_lossy(body).contains(text)
+}
+
+#[test]
+fn each_query_and_each_sync_gets_one_ready() {
+    with_peer(|db| {
+        db.expect(&[&query("SELECT 1; SELECT 2")], "T D1 C T D2 C ZI");
+        db.expect(&[&query(" ; ")], "I ZI");
+        db.expect(&[&query("SELECT 1; TABLE absent; SELECT 3")], "T D1 C E42P01 ZI");
+        db.expect(&[&parse("", "SELECT $1::int"), &message(b'D', "S\0"), FLUSH], "1 t T");
+        db.expect(
+            &[&bind("", "", &["7"]), &message(b'D', "P\0"), &execute("", 0), &message(b'C', "S\0")],
+            "2 T D7 C 3",
+        );
+        db.expect(&[SYNC, SYNC, &statement(""), SYNC], "ZI ZI 1 2 I ZI");
+    });
+}
+
+#[test]
+fn an_error_skips_to_sync_and_undoes_the_pipeline() {
+    with_peer(|db| {
+        db.expect(&[&query("CREATE TABLE t (n int)")], "C ZI");
+        db.expect(&[&statement("INSERT INTO t VALUES (1)"), &execute("absent", 0)], "1 2 C E34000");
+        db.expect(
+            &[&query("SELECT 1"), &statement("SELECT 2"), SYNC, &query("SELECT count(*) FROM t")],
+            "ZI T D0 C ZI",
+        );
+        db.expect(&[&statement("BEGIN"), SYNC, &statement("TABLE absent"), SYNC], "1 2 C ZT E42P01 ZE");
+        db.expect(&[&statement("SELECT 1"), SYNC, &statement("COMMIT"), SYNC], "E25P02 ZE 1 2 C ZI");
+    });
+}
+
+#[test]
+fn positions_count_characters() {
+    with_peer(|db| assert!(holds(&db.expect(&[&query("SELECT 'é', absent")], "E42703 ZI")[0], "\0P13\0")));
+}
+
+#[test]
+fn portals_rest_between_fetches_and_end_with_their_transaction() {
+    with_peer(|db| {
+        db.expect(&[&query("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2), (3); BEGIN")], "C C C ZT");
+        db.expect(&[&parse("s", "TABLE t"), &bind("a", "s", &[]), &bind("b", "s", &[]), SYNC], "1 2 2 ZT");
+        db.expect(&[&query("DELETE FROM t; SAVEPOINT here"), &bind("c", "s", &[]), SYNC], "C C ZT 2 ZT");
+        db.expect(
+            &[&execute("a", 2), &execute("b", 1), &execute("a", 2), &execute("a", 2), SYNC],
+            "D1 D2 s D1 s D3 C C ZT",
+        );
+        db.expect(&[&query("ROLLBACK TO here"), &execute("b", 1), &execute("c", 1), SYNC], "C ZT D2 s E34000 ZE");
+        db.expect(&[&query("ROLLBACK"), &execute("b", 1), SYNC], "C ZI E34000 ZI");
+    });
+}
+
+#[test]
+fn a_prepared_statement_follows_ddl_unless_its_result_changes() {
+    with_peer(|db| {
+        let run = [bind("", "s", &[]), execute("", 0), SYNC.to_vec()].concat();
+        let recreate =
+            |ty| query(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (n {ty}); INSERT INTO t VALUES ('5')"));
+        db.expect(&[&query("CREATE TABLE t (n int)"), &parse("s", "TABLE t"), &run], "C ZI 1 2 C ZI");
+        db.expect(&[&recreate("int"), &run], "C C C ZI 2 D5 C ZI");
+        assert!(holds(&db.expect(&[&recreate("text"), &run], "C C C ZI E0A000 ZI")[4], "RevalidateCachedQuery"));
+        db.expect(&[&statement("TABLE t"), SYNC], "1 2 D5 C ZI");
+    });
+}
+
+#[test]
+fn copy_ignores_sync_and_drops_the_rest_after_a_failure() {
+    with_peer(|db| {
+        let (copy, data) = (statement("COPY t FROM STDIN"), |text| message(b'd', text));
+        db.expect(&[&query("CREATE TABLE t (n int)"), &copy, SYNC], "C ZI 1 2 G");
+        db.expect(&[&data("1\n2"), FLUSH, SYNC, &data("\n"), COPY_DONE, SYNC], "C ZI");
+        db.expect(&[&copy, SYNC, &data("3\n"), &message(b'f', "no\0"), SYNC], "1 2 G E57014 ZI");
+        db.expect(&[&query("COPY t FROM STDIN"), &data("x\n"), &data("4\n"), COPY_DONE], "G E22P02 ZI");
+        db.expect(&[&query("COPY t TO STDOUT")], "H d d c C ZI");
+    });
+}
+
+#[test]
+fn changed_settings_are_reported_before_ready() {
+    with_peer(|db| {
+        db.expect(&[&query("SET application_name = a")], "C Sa ZI");
+        db.expect(&[&query("BEGIN; SET LOCAL application_name = b"), &query("COMMIT")], "C C Sb ZT C Sa ZI");
+        db.expect(&[&query("SET application_name = c; TABLE absent")], "C E42P01 ZI");
+    });
+}
+
+#[test]
+fn start_up_negotiates_and_applies_settings() {
+    with_server(&[], |port| {
+        let mut db = Peer::open(port);
+        for request in [[4, 210, 22, 48], [4, 210, 22, 47]] {
+            db.send(&[&packet(&request)]);
+            assert_eq!(db.read_byte(), Some(b'N'));
+        }
+        let offer = db.expect(&[&startup(9, "user\0postgres\0_pq_.x\0y\0options\0-c work_mem=1024\0")], "v");
+        assert_eq!(offer[0], b"\0\x03\0\x02\0\0\0\x01_pq_.x\0");
+        db.await_ready();
+        assert_eq!(db.key.len(), 4 + 32);
+        db.expect(&[&query("RESET ALL; SHOW work_mem")], "C T D1MB C ZI");
+
+        Peer::open(port).expect(&[&startup(0, "user\0postgres\0database\0absent\0")], "R E3D000 closed");
+        Peer::open(port).expect(&[&startup(0, "user\0postgres\0absent\0on\0")], "R E42704 closed");
+        Peer::open(port).expect(&[&query("SELECT 1")], "E08P01 closed");
+        Peer::log_in(port).expect(&[b"Q\x7f\xff\xff\xff"], "E08P01 closed");
+    });
+}
+
+#[test]
+fn connections_are_limited() {
+    with_server(&[("max_connections", "1")], |port| {
+        let mut first = Peer::log_in(port);
+        Peer::open(port).expect(&[&startup(0, "user\0postgres\0")], "R E53300 closed");
+        first.expect(&[&message(b'X', "")], "closed");
+        Peer::log_in(port);
+    });
+}
+
+#[test]
+fn only_the_right_key_cancels() {
+    with_server(&[], |port| {
+        let mut db = Peer::log_in(port);
+        let cancel = |key: &[u8]| Peer::open(port).expect(&[&packet(&[&[4, 210, 22, 46], key].concat())], "closed");
+        let (key, mut wrong_key) = (db.key.clone(), db.key.clone());
+        wrong_key[4] ^= 1;
+        // A COPY that awaits its data is certain to be running.
+        db.expect(&[&query("CREATE TABLE t (n int); COPY t FROM STDIN")], "C G");
+        cancel(&wrong_key);
+        db.expect(&[COPY_DONE, &query("COPY t FROM STDIN")], "C ZI G");
+        cancel(&key);
+        db.expect(&[], "E57014 ZI");
+    });
+}
+
+#[test]
+fn time_outs_end_statements_and_sessions() {
+    with_server(&[], |port| {
+        Peer::log_in(port).expect(&[&query("SET statement_timeout = 200; SELECT pg_sleep(600)")], "C T E57014 ZI");
+        Peer::log_in(port)
+            .expect(&[&query("SET idle_in_transaction_session_timeout = 200; BEGIN")], "C C ZT E25P03 closed");
+    });
+}
