@@ -1,5 +1,7 @@
 //! Functions and operators on text and `bytea`. Positions count characters, from 1.
 
+use std::collections::BTreeSet;
+
 use base::{Error, Result, bail};
 use md5::Digest;
 use types::string::{char_offset, clip_name, put_hex, unpadded, validate};
@@ -73,9 +75,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "btrim" (text: TEXT) -> TEXT { text.trim_matches(' ') }
     immutable "ltrim" (text: TEXT) -> TEXT { text.trim_start_matches(' ') }
     immutable "rtrim" (text: TEXT) -> TEXT { unpadded(text) }
-    immutable "btrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_matches(|c| set.contains(c)) }
-    immutable "ltrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_start_matches(|c| set.contains(c)) }
-    immutable "rtrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_end_matches(|c| set.contains(c)) }
+    immutable "btrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_matches(member_of(set)) }
+    immutable "ltrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_start_matches(member_of(set)) }
+    immutable "rtrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_end_matches(member_of(set)) }
     immutable "lpad" (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", true)? }
     immutable "rpad" (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", false)? }
     immutable "lpad" (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, true)? }
@@ -91,6 +93,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     immutable "string_to_array" (text: TEXT?, separator: TEXT?) -> TEXT_ARRAY {
         let Some(text) = text else { return Ok(Value::Null) };
+        check_size(separator.map_or(text.len(), |separator| text.matches(separator).count()) * size_of::<Value>())?;
         let items = match separator {
             _ if text.is_empty() => Vec::new(),
             None => text.split_inclusive(|_| true).map(Value::from).collect(),
@@ -100,6 +103,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         Array::new(Type::TEXT.def(), items)
     }
     immutable "quote_literal" (text: TEXT) -> TEXT {
+        check_size(text.len() + text.matches(['\'', '\\']).count() + "E''".len())?;
         let prefix = if text.contains('\\') { "E" } else { "" };
         format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\"))
     }
@@ -135,6 +139,11 @@ fn length(text: &str) -> i64 {
 
 fn offset(text: &str, chars: i64) -> usize {
     char_offset(text, chars.max(0) as usize)
+}
+
+fn member_of(set: &str) -> impl Fn(char) -> bool {
+    let members: BTreeSet<char> = set.chars().collect();
+    move |c| members.contains(&c)
 }
 
 fn position(text: &str, part: &str) -> i64 {

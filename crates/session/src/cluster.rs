@@ -40,6 +40,7 @@ pub enum Credentials {
 impl Cluster {
     /// Creates the data folder, or opens and recovers it.
     pub fn open(folder: &Path, settings: Settings) -> Result<Arc<Cluster>> {
+        functions::register(crate::builtins::BUILTINS);
         let engine = Engine::open(folder, settings.storage())?;
         let catalog = engine.txn().and_then(|mut txn| Store::open(&mut txn, introspection::TABLES));
         let catalog = catalog.inspect_err(|_| drop(engine.close()))?;

@@ -4,6 +4,7 @@
 //! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
 //! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
 
+mod builtins;
 mod cache;
 mod client;
 mod cluster;

@@ -272,10 +272,7 @@ impl Session {
         if let Some(innermost) = self.cx.transaction.savepoints.len().checked_sub(1) {
             self.rollback_to(innermost);
         } else {
-            // ROLLBACK AND CHAIN will want the modes.
-            let modes = self.cx.settings.modes();
             self.rollback();
-            self.cx.settings.set_modes(modes);
         }
         self.cx.transaction.state = State::Failed;
     }

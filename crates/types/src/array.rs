@@ -194,6 +194,7 @@ fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {
         array.dims.push(dim);
     }
     for _ in 0..count {
+        crate::check_size(size_of_val(&array.items[..]))?;
         let mut item = Value::Null;
         let len = int(&mut bytes)?;
         if len != -1 {
@@ -287,6 +288,7 @@ impl Parser<'_> {
 
     fn item(&mut self) -> Result<()> {
         self.env.breathe()?;
+        crate::check_size(size_of_val(&self.array.items[..]))?;
         let quoted = self.eat('"');
         let (mut text, mut kept, mut escaped) = (String::new(), 0, false);
         loop {
