@@ -123,6 +123,11 @@ impl Error {
         Error::new(code, format!("could not {action}: {cause}"))
     }
 
+    /// Whether something ran out that may come back: disk space, memory or file descriptors.
+    pub fn is_shortage(&self) -> bool {
+        self.code.as_str().starts_with("53")
+    }
+
     text_setters!(detail, hint, schema, table, column, data_type, constraint);
 
     /// Points at a byte of the statement, unless something nearer to the cause already has.

@@ -2,6 +2,7 @@
 
 pub mod codec;
 mod error;
+pub mod format;
 mod ids;
 mod rng;
 mod sqlstate;

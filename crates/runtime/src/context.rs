@@ -190,6 +190,12 @@ pub fn interleave() {
     }
 }
 
+/// Always false, except in a simulation, which uses it to take the paths that only a race between threads leads to.
+#[inline]
+pub fn by_chance() -> bool {
+    sim::wants_switch() == Some(true)
+}
+
 /// Ends the process, or the simulated one, without running another line of it. Recovery takes over.
 pub fn fatal(error: &Error) -> ! {
     if sim::halt(error) {
