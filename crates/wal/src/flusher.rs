@@ -1,0 +1,150 @@
+//! The task that moves records from the buffer to the disk. While one flush runs, the next gathers.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+use std::{io, mem};
+
+use base::{Lsn, Result};
+use runtime::Task;
+use vfs::{BLOCK_BYTES, Blocks, File, Open};
+
+use crate::record::{self, Header};
+use crate::{Folder, Log, Segment};
+
+/// The most that is ever written and not yet durable, and so the widest gap that a crash can leave.
+pub(crate) const MAX_FLUSH_BYTES: usize = 1 << 20;
+/// How long a record that nobody waits for may stay in memory.
+const IDLE_FLUSH_DELAY: Duration = Duration::from_millis(200);
+/// The first write to a reserved block also changes the file's map, which takes several times as long. So a small flush
+/// that reaches such a block writes this many zeros ahead, and those that follow it are plain overwrites.
+const ZEROS_AHEAD_BYTES: usize = 256 << 10;
+
+pub(crate) struct Flusher {
+    generation: u16,
+    /// Begins with the durable part of the last block, which is written again with what follows it.
+    blocks: Blocks,
+    durable: Lsn,
+    /// Every block before this has been written at least once.
+    mapped: Lsn,
+    open: Option<(Segment, Arc<dyn File>)>,
+    woken: Vec<Task>,
+}
+
+impl Flusher {
+    pub fn new(folder: &Folder, end: Lsn, generation: u16) -> Result<Flusher> {
+        let mut blocks = Blocks::new(MAX_FLUSH_BYTES);
+        let kept = end.0 % BLOCK_BYTES as u64;
+        runtime::blocking(|| folder.read(Lsn(end.0 - kept), &mut blocks[..kept as usize]))?;
+        Ok(Flusher { generation, blocks, durable: end, mapped: end, open: None, woken: Vec::new() })
+    }
+
+    pub fn run(mut self, log: &Log) {
+        while !log.stopping.load(SeqCst) {
+            log.flush_wanted.wait(IDLE_FLUSH_DELAY);
+            let goal = log.end();
+            while self.durable < goal {
+                if let Err(cause) = self.flush(log) {
+                    runtime::fatal(&log.folder.failed("write", &cause));
+                }
+            }
+            self.wake_waiters(log);
+        }
+    }
+
+    fn flush(&mut self, log: &Log) -> io::Result<()> {
+        let kept = self.durable.0 as usize % BLOCK_BYTES;
+        let start = Lsn(self.durable.0 - kept as u64);
+        let filled = self.gather(log, start, kept);
+        if filled == kept {
+            // An appender has reserved the next record, and is still copying it.
+            runtime::yield_now();
+            return Ok(());
+        }
+        let end = start + filled as u64;
+        let len = self.extent(log, start, filled);
+        self.blocks[filled..len].fill(0);
+        for (segment, offset, range) in log.folder.pieces(start, len) {
+            let file = self.file(log, segment);
+            runtime::blocking(|| file.write_durably_at(&self.blocks[range], offset))?;
+        }
+        self.blocks.copy_within(filled - filled % BLOCK_BYTES..filled, 0);
+
+        log.stats.bytes.fetch_add(end.0 - self.durable.0, Relaxed);
+        log.stats.flushes.fetch_add(1, Relaxed);
+        let eighth = log.folder.segment_bytes / 8;
+        if end.0 / eighth != self.durable.0 / eighth {
+            log.supply_wanted.ring();
+        }
+        self.durable = end;
+        log.marks.durable.store(end.0, SeqCst);
+        self.wake_waiters(log);
+        Ok(())
+    }
+
+    /// Moves complete records into `blocks`, which begins at `start`, and returns how much of it is filled.
+    fn gather(&mut self, log: &Log, start: Lsn, mut filled: usize) -> usize {
+        // Past this, the buffer could wrap onto a record that has been taken.
+        let limit = log.end().min(self.durable + log.ring.capacity());
+        let mut records = 0;
+        while filled + record::MAX_BYTES <= MAX_FLUSH_BYTES && start + (filled as u64) < limit {
+            let (at, place) = (start + filled as u64, &mut self.blocks[filled..]);
+            let Some(payload_len) = log.ring.take(at, place) else { break };
+            let size = record::size(payload_len);
+            let header =
+                Header { payload_len, generation: self.generation, unsynced_bytes: (at.0 - self.durable.0) as u32 };
+            header.seal(&mut place[..size], at, log.folder.identity);
+            filled += size;
+            records += 1;
+        }
+        log.stats.records.fetch_add(records, Relaxed);
+        filled
+    }
+
+    /// How many bytes to write, for `filled` bytes of records.
+    fn extent(&mut self, log: &Log, start: Lsn, filled: usize) -> usize {
+        let mut len = filled.next_multiple_of(BLOCK_BYTES);
+        if start + len as u64 > self.mapped {
+            let segment = log.folder.segment_of(start + (len - 1) as u64);
+            let segment_end = log.folder.start_of(Segment(segment.0 + 1));
+            let mut recycled = log.recycled.lock();
+            *recycled = recycled.split_off(&segment);
+            if recycled.contains(&segment) {
+                self.mapped = segment_end;
+            } else {
+                if len < ZEROS_AHEAD_BYTES / 4 {
+                    len = ZEROS_AHEAD_BYTES.min((segment_end.0 - start.0) as usize);
+                }
+                self.mapped = start + len as u64;
+            }
+        }
+        len
+    }
+
+    fn file(&mut self, log: &Log, segment: Segment) -> Arc<dyn File> {
+        if let Some((_, file)) = self.open.as_ref().filter(|open| open.0 == segment) {
+            return file.clone();
+        }
+        // Closing first frees a descriptor, should the process have run out of them.
+        self.open = None;
+        loop {
+            let opened = log.prepare_to(log.folder.start_of(segment) + 1).and_then(|()| {
+                let opened = runtime::blocking(|| log.folder.vfs.open(&log.folder.path_of(segment), Open::Direct));
+                opened.map_err(|cause| log.folder.failed("open", &cause))
+            });
+            match opened {
+                Ok(file) => return self.open.insert((segment, file)).1.clone(),
+                // Nothing has been written, so this may be tried again.
+                Err(error) if error.is_shortage() => runtime::pause(IDLE_FLUSH_DELAY),
+                Err(error) => runtime::fatal(&error),
+            }
+        }
+    }
+
+    fn wake_waiters(&mut self, log: &Log) {
+        let mut woken = mem::take(&mut self.woken);
+        woken.extend(log.waiters.lock().extract_if(.., |waiter| waiter.0 <= self.durable).map(|waiter| waiter.1));
+        woken.drain(..).for_each(|task| task.wake());
+        self.woken = woken;
+    }
+}

@@ -1,0 +1,222 @@
+//! The log: one stream of checksummed records, whose meaning is the caller's business.
+//!
+//! W1. [`Log::append`] neither fails nor parks, so it may run under a latch. The caller asks for room first, and does
+//!     not park in between; then each thread has at most one record on its way, and `slack` covers them all.
+//! W2. A record's checksum covers its position and the generation of the run that wrote it, so what is left in a
+//!     recycled segment, or beyond a crash's gap, is never taken for a record.
+//! W3. A record says how far the log was durable when it was written. A gap below that is damage, not the end.
+//! W4. A failed write or sync ends the process. It is never retried.
+
+mod flusher;
+mod reader;
+mod record;
+mod ring;
+mod segments;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use base::{Lsn, Result};
+use runtime::{Alarm, Gate, Mutex, Padded, Service, Task};
+
+pub use reader::{End, Reader, Record};
+pub use record::{MAX_PAYLOAD_BYTES, checksum};
+use ring::Ring;
+use segments::Supply;
+pub use segments::{Folder, Segment};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Raised to what W1 needs.
+    pub buffer_bytes: u64,
+    /// How many threads may append at once.
+    pub threads: u64,
+    /// How much of the old log to keep as spare segments.
+    pub spare_bytes: u64,
+}
+
+/// What the room is for. Part of the disk space is set aside for ending transactions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Change,
+    Finish,
+}
+
+#[derive(Debug, Default)]
+pub struct Stats {
+    pub records: AtomicU64,
+    pub bytes: AtomicU64,
+    pub flushes: AtomicU64,
+    pub buffer_full_waits: AtomicU64,
+}
+
+pub struct Log {
+    folder: Folder,
+    options: Options,
+    ring: Ring,
+    slack: u64,
+    /// Read by every writer, and written about once a flush.
+    marks: Padded<Marks>,
+    waiters: Padded<Mutex<Vec<(Lsn, Task)>>>,
+    flush_wanted: Padded<Alarm>,
+    supply: Gate<Supply>,
+    supply_wanted: Alarm,
+    /// Spare segments whose every block has been written before.
+    recycled: Mutex<BTreeSet<Segment>>,
+    stopping: AtomicBool,
+    services: Mutex<Vec<Service>>,
+    pub stats: Stats,
+}
+
+struct Marks {
+    durable: AtomicU64,
+    /// The end of the segments that exist.
+    prepared: AtomicU64,
+    /// What rolling back the large open transactions would append.
+    set_aside: AtomicU64,
+}
+
+impl Log {
+    /// Continues the log after `end`, which recovery has made durable. No earlier run may have had this `generation`.
+    pub fn start(folder: Folder, end: Lsn, generation: u16, options: Options) -> Result<Arc<Log>> {
+        let slack = options.threads * record::MAX_BYTES as u64;
+        let supply = Supply::survey(&folder, end)?;
+        let flusher = flusher::Flusher::new(&folder, end, generation)?;
+        let log = Arc::new(Log {
+            ring: Ring::new(options.buffer_bytes.max(4 * slack).next_power_of_two(), end),
+            slack,
+            marks: Padded(Marks {
+                durable: AtomicU64::new(end.0),
+                prepared: AtomicU64::new(folder.start_of(supply.next).0),
+                set_aside: AtomicU64::new(0),
+            }),
+            waiters: Padded::default(),
+            flush_wanted: Padded::default(),
+            supply: Gate::new(supply),
+            supply_wanted: Alarm::default(),
+            recycled: Mutex::default(),
+            stopping: AtomicBool::new(false),
+            services: Mutex::default(),
+            stats: Stats::default(),
+            folder,
+            options,
+        });
+        let (flushing, supplying) = (log.clone(), log.clone());
+        let services = vec![
+            runtime::spawn("log flusher", move || flusher.run(&flushing))?,
+            runtime::spawn("log supplier", move || supplying.keep_supplied())?,
+        ];
+        *log.services.lock() = services;
+        Ok(log)
+    }
+
+    /// Flushes what was appended, and ends the background tasks.
+    pub fn stop(&self) {
+        self.flush_to(self.end());
+        self.stopping.store(true, SeqCst);
+        self.flush_wanted.ring();
+        self.supply_wanted.ring();
+        let services = std::mem::take(&mut *self.services.lock());
+        services.into_iter().for_each(Service::join);
+    }
+
+    /// Where the next record will begin.
+    #[inline]
+    pub fn end(&self) -> Lsn {
+        self.ring.end()
+    }
+
+    #[inline]
+    pub fn durable(&self) -> Lsn {
+        Lsn(self.marks.durable.load(Acquire))
+    }
+
+    /// Waits until one record is sure to fit the buffer and the disk. A full disk is 53100.
+    #[inline]
+    pub fn make_room(&self, purpose: Purpose) -> Result<()> {
+        let end = self.end();
+        let roomy = end.0 + self.ring.capacity() / 2 <= self.durable().0 + self.ring.capacity();
+        if roomy && self.is_prepared(end + self.disk_margin(purpose)) { Ok(()) } else { self.wait_for_room(purpose) }
+    }
+
+    #[cold]
+    fn wait_for_room(&self, purpose: Purpose) -> Result<()> {
+        let fits_buffer = || self.end().0 + self.slack <= self.durable().0 + self.ring.capacity();
+        loop {
+            self.flush_wanted.ring();
+            let needed = self.end() + self.disk_margin(purpose);
+            if !self.is_prepared(needed) {
+                self.prepare_to(needed)?;
+            } else if !fits_buffer() {
+                self.stats.buffer_full_waits.fetch_add(1, Relaxed);
+                self.flush_to(self.end());
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    #[inline]
+    fn is_prepared(&self, lsn: Lsn) -> bool {
+        lsn.0 <= self.marks.prepared.load(Acquire)
+    }
+
+    #[inline]
+    fn disk_margin(&self, purpose: Purpose) -> u64 {
+        match purpose {
+            // Small transactions share a quarter of a segment, and do not account for themselves.
+            Purpose::Change => self.slack + self.folder.segment_bytes / 4 + self.marks.set_aside.load(Relaxed),
+            Purpose::Finish => self.slack,
+        }
+    }
+
+    /// Keeps disk space that only [`Purpose::Finish`] can use, until it is given back.
+    pub fn set_aside(&self, bytes: u64) {
+        self.marks.set_aside.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn give_back(&self, bytes: u64) {
+        self.marks.set_aside.fetch_sub(bytes, Relaxed);
+    }
+
+    /// Returns the record's end: the position that must be durable for it to survive.
+    #[inline]
+    pub fn append(&self, payload: &[u8]) -> Lsn {
+        self.append_each(std::iter::once(payload))
+    }
+
+    /// Appends several records with one reservation, and returns the end of the last.
+    #[inline]
+    pub fn append_each<'a>(&self, payloads: impl Iterator<Item = &'a [u8]> + Clone) -> Lsn {
+        let bytes = payloads.clone().map(|payload| record::size(payload.len()) as u64).sum();
+        let start = self.ring.reserve(bytes);
+        // Only with more threads than `Options::threads`. The flusher takes no latch, so it will get there.
+        while start.0 + bytes > self.durable().0 + self.ring.capacity() {
+            self.flush_wanted.ring();
+            std::thread::yield_now();
+        }
+        payloads.fold(start, |at, payload| self.ring.publish(at, payload))
+    }
+
+    /// Parks until the log is durable up to `lsn`. One flush serves everyone who is waiting.
+    #[inline]
+    pub fn flush_to(&self, lsn: Lsn) {
+        if lsn > self.durable() {
+            self.wait_for_flush(lsn);
+        }
+    }
+
+    fn wait_for_flush(&self, lsn: Lsn) {
+        debug_assert!(lsn <= self.end());
+        self.waiters.lock().push((lsn, runtime::current()));
+        self.flush_wanted.ring();
+        while lsn > self.durable() {
+            runtime::park();
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests;

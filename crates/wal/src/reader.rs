@@ -1,0 +1,108 @@
+//! Reads the log back, and tells its end from damage.
+
+use std::ops::RangeInclusive;
+
+use base::{Error, Lsn, Result};
+use vfs::{BLOCK_BYTES, Open};
+
+use crate::Folder;
+use crate::flusher::MAX_FLUSH_BYTES;
+use crate::record::{self, ALIGNMENT, HEADER_BYTES, Header};
+
+const WINDOW_BYTES: usize = 256 << 10;
+
+pub struct Record<'a> {
+    pub start: Lsn,
+    pub end: Lsn,
+    pub payload: &'a [u8],
+}
+
+/// Where the records stop.
+#[derive(Clone, Copy, Debug)]
+pub struct End {
+    pub lsn: Lsn,
+    /// What lies between this and the end may exist only in the operating system's cache.
+    vouched: Lsn,
+}
+
+pub struct Reader<'a> {
+    folder: &'a Folder,
+    position: Lsn,
+    vouched: Lsn,
+    /// Generations never go down along the log. They wrap around, so the range is taken modulo 2^16.
+    generations: RangeInclusive<u16>,
+    window: Vec<u8>,
+    window_start: Lsn,
+}
+
+impl<'a> Reader<'a> {
+    /// Reads from the record at `start`. No run before or after `generations` wrote from there on.
+    pub fn new(folder: &'a Folder, start: Lsn, generations: RangeInclusive<u16>) -> Reader<'a> {
+        Reader { folder, position: start, vouched: start, generations, window: Vec::new(), window_start: start }
+    }
+
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        let start = self.position;
+        let Some(header) = self.header_at(start)? else { return Ok(None) };
+        self.generations = header.generation..=*self.generations.end();
+        self.vouched = self.vouched.max(header.vouches_for(start));
+        self.position = start + record::size(header.payload_len) as u64;
+        let payload = &self.window[(start.0 - self.window_start.0) as usize + HEADER_BYTES..][..header.payload_len];
+        Ok(Some(Record { start, end: self.position, payload }))
+    }
+
+    /// Once the records have stopped: fails if a later record shows that they should not have.
+    pub fn confirm_end(mut self) -> Result<End> {
+        let end = End { lsn: self.position, vouched: self.vouched };
+        // The records of the same flush vouch for nothing here, so look as far as two flushes reach. Damage may be
+        // wider than that, and then shows at the start of a later segment.
+        let later = runtime::blocking(|| self.folder.list())?.into_iter().map(|segment| self.folder.start_of(segment));
+        let later: Vec<_> = later.filter(|&start| start > end.lsn).collect();
+        let reach = later.last().map_or(end.lsn, |&last| last).0 + self.folder.segment_bytes - end.lsn.0;
+        let nearby = (end.lsn, reach.min(2 * MAX_FLUSH_BYTES as u64));
+        for (start, len) in [nearby].into_iter().chain(later.into_iter().map(|start| (start, record::MAX_BYTES as u64)))
+        {
+            for at in (start.0..start.0 + len).step_by(ALIGNMENT).map(Lsn) {
+                if self.header_at(at)?.is_some_and(|header| header.vouches_for(at) > end.lsn) {
+                    let path = self.folder.path_of(self.folder.segment_of(end.lsn));
+                    let message = format!("the log is damaged at {}, in file \"{}\"", end.lsn, path.display());
+                    return Err(Error::corrupted(message)
+                        .detail(format!("The record at {at} was written after that place had reached the disk."))
+                        .hint("Restore the file, or the whole data folder, from a backup."));
+                }
+            }
+        }
+        Ok(end)
+    }
+
+    #[inline]
+    fn header_at(&mut self, at: Lsn) -> Result<Option<Header>> {
+        if at < self.window_start || at + record::MAX_BYTES as u64 > self.window_start + self.window.len() as u64 {
+            self.window.resize(WINDOW_BYTES, 0);
+            self.window_start = at;
+            runtime::blocking(|| self.folder.read(at, &mut self.window))?;
+        }
+        let bytes = &self.window[(at.0 - self.window_start.0) as usize..];
+        let (first, last) = (*self.generations.start(), *self.generations.end());
+        Ok(Header::peek(bytes)
+            .filter(|header| header.generation.wrapping_sub(first) <= last.wrapping_sub(first))
+            .filter(|header| header.unsynced_bytes as usize <= MAX_FLUSH_BYTES)
+            .filter(|header| header.is_intact(bytes, at, self.folder.identity)))
+    }
+}
+
+impl End {
+    /// Writes the unvouched tail again, since a failed sync may have left it readable and yet not on the disk.
+    pub fn make_durable(self, folder: &Folder) -> Result<()> {
+        let start = Lsn(self.vouched.0 - self.vouched.0 % BLOCK_BYTES as u64);
+        let mut tail = vec![0; (self.lsn.0 - start.0) as usize];
+        runtime::blocking(|| {
+            folder.read(start, &mut tail)?;
+            folder.pieces(start, tail.len()).try_for_each(|(segment, offset, range)| {
+                let file = folder.vfs.open(&folder.path_of(segment), Open::Existing);
+                let written = file.and_then(|file| file.write_durably_at(&tail[range], offset));
+                written.map_err(|cause| folder.failed("rewrite the end of", &cause))
+            })
+        })
+    }
+}
