@@ -1,0 +1,108 @@
+//! The pool's part of a checkpoint: which pages, in what order, and the sync that ends it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
+
+use base::Result;
+
+use crate::frames::{CHECKPOINT, DIRTY, PageId};
+use crate::writer::BATCH_PAGES;
+use crate::{Cause, Durability, PageFile, Pool};
+
+/// The pages that one checkpoint has still to write.
+pub struct CheckpointPlan {
+    devices: BTreeMap<u32, Share>,
+    /// Each file's length just after the redo point.
+    lengths: Vec<(Arc<PageFile>, u32)>,
+}
+
+#[derive(Default)]
+struct Share {
+    pages: Vec<PageId>,
+    done: usize,
+}
+
+impl Share {
+    fn progress(&self) -> f64 {
+        self.done as f64 / self.pages.len() as f64
+    }
+}
+
+impl CheckpointPlan {
+    pub fn pages(&self) -> usize {
+        self.devices.values().map(|share| share.pages.len()).sum()
+    }
+
+    /// From 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.devices.values().map(|share| share.done).sum::<usize>() as f64 / self.pages().max(1) as f64
+    }
+
+    /// For each device, the pages dealt with and the pages in all.
+    pub fn shares(&self) -> impl Iterator<Item = (u32, usize, usize)> {
+        self.devices.iter().map(|(&device, share)| (device, share.done, share.pages.len()))
+    }
+}
+
+impl Pool {
+    /// Call it after taking the redo point. It takes no latch: a page is marked by one atomic change of its flags.
+    pub fn plan_checkpoint(&self, with_unlogged: bool) -> CheckpointPlan {
+        // With no batch under way, every page that is not on its file is dirty.
+        let _writer = self.writer.enter();
+        let is_wanted = |file: &&Arc<PageFile>| match file.spec.durability {
+            Durability::Logged => true,
+            Durability::Unlogged => with_unlogged,
+            Durability::Scratch => false,
+        };
+        let files: Vec<_> = self.files.lock().by_number.values().filter(is_wanted).cloned().collect();
+        let device_of: HashMap<_, _> = files.iter().map(|file| (file.number, file.spec.device)).collect();
+        let mut devices = BTreeMap::<u32, Share>::new();
+        for id in self.frames.used() {
+            let flags = &self.frames.frame(id).flags;
+            if flags.load(Acquire) & DIRTY != 0
+                && let Some(page) = self.frames.page_in(id)
+                && let Some(&device) = device_of.get(&page.file)
+            {
+                flags.fetch_or(CHECKPOINT, AcqRel);
+                let device = if self.options.sort_checkpoints { device } else { 0 };
+                devices.entry(device).or_default().pages.push(page);
+            }
+        }
+        if self.options.sort_checkpoints {
+            devices.values_mut().for_each(|share| share.pages.sort_unstable());
+        }
+        let lengths = files.into_iter().map(|file| (file.pages(), file)).map(|(pages, file)| (file, pages)).collect();
+        CheckpointPlan { devices, lengths }
+    }
+
+    /// Writes up to `pages` more, on the device that is furthest behind. False once none are left. A page that anyone
+    /// else has written since the plan was made has lost its mark, and is not written again.
+    pub fn advance_checkpoint(&self, plan: &mut CheckpointPlan, pages: usize) -> Result<bool> {
+        let unfinished = plan.devices.values_mut().filter(|share| share.done < share.pages.len());
+        let Some(share) = unfinished.min_by(|a, b| a.progress().total_cmp(&b.progress())) else { return Ok(false) };
+        let batch = &share.pages[share.done..];
+        let batch = &batch[..batch.len().min(pages).min(BATCH_PAGES)];
+        self.write_pages(&mut self.writer.enter(), batch, Cause::Checkpoint, CHECKPOINT)?;
+        share.done += batch.len();
+        Ok(true)
+    }
+
+    /// Makes every write so far durable, and returns the first epoch of images that recovery from this checkpoint needs.
+    pub fn sync_checkpoint(&self, plan: CheckpointPlan) -> Result<u64> {
+        let mut writer = self.writer.enter();
+        // Their images are about to go.
+        let failed: Vec<_> = writer.failed.iter().copied().collect();
+        failed
+            .chunks(BATCH_PAGES)
+            .try_for_each(|batch| self.write_pages(&mut writer, batch, Cause::Checkpoint, DIRTY))?;
+        for (file, pages) in plan.lengths {
+            file.fresh_from.store(pages, SeqCst);
+        }
+        let epoch = writer.images.begin_epoch();
+        let unsynced = std::mem::take(&mut writer.unsynced);
+        drop(writer);
+        self.sync_files(unsynced);
+        Ok(epoch)
+    }
+}

@@ -1,0 +1,191 @@
+//! A file of pages: its creation on first need, its growth, its descriptor and its removal.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use base::{Error, Result, bail};
+use runtime::{Gate, Mutex};
+use vfs::{Advice, File, Open};
+
+use crate::frames::PageId;
+use crate::page_table::PageTable;
+use crate::{PAGE_BYTES, Page, PageNo, Pool};
+
+/// A file of so few pages is not created until one of them is written out.
+const UNBACKED_PAGES: u32 = 8;
+const GROWTH_PAGES: std::ops::RangeInclusive<u32> = 16..=2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    Logged,
+    /// Survives a clean shutdown only.
+    Unlogged,
+    /// Survives nothing.
+    Scratch,
+}
+
+#[derive(Clone, Debug)]
+pub struct FileSpec {
+    pub path: PathBuf,
+    /// Part of each page's checksum, so that another file's page is not accepted. Never reused.
+    pub identity: u64,
+    pub durability: Durability,
+    /// Files with the same number share a disk.
+    pub device: u32,
+}
+
+pub struct PageFile {
+    pub(crate) number: u32,
+    pub(crate) table: PageTable,
+    pub spec: FileSpec,
+    pages: AtomicU32,
+    /// Pages below this have disk space, or are too few to need it.
+    reserved: AtomicU32,
+    /// Pages from here on were first formatted after the point where recovery would start.
+    pub(crate) fresh_from: AtomicU32,
+    exists: AtomicBool,
+    handle: Mutex<Option<Arc<dyn File>>>,
+    opening: Gate<()>,
+}
+
+impl PageFile {
+    /// How many pages have been allocated.
+    #[inline]
+    pub fn pages(&self) -> u32 {
+        self.pages.load(SeqCst)
+    }
+
+    /// Whether [`Pool::reserve`] has covered this page.
+    pub fn has_room_for(&self, page: PageNo) -> bool {
+        page.0 < self.reserved.load(Acquire)
+    }
+
+    /// Counts a new page. Call it before logging the page's first record.
+    pub fn include(&self, page: PageNo) {
+        self.pages.fetch_max(page.0 + 1, SeqCst);
+    }
+
+    #[inline]
+    pub(crate) fn page_id(&self, page: PageNo) -> PageId {
+        PageId { file: self.number, page }
+    }
+
+    pub(crate) fn checksum(&self, page: PageNo, bytes: &Page) -> [u8; 4] {
+        wal::checksum(&bytes[4..], self.spec.identity.rotate_left(32) ^ u64::from(page.0)).to_le_bytes()
+    }
+
+    pub(crate) fn failed(&self, action: &str, cause: &io::Error) -> Error {
+        Error::io(format_args!("{action} file \"{}\"", self.spec.path.display()), cause)
+    }
+}
+
+impl Pool {
+    /// Begins to serve a file that had `pages` at the last checkpoint. With none, it does not exist yet.
+    pub fn attach(&self, spec: FileSpec, pages: u32) -> Arc<PageFile> {
+        let mut files = self.files.lock();
+        while {
+            files.last_number = files.last_number.checked_add(1).unwrap_or(1);
+            files.by_number.contains_key(&files.last_number)
+        } {}
+        let file = Arc::new(PageFile {
+            number: files.last_number,
+            table: PageTable::default(),
+            spec,
+            pages: AtomicU32::new(pages),
+            reserved: AtomicU32::new(pages.max(UNBACKED_PAGES)),
+            fresh_from: AtomicU32::new(pages),
+            exists: AtomicBool::new(pages > 0),
+            handle: Mutex::default(),
+            opening: Gate::default(),
+        });
+        files.by_number.insert(file.number, file.clone());
+        file
+    }
+
+    /// Forgets a file that nobody uses any more, and removes it from the disk.
+    pub fn remove(&self, file: &PageFile) {
+        {
+            let mut writer = self.writer.enter();
+            self.files.lock().by_number.remove(&file.number);
+            writer.forget(file.number);
+        }
+        (0..file.pages()).for_each(|page| self.discard(file, PageNo(page)));
+        let _opening = file.opening.enter();
+        let handle = file.handle.lock().take();
+        if file.exists.swap(false, SeqCst) {
+            // The last close frees the file's blocks, which takes a while.
+            let removed = runtime::blocking(|| self.vfs.remove(&file.spec.path).inspect(|()| drop(handle)));
+            if let Err(cause) = removed {
+                tracing::warn!("{}", file.failed("remove", &cause));
+            }
+        }
+    }
+
+    /// Sets disk space aside up to `page` and somewhat beyond. A full disk is 53100.
+    pub fn reserve(&self, file: &Arc<PageFile>, page: PageNo) -> Result<()> {
+        if page.0 >= u32::MAX - GROWTH_PAGES.end() {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "cannot extend file \"{}\" beyond 32 TB", file.spec.path.display());
+        }
+        let handle = self.handle(file, true)?;
+        let _opening = file.opening.enter();
+        if !file.has_room_for(page) {
+            let from = PageNo(Some(file.reserved.load(Relaxed)).filter(|&from| from > UNBACKED_PAGES).unwrap_or(0));
+            let to = PageNo(page.0 + (page.0 / 8).clamp(*GROWTH_PAGES.start(), *GROWTH_PAGES.end()));
+            runtime::blocking(|| handle.reserve(from.offset(), to.offset() - from.offset()))
+                .map_err(|cause| file.failed("extend", &cause))?;
+            self.stats.extensions.fetch_add(1, Relaxed);
+            file.reserved.store(to.0, Release);
+        }
+        Ok(())
+    }
+
+    /// Sets disk space aside for some pages of a scratch file.
+    pub fn reserve_range(&self, file: &Arc<PageFile>, first: PageNo, pages: u32) -> Result<()> {
+        let handle = self.handle(file, true)?;
+        runtime::blocking(|| handle.reserve(first.offset(), u64::from(pages) * PAGE_BYTES as u64))
+            .map_err(|cause| file.failed("extend", &cause))
+    }
+
+    /// Returns the disk space of discarded pages of a scratch file.
+    pub fn release_range(&self, file: &Arc<PageFile>, first: PageNo, pages: u32) {
+        if let Ok(handle) = self.handle(file, false) {
+            runtime::blocking(|| handle.advise(Advice::Discard, first.offset(), u64::from(pages) * PAGE_BYTES as u64));
+        }
+    }
+
+    pub(crate) fn handle(&self, file: &Arc<PageFile>, create: bool) -> Result<Arc<dyn File>> {
+        let cached = || file.handle.lock().clone();
+        if let Some(handle) = cached() {
+            return Ok(handle);
+        }
+        let _opening = file.opening.enter();
+        if let Some(handle) = cached() {
+            return Ok(handle);
+        }
+        self.close_surplus_files();
+        let how = if create && !file.exists.load(SeqCst) { Open::Create } else { Open::Existing };
+        let opened = runtime::blocking(|| self.vfs.open(&file.spec.path, how));
+        let handle = opened.map_err(|cause| file.failed("open", &cause))?;
+        file.exists.store(true, SeqCst);
+        *file.handle.lock() = Some(handle.clone());
+        self.open_files.lock().push_back(Arc::downgrade(file));
+        Ok(handle)
+    }
+
+    /// Most descriptors are left to the connections.
+    pub(crate) fn open_file_allowance(&self) -> usize {
+        (self.vfs.open_file_limit() / 8).clamp(2, 4096)
+    }
+
+    fn close_surplus_files(&self) {
+        let allowance = self.open_file_allowance();
+        let mut open = self.open_files.lock();
+        let surplus = (open.len() + 1).saturating_sub(allowance);
+        for file in open.drain(..surplus).filter_map(|file| file.upgrade()) {
+            *file.handle.lock() = None;
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Page images, which repair torn writes. They live beside the log, so that no commit ever waits for one.
+//!
+//! An epoch runs from one checkpoint's sync to the next one's. Whatever was written before it began is synced by the
+//! time that checkpoint counts, so recovery needs only the images of that epoch and later ones. Each epoch has a file:
+//! a stamp, then for each image a checksum (4), its length (4), the file's identity (8), the page number (4), and the
+//! page compressed with LZ4.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use base::codec::{Put, Reader};
+use base::format::{Magic, STAMP_BYTES};
+use base::{Error, Result, SqlState};
+use vfs::{File, Open, Vfs};
+
+use crate::writer::Copied;
+use crate::{Durability, ExclusivePage, PAGE_BYTES, Page, PageFile, PageNo, Pool};
+
+const MAGIC: Magic = Magic(b"TRUNKIMG");
+const ENTRY_HEADER_BYTES: usize = 20;
+const MAX_COMPRESSED_BYTES: usize = lz4_flex::block::get_maximum_output_size(PAGE_BYTES);
+const MAX_RESERVE_BYTES: usize = 8 << 20;
+
+pub(crate) struct Images {
+    vfs: Arc<dyn Vfs>,
+    folder: PathBuf,
+    epoch: u64,
+    /// This epoch's file, once it is needed.
+    file: Option<Arc<dyn File>>,
+    len: u64,
+    reserved: u64,
+    /// For each file, a bit for each page that has an image in this epoch.
+    saved: BTreeMap<u32, Vec<u64>>,
+    entries: Vec<u8>,
+}
+
+fn path_of(folder: &Path, epoch: u64) -> PathBuf {
+    folder.join(format!("{epoch:016X}"))
+}
+
+fn list_epochs(vfs: &dyn Vfs, folder: &Path) -> Result<Vec<u64>> {
+    let names = runtime::blocking(|| vfs.list(folder)).map_err(|cause| failed("list", folder, &cause))?;
+    Ok(names.iter().filter_map(|name| u64::from_str_radix(name, 16).ok()).collect())
+}
+
+fn failed(action: &str, folder: &Path, cause: &std::io::Error) -> Error {
+    Error::io(format_args!("{action} page images in \"{}\"", folder.display()), cause)
+}
+
+impl Images {
+    pub fn open(vfs: Arc<dyn Vfs>, folder: PathBuf, first_needed: u64) -> Result<Images> {
+        let epoch = list_epochs(&*vfs, &folder)?.into_iter().fold(first_needed, u64::max) + 1;
+        Ok(Images { vfs, folder, epoch, file: None, len: 0, reserved: 0, saved: BTreeMap::new(), entries: Vec::new() })
+    }
+
+    pub fn begin_epoch(&mut self) -> u64 {
+        (self.file, self.len, self.reserved) = (None, 0, 0);
+        self.saved.clear();
+        self.epoch += 1;
+        self.epoch
+    }
+
+    pub fn forget(&mut self, file: u32) {
+        self.saved.remove(&file);
+    }
+
+    /// Keeps room for a good part of the pool, so that frames can still be cleaned for readers when the disk fills.
+    pub fn reserve_ahead(&mut self, frames: usize) -> Result<()> {
+        let step = (frames * PAGE_BYTES).min(MAX_RESERVE_BYTES) as u64;
+        if self.len + step / 2 > self.reserved {
+            let file = self.file()?;
+            runtime::blocking(|| file.reserve(self.len, step)).map_err(|cause| failed("save", &self.folder, &cause))?;
+            self.reserved = self.len + step;
+        }
+        Ok(())
+    }
+
+    fn file(&mut self) -> Result<Arc<dyn File>> {
+        if let Some(file) = &self.file {
+            return Ok(file.clone());
+        }
+        let created = runtime::blocking(|| self.vfs.open(&path_of(&self.folder, self.epoch), Open::Create));
+        let file = created.map_err(|cause| failed("save", &self.folder, &cause))?;
+        if let Err(cause) = runtime::blocking(|| self.vfs.sync_folder(&self.folder)) {
+            runtime::fatal(&failed("sync", &self.folder, &cause));
+        }
+        Ok(self.file.insert(file).clone())
+    }
+
+    fn is_needed(&self, Copied { file, page, .. }: &Copied) -> bool {
+        let word = self.saved.get(&file.number).and_then(|bits| bits.get(page.0 as usize / 64));
+        file.spec.durability == Durability::Logged
+            && page.0 < file.fresh_from.load(SeqCst)
+            && word.is_none_or(|word| word >> (page.0 % 64) & 1 == 0)
+    }
+
+    /// Makes durable the images that a batch needs before it is written in place, and counts them.
+    pub fn save(&mut self, batch: &[Copied], copies: &[Page]) -> Result<u64> {
+        let needed: Vec<_> = batch.iter().zip(copies).filter(|(copied, _)| self.is_needed(copied)).collect();
+        if needed.is_empty() {
+            return Ok(0);
+        }
+        let file = self.file()?;
+        self.entries.clear();
+        if self.len == 0 {
+            self.entries.put(&MAGIC.stamp());
+        }
+        let mut compressed = [0; MAX_COMPRESSED_BYTES];
+        for (copied, copy) in &needed {
+            let len = lz4_flex::compress_into(&copy[..], &mut compressed).expect("the buffer fits the worst case");
+            let start = self.entries.len();
+            self.entries.put_u32(0);
+            self.entries.put_u32(len as u32);
+            self.entries.put_u64(copied.file.spec.identity);
+            self.entries.put_u32(copied.page.0);
+            self.entries.put(&compressed[..len]);
+            let checksum = wal::checksum(&self.entries[start + 4..], self.epoch);
+            self.entries[start..][..4].copy_from_slice(&checksum.to_le_bytes());
+        }
+        if let Err(cause) = runtime::blocking(|| file.write_durably_at(&self.entries, self.len)) {
+            let error = failed("save", &self.folder, &cause);
+            return if error.code == SqlState::DISK_FULL { Err(error) } else { runtime::fatal(&error) };
+        }
+        self.len += self.entries.len() as u64;
+        for (Copied { file, page, .. }, _) in &needed {
+            let (bits, word) = (self.saved.entry(file.number).or_default(), page.0 as usize / 64);
+            bits.resize(bits.len().max(word + 1), 0);
+            bits[word] |= 1 << (page.0 % 64);
+        }
+        Ok(needed.len() as u64)
+    }
+}
+
+/// Recovery's access to the images. They are read only if some page turns out to be torn.
+#[derive(Default)]
+pub struct Repairs {
+    /// The newest image of each page.
+    index: Option<HashMap<(u64, PageNo), ImagePlace>>,
+    pub repaired: u64,
+}
+
+struct ImagePlace {
+    file: Arc<dyn File>,
+    offset: u64,
+    len: usize,
+}
+
+impl Pool {
+    /// Latches a page for redo. A torn one is first replaced by its image.
+    pub fn exclusive_repaired(
+        &self,
+        file: &Arc<PageFile>,
+        page: PageNo,
+        repairs: &mut Repairs,
+    ) -> Result<ExclusivePage<'_>> {
+        let damage = match self.exclusive(file, page) {
+            Err(error) if error.code == SqlState::DATA_CORRUPTED => error,
+            outcome => return outcome,
+        };
+        let index = match &mut repairs.index {
+            Some(index) => index,
+            absent => absent.insert(self.index_images()?),
+        };
+        let Some(place) = index.get(&(file.spec.identity, page)) else { return Err(damage) };
+        let (mut compressed, mut image) = (vec![0; place.len], [0; PAGE_BYTES]);
+        runtime::blocking(|| place.file.read_at(&mut compressed, place.offset))
+            .map_err(|cause| failed("read", &self.options.image_folder, &cause))?;
+        if lz4_flex::decompress_into(&compressed, &mut image).is_err() || image[..4] != file.checksum(page, &image) {
+            return Err(damage);
+        }
+        repairs.repaired += 1;
+        let mut latched = self.create(file, page)?;
+        *latched.edit() = image;
+        Ok(latched)
+    }
+
+    fn index_images(&self) -> Result<HashMap<(u64, PageNo), ImagePlace>> {
+        let folder = &self.options.image_folder;
+        let mut index = HashMap::new();
+        for epoch in list_epochs(&*self.vfs, folder)?.into_iter().filter(|&epoch| epoch >= self.options.image_epoch) {
+            let scanned = runtime::blocking(|| {
+                let file = self.vfs.open(&path_of(folder, epoch), Open::Existing)?;
+                let (mut offset, mut entry) = (STAMP_BYTES as u64, [0; ENTRY_HEADER_BYTES + MAX_COMPRESSED_BYTES]);
+                // An unfinished batch ends the file, and nothing was written in place on the strength of it.
+                while let Some((key, len)) = file.read_at(&mut entry, offset).map(|()| parse_entry(&entry, epoch))? {
+                    offset += (ENTRY_HEADER_BYTES + len) as u64;
+                    index.insert(key, ImagePlace { file: file.clone(), offset: offset - len as u64, len });
+                }
+                Ok(())
+            });
+            scanned.map_err(|cause| failed("read", folder, &cause))?;
+        }
+        Ok(index)
+    }
+
+    /// Removes the images that a completed checkpoint has made needless.
+    pub fn remove_images_before(&self, epoch: u64) {
+        let folder = &self.options.image_folder;
+        // Any that stay behind go with the next checkpoint.
+        for old in list_epochs(&*self.vfs, folder).unwrap_or_default().into_iter().filter(|&old| old < epoch) {
+            let _ = runtime::blocking(|| self.vfs.remove(&path_of(folder, old)));
+        }
+    }
+}
+
+fn parse_entry(entry: &[u8], epoch: u64) -> Option<((u64, PageNo), usize)> {
+    let mut reader = Reader::new(entry);
+    let (checksum, len) = (reader.u32().ok()?, reader.u32().ok()? as usize);
+    let key = (reader.u64().ok()?, PageNo(reader.u32().ok()?));
+    (checksum == wal::checksum(entry.get(4..ENTRY_HEADER_BYTES + len)?, epoch)).then_some((key, len))
+}

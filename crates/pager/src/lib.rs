@@ -1,0 +1,333 @@
+//! The buffer pool: pages of files, cached in frames, and everything that moves them to and from the disk.
+//!
+//! P1. A frame's page changes only under its exclusive latch. Look-ups are hints: whoever latches checks the page.
+//! P2. Nothing is pinned. A caller that finds a page missing lets go of its latches, loads it, and starts again.
+//! P3. A page reaches the disk only after the log that explains it.
+//! P4. A logged page is written in place only if a torn write could be repaired: an image of it is durable, or the log
+//!     that recovery would replay formats it.
+//! P5. A frame is not reused while it is dirty or being written, so a load never reads a stale page.
+//! P6. One batch of pages is written at a time, under the write gate. The gate is never entered under a latch.
+
+mod checkpoint;
+mod file;
+mod frames;
+mod images;
+mod page_table;
+mod prewarm;
+mod replacement;
+mod writer;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock, Weak};
+
+use base::{Error, Result};
+use runtime::{Gate, Mutex, Padded, Service, Signal};
+use vfs::{Advice, Vfs};
+
+pub use checkpoint::CheckpointPlan;
+pub use file::{Durability, FileSpec, PageFile};
+pub use frames::{ExclusivePage, Peek, SharedPage};
+use frames::{FrameId, Frames, PageId, Vacant};
+pub use images::Repairs;
+use page_table::Mapping;
+pub use prewarm::{Buffer, Warming};
+use replacement::Replacement;
+use writer::Writer;
+
+pub const PAGE_BYTES: usize = 8192;
+/// A page begins with its checksum and its LSN. The rest is the caller's.
+pub const HEADER_BYTES: usize = 12;
+const READ_AHEAD_PAGES: u64 = 128;
+
+pub type Page = [u8; PAGE_BYTES];
+
+/// A page's place in its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PageNo(pub u32);
+
+impl PageNo {
+    fn offset(self) -> u64 {
+        u64::from(self.0) * PAGE_BYTES as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    #[default]
+    Normal,
+    /// One pass over many pages. It earns them no place in the pool, and recycles a small ring of frames.
+    Bulk,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub frames: usize,
+    /// Whether the background writer keeps a free list. Without it, every miss sweeps.
+    pub free_list: bool,
+    pub sort_checkpoints: bool,
+    /// Write-back is started after so many bytes. Zero leaves it to the operating system.
+    pub checkpoint_flush_after_bytes: u64,
+    pub bgwriter_flush_after_bytes: u64,
+    pub image_folder: PathBuf,
+    /// The first generation of images that recovery may need.
+    pub image_epoch: u64,
+}
+
+/// Who wrote a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Checkpoint,
+    BackgroundWriter,
+    Miss,
+    Bulk,
+}
+
+#[derive(Debug, Default)]
+pub struct Stats {
+    /// Frames given to pages, read or new.
+    pub allocations: AtomicU64,
+    /// Allocations that found no frame ready, and ran the clock themselves.
+    pub sweeps: AtomicU64,
+    pub evictions: AtomicU64,
+    /// Frames recycled by bulk work.
+    pub reuses: AtomicU64,
+    /// Listed pages that were used again in time.
+    pub rescues: AtomicU64,
+    pub reads: AtomicU64,
+    /// Reads that the operating system's cache could not serve at once.
+    pub waiting_reads: AtomicU64,
+    /// Pages written, by [`Cause`].
+    pub pages_written: [AtomicU64; 4],
+    /// The calls that wrote them.
+    pub writes: [AtomicU64; 4],
+    pub write_backs: [AtomicU64; 4],
+    pub images: AtomicU64,
+    pub syncs: AtomicU64,
+    pub extensions: AtomicU64,
+}
+
+pub struct Pool {
+    frames: Frames,
+    replacement: Replacement,
+    vfs: Arc<dyn Vfs>,
+    options: Options,
+    files: Mutex<Files>,
+    /// Files that hold a descriptor, oldest first.
+    open_files: Mutex<VecDeque<Weak<PageFile>>>,
+    writer: Gate<Writer>,
+    /// Absent while recovery replays a log that is durable already.
+    log: OnceLock<Arc<wal::Log>>,
+    loaded: Padded<Signal>,
+    /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
+    starved: AtomicBool,
+    stopping: AtomicBool,
+    background_writer: Mutex<Option<Service>>,
+    pub stats: Padded<Stats>,
+}
+
+#[derive(Default)]
+struct Files {
+    by_number: BTreeMap<u32, Arc<PageFile>>,
+    last_number: u32,
+}
+
+impl Pool {
+    pub fn start(vfs: Arc<dyn Vfs>, options: Options) -> Result<Arc<Pool>> {
+        let pool = Arc::new(Pool {
+            frames: Frames::new(options.frames)?,
+            replacement: Replacement::new(options.frames),
+            writer: Gate::new(Writer::new(&vfs, &options)?),
+            files: Mutex::default(),
+            open_files: Mutex::default(),
+            log: OnceLock::new(),
+            loaded: Padded::default(),
+            starved: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+            background_writer: Mutex::default(),
+            stats: Padded::default(),
+            vfs,
+            options,
+        });
+        if pool.options.free_list {
+            let own = pool.clone();
+            let service = runtime::spawn("bgwriter", move || own.keep_free_list_filled())?;
+            *pool.background_writer.lock() = Some(service);
+        }
+        Ok(pool)
+    }
+
+    /// From now on, pages may be ahead of what is durable in `log`.
+    pub fn follow(&self, log: Arc<wal::Log>) {
+        self.log.get_or_init(|| log);
+    }
+
+    #[inline]
+    pub fn log(&self) -> Option<&wal::Log> {
+        self.log.get().map(|log| &**log)
+    }
+
+    pub fn stop(&self) {
+        self.stopping.store(true, SeqCst);
+        self.replacement.demand.ring();
+        let service = self.background_writer.lock().take();
+        service.into_iter().for_each(Service::join);
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.frames.len()
+    }
+
+    /// Begins to read a resident page with no latch.
+    #[inline]
+    pub fn peek(&self, file: &PageFile, page: PageNo) -> Option<Peek<'_>> {
+        self.frames.peek(file.table.frame_of(page)?, file.page_id(page))
+    }
+
+    #[inline]
+    pub fn shared_if_resident(&self, file: &PageFile, page: PageNo, access: Access) -> Option<SharedPage<'_>> {
+        self.frames.shared(file.table.frame_of(page)?, file.page_id(page), access)
+    }
+
+    #[inline]
+    pub fn exclusive_if_resident(&self, file: &PageFile, page: PageNo) -> Option<ExclusivePage<'_>> {
+        self.frames.exclusive(file.table.frame_of(page)?, file.page_id(page))
+    }
+
+    /// May park, so the caller holds no other latch.
+    #[inline]
+    pub fn shared(&self, file: &Arc<PageFile>, page: PageNo, access: Access) -> Result<SharedPage<'_>> {
+        loop {
+            match self.shared_if_resident(file, page, access) {
+                Some(latched) => return Ok(latched),
+                None => self.load(file, page, access)?,
+            }
+        }
+    }
+
+    /// May park, so the caller holds no other latch.
+    #[inline]
+    pub fn exclusive(&self, file: &Arc<PageFile>, page: PageNo) -> Result<ExclusivePage<'_>> {
+        loop {
+            match self.exclusive_if_resident(file, page) {
+                Some(latched) => return Ok(latched),
+                None => self.load(file, page, Access::Normal)?,
+            }
+        }
+    }
+
+    /// A frame for a page that the caller will overwrite whole, so its bytes are arbitrary. It never parks: `None`
+    /// means that the caller must let go of its latches, call [`Pool::wait_for_frames`], and try again.
+    pub fn create_if_possible(&self, file: &PageFile, page: PageNo, access: Access) -> Option<ExclusivePage<'_>> {
+        if let Some(latched) = self.exclusive_if_resident(file, page) {
+            return Some(latched);
+        }
+        let vacant = self.take_frame_if_ready(access)?;
+        if !self.claim(file, page) {
+            self.replacement.put_empty(vacant);
+            return None;
+        }
+        Some(self.install(vacant, file, page, access))
+    }
+
+    /// Like [`Pool::create_if_possible`], for a caller that holds no other latch.
+    pub fn create(&self, file: &PageFile, page: PageNo) -> Result<ExclusivePage<'_>> {
+        loop {
+            match self.create_if_possible(file, page, Access::Normal) {
+                Some(latched) => return Ok(latched),
+                None => self.wait_for_frames(1)?,
+            }
+        }
+    }
+
+    /// Brings a page in, or waits for whoever is doing so. It may be gone again by the time the caller looks.
+    pub fn load(&self, file: &Arc<PageFile>, page: PageNo, access: Access) -> Result<()> {
+        if file.table.entry(page).load(Acquire) == Mapping::LOADING {
+            self.loaded.wait_until(|| file.table.entry(page).load(Acquire) != Mapping::LOADING);
+            return Ok(());
+        }
+        let mut vacant = self.take_frame(access)?;
+        if !self.claim(file, page) {
+            self.replacement.put_empty(vacant);
+            return Ok(());
+        }
+        match self.read(file, page, access, self.frames.bytes_of(&mut vacant)) {
+            Ok(()) => drop(self.install(vacant, file, page, access)),
+            Err(error) => {
+                file.table.entry(page).store(Mapping::ABSENT, Release);
+                self.loaded.notify();
+                self.replacement.put_empty(vacant);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Wins the right to give a frame to a page that has none.
+    fn claim(&self, file: &PageFile, page: PageNo) -> bool {
+        let entry = file.table.entry(page);
+        let seen = entry.load(Acquire);
+        let is_resident = || Mapping::frame(seen).is_some_and(|frame| self.frames.holds(frame, file.page_id(page)));
+        if seen == Mapping::LOADING
+            || is_resident()
+            || entry.compare_exchange(seen, Mapping::LOADING, SeqCst, Relaxed).is_err()
+        {
+            return false;
+        }
+        // Eviction leaves the entry as it is, so the page may have come back to the very same frame meanwhile.
+        let came_back = is_resident();
+        if came_back {
+            entry.store(seen, Release);
+            self.loaded.notify();
+        }
+        !came_back
+    }
+
+    fn install(&self, vacant: Vacant, file: &PageFile, page: PageNo, access: Access) -> ExclusivePage<'_> {
+        let frame = vacant.id();
+        let latched = self.frames.occupy(vacant, file.page_id(page), access);
+        file.table.entry(page).store(Mapping::of(frame), Release);
+        self.loaded.notify();
+        self.stats.allocations.fetch_add(1, Relaxed);
+        if access == Access::Bulk {
+            self.replacement.join_ring(frame);
+        }
+        latched
+    }
+
+    fn read(&self, file: &Arc<PageFile>, page: PageNo, access: Access, bytes: &mut Page) -> Result<()> {
+        let handle = self.handle(file, false)?;
+        self.stats.reads.fetch_add(1, Relaxed);
+        if !handle.read_if_cached(bytes, page.offset()) {
+            self.stats.waiting_reads.fetch_add(1, Relaxed);
+            let read = runtime::blocking(|| {
+                if access == Access::Bulk {
+                    handle.advise(Advice::ReadAhead, page.offset(), READ_AHEAD_PAGES * PAGE_BYTES as u64);
+                }
+                handle.read_at(bytes, page.offset())
+            });
+            read.map_err(|cause| file.failed("read", &cause))?;
+        }
+        if bytes[..4] == file.checksum(page, bytes) {
+            return Ok(());
+        }
+        Err(Error::corrupted(format!("could not verify page {} of file \"{}\"", page.0, file.spec.path.display()))
+            .detail("The stored checksum does not match the page's contents.")
+            .hint("Restore the data folder from a backup."))
+    }
+
+    /// Forgets a page whose contents nobody needs any more.
+    pub fn discard(&self, file: &PageFile, page: PageNo) {
+        if let Some(vacant) = self.exclusive_if_resident(file, page).and_then(ExclusivePage::abandon) {
+            self.replacement.put_empty(vacant);
+        }
+    }
+
+    /// The page that a frame holds now, if any, and if its file still exists.
+    fn tenant(&self, frame: FrameId) -> Option<(Arc<PageFile>, PageNo)> {
+        let PageId { file, page } = self.frames.page_in(frame)?;
+        Some((self.files.lock().by_number.get(&file)?.clone(), page))
+    }
+}

@@ -1,0 +1,249 @@
+//! Where frames come from, and the background writer that keeps them coming.
+//!
+//! A miss takes, in order: an empty frame, one never used, one from the free list, and last of all one that it finds
+//! by running the clock itself. A listed frame keeps its page until it is taken, so a hit in between rescues it.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::time::Duration;
+
+use base::Result;
+use crossbeam_queue::ArrayQueue;
+use runtime::{Alarm, Mutex, Padded};
+
+use crate::frames::{DIRTY, FrameId, LISTED, Vacant, WRITING};
+use crate::writer::BATCH_PAGES;
+use crate::{Access, Cause, Pool};
+
+const MAX_FREE_LIST: usize = 8192;
+const MAX_RING: usize = 512;
+/// How far a miss turns the clock in search of a clean frame before it writes dirty ones.
+const SWEEP_STEPS: usize = 512;
+const IDLE_ROUND: Duration = Duration::from_secs(1);
+
+pub(crate) struct Replacement {
+    empty: Padded<Mutex<Vec<Vacant>>>,
+    /// So that a miss can skip the mutex.
+    empty_count: AtomicUsize,
+    free_list: ArrayQueue<FrameId>,
+    /// How long the background writer makes the list. It is called when half is gone.
+    target: AtomicUsize,
+    pub demand: Alarm,
+    hand: Padded<AtomicUsize>,
+    /// The frames that bulk work used last, oldest first.
+    ring: Mutex<VecDeque<FrameId>>,
+    ring_capacity: usize,
+}
+
+/// What the clock's hand came to.
+enum Found {
+    InUse,
+    Clean(FrameId),
+    Dirty(FrameId),
+}
+
+impl Replacement {
+    pub fn new(frames: usize) -> Replacement {
+        let capacity = (frames / 8).clamp(2, MAX_FREE_LIST);
+        Replacement {
+            empty: Padded::default(),
+            empty_count: AtomicUsize::new(0),
+            free_list: ArrayQueue::new(capacity),
+            target: AtomicUsize::new(capacity.div_ceil(2)),
+            demand: Alarm::default(),
+            hand: Padded::default(),
+            ring: Mutex::default(),
+            ring_capacity: (frames / 8).clamp(2, MAX_RING),
+        }
+    }
+
+    pub fn put_empty(&self, vacant: Vacant) {
+        let mut empty = self.empty.lock();
+        empty.push(vacant);
+        self.empty_count.store(empty.len(), Relaxed);
+    }
+
+    fn take_empty(&self) -> Option<Vacant> {
+        if self.empty_count.load(Relaxed) == 0 {
+            return None;
+        }
+        let mut empty = self.empty.lock();
+        self.empty_count.store(empty.len().saturating_sub(1), Relaxed);
+        empty.pop()
+    }
+
+    pub fn join_ring(&self, frame: FrameId) {
+        let mut ring = self.ring.lock();
+        if ring.len() >= self.ring_capacity {
+            ring.pop_front();
+        }
+        ring.push_back(frame);
+    }
+
+    fn oldest_of_full_ring(&self) -> Option<FrameId> {
+        let ring = self.ring.lock();
+        ring.front().copied().filter(|_| ring.len() >= self.ring_capacity)
+    }
+}
+
+impl Pool {
+    /// Frames that can be had without evicting anything.
+    pub(crate) fn spare_frames(&self) -> usize {
+        self.frames.len() - self.frames.used().len() + self.replacement.empty_count.load(Relaxed)
+    }
+
+    /// Never parks, so it may run under latches.
+    pub(crate) fn take_frame_if_ready(&self, access: Access) -> Option<Vacant> {
+        let replacement = &self.replacement;
+        let target = replacement.target.load(Relaxed);
+        if let Some(vacant) = replacement.take_empty().or_else(|| self.frames.take_unused()) {
+            if self.spare_frames() == target {
+                replacement.demand.ring();
+            }
+            return Some(vacant);
+        }
+        if access == Access::Bulk
+            && let Some(vacant) = replacement.oldest_of_full_ring().and_then(|frame| self.frames.evict(frame))
+        {
+            self.stats.reuses.fetch_add(1, Relaxed);
+            return Some(vacant);
+        }
+        if self.options.free_list && replacement.free_list.len() <= target / 2 {
+            replacement.demand.ring();
+        }
+        let vacant = self.take_listed().or_else(|| self.sweep())?;
+        self.stats.evictions.fetch_add(1, Relaxed);
+        Some(vacant)
+    }
+
+    pub(crate) fn take_frame(&self, access: Access) -> Result<Vacant> {
+        loop {
+            match self.take_frame_if_ready(access) {
+                Some(vacant) => return Ok(vacant),
+                None => self.wait_for_frames(1)?,
+            }
+        }
+    }
+
+    fn take_listed(&self) -> Option<Vacant> {
+        loop {
+            let frame = self.replacement.free_list.pop()?;
+            self.frames.frame(frame).flags.fetch_and(!LISTED, AcqRel);
+            match self.frames.evict(frame) {
+                Some(vacant) => return Some(vacant),
+                None => self.stats.rescues.fetch_add(1, Relaxed),
+            };
+        }
+    }
+
+    fn sweep(&self) -> Option<Vacant> {
+        self.stats.sweeps.fetch_add(1, Relaxed);
+        (0..SWEEP_STEPS.min(self.frames.len())).find_map(|_| match self.tick() {
+            Found::Clean(frame) => self.frames.evict(frame),
+            _ => None,
+        })
+    }
+
+    /// Moves the clock's hand by one frame.
+    fn tick(&self) -> Found {
+        let id = FrameId((self.replacement.hand.fetch_add(1, Relaxed) % self.frames.len()) as u32);
+        let frame = self.frames.frame(id);
+        let (usage, flags) = (frame.usage.load(Relaxed), frame.flags.load(Acquire));
+        if usage > 0 {
+            frame.usage.store(usage - 1, Relaxed);
+            Found::InUse
+        } else if flags & (LISTED | WRITING) != 0 || self.frames.page_in(id).is_none() {
+            Found::InUse
+        } else if flags & DIRTY != 0 {
+            Found::Dirty(id)
+        } else {
+            Found::Clean(id)
+        }
+    }
+
+    /// Makes `count` frames ready for the taking, by writing dirty pages if need be. Others may take them first.
+    pub fn wait_for_frames(&self, count: usize) -> Result<()> {
+        let goal = count.max(self.frames.len() / 64).min(BATCH_PAGES / 4);
+        let outcome = self.refill(goal, Cause::Miss);
+        while self.spare_frames() < count
+            && let Some(vacant) = self.take_listed()
+        {
+            self.replacement.put_empty(vacant);
+        }
+        if self.spare_frames() < count {
+            outcome?;
+            // Every frame is being loaded or written.
+            runtime::pause(Duration::from_micros(200));
+        }
+        runtime::interleave();
+        Ok(())
+    }
+
+    /// Runs the clock until it has found `wanted` victims or a batch of dirty ones, and lists them.
+    fn refill(&self, wanted: usize, cause: Cause) -> Result<()> {
+        let (mut clean, mut dirty) = (0, Vec::new());
+        for _ in 0..4 * self.frames.len() {
+            match self.tick() {
+                Found::InUse => continue,
+                Found::Clean(frame) => {
+                    self.list(frame);
+                    clean += 1;
+                }
+                Found::Dirty(frame) => dirty.push(frame),
+            }
+            if clean + dirty.len() >= wanted || dirty.len() == BATCH_PAGES {
+                break;
+            }
+        }
+        let outcome = self.write_frames(&dirty, cause);
+        dirty.into_iter().for_each(|frame| self.list(frame));
+        outcome
+    }
+
+    fn list(&self, id: FrameId) {
+        let flags = &self.frames.frame(id).flags;
+        if flags.fetch_or(LISTED, AcqRel) & LISTED == 0 && self.replacement.free_list.push(id).is_err() {
+            flags.fetch_and(!LISTED, AcqRel);
+        }
+    }
+
+    /// For bulk writers, between pages: writes the ring out when it is about to come round, so that they reuse its
+    /// frames instead of evicting others.
+    pub fn clean_ring(&self) -> Result<()> {
+        let is_dirty = |frame| self.frames.frame(frame).flags.load(Relaxed) & DIRTY != 0;
+        if self.spare_frames() > 0 || !self.replacement.oldest_of_full_ring().is_some_and(is_dirty) {
+            return Ok(());
+        }
+        let ring: Vec<_> = self.replacement.ring.lock().iter().copied().collect();
+        ring.chunks(BATCH_PAGES).try_for_each(|batch| self.write_frames(batch, Cause::Bulk))
+    }
+
+    /// The background writer. It makes the list longer when misses had to sweep, and shorter when none come.
+    pub(crate) fn keep_free_list_filled(&self) {
+        let Replacement { free_list, target, demand, .. } = &self.replacement;
+        let mut sweeps = 0;
+        while !self.stopping.load(SeqCst) {
+            let called = demand.wait(IDLE_ROUND);
+            let swept = std::mem::replace(&mut sweeps, self.stats.sweeps.load(Relaxed)) != sweeps;
+            let goal = match target.load(Relaxed) {
+                goal if swept => goal * 2,
+                goal if called => goal,
+                goal => goal - goal / 8,
+            };
+            let goal = goal.clamp(free_list.capacity().div_ceil(8), free_list.capacity());
+            target.store(goal, Relaxed);
+            // A bounded number of rounds, since a small pool may have no more victims to give.
+            for _ in 0..=goal / BATCH_PAGES {
+                if self.spare_frames() > goal || free_list.len() >= goal {
+                    break;
+                }
+                if let Err(error) = self.refill(goal.saturating_sub(free_list.len()), Cause::BackgroundWriter) {
+                    tracing::warn!("{error}");
+                    runtime::pause(IDLE_ROUND / 4);
+                    break;
+                }
+            }
+        }
+    }
+}
