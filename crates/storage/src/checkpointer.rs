@@ -1,0 +1,268 @@
+//! Checkpoints: when they start, how fast they go, and how writers are held back if the log outruns them.
+//!
+//! A checkpoint takes its redo point, writes the pages that were dirty then, syncs, and replaces the control file. It
+//! spreads the writes so as to finish at `checkpoint_completion_target` of the way to the next one, by the clock or by
+//! the log's growth, whichever is further along.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use base::{Error, Lsn, Oid, Result};
+use pager::{CheckpointPlan, PAGE_BYTES};
+use runtime::{Alarm, Instant, Mutex, Padded, Signal};
+
+use crate::config::Config;
+use crate::control::Control;
+use crate::engine::{Core, Engine};
+
+/// Small enough that a commit's flush never queues behind much.
+const PACED_BATCH_PAGES: usize = 32;
+const HURRIED_BATCH_PAGES: usize = 256;
+const MAX_NAP: Duration = Duration::from_millis(50);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// Past `max_wal_size`, each write is delayed by up to this. At half as much again, writers wait for the checkpoint.
+const MAX_WRITE_DELAY: Duration = Duration::from_millis(4);
+
+#[derive(Debug, Default)]
+pub struct CheckpointStats {
+    /// Those that time called for, skipped ones included.
+    pub timed: AtomicU64,
+    pub requested: AtomicU64,
+    pub done: AtomicU64,
+    pub write_micros: AtomicU64,
+    pub sync_micros: AtomicU64,
+    /// How long writers were held back, in all.
+    pub throttled_micros: AtomicU64,
+}
+
+pub(crate) struct Checkpointer {
+    /// A writer that finds the log's end past this has something to do.
+    attention: Padded<AtomicU64>,
+    alarm: Alarm,
+    state: Mutex<State>,
+    finished: Signal,
+    stopping: AtomicBool,
+    pub stats: CheckpointStats,
+}
+
+struct State {
+    /// Of the last checkpoint that was completed.
+    redo: Lsn,
+    /// Checkpoints are numbered. These are the last that was started, that has ended, and that someone waits for.
+    started: u64,
+    ended: u64,
+    awaited: u64,
+    failure: Option<Error>,
+    /// For each tablespace, the pages dealt with and the pages in all.
+    progress: Vec<(Oid, usize, usize)>,
+}
+
+impl Config {
+    /// How far the log grows from one checkpoint's start to the next one's. With what it grows while that one runs, this
+    /// makes `max_wal_size`.
+    fn checkpoint_distance(&self) -> u64 {
+        (self.max_wal_bytes as f64 / (1.0 + self.checkpoint_completion_target)) as u64
+    }
+}
+
+impl Checkpointer {
+    pub fn new(config: &Config, redo: Lsn, start_at_once: bool) -> Checkpointer {
+        let awaited = start_at_once.into();
+        Checkpointer {
+            attention: Padded(AtomicU64::new(redo.0 + config.checkpoint_distance())),
+            alarm: Alarm::default(),
+            state: Mutex::new(State { redo, started: 0, ended: 0, awaited, failure: None, progress: Vec::new() }),
+            finished: Signal::default(),
+            stopping: AtomicBool::new(false),
+            stats: CheckpointStats::default(),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.stopping.store(true, SeqCst);
+        self.alarm.ring();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(SeqCst)
+    }
+
+    fn is_awaited(&self) -> bool {
+        let state = self.state.lock();
+        state.awaited > state.ended
+    }
+}
+
+impl Engine {
+    /// Waits for a checkpoint that starts after this call, and that runs at full speed.
+    pub fn checkpoint(&self) -> Result<()> {
+        let Checkpointer { state, alarm, finished, .. } = &self.0.checkpointer;
+        let number = {
+            let mut state = state.lock();
+            state.awaited = state.started + 1;
+            state.awaited
+        };
+        alarm.ring();
+        finished.wait_interruptibly(|| state.lock().ended >= number)?;
+        state.lock().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// For each tablespace, how many pages the running checkpoint has dealt with, and how many it has in all.
+    pub fn checkpoint_progress(&self) -> Vec<(Oid, usize, usize)> {
+        self.0.checkpointer.state.lock().progress.clone()
+    }
+}
+
+impl Core {
+    /// Called before each logged write, with the log's end.
+    #[inline]
+    pub(crate) fn pace_writer(&self, end: Lsn) -> Result<()> {
+        if end.0 < self.checkpointer.attention.load(Relaxed) { Ok(()) } else { self.hold_back_writer(end) }
+    }
+
+    #[cold]
+    fn hold_back_writer(&self, end: Lsn) -> Result<()> {
+        let Checkpointer { state, alarm, finished, stats, .. } = &self.checkpointer;
+        alarm.ring();
+        let (limit, began) = (self.config.max_wal_bytes as f64, runtime::now());
+        let excess = |state: &State| (end.0.saturating_sub(state.redo.0) as f64 - limit) / (limit / 2.0);
+        let now_over = excess(&state.lock());
+        if now_over >= 1.0 {
+            let mut failure = None;
+            finished.wait_interruptibly(|| {
+                let state = state.lock();
+                failure = state.failure.clone().filter(|_| excess(&state) >= 1.0);
+                excess(&state) < 1.0 || failure.is_some()
+            })?;
+            failure.map_or(Ok(()), Err)?;
+        } else if now_over > 0.0 {
+            runtime::sleep(MAX_WRITE_DELAY.mul_f64(now_over.powi(3)))?;
+        }
+        stats.throttled_micros.fetch_add(began.elapsed().as_micros() as u64, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn keep_checkpointing(&self) {
+        let (checkpointer, config) = (&self.checkpointer, &self.config);
+        let mut due = runtime::now() + config.checkpoint_timeout;
+        while !checkpointer.is_stopping() {
+            let (redo, end) = (checkpointer.state.lock().redo, self.log.end());
+            let is_requested = checkpointer.is_awaited() || end >= redo + config.checkpoint_distance();
+            if !is_requested && runtime::now() < due {
+                checkpointer.alarm.wait(due - runtime::now());
+                continue;
+            }
+            (if is_requested { &checkpointer.stats.requested } else { &checkpointer.stats.timed })
+                .fetch_add(1, Relaxed);
+            due = runtime::now() + config.checkpoint_timeout;
+            if (is_requested || end > redo)
+                && let Err(error) = self.run_checkpoint(false)
+            {
+                tracing::warn!("checkpoint failed: {error}");
+                runtime::pause(RETRY_AFTER);
+            }
+            if !is_requested {
+                self.save_prewarm_list();
+            }
+        }
+    }
+
+    pub(crate) fn checkpoint_at_shutdown(&self) -> Result<()> {
+        self.run_checkpoint(self.slots.running().is_empty())?;
+        self.save_prewarm_list();
+        Ok(())
+    }
+
+    fn run_checkpoint(&self, is_clean: bool) -> Result<()> {
+        let Checkpointer { state, attention, finished, stats, .. } = &self.checkpointer;
+        {
+            let mut state = state.lock();
+            state.started += 1;
+            attention.store(state.redo.0 + self.config.max_wal_bytes, Relaxed);
+        }
+        let outcome = self.write_checkpoint(is_clean);
+        {
+            let mut state = state.lock();
+            state.redo = *outcome.as_ref().unwrap_or(&state.redo);
+            (state.ended, state.failure) = (state.started, outcome.clone().err());
+            state.progress.clear();
+            attention.store(state.redo.0 + self.config.checkpoint_distance(), Relaxed);
+        }
+        stats.done.fetch_add(outcome.is_ok().into(), Relaxed);
+        finished.notify();
+        outcome.map(drop)
+    }
+
+    /// Returns its redo point.
+    fn write_checkpoint(&self, is_clean: bool) -> Result<Lsn> {
+        // In this order. A transaction that the slots no longer show has marked the trees that it dropped, and a tree that
+        // is not listed yet is created after the redo point.
+        let (began, redo) = (runtime::now(), self.log.end());
+        let undo_start = self.slots.first_lsn(redo);
+        let (trees, next_tree) = self.forest.list(!(is_clean && self.purge.has_finished()));
+        let next_xid = self.commit_log.next_xid();
+        let outcomes = self.outcomes_before(next_xid)?;
+
+        let mut plan = self.pool.plan_checkpoint(is_clean);
+        let mut batch_pages = self.pace_checkpoint(&plan, began, redo);
+        while self.pool.advance_checkpoint(&mut plan, batch_pages)? {
+            batch_pages = self.pace_checkpoint(&plan, began, redo);
+        }
+        let (written, pages) = (runtime::now(), plan.pages());
+        let image_epoch = self.pool.sync_checkpoint(plan)?;
+        let mut control = self.control.enter();
+        self.forest.folders().iter().for_each(|folder| self.folder.sync_folder(folder));
+        // What the lists above say must not outlive a crash that takes back its cause.
+        self.log.flush_to(self.log.end());
+
+        let first_generation = control.generation;
+        let next = Control {
+            first_generation,
+            is_clean,
+            redo,
+            undo_start,
+            image_epoch,
+            next_xid,
+            next_tree,
+            outcomes,
+            trees,
+            tablespaces: control.tablespaces.clone(),
+            ..*control
+        };
+        next.write(&self.folder)?;
+        *control = next;
+        drop(control);
+        self.log.release_before(undo_start);
+        self.pool.remove_images_before(image_epoch);
+
+        let stats = &self.checkpointer.stats;
+        stats.write_micros.fetch_add((written - began).as_micros() as u64, Relaxed);
+        stats.sync_micros.fetch_add(written.elapsed().as_micros() as u64, Relaxed);
+        tracing::debug!("checkpoint of {} kB at {redo} took {:?}", pages * PAGE_BYTES / 1024, began.elapsed());
+        Ok(redo)
+    }
+
+    /// Naps while the checkpoint is ahead of its schedule, and returns the size of its next batch.
+    fn pace_checkpoint(&self, plan: &CheckpointPlan, began: Instant, redo: Lsn) -> usize {
+        let (checkpointer, config) = (&self.checkpointer, &self.config);
+        checkpointer.state.lock().progress =
+            plan.shares().map(|(device, done, all)| (Oid(device), done, all)).collect();
+        let done = plan.progress() * config.checkpoint_completion_target;
+        loop {
+            let (end, limit) = (self.log.end(), checkpointer.attention.load(Relaxed));
+            if checkpointer.is_awaited() || checkpointer.is_stopping() || end.0 >= limit || plan.progress() >= 1.0 {
+                return HURRIED_BATCH_PAGES;
+            }
+            let by_time = began.elapsed().div_duration_f64(config.checkpoint_timeout);
+            let by_log = (end.0 - redo.0) as f64 / config.checkpoint_distance() as f64;
+            match by_time.max(by_log) - done {
+                behind if behind > 0.05 => return HURRIED_BATCH_PAGES,
+                behind if behind >= 0.0 => return PACED_BATCH_PAGES,
+                _ => checkpointer
+                    .alarm
+                    .wait(config.checkpoint_timeout.mul_f64(done - by_time).min(MAX_NAP) + Duration::from_micros(100)),
+            };
+        }
+    }
+}

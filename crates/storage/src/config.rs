@@ -1,0 +1,72 @@
+//! What the server's settings decide.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// `shared_buffers`
+    pub pool_bytes: u64,
+    /// How many [`crate::Txn`]s may exist at once.
+    pub max_txns: usize,
+    /// `max_wal_size`
+    pub max_wal_bytes: u64,
+    pub checkpoint_timeout: Duration,
+    pub checkpoint_completion_target: f64,
+    /// Zero turns it off.
+    pub checkpoint_flush_after_bytes: u64,
+    pub bgwriter_flush_after_bytes: u64,
+    pub checkpoint_sort: bool,
+    /// Whether the background writer keeps a free list.
+    pub free_list: bool,
+    pub group_update: bool,
+    /// `transaction_buffers`. Zero sizes it from the pool.
+    pub commit_log_bytes: u64,
+    /// `wal_buffers`. Zero chooses a size.
+    pub wal_buffer_bytes: u64,
+    /// The size of the log's files, if the folder is new.
+    pub wal_segment_bytes: u64,
+    /// Whether to note which pages are in the pool, and load them again after a restart.
+    pub autoprewarm: bool,
+    /// How many threads may run transactions at once.
+    pub threads: usize,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            pool_bytes: 128 << 20,
+            max_txns: 110,
+            max_wal_bytes: 1 << 30,
+            checkpoint_timeout: Duration::from_secs(300),
+            checkpoint_completion_target: 0.9,
+            checkpoint_flush_after_bytes: 256 << 10,
+            bgwriter_flush_after_bytes: 512 << 10,
+            checkpoint_sort: true,
+            free_list: true,
+            group_update: true,
+            commit_log_bytes: 0,
+            wal_buffer_bytes: 0,
+            wal_segment_bytes: 16 << 20,
+            autoprewarm: true,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+        }
+    }
+}
+
+impl Config {
+    /// What [`Config::commit_log_bytes`] comes to.
+    pub fn effective_commit_log_bytes(&self) -> u64 {
+        match self.commit_log_bytes {
+            0 => (self.pool_bytes / 512).clamp(128 << 10, 8 << 20),
+            bytes => bytes,
+        }
+    }
+
+    /// What [`Config::wal_buffer_bytes`] comes to.
+    pub fn effective_wal_buffer_bytes(&self) -> u64 {
+        match self.wal_buffer_bytes {
+            0 => (self.pool_bytes / 32).clamp(512 << 10, 4 << 20),
+            bytes => bytes,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The control file: the last checkpoint, and all else that recovery must know before it reads the log.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use base::codec::{Put, Reader};
+use base::format::Magic;
+use base::{Error, Lsn, Oid, Result, TreeId, Xid};
+
+use crate::folder::{self, CONTROL, Folder, LOG};
+use crate::outcomes::Outcomes;
+use crate::tree::TreeOptions;
+
+const MAGIC: Magic = Magic(b"TRUNKCTL");
+/// The table that holds the catalog.
+pub(crate) const SYSTEM_TREE: TreeId = TreeId(1);
+
+#[derive(Clone)]
+pub(crate) struct Control {
+    /// Chosen at random when the folder is created.
+    pub identity: u64,
+    pub segment_bytes: u64,
+    /// The run that wrote the record at `undo_start`, and the last run that may have written any.
+    pub first_generation: u16,
+    pub generation: u16,
+    /// Whether the server was shut down, with its unlogged trees written.
+    pub is_clean: bool,
+    /// Every change before this is in the trees' files.
+    pub redo: Lsn,
+    /// Every transaction that was open then begins at or after this.
+    pub undo_start: Lsn,
+    pub image_epoch: u64,
+    pub next_xid: Xid,
+    pub next_tree: TreeId,
+    pub outcomes: Outcomes,
+    pub tablespaces: BTreeMap<Oid, PathBuf>,
+    pub trees: Vec<ListedTree>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ListedTree {
+    pub id: TreeId,
+    pub options: TreeOptions,
+    pub pages: u32,
+    pub has_marks: bool,
+}
+
+impl ListedTree {
+    pub fn file(&self) -> (Oid, TreeId) {
+        (self.options.tablespace, self.id)
+    }
+}
+
+impl Control {
+    pub fn new(identity: u64, segment_bytes: u64) -> Control {
+        // PostgreSQL's clients give special meanings to ids below 3, and to position 0.
+        let (next_xid, start) = (Xid(3), Lsn(segment_bytes));
+        Control {
+            identity,
+            segment_bytes,
+            first_generation: 0,
+            generation: 0,
+            is_clean: true,
+            redo: start,
+            undo_start: start,
+            image_epoch: 0,
+            next_xid,
+            next_tree: TreeId(SYSTEM_TREE.0 + 1),
+            outcomes: Outcomes::since(next_xid),
+            tablespaces: BTreeMap::new(),
+            trees: Vec::new(),
+        }
+    }
+
+    pub fn log_folder(&self, folder: &Folder) -> wal::Folder {
+        let Control { segment_bytes, identity, .. } = *self;
+        wal::Folder { vfs: folder.vfs.clone(), path: folder.path(LOG), segment_bytes, identity }
+    }
+
+    pub fn write(&self, folder: &Folder) -> Result<()> {
+        let mut out = MAGIC.stamp().to_vec();
+        for number in [self.identity, self.segment_bytes, self.redo.0, self.undo_start.0] {
+            out.put_u64(number);
+        }
+        for number in [self.image_epoch, self.next_xid.0, self.next_tree.0] {
+            out.put_u64(number);
+        }
+        out.put_u16(self.first_generation);
+        out.put_u16(self.generation);
+        out.put_u8(self.is_clean.into());
+        self.outcomes.encode(&mut out);
+        out.put_varint(self.tablespaces.len() as u64);
+        for (oid, path) in &self.tablespaces {
+            out.put_u32(oid.0);
+            out.put_counted(path.as_os_str().as_bytes());
+        }
+        out.put_varint(self.trees.len() as u64);
+        for tree in &self.trees {
+            out.put_varint(tree.id.0);
+            tree.options.encode(&mut out);
+            out.put_varint(tree.pages.into());
+            out.put_u8(tree.has_marks.into());
+        }
+        folder.replace_file(CONTROL, &folder::seal(out))
+    }
+
+    pub fn read(folder: &Folder) -> Result<Control> {
+        let (bytes, path) = (folder.read_file(CONTROL)?, folder.path(CONTROL));
+        let reader = &mut Reader::new(MAGIC.check(&bytes, path.display())?);
+        if !folder::is_sealed(&bytes) {
+            return Err(Error::corrupted(format!("file \"{}\" is damaged", path.display())));
+        }
+        let tablespace =
+            |reader: &mut Reader<'_>| Ok((Oid(reader.u32()?), OsStr::from_bytes(reader.counted()?).into()));
+        let tree = |reader: &mut Reader<'_>| {
+            let (id, options) = (TreeId(reader.varint()?), TreeOptions::decode(reader)?);
+            Ok(ListedTree { id, options, pages: reader.varint_as()?, has_marks: reader.u8()? != 0 })
+        };
+        Ok(Control {
+            identity: reader.u64()?,
+            segment_bytes: reader.u64()?,
+            redo: Lsn(reader.u64()?),
+            undo_start: Lsn(reader.u64()?),
+            image_epoch: reader.u64()?,
+            next_xid: Xid(reader.u64()?),
+            next_tree: TreeId(reader.u64()?),
+            first_generation: reader.u16()?,
+            generation: reader.u16()?,
+            is_clean: reader.u8()? != 0,
+            outcomes: Outcomes::decode(reader)?,
+            tablespaces: (0..reader.varint()?).map(|_| tablespace(reader)).collect::<Result<_>>()?,
+            trees: (0..reader.varint()?).map(|_| tree(reader)).collect::<Result<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! Scans. A cursor copies some of a leaf's entries, lets go of it, and later descends again by key. So it holds nothing
+//! between calls, and can rest in a portal for as long as its snapshot lives.
+
+use std::ops::Bound;
+
+use base::{Result, RowId, Xid};
+use pager::{Access, Page};
+
+use crate::tree::node::{Node, Searchable};
+use crate::tree::{Seek, Tree, TreeKind, row_key, split_row_id};
+use crate::txn::{Snapshot, Txn};
+use crate::version::Version;
+
+/// A scan often stops after a row or two, so the first batch is small, and each further one is larger.
+const FIRST_BATCH_ENTRIES: usize = 4;
+/// A scan that has read this share of the pool no longer competes for it.
+const BULK_SHARE_OF_POOL: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Direction {
+    #[default]
+    Forward,
+    Backward,
+}
+
+/// Reusable, and allocates nothing once warm. Each call of [`Cursor::next`] must have the same tree and snapshot.
+#[derive(Default)]
+pub struct Cursor {
+    /// What is left to copy: from `lower` up to but not including `upper`, if `has_upper`.
+    lower: Vec<u8>,
+    upper: Vec<u8>,
+    has_upper: bool,
+    has_more: bool,
+    direction: Direction,
+    is_whole_table: bool,
+    batches: usize,
+    /// Each entry's key length (2), value length (2), key and value.
+    batch: Vec<u8>,
+    /// Where the next entry begins in `batch`.
+    offset: usize,
+    /// A fence, or a row that had to be reconstructed.
+    spare: Vec<u8>,
+}
+
+pub struct Entry<'a> {
+    pub id: RowId,
+    /// A table's row, or an index's key without the row id.
+    pub bytes: &'a [u8],
+    /// The row's last writer. It is not kept for index entries.
+    pub writer: Xid,
+}
+
+/// Turns `key` into the least key that is above all that begin with it. False if there is none.
+fn step_past(key: &mut Vec<u8>) -> bool {
+    while let Some(last) = key.pop() {
+        if last != u8::MAX {
+            key.push(last + 1);
+            return true;
+        }
+    }
+    false
+}
+
+#[inline]
+fn assign(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    buffer.clear();
+    buffer.extend_from_slice(bytes);
+}
+
+impl Cursor {
+    /// All rows, in the order of their ids.
+    pub fn open_table(&mut self) {
+        self.open_index(Bound::Included(&row_key(RowId(1))), Bound::Unbounded, Direction::Forward);
+        self.is_whole_table = true;
+    }
+
+    /// The bounds are prefixes: `Included(k)` takes in every key that begins with `k`, and `Excluded(k)` leaves them all
+    /// out. A point look-up is `Included(k)` twice, and costs one descent.
+    #[inline]
+    pub fn open_index(&mut self, lower: Bound<&[u8]>, upper: Bound<&[u8]>, direction: Direction) {
+        for (buffer, bound) in [(&mut self.lower, lower), (&mut self.upper, upper)] {
+            assign(buffer, if let Bound::Included(key) | Bound::Excluded(key) = bound { key } else { &[] });
+        }
+        self.has_more = !matches!(lower, Bound::Excluded(_)) || step_past(&mut self.lower);
+        self.has_upper = match upper {
+            Bound::Included(_) => step_past(&mut self.upper),
+            Bound::Excluded(_) => true,
+            Bound::Unbounded => false,
+        };
+        (self.direction, self.is_whole_table, self.batches, self.offset) = (direction, false, 0, 0);
+        self.batch.clear();
+    }
+
+    #[inline]
+    pub fn next(&mut self, txn: &mut Txn, tree: &Tree, snapshot: &Snapshot) -> Result<Option<Entry<'_>>> {
+        loop {
+            let Some(&[k0, k1, v0, v1]) = self.batch[self.offset..].first_chunk() else {
+                if !self.has_more {
+                    return Ok(None);
+                }
+                self.refill(tree, snapshot)?;
+                continue;
+            };
+            let key = self.offset + 4..self.offset + 4 + usize::from(u16::from_le_bytes([k0, k1]));
+            let value = key.end..key.end + usize::from(u16::from_le_bytes([v0, v1]));
+            self.offset = value.end;
+            let (version, body) = Version::of(&self.batch[value.clone()]);
+            let is_plain = version.writer < snapshot.floor && !version.has(Version::FORM);
+            let mut writer = version.writer;
+            if !is_plain {
+                assign(&mut self.spare, body);
+                runtime::breathe()?;
+                let Some(visible) = txn.resolve(tree, version, &mut self.spare, snapshot)? else { continue };
+                writer = visible;
+            }
+            let (key, id) = split_row_id(&self.batch[key]);
+            let bytes = match tree.options().kind {
+                TreeKind::Index => key,
+                TreeKind::Table if is_plain => Version::of(&self.batch[value]).1,
+                TreeKind::Table => &self.spare,
+            };
+            return Ok(Some(Entry { id, bytes, writer }));
+        }
+    }
+
+    fn refill(&mut self, tree: &Tree, snapshot: &Snapshot) -> Result<()> {
+        if self.batches > 0 {
+            runtime::interleave();
+            runtime::breathe()?;
+        }
+        self.batch.clear();
+        self.offset = 0;
+        let frames = tree.pool().capacity();
+        let is_bulk =
+            self.batches > frames / BULK_SHARE_OF_POOL || (self.is_whole_table && tree.pages() as usize > frames / 4);
+        let quota = FIRST_BATCH_ENTRIES << (2 * self.batches.min(8));
+        let seek = match self.direction {
+            Direction::Forward => Seek::At(&self.lower),
+            Direction::Backward if self.has_upper => Seek::Before(&self.upper),
+            Direction::Backward => Seek::Last,
+        };
+        let leaf = tree.read_leaf(seek, if is_bulk { Access::Bulk } else { Access::Normal })?;
+        let (page, forward) = (&*leaf.page, self.direction == Direction::Forward);
+        let (stop, fence) = match forward {
+            true => (self.copy(page, leaf.index..page.count(), quota, snapshot), leaf.upper),
+            false => (self.copy(page, (0..leaf.index).rev(), quota, snapshot), leaf.lower),
+        };
+        match (stop, fence) {
+            (Stop::Bound, _) | (Stop::Edge, None) => self.has_more = false,
+            (Stop::Quota { last }, _) => {
+                assign(&mut self.spare, page.key(last));
+                self.spare.extend(forward.then_some(0));
+                self.continue_at_spare();
+            }
+            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => self.continue_at_spare(),
+            // We do not know where the leaf ends, so read it again.
+            (Stop::Edge, Some(_)) => self.batch.clear(),
+        }
+        self.batches += 1;
+        Ok(())
+    }
+
+    fn continue_at_spare(&mut self) {
+        match self.direction {
+            Direction::Forward => std::mem::swap(&mut self.lower, &mut self.spare),
+            Direction::Backward => {
+                std::mem::swap(&mut self.upper, &mut self.spare);
+                self.has_upper = true;
+            }
+        }
+        self.has_more = !self.has_upper || self.lower < self.upper;
+    }
+
+    /// Leaves out the entries that the snapshot plainly sees as deleted.
+    #[inline]
+    fn copy(
+        &mut self,
+        page: &Page,
+        indexes: impl Iterator<Item = usize>,
+        mut quota: usize,
+        snapshot: &Snapshot,
+    ) -> Stop {
+        for index in indexes {
+            let is_beyond = match self.direction {
+                Direction::Forward => self.has_upper && page.compare_key(index, &self.upper).is_ge(),
+                Direction::Backward => page.compare_key(index, &self.lower).is_lt(),
+            };
+            if is_beyond {
+                return Stop::Bound;
+            }
+            let (key, value) = page.cell(index);
+            if !Version::of(value).0.is_dead(snapshot.floor) {
+                self.batch.extend_from_slice(&(key.len() as u32 | (value.len() as u32) << 16).to_le_bytes());
+                self.batch.extend_from_slice(page.key_and_value(index));
+                quota -= 1;
+                if quota == 0 {
+                    return Stop::Quota { last: index };
+                }
+            }
+        }
+        Stop::Edge
+    }
+}
+
+/// Why copying from a leaf ended.
+enum Stop {
+    Bound,
+    Quota { last: usize },
+    Edge,
+}

@@ -1,0 +1,207 @@
+//! All trees, and the folders that their files live in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use base::{Error, Oid, Result, TreeId, bail, error};
+use pager::{Durability, FileSpec, Pool};
+use runtime::Mutex;
+use wal::Purpose;
+
+use crate::control::{Control, ListedTree};
+use crate::engine::Engine;
+use crate::folder::{Folder, TREES};
+use crate::record::Record;
+use crate::tree::op::PageOp;
+use crate::tree::{META, ROOT, Tree, TreeOptions};
+
+pub(crate) struct Forest {
+    pool: Arc<Pool>,
+    next_id: AtomicU64,
+    state: Mutex<State>,
+}
+
+struct State {
+    trees: BTreeMap<TreeId, Tree>,
+    /// For each tablespace, the folder of its files.
+    folders: BTreeMap<Oid, PathBuf>,
+}
+
+/// Several servers can share a location, each with its own folder in it.
+fn folder_in(location: &Path, identity: u64) -> PathBuf {
+    location.join(format!("trunkline-{identity:016x}"))
+}
+
+pub(crate) fn tree_folders(folder: &Folder, control: &Control) -> BTreeMap<Oid, PathBuf> {
+    let others = control.tablespaces.iter().map(|(&oid, location)| (oid, folder_in(location, control.identity)));
+    others.chain([(Oid(0), folder.path(TREES))]).collect()
+}
+
+/// The trees' files that exist, by tablespace. It fails if a tablespace's folder is missing.
+pub(crate) fn tree_files(folder: &Folder, control: &Control) -> Result<BTreeSet<(Oid, TreeId)>> {
+    let mut files = BTreeSet::new();
+    for (oid, path) in tree_folders(folder, control) {
+        let names = folder.list(&path).map_err(|error| match error.code {
+            base::SqlState::UNDEFINED_FILE if oid != Oid(0) => {
+                error!(UNDEFINED_FILE, "tablespace folder \"{}\" is missing", path.display())
+            }
+            _ => error,
+        })?;
+        files.extend(names.iter().filter_map(|name| Some((oid, TreeId(name.parse().ok()?)))));
+    }
+    Ok(files)
+}
+
+impl Forest {
+    pub fn new(pool: Arc<Pool>, folders: BTreeMap<Oid, PathBuf>, next_id: TreeId) -> Forest {
+        Forest {
+            pool,
+            next_id: AtomicU64::new(next_id.0),
+            state: Mutex::new(State { trees: BTreeMap::new(), folders }),
+        }
+    }
+
+    pub fn next_id(&self) -> TreeId {
+        TreeId(self.next_id.fetch_add(1, SeqCst))
+    }
+
+    pub fn find(&self, id: TreeId) -> Option<Tree> {
+        self.state.lock().trees.get(&id).cloned()
+    }
+
+    pub fn get(&self, id: TreeId) -> Result<Tree> {
+        self.find(id).ok_or_else(|| Error::corrupted(format!("tree {id} does not exist")))
+    }
+
+    /// Those that are not doomed.
+    pub fn trees(&self) -> Vec<Tree> {
+        self.state.lock().trees.values().filter(|tree| !tree.is_doomed()).cloned().collect()
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.state.lock().folders.values().cloned().collect()
+    }
+
+    pub fn path_of(&self, tablespace: Oid, id: TreeId) -> Result<PathBuf> {
+        let path = self.state.lock().folders.get(&tablespace).map(|folder| folder.join(id.to_string()));
+        path.ok_or_else(|| error!(UNDEFINED_OBJECT, "tablespace with OID {tablespace} does not exist"))
+    }
+
+    fn attach(&self, id: TreeId, options: TreeOptions, pages: u32) -> Result<Tree> {
+        let durability = if options.logged { Durability::Logged } else { Durability::Unlogged };
+        let path = self.path_of(options.tablespace, id)?;
+        let spec = FileSpec { path, identity: id.0, durability, device: options.tablespace.0 };
+        Ok(Tree::new(id, options, self.pool.attach(spec, pages), self.pool.clone()))
+    }
+
+    /// Takes in a tree that recovery has learnt of.
+    pub fn restore(&self, listed: ListedTree) -> Result<Tree> {
+        let tree = self.attach(listed.id, listed.options, listed.pages)?;
+        if listed.has_marks {
+            tree.note_mark();
+        }
+        self.state.lock().trees.insert(listed.id, tree.clone());
+        Ok(tree)
+    }
+
+    /// Makes the empty tree that `record` names, and logs that.
+    pub fn create(&self, record: Record<'_>, options: TreeOptions) -> Result<Tree> {
+        let tree = self.attach(record.tree, options, 0)?;
+        loop {
+            let log = self.pool.log().expect("recovery creates no trees of its own");
+            match log.make_room(Purpose::Change).and_then(|()| self.try_plant(&tree, record, log)) {
+                Ok(true) => return Ok(tree),
+                Ok(false) => {}
+                Err(error) => {
+                    self.pool.remove(tree.file());
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    fn try_plant(&self, tree: &Tree, record: Record<'_>, log: &wal::Log) -> Result<bool> {
+        let mut pages = match tree.plant() {
+            Ok(pages) => pages,
+            Err(stall) => return tree.resolve(stall).map(|()| false),
+        };
+        let mut record = record.to_vec();
+        for (number, page) in [META, ROOT].into_iter().zip(&pages).filter(|_| tree.options().logged) {
+            PageOp::image_of(page).encode(number, &mut record);
+        }
+        // In one step, so that a checkpoint lists a tree if and only if its creation is in the log.
+        let mut state = self.state.lock();
+        let lsn = log.append(&record);
+        state.trees.insert(tree.id(), tree.clone());
+        pages.iter_mut().for_each(|page| page.set_lsn(lsn));
+        Ok(true)
+    }
+
+    /// For a doomed tree, once its end is durable.
+    pub fn remove(&self, tree: &Tree) {
+        self.pool.remove(tree.file());
+        self.state.lock().trees.remove(&tree.id());
+    }
+
+    /// The live trees, and an id above theirs.
+    pub fn list(&self, with_marks: bool) -> (Vec<ListedTree>, TreeId) {
+        let listed = |tree: Tree| ListedTree {
+            id: tree.id(),
+            options: tree.options(),
+            pages: tree.file().pages(),
+            has_marks: with_marks && tree.has_marks(),
+        };
+        (self.trees().into_iter().map(listed).collect(), TreeId(self.next_id.load(SeqCst)))
+    }
+}
+
+impl Engine {
+    /// Lets trees be created in a folder that is made inside `location`, which must exist. It is durable at once, and no
+    /// part of any transaction.
+    pub fn add_tablespace(&self, oid: Oid, location: &Path) -> Result<()> {
+        let core = &self.0;
+        let mut control = core.control.enter();
+        let path = folder_in(location, control.identity);
+        if core.forest.folders().contains(&path) || control.tablespaces.contains_key(&oid) {
+            bail!(OBJECT_IN_USE, "directory \"{}\" already in use as a tablespace", location.display());
+        }
+        core.folder.list(location)?;
+        core.folder.create_folder(&path)?;
+        core.folder.sync_folder(location);
+        let mut next = control.clone();
+        next.tablespaces.insert(oid, location.into());
+        next.write(&core.folder)?;
+        *control = next;
+        core.forest.state.lock().folders.insert(oid, path);
+        Ok(())
+    }
+
+    /// The caller's locks must keep others from creating trees there. It fails with 55000 if any are left.
+    pub fn remove_tablespace(&self, oid: Oid) -> Result<()> {
+        let core = &self.0;
+        let lives_there = |tree: &Tree| tree.options().tablespace == oid;
+        if core.forest.trees().iter().any(lives_there) {
+            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "tablespace with OID {oid} is not empty");
+        }
+        // After this, recovery never hears of the trees that were there.
+        self.checkpoint()?;
+        while core.forest.state.lock().trees.values().any(lives_there) {
+            runtime::sleep(std::time::Duration::from_millis(10))?;
+        }
+        let mut control = core.control.enter();
+        let mut next = control.clone();
+        next.tablespaces.remove(&oid);
+        next.write(&core.folder)?;
+        *control = next;
+        let path = core.forest.state.lock().folders.remove(&oid);
+        path.map_or(Ok(()), |path| core.folder.call("remove folder", &path, |vfs, path| vfs.remove_folder(path)))
+    }
+
+    /// Each tablespace's location.
+    pub fn tablespaces(&self) -> BTreeMap<Oid, PathBuf> {
+        self.0.control.enter().tablespaces.clone()
+    }
+}

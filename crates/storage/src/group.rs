@@ -1,0 +1,154 @@
+//! Group update: how transactions end.
+//!
+//! One that finds nobody else ending does the work itself. Otherwise it joins a lock-free list, whose first member waits
+//! for the latch on behalf of all, reserves their log records at once, stores their statuses, and advances the visible
+//! number a single time. So the busier it gets, the less each ending costs.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use base::codec::Put;
+use base::{Lsn, Xid};
+use runtime::Signal;
+use smallvec::SmallVec;
+
+use crate::commit_log::{Csn, Status};
+use crate::engine::Core;
+use crate::record::{Record, RecordKind};
+use crate::slots::{Slot, SlotId};
+
+/// A leader needs about a microsecond, which is less than a park and a wake-up cost.
+const FOLLOWER_SPINS: u32 = 300;
+const COMMITS: u8 = 1;
+const LOGGED: u8 = 2;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ending {
+    pub xid: Xid,
+    pub commits: bool,
+    /// Whether it has anything in the log. If not, its end is not logged either.
+    pub logged: bool,
+    /// The newest commit that it has seen, which anyone who sees this one depends on too.
+    pub observed: Lsn,
+}
+
+/// A session's link in the list.
+#[derive(Default)]
+pub(crate) struct Request {
+    /// The slot that joined before, plus one, or zero.
+    next: AtomicU32,
+    flags: AtomicU8,
+    /// What it has observed, and then the answer.
+    lsn: AtomicU64,
+    /// Zero until it is answered.
+    csn: AtomicU64,
+    answered: Signal,
+}
+
+/// The record that ends a transaction.
+#[derive(Default)]
+struct EndRecord(SmallVec<[u8; 16]>);
+
+impl Put for EndRecord {
+    fn put(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn put_u8(&mut self, byte: u8) {
+        self.0.push(byte);
+    }
+}
+
+impl Core {
+    /// Returns the transaction's place in the order of visibility, and what must be durable for it to count.
+    pub(crate) fn end_transaction(&self, id: SlotId, ending: Ending) -> (Csn, Lsn) {
+        let publishing = &self.commit_log.publishing;
+        let alone = match self.config.group_update {
+            // A simulation has no second thread to meet, so it takes the list by chance.
+            true if runtime::by_chance() => None,
+            true => publishing.latch.try_exclusive(),
+            false => Some(publishing.latch.exclusive()),
+        };
+        if let Some(_latch) = alone {
+            let (csn, end) = self.end_all(&[ending]);
+            return (csn, ending.lsn(end));
+        }
+
+        let request = &self.slots.get(id).request;
+        request.flags.store(u8::from(ending.commits) * COMMITS + u8::from(ending.logged) * LOGGED, Relaxed);
+        request.lsn.store(ending.observed.0, Relaxed);
+        request.csn.store(0, Relaxed);
+        let join = |first| {
+            request.next.store(first, Relaxed);
+            Some(id.0 + 1)
+        };
+        if publishing.group.fetch_update(AcqRel, Acquire, join) == Ok(0) {
+            self.lead();
+        }
+        let is_answered = || request.csn.load(Acquire) != 0;
+        (0..FOLLOWER_SPINS).take_while(|_| !is_answered()).for_each(|_| std::hint::spin_loop());
+        request.answered.wait_until(is_answered);
+        (Csn(request.csn.load(Relaxed)), Lsn(request.lsn.load(Relaxed)))
+    }
+
+    fn lead(&self) {
+        if runtime::by_chance() {
+            runtime::yield_now();
+        }
+        let publishing = &self.commit_log.publishing;
+        let latch = publishing.latch.exclusive();
+        let slot_at = |link: u32| link.checked_sub(1).map(|index| self.slots.get(SlotId(index)));
+        let first = slot_at(publishing.group.swap(0, AcqRel));
+        let members: SmallVec<[&Slot; 16]> =
+            std::iter::successors(first, |slot| slot_at(slot.request.next.load(Relaxed))).collect();
+        let endings: SmallVec<[Ending; 16]> = members.iter().map(|slot| Ending::requested_by(slot)).collect();
+        let (csn, end) = self.end_all(&endings);
+        drop(latch);
+        for (slot, ending) in members.iter().zip(&endings) {
+            slot.request.lsn.store(ending.lsn(end).0, Relaxed);
+            slot.request.csn.store(csn.0, Release);
+            slot.request.answered.notify();
+        }
+    }
+
+    /// Under the latch. Members of a group hold their locks until it is over, so none depends on another, and they can
+    /// share a number.
+    #[inline]
+    fn end_all(&self, endings: &[Ending]) -> (Csn, Lsn) {
+        let records: SmallVec<[EndRecord; 4]> =
+            endings.iter().filter(|ending| ending.logged).map(Ending::record).collect();
+        let end = if records.is_empty() { Lsn(0) } else { self.log.append_each(records.iter().map(|r| &r.0[..])) };
+        let csn = Csn(self.commit_log.visible().0 + 1);
+        let status = |ending: &Ending| match ending.commits {
+            true => Status::Committed { csn, lsn: ending.lsn(end) },
+            false => Status::Aborted { csn },
+        };
+        self.commit_log.publish(csn, endings.iter().map(|ending| (ending.xid, status(ending))));
+        let stats = &self.commit_log.publishing;
+        stats.groups.store(stats.groups.load(Relaxed) + 1, Relaxed);
+        stats.endings.store(stats.endings.load(Relaxed) + endings.len() as u64, Relaxed);
+        (csn, end)
+    }
+}
+
+impl Ending {
+    fn requested_by(slot: &Slot) -> Ending {
+        let flags = slot.request.flags.load(Relaxed);
+        Ending {
+            xid: Xid(slot.xid.load(Relaxed)),
+            commits: flags & COMMITS != 0,
+            logged: flags & LOGGED != 0,
+            observed: Lsn(slot.request.lsn.load(Relaxed)),
+        }
+    }
+
+    fn record(&self) -> EndRecord {
+        let mut record = EndRecord::default();
+        Record::ending(if self.commits { RecordKind::Commit } else { RecordKind::Abort }, self.xid).encode(&mut record);
+        record
+    }
+
+    fn lsn(&self, group_end: Lsn) -> Lsn {
+        if self.logged { group_end } else { self.observed }
+    }
+}

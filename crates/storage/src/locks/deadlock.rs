@@ -1,0 +1,121 @@
+//! The wait graph. It is not kept up: a session that has waited for `deadlock_timeout` works out the part that it needs.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use base::{Error, Result, Xid, error};
+
+use super::{Awaited, LockMode, LockTag, Locks};
+use crate::slots::{SlotId, Slots};
+
+/// Reordering one queue can close another cycle. After so many tries, a victim is named instead.
+const MAX_REORDERINGS: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Edge {
+    from: SlotId,
+    wait_number: u64,
+    awaited: Awaited,
+    to: SlotId,
+    /// `to` holds nothing in the way, and is only ahead in the queue.
+    is_soft: bool,
+}
+
+impl Locks {
+    /// The sessions that keep this one waiting.
+    pub fn blockers(&self, slots: &Slots, slot: SlotId) -> Vec<SlotId> {
+        self.edges_from(slots, slot).into_iter().map(|edge| edge.to).collect()
+    }
+
+    fn edges_from(&self, slots: &Slots, from: SlotId) -> Vec<Edge> {
+        let (awaited, wait_number) = {
+            let wait = slots.get(from).wait.lock();
+            let Some((awaited, _)) = wait.current else { return Vec::new() };
+            (awaited, wait.number)
+        };
+        let edge = |to, is_soft| Edge { from, wait_number, awaited, to, is_soft };
+        match awaited {
+            Awaited::Release(holder) if slots.get(holder.slot).releases.load(Acquire) != holder.releases => Vec::new(),
+            Awaited::Release(holder) => vec![edge(holder.slot, false)],
+            Awaited::Lock(tag, mode) => {
+                let shard = self.queues.shard(tag);
+                let placed = shard.get(&tag).and_then(|q| Some((q, q.waiters.iter().position(|w| w.slot == from)?)));
+                let Some((queue, place)) = placed else { return Vec::new() };
+                let holders = queue.holders.iter().filter(|holder| holder.0 != from && holder.1.conflicts_with(mode));
+                let ahead = queue.waiters.range(..place).filter(|waiter| waiter.mode.conflicts_with(mode));
+                holders.map(|holder| edge(holder.0, false)).chain(ahead.map(|waiter| edge(waiter.slot, true))).collect()
+            }
+        }
+    }
+
+    /// A path of waits from `start` back to itself.
+    fn find_cycle(&self, slots: &Slots, start: SlotId, with_soft: bool) -> Option<Vec<Edge>> {
+        let (mut visited, mut path) = (BTreeSet::new(), Vec::new());
+        let mut untried = vec![self.edges_from(slots, start).into_iter()];
+        while let Some(edges) = untried.last_mut() {
+            let Some(edge) = edges.find(|edge| (with_soft || !edge.is_soft) && visited.insert(edge.to)) else {
+                untried.pop();
+                path.pop();
+                continue;
+            };
+            path.push(edge);
+            if edge.to == start {
+                return Some(path);
+            }
+            untried.push(self.edges_from(slots, edge.to).into_iter());
+        }
+        None
+    }
+
+    /// Fails with 40P01 if the session is in a deadlock that no reordering of queues can end. It is then the victim, and
+    /// no longer counts as waiting.
+    pub fn check_for_deadlock(&self, slots: &Slots, slot: SlotId) -> Result<()> {
+        let _alone = self.detector.lock();
+        let mut reorderings = 0;
+        loop {
+            let Some(any) = self.find_cycle(slots, slot, true) else { return Ok(()) };
+            let cycle = self.find_cycle(slots, slot, false).unwrap_or(any);
+            // The edges were seen one after another. If each is still there, in the same wait, they were all there at once.
+            if !cycle.iter().all(|edge| self.edges_from(slots, edge.from).contains(edge)) {
+                continue;
+            }
+            match cycle.iter().find(|edge| edge.is_soft) {
+                Some(edge) if reorderings < MAX_REORDERINGS => self.overtake(slots, edge),
+                _ => {
+                    slots.get(slot).wait.lock().current = None;
+                    return Err(deadlock(slots, &cycle));
+                }
+            }
+            reorderings += 1;
+        }
+    }
+
+    /// Moves a waiter ahead of the one that it queues behind.
+    fn overtake(&self, slots: &Slots, edge: &Edge) {
+        let Awaited::Lock(tag, _) = edge.awaited else { return };
+        self.queues.amend(slots, tag, |queue| {
+            let place_of = |slot| queue.waiters.iter().position(|waiter| waiter.slot == slot);
+            if let (Some(front), Some(back)) = (place_of(edge.to), place_of(edge.from)) {
+                queue.waiters.make_contiguous()[front..=back].rotate_right(1);
+            }
+        });
+        // Any new cycle passes through the one that moved, or it would have been there before.
+        let moved = slots.get(edge.from);
+        moved.displaced.store(true, Release);
+        moved.wait.lock().current.iter().for_each(|(_, task)| task.wake());
+    }
+}
+
+fn deadlock(slots: &Slots, cycle: &[Edge]) -> Error {
+    let mut detail = String::new();
+    for edge in cycle {
+        let (tag, mode) = match edge.awaited {
+            Awaited::Lock(tag, mode) => (tag, mode),
+            Awaited::Release(_) => (LockTag::Transaction(Xid(slots.get(edge.to).xid.load(Relaxed))), LockMode::Share),
+        };
+        let [from, to] = [edge.from, edge.to].map(|slot| slots.get(slot).label.load(Relaxed));
+        let _ = writeln!(detail, "Process {from} waits for {mode} on {tag}; blocked by process {to}.");
+    }
+    error!(T_R_DEADLOCK_DETECTED, "deadlock detected").detail(detail.trim_end())
+}

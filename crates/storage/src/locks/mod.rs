@@ -1,0 +1,206 @@
+//! Locks that are held until a transaction ends, and the one wait graph over them all.
+//!
+//! There are three kinds. Tables, catalog objects and advisory keys are locked in `queues`, with a shortcut for weak
+//! table locks in `fast`. A row is locked by being written, or explicitly in `rows`. To wait for a row is to stand in its
+//! queue, and from the head of that to wait for the holder's next release.
+
+mod deadlock;
+mod fast;
+mod queues;
+mod rows;
+
+use std::fmt;
+
+use base::{Oid, RowId, TreeId, Xid};
+use runtime::{Mutex, Task};
+
+pub(crate) use fast::FastLocks;
+use fast::StrongCounts;
+pub(crate) use queues::Admission;
+use queues::Queues;
+pub(crate) use rows::RowLocks;
+
+use crate::slots::{SlotId, Slots};
+
+/// PostgreSQL's eight, from the weakest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LockMode {
+    AccessShare,
+    RowShare,
+    RowExclusive,
+    ShareUpdateExclusive,
+    Share,
+    ShareRowExclusive,
+    Exclusive,
+    AccessExclusive,
+}
+
+impl LockMode {
+    pub(crate) fn bit(self) -> u8 {
+        1 << self as u8
+    }
+
+    /// A bit for each mode that it conflicts with.
+    pub(crate) fn conflicts(self) -> u8 {
+        match self {
+            LockMode::AccessShare => 0b1000_0000,
+            LockMode::RowShare => 0b1100_0000,
+            LockMode::RowExclusive => 0b1111_0000,
+            LockMode::ShareUpdateExclusive => 0b1111_1000,
+            LockMode::Share => 0b1110_1100,
+            LockMode::ShareRowExclusive => 0b1111_1100,
+            LockMode::Exclusive => 0b1111_1110,
+            LockMode::AccessExclusive => 0b1111_1111,
+        }
+    }
+
+    pub(crate) fn conflicts_with(self, other: LockMode) -> bool {
+        self.conflicts() & other.bit() != 0
+    }
+}
+
+impl fmt::Display for LockMode {
+    /// As in `pg_locks`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:?}Lock")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RowLockMode {
+    KeyShare,
+    Share,
+    NoKeyUpdate,
+    Update,
+}
+
+impl RowLockMode {
+    /// The mode in which it queues. The four conflict with each other exactly as these do.
+    pub(crate) fn queue_mode(self) -> LockMode {
+        match self {
+            RowLockMode::KeyShare => LockMode::AccessShare,
+            RowLockMode::Share => LockMode::RowShare,
+            RowLockMode::NoKeyUpdate => LockMode::Exclusive,
+            RowLockMode::Update => LockMode::AccessExclusive,
+        }
+    }
+
+    pub(crate) fn conflicts_with(self, other: RowLockMode) -> bool {
+        self.queue_mode().conflicts_with(other.queue_mode())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LockTag {
+    Table {
+        database: Oid,
+        table: Oid,
+    },
+    /// Any other catalog object, or a name's hash.
+    Object {
+        database: Oid,
+        class: Oid,
+        id: u64,
+    },
+    /// `pair` tells the form with two 32-bit keys from the form with one 64-bit key.
+    Advisory {
+        database: Oid,
+        key: u64,
+        pair: bool,
+    },
+    /// The queue for a row. Storage takes these itself.
+    Row {
+        tree: TreeId,
+        row: RowId,
+    },
+    /// Only in a [`LockInfo`]: a writer holds its own id, and those who want its rows wait for that.
+    Transaction(Xid),
+}
+
+impl fmt::Display for LockTag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            LockTag::Table { database, table } => write!(f, "relation {table} of database {database}"),
+            LockTag::Object { database, class, id } => write!(f, "object {id} of class {class} of database {database}"),
+            LockTag::Advisory { database, key, pair } => {
+                write!(f, "advisory lock [{database},{},{},{}]", key >> 32, *key as u32, 1 + u8::from(*pair))
+            }
+            LockTag::Row { tree, row } => write!(f, "row {row} of tree {tree}"),
+            LockTag::Transaction(xid) => write!(f, "transaction {xid}"),
+        }
+    }
+}
+
+/// A lock that is held or awaited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LockInfo {
+    /// The session's, from [`crate::Txn::set_label`].
+    pub label: u32,
+    pub tag: LockTag,
+    pub mode: LockMode,
+    pub granted: bool,
+    pub fast_path: bool,
+}
+
+/// A session that holds a row, and how many times it had let go of rows when that was seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Holder {
+    pub slot: SlotId,
+    pub releases: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    Lock(LockTag, LockMode),
+    Release(Holder),
+}
+
+/// What a session waits for.
+#[derive(Default)]
+pub(crate) struct Wait {
+    pub current: Option<(Awaited, Task)>,
+    /// Tells one wait from the next.
+    pub number: u64,
+}
+
+pub(crate) struct Locks {
+    queues: Queues,
+    strong: StrongCounts,
+    pub rows: RowLocks,
+    /// One search at a time, so that a deadlock has one victim.
+    detector: Mutex<()>,
+}
+
+impl Locks {
+    pub fn new() -> Locks {
+        Locks { queues: Queues::new(), strong: StrongCounts::new(), rows: RowLocks::new(), detector: Mutex::default() }
+    }
+
+    /// Every lock but those on rows, each as it was at some moment during the call.
+    pub fn list(&self, slots: &Slots) -> Vec<LockInfo> {
+        use std::sync::atomic::Ordering::Relaxed;
+        let mut locks = Vec::new();
+        let mut add = |slot, tag, mode, granted, fast_path| {
+            locks.push(LockInfo { label: slots.get(slot).label.load(Relaxed), tag, mode, granted, fast_path });
+        };
+        self.queues.for_each(|tag, slot, mode, granted| add(slot, tag, mode, granted, false));
+        for (id, slot) in slots.iter() {
+            slot.fast_locks.held().for_each(|(tag, mode)| add(id, tag, mode, true, true));
+            let transaction = |slot: SlotId| LockTag::Transaction(Xid(slots.get(slot).xid.load(Relaxed)));
+            if transaction(id) != LockTag::Transaction(Xid(0)) {
+                add(id, transaction(id), LockMode::Exclusive, true, false);
+            }
+            if let Some((Awaited::Release(holder), _)) = slot.wait.lock().current {
+                add(id, transaction(holder.slot), LockMode::Share, false, false);
+            }
+        }
+        locks.sort_unstable();
+        locks.dedup();
+        locks
+    }
+}
+
+/// Spreads keys over shards. It is the same in every run, so that a simulation replays.
+pub(crate) fn spread(key: impl std::hash::Hash) -> usize {
+    std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::with_seed(0), key) as usize
+}

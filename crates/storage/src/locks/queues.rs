@@ -1,0 +1,134 @@
+//! The lock table: for each tag, who holds it and who waits, in order.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::atomic::Ordering::Release;
+
+use foldhash::HashMap;
+use runtime::{Mutex, MutexGuard, Padded, Task};
+use smallvec::SmallVec;
+
+use super::{LockMode, LockTag, Locks, spread};
+use crate::slots::{SlotId, Slots};
+
+const SHARDS: usize = 64;
+
+pub(super) struct Queues(Box<[Padded<Mutex<HashMap<LockTag, Queue>>>]>);
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// A session appears once for each time that it was granted the lock.
+    pub holders: SmallVec<[(SlotId, LockMode); 2]>,
+    pub waiters: VecDeque<Waiter>,
+}
+
+pub(super) struct Waiter {
+    pub slot: SlotId,
+    pub mode: LockMode,
+    task: Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Granted,
+    /// The slot's `granted` will be set, and the task woken.
+    Queued,
+    Refused,
+}
+
+impl Queues {
+    pub fn new() -> Queues {
+        Queues((0..SHARDS).map(|_| Padded::default()).collect())
+    }
+
+    pub fn shard(&self, tag: LockTag) -> MutexGuard<'_, HashMap<LockTag, Queue>> {
+        self.0[spread(tag) % SHARDS].lock()
+    }
+
+    pub fn for_each(&self, mut visit: impl FnMut(LockTag, SlotId, LockMode, bool)) {
+        for shard in &self.0 {
+            for (&tag, queue) in shard.lock().iter() {
+                queue.holders.iter().for_each(|&(slot, mode)| visit(tag, slot, mode, true));
+                queue.waiters.iter().for_each(|waiter| visit(tag, waiter.slot, waiter.mode, false));
+            }
+        }
+    }
+
+    /// Changes a queue, and then lets in whoever can go on.
+    pub fn amend<T>(&self, slots: &Slots, tag: LockTag, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+        let mut shard = self.shard(tag);
+        let Entry::Occupied(mut entry) = shard.entry(tag) else { return None };
+        let result = change(entry.get_mut());
+        let admitted = entry.get_mut().admit(slots);
+        if entry.get().holders.is_empty() {
+            entry.remove();
+        }
+        drop(shard);
+        admitted.iter().for_each(Task::wake);
+        Some(result)
+    }
+}
+
+impl Queue {
+    fn modes_held(&self, by: impl Fn(SlotId) -> bool) -> u8 {
+        self.holders.iter().filter(|holder| by(holder.0)).fold(0, |modes, holder| modes | holder.1.bit())
+    }
+
+    /// Grants each waiter that conflicts with no holder and with nobody still ahead of it.
+    fn admit(&mut self, slots: &Slots) -> SmallVec<[Task; 2]> {
+        let (mut admitted, mut ahead, mut index) = (SmallVec::new(), 0, 0);
+        while let Some(&Waiter { slot, mode, .. }) = self.waiters.get(index) {
+            if mode.conflicts() & ahead == 0 && mode.conflicts() & self.modes_held(|holder| holder != slot) == 0 {
+                self.holders.push((slot, mode));
+                slots.get(slot).granted.store(true, Release);
+                admitted.extend(self.waiters.remove(index).map(|waiter| waiter.task));
+            } else {
+                ahead |= mode.bit();
+                index += 1;
+            }
+        }
+        admitted
+    }
+}
+
+impl Locks {
+    pub fn request(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode, may_wait: bool) -> Admission {
+        self.shut_fast_path(slots, tag, mode);
+        let mut shard = self.queues.shard(tag);
+        let queue = shard.entry(tag).or_default();
+        // Behind someone who waits for us we would wait for ever, so an upgrade goes ahead of them.
+        let own = queue.modes_held(|holder| holder == slot);
+        let blocked_by_us = |waiter: &Waiter| waiter.mode.conflicts() & own != 0;
+        let place = queue.waiters.iter().position(blocked_by_us).unwrap_or(queue.waiters.len());
+        let is_free = mode.conflicts() & queue.modes_held(|holder| holder != slot) == 0
+            && !queue.waiters.range(..place).any(|waiter| waiter.mode.conflicts_with(mode));
+        if is_free || own & mode.bit() != 0 {
+            queue.holders.push((slot, mode));
+            Admission::Granted
+        } else if may_wait {
+            slots.get(slot).granted.store(false, Release);
+            queue.waiters.insert(place, Waiter { slot, mode, task: runtime::current() });
+            Admission::Queued
+        } else {
+            self.reopen_fast_path(tag, mode);
+            Admission::Refused
+        }
+    }
+
+    /// Gives up a request that was queued, whether or not it has been granted since.
+    pub fn withdraw(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode) {
+        let leave = |queue: &mut Queue| queue.waiters.remove(queue.waiters.iter().position(|w| w.slot == slot)?);
+        match self.queues.amend(slots, tag, leave).flatten() {
+            Some(_) => self.reopen_fast_path(tag, mode),
+            None => self.release(slots, slot, tag, mode),
+        }
+    }
+
+    pub fn release(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode) {
+        self.queues.amend(slots, tag, |queue| {
+            let held = queue.holders.iter().position(|&holder| holder == (slot, mode));
+            queue.holders.swap_remove(held.expect("only a lock that is held is released"));
+        });
+        self.reopen_fast_path(tag, mode);
+    }
+}

@@ -1,0 +1,79 @@
+//! What an operator can see of the engine.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::{TreeId, Xid};
+use pager::{Durability, PAGE_BYTES};
+
+use crate::checkpointer::CheckpointStats;
+use crate::commit_log::CommitLogStats;
+use crate::engine::Engine;
+use crate::locks::LockInfo;
+
+/// Counters since the start. None is written by a read that finds its pages in the pool.
+pub struct Stats<'a> {
+    pub pool: &'a pager::Stats,
+    pub log: &'a wal::Stats,
+    pub checkpoints: &'a CheckpointStats,
+    pub commit_log: &'a CommitLogStats,
+    /// How many transactions with an id have ended, and in how many groups.
+    pub endings: u64,
+    pub groups: u64,
+    pub entries_purged: u64,
+    /// Undo and spilled statuses, in the pool or on the disk.
+    pub scratch_bytes: u64,
+    /// Every transaction before this is seen as ended by every snapshot.
+    pub horizon: Xid,
+    pub next_xid: Xid,
+}
+
+/// The page in one frame of the pool.
+pub struct BufferInfo {
+    /// `None` for a page of undo.
+    pub tree: Option<TreeId>,
+    pub page: u32,
+    pub is_dirty: bool,
+    pub usage: u8,
+}
+
+impl Engine {
+    pub fn stats(&self) -> Stats<'_> {
+        let core = &self.0;
+        Stats {
+            pool: &core.pool.stats,
+            log: &core.log.stats,
+            checkpoints: &core.checkpointer.stats,
+            commit_log: &core.commit_log.stats,
+            endings: core.commit_log.publishing.endings.load(Relaxed),
+            groups: core.commit_log.publishing.groups.load(Relaxed),
+            entries_purged: core.purge.entries_removed.load(Relaxed),
+            scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,
+            horizon: core.commit_log.horizon(),
+            next_xid: core.commit_log.next_xid(),
+        }
+    }
+
+    /// One item for each frame of the pool.
+    pub fn buffers(&self) -> impl ExactSizeIterator<Item = Option<BufferInfo>> {
+        (0..self.0.pool.capacity()).map(|index| {
+            let pager::Buffer { file, page, is_dirty, usage } = self.0.pool.buffer(index)?;
+            let tree = (file.spec.durability != Durability::Scratch).then_some(TreeId(file.spec.identity));
+            Some(BufferInfo { tree, page: page.0, is_dirty, usage })
+        })
+    }
+
+    pub fn locks(&self) -> Vec<LockInfo> {
+        self.0.locks.list(&self.0.slots)
+    }
+
+    /// The labels of the sessions that hold, or are ahead in the queue for, what the session with this label waits for.
+    pub fn blockers(&self, label: u32) -> Vec<u32> {
+        let (slots, locks) = (&self.0.slots, &self.0.locks);
+        let waiters = slots.iter().filter(|(_, slot)| slot.label.load(Relaxed) == label);
+        let blockers = waiters.flat_map(|(id, _)| locks.blockers(slots, id));
+        let mut labels: Vec<_> = blockers.map(|id| slots.get(id).label.load(Relaxed)).collect();
+        labels.sort_unstable();
+        labels.dedup();
+        labels
+    }
+}

@@ -1,0 +1,54 @@
+//! Warming the pool after a restart, while the server already serves.
+//!
+//! The list is saved at shutdown and at each timed checkpoint: a stamp, then runs of pages (the tree, the first page, how
+//! many), then a checksum. It is only a hint, so a list that is missing, damaged or out of date is no error.
+
+use base::codec::{Put, Reader};
+use base::format::Magic;
+use base::{Result, TreeId};
+use pager::{Durability, Warming};
+
+use crate::engine::Core;
+use crate::folder;
+
+const MAGIC: Magic = Magic(b"TRUNKWRM");
+const NAME: &str = "prewarm";
+const MAX_RUN_PAGES: usize = 1024;
+
+impl Core {
+    pub(crate) fn save_prewarm_list(&self) {
+        if !self.config.autoprewarm {
+            return;
+        }
+        let buffers = (0..self.pool.capacity()).filter_map(|index| self.pool.buffer(index));
+        let of_trees = buffers.filter(|buffer| buffer.file.spec.durability != Durability::Scratch);
+        let mut pages: Vec<_> = of_trees.map(|buffer| (buffer.file.spec.identity, buffer.page.0)).collect();
+        pages.sort_unstable();
+        let mut bytes = MAGIC.stamp().to_vec();
+        for run in pages.chunk_by(|a, b| (a.0, a.1 + 1) == *b).flat_map(|run| run.chunks(MAX_RUN_PAGES)) {
+            [run[0].0, run[0].1.into(), run.len() as u64].into_iter().for_each(|number| bytes.put_varint(number));
+        }
+        if let Err(error) = self.folder.replace_file(NAME, &folder::seal(bytes)) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    pub(crate) fn prewarm(&self) {
+        let list = self.config.autoprewarm.then(|| self.folder.read_file(NAME).ok()).flatten();
+        if let Some(list) = list.filter(|list| folder::is_sealed(list))
+            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - 4])
+        {
+            tracing::debug!("warmed the pool with {pages} pages");
+        }
+    }
+
+    fn load_listed(&self, list: &[u8]) -> Result<u64> {
+        let (mut reader, mut loaded) = (Reader::new(MAGIC.check(list, NAME)?), 0);
+        while !reader.is_empty() && !self.checkpointer.is_stopping() {
+            let (tree, first, count) = (TreeId(reader.varint()?), reader.varint_as::<u32>()?, reader.varint_as()?);
+            let warm = |tree: crate::Tree| tree.warm(first..first.saturating_add(count), Warming::SpareBuffers).ok();
+            loaded += self.forest.find(tree).and_then(warm).unwrap_or(0);
+        }
+        Ok(loaded)
+    }
+}

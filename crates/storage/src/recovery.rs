@@ -1,0 +1,254 @@
+//! Recovery, which every start runs, and which may itself be cut short at any point.
+//!
+//! 1. Analysis reads the log to its end, and learns which transactions were open and which trees are gone. Nothing is
+//!    written until the log and the folder have passed every check.
+//! 2. Redo repeats history from the redo point, page by page, and rebuilds the open transactions' undo.
+//! 3. Once the log runs again, those transactions are rolled back in the ordinary way.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use base::codec::Reader;
+use base::{Error, Lsn, Oid, Result, TreeId, Xid};
+use pager::{Durability, FileSpec, PAGE_BYTES, Pool, Repairs};
+
+use crate::config::Config;
+use crate::control::{Control, ListedTree};
+use crate::engine::Engine;
+use crate::folder::{Folder, IMAGES, TEMP};
+use crate::forest::{self, Forest};
+use crate::outcomes::Outcomes;
+use crate::record::{Record, RecordKind};
+use crate::scratch::Scratch;
+use crate::tree::op::PageOp;
+use crate::tree::{Tree, TreeOptions};
+use crate::undo::{Undo, UndoLog};
+
+/// Ids that were handed out and never logged are unknown after a crash. Skipping ahead keeps them from being reused.
+const XIDS_SKIPPED_AFTER_CRASH: u64 = 1 << 16;
+const MIN_FRAMES: usize = 16;
+
+pub(crate) struct Recovered {
+    pub control: Control,
+    pub pool: Arc<Pool>,
+    pub scratch: Arc<Scratch>,
+    pub forest: Forest,
+    pub end: Lsn,
+    pub next_xid: Xid,
+    pub outcomes: Outcomes,
+    pub losers: BTreeMap<Xid, UndoLog>,
+}
+
+struct Analysis {
+    /// The transactions that have not ended, each with the trees that it would drop.
+    open: BTreeMap<Xid, Vec<TreeId>>,
+    /// Created from the redo point on.
+    created: BTreeMap<TreeId, TreeOptions>,
+    gone: BTreeSet<TreeId>,
+    next_xid: Xid,
+    next_tree: TreeId,
+    outcomes: Outcomes,
+}
+
+/// Calls `visit` on each record from where undo may need them, with its start, its end and its page operations.
+fn read_log<'f>(
+    log: &'f wal::Folder,
+    control: &Control,
+    mut visit: impl FnMut(std::ops::Range<Lsn>, Record<'_>, Reader<'_>) -> Result<()>,
+) -> Result<wal::Reader<'f>> {
+    let mut reader = wal::Reader::new(log, control.undo_start, control.first_generation..=control.generation);
+    while let Some(wal::Record { start, end, payload }) = reader.next_record()? {
+        Record::decode(payload)
+            .and_then(|(record, operations)| visit(start..end, record, operations))
+            .map_err(|error| error.context(format!("in the log record at {start}")))?;
+    }
+    Ok(reader)
+}
+
+pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recovered> {
+    let control = Control::read(folder)?;
+    let files = forest::tree_files(folder, &control)?;
+    let log = control.log_folder(folder);
+    let mut analysis = Analysis::new(&control);
+    let reader = read_log(&log, &control, |place, record, _| analysis.note(record, place.start >= control.redo))?;
+    let end = reader.confirm_end()?;
+    if end.lsn < control.redo {
+        let path = log.path_of(log.segment_of(end.lsn));
+        return Err(Error::corrupted(format!("the log is damaged at {}, in file \"{}\"", end.lsn, path.display())));
+    }
+    let trees = analysis.live_trees(&control, &files, folder)?;
+
+    end.make_durable(&log)?;
+    // The last run may have died between renaming the control file and syncing that.
+    folder.sync_folder(&folder.root);
+    folder.empty(TEMP)?;
+    let pool = Pool::start(folder.vfs.clone(), pool_options(folder, config, &control))?;
+    let spec =
+        FileSpec { path: folder.path(TEMP).join("undo"), identity: 0, durability: Durability::Scratch, device: 0 };
+    let scratch = Arc::new(Scratch::new(pool.clone(), pool.attach(spec, 0)));
+    let forest = Forest::new(pool.clone(), forest::tree_folders(folder, &control), analysis.next_tree);
+    let losers = analysis.open.keys().map(|&xid| (xid, UndoLog::default())).collect();
+    let mut redo = Redo { scratch: &scratch, trees: BTreeMap::new(), losers, repairs: Repairs::default() };
+
+    let replay = || {
+        // A tree with no pages listed is rebuilt from nothing, so a file of that name is stale too.
+        let kept: BTreeSet<_> = trees.iter().filter(|tree| tree.pages > 0).map(ListedTree::file).collect();
+        files.difference(&kept).try_for_each(|&(tablespace, id)| folder.remove(&forest.path_of(tablespace, id)?))?;
+        for listed in trees {
+            let is_reset = !listed.options.logged && listed.pages == 0;
+            let tree = forest.restore(listed)?;
+            while is_reset && let Err(stall) = tree.plant().map(drop) {
+                tree.resolve(stall)?;
+            }
+            redo.trees.insert(listed.id, tree);
+        }
+        read_log(&log, &control, |place, record, operations| {
+            redo.rebuild_undo(record)?;
+            if place.start >= control.redo { redo.repeat(place.end, record, operations) } else { Ok(()) }
+        })
+    };
+    replay().inspect_err(|_| pool.stop())?;
+    if !control.is_clean {
+        let (bytes, repaired, losers) = (end.lsn.0 - control.redo.0, redo.repairs.repaired, redo.losers.len());
+        tracing::info!(
+            "recovered from a crash: {bytes} bytes of log, {repaired} torn pages, {losers} open transactions"
+        );
+    }
+
+    let next_xid = Xid(analysis.next_xid.0 + if control.is_clean { 0 } else { XIDS_SKIPPED_AFTER_CRASH });
+    analysis.outcomes.truncate(next_xid);
+    let losers = redo.losers;
+    Ok(Recovered { control, pool, scratch, forest, end: end.lsn, next_xid, outcomes: analysis.outcomes, losers })
+}
+
+fn pool_options(folder: &Folder, config: &Config, control: &Control) -> pager::Options {
+    pager::Options {
+        frames: ((config.pool_bytes / PAGE_BYTES as u64) as usize).max(MIN_FRAMES),
+        free_list: config.free_list,
+        sort_checkpoints: config.checkpoint_sort,
+        checkpoint_flush_after_bytes: config.checkpoint_flush_after_bytes,
+        bgwriter_flush_after_bytes: config.bgwriter_flush_after_bytes,
+        image_folder: folder.path(IMAGES),
+        image_epoch: control.image_epoch,
+    }
+}
+
+pub(crate) fn roll_back(engine: &Engine, losers: BTreeMap<Xid, UndoLog>) -> Result<()> {
+    let mut txn = engine.txn()?;
+    for (xid, undo) in losers {
+        txn.resume(xid, undo);
+        txn.rollback();
+    }
+    Ok(())
+}
+
+impl Analysis {
+    fn new(control: &Control) -> Analysis {
+        let mut outcomes = control.outcomes.clone();
+        outcomes.add_uncommitted(control.next_xid.0..u64::MAX);
+        let Control { next_xid, next_tree, .. } = *control;
+        Analysis {
+            open: BTreeMap::new(),
+            created: BTreeMap::new(),
+            gone: BTreeSet::new(),
+            next_xid,
+            next_tree,
+            outcomes,
+        }
+    }
+
+    fn note(&mut self, record: Record<'_>, is_redone: bool) -> Result<()> {
+        let Record { kind, xid, tree, undo } = record;
+        self.next_xid = self.next_xid.max(Xid(xid.0.saturating_add(1)));
+        self.next_tree = self.next_tree.max(TreeId(tree.0.saturating_add(1)));
+        match kind {
+            RecordKind::RedoOnly if undo.is_empty() => {}
+            RecordKind::RedoOnly | RecordKind::Write => {
+                let dropping = (kind == RecordKind::Write).then(|| self.open.entry(xid).or_default());
+                match Undo::decode(undo)? {
+                    Undo::CreatedTree(options) if is_redone => _ = self.created.insert(tree, options),
+                    Undo::DroppedTree => dropping.into_iter().for_each(|dropping| dropping.push(tree)),
+                    _ => {}
+                }
+            }
+            RecordKind::Compensation => match undo {
+                [Undo::CREATED_TREE] => _ = self.gone.insert(tree),
+                [Undo::DROPPED_TREE] => self.open.entry(xid).or_default().retain(|&dropping| dropping != tree),
+                _ => {}
+            },
+            RecordKind::Commit => {
+                self.gone.extend(self.open.remove(&xid).unwrap_or_default());
+                self.outcomes.set_committed(xid);
+            }
+            RecordKind::Abort => _ = self.open.remove(&xid),
+        }
+        Ok(())
+    }
+
+    /// Fails if a tree's file has been lost.
+    fn live_trees(
+        &self,
+        control: &Control,
+        files: &BTreeSet<(Oid, TreeId)>,
+        folder: &Folder,
+    ) -> Result<Vec<ListedTree>> {
+        let is_kept = |tree: &ListedTree| tree.options.logged || control.is_clean;
+        let old =
+            control.trees.iter().map(|&tree| ListedTree { pages: if is_kept(&tree) { tree.pages } else { 0 }, ..tree });
+        let new = self.created.iter().map(|(&id, &options)| ListedTree { id, options, pages: 0, has_marks: false });
+        let all = old.filter(|tree| !self.created.contains_key(&tree.id)).chain(new);
+        let live: Vec<_> = all.filter(|tree| !self.gone.contains(&tree.id)).collect();
+        let Some(lost) = live.iter().find(|tree| tree.pages > 0 && !files.contains(&tree.file())) else {
+            return Ok(live);
+        };
+        let path = forest::tree_folders(folder, control).remove(&lost.options.tablespace).unwrap_or_default();
+        Err(Error::corrupted(format!("file \"{}\" is missing", path.join(lost.id.to_string()).display())))
+    }
+}
+
+struct Redo<'a> {
+    scratch: &'a Scratch,
+    trees: BTreeMap<TreeId, Tree>,
+    losers: BTreeMap<Xid, UndoLog>,
+    repairs: Repairs,
+}
+
+impl Redo<'_> {
+    fn rebuild_undo(&mut self, record: Record<'_>) -> Result<()> {
+        let Some(undo) = self.losers.get_mut(&record.xid) else { return Ok(()) };
+        undo.last = match record.kind {
+            RecordKind::Write => undo.write(self.scratch, record.tree, record.undo)?,
+            _ => self.scratch.read_undo(undo.last, |undone| Ok(undone.previous))?,
+        };
+        Ok(())
+    }
+
+    fn repeat(&mut self, end: Lsn, record: Record<'_>, mut operations: Reader<'_>) -> Result<()> {
+        let Some(tree) = self.trees.get(&record.tree) else { return Ok(()) };
+        if record.kind == RecordKind::Write
+            && matches!(Undo::decode(record.undo)?, Undo::Replaced { is_delete: true, .. })
+        {
+            tree.note_mark();
+        }
+        while !operations.is_empty() {
+            let (number, op) = PageOp::decode(&mut operations)?;
+            let is_image = matches!(op, PageOp::Image { .. });
+            let mut page = match is_image {
+                true => tree.pool().create(tree.file(), number)?,
+                false => tree.pool().exclusive_repaired(tree.file(), number, &mut self.repairs)?,
+            };
+            if is_image || page.lsn() < end {
+                if !op.suits(&page) {
+                    return Err(tree.damaged(format_args!("page {} does not match the log", number.0)));
+                }
+                op.apply(page.edit());
+                page.set_lsn(end);
+                tree.file().include(number);
+            } else {
+                // What we read may have come from the operating system's cache, after a sync that failed.
+                page.edit();
+            }
+        }
+        Ok(())
+    }
+}

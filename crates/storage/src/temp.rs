@@ -1,0 +1,50 @@
+//! Files for sorts and other work that outgrows memory.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::Result;
+use vfs::{File, Open};
+
+use crate::engine::Engine;
+use crate::folder::{TEMP, failed};
+
+/// It has no name on the disk, so it is gone when dropped. Each call goes to an I/O thread: move 64 kB or more at a time.
+pub struct TempFile {
+    file: Arc<dyn File>,
+    /// What it was called, for messages.
+    path: PathBuf,
+    len: u64,
+}
+
+impl Engine {
+    pub fn temp_file(&self) -> Result<TempFile> {
+        let path = self.0.folder.path(TEMP).join(self.0.temp_files.fetch_add(1, Relaxed).to_string());
+        let file = self.0.folder.call("create temporary file", &path, |vfs, path| {
+            let file = vfs.open(path, Open::Create)?;
+            vfs.remove(path).map(|()| file)
+        })?;
+        Ok(TempFile { file, path, len: 0 })
+    }
+}
+
+impl TempFile {
+    /// Returns the offset at which the bytes begin.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<u64> {
+        let offset = self.len;
+        runtime::blocking(|| self.file.write_at(bytes, offset))
+            .map_err(|cause| failed("write to temporary file", &self.path, &cause))?;
+        self.len += bytes.len() as u64;
+        Ok(offset)
+    }
+
+    pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        assert!(offset + buffer.len() as u64 <= self.len);
+        if self.file.read_if_cached(buffer, offset) {
+            return Ok(());
+        }
+        runtime::blocking(|| self.file.read_at(buffer, offset))
+            .map_err(|cause| failed("read temporary file", &self.path, &cause))
+    }
+}

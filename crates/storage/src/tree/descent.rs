@@ -1,0 +1,177 @@
+//! From the root to one latched leaf, writing to no shared memory on the way.
+
+use std::ops::Deref;
+
+use base::Result;
+use pager::{Access, ExclusivePage, Page, PageNo, Peek, SharedPage};
+use wal::Purpose;
+
+use super::node::{Kind, Node, Searchable, copy_key};
+use super::{ROOT, Tree};
+
+/// Far beyond any real tree. It keeps a damaged one from being descended for ever.
+pub(super) const MAX_DEPTH: usize = 64;
+
+/// Which leaf to find.
+#[derive(Clone, Copy)]
+pub(crate) enum Seek<'k> {
+    /// The one where this key is, or belongs.
+    At(&'k [u8]),
+    /// The one where the keys just before this one are.
+    Before(&'k [u8]),
+    Last,
+}
+
+impl Seek<'_> {
+    /// The key's slot, or where it belongs.
+    #[inline]
+    fn search(self, node: &impl Searchable) -> Result<usize, usize> {
+        match self {
+            Seek::At(key) | Seek::Before(key) => node.search(key),
+            Seek::Last => Err(node.count()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn child_index(self, node: &impl Searchable) -> usize {
+        match self.search(node) {
+            Ok(index) if matches!(self, Seek::At(_)) => index + 1,
+            Ok(index) | Err(index) => index,
+        }
+    }
+}
+
+pub(crate) struct Leaf<'t, Guard> {
+    pub page: Guard,
+    pub number: PageNo,
+    /// The key's slot, or where it belongs.
+    pub index: usize,
+    pub found: bool,
+    /// No key in the leaf is below this. The first leaf has none.
+    pub lower: Option<Fence<'t>>,
+    /// Every key in the leaf is below this. The last leaf has none.
+    pub upper: Option<Fence<'t>>,
+}
+
+impl<Guard: Deref<Target = Page>> Leaf<'_, Guard> {
+    /// The value of the key sought.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        self.found.then(|| self.page.value(self.index))
+    }
+}
+
+/// A separator in one of a leaf's ancestors. Few descents need it, so it is read only on demand.
+#[derive(Clone, Copy)]
+pub(crate) struct Fence<'t> {
+    ancestor: Peek<'t>,
+    index: usize,
+}
+
+impl Fence<'_> {
+    /// False if the ancestor has changed, and the caller must descend again.
+    #[must_use]
+    pub fn copy_to(&self, key: &mut Vec<u8>) -> bool {
+        copy_key(&self.ancestor, self.index, key);
+        self.ancestor.is_valid()
+    }
+}
+
+enum Setback {
+    Missing(PageNo, Level),
+    Changed,
+    Malformed(PageNo),
+}
+
+#[derive(PartialEq)]
+enum Level {
+    Inner,
+    Leaf,
+}
+
+impl Tree {
+    #[inline]
+    pub(crate) fn read_leaf(&self, seek: Seek<'_>, access: Access) -> Result<Leaf<'_, SharedPage<'_>>> {
+        loop {
+            match self.descend(seek, |page| self.pool().shared_if_resident(self.file(), page, access)) {
+                Ok(leaf) => return Ok(leaf),
+                Err(setback) => self.overcome(setback, access)?,
+            }
+        }
+    }
+
+    /// The leaf for `key`, with room in the log for one change to it.
+    #[inline]
+    pub(crate) fn write_leaf(&self, key: &[u8], purpose: Purpose) -> Result<Leaf<'_, ExclusivePage<'_>>> {
+        loop {
+            self.make_log_room(purpose)?;
+            match self.descend(Seek::At(key), |page| self.pool().exclusive_if_resident(self.file(), page)) {
+                Ok(leaf) => return Ok(leaf),
+                Err(setback) => self.overcome(setback, Access::Normal)?,
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn make_log_room(&self, purpose: Purpose) -> Result<()> {
+        self.log().map_or(Ok(()), |log| log.make_room(purpose))
+    }
+
+    #[cold]
+    fn overcome(&self, setback: Setback, access: Access) -> Result<()> {
+        match setback {
+            Setback::Missing(page, Level::Leaf) => self.pool().load(self.file(), page, access),
+            Setback::Missing(page, Level::Inner) => self.pool().load(self.file(), page, Access::Normal),
+            Setback::Changed => Ok(()),
+            Setback::Malformed(page) => Err(self.damaged(format_args!("page {} is out of place", page.0))),
+        }
+    }
+
+    #[inline]
+    fn descend<Guard: Deref<Target = Page>>(
+        &self,
+        seek: Seek<'_>,
+        latch: impl Fn(PageNo) -> Option<Guard>,
+    ) -> Result<Leaf<'_, Guard>, Setback> {
+        let peek = |page| self.pool().peek(self.file(), page).ok_or(Setback::Missing(page, Level::Inner));
+        let unchanged = |node: &Peek<'_>| if node.is_valid() { Ok(()) } else { Err(Setback::Changed) };
+        let (mut number, mut lower, mut upper) = (ROOT, None, None);
+        let mut node = peek(ROOT)?;
+        let mut level = node.level();
+        while level > 0 {
+            let (index, is_in_place) = (seek.child_index(&node), node.level() == level && node.is(Kind::Node));
+            if index > 0 {
+                lower = Some(Fence { ancestor: node, index: index - 1 });
+            }
+            if index < node.count() {
+                upper = Some(Fence { ancestor: node, index });
+            }
+            let child = node.child(index);
+            node.touch();
+            unchanged(&node)?;
+            if !is_in_place {
+                return Err(Setback::Malformed(number));
+            }
+            (number, level) = (child, level - 1);
+            if level > 0 {
+                let below = peek(child)?;
+                unchanged(&node)?;
+                node = below;
+            }
+        }
+        let page = latch(number).ok_or(Setback::Missing(number, Level::Leaf))?;
+        let is_leaf = page.level() == 0 && page.is(Kind::Node);
+        match number {
+            // Our own latch may have changed its version, but a root that is still a leaf is the right one.
+            ROOT if page.level() > 0 => return Err(Setback::Changed),
+            ROOT => {}
+            _ => unchanged(&node)?,
+        }
+        if !is_leaf {
+            return Err(Setback::Malformed(number));
+        }
+        let place = seek.search(&*page);
+        let (Ok(index) | Err(index)) = place;
+        Ok(Leaf { page, number, index, found: place.is_ok(), lower, upper })
+    }
+}

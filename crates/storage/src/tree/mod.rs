@@ -1,0 +1,195 @@
+//! B+trees of byte keys and versioned values, one to a file.
+//!
+//! T1. Page 0 is the meta page, and page 1 is always the root.
+//! T2. Inner pages change only under the meta page's exclusive latch. Only its holder latches several of the tree's
+//!     pages at once, so their order does not matter.
+//! T3. Everyone else descends with no latch, latches one leaf, and then checks that its parent has not changed.
+//! T4. One log record holds a whole change of shape, so the tree is sound after any prefix of the log.
+//! T5. Pages have no links to their siblings. A scan descends again, with the separator that bounded its leaf.
+
+mod descent;
+pub(crate) mod node;
+pub(crate) mod op;
+mod shape;
+mod verify;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use base::codec::{Put, Reader};
+use base::{Error, Oid, Result, Rng, RowId, TreeId};
+use pager::{Access, ExclusivePage, PageFile, PageNo, Pool};
+use runtime::Padded;
+use wal::Log;
+
+pub(crate) use descent::{Leaf, Seek};
+use node::Searchable;
+use op::PageOp;
+
+pub(crate) const META: PageNo = PageNo(0);
+pub(crate) const ROOT: PageNo = PageNo(1);
+pub(crate) const ROW_ID_BYTES: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TreeKind {
+    /// Row ids to rows.
+    Table,
+    /// Keys, each followed by a row id, to nothing.
+    Index,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TreeOptions {
+    pub kind: TreeKind,
+    /// An unlogged tree is empty after a crash.
+    pub logged: bool,
+    /// Zero is the data folder itself.
+    pub tablespace: Oid,
+}
+
+impl TreeOptions {
+    pub(crate) fn encode(self, out: &mut Vec<u8>) {
+        out.put_u8(u8::from(self.kind == TreeKind::Index) | u8::from(self.logged) << 1);
+        out.put_varint(self.tablespace.0.into());
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<TreeOptions> {
+        let flags = reader.u8()?;
+        let kind = if flags & 1 == 0 { TreeKind::Table } else { TreeKind::Index };
+        Ok(TreeOptions { kind, logged: flags & 2 != 0, tablespace: Oid(reader.varint_as()?) })
+    }
+}
+
+/// A table or an index. Clones share it.
+#[derive(Clone)]
+pub struct Tree(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    id: TreeId,
+    options: TreeOptions,
+    file: Arc<PageFile>,
+    pool: Arc<Pool>,
+    /// Its end is decided, and only its file is left to remove.
+    doomed: AtomicBool,
+    /// Whether a crash now could leave deleted entries that no purge knows of.
+    has_marks: AtomicBool,
+    /// The next row id, and the next number for a row kept out of line. Zero until first needed.
+    pub counters: Padded<[AtomicU64; 2]>,
+}
+
+impl Tree {
+    pub(crate) fn new(id: TreeId, options: TreeOptions, file: Arc<PageFile>, pool: Arc<Pool>) -> Tree {
+        let (doomed, has_marks) = Default::default();
+        Tree(Arc::new(Shared { id, options, file, pool, doomed, has_marks, counters: Padded::default() }))
+    }
+
+    #[inline]
+    pub fn id(&self) -> TreeId {
+        self.0.id
+    }
+
+    #[inline]
+    pub fn options(&self) -> TreeOptions {
+        self.0.options
+    }
+
+    /// Pages allocated, free ones included.
+    #[inline]
+    pub fn pages(&self) -> u64 {
+        self.file().pages().into()
+    }
+
+    /// The mean, over a few random descents, of the product of the fan-outs met. It counts every version.
+    pub fn estimate_entries(&self) -> Result<u64> {
+        const DESCENTS: u64 = 8;
+        let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);
+        for _ in 0..DESCENTS {
+            let (mut page, mut estimate) = (ROOT, 1u64);
+            for _ in 0..descent::MAX_DEPTH {
+                let node = self.pool().shared(self.file(), page, Access::Normal)?;
+                if node.level() == 0 {
+                    total = total.saturating_add(estimate.saturating_mul(node.count() as u64));
+                    break;
+                }
+                estimate = estimate.saturating_mul(node.count() as u64 + 1);
+                page = node.child(rng.index(node.count() + 1));
+            }
+        }
+        Ok(total / DESCENTS)
+    }
+
+    /// Returns how many of `pages` were dealt with.
+    pub fn warm(&self, pages: std::ops::Range<u32>, how: pager::Warming) -> Result<u64> {
+        self.pool().warm(self.file(), pages.start..pages.end.min(self.file().pages()), how)
+    }
+
+    #[inline]
+    pub(crate) fn file(&self) -> &Arc<PageFile> {
+        &self.0.file
+    }
+
+    #[inline]
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    /// Where its changes are logged, if they are.
+    #[inline]
+    pub(crate) fn log(&self) -> Option<&Log> {
+        self.pool().log().filter(|_| self.0.options.logged)
+    }
+
+    pub(crate) fn doom(&self) {
+        self.0.doomed.store(true, SeqCst);
+    }
+
+    pub(crate) fn is_doomed(&self) -> bool {
+        self.0.doomed.load(SeqCst)
+    }
+
+    /// Call it before logging a delete.
+    #[inline]
+    pub(crate) fn note_mark(&self) {
+        if !self.0.has_marks.load(Relaxed) {
+            self.0.has_marks.store(true, SeqCst);
+        }
+    }
+
+    pub(crate) fn has_marks(&self) -> bool {
+        self.0.has_marks.load(SeqCst)
+    }
+
+    /// Makes a change to one page, and logs it at the end of `record`.
+    #[inline]
+    pub(crate) fn change(&self, record: &mut Vec<u8>, page: PageNo, latched: &mut ExclusivePage<'_>, op: PageOp<'_>) {
+        op.apply(latched.edit());
+        if let Some(log) = self.log() {
+            op.encode(page, record);
+            latched.set_lsn(log.append(record));
+        }
+    }
+
+    pub(crate) fn damaged(&self, what: impl fmt::Display) -> Error {
+        Error::corrupted(format!("file \"{}\" is damaged: {what}", self.file().spec.path.display()))
+    }
+}
+
+impl fmt::Debug for Tree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tree({})", self.id())
+    }
+}
+
+#[inline]
+pub(crate) fn row_key(id: RowId) -> [u8; ROW_ID_BYTES] {
+    *id.0.to_be_bytes().last_chunk().expect("eight bytes")
+}
+
+/// Splits a key into what precedes its row id, and that id.
+#[inline]
+pub(crate) fn split_row_id(key: &[u8]) -> (&[u8], RowId) {
+    let Some((front, &[a, b, c, d, e, f])) = key.split_last_chunk() else { return (key, RowId(0)) };
+    (front, RowId(u64::from_be_bytes([0, 0, a, b, c, d, e, f])))
+}

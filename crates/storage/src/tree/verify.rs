@@ -1,0 +1,60 @@
+//! Checks a whole tree that nobody is changing.
+
+use base::Result;
+use pager::{Access, Page, PageNo};
+
+use super::node::{Kind, Node, Searchable};
+use super::shape::{MAGIC, PAGE_COUNT, STAMP};
+use super::{META, ROOT, Tree};
+
+struct Verifier<'t> {
+    tree: &'t Tree,
+    reached: Vec<bool>,
+}
+
+impl Tree {
+    /// Checks every page's checksum and layout, the order of all keys, and that each page is used exactly once.
+    pub fn verify(&self) -> Result<()> {
+        let mut verifier = Verifier { tree: self, reached: vec![false] };
+        let meta = verifier.read(META, Kind::Meta)?;
+        MAGIC.check(&meta[STAMP..], self.file().spec.path.display())?;
+        verifier.reached.resize(meta.word(PAGE_COUNT) as u32 as usize, false);
+        verifier.visit(ROOT, None, &[], None)?;
+        let mut free = meta.link();
+        while free != META {
+            free = verifier.read(free, Kind::Free)?.link();
+        }
+        match verifier.reached.iter().position(|&reached| !reached) {
+            Some(page) => Err(self.damaged(format_args!("page {page} is neither in the tree nor free"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Verifier<'_> {
+    fn read(&mut self, number: PageNo, kind: Kind) -> Result<Box<Page>> {
+        let complain = |what| Err(self.tree.damaged(format_args!("page {} {what}", number.0)));
+        match self.reached.get_mut(number.0 as usize) {
+            None => return complain("lies beyond the end"),
+            Some(true) => return complain("is used twice"),
+            Some(reached) => *reached = true,
+        }
+        runtime::interleave();
+        let page = Box::new(*self.tree.pool().shared(self.tree.file(), number, Access::Bulk)?);
+        if page.is(kind) && page.is_sound() { Ok(page) } else { complain("is malformed") }
+    }
+
+    fn visit(&mut self, number: PageNo, level: Option<u8>, lower: &[u8], upper: Option<&[u8]>) -> Result<()> {
+        let page = self.read(number, Kind::Node)?;
+        let count = page.count();
+        let is_inside = count == 0 || (page.key(0) >= lower && upper.is_none_or(|upper| page.key(count - 1) < upper));
+        if !is_inside || level.is_some_and(|level| level != page.level()) {
+            return Err(self.tree.damaged(format_args!("page {} is out of place", number.0)));
+        }
+        let Some(below) = page.level().checked_sub(1) else { return Ok(()) };
+        (0..=count).try_for_each(|index| {
+            let lower = index.checked_sub(1).map_or(lower, |index| page.key(index));
+            self.visit(page.child(index), Some(below), lower, if index < count { Some(page.key(index)) } else { upper })
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Loading by the page: a leaf is filled in private, and then added to its tree and logged whole.
+
+use base::{Error, Result, RowId};
+use pager::{PAGE_BYTES, Page, PageNo};
+
+use super::Txn;
+use super::index::entry_key;
+use super::large::{Counter, MAX_INLINE_BYTES};
+use crate::record::{Record, RecordKind};
+use crate::tree::node::{CAPACITY, Kind, Node, Searchable, cell_bytes};
+use crate::tree::{ROW_ID_BYTES, Tree, row_key};
+use crate::undo::Undo;
+use crate::version::Version;
+
+/// Left free, so that the first rows to grow do not split their page.
+const TABLE_LEAF_BYTES: usize = CAPACITY - CAPACITY / 64;
+/// An index also takes new keys everywhere, and each needs a version.
+const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
+
+fn empty_leaf() -> Box<Page> {
+    let mut leaf = Box::new([0; PAGE_BYTES]);
+    leaf.format(Kind::Node, 0, PageNo(0));
+    leaf
+}
+
+impl Txn {
+    /// Inserts rows under consecutive ids, and returns the first. Give it a few hundred kB at a time. A small batch costs
+    /// what single inserts do.
+    pub fn insert_many(&mut self, table: &Tree, mut rows: &[&[u8]]) -> Result<RowId> {
+        let first = RowId(table.take_numbers(Counter::Rows, rows.len() as u64)?);
+        let (mut next, mut is_loading) = (first, false);
+        while !rows.is_empty() {
+            runtime::interleave();
+            let mut bytes = 0;
+            let fits = |row: &&&[u8]| {
+                bytes += cell_bytes(ROW_ID_BYTES, Version::BYTES + row.len());
+                row.len() <= MAX_INLINE_BYTES && bytes <= TABLE_LEAF_BYTES
+            };
+            let batch = &rows[..rows.iter().take_while(fits).count().max(1)];
+            // The rest of a load gets a page too, if it is not tiny. The next load then need not split it.
+            let is_worth_a_page = bytes > if is_loading { TABLE_LEAF_BYTES / 4 } else { TABLE_LEAF_BYTES };
+            is_loading = batch.len() > 2 && is_worth_a_page && self.append_leaf(table, next, batch)?;
+            for (id, row) in (next.0..).zip(batch).filter(|_| !is_loading) {
+                self.insert_as(table, RowId(id), row)?;
+            }
+            (next.0, rows) = (next.0 + batch.len() as u64, &rows[batch.len()..]);
+        }
+        Ok(first)
+    }
+
+    /// False if someone else's rows are in the way.
+    fn append_leaf(&mut self, table: &Tree, first: RowId, rows: &[&[u8]]) -> Result<bool> {
+        let writer = self.prepare_to_write(table.options().logged)?;
+        let undo = self.stage_undo(table.id(), Undo::Appended { first, count: rows.len() as u64 })?;
+        let mut leaf = empty_leaf();
+        Version { writer, undo, flags: Version::FIRST }.with_bytes(|header| {
+            for (index, row) in rows.iter().enumerate() {
+                leaf.insert(index, &row_key(RowId(first.0 + index as u64)), &[header, row]);
+            }
+        });
+        self.begin_record(RecordKind::Write, table);
+        let grafted = table.graft(&leaf, &self.record)?;
+        if grafted {
+            self.note_written(undo, table.options().logged);
+        }
+        Ok(grafted)
+    }
+}
+
+/// Fills a new, empty index that this transaction created, from entries in order. They are frozen, and have no undo: if
+/// the transaction rolls back, the whole tree goes.
+pub struct IndexLoader {
+    index: Tree,
+    leaf: Box<Page>,
+    entry: Vec<u8>,
+}
+
+impl IndexLoader {
+    pub fn new(index: &Tree) -> IndexLoader {
+        IndexLoader { index: index.clone(), leaf: empty_leaf(), entry: Vec::new() }
+    }
+
+    pub fn push(&mut self, txn: &mut Txn, key: &[u8], id: RowId) -> Result<()> {
+        entry_key(key, id, &mut self.entry)?;
+        if self.leaf.used() + cell_bytes(self.entry.len(), 0) > INDEX_LEAF_BYTES {
+            self.flush(txn)?;
+        }
+        let count = self.leaf.count();
+        if count > 0 && self.leaf.key(count - 1) >= &self.entry[..] {
+            return Err(out_of_order());
+        }
+        self.leaf.insert(count, &self.entry, &[]);
+        Ok(())
+    }
+
+    pub fn finish(mut self, txn: &mut Txn) -> Result<()> {
+        if self.leaf.count() > 0 { self.flush(txn) } else { Ok(()) }
+    }
+
+    fn flush(&mut self, txn: &mut Txn) -> Result<()> {
+        txn.prepare_to_write(self.index.options().logged)?;
+        if !self.index.graft(&self.leaf, &Record::redo_only(self.index.id()).to_vec())? {
+            return Err(out_of_order());
+        }
+        self.leaf.format(Kind::Node, 0, PageNo(0));
+        Ok(())
+    }
+}
+
+fn out_of_order() -> Error {
+    Error::internal("an index was loaded out of order")
+}

@@ -1,0 +1,115 @@
+//! Commit, rollback and savepoints.
+
+use std::mem;
+use std::sync::atomic::Ordering::Release;
+
+use base::{Lsn, Result, Xid};
+use wal::Purpose;
+
+use super::Txn;
+use super::undoing::persist;
+use crate::group::Ending;
+use crate::purge::Legacy;
+use crate::tree::Tree;
+use crate::undo::UndoAddress;
+
+/// What a buffer may keep between transactions.
+const RESTING_BUFFER_BYTES: usize = 1024;
+
+/// Three positions, and nothing more: it costs no id, no log record, and nothing at commit.
+#[derive(Clone, Copy, Debug)]
+pub struct Savepoint {
+    undo: UndoAddress,
+    locks: usize,
+    row_locks: usize,
+}
+
+impl Txn {
+    pub fn savepoint(&mut self) -> Savepoint {
+        Savepoint { undo: self.undo.last, locks: self.locks.len(), row_locks: self.row_locks.len() }
+    }
+
+    /// Undoes the changes, and releases the locks, that came after the savepoint.
+    pub fn rollback_to(&mut self, savepoint: Savepoint) {
+        self.undo_to(savepoint.undo);
+        self.release_after(savepoint);
+    }
+
+    pub fn rollback(&mut self) {
+        if let Some(xid) = self.xid {
+            self.undo_to(UndoAddress::NONE);
+            persist(|| self.make_room_to_end());
+            self.end(xid, false);
+        }
+        self.release_all();
+    }
+
+    /// Does not wait for the disk. After an error, the caller must roll back.
+    #[inline]
+    pub fn commit(&mut self) -> Result<()> {
+        self.commit_with(|_| {})
+    }
+
+    /// Calls `publish` with the commit's place in the log, once it is visible and before any lock is released.
+    #[inline]
+    pub fn commit_with(&mut self, publish: impl FnOnce(Lsn)) -> Result<()> {
+        if let Some(xid) = self.xid {
+            self.make_room_to_end()?;
+            let lsn = self.end(xid, true);
+            self.observe(lsn);
+        }
+        publish(self.observed);
+        self.release_all();
+        Ok(())
+    }
+
+    fn make_room_to_end(&self) -> Result<()> {
+        if self.writes.logged { self.core().log.make_room(Purpose::Finish) } else { Ok(()) }
+    }
+
+    fn end(&mut self, xid: Xid, commits: bool) -> Lsn {
+        let core = &self.engine.0;
+        let mut writes = mem::take(&mut self.writes);
+        let (csn, lsn) =
+            core.end_transaction(self.id, Ending { xid, commits, logged: writes.logged, observed: self.observed });
+        // While the slot still shows our first record: a checkpoint must leave these trees out, or keep that record.
+        writes.dropped.iter().for_each(Tree::doom);
+        writes.doomed.append(&mut writes.dropped);
+        self.slot.show_first_lsn(None);
+        self.slot.xid.store(0, Release);
+        if writes.set_aside_bytes > 0 {
+            core.log.give_back(writes.set_aside_bytes);
+        }
+
+        let deletes = if writes.has_deletes { self.undo.last } else { UndoAddress::NONE };
+        core.purge.bequeath(Legacy { xid, csn, lsn, deletes, trees: writes.doomed, pages: self.undo.finish() });
+        for buffer in [&mut self.record, &mut self.undo_body, &mut self.key] {
+            if buffer.capacity() > RESTING_BUFFER_BYTES {
+                *buffer = Vec::new();
+            }
+        }
+        lsn
+    }
+
+    #[inline]
+    pub(super) fn release_all(&mut self) {
+        self.release_after(Savepoint { undo: UndoAddress::NONE, locks: 0, row_locks: 0 });
+        if self.row_locks.capacity() > 32 {
+            self.row_locks = Vec::new();
+        }
+        (self.xid, self.first_snapshot, self.has_snapshot) = (None, None, false);
+        self.snapshots.clear();
+        self.slot.show_snapshots(None);
+    }
+
+    #[inline]
+    fn release_after(&mut self, savepoint: Savepoint) {
+        if self.xid.is_some() {
+            for (tree, row, mode) in self.row_locks.drain(savepoint.row_locks..) {
+                self.engine.0.locks.rows.remove((tree, row), self.id, mode);
+            }
+            self.slot.announce_release();
+        }
+        self.unlock_after(savepoint.locks);
+    }
+}

@@ -1,0 +1,145 @@
+//! An index's entries. Each is a key and a row id, and is written only by whoever holds that row.
+
+use base::{Result, RowId, bail};
+use pager::{Access, Page};
+
+use super::Txn;
+use super::write::{Spilled, WritableLeaf, Writer};
+use crate::locks::{Holder, spread};
+use crate::tree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
+use crate::tree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
+use crate::version::Version;
+
+/// The longest index key. A longer one is refused with 54000.
+pub const MAX_KEY_BYTES: usize = 3900;
+const _: () = assert!(cell_bytes(MAX_KEY_BYTES + ROW_ID_BYTES, Version::BYTES) <= MAX_CELL_BYTES);
+
+/// Another row's claim on a unique key.
+enum Rival {
+    Live(RowId),
+    /// Whether its entry stays depends on how that transaction ends.
+    Undecided(Holder),
+    Unknown(Spilled),
+}
+
+pub(super) fn entry_key(key: &[u8], id: RowId, entry: &mut Vec<u8>) -> Result<()> {
+    if key.len() > MAX_KEY_BYTES {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "index row size {} exceeds maximum {MAX_KEY_BYTES}", key.len());
+    }
+    entry.clear();
+    entry.extend_from_slice(key);
+    entry.extend_from_slice(&row_key(id));
+    Ok(())
+}
+
+impl Txn {
+    /// No whole key may begin another. A row is written before its index entries.
+    pub fn index_insert(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
+        self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, 0, Some(&[])))
+    }
+
+    pub fn index_delete(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
+        self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, Version::DELETED, None))
+    }
+
+    /// Inserts, unless another row has the key, which is then returned. It waits for undecided writers of the key.
+    pub fn index_insert_unique(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<Option<RowId>> {
+        self.with_entry_key(key, id, |txn, entry| {
+            loop {
+                match txn.try_unique(index, entry)? {
+                    None => return Ok(None),
+                    Some(Rival::Live(row)) => return Ok(Some(row)),
+                    Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
+                    Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                }
+            }
+        })
+    }
+
+    #[inline]
+    fn with_entry_key<T>(
+        &mut self,
+        key: &[u8],
+        id: RowId,
+        run: impl FnOnce(&mut Txn, &[u8]) -> Result<T>,
+    ) -> Result<T> {
+        let mut entry = std::mem::take(&mut self.key);
+        let result = entry_key(key, id, &mut entry).and_then(|()| run(self, &entry));
+        self.key = entry;
+        result
+    }
+
+    /// Nearly always all of a key's entries belong in one leaf, whose latch then makes the check and the insert one step.
+    fn try_unique(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+        loop {
+            let leaf = self.latch_leaf(index, entry)?;
+            if let Some(rival) = self.rival_in(&leaf.page, leaf.index, entry) {
+                return Ok(Some(rival));
+            }
+            if self.may_reach_beyond(&leaf, entry) {
+                drop(leaf);
+                return self.try_unique_across_leaves(index, entry);
+            }
+            if self.put(index, leaf, entry, 0, Some(&[]))? {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn may_reach_beyond(&mut self, leaf: &WritableLeaf<'_>, entry: &[u8]) -> bool {
+        let (key, count) = (split_row_id(entry).0, leaf.page.count());
+        let lower = leaf.lower.filter(|_| leaf.index == 0 || leaf.page.key(0).starts_with(key));
+        let upper = leaf.upper.filter(|_| leaf.index == count || leaf.page.key(count - 1).starts_with(key));
+        let (fence, is_lower) = (&mut self.record, [true, false]);
+        [lower, upper].into_iter().zip(is_lower).any(|(bound, is_lower)| {
+            bound.is_some_and(|bound| !bound.copy_to(fence) || (fence.starts_with(key) && !(is_lower && fence == key)))
+        })
+    }
+
+    /// Inserts first and looks afterwards, so that whoever takes the short way meanwhile either sees us or is seen. A
+    /// gate keeps two who take this way from seeing each other.
+    #[cold]
+    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+        let (engine, key) = (self.engine.clone(), split_row_id(entry).0);
+        let _alone = engine.0.key_gates[spread(key) % engine.0.key_gates.len()].enter();
+        if let Some(rival) = self.rival_anywhere(index, entry)? {
+            return Ok(Some(rival));
+        }
+        let before = self.savepoint();
+        self.put_unclaimed(index, entry, 0, Some(&[]))?;
+        let rival = self.rival_anywhere(index, entry)?;
+        if rival.is_some() {
+            self.rollback_to(before);
+        }
+        Ok(rival)
+    }
+
+    fn rival_anywhere(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+        let key = split_row_id(entry).0;
+        let (mut from, mut fence) = (key.to_vec(), Vec::new());
+        loop {
+            let leaf = index.read_leaf(Seek::At(&from), Access::Normal)?;
+            match (self.rival_in(&leaf.page, leaf.index, entry), leaf.upper) {
+                (None, Some(upper)) if !upper.copy_to(&mut fence) => {}
+                (None, Some(_)) if fence.starts_with(key) => from.clone_from(&fence),
+                (rival, _) => return Ok(rival),
+            }
+        }
+    }
+
+    /// Looks at the entries around `index` that have the same key as `entry`, and another row.
+    fn rival_in(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Rival> {
+        let same_key = |&index: &usize| page.key(index).starts_with(split_row_id(entry).0);
+        let run = (0..index).rev().take_while(same_key).chain((index..page.count()).take_while(same_key));
+        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|(other, value)| {
+            let version = Version::of(value).0;
+            match self.writer_of(version) {
+                Err(spilled) => return Some(Rival::Unknown(spilled)),
+                Ok(Writer::Running(holder)) => return Some(Rival::Undecided(holder)),
+                Ok(Writer::Committed(status)) => self.depend_on(status),
+                Ok(Writer::Me) => {}
+            }
+            (!version.has(Version::DELETED)).then(|| Rival::Live(split_row_id(other).1))
+        })
+    }
+}

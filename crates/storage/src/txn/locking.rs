@@ -1,0 +1,185 @@
+//! The locks that a session holds, and how it waits.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+
+use base::{Result, bail};
+use foldhash::HashSet;
+use runtime::Instant;
+
+use super::Txn;
+use crate::locks::{Admission, Awaited, Holder, LockMode, LockTag};
+
+/// Up to this many, a search of the list beats a hash.
+const FEW_LOCKS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct HeldLocks {
+    /// The transaction's, in the order taken, each with its note if it took the fast path.
+    list: Vec<(LockTag, LockMode, Option<u8>)>,
+    /// Those after the first few.
+    later: HashSet<(LockTag, LockMode)>,
+    /// The session's, with how many times each was taken.
+    for_session: BTreeMap<(LockTag, LockMode), u64>,
+}
+
+impl HeldLocks {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    #[inline]
+    fn contains(&self, tag: LockTag, mode: LockMode) -> bool {
+        self.list.iter().take(FEW_LOCKS).any(|held| held.1 == mode && held.0 == tag)
+            || (self.list.len() > FEW_LOCKS && self.later.contains(&(tag, mode)))
+    }
+
+    #[inline]
+    fn push(&mut self, tag: LockTag, mode: LockMode, note: Option<u8>) {
+        if self.list.len() >= FEW_LOCKS {
+            self.later.insert((tag, mode));
+        }
+        self.list.push((tag, mode, note));
+    }
+}
+
+impl Txn {
+    pub fn set_lock_timeouts(&mut self, lock_timeout: Option<Duration>, deadlock_timeout: Duration) {
+        (self.lock_timeout, self.deadlock_timeout) = (lock_timeout, deadlock_timeout);
+    }
+
+    /// Held until the transaction ends, or rolls back to an earlier savepoint.
+    #[inline]
+    pub fn lock(&mut self, tag: LockTag, mode: LockMode) -> Result<()> {
+        self.lock_for_transaction(tag, mode, true).map(drop)
+    }
+
+    pub fn try_lock(&mut self, tag: LockTag, mode: LockMode) -> bool {
+        self.lock_for_transaction(tag, mode, false) == Ok(true)
+    }
+
+    #[inline]
+    fn lock_for_transaction(&mut self, tag: LockTag, mode: LockMode, wait: bool) -> Result<bool> {
+        if self.locks.contains(tag, mode) {
+            return Ok(true);
+        }
+        let core = self.core();
+        let note = core.locks.take_fast(&core.slots, (self.id, &self.slot), tag, mode);
+        let granted = note.is_some() || self.acquire(tag, mode, wait)?;
+        if granted {
+            self.locks.push(tag, mode, note);
+        }
+        Ok(granted)
+    }
+
+    /// Held until it has been unlocked as often as it was locked, whatever becomes of transactions. False only if told
+    /// not to wait.
+    pub fn lock_for_session(&mut self, tag: LockTag, mode: LockMode, wait: bool) -> Result<bool> {
+        let granted = self.locks.for_session.contains_key(&(tag, mode)) || self.acquire(tag, mode, wait)?;
+        if granted {
+            *self.locks.for_session.entry((tag, mode)).or_default() += 1;
+        }
+        Ok(granted)
+    }
+
+    /// False if the session did not hold it.
+    pub fn unlock_for_session(&mut self, tag: LockTag, mode: LockMode) -> bool {
+        let Some(count) = self.locks.for_session.get_mut(&(tag, mode)) else { return false };
+        *count -= 1;
+        if *count == 0 {
+            self.locks.for_session.remove(&(tag, mode));
+            self.leave_queue(tag, mode);
+        }
+        true
+    }
+
+    pub fn unlock_all_for_session(&mut self) {
+        std::mem::take(&mut self.locks.for_session).into_keys().for_each(|(tag, mode)| self.leave_queue(tag, mode));
+    }
+
+    /// Releases all of the transaction's locks but the first `kept`.
+    #[inline]
+    pub(super) fn unlock_after(&mut self, kept: usize) {
+        let (core, was_long) = (&self.engine.0, self.locks.list.len() > FEW_LOCKS);
+        for (tag, mode, note) in self.locks.list.drain(kept..).rev() {
+            if was_long {
+                self.locks.later.remove(&(tag, mode));
+            }
+            match note {
+                Some(note) => core.locks.release_fast(&core.slots, (self.id, &self.slot), note, tag, mode),
+                None => core.locks.release(&core.slots, self.id, tag, mode),
+            }
+        }
+        if was_long && kept == 0 {
+            (self.locks.list, self.locks.later) = Default::default();
+        }
+    }
+
+    pub(super) fn join_queue(&self, tag: LockTag, mode: LockMode) -> Result<()> {
+        self.acquire(tag, mode, true).map(drop)
+    }
+
+    pub(super) fn leave_queue(&self, tag: LockTag, mode: LockMode) {
+        self.core().locks.release(&self.core().slots, self.id, tag, mode);
+    }
+
+    fn acquire(&self, tag: LockTag, mode: LockMode, wait: bool) -> Result<bool> {
+        let core = self.core();
+        match core.locks.request(&core.slots, self.id, tag, mode, wait) {
+            Admission::Granted => Ok(true),
+            Admission::Refused => Ok(false),
+            Admission::Queued => match self.wait(Awaited::Lock(tag, mode), || self.slot.granted.load(Acquire)) {
+                Ok(()) => Ok(true),
+                Err(error) => {
+                    core.locks.withdraw(&core.slots, self.id, tag, mode);
+                    Err(error)
+                }
+            },
+        }
+    }
+
+    /// Waits until the holder has let go of some rows, which need not include the one that we want.
+    pub(super) fn wait_for_release(&self, holder: Holder) -> Result<()> {
+        let other = self.core().slots.get(holder.slot);
+        let has_released = || other.releases.load(Acquire) != holder.releases;
+        self.wait(Awaited::Release(holder), || {
+            has_released() || {
+                other.released.enlist();
+                has_released()
+            }
+        })
+    }
+
+    fn wait(&self, awaited: Awaited, is_over: impl Fn() -> bool) -> Result<()> {
+        {
+            let mut wait = self.slot.wait.lock();
+            wait.number += 1;
+            wait.current = Some((awaited, runtime::current()));
+        }
+        let outcome = self.wait_watchfully(is_over);
+        self.slot.wait.lock().current = None;
+        outcome
+    }
+
+    fn wait_watchfully(&self, is_over: impl Fn() -> bool) -> Result<()> {
+        let began = runtime::now();
+        let give_up_at = self.lock_timeout.map_or(Instant::NEVER, |timeout| began + timeout);
+        let mut check_at = began + self.deadlock_timeout;
+        while !is_over() {
+            runtime::park_interruptibly(check_at.min(give_up_at))?;
+            if is_over() {
+                break;
+            }
+            let now = runtime::now();
+            if now >= give_up_at {
+                bail!(LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout");
+            }
+            if now >= check_at || self.slot.displaced.swap(false, Relaxed) {
+                check_at = if now >= check_at { Instant::NEVER } else { check_at };
+                self.core().locks.check_for_deadlock(&self.core().slots, self.id)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! One session's transactions, one after the other.
+//!
+//! There is no `begin`: a transaction starts with its first snapshot, lock or write. A statement that fails is not undone
+//! by itself. The caller follows any error with [`Txn::rollback_to`] or [`Txn::rollback`].
+
+mod bulk;
+mod finish;
+mod index;
+mod large;
+mod locking;
+mod rows;
+mod snapshot;
+mod undoing;
+mod write;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
+
+use base::{Lsn, Result, RowId, TreeId, Xid};
+pub use bulk::IndexLoader;
+pub use finish::Savepoint;
+pub use index::MAX_KEY_BYTES;
+use locking::HeldLocks;
+pub use rows::Verdict;
+pub use snapshot::{Isolation, Snapshot};
+
+use crate::commit_log::Csn;
+use crate::engine::{Core, Engine};
+use crate::locks::RowLockMode;
+use crate::slots::{Slot, SlotId};
+use crate::tree::Tree;
+use crate::undo::UndoLog;
+
+/// Dropping one whose transaction is open leaves the rollback to the background.
+pub struct Txn {
+    engine: Engine,
+    id: SlotId,
+    slot: Arc<Slot>,
+    role: Role,
+    isolation: Isolation,
+    lock_timeout: Option<Duration>,
+    deadlock_timeout: Duration,
+    /// The newest commit that the session has made or seen.
+    observed: Lsn,
+
+    xid: Option<Xid>,
+    has_snapshot: bool,
+    /// Above READ COMMITTED, the one that all statements share.
+    first_snapshot: Option<Snapshot>,
+    /// Those not yet released, in order.
+    snapshots: Vec<Csn>,
+    undo: UndoLog,
+    writes: Writes,
+    locks: HeldLocks,
+    row_locks: Vec<(TreeId, RowId, RowLockMode)>,
+
+    /// Reused, so that a write allocates nothing.
+    record: Vec<u8>,
+    undo_body: Vec<u8>,
+    key: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Session,
+    /// Its session has gone, and the background will roll it back.
+    Orphan,
+    /// What is left where an orphan was moved from.
+    Husk,
+}
+
+/// What the end of a transaction must know about its writes.
+#[derive(Default)]
+struct Writes {
+    logged: bool,
+    has_deletes: bool,
+    /// About how much log a rollback would append, and how much of that the log has set aside.
+    rollback_bytes: u64,
+    set_aside_bytes: u64,
+    /// To go at commit.
+    dropped: Vec<Tree>,
+    /// Created and rolled back.
+    doomed: Vec<Tree>,
+}
+
+impl Txn {
+    pub(crate) fn new(engine: Engine) -> Result<Txn> {
+        let (id, slot) = engine.0.slots.claim()?;
+        Ok(Txn::in_slot(engine, id, slot, Role::Session))
+    }
+
+    fn in_slot(engine: Engine, id: SlotId, slot: Arc<Slot>, role: Role) -> Txn {
+        Txn {
+            engine,
+            id,
+            slot,
+            role,
+            isolation: Isolation::default(),
+            lock_timeout: None,
+            deadlock_timeout: Duration::from_secs(1),
+            observed: Lsn(0),
+            xid: None,
+            has_snapshot: false,
+            first_snapshot: None,
+            snapshots: Vec::new(),
+            undo: UndoLog::default(),
+            writes: Writes::default(),
+            locks: HeldLocks::default(),
+            row_locks: Vec::new(),
+            record: Vec::new(),
+            undo_body: Vec::new(),
+            key: Vec::new(),
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    #[inline]
+    pub(crate) fn core(&self) -> &Core {
+        &self.engine.0
+    }
+
+    /// The number by which lists of locks and reports of deadlocks name this session.
+    pub fn set_label(&mut self, label: u32) {
+        self.slot.label.store(label, Relaxed);
+    }
+
+    pub fn xid(&self) -> Option<Xid> {
+        self.xid
+    }
+
+    /// Only a transaction that writes, or asks, gets an id.
+    #[inline]
+    pub fn assign_xid(&mut self) -> Result<Xid> {
+        if let Some(xid) = self.xid {
+            return Ok(xid);
+        }
+        let xid = self.core().commit_log.begin(self.id)?;
+        self.slot.xid.store(xid.0, Release);
+        Ok(*self.xid.insert(xid))
+    }
+
+    /// Notes that the session has seen the effects of the commit at `lsn`.
+    #[inline]
+    pub fn observe(&mut self, lsn: Lsn) {
+        self.observed = self.observed.max(lsn);
+    }
+
+    /// Parks until no crash can take back a commit that this session has made or seen.
+    #[inline]
+    pub fn wait_until_durable(&mut self) {
+        if self.observed != Lsn(0) {
+            self.core().log.flush_to(self.observed);
+            self.observed = Lsn(0);
+        }
+    }
+}
+
+impl Drop for Txn {
+    fn drop(&mut self) {
+        match self.role {
+            Role::Session if self.xid.is_some() => {
+                let husk = Txn::in_slot(self.engine.clone(), self.id, self.slot.clone(), Role::Husk);
+                let mut orphan = std::mem::replace(self, husk);
+                orphan.role = Role::Orphan;
+                self.core().purge.adopt(orphan);
+            }
+            Role::Session | Role::Orphan if self.xid.is_none() => {
+                self.release_all();
+                self.unlock_all_for_session();
+                let pages = self.undo.close();
+                self.core().purge.free_later(self.core().commit_log.visible(), pages);
+                self.slot.label.store(0, Relaxed);
+                self.core().slots.vacate(self.id);
+            }
+            // The engine has stopped. Recovery will roll it back.
+            _ => {}
+        }
+    }
+}

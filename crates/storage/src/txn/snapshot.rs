@@ -1,0 +1,189 @@
+//! Snapshots, and which version each one sees.
+
+use base::{Error, Result, RowId, Xid};
+use pager::Access;
+
+use super::Txn;
+use crate::commit_log::{Csn, Status};
+use crate::tree::{Seek, Tree, row_key};
+use crate::undo::Position;
+use crate::version::Version;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Isolation {
+    #[default]
+    ReadCommitted,
+    RepeatableRead,
+}
+
+/// The commits up to a number, and this transaction's changes up to a position. It is valid until it is released or the
+/// transaction ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot {
+    csn: Csn,
+    /// It sees every transaction below this, with no look-up.
+    pub(crate) floor: Xid,
+    position: Position,
+}
+
+impl Snapshot {
+    /// Orders snapshots within one run of the server, and is never zero. An index serves only the snapshots whose number
+    /// is at least that of the one that it was built from.
+    pub fn number(&self) -> u64 {
+        self.csn.0
+    }
+}
+
+impl Txn {
+    /// It is kept until changed, and may change only while the transaction has taken no snapshot.
+    pub fn set_isolation(&mut self, isolation: Isolation) {
+        self.isolation = isolation;
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.isolation
+    }
+
+    /// Whether this transaction has called [`Txn::snapshot`].
+    pub fn has_snapshot(&self) -> bool {
+        self.has_snapshot
+    }
+
+    /// A statement's snapshot: new at READ COMMITTED, and otherwise the transaction's first. It sees the transaction's
+    /// own changes so far.
+    #[inline]
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.has_snapshot = true;
+        if self.isolation == Isolation::ReadCommitted {
+            return self.latest_snapshot();
+        }
+        let first = match self.first_snapshot {
+            Some(first) => first,
+            // This registration lasts as long as the transaction.
+            None => self.latest_snapshot(),
+        };
+        self.first_snapshot = Some(first);
+        self.snapshots.insert(self.snapshots.partition_point(|&csn| csn <= first.csn), first.csn);
+        Snapshot { position: self.undo.position(), ..first }
+    }
+
+    /// Sees every commit so far, whatever the isolation level. It costs the same however many sessions there are.
+    #[inline]
+    pub fn latest_snapshot(&mut self) -> Snapshot {
+        let core = &self.engine.0;
+        loop {
+            // In this order, so that all below the floor are visible.
+            let (floor, csn) = (core.commit_log.settled(), core.commit_log.visible());
+            if core.slots.register(&self.slot, self.snapshots.first().copied().unwrap_or(csn), csn) {
+                self.snapshots.push(csn);
+                return Snapshot { csn, floor, position: self.undo.position() };
+            }
+        }
+    }
+
+    /// Does nothing if the snapshot's transaction has ended.
+    #[inline]
+    pub fn release(&mut self, snapshot: Snapshot) {
+        if let Some(index) = self.snapshots.iter().rposition(|&csn| csn == snapshot.csn) {
+            self.snapshots.remove(index);
+            self.slot.show_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
+        }
+    }
+
+    /// A snapshot in terms of ids: all below the first had ended, none from the second on had, and the list is the
+    /// others that had not.
+    pub fn describe(&mut self, snapshot: &Snapshot) -> Result<(Xid, Xid, Vec<Xid>)> {
+        let (mut end, mut open, mut first_open) = (snapshot.floor, Vec::new(), None);
+        for xid in (snapshot.floor.0..self.core().commit_log.next_xid().0).map(Xid) {
+            runtime::breathe()?;
+            match self.core().commit_log.status(xid)? {
+                Status::Committed { csn, .. } | Status::Aborted { csn } if csn <= snapshot.csn => {
+                    open.extend((end.0..xid.0).map(Xid).filter(|&other| Some(other) != self.xid));
+                    end = Xid(xid.0 + 1);
+                }
+                _ => _ = first_open.get_or_insert(xid),
+            }
+        }
+        Ok((first_open.map_or(end, |first| first.min(end)), end, open))
+    }
+
+    #[inline]
+    pub(super) fn sees(&mut self, version: Version, snapshot: &Snapshot) -> Result<bool> {
+        if version.writer < snapshot.floor {
+            return Ok(true);
+        }
+        if Some(version.writer) == self.xid {
+            return Ok(self.sees_own(version, snapshot));
+        }
+        let status = self.core().commit_log.status(version.writer)?;
+        Ok(self.sees_ending(status, snapshot))
+    }
+
+    #[inline]
+    pub(super) fn sees_own(&self, version: Version, snapshot: &Snapshot) -> bool {
+        self.undo.position_of(version.undo) < snapshot.position
+    }
+
+    #[inline]
+    pub(super) fn sees_ending(&mut self, status: Status, snapshot: &Snapshot) -> bool {
+        let Status::Committed { csn, lsn } = status else { return false };
+        if csn <= snapshot.csn {
+            self.observe(lsn);
+        }
+        csn <= snapshot.csn
+    }
+
+    /// Takes a private copy of an entry back to the version that the snapshot sees, and gives its row in plain form.
+    /// `None` if the snapshot sees no version, or a deleted one.
+    #[inline]
+    pub(crate) fn resolve(
+        &mut self,
+        tree: &Tree,
+        mut version: Version,
+        body: &mut Vec<u8>,
+        snapshot: &Snapshot,
+    ) -> Result<Option<Xid>> {
+        while !self.sees(version, snapshot)? {
+            runtime::breathe()?;
+            let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
+            version = before;
+        }
+        if version.has(Version::DELETED) {
+            return Ok(None);
+        }
+        if version.has(Version::FORM) {
+            *body = super::large::expand(tree, version, body)?;
+        }
+        Ok(Some(version.writer))
+    }
+
+    /// Replaces `row` with the version that the snapshot sees, and returns its writer. `None` if there is none.
+    #[inline]
+    pub fn get(&mut self, table: &Tree, id: RowId, snapshot: &Snapshot, row: &mut Vec<u8>) -> Result<Option<Xid>> {
+        if id.0 == 0 || id.0 >> 48 != 0 {
+            return Ok(None);
+        }
+        let leaf = table.read_leaf(Seek::At(&row_key(id)), Access::Normal)?;
+        let Some((version, body)) = leaf.value().map(Version::of) else { return Ok(None) };
+        row.clear();
+        row.extend_from_slice(body);
+        drop(leaf);
+        self.resolve(table, version, row, snapshot)
+    }
+
+    /// The newest committed version, for the recheck after [`super::Verdict::Updated`].
+    pub fn get_locked(&mut self, table: &Tree, id: RowId, row: &mut Vec<u8>) -> Result<Option<Xid>> {
+        self.with_latest_snapshot(|txn, latest| txn.get(table, id, latest, row))
+    }
+
+    pub(super) fn with_latest_snapshot<T>(&mut self, run: impl FnOnce(&mut Txn, &Snapshot) -> T) -> T {
+        let latest = self.latest_snapshot();
+        let result = run(self, &latest);
+        self.release(latest);
+        result
+    }
+}
+
+pub(super) fn serialization_failure(what: &str) -> Error {
+    base::error!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to concurrent {what}")
+}

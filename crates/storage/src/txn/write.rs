@@ -1,0 +1,209 @@
+//! The one path by which a transaction changes an entry, and the one by which it learns who else has.
+
+use std::sync::atomic::Ordering::Acquire;
+
+use base::{Result, Xid};
+use pager::{ExclusivePage, PageNo};
+use wal::Purpose;
+
+use super::Txn;
+use crate::commit_log::Status;
+use crate::locks::Holder;
+use crate::record::{Record, RecordKind};
+use crate::tree::node::Node;
+use crate::tree::op::PageOp;
+use crate::tree::{Leaf, Tree, TreeOptions};
+use crate::undo::{Undo, UndoAddress};
+use crate::version::{Splice, Version};
+
+/// A transaction tells the log of its need in steps of this size. Smaller ones share a common reserve.
+const SET_ASIDE_STEP_BYTES: u64 = 64 << 10;
+/// What a compensation record takes beyond the undo that it applies.
+const COMPENSATION_BYTES: u64 = 32;
+
+pub(super) type WritableLeaf<'t> = Leaf<'t, ExclusivePage<'t>>;
+
+/// Who wrote an entry's newest version.
+pub(super) enum Writer {
+    Me,
+    Running(Holder),
+    Committed(Status),
+}
+
+/// A status that has spilled, and is not in the pool.
+pub(super) struct Spilled(Xid, PageNo);
+
+impl Txn {
+    /// What must come before any write. It may park, so it also comes before the leaf is latched.
+    #[inline]
+    pub(super) fn prepare_to_write(&mut self, logged: bool) -> Result<Xid> {
+        let xid = self.assign_xid()?;
+        let core = &self.engine.0;
+        core.pool.check_writable()?;
+        if logged {
+            let end = core.log.end();
+            if !self.writes.logged {
+                // Appending publishes this: a checkpoint that begins after our first record also sees it.
+                self.slot.show_first_lsn(Some(end));
+                self.writes.logged = true;
+            }
+            core.pace_writer(end)?;
+        }
+        Ok(xid)
+    }
+
+    #[inline]
+    pub(super) fn latch_leaf<'t>(&mut self, tree: &'t Tree, key: &[u8]) -> Result<WritableLeaf<'t>> {
+        self.prepare_to_write(tree.options().logged)?;
+        if runtime::by_chance() {
+            runtime::yield_now();
+        }
+        tree.write_leaf(key, Purpose::Change)
+    }
+
+    /// Makes `body` the newest version of `key`, or with no body keeps the old one. If something is lacking, it lets go
+    /// of the leaf, sees to that, and returns false: the caller must then look at the entry afresh.
+    #[inline]
+    pub(super) fn put(
+        &mut self,
+        tree: &Tree,
+        mut leaf: WritableLeaf<'_>,
+        key: &[u8],
+        mut flags: u8,
+        body: Option<&[u8]>,
+    ) -> Result<bool> {
+        let (core, index) = (&self.engine.0, leaf.index);
+        let writer = self.xid.expect("latching the leaf has assigned one");
+        self.undo_body.clear();
+        let splice = match leaf.value().map(Version::of) {
+            None => {
+                flags |= Version::FIRST;
+                Undo::Inserted { key }.encode(&mut self.undo_body);
+                None
+            }
+            Some((before, old)) => {
+                let splice = body.map_or(Splice::keeping(old.len()), |body| Splice::between(old, body));
+                let is_delete = flags & Version::DELETED != 0;
+                Undo::Replaced { key, before, splice: splice.reverse(old), is_delete }.encode(&mut self.undo_body);
+                flags |= before.flags & if body.is_none() { Version::FORM } else { 0 };
+                flags |= before.flags & if before.writer == writer { Version::KEY_CHANGED } else { 0 };
+                Some(splice)
+            }
+        };
+        let op = |undo| match (Version { writer, undo, flags }, splice) {
+            (version, Some(splice)) => PageOp::Patch { index, version, splice },
+            (version, None) => PageOp::Insert { index, key, version, body: body.unwrap_or_default() },
+        };
+
+        let growth = op(UndoAddress::NONE).growth(&leaf.page);
+        if growth > leaf.page.room() {
+            drop(leaf);
+            return tree.make_room(key, growth, core.commit_log.horizon(), Purpose::Change).map(|()| false);
+        }
+        let Some(address) = self.undo.try_write(&core.scratch, tree.id(), &self.undo_body) else {
+            drop(leaf);
+            return self.undo.make_room(&core.scratch, &self.undo_body).map(|()| false);
+        };
+        if flags & Version::DELETED != 0 {
+            tree.note_mark();
+            self.writes.has_deletes = true;
+        }
+        self.begin_record(RecordKind::Write, tree);
+        tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
+        drop(leaf);
+        self.note_written(address, tree.options().logged);
+        Ok(true)
+    }
+
+    /// Starts `record`, with `undo_body` as its undo part.
+    #[inline]
+    pub(super) fn begin_record(&mut self, kind: RecordKind, tree: &Tree) {
+        let undo = if kind == RecordKind::Compensation { &self.undo_body[..1] } else { &self.undo_body[..] };
+        self.record.clear();
+        Record { kind, xid: self.xid.unwrap_or_default(), tree: tree.id(), undo }.encode(&mut self.record);
+    }
+
+    /// Puts the undo record at `address`, whose body is `undo_body`, in force.
+    #[inline]
+    pub(super) fn note_written(&mut self, address: UndoAddress, logged: bool) {
+        self.undo.last = address;
+        if logged {
+            self.writes.rollback_bytes += self.undo_body.len() as u64 + COMPENSATION_BYTES;
+            if self.writes.rollback_bytes >= self.writes.set_aside_bytes + SET_ASIDE_STEP_BYTES / 8 {
+                self.writes.set_aside_bytes += SET_ASIDE_STEP_BYTES;
+                self.core().log.set_aside(SET_ASIDE_STEP_BYTES);
+            }
+        }
+    }
+
+    /// Writes an undo record while no latch is held. It is not in force yet.
+    pub(super) fn stage_undo(&mut self, tree: base::TreeId, undo: Undo<'_>) -> Result<UndoAddress> {
+        self.undo_body.clear();
+        undo.encode(&mut self.undo_body);
+        self.undo.write(&self.engine.0.scratch, tree, &self.undo_body)
+    }
+
+    /// For a version in a latched leaf. It never parks.
+    #[inline]
+    pub(super) fn writer_of(&self, version: Version) -> Result<Writer, Spilled> {
+        if Some(version.writer) == self.xid {
+            return Ok(Writer::Me);
+        }
+        let Self { engine, .. } = self;
+        let commit_log = &engine.0.commit_log;
+        let status = || commit_log.try_status(version.writer).map_err(|page| Spilled(version.writer, page));
+        let mut seen = status()?;
+        if let Status::Running(slot) = seen {
+            // If it still runs after we read this, its end will be a later release.
+            let releases = engine.0.slots.get(slot).releases.load(Acquire);
+            seen = status()?;
+            if seen == Status::Running(slot) {
+                return Ok(Writer::Running(Holder { slot, releases }));
+            }
+        }
+        let Status::Committed { csn, .. } = seen else {
+            unreachable!("an entry names {}, which is {seen:?}", version.writer)
+        };
+        if csn.0 != 0 && csn > commit_log.visible() {
+            // We are about to build on it, so our next snapshot must include it. Its group is just finishing.
+            drop(commit_log.publishing.latch.shared());
+        }
+        Ok(Writer::Committed(seen))
+    }
+
+    #[cold]
+    pub(super) fn load_spilled(&self, Spilled(xid, page): Spilled) -> Result<()> {
+        self.core().commit_log.load(xid, page)
+    }
+
+    /// A write depends on the commit that it follows, whether or not its snapshot sees that.
+    #[inline]
+    pub(super) fn depend_on(&mut self, status: Status) {
+        if let Status::Committed { lsn, .. } = status {
+            self.observe(lsn);
+        }
+    }
+
+    /// The tree is gone again if the transaction rolls back.
+    pub fn create_tree(&mut self, options: TreeOptions) -> Result<Tree> {
+        let xid = self.prepare_to_write(true)?;
+        let id = self.core().forest.next_id();
+        let address = self.stage_undo(id, Undo::CreatedTree(options))?;
+        let record = Record { kind: RecordKind::Write, xid, tree: id, undo: &self.undo_body };
+        let tree = self.core().forest.create(record, options)?;
+        self.note_written(address, true);
+        Ok(tree)
+    }
+
+    /// Takes effect at commit. The caller's locks must keep all others away from the tree.
+    pub fn drop_tree(&mut self, tree: &Tree) -> Result<()> {
+        self.prepare_to_write(true)?;
+        let address = self.stage_undo(tree.id(), Undo::DroppedTree)?;
+        self.core().log.make_room(Purpose::Change)?;
+        self.begin_record(RecordKind::Write, tree);
+        self.core().log.append(&self.record);
+        self.note_written(address, true);
+        self.writes.dropped.push(tree.clone());
+        Ok(())
+    }
+}
