@@ -217,8 +217,7 @@ pub struct Index {
     /// Storage parameters, each as `name=value`.
     pub options: Vec<String>,
     pub tree: TreeId,
-    /// The number of the snapshot that it was built from, which older ones cannot read. Zero if every snapshot can, as
-    /// after a restart.
+    /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
     pub built_at: u64,
 }
 

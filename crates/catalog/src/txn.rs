@@ -190,10 +190,25 @@ impl CatalogTxn {
         if self.changes.is_empty() {
             return txn.commit();
         }
-        txn.commit_with(|lsn| self.store.publish(&self.changes, lsn))?;
+        let engine = txn.engine().clone();
+        txn.commit_with(|lsn| {
+            date_indexes(&mut self.changes, engine.snapshot_number());
+            self.store.publish(&self.changes, lsn);
+        })?;
         self.changes = Vec::new();
         self.refresh(txn);
         Ok(())
+    }
+}
+
+/// An index was built with its builder's uncommitted rows, so other transactions can read it only from that commit on.
+fn date_indexes(changes: &mut [Change], commit: u64) {
+    for change in changes {
+        if let Change::Put { object: Object::Index(index), .. } = change
+            && index.built_at > 0
+        {
+            Arc::make_mut(index).built_at = commit;
+        }
     }
 }
 

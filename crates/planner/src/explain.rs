@@ -1,6 +1,6 @@
 //! Shows a plan in PostgreSQL's text layout.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use base::Result;
@@ -23,7 +23,16 @@ pub fn explain(plan: &Plan, costs: bool, env: &dyn Env) -> Result<Vec<String>> {
         }
         sources += usize::from(scanned(&node.op).is_some() || matches!(node.op, Op::Function(_)));
     }
-    let mut printer = Printer { plan, costs, env, meanings, qualify: sources > 1, own: None, lines: Vec::new() };
+    let mut printer = Printer {
+        plan,
+        costs,
+        env,
+        meanings,
+        qualify: sources > 1,
+        own: None,
+        shown: HashSet::new(),
+        lines: Vec::new(),
+    };
     printer.node(&plan.root, None)?;
     Ok(printer.lines)
 }
@@ -43,6 +52,8 @@ struct Printer<'a> {
     qualify: bool,
     /// The table being scanned, whose columns go without its name.
     own: Option<&'a TableRef>,
+    /// The subplans that have been printed.
+    shown: HashSet<usize>,
     lines: Vec<String>,
 }
 
@@ -117,7 +128,7 @@ impl<'a> Printer<'a> {
         for expr in hidden.iter().chain([&node]).flat_map(|node| node.op.exprs().into_iter().chain(&node.filter)) {
             expr.walk(&mut |expr| {
                 if let ExprKind::Subplan { index, .. } = expr.kind
-                    && !subplans.contains(&index)
+                    && self.shown.insert(index)
                 {
                     subplans.push(index);
                 }
