@@ -110,6 +110,9 @@ impl Settings {
             group_update: self.is_on(Id::CommitGroupUpdate),
             commit_log_bytes: self.amount(Id::TransactionBuffers),
             wal_buffer_bytes: self.amount(Id::WalBuffers),
+            autoprewarm: self.is_on(Id::Autoprewarm),
+            threads: self.worker_threads(),
+            ..storage::Config::default()
         }
     }
 

@@ -64,6 +64,7 @@ const fn one_of(choices: &'static [&'static str]) -> Kind {
 settings! {
     ApplicationName "application_name" Session reported = "", Kind::Text(application_name), "The name that the client goes by.";
     AuthenticationTimeout "authentication_timeout" Server = "1min", int(1, 600, SECONDS), "How long a client may take to log in.";
+    Autoprewarm "autoprewarm" Server = "on", BOOL, "Whether the pages that were in the pool are loaded again after a restart.";
     BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB), "How much the background writer writes before it starts write-back.";
     BgwriterFreeList "bgwriter_free_list" Server = "on", BOOL, "Whether the background writer keeps clean buffers ready.";
     BlockSize "block_size" Fixed = "8192", TEXT, "The size of a page.";
