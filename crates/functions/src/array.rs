@@ -18,11 +18,17 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "arraycontained" operator "<@" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL {
         count_members(a, b, call.env)? == a.items.len()
     }
-    immutable "arrayoverlap" operator "&&" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL { count_members(a, b, call.env)? > 0 }
-    immutable "array_append" operator "||" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> ANYCOMPATIBLEARRAY {
+    immutable "arrayoverlap" operator "&&" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL {
+        count_members(a, b, call.env)? > 0
+    }
+    immutable "array_append" operator "||" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?)
+        -> ANYCOMPATIBLEARRAY
+    {
         insert(call, array, array.map_or(0, |array| array.items.len()), args[1])?
     }
-    immutable "array_prepend" operator "||" [call, args] (_item: ANYCOMPATIBLE?, array: ANYCOMPATIBLEARRAY?) -> ANYCOMPATIBLEARRAY {
+    immutable "array_prepend" operator "||" [call, args] (_item: ANYCOMPATIBLE?, array: ANYCOMPATIBLEARRAY?)
+        -> ANYCOMPATIBLEARRAY
+    {
         insert(call, array, 0, args[0])?
     }
     immutable "array_cat" operator "||" (a: ANYCOMPATIBLEARRAY?, b: ANYCOMPATIBLEARRAY?) -> ANYCOMPATIBLEARRAY {

@@ -46,13 +46,21 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
         a - b
     }
-    immutable "date_pl_interval" operator "+" (date: DATE, span: INTERVAL) -> TIMESTAMP { span.add_to(midnight(date)?, &Zone::UTC)? }
-    immutable "interval_pl_date" operator "+" (span: INTERVAL, date: DATE) -> TIMESTAMP { span.add_to(midnight(date)?, &Zone::UTC)? }
+    immutable "date_pl_interval" operator "+" (date: DATE, span: INTERVAL) -> TIMESTAMP {
+        span.add_to(midnight(date)?, &Zone::UTC)?
+    }
+    immutable "interval_pl_date" operator "+" (span: INTERVAL, date: DATE) -> TIMESTAMP {
+        span.add_to(midnight(date)?, &Zone::UTC)?
+    }
     immutable "date_mi_interval" operator "-" (date: DATE, span: INTERVAL) -> TIMESTAMP {
         span.negated()?.add_to(midnight(date)?, &Zone::UTC)?
     }
-    immutable "timestamp_pl_interval" operator "+" (t: TIMESTAMP, span: INTERVAL) -> TIMESTAMP { span.add_to(t, &Zone::UTC)? }
-    immutable "interval_pl_timestamp" operator "+" (span: INTERVAL, t: TIMESTAMP) -> TIMESTAMP { span.add_to(t, &Zone::UTC)? }
+    immutable "timestamp_pl_interval" operator "+" (t: TIMESTAMP, span: INTERVAL) -> TIMESTAMP {
+        span.add_to(t, &Zone::UTC)?
+    }
+    immutable "interval_pl_timestamp" operator "+" (span: INTERVAL, t: TIMESTAMP) -> TIMESTAMP {
+        span.add_to(t, &Zone::UTC)?
+    }
     immutable "timestamp_mi_interval" operator "-" (t: TIMESTAMP, span: INTERVAL) -> TIMESTAMP {
         span.negated()?.add_to(t, &Zone::UTC)?
     }
@@ -71,20 +79,26 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "interval_pl" operator "+" (a: INTERVAL, b: INTERVAL) -> INTERVAL { a.plus(b)? }
     immutable "interval_mi" operator "-" (a: INTERVAL, b: INTERVAL) -> INTERVAL { a.plus(b.negated()?)? }
     immutable "interval_mul" operator "*" (span: INTERVAL, factor: FLOAT8) -> INTERVAL { span.scaled(|x| x * factor)? }
-    immutable "mul_d_interval" operator "*" (factor: FLOAT8, span: INTERVAL) -> INTERVAL { span.scaled(|x| x * factor)? }
+    immutable "mul_d_interval" operator "*" (factor: FLOAT8, span: INTERVAL) -> INTERVAL {
+        span.scaled(|x| x * factor)?
+    }
     immutable "interval_div" operator "/" (span: INTERVAL, by: FLOAT8) -> INTERVAL {
         let by = divisor(1.0, by)?;
         span.scaled(|x| x / by)?
     }
 
     immutable "date_trunc" (field: TEXT, local: TIMESTAMP) -> TIMESTAMP { truncate(field, local, &Zone::UTC)? }
-    stable "date_trunc" [call] (field: TEXT, instant: TIMESTAMPTZ) -> TIMESTAMPTZ { truncate(field, instant, zone(call))? }
+    stable "date_trunc" [call] (field: TEXT, instant: TIMESTAMPTZ) -> TIMESTAMPTZ {
+        truncate(field, instant, zone(call))?
+    }
     immutable "extract" (field: TEXT, date: DATE) -> NUMERIC { extract_from_date(field, date)? }
     immutable "extract" (field: TEXT, local: TIMESTAMP) -> NUMERIC { extract(field, local, &Zone::UTC)? }
     stable "extract" [call] (field: TEXT, instant: TIMESTAMPTZ) -> NUMERIC { extract(field, instant, zone(call))? }
     immutable "extract" (field: TEXT, span: INTERVAL) -> NUMERIC { extract_from_interval(field, span)? }
     immutable "date_part" (field: TEXT, local: TIMESTAMP) -> FLOAT8 { float(extract(field, local, &Zone::UTC)?)? }
-    stable "date_part" [call] (field: TEXT, instant: TIMESTAMPTZ) -> FLOAT8 { float(extract(field, instant, zone(call))?)? }
+    stable "date_part" [call] (field: TEXT, instant: TIMESTAMPTZ) -> FLOAT8 {
+        float(extract(field, instant, zone(call))?)?
+    }
     immutable "date_part" (field: TEXT, span: INTERVAL) -> FLOAT8 { float(extract_from_interval(field, span)?)? }
 
     immutable "generate_series" (from: TIMESTAMP, to: TIMESTAMP, step: INTERVAL) -> TIMESTAMP rows {

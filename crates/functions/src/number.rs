@@ -30,7 +30,9 @@ macro_rules! integer_functions {
                 Arithmetic::Subtract.apply(0, n, Width::$width)?
             }
             immutable (concat!($name, "up")) operator "+" (n: $type) -> $type { n }
-            immutable "abs" operator "@" (n: $type) -> $type { Arithmetic::Multiply.apply(n, n.signum(), Width::$width)? }
+            immutable "abs" operator "@" (n: $type) -> $type {
+                Arithmetic::Multiply.apply(n, n.signum(), Width::$width)?
+            }
             immutable "mod" (a: $type, b: $type) -> $type { Arithmetic::Modulo.apply(a, b, Width::$width)? }
             immutable (concat!($name, "and")) operator "&" (a: $type, b: $type) -> $type { a & b }
             immutable (concat!($name, "or")) operator "|" (a: $type, b: $type) -> $type { a | b }
@@ -58,8 +60,12 @@ macro_rules! integer_functions {
 macro_rules! float_operators {
     ($prefix:literal $left:ident $right:ident $result:ident $narrow:ident) => {
         builtins! {
-            immutable (concat!($prefix, "pl")) operator "+" (a: $left, b: $right) -> $result { $narrow(float_add(a, b)?)? }
-            immutable (concat!($prefix, "mi")) operator "-" (a: $left, b: $right) -> $result { $narrow(float_add(a, -b)?)? }
+            immutable (concat!($prefix, "pl")) operator "+" (a: $left, b: $right) -> $result {
+                $narrow(float_add(a, b)?)?
+            }
+            immutable (concat!($prefix, "mi")) operator "-" (a: $left, b: $right) -> $result {
+                $narrow(float_add(a, -b)?)?
+            }
             immutable (concat!($prefix, "mul")) operator "*" (a: $left, b: $right) -> $result {
                 $narrow(in_range(a * b, a.is_infinite() || b.is_infinite(), a == 0.0 || b == 0.0)?)?
             }
@@ -125,7 +131,10 @@ static BUILTINS: &[Function] = builtins! {
         if x == 0.0 && y < 0.0 {
             bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "zero raised to a negative power is undefined");
         } else if x < 0.0 && y.floor() < y {
-            bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "a negative number raised to a non-integer power yields a complex result");
+            bail!(
+                INVALID_ARGUMENT_FOR_POWER_FUNCTION,
+                "a negative number raised to a non-integer power yields a complex result"
+            );
         }
         let unbounded = x.is_infinite() || y.is_infinite();
         in_range(x.powf(y), unbounded, unbounded || x == 0.0)?

@@ -24,8 +24,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "int4" cast Explicit (c: CHAR) -> INT4 { i64::from(c as i8) }
 
     immutable "textcat" operator "||" (a: TEXT, b: TEXT) -> TEXT { concat(a, b)? }
-    stable "textanycat" operator "||" [call] (a: TEXT, b: ANYNONARRAY) -> TEXT { concat(a, &cast_to_text(call, 1, b)?)? }
-    stable "anytextcat" operator "||" [call] (a: ANYNONARRAY, b: TEXT) -> TEXT { concat(&cast_to_text(call, 0, a)?, b)? }
+    stable "textanycat" operator "||" [call] (a: TEXT, b: ANYNONARRAY) -> TEXT {
+        concat(a, &cast_to_text(call, 1, b)?)?
+    }
+    stable "anytextcat" operator "||" [call] (a: ANYNONARRAY, b: TEXT) -> TEXT {
+        concat(&cast_to_text(call, 0, a)?, b)?
+    }
     stable "concat" [call, args] (_first: ANY?) variadic -> TEXT {
         join(call.arg_types.iter().map(|ty| ty.def()).zip(args.iter().copied()), "", call.env)?
     }
@@ -41,7 +45,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "octet_length" (text: TEXT) -> INT4 { text.len() as i64 }
     immutable "octet_length" (text: BPCHAR) -> INT4 { text.len() as i64 }
     immutable "lower" (text: TEXT) -> TEXT { lower(text) }
-    immutable "upper" (text: TEXT) -> TEXT { text.chars().map(|c| simple_case(c, c.to_uppercase())).collect::<String>() }
+    immutable "upper" (text: TEXT) -> TEXT {
+        text.chars().map(|c| simple_case(c, c.to_uppercase())).collect::<String>()
+    }
     immutable "reverse" (text: TEXT) -> TEXT { text.chars().rev().collect::<String>() }
     immutable "ascii" (text: TEXT) -> INT4 { text.chars().next().map_or(0, |c| c as i64) }
     immutable "chr" (code: INT4) -> TEXT {
@@ -114,11 +120,15 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "textlike" operator "~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
     immutable "textnlike" operator "!~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { !like(text, pattern, call.env)? }
     immutable "bpcharlike" operator "~~" [call] (text: BPCHAR, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
-    immutable "bpcharnlike" operator "!~~" [call] (text: BPCHAR, pattern: TEXT) -> BOOL { !like(text, pattern, call.env)? }
+    immutable "bpcharnlike" operator "!~~" [call] (text: BPCHAR, pattern: TEXT) -> BOOL {
+        !like(text, pattern, call.env)?
+    }
     immutable "texticlike" operator "~~*" [call] (text: TEXT, pattern: TEXT) -> BOOL { ilike(text, pattern, call)? }
     immutable "texticnlike" operator "!~~*" [call] (text: TEXT, pattern: TEXT) -> BOOL { !ilike(text, pattern, call)? }
     immutable "bpchariclike" operator "~~*" [call] (text: BPCHAR, pattern: TEXT) -> BOOL { ilike(text, pattern, call)? }
-    immutable "bpcharicnlike" operator "!~~*" [call] (text: BPCHAR, pattern: TEXT) -> BOOL { !ilike(text, pattern, call)? }
+    immutable "bpcharicnlike" operator "!~~*" [call] (text: BPCHAR, pattern: TEXT) -> BOOL {
+        !ilike(text, pattern, call)?
+    }
     immutable "like_escape" (pattern: TEXT, escape: TEXT) -> TEXT { with_escape(pattern, escape)? }
 
     immutable "length" (bytes: BYTEA) -> INT4 { bytes.len() as i64 }
@@ -130,7 +140,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "md5" [call] (bytes: BYTEA) -> TEXT { hex(&digest::<md5::Md5>(bytes, call.env)?)? }
     immutable "sha256" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha256>(bytes, call.env)? }
     immutable "encode" (bytes: BYTEA, format: TEXT) -> TEXT { require_hex(format).and_then(|()| hex(bytes))? }
-    immutable "decode" (text: TEXT, format: TEXT) -> BYTEA { require_hex(format).and_then(|()| types::string::parse_hex(text))? }
+    immutable "decode" (text: TEXT, format: TEXT) -> BYTEA {
+        require_hex(format).and_then(|()| types::string::parse_hex(text))?
+    }
 };
 
 fn length(text: &str) -> i64 {

@@ -42,8 +42,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     // Each `RandomState` has keys of its own, so the hash of nothing is a fresh random number.
     volatile "random" () -> FLOAT8 { (RandomState::new().hash_one(()) >> 11) as f64 / (1u64 << 53) as f64 }
-    immutable "num_nulls" [_call, args] (_first: ANY?) variadic -> INT4 { args.iter().filter(|v| v.is_null()).count() as i64 }
-    immutable "num_nonnulls" [_call, args] (_first: ANY?) variadic -> INT4 { args.iter().filter(|v| !v.is_null()).count() as i64 }
+    immutable "num_nulls" [_call, args] (_first: ANY?) variadic -> INT4 {
+        args.iter().filter(|v| v.is_null()).count() as i64
+    }
+    immutable "num_nonnulls" [_call, args] (_first: ANY?) variadic -> INT4 {
+        args.iter().filter(|v| !v.is_null()).count() as i64
+    }
 
     stable "pg_typeof" [call] (_value: ANY?) -> REGTYPE { call.arg_types[0].oid }
     stable "format_type" (oid: OID?, typmod: INT4?) -> TEXT {
@@ -56,7 +60,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "to_regclass" [call] (name: TEXT) -> REGCLASS { find(ObjectKind::Relation, name, call.env)? }
     stable "to_regtype" [call] (name: TEXT) -> REGTYPE { find(ObjectKind::Type, name, call.env)? }
     stable "regclass" cast Implicit [call] (name: TEXT) -> REGCLASS { call.env.object_oid(ObjectKind::Relation, name)? }
-    stable "regclass" cast Implicit [call] (name: VARCHAR) -> REGCLASS { call.env.object_oid(ObjectKind::Relation, name)? }
+    stable "regclass" cast Implicit [call] (name: VARCHAR) -> REGCLASS {
+        call.env.object_oid(ObjectKind::Relation, name)?
+    }
     immutable "oid" cast Implicit (n: INT2) -> OID { Oid(n as u32) }
     immutable "oid" cast Implicit (n: INT4) -> OID { Oid(n as u32) }
     immutable "oid" cast Implicit (n: INT8) -> OID { wide_oid(n)? }

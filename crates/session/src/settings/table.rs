@@ -62,28 +62,42 @@ const fn one_of(choices: &'static [&'static str]) -> Kind {
 }
 
 settings! {
-    ApplicationName "application_name" Session reported = "", Kind::Text(application_name), "The name that the client goes by.";
-    AuthenticationTimeout "authentication_timeout" Server = "1min", int(1, 600, SECONDS), "How long a client may take to log in.";
-    Autoprewarm "autoprewarm" Server = "on", BOOL, "Whether the pages that were in the pool are loaded again after a restart.";
-    BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB), "How much the background writer writes before it starts write-back.";
-    BgwriterFreeList "bgwriter_free_list" Server = "on", BOOL, "Whether the background writer keeps clean buffers ready.";
+    ApplicationName "application_name" Session reported = "", Kind::Text(application_name),
+        "The name that the client goes by.";
+    AuthenticationTimeout "authentication_timeout" Server = "1min", int(1, 600, SECONDS),
+        "How long a client may take to log in.";
+    Autoprewarm "autoprewarm" Server = "on", BOOL,
+        "Whether the pages that were in the pool are loaded again after a restart.";
+    BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB),
+        "How much the background writer writes before it starts write-back.";
+    BgwriterFreeList "bgwriter_free_list" Server = "on", BOOL,
+        "Whether the background writer keeps clean buffers ready.";
     BlockSize "block_size" Fixed = "8192", TEXT, "The size of a page.";
     ByteaOutput "bytea_output" Session = "hex", one_of(&["escape", "hex"]), "The text form of bytea.";
     CheckFunctionBodies "check_function_bodies" Session = "on", BOOL, "Has no effect.";
-    CheckpointCompletionTarget "checkpoint_completion_target" Server = "0.9", Kind::Real { min: 0.0, max: 1.0 }, "The share of the interval over which a checkpoint spreads its writes.";
-    CheckpointFlushAfter "checkpoint_flush_after" Server = "256kB", int(0, 256, BYTES_8KB), "How much a checkpoint writes before it starts write-back.";
+    CheckpointCompletionTarget "checkpoint_completion_target" Server = "0.9", Kind::Real { min: 0.0, max: 1.0 },
+        "The share of the interval over which a checkpoint spreads its writes.";
+    CheckpointFlushAfter "checkpoint_flush_after" Server = "256kB", int(0, 256, BYTES_8KB),
+        "How much a checkpoint writes before it starts write-back.";
     CheckpointSort "checkpoint_sort" Server = "on", BOOL, "Whether a checkpoint writes pages in file order.";
-    CheckpointTimeout "checkpoint_timeout" Server = "5min", int(1, 86_400, SECONDS), "The longest time between checkpoints.";
-    ClientEncoding "client_encoding" Session reported = "UTF8", Kind::Text(encoding), "The client's character encoding.";
-    ClientMinMessages "client_min_messages" Session = "notice", one_of(MESSAGE_LEVELS), "The least severe message that the client is sent.";
+    CheckpointTimeout "checkpoint_timeout" Server = "5min", int(1, 86_400, SECONDS),
+        "The longest time between checkpoints.";
+    ClientEncoding "client_encoding" Session reported = "UTF8", Kind::Text(encoding),
+        "The client's character encoding.";
+    ClientMinMessages "client_min_messages" Session = "notice", one_of(MESSAGE_LEVELS),
+        "The least severe message that the client is sent.";
     CommitGroupUpdate "commit_group_update" Server = "on", BOOL, "Whether concurrent commits are published as a group.";
     DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(date_style), "The text form of dates.";
-    DeadlockTimeout "deadlock_timeout" Session = "1s", int(1, MAX, MILLISECONDS), "How long a lock is awaited before looking for a deadlock.";
+    DeadlockTimeout "deadlock_timeout" Session = "1s", int(1, MAX, MILLISECONDS),
+        "How long a lock is awaited before looking for a deadlock.";
     DefaultTableAccessMethod "default_table_access_method" Session = "heap", one_of(&["heap"]), "Has no effect.";
     DefaultTablespace "default_tablespace" Session = "", one_of(&["", "pg_default"]), "Where new tables are kept.";
-    DefaultTransactionDeferrable "default_transaction_deferrable" Session = "off", BOOL, "Whether new transactions are deferrable.";
-    DefaultTransactionIsolation "default_transaction_isolation" Session = "read committed", ISOLATION, "The isolation level of new transactions.";
-    DefaultTransactionReadOnly "default_transaction_read_only" Session reported = "off", BOOL, "Whether new transactions are read-only.";
+    DefaultTransactionDeferrable "default_transaction_deferrable" Session = "off", BOOL,
+        "Whether new transactions are deferrable.";
+    DefaultTransactionIsolation "default_transaction_isolation" Session = "read committed", ISOLATION,
+        "The isolation level of new transactions.";
+    DefaultTransactionReadOnly "default_transaction_read_only" Session reported = "off", BOOL,
+        "Whether new transactions are read-only.";
     EnableBitmapscan "enable_bitmapscan" Session = "on", BOOL, "Has no effect.";
     EnableHashagg "enable_hashagg" Session = "on", BOOL, "Has no effect.";
     EnableHashjoin "enable_hashjoin" Session = "on", BOOL, "Off makes the planner avoid hash joins.";
@@ -93,13 +107,18 @@ settings! {
     EnableNestloop "enable_nestloop" Session = "on", BOOL, "Off makes the planner avoid nested loops.";
     EnableSeqscan "enable_seqscan" Session = "on", BOOL, "Off makes the planner avoid scanning whole tables.";
     EnableSort "enable_sort" Session = "on", BOOL, "Off makes the planner avoid sorting.";
-    ExtraFloatDigits "extra_float_digits" Session = "1", int(-15, 3, UNITLESS), "Above zero, floats print exactly; otherwise it takes digits away.";
+    ExtraFloatDigits "extra_float_digits" Session = "1", int(-15, 3, UNITLESS),
+        "Above zero, floats print exactly; otherwise it takes digits away.";
     Fsync "fsync" Fixed = "on", BOOL, "Writes are always synced.";
-    IdleInTransactionSessionTimeout "idle_in_transaction_session_timeout" Session = "0", TIMEOUT, "How long a client may be silent within a transaction.";
-    IdleSessionTimeout "idle_session_timeout" Session = "0", TIMEOUT, "How long a client may be silent outside a transaction.";
+    IdleInTransactionSessionTimeout "idle_in_transaction_session_timeout" Session = "0", TIMEOUT,
+        "How long a client may be silent within a transaction.";
+    IdleSessionTimeout "idle_session_timeout" Session = "0", TIMEOUT,
+        "How long a client may be silent outside a transaction.";
     InHotStandby "in_hot_standby" Fixed reported = "off", BOOL, "Whether this is a standby.";
     IntegerDatetimes "integer_datetimes" Fixed reported = "on", BOOL, "Timestamps are integers.";
-    IntervalStyle "IntervalStyle" Session reported = "postgres", Kind::Choice(&["postgres"], &["postgres_verbose", "sql_standard", "iso_8601"]), "The text form of intervals.";
+    IntervalStyle "IntervalStyle" Session reported = "postgres",
+        Kind::Choice(&["postgres"], &["postgres_verbose", "sql_standard", "iso_8601"]),
+        "The text form of intervals.";
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
     LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
@@ -107,29 +126,40 @@ settings! {
     MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
     MaxIndexKeys "max_index_keys" Fixed = "32", TEXT, "The most columns in an index.";
-    MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB), "The size of the log that checkpoints aim to stay within.";
+    MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB),
+        "The size of the log that checkpoints aim to stay within.";
     MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
     RowSecurity "row_security" Session = "on", BOOL, "Has no effect.";
     ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
-    SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names, "The schemas in which unqualified names are sought.";
+    SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names,
+        "The schemas in which unqualified names are sought.";
     ServerEncoding "server_encoding" Fixed reported = "UTF8", TEXT, "The encoding of stored text.";
-    ServerVersion "server_version" Fixed reported = functions::SERVER_VERSION, TEXT, "The release of PostgreSQL that the server follows.";
+    ServerVersion "server_version" Fixed reported = functions::SERVER_VERSION, TEXT,
+        "The release of PostgreSQL that the server follows.";
     ServerVersionNum "server_version_num" Fixed = "180000", TEXT, "That release, as a number.";
     SessionAuthorization "session_authorization" Fixed reported = "", TEXT, "The user who logged in.";
     SharedBuffers "shared_buffers" Server = "128MB", int(128, MAX / 2, BYTES_8KB), "The size of the buffer pool.";
-    StandardConformingStrings "standard_conforming_strings" Session reported = "on", Kind::Text(always_on), "Backslashes in plain strings stand for themselves.";
+    StandardConformingStrings "standard_conforming_strings" Session reported = "on", Kind::Text(always_on),
+        "Backslashes in plain strings stand for themselves.";
     StatementTimeout "statement_timeout" Session = "0", TIMEOUT, "How long a statement may run.";
     SynchronizeSeqscans "synchronize_seqscans" Session = "on", BOOL, "Has no effect.";
-    SynchronousCommit "synchronous_commit" Session = "on", one_of(&["off", "local", "remote_write", "remote_apply", "on"]), "Off lets replies go out before commits are on disk.";
-    TimeZone "TimeZone" Session reported = "UTC", Kind::Text(time_zone), "The zone in which timestamps are read and shown.";
-    TransactionBuffers "transaction_buffers" Server = "0", int(0, 131_072, BYTES_8KB), "The memory for the commit log; zero sizes it from the pool.";
+    SynchronousCommit "synchronous_commit" Session = "on", one_of(&["off", "local", "remote_write", "remote_apply", "on"]),
+        "Off lets replies go out before commits are on disk.";
+    TimeZone "TimeZone" Session reported = "UTC", Kind::Text(time_zone),
+        "The zone in which timestamps are read and shown.";
+    TransactionBuffers "transaction_buffers" Server = "0", int(0, 131_072, BYTES_8KB),
+        "The memory for the commit log; zero sizes it from the pool.";
     TransactionDeferrable "transaction_deferrable" Transaction = "off", BOOL, "Whether this transaction is deferrable.";
-    TransactionIsolation "transaction_isolation" Transaction = "read committed", ISOLATION, "This transaction's isolation level.";
+    TransactionIsolation "transaction_isolation" Transaction = "read committed", ISOLATION,
+        "This transaction's isolation level.";
     TransactionReadOnly "transaction_read_only" Transaction = "off", BOOL, "Whether this transaction is read-only.";
-    TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT, "How long a transaction may last before its connection is ended.";
-    WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB), "The memory for the log's tail; -1 chooses a size.";
+    TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT,
+        "How long a transaction may last before its connection is ended.";
+    WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB),
+        "The memory for the log's tail; -1 chooses a size.";
     WorkMem "work_mem" Session = "4MB", int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
-    WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS), "How many threads serve clients; zero is one for each core.";
+    WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
+        "How many threads serve clients; zero is one for each core.";
     XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Has no effect.";
 }
 
