@@ -7,7 +7,7 @@ use types::Type;
 
 use crate::context::{Context, Input, Operator};
 use crate::keys::{KeyEncoder, KeyTable};
-use crate::memory::{RowStore, recycle};
+use crate::memory::{Charge, RowStore, recycle};
 use crate::order::RowSorter;
 
 /// What an accumulator is counted as.
@@ -28,6 +28,8 @@ pub struct AggregateCall {
     pub sorter: Option<RowSorter>,
     pub distinct: bool,
     pub groups: Vec<Box<dyn Accumulator>>,
+    /// If it keeps all its input, as `array_agg` does.
+    pub kept: Option<Charge>,
 }
 
 impl AggregateCall {
@@ -46,6 +48,9 @@ impl AggregateCall {
 
     #[inline]
     fn accumulate(&mut self, cx: &mut Context<'_>, group: usize) -> Result<()> {
+        if let Some(kept) = &mut self.kept {
+            kept.add(cx.memory, self.args.iter().map(|&arg| cx.registers[arg].memory_bytes()).sum())?;
+        }
         let mut call = Call { env: cx.host, arg_types: &self.arg_types, result_type: self.result_type };
         with_args(cx.registers, &self.args, |args| self.groups[group].add(&mut call, args))
     }
@@ -92,6 +97,7 @@ impl Operator for Aggregate {
         self.rows.clear(cx.memory);
         for call in &mut self.calls {
             call.groups.clear();
+            call.kept.iter_mut().for_each(|kept| kept.release(cx.memory));
             call.sorter.iter_mut().for_each(|sorter| sorter.start(cx, None));
         }
         let is_grouped = !self.key.is_empty();
@@ -136,6 +142,7 @@ impl Operator for Aggregate {
         self.rows.close();
         for call in &mut self.calls {
             recycle(&mut call.groups);
+            call.kept.iter_mut().for_each(|kept| *kept = Charge::default());
             call.sorter.iter_mut().for_each(RowSorter::close);
         }
         self.input.close();

@@ -284,6 +284,8 @@ impl<'a> Builder<'a> {
             sorter,
             distinct: call.distinct,
             groups: Vec::new(),
+            // SQL names every aggregate that collects its input this way.
+            kept: call.aggregate.name.ends_with("_agg").then(Charge::default),
         })
     }
 

@@ -4,7 +4,8 @@
 //! stack, and it is kept for the next run of the same plan, which then allocates nothing. Rows pass through registers:
 //! see [`planner::plan`].
 //!
-//! Sorts spill to disk past `work_mem`. Whatever else grows with the input is counted by `memory`, and fails with 53200.
+//! Sorts spill to disk past `work_mem`. Whatever else grows with the input is counted by `memory`, and fails with
+//! 53200 past 1 GB for a statement.
 
 mod aggregate;
 mod build;

@@ -18,7 +18,9 @@ use types::{Array, Dimension, Type, Value};
 macro_rules! virtual_table {
     (
         $id:ident = $kind:ident $name:literal $oid:literal, keys [$($key_column:ident),*];
-        |$catalog:pat_param, $key:pat_param| for $row:pat in $rows:expr => { $($column:ident: $type:ident = $value:expr,)* }
+        |$catalog:pat_param, $key:pat_param| for $row:pat in $rows:expr => {
+            $($column:ident: $type:ident = $value:expr,)*
+        }
     ) => {
         pub static $id: catalog::VirtualTable = catalog::VirtualTable {
             oid: base::Oid($oid),

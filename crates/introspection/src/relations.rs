@@ -1,8 +1,8 @@
 //! Tables, indexes and their columns.
 
 use base::Oid;
-use catalog::{Catalog, Column, ConstraintKind, Index, Object, Persistence, Rows, Table, oids};
-use types::{Array, Type};
+use catalog::{Catalog, Column, ConstraintKind, Index, IndexKey, Object, Persistence, Rows, Table, oids};
+use types::{Array, Type, TypeDef};
 
 use crate::declare::{Key, NO_OID, NULL, letter, text_array, vector, virtual_table};
 use crate::type_facts::{alignment, collation, is_by_value, operator_class, storage};
@@ -86,6 +86,18 @@ fn indexes<'a>(catalog: &'a Catalog, key: Key<'a>) -> impl Iterator<Item = (&'a 
     indexes.into_iter().filter_map(|index| Some((index, &**catalog.table(index.table)?)))
 }
 
+fn missing_value(column: &Column) -> Option<Array> {
+    (!column.missing.is_null()).then(|| Array::new(column.ty.def(), vec![column.missing.clone()]))
+}
+
+fn key_types(index: &Index, table: &Table) -> impl Iterator<Item = &'static TypeDef> {
+    index.keys.iter().map(|key| table.columns[key.column].ty.def())
+}
+
+fn key_options(key: &IndexKey) -> i16 {
+    i16::from(key.descending) | i16::from(key.nulls_first) << 1
+}
+
 virtual_table! {
     PG_CLASS = table "pg_class" 1259, keys [oid, relname];
     |catalog, key| for relation @ Relation { object, table, index } in relations(catalog, key) => {
@@ -156,7 +168,7 @@ virtual_table! {
         attacl: ACLITEM_ARRAY = NULL,
         attoptions: TEXT_ARRAY = NULL,
         attfdwoptions: TEXT_ARRAY = NULL,
-        attmissingval: ANYARRAY = (!column.missing.is_null()).then(|| Array::new(column.ty.def(), vec![column.missing.clone()])),
+        attmissingval: ANYARRAY = missing_value(&column),
     }
 }
 
@@ -179,9 +191,9 @@ virtual_table! {
         indislive: BOOL = true,
         indisreplident: BOOL = false,
         indkey: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(|key| key.column as i16 + 1)),
-        indcollation: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| collation(table.columns[key.column].ty.def()))),
-        indclass: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| operator_class(table.columns[key.column].ty.def()))),
-        indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(|key| i16::from(key.descending) | i16::from(key.nulls_first) << 1)),
+        indcollation: OIDVECTOR = vector(Type::OID, key_types(index, table).map(collation)),
+        indclass: OIDVECTOR = vector(Type::OID, key_types(index, table).map(operator_class)),
+        indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(key_options)),
         indexprs: PG_NODE_TREE = NULL,
         indpred: PG_NODE_TREE = NULL,
     }

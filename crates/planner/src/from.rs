@@ -34,17 +34,25 @@ pub struct OuterJoin {
 
 impl Source {
     pub fn defined(&self) -> ColumnSet {
-        match self {
-            Source::Table(table) => columns_of(table).collect(),
-            Source::Planned(node) => node.defined(),
-            Source::Outer(join) => &join.left.defined() | &join.right.defined(),
+        defined_by(std::slice::from_ref(self))
+    }
+}
+
+fn defined_by(sources: &[Source]) -> ColumnSet {
+    let (mut columns, mut pending) = (Vec::new(), Vec::from_iter(sources));
+    while let Some(source) = pending.pop() {
+        match source {
+            Source::Table(table) => columns.extend(columns_of(table)),
+            Source::Planned(node) => columns.extend(node.defined()),
+            Source::Outer(join) => pending.extend(join.left.sources.iter().chain(&join.right.sources)),
         }
     }
+    columns.into_iter().collect()
 }
 
 impl Scope {
     pub fn defined(&self) -> ColumnSet {
-        self.sources.iter().flat_map(Source::defined).collect()
+        defined_by(&self.sources)
     }
 
     /// Makes a left join an inner one if a condition would drop every row that it pads with NULLs.
@@ -124,7 +132,7 @@ impl Planner<'_> {
                 self.use_table(&table.table, mode)?;
                 Source::Table(table)
             }
-            FromItem::Subquery { query, .. } if can_merge(&query, nullable)? => return self.merge(*query, scope),
+            FromItem::Subquery { query, .. } if self.can_merge(&query, nullable)? => return self.merge(*query, scope),
             FromItem::Subquery { query, .. } => Source::Planned(Box::new(self.plan_subquery_in_from(*query)?)),
             FromItem::Function { function, args, columns, ordinality, alias } => {
                 let rows = if matches!(function.body, functions::Body::Set(_)) { cost::FUNCTION_ROWS } else { 1.0 };
@@ -179,25 +187,30 @@ impl Planner<'_> {
         }
         Ok(node.project(copies))
     }
-}
 
-fn can_merge(query: &Query, nullable: bool) -> Result<bool> {
-    let Body::Select(select) = &query.body else { return Ok(false) };
-    let is_plain = query.order_by.is_empty()
-        && query.limit.is_none()
-        && query.offset.is_none()
-        && select.grouping.is_none()
-        && select.distinct == Distinct::No;
-    if nullable || !is_plain {
-        return Ok(false);
-    }
-    // Each use of a column gets a copy of its expression. Nested, those could grow without bound.
-    let is_nested = select.from.iter().any(|item| !matches!(item, FromItem::Table(_)));
-    for target in &select.targets {
-        let is_leaf = target.expr.as_column().is_some() || target.expr.as_const().is_some();
-        if is_volatile(&target.expr)? || (!is_leaf && (is_nested || select.from.is_empty())) {
+    fn can_merge(&self, query: &Query, nullable: bool) -> Result<bool> {
+        let Body::Select(select) = &query.body else { return Ok(false) };
+        let is_plain = query.order_by.is_empty()
+            && query.limit.is_none()
+            && query.offset.is_none()
+            && select.grouping.is_none()
+            && select.distinct == Distinct::No;
+        if nullable || !is_plain {
             return Ok(false);
         }
+        // Each use of a column gets a copy of its expression. Copies of copies could grow without bound.
+        let is_leaf = |expr: &Expr| expr.as_column().is_some() || expr.as_const().is_some();
+        let is_nested = select.from.iter().any(|item| !matches!(item, FromItem::Table(_)));
+        for target in select.targets.iter().filter(|target| !is_leaf(&target.expr)) {
+            let mut copies_again = is_nested;
+            target.expr.walk(&mut |node| {
+                copies_again |= node.as_column().and_then(|id| self.replacements.get(&id)).is_some_and(|e| !is_leaf(e));
+                Ok(())
+            })?;
+            if copies_again || select.from.is_empty() || is_volatile(&target.expr)? {
+                return Ok(false);
+            }
+        }
+        select.filter.as_ref().map_or(Ok(true), |filter| is_volatile(filter).map(|volatile| !volatile))
     }
-    select.filter.as_ref().map_or(Ok(true), |filter| is_volatile(filter).map(|volatile| !volatile))
 }
