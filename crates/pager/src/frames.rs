@@ -161,10 +161,7 @@ impl Frames {
     #[inline]
     pub fn shared(&self, id: FrameId, page: PageId, access: Access) -> Option<SharedPage<'_>> {
         let frame = self.frame(id);
-        let latch = frame.latch.shared();
-        if frame.page.load(Relaxed) != page.packed() {
-            return None;
-        }
+        let latch = frame.latch.shared_if(|| frame.page.load(Relaxed) == page.packed())?;
         if access == Access::Normal {
             frame.touch();
         }
@@ -175,11 +172,9 @@ impl Frames {
     #[inline]
     pub fn exclusive(&self, id: FrameId, page: PageId) -> Option<ExclusivePage<'_>> {
         let frame = self.frame(id);
-        let latch = frame.latch.exclusive();
-        (frame.page.load(Relaxed) == page.packed()).then(|| {
-            frame.touch();
-            ExclusivePage { id, frame, bytes: self.page(id), _latch: latch }
-        })
+        let latch = frame.latch.exclusive_if(|| frame.page.load(Relaxed) == page.packed())?;
+        frame.touch();
+        Some(ExclusivePage { id, frame, bytes: self.page(id), _latch: latch })
     }
 
     pub fn take_unused(&self) -> Option<Vacant> {

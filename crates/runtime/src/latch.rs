@@ -65,21 +65,41 @@ pub struct Exclusive<'a> {
 impl Latch {
     #[inline]
     pub fn shared(&self) -> Shared<'_> {
-        if self.word.fetch_add(READER, Acquire) & WRITER != 0 {
-            self.enter_after_writer();
-        }
-        Shared { latch: self, _held: Held::new() }
+        self.shared_if(|| true).expect("the condition always holds")
     }
 
     #[inline]
     pub fn exclusive(&self) -> Exclusive<'_> {
-        while self.word.fetch_or(WRITER, Acquire) & WRITER != 0 {
-            self.wait_for_none(WRITER);
+        self.exclusive_if(|| true).expect("the condition always holds")
+    }
+
+    /// For a latch that can come to guard something else, under an exclusive hold. `is_wanted` is asked before each wait
+    /// and once inside, so that nobody waits for the holder of something that is outside their latch order.
+    #[inline]
+    pub fn shared_if(&self, is_wanted: impl Fn() -> bool) -> Option<Shared<'_>> {
+        loop {
+            let word = self.word.fetch_add(READER, Acquire);
+            if word & WRITER == 0 {
+                return Some(Shared { latch: self, _held: Held::new() }).filter(|_| is_wanted());
+            }
+            self.leave_shared();
+            is_wanted().then(|| self.wait_for_writer(word))?;
         }
+    }
+
+    /// See [`Latch::shared_if`].
+    #[inline]
+    pub fn exclusive_if(&self, is_wanted: impl Fn() -> bool) -> Option<Exclusive<'_>> {
+        while let word = self.word.fetch_or(WRITER, Acquire)
+            && word & WRITER != 0
+        {
+            is_wanted().then(|| self.wait_for_writer(word))?;
+        }
+        let guard = Some(self.entered_exclusively()).filter(|_| is_wanted())?;
         if self.word.load(Acquire) & READERS != 0 {
-            self.wait_for_none(READERS);
+            self.wait_until(|word| word & READERS == 0);
         }
-        self.entered_exclusively()
+        Some(guard)
     }
 
     pub fn try_exclusive(&self) -> Option<Exclusive<'_>> {
@@ -94,7 +114,7 @@ impl Latch {
     pub fn version(&self) -> Version {
         let mut word = self.word.load(Acquire);
         if word & WRITER != 0 {
-            word = self.wait_for_none(WRITER);
+            word = self.wait_until(|word| word & WRITER == 0);
         }
         Version(word / WRITER)
     }
@@ -113,15 +133,10 @@ impl Latch {
         Exclusive { latch: self, _held: Held::new() }
     }
 
+    /// Waits until the writer that was seen in `word` has left. Another may have come by then.
     #[cold]
-    fn enter_after_writer(&self) {
-        loop {
-            self.leave_shared();
-            self.wait_for_none(WRITER);
-            if self.word.fetch_add(READER, Acquire) & WRITER == 0 {
-                return;
-            }
-        }
+    fn wait_for_writer(&self, seen: u64) {
+        self.wait_until(|word| word / WRITER != seen / WRITER);
     }
 
     #[inline]
@@ -131,12 +146,12 @@ impl Latch {
         }
     }
 
-    /// Returns the word once it has none of `blockers`.
+    /// Returns the word once it `is_clear`.
     #[cold]
-    fn wait_for_none(&self, blockers: u64) -> u64 {
+    fn wait_until(&self, is_clear: impl Fn(u64) -> bool) -> u64 {
         for _ in std::iter::repeat_n((), SPINS as usize) {
             let word = self.word.load(Acquire);
-            if word & blockers == 0 {
+            if is_clear(word) {
                 return word;
             }
             std::hint::spin_loop();
@@ -145,7 +160,7 @@ impl Latch {
         let mut seat = bench.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             let word = self.word.fetch_or(SLEEPERS, Acquire);
-            if word & blockers == 0 {
+            if is_clear(word) {
                 return word;
             }
             seat = bench.woken.wait(seat).unwrap_or_else(PoisonError::into_inner);

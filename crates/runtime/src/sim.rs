@@ -64,7 +64,7 @@ thread_local! {
 
 impl Simulation {
     pub fn new(seed: u64) -> Simulation {
-        Simulation { rng: Rng::new(seed), crash_after_steps: u64::MAX, time_limit: Duration::from_secs(3600) }
+        Simulation { rng: Rng::new(seed), crash_after_steps: u64::MAX, time_limit: Duration::from_secs(600) }
     }
 
     /// Stops every task where it stands after so many task switches, as a kill would.

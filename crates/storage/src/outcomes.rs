@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use base::codec::{Put, Reader};
-use base::{Result, Xid, bail};
+use base::{Lsn, Result, Xid, bail};
 
 use crate::commit_log::Status;
-use crate::engine::Core;
-use crate::txn::Txn;
+use crate::engine::{Core, Engine};
 
 /// Beyond this, the oldest are forgotten, and with them all that came before.
 const MAX_RUNS: usize = 16_384;
@@ -93,25 +92,22 @@ impl Core {
     }
 }
 
-impl Txn {
-    /// `None` if the transaction is too old to be remembered.
-    pub fn outcome(&mut self, xid: Xid) -> Result<Option<Outcome>> {
-        let core = self.core();
-        if xid >= core.commit_log.next_xid() {
+impl Engine {
+    /// With what a session must [observe](crate::Txn::observe) before it tells a client. `None` if the transaction is too
+    /// old to be remembered.
+    pub fn outcome(&self, xid: Xid) -> Result<Option<(Outcome, Lsn)>> {
+        if xid >= self.0.commit_log.next_xid() {
             bail!(INVALID_PARAMETER_VALUE, "transaction ID {xid} is in the future");
         }
-        Ok(match core.commit_log.status(xid)? {
+        Ok(match self.0.commit_log.status(xid)? {
             Status::ANCIENT => {
-                let outcomes = core.outcomes.lock();
+                let outcomes = self.0.outcomes.lock();
                 let outcome = if outcomes.run_with(xid).is_some() { Outcome::Aborted } else { Outcome::Committed };
-                (xid >= outcomes.known_from).then_some(outcome)
+                (xid >= outcomes.known_from).then_some((outcome, Lsn(0)))
             }
-            Status::Committed { lsn, .. } => {
-                self.observe(lsn);
-                Some(Outcome::Committed)
-            }
-            Status::Aborted { .. } => Some(Outcome::Aborted),
-            Status::Starting(_) | Status::Running(_) => Some(Outcome::InProgress),
+            Status::Committed { lsn, .. } => Some((Outcome::Committed, lsn)),
+            Status::Aborted { .. } => Some((Outcome::Aborted, Lsn(0))),
+            Status::Starting(_) | Status::Running(_) => Some((Outcome::InProgress, Lsn(0))),
         })
     }
 }

@@ -13,7 +13,9 @@ use crate::slots::{SlotId, Slots};
 
 const SHARDS: usize = 64;
 
-pub(super) struct Queues(Box<[Padded<Mutex<HashMap<LockTag, Queue>>>]>);
+type Shard = HashMap<LockTag, Queue>;
+
+pub(super) struct Queues(Box<[Padded<Mutex<Shard>>]>);
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -41,7 +43,7 @@ impl Queues {
         Queues((0..SHARDS).map(|_| Padded::default()).collect())
     }
 
-    pub fn shard(&self, tag: LockTag) -> MutexGuard<'_, HashMap<LockTag, Queue>> {
+    pub fn shard(&self, tag: LockTag) -> MutexGuard<'_, Shard> {
         self.0[spread(tag) % SHARDS].lock()
     }
 

@@ -4,7 +4,7 @@
 //! edit on, nothing can fail.
 
 use base::format::{Magic, STAMP_BYTES};
-use base::{Error, Result, Xid};
+use base::{Error, Result, Xid, error};
 use pager::{Access, ExclusivePage, Page, PageNo};
 use smallvec::SmallVec;
 use wal::Purpose;
@@ -163,7 +163,11 @@ fn middle(page: &Page) -> usize {
 fn choose_cut(page: &Page, key: &[u8]) -> (usize, Vec<u8>) {
     let count = page.count();
     if page.level() > 0 {
-        let cut = if Seek::At(key).child_index(page) == count { count - 1 } else { middle(page) };
+        let cut = match Seek::At(key).child_index(page) {
+            0 if count <= 2 => 0,
+            child if child == count => count - 1,
+            _ => middle(page),
+        };
         return (cut, page.key(cut).to_vec());
     }
     let cut = match page.search(key) {
@@ -182,7 +186,7 @@ impl<'t> Reshaping<'t> {
             if page == META || path.len() == MAX_DEPTH {
                 return Err(Stall::Failed(tree.damaged("its pages do not form a tree")));
             }
-            let node = tree.pool().shared_if_resident(tree.file(), page, Access::Bulk).ok_or(Stall::Page(page))?;
+            let node = tree.pool().shared_if_resident(tree.file(), page, Access::Normal).ok_or(Stall::Page(page))?;
             if node.level() == 0 {
                 path.push(Step { page, child: 0 });
                 let record = Record::redo_only(tree.id()).to_vec();
@@ -294,6 +298,10 @@ impl<'t> Reshaping<'t> {
 
     /// Moves the root's contents to a new page, which becomes its only child and can then be split.
     fn push_root_down(mut self, mut root: Held<'t>) -> Result<(), Stall> {
+        // Only keys that share thousands of bytes, in an unlucky order, can get here. A path must fit the pool.
+        if self.path.len() >= MAX_DEPTH.min(self.tree.pool().capacity() / 2) {
+            return Err(Stall::Failed(error!(PROGRAM_LIMIT_EXCEEDED, "index keys are too long and too much alike")));
+        }
         let mut child = self.allocate(Access::Normal)?;
         self.apply(&mut child, PageOp::image_of(&root.page));
         root.page.edit().format(Kind::Node, child.page.level() + 1, child.number);

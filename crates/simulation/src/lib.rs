@@ -1,0 +1,177 @@
+//! Runs the real engine on the simulated runtime and disk, from one seed that replays exactly.
+//!
+//! A run is several lives of one data folder. In each, clients work until the process is killed, the power is cut, the
+//! engine halts itself, or it is shut down. The next life recovers, and a simple [`model`] judges what it finds, as it
+//! judges every read.
+
+mod audit;
+mod client;
+mod model;
+mod schema;
+mod transaction;
+mod weather;
+
+use std::cell::Cell;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::{Result, Rng, SqlState};
+use model::Model;
+use runtime::{Ending, Mutex, Service, Simulation};
+use storage::{Config, Engine, PAGE_BYTES};
+use vfs::SimDisk;
+use weather::Weather;
+
+/// What one run did. Two runs of a seed give equal reports.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub lives: u64,
+    pub crashes: u64,
+    /// Times that the engine ended itself over a failed sync.
+    pub halts: u64,
+    pub commits: u64,
+    pub rollbacks: u64,
+    pub reads: u64,
+    /// Statements that failed, and why.
+    pub conflicts: u64,
+    pub disk_errors: u64,
+    /// Commits that a crash took back before any client had been told of them.
+    pub commits_lost: u64,
+}
+
+/// What the seed decides about the work.
+#[derive(Clone, Copy)]
+struct Shape {
+    clients: u64,
+    transactions: u64,
+    /// Few keys make conflicts, and many make splits.
+    keys: u64,
+    /// Long keys make deep trees out of few rows.
+    key_padding: usize,
+    row_bytes: usize,
+    large_row_odds: u64,
+    ddl_odds: u64,
+}
+
+/// What the tasks of one run share.
+struct World {
+    model: Mutex<Model>,
+    report: Mutex<Report>,
+    shape: Shape,
+    disk: SimDisk,
+    weather: Weather,
+}
+
+/// Runs one seed. It panics at the first broken promise.
+pub fn run(seed: u64) -> Report {
+    let mut rng = Rng::new(seed);
+    let scale = if rng.one_in(100) { 30 } else { 1 };
+    let shape = Shape {
+        clients: 1 + rng.below(8),
+        transactions: scale * (5 + rng.below(25)),
+        keys: *rng.pick(&[4, 30, 200, 1000]),
+        key_padding: *rng.pick(&[0, 0, 100, 900, 2500]),
+        row_bytes: *rng.pick(&[10, 200, 1500]),
+        large_row_odds: *rng.pick(&[10, 200]),
+        ddl_odds: *rng.pick(&[6, 50]),
+    };
+    let (disk, weather) = (SimDisk::new(rng.next_u64()), Weather::draw(&mut rng));
+    let world = Arc::new(World { model: Mutex::default(), report: Mutex::default(), shape, disk, weather });
+    for _ in 0..1 + rng.below(5) {
+        // Early crashes strike the folder's creation, and recovery.
+        let steps = *rng.pick(&[60, 400, 4000, 20_000, 100_000]) * scale;
+        let steps = rng.below(steps);
+        live(&world, &mut rng, Some(steps));
+    }
+    // With no trouble at all, it must recover and finish.
+    assert_eq!(live(&world, &mut rng, None), Ending::Finished);
+    world.report.lock().clone()
+}
+
+fn draw_config(rng: &mut Rng) -> Config {
+    Config {
+        pool_bytes: *rng.pick(&[24, 40, 100, 1000]) * PAGE_BYTES as u64,
+        max_txns: 16,
+        max_wal_bytes: *rng.pick(&[128 << 10, 1 << 20, 64 << 20]),
+        checkpoint_timeout: Duration::from_millis(*rng.pick(&[20, 300, 300_000])),
+        checkpoint_sort: !rng.one_in(5),
+        free_list: !rng.one_in(5),
+        group_update: !rng.one_in(5),
+        commit_log_bytes: *rng.pick(&[64, 512, 0]),
+        wal_buffer_bytes: 1,
+        wal_segment_bytes: 64 << 10,
+        autoprewarm: rng.one_in(2),
+        threads: 0,
+        ..Config::default()
+    }
+}
+
+/// One life of the process, which has trouble and is cut off if `crash_after` says so.
+fn live(world: &Arc<World>, rng: &mut Rng, crash_after: Option<u64>) -> Ending {
+    let (disk, was_closed) = (world.disk.reconnect(), Rc::new(Cell::new(false)));
+    let main = {
+        let (world, disk, was_closed, mut rng) = (world.clone(), disk.clone(), was_closed.clone(), rng.fork());
+        move || match serve(&world, disk, &mut rng, crash_after.is_some()) {
+            Ok(()) => was_closed.set(true),
+            Err(error) => assert!(crash_after.is_some() && is_disk_error(&error), "{error:?}"),
+        }
+    };
+    let simulation = Simulation::new(rng.next_u64()).crash_after(crash_after.unwrap_or(u64::MAX));
+    let ending = simulation.run(main, || disk.disconnect());
+    match &ending {
+        Ending::Stuck => panic!("the engine is stuck"),
+        Ending::Halted(error) => assert!(crash_after.is_some() && is_disk_error(error), "halted: {error:?}"),
+        Ending::Finished | Ending::Crashed => {}
+    }
+    Weather::calm(&world.disk);
+    if !rng.one_in(3) {
+        world.disk.cut_power();
+    }
+    world.model.lock().end_life(was_closed.get());
+    let mut report = world.report.lock();
+    report.lives += 1;
+    report.crashes += u64::from(ending == Ending::Crashed);
+    report.halts += u64::from(matches!(ending, Ending::Halted(_)));
+    ending
+}
+
+fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) -> Result<()> {
+    let mut weather = (has_trouble && rng.one_in(3)).then(|| Weather::start(world, rng.fork()));
+    let engine = Engine::open_on(Arc::new(disk), Path::new("/data"), draw_config(rng), 1)?;
+    audit::after_recovery(world, &engine)?;
+    weather = weather.or_else(|| has_trouble.then(|| Weather::start(world, rng.fork())));
+    let start_client = |_| {
+        let (world, engine, rng) = (world.clone(), engine.clone(), rng.fork());
+        runtime::spawn("client", move || client::run(&world, &engine, rng))
+    };
+    let clients = (0..world.shape.clients).map(start_client).collect::<Result<Vec<_>>>()?;
+    clients.into_iter().for_each(Service::join);
+    drop(weather);
+    audit::at_rest(world, &engine)?;
+    world.model.lock().begin_shutdown();
+    engine.close()
+}
+
+fn is_disk_error(error: &base::Error) -> bool {
+    [SqlState::DISK_FULL, SqlState::IO_ERROR].contains(&error.code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_replays_exactly() {
+        (0..10).for_each(|seed| assert_eq!(run(seed), run(seed)));
+    }
+
+    #[test]
+    fn no_promise_is_broken() {
+        let reports: Vec<_> = (10..300).inspect(|seed| println!("seed {seed}")).map(run).collect();
+        let counts: [fn(&Report) -> u64; 6] =
+            [|r| r.crashes, |r| r.halts, |r| r.conflicts, |r| r.disk_errors, |r| r.commits_lost, |r| r.rollbacks];
+        assert!(counts.iter().all(|count| reports.iter().any(|report| count(report) > 0)), "some trouble never struck");
+    }
+}
