@@ -7,9 +7,9 @@ use std::time::Duration;
 use base::{Result, TreeId};
 use storage::{Cursor, Direction, Engine, PAGE_BYTES};
 
-use crate::World;
 use crate::model::{CommitNo, Model, Rows, Shutdown};
 use crate::schema::{self, Table};
+use crate::{World, history};
 
 type Tables = BTreeMap<TreeId, Rows>;
 
@@ -81,5 +81,6 @@ pub fn at_rest(world: &World, engine: &Engine) -> Result<()> {
     let tables = read_all(world, engine)?;
     let model = world.model.lock();
     assert!(matches(&model, &tables, |_| true, true), "the tables are not what the commits made them");
+    history::assert_serializable(&model, engine.system_table().id());
     Ok(())
 }

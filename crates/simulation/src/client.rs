@@ -54,9 +54,11 @@ fn tolerate(world: &World, outcome: Result<()>) {
 
 /// False if the client vanishes with its transaction open.
 fn transact(world: &World, txn: &mut Txn, rng: &mut Rng) -> bool {
-    txn.set_isolation(*rng.pick(&[Isolation::ReadCommitted, Isolation::RepeatableRead]));
+    let weak = *rng.pick(&[Isolation::ReadCommitted, Isolation::RepeatableRead]);
+    txn.set_isolation(if world.shape.is_serializable { Isolation::Serializable } else { weak });
     // One that only reads, slowly, keeps an old snapshot.
     let is_slow_reader = rng.one_in(12);
+    txn.set_read_only(is_slow_reader && rng.one_in(2));
     let mut transaction = Transaction::new(world, txn, rng.fork());
     let (mut savepoints, mut has_failed) = (Vec::new(), false);
     for _ in 0..*rng.pick(&[1, 2, 4, 8, 20]) {

@@ -6,6 +6,7 @@
 
 mod audit;
 mod client;
+mod history;
 mod model;
 mod schema;
 mod transaction;
@@ -53,6 +54,8 @@ struct Shape {
     row_bytes: usize,
     large_row_odds: u64,
     ddl_odds: u64,
+    /// Whether every transaction is SERIALIZABLE, or none.
+    is_serializable: bool,
 }
 
 /// What the tasks of one run share.
@@ -76,6 +79,7 @@ pub fn run(seed: u64) -> Report {
         row_bytes: *rng.pick(&[10, 200, 1500]),
         large_row_odds: *rng.pick(&[10, 200]),
         ddl_odds: *rng.pick(&[6, 50]),
+        is_serializable: rng.one_in(4),
     };
     let (disk, weather) = (SimDisk::new(rng.next_u64()), Weather::draw(&mut rng));
     let world = Arc::new(World { model: Mutex::default(), report: Mutex::default(), shape, disk, weather });
@@ -103,6 +107,7 @@ fn draw_config(rng: &mut Rng) -> Config {
         wal_buffer_bytes: 1,
         wal_segment_bytes: 64 << 10,
         autoprewarm: rng.one_in(2),
+        max_read_notes: *rng.pick(&[0, 20, 10_000]),
         threads: 0,
         ..Config::default()
     }

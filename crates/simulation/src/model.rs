@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use base::{RowId, TreeId, Xid};
 
+use crate::history::Committed;
+
 pub type Row = Arc<[u8]>;
 /// A row's new contents, or `None` if it is deleted.
 pub type Changes = BTreeMap<(TreeId, RowId), Option<Row>>;
@@ -17,16 +19,19 @@ pub type CommitNo = usize;
 #[derive(Clone, Default)]
 pub struct Model {
     /// For each row, its versions in order.
-    versions: BTreeMap<(TreeId, RowId), Vec<(CommitNo, Option<Row>)>>,
+    pub versions: BTreeMap<(TreeId, RowId), Vec<(CommitNo, Option<Row>)>>,
     /// Transactions that have asked to commit, and that the model has not seen do so.
     pub offered: BTreeMap<Xid, Changes>,
-    commits: Vec<Xid>,
+    /// Each with the number of a snapshot that sees it. No client has taken one in between.
+    commits: Vec<(Xid, u64)>,
     /// Commits that became visible together. Their order in the log is not known.
     groups: Vec<Range<CommitNo>>,
     /// Commits that a client has been told of, or shown.
     promised: BTreeSet<CommitNo>,
     pub unlogged: BTreeSet<TreeId>,
     pub shutdown: Shutdown,
+    /// This life's SERIALIZABLE transactions.
+    pub history: Vec<Committed>,
 }
 
 /// How the last life that changed anything ended.
@@ -41,10 +46,10 @@ pub enum Shutdown {
 
 impl Model {
     /// Takes up offers that have just become visible.
-    pub fn commit(&mut self, group: &[Xid]) {
+    pub fn commit(&mut self, group: &[Xid], number: u64) {
         let first = self.commits() + 1;
         for (xid, changes) in group.iter().filter_map(|xid| self.offered.remove_entry(xid)) {
-            self.commits.push(xid);
+            self.commits.push((xid, number));
             changes
                 .into_iter()
                 .for_each(|(key, row)| self.versions.entry(key).or_default().push((self.commits.len(), row)));
@@ -56,8 +61,12 @@ impl Model {
         self.commits.len()
     }
 
+    pub fn commits_seen_by(&self, snapshot_number: u64) -> CommitNo {
+        self.commits.partition_point(|commit| commit.1 <= snapshot_number)
+    }
+
     pub fn place_of(&self, xid: Xid) -> CommitNo {
-        1 + self.commits.iter().rposition(|&committed| committed == xid).expect("it has committed")
+        1 + self.commits.iter().rposition(|committed| committed.0 == xid).expect("it has committed")
     }
 
     pub fn promise(&mut self, commits: impl IntoIterator<Item = CommitNo>) {
@@ -95,7 +104,7 @@ impl Model {
 
     pub fn end_life(&mut self, was_closed: bool) {
         // Whether these got into the log is unknown.
-        self.commit(&self.offered.keys().copied().collect::<Vec<_>>());
+        self.commit(&self.offered.keys().copied().collect::<Vec<_>>(), u64::MAX);
         match self.shutdown {
             _ if was_closed => {
                 self.promise(0..=self.commits());
@@ -112,6 +121,6 @@ impl Model {
         let rows =
             tables.into_iter().flat_map(|(table, rows)| rows.into_iter().map(move |(id, row)| ((table, id), row)));
         self.versions = rows.map(|(key, row)| (key, vec![(0, Some(row))])).collect();
-        (self.commits, self.groups, self.promised, self.shutdown) = Default::default();
+        (self.commits, self.groups, self.promised, self.shutdown, self.history) = Default::default();
     }
 }

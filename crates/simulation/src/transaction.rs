@@ -11,6 +11,7 @@ use storage::{
 };
 
 use crate::World;
+use crate::history::{Committed, Read};
 use crate::model::{Changes, CommitNo, Row, Rows};
 use crate::schema::{self, Table};
 
@@ -26,6 +27,7 @@ pub struct Transaction<'a> {
     first_view: Option<CommitNo>,
     /// Commits whose effects it has read or made, and has not yet told its client of.
     unshown: BTreeSet<CommitNo>,
+    reads: Vec<(TreeId, Read)>,
 }
 
 pub struct Savepoint(storage::Savepoint, Changes);
@@ -40,7 +42,15 @@ struct View {
 
 impl<'a> Transaction<'a> {
     pub fn new(world: &'a World, txn: &'a mut Txn, rng: Rng) -> Transaction<'a> {
-        Transaction { world, txn, rng, changes: Changes::new(), first_view: None, unshown: BTreeSet::new() }
+        Transaction {
+            world,
+            txn,
+            rng,
+            changes: Changes::new(),
+            first_view: None,
+            unshown: BTreeSet::new(),
+            reads: Vec::new(),
+        }
     }
 
     pub fn savepoint(&mut self) -> Savepoint {
@@ -68,7 +78,11 @@ impl<'a> Transaction<'a> {
             return Err(error);
         }
         self.commits();
-        self.unshown.extend(xid.filter(|_| is_logged).map(|xid| world.model.lock().place_of(xid)));
+        let commit = xid.map(|xid| world.model.lock().place_of(xid));
+        self.unshown.extend(commit.filter(|_| is_logged));
+        if let Some(view) = self.first_view.filter(|_| world.shape.is_serializable) {
+            world.model.lock().history.push(Committed { view, commit, reads: std::mem::take(&mut self.reads) });
+        }
         world.report.lock().commits += 1;
         Ok(())
     }
@@ -102,7 +116,7 @@ impl<'a> Transaction<'a> {
         let mut group: Vec<_> = self.world.model.lock().offered.keys().copied().collect();
         group.retain(|&xid| matches!(self.txn.engine().outcome(xid), Ok(Some((Outcome::Committed, _)))));
         let mut model = self.world.model.lock();
-        model.commit(&group);
+        model.commit(&group, self.txn.engine().snapshot_number());
         model.commits()
     }
 
@@ -132,9 +146,13 @@ impl<'a> Transaction<'a> {
     /// False if there is no such table.
     fn on_table(&mut self, name: u8, mode: LockMode, work: fn(&mut Self, &View) -> Result<()>) -> Result<bool> {
         let Some((_, table)) = self.look_up(name, mode)? else { return Ok(false) };
+        if self.first_view.is_none() && self.rng.one_in(2) {
+            self.commits();
+            self.txn.wait_for_safe_snapshot()?;
+        }
         let (snapshot, mut commits) = (self.txn.snapshot(), self.commits());
         if self.txn.isolation() > Isolation::ReadCommitted {
-            commits = *self.first_view.get_or_insert(commits);
+            commits = *self.first_view.get_or_insert(self.world.model.lock().commits_seen_by(snapshot.number()));
         }
         let view = View { rows: self.expected(table.rows.id(), commits), table, snapshot, commits };
         let mut outcome = work(self, &view);
@@ -150,17 +168,25 @@ impl<'a> Transaction<'a> {
         self.world.report.lock().reads += 1;
         let (table, padding) = (&view.table, self.world.shape.key_padding);
         match self.rng.below(4) {
-            0 => assert!(schema::scan_table(self.txn, &table.rows, &view.snapshot)? == view.rows, "a scan is wrong"),
-            1 => self.check_index(view, &table.by_key, &|row| schema::unique_key(row, padding))?,
+            0 => {
+                assert!(schema::scan_table(self.txn, &table.rows, &view.snapshot)? == view.rows, "a scan is wrong");
+                self.reads.push((table.rows.id(), Read::Table));
+            }
+            1 => {
+                let heads = self.check_index(view, &table.by_key, &|row| schema::unique_key(row, padding))?;
+                let [lower, upper] = heads.map(|bound| bound.map(|head| [head[0], head[1]]));
+                self.reads.push((table.rows.id(), Read::Keys(lower, upper)));
+            }
             // A rebuilt index serves only snapshots from its time on, which the model does not follow.
             2 if self.txn.isolation() == Isolation::ReadCommitted => {
-                self.check_index(view, &table.by_tag, &schema::tag_key)?
+                self.check_index(view, &table.by_tag, &schema::tag_key)?;
             }
             _ => {
                 let id = RowId(1 + self.rng.below(view.rows.keys().last().map_or(1, |last| last.0 + 2)));
                 let mut row = Vec::new();
                 let found = self.txn.get(&table.rows, id, &view.snapshot, &mut row)?.map(|_| &row[..]);
                 assert!(found == view.rows.get(&id).map(|row| &row[..]), "row {id} is wrong");
+                self.reads.push((table.rows.id(), Read::Row(id)));
                 let model = self.world.model.lock();
                 if !model.unlogged.contains(&table.rows.id()) && !self.changes.contains_key(&(table.rows.id(), id)) {
                     self.unshown
@@ -171,11 +197,18 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    fn check_index(&mut self, view: &View, index: &Tree, key: &dyn Fn(&[u8]) -> Vec<u8>) -> Result<()> {
-        let [lower, upper] = [(); 2].map(|()| {
-            let key = key(&self.row_head());
-            self.rng.pick(&[Included(key.clone()), Excluded(key), Unbounded]).clone()
-        });
+    /// Returns the heads of the rows that gave its bounds.
+    fn check_index(
+        &mut self,
+        view: &View,
+        index: &Tree,
+        key: &dyn Fn(&[u8]) -> Vec<u8>,
+    ) -> Result<[Bound<[u8; 3]>; 2]> {
+        let heads = match [self.row_head(), self.row_head()] {
+            [head, _] if self.rng.one_in(2) => [Included(head); 2],
+            heads => heads.map(|head| *self.rng.pick(&[Included(head), Excluded(head), Unbounded])),
+        };
+        let [lower, upper] = heads.map(|bound| bound.map(|head| key(&head)));
         let range: (Bound<&[u8]>, Bound<&[u8]>) =
             (lower.as_ref().map(|key| &key[..]), upper.as_ref().map(|key| &key[..]));
         let direction = *self.rng.pick(&[Direction::Forward, Direction::Backward]);
@@ -190,7 +223,7 @@ impl<'a> Transaction<'a> {
             schema::scan(self.txn, &mut cursor, index, &view.snapshot)? == expected,
             "a scan of {index:?} is wrong"
         );
-        Ok(())
+        Ok(heads)
     }
 
     fn row_head(&mut self) -> [u8; 3] {

@@ -27,6 +27,8 @@ pub struct Config {
     pub wal_segment_bytes: u64,
     /// Whether to note which pages are in the pool, and load them again after a restart.
     pub autoprewarm: bool,
+    /// How many notes of reads committed SERIALIZABLE transactions may hold, before the oldest are summarized.
+    pub max_read_notes: usize,
     /// How many threads may run transactions at once.
     pub threads: usize,
 }
@@ -48,6 +50,7 @@ impl Default for Config {
             wal_buffer_bytes: 0,
             wal_segment_bytes: 16 << 20,
             autoprewarm: true,
+            max_read_notes: 1 << 16,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
         }
     }

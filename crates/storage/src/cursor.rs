@@ -6,6 +6,7 @@ use std::ops::Bound;
 use base::{Result, RowId, Xid};
 use pager::{Access, Page};
 
+use crate::ssi::Read;
 use crate::tree::node::{Node, Searchable};
 use crate::tree::{Seek, Tree, TreeKind, row_key, split_row_id};
 use crate::txn::{Snapshot, Txn};
@@ -33,6 +34,8 @@ pub struct Cursor {
     has_more: bool,
     direction: Direction,
     is_whole_table: bool,
+    /// Whether it takes in exactly the keys that begin with `lower`.
+    is_prefix: bool,
     batches: usize,
     /// Each entry's key length (2), value length (2), key and value.
     batch: Vec<u8>,
@@ -88,6 +91,7 @@ impl Cursor {
             Bound::Unbounded => false,
         };
         (self.direction, self.is_whole_table, self.batches, self.offset) = (direction, false, 0, 0);
+        self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
         self.batch.clear();
     }
 
@@ -97,6 +101,9 @@ impl Cursor {
             let Some(&[k0, k1, v0, v1]) = self.batch[self.offset..].first_chunk() else {
                 if !self.has_more {
                     return Ok(None);
+                }
+                if self.batches == 0 {
+                    txn.note_read(snapshot, tree, || self.as_read())?;
                 }
                 self.refill(tree, snapshot)?;
                 continue;
@@ -120,6 +127,14 @@ impl Cursor {
                 TreeKind::Table => &self.spare,
             };
             return Ok(Some(Entry { id, bytes, writer }));
+        }
+    }
+
+    fn as_read(&self) -> Read<'_> {
+        match self {
+            Cursor { is_whole_table: true, .. } => Read::Range(&[], None),
+            Cursor { is_prefix: true, .. } => Read::Prefix(&self.lower),
+            _ => Read::Range(&self.lower, self.has_upper.then_some(&self.upper[..])),
         }
     }
 

@@ -23,6 +23,7 @@ use crate::record::Record;
 use crate::recovery::{self, Recovered};
 use crate::scratch::Scratch;
 use crate::slots::Slots;
+use crate::ssi::Ssi;
 use crate::tree::{Tree, TreeKind, TreeOptions};
 use crate::txn::Txn;
 use crate::undo::Undo;
@@ -46,6 +47,7 @@ pub(crate) struct Core {
     pub outcomes: Mutex<Outcomes>,
     pub slots: Slots,
     pub locks: Locks,
+    pub ssi: Ssi,
     /// For unique keys whose entries lie in several leaves, by the key's hash.
     pub key_gates: [Gate<()>; 16],
     pub purge: Purge,
@@ -91,6 +93,7 @@ impl Engine {
             outcomes: Mutex::new(outcomes),
             slots: Slots::new(config.max_txns),
             locks: Locks::new(),
+            ssi: Ssi::new(config.max_read_notes),
             key_gates: Default::default(),
             checkpointer: Checkpointer::new(&config, control.redo, !was_clean),
             control: Gate::new(control),

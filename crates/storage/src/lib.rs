@@ -29,6 +29,7 @@ mod record;
 mod recovery;
 mod scratch;
 mod slots;
+mod ssi;
 mod temp;
 mod tree;
 mod txn;

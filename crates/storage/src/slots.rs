@@ -105,11 +105,9 @@ impl Slots {
         (0..self.used.load(SeqCst) as u32).map(|index| (SlotId(index), self.get(SlotId(index))))
     }
 
-    /// Shows a session's range of snapshots, which now ends with `newest`. False if that came too late for a census.
+    /// For a snapshot that a slot has just shown. False if a census may have missed it, and it must be taken again.
     #[inline]
-    #[must_use]
-    pub fn register(&self, slot: &Slot, oldest: Csn, newest: Csn) -> bool {
-        slot.show_snapshots(Some((oldest, newest)));
+    pub fn is_in_time(&self, newest: Csn) -> bool {
         // Pairs with the fence in `census`: either it sees this snapshot, or we see its cutoff.
         fence(SeqCst);
         self.cutoff.load(Relaxed) <= newest.0

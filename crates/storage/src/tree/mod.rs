@@ -28,6 +28,8 @@ pub(crate) use descent::{Leaf, Seek};
 use node::Searchable;
 use op::PageOp;
 
+use crate::ssi::TreeReads;
+
 pub(crate) const META: PageNo = PageNo(0);
 pub(crate) const ROOT: PageNo = PageNo(1);
 pub(crate) const ROW_ID_BYTES: usize = 6;
@@ -75,14 +77,15 @@ pub(crate) struct Shared {
     doomed: AtomicBool,
     /// Whether a crash now could leave deleted entries that no purge knows of.
     has_marks: AtomicBool,
+    reads: TreeReads,
     /// The next row id, and the next number for a row kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
 }
 
 impl Tree {
     pub(crate) fn new(id: TreeId, options: TreeOptions, file: Arc<PageFile>, pool: Arc<Pool>) -> Tree {
-        let (doomed, has_marks) = Default::default();
-        Tree(Arc::new(Shared { id, options, file, pool, doomed, has_marks, counters: Padded::default() }))
+        let (doomed, has_marks, reads) = Default::default();
+        Tree(Arc::new(Shared { id, options, file, pool, doomed, has_marks, reads, counters: Padded::default() }))
     }
 
     #[inline]
@@ -139,6 +142,10 @@ impl Tree {
     #[inline]
     pub(crate) fn log(&self) -> Option<&Log> {
         self.pool().log().filter(|_| self.0.options.logged)
+    }
+
+    pub(crate) fn reads(&self) -> &TreeReads {
+        &self.0.reads
     }
 
     pub(crate) fn doom(&self) {

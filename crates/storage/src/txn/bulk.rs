@@ -62,6 +62,7 @@ impl Txn {
         let grafted = table.graft(&leaf, &self.record)?;
         if grafted {
             self.note_written(undo, table.options().logged);
+            (0..leaf.count()).try_for_each(|index| self.note_write(table, Some(leaf.key(index))))?;
         }
         Ok(grafted)
     }

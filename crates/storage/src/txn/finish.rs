@@ -8,6 +8,7 @@ use wal::Purpose;
 
 use super::Txn;
 use super::undoing::persist;
+use crate::commit_log::Csn;
 use crate::group::Ending;
 use crate::purge::Legacy;
 use crate::tree::Tree;
@@ -53,10 +54,14 @@ impl Txn {
     /// Calls `publish` with the commit's place in the log, once it is visible and before any lock is released.
     #[inline]
     pub fn commit_with(&mut self, publish: impl FnOnce(Lsn)) -> Result<()> {
-        if let Some(xid) = self.xid {
-            self.make_room_to_end()?;
-            let lsn = self.end(xid, true);
-            self.observe(lsn);
+        self.make_room_to_end()?;
+        let core = self.core();
+        self.peer.iter().try_for_each(|peer| core.ssi.prepare(peer, || core.commit_log.visible()))?;
+        let ending = self.xid.map(|xid| self.end(xid, true));
+        ending.inspect(|&(_, lsn)| self.observe(lsn));
+        if let Some(peer) = self.peer.take() {
+            let core = self.core();
+            core.ssi.end(peer, Some(ending.map_or_else(|| core.commit_log.visible(), |(csn, _)| csn)));
         }
         publish(self.observed);
         self.release_all();
@@ -67,7 +72,7 @@ impl Txn {
         if self.writes.logged { self.core().log.make_room(Purpose::Finish) } else { Ok(()) }
     }
 
-    fn end(&mut self, xid: Xid, commits: bool) -> Lsn {
+    fn end(&mut self, xid: Xid, commits: bool) -> (Csn, Lsn) {
         let core = &self.engine.0;
         let mut writes = mem::take(&mut self.writes);
         let (csn, lsn) =
@@ -88,23 +93,25 @@ impl Txn {
                 *buffer = Vec::new();
             }
         }
-        lsn
+        (csn, lsn)
     }
 
     #[inline]
     pub(super) fn release_all(&mut self) {
+        self.peer.take().into_iter().for_each(|peer| self.core().ssi.end(peer, None));
         self.release_after(Savepoint { undo: UndoAddress::NONE, locks: 0, row_locks: 0 });
         if self.row_locks.capacity() > 32 {
             self.row_locks = Vec::new();
         }
-        (self.xid, self.first_snapshot, self.has_snapshot) = (None, None, false);
+        (self.xid, self.first_snapshot, self.has_snapshot, self.watches_all) = (None, None, false, false);
         self.snapshots.clear();
         self.slot.show_snapshots(None);
     }
 
     #[inline]
     fn release_after(&mut self, savepoint: Savepoint) {
-        if self.xid.is_some() {
+        // A deferrable transaction may be waiting for a serializable one that never wrote.
+        if self.xid.is_some() || self.watches_all {
             for (tree, row, mode) in self.row_locks.drain(savepoint.row_locks..) {
                 self.engine.0.locks.rows.remove((tree, row), self.id, mode);
             }

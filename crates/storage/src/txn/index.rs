@@ -48,7 +48,8 @@ impl Txn {
             loop {
                 match txn.try_unique(index, entry)? {
                     None => return Ok(None),
-                    Some(Rival::Live(row)) => return Ok(Some(row)),
+                    // Having looked for the key and not seen it is a failure to serialize, more than a duplicate.
+                    Some(Rival::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
                     Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
                     Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
                 }

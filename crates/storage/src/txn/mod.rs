@@ -9,6 +9,7 @@ mod index;
 mod large;
 mod locking;
 mod rows;
+mod serializable;
 mod snapshot;
 mod undoing;
 mod write;
@@ -29,6 +30,7 @@ use crate::commit_log::Csn;
 use crate::engine::{Core, Engine};
 use crate::locks::RowLockMode;
 use crate::slots::{Slot, SlotId};
+use crate::ssi::Peer;
 use crate::tree::Tree;
 use crate::undo::UndoLog;
 
@@ -39,6 +41,7 @@ pub struct Txn {
     slot: Arc<Slot>,
     role: Role,
     isolation: Isolation,
+    is_read_only: bool,
     lock_timeout: Option<Duration>,
     deadlock_timeout: Duration,
     /// The newest commit that the session has made or seen.
@@ -50,6 +53,10 @@ pub struct Txn {
     first_snapshot: Option<Snapshot>,
     /// Those not yet released, in order.
     snapshots: Vec<Csn>,
+    /// At SERIALIZABLE, from the first snapshot on.
+    peer: Option<Arc<Peer>>,
+    /// Whether it must also find the entries that came and went after its snapshot, which purge would otherwise remove.
+    watches_all: bool,
     undo: UndoLog,
     writes: Writes,
     locks: HeldLocks,
@@ -97,6 +104,7 @@ impl Txn {
             slot,
             role,
             isolation: Isolation::default(),
+            is_read_only: false,
             lock_timeout: None,
             deadlock_timeout: Duration::from_secs(1),
             observed: Lsn(0),
@@ -104,6 +112,8 @@ impl Txn {
             has_snapshot: false,
             first_snapshot: None,
             snapshots: Vec::new(),
+            peer: None,
+            watches_all: false,
             undo: UndoLog::default(),
             writes: Writes::default(),
             locks: HeldLocks::default(),
@@ -140,6 +150,7 @@ impl Txn {
         }
         let xid = self.core().commit_log.begin(self.id)?;
         self.slot.xid.store(xid.0, Release);
+        self.peer.iter().for_each(|peer| self.core().ssi.name_writer(peer, xid));
         Ok(*self.xid.insert(xid))
     }
 

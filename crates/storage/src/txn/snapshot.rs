@@ -5,6 +5,7 @@ use pager::Access;
 
 use super::Txn;
 use crate::commit_log::{Csn, Status};
+use crate::ssi::Read;
 use crate::tree::{Seek, Tree, row_key};
 use crate::undo::Position;
 use crate::version::Version;
@@ -14,16 +15,19 @@ pub enum Isolation {
     #[default]
     ReadCommitted,
     RepeatableRead,
+    Serializable,
 }
 
 /// The commits up to a number, and this transaction's changes up to a position. It is valid until it is released or the
 /// transaction ends.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot {
-    csn: Csn,
+    pub(super) csn: Csn,
     /// It sees every transaction below this, with no look-up.
     pub(crate) floor: Xid,
-    position: Position,
+    pub(super) position: Position,
+    /// Whether what it reads is noted.
+    pub(super) is_serializable: bool,
 }
 
 impl Snapshot {
@@ -60,6 +64,7 @@ impl Txn {
         let first = match self.first_snapshot {
             Some(first) => first,
             // This registration lasts as long as the transaction.
+            None if self.isolation == Isolation::Serializable => self.first_serializable_snapshot(),
             None => self.latest_snapshot(),
         };
         self.first_snapshot = Some(first);
@@ -74,9 +79,10 @@ impl Txn {
         loop {
             // In this order, so that all below the floor are visible.
             let (floor, csn) = (core.commit_log.settled(), core.commit_log.visible());
-            if core.slots.register(&self.slot, self.snapshots.first().copied().unwrap_or(csn), csn) {
+            self.show_snapshots(Some((self.snapshots.first().copied().unwrap_or(csn), csn)));
+            if core.slots.is_in_time(csn) {
                 self.snapshots.push(csn);
-                return Snapshot { csn, floor, position: self.undo.position() };
+                return Snapshot { csn, floor, position: self.undo.position(), is_serializable: false };
             }
         }
     }
@@ -86,8 +92,14 @@ impl Txn {
     pub fn release(&mut self, snapshot: Snapshot) {
         if let Some(index) = self.snapshots.iter().rposition(|&csn| csn == snapshot.csn) {
             self.snapshots.remove(index);
-            self.slot.show_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
+            self.show_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
         }
+    }
+
+    #[inline]
+    fn show_snapshots(&self, range: Option<(Csn, Csn)>) {
+        let widened = |(first, last)| (first, if self.watches_all { Csn(u64::MAX) } else { last });
+        self.slot.show_snapshots(range.map(widened));
     }
 
     /// A snapshot in terms of ids: all below the first had ended, none from the second on had, and the list is the
@@ -145,6 +157,7 @@ impl Txn {
     ) -> Result<Option<Xid>> {
         while !self.sees(version, snapshot)? {
             runtime::breathe()?;
+            self.note_unseen(snapshot, version.writer)?;
             let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
             version = before;
         }
@@ -163,7 +176,9 @@ impl Txn {
         if id.0 == 0 || id.0 >> 48 != 0 {
             return Ok(None);
         }
-        let leaf = table.read_leaf(Seek::At(&row_key(id)), Access::Normal)?;
+        let key = row_key(id);
+        self.note_read(snapshot, table, || Read::Prefix(&key))?;
+        let leaf = table.read_leaf(Seek::At(&key), Access::Normal)?;
         let Some((version, body)) = leaf.value().map(Version::of) else { return Ok(None) };
         row.clear();
         row.extend_from_slice(body);

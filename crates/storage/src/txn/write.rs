@@ -12,7 +12,7 @@ use crate::locks::Holder;
 use crate::record::{Record, RecordKind};
 use crate::tree::node::Node;
 use crate::tree::op::PageOp;
-use crate::tree::{Leaf, Tree, TreeOptions};
+use crate::tree::{Leaf, Tree, TreeKind, TreeOptions};
 use crate::undo::{Undo, UndoAddress};
 use crate::version::{Splice, Version};
 
@@ -112,7 +112,7 @@ impl Txn {
         tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
         drop(leaf);
         self.note_written(address, tree.options().logged);
-        Ok(true)
+        self.note_write(tree, Some(key)).map(|()| true)
     }
 
     /// Starts `record`, with `undo_body` as its undo part.
@@ -204,6 +204,10 @@ impl Txn {
         self.core().log.append(&self.record);
         self.note_written(address, true);
         self.writes.dropped.push(tree.clone());
-        Ok(())
+        if tree.options().kind == TreeKind::Index {
+            self.core().ssi.note_index_dropped(tree);
+            return Ok(());
+        }
+        self.note_write(tree, None)
     }
 }

@@ -1,0 +1,331 @@
+//! Serializable snapshot isolation (Cahill, Röhm and Fekete 2008; Ports and Grittner 2012).
+//!
+//! R → W means that R read something, or its absence, and that W wrote a version which R's snapshot does not see. Every
+//! anomaly of snapshot isolation contains two such edges in a row, T1 → T2 → T3, of which T3 commits first; and if T1
+//! only reads, T3 commits before T1's snapshot. When that structure appears, T2 fails, or T1 if it is too late for that.
+//!
+//! X1. A reader notes what it will read and then reads, and a writer writes and then looks for notes. So each edge is
+//!     found by at least one of them.
+//! X2. A committed transaction is remembered while any that overlapped it runs. Past a limit, the oldest are folded into
+//!     a summary. That may fail transactions needlessly, and never lets an anomaly through.
+//! X3. Transactions at other levels never come here.
+
+mod reads;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use base::{Error, Result, Xid, error};
+use foldhash::HashMap;
+use runtime::{Mutex, Padded};
+
+use reads::{Points, ReadSet};
+pub(crate) use reads::{Read, TreeReads};
+
+use crate::commit_log::Csn;
+use crate::slots::SlotId;
+use crate::tree::Tree;
+
+const NEVER: Csn = Csn(u64::MAX);
+
+/// One serializable transaction.
+pub(crate) struct Peer {
+    pub slot: SlotId,
+    pub snapshot: Csn,
+    /// Declared so, or committed without a write.
+    is_read_only: AtomicBool,
+    /// It has failed or will, so its edges no longer count.
+    is_doomed: AtomicBool,
+    /// Its commit's number lies between these. The first is known once nothing can stop it, and the second afterwards.
+    commits_from: AtomicU64,
+    committed_by: AtomicU64,
+    /// Changed only under the graph's mutex.
+    edges: Mutex<Edges>,
+    reads: Mutex<ReadSet>,
+}
+
+struct Edges {
+    /// Those that did not see its writes.
+    readers: Vec<Arc<Peer>>,
+    /// The last commit among such readers that have been summarized.
+    summarized_reader: Option<Csn>,
+    /// The first commit whose writes it did not see.
+    first_overwriter: Csn,
+    xid: Option<Xid>,
+}
+
+pub(crate) struct Ssi {
+    graph: Padded<Mutex<Graph>>,
+    points: Points,
+    /// The last commit of a summarized transaction that may have read anything at all.
+    summarized_reader: AtomicU64,
+    max_notes: usize,
+}
+
+struct Graph {
+    running: BTreeMap<(Csn, SlotId), Arc<Peer>>,
+    /// Each with the number of its notes.
+    committed: VecDeque<(Arc<Peer>, usize)>,
+    committed_notes: usize,
+    writers: HashMap<Xid, Arc<Peer>>,
+    /// The last commit of a summarized writer, and of one that had an overwriter.
+    summarized_writer: Csn,
+    summarized_pivot: Csn,
+}
+
+impl Peer {
+    fn commits_from(&self) -> Csn {
+        Csn(self.commits_from.load(Acquire))
+    }
+
+    fn committed_by(&self) -> Csn {
+        Csn(self.committed_by.load(Acquire))
+    }
+
+    fn is_doomed(&self) -> bool {
+        self.is_doomed.load(Acquire)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.is_doomed() || self.committed_by() != NEVER
+    }
+
+    /// Whether, as T1, it completes a structure whose T3 commits at `third`.
+    fn completes(&self, third: Csn) -> bool {
+        let limit = if self.is_read_only.load(Relaxed) { self.snapshot } else { self.committed_by() };
+        third != NEVER && third <= limit && !self.is_doomed()
+    }
+
+    /// Whether it has committed as a T2 for which a reader with this snapshot could be the T1.
+    pub fn endangers(&self, snapshot: Csn) -> bool {
+        !self.is_doomed() && !self.is_read_only.load(Relaxed) && self.edges.lock().first_overwriter <= snapshot
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.is_doomed() { Err(failure("Canceled on identification as a pivot.")) } else { Ok(()) }
+    }
+
+    fn fail(&self, reason: &str) -> Result<()> {
+        self.is_doomed.store(true, Release);
+        Err(failure(reason))
+    }
+}
+
+#[cold]
+fn failure(reason: &str) -> Error {
+    error!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to read/write dependencies among transactions")
+        .detail(format!("Reason code: {reason}"))
+        .hint("The transaction might succeed if retried.")
+}
+
+impl Ssi {
+    /// Committed transactions are summarized once they hold more than `max_notes` notes of reads.
+    pub fn new(max_notes: usize) -> Ssi {
+        let graph = Graph {
+            running: BTreeMap::new(),
+            committed: VecDeque::new(),
+            committed_notes: 0,
+            writers: HashMap::default(),
+            summarized_writer: Csn(0),
+            summarized_pivot: Csn(0),
+        };
+        Ssi { graph: Padded(Mutex::new(graph)), points: Points::new(), summarized_reader: AtomicU64::new(0), max_notes }
+    }
+
+    /// Takes a snapshot and enrols its transaction in one step, so that nothing that it overlaps is forgotten between.
+    pub fn begin(&self, slot: SlotId, is_read_only: bool, take_snapshot: impl FnOnce() -> Csn) -> Arc<Peer> {
+        let mut graph = self.graph.lock();
+        let peer = Arc::new(Peer {
+            slot,
+            snapshot: take_snapshot(),
+            is_read_only: AtomicBool::new(is_read_only),
+            is_doomed: AtomicBool::new(false),
+            commits_from: AtomicU64::new(NEVER.0),
+            committed_by: AtomicU64::new(NEVER.0),
+            edges: Mutex::new(Edges {
+                readers: Vec::new(),
+                summarized_reader: None,
+                first_overwriter: NEVER,
+                xid: None,
+            }),
+            reads: Mutex::default(),
+        });
+        graph.running.insert((peer.snapshot, slot), peer.clone());
+        peer
+    }
+
+    /// The transactions that may write, and that began before this one and were running then.
+    pub fn overlapping_writers(&self, peer: &Peer) -> Vec<Arc<Peer>> {
+        let graph = self.graph.lock();
+        let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
+        let overlaps = |other: &&Arc<Peer>| other.snapshot <= peer.snapshot && other.committed_by() > peer.snapshot;
+        everyone.filter(overlaps).filter(|other| !other.is_read_only.load(Relaxed)).cloned().collect()
+    }
+
+    /// Whether a transaction that overlaps this snapshot has been summarized, with an overwriter.
+    pub fn has_summarized_pivot_after(&self, snapshot: Csn) -> bool {
+        self.graph.lock().summarized_pivot > snapshot
+    }
+
+    /// Call it before the transaction's first write.
+    pub fn name_writer(&self, peer: &Arc<Peer>, xid: Xid) {
+        self.graph.lock().writers.insert(xid, peer.clone());
+        peer.edges.lock().xid = Some(xid);
+    }
+
+    /// `reader` has passed over a version by `writer`, which has committed at `commit` or else not yet.
+    pub fn note_unseen(&self, reader: &Arc<Peer>, writer: Xid, commit: impl FnOnce() -> Option<Csn>) -> Result<()> {
+        const REASON: &str = "Canceled on conflict out, during read.";
+        let graph = self.graph.lock();
+        if let Some(writer) = graph.writers.get(&writer) {
+            return link(reader, writer, reader, REASON);
+        }
+        // It is not serializable, or it has rolled back, or it has been summarized.
+        match commit().filter(|&commit| commit <= graph.summarized_writer) {
+            Some(commit) if commit <= graph.summarized_pivot || note_overwriter(reader, commit) => reader.fail(REASON),
+            _ => Ok(()),
+        }
+    }
+
+    /// `writer` has changed the entry for `key`, or with none the whole tree.
+    pub fn note_write(&self, writer: &Arc<Peer>, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
+        const REASON: &str = "Canceled on identification as a pivot, during write.";
+        writer.check()?;
+        let mut readers = match key {
+            Some(key) => self.readers_of(tree, key, |reader| reader.committed_by() > writer.snapshot),
+            None => self.readers_of_tree(tree).into(),
+        };
+        readers.retain(|reader| !Arc::ptr_eq(reader, writer) && reader.committed_by() > writer.snapshot);
+        // After the notes, since a reader is summarized before its notes go.
+        let summarized = tree.reads().summarized().max(Csn(self.summarized_reader.load(Acquire)));
+        if readers.is_empty() && summarized <= writer.snapshot {
+            return Ok(());
+        }
+        let _graph = self.graph.lock();
+        if summarized > writer.snapshot {
+            let mut edges = writer.edges.lock();
+            edges.summarized_reader = edges.summarized_reader.max(Some(summarized));
+            if edges.first_overwriter <= summarized {
+                return writer.fail(REASON);
+            }
+        }
+        readers.iter().try_for_each(|reader| link(reader, writer, writer, REASON))
+    }
+
+    fn readers_of_tree(&self, tree: &Tree) -> Vec<Arc<Peer>> {
+        let graph = self.graph.lock();
+        let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
+        everyone.filter(|peer| peer.reads.lock().includes(tree)).cloned().collect()
+    }
+
+    /// Notes on an index stand for rows of its table, which later writers will reach by other ways.
+    pub fn note_index_dropped(&self, index: &Tree) {
+        let last =
+            self.readers_of_tree(index).iter().map(|reader| reader.committed_by()).filter(|&csn| csn != NEVER).max();
+        self.summarized_reader.fetch_max(last.unwrap_or_default().max(index.reads().summarized()).0, Release);
+    }
+
+    /// The last check. If it passes, the transaction will commit after the number `visible` gives.
+    pub fn prepare(&self, peer: &Arc<Peer>, visible: impl FnOnce() -> Csn) -> Result<()> {
+        let _graph = self.graph.lock();
+        peer.check()?;
+        let commits_from = Csn(visible().0 + 1);
+        let pivots = peer.edges.lock().readers.clone();
+        let is_dangerous = |pivot: &&Arc<Peer>| {
+            let has_first = || pivot.edges.lock().readers.iter().any(|first| first.completes(commits_from));
+            !pivot.is_doomed() && pivot.committed_by() >= commits_from && has_first()
+        };
+        let dangerous: Vec<_> = pivots.iter().filter(is_dangerous).collect();
+        if dangerous.iter().any(|pivot| pivot.commits_from() != NEVER) {
+            return peer.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
+        }
+        dangerous.iter().for_each(|pivot| pivot.is_doomed.store(true, Release));
+        for pivot in pivots.iter().filter(|pivot| pivot.committed_by() >= commits_from) {
+            let mut edges = pivot.edges.lock();
+            edges.first_overwriter = edges.first_overwriter.min(commits_from);
+        }
+        peer.commits_from.store(commits_from.0, Release);
+        Ok(())
+    }
+
+    /// The transaction has committed at `commit`, or has rolled back.
+    pub fn end(&self, peer: Arc<Peer>, commit: Option<Csn>) {
+        let mut forgotten = smallvec::SmallVec::<[Arc<Peer>; 4]>::new();
+        let mut guard = self.graph.lock();
+        let graph = &mut *guard;
+        graph.running.remove(&(peer.snapshot, peer.slot));
+        if let Some(commit) = commit {
+            peer.is_read_only.fetch_or(peer.edges.lock().xid.is_none(), Relaxed);
+            peer.committed_by.store(commit.0, Release);
+            let notes = 1 + peer.reads.lock().len();
+            graph.committed_notes += notes;
+            graph.committed.push_back((peer, notes));
+        } else {
+            peer.is_doomed.store(true, Release);
+            forgotten.push(peer);
+        }
+        let oldest = graph.running.first_key_value().map_or(NEVER, |(key, _)| key.0);
+        while let Some((peer, notes)) = graph
+            .committed
+            .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_notes > self.max_notes)
+        {
+            graph.committed_notes -= notes;
+            if peer.committed_by() > oldest {
+                graph.summarize(&peer);
+            }
+            forgotten.push(peer);
+        }
+        for peer in &forgotten {
+            let mut edges = peer.edges.lock();
+            edges.readers.clear();
+            edges.xid.inspect(|xid| _ = graph.writers.remove(xid));
+        }
+        drop(guard);
+        forgotten.iter().for_each(|peer| self.forget_reads(peer));
+    }
+}
+
+impl Graph {
+    fn summarize(&mut self, peer: &Peer) {
+        let (commit, edges) = (peer.committed_by(), peer.edges.lock());
+        peer.reads.lock().summarize(commit);
+        if edges.xid.is_some() {
+            self.summarized_writer = self.summarized_writer.max(commit);
+            if edges.first_overwriter <= commit {
+                self.summarized_pivot = self.summarized_pivot.max(commit);
+            }
+        }
+    }
+}
+
+/// Notes that `pivot` did not see a commit, and says whether that completes a structure.
+fn note_overwriter(pivot: &Peer, commit: Csn) -> bool {
+    let mut edges = pivot.edges.lock();
+    edges.first_overwriter = edges.first_overwriter.min(commit);
+    edges.summarized_reader >= Some(commit) || edges.readers.iter().any(|first| first.completes(commit))
+}
+
+/// Adds the edge `reader` → `writer`, which `finder`, one of the two, has found. The caller holds the graph's mutex.
+fn link(reader: &Arc<Peer>, writer: &Arc<Peer>, finder: &Peer, reason: &str) -> Result<()> {
+    if reader.is_doomed() || writer.is_doomed() {
+        return finder.check();
+    }
+    let third = {
+        let mut edges = writer.edges.lock();
+        if !edges.readers.iter().any(|known| Arc::ptr_eq(known, reader)) {
+            edges.readers.push(reader.clone());
+        }
+        edges.first_overwriter
+    };
+    let is_committing = writer.commits_from() != NEVER;
+    if third <= writer.committed_by() && reader.completes(third) {
+        if is_committing || std::ptr::eq(finder, &**writer) {
+            return finder.fail(reason);
+        }
+        writer.is_doomed.store(true, Release);
+    }
+    if is_committing && note_overwriter(reader, writer.commits_from()) { finder.fail(reason) } else { Ok(()) }
+}

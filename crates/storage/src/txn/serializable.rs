@@ -1,0 +1,98 @@
+//! Where a SERIALIZABLE transaction reports its reads and writes. At other levels each hook is one test.
+
+use std::sync::atomic::Ordering::Acquire;
+
+use base::{Result, Xid};
+
+use super::{Isolation, Snapshot, Txn};
+use crate::commit_log::Status;
+use crate::locks::Holder;
+use crate::ssi::Read;
+use crate::tree::Tree;
+
+impl Txn {
+    /// A promise, made before the first snapshot, that lets a SERIALIZABLE transaction fail less often.
+    pub fn set_read_only(&mut self, is_read_only: bool) {
+        self.is_read_only = is_read_only;
+    }
+
+    pub(super) fn first_serializable_snapshot(&mut self) -> Snapshot {
+        let (engine, mut taken) = (self.engine.clone(), None);
+        self.watches_all = true;
+        let peer = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
+        self.xid.inspect(|&xid| engine.0.ssi.name_writer(&peer, xid));
+        self.peer = Some(peer);
+        Snapshot { is_serializable: true, ..taken.expect("beginning takes it") }
+    }
+
+    /// For READ ONLY DEFERRABLE, in place of the first snapshot: waits for one with which the transaction can be part of
+    /// no anomaly. It then notes nothing, and cannot fail.
+    pub fn wait_for_safe_snapshot(&mut self) -> Result<()> {
+        while self.isolation == Isolation::Serializable && self.is_read_only && self.first_snapshot.is_none() {
+            let snapshot = self.first_serializable_snapshot();
+            let is_safe = self.outlast_writers();
+            self.peer.take().into_iter().for_each(|peer| self.core().ssi.end(peer, None));
+            self.watches_all = false;
+            if is_safe == Ok(true) {
+                self.first_snapshot = Some(Snapshot { is_serializable: false, ..snapshot });
+            } else {
+                self.release(snapshot);
+            }
+            is_safe?;
+        }
+        Ok(())
+    }
+
+    /// Says whether none of those that overlap the snapshot made it unsafe.
+    fn outlast_writers(&self) -> Result<bool> {
+        let (core, own) = (self.core(), self.peer.as_ref().expect("the snapshot has just been taken"));
+        let writers = core.ssi.overlapping_writers(own);
+        if core.ssi.has_summarized_pivot_after(own.snapshot) {
+            return Ok(false);
+        }
+        for writer in writers {
+            while let releases = core.slots.get(writer.slot).releases.load(Acquire)
+                && !writer.has_ended()
+            {
+                self.wait_for_release(Holder { slot: writer.slot, releases })?;
+            }
+            if writer.endangers(own.snapshot) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    pub(crate) fn note_read<'k>(
+        &self,
+        snapshot: &Snapshot,
+        tree: &Tree,
+        read: impl FnOnce() -> Read<'k>,
+    ) -> Result<()> {
+        let Some(peer) = self.peer.as_ref().filter(|_| snapshot.is_serializable) else { return Ok(()) };
+        peer.check().map(|()| self.core().ssi.note_read(peer, tree, read()))
+    }
+
+    /// The snapshot has passed over a version by `writer`.
+    #[inline]
+    pub(super) fn note_unseen(&self, snapshot: &Snapshot, writer: Xid) -> Result<()> {
+        let Some(peer) = self.peer.as_ref().filter(|_| snapshot.is_serializable && Some(writer) != self.xid) else {
+            return Ok(());
+        };
+        let commit_log = &self.core().commit_log;
+        // If it has been summarized by now, it has committed. Should its status be out of reach, assume the worst.
+        let commit = || match commit_log.try_status(writer) {
+            Ok(Status::Committed { csn, .. }) => Some(csn),
+            Ok(_) => None,
+            Err(_) => Some(peer.snapshot),
+        };
+        self.core().ssi.note_unseen(peer, writer, commit)
+    }
+
+    /// With no key, the whole tree has changed.
+    #[inline]
+    pub(super) fn note_write(&self, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
+        self.peer.as_ref().map_or(Ok(()), |peer| self.core().ssi.note_write(peer, tree, key))
+    }
+}
