@@ -18,6 +18,8 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use crate::{Access, HEADER_BYTES, PAGE_BYTES, Page, PageNo};
 
 const MAX_USAGE: u8 = 3;
+/// A smaller region fits the processor's address cache without huge pages, which cost more to touch first.
+const MIN_HUGE_REGION_BYTES: usize = 8 << 20;
 
 /// Changed since it was last copied for writing. Set under the exclusive latch, and cleared under any.
 pub(crate) const DIRTY: u8 = 1;
@@ -83,8 +85,10 @@ impl Region {
         // SAFETY: A new anonymous mapping overlaps nothing.
         let start = unsafe { mmap_anonymous(std::ptr::null_mut(), len, protection, MapFlags::PRIVATE) }
             .map_err(|cause| Error::io("allocate the buffer pool", &cause.into()))?;
-        // SAFETY: The range is that mapping, and this advice changes no contents.
-        let _ = unsafe { madvise(start, len, Advice::LinuxHugepage) };
+        if len >= MIN_HUGE_REGION_BYTES {
+            // SAFETY: The range is that mapping, and this advice changes no contents.
+            let _ = unsafe { madvise(start, len, Advice::LinuxHugepage) };
+        }
         Ok(Region { start: NonNull::new(start.cast()).expect("a mapping is never at zero"), len })
     }
 }

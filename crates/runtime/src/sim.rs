@@ -59,6 +59,8 @@ struct Simulated {
 
 thread_local! {
     static RUNNING: Cell<bool> = const { Cell::new(false) };
+    /// Mapping a stack costs far more than running most tasks.
+    static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
     static STATE: RefCell<Option<State>> = const { RefCell::new(None) };
 }
 
@@ -121,7 +123,8 @@ impl Scheduler {
 
     fn admit(&mut self, body: Body) {
         let task = Task::new(Home::Simulation(self.world.clone(), self.tasks.len()));
-        let stack = stacks::new_stack().expect("there is room for a stack");
+        let stack = SPARE_STACKS.with_borrow_mut(Vec::pop).or_else(|| stacks::new_stack().ok());
+        let stack = stack.expect("there is room for a stack");
         let stack_limit = stack.limit().get();
         let own = task.clone();
         let coroutine = Coroutine::with_stack(stack, move |yielder, ()| context::enter(&own, yielder, body));
@@ -154,8 +157,23 @@ impl Scheduler {
                 simulated.timer = time;
                 self.timers.insert((time, index));
             }
-            CoroutineResult::Return(()) => simulated.coroutine = None,
+            CoroutineResult::Return(()) => simulated.retire(),
         }
+    }
+}
+
+impl Simulated {
+    fn retire(&mut self) {
+        if let Some(mut coroutine) = self.coroutine.take() {
+            coroutine.force_unwind();
+            SPARE_STACKS.with_borrow_mut(|spare| spare.push(coroutine.into_stack()));
+        }
+    }
+}
+
+impl Drop for Simulated {
+    fn drop(&mut self) {
+        self.retire();
     }
 }
 

@@ -7,6 +7,9 @@ use std::time::Instant;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask sim", about = "Runs the engine under simulated crashes and faults")]
 struct Options {
@@ -31,12 +34,15 @@ fn main() -> ExitCode {
             && index < options.count
             && failed.load(Relaxed) < options.max_failures
         {
-            let seed = options.seed + index;
+            let (seed, started) = (options.seed + index, Instant::now());
             let Ok(report) = std::panic::catch_unwind(|| simulation::run(seed)) else {
                 println!("seed {seed} failed; replay it with --seed {seed} --count 1");
                 failed.fetch_add(1, Relaxed);
                 continue;
             };
+            if started.elapsed().as_secs() >= 10 {
+                eprintln!("seed {seed} took {:.0?}: {report:?}", started.elapsed());
+            }
             crashes.fetch_add(report.crashes + report.halts, Relaxed);
             commits.fetch_add(report.commits, Relaxed);
             if (passed.fetch_add(1, Relaxed) + 1).is_multiple_of(1000) {

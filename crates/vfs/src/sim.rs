@@ -48,7 +48,10 @@ struct Store {
 #[derive(Default)]
 struct Node {
     visible: Vec<u8>,
+    /// The size that space has been set aside for. Past `visible`, it reads as zeros.
+    reserved: usize,
     durable: Vec<u8>,
+    durable_reserved: usize,
     unsynced: Vec<(usize, Vec<u8>)>,
 }
 
@@ -90,15 +93,16 @@ impl SimDisk {
         let store = &mut *self.store.lock();
         // Mostly-kept and mostly-lost find different faults than a fair coin does.
         let kept_percent = *store.rng.pick(&[0, 10, 50, 90, 100]);
-        for node in &mut store.nodes {
-            node.lose_power(&mut store.rng, kept_percent);
-        }
         for change in std::mem::take(&mut store.unsynced_names) {
             if store.rng.below(100) < kept_percent {
                 rename_all(&mut store.durable_names, &change);
             }
         }
         store.names = store.durable_names.clone();
+        let named: BTreeSet<_> = store.names.values().collect();
+        for (index, node) in store.nodes.iter_mut().enumerate() {
+            if named.contains(&index) { node.lose_power(&mut store.rng, kept_percent) } else { *node = Node::default() }
+        }
     }
 
     /// While it is full, no file can be created or grow.
@@ -139,11 +143,11 @@ impl Store {
     }
 
     fn grow(&mut self, node: usize, end: usize) -> io::Result<()> {
-        let visible = &mut self.nodes[node].visible;
-        if end > visible.len() && self.full {
+        let reserved = &mut self.nodes[node].reserved;
+        if end > *reserved && self.full {
             return Err(ErrorKind::StorageFull.into());
         }
-        visible.resize(visible.len().max(end), 0);
+        *reserved = end.max(*reserved);
         Ok(())
     }
 
@@ -188,6 +192,7 @@ impl Node {
             }
         }
         self.visible.clone_from(&self.durable);
+        self.reserved = self.durable_reserved.max(self.durable.len());
     }
 }
 
@@ -318,13 +323,13 @@ impl File for SimFile {
         let writes = std::mem::take(&mut store.nodes[self.node].unsynced);
         store.suffer(Fault::Sync)?;
         let node = &mut store.nodes[self.node];
-        node.durable.resize(node.visible.len(), 0);
+        node.durable_reserved = node.reserved;
         writes.iter().for_each(|(offset, bytes)| put(&mut node.durable, *offset, bytes));
         Ok(())
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.disk.store()?.nodes[self.node].visible.len() as u64)
+        Ok(self.disk.store()?.nodes[self.node].reserved as u64)
     }
 
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
