@@ -13,7 +13,7 @@ mod virtual_table;
 
 pub use object::{
     Column, Constraint, ConstraintKind, Database, Index, IndexKey, NameSpace, Object, Persistence, Role, Rows, Schema,
-    Table,
+    Table, Tablespace,
 };
 pub use store::Store;
 pub use txn::{CatalogTxn, Mark};

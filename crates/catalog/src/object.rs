@@ -12,6 +12,7 @@ use crate::VirtualTable;
 pub enum Object {
     Role(Arc<Role>),
     Database(Arc<Database>),
+    Tablespace(Arc<Tablespace>),
     Schema(Arc<Schema>),
     Table(Arc<Table>),
     Index(Arc<Index>),
@@ -22,6 +23,7 @@ impl Object {
         match self {
             Object::Role(role) => role.oid,
             Object::Database(database) => database.oid,
+            Object::Tablespace(tablespace) => tablespace.oid,
             Object::Schema(schema) => schema.oid,
             Object::Table(table) => table.oid,
             Object::Index(index) => index.oid,
@@ -32,9 +34,19 @@ impl Object {
         match self {
             Object::Role(role) => &role.name,
             Object::Database(database) => &database.name,
+            Object::Tablespace(tablespace) => &tablespace.name,
             Object::Schema(schema) => &schema.name,
             Object::Table(table) => &table.name,
             Object::Index(index) => &index.name,
+        }
+    }
+
+    /// The tree and the tablespace of a stored table or an index.
+    pub fn storage(&self) -> Option<(TreeId, Oid)> {
+        match self {
+            Object::Table(table) => Some((table.tree()?, table.tablespace)),
+            Object::Index(index) => Some((index.tree, index.tablespace)),
+            _ => None,
         }
     }
 
@@ -42,6 +54,7 @@ impl Object {
         match self {
             Object::Role(_) => NameSpace::Roles,
             Object::Database(_) => NameSpace::Databases,
+            Object::Tablespace(_) => NameSpace::Tablespaces,
             Object::Schema(_) => NameSpace::Schemas,
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
@@ -58,13 +71,14 @@ macro_rules! objects {
         }
     )*};
 }
-objects!(Role, Database, Schema, Table, Index);
+objects!(Role, Database, Tablespace, Schema, Table, Index);
 
 /// A set of objects within which names are unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NameSpace {
     Roles,
     Databases,
+    Tablespaces,
     Schemas,
     /// The tables and indexes of one schema.
     Relations(Oid),
@@ -73,7 +87,7 @@ pub enum NameSpace {
 impl NameSpace {
     /// Whether its objects belong to the cluster rather than to one database.
     pub fn is_shared(self) -> bool {
-        matches!(self, NameSpace::Roles | NameSpace::Databases)
+        matches!(self, NameSpace::Roles | NameSpace::Databases | NameSpace::Tablespaces)
     }
 }
 
@@ -95,6 +109,14 @@ pub struct Database {
     pub tablespace: Oid,
     pub is_template: bool,
     pub allows_connections: bool,
+}
+
+/// Storage knows its location.
+#[derive(Clone, Debug)]
+pub struct Tablespace {
+    pub oid: Oid,
+    pub name: String,
+    pub owner: Oid,
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +147,8 @@ pub struct Table {
     /// Storage parameters, each as `name=value`.
     pub options: Vec<String>,
     pub rows: Rows,
+    /// The number of the oldest snapshot that sees the rows since they were copied to this tree. Zero if every one does.
+    pub copied_at: u64,
 }
 
 /// Where a table's rows come from.

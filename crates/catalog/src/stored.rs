@@ -7,6 +7,7 @@ use types::{Type, Value};
 
 use crate::{
     Column, Constraint, ConstraintKind, Database, Index, IndexKey, Object, Persistence, Role, Rows, Schema, Table,
+    Tablespace,
 };
 
 const VERSION: u8 = 1;
@@ -121,8 +122,9 @@ structs! {
     Type { oid, typmod }
     Role { oid, name, superuser, can_login, password }
     Database { oid, name, owner, tablespace, is_template, allows_connections }
+    Tablespace { oid, name, owner }
     Schema { oid, name, owner }
-    Table { oid, schema, name, owner, tablespace, persistence, columns, constraints, options, rows }
+    Table { oid, schema, name, owner, tablespace, persistence, columns, constraints, options, rows; copied_at: 0 }
     Column { name, ty, not_null, default, missing, dropped }
     Constraint { oid, name, kind }
     Index { oid, schema, name, table, tablespace, keys, unique, nulls_distinct, primary, options, tree; built_at: 0 }
@@ -157,7 +159,8 @@ enums! {
         b'c' Check { condition: text }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid }
     }
     Object "kind of object" {
-        b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it }
+        b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
+        b't' Tablespace { 0: it }
     }
 }
 
@@ -195,6 +198,7 @@ mod tests {
             constraints: vec![check],
             options: vec!["fillfactor=100".into()],
             rows: Rows::Stored(TreeId(77)),
+            copied_at: 0,
         });
         let row = encode(Oid(5), &table);
         assert_eq!(format!("{:?}", decode(&row).unwrap()), format!("{:?}", (Oid(5), table)));

@@ -192,7 +192,7 @@ impl CatalogTxn {
         }
         let engine = txn.engine().clone();
         txn.commit_with(|lsn| {
-            date_indexes(&mut self.changes, engine.snapshot_number());
+            date_trees(&mut self.changes, &self.base.catalog, engine.snapshot_number());
             self.store.publish(&self.changes, lsn);
         })?;
         self.changes = Vec::new();
@@ -201,13 +201,18 @@ impl CatalogTxn {
     }
 }
 
-/// An index was built with its builder's uncommitted rows, so other transactions can read it only from that commit on.
-fn date_indexes(changes: &mut [Change], commit: u64) {
+/// An index or a copy of a table was made with its maker's uncommitted rows, so other transactions can read it only from
+/// that commit on.
+fn date_trees(changes: &mut [Change], before: &Catalog, commit: u64) {
     for change in changes {
-        if let Change::Put { object: Object::Index(index), .. } = change
-            && index.built_at > 0
-        {
-            Arc::make_mut(index).built_at = commit;
+        let Change::Put { scope, object, .. } = change else { continue };
+        if before.seen_from(*scope).object(object.oid()).map(Object::storage) == Some(object.storage()) {
+            continue;
+        }
+        match object {
+            Object::Index(index) if index.built_at > 0 => Arc::make_mut(index).built_at = commit,
+            Object::Table(table) if table.copied_at > 0 => Arc::make_mut(table).copied_at = commit,
+            _ => {}
         }
     }
 }

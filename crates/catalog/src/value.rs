@@ -5,9 +5,9 @@ use std::sync::Arc;
 use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
-use crate::{Database, Index, NameSpace, Object, Role, Schema, Table, VirtualTable, oids};
+use crate::{Database, Index, NameSpace, Object, Role, Schema, Table, Tablespace, VirtualTable, oids};
 
-/// Holds what every database sees: roles, databases and the builtin objects.
+/// Holds what every database sees: roles, databases, tablespaces and the builtin objects.
 pub(crate) const SHARED: Oid = Oid(0);
 
 /// One step of DDL. `scope` is a database, or [`SHARED`].
@@ -84,6 +84,9 @@ impl Catalog {
     pub(crate) fn builtin(virtual_tables: &[&'static VirtualTable]) -> Catalog {
         let mut shared = Scope::default();
         shared.put(Schema { oid: oids::PG_CATALOG, name: "pg_catalog".to_owned(), owner: oids::BOOTSTRAP_ROLE }.into());
+        for (oid, name) in [(oids::DEFAULT_TABLESPACE, "pg_default"), (oids::GLOBAL_TABLESPACE, "pg_global")] {
+            shared.put(Tablespace { oid, name: name.to_owned(), owner: oids::BOOTSTRAP_ROLE }.into());
+        }
         for table in virtual_tables {
             shared.put(table.table().into());
         }
@@ -137,6 +140,7 @@ impl Catalog {
     look_ups! {
         Role: role, roles;
         Database: database, databases;
+        Tablespace: tablespace, tablespaces;
         Schema: schema, schemas;
         Table: table, tables;
         Index: index, indexes;

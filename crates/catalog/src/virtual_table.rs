@@ -3,6 +3,7 @@
 use std::fmt;
 
 use base::{Oid, Result};
+use storage::Engine;
 use types::{Env, Type, Value};
 
 use crate::{Catalog, Column, Persistence, Rows, Table, oids};
@@ -22,6 +23,7 @@ pub struct VirtualTable {
 /// One reading of a virtual table.
 pub struct VirtualScan<'a> {
     pub catalog: &'a Catalog,
+    pub engine: &'a Engine,
     pub env: &'a mut dyn Env,
     /// One of the table's `keys`, and the value that it must have. Only a hint: the rows are filtered again.
     pub key: Option<(&'static str, &'a Value)>,
@@ -42,6 +44,7 @@ impl VirtualTable {
             constraints: Vec::new(),
             options: Vec::new(),
             rows: Rows::Virtual(self),
+            copied_at: 0,
         }
     }
 }

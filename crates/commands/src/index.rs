@@ -6,7 +6,7 @@ use storage::{LockMode, TreeKind};
 use syntax::ast::{self, ExprKind};
 
 use crate::constraint::{Contents, has_constraint};
-use crate::{Host, naming, options};
+use crate::{Host, naming, options, tablespace};
 
 const MAX_KEYS: usize = 32;
 
@@ -86,7 +86,7 @@ pub fn add(host: &mut dyn Host, table: &Table, definition: Definition, contents:
         ));
     }
     let options = options::storage_parameters(definition.options, options::FOR_INDEXES)?;
-    let tablespace = options::tablespace(definition.tablespace)?;
+    let tablespace = tablespace::choose(host, definition.tablespace)?;
     let name = match definition.name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),
         Some(name) => return Err(naming::already_exists(name)),

@@ -11,6 +11,7 @@ mod naming;
 mod options;
 mod remove;
 mod table;
+mod tablespace;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use executor::{Execution, Sink};
 use planner::Plan;
 use storage::{LockMode, TreeKind, TreeOptions};
 use syntax::ast::{self, Command, QualifiedName};
+pub use tablespace::clear_orphans as clear_orphan_tablespaces;
 
 /// The session, as commands need it.
 pub trait Host: binder::Host + executor::Host {
@@ -37,6 +39,11 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<()> {
         Command::CreateTable(ref create) => table::create(host, create),
         Command::CreateIndex(ref create) => index::create(host, create),
         Command::AlterTable { name, if_exists, actions } => table::alter(host, &name, if_exists, actions),
+        Command::MoveIndex { name, if_exists, tablespace } => {
+            tablespace::move_index(host, &name, if_exists, tablespace)
+        }
+        Command::CreateTablespace { name, owner, location } => tablespace::create(host, name, owner, location),
+        Command::DropTablespace { name, if_exists } => tablespace::drop(host, name, if_exists),
         Command::Drop { kind, names, if_exists, cascade: _ } => remove::drop(host, kind, names, if_exists),
         Command::Truncate { tables, .. } => remove::truncate(host, tables),
         Command::Lock { tables, mode, nowait } => maintenance::lock(host, tables, mode, nowait),

@@ -1,7 +1,7 @@
-//! Storage parameters and tablespaces.
+//! Storage parameters.
 
-use base::{Oid, Result, bail, error};
-use syntax::ast::{Ident, NamedOption, OptionValue};
+use base::{Result, bail, error};
+use syntax::ast::{NamedOption, OptionValue};
 
 /// A table's parameters, other than those of autovacuum. None can change a result, and none has an effect.
 pub const FOR_TABLES: &[&str] = &[
@@ -45,16 +45,5 @@ fn check_fillfactor(value: &str) -> Result<()> {
         Ok(_) => Err(error!(INVALID_PARAMETER_VALUE, "value {value} out of bounds for option \"fillfactor\"")
             .detail("Valid values are between \"10\" and \"100\".")),
         Err(_) => bail!(INVALID_PARAMETER_VALUE, "invalid value for integer option \"fillfactor\": {value}"),
-    }
-}
-
-/// Zero stands for the database's own.
-pub fn tablespace(name: Option<Ident>) -> Result<Oid> {
-    match name.map(|name| name.name) {
-        None | Some("pg_default") => Ok(Oid(0)),
-        Some("pg_global") => {
-            bail!(INVALID_PARAMETER_VALUE, "only shared relations can be placed in pg_global tablespace")
-        }
-        Some(name) => bail!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist"),
     }
 }

@@ -27,11 +27,11 @@ pub fn drop(host: &mut dyn Host, kind: ObjectKind, names: &[QualifiedName], if_e
     })
 }
 
-fn is_absence(error: &base::Error) -> bool {
+pub fn is_absence(error: &base::Error) -> bool {
     [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME].contains(&error.code)
 }
 
-fn find(host: &mut dyn Host, kind: ObjectKind, written: &QualifiedName) -> Result<Object> {
+pub fn find(host: &mut dyn Host, kind: ObjectKind, written: &QualifiedName) -> Result<Object> {
     let schemas = binder::named_schema(host, written)?.map_or_else(|| binder::search_path(host), |schema| vec![schema]);
     let (name, (catalog, txn)) = (written.name, host.catalog_txn());
     catalog.refresh(txn);
@@ -61,11 +61,11 @@ fn find(host: &mut dyn Host, kind: ObjectKind, written: &QualifiedName) -> Resul
     }
 }
 
-fn indexes_of(host: &dyn Host, table: &Table) -> Vec<Arc<Index>> {
+pub fn indexes_of(host: &dyn Host, table: &Table) -> Vec<Arc<Index>> {
     host.catalog().indexes_of(table.oid).cloned().collect()
 }
 
-fn drop_tree(host: &mut dyn Host, tree: TreeId) -> Result<()> {
+pub fn drop_tree(host: &mut dyn Host, tree: TreeId) -> Result<()> {
     let tree = host.txn().engine().tree(tree)?;
     host.txn().drop_tree(&tree)
 }
@@ -109,7 +109,7 @@ pub fn truncate(host: &mut dyn Host, names: &[QualifiedName]) -> Result<()> {
         };
         drop_tree(host, crate::stored_tree(&table)?)?;
         let rows = Rows::Stored(crate::create_tree(host, TreeKind::Table, table.persistence, table.tablespace)?);
-        crate::put(host, Table { rows, ..Table::clone(&table) })?;
+        crate::put(host, Table { rows, copied_at: 0, ..Table::clone(&table) })?;
         for index in indexes_of(host, &table) {
             drop_tree(host, index.tree)?;
             let tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;

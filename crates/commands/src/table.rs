@@ -7,7 +7,7 @@ use syntax::ast::{self, AlterAction, ConstraintKind, QualifiedName, TableElement
 use types::Category;
 
 use crate::constraint::{self, Contents};
-use crate::{Host, naming, options};
+use crate::{Host, naming, options, tablespace};
 
 const MAX_COLUMNS: usize = 1600;
 
@@ -34,8 +34,10 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
             }
         }
     }
-    let (options, tablespace) =
-        (options::storage_parameters(create.options, options::FOR_TABLES)?, options::tablespace(create.tablespace)?);
+    let (options, tablespace) = (
+        options::storage_parameters(create.options, options::FOR_TABLES)?,
+        tablespace::choose(host, create.tablespace)?,
+    );
     if !is_free {
         return Err(naming::already_exists(name));
     }
@@ -51,6 +53,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
         constraints: Vec::new(),
         options,
         rows: Rows::Stored(crate::create_tree(host, TreeKind::Table, persistence, tablespace)?),
+        copied_at: 0,
     };
     crate::put(host, table.clone())?;
     let constraints = constraint::in_creation_order(constraints);
@@ -113,6 +116,10 @@ pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, actions
     for action in actions {
         match action {
             AlterAction::AddConstraint(constraint) => constraint::add(host, &mut table, constraint, Contents::Unknown)?,
+            AlterAction::SetTablespace(to) => {
+                tablespace::move_table(host, &mut table, *to)?;
+                crate::put(host, table.clone())?;
+            }
             AlterAction::SetOptions(given) => {
                 let is_replaced = |old: &str| given.iter().any(|new| old.split('=').next() == Some(new.name.name));
                 table.options.retain(|old| !is_replaced(old));

@@ -126,6 +126,12 @@ impl Execution {
         &self.plan
     }
 
+    /// The running statement's.
+    #[inline]
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.substitute.as_deref().unwrap_or(self).machine.snapshot
+    }
+
     /// Whether a table has grown so much that the statement should be planned again.
     #[inline]
     pub fn is_stale(&self, _host: &mut dyn Host) -> bool {

@@ -105,7 +105,14 @@ impl Operator for VirtualScan {
         let key = self.key.as_ref().map(|(column, value)| (*column, &cx.registers[value.result()]));
         if key.is_none_or(|(_, value)| !value.is_null()) {
             let catalog = &cx.host.catalog().clone();
-            (self.table.scan)(&mut catalog::VirtualScan { catalog, env: cx.host, key, values: &mut self.values })?;
+            let engine = &cx.host.txn().engine().clone();
+            (self.table.scan)(&mut catalog::VirtualScan {
+                catalog,
+                engine,
+                env: cx.host,
+                key,
+                values: &mut self.values,
+            })?;
         }
         self.charge.add(cx.memory, size_of_val(&self.values[..]))
     }

@@ -104,6 +104,12 @@ macro_rules! argument {
     (ANYARRAY $value:ident) => {
         $value.as_array()
     };
+    (INT4_ARRAY $value:ident) => {
+        $value.as_array()
+    };
+    (PG_SNAPSHOT $value:ident) => {
+        $crate::types::Snapshot::parse($value.as_str())?
+    };
     (ANYCOMPATIBLEARRAY $value:ident) => {
         $value.as_array()
     };

@@ -77,7 +77,26 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "pg_wal_lsn_diff" operator "-" (a: PG_LSN, b: PG_LSN) -> NUMERIC {
         Numeric::from(i128::from(a as u64) - i128::from(b as u64))
     }
+    immutable "pg_lsn_pli" operator "+" (lsn: PG_LSN, bytes: NUMERIC) -> PG_LSN { advance(lsn, bytes)? }
+    immutable "numeric_pl_pg_lsn" operator "+" (bytes: NUMERIC, lsn: PG_LSN) -> PG_LSN { advance(lsn, bytes)? }
+    immutable "pg_lsn_mii" operator "-" (lsn: PG_LSN, bytes: NUMERIC) -> PG_LSN { advance(lsn, &bytes.negated())? }
+
+    immutable "pg_snapshot_xmin" (snapshot: PG_SNAPSHOT) -> XID8 { snapshot.xmin as i64 }
+    immutable "pg_snapshot_xmax" (snapshot: PG_SNAPSHOT) -> XID8 { snapshot.xmax as i64 }
+    immutable "pg_snapshot_xip" (snapshot: PG_SNAPSHOT) -> XID8 rows {
+        snapshot.open.into_iter().map(|id| Ok(Value::Int(id as i64)))
+    }
+    immutable "pg_visible_in_snapshot" (id: XID8, snapshot: PG_SNAPSHOT) -> BOOL { snapshot.sees(id as u64) }
 };
+
+fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
+    if !bytes.is_finite() {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot add NaN or infinity to pg_lsn");
+    }
+    // Shifted so that the range of positions is that of an i64.
+    let shifted = Numeric::from(lsn ^ i64::MIN).plus(&bytes.round(0)?)?.to_int("pg_lsn")?;
+    shifted.map(|sum| sum ^ i64::MIN).ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "pg_lsn out of range"))
+}
 
 fn setting(name: &str, env: &dyn Env) -> Result<String> {
     env.setting(name).ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))

@@ -1,4 +1,4 @@
-//! Databases and schemas.
+//! Databases, schemas and tablespaces.
 
 use crate::declare::{Key, NULL, letter, virtual_table};
 
@@ -39,5 +39,16 @@ virtual_table! {
         nspname: NAME = &*schema.name,
         nspowner: OID = schema.owner,
         nspacl: ACLITEM_ARRAY = NULL,
+    }
+}
+
+virtual_table! {
+    PG_TABLESPACE = table "pg_tablespace" 1213, keys [];
+    |catalog, _| for tablespace in catalog.tablespaces() => {
+        oid: OID = tablespace.oid,
+        spcname: NAME = &*tablespace.name,
+        spcowner: OID = tablespace.owner,
+        spcacl: ACLITEM_ARRAY = NULL,
+        spcoptions: TEXT_ARRAY = NULL,
     }
 }

@@ -14,11 +14,11 @@ use types::{Array, Dimension, Type, Value};
 /// }
 /// ```
 ///
-/// A column's value is anything that converts to a `Value`. `key` is a [`Key`].
+/// A column's value is anything that converts to a `Value`. `key` is a [`Key`]. A third parameter gets the engine.
 macro_rules! virtual_table {
     (
         $id:ident = $kind:ident $name:literal $oid:literal, keys [$($key_column:ident),*];
-        |$catalog:pat_param, $key:pat_param| for $row:pat in $rows:expr => {
+        |$catalog:pat_param, $key:pat_param $(, $engine:ident)?| for $row:pat in $rows:expr => {
             $($column:ident: $type:ident = $value:expr,)*
         }
     ) => {
@@ -30,6 +30,7 @@ macro_rules! virtual_table {
             keys: &[$(stringify!($key_column)),*],
             scan: |scan| {
                 let ($catalog, $key) = (scan.catalog, $crate::declare::Key::from(scan.key));
+                $(let $engine = scan.engine;)?
                 for $row in $rows {
                     scan.env.breathe()?;
                     scan.values.extend([$(types::Value::from($value)),*]);

@@ -2,8 +2,10 @@
 
 mod cluster;
 mod declare;
+mod locks;
 mod names;
 mod relations;
+mod statistics;
 mod type_facts;
 
 use catalog::VirtualTable;
@@ -12,9 +14,18 @@ pub use names::{find_relation, relation_name};
 pub static TABLES: &[&VirtualTable] = &[
     &cluster::PG_DATABASE,
     &cluster::PG_NAMESPACE,
+    &cluster::PG_TABLESPACE,
+    &locks::PG_LOCKS,
     &relations::PG_ATTRIBUTE,
     &relations::PG_CLASS,
     &relations::PG_INDEX,
     &relations::PG_TABLES,
+    &statistics::PG_BUFFERCACHE,
+    &statistics::PG_STAT_BGWRITER,
+    &statistics::PG_STAT_CHECKPOINTER,
+    &statistics::PG_STAT_IO,
+    &statistics::PG_STAT_SLRU,
+    &statistics::PG_STAT_WAL,
+    &statistics::TRUNKLINE_STATS,
     &type_facts::PG_TYPE,
 ];

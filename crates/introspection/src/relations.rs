@@ -4,6 +4,7 @@ use base::Oid;
 use catalog::{Catalog, Column, ConstraintKind, Index, IndexKey, Object, Persistence, Rows, Table, oids};
 use types::{Array, Type, TypeDef};
 
+use crate::cluster::{PG_DATABASE, PG_TABLESPACE};
 use crate::declare::{Key, NO_OID, NULL, letter, text_array, vector, virtual_table};
 use crate::type_facts::{alignment, collation, is_by_value, operator_class, storage};
 
@@ -45,7 +46,7 @@ impl<'a> Relation<'a> {
     }
 
     fn is_shared(self) -> bool {
-        self.table.oid == crate::cluster::PG_DATABASE.oid
+        [PG_DATABASE.oid, PG_TABLESPACE.oid].contains(&self.table.oid)
     }
 
     fn tablespace(self) -> Oid {
@@ -100,7 +101,7 @@ fn key_options(key: &IndexKey) -> i16 {
 
 virtual_table! {
     PG_CLASS = table "pg_class" 1259, keys [oid, relname];
-    |catalog, key| for relation @ Relation { object, table, index } in relations(catalog, key) => {
+    |catalog, key, engine| for relation @ Relation { object, table, index } in relations(catalog, key) => {
         oid: OID = object.oid(),
         relname: NAME = object.name(),
         relnamespace: OID = table.schema,
@@ -108,10 +109,10 @@ virtual_table! {
         reloftype: OID = NO_OID,
         relowner: OID = table.owner,
         relam: OID = match relation.kind() { b'i' => BTREE, b'r' => HEAP, _ => NO_OID },
-        relfilenode: OID = index.map(|index| index.tree).or(table.tree()).map_or(NO_OID, |tree| Oid(tree.0 as u32)),
+        relfilenode: OID = object.storage().map_or(NO_OID, |(tree, _)| Oid(tree.0 as u32)),
         reltablespace: OID = relation.tablespace(),
-        // As for a table that has never been analyzed.
-        relpages: INT4 = 0,
+        relpages: INT4 = object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
+        // Unknown: an estimate reads the tree's pages, which takes a lock on the relation.
         reltuples: FLOAT4 = -1.0,
         relallvisible: INT4 = 0,
         relallfrozen: INT4 = 0,
@@ -205,7 +206,7 @@ virtual_table! {
         schemaname: NAME = catalog.schema(relation.table.schema).map(|schema| &*schema.name),
         tablename: NAME = &*relation.table.name,
         tableowner: NAME = catalog.role(relation.table.owner).map(|role| &*role.name),
-        tablespace: NAME = relation.is_shared().then_some("pg_global"),
+        tablespace: NAME = catalog.tablespace(relation.tablespace()).map(|tablespace| &*tablespace.name),
         hasindexes: BOOL = relation.has_indexes(catalog),
         hasrules: BOOL = false,
         hastriggers: BOOL = false,

@@ -98,9 +98,13 @@ pub fn plan_for_snapshot(statement: Statement, catalog: &Catalog, host: &mut dyn
     let nodes = subplans.iter().map(|subplan| &subplan.root).chain([&root]).flat_map(|root| root.descendants());
     let built_at = nodes.filter_map(|node| match &node.op {
         Op::IndexScan(_, access) => Some(access.index.built_at),
+        Op::SeqScan(scan) => Some(scan.source.table.copied_at),
         _ => None,
     });
     let needs_snapshot = built_at.max().filter(|&number| number > 0).map(|number| (number, original));
+    if needs_snapshot.as_ref().is_some_and(|&(oldest, _)| snapshot < oldest) {
+        base::bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of a table");
+    }
     let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
     let size_limits = sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect();
     let returns_rows = kind == StatementKind::Select || !output.is_empty();

@@ -34,7 +34,7 @@ pub struct Plan {
     /// The plan may be a bad one once one of these trees has more than this many pages.
     pub(crate) size_limits: Vec<(Tree, u64)>,
     pub(crate) trees: BTreeMap<TreeId, Tree>,
-    /// If it reads an index that some snapshots cannot: the oldest that can, and the statement to plan again.
+    /// If it reads an index or a copied table that some snapshots cannot: the oldest that can, and the statement to plan again.
     pub needs_snapshot: Option<(u64, Box<Statement>)>,
 }
 

@@ -44,7 +44,7 @@ impl ClientConnection {
     fn check_in(&mut self) -> Result<i32> {
         let (pid, task) = match &mut self.identity {
             Some(identity) => identity,
-            none => none.insert((self.shared.backends.enter(runtime::current())?, runtime::current())),
+            none => none.insert((self.shared.cluster.backends.enter(runtime::current())?, runtime::current())),
         };
         task.check_fatal().map(|()| *pid)
     }
@@ -121,7 +121,7 @@ impl ClientConnection {
         // The client may well have gone. It stays registered until now, so that a shutdown can end this wait.
         let _ = crate::reply::send(socket, output);
         if let Some((pid, _)) = self.identity.take() {
-            self.shared.backends.leave(pid);
+            self.shared.cluster.backends.leave(pid);
         }
     }
 }

@@ -42,7 +42,7 @@ impl Handshake {
                     Some(Opening::Ssl) => refuse_encryption(&mut self.refused_ssl, out)?,
                     Some(Opening::Gss) => refuse_encryption(&mut self.refused_gss, out)?,
                     Some(Opening::Cancel { pid, secret }) => {
-                        shared.backends.cancel(pid, secret);
+                        shared.cluster.backends.cancel(pid, |own| crate::scram::equal_in_constant_time(own, secret));
                         return Ok(Outcome::Finished);
                     }
                     Some(Opening::Startup { minor, parameters }) => self.start(shared, minor, &parameters, out)?,
@@ -120,7 +120,7 @@ impl Handshake {
         backend::authentication(Authentication::Ok, out);
         let mut session = Box::new(Session::open(&shared.cluster, std::mem::take(&mut self.login), pid)?);
         session.report_settings(|name, value| backend::parameter_status(name, value, out));
-        shared.backends.allow_cancel(pid, secret);
+        shared.cluster.backends.allow_cancel(pid, secret);
         backend::key_data(pid, secret, out);
         backend::ready(session.status() as u8, out);
         Ok(session)

@@ -4,7 +4,6 @@
 //! S2. Nothing is written before the session's durability gate has been passed.
 //! S3. A connection at rest holds only its session and any incomplete message.
 
-mod backends;
 mod connection;
 mod exchange;
 mod handshake;
@@ -20,7 +19,6 @@ use runtime::Workers;
 pub use scram::random_token;
 use session::Cluster;
 
-use crate::backends::Backends;
 use crate::listener::Acceptor;
 
 /// How clients prove who they are.
@@ -35,7 +33,6 @@ struct Shared {
     cluster: Arc<Cluster>,
     /// `None` trusts everyone.
     passwords: Option<scram::Passwords>,
-    backends: Backends,
 }
 
 pub struct Server {
@@ -50,14 +47,14 @@ impl Server {
             Authentication::Password(first) => Some(scram::Passwords::new(first)?),
         };
         let workers = Workers::start(cluster.settings().worker_threads())?;
-        let shared = Arc::new(Shared { cluster, passwords, backends: Backends::default() });
+        let shared = Arc::new(Shared { cluster, passwords });
         Ok(Server { acceptor: Acceptor::start(listeners, workers, shared.clone())?, shared })
     }
 
     /// Stops listening, ends every connection with 57P01, and waits until their transactions have rolled back.
     pub fn stop(self) {
         let workers = self.acceptor.stop();
-        self.shared.backends.terminate_all();
+        self.shared.cluster.backends.terminate_all();
         workers.stop();
     }
 }

@@ -9,10 +9,11 @@ use base::{Result, error};
 use catalog::{Store, oids};
 use storage::Engine;
 
-use crate::Settings;
 use crate::plans::SharedPlans;
+use crate::{Backends, Settings};
 
 pub struct Cluster {
+    pub backends: Backends,
     pub(crate) engine: Engine,
     pub(crate) catalog: Arc<Store>,
     pub(crate) plans: SharedPlans,
@@ -40,11 +41,21 @@ pub enum Credentials {
 impl Cluster {
     /// Creates the data folder, or opens and recovers it.
     pub fn open(folder: &Path, settings: Settings) -> Result<Arc<Cluster>> {
-        functions::register(crate::builtins::BUILTINS);
+        crate::builtins::TABLES.iter().copied().for_each(functions::register);
         let engine = Engine::open(folder, settings.storage())?;
-        let catalog = engine.txn().and_then(|mut txn| Store::open(&mut txn, introspection::TABLES));
-        let catalog = catalog.inspect_err(|_| drop(engine.close()))?;
-        Ok(Arc::new(Cluster { engine, catalog, plans: SharedPlans::new(), settings, sessions: AtomicUsize::new(0) }))
+        let load = || {
+            let catalog = Store::open(&mut engine.txn()?, introspection::TABLES)?;
+            commands::clear_orphan_tablespaces(&engine, &catalog.newest()).map(|()| catalog)
+        };
+        let catalog = load().inspect_err(|_| drop(engine.close()))?;
+        Ok(Arc::new(Cluster {
+            backends: Backends::default(),
+            engine,
+            catalog,
+            plans: SharedPlans::new(),
+            settings,
+            sessions: AtomicUsize::new(0),
+        }))
     }
 
     /// Every session must have been closed.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Catalog, CatalogTxn};
-use storage::Txn;
+use catalog::{Catalog, CatalogTxn, NameSpace};
+use storage::{Snapshot, Txn};
 use types::{Env, Format, ObjectKind, Type};
 
 use crate::cluster::Seat;
@@ -25,6 +25,8 @@ pub(crate) struct Context {
     pub output_is_gated: bool,
     /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
     pub clock_was_read: Cell<bool>,
+    /// That of the plan that is being run.
+    pub running_snapshot: Option<Snapshot>,
     format: Format,
     notices: Vec<Error>,
     user: String,
@@ -70,6 +72,7 @@ impl Context {
             scope: Scope::default(),
             output_is_gated: false,
             clock_was_read: Cell::new(false),
+            running_snapshot: None,
             format: Format::default(),
             notices: Vec::new(),
             user,
@@ -77,6 +80,7 @@ impl Context {
             pid,
             seat,
         };
+        context.txn.set_label(pid as u32);
         context.apply_settings();
         Ok(context)
     }
@@ -165,6 +169,13 @@ impl Env for Context {
     }
 
     fn set_setting(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        if let Some(tablespace) = value.filter(|value| !value.is_empty())
+            && name.eq_ignore_ascii_case("default_tablespace")
+            && self.catalog.current().named(NameSpace::Tablespaces, tablespace).is_none()
+        {
+            return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{tablespace}\"")
+                .detail(format!("Tablespace \"{tablespace}\" does not exist.")));
+        }
         let before = self.settings.modes();
         self.settings.set(name, value, local)?;
         self.apply_settings();

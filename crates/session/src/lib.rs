@@ -4,6 +4,7 @@
 //! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
 //! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
 
+mod backends;
 mod builtins;
 mod cache;
 mod client;
@@ -21,6 +22,7 @@ mod utility;
 
 use std::sync::Arc;
 
+pub use backends::Backends;
 use base::{Error, Result};
 pub use client::{Client, Column, Completion};
 pub use cluster::{Cluster, Credentials, Login};
@@ -71,6 +73,7 @@ impl Session {
     pub fn close(mut self) {
         self.cx.end_statement();
         self.rollback();
+        self.cx.txn.unlock_all_for_session();
         self.cx.pass_durability_gate();
     }
 

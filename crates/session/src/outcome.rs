@@ -72,6 +72,7 @@ impl Runner {
         let columns = self.planned.columns.as_deref();
         cx.output_is_gated |= columns.is_some();
         let mut sink = Stream { client, columns: columns.unwrap_or_default(), binary };
+        cx.running_snapshot = self.execution.snapshot();
         let progress = self.execution.run(cx, &mut sink, max_rows)?;
         let words = match self.planned.plan.kind {
             _ if !progress.done => return Ok(Completion::Suspended),

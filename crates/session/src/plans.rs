@@ -92,11 +92,13 @@ impl Runner {
             };
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
         }
+        cx.wait_if_deferrable()?;
         self.execution.start(cx, &self.arguments)
     }
 
     #[inline]
     pub fn finish(&mut self, cx: &mut Context) {
+        cx.running_snapshot = None;
         self.execution.finish(cx);
         for argument in &mut self.arguments {
             if !matches!(argument, Value::Int(_)) && argument.memory_bytes() > MAX_KEPT_ARGUMENT_BYTES {

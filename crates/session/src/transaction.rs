@@ -127,6 +127,7 @@ impl Context {
     #[inline]
     pub fn end_statement(&mut self) {
         self.transaction.statement_is_open = false;
+        self.running_snapshot = None;
         if std::mem::take(&mut self.transaction.has_set_deadline) {
             runtime::set_deadline(None);
         }
@@ -165,8 +166,27 @@ impl Context {
     fn apply_isolation(&mut self) {
         self.txn.set_isolation(match self.settings.current.choice(Id::TransactionIsolation) {
             "repeatable read" => Isolation::RepeatableRead,
+            "serializable" => Isolation::Serializable,
             _ => Isolation::ReadCommitted,
         });
+        // One that has written already cannot promise otherwise.
+        self.txn.set_read_only(self.settings.current.is_on(Id::TransactionReadOnly) && self.txn.xid().is_none());
+    }
+
+    /// Comes before anything that takes a snapshot.
+    #[inline]
+    pub fn wait_if_deferrable(&mut self) -> Result<()> {
+        if self.settings.current.is_on(Id::TransactionDeferrable) { self.txn.wait_for_safe_snapshot() } else { Ok(()) }
+    }
+
+    /// A command that drops or replaces a table conflicts with its readers only if the transaction has a snapshot.
+    pub fn join_serializable_order(&mut self) -> Result<()> {
+        if self.txn.isolation() == Isolation::Serializable {
+            self.wait_if_deferrable()?;
+            let snapshot = self.txn.snapshot();
+            self.txn.release(snapshot);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -185,7 +205,12 @@ impl Context {
             _ if after.isolation != before.isolation => "SET TRANSACTION ISOLATION LEVEL",
             _ if after.deferrable != before.deferrable => "SET TRANSACTION [NOT] DEFERRABLE",
             Modes { read_only: false, .. } if before.read_only => "transaction read-write mode",
-            _ => return Ok(()),
+            // Read-only is no promise if it comes late, or if ROLLBACK TO can take it back.
+            _ if self.txn.has_snapshot() || !self.transaction.savepoints.is_empty() => return Ok(()),
+            _ => {
+                self.apply_isolation();
+                return Ok(());
+            }
         };
         if self.txn.has_snapshot() {
             bail!(ACTIVE_SQL_TRANSACTION, "{changed} must be called before any query");

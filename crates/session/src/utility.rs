@@ -31,6 +31,7 @@ impl Session {
                 return Ok(Outcome::Running { runner, lender });
             }
             ast::Statement::Copy(copy) => {
+                cx.wait_if_deferrable()?;
                 cx.output_is_gated = true;
                 cx.pass_durability_gate();
                 let rows = commands::copy(cx, copy, &mut Channel(client))?;
@@ -38,7 +39,12 @@ impl Session {
             }
             ast::Statement::Show(name) => return self.show(name),
             ast::Statement::Explain { options, statement } => return self.explain(options, statement),
-            ast::Statement::Command(command) => commands::run(cx, command).map(|()| command.tag())?,
+            ast::Statement::Command(command) => {
+                if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
+                    cx.join_serializable_order()?;
+                }
+                commands::run(cx, command).map(|()| command.tag())?
+            }
             ast::Statement::Transaction(control) => self.control(control)?,
             ast::Statement::Set(set) => cx.set(set).map(|()| "SET")?,
             ast::Statement::Reset(Some(name)) => cx.set_setting(name, None, false).map(|()| "RESET")?,
@@ -127,6 +133,7 @@ impl Session {
                 self.portals.close_since(0, &mut self.cx);
                 self.named.clear();
                 self.cx.reset_settings();
+                self.cx.txn.unlock_all_for_session();
                 Ok("DISCARD ALL")
             }
             Discard::Plans => {

@@ -2,7 +2,7 @@
 
 use base::Oid;
 
-use crate::{Category, Order, Type, TypeDef, array, datetime, numeric, record, scalar, string};
+use crate::{Category, Order, Type, TypeDef, array, datetime, numeric, record, scalar, snapshot, string};
 
 macro_rules! optional {
     () => {
@@ -117,6 +117,7 @@ types! {
     ANYELEMENT 2283 "anyelement" "anyelement" Pseudo, 4, None, scalar::PSEUDO;
     ANYNONARRAY 2776 "anynonarray" "anynonarray" Pseudo, 4, None, scalar::PSEUDO;
     PG_LSN 3220 "pg_lsn" "pg_lsn" [PG_LSN_ARRAY 3221] User, 8, Unsigned, scalar::LSN;
+    PG_SNAPSHOT 5038 "pg_snapshot" "pg_snapshot" [PG_SNAPSHOT_ARRAY 5039] User, -1, None, snapshot::IO;
     XID8 5069 "xid8" "xid8" [XID8_ARRAY 271] User, 8, Unsigned, scalar::UNSIGNED;
     ANYCOMPATIBLE 5077 "anycompatible" "anycompatible" Pseudo, 4, None, scalar::PSEUDO;
     ANYCOMPATIBLEARRAY 5078 "anycompatiblearray" "anycompatiblearray" Pseudo, -1, Array, scalar::PSEUDO;

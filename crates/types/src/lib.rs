@@ -15,6 +15,7 @@ mod order;
 mod record;
 pub mod row;
 pub mod scalar;
+mod snapshot;
 pub mod string;
 #[cfg(test)]
 mod tests;
@@ -29,4 +30,5 @@ pub use env::{Env, Format, ObjectKind, PlainEnv};
 pub use numeric::Numeric;
 pub use order::Order;
 pub use record::Record;
+pub use snapshot::Snapshot;
 pub use value::Value;

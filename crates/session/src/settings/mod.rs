@@ -45,7 +45,15 @@ impl Settings {
             }
             values[index] = value;
         }
-        Ok(Settings(values))
+        let mut settings = Settings(values);
+        let storage = settings.storage();
+        for (id, bytes) in [
+            (Id::TransactionBuffers, storage.effective_commit_log_bytes()),
+            (Id::WalBuffers, storage.effective_wal_buffer_bytes()),
+        ] {
+            settings.0[id as usize] = Value::Int((bytes / storage::PAGE_BYTES as u64) as i64);
+        }
+        Ok(settings)
     }
 
     #[inline]

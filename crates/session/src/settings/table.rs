@@ -49,7 +49,7 @@ const MAX: i64 = i32::MAX as i64;
 const BOOL: Kind = Kind::Bool;
 const TEXT: Kind = Kind::Text(|text| Ok(text.to_owned()));
 const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
-const ISOLATION: Kind = Kind::Choice(&["read uncommitted", "read committed", "repeatable read"], &["serializable"]);
+const ISOLATION: Kind = one_of(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
 const MESSAGE_LEVELS: &[&str] =
     &["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"];
 
@@ -66,8 +66,6 @@ settings! {
         "The name that the client goes by.";
     AuthenticationTimeout "authentication_timeout" Server = "1min", int(1, 600, SECONDS),
         "How long a client may take to log in.";
-    Autoprewarm "autoprewarm" Server = "on", BOOL,
-        "Whether the pages that were in the pool are loaded again after a restart.";
     BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB),
         "How much the background writer writes before it starts write-back.";
     BgwriterFreeList "bgwriter_free_list" Server = "on", BOOL,
@@ -91,7 +89,7 @@ settings! {
     DeadlockTimeout "deadlock_timeout" Session = "1s", int(1, MAX, MILLISECONDS),
         "How long a lock is awaited before looking for a deadlock.";
     DefaultTableAccessMethod "default_table_access_method" Session = "heap", one_of(&["heap"]), "Has no effect.";
-    DefaultTablespace "default_tablespace" Session = "", one_of(&["", "pg_default"]), "Where new tables are kept.";
+    DefaultTablespace "default_tablespace" Session = "", TEXT, "Where new tables and indexes are kept.";
     DefaultTransactionDeferrable "default_transaction_deferrable" Session = "off", BOOL,
         "Whether new transactions are deferrable.";
     DefaultTransactionIsolation "default_transaction_isolation" Session = "read committed", ISOLATION,
@@ -129,6 +127,8 @@ settings! {
     MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB),
         "The size of the log that checkpoints aim to stay within.";
     MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
+    Autoprewarm "pg_prewarm.autoprewarm" Server = "on", BOOL,
+        "Whether the pages that were in the pool are loaded again after a restart.";
     RowSecurity "row_security" Session = "on", BOOL, "Has no effect.";
     ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
     SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names,

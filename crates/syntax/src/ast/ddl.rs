@@ -11,6 +11,21 @@ pub enum Command<'a> {
         if_exists: bool,
         actions: &'a [AlterAction<'a>],
     },
+    /// `ALTER INDEX ... SET TABLESPACE`
+    MoveIndex {
+        name: QualifiedName<'a>,
+        if_exists: bool,
+        tablespace: Ident<'a>,
+    },
+    CreateTablespace {
+        name: &'a str,
+        owner: Option<&'a str>,
+        location: &'a str,
+    },
+    DropTablespace {
+        name: &'a str,
+        if_exists: bool,
+    },
     Drop {
         kind: ObjectKind,
         names: &'a [QualifiedName<'a>],
@@ -45,6 +60,9 @@ impl Command<'_> {
             Command::AlterTable { .. } => "ALTER TABLE",
             Command::Drop { kind: ObjectKind::Table, .. } => "DROP TABLE",
             Command::Drop { kind: ObjectKind::Index, .. } => "DROP INDEX",
+            Command::MoveIndex { .. } => "ALTER INDEX",
+            Command::CreateTablespace { .. } => "CREATE TABLESPACE",
+            Command::DropTablespace { .. } => "DROP TABLESPACE",
             Command::Truncate { .. } => "TRUNCATE TABLE",
             Command::Lock { .. } => "LOCK TABLE",
             Command::Vacuum { is_vacuum: true, .. } => "VACUUM",
@@ -144,6 +162,7 @@ pub struct SourceExpr<'a> {
 pub enum AlterAction<'a> {
     AddConstraint(Constraint<'a>),
     SetOptions(&'a [NamedOption<'a>]),
+    SetTablespace(Ident<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

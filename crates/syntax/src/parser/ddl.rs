@@ -11,6 +11,9 @@ impl<'a> Parser<'a> {
     pub(super) fn command(&mut self) -> Result<Command<'a>> {
         let parse: fn(&mut Self) -> Result<Command<'a>> = match self.keyword {
             Some(CREATE) if matches!(self.next_keyword(), Some(UNIQUE | INDEX)) => Self::create_index,
+            Some(CREATE) if self.next_keyword() == Some(TABLESPACE) => Self::create_tablespace,
+            Some(DROP) if self.next_keyword() == Some(TABLESPACE) => Self::drop_tablespace,
+            Some(ALTER) if self.next_keyword() == Some(INDEX) => Self::alter_index,
             Some(CREATE) => Self::create_table,
             Some(ALTER) => Self::alter_table,
             Some(DROP) => Self::drop,
@@ -231,6 +234,33 @@ impl<'a> Parser<'a> {
         })
     }
 
+    fn create_tablespace(&mut self) -> Result<Command<'a>> {
+        self.expect(TABLESPACE)?;
+        let name = self.name()?;
+        let is_own = |p: &mut Self| p.eat(CURRENT_USER) || p.eat(CURRENT_ROLE) || p.eat(SESSION_USER);
+        let owner = if self.eat(OWNER) && !is_own(self) { Some(self.name()?) } else { None };
+        self.expect(LOCATION)?;
+        let location = self.string()?;
+        self.refuse(&[(WITH, "a tablespace parameter")])?;
+        Ok(Command::CreateTablespace { name, owner, location })
+    }
+
+    fn drop_tablespace(&mut self) -> Result<Command<'a>> {
+        self.expect(TABLESPACE)?;
+        Ok(Command::DropTablespace { if_exists: self.eat_pair(IF, EXISTS), name: self.name()? })
+    }
+
+    fn alter_index(&mut self) -> Result<Command<'a>> {
+        self.expect(INDEX)?;
+        self.refuse(&[(ALL, "ALTER INDEX ALL IN TABLESPACE")])?;
+        let (if_exists, name) = (self.eat_pair(IF, EXISTS), self.qualified_name()?);
+        if !self.eat_pair(SET, TABLESPACE) {
+            self.require(!self.at_statement_end())?;
+            return Err(self.unsupported("this form of ALTER INDEX"));
+        }
+        Ok(Command::MoveIndex { name, if_exists, tablespace: self.ident()? })
+    }
+
     fn alter_table(&mut self) -> Result<Command<'a>> {
         self.expect(TABLE)?;
         self.refuse(&[(ALL, "ALTER TABLE ALL IN TABLESPACE")])?;
@@ -239,6 +269,9 @@ impl<'a> Parser<'a> {
     }
 
     fn alter_action(&mut self) -> Result<AlterAction<'a>> {
+        if self.eat_pair(SET, TABLESPACE) {
+            return self.ident().map(AlterAction::SetTablespace);
+        }
         match self.keyword {
             Some(ADD) => {
                 self.advance();

@@ -5,10 +5,8 @@ use std::collections::{HashMap, hash_map};
 use base::{Error, Result, Severity, error};
 use runtime::{Mutex, Task};
 
-use crate::scram::equal_in_constant_time;
-
 #[derive(Default)]
-pub(crate) struct Backends(Mutex<Table>);
+pub struct Backends(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
@@ -50,21 +48,34 @@ impl Backends {
     }
 
     /// A wrong key does nothing, and the sender is not told.
-    pub fn cancel(&self, pid: i32, secret: &[u8]) {
+    pub fn cancel(&self, pid: i32, is_right_key: impl FnOnce(&[u8]) -> bool) {
         if let Some(Entry { task, secret: Some(own) }) = self.0.lock().entries.get(&pid)
-            && equal_in_constant_time(own, secret)
+            && is_right_key(own)
         {
-            task.interrupt(error!(QUERY_CANCELED, "canceling statement due to user request"));
+            task.interrupt(cancellation());
         }
+    }
+
+    /// False if there is no such connection.
+    pub(crate) fn interrupt(&self, pid: i32, error: Error) -> bool {
+        self.0.lock().entries.get(&pid).map(|entry| entry.task.interrupt(error)).is_some()
+    }
+
+    pub(crate) fn has(&self, pid: i32) -> bool {
+        self.0.lock().entries.contains_key(&pid)
     }
 
     pub fn terminate_all(&self) {
         let mut table = self.0.lock();
         table.closed = true;
-        table.entries.values().for_each(|entry| entry.task.interrupt(shutdown()));
+        table.entries.values().for_each(|entry| entry.task.interrupt(termination()));
     }
 }
 
-fn shutdown() -> Error {
+pub(crate) fn cancellation() -> Error {
+    error!(QUERY_CANCELED, "canceling statement due to user request")
+}
+
+pub(crate) fn termination() -> Error {
     error!(ADMIN_SHUTDOWN, "terminating connection due to administrator command").severity(Severity::Fatal)
 }
