@@ -65,6 +65,10 @@ impl Model {
         self.commits.partition_point(|commit| commit.1 <= snapshot_number)
     }
 
+    pub fn xid_of(&self, commit: CommitNo) -> Xid {
+        self.commits[commit - 1].0
+    }
+
     pub fn place_of(&self, xid: Xid) -> CommitNo {
         1 + self.commits.iter().rposition(|committed| committed.0 == xid).expect("it has committed")
     }

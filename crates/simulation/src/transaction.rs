@@ -90,6 +90,13 @@ impl<'a> Transaction<'a> {
     /// Passes the durability gate, after which no crash may take back what the client has seen.
     pub fn show_to_client(&mut self) {
         self.txn.wait_until_durable();
+        let engine = self.txn.engine();
+        for &commit in self.unshown.iter().filter(|&&commit| commit > 0) {
+            // A crash would show this too, but only if it came before anyone else's flush.
+            let xid = self.world.model.lock().xid_of(commit);
+            let is_at_risk = |outcome: Option<(Outcome, _)>| outcome.is_some_and(|(_, lsn)| lsn > engine.durable_lsn());
+            assert!(!engine.outcome(xid).is_ok_and(is_at_risk), "a client was shown a commit that is not durable");
+        }
         self.world.model.lock().promise(std::mem::take(&mut self.unshown));
     }
 
@@ -171,6 +178,7 @@ impl<'a> Transaction<'a> {
             0 => {
                 assert!(schema::scan_table(self.txn, &table.rows, &view.snapshot)? == view.rows, "a scan is wrong");
                 self.reads.push((table.rows.id(), Read::Table));
+                view.rows.keys().for_each(|&id| self.note_seen(view, id));
             }
             1 => {
                 let heads = self.check_index(view, &table.by_key, &|row| schema::unique_key(row, padding))?;
@@ -187,14 +195,17 @@ impl<'a> Transaction<'a> {
                 let found = self.txn.get(&table.rows, id, &view.snapshot, &mut row)?.map(|_| &row[..]);
                 assert!(found == view.rows.get(&id).map(|row| &row[..]), "row {id} is wrong");
                 self.reads.push((table.rows.id(), Read::Row(id)));
-                let model = self.world.model.lock();
-                if !model.unlogged.contains(&table.rows.id()) && !self.changes.contains_key(&(table.rows.id(), id)) {
-                    self.unshown
-                        .extend(found.map(|_| model.row(table.rows.id(), id, |commit| commit <= view.commits).0));
-                }
+                found.inspect(|_| self.note_seen(view, id));
             }
         }
         Ok(())
+    }
+
+    fn note_seen(&mut self, view: &View, id: RowId) {
+        let (model, table) = (self.world.model.lock(), view.table.rows.id());
+        if !model.unlogged.contains(&table) && !self.changes.contains_key(&(table, id)) {
+            self.unshown.insert(model.row(table, id, |commit| commit <= view.commits).0);
+        }
     }
 
     /// Returns the heads of the rows that gave its bounds.

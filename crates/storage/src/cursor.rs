@@ -16,6 +16,8 @@ use crate::version::Version;
 const FIRST_BATCH_ENTRIES: usize = 4;
 /// A scan that has read this share of the pool no longer competes for it.
 const BULK_SHARE_OF_POOL: usize = 32;
+/// Fewer deleted entries in a row are not worth remembering.
+const MANY_DEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Direction {
@@ -167,7 +169,12 @@ impl Cursor {
                 self.spare.extend(forward.then_some(0));
                 self.continue_at_spare();
             }
-            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => self.continue_at_spare(),
+            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => {
+                if forward && self.batch.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
+                    tree.graveyards().cross(&self.lower, &mut self.spare, snapshot.floor);
+                }
+                self.continue_at_spare();
+            }
             // We do not know where the leaf ends, so read it again.
             (Stop::Edge, Some(_)) => self.batch.clear(),
         }

@@ -8,6 +8,7 @@
 //! T5. Pages have no links to their siblings. A scan descends again, with the separator that bounded its leaf.
 
 mod descent;
+mod graveyards;
 pub(crate) mod node;
 pub(crate) mod op;
 mod shape;
@@ -25,6 +26,7 @@ use runtime::Padded;
 use wal::Log;
 
 pub(crate) use descent::{Leaf, Seek};
+use graveyards::Graveyards;
 use node::Searchable;
 use op::PageOp;
 
@@ -78,14 +80,25 @@ pub(crate) struct Shared {
     /// Whether a crash now could leave deleted entries that no purge knows of.
     has_marks: AtomicBool,
     reads: TreeReads,
+    graveyards: Graveyards,
     /// The next row id, and the next number for a row kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
 }
 
 impl Tree {
     pub(crate) fn new(id: TreeId, options: TreeOptions, file: Arc<PageFile>, pool: Arc<Pool>) -> Tree {
-        let (doomed, has_marks, reads) = Default::default();
-        Tree(Arc::new(Shared { id, options, file, pool, doomed, has_marks, reads, counters: Padded::default() }))
+        let (doomed, has_marks, reads, graveyards) = Default::default();
+        Tree(Arc::new(Shared {
+            id,
+            options,
+            file,
+            pool,
+            doomed,
+            has_marks,
+            reads,
+            graveyards,
+            counters: Padded::default(),
+        }))
     }
 
     #[inline]
@@ -146,6 +159,11 @@ impl Tree {
 
     pub(crate) fn reads(&self) -> &TreeReads {
         &self.0.reads
+    }
+
+    #[inline]
+    pub(crate) fn graveyards(&self) -> &Graveyards {
+        &self.0.graveyards
     }
 
     pub(crate) fn doom(&self) {

@@ -321,6 +321,7 @@ impl<'t> Reshaping<'t> {
             }
         }
         let mut before = self.latch(depth)?;
+        self.tree.graveyards().disturb(first, last, Xid::default);
         let Some(greatest) = before.page.count().checked_sub(1).map(|index| before.page.key(index)) else {
             self.record = record.to_vec();
             self.apply(&mut before, PageOp::image_of(new));

@@ -108,6 +108,7 @@ impl Txn {
             tree.note_mark();
             self.writes.has_deletes = true;
         }
+        tree.graveyards().disturb(key, key, || core.commit_log.horizon());
         self.begin_record(RecordKind::Write, tree);
         tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
         drop(leaf);

@@ -1,0 +1,64 @@
+//! Stretches of a tree that hold only deleted entries, which an old snapshot keeps purge from removing.
+//!
+//! The head of a queue is the usual one. Newer snapshots jump over it, so they pay nothing for the old one. A stretch
+//! grows only under the shared latch of the leaf that it grows over, and is cut only under the exclusive latch of the leaf
+//! that gains an entry, so it never covers one that is alive.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::Xid;
+use runtime::Mutex;
+
+const MAX_GRAVEYARDS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Graveyards {
+    /// Lets a write skip the mutex. The leaf's latch orders it.
+    any: AtomicBool,
+    list: Mutex<Vec<Graveyard>>,
+}
+
+struct Graveyard {
+    lower: Vec<u8>,
+    upper: Vec<u8>,
+    /// Every entry in it was deleted by a transaction below this.
+    floor: Xid,
+}
+
+impl Graveyards {
+    /// A scan by a snapshot with this `floor` has found nothing alive from `from` up to `to`, where the latched leaf
+    /// ends. Moves `to` further on if it can.
+    #[cold]
+    pub fn cross(&self, from: &[u8], to: &mut Vec<u8>, floor: Xid) {
+        let mut list = self.list.lock();
+        match list.iter_mut().find(|yard| &yard.lower[..] <= from && from <= &yard.upper[..]) {
+            Some(yard) if yard.upper >= *to => to.clone_from(if yard.floor <= floor { &yard.upper } else { return }),
+            Some(yard) => (yard.upper, yard.floor) = (to.clone(), yard.floor.max(floor)),
+            None => {
+                let surplus = (list.len() + 1).saturating_sub(MAX_GRAVEYARDS);
+                list.drain(..surplus);
+                list.push(Graveyard { lower: from.to_vec(), upper: to.clone(), floor });
+                self.any.store(true, Relaxed);
+            }
+        }
+    }
+
+    /// Entries from `first` to `last` come alive in a latched leaf. Stretches that purge can see to are forgotten.
+    #[inline]
+    pub fn disturb(&self, first: &[u8], last: &[u8], horizon: impl FnOnce() -> Xid) {
+        if self.any.load(Relaxed) {
+            self.cut(first, last, horizon());
+        }
+    }
+
+    #[cold]
+    fn cut(&self, first: &[u8], last: &[u8], horizon: Xid) {
+        let mut list = self.list.lock();
+        for yard in list.iter_mut().filter(|yard| &yard.lower[..] <= last && first < &yard.upper[..]) {
+            first.clone_into(&mut yard.upper);
+        }
+        list.retain(|yard| yard.lower < yard.upper && yard.floor > horizon);
+        self.any.store(!list.is_empty(), Relaxed);
+    }
+}
