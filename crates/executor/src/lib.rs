@@ -24,8 +24,10 @@ mod source;
 mod subplan;
 mod table;
 mod unary;
+mod verify;
 mod write;
 
 pub use execution::{Execution, Loader, Progress, Row, Sink};
 pub use index_build::{build_index, validate_not_null};
 pub use planner::Host;
+pub use verify::{verify_index, verify_rows};

@@ -31,6 +31,8 @@ pub struct Config {
     pub max_read_notes: usize,
     /// How many threads may run transactions at once.
     pub threads: usize,
+    /// For looking at a folder that may be damaged: a lost file does not stop recovery, and no purge changes the trees.
+    pub is_inspection: bool,
 }
 
 impl Default for Config {
@@ -52,6 +54,7 @@ impl Default for Config {
             autoprewarm: true,
             max_read_notes: 1 << 16,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
+            is_inspection: false,
         }
     }
 }

@@ -112,7 +112,9 @@ impl Engine {
             recovery::roll_back(&engine, losers)?;
             engine.0.commit_log.advance_horizon(next_xid);
             engine.create_system_table()?;
-            engine.spawn("purge", move |core| core.keep_purging(orphans))?;
+            if !engine.0.config.is_inspection {
+                engine.spawn("purge", move |core| core.keep_purging(orphans))?;
+            }
             engine.spawn("checkpointer", Core::keep_checkpointing)?;
             engine.spawn("prewarm", Core::prewarm)
         };

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base::codec::Reader;
-use base::{Error, Lsn, Oid, Result, TreeId, Xid};
+use base::{Error, Lsn, Result, TreeId, Xid};
 use pager::{Durability, FileSpec, PAGE_BYTES, Pool, Repairs};
 
 use crate::config::Config;
@@ -76,7 +76,13 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
         let path = log.path_of(log.segment_of(end.lsn));
         return Err(Error::corrupted(format!("the log is damaged at {}, in file \"{}\"", end.lsn, path.display())));
     }
-    let trees = analysis.live_trees(&control, &files, folder)?;
+    let trees = analysis.live_trees(&control);
+    if let Some(lost) = trees.iter().find(|tree| tree.pages > 0 && !files.contains(&tree.file()))
+        && !config.is_inspection
+    {
+        let path = forest::tree_folders(folder, &control).remove(&lost.options.tablespace).unwrap_or_default();
+        return Err(Error::corrupted(format!("file \"{}\" is missing", path.join(lost.id.to_string()).display())));
+    }
 
     end.make_durable(&log)?;
     // The last run may have died between renaming the control file and syncing that.
@@ -185,24 +191,13 @@ impl Analysis {
         Ok(())
     }
 
-    /// Fails if a tree's file has been lost.
-    fn live_trees(
-        &self,
-        control: &Control,
-        files: &BTreeSet<(Oid, TreeId)>,
-        folder: &Folder,
-    ) -> Result<Vec<ListedTree>> {
+    fn live_trees(&self, control: &Control) -> Vec<ListedTree> {
         let is_kept = |tree: &ListedTree| tree.options.logged || control.is_clean;
         let old =
             control.trees.iter().map(|&tree| ListedTree { pages: if is_kept(&tree) { tree.pages } else { 0 }, ..tree });
         let new = self.created.iter().map(|(&id, &options)| ListedTree { id, options, pages: 0, has_marks: false });
         let all = old.filter(|tree| !self.created.contains_key(&tree.id)).chain(new);
-        let live: Vec<_> = all.filter(|tree| !self.gone.contains(&tree.id)).collect();
-        let Some(lost) = live.iter().find(|tree| tree.pages > 0 && !files.contains(&tree.file())) else {
-            return Ok(live);
-        };
-        let path = forest::tree_folders(folder, control).remove(&lost.options.tablespace).unwrap_or_default();
-        Err(Error::corrupted(format!("file \"{}\" is missing", path.join(lost.id.to_string()).display())))
+        all.filter(|tree| !self.gone.contains(&tree.id)).collect()
     }
 }
 

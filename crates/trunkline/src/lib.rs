@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use base::bail;
 pub use base::{Error, Result};
+pub use check::{Damage, check};
 pub use password::Password;
 use server::{Authentication, Listeners};
 use session::{Cluster, Settings};

@@ -4,7 +4,7 @@ mod log;
 
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use base::{Error, Result};
@@ -29,6 +29,11 @@ struct Cli {
 enum Command {
     /// Run the server until SIGINT or SIGTERM
     Serve(Serve),
+    /// Look for damage in a data folder that no server is using, without changing it
+    Check {
+        #[arg(value_name = "DIR")]
+        data: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -72,10 +77,14 @@ fn split_setting(text: &str) -> Result<(String, String), &'static str> {
 
 fn main() -> ExitCode {
     let cli = if std::env::args_os().len() > 1 { Cli::parse() } else { Cli::parse_from(["trunkline", "serve"]) };
-    let Command::Serve(options) = cli.command;
     log::install();
-    match serve(options) {
-        Ok(()) => ExitCode::SUCCESS,
+    raise_open_file_limit();
+    let outcome = match cli.command {
+        Command::Serve(options) => serve(options).map(|()| ExitCode::SUCCESS),
+        Command::Check { data } => check(&data),
+    };
+    match outcome {
+        Ok(status) => status,
         Err(error) => {
             eprintln!("trunkline: {}", log::one_line(&error.message));
             ExitCode::FAILURE
@@ -83,8 +92,19 @@ fn main() -> ExitCode {
     }
 }
 
+fn check(data: &Path) -> Result<ExitCode> {
+    // The exit status tells the outcome even if nobody reads these lines.
+    let say = |line: String| _ = writeln!(std::io::stdout(), "{}", log::one_line(&line));
+    let mut damaged = 0;
+    let trees = trunkline::check(data, &mut |damage| {
+        say(format!("{}: {}", damage.object, damage.error.message));
+        damaged += 1;
+    })?;
+    say(format!("checked {trees} tables and indexes: {damaged} damaged"));
+    Ok(if damaged == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
 fn serve(options: Serve) -> Result<()> {
-    raise_open_file_limit();
     let config = Config {
         data: options.data,
         addresses: resolve(&options.host)?,

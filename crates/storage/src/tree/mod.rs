@@ -196,7 +196,8 @@ impl Tree {
         }
     }
 
-    pub(crate) fn damaged(&self, what: impl fmt::Display) -> Error {
+    /// An XX001 that names the tree's file.
+    pub fn damaged(&self, what: impl fmt::Display) -> Error {
         Error::corrupted(format!("file \"{}\" is damaged: {what}", self.file().spec.path.display()))
     }
 }

@@ -1,24 +1,43 @@
 //! Checks a whole tree that nobody is changing.
 
-use base::Result;
+use base::{Result, Xid};
 use pager::{Access, Page, PageNo};
 
-use super::node::{Kind, Node, Searchable};
+use super::node::{Kind, MAX_CELL_BYTES, Node, Searchable, cell_bytes};
 use super::shape::{MAGIC, PAGE_COUNT, STAMP};
 use super::{META, ROOT, Tree};
+use crate::engine::Engine;
+use crate::version::Version;
 
 struct Verifier<'t> {
     tree: &'t Tree,
     reached: Vec<bool>,
+    next_xid: Xid,
+}
+
+impl Engine {
+    /// [`Tree::verify`], and that no entry names a writer yet to come. Reading and writing take a page's checksum for
+    /// proof of all this, and cannot go astray in a tree that has passed.
+    pub fn verify(&self, tree: &Tree) -> Result<()> {
+        tree.verify_before(self.0.commit_log.next_xid())
+    }
 }
 
 impl Tree {
     /// Checks every page's checksum and layout, the order of all keys, and that each page is used exactly once.
     pub fn verify(&self) -> Result<()> {
-        let mut verifier = Verifier { tree: self, reached: vec![false] };
+        self.verify_before(Xid(u64::MAX))
+    }
+
+    fn verify_before(&self, next_xid: Xid) -> Result<()> {
+        let mut verifier = Verifier { tree: self, reached: vec![false], next_xid };
         let meta = verifier.read(META, Kind::Meta)?;
         MAGIC.check(&meta[STAMP..], self.file().spec.path.display())?;
-        verifier.reached.resize(meta.word(PAGE_COUNT) as u32 as usize, false);
+        let pages = meta.word(PAGE_COUNT) as u32;
+        if pages > self.file().pages() {
+            return Err(self.damaged(format_args!("page 0 counts {pages} pages, and there are {}", self.pages())));
+        }
+        verifier.reached.resize(pages as usize, false);
         verifier.visit(ROOT, None, &[], None)?;
         let mut free = meta.link();
         while free != META {
@@ -50,6 +69,16 @@ impl Verifier<'_> {
         let is_inside = count == 0 || (page.key(0) >= lower && upper.is_none_or(|upper| page.key(count - 1) < upper));
         if !is_inside || level.is_some_and(|level| level != page.level()) {
             return Err(self.tree.damaged(format_args!("page {} is out of place", number.0)));
+        }
+        let is_valid = |(key, value): (&[u8], &[u8])| {
+            let is_value = match page.level() {
+                0 => value.is_empty() || (value.len() >= Version::BYTES && Version::of(value).0.writer < self.next_xid),
+                _ => value.len() == size_of::<PageNo>(),
+            };
+            is_value && cell_bytes(key.len(), value.len()) <= MAX_CELL_BYTES
+        };
+        if !(0..count).map(|index| page.cell(index)).all(is_valid) {
+            return Err(self.tree.damaged(format_args!("page {} has a malformed entry", number.0)));
         }
         let Some(below) = page.level().checked_sub(1) else { return Ok(()) };
         (0..=count).try_for_each(|index| {

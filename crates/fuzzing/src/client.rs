@@ -1,0 +1,126 @@
+//! The targets that a client can reach. They talk to a server in this process, which must never answer XX000.
+
+use std::io::{BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use trunkline::{Auth, Config, Server};
+
+/// What inputs commit piles up, so the server is replaced now and then.
+const INPUTS_PER_SERVER: usize = 5000;
+/// An input fits the socket's buffer, so writing it cannot wait for a server that waits for us to read.
+const MAX_INPUT_BYTES: usize = 64 << 10;
+const PATIENCE: Duration = Duration::from_secs(60);
+/// With these, a statement could lift its time limit or reach outside the data folder.
+const FORBIDDEN_WORDS: [&[u8]; 3] = [b"timeout", b"location", b"program"];
+
+pub(crate) const STARTUP: &[u8] = b"\0\0\0\x17\0\x03\0\0user\0postgres\0\0";
+pub(crate) const COPY_TABLE: &str = "CREATE TABLE copied (a int PRIMARY KEY, b text, c numeric(8, 2), d timestamptz, \
+    e float8, f bool, g bytea, h int[], i interval, j date, k varchar(5))";
+pub(crate) const COPY_OPTIONS: [&str; 5] = [
+    "FORMAT text",
+    "FORMAT csv",
+    "FORMAT binary",
+    "FORMAT text, HEADER, DELIMITER '|', NULL ''",
+    "FORMAT csv, HEADER, QUOTE '''', ESCAPE '\\'",
+];
+
+struct Host {
+    server: Server,
+    folder: TempDir,
+    inputs: usize,
+}
+
+static HOST: Mutex<Option<Host>> = Mutex::new(None);
+
+impl Host {
+    fn start() -> Host {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = [("statement_timeout", "200ms"), ("shared_buffers", "8MB")];
+        let config = Config {
+            data: folder.path().join("data"),
+            addresses: Vec::new(),
+            socket_directory: Some(folder.path().into()),
+            auth: Auth::Trust,
+            settings: settings.map(|(name, value)| (name.into(), value.into())).into(),
+            ..Config::default()
+        };
+        Host { server: Server::start(config).unwrap(), folder, inputs: 0 }
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn stop_server() {
+    *HOST.lock().unwrap() = None;
+}
+
+fn connect() -> UnixStream {
+    let mut host = HOST.lock().unwrap();
+    host.take_if(|host| host.inputs == INPUTS_PER_SERVER);
+    let host = host.get_or_insert_with(Host::start);
+    host.inputs += 1;
+    UnixStream::connect(host.folder.path().join(format!(".s.PGSQL.{}", host.server.port()))).unwrap()
+}
+
+/// Sends everything on a new connection, and returns the type and body of each reply.
+pub(crate) fn converse(input: &[u8]) -> Vec<(u8, Vec<u8>)> {
+    let contains = |bytes: &[u8], word: &[u8]| bytes.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word));
+    if input.len() > MAX_INPUT_BYTES || FORBIDDEN_WORDS.iter().any(|word| contains(input, word)) {
+        return Vec::new();
+    }
+    let mut socket = connect();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    // The server hangs up on some inputs before their end.
+    let _ = socket.write_all(input).and_then(|()| socket.shutdown(Shutdown::Write));
+    let (mut socket, mut replies, mut header) = (BufReader::new(socket), Vec::new(), [0; 5]);
+    loop {
+        if let Err(cause) = socket.read_exact(&mut header) {
+            assert_ne!(cause.kind(), std::io::ErrorKind::WouldBlock, "the server hangs");
+            return replies;
+        }
+        let ([kind, len @ ..], mut body) = (header, Vec::new());
+        let _ = socket.by_ref().take(u64::from(u32::from_be_bytes(len)).saturating_sub(4)).read_to_end(&mut body);
+        assert!(kind != b'E' || !contains(&body, b"\0CXX0"), "{}", body.escape_ascii());
+        replies.push((kind, body));
+    }
+}
+
+pub(crate) fn message(kind: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [&[kind][..], &(body.len() as u32 + 4).to_be_bytes(), &body].concat()
+}
+
+pub(crate) fn query(text: &str) -> Vec<u8> {
+    message(b'Q', &[text.as_bytes(), b"\0"])
+}
+
+/// A login, and a transaction that the end of the connection rolls back.
+pub(crate) fn opening() -> Vec<u8> {
+    [STARTUP, &query("BEGIN")].concat()
+}
+
+/// Each line is a simple query.
+pub fn sql(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    syntax::Shape::default().scan(&text);
+    let _ = syntax::parse(&syntax::Arena::new(), &text);
+    converse(&[opening(), text.lines().flat_map(query).collect()].concat());
+}
+
+/// All that a client sends, from its first byte.
+pub fn protocol(input: &[u8]) {
+    converse(input);
+}
+
+/// A byte that picks the options, one that sizes the messages, and the data.
+pub fn copy(input: &[u8]) {
+    let [options, piece_bytes, data @ ..] = input else { return };
+    let options = COPY_OPTIONS[usize::from(*options) % COPY_OPTIONS.len()];
+    let mut messages = vec![opening(), query(COPY_TABLE), query(&format!("COPY copied FROM STDIN ({options})"))];
+    messages.extend(data.chunks(1 + usize::from(*piece_bytes)).map(|piece| message(b'd', &[piece])));
+    messages.extend([message(b'c', &[]), query(&format!("COPY copied TO STDOUT ({options})"))]);
+    converse(&messages.concat());
+}

@@ -1,0 +1,65 @@
+//! What the fuzzers run. Each target takes arbitrary bytes, and panics if the server mishandles them.
+//!
+//! `fuzz/run` drives the targets with libFuzzer. The tests here drive them with seeded mutations of the same samples, and
+//! replay what libFuzzer has found, which is kept in `found/<target>/`.
+
+mod client;
+mod folder;
+mod samples;
+
+pub use client::{copy, protocol, sql};
+pub use folder::{log, pages};
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// Well-formed inputs to start from.
+    pub samples: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: [Target; 5] = [
+    Target { name: "sql", run: sql, samples: samples::sql },
+    Target { name: "protocol", run: protocol, samples: samples::protocol },
+    Target { name: "copy", run: copy, samples: samples::copy },
+    Target { name: "log", run: log, samples: folder::log_samples },
+    Target { name: "pages", run: pages, samples: folder::page_samples },
+];
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::{fs, panic};
+
+    use base::Rng;
+
+    use super::*;
+
+    const MUTANTS: usize = 300;
+
+    fn mutate(rng: &mut Rng, samples: &[Vec<u8>]) -> Vec<u8> {
+        let mut input = rng.pick(samples).clone();
+        for _ in 0..=rng.below(3) {
+            let (at, donor) = (rng.index(input.len()), rng.pick(samples));
+            let piece = &donor[rng.index(donor.len())..];
+            match rng.below(5) {
+                0 => _ = input.drain(at..input.len().min(at + rng.index(8))),
+                1 => _ = input.splice(at..at, piece[..piece.len().min(rng.index(24))].iter().copied()),
+                _ => input.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << rng.below(8)),
+            }
+        }
+        input
+    }
+
+    #[test]
+    fn mutated_samples_and_past_findings_are_handled() {
+        for Target { name, run, samples } in TARGETS {
+            let found = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("found").join(name));
+            let found = found.into_iter().flatten().map(|file| fs::read(file.unwrap().path()).unwrap());
+            let (mut rng, samples) = (Rng::new(1), samples());
+            for input in found.chain((0..MUTANTS).map(|_| mutate(&mut rng, &samples))) {
+                assert!(panic::catch_unwind(|| run(&input)).is_ok(), "{name} failed on {}", input.escape_ascii());
+            }
+        }
+        client::stop_server();
+    }
+}
