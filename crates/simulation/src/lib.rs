@@ -9,6 +9,8 @@ mod client;
 mod history;
 mod model;
 mod schema;
+#[cfg(test)]
+mod threads;
 mod transaction;
 mod weather;
 

@@ -15,11 +15,12 @@ pub type Rows = BTreeMap<RowId, Row>;
 
 /// A commit's place in the list, from 1. Zero stands for all that earlier lives left.
 pub type CommitNo = usize;
+pub type Version = (CommitNo, Option<Row>);
 
 #[derive(Clone, Default)]
 pub struct Model {
     /// For each row, its versions in order.
-    pub versions: BTreeMap<(TreeId, RowId), Vec<(CommitNo, Option<Row>)>>,
+    pub versions: BTreeMap<(TreeId, RowId), Vec<Version>>,
     /// Transactions that have asked to commit, and that the model has not seen do so.
     pub offered: BTreeMap<Xid, Changes>,
     /// Each with the number of a snapshot that sees it. No client has taken one in between.
@@ -92,7 +93,7 @@ impl Model {
     }
 
     /// A row as the commits that are `seen` leave it, and the one that made it so.
-    pub fn row(&self, table: TreeId, id: RowId, seen: impl Fn(CommitNo) -> bool) -> (CommitNo, Option<Row>) {
+    pub fn row(&self, table: TreeId, id: RowId, seen: impl Fn(CommitNo) -> bool) -> Version {
         let versions = self.versions.get(&(table, id)).map_or(&[][..], Vec::as_slice);
         versions.iter().rfind(|version| seen(version.0)).cloned().unwrap_or((0, None))
     }

@@ -34,7 +34,10 @@ pub(crate) enum Read<'a> {
     Range(&'a [u8], Option<&'a [u8]>),
 }
 
-pub(super) struct Points(Box<[Padded<Mutex<HashMap<usize, Readers>>>]>);
+/// Readers, by the hash of a tree and a prefix.
+type Shard = Mutex<HashMap<usize, Readers>>;
+
+pub(super) struct Points(Box<[Padded<Shard>]>);
 
 impl Points {
     pub fn new() -> Points {

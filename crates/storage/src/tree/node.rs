@@ -424,7 +424,7 @@ mod tests {
                 key.extend((0..rng.index(7)).map(|_| *rng.pick(&[0, 1, 128, 255])));
                 let (rank, value) = (model.range(..key.clone()).count(), vec![seed as u8; rng.index(90)]);
                 assert_eq!(page.search(&key), if model.contains_key(&key) { Ok(rank) } else { Err(rank) });
-                if model.contains_key(&key) {
+                if page.search(&key).is_ok() {
                     let doomed: Vec<Vec<u8>> = model.keys().skip(rank).take(1 + rng.index(3)).cloned().collect();
                     page.remove(rank..rank + doomed.len());
                     doomed.iter().for_each(|key| _ = model.remove(key));
