@@ -111,7 +111,7 @@ impl Binder<'_> {
         for table in level.relations.iter().filter_map(|relation| relation.table.as_ref()) {
             let key = table.table.primary_key().and_then(|index| catalog.index(index));
             if key.is_some_and(|key| key.keys.iter().all(|key| constant.contains(&table.columns[key.column]))) {
-                constant.extend(table.columns.iter().chain([&table.row_id]));
+                constant.extend(table.columns.iter().chain([&table.row_id, &table.writer]));
             }
         }
         let check = GroupingCheck { level, keys, inputs, constant };
@@ -153,9 +153,9 @@ impl GroupingCheck<'_> {
 
     fn error(&self, id: ColumnId, message: impl FnOnce(String) -> String) -> Error {
         let name = self.level.relations.iter().find_map(|relation| {
-            let is_row_id = relation.table.as_ref().is_some_and(|table| table.row_id == id);
+            let system = relation.table.as_ref().and_then(|table| table.system_column(id));
             let column = relation.columns.iter().find(|column| column.expr.kind == ExprKind::Column(id));
-            let column = if is_row_id { "ctid" } else { &column?.name };
+            let column = system.or(column.map(|column| column.name.as_str()))?;
             Some(format!("{}.{column}", relation.name.as_deref().unwrap_or("unnamed_subquery")))
         });
         let mut error = Error::new(base::SqlState::GROUPING_ERROR, message(name.unwrap_or_default()));

@@ -8,7 +8,7 @@ use syntax::ast;
 
 use crate::{Binder, unsupported};
 
-/// Every table has these columns. Only `ctid` can be read.
+/// Every table has these columns. Only `ctid` and `xmin` can be read.
 const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"];
 
 /// Where an expression stands, which decides what it may hold.
@@ -122,6 +122,11 @@ impl Relation {
                 name: name.to_owned(),
                 expr: Expr::column(table.row_id, types::Type::TID),
                 origin: Some((table.table.oid, -1)),
+            })),
+            (None, _, Some(table)) if name == "xmin" && table.table.tree().is_some() => Ok(Some(NamedColumn {
+                name: name.to_owned(),
+                expr: Expr::column(table.writer, types::Type::XID),
+                origin: Some((table.table.oid, -2)),
             })),
             (None, _, Some(_)) if SYSTEM_COLUMNS.contains(&name) => {
                 unsupported(&format!("system column \"{name}\""), offset)

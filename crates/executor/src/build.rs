@@ -176,6 +176,7 @@ impl<'a> Builder<'a> {
                     .map(|index| [&old.source, &new.row].map(|row| self.entry(row, index)))
                     .collect(),
                 new_row_id: new.row.row_id.index(),
+                new_writer: new.row.writer.index(),
                 recheck: self.recheck(recheck)?,
                 row: Vec::new(),
             }),
@@ -230,7 +231,8 @@ impl<'a> Builder<'a> {
     }
 
     fn target(&self, scan: &Scan) -> Target {
-        let decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
+        let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
+        decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
         Target { tree: self.tree(&scan.source), decoder }
     }
 
@@ -362,6 +364,7 @@ impl<'a> Builder<'a> {
             maker: self.row_maker(store)?,
             indexes: store.indexes.iter().map(|index| self.entry(&store.row, index)).collect(),
             row_id: store.row.row_id.index(),
+            writer: store.row.writer.index(),
             batches: many_rows && store.indexes.is_empty() && !self.plan.returns_rows,
             pending: Keys::default(),
         })

@@ -149,11 +149,12 @@ impl Operator for IndexScan {
         while !self.is_done {
             runtime::breathe()?;
             if let Some(id) = self.cursor.next(txn, &self.index_tree, cx.snapshot)?.map(|entry| entry.id) {
-                if self.decoder.needs_row() && txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?.is_none() {
-                    return Err(error!(
-                        INDEX_CORRUPTED,
-                        "index \"{}\" names a row that does not exist", self.index.name
-                    ));
+                if self.decoder.needs_row() {
+                    let Some(writer) = txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)? else {
+                        let name = &self.index.name;
+                        return Err(error!(INDEX_CORRUPTED, "index \"{name}\" names a row that does not exist"));
+                    };
+                    self.decoder.set_writer(writer, cx.registers);
                 }
                 self.decoder.decode(id, &self.row, cx.registers)?;
                 return Ok(true);

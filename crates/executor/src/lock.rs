@@ -38,8 +38,13 @@ impl Recheck {
     /// Loads the newest version of a row that we have locked.
     pub fn reload(&mut self, target: &Target, cx: &mut Context<'_>) -> Result<()> {
         let (id, mut row) = (target.decoder.row_id(cx.registers), Vec::new());
-        cx.host.txn().get_locked(&target.tree, id, &mut row)?.ok_or_else(|| Error::internal("a locked row is gone"))?;
+        let writer = cx
+            .host
+            .txn()
+            .get_locked(&target.tree, id, &mut row)?
+            .ok_or_else(|| Error::internal("a locked row is gone"))?;
         self.saved.extend(target.decoder.registers().map(|register| (register, cx.registers[register].clone())));
+        target.decoder.set_writer(writer, cx.registers);
         target.decoder.decode(id, &row, cx.registers)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base::{Result, RowId};
+use base::{Result, RowId, Xid};
 use catalog::Table;
 use expr::Register;
 use storage::{Cursor, Tree};
@@ -10,17 +10,31 @@ use types::{Value, row};
 
 use crate::context::{Context, Operator};
 
+#[inline]
+pub fn xmin(writer: Xid) -> i64 {
+    (writer.0 as u32).into()
+}
+
 /// Puts the columns that are needed from a stored row into their registers.
 pub struct RowDecoder {
     table: Arc<Table>,
     /// Pairs of a position in the table and a register, in order.
     wanted: Vec<(usize, Register)>,
     row_id: Register,
+    /// For `xmin`, if that is needed.
+    pub writer: Option<Register>,
 }
 
 impl RowDecoder {
     pub fn new(table: Arc<Table>, wanted: Vec<(usize, Register)>, row_id: Register) -> RowDecoder {
-        RowDecoder { table, wanted, row_id }
+        RowDecoder { table, wanted, row_id, writer: None }
+    }
+
+    #[inline]
+    pub fn set_writer(&self, writer: Xid, registers: &mut [Value]) {
+        if let Some(register) = self.writer {
+            registers[register].set_int(xmin(writer));
+        }
     }
 
     #[inline]
@@ -38,7 +52,7 @@ impl RowDecoder {
 
     #[inline]
     pub fn needs_row(&self) -> bool {
-        !self.wanted.is_empty()
+        !self.wanted.is_empty() || self.writer.is_some()
     }
 
     #[inline]
@@ -51,7 +65,7 @@ impl RowDecoder {
     }
 
     pub fn registers(&self) -> impl Iterator<Item = Register> {
-        self.wanted.iter().map(|&(_, register)| register)
+        self.wanted.iter().map(|&(_, register)| register).chain(self.writer)
     }
 }
 
@@ -70,6 +84,7 @@ impl Operator for SeqScan {
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         runtime::breathe()?;
         let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
+        self.decoder.set_writer(entry.writer, cx.registers);
         self.decoder.decode(entry.id, entry.bytes, cx.registers)?;
         Ok(true)
     }

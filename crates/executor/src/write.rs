@@ -18,6 +18,7 @@ pub struct Inserter {
     pub maker: RowMaker,
     pub indexes: Vec<IndexEntry>,
     pub row_id: Register,
+    pub writer: Register,
     /// Rows may wait in `pending` only if nothing needs their ids and storing them cannot violate a constraint.
     pub batches: bool,
     pub pending: Keys,
@@ -33,6 +34,7 @@ impl Inserter {
         let id = cx.host.txn().insert(&self.tree, self.pending.get(0))?;
         self.pending.clear();
         cx.registers[self.row_id].set_int(id.0 as i64);
+        cx.registers[self.writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
         self.indexes.iter_mut().try_for_each(|index| {
             index.key.encode(cx.registers);
             index.insert(id, cx)
@@ -97,6 +99,7 @@ pub struct Update {
     /// The old and the new entry of each index on an assigned column.
     pub indexes: Vec<[IndexEntry; 2]>,
     pub new_row_id: Register,
+    pub new_writer: Register,
     pub recheck: Recheck,
     pub row: Vec<u8>,
 }
@@ -107,7 +110,7 @@ impl Operator for Update {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Update { input, target, maker, indexes, new_row_id, recheck, row } = self;
+        let Update { input, target, maker, indexes, new_row_id, new_writer, recheck, row } = self;
         while recheck.advance(input, cx)? {
             let id = target.decoder.row_id(cx.registers);
             let written = write_newest(target, recheck, cx, |cx, snapshot| {
@@ -126,6 +129,7 @@ impl Operator for Update {
                     new.insert(id, cx)?;
                 }
                 cx.registers[*new_row_id].set_int(id.0 as i64);
+                cx.registers[*new_writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
                 return Ok(true);
             }
         }

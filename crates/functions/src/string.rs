@@ -10,6 +10,9 @@ use types::{Array, Env, Type, TypeDef, Value, check_size};
 use crate::like::{like, with_escape};
 use crate::{Call, Function, builtins};
 
+/// How much text is dealt with between two breaths.
+const PIECE_BYTES: usize = 1024;
+
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "text" cast Implicit (text: BPCHAR) -> TEXT { unpadded(text) }
     immutable "varchar" cast Implicit (text: BPCHAR) -> VARCHAR { unpadded(text) }
@@ -44,11 +47,11 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "character_length" (text: TEXT) -> INT4 { length(text) }
     immutable "octet_length" (text: TEXT) -> INT4 { text.len() as i64 }
     immutable "octet_length" (text: BPCHAR) -> INT4 { text.len() as i64 }
-    immutable "lower" (text: TEXT) -> TEXT { lower(text) }
-    immutable "upper" (text: TEXT) -> TEXT {
-        text.chars().map(|c| simple_case(c, c.to_uppercase())).collect::<String>()
+    immutable "lower" [call] (text: TEXT) -> TEXT { lower(text, call.env)? }
+    immutable "upper" [call] (text: TEXT) -> TEXT {
+        collect(text.chars().map(|c| simple_case(c, c.to_uppercase())), call.env)?
     }
-    immutable "reverse" (text: TEXT) -> TEXT { text.chars().rev().collect::<String>() }
+    immutable "reverse" [call] (text: TEXT) -> TEXT { collect(text.chars().rev(), call.env)? }
     immutable "ascii" (text: TEXT) -> INT4 { text.chars().next().map_or(0, |c| c as i64) }
     immutable "chr" (code: INT4) -> TEXT {
         match char::from_u32(code as u32) {
@@ -58,17 +61,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             None => bail!(PROGRAM_LIMIT_EXCEEDED, "requested character not valid for encoding: {code}"),
         }
     }
-    immutable "repeat" (text: TEXT, times: INT4) -> TEXT {
-        check_size(text.len() * times.max(0) as usize)?;
-        text.repeat(times.max(0) as usize)
-    }
-    immutable "replace" (text: TEXT, from: TEXT, to: TEXT) -> TEXT {
-        if from.is_empty() {
-            return Ok(text.into());
-        }
-        check_size(text.len() + text.matches(from).count() * to.len().saturating_sub(from.len()))?;
-        text.replace(from, to)
-    }
+    immutable "repeat" [call] (text: TEXT, times: INT4) -> TEXT { repeat(text, times.max(0) as usize, call.env)? }
+    immutable "replace" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT { replace(text, from, to, call.env)? }
     immutable "substr" (text: TEXT, start: INT4) -> TEXT { &text[offset(text, start - 1)..] }
     immutable "substring" (text: TEXT, start: INT4) -> TEXT { &text[offset(text, start - 1)..] }
     immutable "substr" (text: TEXT, start: INT4, count: INT4) -> TEXT { substring(text, start, count)? }
@@ -81,13 +75,13 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "btrim" (text: TEXT) -> TEXT { text.trim_matches(' ') }
     immutable "ltrim" (text: TEXT) -> TEXT { text.trim_start_matches(' ') }
     immutable "rtrim" (text: TEXT) -> TEXT { unpadded(text) }
-    immutable "btrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_matches(member_of(set)) }
-    immutable "ltrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_start_matches(member_of(set)) }
-    immutable "rtrim" (text: TEXT, set: TEXT) -> TEXT { text.trim_end_matches(member_of(set)) }
-    immutable "lpad" (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", true)? }
-    immutable "rpad" (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", false)? }
-    immutable "lpad" (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, true)? }
-    immutable "rpad" (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, false)? }
+    immutable "btrim" [call] (text: TEXT, set: TEXT) -> TEXT { trim(text, set, true, true, call.env)? }
+    immutable "ltrim" [call] (text: TEXT, set: TEXT) -> TEXT { trim(text, set, true, false, call.env)? }
+    immutable "rtrim" [call] (text: TEXT, set: TEXT) -> TEXT { trim(text, set, false, true, call.env)? }
+    immutable "lpad" [call] (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", true, call.env)? }
+    immutable "rpad" [call] (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", false, call.env)? }
+    immutable "lpad" [call] (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, true, call.env)? }
+    immutable "rpad" [call] (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, false, call.env)? }
     immutable "split_part" (text: TEXT, separator: TEXT, n: INT4) -> TEXT {
         let parts = || text.splitn(if separator.is_empty() { 1 } else { usize::MAX }, separator);
         let index = match n {
@@ -97,21 +91,27 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         };
         parts().nth(index as usize).unwrap_or("")
     }
-    immutable "string_to_array" (text: TEXT?, separator: TEXT?) -> TEXT_ARRAY {
+    immutable "string_to_array" [call] (text: TEXT?, separator: TEXT?) -> TEXT_ARRAY {
         let Some(text) = text else { return Ok(Value::Null) };
-        check_size(separator.map_or(text.len(), |separator| text.matches(separator).count()) * size_of::<Value>())?;
-        let items = match separator {
-            _ if text.is_empty() => Vec::new(),
-            None => text.split_inclusive(|_| true).map(Value::from).collect(),
-            Some("") => vec![text.into()],
-            Some(separator) => text.split(separator).map(Value::from).collect(),
+        let mut items = Vec::new();
+        let add = |item: &str| {
+            call.env.breathe()?;
+            items.push(item.into());
+            check_size(size_of_val(&items[..]))
         };
+        match separator {
+            _ if text.is_empty() => {}
+            None => text.split_inclusive(|_| true).try_for_each(add)?,
+            Some("") => items.push(text.into()),
+            Some(separator) => text.split(separator).try_for_each(add)?,
+        }
         Array::new(Type::TEXT.def(), items)
     }
-    immutable "quote_literal" (text: TEXT) -> TEXT {
-        check_size(text.len() + text.matches(['\'', '\\']).count() + "E''".len())?;
+    immutable "quote_literal" [call] (text: TEXT) -> TEXT {
         let prefix = if text.contains('\\') { "E" } else { "" };
-        format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\"))
+        let escaped = replace(&replace(text, "'", "''", call.env)?, "\\", "\\\\", call.env)?;
+        check_size(escaped.len() + "E''".len())?;
+        format!("{prefix}'{escaped}'")
     }
     immutable "to_hex" (n: INT4) -> TEXT { format!("{:x}", n as i32) }
     immutable "to_hex" (n: INT8) -> TEXT { format!("{n:x}") }
@@ -153,9 +153,57 @@ fn offset(text: &str, chars: i64) -> usize {
     char_offset(text, chars.max(0) as usize)
 }
 
-fn member_of(set: &str) -> impl Fn(char) -> bool {
-    let members: BTreeSet<char> = set.chars().collect();
-    move |c| members.contains(&c)
+/// Like `Iterator::collect`, but long work lets others run.
+fn collect(chars: impl Iterator<Item = char>, env: &dyn Env) -> Result<String> {
+    let mut text = String::with_capacity(chars.size_hint().0);
+    for (i, c) in (1..).zip(chars) {
+        if i % PIECE_BYTES == 0 {
+            env.breathe()?;
+        }
+        text.push(c);
+    }
+    Ok(text)
+}
+
+fn repeat(text: &str, times: usize, env: &dyn Env) -> Result<String> {
+    let len = text.len() * times;
+    check_size(len)?;
+    let piece = text.repeat(times.min(PIECE_BYTES.div_ceil(text.len().max(1))));
+    let mut repeated = String::with_capacity(len);
+    while repeated.len() < len {
+        env.breathe()?;
+        repeated.push_str(&piece[..piece.len().min(len - repeated.len())]);
+    }
+    Ok(repeated)
+}
+
+fn replace(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<String> {
+    if from.is_empty() {
+        return Ok(text.to_owned());
+    }
+    // A result that is too large is refused before any of it is made.
+    let count = text.matches(from).try_fold(0, |count, _| env.breathe().map(|()| count + 1))?;
+    let len = text.len() - count * from.len() + count * to.len();
+    check_size(len)?;
+    let mut replaced = String::with_capacity(len);
+    for (i, kept) in text.split(from).enumerate() {
+        env.breathe()?;
+        replaced.extend([if i == 0 { "" } else { to }, kept]);
+    }
+    Ok(replaced)
+}
+
+fn trim<'a>(mut text: &'a str, set: &str, start: bool, end: bool, env: &dyn Env) -> Result<&'a str> {
+    let mut members = BTreeSet::new();
+    set.chars().try_for_each(|c| env.breathe().map(|()| _ = members.insert(c)))?;
+    let is_member = |c| members.contains(&c);
+    while let Some(rest) =
+        text.strip_prefix(is_member).filter(|_| start).or(text.strip_suffix(is_member).filter(|_| end))
+    {
+        env.breathe()?;
+        text = rest;
+    }
+    Ok(text)
 }
 
 fn position(text: &str, part: &str) -> i64 {
@@ -175,12 +223,12 @@ fn simple_case(c: char, mut mapped: impl ExactSizeIterator<Item = char>) -> char
     if mapped.len() == 1 { mapped.next().unwrap_or(c) } else { c }
 }
 
-fn lower(text: &str) -> String {
-    text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
+fn lower(text: &str, env: &dyn Env) -> Result<String> {
+    collect(text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)), env)
 }
 
 fn ilike(text: &str, pattern: &str, call: &Call) -> Result<bool> {
-    like(&lower(text), &lower(pattern), call.env)
+    like(&lower(text, call.env)?, &lower(pattern, call.env)?, call.env)
 }
 
 fn concat(a: &str, b: &str) -> Result<String> {
@@ -211,16 +259,16 @@ pub(crate) fn join<'a>(
     validate(&joined).map(Value::from)
 }
 
-fn pad(text: &str, width: i64, fill: &str, on_left: bool) -> Result<String> {
+fn pad(text: &str, width: i64, fill: &str, on_left: bool, env: &dyn Env) -> Result<String> {
     check_size(width.max(0) as usize * char::MAX.len_utf8())?;
     let kept = &text[..offset(text, width)];
-    let padding: String = fill.chars().cycle().take((width - length(kept)).max(0) as usize).collect();
+    let padding = collect(fill.chars().cycle().take((width - length(kept)).max(0) as usize), env)?;
     Ok(if on_left { padding + kept } else { [kept, &padding].concat() })
 }
 
 fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<Vec<u8>> {
     let mut state = D::new();
-    for chunk in bytes.chunks(1024) {
+    for chunk in bytes.chunks(PIECE_BYTES) {
         env.breathe()?;
         state.update(chunk);
     }

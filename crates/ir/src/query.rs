@@ -127,8 +127,17 @@ pub struct TableRef {
     pub columns: Vec<ColumnId>,
     /// The row's id, as `tid`. Virtual tables have none to give.
     pub row_id: ColumnId,
+    /// `xmin`: the low half of the id of the row's last writer.
+    pub writer: ColumnId,
     /// From FOR UPDATE and its kin.
     pub lock: Option<RowLock>,
+}
+
+impl TableRef {
+    /// Its name, if it is one of this table's.
+    pub fn system_column(&self, id: ColumnId) -> Option<&'static str> {
+        (id == self.row_id).then_some("ctid").or((id == self.writer).then_some("xmin"))
+    }
 }
 
 impl PartialEq for TableRef {

@@ -38,7 +38,8 @@ impl Columns {
     /// Defines the columns of one mention of a table.
     pub fn add_table(&mut self, table: Arc<Table>, alias: impl Into<String>) -> TableRef {
         let columns = table.columns.iter().map(|column| self.add(&column.name, column.ty)).collect();
-        TableRef { table, alias: alias.into(), columns, row_id: self.add("ctid", Type::TID), lock: None }
+        let (row_id, writer) = (self.add("ctid", Type::TID), self.add("xmin", Type::XID));
+        TableRef { table, alias: alias.into(), columns, row_id, writer, lock: None }
     }
 
     /// For a column whose type is settled only by its use.

@@ -95,7 +95,7 @@ pub fn rejects_nulls(condition: &Expr, columns: &ColumnSet) -> bool {
 }
 
 pub fn columns_of(table: &TableRef) -> impl Iterator<Item = ColumnId> {
-    table.columns.iter().copied().chain([table.row_id])
+    table.columns.iter().copied().chain([table.row_id, table.writer])
 }
 
 fn store_exprs(store: &Store) -> impl Iterator<Item = &Expr> {
@@ -146,7 +146,9 @@ impl Op {
             Op::Sort { keys, .. } => columns.extend(keys.iter().map(|key| key.column)),
             Op::LockRows { tables, .. } => columns.extend(tables.iter().map(|table| table.source.row_id)),
             Op::Insert(new) => columns.extend(&new.row.columns),
-            Op::Update { old, new, .. } => columns.extend(columns_of(&old.source).chain(new.row.columns.clone())),
+            Op::Update { old, new, .. } => {
+                columns.extend(old.source.columns.iter().chain(&new.row.columns).chain([&old.source.row_id]))
+            }
             Op::Delete { old, indexes, .. } => {
                 columns.insert(old.source.row_id);
                 columns.extend(indexes.iter().flat_map(|index| &index.keys).map(|key| old.source.columns[key.column]));

@@ -139,6 +139,7 @@ pub struct Scan {
     pub source: TableRef,
     /// The positions of the columns that something reads, in order.
     pub needed: Vec<usize>,
+    pub needs_writer: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -232,7 +233,7 @@ impl Plan {
 
 impl Scan {
     pub(crate) fn new(source: TableRef) -> Scan {
-        Scan { source, needed: Vec::new() }
+        Scan { source, needed: Vec::new(), needs_writer: false }
     }
 }
 

@@ -55,6 +55,7 @@ pub fn prune(node: &mut Node, needed: &mut ColumnSet) -> Result<()> {
 }
 
 fn prune_scan(scan: &mut Scan, needed: &ColumnSet) {
+    scan.needs_writer = needed.contains(&scan.source.writer);
     let live = scan.source.table.live_columns().map(|(position, _)| position);
     scan.needed = live.filter(|&position| needed.contains(&scan.source.columns[position])).collect();
 }

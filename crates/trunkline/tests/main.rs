@@ -2,6 +2,8 @@
 
 mod program;
 mod protocol;
+mod sessions;
+mod tablespaces;
 
 use std::path::Path;
 use std::{env, fs, io};

@@ -15,15 +15,19 @@ fn serve(data: &Path, arguments: &[&str]) -> Command {
     command
 }
 
-struct Running {
+pub struct Running {
     child: Child,
     url: String,
-    port: u16,
+    pub port: u16,
 }
 
 impl Running {
     fn start(data: &Path, auth: &str) -> Running {
-        let mut child = serve(data, &["-p", "0", "--auth", auth]).stdout(Stdio::piped()).spawn().unwrap();
+        Running::start_with(data, &["--auth", auth])
+    }
+
+    pub fn start_with(data: &Path, arguments: &[&str]) -> Running {
+        let mut child = serve(data, &["-p", "0"]).args(arguments).stdout(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url = greeting.rsplit(' ').next().unwrap().to_owned();
         let port = url.rsplit([':', '/']).nth(1).unwrap().parse().unwrap();

@@ -5,7 +5,7 @@ pub mod peer;
 use peer::{COPY_DONE, FLUSH, Peer, SYNC, bind, execute, message, packet, parse, query, startup, statement};
 use trunkline::{Auth, Config, Server};
 
-fn with_server(settings: &[(&str, &str)], test: impl FnOnce(u16)) {
+pub fn with_server(settings: &[(&str, &str)], test: impl FnOnce(u16)) {
     let folder = tempfile::tempdir().unwrap();
     let settings = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let config = Config { data: folder.path().join("data"), port: 0, auth: Auth::Trust, settings, ..Config::default() };
