@@ -71,6 +71,11 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
     let log = control.log_folder(folder);
     let mut analysis = Analysis::new(&control);
     let reader = read_log(&log, &control, |place, record, _| analysis.note(record, place.start >= control.redo))?;
+    match reader.confirm_files() {
+        // No run has used the log yet.
+        Err(_) if control.generation == 0 && control.trees.is_empty() => log.begin(control.redo)?,
+        confirmed => confirmed?,
+    }
     let end = reader.confirm_end()?;
     if end.lsn < control.redo {
         let path = log.path_of(log.segment_of(end.lsn));

@@ -51,6 +51,23 @@ impl<'a> Reader<'a> {
         Ok(Some(Record { start, end: self.position, payload }))
     }
 
+    /// Once the records have stopped: fails if that is for want of a file. Segments are made ahead of need.
+    pub fn confirm_files(&self) -> Result<()> {
+        let next = Header::peek(&self.window[(self.position.0 - self.window_start.0) as usize..]);
+        let next = next.filter(|header| self.admits(header.generation));
+        let last = self.position + (record::size(next.map_or(0, |header| header.payload_len)) - 1) as u64;
+        let existing = runtime::blocking(|| self.folder.list())?;
+        let needed = [self.position, last].map(|lsn| self.folder.segment_of(lsn));
+        let Some(lost) = needed.into_iter().find(|segment| !existing.contains(segment)) else { return Ok(()) };
+        Err(Error::corrupted(format!("file \"{}\" is missing", self.folder.path_of(lost).display()))
+            .hint("Restore the file, or the whole data folder, from a backup."))
+    }
+
+    fn admits(&self, generation: u16) -> bool {
+        let (first, last) = (*self.generations.start(), *self.generations.end());
+        generation.wrapping_sub(first) <= last.wrapping_sub(first)
+    }
+
     /// Once the records have stopped: fails if a later record shows that they should not have.
     pub fn confirm_end(mut self) -> Result<End> {
         let end = End { lsn: self.position, vouched: self.vouched };
@@ -83,9 +100,8 @@ impl<'a> Reader<'a> {
             runtime::blocking(|| self.folder.read(at, &mut self.window))?;
         }
         let bytes = &self.window[(at.0 - self.window_start.0) as usize..];
-        let (first, last) = (*self.generations.start(), *self.generations.end());
         Ok(Header::peek(bytes)
-            .filter(|header| header.generation.wrapping_sub(first) <= last.wrapping_sub(first))
+            .filter(|header| self.admits(header.generation))
             .filter(|header| header.unsynced_bytes as usize <= MAX_FLUSH_BYTES)
             .filter(|header| header.is_intact(bytes, at, self.folder.identity)))
     }

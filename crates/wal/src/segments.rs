@@ -87,6 +87,11 @@ impl Folder {
         Ok(())
     }
 
+    /// Makes the segment in which a new log begins. From then on, there is always one at the log's end.
+    pub fn begin(&self, start: Lsn) -> Result<()> {
+        runtime::blocking(|| self.create(self.segment_of(start)).map(|()| self.sync()))
+    }
+
     fn create(&self, segment: Segment) -> Result<()> {
         let unfinished = self.path.join(UNFINISHED);
         let build = || {

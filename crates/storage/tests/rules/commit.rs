@@ -55,7 +55,8 @@ fn one_flush_serves_many_commits() {
         settle();
         assert_eq!(count(&passed), 50);
         // The one that was held, and the one that gathered behind it.
-        assert!(count(&engine.stats().log.flushes) - before <= 2);
+        let flushes = count(&engine.stats().log.flushes) - before;
+        assert!(flushes <= 2, "{flushes}");
         Ok(())
     });
 }
