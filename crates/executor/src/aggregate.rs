@@ -7,7 +7,7 @@ use types::Type;
 
 use crate::context::{Context, Input, Operator};
 use crate::keys::{KeyEncoder, KeyTable};
-use crate::memory::{Charge, RowStore, recycle};
+use crate::memory::{Charge, RowStore, recycle, reserve};
 use crate::order::RowSorter;
 
 /// What an accumulator is counted as.
@@ -85,7 +85,10 @@ pub struct Aggregate {
 
 impl Aggregate {
     fn start_group(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.calls.iter_mut().for_each(|call| call.groups.push((call.start)()));
+        for call in &mut self.calls {
+            reserve(&mut call.groups, 1);
+            call.groups.push((call.start)());
+        }
         self.rows.save(cx.registers, cx.memory, self.calls.len() * ACCUMULATOR_BYTES)
     }
 }

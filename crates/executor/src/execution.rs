@@ -89,6 +89,7 @@ impl Machine {
         }
         self.subplans.iter_mut().flatten().for_each(|subplan| subplan.close());
         self.registers.trim();
+        self.memory = Budget::default();
     }
 }
 

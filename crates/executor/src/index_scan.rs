@@ -31,6 +31,15 @@ pub struct Choices {
 
 impl Choices {
     fn load(&mut self, array: &Value, column: KeyColumn, direction: Direction) {
+        match array {
+            Value::Array(long) if long.items.len() > expr::MAX_WORKER_SORT_ITEMS => {
+                runtime::blocking(|| self.sort(array, column, direction));
+            }
+            _ => self.sort(array, column, direction),
+        }
+    }
+
+    fn sort(&mut self, array: &Value, column: KeyColumn, direction: Direction) {
         let Choices { keys, order, current } = self;
         keys.clear();
         if let Value::Array(array) = array {

@@ -10,7 +10,10 @@ use ir::SortOrder;
 use types::key::KeyColumn;
 use types::{Type, Value};
 
-use crate::memory::{Budget, Charge, recycle};
+use crate::memory::{Budget, Charge, in_one_go, recycle, reserve};
+
+/// What a table keeps for each key besides its bytes.
+const ENTRY_BYTES: usize = 4 * size_of::<usize>();
 
 pub fn key_column(ty: Type, order: SortOrder) -> KeyColumn {
     KeyColumn { order: ty.def().order, descending: order.descending, nulls_first: order.nulls_first }
@@ -89,6 +92,7 @@ impl Keys {
     #[inline]
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut self.bytes);
+        reserve(&mut self.ends, 1);
         self.ends.push(self.bytes.len());
     }
 
@@ -123,10 +127,15 @@ impl KeyTable {
         if let Some(&number) = self.numbers.find(hash, |&number| self.keys.get(number) == key) {
             return Ok((number, false));
         }
-        self.charge.add(budget, key.len() + 4 * size_of::<usize>())?;
+        self.charge.add(budget, key.len() + ENTRY_BYTES)?;
         let number = self.keys.len();
+        reserve(&mut self.keys.bytes, key.len());
         self.keys.push_with(|bytes| bytes.extend_from_slice(key));
-        self.numbers.insert_unique(hash, number, |&number| self.hasher.hash_one(self.keys.get(number)));
+        let hash_of = |&number: &usize| self.hasher.hash_one(self.keys.get(number));
+        if number == self.numbers.capacity() {
+            in_one_go(self.keys.total_bytes() + number * ENTRY_BYTES, || self.numbers.reserve(1, hash_of));
+        }
+        self.numbers.insert_unique(hash, number, hash_of);
         Ok((number, true))
     }
 

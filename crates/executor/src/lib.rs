@@ -5,9 +5,10 @@
 //! see [`planner::plan`].
 //!
 //! Sorts spill to disk past `work_mem`. Whatever else grows with the input is counted by `memory`, and fails with
-//! 53200 past 1 GB for a statement.
+//! 53200 past 1 GB for a statement. Both draw on the server's `allowance`: when that is used up, sorts spill sooner.
 
 mod aggregate;
+mod allowance;
 mod build;
 mod context;
 mod execution;

@@ -4,20 +4,25 @@ use base::{Result, error};
 use expr::Register;
 use types::Value;
 
+use crate::allowance::{Claim, SERVER};
+
 /// What one statement may hold in hash tables and materialized rows, unless `work_mem` is larger still.
 const STATEMENT_LIMIT_BYTES: usize = 1 << 30;
 /// A buffer up to this size is kept for the next execution.
 const KEPT_BYTES: usize = 4096;
+/// Moving or freeing a larger buffer would keep a worker from its other connections.
+const MAX_WORKER_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Budget {
     used_bytes: usize,
     limit_bytes: usize,
+    claim: Claim,
 }
 
 impl Budget {
     pub fn new(work_mem_bytes: usize) -> Budget {
-        Budget { used_bytes: 0, limit_bytes: work_mem_bytes.max(STATEMENT_LIMIT_BYTES) }
+        Budget { used_bytes: 0, limit_bytes: work_mem_bytes.max(STATEMENT_LIMIT_BYTES), claim: Claim::default() }
     }
 }
 
@@ -30,7 +35,10 @@ impl Charge {
     pub fn add(&mut self, budget: &mut Budget, bytes: usize) -> Result<()> {
         self.0 += bytes;
         budget.used_bytes += bytes;
-        if budget.used_bytes > budget.limit_bytes { Err(exceeded(budget.limit_bytes)) } else { Ok(()) }
+        if budget.used_bytes > budget.limit_bytes {
+            return Err(exceeded(budget.limit_bytes));
+        }
+        if budget.claim.cover(budget.used_bytes) { Ok(()) } else { Err(exhausted()) }
     }
 
     pub fn release(&mut self, budget: &mut Budget) {
@@ -45,10 +53,34 @@ fn exceeded(limit_bytes: usize) -> base::Error {
         .hint("Set \"work_mem\" above that, or have the statement handle fewer rows.")
 }
 
+#[cold]
+fn exhausted() -> base::Error {
+    error!(OUT_OF_MEMORY, "out of memory")
+        .detail(format!("The running statements together need more than {} MB.", SERVER.limit_bytes >> 20))
+        .hint("Try again when fewer large statements are running.")
+}
+
+/// Does work on so many bytes that cannot stop to yield: on another thread, if it would take long.
+#[cold]
+pub fn in_one_go(bytes: usize, work: impl FnOnce() + Send) {
+    if bytes > MAX_WORKER_BYTES { runtime::blocking(work) } else { work() }
+}
+
+/// Like [`Vec::reserve`], for a buffer that may be large.
+#[inline]
+pub fn reserve<T: Send>(buffer: &mut Vec<T>, more: usize) {
+    if buffer.capacity() - buffer.len() < more {
+        in_one_go(size_of_val(&buffer[..]), || buffer.reserve(more));
+    }
+}
+
 /// Empties a buffer, and frees it if it is large.
 #[inline]
-pub fn recycle<T>(buffer: &mut Vec<T>) {
-    if buffer.capacity() * size_of::<T>() > KEPT_BYTES { *buffer = Vec::new() } else { buffer.clear() }
+pub fn recycle<T: Send>(buffer: &mut Vec<T>) {
+    match buffer.capacity() * size_of::<T>() {
+        ..=KEPT_BYTES => buffer.clear(),
+        bytes => in_one_go(bytes, || *buffer = Vec::new()),
+    }
 }
 
 /// Copies of some registers, for any number of rows.
@@ -76,6 +108,7 @@ impl RowStore {
     pub fn save(&mut self, registers: &[Value], budget: &mut Budget, extra_bytes: usize) -> Result<()> {
         let values = self.registers.iter().map(|&register| &registers[register]);
         self.charge.add(budget, extra_bytes + values.clone().map(Value::memory_bytes).sum::<usize>())?;
+        reserve(&mut self.values, self.registers.len());
         self.values.extend(values.cloned());
         self.len += 1;
         Ok(())

@@ -11,7 +11,8 @@ use base::Result;
 use base::codec::{MAX_VARINT_BYTES, Put, Reader};
 use storage::{Engine, TempFile};
 
-use crate::memory::recycle;
+use crate::allowance::Claim;
+use crate::memory::{recycle, reserve};
 
 const BLOCK_ENTRIES: usize = 16 << 10;
 /// How much of a run is read at a time.
@@ -70,6 +71,7 @@ struct Store {
 #[derive(Default)]
 pub struct Sorter {
     limit_bytes: usize,
+    claim: Claim,
     /// Only this many records will be read.
     bound: Option<usize>,
     /// With a bound: a key that enough records are known not to exceed.
@@ -89,7 +91,7 @@ impl Sorter {
     pub fn close(&mut self) {
         recycle(&mut self.store.arena);
         recycle(&mut self.store.entries);
-        (self.store.file, self.cutoff) = (None, None);
+        (self.store.file, self.cutoff, self.claim) = Default::default();
         self.runs.clear();
         self.merge.clear();
     }
@@ -103,11 +105,14 @@ impl Sorter {
     #[inline]
     pub fn push(&mut self, engine: &Engine, key: &[u8], payload: &[u8]) -> Result<()> {
         let Store { arena, entries, .. } = &mut self.store;
+        reserve(entries, 1);
+        reserve(arena, key.len() + payload.len() + 2 * MAX_VARINT_BYTES);
         entries.push(Entry { prefix: prefix_of(key), position: arena.len() });
         Record { key, payload }.put(arena);
+        let bytes = arena.len() + size_of_val(&entries[..]);
         match self.bound {
             Some(bound) if entries.len() >= 2 * bound.max(32) => self.keep_first(bound),
-            _ if arena.len() + size_of_val(&entries[..]) > self.limit_bytes => self.spill(engine)?,
+            _ if bytes > self.limit_bytes || !self.claim.cover(bytes) => self.spill(engine)?,
             _ => {}
         }
         Ok(())

@@ -12,6 +12,9 @@ pub(crate) enum Subscript {
     Slice(Option<Register>, Option<Register>),
 }
 
+/// A sort cannot stop to yield, so a longer array is sorted on another thread.
+pub const MAX_WORKER_SORT_ITEMS: usize = 8192;
+
 /// `value = ANY (array)`, for an array that rarely changes: a long one is sorted once, and then bisected.
 pub(crate) struct Membership {
     pub order: Order,
@@ -30,8 +33,12 @@ impl Membership {
             && array.items.len() > MAX_UNSORTED
             && !matches!(&registers[self.source], Value::Array(source) if Arc::ptr_eq(source, array))
         {
-            let mut sorted = Array::new(array.element, array.items.clone());
-            sorted.items.sort_unstable_by(|a, b| self.order.compare(a, b));
+            let sort = || {
+                let mut sorted = Array::new(array.element, array.items.clone());
+                sorted.items.sort_unstable_by(|a, b| self.order.compare(a, b));
+                sorted
+            };
+            let sorted = if array.items.len() > MAX_WORKER_SORT_ITEMS { runtime::blocking(sort) } else { sort() };
             (registers[self.source], registers[self.sorted]) = (registers[self.array].clone(), sorted.into());
         }
         let value = &registers[self.value];

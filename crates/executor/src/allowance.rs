@@ -1,0 +1,98 @@
+//! The memory that all statements together may hold.
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Memory is claimed in steps, and the first is free, so that a small statement writes nothing shared and cannot fail.
+const STEP_BYTES: usize = 256 << 10;
+/// A growing buffer may take twice what is counted, and the pool and the operating system's cache need the rest.
+const SHARE_OF_MACHINE: usize = 4;
+const UNKNOWN_MACHINE_BYTES: usize = 8 << 30;
+
+pub struct Allowance {
+    pub limit_bytes: usize,
+    claimed_bytes: AtomicUsize,
+}
+
+pub static SERVER: LazyLock<Allowance> = LazyLock::new(|| {
+    let bytes = machine_bytes(|path| fs::read_to_string(path).ok()).unwrap_or(UNKNOWN_MACHINE_BYTES);
+    Allowance { limit_bytes: bytes / SHARE_OF_MACHINE, claimed_bytes: AtomicUsize::new(0) }
+});
+
+/// The least of the machine's memory and the limits of the control groups that the process is in.
+fn machine_bytes(read: impl Fn(&Path) -> Option<String>) -> Option<usize> {
+    let info = read(Path::new("/proc/meminfo")).unwrap_or_default();
+    let total = info.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok());
+    let groups = read(Path::new("/proc/self/cgroup")).unwrap_or_default();
+    let own = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
+    let files = own.ancestors().map(|group| group.join("memory.max")).chain(["memory/memory.limit_in_bytes".into()]);
+    let limits = files.filter_map(|file| read(&Path::new("/sys/fs/cgroup").join(file))?.trim().parse().ok());
+    limits.chain(total.map(|kilobytes: usize| kilobytes << 10)).min()
+}
+
+/// One holder's part of an allowance, which it returns when dropped.
+#[derive(Default)]
+pub struct Claim {
+    bytes: usize,
+    from: Option<&'static Allowance>,
+}
+
+impl Claim {
+    /// Grows to cover `bytes`, unless the server has too little left.
+    #[inline]
+    pub fn cover(&mut self, bytes: usize) -> bool {
+        bytes <= self.bytes + STEP_BYTES || self.grow(&SERVER, bytes)
+    }
+
+    #[cold]
+    fn grow(&mut self, from: &'static Allowance, bytes: usize) -> bool {
+        let more = bytes.next_multiple_of(STEP_BYTES) - self.bytes;
+        let add = |claimed: usize| Some(claimed + more).filter(|&claimed| claimed <= from.limit_bytes);
+        let is_granted = from.claimed_bytes.fetch_update(Relaxed, Relaxed, add).is_ok();
+        if is_granted {
+            (self.bytes, self.from) = (self.bytes + more, Some(from));
+        }
+        is_granted
+    }
+}
+
+impl Drop for Claim {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(from) = self.from {
+            from.claimed_bytes.fetch_sub(self.bytes, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claims_share_one_limit() {
+        static SMALL: Allowance = Allowance { limit_bytes: 10 << 20, claimed_bytes: AtomicUsize::new(0) };
+        let (mut first, mut second) = (Claim::default(), Claim::default());
+        assert!(first.grow(&SMALL, 4 << 20) && first.grow(&SMALL, 7 << 20) && second.grow(&SMALL, 3 << 20));
+        assert!(!second.grow(&SMALL, 4 << 20) && second.cover(3 << 20));
+        drop(first);
+        assert!(second.grow(&SMALL, 10 << 20));
+    }
+
+    #[test]
+    fn the_tightest_limit_counts() {
+        let with_limit = |limit: &'static str| {
+            machine_bytes(|path| match path.to_str()? {
+                "/proc/meminfo" => Some("MemTotal:    4096 kB\nMemFree: 1 kB\n".into()),
+                "/proc/self/cgroup" => Some("0::/outer/inner\n".into()),
+                "/sys/fs/cgroup/outer/inner/memory.max" => Some("max\n".into()),
+                "/sys/fs/cgroup/outer/memory.max" => Some(limit.into()),
+                _ => None,
+            })
+        };
+        assert_eq!(["1000\n", "9999999\n", "max\n"].map(with_limit), [Some(1000), Some(4 << 20), Some(4 << 20)]);
+    }
+}
