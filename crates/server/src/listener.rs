@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use base::{Error, Result};
+use base::{Error, Result, Severity, error};
 use runtime::Workers;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::net::{SocketFlags, accept_with, listen, sockopt};
+use rustix::net::{SendFlags, SocketFlags, accept_with, listen, send, sockopt};
+use rustix::process::{Resource, getrlimit};
 
 use crate::Shared;
 use crate::connection::ClientConnection;
@@ -103,6 +104,21 @@ impl Drop for Listeners {
     }
 }
 
+/// Leaves descriptors to the engine: a quarter for its tables and sorts, and some for its log and its threads.
+fn socket_limit() -> usize {
+    let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+    (files - files / 4).saturating_sub(32).max(files / 4)
+}
+
+fn turn_away(socket: OwnedFd) {
+    let error = error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")
+        .detail("The server is near its limit on open files.");
+    let mut report = Vec::new();
+    wire::backend::report(&error.severity(Severity::Fatal), &mut report);
+    // The client may have gone.
+    let _ = send(socket, &report, SendFlags::NOSIGNAL);
+}
+
 pub(crate) struct Acceptor {
     stop: UnixStream,
     thread: JoinHandle<Workers>,
@@ -111,10 +127,16 @@ pub(crate) struct Acceptor {
 impl Acceptor {
     pub fn start(listeners: Listeners, workers: Workers, shared: Arc<Shared>) -> Result<Acceptor> {
         let failed = |cause| Error::io("start accepting connections", &cause);
+        let socket_limit = socket_limit();
         let (stop, stopped) = UnixStream::pair().map_err(failed)?;
         let thread = thread::Builder::new().name("acceptor".into()).spawn(move || {
             listeners.accept(&stopped, |socket| {
-                workers.attach(socket, Box::new(ClientConnection::new(shared.clone())));
+                // Each connection holds a reference until its socket is closed.
+                if Arc::strong_count(&shared) < socket_limit {
+                    workers.attach(socket, Box::new(ClientConnection::new(shared.clone())));
+                } else {
+                    turn_away(socket);
+                }
             });
             workers
         });
