@@ -67,7 +67,8 @@ impl Checker<'_> {
             let describe = |kind: &str, name: &str| format!("{kind} \"{schema}.{name}\" in database \"{database}\"");
             let rows = self.check_tree(describe("table", &table.name), tree, |txn| executor::verify_rows(txn, table));
             for index in catalog.indexes_of(table.oid) {
-                let compare = |txn: &mut Txn| rows.map_or(Ok(()), |rows| executor::verify_index(txn, table, index, rows));
+                let compare =
+                    |txn: &mut Txn| rows.map_or(Ok(()), |rows| executor::verify_index(txn, table, index, rows));
                 self.check_tree(describe("index", &index.name), index.tree, compare);
             }
         }

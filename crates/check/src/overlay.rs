@@ -92,7 +92,11 @@ impl Vfs for Overlay {
         let mut listed = BTreeSet::from_iter(Disk.list(folder)?);
         for (path, node) in self.names.lock().iter().filter(|(path, _)| path.parent() == Some(folder)) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if node.is_some() { listed.insert(name) } else { listed.remove(&name) };
+            if node.is_some() {
+                listed.insert(name)
+            } else {
+                listed.remove(&name)
+            };
         }
         Ok(listed.into_iter().collect())
     }

@@ -48,7 +48,8 @@ pub fn protocol() -> Vec<Vec<u8>> {
             message(b'X', &[]),
         ]
     };
-    let copy_in = |end| vec![opening(), query("CREATE TABLE t (a int); COPY t FROM STDIN"), message(b'd', &[b"1\n"]), end];
+    let copy_in =
+        |end| vec![opening(), query("CREATE TABLE t (a int); COPY t FROM STDIN"), message(b'd', &[b"1\n"]), end];
     let samples = [
         extended("SELECT generate_series(1, $1::int)", 1, &[0, 0, 0, 3]),
         extended("SELECT $1::numeric", 1, &[0, 1, 0, 0, 0, 0, 0, 2, 0, 7]),

@@ -1,5 +1,8 @@
 //! The program: starting, refusing to start, and stopping.
 
+mod check;
+mod faults;
+
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -27,7 +30,11 @@ impl Running {
     }
 
     pub fn start_with(data: &Path, arguments: &[&str]) -> Running {
-        let mut child = serve(data, &["-p", "0"]).args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+        Running::spawn(serve(data, &["-p", "0"]).args(arguments))
+    }
+
+    fn spawn(command: &mut Command) -> Running {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url = greeting.rsplit(' ').next().unwrap().to_owned();
         let port = url.rsplit([':', '/']).nth(1).unwrap().parse().unwrap();
