@@ -13,6 +13,8 @@ use crate::locks::{Admission, Awaited, Holder, LockMode, LockTag};
 
 /// Up to this many, a search of the list beats a hash.
 const FEW_LOCKS: usize = 16;
+/// Each takes a few hundred bytes of memory.
+const MAX_LOCKS: usize = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct HeldLocks {
@@ -125,6 +127,9 @@ impl Txn {
     }
 
     fn acquire(&self, tag: LockTag, mode: LockMode, wait: bool) -> Result<bool> {
+        if self.locks.len() + self.locks.for_session.len() >= MAX_LOCKS {
+            bail!(OUT_OF_MEMORY, "a session cannot hold more than {MAX_LOCKS} locks");
+        }
         let core = self.core();
         match core.locks.request(&core.slots, self.id, tag, mode, wait) {
             Admission::Granted => Ok(true),
