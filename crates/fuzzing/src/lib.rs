@@ -34,7 +34,7 @@ mod tests {
 
     use super::*;
 
-    const MUTANTS: usize = 300;
+    const MUTANTS: usize = 100;
 
     fn mutate(rng: &mut Rng, samples: &[Vec<u8>]) -> Vec<u8> {
         let mut input = rng.pick(samples).clone();

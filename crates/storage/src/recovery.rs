@@ -20,12 +20,17 @@ use crate::forest::{self, Forest};
 use crate::outcomes::Outcomes;
 use crate::record::{Record, RecordKind};
 use crate::scratch::Scratch;
+use crate::tree::node::Node;
 use crate::tree::op::PageOp;
 use crate::tree::{Tree, TreeOptions};
-use crate::undo::{Undo, UndoLog};
+use crate::undo::{MAX_UNDO_BYTES, Undo, UndoLog};
 
 /// Ids that were handed out and never logged are unknown after a crash. Skipping ahead keeps them from being reused.
 const XIDS_SKIPPED_AFTER_CRASH: u64 = 1 << 16;
+/// Files grow in order, and a record has no room to format more pages than this.
+const MAX_NEW_PAGES: u32 = 1024;
+/// Out of reach of any real log, and far from overflow.
+const MAX_ID: u64 = 1 << 60;
 const MIN_FRAMES: usize = 16;
 
 pub(crate) struct Recovered {
@@ -170,8 +175,12 @@ impl Analysis {
 
     fn note(&mut self, record: Record<'_>, is_redone: bool) -> Result<()> {
         let Record { kind, xid, tree, undo } = record;
-        self.next_xid = self.next_xid.max(Xid(xid.0.saturating_add(1)));
-        self.next_tree = self.next_tree.max(TreeId(tree.0.saturating_add(1)));
+        let is_anonymous = xid == Xid(0) && kind != RecordKind::RedoOnly;
+        if is_anonymous || xid.0.max(tree.0) > MAX_ID || undo.len() > MAX_UNDO_BYTES {
+            return Err(Error::corrupted("a record is malformed"));
+        }
+        self.next_xid = self.next_xid.max(Xid(xid.0 + 1));
+        self.next_tree = self.next_tree.max(TreeId(tree.0 + 1));
         match kind {
             RecordKind::RedoOnly if undo.is_empty() => {}
             RecordKind::RedoOnly | RecordKind::Write => {
@@ -232,6 +241,9 @@ impl Redo<'_> {
         }
         while !operations.is_empty() {
             let (number, op) = PageOp::decode(&mut operations)?;
+            if number.0 > tree.file().pages().saturating_add(MAX_NEW_PAGES) {
+                return Err(tree.damaged(format_args!("page {} lies beyond the end", number.0)));
+            }
             let is_image = matches!(op, PageOp::Image { .. });
             let mut page = match is_image {
                 true => tree.pool().create(tree.file(), number)?,
@@ -242,6 +254,9 @@ impl Redo<'_> {
                     return Err(tree.damaged(format_args!("page {} does not match the log", number.0)));
                 }
                 op.apply(page.edit());
+                if is_image && !page.is_sound() {
+                    return Err(tree.damaged(format_args!("the log's image of page {} is malformed", number.0)));
+                }
                 page.set_lsn(end);
                 tree.file().include(number);
             } else {

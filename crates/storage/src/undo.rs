@@ -11,11 +11,12 @@ use foldhash::HashMap;
 use pager::{Access, HEADER_BYTES, PAGE_BYTES, PageNo};
 
 use crate::scratch::Scratch;
-use crate::tree::TreeOptions;
+use crate::tree::{ROW_ID_BYTES, TreeOptions};
 use crate::version::{Splice, Version};
 
 /// Before its body, a record holds the body's length (2), the transaction's record before (8), and the tree (8).
 const RECORD_HEADER_BYTES: usize = 18;
+pub(crate) const MAX_UNDO_BYTES: usize = PAGE_BYTES - HEADER_BYTES - RECORD_HEADER_BYTES;
 
 /// A byte's place in the scratch file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -107,7 +108,12 @@ impl<'a> Undo<'a> {
                 key: reader.rest(),
                 is_delete: tag == 3,
             },
-            4 => Undo::Appended { first: RowId(reader.varint()?), count: reader.varint()? },
+            4 => match (reader.varint()?, reader.varint_as::<u16>()?) {
+                (first, count) if first >> (8 * ROW_ID_BYTES) == 0 => {
+                    Undo::Appended { first: RowId(first), count: count.into() }
+                }
+                (first, _) => return Err(Error::corrupted(format!("row id {first} is out of range"))),
+            },
             Undo::CREATED_TREE => Undo::CreatedTree(TreeOptions::decode(reader)?),
             Undo::DROPPED_TREE => Undo::DroppedTree,
             other => return Err(Error::corrupted(format!("unknown kind of undo {other}"))),

@@ -104,6 +104,9 @@ impl Txn {
                 }
                 _ => PageOp::Remove { index: leaf.index, count: 1 },
             };
+            if before.zip(leaf.value()).is_some_and(|((_, splice), value)| !splice.fits(Version::of(value).1)) {
+                return Err(tree.damaged("an entry that is to be rolled back does not match its undo"));
+            }
             let (growth, used) = (op.growth(&leaf.page), leaf.page.used());
             if growth > leaf.page.room() {
                 drop(leaf);

@@ -42,7 +42,10 @@ fn a_transaction_that_logged_nothing_appends_and_flushes_nothing() {
 
 #[test]
 fn one_flush_serves_many_commits() {
-    Machine::new(1).run(|machine, engine| {
+    let mut machine = Machine::new(1);
+    // Room for every session's undo, since evicting a page would wait for the log.
+    machine.config.pool_bytes *= 4;
+    machine.run(|machine, engine| {
         let (table, passed) = (create_table(engine, true, 0)?.1, Arc::default());
         let before = count(&engine.stats().log.flushes);
         machine.hold_log(true);
