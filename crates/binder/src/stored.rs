@@ -28,9 +28,6 @@ pub fn stored_condition(host: &mut dyn Host, condition: SourceExpr, table: Arc<T
     let mut binder = Binder { moments: Some(Vec::new()), ..Binder::new(host) };
     let row = binder.columns.add_table(table, "");
     let read = columns_read(&binder.check_expr(condition.expr, &row)?)?;
-    if let Some(name) = read.iter().find_map(|&id| row.system_column(id)) {
-        base::bail!(INVALID_COLUMN_REFERENCE, "system column \"{name}\" reference in check constraint is invalid");
-    }
     let positions = (0..row.columns.len()).filter(|&position| read.contains(&row.columns[position]));
     Ok((binder.text_to_store(condition)?, positions.collect()))
 }

@@ -134,3 +134,14 @@ fn the_calendar_counts_every_day_once() {
     }
     assert_eq!(Civil::new(2000, 1, 1).days(), 0);
 }
+
+#[test]
+fn a_snapshot_has_postgresqls_binary_form() {
+    let def = Type::PG_SNAPSHOT.def();
+    let (value, mut sent, mut read) = (def.parse("1:4:2", &PlainEnv::default()).unwrap(), Vec::new(), Value::Null);
+    def.send(&value, &mut sent);
+    assert_eq!(sent, [&1u32.to_be_bytes()[..], &[1u64, 4, 2].map(u64::to_be_bytes).concat()].concat());
+    def.receive_into(&sent, &mut read).unwrap();
+    assert_eq!(read, value);
+    assert!((0..sent.len()).all(|len| def.receive_into(&sent[..len], &mut read).is_err()));
+}
