@@ -19,6 +19,11 @@ pub fn now() -> Instant {
 impl Instant {
     pub const NEVER: Instant = Instant(u64::MAX);
 
+    /// On the system's monotonic clock.
+    pub(crate) fn timespec(self) -> rustix::time::Timespec {
+        rustix::time::Timespec { tv_sec: (self.0 / 1_000_000_000) as _, tv_nsec: (self.0 % 1_000_000_000) as _ }
+    }
+
     pub fn elapsed(self) -> Duration {
         now() - self
     }

@@ -1,18 +1,19 @@
 //! One worker's event loop.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::mem;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
+use std::{io, mem};
 
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult};
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, Event, EventData, EventFlags};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
 use crate::context::{self, Suspension};
 use crate::socket::{INTEREST, Readiness};
@@ -20,7 +21,8 @@ use crate::stacks::Kits;
 use crate::workers::{Arrival, Crew, Mail, Mailbox};
 use crate::{Buffers, Connection, Instant, Rest, Socket, Task, now};
 
-const BELL: u64 = u64::MAX;
+/// The events of the bell and of the clock, which only end a wait.
+const NOBODY: u64 = u64::MAX;
 const TRIM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
 /// Turns between two looks at whether the workers have equal shares of the connections.
@@ -54,6 +56,9 @@ pub(crate) struct Worker {
     crew: Arc<Crew>,
     index: usize,
     poller: Rc<OwnedFd>,
+    /// Ends the poll when a timer is due. A time-out on the poll itself would set a kernel timer for every wait.
+    clock: OwnedFd,
+    clock_set_for: Instant,
     places: Vec<Place>,
     vacant: Vec<u32>,
     timers: BTreeSet<(Instant, u32)>,
@@ -65,14 +70,31 @@ pub(crate) struct Worker {
     mail: Mail,
 }
 
+/// What a worker waits on. They are made before its thread starts, so that a failure can be reported.
+pub(crate) struct Descriptors {
+    poller: OwnedFd,
+    clock: OwnedFd,
+}
+
+impl Descriptors {
+    pub(crate) fn new(mailbox: &Mailbox) -> io::Result<Descriptors> {
+        let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let clock = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+        for source in [&mailbox.bell, &clock] {
+            epoll::add(&poller, source, EventData::new_u64(NOBODY), EventFlags::IN | EventFlags::ET)?;
+        }
+        Ok(Descriptors { poller, clock })
+    }
+}
+
 impl Worker {
-    pub(crate) fn new(crew: Arc<Crew>, index: usize, poller: OwnedFd) -> Worker {
-        epoll::add(&poller, &crew.mailboxes[index].bell, EventData::new_u64(BELL), EventFlags::IN | EventFlags::ET)
-            .expect("a new poller takes its first descriptor");
+    pub(crate) fn new(crew: Arc<Crew>, index: usize, Descriptors { poller, clock }: Descriptors) -> Worker {
         Worker {
             crew,
             index,
             poller: Rc::new(poller),
+            clock,
+            clock_set_for: Instant::NEVER,
             places: Vec::new(),
             vacant: Vec::new(),
             timers: BTreeSet::new(),
@@ -113,20 +135,26 @@ impl Worker {
     }
 
     fn poll(&mut self, events: &mut Vec<Event>) {
+        self.set_clock();
         let mailbox = self.mailbox();
-        mailbox.long_runners.store(self.yielded.len(), Relaxed);
+        if mailbox.long_runners.load(Relaxed) != self.yielded.len() {
+            mailbox.long_runners.store(self.yielded.len(), Relaxed);
+        }
         mailbox.asleep.store(self.yielded.is_empty(), SeqCst);
+        let has_work = !self.yielded.is_empty() || mailbox.has_mail.load(SeqCst);
+        // Only a signal can make this fail, and then there are no events.
+        let _ = epoll::wait(&*self.poller, spare_capacity(events), has_work.then_some(&Timespec::default()));
+        mailbox.asleep.store(false, Relaxed);
+    }
+
+    fn set_clock(&mut self) {
         let next_trim = if self.kits.is_empty() { Instant::NEVER } else { self.next_trim };
         let due = self.timers.first().map_or(Instant::NEVER, |timer| timer.0).min(next_trim);
-        let patience = match due {
-            _ if !self.yielded.is_empty() || mailbox.has_mail.load(SeqCst) => Some(Duration::ZERO),
-            Instant::NEVER => None,
-            due => Some((due - now()).min(Duration::from_secs(3600))),
-        };
-        let timeout = patience.and_then(|patience| Timespec::try_from(patience).ok());
-        // Only a signal can make this fail, and then there are no events.
-        let _ = epoll::wait(&*self.poller, spare_capacity(events), timeout.as_ref());
-        mailbox.asleep.store(false, Relaxed);
+        if due < self.clock_set_for {
+            let once = Itimerspec { it_interval: Timespec::default(), it_value: due.timespec() };
+            timerfd_settime(&self.clock, TimerfdTimerFlags::ABSTIME, &once).expect("the time is valid");
+            self.clock_set_for = due;
+        }
     }
 
     fn on_event(&mut self, event: Event) {
@@ -163,6 +191,9 @@ impl Worker {
 
     fn fire_timers(&mut self) {
         let now = now();
+        if now >= self.clock_set_for {
+            self.clock_set_for = Instant::NEVER;
+        }
         while let Some(&(_, place)) = self.timers.first().filter(|timer| timer.0 <= now) {
             self.timers.pop_first();
             self.places[place as usize].timer = Instant::NEVER;

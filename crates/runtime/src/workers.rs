@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use base::{Error, Result};
 use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::event::{EventfdFlags, eventfd};
 
 use crate::task::Home;
-use crate::worker::Worker;
+use crate::worker::{Descriptors, Worker};
 use crate::{Buffers, Instant, Padded, Service, Socket, Task};
 
 /// One client, as its worker sees it.
@@ -71,9 +71,9 @@ impl Workers {
         let crew = Arc::new(Crew { mailboxes: mailboxes.map_err(failed)?, stopping: AtomicBool::new(false) });
         let mut threads = Vec::new();
         for index in 0..crew.mailboxes.len() {
-            let poller = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(|cause| failed(cause.into()))?;
+            let descriptors = Descriptors::new(&crew.mailboxes[index]).map_err(failed)?;
             let crew = crew.clone();
-            threads.push(crate::spawn("worker", move || Worker::new(crew, index, poller).run())?);
+            threads.push(crate::spawn("worker", move || Worker::new(crew, index, descriptors).run())?);
         }
         Ok(Workers { crew, threads })
     }
