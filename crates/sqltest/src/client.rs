@@ -66,11 +66,17 @@ impl Connection {
 
     /// Runs a statement that must succeed.
     pub fn require(&mut self, sql: &str) -> io::Result<()> {
+        self.query(sql).map(drop)
+    }
+
+    /// Runs a statement that must succeed, and returns its answer: a line for the columns, one for each row, and the tag.
+    pub fn query(&mut self, sql: &str) -> io::Result<Vec<String>> {
         self.send(sql, None)?;
-        self.answer("")?
-            .into_iter()
-            .find(|line| line.starts_with("ERROR"))
-            .map_or(Ok(()), |line| Err(io::Error::other(line)))
+        let lines = self.answer("")?;
+        match lines.iter().find(|line| line.starts_with("ERROR")) {
+            Some(error) => Err(io::Error::other(error.clone())),
+            None => Ok(lines),
+        }
     }
 
     pub(crate) fn send(&mut self, sql: &str, parameters: Option<&[String]>) -> io::Result<()> {
