@@ -1,0 +1,13 @@
+//! One module for each experiment.
+
+pub mod checkpoints;
+pub mod commit_log;
+pub mod free_list;
+pub mod latches;
+pub mod no_vacuum;
+pub mod versus;
+
+/// Measures, and adds what it finds to the report.
+pub type Body = fn(&crate::Options, &mut crate::report::Report) -> crate::Result<()>;
+
+const ON_AND_OFF: [(bool, &str); 2] = [(true, "on"), (false, "off")];
