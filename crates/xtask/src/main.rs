@@ -4,14 +4,20 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
-use clap::Parser;
+use clap::{Args, Parser};
 use sqltest::{Address, Connection, Script};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "The project's chores")]
 enum Task {
-    /// Checks the formatting, runs the lints with warnings denied, and runs every test.
+    /// Checks the formatting, runs the lints with warnings denied, and runs every test and model.
     Check,
+    /// Runs an experiment on a release build. Its --help lists them.
+    #[command(disable_help_flag = true)]
+    Bench(PassedOn),
+    /// Runs the engine's simulation, optimized and with every assertion. Its --help lists the options.
+    #[command(disable_help_flag = true)]
+    Sim(PassedOn),
     /// Rewrites the expected results of SQL tests with those of a real PostgreSQL 18.
     Record {
         /// A server that trusts a user who may create databases: postgres://user@host:port/database
@@ -21,9 +27,18 @@ enum Task {
     },
 }
 
+/// Options that belong to the program that a task runs.
+#[derive(Args)]
+struct PassedOn {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    options: Vec<String>,
+}
+
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Check => check(),
+        Task::Bench(PassedOn { options }) => bench(&options),
+        Task::Sim(PassedOn { options }) => run(cargo("run --profile checked --package simulation --").args(options)),
         Task::Record { url, scripts } => record(&url, scripts),
     };
     outcome.map_or_else(
@@ -40,16 +55,29 @@ fn root() -> PathBuf {
 }
 
 fn check() -> io::Result<()> {
-    cargo("fmt --all --check")?;
-    cargo("clippy --workspace --all-targets -- --deny warnings")?;
-    cargo("test --workspace")
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("clippy --workspace --all-targets -- --deny warnings"))?;
+    run(&mut cargo("test --workspace"))?;
+    // In a folder of their own, because the flag would make every other build start afresh.
+    let mut models = cargo("test --release --lib --target-dir target/loom --package runtime --package wal model");
+    run(models.env("RUSTFLAGS", "--cfg loom"))
 }
 
-fn cargo(arguments: &str) -> io::Result<()> {
-    eprintln!("$ cargo {arguments}");
-    let program = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    let status = Command::new(program).args(arguments.split(' ')).current_dir(root()).status()?;
-    if status.success() { Ok(()) } else { Err(io::Error::other(format!("cargo {arguments} failed"))) }
+fn bench(options: &[String]) -> io::Result<()> {
+    run(&mut cargo("build --release --package trunkline"))?;
+    run(cargo("run --release --package bench --").args(options))
+}
+
+fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(arguments.split(' ')).current_dir(root());
+    command
+}
+
+fn run(cargo: &mut Command) -> io::Result<()> {
+    let line = cargo.get_args().fold("cargo".to_owned(), |line, argument| format!("{line} {}", argument.display()));
+    eprintln!("$ {line}");
+    if cargo.status()?.success() { Ok(()) } else { Err(io::Error::other(format!("{line} failed"))) }
 }
 
 /// Each script runs in a new database, made to behave as a new Trunkline does.
