@@ -96,12 +96,15 @@ impl Bank {
         sizes.map(|rows| Ok(engine.create_table(rows * scale, Oid(0))?.id())).collect()
     }
 
-    /// Also loads the balances into the pool.
+    /// Also loads the balances into the pool, scattered as random misses would leave them. Loaded in order, they would
+    /// hand an unsorted checkpoint its pages sorted.
     pub fn open(engine: &Engine, trees: &[TreeId], scale: u64) -> Result<Bank> {
         let mut balances = Vec::new();
         for (&id, rows) in trees.iter().zip(ROWS_BY_SCALE) {
             let tree = engine.tree(id)?;
-            tree.warm(0..tree.pages() as u32, Warming::Buffer)?;
+            let mut pages: Vec<_> = (0..tree.pages() as u32).collect();
+            pages.sort_unstable_by_key(|page| page.wrapping_mul(0x9E37_79B9));
+            pages.into_iter().try_for_each(|page| tree.warm(page..page + 1, Warming::Buffer).map(drop))?;
             balances.push((tree, rows * scale));
         }
         Ok(Bank { history: engine.tree(trees[balances.len()])?, balances })

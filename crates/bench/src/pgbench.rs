@@ -8,6 +8,7 @@ use crate::{Result, programs};
 
 /// The share of transactions whose latency is logged, when that is asked for.
 const SAMPLING_RATE: &str = "0.2";
+const MANY_CLIENTS: u32 = 100;
 
 #[derive(Clone, Copy)]
 pub enum Script<'a> {
@@ -70,7 +71,8 @@ impl<'a> Load<'a> {
     pub fn run(self, server: &Server<'_>) -> Result<Outcome> {
         let (folder, mut command) = (temporary_folder()?, command(server)?);
         let threads = std::thread::available_parallelism()?.get().min(self.clients as usize);
-        let Load { clients, seconds, protocol, .. } = self;
+        let Load { clients, protocol, .. } = self;
+        let seconds = self.seconds + seconds_to_connect(server, clients, threads)?;
         let arguments = format!("-n -P 1 -c {clients} -j {threads} -T {seconds} -M {protocol} {}", self.arguments);
         command.args(arguments.split_whitespace()).env("PGOPTIONS", self.session_settings);
         match self.script {
@@ -106,6 +108,17 @@ impl<'a> Load<'a> {
             latencies_ms,
         })
     }
+}
+
+/// pgbench leaves the time to connect out of its rate, but takes it from the run. So we time it first, and add it.
+fn seconds_to_connect(server: &Server<'_>, clients: u32, threads: usize) -> Result<u32> {
+    if clients < MANY_CLIENTS {
+        return Ok(0);
+    }
+    let arguments = format!("-n -S -t 1 -c {clients} -j {threads}");
+    let (summary, _) = programs::output(command(server)?.args(arguments.split(' ')))?;
+    let millis = number_after(&summary, "initial connection time = ").ok_or("pgbench gave no time to connect")?;
+    Ok((millis / 1000.0 + 0.75) as u32)
 }
 
 fn number_after(text: &str, mark: &str) -> Option<f64> {

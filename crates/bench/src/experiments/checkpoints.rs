@@ -27,7 +27,7 @@ const LATE_MS: f64 = 10.0;
 const VARIANTS: [(&str, bool, bool); 4] =
     [("neither", false, false), ("sort", false, true), ("flush", true, false), ("both", true, true)];
 /// Each disk's name, whether it is simulated, and the fixed rate that it is given.
-const DISKS: [(&str, bool, u32); 2] = [("real", false, 2000), ("simulated", true, 400)];
+const DISKS: [(&str, bool, u32); 2] = [("real", false, 1000), ("simulated", true, 400)];
 
 /// One transaction: when it was due, in seconds from the start, and how long it took from then.
 struct Sample {
@@ -52,7 +52,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     let (seconds, timeout) = (options.whole_seconds(4), options.burst() * 5);
     report.method(&format!(
         "{CLIENTS} threads run transactions of TPC-B's shape on the engine's API, with 100,000 accounts of 100 bytes for \
-         each unit of scale, all in the pool. A checkpoint is due every {timeout:?}. Once the first has begun, they run \
+         each unit of scale, all in the pool in scattered order. A checkpoint is due every {timeout:?}. Once the first has begun, they run \
          for {seconds} s at a fixed rate ({} a second on the real disk, {} on the simulated one), with latency counted \
          from when a transaction was due, and then for {seconds} s at full speed. Cells are over the seconds of that one \
          run, and a single figure is for all of it. {}",
@@ -63,7 +63,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     let table = |title: &str, unit| Table::new(title, unit, "Disk, scale");
     let mut rates = table("Rate at full speed", "transactions/s");
     let mut late = table(&format!("Later than {LATE_MS} ms at the fixed rate"), "%");
-    let mut merged = table("Pages in a checkpoint's write call", "mean");
+    let mut merged = table("Mean size of a checkpoint's write call", "pages");
     let mut latencies = Vec::new();
     let scales = options.size([1, 10], [1, 2]);
     for scale in scales {
@@ -141,7 +141,8 @@ impl Trial {
     }
 }
 
-/// With an `interval`, each client keeps to a schedule. What it has not begun when time is up counts as waiting until then.
+/// With an `interval`, each client keeps to a schedule, and has `length` again to catch up. What it has not begun by then
+/// counts as waiting until then.
 fn drive(
     bank: &Bank,
     clients: &mut [Worker<Session>],
@@ -154,7 +155,7 @@ fn drive(
         let mut samples = Vec::new();
         while due < length {
             thread::sleep(due.saturating_sub(began.elapsed()));
-            if began.elapsed() < length {
+            if began.elapsed() < length * 2 {
                 bank.transact(client).inspect_err(|_| client.state.txn.rollback())?;
             }
             let ended = began.elapsed();

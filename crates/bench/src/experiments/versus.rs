@@ -16,7 +16,9 @@ const LEVELS: [(&str, &str); 2] = [
 ];
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (scale, seconds) = (options.size(30, 2), options.whole_seconds(3));
+    let (scale, seconds) = (options.size(30, 2), options.whole_seconds(2));
+    // A new session's first statements are slow, above all in PostgreSQL, and must not make up much of a run.
+    let crowd_seconds = options.whole_seconds(6);
     let postgres = format!("PostgreSQL {}", programs::postgres("postgres")?.1);
     let clusters = [Cluster::trunkline(options)?, Cluster::postgres()?];
     let servers = [("Trunkline", clusters[0].start(SETTINGS)?), (&postgres, clusters[1].start(SETTINGS)?)];
@@ -28,7 +30,8 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     report.method(&format!(
         "pgbench at scale {scale}, over loopback TCP, on the same cores as the servers. Both have `{SETTINGS}` and their \
          defaults otherwise, so commits are durable. Statements are prepared, and there are 32 clients, unless a row says \
-         otherwise. The pipeline holds {PIPELINE_DEPTH} statements. Over rounds of {seconds} s, in which the servers take turns."
+         otherwise. The pipeline holds {PIPELINE_DEPTH} statements. Over rounds of {seconds} s \
+         ({crowd_seconds} s at 1,000 clients), in which the servers take turns."
     ));
 
     let select_only = Load::new(Script::Builtin("select-only"), 32, seconds);
@@ -42,7 +45,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
             Load { script: Script::Custom(&pipeline), arguments: &scale_argument, ..select_only },
             PIPELINE_DEPTH,
         ),
-        ("1,000 clients", Load { clients: 1000, ..select_only }, 1),
+        ("1,000 clients", Load { clients: 1000, seconds: crowd_seconds, ..select_only }, 1),
     ];
     let mut table = Table::new("Select-only", "statements/s", "Variant");
     for (variant, load, statements) in options.rounds().flat_map(|_| reads) {
@@ -54,9 +57,11 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
 
     let tpcb = Load::new(Script::Builtin("tpcb-like"), 32, seconds);
     let mut table = Table::new("TPC-B", "transactions/s", "Clients");
-    for (label, clients) in options.rounds().flat_map(|_| [("32", 32), ("1,000", 1000)]) {
+    for (label, clients, seconds) in
+        options.rounds().flat_map(|_| [("32", 32, seconds), ("1,000", 1000, crowd_seconds)])
+    {
         for (name, server) in &servers {
-            table.record(label, name, Load { clients, ..tpcb }.run(server)?.rate);
+            table.record(label, name, Load { clients, seconds, ..tpcb }.run(server)?.rate);
             tidy(server)?;
         }
     }
