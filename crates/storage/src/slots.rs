@@ -36,7 +36,7 @@ pub(crate) struct Slot {
     pub wait: Mutex<Wait>,
     /// Set when the lock that it waits for is its own.
     pub granted: AtomicBool,
-    /// Set when a reordered queue may have put it in a deadlock.
+    /// Set when its place in a queue may have put it in a deadlock.
     pub displaced: AtomicBool,
     pub request: Request,
 }

@@ -80,7 +80,8 @@ impl Locks {
             if !cycle.iter().all(|edge| self.edges_from(slots, edge.from).contains(edge)) {
                 continue;
             }
-            match cycle.iter().find(|edge| edge.is_soft) {
+            // The last, so that the same waiter goes first as in PostgreSQL.
+            match cycle.iter().rfind(|edge| edge.is_soft) {
                 Some(edge) if reorderings < MAX_REORDERINGS => self.overtake(slots, edge),
                 _ => {
                     slots.get(slot).wait.lock().current = None;

@@ -109,6 +109,13 @@ impl Locks {
             Admission::Granted
         } else if may_wait {
             slots.get(slot).granted.store(false, Release);
+            // Two upgrades that wait for each other are a sure deadlock, so the later one looks for it at once.
+            let holds_us_up =
+                |waiter: &Waiter| mode.conflicts() & queue.modes_held(|holder| holder == waiter.slot) != 0;
+            if queue.waiters.get(place).is_some_and(holds_us_up) {
+                slots.get(slot).displaced.store(true, Release);
+                runtime::current().wake();
+            }
             queue.waiters.insert(place, Waiter { slot, mode, task: runtime::current() });
             Admission::Queued
         } else {
