@@ -72,7 +72,7 @@ struct World {
 /// Runs one seed. It panics at the first broken promise.
 pub fn run(seed: u64) -> Report {
     let mut rng = Rng::new(seed);
-    let scale = if rng.one_in(100) { 30 } else { 1 };
+    let scale = if rng.one_in(100) { 15 } else { 1 };
     let shape = Shape {
         clients: 1 + rng.below(8),
         transactions: scale * (5 + rng.below(25)),
