@@ -35,4 +35,5 @@ pub use stacks::Buffers;
 pub use sync::{Alarm, Gate, GateGuard, Mutex, MutexGuard, Padded, Signal};
 pub use task::{Deadline, Task};
 pub use time::{Instant, now};
+pub use worker::worker_index;
 pub use workers::{Connection, Rest, Workers};

@@ -1,5 +1,6 @@
 //! One worker's event loop.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
@@ -27,6 +28,16 @@ const TRIM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
 /// Turns between two looks at whether the workers have equal shares of the connections.
 const BALANCE_EVERY: u32 = 256;
+
+thread_local! {
+    static INDEX: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Which worker runs this task, for spreading what tasks share. It is zero on other threads.
+#[inline]
+pub fn worker_index() -> usize {
+    INDEX.get()
+}
 
 /// Owned by the worker at rest, and by the coroutine during a turn.
 struct Client {
@@ -107,6 +118,7 @@ impl Worker {
     }
 
     pub(crate) fn run(mut self) {
+        INDEX.set(self.index);
         let mut events = Vec::with_capacity(256);
         while !self.is_finished() {
             self.poll(&mut events);

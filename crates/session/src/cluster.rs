@@ -52,7 +52,7 @@ impl Cluster {
             backends: Backends::default(),
             engine,
             catalog,
-            plans: SharedPlans::new(),
+            plans: SharedPlans::new(settings.worker_threads()),
             settings,
             sessions: AtomicUsize::new(0),
         }))

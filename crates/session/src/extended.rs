@@ -147,10 +147,9 @@ impl Session {
         expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
         if let Kind::Planned = statement.kind {
             let mut runner = statement.runner(cx).map_err(|error| locate(error, &statement.text))?;
-            runner.arguments.resize(wanted, Value::Null);
-            for (index, ((argument, def), slot)) in
-                arguments.zip(&statement.parameters).zip(&mut runner.arguments).enumerate()
-            {
+            let slots = &mut runner.state()?.1.arguments;
+            slots.resize(wanted, Value::Null);
+            for (index, ((argument, def), slot)) in arguments.zip(&statement.parameters).zip(slots).enumerate() {
                 read_argument(argument, def, cx, slot).map_err(|error| in_parameter(error, name, index))?;
             }
             portal.stage = match runner.planned.plan.kind {

@@ -8,7 +8,7 @@ use ir::StatementKind;
 use types::{Env, Value};
 
 use crate::context::Context;
-use crate::plans::Runner;
+use crate::plans::{Runner, State};
 use crate::statement::Statement;
 use crate::{Client, Column, Completion};
 
@@ -69,12 +69,13 @@ impl Outcome {
 impl Runner {
     #[inline]
     pub fn fetch(&mut self, cx: &mut Context, Fetch { client, binary, max_rows }: Fetch) -> Result<Completion> {
-        let columns = self.planned.columns.as_deref();
+        let (planned, State { execution, .. }) = self.state()?;
+        let columns = planned.columns.as_deref();
         cx.output_is_gated |= columns.is_some();
         let mut sink = Stream { client, columns: columns.unwrap_or_default(), binary };
-        cx.running_snapshot = self.execution.snapshot();
-        let progress = self.execution.run(cx, &mut sink, max_rows)?;
-        let words = match self.planned.plan.kind {
+        cx.running_snapshot = execution.snapshot();
+        let progress = execution.run(cx, &mut sink, max_rows)?;
+        let words = match planned.plan.kind {
             _ if !progress.done => return Ok(Completion::Suspended),
             StatementKind::Select => "SELECT",
             StatementKind::Insert => "INSERT 0",

@@ -9,7 +9,7 @@ use executor::Execution;
 use foldhash::fast::RandomState;
 use ir::StatementKind;
 use planner::Plan;
-use runtime::Mutex;
+use runtime::{Mutex, Padded};
 use storage::LockTag;
 use types::Value;
 
@@ -25,6 +25,8 @@ const SHARDS: usize = 16;
 const SHARD_BYTES: usize = 32 << 10;
 /// Arguments that hold more memory than this are not kept for reuse.
 const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
+/// For each plan and worker. More than one is needed only while statements wait.
+const MAX_SPARE_STATES: usize = 32;
 
 pub(crate) struct Planned {
     pub plan: Arc<Plan>,
@@ -33,18 +35,35 @@ pub(crate) struct Planned {
     pub lifted: Option<Lifted>,
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
     generation: Option<u64>,
+    /// Kept by worker and not by session, so that the one lent next is in that core's cache, however many sessions there are.
+    spare_states: Box<[Padded<Mutex<Vec<Box<State>>>>]>,
+}
+
+/// What one execution of a plan works in. It serves again and again.
+pub(crate) struct State {
+    pub execution: Execution,
+    pub arguments: Vec<Value>,
+}
+
+impl Planned {
+    #[inline]
+    fn spare_states(&self) -> Option<&Mutex<Vec<Box<State>>>> {
+        runtime::worker_index().checked_rem(self.spare_states.len()).map(|index| &*self.spare_states[index])
+    }
 }
 
 pub(crate) struct SharedPlans {
     shards: [Mutex<Cache<Arc<Planned>>>; SHARDS],
     hasher: RandomState,
+    workers: usize,
 }
 
 impl SharedPlans {
-    pub fn new() -> Self {
+    pub fn new(workers: usize) -> Self {
         SharedPlans {
             shards: std::array::from_fn(|_| Mutex::new(Cache::new(SHARD_BYTES))),
             hasher: RandomState::default(),
+            workers,
         }
     }
 
@@ -53,11 +72,11 @@ impl SharedPlans {
     }
 }
 
-/// A plan with the state that one session needs to run it, again and again.
+/// One session's hold on a plan.
 pub(crate) struct Runner {
     pub planned: Arc<Planned>,
-    pub execution: Execution,
-    pub arguments: Vec<Value>,
+    /// Borrowed from the plan until the execution finishes.
+    state: Option<Box<State>>,
     scope_version: u64,
 }
 
@@ -81,6 +100,15 @@ impl Runner {
     }
 
     #[inline]
+    pub fn state(&mut self) -> Result<(&Planned, &mut State)> {
+        let state = match self.state.take().or_else(|| self.planned.spare_states()?.lock().pop()) {
+            Some(state) => state,
+            None => Box::new(State { execution: Execution::new(self.planned.plan.clone())?, arguments: Vec::new() }),
+        };
+        Ok((&self.planned, self.state.insert(state)))
+    }
+
+    #[inline]
     pub fn start(&mut self, cx: &mut Context) -> Result<()> {
         let plan = &self.planned.plan;
         if plan.writes && cx.settings.current.is_on(Id::TransactionReadOnly) {
@@ -93,17 +121,24 @@ impl Runner {
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
         }
         cx.wait_if_deferrable()?;
-        self.execution.start(cx, &self.arguments)
+        let (_, State { execution, arguments }) = self.state()?;
+        execution.start(cx, arguments)
     }
 
     #[inline]
     pub fn finish(&mut self, cx: &mut Context) {
         cx.running_snapshot = None;
-        self.execution.finish(cx);
-        for argument in &mut self.arguments {
+        let Some(mut state) = self.state.take() else { return };
+        state.execution.finish(cx);
+        for argument in &mut state.arguments {
             if !matches!(argument, Value::Int(_)) && argument.memory_bytes() > MAX_KEPT_ARGUMENT_BYTES {
                 *argument = Value::Null;
             }
+        }
+        if let Some(mut spare) =
+            self.planned.spare_states().map(Mutex::lock).filter(|spare| spare.len() < MAX_SPARE_STATES)
+        {
+            spare.push(state);
         }
     }
 }
@@ -144,8 +179,7 @@ impl Context {
                 planned
             }
         };
-        let execution = Execution::new(planned.plan.clone())?;
-        Ok(Box::new(Runner { planned, execution, arguments: Vec::new(), scope_version: self.scope.version }))
+        Ok(Box::new(Runner { planned, state: None, scope_version: self.scope.version }))
     }
 
     fn plan(&mut self, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Arc<Planned>> {
@@ -162,6 +196,9 @@ impl Context {
             origin: column.origin,
         };
         let columns = plan.returns_rows.then(|| plan.columns.iter().map(describe).collect());
-        Ok(Arc::new(Planned { plan, columns, lifted, generation: generation.filter(|_| !self.clock_was_read.get()) }))
+        let generation = generation.filter(|_| !self.clock_was_read.get());
+        let spare_states =
+            (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
+        Ok(Arc::new(Planned { plan, columns, lifted, generation, spare_states }))
     }
 }

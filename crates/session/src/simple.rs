@@ -73,8 +73,9 @@ impl Session {
                 Err(error) => return Err(error),
             },
         };
-        let lifted = runner.planned.lifted.as_ref().expect("a shape's plan has lifted literals");
-        let completion = lifted.arguments(text, shape, cx, &mut runner.arguments).then(|| {
+        let (planned, state) = runner.state()?;
+        let lifted = planned.lifted.as_ref().expect("a shape's plan has lifted literals");
+        let completion = lifted.arguments(text, shape, cx, &mut state.arguments).then(|| {
             runner.start(cx)?;
             runner.planned.columns.as_ref().inspect(|columns| client.columns(columns));
             runner.fetch(cx, Fetch { client, binary: &[], max_rows: None })

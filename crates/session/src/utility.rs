@@ -96,7 +96,7 @@ impl Session {
         };
         let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;
         let mut runner = prepared.runner(cx).map_err(without_offset)?;
-        runner.arguments = arguments;
+        runner.state()?.1.arguments = arguments;
         Ok((runner, Some(prepared)))
     }
 
