@@ -1,6 +1,6 @@
 //! Calls of functions and operators.
 
-use base::{Oid, Result, error};
+use base::{Result, error};
 use functions::{Body, CastMethod, Function};
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
@@ -26,8 +26,8 @@ impl Resolved {
     }
 }
 
-pub(crate) fn oids(args: &[Operand]) -> Vec<Oid> {
-    args.iter().map(|arg| arg.ty().oid).collect()
+pub(crate) fn types_of(args: &[Operand]) -> Vec<Type> {
+    args.iter().map(|arg| arg.ty().bare()).collect()
 }
 
 impl Binder<'_> {
@@ -41,15 +41,15 @@ impl Binder<'_> {
     }
 
     pub(crate) fn apply(&mut self, function: &'static Function, args: Vec<Operand>) -> Result<Resolved> {
-        let (taken, result) = overload::signature(function, &oids(&args))?;
+        let (taken, result) = overload::signature(function, &types_of(&args))?;
         let args = args.into_iter().zip(taken).map(|(arg, ty)| self.coerce(arg, ty)).collect::<Result<_>>()?;
         Ok(Resolved { function, args, result })
     }
 
-    pub(crate) fn find_operator(&mut self, name: &QualifiedName, args: &[Oid]) -> Result<&'static Function> {
+    pub(crate) fn find_operator(&mut self, name: &QualifiedName, args: &[Type]) -> Result<&'static Function> {
         let written = || match *args {
-            [left, right] => format!("{} {name} {}", Type::new(left), Type::new(right)),
-            _ => format!("{name} {}", Type::new(args[0])),
+            [left, right] => format!("{} {name} {}", left, right),
+            _ => format!("{name} {}", args[0]),
         };
         let error = match overload::choose_operator(self.overloads(name, functions::operators)?, args) {
             Choice::One(function) => return Ok(function),
@@ -68,12 +68,12 @@ impl Binder<'_> {
     }
 
     pub(crate) fn operator(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
-        let function = self.find_operator(name, &oids(&args))?;
+        let function = self.find_operator(name, &types_of(&args))?;
         self.apply(function, args)
     }
 
     pub(crate) fn function(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
-        let (overloads, types) = (self.overloads(name, functions::functions)?, oids(&args));
+        let (overloads, types) = (self.overloads(name, functions::functions)?, types_of(&args));
         let written = || {
             let types: Vec<_> = args.iter().map(|arg| arg.ty().to_string()).collect();
             format!("function {name}({})", types.join(", "))
@@ -156,11 +156,11 @@ impl Binder<'_> {
 /// `text(42)` is a cast, if no function takes exactly that type and the cast needs none.
 fn cast_in_disguise(call: &ast::Call, args: &[Operand]) -> Option<Type> {
     let [arg] = args else { return None };
-    let (from, to) = (arg.ty().oid, types::by_name(call.name.name)?.ty());
+    let (from, to) = (arg.ty().bare(), types::by_name(call.name.name)?.ty());
     let is_cast = may_be_builtin(&call.name)
         && refuse_aggregate_clauses(call).is_ok()
         && overload::exact(functions::functions(call.name.name), &[from]).is_none()
-        && (from == oid::UNKNOWN || !matches!(functions::cast(from, to.oid)?.method, CastMethod::Elements(_)));
+        && (from.oid == oid::UNKNOWN || !matches!(functions::cast(from, to)?.method, CastMethod::Elements(_)));
     is_cast.then_some(to)
 }
 

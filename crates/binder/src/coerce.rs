@@ -1,6 +1,6 @@
 //! Casts, and the choice of one type for several values.
 
-use base::{Error, Oid, Result, error};
+use base::{Error, Result, error};
 use functions::{CastContext, CastMethod};
 use ir::{Expr, ExprKind};
 use types::{Category, Type, Value, oid};
@@ -9,8 +9,10 @@ use crate::{Binder, Operand};
 
 pub(crate) const REWRITE_HINT: &str = "You will need to rewrite or cast the expression.";
 
-pub(crate) fn can_coerce(from: Oid, to: Oid, context: CastContext) -> bool {
-    from == to || from == oid::UNKNOWN || functions::cast(from, to).is_some_and(|cast| cast.context <= context)
+pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
+    from.oid == to.oid
+        || from.oid == oid::UNKNOWN
+        || functions::cast(from, to).is_some_and(|cast| cast.context <= context)
 }
 
 /// The type that all of these would be converted to, or else the position of one that fits with none before it, and
@@ -27,13 +29,16 @@ pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type,
         if current.def().category != next.def().category {
             return Err((position, current));
         }
-        let widens = |from: Type, to: Type| can_coerce(from.oid, to.oid, CastContext::Implicit);
+        if current.oid == next.oid && current.oid == oid::RECORD && !std::ptr::eq(current.def(), next.def()) {
+            chosen = Some(Type::RECORD);
+        }
+        let widens = |from: Type, to: Type| can_coerce(from, to, CastContext::Implicit);
         if !current.def().preferred && widens(current, next) && !widens(next, current) {
             chosen = Some(next);
         }
     }
     let chosen = chosen.unwrap_or(Type::TEXT);
-    Ok(if modifiers_agree { chosen } else { Type::new(chosen.oid) })
+    Ok(if modifiers_agree { chosen } else { chosen.bare() })
 }
 
 impl Binder<'_> {
@@ -47,7 +52,7 @@ impl Binder<'_> {
         refusal: impl FnOnce(Type) -> Error,
     ) -> Result<Expr> {
         let Operand { expr, offset } = value;
-        let (from, bare) = (expr.ty, Type::new(to.oid));
+        let (from, bare) = (expr.ty, to.bare());
         let expr = if from.oid == to.oid {
             expr
         } else if from.oid == oid::UNKNOWN {
@@ -55,7 +60,7 @@ impl Binder<'_> {
             self.note_moment(offset, &typed);
             typed
         } else {
-            match functions::cast(from.oid, to.oid).filter(|cast| cast.context <= context) {
+            match functions::cast(from, to).filter(|cast| cast.context <= context) {
                 Some(cast) => self.apply_cast(expr, &cast.method, bare),
                 None => return Err(refusal(from).at(offset)),
             }

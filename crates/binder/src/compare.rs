@@ -184,10 +184,8 @@ impl Binder<'_> {
             if columns_read(&item.expr)?.is_empty() { &mut fixed } else { &mut others }.push(item);
         }
         let types = || [&value].into_iter().chain(&fixed).map(Operand::ty);
-        let element = common_type(types()).ok().map(|ty| Type::new(ty.oid)).filter(|ty| {
-            fixed.len() > 1
-                && ty.oid != oid::RECORD
-                && types().all(|from| can_coerce(from.oid, ty.oid, CastContext::Implicit))
+        let element = common_type(types()).ok().map(|ty| ty.bare()).filter(|ty| {
+            fixed.len() > 1 && ty.oid != oid::RECORD && types().all(|from| can_coerce(from, *ty, CastContext::Implicit))
         });
         let mut array = None;
         if let Some((element, ty)) = element.and_then(|element| Some((element, element.array()?))) {
@@ -222,7 +220,7 @@ impl Binder<'_> {
     fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
         let requires = |what| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {what}").at(name.offset);
         let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().element() };
-        let types = [left.ty().oid, element.ok_or_else(|| requires("array on right side"))?.oid];
+        let types = [left.ty().bare(), element.ok_or_else(|| requires("array on right side"))?.bare()];
         let operator = self.find_operator(name, &types)?;
         let (taken, result) = overload::signature(operator, &types)?;
         if result.oid != oid::BOOL {

@@ -384,5 +384,7 @@ fn row(fields: Vec<Operand>, offset: u32) -> Result<Expr> {
     if fields.len() > MAX_TARGETS {
         return Err(error!(TOO_MANY_COLUMNS, "ROW expressions can have at most {MAX_TARGETS} entries").at(offset));
     }
-    Ok(Expr::new(ExprKind::Row(fields.into_iter().map(|field| field.expr).collect()), Type::RECORD))
+    let names: Vec<_> = (1..=fields.len()).map(|number| format!("f{number}")).collect();
+    let ty = types::record_of(names.iter().map(String::as_str).zip(fields.iter().map(Operand::ty)))?;
+    Ok(Expr::new(ExprKind::Row(fields.into_iter().map(|field| field.expr).collect()), ty))
 }

@@ -1,7 +1,7 @@
 //! Chooses among the overloads of a function or an operator, by the steps that PostgreSQL's manual gives under
 //! "Type Conversion".
 
-use base::{Oid, Result, bail};
+use base::{Result, bail};
 use functions::{CastContext, Function};
 use types::{Category, Type, oid};
 
@@ -18,32 +18,32 @@ fn takes(function: &Function, count: usize) -> bool {
 }
 
 /// The declared type of an argument. The last one of a variadic function repeats.
-fn declared(function: &Function, position: usize) -> Oid {
+fn declared(function: &Function, position: usize) -> Type {
     function.args[position.min(function.args.len() - 1)]
 }
 
-pub(crate) fn exact(overloads: &[&'static Function], args: &[Oid]) -> Option<&'static Function> {
+pub(crate) fn exact(overloads: &[&'static Function], args: &[Type]) -> Option<&'static Function> {
     overloads.iter().copied().find(|function| function.args == args)
 }
 
-pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Oid]) -> Choice {
+pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type]) -> Choice {
     let assumed = match *args {
-        [oid::UNKNOWN, known] | [known, oid::UNKNOWN] => &[known, known],
+        [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => &[known, known],
         _ => args,
     };
     exact(overloads, assumed).map_or_else(|| best_match(overloads, args), Choice::One)
 }
 
-pub(crate) fn best_match(overloads: &[&'static Function], args: &[Oid]) -> Choice {
+pub(crate) fn best_match(overloads: &[&'static Function], args: &[Type]) -> Choice {
     let mut candidates: Vec<_> = overloads.iter().copied().filter(|function| accepts(function, args)).collect();
     if candidates.is_empty() {
         return Choice::None;
     }
-    let known = || args.iter().copied().enumerate().filter(|&(_, arg)| arg != oid::UNKNOWN);
+    let known = || args.iter().copied().enumerate().filter(|&(_, arg)| arg != Type::UNKNOWN);
     keep_best(&mut candidates, |function| known().filter(|&(i, arg)| declared(function, i) == arg).count());
     keep_best(&mut candidates, |function| {
-        let suits = |&(i, arg): &(usize, Oid)| {
-            let (wanted, given) = (Type::new(declared(function, i)).def(), Type::new(arg).def());
+        let suits = |&(i, arg): &(usize, Type)| {
+            let (wanted, given) = (declared(function, i).def(), arg.def());
             wanted == given || (wanted.preferred && wanted.category == given.category)
         };
         known().filter(suits).count()
@@ -66,10 +66,10 @@ fn keep_best(candidates: &mut Vec<&'static Function>, score: impl Fn(&Function) 
 }
 
 /// An unknown argument is a string if any candidate takes one there, or else of the one category that all take.
-fn guess_categories(candidates: &mut Vec<&'static Function>, args: &[Oid]) {
+fn guess_categories(candidates: &mut Vec<&'static Function>, args: &[Type]) {
     let mut suited = candidates.clone();
-    for position in (0..args.len()).filter(|&position| args[position] == oid::UNKNOWN) {
-        let wanted = |function: &Function| Type::new(declared(function, position)).def();
+    for position in (0..args.len()).filter(|&position| args[position] == Type::UNKNOWN) {
+        let wanted = |function: &Function| declared(function, position).def();
         let mut categories = candidates.iter().map(|function| wanted(function).category);
         let first = wanted(candidates[0]).category;
         let category = match categories.clone().any(|category| category == Category::String) {
@@ -86,10 +86,10 @@ fn guess_categories(candidates: &mut Vec<&'static Function>, args: &[Oid]) {
     }
 }
 
-fn accepts(function: &Function, args: &[Oid]) -> bool {
-    let converts = |(position, &arg): (usize, &Oid)| {
+fn accepts(function: &Function, args: &[Type]) -> bool {
+    let converts = |(position, &arg): (usize, &Type)| {
         let wanted = declared(function, position);
-        wanted == oid::ANY || Type::new(wanted).def().is_polymorphic() || can_coerce(arg, wanted, CastContext::Implicit)
+        wanted == Type::ANY || wanted.def().is_polymorphic() || can_coerce(arg, wanted, CastContext::Implicit)
     };
     takes(function, args.len())
         && args.iter().enumerate().all(converts)
@@ -105,11 +105,10 @@ struct Polymorphism {
 
 impl Polymorphism {
     /// None if the arguments disagree.
-    fn infer(function: &Function, args: &[Oid]) -> Option<Polymorphism> {
+    fn infer(function: &Function, args: &[Type]) -> Option<Polymorphism> {
         let (mut element, mut compatible) = (None, Vec::new());
-        for (position, &arg) in args.iter().enumerate().filter(|&(_, &arg)| arg != oid::UNKNOWN) {
-            let arg = Type::new(arg);
-            let implied = match declared(function, position) {
+        for (position, &arg) in args.iter().enumerate().filter(|&(_, &arg)| arg != Type::UNKNOWN) {
+            let implied = match declared(function, position).oid {
                 oid::ANYELEMENT => arg,
                 oid::ANYNONARRAY => Some(arg).filter(|arg| arg.element().is_none())?,
                 oid::ANYARRAY => arg.element()?,
@@ -127,12 +126,12 @@ impl Polymorphism {
             }
         }
         let common = common_type(compatible.iter().copied()).ok()?;
-        let all_convert = compatible.iter().all(|ty| can_coerce(ty.oid, common.oid, CastContext::Implicit));
+        let all_convert = compatible.iter().all(|ty| can_coerce(*ty, common, CastContext::Implicit));
         all_convert.then_some(Polymorphism { element, compatible: common })
     }
 
-    fn resolve(&self, declared: Oid) -> Result<Type> {
-        match (declared, self.element) {
+    fn resolve(&self, declared: Type) -> Result<Type> {
+        match (declared.oid, self.element) {
             (oid::ANYELEMENT | oid::ANYNONARRAY, Some(element)) => Ok(element),
             (oid::ANYARRAY, Some(element)) => array_of(element),
             (oid::ANYELEMENT | oid::ANYNONARRAY | oid::ANYARRAY, None) => {
@@ -140,19 +139,26 @@ impl Polymorphism {
             }
             (oid::ANYCOMPATIBLE, _) => Ok(self.compatible),
             (oid::ANYCOMPATIBLEARRAY, _) => array_of(self.compatible),
-            _ => Ok(Type::new(declared)),
+            _ => Ok(declared),
         }
     }
 }
 
 /// The types that a chosen function takes and returns in this call.
-pub(crate) fn signature(function: &Function, args: &[Oid]) -> Result<(Vec<Type>, Type)> {
+pub(crate) fn signature(function: &Function, args: &[Type]) -> Result<(Vec<Type>, Type)> {
     let Some(polymorphism) = Polymorphism::infer(function, args) else {
         bail!(DATATYPE_MISMATCH, "arguments of function {} are not all alike", function.name)
     };
     let taken = args.iter().enumerate().map(|(position, &arg)| match declared(function, position) {
-        oid::ANY => Ok(Type::new(arg)),
+        wanted if wanted == Type::ANY => Ok(arg),
         wanted => polymorphism.resolve(wanted),
     });
-    Ok((taken.collect::<Result<_>>()?, polymorphism.resolve(function.result)?))
+    let result = match function.outputs {
+        [] | [_] => polymorphism.resolve(function.result)?,
+        outputs => {
+            let fields = outputs.iter().map(|output| Ok((output.name, polymorphism.resolve(output.ty)?)));
+            types::record_of(fields.collect::<Result<Vec<_>>>()?)?
+        }
+    };
+    Ok((taken.collect::<Result<_>>()?, result))
 }

@@ -42,7 +42,7 @@ struct Arrangement {
 }
 
 pub(crate) fn require_equality(ty: Type, offset: u32) -> Result<()> {
-    if ty.def().order == types::Order::None {
+    if !ty.def().has_equality() {
         return Err(error!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}").at(offset));
     }
     Ok(())
@@ -186,7 +186,7 @@ impl Binder<'_> {
         wanted: &[Type],
     ) -> Result<(Vec<Computed>, Vec<OutputColumn>)> {
         let define = |(position, Target { name, value, origin }): (usize, Target)| {
-            let ty = wanted.get(position).map_or(Type::TEXT, |wanted| Type::new(wanted.oid));
+            let ty = wanted.get(position).map_or(Type::TEXT, |wanted| wanted.bare());
             let expr = if value.is_unknown() { self.coerce(value, ty)? } else { value.expr };
             let (id, ty) = (self.columns.add(&name, expr.ty), expr.ty);
             Ok((Computed { id, expr }, OutputColumn { name, ty, origin }))

@@ -88,6 +88,18 @@ impl<T: Stored> Stored for Vec<T> {
     }
 }
 
+impl Stored for Type {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.oid.write(out);
+        self.typmod.write(out);
+    }
+
+    fn read(bytes: &mut Reader<'_>) -> Result<Self> {
+        let def = types::lookup(Oid::read(bytes)?).ok_or_else(|| unknown("type"))?;
+        Ok(def.ty().with_typmod(i32::read(bytes)?))
+    }
+}
+
 /// As a row of one column, which can be read without knowing its type.
 impl Stored for Value {
     fn write(&self, out: &mut Vec<u8>) {
@@ -98,7 +110,7 @@ impl Stored for Value {
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
         let mut value = Value::Null;
-        RowReader::new(bytes.counted()?)?.read_into(&mut value)?;
+        RowReader::new(bytes.counted()?)?.read_into(Type::ANY.def(), &mut value)?;
         Ok(value)
     }
 }
@@ -119,7 +131,6 @@ macro_rules! structs {
 }
 
 structs! {
-    Type { oid, typmod }
     Role { oid, name, superuser, can_login, password }
     Database { oid, name, owner, tablespace, is_template, allows_connections }
     Tablespace { oid, name, owner }

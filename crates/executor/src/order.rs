@@ -47,7 +47,7 @@ impl RowSorter {
     pub fn next(&mut self, registers: &mut [Value]) -> Result<Option<&[u8]>> {
         let Some(record) = self.sorter.next()? else { return Ok(None) };
         let mut reader = RowReader::new(record.payload)?;
-        self.carried.iter().try_for_each(|&(register, _)| reader.read_into(&mut registers[register]))?;
+        self.carried.iter().try_for_each(|&(register, def)| reader.read_into(def, &mut registers[register]))?;
         Ok(Some(record.key))
     }
 

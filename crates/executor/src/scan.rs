@@ -18,15 +18,18 @@ pub fn xmin(writer: Xid) -> i64 {
 /// Puts the columns that are needed from a stored row into their registers.
 pub struct RowDecoder {
     table: Arc<Table>,
-    /// Pairs of a position in the table and a register, in order.
-    wanted: Vec<(usize, Register)>,
+    wanted: Vec<row::Wanted>,
     row_id: Register,
     /// For `xmin`, if that is needed.
     pub writer: Option<Register>,
 }
 
 impl RowDecoder {
+    /// `wanted` pairs positions in the table, in order, with registers.
     pub fn new(table: Arc<Table>, wanted: Vec<(usize, Register)>, row_id: Register) -> RowDecoder {
+        let typed =
+            |(column, register): (usize, _)| row::Wanted { column, register, def: table.columns[column].ty.def() };
+        let wanted = wanted.into_iter().map(typed).collect();
         RowDecoder { table, wanted, row_id, writer: None }
     }
 
@@ -40,10 +43,10 @@ impl RowDecoder {
     #[inline]
     pub fn decode(&self, id: RowId, row: &[u8], registers: &mut [Value]) -> Result<()> {
         registers[self.row_id].set_int(id.0 as i64);
-        let Some(&(last, _)) = self.wanted.last() else { return Ok(()) };
+        let Some(&row::Wanted { column: last, .. }) = self.wanted.last() else { return Ok(()) };
         let stored = row::decode(row, &self.wanted, registers)?;
         if stored <= last {
-            for &(column, register) in self.wanted.iter().filter(|&&(column, _)| column >= stored) {
+            for &row::Wanted { column, register, .. } in self.wanted.iter().filter(|wanted| wanted.column >= stored) {
                 registers[register] = self.table.columns[column].missing.clone();
             }
         }
@@ -65,7 +68,7 @@ impl RowDecoder {
     }
 
     pub fn registers(&self) -> impl Iterator<Item = Register> {
-        self.wanted.iter().map(|&(_, register)| register).chain(self.writer)
+        self.wanted.iter().map(|wanted| wanted.register).chain(self.writer)
     }
 }
 

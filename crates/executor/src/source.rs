@@ -69,10 +69,7 @@ impl Operator for FunctionScan {
         match (&self.columns[..], value) {
             (&[column], value) => cx.registers[column] = value,
             (columns, Value::Record(record)) => {
-                columns
-                    .iter()
-                    .zip(&record.fields)
-                    .for_each(|(&column, (_, field))| cx.registers[column] = field.clone());
+                columns.iter().zip(&record.values).for_each(|(&column, field)| cx.registers[column] = field.clone());
             }
             (columns, _) => cx.set_null(columns),
         }

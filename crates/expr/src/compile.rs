@@ -203,9 +203,7 @@ impl Compiler {
                 let subscripts = subscripts.iter().map(|subscript| self.subscript(subscript)).collect::<Result<_>>()?;
                 produce(Producer::Subscript { array, subscripts })
             }
-            ExprKind::Row(fields) => {
-                produce(Producer::Row(fields.iter().map(|field| field.ty.def()).zip(self.operands(fields)?).collect()))
-            }
+            ExprKind::Row(fields) => produce(Producer::Row { def: expr.ty.def(), fields: self.operands(fields)? }),
             ExprKind::Subplan { index, .. } => Step::Subplan { index: *index, out },
             ExprKind::Subquery(_) => return Err(Error::internal("a subquery has not been planned")),
         };

@@ -154,7 +154,10 @@ pub(crate) enum Producer {
         array: Register,
         subscripts: Vec<Subscript>,
     },
-    Row(Vec<(&'static TypeDef, Register)>),
+    Row {
+        def: &'static TypeDef,
+        fields: Vec<Register>,
+    },
 }
 
 impl Program {
@@ -310,9 +313,7 @@ impl Producer {
             }
             Producer::Retype { element, array } => Array { element, ..registers[*array].as_array().clone() }.into(),
             Producer::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
-            Producer::Row(fields) => {
-                Record { fields: fields.iter().map(|(def, at)| (*def, copy(at))).collect() }.into()
-            }
+            Producer::Row { def, fields } => Record { def, values: fields.iter().map(copy).collect() }.into(),
         })
     }
 }

@@ -3,8 +3,7 @@
 use std::cmp::Ordering;
 
 use base::{Error, Result};
-use types::oid::*;
-use types::{Array, Interval, Numeric, Order, Value};
+use types::{Array, Interval, Numeric, Order, Type, Value};
 
 use crate::number::{float_add, single};
 use crate::{Accumulator, Body, Call, Function, Width};
@@ -13,7 +12,7 @@ macro_rules! aggregates {
     ($($name:literal ($($arg:ident),*) -> $result:ident $($nulls:literal)? = $start:expr;)*) => {
         &[$(Function {
             strict: concat!($($nulls)?).is_empty(),
-            ..Function::plain($name, &[$($arg),*], $result, Body::Aggregate(|| Box::new($start)))
+            ..Function::plain($name, &[$(Type::$arg),*], Type::$result, Body::Aggregate(|| Box::new($start)))
         }),*]
     };
 }

@@ -1,6 +1,6 @@
 //! The six comparisons, for each pair of types that share an order.
 
-use types::{Order, oid};
+use types::{Order, Type};
 
 use crate::{Comparison, Function, Intrinsic};
 
@@ -16,8 +16,8 @@ macro_rules! comparisons {
         &[$(Function::infix(
             concat!($prefix, $suffix),
             $symbol,
-            &[oid::$left, oid::$right],
-            oid::BOOL,
+            &[Type::$left, Type::$right],
+            Type::BOOL,
             Some(Intrinsic::Compare(Comparison::$test, Order::$order)),
             |_, args| Ok(Comparison::$test.holds(Order::$order.compare(args[0], args[1])).into()),
         )),+]

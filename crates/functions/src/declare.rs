@@ -9,17 +9,19 @@
 ///     immutable "int4" cast Explicit (b: BOOL) -> INT4 { i64::from(b) }
 ///     immutable "num_nulls" [call, args] (_first: ANY?) variadic -> INT4 { .. }
 ///     immutable "unnest" (array: ANYARRAY) -> ANYELEMENT rows { .. }
+///     immutable "json_each" (object: JSON) -> RECORD ["key": TEXT, "value": JSON] rows { .. }
 /// };
 /// ```
 ///
 /// An argument arrives as the Rust type that `argument!` gives it. One marked `?` arrives as an `Option`, and makes the
 /// function see NULLs. A body yields anything that converts to a `Value`, or with `rows` an iterator of results, and
-/// may use `?`.
+/// may use `?`. Names in brackets are OUT parameters: with several, the body yields records of `call.result_type`.
 #[macro_export]
 macro_rules! builtins {
     ($(
         $volatility:ident $name:tt $(operator $operator:literal)? $(cast $cast:ident)?
-        $([$call:ident $(, $args:ident)?])? ($($params:tt)*) $($variadic:ident)? -> $result:ident $($rows:ident)?
+        $([$call:ident $(, $args:ident)?])? ($($params:tt)*) $($variadic:ident)? -> $result:ident
+        $([$($output:literal: $output_type:ident),*])? $($rows:ident)?
         { $($body:tt)* }
     )*) => {
         &[$($crate::Function {
@@ -29,10 +31,11 @@ macro_rules! builtins {
             cast: $crate::builtins!(@option $($crate::CastContext::$cast)?),
             args: $crate::builtins!(@types $($params)*),
             variadic: !stringify!($($variadic)?).is_empty(),
-            result: $crate::types::oid::$result,
+            result: $crate::types::Type::$result,
             volatility: $crate::builtins!(@$volatility),
             strict: $crate::builtins!(@strict $($params)*),
             intrinsic: None,
+            outputs: $crate::builtins!(@outputs $($($output $output_type)*)?),
             body: $crate::builtins!(@body [$($rows)?] |_call, _args| {
                 $(let $call = _call; $(let $args = _args;)?)?
                 let mut _rest = _args.iter().copied();
@@ -41,12 +44,15 @@ macro_rules! builtins {
             }),
         }),*]
     };
+    (@outputs $($name:literal $type:ident)*) => {
+        &[$($crate::types::Field { name: $name, ty: $crate::types::Type::$type }),*]
+    };
     (@immutable) => { $crate::Volatility::Immutable };
     (@stable) => { $crate::Volatility::Stable };
     (@volatile) => { $crate::Volatility::Volatile };
     (@option) => { None };
     (@option $value:expr) => { Some($value) };
-    (@types $($arg:ident: $type:ident $(?)?),*) => { &[$($crate::types::oid::$type),*] };
+    (@types $($arg:ident: $type:ident $(?)?),*) => { &[$($crate::types::Type::$type),*] };
     (@strict $($arg:ident: $type:ident),*) => { true };
     (@strict $($params:tt)*) => { false };
     (@bind $rest:ident) => {};
@@ -112,6 +118,9 @@ macro_rules! argument {
     };
     (ANYCOMPATIBLEARRAY $value:ident) => {
         $value.as_array()
+    };
+    (RECORD $value:ident) => {
+        $value.as_record()
     };
     (ANY $value:ident) => {
         $value

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use base::{Error, Oid, Result, error};
-use types::{Env, Order, Type, Value};
+use base::{Error, Result, error};
+use types::{Env, Field, Order, Type, Value};
 
 /// A function, which may also stand behind an operator or a cast.
 pub struct Function {
@@ -13,10 +13,12 @@ pub struct Function {
     pub operator: Option<&'static str>,
     /// Where it is applied as the cast from its argument's type to its result's.
     pub cast: Option<CastContext>,
-    pub args: &'static [Oid],
+    pub args: &'static [Type],
     /// The last argument may repeat. The body gets each as an argument of its own.
     pub variadic: bool,
-    pub result: Oid,
+    pub result: Type,
+    /// Its OUT parameters. With more than one, the result is a record of them.
+    pub outputs: &'static [Field],
     pub volatility: Volatility,
     /// The caller answers a NULL argument itself: with NULL, with no rows, or by skipping an aggregate's input row.
     pub strict: bool,
@@ -29,8 +31,8 @@ impl Function {
     pub(crate) const fn infix(
         name: &'static str,
         symbol: &'static str,
-        args: &'static [Oid; 2],
-        result: Oid,
+        args: &'static [Type; 2],
+        result: Type,
         intrinsic: Option<Intrinsic>,
         call: ScalarFn,
     ) -> Function {
@@ -38,10 +40,10 @@ impl Function {
     }
 
     /// An immutable, strict function.
-    pub(crate) const fn plain(name: &'static str, args: &'static [Oid], result: Oid, body: Body) -> Function {
+    pub(crate) const fn plain(name: &'static str, args: &'static [Type], result: Type, body: Body) -> Function {
         let volatility = Volatility::Immutable;
-        let (operator, cast, intrinsic) = (None, None, None);
-        Function { name, operator, cast, args, variadic: false, result, volatility, strict: true, intrinsic, body }
+        let (operator, cast, intrinsic, variadic, outputs) = (None, None, None, false, &[]);
+        Function { name, operator, cast, args, variadic, result, outputs, volatility, strict: true, intrinsic, body }
     }
 }
 

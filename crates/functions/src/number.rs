@@ -1,7 +1,7 @@
 //! Arithmetic, mathematical functions, and casts between numbers.
 
 use base::{Result, bail, error};
-use types::{Numeric, PlainEnv, Type, Value, oid};
+use types::{Numeric, PlainEnv, Type, Value};
 
 use crate::function::division_by_zero;
 use crate::{Arithmetic, Function, Intrinsic, Width, builtins};
@@ -15,8 +15,8 @@ macro_rules! integer_operators {
         &[$(Function::infix(
             concat!($prefix, $suffix),
             $symbol,
-            &[oid::$left, oid::$right],
-            oid::$result,
+            &[Type::$left, Type::$right],
+            Type::$result,
             Some(Intrinsic::Integer(Arithmetic::$op, Width::$width)),
             |_, args| Arithmetic::$op.apply(args[0].as_int(), args[1].as_int(), Width::$width).map(Value::Int),
         )),*]

@@ -26,7 +26,7 @@ impl Index {
                 index.operators.entry(symbol).or_default().push(function);
             }
             if let Some(context) = function.cast {
-                index.casts.insert((function.args[0], function.result), (context, function));
+                index.casts.insert((function.args[0].oid, function.result.oid), (context, function));
             }
         }
         // One index is built for each crate that adds builtins, so the leak is bounded.
@@ -80,21 +80,20 @@ pub enum CastMethod {
 }
 
 /// How to get from one type to another, modifiers aside.
-pub fn cast(from: Oid, to: Oid) -> Option<Cast> {
-    if let Some(&(context, function)) = index().casts.get(&(from, to)) {
+pub fn cast(from: Type, to: Type) -> Option<Cast> {
+    if let Some(&(context, function)) = index().casts.get(&(from.oid, to.oid)) {
         return Some(Cast { context, method: CastMethod::Function(function) });
     }
-    if from == to || is_relabel(from, to) {
+    if from.oid == to.oid || is_relabel(from.oid, to.oid) {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
     }
-    if matches!((from, to), (OID | REGCLASS | REGTYPE, INT8)) {
+    if matches!((from.oid, to.oid), (OID | REGCLASS | REGTYPE, INT8)) {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
-    let (from, to) = (Type::new(from).def(), Type::new(to).def());
-    if let (Some(from), Some(to), false) = (from.element, to.element, matches!(to.oid, INT2VECTOR | OIDVECTOR)) {
+    if let (Some(from), Some(to), false) = (from.element(), to.element(), matches!(to.oid, INT2VECTOR | OIDVECTOR)) {
         return cast(from, to).map(|each| Cast { method: CastMethod::Elements(Box::new(each.method)), ..each });
     }
-    let context = match (from.category, to.category) {
+    let context = match (from.def().category, to.def().category) {
         (_, Category::String) => CastContext::Assignment,
         (Category::String, _) => CastContext::Explicit,
         _ => return None,

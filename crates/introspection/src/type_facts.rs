@@ -2,7 +2,7 @@
 
 use base::Oid;
 use catalog::oids;
-use types::{Category, Type, TypeDef, oid};
+use types::{Category, TypeDef, oid};
 
 use crate::declare::{Key, NO_OID, NULL, letter, virtual_table};
 
@@ -10,7 +10,7 @@ const DEFAULT_COLLATION: Oid = Oid(100);
 const C_COLLATION: Oid = Oid(950);
 
 fn scalar_of(def: &TypeDef) -> &TypeDef {
-    def.element.map_or(def, |element| Type::new(element).def())
+    def.element.unwrap_or(def)
 }
 
 pub fn is_by_value(def: &TypeDef) -> bool {
@@ -101,7 +101,7 @@ virtual_table! {
         typrelid: OID = NO_OID,
         // A type's routines are not functions in the catalog, so there are none to name.
         typsubscript: REGPROC = NO_OID,
-        typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.unwrap_or(NO_OID) },
+        typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.map_or(NO_OID, |element| element.oid) },
         typarray: OID = def.array.unwrap_or(NO_OID),
         typinput: REGPROC = NO_OID,
         typoutput: REGPROC = NO_OID,

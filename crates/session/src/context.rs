@@ -8,7 +8,7 @@ use std::time::Duration;
 use base::{Error, Oid, Result, bail, error};
 use catalog::{Catalog, CatalogTxn, NameSpace};
 use storage::{Snapshot, Txn};
-use types::{Env, Format, ObjectKind, Type};
+use types::{Env, Format, ObjectKind};
 
 use crate::cluster::Seat;
 use crate::settings::{Id, SessionSettings};
@@ -230,7 +230,7 @@ impl Env for Context {
     fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
         match kind {
             ObjectKind::Relation => introspection::relation_name(self.catalog.current(), &self.search_path(), oid),
-            ObjectKind::Type => types::lookup(oid).map(|def| Type::new(def.oid).full_name()),
+            ObjectKind::Type => types::lookup(oid).map(|def| def.ty().full_name()),
             ObjectKind::Function => None,
         }
     }

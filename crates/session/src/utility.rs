@@ -91,7 +91,7 @@ impl Session {
                 .detail(format!("Expected {wanted} parameters but got {given}.")));
         }
         let cx = &mut self.cx;
-        let evaluate = |(position, (argument, def)): (usize, (_, &&types::TypeDef))| {
+        let evaluate = |(position, (argument, def)): (usize, (_, &&'static types::TypeDef))| {
             expr::evaluate(&binder::bind_argument(cx, argument, def.ty(), position)?, cx)
         };
         let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;

@@ -4,7 +4,7 @@ use base::{Error, Oid, Result, bail, error};
 
 use crate::def::{Io, invalid_binary, is_space, send_counted, take, too_short};
 use crate::scalar::print_fmt;
-use crate::{Env, Type, TypeDef, Value};
+use crate::{Env, TypeDef, Value};
 
 const MAX_DIMENSIONS: usize = 6;
 
@@ -78,7 +78,7 @@ fn check_dimensions(count: usize) -> Result<()> {
 }
 
 fn element_of(def: &TypeDef) -> &'static TypeDef {
-    def.ty().element().expect("an array type has an element type").def()
+    def.element.expect("an array type has an element type")
 }
 
 pub(crate) static IO: Io = Io {
@@ -175,7 +175,7 @@ fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {
     if dimensions < 0 || flags & !1 != 0 {
         return Err(invalid_binary());
     } else if oid != element.oid {
-        let (found, wanted) = (Type::new(oid), element.sql_name);
+        let (found, wanted) = (crate::lookup(oid).map_or("-", |def| def.sql_name), element.sql_name);
         let expected = element.oid;
         bail!(
             DATATYPE_MISMATCH,

@@ -2,7 +2,7 @@
 
 use base::Oid;
 
-use crate::{Category, Order, Type, TypeDef, array, datetime, numeric, record, scalar, snapshot, string};
+use crate::{Category, Kind, Order, Type, TypeDef, array, datetime, numeric, record, scalar, snapshot, string};
 
 macro_rules! optional {
     () => {
@@ -29,8 +29,8 @@ macro_rules! types {
 
         impl Type {
             $(
-                pub const $id: Type = Type::new(oid::$id);
-                $(pub const $array_id: Type = Type::new(oid::$array_id);)?
+                pub const $id: Type = Type { oid: oid::$id, typmod: -1, def: &$id };
+                $(pub const $array_id: Type = Type { oid: oid::$array_id, typmod: -1, def: &$array_id };)?
             )*
         }
 
@@ -42,7 +42,9 @@ macro_rules! types {
                 category: Category::$category,
                 preferred: !concat!($($preferred)?).is_empty(),
                 len: $len,
-                element: optional!($(oid::$element)?),
+                element: optional!($(&$element)?),
+                kind: Kind::Base,
+                handle: $oid,
                 array: optional!($(oid::$array_id)?),
                 order: Order::$order,
                 io: &$io,
@@ -55,7 +57,9 @@ macro_rules! types {
                 category: Category::Array,
                 preferred: false,
                 len: -1,
-                element: Some(oid::$id),
+                element: Some(&$id),
+                kind: Kind::Base,
+                handle: $array_oid,
                 array: None,
                 order: Order::Array,
                 io: &array::IO,
@@ -65,6 +69,7 @@ macro_rules! types {
 
         static ALL: &[&TypeDef] = &[$(&$id, $(&$array_id,)?)*];
 
+        /// Only the built-in types.
         pub fn lookup(oid: Oid) -> Option<&'static TypeDef> {
             match oid {
                 $(

@@ -9,35 +9,45 @@ use base::{Error, Oid, Result, bail, error};
 use crate::{Array, Env, Order, Value, lookup};
 
 /// A type with its modifier, in PostgreSQL's encoding: `varchar(10)` has 14, and -1 is none.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+///
+/// `==` compares only those two, so all anonymous records are equal whatever their fields.
+#[derive(Clone, Copy)]
 pub struct Type {
     pub oid: Oid,
     pub typmod: i32,
+    pub(crate) def: &'static TypeDef,
 }
 
 impl Type {
-    pub const fn new(oid: Oid) -> Type {
-        Type { oid, typmod: -1 }
-    }
-
     pub const fn with_typmod(self, typmod: i32) -> Type {
-        Type { oid: self.oid, typmod }
+        Type { typmod, ..self }
     }
 
-    /// Panics on an OID that names no type: check those that come from outside with [`lookup`].
+    /// Without its modifier.
+    pub const fn bare(self) -> Type {
+        self.with_typmod(-1)
+    }
+
     #[inline]
     pub fn def(self) -> &'static TypeDef {
-        lookup(self.oid).unwrap_or_else(|| panic!("type {} does not exist", self.oid))
+        self.def
     }
 
     /// The type of this array's elements.
     pub fn element(self) -> Option<Type> {
-        self.def().element.map(|oid| Type { oid, ..self })
+        self.def.element.map(|element| element.ty().with_typmod(self.typmod))
     }
 
     /// The type of an array of these.
     pub fn array(self) -> Option<Type> {
-        self.def().array.map(|oid| Type { oid, ..self })
+        let oid = self.def.array?;
+        let def = if self.def.is_builtin() { lookup(oid)? } else { crate::intern::array_of(self.def, oid).ok()? };
+        Some(def.ty().with_typmod(self.typmod))
+    }
+
+    /// Those of a row, if they are known before it is computed.
+    pub fn fields(self) -> Option<&'static [Field]> {
+        self.def.fields()
     }
 
     /// The SQL spelling with the modifier, such as `character varying(10)[]`.
@@ -56,19 +66,18 @@ impl Type {
     }
 }
 
-impl From<Oid> for Type {
-    fn from(oid: Oid) -> Type {
-        Type::new(oid)
+impl PartialEq for Type {
+    fn eq(&self, other: &Type) -> bool {
+        (self.oid, self.typmod) == (other.oid, other.typmod)
     }
 }
+
+impl Eq for Type {}
 
 /// The SQL spelling without the modifier, as error messages have it.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match lookup(self.oid) {
-            Some(def) => f.write_str(def.sql_name),
-            None => self.oid.fmt(f),
-        }
+        f.write_str(self.def.sql_name)
     }
 }
 
@@ -94,6 +103,19 @@ pub enum Category {
     Internal = b'Z',
 }
 
+/// How a type is made of others.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Base,
+    Row(&'static [Field]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub ty: Type,
+}
+
 pub struct TypeDef {
     pub oid: Oid,
     /// As in `pg_type`: `int4`.
@@ -104,12 +126,15 @@ pub struct TypeDef {
     pub preferred: bool,
     /// `pg_type.typlen`: negative if it varies.
     pub len: i16,
-    pub element: Option<Oid>,
+    pub element: Option<&'static TypeDef>,
     pub array: Option<Oid>,
+    pub kind: Kind,
     /// Comparison, hash and key form. Types with the same order may be compared with each other directly.
     pub order: Order,
     pub(crate) io: &'static Io,
     pub(crate) modifier: Option<&'static Modifier>,
+    /// Names this very definition until the server stops.
+    pub(crate) handle: u64,
 }
 
 /// The text and binary forms. Input overwrites a slot, so that it can reuse its buffer. None sees a NULL.
@@ -128,8 +153,19 @@ pub(crate) struct Modifier {
 }
 
 impl TypeDef {
-    pub fn ty(&self) -> Type {
-        Type::new(self.oid)
+    pub const fn ty(&'static self) -> Type {
+        Type { oid: self.oid, typmod: -1, def: self }
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        self.handle == self.oid.0.into()
+    }
+
+    pub fn fields(&self) -> Option<&'static [Field]> {
+        match self.kind {
+            Kind::Row(fields) => Some(fields),
+            _ => None,
+        }
     }
 
     /// Reads the text form. The caller applies any modifier with [`fit`](Self::fit).
@@ -174,7 +210,7 @@ impl TypeDef {
             _ if numbers.is_empty() => Ok(-1),
             Some(modifier) => (modifier.encode)(self, numbers),
             None => match self.element {
-                Some(element) => Type::new(element).def().typmod(numbers),
+                Some(element) => element.typmod(numbers),
                 None => bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", self.name),
             },
         }
@@ -208,13 +244,20 @@ impl TypeDef {
     /// Whether SQL may sort and index it.
     pub fn is_ordered(&self) -> bool {
         match self.element {
-            Some(element) => Type::new(element).def().is_ordered(),
-            None => self.order != Order::None && self.oid != crate::oid::XID,
+            Some(element) => element.is_ordered(),
+            None if self.order == Order::None || self.oid == crate::oid::XID => false,
+            None => self.fields().unwrap_or_default().iter().all(|field| field.ty.def.is_ordered()),
         }
     }
 
+    /// Whether SQL may group and hash it.
+    pub fn has_equality(&self) -> bool {
+        let parts = self.fields().unwrap_or_default().iter().map(|field| field.ty.def);
+        self.order != Order::None && parts.chain(self.element).all(TypeDef::has_equality)
+    }
+
     pub fn is_collatable(&self) -> bool {
-        self.element.map_or(self, |element| Type::new(element).def()).category == Category::String
+        self.element.unwrap_or(self).category == Category::String
     }
 
     pub fn is_polymorphic(&self) -> bool {

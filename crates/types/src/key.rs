@@ -80,7 +80,7 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
             array.shape().for_each(|n| put_int(n.into(), out));
         }
         Value::Record(record) => {
-            record.fields.iter().for_each(|(def, field)| KeyColumn::ascending(def.order).encode(field, out));
+            record.fields().for_each(|(def, field)| KeyColumn::ascending(def.order).encode(field, out));
             out.push(0);
         }
     }

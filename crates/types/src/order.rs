@@ -48,9 +48,9 @@ impl Order {
             (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
             (Value::Array(a), _) => compare_arrays(a, b.as_array()),
             (Value::Record(a), _) => {
-                let (a, b) = (&a.fields, &b.as_record().fields);
-                let mut fields = a.iter().zip(b).map(|((def, a), (_, b))| def.compare(a, b));
-                fields.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+                let (a, b) = (a, &b.as_record().values);
+                let mut fields = a.fields().zip(b).map(|((def, a), b)| def.compare(a, b));
+                fields.find(|order| order.is_ne()).unwrap_or(a.values.len().cmp(&b.len()))
             }
         }
     }
@@ -67,7 +67,7 @@ impl Order {
             Value::Bytes(bytes) => bytes[..].hash(state),
             Value::Interval(span) => span.span_micros().hash(state),
             Value::Array(array) => array.items.iter().for_each(|item| array.element.hash(item, state)),
-            Value::Record(record) => record.fields.iter().for_each(|(def, field)| def.hash(field, state)),
+            Value::Record(record) => record.fields().for_each(|(def, field)| def.hash(field, state)),
         }
     }
 

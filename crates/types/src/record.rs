@@ -1,4 +1,4 @@
-//! Anonymous rows.
+//! Rows as values.
 
 use base::{Result, bail};
 
@@ -7,7 +7,15 @@ use crate::{TypeDef, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    pub fields: Vec<(&'static TypeDef, Value)>,
+    /// Its fields are known, even where the static type is a plain `record`.
+    pub def: &'static TypeDef,
+    pub values: Vec<Value>,
+}
+
+impl Record {
+    pub fn fields(&self) -> impl Iterator<Item = (&'static TypeDef, &Value)> {
+        self.def.fields().unwrap_or_default().iter().map(|field| field.ty.def()).zip(&self.values)
+    }
 }
 
 fn refuse_input() -> Result<()> {
@@ -19,7 +27,7 @@ pub(crate) static IO: Io = Io {
     print: |_, value, env, out| {
         base::stack::check()?;
         out.push(b'(');
-        for (i, (def, field)) in value.as_record().fields.iter().enumerate() {
+        for (i, (def, field)) in value.as_record().fields().enumerate() {
             if i > 0 {
                 out.push(b',');
             }
@@ -41,9 +49,9 @@ pub(crate) static IO: Io = Io {
     },
     receive: |_, _, _| refuse_input(),
     send: |_, value, out| {
-        let fields = &value.as_record().fields;
-        out.extend((fields.len() as u32).to_be_bytes());
-        for (def, field) in fields {
+        let record = value.as_record();
+        out.extend((record.values.len() as u32).to_be_bytes());
+        for (def, field) in record.fields() {
             out.extend(def.oid.0.to_be_bytes());
             send_counted(def, field, out);
         }

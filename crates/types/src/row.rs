@@ -4,9 +4,9 @@
 //! type's full width, so changing one never resizes the row.
 
 use base::codec::{Put, Reader};
-use base::{Error, Oid, Result};
+use base::{Error, Result};
 
-use crate::{Array, Dimension, Interval, Numeric, Order, Record, TypeDef, Value, lookup, string};
+use crate::{Array, Dimension, Interval, Numeric, Order, Record, TypeDef, Value, string};
 
 mod tag {
     pub const NULL: u8 = 0;
@@ -37,18 +37,26 @@ pub fn encode(defs: &[&TypeDef], values: &[Value], out: &mut Vec<u8>) {
     defs.iter().zip(values).for_each(|(def, value)| put_column(def, value, out));
 }
 
-/// Decodes `wanted`, pairs of a column and a register in the order of the columns, and returns the row's column count.
+/// A column to decode.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub column: usize,
+    pub register: usize,
+    pub def: &'static TypeDef,
+}
+
+/// Decodes `wanted`, which is in the order of the columns, and returns the row's column count.
 /// A column past that count reads as NULL.
 #[inline]
-pub fn decode(row: &[u8], wanted: &[(usize, usize)], registers: &mut [Value]) -> Result<usize> {
+pub fn decode(row: &[u8], wanted: &[Wanted], registers: &mut [Value]) -> Result<usize> {
     let mut reader = RowReader::new(row)?;
     let count = reader.remaining();
     let mut next = 0;
-    for &(column, register) in wanted {
+    for &Wanted { column, register, def } in wanted {
         for _ in next..column {
             reader.skip()?;
         }
-        reader.read_into(&mut registers[register])?;
+        reader.read_into(def, &mut registers[register])?;
         next = column + 1;
     }
     Ok(count)
@@ -104,19 +112,22 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
         }
         Value::Numeric(n) => put_nested(tag::NUMERIC, out, |out| n.put_stored(out)),
         Value::Array(array) => put_nested(tag::ARRAY, out, |out| {
-            out.put_varint(array.element.oid.0.into());
+            if def.element.is_none() {
+                out.put_varint(array.element.handle);
+            }
             put_count(array.dims.len(), out);
             for dim in &array.dims {
                 out.put_u32(dim.len as u32);
                 out.put_u32(dim.lower as u32);
             }
-            array.items.iter().for_each(|item| put_column(array.element, item, out));
+            array.items.iter().for_each(|item| put_column(def.element.unwrap_or(array.element), item, out));
         }),
         Value::Record(record) => put_nested(tag::RECORD, out, |out| {
-            for (def, field) in &record.fields {
-                out.put_varint(def.oid.0.into());
-                put_column(def, field, out);
+            if def.fields().is_none() {
+                out.put_varint(record.def.handle);
             }
+            let fields = def.fields().or(record.def.fields()).unwrap_or_default();
+            fields.iter().zip(&record.values).for_each(|(field, value)| put_column(field.ty.def(), value, out));
         }),
         Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) => put_column(def, value, out),
     }
@@ -165,13 +176,13 @@ impl<'a> RowReader<'a> {
     }
 
     #[inline]
-    pub fn read_into(&mut self, slot: &mut Value) -> Result<()> {
+    pub fn read_into(&mut self, def: &'static TypeDef, slot: &mut Value) -> Result<()> {
         if self.remaining == 0 {
             *slot = Value::Null;
             return Ok(());
         }
         self.remaining -= 1;
-        read_column(&mut self.bytes, slot)
+        read_column(&mut self.bytes, def, slot)
     }
 }
 
@@ -185,16 +196,16 @@ fn payload<'a>(tag: u8, bytes: &mut Reader<'a>) -> Result<&'a [u8]> {
 }
 
 #[inline]
-fn read_column(bytes: &mut Reader, slot: &mut Value) -> Result<()> {
+fn read_column(bytes: &mut Reader, def: &'static TypeDef, slot: &mut Value) -> Result<()> {
     match bytes.u8()? {
         tag::INT32 => slot.set_int(i32::from_le_bytes(bytes.array()?).into()),
         tag::INT64 => slot.set_int(i64::from_le_bytes(bytes.array()?)),
-        tag => return read_payload(tag, payload(tag, bytes)?, slot),
+        tag => return read_payload(tag, payload(tag, bytes)?, def, slot),
     }
     Ok(())
 }
 
-fn read_payload(tag: u8, payload: &[u8], slot: &mut Value) -> Result<()> {
+fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value) -> Result<()> {
     let mut bytes = Reader::new(payload);
     let text = |bytes| str::from_utf8(bytes).map_err(|_| Error::corrupted("stored text is not UTF-8"));
     match tag {
@@ -211,34 +222,34 @@ fn read_payload(tag: u8, payload: &[u8], slot: &mut Value) -> Result<()> {
         tag::BYTES => slot.set_bytes(payload),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),
         tag::ARRAY => {
-            let mut array = Array::new(read_type(&mut bytes)?, Vec::new());
+            let mut array = Array::new(def.element.map_or_else(|| read_type(&mut bytes), Ok)?, Vec::new());
             for _ in 0..bytes.varint()? {
                 array.dims.push(Dimension { len: bytes.u32()? as i32, lower: bytes.u32()? as i32 });
             }
             while !bytes.is_empty() {
-                array.items.push(read_nested(&mut bytes)?);
+                array.items.push(read_nested(&mut bytes, array.element)?);
             }
             *slot = array.into();
         }
         tag::RECORD => {
-            let mut fields = Vec::new();
-            while !bytes.is_empty() {
-                fields.push((read_type(&mut bytes)?, read_nested(&mut bytes)?));
-            }
-            *slot = Record { fields }.into();
+            let def = if def.fields().is_some() { def } else { read_type(&mut bytes)? };
+            let fields = def.fields().unwrap_or_default().iter();
+            let values = fields.map(|field| read_nested(&mut bytes, field.ty.def())).collect::<Result<_>>()?;
+            *slot = Record { def, values }.into();
         }
         _ => return Err(Error::corrupted(format!("a stored column has the unknown tag {tag}"))),
     }
     Ok(())
 }
 
+/// Only a value of a pseudo-type names its type, and only temporary files hold those.
 fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
-    lookup(Oid(bytes.varint_as()?)).ok_or_else(|| Error::corrupted("a stored value has an unknown type"))
+    crate::intern::by_handle(bytes.varint()?).ok_or_else(|| Error::corrupted("a stored value has an unknown type"))
 }
 
-fn read_nested(bytes: &mut Reader) -> Result<Value> {
+fn read_nested(bytes: &mut Reader, def: &'static TypeDef) -> Result<Value> {
     base::stack::check()?;
     let mut value = Value::Null;
-    read_column(bytes, &mut value)?;
+    read_column(bytes, def, &mut value)?;
     Ok(value)
 }

@@ -51,7 +51,8 @@ fn text_binary_and_row_forms_round_trip() {
             def.receive_into(&sent, &mut read[0]).unwrap();
             assert_eq!(read[0], value);
             row::encode(&[def, def], &[value.clone(), value.clone()], &mut stored);
-            assert_eq!(row::decode(&stored, &[(1, 1), (3, 0)], &mut read), Ok(2));
+            let wanted = [(1, 1), (3, 0)].map(|(column, register)| row::Wanted { column, register, def });
+            assert_eq!(row::decode(&stored, &wanted, &mut read), Ok(2));
             assert_eq!(read, [Value::Null, value]);
         }
     }

@@ -117,7 +117,7 @@ impl Value {
                 Value::Bytes(bytes) => bytes.len(),
                 Value::Numeric(n) => n.heap_bytes(),
                 Value::Array(array) => array.items.iter().map(Value::memory_bytes).sum(),
-                Value::Record(record) => record.fields.iter().map(|(_, field)| field.memory_bytes()).sum(),
+                Value::Record(record) => record.values.iter().map(Value::memory_bytes).sum(),
                 _ => 0,
             }
     }
