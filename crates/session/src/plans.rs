@@ -28,6 +28,9 @@ const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
 /// For each plan and worker. More than one is needed only while statements wait.
 const MAX_SPARE_STATES: usize = 32;
 
+/// Boxed, so that lending one moves only a pointer.
+type SpareStates = Mutex<Vec<Box<State>>>;
+
 pub(crate) struct Planned {
     pub plan: Arc<Plan>,
     pub columns: Columns,
@@ -36,7 +39,7 @@ pub(crate) struct Planned {
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
     generation: Option<u64>,
     /// Kept by worker and not by session, so that the one lent next is in that core's cache, however many sessions there are.
-    spare_states: Box<[Padded<Mutex<Vec<Box<State>>>>]>,
+    spare_states: Box<[Padded<SpareStates>]>,
 }
 
 /// What one execution of a plan works in. It serves again and again.
@@ -47,7 +50,7 @@ pub(crate) struct State {
 
 impl Planned {
     #[inline]
-    fn spare_states(&self) -> Option<&Mutex<Vec<Box<State>>>> {
+    fn spare_states(&self) -> Option<&SpareStates> {
         runtime::worker_index().checked_rem(self.spare_states.len()).map(|index| &*self.spare_states[index])
     }
 }
