@@ -8,7 +8,6 @@ use types::{Type, oid};
 
 use crate::names::{may_be_builtin, named_schema};
 use crate::overload::{self, Choice};
-use crate::scope::Clause;
 use crate::{Binder, Operand, unsupported};
 
 const MAX_ARGUMENTS: usize = 100;
@@ -93,18 +92,15 @@ impl Binder<'_> {
 
     pub(crate) fn arguments(&mut self, call: &ast::Call) -> Result<Vec<Operand>> {
         let offset = call.name.offset;
-        if call.over.is_some() {
-            return unsupported("a window function", offset);
-        } else if call.within_group {
-            return unsupported("WITHIN GROUP", offset);
-        } else if call.variadic {
+        if call.variadic {
             return unsupported("VARIADIC", offset);
         } else if call.args.len() > MAX_ARGUMENTS {
             return Err(
                 error!(TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function").at(offset)
             );
         }
-        self.operands(call.args)
+        let sorted = call.order_by.iter().filter(|_| call.within_group).map(|key| &key.expr);
+        call.args.iter().chain(sorted).map(|arg| self.operand(arg)).collect()
     }
 
     pub(crate) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
@@ -115,26 +111,20 @@ impl Binder<'_> {
             return self.cast(args.remove(0), to, name.offset);
         }
         let resolved = self.function(name, args)?;
-        if matches!(resolved.function.body, Body::Aggregate(_)) {
-            let (level, result) = self.aggregate(call, resolved, first_inner_column)?;
-            // Columns within an aggregate need no grouping, so an error about grouping never points at them.
-            self.levels[level].mentions.truncate(mentions[level]);
-            return Ok(result);
-        }
-        refuse_aggregate_clauses(call)?;
-        if !matches!(resolved.function.body, Body::Set(_)) {
-            return Ok(resolved.into_expr());
-        }
-        let error = match self.level().clause {
-            Clause::Output | Clause::GroupBy | Clause::Values => {
-                return unsupported("a set-returning function outside FROM", name.offset);
+        match (resolved.function.body, call.over) {
+            (_, Some(over)) => self.window_call(call, resolved, over),
+            (Body::Window(_), None) => {
+                Err(error!(WRONG_OBJECT_TYPE, "window function {name} requires an OVER clause").at(name.offset))
             }
-            Clause::FromFunction => {
-                error!(FEATURE_NOT_SUPPORTED, "set-returning functions must appear at top level of FROM")
+            (Body::Aggregate(_) | Body::OrderedSet(_), None) => {
+                let (level, result) = self.aggregate(call, resolved, first_inner_column)?;
+                // Columns within an aggregate need no grouping, so an error about grouping never points at them.
+                self.levels[level].mentions.truncate(mentions[level]);
+                Ok(result)
             }
-            clause => error!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in {}", clause.name()),
-        };
-        Err(error.at(name.offset))
+            (Body::Scalar(_), None) => refuse_aggregate_clauses(call).map(|()| resolved.into_expr()),
+            (Body::Set(_), None) => refuse_aggregate_clauses(call).and_then(|()| self.set_call(resolved, name.offset)),
+        }
     }
 
     /// `CURRENT_DATE` and its like.
@@ -158,6 +148,7 @@ fn cast_in_disguise(call: &ast::Call, args: &[Operand]) -> Option<Type> {
     let [arg] = args else { return None };
     let (from, to) = (arg.ty().bare(), types::by_name(call.name.name)?.ty());
     let is_cast = may_be_builtin(&call.name)
+        && call.over.is_none()
         && refuse_aggregate_clauses(call).is_ok()
         && overload::exact(functions::functions(call.name.name), &[from]).is_none()
         && (from.oid == oid::UNKNOWN || !matches!(functions::cast(from, to)?.method, CastMethod::Elements(_)));
@@ -169,6 +160,7 @@ pub(crate) fn refuse_aggregate_clauses(call: &ast::Call) -> Result<()> {
     let clause = match call {
         ast::Call { star: true, .. } => format!("{name}(*)"),
         ast::Call { distinct: true, .. } => "DISTINCT".to_owned(),
+        ast::Call { within_group: true, .. } => "WITHIN GROUP".to_owned(),
         ast::Call { order_by: [_, ..], .. } => "ORDER BY".to_owned(),
         ast::Call { filter: Some(_), .. } => "FILTER".to_owned(),
         _ => return Ok(()),

@@ -10,7 +10,7 @@ use crate::call::Resolved;
 use crate::coerce::{array_of, can_coerce, common_type};
 use crate::expr::{Held, boolean, negate_if, subquery};
 use crate::group::columns_read;
-use crate::{Binder, Operand, overload, unsupported};
+use crate::{Binder, Operand, overload};
 
 fn quantifier(all: bool) -> Quantifier {
     if all { Quantifier::All } else { Quantifier::Any }
@@ -44,10 +44,21 @@ fn pair_up(left: Vec<Operand>, right: Vec<Operand>, offset: u32) -> Result<Vec<V
     Ok(left.into_iter().zip(right).map(|(left, right)| vec![left, right]).collect())
 }
 
+fn require_same_width(row: &[Operand], subquery: &[Operand], offset: u32) -> Result<()> {
+    if row.len() == subquery.len() {
+        return Ok(());
+    }
+    let amount = if row.len() < subquery.len() { "many" } else { "few" };
+    Err(error!(SYNTAX_ERROR, "subquery has too {amount} columns").at(offset))
+}
+
 impl Binder<'_> {
     pub(crate) fn infix(&mut self, name: &QualifiedName, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
-        if let (ast::ExprKind::Row(_), ast::ExprKind::Subquery(_)) = (left.kind, right.kind) {
-            return unsupported("comparing a row with a subquery's one row", name.offset);
+        if let (ast::ExprKind::Row(fields), ast::ExprKind::Subquery(query)) = (left.kind, right.kind) {
+            let (left, (row, right)) = (self.fields(fields)?, self.row_query(query, right.offset)?);
+            require_same_width(&left, &right, name.offset)?;
+            let (value, body) = (Box::new(row.expr), Box::new(self.compare_rows(name, left, right)?));
+            return Ok(boolean(ExprKind::Let { column: row.id, value, body }));
         }
         let (left, right) = (self.operand(left)?, self.operand(right)?);
         self.compare(name, left, right)
@@ -217,7 +228,7 @@ impl Binder<'_> {
         self.quantify(name, left, array, all)
     }
 
-    fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
+    pub(crate) fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
         let requires = |what| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {what}").at(name.offset);
         let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().element() };
         let types = [left.ty().bare(), element.ok_or_else(|| requires("array on right side"))?.bare()];
@@ -242,10 +253,7 @@ impl Binder<'_> {
         let query = self.subquery(query, offset)?.query;
         let left = into_fields(self.operand(left)?);
         let right: Vec<_> = query.output.iter().map(|&id| Operand { expr: self.columns.read(id), offset }).collect();
-        if left.len() != right.len() {
-            let amount = if left.len() < right.len() { "many" } else { "few" };
-            return Err(error!(SYNTAX_ERROR, "subquery has too {amount} columns").at(offset));
-        }
+        require_same_width(&left, &right, offset)?;
         let test = self.compare_rows(name, left, right)?;
         Ok(subquery(SubqueryKind::Quantified { quantifier: quantifier(all), test }, query, Type::BOOL))
     }

@@ -2,7 +2,7 @@
 
 use base::{Result, error};
 use functions::CastContext;
-use ir::{ColumnId, Expr, ExprKind, Subquery, SubqueryKind};
+use ir::{ColumnId, Computed, Expr, ExprKind, Subquery, SubqueryKind};
 use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
 
@@ -114,8 +114,12 @@ impl Binder<'_> {
             Syntax::Cast { value, to } => self.explicit_cast(value, to, offset),
             Syntax::Collate { value, collation } => self.collate(value, collation, offset),
             Syntax::Call(call) => self.call(call),
-            Syntax::Case { operand, arms, otherwise } => self.case(operand, arms, otherwise, offset),
-            Syntax::Coalesce(args) => self.of_common_type("COALESCE", args, ExprKind::Coalesce),
+            Syntax::Case { operand, arms, otherwise } => {
+                self.without_sets("CASE", |binder| binder.case(operand, arms, otherwise, offset))
+            }
+            Syntax::Coalesce(args) => {
+                self.without_sets("COALESCE", |binder| binder.of_common_type("COALESCE", args, ExprKind::Coalesce))
+            }
             Syntax::Greatest(args) => {
                 self.of_common_type("GREATEST", args, |args| ExprKind::Extreme { greatest: true, args })
             }
@@ -125,10 +129,11 @@ impl Binder<'_> {
             Syntax::NullIf(left, right) => self.null_if(left, right, offset),
             Syntax::SessionValue { keyword, precision } => self.session_value(keyword, precision, offset),
             Syntax::Default => Err(error!(SYNTAX_ERROR, "DEFAULT is not allowed in this context").at(offset)),
-            Syntax::Star(_) => unsupported("a reference to a whole row", offset),
+            Syntax::Star(table) => self.whole_row(table, offset),
             Syntax::Field { .. } => unsupported("selecting a field of a record", offset),
             Syntax::NamedArgument { .. } => unsupported("a named argument", offset),
-            Syntax::Grouping(_) => unsupported("GROUPING", offset),
+            Syntax::Grouping(args) => self.grouping_test(args, offset),
+            Syntax::MergeAction => self.merge_action(offset),
         }
     }
 
@@ -259,7 +264,7 @@ impl Binder<'_> {
     /// A column to hold `value`, or each of its elements.
     pub(crate) fn column_for(&mut self, value: &Expr, ty: Type) -> ColumnId {
         let Some(level) =
-            self.levels.last_mut().filter(|level| matches!(level.clause, Clause::Output | Clause::GroupBy))
+            self.levels.last_mut().filter(|level| level.clause.follows_grouping() || level.clause == Clause::GroupBy)
         else {
             return self.columns.add("", ty);
         };
@@ -342,6 +347,8 @@ impl Binder<'_> {
             Clause::Check => "check constraint",
             Clause::Default => "DEFAULT expression",
             Clause::ExecuteParameter => "EXECUTE parameter",
+            Clause::IndexExpression => "index expression",
+            Clause::IndexPredicate => "index predicate",
             _ => return self.query(query),
         };
         Err(error!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}").at(offset))
@@ -355,6 +362,19 @@ impl Binder<'_> {
         };
         let ty = if kind == SubqueryKind::Array && ty.element().is_none() { array_of(ty)? } else { ty };
         Ok(subquery(kind, bound.query, ty))
+    }
+
+    /// A subquery that yields one row: the record, and how to read each of its fields from a column that holds it.
+    pub(crate) fn row_query(&mut self, query: &ast::Query, offset: u32) -> Result<(Computed, Vec<Operand>)> {
+        let bound = self.subquery(query, offset)?;
+        let ty = types::record_of(bound.output.iter().map(|column| (column.name.as_str(), column.ty)))?;
+        let id = self.columns.add("", ty);
+        let field = |(position, column): (usize, &ir::OutputColumn)| Operand {
+            expr: Expr::new(ExprKind::Field { record: Box::new(Expr::column(id, ty)), position }, column.ty),
+            offset,
+        };
+        let fields = bound.output.iter().enumerate().map(field).collect();
+        Ok((Computed { id, expr: subquery(SubqueryKind::Row, bound.query, ty) }, fields))
     }
 
     fn truth_test(&mut self, value: &ast::Expr, test: IsTest, negated: bool) -> Result<Expr> {

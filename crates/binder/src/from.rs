@@ -1,16 +1,13 @@
-//! The FROM clause, and the row locks that are asked for on it.
+//! The FROM clause.
 
 use std::ops::Range;
 
-use base::{Result, bail, error};
-use functions::Body;
-use ir::{Distinct, Expr, ExprKind, FromItem, JoinKind, RowLock, TableRef};
+use base::{Result, bail};
+use ir::{Expr, ExprKind, FromItem, JoinKind, TableRef};
 use storage::LockMode;
 use syntax::ast::{self, JoinCondition, QualifiedName};
 use types::Type;
 
-use crate::call::refuse_aggregate_clauses;
-use crate::group::misplaced_aggregate;
 use crate::names::open_table;
 use crate::scope::{Clause, NamedColumn, Relation};
 use crate::{Binder, Operand, unsupported};
@@ -34,18 +31,18 @@ impl Binder<'_> {
             ast::FromItem::Table { sample: Some(sample), .. } => {
                 return unsupported("TABLESAMPLE", sample.method.offset);
             }
-            ast::FromItem::Table { table, sample: None } => FromItem::Table(self.table(table, LockMode::AccessShare)?),
+            ast::FromItem::Table { table, sample: None } => match self.common_table(table)? {
+                Some(item) => item,
+                None => FromItem::Table(self.table(table, LockMode::AccessShare)?),
+            },
             ast::FromItem::Subquery { query, lateral, alias } => {
                 let bound = self.seeing_from(if lateral { 0 } else { first }, |binder| binder.query(query))?;
                 self.add_relation(bound.relation(), alias.as_ref())?;
                 let alias = alias.map_or("unnamed_subquery", |alias| alias.name.name).to_owned();
                 FromItem::Subquery { query: Box::new(bound.query), alias }
             }
-            ast::FromItem::Functions { functions: [function], ordinality, alias } => {
-                self.table_function(function, ordinality, alias.as_ref())?
-            }
-            ast::FromItem::Functions { functions, .. } => {
-                return unsupported("ROWS FROM with several functions", functions[0].call.offset);
+            ast::FromItem::Functions { functions, ordinality, alias } => {
+                self.table_functions(functions, ordinality, alias.as_ref())?
             }
             ast::FromItem::Join(join) => self.join(join)?,
         };
@@ -58,40 +55,6 @@ impl Binder<'_> {
         let table = self.columns.add_table(table, written.alias.map_or(written.name.name, |alias| alias.name.name));
         self.add_relation(Relation::of_table(&table), written.alias.as_ref())?;
         Ok(table)
-    }
-
-    fn table_function(
-        &mut self,
-        written: &ast::TableFunction,
-        ordinality: bool,
-        alias: Option<&ast::Alias>,
-    ) -> Result<FromItem> {
-        let ast::ExprKind::Call(call) = written.call.kind else {
-            return unsupported("this kind of expression in FROM", written.call.offset);
-        };
-        // The planner estimates the number of rows from the arguments.
-        let args = self
-            .keeping_literals(true, |binder| binder.in_clause(Clause::FromFunction, |binder| binder.arguments(call)))?;
-        let resolved = self.function(&call.name, args)?;
-        if matches!(resolved.function.body, Body::Aggregate(_)) {
-            return Err(misplaced_aggregate(Clause::FromFunction, call.name.offset));
-        }
-        refuse_aggregate_clauses(call)?;
-        if resolved.result == Type::RECORD {
-            return unsupported("a function in FROM that returns records", call.name.offset);
-        }
-        if let [(column, _), ..] = written.definitions {
-            let message = "a column definition list is only allowed for functions returning \"record\"";
-            return Err(error!(SYNTAX_ERROR, "{message}").at(column.offset));
-        }
-        let name = alias.map_or(call.name.name, |alias| alias.name.name);
-        let value = self.columns.add(name, resolved.result);
-        let ordinality = ordinality.then(|| self.columns.add("ordinality", Type::INT8));
-        let named = |id| NamedColumn { name: self.columns[id].name.clone(), expr: self.columns.read(id), origin: None };
-        let columns = [value].into_iter().chain(ordinality).map(named).collect();
-        self.add_relation(Relation { name: Some(name.to_owned()), columns, ..Relation::default() }, alias)?;
-        let (function, args) = (resolved.function, resolved.args);
-        Ok(FromItem::Function { function, args, columns: vec![value], ordinality, alias: name.to_owned() })
     }
 
     fn join(&mut self, join: &ast::Join) -> Result<FromItem> {
@@ -125,6 +88,8 @@ impl Binder<'_> {
             }
         };
 
+        let presence = [(JoinKind::Right, &left_range), (JoinKind::Left, &right_range)]
+            .map(|(pads, side)| (kind == pads || kind == JoinKind::Full).then(|| self.may_be_absent(side.clone())));
         let level = self.level();
         if let Some(alias) = using_alias {
             level.relations.push(Relation {
@@ -144,7 +109,16 @@ impl Binder<'_> {
         }
         merged.extend(sides.into_iter().flatten());
         self.add_relation(Relation { columns: merged, ..Relation::default() }, join.alias.as_ref())?;
-        Ok(FromItem::Join(Box::new(ir::Join { kind, left, right, condition })))
+        Ok(FromItem::Join(Box::new(ir::Join { kind, left, right, condition, presence })))
+    }
+
+    /// Notes that a join can pad these relations with NULLs, and gives the column that says where it has not.
+    pub(crate) fn may_be_absent(&mut self, relations: Range<usize>) -> ir::ColumnId {
+        let presence = self.columns.add("", Type::UNKNOWN);
+        for relation in &mut self.level().relations[relations] {
+            relation.presence.get_or_insert(presence);
+        }
+        presence
     }
 
     pub(crate) fn set_off_limits(&mut self, relations: Range<usize>, off_limits: bool) {
@@ -180,88 +154,6 @@ impl Binder<'_> {
         }
         Ok(Expr::all(conditions))
     }
-
-    /// Applies FOR UPDATE or one of its kin to a query's tables.
-    pub(crate) fn lock_rows(&mut self, select: &mut ir::Select, locking: &ast::Locking) -> Result<()> {
-        let clause = locking.strength.clause();
-        let obstacle = match &select.grouping {
-            _ if select.distinct != Distinct::No => Some("DISTINCT clause"),
-            Some(grouping) if !grouping.keys.is_empty() => Some("GROUP BY clause"),
-            Some(grouping) if grouping.having.is_some() => Some("HAVING clause"),
-            Some(_) => Some("aggregate functions"),
-            None => None,
-        };
-        if let Some(obstacle) = obstacle {
-            bail!(FEATURE_NOT_SUPPORTED, "{clause} is not allowed with {obstacle}");
-        }
-        for name in locking.of.iter().map(Some).chain(locking.of.is_empty().then_some(None)) {
-            if let Some(QualifiedName { schema: Some(_), offset, .. }) = name {
-                return Err(error!(SYNTAX_ERROR, "{clause} must specify unqualified relation names").at(*offset));
-            }
-            let mut found = false;
-            for item in &mut select.from {
-                found |= self.lock_item(item, name, locking, false)?;
-            }
-            if let (Some(name), false) = (name, found) {
-                return Err(error!(UNDEFINED_TABLE, "relation \"{name}\" in {clause} clause not found in FROM clause")
-                    .at(name.offset));
-            }
-        }
-        Ok(())
-    }
-
-    /// Locks what is called `only` within an item, or else all of it. Returns whether anything is so called.
-    fn lock_item(
-        &mut self,
-        item: &mut FromItem,
-        only: Option<&QualifiedName>,
-        locking: &ast::Locking,
-        nullable: bool,
-    ) -> Result<bool> {
-        base::stack::check()?;
-        let clause = locking.strength.clause();
-        match item {
-            FromItem::Join(join) => {
-                let is_nullable = |side| nullable || join.kind == side || join.kind == JoinKind::Full;
-                let (left_nullable, right_nullable) = (is_nullable(JoinKind::Right), is_nullable(JoinKind::Left));
-                let found = self.lock_item(&mut join.left, only, locking, left_nullable)?;
-                return Ok(found | self.lock_item(&mut join.right, only, locking, right_nullable)?);
-            }
-            FromItem::Table(TableRef { alias, .. })
-            | FromItem::Subquery { alias, .. }
-            | FromItem::Function { alias, .. }
-                if only.is_some_and(|only| only.name != alias) =>
-            {
-                return Ok(false);
-            }
-            FromItem::Function { .. } => {
-                if let Some(only) = only {
-                    return Err(
-                        error!(FEATURE_NOT_SUPPORTED, "{clause} cannot be applied to a function").at(only.offset)
-                    );
-                }
-            }
-            _ if nullable => {
-                bail!(FEATURE_NOT_SUPPORTED, "{clause} cannot be applied to the nullable side of an outer join")
-            }
-            FromItem::Subquery { query, .. } => {
-                if let ir::Body::Select(select) = &mut query.body {
-                    self.lock_rows(select, &ast::Locking { of: &[], ..*locking })?;
-                }
-            }
-            FromItem::Table(table) => {
-                if table.table.tree().is_none() {
-                    bail!(FEATURE_NOT_SUPPORTED, "cannot lock rows in system catalog \"{}\"", table.table.name);
-                }
-                let (catalog, txn) = self.host.catalog_txn();
-                catalog.lock_object(txn, table.table.oid, LockMode::RowShare)?;
-                let new = row_lock(locking);
-                let old = table.lock.unwrap_or(new);
-                table.lock = Some(RowLock { strength: old.strength.max(new.strength), wait: old.wait.max(new.wait) });
-            }
-        }
-        Ok(true)
-    }
 }
 
 /// For an error about something that the statement's text does not spell out.
@@ -279,19 +171,4 @@ fn take_column(columns: &mut Vec<NamedColumn>, name: &str, side: &str) -> Result
         bail!(AMBIGUOUS_COLUMN, "common column name \"{name}\" appears more than once in {side} table");
     }
     Ok(column)
-}
-
-fn row_lock(locking: &ast::Locking) -> RowLock {
-    let strength = match locking.strength {
-        ast::LockStrength::KeyShare => ir::LockStrength::KeyShare,
-        ast::LockStrength::Share => ir::LockStrength::Share,
-        ast::LockStrength::NoKeyUpdate => ir::LockStrength::NoKeyUpdate,
-        ast::LockStrength::Update => ir::LockStrength::Update,
-    };
-    let wait = match locking.wait {
-        ast::LockWait::Block => ir::LockWait::Wait,
-        ast::LockWait::SkipLocked => ir::LockWait::SkipLocked,
-        ast::LockWait::NoWait => ir::LockWait::NoWait,
-    };
-    RowLock { strength, wait }
 }

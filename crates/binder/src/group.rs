@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use base::{Error, Result, error};
-use ir::{AggregateCall, ColumnId, Expr, ExprKind};
+use functions::Body;
+use ir::{AggregateCall, ColumnId, Expr, ExprKind, Grouping, Select, SortOrder};
 use syntax::ast;
 
 use crate::call::Resolved;
+use crate::grouping_sets::read_keys_from;
 use crate::query::{require_equality, sort_order};
 use crate::scope::{Clause, Level};
 use crate::{Binder, Operand};
@@ -26,7 +28,9 @@ pub(crate) fn columns_read(expr: &Expr) -> Result<Vec<ColumnId>> {
 impl Level {
     /// Where the first of this level's aggregates among `columns` is called.
     pub fn aggregate_among(&self, columns: &[ColumnId]) -> Option<u32> {
-        self.aggregates.iter().find(|(call, _)| columns.contains(&call.id)).map(|&(_, offset)| offset)
+        let tests = self.grouping_tests.iter().map(|&(id, _, offset)| (id, offset));
+        let mut calls = self.aggregates.iter().map(|(call, offset)| (call.id, *offset)).chain(tests);
+        calls.find(|(id, _)| columns.contains(id)).map(|(_, offset)| offset)
     }
 }
 
@@ -45,42 +49,41 @@ impl Binder<'_> {
     ) -> Result<(usize, Expr)> {
         let (name, offset) = (&call.name, call.name.offset);
         let Resolved { function: aggregate, mut args, result } = resolved;
-        if args.is_empty() && !call.star {
-            return Err(error!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function")
-                .at(offset));
-        }
-        let filter =
-            call.filter.map(|filter| self.in_clause(Clause::Filter, |binder| binder.condition("FILTER", filter)));
-        let filter = filter.transpose()?;
-        for (arg, written) in args.iter_mut().zip(call.args).filter(|_| call.distinct) {
-            *arg = self.settle(Operand { expr: arg.clone(), offset: written.start() })?;
-            require_equality(arg.ty, written.start())?;
-        }
-        let mut order_by = Vec::new();
-        for key in call.order_by {
-            let value = self.operand(&key.expr)?;
-            let value = self.settle(value)?;
-            if call.distinct && !args.iter().any(|arg| arg.unlabelled() == value.unlabelled()) {
-                let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
-                return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(key.expr.start()));
+        require_star(call)?;
+        let filter = self.filter_clause(call)?;
+        let order_by = match (aggregate.body, call.within_group) {
+            (Body::OrderedSet(_), true) => self.within_group(call, aggregate.variadic, &mut args)?,
+            (Body::OrderedSet(_), false) => {
+                return Err(
+                    error!(WRONG_OBJECT_TYPE, "WITHIN GROUP is required for ordered-set aggregate {name}").at(offset)
+                );
             }
-            let order = sort_order(key, value.ty)?;
-            order_by.push((value, order));
-        }
+            (_, true) => {
+                let message = format!("{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP");
+                return Err(error!(WRONG_OBJECT_TYPE, "{message}").at(offset));
+            }
+            (_, false) => self.aggregate_order(call, &mut args)?,
+        };
 
         let mut read = Vec::new();
         for expr in args.iter().chain(&filter).chain(order_by.iter().map(|(key, _)| key)) {
             read.extend(columns_read(expr)?);
         }
-        let outer_columns = read.iter().filter(|column| column.index() < first_inner_column);
-        let owner = outer_columns.map(|&column| self.level_of(column)).max().unwrap_or(self.levels.len() - 1);
+        let owner = self.owner_of(&read, first_inner_column);
         if let Some(inner) = self.levels[owner..].iter().find_map(|level| level.aggregate_among(&read)) {
             return Err(error!(GROUPING_ERROR, "aggregate function calls cannot be nested").at(inner));
         }
+        self.level().refuse_sets_among(&read, "aggregate", offset)?;
+        if self.level().has_window_among(&read) {
+            return Err(
+                error!(GROUPING_ERROR, "aggregate function calls cannot contain window function calls").at(offset)
+            );
+        }
         let level = &mut self.levels[owner];
-        if level.clause != Clause::Output {
+        if !level.clause.follows_grouping() {
             return Err(misplaced_aggregate(level.clause, offset));
         }
+        level.direct_args.extend(args.iter().take(call.args.len()).filter(|_| call.within_group).cloned());
 
         let mut new = AggregateCall { id: ColumnId(0), aggregate, args, distinct: call.distinct, filter, order_by };
         let is_repeated = level.aggregates.iter().any(|(earlier, _)| {
@@ -97,26 +100,134 @@ impl Binder<'_> {
         Ok((owner, result))
     }
 
-    /// Checks the expressions above a grouping by `keys`. `inputs` are the ids of the columns of FROM.
-    pub(crate) fn check_grouping<'e>(
+    /// The innermost level with one of the `read` columns, leaving out those from `first_inner_column` on.
+    pub(crate) fn owner_of(&self, read: &[ColumnId], first_inner_column: usize) -> usize {
+        let outer_columns = read.iter().filter(|column| column.index() < first_inner_column);
+        outer_columns.map(|&column| self.level_of(column)).max().unwrap_or(self.levels.len() - 1)
+    }
+
+    pub(crate) fn filter_clause(&mut self, call: &ast::Call) -> Result<Option<Expr>> {
+        call.filter
+            .map(|filter| self.in_clause(Clause::Filter, |binder| binder.condition("FILTER", filter)))
+            .transpose()
+    }
+
+    /// Binds an aggregate's own ORDER BY, and readies its arguments for DISTINCT.
+    fn aggregate_order(&mut self, call: &ast::Call, args: &mut [Expr]) -> Result<Vec<(Expr, SortOrder)>> {
+        for (arg, written) in args.iter_mut().zip(call.args).filter(|_| call.distinct) {
+            *arg = self.settle(Operand { expr: arg.clone(), offset: written.start() })?;
+            require_equality(arg.ty, written.start())?;
+        }
+        let mut order_by = Vec::new();
+        for key in call.order_by {
+            let (value, order) = self.sort_key(key)?;
+            if call.distinct && !args.iter().any(|arg| arg.unlabelled() == value.unlabelled()) {
+                let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
+                return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(key.expr.start()));
+            }
+            order_by.push((value, order));
+        }
+        Ok(order_by)
+    }
+
+    /// A key that is an expression, and never a label or a position in the select list.
+    pub(crate) fn sort_key(&mut self, key: &ast::SortKey) -> Result<(Expr, SortOrder)> {
+        let value = self.operand(&key.expr)?;
+        let value = self.settle(value)?;
+        sort_order(key, value.ty).map(|order| (value, order))
+    }
+
+    /// `args` ends with the sorted ones. The direct ones of a `hypothetical` aggregate are a row to set among those.
+    fn within_group(
         &mut self,
-        keys: &[Expr],
+        call: &ast::Call,
+        hypothetical: bool,
+        args: &mut [Expr],
+    ) -> Result<Vec<(Expr, SortOrder)>> {
+        let (name, (direct, sorted)) = (&call.name, args.split_at_mut(call.args.len()));
+        if sorted.len() != if hypothetical { direct.len() } else { 1 } {
+            let types: Vec<_> = direct.iter().chain(&*sorted).map(|arg| arg.ty.to_string()).collect();
+            return Err(
+                error!(UNDEFINED_FUNCTION, "function {name}({}) does not exist", types.join(", ")).at(name.offset)
+            );
+        }
+        for (own, key) in direct.iter_mut().zip(&mut *sorted).filter(|_| hypothetical) {
+            let pair = [&*key, &*own].map(|expr| Operand { expr: expr.clone(), offset: name.offset });
+            let (mut unified, _) = self.unify("WITHIN GROUP", pair.into())?;
+            (*key, *own) = (unified.remove(0), unified.remove(0));
+        }
+        sorted.iter().zip(call.order_by).map(|(arg, key)| Ok((arg.clone(), sort_order(key, arg.ty)?))).collect()
+    }
+
+    /// Completes a query's grouping by `sets`. `inputs` are the ids of the columns of FROM.
+    pub(crate) fn group(
+        &mut self,
+        select: &mut Select,
+        mut grouping: Grouping,
+        sets: Vec<Vec<usize>>,
         inputs: Range<usize>,
-        exprs: impl IntoIterator<Item = &'e Expr>,
     ) -> Result<()> {
+        let Grouping { keys, having, .. } = &mut grouping;
+        let always = (0..keys.len()).filter(|position| sets.iter().all(|set| set.contains(position)));
+        let check =
+            self.grouping_check(keys, always.filter_map(|position| keys[position].as_column()).collect(), inputs);
+        check.level.direct_args.iter().try_for_each(|arg| check.expr(arg))?;
+        above_grouping(select, keys, having, &mut |expr| check.expr(expr))?;
+        if sets.len() > 1 || !self.level().grouping_tests.is_empty() {
+            let sets = self.grouping_sets(keys, if sets.is_empty() { vec![Vec::new()] } else { sets })?;
+            above_grouping(select, keys, having, &mut |expr| read_keys_from(expr, keys, &sets.columns))?;
+            grouping.sets = Some(sets);
+        }
+        grouping.aggregates = self.level().aggregates.drain(..).map(|(call, _)| call).collect();
+        select.grouping = Some(grouping);
+        Ok(())
+    }
+
+    /// `determining` are the columns that every set groups by.
+    fn grouping_check<'a>(
+        &'a mut self,
+        keys: &'a [Expr],
+        determining: Vec<ColumnId>,
+        inputs: Range<usize>,
+    ) -> GroupingCheck<'a> {
         let mut constant: Vec<_> = keys.iter().filter_map(Expr::as_column).collect();
         // A table's primary key determines its other columns.
         let catalog = self.host.catalog_txn().0.current();
         let level = self.levels.last().expect("a query has a level");
         for table in level.relations.iter().filter_map(|relation| relation.table.as_ref()) {
             let key = table.table.primary_key().and_then(|index| catalog.index(index));
-            if key.is_some_and(|key| key.keys.iter().all(|key| constant.contains(&table.columns[key.column]))) {
+            if key.is_some_and(|key| key.keys.iter().all(|key| determining.contains(&table.columns[key.column]))) {
                 constant.extend(table.columns.iter().chain([&table.row_id, &table.writer]));
             }
         }
-        let check = GroupingCheck { level, keys, inputs, constant };
-        exprs.into_iter().try_for_each(|expr| check.expr(expr))
+        constant.extend(level.relations.iter().filter_map(|relation| relation.presence));
+        GroupingCheck { level, keys, inputs, constant }
     }
+}
+
+pub(crate) fn require_star(call: &ast::Call) -> Result<()> {
+    let name = &call.name;
+    if call.args.is_empty() && !call.star && !call.within_group {
+        return Err(error!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function")
+            .at(name.offset));
+    }
+    Ok(())
+}
+
+/// Visits the expressions that are computed from groups.
+fn above_grouping(
+    select: &mut Select,
+    keys: &[Expr],
+    having: &mut Option<Expr>,
+    visit: &mut dyn FnMut(&mut Expr) -> Result<()>,
+) -> Result<()> {
+    select.targets.iter_mut().map(|target| &mut target.expr).chain(having).try_for_each(&mut *visit)?;
+    select.windows.iter_mut().try_for_each(|window| window.for_each_expr_mut(visit))?;
+    let mut below = keys.iter().map(columns_read).collect::<Result<Vec<_>>>()?.concat();
+    for set in select.sets.iter_mut().rev() {
+        if below.contains(&set.id) { below.extend(columns_read(&set.expr)?) } else { visit(&mut set.expr)? }
+    }
+    Ok(())
 }
 
 struct GroupingCheck<'a> {

@@ -3,18 +3,28 @@
 //! The rules and the errors are PostgreSQL's. A table is locked when its name is resolved, so what was bound stays true
 //! until the transaction ends. Whatever parses and has no form in [`ir`] is refused with 0A000.
 
+mod assign;
 mod call;
 mod coerce;
 mod compare;
+mod conflict;
 mod expr;
 mod from;
 mod group;
+mod grouping_sets;
 mod lift;
+mod locking;
+mod merge;
 mod names;
 mod overload;
 mod query;
+mod recursion;
 mod scope;
+mod set_operation;
 mod stored;
+mod table_function;
+mod window;
+mod with;
 mod write;
 
 use std::sync::Arc;
@@ -28,7 +38,7 @@ pub use names::{missing_relation, named_schema, open_relation, open_table, resol
 pub use scope::is_system_column;
 use scope::{Clause, Level};
 use storage::Txn;
-pub use stored::{stored_condition, stored_default};
+pub use stored::{index_terms, stored_condition, stored_default};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
 
@@ -48,7 +58,7 @@ pub enum Parameters<'a> {
     Declared(&'a [Oid]),
 }
 
-/// Binds a query, INSERT, UPDATE or DELETE.
+/// Binds a query, INSERT, UPDATE, DELETE or MERGE.
 pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     if let Parameters::Declared(declared) = parameters {
@@ -92,7 +102,7 @@ pub fn bind_argument(host: &mut dyn Host, argument: &ast::Expr, ty: Type, positi
 /// An INSERT whose caller supplies these columns of each row, already fitted to their types.
 pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
-    let command = Command::Insert(binder.load(table, supplied)?);
+    let command = binder.load(table, supplied)?;
     Ok(ir::Statement { command, columns: binder.columns, parameters: Vec::new(), output: Vec::new() })
 }
 
@@ -104,6 +114,8 @@ struct Binder<'h> {
     /// None if the statement can have none.
     parameters: Option<Vec<Parameter>>,
     lifter: lift::Lifter,
+    /// How many entries of WITH have been numbered.
+    common_tables: usize,
     /// While an expression is being readied for the catalog: the strings that were read as dates or times, by offset.
     moments: Option<Vec<(u32, Expr)>>,
 }
@@ -135,15 +147,18 @@ impl Operand {
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
         let (columns, lifter) = Default::default();
-        Binder { host, columns, levels: Vec::new(), parameters: None, lifter, moments: None }
+        Binder { host, columns, levels: Vec::new(), parameters: None, lifter, common_tables: 0, moments: None }
     }
 
     fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {
         match statement {
-            ast::Statement::Query(query) => self.query(query).map(|bound| (Command::Select(bound.query), bound.output)),
+            ast::Statement::Query(query) => {
+                self.query(query).map(|bound| (Command::Select(Box::new(bound.query)), bound.output))
+            }
             ast::Statement::Insert(insert) => self.in_level(|binder| binder.insert(insert)),
             ast::Statement::Update(update) => self.in_level(|binder| binder.update(update)),
             ast::Statement::Delete(delete) => self.in_level(|binder| binder.delete(delete)),
+            ast::Statement::Merge(merge) => self.in_level(|binder| binder.merge(merge)),
             _ => Err(Error::internal("this statement has no plan")),
         }
     }
@@ -164,7 +179,7 @@ impl<'h> Binder<'h> {
     fn settle_parameters(&self, command: &mut Command) -> Result<Vec<Type>> {
         let Some(parameters @ [_, ..]) = self.parameters.as_deref() else { return Ok(Vec::new()) };
         let undecided = |index: usize| format!("could not determine data type of parameter ${}", index + 1);
-        for_each_expr(command, &mut |expr| {
+        command.for_each_expr_mut(&mut |expr| {
             expr.walk(&mut |expr| match expr.kind {
                 ExprKind::Param(index) if expr.ty.oid != parameters[index].ty.oid => {
                     Err(error!(AMBIGUOUS_PARAMETER, "{}", undecided(index))
@@ -178,26 +193,6 @@ impl<'h> Binder<'h> {
             None => Ok(parameters.iter().map(|parameter| parameter.ty).collect()),
         }
     }
-}
-
-/// Calls `visit` on each outermost expression that came from the statement's text.
-fn for_each_expr(command: &mut Command, visit: &mut dyn FnMut(&mut Expr) -> Result<()>) -> Result<()> {
-    let (from, filter, values, returning): (&mut [_], _, &mut [_], _) = match command {
-        Command::Select(query) => return query.for_each_expr_mut(visit),
-        Command::Insert(insert) => {
-            if let ir::InsertSource::Query(query) = &mut insert.source {
-                query.for_each_expr_mut(visit)?;
-            }
-            (&mut [], None, &mut insert.new.values, &mut insert.returning)
-        }
-        Command::Update(update) => {
-            (&mut update.from, update.filter.as_mut(), &mut update.new.values, &mut update.returning)
-        }
-        Command::Delete(delete) => (&mut delete.using, delete.filter.as_mut(), &mut [], &mut delete.returning),
-    };
-    from.iter_mut().try_for_each(|item: &mut ir::FromItem| item.for_each_expr_mut(visit))?;
-    let values = values.iter_mut().map(|(_, value): &mut (usize, Expr)| value);
-    values.chain(filter).chain(returning.iter_mut().map(|target| &mut target.expr)).try_for_each(visit)
 }
 
 fn unsupported<T>(what: &str, offset: u32) -> Result<T> {

@@ -31,7 +31,7 @@ struct Argument {
 
 #[derive(Debug)]
 enum Cast {
-    Function { body: ScalarFn, from: Type, to: Type },
+    Function { function: &'static functions::Function, body: ScalarFn, from: Type, to: Type },
     Fit { to: Type, explicit: bool },
 }
 
@@ -62,8 +62,8 @@ impl Argument {
         }
         for cast in &self.casts {
             match *cast {
-                Cast::Function { body, from, to } => {
-                    *value = body(&mut Call { env, arg_types: &[from], result_type: to }, &[value])?
+                Cast::Function { function, body, from, to } => {
+                    *value = body(&mut Call { env, function, arg_types: &[from], result_type: to }, &[value])?
                 }
                 Cast::Fit { to, explicit } => to.def().fit(value, to.typmod, explicit)?,
             }
@@ -130,7 +130,7 @@ impl Lifter {
             types: Vec::new(),
             pinned: vec![false; self.starts.len()],
         };
-        crate::for_each_expr(command, &mut |expr| pass.root(expr))?;
+        command.for_each_expr_mut(&mut |expr| pass.root(expr))?;
         let is_pinned =
             |literal| pass.pinned[literal] || pass.arguments.iter().all(|argument| argument.literal != literal);
         let literals = shape.literals().iter().enumerate().filter(|&(literal, _)| is_pinned(literal));
@@ -155,7 +155,9 @@ impl Finisher {
     fn visit(&mut self, expr: &mut Expr) -> Result<bool> {
         let may_fold = match &mut expr.kind {
             ExprKind::Column(_) => false,
-            ExprKind::Call { function, .. } => function.volatility == Volatility::Immutable,
+            ExprKind::Call { function, .. } => {
+                function.volatility == Volatility::Immutable && matches!(function.body, Body::Scalar(_))
+            }
             ExprKind::Subquery(subquery) => {
                 subquery.query.for_each_expr_mut(&mut |inner| self.root(inner)).map(|()| false)?
             }
@@ -209,7 +211,7 @@ impl Finisher {
                 }
                 ExprKind::Call { function, args } if function.cast.is_some() => {
                     let (Body::Scalar(body), [value]) = (function.body, &args[..]) else { return None };
-                    casts.push(Cast::Function { body, from: value.ty, to: expr.ty });
+                    casts.push(Cast::Function { function, body, from: value.ty, to: expr.ty });
                     value
                 }
                 _ => return None,

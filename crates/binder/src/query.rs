@@ -10,7 +10,7 @@ use types::Type;
 use crate::group::{columns_read, misplaced_aggregate};
 use crate::names::{column_label, is_named_by_subquery};
 use crate::scope::{Clause, NamedColumn, Relation};
-use crate::{Binder, Operand, unsupported};
+use crate::{Binder, Operand};
 
 pub(crate) const MAX_TARGETS: usize = 1664;
 
@@ -38,6 +38,8 @@ struct Arrangement {
     having: Option<Expr>,
     order_by: Vec<(usize, SortOrder)>,
     keys: Vec<Expr>,
+    /// As positions among the keys. A plain GROUP BY is one set.
+    sets: Vec<Vec<usize>>,
     distinct: Option<Vec<usize>>,
 }
 
@@ -65,77 +67,84 @@ pub(crate) fn sort_order(key: &ast::SortKey, ty: Type) -> Result<SortOrder> {
     Ok(SortOrder { descending, nulls_first: key.nulls_first.unwrap_or(descending) })
 }
 
-pub(crate) fn refuse_with(with: Option<&ast::With>) -> Result<()> {
-    with.map_or(Ok(()), |with| unsupported("WITH", with.offset))
-}
-
 impl Binder<'_> {
     pub(crate) fn query(&mut self, query: &ast::Query) -> Result<BoundQuery> {
-        self.query_for(query, &[])
+        self.query_for(query, Some(&[]))
     }
 
-    /// Items of the select list that nothing else gives a type take theirs from `wanted`, as for an INSERT.
-    pub(crate) fn query_for(&mut self, query: &ast::Query, wanted: &[Type]) -> Result<BoundQuery> {
-        refuse_with(query.with)?;
-        if query.with_ties {
-            return Err(base::Error::unsupported("WITH TIES"));
-        }
-        self.in_level(|binder| match query.body {
-            ast::QueryBody::Select(select) => {
-                let from = binder.from_clause(select.from)?;
-                binder.select(query, select, from, wanted)
-            }
-            ast::QueryBody::Values(rows) => binder.values_query(query, rows),
-            ast::QueryBody::SetOperation { operator, .. } => {
-                Err(base::Error::unsupported(format!("{operator:?}").to_uppercase()))
-            }
+    /// Items of the select list that nothing else gives a type take theirs from `wanted`, as for an INSERT, or else are
+    /// text. With `None` they stay `unknown`.
+    pub(crate) fn query_for(&mut self, query: &ast::Query, wanted: Option<&[Type]>) -> Result<BoundQuery> {
+        self.in_level(|binder| {
+            let with = binder.open_with(query.with)?;
+            let mut bound = match query.body {
+                ast::QueryBody::Select(select) => {
+                    let from = binder.from_clause(select.from)?;
+                    binder.select(query, select, from, wanted)
+                }
+                ast::QueryBody::Values(rows) => binder.values_query(query, rows),
+                ast::QueryBody::SetOperation { operator, all, left, right } => {
+                    binder.set_operation(query, (operator, all), [left, right])
+                }
+            }?;
+            bound.query.with = binder.close_with(with);
+            Ok(bound)
         })
     }
 
     fn select(
         &mut self,
         query: &ast::Query,
-        select: &ast::Select,
+        written: &ast::Select,
         from: Vec<FromItem>,
-        wanted: &[Type],
+        wanted: Option<&[Type]>,
     ) -> Result<BoundQuery> {
-        if let [(name, _), ..] = select.windows {
-            return unsupported("WINDOW", name.offset);
-        }
         let inputs = self.level().first_column..self.columns.len();
         self.level().mentions.clear();
         self.level().clause = Clause::Output;
         // These clauses match their expressions with the select list's, so the values of literals matter.
-        let matches_targets = !query.order_by.is_empty() || !select.group_by.is_empty() || select.distinct.is_some();
-        let items = self.keeping_literals(matches_targets, |binder| binder.target_list(select.targets))?;
+        let matches_targets = !query.order_by.is_empty() || !written.group_by.is_empty() || written.distinct.is_some();
+        let items = self.keeping_literals(matches_targets, |binder| {
+            binder.window_clause(written.windows)?;
+            binder.target_list(written.targets)
+        })?;
         let mut targets = Targets { selected: items.len(), items };
         let mentions = self.level().mentions.len();
-        let filter = self.where_clause(select.filter)?;
+        let filter = self.where_clause(written.filter)?;
         self.level().mentions.truncate(mentions);
-        let Arrangement { having, order_by, keys, distinct } =
-            self.keeping_literals(matches_targets, |binder| binder.arrange(query, select, &mut targets))?;
+        let Arrangement { having, order_by, keys, sets, distinct } =
+            self.keeping_literals(matches_targets, |binder| binder.arrange(query, written, &mut targets))?;
 
-        let is_grouped = !select.group_by.is_empty() || having.is_some() || !self.level().aggregates.is_empty();
-        if is_grouped {
-            self.check_grouping(&keys, inputs, targets.items.iter().map(|target| &target.value.expr).chain(&having))?;
-        }
-        let (offset, limit) =
-            (self.row_count(Clause::Offset, query.skip)?, self.row_count(Clause::Limit, query.limit)?);
-        let aggregates = self.level().aggregates.drain(..).map(|(call, _)| call).collect();
         let (computed, mut output) = self.define_targets(targets.items, wanted)?;
         output.truncate(targets.selected);
-
         let id = |position: usize| computed[position].id;
         let order_by = order_by.into_iter().map(|(position, order)| SortKey { column: id(position), order }).collect();
         let distinct = distinct.map_or(Distinct::No, |positions| Distinct::On(positions.into_iter().map(id).collect()));
         let ids = (0..targets.selected).map(id).collect();
-        let grouping = is_grouped.then_some(Grouping { keys, aggregates, having });
-        let mut select = ir::Select { from, filter, grouping, targets: computed, distinct };
+        let level = self.level();
+        let (windows, set_calls) = (std::mem::take(&mut level.windows), std::mem::take(&mut level.sets));
+        let mut select =
+            ir::Select { from, filter, grouping: None, windows, sets: set_calls, targets: computed, distinct };
+        if !sets.is_empty() || having.is_some() || !level.aggregates.is_empty() || !level.grouping_tests.is_empty() {
+            self.group(&mut select, Grouping { keys, having, ..Grouping::default() }, sets, inputs)?;
+        }
         query.locking.iter().try_for_each(|locking| self.lock_rows(&mut select, locking))?;
-        Ok(BoundQuery {
-            query: Query { body: Body::Select(Box::new(select)), output: ids, order_by, limit, offset },
-            output,
-        })
+        let mut bound = Query { order_by, ..Query::of(Body::Select(Box::new(select)), ids) };
+        self.limits(query, &mut bound)?;
+        Ok(BoundQuery { query: bound, output })
+    }
+
+    pub(crate) fn limits(&mut self, written: &ast::Query, query: &mut Query) -> Result<()> {
+        query.offset = self.row_count(Clause::Offset, written.skip)?;
+        query.limit = self.row_count(Clause::Limit, written.limit)?;
+        query.with_ties = written.with_ties;
+        if query.with_ties && query.limit.as_ref().is_some_and(|limit| limit.as_const().is_some_and(|n| n.is_null())) {
+            return Err(error!(
+                INVALID_ROW_COUNT_IN_LIMIT_CLAUSE,
+                "row count cannot be null in FETCH FIRST ... WITH TIES clause"
+            ));
+        }
+        Ok(())
     }
 
     pub(crate) fn target_list(&mut self, written: &[ast::Target]) -> Result<Vec<Target>> {
@@ -183,10 +192,10 @@ impl Binder<'_> {
     pub(crate) fn define_targets(
         &mut self,
         targets: Vec<Target>,
-        wanted: &[Type],
+        wanted: Option<&[Type]>,
     ) -> Result<(Vec<Computed>, Vec<OutputColumn>)> {
         let define = |(position, Target { name, value, origin }): (usize, Target)| {
-            let ty = wanted.get(position).map_or(Type::TEXT, |wanted| wanted.bare());
+            let ty = wanted.map_or(Type::UNKNOWN, |wanted| wanted.get(position).map_or(Type::TEXT, |ty| ty.bare()));
             let expr = if value.is_unknown() { self.coerce(value, ty)? } else { value.expr };
             let (id, ty) = (self.columns.add(&name, expr.ty), expr.ty);
             Ok((Computed { id, expr }, OutputColumn { name, ty, origin }))
@@ -195,7 +204,9 @@ impl Binder<'_> {
     }
 
     fn arrange(&mut self, query: &ast::Query, select: &ast::Select, targets: &mut Targets) -> Result<Arrangement> {
-        let having = select.having.map(|having| self.condition("HAVING", having)).transpose()?;
+        let having =
+            select.having.map(|having| self.in_clause(Clause::Having, |binder| binder.condition("HAVING", having)));
+        let having = having.transpose()?;
         let mut arrangement = Arrangement { having, ..Arrangement::default() };
         for key in query.order_by {
             let position = self.find_target("ORDER BY", &key.expr, targets)?;
@@ -205,13 +216,9 @@ impl Binder<'_> {
             }
         }
         let needed = targets.items.len();
-        for item in select.group_by {
-            match item {
-                ast::GroupItem::Expr(expr) => self.group_key(expr, targets, &mut arrangement.keys)?,
-                ast::GroupItem::Empty => {}
-                _ => return Err(base::Error::unsupported("grouping by ROLLUP, CUBE or GROUPING SETS")),
-            }
-        }
+        let mut keys_of =
+            |expr: &ast::Expr, set: &mut Vec<usize>| self.group_key(expr, targets, &mut arrangement.keys, set);
+        arrangement.sets = crate::grouping_sets::expand(select.group_by, select.group_distinct, &mut keys_of)?;
         targets.items.truncate(needed);
         arrangement.distinct = match select.distinct {
             None => None,
@@ -221,20 +228,31 @@ impl Binder<'_> {
         Ok(arrangement)
     }
 
-    fn group_key(&mut self, expr: &ast::Expr, targets: &mut Targets, keys: &mut Vec<Expr>) -> Result<()> {
+    /// Adds the positions among `keys` of what an item of GROUP BY stands for to `set`.
+    fn group_key(
+        &mut self,
+        expr: &ast::Expr,
+        targets: &mut Targets,
+        keys: &mut Vec<Expr>,
+        set: &mut Vec<usize>,
+    ) -> Result<()> {
         base::stack::check()?;
         if let Syntax::Row(fields) = expr.kind {
-            return fields.iter().try_for_each(|field| self.group_key(field, targets, keys));
+            return fields.iter().try_for_each(|field| self.group_key(field, targets, keys, set));
         }
         let position = self.in_clause(Clause::GroupBy, |binder| binder.find_target("GROUP BY", expr, targets))?;
         let key = &targets.items[position].value.expr;
-        if let Some(offset) = self.level().aggregate_among(&columns_read(key)?) {
+        let read = columns_read(key)?;
+        if let Some(offset) = self.level().aggregate_among(&read) {
             return Err(misplaced_aggregate(Clause::GroupBy, offset));
+        } else if self.level().has_window_among(&read) {
+            return Err(crate::window::misplaced(Clause::GroupBy, expr.start()));
         }
         require_equality(key.ty, expr.start())?;
-        if !keys.contains(key) {
+        set.push(keys.iter().position(|known| known == key).unwrap_or_else(|| {
             keys.push(key.clone());
-        }
+            keys.len() - 1
+        }));
         Ok(())
     }
 
@@ -351,7 +369,7 @@ impl Binder<'_> {
         self.add_relation(Relation { name: Some(alias.clone()), ..values.relation() }, None)?;
         let everything = ast::Target { expr: ast::Expr { kind: Syntax::Star(&[]), offset: 0 }, alias: None };
         let select = ast::Select { targets: &[everything], ..ast::Select::default() };
-        self.select(query, &select, vec![FromItem::Subquery { query: Box::new(values.query), alias }], &[])
+        self.select(query, &select, vec![FromItem::Subquery { query: Box::new(values.query), alias }], Some(&[]))
     }
 
     fn values(&mut self, written: &[&[ast::Expr]]) -> Result<BoundQuery> {
@@ -381,7 +399,7 @@ impl Binder<'_> {
         let output: Vec<_> = types.iter().zip(1..).map(describe).collect();
         let columns: Vec<ColumnId> = output.iter().map(|column| self.columns.add(&column.name, column.ty)).collect();
         let body = Body::Values(ir::Values { columns: columns.clone(), rows });
-        BoundQuery { query: Query { body, output: columns, order_by: Vec::new(), limit: None, offset: None }, output }
+        BoundQuery { query: Query::of(body, columns), output }
     }
 }
 

@@ -3,19 +3,24 @@
 use std::ops::Range;
 
 use base::{Error, Oid, Result, error};
-use ir::{AggregateCall, ColumnId, Expr, ExprKind, TableRef};
+use ir::{AggregateCall, ColumnId, Computed, Expr, ExprKind, TableRef, Window};
 use syntax::ast;
+use types::{Type, Value};
 
+use crate::with::CommonName;
 use crate::{Binder, unsupported};
 
-/// Every table has these columns. Only `ctid` and `xmin` can be read.
-const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"];
+/// Every table has these columns.
+const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"];
 
 /// Where an expression stands, which decides what it may hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Clause {
-    /// The select list, HAVING, ORDER BY and DISTINCT ON.
+    /// The select list, ORDER BY and DISTINCT ON.
     Output,
+    Having,
+    WindowDefinition,
+    Frame,
     #[default]
     From,
     FromFunction,
@@ -26,7 +31,12 @@ pub(crate) enum Clause {
     Limit,
     Offset,
     Values,
+    /// The only row of an INSERT's VALUES.
+    SingleRow,
     UpdateValue,
+    MergeWhen,
+    IndexExpression,
+    IndexPredicate,
     Returning,
     Check,
     Default,
@@ -46,13 +56,23 @@ impl Clause {
             Clause::GroupBy => "GROUP BY",
             Clause::Limit => "LIMIT",
             Clause::Offset => "OFFSET",
-            Clause::Values => "VALUES",
+            Clause::Having => "HAVING",
+            Clause::WindowDefinition => "window definitions",
+            Clause::Frame => "window frames",
+            Clause::Values | Clause::SingleRow => "VALUES",
+            Clause::MergeWhen => "MERGE WHEN conditions",
+            Clause::IndexExpression => "index expressions",
+            Clause::IndexPredicate => "index predicates",
             Clause::UpdateValue => "UPDATE",
             Clause::Returning => "RETURNING",
             Clause::Check => "check constraints",
             Clause::Default => "DEFAULT expressions",
             Clause::ExecuteParameter => "EXECUTE parameters",
         }
+    }
+
+    pub fn follows_grouping(self) -> bool {
+        matches!(self, Clause::Output | Clause::Having | Clause::WindowDefinition)
     }
 }
 
@@ -67,6 +87,18 @@ pub(crate) struct Level {
     pub first_column: usize,
     /// Each with the place of its first call.
     pub aggregates: Vec<(AggregateCall, u32)>,
+    /// The direct arguments of its ordered-set aggregates, which must be the same throughout a group.
+    pub direct_args: Vec<Expr>,
+    /// Each call of GROUPING: its result, its arguments and its place.
+    pub grouping_tests: Vec<(ColumnId, Vec<Expr>, u32)>,
+    pub windows: Vec<Window>,
+    pub named_windows: Vec<(String, Window)>,
+    pub sets: Vec<Computed>,
+    /// The place of every call of a set-returning function, repeated ones included.
+    pub set_calls: Vec<u32>,
+    pub common: Vec<CommonName>,
+    /// What `merge_action()` reads.
+    pub merge_action: Option<ColumnId>,
     /// Where the text mentions this level's columns, for errors that are found in the bound tree.
     pub mentions: Vec<(ColumnId, u32)>,
     /// The values that have been given a column of their own, so that equal expressions bind to equal trees.
@@ -86,6 +118,12 @@ pub(crate) struct Relation {
     pub hidden: bool,
     /// In sight of LATERAL, but not to be used.
     pub off_limits: bool,
+    /// If it can be padded with NULLs, a column that is NULL exactly then.
+    pub presence: Option<ColumnId>,
+    /// Its one column is the result of a function, which its name stands for too.
+    pub is_scalar: bool,
+    /// If it is not zero.
+    pub xmax: Option<Expr>,
 }
 
 #[derive(Clone)]
@@ -110,7 +148,7 @@ impl Relation {
         }
     }
 
-    fn is_named(&self, name: &str) -> bool {
+    pub fn is_named(&self, name: &str) -> bool {
         self.name.as_deref() == Some(name)
     }
 
@@ -118,21 +156,23 @@ impl Relation {
         let mut matches = self.columns.iter().filter(|column| column.name == name);
         match (matches.next(), matches.next(), &self.table) {
             (Some(_), Some(_), _) => Err(ambiguous_column(name, offset)),
-            (None, _, Some(table)) if name == "ctid" && table.table.tree().is_some() => Ok(Some(NamedColumn {
-                name: name.to_owned(),
-                expr: Expr::column(table.row_id, types::Type::TID),
-                origin: Some((table.table.oid, -1)),
-            })),
-            (None, _, Some(table)) if name == "xmin" && table.table.tree().is_some() => Ok(Some(NamedColumn {
-                name: name.to_owned(),
-                expr: Expr::column(table.writer, types::Type::XID),
-                origin: Some((table.table.oid, -2)),
-            })),
-            (None, _, Some(_)) if SYSTEM_COLUMNS.contains(&name) => {
-                unsupported(&format!("system column \"{name}\""), offset)
-            }
+            (None, _, Some(table)) => self.system_column(table, name, offset),
             (found, ..) => Ok(found.cloned()),
         }
+    }
+
+    fn system_column(&self, table: &TableRef, name: &str, offset: u32) -> Result<Option<NamedColumn>> {
+        let Some(position) = SYSTEM_COLUMNS.iter().position(|&column| column == name) else { return Ok(None) };
+        let row_id = Expr::column(table.row_id, Type::TID);
+        let of_row = |value, ty| Expr::constant(value, ty).only_if(row_id.clone().is_null().negated());
+        let expr = match (name, table.table.tree()) {
+            ("tableoid", _) => of_row(table.table.oid.into(), Type::OID),
+            ("ctid", Some(_)) => row_id,
+            ("xmin", Some(_)) => Expr::column(table.writer, Type::XID),
+            ("xmax", Some(_)) => self.xmax.clone().unwrap_or_else(|| of_row(Value::Int(0), Type::XID)),
+            _ => return unsupported(&format!("system column \"{name}\""), offset),
+        };
+        Ok(Some(NamedColumn { name: name.to_owned(), expr, origin: Some((table.table.oid, -1 - position as i16)) }))
     }
 
     fn check_usable(&self, offset: u32) -> Result<()> {
@@ -246,13 +286,22 @@ impl Binder<'_> {
         }
         let (name, qualifier) = path.split_last().expect("a column has a name");
         let column = match qualifier {
-            [] => self.unqualified_column(name, offset)?,
+            [] => match self.unqualified_column(name, offset)? {
+                Some(column) => column,
+                None => {
+                    return Ok(NamedColumn {
+                        name: (*name).to_owned(),
+                        expr: self.whole_row(path, offset)?,
+                        origin: None,
+                    });
+                }
+            },
             [.., table] => self
                 .relation(qualifier, offset)?
                 .column(name, offset)?
                 .ok_or_else(|| error!(UNDEFINED_COLUMN, "column {table}.{name} does not exist").at(offset))?,
         };
-        if self.level().clause == Clause::Check && is_system_column(name) {
+        if self.level().clause == Clause::Check && is_system_column(name) && *name != "tableoid" {
             let message = format!("system column \"{name}\" reference in check constraint is invalid");
             return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(offset));
         }
@@ -260,16 +309,34 @@ impl Binder<'_> {
         Ok(column)
     }
 
-    fn unqualified_column(&self, name: &str, offset: u32) -> Result<NamedColumn> {
+    /// `None` if the name is that of a relation instead.
+    fn unqualified_column(&self, name: &str, offset: u32) -> Result<Option<NamedColumn>> {
         for level in self.levels.iter().rev() {
             if let Some(column) = level.unqualified_column(name, offset)? {
-                return Ok(column);
+                return Ok(Some(column));
             }
         }
         if self.levels.iter().flat_map(Level::visible).any(|relation| relation.is_named(name)) {
-            return unsupported("a reference to a whole row", offset);
+            return Ok(None);
         }
         Err(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset))
+    }
+
+    /// `table` or `table.*`, as one value.
+    pub(crate) fn whole_row(&mut self, path: &[&str], offset: u32) -> Result<Expr> {
+        let mut columns = self.star(path, offset)?;
+        let &Relation { presence, is_scalar, .. } = self.relation(path, offset)?;
+        if is_scalar {
+            return Ok(columns.remove(0).expr);
+        }
+        let ty = types::record_of(columns.iter().map(|column| (column.name.as_str(), column.expr.ty)))?;
+        let fields = Expr::new(ExprKind::Row(columns.into_iter().map(|column| column.expr).collect()), ty);
+        let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty);
+        let Some(presence) = presence else { return Ok(row) };
+        if !self.columns.is_settled(presence) {
+            self.columns.set_type(presence, Type::BOOL);
+        }
+        Ok(row.only_if(self.columns.read(presence).is_null().negated()))
     }
 
     /// Finds `table`, `schema.table` or `database.schema.table`.
@@ -318,9 +385,6 @@ impl Binder<'_> {
             if let Some(table) = relation.table.as_ref().filter(|table| table.table.name == name) {
                 return invalid().hint(format!("Perhaps you meant to reference the table alias \"{}\".", table.alias));
             }
-        }
-        if matches!(name, "old" | "new") && self.levels.iter().any(|level| level.clause == Clause::Returning) {
-            return Error::unsupported("RETURNING with OLD or NEW").at(offset);
         }
         error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"").at(offset)
     }

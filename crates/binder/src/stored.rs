@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use base::Result;
-use catalog::{Column, Table};
-use ir::{Expr, TableRef};
+use catalog::{Column, Index, Table};
+use ir::{Columns, Expr, IndexTerms, TableRef};
 use syntax::ast::{self, SourceExpr};
 use types::{Category, Value};
 
@@ -30,6 +30,14 @@ pub fn stored_condition(host: &mut dyn Host, condition: SourceExpr, table: Arc<T
     let read = columns_read(&binder.check_expr(condition.expr, &row)?)?;
     let positions = (0..row.columns.len()).filter(|&position| read.contains(&row.columns[position]));
     Ok((binder.text_to_store(condition)?, positions.collect()))
+}
+
+/// The keys and the predicate of an index, over the mention `row` of its table.
+pub fn index_terms(_host: &mut dyn Host, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms> {
+    Ok(IndexTerms {
+        keys: index.keys.iter().map(|key| columns.read(row.columns[key.column])).collect(),
+        predicate: None,
+    })
 }
 
 impl Binder<'_> {

@@ -55,7 +55,7 @@ fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result
     Ok(found.is_none_or(|relation| txn.try_lock(LockTag::Table { database, table: relation.oid() }, mode)))
 }
 
-/// Only checks the statement: purge runs by itself, and the planner reads its estimates from the trees.
+/// Purge runs by itself, so all that is left to do is to have the planner sample the tables afresh.
 pub fn vacuum(
     host: &mut dyn Host,
     is_vacuum: bool,
@@ -77,12 +77,21 @@ pub fn vacuum(
     if is_vacuum && host.in_transaction_block() {
         bail!(ACTIVE_SQL_TRANSACTION, "VACUUM cannot run inside a transaction block");
     }
+    let mut trees = Vec::new();
     for (name, columns) in tables {
         binder::named_schema(host, name)?;
         let table = binder::open_table(host, name, LockMode::AccessShare)?;
         if let Some(missing) = columns.iter().find(|column| table.column_named(column.name).is_none()) {
             bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
         }
+        trees.extend(table.tree());
     }
+    let (catalog, txn) = host.catalog_txn();
+    if tables.is_empty() {
+        trees.extend(catalog.current().tables().filter_map(|table| table.tree()));
+    }
+    // A table that is not locked may have been dropped.
+    let trees = trees.into_iter().filter(|_| analyzes).filter_map(|tree| txn.engine().tree(tree).ok());
+    trees.for_each(|tree| planner::forget_statistics(&tree));
     Ok(())
 }

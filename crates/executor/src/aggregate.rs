@@ -1,28 +1,54 @@
 //! Aggregates, over one group or a hash table of them.
+//!
+//! When the table is full, the rows of further groups are sorted by key, and pass through it later a stretch at a time.
 
 use base::Result;
 use expr::{Program, Register, any_null, with_args};
-use functions::{Accumulator, Call};
-use types::Type;
+use functions::{Accumulator, Body, Call, Function};
+use types::key::KeyColumn;
+use types::{Env, Type, Value};
 
 use crate::context::{Context, Input, Operator};
 use crate::keys::{KeyEncoder, KeyTable};
 use crate::memory::{Charge, RowStore, recycle, reserve};
 use crate::order::RowSorter;
 
+/// A stretch of sorted groups that stays in the cache.
+const STRETCH_BYTES: usize = 16 << 10;
 /// What an accumulator is counted as.
 const ACCUMULATOR_BYTES: usize = 64;
 
+/// A function, with the types that it is called with.
+pub struct Signature {
+    pub function: &'static Function,
+    pub arg_types: Vec<Type>,
+    pub result_type: Type,
+}
+
+impl Signature {
+    #[inline]
+    pub fn call<'a>(&'a self, env: &'a mut dyn Env) -> Call<'a> {
+        Call { env, function: self.function, arg_types: &self.arg_types, result_type: self.result_type }
+    }
+
+    /// `order` is that of an ordered-set aggregate's rows.
+    pub fn start(&self, order: &[KeyColumn]) -> Box<dyn Accumulator> {
+        match self.function.body {
+            Body::Aggregate(start) => start(),
+            Body::OrderedSet(start) => start(order),
+            _ => unreachable!("the function is an aggregate"),
+        }
+    }
+}
+
 /// One aggregate of the query, with its state in every group.
 pub struct AggregateCall {
-    pub start: fn() -> Box<dyn Accumulator>,
-    pub strict: bool,
+    pub signature: Signature,
+    pub order: Vec<KeyColumn>,
     pub filter: Option<Program>,
     /// Computes the arguments and the keys of its ORDER BY.
     pub operands: Program,
     pub args: Vec<Register>,
-    pub arg_types: Vec<Type>,
-    pub result_type: Type,
     pub result: Register,
     /// With DISTINCT or ORDER BY, the input waits here, under the number of its group.
     pub sorter: Option<RowSorter>,
@@ -40,7 +66,7 @@ impl AggregateCall {
         }
         self.operands.run(cx)?;
         match &mut self.sorter {
-            _ if self.strict && any_null(cx.registers, &self.args) => Ok(()),
+            _ if self.signature.function.strict && any_null(cx.registers, &self.args) => Ok(()),
             Some(sorter) => sorter.push(cx, &group.to_be_bytes()),
             None => self.accumulate(cx, group),
         }
@@ -51,7 +77,7 @@ impl AggregateCall {
         if let Some(kept) = &mut self.kept {
             kept.add(cx.memory, self.args.iter().map(|&arg| cx.registers[arg].memory_bytes()).sum())?;
         }
-        let mut call = Call { env: cx.host, arg_types: &self.arg_types, result_type: self.result_type };
+        let mut call = self.signature.call(cx.host);
         with_args(cx.registers, &self.args, |args| self.groups[group].add(&mut call, args))
     }
 
@@ -77,24 +103,17 @@ pub struct Aggregate {
     pub compute_key: Program,
     pub key: KeyEncoder,
     pub calls: Vec<AggregateCall>,
+    pub empty_sets: Vec<usize>,
     pub numbers: KeyTable,
     /// The first row of each group.
     pub rows: RowStore,
+    /// The rows of the groups that found no room, if there are any.
+    pub overflow: RowSorter,
     pub position: usize,
 }
 
 impl Aggregate {
-    fn start_group(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        for call in &mut self.calls {
-            reserve(&mut call.groups, 1);
-            call.groups.push((call.start)());
-        }
-        self.rows.save(cx.registers, cx.memory, self.calls.len() * ACCUMULATOR_BYTES)
-    }
-}
-
-impl Operator for Aggregate {
-    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+    fn empty_table(&mut self, cx: &mut Context<'_>) {
         self.position = 0;
         self.numbers.clear(cx.memory);
         self.rows.clear(cx.memory);
@@ -103,24 +122,81 @@ impl Operator for Aggregate {
             call.kept.iter_mut().for_each(|kept| kept.release(cx.memory));
             call.sorter.iter_mut().for_each(|sorter| sorter.start(cx, None));
         }
-        let is_grouped = !self.key.is_empty();
-        if !is_grouped {
-            self.start_group(cx)?;
+    }
+
+    fn start_group(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        for call in &mut self.calls {
+            reserve(&mut call.groups, 1);
+            call.groups.push(call.signature.start(&call.order));
         }
+        self.rows.save(cx.registers, cx.memory, self.calls.len() * ACCUMULATOR_BYTES)
+    }
+
+    /// The number of the group with this key, which the current row starts if there is none.
+    #[inline]
+    fn group_of(&mut self, key: Option<&[u8]>, cx: &mut Context<'_>) -> Result<usize> {
+        let (group, is_new) = self.numbers.insert(key.unwrap_or(self.key.key()), cx.memory)?;
+        if is_new { self.start_group(cx).map(|()| group) } else { Ok(group) }
+    }
+
+    #[inline]
+    fn add_to(&mut self, group: usize, cx: &mut Context<'_>) -> Result<()> {
+        self.calls.iter_mut().try_for_each(|call| call.add(cx, group))
+    }
+
+    fn read_grouped(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        for set in self.empty_sets.clone() {
+            let values = [Value::Int(set as i64)].into_iter().chain(std::iter::repeat(Value::Null));
+            self.key.registers().zip(values).for_each(|(register, value)| cx.registers[register] = value);
+            self.key.encode(cx.registers);
+            self.group_of(None, cx)?;
+        }
+        let (limit_bytes, mut overflows) = (cx.hash_limit_bytes(), false);
+        self.overflow.start(cx, None);
         self.input.open(cx)?;
         while self.input.next(cx)? {
-            let mut group = 0;
-            if is_grouped {
-                self.compute_key.run(cx)?;
-                let is_new;
-                (group, is_new) = self.numbers.insert(self.key.encode(cx.registers), cx.memory)?;
-                if is_new {
-                    self.start_group(cx)?;
-                }
+            self.compute_key.run(cx)?;
+            let key = self.key.encode(cx.registers);
+            let group = if self.numbers.bytes() + self.rows.bytes() <= limit_bytes {
+                self.group_of(None, cx)?
+            } else if let Some(group) = self.numbers.find(key) {
+                group
+            } else {
+                overflows = true;
+                self.overflow.push(cx, key)?;
+                continue;
+            };
+            self.add_to(group, cx)?;
+        }
+        if overflows { self.overflow.sort_and_peek(cx) } else { Ok(()) }
+    }
+
+    fn read_stretch(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.empty_table(cx);
+        let mut last_key = Vec::new();
+        while let Some(key) = self.overflow.peeked_key()
+            && (self.numbers.bytes() + self.rows.bytes() < STRETCH_BYTES || key == last_key)
+        {
+            key.clone_into(&mut last_key);
+            self.overflow.take_peeked(cx.registers)?;
+            let group = self.group_of(Some(&last_key), cx)?;
+            self.add_to(group, cx)?;
+        }
+        self.calls.iter_mut().try_for_each(|call| call.accumulate_sorted(cx))
+    }
+}
+
+impl Operator for Aggregate {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.empty_table(cx);
+        if self.key.is_empty() {
+            self.start_group(cx)?;
+            self.input.open(cx)?;
+            while self.input.next(cx)? {
+                self.add_to(0, cx)?;
             }
-            for call in &mut self.calls {
-                call.add(cx, group)?;
-            }
+        } else {
+            self.read_grouped(cx)?;
         }
         self.calls.iter_mut().try_for_each(|call| call.accumulate_sorted(cx))
     }
@@ -128,12 +204,14 @@ impl Operator for Aggregate {
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         runtime::breathe()?;
         if self.position == self.rows.len() {
-            return Ok(false);
+            if self.overflow.peeked_key().is_none() {
+                return Ok(false);
+            }
+            self.read_stretch(cx)?;
         }
         self.rows.restore(self.position, cx.registers);
         for call in &self.calls {
-            let mut surroundings = Call { env: cx.host, arg_types: &call.arg_types, result_type: call.result_type };
-            cx.registers[call.result] = call.groups[self.position].result(&mut surroundings)?;
+            cx.registers[call.result] = call.groups[self.position].result(&mut call.signature.call(cx.host))?;
         }
         self.position += 1;
         Ok(true)
@@ -143,6 +221,7 @@ impl Operator for Aggregate {
         self.key.close();
         self.numbers.close();
         self.rows.close();
+        self.overflow.close();
         for call in &mut self.calls {
             recycle(&mut call.groups);
             call.kept.iter_mut().for_each(|kept| *kept = Charge::default());

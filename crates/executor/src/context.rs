@@ -6,6 +6,7 @@ use storage::Snapshot;
 use types::{Env, Value};
 
 use crate::Host;
+use crate::common::Common;
 use crate::memory::Budget;
 use crate::subplan::Subplan;
 
@@ -29,6 +30,7 @@ pub struct Context<'a> {
     pub memory: &'a mut Budget,
     /// Each is taken out while it runs.
     pub subplans: &'a mut [Option<Box<Subplan>>],
+    pub commons: &'a mut [Option<Box<Common>>],
 }
 
 impl Context<'_> {
@@ -36,6 +38,11 @@ impl Context<'_> {
     #[inline]
     pub fn holds(&mut self, condition: &Option<Program>) -> Result<bool> {
         condition.as_ref().map_or(Ok(true), |condition| condition.is_true(self))
+    }
+
+    /// How much a hash table may hold before its rows are sorted instead.
+    pub fn hash_limit_bytes(&self) -> usize {
+        self.host.work_mem_bytes().saturating_mul(2)
     }
 
     pub fn set_null(&mut self, registers: &[Register]) {

@@ -4,18 +4,22 @@ use std::sync::Arc;
 
 use base::{Error, Result};
 use expr::{Register, Registers};
-use ir::StatementKind;
-use planner::Plan;
-use planner::plan::{Node, Op};
+use planner::plan::{Action, Method, Node, Op};
+use planner::{Measures, Plan};
 use storage::Snapshot;
 use types::{Env, Value};
 
 use crate::Host;
-use crate::build::{Builder, registers};
+use crate::build::{Builder, Shared, registers};
+use crate::common::Common;
 use crate::context::{Context, Input};
-use crate::memory::{Budget, RowStore};
+use crate::memory::Budget;
+use crate::spool::Saved;
 use crate::subplan::Subplan;
 use crate::write::Inserter;
+
+/// How many variants of its plan an execution keeps its state for.
+const KEPT_VARIANTS: usize = 4;
 
 /// Takes a statement's results.
 pub trait Sink {
@@ -56,7 +60,8 @@ pub struct Progress {
 /// What the operators of one plan share.
 struct Machine {
     registers: Registers,
-    subplans: Vec<Option<Box<Subplan>>>,
+    subplans: Shared<Subplan>,
+    commons: Shared<Common>,
     memory: Budget,
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
@@ -64,8 +69,8 @@ struct Machine {
 
 impl Machine {
     fn new(builder: Builder<'_>) -> Result<Machine> {
-        let (registers, subplans) = builder.finish()?;
-        Ok(Machine { registers, subplans, memory: Budget::default(), snapshot: None })
+        let (registers, subplans, commons) = builder.finish()?;
+        Ok(Machine { registers, subplans, commons, memory: Budget::default(), snapshot: None })
     }
 
     #[inline]
@@ -79,7 +84,7 @@ impl Machine {
     fn context<'a>(&'a mut self, host: &'a mut dyn Host) -> Result<Context<'a>> {
         let snapshot = self.snapshot.as_ref().ok_or_else(|| Error::internal("the statement is not running"))?;
         let (registers, subplans) = (&mut self.registers.values, &mut self.subplans);
-        Ok(Context { registers, host, snapshot, memory: &mut self.memory, subplans })
+        Ok(Context { registers, host, snapshot, memory: &mut self.memory, subplans, commons: &mut self.commons })
     }
 
     #[inline]
@@ -88,6 +93,7 @@ impl Machine {
             host.txn().release(snapshot);
         }
         self.subplans.iter_mut().flatten().for_each(|subplan| subplan.close());
+        self.commons.iter_mut().flatten().for_each(|common| common.close());
         self.registers.trim();
         self.memory = Budget::default();
     }
@@ -109,18 +115,41 @@ pub struct Execution {
     root: Input,
     machine: Machine,
     /// Also names the registers of the result.
-    held: RowStore,
+    held: Saved,
     stage: Stage,
-    /// Runs in this one's place for a snapshot that is older than one of its indexes.
-    substitute: Option<Box<Execution>>,
+    /// Those of the plan's variants that have run here, the latest last.
+    variants: Vec<Execution>,
+    /// Whether that one runs in this one's place.
+    is_replaced: bool,
 }
 
 impl Execution {
     pub fn new(plan: Arc<Plan>) -> Result<Execution> {
-        let mut builder = Builder::new(&plan);
-        let root = builder.node(&plan.root)?;
-        let (machine, held) = (Machine::new(builder)?, RowStore::new(registers(&plan.output)));
-        Ok(Execution { plan, root, machine, held, stage: Stage::Done, substitute: None })
+        Execution::build(plan, None)
+    }
+
+    fn build(plan: Arc<Plan>, measures: Option<&mut Measures>) -> Result<Execution> {
+        let mut builder = Builder::new(&plan, measures);
+        let (root, held) = (builder.node(&plan.root)?, builder.saved(&plan.output));
+        let machine = Machine::new(builder)?;
+        Ok(Execution { plan, root, machine, held, stage: Stage::Done, variants: Vec::new(), is_replaced: false })
+    }
+
+    /// Runs a plan to its end, drops its rows, and gives the plan that did run with what each of its nodes did.
+    pub fn measure(plan: &Arc<Plan>, host: &mut dyn Host, parameters: &[Value]) -> Result<(Arc<Plan>, Measures)> {
+        struct Discard;
+        impl Sink for Discard {
+            fn row(&mut self, _: Row<'_>, _: &mut dyn Env) -> Result<()> {
+                Ok(())
+            }
+        }
+        let (snapshot, mut measures) = (host.txn().snapshot(), Measures::default());
+        let plan = plan.variant(host, snapshot.number(), parameters)?.unwrap_or_else(|| Arc::clone(plan));
+        let mut execution = Execution::build(Arc::clone(&plan), Some(&mut measures))?;
+        execution.start_with(host, snapshot, parameters);
+        let outcome = execution.run(host, &mut Discard, None);
+        execution.finish(host);
+        outcome.map(|_| (plan, measures))
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -130,37 +159,40 @@ impl Execution {
     /// The running statement's.
     #[inline]
     pub fn snapshot(&self) -> Option<Snapshot> {
-        self.substitute.as_deref().unwrap_or(self).machine.snapshot
+        self.variants.last().filter(|_| self.is_replaced).unwrap_or(self).machine.snapshot
     }
 
-    /// Whether a table has grown so much that the statement should be planned again.
     #[inline]
-    pub fn is_stale(&self, _host: &mut dyn Host) -> bool {
-        self.plan.is_stale()
+    fn replacement(&mut self) -> Option<&mut Execution> {
+        if self.is_replaced { self.variants.last_mut() } else { None }
     }
 
     /// Takes the statement's snapshot. The plan's tables must be locked, and the catalog as it was planned for.
     pub fn start(&mut self, host: &mut dyn Host, parameters: &[Value]) -> Result<()> {
         let snapshot = host.txn().snapshot();
+        self.start_with(host, snapshot, parameters);
+        let Some(plan) = self.plan.variant(host, snapshot.number(), parameters)? else { return Ok(()) };
+        let mut variant = match self.variants.iter().position(|variant| Arc::ptr_eq(&variant.plan, &plan)) {
+            Some(position) => self.variants.remove(position),
+            None => Execution::new(plan)?,
+        };
+        variant.start_with(host, snapshot, parameters);
+        self.variants.drain(..self.variants.len().saturating_sub(KEPT_VARIANTS - 1));
+        self.variants.push(variant);
+        (self.machine.snapshot, self.is_replaced) = (None, true);
+        Ok(())
+    }
+
+    #[inline]
+    fn start_with(&mut self, host: &mut dyn Host, snapshot: Snapshot, parameters: &[Value]) {
         self.machine.start(host, snapshot, parameters);
         self.stage = Stage::Started;
-        if let Some((oldest, statement)) = &self.plan.needs_snapshot
-            && snapshot.number() < *oldest
-        {
-            let catalog = host.catalog().clone();
-            let plan = planner::plan_for_snapshot((**statement).clone(), &catalog, host, snapshot.number())?;
-            let substitute = self.substitute.insert(Box::new(Execution::new(Arc::new(plan))?));
-            self.machine.snapshot = None;
-            substitute.machine.start(host, snapshot, parameters);
-            substitute.stage = Stage::Started;
-        }
-        Ok(())
     }
 
     /// Sends rows to `sink` until there are no more or `max_rows` have gone. A write is done whole in any case.
     pub fn run(&mut self, host: &mut dyn Host, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<Progress> {
-        if let Some(substitute) = &mut self.substitute {
-            return substitute.run(host, sink, max_rows);
+        if let Some(variant) = self.replacement() {
+            return variant.run(host, sink, max_rows);
         }
         if self.stage == Stage::Done {
             return Ok(Progress { rows: 0, done: true });
@@ -171,9 +203,9 @@ impl Execution {
         if self.stage == Stage::Started {
             self.stage = Stage::Running;
             self.root.open(cx)?;
-            if max_rows.is_some() && self.plan.kind != StatementKind::Select {
+            if max_rows.is_some() && self.plan.changes_rows {
                 while self.root.next(cx)? {
-                    self.held.save(cx.registers, cx.memory, 0)?;
+                    self.held.save(cx)?;
                 }
                 self.stage = Stage::Holding(0);
             }
@@ -182,8 +214,8 @@ impl Execution {
         while Some(rows) != max_rows {
             match self.stage {
                 Stage::Running if self.root.next(cx)? => {}
-                Stage::Holding(fetched) if fetched < self.held.len() => {
-                    self.held.restore(fetched, cx.registers);
+                Stage::Holding(fetched) if fetched < self.held.rows.len() => {
+                    self.held.restore(fetched, cx.registers)?;
                     self.stage = Stage::Holding(fetched + 1);
                 }
                 _ => {
@@ -192,7 +224,7 @@ impl Execution {
                 }
             }
             if returns_rows {
-                sink.row(Row { registers: cx.registers, columns: self.held.registers() }, cx.host)?;
+                sink.row(Row { registers: cx.registers, columns: &self.held.registers }, cx.host)?;
             }
             rows += 1;
         }
@@ -201,12 +233,12 @@ impl Execution {
 
     /// Releases the snapshot and frees what is large. It must come before the transaction's end.
     pub fn finish(&mut self, host: &mut dyn Host) {
-        if let Some(mut substitute) = self.substitute.take() {
-            substitute.finish(host);
+        if let Some(variant) = self.replacement() {
+            variant.finish(host);
         }
-        self.stage = Stage::Done;
+        (self.stage, self.is_replaced) = (Stage::Done, false);
         self.root.close();
-        self.held.close();
+        self.held.rows.clear();
         self.machine.finish(host);
     }
 }
@@ -221,11 +253,13 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(host: &mut dyn Host, plan: Arc<Plan>) -> Result<Loader> {
-        let (Op::Insert(store), [Node { op: Op::Supplied(columns), .. }]) = (&plan.root.op, &plan.root.inputs[..])
+        let refusal = || Err(Error::internal("the plan does not insert supplied rows"));
+        let (Op::Write(write), [Node { op: Op::Supplied(columns), .. }]) = (&plan.root.op, &plan.root.inputs[..])
         else {
-            return Err(Error::internal("the plan does not insert supplied rows"));
+            return refusal();
         };
-        let mut builder = Builder::new(&plan);
+        let Method::Always(Action { store: Some(store), .. }) = &write.method else { return refusal() };
+        let mut builder = Builder::new(&plan, None);
         let inserter = builder.inserter(store, true)?;
         let mut machine = Machine::new(builder)?;
         let snapshot = host.txn().snapshot();

@@ -64,7 +64,12 @@ impl TableReader {
 pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index) -> Result<u64> {
     let (table, tree) = (Arc::new(table.clone()), host.txn().engine().tree(index.tree)?);
     let mut loader = IndexLoader::new(&tree);
-    let mut entry = IndexEntry::new(&table, &Arc::new(index.clone()), tree, |position| position);
+    let mut entry = IndexEntry::new(
+        &table,
+        &Arc::new(index.clone()),
+        tree,
+        index.keys.iter().map(|key| (key.column, table.columns[key.column].ty)),
+    );
     TableReader::with(host, &table, index.keys.iter().map(|key| key.column).collect(), |host, reader| {
         let (mut sorter, mut payload) = (Sorter::default(), Vec::new());
         sorter.start(host.work_mem_bytes().max(MIN_SORT_BYTES), None);

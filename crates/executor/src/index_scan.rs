@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base::{Result, error};
 use catalog::Index;
 use expr::{Program, Register};
-use storage::{Cursor, Direction, Tree};
+use storage::{Cursor, Direction, Entry, Tree};
 use types::Value;
 use types::key::{KeyColumn, NULL_FIRST, NULL_LAST};
 
@@ -137,6 +137,8 @@ pub struct IndexScan {
     pub table_tree: Tree,
     pub search: Search,
     pub decoder: RowDecoder,
+    /// If set, the leading keys hold all that is needed, and the table is not read.
+    pub covers: Option<Vec<(KeyColumn, Register)>>,
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
@@ -157,16 +159,18 @@ impl Operator for IndexScan {
         let txn = cx.host.txn();
         while !self.is_done {
             runtime::breathe()?;
-            if let Some(id) = self.cursor.next(txn, &self.index_tree, cx.snapshot)?.map(|entry| entry.id) {
-                if self.decoder.needs_row() {
-                    let Some(writer) = txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)? else {
-                        let name = &self.index.name;
-                        return Err(error!(INDEX_CORRUPTED, "index \"{name}\" names a row that does not exist"));
-                    };
-                    self.decoder.set_writer(writer, cx.registers);
+            if let Some(Entry { id, bytes: mut key, .. }) = self.cursor.next(txn, &self.index_tree, cx.snapshot)? {
+                let damaged = |what| error!(INDEX_CORRUPTED, "index \"{}\" {what}", self.index.name);
+                if let Some(covers) = &self.covers {
+                    self.decoder.set_row_id(id, cx.registers);
+                    let decoded =
+                        covers.iter().try_for_each(|&(column, at)| column.decode(&mut key, &mut cx.registers[at]));
+                    return decoded.map(|()| true).ok_or_else(|| damaged("has a key that cannot be read"));
                 }
-                self.decoder.decode(id, &self.row, cx.registers)?;
-                return Ok(true);
+                let writer = txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
+                self.decoder
+                    .set_writer(writer.ok_or_else(|| damaged("names a row that does not exist"))?, cx.registers);
+                return self.decoder.decode(id, &self.row, cx.registers).map(|()| true);
             }
             self.is_done = !self.search.advance();
             if !self.is_done {

@@ -67,6 +67,39 @@ impl KeyEncoder {
     }
 }
 
+/// Tells where a run of rows with equal keys ends.
+pub struct Runs {
+    key: KeyEncoder,
+    previous: Vec<u8>,
+}
+
+impl Runs {
+    pub fn new(key: KeyEncoder) -> Runs {
+        Runs { key, previous: Vec::new() }
+    }
+
+    /// Whether the current row is the first, or differs from the one before.
+    #[inline]
+    pub fn begins(&mut self, registers: &[Value]) -> bool {
+        let differs = self.key.encode_after(&[0], registers) != self.previous;
+        std::mem::swap(&mut self.key.key, &mut self.previous);
+        differs
+    }
+
+    pub fn has_begun(&self) -> bool {
+        !self.previous.is_empty()
+    }
+
+    pub fn restart(&mut self) {
+        self.previous.clear();
+    }
+
+    pub fn close(&mut self) {
+        self.key.close();
+        recycle(&mut self.previous);
+    }
+}
+
 /// Numbers distinct keys from zero, in the order in which they come.
 #[derive(Default)]
 pub struct KeyTable {
@@ -141,6 +174,14 @@ impl KeyTable {
 
     pub fn is_empty(&self) -> bool {
         self.numbers.is_empty()
+    }
+
+    pub fn get(&self, number: usize) -> &[u8] {
+        self.keys.get(number)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.charge.bytes()
     }
 
     pub fn clear(&mut self, budget: &mut Budget) {

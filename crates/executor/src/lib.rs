@@ -4,31 +4,42 @@
 //! stack, and it is kept for the next run of the same plan, which then allocates nothing. Rows pass through registers:
 //! see [`planner::plan`].
 //!
-//! Sorts spill to disk past `work_mem`. Whatever else grows with the input is counted by `memory`, and fails with
-//! 53200 past 1 GB for a statement. Both draw on the server's `allowance`: when that is used up, sorts spill sooner.
+//! Sorts and stored rows spill to disk past `work_mem`, and a hash table that outgrows twice that goes on by sorting.
+//! Whatever else grows with the input is counted by `memory`, and fails with 53200 past 1 GB for a statement. All draw on
+//! the server's `allowance`: when that is used up, they spill sooner.
 
 mod aggregate;
 mod allowance;
 mod build;
+mod common;
 mod context;
 mod execution;
+mod frame;
+mod hash_join;
 mod index_build;
 mod index_scan;
 mod join;
 mod keys;
 mod lock;
+mod measure;
 mod memory;
+mod merge;
 mod order;
 mod scan;
+mod set_functions;
 mod sorter;
 mod source;
+mod spool;
 mod subplan;
 mod table;
 mod unary;
+mod upsert;
 mod verify;
+mod window;
 mod write;
 
 pub use execution::{Execution, Loader, Progress, Row, Sink};
 pub use index_build::{build_index, validate_not_null};
 pub use planner::Host;
+pub use spool::Spool;
 pub use verify::{verify_index, verify_rows};

@@ -3,7 +3,7 @@
 //! The row's partners in the join are still in their registers, so that second look is only this: load the newest
 //! version over the old one, and evaluate the conditions again. The old values go back before the input moves on.
 
-use base::{Error, Result, error};
+use base::{Error, Result, RowId, error};
 use expr::{Program, Register};
 use ir::{LockStrength, LockWait, RowLock};
 use storage::{RowLockMode, Tree, Verdict};
@@ -24,6 +24,19 @@ pub struct Target {
     pub decoder: RowDecoder,
 }
 
+impl Target {
+    pub fn load_locked(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        let mut row = Vec::new();
+        let writer = cx.host.txn().get_locked(&self.tree, id, &mut row)?;
+        self.decoder.set_writer(writer.ok_or_else(|| Error::internal("a locked row is gone"))?, cx.registers);
+        self.decoder.decode(id, &row, cx.registers)
+    }
+
+    pub fn blank(&self, cx: &mut Context<'_>) {
+        self.decoder.registers().for_each(|register| cx.registers[register] = Value::Null);
+    }
+}
+
 pub struct Recheck {
     steps: Vec<Step>,
     /// What has been overwritten, oldest first.
@@ -37,15 +50,18 @@ impl Recheck {
 
     /// Loads the newest version of a row that we have locked.
     pub fn reload(&mut self, target: &Target, cx: &mut Context<'_>) -> Result<()> {
-        let (id, mut row) = (target.decoder.row_id(cx.registers), Vec::new());
-        let writer = cx
-            .host
-            .txn()
-            .get_locked(&target.tree, id, &mut row)?
-            .ok_or_else(|| Error::internal("a locked row is gone"))?;
+        self.save(target, cx);
+        target.load_locked(target.decoder.row_id(cx.registers), cx)
+    }
+
+    /// Makes it look as if there were no such row.
+    pub fn blank(&mut self, target: &Target, cx: &mut Context<'_>) {
+        self.save(target, cx);
+        target.blank(cx);
+    }
+
+    fn save(&mut self, target: &Target, cx: &Context<'_>) {
         self.saved.extend(target.decoder.registers().map(|register| (register, cx.registers[register].clone())));
-        target.decoder.set_writer(writer, cx.registers);
-        target.decoder.decode(id, &row, cx.registers)
     }
 
     pub fn passes(&mut self, cx: &mut Context<'_>) -> Result<bool> {

@@ -7,7 +7,7 @@ use types::Value;
 use crate::allowance::{Claim, SERVER};
 
 /// What one statement may hold in hash tables and materialized rows, unless `work_mem` is larger still.
-const STATEMENT_LIMIT_BYTES: usize = 1 << 30;
+pub const STATEMENT_LIMIT_BYTES: usize = 1 << 30;
 /// A buffer up to this size is kept for the next execution.
 const KEPT_BYTES: usize = 4096;
 /// Moving or freeing a larger buffer would keep a worker from its other connections.
@@ -39,6 +39,10 @@ impl Charge {
             return Err(exceeded(budget.limit_bytes));
         }
         if budget.claim.cover(budget.used_bytes) { Ok(()) } else { Err(exhausted()) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0
     }
 
     pub fn release(&mut self, budget: &mut Budget) {
@@ -96,12 +100,12 @@ impl RowStore {
         RowStore { registers, values: Vec::new(), len: 0, charge: Charge::default() }
     }
 
-    pub fn registers(&self) -> &[Register] {
-        &self.registers
-    }
-
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.charge.bytes()
     }
 
     /// `extra_bytes` is what the caller keeps for each row besides.

@@ -23,6 +23,11 @@ impl RowSorter {
         RowSorter { key, carried, payload: Vec::new(), sorter: Sorter::default() }
     }
 
+    /// One whose keys are only the prefixes that it is given.
+    pub fn keyless(carried: Vec<(Register, &'static TypeDef)>) -> RowSorter {
+        RowSorter::new(KeyEncoder::new([]), carried)
+    }
+
     pub fn start(&mut self, cx: &Context<'_>, bound: Option<usize>) {
         self.sorter.start(cx.host.work_mem_bytes(), bound);
     }
@@ -46,9 +51,23 @@ impl RowSorter {
     /// Restores the next row, and gives its key.
     pub fn next(&mut self, registers: &mut [Value]) -> Result<Option<&[u8]>> {
         let Some(record) = self.sorter.next()? else { return Ok(None) };
-        let mut reader = RowReader::new(record.payload)?;
-        self.carried.iter().try_for_each(|&(register, def)| reader.read_into(def, &mut registers[register]))?;
-        Ok(Some(record.key))
+        restore(&self.carried, record.payload, registers).map(|()| Some(record.key))
+    }
+
+    /// Ends the input like [`sort`](Self::sort), for a reader who looks at each key before it takes the row.
+    pub fn sort_and_peek(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.sort(cx)?;
+        self.sorter.next().map(drop)
+    }
+
+    pub fn peeked_key(&self) -> Option<&[u8]> {
+        self.sorter.current().map(|record| record.key)
+    }
+
+    /// Restores the row whose key has been seen, and peeks at the next.
+    pub fn take_peeked(&mut self, registers: &mut [Value]) -> Result<()> {
+        self.sorter.current().map_or(Ok(()), |record| restore(&self.carried, record.payload, registers))?;
+        self.sorter.next().map(drop)
     }
 
     pub fn close(&mut self) {
@@ -56,6 +75,12 @@ impl RowSorter {
         recycle(&mut self.payload);
         self.sorter.close();
     }
+}
+
+#[inline]
+fn restore(carried: &[(Register, &'static TypeDef)], payload: &[u8], registers: &mut [Value]) -> Result<()> {
+    let mut reader = RowReader::new(payload)?;
+    carried.iter().try_for_each(|&(register, def)| reader.read_into(def, &mut registers[register]))
 }
 
 pub struct Sort {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use base::{Result, RowId, Xid};
 use catalog::Table;
-use expr::Register;
+use expr::{Program, Register};
 use storage::{Cursor, Tree};
 use types::{Value, row};
 
 use crate::context::{Context, Operator};
+use crate::memory::recycle;
 
 #[inline]
 pub fn xmin(writer: Xid) -> i64 {
@@ -42,7 +43,7 @@ impl RowDecoder {
 
     #[inline]
     pub fn decode(&self, id: RowId, row: &[u8], registers: &mut [Value]) -> Result<()> {
-        registers[self.row_id].set_int(id.0 as i64);
+        self.set_row_id(id, registers);
         let Some(&row::Wanted { column: last, .. }) = self.wanted.last() else { return Ok(()) };
         let stored = row::decode(row, &self.wanted, registers)?;
         if stored <= last {
@@ -54,8 +55,13 @@ impl RowDecoder {
     }
 
     #[inline]
-    pub fn needs_row(&self) -> bool {
-        !self.wanted.is_empty() || self.writer.is_some()
+    pub fn set_row_id(&self, id: RowId, registers: &mut [Value]) {
+        registers[self.row_id].set_int(id.0 as i64);
+    }
+
+    #[inline]
+    pub fn has_row(&self, registers: &[Value]) -> bool {
+        !registers[self.row_id].is_null()
     }
 
     #[inline]
@@ -68,7 +74,7 @@ impl RowDecoder {
     }
 
     pub fn registers(&self) -> impl Iterator<Item = Register> {
-        self.wanted.iter().map(|wanted| wanted.register).chain(self.writer)
+        self.wanted.iter().map(|wanted| wanted.register).chain(self.writer).chain([self.row_id])
     }
 }
 
@@ -94,5 +100,42 @@ impl Operator for SeqScan {
 
     fn close(&mut self) {
         self.cursor = Cursor::default();
+    }
+}
+
+pub struct RowIdScan {
+    pub tree: Tree,
+    pub decoder: RowDecoder,
+    pub compute_ids: Program,
+    /// The next one is last.
+    pub ids: Vec<i64>,
+    pub row: Vec<u8>,
+}
+
+impl Operator for RowIdScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.ids.clear();
+        if let Value::Array(array) = self.compute_ids.value(cx)? {
+            self.ids.extend(array.items.iter().filter(|id| !id.is_null()).map(Value::as_int));
+        }
+        self.ids.sort_unstable_by(|a, b| b.cmp(a));
+        self.ids.dedup();
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        while let Some(id) = self.ids.pop().map(|id| RowId(id as u64)) {
+            runtime::breathe()?;
+            if let Some(writer) = cx.host.txn().get(&self.tree, id, cx.snapshot, &mut self.row)? {
+                self.decoder.set_writer(writer, cx.registers);
+                return self.decoder.decode(id, &self.row, cx.registers).map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        recycle(&mut self.ids);
+        recycle(&mut self.row);
     }
 }

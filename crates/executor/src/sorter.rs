@@ -140,6 +140,12 @@ impl Sorter {
         self.merge.next(&self.store)
     }
 
+    /// What [`next`](Self::next) gave last.
+    #[inline]
+    pub fn current(&self) -> Option<Record<'_>> {
+        self.merge.heap.first().map(|top| self.merge.sources[top.position].record(&self.store))
+    }
+
     fn keep_first(&mut self, count: usize) {
         let Store { arena, entries, .. } = &mut self.store;
         sort_entries(entries, arena);

@@ -1,12 +1,11 @@
 //! The operators that make rows without reading a tree.
 
-use base::{Error, Result};
+use base::Result;
 use catalog::VirtualTable;
-use expr::{Program, Register, any_null, with_args};
-use functions::{Body, Call, Function, Rows};
-use types::{Type, Value};
+use expr::{Program, Register};
+use types::Value;
 
-use crate::context::{Context, Operator};
+use crate::context::{Context, Input, Operator};
 use crate::memory::{Charge, recycle};
 
 /// Each program makes a row. An empty one gives a row with no columns.
@@ -32,54 +31,28 @@ impl Operator for Values {
     fn close(&mut self) {}
 }
 
-pub struct FunctionScan {
-    pub function: &'static Function,
-    pub compute_args: Program,
-    pub args: Vec<Register>,
-    pub arg_types: Vec<Type>,
-    pub result_type: Type,
-    /// With more than one, the function yields records.
-    pub columns: Vec<Register>,
-    pub ordinality: Option<Register>,
-    pub rows: Option<Rows>,
-    pub count: i64,
+pub struct Append {
+    pub inputs: Vec<Input>,
+    pub current: usize,
 }
 
-impl Operator for FunctionScan {
+impl Operator for Append {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.compute_args.run(cx)?;
-        let is_null = self.function.strict && any_null(cx.registers, &self.args);
-        let mut call = Call { env: cx.host, arg_types: &self.arg_types, result_type: self.result_type };
-        self.count = 0;
-        self.rows = match self.function.body {
-            Body::Set(_) if is_null => None,
-            Body::Set(start) => Some(with_args(cx.registers, &self.args, |args| start(&mut call, args))?),
-            Body::Scalar(_) if is_null => Some(Box::new([Ok(Value::Null)].into_iter())),
-            Body::Scalar(body) => {
-                Some(Box::new([with_args(cx.registers, &self.args, |args| body(&mut call, args))].into_iter()))
-            }
-            Body::Aggregate(_) => return Err(Error::internal("an aggregate is called in FROM")),
-        };
-        Ok(())
+        self.current = 0;
+        self.inputs[0].open(cx)
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
-        let Some(value) = self.rows.as_mut().and_then(Iterator::next).transpose()? else { return Ok(false) };
-        match (&self.columns[..], value) {
-            (&[column], value) => cx.registers[column] = value,
-            (columns, Value::Record(record)) => {
-                columns.iter().zip(&record.values).for_each(|(&column, field)| cx.registers[column] = field.clone());
-            }
-            (columns, _) => cx.set_null(columns),
+        while !self.inputs[self.current].next(cx)? {
+            self.current += 1;
+            let Some(input) = self.inputs.get_mut(self.current) else { return Ok(false) };
+            input.open(cx)?;
         }
-        self.count += 1;
-        self.ordinality.iter().for_each(|&column| cx.registers[column].set_int(self.count));
         Ok(true)
     }
 
     fn close(&mut self) {
-        self.rows = None;
+        self.inputs.iter_mut().for_each(|input| input.close());
     }
 }
 
@@ -88,6 +61,7 @@ pub struct VirtualScan {
     pub key: Option<(&'static str, Program)>,
     /// Pairs of a position in the table and a register.
     pub wanted: Vec<(usize, Register)>,
+    pub row_id: Register,
     pub values: Vec<Value>,
     pub position: usize,
     pub charge: Charge,
@@ -120,6 +94,7 @@ impl Operator for VirtualScan {
         let Some(row) = self.values.get_mut(self.position..end) else { return Ok(false) };
         self.wanted.iter().for_each(|&(column, register)| cx.registers[register] = std::mem::take(&mut row[column]));
         self.position = end;
+        cx.registers[self.row_id].set_int(end as i64);
         Ok(true)
     }
 

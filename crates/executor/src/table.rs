@@ -8,7 +8,7 @@ use expr::{Program, Register};
 use ir::SortOrder;
 use storage::Tree;
 use types::key::KeyColumn;
-use types::{Env, TypeDef, Value, row};
+use types::{Env, Type, TypeDef, Value, row};
 
 use crate::Host;
 use crate::context::Context;
@@ -81,18 +81,55 @@ pub fn about_table(error: Error, table: &Table, host: &dyn Host) -> Error {
     error.schema(schema).table(&table.name)
 }
 
-pub fn key_columns(table: &Table, index: &Index) -> impl Iterator<Item = KeyColumn> {
-    index.keys.iter().map(|key| {
-        key_column(table.columns[key.column].ty, SortOrder { descending: key.descending, nulls_first: key.nulls_first })
-    })
+/// `types` are those of the index's keys.
+pub fn key_columns(index: &Index, types: impl Iterator<Item = Type>) -> impl Iterator<Item = KeyColumn> {
+    let order = |key: &catalog::IndexKey| SortOrder { descending: key.descending, nulls_first: key.nulls_first };
+    types.zip(&index.keys).map(move |(ty, key)| key_column(ty, order(key)))
 }
 
-/// An index, and the key that it has for the row in some registers.
+/// Works out a row's entry in an index.
+pub struct Indexer {
+    pub predicate: Option<Program>,
+    pub compute_key: Program,
+    pub entry: IndexEntry,
+    /// Whether the index has an entry for the row that it saw last.
+    pub has_row: bool,
+}
+
+impl Indexer {
+    #[inline]
+    pub fn see_row(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.has_row = cx.holds(&self.predicate)?;
+        if self.has_row {
+            self.compute_key.run(cx)?;
+            self.entry.key.encode(cx.registers);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.has_row.then(|| self.entry.key.key())
+    }
+
+    #[inline]
+    pub fn insert(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        if self.has_row { self.entry.insert(id, cx) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn delete(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        self.key().map_or(Ok(()), |key| cx.host.txn().index_delete(&self.entry.tree, key, id))
+    }
+}
+
+/// An index, and the key that it has for the values in some registers.
 pub struct IndexEntry {
     table: Arc<Table>,
     pub index: Arc<Index>,
-    tree: Tree,
+    pub tree: Tree,
     pub key: KeyEncoder,
+    types: Vec<Type>,
 }
 
 impl IndexEntry {
@@ -100,10 +137,11 @@ impl IndexEntry {
         table: &Arc<Table>,
         index: &Arc<Index>,
         tree: Tree,
-        register_of: impl Fn(usize) -> Register,
+        keys: impl Iterator<Item = (Register, Type)>,
     ) -> IndexEntry {
-        let key = KeyEncoder::new(index.keys.iter().map(|key| register_of(key.column)).zip(key_columns(table, index)));
-        IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key }
+        let (registers, types): (Vec<_>, Vec<_>) = keys.unzip();
+        let key = KeyEncoder::new(registers.into_iter().zip(key_columns(index, types.iter().copied())));
+        IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key, types }
     }
 
     #[inline]
@@ -112,7 +150,7 @@ impl IndexEntry {
     }
 
     /// Inserts the key that was encoded last.
-    pub fn insert(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+    fn insert(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
         self.check_size(cx.host)?;
         if !self.must_be_unique(cx.registers) {
             return cx.host.txn().index_insert(&self.tree, self.key.key(), id);
@@ -122,11 +160,6 @@ impl IndexEntry {
         }
         let error = error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", self.index.name);
         Err(self.about_key(error, "already exists", cx.registers, cx.host)?)
-    }
-
-    /// Deletes the key that was encoded last.
-    pub fn delete(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
-        cx.host.txn().index_delete(&self.tree, self.key.key(), id)
     }
 
     #[inline]
@@ -144,10 +177,9 @@ impl IndexEntry {
     #[cold]
     pub fn about_key(&self, error: Error, verdict: &str, registers: &[Value], host: &dyn Host) -> Result<Error> {
         let (mut names, mut values) = (Vec::new(), Vec::new());
-        for (key, register) in self.index.keys.iter().zip(self.key.registers()) {
-            let column = &self.table.columns[key.column];
-            names.push(syntax::quote_identifier(&column.name));
-            values.push(show(column.ty.def(), &registers[register], host)?);
+        for ((key, register), ty) in self.index.keys.iter().zip(self.key.registers()).zip(&self.types) {
+            names.push(syntax::quote_identifier(&self.table.columns[key.column].name));
+            values.push(show(ty.def(), &registers[register], host)?);
         }
         let detail = format!("Key ({})=({}) {verdict}.", names.join(", "), values.join(", "));
         Ok(about_table(error.detail(detail).constraint(&self.index.name), &self.table, host))

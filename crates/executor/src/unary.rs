@@ -5,8 +5,8 @@ use expr::{Program, Register};
 use types::Value;
 
 use crate::context::{Context, Input, Operator};
-use crate::keys::{KeyEncoder, KeyTable};
-use crate::memory::RowStore;
+use crate::keys::Runs;
+use crate::spool::Saved;
 
 pub struct Filter {
     pub input: Input,
@@ -81,6 +81,7 @@ pub struct Limit {
     pub limit: Option<Program>,
     pub offset: Option<Program>,
     pub bound: Register,
+    pub ties: Option<Runs>,
     pub to_skip: i64,
     pub to_give: i64,
 }
@@ -100,13 +101,19 @@ impl Operator for Limit {
             bail!(INVALID_ROW_COUNT_IN_LIMIT_CLAUSE, "LIMIT must not be negative");
         }
         cx.registers[self.bound].set_int(self.to_give.saturating_add(self.to_skip));
+        self.ties.iter_mut().for_each(Runs::restart);
         if self.to_give > 0 { self.input.open(cx) } else { Ok(()) }
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        while self.to_give > 0 && self.input.next(cx)? {
+        if self.to_give == 0 {
+            let Some(ties) = self.ties.as_mut().filter(|ties| ties.has_begun()) else { return Ok(false) };
+            return Ok(self.input.next(cx)? && !ties.begins(cx.registers));
+        }
+        while self.input.next(cx)? {
             if self.to_skip == 0 {
                 self.to_give -= 1;
+                self.ties.iter_mut().for_each(|ties| _ = ties.begins(cx.registers));
                 return Ok(true);
             }
             self.to_skip -= 1;
@@ -119,21 +126,20 @@ impl Operator for Limit {
     }
 }
 
-pub struct Distinct {
+pub struct Unique {
     pub input: Input,
-    pub key: KeyEncoder,
-    pub seen: KeyTable,
+    pub runs: Runs,
 }
 
-impl Operator for Distinct {
+impl Operator for Unique {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.seen.clear(cx.memory);
+        self.runs.restart();
         self.input.open(cx)
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         while self.input.next(cx)? {
-            if let (_, true) = self.seen.insert(self.key.encode(cx.registers), cx.memory)? {
+            if self.runs.begins(cx.registers) {
                 return Ok(true);
             }
         }
@@ -141,15 +147,47 @@ impl Operator for Distinct {
     }
 
     fn close(&mut self) {
-        self.key.close();
-        self.seen.close();
+        self.runs.close();
+        self.input.close();
+    }
+}
+
+pub struct Expand {
+    pub input: Input,
+    /// For each set, whether it has each key.
+    pub sets: Vec<Vec<bool>>,
+    pub keys: Vec<[Register; 2]>,
+    pub number: Register,
+    pub next_set: usize,
+}
+
+impl Operator for Expand {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.next_set = 0;
+        self.input.open(cx)
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        runtime::breathe()?;
+        if self.next_set == 0 && !self.input.next(cx)? {
+            return Ok(false);
+        }
+        for (&[source, key], &is_in_set) in self.keys.iter().zip(&self.sets[self.next_set]) {
+            cx.registers[key] = if is_in_set { cx.registers[source].clone() } else { Value::Null };
+        }
+        cx.registers[self.number].set_int(self.next_set as i64);
+        self.next_set = (self.next_set + 1) % self.sets.len();
+        Ok(true)
+    }
+
+    fn close(&mut self) {
         self.input.close();
     }
 }
 
 pub struct Materialize {
     pub input: Input,
-    pub rows: RowStore,
+    pub saved: Saved,
     pub reusable: bool,
     pub is_filled: bool,
     pub position: usize,
@@ -159,10 +197,10 @@ impl Operator for Materialize {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.position = 0;
         if !(self.reusable && self.is_filled) {
-            self.rows.clear(cx.memory);
+            self.saved.rows.clear();
             self.input.open(cx)?;
             while self.input.next(cx)? {
-                self.rows.save(cx.registers, cx.memory, 0)?;
+                self.saved.save(cx)?;
             }
             self.is_filled = true;
         }
@@ -171,17 +209,16 @@ impl Operator for Materialize {
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         runtime::breathe()?;
-        if self.position == self.rows.len() {
+        if self.position == self.saved.rows.len() {
             return Ok(false);
         }
-        self.rows.restore(self.position, cx.registers);
         self.position += 1;
-        Ok(true)
+        self.saved.restore(self.position - 1, cx.registers).map(|()| true)
     }
 
     fn close(&mut self) {
         self.is_filled = false;
-        self.rows.close();
+        self.saved.rows.clear();
         self.input.close();
     }
 }

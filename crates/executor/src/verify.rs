@@ -34,7 +34,12 @@ pub fn verify_rows(txn: &mut Txn, table: &Arc<Table>) -> Result<u64> {
 /// No two entries are alike, so if each has its row's key and there are as many as `rows`, every row has its entry.
 pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows: u64) -> Result<()> {
     let ((heap, decoder, mut registers), tree) = (open(txn, table)?, txn.engine().tree(index.tree)?);
-    let mut expected = IndexEntry::new(table, index, tree.clone(), |position| position);
+    let mut expected = IndexEntry::new(
+        table,
+        index,
+        tree.clone(),
+        index.keys.iter().map(|key| (key.column, table.columns[key.column].ty)),
+    );
     let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
     let (mut row, mut previous, mut entries) = (Vec::new(), Vec::new(), 0);
     cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);

@@ -1,6 +1,6 @@
 //! INSERT, UPDATE and DELETE. Each yields a row for every row that it writes.
 
-use base::Result;
+use base::{Result, RowId};
 use expr::Register;
 use storage::{Snapshot, Tree, Verdict};
 
@@ -8,17 +8,54 @@ use crate::context::{Context, Input, Operator};
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::memory::recycle;
-use crate::table::{IndexEntry, RowMaker};
+use crate::table::{Indexer, RowMaker};
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
 
-pub struct Inserter {
-    pub tree: Tree,
+/// The row that a write stores.
+pub struct NewRow {
     pub maker: RowMaker,
-    pub indexes: Vec<IndexEntry>,
+    pub indexes: Vec<Indexer>,
     pub row_id: Register,
     pub writer: Register,
+    pub bytes: Vec<u8>,
+}
+
+impl NewRow {
+    /// Computes and checks the row, and works out its bytes and its keys.
+    #[inline]
+    pub fn make(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.maker.make(cx)?;
+        self.bytes.clear();
+        self.maker.encode(cx.registers, &mut self.bytes);
+        self.indexes.iter_mut().try_for_each(|index| index.see_row(cx))
+    }
+
+    #[inline]
+    pub fn stored_as(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        cx.registers[self.row_id].set_int(id.0 as i64);
+        cx.registers[self.writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn insert(&mut self, tree: &Tree, cx: &mut Context<'_>) -> Result<()> {
+        self.make(cx)?;
+        let id = cx.host.txn().insert(tree, &self.bytes)?;
+        self.indexes.iter().try_for_each(|index| index.insert(id, cx))?;
+        self.stored_as(id, cx)
+    }
+
+    pub fn close(&mut self) {
+        recycle(&mut self.bytes);
+        self.indexes.iter_mut().for_each(|index| index.entry.key.close());
+    }
+}
+
+pub struct Inserter {
+    pub tree: Tree,
+    pub new: NewRow,
     /// Rows may wait in `pending` only if nothing needs their ids and storing them cannot violate a constraint.
     pub batches: bool,
     pub pending: Keys,
@@ -26,19 +63,12 @@ pub struct Inserter {
 
 impl Inserter {
     pub fn insert(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.maker.make(cx)?;
-        self.pending.push_with(|row| self.maker.encode(cx.registers, row));
-        if self.batches {
-            return if self.pending.total_bytes() < BATCH_BYTES { Ok(()) } else { self.flush(cx) };
+        if !self.batches {
+            return self.new.insert(&self.tree, cx);
         }
-        let id = cx.host.txn().insert(&self.tree, self.pending.get(0))?;
-        self.pending.clear();
-        cx.registers[self.row_id].set_int(id.0 as i64);
-        cx.registers[self.writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
-        self.indexes.iter_mut().try_for_each(|index| {
-            index.key.encode(cx.registers);
-            index.insert(id, cx)
-        })
+        self.new.maker.make(cx)?;
+        self.pending.push_with(|row| self.new.maker.encode(cx.registers, row));
+        if self.pending.total_bytes() < BATCH_BYTES { Ok(()) } else { self.flush(cx) }
     }
 
     pub fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
@@ -69,109 +99,81 @@ impl Operator for Insert {
 
     fn close(&mut self) {
         self.inserter.pending.close();
-        self.inserter.indexes.iter_mut().for_each(|index| index.key.close());
+        self.inserter.new.close();
         self.input.close();
     }
 }
 
-/// Runs `write` on the current row, and again on its newest version if another transaction got there first and that
-/// version still qualifies. Says whether a row was written.
-#[inline]
-fn write_newest(
-    target: &Target,
-    recheck: &mut Recheck,
-    cx: &mut Context<'_>,
-    mut write: impl FnMut(&mut Context<'_>, Option<&Snapshot>) -> Result<Verdict>,
-) -> Result<bool> {
-    let snapshot = cx.snapshot;
-    let verdict = write(cx, Some(snapshot))?;
-    if verdict != Verdict::Updated {
-        return Ok(verdict == Verdict::Done);
-    }
-    recheck.reload(target, cx)?;
-    Ok(recheck.passes(cx)? && write(cx, None)? == Verdict::Done)
+/// Updates the current row, or with no new one deletes it.
+pub struct Change {
+    /// In an update, these match the new row's one for one.
+    pub old: Vec<Indexer>,
+    pub new: Option<NewRow>,
 }
 
-pub struct Update {
+impl Change {
+    /// Without a snapshot, the row must be locked already. Nothing is changed unless the verdict is `Done`.
+    #[inline]
+    pub fn apply(&mut self, target: &Target, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<Verdict> {
+        let id = target.decoder.row_id(cx.registers);
+        self.old.iter_mut().try_for_each(|index| index.see_row(cx))?;
+        let Some(new) = &mut self.new else {
+            let verdict = cx.host.txn().delete(&target.tree, id, snapshot)?;
+            return self
+                .old
+                .iter()
+                .filter(|_| verdict == Verdict::Done)
+                .try_for_each(|index| index.delete(id, cx))
+                .map(|()| verdict);
+        };
+        new.make(cx)?;
+        let changed = || self.old.iter().zip(&new.indexes).filter(|(old, new)| old.key() != new.key());
+        let key_changed = changed().any(|(old, _)| old.entry.index.unique);
+        let verdict = cx.host.txn().update(&target.tree, id, snapshot, &new.bytes, key_changed)?;
+        if verdict == Verdict::Done {
+            changed().try_for_each(|(old, new)| old.delete(id, cx).and_then(|()| new.insert(id, cx)))?;
+            new.stored_as(id, cx)?;
+        }
+        Ok(verdict)
+    }
+
+    pub fn close(&mut self) {
+        self.old.iter_mut().for_each(|index| index.entry.key.close());
+        self.new.iter_mut().for_each(NewRow::close);
+    }
+}
+
+/// UPDATE or DELETE.
+pub struct Modify {
     pub input: Input,
     pub target: Target,
-    pub maker: RowMaker,
-    /// The old and the new entry of each index on an assigned column.
-    pub indexes: Vec<[IndexEntry; 2]>,
-    pub new_row_id: Register,
-    pub new_writer: Register,
+    pub change: Change,
     pub recheck: Recheck,
-    pub row: Vec<u8>,
 }
 
-impl Operator for Update {
+impl Operator for Modify {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.input.open(cx)
     }
 
+    /// If another transaction got to a row first, its newest version is written if it still qualifies.
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Update { input, target, maker, indexes, new_row_id, new_writer, recheck, row } = self;
+        let Modify { input, target, change, recheck } = self;
         while recheck.advance(input, cx)? {
-            let id = target.decoder.row_id(cx.registers);
-            let written = write_newest(target, recheck, cx, |cx, snapshot| {
-                maker.make(cx)?;
-                row.clear();
-                maker.encode(cx.registers, row);
-                let mut key_changed = false;
-                for [old, new] in indexes.iter_mut() {
-                    key_changed |= old.key.encode(cx.registers) != new.key.encode(cx.registers) && old.index.unique;
+            let mut snapshot = Some(cx.snapshot);
+            loop {
+                match change.apply(target, snapshot.take(), cx)? {
+                    Verdict::Done => return Ok(true),
+                    Verdict::Updated if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
+                    _ => break,
                 }
-                cx.host.txn().update(&target.tree, id, snapshot, row, key_changed)
-            })?;
-            if written {
-                for [old, new] in indexes.iter().filter(|[old, new]| old.key.key() != new.key.key()) {
-                    old.delete(id, cx)?;
-                    new.insert(id, cx)?;
-                }
-                cx.registers[*new_row_id].set_int(id.0 as i64);
-                cx.registers[*new_writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
-                return Ok(true);
             }
         }
         Ok(false)
     }
 
     fn close(&mut self) {
-        recycle(&mut self.row);
-        self.indexes.iter_mut().flatten().for_each(|index| index.key.close());
-        self.recheck.forget();
-        self.input.close();
-    }
-}
-
-pub struct Delete {
-    pub input: Input,
-    pub target: Target,
-    pub indexes: Vec<IndexEntry>,
-    pub recheck: Recheck,
-}
-
-impl Operator for Delete {
-    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.input.open(cx)
-    }
-
-    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Delete { input, target, indexes, recheck } = self;
-        while recheck.advance(input, cx)? {
-            let id = target.decoder.row_id(cx.registers);
-            if write_newest(target, recheck, cx, |cx, snapshot| cx.host.txn().delete(&target.tree, id, snapshot))? {
-                for index in indexes {
-                    index.key.encode(cx.registers);
-                    index.delete(id, cx)?;
-                }
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn close(&mut self) {
+        self.change.close();
         self.recheck.forget();
         self.input.close();
     }

@@ -204,6 +204,9 @@ impl Compiler {
                 produce(Producer::Subscript { array, subscripts })
             }
             ExprKind::Row(fields) => produce(Producer::Row { def: expr.ty.def(), fields: self.operands(fields)? }),
+            ExprKind::Field { record, position } => {
+                produce(Producer::Field { record: self.operand(record)?, position: *position })
+            }
             ExprKind::Subplan { index, .. } => Step::Subplan { index: *index, out },
             ExprKind::Subquery(_) => return Err(Error::internal("a subquery has not been planned")),
         };
@@ -220,7 +223,13 @@ impl Compiler {
         })
     }
 
-    fn emit_binary(&mut self, function: &Function, operands: [Operand; 2], ty: Type, out: Register) -> Result<()> {
+    fn emit_binary(
+        &mut self,
+        function: &'static Function,
+        operands: [Operand; 2],
+        ty: Type,
+        out: Register,
+    ) -> Result<()> {
         let args = operands.map(|operand| operand.register);
         let step = match function.intrinsic {
             Some(Intrinsic::Compare(comparison, order)) => Step::Compare { comparison, order, args, out },
@@ -235,7 +244,7 @@ impl Compiler {
     }
 
     /// Applies a boolean operator, and says where its result is.
-    fn test(&mut self, operator: &Function, operands: [Operand; 2]) -> Result<Register> {
+    fn test(&mut self, operator: &'static Function, operands: [Operand; 2]) -> Result<Register> {
         let out = self.temporary();
         self.emit_binary(operator, operands, Type::BOOL, out)?;
         Ok(out)
@@ -274,7 +283,7 @@ impl Compiler {
 
     fn emit_quantified(
         &mut self,
-        operator: &Function,
+        operator: &'static Function,
         quantifier: Quantifier,
         left: &Expr,
         array: &Expr,
@@ -374,11 +383,10 @@ impl Compiler {
     }
 }
 
-fn call(function: &Function, args: Vec<Register>, arg_types: Vec<Type>, result_type: Type) -> Result<Producer> {
+fn call(function: &'static Function, args: Vec<Register>, arg_types: Vec<Type>, result_type: Type) -> Result<Producer> {
     match function.body {
-        Body::Scalar(body) => Ok(Producer::Call { body, strict: function.strict, args, arg_types, result_type }),
-        Body::Set(_) => Err(Error::unsupported("a set-returning function outside FROM")),
-        Body::Aggregate(_) => Err(Error::internal("an aggregate is called outside its grouping")),
+        Body::Scalar(body) => Ok(Producer::Call { function, body, args, arg_types, result_type }),
+        _ => Err(Error::internal(format!("function {} is called out of its place", function.name))),
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use base::Result;
-use functions::{Arithmetic, Call, Comparison, ScalarFn, Width};
+use functions::{Arithmetic, Call, Comparison, Function, ScalarFn, Width};
 use smallvec::SmallVec;
 use types::{Array, Env, Order, Record, Type, TypeDef, Value};
 
@@ -112,8 +112,8 @@ pub(crate) enum Step {
 pub(crate) enum Producer {
     Null,
     Call {
+        function: &'static Function,
         body: ScalarFn,
-        strict: bool,
         args: Vec<Register>,
         arg_types: Vec<Type>,
         result_type: Type,
@@ -157,6 +157,10 @@ pub(crate) enum Producer {
     Row {
         def: &'static TypeDef,
         fields: Vec<Register>,
+    },
+    Field {
+        record: Register,
+        position: usize,
     },
 }
 
@@ -285,11 +289,11 @@ impl Producer {
         let copy = |&register: &Register| registers[register].clone();
         Ok(match self {
             Producer::Null => Value::Null,
-            Producer::Call { body, strict, args, arg_types, result_type } => {
-                if *strict && any_null(registers, args) {
+            Producer::Call { function, body, args, arg_types, result_type } => {
+                if function.strict && any_null(registers, args) {
                     return Ok(Value::Null);
                 }
-                let mut call = Call { env, arg_types, result_type: *result_type };
+                let mut call = Call { env, function, arg_types, result_type: *result_type };
                 return with_args(registers, args, |args| body(&mut call, args));
             }
             Producer::ViaText { arg, .. } | Producer::Retype { array: arg, .. } if registers[*arg].is_null() => {
@@ -313,6 +317,10 @@ impl Producer {
             }
             Producer::Retype { element, array } => Array { element, ..registers[*array].as_array().clone() }.into(),
             Producer::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
+            Producer::Field { record, position } => match &registers[*record] {
+                Value::Record(record) => record.values.get(*position).cloned().unwrap_or_default(),
+                _ => Value::Null,
+            },
             Producer::Row { def, fields } => Record { def, values: fields.iter().map(copy).collect() }.into(),
         })
     }

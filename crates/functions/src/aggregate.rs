@@ -67,6 +67,11 @@ impl Accumulator for Count {
         Ok(())
     }
 
+    fn remove(&mut self, _: &[&Value]) -> bool {
+        self.0 -= 1;
+        true
+    }
+
     fn result(&self, _: &mut Call) -> Result<Value> {
         Ok(self.0.into())
     }
@@ -124,6 +129,22 @@ trait Summand: Sized + Send {
     const ZERO: Self;
 
     fn and(&self, value: &Value) -> Result<Self>;
+
+    fn without(&self, _value: &Value) -> Option<Self> {
+        None
+    }
+}
+
+impl Summand for i128 {
+    const ZERO: Self = 0;
+
+    fn and(&self, value: &Value) -> Result<Self> {
+        Ok(self + i128::from(value.as_int()))
+    }
+
+    fn without(&self, value: &Value) -> Option<Self> {
+        Some(self - i128::from(value.as_int()))
+    }
 }
 
 macro_rules! summands {
@@ -140,7 +161,6 @@ macro_rules! summands {
 }
 
 summands! {
-    i128 = 0, |sum, value| Ok(sum + i128::from(value.as_int()));
     f64 = 0.0, |sum, value| float_add(*sum, value.as_float());
     Numeric = Numeric::ZERO, |sum, value| sum.plus(value.as_numeric());
     Interval = Interval { months: 0, days: 0, micros: 0 }, |sum, value| sum.plus(value.as_interval());
@@ -164,6 +184,11 @@ impl<T: Summand> Accumulator for Total<T> {
         self.sum = self.sum.and(args[0])?;
         self.count += 1;
         Ok(())
+    }
+
+    fn remove(&mut self, args: &[&Value]) -> bool {
+        self.count -= 1;
+        self.sum.without(args[0]).map(|rest| self.sum = rest).is_some()
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {

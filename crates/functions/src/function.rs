@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use base::{Error, Result, error};
+use types::key::KeyColumn;
 use types::{Env, Field, Order, Type, Value};
 
 /// A function, which may also stand behind an operator or a cast.
@@ -27,6 +28,10 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn is_builtin(&self) -> bool {
+        crate::functions(self.name).iter().any(|&builtin| std::ptr::eq(builtin, self))
+    }
+
     /// An immutable, strict operator.
     pub(crate) const fn infix(
         name: &'static str,
@@ -79,7 +84,26 @@ pub enum Body {
     Scalar(ScalarFn),
     /// Starts one group.
     Aggregate(fn() -> Box<dyn Accumulator>),
+    /// An aggregate that is called WITHIN GROUP. Its rows come in the order given, each after the direct arguments.
+    OrderedSet(fn(&[KeyColumn]) -> Box<dyn Accumulator>),
+    Window(WindowFunction),
     Set(fn(&mut Call, &[&Value]) -> Result<Rows>),
+}
+
+/// These read the rows around them, so the executor computes them itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowFunction {
+    RowNumber,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
+    Ntile,
+    Lag,
+    Lead,
+    FirstValue,
+    LastValue,
+    NthValue,
 }
 
 pub type ScalarFn = fn(&mut Call, &[&Value]) -> Result<Value>;
@@ -90,12 +114,18 @@ pub type Rows = Box<dyn Iterator<Item = Result<Value>> + Send>;
 /// One call's surroundings. The types are the actual ones, with polymorphism resolved.
 pub struct Call<'a> {
     pub env: &'a mut dyn Env,
+    pub function: &'static Function,
     pub arg_types: &'a [Type],
     pub result_type: Type,
 }
 
 pub trait Accumulator: Send {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()>;
+
+    /// Takes back a row, as a window moves on. False if it cannot do that exactly, and must be started afresh.
+    fn remove(&mut self, _args: &[&Value]) -> bool {
+        false
+    }
 
     /// The result so far. More rows may follow, as in a window.
     fn result(&self, call: &mut Call) -> Result<Value>;

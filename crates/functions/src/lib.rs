@@ -14,10 +14,11 @@ mod number;
 mod registry;
 mod string;
 mod system;
+mod window;
 
 pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
-    Width,
+    Width, WindowFunction,
 };
 pub use registry::{Cast, CastMethod, all, cast, functions, operators, register};
 pub use system::SERVER_VERSION;
@@ -28,5 +29,5 @@ static TABLES: &[&[&[Function]]] = &[
     aggregate::TABLES,
     compare::TABLES,
     number::TABLES,
-    &[array::BUILTINS, datetime::BUILTINS, string::BUILTINS, system::BUILTINS],
+    &[array::BUILTINS, datetime::BUILTINS, string::BUILTINS, system::BUILTINS, window::BUILTINS],
 ];

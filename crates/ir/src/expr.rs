@@ -83,7 +83,13 @@ pub enum ExprKind {
         array: Box<Expr>,
         subscripts: Vec<Subscript>,
     },
+    /// Under a `Relabel` it is one value, and no longer a list to be compared field by field.
     Row(Vec<Expr>),
+    /// `position` is among the fields of the record's type.
+    Field {
+        record: Box<Expr>,
+        position: usize,
+    },
     Subquery(Box<Subquery>),
     /// What the planner leaves of a `Subquery`: its place among the plan's, and the outer columns that it reads.
     Subplan {
@@ -115,6 +121,8 @@ pub struct Subquery {
 #[derive(Clone, Debug, PartialEq)]
 pub enum SubqueryKind {
     Scalar,
+    /// Its one row, as a record.
+    Row,
     Exists,
     /// `ARRAY(SELECT ...)`
     Array,
@@ -149,6 +157,38 @@ impl Expr {
     /// The conjunction of any number of conditions, or nothing if there are none.
     pub fn all(mut conditions: Vec<Expr>) -> Option<Expr> {
         if conditions.len() > 1 { Some(Expr::new(ExprKind::And(conditions), Type::BOOL)) } else { conditions.pop() }
+    }
+
+    /// The parts of a condition that are joined by AND, at any depth.
+    pub fn conjuncts(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            loop {
+                match pending.pop()? {
+                    Expr { kind: ExprKind::And(parts), .. } => pending.extend(parts.iter().rev()),
+                    part => return Some(part),
+                }
+            }
+        })
+    }
+
+    pub fn is_null(self) -> Expr {
+        Expr::new(ExprKind::IsNull(Box::new(self)), Type::BOOL)
+    }
+
+    pub fn negated(self) -> Expr {
+        Expr::new(ExprKind::Not(Box::new(self)), Type::BOOL)
+    }
+
+    /// NULL where the condition is not true.
+    pub fn only_if(self, condition: Expr) -> Expr {
+        let ty = self.ty;
+        Expr::new(ExprKind::Case { arms: vec![(condition, self)], otherwise: Box::new(Expr::null(ty)) }, ty)
+    }
+
+    /// Whether it calls a set-returning function.
+    pub fn is_set(&self) -> bool {
+        matches!(self.kind, ExprKind::Call { function: Function { body: functions::Body::Set(_), .. }, .. })
     }
 
     /// The expression under any casts that change nothing.

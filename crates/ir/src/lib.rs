@@ -9,13 +9,11 @@ mod expr;
 mod query;
 mod statement;
 mod walk;
+mod window;
+mod write;
 
-pub use expr::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind, Subscript};
-pub use query::{
-    AggregateCall, Body, Computed, Distinct, FromItem, Grouping, Join, JoinKind, LockStrength, LockWait, Query,
-    RowLock, Select, SortKey, SortOrder, TableRef, Values,
-};
-pub use statement::{
-    Check, ColumnId, ColumnInfo, Columns, Command, Delete, Insert, InsertSource, NewRow, OutputColumn, Statement,
-    StatementKind, Update,
-};
+pub use expr::*;
+pub use query::*;
+pub use statement::*;
+pub use window::*;
+pub use write::*;

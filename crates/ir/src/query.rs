@@ -5,10 +5,11 @@ use std::sync::Arc;
 use catalog::Table;
 use functions::Function;
 
-use crate::{ColumnId, Expr};
+use crate::{ColumnId, Command, Expr, Window};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
+    pub with: Vec<CommonTable>,
     pub body: Body,
     /// The result: columns that the body defines.
     pub output: Vec<ColumnId>,
@@ -17,12 +18,59 @@ pub struct Query {
     /// `int8`, like `offset`. NULL means none.
     pub limit: Option<Expr>,
     pub offset: Option<Expr>,
+    /// Whether the rows that tie with the last one pass the limit too.
+    pub with_ties: bool,
+}
+
+impl Query {
+    /// With no clause around the body.
+    pub fn of(body: Body, output: Vec<ColumnId>) -> Query {
+        Query { with: Vec::new(), body, output, order_by: Vec::new(), limit: None, offset: None, with_ties: false }
+    }
+}
+
+/// An entry of WITH.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommonTable {
+    /// Unique in its statement.
+    pub number: usize,
+    pub name: String,
+    /// If `recursive`, a UNION whose last branch reads the table itself.
+    pub command: Command,
+    pub recursive: bool,
+    pub materialized: Option<bool>,
+    /// How often it is read, not counting by itself.
+    pub references: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     Select(Box<Select>),
     Values(Values),
+    SetOperation(SetOperation),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SetOperation {
+    pub operator: SetOperator,
+    pub all: bool,
+    pub columns: Vec<ColumnId>,
+    /// Two, or for a UNION any larger number.
+    pub branches: Vec<Branch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Branch {
+    pub query: Query,
+    /// The query's output, cast to the types of the operation's columns.
+    pub values: Vec<Expr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +79,9 @@ pub struct Select {
     pub from: Vec<FromItem>,
     pub filter: Option<Expr>,
     pub grouping: Option<Grouping>,
+    pub windows: Vec<Window>,
+    /// The calls of set-returning functions outside FROM, each after those that it reads.
+    pub sets: Vec<Computed>,
     /// The select list, then what only ORDER BY and DISTINCT ON need. Each has an id of its own, even a plain column.
     pub targets: Vec<Computed>,
     pub distinct: Distinct,
@@ -55,10 +106,23 @@ pub struct Values {
 pub struct Grouping {
     /// With none, there is exactly one group.
     pub keys: Vec<Expr>,
+    pub sets: Option<GroupingSets>,
     pub aggregates: Vec<AggregateCall>,
     pub having: Option<Expr>,
 }
 
+/// Several groupings at once. Here the binder does rewrite the expressions above: they read `columns` in place of keys.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupingSets {
+    /// Each lists positions among the keys.
+    pub sets: Vec<Vec<usize>>,
+    /// One for each key: its value, or NULL in a set that lacks it.
+    pub columns: Vec<ColumnId>,
+    /// The result of each call of GROUPING, and the keys that it asks about.
+    pub tests: Vec<(ColumnId, Vec<usize>)>,
+}
+
+/// An ordered-set aggregate has the keys of its `order_by` among its `args` too, after the direct ones.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AggregateCall {
     /// Holds the result.
@@ -107,15 +171,32 @@ pub enum FromItem {
         query: Box<Query>,
         alias: String,
     },
-    /// A function that returns no set gives one row.
-    Function {
-        function: &'static Function,
-        args: Vec<Expr>,
+    Functions(TableFunctions),
+    /// A mention of an entry of WITH. Within the entry's own recursion, it reads the rows of the round before.
+    Common {
+        number: usize,
+        name: String,
         columns: Vec<ColumnId>,
-        ordinality: Option<ColumnId>,
         alias: String,
     },
     Join(Box<Join>),
+}
+
+/// Calls whose rows are laid side by side, the shorter padded with NULLs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableFunctions {
+    pub calls: Vec<TableFunction>,
+    pub ordinality: Option<ColumnId>,
+    pub alias: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableFunction {
+    /// Anything but a call of a set-returning function gives one row.
+    pub call: Expr,
+    pub columns: Vec<ColumnId>,
+    /// Whether the columns are the fields of the result, and not the result itself.
+    pub expands: bool,
 }
 
 /// One mention of a table.
@@ -138,6 +219,14 @@ impl TableRef {
     pub fn system_column(&self, id: ColumnId) -> Option<&'static str> {
         (id == self.row_id).then_some("ctid").or((id == self.writer).then_some("xmin"))
     }
+}
+
+/// What an index holds, in terms of one mention of its table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexTerms {
+    pub keys: Vec<Expr>,
+    /// A partial index has only the rows for which this is true.
+    pub predicate: Option<Expr>,
 }
 
 impl PartialEq for TableRef {
@@ -176,6 +265,10 @@ pub struct Join {
     pub left: FromItem,
     pub right: FromItem,
     pub condition: Option<Expr>,
+    /// For each side that can be padded with NULLs, a column that is true where it is not. See [`Columns::is_settled`].
+    ///
+    /// [`Columns::is_settled`]: crate::Columns::is_settled
+    pub presence: [Option<ColumnId>; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

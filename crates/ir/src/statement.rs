@@ -7,7 +7,7 @@ use base::Oid;
 use catalog::Table;
 use types::Type;
 
-use crate::{Computed, Expr, FromItem, Query, TableRef};
+use crate::{Change, Expr, Query, TableRef, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ColumnId(pub u32);
@@ -45,6 +45,11 @@ impl Columns {
     /// For a column whose type is settled only by its use.
     pub fn set_type(&mut self, id: ColumnId, ty: Type) {
         self.0[id.index()].ty = ty;
+    }
+
+    /// A column that is seldom wanted starts as `unknown`, and needs no value unless a use has given it a type.
+    pub fn is_settled(&self, id: ColumnId) -> bool {
+        self[id].ty != Type::UNKNOWN
     }
 
     /// An expression that reads the column.
@@ -87,12 +92,10 @@ pub struct OutputColumn {
     pub origin: Option<(Oid, i16)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Select(Query),
-    Insert(Insert),
-    Update(Update),
-    Delete(Delete),
+    Select(Box<Query>),
+    Write(Box<Write>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,69 +104,37 @@ pub enum StatementKind {
     Insert,
     Update,
     Delete,
+    Merge,
 }
 
-impl Command {
-    pub fn kind(&self) -> StatementKind {
+impl StatementKind {
+    pub fn keyword(self) -> &'static str {
         match self {
-            Command::Select(_) => StatementKind::Select,
-            Command::Insert(_) => StatementKind::Insert,
-            Command::Update(_) => StatementKind::Update,
-            Command::Delete(_) => StatementKind::Delete,
+            StatementKind::Select => "SELECT",
+            StatementKind::Insert => "INSERT",
+            StatementKind::Update => "UPDATE",
+            StatementKind::Delete => "DELETE",
+            StatementKind::Merge => "MERGE",
         }
     }
 }
 
-/// The row that a write stores.
-#[derive(Clone, Debug)]
-pub struct NewRow {
-    /// Names the row as written, for `checks` and RETURNING to read.
-    pub table: TableRef,
-    /// Positions in the table with their values, cast to the column's type and modifier. Defaults are among them.
-    /// Any other column is NULL in an insert, and unchanged in an update.
-    pub values: Vec<(usize, Expr)>,
-    /// In the order in which they are tested.
-    pub checks: Vec<Check>,
-}
+impl Command {
+    pub fn kind(&self) -> StatementKind {
+        let Command::Write(write) = self else { return StatementKind::Select };
+        match write.change {
+            Change::Insert { .. } => StatementKind::Insert,
+            Change::Update { .. } => StatementKind::Update,
+            Change::Delete { .. } => StatementKind::Delete,
+            Change::Merge(_) => StatementKind::Merge,
+        }
+    }
 
-#[derive(Clone, Debug)]
-pub struct Check {
-    pub name: String,
-    pub condition: Expr,
-}
-
-#[derive(Clone, Debug)]
-pub struct Insert {
-    pub source: InsertSource,
-    /// Its values read the source's columns.
-    pub new: NewRow,
-    pub returning: Vec<Computed>,
-}
-
-#[derive(Clone, Debug)]
-pub enum InsertSource {
-    /// One row with no columns: DEFAULT VALUES, or a single row of VALUES, whose expressions are in the new row.
-    Single,
-    Query(Box<Query>),
-    /// The caller hands in the values of these columns, row by row, as COPY does.
-    Supplied(Vec<ColumnId>),
-}
-
-#[derive(Clone, Debug)]
-pub struct Update {
-    /// The row as it was, for `filter` and the new values to read.
-    pub target: TableRef,
-    pub from: Vec<FromItem>,
-    pub filter: Option<Expr>,
-    /// With a second mention of the table.
-    pub new: NewRow,
-    pub returning: Vec<Computed>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Delete {
-    pub target: TableRef,
-    pub using: Vec<FromItem>,
-    pub filter: Option<Expr>,
-    pub returning: Vec<Computed>,
+    /// The columns of its result.
+    pub fn output(&self) -> Vec<ColumnId> {
+        match self {
+            Command::Select(query) => query.output.clone(),
+            Command::Write(write) => write.returning.iter().map(|target| target.id).collect(),
+        }
+    }
 }

@@ -2,7 +2,10 @@
 
 use base::Result;
 
-use crate::{Body, Expr, ExprKind, FromItem, Query, SubqueryKind, Subscript};
+use crate::{
+    Assignments, Body, Change, Command, Expr, ExprKind, FrameBound, FromItem, InsertSource, MergeAction, Query, Select,
+    SubqueryKind, Subscript, Window,
+};
 
 macro_rules! walkers {
     ($children:ident, $exprs:ident, $walk:ident $(, $mut:tt)?) => {
@@ -25,6 +28,7 @@ macro_rules! walkers {
                     ExprKind::Relabel(arg)
                     | ExprKind::CastViaText(arg)
                     | ExprKind::Fit { value: arg, .. }
+                    | ExprKind::Field { record: arg, .. }
                     | ExprKind::Not(arg)
                     | ExprKind::IsNull(arg)
                     | ExprKind::IsBool(arg, _) => visit(arg),
@@ -68,27 +72,107 @@ macro_rules! walkers {
             }
         }
 
-        impl Query {
-            /// Calls `visit` on each outermost expression, those of subqueries in FROM included.
+        impl Command {
+            /// Calls `visit` on each outermost expression that came from the statement's text.
             pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
+                let write = match self {
+                    Command::Select(query) => return query.$exprs(visit),
+                    Command::Write(write) => &$($mut)? **write,
+                };
+                (&$($mut)? write.with).into_iter().try_for_each(|table| table.command.$exprs(visit))?;
+                match &$($mut)? write.change {
+                    Change::Insert { source, values, on_conflict } => {
+                        if let InsertSource::Query(query) = source {
+                            query.$exprs(visit)?;
+                        }
+                        values.$exprs(visit)?;
+                        for update in on_conflict.into_iter().flat_map(|clause| &$($mut)? clause.update) {
+                            update.values.$exprs(visit)?;
+                            (&$($mut)? update.filter).into_iter().try_for_each(&mut *visit)?;
+                        }
+                    }
+                    Change::Update { from, filter, values } => {
+                        from.into_iter().try_for_each(|item| item.$exprs(visit))?;
+                        values.$exprs(visit)?;
+                        filter.into_iter().try_for_each(&mut *visit)?;
+                    }
+                    Change::Delete { using, filter } => {
+                        using.into_iter().try_for_each(|item| item.$exprs(visit))?;
+                        filter.into_iter().try_for_each(&mut *visit)?;
+                    }
+                    Change::Merge(merge) => {
+                        merge.source.$exprs(visit)?;
+                        visit(&$($mut)? merge.condition)?;
+                        for arm in &$($mut)? merge.arms {
+                            (&$($mut)? arm.condition).into_iter().try_for_each(&mut *visit)?;
+                            if let MergeAction::Insert(values) | MergeAction::Update(values) = &$($mut)? arm.action {
+                                values.$exprs(visit)?;
+                            }
+                        }
+                    }
+                }
+                (&$($mut)? write.returning).into_iter().try_for_each(|target| visit(&$($mut)? target.expr))
+            }
+        }
+
+        impl Assignments {
+            pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
+                (&$($mut)? self.shared).into_iter().try_for_each(|shared| visit(&$($mut)? shared.expr))?;
+                (&$($mut)? self.values).into_iter().try_for_each(|(_, value)| visit(value))
+            }
+        }
+
+        impl Query {
+            /// Calls `visit` on each outermost expression, those of subqueries in FROM and WITH included.
+            pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
+                base::stack::check()?;
+                (&$($mut)? self.with).into_iter().try_for_each(|table| table.command.$exprs(visit))?;
                 match &$($mut)? self.body {
                     Body::Values(values) => (&$($mut)? values.rows).into_iter().flatten().try_for_each(&mut *visit)?,
-                    Body::Select(select) => {
-                        (&$($mut)? select.from).into_iter().try_for_each(|item| item.$exprs(visit))?;
-                        (&$($mut)? select.filter).into_iter().try_for_each(&mut *visit)?;
-                        if let Some(grouping) = &$($mut)? select.grouping {
-                            (&$($mut)? grouping.keys).into_iter().try_for_each(&mut *visit)?;
-                            for call in &$($mut)? grouping.aggregates {
-                                let order = (&$($mut)? call.order_by).into_iter().map(|(key, _)| key);
-                                let args = (&$($mut)? call.args).into_iter();
-                                args.chain(&$($mut)? call.filter).chain(order).try_for_each(&mut *visit)?;
-                            }
-                            (&$($mut)? grouping.having).into_iter().try_for_each(&mut *visit)?;
+                    Body::Select(select) => select.$exprs(visit)?,
+                    Body::SetOperation(operation) => {
+                        for branch in &$($mut)? operation.branches {
+                            branch.query.$exprs(visit)?;
+                            (&$($mut)? branch.values).into_iter().try_for_each(&mut *visit)?;
                         }
-                        (&$($mut)? select.targets).into_iter().try_for_each(|target| visit(&$($mut)? target.expr))?;
                     }
                 }
                 (&$($mut)? self.limit).into_iter().chain(&$($mut)? self.offset).try_for_each(visit)
+            }
+        }
+
+        impl Select {
+            pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
+                (&$($mut)? self.from).into_iter().try_for_each(|item| item.$exprs(visit))?;
+                (&$($mut)? self.filter).into_iter().try_for_each(&mut *visit)?;
+                if let Some(grouping) = &$($mut)? self.grouping {
+                    (&$($mut)? grouping.keys).into_iter().try_for_each(&mut *visit)?;
+                    for call in &$($mut)? grouping.aggregates {
+                        let order = (&$($mut)? call.order_by).into_iter().map(|(key, _)| key);
+                        let args = (&$($mut)? call.args).into_iter();
+                        args.chain(&$($mut)? call.filter).chain(order).try_for_each(&mut *visit)?;
+                    }
+                    (&$($mut)? grouping.having).into_iter().try_for_each(&mut *visit)?;
+                }
+                (&$($mut)? self.windows).into_iter().try_for_each(|window| window.$exprs(visit))?;
+                let computed = (&$($mut)? self.sets).into_iter().chain(&$($mut)? self.targets);
+                computed.into_iter().try_for_each(|column| visit(&$($mut)? column.expr))
+            }
+        }
+
+        impl Window {
+            pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
+                let order = (&$($mut)? self.order_by).into_iter().map(|(key, _)| key);
+                (&$($mut)? self.partition_by).into_iter().chain(order).try_for_each(&mut *visit)?;
+                for bound in [&$($mut)? self.frame.start, &$($mut)? self.frame.end] {
+                    if let FrameBound::Offset { amount, .. } = bound {
+                        visit(amount)?;
+                    }
+                }
+                for call in &$($mut)? self.calls {
+                    (&$($mut)? call.args).into_iter().chain(&$($mut)? call.filter).try_for_each(&mut *visit)?;
+                }
+                Ok(())
             }
         }
 
@@ -97,9 +181,11 @@ macro_rules! walkers {
             pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
                 base::stack::check()?;
                 match self {
-                    FromItem::Table(_) => Ok(()),
+                    FromItem::Table(_) | FromItem::Common { .. } => Ok(()),
                     FromItem::Subquery { query, .. } => query.$exprs(visit),
-                    FromItem::Function { args, .. } => args.into_iter().try_for_each(visit),
+                    FromItem::Functions(functions) => {
+                        (&$($mut)? functions.calls).into_iter().try_for_each(|function| visit(&$($mut)? function.call))
+                    }
                     FromItem::Join(join) => {
                         join.left.$exprs(visit)?;
                         join.right.$exprs(visit)?;

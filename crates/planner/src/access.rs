@@ -1,46 +1,26 @@
 //! Chooses how to read one table. Any column that is not the table's counts as a value known before the scan starts.
-//!
-//! The choice does not depend on the table's size: an index that narrows the scan is always taken. Without statistics
-//! that errs by a small factor, where a needless sequential scan errs without bound.
-
-use std::sync::Arc;
 
 use base::Result;
-use catalog::{Index, Rows, VirtualTable};
-use functions::Comparison;
-use ir::{Expr, ExprKind, Quantifier, SortKey, SortOrder, TableRef};
+use catalog::{Rows, VirtualTable};
+use ir::{Expr, ExprKind, SortKey, TableRef};
+use types::Type;
 
-use crate::analyze::{ColumnSet, columns_of, comparison, comparison_of, is_volatile, reads, same_key_form};
-use crate::plan::{IndexAccess, KeyBound, KeyMatch, KeyRange, Node, Op, Scan};
+use crate::analyze::{ColumnSet, columns_of, conjuncts, is_volatile, join_key, reads};
+use crate::index::{Candidate, Restriction, Usable, restrictions};
+use crate::plan::{KeyMatch, Node, Op, Scan};
 use crate::{Planner, cost};
+
+/// An OR of more arms is not split into scans, each of which would have to rule out all the earlier ones.
+const MAX_OR_ARMS: usize = 16;
+/// How often a correlated scan is expected to run.
+const PROBES: f64 = 100.0;
 
 /// An order that would save a sort.
 #[derive(Clone, Copy, Default)]
 pub struct Wanted<'a> {
     pub order: &'a [SortKey],
-    /// Whether only the first rows will be read.
-    pub limited: bool,
-}
-
-/// What one condition says about one column.
-enum Restriction<'a> {
-    Match(KeyMatch),
-    Bound { lower: bool, inclusive: bool, value: &'a Expr },
-    NotNull,
-}
-
-/// A restriction, with the position of its column and the number of its condition.
-struct Usable<'a> {
-    column: usize,
-    condition: usize,
-    restriction: Restriction<'a>,
-}
-
-struct Candidate {
-    access: IndexAccess,
-    used: Vec<usize>,
-    selectivity: f64,
-    ordered: bool,
+    /// About how many rows will be read, if not all.
+    pub limit: Option<f64>,
 }
 
 impl Planner<'_> {
@@ -51,184 +31,172 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<(Node, bool)> {
-        let usable = restrictions(table, &conditions)?;
-        let scan = Scan::new(table.clone());
-        let rows = match table.table.rows {
-            Rows::Stored(tree) => self.table_rows(tree)?,
-            Rows::Virtual(definition) => {
-                return Ok((virtual_scan(scan, definition, &usable).filtered(conditions), false));
-            }
-        };
-        let best = self.best_index(table, &usable, wanted, rows);
-        let Some(Candidate { mut access, used, selectivity, ordered }) = best else {
-            let cost = rows * cost::SCANNED_ROW + cost::penalty(self.settings.enable_seqscan);
-            return Ok((Node::leaf(Op::SeqScan(scan), rows, cost).filtered(conditions), false));
-        };
-        let mut remaining = Vec::new();
-        for (number, condition) in conditions.into_iter().enumerate() {
-            if used.contains(&number) { &mut access.conditions } else { &mut remaining }.push(condition);
+        if let Some(found) = self.search_table(table, &conditions, wanted)? {
+            return Ok(found);
         }
-        let rows = (rows * selectivity).max(1.0);
-        Ok((Node::leaf(Op::IndexScan(scan, access), rows, (1.0 + rows) * cost::DESCENT).filtered(remaining), ordered))
+        let (scan, rows) = (Scan::new(table.clone()), self.table_rows(&table.table)?);
+        let node = match table.table.rows {
+            Rows::Virtual(_) => Node::leaf(Op::VirtualScan { scan, key: None }, rows, rows * cost::DESCENT),
+            _ => Node::leaf(
+                Op::SeqScan(scan),
+                rows,
+                rows * cost::SCANNED_ROW + cost::penalty(self.settings.enable_seqscan),
+            ),
+        };
+        Ok((self.restricted(node, conditions)?, false))
     }
 
-    fn best_index(&self, table: &TableRef, usable: &[Usable<'_>], wanted: Wanted<'_>, rows: f64) -> Option<Candidate> {
-        if !self.settings.enable_indexscan && self.settings.enable_seqscan {
-            return None;
-        }
-        // The share of the table that would be read. An order is worth a little, or with a limit more than one bound.
-        let work = |candidate: &Candidate| match candidate {
-            Candidate { access, .. } if access.single => 0.0,
-            Candidate { ordered: true, selectivity, .. } if wanted.limited || !self.settings.enable_sort => {
-                selectivity * 0.02
+    /// Applies conditions to a scan. Equalities with outer columns make it a hash table, in place of a scan for each.
+    pub(crate) fn restricted(&mut self, node: Node, conditions: Vec<Expr>) -> Result<Node> {
+        let own = node.defined();
+        let can_keep = matches!(node.op, Op::SeqScan(_) | Op::VirtualScan { .. } | Op::CommonScan { .. })
+            && node.outer_reads()?.is_empty();
+        let (mut before, mut keys, mut after) = (Vec::new(), Vec::new(), Vec::new());
+        for condition in conditions.iter().filter(|_| can_keep && self.settings.enable_hashjoin) {
+            let outer: ColumnSet = &reads(condition)? - &own;
+            match join_key(condition, &own, &outer)? {
+                Some(key) => keys.push(key),
+                None if outer.is_empty() && !is_volatile(condition)? => before.push(condition.clone()),
+                None => after.push(condition.clone()),
             }
-            Candidate { ordered: true, selectivity, .. } => selectivity * 0.7,
-            Candidate { selectivity, .. } => *selectivity,
+        }
+        if keys.is_empty() {
+            return Ok(node.filtered(conditions));
+        }
+        let node = node.filtered(before);
+        let rows = (node.rows * cost::EQUAL).max(1.0);
+        let cost = node.cost / PROBES + rows * cost::HASHED_ROW;
+        Ok(Node { rows, cost, ..node.under(Op::Probe { keys, carried: Vec::new() }, 0.0) }.filtered(after))
+    }
+
+    /// A way to find the rows that beats reading them all, if there is one.
+    pub(crate) fn search_table(
+        &mut self,
+        table: &TableRef,
+        conditions: &[Expr],
+        wanted: Wanted<'_>,
+    ) -> Result<Option<(Node, bool)>> {
+        let usable = restrictions(table, conditions)?;
+        let found = match table.table.rows {
+            Rows::Virtual(definition) => virtual_search(table, definition, &usable),
+            _ => row_id_search(table, &usable),
         };
-        let indexes = self.catalog.indexes_of(table.table.oid).filter(|index| index.built_at <= self.snapshot);
-        let candidates = indexes.map(|index| candidate(index, table, usable, wanted, rows));
-        candidates.filter(|candidate| work(candidate) < 1.0).min_by(|a, b| work(a).total_cmp(&work(b)))
+        if found.is_some() || table.table.tree().is_none() {
+            return Ok(found.map(|node| (node.filtered_to(conditions.to_vec(), 1.0), false)));
+        } else if !self.settings.enable_indexscan && self.settings.enable_seqscan {
+            return Ok(None);
+        }
+        let candidates = self.candidates(table, conditions, &usable, wanted.order)?;
+        if !candidates.iter().any(Candidate::narrows)
+            && let Some(node) = self.search_by_or(table, conditions)?
+        {
+            return Ok(Some((node, false)));
+        }
+        self.cheapest(table, conditions, candidates, wanted)
+    }
+
+    fn cheapest(
+        &mut self,
+        table: &TableRef,
+        conditions: &[Expr],
+        mut candidates: Vec<Candidate>,
+        wanted: Wanted<'_>,
+    ) -> Result<Option<(Node, bool)>> {
+        if let Some(single) = candidates.iter().position(|candidate| candidate.access.single) {
+            return Ok(Some((candidates.swap_remove(single).into_node(table, conditions, 1.0), true)));
+        } else if candidates.is_empty() {
+            return Ok(None);
+        }
+        self.parts.sizes_matter = true;
+        let (rows, own): (_, ColumnSet) = (self.table_rows(&table.table)?, columns_of(table).collect());
+        let is_large = rows >= cost::SMALL_TABLE_ROWS;
+        let mut share_of = |conditions: Vec<&Expr>| match is_large {
+            true => self.share(conditions, &|column| own.contains(&column)),
+            false => Ok(conditions.into_iter().map(cost::guess).product()),
+        };
+        let mut read = Vec::new();
+        for candidate in &candidates {
+            read.push(match candidate.unique_look_ups {
+                Some(count) => count,
+                None => (rows * share_of(candidate.covered(conditions).collect())?).max(1.0),
+            });
+        }
+        let is_exact = candidates.iter().any(|candidate| candidate.covered(conditions).count() == conditions.len());
+        let least = read.iter().copied().fold(rows, f64::min);
+        let result = if is_exact || wanted.order.is_empty() {
+            least
+        } else {
+            (rows * share_of(conditions.iter().collect())?).clamp(1.0, least)
+        };
+
+        let sort = if wanted.order.is_empty() {
+            0.0
+        } else {
+            result * cost::SORTED_ROW + cost::penalty(self.settings.enable_sort)
+        };
+        let fraction = wanted.limit.map_or(1.0, |limit| (limit / result).min(1.0));
+        let total = |(candidate, read): &(Candidate, f64)| match candidate.is_ordered {
+            true => read * cost::INDEXED_ROW * fraction,
+            false => read * cost::INDEXED_ROW + sort,
+        };
+        let best = candidates
+            .into_iter()
+            .zip(read)
+            .min_by(|a, b| total(a).total_cmp(&total(b)))
+            .expect("there are candidates");
+        let whole = rows * cost::SCANNED_ROW + sort + cost::penalty(self.settings.enable_seqscan);
+        let is_worthwhile = total(&best) <= whole || !is_large;
+        let (candidate, read) = best;
+        let is_ordered = candidate.is_ordered;
+        Ok(is_worthwhile.then(|| (candidate.into_node(table, conditions, read), is_ordered)))
+    }
+
+    /// One search for each arm of an OR, which leaves out the rows that an earlier arm has given.
+    fn search_by_or(&mut self, table: &TableRef, conditions: &[Expr]) -> Result<Option<Node>> {
+        base::stack::check()?;
+        'conditions: for (position, condition) in conditions.iter().enumerate() {
+            let ExprKind::Or(arms) = &condition.kind else { continue };
+            if arms.len() > MAX_OR_ARMS || is_volatile(condition)? {
+                continue;
+            }
+            let mut scans = Vec::new();
+            for (number, arm) in arms.iter().enumerate() {
+                let Some((scan, _)) = self.search_table(table, &conjuncts(arm.clone()), Wanted::default())? else {
+                    continue 'conditions;
+                };
+                let not_true =
+                    |arm: &Expr| Expr::new(ExprKind::IsBool(Box::new(arm.clone()), true), Type::BOOL).negated();
+                scans.push(scan.filtered_to(arms[..number].iter().map(not_true).collect(), 1.0));
+            }
+            let others = [&conditions[..position], &conditions[position + 1..]].concat();
+            return Ok(Some(Node::over(scans, Op::Append).filtered(others)));
+        }
+        Ok(None)
     }
 }
 
-fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<Usable<'a>>> {
-    let own: ColumnSet = columns_of(table).collect();
-    let position = |expr: &Expr| expr.as_column().and_then(|id| table.columns.iter().position(|&column| column == id));
-    let is_known = |value: &Expr| -> Result<bool> { Ok(reads(value)?.is_disjoint(&own) && !is_volatile(value)?) };
-    // A cast that keeps the value can still change how it is compared, as from `varchar` to `char(n)`.
-    let keyed = |expr: &Expr| position(expr).filter(|&at| same_key_form(table.table.columns[at].ty, expr.ty));
-    let mut usable = Vec::new();
-    for (condition, expr) in conditions.iter().enumerate() {
-        let mut found = |column: Option<usize>, restriction| {
-            usable.extend(column.map(|column| Usable { column, condition, restriction }));
-        };
-        match &expr.kind {
-            ExprKind::IsNull(operand) => found(position(operand), Restriction::Match(KeyMatch::Null)),
-            ExprKind::Column(_) => found(position(expr), Restriction::Match(KeyMatch::Equal(Expr::bool(true)))),
-            ExprKind::Not(negated) => match &negated.kind {
-                ExprKind::IsNull(operand) => found(position(operand), Restriction::NotNull),
-                _ => found(position(negated), Restriction::Match(KeyMatch::Equal(Expr::bool(false)))),
-            },
-            ExprKind::Quantified { operator, quantifier: Quantifier::Any, left, array }
-                if comparison_of(operator) == Some(Comparison::Eq) && is_known(array)? =>
-            {
-                found(keyed(left), Restriction::Match(KeyMatch::AnyOf((**array).clone())));
+fn virtual_search(table: &TableRef, definition: &VirtualTable, usable: &[Usable<'_>]) -> Option<Node> {
+    let key = definition.keys.iter().find_map(|&key| {
+        let column = table.columns[definition.columns.iter().position(|column| column.0 == key)?];
+        usable.iter().filter(|usable| usable.subject.as_column() == Some(column)).find_map(|usable| {
+            match &usable.restriction {
+                Restriction::Match(KeyMatch::Equal(value)) => Some((key, value.clone())),
+                _ => None,
             }
-            _ => {
-                let Some((comparison, left, right)) = comparison(expr) else { continue };
-                for (column, value, swapped) in [(left, right, false), (right, left, true)] {
-                    if keyed(column).is_none() || !is_known(value)? {
-                        continue;
-                    }
-                    let bound =
-                        |lower: bool, inclusive| Restriction::Bound { lower: lower != swapped, inclusive, value };
-                    let restriction = match comparison {
-                        Comparison::Eq => Restriction::Match(KeyMatch::Equal(value.clone())),
-                        Comparison::Lt => bound(false, false),
-                        Comparison::Le => bound(false, true),
-                        Comparison::Gt => bound(true, false),
-                        Comparison::Ge => bound(true, true),
-                        Comparison::Ne => continue,
-                    };
-                    found(keyed(column), restriction);
-                }
-            }
-        }
-    }
-    Ok(usable)
-}
-
-fn virtual_scan(scan: Scan, table: &VirtualTable, usable: &[Usable<'_>]) -> Node {
-    let key = table.keys.iter().find_map(|&key| {
-        usable.iter().find_map(|usable| match &usable.restriction {
-            Restriction::Match(KeyMatch::Equal(value)) if table.columns[usable.column].0 == key => {
-                Some((key, value.clone()))
-            }
-            _ => None,
         })
-    });
-    let rows = if key.is_some() { 5.0 } else { cost::VIRTUAL_TABLE_ROWS };
-    Node::leaf(Op::VirtualScan { scan, key }, rows, rows * cost::DESCENT)
+    })?;
+    Some(Node::leaf(Op::VirtualScan { scan: Scan::new(table.clone()), key: Some(key) }, 5.0, 5.0 * cost::DESCENT))
 }
 
-fn candidate(index: &Arc<Index>, table: &TableRef, usable: &[Usable<'_>], wanted: Wanted<'_>, rows: f64) -> Candidate {
-    let (mut prefix, mut range, mut used, mut selectivity) = (Vec::new(), None, Vec::new(), 1.0);
-    let mut look_ups = 1.0;
-    for key in &index.keys {
-        let on_column = || usable.iter().filter(|usable| usable.column == key.column);
-        let matches = on_column().filter_map(|usable| match &usable.restriction {
-            Restriction::Match(key_match) => Some((usable.condition, key_match)),
-            _ => None,
-        });
-        if let Some((condition, key_match)) = matches.min_by_key(|(_, found)| matches!(found, KeyMatch::AnyOf(_))) {
-            let values = if let KeyMatch::AnyOf(array) = key_match { cost::array_length(array) } else { 1.0 };
-            look_ups *= values;
-            let share = if table.table.columns[key.column].ty.oid == types::Type::BOOL.oid { 0.5 } else { cost::EQUAL };
-            selectivity *= (share * values).min(0.5);
-            prefix.push(key_match.clone());
-            used.push(condition);
-            continue;
+fn row_id_search(table: &TableRef, usable: &[Usable<'_>]) -> Option<Node> {
+    let mut on_row_id = usable.iter().filter(|usable| usable.subject.as_column() == Some(table.row_id));
+    let ids = on_row_id.find_map(|usable| match &usable.restriction {
+        Restriction::Match(KeyMatch::Equal(id)) => {
+            Some(Expr::new(ExprKind::Array(vec![id.clone()]), Type::TID.array()?))
         }
-        for usable in on_column() {
-            let range = range.get_or_insert_with(KeyRange::default);
-            if let Restriction::Bound { lower, inclusive, value } = usable.restriction {
-                let bound = if lower { &mut range.lower } else { &mut range.upper };
-                if bound.is_some() {
-                    continue;
-                }
-                *bound = Some(KeyBound { value: value.clone(), inclusive });
-            }
-            used.push(usable.condition);
-        }
-        selectivity *= match &range {
-            Some(KeyRange { lower: Some(_), upper: Some(_) }) => cost::BETWEEN,
-            Some(KeyRange { lower: None, upper: None }) | None => 1.0,
-            Some(_) => cost::INEQUAL,
-        };
-        break;
-    }
-    let unique =
-        index.unique && prefix.len() == index.keys.len() && !prefix.iter().any(|m| matches!(m, KeyMatch::Null));
-    if unique {
-        selectivity = selectivity.min(look_ups / rows);
-    }
-    let single = unique && prefix.iter().all(|key_match| matches!(key_match, KeyMatch::Equal(_)));
-    let direction = direction(index, table, &prefix, range.is_some(), wanted.order);
-    let backward = direction == Some(true);
-    let access = IndexAccess { index: Arc::clone(index), prefix, range, backward, single, conditions: Vec::new() };
-    Candidate { access, used, selectivity, ordered: single || direction.is_some() }
-}
-
-/// Whether to read the index backward to get `order`, if either way gives it.
-fn direction(index: &Index, table: &TableRef, prefix: &[KeyMatch], ranged: bool, order: &[SortKey]) -> Option<bool> {
-    let is_fixed = |at: usize| matches!(prefix.get(at), Some(KeyMatch::Equal(_) | KeyMatch::Null));
-    let keys = || index.keys.iter().enumerate();
-    let mut varying = keys().filter(|&(at, _)| !is_fixed(at));
-    let mut backward = None;
-    for wanted in order {
-        if keys().any(|(at, key)| is_fixed(at) && table.columns[key.column] == wanted.column) {
-            continue;
-        }
-        let (at, key) = varying.next().filter(|(_, key)| table.columns[key.column] == wanted.column)?;
-        let reverse = *backward.get_or_insert(key.descending != wanted.order.descending);
-        let stored = SortOrder { descending: key.descending, nulls_first: key.nulls_first };
-        let given = if reverse { stored.reversed() } else { stored };
-        let no_nulls = table.table.columns[key.column].not_null || at < prefix.len() + usize::from(ranged);
-        if given.descending != wanted.order.descending || (given != wanted.order && !no_nulls) {
-            return None;
-        }
-    }
-    (!order.is_empty()).then_some(backward == Some(true))
-}
-
-impl IndexAccess {
-    /// What the scan computes before it starts: the prefix's values, then the lower and the upper bound.
-    pub fn values(&self) -> impl Iterator<Item = &Expr> {
-        let matched = self.prefix.iter().filter_map(|key_match| match key_match {
-            KeyMatch::Null => None,
-            KeyMatch::Equal(value) | KeyMatch::AnyOf(value) => Some(value),
-        });
-        let bounds = self.range.iter().flat_map(|range| range.lower.iter().chain(&range.upper));
-        matched.chain(bounds.map(|bound| &bound.value))
-    }
+        Restriction::Match(KeyMatch::AnyOf(ids)) => Some(ids.clone()),
+        _ => None,
+    })?;
+    let rows = cost::array_length(&ids).max(1.0);
+    Some(Node::leaf(Op::RowIdScan(Scan::new(table.clone()), ids), rows, rows * cost::DESCENT))
 }

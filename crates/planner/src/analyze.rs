@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use base::Result;
 use functions::{Comparison, Function, Intrinsic, Volatility};
-use ir::{ColumnId, Expr, ExprKind, Quantifier, TableRef};
+use ir::{ColumnId, Expr, ExprKind, FrameBound, Quantifier, TableRef};
 use types::{Type, Value};
 
-use crate::plan::{Node, Op, Recheck, Store};
+use crate::plan::{Action, JoinKey, Method, Node, Op, Recheck, Store, Write};
 
 pub type ColumnSet = BTreeSet<ColumnId>;
 
@@ -64,6 +64,39 @@ pub fn is_volatile(expr: &Expr) -> Result<bool> {
     Ok(found)
 }
 
+/// Whether it has a subquery, planned or not.
+pub fn has_subquery(expr: &Expr) -> Result<bool> {
+    let mut found = false;
+    expr.walk(&mut |node| {
+        found |= matches!(node.kind, ExprKind::Subquery(_) | ExprKind::Subplan { .. });
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Puts an expression in the place of each column that `replacement` has one for.
+pub fn substitute(expr: &mut Expr, replacement: &dyn Fn(ColumnId) -> Option<Expr>) -> Result<()> {
+    match expr.kind {
+        ExprKind::Column(id) => replacement(id).into_iter().for_each(|new| *expr = new),
+        // Its test is dealt with when it is planned.
+        ExprKind::Subquery(_) => {}
+        _ => expr.for_each_child_mut(&mut |child| substitute(child, replacement))?,
+    }
+    Ok(())
+}
+
+/// An equality as a key, if one side reads `first` and not `second`, and the other side the reverse.
+pub fn join_key(condition: &Expr, first: &ColumnSet, second: &ColumnSet) -> Result<Option<JoinKey>> {
+    let Some((Comparison::Eq, a, b)) = comparison(condition) else { return Ok(None) };
+    let only = |read: &ColumnSet, side, other| !read.is_disjoint(side) && read.is_disjoint(other);
+    let (reads_a, reads_b) = (reads(a)?, reads(b)?);
+    let sides = [([a, b], [&reads_a, &reads_b]), ([b, a], [&reads_b, &reads_a])];
+    let found = sides.into_iter().find(|(_, [x, y])| only(x, first, second) && only(y, second, first));
+    Ok(found
+        .filter(|_| is_volatile(condition) == Ok(false))
+        .map(|([x, y], _)| [x.clone(), y.clone(), condition.clone()]))
+}
+
 pub fn comparison_of(function: &Function) -> Option<Comparison> {
     match function.intrinsic {
         Some(Intrinsic::Compare(comparison, _)) => Some(comparison),
@@ -98,8 +131,37 @@ pub fn columns_of(table: &TableRef) -> impl Iterator<Item = ColumnId> {
     table.columns.iter().copied().chain([table.row_id, table.writer])
 }
 
-fn store_exprs(store: &Store) -> impl Iterator<Item = &Expr> {
-    store.values.iter().map(|value| &value.expr).chain(store.checks.iter().map(|check| &check.condition))
+impl Store {
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let keys = self.indexes.iter().flat_map(|index| index.terms.keys.iter().chain(&index.terms.predicate));
+        self.values.iter().map(|value| &value.expr).chain(self.checks.iter().map(|check| &check.condition)).chain(keys)
+    }
+}
+
+impl Action {
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let keys = self.old.iter().flatten().flat_map(|index| index.terms.keys.iter().chain(&index.terms.predicate));
+        keys.chain(self.store.iter().flat_map(Store::exprs))
+    }
+}
+
+impl Write {
+    fn exprs(&self) -> Vec<&Expr> {
+        let mut exprs: Vec<_> = recheck_exprs(&self.recheck).collect();
+        match &self.method {
+            Method::Always(action) => exprs.extend(action.exprs()),
+            Method::Upsert { insert, update, .. } => {
+                exprs.extend(insert.exprs().chain(update.iter().flat_map(|it| it.action.exprs().chain(&it.filter))));
+            }
+            Method::Merge { arms, condition, .. } => {
+                exprs.push(condition);
+                exprs.extend(
+                    arms.iter().flat_map(|arm| arm.action.iter().flat_map(Action::exprs).chain(&arm.condition)),
+                );
+            }
+        }
+        exprs
+    }
 }
 
 fn recheck_exprs(steps: &[Recheck]) -> impl Iterator<Item = &Expr> {
@@ -115,43 +177,64 @@ impl Op {
             Op::Single
             | Op::Supplied(_)
             | Op::SeqScan(_)
+            | Op::CommonScan { .. }
+            | Op::With(_)
+            | Op::Append
+            | Op::Recursion { .. }
             | Op::Materialize { .. }
-            | Op::Distinct(_)
+            | Op::Expand(_)
+            | Op::Unique(_)
             | Op::Sort { .. } => Vec::new(),
             Op::Values(values) => values.rows.iter().flatten().collect(),
-            Op::Function(scan) => scan.args.iter().collect(),
+            Op::Functions(functions) => functions.calls.iter().map(|function| &function.call).collect(),
             Op::VirtualScan { key, .. } => key.iter().map(|(_, value)| value).collect(),
             Op::IndexScan(_, access) => access.values().collect(),
-            Op::Gate(condition) => vec![condition],
+            Op::Gate(expr) | Op::RowIdScan(_, expr) => vec![expr],
             Op::Project(columns) => columns.iter().map(|column| &column.expr).collect(),
             Op::NestedLoop { condition, .. } => condition.iter().collect(),
             Op::HashJoin(join) => join.keys.iter().flat_map(|key| &key[..2]).chain(&join.condition).collect(),
-            Op::Aggregate { keys, calls, .. } => {
-                let operands = calls.iter().flat_map(|call| {
+            Op::Probe { keys, .. } => keys.iter().flat_map(|key| &key[..2]).collect(),
+            Op::Aggregate(aggregate) => {
+                let operands = aggregate.calls.iter().flat_map(|call| {
                     call.args.iter().chain(&call.filter).chain(call.order_by.iter().map(|(key, _)| key))
                 });
-                keys.iter().chain(operands).collect()
+                aggregate.keys.iter().chain(operands).collect()
+            }
+            Op::Window(window) => {
+                let bounds = [&window.frame.start, &window.frame.end].into_iter();
+                bounds
+                    .filter_map(|bound| if let FrameBound::Offset { amount, .. } = bound { Some(amount) } else { None })
+                    .collect()
             }
             Op::Limit { limit, offset, .. } => limit.iter().chain(offset).collect(),
-            Op::LockRows { recheck, .. } | Op::Delete { recheck, .. } => recheck_exprs(recheck).collect(),
-            Op::Insert(new) => store_exprs(new).collect(),
-            Op::Update { new, recheck, .. } => store_exprs(new).chain(recheck_exprs(recheck)).collect(),
+            Op::LockRows { recheck, .. } => recheck_exprs(recheck).collect(),
+            Op::Write(write) => write.exprs(),
         }
     }
 
     /// Adds the columns that the operation itself reads.
     pub(crate) fn add_reads(&self, columns: &mut ColumnSet) -> Result<()> {
         match self {
-            Op::Distinct(keys) => columns.extend(keys),
-            Op::Sort { keys, .. } => columns.extend(keys.iter().map(|key| key.column)),
-            Op::LockRows { tables, .. } => columns.extend(tables.iter().map(|table| table.source.row_id)),
-            Op::Insert(new) => columns.extend(&new.row.columns),
-            Op::Update { old, new, .. } => {
-                columns.extend(old.source.columns.iter().chain(&new.row.columns).chain([&old.source.row_id]))
+            Op::Unique(read)
+            | Op::Limit { ties: read, .. }
+            | Op::CommonScan { reads: read, .. }
+            | Op::Recursion { columns: read, .. } => {
+                columns.extend(read);
             }
-            Op::Delete { old, indexes, .. } => {
-                columns.insert(old.source.row_id);
-                columns.extend(indexes.iter().flat_map(|index| &index.keys).map(|key| old.source.columns[key.column]));
+            Op::Sort { keys, .. } => columns.extend(keys.iter().map(|key| key.column)),
+            Op::Expand(expand) => columns.extend(expand.keys.iter().map(|[source, _]| source)),
+            Op::Window(window) => {
+                columns.extend(window.partition_by.iter().chain(window.order_by.iter().map(|key| &key.column)));
+                columns.extend(window.calls.iter().flat_map(|call| call.args.iter().chain(&call.filter)));
+            }
+            Op::LockRows { tables, .. } => columns.extend(tables.iter().map(|table| table.source.row_id)),
+            Op::Write(write) => {
+                columns.insert(write.old.source.row_id);
+                match &write.method {
+                    Method::Always(action) => columns.extend(action.store.iter().flat_map(|store| &store.row.columns)),
+                    Method::Merge { source_presence, .. } => columns.extend([source_presence]),
+                    Method::Upsert { .. } => {}
+                }
             }
             _ => {}
         }
@@ -160,14 +243,21 @@ impl Op {
 
     fn add_defined(&self, columns: &mut ColumnSet) {
         match self {
-            Op::Supplied(ids) | Op::Values(ir::Values { columns: ids, .. }) => columns.extend(ids),
-            Op::Function(scan) => columns.extend(scan.columns.iter().chain(&scan.ordinality)),
-            Op::VirtualScan { scan, .. } | Op::SeqScan(scan) | Op::IndexScan(scan, _) => {
+            Op::Supplied(ids) | Op::Values(ir::Values { columns: ids, .. }) | Op::CommonScan { columns: ids, .. } => {
+                columns.extend(ids);
+            }
+            Op::Functions(functions) => {
+                columns.extend(functions.calls.iter().flat_map(|call| &call.columns).chain(&functions.ordinality));
+            }
+            Op::VirtualScan { scan, .. } | Op::SeqScan(scan) | Op::IndexScan(scan, _) | Op::RowIdScan(scan, _) => {
                 columns.extend(columns_of(&scan.source));
             }
+            Op::Recursion { round, .. } => columns.extend([round]),
             Op::Project(computed) => columns.extend(computed.iter().map(|column| column.id)),
-            Op::Aggregate { calls, .. } => columns.extend(calls.iter().map(|call| call.id)),
-            Op::Insert(new) | Op::Update { new, .. } => columns.extend(columns_of(&new.row)),
+            Op::Expand(expand) => columns.extend(expand.keys.iter().map(|[_, key]| key).chain([&expand.number])),
+            Op::Aggregate(aggregate) => columns.extend(aggregate.calls.iter().map(|call| call.id)),
+            Op::Window(window) => columns.extend(window.calls.iter().map(|call| call.id)),
+            Op::Write(write) => columns.extend(columns_of(&write.old.source).chain(columns_of(&write.new))),
             _ => {}
         }
     }

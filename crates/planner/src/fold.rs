@@ -61,6 +61,7 @@ fn fold_operands(expr: &mut Expr, env: &mut dyn Env) -> Result<Option<Expr>> {
         Ok(())
     })?;
     let immutable = match &expr.kind {
+        _ if expr.is_set() => false,
         ExprKind::Call { function, .. } if function.strict && any_null => return Ok(Some(Expr::null(expr.ty))),
         // Text forms can depend on settings.
         ExprKind::CastViaText(_) => false,

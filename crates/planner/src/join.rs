@@ -1,53 +1,80 @@
-//! Pushes conditions down to the sources that they restrict, and joins the sources greedily.
+//! Pushes conditions down to the sources that they restrict, and joins the sources in the order that `search` finds.
+
+use std::collections::BTreeMap;
 
 use base::Result;
 use functions::Comparison;
-use ir::{Expr, JoinKind, TableRef};
+use ir::{ColumnId, Computed, Expr, ExprKind, TableRef};
 
 use crate::access::Wanted;
-use crate::analyze::{ColumnSet, comparison, is_volatile, reads};
-use crate::from::{OuterJoin, Scope, Source};
-use crate::plan::{HashJoin, Node, Op};
+use crate::analyze::{ColumnSet, comparison, has_subquery, is_volatile, join_key, reads};
+use crate::from::{Operand, Scope, Source};
+use crate::plan::{HashJoin, JoinKey, JoinKind, Node, Op};
+use crate::search::{MAX_SIDES, Method, Search, Sides, Start};
 use crate::{Planner, cost};
 
-/// One side of a join, planned with its own restrictions.
-struct Side {
-    node: Node,
+/// One source of a join, planned with its own restrictions.
+pub struct Side {
+    pub kind: JoinKind,
+    pub node: Node,
+    /// Other ways to begin with it. See [`Start`].
+    pub ordered: Option<Node>,
+    pub distinct: Option<Node>,
+    /// The sides that must come before it.
+    pub needs: Sides,
+    /// Whether its own rows depend on theirs.
+    pub is_lateral: bool,
     defined: ColumnSet,
-    outer_reads: ColumnSet,
+    presence: Option<ColumnId>,
     /// If it is a plain table, that and its restrictions, so that it can be planned again for look-ups.
     table: Option<(TableRef, Vec<Expr>)>,
-    /// Its size before any restriction.
-    unrestricted_rows: f64,
 }
 
-/// The two sides of an equality between the two sides of a join, and the equality itself.
-type JoinKey = [Expr; 3];
-
-/// How to join two sides, short of the nodes themselves, which are moved in once the choice is made.
-struct Choice {
-    method: Method,
-    rows: f64,
-    cost: f64,
+/// A condition that needs several sides.
+pub struct Link {
+    pub condition: Expr,
+    sides: Sides,
+    /// The attached side whose join condition it is part of.
+    owner: Option<usize>,
+    /// If it is an equality, the sides that each of its halves reads.
+    halves: Option<[Sides; 2]>,
+    pub share: f64,
 }
 
-enum Method {
-    /// Runs this plan of the right side, which takes care of the conditions, for each left row.
-    LookUp(Box<Node>),
-    Loop {
-        materialize: bool,
-    },
-    Hash {
-        keys: Vec<JoinKey>,
-        rest: Vec<Expr>,
-        build_left: bool,
-    },
+impl Link {
+    /// Whether joining `side` to `set` is what makes it possible to test.
+    pub fn is_new(&self, set: Sides, side: usize) -> bool {
+        self.sides & !set == 1 << side
+    }
+
+    /// Whether it decides which rows pair up with the side's, rather than filtering the result.
+    pub fn joins(&self, side: &Side, number: usize) -> bool {
+        side.kind == JoinKind::Inner || self.owner == Some(number)
+    }
+
+    pub fn is_key(&self, set: Sides, side: usize) -> bool {
+        self.halves.is_some_and(|[a, b]| (a == 1 << side && b & !set == 0) || (b == 1 << side && a & !set == 0))
+    }
 }
 
-impl Side {
-    fn new(node: Node) -> Result<Side> {
-        let (defined, outer_reads) = (node.defined(), node.outer_reads()?);
-        Ok(Side { unrestricted_rows: node.rows, node, defined, outer_reads, table: None })
+/// Which side each column is of.
+struct Layout(BTreeMap<ColumnId, usize>);
+
+impl Layout {
+    fn sides_of(&self, columns: &ColumnSet) -> Sides {
+        columns.iter().filter_map(|column| self.0.get(column)).fold(0, |sides, side| sides | 1 << side)
+    }
+
+    fn link(&self, condition: Expr, owner: Option<usize>) -> Result<Link> {
+        let halves = match comparison(&condition) {
+            Some((Comparison::Eq, a, b)) if !is_volatile(&condition)? => {
+                Some([self.sides_of(&reads(a)?), self.sides_of(&reads(b)?)])
+            }
+            _ => None,
+        };
+        let sides = self.sides_of(&reads(&condition)?) | owner.map_or(0, |side| 1 << side);
+        let halves = halves.filter(|&[a, b]| a != 0 && b != 0 && a & b == 0);
+        Ok(Link { share: cost::guess(&condition), condition, sides, owner, halves })
     }
 }
 
@@ -57,191 +84,265 @@ impl Planner<'_> {
         base::stack::check()?;
         scope.reduce_outer_joins();
         let local = scope.defined();
-        let Scope { mut sources, conditions } = scope;
+        let Scope { mut sources, conditions, .. } = scope;
         let (mut gates, mut per_row) = (Vec::new(), Vec::new());
         for condition in conditions {
             let once = reads(&condition)?.is_disjoint(&local) && !is_volatile(&condition)?;
             if once { &mut gates } else { &mut per_row }.push(condition);
         }
+        while sources.len() > MAX_SIDES {
+            let first = Scope { sources: sources.drain(..MAX_SIDES).collect(), ..Scope::default() };
+            let later = &local - &first.defined();
+            let own = per_row
+                .extract_if(.., |condition| reads(condition).is_ok_and(|read| read.is_disjoint(&later)))
+                .collect();
+            sources.insert(0, Source::Planned(Box::new(self.join_all(first.sources, own, Wanted::default())?.0)));
+        }
         let (node, ordered) = match sources.len() {
             0 => (Node::leaf(Op::Single, 1.0, cost::SCANNED_ROW).filtered(per_row), true),
             1 => self.plan_source(sources.remove(0), per_row, wanted)?,
-            _ => (self.join_all(sources, per_row, &local)?, false),
+            _ => self.join_all(sources, per_row, wanted)?,
         };
         Ok((Expr::all(gates).into_iter().fold(node, |node, gate| node.under(Op::Gate(gate), 0.0)), ordered))
     }
 
     fn plan_source(&mut self, source: Source, conditions: Vec<Expr>, wanted: Wanted<'_>) -> Result<(Node, bool)> {
-        match source {
-            Source::Table(table) => self.access(&table, conditions, wanted),
-            Source::Planned(node) => Ok(((*node).filtered(conditions), false)),
-            Source::Outer(join) => self.plan_outer(*join, conditions, wanted),
-        }
-    }
-
-    fn side(&mut self, mut scope: Scope) -> Result<Side> {
-        let [Source::Table(table)] = &scope.sources[..] else {
-            return Side::new(self.plan_scope(scope, Wanted::default())?.0);
+        let node = match source {
+            Source::Table(table) => return self.access(&table, conditions, wanted),
+            Source::Derived(query) => self.plan_derived(*query, conditions)?,
+            Source::Planned(node) => self.restricted(*node, conditions)?,
+            Source::Full(operands, on) => self.full_join(*operands, on)?.filtered(conditions),
+            Source::Attached(..) => unreachable!("an attached source is never alone"),
         };
-        let mut side = Side::new(self.access(table, scope.conditions.clone(), Wanted::default())?.0)?;
-        side.unrestricted_rows = match table.table.tree() {
-            Some(tree) => self.table_rows(tree)?,
-            None => cost::VIRTUAL_TABLE_ROWS,
-        };
-        side.table = Some((table.clone(), std::mem::take(&mut scope.conditions)));
-        Ok(side)
+        Ok((node, false))
     }
 
-    /// `filters` apply to the join's result.
-    fn plan_outer(&mut self, join: OuterJoin, filters: Vec<Expr>, wanted: Wanted<'_>) -> Result<(Node, bool)> {
-        let OuterJoin { kind, mut left, mut right, on } = join;
-        let (left_columns, right_columns) = (left.defined(), right.defined());
-        let (mut after, mut conditions) = (Vec::new(), Vec::new());
-        for filter in filters {
-            let early = kind == JoinKind::Left && reads(&filter)?.is_disjoint(&right_columns) && !is_volatile(&filter)?;
-            if early { &mut left.conditions } else { &mut after }.push(filter);
-        }
-        for condition in on {
-            let early = kind == JoinKind::Left && reads(&condition)?.is_disjoint(&left_columns);
-            if early && !is_volatile(&condition)? { &mut right.conditions } else { &mut conditions }.push(condition);
-        }
-        let left_decides = kind == JoinKind::Left && wanted.order.iter().all(|key| left_columns.contains(&key.column));
-        let (left, ordered) = self.plan_scope(left, if left_decides { wanted } else { Wanted::default() })?;
-        let (left, right) = (Side::new(left)?, self.side(right)?);
-        let choice = self.choose(kind, &left, &right, &conditions)?;
-        let ordered = ordered && left_decides && !matches!(choice.method, Method::Hash { build_left: true, .. });
-        Ok((assemble(kind, left, right, conditions, choice)?.filtered(after), ordered))
+    pub(crate) fn full_join(&mut self, operands: [Operand; 2], on: Vec<Expr>) -> Result<Node> {
+        let [left, right] = operands.map(|Operand { scope, presence }| {
+            self.plan_scope(scope, Wanted::default()).map(|(node, _)| marked(node, presence))
+        });
+        let (left, right) = (left?, right?);
+        let (rows, cost) =
+            (left.rows + right.rows, left.cost + right.cost + (left.rows + right.rows) * cost::HASHED_ROW);
+        let method = (left.rows < right.rows, !self.settings.enable_hashjoin);
+        Ok(Node { rows, cost, ..hash_join(JoinKind::Full, left, right, on, method)? })
     }
 
-    fn join_all(&mut self, sources: Vec<Source>, conditions: Vec<Expr>, local: &ColumnSet) -> Result<Node> {
-        let (mut pending, mut volatile) = (Vec::new(), Vec::new());
+    fn join_all(&mut self, sources: Vec<Source>, conditions: Vec<Expr>, wanted: Wanted<'_>) -> Result<(Node, bool)> {
+        self.parts.sizes_matter = true;
+        let columns = |(side, source): (usize, &Source)| source.defined().into_iter().map(move |column| (column, side));
+        let layout = Layout(sources.iter().enumerate().flat_map(columns).collect());
+        let (mut links, mut last) = (Vec::new(), Vec::new());
         for condition in conditions {
-            if is_volatile(&condition)? {
-                volatile.push(condition);
-            } else {
-                pending.push((&reads(&condition)? & local, condition));
-            }
+            let link = layout.link(condition, None)?;
+            if link.sides == 0 || is_volatile(&link.condition)? { last.push(link.condition) } else { links.push(link) }
         }
         let mut sides = Vec::new();
-        for source in sources {
-            let defined = source.defined();
-            let own = pending.extract_if(.., |(reads, _)| reads.is_subset(&defined)).map(|(_, condition)| condition);
-            sides.push(self.side(Scope { sources: vec![source], conditions: own.collect() })?);
+        for (number, source) in sources.into_iter().enumerate() {
+            sides.push(self.side(source, number, &layout, &mut links, wanted)?);
         }
-        let is_ready =
-            |side: &Side, joined: &ColumnSet| side.outer_reads.intersection(local).all(|c| joined.contains(c));
-        let independent = (0..sides.len()).filter(|&at| is_ready(&sides[at], &ColumnSet::new()));
-        let first = independent.min_by(|&a, &b| sides[a].node.rows.total_cmp(&sides[b].node.rows));
-        let mut joined = sides.remove(first.unwrap_or(0));
-        while !sides.is_empty() {
-            let mut best: Option<((bool, f64), usize, Choice)> = None;
-            for (at, side) in sides.iter().enumerate().filter(|(_, side)| is_ready(side, &joined.defined)) {
-                runtime::breathe()?;
-                let applicable = pending.iter().filter(|(reads, _)| covers(&joined, side, reads));
-                let conditions: Vec<Expr> = applicable.map(|(_, condition)| condition.clone()).collect();
-                let choice = self.choose(JoinKind::Inner, &joined, side, &conditions)?;
-                // Cross products come last. Each row that a join yields is work for those after it.
-                let rank = (conditions.is_empty() && side.node.rows > 1.0, choice.cost + choice.rows * cost::DESCENT);
-                if best.as_ref().is_none_or(|(best_rank, ..)| rank < *best_rank) {
-                    best = Some((rank, at, choice));
-                }
-            }
-            let (_, at, choice) = best.ok_or_else(|| base::Error::internal("LATERAL references form a cycle"))?;
-            let side = sides.remove(at);
-            let conditions =
-                pending.extract_if(.., |(reads, _)| covers(&joined, &side, reads)).map(|(_, c)| c).collect();
-            let unrestricted_rows = joined.unrestricted_rows.max(side.unrestricted_rows);
-            joined =
-                Side { unrestricted_rows, ..Side::new(assemble(JoinKind::Inner, joined, side, conditions, choice)?)? };
-        }
-        Ok(joined.node.filtered(volatile))
-    }
+        self.estimate_equalities(&sides, &mut links)?;
+        let wanted = (!wanted.order.is_empty(), wanted.limit);
+        let (best, ordered) = Search { sides: &sides, links: &links, wanted, look_ups: BTreeMap::new() }.best(self)?;
 
-    fn choose(&mut self, kind: JoinKind, left: &Side, right: &Side, conditions: &[Expr]) -> Result<Choice> {
-        self.sizes_matter = true;
-        let (keys, rest) = split_keys(left, right, conditions)?;
-        let (left_rows, right_rows) = (left.node.rows, right.node.rows);
-        // An equality is taken for a foreign key into the smaller table.
-        let matching = if keys.is_empty() { 1.0 } else { 1.0 / left.unrestricted_rows.min(right.unrestricted_rows) };
-        let mut rows = left_rows * right_rows * matching * cost::selectivity_of_all(&rest);
-        let is_lateral = !right.outer_reads.is_disjoint(&left.defined);
-        let loop_penalty = cost::penalty(self.settings.enable_nestloop);
-
-        let mut methods = Vec::new();
-        if kind != JoinKind::Full {
-            if let Some((table, restrictions)) = right.table.as_ref().filter(|_| !conditions.is_empty()) {
-                let (node, _) = self.access(table, [conditions, restrictions].concat(), Wanted::default())?;
-                if matches!(&node.op, Op::IndexScan(_, access) if access.single) {
-                    rows = rows.min(left_rows);
-                }
-                methods.push((left_rows * node.cost + loop_penalty, Method::LookUp(Box::new(node))));
-            }
-            let pairs = left_rows * right_rows * cost::EXPRESSION * (1 + conditions.len()) as f64;
-            let runs = if is_lateral { left_rows } else { 1.0 };
-            methods.push((runs * right.node.cost + pairs + loop_penalty, Method::Loop { materialize: !is_lateral }));
-        }
-        if kind == JoinKind::Full || !(keys.is_empty() || is_lateral) {
-            let hashing = (left_rows + right_rows + left_rows.min(right_rows)) * cost::HASHED_ROW;
-            let cost = right.node.cost + hashing + cost::penalty(self.settings.enable_hashjoin);
-            methods.push((cost, Method::Hash { keys, rest, build_left: left_rows < right_rows }));
-        }
-        let (cost, method) = methods.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("every join has a method");
-        let least = match kind {
-            JoinKind::Inner => 1.0,
-            JoinKind::Full => left_rows.max(right_rows),
-            _ => left_rows,
+        let mut sides: Vec<_> = sides.into_iter().map(Some).collect();
+        let mut take = |number: usize| sides[number].take().expect("a side is joined once");
+        let (first, mut set) = (take(best.first.0), 1 << best.first.0);
+        let start = match best.first.1 {
+            Start::Plain => None,
+            Start::Ordered => first.ordered,
+            Start::Distinct => first.distinct,
         };
-        Ok(Choice { method, rows: rows.clamp(least.min(1e100), 1e100), cost: left.node.cost + cost })
+        let mut node = start.unwrap_or(first.node);
+        for step in best.steps {
+            let (side, mut joining, mut after) = (take(step.side), Vec::new(), Vec::new());
+            for link in links.extract_if(.., |link| link.is_new(set, step.side)) {
+                if link.joins(&side, step.side) { &mut joining } else { &mut after }.push(link.condition);
+            }
+            node = Node {
+                rows: step.rows,
+                cost: step.cost,
+                ..self.join(node, side, joining, step.method)?.filtered(after)
+            };
+            set |= 1 << step.side;
+        }
+        Ok((node.filtered(last), ordered))
+    }
+
+    /// Takes the links that are about the source alone, and adds those of its join condition.
+    fn side(
+        &mut self,
+        source: Source,
+        number: usize,
+        layout: &Layout,
+        links: &mut Vec<Link>,
+        wanted: Wanted<'_>,
+    ) -> Result<Side> {
+        let (defined, own) = (source.defined(), 1 << number);
+        let (kind, Operand { scope, presence }) = match source {
+            Source::Attached(kind, mut operand, on) => {
+                for condition in on {
+                    let link = layout.link(condition, Some(number))?;
+                    if link.sides == own && !is_volatile(&link.condition)? {
+                        operand.scope.conditions.push(link.condition);
+                    } else {
+                        links.push(link);
+                    }
+                }
+                (kind, *operand)
+            }
+            source => {
+                let mut conditions: Vec<_> =
+                    links.extract_if(.., |link| link.sides == own).map(|link| link.condition).collect();
+                for link in links.iter().filter(|link| link.owner.is_none() && link.sides & own != 0) {
+                    conditions.extend(implied_by_or(&link.condition, &|read| layout.sides_of(read) == own)?);
+                }
+                (JoinKind::Inner, Operand { scope: Scope::of(source, conditions), presence: None })
+            }
+        };
+        let table = match &scope.sources[..] {
+            [Source::Table(table)] => Some((table.clone(), scope.conditions.clone())),
+            _ => None,
+        };
+        let mut node = self.plan_scope(scope, Wanted::default())?.0;
+        let mut ordered = None;
+        if let Some((table, restrictions)) = &table {
+            if !node.is_single_row() {
+                let share = self.share(restrictions, &|column| defined.contains(&column))?;
+                node.rows = (self.table_rows(&table.table)? * share).max(1.0);
+            }
+            if kind == JoinKind::Inner
+                && !wanted.order.is_empty()
+                && wanted.order.iter().all(|key| defined.contains(&key.column))
+            {
+                let (scan, is_ordered) = self.access(table, restrictions.clone(), wanted)?;
+                ordered = is_ordered.then_some(Node { rows: node.rows, ..scan });
+            }
+        }
+        let lateral = layout.sides_of(&node.outer_reads()?) & !own;
+        let on = || links.iter().filter(|link| link.owner == Some(number));
+        let needs = on().fold(lateral, |needs, link| needs | link.sides) & !own;
+        let mut distinct = None;
+        if kind == JoinKind::Semi && lateral == 0 && needs != 0 && on().all(|link| link.is_key(needs, number)) {
+            let own_half = |link: &Link| {
+                comparison(&link.condition)
+                    .zip(link.halves)
+                    .map(|((_, a, b), [first, _])| if first == own { a } else { b }.clone())
+            };
+            distinct = Some(self.aggregated(node.clone(), on().filter_map(own_half).collect(), Vec::new())?);
+        }
+        Ok(Side { kind, node, ordered, distinct, needs, is_lateral: lateral != 0, defined, presence, table })
+    }
+
+    /// The equalities between two sides are judged together, since they are often the parts of one key.
+    fn estimate_equalities(&mut self, sides: &[Side], links: &mut [Link]) -> Result<()> {
+        let mut pairs = BTreeMap::<_, Vec<usize>>::new();
+        for (position, link) in
+            links.iter().enumerate().filter(|(_, link)| link.halves.is_some() && link.sides.count_ones() == 2)
+        {
+            pairs.entry((link.sides, link.owner)).or_default().push(position);
+        }
+        for ((pair, _), positions) in pairs {
+            let keys: Vec<_> =
+                positions.iter().filter_map(|&position| comparison(&links[position].condition)).collect();
+            let pair =
+                [pair.trailing_zeros(), Sides::BITS - 1 - pair.leading_zeros()].map(|side| &sides[side as usize]);
+            let (mut unique_rows, mut values) = (0.0f64, [1.0; 2]);
+            for (side, values) in pair.into_iter().zip(&mut values) {
+                let own = |&(_, a, b): &(_, &Expr, &Expr)| {
+                    if reads(a).is_ok_and(|read| read.is_disjoint(&side.defined)) { b } else { a }.clone()
+                };
+                let own: Vec<_> = keys.iter().map(own).collect();
+                let rows =
+                    side.table.as_ref().map_or(Ok(side.node.rows), |(table, _)| self.table_rows(&table.table))?;
+                if side.table.as_ref().map_or(Ok(false), |(table, _)| self.is_unique_by(table, &own))? {
+                    unique_rows = unique_rows.max(rows);
+                }
+                for key in own.iter().filter(|_| unique_rows == 0.0) {
+                    *values *= self.distinct_values(key)?.unwrap_or(rows);
+                }
+                *values = rows.min(*values);
+            }
+            positions.iter().for_each(|&position| links[position].share = 1.0);
+            links[positions[0]].share = 1.0 / if unique_rows > 0.0 { unique_rows } else { values[0].max(values[1]) };
+        }
+        Ok(())
+    }
+
+    /// A plan of the side that searches an index by the `conditions` of a join, if there is one.
+    pub(crate) fn look_up(&mut self, side: &Side, mut conditions: Vec<Expr>) -> Result<Option<Node>> {
+        let Some((table, restrictions)) = side.table.as_ref().filter(|_| !conditions.is_empty()) else {
+            return Ok(None);
+        };
+        conditions.extend_from_slice(restrictions);
+        Ok(self.search_table(table, &conditions, Wanted::default())?.map(|(node, _)| node))
+    }
+
+    fn join(&mut self, left: Node, side: Side, conditions: Vec<Expr>, method: Method) -> Result<Node> {
+        let look_up = if method == Method::LookUp { self.look_up(&side, conditions.clone())? } else { None };
+        let Side { kind, node, presence, is_lateral, .. } = side;
+        let (inner, condition) = match (method, look_up) {
+            (Method::Hash { build_left, merges }, _) => {
+                return hash_join(kind, left, marked(node, presence), conditions, (build_left, merges));
+            }
+            (_, Some(inner)) => (inner, None),
+            _ if is_lateral => (node, Expr::all(conditions)),
+            _ => {
+                let reusable = node.outer_reads()?.is_empty();
+                (materialized(node, reusable), Expr::all(conditions))
+            }
+        };
+        Ok(Node::over(
+            vec![left, marked(inner, presence)],
+            Op::NestedLoop { kind, condition, inner_columns: Vec::new() },
+        ))
     }
 }
 
-fn covers(left: &Side, right: &Side, reads: &ColumnSet) -> bool {
-    reads.iter().all(|column| left.defined.contains(column) || right.defined.contains(column))
+/// If every arm of an OR has parts whose columns satisfy `is_own`, the OR of those parts.
+fn implied_by_or(condition: &Expr, is_own: &dyn Fn(&ColumnSet) -> bool) -> Result<Option<Expr>> {
+    let ExprKind::Or(arms) = &condition.kind else { return Ok(None) };
+    let own_parts = |arm: &Expr| {
+        Expr::all(arm.conjuncts().filter(|part| reads(part).is_ok_and(|read| is_own(&read))).cloned().collect())
+    };
+    let implied =
+        arms.iter().map(own_parts).collect::<Option<_>>().map(|arms| Expr::new(ExprKind::Or(arms), condition.ty));
+    Ok(if has_subquery(condition)? { None } else { implied })
 }
 
-/// Sorts conditions into those that can be hashed, left side first, and the rest.
-fn split_keys(left: &Side, right: &Side, conditions: &[Expr]) -> Result<(Vec<JoinKey>, Vec<Expr>)> {
-    let is_from = |expr: &Expr, side: &Side, other: &Side| -> Result<bool> {
-        let reads = reads(expr)?;
-        Ok(!reads.is_disjoint(&side.defined) && reads.is_disjoint(&other.defined) && !is_volatile(expr)?)
-    };
-    let (mut keys, mut rest) = (Vec::new(), Vec::new());
+fn marked(node: Node, presence: Option<ColumnId>) -> Node {
+    node.project(presence.into_iter().map(|id| Computed { id, expr: Expr::bool(true) }).collect())
+}
+
+fn hash_join(
+    kind: JoinKind,
+    left: Node,
+    right: Node,
+    conditions: Vec<Expr>,
+    (build_left, merges): (bool, bool),
+) -> Result<Node> {
+    let (probe, build) = if build_left { (right, left) } else { (left, right) };
+    let (probed, built) = (probe.defined(), build.defined());
+    let (mut keys, mut rest) = (Vec::<JoinKey>::new(), Vec::new());
+    let mut reusable = build.outer_reads()?.is_empty();
     for condition in conditions {
-        match comparison(condition) {
-            Some((Comparison::Eq, a, b)) if is_from(a, left, right)? && is_from(b, right, left)? => {
-                keys.push([a.clone(), b.clone(), condition.clone()]);
+        match join_key(&condition, &probed, &built)? {
+            Some(key) => {
+                reusable &= reads(&key[1])?.is_subset(&built);
+                keys.push(key);
             }
-            Some((Comparison::Eq, a, b)) if is_from(b, left, right)? && is_from(a, right, left)? => {
-                keys.push([b.clone(), a.clone(), condition.clone()]);
-            }
-            _ => rest.push(condition.clone()),
+            None => rest.push(condition),
         }
     }
-    Ok((keys, rest))
-}
-
-fn assemble(kind: JoinKind, left: Side, right: Side, conditions: Vec<Expr>, choice: Choice) -> Result<Node> {
-    let nested_loop = |condition| Op::NestedLoop { kind, condition, inner_columns: Vec::new() };
-    let (op, inputs) = match choice.method {
-        Method::LookUp(inner) => (nested_loop(None), vec![left.node, *inner]),
-        Method::Loop { materialize } => {
-            let inner = if materialize { materialized(right.node, right.outer_reads.is_empty()) } else { right.node };
-            (nested_loop(Expr::all(conditions)), vec![left.node, inner])
-        }
-        Method::Hash { mut keys, rest, build_left } => {
-            let (probe, build) = if build_left { (right, left) } else { (left, right) };
-            let mut reusable = build.outer_reads.is_empty();
-            for key in &mut keys {
-                key.swap(0, usize::from(build_left));
-                reusable &= reads(&key[1])?.is_subset(&build.defined);
-            }
-            let kind = if build_left && kind == JoinKind::Left { JoinKind::Right } else { kind };
-            let (probe_columns, build_columns) = Default::default();
-            let join = HashJoin { kind, keys, condition: Expr::all(rest), probe_columns, build_columns, reusable };
-            (Op::HashJoin(join), vec![probe.node, build.node])
-        }
+    let kind = match kind {
+        JoinKind::Left if build_left => JoinKind::Right,
+        JoinKind::Semi if build_left => JoinKind::RightSemi,
+        JoinKind::Anti if build_left => JoinKind::RightAnti,
+        kind => kind,
     };
-    Ok(Node { op, inputs, filter: None, rows: choice.rows, cost: choice.cost })
+    let (condition, probe_columns, build_columns) = (Expr::all(rest), Vec::new(), Vec::new());
+    let join = HashJoin { kind, keys, merges, condition, probe_columns, build_columns, reusable };
+    Ok(Node::over(vec![probe, build], Op::HashJoin(join)))
 }
 
 pub fn materialized(node: Node, reusable: bool) -> Node {

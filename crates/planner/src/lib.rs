@@ -1,32 +1,47 @@
-//! Turns a bound statement into a plan. It knows trees only by their size.
+//! Turns a bound statement into a plan. It knows trees only by their size and by samples of their rows.
 //!
 //! Expressions are readied first (`subquery`, `fold`). Then each query is flattened (`from`), its tables are given
-//! access paths (`access`) and joined (`join`), and the rest of it is stacked on top (`query`, `write`). Last, `prune`
-//! works out which columns each node must handle.
+//! access paths (`access`) and joined (`join`, `search`), and the rest of it is stacked on top (`query`, `group`,
+//! `window`, `write`). Last, `prune` works out which columns each node must handle.
+//!
+//! Arguments only steer estimates, so every plan is right for any values. Where they could change the choice, a plan
+//! has `variants`.
 
 mod access;
 mod analyze;
 mod cost;
+mod derived;
+mod estimate;
 mod explain;
 mod fold;
 mod from;
+mod group;
+mod index;
 mod join;
 pub mod plan;
 mod prune;
 mod query;
+mod search;
+mod set_operation;
+mod statistics;
 mod subquery;
+mod variants;
+mod window;
+mod with;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
 
 use base::{Oid, Result, TreeId};
-use catalog::{Catalog, Table};
-pub use explain::explain;
-use ir::{ColumnId, Columns, Command, Expr, Statement, StatementKind};
+use catalog::{Catalog, Index, Table};
+pub use explain::{Format, Measure, Measures, Options as ExplainOptions, explain};
+use ir::{ColumnId, Columns, Command, Expr, IndexTerms, Statement, StatementKind, TableRef};
 pub use plan::Plan;
-use plan::{Op, Subplan};
+use plan::{CommonPlan, Node, Op, Subplan};
+pub use statistics::forget_statistics;
 use storage::{LockMode, Tree, Txn};
-use types::Env;
+use types::{Env, Value};
+use variants::{Guard, Variants};
 
 /// The session, as planning and execution see it.
 pub trait Host: Env {
@@ -37,6 +52,9 @@ pub trait Host: Env {
     fn planner_settings(&self) -> Settings;
 
     fn work_mem_bytes(&self) -> usize;
+
+    /// Binds what an index holds, over the mention `row` of its table.
+    fn index_terms(&mut self, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms>;
 }
 
 /// What is switched off is still used where there is no other way.
@@ -44,84 +62,63 @@ pub trait Host: Env {
 pub struct Settings {
     pub enable_seqscan: bool,
     pub enable_indexscan: bool,
+    pub enable_indexonlyscan: bool,
     pub enable_hashjoin: bool,
+    pub enable_mergejoin: bool,
     pub enable_nestloop: bool,
     pub enable_sort: bool,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Settings {
-            enable_seqscan: true,
-            enable_indexscan: true,
-            enable_hashjoin: true,
-            enable_nestloop: true,
-            enable_sort: true,
-        }
-    }
-}
-
 /// The statement's tables must be locked.
 pub fn plan(statement: Statement, catalog: &Catalog, host: &mut dyn Host) -> Result<Plan> {
-    plan_for_snapshot(statement, catalog, host, u64::MAX)
+    plan_for(statement, catalog, host, u64::MAX, None)
 }
 
-/// Plans without the indexes that are too new for the snapshot with this number.
-pub fn plan_for_snapshot(statement: Statement, catalog: &Catalog, host: &mut dyn Host, snapshot: u64) -> Result<Plan> {
-    let original = Box::new(statement.clone());
+/// Plans without the indexes that are too new for the snapshot with this number, and with an eye on the `arguments`.
+fn plan_for(
+    statement: Statement,
+    catalog: &Catalog,
+    host: &mut dyn Host,
+    snapshot: u64,
+    arguments: Option<&[Value]>,
+) -> Result<Plan> {
+    let original = statement.clone();
     let Statement { command, columns, parameters, output: described } = statement;
     let kind = command.kind();
-    let mut planner = Planner {
-        catalog,
-        settings: host.planner_settings(),
-        host,
-        snapshot,
-        columns,
-        replacements: HashMap::new(),
-        subplans: Vec::new(),
-        locks: Vec::new(),
-        trees: BTreeMap::new(),
-        sizes: BTreeMap::new(),
-        sizes_matter: false,
-        sources: 0,
-        writes: false,
-    };
-    let (mut root, output) = match command {
-        Command::Select(query) => planner.plan_query(query)?,
-        Command::Insert(insert) => planner.plan_insert(insert)?,
-        Command::Update(update) => planner.plan_update(update)?,
-        Command::Delete(delete) => planner.plan_delete(delete)?,
-    };
-    prune::prune(&mut root, &mut output.iter().copied().collect())?;
+    let settings = host.planner_settings();
+    let mut planner = Planner { catalog, host, settings, snapshot, arguments, columns, parts: Parts::default() };
+    let (mut root, output) = planner.plan_command(command)?;
+    planner.prune(&mut root, output.iter().copied().collect())?;
 
-    let Planner { columns: registers, subplans, locks, trees, sizes, sizes_matter, writes, .. } = planner;
-    let nodes = subplans.iter().map(|subplan| &subplan.root).chain([&root]).flat_map(|root| root.descendants());
-    let built_at = nodes.filter_map(|node| match &node.op {
+    let Planner { columns: registers, parts, .. } = planner;
+    let Parts { subplans, commons, locks, trees, sizes, sizes_matter, writes, changes_rows, guards, .. } = parts;
+    let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
+    let built_at = roots.chain([&root]).flat_map(Node::descendants).filter_map(|node| match &node.op {
         Op::IndexScan(_, access) => Some(access.index.built_at),
-        Op::SeqScan(scan) => Some(scan.source.table.copied_at),
+        Op::SeqScan(scan) | Op::RowIdScan(scan, _) => Some(scan.source.table.copied_at),
         _ => None,
     });
-    let needs_snapshot = built_at.max().filter(|&number| number > 0).map(|number| (number, original));
-    if needs_snapshot.as_ref().is_some_and(|&(oldest, _)| snapshot < oldest) {
+    let oldest_snapshot = built_at.max().unwrap_or(0);
+    if snapshot < oldest_snapshot {
         base::bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of a table");
     }
     let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
-    let size_limits = sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect();
-    let returns_rows = kind == StatementKind::Select || !output.is_empty();
     Ok(Plan {
         kind,
         parameters,
         columns: described,
-        returns_rows,
+        returns_rows: kind == StatementKind::Select || !output.is_empty(),
         writes,
+        changes_rows,
         locks,
         root,
         output,
         subplans,
+        commons,
         registers,
-        size_limits,
+        size_limits: sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect(),
         trees,
-        needs_snapshot,
+        variants: Variants::new(original, oldest_snapshot, guards),
     })
 }
 
@@ -130,36 +127,82 @@ struct Planner<'a> {
     host: &'a mut dyn Host,
     settings: Settings,
     snapshot: u64,
+    arguments: Option<&'a [Value]>,
     columns: Columns,
+    parts: Parts,
+}
+
+/// What planning gathers as it goes.
+#[derive(Default)]
+struct Parts {
     /// What stands for each column that has no register of its own.
     replacements: HashMap<ColumnId, Expr>,
+    /// The entries of WITH, by their numbers.
+    common_tables: HashMap<usize, with::Common>,
+    /// Every mention of a table so far.
+    tables: Vec<TableRef>,
     subplans: Vec<Subplan>,
+    commons: Vec<CommonPlan>,
     locks: Vec<(Oid, LockMode)>,
     trees: BTreeMap<TreeId, Tree>,
     /// Estimates of rows.
     sizes: BTreeMap<TreeId, f64>,
     /// Whether a choice has rested on `sizes`.
     sizes_matter: bool,
+    guards: Vec<Guard>,
     sources: usize,
     writes: bool,
+    changes_rows: bool,
 }
 
 impl Planner<'_> {
-    fn use_table(&mut self, table: &Table, mode: LockMode) -> Result<()> {
-        let Some(tree) = table.tree() else { return Ok(()) };
-        if !self.locks.contains(&(table.oid, mode)) {
-            self.locks.push((table.oid, mode));
-            for id in self.catalog.indexes_of(table.oid).map(|index| index.tree).chain([tree]) {
-                self.trees.insert(id, self.host.txn().engine().tree(id)?);
+    fn plan_command(&mut self, command: Command) -> Result<(Node, Vec<ColumnId>)> {
+        match command {
+            Command::Select(query) => self.plan_query(*query),
+            Command::Write(write) => self.plan_write(*write),
+        }
+    }
+
+    fn use_table(&mut self, mention: &TableRef, mode: LockMode) -> Result<()> {
+        let Some(tree) = mention.table.tree() else { return Ok(()) };
+        let (oid, parts) = (mention.table.oid, &mut self.parts);
+        parts.tables.push(mention.clone());
+        if !parts.locks.contains(&(oid, mode)) {
+            parts.locks.push((oid, mode));
+            for id in self.catalog.indexes_of(oid).map(|index| index.tree).chain([tree]) {
+                parts.trees.insert(id, self.host.txn().engine().tree(id)?);
             }
         }
         Ok(())
     }
 
-    fn table_rows(&mut self, tree: TreeId) -> Result<f64> {
-        if !self.sizes.contains_key(&tree) {
-            self.sizes.insert(tree, self.trees[&tree].estimate_entries()?.max(cost::MIN_TABLE_ROWS) as f64);
+    fn table_rows(&mut self, table: &Table) -> Result<f64> {
+        let Some(tree) = table.tree() else { return Ok(cost::VIRTUAL_TABLE_ROWS) };
+        let Parts { sizes, trees, .. } = &mut self.parts;
+        if !sizes.contains_key(&tree) {
+            sizes.insert(tree, trees[&tree].estimate_entries()?.max(cost::MIN_TABLE_ROWS) as f64);
         }
-        Ok(self.sizes[&tree])
+        Ok(sizes[&tree])
     }
+
+    /// The column that holds `expr`: itself if it is one, or else a new one that is added to `computed`.
+    fn column_of(&mut self, expr: Expr, computed: &mut Vec<ir::Computed>) -> ColumnId {
+        if let ir::ExprKind::Column(id) = expr.kind {
+            return id;
+        }
+        let id = self.columns.add("key", expr.ty);
+        computed.push(ir::Computed { id, expr });
+        id
+    }
+}
+
+/// A built-in function that plans are made of.
+fn builtin(name: &str, args: &[types::Type]) -> &'static functions::Function {
+    let overloads = functions::functions(name).iter().chain(functions::operators(name));
+    overloads.copied().find(|function| function.args == args).expect("the function is built in")
+}
+
+fn call(name: &str, args: Vec<Expr>) -> Expr {
+    let function = builtin(name, &args.iter().map(|arg| arg.ty).collect::<Vec<_>>());
+    Expr::new(ir::ExprKind::Call { function, args }, function.result)
 }

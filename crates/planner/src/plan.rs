@@ -11,11 +11,13 @@ use base::{Oid, TreeId};
 use catalog::Index;
 use functions::Function;
 use ir::{
-    AggregateCall, Check, ColumnId, Columns, Computed, Expr, JoinKind, OutputColumn, Quantifier, SortKey, Statement,
-    StatementKind, TableRef,
+    AggregateCall, Check, ColumnId, Columns, Computed, Expr, Frame, IndexTerms, Matching, OutputColumn, Quantifier,
+    SortKey, StatementKind, TableFunctions, TableRef,
 };
 use storage::{LockMode, Tree};
 use types::Type;
+
+use crate::variants::Variants;
 
 pub struct Plan {
     pub kind: StatementKind,
@@ -24,18 +26,32 @@ pub struct Plan {
     pub returns_rows: bool,
     /// Whether it changes or locks rows.
     pub writes: bool,
+    /// If so, it runs to its end however few rows are fetched.
+    pub changes_rows: bool,
     /// The tables to lock before it runs.
     pub locks: Vec<(Oid, LockMode)>,
     pub root: Node,
     /// Where the root leaves each of `columns`.
     pub output: Vec<ColumnId>,
     pub subplans: Vec<Subplan>,
+    pub commons: Vec<CommonPlan>,
     pub registers: Columns,
     /// The plan may be a bad one once one of these trees has more than this many pages.
     pub(crate) size_limits: Vec<(Tree, u64)>,
     pub(crate) trees: BTreeMap<TreeId, Tree>,
-    /// If it reads an index or a copied table that some snapshots cannot: the oldest that can, and the statement to plan again.
-    pub needs_snapshot: Option<(u64, Box<Statement>)>,
+    pub(crate) variants: Option<Box<Variants>>,
+}
+
+/// Rows that are made once and read by any number of scans: an entry of WITH, or the last round of a recursion.
+#[derive(Clone, Debug)]
+pub struct CommonPlan {
+    pub name: String,
+    /// Runs only as far as some scan has read. A recursion fills in its rounds itself.
+    pub root: Option<Node>,
+    pub output: Vec<ColumnId>,
+    /// The outer columns that the rows depend on.
+    pub reads: Vec<ColumnId>,
+    pub changes_rows: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -76,62 +92,139 @@ pub enum Op {
     /// Rows that the caller puts in these registers.
     Supplied(Vec<ColumnId>),
     Values(ir::Values),
-    Function(FunctionScan),
+    /// With an input, the functions are called for each of its rows.
+    Functions(TableFunctions),
     VirtualScan {
         scan: Scan,
         key: Option<(&'static str, Expr)>,
     },
     SeqScan(Scan),
     IndexScan(Scan, IndexAccess),
+    /// The rows with the ids in an array.
+    RowIdScan(Scan, Expr),
+    /// `reads` are those of the common plan at `index`.
+    CommonScan {
+        index: usize,
+        columns: Vec<ColumnId>,
+        reads: Vec<ColumnId>,
+        alias: String,
+    },
+    /// The extent of these common plans. It starts them afresh, and at its end finishes those that change rows.
+    With(Vec<usize>),
+    /// The rows of each input in turn. All of them fill the same registers.
+    Append,
+    /// The first input, and then the second over and over while it gives rows. That reads the common plan `work`, which
+    /// has the rows of the last `round`.
+    Recursion {
+        columns: Vec<ColumnId>,
+        distinct: bool,
+        work: usize,
+        round: ColumnId,
+    },
     /// Reads its input only if the condition holds.
     Gate(Expr),
     Project(Vec<Computed>),
-    /// `kind` is `Inner` or `Left`. The second input runs again for each row of the first.
+    /// The second input runs again for each row of the first, so only the first's rows can be kept without a partner.
     NestedLoop {
         kind: JoinKind,
         condition: Option<Expr>,
         inner_columns: Vec<ColumnId>,
     },
     HashJoin(HashJoin),
+    /// Gives the rows for which the first of each key equals the second, which is known at the start. The input reads no
+    /// outer column, so when it is asked again it keeps them in a hash table.
+    Probe {
+        keys: Vec<JoinKey>,
+        carried: Vec<ColumnId>,
+    },
     /// `reusable` if its input reads no outer column.
     Materialize {
         columns: Vec<ColumnId>,
         reusable: bool,
     },
-    /// `carried` are kept from the first row of each group.
-    Aggregate {
-        keys: Vec<Expr>,
-        calls: Vec<AggregateCall>,
-        carried: Vec<ColumnId>,
-    },
-    /// Passes the first row for each value of the keys, in the input's order.
-    Distinct(Vec<ColumnId>),
+    /// Gives each row once for each grouping set.
+    Expand(Expand),
+    Aggregate(Aggregate),
+    /// Over rows that are sorted by its keys.
+    Window(Window),
+    /// Passes the first of each run of rows with equal keys.
+    Unique(Vec<ColumnId>),
     /// `bound` is the register in which a `Limit` above says how many rows it can use.
     Sort {
         keys: Vec<SortKey>,
         carried: Vec<ColumnId>,
         bound: Option<ColumnId>,
     },
+    /// Past the limit, it still passes the rows whose `ties` equal the last one's.
     Limit {
         limit: Option<Expr>,
         offset: Option<Expr>,
         bound: ColumnId,
+        ties: Vec<ColumnId>,
     },
     LockRows {
         tables: Vec<Scan>,
         recheck: Vec<Recheck>,
     },
-    Insert(Store),
-    Update {
-        old: Scan,
-        new: Store,
-        recheck: Vec<Recheck>,
-    },
-    Delete {
-        old: Scan,
-        indexes: Vec<Arc<Index>>,
-        recheck: Vec<Recheck>,
-    },
+    /// Gives a row for each that it changes.
+    Write(Box<Write>),
+}
+
+/// The first four keep rows of the first input, of the second or of both that have no partner. A semi-join gives each row
+/// of one input that has a partner, once, and an anti-join each that has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+    RightSemi,
+    RightAnti,
+}
+
+/// The two sides of an equality, and the equality itself.
+pub type JoinKey = [Expr; 3];
+
+#[derive(Clone, Debug)]
+pub struct Expand {
+    /// Positions among the keys.
+    pub sets: Vec<Vec<usize>>,
+    /// Where each key comes from, and where it goes if the set has it.
+    pub keys: Vec<[ColumnId; 2]>,
+    /// Gets the set's position.
+    pub number: ColumnId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub keys: Vec<Expr>,
+    pub calls: Vec<AggregateCall>,
+    /// Groups that exist even with no rows. Each is the value of the first key, and any other keys are NULL.
+    pub empty_sets: Vec<usize>,
+    /// Kept from the first row of each group.
+    pub carried: Vec<ColumnId>,
+    /// What a row that has to wait for memory keeps.
+    pub input_columns: Vec<ColumnId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub partition_by: Vec<ColumnId>,
+    pub order_by: Vec<SortKey>,
+    pub frame: Frame,
+    pub calls: Vec<WindowCall>,
+    /// Includes all that the calls read.
+    pub carried: Vec<ColumnId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WindowCall {
+    pub id: ColumnId,
+    pub function: &'static Function,
+    pub args: Vec<ColumnId>,
+    pub filter: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug)]
@@ -143,17 +236,11 @@ pub struct Scan {
 }
 
 #[derive(Clone, Debug)]
-pub struct FunctionScan {
-    pub function: &'static Function,
-    pub args: Vec<Expr>,
-    pub columns: Vec<ColumnId>,
-    pub ordinality: Option<ColumnId>,
-    pub alias: String,
-}
-
-#[derive(Clone, Debug)]
 pub struct IndexAccess {
     pub index: Arc<Index>,
+    pub keys: Vec<Expr>,
+    /// If set, the scan needs only these columns, which the leading keys hold. The table is then not read.
+    pub covers: Option<Vec<ColumnId>>,
     /// One for each of the leading key columns.
     pub prefix: Vec<KeyMatch>,
     /// On the column after them. It never holds NULL.
@@ -189,13 +276,66 @@ pub struct KeyBound {
 #[derive(Clone, Debug)]
 pub struct HashJoin {
     pub kind: JoinKind,
-    /// For each: its probe side, its build side, and the comparison that it stands for.
-    pub keys: Vec<[Expr; 3]>,
+    /// The probe side of each comes first.
+    pub keys: Vec<JoinKey>,
+    /// Whether both inputs are sorted and merged from the start, as they otherwise are once the table outgrows `work_mem`.
+    pub merges: bool,
     pub condition: Option<Expr>,
     pub probe_columns: Vec<ColumnId>,
     pub build_columns: Vec<ColumnId>,
     /// Whether the table reads no outer column.
     pub reusable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub kind: StatementKind,
+    pub old: Scan,
+    pub new: TableRef,
+    pub method: Method,
+    /// Whether anything looks at the rows that it gives.
+    pub is_read: bool,
+    pub recheck: Vec<Recheck>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Method {
+    Always(Action),
+    /// `arbiters` are positions among the indexes of `insert`.
+    Upsert {
+        insert: Store,
+        arbiters: Vec<usize>,
+        update: Option<Box<ConflictUpdate>>,
+    },
+    Merge {
+        arms: Vec<MergeArm>,
+        condition: Expr,
+        source_presence: ColumnId,
+        label: ColumnId,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct ConflictUpdate {
+    /// Copies the row that was not inserted.
+    pub excluded: Vec<Computed>,
+    pub filter: Option<Expr>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub struct MergeArm {
+    pub when: Matching,
+    pub condition: Option<Expr>,
+    pub action: Option<Action>,
+}
+
+/// Takes a row away, stores one, or does both as an update.
+#[derive(Clone, Debug)]
+pub struct Action {
+    /// The entries of the old row. In an update they match the store's one for one.
+    pub old: Option<Vec<IndexUse>>,
+    pub store: Option<Store>,
 }
 
 /// How to make and check the row that a write stores.
@@ -206,7 +346,13 @@ pub struct Store {
     pub values: Vec<Computed>,
     pub checks: Vec<Check>,
     /// Those that the write can affect.
-    pub indexes: Vec<Arc<Index>>,
+    pub indexes: Vec<IndexUse>,
+}
+
+#[derive(Clone, Debug)]
+pub struct IndexUse {
+    pub index: Arc<Index>,
+    pub terms: IndexTerms,
 }
 
 /// A step in judging, at READ COMMITTED, the newest version of a row beside the partners that its old version had.
@@ -231,6 +377,18 @@ impl Plan {
     }
 }
 
+impl Op {
+    /// The table that it reads, if it is a scan of one.
+    pub(crate) fn scan(&self) -> Option<&Scan> {
+        match self {
+            Op::SeqScan(scan) | Op::IndexScan(scan, _) | Op::RowIdScan(scan, _) | Op::VirtualScan { scan, .. } => {
+                Some(scan)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Scan {
     pub(crate) fn new(source: TableRef) -> Scan {
         Scan { source, needed: Vec::new(), needs_writer: false }
@@ -242,20 +400,35 @@ impl Node {
         Node { op, inputs: Vec::new(), filter: None, rows, cost }
     }
 
+    /// Its rows and its cost are the sums of its inputs'.
+    pub(crate) fn over(inputs: Vec<Node>, op: Op) -> Node {
+        let (rows, cost) = (inputs.iter().map(|node| node.rows).sum(), inputs.iter().map(|node| node.cost).sum());
+        Node { op, inputs, filter: None, rows, cost }
+    }
+
     /// Puts `op` above this node.
     pub(crate) fn under(self, op: Op, cost_per_row: f64) -> Node {
         let (rows, cost) = (self.rows, self.cost + self.rows * cost_per_row);
         Node { op, inputs: vec![self], filter: None, rows, cost }
     }
 
-    pub(crate) fn filtered(mut self, mut conditions: Vec<Expr>) -> Node {
+    pub(crate) fn filtered(self, conditions: Vec<Expr>) -> Node {
+        let share = conditions.iter().map(crate::cost::guess).product();
+        self.filtered_to(conditions, share)
+    }
+
+    pub(crate) fn filtered_to(mut self, mut conditions: Vec<Expr>, share: f64) -> Node {
         if !conditions.is_empty() {
             self.cost += self.rows * crate::cost::EXPRESSION * conditions.len() as f64;
-            self.rows = (self.rows * crate::cost::selectivity_of_all(&conditions)).max(1.0);
+            self.rows = (self.rows * share).max(1.0);
             conditions.splice(..0, self.filter.take().map(crate::analyze::conjuncts).unwrap_or_default());
             self.filter = Expr::all(conditions);
         }
         self
+    }
+
+    pub(crate) fn is_single_row(&self) -> bool {
+        matches!(&self.op, Op::IndexScan(_, access) if access.single)
     }
 
     pub(crate) fn project(self, columns: Vec<Computed>) -> Node {

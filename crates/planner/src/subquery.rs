@@ -4,14 +4,14 @@ use base::Result;
 use functions::Comparison;
 use ir::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind};
 
-use crate::analyze::{ColumnSet, called, comparison, is_volatile, reads};
+use crate::analyze::{ColumnSet, called, comparison, is_volatile, reads, substitute};
 use crate::join::materialized;
 use crate::plan::{Node, Subplan, SubplanKind};
 use crate::{Planner, cost};
 
 impl Planner<'_> {
     pub(crate) fn prepare(&mut self, mut expr: Expr) -> Result<Expr> {
-        self.replace_columns(&mut expr)?;
+        substitute(&mut expr, &|id| self.parts.replacements.get(&id).cloned())?;
         crate::fold::fold(&mut expr, self.host)?;
         self.plan_subqueries(&mut expr)?;
         Ok(expr)
@@ -21,14 +21,8 @@ impl Planner<'_> {
         exprs.into_iter().map(|expr| self.prepare(expr)).collect()
     }
 
-    /// Leaves subqueries alone: they are prepared when they are planned.
-    fn replace_columns(&self, expr: &mut Expr) -> Result<()> {
-        match &expr.kind {
-            ExprKind::Column(id) => self.replacements.get(id).into_iter().for_each(|new| expr.clone_from(new)),
-            ExprKind::Subquery(_) => {}
-            _ => expr.for_each_child_mut(&mut |child| self.replace_columns(child))?,
-        }
-        Ok(())
+    pub(crate) fn prepare_in_place(&mut self, expr: &mut Expr) -> Result<()> {
+        self.prepare(crate::fold::take(expr)).map(|prepared| *expr = prepared)
     }
 
     fn plan_subqueries(&mut self, expr: &mut Expr) -> Result<()> {
@@ -38,14 +32,19 @@ impl Planner<'_> {
         let volatile = is_volatile(expr)?;
         let ExprKind::Subquery(subquery) = crate::fold::take(expr).kind else { unreachable!("matched above") };
         let Subquery { kind, query } = *subquery;
-        let (root, output) = self.plan_query(query)?;
+        let (mut root, mut output) = self.plan_query(query)?;
+        if kind == SubqueryKind::Row {
+            let row = Expr::new(ExprKind::Row(output.iter().map(|&id| self.columns.read(id)).collect()), expr.ty);
+            output = vec![self.columns.add("row", expr.ty)];
+            root = root.project(vec![ir::Computed { id: output[0], expr: row }]);
+        }
         let defined = root.defined();
         let mut outer = root.outer_reads()?;
         outer.extend(output.iter().filter(|column| !defined.contains(column)));
         let planned = Planned { root, defined, outer, volatile };
         expr.kind = match kind {
             SubqueryKind::Exists => self.add_subplan(planned, SubplanKind::Exists)?,
-            SubqueryKind::Scalar => self.add_subplan(planned, SubplanKind::Scalar(output[0]))?,
+            SubqueryKind::Scalar | SubqueryKind::Row => self.add_subplan(planned, SubplanKind::Scalar(output[0]))?,
             SubqueryKind::Array => self.add_subplan(planned, SubplanKind::Array(output[0], expr.ty))?,
             SubqueryKind::Quantified { quantifier, test } => self.quantified(planned, quantifier, test)?,
         };
@@ -77,19 +76,19 @@ impl Planner<'_> {
     fn add_subplan(&mut self, planned: Planned, kind: SubplanKind) -> Result<ExprKind> {
         let Planned { mut root, defined, mut outer, volatile } = planned;
         let correlated = !outer.is_empty();
-        let mut needed = match &kind {
+        let needed = match &kind {
             SubplanKind::Exists => ColumnSet::new(),
             SubplanKind::Scalar(column) | SubplanKind::Array(column, _) => [*column].into(),
             SubplanKind::Quantified(_, test) => reads(test)?,
             SubplanKind::Hashed { value, key } => &reads(value)? | &reads(key)?,
         };
         outer.extend(needed.difference(&defined));
-        crate::prune::prune(&mut root, &mut needed)?;
+        self.prune(&mut root, needed)?;
         // One that is evaluated only once cannot give two answers.
         let volatile =
             volatile && (correlated || matches!(kind, SubplanKind::Quantified(..) | SubplanKind::Hashed { .. }));
-        self.subplans.push(Subplan { kind, root, correlated });
-        Ok(ExprKind::Subplan { index: self.subplans.len() - 1, reads: outer.into_iter().collect(), volatile })
+        self.parts.subplans.push(Subplan { kind, root, correlated });
+        Ok(ExprKind::Subplan { index: self.parts.subplans.len() - 1, reads: outer.into_iter().collect(), volatile })
     }
 }
 

@@ -1,46 +1,73 @@
-//! Plans INSERT, UPDATE and DELETE.
+//! Plans INSERT, UPDATE, DELETE and MERGE.
 
 use base::Result;
-use ir::{Check, ColumnId, Computed, Delete, Expr, FromItem, Insert, InsertSource, NewRow, TableRef, Update};
+use ir::{
+    Assignments, Change, Check, ColumnId, Computed, Expr, FromItem, InsertSource, Matching, MergeAction, OnConflict,
+    StatementKind, TableRef,
+};
 use storage::LockMode;
 
 use crate::access::Wanted;
-use crate::analyze::columns_of;
-use crate::from::{Scope, Source};
-use crate::plan::{Node, Op, Recheck, Scan, Store};
+use crate::analyze::{ColumnSet, columns_of, reads};
+use crate::from::{Operand, Scope, Source};
+use crate::plan::{
+    Action, ConflictUpdate, IndexUse, JoinKind, MergeArm, Method, Node, Op, Recheck, Scan, Store, Write,
+};
 use crate::{Planner, cost};
 
+/// What all the actions of one statement share.
+struct Target {
+    old: TableRef,
+    new: TableRef,
+    checks: Vec<Check>,
+    /// With only one action, a column that is a plain copy can be stored from the register that it is in.
+    has_one_action: bool,
+}
+
 impl Planner<'_> {
-    pub(crate) fn plan_insert(&mut self, insert: Insert) -> Result<(Node, Vec<ColumnId>)> {
-        self.lock_target(&insert.new.table)?;
-        let input = match insert.source {
-            InsertSource::Single => Node::leaf(Op::Single, 1.0, cost::SCANNED_ROW),
-            InsertSource::Supplied(columns) => Node::leaf(Op::Supplied(columns), 1.0, cost::SCANNED_ROW),
-            InsertSource::Query(query) => self.plan_query(*query)?.0,
+    pub(crate) fn plan_write(&mut self, write: ir::Write) -> Result<(Node, Vec<ColumnId>)> {
+        let ir::Write { with, old, new, change, checks, mut returning } = write;
+        let commons = self.plan_with(with)?;
+        (self.parts.writes, self.parts.changes_rows) = (true, true);
+        self.use_table(&old, LockMode::RowExclusive)?;
+        let has_one_action = !matches!(change, Change::Merge(_) | Change::Insert { on_conflict: Some(_), .. });
+        let target = Target { old, new, checks, has_one_action };
+        let (kind, (input, recheck), method) = match change {
+            Change::Insert { source, values, on_conflict } => {
+                let input = match source {
+                    InsertSource::Single => Node::leaf(Op::Single, 1.0, cost::SCANNED_ROW),
+                    InsertSource::Supplied(columns) => Node::leaf(Op::Supplied(columns), 1.0, cost::SCANNED_ROW),
+                    InsertSource::Query(query) => self.plan_query(*query)?.0,
+                };
+                (StatementKind::Insert, (input, Vec::new()), self.insertion(&target, values, on_conflict)?)
+            }
+            Change::Update { from, filter, values } => (
+                StatementKind::Update,
+                self.target_rows(&target.old, from, filter)?,
+                Method::Always(self.update(&target, values)?),
+            ),
+            Change::Delete { using, filter } => (
+                StatementKind::Delete,
+                self.target_rows(&target.old, using, filter)?,
+                Method::Always(self.delete(&target)?),
+            ),
+            Change::Merge(merge) => {
+                let (input, method) = self.plan_merge(&target, *merge)?;
+                (StatementKind::Merge, (input, Vec::new()), method)
+            }
         };
-        let store = self.store(insert.new, None)?;
-        self.returning(input.under(Op::Insert(store), cost::DESCENT), insert.returning)
-    }
-
-    pub(crate) fn plan_update(&mut self, update: Update) -> Result<(Node, Vec<ColumnId>)> {
-        let (input, recheck) = self.target_rows(&update.target, update.from, update.filter)?;
-        let assigned: Vec<usize> = update.new.values.iter().map(|&(position, _)| position).collect();
-        let mut new = self.store(update.new, Some(&update.target))?;
-        new.indexes.retain(|index| index.keys.iter().any(|key| assigned.contains(&key.column)));
-        let op = Op::Update { old: Scan::new(update.target), new, recheck };
-        self.returning(input.under(op, cost::DESCENT), update.returning)
-    }
-
-    pub(crate) fn plan_delete(&mut self, delete: Delete) -> Result<(Node, Vec<ColumnId>)> {
-        let (input, recheck) = self.target_rows(&delete.target, delete.using, delete.filter)?;
-        let indexes = self.catalog.indexes_of(delete.target.table.oid).cloned().collect();
-        let op = Op::Delete { old: Scan::new(delete.target), indexes, recheck };
-        self.returning(input.under(op, cost::DESCENT), delete.returning)
-    }
-
-    fn lock_target(&mut self, target: &TableRef) -> Result<()> {
-        self.writes = true;
-        self.use_table(&target.table, LockMode::RowExclusive)
+        let write = Write {
+            kind,
+            old: Scan::new(target.old),
+            new: target.new,
+            method,
+            is_read: !returning.is_empty(),
+            recheck,
+        };
+        let ids: Vec<ColumnId> = returning.iter().map(|target| target.id).collect();
+        returning.iter_mut().try_for_each(|target| self.prepare_in_place(&mut target.expr))?;
+        let node = input.under(Op::Write(Box::new(write)), cost::DESCENT).project(self.drop_copies(returning));
+        Ok((crate::with::around(node, commons), ids.into_iter().map(|id| self.register_of(id)).collect()))
     }
 
     fn target_rows(
@@ -49,39 +76,128 @@ impl Planner<'_> {
         from: Vec<FromItem>,
         filter: Option<Expr>,
     ) -> Result<(Node, Vec<Recheck>)> {
-        self.lock_target(target)?;
-        let mut scope = Scope { sources: vec![Source::Table(target.clone())], conditions: Vec::new() };
+        let mut scope = Scope::of(Source::Table(target.clone()), Vec::new());
         self.flatten(from, filter, &mut scope, false)?;
-        let mut recheck = Vec::new();
-        scope.add_recheck(&mut columns_of(target).collect(), &mut recheck)?;
+        self.settle_subqueries(&mut scope, true)?;
+        let recheck = scope.recheck(&mut columns_of(target).collect())?;
         let lock = crate::query::lock_rows(&scope, &[])?;
         let (node, _) = self.plan_scope(scope, Wanted::default())?;
         Ok((lock.into_iter().fold(node, |node, lock| node.under(lock, cost::DESCENT)), recheck))
     }
 
-    /// A column that is a plain copy, or that an update leaves alone, is stored from the register that it is in.
-    fn store(&mut self, new: NewRow, old: Option<&TableRef>) -> Result<Store> {
-        let NewRow { table: mut row, values: given, checks } = new;
-        let mut exprs: Vec<Expr> = match old {
-            Some(old) => old.columns.iter().map(|&id| self.columns.read(id)).collect(),
-            None => row.table.columns.iter().map(|column| Expr::null(column.ty)).collect(),
+    fn insertion(
+        &mut self,
+        target: &Target,
+        values: Assignments,
+        on_conflict: Option<Box<OnConflict>>,
+    ) -> Result<Method> {
+        let insert = self.store(target, values, false)?;
+        let Some(OnConflict { arbiters, update }) = on_conflict.map(|clause| *clause) else {
+            return Ok(Method::Always(Action { old: None, store: Some(insert) }));
         };
+        let arbiters =
+            (0..insert.indexes.len()).filter(|&at| arbiters.contains(&insert.indexes[at].index.oid)).collect();
+        let plan = |ir::ConflictUpdate { excluded, filter, values }| {
+            let copy = |(&id, &new): (&ColumnId, &ColumnId)| Computed { id, expr: self.columns.read(new) };
+            let excluded = excluded.columns.iter().zip(&target.new.columns).map(copy).collect();
+            let filter = filter.map(|filter| self.prepare(filter)).transpose()?;
+            self.update(target, values).map(|action| Box::new(ConflictUpdate { excluded, filter, action }))
+        };
+        Ok(Method::Upsert { insert, arbiters, update: update.map(plan).transpose()? })
+    }
+
+    /// Joins the source and the target, keeping the rows without a partner that some arm is for.
+    fn plan_merge(&mut self, target: &Target, merge: ir::Merge) -> Result<(Node, Method)> {
+        let ir::Merge { source, condition, arms, source_presence, action: label } = merge;
+        let keeps = |side| arms.iter().any(|arm| arm.when == side && arm.action != MergeAction::Nothing);
+        let (keeps_source, keeps_target) = (keeps(Matching::OnlySource), keeps(Matching::OnlyTarget));
+        let mut source = {
+            let mut scope = Scope::default();
+            self.flatten(vec![source], None, &mut scope, keeps_target)?;
+            self.settle_subqueries(&mut scope, false)?;
+            Operand { scope, presence: Some(source_presence) }
+        };
+        let condition = self.prepare(condition)?;
+        let on = crate::analyze::conjuncts(condition.clone());
+        let mut table = Operand { scope: Scope::of(Source::Table(target.old.clone()), Vec::new()), presence: None };
+        let input = if keeps_source && keeps_target {
+            self.full_join([source, table], on)?
+        } else if keeps_target {
+            table.scope.attach(JoinKind::Left, source, on);
+            self.plan_scope(table.scope, Wanted::default())?.0
+        } else {
+            source.scope.sources.extend(source.scope.sources.is_empty().then(Source::single));
+            if keeps_source {
+                source.scope.attach(JoinKind::Left, table, on);
+            } else {
+                source.scope.sources.append(&mut table.scope.sources);
+                source.scope.conditions.extend(on);
+            }
+            let present = Computed { id: source_presence, expr: Expr::bool(true) };
+            self.plan_scope(source.scope, Wanted::default())?.0.project(vec![present])
+        };
+        let arm = |ir::MergeArm { when, condition, action }| {
+            let action = match action {
+                MergeAction::Nothing => None,
+                MergeAction::Insert(values) => {
+                    Some(Action { old: None, store: Some(self.store(target, values, false)?) })
+                }
+                MergeAction::Update(values) => Some(self.update(target, values)?),
+                MergeAction::Delete => Some(self.delete(target)?),
+            };
+            Ok(MergeArm { when, condition: condition.map(|condition| self.prepare(condition)).transpose()?, action })
+        };
+        Ok((
+            input,
+            Method::Merge {
+                arms: arms.into_iter().map(arm).collect::<Result<_>>()?,
+                condition,
+                source_presence,
+                label,
+            },
+        ))
+    }
+
+    fn index_uses(&mut self, row: &TableRef) -> Result<Vec<IndexUse>> {
+        self.catalog.indexes_of(row.table.oid).map(|index| self.index_use(index, row)).collect()
+    }
+
+    fn delete(&mut self, target: &Target) -> Result<Action> {
+        Ok(Action { old: Some(self.index_uses(&target.old)?), store: None })
+    }
+
+    /// Only the indexes that read an assigned column are touched.
+    fn update(&mut self, target: &Target, values: Assignments) -> Result<Action> {
+        let assigned: ColumnSet = values.values.iter().map(|&(position, _)| target.old.columns[position]).collect();
+        let (mut store, mut old) = (self.store(target, values, true)?, Vec::new());
+        for (before, after) in self.index_uses(&target.old)?.into_iter().zip(std::mem::take(&mut store.indexes)) {
+            let read =
+                before.terms.keys.iter().chain(&before.terms.predicate).map(reads).collect::<Result<Vec<_>>>()?;
+            if read.iter().any(|read| !read.is_disjoint(&assigned)) {
+                old.push(before);
+                store.indexes.push(after);
+            }
+        }
+        Ok(Action { old: Some(old), store: Some(store) })
+    }
+
+    fn store(&mut self, target: &Target, assignments: Assignments, is_update: bool) -> Result<Store> {
+        let Assignments { shared: mut values, values: given } = assignments;
+        values.iter_mut().try_for_each(|shared| self.prepare_in_place(&mut shared.expr))?;
+        let unassigned =
+            |&old: &ColumnId| if is_update { self.columns.read(old) } else { Expr::null(self.columns[old].ty) };
+        let mut exprs: Vec<Expr> = target.old.columns.iter().map(unassigned).collect();
         for (position, expr) in given {
             exprs[position] = self.prepare(expr)?;
         }
-        let values = self.drop_copies(row.columns.iter().zip(exprs).map(|(&id, expr)| Computed { id, expr }).collect());
+        let columns = target.new.columns.iter().zip(exprs).map(|(&id, expr)| Computed { id, expr }).collect();
+        values.extend(if target.has_one_action { self.drop_copies(columns) } else { columns });
+        let prepare =
+            |check: &Check| Ok(Check { name: check.name.clone(), condition: self.prepare(check.condition.clone())? });
+        let (checks, indexes) =
+            (target.checks.iter().map(prepare).collect::<Result<_>>()?, self.index_uses(&target.new)?);
+        let mut row = target.new.clone();
         row.columns.iter_mut().for_each(|id| *id = self.register_of(*id));
-        let prepare = |check: Check| Ok(Check { condition: self.prepare(check.condition)?, ..check });
-        let checks = checks.into_iter().map(prepare).collect::<Result<_>>()?;
-        let indexes = self.catalog.indexes_of(row.table.oid).cloned().collect();
         Ok(Store { row, values, checks, indexes })
-    }
-
-    fn returning(&mut self, node: Node, targets: Vec<Computed>) -> Result<(Node, Vec<ColumnId>)> {
-        let ids: Vec<ColumnId> = targets.iter().map(|target| target.id).collect();
-        let prepare = |target: Computed| Ok(Computed { expr: self.prepare(target.expr)?, ..target });
-        let targets = targets.into_iter().map(prepare).collect::<Result<_>>()?;
-        let computed = self.drop_copies(targets);
-        Ok((node.project(computed), ids.into_iter().map(|id| self.register_of(id)).collect()))
     }
 }

@@ -264,6 +264,15 @@ impl planner::Host for Context {
     fn work_mem_bytes(&self) -> usize {
         self.settings.current.amount(Id::WorkMem) as usize
     }
+
+    fn index_terms(
+        &mut self,
+        columns: &mut ir::Columns,
+        index: &catalog::Index,
+        row: &ir::TableRef,
+    ) -> Result<ir::IndexTerms> {
+        binder::index_terms(self, columns, index, row)
+    }
 }
 
 impl commands::Host for Context {

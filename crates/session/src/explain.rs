@@ -1,42 +1,103 @@
 //! EXPLAIN.
 
-use base::{Error, Result, error};
+use std::time::Instant;
+
+use base::{Error, Result, bail, error};
+use executor::Execution;
+use planner::{ExplainOptions, Format};
 use syntax::ast::{self, NamedOption};
+use types::Type;
 
 use crate::Session;
-use crate::client::text_columns;
+use crate::client::{Column, Columns};
 use crate::outcome::Outcome;
 
-pub(crate) const COLUMNS: &[&str] = &["QUERY PLAN"];
+/// What these would add is not tracked, so they add nothing. Clients ask for them along with ANALYZE.
+const SILENT_SWITCHES: &[&str] = &["buffers", "memory", "settings", "wal"];
 
-/// PostgreSQL's options that we accept only when they are off.
-#[rustfmt::skip]
-const SWITCHES: &[&str] =
-    &["analyze", "buffers", "generic_plan", "memory", "serialize", "settings", "summary", "timing", "verbose", "wal"];
+struct Request {
+    format: Format,
+    analyze: bool,
+    costs: bool,
+    verbose: bool,
+    timing: Option<bool>,
+    summary: Option<bool>,
+}
+
+impl Request {
+    fn of(options: &[NamedOption]) -> Result<Request> {
+        let mut request =
+            Request { format: Format::Text, analyze: false, costs: true, verbose: false, timing: None, summary: None };
+        for option in options {
+            let ast::Ident { name, offset } = option.name;
+            match name {
+                "analyze" => request.analyze = option.boolean()?,
+                "costs" => request.costs = option.boolean()?,
+                "verbose" => request.verbose = option.boolean()?,
+                "timing" => request.timing = Some(option.boolean()?),
+                "summary" => request.summary = Some(option.boolean()?),
+                "format" => request.format = format(option)?,
+                "generic_plan" | "serialize" if option.boolean() == Ok(false) => {}
+                "generic_plan" | "serialize" => {
+                    return Err(Error::unsupported(format_args!("EXPLAIN ({})", name.to_uppercase())));
+                }
+                _ if SILENT_SWITCHES.contains(&name) => _ = option.boolean()?,
+                _ => return Err(error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\"").at(offset)),
+            }
+        }
+        if request.timing == Some(true) && !request.analyze {
+            bail!(INVALID_PARAMETER_VALUE, "EXPLAIN option TIMING requires ANALYZE");
+        }
+        Ok(request)
+    }
+}
+
+fn format(option: &NamedOption) -> Result<Format> {
+    match &option.text()?.to_lowercase()[..] {
+        "text" => Ok(Format::Text),
+        "json" => Ok(Format::Json),
+        name @ ("xml" | "yaml") => Err(Error::unsupported(format_args!("EXPLAIN (FORMAT {name})"))),
+        name => Err(error!(INVALID_PARAMETER_VALUE, "unrecognized value for EXPLAIN option \"format\": \"{name}\"")
+            .at(option.name.offset)),
+    }
+}
+
+pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
+    let ty = if Request::of(options)?.format == Format::Json { Type::TEXT } else { Type::TEXT };
+    Ok(Some([Column { name: "QUERY PLAN".to_owned(), def: ty.def(), typmod: -1, origin: None }].into()))
+}
 
 impl Session {
     pub(crate) fn explain(&mut self, options: &[NamedOption], statement: &ast::Statement) -> Result<Outcome> {
-        let mut costs = true;
-        for option in options {
-            match option.name.name {
-                "costs" => costs = option.boolean()?,
-                "format" if option.text()?.eq_ignore_ascii_case("text") => {}
-                "format" => return Err(Error::unsupported(format_args!("EXPLAIN (FORMAT {})", option.text()?))),
-                name if !SWITCHES.contains(&name) => {
-                    return Err(error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\"").at(option.name.offset));
-                }
-                name if option.boolean()? => {
-                    return Err(Error::unsupported(format_args!("EXPLAIN ({})", name.to_uppercase())));
-                }
-                _ => {}
-            }
-        }
+        let Request { format, analyze, costs, verbose, timing, summary } = Request::of(options)?;
         if let ast::Statement::Unsupported(what) = statement {
             return Err(Error::unsupported(what));
         }
-        let (runner, _) = self.plan(statement)?;
-        let lines = planner::explain(&runner.planned.plan, costs, &self.cx)?;
-        let rows: Vec<_> = lines.into_iter().map(|line| vec![line.into()]).collect();
-        Ok(Outcome::Listed { columns: text_columns(COLUMNS), rows: rows.into_iter(), tag: "EXPLAIN" })
+        let start = Instant::now();
+        let (mut runner, _) = self.plan(statement)?;
+        let (mut times, cx) = (vec![("Planning Time", start.elapsed())], &mut self.cx);
+        if analyze {
+            runner.admit(cx)?;
+        }
+        let (planned, state) = runner.state()?;
+        let (plan, measures) = if analyze {
+            let start = Instant::now();
+            let (plan, measures) = Execution::measure(&planned.plan, cx, &state.arguments)?;
+            times.push(("Execution Time", start.elapsed()));
+            (plan, Some(measures))
+        } else {
+            (planned.plan.variant(cx, u64::MAX, &state.arguments)?.unwrap_or_else(|| planned.plan.clone()), None)
+        };
+        let summary = if summary.unwrap_or(analyze) { &times[..] } else { &[] };
+        let settings = ExplainOptions {
+            format,
+            costs,
+            verbose,
+            timing: timing.unwrap_or(true),
+            measures: measures.as_ref(),
+            summary,
+        };
+        let rows: Vec<_> = planner::explain(&plan, &settings, cx)?.into_iter().map(|line| vec![line.into()]).collect();
+        Ok(Outcome::Listed { columns: columns(options)?.unwrap_or_default(), rows: rows.into_iter(), tag: "EXPLAIN" })
     }
 }

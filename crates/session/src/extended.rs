@@ -153,7 +153,7 @@ impl Session {
                 read_argument(argument, def, cx, slot).map_err(|error| in_parameter(error, name, index))?;
             }
             portal.stage = match runner.planned.plan.kind {
-                ir::StatementKind::Select => {
+                ir::StatementKind::Select if !runner.planned.plan.changes_rows => {
                     runner.start(cx)?;
                     Stage::Started(Outcome::Running { runner, lender: None })
                 }

@@ -77,10 +77,8 @@ impl Runner {
         let progress = execution.run(cx, &mut sink, max_rows)?;
         let words = match planned.plan.kind {
             _ if !progress.done => return Ok(Completion::Suspended),
-            StatementKind::Select => "SELECT",
             StatementKind::Insert => "INSERT 0",
-            StatementKind::Update => "UPDATE",
-            StatementKind::Delete => "DELETE",
+            kind => kind.keyword(),
         };
         Ok(Completion::Count(words, progress.rows))
     }

@@ -7,7 +7,6 @@ use base::{Result, bail};
 use binder::Lifted;
 use executor::Execution;
 use foldhash::fast::RandomState;
-use ir::StatementKind;
 use planner::Plan;
 use runtime::{Mutex, Padded};
 use storage::LockTag;
@@ -111,19 +110,20 @@ impl Runner {
         Ok((&self.planned, self.state.insert(state)))
     }
 
+    /// Checks that the transaction may run it, and waits if it must.
     #[inline]
-    pub fn start(&mut self, cx: &mut Context) -> Result<()> {
+    pub fn admit(&self, cx: &mut Context) -> Result<()> {
         let plan = &self.planned.plan;
         if plan.writes && cx.settings.current.is_on(Id::TransactionReadOnly) {
-            let what = match plan.kind {
-                StatementKind::Select => "SELECT FOR UPDATE",
-                StatementKind::Insert => "INSERT",
-                StatementKind::Update => "UPDATE",
-                StatementKind::Delete => "DELETE",
-            };
+            let what = if plan.changes_rows { plan.kind.keyword() } else { "SELECT FOR UPDATE" };
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
         }
-        cx.wait_if_deferrable()?;
+        cx.wait_if_deferrable()
+    }
+
+    #[inline]
+    pub fn start(&mut self, cx: &mut Context) -> Result<()> {
+        self.admit(cx)?;
         let (_, State { execution, arguments }) = self.state()?;
         execution.start(cx, arguments)
     }

@@ -28,7 +28,7 @@ pub(crate) struct Statement {
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Empty,
-    /// SELECT, INSERT, UPDATE or DELETE.
+    /// SELECT, INSERT, UPDATE, DELETE or MERGE.
     Planned,
     /// BEGIN, COMMIT or ROLLBACK.
     Control(ast::Transaction<'static>),
@@ -40,10 +40,10 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub fn of(statement: &ast::Statement) -> Kind {
-        use ast::Statement::{Delete, Insert, Query, Transaction, Update};
+        use ast::Statement::{Delete, Insert, Merge, Query, Transaction, Update};
         use ast::Transaction::{Begin, Commit, Rollback, RollbackTo};
         match *statement {
-            Query(_) | Insert(_) | Update(_) | Delete(_) => Kind::Planned,
+            Query(_) | Insert(_) | Update(_) | Delete(_) | Merge(_) => Kind::Planned,
             Transaction(Begin { modes, start }) => Kind::Control(Begin { modes, start }),
             Transaction(Commit { chain }) => Kind::Control(Commit { chain }),
             Transaction(Rollback { chain }) => Kind::Control(Rollback { chain }),

@@ -25,6 +25,7 @@ impl Session {
             | ast::Statement::Insert(_)
             | ast::Statement::Update(_)
             | ast::Statement::Delete(_)
+            | ast::Statement::Merge(_)
             | ast::Statement::Execute { .. } => {
                 let (mut runner, lender) = self.plan(statement)?;
                 runner.start(&mut self.cx)?;
@@ -107,7 +108,7 @@ impl Session {
             ast::Statement::Show(Some(name)) => {
                 Some(text_columns(&[self.cx.settings.show(name).ok_or_else(|| unrecognized(name))?.0]))
             }
-            ast::Statement::Explain { .. } => Some(text_columns(explain::COLUMNS)),
+            ast::Statement::Explain { options, .. } => explain::columns(options)?,
             ast::Statement::Execute { name, .. } => self.statement(name)?.columns.clone(),
             _ => None,
         })

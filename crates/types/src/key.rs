@@ -37,6 +37,42 @@ impl KeyColumn {
             invert(&mut out[start..]);
         }
     }
+
+    /// Whether no two values share a key, so that [`decode`](Self::decode) can give the value back.
+    pub fn is_lossless(self) -> bool {
+        matches!(self.order, Order::Bool | Order::Int | Order::Text)
+    }
+
+    /// Takes this column off the front of `key`. `None` if the key is damaged.
+    #[inline]
+    pub fn decode(self, key: &mut &[u8], slot: &mut Value) -> Option<()> {
+        let (&first, rest) = key.split_first()?;
+        let flip = if self.descending { u8::MAX } else { 0 };
+        let len = match self.order {
+            _ if first == NULL_FIRST || first == NULL_LAST => {
+                *slot = Value::Null;
+                0
+            }
+            Order::Int => {
+                let (len, fill) =
+                    (first ^ flip).checked_sub(ZERO).map_or_else(|| (ZERO - 1 - (first ^ flip), -1), |len| (len, 0));
+                slot.set_int(rest.get(..len.into())?.iter().fold(fill, |n, &byte| n << 8 | i64::from(byte ^ flip)));
+                len.into()
+            }
+            Order::Bool => {
+                *slot = Value::Bool(rest.first()? ^ flip != 0);
+                1
+            }
+            _ => {
+                let text = &rest[..rest.iter().position(|&byte| byte == flip)?];
+                let upright = self.descending.then(|| text.iter().map(|byte| !byte).collect::<Vec<_>>());
+                slot.set_text(str::from_utf8(upright.as_deref().unwrap_or(text)).ok()?);
+                text.len() + 1
+            }
+        };
+        *key = &rest[len..];
+        Some(())
+    }
 }
 
 pub(crate) fn invert(bytes: &mut [u8]) {

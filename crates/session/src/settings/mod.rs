@@ -128,7 +128,9 @@ impl Settings {
         planner::Settings {
             enable_seqscan: self.is_on(Id::EnableSeqscan),
             enable_indexscan: self.is_on(Id::EnableIndexscan),
+            enable_indexonlyscan: self.is_on(Id::EnableIndexonlyscan),
             enable_hashjoin: self.is_on(Id::EnableHashjoin),
+            enable_mergejoin: self.is_on(Id::EnableMergejoin),
             enable_nestloop: self.is_on(Id::EnableNestloop),
             enable_sort: self.is_on(Id::EnableSort),
         }

@@ -99,9 +99,9 @@ settings! {
     EnableBitmapscan "enable_bitmapscan" Session = "on", BOOL, "Has no effect.";
     EnableHashagg "enable_hashagg" Session = "on", BOOL, "Has no effect.";
     EnableHashjoin "enable_hashjoin" Session = "on", BOOL, "Off makes the planner avoid hash joins.";
-    EnableIndexonlyscan "enable_indexonlyscan" Session = "on", BOOL, "Has no effect.";
+    EnableIndexonlyscan "enable_indexonlyscan" Session = "on", BOOL, "Off makes every index scan read the table.";
     EnableIndexscan "enable_indexscan" Session = "on", BOOL, "Off makes the planner avoid index scans.";
-    EnableMergejoin "enable_mergejoin" Session = "on", BOOL, "Has no effect.";
+    EnableMergejoin "enable_mergejoin" Session = "on", BOOL, "Off makes the planner avoid merge joins.";
     EnableNestloop "enable_nestloop" Session = "on", BOOL, "Off makes the planner avoid nested loops.";
     EnableSeqscan "enable_seqscan" Session = "on", BOOL, "Off makes the planner avoid scanning whole tables.";
     EnableSort "enable_sort" Session = "on", BOOL, "Off makes the planner avoid sorting.";

@@ -11,23 +11,24 @@ mod descent;
 mod graveyards;
 pub(crate) mod node;
 pub(crate) mod op;
+mod sample;
 mod shape;
 mod verify;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use base::codec::{Put, Reader};
-use base::{Error, Oid, Result, Rng, RowId, TreeId};
-use pager::{Access, ExclusivePage, PageFile, PageNo, Pool};
-use runtime::Padded;
+use base::{Error, Oid, Result, RowId, TreeId};
+use pager::{ExclusivePage, PageFile, PageNo, Pool};
+use runtime::{Mutex, Padded};
 use wal::Log;
 
 pub(crate) use descent::{Leaf, Seek};
 use graveyards::Graveyards;
-use node::Searchable;
 use op::PageOp;
 
 use crate::ssi::TreeReads;
@@ -81,13 +82,14 @@ pub(crate) struct Shared {
     has_marks: AtomicBool,
     reads: TreeReads,
     graveyards: Graveyards,
+    notes: Mutex<Option<Box<dyn Any + Send>>>,
     /// The next row id, and the next number for a row kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
 }
 
 impl Tree {
     pub(crate) fn new(id: TreeId, options: TreeOptions, file: Arc<PageFile>, pool: Arc<Pool>) -> Tree {
-        let (doomed, has_marks, reads, graveyards) = Default::default();
+        let (doomed, has_marks, reads, graveyards, notes) = Default::default();
         Tree(Arc::new(Shared {
             id,
             options,
@@ -97,6 +99,7 @@ impl Tree {
             has_marks,
             reads,
             graveyards,
+            notes,
             counters: Padded::default(),
         }))
     }
@@ -117,23 +120,9 @@ impl Tree {
         self.file().pages().into()
     }
 
-    /// The mean, over a few random descents, of the product of the fan-outs met. It counts every version.
-    pub fn estimate_entries(&self) -> Result<u64> {
-        const DESCENTS: u64 = 8;
-        let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);
-        for _ in 0..DESCENTS {
-            let (mut page, mut estimate) = (ROOT, 1u64);
-            for _ in 0..descent::MAX_DEPTH {
-                let node = self.pool().shared(self.file(), page, Access::Normal)?;
-                if node.level() == 0 {
-                    total = total.saturating_add(estimate.saturating_mul(node.count() as u64));
-                    break;
-                }
-                estimate = estimate.saturating_mul(node.count() as u64 + 1);
-                page = node.child(rng.index(node.count() + 1));
-            }
-        }
-        Ok(total / DESCENTS)
+    /// A place for what the layers above work out about the tree. It lasts as long as the tree is open.
+    pub fn notes(&self) -> &Mutex<Option<Box<dyn Any + Send>>> {
+        &self.0.notes
     }
 
     /// Returns how many of `pages` were dealt with.

@@ -57,6 +57,20 @@ impl Txn {
         })
     }
 
+    /// The row that would make [`Txn::index_insert_unique`] fail, whatever the snapshot. It waits as that does.
+    pub fn index_find_unique(&mut self, index: &Tree, key: &[u8]) -> Result<Option<RowId>> {
+        self.with_entry_key(key, RowId(0), |txn, entry| {
+            loop {
+                match txn.rival_anywhere(index, entry)? {
+                    None => return Ok(None),
+                    Some(Rival::Live(row)) => return Ok(Some(row)),
+                    Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
+                    Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                }
+            }
+        })
+    }
+
     #[inline]
     fn with_entry_key<T>(
         &mut self,

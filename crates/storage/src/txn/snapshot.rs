@@ -191,6 +191,20 @@ impl Txn {
         self.with_latest_snapshot(|txn, latest| txn.get(table, id, latest, row))
     }
 
+    /// Above READ COMMITTED, fails unless a row's newest version is our own or the one that the snapshot sees.
+    pub fn require_unchanged(&mut self, table: &Tree, id: RowId, snapshot: &Snapshot) -> Result<()> {
+        if self.isolation == Isolation::ReadCommitted {
+            return Ok(());
+        }
+        let mut row = Vec::new();
+        let (seen, newest) = (self.get(table, id, snapshot, &mut row)?, self.get_locked(table, id, &mut row)?);
+        if newest == seen || (newest.is_some() && newest == self.xid) {
+            Ok(())
+        } else {
+            Err(serialization_failure("update"))
+        }
+    }
+
     pub(super) fn with_latest_snapshot<T>(&mut self, run: impl FnOnce(&mut Txn, &Snapshot) -> T) -> T {
         let latest = self.latest_snapshot();
         let result = run(self, &latest);

@@ -100,6 +100,7 @@ pub enum ExprKind<'a> {
     Least(&'a [Expr<'a>]),
     NullIf(&'a Expr<'a>, &'a Expr<'a>),
     Grouping(&'a [Expr<'a>]),
+    MergeAction,
     /// `CURRENT_TIMESTAMP(3)`, `CURRENT_USER` and their like, by the keyword in lower case.
     SessionValue {
         keyword: &'static str,

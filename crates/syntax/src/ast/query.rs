@@ -280,3 +280,42 @@ pub struct Delete<'a> {
     pub filter: Option<&'a Expr<'a>>,
     pub returning: Option<Returning<'a>>,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Merge<'a> {
+    pub with: Option<&'a With<'a>>,
+    pub table: TableRef<'a>,
+    pub source: FromItem<'a>,
+    pub condition: Expr<'a>,
+    pub arms: &'a [MergeArm<'a>],
+    pub returning: Option<Returning<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MergeArm<'a> {
+    pub when: Matching,
+    pub condition: Option<&'a Expr<'a>>,
+    pub action: MergeAction<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Matching {
+    Matched,
+    /// `NOT MATCHED BY TARGET`
+    OnlySource,
+    /// `NOT MATCHED BY SOURCE`
+    OnlyTarget,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MergeAction<'a> {
+    Nothing,
+    /// `values` is empty for `DEFAULT VALUES`.
+    Insert {
+        columns: &'a [ColumnTarget<'a>],
+        overriding: Option<Overriding>,
+        values: &'a [Expr<'a>],
+    },
+    Update(&'a [Assignment<'a>]),
+    Delete,
+}

@@ -8,6 +8,7 @@ pub enum Statement<'a> {
     Insert(&'a Insert<'a>),
     Update(&'a Update<'a>),
     Delete(&'a Delete<'a>),
+    Merge(&'a Merge<'a>),
     Copy(&'a CopyStatement<'a>),
     Command(&'a Command<'a>),
     Transaction(Transaction<'a>),

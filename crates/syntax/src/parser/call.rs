@@ -185,9 +185,13 @@ impl<'a> Parser<'a> {
                 self.advance();
                 self.parenthesized(|p| p.special_arguments(keyword, offset))?
             }
+            MERGE_ACTION if self.next_is_char(b'(') => {
+                self.advance();
+                self.parenthesized(|_| Ok(ExprKind::MergeAction))?
+            }
             JSON | JSON_ARRAY | JSON_ARRAYAGG | JSON_EXISTS | JSON_OBJECT | JSON_OBJECTAGG | JSON_QUERY
-            | JSON_SCALAR | JSON_SERIALIZE | JSON_TABLE | JSON_VALUE | MERGE_ACTION | XMLCONCAT | XMLELEMENT
-            | XMLEXISTS | XMLFOREST | XMLPARSE | XMLPI | XMLROOT | XMLSERIALIZE | XMLTABLE
+            | JSON_SCALAR | JSON_SERIALIZE | JSON_TABLE | JSON_VALUE | XMLCONCAT | XMLELEMENT | XMLEXISTS
+            | XMLFOREST | XMLPARSE | XMLPI | XMLROOT | XMLSERIALIZE | XMLTABLE
                 if self.next_is_char(b'(') =>
             {
                 return Err(self.unsupported(format_args!("{keyword:?}()")));

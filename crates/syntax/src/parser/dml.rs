@@ -1,4 +1,4 @@
-//! INSERT, UPDATE, DELETE and COPY.
+//! INSERT, UPDATE, DELETE, MERGE and COPY.
 
 use base::Result;
 
@@ -15,7 +15,7 @@ impl<'a> Parser<'a> {
             Some(INSERT) => Statement::Insert(self.insert(with)?),
             Some(UPDATE) => Statement::Update(self.update(with)?),
             Some(DELETE) => Statement::Delete(self.delete(with)?),
-            Some(MERGE) => return Err(self.unsupported("MERGE")),
+            Some(MERGE) => Statement::Merge(self.merge(with)?),
             _ => Statement::Query(self.query_with(with)?),
         })
     }
@@ -31,15 +31,19 @@ impl<'a> Parser<'a> {
                 _ => !self.next_is_char(b'('),
             };
         let columns = if has_columns { self.parenthesized_list(Self::column_target)? } else { &[] };
-        let overriding = self.after(OVERRIDING, |p| {
-            let overriding = p.expect_one_of(&[(SYSTEM, Overriding::SystemValue), (USER, Overriding::UserValue)])?;
-            p.expect(VALUE).map(|()| overriding)
-        })?;
+        let overriding = self.overriding()?;
         let source = if !has_columns && self.eat_phrase(&[DEFAULT, VALUES])? { None } else { Some(self.query()?) };
         let on_conflict = if self.at(ON) { Some(self.on_conflict()?) } else { None };
         let returning = self.returning()?;
         let table = TableRef { name, only: false, alias };
         Ok(self.alloc(Insert { with, table, columns, overriding, source, on_conflict, returning }))
+    }
+
+    fn overriding(&mut self) -> Result<Option<Overriding>> {
+        self.after(OVERRIDING, |p| {
+            let overriding = p.expect_one_of(&[(SYSTEM, Overriding::SystemValue), (USER, Overriding::UserValue)])?;
+            p.expect(VALUE).map(|()| overriding)
+        })
     }
 
     fn on_conflict(&mut self) -> Result<&'a OnConflict<'a>> {
@@ -75,6 +79,53 @@ impl<'a> Parser<'a> {
         let (table, using) = (self.target_table()?, self.sources_after(USING)?);
         let (filter, returning) = (self.row_filter()?, self.returning()?);
         Ok(self.alloc(Delete { with, table, using, filter, returning }))
+    }
+
+    fn merge(&mut self, with: Option<&'a With<'a>>) -> Result<&'a Merge<'a>> {
+        self.expect_phrase(&[MERGE, INTO])?;
+        let table = self.target_table()?;
+        let source = self.expect(USING).and_then(|()| self.joined_source())?;
+        let condition = self.expect(ON).and_then(|()| self.expr())?;
+        let mut arms = self.vec();
+        while arms.is_empty() || self.at(WHEN) {
+            arms.push(self.merge_arm()?);
+        }
+        let returning = self.returning()?;
+        Ok(self.alloc(Merge { with, table, source, condition, arms: arms.into_bump_slice(), returning }))
+    }
+
+    fn merge_arm(&mut self) -> Result<MergeArm<'a>> {
+        self.expect(WHEN)?;
+        let is_matched = !self.eat(NOT);
+        self.expect(MATCHED)?;
+        let when = match is_matched {
+            true => Matching::Matched,
+            false if !self.eat(BY) => Matching::OnlySource,
+            false => self.expect_one_of(&[(TARGET, Matching::OnlySource), (SOURCE, Matching::OnlyTarget)])?,
+        };
+        let condition = self.after(AND, Self::expr_ref)?;
+        self.expect(THEN)?;
+        let action = if self.eat_phrase(&[DO, NOTHING])? {
+            MergeAction::Nothing
+        } else if when == Matching::OnlySource {
+            self.merge_insert()?
+        } else if self.eat(DELETE) {
+            MergeAction::Delete
+        } else {
+            MergeAction::Update(self.expect(UPDATE).and_then(|()| self.assignments())?)
+        };
+        Ok(MergeArm { when, condition, action })
+    }
+
+    fn merge_insert(&mut self) -> Result<MergeAction<'a>> {
+        self.expect(INSERT)?;
+        if self.eat_phrase(&[DEFAULT, VALUES])? {
+            return Ok(MergeAction::Insert { columns: &[], overriding: None, values: &[] });
+        }
+        let columns = if self.at_char(b'(') { self.parenthesized_list(Self::column_target)? } else { &[] };
+        let overriding = self.overriding()?;
+        self.expect(VALUES)?;
+        Ok(MergeAction::Insert { columns, overriding, values: self.parenthesized_list(Self::expr)? })
     }
 
     fn target_table(&mut self) -> Result<TableRef<'a>> {

@@ -12,7 +12,7 @@ impl<'a> Parser<'a> {
         Ok(self.after(keyword, |p| p.list(Self::joined_source))?.unwrap_or_default())
     }
 
-    fn joined_source(&mut self) -> Result<FromItem<'a>> {
+    pub(super) fn joined_source(&mut self) -> Result<FromItem<'a>> {
         self.nested(|p| p.source().and_then(|first| p.joins(first)))
     }
 

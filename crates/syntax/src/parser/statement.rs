@@ -9,7 +9,8 @@ use crate::lexer::Kind;
 
 impl<'a> Parser<'a> {
     pub(super) fn statement(&mut self) -> Result<Statement<'a>> {
-        if matches!(self.keyword, Some(SELECT | INSERT | UPDATE | DELETE | WITH | VALUES | TABLE)) || self.at_char(b'(')
+        if matches!(self.keyword, Some(SELECT | INSERT | UPDATE | DELETE | MERGE | WITH | VALUES | TABLE))
+            || self.at_char(b'(')
         {
             return self.plannable();
         }

@@ -19,7 +19,6 @@ const STATEMENTS: &[&[Keyword]] = &[
     &[IMPORT, FOREIGN, SCHEMA],
     &[LISTEN],
     &[LOAD],
-    &[MERGE],
     &[MOVE],
     &[NOTIFY],
     &[PREPARE, TRANSACTION],

@@ -1,0 +1,205 @@
+//! The values that a write gives to columns: those that it lists, and defaults.
+
+use base::{Result, bail, error};
+use catalog::{Column, Table};
+use functions::CastContext;
+use ir::{Assignments, Expr};
+use syntax::ast::{self, ExprKind as Syntax};
+
+use crate::coerce::REWRITE_HINT;
+use crate::scope::{Clause, is_system_column};
+use crate::{Binder, Operand, unsupported};
+
+/// A column that a statement writes, or a part of one.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    pub position: usize,
+    path: &'a [ast::PathStep<'a>],
+    offset: u32,
+}
+
+fn destination<'a>(table: &Table, target: &ast::ColumnTarget<'a>) -> Result<Destination<'a>> {
+    let ast::Ident { name, offset } = target.name;
+    let found = table.column_named(name).map(|(position, _)| Destination { position, path: target.path, offset });
+    found.ok_or_else(|| {
+        error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name).at(offset)
+    })
+}
+
+/// Only different parts of a column may be written apart.
+fn clashes(new: Destination, earlier: &[Destination]) -> bool {
+    earlier.iter().any(|old| old.position == new.position && (old.path.is_empty() || new.path.is_empty()))
+}
+
+/// The columns that an INSERT lists, or else all of them.
+pub(crate) fn insert_columns<'a>(table: &Table, listed: &[ast::ColumnTarget<'a>]) -> Result<Vec<Destination<'a>>> {
+    if listed.is_empty() {
+        return Ok(table.live_columns().map(|(position, _)| Destination { position, path: &[], offset: 0 }).collect());
+    }
+    let mut destinations = Vec::new();
+    for target in listed {
+        let new = destination(table, target)?;
+        if clashes(new, &destinations) {
+            return Err(
+                error!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", target.name.name).at(new.offset)
+            );
+        }
+        destinations.push(new);
+    }
+    Ok(destinations)
+}
+
+/// `offset_of` finds one of the `given` expressions in the text.
+pub(crate) fn check_width(
+    listed: &[ast::ColumnTarget],
+    columns: usize,
+    given: usize,
+    offset_of: impl Fn(usize) -> Option<u32>,
+) -> Result<()> {
+    if given > columns {
+        let mut error = error!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
+        error.offset = offset_of(columns);
+        return Err(error);
+    }
+    listed.get(given).map_or(Ok(()), |extra| {
+        Err(error!(SYNTAX_ERROR, "INSERT has more target columns than expressions").at(extra.name.offset))
+    })
+}
+
+impl Binder<'_> {
+    /// One row of VALUES. Each value is converted for its column directly.
+    pub(crate) fn inserted_values(
+        &mut self,
+        table: &Table,
+        listed: &[ast::ColumnTarget],
+        destinations: &[Destination],
+        row: &[ast::Expr],
+    ) -> Result<Vec<(usize, Expr)>> {
+        let given = self.values_or_defaults(row)?;
+        check_width(listed, destinations.len(), given.len(), |position| row.get(position).map(ast::Expr::start))?;
+        let mut values = Vec::with_capacity(given.len());
+        for (value, &destination) in given.into_iter().zip(destinations) {
+            self.put(table, destination, value, None, &mut values)?;
+        }
+        Ok(values)
+    }
+
+    /// Adds the defaults of the columns that have no value.
+    pub(crate) fn with_defaults(&mut self, table: &Table, mut values: Vec<(usize, Expr)>) -> Result<Assignments> {
+        for (position, column) in table.live_columns() {
+            if column.default.is_some() && values.iter().all(|&(given, _)| given != position) {
+                values.push((position, self.default_of(column)?));
+            }
+        }
+        values.sort_by_key(|&(position, _)| position);
+        Ok(Assignments { shared: Vec::new(), values })
+    }
+
+    /// A SET clause, on the row `old`.
+    pub(crate) fn assignments(&mut self, old: &ir::TableRef, written: &[ast::Assignment]) -> Result<Assignments> {
+        let (mut assignments, mut destinations) = (Assignments::default(), Vec::new());
+        for assignment in written {
+            let (targets, values) = self.in_clause(Clause::UpdateValue, |binder| match assignment {
+                ast::Assignment::Single(target, source) => {
+                    Ok((std::slice::from_ref(target), vec![binder.value_or_default(source)?]))
+                }
+                ast::Assignment::Multiple(targets, source) => {
+                    Ok((*targets, binder.row_source(source, targets.len(), &mut assignments)?))
+                }
+            })?;
+            for (target, value) in targets.iter().zip(values) {
+                let ast::Ident { name, offset } = target.name;
+                if is_system_column(name) {
+                    return Err(error!(FEATURE_NOT_SUPPORTED, "cannot assign to system column \"{name}\"").at(offset));
+                }
+                let new = destination(&old.table, target)?;
+                if clashes(new, &destinations) {
+                    bail!(SYNTAX_ERROR, "multiple assignments to same column \"{name}\"");
+                }
+                destinations.push(new);
+                let before = self.columns.read(old.columns[new.position]);
+                self.put(&old.table, new, value, Some(before), &mut assignments.values)?;
+            }
+        }
+        assignments.values.sort_by_key(|&(position, _)| position);
+        Ok(assignments)
+    }
+
+    /// The values of `SET (a, b) = source`.
+    fn row_source(
+        &mut self,
+        source: &ast::Expr,
+        columns: usize,
+        assignments: &mut Assignments,
+    ) -> Result<Vec<Option<Operand>>> {
+        let values = match source.kind {
+            Syntax::Row(fields) => self.values_or_defaults(fields)?,
+            Syntax::Subquery(query) => {
+                let (row, fields) = self.row_query(query, source.offset)?;
+                assignments.shared.push(row);
+                fields.into_iter().map(Some).collect()
+            }
+            _ => {
+                let message = "source for a multiple-column UPDATE item must be a sub-SELECT or ROW() expression";
+                return Err(error!(FEATURE_NOT_SUPPORTED, "{message}").at(source.start()));
+            }
+        };
+        if values.len() != columns {
+            return Err(error!(SYNTAX_ERROR, "number of columns does not match number of values").at(source.start()));
+        }
+        Ok(values)
+    }
+
+    /// None for `DEFAULT`.
+    fn value_or_default(&mut self, value: &ast::Expr) -> Result<Option<Operand>> {
+        if matches!(value.kind, Syntax::Default) { Ok(None) } else { self.operand(value).map(Some) }
+    }
+
+    fn values_or_defaults(&mut self, row: &[ast::Expr]) -> Result<Vec<Option<Operand>>> {
+        let mut values = Vec::with_capacity(row.len());
+        for expr in row {
+            match expr.kind {
+                Syntax::Star(_) | Syntax::Field { field: None, .. } => {
+                    values.extend(self.fields(&[*expr])?.into_iter().map(Some))
+                }
+                _ => values.push(self.value_or_default(expr)?),
+            }
+        }
+        Ok(values)
+    }
+
+    /// Adds to `values` what a column stores when it is given `value`, or else its default. In an update, `_before` is
+    /// what it held.
+    pub(crate) fn put(
+        &mut self,
+        table: &Table,
+        Destination { position, path, offset }: Destination,
+        value: Option<Operand>,
+        _before: Option<Expr>,
+        values: &mut Vec<(usize, Expr)>,
+    ) -> Result<()> {
+        let column = &table.columns[position];
+        let stored = match value {
+            _ if !path.is_empty() => return unsupported("assigning to a part of a column", offset),
+            Some(value) => self.convert_for(column, value, "expression")?,
+            None => self.default_of(column)?,
+        };
+        values.push((position, stored));
+        Ok(())
+    }
+
+    fn default_of(&mut self, column: &Column) -> Result<Expr> {
+        match &column.default {
+            Some(default) => self.stored(default, |binder, default| binder.default_expr(default, column)),
+            None => Ok(Expr::null(column.ty)),
+        }
+    }
+
+    pub(crate) fn convert_for(&mut self, column: &Column, value: Operand, role: &str) -> Result<Expr> {
+        let Column { name, ty, .. } = column;
+        self.coerce_or(value, *ty, CastContext::Assignment, |from| {
+            error!(DATATYPE_MISMATCH, "column \"{name}\" is of type {ty} but {role} is of type {from}")
+                .hint(REWRITE_HINT)
+        })
+    }
+}

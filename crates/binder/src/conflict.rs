@@ -1,0 +1,87 @@
+//! INSERT ... ON CONFLICT.
+
+use std::sync::Arc;
+
+use base::{Oid, Result, error};
+use catalog::{ConstraintKind, Index};
+use ir::{ConflictUpdate, Expr, OnConflict, TableRef};
+use syntax::ast::{self, Arbiter};
+
+use crate::Binder;
+use crate::scope::{Clause, Relation};
+
+impl Binder<'_> {
+    pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
+        let catalog = self.host.catalog_txn().0.current();
+        let unique: Vec<_> = catalog.indexes_of(old.table.oid).filter(|index| index.unique).cloned().collect();
+        let arbiters = match clause.arbiter {
+            None if clause.assignments.is_empty() => unique.iter().map(|index| index.oid).collect(),
+            None => {
+                return Err(error!(
+                    SYNTAX_ERROR,
+                    "ON CONFLICT DO UPDATE requires inference specification or constraint name"
+                )
+                .hint("For example, ON CONFLICT (column_name).")
+                .at(clause.offset));
+            }
+            Some(Arbiter::Constraint(name)) => vec![constraint_index(old, name.name)?],
+            Some(Arbiter::Index { keys, filter }) => {
+                self.keeping_literals(true, |binder| binder.infer_arbiters(old, &unique, keys, filter))?
+            }
+        };
+        if clause.assignments.is_empty() {
+            return Ok(Box::new(OnConflict { arbiters, update: None }));
+        }
+        let excluded = self.columns.add_table(Arc::clone(&old.table), "excluded");
+        self.level().relations.push(Relation { table: None, ..Relation::of_table(&excluded) });
+        let (values, filter) = (self.assignments(old, clause.assignments)?, self.where_clause(clause.filter)?);
+        self.level().relations[1].hidden = true;
+        Ok(Box::new(OnConflict { arbiters, update: Some(ConflictUpdate { excluded, filter, values }) }))
+    }
+
+    /// The indexes on exactly these keys, in any order, that have every row for which `filter` holds.
+    fn infer_arbiters(
+        &mut self,
+        row: &TableRef,
+        unique: &[Arc<Index>],
+        written: &[ast::IndexKey],
+        filter: Option<&ast::Expr>,
+    ) -> Result<Vec<Oid>> {
+        let mut keys = Vec::new();
+        for key in written {
+            if key.descending || key.nulls_first.is_some() {
+                let what = if key.descending { "ASC/DESC" } else { "NULLS FIRST/LAST" };
+                return Err(error!(INVALID_COLUMN_REFERENCE, "{what} is not allowed in ON CONFLICT clause")
+                    .at(key.value.offset));
+            }
+            keys.push(self.operand_in(Clause::IndexExpression, key.value.expr)?.expr);
+        }
+        let filter =
+            filter.map(|filter| self.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", filter)));
+        let filter = filter.transpose()?;
+        let known: Vec<_> = filter.iter().flat_map(Expr::conjuncts).collect();
+        let covers =
+            |some: &[Expr], all: &[Expr]| some.iter().all(|a| all.iter().any(|b| a.unlabelled() == b.unlabelled()));
+        let mut arbiters = Vec::new();
+        for index in unique {
+            let terms = crate::index_terms(self.host, &mut self.columns, index, row)?;
+            let has_the_rows = terms.predicate.iter().flat_map(Expr::conjuncts).all(|needed| known.contains(&needed));
+            arbiters.extend(
+                (covers(&keys, &terms.keys) && covers(&terms.keys, &keys) && has_the_rows).then_some(index.oid),
+            );
+        }
+        if arbiters.is_empty() {
+            let message = "there is no unique or exclusion constraint matching the ON CONFLICT specification";
+            return Err(error!(INVALID_COLUMN_REFERENCE, "{message}"));
+        }
+        Ok(arbiters)
+    }
+}
+
+fn constraint_index(row: &TableRef, name: &str) -> Result<Oid> {
+    match row.table.constraints.iter().find(|constraint| constraint.name == name).map(|constraint| &constraint.kind) {
+        Some(&(ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index })) => Ok(index),
+        Some(_) => Err(error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index")),
+        None => Err(error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", row.table.name)),
+    }
+}

@@ -1,0 +1,73 @@
+//! MERGE.
+
+use base::{Result, bail, error};
+use ir::{Change, Expr, Matching, MergeAction, MergeArm, TableRef};
+use syntax::ast;
+use types::Type;
+
+use crate::Binder;
+use crate::assign::insert_columns;
+use crate::scope::Clause;
+use crate::write::Bound;
+
+impl Binder<'_> {
+    pub(crate) fn merge(&mut self, merge: &ast::Merge) -> Result<Bound> {
+        if merge.with.is_some_and(|with| with.recursive) {
+            bail!(SYNTAX_ERROR, "WITH RECURSIVE is not supported for MERGE statement");
+        }
+        let follows_catch_all = |(position, arm): (usize, &ast::MergeArm)| {
+            merge.arms[..position].iter().any(|earlier| earlier.when == arm.when && earlier.condition.is_none())
+        };
+        if merge.arms.iter().enumerate().any(follows_catch_all) {
+            bail!(SYNTAX_ERROR, "unreachable WHEN clause specified after unconditional WHEN clause");
+        }
+        let target = self.open_target(merge.with, &merge.table)?;
+        let source = self.seeing_from(1, |binder| binder.from_clause(&[merge.source]))?.remove(0);
+        let condition =
+            self.in_clause(Clause::JoinCondition, |binder| binder.condition("JOIN/ON", &merge.condition))?;
+        let relations = self.level().relations.len();
+        let source_presence = self.may_be_absent(1..relations);
+        self.columns.set_type(source_presence, Type::BOOL);
+        let arms = merge.arms.iter().map(|arm| self.merge_arm(&target.old, arm)).collect::<Result<_>>()?;
+        let action = self.columns.add("merge_action", Type::TEXT);
+        self.level().merge_action = Some(action);
+        let change = Change::Merge(Box::new(ir::Merge { source, condition, arms, source_presence, action }));
+        self.finish_write(target, change, merge.returning)
+    }
+
+    /// An arm sees only the sides that its rows have.
+    fn merge_arm(&mut self, old: &TableRef, arm: &ast::MergeArm) -> Result<MergeArm> {
+        let relations = &mut self.level().relations;
+        let were_hidden: Vec<_> = relations.iter().map(|relation| relation.hidden).collect();
+        let (when, absent) = match arm.when {
+            ast::Matching::Matched => (Matching::Matched, 0..0),
+            ast::Matching::OnlySource => (Matching::OnlySource, 0..1),
+            ast::Matching::OnlyTarget => (Matching::OnlyTarget, 1..relations.len()),
+        };
+        relations[absent].iter_mut().for_each(|relation| relation.hidden = true);
+        let condition =
+            arm.condition.map(|test| self.in_clause(Clause::MergeWhen, |binder| binder.condition("WHEN", test)));
+        let condition = condition.transpose()?;
+        let action = match arm.action {
+            ast::MergeAction::Nothing => MergeAction::Nothing,
+            ast::MergeAction::Delete => MergeAction::Delete,
+            ast::MergeAction::Update(assignments) => MergeAction::Update(self.assignments(old, assignments)?),
+            ast::MergeAction::Insert { columns, values, .. } => {
+                let destinations = insert_columns(&old.table, columns)?;
+                let values = self.in_clause(Clause::Values, |binder| {
+                    binder.inserted_values(&old.table, columns, &destinations, values)
+                })?;
+                MergeAction::Insert(self.with_defaults(&old.table, values)?)
+            }
+        };
+        self.level().relations.iter_mut().zip(were_hidden).for_each(|(relation, hidden)| relation.hidden = hidden);
+        Ok(MergeArm { when, condition, action })
+    }
+
+    pub(crate) fn merge_action(&mut self, offset: u32) -> Result<Expr> {
+        let action = self.levels.iter().rev().find_map(|level| level.merge_action).ok_or_else(|| {
+            error!(SYNTAX_ERROR, "MERGE_ACTION() can only be used in the RETURNING list of a MERGE command").at(offset)
+        })?;
+        Ok(self.columns.read(action))
+    }
+}

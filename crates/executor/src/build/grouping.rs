@@ -1,0 +1,118 @@
+//! Makes the operators of groupings and windows.
+
+use base::Result;
+use ir::{ColumnId, FrameBound};
+use planner::plan;
+use types::{Type, Value};
+
+use super::{Builder, ascending, boxed, registers};
+use crate::aggregate::{Aggregate, AggregateCall, Signature};
+use crate::context::Input;
+use crate::frame::{Bound, Frame, Offset};
+use crate::keys::{KeyEncoder, KeyTable, Runs, key_column};
+use crate::memory::{Charge, RowStore};
+use crate::order::RowSorter;
+use crate::unary::Expand;
+use crate::window::{Window, WindowCall};
+
+pub(super) fn expand(plan: &plan::Expand, input: Input) -> Input {
+    let sets = plan.sets.iter().map(|set| (0..plan.keys.len()).map(|key| set.contains(&key)).collect()).collect();
+    let keys = plan.keys.iter().map(|pair| pair.map(ColumnId::index)).collect();
+    boxed(Expand { input, sets, keys, number: plan.number.index(), next_set: 0 })
+}
+
+impl Builder<'_> {
+    pub(super) fn aggregate(&mut self, plan: &plan::Aggregate, input: Input) -> Result<Input> {
+        let (compute_key, key) = self.key(&plan.keys)?;
+        Ok(boxed(Aggregate {
+            input,
+            compute_key,
+            key,
+            calls: plan.calls.iter().map(|call| self.aggregate_call(call)).collect::<Result<_>>()?,
+            empty_sets: plan.empty_sets.clone(),
+            numbers: KeyTable::default(),
+            rows: RowStore::new(registers(&plan.carried)),
+            overflow: RowSorter::keyless(self.typed(&plan.input_columns)),
+            position: 0,
+        }))
+    }
+
+    fn aggregate_call(&mut self, call: &ir::AggregateCall) -> Result<AggregateCall> {
+        let (operands, mut args) =
+            self.compiler.compile_each(call.args.iter().chain(call.order_by.iter().map(|key| &key.0)))?;
+        let order_registers = args.split_off(call.args.len());
+        let arg_types: Vec<Type> = call.args.iter().map(|arg| arg.ty).collect();
+        let order: Vec<_> = call.order_by.iter().map(|(key, order)| key_column(key.ty, *order)).collect();
+        let sorter = (call.distinct || !order.is_empty()).then(|| {
+            let typed_args = || args.iter().copied().zip(arg_types.iter().copied());
+            let distinct = typed_args().filter(|_| call.distinct).map(|(register, ty)| (register, ascending(ty)));
+            let key = KeyEncoder::new(order_registers.into_iter().zip(order.iter().copied()).chain(distinct));
+            RowSorter::new(key, typed_args().map(|(at, ty)| (at, ty.def())).collect())
+        });
+        // SQL names every other aggregate that collects its input this way.
+        let collects =
+            call.aggregate.name.contains("_agg") || matches!(call.aggregate.body, functions::Body::OrderedSet(_));
+        Ok(AggregateCall {
+            signature: Signature { function: call.aggregate, arg_types, result_type: self.type_of(call.id) },
+            order,
+            filter: self.optional(&call.filter)?,
+            operands,
+            args,
+            result: call.id.index(),
+            sorter,
+            distinct: call.distinct,
+            groups: Vec::new(),
+            kept: collects.then(Charge::default),
+        })
+    }
+
+    pub(super) fn window(&mut self, plan: &plan::Window, input: Input) -> Result<Input> {
+        let slot = |column: &ColumnId| plan.carried.binary_search(column).expect("what a window reads is carried");
+        let call = |call: &plan::WindowCall| WindowCall {
+            signature: Signature {
+                function: call.function,
+                arg_types: call.args.iter().map(|&arg| self.type_of(arg)).collect(),
+                result_type: self.type_of(call.id),
+            },
+            args: call.args.iter().map(slot).collect(),
+            filter: call.filter.as_ref().map(slot),
+            result: call.id.index(),
+            state: None,
+        };
+        let calls = plan.calls.iter().map(call).collect();
+        let ir::Frame { unit, start, end, exclusion } = &plan.frame;
+        let (bounds, key) =
+            ([self.bound(start)?, self.bound(end)?], plan.order_by.first().map(|key| (slot(&key.column), key.order)));
+        Ok(boxed(Window {
+            input,
+            partitions: Runs::new(self.columns_key(&plan.partition_by)),
+            peers: Runs::new(self.columns_key(&plan.order_by.iter().map(|key| key.column).collect::<Vec<_>>())),
+            frame: Frame { unit: *unit, bounds, exclusion: *exclusion, key },
+            calls,
+            saved: self.saved(&plan.carried),
+            next_first: RowStore::new(registers(&plan.carried)),
+            groups: Vec::new(),
+            charge: Charge::default(),
+            row: 0,
+            group: 0,
+        }))
+    }
+
+    fn bound(&mut self, bound: &FrameBound) -> Result<Bound> {
+        Ok(match bound {
+            FrameBound::Unbounded => Bound::Unbounded,
+            FrameBound::CurrentRow => Bound::CurrentRow,
+            FrameBound::Offset { preceding, amount, in_range } => Bound::Offset(Box::new(Offset {
+                preceding: *preceding,
+                compute: self.compiler.compile(amount)?,
+                amount: Value::Null,
+                in_range: in_range.map(|function| Signature {
+                    function,
+                    arg_types: function.args.to_vec(),
+                    result_type: Type::BOOL,
+                }),
+                reached: 0,
+            })),
+        })
+    }
+}

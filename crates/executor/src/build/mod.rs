@@ -1,0 +1,230 @@
+//! Makes the operators of a plan.
+
+mod grouping;
+mod scans;
+mod writes;
+
+use base::{Error, Result};
+use expr::{Compiler, Program, Register, Registers};
+use ir::{ColumnId, Computed, Expr, Quantifier, SortOrder};
+use planner::plan::{self, JoinKind, Node, Op, SubplanKind};
+use planner::{Measures, Plan};
+use types::key::KeyColumn;
+use types::{Type, TypeDef};
+
+use crate::common::{Common, Recursion, Stage, With};
+use crate::context::{Input, Operator};
+use crate::hash_join::{HashJoin, Key, Side, Table};
+use crate::join::{NestedLoop, Probe, ProbeStage};
+use crate::keys::{KeyEncoder, KeyTable, Runs, key_column};
+use crate::measure::Measured;
+use crate::order::{RowSorter, Sort};
+use crate::source::Append;
+use crate::spool::Saved;
+use crate::subplan::{Kind, Membership, Subplan};
+use crate::unary::{Filter, Gate, Limit, Materialize, Project, Unique};
+
+pub struct Builder<'a> {
+    plan: &'a Plan,
+    compiler: Compiler,
+    /// If the work of each operator is to be measured.
+    measures: Option<&'a mut Measures>,
+}
+
+/// What a plan's operators share, each to be taken out while it runs.
+pub type Shared<T> = Vec<Option<Box<T>>>;
+
+pub fn registers(columns: &[ColumnId]) -> Vec<Register> {
+    columns.iter().map(|column| column.index()).collect()
+}
+
+fn boxed(operator: impl Operator + 'static) -> Input {
+    Box::new(operator)
+}
+
+fn ascending(ty: Type) -> KeyColumn {
+    key_column(ty, SortOrder::default())
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(plan: &'a Plan, measures: Option<&'a mut Measures>) -> Self {
+        Builder { plan, compiler: Compiler::new(plan.registers.len(), plan.parameters.len()), measures }
+    }
+
+    pub fn finish(mut self) -> Result<(Registers, Shared<Subplan>, Shared<Common>)> {
+        let subplans =
+            self.plan.subplans.iter().map(|subplan| self.subplan(subplan).map(Some)).collect::<Result<_>>()?;
+        let commons = self.plan.commons.iter().map(|common| self.common(common).map(Some)).collect::<Result<_>>()?;
+        Ok((self.compiler.finish(), subplans, commons))
+    }
+
+    pub fn node(&mut self, node: &Node) -> Result<Input> {
+        base::stack::check()?;
+        let mut operator = match (&node.op, &node.inputs[..]) {
+            (Op::Append, inputs) => boxed(Append {
+                inputs: inputs.iter().map(|input| self.node(input)).collect::<Result<_>>()?,
+                current: 0,
+            }),
+            (op, []) => self.leaf(op)?,
+            (op, [input]) => self.unary(op, input)?,
+            (op, inputs) => self.binary(op, &inputs[0], &inputs[1])?,
+        };
+        if let Some(condition) = self.optional(&node.filter)? {
+            operator = boxed(Filter { input: self.measured(operator, node, true), condition });
+        }
+        Ok(self.measured(operator, node, false))
+    }
+
+    fn measured(&mut self, input: Input, node: &Node, unfiltered: bool) -> Input {
+        let Some(measures) = &mut self.measures else { return input };
+        boxed(Measured { input, total: measures.slot(node, unfiltered), has_given_row: false })
+    }
+
+    fn unary(&mut self, op: &Op, input_node: &Node) -> Result<Input> {
+        let input = self.node(input_node)?;
+        Ok(match op {
+            Op::Gate(condition) => boxed(Gate { input, condition: self.compiler.compile(condition)?, is_open: false }),
+            Op::Project(columns) if columns.is_empty() => input,
+            Op::Project(columns) => boxed(Project { input, columns: self.computed(columns)? }),
+            Op::Functions(functions) => self.set_functions(functions, Some(input))?,
+            Op::With(commons) => boxed(With { input, commons: commons.clone() }),
+            Op::Materialize { columns, reusable } => boxed(Materialize {
+                input,
+                saved: self.saved(columns),
+                reusable: *reusable,
+                is_filled: false,
+                position: 0,
+            }),
+            Op::Probe { keys, carried } => {
+                let (own_key, sought_key, table) =
+                    (self.join_key(keys, 0)?, self.join_key(keys, 1)?, Table::new(registers(carried)));
+                boxed(Probe {
+                    input,
+                    own_key,
+                    sought_key,
+                    table,
+                    stage: ProbeStage::Unused,
+                    candidate: None,
+                    scans: false,
+                })
+            }
+            Op::Expand(expand) => grouping::expand(expand, input),
+            Op::Aggregate(aggregate) => self.aggregate(aggregate, input)?,
+            Op::Window(window) => self.window(window, input)?,
+            Op::Unique(keys) => boxed(Unique { input, runs: Runs::new(self.columns_key(keys)) }),
+            Op::Sort { keys, carried, bound } => {
+                let keys = keys.iter().map(|key| (key.column.index(), key_column(self.type_of(key.column), key.order)));
+                boxed(Sort {
+                    input,
+                    rows: RowSorter::new(KeyEncoder::new(keys), self.typed(carried)),
+                    bound: bound.map(ColumnId::index),
+                })
+            }
+            Op::Limit { limit, offset, bound, ties } => {
+                let (limit, offset) = (self.optional(limit)?, self.optional(offset)?);
+                let ties = (!ties.is_empty()).then(|| Runs::new(self.columns_key(ties)));
+                boxed(Limit { input, limit, offset, bound: bound.index(), ties, to_skip: 0, to_give: 0 })
+            }
+            Op::LockRows { tables, recheck } => self.lock_rows(tables, recheck, input)?,
+            Op::Write(write) => self.write(write, input, !matches!(input_node.op, Op::Single))?,
+            _ => return Err(Error::internal("a plan node has the wrong number of inputs")),
+        })
+    }
+
+    fn binary(&mut self, op: &Op, left: &Node, right: &Node) -> Result<Input> {
+        let (first, second) = (self.node(left)?, self.node(right)?);
+        Ok(match op {
+            Op::NestedLoop { kind, condition, inner_columns } => boxed(NestedLoop {
+                outer: first,
+                inner: second,
+                kind: *kind,
+                condition: self.optional(condition)?,
+                inner_registers: registers(inner_columns),
+                has_outer_row: false,
+                matched: false,
+            }),
+            Op::HashJoin(join) => {
+                let mut side = |input, half, columns: &[ColumnId], keeps: [JoinKind; 2]| -> Result<Side> {
+                    let (key, sorter) = (self.join_key(&join.keys, half)?, RowSorter::keyless(self.typed(columns)));
+                    let keeps_unmatched = join.kind == JoinKind::Full || keeps.contains(&join.kind);
+                    Ok(Side { input, key, registers: registers(columns), sorter, keeps_unmatched })
+                };
+                let probe = side(first, 0, &join.probe_columns, [JoinKind::Left, JoinKind::Anti])?;
+                let build = side(second, 1, &join.build_columns, [JoinKind::Right, JoinKind::RightAnti])?;
+                boxed(HashJoin::new(join, probe, build, self.optional(&join.condition)?))
+            }
+            Op::Recursion { columns, distinct, work, .. } => boxed(Recursion {
+                inputs: [first, second],
+                is_first_round: true,
+                work: *work,
+                this_round: self.saved(columns),
+                distinct: distinct.then(|| (self.columns_key(columns), KeyTable::default())),
+            }),
+            _ => return Err(Error::internal("a plan node has the wrong number of inputs")),
+        })
+    }
+
+    fn typed(&self, columns: &[ColumnId]) -> Vec<(Register, &'static TypeDef)> {
+        columns.iter().map(|&id| (id.index(), self.type_of(id).def())).collect()
+    }
+
+    pub fn saved(&self, columns: &[ColumnId]) -> Saved {
+        Saved::new(self.typed(columns))
+    }
+
+    fn columns_key(&self, columns: &[ColumnId]) -> KeyEncoder {
+        KeyEncoder::new(columns.iter().map(|&id| (id.index(), ascending(self.type_of(id)))))
+    }
+
+    fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<Key> {
+        self.key(keys.iter().map(|key| &key[half])).map(|(compute, encoder)| Key { compute, encoder })
+    }
+
+    fn type_of(&self, column: ColumnId) -> Type {
+        self.plan.registers[column].ty
+    }
+
+    fn optional(&mut self, expr: &Option<Expr>) -> Result<Option<Program>> {
+        expr.as_ref().map(|expr| self.compiler.compile(expr)).transpose()
+    }
+
+    fn computed(&mut self, columns: &[Computed]) -> Result<Program> {
+        self.compiler.compile_into(columns.iter().map(|column| (column.id, &column.expr)))
+    }
+
+    fn key<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr> + Clone) -> Result<(Program, KeyEncoder)> {
+        let (program, registers) = self.compiler.compile_each(exprs.clone())?;
+        Ok((program, KeyEncoder::new(registers.into_iter().zip(exprs.into_iter().map(|expr| ascending(expr.ty))))))
+    }
+
+    fn common(&mut self, common: &plan::CommonPlan) -> Result<Box<Common>> {
+        let (root, saved) = (common.root.as_ref().map(|root| self.node(root)).transpose()?, self.saved(&common.output));
+        let (is_correlated, changes_rows) = (!common.reads.is_empty(), common.changes_rows);
+        Ok(Box::new(Common { root, saved, is_correlated, changes_rows, stage: Stage::Unopened }))
+    }
+
+    fn subplan(&mut self, subplan: &plan::Subplan) -> Result<Box<Subplan>> {
+        let kind = match &subplan.kind {
+            SubplanKind::Scalar(column) => Kind::Scalar(column.index()),
+            SubplanKind::Exists => Kind::Exists,
+            SubplanKind::Array(column, ty) => Kind::Array {
+                column: column.index(),
+                element: ty.element().ok_or_else(|| Error::internal("ARRAY gives no array"))?.def(),
+                nested: self.type_of(*column).element().is_some(),
+            },
+            SubplanKind::Quantified(quantifier, test) => {
+                Kind::Quantified { decisive: *quantifier == Quantifier::Any, test: self.compiler.compile(test)? }
+            }
+            SubplanKind::Hashed { value, key } => {
+                let mut keyed = |expr: &Expr| -> Result<_> {
+                    let program = self.compiler.compile(expr)?;
+                    let encoder = KeyEncoder::new([(program.result(), ascending(expr.ty))]);
+                    Ok((program, encoder))
+                };
+                let (value, key) = (keyed(value)?, keyed(key)?);
+                Kind::Hashed(Box::new(Membership { value, key, keys: KeyTable::default(), has_null: None }))
+            }
+        };
+        Ok(Box::new(Subplan { root: self.node(&subplan.root)?, kind, correlated: subplan.correlated, known: None }))
+    }
+}

@@ -1,0 +1,133 @@
+//! Makes the operators that read tables, functions and lists.
+
+use std::sync::Arc;
+
+use base::{Error, Result};
+use catalog::Rows;
+use expr::Register;
+use ir::{ColumnId, ExprKind, TableFunction, TableFunctions, TableRef};
+use planner::plan::{IndexAccess, KeyBound, KeyMatch, Op, Scan};
+use storage::{Cursor, Direction, Tree};
+
+use super::{Builder, boxed, registers};
+use crate::aggregate::Signature;
+use crate::common::CommonScan;
+use crate::context::Input;
+use crate::index_scan::{Choices, IndexScan, Match, Range, Search};
+use crate::lock::Target;
+use crate::memory::Charge;
+use crate::scan::{RowDecoder, RowIdScan, SeqScan};
+use crate::set_functions::{Caller, SetFunctions};
+use crate::source::{Values, VirtualScan};
+use crate::table::key_columns;
+
+fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
+    scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
+}
+
+impl Builder<'_> {
+    pub(super) fn leaf(&mut self, op: &Op) -> Result<Input> {
+        Ok(match op {
+            Op::Single => boxed(Values { rows: vec![self.compiler.compile_into([])?], position: 0 }),
+            Op::Values(values) => {
+                let rows =
+                    values.rows.iter().map(|row| self.compiler.compile_into(values.columns.iter().copied().zip(row)));
+                boxed(Values { rows: rows.collect::<Result<_>>()?, position: 0 })
+            }
+            Op::Functions(functions) => self.set_functions(functions, None)?,
+            Op::CommonScan { index, columns, .. } => {
+                boxed(CommonScan { index: *index, columns: registers(columns), position: 0 })
+            }
+            Op::RowIdScan(scan, ids) => {
+                let Target { tree, decoder } = self.target(scan);
+                boxed(RowIdScan {
+                    tree,
+                    decoder,
+                    compute_ids: self.compiler.compile(ids)?,
+                    ids: Vec::new(),
+                    row: Vec::new(),
+                })
+            }
+            Op::VirtualScan { scan, key } => {
+                let Rows::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
+                let key = match key {
+                    Some((column, value)) => Some((*column, self.compiler.compile(value)?)),
+                    None => None,
+                };
+                let (wanted, row_id, charge) = (wanted(scan), scan.source.row_id.index(), Charge::default());
+                boxed(VirtualScan { table, key, wanted, row_id, values: Vec::new(), position: 0, charge })
+            }
+            Op::SeqScan(scan) => {
+                let Target { tree, decoder } = self.target(scan);
+                boxed(SeqScan { tree, decoder, cursor: Cursor::default() })
+            }
+            Op::IndexScan(scan, access) => {
+                let Target { tree, decoder } = self.target(scan);
+                let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
+                boxed(IndexScan {
+                    covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
+                    index: Arc::clone(&access.index),
+                    index_tree: self.plan.tree(access.index.tree).clone(),
+                    table_tree: tree,
+                    search: self.search(access)?,
+                    decoder,
+                    cursor: Cursor::default(),
+                    row: Vec::new(),
+                    is_done: true,
+                    is_small: access.single,
+                })
+            }
+            _ => return Err(Error::internal("a plan node lacks its input")),
+        })
+    }
+
+    pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {
+        let caller = |TableFunction { call, columns, expands }: &TableFunction| {
+            let (function, args) = match &call.kind {
+                ExprKind::Call { function, args } if call.is_set() => (
+                    Some(Signature {
+                        function,
+                        arg_types: args.iter().map(|arg| arg.ty).collect(),
+                        result_type: call.ty,
+                    }),
+                    &args[..],
+                ),
+                _ => (None, std::slice::from_ref(call)),
+            };
+            let ((compute, args), columns) = (self.compiler.compile_each(args)?, registers(columns));
+            Ok(Caller { compute, function, args, result_type: call.ty, columns, expands: *expands, rows: None })
+        };
+        let callers = functions.calls.iter().map(caller).collect::<Result<_>>()?;
+        Ok(boxed(SetFunctions { input, callers, ordinality: functions.ordinality.map(ColumnId::index), count: 0 }))
+    }
+
+    pub(super) fn tree(&self, table: &TableRef) -> Tree {
+        self.plan.tree(table.table.tree().expect("the table is stored")).clone()
+    }
+
+    pub(super) fn target(&self, scan: &Scan) -> Target {
+        let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
+        decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
+        Target { tree: self.tree(&scan.source), decoder }
+    }
+
+    fn search(&mut self, access: &IndexAccess) -> Result<Search> {
+        let (values, registers) = self.compiler.compile_each(access.values())?;
+        let mut registers = registers.into_iter();
+        let mut register = || registers.next().expect("each value has a register");
+        let mut columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
+        let prefix = access.prefix.iter().zip(&mut columns).map(|(key_match, column)| match key_match {
+            KeyMatch::Null => (column, Match::Null),
+            KeyMatch::Equal(_) => (column, Match::Equal(register())),
+            KeyMatch::AnyOf(_) => (column, Match::AnyOf(register(), Choices::default())),
+        });
+        let prefix = prefix.collect();
+        let range = access.range.as_ref().zip(columns.next()).map(|(range, column)| {
+            let mut end = |bound: &Option<KeyBound>| bound.as_ref().map(|bound| (register(), bound.inclusive));
+            let (lower, upper) = (end(&range.lower), end(&range.upper));
+            Range { column, ends: if column.descending { [upper, lower] } else { [lower, upper] } }
+        });
+        let direction = if access.backward { Direction::Backward } else { Direction::Forward };
+        Ok(Search { values, prefix, range, direction, ends: Default::default() })
+    }
+}

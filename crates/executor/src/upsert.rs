@@ -1,0 +1,119 @@
+//! INSERT ... ON CONFLICT.
+
+use base::{Result, RowId, error};
+use expr::Program;
+use storage::{RowLockMode, Verdict};
+
+use crate::context::{Context, Input, Operator};
+use crate::lock::Target;
+use crate::table::Indexer;
+use crate::write::{Change, NewRow};
+
+pub struct Upsert {
+    pub input: Input,
+    pub target: Target,
+    pub new: NewRow,
+    /// Positions among the new row's indexes.
+    pub arbiters: Vec<usize>,
+    pub update: Option<ConflictUpdate>,
+}
+
+pub struct ConflictUpdate {
+    pub copy_excluded: Program,
+    pub filter: Option<Program>,
+    pub change: Change,
+}
+
+impl Upsert {
+    /// The position and the key of each arbiter in which the new row could conflict.
+    fn contested(&self, cx: &Context<'_>) -> Vec<(usize, &Indexer)> {
+        let arbiters = self.arbiters.iter().map(|&position| (position, &self.new.indexes[position]));
+        arbiters.filter(|(_, index)| index.has_row && index.entry.must_be_unique(cx.registers)).collect()
+    }
+
+    fn find_rival(&self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
+        for (_, Indexer { entry, .. }) in self.contested(cx) {
+            entry.check_size(cx.host)?;
+            if let Some(rival) = cx.host.txn().index_find_unique(&entry.tree, entry.key.key())? {
+                return Ok(Some(rival));
+            }
+        }
+        Ok(None)
+    }
+
+    /// False, with nothing changed, if a rival has come since we looked.
+    fn try_insert(&self, cx: &mut Context<'_>) -> Result<bool> {
+        let (contested, txn) = (self.contested(cx), cx.host.txn());
+        let before = txn.savepoint();
+        let id = txn.insert(&self.target.tree, &self.new.bytes)?;
+        for (_, Indexer { entry, .. }) in &contested {
+            if txn.index_insert_unique(&entry.tree, entry.key.key(), id)?.is_some() {
+                txn.rollback_to(before);
+                return Ok(false);
+            }
+        }
+        let mut others = self
+            .new
+            .indexes
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| contested.iter().all(|(done, _)| done != position));
+        others.try_for_each(|(_, index)| index.insert(id, cx))?;
+        self.target.blank(cx);
+        self.new.stored_as(id, cx).map(|()| true)
+    }
+
+    /// Says whether a row was written.
+    fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        self.new.make(cx)?;
+        let mut locked = None;
+        let (rival, update) = loop {
+            runtime::breathe()?;
+            let Some(rival) = self.find_rival(cx)? else {
+                if self.try_insert(cx)? {
+                    return Ok(true);
+                }
+                continue;
+            };
+            let Some(update) = &mut self.update else {
+                return cx.host.txn().require_unchanged(&self.target.tree, rival, cx.snapshot).map(|()| false);
+            };
+            let assigns_key = update.change.old.iter().any(|index| index.entry.index.unique);
+            let mode = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
+            match cx.host.txn().lock_row(&self.target.tree, rival, cx.snapshot, mode, true)? {
+                // While we waited for the lock, the row may have given up the key.
+                Verdict::Updated if locked.replace(rival) != Some(rival) => {}
+                Verdict::Done | Verdict::Updated => break (rival, update),
+                Verdict::Deleted | Verdict::Busy => {}
+                Verdict::ChangedByMe => {
+                    return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
+                        .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
+                }
+            }
+        };
+        self.target.load_locked(rival, cx)?;
+        update.copy_excluded.run(cx)?;
+        Ok(cx.holds(&update.filter)? && update.change.apply(&self.target, None, cx)? == Verdict::Done)
+    }
+}
+
+impl Operator for Upsert {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.input.open(cx)
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        while self.input.next(cx)? {
+            if self.upsert(cx)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        self.new.close();
+        self.update.iter_mut().for_each(|update| update.change.close());
+        self.input.close();
+    }
+}

@@ -1,0 +1,100 @@
+//! The statements that change rows.
+
+use base::Oid;
+
+use crate::{ColumnId, CommonTable, Computed, Expr, FromItem, Query, TableRef};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub with: Vec<CommonTable>,
+    /// The row as it was. Where a row is inserted, all of this is NULL.
+    pub old: TableRef,
+    /// The row as it is written. Where a row is deleted, all of this is NULL.
+    pub new: TableRef,
+    pub change: Change,
+    /// On `new`, in the order in which they are tested.
+    pub checks: Vec<Check>,
+    pub returning: Vec<Computed>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Insert { source: InsertSource, values: Assignments, on_conflict: Option<Box<OnConflict>> },
+    Update { from: Vec<FromItem>, filter: Option<Expr>, values: Assignments },
+    Delete { using: Vec<FromItem>, filter: Option<Expr> },
+    Merge(Box<Merge>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Assignments {
+    /// What several of the values read, such as the row of `SET (a, b) = (SELECT ...)`.
+    pub shared: Vec<Computed>,
+    /// Positions in the table with their values, cast to the column's type and modifier. Defaults are among them.
+    /// Any other column is NULL in an insert, and unchanged in an update.
+    pub values: Vec<(usize, Expr)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub name: String,
+    pub condition: Expr,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum InsertSource {
+    /// One row with no columns: DEFAULT VALUES, or a single row of VALUES, whose expressions are in the assignments.
+    Single,
+    Query(Box<Query>),
+    /// The caller hands in the values of these columns, row by row, as COPY does.
+    Supplied(Vec<ColumnId>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OnConflict {
+    /// The unique indexes whose conflicts are dealt with.
+    pub arbiters: Vec<Oid>,
+    /// `None` for DO NOTHING.
+    pub update: Option<ConflictUpdate>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConflictUpdate {
+    /// The row that could not be inserted.
+    pub excluded: TableRef,
+    pub filter: Option<Expr>,
+    pub values: Assignments,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Merge {
+    pub source: FromItem,
+    pub condition: Expr,
+    /// The first that applies to a row decides.
+    pub arms: Vec<MergeArm>,
+    /// True where the source has a row.
+    pub source_presence: ColumnId,
+    /// `INSERT`, `UPDATE` or `DELETE`, as text.
+    pub action: ColumnId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MergeArm {
+    pub when: Matching,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Matching {
+    Matched,
+    OnlySource,
+    OnlyTarget,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MergeAction {
+    Nothing,
+    Insert(Assignments),
+    Update(Assignments),
+    Delete,
+}

@@ -1,0 +1,248 @@
+//! Names the nodes of a plan as PostgreSQL names their counterparts.
+
+use std::collections::HashSet;
+
+use base::Result;
+use ir::{ColumnId, Expr, ExprKind, TableRef};
+use types::Env;
+
+use super::Property::{Bare, List, Text};
+use super::expr::Writer;
+use super::{Options, Property, Step};
+use crate::plan::{JoinKind, Method, Node, Op, Plan};
+
+struct Describer<'a> {
+    plan: &'a Plan,
+    options: &'a Options<'a>,
+    writer: Writer<'a>,
+    /// The subplans that have been described.
+    shown: HashSet<usize>,
+}
+
+pub fn describe(plan: &Plan, options: &Options<'_>, env: &dyn Env) -> Result<Step> {
+    let mut describer = Describer { plan, options, writer: Writer::new(plan, env), shown: HashSet::new() };
+    let mut root = describer.step(&plan.root)?;
+    if options.verbose && !plan.output.is_empty() {
+        describer.writer.own = None;
+        root.details.insert(0, ("Output", describer.columns(plan.output.iter().copied())?));
+    }
+    Ok(root)
+}
+
+impl Step {
+    fn new(kind: &str) -> Step {
+        Step { title: kind.to_owned(), identity: vec![("Node Type", Text(kind.to_owned()))], ..Step::default() }
+    }
+
+    fn titled(self, title: String) -> Step {
+        Step { title, ..self }
+    }
+
+    fn with(mut self, label: &'static str, value: &str) -> Step {
+        self.identity.push((label, Text(value.to_owned())));
+        self
+    }
+
+    fn on(self, label: &'static str, name: &str, alias: &str) -> Step {
+        let title =
+            format!("{} on {name}{}", self.title, if name == alias { String::new() } else { format!(" {alias}") });
+        self.titled(title).with(label, name).with("Alias", alias)
+    }
+
+    fn on_table(self, table: &TableRef) -> Step {
+        self.on("Relation Name", &table.table.name, &table.alias)
+    }
+
+    fn join(kind: &str, method: &str, how: JoinKind) -> Step {
+        let how = format!("{how:?}").replace("RightS", "Right S").replace("RightA", "Right A");
+        let title = if how == "Inner" { kind.to_owned() } else { format!("{method} {how} Join") };
+        Step::new(kind).titled(title).with("Join Type", &how)
+    }
+
+    fn is(mut self, relationship: &str) -> Step {
+        self.identity.insert(1, ("Parent Relationship", Text(relationship.to_owned())));
+        self
+    }
+}
+
+impl<'a> Describer<'a> {
+    fn step(&mut self, top: &'a Node) -> Result<Step> {
+        base::stack::check()?;
+        // These are not steps of their own to PostgreSQL.
+        let mut chain = vec![top];
+        while let Some(Node { op: Op::Project(_) | Op::With(_) | Op::Expand(_), inputs, .. }) = chain.last() {
+            chain.push(&inputs[0]);
+        }
+        let node = chain[chain.len() - 1];
+        self.writer.own = node.op.scan().map(|scan| &scan.source);
+        let mut step = self.estimated(self.heading(node), top, node);
+        step.details = self.details(node)?;
+        step.details.push(("Filter", self.conjunction(chain.iter().rev().filter_map(|node| node.filter.as_ref()))?));
+        let unfiltered =
+            self.options.measures.and_then(|measures| chain.iter().rev().find_map(|node| measures.of(node, true)));
+        if let Some((before, after)) = unfiltered.zip(step.measure).filter(|(before, after)| before.rows > after.rows) {
+            step.details
+                .push(("Rows Removed by Filter", Bare(((before.rows - after.rows) / after.loops.max(1)).to_string())));
+        }
+        step.details.retain(|(_, value)| {
+            !matches!(value, Text(text) if text.is_empty()) && !matches!(value, List(list) if list.is_empty())
+        });
+
+        for commons in
+            chain.iter().filter_map(|node| if let Op::With(commons) = &node.op { Some(commons) } else { None })
+        {
+            for common in commons.iter().map(|&index| &self.plan.commons[index]) {
+                let Some(root) = &common.root else { continue };
+                step.children
+                    .push(Step { name: Some(format!("CTE {}", common.name)), ..self.step(root)?.is("InitPlan") });
+            }
+        }
+        for (position, input) in node.inputs.iter().enumerate() {
+            let mut child = self.step(input)?;
+            let helper = match &node.op {
+                Op::HashJoin(join) if join.merges => Some("Sort"),
+                Op::HashJoin(_) if position == 1 => Some("Hash"),
+                _ => None,
+            };
+            if let Some(kind) = helper {
+                child = Step { children: vec![child.is("Outer")], ..self.estimated(Step::new(kind), input, input) };
+            }
+            step.children.push(child.is(if matches!(node.op, Op::Append) {
+                "Member"
+            } else {
+                ["Outer", "Inner"][position]
+            }));
+        }
+        self.add_subplans(&chain, &mut step)?;
+        Ok(step)
+    }
+
+    fn add_subplans(&mut self, chain: &[&Node], step: &mut Step) -> Result<()> {
+        let mut subplans = Vec::new();
+        for expr in chain.iter().flat_map(|node| node.op.exprs().into_iter().chain(&node.filter)) {
+            expr.walk(&mut |expr| {
+                if let ExprKind::Subplan { index, .. } = expr.kind {
+                    subplans.extend(self.shown.insert(index).then_some(index));
+                }
+                Ok(())
+            })?;
+        }
+        for index in subplans {
+            let name = self.writer.subplan_name(index);
+            let child = self.step(&self.plan.subplans[index].root)?.is(name.split(' ').next().unwrap_or_default());
+            step.children.push(Step { name: Some(name), ..child });
+        }
+        Ok(())
+    }
+
+    fn estimated(&self, step: Step, top: &Node, node: &Node) -> Step {
+        const VARIABLE_BYTES: i32 = 32;
+        let blocks = matches!(node.op, Op::Sort { .. } | Op::Aggregate(_) | Op::Materialize { .. });
+        let scans = node.descendants().filter_map(|node| node.op.scan());
+        let lengths =
+            scans.flat_map(|scan| scan.needed.iter().map(|&position| scan.source.table.columns[position].ty.def().len));
+        let width = lengths.map(|len| if len < 0 { VARIABLE_BYTES } else { len.into() }).sum();
+        let measure = self.options.measures.and_then(|measures| measures.of(top, false));
+        Step { estimate: (if blocks { node.cost } else { 0.0 }, top.cost, top.rows, width), measure, ..step }
+    }
+
+    fn heading(&self, node: &Node) -> Step {
+        match &node.op {
+            Op::Single | Op::Supplied(_) | Op::Gate(_) | Op::Project(_) | Op::With(_) | Op::Expand(_) => {
+                Step::new("Result")
+            }
+            Op::Values(_) => {
+                Step::new("Values Scan").titled("Values Scan on \"*VALUES*\"".to_owned()).with("Alias", "*VALUES*")
+            }
+            Op::Functions(_) if !node.inputs.is_empty() => Step::new("ProjectSet"),
+            Op::Functions(functions) => {
+                let name = crate::analyze::called(&functions.calls[0].call)
+                    .map_or(&functions.alias[..], |function| function.name);
+                Step::new("Function Scan").on("Function Name", name, &functions.alias)
+            }
+            Op::VirtualScan { scan, .. } | Op::SeqScan(scan) => Step::new("Seq Scan").on_table(&scan.source),
+            Op::RowIdScan(scan, _) => Step::new("Tid Scan").on_table(&scan.source),
+            Op::IndexScan(scan, access) => {
+                let (kind, name) =
+                    (if access.covers.is_some() { "Index Only Scan" } else { "Index Scan" }, &access.index.name);
+                let (word, direction) = if access.backward { (" Backward", "Backward") } else { ("", "Forward") };
+                let step = Step::new(kind).titled(format!("{kind}{word} using {name}"));
+                step.with("Scan Direction", direction).with("Index Name", name).on_table(&scan.source)
+            }
+            Op::CommonScan { index, alias, .. } => {
+                let common = &self.plan.commons[*index];
+                Step::new(if common.root.is_some() { "CTE Scan" } else { "WorkTable Scan" }).on(
+                    "CTE Name",
+                    &common.name,
+                    alias,
+                )
+            }
+            Op::Append => Step::new("Append"),
+            Op::Recursion { .. } => Step::new("Recursive Union"),
+            Op::NestedLoop { kind, .. } => Step::join("Nested Loop", "Nested Loop", *kind),
+            Op::HashJoin(join) if join.merges => Step::join("Merge Join", "Merge", join.kind),
+            Op::HashJoin(join) => Step::join("Hash Join", "Hash", join.kind),
+            Op::Probe { .. } => Step::new("Memoize"),
+            Op::Materialize { .. } => Step::new("Materialize"),
+            Op::Aggregate(aggregate) if aggregate.keys.is_empty() => Step::new("Aggregate").with("Strategy", "Plain"),
+            Op::Aggregate(_) => Step::new("Aggregate").titled("HashAggregate".to_owned()).with("Strategy", "Hashed"),
+            Op::Window(_) => Step::new("WindowAgg"),
+            Op::Unique(_) => Step::new("Unique"),
+            Op::Sort { .. } => Step::new("Sort"),
+            Op::Limit { .. } => Step::new("Limit"),
+            Op::LockRows { .. } => Step::new("LockRows"),
+            Op::Write(write) => {
+                let operation = format!("{:?}", write.kind);
+                Step::new("ModifyTable").with("Operation", &operation).titled(operation).on_table(&write.old.source)
+            }
+        }
+    }
+
+    fn details(&self, node: &Node) -> Result<Vec<(&'static str, Property)>> {
+        let keys = |keys: &[crate::plan::JoinKey]| self.conjunction(keys.iter().map(|[_, _, equality]| equality));
+        Ok(match &node.op {
+            Op::IndexScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
+            Op::Gate(condition) => vec![("One-Time Filter", self.conjunction([condition])?)],
+            Op::NestedLoop { condition, .. } => vec![("Join Filter", self.conjunction(condition)?)],
+            Op::HashJoin(join) => vec![
+                (if join.merges { "Merge Cond" } else { "Hash Cond" }, keys(&join.keys)?),
+                ("Join Filter", self.conjunction(&join.condition)?),
+            ],
+            Op::Probe { keys: probed, .. } => vec![("Cache Key", keys(probed)?)],
+            Op::Aggregate(aggregate) => match &node.inputs[0].op {
+                Op::Expand(expand) => {
+                    let set =
+                        |set: &Vec<usize>| Ok(("Hash Key", self.columns(set.iter().map(|&key| expand.keys[key][0]))?));
+                    expand.sets.iter().map(set).collect::<Result<_>>()?
+                }
+                _ => vec![(
+                    "Group Key",
+                    List(aggregate.keys.iter().map(|key| self.writer.expr(key)).collect::<Result<_>>()?),
+                )],
+            },
+            Op::Sort { keys, .. } => {
+                vec![("Sort Key", List(keys.iter().map(|key| self.writer.sort_key(key)).collect::<Result<_>>()?))]
+            }
+            Op::Write(write) => match &write.method {
+                Method::Upsert { insert, arbiters, update } => vec![
+                    ("Conflict Resolution", Text(if update.is_some() { "UPDATE" } else { "NOTHING" }.to_owned())),
+                    (
+                        "Conflict Arbiter Indexes",
+                        List(arbiters.iter().map(|&at| insert.indexes[at].index.name.clone()).collect()),
+                    ),
+                    ("Conflict Filter", self.conjunction(update.iter().flat_map(|update| &update.filter))?),
+                ],
+                _ => Vec::new(),
+            },
+            _ => Vec::new(),
+        })
+    }
+
+    fn conjunction<'e>(&self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<Property> {
+        self.writer.conjunction(conditions).map(Text)
+    }
+
+    fn columns(&self, columns: impl Iterator<Item = ColumnId>) -> Result<Property> {
+        columns.map(|column| self.writer.column(column)).collect::<Result<_>>().map(List)
+    }
+}

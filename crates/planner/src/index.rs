@@ -1,0 +1,295 @@
+//! Works out what each index of a table can do for some conditions and an order.
+
+use std::sync::Arc;
+
+use base::Result;
+use catalog::Index;
+use functions::Comparison;
+use ir::{Expr, ExprKind, IndexTerms, Quantifier, SortKey, SortOrder, TableRef};
+use types::{Order, Value};
+
+use crate::analyze::{
+    ColumnSet, columns_of, comparison, comparison_of, is_volatile, reads, rejects_nulls, same_key_form,
+};
+use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, Node, Op, Scan};
+use crate::{Planner, cost};
+
+/// What one condition says about one expression.
+pub enum Restriction {
+    Match(KeyMatch),
+    /// `is_exact` unless the condition must still be tested.
+    Bound {
+        lower: bool,
+        bound: KeyBound,
+        is_exact: bool,
+    },
+    NotNull,
+}
+
+pub struct Usable<'a> {
+    pub subject: &'a Expr,
+    /// Its position among the conditions.
+    condition: usize,
+    pub restriction: Restriction,
+}
+
+pub struct Candidate {
+    pub access: IndexAccess,
+    /// The conditions that narrow the scan, each with whether the scan makes testing it needless.
+    used: Vec<(usize, bool)>,
+    /// If each finds at most one row.
+    pub unique_look_ups: Option<f64>,
+    pub is_ordered: bool,
+}
+
+impl Candidate {
+    pub fn narrows(&self) -> bool {
+        !self.used.is_empty()
+    }
+
+    pub fn covered<'a>(&self, conditions: &'a [Expr]) -> impl Iterator<Item = &'a Expr> {
+        conditions
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| self.used.iter().any(|(used, _)| used == at))
+            .map(|(_, condition)| condition)
+    }
+
+    /// `rows` is how many entries it reads.
+    pub fn into_node(self, table: &TableRef, conditions: &[Expr], rows: f64) -> Node {
+        let Candidate { mut access, used, .. } = self;
+        let mut remaining = Vec::new();
+        for (number, condition) in conditions.iter().enumerate() {
+            if used.contains(&(number, true)) { &mut access.conditions } else { &mut remaining }
+                .push(condition.clone());
+        }
+        let cost = cost::DESCENT + rows * cost::INDEXED_ROW;
+        Node::leaf(Op::IndexScan(Scan::new(table.clone()), access), rows, cost).filtered(remaining)
+    }
+}
+
+impl Planner<'_> {
+    pub(crate) fn index_use(&mut self, index: &Arc<Index>, row: &TableRef) -> Result<IndexUse> {
+        let IndexTerms { keys, predicate } = self.host.index_terms(&mut self.columns, index, row)?;
+        let terms =
+            IndexTerms { keys: self.prepare_all(keys)?, predicate: predicate.map(|it| self.prepare(it)).transpose()? };
+        Ok(IndexUse { index: Arc::clone(index), terms })
+    }
+
+    /// Whether no two rows have the same values of these expressions.
+    pub(crate) fn is_unique_by(&mut self, table: &TableRef, exprs: &[Expr]) -> Result<bool> {
+        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.unique) {
+            let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
+            if predicate.is_none() && keys.iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr))) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The indexes that narrow the scan or give the order.
+    pub(crate) fn candidates(
+        &mut self,
+        table: &TableRef,
+        conditions: &[Expr],
+        usable: &[Usable<'_>],
+        order: &[SortKey],
+    ) -> Result<Vec<Candidate>> {
+        let (mut candidates, snapshot) = (Vec::new(), self.snapshot);
+        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.built_at <= snapshot) {
+            let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
+            let proofs = predicate.iter().flat_map(Expr::conjuncts).map(|needed| {
+                let position = conditions.iter().position(|known| implies(known, needed))?;
+                Some((position, conditions[position] == *needed))
+            });
+            let Some(proofs) = proofs.collect::<Option<Vec<_>>>() else { continue };
+            let mut candidate = candidate(index, keys, table, usable, order);
+            candidate.used.extend(proofs);
+            candidates.extend((candidate.narrows() || candidate.is_ordered).then_some(candidate));
+        }
+        Ok(candidates)
+    }
+}
+
+/// A cast that keeps the value can still change how it is compared, as from `varchar` to `char(n)`.
+fn is_same_key(key: &Expr, subject: &Expr) -> bool {
+    key.unlabelled() == subject.unlabelled() && same_key_form(key.ty, subject.ty)
+}
+
+/// Whether `needed` is plainly true wherever `known` is.
+fn implies(known: &Expr, needed: &Expr) -> bool {
+    match (&needed.kind, comparison(known), comparison(needed)) {
+        _ if known == needed => true,
+        (ExprKind::Or(arms), ..) => arms.contains(known),
+        (ExprKind::Not(test), ..) => matches!(&test.kind, ExprKind::IsNull(tested)
+            if tested.as_column().is_some_and(|column| rejects_nulls(known, &[column].into()))),
+        (_, Some((given, subject, a)), Some((wanted, other, b))) if is_same_key(subject, other) => {
+            let Some((a, b)) = a.as_const().zip(b.as_const()).filter(|(a, b)| !a.is_null() && !b.is_null()) else {
+                return false;
+            };
+            let order = subject.ty.def().compare(a, b);
+            let (below, above) = (
+                matches!(wanted, Comparison::Lt | Comparison::Le | Comparison::Ne),
+                matches!(wanted, Comparison::Gt | Comparison::Ge | Comparison::Ne),
+            );
+            match given {
+                Comparison::Eq => wanted.holds(order),
+                Comparison::Lt => below && order.is_le(),
+                Comparison::Le => below && order.is_le() && wanted.holds(order),
+                Comparison::Gt => above && order.is_ge(),
+                Comparison::Ge => above && order.is_ge() && wanted.holds(order),
+                Comparison::Ne => false,
+            }
+        }
+        _ => false,
+    }
+}
+
+pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<Usable<'a>>> {
+    let own: ColumnSet = columns_of(table).collect();
+    let is_known = |value: &Expr| -> Result<bool> { Ok(reads(value)?.is_disjoint(&own) && !is_volatile(value)?) };
+    let mut usable = Vec::new();
+    for (condition, expr) in conditions.iter().enumerate() {
+        let mut found = |subject, restriction| usable.push(Usable { subject, condition, restriction });
+        let equal = |value| Restriction::Match(KeyMatch::Equal(value));
+        let bound = |lower, value, inclusive, is_exact| Restriction::Bound {
+            lower,
+            bound: KeyBound { value, inclusive },
+            is_exact,
+        };
+        match &expr.kind {
+            ExprKind::IsNull(operand) => found(&**operand, Restriction::Match(KeyMatch::Null)),
+            ExprKind::IsBool(operand, value) => found(operand, equal(Expr::bool(*value))),
+            ExprKind::Column(_) => found(expr, equal(Expr::bool(true))),
+            ExprKind::Not(negated) => match &negated.kind {
+                ExprKind::IsNull(operand) => found(operand, Restriction::NotNull),
+                _ => found(negated, equal(Expr::bool(false))),
+            },
+            ExprKind::Quantified { operator, quantifier: Quantifier::Any, left, array }
+                if comparison_of(operator) == Some(Comparison::Eq) && is_known(array)? =>
+            {
+                found(left, Restriction::Match(KeyMatch::AnyOf((**array).clone())));
+            }
+            ExprKind::Call { function, args }
+                if function.operator == Some("~~") && args[0].ty.def().order == Order::Text =>
+            {
+                let Some(Value::Text(pattern)) = args[1].as_const() else { continue };
+                let prefix = &pattern[..pattern.find(['%', '_', '\\']).unwrap_or(pattern.len())];
+                let Some((last, next)) =
+                    prefix.char_indices().last().and_then(|(at, c)| Some((at, (c..=char::MAX).nth(1)?)))
+                else {
+                    continue;
+                };
+                let text = |text: &str| Expr::constant(text.into(), args[0].ty.bare());
+                found(&args[0], bound(true, text(prefix), true, false));
+                found(&args[0], bound(false, text(&format!("{}{next}", &prefix[..last])), false, false));
+            }
+            _ => {
+                let Some((comparison, left, right)) = comparison(expr) else { continue };
+                for (subject, value, comparison) in [(left, right, comparison), (right, left, comparison.commuted())] {
+                    match comparison {
+                        _ if is_known(subject)? || !is_known(value)? => {}
+                        Comparison::Ne => {}
+                        Comparison::Eq => found(subject, equal(value.clone())),
+                        Comparison::Lt | Comparison::Le => {
+                            found(subject, bound(false, value.clone(), comparison == Comparison::Le, true))
+                        }
+                        Comparison::Gt | Comparison::Ge => {
+                            found(subject, bound(true, value.clone(), comparison == Comparison::Ge, true))
+                        }
+                    }
+                }
+            }
+        }
+    }
+    Ok(usable)
+}
+
+fn candidate(
+    index: &Arc<Index>,
+    keys: Vec<Expr>,
+    table: &TableRef,
+    usable: &[Usable<'_>],
+    order: &[SortKey],
+) -> Candidate {
+    let (mut prefix, mut range, mut used, mut look_ups) = (Vec::new(), None, Vec::new(), 1.0);
+    for key in &keys {
+        let on_key = || usable.iter().filter(|usable| is_same_key(key, usable.subject));
+        let matches = on_key().filter_map(|usable| match &usable.restriction {
+            Restriction::Match(key_match) => Some((usable.condition, key_match)),
+            _ => None,
+        });
+        if let Some((condition, key_match)) = matches.min_by_key(|(_, found)| matches!(found, KeyMatch::AnyOf(_))) {
+            look_ups *= if let KeyMatch::AnyOf(array) = key_match { cost::array_length(array).max(1.0) } else { 1.0 };
+            prefix.push(key_match.clone());
+            used.push((condition, true));
+            continue;
+        }
+        for usable in on_key() {
+            let range = range.get_or_insert_with(KeyRange::default);
+            match &usable.restriction {
+                Restriction::Bound { lower, bound, is_exact } => {
+                    if let end @ None = if *lower { &mut range.lower } else { &mut range.upper } {
+                        *end = Some(bound.clone());
+                        used.push((usable.condition, *is_exact));
+                    }
+                }
+                _ => used.push((usable.condition, true)),
+            }
+        }
+        break;
+    }
+    let unique =
+        index.unique && prefix.len() == keys.len() && !prefix.iter().any(|found| matches!(found, KeyMatch::Null));
+    let single = unique && prefix.iter().all(|found| matches!(found, KeyMatch::Equal(_)));
+    let mut access = IndexAccess {
+        index: Arc::clone(index),
+        keys,
+        covers: None,
+        prefix,
+        range,
+        backward: false,
+        single,
+        conditions: Vec::new(),
+    };
+    let direction = access.direction(table, order);
+    access.backward = direction == Some(true);
+    Candidate { access, used, unique_look_ups: unique.then_some(look_ups), is_ordered: direction.is_some() }
+}
+
+impl IndexAccess {
+    /// Whether to read the index backward to get `order`, if either way gives it.
+    fn direction(&self, table: &TableRef, order: &[SortKey]) -> Option<bool> {
+        let is_fixed = |at: usize| matches!(self.prefix.get(at), Some(KeyMatch::Equal(_) | KeyMatch::Null));
+        let is_key = |at: usize, wanted: &SortKey| self.keys[at].kind == ExprKind::Column(wanted.column);
+        let mut varying = (0..self.keys.len()).filter(|&at| !is_fixed(at));
+        let mut backward = None;
+        for wanted in order.iter().filter(|wanted| !(0..self.keys.len()).any(|at| is_fixed(at) && is_key(at, wanted))) {
+            let at = varying.next().filter(|&at| is_key(at, wanted))?;
+            let key = &self.index.keys[at];
+            let reverse = *backward.get_or_insert(key.descending != wanted.order.descending);
+            let stored = SortOrder { descending: key.descending, nulls_first: key.nulls_first };
+            let given = if reverse { stored.reversed() } else { stored };
+            let not_null = table
+                .columns
+                .iter()
+                .zip(&table.table.columns)
+                .any(|(&id, column)| id == wanted.column && column.not_null);
+            let no_nulls = not_null || at < self.prefix.len() + usize::from(self.range.is_some());
+            if given.descending != wanted.order.descending || (given != wanted.order && !no_nulls) {
+                return None;
+            }
+        }
+        (!order.is_empty()).then_some(backward == Some(true))
+    }
+
+    /// What the scan computes before it starts: the prefix's values, then the lower and the upper bound.
+    pub fn values(&self) -> impl Iterator<Item = &Expr> {
+        let matched = self.prefix.iter().filter_map(|key_match| match key_match {
+            KeyMatch::Null => None,
+            KeyMatch::Equal(value) | KeyMatch::AnyOf(value) => Some(value),
+        });
+        let bounds = self.range.iter().flat_map(|range| range.lower.iter().chain(&range.upper));
+        matched.chain(bounds.map(|bound| &bound.value))
+    }
+}
