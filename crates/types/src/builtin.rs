@@ -106,12 +106,15 @@ types! {
     BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
     VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;
     DATE 1082 "date" "date" [DATE_ARRAY 1182] DateTime, 4, Int, datetime::DATE;
+    TIME 1083 "time" "time without time zone" [TIME_ARRAY 1183] DateTime, 8, Int, datetime::TIME, datetime::PRECISION;
     TIMESTAMP 1114 "timestamp" "timestamp without time zone" [TIMESTAMP_ARRAY 1115]
         DateTime, 8, Int, datetime::TIMESTAMP, datetime::PRECISION;
     TIMESTAMPTZ 1184 "timestamptz" "timestamp with time zone" [TIMESTAMPTZ_ARRAY 1185]
         DateTime "preferred", 8, Int, datetime::TIMESTAMP, datetime::PRECISION;
     INTERVAL 1186 "interval" "interval" [INTERVAL_ARRAY 1187]
-        Timespan "preferred", 16, Interval, datetime::INTERVAL, datetime::INTERVAL_PRECISION;
+        Timespan "preferred", 16, Interval, datetime::INTERVAL, datetime::INTERVAL_FIELDS;
+    TIMETZ 1266 "timetz" "time with time zone" [TIMETZ_ARRAY 1270]
+        DateTime, 12, Int, datetime::TIME_TZ, datetime::TIME_TZ_PRECISION;
     NUMERIC 1700 "numeric" "numeric" [NUMERIC_ARRAY 1231] Numeric, -1, Numeric, numeric::IO, numeric::PRECISION;
     REGCLASS 2205 "regclass" "regclass" [REGCLASS_ARRAY 2210] Numeric, 4, Int, scalar::OBJECT;
     REGTYPE 2206 "regtype" "regtype" [REGTYPE_ARRAY 2211] Numeric, 4, Int, scalar::OBJECT;

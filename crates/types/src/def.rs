@@ -45,6 +45,20 @@ impl Type {
         Some(def.ty().with_typmod(self.typmod))
     }
 
+    /// Reads the text form, without applying the modifier. Only an interval's changes what a text means.
+    #[inline]
+    pub fn parse_into(self, text: &str, env: &dyn Env, slot: &mut Value) -> Result<()> {
+        if self.oid == crate::oid::INTERVAL {
+            return crate::datetime::parse_interval(text, self.typmod, env).map(|span| *slot = span);
+        }
+        self.def.parse_into(text, env, slot)
+    }
+
+    pub fn parse(self, text: &str, env: &dyn Env) -> Result<Value> {
+        let mut value = Value::Null;
+        self.parse_into(text, env, &mut value).map(|()| value)
+    }
+
     /// Those of a row, if they are known before it is computed.
     pub fn fields(self) -> Option<&'static [Field]> {
         self.def.fields()

@@ -4,12 +4,15 @@ use std::any::Any;
 
 use base::{Error, Oid, Result};
 
-use crate::datetime::{self, Zone};
+use crate::datetime::{self, DateOrder, DateStyle, IntervalStyle, Zone};
 
 /// The settings that shape the text of values.
 #[derive(Clone, Debug)]
 pub struct Format {
     pub zone: Zone,
+    pub date_style: DateStyle,
+    pub date_order: DateOrder,
+    pub interval_style: IntervalStyle,
     pub extra_float_digits: i32,
     /// `bytea_output = escape`
     pub escape_bytea: bool,
@@ -17,7 +20,7 @@ pub struct Format {
 
 impl Default for Format {
     fn default() -> Self {
-        Format { zone: Zone::UTC, extra_float_digits: 1, escape_bytea: false }
+        Format { zone: Zone::UTC, date_style: DateStyle::Iso, date_order: DateOrder::Mdy, interval_style: IntervalStyle::Postgres, extra_float_digits: 1, escape_bytea: false }
     }
 }
 

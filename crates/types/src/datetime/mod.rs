@@ -1,10 +1,17 @@
-//! Dates, timestamps and intervals on the proleptic Gregorian calendar.
+//! Dates, times, timestamps and intervals on the proleptic Gregorian calendar.
 //!
 //! A date counts days, and a timestamp microseconds, from 2000-01-01. The extremes of their integer types stand for the
-//! infinities. Year 0 is 1 BC.
+//! infinities. Year 0 is 1 BC. A time counts microseconds from midnight, and offsets count them east of Greenwich.
 
+mod abbreviations;
 mod interval;
+mod interval_input;
+mod interval_output;
+mod io;
+mod output;
 mod parse;
+mod tokens;
+mod unit;
 mod zone;
 
 use std::ops::Range;
@@ -12,12 +19,18 @@ use std::time::SystemTime;
 
 use base::{Result, bail};
 pub use interval::Interval;
-pub(crate) use interval::{INTERVAL, INTERVAL_PRECISION};
-pub use zone::Zone;
+pub use interval_output::IntervalStyle;
+pub(crate) use io::{DATE, INTERVAL, INTERVAL_FIELDS, PRECISION, TIME, TIME_TZ, TIME_TZ_PRECISION, TIMESTAMP, parse_interval};
+pub use io::round_micros;
+pub use output::{DateOrder, DateStyle, print_offset, print_xsd};
+pub use unit::Unit;
+pub use zone::{Abbreviation, Observance, Zone};
 
-use crate::def::{Io, Modifier, exact};
-use crate::scalar::{print_fmt, send_int};
-use crate::{TypeDef, oid};
+pub const MONTH_NAMES: [&str; 12] = [
+    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
+    "December",
+];
+pub const DAY_NAMES: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
 pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;
@@ -25,6 +38,8 @@ pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
 /// From 1970 to 2000.
 pub const UNIX_EPOCH_DAYS: i64 = 10_957;
+/// The Julian day of 2000-01-01.
+pub const JULIAN_EPOCH_DAYS: i64 = 2_451_545;
 const DATES: Range<i64> = Civil::new(-4713, 11, 24).days()..Civil::new(5_874_898, 1, 1).days();
 const TIMESTAMPS: Range<i64> = DATES.start * DAY..Civil::new(294_277, 1, 1).days() * DAY;
 
@@ -57,7 +72,56 @@ pub fn midnight(date: i64) -> Result<i64> {
     if is_infinite_date(date) {
         return Ok(if date < 0 { i64::MIN } else { i64::MAX });
     }
-    check_timestamp(i128::from(date) * i128::from(DAY))
+    combine(date, 0).or_else(|_| bail!(DATETIME_FIELD_OVERFLOW, "date out of range for timestamp"))
+}
+
+/// The timestamp that lies some time, which may be negative, after a finite date's midnight.
+pub fn combine(date: i64, micros: i64) -> Result<i64> {
+    check_timestamp(i128::from(date) * i128::from(DAY) + i128::from(micros))
+}
+
+/// Sunday is 0.
+pub fn weekday(date: i64) -> i64 {
+    (date + 6).rem_euclid(7)
+}
+
+/// Monday is 1.
+pub fn iso_weekday(date: i64) -> i64 {
+    (date + 5).rem_euclid(7) + 1
+}
+
+/// The Monday of a year's first week.
+pub fn iso_year_start(year: i64) -> i64 {
+    let fourth = Civil::new(year, 1, 4).days();
+    fourth - iso_weekday(fourth) + 1
+}
+
+/// The year and the week. A week belongs to the year of its Thursday.
+pub fn iso_week(date: i64) -> (i64, i64) {
+    let year = Civil::from_days(date - iso_weekday(date) + 4).year;
+    (year, (date - iso_year_start(year)) / 7 + 1)
+}
+
+/// A `time with time zone`.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeTz {
+    pub time: i64,
+    pub offset: i64,
+}
+
+impl TimeTz {
+    const OFFSET_BITS: u32 = 21;
+    const OFFSET_BIAS: i64 = 1 << (Self::OFFSET_BITS - 1);
+
+    /// An integer that orders as SQL does: by the time at Greenwich, and then from east to west.
+    pub fn pack(self) -> i64 {
+        (self.time - self.offset) << Self::OFFSET_BITS | (Self::OFFSET_BIAS - self.offset / SECOND)
+    }
+
+    pub fn unpack(packed: i64) -> TimeTz {
+        let offset = (Self::OFFSET_BIAS - (packed & ((1 << Self::OFFSET_BITS) - 1))) * SECOND;
+        TimeTz { time: (packed >> Self::OFFSET_BITS) + offset, offset }
+    }
 }
 
 pub fn date_of(timestamp: i64) -> i64 {
@@ -96,6 +160,19 @@ impl Civil {
         Civil::new(2000 + era * 400 + year + i64::from(month <= 2), month, of_year - (153 * from_march + 2) / 5 + 1)
     }
 
+    pub fn is_valid(self) -> bool {
+        (1..=12).contains(&self.month) && (1..=self.days_in_month()).contains(&self.day)
+    }
+
+    /// As it is written, with BC or AD.
+    pub fn year_of_era(self) -> i64 {
+        if self.year > 0 { self.year } else { 1 - self.year }
+    }
+
+    pub fn day_of_year(self) -> i64 {
+        self.days() - Civil::new(self.year, 1, 1).days() + 1
+    }
+
     pub fn days_in_month(self) -> i64 {
         match self.month {
             2 => 28 + i64::from(self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0)),
@@ -112,102 +189,3 @@ impl Civil {
     }
 }
 
-/// Prints the date in ISO form, then what `middle` adds, then the era.
-fn print_dated(days: i64, out: &mut Vec<u8>, middle: impl FnOnce(&mut Vec<u8>)) {
-    let Civil { year, month, day } = Civil::from_days(days);
-    print_fmt(format_args!("{:04}-{month:02}-{day:02}", if year > 0 { year } else { 1 - year }), out);
-    middle(out);
-    if year <= 0 {
-        out.extend_from_slice(b" BC");
-    }
-}
-
-fn print_time(micros: u64, out: &mut Vec<u8>) {
-    let (seconds, fraction) = (micros / SECOND as u64, micros % SECOND as u64);
-    print_fmt(format_args!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60), out);
-    if fraction != 0 {
-        print_fmt(format_args!(".{fraction:06}"), out);
-        while out.pop_if(|digit| *digit == b'0').is_some() {}
-    }
-}
-
-fn print_offset(micros: i64, out: &mut Vec<u8>) {
-    out.push(if micros < 0 { b'-' } else { b'+' });
-    print_time(micros.unsigned_abs(), out);
-    for _ in ["seconds", "minutes"] {
-        if out.ends_with(b":00") {
-            out.truncate(out.len() - 3);
-        }
-    }
-}
-
-fn print_infinity(negative: bool, out: &mut Vec<u8>) {
-    out.extend_from_slice(if negative { b"-infinity" } else { b"infinity" });
-}
-
-pub(crate) static DATE: Io = Io {
-    parse: |def, text, env, slot| parse::parse(def, text, env).map(|date| slot.set_int(date)),
-    print: |_, value, _, out| {
-        match value.as_int() {
-            date if is_infinite_date(date) => print_infinity(date < 0, out),
-            date => print_dated(date, out, |_| {}),
-        }
-        Ok(())
-    },
-    receive: |_, bytes, slot| {
-        let date = i32::from_be_bytes(exact(bytes)?).into();
-        slot.set_int(if is_infinite_date(date) { date } else { check_date(date)? });
-        Ok(())
-    },
-    send: send_int,
-};
-
-pub(crate) static TIMESTAMP: Io = Io {
-    print: |def, value, env, out| {
-        let timestamp = value.as_int();
-        if is_infinite(timestamp) {
-            print_infinity(timestamp < 0, out);
-            return Ok(());
-        }
-        let offset = (def.oid == oid::TIMESTAMPTZ).then(|| env.format().zone.offset_at(timestamp));
-        let local = timestamp + offset.unwrap_or(0);
-        print_dated(local.div_euclid(DAY), out, |out| {
-            out.push(b' ');
-            print_time(local.rem_euclid(DAY) as u64, out);
-            offset.into_iter().for_each(|offset| print_offset(offset, out));
-        });
-        Ok(())
-    },
-    receive: |_, bytes, slot| {
-        let timestamp = i64::from_be_bytes(exact(bytes)?);
-        slot.set_int(if is_infinite(timestamp) { timestamp } else { check_timestamp(timestamp.into())? });
-        Ok(())
-    },
-    ..DATE
-};
-
-fn encode_precision(def: &TypeDef, numbers: &[i32]) -> Result<i32> {
-    match *numbers {
-        [digits] if digits >= 0 => Ok(digits.min(6)),
-        [digits] => {
-            bail!(INVALID_PARAMETER_VALUE, "{}({digits}) precision must not be negative", def.name.to_uppercase())
-        }
-        _ => bail!(INVALID_PARAMETER_VALUE, "invalid type modifier"),
-    }
-}
-
-fn round_micros(micros: i64, digits: i32) -> i64 {
-    let unit = 10i64.pow(6 - digits.min(6) as u32);
-    micros.saturating_add(micros.signum() * (unit / 2)) / unit * unit
-}
-
-pub(crate) static PRECISION: Modifier = Modifier {
-    encode: encode_precision,
-    show: |digits| format!("({digits})"),
-    fit: |value, digits, _| {
-        if !is_infinite(value.as_int()) {
-            value.set_int(round_micros(value.as_int(), digits));
-        }
-        Ok(())
-    },
-};

@@ -1,213 +1,391 @@
-//! Reads dates and timestamps: ISO 8601, month-day-year with slashes or month names, and the special words.
+//! Reads dates, times and timestamps, in every spelling of PostgreSQL's manual.
+//!
+//! What a token means depends on which parts are already known, and no part may be given twice.
 
-use base::{Error, Result, bail, error};
+use super::tokens::{
+    Fault, Keyword, Parsed, Shape, Token, clock, fraction, fraction_of_second, leading_number, offset, require,
+    split_digits, tokenize,
+};
+use super::{
+    Abbreviation, Civil, DAY, DateOrder, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Zone,
+};
+use crate::Env;
 
-use super::zone::parse_offset;
-use super::{Civil, DAY, HOUR, MINUTE, SECOND, UNIX_EPOCH_DAYS, Zone, check_date, check_timestamp};
-use crate::def::{is_space, trim};
-use crate::{Env, TypeDef, oid};
-
-const MAX_INPUT_BYTES: usize = 256;
-#[rustfmt::skip]
-const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december",
-];
-const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
-
-pub(super) enum Fault {
-    Syntax,
-    Range,
-    Other(Error),
+/// The parts of a text, as bits.
+mod part {
+    pub const YEAR: u16 = 1;
+    pub const MONTH: u16 = 1 << 1;
+    pub const DAY: u16 = 1 << 2;
+    pub const DATE: u16 = YEAR | MONTH | DAY;
+    pub const TIME: u16 = 1 << 3;
+    pub const ZONE: u16 = 1 << 4;
+    pub const SUMMER: u16 = 1 << 5;
+    pub const WEEKDAY: u16 = 1 << 6;
+    pub const HALF_DAY: u16 = 1 << 7;
+    pub const ERA: u16 = 1 << 8;
 }
 
-impl Fault {
-    pub(super) fn into_error(self, def: &TypeDef, text: &str) -> Error {
-        let name = if def.oid == oid::TIMESTAMP { def.name } else { def.sql_name };
-        match self {
-            Fault::Syntax => error!(INVALID_DATETIME_FORMAT, "invalid input syntax for type {name}: \"{text}\""),
-            Fault::Range if def.oid == oid::INTERVAL => {
-                error!(INTERVAL_FIELD_OVERFLOW, "interval field value out of range: \"{text}\"")
-            }
-            Fault::Range => error!(DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"{text}\""),
-            Fault::Other(error) => error,
-        }
-    }
+pub(super) enum Moment {
+    Infinite { negative: bool },
+    Finite { date: i64, time: i64, offset: i64 },
 }
 
-pub(super) fn parse(def: &TypeDef, text: &str, env: &dyn Env) -> Result<i64> {
-    if text.len() > MAX_INPUT_BYTES {
-        return Err(Fault::Syntax.into_error(def, text));
-    }
-    let lower = trim(text).to_ascii_lowercase();
-    let session_zone = &env.format().zone;
-    let (days, time, zone) = match lower.as_str() {
-        "infinity" | "+infinity" => return Ok(i64::MAX >> (64 - 8 * def.len)),
-        "-infinity" => return Ok(i64::MIN >> (64 - 8 * def.len)),
-        "epoch" => (-UNIX_EPOCH_DAYS, 0, Some(Zone::UTC)),
-        "now" => {
-            let offset = session_zone.offset_at(env.transaction_timestamp());
-            let local = env.transaction_timestamp() + offset;
-            (local.div_euclid(DAY), local.rem_euclid(DAY), Some(Zone::Fixed(offset)))
-        }
-        _ => Fields::default().read(&lower, env).map_err(|fault| fault.into_error(def, text))?,
-    };
-    if def.oid == oid::DATE {
-        return check_date(days).or_else(|_| bail!(DATETIME_FIELD_OVERFLOW, "date out of range: \"{text}\""));
-    }
-    let mut micros = i128::from(days) * i128::from(DAY) + i128::from(time);
-    if let (oid::TIMESTAMPTZ, Ok(local)) = (def.oid, i64::try_from(micros)) {
-        micros -= i128::from(zone.as_ref().unwrap_or(session_zone).offset_of_local(local));
-    }
-    check_timestamp(micros).or_else(|_| bail!(DATETIME_FIELD_OVERFLOW, "timestamp out of range: \"{text}\""))
+enum Place {
+    Session,
+    Offset(i64),
+    Named(Zone),
+    Abbreviated(Abbreviation),
 }
 
-#[derive(Default)]
-struct Fields<'a> {
-    /// The parts of the date that were given as digits, in order.
-    numbers: Vec<&'a str>,
-    month: Option<i64>,
-    /// From a word such as "tomorrow".
-    days: Option<i64>,
-    time: Option<i64>,
+struct Reader<'a> {
+    env: &'a dyn Env,
+    time_only: bool,
+    known: u16,
+    date: Civil,
+    day_of_year: Option<i64>,
+    hours: i64,
+    /// Beyond the hours.
+    micros: i64,
+    place: Place,
+    /// The keyword that announced the next token.
+    label: Option<Keyword>,
+    infinite: Option<bool>,
     afternoon: Option<bool>,
-    before_christ: Option<bool>,
-    zone: Option<Zone>,
+    before_christ: bool,
+    extra_summer_hour: bool,
+    month_is_named: bool,
+    year_is_short: bool,
+    /// The year was computed, so it may be 0 or less.
+    year_is_final: bool,
 }
 
-fn set_once<T>(field: &mut Option<T>, value: T) -> Result<(), Fault> {
-    field.replace(value).map_or(Ok(()), |_| Err(Fault::Syntax))
+/// The offset is worked out only if `zoned`.
+pub(super) fn moment(text: &str, zoned: bool, env: &dyn Env) -> Parsed<Moment> {
+    if let Some((date, time)) = plain_iso(text.as_bytes()) {
+        let offset = if zoned { env.format().zone.offset_of_local(date * DAY + time) } else { 0 };
+        return Ok(Moment::Finite { date, time, offset });
+    }
+    let reader = Reader::read(text, false, env)?;
+    if let Some(negative) = reader.infinite {
+        return Ok(Moment::Infinite { negative });
+    }
+    require(reader.knows(part::DATE), Fault::Syntax)?;
+    let (date, time) = (reader.date.days(), reader.time());
+    Ok(Moment::Finite { date, time, offset: reader.offset(date)? })
 }
 
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-pub(super) fn number(text: &str) -> Result<i64, Fault> {
-    if is_number(text) { text.parse::<i32>().map(i64::from).map_err(|_| Fault::Range) } else { Err(Fault::Syntax) }
-}
-
-fn find_name(names: &[&str], word: &str) -> Option<usize> {
-    names.iter().position(|name| word.len() >= 3 && name.starts_with(word))
-}
-
-/// `h:m`, `h:m:s`, `h:m:s.f` or `m:s.f`, with any number of hours.
-pub(super) fn clock_time(text: &str) -> Result<i64, Fault> {
-    let (whole, fraction) = text.find('.').map_or((text, ""), |point| text.split_at(point));
-    let (hours, minutes, seconds) = match whole.split(':').map(number).collect::<Result<Vec<_>, _>>()?[..] {
-        [hours, minutes] if fraction.is_empty() => (hours, minutes, 0),
-        [minutes, seconds] => (0, minutes, seconds),
-        [hours, minutes, seconds] => (hours, minutes, seconds),
-        _ => return Err(Fault::Syntax),
+pub(super) fn time(text: &str, env: &dyn Env) -> Parsed<TimeTz> {
+    let reader = Reader::read(text, true, env)?;
+    require(reader.time() <= DAY, Fault::Range)?;
+    require(reader.knows(part::TIME), Fault::Syntax)?;
+    let date = match &reader.place {
+        _ if reader.knows(part::DATE) => reader.date.days(),
+        Place::Named(zone) if zone.constant_offset().is_none() => return Err(Fault::Syntax),
+        _ if reader.known & part::DATE != 0 => return Err(Fault::Syntax),
+        _ => reader.now().div_euclid(DAY),
     };
-    let fraction = match fraction {
-        "" | "." => 0.0,
-        _ => fraction.parse::<f64>().ok().filter(|_| is_number(&fraction[1..])).ok_or(Fault::Syntax)?,
-    };
-    if minutes > 59 || seconds > 60 {
-        return Err(Fault::Range);
-    }
-    Ok(hours * HOUR + minutes * MINUTE + seconds * SECOND + (fraction * 1e6).round_ties_even() as i64)
+    Ok(TimeTz { time: reader.time(), offset: reader.offset(date)? })
 }
 
-impl<'a> Fields<'a> {
-    fn read(mut self, text: &'a str, env: &dyn Env) -> Result<(i64, i64, Option<Zone>), Fault> {
-        for word in text.split(|c| is_space(c) || c == ',').filter(|word| !word.is_empty()) {
-            self.word(word, env)?;
+/// `2001-02-03` and `2001-02-03 04:05:06`, which bulk loads are made of.
+fn plain_iso(text: &[u8]) -> Option<(i64, i64)> {
+    let number = |digits: &[u8]| digits.iter().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')));
+    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_at_checked(10)? else { return None };
+    let date = Civil::new(number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?);
+    let [hours, minutes, seconds] = match rest {
+        [] => [0; 3],
+        [b' ', _, _, b':', _, _, b':', _, _] => [number(&rest[1..3])?, number(&rest[4..6])?, number(&rest[7..])?],
+        _ => return None,
+    };
+    let is_valid = date.year > 0 && date.is_valid() && hours < 24 && minutes < 60 && seconds < 60;
+    is_valid.then(|| (date.days(), hours * HOUR + minutes * MINUTE + seconds * SECOND))
+}
+
+impl<'a> Reader<'a> {
+    fn read(text: &str, time_only: bool, env: &'a dyn Env) -> Parsed<Reader<'a>> {
+        let text = text.to_ascii_lowercase();
+        let tokens = tokenize(&text)?;
+        let mut reader = Reader {
+            env,
+            time_only,
+            known: 0,
+            date: Civil::new(0, 0, 0),
+            day_of_year: None,
+            hours: 0,
+            micros: 0,
+            place: Place::Session,
+            label: None,
+            infinite: None,
+            afternoon: None,
+            before_christ: false,
+            extra_summer_hour: false,
+            month_is_named: false,
+            year_is_short: false,
+            year_is_final: false,
+        };
+        let dated_time = matches!(&tokens[..], [_, rest @ ..]
+            if rest.first().is_some_and(|next| next.shape == Shape::Clock)
+                || rest.last().is_some_and(|last| last.shape == Shape::Joined));
+        for (position, &token) in tokens.iter().enumerate() {
+            let may_be_date = if time_only { position == 0 && dated_time } else { true };
+            reader.token(token, may_be_date)?;
         }
-        let mut time = self.time.unwrap_or(0);
-        if time > DAY || self.afternoon.is_some() && time >= 13 * HOUR {
-            return Err(Fault::Range);
-        } else if let Some(afternoon) = self.afternoon {
-            time = time % (12 * HOUR) + i64::from(afternoon) * 12 * HOUR;
+        require(reader.label.is_none(), Fault::Syntax)?;
+        if reader.infinite.is_none() {
+            reader.settle()?;
         }
-        Ok((self.date()?, time, self.zone))
+        Ok(reader)
     }
 
-    fn word(&mut self, word: &'a str, env: &dyn Env) -> Result<(), Fault> {
-        let today =
-            || env.format().zone.to_local(env.transaction_timestamp()).map_err(Fault::Other).map(super::date_of);
-        match word {
-            "am" | "pm" => set_once(&mut self.afternoon, word == "pm"),
-            "ad" | "bc" => set_once(&mut self.before_christ, word == "bc"),
-            "today" => set_once(&mut self.days, today()?),
-            "tomorrow" => set_once(&mut self.days, today()? + 1),
-            "yesterday" => set_once(&mut self.days, today()? - 1),
-            "at" | "on" | "t" => Ok(()),
-            _ if word.starts_with(['+', '-']) => {
-                let out_of_range = || match is_number(&word[1..].replace(':', "")) {
-                    true => Fault::Other(error!(
-                        INVALID_TIME_ZONE_DISPLACEMENT_VALUE,
-                        "time zone displacement out of range: \"{word}\""
-                    )),
-                    false => Fault::Syntax,
-                };
-                set_once(&mut self.zone, Zone::Fixed(parse_offset(word).ok_or_else(out_of_range)?))
-            }
-            _ if word.starts_with(|c: char| c.is_ascii_digit()) => self.digits(word, env),
-            _ if find_name(&WEEKDAYS, word).is_some() => Ok(()),
-            _ if word.split(['-', '/']).next().and_then(|head| find_name(&MONTHS, head)).is_some() => {
-                self.date_parts(word)
-            }
-            _ => match Zone::named_or_abbreviated(word) {
-                Some(zone) => set_once(&mut self.zone, zone),
-                None if word.contains('/') => {
-                    Err(Fault::Other(error!(INVALID_PARAMETER_VALUE, "time zone \"{word}\" not recognized")))
-                }
-                None => Err(Fault::Syntax),
-            },
-        }
+    fn knows(&self, parts: u16) -> bool {
+        self.known & parts == parts
     }
 
-    /// A word that starts with a digit: a date, a time with what may follow it, or both around a `T`.
-    fn digits(&mut self, word: &'a str, env: &dyn Env) -> Result<(), Fault> {
-        if let Some((date, time)) =
-            word.split_once('t').filter(|(_, time)| time.starts_with(|c: char| c.is_ascii_digit()))
-        {
-            self.date_parts(date)?;
-            return self.digits(time, env);
-        }
-        let (head, suffix) = word.split_at(word.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(word.len()));
-        if head.contains(':') {
-            set_once(&mut self.time, clock_time(head)?)?;
-        } else if self.numbers.len() == 3 && head.split('.').next().is_some_and(|whole| whole.len() == 6) {
-            set_once(&mut self.time, clock_time(&format!("{}:{}:{}", &head[..2], &head[2..4], &head[4..]))?)?;
-        } else {
-            return self.date_parts(word);
-        }
-        if suffix.is_empty() { Ok(()) } else { self.word(suffix, env) }
-    }
-
-    fn date_parts(&mut self, word: &'a str) -> Result<(), Fault> {
-        if is_number(word) && word.len() == 8 && self.numbers.is_empty() {
-            self.numbers = vec![&word[..4], &word[4..6], &word[6..]];
-            return Ok(());
-        }
-        for part in word.split(['-', '/', '.']) {
-            match find_name(&MONTHS, part) {
-                Some(index) => set_once(&mut self.month, index as i64 + 1)?,
-                None => self.numbers.push(part),
-            }
-        }
+    fn claim(&mut self, parts: u16) -> Parsed {
+        require(self.known & parts == 0, Fault::Syntax)?;
+        self.known |= parts;
         Ok(())
     }
 
-    fn date(&self) -> Result<i64, Fault> {
-        let (year_text, month, day) = match (self.days, self.month, &self.numbers[..]) {
-            (Some(days), None, []) => return Ok(days),
-            (None, Some(month), &[year, day]) if year.len() > 2 => (year, month, day),
-            (None, Some(month), &[day, year]) => (year, month, day),
-            (None, None, &[year, month, day]) if year.len() > 2 => (year, number(month)?, day),
-            (None, None, &[month, day, year]) => (year, number(month)?, day),
+    fn time(&self) -> i64 {
+        self.hours.saturating_mul(HOUR).saturating_add(self.micros)
+    }
+
+    fn now(&self) -> i64 {
+        self.env.format().zone.wall_clock(self.env.transaction_timestamp())
+    }
+
+    fn offset(&self, date: i64) -> Parsed<i64> {
+        let local = date.saturating_mul(DAY).saturating_add(self.time());
+        Ok(match &self.place {
+            Place::Offset(offset) => offset + i64::from(self.extra_summer_hour) * HOUR,
+            _ if self.extra_summer_hour => return Err(Fault::Syntax),
+            Place::Session => self.env.format().zone.offset_of_local(local),
+            Place::Named(zone) => zone.offset_of_local(local),
+            Place::Abbreviated(abbreviation) => abbreviation.offset_of_local(local),
+        })
+    }
+
+    fn set_place(&mut self, place: Place) -> Parsed {
+        self.place = place;
+        self.claim(part::ZONE)
+    }
+
+    fn set_date(&mut self, days: i64) -> Parsed {
+        (self.date, self.year_is_final) = (Civil::from_days(days), true);
+        self.claim(part::DATE)
+    }
+
+    fn set_time(&mut self, micros: i64) -> Parsed {
+        (self.hours, self.micros) = (micros / HOUR, micros % HOUR);
+        self.claim(part::TIME)
+    }
+
+    fn token(&mut self, Token { shape, sign, text }: Token, may_be_date: bool) -> Parsed {
+        match (shape, sign) {
+            (Shape::Word, _) => self.word(text, sign),
+            (_, Some(negative)) => self.set_place(Place::Offset(offset(negative, text)?)),
+            (Shape::Clock, _) => {
+                require(matches!(self.label.take(), None | Some(Keyword::Time)), Fault::Syntax)?;
+                (self.hours, self.micros) = clock(text, false)?;
+                require(self.time() <= DAY, Fault::Range)?;
+                self.claim(part::TIME)
+            }
+            (Shape::Joined, _) => self.joined(text, may_be_date),
+            (Shape::Number, _) => self.number(text, may_be_date),
+        }
+    }
+
+    fn joined(&mut self, text: &str, may_be_date: bool) -> Parsed {
+        let label = self.label.take();
+        if label.is_none() && may_be_date && !self.knows(part::MONTH | part::DAY) {
+            return self.joined_date(text);
+        } else if label.is_none() && !text.starts_with(|c: char| c.is_ascii_digit()) {
+            return self.set_place(Place::Named(Zone::named(text).ok_or_else(|| Fault::UnknownZone(text.into()))?));
+        }
+        // Digits that have run into a western offset.
+        let (digits, west) = text.split_once('-').ok_or(Fault::Syntax)?;
+        self.set_place(Place::Offset(offset(true, west)?))?;
+        match label {
+            Some(Keyword::Julian) => self.julian_day(digits),
+            None | Some(Keyword::Time) => self.run_together(digits, self.time_only),
+            _ => Err(Fault::Syntax),
+        }
+    }
+
+    fn joined_date(&mut self, text: &str) -> Parsed {
+        let mut numbers = Vec::with_capacity(3);
+        let mut month_is_named = false;
+        let mut rest = text;
+        while !rest.is_empty() {
+            rest = &rest[rest.find(|c: char| c.is_ascii_alphanumeric()).ok_or(Fault::Syntax)?..];
+            let letters = rest.bytes().take_while(u8::is_ascii_alphabetic).count();
+            let (piece, after) = if letters > 0 { rest.split_at(letters) } else { split_digits(rest) };
+            if letters == 0 {
+                numbers.push(piece);
+            } else {
+                let Some(Keyword::Month(month)) = Keyword::named(piece) else { return Err(Fault::Syntax) };
+                (self.date.month, month_is_named) = (month, true);
+                self.claim(part::MONTH)?;
+            }
+            rest = after.get(1..).unwrap_or("");
+        }
+        numbers.into_iter().try_for_each(|number| self.date_part(number, month_is_named))?;
+        require(self.known & !part::ZONE == part::DATE, Fault::Syntax)
+    }
+
+    fn number(&mut self, text: &str, may_be_date: bool) -> Parsed {
+        let (whole, decimals) = split_digits(text);
+        let lacks = |parts| self.known & parts == 0;
+        match self.label {
+            Some(label) => {
+                self.label = None;
+                match label {
+                    Keyword::Julian => self.julian_day(text),
+                    Keyword::Time => self.run_together(text, true),
+                    _ => Err(Fault::Syntax),
+                }
+            }
+            None if !decimals.is_empty() && may_be_date && lacks(part::DATE) => self.joined_date(text),
+            None if self.time_only => self.run_together(text, true),
+            None if !decimals.is_empty() && whole.len() > 2 => self.run_together(text, false),
+            None if text.len() >= 6 && (lacks(part::DATE) || lacks(part::TIME)) => self.run_together(text, false),
+            None => self.date_part(text, self.month_is_named),
+        }
+    }
+
+    fn julian_day(&mut self, text: &str) -> Parsed {
+        let (day, decimals) = leading_number(text)?;
+        self.set_date(day - JULIAN_EPOCH_DAYS)?;
+        if decimals.is_empty() { Ok(()) } else { self.set_time((fraction(decimals)? * DAY as f64) as i64) }
+    }
+
+    /// `yyyymmdd`, `yymmdd`, `hhmmss` or `hhmm`.
+    fn run_together(&mut self, text: &str, is_time: bool) -> Parsed {
+        let (digits, decimals) = split_digits(text);
+        let micros = fraction_of_second(decimals)?;
+        let pair = |at: usize| digits.get(at..at + 2).map_or(Ok(0), |pair| leading_number(pair).map(|(n, _)| n));
+        if !is_time && decimals.is_empty() && !self.knows(part::DATE) && digits.len() >= 6 {
+            let year_len = digits.len() - 4;
+            self.date = Civil::new(leading_number(&digits[..year_len])?.0, pair(year_len)?, pair(year_len + 2)?);
+            self.year_is_short = year_len == 2;
+            return self.claim(part::DATE);
+        }
+        require(matches!(digits.len(), 4 | 6), Fault::Syntax)?;
+        require(!self.time_only || pair(2)? < 60 && pair(4)? <= 60, Fault::Range)?;
+        (self.hours, self.micros) = (pair(0)?, pair(2)? * MINUTE + pair(4)? * SECOND + micros);
+        self.claim(part::TIME)
+    }
+
+    /// A lone number is the first part of the date that the order of fields leaves open.
+    fn date_part(&mut self, text: &str, month_is_named: bool) -> Parsed {
+        const YEAR_AND_MONTH: u16 = part::YEAR | part::MONTH;
+        const MONTH_AND_DAY: u16 = part::MONTH | part::DAY;
+        let (n, decimals) = leading_number(text)?;
+        require(decimals.len() < text.len(), Fault::Syntax)?;
+        if !decimals.is_empty() {
+            self.micros += fraction_of_second(decimals)?;
+        }
+        let (order, is_long) = (self.env.format().date_order, text.len() > 2);
+        let looks_like_year = is_long || order == DateOrder::Ymd;
+        let part = match self.known & part::DATE {
+            part::YEAR if text.len() == 3 && (1..=366).contains(&n) => {
+                self.day_of_year = Some(n);
+                return self.claim(MONTH_AND_DAY);
+            }
+            0 if looks_like_year => part::YEAR,
+            0 if order == DateOrder::Dmy => part::DAY,
+            0 | part::YEAR | part::DAY => part::MONTH,
+            part::MONTH if month_is_named && looks_like_year => part::YEAR,
+            YEAR_AND_MONTH if month_is_named && is_long && self.year_is_short => {
+                // What was taken for a year was the day.
+                (self.date.day, self.date.year, self.year_is_short) = (self.date.year, n, false);
+                return self.claim(part::DAY);
+            }
+            part::MONTH | YEAR_AND_MONTH => part::DAY,
+            MONTH_AND_DAY => part::YEAR,
+            part::DATE => return self.run_together(text, true),
             _ => return Err(Fault::Syntax),
         };
-        let year = match number(year_text)? {
-            year @ 1.. if self.before_christ == Some(true) => 1 - year,
-            year if year_text.len() <= 2 => year + if year < 70 { 2000 } else { 1900 },
-            0 => return Err(Fault::Range),
-            year => year,
+        match part {
+            part::YEAR => (self.date.year, self.year_is_short) = (n, !is_long),
+            part::MONTH => self.date.month = n,
+            _ => self.date.day = n,
+        }
+        self.claim(part)
+    }
+
+    fn word(&mut self, word: &str, sign: Option<bool>) -> Parsed {
+        let keyword = Keyword::named(word);
+        require(sign.is_none() || keyword == Some(Keyword::Infinity), Fault::Syntax)?;
+        let Some(keyword) = keyword else { return self.zone_word(word) };
+        match keyword {
+            Keyword::Noise => Ok(()),
+            Keyword::Afternoon(is) => self.claim(part::HALF_DAY).map(|()| self.afternoon = Some(is)),
+            Keyword::BeforeChrist(is) => self.claim(part::ERA).map(|()| self.before_christ = is),
+            Keyword::Summer => self.claim(part::SUMMER).map(|()| self.extra_summer_hour = true),
+            Keyword::Midnight => self.set_time(0).and_then(|()| self.set_place(Place::Offset(0))),
+            Keyword::Julian | Keyword::Time | Keyword::Label => {
+                require(keyword != Keyword::Time || self.time_only || self.knows(part::DATE), Fault::Syntax)?;
+                require(self.label.replace(keyword).is_none(), Fault::Syntax)
+            }
+            Keyword::Now if self.time_only => self.set_time(self.now().rem_euclid(DAY)),
+            _ if self.time_only => Err(Fault::Syntax),
+            Keyword::Now => self.set_moment(self.now(), self.now() - self.env.transaction_timestamp()),
+            Keyword::Epoch => self.set_moment(-UNIX_EPOCH_DAYS * DAY, 0),
+            Keyword::Infinity => self.set_moment(0, 0).map(|()| self.infinite = Some(sign == Some(true))),
+            Keyword::Today(days) => self.set_date(self.now().div_euclid(DAY) + days),
+            Keyword::Weekday => self.claim(part::WEEKDAY),
+            Keyword::Month(month) => {
+                // A number that was taken for the month was the day.
+                let was_day = self.knows(part::MONTH) && !self.month_is_named && (1..=31).contains(&self.date.month);
+                if was_day {
+                    self.date.day = self.date.month;
+                }
+                (self.date.month, self.month_is_named) = (month, true);
+                self.claim(if was_day { part::DAY } else { part::MONTH })
+            }
+        }
+    }
+
+    fn set_moment(&mut self, local: i64, offset: i64) -> Parsed {
+        self.set_date(local.div_euclid(DAY))?;
+        self.set_time(local.rem_euclid(DAY))?;
+        self.set_place(Place::Offset(offset))
+    }
+
+    fn zone_word(&mut self, word: &str) -> Parsed {
+        let place = match Abbreviation::find(word, &self.env.format().zone) {
+            Some(Abbreviation::Fixed { offset, is_summer }) => {
+                self.claim(if is_summer { part::SUMMER } else { 0 })?;
+                Place::Offset(offset)
+            }
+            Some(changing) => Place::Abbreviated(changing),
+            None => Place::Named(Zone::named(word).ok_or(Fault::Syntax)?),
         };
-        let date = Civil::new(year, month, number(day)?);
-        let exists = (1..=12).contains(&month) && (1..=date.days_in_month()).contains(&date.day);
-        if exists { Ok(date.days()) } else { Err(Fault::Range) }
+        self.set_place(place)
+    }
+
+    /// Applies the era and the half of the day, and checks the date.
+    fn settle(&mut self) -> Parsed {
+        if self.knows(part::YEAR) && !self.year_is_final {
+            self.date.year = match self.date.year {
+                year @ 1.. if self.before_christ => 1 - year,
+                year if self.year_is_short && !self.before_christ => year + if year < 70 { 2000 } else { 1900 },
+                year @ 1.. => year,
+                _ => return Err(Fault::Range),
+            };
+        }
+        if let Some(day) = self.day_of_year {
+            self.date = Civil::from_days(Civil::new(self.date.year, 1, 1).days() + day - 1);
+        }
+        require(!self.knows(part::MONTH) || (1..=12).contains(&self.date.month), Fault::Order)?;
+        require(!self.knows(part::DAY) || (1..=31).contains(&self.date.day), Fault::Order)?;
+        require(!self.knows(part::DATE) || self.date.is_valid(), Fault::Range)?;
+        if let Some(afternoon) = self.afternoon {
+            require(self.hours <= 12, Fault::Range)?;
+            self.hours = self.hours % 12 + if afternoon { 12 } else { 0 };
+        }
+        Ok(())
     }
 }

@@ -1,66 +1,154 @@
-//! Time zones. Offsets are microseconds east of Greenwich.
+//! Time zones and their abbreviations.
+
+use std::sync::{Arc, OnceLock};
 
 use base::Result;
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::{DAY, ERA_DAYS, HOUR, MINUTE, SECOND, UNIX_EPOCH_DAYS, check_timestamp, is_infinite};
+use super::abbreviations::{ABBREVIATIONS, Meaning};
+use super::{DAY, ERA_DAYS, HOUR, MINUTE, SECOND, UNIX_EPOCH_DAYS, check_timestamp, combine, is_infinite};
 use crate::scalar::split_sign;
 
+/// When summer time starts and ends in a POSIX zone that does not say.
+const DEFAULT_SUMMER: &str = ",M3.2.0,M11.1.0";
+/// By then every zone has used all its abbreviations.
+const LAST_NEW_RULE: Timestamp = Timestamp::constant(2_208_988_800, 0);
+
 #[derive(Clone, Debug)]
-pub enum Zone {
-    Fixed(i64),
-    Rules(TimeZone),
+pub struct Zone(Repr);
+
+#[derive(Clone, Debug)]
+enum Repr {
+    /// Without a label it is UTC, or is never shown.
+    Fixed(i64, Option<Arc<str>>),
+    Rules(Arc<Rules>),
 }
 
-/// Abbreviations stand for one offset all year.
-#[rustfmt::skip]
-const ABBREVIATIONS: &[(&str, i64)] = &[
-    ("z", 0), ("utc", 0), ("gmt", 0), ("wet", 0), ("bst", 1), ("cet", 1), ("cest", 2), ("eet", 2), ("eest", 3),
-    ("jst", 9), ("kst", 9), ("aest", 10), ("aedt", 11), ("nzst", 12), ("nzdt", 13), ("est", -5), ("edt", -4),
-    ("cst", -6), ("cdt", -5), ("mst", -7), ("mdt", -6), ("pst", -8), ("pdt", -7), ("akst", -9), ("akdt", -8), ("hst", -10),
-];
+#[derive(Debug)]
+struct Rules {
+    zone: TimeZone,
+    /// Each instant at which an abbreviation took on a new meaning.
+    history: OnceLock<Vec<(i64, Observance)>>,
+}
+
+/// How a zone keeps time for a while.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observance {
+    pub abbreviation: String,
+    pub offset: i64,
+    pub is_summer: bool,
+}
+
+impl Observance {
+    fn new(abbreviation: &str, offset: Offset, summer: jiff::tz::Dst) -> Observance {
+        Observance { abbreviation: abbreviation.to_owned(), offset: micros(offset), is_summer: summer.is_dst() }
+    }
+}
 
 impl Zone {
-    pub const UTC: Zone = Zone::Fixed(0);
+    pub const UTC: Zone = Zone::fixed(0);
+
+    pub const fn fixed(offset: i64) -> Zone {
+        Zone(Repr::Fixed(offset, None))
+    }
 
     /// A name from the time zone database, in any case, or a POSIX rule, whose offsets count westwards.
     pub fn named(name: &str) -> Option<Zone> {
         if name.eq_ignore_ascii_case("utc") {
             return Some(Zone::UTC);
-        } else if let Some(west) = parse_offset(name) {
-            return Some(Zone::Fixed(-west));
         }
-        TimeZone::get(name).or_else(|_| TimeZone::posix(name)).ok().map(Zone::Rules)
+        match TimeZone::get(name) {
+            Ok(zone) if !zone.is_unknown() => Some(Zone::with_rules(zone)),
+            _ => Zone::posix(&name.to_ascii_uppercase()),
+        }
     }
 
-    /// As [`named`](Self::named), but abbreviations come first.
-    pub fn named_or_abbreviated(name: &str) -> Option<Zone> {
-        let abbreviation = ABBREVIATIONS.iter().find(|(short, _)| short.eq_ignore_ascii_case(name));
-        abbreviation.map(|(_, hours)| Zone::Fixed(hours * HOUR)).or_else(|| Zone::named(name))
+    /// The names of the database.
+    pub fn names() -> impl Iterator<Item = String> {
+        jiff::tz::db().available().map(|name| name.as_str().to_owned())
+    }
+
+    fn with_rules(zone: TimeZone) -> Zone {
+        Zone(Repr::Rules(Arc::new(Rules { zone, history: OnceLock::new() })))
+    }
+
+    fn posix(rule: &str) -> Option<Zone> {
+        let (label, rest) = match rule.strip_prefix('<') {
+            Some(quoted) => quoted.split_once('>')?,
+            None => rule.split_at(rule.find(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | ','))?),
+        };
+        let (east, rest) = split_sign(rest);
+        let (clock, summer) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':').unwrap_or(rest.len()));
+        if !summer.is_empty() {
+            let rule = if summer.contains(',') { rule.to_owned() } else { format!("{rule}{DEFAULT_SUMMER}") };
+            return TimeZone::posix(&rule).ok().map(Zone::with_rules);
+        }
+        let mut limits = [(HOUR, 167), (MINUTE, 59), (SECOND, 60)].into_iter();
+        let size = clock.split(':').try_fold(0, |sum, part| {
+            let (unit, most) = limits.next()?;
+            Some(sum + unit * part.parse().ok().filter(|&n: &i64| n <= most)?)
+        })?;
+        Some(Zone(Repr::Fixed(if east { size } else { -size }, Some(label.into()))))
     }
 
     /// The database's spelling.
     pub fn name(&self) -> Option<&str> {
-        match self {
-            Zone::Fixed(_) => None,
-            Zone::Rules(rules) => rules.iana_name(),
+        match &self.0 {
+            Repr::Fixed(..) => None,
+            Repr::Rules(rules) => rules.zone.iana_name(),
         }
     }
 
-    pub(super) fn offset_at(&self, instant: i64) -> i64 {
-        match self {
-            Zone::Fixed(offset) => *offset,
-            Zone::Rules(rules) => micros(rules.to_offset(within_rules(instant))),
+    /// Its offset, if it has only ever had one.
+    pub(super) fn constant_offset(&self) -> Option<i64> {
+        let first = self.offset_at(0);
+        self.history().iter().all(|(_, observance)| observance.offset == first).then_some(first)
+    }
+
+    fn history(&self) -> &[(i64, Observance)] {
+        let Repr::Rules(rules) = &self.0 else { return &[] };
+        rules.history.get_or_init(|| {
+            let first = rules.zone.to_offset_info(Timestamp::MIN);
+            let mut history = vec![(i64::MIN, Observance::new(first.abbreviation(), first.offset(), first.dst()))];
+            // A POSIX rule has no first year.
+            let start = if self.name().is_some() { Timestamp::MIN } else { Timestamp::UNIX_EPOCH };
+            for change in rules.zone.following(start).take_while(|change| change.timestamp() < LAST_NEW_RULE) {
+                let next = Observance::new(change.abbreviation(), change.offset(), change.dst());
+                let last = history.iter().rfind(|(_, earlier)| earlier.abbreviation == next.abbreviation);
+                if last.is_none_or(|(_, last)| *last != next) {
+                    history.push((change.timestamp().as_microsecond() - UNIX_EPOCH_DAYS * DAY, next));
+                }
+            }
+            history
+        })
+    }
+
+    pub fn observance_at(&self, instant: i64) -> Observance {
+        match &self.0 {
+            Repr::Fixed(offset, label) => {
+                Observance { abbreviation: label.as_deref().unwrap_or("UTC").into(), offset: *offset, is_summer: false }
+            }
+            Repr::Rules(rules) => {
+                let info = rules.zone.to_offset_info(within_rules(instant));
+                Observance::new(info.abbreviation(), info.offset(), info.dst())
+            }
+        }
+    }
+
+    pub fn offset_at(&self, instant: i64) -> i64 {
+        match &self.0 {
+            Repr::Fixed(offset, _) => *offset,
+            Repr::Rules(rules) => micros(rules.zone.to_offset(within_rules(instant))),
         }
     }
 
     /// A skipped time takes the offset from before the change, and a repeated one the offset from after it.
-    pub(super) fn offset_of_local(&self, local: i64) -> i64 {
-        match self {
-            Zone::Fixed(offset) => *offset,
-            Zone::Rules(rules) => {
-                match rules.to_ambiguous_timestamp(Offset::UTC.to_datetime(within_rules(local))).offset() {
+    pub fn offset_of_local(&self, local: i64) -> i64 {
+        match &self.0 {
+            Repr::Fixed(offset, _) => *offset,
+            Repr::Rules(rules) => {
+                match rules.zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(within_rules(local))).offset() {
                     AmbiguousOffset::Unambiguous { offset }
                     | AmbiguousOffset::Gap { before: offset, .. }
                     | AmbiguousOffset::Fold { after: offset, .. } => micros(offset),
@@ -69,12 +157,84 @@ impl Zone {
         }
     }
 
+    /// The local time of a finite instant, which may lie just outside the range of timestamps.
+    pub fn wall_clock(&self, instant: i64) -> i64 {
+        instant + self.offset_at(instant)
+    }
+
+    /// The instant of a local time on a finite date.
+    pub fn instant_of(&self, date: i64, time: i64) -> Result<i64> {
+        combine(date, time - self.offset_of_local(date.saturating_mul(DAY).saturating_add(time)))
+    }
+
     pub fn to_local(&self, instant: i64) -> Result<i64> {
-        if is_infinite(instant) { Ok(instant) } else { check_timestamp((instant + self.offset_at(instant)).into()) }
+        if is_infinite(instant) { Ok(instant) } else { check_timestamp(self.wall_clock(instant).into()) }
     }
 
     pub fn to_instant(&self, local: i64) -> Result<i64> {
-        if is_infinite(local) { Ok(local) } else { check_timestamp((local - self.offset_of_local(local)).into()) }
+        if is_infinite(local) { Ok(local) } else { self.instant_of(0, local) }
+    }
+}
+
+/// A short name such as PST. It stands for one offset all year, though that may have changed over the years.
+#[derive(Clone)]
+pub enum Abbreviation {
+    Fixed { offset: i64, is_summer: bool },
+    Changing { name: String, zone: Zone },
+}
+
+impl Abbreviation {
+    /// From a word in lower case. What it has meant in the session's zone comes first.
+    pub fn find(word: &str, session: &Zone) -> Option<Abbreviation> {
+        if let Repr::Fixed(offset, Some(label)) = &session.0
+            && label.eq_ignore_ascii_case(word)
+        {
+            return Some(Abbreviation::Fixed { offset: *offset, is_summer: false });
+        }
+        let mut own = session.history().iter().filter(|(_, used)| used.abbreviation.eq_ignore_ascii_case(word));
+        let changing = |zone| Abbreviation::Changing { name: word.to_owned(), zone };
+        if let Some(&(_, Observance { offset, is_summer, .. })) = own.next() {
+            let has_changed = own.next().is_some();
+            return Some(if has_changed { changing(session.clone()) } else { Abbreviation::Fixed { offset, is_summer } });
+        }
+        let fixed = |minutes, is_summer| Abbreviation::Fixed { offset: i64::from(minutes) * MINUTE, is_summer };
+        match ABBREVIATIONS[ABBREVIATIONS.binary_search_by_key(&word, |(name, _)| name).ok()?].1 {
+            Meaning::Standard(minutes) => Some(fixed(minutes, false)),
+            Meaning::Summer(minutes) => Some(fixed(minutes, true)),
+            Meaning::Like(zone) => Zone::named(zone).map(changing),
+        }
+    }
+
+    /// All that a session knows, with their meanings at an instant.
+    pub fn all(session: &Zone, instant: i64) -> Vec<Observance> {
+        let own = session.history().iter().map(|(_, used)| used.abbreviation.to_ascii_lowercase());
+        let own = own.filter(|name| name.bytes().all(|b| b.is_ascii_alphabetic()));
+        let names: std::collections::BTreeSet<_> = own.chain(ABBREVIATIONS.iter().map(|&(name, _)| name.into())).collect();
+        let describe = |name: &String| {
+            let (offset, is_summer) = Abbreviation::find(name, session)?.meaning_at(instant);
+            Some(Observance { abbreviation: name.to_ascii_uppercase(), offset, is_summer })
+        };
+        names.iter().filter_map(describe).collect()
+    }
+
+    /// The offset, and whether it is summer time: by the latest use before the instant, or else by the first after it.
+    pub fn meaning_at(&self, instant: i64) -> (i64, bool) {
+        match self {
+            Abbreviation::Fixed { offset, is_summer } => (*offset, *is_summer),
+            Abbreviation::Changing { name, zone } => {
+                let mut uses = zone.history().iter().filter(|(_, used)| used.abbreviation.eq_ignore_ascii_case(name));
+                let nearest = uses.clone().rfind(|(since, _)| *since <= instant).or_else(|| uses.next());
+                let observance = nearest.map_or_else(|| zone.observance_at(instant), |(_, used)| used.clone());
+                (observance.offset, observance.is_summer)
+            }
+        }
+    }
+
+    pub fn offset_of_local(&self, local: i64) -> i64 {
+        match self {
+            Abbreviation::Fixed { offset, .. } => *offset,
+            Abbreviation::Changing { zone, .. } => self.meaning_at(local.saturating_sub(zone.offset_of_local(local))).0,
+        }
     }
 }
 
@@ -85,22 +245,6 @@ fn micros(offset: Offset) -> i64 {
 /// Rules end with the year 9999, but the calendar repeats every 400 years.
 fn within_rules(timestamp: i64) -> Timestamp {
     const ERA: i64 = ERA_DAYS * DAY;
-    let timestamp = if timestamp > 2 * ERA { ERA + timestamp % ERA } else { timestamp };
+    let timestamp = if timestamp > 2 * ERA { ERA + timestamp % ERA } else { timestamp.max(-20 * ERA) };
     Timestamp::from_second(timestamp.div_euclid(SECOND) + UNIX_EPOCH_DAYS * 86_400).unwrap_or(Timestamp::MIN)
-}
-
-/// `+5`, `-0830`, `+05:30` or `+05:30:15`.
-pub(super) fn parse_offset(text: &str) -> Option<i64> {
-    let (negative, digits) = split_sign(text);
-    let parts: Vec<i64> =
-        digits.split(':').map(|part| part.parse::<u16>().ok().map(i64::from)).collect::<Option<_>>()?;
-    let (hours, minutes, seconds) = match parts[..] {
-        [packed] if digits.len() > 2 => (packed / 100, packed % 100, 0),
-        [hours] => (hours, 0, 0),
-        [hours, minutes] => (hours, minutes, 0),
-        [hours, minutes, seconds] => (hours, minutes, seconds),
-        _ => return None,
-    };
-    let offset = hours * HOUR + minutes * MINUTE + seconds * SECOND;
-    (hours < 16 && minutes < 60 && seconds < 60).then_some(if negative { -offset } else { offset })
 }
