@@ -132,6 +132,8 @@ impl Binder<'_> {
         let (function, ty) = match keyword {
             "current_timestamp" => ("now", Type::TIMESTAMPTZ),
             "localtimestamp" => ("now", Type::TIMESTAMP),
+            "current_time" => ("now", Type::TIMETZ),
+            "localtime" => ("now", Type::TIME),
             "current_date" => ("now", Type::DATE),
             "current_user" | "current_role" | "user" => ("current_user", Type::NAME),
             "current_catalog" => ("current_database", Type::NAME),

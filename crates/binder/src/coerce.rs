@@ -56,7 +56,7 @@ impl Binder<'_> {
         let expr = if from.oid == to.oid {
             expr
         } else if from.oid == oid::UNKNOWN {
-            let typed = self.give_type(expr, bare).map_err(|error| error.at(offset))?;
+            let typed = self.give_type(expr, to).map_err(|error| error.at(offset))?;
             self.note_moment(offset, &typed);
             typed
         } else {
@@ -99,10 +99,11 @@ impl Binder<'_> {
     }
 
     /// Decides what a string literal, a NULL or a parameter is.
-    fn give_type(&mut self, expr: Expr, to: Type) -> Result<Expr> {
+    fn give_type(&mut self, expr: Expr, declared: Type) -> Result<Expr> {
+        let to = declared.bare();
         match (&expr.kind, &mut self.parameters) {
             (ExprKind::Const(Value::Null), _) => Ok(Expr::null(to)),
-            (ExprKind::Const(text), _) => Ok(Expr::constant(to.def().parse(text.as_str(), self.host)?, to)),
+            (ExprKind::Const(text), _) => Ok(Expr::constant(declared.parse(text.as_str(), self.host)?, to)),
             (&ExprKind::Param(index), Some(parameters)) => {
                 let decided = std::mem::replace(&mut parameters[index].ty, to);
                 if decided != Type::UNKNOWN && decided != to {
@@ -111,7 +112,7 @@ impl Binder<'_> {
                 }
                 Ok(Expr::new(expr.kind, to))
             }
-            (&ExprKind::Param(slot), None) => self.lifter.give_type(slot, to, self.host),
+            (&ExprKind::Param(slot), None) => self.lifter.give_type(slot, declared, self.host),
             _ => Ok(Expr::new(ExprKind::CastViaText(Box::new(expr)), to)),
         }
     }

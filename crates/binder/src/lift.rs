@@ -9,7 +9,7 @@ use base::Result;
 use functions::{Body, Call, ScalarFn, Volatility};
 use ir::{Command, Expr, ExprKind};
 use syntax::{LiteralKind, LiteralToken, Shape};
-use types::{Env, Type, TypeDef, Value};
+use types::{Env, Type, Value};
 
 use crate::Binder;
 
@@ -25,7 +25,7 @@ pub struct Lifted {
 struct Argument {
     literal: usize,
     negative: bool,
-    read_as: &'static TypeDef,
+    read_as: Type,
     casts: Vec<Cast>,
 }
 
@@ -78,6 +78,8 @@ struct Slot {
     literal: usize,
     negative: bool,
     value: Value,
+    /// The modifier that it was read under.
+    typmod: i32,
 }
 
 #[derive(Default)]
@@ -106,7 +108,7 @@ impl Lifter {
     /// The expression for the literal whose token starts at `start`.
     pub fn lift(&mut self, start: u32, negative: bool, value: Value, ty: Type) -> Expr {
         match self.starts.binary_search(&start) {
-            Ok(literal) if !self.suspended => self.add(Slot { literal, negative, value }, ty),
+            Ok(literal) if !self.suspended => self.add(Slot { literal, negative, value, typmod: -1 }, ty),
             _ => Expr::constant(value, ty),
         }
     }
@@ -114,7 +116,7 @@ impl Lifter {
     /// Reads a string as another type. That is a new slot, since one string can be compared with several things.
     pub fn give_type(&mut self, slot: usize, to: Type, env: &dyn Env) -> Result<Expr> {
         let slot = &self.slots[slot];
-        Ok(self.add(Slot { value: to.def().parse(slot.value.as_str(), env)?, ..*slot }, to))
+        Ok(self.add(Slot { value: to.parse(slot.value.as_str(), env)?, typmod: to.typmod, ..*slot }, to.bare()))
     }
 
     fn add(&mut self, slot: Slot, ty: Type) -> Expr {
@@ -200,9 +202,9 @@ impl Finisher {
         loop {
             expr = match &expr.kind {
                 &ExprKind::Param(slot) => {
-                    let Slot { literal, negative, .. } = self.slots[slot];
+                    let Slot { literal, negative, typmod, .. } = self.slots[slot];
                     casts.reverse();
-                    return Some(Argument { literal, negative, read_as: expr.ty.def(), casts });
+                    return Some(Argument { literal, negative, read_as: expr.ty.with_typmod(typmod), casts });
                 }
                 ExprKind::Relabel(value) => value,
                 ExprKind::Fit { value, explicit } => {

@@ -14,9 +14,9 @@ use crate::{Host, unsupported};
 #[rustfmt::skip]
 const MISSING_TYPES: &[&str] = &[
     "bit", "box", "cidr", "circle", "datemultirange", "daterange", "inet", "int4multirange", "int4range",
-    "int8multirange", "int8range", "json", "jsonb", "jsonpath", "line", "lseg", "macaddr", "macaddr8", "money",
-    "nummultirange", "numrange", "path", "point", "polygon", "regnamespace", "regprocedure", "regrole", "time",
-    "timetz", "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", "uuid", "varbit", "xml",
+    "int8multirange", "int8range", "json", "jsonb", "jsonpath", "line", "lseg", "macaddr", "macaddr8",
+    "nummultirange", "numrange", "path", "point", "polygon", "regnamespace", "regprocedure", "regrole",
+    "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", "uuid", "varbit", "xml",
 ];
 
 /// The schemas in which an unqualified name is looked for.

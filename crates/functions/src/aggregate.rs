@@ -29,7 +29,8 @@ macro_rules! extremes {
 pub(crate) static TABLES: &[&[Function]] = &[
     extremes! {
         INT2 Int, INT4 Int, INT8 Int, OID Int, TID Int, XID8 Unsigned, PG_LSN Unsigned, FLOAT4 Float, FLOAT8 Float,
-        NUMERIC Numeric, TEXT Text, BPCHAR PaddedText, BYTEA Bytes, DATE Int, TIMESTAMP Int, TIMESTAMPTZ Int,
+        NUMERIC Numeric, TEXT Text, BPCHAR PaddedText, BYTEA Bytes, DATE Int, TIME Int, TIMETZ Int, MONEY Int,
+        TIMESTAMP Int, TIMESTAMPTZ Int,
         INTERVAL Interval, ANYARRAY Array
     },
     aggregates! {

@@ -54,6 +54,9 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "xid8" XID8 XID8 Unsigned;
     "pg_lsn_" PG_LSN PG_LSN Unsigned;
     "date_" DATE DATE Int;
+    "cash_" MONEY MONEY Int;
+    "time_" TIME TIME Int;
+    "timetz_" TIMETZ TIMETZ Int;
     "timestamp_" TIMESTAMP TIMESTAMP Int;
     "timestamptz_" TIMESTAMPTZ TIMESTAMPTZ Int;
     "interval_" INTERVAL INTERVAL Interval;

@@ -220,13 +220,16 @@ impl Width {
         if n << spare_bits >> spare_bits == n { Ok(n) } else { Err(self.out_of_range()) }
     }
 
-    #[cold]
-    pub fn out_of_range(self) -> Error {
-        let name = match self {
+    pub(crate) fn type_name(self) -> &'static str {
+        match self {
             Width::Int2 => "smallint",
             Width::Int4 => "integer",
             Width::Int8 => "bigint",
-        };
-        error!(NUMERIC_VALUE_OUT_OF_RANGE, "{name} out of range")
+        }
+    }
+
+    #[cold]
+    pub fn out_of_range(self) -> Error {
+        error!(NUMERIC_VALUE_OUT_OF_RANGE, "{} out of range", self.type_name())
     }
 }

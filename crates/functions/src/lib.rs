@@ -9,11 +9,16 @@ mod compare;
 mod datetime;
 mod declare;
 mod function;
+mod input;
 mod like;
+mod math;
+mod money;
 mod number;
 mod registry;
+mod size;
 mod string;
 mod system;
+pub mod template;
 mod window;
 
 pub use function::{
@@ -28,6 +33,10 @@ pub use types;
 static TABLES: &[&[&[Function]]] = &[
     aggregate::TABLES,
     compare::TABLES,
+    datetime::TABLES,
+    input::TABLES,
+    money::TABLES,
     number::TABLES,
-    &[array::BUILTINS, datetime::BUILTINS, string::BUILTINS, system::BUILTINS, window::BUILTINS],
+    &[math::BUILTINS, size::BUILTINS, template::BUILTINS],
+    &[array::BUILTINS, string::BUILTINS, system::BUILTINS, window::BUILTINS],
 ];

@@ -1,4 +1,4 @@
-//! Arithmetic, mathematical functions, and casts between numbers.
+//! Arithmetic, rounding, series, and casts between numbers.
 
 use base::{Result, bail, error};
 use types::{Numeric, PlainEnv, Type, Value};
@@ -50,9 +50,11 @@ macro_rules! integer_functions {
             immutable $name cast Assignment (x: FLOAT4) -> $type { float_to_int(x, Width::$width)? }
             immutable $name cast Assignment (x: FLOAT8) -> $type { float_to_int(x, Width::$width)? }
             immutable $name cast Assignment (n: NUMERIC) -> $type {
-                let whole = n.to_int(Type::$type.def().sql_name)?;
-                Width::$width.check(whole.ok_or_else(|| Width::$width.out_of_range())?)?
+                numeric_to_int(n, Width::$width)?
             }
+            immutable (concat!($name, "abs")) (n: $type) -> $type { Arithmetic::Multiply.apply(n, n.signum(), Width::$width)? }
+            immutable (concat!($name, "larger")) (a: $type, b: $type) -> $type { a.max(b) }
+            immutable (concat!($name, "smaller")) (a: $type, b: $type) -> $type { a.min(b) }
         }
     };
 }
@@ -76,7 +78,21 @@ macro_rules! float_operators {
     };
 }
 
+macro_rules! integer_frames {
+    ($($type:ident $offset:ident),*) => {
+        builtins! {$(
+            immutable "in_range" (value: $type, base: $type, offset: $offset, sub: BOOL, less: BOOL) -> BOOL {
+                if offset < 0 {
+                    return Err(invalid_frame_offset());
+                }
+                within_frame(i128::from(value).cmp(&(i128::from(base) + i128::from(if sub { -offset } else { offset }))), less)
+            }
+        )*}
+    };
+}
+
 pub(crate) static TABLES: &[&[Function]] = &[
+    integer_frames!(INT2 INT2, INT2 INT4, INT2 INT8, INT4 INT2, INT4 INT4, INT4 INT8, INT8 INT8),
     integer_operators!("int2" INT2 INT2 INT2 Int2 Modulo "mod" "%"),
     integer_operators!("int4" INT4 INT4 INT4 Int4 Modulo "mod" "%"),
     integer_operators!("int8" INT8 INT8 INT8 Int8 Modulo "mod" "%"),
@@ -120,30 +136,6 @@ static BUILTINS: &[Function] = builtins! {
     immutable "ceil" (x: FLOAT8) -> FLOAT8 { x.ceil() }
     immutable "ceiling" (x: FLOAT8) -> FLOAT8 { x.ceil() }
     immutable "sign" (x: FLOAT8) -> FLOAT8 { f64::from(i8::from(x > 0.0) - i8::from(x < 0.0)) }
-    immutable "pi" () -> FLOAT8 { std::f64::consts::PI }
-    immutable "sqrt" operator "|/" (x: FLOAT8) -> FLOAT8 {
-        if x < 0.0 {
-            bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "cannot take square root of a negative number");
-        }
-        x.sqrt()
-    }
-    immutable "power" operator "^" (x: FLOAT8, y: FLOAT8) -> FLOAT8 {
-        if x == 0.0 && y < 0.0 {
-            bail!(INVALID_ARGUMENT_FOR_POWER_FUNCTION, "zero raised to a negative power is undefined");
-        } else if x < 0.0 && y.floor() < y {
-            bail!(
-                INVALID_ARGUMENT_FOR_POWER_FUNCTION,
-                "a negative number raised to a non-integer power yields a complex result"
-            );
-        }
-        let unbounded = x.is_infinite() || y.is_infinite();
-        in_range(x.powf(y), unbounded, unbounded || x == 0.0)?
-    }
-    // Without these two, a `numeric` would be cast to a float and give an answer of the wrong type and precision.
-    immutable "sqrt" (_n: NUMERIC) -> NUMERIC { Err::<Value, _>(base::Error::unsupported("sqrt(numeric)"))? }
-    immutable "power" operator "^" (_x: NUMERIC, _y: NUMERIC) -> NUMERIC {
-        Err::<Value, _>(base::Error::unsupported("power(numeric, numeric)"))?
-    }
 
     immutable "numeric_add" operator "+" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.plus(b)? }
     immutable "numeric_sub" operator "-" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.minus(b)? }
@@ -153,7 +145,7 @@ static BUILTINS: &[Function] = builtins! {
     immutable "div" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.whole_quotient(b)? }
     immutable "numeric_uminus" operator "-" (n: NUMERIC) -> NUMERIC { n.negated() }
     immutable "numeric_uplus" operator "+" (n: NUMERIC) -> NUMERIC { n.clone() }
-    immutable "abs" operator "@" (n: NUMERIC) -> NUMERIC { if n.signum() < 0 { n.negated() } else { n.clone() } }
+    immutable "abs" operator "@" (n: NUMERIC) -> NUMERIC { n.abs() }
     immutable "sign" (n: NUMERIC) -> NUMERIC { if n.is_nan() { Numeric::NAN } else { i64::from(n.signum()).into() } }
     immutable "round" (n: NUMERIC) -> NUMERIC { n.round(0)? }
     immutable "round" (n: NUMERIC, scale: INT4) -> NUMERIC { n.round(scale)? }
@@ -163,11 +155,37 @@ static BUILTINS: &[Function] = builtins! {
     immutable "ceil" (n: NUMERIC) -> NUMERIC { n.negated().floor()?.negated() }
     immutable "ceiling" (n: NUMERIC) -> NUMERIC { n.negated().floor()?.negated() }
     immutable "scale" (n: NUMERIC) -> INT4 { n.is_finite().then(|| i64::from(n.scale())) }
+    immutable "min_scale" (n: NUMERIC) -> INT4 { n.is_finite().then(|| i64::from(n.min_scale())) }
+    immutable "trim_scale" (n: NUMERIC) -> NUMERIC { if n.is_finite() { n.round(n.min_scale().into())? } else { n.clone() } }
+    immutable "numeric_inc" (n: NUMERIC) -> NUMERIC { n.plus(&1i64.into())? }
+    immutable "int4inc" (n: INT4) -> INT4 { Width::Int4.check(n + 1)? }
+    immutable "int8inc" (n: INT8) -> INT8 { Arithmetic::Add.apply(n, 1, Width::Int8)? }
+    immutable "int8dec" (n: INT8) -> INT8 { Arithmetic::Subtract.apply(n, 1, Width::Int8)? }
+    immutable "booland_statefunc" (a: BOOL, b: BOOL) -> BOOL { a && b }
+    immutable "boolor_statefunc" (a: BOOL, b: BOOL) -> BOOL { a || b }
+    immutable "pg_lsn" (n: NUMERIC) -> PG_LSN { crate::system::advance(0, n)? }
+
+    immutable "in_range" (value: FLOAT4, base: FLOAT4, offset: FLOAT8, sub: BOOL, less: BOOL) -> BOOL {
+        float_in_range(value, base, offset, sub, less)?
+    }
+    immutable "in_range" (value: FLOAT8, base: FLOAT8, offset: FLOAT8, sub: BOOL, less: BOOL) -> BOOL {
+        float_in_range(value, base, offset, sub, less)?
+    }
+    immutable "in_range" (value: NUMERIC, base: NUMERIC, offset: NUMERIC, sub: BOOL, less: BOOL) -> BOOL {
+        if offset.is_nan() || offset.signum() < 0 {
+            return Err(invalid_frame_offset());
+        }
+        let bound = if sub { base.minus(offset)? } else { base.plus(offset)? };
+        bound.is_nan() && !base.is_nan() && !value.is_nan()
+            || within_frame(if value.is_nan() { value.cmp(base) } else { value.cmp(&bound) }, less)
+    }
 
     immutable "generate_series" (from: INT4, to: INT4) -> INT4 rows { series(from, to, 1)? }
     immutable "generate_series" (from: INT8, to: INT8) -> INT8 rows { series(from, to, 1)? }
     immutable "generate_series" (from: INT4, to: INT4, step: INT4) -> INT4 rows { series(from, to, step)? }
     immutable "generate_series" (from: INT8, to: INT8, step: INT8) -> INT8 rows { series(from, to, step)? }
+    immutable "generate_series" (from: NUMERIC, to: NUMERIC) -> NUMERIC rows { numeric_series(from, to, &1i64.into())? }
+    immutable "generate_series" (from: NUMERIC, to: NUMERIC, step: NUMERIC) -> NUMERIC rows { numeric_series(from, to, step)? }
 };
 
 /// The processor's rule, which PostgreSQL exposes: only the low bits of the count matter.
@@ -176,7 +194,7 @@ fn shift(bits: i64, width: Width) -> i64 {
 }
 
 /// Refuses an infinity or a zero that only the type's limits have caused.
-fn in_range(x: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
+pub(crate) fn in_range(x: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
     if x.is_infinite() && !may_be_infinite {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow");
     } else if x == 0.0 && !may_be_zero {
@@ -227,4 +245,42 @@ pub(crate) fn series(from: i64, to: i64, step: i64) -> Result<impl Iterator<Item
     }
     let all = std::iter::successors(Some(from), move |n| n.checked_add(step));
     Ok(all.take_while(move |&n| if step > 0 { n <= to } else { n >= to }).map(|n| Ok(Value::Int(n))))
+}
+
+fn numeric_series(from: &Numeric, to: &Numeric, step: &Numeric) -> Result<impl Iterator<Item = Result<Value>> + use<>> {
+    for (n, role) in [(from, "start value"), (to, "stop value"), (step, "step size")] {
+        if !n.is_finite() {
+            bail!(INVALID_PARAMETER_VALUE, "{role} cannot be {}", if n.is_nan() { "NaN" } else { "infinity" });
+        }
+    }
+    let (to, step, direction) = (to.clone(), step.clone(), step.signum().cmp(&0));
+    if direction.is_eq() {
+        return Err(zero_step());
+    }
+    let all = std::iter::successors(Some(Ok(from.clone())), move |last| last.as_ref().ok().map(|n| n.plus(&step)));
+    Ok(all.take_while(move |n| !matches!(n, Ok(n) if n.cmp(&to) == direction)).map(|n| n.map(Value::from)))
+}
+
+pub(crate) fn numeric_to_int(n: &Numeric, width: Width) -> Result<i64> {
+    width.check(n.to_int(width.type_name())?.ok_or_else(|| width.out_of_range())?)
+}
+
+pub(crate) fn invalid_frame_offset() -> base::Error {
+    error!(INVALID_PRECEDING_OR_FOLLOWING_SIZE, "invalid preceding or following size in window function")
+}
+
+/// The answer of `in_range`, from how the value compares with the frame's bound.
+pub(crate) fn within_frame(order: std::cmp::Ordering, less: bool) -> bool {
+    if less { order.is_le() } else { order.is_ge() }
+}
+
+fn float_in_range(value: f64, base: f64, offset: f64, sub: bool, less: bool) -> Result<bool> {
+    if offset.is_nan() || offset < 0.0 {
+        return Err(invalid_frame_offset());
+    } else if value.is_nan() || base.is_nan() {
+        return Ok(within_frame(value.is_nan().cmp(&base.is_nan()), less));
+    }
+    // An infinite distance from an infinity reaches everything.
+    let bound = if sub { base - offset } else { base + offset };
+    Ok(value.partial_cmp(&bound).is_none_or(|order| within_frame(order, less)))
 }

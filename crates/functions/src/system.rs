@@ -1,6 +1,5 @@
 //! Functions about the session, the server and its objects.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use base::{Oid, Result, SqlState, bail, error};
@@ -40,8 +39,6 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
         Value::void()
     }
-    // Each `RandomState` has keys of its own, so the hash of nothing is a fresh random number.
-    volatile "random" () -> FLOAT8 { (RandomState::new().hash_one(()) >> 11) as f64 / (1u64 << 53) as f64 }
     immutable "num_nulls" [_call, args] (_first: ANY?) variadic -> INT4 {
         args.iter().filter(|v| v.is_null()).count() as i64
     }
@@ -89,7 +86,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "pg_visible_in_snapshot" (id: XID8, snapshot: PG_SNAPSHOT) -> BOOL { snapshot.sees(id as u64) }
 };
 
-fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
+pub(crate) fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
     if !bytes.is_finite() {
         bail!(FEATURE_NOT_SUPPORTED, "cannot add NaN or infinity to pg_lsn");
     }

@@ -28,6 +28,7 @@ pub(crate) struct Context {
     /// That of the plan that is being run.
     pub running_snapshot: Option<Snapshot>,
     format: Format,
+    random: types::Random,
     notices: Vec<Error>,
     user: String,
     database: String,
@@ -74,6 +75,7 @@ impl Context {
             clock_was_read: Cell::new(false),
             running_snapshot: None,
             format: Format::default(),
+            random: types::Random::default(),
             notices: Vec::new(),
             user,
             database,
@@ -102,10 +104,14 @@ impl Context {
         let settings = &self.settings.current;
         self.format = settings.format();
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
-        let [path, zone] = [Id::SearchPath, Id::TimeZone].map(|id| settings.get(id).as_str());
+        let [path, zone, dates] = [Id::SearchPath, Id::TimeZone, Id::DateStyle].map(|id| settings.get(id).as_str());
         let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
         let (digits, escape) = (self.format.extra_float_digits, self.format.escape_bytea);
-        let key = format!("{database}\0{}\0{path}\0{zone}\0{planner} {digits} {escape}\0", self.user);
+        let key = format!(
+            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape}\0",
+            self.user,
+            settings.choice(Id::IntervalStyle)
+        );
         if key != self.scope.key {
             self.scope = Scope { key, version: self.scope.version + 1 };
         }
@@ -225,6 +231,16 @@ impl Env for Context {
             ObjectKind::Function => Err(error!(FEATURE_NOT_SUPPORTED, "finding a function by name is not supported")),
         };
         found.map_err(without_offset)
+    }
+
+    fn type_named(&self, name: &str) -> Result<types::Type> {
+        syntax::parse_type_name(&syntax::Arena::new(), name)
+            .and_then(|name| binder::resolve_type(&name))
+            .map_err(without_offset)
+    }
+
+    fn random(&mut self) -> Option<&mut types::Random> {
+        Some(&mut self.random)
     }
 
     fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {

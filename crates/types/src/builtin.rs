@@ -102,6 +102,7 @@ types! {
     FLOAT4 700 "float4" "real" [FLOAT4_ARRAY 1021] Numeric, 4, Float, scalar::FLOAT;
     FLOAT8 701 "float8" "double precision" [FLOAT8_ARRAY 1022] Numeric "preferred", 8, Float, scalar::FLOAT;
     UNKNOWN 705 "unknown" "unknown" Unknown, -2, Text, string::TEXT;
+    MONEY 790 "money" "money" [MONEY_ARRAY 791] Numeric, 8, Int, crate::money::IO;
     ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, None, scalar::INTERNAL_TEXT;
     BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
     VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;

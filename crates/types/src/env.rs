@@ -20,7 +20,14 @@ pub struct Format {
 
 impl Default for Format {
     fn default() -> Self {
-        Format { zone: Zone::UTC, date_style: DateStyle::Iso, date_order: DateOrder::Mdy, interval_style: IntervalStyle::Postgres, extra_float_digits: 1, escape_bytea: false }
+        Format {
+            zone: Zone::UTC,
+            date_style: DateStyle::Iso,
+            date_order: DateOrder::Mdy,
+            interval_style: IntervalStyle::Postgres,
+            extra_float_digits: 1,
+            escape_bytea: false,
+        }
     }
 }
 
@@ -56,6 +63,11 @@ pub trait Env {
         datetime::clock()
     }
 
+    /// The generator that `setseed` seeds.
+    fn random(&mut self) -> Option<&mut crate::Random> {
+        None
+    }
+
     /// A setting as SHOW prints it.
     fn setting(&self, _name: &str) -> Option<String> {
         None
@@ -88,6 +100,11 @@ pub trait Env {
 
     /// Resolves a name as it would be written in SQL. One that names nothing is an error.
     fn object_oid(&self, _kind: ObjectKind, _name: &str) -> Result<Oid> {
+        Err(no_session())
+    }
+
+    /// Resolves a type's name, with its modifier.
+    fn type_named(&self, _name: &str) -> Result<crate::Type> {
         Err(no_session())
     }
 

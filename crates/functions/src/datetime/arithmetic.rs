@@ -184,7 +184,9 @@ fn bin(stride: Interval, timestamp: i64, origin: i64) -> Result<i64> {
     }
     match (i64::try_from(stride.span_micros()), timestamp.checked_sub(origin)) {
         (Ok(..=0), _) => bail!(DATETIME_FIELD_OVERFLOW, "stride must be greater than zero"),
-        (Ok(stride), Some(distance)) => check_timestamp(i128::from(timestamp) - i128::from(distance.rem_euclid(stride))),
+        (Ok(stride), Some(distance)) => {
+            check_timestamp(i128::from(timestamp) - i128::from(distance.rem_euclid(stride)))
+        }
         _ => bail!(DATETIME_FIELD_OVERFLOW, "interval out of range"),
     }
 }
@@ -234,5 +236,9 @@ fn overlaps(a: Period, b: Period) -> Option<bool> {
     let ordered = |[x, y]: Period| Some((x.into_iter().chain(y).min()?, x.zip(y).map(|(x, y)| x.max(y))));
     let (a, b) = (ordered(a)?, ordered(b)?);
     let ((start, end), (later_start, later_end)) = if a.0 <= b.0 { (a, b) } else { (b, a) };
-    if start < later_start && later_start < end? { Some(true) } else { end.and(later_end).map(|_| start == later_start) }
+    if start < later_start && later_start < end? {
+        Some(true)
+    } else {
+        end.and(later_end).map(|_| start == later_start)
+    }
 }

@@ -63,8 +63,13 @@ enum Part {
     Fine(i128, u32),
     /// Microseconds, counted in seconds.
     Epoch(i128),
-    Julian { day: i64, time: i64 },
-    Infinite { negative: bool },
+    Julian {
+        day: i64,
+        time: i64,
+    },
+    Infinite {
+        negative: bool,
+    },
     /// An infinite value has no such field.
     Undefined,
 }
@@ -204,7 +209,9 @@ fn of_interval(field: Field, span: Interval) -> Option<Part> {
         Field::Unit(Unit::Week) => Part::Whole(days / 7),
         Field::Unit(Unit::Month) => Part::Whole(months % 12),
         Field::Unit(Unit::Quarter) => Part::Whole(months % 12 / 3 + if months < 0 { -1 } else { 1 }),
-        Field::Unit(unit) => unit.months().map(|size| Part::Whole(months / size)).or(of_time(field, span.micros, None))?,
+        Field::Unit(unit) => {
+            unit.months().map(|size| Part::Whole(months / size)).or(of_time(field, span.micros, None))?
+        }
         _ => return None,
     };
     Some(match field {

@@ -5,9 +5,9 @@ mod construct;
 mod fields;
 mod zones;
 
-use types::datetime::{DAY, TimeTz, Zone, clock, combine, date_of, is_infinite, is_infinite_date, midnight};
-use types::Interval;
 use base::bail;
+use types::Interval;
+use types::datetime::{DAY, TimeTz, Zone, clock, combine, date_of, is_infinite, is_infinite_date, midnight};
 
 use crate::{Call, Function, builtins};
 

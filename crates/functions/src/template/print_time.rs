@@ -20,14 +20,20 @@ struct Subject {
     is_interval: bool,
 }
 
-pub(crate) fn print_timestamp(timestamp: i64, zone: Option<&Zone>, template: &str, env: &dyn Env) -> Result<Option<String>> {
+pub(crate) fn print_timestamp(
+    timestamp: i64,
+    zone: Option<&Zone>,
+    template: &str,
+    env: &dyn Env,
+) -> Result<Option<String>> {
     if is_infinite(timestamp) {
         return Ok(None);
     }
     let observance = zone.map(|zone| zone.observance_at(timestamp));
     let (abbreviation, offset) = observance.map(|kept| (kept.abbreviation, kept.offset)).unwrap_or_default();
     let (date, time) = (Civil::from_days((timestamp + offset).div_euclid(DAY)), (timestamp + offset).rem_euclid(DAY));
-    Subject { date, day_of_year: date.day_of_year(), time, offset, abbreviation, is_interval: false }.print(template, env)
+    Subject { date, day_of_year: date.day_of_year(), time, offset, abbreviation, is_interval: false }
+        .print(template, env)
 }
 
 pub(super) fn print_interval(span: Interval, template: &str, env: &dyn Env) -> Result<Option<String>> {
@@ -50,7 +56,9 @@ impl Subject {
                 Item::Field(field) => {
                     let text = self.field(field)?;
                     out.push_str(&text);
-                    out.extend(field.ordinal.filter(|_| field.pattern.is_numeric()).map(|case| ordinal_suffix(&text, case)));
+                    out.extend(
+                        field.ordinal.filter(|_| field.pattern.is_numeric()).map(|case| ordinal_suffix(&text, case)),
+                    );
                 }
             }
         }
@@ -61,7 +69,15 @@ impl Subject {
         use Pattern::*;
         let needs_calendar = matches!(
             pattern,
-            Era { .. } | MonthName { .. } | DayName { .. } | Weekday | IsoWeekday | ZoneName | ZoneHour | ZoneMinute | Offset
+            Era { .. }
+                | MonthName { .. }
+                | DayName { .. }
+                | Weekday
+                | IsoWeekday
+                | ZoneName
+                | ZoneHour
+                | ZoneMinute
+                | Offset
         );
         if self.is_interval && needs_calendar {
             return Err(error!(INVALID_DATETIME_FORMAT, "invalid format specification for an interval value")
@@ -69,15 +85,18 @@ impl Subject {
         }
         let (Civil { year, month, day }, days, hour) = (self.date, self.date.days(), self.time / HOUR);
         // A minus comes on top of the width.
-        let signed = |n: i64, width: usize| format!("{n:0width$}", width = if fill { 0 } else { width + usize::from(n < 0) });
+        let signed =
+            |n: i64, width: usize| format!("{n:0width$}", width = if fill { 0 } else { width + usize::from(n < 0) });
         let padded = |n: i64, width: usize| format!("{n:0width$}", width = if fill { 0 } else { width });
         let shown = |year: i64| if self.is_interval || year > 0 { year } else { 1 - year };
-        let last_digits = |year: i64, digits: usize| signed(if digits < 4 { year % 10i64.pow(digits as u32) } else { year }, digits);
+        let last_digits =
+            |year: i64, digits: usize| signed(if digits < 4 { year % 10i64.pow(digits as u32) } else { year }, digits);
         let name = |name: &str, short: bool| match short {
             true => case.apply(&name[..3]),
             false => format!("{:width$}", case.apply(name), width = if fill || translate { 0 } else { 9 }),
         };
-        let letters = |word: &str, dotted: bool| case.apply(&if dotted { word.to_owned() } else { word.replace('.', "") });
+        let letters =
+            |word: &str, dotted: bool| case.apply(&if dotted { word.to_owned() } else { word.replace('.', "") });
         let (sign, offset) = (if self.offset < 0 { '-' } else { '+' }, self.offset.abs());
         Ok(match pattern {
             Era { dotted } => letters(if year > 0 { "A.D." } else { "B.C." }, dotted),
@@ -116,7 +135,9 @@ impl Subject {
             Minute => signed(self.time % HOUR / MINUTE, 2),
             Second => signed(self.time % MINUTE / SECOND, 2),
             SecondOfDay => (self.time / SECOND).to_string(),
-            Fraction(digits) | Precision(digits) => format!("{:0digits$}", self.time % SECOND / 10i64.pow(6 - digits as u32)),
+            Fraction(digits) | Precision(digits) => {
+                format!("{:0digits$}", self.time % SECOND / 10i64.pow(6 - digits as u32))
+            }
             ZoneName if case == Case::Lower => case.apply(&self.abbreviation),
             ZoneName => self.abbreviation.clone(),
             ZoneHour => format!("{sign}{:02}", offset / HOUR),

@@ -63,7 +63,15 @@ pub fn read(text: &str, template: &str, strict: bool, env: &dyn Env) -> Result<R
     let (date, time) = (reader.date()?, reader.time()?);
     let has = |wanted| items.iter().any(|item| matches!(item, Item::Field(field) if topic(field.pattern) == wanted));
     let (has_date, has_time, has_zone) = (has(Topic::Date), has(Topic::Time), has(Topic::Zone));
-    Ok(Reading { date, time, offset: reader.offset(date, time)?, precision: reader.precision, has_date, has_time, has_zone })
+    Ok(Reading {
+        date,
+        time,
+        offset: reader.offset(date, time)?,
+        precision: reader.precision,
+        has_date,
+        has_time,
+        has_zone,
+    })
 }
 
 fn is_numeric(item: Option<&Item>) -> bool {
@@ -209,7 +217,15 @@ impl Reader<'_> {
         use Pattern::*;
         let iso = match pattern {
             IsoYear(_) | IsoWeek | IsoDayOfYear | IsoWeekday => true,
-            Year(_) | YearWithComma | Month | MonthName { .. } | RomanMonth | WeekOfYear | WeekOfMonth | DayOfYear | Day
+            Year(_)
+            | YearWithComma
+            | Month
+            | MonthName { .. }
+            | RomanMonth
+            | WeekOfYear
+            | WeekOfMonth
+            | DayOfYear
+            | Day
             | Weekday => false,
             _ => return Ok(()),
         };
@@ -295,7 +311,8 @@ impl Reader<'_> {
         let letters = self.rest.bytes().take(MAX_ABBREVIATION_BYTES).take_while(u8::is_ascii_alphabetic).count();
         if field.pattern == Pattern::ZoneName && letters > 0 {
             let word = self.rest[..letters].to_ascii_lowercase();
-            let found = (1..=letters).rev().find_map(|len| Some((len, Abbreviation::find(&word[..len], &env.format().zone)?)));
+            let found =
+                (1..=letters).rev().find_map(|len| Some((len, Abbreviation::find(&word[..len], &env.format().zone)?)));
             let (len, abbreviation) = found.ok_or_else(|| self.invalid(field, usize::MAX))?;
             (self.rest, self.abbreviation, self.zone_sign) = (&self.rest[len..], Some(abbreviation), None);
             return Ok(());
@@ -335,7 +352,8 @@ impl Reader<'_> {
         let given = |slot| Some(self.get(slot)).filter(|&n| n != 0);
         let first_day = |week: i64| (week - 1) * 7 + 1;
         let is_iso = self.iso_weeks == Some(true);
-        let mut date = given(Slot::Julian).map_or(Civil::new(self.year(), 1, 1), |day| Civil::from_days(day - JULIAN_EPOCH_DAYS));
+        let mut date =
+            given(Slot::Julian).map_or(Civil::new(self.year(), 1, 1), |day| Civil::from_days(day - JULIAN_EPOCH_DAYS));
         let mut day_of_year = given(Slot::DayOfYear);
         match given(Slot::Week) {
             Some(week) if is_iso => {
@@ -350,7 +368,9 @@ impl Reader<'_> {
             if date.year == 0 && given(Slot::BeforeChrist).is_none() {
                 bail!(INVALID_DATETIME_FORMAT, "cannot calculate day of year without year information");
             }
-            let found = Civil::from_days(if is_iso { iso_year_start(date.year) } else { Civil::new(date.year, 1, 1).days() } + day - 1);
+            let found = Civil::from_days(
+                if is_iso { iso_year_start(date.year) } else { Civil::new(date.year, 1, 1).days() } + day - 1,
+            );
             if is_iso {
                 date = found;
             } else if found.year != date.year {
@@ -376,7 +396,8 @@ impl Reader<'_> {
             hour = hour % 12 + 12 * self.get(Slot::Afternoon);
         }
         let micros = self.get(Slot::Millis) * 1000 + self.get(Slot::Micros);
-        if [(hour, 24), (minute, 60), (second, 60), (micros, SECOND)].iter().any(|(n, limit)| !(0..*limit).contains(n)) {
+        if [(hour, 24), (minute, 60), (second, 60), (micros, SECOND)].iter().any(|(n, limit)| !(0..*limit).contains(n))
+        {
             return Err(self.out_of_range());
         }
         Ok(hour * HOUR + minute * MINUTE + second * SECOND + micros)

@@ -6,8 +6,12 @@ use super::{Case, check_template, take_keyword, take_literal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pattern {
-    Era { dotted: bool },
-    HalfDay { dotted: bool },
+    Era {
+        dotted: bool,
+    },
+    HalfDay {
+        dotted: bool,
+    },
     Century,
     /// With so many of its last digits.
     Year(usize),
@@ -15,7 +19,9 @@ pub(super) enum Pattern {
     YearWithComma,
     Quarter,
     Month,
-    MonthName { short: bool },
+    MonthName {
+        short: bool,
+    },
     RomanMonth,
     WeekOfYear,
     WeekOfMonth,
@@ -25,7 +31,9 @@ pub(super) enum Pattern {
     Day,
     Weekday,
     IsoWeekday,
-    DayName { short: bool },
+    DayName {
+        short: bool,
+    },
     Julian,
     Hour12,
     Hour24,
@@ -66,7 +74,15 @@ impl Pattern {
     pub fn is_numeric(self) -> bool {
         !matches!(
             self,
-            Era { .. } | HalfDay { .. } | MonthName { .. } | DayName { .. } | RomanMonth | ZoneName | ZoneHour | Offset | Exact
+            Era { .. }
+                | HalfDay { .. }
+                | MonthName { .. }
+                | DayName { .. }
+                | RomanMonth
+                | ZoneName
+                | ZoneHour
+                | Offset
+                | Exact
         )
     }
 }
@@ -107,7 +123,9 @@ pub(super) fn items(mut template: &str, strict: bool) -> Result<Vec<Item>> {
     while !template.is_empty() {
         let fill = take_keyword(&mut template, "FM").is_some();
         let translate = !fill && take_keyword(&mut template, "TM").is_some();
-        let found = KEYWORDS.iter().find_map(|&(keyword, pattern)| Some((keyword, pattern, take_keyword(&mut template, keyword)?)));
+        let found = KEYWORDS
+            .iter()
+            .find_map(|&(keyword, pattern)| Some((keyword, pattern, take_keyword(&mut template, keyword)?)));
         if let Some((keyword, pattern, case)) = found {
             let ordinal = take_keyword(&mut template, "TH");
             if ordinal.is_none() {

@@ -1,5 +1,6 @@
 //! Settings: the server's, and each session's transactional copy of them.
 
+mod formats;
 mod kind;
 mod table;
 
@@ -12,6 +13,7 @@ use kind::Kind;
 use syntax::ast::SetValue;
 pub(crate) use table::Id;
 use table::{Scope, TABLE};
+use types::datetime::{IntervalStyle, Zone};
 use types::{Format, Value};
 
 /// Transactions beyond `max_connections`, for start-up and upkeep.
@@ -142,8 +144,13 @@ impl Settings {
     }
 
     pub(crate) fn format(&self) -> Format {
+        use IntervalStyle::*;
+        let (date_style, date_order) = formats::date_style_of(self.get(Id::DateStyle).as_str()).unwrap_or_default();
         Format {
-            zone: table::zone_of(self.get(Id::TimeZone).as_str()).expect("the zone was checked when it was set"),
+            date_style: date_style.unwrap_or_default(),
+            date_order: date_order.unwrap_or_default(),
+            interval_style: [Postgres, Verbose, SqlStandard, Iso8601][self.get(Id::IntervalStyle).as_int() as usize],
+            zone: Zone::named(self.get(Id::TimeZone).as_str()).expect("the zone was checked when it was set"),
             extra_float_digits: self.get(Id::ExtraFloatDigits).as_int() as i32,
             escape_bytea: self.choice(Id::ByteaOutput) == "escape",
         }
@@ -256,6 +263,9 @@ impl SessionSettings {
                 return Err(unchangeable(setting.name, " without restarting the server"));
             }
             (_, None) => self.initial.0[index].clone(),
+            (_, Some(text)) if index == Id::DateStyle as usize => {
+                formats::complete_date_style(text, self.current.get(Id::DateStyle).as_str())?.into()
+            }
             (Some(setting), Some(text)) => setting.kind.read(setting.name, text)?,
             (None, Some(text)) => text.into(),
         };

@@ -1,8 +1,8 @@
 //! Every setting, declared once, with PostgreSQL's name, unit and range.
 
-use base::{Error, Result, bail};
-use types::datetime::Zone;
+use base::{Error, Result};
 
+use super::formats::{complete_date_style, time_zone};
 use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, Kind, MILLISECONDS, SECONDS, UNITLESS, Unit};
 
 /// Who may change a setting.
@@ -85,7 +85,8 @@ settings! {
     ClientMinMessages "client_min_messages" Session = "notice", one_of(MESSAGE_LEVELS),
         "The least severe message that the client is sent.";
     CommitGroupUpdate "commit_group_update" Server = "on", BOOL, "Whether concurrent commits are published as a group.";
-    DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(date_style), "The text form of dates.";
+    DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(|text| complete_date_style(text, "")),
+        "The text form of dates.";
     DeadlockTimeout "deadlock_timeout" Session = "1s", int(1, MAX, MILLISECONDS),
         "How long a lock is awaited before looking for a deadlock.";
     DefaultTableAccessMethod "default_table_access_method" Session = "heap", one_of(&["heap"]), "Has no effect.";
@@ -115,7 +116,7 @@ settings! {
     InHotStandby "in_hot_standby" Fixed reported = "off", BOOL, "Whether this is a standby.";
     IntegerDatetimes "integer_datetimes" Fixed reported = "on", BOOL, "Timestamps are integers.";
     IntervalStyle "IntervalStyle" Session reported = "postgres",
-        Kind::Choice(&["postgres"], &["postgres_verbose", "sql_standard", "iso_8601"]),
+        one_of(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]),
         "The text form of intervals.";
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
@@ -178,41 +179,9 @@ fn encoding(name: &str) -> Result<String> {
     }
 }
 
-fn date_style(style: &str) -> Result<String> {
-    for word in style.to_ascii_lowercase().split(',') {
-        match word.trim() {
-            "iso" | "mdy" | "us" | "noneuro" | "noneuropean" | "default" => {}
-            "sql" | "postgres" | "german" | "dmy" | "ymd" | "euro" | "european" => {
-                return Err(Error::unsupported(format_args!("the date style \"{style}\"")));
-            }
-            _ => bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"DateStyle\": \"{style}\""),
-        }
-    }
-    Ok("ISO, MDY".into())
-}
-
 fn always_on(value: &str) -> Result<String> {
     match types::scalar::parse_bool(value) {
         Some(true) => Ok("on".into()),
         _ => Err(Error::unsupported(format_args!("standard_conforming_strings = {value}"))),
     }
-}
-
-/// A bare number is hours east of Greenwich, and is kept as the POSIX rule that says the same.
-fn time_zone(name: &str) -> Result<String> {
-    if let Some(hours) = name.parse::<f64>().ok().filter(|hours| hours.abs() < 16.0) {
-        let minutes = (hours.abs() * 60.0) as u32;
-        let offset = format!("{:02}:{:02}", minutes / 60, minutes % 60);
-        let offset = offset.strip_suffix(":00").unwrap_or(&offset);
-        return Ok(if hours < 0.0 { format!("<-{offset}>+{offset}") } else { format!("<+{offset}>-{offset}") });
-    }
-    match zone_of(name) {
-        Some(zone) => Ok(zone.name().map_or_else(|| name.to_ascii_uppercase(), str::to_owned)),
-        None => bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"TimeZone\": \"{name}\""),
-    }
-}
-
-/// Reads the value of `TimeZone`. The label of a fixed offset, as in `<+05:30>-05:30`, means nothing.
-pub(super) fn zone_of(name: &str) -> Option<Zone> {
-    Zone::named(name).or_else(|| Zone::named(name.strip_prefix('<')?.split_once('>')?.1))
 }

@@ -66,6 +66,15 @@ impl Interval {
         }
     }
 
+    pub fn minus(self, other: Interval) -> Result<Interval> {
+        let (a, b) = (self.wide(), other.wide());
+        match (self.is_finite(), other.is_finite()) {
+            (true, true) => Interval::new(a[0] - b[0], a[1] - b[1], a[2] - b[2]),
+            (false, true) => Ok(self),
+            (_, false) => self.plus(other.negated()?),
+        }
+    }
+
     /// Multiplies or divides each part. Fractions of months become days, and fractions of days become time.
     pub fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Interval> {
         let whole = scale(self.span_micros() as f64 * if self.is_finite() { 1.0 } else { f64::INFINITY });
@@ -165,5 +174,4 @@ impl Interval {
         let bits = u128::from_be_bytes(bytes);
         Interval { months: bits as i32, days: (bits >> 32) as i32, micros: (bits >> 64) as i64 }
     }
-
 }

@@ -17,7 +17,11 @@ pub(super) fn parse(text: &str, fields: Option<(Unit, Unit)>, style: IntervalSty
     let months = (i128::from(sum.years) * 12 + i128::from(sum.months)).try_into();
     match sum.infinite {
         Some(negative) => Ok(Interval::infinity(negative)),
-        None => Ok(Interval { months: months.map_err(|_| super::interval::out_of_range())?, days: sum.days, micros: sum.micros }),
+        None => Ok(Interval {
+            months: months.map_err(|_| super::interval::out_of_range())?,
+            days: sum.days,
+            micros: sum.micros,
+        }),
     }
 }
 
@@ -65,7 +69,9 @@ impl Sum {
 
     fn add(&mut self, Amount { whole, fraction }: Amount, unit: Unit) -> Parsed {
         match (unit, unit.micros(), unit.months()) {
-            (_, Some(size), _) => grow(&mut self.micros, whole, size).and_then(|()| self.add_fraction(fraction * size as f64)),
+            (_, Some(size), _) => {
+                grow(&mut self.micros, whole, size).and_then(|()| self.add_fraction(fraction * size as f64))
+            }
             (Unit::Day | Unit::Week, ..) => {
                 let size = if unit == Unit::Week { 7 } else { 1 };
                 grow(&mut self.days, whole, size)?;
@@ -103,7 +109,8 @@ impl Sum {
                 unit = Some(Unit::named(text).ok_or(Fault::Syntax)?);
             } else if text.contains(':') {
                 let prefer_seconds = fields == Some((Unit::Minute, Unit::Second));
-                let size = clock(text, prefer_seconds).and_then(|(hours, mut micros)| grow(&mut micros, hours, HOUR).map(|()| micros));
+                let size = clock(text, prefer_seconds)
+                    .and_then(|(hours, mut micros)| grow(&mut micros, hours, HOUR).map(|()| micros));
                 let size = size.map_err(|fault| if sign.is_some() { Fault::Syntax } else { fault })?;
                 grow(&mut sum.micros, size, if negative { -1 } else { 1 })?;
                 sum.claim(Unit::Microsecond, Unit::Hour)?;
@@ -169,7 +176,10 @@ impl Sum {
                 (Some('W'), false) => Unit::Week,
                 (None, _) if is_first && digits == packed_digits => {
                     let parts = [amount.whole / 10_000, amount.whole / 100 % 100, amount.whole % 100];
-                    parts.into_iter().zip(units).try_for_each(|(whole, unit)| self.add(Amount { whole, fraction: 0.0 }, unit))?;
+                    parts
+                        .into_iter()
+                        .zip(units)
+                        .try_for_each(|(whole, unit)| self.add(Amount { whole, fraction: 0.0 }, unit))?;
                     return self.add_fraction(amount.fraction * if is_time { 1.0 } else { DAY as f64 });
                 }
                 (next, _) if is_first && next.is_none_or(|next| next == joint) => {

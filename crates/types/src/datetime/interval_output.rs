@@ -56,7 +56,7 @@ impl Interval {
         for (n, unit) in parts.into_iter().zip(["year", "mon", "day", "hour", "min"]).filter(|&(n, _)| n != 0) {
             print_fmt(format_args!(" {n} {unit}{}", if n == 1 { "" } else { "s" }), out);
         }
-        if let [.., micros @ (..0 | 1..)] = parts {
+        if let [.., micros @ (..=-1 | 1..)] = parts {
             out.extend_from_slice(if micros < 0 { b" -" } else { b" " });
             print_seconds(micros.unsigned_abs(), 1, out);
             out.extend_from_slice(if micros.abs() == SECOND { b" sec" } else { b" secs" });
@@ -95,7 +95,7 @@ impl Interval {
                 print_fmt(format_args!("{n}{letter}"), out);
             }
         }
-        if let [.., micros @ (..0 | 1..)] = self.parts() {
+        if let [.., micros @ (..=-1 | 1..)] = self.parts() {
             out.extend_from_slice(if micros < 0 { b"-" } else { b"" });
             print_seconds(micros.unsigned_abs(), 1, out);
             out.push(b'S');

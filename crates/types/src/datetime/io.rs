@@ -202,3 +202,13 @@ pub(crate) static INTERVAL_FIELDS: Modifier = Modifier {
         Ok(())
     },
 };
+
+/// A numeric zone such as `+05:30`. `None` if the text is something else.
+pub fn parse_offset(text: &str) -> Result<Option<i64>> {
+    match text.strip_prefix(['+', '-']).map(|digits| super::tokens::offset(text.starts_with('-'), digits)) {
+        Some(Err(super::tokens::Fault::Offset)) => {
+            bail!(INVALID_PARAMETER_VALUE, "numeric time zone \"{text}\" out of range")
+        }
+        other => Ok(other.and_then(Result::ok)),
+    }
+}

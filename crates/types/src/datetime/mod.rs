@@ -20,14 +20,26 @@ use std::time::SystemTime;
 use base::{Result, bail};
 pub use interval::Interval;
 pub use interval_output::IntervalStyle;
-pub(crate) use io::{DATE, INTERVAL, INTERVAL_FIELDS, PRECISION, TIME, TIME_TZ, TIME_TZ_PRECISION, TIMESTAMP, parse_interval};
-pub use io::round_micros;
+pub(crate) use io::{
+    DATE, INTERVAL, INTERVAL_FIELDS, PRECISION, TIME, TIME_TZ, TIME_TZ_PRECISION, TIMESTAMP, parse_interval,
+};
+pub use io::{parse_offset, round_micros};
 pub use output::{DateOrder, DateStyle, print_offset, print_xsd};
 pub use unit::Unit;
 pub use zone::{Abbreviation, Observance, Zone};
 
 pub const MONTH_NAMES: [&str; 12] = [
-    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
     "December",
 ];
 pub const DAY_NAMES: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
@@ -188,4 +200,3 @@ impl Civil {
         Civil { day: self.day.min(moved.days_in_month()), ..moved }
     }
 }
-

@@ -89,7 +89,8 @@ pub(super) fn time(text: &str, env: &dyn Env) -> Parsed<TimeTz> {
 
 /// `2001-02-03` and `2001-02-03 04:05:06`, which bulk loads are made of.
 fn plain_iso(text: &[u8]) -> Option<(i64, i64)> {
-    let number = |digits: &[u8]| digits.iter().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')));
+    let number =
+        |digits: &[u8]| digits.iter().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')));
     let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_at_checked(10)? else { return None };
     let date = Civil::new(number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?);
     let [hours, minutes, seconds] = match rest {

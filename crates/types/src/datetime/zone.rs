@@ -195,7 +195,11 @@ impl Abbreviation {
         let changing = |zone| Abbreviation::Changing { name: word.to_owned(), zone };
         if let Some(&(_, Observance { offset, is_summer, .. })) = own.next() {
             let has_changed = own.next().is_some();
-            return Some(if has_changed { changing(session.clone()) } else { Abbreviation::Fixed { offset, is_summer } });
+            return Some(if has_changed {
+                changing(session.clone())
+            } else {
+                Abbreviation::Fixed { offset, is_summer }
+            });
         }
         let fixed = |minutes, is_summer| Abbreviation::Fixed { offset: i64::from(minutes) * MINUTE, is_summer };
         match ABBREVIATIONS[ABBREVIATIONS.binary_search_by_key(&word, |(name, _)| name).ok()?].1 {
@@ -209,7 +213,8 @@ impl Abbreviation {
     pub fn all(session: &Zone, instant: i64) -> Vec<Observance> {
         let own = session.history().iter().map(|(_, used)| used.abbreviation.to_ascii_lowercase());
         let own = own.filter(|name| name.bytes().all(|b| b.is_ascii_alphabetic()));
-        let names: std::collections::BTreeSet<_> = own.chain(ABBREVIATIONS.iter().map(|&(name, _)| name.into())).collect();
+        let names: std::collections::BTreeSet<_> =
+            own.chain(ABBREVIATIONS.iter().map(|&(name, _)| name.into())).collect();
         let describe = |name: &String| {
             let (offset, is_summer) = Abbreviation::find(name, session)?.meaning_at(instant);
             Some(Observance { abbreviation: name.to_ascii_uppercase(), offset, is_summer })

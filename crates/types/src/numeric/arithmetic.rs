@@ -5,8 +5,8 @@ use num_bigint::{BigInt, Sign};
 
 use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, pow10};
 
-const MIN_QUOTIENT_DIGITS: i64 = 16;
-const MAX_QUOTIENT_SCALE: i64 = 1000;
+pub(super) const MIN_RESULT_DIGITS: i64 = 16;
+pub(super) const MAX_RESULT_SCALE: i64 = 1000;
 
 impl Numeric {
     pub fn negated(&self) -> Numeric {
@@ -20,7 +20,23 @@ impl Numeric {
         }
     }
 
+    pub fn abs(&self) -> Numeric {
+        if self.signum() < 0 { self.negated() } else { self.clone() }
+    }
+
+    /// Combines two inline coefficients at their common scale.
+    #[inline]
+    fn aligned(&self, other: &Numeric, combine: fn(i128, i128) -> Option<i128>) -> Option<Numeric> {
+        let scale = self.scale().max(other.scale());
+        Some(Numeric::new(combine(self.small_at(scale)?, other.small_at(scale)?)?, scale))
+    }
+
+    #[inline]
     pub fn plus(&self, other: &Numeric) -> Result<Numeric> {
+        self.aligned(other, i128::checked_add).map_or_else(|| self.plus_wide(other), Ok)
+    }
+
+    fn plus_wide(&self, other: &Numeric) -> Result<Numeric> {
         match (self.is_finite(), other.is_finite()) {
             (true, true) => {}
             (true, false) => return Ok(other.clone()),
@@ -28,17 +44,24 @@ impl Numeric {
             (false, _) => return Ok(Numeric::NAN),
         }
         let scale = self.scale().max(other.scale());
-        match self.small_at(scale).zip(other.small_at(scale)).and_then(|(a, b)| a.checked_add(b)) {
-            Some(sum) => Ok(Numeric::new(sum, scale)),
-            None => Numeric::from_big(self.big_at(scale) + other.big_at(scale), scale),
+        Numeric::from_big(self.big_at(scale) + other.big_at(scale), scale)
+    }
+
+    #[inline]
+    pub fn minus(&self, other: &Numeric) -> Result<Numeric> {
+        self.aligned(other, i128::checked_sub).map_or_else(|| self.plus_wide(&other.negated()), Ok)
+    }
+
+    #[inline]
+    pub fn times(&self, other: &Numeric) -> Result<Numeric> {
+        let word = |n: &Numeric| i64::try_from(n.small()?).ok().map(i128::from);
+        match (word(self), word(other), self.scale() + other.scale()) {
+            (Some(a), Some(b), scale @ ..=MAX_SCALE) => Ok(Numeric::new(a * b, scale)),
+            _ => self.times_wide(other),
         }
     }
 
-    pub fn minus(&self, other: &Numeric) -> Result<Numeric> {
-        self.plus(&other.negated())
-    }
-
-    pub fn times(&self, other: &Numeric) -> Result<Numeric> {
+    fn times_wide(&self, other: &Numeric) -> Result<Numeric> {
         if !self.is_finite() || !other.is_finite() {
             let sign = self.signum() * other.signum();
             let undefined = self.is_nan() || other.is_nan() || sign == 0;
@@ -62,8 +85,8 @@ impl Numeric {
         }
         let ((weight, group), (divisor_weight, divisor_group)) = (self.leading_group(), divisor.leading_group());
         let quotient_weight = weight - divisor_weight - i64::from(group <= divisor_group);
-        let scale = (MIN_QUOTIENT_DIGITS - 4 * quotient_weight).max(self.scale().max(divisor.scale()).into());
-        self.quotient(divisor, scale.min(MAX_QUOTIENT_SCALE) as u32, true)
+        let scale = (MIN_RESULT_DIGITS - 4 * quotient_weight).max(self.scale().max(divisor.scale()).into());
+        self.quotient(divisor, scale.min(MAX_RESULT_SCALE) as u32, true)
     }
 
     /// The quotient without its fraction.
@@ -101,7 +124,7 @@ impl Numeric {
     }
 
     /// The weight and the value of the first base-10,000 digit.
-    fn leading_group(&self) -> (i64, u32) {
+    pub(super) fn leading_group(&self) -> (i64, u32) {
         self.with_digits(|digits| {
             if digits.is_empty() {
                 return (0, 0);
@@ -133,13 +156,49 @@ impl Numeric {
         }
     }
 
+    /// Multiplied by `10^digits`.
+    pub fn shifted(&self, digits: i64) -> Result<Numeric> {
+        match i64::from(self.scale()) - digits {
+            _ if !self.is_finite() || digits == 0 => Ok(self.clone()),
+            _ if digits > MAX_WHOLE_DIGITS + i64::from(MAX_SCALE) => Err(super::overflow()),
+            ..0 => Numeric::from_big(self.big_at(digits as u32), 0),
+            scale => {
+                let excess = (scale as u32).saturating_sub(MAX_SCALE);
+                Numeric::from_big(divide_big(self.big_at(self.scale()), &pow10(excess), true), scale as u32 - excess)
+            }
+        }
+    }
+
+    /// The fewest decimals that hold a finite value.
+    pub fn min_scale(&self) -> u32 {
+        let zeros = |digits: &[u8]| (digits.len() - super::without_trailing_zeros(digits).len()) as u32;
+        if self.signum() == 0 { 0 } else { self.scale().saturating_sub(self.with_digits(zeros)) }
+    }
+
+    pub fn factorial(n: u32, env: &dyn crate::Env) -> Result<Numeric> {
+        Numeric::from_big((2..=n).try_fold(BigInt::from(1), |product, k| env.breathe().map(|()| product * k))?, 0)
+    }
+
+    /// Any number of this scale from zero to this one, which is finite and not negative.
+    pub fn random_up_to(&self, random: &mut crate::Random) -> Result<Numeric> {
+        let most = self.big_at(self.scale());
+        let words: Vec<u64> = most.iter_u64_digits().collect();
+        loop {
+            let first = BigInt::from(random.up_to(words.last().copied().unwrap_or(0)));
+            let drawn = words.iter().skip(1).fold(first, |n, _| (n << 64) + random.up_to(u64::MAX));
+            if drawn <= most {
+                return Numeric::from_big(drawn, self.scale());
+            }
+        }
+    }
+
     pub fn floor(&self) -> Result<Numeric> {
         let whole = self.truncate(0)?;
         if whole > *self { whole.minus(&1i64.into()) } else { Ok(whole) }
     }
 }
 
-fn divide_big(dividend: BigInt, divisor: &BigInt, round: bool) -> BigInt {
+pub(super) fn divide_big(dividend: BigInt, divisor: &BigInt, round: bool) -> BigInt {
     if !round {
         return dividend / divisor;
     }

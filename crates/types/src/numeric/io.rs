@@ -200,7 +200,13 @@ pub(crate) static PRECISION: Modifier = Modifier {
     },
     fit: |value, typmod, _| {
         let (precision, scale) = precision_and_scale(typmod);
-        let rounded = value.as_numeric().round(scale.into())?;
+        let n = value.as_numeric();
+        if n.scale() as i32 == scale
+            && n.small().is_some_and(|n| precision > 28 || n.unsigned_abs() < 10u128.pow(precision as u32))
+        {
+            return Ok(());
+        }
+        let rounded = n.round(scale.into())?;
         let limit = match precision - scale {
             _ if rounded.is_nan() || rounded.signum() == 0 => None,
             _ if !rounded.is_finite() => Some("cannot hold an infinite value".to_owned()),

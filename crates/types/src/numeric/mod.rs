@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod io;
+mod power;
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -41,11 +42,13 @@ impl Numeric {
     pub const NAN: Numeric = Numeric(Repr::NaN);
     pub const ZERO: Numeric = Numeric(Repr::Small { scale: 0, high: 0, low: 0 });
 
-    fn infinity(negative: bool) -> Numeric {
+    pub fn infinity(negative: bool) -> Numeric {
         Numeric(if negative { Repr::NegativeInfinity } else { Repr::Infinity })
     }
 
-    fn new(coefficient: i128, scale: u32) -> Numeric {
+    /// `coefficient / 10^scale`
+    #[inline]
+    pub fn new(coefficient: i128, scale: u32) -> Numeric {
         let scale = scale as u16;
         Numeric(match i32::try_from(coefficient >> 64) {
             Ok(high) => Repr::Small { scale, high, low: coefficient as u64 },
@@ -66,6 +69,7 @@ impl Numeric {
         Ok(Numeric(Repr::Big { scale: scale as u16, coefficient: Arc::new(coefficient) }))
     }
 
+    #[inline]
     fn small(&self) -> Option<i128> {
         match self.0 {
             Repr::Small { high, low, .. } => Some(i128::from(high) << 64 | i128::from(low)),
@@ -74,8 +78,15 @@ impl Numeric {
     }
 
     /// The coefficient at a scale no less than its own, if that fits.
+    #[inline]
     fn small_at(&self, scale: u32) -> Option<i128> {
-        self.small()?.checked_mul(10i128.checked_pow(scale - self.scale())?)
+        // 96 bits times a billion cannot overflow.
+        const POWERS: [i32; 10] =
+            [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+        match POWERS.get((scale - self.scale()) as usize) {
+            Some(&power) => Some(self.small()? * i128::from(power)),
+            None => self.small()?.checked_mul(10i128.checked_pow(scale - self.scale())?),
+        }
     }
 
     fn big_at(&self, scale: u32) -> BigInt {
@@ -96,10 +107,11 @@ impl Numeric {
     }
 
     /// The `e` for which the magnitude is at least `10^(e-1)` and below `10^e`.
-    fn exponent(&self) -> i64 {
+    pub fn exponent(&self) -> i64 {
         self.with_digits(<[u8]>::len) as i64 - i64::from(self.scale())
     }
 
+    #[inline]
     pub fn scale(&self) -> u32 {
         match self.0 {
             Repr::Small { scale, .. } | Repr::Big { scale, .. } => scale.into(),
@@ -186,12 +198,10 @@ impl From<i64> for Numeric {
 
 impl Ord for Numeric {
     fn cmp(&self, other: &Numeric) -> Ordering {
-        if self.rank() != other.rank() || !self.is_finite() {
-            return self.rank().cmp(&other.rank());
-        }
         let scale = self.scale().max(other.scale());
         match (self.small_at(scale), other.small_at(scale)) {
             (Some(a), Some(b)) => a.cmp(&b),
+            _ if self.rank() != other.rank() || !self.is_finite() => self.rank().cmp(&other.rank()),
             _ => self.big_at(scale).cmp(&other.big_at(scale)),
         }
     }
