@@ -1,12 +1,14 @@
 //! Arrays of any element type.
 
+use std::num::IntErrorKind;
+
 use base::{Error, Oid, Result, bail, error};
 
-use crate::def::{Io, invalid_binary, is_space, send_counted, take, too_short};
+use crate::def::{Io, invalid_binary, is_space, receive_counted, send_counted, take};
 use crate::scalar::print_fmt;
-use crate::{Env, TypeDef, Value};
+use crate::{Category, Env, TypeDef, Value};
 
-const MAX_DIMENSIONS: usize = 6;
+pub const MAX_DIMENSIONS: usize = 6;
 
 /// Invariant: the dimensions' lengths multiply to the number of items, and an empty array has no dimensions.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +26,19 @@ pub struct Dimension {
 }
 
 impl Dimension {
+    pub fn new(lower: i64, len: i64) -> Result<Dimension> {
+        let fit = |n: i64| i32::try_from(n).map_err(|_| out_of_bounds());
+        fit(lower + len)?;
+        Ok(Dimension { len: fit(len)?, lower: fit(lower)? })
+    }
+
+    pub fn spanning(lower: i64, upper: i64) -> Result<Dimension> {
+        if upper < lower {
+            bail!(ARRAY_SUBSCRIPT_ERROR, "upper bound cannot be less than lower bound");
+        }
+        Dimension::new(lower, upper - lower + 1)
+    }
+
     pub fn upper(self) -> i32 {
         self.lower + (self.len - 1)
     }
@@ -34,6 +49,15 @@ impl Array {
     pub fn new(element: &'static TypeDef, items: Vec<Value>) -> Array {
         let dims = if items.is_empty() { Vec::new() } else { vec![Dimension { len: items.len() as i32, lower: 1 }] };
         Array { element, dims, items }
+    }
+
+    /// An array of this shape, with the same value throughout.
+    pub fn filled(element: &'static TypeDef, mut dims: Vec<Dimension>, value: &Value) -> Result<Array> {
+        check_dimensions(dims.len())?;
+        let count = dims.iter().fold(usize::from(!dims.is_empty()), |n, dim| n.saturating_mul(dim.len as usize));
+        crate::check_size(count.saturating_mul(value.memory_bytes()))?;
+        dims.retain(|_| count > 0);
+        Ok(Array { element, dims, items: vec![value.clone(); count] })
     }
 
     /// Stacks arrays of one shape along a new first dimension, as `ARRAY[a, b]` does.
@@ -70,6 +94,10 @@ impl Array {
     }
 }
 
+fn out_of_bounds() -> Error {
+    error!(PROGRAM_LIMIT_EXCEEDED, "array bounds are out of range")
+}
+
 fn check_dimensions(count: usize) -> Result<()> {
     if count > MAX_DIMENSIONS {
         bail!(PROGRAM_LIMIT_EXCEEDED, "number of array dimensions exceeds the maximum allowed ({MAX_DIMENSIONS})");
@@ -88,13 +116,19 @@ pub(crate) static IO: Io = Io {
         *slot = parser.parse()?.into();
         Ok(())
     },
-    print: |_, value, env, out| {
+    print: |def, value, env, out| {
         let array = value.as_array();
         if array.dims.iter().any(|dim| dim.lower != 1) {
             array.dims.iter().for_each(|dim| print_fmt(format_args!("[{}:{}]", dim.lower, dim.upper()), out));
             out.push(b'=');
         }
-        print_slice(array.element, &array.dims, &array.items, env, out)
+        print_slice(
+            def.element.filter(|def| def.category != Category::Pseudo).unwrap_or(array.element),
+            &array.dims,
+            &array.items,
+            env,
+            out,
+        )
     },
     receive: |def, bytes, slot| receive(element_of(def), bytes).map(|array| *slot = array.into()),
     send: |_, value, out| {
@@ -195,12 +229,7 @@ fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {
     }
     for _ in 0..count {
         crate::check_size(size_of_val(&array.items[..]))?;
-        let mut item = Value::Null;
-        let len = int(&mut bytes)?;
-        if len != -1 {
-            element.receive_into(bytes.split_off(..len as usize).ok_or_else(too_short)?, &mut item)?;
-        }
-        array.items.push(item);
+        array.items.push(receive_counted(element, &mut bytes)?);
     }
     if count == 0 {
         array.dims.clear();
@@ -243,15 +272,16 @@ impl Parser<'_> {
     }
 
     fn bounds(&mut self) -> Result<Dimension> {
-        let parsed = self.rest.split_once(']').and_then(|(inside, rest)| {
-            let (lower, upper) = inside.split_once(':').unwrap_or(("1", inside));
-            let (lower, upper) = (lower.parse::<i32>().ok()?, upper.parse::<i32>().ok()?);
-            Some((Dimension { len: upper.checked_add(1)?.checked_sub(lower)?, lower }, rest))
-        });
-        let (dim, rest) = parsed.ok_or_else(|| self.malformed("The array's bounds are not valid."))?;
-        if dim.len < 1 {
-            bail!(ARRAY_SUBSCRIPT_ERROR, "upper bound cannot be less than lower bound");
-        }
+        let invalid = || self.malformed("The array's bounds are not valid.");
+        let (inside, rest) = self.rest.split_once(']').ok_or_else(invalid)?;
+        let (lower, upper) = inside.split_once(':').unwrap_or(("1", inside));
+        let number = |text: &str| {
+            text.parse::<i32>().map_err(|error| match error.kind() {
+                IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => out_of_bounds(),
+                _ => invalid(),
+            })
+        };
+        let dim = Dimension::spanning(number(lower)?.into(), number(upper)?.into())?;
         self.rest = rest;
         Ok(dim)
     }

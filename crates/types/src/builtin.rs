@@ -4,6 +4,8 @@ use base::Oid;
 
 use crate::{Category, Kind, Order, Type, TypeDef, array, datetime, numeric, record, scalar, snapshot, string};
 
+use crate::{json, jsonpath, range};
+
 macro_rules! optional {
     () => {
         None
@@ -16,7 +18,7 @@ macro_rules! optional {
 macro_rules! types {
     ($(
         $id:ident $oid:literal $name:literal $sql_name:literal $(($element:ident))? $([$array_id:ident $array_oid:literal])?
-        $category:ident $($preferred:literal)?, $len:literal, $order:ident, $io:path $(, $modifier:path)?;
+        $category:ident $($preferred:literal)?, $len:literal, $order:ident, $io:path $(, $modifier:path)? $(= $kind:expr)?;
     )*) => {
         /// The OIDs of built-in types, for use in patterns.
         pub mod oid {
@@ -43,7 +45,9 @@ macro_rules! types {
                 preferred: !concat!($($preferred)?).is_empty(),
                 len: $len,
                 element: optional!($(&$element)?),
-                kind: Kind::Base,
+                kind: [$($kind,)? Kind::Base][0],
+                has_domain: false,
+                nesting: 0,
                 handle: $oid,
                 array: optional!($(oid::$array_id)?),
                 order: Order::$order,
@@ -59,6 +63,8 @@ macro_rules! types {
                 len: -1,
                 element: Some(&$id),
                 kind: Kind::Base,
+                has_domain: false,
+                nesting: 0,
                 handle: $array_oid,
                 array: None,
                 order: Order::Array,
@@ -130,6 +136,37 @@ types! {
     XID8 5069 "xid8" "xid8" [XID8_ARRAY 271] User, 8, Unsigned, scalar::UNSIGNED;
     ANYCOMPATIBLE 5077 "anycompatible" "anycompatible" Pseudo, 4, None, scalar::PSEUDO;
     ANYCOMPATIBLEARRAY 5078 "anycompatiblearray" "anycompatiblearray" Pseudo, -1, Array, scalar::PSEUDO;
+    ANYCOMPATIBLENONARRAY 5079 "anycompatiblenonarray" "anycompatiblenonarray" Pseudo, 4, None, scalar::PSEUDO;
+    ANYENUM 3500 "anyenum" "anyenum" Pseudo, 4, Bytes, scalar::PSEUDO;
+    ANYRANGE 3831 "anyrange" "anyrange" Pseudo, -1, Range, scalar::PSEUDO;
+    ANYMULTIRANGE 4537 "anymultirange" "anymultirange" Pseudo, -1, Array, scalar::PSEUDO;
+    ANYCOMPATIBLERANGE 5080 "anycompatiblerange" "anycompatiblerange" Pseudo, -1, Range, scalar::PSEUDO;
+    ANYCOMPATIBLEMULTIRANGE 4538 "anycompatiblemultirange" "anycompatiblemultirange" Pseudo, -1, Array, scalar::PSEUDO;
+    JSON 114 "json" "json" [JSON_ARRAY 199] User, -1, None, json::TEXT_IO;
+    JSONB 3802 "jsonb" "jsonb" [JSONB_ARRAY 3807] User, -1, Jsonb, json::BINARY_IO;
+    JSONPATH 4072 "jsonpath" "jsonpath" [JSONPATH_ARRAY 4073] User, -1, None, jsonpath::IO;
+    INT4RANGE 3904 "int4range" "int4range" [INT4RANGE_ARRAY 3905] Range, -1, Range, range::IO = range_of(&INT4);
+    NUMRANGE 3906 "numrange" "numrange" [NUMRANGE_ARRAY 3907] Range, -1, Range, range::IO = range_of(&NUMERIC);
+    TSRANGE 3908 "tsrange" "tsrange" [TSRANGE_ARRAY 3909] Range, -1, Range, range::IO = range_of(&TIMESTAMP);
+    TSTZRANGE 3910 "tstzrange" "tstzrange" [TSTZRANGE_ARRAY 3911] Range, -1, Range, range::IO = range_of(&TIMESTAMPTZ);
+    DATERANGE 3912 "daterange" "daterange" [DATERANGE_ARRAY 3913] Range, -1, Range, range::IO = range_of(&DATE);
+    INT8RANGE 3926 "int8range" "int8range" [INT8RANGE_ARRAY 3927] Range, -1, Range, range::IO = range_of(&INT8);
+    INT4MULTIRANGE 4451 "int4multirange" "int4multirange" [INT4MULTIRANGE_ARRAY 6150]
+        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&INT4RANGE);
+    NUMMULTIRANGE 4532 "nummultirange" "nummultirange" [NUMMULTIRANGE_ARRAY 6151]
+        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&NUMRANGE);
+    TSMULTIRANGE 4533 "tsmultirange" "tsmultirange" [TSMULTIRANGE_ARRAY 6152]
+        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&TSRANGE);
+    TSTZMULTIRANGE 4534 "tstzmultirange" "tstzmultirange" [TSTZMULTIRANGE_ARRAY 6153]
+        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&TSTZRANGE);
+    DATEMULTIRANGE 4535 "datemultirange" "datemultirange" [DATEMULTIRANGE_ARRAY 6155]
+        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&DATERANGE);
+    INT8MULTIRANGE 4536 "int8multirange" "int8multirange" [INT8MULTIRANGE_ARRAY 6157]
+        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&INT8RANGE);
+}
+
+const fn range_of(subtype: &'static TypeDef) -> Kind {
+    Kind::Range { subtype, multirange: None }
 }
 
 pub fn all() -> &'static [&'static TypeDef] {

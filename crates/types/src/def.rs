@@ -6,7 +6,7 @@ use std::hash::Hasher;
 
 use base::{Error, Oid, Result, bail, error};
 
-use crate::{Array, Env, Order, Value, lookup};
+use crate::{Array, Env, Identity, Label, Order, Value, lookup};
 
 /// A type with its modifier, in PostgreSQL's encoding: `varchar(10)` has 14, and -1 is none.
 ///
@@ -59,6 +59,29 @@ impl Type {
         self.parse_into(text, env, &mut value).map(|()| value)
     }
 
+    /// What a domain is over in the end, with the modifier that it was given. Any other type is its own base.
+    #[inline]
+    pub fn base(mut self) -> Type {
+        while let Kind::Domain(base) = self.def.kind {
+            self = base;
+        }
+        self
+    }
+
+    pub fn is_domain(self) -> bool {
+        matches!(self.def.kind, Kind::Domain(_))
+    }
+
+    /// The type of this range's bounds.
+    pub fn subtype(self) -> Option<Type> {
+        if let Kind::Range { subtype, .. } = self.def.kind { Some(subtype.ty()) } else { None }
+    }
+
+    /// The type of this multirange's ranges.
+    pub fn range(self) -> Option<Type> {
+        if let Kind::Multirange(range) = self.def.kind { Some(range.ty()) } else { None }
+    }
+
     /// Those of a row, if they are known before it is computed.
     pub fn fields(self) -> Option<&'static [Field]> {
         self.def.fields()
@@ -107,9 +130,12 @@ impl fmt::Debug for Type {
 pub enum Category {
     Array = b'A',
     Boolean = b'B',
+    Composite = b'C',
     DateTime = b'D',
+    Enum = b'E',
     Numeric = b'N',
     Pseudo = b'P',
+    Range = b'R',
     String = b'S',
     Timespan = b'T',
     User = b'U',
@@ -121,7 +147,19 @@ pub enum Category {
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Base,
-    Row(&'static [Field]),
+    /// Dropped attributes keep their places in the stored form, and nowhere else.
+    Row {
+        fields: &'static [Field],
+        dropped: &'static [usize],
+    },
+    Enum(&'static [Label]),
+    Domain(Type),
+    /// Only a user's range says what its multirange is called.
+    Range {
+        subtype: &'static TypeDef,
+        multirange: Option<&'static Identity<'static>>,
+    },
+    Multirange(&'static TypeDef),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -145,6 +183,10 @@ pub struct TypeDef {
     pub kind: Kind,
     /// Comparison, hash and key form. Types with the same order may be compared with each other directly.
     pub order: Order,
+    /// It is a domain, or its values hold values of one.
+    pub has_domain: bool,
+    /// How many levels of users' types lie within it.
+    pub(crate) nesting: u8,
     pub(crate) io: &'static Io,
     pub(crate) modifier: Option<&'static Modifier>,
     /// Names this very definition until the server stops.
@@ -153,9 +195,9 @@ pub struct TypeDef {
 
 /// The text and binary forms. Input overwrites a slot, so that it can reuse its buffer. None sees a NULL.
 pub(crate) struct Io {
-    pub parse: fn(&TypeDef, &str, &dyn Env, &mut Value) -> Result<()>,
+    pub parse: fn(&'static TypeDef, &str, &dyn Env, &mut Value) -> Result<()>,
     pub print: fn(&TypeDef, &Value, &dyn Env, &mut Vec<u8>) -> Result<()>,
-    pub receive: fn(&TypeDef, &[u8], &mut Value) -> Result<()>,
+    pub receive: fn(&'static TypeDef, &[u8], &mut Value) -> Result<()>,
     pub send: fn(&TypeDef, &Value, &mut Vec<u8>),
 }
 
@@ -175,22 +217,40 @@ impl TypeDef {
         self.handle == self.oid.0.into()
     }
 
+    #[inline]
+    pub fn base(&self) -> &TypeDef {
+        if let Kind::Domain(base) = self.kind { base.base().def } else { self }
+    }
+
+    /// The OID of the type that this one was created with: an array's element, a multirange's range, or itself.
+    pub fn defining_oid(&self) -> Oid {
+        self.item().map_or(self.oid, TypeDef::defining_oid)
+    }
+
+    /// The type of the items of the [`Array`] that holds a value of this type.
+    pub(crate) fn item(&self) -> Option<&'static TypeDef> {
+        if let Kind::Multirange(range) = self.kind { Some(range) } else { self.element }
+    }
+
+    /// Those of a row, or of a domain over one.
     pub fn fields(&self) -> Option<&'static [Field]> {
-        match self.kind {
-            Kind::Row(fields) => Some(fields),
-            _ => None,
-        }
+        if let Kind::Row { fields, .. } = self.base().kind { Some(fields) } else { None }
+    }
+
+    /// An enum's, in order.
+    pub fn labels(&self) -> &'static [Label] {
+        if let Kind::Enum(labels) = self.kind { labels } else { &[] }
     }
 
     /// Reads the text form. The caller applies any modifier with [`fit`](Self::fit).
-    pub fn parse(&self, text: &str, env: &dyn Env) -> Result<Value> {
+    pub fn parse(&'static self, text: &str, env: &dyn Env) -> Result<Value> {
         let mut value = Value::Null;
         self.parse_into(text, env, &mut value)?;
         Ok(value)
     }
 
     #[inline]
-    pub fn parse_into(&self, text: &str, env: &dyn Env, slot: &mut Value) -> Result<()> {
+    pub fn parse_into(&'static self, text: &str, env: &dyn Env, slot: &mut Value) -> Result<()> {
         (self.io.parse)(self, text, env, slot)
     }
 
@@ -208,7 +268,7 @@ impl TypeDef {
 
     /// Reads the binary form.
     #[inline]
-    pub fn receive_into(&self, bytes: &[u8], slot: &mut Value) -> Result<()> {
+    pub fn receive_into(&'static self, bytes: &[u8], slot: &mut Value) -> Result<()> {
         (self.io.receive)(self, bytes, slot)
     }
 
@@ -255,27 +315,35 @@ impl TypeDef {
         self.order.hash(value, state);
     }
 
+    /// Whether `test` holds for this type and for all that it is made of.
+    fn throughout(&self, test: fn(&TypeDef) -> bool, passed: &mut Vec<u64>) -> bool {
+        let def = self.base();
+        let mut parts = def.fields().unwrap_or_default().iter().map(|field| field.ty.def).chain(def.element);
+        if def.fields().is_some() {
+            if passed.contains(&def.handle) {
+                return true;
+            }
+            passed.push(def.handle);
+        }
+        test(def) && parts.all(|part| part.throughout(test, passed))
+    }
+
     /// Whether SQL may sort and index it.
     pub fn is_ordered(&self) -> bool {
-        match self.element {
-            Some(element) => element.is_ordered(),
-            None if self.order == Order::None || self.oid == crate::oid::XID => false,
-            None => self.fields().unwrap_or_default().iter().all(|field| field.ty.def.is_ordered()),
-        }
+        self.throughout(|def| def.order != Order::None && def.oid != crate::oid::XID, &mut Vec::new())
     }
 
     /// Whether SQL may group and hash it.
     pub fn has_equality(&self) -> bool {
-        let parts = self.fields().unwrap_or_default().iter().map(|field| field.ty.def);
-        self.order != Order::None && parts.chain(self.element).all(TypeDef::has_equality)
+        self.throughout(|def| def.order != Order::None, &mut Vec::new())
     }
 
     pub fn is_collatable(&self) -> bool {
-        self.element.unwrap_or(self).category == Category::String
+        self.base().element.map_or(self.category == Category::String, TypeDef::is_collatable)
     }
 
     pub fn is_polymorphic(&self) -> bool {
-        self.name.starts_with("any") && self.oid != crate::oid::ANY
+        self.category == Category::Pseudo && self.name.starts_with("any") && self.oid != crate::oid::ANY
     }
 
     #[cold]
@@ -328,6 +396,15 @@ pub(crate) fn send_counted(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
         let len = (out.len() - start - 4) as i32;
         out[start..start + 4].copy_from_slice(&len.to_be_bytes());
     }
+}
+
+/// The reverse of [`send_counted`].
+pub(crate) fn receive_counted(def: &'static TypeDef, bytes: &mut &[u8]) -> Result<Value> {
+    let (mut value, len) = (Value::Null, i32::from_be_bytes(take(bytes)?));
+    if len != -1 {
+        def.receive_into(bytes.split_off(..len as usize).ok_or_else(too_short)?, &mut value)?;
+    }
+    Ok(value)
 }
 
 /// Strips what C's `isspace` accepts.

@@ -78,6 +78,11 @@ pub trait Env {
         Err(no_session())
     }
 
+    /// Evaluates the constraints that a domain adds to those of the type that it is over.
+    fn check_domain(&mut self, _domain: crate::Type, _value: &crate::Value) -> Result<()> {
+        Err(no_session())
+    }
+
     /// Sends a notice or a warning to the client.
     fn notice(&mut self, _notice: Error) {}
 

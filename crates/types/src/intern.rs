@@ -58,7 +58,7 @@ pub(crate) fn by_handle(handle: u64) -> Option<&'static TypeDef> {
 pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static TypeDef> {
     intern(&format!("array {}", element.handle), || TypeDef {
         oid,
-        name: keep(&format!("_{}", element.name)),
+        name: keep(crate::string::clip_name(&format!("_{}", element.name))),
         sql_name: keep(&format!("{}[]", element.sql_name)),
         category: Category::Array,
         preferred: false,
@@ -67,6 +67,8 @@ pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static T
         array: None,
         kind: Kind::Base,
         order: Order::Array,
+        has_domain: element.has_domain,
+        nesting: element.nesting,
         io: &array::IO,
         modifier: None,
         handle: 0,
@@ -79,8 +81,13 @@ pub fn record_of<'a>(fields: impl IntoIterator<Item = (&'a str, crate::Type)>) -
     let described = fields.iter().map(|(name, ty)| format!("\0{name}\0{} {}", ty.def().handle, ty.typmod));
     let identity: String = ["record".to_owned()].into_iter().chain(described).collect();
     let make = || {
+        let has_domain = fields.iter().any(|(_, ty)| ty.def().has_domain);
         let fields = fields.iter().map(|&(name, ty)| Field { name: keep(name), ty });
-        TypeDef { kind: Kind::Row(Vec::from_iter(fields).leak()), ..*crate::Type::RECORD.def() }
+        TypeDef {
+            kind: Kind::Row { fields: Vec::from_iter(fields).leak(), dropped: &[] },
+            has_domain,
+            ..*crate::Type::RECORD.def()
+        }
     };
     intern(&identity, make).map(TypeDef::ty)
 }

@@ -103,6 +103,15 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
             out.extend_from_slice(order.significant(text).as_bytes());
             out.push(0);
         }
+        Value::Bytes(_) if order == Order::Jsonb => crate::json::put_key(crate::json::Jsonb::of(value), out),
+        Value::Range(range) => {
+            out.push(range.bounds.is_some().into());
+            for bound in range.bounds.iter().flatten() {
+                out.push((1 + bound.infinity()) as u8);
+                KeyColumn::ascending(range.subtype().order).encode(&bound.value, out);
+                out.push((1 + bound.nudge()) as u8);
+            }
+        }
         Value::Bytes(bytes) => {
             for &byte in bytes.iter() {
                 if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
@@ -116,8 +125,15 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
             array.shape().for_each(|n| put_int(n.into(), out));
         }
         Value::Record(record) => {
-            record.fields().for_each(|(def, field)| KeyColumn::ascending(def.order).encode(field, out));
-            out.push(0);
+            // NULLs at the end are left out, so that adding an attribute to a type changes no key.
+            let count = record.values.iter().rposition(|field| !field.is_null()).map_or(0, |last| last + 1);
+            for (def, field) in record.fields().take(count) {
+                match field {
+                    Value::Null => out.push(NULL_LAST - 1),
+                    _ => KeyColumn::ascending(def.order).encode(field, out),
+                }
+            }
+            out.push(NULL_LAST);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
+use crate::json::{self, Jsonb};
 use crate::{Array, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub enum Order {
     Interval,
     Array,
     Record,
+    Range,
+    Jsonb,
 }
 
 impl Order {
@@ -44,6 +47,8 @@ impl Order {
             (Value::Float(a), _) => float_rank(*a).cmp(&float_rank(b.as_float())),
             (Value::Numeric(a), _) => a.cmp(b.as_numeric()),
             (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
+            (Value::Bytes(_), _) if self == Order::Jsonb => json::compare(Jsonb::of(a), Jsonb::of(b)),
+            (Value::Range(a), _) => a.compare(b.as_range()),
             (Value::Bytes(a), _) => a[..].cmp(b.as_bytes()),
             (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
             (Value::Array(a), _) => compare_arrays(a, b.as_array()),
@@ -64,6 +69,8 @@ impl Order {
             Value::Float(x) => float_rank(*x).hash(state),
             Value::Numeric(n) => n.hash(state),
             Value::Text(text) => self.significant(text).hash(state),
+            Value::Bytes(_) if self == Order::Jsonb => json::hash(Jsonb::of(value), state),
+            Value::Range(range) => range.values().for_each(|end| range.subtype().hash(end, state)),
             Value::Bytes(bytes) => bytes[..].hash(state),
             Value::Interval(span) => span.span_micros().hash(state),
             Value::Array(array) => array.items.iter().for_each(|item| array.element.hash(item, state)),

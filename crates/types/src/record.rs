@@ -1,9 +1,9 @@
 //! Rows as values.
 
-use base::{Result, bail};
+use base::{Oid, Result, bail, error};
 
-use crate::def::{Io, is_space, send_counted};
-use crate::{TypeDef, Value};
+use crate::def::{Io, invalid_binary, is_space, receive_counted, send_counted, take, trim};
+use crate::{Env, Field, TypeDef, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -18,36 +18,101 @@ impl Record {
     }
 }
 
-fn refuse_input() -> Result<()> {
-    bail!(FEATURE_NOT_SUPPORTED, "input of anonymous composite types is not implemented")
+/// Reads a field, or a range's bound, up to one of `ends`. Nothing at all is NULL. `None` if the text ends first.
+pub(crate) fn read_quoted(rest: &mut &str, ends: &str) -> Option<Option<String>> {
+    let (mut text, mut quoted, mut chars) = (None::<String>, false, rest.chars());
+    loop {
+        *rest = chars.as_str();
+        let c = chars.next()?;
+        if !quoted && ends.contains(c) {
+            return Some(text);
+        }
+        let text = text.get_or_insert_default();
+        match c {
+            '"' if !(quoted && chars.as_str().starts_with('"')) => quoted = !quoted,
+            '"' | '\\' => text.push(chars.next()?),
+            _ => text.push(c),
+        }
+    }
+}
+
+/// The reverse of [`read_quoted`].
+pub(crate) fn put_quoted(def: &TypeDef, value: &Value, brackets: &str, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
+    if value.is_null() {
+        return Ok(());
+    }
+    let text = def.to_text(value, env)?;
+    if text.is_empty() || text.contains(|c| is_space(c) || "\"\\,".contains(c) || brackets.contains(c)) {
+        out.push(b'"');
+        out.extend_from_slice(text.replace('"', "\"\"").replace('\\', "\\\\").as_bytes());
+        out.push(b'"');
+    } else {
+        out.extend_from_slice(text.as_bytes());
+    }
+    crate::check_size(out.len())
+}
+
+/// Builds a record from what `read` makes of each field.
+fn read_fields(def: &'static TypeDef, mut read: impl FnMut(usize, &Field) -> Result<Value>) -> Result<Value> {
+    base::stack::check()?;
+    let Some(fields) = def.fields() else {
+        bail!(FEATURE_NOT_SUPPORTED, "input of anonymous composite types is not implemented")
+    };
+    let values = fields.iter().enumerate().map(|(position, field)| {
+        let mut value = read(position, field)?;
+        field.ty.def().fit(&mut value, field.ty.typmod, false).map(|()| value)
+    });
+    Ok(Record { def, values: values.collect::<Result<_>>()? }.into())
 }
 
 pub(crate) static IO: Io = Io {
-    parse: |_, _, _, _| refuse_input(),
+    parse: |def, text, env, slot| {
+        let malformed =
+            |detail| error!(INVALID_TEXT_REPRESENTATION, "malformed record literal: \"{text}\"").detail(detail);
+        let mut rest = match text.trim_start_matches(is_space).strip_prefix('(') {
+            Some(rest) => rest,
+            None if def.fields().is_none() => text,
+            None => return Err(malformed("Missing left parenthesis.")),
+        };
+        *slot = read_fields(def, |position, field| {
+            if position > 0 {
+                rest = rest.strip_prefix(',').ok_or_else(|| malformed("Too few columns."))?;
+            }
+            let text = read_quoted(&mut rest, ",)").ok_or_else(|| malformed("Unexpected end of input."))?;
+            text.map_or(Ok(Value::Null), |text| field.ty.def().parse(&text, env))
+        })?;
+        match rest.strip_prefix(')').map(trim) {
+            Some("") => Ok(()),
+            Some(_) => Err(malformed("Junk after right parenthesis.")),
+            None => Err(malformed("Too many columns.")),
+        }
+    },
     print: |_, value, env, out| {
         base::stack::check()?;
         out.push(b'(');
         for (i, (def, field)) in value.as_record().fields().enumerate() {
-            if i > 0 {
-                out.push(b',');
-            }
-            if field.is_null() {
-                continue;
-            }
-            let text = def.to_text(field, env)?;
-            crate::check_size(out.len() + 2 * text.len())?;
-            if text.is_empty() || text.contains(|c| is_space(c) || "\"\\(),".contains(c)) {
-                out.push(b'"');
-                out.extend_from_slice(text.replace('"', "\"\"").replace('\\', "\\\\").as_bytes());
-                out.push(b'"');
-            } else {
-                out.extend_from_slice(text.as_bytes());
-            }
+            out.extend((i > 0).then_some(b','));
+            put_quoted(def, field, "()", env, out)?;
         }
         out.push(b')');
         Ok(())
     },
-    receive: |_, _, _| refuse_input(),
+    receive: |def, mut bytes, slot| {
+        let count = u32::from_be_bytes(take(&mut bytes)?) as usize;
+        if let Some(expected) = def.fields().map(<[Field]>::len).filter(|&expected| expected != count) {
+            bail!(DATATYPE_MISMATCH, "wrong number of columns: {count}, expected {expected}");
+        }
+        *slot = read_fields(def, |position, Field { ty, .. }| {
+            // The OIDs of users' types differ from one server to the next.
+            let found = crate::lookup(Oid(u32::from_be_bytes(take(&mut bytes)?)));
+            if let Some(found) = found.filter(|found| found.oid != ty.oid && ty.def().is_builtin()) {
+                let (found, number) = (found.sql_name, position + 1);
+                bail!(DATATYPE_MISMATCH, "binary data has type {found} instead of {ty} in record column {number}");
+            }
+            receive_counted(ty.def(), &mut bytes)
+        })?;
+        if bytes.is_empty() { Ok(()) } else { Err(invalid_binary()) }
+    },
     send: |_, value, out| {
         let record = value.as_record();
         out.extend((record.values.len() as u32).to_be_bytes());

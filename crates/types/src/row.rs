@@ -6,7 +6,7 @@
 use base::codec::{Put, Reader};
 use base::{Error, Result};
 
-use crate::{Array, Dimension, Interval, Numeric, Order, Record, TypeDef, Value, string};
+use crate::{Array, Dimension, Interval, Kind, Numeric, Order, Range, Record, TypeDef, Value, string};
 
 mod tag {
     pub const NULL: u8 = 0;
@@ -26,6 +26,7 @@ mod tag {
     pub const NUMERIC: u8 = 11;
     pub const ARRAY: u8 = 12;
     pub const RECORD: u8 = 13;
+    pub const RANGE: u8 = 14;
     /// From here up: text, with its length in the tag.
     pub const SHORT_TEXT: u8 = 128;
 }
@@ -86,6 +87,7 @@ pub fn put_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
 }
 
 fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
+    let def = def.base();
     match value {
         Value::Interval(span) => {
             out.push(tag::INTERVAL);
@@ -112,7 +114,7 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
         }
         Value::Numeric(n) => put_nested(tag::NUMERIC, out, |out| n.put_stored(out)),
         Value::Array(array) => put_nested(tag::ARRAY, out, |out| {
-            if def.element.is_none() {
+            if def.item().is_none() {
                 out.put_varint(array.element.handle);
             }
             put_count(array.dims.len(), out);
@@ -120,17 +122,34 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
                 out.put_u32(dim.len as u32);
                 out.put_u32(dim.lower as u32);
             }
-            array.items.iter().for_each(|item| put_column(def.element.unwrap_or(array.element), item, out));
+            array.items.iter().for_each(|item| put_column(def.item().unwrap_or(array.element), item, out));
         }),
         Value::Record(record) => put_nested(tag::RECORD, out, |out| {
             if def.fields().is_none() {
                 out.put_varint(record.def.handle);
             }
-            let fields = def.fields().or(record.def.fields()).unwrap_or_default();
-            fields.iter().zip(&record.values).for_each(|(field, value)| put_column(field.ty.def(), value, out));
+            let mut values = record.values.iter();
+            for field in stored_fields(if def.fields().is_some() { def } else { record.def }) {
+                put_column(field.unwrap_or(def), field.and_then(|_| values.next()).unwrap_or(&Value::Null), out);
+            }
+        }),
+        Value::Range(range) => put_nested(tag::RANGE, out, |out| {
+            if def.order != Order::Range {
+                out.put_varint(range.def.handle);
+            }
+            out.push(range.flags());
+            range.values().for_each(|end| put_column(range.subtype(), end, out));
         }),
         Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) => put_column(def, value, out),
     }
+}
+
+/// The type at each place of a stored record, or `None` where an attribute was dropped.
+fn stored_fields(def: &TypeDef) -> impl Iterator<Item = Option<&'static TypeDef>> + use<> {
+    let (fields, dropped) =
+        if let Kind::Row { fields, dropped } = def.kind { (fields, dropped) } else { (&[][..], &[][..]) };
+    let mut live = fields.iter().map(|field| field.ty.def());
+    (0..fields.len() + dropped.len()).map(move |place| if dropped.contains(&place) { None } else { live.next() })
 }
 
 /// Writes a counted payload whose length is known only afterwards.
@@ -222,7 +241,7 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
         tag::BYTES => slot.set_bytes(payload),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),
         tag::ARRAY => {
-            let mut array = Array::new(def.element.map_or_else(|| read_type(&mut bytes), Ok)?, Vec::new());
+            let mut array = Array::new(def.base().item().map_or_else(|| read_type(&mut bytes), Ok)?, Vec::new());
             for _ in 0..bytes.varint()? {
                 array.dims.push(Dimension { len: bytes.u32()? as i32, lower: bytes.u32()? as i32 });
             }
@@ -232,10 +251,22 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
             *slot = array.into();
         }
         tag::RECORD => {
-            let def = if def.fields().is_some() { def } else { read_type(&mut bytes)? };
-            let fields = def.fields().unwrap_or_default().iter();
-            let values = fields.map(|field| read_nested(&mut bytes, field.ty.def())).collect::<Result<_>>()?;
+            let def = if def.fields().is_some() { def.ty().base().def() } else { read_type(&mut bytes)? };
+            let mut values = Vec::new();
+            for field in stored_fields(def) {
+                match field {
+                    // The attribute was added after this value was stored.
+                    _ if bytes.is_empty() => values.extend(field.map(|_| Value::Null)),
+                    Some(field) => values.push(read_nested(&mut bytes, field)?),
+                    None => _ = self::payload(bytes.u8()?, &mut bytes)?,
+                }
+            }
             *slot = Record { def, values }.into();
+        }
+        tag::RANGE => {
+            let def = if def.order == Order::Range { def.ty().base().def() } else { read_type(&mut bytes)? };
+            let bounds = Range::read_bounds(bytes.u8()?, || read_nested(&mut bytes, crate::range::subtype_of(def)))?;
+            *slot = Range { def, bounds }.into();
         }
         _ => return Err(Error::corrupted(format!("a stored column has the unknown tag {tag}"))),
     }

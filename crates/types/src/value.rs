@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Array, Bytes, Interval, Numeric, Record, Text};
+use crate::{Array, Bytes, Interval, Numeric, Range, Record, Text};
 
 /// `==` means "identical", as for two constants in a plan. SQL's equality is [`Order`](crate::Order).
 #[derive(Clone, Debug, Default)]
@@ -16,10 +16,13 @@ pub enum Value {
     Float(f64),
     Numeric(Numeric),
     Text(Text),
+    /// Also `jsonb`, and an enum's key.
     Bytes(Bytes),
     Interval(Interval),
+    /// Also a multirange.
     Array(Arc<Array>),
     Record(Arc<Record>),
+    Range(Arc<Range>),
 }
 
 const _: () = assert!(size_of::<Value>() == 24);
@@ -49,6 +52,7 @@ impl Value {
         as_interval -> Interval: Interval(span) => *span;
         as_array -> &Array: Array(array) => array;
         as_record -> &Record: Record(record) => record;
+        as_range -> &Range: Range(range) => range;
     }
 
     #[cold]
@@ -118,6 +122,7 @@ impl Value {
                 Value::Numeric(n) => n.heap_bytes(),
                 Value::Array(array) => array.items.iter().map(Value::memory_bytes).sum(),
                 Value::Record(record) => record.values.iter().map(Value::memory_bytes).sum(),
+                Value::Range(range) => size_of::<Range>() + range.values().map(Value::memory_bytes).sum::<usize>(),
                 _ => 0,
             }
     }
@@ -136,6 +141,7 @@ impl PartialEq for Value {
             (Value::Interval(a), Value::Interval(b)) => a == b,
             (Value::Array(a), Value::Array(b)) => a == b,
             (Value::Record(a), Value::Record(b)) => a == b,
+            (Value::Range(a), Value::Range(b)) => a == b,
             _ => false,
         }
     }
@@ -167,6 +173,7 @@ conversions! {
     Interval: |span| Value::Interval(span);
     Array: |array| Value::Array(Arc::new(array));
     Record: |record| Value::Record(Arc::new(record));
+    Range: |range| Value::Range(Arc::new(range));
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {

@@ -1,0 +1,287 @@
+//! The form in which `jsonb` is held and stored.
+//!
+//! J1. A value is its payload and then a tag, so a container is built in place, and any part is a whole value.
+//! J2. A container's payload is its entries, the end of each, and their count. Those numbers have the 1, 2 or 4 bytes
+//!     that the tag says. An object's entries are keys and values by turns.
+//! J3. Keys are unique, and sorted by length and then by bytes.
+
+use std::cmp::Ordering;
+
+use base::Result;
+
+use super::Shape;
+use crate::{Numeric, Value};
+
+mod tag {
+    pub const NULL: u8 = 0;
+    pub const FALSE: u8 = 1;
+    pub const TRUE: u8 = 2;
+    pub const STRING: u8 = 3;
+    pub const NUMBER: u8 = 4;
+    /// The two low bits of a container's tag are the logarithm of its numbers' width.
+    pub const ARRAY: u8 = 8;
+    pub const OBJECT: u8 = 12;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Jsonb<'a>(&'a [u8]);
+
+/// One level of a value. A container has its length.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum View<'a> {
+    Null,
+    String(&'a str),
+    Number(Numeric),
+    Boolean(bool),
+    Array(usize),
+    Object(usize),
+}
+
+fn key_order(a: &[u8], b: &[u8]) -> Ordering {
+    a.len().cmp(&b.len()).then_with(|| a.cmp(b))
+}
+
+impl<'a> Jsonb<'a> {
+    pub const NULL: Jsonb<'static> = Jsonb(&[tag::NULL]);
+    pub const EMPTY_ARRAY: Jsonb<'static> = Jsonb(&[0, tag::ARRAY]);
+    pub const EMPTY_OBJECT: Jsonb<'static> = Jsonb(&[0, tag::OBJECT]);
+
+    /// `bytes` must come from a [`Builder`].
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Jsonb(bytes)
+    }
+
+    pub fn of(value: &'a Value) -> Self {
+        Jsonb(value.as_bytes())
+    }
+
+    pub fn boolean(value: bool) -> Jsonb<'static> {
+        Jsonb(if value { &[tag::TRUE] } else { &[tag::FALSE] })
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    fn tag(self) -> u8 {
+        self.0[self.0.len() - 1]
+    }
+
+    fn payload(self) -> &'a [u8] {
+        &self.0[..self.0.len() - 1]
+    }
+
+    pub fn shape(self) -> Shape {
+        match self.tag() {
+            tag::NULL => Shape::Null,
+            tag::FALSE | tag::TRUE => Shape::Boolean,
+            tag::STRING => Shape::String,
+            tag::NUMBER => Shape::Number,
+            tag::OBJECT.. => Shape::Object,
+            _ => Shape::Array,
+        }
+    }
+
+    pub fn view(self) -> View<'a> {
+        match self.shape() {
+            Shape::Null => View::Null,
+            Shape::Boolean => View::Boolean(self.tag() == tag::TRUE),
+            Shape::String => View::String(self.text()),
+            Shape::Number => View::Number(Numeric::from_stored(self.payload()).expect("a builder wrote this number")),
+            Shape::Array => View::Array(self.len()),
+            Shape::Object => View::Object(self.len()),
+        }
+    }
+
+    fn text(self) -> &'a str {
+        str::from_utf8(self.payload()).expect("a builder wrote this string")
+    }
+
+    pub fn as_str(self) -> Option<&'a str> {
+        (self.tag() == tag::STRING).then(|| self.text())
+    }
+
+    /// One of a container's numbers, counted from the last, which is 1.
+    fn number(self, from_end: usize) -> usize {
+        let (payload, width) = (self.payload(), 1 << (self.tag() & 3));
+        payload[payload.len() - from_end * width..][..width].iter().rfold(0, |n, &byte| n << 8 | usize::from(byte))
+    }
+
+    pub(super) fn entries(self) -> usize {
+        if self.tag() >= tag::ARRAY { self.number(1) } else { 0 }
+    }
+
+    pub(super) fn entry(self, index: usize) -> Jsonb<'a> {
+        let from_end = self.number(1) - index + 1;
+        Jsonb(&self.0[if index == 0 { 0 } else { self.number(from_end + 1) }..self.number(from_end)])
+    }
+
+    /// How many elements or members it has.
+    pub fn len(self) -> usize {
+        self.entries() >> usize::from(self.tag() >= tag::OBJECT)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.entries() == 0
+    }
+
+    /// None of anything but an array.
+    pub fn elements(self) -> impl ExactSizeIterator<Item = Jsonb<'a>> + Clone {
+        (0..if self.shape() == Shape::Array { self.len() } else { 0 }).map(move |index| self.entry(index))
+    }
+
+    /// None of anything but an object.
+    pub fn members(self) -> impl Iterator<Item = (&'a str, Jsonb<'a>)> {
+        let count = if self.shape() == Shape::Object { self.len() } else { 0 };
+        (0..count).map(move |index| (self.entry(2 * index).text(), self.entry(2 * index + 1)))
+    }
+
+    /// A negative index counts from the end.
+    pub fn element(self, index: i64) -> Option<Jsonb<'a>> {
+        let len = (self.shape() == Shape::Array).then(|| self.len() as i64)?;
+        let index = if index < 0 { index + len } else { index };
+        (0..len).contains(&index).then(|| self.entry(index as usize))
+    }
+
+    pub fn member(self, key: &str) -> Option<Jsonb<'a>> {
+        let (mut low, mut high) = (0, (self.shape() == Shape::Object).then(|| self.len())?);
+        while low < high {
+            let middle = low.midpoint(high);
+            match key_order(self.entry(2 * middle).payload(), key.as_bytes()) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return Some(self.entry(2 * middle + 1)),
+                Ordering::Greater => high = middle,
+            }
+        }
+        None
+    }
+
+    /// The value and all within it, keys too, with each container ahead of its entries. It does not recurse.
+    pub(super) fn walk(self) -> impl Iterator<Item = Jsonb<'a>> {
+        let (mut root, mut open) = (Some(self), Vec::<(Jsonb, usize)>::new());
+        std::iter::from_fn(move || {
+            let next = root.take().or_else(|| {
+                let (container, taken) = open.pop()?;
+                if taken + 1 < container.entries() {
+                    open.push((container, taken + 1));
+                }
+                Some(container.entry(taken))
+            })?;
+            if !next.is_empty() {
+                open.push((next, 0));
+            }
+            Some(next)
+        })
+    }
+}
+
+impl From<Jsonb<'_>> for Value {
+    fn from(json: Jsonb) -> Value {
+        json.0.into()
+    }
+}
+
+/// Builds one value from the events of its text. A key is given as a string, ahead of its value.
+#[derive(Default)]
+pub struct Builder {
+    bytes: Vec<u8>,
+    /// Where each finished entry of the open containers ends.
+    ends: Vec<usize>,
+    /// Where each open container starts, in `bytes` and in `ends`.
+    open: Vec<(usize, usize)>,
+}
+
+impl Builder {
+    pub fn build(fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Value> {
+        let mut builder = Builder::default();
+        fill(&mut builder)?;
+        crate::check_size(builder.bytes.len())?;
+        Ok(builder.bytes.into())
+    }
+
+    fn close(&mut self, tag: u8) {
+        self.bytes.push(tag);
+        if !self.open.is_empty() {
+            self.ends.push(self.bytes.len());
+        }
+    }
+
+    pub fn value(&mut self, value: Jsonb) {
+        self.bytes.extend_from_slice(value.payload());
+        self.close(value.tag());
+    }
+
+    pub fn string(&mut self, text: &str) {
+        self.bytes.extend_from_slice(text.as_bytes());
+        self.close(tag::STRING);
+    }
+
+    pub fn number(&mut self, number: &Numeric) {
+        number.put_stored(&mut self.bytes);
+        self.close(tag::NUMBER);
+    }
+
+    pub fn member(&mut self, key: &str, value: Jsonb) {
+        self.string(key);
+        self.value(value);
+    }
+
+    pub fn array(&mut self, fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<()> {
+        self.begin();
+        fill(self)?;
+        self.end(Shape::Array)
+    }
+
+    /// Of equal keys, the last is kept.
+    pub fn object(&mut self, fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<()> {
+        self.begin();
+        fill(self)?;
+        self.end(Shape::Object)
+    }
+
+    pub fn len_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn begin(&mut self) {
+        self.open.push((self.bytes.len(), self.ends.len()));
+    }
+
+    pub(super) fn end(&mut self, shape: Shape) -> Result<()> {
+        crate::check_size(self.bytes.len())?;
+        let (start, first) = self.open.pop().expect("a container is open");
+        if shape == Shape::Object {
+            self.sort_members(start, first);
+        }
+        let log_width = match self.bytes.len() - start {
+            ..0x100 => 0,
+            0x100..0x10000 => 1,
+            _ => 2,
+        };
+        let count = self.ends.len() - first;
+        for number in self.ends.drain(first..).map(|end| end - start).chain([count]) {
+            self.bytes.extend_from_slice(&number.to_le_bytes()[..1 << log_width]);
+        }
+        self.close(if shape == Shape::Object { tag::OBJECT } else { tag::ARRAY } + log_width);
+        Ok(())
+    }
+
+    fn sort_members(&mut self, start: usize, first: usize) {
+        let (bytes, ends) = (&self.bytes, &self.ends[first..]);
+        let entry = |index: usize| &bytes[if index == 0 { start } else { ends[index - 1] }..ends[index]];
+        let order = |a: usize, b: usize| key_order(entry(2 * a), entry(2 * b));
+        if (1..ends.len() / 2).all(|member| order(member - 1, member).is_lt()) {
+            return;
+        }
+        let mut members: Vec<_> = (0..ends.len() / 2).collect();
+        members.sort_unstable_by(|&a, &b| order(a, b).then(b.cmp(&a)));
+        members.dedup_by(|a, b| order(*a, *b).is_eq());
+        let (mut sorted, mut sorted_ends) = (Vec::with_capacity(bytes.len() - start), Vec::new());
+        for index in members.into_iter().flat_map(|member| [2 * member, 2 * member + 1]) {
+            sorted.extend_from_slice(entry(index));
+            sorted_ends.push(start + sorted.len());
+        }
+        self.bytes.splice(start.., sorted);
+        self.ends.splice(first.., sorted_ends);
+    }
+}

@@ -1,0 +1,65 @@
+//! Takes apart JSON text that is known to be valid, keeping each part as it was written.
+
+use std::borrow::Cow;
+
+use base::Result;
+
+use super::Shape;
+use super::parse::Parser;
+
+#[derive(Clone, Copy, Debug)]
+pub struct JsonText<'a>(&'a str);
+
+impl<'a> JsonText<'a> {
+    pub fn new(valid: &'a str) -> Self {
+        JsonText(valid.trim_ascii())
+    }
+
+    pub fn source(self) -> &'a str {
+        self.0
+    }
+
+    pub fn shape(self) -> Shape {
+        match self.0.as_bytes().first() {
+            Some(b'{') => Shape::Object,
+            Some(b'[') => Shape::Array,
+            Some(b'"') => Shape::String,
+            Some(b't' | b'f') => Shape::Boolean,
+            Some(b'n') => Shape::Null,
+            _ => Shape::Number,
+        }
+    }
+
+    /// What a string stands for, or else the text itself.
+    pub fn unquoted(self) -> Result<Cow<'a, str>> {
+        if self.shape() == Shape::String { Parser::new(self.0).string(true) } else { Ok(self.0.into()) }
+    }
+
+    /// An array's elements, or an object's keys and values by turns.
+    pub fn entries(self) -> impl Iterator<Item = JsonText<'a>> {
+        let mut rest = if self.shape().is_scalar() { "" } else { self.0[1..self.0.len() - 1].trim_ascii() };
+        std::iter::from_fn(move || {
+            let entry = Some(&rest[..entry_len(rest.as_bytes())]).filter(|entry| !entry.is_empty())?;
+            rest = rest.get(entry.len() + 1..).unwrap_or_default();
+            Some(JsonText::new(entry))
+        })
+    }
+}
+
+/// How far it is to the next comma or colon that is inside nothing.
+fn entry_len(bytes: &[u8]) -> usize {
+    let (mut at, mut depth, mut quoted) = (0, 0usize, false);
+    while let Some(byte) = bytes.get(at) {
+        match byte {
+            b'\\' => at += 1,
+            b'"' => quoted = !quoted,
+            _ if quoted => {}
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            b',' | b':' if depth == 0 => break,
+            _ => {}
+        }
+        at += 1;
+    }
+    at
+}

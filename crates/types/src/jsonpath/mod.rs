@@ -1,0 +1,154 @@
+//! `jsonpath`. A value is held as its canonical text, which parses to the same [`Path`].
+
+mod lexer;
+mod parse;
+mod print;
+
+use base::Result;
+
+use crate::def::Io;
+use crate::{Numeric, Value, string};
+
+#[derive(Debug)]
+pub struct Path {
+    pub strict: bool,
+    pub root: Node,
+}
+
+#[derive(Debug)]
+pub enum Node {
+    Null,
+    Boolean(bool),
+    Number(Numeric),
+    String(String),
+    Variable(String),
+    /// `$`
+    Root,
+    /// `@`
+    Current,
+    Last,
+    /// The start is not a chain itself.
+    Chain(Box<Node>, Vec<Step>),
+    Binary(Operator, Box<[Node; 2]>),
+    Sign {
+        negative: bool,
+        operand: Box<Node>,
+    },
+    Not(Box<Node>),
+    IsUnknown(Box<Node>),
+    Exists(Box<Node>),
+    LikeRegex(Box<Node>, Pattern),
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Key(String),
+    AnyKey,
+    AnyElement,
+    /// Single subscripts and ranges.
+    Elements(Vec<(Node, Option<Node>)>),
+    /// `.**`, between two depths.
+    Descendants(u32, u32),
+    Filter(Node),
+    /// The arguments are literals.
+    Method(Method, Vec<Node>),
+}
+
+/// The depth `last`.
+pub const DEEPEST: u32 = u32::MAX;
+
+#[derive(Debug)]
+pub struct Pattern {
+    pub text: String,
+    /// Some of `ismxq`, in that order.
+    pub flags: String,
+}
+
+impl Pattern {
+    /// As a POSIX regular expression, with the flags as embedded options.
+    pub fn to_regex(&self) -> String {
+        let has = |flag| self.flags.contains(flag);
+        let mode = match (has('s'), has('m')) {
+            _ if has('q') => 'q',
+            (false, false) => 'p',
+            (false, true) => 'n',
+            (true, false) => 's',
+            (true, true) => 'w',
+        };
+        let head = format!("(?{}{mode}", if has('i') { "i" } else { "" });
+        match self.text.strip_prefix("(?") {
+            Some(own) if !has('q') && own.starts_with(|c: char| c.is_ascii_alphabetic()) => head + own,
+            _ => format!("{head}){}", self.text),
+        }
+    }
+}
+
+macro_rules! spelled {
+    ($name:ident { $($variant:ident $text:literal)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name {
+            $($variant),*
+        }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                [$($text),*][self as usize]
+            }
+
+            fn named(name: &str) -> Option<$name> {
+                [$($name::$variant),*].into_iter().find(|each| each.name().eq_ignore_ascii_case(name))
+            }
+        }
+    };
+}
+
+spelled!(Operator {
+    Or "||" And "&&" Eq "==" Ne "!=" Lt "<" Le "<=" Gt ">" Ge ">=" StartsWith "starts with"
+    Add "+" Subtract "-" Multiply "*" Divide "/" Modulo "%"
+});
+
+spelled!(Method {
+    Type "type" Size "size" Abs "abs" Floor "floor" Ceiling "ceiling" Double "double" KeyValue "keyvalue"
+    Bigint "bigint" Boolean "boolean" Decimal "decimal" Integer "integer" Number "number" String "string"
+    Datetime "datetime" Date "date" Time "time" TimeTz "time_tz" Timestamp "timestamp" TimestampTz "timestamp_tz"
+});
+
+/// How tightly things bind.
+mod priority {
+    pub const COMPARISON: u8 = 2;
+    pub const SIGN: u8 = 5;
+    pub const PRIMARY: u8 = 6;
+}
+
+impl Operator {
+    fn priority(self) -> u8 {
+        match self {
+            Operator::Or => 0,
+            Operator::And => 1,
+            Operator::Add | Operator::Subtract => 3,
+            Operator::Multiply | Operator::Divide | Operator::Modulo => 4,
+            _ => priority::COMPARISON,
+        }
+    }
+}
+
+impl Node {
+    /// Whether it is true, false or unknown, and not a sequence of items.
+    pub fn is_predicate(&self) -> bool {
+        match self {
+            Node::Binary(operator, _) => operator.priority() <= priority::COMPARISON,
+            _ => matches!(self, Node::Not(_) | Node::IsUnknown(_) | Node::Exists(_) | Node::LikeRegex(..)),
+        }
+    }
+}
+
+fn read(text: &str, slot: &mut Value) -> Result<()> {
+    Path::parse(text)?.to_text().map(|text| *slot = text.into())
+}
+
+pub(crate) static IO: Io = Io {
+    parse: |_, text, _, slot| read(text, slot),
+    receive: |_, bytes, slot| read(crate::json::versioned("jsonpath", bytes)?, slot),
+    send: |_, value, out| out.extend([1].into_iter().chain(value.as_str().bytes())),
+    ..string::TEXT
+};
