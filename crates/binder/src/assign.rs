@@ -3,10 +3,10 @@
 use base::{Result, bail, error};
 use catalog::{Column, Table};
 use functions::CastContext;
-use ir::{Assignments, Expr};
+use ir::{Assignments, Expr, ExprKind};
 use syntax::ast::{self, ExprKind as Syntax};
 
-use crate::coerce::REWRITE_HINT;
+use crate::coerce::{REWRITE_HINT, checked};
 use crate::scope::{Clause, is_system_column};
 use crate::{Binder, Operand, unsupported};
 
@@ -168,19 +168,28 @@ impl Binder<'_> {
         Ok(values)
     }
 
-    /// Adds to `values` what a column stores when it is given `value`, or else its default. In an update, `_before` is
+    /// Adds to `values` what a column stores when it is given `value`, or else its default. In an update, `before` is
     /// what it held.
     pub(crate) fn put(
         &mut self,
         table: &Table,
         Destination { position, path, offset }: Destination,
         value: Option<Operand>,
-        _before: Option<Expr>,
+        before: Option<Expr>,
         values: &mut Vec<(usize, Expr)>,
     ) -> Result<()> {
         let column = &table.columns[position];
         let stored = match value {
-            _ if !path.is_empty() => return unsupported("assigning to a part of a column", offset),
+            None if !path.is_empty() => return unsupported("setting a part of a column to DEFAULT", offset),
+            Some(value) if !path.is_empty() => {
+                // Several parts are set one after another, and only the outcome is checked.
+                let earlier = values.iter().position(|&(given, _)| given == position).map(|at| values.remove(at).1);
+                let old = match earlier {
+                    Some(Expr { kind: ExprKind::Call { mut args, .. }, ty }) if ty.def().has_domain => args.remove(0),
+                    earlier => earlier.or(before).unwrap_or(Expr::null(column.ty)),
+                };
+                checked(self.with_part(old, &column.name, path, value)?, column.ty)
+            }
             Some(value) => self.convert_for(column, value, "expression")?,
             None => self.default_of(column)?,
         };

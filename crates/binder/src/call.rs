@@ -7,7 +7,9 @@ use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
 
 use crate::names::{may_be_builtin, named_schema};
-use crate::overload::{self, Choice};
+use crate::coerce::array_of;
+use crate::overload::{self, Candidate, Choice, Notation};
+use crate::parts::field_named;
 use crate::{Binder, Operand, unsupported};
 
 const MAX_ARGUMENTS: usize = 100;
@@ -30,7 +32,7 @@ pub(crate) fn types_of(args: &[Operand]) -> Vec<Type> {
 }
 
 impl Binder<'_> {
-    fn overloads(
+    fn builtins(
         &mut self,
         name: &QualifiedName,
         find: fn(&str) -> &'static [&'static Function],
@@ -39,10 +41,38 @@ impl Binder<'_> {
         Ok(if may_be_builtin(name) { find(name.name) } else { &[] })
     }
 
-    pub(crate) fn apply(&mut self, function: &'static Function, args: Vec<Operand>) -> Result<Resolved> {
-        let (taken, result) = overload::signature(function, &types_of(&args))?;
-        let args = args.into_iter().zip(taken).map(|(arg, ty)| self.coerce(arg, ty)).collect::<Result<_>>()?;
+    fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
+        let overloads = self.builtins(name, functions::functions)?.to_vec();
+        Ok(overload::candidates(&overloads, count, notation))
+    }
+
+    /// Puts the arguments in order, adds the defaults, converts them, and gathers the variadic ones.
+    fn apply(&mut self, mut chosen: Candidate, mut args: Vec<Operand>) -> Result<Resolved> {
+        let (function, parameters) = (chosen.function, std::mem::take(&mut chosen.parameters));
+        if !parameters.is_empty() || args.len() < function.args.len() {
+            let mut placed = vec![None; function.args.len()];
+            for (position, arg) in args.into_iter().enumerate() {
+                placed[parameters.get(position).copied().unwrap_or(position)] = Some(arg);
+            }
+            let given_or_default = |(position, arg): (usize, Option<Operand>)| {
+                arg.map_or_else(|| Ok(Operand { expr: self.omitted_argument(function, position)?, offset: 0 }), Ok)
+            };
+            args = placed.into_iter().enumerate().map(given_or_default).collect::<Result<_>>()?;
+        }
+        let (taken, result) = chosen.signature(&types_of(&args))?;
+        let mut args = args.into_iter().zip(&taken).map(|(arg, &ty)| self.coerce(arg, ty)).collect::<Result<Vec<_>>>()?;
+        if chosen.expands && function.args.last() != Some(&Type::ANY) {
+            let first = function.args.len() - 1;
+            let items = args.split_off(first);
+            args.push(Expr::new(ExprKind::Array(items), array_of(taken[first])?));
+        }
         Ok(Resolved { function, args, result })
+    }
+
+    fn omitted_argument(&mut self, function: &'static Function, position: usize) -> Result<Expr> {
+        let (arena, text) = (syntax::Arena::new(), function.defaults[position + function.defaults.len() - function.args.len()]);
+        let default = syntax::parse_expr(&arena, text)?;
+        self.keeping_literals(true, |binder| binder.operand(&default)).map(|default| default.expr)
     }
 
     pub(crate) fn find_operator(&mut self, name: &QualifiedName, args: &[Type]) -> Result<&'static Function> {
@@ -50,8 +80,8 @@ impl Binder<'_> {
             [left, right] => format!("{} {name} {}", left, right),
             _ => format!("{name} {}", args[0]),
         };
-        let error = match overload::choose_operator(self.overloads(name, functions::operators)?, args) {
-            Choice::One(function) => return Ok(function),
+        let error = match overload::choose_operator(self.builtins(name, functions::operators)?, args) {
+            Choice::One(chosen) => return specialized(chosen.function, args).map_err(|error| error.at(name.offset)),
             Choice::None => error!(UNDEFINED_FUNCTION, "operator does not exist: {}", written()).hint(match args {
                 [_] => {
                     "No operator matches the given name and argument type. You might need to add an explicit type cast."
@@ -68,19 +98,36 @@ impl Binder<'_> {
 
     pub(crate) fn operator(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
         let function = self.find_operator(name, &types_of(&args))?;
-        self.apply(function, args)
+        self.apply(Candidate::plain(function), args)
     }
 
     pub(crate) fn function(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
-        let (overloads, types) = (self.overloads(name, functions::functions)?, types_of(&args));
+        let (candidates, types) = (self.candidates(name, args.len(), Notation::default())?, types_of(&args));
+        let choice = match overload::exact_match(&candidates, &types) {
+            Choice::None => overload::best_match(candidates, &types),
+            exact => exact,
+        };
+        self.apply_choice(name, choice, args, Notation::default())
+    }
+
+    fn apply_choice(&mut self, name: &QualifiedName, choice: Choice, args: Vec<Operand>, notation: Notation) -> Result<Resolved> {
         let written = || {
-            let types: Vec<_> = args.iter().map(|arg| arg.ty().to_string()).collect();
+            let labels = notation.names.iter().map(|name| format!("{name} => "));
+            let labels = std::iter::repeat_n(String::new(), args.len() - notation.names.len()).chain(labels);
+            let types: Vec<_> = labels.zip(&args).map(|(label, arg)| format!("{label}{}", arg.ty())).collect();
             format!("function {name}({})", types.join(", "))
         };
-        let choice =
-            overload::exact(overloads, &types).map_or_else(|| overload::best_match(overloads, &types), Choice::One);
         let error = match choice {
-            Choice::One(function) => return self.apply(function, args),
+            Choice::One(chosen) if notation.variadic && chosen.function.variadic && chosen.function.args.last() == Some(&Type::ANY) => {
+                match functions::spreading(chosen.function) {
+                    _ if args.last().is_some_and(|last| last.ty().base().element().is_none()) => {
+                        error!(DATATYPE_MISMATCH, "VARIADIC argument must be an array")
+                    }
+                    Some(function) => return self.apply(Candidate { function, ..chosen }, args),
+                    None => return unsupported(&format!("a VARIADIC argument of {name}"), name.offset),
+                }
+            }
+            Choice::One(chosen) => return self.apply(chosen, args),
             Choice::None => error!(UNDEFINED_FUNCTION, "{} does not exist", written()).hint(
                 "No function matches the given name and argument types. You might need to add explicit type casts.",
             ),
@@ -92,25 +139,46 @@ impl Binder<'_> {
 
     pub(crate) fn arguments(&mut self, call: &ast::Call) -> Result<Vec<Operand>> {
         let offset = call.name.offset;
-        if call.variadic {
-            return unsupported("VARIADIC", offset);
-        } else if call.args.len() > MAX_ARGUMENTS {
+        if call.args.len() > MAX_ARGUMENTS {
             return Err(
                 error!(TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function").at(offset)
             );
         }
         let sorted = call.order_by.iter().filter(|_| call.within_group).map(|key| &key.expr);
-        call.args.iter().chain(sorted).map(|arg| self.operand(arg)).collect()
+        let bind = |arg: &ast::Expr| match arg.kind {
+            ast::ExprKind::NamedArgument { value, .. } => self.operand(value),
+            _ => self.operand(arg),
+        };
+        call.args.iter().chain(sorted).map(bind).collect()
     }
 
     pub(crate) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
+        self.call_with(call, |binder| binder.arguments(call))
+    }
+
+    pub(crate) fn call_with(&mut self, call: &ast::Call, bind: impl FnOnce(&mut Self) -> Result<Vec<Operand>>) -> Result<Expr> {
         let (name, first_inner_column) = (&call.name, self.columns.len());
         let mentions: Vec<_> = self.levels.iter().map(|level| level.mentions.len()).collect();
-        let mut args = self.arguments(call)?;
-        if let Some(to) = cast_in_disguise(call, &args) {
-            return self.cast(args.remove(0), to, name.offset);
+        let (mut args, names) = (bind(self)?, argument_names(call)?);
+        let notation = Notation { names: &names, variadic: call.variadic };
+        let (candidates, types) = (self.candidates(name, args.len(), notation)?, types_of(&args));
+        let is_plain = args.len() == 1 && names.is_empty() && call.over.is_none() && refuse_aggregate_clauses(call).is_ok();
+        let mut choice = overload::exact_match(&candidates, &types);
+        if matches!(choice, Choice::None) {
+            if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
+                return self.cast(args.remove(0), to, name.offset);
+            }
+            choice = overload::best_match(candidates, &types);
         }
-        let resolved = self.function(name, args)?;
+        if let (Choice::None, true) = (&choice, is_plain)
+            && let Some(field) = field_named(&args[0].expr, name.name)
+        {
+            return Ok(field);
+        }
+        let resolved = self.apply_choice(name, choice, args, notation)?;
+        if !names.is_empty() && call.over.is_none() && matches!(resolved.function.body, Body::Aggregate(_)) {
+            return Err(error!(FEATURE_NOT_SUPPORTED, "aggregates cannot use named arguments").at(name.offset));
+        }
         match (resolved.function.body, call.over) {
             (_, Some(over)) => self.window_call(call, resolved, over),
             (Body::Window(_), None) => {
@@ -125,6 +193,18 @@ impl Binder<'_> {
             (Body::Scalar(_), None) => refuse_aggregate_clauses(call).map(|()| resolved.into_expr()),
             (Body::Set(_), None) => refuse_aggregate_clauses(call).and_then(|()| self.set_call(resolved, name.offset)),
         }
+    }
+
+    /// `text(42)` is a cast, if no function takes exactly that type and the cast needs none.
+    fn cast_in_disguise(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
+        let to = types::by_name(name.name).filter(|_| may_be_builtin(name))?.ty();
+        let is_cast = arg.is_unknown()
+            || match functions::cast(arg.ty(), to)?.method {
+                CastMethod::Elements | CastMethod::Fields => false,
+                CastMethod::ViaText => arg.ty().fields().is_none() && arg.ty().oid != oid::RECORD,
+                CastMethod::Relabel | CastMethod::Function(_) => true,
+            };
+        is_cast.then_some(to)
     }
 
     /// `CURRENT_DATE` and its like.
@@ -145,16 +225,41 @@ impl Binder<'_> {
     }
 }
 
-/// `text(42)` is a cast, if no function takes exactly that type and the cast needs none.
-fn cast_in_disguise(call: &ast::Call, args: &[Operand]) -> Option<Type> {
-    let [arg] = args else { return None };
-    let (from, to) = (arg.ty().bare(), types::by_name(call.name.name)?.ty());
-    let is_cast = may_be_builtin(&call.name)
-        && call.over.is_none()
-        && refuse_aggregate_clauses(call).is_ok()
-        && overload::exact(functions::functions(call.name.name), &[from]).is_none()
-        && (from.oid == oid::UNKNOWN || !matches!(functions::cast(from, to)?.method, CastMethod::Elements(_)));
-    is_cast.then_some(to)
+/// Those of the last arguments.
+fn argument_names<'a>(call: &ast::Call<'a>) -> Result<Vec<&'a str>> {
+    let mut names = Vec::new();
+    for arg in call.args {
+        let problem = match arg.kind {
+            ast::ExprKind::NamedArgument { name, .. } if names.contains(&name) => {
+                format!("argument name \"{name}\" used more than once")
+            }
+            ast::ExprKind::NamedArgument { name, .. } => {
+                names.push(name);
+                continue;
+            }
+            _ if names.is_empty() => continue,
+            _ => "positional argument cannot follow named argument".to_owned(),
+        };
+        return Err(error!(SYNTAX_ERROR, "{problem}").at(arg.start()));
+    }
+    Ok(names)
+}
+
+/// What a comparison of rows or of arrays comes to, given what is known of their parts.
+fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Function> {
+    let ([Type { oid: oid::RECORD | oid::ANYARRAY, .. }, _], [left, right]) = (operator.args, args) else { return Ok(operator) };
+    let (left, right) = (left.base(), right.base());
+    let (known, other) = if left == Type::UNKNOWN { (right, left) } else { (left, right) };
+    let orders = !matches!(operator.operator, Some("=" | "<>"));
+    if operator.intrinsic.is_some() {
+        functions::require_comparable(known.def(), orders)?;
+    }
+    let types = |row: Type| row.fields().map(|fields| fields.iter().map(|field| field.ty.oid));
+    let is_settled = |field: &types::Field| !matches!(field.ty.oid, oid::RECORD | oid::RECORD_ARRAY | oid::UNKNOWN);
+    let are_alike = types(known).zip(types(other)).is_some_and(|(a, b)| a.eq(b))
+        && known.fields().is_some_and(|fields| fields.iter().all(is_settled))
+        && functions::require_comparable(known.def(), orders).is_ok();
+    Ok(functions::ALIKE_RECORDS.iter().find(|direct| are_alike && direct.name == operator.name).unwrap_or(operator))
 }
 
 pub(crate) fn refuse_aggregate_clauses(call: &ast::Call) -> Result<()> {

@@ -3,8 +3,10 @@
 use base::{Error, Result, error};
 use functions::{CastContext, CastMethod};
 use ir::{Expr, ExprKind};
-use types::{Category, Type, Value, oid};
+use types::{Type, Value, oid};
 
+use crate::parts::{self, field_at};
+use crate::polymorphism::Polymorphism;
 use crate::{Binder, Operand};
 
 pub(crate) const REWRITE_HINT: &str = "You will need to rewrite or cast the expression.";
@@ -18,9 +20,12 @@ pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
 /// The type that all of these would be converted to, or else the position of one that fits with none before it, and
 /// the type that those have.
 pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type, (usize, Type)> {
-    let mut chosen: Option<Type> = None;
+    let (mut chosen, mut domain) = (None::<Type>, None);
     let mut modifiers_agree = true;
     for (position, next) in types.into_iter().enumerate() {
+        // A domain survives only if all are of it.
+        domain = Some(next).filter(|next| next.is_domain() && (position == 0 || domain == Some(*next)));
+        let next = if next.is_domain() { next.base().bare() } else { next };
         modifiers_agree &= next.oid != oid::UNKNOWN && chosen.is_none_or(|chosen| chosen == next);
         if next.oid == oid::UNKNOWN {
             continue;
@@ -37,7 +42,7 @@ pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type,
             chosen = Some(next);
         }
     }
-    let chosen = chosen.unwrap_or(Type::TEXT);
+    let chosen = domain.or(chosen).unwrap_or(Type::TEXT);
     Ok(if modifiers_agree { chosen } else { chosen.bare() })
 }
 
@@ -51,19 +56,19 @@ impl Binder<'_> {
         context: CastContext,
         refusal: impl FnOnce(Type) -> Error,
     ) -> Result<Expr> {
-        let Operand { expr, offset } = value;
-        let (from, bare) = (expr.ty, to.bare());
+        let (from, offset) = (value.ty(), value.offset);
         let expr = if from.oid == to.oid {
-            expr
-        } else if from.oid == oid::UNKNOWN {
-            let typed = self.give_type(expr, to).map_err(|error| error.at(offset))?;
+            value.expr
+        } else if from.oid == oid::UNKNOWN && (!to.is_domain() || self.is_parameter(&value.expr)) {
+            let typed = self.give_type(value.expr, to).map_err(|error| error.at(offset))?;
             self.note_moment(offset, &typed);
-            typed
+            checked(typed, to.bare())
+        } else if !can_coerce(from, to, context) {
+            return Err(refusal(from).at(offset));
+        } else if to.is_domain() {
+            return self.convert(value, to.base(), context).map(|base| checked(base, to));
         } else {
-            match functions::cast(from, to).filter(|cast| cast.context <= context) {
-                Some(cast) => self.apply_cast(expr, &cast.method, bare),
-                None => return Err(refusal(from).at(offset)),
-            }
+            self.apply_cast(value, to.bare(), context)?
         };
         let explicit = context == CastContext::Explicit;
         Ok(match to.typmod {
@@ -74,14 +79,28 @@ impl Binder<'_> {
         })
     }
 
+    fn is_parameter(&self, expr: &Expr) -> bool {
+        self.parameters.is_some() && matches!(expr.kind, ExprKind::Param(_))
+    }
+
+    pub(crate) fn convert(&mut self, value: Operand, to: Type, context: CastContext) -> Result<Expr> {
+        base::stack::check()?;
+        self.coerce_or(value, to, context, |from| cannot_cast(from, to))
+    }
+
     /// For where the cast is already known to exist.
     pub(crate) fn coerce(&mut self, value: Operand, to: Type) -> Result<Expr> {
-        self.coerce_or(value, to, CastContext::Implicit, |from| cannot_cast(from, to))
+        self.convert(value, to, CastContext::Implicit)
     }
 
     pub(crate) fn cast(&mut self, value: Operand, to: Type, offset: u32) -> Result<Expr> {
-        if to.def().category == Category::Pseudo && to.oid != value.ty().oid && to.oid != oid::VOID {
-            return crate::unsupported(&format!("a cast to the pseudo-type {to}"), offset);
+        if to.oid == oid::ANY || to.def().is_polymorphic() {
+            let from = value.ty();
+            return match Polymorphism::infer([(to, from)].into_iter()) {
+                _ if value.is_unknown() => crate::unsupported(&format!("a cast to the pseudo-type {to}"), offset),
+                Some(_) => Ok(value.expr),
+                None => Err(cannot_cast(from, to).at(offset)),
+            };
         }
         self.coerce_or(value, to, CastContext::Explicit, |from| cannot_cast(from, to).at(offset))
     }
@@ -117,19 +136,45 @@ impl Binder<'_> {
         }
     }
 
-    fn apply_cast(&mut self, expr: Expr, method: &CastMethod, to: Type) -> Expr {
-        let kind = match method {
+    fn apply_cast(&mut self, Operand { expr, offset }: Operand, to: Type, context: CastContext) -> Result<Expr> {
+        let from = expr.ty.base();
+        let expr = if expr.ty.is_domain() { Expr::new(ExprKind::Relabel(Box::new(expr)), from) } else { expr };
+        let kind = match functions::cast(from, to).expect("the caller has looked").method {
+            CastMethod::Relabel if from.oid == to.oid || to.oid == oid::RECORD => return Ok(expr),
             CastMethod::Relabel => ExprKind::Relabel(Box::new(expr)),
             CastMethod::Function(function) => ExprKind::Call { function, args: vec![expr] },
-            CastMethod::ViaText => ExprKind::CastViaText(Box::new(expr)),
-            CastMethod::Elements(method) => {
+            CastMethod::ViaText => return Ok(checked(Expr::new(ExprKind::CastViaText(Box::new(expr)), to), to)),
+            CastMethod::Fields => return self.cast_fields(Operand { expr, offset }, to, context),
+            CastMethod::Elements => {
                 let element_of = |array: Type| array.element().expect("this cast is between arrays");
-                let item = self.column_for(&expr, element_of(expr.ty));
-                let element = self.apply_cast(self.columns.read(item), method, element_of(to));
+                let item = self.column_for(&expr, element_of(from));
+                let element = self.convert(Operand { expr: self.columns.read(item), offset }, element_of(to), context)?;
                 ExprKind::CastArray { array: Box::new(expr), item, element: Box::new(element) }
             }
         };
-        Expr::new(kind, to)
+        Ok(Expr::new(kind, to))
+    }
+
+    fn cast_fields(&mut self, row: Operand, to: Type, context: CastContext) -> Result<Expr> {
+        let (refusal, offset) = (cannot_cast(row.ty(), to).at(row.offset), row.offset);
+        let (Some(given), Some(wanted)) = (row.ty().fields(), to.fields()) else { return Err(refusal) };
+        if given.len() != wanted.len() {
+            let amount = if given.len() < wanted.len() { "few" } else { "many" };
+            return Err(refusal.detail(format!("Input has too {amount} columns.")));
+        }
+        let convert = |binder: &mut Self, row: &Expr| {
+            let fields = wanted.iter().enumerate().map(|(position, field)| {
+                binder.coerce_or(Operand { expr: field_at(row, position), offset }, field.ty, context, |from| {
+                    refusal.clone().detail(format!("Cannot cast type {from} to {} in column {}.", field.ty, position + 1))
+                })
+            });
+            let row = Expr::new(ExprKind::Row(fields.collect::<Result<_>>()?), to);
+            Ok(Expr::new(ExprKind::Relabel(Box::new(row)), to))
+        };
+        if matches!(row.expr.unlabelled().kind, ExprKind::Row(_)) {
+            return convert(self, &row.expr);
+        }
+        self.computing_once(row, |binder, row| Ok(convert(binder, &row.expr)?.only_if(row.expr.clone().is_null().negated())))
     }
 
     /// Converts the values of one construct, such as CASE or a column of VALUES, to their common type.
@@ -148,7 +193,12 @@ impl Binder<'_> {
     }
 }
 
-fn cannot_cast(from: Type, to: Type) -> Error {
+/// Gives a value a type of the same base, and checks the constraints of any domains in that.
+pub(crate) fn checked(value: Expr, ty: Type) -> Expr {
+    if ty.def().has_domain { parts::call(functions::parts::CHECK_DOMAINS, vec![value], ty) } else { value }
+}
+
+pub(crate) fn cannot_cast(from: Type, to: Type) -> Error {
     error!(CANNOT_COERCE, "cannot cast type {from} to {to}")
 }
 

@@ -10,7 +10,8 @@ use crate::call::Resolved;
 use crate::coerce::{array_of, can_coerce, common_type};
 use crate::expr::{Held, boolean, negate_if, subquery};
 use crate::group::columns_read;
-use crate::{Binder, Operand, overload};
+use crate::overload::Candidate;
+use crate::{Binder, Operand};
 
 fn quantifier(all: bool) -> Quantifier {
     if all { Quantifier::All } else { Quantifier::Any }
@@ -230,10 +231,10 @@ impl Binder<'_> {
 
     pub(crate) fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
         let requires = |what| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {what}").at(name.offset);
-        let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().element() };
+        let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().base().element() };
         let types = [left.ty().bare(), element.ok_or_else(|| requires("array on right side"))?.bare()];
         let operator = self.find_operator(name, &types)?;
-        let (taken, result) = overload::signature(operator, &types)?;
+        let (taken, result) = Candidate::plain(operator).signature(&types)?;
         if result.oid != oid::BOOL {
             return Err(requires("operator to yield boolean"));
         }

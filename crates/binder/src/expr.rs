@@ -1,7 +1,7 @@
 //! Expressions, by their form.
 
 use base::{Result, error};
-use functions::CastContext;
+use functions::parts::{ALL_NULL, NONE_NULL};
 use ir::{ColumnId, Computed, Expr, ExprKind, Subquery, SubqueryKind};
 use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
@@ -11,8 +11,6 @@ use crate::names::{may_be_builtin, resolve_type};
 use crate::query::{BoundQuery, MAX_TARGETS};
 use crate::scope::Clause;
 use crate::{Binder, Operand, unsupported};
-
-const MAX_DIMENSIONS: usize = 6;
 
 pub(crate) fn boolean(kind: ExprKind) -> Expr {
     Expr::new(kind, Type::BOOL)
@@ -55,14 +53,10 @@ impl Binder<'_> {
     /// The fields of a row, among which `table.*` stands for several.
     pub(crate) fn fields(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Operand>> {
         let mut fields = Vec::with_capacity(exprs.len());
-        for expr @ &ast::Expr { kind, offset } in exprs {
-            match kind {
-                Syntax::Star(table) => {
-                    fields.extend(
-                        self.star(table, offset)?.into_iter().map(|column| Operand { expr: column.expr, offset }),
-                    );
-                }
-                _ => fields.push(self.operand(expr)?),
+        for expr in exprs {
+            match self.expansion(expr)? {
+                Some(columns) => fields.extend(columns.into_iter().map(|column| Operand { expr: column.expr, offset: expr.offset })),
+                None => fields.push(self.operand(expr)?),
             }
         }
         Ok(fields)
@@ -130,8 +124,9 @@ impl Binder<'_> {
             Syntax::SessionValue { keyword, precision } => self.session_value(keyword, precision, offset),
             Syntax::Default => Err(error!(SYNTAX_ERROR, "DEFAULT is not allowed in this context").at(offset)),
             Syntax::Star(table) => self.whole_row(table, offset),
-            Syntax::Field { .. } => unsupported("selecting a field of a record", offset),
-            Syntax::NamedArgument { .. } => unsupported("a named argument", offset),
+            Syntax::Field { value, field: Some(name) } => self.field(value, name),
+            Syntax::Field { field: None, .. } => unsupported("row expansion via \"*\" in this place", offset),
+            Syntax::NamedArgument { .. } => Err(error!(SYNTAX_ERROR, "a named argument is not allowed here").at(offset)),
             Syntax::Grouping(args) => self.grouping_test(args, offset),
             Syntax::MergeAction => self.merge_action(offset),
         }
@@ -169,7 +164,7 @@ impl Binder<'_> {
         let to = resolve_type(to)?;
         let value = match value.kind {
             Syntax::Array(items) => {
-                Operand { expr: self.array(items, to.element(), value.offset)?, offset: value.offset }
+                Operand { expr: self.array(items, to.base().element(), value.offset)?, offset: value.offset }
             }
             _ => self.operand(value)?,
         };
@@ -307,41 +302,6 @@ impl Binder<'_> {
         Ok(Expr::new(ExprKind::Array(items), ty))
     }
 
-    fn subscript(&mut self, array: &ast::Expr, subscripts: &[ast::Subscript]) -> Result<Expr> {
-        let Operand { expr: array, offset } = self.operand(array)?;
-        let Some(element) = array.ty.element() else {
-            let message = format!("cannot subscript type {} because it does not support subscripting", array.ty);
-            return Err(error!(DATATYPE_MISMATCH, "{message}").at(offset));
-        };
-        let count = subscripts.len();
-        if count > MAX_DIMENSIONS {
-            let message =
-                format!("number of array dimensions ({count}) exceeds the maximum allowed ({MAX_DIMENSIONS})");
-            return Err(error!(PROGRAM_LIMIT_EXCEEDED, "{message}"));
-        }
-        let is_slice = subscripts.iter().any(|subscript| matches!(subscript, ast::Subscript::Slice(..)));
-        let mut bound = |expr: &ast::Expr| {
-            let value = self.operand(expr)?;
-            self.coerce_or(value, Type::INT4, CastContext::Assignment, |_| {
-                error!(DATATYPE_MISMATCH, "array subscript must have type integer")
-            })
-        };
-        let subscripts = subscripts.iter().map(|subscript| {
-            Ok(match subscript {
-                ast::Subscript::Index(upper) if is_slice => {
-                    ir::Subscript::Slice(Some(Expr::constant(Value::Int(1), Type::INT4)), Some(bound(upper)?))
-                }
-                ast::Subscript::Index(index) => ir::Subscript::Index(bound(index)?),
-                ast::Subscript::Slice(lower, upper) => ir::Subscript::Slice(
-                    lower.as_ref().map(&mut bound).transpose()?,
-                    upper.as_ref().map(&mut bound).transpose()?,
-                ),
-            })
-        });
-        let (subscripts, ty) = (subscripts.collect::<Result<_>>()?, if is_slice { array.ty } else { element });
-        Ok(Expr::new(ExprKind::Subscript { array: Box::new(array), subscripts }, ty))
-    }
-
     pub(crate) fn subquery(&mut self, query: &ast::Query, offset: u32) -> Result<BoundQuery> {
         let place = match self.level().clause {
             Clause::Check => "check constraint",
@@ -391,10 +351,12 @@ impl Binder<'_> {
     /// A row is null if all of its fields are, and not null if none is.
     fn null_test(&mut self, value: &ast::Expr, negated: bool) -> Result<Expr> {
         let test = |value| negate_if(negated, boolean(ExprKind::IsNull(Box::new(value))));
-        let Operand { expr: value, offset } = self.operand(value)?;
+        let value = self.expr(value)?;
         match value.kind {
             ExprKind::Row(fields) => Ok(Expr::all(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true))),
-            _ if value.ty.oid == oid::RECORD => unsupported("testing a record for NULL", offset),
+            _ if value.ty.oid == oid::RECORD || value.ty.fields().is_some() => {
+                Ok(crate::parts::call(if negated { NONE_NULL } else { ALL_NULL }, vec![value], Type::BOOL))
+            }
             _ => Ok(test(value)),
         }
     }

@@ -17,6 +17,8 @@ mod locking;
 mod merge;
 mod names;
 mod overload;
+mod parts;
+mod polymorphism;
 mod query;
 mod recursion;
 mod scope;

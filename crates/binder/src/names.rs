@@ -13,10 +13,10 @@ use crate::{Host, unsupported};
 /// PostgreSQL has these types, so naming one is not the user's mistake.
 #[rustfmt::skip]
 const MISSING_TYPES: &[&str] = &[
-    "bit", "box", "cidr", "circle", "datemultirange", "daterange", "inet", "int4multirange", "int4range",
-    "int8multirange", "int8range", "json", "jsonb", "jsonpath", "line", "lseg", "macaddr", "macaddr8",
-    "nummultirange", "numrange", "path", "point", "polygon", "regnamespace", "regprocedure", "regrole",
-    "tsmultirange", "tsquery", "tsrange", "tstzmultirange", "tstzrange", "tsvector", "uuid", "varbit", "xml",
+    "bit", "box", "cidr", "circle", "inet", 
+    "line", "lseg", "macaddr", "macaddr8",
+    "path", "point", "polygon", "regnamespace", "regprocedure", "regrole",
+    "tsquery", "tsvector", "uuid", "varbit", "xml",
 ];
 
 /// The schemas in which an unqualified name is looked for.

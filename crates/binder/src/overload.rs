@@ -5,45 +5,136 @@ use base::{Result, bail};
 use functions::{CastContext, Function};
 use types::{Category, Type, oid};
 
-use crate::coerce::{array_of, can_coerce, common_type};
+use crate::coerce::can_coerce;
+use crate::polymorphism::Polymorphism;
 
 pub(crate) enum Choice {
-    One(&'static Function),
+    One(Candidate),
     None,
     Ambiguous,
 }
 
-fn takes(function: &Function, count: usize) -> bool {
-    count == function.args.len() || (function.variadic && count > function.args.len())
+/// How a call is written, apart from the types of its arguments.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Notation<'a> {
+    /// Those of the last arguments.
+    pub names: &'a [&'a str],
+    /// The last argument is marked VARIADIC.
+    pub variadic: bool,
 }
 
-/// The declared type of an argument. The last one of a variadic function repeats.
-fn declared(function: &Function, position: usize) -> Type {
-    function.args[position.min(function.args.len() - 1)]
+/// An overload, lined up with the arguments of a call.
+#[derive(Clone)]
+pub(crate) struct Candidate {
+    pub function: &'static Function,
+    /// The parameter that each argument is for. Empty if they come in order.
+    pub parameters: Vec<usize>,
+    /// Its variadic parameter takes all the arguments from there on.
+    pub expands: bool,
 }
 
-pub(crate) fn exact(overloads: &[&'static Function], args: &[Type]) -> Option<&'static Function> {
-    overloads.iter().copied().find(|function| function.args == args)
+impl Candidate {
+    pub fn plain(function: &'static Function) -> Candidate {
+        Candidate { function, parameters: Vec::new(), expands: false }
+    }
+
+    fn new(function: &'static Function, count: usize, notation: Notation) -> Option<Candidate> {
+        let (declared, required) = (function.args.len(), function.args.len() - function.defaults.len());
+        let expands = function.variadic && !notation.variadic && count >= declared;
+        if notation.names.is_empty() {
+            return (expands || (required..=declared).contains(&count)).then(|| Candidate { expands, ..Candidate::plain(function) });
+        }
+        let positional = count - notation.names.len();
+        let named = |name| function.arg_names.iter().position(|own| own == name).filter(|&at| at >= positional);
+        let parameters: Vec<_> = (0..positional).map(Some).chain(notation.names.iter().map(named)).collect::<Option<_>>()?;
+        let is_complete = (0..required).all(|parameter| parameters.contains(&parameter));
+        (is_complete && (notation.variadic || !function.variadic)).then_some(Candidate { function, parameters, expands })
+    }
+
+    /// The declared type of an argument.
+    fn declared(&self, position: usize) -> Type {
+        match self.function.args {
+            [fixed @ .., last] if self.expands && position >= fixed.len() => match last.oid {
+                oid::ANYARRAY => Type::ANYELEMENT,
+                oid::ANYCOMPATIBLEARRAY => Type::ANYCOMPATIBLE,
+                _ => last.element().unwrap_or(*last),
+            },
+            args => args[self.parameters.get(position).copied().unwrap_or(position)],
+        }
+    }
+
+    fn lined_up<'a>(&'a self, args: &'a [Type]) -> impl Iterator<Item = (Type, Type)> + Clone + 'a {
+        args.iter().enumerate().map(|(position, &arg)| (self.declared(position), arg))
+    }
+
+    fn is_exact(&self, args: &[Type]) -> bool {
+        self.lined_up(args).all(|(wanted, arg)| wanted.oid == arg.oid)
+    }
+
+    fn accepts(&self, args: &[Type]) -> bool {
+        let converts = |(wanted, arg): (Type, Type)| {
+            wanted == Type::ANY || wanted.def().is_polymorphic() || can_coerce(arg, wanted, CastContext::Implicit)
+        };
+        self.lined_up(args).all(converts) && Polymorphism::infer(self.lined_up(args)).is_some()
+    }
+
+    /// Of two that take the same types, a builtin is preferred, and then one that is not variadic.
+    fn hides(&self, other: &Candidate, count: usize) -> bool {
+        let rank = |candidate: &Candidate| (!candidate.function.is_builtin(), candidate.expands);
+        rank(self) < rank(other) && (0..count).all(|position| self.declared(position) == other.declared(position))
+    }
+
+    /// The types that it takes and returns in this call.
+    pub fn signature(&self, args: &[Type]) -> Result<(Vec<Type>, Type)> {
+        let Some(polymorphism) = Polymorphism::infer(self.lined_up(args)) else {
+            bail!(DATATYPE_MISMATCH, "arguments of function {} are not all alike", self.function.name)
+        };
+        let taken = self.lined_up(args).map(|(wanted, arg)| if wanted == Type::ANY { Ok(arg) } else { polymorphism.resolve(wanted) });
+        let result = match self.function.outputs {
+            [] | [_] => polymorphism.resolve(self.function.result)?,
+            outputs => {
+                let fields = outputs.iter().map(|output| Ok((output.name, polymorphism.resolve(output.ty)?)));
+                types::record_of(fields.collect::<Result<Vec<_>>>()?)?
+            }
+        };
+        Ok((taken.collect::<Result<_>>()?, result))
+    }
 }
 
 pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type]) -> Choice {
-    let assumed = match *args {
-        [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => &[known, known],
-        _ => args,
+    let exact = |args: &[Type]| overloads.iter().copied().find(|function| function.args == args);
+    let found = match *args {
+        [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => exact(&[known.base().bare(); 2]),
+        _ => exact(args),
     };
-    exact(overloads, assumed).map_or_else(|| best_match(overloads, args), Choice::One)
+    let fitting = overloads.iter().copied().filter(|function| function.args.len() == args.len()).map(Candidate::plain);
+    found.map_or_else(|| best_match(fitting.collect(), args), |function| Choice::One(Candidate::plain(function)))
 }
 
-pub(crate) fn best_match(overloads: &[&'static Function], args: &[Type]) -> Choice {
-    let mut candidates: Vec<_> = overloads.iter().copied().filter(|function| accepts(function, args)).collect();
+pub(crate) fn candidates(overloads: &[&'static Function], count: usize, notation: Notation) -> Vec<Candidate> {
+    let all: Vec<_> = overloads.iter().filter_map(|function| Candidate::new(function, count, notation)).collect();
+    all.iter().filter(|candidate| !all.iter().any(|other| other.hides(candidate, count))).cloned().collect()
+}
+
+pub(crate) fn exact_match(candidates: &[Candidate], args: &[Type]) -> Choice {
+    let mut exact = candidates.iter().filter(|candidate| candidate.is_exact(args));
+    match (exact.next(), exact.next()) {
+        (Some(only), None) => Choice::One(only.clone()),
+        (Some(_), Some(_)) => Choice::Ambiguous,
+        (None, _) => Choice::None,
+    }
+}
+
+pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type]) -> Choice {
+    candidates.retain(|candidate| candidate.accepts(args));
     if candidates.is_empty() {
         return Choice::None;
     }
-    let known = || args.iter().copied().enumerate().filter(|&(_, arg)| arg != Type::UNKNOWN);
-    keep_best(&mut candidates, |function| known().filter(|&(i, arg)| declared(function, i) == arg).count());
-    keep_best(&mut candidates, |function| {
+    let known = || args.iter().map(|arg| arg.base().bare()).enumerate().filter(|&(_, arg)| arg != Type::UNKNOWN);
+    keep_best(&mut candidates, |candidate| known().filter(|&(i, arg)| candidate.declared(i) == arg).count());
+    keep_best(&mut candidates, |candidate| {
         let suits = |&(i, arg): &(usize, Type)| {
-            let (wanted, given) = (declared(function, i).def(), arg.def());
+            let (wanted, given) = (candidate.declared(i).def(), arg.def());
             wanted == given || (wanted.preferred && wanted.category == given.category)
         };
         known().filter(suits).count()
@@ -55,110 +146,32 @@ pub(crate) fn best_match(overloads: &[&'static Function], args: &[Type]) -> Choi
         && candidates.len() > 1
         && known().all(|(_, arg)| arg == first)
     {
-        candidates.retain(|function| accepts(function, &vec![first; args.len()]));
+        candidates.retain(|candidate| candidate.accepts(&vec![first; args.len()]));
     }
-    if let [function] = candidates[..] { Choice::One(function) } else { Choice::Ambiguous }
+    if candidates.len() == 1 { Choice::One(candidates.remove(0)) } else { Choice::Ambiguous }
 }
 
-fn keep_best(candidates: &mut Vec<&'static Function>, score: impl Fn(&Function) -> usize) {
-    let best = candidates.iter().map(|function| score(function)).max();
-    candidates.retain(|function| Some(score(function)) == best);
+fn keep_best(candidates: &mut Vec<Candidate>, score: impl Fn(&Candidate) -> usize) {
+    let best = candidates.iter().map(&score).max();
+    candidates.retain(|candidate| Some(score(candidate)) == best);
 }
 
 /// An unknown argument is a string if any candidate takes one there, or else of the one category that all take.
-fn guess_categories(candidates: &mut Vec<&'static Function>, args: &[Type]) {
+fn guess_categories(candidates: &mut Vec<Candidate>, args: &[Type]) {
     let mut suited = candidates.clone();
     for position in (0..args.len()).filter(|&position| args[position] == Type::UNKNOWN) {
-        let wanted = |function: &Function| declared(function, position).def();
-        let mut categories = candidates.iter().map(|function| wanted(function).category);
-        let first = wanted(candidates[0]).category;
+        let wanted = |candidate: &Candidate| candidate.declared(position).def();
+        let mut categories = candidates.iter().map(|candidate| wanted(candidate).category);
+        let first = wanted(&candidates[0]).category;
         let category = match categories.clone().any(|category| category == Category::String) {
             true => Category::String,
             false if categories.all(|category| category == first) => first,
             false => return,
         };
-        let has_preferred = candidates.iter().map(|f| wanted(f)).any(|def| def.category == category && def.preferred);
-        suited
-            .retain(|function| wanted(function).category == category && (wanted(function).preferred || !has_preferred));
+        let has_preferred = candidates.iter().map(wanted).any(|def| def.category == category && def.preferred);
+        suited.retain(|each| wanted(each).category == category && (wanted(each).preferred || !has_preferred));
     }
     if !suited.is_empty() {
         *candidates = suited;
     }
-}
-
-fn accepts(function: &Function, args: &[Type]) -> bool {
-    let converts = |(position, &arg): (usize, &Type)| {
-        let wanted = declared(function, position);
-        wanted == Type::ANY || wanted.def().is_polymorphic() || can_coerce(arg, wanted, CastContext::Implicit)
-    };
-    takes(function, args.len())
-        && args.iter().enumerate().all(converts)
-        && Polymorphism::infer(function, args).is_some()
-}
-
-/// What the two families of polymorphic types stand for in one call.
-struct Polymorphism {
-    /// None if only unknown arguments could have told.
-    element: Option<Type>,
-    compatible: Type,
-}
-
-impl Polymorphism {
-    /// None if the arguments disagree.
-    fn infer(function: &Function, args: &[Type]) -> Option<Polymorphism> {
-        let (mut element, mut compatible) = (None, Vec::new());
-        for (position, &arg) in args.iter().enumerate().filter(|&(_, &arg)| arg != Type::UNKNOWN) {
-            let implied = match declared(function, position).oid {
-                oid::ANYELEMENT => arg,
-                oid::ANYNONARRAY => Some(arg).filter(|arg| arg.element().is_none())?,
-                oid::ANYARRAY => arg.element()?,
-                wanted => {
-                    match wanted {
-                        oid::ANYCOMPATIBLE => compatible.push(arg),
-                        oid::ANYCOMPATIBLEARRAY => compatible.push(arg.element()?),
-                        _ => {}
-                    }
-                    continue;
-                }
-            };
-            if *element.get_or_insert(implied) != implied {
-                return None;
-            }
-        }
-        let common = common_type(compatible.iter().copied()).ok()?;
-        let all_convert = compatible.iter().all(|ty| can_coerce(*ty, common, CastContext::Implicit));
-        all_convert.then_some(Polymorphism { element, compatible: common })
-    }
-
-    fn resolve(&self, declared: Type) -> Result<Type> {
-        match (declared.oid, self.element) {
-            (oid::ANYELEMENT | oid::ANYNONARRAY, Some(element)) => Ok(element),
-            (oid::ANYARRAY, Some(element)) => array_of(element),
-            (oid::ANYELEMENT | oid::ANYNONARRAY | oid::ANYARRAY, None) => {
-                bail!(DATATYPE_MISMATCH, "could not determine polymorphic type because input has type unknown")
-            }
-            (oid::ANYCOMPATIBLE, _) => Ok(self.compatible),
-            (oid::ANYCOMPATIBLEARRAY, _) => array_of(self.compatible),
-            _ => Ok(declared),
-        }
-    }
-}
-
-/// The types that a chosen function takes and returns in this call.
-pub(crate) fn signature(function: &Function, args: &[Type]) -> Result<(Vec<Type>, Type)> {
-    let Some(polymorphism) = Polymorphism::infer(function, args) else {
-        bail!(DATATYPE_MISMATCH, "arguments of function {} are not all alike", function.name)
-    };
-    let taken = args.iter().enumerate().map(|(position, &arg)| match declared(function, position) {
-        wanted if wanted == Type::ANY => Ok(arg),
-        wanted => polymorphism.resolve(wanted),
-    });
-    let result = match function.outputs {
-        [] | [_] => polymorphism.resolve(function.result)?,
-        outputs => {
-            let fields = outputs.iter().map(|output| Ok((output.name, polymorphism.resolve(output.ty)?)));
-            types::record_of(fields.collect::<Result<Vec<_>>>()?)?
-        }
-    };
-    Ok((taken.collect::<Result<_>>()?, result))
 }

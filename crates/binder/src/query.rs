@@ -152,11 +152,11 @@ impl Binder<'_> {
         for ast::Target { expr, alias } in written {
             let offset = expr.offset;
             let target = |NamedColumn { name, expr, origin }| Target { name, value: Operand { expr, offset }, origin };
+            if let Some(columns) = self.expansion(expr)? {
+                targets.extend(columns.into_iter().map(target));
+                continue;
+            }
             let mut target = match expr.kind {
-                Syntax::Star(table) => {
-                    targets.extend(self.star(table, offset)?.into_iter().map(target));
-                    continue;
-                }
                 Syntax::Column(path) => target(self.column(path, offset)?),
                 _ => {
                     let value = self.operand(expr)?;

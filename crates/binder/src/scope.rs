@@ -296,10 +296,15 @@ impl Binder<'_> {
                     });
                 }
             },
-            [.., table] => self
-                .relation(qualifier, offset)?
-                .column(name, offset)?
-                .ok_or_else(|| error!(UNDEFINED_COLUMN, "column {table}.{name} does not exist").at(offset))?,
+            [.., table] => match self.relation(qualifier, offset)?.column(name, offset)? {
+                Some(column) => column,
+                None => {
+                    let row = crate::Operand { expr: self.whole_row(qualifier, offset)?, offset };
+                    let missing = || error!(UNDEFINED_COLUMN, "column {table}.{name} does not exist").at(offset);
+                    let expr = self.call_as_field(name, row)?.ok_or_else(missing)?;
+                    return Ok(NamedColumn { name: (*name).to_owned(), expr, origin: None });
+                }
+            },
         };
         if self.level().clause == Clause::Check && is_system_column(name) && *name != "tableoid" {
             let message = format!("system column \"{name}\" reference in check constraint is invalid");

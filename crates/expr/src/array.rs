@@ -81,23 +81,16 @@ pub(crate) fn subscript(array: &Value, subscripts: &[Subscript], registers: &[Va
 }
 
 fn slice(array: &Array, bounds: &[(i64, i64)]) -> Array {
-    let mut sliced = Array::new(array.element, Vec::new());
-    if bounds.len() > array.dims.len() {
-        return sliced;
-    }
-    let (mut positions, mut dims) = (vec![0], Vec::new());
-    for (at, dim) in array.dims.iter().enumerate() {
+    let clip = |(at, dim): (usize, &Dimension)| {
         let (lower, upper) = bounds.get(at).copied().unwrap_or((i64::MIN, i64::MAX));
-        let first = lower.saturating_sub(dim.lower.into()).max(0);
-        let last = upper.saturating_sub(dim.lower.into()).min(i64::from(dim.len) - 1);
-        if first > last {
-            return sliced;
-        }
-        let within = |outer: i64| (first..=last).map(move |inner| outer * i64::from(dim.len) + inner);
-        positions = positions.into_iter().flat_map(within).collect();
-        dims.push(Dimension { len: (last - first + 1) as i32, lower: 1 });
+        Dimension::spanning(lower.max(dim.lower.into()), upper.min(dim.upper().into())).ok()
+    };
+    match array.dims.iter().enumerate().map(clip).collect::<Option<Vec<_>>>() {
+        Some(window) if bounds.len() <= window.len() => Array {
+            element: array.element,
+            items: array.positions(&window).into_iter().map(|position| array.items[position].clone()).collect(),
+            dims: window.into_iter().map(|dim| Dimension { lower: 1, ..dim }).collect(),
+        },
+        _ => Array::new(array.element, Vec::new()),
     }
-    sliced.items = positions.into_iter().map(|position| array.items[position as usize].clone()).collect();
-    sliced.dims = dims;
-    sliced
 }

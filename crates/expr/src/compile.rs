@@ -40,7 +40,7 @@ impl Registers {
         for (value, &is_constant) in self.values.iter_mut().zip(&self.is_constant) {
             let is_small = match value {
                 Value::Null | Value::Bool(_) | Value::Int(_) => true,
-                Value::Array(_) | Value::Record(_) => false,
+                Value::Array(_) | Value::Record(_) | Value::Range(_) => false,
                 _ => value.memory_bytes() <= KEPT_BYTES,
             };
             if !is_small && !is_constant {

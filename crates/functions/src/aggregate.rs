@@ -31,7 +31,7 @@ pub(crate) static TABLES: &[&[Function]] = &[
         INT2 Int, INT4 Int, INT8 Int, OID Int, TID Int, XID8 Unsigned, PG_LSN Unsigned, FLOAT4 Float, FLOAT8 Float,
         NUMERIC Numeric, TEXT Text, BPCHAR PaddedText, BYTEA Bytes, DATE Int, TIME Int, TIMETZ Int, MONEY Int,
         TIMESTAMP Int, TIMESTAMPTZ Int,
-        INTERVAL Interval, ANYARRAY Array
+        INTERVAL Interval, ANYARRAY Array, ANYENUM Bytes, RECORD Record
     },
     aggregates! {
         "count" () -> INT8 = Count(0);

@@ -1,10 +1,10 @@
 //! Functions and operators on arrays.
 
-use base::{Result, bail, error};
+use base::{Result, bail};
 use types::{Array, Dimension, Env, Value};
 
 use crate::number::series;
-use crate::{Call, Function, builtins};
+use crate::{Call, Function, Width, builtins, require_comparable};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "cardinality" (array: ANYARRAY) -> INT4 { array.items.len() as i64 }
@@ -37,17 +37,85 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             _ => a.or(b).cloned(),
         }
     }
+    immutable "array_dims" (array: ANYARRAY) -> TEXT {
+        let dims = array.dims.iter().map(|dim| format!("[{}:{}]", dim.lower, dim.upper()));
+        Some(dims.collect::<String>()).filter(|dims| !dims.is_empty())
+    }
     immutable "array_position" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> INT4 {
+        positions(array, args[1])?.next()
+    }
+    immutable "array_position" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?, start: INT4?) -> INT4 {
+        if start.is_none() && array.is_some_and(|array| !array.items.is_empty()) {
+            bail!(NULL_VALUE_NOT_ALLOWED, "initial position must not be null");
+        }
+        positions(array, args[1])?.find(|&position| Some(position) >= start)
+    }
+    immutable "array_positions" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> INT4_ARRAY {
+        let found = positions(array, args[1])?.map(Value::Int).collect();
+        array.map(|_| Array::new(types::Type::INT4.def(), found))
+    }
+    immutable "array_remove" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> ANYCOMPATIBLEARRAY {
         let Some(array) = array else { return Ok(Value::Null) };
         if array.dims.len() > 1 {
-            bail!(FEATURE_NOT_SUPPORTED, "searching for elements in multidimensional arrays is not supported");
+            bail!(FEATURE_NOT_SUPPORTED, "removing elements from multidimensional arrays is not supported");
         }
-        let index = array.items.iter().position(|item| array.element.compare(item, args[1]).is_eq());
-        index.map(|index| array.dims[0].lower + index as i32)
+        require_comparable(array.element, false)?;
+        assemble(array, slabs(array).into_iter().filter(|slab| array.element.compare(&slab[0], args[1]).is_ne()))
     }
-    stable "array_to_string" [call] (array: ANYARRAY, separator: TEXT) -> TEXT {
+    immutable "array_replace" [_call, args] (array: ANYCOMPATIBLEARRAY?, _old: ANYCOMPATIBLE?, _new: ANYCOMPATIBLE?)
+        -> ANYCOMPATIBLEARRAY
+    {
+        let Some(mut array) = array.cloned() else { return Ok(Value::Null) };
+        require_comparable(array.element, false)?;
+        let matches = array.items.iter_mut().filter(|item| array.element.compare(item, args[1]).is_eq());
+        matches.for_each(|item| *item = args[2].clone());
+        array
+    }
+    immutable "array_fill" [call, args] (_value: ANYELEMENT?, lengths: INT4_ARRAY?) -> ANYARRAY {
+        fill(call, args[0], lengths, None)?
+    }
+    immutable "array_fill" [call, args] (_value: ANYELEMENT?, lengths: INT4_ARRAY?, lowers: INT4_ARRAY?) -> ANYARRAY {
+        fill(call, args[0], lowers.and(lengths), lowers)?
+    }
+    immutable "trim_array" (array: ANYARRAY, n: INT4) -> ANYARRAY {
+        let mut kept = slabs(array);
+        if !(0..=kept.len() as i64).contains(&n) {
+            bail!(ARRAY_SUBSCRIPT_ERROR, "number of elements to trim must be between 0 and {}", kept.len());
+        }
+        kept.truncate(kept.len() - n as usize);
+        let mut trimmed = assemble(array, kept);
+        trimmed.dims.iter_mut().for_each(|dim| dim.lower = 1);
+        trimmed
+    }
+    immutable "array_reverse" (array: ANYARRAY) -> ANYARRAY { assemble(array, slabs(array).into_iter().rev()) }
+    immutable "array_sort" (array: ANYARRAY) -> ANYARRAY { sort(array, false, false)? }
+    immutable "array_sort" (array: ANYARRAY, descending: BOOL) -> ANYARRAY { sort(array, descending, descending)? }
+    immutable "array_sort" (array: ANYARRAY, descending: BOOL, nulls_first: BOOL) -> ANYARRAY {
+        sort(array, descending, nulls_first)?
+    }
+    volatile "array_shuffle" [call] (array: ANYARRAY) -> ANYARRAY { assemble(array, sample(call, array, None)?) }
+    volatile "array_sample" [call] (array: ANYARRAY, n: INT4) -> ANYARRAY {
+        let mut chosen = assemble(array, sample(call, array, Some(n))?);
+        chosen.dims.iter_mut().take(1).for_each(|dim| dim.lower = 1);
+        chosen
+    }
+    immutable "width_bucket" (operand: ANYCOMPATIBLE, thresholds: ANYCOMPATIBLEARRAY) -> INT4 {
+        if thresholds.dims.len() > 1 {
+            bail!(ARRAY_SUBSCRIPT_ERROR, "thresholds must be one-dimensional array");
+        } else if thresholds.items.iter().any(Value::is_null) {
+            bail!(NULL_VALUE_NOT_ALLOWED, "thresholds array must not contain NULLs");
+        }
+        require_comparable(thresholds.element, true)?;
+        thresholds.items.partition_point(|threshold| thresholds.element.compare(threshold, operand).is_le()) as i64
+    }
+    stable "array_to_string" [call] (array: ANYARRAY, delimiter: TEXT) -> TEXT {
         let items = array.items.iter().map(|item| (array.element, item));
-        crate::string::join(items, separator, call.env)?
+        crate::string::join(items, delimiter, call.env)?
+    }
+    stable "array_to_string" [call, args] (array: ANYARRAY?, delimiter: TEXT?, _null_string: TEXT?) -> TEXT {
+        let (Some(array), Some(delimiter)) = (array, delimiter) else { return Ok(Value::Null) };
+        let shown = |item| if Value::is_null(item) { (types::Type::TEXT.def(), args[2]) } else { (array.element, item) };
+        crate::string::join(array.items.iter().map(shown), delimiter, call.env)?
     }
     immutable "unnest" [_call, args] (array: ANYARRAY) -> ANYELEMENT rows {
         let shared = args[0].clone();
@@ -57,6 +125,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let (lower, upper) = dimension(array, n).map_or((1, 0), |dim| (dim.lower, dim.upper()));
         series(lower.into(), upper.into(), 1)?
     }
+    immutable "generate_subscripts" (array: ANYARRAY, n: INT4, reverse: BOOL) -> INT4 rows {
+        let (lower, upper) = dimension(array, n).map_or((1, 0), |dim| (dim.lower.into(), dim.upper().into()));
+        if reverse { series(upper, lower, -1)? } else { series(lower, upper, 1)? }
+    }
 };
 
 fn dimension(array: &Array, number: i64) -> Option<Dimension> {
@@ -65,6 +137,7 @@ fn dimension(array: &Array, number: i64) -> Option<Dimension> {
 
 /// How many items of `items` equal one of `set`.
 fn count_members(items: &Array, set: &Array, env: &dyn Env) -> Result<usize> {
+    require_comparable(set.element, false)?;
     let mut sorted: Vec<_> = set.items.iter().filter(|item| !item.is_null()).collect();
     sorted.sort_unstable_by(|a, b| set.element.compare(a, b));
     items.items.iter().try_fold(0, |count, item| {
@@ -73,10 +146,82 @@ fn count_members(items: &Array, set: &Array, env: &dyn Env) -> Result<usize> {
     })
 }
 
+/// The subscripts at which an item is found.
+fn positions<'a>(array: Option<&'a Array>, item: &'a Value) -> Result<impl Iterator<Item = i64> + 'a> {
+    if array.is_some_and(|array| array.dims.len() > 1) {
+        bail!(FEATURE_NOT_SUPPORTED, "searching for elements in multidimensional arrays is not supported");
+    }
+    array.map_or(Ok(()), |array| require_comparable(array.element, false))?;
+    Ok(array.into_iter().flat_map(move |array| {
+        let subscripts = array.dims.first().map_or(1, |dim| i64::from(dim.lower))..;
+        subscripts.zip(&array.items).filter(move |(_, own)| array.element.compare(own, item).is_eq()).map(|found| found.0)
+    }))
+}
+
+/// The items, by their first subscript.
+fn slabs(array: &Array) -> Vec<&[Value]> {
+    array.dims.first().map_or(Vec::new(), |dim| array.items.chunks(array.items.len() / dim.len as usize).collect())
+}
+
+/// An array like `model`, of some of its slabs.
+fn assemble<'a>(model: &Array, slabs: impl IntoIterator<Item = &'a [Value]>) -> Array {
+    let (mut array, mut len) = (Array::new(model.element, Vec::new()), 0);
+    for slab in slabs {
+        array.items.extend_from_slice(slab);
+        len += 1;
+    }
+    if len > 0 {
+        array.dims.clone_from(&model.dims);
+        array.dims[0].len = len;
+    }
+    array
+}
+
+fn sort(array: &Array, descending: bool, nulls_first: bool) -> Result<Array> {
+    let mut slabs = slabs(array);
+    if slabs.len() > 1 {
+        require_comparable(array.element, true)?;
+    }
+    slabs.sort_by(|a, b| {
+        let order = a.iter().zip(*b).map(|(a, b)| array.element.compare(a, b)).find(|order| order.is_ne());
+        let places_null = array.dims.len() == 1 && (a[0].is_null() || b[0].is_null());
+        let reverses = if places_null { nulls_first } else { descending };
+        order.map_or(std::cmp::Ordering::Equal, |order| if reverses { order.reverse() } else { order })
+    });
+    Ok(assemble(array, slabs))
+}
+
+/// Some of the slabs, or all, in a random order.
+fn sample<'a>(call: &mut Call, array: &'a Array, count: Option<i64>) -> Result<Vec<&'a [Value]>> {
+    let mut slabs = slabs(array);
+    let Some(count) = count.map_or(Ok(slabs.len()), usize::try_from).ok().filter(|&count| count <= slabs.len()) else {
+        bail!(INVALID_PARAMETER_VALUE, "sample size must be between 0 and {}", slabs.len())
+    };
+    let random = crate::functions("random").iter().find(|function| function.args.is_empty()).expect("it is built in");
+    for taken in 0..count {
+        let chosen = taken + (random.invoke(call.env, &[])?.as_float() * (slabs.len() - taken) as f64) as usize;
+        slabs.swap(taken, chosen);
+    }
+    slabs.truncate(count);
+    Ok(slabs)
+}
+
+fn fill(call: &Call, value: &Value, lengths: Option<&Array>, lowers: Option<&Array>) -> Result<Array> {
+    let Some(lengths) = lengths else { bail!(NULL_VALUE_NOT_ALLOWED, "dimension array or low bound array cannot be null") };
+    for numbers in [lengths].into_iter().chain(lowers) {
+        if numbers.dims.len() > 1 || numbers.items.len() != lengths.items.len() {
+            bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");
+        } else if numbers.items.iter().any(Value::is_null) {
+            bail!(NULL_VALUE_NOT_ALLOWED, "dimension values cannot be null");
+        }
+    }
+    let lower = |at: usize| lowers.map_or(1, |lowers| lowers.items[at].as_int());
+    let dims = lengths.items.iter().enumerate().map(|(at, len)| Dimension::new(lower(at), len.as_int()));
+    Array::filled(call.arg_types[0].def(), dims.collect::<Result<_>>()?, value)
+}
+
 fn grow(dim: &mut Dimension, by: i32) -> Result<()> {
-    let len = dim.len.checked_add(by).filter(|len| dim.lower.checked_add(*len).is_some());
-    dim.len = len.ok_or_else(|| error!(PROGRAM_LIMIT_EXCEEDED, "array bounds are out of range"))?;
-    Ok(())
+    Dimension::new(dim.lower.into(), i64::from(dim.len) + i64::from(by)).map(|grown| *dim = grown)
 }
 
 fn insert(call: &Call, array: Option<&Array>, index: usize, item: &Value) -> Result<Array> {
@@ -87,6 +232,7 @@ fn insert(call: &Call, array: Option<&Array>, index: usize, item: &Value) -> Res
         }
         Some((array, 1)) => {
             let mut array = array.clone();
+            Width::Int4.check(i64::from(array.dims[0].lower) - i64::from(index == 0))?;
             grow(&mut array.dims[0], 1)?;
             array.items.insert(index, item.clone());
             Ok(array)

@@ -1,6 +1,7 @@
 //! The six comparisons, for each pair of types that share an order.
 
-use types::{Order, Type};
+use base::{Result, bail};
+use types::{Order, Type, TypeDef};
 
 use crate::{Comparison, Function, Intrinsic};
 
@@ -61,4 +62,24 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "timestamptz_" TIMESTAMPTZ TIMESTAMPTZ Int;
     "interval_" INTERVAL INTERVAL Interval;
     "array_" ANYARRAY ANYARRAY Array;
+    "enum_" ANYENUM ANYENUM Bytes;
+    "range_" ANYRANGE ANYRANGE Range;
+    "multirange_" ANYMULTIRANGE ANYMULTIRANGE Array;
+    "jsonb_" JSONB JSONB Jsonb;
 };
+
+/// These take the place of the listed ones where both rows are known to have the same, comparable, fields.
+pub static ALIKE_RECORDS: &[Function] = comparisons!(@pair "record_" RECORD RECORD Record);
+
+/// Fails unless values of the type can be tested for equality or, if `orders`, sorted.
+pub fn require_comparable(def: &TypeDef, orders: bool) -> Result<()> {
+    match orders {
+        true if !def.is_ordered() => {
+            bail!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {}", def.sql_name)
+        }
+        false if !def.has_equality() => {
+            bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {}", def.sql_name)
+        }
+        _ => Ok(()),
+    }
+}

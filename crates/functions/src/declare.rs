@@ -8,6 +8,7 @@
 ///     stable "now" [call] () -> TIMESTAMPTZ { call.env.transaction_timestamp() }
 ///     immutable "int4" cast Explicit (b: BOOL) -> INT4 { i64::from(b) }
 ///     immutable "num_nulls" [call, args] (_first: ANY?) variadic -> INT4 { .. }
+///     immutable "jsonb_strip_nulls" (target: JSONB, strip_in_arrays: BOOL = "false") -> JSONB { .. }
 ///     immutable "unnest" (array: ANYARRAY) -> ANYELEMENT rows { .. }
 ///     immutable "json_each" (object: JSON) -> RECORD ["key": TEXT, "value": JSON] rows { .. }
 /// };
@@ -16,6 +17,7 @@
 /// An argument arrives as the Rust type that `argument!` gives it. One marked `?` arrives as an `Option`, and makes the
 /// function see NULLs. A body yields anything that converts to a `Value`, or with `rows` an iterator of results, and
 /// may use `?`. Names in brackets are OUT parameters: with several, the body yields records of `call.result_type`.
+/// A call may name the arguments as they are named here, and leave out those that have a default, which is SQL.
 #[macro_export]
 macro_rules! builtins {
     ($(
@@ -25,6 +27,9 @@ macro_rules! builtins {
         { $($body:tt)* }
     )*) => {
         &[$($crate::Function {
+            oid: $crate::base::Oid(0),
+            arg_names: $crate::builtins!(@names $($params)*),
+            defaults: $crate::builtins!(@defaults $($params)*),
             #[allow(unused_parens)]
             name: $name,
             operator: $crate::builtins!(@option $($operator)?),
@@ -52,15 +57,17 @@ macro_rules! builtins {
     (@volatile) => { $crate::Volatility::Volatile };
     (@option) => { None };
     (@option $value:expr) => { Some($value) };
-    (@types $($arg:ident: $type:ident $(?)?),*) => { &[$($crate::types::Type::$type),*] };
-    (@strict $($arg:ident: $type:ident),*) => { true };
+    (@types $($arg:ident: $type:ident $(?)? $(= $default:literal)?),* $(,)?) => { &[$($crate::types::Type::$type),*] };
+    (@names $($arg:ident: $type:ident $(?)? $(= $default:literal)?),* $(,)?) => { &[$(stringify!($arg)),*] };
+    (@defaults $($arg:ident: $type:ident $(?)? $(= $default:literal)?),* $(,)?) => { &[$($($default,)?)*] };
+    (@strict $($arg:ident: $type:ident $(= $default:literal)?),* $(,)?) => { true };
     (@strict $($params:tt)*) => { false };
     (@bind $rest:ident) => {};
-    (@bind $rest:ident $arg:ident: $type:ident ? $(, $($more:tt)*)?) => {
+    (@bind $rest:ident $arg:ident: $type:ident ? $(= $default:literal)? $(, $($more:tt)*)?) => {
         let $arg = $rest.next().filter(|value| !value.is_null()).map(|value| $crate::argument!($type value));
         $crate::builtins!(@bind $rest $($($more)*)?);
     };
-    (@bind $rest:ident $arg:ident: $type:ident $(, $($more:tt)*)?) => {
+    (@bind $rest:ident $arg:ident: $type:ident $(= $default:literal)? $(, $($more:tt)*)?) => {
         let value = $rest.next().expect("the binder counts arguments");
         let $arg = $crate::argument!($type value);
         $crate::builtins!(@bind $rest $($($more)*)?);
@@ -70,6 +77,14 @@ macro_rules! builtins {
     };
     (@body [rows] |$call:ident, $args:ident| $body:block) => {
         $crate::Body::Set(|$call, $args| Ok(Box::new($body)))
+    };
+}
+
+/// Declares builtins that cannot be called by name, each as a static of its own.
+#[macro_export]
+macro_rules! unlisted {
+    ($($(#[$doc:meta])* $name:ident = { $($declaration:tt)* })*) => {
+        $($(#[$doc])* pub static $name: &$crate::Function = &$crate::builtins! { $($declaration)* }[0];)*
     };
 }
 
@@ -130,6 +145,27 @@ macro_rules! argument {
     };
     (ANYNONARRAY $value:ident) => {
         $value
+    };
+    (ANYENUM $value:ident) => {
+        $value
+    };
+    (ANYRANGE $value:ident) => {
+        $value
+    };
+    (ANYMULTIRANGE $value:ident) => {
+        $value
+    };
+    (JSON $value:ident) => {
+        $value
+    };
+    (JSONB $value:ident) => {
+        $value
+    };
+    (JSONPATH $value:ident) => {
+        $value.as_str()
+    };
+    (TEXT_ARRAY $value:ident) => {
+        $value.as_array()
     };
     (ANYCOMPATIBLE $value:ident) => {
         $value

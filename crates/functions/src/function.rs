@@ -3,19 +3,25 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use base::{Error, Result, error};
+use base::{Error, Oid, Result, error};
 use types::key::KeyColumn;
 use types::{Env, Field, Order, Type, Value};
 
 /// A function, which may also stand behind an operator or a cast.
 pub struct Function {
+    /// Zero unless the catalog holds it.
+    pub oid: Oid,
     pub name: &'static str,
     /// The operator that it implements: prefix with one argument, infix with two.
     pub operator: Option<&'static str>,
     /// Where it is applied as the cast from its argument's type to its result's.
     pub cast: Option<CastContext>,
     pub args: &'static [Type],
-    /// The last argument may repeat. The body gets each as an argument of its own.
+    /// Of the arguments, in order. It may be cut short, and a name may be empty.
+    pub arg_names: &'static [&'static str],
+    /// Of the last arguments, as SQL.
+    pub defaults: &'static [&'static str],
+    /// The last argument may repeat. If it is of type `"any"` the body gets each by itself, and otherwise an array.
     pub variadic: bool,
     pub result: Type,
     /// Its OUT parameters. With more than one, the result is a record of them.
@@ -29,7 +35,13 @@ pub struct Function {
 
 impl Function {
     pub fn is_builtin(&self) -> bool {
-        crate::functions(self.name).iter().any(|&builtin| std::ptr::eq(builtin, self))
+        self.oid == Oid(0)
+    }
+
+    /// Calls a scalar function with arguments of exactly its declared types.
+    pub fn invoke(&'static self, env: &mut dyn Env, args: &[&Value]) -> Result<Value> {
+        let Body::Scalar(body) = self.body else { return Err(Error::internal("this function is not scalar")) };
+        body(&mut Call { env, function: self, arg_types: self.args, result_type: self.result }, args)
     }
 
     /// An immutable, strict operator.
@@ -45,16 +57,17 @@ impl Function {
     }
 
     /// An immutable, strict function.
-    pub(crate) const fn plain(name: &'static str, args: &'static [Type], result: Type, body: Body) -> Function {
+    pub const fn plain(name: &'static str, args: &'static [Type], result: Type, body: Body) -> Function {
         let volatility = Volatility::Immutable;
         let (operator, cast, intrinsic, variadic, outputs) = (None, None, None, false, &[]);
-        Function { name, operator, cast, args, variadic, result, outputs, volatility, strict: true, intrinsic, body }
+        let (oid, arg_names, defaults) = (Oid(0), &[], &[]);
+        Function { oid, name, operator, cast, args, arg_names, defaults, variadic, result, outputs, volatility, strict: true, intrinsic, body }
     }
 }
 
 impl PartialEq for Function {
     fn eq(&self, other: &Function) -> bool {
-        self.name == other.name && self.args == other.args
+        self.oid == other.oid && self.name == other.name && self.args == other.args
     }
 }
 

@@ -8,12 +8,16 @@ mod array;
 mod compare;
 mod datetime;
 mod declare;
+mod enums;
 mod function;
 mod input;
 mod like;
 mod math;
 mod money;
 mod number;
+pub mod parts;
+mod range;
+mod record;
 mod registry;
 mod size;
 mod string;
@@ -25,10 +29,12 @@ pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
     Width, WindowFunction,
 };
-pub use registry::{Cast, CastMethod, all, cast, functions, operators, register};
+pub use compare::{ALIKE_RECORDS, require_comparable};
+pub use range::range_constructors;
+pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, spreading};
 pub use system::SERVER_VERSION;
 #[doc(hidden)]
-pub use types;
+pub use {base, types};
 
 static TABLES: &[&[&[Function]]] = &[
     aggregate::TABLES,
@@ -39,4 +45,7 @@ static TABLES: &[&[&[Function]]] = &[
     number::TABLES,
     &[math::BUILTINS, size::BUILTINS, template::BUILTINS],
     &[array::BUILTINS, string::BUILTINS, system::BUILTINS, window::BUILTINS],
+    range::TABLES,
+    record::TABLES,
+    &[enums::BUILTINS],
 ];

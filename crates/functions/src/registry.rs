@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
-use base::Oid;
+use base::{Oid, Result};
 use types::oid::*;
-use types::{Category, Type};
+use types::{Category, Type, Value};
 
-use crate::{CastContext, Function};
+use crate::{Body, Call, CastContext, Function, range_constructors};
 
 #[derive(Default)]
 struct Index {
@@ -15,6 +15,7 @@ struct Index {
     functions: HashMap<&'static str, Vec<&'static Function>>,
     operators: HashMap<&'static str, Vec<&'static Function>>,
     casts: HashMap<(Oid, Oid), (CastContext, &'static Function)>,
+    spreading: HashMap<&'static str, Function>,
 }
 
 impl Index {
@@ -25,6 +26,10 @@ impl Index {
             if let Some(symbol) = function.operator {
                 index.operators.entry(symbol).or_default().push(function);
             }
+            if let (true, [fixed @ .., Type { oid: ANY, .. }], Body::Scalar(_)) = (function.variadic, function.args, function.body) {
+                let (args, body) = ([fixed, &[Type::ANYARRAY]].concat().leak(), Body::Scalar(spread));
+                index.spreading.insert(function.name, Function { args, body, strict: false, ..*function });
+            }
             if let Some(context) = function.cast {
                 index.casts.insert((function.args[0].oid, function.result.oid), (context, function));
             }
@@ -34,7 +39,10 @@ impl Index {
     }
 }
 
-static INDEX: LazyLock<RwLock<&'static Index>> = LazyLock::new(|| RwLock::new(Index::new(crate::TABLES.concat())));
+static INDEX: LazyLock<RwLock<&'static Index>> = LazyLock::new(|| {
+    let constructors = types::all().iter().map(|def| range_constructors(def.ty()));
+    RwLock::new(Index::new(crate::TABLES.concat().into_iter().chain(constructors).collect()))
+});
 
 fn index() -> &'static Index {
     *INDEX.read().unwrap_or_else(PoisonError::into_inner)
@@ -62,6 +70,32 @@ pub fn operators(symbol: &str) -> &'static [&'static Function] {
     index().operators.get(symbol).map_or(&[], Vec::as_slice)
 }
 
+/// The form of a builtin with a variadic `"any"` that takes those arguments as an array.
+pub fn spreading(function: &Function) -> Option<&'static Function> {
+    index().spreading.get(function.name).filter(|_| function.is_builtin())
+}
+
+fn spread(call: &mut Call, args: &[&Value]) -> Result<Value> {
+    let original = functions(call.function.name).iter().find(|function| function.variadic);
+    let (Some(&function), [fixed @ .., array]) = (original, args) else { unreachable!("this is made from a variadic function") };
+    let (mut args, mut types) = (fixed.to_vec(), call.arg_types[..fixed.len()].to_vec());
+    match array {
+        Value::Array(array) => {
+            args.extend(&array.items);
+            types.resize(args.len(), array.element.ty());
+        }
+        // It alone takes NULL for no arguments.
+        _ if function.name == "format" => {}
+        _ => return Ok(Value::Null),
+    }
+    match function.body {
+        Body::Scalar(body) if !function.strict || !args.iter().any(|arg| arg.is_null()) => {
+            body(&mut Call { env: call.env, function, arg_types: &types, result_type: call.result_type }, &args)
+        }
+        _ => Ok(Value::Null),
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cast {
     pub context: CastContext,
@@ -76,22 +110,32 @@ pub enum CastMethod {
     /// Print it, then parse it.
     ViaText,
     /// Cast each element of an array.
-    Elements(Box<CastMethod>),
+    Elements,
+    /// Cast each field of an anonymous record.
+    Fields,
 }
 
-/// How to get from one type to another, modifiers aside.
+/// How to get from one type to another, modifiers and the constraints of domains aside.
 pub fn cast(from: Type, to: Type) -> Option<Cast> {
+    let (from, to) = (from.base(), to.base());
     if let Some(&(context, function)) = index().casts.get(&(from.oid, to.oid)) {
         return Some(Cast { context, method: CastMethod::Function(function) });
     }
-    if from.oid == to.oid || is_relabel(from.oid, to.oid) {
+    if from.oid == RECORD && to.def().category == Category::Composite {
+        return Some(Cast { context: CastContext::Implicit, method: CastMethod::Fields });
+    }
+    if to.range().is_some_and(|range| range.oid == from.oid) {
+        let function = range_constructors(from).iter().find(|function| function.cast.is_some())?;
+        return Some(Cast { context: CastContext::Explicit, method: CastMethod::Function(function) });
+    }
+    if from.oid == to.oid || is_relabel(from.oid, to.oid) || to.oid == RECORD && from.fields().is_some() {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
     }
     if matches!((from.oid, to.oid), (OID | REGCLASS | REGTYPE, INT8)) {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
     if let (Some(from), Some(to), false) = (from.element(), to.element(), matches!(to.oid, INT2VECTOR | OIDVECTOR)) {
-        return cast(from, to).map(|each| Cast { method: CastMethod::Elements(Box::new(each.method)), ..each });
+        return cast(from, to).map(|each| Cast { method: CastMethod::Elements, ..each });
     }
     let context = match (from.def().category, to.def().category) {
         (_, Category::String) => CastContext::Assignment,

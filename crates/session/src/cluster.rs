@@ -41,7 +41,7 @@ pub enum Credentials {
 impl Cluster {
     /// Creates the data folder, or opens and recovers it.
     pub fn open(folder: &Path, settings: Settings) -> Result<Arc<Cluster>> {
-        crate::builtins::TABLES.iter().copied().for_each(functions::register);
+        crate::builtins::TABLES.iter().chain(json::TABLES).copied().for_each(functions::register);
         let engine = Engine::open(folder, settings.storage())?;
         let load = || {
             let catalog = Store::open(&mut engine.txn()?, introspection::TABLES)?;

@@ -29,6 +29,9 @@ impl Dimension {
     pub fn new(lower: i64, len: i64) -> Result<Dimension> {
         let fit = |n: i64| i32::try_from(n).map_err(|_| out_of_bounds());
         fit(lower + len)?;
+        if len < 0 {
+            return Err(out_of_bounds());
+        }
         Ok(Dimension { len: fit(len)?, lower: fit(lower)? })
     }
 
@@ -85,6 +88,14 @@ impl Array {
             offset = offset * dim.len as usize + index as usize;
         }
         self.items.get(offset)
+    }
+
+    /// Where the items are that lie within a window, which has a part of each dimension.
+    pub fn positions(&self, window: &[Dimension]) -> Vec<usize> {
+        self.dims.iter().zip(window).fold(vec![0], |outer, (dim, part)| {
+            let first = |outer: usize| outer * dim.len as usize + (part.lower - dim.lower) as usize;
+            outer.into_iter().flat_map(|outer| first(outer)..first(outer) + part.len as usize).collect()
+        })
     }
 
     /// What orders two arrays whose items are equal.

@@ -29,7 +29,7 @@ impl TypeDef {
 impl Type {
     /// Reads the text form, and holds the value to the type's modifier and constraints.
     pub fn input(self, text: &str, env: &mut dyn Env) -> Result<Value> {
-        let mut value = self.def().parse(text, env)?;
+        let mut value = self.parse(text, env)?;
         self.def().fit(&mut value, self.typmod, false)?;
         self.def().check_domains(&value, env).map(|()| value)
     }
@@ -38,16 +38,16 @@ impl Type {
 fn read(
     def: &'static TypeDef,
     slot: &mut Value,
-    read: impl FnOnce(&'static TypeDef, &mut Value) -> Result<()>,
+    read: impl FnOnce(Type, &mut Value) -> Result<()>,
 ) -> Result<()> {
     let base = def.ty().base();
-    read(base.def(), slot)?;
+    read(base, slot)?;
     base.def().fit(slot, base.typmod, false)
 }
 
 pub(crate) static IO: Io = Io {
     parse: |def, text, env, slot| read(def, slot, |base, slot| base.parse_into(text, env, slot)),
     print: |def, value, env, out| def.base().print(value, env, out),
-    receive: |def, bytes, slot| read(def, slot, |base, slot| base.receive_into(bytes, slot)),
+    receive: |def, bytes, slot| read(def, slot, |base, slot| base.def().receive_into(bytes, slot)),
     send: |def, value, out| def.base().send(value, out),
 };

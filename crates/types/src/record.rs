@@ -79,7 +79,7 @@ pub(crate) static IO: Io = Io {
                 rest = rest.strip_prefix(',').ok_or_else(|| malformed("Too few columns."))?;
             }
             let text = read_quoted(&mut rest, ",)").ok_or_else(|| malformed("Unexpected end of input."))?;
-            text.map_or(Ok(Value::Null), |text| field.ty.def().parse(&text, env))
+            text.map_or(Ok(Value::Null), |text| field.ty.parse(&text, env))
         })?;
         match rest.strip_prefix(')').map(trim) {
             Some("") => Ok(()),

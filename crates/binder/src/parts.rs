@@ -1,0 +1,202 @@
+//! The parts of values: fields, subscripts and slices, to read and to assign to.
+
+use base::{Result, SqlState, error};
+use functions::{CastContext, Function, parts};
+use ir::{Expr, ExprKind};
+use syntax::ast::{self, PathStep, QualifiedName, Subscript};
+use types::{MAX_DIMENSIONS, Type, Value, oid};
+
+use crate::coerce::{REWRITE_HINT, can_coerce};
+use crate::scope::NamedColumn;
+use crate::{Binder, Operand};
+
+pub(crate) fn call(function: &'static Function, args: Vec<Expr>, ty: Type) -> Expr {
+    Expr::new(ExprKind::Call { function, args }, ty)
+}
+
+pub(crate) fn integer(n: i64) -> Expr {
+    Expr::constant(Value::Int(n), if i32::try_from(n).is_ok() { Type::INT4 } else { Type::INT8 })
+}
+
+/// The record's fields must be known.
+pub(crate) fn field_at(record: &Expr, position: usize) -> Expr {
+    match &record.unlabelled().kind {
+        ExprKind::Row(fields) => fields[position].clone(),
+        _ => {
+            let ty = record.ty.fields().expect("the caller has looked")[position].ty;
+            Expr::new(ExprKind::Field { record: Box::new(record.clone()), position }, ty)
+        }
+    }
+}
+
+pub(crate) fn field_named(record: &Expr, name: &str) -> Option<Expr> {
+    record.ty.fields()?.iter().position(|field| field.name == name).map(|position| field_at(record, position))
+}
+
+/// Resolved subscripts.
+enum Access {
+    Item(Vec<Expr>),
+    Slice(Vec<[Option<Expr>; 2]>),
+    /// Each is an integer or text.
+    Json(Vec<Expr>),
+}
+
+impl Access {
+    fn result(&self, container: Type) -> Type {
+        if let Access::Item(_) = self { container.element().expect("it is an array") } else { container }
+    }
+}
+
+impl Binder<'_> {
+    /// `(value).name`, which may also mean `name(value)`.
+    pub(crate) fn field(&mut self, value: &ast::Expr, name: &str) -> Result<Expr> {
+        let value = self.operand(value)?;
+        let (ty, offset) = (value.ty(), value.offset);
+        if let Some(field) = field_named(&value.expr, name) {
+            return Ok(field);
+        }
+        self.call_as_field(name, value)?.ok_or_else(|| {
+            match ty.fields() {
+                _ if ty.oid == oid::RECORD => {
+                    error!(UNDEFINED_COLUMN, "could not identify column \"{name}\" in record data type")
+                }
+                Some(_) => error!(UNDEFINED_COLUMN, "column \"{name}\" not found in data type {ty}"),
+                None => error!(WRONG_OBJECT_TYPE, "column notation .{name} applied to type {ty}, which is not a composite type"),
+            }
+            .at(offset)
+        })
+    }
+
+    /// `None` if no function of that name takes the value.
+    pub(crate) fn call_as_field(&mut self, name: &str, value: Operand) -> Result<Option<Expr>> {
+        let name = QualifiedName::bare(name, value.offset);
+        match self.call_with(&ast::Call::plain(name, &[]), |_| Ok(vec![value])) {
+            Err(error) if error.code == SqlState::UNDEFINED_FUNCTION => Ok(None),
+            bound => bound.map(Some),
+        }
+    }
+
+    /// The columns that `table.*` or `(value).*` stands for. `None` for any other expression.
+    pub(crate) fn expansion(&mut self, expr: &ast::Expr) -> Result<Option<Vec<NamedColumn>>> {
+        let record = match expr.kind {
+            ast::ExprKind::Star(table) => return self.star(table, expr.offset).map(Some),
+            ast::ExprKind::Field { value, field: None } => self.operand(value)?.expr,
+            _ => return Ok(None),
+        };
+        let fields = record.ty.fields().ok_or_else(|| match record.ty {
+            Type { oid: oid::RECORD, .. } => error!(WRONG_OBJECT_TYPE, "record type has not been registered"),
+            ty => error!(WRONG_OBJECT_TYPE, "type {ty} is not composite"),
+        })?;
+        let column = |(position, field): (usize, &types::Field)| NamedColumn {
+            name: field.name.to_owned(),
+            expr: field_at(&record, position),
+            origin: None,
+        };
+        Ok(Some(fields.iter().enumerate().map(column).collect()))
+    }
+
+    pub(crate) fn subscript(&mut self, container: &ast::Expr, subscripts: &[Subscript]) -> Result<Expr> {
+        let Operand { expr, offset } = self.operand(container)?;
+        let access = self.access(expr.ty.base(), subscripts, offset)?;
+        self.read_part(expr, &access)
+    }
+
+    fn access(&mut self, container: Type, subscripts: &[Subscript], offset: u32) -> Result<Access> {
+        if container.oid == oid::JSONB {
+            return subscripts.iter().map(|each| self.json_subscript(each, offset)).collect::<Result<_>>().map(Access::Json);
+        } else if container.element().is_none() {
+            let message = format!("cannot subscript type {container} because it does not support subscripting");
+            return Err(error!(DATATYPE_MISMATCH, "{message}").at(offset));
+        } else if subscripts.len() > MAX_DIMENSIONS {
+            let count = subscripts.len();
+            return Err(error!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "number of array dimensions ({count}) exceeds the maximum allowed ({MAX_DIMENSIONS})"
+            ));
+        }
+        let mut bound = |expr: Option<&ast::Expr>| {
+            let refusal = |_| error!(DATATYPE_MISMATCH, "array subscript must have type integer");
+            let value = expr.map(|expr| self.operand(expr)).transpose()?;
+            value.map(|value| self.coerce_or(value, Type::INT4, CastContext::Assignment, refusal)).transpose()
+        };
+        let bounds = subscripts.iter().map(|subscript| match subscript {
+            Subscript::Index(upper) => Ok([Some(integer(1)), bound(Some(upper))?]),
+            Subscript::Slice(lower, upper) => Ok([bound(lower.as_ref())?, bound(upper.as_ref())?]),
+        });
+        let bounds: Vec<_> = bounds.collect::<Result<_>>()?;
+        Ok(match subscripts.iter().any(|subscript| matches!(subscript, Subscript::Slice(..))) {
+            true => Access::Slice(bounds),
+            false => Access::Item(bounds.into_iter().filter_map(|[_, index]| index).collect()),
+        })
+    }
+
+    fn json_subscript(&mut self, subscript: &Subscript, offset: u32) -> Result<Expr> {
+        let Subscript::Index(subscript) = subscript else {
+            return Err(error!(DATATYPE_MISMATCH, "jsonb subscript does not support slices").at(offset));
+        };
+        let value = self.operand(subscript)?;
+        let is_index = !value.is_unknown() && can_coerce(value.ty(), Type::INT4, CastContext::Implicit);
+        self.coerce_or(value, if is_index { Type::INT4 } else { Type::TEXT }, CastContext::Implicit, |from| {
+            error!(DATATYPE_MISMATCH, "subscript type {from} is not supported")
+                .hint("jsonb subscript must be coercible to either integer or text.")
+        })
+    }
+
+    fn read_part(&mut self, container: Expr, access: &Access) -> Result<Expr> {
+        let ty = access.result(container.ty.base());
+        let subscripts = match access {
+            Access::Item(indexes) => indexes.iter().cloned().map(ir::Subscript::Index).collect(),
+            Access::Slice(bounds) => bounds.iter().cloned().map(|[lower, upper]| ir::Subscript::Slice(lower, upper)).collect(),
+            Access::Json(steps) => {
+                let as_text = |step: &Expr| self.cast(Operand { expr: step.clone(), offset: 0 }, Type::TEXT, 0);
+                let path = Expr::new(ExprKind::Array(steps.iter().map(as_text).collect::<Result<_>>()?), Type::TEXT_ARRAY);
+                return Ok(call(functions::functions("jsonb_extract_path")[0], vec![container, path], ty));
+            }
+        };
+        Ok(Expr::new(ExprKind::Subscript { array: Box::new(container), subscripts }, ty))
+    }
+
+    /// `old`, with `new` at the end of `path`. It has the base type of `old`: domains are the caller's to check.
+    pub(crate) fn with_part(&mut self, old: Expr, name: &str, path: &[PathStep], new: Operand) -> Result<Expr> {
+        base::stack::check()?;
+        let (ty, offset) = (old.ty.base(), new.offset);
+        self.computing_once(Operand { expr: old, offset }, |binder, Operand { expr: old, .. }| {
+            if let [PathStep::Field(field), rest @ ..] = path {
+                let position = field_to_assign(ty, name, field).map_err(|error| error.at(offset))?;
+                let new = binder.new_part(field_at(old, position), field, rest, new)?;
+                return Ok(call(parts::SET_FIELD, vec![old.clone(), new, integer(position as i64)], ty));
+            }
+            let leading = path.iter().map_while(|step| if let PathStep::Subscript(each) = step { Some(*each) } else { None });
+            let subscripts: Vec<_> = leading.collect();
+            let access = binder.access(ty, &subscripts, offset)?;
+            let part = binder.read_part(old.clone(), &access)?;
+            let new = binder.new_part(part, name, &path[subscripts.len()..], new)?;
+            let (function, subscripts) = match access {
+                Access::Item(indexes) => (parts::SET_ITEM, indexes),
+                Access::Json(steps) => (json::ASSIGN, steps),
+                Access::Slice(bounds) => {
+                    let bounds = bounds.into_iter().flatten();
+                    (parts::SET_SLICE, bounds.map(|bound| bound.unwrap_or(integer(parts::OMITTED_BOUND))).collect())
+                }
+            };
+            Ok(call(function, [old.clone(), new].into_iter().chain(subscripts).collect(), ty))
+        })
+    }
+
+    fn new_part(&mut self, old: Expr, name: &str, path: &[PathStep], new: Operand) -> Result<Expr> {
+        if !path.is_empty() {
+            return self.with_part(old, name, path, new);
+        }
+        self.coerce_or(new, old.ty, CastContext::Assignment, |from| {
+            error!(DATATYPE_MISMATCH, "assignment to a part of \"{name}\" requires type {} but expression is of type {from}", old.ty)
+                .hint(REWRITE_HINT)
+        })
+    }
+}
+
+fn field_to_assign(ty: Type, column: &str, field: &str) -> Result<usize> {
+    let refusal = format!("cannot assign to field \"{field}\" of column \"{column}\" because");
+    let fields = ty.fields().ok_or_else(|| error!(DATATYPE_MISMATCH, "{refusal} its type {ty} is not a composite type"))?;
+    let position = fields.iter().position(|own| own.name == field);
+    position.ok_or_else(|| error!(UNDEFINED_COLUMN, "{refusal} there is no such column in data type {ty}"))
+}

@@ -1,0 +1,78 @@
+//! Comparisons of rows whose fields may be of any types.
+
+use std::cmp::Ordering;
+
+use base::{Result, bail};
+use types::{Record, Value};
+
+use crate::{Function, builtins};
+
+macro_rules! comparisons {
+    ($($suffix:literal $symbol:literal $orders:literal $test:ident;)*) => {
+        builtins! {$(
+            immutable (concat!("record_", $suffix)) operator $symbol (a: RECORD, b: RECORD) -> BOOL {
+                compare(a, b, $orders)?.$test()
+            }
+        )*}
+    };
+}
+
+pub(crate) static TABLES: &[&[Function]] = &[
+    comparisons! {
+        "eq" "=" false is_eq;
+        "ne" "<>" false is_ne;
+        "lt" "<" true is_lt;
+        "le" "<=" true is_le;
+        "gt" ">" true is_gt;
+        "ge" ">=" true is_ge;
+    },
+    builtins! {
+        immutable "btrecordcmp" (a: RECORD, b: RECORD) -> INT4 { compare(a, b, true)? as i32 }
+        immutable "record_image_eq" operator "*=" (a: RECORD, b: RECORD) -> BOOL { compare_images(a, b)?.is_eq() }
+        immutable "record_image_ne" operator "*<>" (a: RECORD, b: RECORD) -> BOOL { compare_images(a, b)?.is_ne() }
+        immutable "record_image_lt" operator "*<" (a: RECORD, b: RECORD) -> BOOL { compare_images(a, b)?.is_lt() }
+        immutable "record_image_le" operator "*<=" (a: RECORD, b: RECORD) -> BOOL { compare_images(a, b)?.is_le() }
+        immutable "record_image_gt" operator "*>" (a: RECORD, b: RECORD) -> BOOL { compare_images(a, b)?.is_gt() }
+        immutable "record_image_ge" operator "*>=" (a: RECORD, b: RECORD) -> BOOL { compare_images(a, b)?.is_ge() }
+    },
+];
+
+type Field<'a> = (&'static types::TypeDef, &'a Value);
+
+/// The fields are found to be unlike only as they are reached.
+fn by_field(a: &Record, b: &Record, order: impl Fn(Field, &Value) -> Result<Ordering>) -> Result<Ordering> {
+    base::stack::check()?;
+    for (number, (x, y)) in (1..).zip(a.fields().zip(b.fields())) {
+        if x.0 != y.0 {
+            let (x, y) = (x.0.sql_name, y.0.sql_name);
+            bail!(DATATYPE_MISMATCH, "cannot compare dissimilar column types {x} and {y} at record column {number}");
+        }
+        let order = order(x, y.1)?;
+        if order.is_ne() {
+            return Ok(order);
+        }
+    }
+    if a.values.len() != b.values.len() {
+        bail!(DATATYPE_MISMATCH, "cannot compare record types with different numbers of columns");
+    }
+    Ok(Ordering::Equal)
+}
+
+fn compare(a: &Record, b: &Record, orders: bool) -> Result<Ordering> {
+    by_field(a, b, |(def, x), y| match (x, y) {
+        (Value::Record(x), Value::Record(y)) => compare(x, y, orders),
+        _ => crate::require_comparable(def, orders).map(|()| def.compare(x, y)),
+    })
+}
+
+/// Only values that are identical are equal.
+fn compare_images(a: &Record, b: &Record) -> Result<Ordering> {
+    by_field(a, b, |(def, x), y| {
+        let image = |value| {
+            let mut bytes = Vec::new();
+            types::row::put_column(def, value, &mut bytes);
+            bytes
+        };
+        Ok(def.compare(x, y).then_with(|| image(x).cmp(&image(y))))
+    })
+}

@@ -1,0 +1,63 @@
+//! Aggregates that make arrays and objects.
+
+use base::Result;
+use functions::{Accumulator, Body, Call, Function, Volatility};
+use types::{Type, Value};
+
+use crate::construct::{Elements, Members, Options, is_structure};
+
+macro_rules! aggregates {
+    ($($suffix:literal $args:tt $state:ident $skips_nulls:literal $unique_keys:literal;)*) => {
+        &[$(
+            aggregates!(@one "json" JSON $suffix $args $state $skips_nulls $unique_keys),
+            aggregates!(@one "jsonb" JSONB $suffix $args $state $skips_nulls $unique_keys),
+        )*]
+    };
+    (@one $prefix:literal $json:ident $suffix:literal ($($arg:ident),*) $state:ident $skips_nulls:literal $unique_keys:literal) => {
+        Function {
+            strict: false,
+            volatility: Volatility::Stable,
+            ..Function::plain(concat!($prefix, $suffix), &[$(Type::$arg),*], Type::$json, Body::Aggregate(|| {
+                let state = $state::new(Options { skips_nulls: $skips_nulls, unique_keys: $unique_keys });
+                Box::new(Gathering { state, has_rows: false })
+            }))
+        }
+    };
+}
+
+pub(crate) static BUILTINS: &[Function] = aggregates! {
+    "_agg" (ANYELEMENT) Elements false false;
+    "_agg_strict" (ANYELEMENT) Elements true false;
+    "_object_agg" (ANY, ANY) Members false false;
+    "_object_agg_strict" (ANY, ANY) Members true false;
+    "_object_agg_unique" (ANY, ANY) Members false true;
+    "_object_agg_unique_strict" (ANY, ANY) Members true true;
+};
+
+struct Gathering<T> {
+    state: T,
+    has_rows: bool,
+}
+
+impl Accumulator for Gathering<Elements> {
+    fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
+        self.has_rows = true;
+        let ty = call.arg_types[0];
+        self.state.add(args[0], ty, if is_structure(args[0], ty) { "\n " } else { "" }, call.env)
+    }
+
+    fn result(&self, call: &mut Call) -> Result<Value> {
+        if self.has_rows { self.state.finish(call.result_type) } else { Ok(Value::Null) }
+    }
+}
+
+impl Accumulator for Gathering<Members> {
+    fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
+        self.has_rows = true;
+        self.state.add(args, call.arg_types, call.result_type, call.env)
+    }
+
+    fn result(&self, call: &mut Call) -> Result<Value> {
+        if self.has_rows { self.state.finish(" ", call.result_type) } else { Ok(Value::Null) }
+    }
+}

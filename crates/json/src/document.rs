@@ -1,0 +1,128 @@
+//! A part of a document of either type.
+
+use std::borrow::Cow;
+
+use base::{Result, bail};
+use types::Value;
+use types::json::{self, JsonText, Jsonb, Shape};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Json<'a> {
+    Text(JsonText<'a>),
+    Binary(Jsonb<'a>),
+}
+
+impl<'a> Json<'a> {
+    pub fn of(value: &'a Value) -> Self {
+        if let Value::Text(text) = value { Json::Text(JsonText::new(text)) } else { Json::Binary(Jsonb::of(value)) }
+    }
+
+    /// For a function that reads strings.
+    pub fn decodable(value: &'a Value) -> Result<Self> {
+        if let Value::Text(text) = value {
+            json::check_escapes(text)?;
+        }
+        Ok(Json::of(value))
+    }
+
+    pub fn shape(self) -> Shape {
+        match self {
+            Json::Text(json) => json.shape(),
+            Json::Binary(json) => json.shape(),
+        }
+    }
+
+    /// `action` completes "cannot ...".
+    pub fn require(self, shape: Shape, action: &str) -> Result<Self> {
+        match self.shape() {
+            found if found == shape => Ok(self),
+            Shape::Array => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an array"),
+            Shape::Object => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an object"),
+            _ => bail!(INVALID_PARAMETER_VALUE, "cannot {action} a scalar"),
+        }
+    }
+
+    /// None of anything but an array.
+    pub fn elements(self) -> Box<dyn Iterator<Item = Json<'a>> + 'a> {
+        match self {
+            Json::Text(json) => Box::new(json.entries().take_while(move |_| json.shape() == Shape::Array).map(Json::Text)),
+            Json::Binary(json) => Box::new(json.elements().map(Json::Binary)),
+        }
+    }
+
+    /// None of anything but an object.
+    pub fn members(self) -> Result<Vec<(Cow<'a, str>, Json<'a>)>> {
+        match self {
+            Json::Text(json) if json.shape() == Shape::Object => {
+                let mut entries = json.entries();
+                let pairs = std::iter::from_fn(|| entries.next().zip(entries.next()));
+                pairs.map(|(key, value)| Ok((key.unquoted()?, Json::Text(value)))).collect()
+            }
+            Json::Text(_) => Ok(Vec::new()),
+            Json::Binary(json) => Ok(json.members().map(|(key, value)| (key.into(), Json::Binary(value))).collect()),
+        }
+    }
+
+    pub fn member(self, key: &str) -> Result<Option<Json<'a>>> {
+        Ok(match self {
+            Json::Text(_) => self.members()?.into_iter().rfind(|member| member.0 == key).map(|member| member.1),
+            Json::Binary(json) => json.member(key).map(Json::Binary),
+        })
+    }
+
+    /// A negative index counts from the end.
+    pub fn element(self, index: i64) -> Option<Json<'a>> {
+        match self {
+            Json::Text(_) => {
+                let index = if index < 0 { index + self.elements().count() as i64 } else { index };
+                self.elements().nth(index.try_into().ok()?)
+            }
+            Json::Binary(json) => json.element(index).map(Json::Binary),
+        }
+    }
+
+    /// As JSON text.
+    pub fn source(self) -> Cow<'a, str> {
+        match self {
+            Json::Text(json) => json.source().into(),
+            Json::Binary(json) => printed(json, false).into(),
+        }
+    }
+
+    /// What a string stands for, or else the JSON text.
+    pub fn unquoted(self) -> Result<Cow<'a, str>> {
+        match self {
+            Json::Text(json) => json.unquoted(),
+            Json::Binary(json) => Ok(json.as_str().map_or_else(|| self.source(), Cow::from)),
+        }
+    }
+
+    /// As `->>` gives it.
+    pub fn to_text(self) -> Result<Value> {
+        if self.shape() == Shape::Null { Ok(Value::Null) } else { sized_text(&self.unquoted()?) }
+    }
+}
+
+impl From<Json<'_>> for Value {
+    fn from(json: Json) -> Value {
+        match json {
+            Json::Text(json) => json.source().into(),
+            Json::Binary(json) => json.into(),
+        }
+    }
+}
+
+pub(crate) fn printed(json: Jsonb, pretty: bool) -> String {
+    let mut out = Vec::new();
+    json::print(json, pretty, &mut out);
+    String::from_utf8(out).expect("JSON is printed from strings")
+}
+
+pub(crate) fn sized_text(text: &str) -> Result<Value> {
+    types::check_size(text.len()).map(|()| text.into())
+}
+
+/// A step of a path that is given as text, where it meets an array.
+pub(crate) fn parse_index(step: &str) -> Option<i64> {
+    step.trim_ascii_start().parse::<i32>().ok().map(i64::from)
+}

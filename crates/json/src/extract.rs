@@ -1,0 +1,118 @@
+//! Takes parts out of documents.
+
+use base::{Result, bail};
+use functions::{Call, CastMethod, Function, builtins};
+use types::json::{self, Jsonb, Shape, View};
+use types::{Array, Record, Type, Value};
+
+use crate::document::{Json, parse_index, printed, sized_text};
+use crate::rows;
+
+macro_rules! extractors {
+    ($prefix:literal $json:ident) => {
+        builtins! {
+            immutable (concat!($prefix, "_object_field")) operator "->" (from_json: $json, field_name: TEXT) -> $json {
+                Json::decodable(from_json)?.member(field_name)?
+            }
+            immutable (concat!($prefix, "_object_field_text")) operator "->>" (from_json: $json, field_name: TEXT) -> TEXT {
+                Json::decodable(from_json)?.member(field_name)?.map(Json::to_text).transpose()?
+            }
+            immutable (concat!($prefix, "_array_element")) operator "->" (from_json: $json, element_index: INT4) -> $json {
+                element(from_json, element_index)?
+            }
+            immutable (concat!($prefix, "_array_element_text")) operator "->>" (from_json: $json, element_index: INT4) -> TEXT {
+                element(from_json, element_index)?.map(Json::to_text).transpose()?
+            }
+            immutable (concat!($prefix, "_extract_path")) operator "#>" (from_json: $json, path_elems: TEXT_ARRAY) variadic -> $json {
+                follow(from_json, path_elems)?
+            }
+            immutable (concat!($prefix, "_extract_path_text")) operator "#>>" (from_json: $json, path_elems: TEXT_ARRAY) variadic -> TEXT {
+                follow(from_json, path_elems)?.map(Json::to_text).transpose()?
+            }
+            immutable (concat!($prefix, "_typeof")) (json: $json) -> TEXT { Json::of(json).shape().name() }
+            immutable (concat!($prefix, "_array_length")) (json: $json) -> INT4 {
+                match Json::of(json).require(Shape::Array, "get array length of")? {
+                    Json::Binary(array) => array.len() as i64,
+                    array => array.elements().count() as i64,
+                }
+            }
+            immutable (concat!($prefix, "_object_keys")) (json: $json) -> TEXT rows {
+                let object = Json::decodable(json)?.require(Shape::Object, concat!("call ", $prefix, "_object_keys on"))?;
+                rows(object.members()?.iter().map(|(key, _)| Value::text(&**key)).collect())
+            }
+            immutable (concat!($prefix, "_each")) [call] (from_json: $json) -> RECORD ["key": TEXT, "value": $json] rows {
+                rows(each(call, from_json, |value| Ok(value.into()))?)
+            }
+            immutable (concat!($prefix, "_each_text")) [call] (from_json: $json) -> RECORD ["key": TEXT, "value": TEXT] rows {
+                rows(each(call, from_json, |value| value.to_text())?)
+            }
+            immutable (concat!($prefix, "_array_elements")) (from_json: $json) -> $json ["value": $json] rows {
+                rows(Json::of(from_json).require(Shape::Array, "extract elements from")?.elements().map(Value::from).collect())
+            }
+            immutable (concat!($prefix, "_array_elements_text")) (from_json: $json) -> TEXT ["value": TEXT] rows {
+                let array = Json::decodable(from_json)?.require(Shape::Array, "extract elements from")?;
+                rows(array.elements().map(Json::to_text).collect::<Result<_>>()?)
+            }
+        }
+    };
+}
+
+pub(crate) static JSON: &[Function] = extractors!("json" JSON);
+pub(crate) static JSONB: &[Function] = extractors!("jsonb" JSONB);
+
+pub(crate) static CASTS: &[Function] = builtins! {
+    immutable "jsonb" cast Assignment (json: JSON) -> JSONB { json::to_binary(json.as_str())? }
+    immutable "json" cast Assignment (json: JSONB) -> JSON { sized_text(&printed(Jsonb::of(json), false))? }
+    immutable "jsonb_pretty" (json: JSONB) -> TEXT { sized_text(&printed(Jsonb::of(json), true))? }
+    immutable "bool" cast Explicit [call] (json: JSONB) -> BOOL { scalar(call, json)? }
+    immutable "numeric" cast Explicit [call] (json: JSONB) -> NUMERIC { scalar(call, json)? }
+    immutable "int2" cast Explicit [call] (json: JSONB) -> INT2 { scalar(call, json)? }
+    immutable "int4" cast Explicit [call] (json: JSONB) -> INT4 { scalar(call, json)? }
+    immutable "int8" cast Explicit [call] (json: JSONB) -> INT8 { scalar(call, json)? }
+    immutable "float4" cast Explicit [call] (json: JSONB) -> FLOAT4 { scalar(call, json)? }
+    immutable "float8" cast Explicit [call] (json: JSONB) -> FLOAT8 { scalar(call, json)? }
+};
+
+fn element(document: &Value, index: i64) -> Result<Option<Json<'_>>> {
+    Ok(match Json::decodable(document)? {
+        // PostgreSQL holds a lone scalar as an array of one, and this shows it.
+        scalar @ Json::Binary(_) if scalar.shape().is_scalar() => matches!(index, 0 | -1).then_some(scalar),
+        json => json.element(index),
+    })
+}
+
+fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
+    let mut reached = Some(Json::decodable(document)?);
+    for step in &path.items {
+        let (Some(json), Value::Text(step)) = (reached, step) else { return Ok(None) };
+        reached = match json.shape() {
+            Shape::Array => parse_index(step).and_then(|index| json.element(index)),
+            _ => json.member(step)?,
+        };
+    }
+    Ok(reached)
+}
+
+fn each(call: &Call, object: &Value, convert: fn(Json) -> Result<Value>) -> Result<Vec<Value>> {
+    let members = Json::decodable(object)?.require(Shape::Object, &format!("call {} on", call.function.name))?.members()?;
+    let def = call.result_type.def();
+    members.iter().map(|(key, value)| Ok(Record { def, values: vec![Value::text(&**key), convert(*value)?] }.into())).collect()
+}
+
+fn scalar(call: &mut Call, document: &Value) -> Result<Value> {
+    let (json, to) = (Jsonb::of(document), call.result_type);
+    match json.view() {
+        View::Null => Ok(Value::Null),
+        View::Boolean(value) if to == Type::BOOL => Ok(value.into()),
+        View::Number(number) if to != Type::BOOL => convert(call, number.into(), Type::NUMERIC, to),
+        _ => bail!(INVALID_PARAMETER_VALUE, "cannot cast jsonb {} to type {to}", json.shape().name()),
+    }
+}
+
+/// Applies a built-in cast that is a function, or that changes nothing.
+pub(crate) fn convert(call: &mut Call, value: Value, from: Type, to: Type) -> Result<Value> {
+    match functions::cast(from, to).map(|cast| cast.method) {
+        Some(CastMethod::Function(function)) => function.invoke(call.env, &[&value]),
+        _ => Ok(value),
+    }
+}

@@ -1,0 +1,72 @@
+//! What a path yields.
+
+use base::Result;
+use types::json::{Builder, Jsonb, Shape, View};
+use types::{Numeric, Value};
+
+use super::moment::Moment;
+
+#[derive(Clone)]
+pub(crate) enum Item<'a> {
+    Json(Jsonb<'a>),
+    String(&'a str),
+    Number(Numeric),
+    Moment(Moment),
+}
+
+impl<'a> Item<'a> {
+    /// Unknown is null.
+    pub fn truth(truth: Option<bool>) -> Self {
+        Item::Json(truth.map_or(Jsonb::NULL, Jsonb::boolean))
+    }
+
+    /// A date or a time has none.
+    pub fn view(&self) -> Option<View<'a>> {
+        match self {
+            Item::Json(json) => Some(json.view()),
+            Item::String(text) => Some(View::String(text)),
+            Item::Number(number) => Some(View::Number(number.clone())),
+            Item::Moment(_) => None,
+        }
+    }
+
+    pub fn container(&self, shape: Shape) -> Option<Jsonb<'a>> {
+        if let Item::Json(json) = *self { (json.shape() == shape).then_some(json) } else { None }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        !matches!(self, Item::Json(json) if !json.shape().is_scalar())
+    }
+
+    pub fn number(&self) -> Option<Numeric> {
+        if let View::Number(number) = self.view()? { Some(number) } else { None }
+    }
+
+    pub fn string(&self) -> Option<&'a str> {
+        if let View::String(text) = self.view()? { Some(text) } else { None }
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Item::Json(json) => json.shape().name(),
+            Item::String(_) => Shape::String.name(),
+            Item::Number(_) => Shape::Number.name(),
+            Item::Moment(moment) => moment.ty.def().sql_name,
+        }
+    }
+
+    pub fn put(&self, out: &mut Builder) -> Result<()> {
+        match self {
+            Item::Json(json) => out.value(*json),
+            Item::String(text) => out.string(text),
+            Item::Number(number) => out.number(number),
+            Item::Moment(moment) => out.string(&moment.to_text()),
+        }
+        types::check_size(out.len_bytes())
+    }
+
+    /// As `jsonb`.
+    pub fn to_value(&self) -> Result<Value> {
+        Builder::build(|out| self.put(out))
+    }
+}

@@ -1,0 +1,174 @@
+//! Evaluates paths.
+
+mod evaluate;
+mod item;
+mod method;
+mod moment;
+mod predicate;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use base::{Error, Result, bail};
+use bumpalo::Bump;
+pub(crate) use evaluate::{Evaluator, Variables};
+use functions::{Call, Function, builtins};
+pub(crate) use item::Item;
+use types::Value;
+use types::json::{Builder, Jsonb, Shape, View};
+use types::jsonpath::Path;
+
+use crate::rows;
+
+/// Why a path has no result.
+pub(crate) enum Fault {
+    /// The data does not suit it. A filter takes that for "unknown", and a caller may ask not to hear of it.
+    Misfit(Error),
+    Fatal(Error),
+}
+
+impl Fault {
+    /// A misfit if the data is to blame.
+    pub fn of(error: Error) -> Fault {
+        if crate::is_data_error(&error) { Fault::Misfit(error) } else { Fault::Fatal(error) }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Fault {
+        Fault::Fatal(error)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from((Fault::Misfit(error) | Fault::Fatal(error)): Fault) -> Error {
+        error
+    }
+}
+
+pub(crate) type Outcome<T = ()> = Result<T, Fault>;
+
+macro_rules! misfit {
+    ($($error:tt)*) => { $crate::path::Fault::Misfit(base::error!($($error)*)) };
+}
+use misfit;
+
+macro_rules! queries {
+    ($volatility:ident $suffix:literal) => {
+        builtins! {
+            $volatility (concat!("jsonb_path_exists", $suffix)) [call]
+                (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> BOOL
+            {
+                Query::new(call, target, path, vars, silent)?.exists()?
+            }
+            $volatility (concat!("jsonb_path_match", $suffix)) [call]
+                (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> BOOL
+            {
+                Query::new(call, target, path, vars, silent)?.matches()?
+            }
+            $volatility (concat!("jsonb_path_query", $suffix)) [call]
+                (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB rows
+            {
+                rows(Query::new(call, target, path, vars, silent)?.items(|items| items.iter().map(Item::to_value).collect())?)
+            }
+            $volatility (concat!("jsonb_path_query_array", $suffix)) [call]
+                (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB
+            {
+                Query::new(call, target, path, vars, silent)?.items(wrapped)?
+            }
+            $volatility (concat!("jsonb_path_query_first", $suffix)) [call]
+                (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB
+            {
+                Query::new(call, target, path, vars, silent)?.items(|items| items.first().map(Item::to_value).transpose())?
+            }
+        }
+    };
+}
+
+pub(crate) static WITHOUT_ZONE: &[Function] = queries!(immutable "");
+pub(crate) static WITH_ZONE: &[Function] = queries!(stable "_tz");
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "jsonb_path_exists_opr" operator "@?" [call] (target: JSONB, path: JSONPATH) -> BOOL {
+        Query::new(call, target, path, &Jsonb::EMPTY_OBJECT.into(), true)?.exists()?
+    }
+    immutable "jsonb_path_match_opr" operator "@@" [call] (target: JSONB, path: JSONPATH) -> BOOL {
+        Query::new(call, target, path, &Jsonb::EMPTY_OBJECT.into(), true)?.matches()?
+    }
+};
+
+/// A statement mostly asks for the same few paths row after row.
+pub(crate) fn parsed(text: &str) -> Result<Arc<Path>> {
+    const KEPT_PATHS: usize = 32;
+    const KEPT_BYTES: usize = 1024;
+    thread_local! {
+        static RECENT: RefCell<Vec<(Box<str>, Arc<Path>)>> = const { RefCell::new(Vec::new()) };
+    }
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, path)) = recent.iter().find(|(known, _)| **known == *text) {
+            return Ok(path.clone());
+        }
+        let path = Arc::new(Path::parse(text)?);
+        if text.len() <= KEPT_BYTES {
+            recent.truncate(KEPT_PATHS - 1);
+            recent.insert(0, (text.into(), path.clone()));
+        }
+        Ok(path)
+    })
+}
+
+pub(crate) fn wrapped(items: &[Item]) -> Result<Value> {
+    Builder::build(|out| out.array(|out| items.iter().try_for_each(|item| item.put(out))))
+}
+
+/// A call of one of the `jsonb_path_` functions.
+struct Query<'a> {
+    env: &'a dyn types::Env,
+    uses_zone: bool,
+    target: Jsonb<'a>,
+    path: Arc<Path>,
+    vars: Jsonb<'a>,
+    silent: bool,
+}
+
+impl<'a> Query<'a> {
+    fn new(call: &'a Call, target: &'a Value, path: &str, vars: &'a Value, silent: bool) -> Result<Self> {
+        let (target, vars) = (Jsonb::of(target), Jsonb::of(vars));
+        if vars.shape() != Shape::Object {
+            bail!(INVALID_PARAMETER_VALUE, "\"vars\" argument is not an object");
+        }
+        let uses_zone = call.function.volatility == functions::Volatility::Stable;
+        Ok(Query { env: call.env, uses_zone, target, path: parsed(path)?, vars, silent })
+    }
+
+    fn evaluator<'e>(&'e self, arena: &'e Bump) -> Evaluator<'e> {
+        Evaluator::new(&self.path, self.target, Variables::Object(self.vars), self.uses_zone, self.env, arena)
+    }
+
+    fn unless_silent<T>(&self, outcome: Outcome<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(Fault::Misfit(_)) if self.silent => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    fn exists(&self) -> Result<Option<bool>> {
+        self.unless_silent(self.evaluator(&Bump::new()).exists())
+    }
+
+    /// A silent query has the items that it found before it failed.
+    fn items<T>(&self, read: impl FnOnce(&[Item]) -> Result<T>) -> Result<T> {
+        let arena = Bump::new();
+        let (items, outcome) = self.evaluator(&arena).items();
+        self.unless_silent(outcome)?;
+        read(&items)
+    }
+
+    fn matches(&self) -> Result<Option<bool>> {
+        self.items(|items| match if let [only] = items { only.view() } else { None } {
+            Some(View::Boolean(value)) => Ok(Some(value)),
+            Some(View::Null) => Ok(None),
+            _ => self.unless_silent(Err(misfit!(SINGLETON_SQL_JSON_ITEM_REQUIRED, "single boolean result is expected"))),
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Makes SQL values of documents.
+
+use std::collections::HashMap;
+
+use base::{Error, Result, bail, error};
+use functions::{Call, Function, builtins};
+use types::json::Shape;
+use types::{Array, Dimension, Env, Record, Type, Value, oid};
+
+use crate::document::Json;
+use crate::{is_data_error, rows};
+
+macro_rules! populators {
+    ($prefix:literal $json:ident) => {
+        builtins! {
+            stable (concat!($prefix, "_populate_record")) [call] (base: ANYELEMENT?, from_json: $json?) -> ANYELEMENT {
+                let ty = row_type(call, call.result_type, base)?;
+                match from_json {
+                    Some(json) => Some(row(Json::decodable(json)?, ty, base, call.env)?),
+                    None => base.cloned(),
+                }
+            }
+            stable (concat!($prefix, "_populate_recordset")) [call] (base: ANYELEMENT?, from_json: $json?) -> ANYELEMENT rows {
+                rows(row_set(call, from_json, base)?)
+            }
+            stable (concat!($prefix, "_to_record")) [call] (json: $json) -> RECORD {
+                row(Json::decodable(json)?, row_type(call, call.result_type, None)?, None, call.env)?
+            }
+            stable (concat!($prefix, "_to_recordset")) [call] (json: $json?) -> RECORD rows { rows(row_set(call, json, None)?) }
+        }
+    };
+}
+
+pub(crate) static JSON: &[Function] = populators!("json" JSON);
+pub(crate) static JSONB: &[Function] = populators!("jsonb" JSONB);
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    stable "jsonb_populate_record_valid" [call] (base: ANYELEMENT?, json: JSONB?) -> BOOL {
+        let ty = row_type(call, call.arg_types[0], base)?;
+        match json.map(|json| row(Json::of(json), ty, base, call.env)) {
+            Some(Err(error)) if is_data_error(&error) => false,
+            outcome => outcome.transpose().map(|_| true)?,
+        }
+    }
+};
+
+fn row_type(call: &Call, declared: Type, base: Option<&Value>) -> Result<Type> {
+    let name = call.function.name;
+    match base {
+        Some(Value::Record(base)) if declared.oid == oid::RECORD => Ok(base.def.ty()),
+        _ if declared.fields().is_some() => Ok(declared),
+        _ if declared.oid != oid::RECORD => bail!(DATATYPE_MISMATCH, "first argument of {name} must be a row type"),
+        _ => Err(error!(FEATURE_NOT_SUPPORTED, "could not determine row type for result of {name}").hint(
+            "Provide a non-null record argument, or call the function in the FROM clause using a column definition list.",
+        )),
+    }
+}
+
+fn row(json: Json, ty: Type, base: Option<&Value>, env: &mut dyn Env) -> Result<Value> {
+    let value = composite(json, ty.base(), base, env)?;
+    ty.def().check_domains(&value, env).map(|()| value)
+}
+
+fn row_set(call: &mut Call, json: Option<&Value>, base: Option<&Value>) -> Result<Vec<Value>> {
+    let ty = row_type(call, call.result_type, base)?;
+    let Some(json) = json else { return Ok(Vec::new()) };
+    let array = Json::decodable(json)?.require(Shape::Array, &format!("call {} on", call.function.name))?;
+    array.elements().map(|element| row(element, ty, base, call.env)).collect()
+}
+
+/// Leaves the constraints of domains to the caller.
+fn field(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Value> {
+    match json.shape() {
+        Shape::Null => Ok(Value::Null),
+        Shape::String if !matches!(ty.base().oid, oid::JSON | oid::JSONB) => from_text(&json.unquoted()?, ty, env),
+        _ => value(json, ty, old, env),
+    }
+}
+
+/// Unlike a field, a scalar is read from its JSON text, quotes and all.
+pub(crate) fn value(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Value> {
+    base::stack::check()?;
+    env.breathe()?;
+    let ty = ty.base();
+    match (json, ty.element()) {
+        (_, Some(element)) => array(json, element, env),
+        _ if ty.fields().is_some() => composite(json, ty, old, env),
+        (Json::Binary(json), _) if ty.oid == oid::JSONB => Ok(json.into()),
+        _ => from_text(&json.source(), ty, env),
+    }
+}
+
+pub(crate) fn from_text(text: &str, ty: Type, env: &dyn Env) -> Result<Value> {
+    let mut value = ty.parse(text, env)?;
+    ty.def().fit(&mut value, ty.typmod, false).map(|()| value)
+}
+
+fn composite(json: Json, ty: Type, base: Option<&Value>, env: &dyn Env) -> Result<Value> {
+    let members: HashMap<_, _> = json.require(Shape::Object, "call populate_composite on")?.members()?.into_iter().collect();
+    let olds = if let Some(Value::Record(base)) = base { &base.values[..] } else { &[] };
+    let values = ty.fields().unwrap_or_default().iter().enumerate().map(|(position, wanted)| {
+        let old = olds.get(position);
+        members.get(wanted.name).map_or_else(|| Ok(old.cloned().into()), |&json| field(json, wanted.ty, old, env))
+    });
+    Ok(Record { def: ty.def(), values: values.collect::<Result<_>>()? }.into())
+}
+
+/// The first element at each level says how many dimensions there are.
+fn array(json: Json, element: Type, env: &dyn Env) -> Result<Value> {
+    let firsts = std::iter::successors(Some(json), |outer| outer.elements().next());
+    let depth = firsts.take_while(|first| first.shape() == Shape::Array).take(types::MAX_DIMENSIONS + 1).count();
+    let (mut level, mut dims) = (vec![json], Vec::new());
+    for _ in 0..depth.max(1) {
+        let (mut inner, mut len) = (Vec::new(), None);
+        for part in level {
+            let start = inner.len();
+            inner.extend(part.elements());
+            if part.shape() != Shape::Array {
+                bail!(INVALID_TEXT_REPRESENTATION, "expected JSON array");
+            } else if *len.get_or_insert(inner.len() - start) != inner.len() - start {
+                return Err(ragged());
+            }
+        }
+        dims.push(Dimension::new(1, len.unwrap_or(0) as i64)?);
+        level = inner;
+    }
+    let mut array = Array::filled(element.def(), dims, &Value::Null)?;
+    for (item, json) in array.items.iter_mut().zip(level) {
+        *item = field(json, element, None, env)?;
+    }
+    Ok(array.into())
+}
+
+fn ragged() -> Error {
+    error!(INVALID_TEXT_REPRESENTATION, "malformed JSON array")
+        .detail("Multidimensional arrays must have sub-arrays with matching dimensions.")
+}

@@ -1,0 +1,55 @@
+//! Containment and existence.
+
+use base::Result;
+use functions::{Function, builtins};
+use types::json::{Jsonb, Shape};
+use types::{Array, Env, Value};
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "jsonb_contains" operator "@>" [call] (a: JSONB, b: JSONB) -> BOOL { document_contains(a, b, call.env)? }
+    immutable "jsonb_contained" operator "<@" [call] (a: JSONB, b: JSONB) -> BOOL { document_contains(b, a, call.env)? }
+    immutable "jsonb_exists" operator "?" (json: JSONB, key: TEXT) -> BOOL { has(json, key) }
+    immutable "jsonb_exists_any" operator "?|" (json: JSONB, keys: TEXT_ARRAY) -> BOOL {
+        strings(keys).any(|key| has(json, key))
+    }
+    immutable "jsonb_exists_all" operator "?&" (json: JSONB, keys: TEXT_ARRAY) -> BOOL {
+        strings(keys).all(|key| has(json, key))
+    }
+};
+
+pub(crate) fn strings(array: &Array) -> impl Iterator<Item = &str> {
+    array.items.iter().filter(|item| !item.is_null()).map(Value::as_str)
+}
+
+fn has(document: &Value, key: &str) -> bool {
+    let json = Jsonb::of(document);
+    json.member(key).is_some() || json.elements().chain([json]).any(|item| item.as_str() == Some(key))
+}
+
+fn document_contains(whole: &Value, part: &Value, env: &dyn Env) -> Result<bool> {
+    let (whole, part) = (Jsonb::of(whole), Jsonb::of(part));
+    let is_element = whole.shape() == Shape::Array && part.shape().is_scalar();
+    if is_element { some_element_contains(whole, part, env) } else { contains(whole, part, env) }
+}
+
+fn some_element_contains(array: Jsonb, part: Jsonb, env: &dyn Env) -> Result<bool> {
+    env.breathe()?;
+    for element in array.elements() {
+        if contains(element, part, env)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn contains(whole: Jsonb, part: Jsonb, env: &dyn Env) -> Result<bool> {
+    match part.shape() {
+        shape if shape != whole.shape() => return Ok(false),
+        Shape::Array | Shape::Object => base::stack::check()?,
+        Shape::Number => return Ok(whole.view() == part.view()),
+        _ => return Ok(whole.bytes() == part.bytes()),
+    }
+    let elements = part.elements().map(|element| some_element_contains(whole, element, env));
+    let members = part.members().map(|(key, value)| whole.member(key).map_or(Ok(false), |own| contains(own, value, env)));
+    elements.chain(members).find(|found| !matches!(found, Ok(true))).unwrap_or(Ok(true))
+}
