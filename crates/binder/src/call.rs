@@ -6,8 +6,8 @@ use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
 
-use crate::names::{may_be_builtin, named_schema};
 use crate::coerce::array_of;
+use crate::names::{may_be_builtin, named_schema};
 use crate::overload::{self, Candidate, Choice, Notation};
 use crate::parts::field_named;
 use crate::{Binder, Operand, unsupported};
@@ -60,7 +60,8 @@ impl Binder<'_> {
             args = placed.into_iter().enumerate().map(given_or_default).collect::<Result<_>>()?;
         }
         let (taken, result) = chosen.signature(&types_of(&args))?;
-        let mut args = args.into_iter().zip(&taken).map(|(arg, &ty)| self.coerce(arg, ty)).collect::<Result<Vec<_>>>()?;
+        let mut args =
+            args.into_iter().zip(&taken).map(|(arg, &ty)| self.coerce(arg, ty)).collect::<Result<Vec<_>>>()?;
         if chosen.expands && function.args.last() != Some(&Type::ANY) {
             let first = function.args.len() - 1;
             let items = args.split_off(first);
@@ -70,7 +71,8 @@ impl Binder<'_> {
     }
 
     fn omitted_argument(&mut self, function: &'static Function, position: usize) -> Result<Expr> {
-        let (arena, text) = (syntax::Arena::new(), function.defaults[position + function.defaults.len() - function.args.len()]);
+        let (arena, text) =
+            (syntax::Arena::new(), function.defaults[position + function.defaults.len() - function.args.len()]);
         let default = syntax::parse_expr(&arena, text)?;
         self.keeping_literals(true, |binder| binder.operand(&default)).map(|default| default.expr)
     }
@@ -110,7 +112,13 @@ impl Binder<'_> {
         self.apply_choice(name, choice, args, Notation::default())
     }
 
-    fn apply_choice(&mut self, name: &QualifiedName, choice: Choice, args: Vec<Operand>, notation: Notation) -> Result<Resolved> {
+    fn apply_choice(
+        &mut self,
+        name: &QualifiedName,
+        choice: Choice,
+        args: Vec<Operand>,
+        notation: Notation,
+    ) -> Result<Resolved> {
         let written = || {
             let labels = notation.names.iter().map(|name| format!("{name} => "));
             let labels = std::iter::repeat_n(String::new(), args.len() - notation.names.len()).chain(labels);
@@ -118,7 +126,9 @@ impl Binder<'_> {
             format!("function {name}({})", types.join(", "))
         };
         let error = match choice {
-            Choice::One(chosen) if notation.variadic && chosen.function.variadic && chosen.function.args.last() == Some(&Type::ANY) => {
+            Choice::One(chosen)
+                if notation.variadic && chosen.function.variadic && chosen.function.args.last() == Some(&Type::ANY) =>
+            {
                 match functions::spreading(chosen.function) {
                     _ if args.last().is_some_and(|last| last.ty().base().element().is_none()) => {
                         error!(DATATYPE_MISMATCH, "VARIADIC argument must be an array")
@@ -156,13 +166,18 @@ impl Binder<'_> {
         self.call_with(call, |binder| binder.arguments(call))
     }
 
-    pub(crate) fn call_with(&mut self, call: &ast::Call, bind: impl FnOnce(&mut Self) -> Result<Vec<Operand>>) -> Result<Expr> {
+    pub(crate) fn call_with(
+        &mut self,
+        call: &ast::Call,
+        bind: impl FnOnce(&mut Self) -> Result<Vec<Operand>>,
+    ) -> Result<Expr> {
         let (name, first_inner_column) = (&call.name, self.columns.len());
         let mentions: Vec<_> = self.levels.iter().map(|level| level.mentions.len()).collect();
         let (mut args, names) = (bind(self)?, argument_names(call)?);
         let notation = Notation { names: &names, variadic: call.variadic };
         let (candidates, types) = (self.candidates(name, args.len(), notation)?, types_of(&args));
-        let is_plain = args.len() == 1 && names.is_empty() && call.over.is_none() && refuse_aggregate_clauses(call).is_ok();
+        let is_plain =
+            args.len() == 1 && names.is_empty() && call.over.is_none() && refuse_aggregate_clauses(call).is_ok();
         let mut choice = overload::exact_match(&candidates, &types);
         if matches!(choice, Choice::None) {
             if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
@@ -247,7 +262,9 @@ fn argument_names<'a>(call: &ast::Call<'a>) -> Result<Vec<&'a str>> {
 
 /// What a comparison of rows or of arrays comes to, given what is known of their parts.
 fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Function> {
-    let ([Type { oid: oid::RECORD | oid::ANYARRAY, .. }, _], [left, right]) = (operator.args, args) else { return Ok(operator) };
+    let ([Type { oid: oid::RECORD | oid::ANYARRAY, .. }, _], [left, right]) = (operator.args, args) else {
+        return Ok(operator);
+    };
     let (left, right) = (left.base(), right.base());
     let (known, other) = if left == Type::UNKNOWN { (right, left) } else { (left, right) };
     let orders = !matches!(operator.operator, Some("=" | "<>"));

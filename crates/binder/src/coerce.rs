@@ -148,7 +148,8 @@ impl Binder<'_> {
             CastMethod::Elements => {
                 let element_of = |array: Type| array.element().expect("this cast is between arrays");
                 let item = self.column_for(&expr, element_of(from));
-                let element = self.convert(Operand { expr: self.columns.read(item), offset }, element_of(to), context)?;
+                let element =
+                    self.convert(Operand { expr: self.columns.read(item), offset }, element_of(to), context)?;
                 ExprKind::CastArray { array: Box::new(expr), item, element: Box::new(element) }
             }
         };
@@ -165,7 +166,11 @@ impl Binder<'_> {
         let convert = |binder: &mut Self, row: &Expr| {
             let fields = wanted.iter().enumerate().map(|(position, field)| {
                 binder.coerce_or(Operand { expr: field_at(row, position), offset }, field.ty, context, |from| {
-                    refusal.clone().detail(format!("Cannot cast type {from} to {} in column {}.", field.ty, position + 1))
+                    refusal.clone().detail(format!(
+                        "Cannot cast type {from} to {} in column {}.",
+                        field.ty,
+                        position + 1
+                    ))
                 })
             });
             let row = Expr::new(ExprKind::Row(fields.collect::<Result<_>>()?), to);
@@ -174,7 +179,9 @@ impl Binder<'_> {
         if matches!(row.expr.unlabelled().kind, ExprKind::Row(_)) {
             return convert(self, &row.expr);
         }
-        self.computing_once(row, |binder, row| Ok(convert(binder, &row.expr)?.only_if(row.expr.clone().is_null().negated())))
+        self.computing_once(row, |binder, row| {
+            Ok(convert(binder, &row.expr)?.only_if(row.expr.clone().is_null().negated()))
+        })
     }
 
     /// Converts the values of one construct, such as CASE or a column of VALUES, to their common type.

@@ -55,7 +55,9 @@ impl Binder<'_> {
         let mut fields = Vec::with_capacity(exprs.len());
         for expr in exprs {
             match self.expansion(expr)? {
-                Some(columns) => fields.extend(columns.into_iter().map(|column| Operand { expr: column.expr, offset: expr.offset })),
+                Some(columns) => {
+                    fields.extend(columns.into_iter().map(|column| Operand { expr: column.expr, offset: expr.offset }))
+                }
                 None => fields.push(self.operand(expr)?),
             }
         }
@@ -126,7 +128,9 @@ impl Binder<'_> {
             Syntax::Star(table) => self.whole_row(table, offset),
             Syntax::Field { value, field: Some(name) } => self.field(value, name),
             Syntax::Field { field: None, .. } => unsupported("row expansion via \"*\" in this place", offset),
-            Syntax::NamedArgument { .. } => Err(error!(SYNTAX_ERROR, "a named argument is not allowed here").at(offset)),
+            Syntax::NamedArgument { .. } => {
+                Err(error!(SYNTAX_ERROR, "a named argument is not allowed here").at(offset))
+            }
             Syntax::Grouping(args) => self.grouping_test(args, offset),
             Syntax::MergeAction => self.merge_action(offset),
         }

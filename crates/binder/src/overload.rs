@@ -42,13 +42,19 @@ impl Candidate {
         let (declared, required) = (function.args.len(), function.args.len() - function.defaults.len());
         let expands = function.variadic && !notation.variadic && count >= declared;
         if notation.names.is_empty() {
-            return (expands || (required..=declared).contains(&count)).then(|| Candidate { expands, ..Candidate::plain(function) });
+            return (expands || (required..=declared).contains(&count))
+                .then(|| Candidate { expands, ..Candidate::plain(function) });
         }
         let positional = count - notation.names.len();
         let named = |name| function.arg_names.iter().position(|own| own == name).filter(|&at| at >= positional);
-        let parameters: Vec<_> = (0..positional).map(Some).chain(notation.names.iter().map(named)).collect::<Option<_>>()?;
+        let parameters: Vec<_> =
+            (0..positional).map(Some).chain(notation.names.iter().map(named)).collect::<Option<_>>()?;
         let is_complete = (0..required).all(|parameter| parameters.contains(&parameter));
-        (is_complete && (notation.variadic || !function.variadic)).then_some(Candidate { function, parameters, expands })
+        (is_complete && (notation.variadic || !function.variadic)).then_some(Candidate {
+            function,
+            parameters,
+            expands,
+        })
     }
 
     /// The declared type of an argument.
@@ -89,7 +95,9 @@ impl Candidate {
         let Some(polymorphism) = Polymorphism::infer(self.lined_up(args)) else {
             bail!(DATATYPE_MISMATCH, "arguments of function {} are not all alike", self.function.name)
         };
-        let taken = self.lined_up(args).map(|(wanted, arg)| if wanted == Type::ANY { Ok(arg) } else { polymorphism.resolve(wanted) });
+        let taken = self
+            .lined_up(args)
+            .map(|(wanted, arg)| if wanted == Type::ANY { Ok(arg) } else { polymorphism.resolve(wanted) });
         let result = match self.function.outputs {
             [] | [_] => polymorphism.resolve(self.function.result)?,
             outputs => {
@@ -104,7 +112,9 @@ impl Candidate {
 pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type]) -> Choice {
     let exact = |args: &[Type]| overloads.iter().copied().find(|function| function.args == args);
     let found = match *args {
-        [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => exact(&[known.base().bare(); 2]),
+        [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => {
+            exact(&[known.base().bare(); 2])
+        }
         _ => exact(args),
     };
     let fitting = overloads.iter().copied().filter(|function| function.args.len() == args.len()).map(Candidate::plain);

@@ -61,7 +61,10 @@ impl Binder<'_> {
                     error!(UNDEFINED_COLUMN, "could not identify column \"{name}\" in record data type")
                 }
                 Some(_) => error!(UNDEFINED_COLUMN, "column \"{name}\" not found in data type {ty}"),
-                None => error!(WRONG_OBJECT_TYPE, "column notation .{name} applied to type {ty}, which is not a composite type"),
+                None => error!(
+                    WRONG_OBJECT_TYPE,
+                    "column notation .{name} applied to type {ty}, which is not a composite type"
+                ),
             }
             .at(offset)
         })
@@ -103,7 +106,11 @@ impl Binder<'_> {
 
     fn access(&mut self, container: Type, subscripts: &[Subscript], offset: u32) -> Result<Access> {
         if container.oid == oid::JSONB {
-            return subscripts.iter().map(|each| self.json_subscript(each, offset)).collect::<Result<_>>().map(Access::Json);
+            return subscripts
+                .iter()
+                .map(|each| self.json_subscript(each, offset))
+                .collect::<Result<_>>()
+                .map(Access::Json);
         } else if container.element().is_none() {
             let message = format!("cannot subscript type {container} because it does not support subscripting");
             return Err(error!(DATATYPE_MISMATCH, "{message}").at(offset));
@@ -146,10 +153,13 @@ impl Binder<'_> {
         let ty = access.result(container.ty.base());
         let subscripts = match access {
             Access::Item(indexes) => indexes.iter().cloned().map(ir::Subscript::Index).collect(),
-            Access::Slice(bounds) => bounds.iter().cloned().map(|[lower, upper]| ir::Subscript::Slice(lower, upper)).collect(),
+            Access::Slice(bounds) => {
+                bounds.iter().cloned().map(|[lower, upper]| ir::Subscript::Slice(lower, upper)).collect()
+            }
             Access::Json(steps) => {
                 let as_text = |step: &Expr| self.cast(Operand { expr: step.clone(), offset: 0 }, Type::TEXT, 0);
-                let path = Expr::new(ExprKind::Array(steps.iter().map(as_text).collect::<Result<_>>()?), Type::TEXT_ARRAY);
+                let path =
+                    Expr::new(ExprKind::Array(steps.iter().map(as_text).collect::<Result<_>>()?), Type::TEXT_ARRAY);
                 return Ok(call(functions::functions("jsonb_extract_path")[0], vec![container, path], ty));
             }
         };
@@ -166,7 +176,8 @@ impl Binder<'_> {
                 let new = binder.new_part(field_at(old, position), field, rest, new)?;
                 return Ok(call(parts::SET_FIELD, vec![old.clone(), new, integer(position as i64)], ty));
             }
-            let leading = path.iter().map_while(|step| if let PathStep::Subscript(each) = step { Some(*each) } else { None });
+            let leading =
+                path.iter().map_while(|step| if let PathStep::Subscript(each) = step { Some(*each) } else { None });
             let subscripts: Vec<_> = leading.collect();
             let access = binder.access(ty, &subscripts, offset)?;
             let part = binder.read_part(old.clone(), &access)?;
@@ -188,15 +199,19 @@ impl Binder<'_> {
             return self.with_part(old, name, path, new);
         }
         self.coerce_or(new, old.ty, CastContext::Assignment, |from| {
-            error!(DATATYPE_MISMATCH, "assignment to a part of \"{name}\" requires type {} but expression is of type {from}", old.ty)
-                .hint(REWRITE_HINT)
+            error!(
+                DATATYPE_MISMATCH,
+                "assignment to a part of \"{name}\" requires type {} but expression is of type {from}", old.ty
+            )
+            .hint(REWRITE_HINT)
         })
     }
 }
 
 fn field_to_assign(ty: Type, column: &str, field: &str) -> Result<usize> {
     let refusal = format!("cannot assign to field \"{field}\" of column \"{column}\" because");
-    let fields = ty.fields().ok_or_else(|| error!(DATATYPE_MISMATCH, "{refusal} its type {ty} is not a composite type"))?;
+    let fields =
+        ty.fields().ok_or_else(|| error!(DATATYPE_MISMATCH, "{refusal} its type {ty} is not a composite type"))?;
     let position = fields.iter().position(|own| own.name == field);
     position.ok_or_else(|| error!(UNDEFINED_COLUMN, "{refusal} there is no such column in data type {ty}"))
 }

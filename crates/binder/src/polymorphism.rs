@@ -34,7 +34,9 @@ impl Polymorphism {
                 oid::ANYELEMENT | oid::ANYNONARRAY | oid::ANYENUM => _ = learn(&mut simple.element, actual)?,
                 oid::ANYARRAY => _ = learn(&mut simple.element, learn(&mut simple.array, base)?.element()?)?,
                 oid::ANYRANGE => _ = learn(&mut simple.element, learn(&mut simple.range, base)?.subtype()?)?,
-                oid::ANYMULTIRANGE => _ = learn(&mut simple.element, learn(&mut simple.range, base.range()?)?.subtype()?)?,
+                oid::ANYMULTIRANGE => {
+                    _ = learn(&mut simple.element, learn(&mut simple.range, base.range()?)?.subtype()?)?
+                }
                 oid::ANYCOMPATIBLE | oid::ANYCOMPATIBLENONARRAY => members.push(actual),
                 oid::ANYCOMPATIBLEARRAY => members.push(base.element()?),
                 oid::ANYCOMPATIBLERANGE => members.push(learn(&mut compatible.range, base)?.subtype()?),
@@ -62,7 +64,9 @@ impl Polymorphism {
         }
         let family = if declared.def().name.starts_with("anycompatible") { self.compatible } else { self.simple };
         let resolved = match declared.oid {
-            oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY if family.array.is_none() => family.element.map(array_of).transpose()?,
+            oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY if family.array.is_none() => {
+                family.element.map(array_of).transpose()?
+            }
             oid::ANYARRAY => family.array,
             oid::ANYRANGE | oid::ANYCOMPATIBLERANGE => family.range,
             oid::ANYMULTIRANGE | oid::ANYCOMPATIBLEMULTIRANGE => family.range.and_then(Type::multirange),

@@ -154,7 +154,10 @@ fn positions<'a>(array: Option<&'a Array>, item: &'a Value) -> Result<impl Itera
     array.map_or(Ok(()), |array| require_comparable(array.element, false))?;
     Ok(array.into_iter().flat_map(move |array| {
         let subscripts = array.dims.first().map_or(1, |dim| i64::from(dim.lower))..;
-        subscripts.zip(&array.items).filter(move |(_, own)| array.element.compare(own, item).is_eq()).map(|found| found.0)
+        subscripts
+            .zip(&array.items)
+            .filter(move |(_, own)| array.element.compare(own, item).is_eq())
+            .map(|found| found.0)
     }))
 }
 
@@ -207,7 +210,9 @@ fn sample<'a>(call: &mut Call, array: &'a Array, count: Option<i64>) -> Result<V
 }
 
 fn fill(call: &Call, value: &Value, lengths: Option<&Array>, lowers: Option<&Array>) -> Result<Array> {
-    let Some(lengths) = lengths else { bail!(NULL_VALUE_NOT_ALLOWED, "dimension array or low bound array cannot be null") };
+    let Some(lengths) = lengths else {
+        bail!(NULL_VALUE_NOT_ALLOWED, "dimension array or low bound array cannot be null")
+    };
     for numbers in [lengths].into_iter().chain(lowers) {
         if numbers.dims.len() > 1 || numbers.items.len() != lengths.items.len() {
             bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");

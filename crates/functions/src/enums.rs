@@ -16,12 +16,15 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 fn end(call: &Call, pick: fn(&[Label]) -> Option<&Label>) -> Result<Value> {
     let ty = call.result_type;
     let label = pick(ty.def().labels());
-    label.map(|label| label.key.into()).ok_or_else(|| error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "enum {ty} contains no values"))
+    label
+        .map(|label| label.key.into())
+        .ok_or_else(|| error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "enum {ty} contains no values"))
 }
 
 fn between(call: &Call, first: Option<&Value>, last: Option<&Value>) -> Array {
     let def = call.arg_types[0].def();
-    let is_within =
-        |key: &&[u8]| first.is_none_or(|first| first.as_bytes() <= *key) && last.is_none_or(|last| *key <= last.as_bytes());
+    let is_within = |key: &&[u8]| {
+        first.is_none_or(|first| first.as_bytes() <= *key) && last.is_none_or(|last| *key <= last.as_bytes())
+    };
     Array::new(def, def.labels().iter().map(|label| label.key).filter(is_within).map(Value::from).collect())
 }

@@ -61,7 +61,22 @@ impl Function {
         let volatility = Volatility::Immutable;
         let (operator, cast, intrinsic, variadic, outputs) = (None, None, None, false, &[]);
         let (oid, arg_names, defaults) = (Oid(0), &[], &[]);
-        Function { oid, name, operator, cast, args, arg_names, defaults, variadic, result, outputs, volatility, strict: true, intrinsic, body }
+        Function {
+            oid,
+            name,
+            operator,
+            cast,
+            args,
+            arg_names,
+            defaults,
+            variadic,
+            result,
+            outputs,
+            volatility,
+            strict: true,
+            intrinsic,
+            body,
+        }
     }
 }
 

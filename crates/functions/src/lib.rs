@@ -25,11 +25,11 @@ mod system;
 pub mod template;
 mod window;
 
+pub use compare::{ALIKE_RECORDS, require_comparable};
 pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
     Width, WindowFunction,
 };
-pub use compare::{ALIKE_RECORDS, require_comparable};
 pub use range::range_constructors;
 pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, spreading};
 pub use system::SERVER_VERSION;

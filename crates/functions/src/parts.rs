@@ -71,16 +71,19 @@ fn overwrite(call: &Call, old: Option<&Array>, bounds: &[[i64; 2]], new: &[Value
     }
     let span = |at: usize| {
         let [lower, upper] = bounds.get(at).copied().unwrap_or([OMITTED_BOUND; 2]);
-        let or = |bound, own: fn(Dimension) -> i32| if bound == OMITTED_BOUND { own(old_dims[at]).into() } else { bound };
+        let or =
+            |bound, own: fn(Dimension) -> i32| if bound == OMITTED_BOUND { own(old_dims[at]).into() } else { bound };
         Dimension::spanning(or(lower, |dim| dim.lower), or(upper, Dimension::upper))
     };
     let window = (0..bounds.len().max(old_dims.len())).map(span).collect::<Result<Vec<_>>>()?;
-    let covers = |(outer, inner): (&Dimension, &Dimension)| outer.lower <= inner.lower && inner.upper() <= outer.upper();
+    let covers =
+        |(outer, inner): (&Dimension, &Dimension)| outer.lower <= inner.lower && inner.upper() <= outer.upper();
     let mut array = match (old, old_dims) {
         (None, _) | (_, []) => Array::filled(element, window.clone(), &Value::Null)?,
         (Some(old), _) if old_dims.iter().zip(&window).all(covers) => old.clone(),
         (Some(old), &[dim]) => {
-            let wider = Dimension::spanning(dim.lower.min(window[0].lower).into(), dim.upper().max(window[0].upper()).into())?;
+            let wider =
+                Dimension::spanning(dim.lower.min(window[0].lower).into(), dim.upper().max(window[0].upper()).into())?;
             let mut array = Array::filled(element, vec![wider], &Value::Null)?;
             array.items[(dim.lower - wider.lower) as usize..][..old.items.len()].clone_from_slice(&old.items);
             array

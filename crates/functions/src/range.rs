@@ -94,10 +94,17 @@ pub fn range_constructors(range: Type) -> &'static [Function] {
             function(multirange, &[], construct_multirange),
             Function { cast: Some(CastContext::Explicit), ..function(multirange, &[range], construct_multirange) },
         ];
-        all.extend(range.array().map(|ranges| Function { variadic: true, ..function(multirange, &[ranges], construct_multirange) }));
+        all.extend(
+            range
+                .array()
+                .map(|ranges| Function { variadic: true, ..function(multirange, &[ranges], construct_multirange) }),
+        );
         &*all.leak()
     };
-    MADE.lock().unwrap_or_else(PoisonError::into_inner).entry(std::ptr::from_ref(range.def()).addr()).or_insert_with(make)
+    MADE.lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .entry(std::ptr::from_ref(range.def()).addr())
+        .or_insert_with(make)
 }
 
 fn construct_range(call: &mut Call, args: &[&Value]) -> Result<Value> {
@@ -107,7 +114,8 @@ fn construct_range(call: &mut Call, args: &[&Value]) -> Result<Value> {
         Some(Value::Null) => bail!(DATA_EXCEPTION, "range constructor flags argument must not be null"),
         Some(_) => bail!(SYNTAX_ERROR, "invalid range bound flags"),
     };
-    let (lower, upper) = (Bound::lower(args[0].clone(), marks.starts_with('[')), Bound::upper(args[1].clone(), marks.ends_with(']')));
+    let (lower, upper) =
+        (Bound::lower(args[0].clone(), marks.starts_with('[')), Bound::upper(args[1].clone(), marks.ends_with(']')));
     Range::new(call.result_type.def(), lower, upper).map(Value::from)
 }
 

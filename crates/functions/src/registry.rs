@@ -26,7 +26,9 @@ impl Index {
             if let Some(symbol) = function.operator {
                 index.operators.entry(symbol).or_default().push(function);
             }
-            if let (true, [fixed @ .., Type { oid: ANY, .. }], Body::Scalar(_)) = (function.variadic, function.args, function.body) {
+            if let (true, [fixed @ .., Type { oid: ANY, .. }], Body::Scalar(_)) =
+                (function.variadic, function.args, function.body)
+            {
                 let (args, body) = ([fixed, &[Type::ANYARRAY]].concat().leak(), Body::Scalar(spread));
                 index.spreading.insert(function.name, Function { args, body, strict: false, ..*function });
             }
@@ -77,7 +79,9 @@ pub fn spreading(function: &Function) -> Option<&'static Function> {
 
 fn spread(call: &mut Call, args: &[&Value]) -> Result<Value> {
     let original = functions(call.function.name).iter().find(|function| function.variadic);
-    let (Some(&function), [fixed @ .., array]) = (original, args) else { unreachable!("this is made from a variadic function") };
+    let (Some(&function), [fixed @ .., array]) = (original, args) else {
+        unreachable!("this is made from a variadic function")
+    };
     let (mut args, mut types) = (fixed.to_vec(), call.arg_types[..fixed.len()].to_vec());
     match array {
         Value::Array(array) => {

@@ -192,7 +192,9 @@ impl Writer<'_> {
             (Value::Null, _) => self.put("null"),
             (Value::Bool(value), _) => self.put(if *value { "true" } else { "false" }),
             (Value::Record(record), _) => self.record(record, separator)?,
-            (Value::Array(array), _) if is_structure(value, ty) => self.slice(array, &array.dims, &array.items, separator)?,
+            (Value::Array(array), _) if is_structure(value, ty) => {
+                self.slice(array, &array.dims, &array.items, separator)?
+            }
             (_, oid::JSON | oid::JSONB | oid::INT2 | oid::INT4 | oid::INT8) => def.print(value, self.env, self.out)?,
             (Value::Numeric(number), _) if number.is_finite() => def.print(value, self.env, self.out)?,
             (Value::Float(number), _) if number.is_finite() => def.print(value, self.env, self.out)?,

@@ -45,7 +45,9 @@ impl<'a> Json<'a> {
     /// None of anything but an array.
     pub fn elements(self) -> Box<dyn Iterator<Item = Json<'a>> + 'a> {
         match self {
-            Json::Text(json) => Box::new(json.entries().take_while(move |_| json.shape() == Shape::Array).map(Json::Text)),
+            Json::Text(json) => {
+                Box::new(json.entries().take_while(move |_| json.shape() == Shape::Array).map(Json::Text))
+            }
             Json::Binary(json) => Box::new(json.elements().map(Json::Binary)),
         }
     }

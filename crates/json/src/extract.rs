@@ -94,9 +94,13 @@ fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
 }
 
 fn each(call: &Call, object: &Value, convert: fn(Json) -> Result<Value>) -> Result<Vec<Value>> {
-    let members = Json::decodable(object)?.require(Shape::Object, &format!("call {} on", call.function.name))?.members()?;
+    let members =
+        Json::decodable(object)?.require(Shape::Object, &format!("call {} on", call.function.name))?.members()?;
     let def = call.result_type.def();
-    members.iter().map(|(key, value)| Ok(Record { def, values: vec![Value::text(&**key), convert(*value)?] }.into())).collect()
+    members
+        .iter()
+        .map(|(key, value)| Ok(Record { def, values: vec![Value::text(&**key), convert(*value)?] }.into()))
+        .collect()
 }
 
 fn scalar(call: &mut Call, document: &Value) -> Result<Value> {

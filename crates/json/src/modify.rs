@@ -142,8 +142,12 @@ fn stripped(document: &Value, in_arrays: bool) -> Result<String> {
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
     Delete,
-    Set { creates: bool },
-    Insert { after: bool },
+    Set {
+        creates: bool,
+    },
+    Insert {
+        after: bool,
+    },
     /// Creates whatever the path lacks, and pads arrays with nulls.
     Assign,
 }
@@ -178,8 +182,9 @@ impl Editor<'_> {
         match json.shape() {
             Shape::Object => out.object(|out| self.copy_members(json, step, level, out)),
             Shape::Array => out.array(|out| self.copy_elements(json, step, level, out)),
-            _ if self.how == Change::Assign => Err(cannot_replace()
-                .detail("The path assumes key is a composite object, but it is a scalar value.")),
+            _ if self.how == Change::Assign => {
+                Err(cannot_replace().detail("The path assumes key is a composite object, but it is a scalar value."))
+            }
             _ => {
                 out.value(json);
                 Ok(())

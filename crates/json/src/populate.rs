@@ -96,7 +96,8 @@ pub(crate) fn from_text(text: &str, ty: Type, env: &dyn Env) -> Result<Value> {
 }
 
 fn composite(json: Json, ty: Type, base: Option<&Value>, env: &dyn Env) -> Result<Value> {
-    let members: HashMap<_, _> = json.require(Shape::Object, "call populate_composite on")?.members()?.into_iter().collect();
+    let members: HashMap<_, _> =
+        json.require(Shape::Object, "call populate_composite on")?.members()?.into_iter().collect();
     let olds = if let Some(Value::Record(base)) = base { &base.values[..] } else { &[] };
     let values = ty.fields().unwrap_or_default().iter().enumerate().map(|(position, wanted)| {
         let old = olds.get(position);

@@ -50,6 +50,7 @@ fn contains(whole: Jsonb, part: Jsonb, env: &dyn Env) -> Result<bool> {
         _ => return Ok(whole.bytes() == part.bytes()),
     }
     let elements = part.elements().map(|element| some_element_contains(whole, element, env));
-    let members = part.members().map(|(key, value)| whole.member(key).map_or(Ok(false), |own| contains(own, value, env)));
+    let members =
+        part.members().map(|(key, value)| whole.member(key).map_or(Ok(false), |own| contains(own, value, env)));
     elements.chain(members).find(|found| !matches!(found, Ok(true))).unwrap_or(Ok(true))
 }

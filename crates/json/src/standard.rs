@@ -129,7 +129,11 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Outc
     let from_json = |json: &Value| populate::value(Json::of(json), ty, None, env);
     if yields == Yield::Exists {
         let exists = evaluator.exists()?;
-        let value = if ty.base().oid == oid::INT4 { Ok(i64::from(exists).into()) } else { from_json(&Jsonb::boolean(exists).into()) };
+        let value = if ty.base().oid == oid::INT4 {
+            Ok(i64::from(exists).into())
+        } else {
+            from_json(&Jsonb::boolean(exists).into())
+        };
         return value.map(Some).map_err(Fault::of);
     }
     let (items, outcome) = evaluator.items();
@@ -138,10 +142,15 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Outc
         (_, []) => return Ok(None),
         (Yield::Wrapped, _) | (Yield::WrappedIfSeveral, [_, _, ..]) => from_json(&path::wrapped(&items)?),
         (Yield::Value, [item]) if item.is_scalar() => scalar(item, ty, env),
-        (Yield::Value, [_]) => Err(error!(SQL_JSON_SCALAR_REQUIRED, "JSON path expression in JSON_VALUE must return single scalar item")),
+        (Yield::Value, [_]) => {
+            Err(error!(SQL_JSON_SCALAR_REQUIRED, "JSON path expression in JSON_VALUE must return single scalar item"))
+        }
         (Yield::QueryWithoutQuotes, [item]) => populate::from_text(&Json::of(&item.to_value()?).unquoted()?, ty, env),
         (_, [item]) => from_json(&item.to_value()?),
-        _ => Err(error!(MORE_THAN_ONE_SQL_JSON_ITEM, "JSON path expression must return single item when no wrapper is requested")),
+        _ => Err(error!(
+            MORE_THAN_ONE_SQL_JSON_ITEM,
+            "JSON path expression must return single item when no wrapper is requested"
+        )),
     };
     value.map(Some).map_err(Fault::of)
 }

@@ -59,7 +59,9 @@ impl Table<'_> {
             self.bytes += item.memory_bytes() + size_of_val(&self.row[..]);
             types::check_size(self.bytes)?;
             (self.row[slot], self.row[slot + 1]) = (item.clone(), Value::Int(ordinal));
-            for nested in (number + 1..depths.len()).take_while(|other| below(other) > 0).filter(|other| below(other) == 1) {
+            for nested in
+                (number + 1..depths.len()).take_while(|other| below(other) > 0).filter(|other| below(other) == 1)
+            {
                 self.expand(nested, Jsonb::of(&item))?;
             }
             if self.rows.len() == rows_before {

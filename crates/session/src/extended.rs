@@ -274,7 +274,7 @@ fn expand_formats(given: impl Iterator<Item = bool>, columns: Option<&[Column]>,
 }
 
 #[inline]
-fn read_argument(argument: (Option<&[u8]>, bool), def: &TypeDef, cx: &Context, slot: &mut Value) -> Result<()> {
+fn read_argument(argument: (Option<&[u8]>, bool), def: &'static TypeDef, cx: &Context, slot: &mut Value) -> Result<()> {
     match argument {
         (Some(bytes), true) => def.receive_into(bytes, slot),
         (Some(bytes), false) => def.parse_into(types::string::validate(bytes)?, cx, slot),

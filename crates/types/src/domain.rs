@@ -35,11 +35,7 @@ impl Type {
     }
 }
 
-fn read(
-    def: &'static TypeDef,
-    slot: &mut Value,
-    read: impl FnOnce(Type, &mut Value) -> Result<()>,
-) -> Result<()> {
+fn read(def: &'static TypeDef, slot: &mut Value, read: impl FnOnce(Type, &mut Value) -> Result<()>) -> Result<()> {
     let base = def.ty().base();
     read(base, slot)?;
     base.def().fit(slot, base.typmod, false)

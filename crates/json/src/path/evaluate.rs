@@ -203,7 +203,14 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn step(&self, item: Item<'a>, step: &'a Step, rest: &'a [Step], place: Place<'_, 'a>, found: &mut Found<'a>) -> Outcome {
+    fn step(
+        &self,
+        item: Item<'a>,
+        step: &'a Step,
+        rest: &'a [Step],
+        place: Place<'_, 'a>,
+        found: &mut Found<'a>,
+    ) -> Outcome {
         let next = |json, found: &mut Found<'a>| self.follow(Item::Json(json), rest, place, found);
         let (array, object) = (item.container(Shape::Array), item.container(Shape::Object));
         match (step, array, object) {

@@ -11,7 +11,11 @@ impl<'a> Evaluator<'a> {
     pub(super) fn method(&self, method: Method, args: &[Node], item: Item<'a>) -> Outcome<Item<'a>> {
         use Method::*;
         let only_for = |what| {
-            misfit!(NON_NUMERIC_SQL_JSON_ITEM, "jsonpath item method .{}() can only be applied to {what}", method.name())
+            misfit!(
+                NON_NUMERIC_SQL_JSON_ITEM,
+                "jsonpath item method .{}() can only be applied to {what}",
+                method.name()
+            )
         };
         Ok(match (method, item.view()) {
             (Type, _) => Item::String(item.type_name()),
@@ -37,9 +41,9 @@ impl<'a> Evaluator<'a> {
             (Boolean, Some(View::Number(n))) => {
                 Item::truth(Some(self.read(&n.to_string(), types::Type::INT4, method)?.as_int() != 0))
             }
-            (Boolean, Some(View::String(text))) => {
-                Item::truth(Some(types::scalar::parse_bool(text).ok_or_else(|| invalid(text, method, types::Type::BOOL))?))
-            }
+            (Boolean, Some(View::String(text))) => Item::truth(Some(
+                types::scalar::parse_bool(text).ok_or_else(|| invalid(text, method, types::Type::BOOL))?,
+            )),
             (Boolean, _) => return Err(only_for("a boolean, string, or numeric value")),
             (Double, Some(View::Number(n))) => self.read(&n.to_string(), types::Type::FLOAT8, method).map(|_| item)?,
             (Integer | Bigint, Some(View::Number(n))) => self.number(&n.round(0)?.to_string(), method, args)?,
@@ -72,7 +76,8 @@ impl<'a> Evaluator<'a> {
                 ));
             }
         };
-        let out_of_range = || misfit!(NON_NUMERIC_SQL_JSON_ITEM, "argument of .decimal() is out of range for type integer");
+        let out_of_range =
+            || misfit!(NON_NUMERIC_SQL_JSON_ITEM, "argument of .decimal() is out of range for type integer");
         let modifiers = args.iter().map(|arg| integer_argument(arg).ok_or_else(out_of_range));
         let (typmod, mut value) = (ty.def().typmod(&modifiers.collect::<Outcome<Vec<_>>>()?)?, number.into());
         ty.def().fit(&mut value, typmod, false).map_err(|_| invalid(text, method, ty))?;

@@ -168,7 +168,9 @@ impl<'a> Query<'a> {
         self.items(|items| match if let [only] = items { only.view() } else { None } {
             Some(View::Boolean(value)) => Ok(Some(value)),
             Some(View::Null) => Ok(None),
-            _ => self.unless_silent(Err(misfit!(SINGLETON_SQL_JSON_ITEM_REQUIRED, "single boolean result is expected"))),
+            _ => {
+                self.unless_silent(Err(misfit!(SINGLETON_SQL_JSON_ITEM_REQUIRED, "single boolean result is expected")))
+            }
         })
     }
 }

@@ -47,7 +47,8 @@ fn has_zone(ty: Type) -> bool {
 
 impl Moment {
     fn read(text: &str, template: &str, env: &dyn Env) -> Result<Moment> {
-        let Reading { date, time, offset, precision, has_date, has_time, has_zone } = template::read(text, template, true, env)?;
+        let Reading { date, time, offset, precision, has_date, has_time, has_zone } =
+            template::read(text, template, true, env)?;
         let offset = offset.unwrap_or(0);
         let (ty, value) = match (has_date, has_time, has_zone) {
             (true, false, false) => (Type::DATE, datetime::check_date(date)?),
@@ -69,7 +70,9 @@ impl Moment {
 
     /// Through the session's zone, where that matters.
     fn cast(self, to: Type, env: &dyn Env) -> Result<Moment> {
-        let Some(CastMethod::Function(function)) = functions::cast(self.ty, to).map(|cast| cast.method) else { return Ok(self) };
+        let Some(CastMethod::Function(function)) = functions::cast(self.ty, to).map(|cast| cast.method) else {
+            return Ok(self);
+        };
         let value = function.invoke(&mut types::PlainEnv(env.format().clone()), &[&Value::Int(self.value)])?.as_int();
         Ok(Moment::in_session(to, value, env))
     }
@@ -102,19 +105,24 @@ impl Evaluator<'_> {
         if let Some(Node::String(template)) = arg {
             return Moment::read(text, template, self.env).map_err(Fault::of);
         }
-        let too_large = || invalid(format!("time precision of jsonpath item method .{name}() is out of range for type integer"));
+        let too_large =
+            || invalid(format!("time precision of jsonpath item method .{name}() is out of range for type integer"));
         let precision = arg.map(|arg| integer_argument(arg).ok_or_else(too_large)).transpose()?;
         let unrecognized = || invalid(format!("{name} format is not recognized: \"{text}\""));
-        let mut readings = ISO_TEMPLATES.iter().map(|template| Moment::read(text, template, self.env).map_err(Fault::of));
+        let mut readings =
+            ISO_TEMPLATES.iter().map(|template| Moment::read(text, template, self.env).map_err(Fault::of));
         let moment = readings.find(|reading| !matches!(reading, Err(Fault::Misfit(_)))).ok_or_else(unrecognized)??;
-        let (from, to) = (moment.ty, match method {
-            Method::Date => Type::DATE,
-            Method::Time => Type::TIME,
-            Method::TimeTz => Type::TIMETZ,
-            Method::Timestamp => Type::TIMESTAMP,
-            Method::TimestampTz => Type::TIMESTAMPTZ,
-            _ => moment.ty,
-        });
+        let (from, to) = (
+            moment.ty,
+            match method {
+                Method::Date => Type::DATE,
+                Method::Time => Type::TIME,
+                Method::TimeTz => Type::TIMETZ,
+                Method::Timestamp => Type::TIMESTAMP,
+                Method::TimestampTz => Type::TIMESTAMPTZ,
+                _ => moment.ty,
+            },
+        );
         if functions::cast(from, to).is_none() {
             return Err(unrecognized());
         }

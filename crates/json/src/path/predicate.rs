@@ -36,8 +36,12 @@ impl<'a> Evaluator<'a> {
             Node::LikeRegex(inner, pattern) => {
                 let Some(items) = operand(inner, true)? else { return Ok(None) };
                 let regex = types::Value::from(pattern.to_regex());
-                let operator = functions::functions("textregexeq").first().ok_or_else(|| base::Error::unsupported("like_regex"))?;
-                let matches = |text: &str| operator.invoke(&mut types::PlainEnv::default(), &[&text.into(), &regex]).map(|it| it.is_true());
+                let operator = functions::functions("textregexeq")
+                    .first()
+                    .ok_or_else(|| base::Error::unsupported("like_regex"))?;
+                let matches = |text: &str| {
+                    operator.invoke(&mut types::PlainEnv::default(), &[&text.into(), &regex]).map(|it| it.is_true())
+                };
                 self.any(items.iter().map(|item| item.string().map(matches).transpose()))
             }
             _ => unreachable!("the parser lets only predicates stand here"),
