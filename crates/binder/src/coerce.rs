@@ -68,7 +68,9 @@ impl Binder<'_> {
         } else if to.is_domain() {
             return self.convert(value, to.base(), context).map(|base| checked(base, to));
         } else {
-            self.apply_cast(value, to.bare(), context)?
+            // How many bits an integer becomes is part of the cast itself.
+            let needs_length = to.oid == oid::BIT && from.def().category == types::Category::Numeric;
+            self.apply_cast(value, if needs_length { to } else { to.bare() }, context)?
         };
         let explicit = context == CastContext::Explicit;
         Ok(match to.typmod {

@@ -141,7 +141,10 @@ impl Binder<'_> {
         let ((value, ty), token, negative) = match literal {
             Literal::Null => return Ok(Expr::null(Type::UNKNOWN)),
             Literal::Bool(value) => return Ok(Expr::bool(value)),
-            Literal::BitString(_) => return unsupported("type bit", offset),
+            Literal::BitString(text) => {
+                let bits = Type::BIT.parse(text, self.host).map_err(|error| error.at(offset))?;
+                return Ok(Expr::constant(bits, Type::BIT));
+            }
             // The tree does not say whether a zero had a sign, so another number cannot take its place.
             Literal::Integer { value: 0, token } if token != offset => {
                 return Ok(Expr::constant(Value::Int(0), Type::INT4));

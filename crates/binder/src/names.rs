@@ -13,10 +13,10 @@ use crate::{Host, unsupported};
 /// PostgreSQL has these types, so naming one is not the user's mistake.
 #[rustfmt::skip]
 const MISSING_TYPES: &[&str] = &[
-    "bit", "box", "cidr", "circle", "inet", 
-    "line", "lseg", "macaddr", "macaddr8",
+    "box", "circle", 
+    "line", "lseg", 
     "path", "point", "polygon", "regnamespace", "regprocedure", "regrole",
-    "tsquery", "tsvector", "uuid", "varbit", "xml",
+    "tsquery", "tsvector", "xml",
 ];
 
 /// The schemas in which an unqualified name is looked for.

@@ -3,19 +3,20 @@
 use std::cmp::Ordering;
 
 use base::{Error, Result};
-use types::{Array, Interval, Numeric, Order, Type, Value};
+use types::{Array, Interval, Numeric, Order, Value};
 
 use crate::number::{float_add, single};
-use crate::{Accumulator, Body, Call, Function, Width};
+use crate::{Accumulator, Call, Function, Width, bits, money};
 
 macro_rules! aggregates {
     ($($name:literal ($($arg:ident),*) -> $result:ident $($nulls:literal)? = $start:expr;)*) => {
         &[$(Function {
             strict: concat!($($nulls)?).is_empty(),
-            ..Function::plain($name, &[$(Type::$arg),*], Type::$result, Body::Aggregate(|| Box::new($start)))
+            ..Function::plain($name, &[$(types::Type::$arg),*], types::Type::$result, $crate::Body::Aggregate(|| Box::new($start)))
         }),*]
     };
 }
+pub(crate) use aggregates;
 
 macro_rules! extremes {
     ($($type:ident $order:ident),*) => {
@@ -26,10 +27,21 @@ macro_rules! extremes {
     };
 }
 
+macro_rules! bitwise {
+    ($($type:ident),*) => {
+        aggregates! {$(
+            "bit_and" ($type) -> $type = Fold::new(|a, b| Ok((a.as_int() & b.as_int()).into()));
+            "bit_or" ($type) -> $type = Fold::new(|a, b| Ok((a.as_int() | b.as_int()).into()));
+            "bit_xor" ($type) -> $type = Fold::new(|a, b| Ok((a.as_int() ^ b.as_int()).into()));
+        )*}
+    };
+}
+
 pub(crate) static TABLES: &[&[Function]] = &[
+    bitwise!(INT2, INT4, INT8),
     extremes! {
         INT2 Int, INT4 Int, INT8 Int, OID Int, TID Int, XID8 Unsigned, PG_LSN Unsigned, FLOAT4 Float, FLOAT8 Float,
-        NUMERIC Numeric, TEXT Text, BPCHAR PaddedText, BYTEA Bytes, DATE Int, TIME Int, TIMETZ Int, MONEY Int,
+        NUMERIC Numeric, TEXT Text, BPCHAR PaddedText, BYTEA Bytes, DATE Int, TIME Int, TIMETZ Int, MONEY Int, INET Bytes,
         TIMESTAMP Int, TIMESTAMPTZ Int,
         INTERVAL Interval, ANYARRAY Array, ANYENUM Bytes, RECORD Record
     },
@@ -39,20 +51,26 @@ pub(crate) static TABLES: &[&[Function]] = &[
         "sum" (INT2) -> INT8 = Total::new(bigint_sum);
         "sum" (INT4) -> INT8 = Total::new(bigint_sum);
         "sum" (INT8) -> NUMERIC = Total::new(|&sum: &i128, _| Ok(Numeric::from(sum).into()));
-        "sum" (NUMERIC) -> NUMERIC = Total::new(|sum: &Numeric, _| Ok(sum.clone().into()));
+        "sum" (NUMERIC) -> NUMERIC = Total::new(|sum: &Decimals, _| Ok(sum.total.clone().into()));
+        "sum" (MONEY) -> MONEY = Total::new(|&sum: &i128, _| sum.try_into().map(Value::Int).map_err(|_| money::out_of_range()));
         "sum" (FLOAT4) -> FLOAT4 = Fold::new(|a, b| Ok(single(a.as_float() + b.as_float())?.into()));
         "sum" (FLOAT8) -> FLOAT8 = Fold::new(|a, b| Ok(float_add(a.as_float(), b.as_float())?.into()));
         "sum" (INTERVAL) -> INTERVAL = Total::new(|&sum: &Interval, _| Ok(sum.into()));
         "avg" (INT2) -> NUMERIC = Total::new(integer_mean);
         "avg" (INT4) -> NUMERIC = Total::new(integer_mean);
         "avg" (INT8) -> NUMERIC = Total::new(integer_mean);
-        "avg" (NUMERIC) -> NUMERIC = Total::new(numeric_mean);
+        "avg" (NUMERIC) -> NUMERIC = Total::new(|sum: &Decimals, count| numeric_mean(&sum.total, count));
         "avg" (FLOAT4) -> FLOAT8 = Total::new(float_mean);
         "avg" (FLOAT8) -> FLOAT8 = Total::new(float_mean);
         "avg" (INTERVAL) -> INTERVAL = Total::new(|sum: &Interval, n| Ok(sum.scaled(|x| x / n as f64)?.into()));
         "bool_and" (BOOL) -> BOOL = Extreme::new(Order::Bool, Ordering::Less);
         "every" (BOOL) -> BOOL = Extreme::new(Order::Bool, Ordering::Less);
         "bool_or" (BOOL) -> BOOL = Extreme::new(Order::Bool, Ordering::Greater);
+        "bit_and" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "AND", |a, b| a & b));
+        "bit_or" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "OR", |a, b| a | b));
+        "bit_xor" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "XOR", |a, b| a ^ b));
+        "regr_count" (FLOAT8, FLOAT8) -> INT8 = Count(0);
+        "string_agg" (BYTEA, BYTEA) -> BYTEA "sees nulls" = Joined(None);
         "any_value" (ANYELEMENT) -> ANYELEMENT = Fold::new(|first, _| Ok(first.clone()));
         "string_agg" (TEXT, TEXT) -> TEXT "sees nulls" = Joined(None);
         "array_agg" (ANYNONARRAY) -> ANYARRAY "sees nulls" = Collected::default();
@@ -126,45 +144,77 @@ impl Accumulator for Fold {
     }
 }
 
-trait Summand: Sized + Send {
+trait Summand: Send {
     const ZERO: Self;
 
-    fn and(&self, value: &Value) -> Result<Self>;
+    fn add(&mut self, value: &Value) -> Result<()>;
 
-    fn without(&self, _value: &Value) -> Option<Self> {
-        None
+    /// False if that cannot be done exactly.
+    fn remove(&mut self, _value: &Value) -> bool {
+        false
     }
 }
 
 impl Summand for i128 {
     const ZERO: Self = 0;
 
-    fn and(&self, value: &Value) -> Result<Self> {
-        Ok(self + i128::from(value.as_int()))
+    fn add(&mut self, value: &Value) -> Result<()> {
+        *self += i128::from(value.as_int());
+        Ok(())
     }
 
-    fn without(&self, value: &Value) -> Option<Self> {
-        Some(self - i128::from(value.as_int()))
+    fn remove(&mut self, value: &Value) -> bool {
+        *self -= i128::from(value.as_int());
+        true
     }
 }
 
-macro_rules! summands {
-    ($($type:ty = $zero:expr, |$sum:ident, $value:ident| $add:expr;)*) => {$(
-        impl Summand for $type {
-            const ZERO: Self = $zero;
+impl Summand for f64 {
+    const ZERO: Self = 0.0;
 
-            fn and(&self, $value: &Value) -> Result<Self> {
-                let $sum = self;
-                $add
-            }
+    fn add(&mut self, value: &Value) -> Result<()> {
+        float_add(*self, value.as_float()).map(|sum| *self = sum)
+    }
+}
+
+impl Summand for Interval {
+    const ZERO: Self = Interval { months: 0, days: 0, micros: 0 };
+
+    fn add(&mut self, value: &Value) -> Result<()> {
+        self.plus(value.as_interval()).map(|sum| *self = sum)
+    }
+
+    fn remove(&mut self, value: &Value) -> bool {
+        self.is_finite() && self.minus(value.as_interval()).map(|rest| *self = rest).is_ok()
+    }
+}
+
+/// A sum of `numeric`s has the scale of the finest of them.
+struct Decimals {
+    total: Numeric,
+    /// How many have that scale.
+    finest: u64,
+}
+
+impl Summand for Decimals {
+    const ZERO: Self = Decimals { total: Numeric::ZERO, finest: 0 };
+
+    #[inline]
+    fn add(&mut self, value: &Value) -> Result<()> {
+        let n = value.as_numeric();
+        self.finest =
+            if n.scale() > self.total.scale() { 1 } else { self.finest + u64::from(n.scale() == self.total.scale()) };
+        self.total.plus(n).map(|sum| self.total = sum)
+    }
+
+    fn remove(&mut self, value: &Value) -> bool {
+        let n = value.as_numeric();
+        if !self.total.is_finite() {
+            return false;
         }
-    )*};
-}
-
-summands! {
-    f64 = 0.0, |sum, value| float_add(*sum, value.as_float());
-    Numeric = Numeric::ZERO, |sum, value| sum.plus(value.as_numeric());
-    Interval = Interval { months: 0, days: 0, micros: 0 }, |sum, value| sum.plus(value.as_interval());
+        self.finest -= u64::from(n.scale() == self.total.scale());
+        self.finest > 0 && self.total.minus(n).map(|rest| self.total = rest).is_ok()
+    }
 }
 
 /// A sum and a count, and what to make of them.
@@ -182,14 +232,14 @@ impl<T: Summand> Total<T> {
 
 impl<T: Summand> Accumulator for Total<T> {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        self.sum = self.sum.and(args[0])?;
+        self.sum.add(args[0])?;
         self.count += 1;
         Ok(())
     }
 
     fn remove(&mut self, args: &[&Value]) -> bool {
         self.count -= 1;
-        self.sum.without(args[0]).map(|rest| self.sum = rest).is_some()
+        self.sum.remove(args[0])
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
@@ -213,20 +263,30 @@ fn float_mean(sum: &f64, count: i64) -> Result<Value> {
     Ok((sum / count as f64).into())
 }
 
-struct Joined(Option<String>);
+/// Text or bytes.
+struct Joined(Option<Vec<u8>>);
 
 impl Accumulator for Joined {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        let Value::Text(text) = args[0] else { return Ok(()) };
-        let separator = if self.0.is_none() || args[1].is_null() { "" } else { args[1].as_str() };
+        let [piece, separator] = [args[0], args[1]].map(|value| match value {
+            Value::Null => None,
+            Value::Text(text) => Some(text.as_bytes()),
+            _ => Some(value.as_bytes()),
+        });
+        let Some(piece) = piece else { return Ok(()) };
+        let separator = separator.filter(|_| self.0.is_some()).unwrap_or_default();
         let joined = self.0.get_or_insert_default();
-        types::check_size(joined.len() + separator.len() + text.len())?;
-        joined.extend([separator, text]);
+        types::check_size(joined.len() + separator.len() + piece.len())?;
+        joined.extend_from_slice(separator);
+        joined.extend_from_slice(piece);
         Ok(())
     }
 
-    fn result(&self, _: &mut Call) -> Result<Value> {
-        Ok(self.0.as_deref().into())
+    fn result(&self, call: &mut Call) -> Result<Value> {
+        match self.0.as_deref() {
+            Some(text) if call.result_type.oid == types::oid::TEXT => types::string::validate(text).map(Value::from),
+            bytes => Ok(bytes.into()),
+        }
     }
 }
 

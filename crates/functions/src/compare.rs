@@ -48,6 +48,12 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "bpchar" BPCHAR BPCHAR PaddedText;
     "char" CHAR CHAR Int;
     "bytea" BYTEA BYTEA Bytes;
+    "bit" BIT BIT Bytes;
+    "varbit" VARBIT VARBIT Bytes;
+    "uuid_" UUID UUID Bytes;
+    "network_" INET INET Bytes;
+    "macaddr_" MACADDR MACADDR Int;
+    "macaddr8_" MACADDR8 MACADDR8 Unsigned;
     "oid" OID OID Int;
     "tid" TID TID Int;
     "xid" XID XID Int [Eq "eq" "=" Ne "neq" "<>"];
@@ -83,3 +89,20 @@ pub fn require_comparable(def: &TypeDef, orders: bool) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+macro_rules! three_way {
+    ($($name:literal $left:ident $right:ident),*) => {
+        &[$(Function::plain($name, &[Type::$left, Type::$right], Type::INT4, crate::Body::Scalar(|call, args| {
+            Ok((call.arg_types[0].def().compare(args[0], args[1]) as i64).into())
+        }))),*]
+    };
+}
+
+pub(crate) static THREE_WAY: &[Function] = three_way! {
+    "btboolcmp" BOOL BOOL, "btint2cmp" INT2 INT2, "btint4cmp" INT4 INT4, "btint8cmp" INT8 INT8, "btoidcmp" OID OID,
+    "btfloat4cmp" FLOAT4 FLOAT4, "btfloat8cmp" FLOAT8 FLOAT8, "numeric_cmp" NUMERIC NUMERIC, "bttextcmp" TEXT TEXT,
+    "bpcharcmp" BPCHAR BPCHAR, "btnamecmp" NAME NAME, "byteacmp" BYTEA BYTEA, "date_cmp" DATE DATE, "time_cmp" TIME TIME,
+    "timetz_cmp" TIMETZ TIMETZ, "timestamp_cmp" TIMESTAMP TIMESTAMP, "timestamptz_cmp" TIMESTAMPTZ TIMESTAMPTZ,
+    "interval_cmp" INTERVAL INTERVAL, "cash_cmp" MONEY MONEY, "uuid_cmp" UUID UUID, "network_cmp" INET INET,
+    "macaddr_cmp" MACADDR MACADDR, "macaddr8_cmp" MACADDR8 MACADDR8, "bitcmp" BIT BIT, "pg_lsn_cmp" PG_LSN PG_LSN
+};

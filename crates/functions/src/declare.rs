@@ -119,6 +119,21 @@ macro_rules! argument {
     (BYTEA $value:ident) => {
         $value.as_bytes()
     };
+    (BIT $value:ident) => {
+        $value.as_bytes()
+    };
+    (VARBIT $value:ident) => {
+        $value.as_bytes()
+    };
+    (UUID $value:ident) => {
+        $value.as_bytes()
+    };
+    (INET $value:ident) => {
+        $crate::types::network::Inet::unpack($value.as_bytes())
+    };
+    (CIDR $value:ident) => {
+        $crate::types::network::Inet::unpack($value.as_bytes())
+    };
     (INTERVAL $value:ident) => {
         $value.as_interval()
     };

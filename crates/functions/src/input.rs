@@ -40,7 +40,7 @@ pub(crate) static TABLES: &[&[Function]] = &[
 /// Why the type does not accept the text. A failure that is not the text's fault is an error.
 fn refusal(text: &str, type_name: &str, env: &mut dyn Env) -> Result<Option<Error>> {
     let ty = env.type_named(type_name)?;
-    match ty.parse(text, env).and_then(|mut value| ty.def().fit(&mut value, ty.typmod, false)) {
+    match ty.input(text, env) {
         Err(error) if ["0A", "40", "53", "57", "58", "XX"].contains(&&error.code.as_str()[..2]) => Err(error),
         outcome => Ok(outcome.err()),
     }

@@ -5,6 +5,9 @@
 
 mod aggregate;
 mod array;
+mod bits;
+mod bytes;
+mod case;
 mod compare;
 mod datetime;
 mod declare;
@@ -14,15 +17,21 @@ mod input;
 mod like;
 mod math;
 mod money;
+mod network;
 mod number;
+mod ordered_set;
 pub mod parts;
+mod quote;
 mod range;
 mod record;
+mod regexp;
 mod registry;
 mod size;
+mod statistics;
 mod string;
 mod system;
 pub mod template;
+mod uuid;
 mod window;
 
 pub use compare::{ALIKE_RECORDS, require_comparable};
@@ -43,8 +52,12 @@ static TABLES: &[&[&[Function]]] = &[
     input::TABLES,
     money::TABLES,
     number::TABLES,
-    &[math::BUILTINS, size::BUILTINS, template::BUILTINS],
+    &[compare::THREE_WAY, math::BUILTINS, size::BUILTINS, template::BUILTINS],
     &[array::BUILTINS, string::BUILTINS, system::BUILTINS, window::BUILTINS],
+    &[bits::BUILTINS, bytes::BUILTINS, case::BUILTINS, network::BUILTINS, quote::BUILTINS, uuid::BUILTINS],
+    ordered_set::TABLES,
+    regexp::TABLES,
+    statistics::TABLES,
     range::TABLES,
     record::TABLES,
     &[enums::BUILTINS],

@@ -5,6 +5,9 @@ use types::Env;
 
 /// Only the latest `%` is ever retried, so matching takes at most text × pattern steps and no stack.
 pub(crate) fn like(text: &str, pattern: &str, env: &dyn Env) -> Result<bool> {
+    if !pattern.bytes().any(|byte| matches!(byte, b'_' | b'\\')) {
+        return Ok(has_pieces(text, pattern));
+    }
     let (mut text, mut pattern) = (text.chars(), pattern.chars());
     let mut retry = None;
     loop {
@@ -31,6 +34,19 @@ pub(crate) fn like(text: &str, pattern: &str, env: &dyn Env) -> Result<bool> {
             (text, pattern) = (from.clone(), after_percent.clone());
         }
     }
+}
+
+/// For a pattern whose only wildcard is `%`: each piece between two can be taken where it first occurs.
+fn has_pieces(text: &str, pattern: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('%') else { return text == pattern };
+    let (middle, suffix) = rest.rsplit_once('%').unwrap_or(("", rest));
+    let inner = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix)).map(str::as_bytes);
+    let mut pieces = middle.split('%').filter(|piece| !piece.is_empty()).map(str::as_bytes);
+    inner
+        .and_then(|text| {
+            pieces.try_fold(text, |text, piece| Some(&text[memchr::memmem::find(text, piece)? + piece.len()..]))
+        })
+        .is_some()
 }
 
 /// Rewrites a pattern to use the backslash as its escape character.

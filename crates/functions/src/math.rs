@@ -122,7 +122,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let range = max.minus(min)?;
         min.plus(&draw(call.env, |random| range.random_up_to(random))?)?
     }
-    volatile "random_normal" [call] (mean: FLOAT8, stddev: FLOAT8) -> FLOAT8 {
+    volatile "random_normal" [call] (mean: FLOAT8 = "0", stddev: FLOAT8 = "1") -> FLOAT8 {
         let [radius, angle] = draw(call.env, |random| [1.0 - random.fraction(), 1.0 - random.fraction()]);
         stddev * ((-2.0 * radius.ln()).sqrt() * (TAU * angle).sin()) + mean
     }

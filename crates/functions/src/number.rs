@@ -257,8 +257,9 @@ fn numeric_series(from: &Numeric, to: &Numeric, step: &Numeric) -> Result<impl I
     if direction.is_eq() {
         return Err(zero_step());
     }
-    let all = std::iter::successors(Some(Ok(from.clone())), move |last| last.as_ref().ok().map(|n| n.plus(&step)));
-    Ok(all.take_while(move |n| !matches!(n, Ok(n) if n.cmp(&to) == direction)).map(|n| n.map(Value::from)))
+    // A sum that overflows is past the end.
+    let all = std::iter::successors(Some(from.clone()), move |last| last.plus(&step).ok());
+    Ok(all.take_while(move |n| n.cmp(&to) != direction).map(|n| Ok(n.into())))
 }
 
 pub(crate) fn numeric_to_int(n: &Numeric, width: Width) -> Result<i64> {

@@ -156,6 +156,8 @@ fn is_relabel(from: Oid, to: Oid) -> bool {
         (INT2, INT4)
             | (INT2 | INT4, INT8)
             | (FLOAT4, FLOAT8)
+            | (BIT | VARBIT, BIT | VARBIT)
+            | (CIDR, INET)
             | (TEXT | VARCHAR, TEXT | VARCHAR | BPCHAR)
             | (NAME | PG_NODE_TREE, TEXT)
             | (OID, REGCLASS | REGPROC | REGTYPE)

@@ -1,14 +1,13 @@
-//! Functions and operators on text and `bytea`. Positions count characters, from 1.
+//! Functions and operators on text. Positions count characters, from 1.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use base::{Error, Result, bail};
-use md5::Digest;
-use types::string::{char_offset, clip_name, put_hex, unpadded, validate};
+use base::{Result, bail};
+use types::string::{char_offset, clip_name, unpadded, validate};
 use types::{Array, Env, Type, TypeDef, Value, check_size};
 
 use crate::like::{like, with_escape};
-use crate::{Call, Function, builtins};
+use crate::{Call, Function, Width, builtins};
 
 /// How much text is dealt with between two breaths.
 const PIECE_BYTES: usize = 1024;
@@ -24,6 +23,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "bpchar" cast Assignment (b: BOOL) -> BPCHAR { b.to_string() }
     immutable "text" cast Implicit [call] (c: CHAR) -> TEXT { Type::CHAR.def().to_text(&c.into(), call.env)? }
     immutable "char" cast Assignment [call] (text: TEXT) -> CHAR { Type::CHAR.def().parse(text, call.env)? }
+    immutable "char" cast Explicit (n: INT4) -> CHAR {
+        i64::from(i8::try_from(n).map_err(|_| base::error!(NUMERIC_VALUE_OUT_OF_RANGE, "\"char\" out of range"))? as u8)
+    }
     immutable "int4" cast Explicit (c: CHAR) -> INT4 { i64::from(c as i8) }
 
     immutable "textcat" operator "||" (a: TEXT, b: TEXT) -> TEXT { concat(a, b)? }
@@ -47,10 +49,24 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "character_length" (text: TEXT) -> INT4 { length(text) }
     immutable "octet_length" (text: TEXT) -> INT4 { text.len() as i64 }
     immutable "octet_length" (text: BPCHAR) -> INT4 { text.len() as i64 }
-    immutable "lower" [call] (text: TEXT) -> TEXT { lower(text, call.env)? }
-    immutable "upper" [call] (text: TEXT) -> TEXT {
-        collect(text.chars().map(|c| simple_case(c, c.to_uppercase())), call.env)?
+    immutable "char_length" (text: BPCHAR) -> INT4 { length(unpadded(text)) }
+    immutable "character_length" (text: BPCHAR) -> INT4 { length(unpadded(text)) }
+    immutable "textlen" (text: TEXT) -> INT4 { length(text) }
+    immutable "bit_length" (text: TEXT) -> INT4 { Width::Int4.check(text.len() as i64 * 8)? }
+    immutable "overlay" (text: TEXT, new: TEXT, start: INT4) -> TEXT { overlay(text, new, start, length(new))? }
+    immutable "overlay" (text: TEXT, new: TEXT, start: INT4, count: INT4) -> TEXT { overlay(text, new, start, count)? }
+    immutable "translate" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT {
+        let mut replacements = BTreeMap::new();
+        for (old, new) in from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))) {
+            call.env.breathe()?;
+            replacements.entry(old).or_insert(new);
+        }
+        collect(text.chars().filter_map(|c| replacements.get(&c).copied().unwrap_or(Some(c))), call.env)?
     }
+    immutable "text_pattern_lt" operator "~<~" (a: TEXT, b: TEXT) -> BOOL { a < b }
+    immutable "text_pattern_le" operator "~<=~" (a: TEXT, b: TEXT) -> BOOL { a <= b }
+    immutable "text_pattern_ge" operator "~>=~" (a: TEXT, b: TEXT) -> BOOL { a >= b }
+    immutable "text_pattern_gt" operator "~>~" (a: TEXT, b: TEXT) -> BOOL { a > b }
     immutable "reverse" [call] (text: TEXT) -> TEXT { collect(text.chars().rev(), call.env)? }
     immutable "ascii" (text: TEXT) -> INT4 { text.chars().next().map_or(0, |c| c as i64) }
     immutable "chr" (code: INT4) -> TEXT {
@@ -107,15 +123,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
         Array::new(Type::TEXT.def(), items)
     }
-    immutable "quote_literal" [call] (text: TEXT) -> TEXT {
-        let prefix = if text.contains('\\') { "E" } else { "" };
-        let escaped = replace(&replace(text, "'", "''", call.env)?, "\\", "\\\\", call.env)?;
-        check_size(escaped.len() + "E''".len())?;
-        format!("{prefix}'{escaped}'")
-    }
+    immutable "to_bin" (n: INT4) -> TEXT { format!("{:b}", n as i32) }
+    immutable "to_bin" (n: INT8) -> TEXT { format!("{n:b}") }
+    immutable "to_oct" (n: INT4) -> TEXT { format!("{:o}", n as i32) }
+    immutable "to_oct" (n: INT8) -> TEXT { format!("{n:o}") }
     immutable "to_hex" (n: INT4) -> TEXT { format!("{:x}", n as i32) }
     immutable "to_hex" (n: INT8) -> TEXT { format!("{n:x}") }
-    immutable "md5" [call] (text: TEXT) -> TEXT { hex(&digest::<md5::Md5>(text.as_bytes(), call.env)?)? }
 
     immutable "textlike" operator "~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
     immutable "textnlike" operator "!~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { !like(text, pattern, call.env)? }
@@ -130,19 +143,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         !ilike(text, pattern, call)?
     }
     immutable "like_escape" (pattern: TEXT, escape: TEXT) -> TEXT { with_escape(pattern, escape)? }
-
-    immutable "length" (bytes: BYTEA) -> INT4 { bytes.len() as i64 }
-    immutable "octet_length" (bytes: BYTEA) -> INT4 { bytes.len() as i64 }
-    immutable "byteacat" operator "||" (a: BYTEA, b: BYTEA) -> BYTEA {
-        check_size(a.len() + b.len())?;
-        [a, b].concat()
-    }
-    immutable "md5" [call] (bytes: BYTEA) -> TEXT { hex(&digest::<md5::Md5>(bytes, call.env)?)? }
-    immutable "sha256" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha256>(bytes, call.env)? }
-    immutable "encode" (bytes: BYTEA, format: TEXT) -> TEXT { require_hex(format).and_then(|()| hex(bytes))? }
-    immutable "decode" (text: TEXT, format: TEXT) -> BYTEA {
-        require_hex(format).and_then(|()| types::string::parse_hex(text))?
-    }
+    immutable "like" [call] (text: TEXT, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
+    immutable "notlike" [call] (text: TEXT, pattern: TEXT) -> BOOL { !like(text, pattern, call.env)? }
 };
 
 fn length(text: &str) -> i64 {
@@ -154,11 +156,12 @@ fn offset(text: &str, chars: i64) -> usize {
 }
 
 /// Like `Iterator::collect`, but long work lets others run.
-fn collect(chars: impl Iterator<Item = char>, env: &dyn Env) -> Result<String> {
+pub(crate) fn collect(chars: impl Iterator<Item = char>, env: &dyn Env) -> Result<String> {
     let mut text = String::with_capacity(chars.size_hint().0);
     for (i, c) in (1..).zip(chars) {
         if i % PIECE_BYTES == 0 {
             env.breathe()?;
+            check_size(text.len())?;
         }
         text.push(c);
     }
@@ -218,17 +221,14 @@ fn substring(text: &str, start: i64, count: i64) -> Result<&str> {
     Ok(&rest[..offset(rest, count + (start - 1).min(0))])
 }
 
-/// C.UTF-8 maps one character to one.
-fn simple_case(c: char, mut mapped: impl ExactSizeIterator<Item = char>) -> char {
-    if mapped.len() == 1 { mapped.next().unwrap_or(c) } else { c }
-}
-
-fn lower(text: &str, env: &dyn Env) -> Result<String> {
-    collect(text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)), env)
+fn overlay(text: &str, new: &str, start: i64, count: i64) -> Result<String> {
+    let (head, tail) = crate::bytes::around(text.len(), start, count)?;
+    concat(&concat(&text[..char_offset(text, head)], new)?, &text[char_offset(text, tail)..])
 }
 
 fn ilike(text: &str, pattern: &str, call: &Call) -> Result<bool> {
-    like(&lower(text, call.env)?, &lower(pattern, call.env)?, call.env)
+    let lower = |text| crate::case::convert(call, text, types::Letters::lower);
+    like(&lower(text)?, &lower(pattern)?, call.env)
 }
 
 fn concat(a: &str, b: &str) -> Result<String> {
@@ -236,9 +236,13 @@ fn concat(a: &str, b: &str) -> Result<String> {
     Ok([a, b].concat())
 }
 
-fn cast_to_text(call: &Call, index: usize, value: &Value) -> Result<String> {
+pub(crate) fn cast_to_text(call: &Call, index: usize, value: &Value) -> Result<String> {
     match value {
         Value::Bool(b) => Ok(b.to_string()),
+        Value::Text(text) if call.arg_types[index].oid == types::oid::BPCHAR => Ok(unpadded(text).into()),
+        Value::Bytes(bytes) if call.arg_types[index].oid == types::oid::INET => {
+            Ok(types::network::Inet::unpack(bytes).to_full_string())
+        }
         _ => call.arg_types[index].def().to_text(value, call.env),
     }
 }
@@ -264,28 +268,4 @@ fn pad(text: &str, width: i64, fill: &str, on_left: bool, env: &dyn Env) -> Resu
     let kept = &text[..offset(text, width)];
     let padding = collect(fill.chars().cycle().take((width - length(kept)).max(0) as usize), env)?;
     Ok(if on_left { padding + kept } else { [kept, &padding].concat() })
-}
-
-fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<Vec<u8>> {
-    let mut state = D::new();
-    for chunk in bytes.chunks(PIECE_BYTES) {
-        env.breathe()?;
-        state.update(chunk);
-    }
-    Ok(state.finalize().to_vec())
-}
-
-fn hex(bytes: &[u8]) -> Result<Value> {
-    check_size(bytes.len() * 2)?;
-    let mut text = Vec::new();
-    put_hex(bytes, &mut text);
-    validate(&text).map(Value::from)
-}
-
-fn require_hex(format: &str) -> Result<()> {
-    match format.to_ascii_lowercase().as_str() {
-        "hex" => Ok(()),
-        "base64" | "escape" => Err(Error::unsupported(format_args!("the encoding \"{format}\""))),
-        _ => bail!(INVALID_PARAMETER_VALUE, "unrecognized encoding: \"{format}\""),
-    }
 }

@@ -3,11 +3,13 @@
 //! Each Query and each Sync gets exactly one ReadyForQuery, and nothing else does. After an error in the extended
 //! protocol, everything up to the next Sync is dropped.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use base::{Error, Result, Severity};
 use runtime::Socket;
 use session::{Client, Session};
+use types::Encoding;
 use types::string::validate;
 use wire::backend::{self, Signal};
 use wire::frontend::{self, Frame, Message, Target};
@@ -57,6 +59,7 @@ impl Exchange {
 
     fn respond(&mut self, frame: Frame, reply: &mut Reply) -> Result<()> {
         let ends_exchange = matches!(frame.kind, b'Q' | b'S' | b'F');
+        reply.encoding = self.session.encoding();
         let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(&mut self.session, frame.decode()?, reply)));
         self.session.send_notices(reply);
         if let Err(error) = outcome.unwrap_or_else(|panic| Err(from_panic(&*panic))) {
@@ -64,11 +67,11 @@ impl Exchange {
                 return Err(error);
             }
             self.session.fail();
-            backend::report(&error, reply.out);
+            reply.notice(&error);
             self.skipping_to_sync = !ends_exchange;
         }
         if ends_exchange {
-            self.session.report_settings(|name, value| backend::parameter_status(name, value, reply.out));
+            self.session.report_settings(|name, value| reply.worded(|out| backend::parameter_status(name, value, out)));
             backend::ready(self.session.status() as u8, reply.out);
         }
         Ok(())
@@ -76,30 +79,31 @@ impl Exchange {
 }
 
 fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Result<()> {
+    let encoding = reply.encoding;
     match message {
-        Message::Query(text) => session.run_script(utf8(text)?, reply)?,
+        Message::Query(text) => session.run_script(&decode(text, encoding)?, reply)?,
         Message::Parse { name, text, types } => {
-            session.prepare(utf8(name)?, utf8(text)?, &types.iter().collect::<Vec<_>>())?;
+            session.prepare(&decode(name, encoding)?, &decode(text, encoding)?, &types.iter().collect::<Vec<_>>())?;
             reply.signal(Signal::ParseComplete);
         }
         Message::Bind { portal, statement, arguments, results } => {
-            session.bind(utf8(portal)?, utf8(statement)?, arguments, results.iter())?;
+            session.bind(&decode(portal, encoding)?, &decode(statement, encoding)?, arguments, results.iter())?;
             reply.signal(Signal::BindComplete);
         }
         Message::Describe(Target::Statement, name) => {
-            let (parameters, columns) = session.describe_statement(utf8(name)?)?;
+            let (parameters, columns) = session.describe_statement(&decode(name, encoding)?)?;
             backend::parameter_description(parameters.iter().map(|def| def.oid), reply.out);
             reply.describe(columns, &[]);
         }
         Message::Describe(Target::Portal, name) => {
-            let (columns, binary) = session.describe_portal(utf8(name)?)?;
+            let (columns, binary) = session.describe_portal(&decode(name, encoding)?)?;
             reply.describe(columns, binary);
         }
-        Message::Execute { portal, max_rows } => session.execute(utf8(portal)?, max_rows, reply)?,
+        Message::Execute { portal, max_rows } => session.execute(&decode(portal, encoding)?, max_rows, reply)?,
         Message::Close(target, name) => {
             match target {
-                Target::Statement => session.close_statement(utf8(name)?),
-                Target::Portal => session.close_portal(utf8(name)?),
+                Target::Statement => session.close_statement(&decode(name, encoding)?),
+                Target::Portal => session.close_portal(&decode(name, encoding)?),
             }
             reply.signal(Signal::CloseComplete);
         }
@@ -113,8 +117,12 @@ fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Resul
 
 /// A protocol string cannot hold a zero byte, so only the encoding needs checking.
 #[inline]
-fn utf8(bytes: &[u8]) -> Result<&str> {
-    if bytes.is_empty() { Ok("") } else { str::from_utf8(bytes).or_else(|_| validate(bytes)) }
+fn decode<'a>(bytes: &'a [u8], encoding: &Encoding) -> Result<Cow<'a, str>> {
+    match bytes {
+        [] => Ok("".into()),
+        _ if encoding.converts() => encoding.decode(bytes),
+        _ => str::from_utf8(bytes).or_else(|_| validate(bytes)).map(Cow::Borrowed),
+    }
 }
 
 fn from_panic(panic: &(dyn std::any::Any + Send)) -> Error {

@@ -10,6 +10,7 @@ mod handshake;
 mod listener;
 mod reply;
 mod scram;
+mod transcode;
 
 use std::sync::Arc;
 

@@ -3,9 +3,11 @@
 use base::{Error, Result, Severity, bail, error};
 use runtime::Socket;
 use session::{Client, Column, Completion};
-use types::{Env, Value};
+use types::{Encoding, Env, Value};
 use wire::backend::{self, Field, Signal};
 use wire::frontend::{self, Message};
+
+use crate::transcode;
 
 /// More output than this is sent at once, so a large result streams.
 const FULL_BYTES: usize = 64 << 10;
@@ -20,6 +22,7 @@ pub(crate) fn send(socket: &mut Socket, out: &mut Vec<u8>) -> Result<()> {
 pub(crate) struct Reply<'a> {
     socket: &'a mut Socket,
     pub out: &'a mut Vec<u8>,
+    pub encoding: &'static Encoding,
     /// The messages that follow the one being answered.
     pub unread: &'a [u8],
     /// The input buffer is on loan to the running statement, so a COPY moves what is unread into one of its own.
@@ -33,11 +36,20 @@ struct CopyInput {
 
 impl<'a> Reply<'a> {
     pub fn new(socket: &'a mut Socket, unread: &'a [u8], out: &'a mut Vec<u8>) -> Self {
-        Reply { socket, out, unread, copy_input: None }
+        Reply { socket, out, unread, encoding: Encoding::utf8(), copy_input: None }
     }
 
     pub fn signal(&mut self, signal: Signal) {
         backend::signal(signal, self.out);
+    }
+
+    /// Writes one message that holds text.
+    pub fn worded(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.out.len();
+        write(self.out);
+        if self.encoding.converts() {
+            transcode::message(self.encoding, start, self.out);
+        }
     }
 
     pub fn describe(&mut self, columns: Option<&[Column]>, binary: &[bool]) {
@@ -50,7 +62,7 @@ impl<'a> Reply<'a> {
             typmod: column.typmod,
             binary: binary.get(i) == Some(&true),
         });
-        backend::row_description(fields, self.out);
+        self.worded(|out| backend::row_description(fields, out));
     }
 
     /// If a COPY has read from the socket: all the input that is still to be answered.
@@ -72,12 +84,18 @@ impl Client for Reply<'_> {
         env: &dyn Env,
     ) -> Result<()> {
         let values = values.enumerate().map(|column| Some(column).filter(|(_, value)| !value.is_null()));
-        backend::data_row(values, self.out, |(i, value), out| match binary.get(i) {
-            Some(true) => {
-                columns[i].def.send(value, out);
-                Ok(())
+        let encoding = env.format().encoding;
+        backend::data_row(values, self.out, |(i, value), out| {
+            let (def, start, is_binary) = (columns[i].def, out.len(), binary.get(i) == Some(&true));
+            if is_binary {
+                def.send(value, out)
+            } else {
+                def.print(value, env, out)?
             }
-            _ => columns[i].def.print(value, env, out),
+            if encoding.converts() && (!is_binary || encoding.converts_binary(def)?) {
+                transcode::value(encoding, start, out)?;
+            }
+            Ok(())
         })
     }
 
@@ -93,7 +111,7 @@ impl Client for Reply<'_> {
     }
 
     fn notice(&mut self, notice: &Error) {
-        backend::report(notice, self.out);
+        self.worded(|out| backend::report(notice, out));
     }
 
     fn is_full(&self) -> bool {

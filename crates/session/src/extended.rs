@@ -275,7 +275,12 @@ fn expand_formats(given: impl Iterator<Item = bool>, columns: Option<&[Column]>,
 
 #[inline]
 fn read_argument(argument: (Option<&[u8]>, bool), def: &'static TypeDef, cx: &Context, slot: &mut Value) -> Result<()> {
+    let encoding = types::Env::format(cx).encoding;
     match argument {
+        (Some(bytes), false) if encoding.converts() => def.parse_into(&encoding.decode(bytes)?, cx, slot),
+        (Some(bytes), true) if encoding.converts() && encoding.converts_binary(def)? => {
+            def.receive_into(encoding.decode(bytes)?.as_bytes(), slot)
+        }
         (Some(bytes), true) => def.receive_into(bytes, slot),
         (Some(bytes), false) => def.parse_into(types::string::validate(bytes)?, cx, slot),
         (None, _) => {

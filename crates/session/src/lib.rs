@@ -97,6 +97,11 @@ impl Session {
 
     /// Tells of each reported setting that has changed, and the first time of all.
     #[inline]
+    #[inline]
+    pub fn encoding(&self) -> &'static types::Encoding {
+        types::Env::format(&self.cx).encoding
+    }
+
     pub fn report_settings(&mut self, tell: impl FnMut(&str, &str)) {
         self.cx.settings.report(tell);
     }

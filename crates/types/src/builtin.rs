@@ -2,7 +2,10 @@
 
 use base::Oid;
 
-use crate::{Category, Kind, Order, Type, TypeDef, array, datetime, numeric, record, scalar, snapshot, string};
+use crate::{
+    Category, Kind, Order, Type, TypeDef, array, bits, datetime, money, network, numeric, record, scalar, snapshot,
+    string, uuid,
+};
 
 use crate::{json, jsonpath, range};
 
@@ -108,7 +111,14 @@ types! {
     FLOAT4 700 "float4" "real" [FLOAT4_ARRAY 1021] Numeric, 4, Float, scalar::FLOAT;
     FLOAT8 701 "float8" "double precision" [FLOAT8_ARRAY 1022] Numeric "preferred", 8, Float, scalar::FLOAT;
     UNKNOWN 705 "unknown" "unknown" Unknown, -2, Text, string::TEXT;
-    MONEY 790 "money" "money" [MONEY_ARRAY 791] Numeric, 8, Int, crate::money::IO;
+    MONEY 790 "money" "money" [MONEY_ARRAY 791] Numeric, 8, Int, money::IO;
+    MACADDR 829 "macaddr" "macaddr" [MACADDR_ARRAY 1040] User, 6, Int, network::MAC;
+    MACADDR8 774 "macaddr8" "macaddr8" [MACADDR8_ARRAY 775] User, 8, Unsigned, network::LONG_MAC;
+    INET 869 "inet" "inet" [INET_ARRAY 1041] Network "preferred", -1, Bytes, network::INET;
+    CIDR 650 "cidr" "cidr" [CIDR_ARRAY 651] Network, -1, Bytes, network::INET;
+    BIT 1560 "bit" "bit" [BIT_ARRAY 1561] Bits, -1, Bytes, bits::IO, bits::EXACT_LENGTH;
+    VARBIT 1562 "varbit" "bit varying" [VARBIT_ARRAY 1563] Bits "preferred", -1, Bytes, bits::IO, bits::MAX_LENGTH;
+    UUID 2950 "uuid" "uuid" [UUID_ARRAY 2951] User, 16, Bytes, uuid::IO;
     ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, None, scalar::INTERNAL_TEXT;
     BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
     VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;

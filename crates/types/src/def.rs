@@ -132,6 +132,8 @@ pub enum Category {
     Boolean = b'B',
     Composite = b'C',
     DateTime = b'D',
+    Network = b'I',
+    Bits = b'V',
     Enum = b'E',
     Numeric = b'N',
     Pseudo = b'P',

@@ -10,6 +10,8 @@ use crate::datetime::{self, DateOrder, DateStyle, IntervalStyle, Zone};
 #[derive(Clone, Debug)]
 pub struct Format {
     pub zone: Zone,
+    /// Types never use it: text is converted where it enters and leaves the server.
+    pub encoding: &'static crate::Encoding,
     pub date_style: DateStyle,
     pub date_order: DateOrder,
     pub interval_style: IntervalStyle,
@@ -22,6 +24,7 @@ impl Default for Format {
     fn default() -> Self {
         Format {
             zone: Zone::UTC,
+            encoding: crate::Encoding::utf8(),
             date_style: DateStyle::Iso,
             date_order: DateOrder::Mdy,
             interval_style: IntervalStyle::Postgres,

@@ -4,23 +4,28 @@
 //! that says how such values are read, written, ordered and hashed. [`row`] and [`key`] are the stored forms.
 
 mod array;
+pub mod bits;
 mod buffer;
 mod builtin;
 pub mod datetime;
 mod def;
 mod domain;
+mod encoding;
 mod enums;
 mod env;
 mod intern;
 pub mod json;
 pub mod jsonpath;
 pub mod key;
+pub mod letters;
 mod money;
+pub mod network;
 mod numeric;
 mod order;
 mod random;
 mod range;
 mod record;
+pub mod regex;
 pub mod row;
 pub mod scalar;
 mod snapshot;
@@ -28,6 +33,7 @@ pub mod string;
 #[cfg(test)]
 mod tests;
 mod user;
+mod uuid;
 mod value;
 
 pub use array::{Array, Dimension, MAX_DIMENSIONS};
@@ -35,9 +41,11 @@ pub use buffer::{Bytes, MAX_VALUE_BYTES, Text, check_size};
 pub use builtin::{all, by_name, lookup, oid};
 pub use datetime::Interval;
 pub use def::{Category, Field, Kind, Type, TypeDef};
+pub use encoding::Encoding;
 pub use enums::{Label, key_between};
 pub use env::{Env, Format, ObjectKind, PlainEnv};
 pub use intern::record_of;
+pub use letters::Letters;
 pub use numeric::Numeric;
 pub use order::Order;
 pub use random::Random;

@@ -226,6 +226,22 @@ pub(crate) static FLOAT: Io = Io {
     },
 };
 
+/// A large float's shortest digits may lie exactly halfway to its neighbour. Not every reader rounds those alike.
+fn shortest<F: std::fmt::LowerExp + std::str::FromStr + PartialEq + Copy>(x: F, is_large: bool) -> String {
+    let text = format!("{x:e}");
+    let is_safe = |text: &String| {
+        let Some((mantissa, exponent)) = text.split_once('e') else { return false };
+        let digits = mantissa.replace('.', "");
+        let (Ok(n), Ok(exponent)) = (digits.parse::<u128>(), exponent.parse::<i32>()) else { return false };
+        let reads_back = |near: u128| format!("{near}e{}", exponent - digits.len() as i32 - 19).parse().ok() == Some(x);
+        reads_back(n * 10u128.pow(20) - 1) && reads_back(n * 10u128.pow(20) + 1)
+    };
+    if !is_large || is_safe(&text) {
+        return text;
+    }
+    (0..17).map(|decimals| format!("{x:.decimals$e}")).find(is_safe).unwrap_or(text)
+}
+
 /// With extra digits, the shortest text that reads back exactly. Without, C's `%g`.
 pub fn print_float(x: f64, single: bool, extra_digits: i32, out: &mut Vec<u8>) {
     if !x.is_finite() {
@@ -234,8 +250,8 @@ pub fn print_float(x: f64, single: bool, extra_digits: i32, out: &mut Vec<u8>) {
     }
     let precision = (if single { 6 } else { 15 } + extra_digits.min(0)).max(1);
     let scientific = match (extra_digits > 0, single) {
-        (true, true) => format!("{:e}", x.abs() as f32),
-        (true, false) => format!("{:e}", x.abs()),
+        (true, true) => shortest(x.abs() as f32, x.abs() >= (1u64 << f32::MANTISSA_DIGITS) as f64),
+        (true, false) => shortest(x.abs(), x.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64),
         (false, _) => format!("{:.*e}", precision as usize - 1, x.abs()),
     };
     let (mantissa, exponent) = scientific.split_once('e').expect("the format has an exponent");

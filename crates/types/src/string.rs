@@ -166,7 +166,7 @@ pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
+pub fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     loop {
         let (byte, used) = match text {

@@ -28,8 +28,10 @@ pub(super) static BUILTINS: &[Function] = builtins! {
             None => Place::named(timezone, call)?.to_instant(local)?,
         }
     }
-    immutable "make_interval"
-        (years: INT4, months: INT4, weeks: INT4, days: INT4, hours: INT4, mins: INT4, secs: FLOAT8) -> INTERVAL {
+    immutable "make_interval" (
+        years: INT4 = "0", months: INT4 = "0", weeks: INT4 = "0", days: INT4 = "0",
+        hours: INT4 = "0", mins: INT4 = "0", secs: FLOAT8 = "0"
+    ) -> INTERVAL {
         if !secs.is_finite() {
             bail!(DATETIME_FIELD_OVERFLOW, "interval out of range");
         }

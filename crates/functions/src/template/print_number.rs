@@ -57,7 +57,13 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
     }
     let shift = template.shift.unwrap_or(0);
     let text = number.fixed(shift, template.decimals)?;
-    let mut digits = Digits::new(&template, text.trim_start_matches('-'), text.starts_with('-'));
+    let least_decimals = match number {
+        Number::Exact(_) => template.decimals,
+        Number::Float { digits, .. } => {
+            template.decimals.min(digits.saturating_sub(text.trim_start_matches('-').len()))
+        }
+    };
+    let mut digits = Digits::new(&template, text.trim_start_matches('-'), text.starts_with('-'), least_decimals);
     let mut out = String::new();
     let blank = if template.fill { "" } else { " " };
     for &item in &template.items {
@@ -102,11 +108,18 @@ struct Digits<'a> {
 }
 
 impl<'a> Digits<'a> {
-    fn new(template: &'a Template, text: &str, negative: bool) -> Digits<'a> {
+    fn new(template: &'a Template, text: &str, negative: bool, least_decimals: usize) -> Digits<'a> {
         let room = template.whole_digits + template.shift.unwrap_or(0);
         let (text, padding) = match room.checked_sub(text.find('.').unwrap_or(text.len())) {
             Some(padding) => (text.to_owned(), padding),
-            None => (format!("{}.{}", "#".repeat(room), "#".repeat(template.decimals)), 0),
+            None => (
+                format!(
+                    "{}.{}",
+                    "#".repeat(room),
+                    "#".repeat(text.split_once('.').map_or(0, |(_, decimals)| decimals.len()).max(least_decimals))
+                ),
+                0,
+            ),
         };
         let significant = match template.fill && template.has_point && text.contains('.') {
             true => text.trim_end_matches('0').len().max((template.last_zero + 1).saturating_sub(padding)),

@@ -14,5 +14,4 @@ pub(crate) static TABLES: &[&[Function]] =
 
 static GENERAL: &[Function] = builtins! {
     volatile "pg_is_in_recovery" [call] () -> BOOL { Context::of(call.env).settings.current.is_on(Id::InHotStandby) }
-    immutable "quote_ident" (name: TEXT) -> TEXT { syntax::quote_identifier(name).into_owned() }
 };

@@ -69,3 +69,11 @@ pub(super) fn time_zone(name: &str) -> Result<String> {
     let rule = format!("<{label}>{}{}", if label.starts_with('-') { '+' } else { '-' }, &label[1..]);
     Zone::named(&rule).map(|_| rule).ok_or_else(invalid)
 }
+
+/// The only locale there is, under any of its names.
+pub(super) fn c_locale(name: &str) -> Result<String> {
+    match name.to_ascii_uppercase().as_str() {
+        "" | "C" | "POSIX" | "C.UTF-8" | "C.UTF8" => Ok(name.to_owned()),
+        _ => Err(base::Error::unsupported(format_args!("the locale \"{name}\""))),
+    }
+}

@@ -150,6 +150,8 @@ impl Settings {
             date_style: date_style.unwrap_or_default(),
             date_order: date_order.unwrap_or_default(),
             interval_style: [Postgres, Verbose, SqlStandard, Iso8601][self.get(Id::IntervalStyle).as_int() as usize],
+            encoding: types::Encoding::named(self.get(Id::ClientEncoding).as_str())
+                .expect("it was checked when it was set"),
             zone: Zone::named(self.get(Id::TimeZone).as_str()).expect("the zone was checked when it was set"),
             extra_float_digits: self.get(Id::ExtraFloatDigits).as_int() as i32,
             escape_bytea: self.choice(Id::ByteaOutput) == "escape",

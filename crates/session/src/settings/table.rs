@@ -2,7 +2,7 @@
 
 use base::{Error, Result};
 
-use super::formats::{complete_date_style, time_zone};
+use super::formats::{c_locale, complete_date_style, time_zone};
 use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, Kind, MILLISECONDS, SECONDS, UNITLESS, Unit};
 
 /// Who may change a setting.
@@ -121,6 +121,10 @@ settings! {
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
     LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
+    LcMessages "lc_messages" Session = "C", Kind::Text(c_locale), "The language of messages.";
+    LcMonetary "lc_monetary" Session = "C", Kind::Text(c_locale), "The locale in which money is written.";
+    LcNumeric "lc_numeric" Session = "C", Kind::Text(c_locale), "The locale in which to_char writes numbers.";
+    LcTime "lc_time" Session = "C", Kind::Text(c_locale), "The locale in which to_char writes dates.";
     MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "Has no effect.";
     MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
@@ -171,12 +175,7 @@ fn application_name(name: &str) -> Result<String> {
 }
 
 fn encoding(name: &str) -> Result<String> {
-    match name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "").as_str() {
-        "utf8" | "unicode" => Ok("UTF8".into()),
-        // No conversion, as in PostgreSQL: the bytes must be UTF-8 all the same.
-        "sqlascii" => Ok("SQL_ASCII".into()),
-        _ => Err(Error::unsupported(format_args!("the client encoding \"{name}\""))),
-    }
+    types::Encoding::named(name).map(|encoding| encoding.name.to_owned())
 }
 
 fn always_on(value: &str) -> Result<String> {

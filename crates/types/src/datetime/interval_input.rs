@@ -107,7 +107,7 @@ impl Sum {
             if shape == Shape::Word {
                 require(!awaits_number && sign.is_none(), Fault::Syntax)?;
                 unit = Some(Unit::named(text).ok_or(Fault::Syntax)?);
-            } else if text.contains(':') {
+            } else if shape != Shape::Joined && text.contains(':') {
                 let prefer_seconds = fields == Some((Unit::Minute, Unit::Second));
                 let size = clock(text, prefer_seconds)
                     .and_then(|(hours, mut micros)| grow(&mut micros, hours, HOUR).map(|()| micros));

@@ -59,7 +59,11 @@ impl Numeric {
         } else if !self.is_finite() {
             return Ok(self.clone());
         }
-        let scale = result_scale(2 * self.leading_group().0 + 1, &[self]);
+        self.sqrt_at(result_scale(2 * self.leading_group().0 + 1, &[self]))
+    }
+
+    /// Of a finite number that is not negative.
+    pub fn sqrt_at(&self, scale: u32) -> Result<Numeric> {
         let root = (self.coefficient() * pow10(2 * scale + 2) / pow10(self.scale())).sqrt();
         Numeric::from_big((root + 5) / 10, scale)
     }

@@ -1,0 +1,94 @@
+//! Functions that depend on Unicode's tables: case and normal forms.
+
+use base::{Result, bail, error};
+use types::{Env, Letters, check_size};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::{Call, Function, builtins};
+
+/// How much text is dealt with between two breaths.
+const PIECE_BYTES: usize = 1 << 14;
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "lower" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::lower)? }
+    immutable "upper" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::upper)? }
+    immutable "initcap" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::capitalize)? }
+    immutable "casefold" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::fold)? }
+    immutable "normalize" [call] (text: TEXT, form: TEXT = "'NFC'") -> TEXT { normalize(text, form, call.env)? }
+    immutable "is_normalized" [call] (text: TEXT, form: TEXT = "'NFC'") -> BOOL { normalize(text, form, call.env)? == text }
+    immutable "unicode_assigned" (text: TEXT) -> BOOL { text.chars().all(types::letters::is_assigned) }
+    immutable "unicode_version" () -> TEXT { format!("{}.{}", char::UNICODE_VERSION.0, char::UNICODE_VERSION.1) }
+    immutable "unistr" (text: TEXT) -> TEXT { unescape(text)? }
+};
+
+/// Those of the collation that the call's arguments have.
+pub(crate) fn letters(_call: &Call) -> Result<Letters> {
+    Ok(Letters::Simple)
+}
+
+/// Long text is converted in pieces that end with a blank, since case depends on the rest of a word.
+pub(crate) fn convert(call: &Call, mut text: &str, conversion: fn(Letters, &str) -> String) -> Result<String> {
+    let letters = letters(call)?;
+    if text.len() <= PIECE_BYTES {
+        return Ok(conversion(letters, text));
+    }
+    let mut out = String::with_capacity(text.len());
+    while !text.is_empty() {
+        call.env.breathe()?;
+        let start = text.floor_char_boundary(PIECE_BYTES);
+        let (piece, rest) = text.split_at(text[start..].find(' ').map_or(text.len(), |blank| start + blank + 1));
+        out += &conversion(letters, piece);
+        check_size(out.len())?;
+        text = rest;
+    }
+    Ok(out)
+}
+
+fn normalize(text: &str, form: &str, env: &dyn Env) -> Result<String> {
+    match form.to_ascii_uppercase().as_str() {
+        "NFC" => crate::string::collect(text.nfc(), env),
+        "NFD" => crate::string::collect(text.nfd(), env),
+        "NFKC" => crate::string::collect(text.nfkc(), env),
+        "NFKD" => crate::string::collect(text.nfkd(), env),
+        _ => bail!(INVALID_PARAMETER_VALUE, "invalid normalization form: {form}"),
+    }
+}
+
+/// Takes `\XXXX`, `\+XXXXXX`, `\uXXXX` or `\UXXXXXXXX`.
+fn take_escape(text: &mut &str) -> Result<u32> {
+    let forms = [("\\u", 4), ("\\+", 6), ("\\U", 8), ("\\", 4)];
+    let read = |(prefix, len): (&str, usize)| {
+        let (digits, rest) = text.strip_prefix(prefix)?.split_at_checked(len)?;
+        Some((digits.chars().try_fold(0, |n, c| Some(n << 4 | c.to_digit(16)?))?, rest))
+    };
+    let (code, rest) =
+        forms.into_iter().find_map(read).ok_or_else(|| error!(SYNTAX_ERROR, "invalid Unicode escape"))?;
+    if !(1..=char::MAX as u32).contains(&code) {
+        bail!(INVALID_PARAMETER_VALUE, "invalid Unicode code point: {code:04X}");
+    }
+    *text = rest;
+    Ok(code)
+}
+
+fn unescape(mut text: &str) -> Result<String> {
+    let unpaired = || error!(SYNTAX_ERROR, "invalid Unicode surrogate pair");
+    let mut out = String::with_capacity(text.len());
+    while let Some(at) = text.find('\\') {
+        out.push_str(&text[..at]);
+        text = &text[at..];
+        if let Some(rest) = text.strip_prefix("\\\\") {
+            out.push('\\');
+            text = rest;
+            continue;
+        }
+        let code = match take_escape(&mut text)? {
+            high @ 0xD800..0xDC00 => match take_escape(&mut text)? {
+                low @ 0xDC00..0xE000 => 0x1_0000 + ((high & 0x3FF) << 10 | low & 0x3FF),
+                _ => return Err(unpaired()),
+            },
+            code => code,
+        };
+        out.push(char::from_u32(code).ok_or_else(unpaired)?);
+    }
+    Ok(out + text)
+}

@@ -1,0 +1,157 @@
+//! Puts values into SQL text, and takes names out of it.
+
+use base::{Result, bail, error};
+use types::{Array, Type, Value, check_size};
+
+use crate::string::cast_to_text;
+use crate::{Call, Function, builtins};
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "quote_ident" (name: TEXT) -> TEXT { syntax::quote_identifier(name).into_owned() }
+    immutable "quote_literal" (text: TEXT) -> TEXT { literal(Some(text))? }
+    stable "quote_literal" [call] (value: ANYELEMENT) -> TEXT { literal(Some(&cast_to_text(call, 0, value)?))? }
+    immutable "quote_nullable" (text: TEXT?) -> TEXT { literal(text)? }
+    stable "quote_nullable" [call] (value: ANYELEMENT?) -> TEXT {
+        literal(value.map(|value| cast_to_text(call, 0, value)).transpose()?.as_deref())?
+    }
+    stable "format" [call, args] (template: TEXT?) -> TEXT { template.map(|template| format(call, template, args)).transpose()? }
+    stable "format" [call, args] (template: TEXT?, _first: ANY?) variadic -> TEXT {
+        template.map(|template| format(call, template, args)).transpose()?
+    }
+    immutable "parse_ident" (str: TEXT, strict: BOOL = "true") -> TEXT_ARRAY {
+        let names = split_name(str, strict);
+        Array::new(Type::TEXT.def(), names.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "string is not a valid identifier: \"{str}\""))?)
+    }
+};
+
+fn literal(text: Option<&str>) -> Result<String> {
+    let Some(text) = text else { return Ok("NULL".into()) };
+    check_size(text.len() + text.matches(['\'', '\\']).count() + "E''".len())?;
+    let prefix = if text.contains('\\') { "E" } else { "" };
+    Ok(format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\")))
+}
+
+/// Unless `strict`, anything may follow the last part.
+fn split_name(text: &str, strict: bool) -> Option<Vec<Value>> {
+    let is_letter = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();
+    let (mut rest, mut names) = (text, Vec::new());
+    loop {
+        rest = rest.trim_ascii_start();
+        let mut name = String::new();
+        if rest.starts_with(is_letter) {
+            let len = rest.find(|c| !is_letter(c) && !c.is_ascii_digit() && c != '$').unwrap_or(rest.len());
+            (name, rest) = (rest[..len].to_ascii_lowercase(), &rest[len..]);
+        } else {
+            while let Some(quoted) = rest.strip_prefix('"') {
+                let part;
+                (part, rest) = quoted.split_once('"')?;
+                name.extend([part, if rest.starts_with('"') { "\"" } else { "" }]);
+            }
+        }
+        names.push(Some(name).filter(|name| !name.is_empty())?.into());
+        match rest.trim_ascii_start().strip_prefix('.') {
+            Some(more) => rest = more,
+            None => return (!strict || rest.trim_ascii_start().is_empty()).then_some(names),
+        }
+    }
+}
+
+/// The first argument is the template.
+fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
+    let mut specifiers = Specifiers { rest: template, next: 1 };
+    let mut out = String::new();
+    let text_of = |position: usize| match args.get(position) {
+        None => bail!(INVALID_PARAMETER_VALUE, "too few arguments for format()"),
+        Some(Value::Null) => Ok(None),
+        Some(value) => call.arg_types[position].def().to_text(value, call.env).map(Some),
+    };
+    while let Some((plain, rest)) = specifiers.rest.split_once('%') {
+        call.env.breathe()?;
+        out.push_str(plain);
+        specifiers.rest = rest;
+        if specifiers.eat('%') {
+            out.push('%');
+            continue;
+        }
+        let Specifier { position, on_left, width, kind } = specifiers.read()?;
+        let width = match width {
+            Width::Given(width) => width,
+            Width::Argument(at) => {
+                text_of(at)?.map_or(Ok(0), |text| Type::INT4.parse(&text, call.env).map(|n| n.as_int()))?
+            }
+        };
+        let text = match (kind, text_of(position)?) {
+            ('s', text) => text.unwrap_or_default(),
+            ('L', text) => literal(text.as_deref())?,
+            (_, Some(name)) => syntax::quote_identifier(&name).into(),
+            (_, None) => bail!(NULL_VALUE_NOT_ALLOWED, "null values cannot be formatted as an SQL identifier"),
+        };
+        let padding = (crate::Width::Int4.check(width.abs())? as usize).saturating_sub(text.chars().count());
+        check_size(out.len() + text.len() + padding)?;
+        out.extend(if on_left || width < 0 { [text, " ".repeat(padding)] } else { [" ".repeat(padding), text] });
+    }
+    Ok(out + specifiers.rest)
+}
+
+/// `%[position$][-][width]kind`
+struct Specifier {
+    position: usize,
+    on_left: bool,
+    width: Width,
+    kind: char,
+}
+
+enum Width {
+    Given(i64),
+    Argument(usize),
+}
+
+struct Specifiers<'a> {
+    rest: &'a str,
+    /// The argument after the last one used.
+    next: usize,
+}
+
+impl Specifiers<'_> {
+    fn eat(&mut self, c: char) -> bool {
+        self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn number(&mut self) -> Result<Option<i64>> {
+        let digits;
+        (digits, self.rest) = self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_digit).count());
+        let number = (!digits.is_empty()).then(|| digits.parse::<i32>().map(i64::from)).transpose();
+        number.map_err(|_| error!(NUMERIC_VALUE_OUT_OF_RANGE, "number is out of range"))
+    }
+
+    fn position(&mut self) -> Result<Option<usize>> {
+        let start = self.rest;
+        match self.number()?.filter(|_| self.eat('$')) {
+            Some(0) => bail!(INVALID_PARAMETER_VALUE, "format specifies argument 0, but arguments are numbered from 1"),
+            Some(position) => return Ok(Some(position as usize)),
+            None => self.rest = start,
+        }
+        Ok(None)
+    }
+
+    fn take(&mut self, position: Option<usize>) -> usize {
+        self.next = position.unwrap_or(self.next) + 1;
+        self.next - 1
+    }
+
+    fn read(&mut self) -> Result<Specifier> {
+        let (position, on_left) = (self.position()?, self.eat('-'));
+        self.rest = self.rest.trim_start_matches('-');
+        let width = match self.eat('*') {
+            true => self.position().map(|at| Width::Argument(self.take(at)))?,
+            false => Width::Given(self.number()?.unwrap_or(0)),
+        };
+        match self.rest.chars().next() {
+            Some(kind @ ('s' | 'I' | 'L')) if self.eat(kind) => {
+                Ok(Specifier { position: self.take(position), on_left, width, kind })
+            }
+            Some(c) => bail!(INVALID_PARAMETER_VALUE, "unrecognized format() type specifier \"{c}\""),
+            None => bail!(INVALID_PARAMETER_VALUE, "unterminated format() type specifier"),
+        }
+    }
+}

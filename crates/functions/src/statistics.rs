@@ -1,0 +1,179 @@
+//! Aggregates for variance, covariance and regression.
+
+use base::Result;
+use types::{Numeric, Value};
+
+use crate::aggregate::aggregates;
+use crate::number::in_range;
+use crate::{Accumulator, Call, Function};
+
+macro_rules! spreads {
+    ($($type:ident -> $result:ident $state:ident),*) => {
+        aggregates! {$(
+            "var_pop" ($type) -> $result = $state::new(Spread { sample: false, root: false });
+            "var_samp" ($type) -> $result = $state::new(Spread { sample: true, root: false });
+            "variance" ($type) -> $result = $state::new(Spread { sample: true, root: false });
+            "stddev_pop" ($type) -> $result = $state::new(Spread { sample: false, root: true });
+            "stddev_samp" ($type) -> $result = $state::new(Spread { sample: true, root: true });
+            "stddev" ($type) -> $result = $state::new(Spread { sample: true, root: true });
+        )*}
+    };
+}
+
+macro_rules! regressions {
+    ($($name:literal |$sums:ident| $result:expr;)*) => {
+        aggregates! {$($name (FLOAT8, FLOAT8) -> FLOAT8 = Regression { pairs: Pairs::default(), finish: |$sums| $result };)*}
+    };
+}
+
+pub(crate) static TABLES: &[&[Function]] = &[
+    spreads! {
+        INT2 -> NUMERIC ExactSpread, INT4 -> NUMERIC ExactSpread, INT8 -> NUMERIC ExactSpread,
+        NUMERIC -> NUMERIC ExactSpread, FLOAT4 -> FLOAT8 FloatSpread, FLOAT8 -> FLOAT8 FloatSpread
+    },
+    regressions! {
+        "regr_sxx" |p| Some(p.x.squares);
+        "regr_syy" |p| Some(p.y.squares);
+        "regr_sxy" |p| Some(p.products);
+        "regr_avgx" |p| Some(p.x.sum / p.x.count);
+        "regr_avgy" |p| Some(p.y.sum / p.y.count);
+        "covar_pop" |p| Some(p.products / p.x.count);
+        "covar_samp" |p| (p.x.count > 1.0).then(|| p.products / (p.x.count - 1.0));
+        "corr" |p| (p.x.squares != 0.0 && p.y.squares != 0.0).then(|| p.products / (p.x.squares * p.y.squares).sqrt());
+        "regr_r2" |p| (p.x.squares != 0.0).then(|| {
+            if p.y.squares == 0.0 { 1.0 } else { p.products * p.products / (p.x.squares * p.y.squares) }
+        });
+        "regr_slope" |p| (p.x.squares != 0.0).then(|| p.products / p.x.squares);
+        "regr_intercept" |p| (p.x.squares != 0.0).then(|| (p.y.sum - p.x.sum * p.products / p.x.squares) / p.x.count);
+    },
+];
+
+#[derive(Clone, Copy)]
+struct Spread {
+    sample: bool,
+    /// The standard deviation, and not the variance.
+    root: bool,
+}
+
+struct ExactSpread {
+    spread: Spread,
+    count: i64,
+    sum: Numeric,
+    squares: Numeric,
+}
+
+impl ExactSpread {
+    fn new(spread: Spread) -> ExactSpread {
+        ExactSpread { spread, count: 0, sum: Numeric::ZERO, squares: Numeric::ZERO }
+    }
+}
+
+impl Accumulator for ExactSpread {
+    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
+        let n = if let Value::Int(n) = *args[0] { &n.into() } else { args[0].as_numeric() };
+        (self.count, self.sum, self.squares) = (self.count + 1, self.sum.plus(n)?, self.squares.plus(&n.times(n)?)?);
+        Ok(())
+    }
+
+    fn remove(&mut self, args: &[&Value]) -> bool {
+        let Value::Int(n) = *args[0] else { return false };
+        let rest = (self.sum.minus(&n.into()), self.squares.minus(&i128::from(n).pow(2).into()));
+        let (Ok(sum), Ok(squares)) = rest else { return false };
+        (self.count, self.sum, self.squares) = (self.count - 1, sum, squares);
+        true
+    }
+
+    fn result(&self, _: &mut Call) -> Result<Value> {
+        let freedom = self.count - i64::from(self.spread.sample);
+        if freedom <= 0 {
+            return Ok(Value::Null);
+        }
+        let excess = self.squares.times(&self.count.into())?.minus(&self.sum.times(&self.sum)?)?;
+        if excess.signum() <= 0 {
+            return Ok(Numeric::ZERO.into());
+        }
+        let variance = excess.divided_by(&(i128::from(self.count) * i128::from(freedom)).into())?;
+        Ok(if self.spread.root && variance.is_finite() { variance.sqrt_at(variance.scale())? } else { variance }.into())
+    }
+}
+
+/// Youngs and Cramer's running sums, which do not lose the spread of large values.
+#[derive(Default)]
+struct Moments {
+    count: f64,
+    sum: f64,
+    /// Of the distances from the mean.
+    squares: f64,
+}
+
+impl Moments {
+    /// Returns the value's distance from the mean, times the count.
+    fn add(&mut self, x: f64) -> Result<f64> {
+        let is_unbounded = !self.sum.is_finite() || !x.is_finite();
+        (self.count, self.sum) = (self.count + 1.0, in_range(self.sum + x, is_unbounded, true)?);
+        Ok(x * self.count - self.sum)
+    }
+
+    /// What a new value's product of distances is divided by. The first has no distance.
+    fn weight(&self) -> f64 {
+        (self.count * (self.count - 1.0)).max(1.0)
+    }
+}
+
+struct FloatSpread {
+    spread: Spread,
+    moments: Moments,
+}
+
+impl FloatSpread {
+    fn new(spread: Spread) -> FloatSpread {
+        FloatSpread { spread, moments: Moments::default() }
+    }
+}
+
+/// An infinite input makes the sum NaN. Finite ones may overflow it.
+fn grow(sum: &mut f64, distances: [f64; 2], term: f64) -> Result<()> {
+    *sum = if distances.iter().all(|d| d.is_finite()) { in_range(*sum + term, false, true)? } else { f64::NAN };
+    Ok(())
+}
+
+impl Accumulator for FloatSpread {
+    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
+        let distance = self.moments.add(args[0].as_float())?;
+        let term = distance * distance / self.moments.weight();
+        grow(&mut self.moments.squares, [distance; 2], term)
+    }
+
+    fn result(&self, _: &mut Call) -> Result<Value> {
+        let freedom = self.moments.count - f64::from(u8::from(self.spread.sample));
+        let variance = (freedom > 0.0).then(|| self.moments.squares / freedom);
+        Ok(if self.spread.root { variance.map(f64::sqrt) } else { variance }.into())
+    }
+}
+
+#[derive(Default)]
+struct Pairs {
+    x: Moments,
+    y: Moments,
+    products: f64,
+}
+
+struct Regression {
+    pairs: Pairs,
+    finish: fn(&Pairs) -> Option<f64>,
+}
+
+impl Accumulator for Regression {
+    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
+        let Pairs { x, y, products } = &mut self.pairs;
+        let (dy, dx) = (y.add(args[0].as_float())?, x.add(args[1].as_float())?);
+        let scale = 1.0 / x.weight();
+        grow(&mut x.squares, [dx, dx], dx * dx * scale)?;
+        grow(&mut y.squares, [dy, dy], dy * dy * scale)?;
+        grow(products, [dx, dy], dx * dy * scale)
+    }
+
+    fn result(&self, _: &mut Call) -> Result<Value> {
+        Ok((self.finish)(&self.pairs).filter(|_| self.pairs.x.count > 0.0).into())
+    }
+}

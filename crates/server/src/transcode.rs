@@ -1,0 +1,32 @@
+//! Rewrites output for a client whose encoding is not UTF-8.
+
+use base::Result;
+use types::Encoding;
+use types::string::validate;
+
+/// What follows each name in a RowDescription.
+const FIELD_BYTES: usize = 18;
+
+/// Converts the text from `start` on.
+#[cold]
+pub(crate) fn value(encoding: &Encoding, start: usize, out: &mut Vec<u8>) -> Result<()> {
+    let text = out.split_off(start);
+    encoding.encode(validate(&text)?).map(|bytes| out.extend_from_slice(&bytes))
+}
+
+/// Converts the one message from `start` on: a RowDescription, or one that holds only strings.
+///
+/// These must get through, so a character that the encoding lacks becomes a question mark.
+#[cold]
+pub(crate) fn message(encoding: &Encoding, start: usize, out: &mut Vec<u8>) {
+    let (header, gap) = if out[start] == b'T' { (7, FIELD_BYTES) } else { (5, 0) };
+    let body = out.split_off(start + header);
+    let mut rest = &body[..];
+    while let Some(end) = rest.iter().position(|&byte| byte == 0) {
+        out.extend(String::from_utf8_lossy(&rest[..end]).chars().map(|c| encoding.encode_char(c).unwrap_or(b'?')));
+        out.extend_from_slice(&rest[end..=end + gap]);
+        rest = &rest[end + gap + 1..];
+    }
+    let len = (out.len() - start - 1) as u32;
+    out[start + 1..start + 5].copy_from_slice(&len.to_be_bytes());
+}
