@@ -197,7 +197,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn default_of(&mut self, column: &Column) -> Result<Expr> {
+    pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
         match &column.default {
             Some(default) => self.stored(default, |binder, default| binder.default_expr(default, column)),
             None => Ok(Expr::null(column.ty)),

@@ -61,7 +61,6 @@ impl Binder<'_> {
             value.expr
         } else if from.oid == oid::UNKNOWN && (!to.is_domain() || self.is_parameter(&value.expr)) {
             let typed = self.give_type(value.expr, to).map_err(|error| error.at(offset))?;
-            self.note_moment(offset, &typed);
             checked(typed, to.bare())
         } else if !can_coerce(from, to, context) {
             return Err(refusal(from).at(offset));
@@ -124,7 +123,7 @@ impl Binder<'_> {
         let to = declared.bare();
         match (&expr.kind, &mut self.parameters) {
             (ExprKind::Const(Value::Null), _) => Ok(Expr::null(to)),
-            (ExprKind::Const(text), _) => Ok(Expr::constant(declared.parse(text.as_str(), self.host)?, to)),
+            (ExprKind::Const(text), _) => Ok(Expr::constant(self.read_literal(text.as_str(), declared)?, to)),
             (&ExprKind::Param(index), Some(parameters)) => {
                 let decided = std::mem::replace(&mut parameters[index].ty, to);
                 if decided != Type::UNKNOWN && decided != to {

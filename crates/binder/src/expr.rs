@@ -168,7 +168,7 @@ impl Binder<'_> {
     }
 
     fn explicit_cast(&mut self, value: &ast::Expr, to: &ast::TypeName, offset: u32) -> Result<Expr> {
-        let to = resolve_type(to)?;
+        let to = resolve_type(self.host, to)?;
         let value = match value.kind {
             Syntax::Array(items) => {
                 Operand { expr: self.array(items, to.base().element(), value.offset)?, offset: value.offset }
@@ -313,6 +313,8 @@ impl Binder<'_> {
         let place = match self.level().clause {
             Clause::Check => "check constraint",
             Clause::Default => "DEFAULT expression",
+            Clause::Generation => "column generation expression",
+            Clause::Transform => "transform expression",
             Clause::ExecuteParameter => "EXECUTE parameter",
             Clause::IndexExpression => "index expression",
             Clause::IndexPredicate => "index predicate",

@@ -33,7 +33,7 @@ impl Binder<'_> {
             }
             ast::FromItem::Table { table, sample: None } => match self.common_table(table)? {
                 Some(item) => item,
-                None => FromItem::Table(self.table(table, LockMode::AccessShare)?),
+                None => self.read_relation(table)?,
             },
             ast::FromItem::Subquery { query, lateral, alias } => {
                 let bound = self.seeing_from(if lateral { 0 } else { first }, |binder| binder.query(query))?;
@@ -139,6 +139,7 @@ impl Binder<'_> {
                 bail!(DUPLICATE_COLUMN, "column name \"{name}\" appears more than once in USING clause");
             }
             let (left, right) = (take_column(&mut sides[0], name, "left")?, take_column(&mut sides[1], name, "right")?);
+            [&left, &right].into_iter().for_each(|column| self.host.recall().note_column(column));
             let pair = || [&left, &right].map(|column| Operand { expr: column.expr.clone(), offset: 0 }).to_vec();
             let (mut values, ty) = self.unify("JOIN/USING", pair()).map_err(without_offset)?;
             conditions.push(self.operator(&QualifiedName::bare("=", 0), pair()).map_err(without_offset)?.into_expr());

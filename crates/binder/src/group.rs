@@ -194,12 +194,20 @@ impl Binder<'_> {
         // A table's primary key determines its other columns.
         let catalog = self.host.catalog_txn().0.current();
         let level = self.levels.last().expect("a query has a level");
+        let mut relied_on = Vec::new();
         for table in level.relations.iter().filter_map(|relation| relation.table.as_ref()) {
+            let is_determining =
+                |key: &catalog::IndexKey| key.column().is_some_and(|at| determining.contains(&table.columns[at]));
             let key = table.table.primary_key().and_then(|index| catalog.index(index));
-            if key.is_some_and(|key| key.keys.iter().all(|key| determining.contains(&table.columns[key.column]))) {
+            if let Some(key) = key.filter(|key| key.keys.iter().all(is_determining)) {
+                let is_needed = |&(id, _): &(ColumnId, u32)| table.columns.contains(&id) && !constant.contains(&id);
+                let constraint = table.table.constraints.iter().find(|it| it.index() == Some(key.oid));
+                let constraint = constraint.filter(|_| level.mentions.iter().any(is_needed));
+                relied_on.extend(constraint.map(|it| catalog::Address::constraint(table.table.oid, it.oid)));
                 constant.extend(table.columns.iter().chain([&table.row_id, &table.writer]));
             }
         }
+        relied_on.into_iter().for_each(|key| self.host.recall().note_use(key));
         constant.extend(level.relations.iter().filter_map(|relation| relation.presence));
         GroupingCheck { level, keys, inputs, constant }
     }

@@ -8,6 +8,7 @@ mod call;
 mod coerce;
 mod compare;
 mod conflict;
+mod definition;
 mod expr;
 mod from;
 mod group;
@@ -25,6 +26,7 @@ mod scope;
 mod set_operation;
 mod stored;
 mod table_function;
+mod view;
 mod window;
 mod with;
 mod write;
@@ -33,16 +35,24 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
 use catalog::{CatalogTxn, Table};
+pub use definition::{
+    RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,
+    stored_predicate,
+};
 use functions::CastContext;
 use ir::{Command, Expr, ExprKind, OutputColumn};
 pub use lift::Lifted;
-pub use names::{missing_relation, named_schema, open_relation, open_table, resolve_type, search_path};
+pub use names::{
+    find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for, search_path,
+    type_named,
+};
 pub use scope::is_system_column;
 use scope::{Clause, Level};
 use storage::Txn;
-pub use stored::{index_terms, stored_condition, stored_default};
+pub use stored::{Recall, volatility};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
+pub use view::stored_query;
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -50,6 +60,13 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// The session, as the binder needs it.
 pub trait Host: Env {
     fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn);
+
+    fn recall(&mut self) -> &mut Recall;
+
+    /// The name of the schema for the session's temporary objects, which need not exist yet.
+    fn temporary_schema(&self) -> String {
+        format!("{}{}", catalog::Schema::TEMPORARY_PREFIX, self.backend_pid())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +89,7 @@ pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Paramet
     }
     let (mut command, output) = binder.statement(statement)?;
     let parameters = binder.settle_parameters(&mut command)?;
-    Ok(ir::Statement { command, columns: binder.columns, parameters, output })
+    Ok(ir::Statement { command, columns: binder.columns, parameters, output, views: binder.views })
 }
 
 /// Binds the one statement of `text` with parameters in place of its literals, so that its plan serves every text of
@@ -87,7 +104,7 @@ pub fn bind_lifted(
     binder.lifter = lift::Lifter::new(shape);
     let (mut command, output) = binder.statement(statement)?;
     let (lifted, parameters) = binder.lifter.finish(&mut command, text, shape)?;
-    Ok((ir::Statement { command, columns: binder.columns, parameters, output }, lifted))
+    Ok((ir::Statement { command, columns: binder.columns, parameters, output, views: binder.views }, lifted))
 }
 
 /// Binds an argument of EXECUTE, for the parameter at `position` from zero.
@@ -105,7 +122,13 @@ pub fn bind_argument(host: &mut dyn Host, argument: &ast::Expr, ty: Type, positi
 pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let command = binder.load(table, supplied)?;
-    Ok(ir::Statement { command, columns: binder.columns, parameters: Vec::new(), output: Vec::new() })
+    Ok(ir::Statement {
+        command,
+        columns: binder.columns,
+        parameters: Vec::new(),
+        output: Vec::new(),
+        views: binder.views,
+    })
 }
 
 struct Binder<'h> {
@@ -118,8 +141,9 @@ struct Binder<'h> {
     lifter: lift::Lifter,
     /// How many entries of WITH have been numbered.
     common_tables: usize,
-    /// While an expression is being readied for the catalog: the strings that were read as dates or times, by offset.
-    moments: Option<Vec<(u32, Expr)>>,
+    /// Those that have been expanded, and those that are being.
+    views: Vec<Oid>,
+    open_views: Vec<Oid>,
 }
 
 #[derive(Clone, Copy)]
@@ -148,8 +172,8 @@ impl Operand {
 
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
-        let (columns, lifter) = Default::default();
-        Binder { host, columns, levels: Vec::new(), parameters: None, lifter, common_tables: 0, moments: None }
+        let (columns, lifter, views, open_views) = Default::default();
+        Binder { host, columns, levels: Vec::new(), parameters: None, lifter, common_tables: 0, views, open_views }
     }
 
     fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {

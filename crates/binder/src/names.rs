@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use base::{Error, Oid, Result, error};
-use catalog::{Object, Table};
+use base::{Error, Oid, Result, bail, error};
+use catalog::{Address, Family, NameSpace, Object, Table, oids};
 use storage::LockMode;
 use syntax::ast::{self, ExprKind, Literal, QualifiedName};
 use types::Type;
@@ -35,34 +35,89 @@ fn check_database(host: &dyn Host, name: &QualifiedName) -> Result<()> {
     Ok(())
 }
 
+fn find_schema(host: &mut dyn Host, name: &str) -> Option<Oid> {
+    let own = (name == "pg_temp").then(|| host.temporary_schema());
+    host.catalog_txn().0.current().schema_named(own.as_deref().unwrap_or(name)).map(|schema| schema.oid)
+}
+
 /// The schema that a name is qualified with, if any. It must exist.
 pub fn named_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Oid>> {
     check_database(host, name)?;
-    let Some(schema) = name.schema else { return Ok(None) };
-    match host.catalog_txn().0.current().schema_named(schema) {
-        Some(schema) => Ok(Some(schema.oid)),
-        None => Err(error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist")),
-    }
+    let missing = |schema| error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist");
+    name.schema.map(|schema| find_schema(host, schema).ok_or_else(|| missing(schema))).transpose()
 }
 
-/// Finds and locks a table or an index.
+/// The schemas in which a name is looked for. Only relations and types are found among temporary objects unasked.
+pub fn schemas_for(host: &mut dyn Host, family: Family, name: &QualifiedName) -> Result<Vec<Oid>> {
+    if let Some(schema) = named_schema(host, name)? {
+        return Ok(vec![schema]);
+    }
+    let mut path = search_path(host);
+    let catalog = host.catalog_txn().0.current();
+    let is_lasting = |&schema: &Oid| catalog.schema(schema).is_some_and(|schema| !schema.is_temporary());
+    path.retain(|schema| matches!(family, Family::Relation | Family::Type) || is_lasting(schema));
+    Ok(path)
+}
+
+/// The type or the collation that a user has defined under a name. A table or a view is found as a type too.
+///
+/// `is_builtin` says that `pg_catalog` has one of that name, which hides those after it in the path.
+pub fn find_named(
+    host: &mut dyn Host,
+    family: Family,
+    name: &QualifiedName,
+    is_builtin: bool,
+) -> Result<Option<Object>> {
+    if let Some(meant) = host.recall().meanings(family, name) {
+        return Ok(meant.first().and_then(|&oid| host.catalog_txn().0.current().object(oid).cloned()));
+    }
+    let schemas = schemas_for(host, family, name)?;
+    let catalog = host.catalog_txn().0.current();
+    let has_row_type = |object: &&Object| matches!(object, Object::Table(table) if table.row_type != Oid(0));
+    let in_schema = |schema| match family {
+        Family::Collation => catalog.named(NameSpace::Collations(schema), name.name),
+        _ => catalog
+            .named(NameSpace::Types(schema), name.name)
+            .or_else(|| catalog.named(NameSpace::Relations(schema), name.name).filter(has_row_type)),
+    };
+    let unhidden = schemas.into_iter().take_while(|&schema| !(is_builtin && schema == oids::PG_CATALOG));
+    let found = unhidden.filter_map(in_schema).next().cloned();
+    if let Some(object) = &found {
+        host.recall().note_meaning(family, name, object);
+        host.recall().note_use(Address::whole(object.oid()));
+    }
+    Ok(found)
+}
+
+/// Finds and locks a relation.
 pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
+    if let Some(meant) = host.recall().meanings(Family::Relation, name) {
+        let (catalog, txn) = host.catalog_txn();
+        return catalog.open(txn, mode, |catalog| catalog.object(*meant.first()?));
+    }
     check_database(host, name)?;
     let schemas = match name.schema {
-        Some(schema) => {
-            host.catalog_txn().0.current().schema_named(schema).map(|schema| schema.oid).into_iter().collect()
-        }
+        Some(schema) => Vec::from_iter(find_schema(host, schema)),
         None => search_path(host),
     };
     let (catalog, txn) = host.catalog_txn();
-    catalog.open_relation(txn, &schemas, name.name, mode)
+    let Some(found) = catalog.open(txn, mode, |catalog| catalog.find_relation(&schemas, name.name))? else {
+        return Ok(None);
+    };
+    let is_temporary = matches!(&found, Object::Table(table) if table.persistence.is_temporary());
+    if is_temporary && found.schema() != find_schema(host, "pg_temp") {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
+    }
+    host.recall().note_meaning(Family::Relation, name, &found);
+    host.recall().note_use(Address::whole(found.oid()));
+    Ok(Some(found))
 }
 
 pub fn missing_relation(name: &QualifiedName) -> Error {
     error!(UNDEFINED_TABLE, "relation \"{}\" does not exist", QualifiedName { database: None, ..*name })
 }
 
-/// Finds and locks a table, which must exist.
+/// Finds and locks a table, a view or a sequence, which must exist.
 pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
     match open_relation(host, name, mode)? {
         Some(Object::Table(table)) => Ok(table),
@@ -77,7 +132,17 @@ pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
     name.schema.is_none_or(|schema| schema == "pg_catalog")
 }
 
-pub fn resolve_type(type_name: &ast::TypeName) -> Result<Type> {
+pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Type> {
+    check_database(host, &type_name.name)?;
+    builtin_type(type_name)
+}
+
+/// For `regtype`, which has no [`Host`]. `path` is the search path.
+pub fn type_named(_catalog: &catalog::Catalog, _path: &[Oid], type_name: &ast::TypeName) -> Result<Type> {
+    builtin_type(type_name)
+}
+
+fn builtin_type(type_name: &ast::TypeName) -> Result<Type> {
     let ast::TypeName { name, modifiers, is_array } = type_name;
     let missing = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if *is_array { "[]" } else { "" });
     let Some(def) = types::by_name(name.name).filter(|_| may_be_builtin(name)) else {

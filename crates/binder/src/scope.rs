@@ -40,6 +40,9 @@ pub(crate) enum Clause {
     Returning,
     Check,
     Default,
+    Generation,
+    /// The USING of a change of type.
+    Transform,
     ExecuteParameter,
 }
 
@@ -66,6 +69,8 @@ impl Clause {
             Clause::UpdateValue => "UPDATE",
             Clause::Returning => "RETURNING",
             Clause::Check => "check constraints",
+            Clause::Generation => "column generation expressions",
+            Clause::Transform => "transform expressions",
             Clause::Default => "DEFAULT expressions",
             Clause::ExecuteParameter => "EXECUTE parameters",
         }
@@ -271,6 +276,7 @@ impl Binder<'_> {
     }
 
     fn mention(&mut self, column: &NamedColumn, offset: u32) -> Result<()> {
+        self.host.recall().note_column(column);
         column.expr.walk(&mut |expr| {
             if let ExprKind::Column(id) = expr.kind {
                 let level = self.level_of(id);
@@ -306,7 +312,10 @@ impl Binder<'_> {
                 }
             },
         };
-        if self.level().clause == Clause::Check && is_system_column(name) && *name != "tableoid" {
+        if matches!(self.level().clause, Clause::Check | Clause::Generation)
+            && is_system_column(name)
+            && *name != "tableoid"
+        {
             let message = format!("system column \"{name}\" reference in check constraint is invalid");
             return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(offset));
         }

@@ -1,97 +1,179 @@
-//! The expressions that the catalog keeps as text: defaults and check constraints.
+//! Makes the [`Sql`] that the catalog keeps, and binds it again.
 //!
-//! They are bound again for each statement, and must mean then what they meant when they were defined. What `'now'` or
-//! a time with no zone means depends on who reads it and when, so such strings are stored as what they were read as.
+//! While a definition is bound for the first time, every look-up of a name notes what it found. When it is bound again,
+//! the look-ups are answered from those notes.
 
 use std::sync::Arc;
 
-use base::Result;
-use catalog::{Column, Index, Table};
-use ir::{Columns, Expr, IndexTerms, TableRef};
-use syntax::ast::{self, SourceExpr};
-use types::{Category, Value};
+use base::{Oid, Result};
+use catalog::{Address, Constant, Family, Meaning, Object, Sql, Table};
+use ir::{Expr, ExprKind, TableRef};
+use syntax::ast::{self, QualifiedName};
+use types::row::{self, RowReader};
+use types::{Category, Type, Value};
 
+use crate::Binder;
 use crate::from::without_offset;
-use crate::group::columns_read;
-use crate::scope::{Clause, Relation};
-use crate::{Binder, Host};
+use crate::scope::{NamedColumn, Relation};
 
-/// Checks that `default` can be the default of `column`, and returns the text to keep.
-pub fn stored_default(host: &mut dyn Host, default: SourceExpr, column: &Column) -> Result<String> {
-    let mut binder = Binder { moments: Some(Vec::new()), ..Binder::new(host) };
-    binder.default_expr(default.expr, column)?;
-    binder.text_to_store(default)
+/// How names are being looked up. The session keeps it for the binder.
+#[derive(Default)]
+pub enum Recall {
+    #[default]
+    Off,
+    Noting(Box<Sql>),
+    From(Arc<Sql>),
 }
 
-/// Checks that `condition` can be a constraint of `table`, and returns the text to keep and the columns that it reads.
-pub fn stored_condition(host: &mut dyn Host, condition: SourceExpr, table: Arc<Table>) -> Result<(String, Vec<usize>)> {
-    let mut binder = Binder { moments: Some(Vec::new()), ..Binder::new(host) };
-    let row = binder.columns.add_table(table, "");
-    let read = columns_read(&binder.check_expr(condition.expr, &row)?)?;
-    let positions = (0..row.columns.len()).filter(|&position| read.contains(&row.columns[position]));
-    Ok((binder.text_to_store(condition)?, positions.collect()))
+impl Recall {
+    /// What a name meant, if a stored text is being bound.
+    pub(crate) fn meanings(&self, family: Family, name: &QualifiedName) -> Option<Vec<Oid>> {
+        let Recall::From(sql) = self else { return None };
+        let fits = |it: &&Meaning| it.family == family && it.name == name.name && it.schema.as_deref() == name.schema;
+        Some(sql.meanings.iter().filter(fits).map(|meaning| meaning.oid).collect())
+    }
+
+    pub(crate) fn note_meaning(&mut self, family: Family, name: &QualifiedName, object: &Object) {
+        let Recall::Noting(sql) = self else { return };
+        let columns = match object {
+            Object::Table(table) if family == Family::Relation => column_names(table),
+            _ => Vec::new(),
+        };
+        let (schema, name) = (name.schema.map(str::to_owned), name.name.to_owned());
+        let meaning = Meaning { family, schema, name, oid: object.oid(), columns };
+        if !sql.meanings.contains(&meaning) {
+            sql.meanings.push(meaning);
+        }
+    }
+
+    pub(crate) fn note_use(&mut self, address: Address) {
+        if let Recall::Noting(sql) = self {
+            sql.uses.push(address);
+        }
+    }
+
+    pub(crate) fn note_column(&mut self, column: &NamedColumn) {
+        if let Some((table, number @ 1..)) = column.origin {
+            self.note_use(Address::column(table, number as usize - 1));
+        }
+    }
 }
 
-/// The keys and the predicate of an index, over the mention `row` of its table.
-pub fn index_terms(_host: &mut dyn Host, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms> {
-    Ok(IndexTerms {
-        keys: index.keys.iter().map(|key| columns.read(row.columns[key.column])).collect(),
-        predicate: None,
-    })
+fn column_names(table: &Table) -> Vec<String> {
+    table.columns.iter().map(|column| if column.dropped { String::new() } else { column.name.clone() }).collect()
 }
 
 impl Binder<'_> {
-    /// Called for each string that is given a type.
-    pub(crate) fn note_moment(&mut self, offset: u32, typed: &Expr) {
-        if let Some(moments) = &mut self.moments
-            && typed.ty.element().unwrap_or(typed.ty).def().category == Category::DateTime
-        {
-            moments.push((offset, typed.clone()));
-        }
+    fn recalling<T>(&mut self, recall: Recall, bind: impl FnOnce(&mut Self) -> Result<T>) -> (Result<T>, Recall) {
+        let (outer, levels) = (std::mem::replace(self.host.recall(), recall), std::mem::take(&mut self.levels));
+        let bound = self.keeping_literals(true, bind);
+        self.levels = levels;
+        (bound, std::mem::replace(self.host.recall(), outer))
     }
 
-    fn text_to_store(self, source: SourceExpr) -> Result<String> {
-        let mut moments = self.moments.unwrap_or_default();
-        moments.sort_by_key(|&(offset, _)| offset);
-        let (mut text, mut copied) = (String::new(), 0);
-        for readings in moments.chunk_by(|a, b| a.0 == b.0) {
-            let (start, typed) = ((readings[0].0 - source.offset) as usize, &readings[0].1);
-            // A string that is compared with values of two types has no one meaning to store.
-            let value = typed.as_const().filter(|_| readings.iter().all(|(_, other)| other == typed));
-            if let (Some(value @ (Value::Int(_) | Value::Array(_))), Some(length)) =
-                (value, syntax::leading_string_length(&source.text[start..]))
-            {
-                text.extend([&source.text[copied..start], "'", &typed.ty.def().to_text(value, self.host)?, "'"]);
-                copied = start + length;
-            }
-        }
-        Ok(text + &source.text[copied..])
+    /// Binds a definition whose text is `text`, and also gives what the catalog keeps of it.
+    pub(crate) fn recording<T>(
+        &mut self,
+        text: &str,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Arc<Sql>)> {
+        let blank = Sql { text: text.to_owned(), ..Sql::default() };
+        let (bound, Recall::Noting(mut sql)) = self.recalling(Recall::Noting(Box::new(blank)), bind) else {
+            unreachable!("whoever replaces the notes puts them back")
+        };
+        sql.uses.sort_unstable();
+        sql.uses.dedup();
+        Ok((bound?, sql.into()))
     }
 
     /// Binds an expression from the catalog, which sees nothing of the statement.
-    pub(crate) fn stored(
+    pub(crate) fn stored<T>(
         &mut self,
-        text: &str,
-        bind: impl FnOnce(&mut Self, &ast::Expr) -> Result<Expr>,
-    ) -> Result<Expr> {
-        let (arena, levels) = (syntax::Arena::new(), std::mem::take(&mut self.levels));
-        let bound =
-            syntax::parse_expr(&arena, text).and_then(|expr| self.keeping_literals(true, |binder| bind(binder, &expr)));
-        self.levels = levels;
-        bound.map_err(without_offset)
+        sql: &Arc<Sql>,
+        bind: impl FnOnce(&mut Self, &ast::Expr) -> Result<T>,
+    ) -> Result<T> {
+        self.replaying(sql, |binder| bind(binder, &syntax::parse_expr(&syntax::Arena::new(), &sql.text)?))
     }
 
-    pub(crate) fn default_expr(&mut self, default: &ast::Expr, column: &Column) -> Result<Expr> {
-        let value = self.in_level(|binder| binder.operand_in(Clause::Default, default))?;
-        let is_literal = value.is_unknown();
-        self.convert_for(column, value, "default expression")
-            .map_err(|error| if is_literal { error } else { without_offset(error) })
+    pub(crate) fn replaying<T>(&mut self, sql: &Arc<Sql>, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        base::stack::check()?;
+        self.recalling(Recall::From(Arc::clone(sql)), bind).0.map_err(without_offset)
     }
 
-    pub(crate) fn check_expr(&mut self, condition: &ast::Expr, row: &TableRef) -> Result<Expr> {
+    /// Reads a string as a value of a type.
+    pub(crate) fn read_literal(&mut self, text: &str, to: Type) -> Result<Value> {
+        let def = to.def();
+        if let Recall::From(sql) = self.host.recall()
+            && let Some(known) =
+                sql.constants.iter().find(|known| (known.ty, known.typmod) == (to.oid, to.typmod) && known.text == text)
+        {
+            let mut value = Value::Null;
+            return RowReader::new(&known.row)?.read_into(def, &mut value).map(|()| value);
+        }
+        let value = to.parse(text, self.host)?;
+        if def.category == Category::String || !matches!(self.host.recall(), Recall::Noting(_)) {
+            return Ok(value);
+        }
+        let named = match value {
+            Value::Int(oid) if def.name.starts_with("reg") => {
+                self.host.catalog_txn().0.current().owner_of(Oid(oid as u32))
+            }
+            _ => None,
+        };
+        let (named, mut row) = (named.map(|object| Address::whole(object.oid())), Vec::new());
+        row::encode(&[def], std::slice::from_ref(&value), &mut row);
+        if let Recall::Noting(sql) = self.host.recall() {
+            sql.uses.extend(named);
+            sql.constants.push(Constant { text: text.to_owned(), ty: to.oid, typmod: to.typmod, row });
+        }
+        Ok(value)
+    }
+
+    /// Gives a relation's live columns the names and the extent that they had when the text being bound was written.
+    pub(crate) fn as_it_was(&mut self, table: &Table, mut relation: Relation) -> Relation {
+        let Recall::From(sql) = self.host.recall() else { return relation };
+        let is_its = |meaning: &&Meaning| meaning.family == Family::Relation && meaning.oid == table.oid;
+        let Some(meaning) = sql.meanings.iter().find(is_its) else { return relation };
+        let mut live = std::mem::take(&mut relation.columns).into_iter();
+        for (name, column) in meaning.columns.iter().zip(&table.columns).filter(|(name, _)| !name.is_empty()) {
+            // One that has gone was not used, but keeps its place for a list of aliases.
+            let gone = || NamedColumn { name: String::new(), expr: Expr::null(column.ty), origin: None };
+            let now = if column.dropped { gone() } else { live.next().unwrap_or_else(gone) };
+            relation.columns.push(NamedColumn { name: name.clone(), ..now });
+        }
+        relation
+    }
+
+    /// Binds an expression that belongs to a table and sees only its row.
+    pub(crate) fn over_row<T>(&mut self, row: &TableRef, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let name = match self.host.recall() {
+            Recall::From(sql) => sql.meanings[0].name.clone(),
+            recall => {
+                let name = QualifiedName::bare(&row.table.name, 0);
+                recall.note_meaning(Family::Relation, &name, &Object::Table(Arc::clone(&row.table)));
+                row.table.name.clone()
+            }
+        };
         self.in_level(|binder| {
-            binder.add_relation(Relation { name: Some(row.table.name.clone()), ..Relation::of_table(row) }, None)?;
-            binder.in_clause(Clause::Check, |binder| binder.condition("CHECK", condition))
+            let relation = binder.as_it_was(&row.table, Relation { name: Some(name), ..Relation::of_table(row) });
+            binder.add_relation(relation, None)?;
+            bind(binder)
         })
     }
+}
+
+/// How much the value of an expression with no subquery can vary.
+pub fn volatility(expr: &Expr) -> Result<functions::Volatility> {
+    use functions::Volatility::{Immutable, Stable};
+    let follows_settings = |ty: Type| ty.element().is_some() || ty.def().category == Category::DateTime;
+    let mut worst = Immutable;
+    expr.walk(&mut |node| {
+        worst = worst.max(match &node.kind {
+            ExprKind::Call { function, .. } | ExprKind::Quantified { operator: function, .. } => function.volatility,
+            ExprKind::CastViaText(value) if follows_settings(value.ty) || follows_settings(node.ty) => Stable,
+            _ => Immutable,
+        });
+        Ok(())
+    })?;
+    Ok(worst)
 }

@@ -123,7 +123,7 @@ impl Binder<'_> {
             (_, None, true) => {
                 let mut fields: Vec<(&str, Type)> = Vec::new();
                 for (ast::Ident { name, .. }, ty) in definitions {
-                    let ty = resolve_type(ty)?;
+                    let ty = resolve_type(self.host, ty)?;
                     if fields.iter().any(|(earlier, _)| earlier == name) {
                         return Err(error!(DUPLICATE_COLUMN, "column name \"{name}\" specified more than once"));
                     } else if ty.def().category == Category::Pseudo && ty.element().unwrap_or(ty).oid != oid::RECORD {

@@ -31,7 +31,11 @@ impl Binder<'_> {
     pub(crate) fn open_target(&mut self, with: Option<&ast::With>, written: &ast::TableRef) -> Result<Opened> {
         let with = self.open_with(with)?;
         let old = self.table(written, LockMode::RowExclusive)?;
-        if old.table.tree().is_none() {
+        if old.table.sequence().is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", old.table.name);
+        } else if old.table.view().is_some() {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot change view \"{}\"", old.table.name);
+        } else if old.table.tree().is_none() {
             bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", old.table.name);
         }
         Ok(Opened { with, old })
@@ -171,7 +175,7 @@ impl Binder<'_> {
     fn checks(&mut self, row: &TableRef) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
         for constraint in &row.table.constraints {
-            if let ConstraintKind::Check { condition } = &constraint.kind {
+            if let ConstraintKind::Check { condition, .. } = &constraint.kind {
                 let condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
                 checks.push(Check { name: constraint.name.clone(), condition });
             }

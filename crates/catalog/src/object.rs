@@ -1,50 +1,56 @@
 //! The things that a catalog holds. Each is immutable: DDL clones one, changes the copy and puts it back.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use base::{Oid, TreeId};
-use types::{Type, Value};
 
-use crate::VirtualTable;
+use crate::{Address, Index, Routine, Table};
 
-/// The unit of change, of locking and of storage.
-#[derive(Clone, Debug)]
-pub enum Object {
-    Role(Arc<Role>),
-    Database(Arc<Database>),
-    Tablespace(Arc<Tablespace>),
-    Schema(Arc<Schema>),
-    Table(Arc<Table>),
-    Index(Arc<Index>),
+macro_rules! objects {
+    ($($kind:ident),*) => {
+        /// The unit of change, of locking and of storage.
+        #[derive(Clone, Debug)]
+        pub enum Object {
+            $($kind(Arc<$kind>),)*
+        }
+
+        impl Object {
+            pub fn oid(&self) -> Oid {
+                match self {
+                    $(Object::$kind(object) => object.oid,)*
+                }
+            }
+
+            pub fn name(&self) -> &str {
+                match self {
+                    $(Object::$kind(object) => &object.name,)*
+                }
+            }
+
+            #[must_use]
+            pub fn renamed(mut self, name: &str) -> Object {
+                match &mut self {
+                    $(Object::$kind(object) => name.clone_into(&mut Arc::make_mut(object).name),)*
+                }
+                self
+            }
+        }
+
+        $(impl From<$kind> for Object {
+            fn from(object: $kind) -> Object {
+                Object::$kind(Arc::new(object))
+            }
+        })*
+    };
 }
+objects!(Role, Database, Tablespace, Schema, Table, Index, Routine, Comment);
 
 impl Object {
-    pub fn oid(&self) -> Oid {
-        match self {
-            Object::Role(role) => role.oid,
-            Object::Database(database) => database.oid,
-            Object::Tablespace(tablespace) => tablespace.oid,
-            Object::Schema(schema) => schema.oid,
-            Object::Table(table) => table.oid,
-            Object::Index(index) => index.oid,
-        }
-    }
-
-    pub fn name(&self) -> &str {
-        match self {
-            Object::Role(role) => &role.name,
-            Object::Database(database) => &database.name,
-            Object::Tablespace(tablespace) => &tablespace.name,
-            Object::Schema(schema) => &schema.name,
-            Object::Table(table) => &table.name,
-            Object::Index(index) => &index.name,
-        }
-    }
-
-    /// The tree and the tablespace of a stored table or an index.
+    /// The tree and the tablespace of a stored table, a sequence or an index.
     pub fn storage(&self) -> Option<(TreeId, Oid)> {
         match self {
-            Object::Table(table) => Some((table.tree()?, table.tablespace)),
+            Object::Table(table) => Some((table.tree().or(table.sequence().map(|it| it.tree))?, table.tablespace)),
             Object::Index(index) => Some((index.tree, index.tablespace)),
             _ => None,
         }
@@ -58,36 +64,72 @@ impl Object {
             Object::Schema(_) => NameSpace::Schemas,
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
+            Object::Routine(routine) => NameSpace::Routines(routine.schema),
+            Object::Comment(_) => NameSpace::Comments,
+        }
+    }
+
+    /// What no other object of its name space has.
+    pub fn key(&self) -> Cow<'_, str> {
+        match self {
+            Object::Routine(routine) => Routine::key(&routine.name, routine.inputs().map(|input| input.ty.oid)).into(),
+            _ => self.name().into(),
+        }
+    }
+
+    pub fn schema(&self) -> Option<Oid> {
+        self.name_space().schema()
+    }
+
+    /// The same object in another schema, if it is of a kind that has one.
+    #[must_use]
+    pub fn moved(mut self, schema: Oid) -> Object {
+        match &mut self {
+            Object::Table(table) => Arc::make_mut(table).schema = schema,
+            Object::Index(index) => Arc::make_mut(index).schema = schema,
+            Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
+            Object::Role(_) | Object::Database(_) | Object::Tablespace(_) | Object::Schema(_) | Object::Comment(_) => {}
+        }
+        self
+    }
+
+    /// The OIDs of what comes and goes with it and is no object itself, such as a table's row type.
+    pub fn inner_oids(&self) -> Vec<Oid> {
+        match self {
+            Object::Table(table) => {
+                let types = [table.row_type, table.array_type].into_iter().filter(|&oid| oid != Oid(0));
+                types.chain(table.constraints.iter().map(|constraint| constraint.oid)).collect()
+            }
+            _ => Vec::new(),
         }
     }
 }
 
-macro_rules! objects {
-    ($($kind:ident),*) => {$(
-        impl From<$kind> for Object {
-            fn from(object: $kind) -> Object {
-                Object::$kind(Arc::new(object))
-            }
-        }
-    )*};
-}
-objects!(Role, Database, Tablespace, Schema, Table, Index);
-
-/// A set of objects within which names are unique.
+/// A set of objects within which names are unique. Most belong to a schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NameSpace {
     Roles,
     Databases,
     Tablespaces,
     Schemas,
-    /// The tables and indexes of one schema.
+    Comments,
+    /// Tables, views, sequences and indexes.
     Relations(Oid),
+    Types(Oid),
+    Routines(Oid),
+    Collations(Oid),
 }
 
 impl NameSpace {
     /// Whether its objects belong to the cluster rather than to one database.
     pub fn is_shared(self) -> bool {
         matches!(self, NameSpace::Roles | NameSpace::Databases | NameSpace::Tablespaces)
+    }
+
+    pub fn schema(self) -> Option<Oid> {
+        use NameSpace::{Collations, Relations, Routines, Types};
+        let (Relations(schema) | Types(schema) | Routines(schema) | Collations(schema)) = self else { return None };
+        Some(schema)
     }
 }
 
@@ -109,6 +151,8 @@ pub struct Database {
     pub tablespace: Oid,
     pub is_template: bool,
     pub allows_connections: bool,
+    /// What its sessions start with: names and values.
+    pub settings: Vec<(String, String)>,
 }
 
 /// Storage knows its location.
@@ -126,129 +170,30 @@ pub struct Schema {
     pub owner: Oid,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Persistence {
-    Permanent,
-    Unlogged,
+impl Schema {
+    /// Starts the name of the schema that holds one session's temporary objects.
+    pub const TEMPORARY_PREFIX: &str = "pg_temp_";
+
+    pub fn is_temporary(&self) -> bool {
+        self.name.starts_with(Schema::TEMPORARY_PREFIX)
+    }
 }
 
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct Comment {
     pub oid: Oid,
-    pub schema: Oid,
+    /// [`Comment::name_for`] its subject.
     pub name: String,
-    pub owner: Oid,
-    /// Zero for the database's own.
-    pub tablespace: Oid,
-    pub persistence: Persistence,
-    /// In stored order, dropped ones included. A column's position here is its `attnum` less one.
-    pub columns: Vec<Column>,
-    pub constraints: Vec<Constraint>,
-    /// Storage parameters, each as `name=value`.
-    pub options: Vec<String>,
-    pub rows: Rows,
-    /// The number of the oldest snapshot that sees the rows since they were copied to this tree. Zero if every one does.
-    pub copied_at: u64,
+    pub subject: Address,
+    pub text: String,
 }
 
-/// Where a table's rows come from.
-#[derive(Clone, Copy, Debug)]
-pub enum Rows {
-    Stored(TreeId),
-    Virtual(&'static VirtualTable),
-}
-
-impl Table {
-    /// The columns that have not been dropped, with their positions.
-    pub fn live_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
-        self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
-    }
-
-    pub fn column_named(&self, name: &str) -> Option<(usize, &Column)> {
-        self.live_columns().find(|(_, column)| column.name == name)
-    }
-
-    pub fn tree(&self) -> Option<TreeId> {
-        match self.rows {
-            Rows::Stored(tree) => Some(tree),
-            Rows::Virtual(_) => None,
+impl Comment {
+    pub fn name_for(Address { object, part }: Address) -> String {
+        match part {
+            crate::Part::Whole => object.to_string(),
+            crate::Part::Column(position) | crate::Part::Default(position) => format!("{object}.{position}"),
+            crate::Part::Constraint(oid) => oid.to_string(),
         }
     }
-
-    /// The index behind the primary key.
-    pub fn primary_key(&self) -> Option<Oid> {
-        self.constraints.iter().find_map(|constraint| match constraint.kind {
-            ConstraintKind::PrimaryKey { index } => Some(index),
-            _ => None,
-        })
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Column {
-    pub name: String,
-    pub ty: Type,
-    pub not_null: bool,
-    /// SQL text.
-    pub default: Option<String>,
-    /// What rows that were stored before the column was added hold.
-    pub missing: Value,
-    pub dropped: bool,
-}
-
-impl Column {
-    pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Column { name: name.into(), ty, not_null: false, default: None, missing: Value::Null, dropped: false }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Constraint {
-    pub oid: Oid,
-    pub name: String,
-    pub kind: ConstraintKind,
-}
-
-#[derive(Clone, Debug)]
-pub enum ConstraintKind {
-    /// `condition` is SQL text.
-    Check {
-        condition: String,
-    },
-    /// The index has the constraint's name.
-    PrimaryKey {
-        index: Oid,
-    },
-    Unique {
-        index: Oid,
-    },
-}
-
-/// An object apart from its table, since two transactions may index one table at once.
-#[derive(Clone, Debug)]
-pub struct Index {
-    pub oid: Oid,
-    pub schema: Oid,
-    pub name: String,
-    pub table: Oid,
-    /// Zero for the database's own.
-    pub tablespace: Oid,
-    pub keys: Vec<IndexKey>,
-    pub unique: bool,
-    /// Whether a unique index admits equal keys that hold a NULL, as it does by default.
-    pub nulls_distinct: bool,
-    pub primary: bool,
-    /// Storage parameters, each as `name=value`.
-    pub options: Vec<String>,
-    pub tree: TreeId,
-    /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
-    pub built_at: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IndexKey {
-    /// A position in [`Table::columns`].
-    pub column: usize,
-    pub descending: bool,
-    pub nulls_first: bool,
 }

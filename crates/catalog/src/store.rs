@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use storage::{Cursor, Tree, Txn};
 
 use crate::value::{Change, SHARED};
-use crate::{Catalog, CatalogTxn, Database, Object, Role, VirtualTable, oids, stored};
+use crate::{Catalog, CatalogTxn, Database, Object, Role, Schema, VirtualTable, oids, stored};
 
 #[derive(Clone)]
 pub(crate) struct Version {
@@ -77,10 +77,7 @@ impl Store {
 }
 
 fn highest_oid(object: &Object) -> Oid {
-    match object {
-        Object::Table(table) => table.constraints.iter().map(|constraint| constraint.oid).fold(table.oid, Oid::max),
-        _ => object.oid(),
-    }
+    object.inner_oids().into_iter().fold(object.oid(), Oid::max)
 }
 
 fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
@@ -96,8 +93,10 @@ fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
             tablespace: oids::DEFAULT_TABLESPACE,
             is_template: oid != oids::POSTGRES_DATABASE,
             allows_connections: oid != oids::TEMPLATE0,
+            settings: Vec::new(),
         };
-        catalog.create_database(txn, database)?;
+        catalog.put_in(txn, oid, Schema { oid: oids::PUBLIC_SCHEMA, name: "public".into(), owner }.into())?;
+        catalog.put(txn, database)?;
     }
     catalog.commit(txn)
 }

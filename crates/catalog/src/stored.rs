@@ -5,10 +5,7 @@ use base::{Error, Oid, Result, TreeId, bail};
 use types::row::{self, RowReader};
 use types::{Type, Value};
 
-use crate::{
-    Column, Constraint, ConstraintKind, Database, Index, IndexKey, Object, Persistence, Role, Rows, Schema, Table,
-    Tablespace,
-};
+use crate::*;
 
 const VERSION: u8 = 1;
 
@@ -60,10 +57,29 @@ scalars! {
     Oid: |it, out| out.put_varint(it.0.into()), |bytes| Oid(bytes.varint_as()?);
     TreeId: |it, out| out.put_varint(it.0), |bytes| TreeId(bytes.varint()?);
     String: |it, out| out.put_counted(it.as_bytes()), |bytes| bytes.str()?.to_owned();
-    Rows: |it, out| match it {
-        Rows::Stored(tree) => tree.write(out),
-        Rows::Virtual(_) => unreachable!("builtin objects are not stored"),
-    }, |bytes| Rows::Stored(Stored::read(bytes)?);
+    u8: |it, out| out.put_u8(*it), |bytes| bytes.u8()?;
+    i64: |it, out| out.put_varint(*it as u64), |bytes| bytes.varint()? as i64;
+}
+
+impl Stored for &'static VirtualTable {
+    fn write(&self, _: &mut Vec<u8>) {
+        unreachable!("builtin objects are not stored")
+    }
+
+    fn read(_: &mut Reader<'_>) -> Result<Self> {
+        Err(unknown("virtual table"))
+    }
+}
+
+impl<A: Stored, B: Stored> Stored for (A, B) {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.0.write(out);
+        self.1.write(out);
+    }
+
+    fn read(bytes: &mut Reader<'_>) -> Result<Self> {
+        Ok((A::read(bytes)?, B::read(bytes)?))
+    }
 }
 
 impl<T: Stored> Stored for Option<T> {
@@ -100,18 +116,23 @@ impl Stored for Type {
     }
 }
 
-/// As a row of one column, which can be read without knowing its type.
-impl Stored for Value {
+impl Stored for Column {
     fn write(&self, out: &mut Vec<u8>) {
-        let mut row = Vec::new();
-        row::encode(&[Type::ANY.def()], std::slice::from_ref(self), &mut row);
-        out.put_counted(&row);
+        let mut missing = Vec::new();
+        row::encode(&[self.ty.def()], std::slice::from_ref(&self.missing), &mut missing);
+        self.name.write(out);
+        self.ty.write(out);
+        (self.not_null, self.dropped).write(out);
+        self.default.write(out);
+        self.generated.write(out);
+        out.put_counted(&missing);
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
-        let mut value = Value::Null;
-        RowReader::new(bytes.counted()?)?.read_into(Type::ANY.def(), &mut value)?;
-        Ok(value)
+        let ((name, ty), (not_null, dropped)): ((_, Type), _) = Stored::read(bytes)?;
+        let ((default, generated), mut missing) = (Stored::read(bytes)?, Value::Null);
+        RowReader::new(bytes.counted()?)?.read_into(ty.def(), &mut missing)?;
+        Ok(Column { name, ty, not_null, default, generated, missing, dropped })
     }
 }
 
@@ -132,14 +153,31 @@ macro_rules! structs {
 
 structs! {
     Role { oid, name, superuser, can_login, password }
-    Database { oid, name, owner, tablespace, is_template, allows_connections }
+    Database { oid, name, owner, tablespace, is_template, allows_connections, settings }
     Tablespace { oid, name, owner }
     Schema { oid, name, owner }
-    Table { oid, schema, name, owner, tablespace, persistence, columns, constraints, options, rows; copied_at: 0 }
-    Column { name, ty, not_null, default, missing, dropped }
+    Table {
+        oid, schema, name, owner, row_type, array_type, tablespace, persistence, columns, constraints, options, rows;
+        copied_at: 0
+    }
+    Sequence { tree, ty, start, increment, min, max, cache, cycles, owned_by }
     Constraint { oid, name, kind }
-    Index { oid, schema, name, table, tablespace, keys, unique, nulls_distinct, primary, options, tree; built_at: 0 }
-    IndexKey { column, descending, nulls_first }
+    Index {
+        oid, schema, name, table, tablespace, method, keys, include, predicate, unique, nulls_distinct, primary, options,
+        tree; built_at: 0
+    }
+    IndexKey { value, descending, nulls_first }
+    Routine {
+        oid, schema, name, owner, is_procedure, parameters, result, returns_set, volatility, strict, security_definer,
+        settings, body
+    }
+    Parameter { name, mode, ty, default }
+    Aggregate { state, initial, transition, finish }
+    Comment { oid, name, subject, text }
+    Sql { text, meanings, constants, uses }
+    Meaning { family, schema, name, oid, columns }
+    Constant { text, ty, typmod, row }
+    Address { object, part }
 }
 
 macro_rules! enums {
@@ -165,13 +203,26 @@ macro_rules! enums {
 }
 
 enums! {
-    Persistence "persistence" { b'p' Permanent {}, b'u' Unlogged {} }
-    ConstraintKind "kind of constraint" {
-        b'c' Check { condition: text }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid }
+    Persistence "persistence" { b'p' Permanent {}, b'u' Unlogged {}, b't' Temporary { 0: it } }
+    OnCommit "action at commit" { b'p' PreserveRows {}, b'd' DeleteRows {}, b'x' Drop {} }
+    Rows "kind of relation" {
+        b'r' Stored { 0: it }, b'v' View { 0: it }, b'S' Sequence { 0: it }, b'-' Virtual { 0: it }
     }
+    Generated "kind of generation" { b'e' Expression { is_virtual: it }, b'i' Identity { always: it } }
+    ConstraintKind "kind of constraint" {
+        b'c' Check { condition: sql, validated: flag }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid },
+        b'n' NotNull { column: it }
+    }
+    IndexMethod "index method" { b'b' Btree {}, b'h' Hash {} }
+    KeyValue "kind of index key" { b'c' Column { 0: it }, b'e' Expression { sql: sql, name: name, ty: ty } }
+    ParameterMode "parameter mode" { b'i' In {}, b'o' Out {}, b'b' InOut {}, b'v' Variadic {}, b't' Table {} }
+    Volatility "volatility" { b'i' Immutable {}, b's' Stable {}, b'v' Volatile {} }
+    RoutineBody "kind of routine" { b't' Text { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it } }
+    Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {} }
+    Part "part of an object" { b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it } }
     Object "kind of object" {
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
-        b't' Tablespace { 0: it }
+        b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'#' Comment { 0: it }
     }
 }
 
@@ -191,18 +242,25 @@ mod tests {
 
     #[test]
     fn a_table_round_trips_and_a_cut_row_is_refused() {
+        let sql =
+            std::sync::Arc::new(Sql { text: "'x'".into(), uses: vec![Address::column(Oid(7), 2)], ..Sql::default() });
         let column = Column {
-            default: Some("'x'".into()),
+            default: Some(sql.clone()),
             missing: Value::text("x"),
             ..Column::new("größe", Type::VARCHAR.with_typmod(14))
         };
-        let check =
-            Constraint { oid: Oid(9), name: "c".into(), kind: ConstraintKind::Check { condition: "true".into() } };
+        let check = Constraint {
+            oid: Oid(9),
+            name: "c".into(),
+            kind: ConstraintKind::Check { condition: sql, validated: true },
+        };
         let table = Object::from(Table {
             oid: Oid(20000),
             schema: Oid(2200),
             name: "t".into(),
             owner: Oid(10),
+            row_type: Oid(20001),
+            array_type: Oid(20002),
             tablespace: Oid(0),
             persistence: Persistence::Unlogged,
             columns: vec![column],

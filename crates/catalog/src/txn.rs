@@ -4,6 +4,7 @@
 //! C2. A commit is published before its locks go, so whoever gets a lock and then refreshes sees what it waited for.
 //! C3. Each change is also a write to the system table, so a [`Mark`] is rolled back along with a storage savepoint.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use storage::{LockMode, LockTag, Snapshot, Txn, Verdict};
 
 use crate::store::Version;
 use crate::value::{Change, SHARED};
-use crate::{Catalog, Database, NameSpace, Object, Schema, Store, oids, stored};
+use crate::{Catalog, NameSpace, Object, Store, oids, stored};
 
 /// The classes of `LockTag::Object`.
 const NAME_LOCKS: Oid = Oid(0);
@@ -91,18 +92,17 @@ impl CatalogTxn {
         Ok(())
     }
 
-    /// Finds a table or an index and locks it, until the name leads to what has been locked.
-    pub fn open_relation(
+    /// Locks what `find` gives, until it gives what has been locked.
+    pub fn open(
         &mut self,
         txn: &mut Txn,
-        schemas: &[Oid],
-        name: &str,
         mode: LockMode,
+        find: impl Fn(&Catalog) -> Option<&Object>,
     ) -> Result<Option<Object>> {
         self.refresh(txn);
         let mut locked = None;
         loop {
-            match self.current.find_relation(schemas, name) {
+            match find(&self.current) {
                 Some(found) if locked != Some(found.oid()) => {
                     let oid = *locked.insert(found.oid());
                     self.lock_object(txn, oid, mode)?;
@@ -115,7 +115,7 @@ impl CatalogTxn {
     pub fn new_oid(&self) -> Oid {
         loop {
             let oid = self.store.next_oid();
-            if oid >= oids::FIRST_USER && self.current.object(oid).is_none() {
+            if oid >= oids::FIRST_USER && self.current.owner_of(oid).is_none() {
                 return oid;
             }
         }
@@ -124,17 +124,27 @@ impl CatalogTxn {
     /// Adds an object, or replaces the one with its OID.
     pub fn put(&mut self, txn: &mut Txn, object: impl Into<Object>) -> Result<()> {
         let object = object.into();
+        self.lock_what_it_needs(txn, &object)?;
         self.put_in(txn, self.scope_of(object.name_space()), object)
     }
 
-    /// Adds a database with nothing but an empty schema `public`.
-    pub fn create_database(&mut self, txn: &mut Txn, database: Database) -> Result<()> {
-        let public = Schema { oid: oids::PUBLIC_SCHEMA, name: "public".into(), owner: database.owner };
-        self.put_in(txn, database.oid, public.into())?;
-        self.put(txn, database)
+    /// Keeps others from dropping what an object has come to depend on.
+    fn lock_what_it_needs(&mut self, txn: &mut Txn, object: &Object) -> Result<()> {
+        let before = self.current.object(object.oid()).map(Object::dependencies).unwrap_or_default();
+        let mut needed: BTreeSet<_> = object.dependencies().iter().map(|dependency| dependency.on.object).collect();
+        before.iter().for_each(|dependency| _ = needed.remove(&dependency.on.object));
+        for oid in needed.into_iter().filter(|&oid| oid != object.oid() && !object.inner_oids().contains(&oid)) {
+            let owner = self.current.owner_of(oid).map_or(oid, Object::oid);
+            self.lock_object(txn, owner, LockMode::AccessShare)?;
+            if self.current.owner_of(oid).is_none() {
+                bail!(UNDEFINED_OBJECT, "an object that \"{}\" depends on was concurrently dropped", object.name());
+            }
+        }
+        Ok(())
     }
 
-    fn put_in(&mut self, txn: &mut Txn, scope: Oid, object: Object) -> Result<()> {
+    /// Like [`put`](Self::put), in any database. The caller keeps that one's sessions away.
+    pub fn put_in(&mut self, txn: &mut Txn, scope: Oid, object: Object) -> Result<()> {
         let (table, row) = (&self.store.system_table, self.current.row_of(scope, object.oid()));
         if row.is_none() && scope == self.current.current_database() && self.current.object(object.oid()).is_some() {
             return Err(builtin(&object));
@@ -153,7 +163,12 @@ impl CatalogTxn {
     /// Removes that object alone: its trees, and what depends on it, are the caller's to drop.
     pub fn remove(&mut self, txn: &mut Txn, oid: Oid) -> Result<()> {
         let object = self.current.object(oid).ok_or_else(|| Error::internal(format!("object {oid} does not exist")))?;
-        let scope = self.scope_of(object.name_space());
+        self.remove_from(txn, self.scope_of(object.name_space()), &object.clone())
+    }
+
+    /// Like [`remove`](Self::remove), in any database.
+    pub fn remove_from(&mut self, txn: &mut Txn, scope: Oid, object: &Object) -> Result<()> {
+        let oid = object.oid();
         let row = self.current.row_of(scope, oid).ok_or_else(|| builtin(object))?;
         overwrite(txn, |txn, snapshot| txn.delete(&self.store.system_table, row, Some(snapshot)))?;
         self.record(Change::Remove { scope, oid });

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
-use crate::{Database, Index, NameSpace, Object, Role, Schema, Table, Tablespace, VirtualTable, oids};
+use crate::{Address, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace};
+use crate::{VirtualTable, oids};
 
 /// Holds what every database sees: roles, databases, tablespaces and the builtin objects.
 pub(crate) const SHARED: Oid = Oid(0);
@@ -24,29 +25,33 @@ struct Scope {
     /// Where each object is in the system table. Builtin ones are not there.
     rows: OrdMap<Oid, RowId>,
     names: OrdMap<NameSpace, OrdMap<String, Oid>>,
-    /// Pairs of a table and one of its indexes.
-    indexes: OrdSet<(Oid, Oid)>,
+    /// Pairs of an OID and an object that depends on it.
+    users: OrdSet<(Oid, Oid)>,
+    /// The object that has each inner OID.
+    owners: OrdMap<Oid, Oid>,
 }
 
 impl Scope {
     fn put(&mut self, object: Object) {
-        self.remove(object.oid());
-        self.names.entry(object.name_space()).or_default().insert(object.name().to_owned(), object.oid());
-        if let Object::Index(index) = &object {
-            self.indexes.insert((index.table, index.oid));
-        }
-        self.objects.insert(object.oid(), object);
+        let oid = object.oid();
+        self.remove(oid);
+        self.names.entry(object.name_space()).or_default().insert(object.key().into_owned(), oid);
+        self.users.extend(object.dependencies().iter().map(|dependency| (dependency.on.object, oid)));
+        self.owners.extend(object.inner_oids().into_iter().map(|inner| (inner, oid)));
+        self.objects.insert(oid, object);
     }
 
     fn remove(&mut self, oid: Oid) {
         let Some(object) = self.objects.remove(&oid) else { return };
         self.rows.remove(&oid);
         if let Some(names) = self.names.get_mut(&object.name_space()) {
-            names.remove(object.name());
+            names.remove(&*object.key());
+            if names.is_empty() {
+                self.names.remove(&object.name_space());
+            }
         }
-        if let Object::Index(index) = &object {
-            self.indexes.remove(&(index.table, oid));
-        }
+        object.dependencies().iter().for_each(|dependency| _ = self.users.remove(&(dependency.on.object, oid)));
+        object.inner_oids().iter().for_each(|inner| _ = self.owners.remove(inner));
     }
 
     fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
@@ -101,7 +106,12 @@ impl Catalog {
                 scope.put(object.clone());
                 scope.rows.insert(object.oid(), *row);
             }
-            Change::Remove { scope, oid } => scopes.entry(*scope).or_default().remove(*oid),
+            Change::Remove { scope, oid } => {
+                scopes.entry(*scope).or_default().remove(*oid);
+                if *scope == SHARED {
+                    scopes.remove(oid);
+                }
+            }
         }
     }
 
@@ -144,6 +154,8 @@ impl Catalog {
         Schema: schema, schemas;
         Table: table, tables;
         Index: index, indexes;
+        Routine: routine, routines;
+        Comment: comment, comments;
     }
 
     pub fn role_named(&self, name: &str) -> Option<&Arc<Role>> {
@@ -171,9 +183,52 @@ impl Catalog {
         })
     }
 
+    /// The object with this OID, or with it among its [`Object::inner_oids`].
+    pub fn owner_of(&self, oid: Oid) -> Option<&Object> {
+        self.object(oid).or_else(|| self.visible_scopes().find_map(|scope| scope.objects.get(scope.owners.get(&oid)?)))
+    }
+
+    /// This database's objects, without the shared ones.
+    pub fn own_objects(&self) -> impl Iterator<Item = &Object> {
+        self.visible_scopes().skip(1).flat_map(|scope| scope.objects.values())
+    }
+
+    /// In order of their names.
+    pub fn objects_in(&self, space: NameSpace) -> impl Iterator<Item = &Object> {
+        let names = self.visible_scopes().filter_map(move |scope| scope.names.get(&space));
+        names.flat_map(OrdMap::values).filter_map(|&oid| self.object(oid))
+    }
+
+    /// The overloads of a name in one schema.
+    pub fn routines_named<'a>(&'a self, schema: Oid, name: &'a str) -> impl Iterator<Item = &'a Arc<Routine>> {
+        let names = self.visible_scopes().filter_map(move |scope| scope.names.get(&NameSpace::Routines(schema)));
+        let from_name = names.flat_map(move |names| names.range(Routine::key(name, [])..));
+        from_name.filter_map(|(_, &oid)| self.routine(oid)).take_while(move |routine| routine.name == name)
+    }
+
+    pub fn comment_on(&self, subject: Address) -> Option<&Arc<Comment>> {
+        self.comment(self.named(NameSpace::Comments, &Comment::name_for(subject))?.oid())
+    }
+
+    /// The objects that have a dependency on this OID, oldest first.
+    pub(crate) fn users_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
+        let pairs =
+            self.visible_scopes().flat_map(move |scope| scope.users.range((oid, Oid(0))..=(oid, Oid(u32::MAX))));
+        pairs.map(|&(_, user)| user)
+    }
+
     /// A table's indexes, oldest first.
     pub fn indexes_of(&self, table: Oid) -> impl Iterator<Item = &Arc<Index>> {
-        let pairs = self.visible_scopes().flat_map(move |s| s.indexes.range((table, Oid(0))..=(table, Oid(u32::MAX))));
-        pairs.filter_map(|&(_, index)| self.index(index))
+        self.users_of(table).filter_map(|user| self.index(user)).filter(move |index| index.table == table)
+    }
+
+    /// The sequences that belong to a table's columns, each with its column's position.
+    pub fn sequences_of(&self, table: Oid) -> impl Iterator<Item = (usize, &Arc<Table>)> {
+        self.users_of(table).filter_map(|user| self.table(user)).filter_map(move |user| {
+            match user.sequence()?.owned_by? {
+                Address { object, part: crate::Part::Column(position) } if object == table => Some((position, user)),
+                _ => None,
+            }
+        })
     }
 }

@@ -38,6 +38,8 @@ impl VirtualTable {
             schema: oids::PG_CATALOG,
             name: self.name.to_owned(),
             owner: oids::BOOTSTRAP_ROLE,
+            row_type: Oid(0),
+            array_type: Oid(0),
             tablespace: Oid(0),
             persistence: Persistence::Permanent,
             columns: self.columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect(),

@@ -1,118 +1,155 @@
 //! CREATE INDEX, and the indexes behind constraints.
 
-use base::{Error, Oid, Result, SqlState, bail, error};
-use catalog::{Index, IndexKey, Table};
-use storage::{LockMode, TreeKind};
-use syntax::ast::{self, ExprKind};
+use std::sync::Arc;
 
-use crate::constraint::{Contents, has_constraint};
-use crate::{Host, naming, options, tablespace};
+use base::{Error, Oid, Result, TreeId, bail, error};
+use catalog::{Index, IndexKey, IndexMethod, KeyValue, Table};
+use storage::{LockMode, TreeKind};
+use syntax::ast::{self, Ident};
+use types::{Category, Type};
+
+use crate::constraint::Contents;
+use crate::{Host, find, naming, options, tablespace};
 
 const MAX_KEYS: usize = 32;
-
-pub struct Definition<'a> {
-    pub name: Option<&'a str>,
-    /// Ends the name, if one has to be made up.
-    pub label: &'static str,
-    pub keys: Vec<IndexKey>,
-    pub include: &'a [ast::Ident<'a>],
-    pub unique: bool,
-    pub nulls_distinct: bool,
-    pub primary: bool,
-    pub options: &'a [ast::NamedOption<'a>],
-    pub tablespace: Option<ast::Ident<'a>>,
-}
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     if create.concurrently {
         return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
     }
-    let table = crate::open_stored_table(host, &create.table, LockMode::Share)?;
-    match create.method.map(|method| method.name) {
-        None | Some("btree") => {}
-        Some(method @ ("hash" | "gin" | "gist" | "spgist" | "brin")) => {
+    let table = find::open_stored_table(host, &create.table, LockMode::Share)?;
+    let method = match create.method.map(|method| method.name) {
+        None | Some("btree") => IndexMethod::Btree,
+        Some("hash") => IndexMethod::Hash,
+        Some(method @ ("gin" | "gist" | "spgist" | "brin")) => {
             return Err(Error::unsupported(format_args!("access method \"{method}\"")));
         }
         Some(method) => bail!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist"),
+    };
+    let is_plain = matches!(create.keys, [ast::IndexKey { descending: false, nulls_first: None, .. }]);
+    if method == IndexMethod::Hash && (!is_plain || create.unique || !create.include.is_empty()) {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "access method \"hash\" supports only one column, with no order and no uniqueness"
+        );
     }
-    if create.filter.is_some() {
-        return Err(Error::unsupported("a partial index"));
-    }
-    let keys = create.keys.iter().map(|written| key(&table, written)).collect::<Result<_>>()?;
+    let predicate = create.filter.map(|filter| binder::stored_predicate(host, filter, &table)).transpose()?;
+    let keys = create.keys.iter().map(|written| key(host, &table, written)).collect::<Result<_>>()?;
     let name = create.name.map(|name| name.name);
     if let (Some(name), true) = (name, create.if_not_exists)
         && !naming::claim(host, table.schema, name)?
     {
-        crate::skip(host, SqlState::DUPLICATE_TABLE, &naming::already_exists(name));
-        return Ok(());
+        return crate::skip_if(host, true, naming::already_exists(name));
     }
     let ast::CreateIndex { include, unique, nulls_distinct, options, tablespace, .. } = *create;
-    let definition =
-        Definition { name, label: "idx", keys, include, unique, nulls_distinct, primary: false, options, tablespace };
-    add(host, &table, definition, Contents::Unknown).map(drop)
+    let index =
+        Index { method, predicate, unique, nulls_distinct, ..draft(host, &table, keys, include, options, tablespace)? };
+    add(host, &table, index, name, "idx", Contents::Unknown).map(drop)
 }
 
-fn key(table: &Table, written: &ast::IndexKey) -> Result<IndexKey> {
-    let ExprKind::Column(&[name]) = written.value.expr.kind else {
-        return Err(Error::unsupported("an index on an expression").at(written.value.expr.start()));
+fn key(host: &mut dyn Host, table: &Table, written: &ast::IndexKey) -> Result<IndexKey> {
+    if let Some(name) = written.collation.filter(|name| !matches!(name.name, "default" | "C" | "POSIX")) {
+        return Err(Error::unsupported("a collation in an index").at(name.offset));
+    }
+    let (value, descending) = (binder::stored_key(host, written.value, table)?, written.descending);
+    let key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending) };
+    written.operator_class.map_or(Ok(()), |class| check_operator_class(class.name, key.attribute(table).1))?;
+    Ok(key)
+}
+
+/// A type has one order, which the classes for patterns share, since text is compared by its bytes.
+fn check_operator_class(class: &str, ty: Type) -> Result<()> {
+    let family =
+        class.strip_suffix("_ops").map(|stem| stem.strip_suffix("_pattern").unwrap_or(stem)).unwrap_or_default();
+    let category = ty.def().category;
+    let accepts = match (family, types::by_name(family)) {
+        ("array" | "enum" | "range" | "multirange" | "record", _) => ty.def().is_ordered(),
+        (_, Some(def)) => def.oid == ty.oid || (def.category == Category::String && category == Category::String),
+        (_, None) => bail!(UNDEFINED_OBJECT, "operator class \"{class}\" does not exist for access method \"btree\""),
     };
-    if let Some(name) = written.collation.or(written.operator_class) {
-        return Err(Error::unsupported("a collation or an operator class in an index").at(name.offset));
+    if !accepts {
+        bail!(DATATYPE_MISMATCH, "operator class \"{class}\" does not accept data type {ty}");
     }
-    let descending = written.descending;
-    match table.column_named(name) {
-        Some((column, _)) => {
-            Ok(IndexKey { column, descending, nulls_first: written.nulls_first.unwrap_or(descending) })
-        }
-        None if binder::is_system_column(name) => Err(Error::unsupported("index creation on system columns")),
-        None => bail!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
-    }
+    Ok(())
 }
 
-/// Creates and fills an index, and returns its OID and name.
-pub fn add(host: &mut dyn Host, table: &Table, definition: Definition, contents: Contents) -> Result<(Oid, String)> {
-    let Definition { keys, unique, nulls_distinct, primary, .. } = definition;
-    if let [column, ..] = definition.include {
-        return Err(Error::unsupported("INCLUDE").at(column.offset));
-    }
-    if keys.len() > MAX_KEYS {
+/// An index that is not unique, for [`add`] to give a name, an OID and a tree.
+pub fn draft(
+    host: &mut dyn Host,
+    table: &Table,
+    keys: Vec<IndexKey>,
+    include: &[Ident],
+    options: &[ast::NamedOption],
+    tablespace: Option<Ident>,
+) -> Result<Index> {
+    let position = |&Ident { name, .. }: &Ident| {
+        let found = table.column_named(name).map(|(position, _)| position);
+        found.ok_or_else(|| error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))
+    };
+    Ok(Index {
+        oid: Oid(0),
+        schema: table.schema,
+        name: String::new(),
+        table: table.oid,
+        include: include.iter().map(position).collect::<Result<_>>()?,
+        options: options::storage_parameters(options, options::FOR_INDEXES)?,
+        tablespace: tablespace::choose(host, tablespace)?,
+        method: IndexMethod::Btree,
+        keys,
+        predicate: None,
+        unique: false,
+        nulls_distinct: true,
+        primary: false,
+        tree: TreeId(0),
+        built_at: 0,
+    })
+}
+
+/// Also brings the types of its expressions up to date with those of the table's columns.
+pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
+    if index.keys.len() + index.include.len() > MAX_KEYS {
         bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_KEYS} columns in an index");
     }
-    let columns = || keys.iter().map(|key| &table.columns[key.column]);
-    if let Some(column) = columns().find(|column| !column.ty.def().is_ordered()) {
-        return Err(error!(
-            UNDEFINED_OBJECT,
-            "data type {} has no default operator class for access method \"btree\"", column.ty
-        ));
+    let mut columns = ir::Columns::default();
+    let row = columns.add_table(Arc::new(table.clone()), "");
+    let terms = binder::index_terms(host, &mut columns, index, &row)?;
+    for (key, term) in index.keys.iter_mut().zip(terms.keys) {
+        if !term.ty.def().is_ordered() {
+            bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
+        } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {
+            *ty = term.ty;
+            crate::column::check_all(&[catalog::Column::new(&*name, term.ty)], false)?;
+        }
     }
-    let options = options::storage_parameters(definition.options, options::FOR_INDEXES)?;
-    let tablespace = tablespace::choose(host, definition.tablespace)?;
-    let name = match definition.name {
+    Ok(())
+}
+
+/// Creates and fills an index. `label` ends its name, if one has to be made up.
+pub fn add(
+    host: &mut dyn Host,
+    table: &Table,
+    mut index: Index,
+    name: Option<&str>,
+    label: &str,
+    contents: Contents,
+) -> Result<Index> {
+    (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
+    check_keys(host, table, &mut index)?;
+    index.name = match name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),
         Some(name) => return Err(naming::already_exists(name)),
         None => {
-            let parts: Vec<_> = columns().filter(|_| !primary).map(|column| column.name.as_str()).collect();
-            let is_free = |name: &str| Ok(!has_constraint(table, name) && naming::claim(host, table.schema, name)?);
-            naming::choose(&table.name, &parts, definition.label, is_free)?
+            let columns = if index.primary { Vec::new() } else { index.columns(table) };
+            let parts: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+            let is_free =
+                |name: &str| Ok(table.constraint_named(name).is_none() && naming::claim(host, table.schema, name)?);
+            naming::choose(&table.name, &parts, label, is_free)?
         }
     };
-    let (oid, tree) = (crate::new_oid(host), crate::create_tree(host, TreeKind::Index, table.persistence, tablespace)?);
-    let mut index = Index {
-        oid,
-        schema: table.schema,
-        name: name.clone(),
-        table: table.oid,
-        tablespace,
-        keys,
-        unique,
-        nulls_distinct,
-        primary,
-        options,
-        tree,
-        built_at: 0,
-    };
+    index.oid = crate::new_oid(host);
+    index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
     if contents == Contents::Unknown {
         index.built_at = executor::build_index(host, table, &index)?;
     }
-    crate::put(host, index).map(|()| (oid, name))
+    crate::put(host, index.clone()).map(|()| index)
 }

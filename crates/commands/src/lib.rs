@@ -3,53 +3,107 @@
 //! Each runs in the session's transaction, which undoes it after an error. A command locks the objects that it uses and
 //! the names that it creates before it looks at them, and leaves the locks to the end of the transaction.
 
+mod alter;
+mod alter_column;
+mod alter_table;
+mod column;
 mod constraint;
 mod copy;
+mod database;
+mod drop;
+mod find;
 mod index;
+mod like;
 mod maintenance;
 mod naming;
 mod options;
-mod remove;
+mod rewrite;
+mod routine;
+mod schema;
+mod sequence;
 mod table;
 mod tablespace;
+mod view;
 
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, Severity, TreeId, bail};
-use catalog::{Object, Persistence, Table};
+use catalog::{Object, Persistence, Store, Table};
 pub use copy::{CopyChannel, copy};
 use executor::{Execution, Sink};
 use planner::Plan;
-use storage::{LockMode, TreeKind, TreeOptions};
-use syntax::ast::{self, Command, QualifiedName};
-pub use tablespace::clear_orphans as clear_orphan_tablespaces;
+pub use schema::{before_commit, drop_temporary};
+use storage::{TreeKind, TreeOptions, Txn};
+use syntax::ast::{self, Command};
+use types::Value;
 
 /// The session, as commands need it.
 pub trait Host: binder::Host + executor::Host {
     /// Whether the transaction outlasts the statement: it is explicit, or the query has other statements.
     fn in_transaction_block(&self) -> bool;
+
+    /// The plan of a query or an EXECUTE, with its tables locked, and its arguments.
+    fn plan_query(&mut self, statement: &ast::Statement) -> Result<(Arc<Plan>, Vec<Value>)>;
+
+    /// What SET would give a setting, which stays as it is. `None` for its default.
+    fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>>;
+
+    /// How many other sessions are in a database. They may also be told to end.
+    fn other_sessions(&self, database: Oid, terminate: bool) -> usize;
+
+    /// From now on the session must call [`before_commit`], and [`drop_temporary`] when it ends.
+    fn note_temporary_schema(&mut self);
 }
 
-/// Runs a command. Its tag is [`Command::tag`].
-pub fn run(host: &mut dyn Host, command: &Command) -> Result<()> {
-    if !matches!(command, Command::Lock { .. } | Command::Vacuum { .. } | Command::Checkpoint) {
+/// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
+pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
+    if !matches!(command, Command::Lock { .. } | Command::Vacuum { .. } | Command::Checkpoint | Command::Reindex(_)) {
         require_writable(host, command.tag())?;
     }
-    match *command {
+    let done = match *command {
         Command::CreateTable(ref create) => table::create(host, create),
+        Command::CreateTableAs(ref create) => return table::create_as(host, create),
         Command::CreateIndex(ref create) => index::create(host, create),
-        Command::AlterTable { name, if_exists, actions } => table::alter(host, &name, if_exists, actions),
-        Command::MoveIndex { name, if_exists, tablespace } => {
-            tablespace::move_index(host, &name, if_exists, tablespace)
+        Command::CreateView(ref create) => view::create(host, create),
+        Command::CreateSequence { ref head, options } => sequence::create(host, head, options),
+        Command::AlterSequence { ref name, if_exists, options } => sequence::alter(host, name, if_exists, options),
+        Command::AlterRelation { kind, name, if_exists, actions } => {
+            alter_table::run(host, kind, name, if_exists, actions)
         }
+        Command::CreateRoutine(_) | Command::AlterRoutine { .. } | Command::CreateAggregate(_) => {
+            Err(Error::unsupported(command.tag()))
+        }
+        Command::CreateSchema { name, owner, if_not_exists, elements } => {
+            schema::create(host, name, owner, if_not_exists, elements)
+        }
+        Command::CreateDatabase { name, options } => database::create(host, name, options),
+        Command::AlterDatabase { name, options, setting } => database::alter(host, name, options, setting),
+        Command::DropDatabase { name, if_exists, force } => database::drop(host, name, if_exists, force),
         Command::CreateTablespace { name, owner, location } => tablespace::create(host, name, owner, location),
         Command::DropTablespace { name, if_exists } => tablespace::drop(host, name, if_exists),
-        Command::Drop { kind, names, if_exists, cascade: _ } => remove::drop(host, kind, names, if_exists),
-        Command::Truncate { tables, .. } => remove::truncate(host, tables),
+        Command::Alter { ref object, if_exists, change } => alter::run(host, object, if_exists, change),
+        Command::Comment { ref object, member, text } => alter::comment(host, object, member, text),
+        Command::Drop { objects, if_exists, cascade } => drop::run(host, objects, if_exists, cascade),
+        Command::Truncate { tables, restart_identity, cascade: _ } => rewrite::truncate(host, tables, restart_identity),
+        Command::Reindex(ref object) => rewrite::reindex(host, object),
         Command::Lock { tables, mode, nowait } => maintenance::lock(host, tables, mode, nowait),
         Command::Vacuum { is_vacuum, options, tables } => maintenance::vacuum(host, is_vacuum, options, tables),
         Command::Checkpoint => host.txn().engine().checkpoint(),
+    };
+    done.map(|()| None)
+}
+
+/// For the start, before any session: removes what a crash has left behind.
+pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
+    schema::clear_orphans(store, txn)?;
+    tablespace::clear_orphans(txn.engine(), &store.newest())
+}
+
+fn refuse_in_block(host: &dyn Host, command: &str) -> Result<()> {
+    if host.in_transaction_block() {
+        bail!(ACTIVE_SQL_TRANSACTION, "{command} cannot run inside a transaction block");
     }
+    Ok(())
 }
 
 fn require_writable(host: &dyn Host, command: &str) -> Result<()> {
@@ -68,17 +122,32 @@ fn skip(host: &mut dyn Host, code: base::SqlState, reason: &Error) {
     notify(host, Error::new(code, format!("{reason}, skipping")));
 }
 
-/// Opens a table that is to be changed, so not a system catalog.
-fn open_stored_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
-    binder::named_schema(host, name)?;
-    let table = binder::open_table(host, name, mode)?;
-    stored_tree(&table).map(|_| table)
+/// An error, or with `IF EXISTS` or `IF NOT EXISTS` only a notice.
+fn skip_if(host: &mut dyn Host, is_tolerated: bool, error: Error) -> Result<()> {
+    if !is_tolerated {
+        return Err(error);
+    }
+    let is_duplicate = error.message.ends_with("already exists");
+    skip(host, if is_duplicate { error.code } else { base::SqlState::SUCCESSFUL_COMPLETION }, &error);
+    Ok(())
 }
 
-fn stored_tree(table: &Table) -> Result<TreeId> {
-    table.tree().ok_or_else(|| {
-        base::error!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", table.name)
-    })
+/// For an error in another text than the client's statement.
+fn without_offset(mut error: Error) -> Error {
+    error.offset = None;
+    error
+}
+
+/// `None` is the session's own.
+fn role(host: &dyn Host, name: Option<&str>) -> Result<Oid> {
+    let name = name.unwrap_or(host.user());
+    let found = host.catalog().role_named(name).map(|role| role.oid);
+    found.ok_or_else(|| base::error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+}
+
+/// A table that is locked, to be changed and put back.
+fn table_copy(host: &dyn Host, oid: Oid) -> Table {
+    Table::clone(host.catalog().table(oid).expect("it is locked"))
 }
 
 fn new_oid(host: &mut dyn Host) -> Oid {

@@ -1,6 +1,9 @@
 //! LOCK TABLE, VACUUM and ANALYZE.
 
+use std::collections::HashSet;
+
 use base::{Result, bail, error};
+use catalog::{Family, Table};
 use storage::{LockMode, LockTag};
 use syntax::ast::{Ident, NamedOption, QualifiedName, TableLockMode};
 
@@ -40,14 +43,37 @@ pub fn lock(host: &mut dyn Host, names: &[QualifiedName], mode: TableLockMode, n
             bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
         }
         binder::named_schema(host, name)?;
-        binder::open_table(host, name, mode)?;
+        let table = binder::open_table(host, name, mode)?;
+        if table.sequence().is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", table.name);
+        }
+        lock_beneath(host, &table, mode, nowait)?;
+    }
+    Ok(())
+}
+
+/// Locks the relations that a view reads, and those that they read.
+fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool) -> Result<()> {
+    let read_by = |view: &Table| {
+        let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
+        meanings.filter(|meaning| meaning.family == Family::Relation).map(|meaning| meaning.oid).collect::<Vec<_>>()
+    };
+    let ((catalog, txn), mut pending, mut seen) = (host.catalog_txn(), read_by(view), HashSet::new());
+    while let Some(table) = pending.pop() {
+        if nowait && !txn.try_lock(LockTag::Table { database: catalog.current().current_database(), table }, mode) {
+            bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on a relation of view \"{}\"", view.name);
+        }
+        catalog.lock_object(txn, table, mode)?;
+        pending.extend(
+            catalog.current().table(table).filter(|_| seen.insert(table)).into_iter().flat_map(|it| read_by(it)),
+        );
     }
     Ok(())
 }
 
 /// Returns false only if the relation exists and someone else holds a conflicting lock.
 fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<bool> {
-    let schemas = binder::named_schema(host, name)?.map_or_else(|| binder::search_path(host), |schema| vec![schema]);
+    let schemas = binder::schemas_for(host, Family::Relation, name)?;
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     let database = catalog.current().current_database();

@@ -1,33 +1,97 @@
 //! Claims names for new relations, and makes up those that a statement leaves out.
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{NameSpace, oids};
+use catalog::{NameSpace, OnCommit, Persistence, oids};
 use syntax::MAX_NAME_BYTES;
-use syntax::ast::QualifiedName;
+use syntax::ast::{self, QualifiedName, RelationHead};
 
-use crate::Host;
+use crate::{Host, schema};
+
+/// Where a new relation goes.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub schema: Oid,
+    pub persistence: Persistence,
+}
 
 /// The schema in which an object of this name is created.
 pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid> {
-    let schema = match binder::named_schema(host, name).map_err(|error| error.at(name.offset))? {
-        Some(schema) => schema,
-        None => {
-            let first =
-                host.schemas(false).first().and_then(|name| host.catalog().schema_named(name)).map(|schema| schema.oid);
-            first.ok_or_else(|| {
-                error!(INVALID_SCHEMA_NAME, "no schema has been selected to create in").at(name.offset)
-            })?
-        }
-    };
-    if schema == oids::PG_CATALOG {
-        bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"pg_catalog.{}\"", name.name);
+    let path = host.setting("search_path").unwrap_or_default();
+    if name.schema.or(path.split(',').next().map(str::trim)) == Some("pg_temp") {
+        return schema::temporary(host);
     }
-    Ok(schema)
+    let schema = match binder::named_schema(host, name).map_err(|error| error.at(name.offset))? {
+        Some(schema) => host.catalog().schema(schema),
+        None => host.schemas(false).first().and_then(|name| host.catalog().schema_named(name)),
+    };
+    match schema {
+        None => Err(error!(INVALID_SCHEMA_NAME, "no schema has been selected to create in").at(name.offset)),
+        Some(schema) if schema.oid == oids::PG_CATALOG => {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"pg_catalog.{}\"", name.name)
+        }
+        Some(schema) if schema.is_temporary() && schema.name != host.temporary_schema() => {
+            bail!(INVALID_TABLE_DEFINITION, "cannot create relations in temporary schemas of other sessions")
+        }
+        Some(schema) => Ok(schema.oid),
+    }
 }
 
-/// Returns whether the name is free. If so, no other transaction can take it.
+pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
+    let schema = match head.persistence {
+        ast::Persistence::Temporary if head.name.schema.is_none() => schema::temporary(host)?,
+        _ => creation_schema(host, &head.name)?,
+    };
+    let persistence =
+        match (head.persistence, host.catalog().schema(schema).is_some_and(|schema| schema.is_temporary())) {
+            (ast::Persistence::Permanent, false) => Persistence::Permanent,
+            (ast::Persistence::Unlogged, false) => Persistence::Unlogged,
+            (ast::Persistence::Temporary, false) => {
+                bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema")
+            }
+            (ast::Persistence::Unlogged, true) => {
+                bail!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas")
+            }
+            (_, true) => Persistence::Temporary(OnCommit::PreserveRows),
+        };
+    Ok(Place { schema, persistence })
+}
+
+/// Whether IF NOT EXISTS leaves nothing to do.
+pub fn skips(host: &mut dyn Host, head: &RelationHead, place: Place) -> Result<bool> {
+    let skips = head.if_not_exists && !claim(host, place.schema, head.name.name)?;
+    if skips {
+        crate::skip_if(host, true, already_exists(head.name.name))?;
+    }
+    Ok(skips)
+}
+
+/// Places a relation and takes its name. `None` if IF NOT EXISTS leaves nothing to do.
+pub fn place_relation(host: &mut dyn Host, head: &RelationHead) -> Result<Option<Place>> {
+    let place = place(host, head)?;
+    if skips(host, head, place)? {
+        Ok(None)
+    } else {
+        require_free(host, place.schema, head.name.name).map(|()| Some(place))
+    }
+}
+
+/// Takes a name for a relation, and for the type of its rows.
+pub fn require_free(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
+    if !claim(host, schema, name)? {
+        return Err(already_exists(name));
+    } else if !claim_in(host, NameSpace::Types(schema), name)? {
+        bail!(DUPLICATE_OBJECT, "type \"{name}\" already exists");
+    }
+    Ok(())
+}
+
+/// Returns whether a relation's name is free. If so, no other transaction can take it.
 pub fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<bool> {
-    let (space, (catalog, txn)) = (NameSpace::Relations(schema), host.catalog_txn());
+    claim_in(host, NameSpace::Relations(schema), name)
+}
+
+pub fn claim_in(host: &mut dyn Host, space: NameSpace, name: &str) -> Result<bool> {
+    let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     if catalog.current().named(space, name).is_none() {
         catalog.lock_name(txn, space, name)?;

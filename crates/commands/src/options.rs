@@ -1,7 +1,9 @@
-//! Storage parameters.
+//! Storage parameters, and the settings that an object carries.
 
 use base::{Result, bail, error};
-use syntax::ast::{NamedOption, OptionValue};
+use syntax::ast::{NamedOption, OptionValue, SettingChange};
+
+use crate::Host;
 
 /// A table's parameters, other than those of autovacuum. None can change a result, and none has an effect.
 pub const FOR_TABLES: &[&str] = &[
@@ -15,12 +17,19 @@ pub const FOR_TABLES: &[&str] = &[
     "vacuum_truncate",
 ];
 pub const FOR_INDEXES: &[&str] = &["fillfactor", "deduplicate_items"];
+pub const FOR_VIEWS: &[&str] = &["check_option", "security_barrier", "security_invoker"];
 
 /// Checks parameters, and returns them as the catalog keeps them.
 pub fn storage_parameters(options: &[NamedOption], known: &[&str]) -> Result<Vec<String>> {
     let mut kept = Vec::new();
     for (position, option) in options.iter().enumerate() {
         let name = option.name.name;
+        if name == "oids" && known == FOR_TABLES {
+            if option.boolean()? {
+                bail!(FEATURE_NOT_SUPPORTED, "tables declared WITH OIDS are not supported");
+            }
+            continue;
+        }
         let bare = name.strip_prefix("toast.").unwrap_or(name);
         if !(known.contains(&bare) || (known == FOR_TABLES && bare.starts_with("autovacuum_"))) {
             bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{bare}\"");
@@ -29,8 +38,12 @@ pub fn storage_parameters(options: &[NamedOption], known: &[&str]) -> Result<Vec
             bail!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" specified more than once");
         }
         let value = if option.value == OptionValue::Absent { "true" } else { option.text()? };
-        if name == "fillfactor" {
-            check_fillfactor(value)?;
+        match name {
+            "fillfactor" => check_fillfactor(value)?,
+            "check_option" if matches!(value, "local" | "cascaded") => {}
+            "security_barrier" | "security_invoker" if types::scalar::parse_bool(value).is_some() => {}
+            _ if known == FOR_VIEWS => bail!(INVALID_PARAMETER_VALUE, "invalid value for option \"{name}\": {value}"),
+            _ => {}
         }
         if name == bare {
             kept.push(format!("{name}={value}"));
@@ -46,4 +59,36 @@ fn check_fillfactor(value: &str) -> Result<()> {
             .detail("Valid values are between \"10\" and \"100\".")),
         Err(_) => bail!(INVALID_PARAMETER_VALUE, "invalid value for integer option \"fillfactor\": {value}"),
     }
+}
+
+fn forget(kept: &mut Vec<String>, given: &[NamedOption]) {
+    kept.retain(|old| given.iter().all(|new| old.split('=').next() != Some(new.name.name)));
+}
+
+pub fn set(kept: &mut Vec<String>, given: &[NamedOption], known: &[&str]) -> Result<()> {
+    forget(kept, given);
+    kept.extend(storage_parameters(given, known)?);
+    Ok(())
+}
+
+pub fn reset(kept: &mut Vec<String>, given: &[NamedOption]) -> Result<()> {
+    if given.iter().any(|option| option.value != OptionValue::Absent) {
+        bail!(SYNTAX_ERROR, "RESET must not include values for parameters");
+    }
+    forget(kept, given);
+    Ok(())
+}
+
+pub fn change_setting(host: &mut dyn Host, settings: &mut Vec<(String, String)>, change: SettingChange) -> Result<()> {
+    let (name, value) = match change {
+        SettingChange::Set(name, values) => (name, host.check_setting(name, values)?),
+        SettingChange::FromCurrent(name) => (name, host.check_setting(name, &[]).map(|_| host.setting(name))?),
+        SettingChange::ResetAll => {
+            settings.clear();
+            return Ok(());
+        }
+    };
+    settings.retain(|(known, _)| !known.eq_ignore_ascii_case(name));
+    settings.extend(value.map(|value| (name.to_owned(), value)));
+    Ok(())
 }

@@ -1,131 +1,143 @@
-//! CREATE TABLE and ALTER TABLE.
+//! CREATE TABLE, from definitions or from a query.
 
-use base::{Error, Result, SqlState, bail, error};
-use catalog::{Column, Persistence, Rows, Table, oids};
-use storage::{LockMode, TreeKind};
-use syntax::ast::{self, AlterAction, ConstraintKind, QualifiedName, TableElement};
-use types::Category;
+use std::sync::Arc;
+
+use base::{Oid, Result, bail};
+use catalog::{Column, OnCommit, Persistence, Rows, Table};
+use executor::{Execution, Loader, Row, Sink};
+use storage::TreeKind;
+use syntax::ast::{self, TableElement};
+use types::{Env, Value};
 
 use crate::constraint::{self, Contents};
-use crate::{Host, naming, options, tablespace};
+use crate::like::Like;
+use crate::naming::{self, Place};
+use crate::{Host, column, options, tablespace};
 
-const MAX_COLUMNS: usize = 1600;
+/// A relation with nothing but columns. It is not in the catalog yet.
+pub fn blank(host: &mut dyn Host, place: Place, name: &str, columns: Vec<Column>, rows: Rows) -> Result<Table> {
+    let oid = crate::new_oid(host);
+    let [array_type, row_type] =
+        [(); 2].map(|()| if let Rows::Sequence(_) = rows { Oid(0) } else { crate::new_oid(host) });
+    Ok(Table {
+        oid,
+        schema: place.schema,
+        name: name.to_owned(),
+        owner: crate::role(host, None)?,
+        row_type,
+        array_type,
+        tablespace: Oid(0),
+        persistence: place.persistence,
+        columns,
+        constraints: Vec::new(),
+        options: Vec::new(),
+        rows,
+        copied_at: 0,
+    })
+}
+
+/// Puts an empty table in the catalog.
+fn add(
+    host: &mut dyn Host,
+    mut place: Place,
+    name: &str,
+    columns: Vec<Column>,
+    storage: &ast::TableStorage,
+) -> Result<Table> {
+    if let Some(action) = storage.on_commit {
+        if !place.persistence.is_temporary() {
+            bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables");
+        }
+        place.persistence = Persistence::Temporary(match action {
+            ast::OnCommit::PreserveRows => OnCommit::PreserveRows,
+            ast::OnCommit::DeleteRows => OnCommit::DeleteRows,
+            ast::OnCommit::Drop => OnCommit::Drop,
+        });
+    }
+    if let Some(method) = storage.method.filter(|&method| method != "heap") {
+        bail!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist");
+    }
+    let options = options::storage_parameters(storage.options, options::FOR_TABLES)?;
+    let tablespace = tablespace::choose(host, storage.tablespace)?;
+    column::check_all(&columns, true)?;
+    naming::require_free(host, place.schema, name)?;
+    let rows = Rows::Stored(crate::create_tree(host, TreeKind::Table, place.persistence, tablespace)?);
+    let table = Table { options, tablespace, ..blank(host, place, name, columns, rows)? };
+    crate::put(host, table.clone()).map(|()| table)
+}
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
-    let persistence = match create.persistence {
-        ast::Persistence::Permanent => Persistence::Permanent,
-        ast::Persistence::Unlogged => Persistence::Unlogged,
-        ast::Persistence::Temporary => return Err(Error::unsupported("CREATE TEMPORARY TABLE")),
-    };
-    let (schema, name) = (naming::creation_schema(host, &create.name)?, create.name.name);
-    let is_free = naming::claim(host, schema, name)?;
-    if !is_free && create.if_not_exists {
-        crate::skip(host, SqlState::DUPLICATE_TABLE, &naming::already_exists(name));
+    let (name, place) = (create.head.name.name, naming::place(host, &create.head)?);
+    if naming::skips(host, &create.head, place)? {
         return Ok(());
     }
-
-    let (mut columns, mut constraints) = (Vec::new(), Vec::new());
+    let (mut columns, mut definitions, mut constraints, mut likes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for element in create.elements {
         match element {
             TableElement::Constraint(constraint) => constraints.push(constraint),
             TableElement::Column(definition) => {
-                columns.push(column(host, name, definition, &columns)?);
+                definitions.push((columns.len(), definition));
+                columns.push(column::bare(host, name, definition)?);
                 constraints.extend(definition.constraints);
             }
+            TableElement::Like { source, including } => likes.push(Like::open(host, source, including, &mut columns)?),
         }
     }
-    let (options, tablespace) = (
-        options::storage_parameters(create.options, options::FOR_TABLES)?,
-        tablespace::choose(host, create.tablespace)?,
-    );
-    if !is_free {
-        return Err(naming::already_exists(name));
+    let mut table = add(host, place, name, columns, &create.storage)?;
+    let mut counted = Vec::new();
+    for (position, definition) in definitions {
+        counted.extend(column::complete(host, &mut table, position, definition)?.then_some(position));
     }
-
-    let mut table = Table {
-        oid: crate::new_oid(host),
-        schema,
-        name: name.to_owned(),
-        owner: host.catalog().role_named(host.user()).map_or(oids::BOOTSTRAP_ROLE, |role| role.oid),
-        tablespace,
-        persistence,
-        columns,
-        constraints: Vec::new(),
-        options,
-        rows: Rows::Stored(crate::create_tree(host, TreeKind::Table, persistence, tablespace)?),
-        copied_at: 0,
-    };
+    for constraint in constraint::in_creation_order(constraints) {
+        constraint::add(host, &mut table, &constraint, Contents::Empty)?;
+    }
+    constraint::forbid_nulls(host, &mut table, &counted, None, Contents::Empty)?;
+    likes.iter().try_for_each(|like| like.copy_into(host, &mut table))?;
     crate::put(host, table.clone())?;
-    let constraints = constraint::in_creation_order(constraints);
-    constraints.iter().try_for_each(|constraint| constraint::add(host, &mut table, constraint, Contents::Empty))?;
-    if constraints.is_empty() { Ok(()) } else { crate::put(host, table) }
+    likes.iter().try_for_each(|like| like.copy_comments(host, &table))
 }
 
-fn column(host: &mut dyn Host, table: &str, definition: &ast::ColumnDefinition, earlier: &[Column]) -> Result<Column> {
-    let (name, type_name) = (definition.name.name, &definition.type_name);
-    if matches!(type_name.name.name, "serial" | "serial2" | "serial4" | "serial8" | "smallserial" | "bigserial") {
-        return Err(Error::unsupported("a serial column").at(type_name.name.offset));
-    }
-    if let Some(collation) = definition.collation.filter(|collation| collation.name != "default") {
-        return Err(Error::unsupported("a column's own collation").at(collation.offset));
-    }
-    let mut column = Column::new(name, binder::resolve_type(type_name)?);
-    if earlier.len() == MAX_COLUMNS {
-        bail!(TOO_MANY_COLUMNS, "tables can have at most {MAX_COLUMNS} columns");
-    } else if earlier.iter().any(|other| other.name == name) {
-        bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
-    } else if binder::is_system_column(name) {
-        bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
-    } else if matches!(column.ty.element().unwrap_or(column.ty).def().category, Category::Pseudo | Category::Unknown) {
-        bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {}", column.ty);
-    }
+/// Gives the number of rows, if the query ran.
+pub fn create_as(host: &mut dyn Host, create: &ast::CreateTableAs) -> Result<Option<u64>> {
+    /// The executor's sinks get no more than an `Env`, so rows are stored between fetches.
+    struct Batch(Vec<Vec<Value>>);
+    const BATCH_ROWS: u64 = 16;
 
-    let mut nullable = None;
-    for constraint in definition.constraints {
-        let conflict =
-            |what| error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\"").at(constraint.offset);
-        match constraint.kind {
-            ConstraintKind::Null | ConstraintKind::NotNull(_) => {
-                let says_null = constraint.kind == ConstraintKind::Null;
-                if nullable.replace(says_null) == Some(!says_null) {
-                    return Err(conflict("conflicting NULL/NOT NULL declarations"));
-                }
-            }
-            ConstraintKind::Default(_) if column.default.is_some() => {
-                return Err(conflict("multiple default values specified"));
-            }
-            ConstraintKind::Default(default) => {
-                column.default = Some(binder::stored_default(host, default, &column)?);
-            }
-            ConstraintKind::Check(_) | ConstraintKind::Key(_) => {}
+    impl Sink for Batch {
+        fn row(&mut self, row: Row<'_>, _: &mut dyn Env) -> Result<()> {
+            self.0.push(row.iter().cloned().collect());
+            Ok(())
         }
     }
-    Ok(column)
-}
 
-pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, actions: &[AlterAction]) -> Result<()> {
-    if if_exists && binder::open_relation(host, name, LockMode::AccessExclusive)?.is_none() {
-        crate::skip(
-            host,
-            SqlState::SUCCESSFUL_COMPLETION,
-            &binder::missing_relation(&QualifiedName { schema: None, ..*name }),
-        );
-        return Ok(());
+    let (query, arguments) = host.plan_query(&create.source)?;
+    let Some(place) = naming::place_relation(host, &create.head)? else { return Ok(None) };
+    if query.kind != ir::StatementKind::Select {
+        bail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT");
+    } else if create.columns.len() > query.columns.len() {
+        bail!(SYNTAX_ERROR, "too many column names were specified");
     }
-    let mut table = Table::clone(&*crate::open_stored_table(host, name, LockMode::AccessExclusive)?);
-    for action in actions {
-        match action {
-            AlterAction::AddConstraint(constraint) => constraint::add(host, &mut table, constraint, Contents::Unknown)?,
-            AlterAction::SetTablespace(to) => {
-                tablespace::move_table(host, &mut table, *to)?;
-                crate::put(host, table.clone())?;
-            }
-            AlterAction::SetOptions(given) => {
-                let is_replaced = |old: &str| given.iter().any(|new| old.split('=').next() == Some(new.name.name));
-                table.options.retain(|old| !is_replaced(old));
-                table.options.extend(options::storage_parameters(given, options::FOR_TABLES)?);
+    let columns = column::of_query(&query.columns, create.columns);
+    let (all, table) =
+        (Vec::from_iter(0..columns.len()), add(host, place, create.head.name.name, columns, &create.storage)?);
+    if !create.with_data {
+        return Ok(None);
+    }
+    let insert = binder::bind_load(host, Arc::new(table), &all)?;
+    let insert = crate::plan(host, insert)?;
+    let (mut loader, mut execution, mut batch) =
+        (Loader::new(host, insert)?, Execution::new(query)?, Batch(Vec::new()));
+    let mut load = || {
+        execution.start(host, &arguments)?;
+        loop {
+            let progress = execution.run(host, &mut batch, Some(BATCH_ROWS))?;
+            batch.0.drain(..).try_for_each(|mut row| loader.insert(host, &mut row))?;
+            if progress.done {
+                return Ok(());
             }
         }
-    }
-    crate::put(host, table)
+    };
+    let loaded: Result<()> = load();
+    execution.finish(host);
+    loaded.and_then(|()| loader.finish(host)).map(Some)
 }

@@ -5,117 +5,179 @@ use std::sync::Arc;
 use base::codec::{Put, Reader};
 use base::{Error, Result, RowId, error};
 use catalog::{Index, Table};
+use expr::{Compiler, Program, Register, Registers};
+use ir::{Columns, Expr, ExprKind, RowValues, TableRef};
 use storage::{Cursor, IndexLoader, Snapshot, Tree};
-use types::Value;
+use types::{Env, Value};
 
 use crate::Host;
 use crate::scan::RowDecoder;
 use crate::sorter::Sorter;
-use crate::table::{IndexEntry, about_table};
+use crate::table::IndexEntry;
 
 const MIN_SORT_BYTES: usize = 64 << 20;
+/// How much of a table is written at a time.
+const BATCH_BYTES: usize = 256 << 10;
 
-/// Reads some columns of a table, each into the register with its position.
-struct TableReader {
+/// Computes expressions for each row of a table that passes a filter.
+struct TableReader<'h> {
+    host: &'h mut dyn Host,
     tree: Tree,
     snapshot: Snapshot,
     decoder: RowDecoder,
     cursor: Cursor,
-    registers: Vec<Value>,
+    registers: Registers,
 }
 
-impl TableReader {
-    fn with<T>(
-        host: &mut dyn Host,
-        table: &Arc<Table>,
-        mut columns: Vec<usize>,
-        work: impl FnOnce(&mut dyn Host, &mut TableReader) -> Result<T>,
-    ) -> Result<T> {
-        columns.sort_unstable();
-        columns.dedup();
-        let tree =
-            host.txn().engine().tree(table.tree().ok_or_else(|| Error::unsupported("changing a system catalog"))?)?;
-        let count = table.columns.len();
-        let decoder = RowDecoder::new(Arc::clone(table), columns.into_iter().map(|at| (at, at)).collect(), count);
-        let (snapshot, registers) = (host.txn().latest_snapshot(), vec![Value::Null; count + 1]);
-        let mut reader = TableReader { tree, snapshot, decoder, cursor: Cursor::default(), registers };
-        reader.cursor.open_table();
-        let result = work(host, &mut reader);
-        host.txn().release(snapshot);
-        result
+struct Programs {
+    filter: Option<Program>,
+    compute: Program,
+    results: Vec<Register>,
+}
+
+impl expr::Context for TableReader<'_> {
+    fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
+        (&mut self.registers.values, self.host)
+    }
+
+    fn subplan(&mut self, _: usize) -> Result<Value> {
+        Err(Error::internal("a table's definition has no subquery"))
+    }
+}
+
+impl Drop for TableReader<'_> {
+    fn drop(&mut self) {
+        self.host.txn().release(self.snapshot);
+    }
+}
+
+impl<'h> TableReader<'h> {
+    fn new(host: &'h mut dyn Host, wanted: &RowValues, filter: Option<&Expr>) -> Result<(Self, Programs)> {
+        let RowValues { columns, row, values } = wanted;
+        let tree = row.table.tree().ok_or_else(|| Error::internal("the table has no stored rows"))?;
+        let tree = host.txn().engine().tree(tree)?;
+        let mut compiler = Compiler::new(columns.len(), 0);
+        let compiled_filter = filter.map(|filter| compiler.compile(filter)).transpose()?;
+        let (compute, results) = compiler.compile_each(values)?;
+        let decoder = RowDecoder::new(
+            Arc::clone(&row.table),
+            columns_read(row, values.iter().chain(filter))?,
+            row.row_id.index(),
+        );
+        let (snapshot, mut cursor) = (host.txn().latest_snapshot(), Cursor::default());
+        cursor.open_table();
+        let reader = TableReader { host, tree, snapshot, decoder, cursor, registers: compiler.finish() };
+        Ok((reader, Programs { filter: compiled_filter, compute, results }))
     }
 
     #[inline]
-    fn next(&mut self, host: &mut dyn Host) -> Result<Option<RowId>> {
-        runtime::breathe()?;
-        let Some(entry) = self.cursor.next(host.txn(), &self.tree, &self.snapshot)? else { return Ok(None) };
-        self.decoder.decode(entry.id, entry.bytes, &mut self.registers)?;
-        Ok(Some(entry.id))
+    fn next(&mut self, programs: &Programs) -> Result<Option<RowId>> {
+        loop {
+            runtime::breathe()?;
+            let Some(entry) = self.cursor.next(self.host.txn(), &self.tree, &self.snapshot)? else { return Ok(None) };
+            let id = entry.id;
+            self.decoder.decode(id, entry.bytes, &mut self.registers.values)?;
+            if programs.filter.as_ref().map_or(Ok(true), |filter| filter.is_true(self))? {
+                return programs.compute.run(self).map(|()| Some(id));
+            }
+        }
     }
 
-    fn fetch(&mut self, host: &mut dyn Host, id: RowId) -> Result<()> {
+    fn fetch(&mut self, programs: &Programs, id: RowId) -> Result<()> {
         let mut row = Vec::new();
-        host.txn().get(&self.tree, id, &self.snapshot, &mut row)?;
-        self.decoder.decode(id, &row, &mut self.registers)
+        self.host.txn().get(&self.tree, id, &self.snapshot, &mut row)?;
+        self.decoder.decode(id, &row, &mut self.registers.values)?;
+        programs.compute.run(self)
     }
+}
+
+/// The positions of the columns that expressions read, each with its register.
+fn columns_read<'a>(row: &TableRef, exprs: impl Iterator<Item = &'a Expr>) -> Result<Vec<(usize, Register)>> {
+    let mut read = std::collections::HashSet::new();
+    for expr in exprs {
+        expr.walk(&mut |node| {
+            read.extend(if let ExprKind::Column(id) = node.kind { Some(id) } else { None });
+            Ok(())
+        })?;
+    }
+    Ok(row.columns.iter().enumerate().filter(|(_, id)| read.contains(id)).map(|(at, id)| (at, id.index())).collect())
 }
 
 /// Fills the index's new, empty tree. Gives its [`Index::built_at`].
 pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index) -> Result<u64> {
     let (table, tree) = (Arc::new(table.clone()), host.txn().engine().tree(index.tree)?);
-    let mut loader = IndexLoader::new(&tree);
-    let mut entry = IndexEntry::new(
-        &table,
-        &Arc::new(index.clone()),
-        tree,
-        index.keys.iter().map(|key| (key.column, table.columns[key.column].ty)),
-    );
-    TableReader::with(host, &table, index.keys.iter().map(|key| key.column).collect(), |host, reader| {
-        let (mut sorter, mut payload) = (Sorter::default(), Vec::new());
-        sorter.start(host.work_mem_bytes().max(MIN_SORT_BYTES), None);
-        // Rows come in the order of their ids, and the sort is stable, so ids need not be part of its key.
-        while let Some(id) = reader.next(host)? {
-            entry.key.encode(&reader.registers);
-            entry.check_size(host)?;
-            payload.clear();
-            payload.put_varint(id.0 << 1 | u64::from(entry.must_be_unique(&reader.registers)));
-            sorter.push(host.txn().engine(), entry.key.key(), &payload)?;
-        }
-        sorter.sort(host.txn().engine())?;
+    let mut columns = Columns::default();
+    let row = columns.add_table(Arc::clone(&table), "");
+    let terms = host.index_terms(&mut columns, index, &row)?;
+    let (mut loader, mut sorter, mut payload) = (IndexLoader::new(&tree), Sorter::default(), Vec::new());
+    sorter.start(host.work_mem_bytes().max(MIN_SORT_BYTES), None);
+    let keys = RowValues { columns, row, values: terms.keys };
+    let (mut reader, programs) = TableReader::new(host, &keys, terms.predicate.as_ref())?;
+    let registers = programs.results.iter().copied().zip(keys.values.iter().map(|key| key.ty));
+    let mut entry = IndexEntry::new(&table, &Arc::new(index.clone()), tree, registers);
+    // Rows come in the order of their ids, and the sort is stable, so ids need not be part of its key.
+    while let Some(id) = reader.next(&programs)? {
+        entry.key.encode(&reader.registers.values);
+        entry.check_size(reader.host)?;
+        payload.clear();
+        payload.put_varint(id.0 << 1 | u64::from(entry.must_be_unique(&reader.registers.values)));
+        sorter.push(reader.host.txn().engine(), entry.key.key(), &payload)?;
+    }
+    sorter.sort(reader.host.txn().engine())?;
 
-        let mut previous = Vec::new();
-        while let Some(record) = sorter.next()? {
-            let packed = Reader::new(record.payload).varint()?;
-            let (id, must_be_unique) = (RowId(packed >> 1), packed & 1 == 1);
-            if must_be_unique {
-                if record.key == previous {
-                    reader.fetch(host, id)?;
-                    let error = error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
-                    return Err(entry.about_key(error, "is duplicated", &reader.registers, host)?);
-                }
-                record.key.clone_into(&mut previous);
+    let mut previous = Vec::new();
+    while let Some(record) = sorter.next()? {
+        let packed = Reader::new(record.payload).varint()?;
+        let (id, must_be_unique) = (RowId(packed >> 1), packed & 1 == 1);
+        if must_be_unique {
+            if record.key == previous {
+                reader.fetch(&programs, id)?;
+                let error = error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
+                return Err(entry.about_key(error, "is duplicated", &reader.registers.values, reader.host)?);
             }
-            loader.push(host.txn(), record.key, id)?;
+            record.key.clone_into(&mut previous);
         }
-        loader.finish(host.txn())?;
-        Ok(reader.snapshot.number())
-    })
+        loader.push(reader.host.txn(), record.key, id)?;
+    }
+    loader.finish(reader.host.txn())?;
+    Ok(reader.snapshot.number())
 }
 
-/// Fails if a row has NULL at one of these positions.
-pub fn validate_not_null(host: &mut dyn Host, table: &Table, columns: &[usize]) -> Result<()> {
-    if columns.is_empty() {
-        return Ok(());
-    }
-    TableReader::with(host, &Arc::new(table.clone()), columns.to_vec(), |host, reader| {
-        while reader.next(host)?.is_some() {
-            if let Some(&position) = columns.iter().find(|&&position| reader.registers[position].is_null()) {
-                let (column, name) = (&table.columns[position].name, &table.name);
-                let error =
-                    error!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
-                return Err(about_table(error.column(column), table, host));
-            }
+/// The position of the first of the values that `is_wrong` for some row.
+pub fn find_wrong_value(
+    host: &mut dyn Host,
+    values: &RowValues,
+    is_wrong: fn(&Value) -> bool,
+) -> Result<Option<usize>> {
+    let (mut reader, programs) = TableReader::new(host, values, None)?;
+    while reader.next(&programs)?.is_some() {
+        if let found @ Some(_) = programs.results.iter().position(|&result| is_wrong(&reader.registers.values[result]))
+        {
+            return Ok(found);
         }
-        Ok(())
-    })
+    }
+    Ok(None)
+}
+
+/// Stores the values for each row as a row of a new tree. Gives its [`Table::copied_at`].
+pub fn rewrite_rows(host: &mut dyn Host, values: &RowValues, target: &Tree) -> Result<u64> {
+    let (mut reader, programs) = TableReader::new(host, values, None)?;
+    loop {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES && reader.next(&programs)?.is_some() {
+            let mut row = Vec::new();
+            types::row::put_count(programs.results.len(), &mut row);
+            for (&result, value) in programs.results.iter().zip(&values.values) {
+                types::row::put_column(value.ty.def(), &reader.registers.values[result], &mut row);
+            }
+            bytes += row.len();
+            rows.push(row);
+        }
+        if !rows.is_empty() {
+            reader.host.txn().insert_many(target, &rows.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+        }
+        if bytes < BATCH_BYTES {
+            return Ok(reader.snapshot.number());
+        }
+    }
 }

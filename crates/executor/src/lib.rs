@@ -39,7 +39,7 @@ mod window;
 mod write;
 
 pub use execution::{Execution, Loader, Progress, Row, Sink};
-pub use index_build::{build_index, validate_not_null};
+pub use index_build::{build_index, find_wrong_value, rewrite_rows};
 pub use planner::Host;
 pub use spool::Spool;
 pub use verify::{verify_index, verify_rows};

@@ -178,7 +178,7 @@ impl IndexEntry {
     pub fn about_key(&self, error: Error, verdict: &str, registers: &[Value], host: &dyn Host) -> Result<Error> {
         let (mut names, mut values) = (Vec::new(), Vec::new());
         for ((key, register), ty) in self.index.keys.iter().zip(self.key.registers()).zip(&self.types) {
-            names.push(syntax::quote_identifier(&self.table.columns[key.column].name));
+            names.push(syntax::quote_identifier(key.attribute(&self.table).0));
             values.push(show(ty.def(), &registers[register], host)?);
         }
         let detail = format!("Key ({})=({}) {verdict}.", names.join(", "), values.join(", "));

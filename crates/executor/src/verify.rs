@@ -32,14 +32,11 @@ pub fn verify_rows(txn: &mut Txn, table: &Arc<Table>) -> Result<u64> {
 }
 
 /// No two entries are alike, so if each has its row's key and there are as many as `rows`, every row has its entry.
+/// Expressions and predicates need a session, so they are not computed.
 pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows: u64) -> Result<()> {
     let ((heap, decoder, mut registers), tree) = (open(txn, table)?, txn.engine().tree(index.tree)?);
-    let mut expected = IndexEntry::new(
-        table,
-        index,
-        tree.clone(),
-        index.keys.iter().map(|key| (key.column, table.columns[key.column].ty)),
-    );
+    let keys: Option<Vec<_>> = index.keys.iter().map(|key| key.column().map(|at| (at, table.columns[at].ty))).collect();
+    let mut expected = keys.map(|keys| IndexEntry::new(table, index, tree.clone(), keys.into_iter()));
     let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
     let (mut row, mut previous, mut entries) = (Vec::new(), Vec::new(), 0);
     cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
@@ -49,16 +46,17 @@ pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows:
             return fault("has no row in the table", entry.id);
         }
         decoder.decode(entry.id, &row, &mut registers)?;
-        if expected.key.encode(&registers) != entry.bytes {
-            return fault("has another key than the row", entry.id);
-        }
-        if entry.bytes == previous && expected.must_be_unique(&registers) {
-            return fault("repeats a key that must be unique", entry.id);
+        if let Some(expected) = &mut expected {
+            if expected.key.encode(&registers) != entry.bytes {
+                return fault("has another key than the row", entry.id);
+            } else if entry.bytes == previous && expected.must_be_unique(&registers) {
+                return fault("repeats a key that must be unique", entry.id);
+            }
         }
         entry.bytes.clone_into(&mut previous);
         entries += 1;
     }
-    if entries != rows {
+    if entries > rows || (entries < rows && index.predicate.is_none()) {
         return Err(tree.damaged(format_args!("it has {entries} entries for the table's {rows} rows")));
     }
     Ok(())

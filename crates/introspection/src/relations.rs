@@ -1,7 +1,9 @@
 //! Tables, indexes and their columns.
 
 use base::Oid;
-use catalog::{Catalog, Column, ConstraintKind, Index, IndexKey, Object, Persistence, Rows, Table, oids};
+use catalog::{
+    Catalog, Column, ConstraintKind, Generated, Index, IndexKey, IndexMethod, Object, Persistence, Rows, Table, oids,
+};
 use types::{Array, Type, TypeDef};
 
 use crate::cluster::{PG_DATABASE, PG_TABLESPACE};
@@ -10,6 +12,7 @@ use crate::type_facts::{alignment, collation, is_by_value, operator_class, stora
 
 const HEAP: Oid = Oid(2);
 const BTREE: Oid = Oid(403);
+const HASH: Oid = Oid(405);
 /// In the order of their `attnum`s, from -1 down.
 const SYSTEM_COLUMNS: [(&str, Type); 6] = [
     ("ctid", Type::TID),
@@ -38,9 +41,11 @@ impl<'a> Relation<'a> {
     }
 
     fn kind(self) -> u8 {
-        match (self.index, self.table.rows) {
+        match (self.index, &self.table.rows) {
             (Some(_), _) => b'i',
             (None, Rows::Virtual(table)) if table.is_view => b'v',
+            (None, Rows::View(_)) => b'v',
+            (None, Rows::Sequence(_)) => b'S',
             (None, _) => b'r',
         }
     }
@@ -66,12 +71,11 @@ impl<'a> Relation<'a> {
     /// With their `attnum`s.
     fn attributes(self) -> Vec<(i16, Column)> {
         let Some(index) = self.index else {
-            let system = SYSTEM_COLUMNS.iter().filter(|_| self.kind() == b'r').zip(1..);
+            let system = SYSTEM_COLUMNS.iter().filter(|_| self.kind() != b'v').zip(1..);
             let system = system.map(|(&(name, ty), n)| (-n, Column { not_null: true, ..Column::new(name, ty) }));
             return (1..).zip(self.table.columns.iter().cloned()).chain(system).collect();
         };
-        let columns = index.keys.iter().map(|key| &self.table.columns[key.column]);
-        (1..).zip(columns.map(|column| Column::new(&column.name, column.ty))).collect()
+        (1..).zip(index.columns(self.table)).collect()
     }
 }
 
@@ -92,7 +96,13 @@ fn missing_value(column: &Column) -> Option<Array> {
 }
 
 fn key_types(index: &Index, table: &Table) -> impl Iterator<Item = &'static TypeDef> {
-    index.keys.iter().map(|key| table.columns[key.column].ty.def())
+    index.keys.iter().map(|key| key.attribute(table).1.def())
+}
+
+/// Zero stands for an expression.
+fn attribute_numbers(index: &Index) -> impl Iterator<Item = i16> {
+    let positions = index.keys.iter().map(IndexKey::column).chain(index.include.iter().copied().map(Some));
+    positions.map(|position| position.map_or(0, |position| position as i16 + 1))
 }
 
 fn key_options(key: &IndexKey) -> i16 {
@@ -105,10 +115,15 @@ virtual_table! {
         oid: OID = object.oid(),
         relname: NAME = object.name(),
         relnamespace: OID = table.schema,
-        reltype: OID = NO_OID,
+        reltype: OID = if index.is_some() { NO_OID } else { table.row_type },
         reloftype: OID = NO_OID,
         relowner: OID = table.owner,
-        relam: OID = match relation.kind() { b'i' => BTREE, b'r' => HEAP, _ => NO_OID },
+        relam: OID = match index.map(|index| index.method) {
+            Some(IndexMethod::Btree) => BTREE,
+            Some(IndexMethod::Hash) => HASH,
+            None if relation.kind() == b'r' => HEAP,
+            None => NO_OID,
+        },
         relfilenode: OID = object.storage().map_or(NO_OID, |(tree, _)| Oid(tree.0 as u32)),
         reltablespace: OID = relation.tablespace(),
         relpages: INT4 = object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
@@ -119,9 +134,13 @@ virtual_table! {
         reltoastrelid: OID = NO_OID,
         relhasindex: BOOL = relation.has_indexes(catalog),
         relisshared: BOOL = relation.is_shared(),
-        relpersistence: CHAR = letter(if table.persistence == Persistence::Unlogged { b'u' } else { b'p' }),
+        relpersistence: CHAR = letter(match table.persistence {
+            Persistence::Permanent => b'p',
+            Persistence::Unlogged => b'u',
+            Persistence::Temporary(_) => b't',
+        }),
         relkind: CHAR = letter(relation.kind()),
-        relnatts: INT2 = index.map_or(table.columns.len(), |index| index.keys.len()) as i16,
+        relnatts: INT2 = index.map_or(table.columns.len(), |index| index.keys.len() + index.include.len()) as i16,
         relchecks: INT2 = relation.checks() as i16,
         relhasrules: BOOL = relation.kind() == b'v',
         relhastriggers: BOOL = false,
@@ -157,10 +176,16 @@ virtual_table! {
         attstorage: CHAR = letter(storage(column.ty.def())),
         attcompression: CHAR = letter(0),
         attnotnull: BOOL = column.not_null,
-        atthasdef: BOOL = column.default.is_some(),
+        atthasdef: BOOL = column.default.is_some() && !column.is_identity(),
         atthasmissing: BOOL = !column.missing.is_null(),
-        attidentity: CHAR = letter(0),
-        attgenerated: CHAR = letter(0),
+        attidentity: CHAR = letter(match column.generated {
+            Some(Generated::Identity { always }) => if always { b'a' } else { b'd' },
+            _ => 0,
+        }),
+        attgenerated: CHAR = letter(match column.generated {
+            Some(Generated::Expression { is_virtual }) => if is_virtual { b'v' } else { b's' },
+            _ => 0,
+        }),
         attisdropped: BOOL = column.dropped,
         attislocal: BOOL = true,
         attinhcount: INT2 = 0,
@@ -178,7 +203,7 @@ virtual_table! {
     |catalog, key| for (index, table) in indexes(catalog, key) => {
         indexrelid: OID = index.oid,
         indrelid: OID = table.oid,
-        indnatts: INT2 = index.keys.len() as i16,
+        indnatts: INT2 = (index.keys.len() + index.include.len()) as i16,
         indnkeyatts: INT2 = index.keys.len() as i16,
         indisunique: BOOL = index.unique,
         indnullsnotdistinct: BOOL = !index.nulls_distinct,
@@ -191,7 +216,7 @@ virtual_table! {
         indisready: BOOL = true,
         indislive: BOOL = true,
         indisreplident: BOOL = false,
-        indkey: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(|key| key.column as i16 + 1)),
+        indkey: INT2VECTOR = vector(Type::INT2, attribute_numbers(index)),
         indcollation: OIDVECTOR = vector(Type::OID, key_types(index, table).map(collation)),
         indclass: OIDVECTOR = vector(Type::OID, key_types(index, table).map(operator_class)),
         indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(key_options)),

@@ -81,6 +81,15 @@ pub struct Statement {
     pub parameters: Vec<Type>,
     /// Describes the query's output, or the RETURNING list.
     pub output: Vec<OutputColumn>,
+    /// The views and sequences that were expanded, which its plan must lock too.
+    pub views: Vec<Oid>,
+}
+
+/// Expressions over the row of one table, with no subquery.
+pub struct RowValues {
+    pub columns: Columns,
+    pub row: TableRef,
+    pub values: Vec<Expr>,
 }
 
 /// What a client is told about a column of the result.

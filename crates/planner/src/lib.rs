@@ -83,10 +83,11 @@ fn plan_for(
     arguments: Option<&[Value]>,
 ) -> Result<Plan> {
     let original = statement.clone();
-    let Statement { command, columns, parameters, output: described } = statement;
+    let Statement { command, columns, parameters, output: described, views } = statement;
     let kind = command.kind();
     let settings = host.planner_settings();
     let mut planner = Planner { catalog, host, settings, snapshot, arguments, columns, parts: Parts::default() };
+    planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::AccessShare)));
     let (mut root, output) = planner.plan_command(command)?;
     planner.prune(&mut root, output.iter().copied().collect())?;
 

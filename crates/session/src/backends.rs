@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, hash_map};
 
-use base::{Error, Result, Severity, error};
+use base::{Error, Oid, Result, Severity, error};
 use runtime::{Mutex, Task};
 
 #[derive(Default)]
@@ -19,6 +19,8 @@ struct Entry {
     task: Task,
     /// `None` until the client has logged in.
     secret: Option<Box<[u8]>>,
+    /// Zero until it has chosen one.
+    database: Oid,
 }
 
 impl Backends {
@@ -31,7 +33,7 @@ impl Backends {
             let pid = table.last_pid.checked_add(1).unwrap_or(1);
             table.last_pid = pid;
             if let hash_map::Entry::Vacant(place) = table.entries.entry(pid) {
-                place.insert(Entry { task, secret: None });
+                place.insert(Entry { task, secret: None, database: Oid(0) });
                 return Ok(pid);
             }
         }
@@ -49,7 +51,7 @@ impl Backends {
 
     /// A wrong key does nothing, and the sender is not told.
     pub fn cancel(&self, pid: i32, is_right_key: impl FnOnce(&[u8]) -> bool) {
-        if let Some(Entry { task, secret: Some(own) }) = self.0.lock().entries.get(&pid)
+        if let Some(Entry { task, secret: Some(own), .. }) = self.0.lock().entries.get(&pid)
             && is_right_key(own)
         {
             task.interrupt(cancellation());
@@ -59,6 +61,14 @@ impl Backends {
     /// False if there is no such connection.
     pub(crate) fn interrupt(&self, pid: i32, error: Error) -> bool {
         self.0.lock().entries.get(&pid).map(|entry| entry.task.interrupt(error)).is_some()
+    }
+
+    pub(crate) fn show_database(&self, pid: i32, database: Oid) {
+        self.0.lock().entries.entry(pid).and_modify(|entry| entry.database = database);
+    }
+
+    pub(crate) fn in_database(&self, database: Oid) -> Vec<i32> {
+        self.0.lock().entries.iter().filter(|(_, entry)| entry.database == database).map(|(&pid, _)| pid).collect()
     }
 
     pub(crate) fn has(&self, pid: i32) -> bool {

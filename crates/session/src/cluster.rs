@@ -44,8 +44,9 @@ impl Cluster {
         crate::builtins::TABLES.iter().chain(json::TABLES).copied().for_each(functions::register);
         let engine = Engine::open(folder, settings.storage())?;
         let load = || {
-            let catalog = Store::open(&mut engine.txn()?, introspection::TABLES)?;
-            commands::clear_orphan_tablespaces(&engine, &catalog.newest()).map(|()| catalog)
+            let mut txn = engine.txn()?;
+            let catalog = Store::open(&mut txn, introspection::TABLES)?;
+            commands::clear_orphans(&catalog, &mut txn).map(|()| catalog)
         };
         let catalog = load().inspect_err(|_| drop(engine.close()))?;
         Ok(Arc::new(Cluster {

@@ -6,12 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, bail, error};
+use binder::Host as _;
 use catalog::{Catalog, CatalogTxn, NameSpace};
-use storage::{Snapshot, Txn};
+use foldhash::HashMap;
+use storage::{LockMode, Snapshot, Txn};
+use syntax::ast;
 use types::{Env, Format, ObjectKind};
 
+use crate::builtins::Sequences;
 use crate::cluster::Seat;
 use crate::settings::{Id, SessionSettings};
+use crate::statement::Statement;
 use crate::transaction::Transaction;
 use crate::{Client, Cluster, Login};
 
@@ -27,6 +32,12 @@ pub(crate) struct Context {
     pub clock_was_read: Cell<bool>,
     /// That of the plan that is being run.
     pub running_snapshot: Option<Snapshot>,
+    /// The prepared statements that have names.
+    pub named: HashMap<Box<str>, Arc<Statement>>,
+    pub sequences: Sequences,
+    pub recall: binder::Recall,
+    /// Whether it has ever made its schema for temporary objects.
+    pub uses_temporary: bool,
     format: Format,
     random: types::Random,
     notices: Vec<Error>,
@@ -55,25 +66,23 @@ impl Context {
             Some(_) => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" is not permitted to log in"),
             None => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist"),
         };
-        let database_oid = match catalog.database_named(&database) {
-            Some(found) if found.allows_connections => found.oid,
-            Some(_) => {
-                bail!(
-                    OBJECT_NOT_IN_PREREQUISITE_STATE,
-                    "database \"{database}\" is not currently accepting connections"
-                )
-            }
-            None => bail!(INVALID_CATALOG_NAME, "database \"{database}\" does not exist"),
-        };
+        let mut txn = cluster.engine.txn()?;
+        txn.set_label(pid as u32);
+        let entered = enter_database(cluster, &mut txn, &database, pid)?;
+        let (database_oid, settings) = (entered.oid, [&entered.settings[..], &settings].concat());
         let mut context = Context {
             settings: SessionSettings::new(cluster.settings(), &user, role.superuser, &settings)?,
-            txn: cluster.engine.txn()?,
+            txn,
             catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
             transaction: Transaction::default(),
             scope: Scope::default(),
             output_is_gated: false,
             clock_was_read: Cell::new(false),
             running_snapshot: None,
+            named: HashMap::default(),
+            sequences: Sequences::default(),
+            recall: binder::Recall::Off,
+            uses_temporary: false,
             format: Format::default(),
             random: types::Random::default(),
             notices: Vec::new(),
@@ -82,7 +91,6 @@ impl Context {
             pid,
             seat,
         };
-        context.txn.set_label(pid as u32);
         context.apply_settings();
         Ok(context)
     }
@@ -112,6 +120,8 @@ impl Context {
             self.user,
             settings.choice(Id::IntervalStyle)
         );
+        // Temporary objects hide others, so such a session shares no plans.
+        let key = if self.uses_temporary { format!("{}\0{key}", self.temporary_schema()) } else { key };
         if key != self.scope.key {
             self.scope = Scope { key, version: self.scope.version + 1 };
         }
@@ -141,6 +151,23 @@ impl Context {
     fn search_path(&self) -> Vec<Oid> {
         let catalog = self.catalog.current();
         self.schemas(true).iter().filter_map(|name| Some(catalog.schema_named(name)?.oid)).collect()
+    }
+}
+
+/// Shows the session in a database, unless that is being dropped or copied.
+fn enter_database(cluster: &Cluster, txn: &mut Txn, name: &str, pid: i32) -> Result<Arc<catalog::Database>> {
+    let mut catalog = CatalogTxn::new(Arc::clone(&cluster.catalog), Oid(0));
+    let found = catalog.open(txn, LockMode::RowExclusive, |catalog| catalog.named(NameSpace::Databases, name));
+    if let Ok(Some(database)) = &found {
+        cluster.backends.show_database(pid, database.oid());
+    }
+    txn.rollback();
+    match found? {
+        Some(catalog::Object::Database(database)) if database.allows_connections => Ok(database),
+        Some(_) => {
+            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "database \"{name}\" is not currently accepting connections")
+        }
+        None => bail!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist"),
     }
 }
 
@@ -211,13 +238,21 @@ impl Env for Context {
         const SYSTEM: &str = "pg_catalog";
         let mut schemas = Vec::new();
         for name in self.settings.current.search_path() {
-            let name = if name == "$user" { self.user.clone() } else { name };
+            let name = match &*name {
+                "$user" => self.user.clone(),
+                "pg_temp" => self.temporary_schema(),
+                _ => name,
+            };
             if self.catalog.current().schema_named(&name).is_some() && !schemas.contains(&name) {
                 schemas.push(name);
             }
         }
         if with_implicit && !schemas.iter().any(|name| name == SYSTEM) {
             schemas.insert(0, SYSTEM.to_owned());
+        }
+        if with_implicit && self.uses_temporary {
+            let own = Some(self.temporary_schema()).filter(|own| !schemas.contains(own));
+            schemas.splice(..0, own.filter(|own| self.catalog.current().schema_named(own).is_some()));
         }
         schemas
     }
@@ -226,7 +261,7 @@ impl Env for Context {
         let found = match kind {
             ObjectKind::Relation => introspection::find_relation(self.catalog.current(), &self.search_path(), name),
             ObjectKind::Type => syntax::parse_type_name(&syntax::Arena::new(), name)
-                .and_then(|name| binder::resolve_type(&name))
+                .and_then(|name| binder::type_named(self.catalog.current(), &self.search_path(), &name))
                 .map(|ty| ty.oid),
             ObjectKind::Function => Err(error!(FEATURE_NOT_SUPPORTED, "finding a function by name is not supported")),
         };
@@ -235,7 +270,7 @@ impl Env for Context {
 
     fn type_named(&self, name: &str) -> Result<types::Type> {
         syntax::parse_type_name(&syntax::Arena::new(), name)
-            .and_then(|name| binder::resolve_type(&name))
+            .and_then(|name| binder::type_named(self.catalog.current(), &self.search_path(), &name))
             .map_err(without_offset)
     }
 
@@ -261,6 +296,10 @@ pub(crate) fn without_offset(mut error: Error) -> Error {
 impl binder::Host for Context {
     fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn) {
         (&mut self.catalog, &mut self.txn)
+    }
+
+    fn recall(&mut self) -> &mut binder::Recall {
+        &mut self.recall
     }
 }
 
@@ -294,5 +333,29 @@ impl planner::Host for Context {
 impl commands::Host for Context {
     fn in_transaction_block(&self) -> bool {
         self.transaction.is_block()
+    }
+
+    fn plan_query(&mut self, statement: &ast::Statement) -> Result<(Arc<planner::Plan>, Vec<types::Value>)> {
+        let (mut runner, _) = self.runner_for(statement)?;
+        let (planned, state) = runner.state()?;
+        Ok((Arc::clone(&planned.plan), std::mem::take(&mut state.arguments)))
+    }
+
+    fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>> {
+        let (value, mark) = (SessionSettings::flatten(name, values)?, self.settings.mark());
+        self.settings.set(name, value.as_deref(), true)?;
+        self.settings.rollback_to(mark);
+        Ok(value)
+    }
+
+    fn other_sessions(&self, database: Oid, terminate: bool) -> usize {
+        let backends = &self.seat.0.backends;
+        let others = backends.in_database(database).into_iter().filter(|&pid| pid != self.pid);
+        others.filter(|&pid| !terminate || backends.interrupt(pid, crate::backends::termination())).count()
+    }
+
+    fn note_temporary_schema(&mut self) {
+        self.uses_temporary = true;
+        self.derive_from_settings();
     }
 }

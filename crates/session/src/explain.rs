@@ -73,8 +73,14 @@ impl Session {
         if let ast::Statement::Unsupported(what) = statement {
             return Err(Error::unsupported(what));
         }
+        let statement = match statement {
+            ast::Statement::Command(ast::Command::CreateTableAs(create)) if !analyze => &create.source,
+            ast::Statement::Declare(declare) => &ast::Statement::Query(declare.query),
+            ast::Statement::Command(_) => return Err(Error::unsupported("EXPLAIN of this statement")),
+            other => other,
+        };
         let start = Instant::now();
-        let (mut runner, _) = self.plan(statement)?;
+        let (mut runner, _) = self.cx.runner_for(statement)?;
         let (mut times, cx) = (vec![("Planning Time", start.elapsed())], &mut self.cx);
         if analyze {
             runner.admit(cx)?;

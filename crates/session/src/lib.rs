@@ -26,7 +26,6 @@ pub use backends::Backends;
 use base::{Error, Result};
 pub use client::{Client, Column, Completion};
 pub use cluster::{Cluster, Credentials, Login};
-use foldhash::HashMap;
 use runtime::Deadline;
 pub use settings::Settings;
 pub use transaction::Status;
@@ -43,7 +42,6 @@ const LOCAL_CACHE_BYTES: usize = 8 << 10;
 pub struct Session {
     cx: Context,
     unnamed: Option<Arc<Statement>>,
-    named: HashMap<Box<str>, Arc<Statement>>,
     portals: Portals,
     /// By text and parameter types, for drivers that send Parse every time.
     parsed: Cache<Arc<Statement>>,
@@ -60,7 +58,6 @@ impl Session {
         Ok(Session {
             cx: Context::new(cluster, login, pid)?,
             unnamed: None,
-            named: HashMap::default(),
             portals: Portals::default(),
             parsed: Cache::new(LOCAL_CACHE_BYTES),
             shaped: Cache::new(LOCAL_CACHE_BYTES),
@@ -73,6 +70,11 @@ impl Session {
     pub fn close(mut self) {
         self.cx.end_statement();
         self.rollback();
+        // If this fails, the next start sees to them.
+        if self.cx.uses_temporary && commands::drop_temporary(&mut self.cx, true).and_then(|()| self.commit()).is_err()
+        {
+            self.rollback();
+        }
         self.cx.txn.unlock_all_for_session();
         self.cx.pass_durability_gate();
     }

@@ -9,7 +9,7 @@ use executor::Execution;
 use foldhash::fast::RandomState;
 use planner::Plan;
 use runtime::{Mutex, Padded};
-use storage::LockTag;
+use storage::{LockMode, LockTag};
 use types::Value;
 
 use crate::Column;
@@ -114,7 +114,7 @@ impl Runner {
     #[inline]
     pub fn admit(&self, cx: &mut Context) -> Result<()> {
         let plan = &self.planned.plan;
-        if plan.writes && cx.settings.current.is_on(Id::TransactionReadOnly) {
+        if plan.writes && cx.settings.current.is_on(Id::TransactionReadOnly) && !cx.writes_only_temporary(plan) {
             let what = if plan.changes_rows { plan.kind.keyword() } else { "SELECT FOR UPDATE" };
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
         }
@@ -147,6 +147,12 @@ impl Runner {
 }
 
 impl Context {
+    #[cold]
+    fn writes_only_temporary(&self, plan: &Plan) -> bool {
+        let mut written = plan.locks.iter().filter(|&&(_, mode)| mode != LockMode::AccessShare);
+        written.all(|&(oid, _)| self.catalog.current().table(oid).is_some_and(|table| table.persistence.is_temporary()))
+    }
+
     #[inline]
     fn acquire(&mut self, planned: &Planned) -> Result<bool> {
         if planned.generation.is_none() || planned.generation != self.catalog.generation() || planned.plan.is_stale() {

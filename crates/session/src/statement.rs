@@ -126,6 +126,15 @@ impl Statement {
     }
 }
 
+impl Context {
+    #[inline]
+    pub fn prepared(&self, name: &str) -> Result<&Arc<Statement>> {
+        self.named
+            .get(name)
+            .ok_or_else(|| error!(INVALID_SQL_STATEMENT_NAME, "prepared statement \"{name}\" does not exist"))
+    }
+}
+
 impl Session {
     /// Prepares `text`, unless the session has done so lately. A type of zero is inferred.
     pub(crate) fn find_or_prepare(&mut self, text: &str, types: &[Oid]) -> Result<Arc<Statement>> {
@@ -183,25 +192,22 @@ impl Session {
                 .unnamed
                 .as_ref()
                 .ok_or_else(|| error!(INVALID_SQL_STATEMENT_NAME, "unnamed prepared statement does not exist")),
-            _ => self
-                .named
-                .get(name)
-                .ok_or_else(|| error!(INVALID_SQL_STATEMENT_NAME, "prepared statement \"{name}\" does not exist")),
+            _ => self.cx.prepared(name),
         }
     }
 
     pub(crate) fn name_statement(&mut self, name: &str, statement: Arc<Statement>) -> Result<()> {
         if name.is_empty() {
             self.unnamed = Some(statement);
-        } else if self.named.contains_key(name) {
+        } else if self.cx.named.contains_key(name) {
             bail!(DUPLICATE_PSTATEMENT, "prepared statement \"{name}\" already exists");
         } else {
-            self.named.insert(name.into(), statement);
+            self.cx.named.insert(name.into(), statement);
         }
         Ok(())
     }
 
     pub fn close_statement(&mut self, name: &str) {
-        drop(if name.is_empty() { self.unnamed.take() } else { self.named.remove(name) });
+        drop(if name.is_empty() { self.unnamed.take() } else { self.cx.named.remove(name) });
     }
 }

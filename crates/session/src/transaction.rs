@@ -256,11 +256,14 @@ impl Session {
         if matches!(self.cx.transaction.state, State::Single | State::Implicit) { self.commit() } else { Ok(()) }
     }
 
-    fn commit(&mut self) -> Result<()> {
+    pub(crate) fn commit(&mut self) -> Result<()> {
         self.portals.close_since(0, &mut self.cx);
         let cx = &mut self.cx;
         // A failure from here on ends the block too.
         cx.transaction.state = State::Single;
+        if cx.uses_temporary {
+            commands::before_commit(cx)?;
+        }
         cx.catalog.commit(&mut cx.txn)?;
         cx.settings.commit();
         cx.end_transaction();
@@ -290,7 +293,7 @@ impl Session {
     /// Undoes the work of a statement that failed, and frees its locks at once.
     pub fn fail(&mut self) {
         self.cx.end_statement();
-        self.cx.output_is_gated = true;
+        (self.cx.output_is_gated, self.cx.recall) = (true, binder::Recall::Off);
         if self.status() == Status::Idle {
             return self.rollback();
         }

@@ -27,7 +27,7 @@ impl Session {
             | ast::Statement::Delete(_)
             | ast::Statement::Merge(_)
             | ast::Statement::Execute { .. } => {
-                let (mut runner, lender) = self.plan(statement)?;
+                let (mut runner, lender) = cx.runner_for(statement)?;
                 runner.start(&mut self.cx)?;
                 return Ok(Outcome::Running { runner, lender });
             }
@@ -44,7 +44,10 @@ impl Session {
                 if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
                     cx.join_serializable_order()?;
                 }
-                commands::run(cx, command).map(|()| command.tag())?
+                match commands::run(cx, command)? {
+                    Some(rows) => return Ok(Outcome::Done(Completion::Count("SELECT", rows))),
+                    None => command.tag(),
+                }
             }
             ast::Statement::Transaction(control) => self.control(control)?,
             ast::Statement::Set(set) => cx.set(set).map(|()| "SET")?,
@@ -54,7 +57,7 @@ impl Session {
                 "RESET"
             }
             ast::Statement::Prepare { name, types, body } => {
-                let types = types.iter().map(|ty| Ok(binder::resolve_type(ty)?.oid)).collect::<Result<Vec<_>>>()?;
+                let types = types.iter().map(|ty| Ok(binder::resolve_type(cx, ty)?.oid)).collect::<Result<Vec<_>>>()?;
                 let statement = self.find_or_prepare(body.text, &types).map_err(|mut error| {
                     error.offset = error.offset.map(|offset| offset + body.offset);
                     error
@@ -67,38 +70,17 @@ impl Session {
                 "DEALLOCATE"
             }
             ast::Statement::Deallocate(None) => {
-                self.named.clear();
+                self.cx.named.clear();
                 "DEALLOCATE ALL"
             }
             ast::Statement::Discard(what) => self.discard(what)?,
+            ast::Statement::Declare(_) | ast::Statement::Fetch { .. } | ast::Statement::Close(_) => {
+                return Err(Error::unsupported("a cursor"));
+            }
+            ast::Statement::Call(_) => return Err(Error::unsupported("CALL")),
             ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
         };
         Ok(Outcome::Done(Completion::Tag(tag)))
-    }
-
-    /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
-    pub(crate) fn plan(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
-        let ast::Statement::Execute { name, args } = *statement else {
-            let runner =
-                self.cx.new_runner(Key::None, |cx| Ok((binder::bind(cx, statement, Parameters::None)?, None)))?;
-            return Ok((runner, None));
-        };
-        let prepared = self.statement(name)?.clone();
-        let (given, wanted) = (args.len(), prepared.parameters.len());
-        if !matches!(prepared.kind, Kind::Planned) {
-            return Err(Error::unsupported("EXECUTE of a utility statement"));
-        } else if given != wanted {
-            return Err(error!(SYNTAX_ERROR, "wrong number of parameters for prepared statement \"{name}\"")
-                .detail(format!("Expected {wanted} parameters but got {given}.")));
-        }
-        let cx = &mut self.cx;
-        let evaluate = |(position, (argument, def)): (usize, (_, &&'static types::TypeDef))| {
-            expr::evaluate(&binder::bind_argument(cx, argument, def.ty(), position)?, cx)
-        };
-        let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;
-        let mut runner = prepared.runner(cx).map_err(without_offset)?;
-        runner.state()?.1.arguments = arguments;
-        Ok((runner, Some(prepared)))
     }
 
     /// What a statement without a plan will return.
@@ -132,24 +114,51 @@ impl Session {
             }
             Discard::All => {
                 self.portals.close_since(0, &mut self.cx);
-                self.named.clear();
+                self.cx.named.clear();
                 self.cx.reset_settings();
                 self.cx.txn.unlock_all_for_session();
-                Ok("DISCARD ALL")
+                self.cx.sequences = Default::default();
+                commands::drop_temporary(&mut self.cx, false).map(|()| "DISCARD ALL")
             }
             Discard::Plans => {
                 self.parsed.clear();
                 self.shaped.clear();
                 Ok("DISCARD PLANS")
             }
-            // A session can have neither.
-            Discard::Sequences => Ok("DISCARD SEQUENCES"),
-            Discard::Temporary => Ok("DISCARD TEMP"),
+            Discard::Sequences => {
+                self.cx.sequences = Default::default();
+                Ok("DISCARD SEQUENCES")
+            }
+            Discard::Temporary => commands::drop_temporary(&mut self.cx, false).map(|()| "DISCARD TEMP"),
         }
     }
 }
 
 impl Context {
+    /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
+    pub fn runner_for(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
+        let ast::Statement::Execute { name, args } = *statement else {
+            let runner = self.new_runner(Key::None, |cx| Ok((binder::bind(cx, statement, Parameters::None)?, None)))?;
+            return Ok((runner, None));
+        };
+        let prepared = self.prepared(name)?.clone();
+        let (given, wanted) = (args.len(), prepared.parameters.len());
+        if !matches!(prepared.kind, Kind::Planned) {
+            return Err(Error::unsupported("EXECUTE of a utility statement"));
+        } else if given != wanted {
+            return Err(error!(SYNTAX_ERROR, "wrong number of parameters for prepared statement \"{name}\"")
+                .detail(format!("Expected {wanted} parameters but got {given}.")));
+        }
+        let cx = self;
+        let evaluate = |(position, (argument, def)): (usize, (_, &&'static types::TypeDef))| {
+            expr::evaluate(&binder::bind_argument(cx, argument, def.ty(), position)?, cx)
+        };
+        let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;
+        let mut runner = prepared.runner(cx).map_err(without_offset)?;
+        runner.state()?.1.arguments = arguments;
+        Ok((runner, Some(prepared)))
+    }
+
     fn set(&mut self, set: Set) -> Result<()> {
         match set {
             Set::Setting { name, values, local } => {
@@ -157,6 +166,10 @@ impl Context {
                     self.warn_unless_in_block("SET LOCAL");
                 }
                 self.set_setting(name, SessionSettings::flatten(name, values)?.as_deref(), local)
+            }
+            Set::FromCurrent { name, local } => {
+                let value = self.setting(name).ok_or_else(|| unrecognized(name))?;
+                self.set_setting(name, Some(&value), local)
             }
             Set::Transaction(modes) => {
                 self.warn_unless_in_block("SET TRANSACTION");

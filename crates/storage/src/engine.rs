@@ -144,6 +144,8 @@ impl Engine {
         if self.0.folder_lock.lock().is_none() {
             return Ok(());
         }
+        // A counter that cannot be settled only skips a few values.
+        self.trees().iter().for_each(|tree| _ = tree.settle_count());
         self.shut_down(|| self.0.checkpoint_at_shutdown().and_then(|()| self.0.folder.empty(TEMP)))
     }
 

@@ -47,4 +47,4 @@ pub use outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
 pub use temp::TempFile;
 pub use tree::{Tree, TreeKind, TreeOptions};
-pub use txn::{IndexLoader, Isolation, MAX_KEY_BYTES, Savepoint, Snapshot, Txn, Verdict};
+pub use txn::{Count, IndexLoader, Isolation, MAX_KEY_BYTES, Savepoint, Snapshot, Txn, Verdict};

@@ -36,16 +36,14 @@ pub fn parse_expr<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::Expr<'a>> 
     parser::Parser::new(arena, text)?.whole(parser::Parser::expr)
 }
 
+/// Parses a text that holds one statement of a routine's body, which may be a `RETURN`.
+pub fn parse_routine_statement<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::Statement<'a>> {
+    parser::Parser::new(arena, text)?.whole(parser::Parser::routine_statement)
+}
+
 /// Parses a text that holds one type name and nothing else.
 pub fn parse_type_name<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::TypeName<'a>> {
     parser::Parser::new(arena, text)?.whole(parser::Parser::type_name)
-}
-
-/// The length of the string literal that `text` starts with, if it does.
-pub fn leading_string_length(text: &str) -> Option<usize> {
-    use lexer::{Kind, Quoting};
-    let token = lexer::Lexer::new(text).next_token();
-    matches!(token.kind, Kind::String(Quoting::Plain | Quoting::Escape | Quoting::Dollar)).then_some(token.end as usize)
 }
 
 /// Writes a name so that it reads back as itself, with quotes only where they are needed.

@@ -26,9 +26,11 @@ pub fn run(
     options: &[NamedOption],
     channel: &mut dyn CopyChannel,
 ) -> Result<u64> {
-    let table = crate::open_stored_table(host, name, LockMode::RowExclusive)?;
+    let table = crate::find::open_stored_table(host, name, LockMode::RowExclusive)?;
     let positions = copied_columns(&table, listed)?;
-    crate::require_writable(host, "COPY FROM")?;
+    if !table.persistence.is_temporary() {
+        crate::require_writable(host, "COPY FROM")?;
+    }
     let columns = positions.iter().map(|&position| &table.columns[position]);
     let columns: Vec<_> =
         columns.map(|column| Column { name: &column.name, def: column.ty.def(), typmod: column.ty.typmod }).collect();

@@ -54,6 +54,10 @@ pub fn run(
 fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<Arc<Plan>> {
     binder::named_schema(host, &name)?;
     let table = binder::open_table(host, &name, LockMode::AccessShare)?;
+    if table.view().is_some() || table.sequence().is_some() {
+        return Err(base::error!(WRONG_OBJECT_TYPE, "cannot copy from \"{}\", which is not a table", table.name)
+            .hint("Try the COPY (SELECT ...) TO variant."));
+    }
     let paths: Vec<_> =
         copied_columns(&table, listed)?.into_iter().map(|position| [table.columns[position].name.as_str()]).collect();
     let target = |path| ast::Target { expr: Expr { kind: ExprKind::Column(path), offset: name.offset }, alias: None };

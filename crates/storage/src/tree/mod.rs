@@ -85,6 +85,8 @@ pub(crate) struct Shared {
     notes: Mutex<Option<Box<dyn Any + Send>>>,
     /// The next row id, and the next number for a row kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
+    /// If the tree is a counter that has been used.
+    pub count: runtime::Mutex<crate::txn::LiveCount>,
 }
 
 impl Tree {
@@ -101,6 +103,7 @@ impl Tree {
             graveyards,
             notes,
             counters: Padded::default(),
+            count: runtime::Mutex::new(None),
         }))
     }
 

@@ -1,14 +1,17 @@
 //! Loading by the page: a leaf is filled in private, and then added to its tree and logged whole.
 
+use std::ops::Bound;
+
 use base::{Error, Result, RowId};
 use pager::{PAGE_BYTES, Page, PageNo};
 
 use super::Txn;
 use super::index::entry_key;
 use super::large::{Counter, MAX_INLINE_BYTES};
+use crate::cursor::{Cursor, Direction};
 use crate::record::{Record, RecordKind};
 use crate::tree::node::{CAPACITY, Kind, Node, Searchable, cell_bytes};
-use crate::tree::{ROW_ID_BYTES, Tree, row_key};
+use crate::tree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
 use crate::undo::Undo;
 use crate::version::Version;
 
@@ -46,6 +49,25 @@ impl Txn {
             (next.0, rows) = (next.0 + batch.len() as u64, &rows[batch.len()..]);
         }
         Ok(first)
+    }
+
+    /// Fills a new tree with what another holds now. Rows keep their ids, so a table's indexes can be copied too.
+    pub fn copy_tree(&mut self, source: &Tree, target: &Tree) -> Result<()> {
+        let (snapshot, mut cursor) = (self.latest_snapshot(), Cursor::default());
+        let mut loader = (source.options().kind == TreeKind::Index).then(|| IndexLoader::new(target));
+        match loader {
+            Some(_) => cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward),
+            None => cursor.open_table(),
+        }
+        while let Some(entry) = cursor.next(self, source, &snapshot)? {
+            runtime::breathe()?;
+            match &mut loader {
+                Some(loader) => loader.push(self, entry.bytes, entry.id)?,
+                None => self.insert_as(target, entry.id, entry.bytes)?,
+            }
+        }
+        self.release(snapshot);
+        loader.map_or(Ok(()), |loader| loader.finish(self))
     }
 
     /// False if someone else's rows are in the way.

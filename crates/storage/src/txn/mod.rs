@@ -4,6 +4,7 @@
 //! by itself. The caller follows any error with [`Txn::rollback_to`] or [`Txn::rollback`].
 
 mod bulk;
+mod counter;
 mod finish;
 mod index;
 mod large;
@@ -20,6 +21,8 @@ use std::time::Duration;
 
 use base::{Lsn, Result, RowId, TreeId, Xid};
 pub use bulk::IndexLoader;
+pub use counter::Count;
+pub(crate) use counter::LiveCount;
 pub use finish::Savepoint;
 pub use index::MAX_KEY_BYTES;
 use locking::HeldLocks;

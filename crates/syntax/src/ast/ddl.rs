@@ -1,21 +1,55 @@
-//! Commands: statements that define or maintain tables, and answer with a tag alone.
+//! Commands: statements that define or maintain objects, and answer with a tag alone.
 
-use super::{Expr, Ident, NamedOption, QualifiedName, TypeName};
+use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command<'a> {
     CreateTable(CreateTable<'a>),
+    CreateTableAs(CreateTableAs<'a>),
     CreateIndex(CreateIndex<'a>),
-    AlterTable {
+    CreateView(CreateView<'a>),
+    CreateSequence {
+        head: RelationHead<'a>,
+        options: &'a [SequenceOption<'a>],
+    },
+    AlterSequence {
+        name: QualifiedName<'a>,
+        if_exists: bool,
+        options: &'a [SequenceOption<'a>],
+    },
+    /// `ALTER TABLE`, or that of another `kind` of relation.
+    AlterRelation {
+        kind: ObjectKind,
         name: QualifiedName<'a>,
         if_exists: bool,
         actions: &'a [AlterAction<'a>],
     },
-    /// `ALTER INDEX ... SET TABLESPACE`
-    MoveIndex {
-        name: QualifiedName<'a>,
+    CreateRoutine(CreateRoutine<'a>),
+    AlterRoutine {
+        object: ObjectName<'a>,
+        options: &'a [RoutineOption<'a>],
+    },
+    CreateAggregate(CreateAggregate<'a>),
+    CreateSchema {
+        /// If there is none, the owner's.
+        name: Option<&'a str>,
+        owner: Option<&'a str>,
+        if_not_exists: bool,
+        elements: &'a [Command<'a>],
+    },
+    CreateDatabase {
+        name: &'a str,
+        options: &'a [NamedOption<'a>],
+    },
+    AlterDatabase {
+        name: &'a str,
+        options: &'a [NamedOption<'a>],
+        setting: Option<SettingChange<'a>>,
+    },
+    DropDatabase {
+        name: &'a str,
         if_exists: bool,
-        tablespace: Ident<'a>,
+        force: bool,
     },
     CreateTablespace {
         name: &'a str,
@@ -26,9 +60,19 @@ pub enum Command<'a> {
         name: &'a str,
         if_exists: bool,
     },
+    /// The forms of ALTER that all kinds of object have.
+    Alter {
+        object: ObjectName<'a>,
+        if_exists: bool,
+        change: ObjectChange<'a>,
+    },
+    Comment {
+        object: ObjectName<'a>,
+        member: Option<Member<'a>>,
+        text: Option<&'a str>,
+    },
     Drop {
-        kind: ObjectKind,
-        names: &'a [QualifiedName<'a>],
+        objects: &'a [ObjectName<'a>],
         if_exists: bool,
         cascade: bool,
     },
@@ -37,6 +81,7 @@ pub enum Command<'a> {
         restart_identity: bool,
         cascade: bool,
     },
+    Reindex(ObjectName<'a>),
     Lock {
         tables: &'a [QualifiedName<'a>],
         mode: TableLockMode,
@@ -56,14 +101,27 @@ impl Command<'_> {
     pub fn tag(&self) -> &'static str {
         match self {
             Command::CreateTable(_) => "CREATE TABLE",
+            Command::CreateTableAs(CreateTableAs { is_select_into: true, .. }) => "SELECT INTO",
+            Command::CreateTableAs(_) => "CREATE TABLE AS",
             Command::CreateIndex(_) => "CREATE INDEX",
-            Command::AlterTable { .. } => "ALTER TABLE",
-            Command::Drop { kind: ObjectKind::Table, .. } => "DROP TABLE",
-            Command::Drop { kind: ObjectKind::Index, .. } => "DROP INDEX",
-            Command::MoveIndex { .. } => "ALTER INDEX",
+            Command::CreateView(_) => "CREATE VIEW",
+            Command::CreateSequence { .. } => "CREATE SEQUENCE",
+            Command::AlterSequence { .. } => "ALTER SEQUENCE",
+            Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
+            Command::CreateRoutine(_) => "CREATE FUNCTION",
+            Command::CreateAggregate(_) => "CREATE AGGREGATE",
+            Command::CreateSchema { .. } => "CREATE SCHEMA",
+            Command::CreateDatabase { .. } => "CREATE DATABASE",
+            Command::AlterDatabase { .. } => "ALTER DATABASE",
+            Command::DropDatabase { .. } => "DROP DATABASE",
             Command::CreateTablespace { .. } => "CREATE TABLESPACE",
             Command::DropTablespace { .. } => "DROP TABLESPACE",
+            Command::AlterRelation { kind, .. } => kind.tags()[0],
+            Command::Alter { object, .. } | Command::AlterRoutine { object, .. } => object.kind.tags()[0],
+            Command::Drop { objects, .. } => objects[0].kind.tags()[1],
+            Command::Comment { .. } => "COMMENT",
             Command::Truncate { .. } => "TRUNCATE TABLE",
+            Command::Reindex(_) => "REINDEX",
             Command::Lock { .. } => "LOCK TABLE",
             Command::Vacuum { is_vacuum: true, .. } => "VACUUM",
             Command::Vacuum { is_vacuum: false, .. } => "ANALYZE",
@@ -72,10 +130,78 @@ impl Command<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ObjectKind {
-    Table,
-    Index,
+macro_rules! object_kinds {
+    ($($kind:ident $word:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum ObjectKind { $($kind),* }
+
+        impl ObjectKind {
+            pub(crate) const BY_KEYWORD: &[(crate::Keyword, ObjectKind)] = &[$((crate::Keyword::$word, Self::$kind)),*];
+
+            /// As messages call it.
+            pub fn noun(self) -> &'static str {
+                match self { $(Self::$kind => crate::Keyword::$word.as_str()),* }
+            }
+
+            /// Those of its ALTER and its DROP.
+            pub fn tags(self) -> [&'static str; 2] {
+                match self {
+                    $(Self::$kind => [concat!("ALTER ", stringify!($word)), concat!("DROP ", stringify!($word))]),*
+                }
+            }
+        }
+    };
+}
+object_kinds!(
+    Table TABLE, Index INDEX, View VIEW, Sequence SEQUENCE, Schema SCHEMA, Database DATABASE, Type TYPE, Domain DOMAIN,
+    Function FUNCTION, Procedure PROCEDURE, Routine ROUTINE, Aggregate AGGREGATE, Collation COLLATION
+);
+
+impl ObjectKind {
+    pub fn is_relation(self) -> bool {
+        matches!(self, Self::Table | Self::Index | Self::View | Self::Sequence)
+    }
+
+    pub fn is_routine(self) -> bool {
+        matches!(self, Self::Function | Self::Procedure | Self::Routine | Self::Aggregate)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ObjectName<'a> {
+    pub kind: ObjectKind,
+    pub name: QualifiedName<'a>,
+    /// A routine's, if they are given.
+    pub parameters: Option<&'a [Parameter<'a>]>,
+}
+
+impl<'a> ObjectName<'a> {
+    pub fn new(kind: ObjectKind, name: QualifiedName<'a>) -> Self {
+        ObjectName { kind, name, parameters: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Member<'a> {
+    Column(&'a str),
+    Constraint(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ObjectChange<'a> {
+    Rename(&'a str),
+    SetSchema(&'a str),
+    /// `None` is the session's own role.
+    SetOwner(Option<&'a str>),
+}
+
+/// A setting that belongs to a database or a routine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SettingChange<'a> {
+    /// No values means `DEFAULT`, or `RESET`.
+    Set(&'a str, &'a [SetValue<'a>]),
+    FromCurrent(&'a str),
+    ResetAll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,65 +216,6 @@ pub enum TableLockMode {
     AccessExclusive,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Persistence {
-    Permanent,
-    Unlogged,
-    Temporary,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CreateTable<'a> {
-    pub name: QualifiedName<'a>,
-    pub persistence: Persistence,
-    pub if_not_exists: bool,
-    pub elements: &'a [TableElement<'a>],
-    pub options: &'a [NamedOption<'a>],
-    pub tablespace: Option<Ident<'a>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum TableElement<'a> {
-    Column(ColumnDefinition<'a>),
-    Constraint(Constraint<'a>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ColumnDefinition<'a> {
-    pub name: Ident<'a>,
-    pub type_name: TypeName<'a>,
-    pub collation: Option<QualifiedName<'a>>,
-    pub constraints: &'a [Constraint<'a>],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Constraint<'a> {
-    pub name: Option<&'a str>,
-    pub kind: ConstraintKind<'a>,
-    pub offset: u32,
-}
-
-/// A column's constraint names that column, as a table's would.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ConstraintKind<'a> {
-    Null,
-    NotNull(Ident<'a>),
-    Default(SourceExpr<'a>),
-    Check(SourceExpr<'a>),
-    Key(KeyConstraint<'a>),
-}
-
-/// `PRIMARY KEY` or `UNIQUE`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct KeyConstraint<'a> {
-    pub primary: bool,
-    pub columns: &'a [Ident<'a>],
-    pub include: &'a [Ident<'a>],
-    pub nulls_distinct: bool,
-    pub options: &'a [NamedOption<'a>],
-    pub tablespace: Option<Ident<'a>>,
-}
-
 /// An expression that the catalog keeps, with its text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SourceExpr<'a> {
@@ -156,36 +223,4 @@ pub struct SourceExpr<'a> {
     pub text: &'a str,
     /// Where `text` starts.
     pub offset: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum AlterAction<'a> {
-    AddConstraint(Constraint<'a>),
-    SetOptions(&'a [NamedOption<'a>]),
-    SetTablespace(Ident<'a>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CreateIndex<'a> {
-    pub name: Option<Ident<'a>>,
-    pub table: QualifiedName<'a>,
-    pub unique: bool,
-    pub concurrently: bool,
-    pub if_not_exists: bool,
-    pub method: Option<Ident<'a>>,
-    pub keys: &'a [IndexKey<'a>],
-    pub include: &'a [Ident<'a>],
-    pub nulls_distinct: bool,
-    pub options: &'a [NamedOption<'a>],
-    pub tablespace: Option<Ident<'a>>,
-    pub filter: Option<SourceExpr<'a>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct IndexKey<'a> {
-    pub value: SourceExpr<'a>,
-    pub collation: Option<QualifiedName<'a>>,
-    pub operator_class: Option<QualifiedName<'a>>,
-    pub descending: bool,
-    pub nulls_first: Option<bool>,
 }

@@ -5,6 +5,8 @@
 mod ddl;
 mod expr;
 mod query;
+mod relation;
+mod routine;
 mod statement;
 
 use std::fmt;
@@ -12,6 +14,8 @@ use std::fmt;
 pub use ddl::*;
 pub use expr::*;
 pub use query::*;
+pub use relation::*;
+pub use routine::*;
 pub use statement::*;
 
 /// An identifier: folded to lower case unless it was quoted, and cut to 63 bytes.

@@ -33,7 +33,17 @@ pub enum Statement<'a> {
     /// `DEALLOCATE name`, or `DEALLOCATE ALL`.
     Deallocate(Option<&'a str>),
     Discard(Discard),
-    /// A statement of PostgreSQL that is known only by its leading words, such as `CREATE TRIGGER`. Running it fails.
+    Declare(&'a Declare<'a>),
+    /// `FETCH`, or else `MOVE`.
+    Fetch {
+        cursor: &'a str,
+        motion: Motion,
+        returns_rows: bool,
+    },
+    /// `CLOSE name`, or `CLOSE ALL`.
+    Close(Option<&'a str>),
+    Call(&'a Expr<'a>),
+    /// A valid statement of PostgreSQL that needs something that we lack, such as `CREATE TRIGGER`. Running it fails.
     Unsupported(&'a str),
 }
 
@@ -86,6 +96,10 @@ pub enum Set<'a> {
         values: &'a [SetValue<'a>],
         local: bool,
     },
+    FromCurrent {
+        name: &'a str,
+        local: bool,
+    },
     Transaction(TransactionModes),
     SessionCharacteristics(TransactionModes),
     TransactionSnapshot(&'a str),
@@ -129,4 +143,25 @@ pub struct CopyStatement<'a> {
 pub enum CopySubject<'a> {
     Table { name: QualifiedName<'a>, columns: &'a [Ident<'a>] },
     Query(Statement<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Declare<'a> {
+    pub name: &'a str,
+    pub binary: bool,
+    pub scroll: Option<bool>,
+    pub hold: bool,
+    pub query: &'a Query<'a>,
+    /// The whole statement.
+    pub text: &'a str,
+}
+
+/// Where a cursor goes. A negative number counts backward.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    /// Over so many rows, all of which are fetched. `ALL` is the largest number.
+    Across(i64),
+    /// To one row, counted from the start or the end.
+    Absolute(i64),
+    Relative(i64),
 }

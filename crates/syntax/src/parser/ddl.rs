@@ -1,247 +1,254 @@
-//! Commands that define and maintain tables and indexes.
+//! Tells commands apart, and parses those that many kinds of object share.
 
 use base::Result;
 
 use super::{Parser, syntax_error};
 use crate::Keyword::{self, *};
 use crate::ast::*;
-use crate::lexer::Kind;
 
 impl<'a> Parser<'a> {
-    pub(super) fn command(&mut self) -> Result<Command<'a>> {
-        let parse: fn(&mut Self) -> Result<Command<'a>> = match self.keyword {
-            Some(CREATE) if matches!(self.next_keyword(), Some(UNIQUE | INDEX)) => Self::create_index,
-            Some(CREATE) if self.next_keyword() == Some(TABLESPACE) => Self::create_tablespace,
-            Some(DROP) if self.next_keyword() == Some(TABLESPACE) => Self::drop_tablespace,
-            Some(ALTER) if self.next_keyword() == Some(INDEX) => Self::alter_index,
-            Some(CREATE) => Self::create_table,
-            Some(ALTER) => Self::alter_table,
-            Some(DROP) => Self::drop,
-            Some(TRUNCATE) => Self::truncate_tables,
-            Some(LOCK) => Self::lock,
-            Some(VACUUM) => |p| p.vacuum(true, &[FULL, FREEZE, VERBOSE, ANALYZE]),
-            Some(ANALYZE | ANALYSE) => |p| p.vacuum(false, &[VERBOSE]),
-            Some(CHECKPOINT) => |_| Ok(Command::Checkpoint),
-            _ => return Err(self.unexpected()),
+    /// `None`, with nothing consumed, if it is no command that we run.
+    pub(super) fn command(&mut self) -> Result<Option<Command<'a>>> {
+        let parse: fn(&mut Self) -> Result<Command<'a>> = match (self.keyword, self.next_keyword()) {
+            (Some(CREATE), _) => return self.create(),
+            (Some(ALTER | DROP), Some(TABLE | INDEX)) if self.keyword_of(self.peek(2)) == Some(ALL) => return Ok(None),
+            (Some(DROP), Some(TABLESPACE)) => Self::drop_tablespace,
+            (Some(DROP), Some(DATABASE)) => Self::drop_database,
+            (Some(DROP), kind) if is_object_kind(kind) => Self::drop,
+            (Some(ALTER), kind) if is_object_kind(kind) => Self::alter,
+            (Some(COMMENT), Some(ON)) => match self.keyword_of(self.peek(2)) {
+                Some(COLUMN | CONSTRAINT) => Self::comment,
+                kind if is_object_kind(kind) => Self::comment,
+                _ => return Ok(None),
+            },
+            (Some(TRUNCATE), _) => Self::truncate_tables,
+            (Some(REINDEX), _) => Self::reindex,
+            (Some(LOCK), _) => Self::lock,
+            (Some(VACUUM), _) => |p| p.vacuum(true, &[FULL, FREEZE, VERBOSE, ANALYZE]),
+            (Some(ANALYZE | ANALYSE), _) => |p| p.vacuum(false, &[VERBOSE]),
+            (Some(CHECKPOINT), _) => |_| Ok(Command::Checkpoint),
+            _ => return Ok(None),
         };
         self.advance();
-        parse(self)
+        parse(self).map(Some)
     }
 
-    /// Fails if one of these clauses starts here.
-    fn refuse(&self, clauses: &[(Keyword, &str)]) -> Result<()> {
-        clauses.iter().find(|(keyword, _)| self.at(*keyword)).map_or(Ok(()), |(_, what)| Err(self.unsupported(what)))
+    fn create(&mut self) -> Result<Option<Command<'a>>> {
+        let start = self.place();
+        self.advance();
+        let replace = self.eat_phrase(&[OR, REPLACE])?;
+        let persistence = self.persistence()?;
+        let is_permanent = persistence == Persistence::Permanent;
+        let is_plain = is_permanent && !replace;
+        Ok(Some(match self.keyword {
+            Some(TABLE) if !replace => self.create_table(persistence)?,
+            Some(SEQUENCE) if !replace => self.create_sequence(persistence)?,
+            Some(VIEW | RECURSIVE) => self.create_view(persistence, replace)?,
+            Some(FUNCTION | PROCEDURE) if is_permanent => self.create_routine(replace)?,
+            Some(AGGREGATE) if is_permanent => self.create_aggregate(replace)?,
+            Some(UNIQUE | INDEX) if is_plain => self.create_index()?,
+            Some(SCHEMA) if is_plain => self.create_schema()?,
+            Some(DATABASE) if is_plain => self.create_database()?,
+            Some(TABLESPACE) if is_plain => self.create_tablespace()?,
+            _ => {
+                self.return_to(start);
+                return Ok(None);
+            }
+        }))
     }
 
-    fn if_not_exists(&mut self) -> Result<bool> {
+    pub(super) fn if_exists(&mut self) -> bool {
+        self.eat_pair(IF, EXISTS)
+    }
+
+    pub(super) fn if_not_exists(&mut self) -> Result<bool> {
         if self.eat_pair(IF, NOT) { self.expect(EXISTS).map(|()| true) } else { Ok(false) }
     }
 
-    fn cascade(&mut self) -> bool {
+    pub(super) fn cascade(&mut self) -> bool {
         !self.eat(RESTRICT) && self.eat(CASCADE)
     }
 
-    fn source_expr(&mut self, parse: fn(&mut Self) -> Result<Expr<'a>>) -> Result<SourceExpr<'a>> {
+    pub(super) fn source_expr(&mut self, parse: fn(&mut Self) -> Result<Expr<'a>>) -> Result<SourceExpr<'a>> {
         let (offset, expr) = (self.offset(), parse(self)?);
         Ok(SourceExpr { expr: self.alloc(expr), text: self.text_since(offset), offset })
     }
 
-    fn create_table(&mut self) -> Result<Command<'a>> {
-        let scoped = self.eat(GLOBAL) || self.eat(LOCAL);
-        let persistence = self.eat_one_of(&[(TEMP, Persistence::Temporary), (TEMPORARY, Persistence::Temporary)]);
-        self.require(persistence.is_some() || !scoped)?;
-        let persistence = persistence.or_else(|| self.eat_one_of(&[(UNLOGGED, Persistence::Unlogged)]));
-        self.expect(TABLE)?;
-        let (if_not_exists, name) = (self.if_not_exists()?, self.qualified_name()?);
-        self.refuse(&[
-            (AS, "CREATE TABLE AS"),
-            (WITH, "CREATE TABLE AS"),
-            (OF, "CREATE TABLE OF"),
-            (PARTITION, "PARTITION OF"),
-        ])?;
-        if self.at_char(b'(')
-            && matches!(self.peek(2).kind, Kind::Char(b',' | b')'))
-            && self.peek(1).kind != Kind::Char(b')')
-        {
-            self.optional_columns()?;
-            self.require(!self.at_statement_end())?;
-            return Err(self.unsupported("CREATE TABLE AS"));
-        }
-        let elements =
-            self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::table_element) })?;
-        self.refuse(&[(INHERITS, "INHERITS"), (PARTITION, "PARTITION BY"), (USING, "a table access method")])?;
-        let options = if self.eat_phrase(&[WITHOUT, OIDS])? { &[] } else { self.storage_options()? };
-        self.refuse(&[(ON, "ON COMMIT")])?;
-        let tablespace = self.after(TABLESPACE, Self::ident)?;
-        let persistence = persistence.unwrap_or(Persistence::Permanent);
-        Ok(Command::CreateTable(CreateTable { name, persistence, if_not_exists, elements, options, tablespace }))
-    }
-
-    fn at_table_constraint(&self) -> bool {
-        matches!(self.keyword, Some(CONSTRAINT | CHECK | NOT | UNIQUE | PRIMARY | FOREIGN))
-            || (self.at(EXCLUDE) && (self.next_is_char(b'(') || self.next_keyword() == Some(USING)))
-    }
-
-    fn table_element(&mut self) -> Result<TableElement<'a>> {
-        self.refuse(&[(LIKE, "CREATE TABLE LIKE")])?;
-        if self.at_table_constraint() {
-            return self.constraint(None).map(TableElement::Constraint);
-        }
-        let (name, type_name) = (self.ident()?, self.type_name()?);
-        self.refuse(&[(STORAGE, "STORAGE"), (COMPRESSION, "COMPRESSION")])?;
-        let (mut collation, mut constraints) = (None, self.vec());
-        while self.keyword.is_some() {
-            let offset = self.offset();
-            if !self.eat(COLLATE) {
-                constraints.push(self.constraint(Some(name))?);
-            } else if collation.replace(self.qualified_name()?).is_some() {
-                return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
+    pub(super) fn object_name(&mut self, kind: ObjectKind) -> Result<ObjectName<'a>> {
+        match kind {
+            ObjectKind::Schema | ObjectKind::Database => {
+                self.ident().map(|Ident { name, offset }| ObjectName::new(kind, QualifiedName::bare(name, offset)))
             }
+            ObjectKind::Table => Ok(ObjectName::new(kind, self.relation()?.name)),
+            ObjectKind::Type | ObjectKind::Domain => Ok(ObjectName::new(kind, self.type_name()?.name)),
+            _ if kind.is_routine() => self.routine_name(kind),
+            _ => Ok(ObjectName::new(kind, self.qualified_name()?)),
         }
-        Ok(TableElement::Column(ColumnDefinition {
-            name,
-            type_name,
-            collation,
-            constraints: constraints.into_bump_slice(),
-        }))
     }
 
-    /// A constraint in the definition of `column`, or else of the table.
-    fn constraint(&mut self, column: Option<Ident<'a>>) -> Result<Constraint<'a>> {
-        let (offset, name) = (self.offset(), self.after(CONSTRAINT, Self::name)?);
-        self.refuse(&[
-            (REFERENCES, "a foreign key"),
-            (FOREIGN, "a foreign key"),
-            (EXCLUDE, "an exclusion constraint"),
-            (GENERATED, "a generated or identity column"),
-        ])?;
-        let kind = if self.eat_phrase(&[NOT, NULL])? {
-            ConstraintKind::NotNull(column.map_or_else(|| self.ident(), Ok)?)
-        } else if self.eat(CHECK) {
-            ConstraintKind::Check(self.parenthesized(|p| p.source_expr(Self::expr))?)
-        } else if column.is_some() && self.eat(NULL) {
-            ConstraintKind::Null
-        } else if column.is_some() && self.eat(DEFAULT) {
-            ConstraintKind::Default(self.source_expr(Self::symbolic_expr)?)
+    fn drop(&mut self) -> Result<Command<'a>> {
+        let kind = self.expect_one_of(ObjectKind::BY_KEYWORD)?;
+        if kind == ObjectKind::Index && self.eat(CONCURRENTLY) {
+            self.lack("DROP INDEX CONCURRENTLY");
+        }
+        let (if_exists, objects) = (self.if_exists(), self.list(|p| p.object_name(kind))?);
+        Ok(Command::Drop { objects, if_exists, cascade: self.cascade() })
+    }
+
+    fn alter(&mut self) -> Result<Command<'a>> {
+        let kind = self.expect_one_of(ObjectKind::BY_KEYWORD)?;
+        let (if_exists, object) = (kind.is_relation() && self.if_exists(), self.object_name(kind)?);
+        let change = if self.eat_pair(RENAME, TO) {
+            ObjectChange::Rename(self.name()?)
+        } else if self.keyword_of(self.peek(2)).is_none_or(|word| word != TO) && self.eat_pair(SET, SCHEMA) {
+            ObjectChange::SetSchema(self.name()?)
+        } else if !kind.is_relation() && self.eat_phrase(&[OWNER, TO])? {
+            ObjectChange::SetOwner(self.role()?)
         } else {
-            ConstraintKind::Key(self.key_constraint(column)?)
+            return match kind {
+                ObjectKind::Database => self.alter_database(object.name.name),
+                _ if kind.is_relation() => self.alter_relation(kind, object.name, if_exists),
+                _ if kind.is_routine() && kind != ObjectKind::Aggregate => self.alter_routine(object),
+                ObjectKind::Type => self.lacking_command("alter_type", "this form of ALTER TYPE"),
+                ObjectKind::Domain => self.lacking_command("alter_domain", "this form of ALTER DOMAIN"),
+                ObjectKind::Collation => self.lacking_command("refresh_version", "REFRESH VERSION"),
+                _ => Err(self.unexpected()),
+            };
         };
-        self.constraint_attributes()?;
-        Ok(Constraint { name, kind, offset })
+        Ok(Command::Alter { object, if_exists, change })
     }
 
-    fn key_constraint(&mut self, column: Option<Ident<'a>>) -> Result<KeyConstraint<'a>> {
-        let primary = self.eat_phrase(&[PRIMARY, KEY])?;
-        let nulls_distinct = primary || self.expect(UNIQUE).and_then(|()| self.nulls_distinct())?;
-        let (columns, include) = match column {
-            Some(column) => (self.slice(&[column]), &[][..]),
-            None => {
-                self.refuse(&[(USING, "USING INDEX")])?;
-                let key =
-                    |p: &mut Self| p.ident().and_then(|name| p.refuse(&[(WITHOUT, "WITHOUT OVERLAPS")]).map(|()| name));
-                (self.parenthesized_list(key)?, self.included_columns()?)
-            }
-        };
-        let options = self.storage_options()?;
-        let tablespace = if self.eat_phrase(&[USING, INDEX, TABLESPACE])? { Some(self.ident()?) } else { None };
-        Ok(KeyConstraint { primary, columns, include, nulls_distinct, options, tablespace })
-    }
-
-    /// Accepts the attributes that only restate the default.
-    fn constraint_attributes(&mut self) -> Result<()> {
-        while self.eat_pair(NOT, DEFERRABLE) || self.eat_pair(INITIALLY, IMMEDIATE) || self.eat(ENFORCED) {}
-        match (self.keyword, self.next_keyword()) {
-            (Some(DEFERRABLE), _) | (Some(INITIALLY), Some(DEFERRED)) => {
-                Err(self.unsupported("a deferrable constraint"))
-            }
-            (Some(first @ NOT), Some(second @ (VALID | ENFORCED))) | (Some(first @ NO), Some(second @ INHERIT)) => {
-                Err(self.unsupported(format_args!("{first:?} {second:?}")))
-            }
-            _ => Ok(()),
+    /// `None` for the session's own.
+    pub(super) fn role(&mut self) -> Result<Option<&'a str>> {
+        if self.eat(CURRENT_USER) || self.eat(CURRENT_ROLE) || self.eat(SESSION_USER) {
+            return Ok(None);
         }
+        self.require(self.at_unreserved_word())?;
+        Ok(Some(self.label()?.name))
     }
 
-    fn nulls_distinct(&mut self) -> Result<bool> {
-        let distinct = self.after(NULLS, |p| {
-            let distinct = !p.eat(NOT);
-            p.expect(DISTINCT).map(|()| distinct)
-        })?;
-        Ok(distinct.unwrap_or(true))
-    }
-
-    fn included_columns(&mut self) -> Result<&'a [Ident<'a>]> {
-        Ok(self.after(INCLUDE, |p| p.parenthesized_list(Self::ident))?.unwrap_or_default())
-    }
-
-    fn storage_options(&mut self) -> Result<&'a [NamedOption<'a>]> {
-        Ok(self.after(WITH, |p| p.parenthesized_list(Self::storage_option))?.unwrap_or_default())
-    }
-
-    fn storage_option(&mut self) -> Result<NamedOption<'a>> {
-        let mut name = self.label()?;
-        if self.eat_char(b'.') {
-            name.name = self.arena.alloc_str(&format!("{}.{}", name.name, self.label()?.name));
-        }
-        let value =
-            if self.eat_char(b'=') { OptionValue::Text(self.set_value()?.as_str()) } else { OptionValue::Absent };
-        Ok(NamedOption { name, value })
-    }
-
-    fn create_index(&mut self) -> Result<Command<'a>> {
-        let unique = self.eat(UNIQUE);
-        self.expect(INDEX)?;
-        let (concurrently, if_not_exists) = (self.eat(CONCURRENTLY), self.if_not_exists()?);
-        let name = if self.at(ON) && !if_not_exists { None } else { Some(self.ident()?) };
+    fn comment(&mut self) -> Result<Command<'a>> {
         self.expect(ON)?;
-        Ok(Command::CreateIndex(CreateIndex {
-            name,
-            unique,
-            concurrently,
-            if_not_exists,
-            table: self.relation()?.name,
-            method: self.after(USING, Self::ident)?,
-            keys: self.parenthesized_list(Self::index_key)?,
-            include: self.included_columns()?,
-            nulls_distinct: self.nulls_distinct()?,
-            options: self.storage_options()?,
-            tablespace: self.after(TABLESPACE, Self::ident)?,
-            filter: self.after(WHERE, |p| p.source_expr(Self::expr))?,
-        }))
+        let (object, member) = if self.eat(COLUMN) {
+            let (offset, parts) = (self.offset(), self.dotted_name()?);
+            let [table @ .., _, column] = parts else {
+                return Err(syntax_error("column name must be qualified", offset));
+            };
+            let table = super::qualify(&parts[..=table.len()], offset)?;
+            (ObjectName::new(ObjectKind::Table, table), Some(Member::Column(column)))
+        } else if self.eat(CONSTRAINT) {
+            let name = self.name()?;
+            self.expect(ON)?;
+            let kind = if self.next_keyword() != Some(IS) && self.eat(DOMAIN) {
+                ObjectKind::Domain
+            } else {
+                ObjectKind::Table
+            };
+            (self.object_name(kind)?, Some(Member::Constraint(name)))
+        } else {
+            let kind = self.expect_one_of(ObjectKind::BY_KEYWORD)?;
+            (self.object_name(kind)?, None)
+        };
+        self.expect(IS)?;
+        Ok(Command::Comment { object, member, text: if self.eat(NULL) { None } else { Some(self.string()?) } })
     }
 
-    pub(super) fn index_key(&mut self) -> Result<IndexKey<'a>> {
-        let value = if self.at_char(b'(') {
-            self.parenthesized(|p| p.source_expr(Self::expr))?
-        } else if self.at_call() {
-            self.source_expr(Self::call_only)?
-        } else {
-            self.source_expr(|p| {
-                let Ident { name, offset } = p.ident()?;
-                Ok(Expr { kind: ExprKind::Column(p.slice(&[name])), offset })
-            })?
-        };
-        let collation = self.after(COLLATE, Self::qualified_name)?;
-        let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
-        if operator_class.is_some() && self.at_char(b'(') {
-            return Err(self.unsupported("an operator class with parameters"));
+    pub(super) fn dotted_name(&mut self) -> Result<&'a [&'a str]> {
+        let mut parts = self.vec();
+        parts.push(self.name()?);
+        while self.eat_char(b'.') {
+            parts.push(self.label()?.name);
         }
-        Ok(IndexKey {
-            value,
-            collation,
-            operator_class,
-            descending: self.descending(),
-            nulls_first: self.nulls_first(),
+        Ok(parts.into_bump_slice())
+    }
+
+    fn create_schema(&mut self) -> Result<Command<'a>> {
+        self.expect(SCHEMA)?;
+        let if_not_exists = self.if_not_exists()?;
+        let name = if self.at(AUTHORIZATION) { None } else { Some(self.name()?) };
+        let (owner, mut elements) = (self.after(AUTHORIZATION, Self::role)?.flatten(), self.vec());
+        while self.at(CREATE) || self.at(GRANT) {
+            let offset = self.offset();
+            match self.nested(Self::command)? {
+                Some(
+                    element @ (Command::CreateTable(_)
+                    | Command::CreateIndex(_)
+                    | Command::CreateView(_)
+                    | Command::CreateSequence { .. }),
+                ) => elements.push(element),
+                Some(_) => return Err(syntax_error("this statement cannot be part of CREATE SCHEMA", offset)),
+                None => self.lacking_rule("schema_element", "a trigger or a grant in CREATE SCHEMA", ())?,
+            }
+            if if_not_exists {
+                self.lack("CREATE SCHEMA IF NOT EXISTS with schema elements");
+            }
+        }
+        Ok(Command::CreateSchema { name, owner, if_not_exists, elements: elements.into_bump_slice() })
+    }
+
+    fn create_database(&mut self) -> Result<Command<'a>> {
+        self.expect(DATABASE)?;
+        Ok(Command::CreateDatabase { name: self.name()?, options: self.database_options()? })
+    }
+
+    fn database_options(&mut self) -> Result<&'a [NamedOption<'a>]> {
+        let mut options = self.vec();
+        self.eat(WITH);
+        while !self.at_statement_end() {
+            let offset = self.offset();
+            let name = if self.eat_pair(CONNECTION, LIMIT) {
+                Ident { name: "connection_limit", offset }
+            } else {
+                self.ident()?
+            };
+            self.eat_char(b'=');
+            let value = self.value_or_default()?.map_or(OptionValue::Absent, |value| OptionValue::Text(value.as_str()));
+            options.push(NamedOption { name, value });
+        }
+        Ok(options.into_bump_slice())
+    }
+
+    fn alter_database(&mut self, name: &'a str) -> Result<Command<'a>> {
+        if self.at(REFRESH) || (self.at(SET) && self.next_keyword() == Some(TABLESPACE)) {
+            return self.lacking_command("alter_database", "this form of ALTER DATABASE");
+        }
+        let setting = self.setting_change()?;
+        let options = if setting.is_some() { &[] } else { self.database_options()? };
+        Ok(Command::AlterDatabase { name, options, setting })
+    }
+
+    /// A SET or a RESET, if one is there.
+    pub(super) fn setting_change(&mut self) -> Result<Option<SettingChange<'a>>> {
+        if self.eat(RESET) {
+            return Ok(Some(
+                self.setting_or_all()?.map_or(SettingChange::ResetAll, |name| SettingChange::Set(name, &[])),
+            ));
+        }
+        self.after(SET, |p| match p.set()? {
+            Set::Setting { name, values, .. } => Ok(SettingChange::Set(name, values)),
+            Set::FromCurrent { name, .. } => Ok(SettingChange::FromCurrent(name)),
+            _ => Err(p.unexpected()),
         })
+    }
+
+    fn drop_database(&mut self) -> Result<Command<'a>> {
+        self.expect(DATABASE)?;
+        let (if_exists, name) = (self.if_exists(), self.name()?);
+        let force = self.eat(WITH) || self.at_char(b'(');
+        if force {
+            self.parenthesized_list(|p| p.expect(FORCE))?;
+        }
+        Ok(Command::DropDatabase { name, if_exists, force })
     }
 
     fn create_tablespace(&mut self) -> Result<Command<'a>> {
         self.expect(TABLESPACE)?;
-        let name = self.name()?;
-        let is_own = |p: &mut Self| p.eat(CURRENT_USER) || p.eat(CURRENT_ROLE) || p.eat(SESSION_USER);
-        let owner = if self.eat(OWNER) && !is_own(self) { Some(self.name()?) } else { None };
+        let (name, owner) = (self.name()?, self.after(OWNER, Self::role)?.flatten());
         self.expect(LOCATION)?;
         let location = self.string()?;
-        self.refuse(&[(WITH, "a tablespace parameter")])?;
+        if !self.storage_options()?.is_empty() {
+            self.lack("a tablespace parameter");
+        }
         Ok(Command::CreateTablespace { name, owner, location })
     }
 
@@ -250,55 +257,16 @@ impl<'a> Parser<'a> {
         Ok(Command::DropTablespace { if_exists: self.eat_pair(IF, EXISTS), name: self.name()? })
     }
 
-    fn alter_index(&mut self) -> Result<Command<'a>> {
-        self.expect(INDEX)?;
-        self.refuse(&[(ALL, "ALTER INDEX ALL IN TABLESPACE")])?;
-        let (if_exists, name) = (self.eat_pair(IF, EXISTS), self.qualified_name()?);
-        if !self.eat_pair(SET, TABLESPACE) {
-            self.require(!self.at_statement_end())?;
-            return Err(self.unsupported("this form of ALTER INDEX"));
+    fn reindex(&mut self) -> Result<Command<'a>> {
+        let options = self.options_or_flags(&[])?;
+        let kinds = [(INDEX, ObjectKind::Index), (TABLE, ObjectKind::Table), (SCHEMA, ObjectKind::Schema)];
+        let Some(kind) = self.eat_one_of(&kinds) else {
+            return self.lacking_command("reindex_all", "REINDEX of a whole database");
+        };
+        if self.eat(CONCURRENTLY) || options.iter().any(|option| option.name.name != "verbose") {
+            self.lack("REINDEX with this option");
         }
-        Ok(Command::MoveIndex { name, if_exists, tablespace: self.ident()? })
-    }
-
-    fn alter_table(&mut self) -> Result<Command<'a>> {
-        self.expect(TABLE)?;
-        self.refuse(&[(ALL, "ALTER TABLE ALL IN TABLESPACE")])?;
-        let (if_exists, name) = (self.eat_pair(IF, EXISTS), self.relation()?.name);
-        Ok(Command::AlterTable { name, if_exists, actions: self.list(Self::alter_action)? })
-    }
-
-    fn alter_action(&mut self) -> Result<AlterAction<'a>> {
-        if self.eat_pair(SET, TABLESPACE) {
-            return self.ident().map(AlterAction::SetTablespace);
-        }
-        match self.keyword {
-            Some(ADD) => {
-                self.advance();
-                if !self.at_table_constraint() {
-                    return Err(self.unsupported("ALTER TABLE ADD COLUMN"));
-                }
-                self.constraint(None).map(AlterAction::AddConstraint)
-            }
-            Some(SET) if self.next_is_char(b'(') => {
-                self.advance();
-                self.parenthesized_list(Self::storage_option).map(AlterAction::SetOptions)
-            }
-            Some(
-                verb @ (ALTER | ATTACH | CLUSTER | DETACH | DISABLE | DROP | ENABLE | FORCE | INHERIT | NO | NOT | OF
-                | OWNER | RENAME | REPLICA | RESET | SET | VALIDATE),
-            ) => Err(self.unsupported(format_args!("ALTER TABLE {verb:?}"))),
-            _ => Err(self.unexpected()),
-        }
-    }
-
-    fn drop(&mut self) -> Result<Command<'a>> {
-        let kind = self.expect_one_of(&[(TABLE, ObjectKind::Table), (INDEX, ObjectKind::Index)])?;
-        if kind == ObjectKind::Index && self.at(CONCURRENTLY) {
-            return Err(self.unsupported("DROP INDEX CONCURRENTLY"));
-        }
-        let (if_exists, names) = (self.eat_pair(IF, EXISTS), self.list(Self::qualified_name)?);
-        Ok(Command::Drop { kind, names, if_exists, cascade: self.cascade() })
+        self.object_name(kind).map(Command::Reindex)
     }
 
     fn table_list(&mut self) -> Result<&'a [QualifiedName<'a>]> {
@@ -339,4 +307,8 @@ impl<'a> Parser<'a> {
             tables: if self.at_statement_end() { &[] } else { self.list(table)? },
         })
     }
+}
+
+fn is_object_kind(word: Option<Keyword>) -> bool {
+    ObjectKind::BY_KEYWORD.iter().any(|&(known, _)| word == Some(known))
 }

@@ -1,7 +1,8 @@
-//! Recursive descent, with precedence climbing for operators. It looks a few tokens ahead and never backs up.
+//! Recursive descent, with precedence climbing for operators. It looks a few tokens ahead, and a query never backs up.
 //!
 //! This file holds the token cursor and names. Each submodule adds the methods for one part of the grammar.
 
+mod alter_table;
 mod call;
 mod ddl;
 mod dml;
@@ -9,14 +10,16 @@ mod expr;
 mod from;
 mod query;
 mod quoted;
+mod routine;
 mod statement;
+mod table;
 mod type_name;
 mod unsupported;
 
 use base::{Error, Result, Severity, error};
 use bumpalo::collections::Vec as ArenaVec;
 
-use crate::ast::{Ident, Parsed, QualifiedName};
+use crate::ast::{Ident, Parsed, QualifiedName, RelationHead, Target};
 use crate::lexer::{Kind, Lexer, Token};
 use crate::{Arena, Category, Keyword, MAX_DEPTH, MAX_NAME_BYTES, Script};
 
@@ -32,6 +35,18 @@ pub struct Parser<'a> {
     previous_end: u32,
     depth: u32,
     notices: Vec<Error>,
+    /// The first thing in this statement that we do not run.
+    lacking: Option<&'a str>,
+    /// The table of a `SELECT INTO`, and the select list that it follows.
+    into: Option<(RelationHead<'a>, &'a [Target<'a>])>,
+}
+
+/// Where the cursor is.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    lexer: Lexer<'a>,
+    token: Token,
+    previous_end: u32,
 }
 
 fn syntax_error(message: impl Into<String>, offset: u32) -> Error {
@@ -44,8 +59,8 @@ impl<'a> Parser<'a> {
             return Err(error!(PROGRAM_LIMIT_EXCEEDED, "statement is longer than {MAX_TEXT_BYTES} bytes"));
         }
         let (lexer, token) = (Lexer::new(text), Token { kind: Kind::End, start: 0, end: 0 });
-        let mut parser =
-            Parser { arena, text, lexer, token, keyword: None, previous_end: 0, depth: 0, notices: Vec::new() };
+        let (keyword, previous_end, depth, notices, lacking, into) = Default::default();
+        let mut parser = Parser { arena, text, lexer, token, keyword, previous_end, depth, notices, lacking, into };
         parser.advance();
         Ok(parser)
     }
@@ -79,6 +94,15 @@ impl<'a> Parser<'a> {
         self.previous_end = self.token.end;
         self.token = self.lexer.next_token();
         self.keyword = self.keyword_of(self.token);
+    }
+
+    fn place(&self) -> Place<'a> {
+        Place { lexer: self.lexer, token: self.token, previous_end: self.previous_end }
+    }
+
+    fn return_to(&mut self, Place { lexer, token, previous_end }: Place<'a>) {
+        (self.lexer, self.token, self.previous_end, self.keyword) =
+            (lexer, token, previous_end, self.keyword_of(token));
     }
 
     fn keyword_of(&self, token: Token) -> Option<Keyword> {

@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
             select.targets = self.list(Self::target)?;
         }
         if self.at(INTO) {
-            return Err(self.unsupported("SELECT INTO"));
+            self.note_into(select.targets)?;
         }
         select.from = self.sources_after(FROM)?;
         select.filter = self.after(WHERE, Self::expr_ref)?;

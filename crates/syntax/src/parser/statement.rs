@@ -9,15 +9,28 @@ use crate::lexer::Kind;
 
 impl<'a> Parser<'a> {
     pub(super) fn statement(&mut self) -> Result<Statement<'a>> {
+        let statement = self.statement_of_any_kind()?;
+        if let Some((head, _)) = self.into.take() {
+            return Err(super::table::misplaced_into(&head));
+        }
+        Ok(self.lacking.take().map_or(statement, Statement::Unsupported))
+    }
+
+    fn statement_of_any_kind(&mut self) -> Result<Statement<'a>> {
         if matches!(self.keyword, Some(SELECT | INSERT | UPDATE | DELETE | MERGE | WITH | VALUES | TABLE))
             || self.at_char(b'(')
         {
-            return self.plannable();
-        }
-        if let Some(name) = self.skip_unsupported()? {
-            return Ok(Statement::Unsupported(name));
+            return self.plannable().map(|statement| self.claim_into(statement));
         }
         let parse: fn(&mut Self) -> Result<Statement<'a>> = match self.keyword {
+            Some(COMMIT | ROLLBACK) if self.next_keyword() == Some(PREPARED) => return self.unsupported_statement(),
+            Some(PREPARE) if super::is_text_string(self.peek(2)) => return self.unsupported_statement(),
+            Some(SET) if self.next_keyword() == Some(CONSTRAINTS) => return self.unsupported_statement(),
+            Some(DECLARE) => return self.declare(),
+            Some(FETCH) => |p| p.fetch(true),
+            Some(MOVE) => |p| p.fetch(false),
+            Some(CLOSE) => |p| Ok(Statement::Close(if p.eat(ALL) { None } else { Some(p.name()?) })),
+            Some(CALL) => |p| p.call_only().map(|call| Statement::Call(p.alloc(call))),
             Some(BEGIN | START | COMMIT | END | ROLLBACK | ABORT | SAVEPOINT | RELEASE) => {
                 return self.transaction().map(Statement::Transaction);
             }
@@ -30,7 +43,10 @@ impl<'a> Parser<'a> {
             Some(EXECUTE) => Self::execute,
             Some(DEALLOCATE) => Self::deallocate,
             Some(DISCARD) => Self::discard,
-            _ => return self.command().map(|command| Statement::Command(self.alloc(command))),
+            _ => match self.command()? {
+                Some(command) => return Ok(Statement::Command(self.alloc(command))),
+                None => return self.unsupported_statement(),
+            },
         };
         self.advance();
         parse(self)
@@ -102,7 +118,7 @@ impl<'a> Parser<'a> {
         matches!(self.peek(1).kind, Kind::Char(b'=' | b'.')) || self.next_keyword() == Some(TO)
     }
 
-    fn set(&mut self) -> Result<Set<'a>> {
+    pub(super) fn set(&mut self) -> Result<Set<'a>> {
         let has_scope =
             !self.at_setting_name() && !matches!(self.next_keyword(), Some(AUTHORIZATION | CHARACTERISTICS));
         let local = has_scope && !self.eat(SESSION) && self.eat(LOCAL);
@@ -128,8 +144,8 @@ impl<'a> Parser<'a> {
             }
             _ => {
                 let name = self.setting_name()?;
-                if self.at(FROM) {
-                    return Err(self.unsupported("SET FROM CURRENT"));
+                if self.eat_phrase(&[FROM, CURRENT])? {
+                    return Ok(Set::FromCurrent { name, local });
                 }
                 if !self.eat(TO) {
                     self.expect_char(b'=')?;
@@ -157,7 +173,7 @@ impl<'a> Parser<'a> {
         if self.eat(LOCAL) { Ok(None) } else { self.value_or_default() }
     }
 
-    fn value_or_default(&mut self) -> Result<Option<SetValue<'a>>> {
+    pub(super) fn value_or_default(&mut self) -> Result<Option<SetValue<'a>>> {
         if self.eat(DEFAULT) { Ok(None) } else { self.set_value().map(Some) }
     }
 
@@ -188,7 +204,7 @@ impl<'a> Parser<'a> {
         Ok(self.arena.alloc_str(&parts.join(".")))
     }
 
-    fn setting_or_all(&mut self) -> Result<Option<&'a str>> {
+    pub(super) fn setting_or_all(&mut self) -> Result<Option<&'a str>> {
         if self.eat(ALL) {
             Ok(None)
         } else if self.eat_pair(TIME, ZONE) {
@@ -243,9 +259,8 @@ impl<'a> Parser<'a> {
     fn explain(&mut self) -> Result<Statement<'a>> {
         let options = self.options_or_flags(&[ANALYZE, VERBOSE])?;
         let statement = match self.keyword {
-            Some(EXECUTE) => self.statement()?,
-            Some(CREATE | DECLARE | REFRESH) => return Err(self.unsupported("EXPLAIN of this statement")),
-            _ => self.plannable()?,
+            Some(EXECUTE | CREATE | DECLARE | REFRESH) => self.statement()?,
+            _ => self.plannable().map(|statement| self.claim_into(statement))?,
         };
         Ok(Statement::Explain { options, statement: self.alloc(statement) })
     }
@@ -254,16 +269,74 @@ impl<'a> Parser<'a> {
         let name = self.name()?;
         let types = if self.at_char(b'(') { self.parenthesized_list(Self::type_name)? } else { &[] };
         self.expect(AS)?;
-        let body = self.located(Self::plannable)?;
+        let body = self.located(|p| p.plannable().map(|statement| p.claim_into(statement)))?;
         Ok(Statement::Prepare { name, types, body: self.alloc(body) })
     }
 
-    fn execute(&mut self) -> Result<Statement<'a>> {
+    pub(super) fn execute(&mut self) -> Result<Statement<'a>> {
         let name = self.name()?;
         Ok(Statement::Execute {
             name,
             args: if self.at_char(b'(') { self.parenthesized_list(Self::expr)? } else { &[] },
         })
+    }
+
+    fn declare(&mut self) -> Result<Statement<'a>> {
+        let offset = self.offset();
+        self.advance();
+        let (name, mut binary, mut scrolls, mut sensitivities) = (self.name()?, false, [false; 2], [false; 2]);
+        while !self.eat(CURSOR) {
+            *match self.expect_one_of(&[BINARY, SCROLL, NO, ASENSITIVE, INSENSITIVE].map(|word| (word, word)))? {
+                BINARY => &mut binary,
+                SCROLL => &mut scrolls[1],
+                NO => self.expect(SCROLL).map(|()| &mut scrolls[0])?,
+                word => &mut sensitivities[usize::from(word == INSENSITIVE)],
+            } = true;
+        }
+        let hold = !self.eat_phrase(&[WITHOUT, HOLD])? && self.eat_phrase(&[WITH, HOLD])?;
+        self.expect(FOR)?;
+        let query = self.query()?;
+        for (both, words) in [(scrolls, "SCROLL and NO SCROLL"), (sensitivities, "ASENSITIVE and INSENSITIVE")] {
+            if both == [true; 2] {
+                base::bail!(INVALID_CURSOR_DEFINITION, "cannot specify both {words}");
+            }
+        }
+        if sensitivities[1] && !query.locking.is_empty() {
+            base::bail!(INVALID_CURSOR_DEFINITION, "DECLARE INSENSITIVE CURSOR ... FOR UPDATE is not valid");
+        }
+        let (scroll, text) = (scrolls.contains(&true).then_some(scrolls[1]), self.text_since(offset));
+        Ok(Statement::Declare(self.alloc(Declare { name, binary, scroll, hold, query, text })))
+    }
+
+    fn fetch(&mut self, returns_rows: bool) -> Result<Statement<'a>> {
+        let is_name = matches!(self.peek(1).kind, Kind::End | Kind::Char(b';'));
+        let motion = if is_name { Motion::Across(1) } else { self.motion()? };
+        _ = self.eat(FROM) || self.eat(IN);
+        Ok(Statement::Fetch { cursor: self.name()?, motion, returns_rows })
+    }
+
+    fn motion(&mut self) -> Result<Motion> {
+        use Motion::{Absolute, Across, Relative};
+        let signed = |p: &mut Self| {
+            let sign = if !p.eat_char(b'+') && p.eat_char(b'-') { -1 } else { 1 };
+            Ok::<_, base::Error>(sign * i64::from(p.small_integer()?))
+        };
+        if let Some(motion) =
+            self.eat_one_of(&[(NEXT, Across(1)), (PRIOR, Across(-1)), (FIRST, Absolute(1)), (LAST, Absolute(-1))])
+        {
+            return Ok(motion);
+        } else if self.eat(ABSOLUTE) {
+            return signed(self).map(Absolute);
+        } else if self.eat(RELATIVE) {
+            return signed(self).map(Relative);
+        }
+        let direction = self.eat_one_of(&[(FORWARD, 1), (BACKWARD, -1)]).unwrap_or(1);
+        let count = match () {
+            () if self.eat(ALL) => i64::MAX,
+            () if self.at_number() => signed(self)?,
+            () => 1,
+        };
+        Ok(Across(direction * count))
     }
 
     fn deallocate(&mut self) -> Result<Statement<'a>> {

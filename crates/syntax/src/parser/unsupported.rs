@@ -1,126 +1,218 @@
-//! The statements of PostgreSQL that are known only by their leading words.
+//! Checks the syntax of what we do not run, against the rules in `unsupported.grammar`. It builds no tree.
 
-use base::Result;
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use super::Parser;
+use base::{Error, Result, SqlState};
+
+use super::{Parser, Place};
 use crate::Keyword::{self, *};
+use crate::ast::{Command, Statement};
 use crate::lexer::Kind;
 
-const STATEMENTS: &[&[Keyword]] = &[
-    &[CALL],
-    &[CLOSE],
-    &[CLUSTER],
-    &[COMMENT],
-    &[COMMIT, PREPARED],
-    &[DECLARE],
-    &[DO],
-    &[FETCH],
-    &[GRANT],
-    &[IMPORT, FOREIGN, SCHEMA],
-    &[LISTEN],
-    &[LOAD],
-    &[MOVE],
-    &[NOTIFY],
-    &[PREPARE, TRANSACTION],
-    &[REASSIGN, OWNED],
-    &[REFRESH, MATERIALIZED, VIEW],
-    &[REINDEX],
-    &[REVOKE],
-    &[ROLLBACK, PREPARED],
-    &[SECURITY, LABEL],
-    &[SET, CONSTRAINTS],
-    &[UNLISTEN],
-    &[ALTER, TABLESPACE],
-    &[ALTER, SYSTEM],
-    &[ALTER, DEFAULT, PRIVILEGES],
-    &[ALTER, LARGE, OBJECT],
-    &[DROP, OWNED],
-];
+enum Pattern {
+    Keyword(Keyword),
+    Char(u8),
+    /// Another rule, or something that the parser proper reads.
+    Named(&'static str),
+    /// Alternatives, each a sequence.
+    Choice(Vec<Vec<Pattern>>),
+    /// One or more, with or without commas between.
+    Repeated(Box<Pattern>, bool),
+}
 
-/// What CREATE, ALTER and DROP apply to. A longer name comes before one that it starts with.
-const OBJECTS: &[&[Keyword]] = &[
-    &[ACCESS, METHOD],
-    &[AGGREGATE],
-    &[CAST],
-    &[COLLATION],
-    &[CONVERSION],
-    &[DATABASE],
-    &[DOMAIN],
-    &[EVENT, TRIGGER],
-    &[EXTENSION],
-    &[FOREIGN, DATA, WRAPPER],
-    &[FOREIGN, TABLE],
-    &[FUNCTION],
-    &[GROUP],
-    &[LANGUAGE],
-    &[MATERIALIZED, VIEW],
-    &[OPERATOR, CLASS],
-    &[OPERATOR, FAMILY],
-    &[OPERATOR],
-    &[POLICY],
-    &[PROCEDURE],
-    &[PUBLICATION],
-    &[ROLE],
-    &[ROUTINE],
-    &[RULE],
-    &[SCHEMA],
-    &[SEQUENCE],
-    &[SERVER],
-    &[STATISTICS],
-    &[SUBSCRIPTION],
-    &[TEXT, SEARCH],
-    &[TRANSFORM],
-    &[TRIGGER],
-    &[TYPE],
-    &[USER, MAPPING],
-    &[USER],
-    &[VIEW],
-];
+static RULES: LazyLock<HashMap<&str, Pattern>> = LazyLock::new(|| {
+    let lines = include_str!("unsupported.grammar").lines().filter(|line| !line.starts_with('#'));
+    let mut words = lines.flat_map(str::split_whitespace);
+    std::iter::from_fn(|| Some((words.next()?.trim_end_matches(':'), read_choice(&mut words)))).collect()
+});
 
-/// What may stand between the verb and the kind of object.
-const MODIFIERS: &[Keyword] =
-    &[OR, REPLACE, GLOBAL, LOCAL, TEMP, TEMPORARY, UNLOGGED, RECURSIVE, CONSTRAINT, TRUSTED, PROCEDURAL, DEFAULT];
+/// Reads up to and including the bracket or the semicolon that ends it.
+fn read_choice(words: &mut dyn Iterator<Item = &'static str>) -> Pattern {
+    let (mut alternatives, mut sequence) = (Vec::new(), Vec::new());
+    loop {
+        let pattern = match words.next().expect("every rule ends") {
+            end @ ("|" | "}" | "]" | ";") => {
+                alternatives.push(std::mem::take(&mut sequence));
+                match end {
+                    "|" => continue,
+                    "]" => alternatives.push(Vec::new()),
+                    _ => {}
+                }
+                return Pattern::Choice(alternatives);
+            }
+            "{" | "[" => read_choice(words),
+            dots @ ("..." | ",...") => Pattern::Repeated(Box::new(sequence.pop().expect("an item")), dots == ",..."),
+            "';'" => Pattern::Char(b';'),
+            word if word.len() == 1 => Pattern::Char(word.as_bytes()[0]),
+            word if word.starts_with(char::is_uppercase) => Pattern::Keyword(Keyword::find(word).expect(word)),
+            word => Pattern::Named(word),
+        };
+        sequence.push(pattern);
+    }
+}
+
+/// The patterns' way through one text. All alternatives are followed at once, so their order does not matter.
+struct Recognizer<'p, 'a> {
+    parser: &'p mut Parser<'a>,
+    /// From the attempt that came furthest.
+    failure: Option<Error>,
+}
+
+impl<'a> Recognizer<'_, 'a> {
+    /// Where the pattern can end, if it starts at any of `starts`.
+    fn ends(&mut self, pattern: &Pattern, starts: &[Place<'a>]) -> Result<Vec<Place<'a>>> {
+        base::stack::check()?;
+        let mut ends = Vec::new();
+        match pattern {
+            _ if starts.is_empty() => {}
+            Pattern::Named(name) if RULES.contains_key(name) => return self.ends(&RULES[name], starts),
+            Pattern::Choice(alternatives) => {
+                for sequence in alternatives {
+                    ends.extend(sequence.iter().try_fold(starts.to_vec(), |at, next| self.ends(next, &at))?);
+                }
+            }
+            Pattern::Repeated(item, commas) => {
+                let mut newest = self.ends(item, starts)?;
+                while !newest.is_empty() {
+                    ends.extend(&newest);
+                    newest = if *commas { self.ends(&Pattern::Char(b','), &newest)? } else { newest };
+                    newest = self.ends(item, &newest)?;
+                }
+            }
+            terminal => {
+                for &start in starts {
+                    self.parser.return_to(start);
+                    match self.parser.terminal(terminal) {
+                        Ok(()) => ends.push(self.parser.place()),
+                        Err(error) if error.code != SqlState::SYNTAX_ERROR => return Err(error),
+                        Err(error) if self.failure.as_ref().is_some_and(|known| known.offset >= error.offset) => {}
+                        Err(error) => self.failure = Some(error),
+                    }
+                }
+            }
+        }
+        ends.sort_by_key(|end| end.token.start);
+        ends.dedup_by_key(|end| end.token.start);
+        Ok(ends)
+    }
+}
 
 impl<'a> Parser<'a> {
-    /// If such a statement starts here, passes over it and returns its name.
-    pub(super) fn skip_unsupported(&mut self) -> Result<Option<&'a str>> {
-        let Some(words) = self.unsupported_words() else { return Ok(None) };
-        let words: Vec<_> = words.iter().map(|word| format!("{word:?}")).collect();
-        self.skip_statement()?;
-        Ok(Some(self.arena.alloc_str(&words.join(" "))))
+    /// Notes that the statement cannot be run, and lets its syntax be checked all the same.
+    pub(super) fn lack(&mut self, what: &'a str) {
+        self.lacking.get_or_insert(what);
     }
 
-    fn unsupported_words(&self) -> Option<Vec<Keyword>> {
-        let verb = self.keyword?;
-        if let Some(phrase) = STATEMENTS.iter().find(|phrase| phrase[0] == verb && self.phrase_ahead(0, phrase)) {
-            return Some(phrase.to_vec());
-        }
-        if !matches!(verb, CREATE | ALTER | DROP) {
-            return None;
-        }
-        let is_modifier = |distance| self.keyword_of(self.peek(distance)).is_some_and(|word| MODIFIERS.contains(&word));
-        let distance = (1..MODIFIERS.len()).find(|&distance| !is_modifier(distance))?;
-        OBJECTS.iter().find(|object| self.phrase_ahead(distance, object)).map(|object| [&[verb], *object].concat())
+    /// Passes over something that we do not run. `stand_in` takes its place in a tree that nobody will see.
+    pub(super) fn lacking_rule<T>(&mut self, rule: &'static str, what: &'a str, stand_in: T) -> Result<T> {
+        self.lack(what);
+        self.recognize(rule).map(|()| stand_in)
     }
 
-    fn phrase_ahead(&self, distance: usize, phrase: &[Keyword]) -> bool {
-        phrase.iter().zip(distance..).all(|(&word, distance)| self.keyword_of(self.peek(distance)) == Some(word))
+    pub(super) fn lacking_command(&mut self, rule: &'static str, what: &'a str) -> Result<Command<'a>> {
+        self.lacking_rule(rule, what, Command::Checkpoint)
     }
 
-    /// Semicolons within brackets, or within a function's `BEGIN ATOMIC` body, do not end a statement.
-    fn skip_statement(&mut self) -> Result<()> {
-        let mut depth = 0u32;
-        loop {
-            match (self.token.kind, self.keyword) {
-                (Kind::End, _) => return Ok(()),
-                (Kind::Char(b';'), _) if depth == 0 => return Ok(()),
-                (Kind::Invalid(_), _) => return Err(self.unexpected()),
-                (Kind::Char(b'('), _) | (_, Some(CASE)) => depth += 1,
-                (_, Some(BEGIN)) if self.next_keyword() == Some(ATOMIC) => depth += 1,
-                (Kind::Char(b')'), _) | (_, Some(END)) => depth = depth.saturating_sub(1),
-                _ => {}
+    pub(super) fn unsupported_statement(&mut self) -> Result<Statement<'a>> {
+        let name = self.statement_name();
+        self.recognize("statement")?;
+        self.lacking = None;
+        Ok(Statement::Unsupported(name))
+    }
+
+    /// Its leading keywords, as far as they tell what it does.
+    fn statement_name(&self) -> &'a str {
+        const SKIPPED: &[Keyword] = &[OR, REPLACE, TEMP, TEMPORARY, UNLOGGED, TRUSTED, PROCEDURAL];
+        #[rustfmt::skip]
+        const CONTINUED: &[Keyword] = &[
+            ACCESS, ALTER, COMMIT, CONSTRAINT, CREATE, DATA, DEFAULT, DROP, EVENT, FOREIGN, IMPORT, LARGE, MATERIALIZED,
+            PREPARE, REASSIGN, REFRESH, ROLLBACK, SECURITY, SET, TEXT,
+        ];
+        let mut words = Vec::new();
+        for word in (0..8).map_while(|distance| self.keyword_of(self.peek(distance))) {
+            if !SKIPPED.contains(&word) {
+                words.push(format!("{word:?}"));
+                if !CONTINUED.contains(&word) {
+                    break;
+                }
             }
-            self.advance();
         }
+        self.arena.alloc_str(&words.join(" "))
+    }
+
+    /// Passes over the longest text that fits the rule.
+    pub(super) fn recognize(&mut self, rule: &'static str) -> Result<()> {
+        let (start, mut recognizer) = (self.place(), Recognizer { parser: self, failure: None });
+        let (end, failure) = (recognizer.ends(&RULES[rule], &[start])?.pop(), recognizer.failure);
+        match end.filter(|end| failure.as_ref().is_none_or(|failure| failure.offset <= Some(end.token.start))) {
+            Some(end) => {
+                self.return_to(end);
+                Ok(())
+            }
+            None => Err(failure.unwrap_or_else(|| self.unexpected())),
+        }
+    }
+
+    fn terminal(&mut self, pattern: &Pattern) -> Result<()> {
+        let name = match *pattern {
+            Pattern::Keyword(keyword) => return self.expect(keyword),
+            Pattern::Char(byte) => return self.expect_char(byte),
+            Pattern::Named(name) => name,
+            _ => unreachable!("it has parts"),
+        };
+        match name {
+            "name" => self.ident().map(drop),
+            "label" => self.label().map(drop),
+            "word" => self.require(self.at_unreserved_word()).and_then(|()| self.label()).map(drop),
+            "identifier" => self.require(self.keyword.is_none()).and_then(|()| self.label()).map(drop),
+            "qualified" => self.qualified_name().map(drop),
+            "relation" => self.relation().map(drop),
+            "string" => self.string().map(drop),
+            "integer" => self.small_integer().map(drop),
+            "number" => self.signed_number().map(drop),
+            "type" => self.type_name().map(drop),
+            "expr" => self.expr().map(drop),
+            "call" => self.call_only().map(drop),
+            "query" => self.query().map(drop),
+            "plannable" => self.plannable().map(drop),
+            "function" => self.routine_name(crate::ast::ObjectKind::Function).map(drop),
+            "aggregate" => self.routine_name(crate::ast::ObjectKind::Aggregate).map(drop),
+            "attributes" => self.attributes().map(drop),
+            "option" => self.storage_option().map(drop),
+            "utility_option" => self.utility_option().map(drop),
+            "index_key" => self.index_key().map(drop),
+            "column" => self.column_definition().map(drop),
+            "table_constraint" => self.constraint(None).map(drop),
+            "column_constraint" => self.constraint(Some(crate::ast::Ident { name: "", offset: 0 })).map(drop),
+            "alter_action" => self.alter_action().map(drop),
+            "setting" => self.setting_change().and_then(|change| self.require(change.is_some())),
+            "symbol" => {
+                let is_sign = matches!(self.token.kind, Kind::Char(byte) if b"+-*/%^<>=".contains(&byte));
+                let found = self.advance_if(is_sign || matches!(self.token.kind, Kind::Operator | Kind::Comparison));
+                self.require(found)
+            }
+            _ => unreachable!("the grammar has no rule \"{name}\""),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Arena;
+
+    #[test]
+    fn every_name_in_the_grammar_is_known() {
+        fn visit(pattern: &Pattern, parser: &mut Parser) {
+            match pattern {
+                Pattern::Choice(alternatives) => alternatives.iter().flatten().for_each(|part| visit(part, parser)),
+                Pattern::Repeated(item, _) => visit(item, parser),
+                Pattern::Named(name) if RULES.contains_key(name) => {}
+                terminal => assert!(parser.terminal(terminal).is_err()),
+            }
+        }
+        let arena = Arena::new();
+        RULES.values().for_each(|rule| visit(rule, &mut Parser::new(&arena, "").unwrap()));
     }
 }

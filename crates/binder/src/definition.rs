@@ -1,0 +1,172 @@
+//! The expressions that belong to a table: defaults, checks, generated columns, and the keys and predicates of indexes.
+
+use std::sync::Arc;
+
+use base::{Result, bail, error};
+use catalog::{Column, Index, KeyValue, Sql, Table};
+use functions::{CastContext, Volatility};
+use ir::{Columns, Expr, IndexTerms, RowValues, TableRef};
+use syntax::ast::{self, SourceExpr};
+use types::Type;
+
+use crate::from::without_offset;
+use crate::group::columns_read;
+use crate::names::column_label;
+use crate::scope::Clause;
+use crate::{Binder, Host, Operand, volatility};
+
+/// Checks that `default` can be the default of `column`.
+pub fn stored_default(host: &mut dyn Host, default: SourceExpr, column: &Column) -> Result<Arc<Sql>> {
+    Ok(Binder::new(host).recording(default.text, |binder| binder.default_expr(default.expr, column))?.1)
+}
+
+/// Checks that `condition` can be a constraint of `table`.
+pub fn stored_condition(host: &mut dyn Host, condition: SourceExpr, table: &Table) -> Result<Arc<Sql>> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    Ok(binder.recording(condition.text, |binder| binder.check_expr(condition.expr, &row))?.1)
+}
+
+/// Checks that `value` can generate the column at `position`.
+pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, position: usize) -> Result<Arc<Sql>> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    let (bound, sql) = binder.recording(value.text, |binder| binder.generation_expr(value.expr, &row, position))?;
+    let read = columns_read(&bound)?;
+    let mut used = table.columns.iter().zip(&row.columns).filter(|(_, id)| read.contains(id));
+    if let Some((column, _)) = used.find(|(column, _)| column.is_computed()) {
+        bail!(
+            INVALID_OBJECT_DEFINITION,
+            "cannot use generated column \"{}\" in column generation expression",
+            column.name
+        );
+    } else if volatility(&bound)? != Volatility::Immutable {
+        bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable");
+    }
+    Ok(sql)
+}
+
+/// A column in brackets is that column all the same.
+pub fn stored_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    let (bound, sql) = binder.recording(key.text, |binder| binder.key_expr(key.expr, &row))?;
+    check_indexable(&bound, &row, "expression")?;
+    let position = row.columns.iter().position(|&id| binder.columns.read(id) == bound);
+    let name = column_label(key.expr).unwrap_or("expr").to_owned();
+    Ok(position.map_or(KeyValue::Expression { sql, name, ty: bound.ty }, KeyValue::Column))
+}
+
+pub fn stored_predicate(host: &mut dyn Host, predicate: SourceExpr, table: &Table) -> Result<Arc<Sql>> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    let (bound, sql) = binder.recording(predicate.text, |binder| binder.predicate_expr(predicate.expr, &row))?;
+    check_indexable(&bound, &row, "predicate").map(|()| sql)
+}
+
+fn check_indexable(bound: &Expr, row: &TableRef, what: &str) -> Result<()> {
+    if columns_read(bound)?.into_iter().any(|id| row.system_column(id).is_some()) {
+        bail!(FEATURE_NOT_SUPPORTED, "index creation on system columns is not supported");
+    } else if volatility(bound)? != Volatility::Immutable {
+        bail!(INVALID_OBJECT_DEFINITION, "functions in index {what} must be marked IMMUTABLE");
+    }
+    Ok(())
+}
+
+/// The keys and the predicate of an index, over the mention `row` of its table.
+pub fn index_terms(host: &mut dyn Host, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms> {
+    let mut binder = Binder { columns: std::mem::take(columns), ..Binder::new(host) };
+    let terms = binder.index_terms(index, row);
+    *columns = binder.columns;
+    terms
+}
+
+/// Something that DDL computes for each row of a table.
+#[derive(Clone, Copy)]
+pub enum RowValue<'a> {
+    Column(usize),
+    Check(&'a Arc<Sql>),
+    /// The default of a column, which need not be among the table's yet.
+    Default(&'a Column),
+    /// What generates the column at this position.
+    Generated(usize),
+    /// What the column at this position becomes in a change of its type, with any USING expression.
+    Converted(usize, Type, Option<&'a ast::Expr<'a>>),
+}
+
+pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) -> Result<RowValues> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    let bind = |wanted: &RowValue| match *wanted {
+        RowValue::Column(position) if table.columns[position].dropped => Ok(Expr::null(Type::BOOL)),
+        RowValue::Column(position) => Ok(binder.columns.read(row.columns[position])),
+        RowValue::Check(sql) => binder.stored(sql, |binder, condition| binder.check_expr(condition, &row)),
+        RowValue::Default(column) => binder.default_of(column),
+        RowValue::Generated(position) => binder.generated_value(&row, position),
+        RowValue::Converted(position, to, using) => binder.retyped(&row, position, to, using),
+    };
+    let values = wanted.iter().map(bind).collect::<Result<_>>()?;
+    Ok(RowValues { columns: binder.columns, row, values })
+}
+
+impl<'h> Binder<'h> {
+    fn with_row(host: &'h mut dyn Host, table: &Table) -> (Self, TableRef) {
+        let mut binder = Binder::new(host);
+        let row = binder.columns.add_table(Arc::new(table.clone()), &table.name);
+        (binder, row)
+    }
+
+    fn index_terms(&mut self, index: &Index, row: &TableRef) -> Result<IndexTerms> {
+        let key = |key: &catalog::IndexKey| match &key.value {
+            &KeyValue::Column(position) => Ok(self.columns.read(row.columns[position])),
+            KeyValue::Expression { sql, .. } => self.stored(sql, |binder, key| binder.key_expr(key, row)),
+        };
+        let keys = index.keys.iter().map(key).collect::<Result<_>>()?;
+        let predicate = |sql| self.stored(sql, |binder, predicate| binder.predicate_expr(predicate, row));
+        Ok(IndexTerms { keys, predicate: index.predicate.as_ref().map(predicate).transpose()? })
+    }
+
+    pub(crate) fn default_expr(&mut self, default: &ast::Expr, column: &Column) -> Result<Expr> {
+        let value = self.in_level(|binder| binder.operand_in(Clause::Default, default))?;
+        let is_literal = value.is_unknown();
+        self.convert_for(column, value, "default expression")
+            .map_err(|error| if is_literal { error } else { without_offset(error) })
+    }
+
+    pub(crate) fn check_expr(&mut self, condition: &ast::Expr, row: &TableRef) -> Result<Expr> {
+        self.over_row(row, |binder| binder.in_clause(Clause::Check, |binder| binder.condition("CHECK", condition)))
+    }
+
+    pub(crate) fn key_expr(&mut self, key: &ast::Expr, row: &TableRef) -> Result<Expr> {
+        self.over_row(row, |binder| Ok(binder.operand_in(Clause::IndexExpression, key)?.expr))
+    }
+
+    pub(crate) fn predicate_expr(&mut self, predicate: &ast::Expr, row: &TableRef) -> Result<Expr> {
+        self.over_row(row, |binder| {
+            binder.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", predicate))
+        })
+    }
+
+    fn generation_expr(&mut self, value: &ast::Expr, row: &TableRef, position: usize) -> Result<Expr> {
+        self.over_row(row, |binder| {
+            let value = binder.operand_in(Clause::Generation, value)?;
+            binder.convert_for(&row.table.columns[position], value, "default expression")
+        })
+    }
+
+    pub(crate) fn generated_value(&mut self, row: &TableRef, position: usize) -> Result<Expr> {
+        let sql = row.table.columns[position].default.as_ref().expect("a generated column has its expression");
+        self.stored(sql, |binder, value| binder.generation_expr(value, row, position))
+    }
+
+    fn retyped(&mut self, row: &TableRef, position: usize, to: Type, using: Option<&ast::Expr>) -> Result<Expr> {
+        self.over_row(row, |binder| {
+            let value = match using {
+                Some(using) => binder.operand_in(Clause::Transform, using)?,
+                None => Operand { expr: binder.columns.read(row.columns[position]), offset: 0 },
+            };
+            let (name, subject) =
+                (&row.table.columns[position].name, using.map_or("", |_| "result of USING clause for "));
+            let refusal = |_| {
+                error!(DATATYPE_MISMATCH, "{subject}column \"{name}\" cannot be cast automatically to type {to}")
+                    .hint("You might need to add an explicit cast, in a USING clause.")
+            };
+            binder.coerce_or(value, to, CastContext::Assignment, refusal).map_err(without_offset)
+        })
+    }
+}

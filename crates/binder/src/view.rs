@@ -1,0 +1,82 @@
+//! Views and sequences in FROM. Each becomes a subquery.
+
+use std::sync::Arc;
+
+use base::{Error, Result, bail};
+use catalog::{Rows, Sql, Table};
+use ir::{FromItem, OutputColumn};
+use storage::LockMode;
+use syntax::ast;
+
+use crate::names::open_table;
+use crate::query::BoundQuery;
+use crate::scope::Relation;
+use crate::{Binder, Host};
+
+/// Checks the query of a view, and gives its columns too.
+pub fn stored_query(host: &mut dyn Host, query: &ast::Parsed) -> Result<(Arc<Sql>, Vec<OutputColumn>)> {
+    let ast::Statement::Query(written) = query.statement else { return Err(Error::internal("a view needs a query")) };
+    let (bound, sql) = Binder::new(host).recording(query.text, |binder| binder.query(written))?;
+    if bound.query.with.iter().any(|table| matches!(table.command, ir::Command::Write(_))) {
+        bail!(FEATURE_NOT_SUPPORTED, "views must not contain data-modifying statements in WITH");
+    }
+    Ok((sql, bound.output))
+}
+
+impl Binder<'_> {
+    /// Opens a relation of any kind for reading, and brings it into sight.
+    pub(crate) fn read_relation(&mut self, written: &ast::TableRef) -> Result<FromItem> {
+        let at_name = |error: Error| error.at(written.name.offset);
+        let table = open_table(self.host, &written.name, LockMode::AccessShare).map_err(at_name)?;
+        let alias = written.alias.map_or(written.name.name, |alias| alias.name.name).to_owned();
+        let (item, relation) = match &table.rows {
+            Rows::Stored(_) | Rows::Virtual(_) => {
+                let row = self.columns.add_table(Arc::clone(&table), &alias);
+                let relation = Relation::of_table(&row);
+                (FromItem::Table(row), relation)
+            }
+            Rows::View(_) | Rows::Sequence(_) => {
+                let bound = self.expand(&table)?;
+                let relation = Relation { name: Some(alias.clone()), ..bound.relation() };
+                (FromItem::Subquery { query: Box::new(bound.query), alias }, relation)
+            }
+        };
+        let relation = self.as_it_was(&table, relation);
+        self.add_relation(relation, written.alias.as_ref()).map(|()| item)
+    }
+
+    fn expand(&mut self, view: &Table) -> Result<BoundQuery> {
+        let sql = view.view().cloned().unwrap_or_else(|| {
+            let text = format!("SELECT s[1], s[2], s[3] = 1 FROM trunkline_sequence_state({}) s", view.oid);
+            Arc::new(Sql { text, ..Sql::default() })
+        });
+        let mut bound = self.within_view(view, &sql, |binder, query| binder.query(query))?;
+        for (number, (output, column)) in (1..).zip(bound.output.iter_mut().zip(&view.columns)) {
+            (output.name, output.origin) = (column.name.clone(), Some((view.oid, number)));
+        }
+        Ok(bound)
+    }
+
+    /// Parses a view's query for `bind`, and has the plan lock the view.
+    pub(crate) fn within_view<T>(
+        &mut self,
+        view: &Table,
+        sql: &Arc<Sql>,
+        bind: impl FnOnce(&mut Self, &ast::Query) -> Result<T>,
+    ) -> Result<T> {
+        if self.open_views.contains(&view.oid) {
+            bail!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in rules for relation \"{}\"", view.name);
+        } else if !self.views.contains(&view.oid) {
+            self.views.push(view.oid);
+        }
+        self.host.breathe()?;
+        self.open_views.push(view.oid);
+        let bound =
+            self.replaying(sql, |binder| match syntax::parse_routine_statement(&syntax::Arena::new(), &sql.text)? {
+                ast::Statement::Query(query) => bind(binder, query),
+                _ => Err(Error::corrupted(format!("the definition of view \"{}\" is no query", view.name))),
+            });
+        self.open_views.pop();
+        bound
+    }
+}

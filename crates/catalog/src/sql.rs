@@ -1,0 +1,79 @@
+//! SQL that the catalog keeps: views, defaults, checks, index expressions and the bodies of standard functions.
+//!
+//! It is kept as it was written, with what its names and strings meant then. Binding it again consults those meanings and
+//! not the search path, so it outlasts renames and changes of settings, and no release has to read another's trees.
+
+use base::Oid;
+
+use crate::{Address, Part};
+
+#[derive(Clone, Debug, Default)]
+pub struct Sql {
+    pub text: String,
+    pub meanings: Vec<Meaning>,
+    pub constants: Vec<Constant>,
+    /// What it depends on.
+    pub uses: Vec<Address>,
+}
+
+/// The kinds of name that are looked up apart from one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Relation,
+    Type,
+    Routine,
+    Collation,
+}
+
+/// What a name in the text stands for. That of a routine can have several. One that has none is built in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Meaning {
+    pub family: Family,
+    /// As written.
+    pub schema: Option<String>,
+    pub name: String,
+    pub oid: Oid,
+    /// The names that a relation's columns had, by position. That of a dropped one is empty.
+    pub columns: Vec<String>,
+}
+
+/// What a string was read as. `'now'`, `'1/2/3'` or `'orders'::regclass` would not be read the same again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constant {
+    pub text: String,
+    pub ty: Oid,
+    pub typmod: i32,
+    /// A row of that one column.
+    pub row: Vec<u8>,
+}
+
+impl Sql {
+    /// The positions of the columns of `table` that it reads.
+    pub fn columns_of(&self, table: Oid) -> impl Iterator<Item = usize> {
+        self.uses.iter().filter_map(move |used| match used.part {
+            Part::Column(position) if used.object == table => Some(position),
+            _ => None,
+        })
+    }
+
+    /// An expression over the row of one table, for a copy of that table. `position` says where each column went.
+    #[must_use]
+    pub fn for_copy(&self, from: Oid, to: Oid, position: &dyn Fn(usize) -> Option<usize>) -> Sql {
+        let mut copy = self.clone();
+        for meaning in copy.meanings.iter_mut().filter(|it| it.oid == from && it.family == Family::Relation) {
+            meaning.oid = to;
+            for (old, name) in std::mem::take(&mut meaning.columns).into_iter().enumerate() {
+                if let Some(new) = position(old) {
+                    meaning.columns.resize(new, String::new());
+                    meaning.columns.push(name);
+                }
+            }
+        }
+        for used in copy.uses.iter_mut().filter(|used| used.object == from) {
+            if let Part::Column(old) = used.part {
+                *used = position(old).map_or(*used, |new| Address::column(to, new));
+            }
+        }
+        copy
+    }
+}

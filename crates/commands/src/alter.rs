@@ -1,0 +1,147 @@
+//! What can be done to an object of any kind: rename it, move it to another schema, give it away, and comment on it.
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, SqlState, bail};
+use catalog::{Address, Comment, NameSpace, Object, Table, oids};
+use storage::LockMode;
+use syntax::ast::{Member, ObjectChange, ObjectKind, ObjectName, QualifiedName};
+
+use crate::{Host, database, find, naming, schema};
+
+pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: ObjectChange) -> Result<()> {
+    let found = open(host, name, matches!(change, ObjectChange::Rename(_)));
+    let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
+    match change {
+        ObjectChange::Rename(name) => rename(host, object, name),
+        ObjectChange::SetSchema(schema) => set_schema(host, object, schema),
+        ObjectChange::SetOwner(role) => set_owner(host, object, role),
+    }
+}
+
+/// ALTER TABLE takes a relation of any kind, and so does ALTER INDEX if it only renames.
+pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool) -> Result<Object> {
+    let ObjectName { kind, name, .. } = *written;
+    let found = if kind.is_relation() {
+        find::open_relation(host, &name, LockMode::AccessExclusive)?.ok_or_else(|| binder::missing_relation(&name))?
+    } else {
+        find::open(host, written, LockMode::AccessExclusive)?
+    };
+    let takes_any = !kind.is_relation() || kind == ObjectKind::Table || (renames && kind == ObjectKind::Index);
+    if !takes_any && find::kind_of(&found) != Some(kind) {
+        return Err(find::wrong_kind(name.name, kind));
+    }
+    find::refuse_builtin(&found).map(|()| found)
+}
+
+/// Puts an object in the catalog under a name, or in a schema, that is new for it.
+fn put_under_new_name(host: &mut dyn Host, object: Object) -> Result<()> {
+    let (space, name) = (object.name_space(), object.name());
+    let taken = match space {
+        NameSpace::Relations(schema) if !matches!(object, Object::Index(_)) => {
+            return naming::require_free(host, schema, name).and_then(|()| crate::put(host, object.clone()));
+        }
+        NameSpace::Relations(_) => SqlState::DUPLICATE_TABLE,
+        NameSpace::Schemas => SqlState::DUPLICATE_SCHEMA,
+        NameSpace::Databases => SqlState::DUPLICATE_DATABASE,
+        NameSpace::Routines(_) => SqlState::DUPLICATE_FUNCTION,
+        _ => SqlState::DUPLICATE_OBJECT,
+    };
+    let names_a_table = matches!(space, NameSpace::Types(schema) if !naming::claim(host, schema, name)?);
+    if names_a_table || !naming::claim_in(host, space, &object.key())? {
+        let noun = find::kind_of(&object).filter(|kind| !kind.is_relation()).map_or("relation", ObjectKind::noun);
+        return Err(Error::new(taken, format!("{noun} \"{name}\" already exists")));
+    }
+    crate::put(host, object)
+}
+
+pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
+    match &object {
+        Object::Schema(_) => schema::check_name(name)?,
+        Object::Database(it) if it.oid == host.catalog().current_database() => {
+            bail!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed")
+        }
+        Object::Database(it) => database::require_unused(host, it, false)?,
+        Object::Index(index) => {
+            let mut table = crate::table_copy(host, index.table);
+            if let Some(position) = table.constraints.iter().position(|it| it.index() == Some(index.oid)) {
+                crate::constraint::require_unused_name(&table, name)?;
+                name.clone_into(&mut table.constraints[position].name);
+                crate::put(host, table)?;
+            }
+        }
+        _ => {}
+    }
+    put_under_new_name(host, object.renamed(name))
+}
+
+fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
+    let to = binder::named_schema(host, &QualifiedName { schema: Some(name), ..QualifiedName::bare("", 0) })?;
+    let (catalog, to) = (host.catalog(), to.unwrap_or_default());
+    let is_temporary = |schema: Oid| catalog.schema(schema).is_some_and(|schema| schema.is_temporary());
+    match (&object, object.schema()) {
+        (Object::Index(_), _) | (_, None) => bail!(WRONG_OBJECT_TYPE, "cannot change schema of \"{}\"", object.name()),
+        (_, Some(from)) if is_temporary(from) || is_temporary(to) || to == oids::PG_CATALOG => {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary or system schemas")
+        }
+        (_, Some(from)) if from == to => return Ok(()),
+        (Object::Table(table), _) if table.sequence().is_some_and(|it| it.owned_by.is_some()) => {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema")
+        }
+        _ => {}
+    }
+    let indexes = catalog.indexes_of(object.oid()).cloned().map(Object::Index);
+    let sequences = catalog.sequences_of(object.oid()).map(|(_, sequence)| sequence.oid).collect::<Vec<_>>();
+    let mut moved: Vec<_> = [object.clone()].into_iter().chain(indexes).collect();
+    for oid in sequences {
+        let (catalog, txn) = host.catalog_txn();
+        moved.extend(catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(oid))?);
+    }
+    moved.into_iter().try_for_each(|object| put_under_new_name(host, object.moved(to)))
+}
+
+pub fn set_owner(host: &mut dyn Host, mut object: Object, role: Option<&str>) -> Result<()> {
+    let owner = crate::role(host, role)?;
+    match &mut object {
+        Object::Table(table) => Arc::make_mut(table).owner = owner,
+        Object::Schema(schema) => Arc::make_mut(schema).owner = owner,
+        Object::Database(database) => Arc::make_mut(database).owner = owner,
+        Object::Routine(routine) => Arc::make_mut(routine).owner = owner,
+        // An index belongs to the owner of its table.
+        _ => return Ok(()),
+    }
+    crate::put(host, object)
+}
+
+pub fn comment(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, text: Option<&str>) -> Result<()> {
+    const MODE: LockMode = LockMode::ShareUpdateExclusive;
+    let open_table = |host: &mut dyn Host| -> Result<Arc<Table>> {
+        binder::named_schema(host, &name.name)?;
+        binder::open_table(host, &name.name, MODE)
+    };
+    let subject = match member {
+        None => Address::whole(find::open(host, name, MODE)?.oid()),
+        Some(_) if name.kind != ObjectKind::Table => {
+            return Err(Error::unsupported("a comment on a domain's constraint"));
+        }
+        Some(Member::Column(column)) => {
+            open_table(host).and_then(|it| Ok(Address::column(it.oid, find::column(&it, column)?)))?
+        }
+        Some(Member::Constraint(name)) => {
+            open_table(host).and_then(|it| Ok(Address::constraint(it.oid, find::constraint(&it, name)?.oid)))?
+        }
+    };
+    set_comment(host, subject, text)
+}
+
+pub fn set_comment(host: &mut dyn Host, subject: Address, text: Option<&str>) -> Result<()> {
+    let (catalog, txn) = host.catalog_txn();
+    let old = catalog.current().comment_on(subject).map(|comment| comment.oid);
+    match text.filter(|text| !text.is_empty()) {
+        None => old.map_or(Ok(()), |oid| catalog.remove(txn, oid)),
+        Some(text) => {
+            let (oid, name) = (old.unwrap_or_else(|| catalog.new_oid()), Comment::name_for(subject));
+            catalog.put(txn, Comment { oid, name, subject, text: text.to_owned() })
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! ALTER TABLE, and the forms that views, sequences and indexes share with it. Each action finds the relation as the one
+//! before left it in the catalog.
+
+use base::{Oid, Result, SqlState, bail, error};
+use binder::RowValue;
+use catalog::{Address, ConstraintKind, Index, Object, Persistence, Rows, Table, oids};
+use functions::Volatility;
+use syntax::ast::{AlterAction, ColumnDefinition, Member, ObjectKind, ObjectName, QualifiedName, SequenceOption};
+
+use crate::constraint::{self, Contents};
+use crate::{Host, alter, alter_column, column, drop, find, options, rewrite, sequence, tablespace};
+
+pub fn run(
+    host: &mut dyn Host,
+    kind: ObjectKind,
+    name: QualifiedName,
+    if_exists: bool,
+    actions: &[AlterAction],
+) -> Result<()> {
+    let found = alter::open(host, &ObjectName::new(kind, name), false);
+    let Some(oid) = find::optional(host, found, if_exists)?.map(|found| found.oid()) else { return Ok(()) };
+    // What is dropped makes room for what is added, and a new constraint may be about a new column.
+    let mut actions = actions.to_vec();
+    actions.sort_by_key(|action| match action {
+        AlterAction::Drop { .. } => 0,
+        AlterAction::AlterColumn(_, change) if alter_column::comes_early(change) => 1,
+        AlterAction::AddColumn { .. } => 2,
+        _ => 3,
+    });
+    for action in &actions {
+        match host.catalog().object(oid).cloned() {
+            Some(Object::Index(index)) => alter_index(host, Index::clone(&index), action)?,
+            _ => alter_table(host, oid, action)?,
+        }
+    }
+    Ok(())
+}
+
+fn not_for(name: &str) -> base::Error {
+    error!(WRONG_OBJECT_TYPE, "this ALTER action cannot be performed on relation \"{name}\"")
+}
+
+fn alter_index(host: &mut dyn Host, mut index: Index, action: &AlterAction) -> Result<()> {
+    match *action {
+        AlterAction::SetTablespace(to) => {
+            let (table, tablespace) = (crate::table_copy(host, index.table), tablespace::choose(host, Some(to))?);
+            return if tablespace == index.tablespace {
+                Ok(())
+            } else {
+                rewrite::index(host, &table, Index { tablespace, ..index })
+            };
+        }
+        AlterAction::SetOptions(given) => options::set(&mut index.options, given, options::FOR_INDEXES)?,
+        AlterAction::ResetOptions(given) => options::reset(&mut index.options, given)?,
+        AlterAction::SetOwner(role) => _ = crate::role(host, role)?,
+        _ => return Err(not_for(&index.name)),
+    }
+    crate::put(host, index)
+}
+
+fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()> {
+    let mut table = crate::table_copy(host, oid);
+    match (*action, &table.rows) {
+        (AlterAction::SetOwner(role), _) => return alter::set_owner(host, table.into(), role),
+        (AlterAction::SetLogged(_), _) if table.persistence.is_temporary() => {
+            bail!(INVALID_TABLE_DEFINITION, "cannot change logged status of \"{}\" because it is temporary", table.name)
+        }
+        (AlterAction::SetLogged(logged), Rows::Sequence(_)) => {
+            return sequence::change(host, oid, &[SequenceOption::Logged(logged)]);
+        }
+        (_, Rows::Sequence(_)) => return Err(not_for(&table.name)),
+        (AlterAction::AlterColumn(name, ref change), _) => return alter_column::run(host, table, name, change),
+        (AlterAction::Rename(Member::Column(old), new), _) => {
+            let position = find::column(&table, old)?;
+            new.clone_into(&mut table.columns[position].name);
+            column::check_all(&table.columns, table.tree().is_some())?;
+        }
+        (AlterAction::SetOptions(given), Rows::View(_)) => options::set(&mut table.options, given, options::FOR_VIEWS)?,
+        (AlterAction::SetOptions(given), _) => options::set(&mut table.options, given, options::FOR_TABLES)?,
+        (AlterAction::ResetOptions(given), _) => options::reset(&mut table.options, given)?,
+        (_, Rows::View(_)) => return Err(not_for(&table.name)),
+        (AlterAction::AddColumn { ref definition, if_not_exists }, _) => {
+            return add_column(host, table, definition, if_not_exists);
+        }
+        (AlterAction::AddConstraint(ref written), _) => constraint::add(host, &mut table, written, Contents::Unknown)?,
+        (AlterAction::ValidateConstraint(name), _) => constraint::validate(host, &mut table, name)?,
+        (AlterAction::Drop { member, if_exists, cascade }, _) => {
+            return drop_member(host, &table, member, if_exists, cascade);
+        }
+        (AlterAction::Rename(Member::Constraint(old), new), _) => {
+            if let Some(index) =
+                find::constraint(&table, old)?.index().and_then(|index| host.catalog().object(index).cloned())
+            {
+                return alter::rename(host, index, new);
+            }
+            constraint::require_unused_name(&table, new)?;
+            table.constraints.iter_mut().filter(|it| it.name == old).for_each(|it| new.clone_into(&mut it.name));
+        }
+        (AlterAction::SetTablespace(to), _) => {
+            let tablespace = tablespace::choose(host, Some(to))?;
+            if tablespace != table.tablespace {
+                return rewrite::table(host, &table, Table { tablespace, ..table.clone() }, None);
+            }
+        }
+        (AlterAction::SetLogged(logged), _) => {
+            let persistence = if logged { Persistence::Permanent } else { Persistence::Unlogged };
+            if persistence != table.persistence {
+                let sequences: Vec<_> = host.catalog().sequences_of(oid).map(|(_, sequence)| sequence.oid).collect();
+                sequences
+                    .into_iter()
+                    .try_for_each(|it| sequence::change(host, it, &[SequenceOption::Logged(logged)]))?;
+                return rewrite::table(host, &table, Table { persistence, ..table.clone() }, None);
+            }
+        }
+        (AlterAction::Physical, _) => {}
+    }
+    crate::put(host, table)
+}
+
+/// The rows are written again only if they do not all get the same value.
+fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefinition, if_not_exists: bool) -> Result<()> {
+    let (name, position, oid) = (definition.name.name, table.columns.len(), table.oid);
+    if table.column_named(name).is_some() {
+        let taken = error!(DUPLICATE_COLUMN, "column \"{name}\" of relation \"{}\" already exists", table.name);
+        return crate::skip_if(host, if_not_exists, taken);
+    }
+    table.columns.push(column::bare(host, &table.name, definition)?);
+    column::check_all(&table.columns, true)?;
+    let is_counted = column::complete(host, &mut table, position, definition)?;
+    let new = table.columns[position].clone();
+    let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
+    let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
+    // The catalog is read before the types that users define are known, so it keeps no values of those.
+    let is_uniform =
+        !new.is_computed() && new.ty.oid < oids::FIRST_USER && binder::volatility(&bound)? != Volatility::Volatile;
+    if is_uniform || bound.as_const().is_some_and(types::Value::is_null) {
+        table.columns[position].missing = expr::evaluate(&bound, host)?;
+        crate::put(host, table)?;
+    } else {
+        rewrite::table(host, &table, table.clone(), Some((position, value)))?;
+    }
+    let mut table = crate::table_copy(host, oid);
+    for written in constraint::in_creation_order(definition.constraints.iter().collect()) {
+        constraint::add(host, &mut table, &written, Contents::Unknown)?;
+    }
+    constraint::forbid_nulls(host, &mut table, is_counted.then_some(position).as_slice(), None, Contents::Empty)?;
+    crate::put(host, table)
+}
+
+fn drop_member(host: &mut dyn Host, table: &Table, member: Member, if_exists: bool, cascade: bool) -> Result<()> {
+    let found = match member {
+        Member::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
+        Member::Constraint(name) => find::constraint(table, name).and_then(|found| {
+            if let ConstraintKind::NotNull { column } = found.kind {
+                constraint::require_nullable(host, table, column)?;
+            }
+            Ok(Address::constraint(table.oid, found.oid))
+        }),
+    };
+    match found {
+        Ok(address) => drop::remove(host, &[address], cascade),
+        Err(error) if [SqlState::UNDEFINED_COLUMN, SqlState::UNDEFINED_OBJECT].contains(&error.code) => {
+            crate::skip_if(host, if_exists, error)
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,136 @@
+//! Defines the columns of a relation.
+
+use std::collections::HashSet;
+
+use base::{Error, Oid, Result, bail, error};
+use catalog::{Column, Generated, Table};
+use syntax::ast::{
+    ColumnDefinition, ConstraintKind, Ident, Identity, QualifiedName, SequenceOption, SourceExpr, TypeName,
+};
+use types::{Category, Type};
+
+use crate::{Host, sequence};
+
+const MAX_COLUMNS: usize = 1600;
+
+/// The integer type that `serial` or one of its kin stands for.
+pub fn serial_type(written: &TypeName) -> Option<Type> {
+    match written.name {
+        QualifiedName { schema: None, name: "smallserial" | "serial2", .. } => Some(Type::INT2),
+        QualifiedName { schema: None, name: "serial" | "serial4", .. } => Some(Type::INT4),
+        QualifiedName { schema: None, name: "bigserial" | "serial8", .. } => Some(Type::INT8),
+        _ => None,
+    }
+}
+
+pub fn collated_type(host: &mut dyn Host, written: &TypeName, collation: Option<QualifiedName>) -> Result<Type> {
+    let ty = binder::resolve_type(host, written)?;
+    match collation {
+        Some(collation) if !matches!(collation.name, "default" | "C" | "POSIX") => {
+            Err(Error::unsupported("a column's own collation").at(collation.offset))
+        }
+        _ => Ok(ty),
+    }
+}
+
+/// With only its name and type, and the mark of a generated one. [`complete`] adds the rest.
+pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> Result<Column> {
+    let (name, serial) = (definition.name.name, serial_type(&definition.type_name));
+    if serial.is_some() && definition.type_name.is_array {
+        return Err(
+            error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented").at(definition.type_name.name.offset)
+        );
+    }
+    let ty = serial.map_or_else(|| collated_type(host, &definition.type_name, definition.collation), Ok)?;
+    let (mut column, mut nullable, mut has_value) = (Column::new(name, ty), serial.map(|_| false), serial.is_some());
+    for constraint in definition.constraints {
+        let conflict =
+            |what| error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\"").at(constraint.offset);
+        let (says_nullable, gives_value) = match constraint.kind {
+            ConstraintKind::Null => (Some(true), false),
+            ConstraintKind::NotNull(_) | ConstraintKind::Key(syntax::ast::KeyConstraint { primary: true, .. }) => {
+                (Some(false), false)
+            }
+            ConstraintKind::Identity(_) => (Some(false), true),
+            ConstraintKind::Default(_) | ConstraintKind::Generated { .. } => (None, true),
+            ConstraintKind::Check(_) | ConstraintKind::Key(_) => (None, false),
+        };
+        if says_nullable.is_some_and(|new| nullable.replace(new) == Some(!new)) {
+            return Err(conflict("conflicting NULL/NOT NULL declarations"));
+        } else if gives_value && std::mem::replace(&mut has_value, true) {
+            return Err(conflict("multiple default values specified"));
+        } else if let ConstraintKind::Generated { is_virtual, .. } = constraint.kind {
+            column.generated = Some(Generated::Expression { is_virtual });
+        }
+    }
+    Ok(column)
+}
+
+/// Gives a column what computes its values. The table is in the catalog, and the caller puts it there again. Returns
+/// whether that makes the column NOT NULL.
+pub fn complete(
+    host: &mut dyn Host,
+    table: &mut Table,
+    position: usize,
+    definition: &ColumnDefinition,
+) -> Result<bool> {
+    if serial_type(&definition.type_name).is_some() {
+        return count_with_sequence(host, table, position, &[]).map(|()| true);
+    }
+    for constraint in definition.constraints {
+        match constraint.kind {
+            ConstraintKind::Default(default) => set_default(host, &mut table.columns[position], default)?,
+            ConstraintKind::Generated { value, .. } => {
+                table.columns[position].default = Some(binder::stored_generation(host, value, table, position)?);
+            }
+            ConstraintKind::Identity(identity) => return make_identity(host, table, position, identity).map(|()| true),
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
+pub fn set_default(host: &mut dyn Host, column: &mut Column, default: SourceExpr) -> Result<()> {
+    column.default = Some(binder::stored_default(host, default, column)?);
+    Ok(())
+}
+
+pub fn make_identity(host: &mut dyn Host, table: &mut Table, position: usize, identity: Identity) -> Result<()> {
+    table.columns[position].generated = Some(Generated::Identity { always: identity.always });
+    count_with_sequence(host, table, position, identity.options)
+}
+
+fn count_with_sequence(
+    host: &mut dyn Host,
+    table: &mut Table,
+    position: usize,
+    options: &[SequenceOption],
+) -> Result<()> {
+    let Oid(sequence) = sequence::add_for_column(host, table, position, options)?;
+    let (text, arena) = (format!("pg_catalog.nextval('{sequence}'::pg_catalog.regclass)"), syntax::Arena::new());
+    let default = SourceExpr { expr: &syntax::parse_expr(&arena, &text)?, text: &text, offset: 0 };
+    set_default(host, &mut table.columns[position], default)
+}
+
+/// Those of a query's result, the first few under other names.
+pub fn of_query(output: &[ir::OutputColumn], names: &[Ident]) -> Vec<Column> {
+    let names = names.iter().map(|name| Some(name.name)).chain(std::iter::repeat(None));
+    output.iter().zip(names).map(|(column, name)| Column::new(name.unwrap_or(&column.name), column.ty)).collect()
+}
+
+pub fn check_all(columns: &[Column], has_system_columns: bool) -> Result<()> {
+    if columns.len() > MAX_COLUMNS {
+        bail!(TOO_MANY_COLUMNS, "tables can have at most {MAX_COLUMNS} columns");
+    }
+    let mut seen = HashSet::new();
+    for Column { name, ty, .. } in columns {
+        if !seen.insert(name) {
+            bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        } else if has_system_columns && binder::is_system_column(name) {
+            bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
+        } else if matches!(ty.element().unwrap_or(*ty).def().category, Category::Pseudo | Category::Unknown) {
+            bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! DROP, and the removal of whatever depends on what is dropped. The trees that are given up go at commit.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use base::{Result, SqlState, TreeId, bail, error};
+use catalog::{Address, Catalog, CatalogTxn, Column, ConstraintKind, Dependency, Object, Part, Table, oids};
+use storage::{LockMode, Txn};
+use syntax::ast::ObjectName;
+use types::Type;
+
+use crate::Host;
+use crate::find::{self, describe};
+
+/// How many dependents a message lists.
+const LISTED: usize = 100;
+
+/// Everything is found before anything goes, so a name may be given twice.
+pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: bool) -> Result<()> {
+    let mut roots = Vec::new();
+    for name in names {
+        let found = find::open(host, name, LockMode::AccessExclusive);
+        if let Some(object) = find::optional(host, found, if_exists)? {
+            refuse_part_of_another(host.catalog(), &object)?;
+            roots.push(Address::whole(object.oid()));
+        }
+    }
+    remove(host, &roots, cascade)
+}
+
+fn refuse_part_of_another(catalog: &Catalog, object: &Object) -> Result<()> {
+    find::refuse_builtin(object)?;
+    let owner = match object {
+        _ if object.oid() == oids::PG_CATALOG => {
+            bail!(
+                DEPENDENT_OBJECTS_STILL_EXIST,
+                "cannot drop schema pg_catalog because it is required by the database system"
+            )
+        }
+        Object::Index(index) => {
+            let mut constraints = catalog.table(index.table).into_iter().flat_map(|table| &table.constraints);
+            constraints.find(|it| it.index() == Some(index.oid)).map(|it| Address::constraint(index.table, it.oid))
+        }
+        Object::Table(table) => crate::sequence::identity_column(catalog, table),
+        _ => None,
+    };
+    let Some(owner) = owner.map(|owner| describe(catalog, owner)) else { return Ok(()) };
+    let own = describe(catalog, Address::whole(object.oid()));
+    Err(error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {own} because {owner} requires it")
+        .hint(format!("You can drop {owner} instead.")))
+}
+
+/// Drops objects or parts of them, and tells the client what else went.
+pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<()> {
+    let (catalog, txn) = host.catalog_txn();
+    let doomed = Doomed::gather(catalog, txn, roots)?;
+    let catalog = host.catalog();
+    let listed = |line: &dyn Fn(&Dependency) -> String| {
+        doomed.cascaded.iter().take(LISTED).map(line).collect::<Vec<_>>().join("\n")
+    };
+    if !cascade && !doomed.cascaded.is_empty() {
+        let subject = match roots {
+            [only] => format!("{} because other objects depend on it", describe(catalog, *only)),
+            _ => "desired object(s) because other objects depend on them".to_owned(),
+        };
+        return Err(error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {subject}")
+            .detail(listed(&|it| {
+                format!("{} depends on {}", describe(catalog, it.dependent), describe(catalog, it.on))
+            }))
+            .hint("Use DROP ... CASCADE to drop the dependent objects too."));
+    }
+    let notice = |message: String| base::Error::new(SqlState::SUCCESSFUL_COMPLETION, message);
+    let lines = listed(&|it| format!("drop cascades to {}", describe(catalog, it.dependent)));
+    match doomed.cascaded.len() {
+        0 => {}
+        1 => crate::notify(host, notice(lines)),
+        count => crate::notify(host, notice(format!("drop cascades to {count} other objects")).detail(lines)),
+    }
+    let (catalog, txn) = host.catalog_txn();
+    doomed.remove(catalog, txn)
+}
+
+/// Like CASCADE, with no word to anyone.
+pub fn remove_quietly(catalog: &mut CatalogTxn, txn: &mut Txn, roots: &[Address]) -> Result<()> {
+    Doomed::gather(catalog, txn, roots)?.remove(catalog, txn)
+}
+
+#[derive(Default)]
+struct Doomed {
+    addresses: BTreeSet<Address>,
+    /// Why each of those goes that needs CASCADE.
+    cascaded: Vec<Dependency>,
+}
+
+impl Doomed {
+    /// Each object is locked before its dependents are sought, so it can gain no more.
+    fn gather(catalog: &mut CatalogTxn, txn: &mut Txn, roots: &[Address]) -> Result<Doomed> {
+        let (mut doomed, mut certain) = (Doomed::default(), roots.to_vec());
+        let mut reluctant: VecDeque<Dependency> = VecDeque::new();
+        loop {
+            runtime::breathe()?;
+            let (address, reason) = match certain.pop() {
+                Some(address) => (address, None),
+                None => match reluctant.pop_front() {
+                    Some(dependency) => (dependency.dependent, Some(dependency)),
+                    None => return Ok(doomed),
+                },
+            };
+            if doomed.covers(address) {
+                continue;
+            }
+            let locked = catalog.current().index(address.object).map_or(address.object, |index| index.table);
+            catalog.lock_object(txn, locked, LockMode::AccessExclusive)?;
+            let Some(object) = catalog.current().object(address.object) else { continue };
+            doomed.addresses.insert(address);
+            doomed.cascaded.extend(reason);
+            if let (Object::Table(table), Part::Constraint(oid)) = (object, address.part) {
+                certain.extend(
+                    table.constraints.iter().find(|it| it.oid == oid).and_then(|it| it.index()).map(Address::whole),
+                );
+            }
+            for dependency in catalog.current().dependents(address) {
+                if dependency.is_automatic {
+                    certain.push(dependency.dependent)
+                } else {
+                    reluctant.push_back(dependency)
+                }
+            }
+        }
+    }
+
+    fn covers(&self, address: Address) -> bool {
+        let column = if let Part::Default(position) = address.part { Part::Column(position) } else { address.part };
+        [Part::Whole, column, address.part]
+            .into_iter()
+            .any(|part| self.addresses.contains(&Address { part, ..address }))
+    }
+
+    fn remove(self, catalog: &mut CatalogTxn, txn: &mut Txn) -> Result<()> {
+        // An object's whole sorts before its parts.
+        for parts in Vec::from_iter(self.addresses).chunk_by(|a, b| a.object == b.object) {
+            runtime::breathe()?;
+            let object = catalog.current().object(parts[0].object).expect("it is locked").clone();
+            if parts[0].part == Part::Whole {
+                object.storage().map_or(Ok(()), |(tree, _)| drop_tree(txn, tree))?;
+                catalog.remove(txn, object.oid())?;
+            } else if let Object::Table(table) = object {
+                let mut table = Table::clone(&table);
+                parts.iter().for_each(|address| remove_part(&mut table, address.part));
+                catalog.put(txn, table)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn remove_part(table: &mut Table, part: Part) {
+    match part {
+        Part::Whole => unreachable!("that is no part"),
+        // Its values stay in the rows, and are never read again.
+        Part::Column(position) => {
+            let name = format!("........pg.dropped.{}........", position + 1);
+            table.columns[position] = Column { dropped: true, ..Column::new(name, Type::BYTEA) };
+        }
+        Part::Default(position) => (table.columns[position].default, table.columns[position].generated) = (None, None),
+        Part::Constraint(oid) => {
+            for constraint in table.constraints.extract_if(.., |constraint| constraint.oid == oid) {
+                if let ConstraintKind::NotNull { column } = constraint.kind {
+                    table.columns[column].not_null = false;
+                }
+            }
+        }
+    }
+}
+
+pub fn drop_tree(txn: &mut Txn, tree: TreeId) -> Result<()> {
+    let tree = txn.engine().tree(tree)?;
+    txn.drop_tree(&tree)
+}

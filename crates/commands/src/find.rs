@@ -1,0 +1,153 @@
+//! Finds and locks the object that a command names, and names objects in messages.
+
+use std::sync::Arc;
+
+use base::{Error, Result, SqlState, bail, error};
+use catalog::{Address, Catalog, Family, NameSpace, Object, Part, Rows, Table, oids};
+use storage::LockMode;
+use syntax::ast::{ObjectKind, ObjectName, QualifiedName};
+use syntax::quote_identifier;
+
+use crate::Host;
+
+/// Whether an error from [`open`] says only that there is no such object.
+pub fn is_absence(error: &Error) -> bool {
+    use SqlState as S;
+    [S::UNDEFINED_TABLE, S::UNDEFINED_OBJECT, S::UNDEFINED_FUNCTION, S::INVALID_SCHEMA_NAME].contains(&error.code)
+}
+
+/// With `if_exists`, an absence is only a notice.
+pub fn optional<T>(host: &mut dyn Host, found: Result<T>, if_exists: bool) -> Result<Option<T>> {
+    match found {
+        Err(error) if if_exists && is_absence(&error) => {
+            crate::skip(host, SqlState::SUCCESSFUL_COMPLETION, &error);
+            Ok(None)
+        }
+        found => found.map(Some),
+    }
+}
+
+pub fn kind_of(object: &Object) -> Option<ObjectKind> {
+    Some(match object {
+        Object::Table(table) => match table.rows {
+            Rows::Virtual(table) if table.is_view => ObjectKind::View,
+            Rows::View(_) => ObjectKind::View,
+            Rows::Sequence(_) => ObjectKind::Sequence,
+            Rows::Stored(_) | Rows::Virtual(_) => ObjectKind::Table,
+        },
+        Object::Index(_) => ObjectKind::Index,
+        Object::Schema(_) => ObjectKind::Schema,
+        Object::Database(_) => ObjectKind::Database,
+        Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,
+        Object::Routine(routine) if routine.is_procedure => ObjectKind::Procedure,
+        Object::Routine(_) => ObjectKind::Function,
+        Object::Role(_) | Object::Tablespace(_) | Object::Comment(_) => return None,
+    })
+}
+
+pub fn wrong_kind(name: impl std::fmt::Display, wanted: ObjectKind) -> Error {
+    let article = if wanted.noun().starts_with(['a', 'i']) { "an" } else { "a" };
+    error!(WRONG_OBJECT_TYPE, "\"{name}\" is not {article} {}", wanted.noun())
+}
+
+/// The object must be of the kind that is named.
+pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result<Object> {
+    let ObjectName { kind, name, .. } = *written;
+    let missing = |code| Error::new(code, format!("{} \"{name}\" does not exist", kind.noun()));
+    let found = match kind {
+        ObjectKind::Schema => {
+            open_in(host, NameSpace::Schemas, name.name, mode)?.ok_or_else(|| missing(SqlState::INVALID_SCHEMA_NAME))?
+        }
+        ObjectKind::Database => open_in(host, NameSpace::Databases, name.name, mode)?
+            .ok_or_else(|| missing(SqlState::INVALID_CATALOG_NAME))?,
+        ObjectKind::Index => open_relation(host, &name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?,
+        _ if kind.is_relation() => {
+            open_relation(host, &name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_TABLE))?
+        }
+        _ if kind.is_routine() => return crate::routine::open(host, written, mode),
+        _ => {
+            let family = if kind == ObjectKind::Collation { Family::Collation } else { Family::Type };
+            let oid = binder::find_named(host, family, &name, false)?.map(|object| object.oid());
+            let (catalog, txn) = host.catalog_txn();
+            catalog
+                .open(txn, mode, |catalog| catalog.object(oid?))?
+                .ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?
+        }
+    };
+    match kind_of(&found) {
+        Some(ObjectKind::Domain) if kind == ObjectKind::Type => Ok(found),
+        actual if actual == Some(kind) => Ok(found),
+        Some(_) if kind == ObjectKind::Type => {
+            let table = describe(host.catalog(), Address::whole(found.oid()));
+            bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot change type {name} because {table} requires it")
+        }
+        _ => Err(wrong_kind(name.name, kind)),
+    }
+}
+
+pub fn open_in(host: &mut dyn Host, space: NameSpace, name: &str, mode: LockMode) -> Result<Option<Object>> {
+    let (catalog, txn) = host.catalog_txn();
+    catalog.open(txn, mode, |catalog| catalog.named(space, name))
+}
+
+/// A relation of any kind. An index is used under its table's lock, so that is the one that is taken.
+pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
+    let schemas = binder::schemas_for(host, Family::Relation, name)?;
+    let (catalog, txn) = host.catalog_txn();
+    catalog.open(txn, mode, |catalog| match catalog.find_relation(&schemas, name.name)? {
+        Object::Index(index) => catalog.object(index.table),
+        relation => Some(relation),
+    })?;
+    Ok(catalog.current().find_relation(&schemas, name.name).cloned())
+}
+
+/// A table that has rows of its own, so not a view or a system catalog.
+pub fn open_stored_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
+    binder::named_schema(host, name)?;
+    let table = binder::open_table(host, name, mode)?;
+    refuse_builtin(&Object::Table(Arc::clone(&table)))?;
+    table.tree().map(|_| table).ok_or_else(|| wrong_kind(name.name, ObjectKind::Table))
+}
+
+pub fn refuse_builtin(object: &Object) -> Result<()> {
+    if object.schema() == Some(oids::PG_CATALOG) {
+        bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", object.name());
+    }
+    Ok(())
+}
+
+pub fn column(table: &Table, name: &str) -> Result<usize> {
+    match table.column_named(name) {
+        Some((position, _)) => Ok(position),
+        None if binder::is_system_column(name) => bail!(FEATURE_NOT_SUPPORTED, "cannot alter system column \"{name}\""),
+        None => bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name),
+    }
+}
+
+pub fn constraint<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Constraint> {
+    let missing = || error!(UNDEFINED_OBJECT, "constraint \"{name}\" of relation \"{}\" does not exist", table.name);
+    table.constraint_named(name).ok_or_else(missing)
+}
+
+/// Such as `column a of table t`.
+pub fn describe(catalog: &Catalog, address: Address) -> String {
+    let Some(object) = catalog.owner_of(address.object) else { return format!("object {}", address.object) };
+    let mut whole =
+        format!("{} {}", kind_of(object).map_or("object", ObjectKind::noun), quote_identifier(object.name()));
+    match (object, address.part) {
+        (Object::Routine(routine), _) => {
+            let types: Vec<_> = routine.inputs().map(|input| input.ty.to_string()).collect();
+            whole += &format!("({})", types.join(","));
+            whole
+        }
+        (Object::Table(table), Part::Column(at)) => format!("column {} of {whole}", table.columns[at].name),
+        (Object::Table(table), Part::Default(at)) => {
+            format!("default value for column {} of {whole}", table.columns[at].name)
+        }
+        (Object::Table(table), Part::Constraint(oid)) => {
+            let name = table.constraints.iter().find(|it| it.oid == oid).map_or("", |it| &it.name);
+            format!("constraint {name} on {whole}")
+        }
+        _ => whole,
+    }
+}

@@ -1,0 +1,113 @@
+//! ALTER of a table or another relation, from after its name.
+
+use base::Result;
+
+use super::Parser;
+use crate::Keyword::*;
+use crate::ast::*;
+
+impl<'a> Parser<'a> {
+    pub(super) fn alter_relation(
+        &mut self,
+        kind: ObjectKind,
+        name: QualifiedName<'a>,
+        if_exists: bool,
+    ) -> Result<Command<'a>> {
+        if kind == ObjectKind::Sequence && !matches!(self.keyword, Some(SET | OWNER | ALTER | ADD | DROP | RENAME)) {
+            return Ok(Command::AlterSequence { name, if_exists, options: self.some_sequence_options()? });
+        }
+        let actions = if self.eat(RENAME) {
+            let member = self.member_kind()(self.name()?);
+            self.expect(TO)?;
+            let rename = AlterAction::Rename(member, self.name()?);
+            self.slice(&[rename])
+        } else {
+            self.list(Self::alter_action)?
+        };
+        Ok(Command::AlterRelation { kind, name, if_exists, actions })
+    }
+
+    fn member_kind(&mut self) -> fn(&'a str) -> Member<'a> {
+        if !self.eat(COLUMN) && self.eat(CONSTRAINT) { Member::Constraint } else { Member::Column }
+    }
+
+    pub(super) fn alter_action(&mut self) -> Result<AlterAction<'a>> {
+        Ok(if self.eat(ADD) {
+            if self.at_table_constraint() {
+                return self.constraint(None).map(AlterAction::AddConstraint);
+            }
+            self.eat(COLUMN);
+            AlterAction::AddColumn { if_not_exists: self.if_not_exists()?, definition: self.column_definition()? }
+        } else if self.eat(DROP) {
+            let (member, if_exists) = (self.member_kind(), self.if_exists());
+            AlterAction::Drop { if_exists, member: member(self.name()?), cascade: self.cascade() }
+        } else if self.next_keyword() != Some(CONSTRAINT) && self.eat(ALTER) {
+            self.eat(COLUMN);
+            if self.at_number() {
+                return self.lacking_rule("index_statistics", "statistics for an index column", AlterAction::Physical);
+            }
+            AlterAction::AlterColumn(self.name()?, self.column_change()?)
+        } else if self.eat_phrase(&[VALIDATE, CONSTRAINT])? {
+            AlterAction::ValidateConstraint(self.name()?)
+        } else if self.eat_phrase(&[OWNER, TO])? {
+            AlterAction::SetOwner(self.role()?)
+        } else if self.eat(RESET) {
+            AlterAction::ResetOptions(self.parenthesized_list(Self::storage_option)?)
+        } else if self.next_is_char(b'(') && self.eat(SET) {
+            AlterAction::SetOptions(self.parenthesized_list(Self::storage_option)?)
+        } else if self.eat_pair(SET, TABLESPACE) {
+            AlterAction::SetTablespace(self.ident()?)
+        } else if self.eat_pair(SET, LOGGED) {
+            AlterAction::SetLogged(true)
+        } else if self.eat_pair(SET, UNLOGGED) {
+            AlterAction::SetLogged(false)
+        } else if self.eat_pair(SET, WITHOUT) {
+            self.expect_one_of(&[(OIDS, AlterAction::Physical), (CLUSTER, AlterAction::Physical)])?
+        } else {
+            self.lacking_rule("table_action", "this form of ALTER TABLE", AlterAction::Physical)?
+        })
+    }
+
+    fn column_change(&mut self) -> Result<ColumnChange<'a>> {
+        match (self.keyword, self.next_keyword()) {
+            (Some(ADD), _) if self.eat(ADD) => match self.generation()? {
+                ConstraintKind::Identity(identity) => Ok(ColumnChange::AddIdentity(identity)),
+                _ => Err(self.unexpected()),
+            },
+            (Some(DROP), _) if self.eat(DROP) => Ok(match self.keyword {
+                _ if self.eat(DEFAULT) => ColumnChange::SetDefault(None),
+                _ if self.eat(EXPRESSION) => ColumnChange::DropExpression { if_exists: self.if_exists() },
+                _ if self.eat(IDENTITY) => ColumnChange::DropIdentity { if_exists: self.if_exists() },
+                _ => self.expect_phrase(&[NOT, NULL]).map(|()| ColumnChange::SetNotNull(false))?,
+            }),
+            (Some(TYPE), _) | (Some(SET), Some(DATA)) => {
+                self.eat_pair(SET, DATA);
+                self.expect(TYPE)?;
+                let (to, collation) = (self.type_name()?, self.after(COLLATE, Self::qualified_name)?);
+                Ok(ColumnChange::SetType { to, collation, using: self.after(USING, Self::expr_ref)? })
+            }
+            _ if self.eat_pair(SET, DEFAULT) => Ok(ColumnChange::SetDefault(Some(self.source_expr(Self::expr)?))),
+            _ if self.eat_pair(SET, NOT) => self.expect(NULL).map(|()| ColumnChange::SetNotNull(true)),
+            _ if self.eat_pair(SET, EXPRESSION) => {
+                self.expect(AS)?;
+                self.parenthesized(|p| p.source_expr(Self::expr)).map(ColumnChange::SetExpression)
+            }
+            (Some(RESTART), _) => self.identity_changes(),
+            (Some(SET), Some(word)) if !matches!(word, STATISTICS | STORAGE | COMPRESSION) => self.identity_changes(),
+            (Some(OPTIONS), _) => self.lacking_rule("changed_options", "a foreign table", ColumnChange::Physical),
+            _ => self.recognize("column_tuning").map(|()| ColumnChange::Physical),
+        }
+    }
+
+    fn identity_changes(&mut self) -> Result<ColumnChange<'a>> {
+        let (mut always, mut options) = (None, self.vec());
+        while self.at(RESTART) || self.eat(SET) {
+            if self.at(GENERATED) {
+                always = Some(self.generated_when()?);
+            } else {
+                options.push(self.sequence_option()?.ok_or_else(|| self.unexpected())?);
+            }
+        }
+        Ok(ColumnChange::AlterIdentity { always, options: options.into_bump_slice() })
+    }
+}
