@@ -72,11 +72,31 @@ impl Connection {
     /// Runs a statement that must succeed, and returns its answer: a line for the columns, one for each row, and the tag.
     pub fn query(&mut self, sql: &str) -> io::Result<Vec<String>> {
         self.send(sql, None)?;
+        self.successful_answer()
+    }
+
+    fn successful_answer(&mut self) -> io::Result<Vec<String>> {
         let lines = self.answer("")?;
         match lines.iter().find(|line| line.starts_with("ERROR")) {
             Some(error) => Err(io::Error::other(error.clone())),
             None => Ok(lines),
         }
+    }
+
+    /// On PostgreSQL, makes a database that behaves as a new Trunkline does.
+    pub fn create_database(&mut self, name: &str) -> io::Result<()> {
+        self.require(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'"))
+    }
+
+    /// Runs a COPY FROM STDIN that must succeed.
+    pub fn copy(&mut self, sql: &str, data: &[u8]) -> io::Result<()> {
+        self.send(sql, None)?;
+        if let (b'E', body) = self.read()? {
+            return Err(io::Error::other(report(Body(&body)).join("; ")));
+        }
+        data.chunks(1 << 16).try_for_each(|piece| self.write(b"d", &[piece]))?;
+        self.write(b"c", &[])?;
+        self.successful_answer().map(drop)
     }
 
     pub(crate) fn send(&mut self, sql: &str, parameters: Option<&[String]>) -> io::Result<()> {

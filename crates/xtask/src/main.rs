@@ -18,6 +18,9 @@ enum Task {
     /// Runs the engine's simulation, optimized and with every assertion. Its --help lists the options.
     #[command(disable_help_flag = true)]
     Sim(PassedOn),
+    /// Compares the answers to random statements with PostgreSQL's, and between plans. Its --help lists the options.
+    #[command(disable_help_flag = true)]
+    Differ(PassedOn),
     /// Rewrites the expected results of SQL tests with those of a real PostgreSQL 18.
     Record {
         /// A server that trusts a user who may create databases: postgres://user@host:port/database
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Task::Check => check(),
         Task::Bench(PassedOn { options }) => bench(&options),
         Task::Sim(PassedOn { options }) => run(cargo("run --profile checked --package simulation --").args(options)),
+        Task::Differ(PassedOn { options }) => run(cargo("run --profile quick --package differential --").args(options)),
         Task::Record { url, scripts } => record(&url, scripts),
     };
     outcome.map_or_else(
@@ -93,9 +97,7 @@ fn record(server: &Address, mut paths: Vec<PathBuf>) -> io::Result<()> {
         if !script.is_recorded() {
             continue;
         }
-        admin.require(&format!(
-            "CREATE DATABASE {name} TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'"
-        ))?;
+        admin.create_database(name)?;
         let outcome = script.run(&scratch);
         admin.require(&format!("DROP DATABASE {name} WITH (FORCE)"))?;
         let changes = outcome.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
