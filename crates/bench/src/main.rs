@@ -43,6 +43,8 @@ enum Experiment {
     NoVacuum,
     /// Trunkline beside PostgreSQL 18
     Versus,
+    /// The 22 queries of TPC-H, beside PostgreSQL 18
+    Tpch,
 }
 
 #[derive(Parser)]
@@ -124,6 +126,7 @@ fn run(experiment: Experiment, options: &Options) -> Result<()> {
         Experiment::FreeList => (experiments::free_list::run, "mechanisms.md"),
         Experiment::NoVacuum => (experiments::no_vacuum::run, "mechanisms.md"),
         Experiment::Versus => (experiments::versus::run, "performance.md"),
+        Experiment::Tpch => (experiments::tpch::run, "performance.md"),
     };
     let value = experiment.to_possible_value().expect("none is hidden");
     let (name, began) = (value.get_name(), Instant::now());

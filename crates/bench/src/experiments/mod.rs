@@ -5,6 +5,7 @@ pub mod commit_log;
 pub mod free_list;
 pub mod latches;
 pub mod no_vacuum;
+pub mod tpch;
 pub mod versus;
 
 /// Measures, and adds what it finds to the report.
