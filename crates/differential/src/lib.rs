@@ -64,6 +64,9 @@ impl fmt::Display for Difference {
 fn answer(connection: &mut Connection, sql: &str) -> io::Result<Vec<String>> {
     match connection.query(sql) {
         Ok(mut lines) => {
+            // PostgreSQL's modifiers of a result depend on what its planner has folded away.
+            let bare = |column: &str| column.split('/').next().unwrap_or(column).to_owned();
+            lines[0] = lines[0].split(" | ").map(bare).collect::<Vec<_>>().join(" | ");
             lines.sort_unstable();
             Ok(lines)
         }

@@ -94,7 +94,8 @@ impl Table {
             let keys = [(), (), ()].map(key);
             let filter = pick(rng, &["", "", "", "", " WHERE c0 > 0", " WHERE c1 IS NOT NULL"]);
             let lead = if rng.below(8) == 0 { "(c0 + 1), " } else { "" };
-            definition.push(format!("CREATE INDEX ON {name} ({lead}{}){filter}", keys[..1 + rng.index(3)].join(", ")));
+            let (lead, filter) = if std::env::var("PLAIN").is_ok() { ("", &"") } else { (lead, filter) };
+definition.push(format!("CREATE INDEX ON {name} ({lead}{}){filter}", keys[..1 + rng.index(3)].join(", ")));
         }
         let row = |id| {
             let values = others.iter().map(|(_, kind)| if rng.below(6) == 0 { "NULL".to_owned() } else { kind.literal(rng, spread) });

@@ -25,7 +25,7 @@ enum Task {
     Record {
         /// A server that trusts a user who may create databases: postgres://user@host:port/database
         url: Address,
-        /// The scripts to record. By default, all of them.
+        /// The scripts to record. By default, all but those marked "Not recorded", which take a Trunkline server.
         scripts: Vec<PathBuf>,
     },
 }
@@ -86,7 +86,8 @@ fn run(cargo: &mut Command) -> io::Result<()> {
 
 /// Each script runs in a new database, made to behave as a new Trunkline does.
 fn record(server: &Address, mut paths: Vec<PathBuf>) -> io::Result<()> {
-    if paths.is_empty() {
+    let are_named = !paths.is_empty();
+    if !are_named {
         paths = sqltest::scripts_in(&root().join("crates/trunkline/tests/sql"))?;
     }
     let scratch = Address { database: format!("trunkline_record_{}", std::process::id()), ..server.clone() };
@@ -94,7 +95,7 @@ fn record(server: &Address, mut paths: Vec<PathBuf>) -> io::Result<()> {
     let mut admin = Connection::open(server)?;
     for path in paths {
         let mut script = Script::parse(&fs::read_to_string(&path)?)?;
-        if !script.is_recorded() {
+        if !script.is_recorded() && !are_named {
             continue;
         }
         admin.create_database(name)?;
