@@ -184,6 +184,13 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<
                 found(&args[0], bound(true, text(prefix), true, false));
                 found(&args[0], bound(false, text(&format!("{}{next}", &prefix[..last])), false, false));
             }
+            // `(a, b) > (x, y)` has become this, and needs `a >= x`.
+            ExprKind::Case { arms, .. } => {
+                let Some((comparison, subject, value)) = leading_comparison(&arms[0]) else { continue };
+                if !is_known(subject)? && is_known(value)? {
+                    found(subject, bound(comparison == Comparison::Gt, value.clone(), true, false));
+                }
+            }
             _ => {
                 let Some((comparison, left, right)) = comparison(expr) else { continue };
                 for (subject, value, comparison) in [(left, right, comparison), (right, left, comparison.commuted())] {
@@ -203,6 +210,14 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<
         }
     }
     Ok(usable)
+}
+
+/// The result of an arm `WHEN (a = x) IS NOT TRUE THEN a > x`, or the same with `<`.
+fn leading_comparison((when, then): &(Expr, Expr)) -> Option<(Comparison, &Expr, &Expr)> {
+    let ExprKind::Not(test) = &when.kind else { return None };
+    let ExprKind::IsBool(equality, true) = &test.kind else { return None };
+    let found @ (Comparison::Lt | Comparison::Gt, subject, value) = comparison(then)? else { return None };
+    (comparison(equality)? == (Comparison::Eq, subject, value)).then_some(found)
 }
 
 fn candidate(

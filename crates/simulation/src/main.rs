@@ -16,7 +16,7 @@ struct Options {
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// How many seeds to run.
+    /// How many seeds to run. Simulated crashes leak about 1 MB for each, so run a long search in ranges.
     #[arg(long, default_value_t = 1000)]
     count: u64,
     #[arg(long, default_value_t = std::thread::available_parallelism().map_or(1, usize::from))]
