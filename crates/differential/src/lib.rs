@@ -53,7 +53,8 @@ impl fmt::Display for Difference {
         self.setup.iter().chain([&self.statement]).try_for_each(|statement| writeln!(f, "{statement};"))?;
         let rival = if let Rival::Settings(number) = self.rival { SETTINGS[number] } else { "PostgreSQL" };
         for (name, own, other) in [("Trunkline", 0, 1), (rival, 1, 0)] {
-            let only: Vec<_> = self.answers[own].iter().filter(|line| !self.answers[other].contains(line)).take(10).collect();
+            let only: Vec<_> =
+                self.answers[own].iter().filter(|line| !self.answers[other].contains(line)).take(10).collect();
             writeln!(f, "-- {name}: {} lines, and only here {only:?}", self.answers[own].len())?;
         }
         Ok(())
@@ -70,7 +71,9 @@ fn answer(connection: &mut Connection, sql: &str) -> io::Result<Vec<String>> {
             lines.sort_unstable();
             Ok(lines)
         }
-        Err(error) if error.to_string().starts_with("ERROR") => connection.require("ROLLBACK").map(|()| vec![error.to_string()]),
+        Err(error) if error.to_string().starts_with("ERROR") => {
+            connection.require("ROLLBACK").map(|()| vec![error.to_string()])
+        }
         Err(error) => Err(error),
     }
 }
@@ -79,7 +82,13 @@ impl Tester {
     /// The database at `postgres` must sort text by code point. Its tables `t0` to `t3` are replaced.
     pub fn start(postgres: Option<&Address>) -> io::Result<Tester> {
         let folder = tempfile::tempdir()?;
-        let config = Config { data: folder.path().join("data"), port: 0, auth: Auth::Trust, socket_directory: None, ..Config::default() };
+        let config = Config {
+            data: folder.path().join("data"),
+            port: 0,
+            auth: Auth::Trust,
+            socket_directory: None,
+            ..Config::default()
+        };
         let server = Server::start(config).map_err(io::Error::other)?;
         let address: Address = server.url().parse().map_err(io::Error::other)?;
         let connect = |address: &Address, settings: &str| {
@@ -98,7 +107,9 @@ impl Tester {
         for _ in 0..STATEMENTS_PER_SEED {
             let statement = query::statement(rng, &schema);
             let rivals = self.postgres.is_some().then_some(Rival::Postgres);
-            for (number, rival) in rivals.into_iter().chain([Rival::Settings(1 + rng.index(SETTINGS.len() - 1))]).enumerate() {
+            for (number, rival) in
+                rivals.into_iter().chain([Rival::Settings(1 + rng.index(SETTINGS.len() - 1))]).enumerate()
+            {
                 let Some([ours, theirs]) = self.answers(&statement, rival)? else { break };
                 if ours != theirs {
                     return self.shrink(schema, statement, rival, [ours, theirs]).map(Some);
@@ -117,7 +128,8 @@ impl Tester {
 
     /// `None` if there is nothing to compare: PostgreSQL refuses the statement, both plans do, or time has run out.
     fn answers(&mut self, statement: &Sql, rival: Rival) -> io::Result<Option<[Vec<String>; 2]>> {
-        let (sql, fails) = (statement.to_string(), |answer: &[String], code: &str| answer[0].starts_with(&format!("ERROR {code}")));
+        let (sql, fails) =
+            (statement.to_string(), |answer: &[String], code: &str| answer[0].starts_with(&format!("ERROR {code}")));
         let theirs = match (rival, &mut self.postgres) {
             (Rival::Postgres, Some(connection)) => answer(connection, &sql)?,
             (Rival::Settings(number), _) => answer(&mut self.ours[number], &sql)?,
@@ -128,7 +140,8 @@ impl Tester {
         }
         let ours = answer(&mut self.ours[0], &sql)?;
         let is_refused = fails(&ours, "") && fails(&theirs, "") && !fails(&ours, "XX");
-        Ok((!is_refused && !fails(&ours, "57014")).then(|| if fails(&ours, "XX") { [ours, Vec::new()] } else { [ours, theirs] }))
+        Ok((!is_refused && !fails(&ours, "57014"))
+            .then(|| if fails(&ours, "XX") { [ours, Vec::new()] } else { [ours, theirs] }))
     }
 
     fn differing(&mut self, statement: &Sql, rival: Rival) -> io::Result<Option<[Vec<String>; 2]>> {
@@ -136,7 +149,13 @@ impl Tester {
     }
 
     /// Simplifies the statement, and then drops rows, for as long as the answers still differ.
-    fn shrink(&mut self, mut schema: Schema, mut statement: Sql, rival: Rival, mut answers: [Vec<String>; 2]) -> io::Result<Difference> {
+    fn shrink(
+        &mut self,
+        mut schema: Schema,
+        mut statement: Sql,
+        rival: Rival,
+        mut answers: [Vec<String>; 2],
+    ) -> io::Result<Difference> {
         'smaller: loop {
             for candidate in statement.smaller() {
                 if let Some(found) = self.differing(&candidate, rival)? {

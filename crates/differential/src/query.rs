@@ -72,8 +72,11 @@ impl Generator<'_> {
         if !self.one_in(4) {
             return sql![with, body];
         }
-        let order = Sql::list((1..=kinds.len()).map(|position| sql![position.to_string(), self.direction()]).collect::<Vec<_>>());
-        let cut = self.word(&[" LIMIT 1", " LIMIT 5", " LIMIT 3 OFFSET 2", " OFFSET 3", " FETCH FIRST 2 ROWS WITH TIES"]);
+        let order = Sql::list(
+            (1..=kinds.len()).map(|position| sql![position.to_string(), self.direction()]).collect::<Vec<_>>(),
+        );
+        let cut =
+            self.word(&[" LIMIT 1", " LIMIT 5", " LIMIT 3 OFFSET 2", " OFFSET 3", " FETCH FIRST 2 ROWS WITH TIES"]);
         sql![with, body, sql![" ORDER BY ", order, cut].or("")]
     }
 
@@ -114,7 +117,11 @@ impl Generator<'_> {
         let targets = Sql::list(kinds.iter().enumerate().map(target).collect::<Vec<_>>());
         if shape <= 1 {
             let keys = Sql::list(keys.iter().map(|key| key.0.clone().into()));
-            let how = if keys.to_string().is_empty() { "" } else { self.word(&["", "", "", "ROLLUP ", "CUBE ", "GROUPING SETS "]) };
+            let how = if keys.to_string().is_empty() {
+                ""
+            } else {
+                self.word(&["", "", "", "ROLLUP ", "CUBE ", "GROUPING SETS "])
+            };
             let having = sql![" HAVING ", self.aggregate(Kind::Int, &own, false), " > 1"].or("");
             rest = sql![rest, " GROUP BY ", how, "(", keys, ")", if self.one_in(4) { having } else { sql![] }];
         }
@@ -126,7 +133,15 @@ impl Generator<'_> {
         let (mut from, mut own) = self.source(outer, &[]);
         let mut filter = sql![" WHERE true"];
         for _ in 0..*pick(self.rng, &[0, 0, 0, 1, 1, 1, 2, 3]) {
-            let how = self.word(&[" JOIN ", " JOIN ", " CROSS JOIN ", " LEFT JOIN ", " LEFT JOIN ", " RIGHT JOIN ", " FULL JOIN "]);
+            let how = self.word(&[
+                " JOIN ",
+                " JOIN ",
+                " CROSS JOIN ",
+                " LEFT JOIN ",
+                " LEFT JOIN ",
+                " RIGHT JOIN ",
+                " FULL JOIN ",
+            ]);
             let lateral = if how.contains("RIGHT") || how.contains("FULL") { Vec::new() } else { own.clone() };
             let (source, added) = self.source(outer, &lateral);
             let mut on = self.link(&own, &added);
@@ -160,7 +175,10 @@ impl Generator<'_> {
                 let ((left, mut columns), (right, more)) = (self.source(outer, &[]), self.source(outer, &[]));
                 let on = self.link(&columns, &more);
                 columns.extend(more);
-                return (sql!["(", left, self.word(&[" JOIN ", " LEFT JOIN ", " FULL JOIN "]), right, " ON ", on, ")"], columns);
+                return (
+                    sql!["(", left, self.word(&[" JOIN ", " LEFT JOIN ", " FULL JOIN "]), right, " ON ", on, ")"],
+                    columns,
+                );
             }
             4 => {
                 let series = sql!["generate_series(0, ", self.column(Kind::Int, lateral), " % 4) ", &alias, " (o0)"];
@@ -183,7 +201,11 @@ impl Generator<'_> {
         let (name, own) = (&table.name, columns_of("t", table));
         let (source, new) = (self.query(&[Kind::Int, Kind::Int], &[]), outputs("s", &[Kind::Int, Kind::Int]));
         // No row of the target may have two partners.
-        let source = sql!["(SELECT o0 % 999 AS o0, min(o1) % 999 AS o1 FROM (", source, ") raw WHERE o0 IS NOT NULL GROUP BY 1) s"];
+        let source = sql![
+            "(SELECT o0 % 999 AS o0, min(o1) % 999 AS o1 FROM (",
+            source,
+            ") raw WHERE o0 IS NOT NULL GROUP BY 1) s"
+        ];
         let both = [&own[..], &new].concat();
         let mut set = |scope| sql![" SET c0 = ", self.expr(Kind::Int, scope, 1), " % 999"];
         let (set_alone, set_joined) = (set(&own), set(&both));
@@ -193,7 +215,11 @@ impl Generator<'_> {
             1 => sql!["UPDATE ", name, " t", set_joined, " FROM ", source, " WHERE s.o0 = t.c0 AND ", joined],
             2 => sql!["DELETE FROM ", name, " t WHERE ", alone],
             3 => {
-                let action = if self.one_in(3) { "NOTHING".into() } else { sql!["UPDATE", set_alone, " + excluded.c0 WHERE ", alone] };
+                let action = if self.one_in(3) {
+                    "NOTHING".into()
+                } else {
+                    sql!["UPDATE", set_alone, " + excluded.c0 WHERE ", alone]
+                };
                 sql!["INSERT INTO ", name, " AS t (id, c0) SELECT * FROM ", source, " ON CONFLICT (id) DO ", action]
             }
             _ => {
@@ -203,9 +229,26 @@ impl Generator<'_> {
                     sql![" WHEN NOT MATCHED BY SOURCE AND ", alone, " THEN UPDATE", set_alone],
                 ];
                 let arms = Sql::Parts(arms.into_iter().filter(|_| self.one_in(2)).map(|arm| arm.or("")).collect());
-                sql!["MERGE INTO ", name, " t USING ", source, " ON s.o0 = t.id", arms, " WHEN MATCHED THEN UPDATE", set_joined]
+                sql![
+                    "MERGE INTO ",
+                    name,
+                    " t USING ",
+                    source,
+                    " ON s.o0 = t.id",
+                    arms,
+                    " WHEN MATCHED THEN UPDATE",
+                    set_joined
+                ]
             }
         };
-        sql!["BEGIN; ", write, " RETURNING t.id, old.c0, new.c0; SELECT * FROM ", name, " WHERE c0 > 0; TABLE ", name, "; ROLLBACK"]
+        sql![
+            "BEGIN; ",
+            write,
+            " RETURNING t.id, old.c0, new.c0; SELECT * FROM ",
+            name,
+            " WHERE c0 > 0; TABLE ",
+            name,
+            "; ROLLBACK"
+        ]
     }
 }

@@ -13,7 +13,20 @@ pub enum Kind {
 
 impl Kind {
     pub fn random(rng: &mut Rng) -> Kind {
-        *pick(rng, &[Kind::Int, Kind::Int, Kind::Int, Kind::Int, Kind::Text, Kind::Text, Kind::Numeric, Kind::Date, Kind::Bool])
+        *pick(
+            rng,
+            &[
+                Kind::Int,
+                Kind::Int,
+                Kind::Int,
+                Kind::Int,
+                Kind::Text,
+                Kind::Text,
+                Kind::Numeric,
+                Kind::Date,
+                Kind::Bool,
+            ],
+        )
     }
 
     pub fn null(self) -> &'static str {
@@ -31,7 +44,9 @@ impl Kind {
         let n = rng.below(spread) as i64;
         match self {
             Kind::Int => format!("({})", n - 2),
-            Kind::Text => format!("'{}{}'::text", ["", "a", "ab", "b", "B", "é"][n as usize % 6], "x".repeat(n as usize / 6 % 40)),
+            Kind::Text => {
+                format!("'{}{}'::text", ["", "a", "ab", "b", "B", "é"][n as usize % 6], "x".repeat(n as usize / 6 % 40))
+            }
             Kind::Numeric => format!("({:.2})", (n - 2) as f64 / 4.0),
             Kind::Date => format!("date '{}-02-{:02}'", 1999 + n / 28, 1 + n % 28),
             Kind::Bool => (n % 2 == 0).to_string(),
@@ -71,34 +86,50 @@ pub struct Schema {
 impl Schema {
     /// One in eight has tables that are large enough to be sampled and to spill.
     pub fn random(rng: &mut Rng) -> Schema {
-        let (most_rows, spread) = if rng.below(8) == 0 { (2500, 900) } else { (*pick(rng, &[6, 25, 60]), *pick(rng, &[4, 8, 20])) };
-        Schema { tables: (0..4).map(|number| Table::random(rng, format!("t{number}"), most_rows, spread)).collect(), spread }
+        let (most_rows, spread) =
+            if rng.below(8) == 0 { (2500, 900) } else { (*pick(rng, &[6, 25, 60]), *pick(rng, &[4, 8, 20])) };
+        Schema {
+            tables: (0..4).map(|number| Table::random(rng, format!("t{number}"), most_rows, spread)).collect(),
+            spread,
+        }
     }
 
     pub fn statements(&self) -> Vec<String> {
         let of_table = |table: &Table| {
-            let rows = (!table.rows.is_empty()).then(|| format!("INSERT INTO {} VALUES {}", table.name, table.rows.join(", ")));
+            let rows = (!table.rows.is_empty())
+                .then(|| format!("INSERT INTO {} VALUES {}", table.name, table.rows.join(", ")));
             [format!("DROP TABLE IF EXISTS {}", table.name)].into_iter().chain(table.definition.clone()).chain(rows)
         };
-        self.tables.iter().flat_map(of_table).chain(self.tables.iter().map(|table| format!("ANALYZE {}", table.name))).collect()
+        self.tables
+            .iter()
+            .flat_map(of_table)
+            .chain(self.tables.iter().map(|table| format!("ANALYZE {}", table.name)))
+            .collect()
     }
 }
 
 impl Table {
     fn random(rng: &mut Rng, name: String, most_rows: u64, spread: u64) -> Table {
-        let others: Vec<_> = (0..2 + rng.below(4)).map(|number| (format!("c{number}"), if number == 0 { Kind::Int } else { Kind::random(rng) })).collect();
-        let declared: Vec<_> = others.iter().map(|(column, kind)| format!("{column} {}", kind.column_type(rng))).collect();
+        let others: Vec<_> = (0..2 + rng.below(4))
+            .map(|number| (format!("c{number}"), if number == 0 { Kind::Int } else { Kind::random(rng) }))
+            .collect();
+        let declared: Vec<_> =
+            others.iter().map(|(column, kind)| format!("{column} {}", kind.column_type(rng))).collect();
         let mut definition = vec![format!("CREATE TABLE {name} (id int PRIMARY KEY, {})", declared.join(", "))];
         for _ in 0..rng.below(4) {
-            let key = |_| format!("{}{}", pick(rng, &others).0, pick(rng, &["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]));
+            let key = |_| {
+                format!("{}{}", pick(rng, &others).0, pick(rng, &["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]))
+            };
             let keys = [(), (), ()].map(key);
             let filter = pick(rng, &["", "", "", "", " WHERE c0 > 0", " WHERE c1 IS NOT NULL"]);
             let lead = if rng.below(8) == 0 { "(c0 + 1), " } else { "" };
             let (lead, filter) = if std::env::var("PLAIN").is_ok() { ("", &"") } else { (lead, filter) };
-definition.push(format!("CREATE INDEX ON {name} ({lead}{}){filter}", keys[..1 + rng.index(3)].join(", ")));
+            definition.push(format!("CREATE INDEX ON {name} ({lead}{}){filter}", keys[..1 + rng.index(3)].join(", ")));
         }
         let row = |id| {
-            let values = others.iter().map(|(_, kind)| if rng.below(6) == 0 { "NULL".to_owned() } else { kind.literal(rng, spread) });
+            let values = others
+                .iter()
+                .map(|(_, kind)| if rng.below(6) == 0 { "NULL".to_owned() } else { kind.literal(rng, spread) });
             format!("({id}, {})", values.collect::<Vec<_>>().join(", "))
         };
         let count = Rng::new(most_rows ^ spread ^ definition.concat().len() as u64).below(most_rows);

@@ -7,7 +7,10 @@ pub enum Sql {
     Text(String),
     Parts(Vec<Sql>),
     /// It may be replaced by `simplest`, or by a part of its own that has the same `simplest`.
-    Optional { full: Box<Sql>, simplest: &'static str },
+    Optional {
+        full: Box<Sql>,
+        simplest: &'static str,
+    },
 }
 
 /// Joins anything that converts to [`Sql`].
@@ -47,7 +50,9 @@ impl Sql {
             Sql::Text(_) => Vec::new(),
             Sql::Parts(parts) => {
                 let with = |at: usize, part: Sql| Sql::Parts([&parts[..at], &[part], &parts[at + 1..]].concat());
-                (0..parts.len()).flat_map(|at| parts[at].smaller().into_iter().map(move |part| with(at, part))).collect()
+                (0..parts.len())
+                    .flat_map(|at| parts[at].smaller().into_iter().map(move |part| with(at, part)))
+                    .collect()
             }
             Sql::Optional { full, simplest } => {
                 let mut found = vec![Sql::from(*simplest)];

@@ -82,6 +82,9 @@ pub struct SeqScan {
     pub tree: Tree,
     pub decoder: RowDecoder,
     pub cursor: Cursor,
+    pub filter: Option<Program>,
+    /// For the columns that only the rows that pass need.
+    pub late: Option<RowDecoder>,
 }
 
 impl Operator for SeqScan {
@@ -91,11 +94,19 @@ impl Operator for SeqScan {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
-        let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
-        self.decoder.set_writer(entry.writer, cx.registers);
-        self.decoder.decode(entry.id, entry.bytes, cx.registers)?;
-        Ok(true)
+        loop {
+            runtime::breathe()?;
+            let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
+            self.decoder.set_writer(entry.writer, cx.registers);
+            self.decoder.decode(entry.id, entry.bytes, cx.registers)?;
+            if cx.holds(&self.filter)? {
+                return self
+                    .late
+                    .iter()
+                    .try_for_each(|late| late.decode(entry.id, entry.bytes, cx.registers))
+                    .map(|()| true);
+            }
+        }
     }
 
     fn close(&mut self) {

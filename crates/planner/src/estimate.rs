@@ -11,7 +11,7 @@ use types::{Env, Type, Value};
 use crate::analyze::{comparison, comparison_of, is_volatile, same_key_form};
 use crate::statistics::Statistics;
 use crate::variants::Guard;
-use crate::{Planner, cost};
+use crate::{Planner, cost, implied};
 
 /// How many sampled values an operator is tried on.
 const TRIALS: usize = 100;
@@ -215,14 +215,19 @@ impl Planner<'_> {
     }
 
     fn restriction(&mut self, condition: &Expr, is_own: &dyn Fn(ColumnId) -> bool) -> Result<Option<Restriction>> {
+        fn bare(expr: &Expr) -> &Expr {
+            implied::widened(expr).unwrap_or(expr)
+        }
         let is_own = |expr: &Expr| expr.as_column().is_some_and(is_own);
         let (column, test) = match (&condition.kind, comparison(condition)) {
-            (_, Some((comparison, left, right))) if is_own(left) != is_own(right) => {
-                let (comparison, column, value) = if is_own(left) {
+            (_, Some((comparison, left, right))) if is_own(bare(left)) != is_own(bare(right)) => {
+                let (comparison, subject, value) = if is_own(bare(left)) {
                     (comparison, left, right.clone())
                 } else {
                     (comparison.commuted(), right, left.clone())
                 };
+                let (column, value) = implied::widened(subject)
+                    .map_or((subject, value.clone()), |column| (column, implied::cast(value, column.ty)));
                 let inclusive = matches!(comparison, Comparison::Le | Comparison::Ge);
                 match comparison {
                     Comparison::Eq => (column, Test::Equal(value)),

@@ -1,5 +1,6 @@
 //! Works out what each index of a table can do for some conditions and an order.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::sync::Arc;
 
 use base::Result;
@@ -12,7 +13,7 @@ use crate::analyze::{
     ColumnSet, columns_of, comparison, comparison_of, is_volatile, reads, rejects_nulls, same_key_form,
 };
 use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, Node, Op, Scan};
-use crate::{Planner, cost};
+use crate::{Planner, cost, implied};
 
 /// What one condition says about one expression.
 pub enum Restriction {
@@ -184,9 +185,8 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<
                 found(&args[0], bound(true, text(prefix), true, false));
                 found(&args[0], bound(false, text(&format!("{}{next}", &prefix[..last])), false, false));
             }
-            // `(a, b) > (x, y)` has become this, and needs `a >= x`.
             ExprKind::Case { arms, .. } => {
-                let Some((comparison, subject, value)) = leading_comparison(&arms[0]) else { continue };
+                let Some((comparison, subject, value)) = implied::by_first_arm(&arms[0]) else { continue };
                 if !is_known(subject)? && is_known(value)? {
                     found(subject, bound(comparison == Comparison::Gt, value.clone(), true, false));
                 }
@@ -194,30 +194,28 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<
             _ => {
                 let Some((comparison, left, right)) = comparison(expr) else { continue };
                 for (subject, value, comparison) in [(left, right, comparison), (right, left, comparison.commuted())] {
-                    match comparison {
-                        _ if is_known(subject)? || !is_known(value)? => {}
-                        Comparison::Ne => {}
-                        Comparison::Eq => found(subject, equal(value.clone())),
-                        Comparison::Lt | Comparison::Le => {
-                            found(subject, bound(false, value.clone(), comparison == Comparison::Le, true))
+                    if comparison == Comparison::Ne || is_known(subject)? || !is_known(value)? {
+                        continue;
+                    }
+                    let sides = [true, false]
+                        .into_iter()
+                        .filter(|&lower| !comparison.holds(if lower { Less } else { Greater }));
+                    for lower in sides {
+                        if let Some(narrow) = implied::widened(subject) {
+                            found(narrow, bound(lower, implied::narrowed(value, narrow.ty, lower), true, false));
                         }
-                        Comparison::Gt | Comparison::Ge => {
-                            found(subject, bound(true, value.clone(), comparison == Comparison::Ge, true))
+                        if comparison != Comparison::Eq {
+                            found(subject, bound(lower, value.clone(), comparison.holds(Equal), true));
                         }
+                    }
+                    if comparison == Comparison::Eq {
+                        found(subject, equal(value.clone()));
                     }
                 }
             }
         }
     }
     Ok(usable)
-}
-
-/// The result of an arm `WHEN (a = x) IS NOT TRUE THEN a > x`, or the same with `<`.
-fn leading_comparison((when, then): &(Expr, Expr)) -> Option<(Comparison, &Expr, &Expr)> {
-    let ExprKind::Not(test) = &when.kind else { return None };
-    let ExprKind::IsBool(equality, true) = &test.kind else { return None };
-    let found @ (Comparison::Lt | Comparison::Gt, subject, value) = comparison(then)? else { return None };
-    (comparison(equality)? == (Comparison::Eq, subject, value)).then_some(found)
 }
 
 fn candidate(

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use base::Result;
 use functions::Comparison;
-use ir::{ColumnId, Computed, Expr, ExprKind, TableRef};
+use ir::{ColumnId, Computed, Expr, TableRef};
 
 use crate::access::Wanted;
-use crate::analyze::{ColumnSet, comparison, has_subquery, is_volatile, join_key, reads};
+use crate::analyze::{ColumnSet, comparison, is_volatile, join_key, reads};
 use crate::from::{Operand, Scope, Source};
 use crate::plan::{HashJoin, JoinKey, JoinKind, Node, Op};
 use crate::search::{MAX_SIDES, Method, Search, Sides, Start};
-use crate::{Planner, cost};
+use crate::{Planner, cost, implied};
 
 /// One source of a join, planned with its own restrictions.
 pub struct Side {
@@ -38,6 +38,8 @@ pub struct Link {
     owner: Option<usize>,
     /// If it is an equality, the sides that each of its halves reads.
     halves: Option<[Sides; 2]>,
+    /// Of the equalities within one class of columns, any one says all that the others do.
+    pub class: Option<usize>,
     pub share: f64,
 }
 
@@ -74,7 +76,7 @@ impl Layout {
         };
         let sides = self.sides_of(&reads(&condition)?) | owner.map_or(0, |side| 1 << side);
         let halves = halves.filter(|&[a, b]| a != 0 && b != 0 && a & b == 0);
-        Ok(Link { share: cost::guess(&condition), condition, sides, owner, halves })
+        Ok(Link { share: cost::guess(&condition), condition, sides, owner, halves, class: None })
     }
 }
 
@@ -128,13 +130,20 @@ impl Planner<'_> {
         Ok(Node { rows, cost, ..hash_join(JoinKind::Full, left, right, on, method)? })
     }
 
-    fn join_all(&mut self, sources: Vec<Source>, conditions: Vec<Expr>, wanted: Wanted<'_>) -> Result<(Node, bool)> {
+    fn join_all(
+        &mut self,
+        sources: Vec<Source>,
+        mut conditions: Vec<Expr>,
+        wanted: Wanted<'_>,
+    ) -> Result<(Node, bool)> {
         self.parts.sizes_matter = true;
         let columns = |(side, source): (usize, &Source)| source.defined().into_iter().map(move |column| (column, side));
         let layout = Layout(sources.iter().enumerate().flat_map(columns).collect());
+        let classes = add_implied(&sources, &layout, &mut conditions);
         let (mut links, mut last) = (Vec::new(), Vec::new());
         for condition in conditions {
-            let link = layout.link(condition, None)?;
+            let link =
+                Link { class: classes.iter().position(|class| class.has(&condition)), ..layout.link(condition, None)? };
             if link.sides == 0 || is_volatile(&link.condition)? { last.push(link.condition) } else { links.push(link) }
         }
         let mut sides = Vec::new();
@@ -195,7 +204,7 @@ impl Planner<'_> {
                 let mut conditions: Vec<_> =
                     links.extract_if(.., |link| link.sides == own).map(|link| link.condition).collect();
                 for link in links.iter().filter(|link| link.owner.is_none() && link.sides & own != 0) {
-                    conditions.extend(implied_by_or(&link.condition, &|read| layout.sides_of(read) == own)?);
+                    conditions.extend(implied::by_or(&link.condition, &|read| layout.sides_of(read) == own)?);
                 }
                 (JoinKind::Inner, Operand { scope: Scope::of(source, conditions), presence: None })
             }
@@ -299,15 +308,24 @@ impl Planner<'_> {
     }
 }
 
-/// If every arm of an OR has parts whose columns satisfy `is_own`, the OR of those parts.
-fn implied_by_or(condition: &Expr, is_own: &dyn Fn(&ColumnSet) -> bool) -> Result<Option<Expr>> {
-    let ExprKind::Or(arms) = &condition.kind else { return Ok(None) };
-    let own_parts = |arm: &Expr| {
-        Expr::all(arm.conjuncts().filter(|part| reads(part).is_ok_and(|read| is_own(&read))).cloned().collect())
+/// Adds the equalities that follow from others: between columns, and of a subquery's column with a known value.
+fn add_implied(sources: &[Source], layout: &Layout, conditions: &mut Vec<Expr>) -> Vec<implied::Class> {
+    let side_of = |expr: &Expr| {
+        layout.0.get(&expr.as_column()?).copied().filter(|&side| !matches!(sources[side], Source::Attached(..)))
     };
-    let implied =
-        arms.iter().map(own_parts).collect::<Option<_>>().map(|arms| Expr::new(ExprKind::Or(arms), condition.ty));
-    Ok(if has_subquery(condition)? { None } else { implied })
+    let classes = implied::classes(conditions, &side_of);
+    for class in &classes {
+        let mut added = class.missing(conditions);
+        if let Some(value) = class.value(conditions, &|read| layout.sides_of(read) != 0) {
+            let derived = class
+                .members
+                .iter()
+                .filter(|member| side_of(member).is_some_and(|side| matches!(sources[side], Source::Derived(_))));
+            added.extend(derived.map(|member| class.equate(member, value)));
+        }
+        conditions.append(&mut added);
+    }
+    classes
 }
 
 fn marked(node: Node, presence: Option<ColumnId>) -> Node {

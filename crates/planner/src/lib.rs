@@ -16,6 +16,7 @@ mod explain;
 mod fold;
 mod from;
 mod group;
+mod implied;
 mod index;
 mod join;
 pub mod plan;
@@ -204,6 +205,6 @@ fn builtin(name: &str, args: &[types::Type]) -> &'static functions::Function {
 }
 
 fn call(name: &str, args: Vec<Expr>) -> Expr {
-    let function = builtin(name, &args.iter().map(|arg| arg.ty).collect::<Vec<_>>());
+    let function = builtin(name, &args.iter().map(|arg| arg.ty.bare()).collect::<Vec<_>>());
     Expr::new(ir::ExprKind::Call { function, args }, function.result)
 }

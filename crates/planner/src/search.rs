@@ -155,7 +155,12 @@ impl Search<'_> {
                 share_after *= link.share;
                 continue;
             }
+            let is_repeated =
+                link.class.is_some() && joining.iter().any(|&earlier: &usize| self.links[earlier].class == link.class);
             joining.push(position);
+            if is_repeated {
+                continue;
+            }
             share *= link.share;
             if link.is_key(left.set, number) {
                 *key_share.get_or_insert(1.0) *= link.share;

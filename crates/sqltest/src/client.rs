@@ -85,7 +85,9 @@ impl Connection {
 
     /// On PostgreSQL, makes a database that behaves as a new Trunkline does.
     pub fn create_database(&mut self, name: &str) -> io::Result<()> {
-        self.require(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'"))
+        self.require(&format!(
+            "CREATE DATABASE {name} TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'"
+        ))
     }
 
     /// Runs a COPY FROM STDIN that must succeed.

@@ -92,7 +92,8 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
 }
 
 fn text(number: i32, values: &str) -> String {
-    let template = tpchgen::q_and_a::queries::query(number).unwrap_or_default().replace(":s", "").replace("day (3)", "day");
+    let template =
+        tpchgen::q_and_a::queries::query(number).unwrap_or_default().replace(":s", "").replace("day (3)", "day");
     let values: Vec<_> = values.split('|').collect();
     // From the last, so that :1 is not taken for the start of :10.
     values.iter().enumerate().rev().fold(template, |text, (at, value)| text.replace(&format!(":{}", at + 1), value))

@@ -65,6 +65,7 @@ impl<'a> Builder<'a> {
                 inputs: inputs.iter().map(|input| self.node(input)).collect::<Result<_>>()?,
                 current: 0,
             }),
+            (Op::SeqScan(scan), _) if self.measures.is_none() => return self.seq_scan(scan, &node.filter),
             (op, []) => self.leaf(op)?,
             (op, [input]) => self.unary(op, input)?,
             (op, inputs) => self.binary(op, &inputs[0], &inputs[1])?,

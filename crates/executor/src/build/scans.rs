@@ -57,10 +57,7 @@ impl Builder<'_> {
                 let (wanted, row_id, charge) = (wanted(scan), scan.source.row_id.index(), Charge::default());
                 boxed(VirtualScan { table, key, wanted, row_id, values: Vec::new(), position: 0, charge })
             }
-            Op::SeqScan(scan) => {
-                let Target { tree, decoder } = self.target(scan);
-                boxed(SeqScan { tree, decoder, cursor: Cursor::default() })
-            }
+            Op::SeqScan(scan) => self.seq_scan(scan, &None)?,
             Op::IndexScan(scan, access) => {
                 let Target { tree, decoder } = self.target(scan);
                 let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
@@ -79,6 +76,15 @@ impl Builder<'_> {
             }
             _ => return Err(Error::internal("a plan node lacks its input")),
         })
+    }
+
+    pub(super) fn seq_scan(&mut self, scan: &Scan, filter: &Option<ir::Expr>) -> Result<Input> {
+        let (late, early) = scan.needed.iter().partition(|position| filter.is_some() && scan.late.contains(position));
+        let Target { tree, decoder } = self.target(&Scan { needed: early, ..scan.clone() });
+        let late = Some(late)
+            .filter(|late: &Vec<_>| !late.is_empty())
+            .map(|needed| self.target(&Scan { needed, ..scan.clone() }).decoder);
+        Ok(boxed(SeqScan { tree, decoder, cursor: Cursor::default(), filter: self.optional(filter)?, late }))
     }
 
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {
