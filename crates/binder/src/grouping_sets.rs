@@ -87,7 +87,7 @@ impl Binder<'_> {
             let message = format!("GROUPING must have fewer than {} arguments", MAX_TEST_ARGUMENTS + 1);
             return Err(error!(TOO_MANY_ARGUMENTS, "{message}").at(offset));
         }
-        let first_inner_column = self.columns.len();
+        let (first_inner_column, first_argument) = (self.columns.len(), args[0].start());
         let args = self.keeping_literals(true, |binder| binder.operands(args))?;
         let args: Vec<_> = args.into_iter().map(|arg| arg.expr).collect();
         let read = args.iter().map(columns_read).collect::<Result<Vec<_>>>()?.concat();
@@ -98,7 +98,7 @@ impl Binder<'_> {
         }
         let known = level.grouping_tests.iter().find(|(_, earlier, _)| *earlier == args).map(|&(id, ..)| id);
         let id = known.unwrap_or_else(|| self.columns.add("grouping", Type::INT4));
-        level.grouping_tests.extend(known.is_none().then_some((id, args, offset)));
+        level.grouping_tests.extend(known.is_none().then_some((id, args, first_argument)));
         Ok(self.columns.read(id))
     }
 

@@ -25,8 +25,11 @@ impl Binder<'_> {
             ast::SetOperator::Intersect => SetOperator::Intersect,
             ast::SetOperator::Except => SetOperator::Except,
         };
-        let (left, right) = (self.branch(left)?, self.branch(right)?);
-        let mut bound = self.combine(operator, all, left, right)?;
+        let (first, second) = (self.branch(left)?, self.branch(right)?);
+        let mut bound = self.combine(operator, all, first, second).map_err(|error| match right.body {
+            ast::QueryBody::Select(ast::Select { targets: [target, ..], .. }) => error.at(target.expr.start()),
+            _ => error,
+        })?;
         self.order_set_operation(query, &mut bound)?;
         Ok(bound)
     }

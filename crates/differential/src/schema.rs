@@ -123,7 +123,6 @@ impl Table {
             let keys = [(), (), ()].map(key);
             let filter = pick(rng, &["", "", "", "", " WHERE c0 > 0", " WHERE c1 IS NOT NULL"]);
             let lead = if rng.below(8) == 0 { "(c0 + 1), " } else { "" };
-            let (lead, filter) = if std::env::var("PLAIN").is_ok() { ("", &"") } else { (lead, filter) };
             definition.push(format!("CREATE INDEX ON {name} ({lead}{}){filter}", keys[..1 + rng.index(3)].join(", ")));
         }
         let row = |id| {

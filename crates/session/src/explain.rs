@@ -63,7 +63,7 @@ fn format(option: &NamedOption) -> Result<Format> {
 }
 
 pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
-    let ty = if Request::of(options)?.format == Format::Json { Type::TEXT } else { Type::TEXT };
+    let ty = if Request::of(options)?.format == Format::Json { Type::JSON } else { Type::TEXT };
     Ok(Some([Column { name: "QUERY PLAN".to_owned(), def: ty.def(), typmod: -1, origin: None }].into()))
 }
 
