@@ -18,12 +18,24 @@ pub(crate) struct Destination<'a> {
     offset: u32,
 }
 
-fn destination<'a>(table: &Table, target: &ast::ColumnTarget<'a>) -> Result<Destination<'a>> {
+/// `columns` are the target's names, with their positions in the table if they can be written.
+fn destination<'a>(
+    table: &Table,
+    columns: &[(&str, Option<usize>)],
+    target: &ast::ColumnTarget<'a>,
+) -> Result<Destination<'a>> {
     let ast::Ident { name, offset } = target.name;
-    let found = table.column_named(name).map(|(position, _)| Destination { position, path: target.path, offset });
-    found.ok_or_else(|| {
-        error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name).at(offset)
-    })
+    match columns.iter().find(|(known, _)| *known == name) {
+        Some(&(_, Some(position))) => Ok(Destination { position, path: target.path, offset }),
+        Some(_) => Err(not_writable(name)),
+        None => {
+            Err(error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name).at(offset))
+        }
+    }
+}
+
+fn not_writable(name: &str) -> base::Error {
+    error!(FEATURE_NOT_SUPPORTED, "cannot write to column \"{name}\" of a view, which is not a column of its table")
 }
 
 /// Only different parts of a column may be written apart.
@@ -32,13 +44,19 @@ fn clashes(new: Destination, earlier: &[Destination]) -> bool {
 }
 
 /// The columns that an INSERT lists, or else all of them.
-pub(crate) fn insert_columns<'a>(table: &Table, listed: &[ast::ColumnTarget<'a>]) -> Result<Vec<Destination<'a>>> {
+pub(crate) fn insert_columns<'a>(
+    binder: &Binder,
+    table: &Table,
+    listed: &[ast::ColumnTarget<'a>],
+) -> Result<Vec<Destination<'a>>> {
+    let columns = binder.writable_columns(table);
     if listed.is_empty() {
-        return Ok(table.live_columns().map(|(position, _)| Destination { position, path: &[], offset: 0 }).collect());
+        let positions = columns.iter().map_while(|&(_, position)| position);
+        return Ok(positions.map(|position| Destination { position, path: &[], offset: 0 }).collect());
     }
     let mut destinations = Vec::new();
     for target in listed {
-        let new = destination(table, target)?;
+        let new = destination(table, &columns, target)?;
         if clashes(new, &destinations) {
             return Err(
                 error!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", target.name.name).at(new.offset)
@@ -92,7 +110,7 @@ impl Binder<'_> {
             }
         }
         values.sort_by_key(|&(position, _)| position);
-        Ok(Assignments { shared: Vec::new(), values })
+        self.generate(table, None, Assignments { shared: Vec::new(), values })
     }
 
     /// A SET clause, on the row `old`.
@@ -112,7 +130,7 @@ impl Binder<'_> {
                 if is_system_column(name) {
                     return Err(error!(FEATURE_NOT_SUPPORTED, "cannot assign to system column \"{name}\"").at(offset));
                 }
-                let new = destination(&old.table, target)?;
+                let new = destination(&old.table, &self.writable_columns(&old.table), target)?;
                 if clashes(new, &destinations) {
                     bail!(SYNTAX_ERROR, "multiple assignments to same column \"{name}\"");
                 }
@@ -122,7 +140,7 @@ impl Binder<'_> {
             }
         }
         assignments.values.sort_by_key(|&(position, _)| position);
-        Ok(assignments)
+        self.generate(&old.table, Some(old), assignments)
     }
 
     /// The values of `SET (a, b) = source`.
@@ -179,7 +197,7 @@ impl Binder<'_> {
         values: &mut Vec<(usize, Expr)>,
     ) -> Result<()> {
         let column = &table.columns[position];
-        let stored = match value {
+        let stored = match self.admitted(column, value, before.is_some())? {
             None if !path.is_empty() => return unsupported("setting a part of a column to DEFAULT", offset),
             Some(value) if !path.is_empty() => {
                 // Several parts are set one after another, and only the outcome is checked.
@@ -199,6 +217,7 @@ impl Binder<'_> {
 
     pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
         match &column.default {
+            Some(_) if column.is_computed() => Ok(Expr::null(column.ty)),
             Some(default) => self.stored(default, |binder, default| binder.default_expr(default, column)),
             None => Ok(Expr::null(column.ty)),
         }

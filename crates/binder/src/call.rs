@@ -42,13 +42,16 @@ impl Binder<'_> {
     }
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
-        let overloads = self.builtins(name, functions::functions)?.to_vec();
+        let overloads = [self.builtins(name, functions::functions)?, &self.user_functions(name)?].concat();
         Ok(overload::candidates(&overloads, count, notation))
     }
 
     /// Puts the arguments in order, adds the defaults, converts them, and gathers the variadic ones.
     fn apply(&mut self, mut chosen: Candidate, mut args: Vec<Operand>) -> Result<Resolved> {
         let (function, parameters) = (chosen.function, std::mem::take(&mut chosen.parameters));
+        if function.oid != base::Oid(0) {
+            self.host.recall().note_use(catalog::Address::whole(function.oid));
+        }
         if !parameters.is_empty() || args.len() < function.args.len() {
             let mut placed = vec![None; function.args.len()];
             for (position, arg) in args.into_iter().enumerate() {
@@ -71,6 +74,9 @@ impl Binder<'_> {
     }
 
     fn omitted_argument(&mut self, function: &'static Function, position: usize) -> Result<Expr> {
+        if function.oid != base::Oid(0) {
+            return self.default_argument(function, position);
+        }
         let (arena, text) =
             (syntax::Arena::new(), function.defaults[position + function.defaults.len() - function.args.len()]);
         let default = syntax::parse_expr(&arena, text)?;

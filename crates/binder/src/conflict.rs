@@ -33,7 +33,8 @@ impl Binder<'_> {
             return Ok(Box::new(OnConflict { arbiters, update: None }));
         }
         let excluded = self.columns.add_table(Arc::clone(&old.table), "excluded");
-        self.level().relations.push(Relation { table: None, ..Relation::of_table(&excluded) });
+        let relation = Relation { table: None, ..self.target_relation(&excluded)? };
+        self.level().relations.push(relation);
         let (values, filter) = (self.assignments(old, clause.assignments)?, self.where_clause(clause.filter)?);
         self.level().relations[1].hidden = true;
         Ok(Box::new(OnConflict { arbiters, update: Some(ConflictUpdate { excluded, filter, values }) }))

@@ -82,6 +82,8 @@ pub fn index_terms(host: &mut dyn Host, columns: &mut Columns, index: &Index, ro
 pub enum RowValue<'a> {
     Column(usize),
     Check(&'a Arc<Sql>),
+    /// The WHERE of COPY.
+    Filter(&'a ast::Expr<'a>),
     /// The default of a column, which need not be among the table's yet.
     Default(&'a Column),
     /// What generates the column at this position.
@@ -96,6 +98,8 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
         RowValue::Column(position) if table.columns[position].dropped => Ok(Expr::null(Type::BOOL)),
         RowValue::Column(position) => Ok(binder.columns.read(row.columns[position])),
         RowValue::Check(sql) => binder.stored(sql, |binder, condition| binder.check_expr(condition, &row)),
+        RowValue::Filter(filter) => binder
+            .over_row(&row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter))),
         RowValue::Default(column) => binder.default_of(column),
         RowValue::Generated(position) => binder.generated_value(&row, position),
         RowValue::Converted(position, to, using) => binder.retyped(&row, position, to, using),

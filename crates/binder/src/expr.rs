@@ -84,7 +84,8 @@ impl Binder<'_> {
         match expr.kind {
             Syntax::Literal(literal) => self.literal(literal, offset),
             Syntax::Param(number) => self.parameter(number, offset),
-            Syntax::Column(path) => self.column(path, offset).map(|column| column.expr),
+            Syntax::Column(path) => self.column_or_variable(path, offset),
+            Syntax::CurrentOf(cursor) => self.current_of(cursor, offset),
             Syntax::Operator { name, left: Some(left), right } => self.infix(name, left, right),
             Syntax::Operator { name, left: None, right } => self.prefix(name, right),
             Syntax::And(operands) => self.conditions("AND", operands).map(ExprKind::And).map(boolean),
@@ -312,7 +313,8 @@ impl Binder<'_> {
     pub(crate) fn subquery(&mut self, query: &ast::Query, offset: u32) -> Result<BoundQuery> {
         let place = match self.level().clause {
             Clause::Check => "check constraint",
-            Clause::Default => "DEFAULT expression",
+            Clause::Default | Clause::ArgumentDefault => "DEFAULT expression",
+            Clause::CopyFilter => "COPY FROM WHERE condition",
             Clause::Generation => "column generation expression",
             Clause::Transform => "transform expression",
             Clause::ExecuteParameter => "EXECUTE parameter",

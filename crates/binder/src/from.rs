@@ -3,12 +3,10 @@
 use std::ops::Range;
 
 use base::{Result, bail};
-use ir::{Expr, ExprKind, FromItem, JoinKind, TableRef};
-use storage::LockMode;
+use ir::{Expr, ExprKind, FromItem, JoinKind};
 use syntax::ast::{self, JoinCondition, QualifiedName};
 use types::Type;
 
-use crate::names::open_table;
 use crate::scope::{Clause, NamedColumn, Relation};
 use crate::{Binder, Operand, unsupported};
 
@@ -47,14 +45,6 @@ impl Binder<'_> {
             ast::FromItem::Join(join) => self.join(join)?,
         };
         Ok((bound, first..self.level().relations.len()))
-    }
-
-    /// Opens a table and brings it into sight.
-    pub(crate) fn table(&mut self, written: &ast::TableRef, mode: LockMode) -> Result<TableRef> {
-        let table = open_table(self.host, &written.name, mode).map_err(|error| error.at(written.name.offset))?;
-        let table = self.columns.add_table(table, written.alias.map_or(written.name.name, |alias| alias.name.name));
-        self.add_relation(Relation::of_table(&table), written.alias.as_ref())?;
-        Ok(table)
     }
 
     fn join(&mut self, join: &ast::Join) -> Result<FromItem> {

@@ -8,9 +8,11 @@ mod call;
 mod coerce;
 mod compare;
 mod conflict;
+mod cursor;
 mod definition;
 mod expr;
 mod from;
+mod generated;
 mod group;
 mod grouping_sets;
 mod lift;
@@ -22,10 +24,12 @@ mod parts;
 mod polymorphism;
 mod query;
 mod recursion;
+mod routine;
 mod scope;
 mod set_operation;
 mod stored;
 mod table_function;
+mod updatable;
 mod view;
 mod window;
 mod with;
@@ -35,6 +39,7 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
 use catalog::{CatalogTxn, Table};
+pub use cursor::add_row_ids;
 pub use definition::{
     RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,
     stored_predicate,
@@ -46,12 +51,17 @@ pub use names::{
     find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for, search_path,
     type_named,
 };
+pub use routine::{
+    Formula, Variables, bind_formula, bind_nested, bind_result, resolve_polymorphic, result_mismatch, stored_argument,
+    stored_formula, stored_statement,
+};
 pub use scope::is_system_column;
 use scope::{Clause, Level};
 use storage::Txn;
 pub use stored::{Recall, volatility};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
+pub use updatable::require_updatable;
 pub use view::stored_query;
 
 /// The protocol counts parameters in 16 bits.
@@ -62,6 +72,9 @@ pub trait Host: Env {
     fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn);
 
     fn recall(&mut self) -> &mut Recall;
+
+    /// What runs a routine.
+    fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body;
 
     /// The name of the schema for the session's temporary objects, which need not exist yet.
     fn temporary_schema(&self) -> String {
@@ -144,6 +157,8 @@ struct Binder<'h> {
     /// Those that have been expanded, and those that are being.
     views: Vec<Oid>,
     open_views: Vec<Oid>,
+    /// In the body of a routine.
+    variables: Option<Variables>,
 }
 
 #[derive(Clone, Copy)]
@@ -172,8 +187,18 @@ impl Operand {
 
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
-        let (columns, lifter, views, open_views) = Default::default();
-        Binder { host, columns, levels: Vec::new(), parameters: None, lifter, common_tables: 0, views, open_views }
+        let (columns, lifter, views, open_views, variables) = Default::default();
+        Binder {
+            host,
+            columns,
+            levels: Vec::new(),
+            parameters: None,
+            lifter,
+            common_tables: 0,
+            views,
+            open_views,
+            variables,
+        }
     }
 
     fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {
@@ -191,6 +216,9 @@ impl<'h> Binder<'h> {
 
     fn parameter(&mut self, number: u32, offset: u32) -> Result<Expr> {
         let index = (number as usize).wrapping_sub(1);
+        if let Some(&(_, ty)) = self.variables.as_ref().and_then(|variables| variables.list.get(index)) {
+            return Ok(Expr::new(ExprKind::Param(index), ty));
+        }
         let Some(parameters) = self.parameters.as_mut().filter(|_| index < MAX_PARAMETERS) else {
             return Err(error!(UNDEFINED_PARAMETER, "there is no parameter ${number}").at(offset));
         };

@@ -1,14 +1,14 @@
 //! MERGE.
 
 use base::{Result, bail, error};
-use ir::{Change, Expr, Matching, MergeAction, MergeArm, TableRef};
+use ir::{Change, Expr, Matching, MergeAction, MergeArm};
 use syntax::ast;
 use types::Type;
 
 use crate::Binder;
 use crate::assign::insert_columns;
 use crate::scope::Clause;
-use crate::write::Bound;
+use crate::write::{Bound, Opened};
 
 impl Binder<'_> {
     pub(crate) fn merge(&mut self, merge: &ast::Merge) -> Result<Bound> {
@@ -25,10 +25,11 @@ impl Binder<'_> {
         let source = self.seeing_from(1, |binder| binder.from_clause(&[merge.source]))?.remove(0);
         let condition =
             self.in_clause(Clause::JoinCondition, |binder| binder.condition("JOIN/ON", &merge.condition))?;
+        let condition = target.restrict(Some(condition)).expect("there is a condition");
         let relations = self.level().relations.len();
         let source_presence = self.may_be_absent(1..relations);
         self.columns.set_type(source_presence, Type::BOOL);
-        let arms = merge.arms.iter().map(|arm| self.merge_arm(&target.old, arm)).collect::<Result<_>>()?;
+        let arms = merge.arms.iter().map(|arm| self.merge_arm(&target, arm)).collect::<Result<_>>()?;
         let action = self.columns.add("merge_action", Type::TEXT);
         self.level().merge_action = Some(action);
         let change = Change::Merge(Box::new(ir::Merge { source, condition, arms, source_presence, action }));
@@ -36,7 +37,7 @@ impl Binder<'_> {
     }
 
     /// An arm sees only the sides that its rows have.
-    fn merge_arm(&mut self, old: &TableRef, arm: &ast::MergeArm) -> Result<MergeArm> {
+    fn merge_arm(&mut self, target: &Opened, arm: &ast::MergeArm) -> Result<MergeArm> {
         let relations = &mut self.level().relations;
         let were_hidden: Vec<_> = relations.iter().map(|relation| relation.hidden).collect();
         let (when, absent) = match arm.when {
@@ -48,16 +49,18 @@ impl Binder<'_> {
         let condition =
             arm.condition.map(|test| self.in_clause(Clause::MergeWhen, |binder| binder.condition("WHEN", test)));
         let condition = condition.transpose()?;
+        let condition = if when == Matching::OnlyTarget { target.restrict(condition) } else { condition };
         let action = match arm.action {
             ast::MergeAction::Nothing => MergeAction::Nothing,
             ast::MergeAction::Delete => MergeAction::Delete,
-            ast::MergeAction::Update(assignments) => MergeAction::Update(self.assignments(old, assignments)?),
-            ast::MergeAction::Insert { columns, values, .. } => {
-                let destinations = insert_columns(&old.table, columns)?;
+            ast::MergeAction::Update(assignments) => MergeAction::Update(self.assignments(&target.old, assignments)?),
+            ast::MergeAction::Insert { columns, values, overriding } => {
+                self.level().overriding = overriding;
+                let destinations = insert_columns(self, &target.defaults, columns)?;
                 let values = self.in_clause(Clause::Values, |binder| {
-                    binder.inserted_values(&old.table, columns, &destinations, values)
+                    binder.inserted_values(&target.defaults, columns, &destinations, values)
                 })?;
-                MergeAction::Insert(self.with_defaults(&old.table, values)?)
+                MergeAction::Insert(self.with_defaults(&target.defaults, values)?)
             }
         };
         self.level().relations.iter_mut().zip(were_hidden).for_each(|(relation, hidden)| relation.hidden = hidden);

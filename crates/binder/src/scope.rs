@@ -40,6 +40,8 @@ pub(crate) enum Clause {
     Returning,
     Check,
     Default,
+    ArgumentDefault,
+    CopyFilter,
     Generation,
     /// The USING of a change of type.
     Transform,
@@ -71,7 +73,8 @@ impl Clause {
             Clause::Check => "check constraints",
             Clause::Generation => "column generation expressions",
             Clause::Transform => "transform expressions",
-            Clause::Default => "DEFAULT expressions",
+            Clause::Default | Clause::ArgumentDefault => "DEFAULT expressions",
+            Clause::CopyFilter => "COPY FROM WHERE conditions",
             Clause::ExecuteParameter => "EXECUTE parameters",
         }
     }
@@ -104,6 +107,8 @@ pub(crate) struct Level {
     pub common: Vec<CommonName>,
     /// What `merge_action()` reads.
     pub merge_action: Option<ColumnId>,
+    pub overriding: Option<ast::Overriding>,
+    pub written_view: Option<crate::updatable::WrittenView>,
     /// Where the text mentions this level's columns, for errors that are found in the bound tree.
     pub mentions: Vec<(ColumnId, u32)>,
     /// The values that have been given a column of their own, so that equal expressions bind to equal trees.
@@ -405,17 +410,28 @@ impl Binder<'_> {
 
     /// The columns that `*` or `table.*` stands for.
     pub(crate) fn star(&mut self, qualifier: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
-        let columns = if !qualifier.is_empty() {
-            self.relation(qualifier, offset)?.columns.clone()
-        } else if self.level().visible().next().is_some() {
-            self.level()
-                .visible()
-                .filter(|relation| !relation.joined)
-                .flat_map(|relation| relation.columns.clone())
-                .collect()
-        } else {
-            return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid").at(offset));
-        };
+        let variable = self.variable(qualifier).filter(|_| self.relation(qualifier, offset).is_err());
+        let columns =
+            if let Some((record, fields)) = variable.as_ref().and_then(|it| Some((it, it.ty.base().fields()?))) {
+                let field = |name: &str| {
+                    Some(NamedColumn {
+                        name: name.to_owned(),
+                        expr: crate::parts::field_named(record, name)?,
+                        origin: None,
+                    })
+                };
+                fields.iter().filter_map(|it| field(it.name)).collect()
+            } else if !qualifier.is_empty() {
+                self.relation(qualifier, offset)?.columns.clone()
+            } else if self.level().visible().next().is_some() {
+                self.level()
+                    .visible()
+                    .filter(|relation| !relation.joined)
+                    .flat_map(|relation| relation.columns.clone())
+                    .collect()
+            } else {
+                return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid").at(offset));
+            };
         columns.iter().try_for_each(|column| self.mention(column, offset))?;
         Ok(columns)
     }

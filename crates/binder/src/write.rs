@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{ConstraintKind, Table};
+use catalog::{ConstraintKind, Rows, Table};
 use ir::{
     Body, Change, Check, Command, CommonTable, Computed, Expr, ExprKind, InsertSource, OutputColumn, Query, TableRef,
 };
@@ -12,8 +12,10 @@ use syntax::ast;
 use types::{Type, Value};
 
 use crate::assign::{Destination, check_width, insert_columns};
+use crate::names::open_table;
 use crate::query::uneven_values;
 use crate::scope::{Clause, Relation};
+use crate::updatable::WrittenView;
 use crate::{Binder, Operand};
 
 pub(crate) type Bound = (Command, Vec<OutputColumn>);
@@ -25,26 +27,48 @@ type Inserted = (InsertSource, Vec<(usize, Expr)>);
 pub(crate) struct Opened {
     with: Vec<CommonTable>,
     pub old: TableRef,
+    /// Its table, with any defaults that a view gives the columns.
+    pub defaults: Arc<Table>,
+    /// What a row must meet to be in the view that is written to.
+    filters: Vec<Expr>,
+}
+
+impl Opened {
+    /// A condition of the statement, for only the rows that it can see.
+    pub fn restrict(&self, condition: Option<Expr>) -> Option<Expr> {
+        Expr::all(self.filters.iter().cloned().chain(condition).collect())
+    }
 }
 
 impl Binder<'_> {
     pub(crate) fn open_target(&mut self, with: Option<&ast::With>, written: &ast::TableRef) -> Result<Opened> {
         let with = self.open_with(with)?;
-        let old = self.table(written, LockMode::RowExclusive)?;
-        if old.table.sequence().is_some() {
-            bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", old.table.name);
-        } else if old.table.view().is_some() {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot change view \"{}\"", old.table.name);
-        } else if old.table.tree().is_none() {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", old.table.name);
+        let found =
+            open_table(self.host, &written.name, LockMode::RowExclusive).map_err(|it| it.at(written.name.offset))?;
+        let alias = written.alias.map_or(written.name.name, |alias| alias.name.name);
+        match found.rows {
+            Rows::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", found.name),
+            Rows::Virtual(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", found.name),
+            Rows::Stored(_) => {
+                let old = self.columns.add_table(Arc::clone(&found), alias);
+                self.add_relation(Relation::of_table(&old), None)?;
+                Ok(Opened { with, old, defaults: found, filters: Vec::new() })
+            }
+            Rows::View(_) => {
+                let window = self.look_through(&found, None, false)?;
+                self.add_relation(window.relation(alias), None)?;
+                self.level().written_view = Some(WrittenView { view: found, positions: window.positions() });
+                let old = TableRef { alias: alias.to_owned(), ..window.row };
+                Ok(Opened { with, old, defaults: window.defaults.into(), filters: window.filters })
+            }
         }
-        Ok(Opened { with, old })
     }
 
     pub(crate) fn insert(&mut self, insert: &ast::Insert) -> Result<Bound> {
         let target = self.open_target(insert.with, &insert.table)?;
-        let table = &target.old.table;
-        let destinations = insert_columns(table, insert.columns)?;
+        let table = &target.defaults;
+        self.level().overriding = insert.overriding;
+        let destinations = insert_columns(self, table, insert.columns)?;
         // The source cannot see the target.
         let (source, values) = self.seeing_from(1, |binder| match insert.source {
             None => Ok((InsertSource::Single, Vec::new())),
@@ -131,7 +155,8 @@ impl Binder<'_> {
         let ids: Vec<_> = supplied.iter().map(|&position| self.columns.add("", table.columns[position].ty)).collect();
         let values = supplied.iter().zip(&ids).map(|(&position, &id)| (position, self.columns.read(id))).collect();
         let values = self.with_defaults(&table, values)?;
-        let target = Opened { with: Vec::new(), old: self.columns.add_table(Arc::clone(&table), &table.name) };
+        let old = self.columns.add_table(Arc::clone(&table), &table.name);
+        let target = Opened { with: Vec::new(), old, defaults: table, filters: Vec::new() };
         let change = Change::Insert { source: InsertSource::Supplied(ids), values, on_conflict: None };
         self.in_level(|binder| binder.finish_write(target, change, None)).map(|(command, _)| command)
     }
@@ -140,12 +165,14 @@ impl Binder<'_> {
         let target = self.open_target(update.with, &update.table)?;
         let (from, filter) = (self.other_sources(update.from)?, self.where_clause(update.filter)?);
         let values = self.assignments(&target.old, update.assignments)?;
+        let filter = target.restrict(filter);
         self.finish_write(target, Change::Update { from, filter, values }, update.returning)
     }
 
     pub(crate) fn delete(&mut self, delete: &ast::Delete) -> Result<Bound> {
         let target = self.open_target(delete.with, &delete.table)?;
         let (using, filter) = (self.other_sources(delete.using)?, self.where_clause(delete.filter)?);
+        let filter = target.restrict(filter);
         self.finish_write(target, Change::Delete { using, filter }, delete.returning)
     }
 
@@ -163,7 +190,7 @@ impl Binder<'_> {
         change: Change,
         returning: Option<ast::Returning>,
     ) -> Result<Bound> {
-        let Opened { with, old } = target;
+        let Opened { with, old, .. } = target;
         let new = self.columns.add_table(Arc::clone(&old.table), &old.alias);
         let checks = if matches!(change, Change::Delete { .. }) { Vec::new() } else { self.checks(&new)? };
         let mut write = ir::Write { with, old, new, change, checks, returning: Vec::new() };
@@ -181,11 +208,14 @@ impl Binder<'_> {
             }
         }
         checks.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(view) = self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
+            checks.extend(self.look_through(&view, Some(row), false)?.checks);
+        }
         Ok(checks)
     }
 
     fn returning(&mut self, write: &mut ir::Write, returning: ast::Returning) -> Result<Vec<OutputColumn>> {
-        let [default, old, new] = self.returned_rows(write);
+        let [default, old, new] = self.returned_rows(write)?;
         let relations = &mut self.level().relations;
         relations[0] = default;
         // In a MERGE, `*` begins with the source.
@@ -217,10 +247,12 @@ impl Binder<'_> {
     }
 
     /// What the target's own name, OLD and NEW mean in RETURNING.
-    fn returned_rows(&self, write: &ir::Write) -> [Relation; 3] {
-        let exists = |row: &TableRef| self.columns.read(row.row_id).is_null().negated();
+    fn returned_rows(&mut self, write: &ir::Write) -> Result<[Relation; 3]> {
         let mut own =
-            Relation::of_table(if let Change::Delete { .. } = write.change { &write.old } else { &write.new });
+            self.target_relation(if let Change::Delete { .. } = write.change { &write.old } else { &write.new })?;
+        let old = Relation { presence: Some(write.old.row_id), ..self.target_relation(&write.old)? };
+        let new = Relation { presence: Some(write.new.row_id), ..self.target_relation(&write.new)? };
+        let exists = |row: &TableRef| self.columns.read(row.row_id).is_null().negated();
         match write.change {
             // A client tells an upsert's two outcomes apart by this.
             Change::Insert { on_conflict: Some(_), .. } => {
@@ -229,15 +261,13 @@ impl Binder<'_> {
                 own.xmax = Some(Expr::new(ExprKind::Coalesce(vec![updater, zero]), Type::XID));
             }
             Change::Merge(_) => {
-                for (column, old) in own.columns.iter_mut().zip(Relation::of_table(&write.old).columns) {
+                for (column, old) in own.columns.iter_mut().zip(old.columns.clone()) {
                     let (arms, otherwise) = (vec![(exists(&write.new), column.expr.clone())], Box::new(old.expr));
                     column.expr.kind = ExprKind::Case { arms, otherwise };
                 }
             }
             _ => {}
         }
-        let [old, new] =
-            [&write.old, &write.new].map(|row| Relation { presence: Some(row.row_id), ..Relation::of_table(row) });
-        [own, old, new]
+        Ok([own, old, new])
     }
 }

@@ -1,4 +1,4 @@
-//! Functions, procedures and aggregates that users define.
+//! Functions and aggregates that users define.
 
 use std::sync::Arc;
 
@@ -13,7 +13,6 @@ pub struct Routine {
     pub schema: Oid,
     pub name: String,
     pub owner: Oid,
-    pub is_procedure: bool,
     pub parameters: Vec<Parameter>,
     /// With several output parameters, `record`.
     pub result: Type,

@@ -168,7 +168,7 @@ structs! {
     }
     IndexKey { value, descending, nulls_first }
     Routine {
-        oid, schema, name, owner, is_procedure, parameters, result, returns_set, volatility, strict, security_definer,
+        oid, schema, name, owner, parameters, result, returns_set, volatility, strict, security_definer,
         settings, body
     }
     Parameter { name, mode, ty, default }

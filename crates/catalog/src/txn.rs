@@ -31,13 +31,14 @@ pub struct CatalogTxn {
     changes: Vec<Change>,
     /// `base` with `changes`.
     current: Catalog,
+    version: u64,
 }
 
 impl CatalogTxn {
     pub fn new(store: Arc<Store>, database: Oid) -> CatalogTxn {
         let base = store.version();
         let current = base.catalog.seen_from(database);
-        CatalogTxn { store, base, is_observed: false, changes: Vec::new(), current }
+        CatalogTxn { store, base, is_observed: false, changes: Vec::new(), current, version: 0 }
     }
 
     #[inline]
@@ -62,7 +63,13 @@ impl CatalogTxn {
         }
     }
 
+    /// Changes whenever [`current`](Self::current) does.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
     fn replay(&mut self) {
+        self.version += 1;
         self.current = self.base.catalog.seen_from(self.current.current_database());
         self.changes.iter().for_each(|change| self.current.apply(change));
     }
@@ -176,6 +183,7 @@ impl CatalogTxn {
     }
 
     fn record(&mut self, change: Change) {
+        self.version += 1;
         self.current.apply(&change);
         self.changes.push(change);
     }

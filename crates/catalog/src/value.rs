@@ -206,6 +206,12 @@ impl Catalog {
         from_name.filter_map(|(_, &oid)| self.routine(oid)).take_while(move |routine| routine.name == name)
     }
 
+    /// If so, a call needs no look at the search path.
+    pub fn has_no_routines(&self) -> bool {
+        let all = NameSpace::Routines(Oid(0))..=NameSpace::Routines(Oid(u32::MAX));
+        self.visible_scopes().all(|scope| scope.names.range(all.clone()).next().is_none())
+    }
+
     pub fn comment_on(&self, subject: Address) -> Option<&Arc<Comment>> {
         self.comment(self.named(NameSpace::Comments, &Comment::name_for(subject))?.oid())
     }

@@ -19,6 +19,7 @@ pub fn run(
 ) -> Result<()> {
     let found = alter::open(host, &ObjectName::new(kind, name), false);
     let Some(oid) = find::optional(host, found, if_exists)?.map(|found| found.oid()) else { return Ok(()) };
+    host.catalog().object(oid).map_or(Ok(()), |object| crate::require_unused(host, object))?;
     // What is dropped makes room for what is added, and a new constraint may be about a new column.
     let mut actions = actions.to_vec();
     actions.sort_by_key(|action| match action {

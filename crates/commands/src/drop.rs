@@ -54,6 +54,8 @@ pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<(
     let (catalog, txn) = host.catalog_txn();
     let doomed = Doomed::gather(catalog, txn, roots)?;
     let catalog = host.catalog();
+    let mut objects = doomed.addresses.iter().filter_map(|address| catalog.object(address.object));
+    objects.try_for_each(|object| crate::require_unused(host, object))?;
     let listed = |line: &dyn Fn(&Dependency) -> String| {
         doomed.cascaded.iter().take(LISTED).map(line).collect::<Vec<_>>().join("\n")
     };

@@ -39,7 +39,6 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::Schema(_) => ObjectKind::Schema,
         Object::Database(_) => ObjectKind::Database,
         Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,
-        Object::Routine(routine) if routine.is_procedure => ObjectKind::Procedure,
         Object::Routine(_) => ObjectKind::Function,
         Object::Role(_) | Object::Tablespace(_) | Object::Comment(_) => return None,
     })

@@ -18,6 +18,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
         return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
     }
     let table = find::open_stored_table(host, &create.table, LockMode::Share)?;
+    crate::require_unused(host, &catalog::Object::Table(Arc::clone(&table)))?;
     let method = match create.method.map(|method| method.name) {
         None | Some("btree") => IndexMethod::Btree,
         Some("hash") => IndexMethod::Hash,

@@ -3,6 +3,7 @@
 //! Each runs in the session's transaction, which undoes it after an error. A command locks the objects that it uses and
 //! the names that it creates before it looks at them, and leaves the locks to the end of the transaction.
 
+mod aggregate;
 mod alter;
 mod alter_column;
 mod alter_table;
@@ -13,6 +14,7 @@ mod database;
 mod drop;
 mod find;
 mod index;
+mod language_sql;
 mod like;
 mod maintenance;
 mod naming;
@@ -31,6 +33,7 @@ use base::{Error, Oid, Result, Severity, TreeId, bail};
 use catalog::{Object, Persistence, Store, Table};
 pub use copy::{CopyChannel, copy};
 use executor::{Execution, Sink};
+pub use language_sql::{Nested, Sql, returns_nothing, statements as statements_of};
 use planner::Plan;
 pub use schema::{before_commit, drop_temporary};
 use storage::{TreeKind, TreeOptions, Txn};
@@ -47,6 +50,16 @@ pub trait Host: binder::Host + executor::Host {
 
     /// What SET would give a setting, which stays as it is. `None` for its default.
     fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>>;
+
+    /// Does some work with these settings in force.
+    fn with_settings(
+        &mut self,
+        settings: &[(String, String)],
+        work: &mut dyn FnMut(&mut dyn Host) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Whether a cursor, or a statement that has called a function, is still reading or writing a relation.
+    fn is_in_use(&self, relation: Oid) -> bool;
 
     /// How many other sessions are in a database. They may also be told to end.
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize;
@@ -70,9 +83,9 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::AlterRelation { kind, name, if_exists, actions } => {
             alter_table::run(host, kind, name, if_exists, actions)
         }
-        Command::CreateRoutine(_) | Command::AlterRoutine { .. } | Command::CreateAggregate(_) => {
-            Err(Error::unsupported(command.tag()))
-        }
+        Command::CreateRoutine(ref create) => routine::create(host, create),
+        Command::AlterRoutine { ref object, options } => routine::alter(host, object, options),
+        Command::CreateAggregate(ref create) => aggregate::create(host, create),
         Command::CreateSchema { name, owner, if_not_exists, elements } => {
             schema::create(host, name, owner, if_not_exists, elements)
         }
@@ -97,6 +110,18 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
 pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
     schema::clear_orphans(store, txn)?;
     tablespace::clear_orphans(txn.engine(), &store.newest())
+}
+
+/// A lock keeps out other sessions, but not this one's own statements.
+fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
+    if host.is_in_use(if let Object::Index(index) = object { index.table } else { object.oid() }) {
+        bail!(
+            OBJECT_IN_USE,
+            "cannot change \"{}\" because it is being used by active queries in this session",
+            object.name()
+        );
+    }
+    Ok(())
 }
 
 fn refuse_in_block(host: &dyn Host, command: &str) -> Result<()> {

@@ -18,6 +18,7 @@ pub fn indexes_of(host: &dyn Host, table: Oid) -> Vec<Arc<Index>> {
 pub fn truncate(host: &mut dyn Host, names: &[QualifiedName], restart_identity: bool) -> Result<()> {
     for name in names {
         let table = find::open_stored_table(host, name, LockMode::AccessExclusive)?;
+        crate::require_unused(host, &Object::Table(Arc::clone(&table)))?;
         empty(host, &table)?;
         let sequences = host.catalog().sequences_of(table.oid).filter(|_| restart_identity);
         for oid in sequences.map(|(_, sequence)| sequence.oid).collect::<Vec<_>>() {
@@ -56,6 +57,7 @@ pub fn table(host: &mut dyn Host, old: &Table, mut new: Table, changed: Option<(
 
 /// Builds an index again, in a new tree.
 pub fn index(host: &mut dyn Host, table: &Table, mut index: Index) -> Result<()> {
+    crate::require_unused(host, &index.clone().into())?;
     drop_tree(host.txn(), index.tree)?;
     index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
     crate::index::check_keys(host, table, &mut index)?;

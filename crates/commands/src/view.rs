@@ -36,7 +36,11 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
             crate::table::blank(host, place, name, columns, Rows::View(Arc::clone(&query)))?
         }
     };
-    crate::put(host, Table { options, rows: Rows::View(query), ..view })
+    let view = Table { options, rows: Rows::View(query), ..view };
+    if view.options.iter().any(|option| option.starts_with("check_option=")) {
+        binder::require_updatable(host, &view)?;
+    }
+    crate::put(host, view)
 }
 
 fn recursive(host: &mut dyn Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<ir::OutputColumn>)> {

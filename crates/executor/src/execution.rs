@@ -170,6 +170,12 @@ impl Execution {
     /// Takes the statement's snapshot. The plan's tables must be locked, and the catalog as it was planned for.
     pub fn start(&mut self, host: &mut dyn Host, parameters: &[Value]) -> Result<()> {
         let snapshot = host.txn().snapshot();
+        self.start_at(host, snapshot, parameters)
+    }
+
+    /// Like [`start`](Self::start), with a snapshot that it will release.
+    #[inline]
+    pub fn start_at(&mut self, host: &mut dyn Host, snapshot: Snapshot, parameters: &[Value]) -> Result<()> {
         self.start_with(host, snapshot, parameters);
         let Some(plan) = self.plan.variant(host, snapshot.number(), parameters)? else { return Ok(()) };
         let mut variant = match self.variants.iter().position(|variant| Arc::ptr_eq(&variant.plan, &plan)) {

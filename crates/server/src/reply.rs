@@ -72,8 +72,8 @@ impl<'a> Reply<'a> {
 }
 
 impl Client for Reply<'_> {
-    fn columns(&mut self, columns: &[Column]) {
-        self.describe(Some(columns), &[]);
+    fn columns(&mut self, columns: &[Column], binary: &[bool]) {
+        self.describe(Some(columns), binary);
     }
 
     fn row(

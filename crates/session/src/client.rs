@@ -8,7 +8,7 @@ use types::{Env, Type, TypeDef, Value};
 /// Output is buffered until [`flush`](Self::flush).
 pub trait Client {
     /// Announces the rows of a simple query.
-    fn columns(&mut self, columns: &[Column]);
+    fn columns(&mut self, columns: &[Column], binary: &[bool]);
 
     /// `binary` says which columns are wanted in binary form. Those past its end are text.
     fn row(
@@ -47,7 +47,7 @@ pub enum Completion {
     Count(&'static str, u64),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
     pub def: &'static TypeDef,

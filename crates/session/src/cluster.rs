@@ -45,7 +45,7 @@ impl Cluster {
         let engine = Engine::open(folder, settings.storage())?;
         let load = || {
             let mut txn = engine.txn()?;
-            let catalog = Store::open(&mut txn, introspection::TABLES)?;
+            let catalog = Store::open(&mut txn, &[introspection::TABLES, crate::views::TABLES].concat())?;
             commands::clear_orphans(&catalog, &mut txn).map(|()| catalog)
         };
         let catalog = load().inspect_err(|_| drop(engine.close()))?;

@@ -15,8 +15,10 @@ use types::{Env, Format, ObjectKind};
 
 use crate::builtins::Sequences;
 use crate::cluster::Seat;
+use crate::cursors::Cursors;
+use crate::routines::Routines;
 use crate::settings::{Id, SessionSettings};
-use crate::statement::Statement;
+use crate::statement::Named;
 use crate::transaction::Transaction;
 use crate::{Client, Cluster, Login};
 
@@ -33,7 +35,15 @@ pub(crate) struct Context {
     /// That of the plan that is being run.
     pub running_snapshot: Option<Snapshot>,
     /// The prepared statements that have names.
-    pub named: HashMap<Box<str>, Arc<Statement>>,
+    pub named: HashMap<Box<str>, Named>,
+    pub cursors: Cursors,
+    pub routines: Routines,
+    /// The plans that are waiting for a function to return.
+    pub running: Vec<Arc<planner::Plan>>,
+    /// How many utility statements of functions are under way.
+    pub depth: u32,
+    /// Whether the plan that is being made calls a routine that a user has defined.
+    pub routine_was_bound: bool,
     pub sequences: Sequences,
     pub recall: binder::Recall,
     /// Whether it has ever made its schema for temporary objects.
@@ -80,6 +90,11 @@ impl Context {
             clock_was_read: Cell::new(false),
             running_snapshot: None,
             named: HashMap::default(),
+            cursors: Cursors::default(),
+            routines: Routines::default(),
+            running: Vec::new(),
+            depth: 0,
+            routine_was_bound: false,
             sequences: Sequences::default(),
             recall: binder::Recall::Off,
             uses_temporary: false,
@@ -301,6 +316,11 @@ impl binder::Host for Context {
     fn recall(&mut self) -> &mut binder::Recall {
         &mut self.recall
     }
+
+    fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body {
+        self.routine_was_bound = true;
+        crate::routines::body_of(routine)
+    }
 }
 
 impl planner::Host for Context {
@@ -332,7 +352,7 @@ impl planner::Host for Context {
 
 impl commands::Host for Context {
     fn in_transaction_block(&self) -> bool {
-        self.transaction.is_block()
+        self.transaction.is_block() || self.depth > 0
     }
 
     fn plan_query(&mut self, statement: &ast::Statement) -> Result<(Arc<planner::Plan>, Vec<types::Value>)> {
@@ -346,6 +366,23 @@ impl commands::Host for Context {
         self.settings.set(name, value.as_deref(), true)?;
         self.settings.rollback_to(mark);
         Ok(value)
+    }
+
+    fn with_settings(
+        &mut self,
+        settings: &[(String, String)],
+        work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>,
+    ) -> Result<()> {
+        let mark = self.settings.mark();
+        settings.iter().try_for_each(|(name, value)| self.set_setting(name, Some(value), true))?;
+        work(self)?;
+        settings.iter().for_each(|(name, _)| self.settings.end_local(name, mark));
+        self.apply_settings();
+        Ok(())
+    }
+
+    fn is_in_use(&self, relation: Oid) -> bool {
+        self.running.iter().chain(self.cursors.plans()).any(|plan| plan.locks.iter().any(|&(used, _)| used == relation))
     }
 
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize {

@@ -83,7 +83,7 @@ impl Session {
         let (mut runner, _) = self.cx.runner_for(statement)?;
         let (mut times, cx) = (vec![("Planning Time", start.elapsed())], &mut self.cx);
         if analyze {
-            runner.admit(cx)?;
+            cx.admit(&runner.planned.plan)?;
         }
         let (planned, state) = runner.state()?;
         let (plan, measures) = if analyze {

@@ -31,6 +31,8 @@ struct Portal {
     /// Which columns are wanted in binary form.
     binary: Vec<bool>,
     serial: u64,
+    /// Those of a utility statement.
+    arguments: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -116,7 +118,7 @@ impl Session {
         }
         self.cx.begin_statement();
         let statement = self.find_or_prepare(text, types).map_err(|error| locate(error, text))?;
-        self.name_statement(name, statement)
+        self.name_statement(name, statement, None)
     }
 
     /// Each argument is its bytes, or `None` for NULL, and whether they are binary. `binary_results` has an item for
@@ -139,7 +141,7 @@ impl Session {
             );
         }
         statement.kind.admit(cx)?;
-        if !name.is_empty() && self.portals.named.contains_key(name) {
+        if !name.is_empty() && (self.portals.named.contains_key(name) || cx.cursors.open.contains_key(name)) {
             bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
         }
         let mut portal = self.portals.take(name).unwrap_or_default();
@@ -159,6 +161,13 @@ impl Session {
                 }
                 _ => Stage::Bound(runner),
             };
+        } else if wanted > 0 {
+            portal.arguments = vec![Value::Null; wanted];
+            for (index, ((argument, def), slot)) in
+                arguments.zip(&statement.parameters).zip(&mut portal.arguments).enumerate()
+            {
+                read_argument(argument, def, cx, slot).map_err(|error| in_parameter(error, name, index))?;
+            }
         }
         self.portals.opened += 1;
         portal.serial = self.portals.opened;
@@ -176,8 +185,12 @@ impl Session {
     /// The columns if it returns rows, and which of them are binary.
     #[inline]
     pub fn describe_portal(&self, name: &str) -> Result<(Option<&[Column]>, &[bool])> {
-        let (portal, statement) = self.portals.get(name)?;
-        Ok((self.columns_of(statement)?, &portal.binary))
+        match self.portals.get(name) {
+            Ok((portal, statement)) => Ok((self.columns_of(statement)?, &portal.binary)),
+            Err(missing) => {
+                self.cx.cursors.get(name).map(|it| (Some(&it.columns[..]), &it.binary[..])).map_err(|_| missing)
+            }
+        }
     }
 
     #[inline]
@@ -186,7 +199,11 @@ impl Session {
     }
 
     pub fn execute(&mut self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<()> {
-        self.portals.get(name)?.1.kind.admit(&self.cx)?;
+        match self.portals.get(name) {
+            Ok((_, statement)) => statement.kind.admit(&self.cx)?,
+            Err(_) if self.cx.cursors.open.contains_key(name) => return self.execute_cursor(name, max_rows, client),
+            Err(missing) => return Err(missing),
+        }
         self.cx.begin_statement();
         let mut portal = self.portals.take(name).expect("the portal was just found");
         let sweeps = self.portals.sweeps;
@@ -212,6 +229,22 @@ impl Session {
         completion.map(|completion| client.complete(completion))
     }
 
+    /// A cursor is a portal too.
+    #[cold]
+    fn execute_cursor(&mut self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<()> {
+        self.cx.transaction.require_healthy()?;
+        self.cx.begin_statement();
+        let (binary, all) = (&self.cx.cursors.get(name)?.binary.clone(), &mut syntax::ast::Motion::Across(i64::MAX));
+        let completion = self.cx.fetch_cursor(name, all, Fetch { client, binary, max_rows })?;
+        self.cx.end_statement();
+        client.complete(if let Completion::Count(_, rows) = completion {
+            Completion::Count("SELECT", rows)
+        } else {
+            completion
+        });
+        Ok(())
+    }
+
     fn run_portal(
         &mut self,
         portal: &mut Portal,
@@ -233,7 +266,15 @@ impl Session {
             (Stage::Waiting, Kind::Empty) => return Ok(Completion::Empty),
             (Stage::Waiting, Kind::Control(control)) => return self.control(control).map(Completion::Tag),
             (Stage::Waiting, _) => {
-                let started = reparse(&Arena::new(), &statement.text).and_then(|parsed| self.start(parsed, client));
+                let arena = Arena::new();
+                let started = reparse(&arena, &statement.text).and_then(|parsed| match &parsed.statement {
+                    syntax::ast::Statement::Declare(declare) => {
+                        let types: Vec<_> = statement.parameters.iter().map(|def| def.oid).collect();
+                        self.cx.declare(declare, &types, std::mem::take(&mut portal.arguments))?;
+                        Ok(Outcome::Done(Completion::Tag("DECLARE CURSOR")))
+                    }
+                    _ => self.start(parsed, client),
+                });
                 let outcome = started.map_err(|error| locate(error, &statement.text))?;
                 require_same_types(outcome.columns(), statement.columns.as_deref())?;
                 outcome
@@ -249,6 +290,8 @@ impl Session {
         if let Some(mut portal) = self.portals.take(name) {
             portal.close(&mut self.cx);
             self.portals.put(name, portal);
+        } else if !name.is_empty() {
+            _ = self.cx.close_cursor(name);
         }
     }
 

@@ -10,15 +10,19 @@ mod cache;
 mod client;
 mod cluster;
 mod context;
+mod cursors;
 mod explain;
 mod extended;
+mod nested;
 mod outcome;
 mod plans;
+mod routines;
 mod settings;
 mod simple;
 mod statement;
 mod transaction;
 mod utility;
+mod views;
 
 use std::sync::Arc;
 
@@ -70,6 +74,7 @@ impl Session {
     pub fn close(mut self) {
         self.cx.end_statement();
         self.rollback();
+        self.cx.close_cursors(|_| true);
         // If this fails, the next start sees to them.
         if self.cx.uses_temporary && commands::drop_temporary(&mut self.cx, true).and_then(|()| self.commit()).is_err()
         {
@@ -97,13 +102,13 @@ impl Session {
         self.cx.send_notices(client);
     }
 
-    /// Tells of each reported setting that has changed, and the first time of all.
-    #[inline]
     #[inline]
     pub fn encoding(&self) -> &'static types::Encoding {
         types::Env::format(&self.cx).encoding
     }
 
+    /// Tells of each reported setting that has changed, and the first time of all.
+    #[inline]
     pub fn report_settings(&mut self, tell: impl FnMut(&str, &str)) {
         self.cx.settings.report(tell);
     }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use base::Result;
-use executor::{Row, Sink};
+use executor::{Execution, Progress, Row, Sink};
 use ir::StatementKind;
 use types::{Env, Value};
 
 use crate::context::Context;
-use crate::plans::{Runner, State};
+use crate::plans::{Planned, Runner, State};
 use crate::statement::Statement;
 use crate::{Client, Column, Completion};
 
@@ -19,6 +19,14 @@ pub(crate) enum Outcome {
         columns: Arc<[Column]>,
         rows: std::vec::IntoIter<Vec<Value>>,
         tag: &'static str,
+    },
+    /// A FETCH.
+    Fetching {
+        cursor: Box<str>,
+        motion: syntax::ast::Motion,
+        columns: Arc<[Column]>,
+        /// The formats that a simple query gets.
+        binary: Vec<bool>,
     },
     /// The runner goes back to the statement that lent it.
     Running {
@@ -38,15 +46,21 @@ impl Outcome {
     pub fn columns(&self) -> Option<&[Column]> {
         match self {
             Outcome::Done(_) => None,
-            Outcome::Listed { columns, .. } => Some(columns),
+            Outcome::Listed { columns, .. } | Outcome::Fetching { columns, .. } => Some(columns),
             Outcome::Running { runner, .. } => runner.planned.columns.as_deref(),
         }
+    }
+
+    /// Which columns a simple query gets in binary form.
+    pub fn binary(&self) -> Vec<bool> {
+        if let Outcome::Fetching { binary, .. } = self { binary.clone() } else { Vec::new() }
     }
 
     pub fn fetch(&mut self, cx: &mut Context, fetch: Fetch) -> Result<Completion> {
         match self {
             Outcome::Done(completion) => Ok(*completion),
             Outcome::Running { runner, .. } => runner.fetch(cx, fetch),
+            Outcome::Fetching { cursor, motion, .. } => cx.fetch_cursor(cursor, motion, fetch),
             Outcome::Listed { columns, rows, tag } => {
                 cx.output_is_gated = true;
                 let count = fetch.max_rows.map_or(usize::MAX, |rows| rows as usize);
@@ -66,15 +80,39 @@ impl Outcome {
     }
 }
 
+impl Planned {
+    #[inline]
+    fn run(
+        &self,
+        execution: &mut Execution,
+        cx: &mut Context,
+        sink: &mut dyn Sink,
+        max_rows: Option<u64>,
+    ) -> Result<Progress> {
+        cx.running_snapshot = execution.snapshot();
+        if !self.calls_routines {
+            return execution.run(cx, sink, max_rows);
+        }
+        cx.running.push(Arc::clone(&self.plan));
+        let progress = execution.run(cx, sink, max_rows);
+        cx.running.pop();
+        progress
+    }
+}
+
 impl Runner {
+    pub fn run(&mut self, cx: &mut Context, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<Progress> {
+        let (planned, State { execution, .. }) = self.state()?;
+        planned.run(execution, cx, sink, max_rows)
+    }
+
     #[inline]
     pub fn fetch(&mut self, cx: &mut Context, Fetch { client, binary, max_rows }: Fetch) -> Result<Completion> {
         let (planned, State { execution, .. }) = self.state()?;
         let columns = planned.columns.as_deref();
         cx.output_is_gated |= columns.is_some();
         let mut sink = Stream { client, columns: columns.unwrap_or_default(), binary };
-        cx.running_snapshot = execution.snapshot();
-        let progress = execution.run(cx, &mut sink, max_rows)?;
+        let progress = planned.run(execution, cx, &mut sink, max_rows)?;
         let words = match planned.plan.kind {
             _ if !progress.done => return Ok(Completion::Suspended),
             StatementKind::Insert => "INSERT 0",

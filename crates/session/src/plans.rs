@@ -33,6 +33,7 @@ type SpareStates = Mutex<Vec<Box<State>>>;
 pub(crate) struct Planned {
     pub plan: Arc<Plan>,
     pub columns: Columns,
+    pub calls_routines: bool,
     /// How to find the arguments among the literals of a simple query.
     pub lifted: Option<Lifted>,
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
@@ -110,20 +111,9 @@ impl Runner {
         Ok((&self.planned, self.state.insert(state)))
     }
 
-    /// Checks that the transaction may run it, and waits if it must.
-    #[inline]
-    pub fn admit(&self, cx: &mut Context) -> Result<()> {
-        let plan = &self.planned.plan;
-        if plan.writes && cx.settings.current.is_on(Id::TransactionReadOnly) && !cx.writes_only_temporary(plan) {
-            let what = if plan.changes_rows { plan.kind.keyword() } else { "SELECT FOR UPDATE" };
-            bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
-        }
-        cx.wait_if_deferrable()
-    }
-
     #[inline]
     pub fn start(&mut self, cx: &mut Context) -> Result<()> {
-        self.admit(cx)?;
+        cx.admit(&self.planned.plan)?;
         let (_, State { execution, arguments }) = self.state()?;
         execution.start(cx, arguments)
     }
@@ -147,6 +137,16 @@ impl Runner {
 }
 
 impl Context {
+    /// Checks that the transaction may run a plan, and waits if it must.
+    #[inline]
+    pub fn admit(&mut self, plan: &Plan) -> Result<()> {
+        if plan.writes && self.settings.current.is_on(Id::TransactionReadOnly) && !self.writes_only_temporary(plan) {
+            let what = if plan.changes_rows { plan.kind.keyword() } else { "SELECT FOR UPDATE" };
+            bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
+        }
+        self.wait_if_deferrable()
+    }
+
     #[cold]
     fn writes_only_temporary(&self, plan: &Plan) -> bool {
         let mut written = plan.locks.iter().filter(|&&(_, mode)| mode != LockMode::AccessShare);
@@ -195,6 +195,7 @@ impl Context {
         // Binding takes locks and may move on to a newer catalog. The plan then counts as outdated at its next use.
         let generation = self.catalog.generation();
         self.clock_was_read.set(false);
+        self.routine_was_bound = false;
         let (statement, lifted) = bind(self)?;
         let catalog = self.catalog.current().clone();
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
@@ -208,6 +209,13 @@ impl Context {
         let generation = generation.filter(|_| !self.clock_was_read.get());
         let spare_states =
             (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
-        Ok(Arc::new(Planned { plan, columns, lifted, generation, spare_states }))
+        Ok(Arc::new(Planned {
+            plan,
+            columns,
+            calls_routines: self.routine_was_bound,
+            lifted,
+            generation,
+            spare_states,
+        }))
     }
 }

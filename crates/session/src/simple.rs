@@ -49,9 +49,10 @@ impl Session {
                 self.cx.transaction.widen();
             }
             Kind::of(&parsed.statement).admit(&self.cx)?;
-            let mut outcome = self.start(&parsed.statement, client)?;
-            outcome.columns().inspect(|columns| client.columns(columns));
-            let completion = outcome.fetch(&mut self.cx, Fetch { client, binary: &[], max_rows: None });
+            let mut outcome = self.start(parsed, client)?;
+            let binary = &outcome.binary();
+            outcome.columns().inspect(|columns| client.columns(columns, binary));
+            let completion = outcome.fetch(&mut self.cx, Fetch { client, binary, max_rows: None });
             outcome.close(&mut self.cx);
             last = Some(completion?);
         }
@@ -77,7 +78,7 @@ impl Session {
         let lifted = planned.lifted.as_ref().expect("a shape's plan has lifted literals");
         let completion = lifted.arguments(text, shape, cx, &mut state.arguments).then(|| {
             runner.start(cx)?;
-            runner.planned.columns.as_ref().inspect(|columns| client.columns(columns));
+            runner.planned.columns.as_ref().inspect(|columns| client.columns(columns, &[]));
             runner.fetch(cx, Fetch { client, binary: &[], max_rows: None })
         });
         runner.finish(cx);

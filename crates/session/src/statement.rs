@@ -25,6 +25,13 @@ pub(crate) struct Statement {
     spare: Mutex<Option<Box<Runner>>>,
 }
 
+pub(crate) struct Named {
+    pub statement: Arc<Statement>,
+    /// The PREPARE that made it, unless a Parse did.
+    pub command: Option<Box<str>>,
+    pub prepared_at: i64,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Empty,
@@ -64,8 +71,8 @@ impl Kind {
 }
 
 /// The one statement of a text that was accepted before.
-pub(crate) fn reparse<'a>(arena: &'a Arena, text: &'a str) -> Result<&'a ast::Statement<'a>> {
-    Ok(&syntax::parse(arena, text)?.statements[0].statement)
+pub(crate) fn reparse<'a>(arena: &'a Arena, text: &'a str) -> Result<&'a ast::Parsed<'a>> {
+    Ok(&syntax::parse(arena, text)?.statements[0])
 }
 
 fn write_key(text: &str, types: &[Oid], key: &mut Vec<u8>) {
@@ -102,7 +109,7 @@ impl Statement {
         let mut key = Vec::new();
         write_key(&self.text, &types, &mut key);
         let runner = cx.new_runner(Key::Text(&key), |cx| {
-            Ok((binder::bind(cx, reparse(&Arena::new(), &self.text)?, Parameters::Declared(&types))?, None))
+            Ok((binder::bind(cx, &reparse(&Arena::new(), &self.text)?.statement, Parameters::Declared(&types))?, None))
         })?;
         require_same_types(runner.planned.columns.as_deref(), self.columns.as_deref())?;
         Ok(runner)
@@ -121,7 +128,7 @@ impl Statement {
                     && self.generation.is_some_and(|own| cx.catalog.generation() == Some(own))
             }
             Kind::Empty | Kind::Control(_) => true,
-            Kind::Utility { .. } => self.columns.is_none(),
+            Kind::Utility { .. } => self.columns.is_none() && self.parameters.is_empty(),
         }
     }
 }
@@ -131,6 +138,7 @@ impl Context {
     pub fn prepared(&self, name: &str) -> Result<&Arc<Statement>> {
         self.named
             .get(name)
+            .map(|named| &named.statement)
             .ok_or_else(|| error!(INVALID_SQL_STATEMENT_NAME, "prepared statement \"{name}\" does not exist"))
     }
 }
@@ -169,6 +177,9 @@ impl Session {
                 self.cx.new_runner(key, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(types))?, None)))?;
             let parameters = runner.planned.plan.parameters.iter().map(|ty| ty.def()).collect();
             (parameters, runner.planned.columns.clone(), Some(runner))
+        } else if let Some(ast::Statement::Declare(declare)) = statement {
+            let bound = binder::bind(&mut self.cx, &ast::Statement::Query(declare.query), Parameters::Declared(types))?;
+            (bound.parameters.iter().map(|ty| ty.def()).collect(), None, None)
         } else {
             let parameters = types.iter().map(|&oid| types::lookup(oid).unwrap_or(Type::TEXT.def())).collect();
             (parameters, statement.map(|statement| self.utility_columns(statement)).transpose()?.flatten(), None)
@@ -196,18 +207,34 @@ impl Session {
         }
     }
 
-    pub(crate) fn name_statement(&mut self, name: &str, statement: Arc<Statement>) -> Result<()> {
+    pub(crate) fn name_statement(
+        &mut self,
+        name: &str,
+        statement: Arc<Statement>,
+        command: Option<&str>,
+    ) -> Result<()> {
         if name.is_empty() {
             self.unnamed = Some(statement);
         } else if self.cx.named.contains_key(name) {
             bail!(DUPLICATE_PSTATEMENT, "prepared statement \"{name}\" already exists");
         } else {
-            self.cx.named.insert(name.into(), statement);
+            self.cx.named.insert(
+                name.into(),
+                Named {
+                    statement,
+                    command: command.map(Box::from),
+                    prepared_at: self.cx.transaction.statement_timestamp,
+                },
+            );
         }
         Ok(())
     }
 
     pub fn close_statement(&mut self, name: &str) {
-        drop(if name.is_empty() { self.unnamed.take() } else { self.cx.named.remove(name) });
+        drop(if name.is_empty() {
+            self.unnamed.take()
+        } else {
+            self.cx.named.remove(name).map(|named| named.statement)
+        });
     }
 }

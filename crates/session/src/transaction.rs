@@ -52,6 +52,7 @@ struct Savepoint {
     catalog: catalog::Mark,
     settings: usize,
     portals: u64,
+    cursors: u64,
 }
 
 impl Transaction {
@@ -261,10 +262,14 @@ impl Session {
         let cx = &mut self.cx;
         // A failure from here on ends the block too.
         cx.transaction.state = State::Single;
+        if !cx.cursors.open.is_empty() {
+            cx.hold_cursors()?;
+        }
         if cx.uses_temporary {
             commands::before_commit(cx)?;
         }
         cx.catalog.commit(&mut cx.txn)?;
+        cx.note_cursors_committed();
         cx.settings.commit();
         cx.end_transaction();
         Ok(())
@@ -273,6 +278,7 @@ impl Session {
     pub(crate) fn rollback(&mut self) {
         self.portals.close_since(0, &mut self.cx);
         let cx = &mut self.cx;
+        cx.close_cursors_since(0);
         cx.txn.rollback();
         cx.catalog.rollback();
         cx.settings.rollback_to(0);
@@ -281,9 +287,10 @@ impl Session {
 
     fn rollback_to(&mut self, index: usize) {
         self.cx.transaction.savepoints.truncate(index + 1);
-        let Savepoint { storage, catalog, settings, portals, .. } = self.cx.transaction.savepoints[index];
+        let Savepoint { storage, catalog, settings, portals, cursors, .. } = self.cx.transaction.savepoints[index];
         self.portals.close_since(portals, &mut self.cx);
         let cx = &mut self.cx;
+        cx.close_cursors_since(cursors);
         cx.txn.rollback_to(storage);
         cx.catalog.rollback_to(catalog);
         cx.settings.rollback_to(settings);
@@ -293,7 +300,9 @@ impl Session {
     /// Undoes the work of a statement that failed, and frees its locks at once.
     pub fn fail(&mut self) {
         self.cx.end_statement();
-        (self.cx.output_is_gated, self.cx.recall) = (true, binder::Recall::Off);
+        self.cx.output_is_gated = true;
+        // A panic leaves these as they were.
+        (self.cx.recall, self.cx.running, self.cx.depth) = Default::default();
         if self.status() == Status::Idle {
             return self.rollback();
         }
@@ -331,6 +340,7 @@ impl Session {
                     catalog: self.cx.catalog.mark(),
                     settings: self.cx.settings.mark(),
                     portals: self.portals.mark(),
+                    cursors: self.cx.cursors.mark(),
                 });
                 Ok("SAVEPOINT")
             }

@@ -18,8 +18,8 @@ use crate::{Client, Completion, Session, explain};
 const SHOW_ALL_COLUMNS: &[&str] = &["name", "setting", "description"];
 
 impl Session {
-    pub(crate) fn start(&mut self, statement: &ast::Statement, client: &mut dyn Client) -> Result<Outcome> {
-        let cx = &mut self.cx;
+    pub(crate) fn start(&mut self, parsed: &ast::Parsed, client: &mut dyn Client) -> Result<Outcome> {
+        let (cx, statement) = (&mut self.cx, &parsed.statement);
         let tag = match *statement {
             ast::Statement::Query(_)
             | ast::Statement::Insert(_)
@@ -40,21 +40,14 @@ impl Session {
             }
             ast::Statement::Show(name) => return self.show(name),
             ast::Statement::Explain { options, statement } => return self.explain(options, statement),
-            ast::Statement::Command(command) => {
-                if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
-                    cx.join_serializable_order()?;
-                }
-                match commands::run(cx, command)? {
-                    Some(rows) => return Ok(Outcome::Done(Completion::Count("SELECT", rows))),
-                    None => command.tag(),
-                }
+            ast::Statement::Fetch { cursor, motion, returns_rows: true } => {
+                let (columns, binary) =
+                    cx.cursors.get(cursor).map(|it| (Arc::clone(&it.columns), it.binary.clone()))?;
+                return Ok(Outcome::Fetching { cursor: cursor.into(), motion, columns, binary });
             }
             ast::Statement::Transaction(control) => self.control(control)?,
-            ast::Statement::Set(set) => cx.set(set).map(|()| "SET")?,
-            ast::Statement::Reset(Some(name)) => cx.set_setting(name, None, false).map(|()| "RESET")?,
-            ast::Statement::Reset(None) => {
-                cx.reset_settings();
-                "RESET"
+            ast::Statement::Prepare { body: ast::Parsed { statement: ast::Statement::Command(_), .. }, .. } => {
+                return Err(Error::unsupported("PREPARE of SELECT INTO"));
             }
             ast::Statement::Prepare { name, types, body } => {
                 let types = types.iter().map(|ty| Ok(binder::resolve_type(cx, ty)?.oid)).collect::<Result<Vec<_>>>()?;
@@ -62,7 +55,7 @@ impl Session {
                     error.offset = error.offset.map(|offset| offset + body.offset);
                     error
                 })?;
-                self.name_statement(name, statement).map(|()| "PREPARE")?
+                self.name_statement(name, statement, Some(parsed.text)).map(|()| "PREPARE")?
             }
             ast::Statement::Deallocate(Some(name)) => {
                 self.statement(name)?;
@@ -74,11 +67,7 @@ impl Session {
                 "DEALLOCATE ALL"
             }
             ast::Statement::Discard(what) => self.discard(what)?,
-            ast::Statement::Declare(_) | ast::Statement::Fetch { .. } | ast::Statement::Close(_) => {
-                return Err(Error::unsupported("a cursor"));
-            }
-            ast::Statement::Call(_) => return Err(Error::unsupported("CALL")),
-            ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
+            _ => return cx.utility(statement).map(Outcome::Done),
         };
         Ok(Outcome::Done(Completion::Tag(tag)))
     }
@@ -91,6 +80,9 @@ impl Session {
                 Some(text_columns(&[self.cx.settings.show(name).ok_or_else(|| unrecognized(name))?.0]))
             }
             ast::Statement::Explain { options, .. } => explain::columns(options)?,
+            ast::Statement::Fetch { cursor, returns_rows: true, .. } => {
+                Some(Arc::clone(&self.cx.cursors.get(cursor)?.columns))
+            }
             ast::Statement::Execute { name, .. } => self.statement(name)?.columns.clone(),
             _ => None,
         })
@@ -115,6 +107,7 @@ impl Session {
             Discard::All => {
                 self.portals.close_since(0, &mut self.cx);
                 self.cx.named.clear();
+                self.cx.close_cursors(|_| true);
                 self.cx.reset_settings();
                 self.cx.txn.unlock_all_for_session();
                 self.cx.sequences = Default::default();
@@ -135,6 +128,38 @@ impl Session {
 }
 
 impl Context {
+    /// Runs a statement that returns no rows and needs no client, so that a function can run it too.
+    pub fn utility(&mut self, statement: &ast::Statement) -> Result<Completion> {
+        Ok(Completion::Tag(match *statement {
+            ast::Statement::Command(command) => {
+                if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
+                    self.join_serializable_order()?;
+                }
+                match commands::run(self, command)? {
+                    Some(rows) => return Ok(Completion::Count("SELECT", rows)),
+                    None => command.tag(),
+                }
+            }
+            ast::Statement::Set(set) => self.set(set).map(|()| "SET")?,
+            ast::Statement::Reset(Some(name)) => self.set_setting(name, None, false).map(|()| "RESET")?,
+            ast::Statement::Reset(None) => {
+                self.reset_settings();
+                "RESET"
+            }
+            ast::Statement::Declare(declare) => self.declare(declare, &[], Vec::new()).map(|()| "DECLARE CURSOR")?,
+            ast::Statement::Fetch { cursor, motion, .. } => {
+                return Ok(Completion::Count("MOVE", self.move_cursor(cursor, motion)?));
+            }
+            ast::Statement::Close(Some(name)) => self.close_cursor(name).map(|()| "CLOSE CURSOR")?,
+            ast::Statement::Close(None) => {
+                self.close_cursors(|_| true);
+                "CLOSE CURSOR ALL"
+            }
+            ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
+            _ => return Err(Error::unsupported("this statement in a function")),
+        }))
+    }
+
     /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
     pub fn runner_for(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
         let ast::Statement::Execute { name, args } = *statement else {

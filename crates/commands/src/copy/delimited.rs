@@ -15,6 +15,8 @@ pub struct Fields {
     /// The values of the fields that had quotes or escapes.
     decoded: String,
     scratch: Vec<u8>,
+    /// The fields that ask for their columns' defaults. Their values are NULL.
+    pub defaults: Vec<usize>,
 }
 
 enum Span {
@@ -28,6 +30,7 @@ impl Fields {
     pub fn split(&mut self, line: &str, format: &Format, wanted: usize) -> Result<()> {
         self.spans.clear();
         self.decoded.clear();
+        self.defaults.clear();
         let (bytes, is_csv) = (line.as_bytes(), format.kind == Kind::Csv);
         let special = if is_csv { format.quote } else { b'\\' };
         let mut start = 0;
@@ -46,6 +49,9 @@ impl Fields {
             let forced = |flags: &[bool]| flags.get(self.spans.len()) == Some(&true);
             let null = format.null.as_bytes();
             let span = if &rest[..length] == null && !forced(&format.force_not_null) {
+                Span::Null
+            } else if format.default.is_some_and(|marker| &rest[..length] == marker.as_bytes()) {
+                self.defaults.push(self.spans.len());
                 Span::Null
             } else if is_plain {
                 Span::InLine(start..start + length)

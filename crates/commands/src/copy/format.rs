@@ -18,10 +18,23 @@ pub enum Header {
     Match,
 }
 
+/// What is said of the rows that are left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verbosity {
+    Silent,
+    Count,
+    Each,
+}
+
 pub struct Format<'a> {
     pub kind: Kind,
     pub delimiter: u8,
     pub null: &'a str,
+    /// What stands for a column's default.
+    pub default: Option<&'a str>,
+    /// How many rows with a bad value may be left out. `None` if the first is an error.
+    pub reject_limit: Option<u64>,
+    pub verbosity: Verbosity,
     pub header: Header,
     pub quote: u8,
     pub escape: u8,
@@ -66,6 +79,12 @@ impl<'a> Format<'a> {
             kind,
             delimiter: options.byte("delimiter")?.unwrap_or(if is_csv { b',' } else { b'\t' }),
             null: options.text("null")?.unwrap_or(if is_csv { "" } else { "\\N" }),
+            default: options.text("default")?,
+            reject_limit: options.reject_limit(kind)?,
+            verbosity: options.choice(
+                "log_verbosity",
+                &[("default", Verbosity::Count), ("silent", Verbosity::Silent), ("verbose", Verbosity::Each)],
+            )?,
             header: options.header()?,
             quote,
             escape: options.byte("escape")?.unwrap_or(quote),
@@ -92,7 +111,21 @@ impl<'a> Format<'a> {
             _ if is_csv && null.contains(&self.quote) => {
                 "CSV quote character must not appear in the NULL specification"
             }
-            _ => return Ok(()),
+            _ => match self.default {
+                Some(text) if text.contains(['\r', '\n']) => {
+                    "COPY default representation cannot use newline or carriage return"
+                }
+                Some(text)
+                    if text == self.null
+                        || text.bytes().any(|it| it == self.delimiter || (is_csv && it == self.quote)) =>
+                {
+                    bail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "the DEFAULT specification must differ from NULL, and hold no delimiter or quote"
+                    )
+                }
+                _ => return Ok(()),
+            },
         };
         bail!(INVALID_PARAMETER_VALUE, "{problem}")
     }
@@ -126,8 +159,6 @@ impl<'a> Options<'a> {
                 "encoding" if !is_one_of(&["utf8", "utf-8", "unicode"])? => {
                     Error::unsupported("COPY in an encoding other than UTF8")
                 }
-                "on_error" if !is_one_of(&["stop"])? => Error::unsupported("COPY with ON_ERROR other than stop"),
-                "default" | "reject_limit" => Error::unsupported(format_args!("COPY with {}", name.to_uppercase())),
                 // Rows never need freezing, so there is nothing to do for it.
                 "freeze" if option.boolean()? && !self.is_from => {
                     bail!(INVALID_PARAMETER_VALUE, "COPY FREEZE cannot be used with COPY TO")
@@ -155,7 +186,8 @@ impl<'a> Options<'a> {
         for NamedOption { name: Ident { name, .. }, .. } in self.given {
             let shown = name.to_uppercase();
             match *name {
-                "delimiter" | "null" if kind == Kind::Binary => {
+                "default" if !self.is_from => bail!(FEATURE_NOT_SUPPORTED, "COPY DEFAULT cannot be used with COPY TO"),
+                "delimiter" | "null" | "default" if kind == Kind::Binary => {
                     bail!(SYNTAX_ERROR, "cannot specify {shown} in BINARY mode")
                 }
                 "quote" | "escape" | "force_quote" | "force_not_null" | "force_null" if kind != Kind::Csv => {
@@ -164,13 +196,32 @@ impl<'a> Options<'a> {
                 "force_quote" if self.is_from => {
                     bail!(FEATURE_NOT_SUPPORTED, "COPY {shown} cannot be used with COPY FROM")
                 }
-                "force_not_null" | "force_null" if !self.is_from => {
+                "force_not_null" | "force_null" | "on_error" if !self.is_from => {
                     bail!(INVALID_PARAMETER_VALUE, "COPY {shown} cannot be used with COPY TO")
                 }
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    /// The first of the choices is the default.
+    fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let given = self.text(name)?.unwrap_or(choices[0].0);
+        let found = choices.iter().find(|(known, _)| known.eq_ignore_ascii_case(given)).map(|&(_, meaning)| meaning);
+        found.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "COPY {} \"{given}\" not recognized", name.to_uppercase()))
+    }
+
+    fn reject_limit(&self, kind: Kind) -> Result<Option<u64>> {
+        let ignores = self.choice("on_error", &[("stop", false), ("ignore", true)])?;
+        match self.text("reject_limit")?.map(str::parse) {
+            _ if ignores && kind == Kind::Binary => bail!(SYNTAX_ERROR, "only ON_ERROR STOP is allowed in BINARY mode"),
+            None => Ok(ignores.then_some(u64::MAX)),
+            Some(Ok(limit @ 1..)) if ignores => Ok(Some(limit)),
+            Some(_) => {
+                bail!(INVALID_PARAMETER_VALUE, "COPY REJECT_LIMIT must be greater than zero, and needs ON_ERROR IGNORE")
+            }
+        }
     }
 
     fn header(&self) -> Result<Header> {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use base::{Error, Result, SqlState, bail};
 use executor::Loader;
 use storage::LockMode;
-use syntax::ast::{Ident, NamedOption, QualifiedName};
+use syntax::ast::{CopyStatement, Ident, QualifiedName};
 use types::{TypeDef, Value};
 
 use super::binary::{self, Field};
+use super::completion::Completion;
 use super::delimited::Fields;
-use super::format::{Format, Header, Kind};
+use super::format::{Format, Header, Kind, Verbosity};
 use super::lines::LineFinder;
-use super::{CopyChannel, bad_data, copied_columns};
+use super::{CopyChannel, advice, bad_data, copied_columns};
 use crate::Host;
 
 const MAX_ROW_BYTES: usize = 1 << 30;
@@ -23,7 +24,7 @@ pub fn run(
     host: &mut dyn Host,
     name: &QualifiedName,
     listed: &[Ident],
-    options: &[NamedOption],
+    statement: &CopyStatement,
     channel: &mut dyn CopyChannel,
 ) -> Result<u64> {
     let table = crate::find::open_stored_table(host, name, LockMode::RowExclusive)?;
@@ -32,15 +33,29 @@ pub fn run(
         crate::require_writable(host, "COPY FROM")?;
     }
     let columns = positions.iter().map(|&position| &table.columns[position]);
-    let columns: Vec<_> =
-        columns.map(|column| Column { name: &column.name, def: column.ty.def(), typmod: column.ty.typmod }).collect();
-    let format = Format::new(options, true, &columns.iter().map(|column| column.name).collect::<Vec<_>>())?;
-    let insert = binder::bind_load(host, Arc::clone(&table), &positions)?;
+    let columns: Vec<_> = columns
+        .map(|column| Column {
+            name: &column.name,
+            def: column.ty.def(),
+            typmod: column.ty.typmod,
+            has_default: column.default.is_some(),
+        })
+        .collect();
+    let format = Format::new(statement.options, true, &columns.iter().map(|column| column.name).collect::<Vec<_>>())?;
+    // The filter sees the defaults of the columns that the data lacks, so those are computed here.
+    let unlisted =
+        copied_columns(&table, &[])?.into_iter().filter(|it| statement.filter.is_some() && !positions.contains(it));
+    let supplied: Vec<_> = positions.iter().copied().chain(unlisted).collect();
+    let computes = statement.filter.is_some() || format.default.is_some();
+    let completion = computes.then(|| Completion::new(host, &table, &supplied, statement.filter)).transpose()?;
+    let insert = binder::bind_load(host, Arc::clone(&table), &supplied)?;
     let plan = crate::plan(host, insert)?;
     let mut load = Load {
         loader: Loader::new(host, plan)?,
         host,
-        values: vec![Value::Null; columns.len()],
+        values: vec![Value::Null; supplied.len()],
+        completion,
+        rejected: 0,
         columns,
         place: Place { table: &table.name, line: 1 },
         finder: LineFinder::new(&format),
@@ -60,6 +75,13 @@ pub fn run(
         }
     }
     load.consume(&pending, true)?;
+    if load.rejected > 0 && load.format.verbosity != Verbosity::Silent {
+        let rows = if load.rejected == 1 { "1 row was".to_owned() } else { format!("{} rows were", load.rejected) };
+        crate::notify(
+            load.host,
+            base::error!(SUCCESSFUL_COMPLETION, "{rows} skipped due to data type incompatibility"),
+        );
+    }
     load.loader.finish(load.host)
 }
 
@@ -67,6 +89,14 @@ struct Column<'a> {
     name: &'a str,
     def: &'static TypeDef,
     typmod: i32,
+    has_default: bool,
+}
+
+impl Column<'_> {
+    #[inline]
+    fn check(&self, value: &Value, env: &mut dyn types::Env) -> Result<()> {
+        if self.def.has_domain { self.def.check_domains(value, env) } else { Ok(()) }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,6 +114,8 @@ struct Load<'a> {
     columns: Vec<Column<'a>>,
     /// The row being read.
     values: Vec<Value>,
+    completion: Option<Completion>,
+    rejected: u64,
     place: Place<'a>,
     finder: LineFinder,
     fields: Fields,
@@ -105,16 +137,19 @@ impl Load<'_> {
         while self.stage != Stage::Done {
             let found = self.finder.find(&data[used..], is_last).map_err(|error| self.place.in_line(error))?;
             let Some(line) = found else { return Ok(used) };
-            let mut text =
-                types::string::validate(&data[used..][..line.content]).map_err(|error| self.place.in_line(error))?;
+            let bytes = &data[used..][..line.content];
+            let mut text = types::string::validate(bytes)
+                .map_err(|error| self.place.in_line(advice::about_encoding(error, bytes)))?;
             if self.place.line == 1 {
                 text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
             }
             self.place.line += std::mem::take(&mut self.finder.inner_breaks);
             match self.stage {
                 _ if text == "\\." && self.format.kind == Kind::Text => self.stage = Stage::Done,
-                Stage::Header => self.header(text).map_err(|error| self.place.in_text(error, text))?,
-                _ => self.line(text)?,
+                Stage::Header => {
+                    self.header(text).map_err(|error| self.advise(self.place.in_text(error, text), text))?
+                }
+                _ => self.line(text).map_err(|error| self.advise(error, text))?,
             }
             self.place.line += 1;
             used += line.whole;
@@ -156,22 +191,71 @@ impl Load<'_> {
         if fields.len() > self.columns.len() && !(self.columns.is_empty() && line.is_empty()) {
             return Err(place.in_text(bad_data("extra data after last expected column"), line));
         }
-        for (column, value) in self.columns.iter().zip(&mut self.values) {
-            match fields.next() {
-                None => {
-                    return Err(place.in_text(bad_data(format!("missing data for column \"{}\"", column.name)), line));
+        let mut refusal = None;
+        for (index, (column, value)) in self.columns.iter().zip(&mut self.values).enumerate() {
+            let Some(field) = fields.next() else {
+                return Err(place.in_text(bad_data(format!("missing data for column \"{}\"", column.name)), line));
+            };
+            let read = match (field, &mut self.completion) {
+                (Some(text), _) => column
+                    .def
+                    .parse_into(text, self.host, value)
+                    .and_then(|()| column.def.fit(value, column.typmod, false)),
+                (None, Some(_)) if self.fields.defaults.contains(&index) && !column.has_default => {
+                    return Err(place.in_text(bad_data("unexpected default marker in COPY data"), line));
                 }
-                Some(None) => *value = Value::Null,
-                Some(Some(text)) => (column.def.parse_into(text, self.host, value))
-                    .and_then(|()| column.def.fit(value, column.typmod, false))
-                    .map_err(|error| place.in_column(error, column, Some(text)))?,
+                (None, Some(completion)) if self.fields.defaults.contains(&index) => {
+                    completion.default(self.host, index).map(|it| *value = it)
+                }
+                (None, _) => {
+                    *value = Value::Null;
+                    Ok(())
+                }
+            };
+            if let Err(error) = read.and_then(|()| column.check(value, self.host)) {
+                refusal = Some(place.in_column(error, column, field));
+                break;
             }
         }
         drop(fields);
-        self.insert(|error| place.in_text(error, line))
+        match refusal {
+            Some(error) => self.reject(error),
+            None => self.insert(|error| place.in_text(error, line)),
+        }
+    }
+
+    /// Leaves out a row with a bad value, if the statement allows that.
+    #[cold]
+    fn reject(&mut self, error: Error) -> Result<()> {
+        let is_bad_value = ["22", "23"].iter().any(|class| error.code.as_str().starts_with(class));
+        let Some(limit) = self.format.reject_limit.filter(|_| is_bad_value) else { return Err(error) };
+        self.rejected += 1;
+        if self.rejected > limit {
+            let error = base::error!(
+                INVALID_TEXT_REPRESENTATION,
+                "skipped more than REJECT_LIMIT ({limit}) rows due to data type incompatibility"
+            );
+            return Err(self.place.in_line(error));
+        } else if self.format.verbosity == Verbosity::Each {
+            let notice =
+                base::error!(SUCCESSFUL_COMPLETION, "skipping row at line {}: {}", self.place.line, error.message);
+            crate::notify(self.host, notice);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn advise(&self, error: Error, line: &str) -> Error {
+        let names: Vec<_> = self.columns.iter().map(|column| column.name).collect();
+        advice::about_line(error, line, self.place.line, &self.format, &names)
     }
 
     fn insert(&mut self, locate: impl FnOnce(Error) -> Error) -> Result<()> {
+        if let Some(completion) = &mut self.completion
+            && !completion.finish(self.host, &mut self.values, self.columns.len())?
+        {
+            return Ok(());
+        }
         // Keys are inserted a batch at a time, so a duplicate need not be in the current line.
         let is_about_batch = |error: &Error| error.code == SqlState::UNIQUE_VIOLATION;
         self.loader

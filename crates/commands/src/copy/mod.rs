@@ -1,6 +1,8 @@
 //! COPY between a table and the client, in text, CSV or binary. Both directions stream.
 
+mod advice;
 mod binary;
+mod completion;
 mod delimited;
 mod format;
 mod lines;
@@ -34,12 +36,12 @@ pub fn copy(host: &mut dyn Host, statement: &CopyStatement, channel: &mut dyn Co
     if statement.server_side.is_some() {
         return Err(Error::unsupported("COPY with a file or a program on the server").hint("Use psql's \\copy."));
     }
-    if let Some(filter) = statement.filter {
-        return Err(Error::unsupported("COPY FROM with WHERE").at(filter.start()));
+    if let (Some(filter), false) = (statement.filter, statement.is_from) {
+        return Err(base::error!(SYNTAX_ERROR, "WHERE clause not allowed with COPY TO").at(filter.start()));
     }
     match statement.subject {
         CopySubject::Table { name, columns } if statement.is_from => {
-            load::run(host, &name, columns, statement.options, channel)
+            load::run(host, &name, columns, statement, channel)
         }
         subject => unload::run(host, subject, statement.options, channel),
     }
@@ -48,13 +50,20 @@ pub fn copy(host: &mut dyn Host, statement: &CopyStatement, channel: &mut dyn Co
 /// The positions of the columns that a statement lists, or else of all.
 fn copied_columns(table: &Table, listed: &[Ident]) -> Result<Vec<usize>> {
     if listed.is_empty() {
-        return Ok(table.live_columns().map(|(position, _)| position).collect());
+        return Ok(table
+            .live_columns()
+            .filter(|(_, column)| !column.is_computed())
+            .map(|(position, _)| position)
+            .collect());
     }
     let mut positions = Vec::new();
     for Ident { name, .. } in listed {
         match table.column_named(name) {
             Some((position, _)) if positions.contains(&position) => {
                 bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once")
+            }
+            Some((_, column)) if column.is_computed() => {
+                bail!(INVALID_COLUMN_REFERENCE, "column \"{name}\" is a generated column")
             }
             Some((position, _)) => positions.push(position),
             None => bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name),

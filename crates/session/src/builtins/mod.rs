@@ -6,7 +6,7 @@ mod sequences;
 mod transactions;
 
 use functions::{Function, builtins};
-pub(crate) use sequences::Sequences;
+pub(crate) use sequences::{Sequences, last_value};
 
 use crate::context::Context;
 use crate::settings::Id;
@@ -15,5 +15,15 @@ pub(crate) static TABLES: &[&[Function]] =
     &[GENERAL, locks::ADVISORY, locks::BUILTINS, relations::BUILTINS, sequences::BUILTINS, transactions::BUILTINS];
 
 static GENERAL: &[Function] = builtins! {
+    // What WHERE CURRENT OF and WITH CHECK OPTION are bound to.
+    stable "trunkline_current_of" [call] (cursor: TEXT, table: OID) -> TID {
+        Context::of(call.env).current_of(cursor, base::Oid(table as u32))?
+    }
+    stable "trunkline_check_option" (holds: BOOL?, view: TEXT) -> BOOL {
+        if holds != Some(true) {
+            base::bail!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{view}\"");
+        }
+        true
+    }
     volatile "pg_is_in_recovery" [call] () -> BOOL { Context::of(call.env).settings.current.is_on(Id::InHotStandby) }
 };

@@ -1,7 +1,7 @@
 //! Where relations are kept, how large they are, and warming them.
 
 use base::{Oid, Result, bail, error};
-use catalog::Object;
+use catalog::{Address, Object};
 use functions::{Call, Function, builtins};
 use storage::{LockMode, PAGE_BYTES, Warming};
 use types::Value;
@@ -18,6 +18,10 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         let relation = Context::of(call.env).catalog.current().object(Oid(oid as u32));
         relation.and_then(Object::storage).map(|(tree, _)| Oid(tree.0 as u32))
     }
+    stable "obj_description" [call] (oid: OID) -> TEXT { description(call, oid, None) }
+    // No two objects share an OID, so their catalog need not be known.
+    stable "obj_description" [call] (oid: OID, _catalog: NAME) -> TEXT { description(call, oid, None) }
+    stable "col_description" [call] (oid: OID, number: INT4) -> TEXT { description(call, oid, (number as usize).checked_sub(1)) }
     stable "pg_tablespace_location" [call] (oid: OID) -> TEXT {
         let (cx, oid) = (Context::of(call.env), Oid(oid as u32));
         if oid != Oid(0) && cx.catalog.current().tablespace(oid).is_none() {
@@ -46,6 +50,12 @@ fn open(cx: &mut Context, oid: Oid) -> Result<Option<Object>> {
     };
     cx.catalog.lock_object(&mut cx.txn, table, LockMode::AccessShare)?;
     Ok(cx.catalog.current().object(oid).cloned())
+}
+
+fn description(call: &mut Call, oid: i64, column: Option<usize>) -> Option<String> {
+    let oid = Oid(oid as u32);
+    let subject = column.map_or(Address::whole(oid), |position| Address::column(oid, position));
+    Context::of(call.env).catalog.current().comment_on(subject).map(|comment| comment.text.clone())
 }
 
 /// A relation has no other fork.

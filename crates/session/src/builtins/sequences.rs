@@ -21,8 +21,7 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         set(Context::of(call.env), Oid(oid as u32), value, is_called)?
     }
     volatile "pg_sequence_last_value" [call] (oid: REGCLASS) -> INT8 {
-        let count = count(Context::of(call.env), Oid(oid as u32))?;
-        count.is_called.then_some(count.value)
+        last_value(Context::of(call.env), Oid(oid as u32))?
     }
     // What a query of the sequence itself reads.
     volatile "trunkline_sequence_state" [call] (oid: INT8) -> INT8_ARRAY {
@@ -134,6 +133,10 @@ fn set(cx: &mut Context, oid: Oid, value: i64, is_called: bool) -> Result<i64> {
 fn count(cx: &mut Context, oid: Oid) -> Result<storage::Count> {
     let (_, sequence, counter) = open(cx, oid)?;
     cx.txn.count(&counter, sequence.start)
+}
+
+pub(crate) fn last_value(cx: &mut Context, oid: Oid) -> Result<Option<i64>> {
+    count(cx, oid).map(|count| count.is_called.then_some(count.value))
 }
 
 fn serial_sequence(cx: &mut Context, table: &str, column: &str) -> Result<Option<String>> {

@@ -355,6 +355,17 @@ impl SessionSettings {
         }
     }
 
+    /// Undoes the local changes to one setting since a mark, back to any lasting one.
+    pub fn end_local(&mut self, name: &str, mark: usize) {
+        let index = self.index_of(name);
+        while let Some(last) = self.changes[mark..].iter().rposition(|change| Some(change.index) == index)
+            && self.changes[mark + last].local
+        {
+            let Change { index, before, .. } = self.changes.remove(mark + last);
+            self.replace(index, before);
+        }
+    }
+
     /// Undoes each local change that no lasting one has followed.
     #[inline]
     pub fn commit(&mut self) {

@@ -48,6 +48,7 @@ macro_rules! settings {
 const MAX: i64 = i32::MAX as i64;
 const BOOL: Kind = Kind::Bool;
 const TEXT: Kind = Kind::Text(|text| Ok(text.to_owned()));
+const COST: Kind = Kind::Real { min: -1.0, max: f64::MAX };
 const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
 const ISOLATION: Kind = one_of(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
 const MESSAGE_LEVELS: &[&str] =
@@ -72,7 +73,7 @@ settings! {
         "Whether the background writer keeps clean buffers ready.";
     BlockSize "block_size" Fixed = "8192", TEXT, "The size of a page.";
     ByteaOutput "bytea_output" Session = "hex", one_of(&["escape", "hex"]), "The text form of bytea.";
-    CheckFunctionBodies "check_function_bodies" Session = "on", BOOL, "Has no effect.";
+    CheckFunctionBodies "check_function_bodies" Session = "on", BOOL, "Whether CREATE FUNCTION checks a body that is given as a string.";
     CheckpointCompletionTarget "checkpoint_completion_target" Server = "0.9", Kind::Real { min: 0.0, max: 1.0 },
         "The share of the interval over which a checkpoint spreads its writes.";
     CheckpointFlushAfter "checkpoint_flush_after" Server = "256kB", int(0, 256, BYTES_8KB),
@@ -166,6 +167,49 @@ settings! {
     WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
         "How many threads serve clients; zero is one for each core.";
     XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Has no effect.";
+    // For the planner, the buffers and the vacuum of PostgreSQL. Applications and scripts set them.
+    EnableAsyncAppend "enable_async_append" Session = "on", BOOL, "Has no effect.";
+    EnableDistinctReordering "enable_distinct_reordering" Session = "on", BOOL, "Has no effect.";
+    EnableGathermerge "enable_gathermerge" Session = "on", BOOL, "Has no effect.";
+    EnableGroupByReordering "enable_group_by_reordering" Session = "on", BOOL, "Has no effect.";
+    EnableIncrementalSort "enable_incremental_sort" Session = "on", BOOL, "Has no effect.";
+    EnableMaterial "enable_material" Session = "on", BOOL, "Has no effect.";
+    EnableMemoize "enable_memoize" Session = "on", BOOL, "Has no effect.";
+    EnableParallelAppend "enable_parallel_append" Session = "on", BOOL, "Has no effect.";
+    EnableParallelHash "enable_parallel_hash" Session = "on", BOOL, "Has no effect.";
+    EnablePartitionPruning "enable_partition_pruning" Session = "on", BOOL, "Has no effect.";
+    EnablePresortedAggregate "enable_presorted_aggregate" Session = "on", BOOL, "Has no effect.";
+    EnableSelfJoinElimination "enable_self_join_elimination" Session = "on", BOOL, "Has no effect.";
+    EnableTidscan "enable_tidscan" Session = "on", BOOL, "Has no effect.";
+    EnablePartitionwiseAggregate "enable_partitionwise_aggregate" Session = "off", BOOL, "Has no effect.";
+    EnablePartitionwiseJoin "enable_partitionwise_join" Session = "off", BOOL, "Has no effect.";
+    Geqo "geqo" Session = "on", BOOL, "Has no effect.";
+    ParallelLeaderParticipation "parallel_leader_participation" Session = "on", BOOL, "Has no effect.";
+    CpuIndexTupleCost "cpu_index_tuple_cost" Session = "0.005", COST, "Has no effect.";
+    CpuOperatorCost "cpu_operator_cost" Session = "0.0025", COST, "Has no effect.";
+    CpuTupleCost "cpu_tuple_cost" Session = "0.01", COST, "Has no effect.";
+    CursorTupleFraction "cursor_tuple_fraction" Session = "0.1", COST, "Has no effect.";
+    HashMemMultiplier "hash_mem_multiplier" Session = "2", COST, "Has no effect.";
+    JitAboveCost "jit_above_cost" Session = "100000", COST, "Has no effect.";
+    ParallelSetupCost "parallel_setup_cost" Session = "1000", COST, "Has no effect.";
+    ParallelTupleCost "parallel_tuple_cost" Session = "0.1", COST, "Has no effect.";
+    RandomPageCost "random_page_cost" Session = "4", COST, "Has no effect.";
+    SeqPageCost "seq_page_cost" Session = "1", COST, "Has no effect.";
+    DefaultStatisticsTarget "default_statistics_target" Session = "100", int(0, MAX, UNITLESS), "Has no effect.";
+    FromCollapseLimit "from_collapse_limit" Session = "8", int(0, MAX, UNITLESS), "Has no effect.";
+    GeqoThreshold "geqo_threshold" Session = "12", int(0, MAX, UNITLESS), "Has no effect.";
+    JoinCollapseLimit "join_collapse_limit" Session = "8", int(0, MAX, UNITLESS), "Has no effect.";
+    MaxParallelMaintenanceWorkers "max_parallel_maintenance_workers" Session = "2", int(0, MAX, UNITLESS), "Has no effect.";
+    MaxParallelWorkers "max_parallel_workers" Session = "8", int(0, MAX, UNITLESS), "Has no effect.";
+    MaxParallelWorkersPerGather "max_parallel_workers_per_gather" Session = "2", int(0, MAX, UNITLESS), "Has no effect.";
+    EffectiveCacheSize "effective_cache_size" Session = "4GB", int(0, MAX, BYTES_8KB), "Has no effect.";
+    MinParallelIndexScanSize "min_parallel_index_scan_size" Session = "512kB", int(0, MAX, BYTES_8KB), "Has no effect.";
+    MinParallelTableScanSize "min_parallel_table_scan_size" Session = "8MB", int(0, MAX, BYTES_8KB), "Has no effect.";
+    TempBuffers "temp_buffers" Session = "8MB", int(0, MAX, BYTES_8KB), "Has no effect.";
+    VacuumCostDelay "vacuum_cost_delay" Session = "0", int(0, 100, MILLISECONDS), "Has no effect.";
+    PlanCacheMode "plan_cache_mode" Session = "auto", one_of(&["auto", "force_generic_plan", "force_custom_plan"]), "Has no effect.";
+    DebugParallelQuery "debug_parallel_query" Session = "off", one_of(&["off", "on", "regress"]), "Has no effect.";
+    ConstraintExclusion "constraint_exclusion" Session = "partition", one_of(&["partition", "on", "off"]), "Has no effect.";
 }
 
 fn application_name(name: &str) -> Result<String> {

@@ -87,6 +87,12 @@ impl Txn {
         }
     }
 
+    /// A snapshot that is held already, to be released once more.
+    pub fn retain(&mut self, snapshot: Snapshot) -> Snapshot {
+        self.snapshots.insert(self.snapshots.partition_point(|&csn| csn <= snapshot.csn), snapshot.csn);
+        snapshot
+    }
+
     /// Does nothing if the snapshot's transaction has ended.
     #[inline]
     pub fn release(&mut self, snapshot: Snapshot) {

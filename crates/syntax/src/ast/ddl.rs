@@ -107,7 +107,6 @@ impl Command<'_> {
             Command::CreateView(_) => "CREATE VIEW",
             Command::CreateSequence { .. } => "CREATE SEQUENCE",
             Command::AlterSequence { .. } => "ALTER SEQUENCE",
-            Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
             Command::CreateRoutine(_) => "CREATE FUNCTION",
             Command::CreateAggregate(_) => "CREATE AGGREGATE",
             Command::CreateSchema { .. } => "CREATE SCHEMA",

@@ -107,6 +107,8 @@ pub enum ExprKind<'a> {
         precision: Option<i32>,
     },
     Default,
+    /// `WHERE CURRENT OF cursor`
+    CurrentOf(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -42,9 +42,15 @@ pub enum Statement<'a> {
     },
     /// `CLOSE name`, or `CLOSE ALL`.
     Close(Option<&'a str>),
-    Call(&'a Expr<'a>),
     /// A valid statement of PostgreSQL that needs something that we lack, such as `CREATE TRIGGER`. Running it fails.
     Unsupported(&'a str),
+}
+
+impl Statement<'_> {
+    /// Whether it is a query or a write.
+    pub fn is_plannable(&self) -> bool {
+        matches!(self, Self::Query(_) | Self::Insert(_) | Self::Update(_) | Self::Delete(_) | Self::Merge(_))
+    }
 }
 
 /// A statement and where it stands in the text, without its semicolon.

@@ -138,8 +138,9 @@ impl<'a> Parser<'a> {
 
     fn row_filter(&mut self) -> Result<Option<&'a Expr<'a>>> {
         self.after(WHERE, |p| {
-            if p.at(CURRENT) && p.next_keyword() == Some(OF) {
-                Err(p.unsupported("WHERE CURRENT OF"))
+            let offset = p.offset();
+            if p.eat_pair(CURRENT, OF) {
+                p.name().map(|cursor| p.alloc(Expr { kind: ExprKind::CurrentOf(cursor), offset }))
             } else {
                 p.expr_ref()
             }
@@ -219,6 +220,9 @@ impl<'a> Parser<'a> {
         }
         let filter = self.after(WHERE, Self::expr_ref)?;
         let options = options.into_bump_slice();
+        if self.into.take().is_some() {
+            self.lack("COPY (SELECT INTO)");
+        }
         Ok(Statement::Copy(self.alloc(CopyStatement { subject, is_from, server_side, options, filter })))
     }
 

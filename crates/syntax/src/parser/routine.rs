@@ -68,6 +68,9 @@ impl<'a> Parser<'a> {
 
     pub(super) fn create_routine(&mut self, replace: bool) -> Result<Command<'a>> {
         let is_procedure = self.expect_one_of(&[(FUNCTION, false), (PROCEDURE, true)])?;
+        if is_procedure {
+            self.lack("CREATE PROCEDURE");
+        }
         let (name, mut parameters) = (self.function_name()?, self.parameters()?);
         let (mut result, mut returns_set) = (None, false);
         if !is_procedure && self.eat_pair(RETURNS, TABLE) {
@@ -81,7 +84,7 @@ impl<'a> Parser<'a> {
             (returns_set, result) = (self.eat(SETOF), Some(self.declared_type()?));
         }
         let (options, body) = (self.routine_options()?, self.routine_body()?);
-        let create = CreateRoutine { name, replace, is_procedure, parameters, result, returns_set, options, body };
+        let create = CreateRoutine { name, replace, parameters, result, returns_set, options, body };
         Ok(Command::CreateRoutine(create))
     }
 

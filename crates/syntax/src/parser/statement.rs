@@ -30,7 +30,6 @@ impl<'a> Parser<'a> {
             Some(FETCH) => |p| p.fetch(true),
             Some(MOVE) => |p| p.fetch(false),
             Some(CLOSE) => |p| Ok(Statement::Close(if p.eat(ALL) { None } else { Some(p.name()?) })),
-            Some(CALL) => |p| p.call_only().map(|call| Statement::Call(p.alloc(call))),
             Some(BEGIN | START | COMMIT | END | ROLLBACK | ABORT | SAVEPOINT | RELEASE) => {
                 return self.transaction().map(Statement::Transaction);
             }

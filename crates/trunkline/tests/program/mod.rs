@@ -2,6 +2,7 @@
 
 mod check;
 mod faults;
+mod restarts;
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;

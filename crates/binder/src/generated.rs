@@ -1,0 +1,75 @@
+//! Identity and generated columns, as writes see them.
+
+use base::{Result, error};
+use catalog::{Column, Generated, Table};
+use ir::{Assignments, Computed, Expr, ExprKind, TableRef};
+use syntax::ast::Overriding;
+
+use crate::{Binder, Operand};
+
+impl Binder<'_> {
+    /// What is left of a value that a statement gives a column. `None` asks for the default.
+    pub(crate) fn admitted(
+        &mut self,
+        column: &Column,
+        value: Option<Operand>,
+        is_update: bool,
+    ) -> Result<Option<Operand>> {
+        let overriding = self.level().overriding.filter(|_| !is_update);
+        let kind = match (column.generated, overriding) {
+            (Some(Generated::Identity { .. }), Some(Overriding::UserValue)) => return Ok(None),
+            (Some(Generated::Identity { always: true }), None) if value.is_some() => {
+                "an identity column defined as GENERATED ALWAYS"
+            }
+            (Some(Generated::Expression { .. }), _) if value.is_some() => "a generated column",
+            _ => return Ok(value),
+        };
+        let name = &column.name;
+        let error = match is_update {
+            true => error!(GENERATED_ALWAYS, "column \"{name}\" can only be updated to DEFAULT"),
+            false => error!(GENERATED_ALWAYS, "cannot insert a non-DEFAULT value into column \"{name}\""),
+        };
+        Err(error.detail(format!("Column \"{name}\" is {kind}.")))
+    }
+
+    /// Adds the generated columns to the other values of a row. `old` is the row that is updated.
+    pub(crate) fn generate(
+        &mut self,
+        table: &Table,
+        old: Option<&TableRef>,
+        mut row: Assignments,
+    ) -> Result<Assignments> {
+        if !table.columns.iter().any(Column::is_computed) {
+            return Ok(row);
+        }
+        row.values.retain(|&(position, _)| !table.columns[position].is_computed());
+        let new = self.columns.add_table(table.clone().into(), "");
+        let unchanged = |(position, column): (usize, &Column)| {
+            old.map_or(Expr::null(column.ty), |old| self.columns.read(old.columns[position]))
+        };
+        let mut sources: Vec<_> = table.columns.iter().enumerate().map(unchanged).collect();
+        // Each value is computed once, for its own column and for those that read it.
+        for (position, value) in &mut row.values {
+            let id = self.columns.add("", value.ty);
+            sources[*position] = self.columns.read(id);
+            row.shared.push(Computed { id, expr: std::mem::replace(value, self.columns.read(id)) });
+        }
+        for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
+            let mut value = self.generated_value(&new, position)?;
+            value.walk_mut(&mut |node| {
+                match node.kind {
+                    // Only `tableoid` reads it, to ask whether there is a row.
+                    ExprKind::Column(id) if id == new.row_id => *node = Expr::bool(true),
+                    ExprKind::Column(id) if let Ok(read) = new.columns.binary_search(&id) => {
+                        *node = sources[read].clone()
+                    }
+                    _ => {}
+                }
+                Ok(())
+            })?;
+            row.values.push((position, value));
+        }
+        row.values.sort_by_key(|&(position, _)| position);
+        Ok(row)
+    }
+}

@@ -1,0 +1,153 @@
+//! Writes to a view that is a plain selection from one table. They become writes to that table.
+
+use std::sync::Arc;
+
+use base::{Result, bail, error};
+use catalog::Table;
+use ir::{Check, Expr, ExprKind, TableRef};
+use storage::LockMode;
+use syntax::ast::{self, QualifiedName};
+use types::Type;
+
+use crate::names::open_table;
+use crate::scope::{Clause, NamedColumn, Relation};
+use crate::{Binder, Operand};
+
+/// A view, in terms of one mention of the table beneath it.
+pub(crate) struct Window {
+    pub row: TableRef,
+    pub columns: Vec<NamedColumn>,
+    /// What a row must meet to be in the view.
+    pub filters: Vec<Expr>,
+    /// What WITH CHECK OPTION asks of a row that is written.
+    pub checks: Vec<Check>,
+    /// The table, with the defaults that the views give its columns.
+    pub defaults: Table,
+}
+
+/// A view that is being written to.
+pub(crate) struct WrittenView {
+    pub view: Arc<Table>,
+    /// For each of its columns, the position in the table of which it is a plain copy.
+    pub positions: Vec<Option<usize>>,
+}
+
+impl Window {
+    pub fn relation(&self, name: &str) -> Relation {
+        Relation { name: Some(name.to_owned()), columns: self.columns.clone(), ..Relation::default() }
+    }
+
+    pub fn positions(&self) -> Vec<Option<usize>> {
+        let position =
+            |column: &NamedColumn| self.row.columns.iter().position(|&id| column.expr.kind == ExprKind::Column(id));
+        self.columns.iter().map(position).collect()
+    }
+}
+
+fn not_updatable(view: &Table) -> base::Error {
+    error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot change view \"{}\"", view.name)
+        .detail("Only a view that simply selects rows from one table or view is automatically updatable.")
+}
+
+impl Binder<'_> {
+    /// `row` is the mention to use, if there is one yet. `cascades` says that a view above checks for this one too.
+    pub(crate) fn look_through(&mut self, view: &Table, row: Option<&TableRef>, cascades: bool) -> Result<Window> {
+        let sql = view.view().ok_or_else(|| not_updatable(view))?;
+        let option = view.options.iter().find_map(|option| option.strip_prefix("check_option="));
+        self.within_view(view, sql, |binder, query| {
+            let ast::Query { with: None, limit: None, skip: None, body: ast::QueryBody::Select(select), .. } = *query
+            else {
+                return Err(not_updatable(view));
+            };
+            let ast::Select {
+                distinct: None,
+                group_by: [],
+                having: None,
+                from: [ast::FromItem::Table { table, sample: None }],
+                ..
+            } = select
+            else {
+                return Err(not_updatable(view));
+            };
+            let beneath = open_table(binder.host, &table.name, LockMode::RowExclusive)?;
+            let mut window = match beneath.tree() {
+                None => binder.look_through(&beneath, row, cascades || option == Some("cascaded"))?,
+                Some(_) => {
+                    let row =
+                        row.cloned().unwrap_or_else(|| binder.columns.add_table(Arc::clone(&beneath), &beneath.name));
+                    let (columns, defaults) = (Relation::of_table(&row).columns, Table::clone(&beneath));
+                    Window { row, columns, filters: Vec::new(), checks: Vec::new(), defaults }
+                }
+            };
+            binder.in_level(|binder| {
+                let own =
+                    Relation { table: beneath.tree().map(|_| window.row.clone()), ..window.relation(table.name.name) };
+                let relation = binder.as_it_was(&beneath, own);
+                binder.add_relation(relation, table.alias.as_ref())?;
+                binder.select_through(view, select, &mut window, cascades || option.is_some())
+            })?;
+            Ok(window)
+        })
+    }
+
+    fn select_through(
+        &mut self,
+        view: &Table,
+        select: &ast::Select,
+        window: &mut Window,
+        is_checked: bool,
+    ) -> Result<()> {
+        let targets = self.in_clause(Clause::Output, |binder| binder.target_list(select.targets))?;
+        let level = self.level();
+        if !(level.aggregates.is_empty() && level.windows.is_empty() && level.sets.is_empty()) {
+            return Err(not_updatable(view));
+        }
+        window.columns.clear();
+        for (number, (target, column)) in (1..).zip(targets.into_iter().zip(&view.columns)) {
+            let (name, expr) = (column.name.clone(), self.settle(target.value)?);
+            window.columns.push(NamedColumn { name, expr, origin: Some((view.oid, number)) });
+        }
+        for (position, column) in
+            window.positions().into_iter().zip(&view.columns).filter(|(_, it)| it.default.is_some())
+        {
+            position.inspect(|&position| window.defaults.columns[position].default.clone_from(&column.default));
+        }
+        let Some(filter) = self.where_clause(select.filter)? else { return Ok(()) };
+        if is_checked {
+            let args = [filter.clone(), Expr::constant(view.name.as_str().into(), Type::TEXT)];
+            let args = args.map(|expr| Operand { expr, offset: 0 }).to_vec();
+            let condition = self.function(&QualifiedName::builtin("trunkline_check_option", 0), args)?.into_expr();
+            window.checks.push(Check { name: view.name.clone(), condition });
+        }
+        window.filters.push(filter);
+        Ok(())
+    }
+
+    /// A mention of the target of the write that is being bound, as its statement sees it.
+    pub(crate) fn target_relation(&mut self, row: &TableRef) -> Result<Relation> {
+        match self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
+            Some(view) => Ok(self.look_through(&view, Some(row), false)?.relation(&row.alias)),
+            None => Ok(Relation::of_table(row)),
+        }
+    }
+
+    /// The names that a write can give values to, in order, with their positions in the table.
+    pub(crate) fn writable_columns<'t>(&'t self, table: &'t Table) -> Vec<(&'t str, Option<usize>)> {
+        match self.levels.last().and_then(|level| level.written_view.as_ref()) {
+            Some(WrittenView { view, positions }) => {
+                view.columns.iter().map(|it| &*it.name).zip(positions.iter().copied()).collect()
+            }
+            None => table.live_columns().map(|(position, column)| (&*column.name, Some(position))).collect(),
+        }
+    }
+}
+
+/// Fails unless WITH CHECK OPTION can apply to a view.
+pub fn require_updatable(host: &mut dyn crate::Host, view: &Table) -> Result<()> {
+    match Binder::new(host).look_through(view, None, false) {
+        Err(error) if error.code == base::SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => {
+            bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
+        }
+        outcome => outcome.map(drop),
+    }
+}

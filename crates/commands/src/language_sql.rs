@@ -1,0 +1,102 @@
+//! The bodies of functions in SQL, and the way into the session by which any routine's statements run.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use base::{Error, Result};
+use binder::Variables;
+use catalog::{Routine, RoutineBody};
+use executor::Sink;
+use syntax::ast::Statement;
+use types::{Type, Value, oid};
+
+use crate::Host;
+
+/// Runs statements from within another, to any depth.
+pub trait Sql: Host {
+    /// Plans the statement unless it has a plan that is still good. Gives the types of its columns, if it returns rows.
+    fn prepare_nested<'a>(&mut self, statement: &'a mut Nested) -> Result<Option<&'a [Type]>>;
+
+    /// Runs what has just been prepared, with a value for each of its variables. A write is done whole, however few of
+    /// its rows are wanted.
+    fn run_nested(
+        &mut self,
+        statement: &mut Nested,
+        values: &[Value],
+        sink: &mut dyn Sink,
+        max_rows: Option<u64>,
+    ) -> Result<()>;
+}
+
+/// A statement of a routine's body, and its plan.
+pub struct Nested {
+    pub text: String,
+    /// What its names meant, if the body is a standard one.
+    pub stored: Option<Arc<catalog::Sql>>,
+    pub variables: Arc<Variables>,
+    /// If so, it sees what the calling statement sees, and may change nothing.
+    pub is_read_only: bool,
+    /// The session's to keep.
+    pub prepared: Option<Box<dyn Any + Send>>,
+}
+
+/// The statements of a function, for a call with arguments of these types.
+pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<Nested>> {
+    let (variables, is_read_only) =
+        (Arc::new(Variables::of(routine, types)), routine.volatility != catalog::Volatility::Volatile);
+    let nested = |text: &str, stored: Option<&Arc<_>>| Nested {
+        text: text.to_owned(),
+        stored: stored.cloned(),
+        variables: Arc::clone(&variables),
+        is_read_only,
+        prepared: None,
+    };
+    match &routine.body {
+        RoutineBody::Text(text) => {
+            let arena = syntax::Arena::new();
+            let script = syntax::parse(&arena, text).map_err(crate::without_offset)?;
+            Ok(script.statements.iter().map(|parsed| nested(parsed.text, None)).collect())
+        }
+        RoutineBody::Standard(stored) => Ok(stored.iter().map(|sql| nested(&sql.text, Some(sql))).collect()),
+        RoutineBody::Aggregate(_) => Err(Error::internal("an aggregate has no statements")),
+    }
+}
+
+pub fn returns_nothing(result: Type) -> Error {
+    binder::result_mismatch(
+        result,
+        "Function's final statement must be SELECT or INSERT/UPDATE/DELETE/MERGE RETURNING.",
+    )
+}
+
+/// Finds what is wrong with a body before it is called. With polymorphic arguments, only its syntax can be checked.
+pub(crate) fn validate(host: &mut dyn Host, routine: &Routine) -> Result<()> {
+    let types: Vec<_> = routine.inputs().map(|input| input.ty).collect();
+    let (body, mut columns) = (statements(routine, &types)?, None);
+    if types.iter().any(|ty| ty.def().is_polymorphic()) {
+        return Ok(());
+    }
+    let mut check = |host: &mut dyn Host| {
+        for Nested { text, stored, variables, .. } in &body {
+            let arena = syntax::Arena::new();
+            columns = match syntax::parse_routine_statement(&arena, text)? {
+                Statement::Unsupported(what) => return Err(Error::unsupported(what)),
+                statement if statement.is_plannable() => {
+                    let bound = binder::bind_nested(host, &statement, stored.as_ref(), variables)?;
+                    let returns_rows = matches!(statement, Statement::Query(_)) || !bound.output.is_empty();
+                    returns_rows.then(|| bound.output.iter().map(|column| column.ty).collect::<Vec<_>>())
+                }
+                _ => None,
+            };
+        }
+        let fields: Vec<_> = routine.outputs().map(|output| (output.name.as_str(), output.ty)).collect();
+        let result = if fields.len() > 1 { types::record_of(fields)? } else { routine.result };
+        match &columns {
+            _ if result.oid == oid::VOID => Ok(()),
+            Some(columns) => binder::bind_result(host, columns, result).map(drop),
+            None => Err(returns_nothing(result)),
+        }
+    };
+    let in_function = |error| crate::without_offset(error).context(format!("SQL function \"{}\"", routine.name));
+    host.with_settings(&routine.settings, &mut check).map_err(in_function)
+}
