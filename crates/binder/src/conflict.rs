@@ -66,7 +66,11 @@ impl Binder<'_> {
         let mut arbiters = Vec::new();
         for index in unique {
             let terms = crate::index_terms(self.host, &mut self.columns, index, row)?;
-            let has_the_rows = terms.predicate.iter().flat_map(Expr::conjuncts).all(|needed| known.contains(&needed));
+            let has_the_rows = terms
+                .predicate
+                .iter()
+                .flat_map(Expr::conjuncts)
+                .all(|needed| known.iter().any(|known| known.implies(needed)));
             arbiters.extend(
                 (covers(&keys, &terms.keys) && covers(&terms.keys, &keys) && has_the_rows).then_some(index.oid),
             );

@@ -102,8 +102,15 @@ impl Binder<'_> {
 
     /// The innermost level with one of the `read` columns, leaving out those from `first_inner_column` on.
     pub(crate) fn owner_of(&self, read: &[ColumnId], first_inner_column: usize) -> usize {
-        let outer_columns = read.iter().filter(|column| column.index() < first_inner_column);
-        outer_columns.map(|&column| self.level_of(column)).max().unwrap_or(self.levels.len() - 1)
+        let level_of = |&column: &ColumnId| match self
+            .levels
+            .iter()
+            .position(|level| level.aggregate_among(&[column]).is_some())
+        {
+            None => (column.index() < first_inner_column).then(|| self.level_of(column)),
+            of_aggregate => of_aggregate,
+        };
+        read.iter().filter_map(level_of).max().unwrap_or(self.levels.len() - 1)
     }
 
     pub(crate) fn filter_clause(&mut self, call: &ast::Call) -> Result<Option<Expr>> {

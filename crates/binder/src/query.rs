@@ -138,6 +138,9 @@ impl Binder<'_> {
         query.offset = self.row_count(Clause::Offset, written.skip)?;
         query.limit = self.row_count(Clause::Limit, written.limit)?;
         query.with_ties = written.with_ties;
+        if query.with_ties && written.locking.iter().any(|locking| locking.wait == ast::LockWait::SkipLocked) {
+            return Err(error!(SYNTAX_ERROR, "SKIP LOCKED and WITH TIES options cannot be used together"));
+        }
         if query.with_ties && query.limit.as_ref().is_some_and(|limit| limit.as_const().is_some_and(|n| n.is_null())) {
             return Err(error!(
                 INVALID_ROW_COUNT_IN_LIMIT_CLAUSE,

@@ -3,7 +3,7 @@
 use base::{Error, Result, bail, error};
 use ir::{Body, ColumnId, Command, Computed, Expr, ExprKind, FromItem, JoinKind, OutputColumn, Query, SetOperator};
 use syntax::ast::{self, QualifiedName};
-use types::{Type, Value};
+use types::{Type, Value, oid};
 
 use crate::coerce::array_of;
 use crate::query::BoundQuery;
@@ -70,6 +70,10 @@ impl Binder<'_> {
             let mut bound = binder.combine(SetOperator::Union, all, first, second)?;
             if references > 0 {
                 require_same_types(written, &output, &bound.output)?;
+                // PostgreSQL cannot hash these, and refuses.
+                if !all && output.iter().any(|column| matches!(column.ty.oid, oid::BIT | oid::VARBIT | oid::MONEY)) {
+                    bail!(FEATURE_NOT_SUPPORTED, "could not implement recursive UNION");
+                }
             } else {
                 binder.order_set_operation(query, &mut bound)?;
                 output = renamed(written, bound.output)?;

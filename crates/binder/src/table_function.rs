@@ -98,6 +98,13 @@ impl Binder<'_> {
                 return Err(error!(FEATURE_NOT_SUPPORTED, "{message}").at(places[0]));
             }
         };
+        // Only a function declares the fields of its records. Any other expression's are checked as it runs.
+        let is_open = call.ty.oid == oid::RECORD
+            && !written.definitions.is_empty()
+            && !matches!(call.kind, ExprKind::Call { .. });
+        if is_open {
+            call = Expr::new(ExprKind::Relabel(Box::new(call)), Type::RECORD);
+        }
         call.ty = self.defined_result(call.ty, written.definitions, offset)?;
         if let Some(fields) = call.ty.fields() {
             let columns = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use base::{Result, error};
+use base::{Result, RowId, error};
 use catalog::Index;
 use expr::{Program, Register};
 use storage::{Cursor, Direction, Entry, Tree};
@@ -14,6 +14,9 @@ use crate::context::{Context, Operator};
 use crate::keys::Keys;
 use crate::memory::recycle;
 use crate::scan::RowDecoder;
+
+/// The first batch is small, since the reader may stop early.
+const BATCH_ROWS: std::ops::Range<usize> = 128..16_384;
 
 pub enum Match {
     Null,
@@ -139,6 +142,10 @@ pub struct IndexScan {
     pub decoder: RowDecoder,
     /// If set, the leading keys hold all that is needed, and the table is not read.
     pub covers: Option<Vec<(KeyColumn, Register)>>,
+    pub by_row_id: bool,
+    /// The ids that wait to be fetched, the next one last.
+    pub batch: Vec<RowId>,
+    pub batch_size: usize,
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
@@ -146,8 +153,53 @@ pub struct IndexScan {
     pub is_small: bool,
 }
 
+impl IndexScan {
+    /// Fills in the columns that the key covers.
+    #[inline]
+    fn next_entry(&mut self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
+        while !self.is_done {
+            runtime::breathe()?;
+            if let Some(Entry { id, bytes: mut key, .. }) =
+                self.cursor.next(cx.host.txn(), &self.index_tree, cx.snapshot)?
+            {
+                let decoded = self
+                    .covers
+                    .iter()
+                    .flatten()
+                    .try_for_each(|&(column, at)| column.decode(&mut key, &mut cx.registers[at]));
+                return decoded.map(|()| Some(id)).ok_or_else(|| self.damaged("has a key that cannot be read"));
+            }
+            self.is_done = !self.search.advance();
+            if !self.is_done {
+                self.search.position(&mut self.cursor, cx.registers);
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_by_row_id(&mut self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
+        if self.batch.is_empty() {
+            while self.batch.len() < self.batch_size
+                && let Some(id) = self.next_entry(cx)?
+            {
+                self.batch.push(id);
+            }
+            self.batch.sort_unstable_by(|a, b| b.cmp(a));
+            self.batch_size = (4 * self.batch_size).min(BATCH_ROWS.end);
+        }
+        Ok(self.batch.pop())
+    }
+
+    #[cold]
+    fn damaged(&self, what: &str) -> base::Error {
+        error!(INDEX_CORRUPTED, "index \"{}\" {what}", self.index.name)
+    }
+}
+
 impl Operator for IndexScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.batch.clear();
+        self.batch_size = BATCH_ROWS.start;
         self.is_done = !self.search.start(cx)?;
         if !self.is_done {
             self.search.position(&mut self.cursor, cx.registers);
@@ -156,28 +208,17 @@ impl Operator for IndexScan {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let txn = cx.host.txn();
-        while !self.is_done {
-            runtime::breathe()?;
-            if let Some(Entry { id, bytes: mut key, .. }) = self.cursor.next(txn, &self.index_tree, cx.snapshot)? {
-                let damaged = |what| error!(INDEX_CORRUPTED, "index \"{}\" {what}", self.index.name);
-                if let Some(covers) = &self.covers {
-                    self.decoder.set_row_id(id, cx.registers);
-                    let decoded =
-                        covers.iter().try_for_each(|&(column, at)| column.decode(&mut key, &mut cx.registers[at]));
-                    return decoded.map(|()| true).ok_or_else(|| damaged("has a key that cannot be read"));
-                }
-                let writer = txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
-                self.decoder
-                    .set_writer(writer.ok_or_else(|| damaged("names a row that does not exist"))?, cx.registers);
-                return self.decoder.decode(id, &self.row, cx.registers).map(|()| true);
-            }
-            self.is_done = !self.search.advance();
-            if !self.is_done {
-                self.search.position(&mut self.cursor, cx.registers);
-            }
+        let Some(id) = if self.by_row_id { self.next_by_row_id(cx) } else { self.next_entry(cx) }? else {
+            return Ok(false);
+        };
+        if self.covers.is_some() {
+            self.decoder.set_row_id(id, cx.registers);
+            return Ok(true);
         }
-        Ok(false)
+        runtime::breathe()?;
+        let writer = cx.host.txn().get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
+        self.decoder.set_writer(writer.ok_or_else(|| self.damaged("names a row that does not exist"))?, cx.registers);
+        self.decoder.decode(id, &self.row, cx.registers).map(|()| true)
     }
 
     fn close(&mut self) {
@@ -187,6 +228,7 @@ impl Operator for IndexScan {
             return;
         }
         recycle(&mut self.search.ends[1]);
+        recycle(&mut self.batch);
         self.cursor = Cursor::default();
         for (_, key_match) in &mut self.search.prefix {
             if let Match::AnyOf(_, choices) = key_match {

@@ -67,7 +67,7 @@ impl Upsert {
     fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         self.new.make(cx)?;
         let mut locked = None;
-        let (rival, update) = loop {
+        let (rival, update, snapshot) = loop {
             runtime::breathe()?;
             let Some(rival) = self.find_rival(cx)? else {
                 if self.try_insert(cx)? {
@@ -83,7 +83,9 @@ impl Upsert {
             match cx.host.txn().lock_row(&self.target.tree, rival, cx.snapshot, mode, true)? {
                 // While we waited for the lock, the row may have given up the key.
                 Verdict::Updated if locked.replace(rival) != Some(rival) => {}
-                Verdict::Done | Verdict::Updated => break (rival, update),
+                Verdict::Updated => break (rival, update, None),
+                // With the snapshot, the update will notice if one of its own expressions has changed the row.
+                Verdict::Done => break (rival, update, Some(cx.snapshot)),
                 Verdict::Deleted | Verdict::Busy => {}
                 Verdict::ChangedByMe => {
                     return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
@@ -93,7 +95,7 @@ impl Upsert {
         };
         self.target.load_locked(rival, cx)?;
         update.copy_excluded.run(cx)?;
-        Ok(cx.holds(&update.filter)? && update.change.apply(&self.target, None, cx)? == Verdict::Done)
+        Ok(cx.holds(&update.filter)? && update.change.apply(&self.target, snapshot, cx)? == Verdict::Done)
     }
 }
 

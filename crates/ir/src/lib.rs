@@ -6,6 +6,7 @@
 //! merged into its parent without renumbering. Every cast is explicit.
 
 mod expr;
+mod logic;
 mod query;
 mod statement;
 mod walk;

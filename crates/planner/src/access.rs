@@ -31,8 +31,11 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<(Node, bool)> {
-        if let Some(found) = self.search_table(table, &conditions, wanted)? {
-            return Ok(found);
+        if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, wanted)? {
+            if let Op::IndexScan(_, access) = &mut node.op {
+                access.by_row_id = !is_ordered && wanted.limit.is_none() && access.range.is_some();
+            }
+            return Ok((node, is_ordered));
         }
         let (scan, rows) = (Scan::new(table.clone()), self.table_rows(&table.table)?);
         let node = match table.table.rows {
@@ -76,7 +79,7 @@ impl Planner<'_> {
         conditions: &[Expr],
         wanted: Wanted<'_>,
     ) -> Result<Option<(Node, bool)>> {
-        let usable = restrictions(table, conditions)?;
+        let usable = restrictions(table, conditions, self.occasion.facts)?;
         let found = match table.table.rows {
             Rows::Virtual(definition) => virtual_search(table, definition, &usable),
             _ => row_id_search(table, &usable),

@@ -87,7 +87,7 @@ pub fn substitute(expr: &mut Expr, replacement: &dyn Fn(ColumnId) -> Option<Expr
 
 /// An equality as a key, if one side reads `first` and not `second`, and the other side the reverse.
 pub fn join_key(condition: &Expr, first: &ColumnSet, second: &ColumnSet) -> Result<Option<JoinKey>> {
-    let Some((Comparison::Eq, a, b)) = comparison(condition) else { return Ok(None) };
+    let Some((Comparison::Eq, a, b)) = condition.comparison() else { return Ok(None) };
     let only = |read: &ColumnSet, side, other| !read.is_disjoint(side) && read.is_disjoint(other);
     let (reads_a, reads_b) = (reads(a)?, reads(b)?);
     let sides = [([a, b], [&reads_a, &reads_b]), ([b, a], [&reads_b, &reads_a])];
@@ -106,14 +106,6 @@ pub fn comparison_of(function: &Function) -> Option<Comparison> {
 
 pub fn same_key_form(a: Type, b: Type) -> bool {
     a.def().order == b.def().order
-}
-
-/// A comparison that the key forms of its two sides decide.
-pub fn comparison(expr: &Expr) -> Option<(Comparison, &Expr, &Expr)> {
-    match &expr.kind {
-        ExprKind::Call { function, args } => Some((comparison_of(function)?, args.first()?, args.get(1)?)),
-        _ => None,
-    }
 }
 
 /// Whether the condition plainly cannot hold when all these columns are NULL.

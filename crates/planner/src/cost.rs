@@ -4,8 +4,6 @@ use functions::Comparison;
 use ir::{Expr, ExprKind, Quantifier};
 use types::Value;
 
-use crate::analyze::comparison;
-
 pub const SCANNED_ROW: f64 = 0.01;
 pub const EXPRESSION: f64 = 0.0025;
 pub const DESCENT: f64 = 0.08;
@@ -63,7 +61,7 @@ fn selectivity(condition: &Expr, depth: u32) -> f64 {
         ExprKind::Not(part) => 1.0 - of(part),
         ExprKind::IsNull(_) => EQUAL,
         ExprKind::Quantified { quantifier: Quantifier::Any, array, .. } => (EQUAL * array_length(array)).min(0.5),
-        _ => match comparison(condition) {
+        _ => match condition.comparison() {
             Some((Comparison::Eq, ..)) => EQUAL,
             Some((Comparison::Ne, ..)) => 1.0 - EQUAL,
             Some(_) => INEQUAL,

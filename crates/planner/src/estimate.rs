@@ -8,7 +8,7 @@ use functions::{Body, Call, Comparison, Function, Volatility};
 use ir::{ColumnId, Expr, ExprKind, Quantifier, TableRef};
 use types::{Env, Type, Value};
 
-use crate::analyze::{comparison, comparison_of, is_volatile, same_key_form};
+use crate::analyze::{comparison_of, is_volatile, same_key_form};
 use crate::statistics::Statistics;
 use crate::variants::Guard;
 use crate::{Planner, cost, implied};
@@ -181,7 +181,7 @@ impl Planner<'_> {
             }
         }
         for restriction in restrictions {
-            let assumed = restriction.share(self.arguments, self.host)?;
+            let assumed = restriction.share(self.occasion.arguments, self.host)?;
             share *= assumed;
             let is_same = |guard: &Guard| {
                 (guard.restriction.column, &guard.restriction.test) == (restriction.column, &restriction.test)
@@ -219,7 +219,7 @@ impl Planner<'_> {
             implied::widened(expr).unwrap_or(expr)
         }
         let is_own = |expr: &Expr| expr.as_column().is_some_and(is_own);
-        let (column, test) = match (&condition.kind, comparison(condition)) {
+        let (column, test) = match (&condition.kind, condition.comparison()) {
             (_, Some((comparison, left, right))) if is_own(bare(left)) != is_own(bare(right)) => {
                 let (comparison, subject, value) = if is_own(bare(left)) {
                     (comparison, left, right.clone())

@@ -76,6 +76,8 @@ impl Planner<'_> {
         {
             return Ok(node.filtered(having));
         }
+        // HAVING alone makes one group, whatever the rows are.
+        let scope = if keys.is_empty() && aggregates.is_empty() { Scope::default() } else { scope };
         let mut read = ColumnSet::new();
         keys.iter().chain(named_keys.iter().map(|key| &key.expr)).try_for_each(|key| add_reads(key, &mut read))?;
         let input = self.plan_scope(scope, Wanted::default())?.0;

@@ -3,9 +3,9 @@
 use base::Result;
 use functions::{CastMethod, Comparison};
 use ir::{Expr, ExprKind};
-use types::{Interval, Type, oid};
+use types::{Interval, Order, Type, Value, oid};
 
-use crate::analyze::{ColumnSet, comparison, has_subquery, is_volatile, reads};
+use crate::analyze::{ColumnSet, has_subquery, is_volatile, reads};
 use crate::call;
 
 /// A larger class would add more conditions than choosing among them is worth.
@@ -26,8 +26,8 @@ pub fn by_or(condition: &Expr, is_own: &dyn Fn(&ColumnSet) -> bool) -> Result<Op
 pub fn by_first_arm((when, then): &(Expr, Expr)) -> Option<(Comparison, &Expr, &Expr)> {
     let ExprKind::Not(test) = &when.kind else { return None };
     let ExprKind::IsBool(equality, true) = &test.kind else { return None };
-    let found @ (Comparison::Lt | Comparison::Gt, subject, value) = comparison(then)? else { return None };
-    (comparison(equality)? == (Comparison::Eq, subject, value)).then_some(found)
+    let found @ (Comparison::Lt | Comparison::Gt, subject, value) = then.comparison()? else { return None };
+    (equality.comparison()? == (Comparison::Eq, subject, value)).then_some(found)
 }
 
 /// The date or timestamp under a cast to a finer type.
@@ -82,12 +82,13 @@ impl Class {
     }
 
     pub fn has(&self, condition: &Expr) -> bool {
-        matches!(comparison(condition), Some((Comparison::Eq, a, b)) if self.members.contains(a) && self.members.contains(b))
+        matches!(condition.comparison(), Some((Comparison::Eq, a, b)) if self.members.contains(a) && self.members.contains(b))
     }
 
     /// The equalities between its members that are not among `conditions`.
     pub fn missing(&self, conditions: &[Expr]) -> Vec<Expr> {
-        let stated: Vec<_> = conditions.iter().filter(|condition| self.has(condition)).filter_map(comparison).collect();
+        let stated: Vec<_> =
+            conditions.iter().filter(|condition| self.has(condition)).filter_map(Expr::comparison).collect();
         let pairs = self.members.iter().enumerate().flat_map(|(at, a)| self.members[..at].iter().map(move |b| (a, b)));
         let is_stated = |&(a, b): &(&Expr, &Expr)| stated.iter().any(|&(_, x, y)| (x, y) == (a, b) || (y, x) == (a, b));
         pairs.filter(|pair| !is_stated(pair)).map(|(a, b)| self.equate(a, b)).collect()
@@ -96,7 +97,7 @@ impl Class {
     /// What one of the `conditions` equates a member with, if that reads none of the `local` columns.
     pub fn value<'a>(&self, conditions: &'a [Expr], local: &dyn Fn(&ColumnSet) -> bool) -> Option<&'a Expr> {
         let equalities =
-            conditions.iter().filter_map(comparison).filter(|(comparison, ..)| *comparison == Comparison::Eq);
+            conditions.iter().filter_map(Expr::comparison).filter(|(comparison, ..)| *comparison == Comparison::Eq);
         let mut values =
             equalities.flat_map(|(_, a, b)| [(a, b), (b, a)]).filter(|(member, _)| self.members.contains(member));
         values
@@ -109,7 +110,7 @@ impl Class {
 pub fn classes(conditions: &[Expr], source_of: &dyn Fn(&Expr) -> Option<usize>) -> Vec<Class> {
     let mut classes: Vec<Class> = Vec::new();
     for condition in conditions {
-        let Some((Comparison::Eq, a, b)) = comparison(condition) else { continue };
+        let Some((Comparison::Eq, a, b)) = condition.comparison() else { continue };
         if source_of(a).zip(source_of(b)).is_none_or(|(a, b)| a == b) {
             continue;
         }
@@ -122,4 +123,36 @@ pub fn classes(conditions: &[Expr], source_of: &dyn Fn(&Expr) -> Option<usize>) 
     let is_plain = |class: &Class| class.members.windows(2).all(|pair| source_of(&pair[0]) != source_of(&pair[1]));
     classes.retain(|class| class.members.len() <= MAX_CLASS && is_plain(class));
     classes
+}
+
+functions::unlisted! {
+    /// The least text that matches a LIKE pattern, or less.
+    PREFIX_START = { immutable "prefix_start" (pattern: TEXT) -> TEXT { prefix(pattern) } }
+    /// The least text past all that start with the pattern's prefix.
+    PREFIX_END = { immutable "prefix_end" (pattern: TEXT) -> TEXT { past(prefix(pattern)) } }
+}
+
+fn prefix(pattern: &str) -> &str {
+    &pattern[..pattern.find(['%', '_', '\\']).unwrap_or(pattern.len())]
+}
+
+fn past(prefix: &str) -> Option<String> {
+    let (at, last) = prefix.char_indices().next_back()?;
+    Some(format!("{}{}", &prefix[..at], (last..=char::MAX).nth(1)?))
+}
+
+pub fn has_prefix(pattern: &Value) -> bool {
+    matches!(pattern, Value::Text(pattern) if past(prefix(pattern)).is_some())
+}
+
+/// The text and the pattern of a LIKE, if such texts sort by code point.
+pub fn like(condition: &Expr) -> Option<(&Expr, &Expr)> {
+    let ExprKind::Call { function, args } = &condition.kind else { return None };
+    (function.operator == Some("~~") && args[0].ty.def().order == Order::Text).then(|| (&args[0], &args[1]))
+}
+
+/// The lower bound and the exclusive upper one of what matches a pattern that [`has_prefix`].
+pub fn by_prefix(pattern: &Expr) -> [Expr; 2] {
+    [PREFIX_START, PREFIX_END]
+        .map(|function| Expr::new(ExprKind::Call { function, args: vec![pattern.clone()] }, Type::TEXT))
 }

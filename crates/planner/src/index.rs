@@ -7,12 +7,10 @@ use base::Result;
 use catalog::Index;
 use functions::Comparison;
 use ir::{Expr, ExprKind, IndexTerms, Quantifier, SortKey, SortOrder, TableRef};
-use types::{Order, Value};
 
-use crate::analyze::{
-    ColumnSet, columns_of, comparison, comparison_of, is_volatile, reads, rejects_nulls, same_key_form,
-};
+use crate::analyze::{ColumnSet, columns_of, comparison_of, is_volatile, reads, same_key_form};
 use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, Node, Op, Scan};
+use crate::variants::Fact;
 use crate::{Planner, cost, implied};
 
 /// What one condition says about one expression.
@@ -96,11 +94,12 @@ impl Planner<'_> {
         usable: &[Usable<'_>],
         order: &[SortKey],
     ) -> Result<Vec<Candidate>> {
-        let (mut candidates, snapshot) = (Vec::new(), self.snapshot);
+        let (mut candidates, snapshot) = (Vec::new(), self.occasion.snapshot);
         for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.built_at <= snapshot) {
             let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
+            conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
             let proofs = predicate.iter().flat_map(Expr::conjuncts).map(|needed| {
-                let position = conditions.iter().position(|known| implies(known, needed))?;
+                let position = conditions.iter().position(|known| known.implies(needed))?;
                 Some((position, conditions[position] == *needed))
             });
             let Some(proofs) = proofs.collect::<Option<Vec<_>>>() else { continue };
@@ -110,6 +109,29 @@ impl Planner<'_> {
         }
         Ok(candidates)
     }
+
+    /// Notes what would have to be true of the arguments for an index to match a part of the condition.
+    fn ask_about(&mut self, condition: &Expr, keys: &[Expr], predicate: Option<&Expr>) -> Result<()> {
+        let mut facts = Vec::new();
+        if let Some((text, Expr { kind: ExprKind::Param(number), .. })) =
+            implied::like(condition).map(|(a, b)| (a, b.unlabelled()))
+        {
+            facts.extend(keys.iter().any(|key| is_same_key(key, text)).then_some(Fact::HasPrefix(*number)));
+        }
+        let computed = keys.iter().filter(|key| key.as_column().is_none());
+        for term in computed.chain(predicate.into_iter().flat_map(Expr::conjuncts)) {
+            condition.walk(&mut |part| {
+                let mut needed = Vec::new();
+                unify(term, part, &mut needed).map(|matches| facts.extend(needed.into_iter().filter(|_| matches)))
+            })?;
+        }
+        for fact in facts {
+            if !self.parts.questions.contains(&fact) {
+                self.parts.questions.push(fact);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// A cast that keeps the value can still change how it is compared, as from `varchar` to `char(n)`.
@@ -117,36 +139,22 @@ fn is_same_key(key: &Expr, subject: &Expr) -> bool {
     key.unlabelled() == subject.unlabelled() && same_key_form(key.ty, subject.ty)
 }
 
-/// Whether `needed` is plainly true wherever `known` is.
-fn implies(known: &Expr, needed: &Expr) -> bool {
-    match (&needed.kind, comparison(known), comparison(needed)) {
-        _ if known == needed => true,
-        (ExprKind::Or(arms), ..) => arms.contains(known),
-        (ExprKind::Not(test), ..) => matches!(&test.kind, ExprKind::IsNull(tested)
-            if tested.as_column().is_some_and(|column| rejects_nulls(known, &[column].into()))),
-        (_, Some((given, subject, a)), Some((wanted, other, b))) if is_same_key(subject, other) => {
-            let Some((a, b)) = a.as_const().zip(b.as_const()).filter(|(a, b)| !a.is_null() && !b.is_null()) else {
-                return false;
-            };
-            let order = subject.ty.def().compare(a, b);
-            let (below, above) = (
-                matches!(wanted, Comparison::Lt | Comparison::Le | Comparison::Ne),
-                matches!(wanted, Comparison::Gt | Comparison::Ge | Comparison::Ne),
-            );
-            match given {
-                Comparison::Eq => wanted.holds(order),
-                Comparison::Lt => below && order.is_le(),
-                Comparison::Le => below && order.is_le() && wanted.holds(order),
-                Comparison::Gt => above && order.is_ge(),
-                Comparison::Ge => above && order.is_ge() && wanted.holds(order),
-                Comparison::Ne => false,
-            }
+/// Whether `expr` would be `term` if the `needed` facts held.
+fn unify(term: &Expr, expr: &Expr, needed: &mut Vec<Fact>) -> Result<bool> {
+    base::stack::check()?;
+    match (&term.unlabelled().kind, &expr.unlabelled().kind) {
+        (ExprKind::Const(value), &ExprKind::Param(number)) => needed.push(Fact::Equals(number, value.clone())),
+        (ExprKind::Call { function: a, args: terms }, ExprKind::Call { function: b, args })
+            if a == b && terms.len() == args.len() =>
+        {
+            return terms.iter().zip(args).try_fold(true, |all, (term, arg)| Ok(all && unify(term, arg, needed)?));
         }
-        _ => false,
+        (a, b) => return Ok(a == b),
     }
+    Ok(true)
 }
 
-pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<Usable<'a>>> {
+pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr], facts: &[Fact]) -> Result<Vec<Usable<'a>>> {
     let own: ColumnSet = columns_of(table).collect();
     let is_known = |value: &Expr| -> Result<bool> { Ok(reads(value)?.is_disjoint(&own) && !is_volatile(value)?) };
     let mut usable = Vec::new();
@@ -171,19 +179,13 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<
             {
                 found(left, Restriction::Match(KeyMatch::AnyOf((**array).clone())));
             }
-            ExprKind::Call { function, args }
-                if function.operator == Some("~~") && args[0].ty.def().order == Order::Text =>
-            {
-                let Some(Value::Text(pattern)) = args[1].as_const() else { continue };
-                let prefix = &pattern[..pattern.find(['%', '_', '\\']).unwrap_or(pattern.len())];
-                let Some((last, next)) =
-                    prefix.char_indices().last().and_then(|(at, c)| Some((at, (c..=char::MAX).nth(1)?)))
-                else {
-                    continue;
-                };
-                let text = |text: &str| Expr::constant(text.into(), args[0].ty.bare());
-                found(&args[0], bound(true, text(prefix), true, false));
-                found(&args[0], bound(false, text(&format!("{}{next}", &prefix[..last])), false, false));
+            _ if let Some((text, pattern)) = implied::like(expr) => {
+                let is_given = matches!(pattern.unlabelled().kind, ExprKind::Param(number) if facts.contains(&Fact::HasPrefix(number)));
+                if is_given || pattern.as_const().is_some_and(implied::has_prefix) {
+                    let [lower, upper] = implied::by_prefix(pattern);
+                    found(text, bound(true, lower, true, false));
+                    found(text, bound(false, upper, false, false));
+                }
             }
             ExprKind::Case { arms, .. } => {
                 let Some((comparison, subject, value)) = implied::by_first_arm(&arms[0]) else { continue };
@@ -192,7 +194,7 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr]) -> Result<Vec<
                 }
             }
             _ => {
-                let Some((comparison, left, right)) = comparison(expr) else { continue };
+                let Some((comparison, left, right)) = expr.comparison() else { continue };
                 for (subject, value, comparison) in [(left, right, comparison), (right, left, comparison.commuted())] {
                     if comparison == Comparison::Ne || is_known(subject)? || !is_known(value)? {
                         continue;
@@ -262,6 +264,7 @@ fn candidate(
         prefix,
         range,
         backward: false,
+        by_row_id: false,
         single,
         conditions: Vec::new(),
     };

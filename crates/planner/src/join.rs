@@ -7,7 +7,7 @@ use functions::Comparison;
 use ir::{ColumnId, Computed, Expr, TableRef};
 
 use crate::access::Wanted;
-use crate::analyze::{ColumnSet, comparison, is_volatile, join_key, reads};
+use crate::analyze::{ColumnSet, is_volatile, join_key, reads};
 use crate::from::{Operand, Scope, Source};
 use crate::plan::{HashJoin, JoinKey, JoinKind, Node, Op};
 use crate::search::{MAX_SIDES, Method, Search, Sides, Start};
@@ -68,7 +68,7 @@ impl Layout {
     }
 
     fn link(&self, condition: Expr, owner: Option<usize>) -> Result<Link> {
-        let halves = match comparison(&condition) {
+        let halves = match condition.comparison() {
             Some((Comparison::Eq, a, b)) if !is_volatile(&condition)? => {
                 Some([self.sides_of(&reads(a)?), self.sides_of(&reads(b)?)])
             }
@@ -234,7 +234,8 @@ impl Planner<'_> {
         let mut distinct = None;
         if kind == JoinKind::Semi && lateral == 0 && needs != 0 && on().all(|link| link.is_key(needs, number)) {
             let own_half = |link: &Link| {
-                comparison(&link.condition)
+                link.condition
+                    .comparison()
                     .zip(link.halves)
                     .map(|((_, a, b), [first, _])| if first == own { a } else { b }.clone())
             };
@@ -253,7 +254,7 @@ impl Planner<'_> {
         }
         for ((pair, _), positions) in pairs {
             let keys: Vec<_> =
-                positions.iter().filter_map(|&position| comparison(&links[position].condition)).collect();
+                positions.iter().filter_map(|&position| links[position].condition.comparison()).collect();
             let pair =
                 [pair.trailing_zeros(), Sides::BITS - 1 - pair.leading_zeros()].map(|side| &sides[side as usize]);
             let (mut unique_rows, mut values) = (0.0f64, [1.0; 2]);

@@ -4,8 +4,7 @@
 //! access paths (`access`) and joined (`join`, `search`), and the rest of it is stacked on top (`query`, `group`,
 //! `window`, `write`). Last, `prune` works out which columns each node must handle.
 //!
-//! Arguments only steer estimates, so every plan is right for any values. Where they could change the choice, a plan
-//! has `variants`.
+//! A plan is right for any arguments. Where they could make another one better, it has `variants`.
 
 mod access;
 mod analyze;
@@ -41,8 +40,8 @@ pub use plan::Plan;
 use plan::{CommonPlan, Node, Op, Subplan};
 pub use statistics::forget_statistics;
 use storage::{LockMode, Tree, Txn};
-use types::{Env, Value};
-use variants::{Guard, Variants};
+use types::Env;
+use variants::{Fact, Guard, Occasion, Variants};
 
 /// The session, as planning and execution see it.
 pub trait Host: Env {
@@ -72,28 +71,22 @@ pub struct Settings {
 
 /// The statement's tables must be locked.
 pub fn plan(statement: Statement, catalog: &Catalog, host: &mut dyn Host) -> Result<Plan> {
-    plan_for(statement, catalog, host, u64::MAX, None)
+    plan_for(statement, catalog, host, Occasion::ANY)
 }
 
-/// Plans without the indexes that are too new for the snapshot with this number, and with an eye on the `arguments`.
-fn plan_for(
-    statement: Statement,
-    catalog: &Catalog,
-    host: &mut dyn Host,
-    snapshot: u64,
-    arguments: Option<&[Value]>,
-) -> Result<Plan> {
+fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasion: Occasion<'_>) -> Result<Plan> {
     let original = statement.clone();
     let Statement { command, columns, parameters, output: described, views } = statement;
     let kind = command.kind();
     let settings = host.planner_settings();
-    let mut planner = Planner { catalog, host, settings, snapshot, arguments, columns, parts: Parts::default() };
+    let mut planner = Planner { catalog, host, settings, occasion, columns, parts: Parts::default() };
     planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::AccessShare)));
     let (mut root, output) = planner.plan_command(command)?;
     planner.prune(&mut root, output.iter().copied().collect())?;
 
     let Planner { columns: registers, parts, .. } = planner;
-    let Parts { subplans, commons, locks, trees, sizes, sizes_matter, writes, changes_rows, guards, .. } = parts;
+    let Parts { subplans, commons, locks, trees, sizes, sizes_matter, writes, changes_rows, guards, questions, .. } =
+        parts;
     let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
     let built_at = roots.chain([&root]).flat_map(Node::descendants).filter_map(|node| match &node.op {
         Op::IndexScan(_, access) => Some(access.index.built_at),
@@ -101,7 +94,7 @@ fn plan_for(
         _ => None,
     });
     let oldest_snapshot = built_at.max().unwrap_or(0);
-    if snapshot < oldest_snapshot {
+    if occasion.snapshot < oldest_snapshot {
         base::bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of a table");
     }
     let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
@@ -120,7 +113,7 @@ fn plan_for(
         registers,
         size_limits: sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect(),
         trees,
-        variants: Variants::new(original, oldest_snapshot, guards),
+        variants: Variants::new(original, oldest_snapshot, guards, questions),
     })
 }
 
@@ -128,8 +121,7 @@ struct Planner<'a> {
     catalog: &'a Catalog,
     host: &'a mut dyn Host,
     settings: Settings,
-    snapshot: u64,
-    arguments: Option<&'a [Value]>,
+    occasion: Occasion<'a>,
     columns: Columns,
     parts: Parts,
 }
@@ -152,6 +144,7 @@ struct Parts {
     /// Whether a choice has rested on `sizes`.
     sizes_matter: bool,
     guards: Vec<Guard>,
+    questions: Vec<Fact>,
     sources: usize,
     writes: bool,
     changes_rows: bool,

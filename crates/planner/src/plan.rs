@@ -248,6 +248,8 @@ pub struct IndexAccess {
     /// On the column after them. It never holds NULL.
     pub range: Option<KeyRange>,
     pub backward: bool,
+    /// Whether batches of rows are fetched in the order of their ids, which visits each page of the table once for a batch.
+    pub by_row_id: bool,
     /// Whether it gives one value for every column of a unique index.
     pub single: bool,
     /// The conditions that the above stand for.

@@ -81,6 +81,7 @@ impl Planner<'_> {
         let mut early: ColumnSet = order.iter().map(|key| key.column).collect();
         keys.iter().try_for_each(|key| add_reads(&key.expr, &mut early))?;
         if distinct.is_some() || sets.iter().any(|set| early.contains(&set.id)) {
+            ordered &= sets.is_empty();
             node = self.expand_sets(node, std::mem::take(&mut sets))?;
         }
         node = node.project(keys);

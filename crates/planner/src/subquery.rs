@@ -4,14 +4,24 @@ use base::Result;
 use functions::Comparison;
 use ir::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind};
 
-use crate::analyze::{ColumnSet, called, comparison, is_volatile, reads, substitute};
+use crate::analyze::{ColumnSet, called, is_volatile, reads, substitute};
 use crate::join::materialized;
 use crate::plan::{Node, Subplan, SubplanKind};
+use crate::variants::Fact;
 use crate::{Planner, cost};
 
 impl Planner<'_> {
     pub(crate) fn prepare(&mut self, mut expr: Expr) -> Result<Expr> {
         substitute(&mut expr, &|id| self.parts.replacements.get(&id).cloned())?;
+        for fact in self.occasion.facts {
+            let Fact::Equals(number, value) = fact else { continue };
+            expr.walk_mut(&mut |node| {
+                if node.kind == ExprKind::Param(*number) {
+                    node.kind = ExprKind::Const(value.clone());
+                }
+                Ok(())
+            })?;
+        }
         crate::fold::fold(&mut expr, self.host)?;
         self.plan_subqueries(&mut expr)?;
         Ok(expr)
@@ -56,7 +66,7 @@ impl Planner<'_> {
         if !planned.outer.is_empty() {
             return self.add_subplan(planned, SubplanKind::Quantified(quantifier, test));
         }
-        if let (Quantifier::Any, Some((Comparison::Eq, value, key))) = (quantifier, comparison(&test))
+        if let (Quantifier::Any, Some((Comparison::Eq, value, key))) = (quantifier, test.comparison())
             && reads(value)?.is_disjoint(&planned.defined)
             && reads(key)?.is_subset(&planned.defined)
         {

@@ -23,6 +23,39 @@ pub(crate) struct Guard {
     pub assumed: f64,
 }
 
+/// Something about an argument that would let an index serve.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Fact {
+    /// It is the constant that the index's predicate or key has in its place.
+    Equals(usize, Value),
+    /// It is a LIKE pattern that starts with plain text.
+    HasPrefix(usize),
+}
+
+impl Fact {
+    fn holds(&self, arguments: &[Value]) -> bool {
+        match self {
+            Fact::Equals(number, value) => arguments[*number] == *value,
+            Fact::HasPrefix(number) => crate::implied::has_prefix(&arguments[*number]),
+        }
+    }
+}
+
+/// What a plan is made for.
+#[derive(Clone, Copy)]
+pub(crate) struct Occasion<'a> {
+    /// The number of the snapshot. Indexes that are too new for it are left out.
+    pub snapshot: u64,
+    /// They steer estimates only.
+    pub arguments: Option<&'a [Value]>,
+    /// The plan may rely on these.
+    pub facts: &'a [Fact],
+}
+
+impl Occasion<'_> {
+    pub const ANY: Occasion<'static> = Occasion { snapshot: u64::MAX, arguments: None, facts: &[] };
+}
+
 /// Shares within one class are taken to suit the same plan. A sample tells little apart within the first.
 fn class_of(share: f64) -> u64 {
     [0.01, 0.05, 0.25].into_iter().filter(|&edge| share >= edge).count() as u64
@@ -33,41 +66,58 @@ pub(crate) struct Variants {
     /// The oldest snapshot that can read all the plan's indexes and tables.
     oldest_snapshot: u64,
     guards: Vec<Guard>,
-    by_signature: Mutex<BTreeMap<u64, Arc<Plan>>>,
+    questions: Vec<Fact>,
+    /// By the classes of the guards' shares, and the answers to the questions.
+    by_signature: Mutex<BTreeMap<[u64; 2], Arc<Plan>>>,
 }
 
 impl Variants {
-    pub fn new(statement: Statement, oldest_snapshot: u64, mut guards: Vec<Guard>) -> Option<Box<Variants>> {
+    pub fn new(
+        statement: Statement,
+        oldest_snapshot: u64,
+        mut guards: Vec<Guard>,
+        mut questions: Vec<Fact>,
+    ) -> Option<Box<Variants>> {
         guards.truncate(MAX_GUARDS);
-        let by_signature = Mutex::default();
-        (oldest_snapshot > 0 || !guards.is_empty())
-            .then(|| Box::new(Variants { statement, oldest_snapshot, guards, by_signature }))
+        questions.truncate(MAX_GUARDS);
+        let (is_needed, by_signature) =
+            (oldest_snapshot > 0 || !guards.is_empty() || !questions.is_empty(), Mutex::default());
+        is_needed.then(|| Box::new(Variants { statement, oldest_snapshot, guards, questions, by_signature }))
     }
 
     fn plan(&self, host: &mut dyn Host, snapshot: u64, arguments: &[Value]) -> Result<Arc<Plan>> {
-        let catalog = host.catalog().clone();
-        crate::plan_for(self.statement.clone(), &catalog, host, snapshot, Some(arguments)).map(Arc::new)
+        let facts: Vec<_> = self.questions.iter().filter(|fact| fact.holds(arguments)).cloned().collect();
+        let (catalog, occasion) =
+            (host.catalog().clone(), Occasion { snapshot, arguments: Some(arguments), facts: &facts });
+        crate::plan_for(self.statement.clone(), &catalog, host, occasion).map(Arc::new)
     }
 
     fn choose(&self, host: &mut dyn Host, snapshot: u64, arguments: &[Value]) -> Result<Option<Arc<Plan>>> {
-        let (mut signature, mut assumed) = (0, 0);
+        let (mut classes, mut assumed) = (0, 0);
         for guard in &self.guards {
-            signature = signature << 2 | class_of(guard.restriction.share(Some(arguments), host)?);
+            classes = classes << 2 | class_of(guard.restriction.share(Some(arguments), host)?);
             assumed = assumed << 2 | class_of(guard.assumed);
         }
-        if signature == assumed {
+        let signature =
+            [classes, self.questions.iter().fold(0, |answers, fact| answers << 1 | u64::from(fact.holds(arguments)))];
+        if signature == [assumed, 0] {
             return (snapshot < self.oldest_snapshot).then(|| self.plan(host, snapshot, arguments)).transpose();
         }
         let known = self.by_signature.lock().get(&signature).filter(|plan| !plan.is_stale()).cloned();
-        let plan = known.map_or_else(|| self.plan(host, u64::MAX, arguments), Ok)?;
+        let plan = match known {
+            Some(plan) => plan,
+            None => self.plan(host, u64::MAX, arguments).inspect(|plan| self.keep(signature, plan))?,
+        };
+        let is_too_new = plan.variants.as_ref().is_some_and(|own| snapshot < own.oldest_snapshot);
+        if is_too_new { self.plan(host, snapshot, arguments).map(Some) } else { Ok(Some(plan)) }
+    }
+
+    fn keep(&self, signature: [u64; 2], plan: &Arc<Plan>) {
         let mut kept = self.by_signature.lock();
         if kept.len() == MAX_VARIANTS {
             kept.clear();
         }
-        kept.insert(signature, Arc::clone(&plan));
-        drop(kept);
-        let is_too_new = plan.variants.as_ref().is_some_and(|own| snapshot < own.oldest_snapshot);
-        if is_too_new { self.plan(host, snapshot, arguments).map(Some) } else { Ok(Some(plan)) }
+        kept.insert(signature, Arc::clone(plan));
     }
 }
 

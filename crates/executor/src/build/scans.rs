@@ -70,6 +70,9 @@ impl Builder<'_> {
                     decoder,
                     cursor: Cursor::default(),
                     row: Vec::new(),
+                    by_row_id: access.by_row_id && access.covers.is_none(),
+                    batch: Vec::new(),
+                    batch_size: 0,
                     is_done: true,
                     is_small: access.single,
                 })
