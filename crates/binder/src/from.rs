@@ -42,6 +42,7 @@ impl Binder<'_> {
             ast::FromItem::Functions { functions, ordinality, alias } => {
                 self.table_functions(functions, ordinality, alias.as_ref())?
             }
+            ast::FromItem::JsonTable(table) => self.json_table(table)?,
             ast::FromItem::Join(join) => self.join(join)?,
         };
         Ok((bound, first..self.level().relations.len()))

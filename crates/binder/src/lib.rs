@@ -15,6 +15,7 @@ mod from;
 mod generated;
 mod group;
 mod grouping_sets;
+mod json;
 mod lift;
 mod locking;
 mod merge;

@@ -192,6 +192,7 @@ pub(crate) fn column_label<'a>(expr: &ast::Expr<'a>) -> Option<&'a str> {
             ExprKind::Call(call) => Some(call.name.name),
             ExprKind::SessionValue { keyword, .. } => Some(keyword),
             ExprKind::Star(&[.., name]) => Some(name),
+            ExprKind::Json(json) => json.label().or(fallback),
             ExprKind::Grouping(_) => Some("grouping"),
             ExprKind::MergeAction => Some("merge_action"),
             ExprKind::Exists(_) => Some("exists"),

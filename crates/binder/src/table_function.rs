@@ -105,6 +105,11 @@ impl Binder<'_> {
         if is_open {
             call = Expr::new(ExprKind::Relabel(Box::new(call)), Type::RECORD);
         }
+        if call.ty.oid == oid::RECORD
+            && matches!(&call.kind, ExprKind::Call { function, .. } if function.result.def().is_polymorphic())
+        {
+            call.ty = Type::RECORD;
+        }
         call.ty = self.defined_result(call.ty, written.definitions, offset)?;
         if let Some(fields) = call.ty.fields() {
             let columns = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();

@@ -4,7 +4,7 @@ use base::Result;
 use functions::{Accumulator, Body, Call, Function, Volatility};
 use types::{Type, Value};
 
-use crate::construct::{Elements, Members, Options, is_structure};
+use crate::construct::{Elements, Members, Options, gap_before};
 
 macro_rules! aggregates {
     ($($suffix:literal $args:tt $state:ident $skips_nulls:literal $unique_keys:literal;)*) => {
@@ -43,7 +43,7 @@ impl Accumulator for Gathering<Elements> {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
         self.has_rows = true;
         let ty = call.arg_types[0];
-        self.state.add(args[0], ty, if is_structure(args[0], ty) { "\n " } else { "" }, call.env)
+        self.state.add(args[0], ty, gap_before(args[0], ty), call.env)
     }
 
     fn result(&self, call: &mut Call) -> Result<Value> {

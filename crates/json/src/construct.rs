@@ -170,7 +170,12 @@ impl Members {
     }
 }
 
-pub(crate) fn is_structure(value: &Value, ty: Type) -> bool {
+/// An aggregate starts a line for each row or array.
+pub(crate) fn gap_before(value: &Value, ty: Type) -> &'static str {
+    if is_structure(value, ty) { "\n " } else { "" }
+}
+
+fn is_structure(value: &Value, ty: Type) -> bool {
     matches!(value, Value::Array(_) | Value::Record(_)) && ty.base().range().is_none()
 }
 

@@ -6,7 +6,7 @@ use functions::{Call, unlisted};
 use types::json::{self, Jsonb, View};
 use types::{Env, Record, Type, Value, oid};
 
-use crate::construct::{self, Options, Writer};
+use crate::construct::{self, Elements, Options, Writer};
 use crate::document::Json;
 use crate::path::{self, Evaluator, Fault, Item, Outcome, Variables};
 use crate::{is_data_error, populate};
@@ -22,6 +22,29 @@ unlisted! {
     ARRAY = {
         stable "json_array" [call, args] (absent_on_null: BOOL?, _items: ANY?) variadic -> ANY {
             construct::build_array(call, &args[1..], Options { skips_nulls: absent_on_null == Some(true), unique_keys: false })?
+        }
+    }
+    /// Each row has one field.
+    ARRAY_OF_ROWS = {
+        stable "json_array" [call] (rows: ANYARRAY) -> JSON {
+            let mut elements = Elements::new(Options { skips_nulls: true, unique_keys: false });
+            for (def, value) in rows.items.iter().flat_map(|row| row.as_record().fields()) {
+                elements.add(value, def.ty(), construct::gap_before(value, def.ty()), call.env)?;
+            }
+            (!rows.items.is_empty()).then(|| elements.finish(Type::JSON)).transpose()?
+        }
+    }
+    FROM_UTF8 = { immutable "convert_from" (bytes: BYTEA) -> TEXT { types::string::validate(bytes)? } }
+    TO_UTF8 = { immutable "convert_to" (text: TEXT) -> BYTEA { text.as_bytes() } }
+    /// Converts what ON EMPTY or ON ERROR gives.
+    STAND_IN = {
+        stable "json_default" cast Explicit [call] (json: JSONB?) -> ANY {
+            let ty = call.result_type;
+            let value = json.map_or(Ok(Value::Null), |json| populate::value(Json::of(json), ty, None, call.env));
+            value.and_then(|value| ty.def().check_domains(&value, call.env).map(|()| value)).map_err(|cause| {
+                let message = "could not coerce ON EMPTY or ON ERROR expression to the RETURNING type";
+                if is_data_error(&cause) { error!(DATATYPE_MISMATCH, "{message}").detail(&cause.message) } else { cause }
+            })?
         }
     }
     SCALAR = { stable "json_scalar" [call] (value: ANY) -> JSON { construct::converted(call, value, false)? } }

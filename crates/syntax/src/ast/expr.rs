@@ -99,6 +99,7 @@ pub enum ExprKind<'a> {
     Greatest(&'a [Expr<'a>]),
     Least(&'a [Expr<'a>]),
     NullIf(&'a Expr<'a>, &'a Expr<'a>),
+    Json(&'a super::Json<'a>),
     Grouping(&'a [Expr<'a>]),
     MergeAction,
     /// `CURRENT_TIMESTAMP(3)`, `CURRENT_USER` and their like, by the keyword in lower case.

@@ -4,6 +4,7 @@
 
 mod ddl;
 mod expr;
+mod json;
 mod query;
 mod relation;
 mod routine;
@@ -13,6 +14,7 @@ use std::fmt;
 
 pub use ddl::*;
 pub use expr::*;
+pub use json::*;
 pub use query::*;
 pub use relation::*;
 pub use routine::*;

@@ -147,6 +147,7 @@ pub enum FromItem<'a> {
         ordinality: bool,
         alias: Option<Alias<'a>>,
     },
+    JsonTable(&'a super::JsonTable<'a>),
     Join(&'a Join<'a>),
 }
 

@@ -51,7 +51,7 @@ impl<'a> Parser<'a> {
         Ok(Expr { kind: ExprKind::NamedArgument { name, value: self.expr_ref()? }, offset })
     }
 
-    fn aggregate_clauses(&mut self, call: &mut Call<'a>) -> Result<()> {
+    pub(super) fn aggregate_clauses(&mut self, call: &mut Call<'a>) -> Result<()> {
         let offset = self.offset();
         if self.eat_phrase(&[WITHIN, GROUP])? {
             let clashes = [
@@ -190,8 +190,12 @@ impl<'a> Parser<'a> {
                 self.parenthesized(|_| Ok(ExprKind::MergeAction))?
             }
             JSON | JSON_ARRAY | JSON_ARRAYAGG | JSON_EXISTS | JSON_OBJECT | JSON_OBJECTAGG | JSON_QUERY
-            | JSON_SCALAR | JSON_SERIALIZE | JSON_TABLE | JSON_VALUE | XMLCONCAT | XMLELEMENT | XMLEXISTS
-            | XMLFOREST | XMLPARSE | XMLPI | XMLROOT | XMLSERIALIZE | XMLTABLE
+            | JSON_SCALAR | JSON_SERIALIZE | JSON_VALUE
+                if self.next_is_char(b'(') =>
+            {
+                self.json_function(keyword)?
+            }
+            XMLCONCAT | XMLELEMENT | XMLEXISTS | XMLFOREST | XMLPARSE | XMLPI | XMLROOT | XMLSERIALIZE | XMLTABLE
                 if self.next_is_char(b'(') =>
             {
                 return Err(self.unsupported(format_args!("{keyword:?}()")));

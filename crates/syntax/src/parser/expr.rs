@@ -238,7 +238,10 @@ impl<'a> Parser<'a> {
         }
         self.require(allowed == Operators::All)?;
         match self.keyword {
-            Some(JSON) => Err(self.unsupported("IS JSON")),
+            Some(JSON) => {
+                let test = self.json_test(*value);
+                Ok(self.negate_if(negated, test, offset))
+            }
             Some(DOCUMENT) => Err(self.unsupported("IS DOCUMENT")),
             Some(NORMALIZED | NFC | NFD | NFKC | NFKD) => {
                 let mut args = vec![*value];

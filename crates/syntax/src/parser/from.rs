@@ -55,6 +55,9 @@ impl<'a> Parser<'a> {
                 (join, _) => join,
             });
         }
+        if self.at(JSON_TABLE) && self.next_is_char(b'(') {
+            return self.json_table();
+        }
         if lateral || self.at_call() || (self.at(ROWS) && self.next_keyword() == Some(FROM)) {
             return self.table_functions();
         }
@@ -151,7 +154,7 @@ impl<'a> Parser<'a> {
         Ok(TableRef { name, only, alias: None })
     }
 
-    fn alias(&mut self) -> Result<Option<Alias<'a>>> {
+    pub(super) fn alias(&mut self) -> Result<Option<Alias<'a>>> {
         if !self.eat(AS) && !self.at_ident() {
             return Ok(None);
         }

@@ -8,6 +8,7 @@ mod ddl;
 mod dml;
 mod expr;
 mod from;
+mod json;
 mod query;
 mod quoted;
 mod routine;
