@@ -35,14 +35,8 @@ impl<'a> Evaluator<'a> {
             }
             Node::LikeRegex(inner, pattern) => {
                 let Some(items) = operand(inner, true)? else { return Ok(None) };
-                let regex = types::Value::from(pattern.to_regex());
-                let operator = functions::functions("textregexeq")
-                    .first()
-                    .ok_or_else(|| base::Error::unsupported("like_regex"))?;
-                let matches = |text: &str| {
-                    operator.invoke(&mut types::PlainEnv::default(), &[&text.into(), &regex]).map(|it| it.is_true())
-                };
-                self.any(items.iter().map(|item| item.string().map(matches).transpose()))
+                let regex = pattern.compile()?;
+                self.any(items.iter().map(|item| item.string().map(|text| regex.is_match(text, self.env)).transpose()))
             }
             _ => unreachable!("the parser lets only predicates stand here"),
         }

@@ -4,9 +4,12 @@ mod lexer;
 mod parse;
 mod print;
 
+use std::sync::Arc;
+
 use base::Result;
 
 use crate::def::Io;
+use crate::regex::{self, Flags, Regex};
 use crate::{Numeric, Value, string};
 
 #[derive(Debug)]
@@ -65,21 +68,15 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// As a POSIX regular expression, with the flags as embedded options.
-    pub fn to_regex(&self) -> String {
+    pub fn compile(&self) -> Result<Arc<Regex>> {
         let has = |flag| self.flags.contains(flag);
-        let mode = match (has('s'), has('m')) {
-            _ if has('q') => 'q',
-            (false, false) => 'p',
-            (false, true) => 'n',
-            (true, false) => 's',
-            (true, true) => 'w',
-        };
-        let head = format!("(?{}{mode}", if has('i') { "i" } else { "" });
-        match self.text.strip_prefix("(?") {
-            Some(own) if !has('q') && own.starts_with(|c: char| c.is_ascii_alphabetic()) => head + own,
-            _ => format!("{head}){}", self.text),
+        let mut flags = Flags { ignore_case: has('i'), ..Flags::default() };
+        if has('q') {
+            flags.apply('q');
+        } else {
+            (flags.newline_stops, flags.newline_anchors) = (!has('s'), has('m'));
         }
+        regex::compile(&self.text, flags)
     }
 }
 

@@ -126,7 +126,7 @@ impl Parser<'_> {
             bail!(FEATURE_NOT_SUPPORTED, "XQuery \"x\" flag (expanded regular expressions) is not implemented");
         }
         let pattern = Pattern { text, flags: FLAGS.chars().filter(|&flag| flags.contains(flag)).collect() };
-        Ok(pattern)
+        pattern.compile().map(|_| pattern)
     }
 
     fn prefixed(&mut self) -> Result<Node> {
