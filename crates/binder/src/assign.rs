@@ -105,7 +105,8 @@ impl Binder<'_> {
     /// Adds the defaults of the columns that have no value.
     pub(crate) fn with_defaults(&mut self, table: &Table, mut values: Vec<(usize, Expr)>) -> Result<Assignments> {
         for (position, column) in table.live_columns() {
-            if column.default.is_some() && values.iter().all(|&(given, _)| given != position) {
+            if (column.default.is_some() || column.ty.is_domain()) && values.iter().all(|&(given, _)| given != position)
+            {
                 values.push((position, self.default_of(column)?));
             }
         }
@@ -216,10 +217,10 @@ impl Binder<'_> {
     }
 
     pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
-        match &column.default {
+        match &column.default.clone().or_else(|| self.type_default(column.ty)) {
             Some(_) if column.is_computed() => Ok(Expr::null(column.ty)),
             Some(default) => self.stored(default, |binder, default| binder.default_expr(default, column)),
-            None => Ok(Expr::null(column.ty)),
+            None => Ok(checked(Expr::null(column.ty), column.ty)),
         }
     }
 

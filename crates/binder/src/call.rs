@@ -7,7 +7,7 @@ use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
 
 use crate::coerce::array_of;
-use crate::names::{may_be_builtin, named_schema};
+use crate::names::{may_be_builtin, named_schema, user_type};
 use crate::overload::{self, Candidate, Choice, Notation};
 use crate::parts::field_named;
 use crate::{Binder, Operand, unsupported};
@@ -31,6 +31,16 @@ pub(crate) fn types_of(args: &[Operand]) -> Vec<Type> {
     args.iter().map(|arg| arg.ty().bare()).collect()
 }
 
+/// The function that takes just these types.
+pub fn exact_function(
+    host: &mut dyn crate::Host,
+    name: &QualifiedName,
+    args: &[Type],
+) -> Result<Option<&'static Function>> {
+    let candidates = Binder::new(host).candidates(name, args.len(), Notation::default())?;
+    Ok(candidates.iter().map(|candidate| candidate.function).find(|function| function.args == args))
+}
+
 impl Binder<'_> {
     fn builtins(
         &mut self,
@@ -42,7 +52,11 @@ impl Binder<'_> {
     }
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
-        let overloads = [self.builtins(name, functions::functions)?, &self.user_functions(name)?].concat();
+        let mut overloads = [self.builtins(name, functions::functions)?, &self.user_functions(name)?].concat();
+        if let Some(ty) = user_type(self.host, name)? {
+            let constructors = functions::range_constructors(ty.range().unwrap_or(ty)).iter();
+            overloads.extend(constructors.filter(|constructor| constructor.result == ty));
+        }
         Ok(overload::candidates(&overloads, count, notation))
     }
 
@@ -218,7 +232,8 @@ impl Binder<'_> {
 
     /// `text(42)` is a cast, if no function takes exactly that type and the cast needs none.
     fn cast_in_disguise(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
-        let to = types::by_name(name.name).filter(|_| may_be_builtin(name))?.ty();
+        let builtin = types::by_name(name.name).filter(|_| may_be_builtin(name)).map(|def| def.ty());
+        let to = builtin.or_else(|| user_type(self.host, name).ok()?)?;
         let is_cast = arg.is_unknown()
             || match functions::cast(arg.ty(), to)?.method {
                 CastMethod::Elements | CastMethod::Fields => false,

@@ -84,6 +84,8 @@ pub enum RowValue<'a> {
     Check(&'a Arc<Sql>),
     /// The WHERE of COPY.
     Filter(&'a ast::Expr<'a>),
+    /// That of a domain over this type, for the column at this position.
+    DomainCheck(usize, Type, &'a Arc<Sql>),
     /// The default of a column, which need not be among the table's yet.
     Default(&'a Column),
     /// What generates the column at this position.
@@ -100,6 +102,9 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
         RowValue::Check(sql) => binder.stored(sql, |binder, condition| binder.check_expr(condition, &row)),
         RowValue::Filter(filter) => binder
             .over_row(&row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter))),
+        RowValue::DomainCheck(position, base, sql) => binder.stored(sql, |binder, condition| {
+            binder.domain_check(condition, binder.columns.read(row.columns[position]), base)
+        }),
         RowValue::Default(column) => binder.default_of(column),
         RowValue::Generated(position) => binder.generated_value(&row, position),
         RowValue::Converted(position, to, using) => binder.retyped(&row, position, to, using),

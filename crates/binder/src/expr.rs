@@ -290,7 +290,7 @@ impl Binder<'_> {
             _ => self.operand(item),
         };
         let items = items.iter().map(item).collect::<Result<Vec<_>>>()?;
-        let is_nested = items.iter().any(|item| item.ty().element().is_some());
+        let is_nested = items.iter().any(|item| item.ty().is_array());
         let (items, item_type) = match element {
             Some(element) => {
                 let to = if is_nested { array_of(element)? } else { element };
@@ -332,7 +332,7 @@ impl Binder<'_> {
         let [ir::OutputColumn { ty, .. }] = bound.output[..] else {
             return Err(error!(SYNTAX_ERROR, "subquery must return only one column").at(offset));
         };
-        let ty = if kind == SubqueryKind::Array && ty.element().is_none() { array_of(ty)? } else { ty };
+        let ty = if kind == SubqueryKind::Array && !ty.is_array() { array_of(ty)? } else { ty };
         Ok(subquery(kind, bound.query, ty))
     }
 

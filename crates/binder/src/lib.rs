@@ -10,6 +10,7 @@ mod compare;
 mod conflict;
 mod cursor;
 mod definition;
+mod domain;
 mod expr;
 mod from;
 mod generated;
@@ -39,12 +40,14 @@ mod write;
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
+pub use call::exact_function;
 use catalog::{CatalogTxn, Table};
 pub use cursor::add_row_ids;
 pub use definition::{
     RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,
     stored_predicate,
 };
+pub use domain::{bind_domain_check, stored_domain_check};
 use functions::CastContext;
 use ir::{Command, Expr, ExprKind, OutputColumn};
 pub use lift::Lifted;
@@ -95,8 +98,9 @@ pub enum Parameters<'a> {
 pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     if let Parameters::Declared(declared) = parameters {
-        let declare = |&oid: &Oid| match types::lookup(if oid == Oid(0) { oid::UNKNOWN } else { oid }) {
-            Some(def) => Ok(Parameter { ty: def.ty(), first_use: None }),
+        let catalog = binder.host.catalog_txn().0.current();
+        let declare = |&oid: &Oid| match catalog.type_of(if oid == Oid(0) { oid::UNKNOWN } else { oid }) {
+            Some(ty) => Ok(Parameter { ty, first_use: None }),
             None => Err(error!(UNDEFINED_OBJECT, "type with OID {oid} does not exist")),
         };
         binder.parameters = Some(declared.iter().map(declare).collect::<Result<_>>()?);

@@ -73,12 +73,9 @@ pub fn find_named(
     }
     let schemas = schemas_for(host, family, name)?;
     let catalog = host.catalog_txn().0.current();
-    let has_row_type = |object: &&Object| matches!(object, Object::Table(table) if table.row_type != Oid(0));
     let in_schema = |schema| match family {
         Family::Collation => catalog.named(NameSpace::Collations(schema), name.name),
-        _ => catalog
-            .named(NameSpace::Types(schema), name.name)
-            .or_else(|| catalog.named(NameSpace::Relations(schema), name.name).filter(has_row_type)),
+        _ => catalog.type_definer(schema, name.name),
     };
     let unhidden = schemas.into_iter().take_while(|&schema| !(is_builtin && schema == oids::PG_CATALOG));
     let found = unhidden.filter_map(in_schema).next().cloned();
@@ -120,6 +117,9 @@ pub fn missing_relation(name: &QualifiedName) -> Error {
 /// Finds and locks a table, a view or a sequence, which must exist.
 pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
     match open_relation(host, name, mode)? {
+        Some(Object::Table(table)) if matches!(table.rows, catalog::Rows::Composite) => {
+            bail!(WRONG_OBJECT_TYPE, "\"{}\" is a composite type", table.name)
+        }
         Some(Object::Table(table)) => Ok(table),
         Some(other) => Err(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name())
             .detail("This operation is not supported for indexes.")),
@@ -132,20 +132,53 @@ pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
     name.schema.is_none_or(|schema| schema == "pg_catalog")
 }
 
+/// The enum, domain, range or multirange that a function's name also names.
+pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Type>> {
+    if !host.catalog_txn().0.current().has_type_named(name.name) {
+        return Ok(None);
+    }
+    match find_named(host, Family::Type, name, types::by_name(name.name).is_some())? {
+        Some(Object::UserType(defined)) => defined.ty().map(Some),
+        _ => Ok(None),
+    }
+}
+
 pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Type> {
+    let is_builtin = types::by_name(type_name.name.name).is_some();
     check_database(host, &type_name.name)?;
-    builtin_type(type_name)
+    typed(type_name, |name| match name.schema {
+        Some("pg_catalog") => Ok(None),
+        None if is_builtin && !host.catalog_txn().0.current().has_type_named(name.name) => Ok(None),
+        _ => find_named(host, Family::Type, name, is_builtin),
+    })
 }
 
 /// For `regtype`, which has no [`Host`]. `path` is the search path.
-pub fn type_named(_catalog: &catalog::Catalog, _path: &[Oid], type_name: &ast::TypeName) -> Result<Type> {
-    builtin_type(type_name)
+pub fn type_named(catalog: &catalog::Catalog, path: &[Oid], type_name: &ast::TypeName) -> Result<Type> {
+    let is_builtin = types::by_name(type_name.name.name).is_some();
+    typed(type_name, |name| {
+        let missing = |schema| error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist");
+        let named =
+            name.schema.map(|schema| catalog.schema_named(schema).map(|it| [it.oid]).ok_or_else(|| missing(schema)));
+        let named = named.transpose()?;
+        let mut unhidden =
+            named.as_ref().map_or(path, |only| only).iter().take_while(|&&it| !(is_builtin && it == oids::PG_CATALOG));
+        Ok(unhidden.find_map(|&schema| catalog.type_definer(schema, name.name)).cloned())
+    })
 }
 
-fn builtin_type(type_name: &ast::TypeName) -> Result<Type> {
+/// `find` gives the object that defines the type of a name, unless a built-in type hides it.
+fn typed(type_name: &ast::TypeName, mut find: impl FnMut(&QualifiedName) -> Result<Option<Object>>) -> Result<Type> {
     let ast::TypeName { name, modifiers, is_array } = type_name;
     let missing = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if *is_array { "[]" } else { "" });
-    let Some(def) = types::by_name(name.name).filter(|_| may_be_builtin(name)) else {
+    let mut defined = |name: &QualifiedName, which: usize| {
+        Ok::<_, Error>(find(name)?.and_then(|object| object.defined_type(object.type_oids()?[which])).map(Type::def))
+    };
+    let mut found = defined(name, 0)?.or(types::by_name(name.name).filter(|_| may_be_builtin(name)));
+    if let (None, Some(element)) = (found, name.name.strip_prefix('_')) {
+        found = defined(&QualifiedName { name: element, ..*name }, 1)?;
+    }
+    let Some(def) = found else {
         if may_be_builtin(name) && MISSING_TYPES.contains(&name.name) {
             return unsupported(&format!("type {}", name.name), name.offset);
         }

@@ -344,11 +344,15 @@ impl Binder<'_> {
     /// `table` or `table.*`, as one value.
     pub(crate) fn whole_row(&mut self, path: &[&str], offset: u32) -> Result<Expr> {
         let mut columns = self.star(path, offset)?;
-        let &Relation { presence, is_scalar, .. } = self.relation(path, offset)?;
+        let &Relation { presence, is_scalar, ref table, .. } = self.relation(path, offset)?;
+        let named = table.as_ref().map(|it| it.table.ty()).transpose()?;
         if is_scalar {
             return Ok(columns.remove(0).expr);
         }
-        let ty = types::record_of(columns.iter().map(|column| (column.name.as_str(), column.expr.ty)))?;
+        let ty = match named.filter(|ty| ty.fields().is_some_and(|fields| fields.len() == columns.len())) {
+            Some(ty) => ty,
+            None => types::record_of(columns.iter().map(|column| (column.name.as_str(), column.expr.ty)))?,
+        };
         let fields = Expr::new(ExprKind::Row(columns.into_iter().map(|column| column.expr).collect()), ty);
         let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty);
         let Some(presence) = presence else { return Ok(row) };

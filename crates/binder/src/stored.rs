@@ -162,6 +162,17 @@ impl Binder<'_> {
     }
 }
 
+fn holds_moments(ty: Type) -> bool {
+    let mut parts = ty
+        .fields()
+        .unwrap_or_default()
+        .iter()
+        .map(|field| field.ty)
+        .chain(ty.base().element())
+        .chain(ty.base().subtype());
+    ty.def().category == Category::DateTime || parts.any(holds_moments)
+}
+
 /// How much the value of an expression with no subquery can vary.
 pub fn volatility(expr: &Expr) -> Result<functions::Volatility> {
     use functions::Volatility::{Immutable, Stable};
@@ -169,6 +180,16 @@ pub fn volatility(expr: &Expr) -> Result<functions::Volatility> {
     let mut worst = Immutable;
     expr.walk(&mut |node| {
         worst = worst.max(match &node.kind {
+            // These are stable only so that they are not folded, or for the sake of dates and times.
+            ExprKind::Call { function, .. } if std::ptr::eq(*function, functions::parts::CHECK_DOMAINS) => Immutable,
+            ExprKind::Call { function, args } if ::json::standard::is_among(function) => {
+                let reads_moments = |arg: &Expr| match arg.as_const() {
+                    _ if arg.ty != Type::JSONPATH => holds_moments(arg.ty),
+                    Some(Value::Text(path)) => [".date", ".time"].iter().any(|method| path.contains(method)),
+                    _ => true,
+                };
+                if holds_moments(node.ty) || args.iter().any(reads_moments) { Stable } else { Immutable }
+            }
             ExprKind::Call { function, .. } | ExprKind::Quantified { operator: function, .. } => function.volatility,
             ExprKind::CastViaText(value) if follows_settings(value.ty) || follows_settings(node.ty) => Stable,
             _ => Immutable,

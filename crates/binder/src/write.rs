@@ -153,7 +153,13 @@ impl Binder<'_> {
 
     pub(crate) fn load(&mut self, table: Arc<Table>, supplied: &[usize]) -> Result<Command> {
         let ids: Vec<_> = supplied.iter().map(|&position| self.columns.add("", table.columns[position].ty)).collect();
-        let values = supplied.iter().zip(&ids).map(|(&position, &id)| (position, self.columns.read(id))).collect();
+        let values = supplied
+            .iter()
+            .zip(&ids)
+            .map(|(&position, &id)| {
+                (position, crate::coerce::checked(self.columns.read(id), table.columns[position].ty))
+            })
+            .collect();
         let values = self.with_defaults(&table, values)?;
         let old = self.columns.add_table(Arc::clone(&table), &table.name);
         let target = Opened { with: Vec::new(), old, defaults: table, filters: Vec::new() };

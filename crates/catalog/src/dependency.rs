@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::Oid;
 use types::Type;
 
-use crate::{Catalog, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Sql, oids};
+use crate::{Catalog, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Shape, Sql, oids};
 
 /// An object, or a part of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -118,12 +118,27 @@ impl Object {
                     needs.add(Part::Whole, Address::column(index.table, column), true);
                 }
                 for key in &index.keys {
-                    if let KeyValue::Expression { sql, .. } = &key.value {
+                    if let KeyValue::Expression { sql, ty, .. } = &key.value {
+                        needs.ty(Part::Whole, *ty);
                         needs.sql(Part::Whole, [sql], Some(index.table));
                     }
                 }
                 needs.sql(Part::Whole, &index.predicate, Some(index.table));
             }
+            Object::UserType(defined) => match &defined.shape {
+                Shape::Enum(_) => {}
+                Shape::Range { subtype, .. } => needs.ty(Part::Whole, *subtype),
+                Shape::Multirange { range } => needs.add(Part::Whole, Address::whole(range.oid), true),
+                Shape::Domain(domain) => {
+                    needs.ty(Part::Whole, domain.base);
+                    needs.sql(Part::Whole, &domain.default, None);
+                    for constraint in &domain.constraints {
+                        if let ConstraintKind::Check { condition, .. } = &constraint.kind {
+                            needs.sql(Part::Constraint(constraint.oid), [condition], None);
+                        }
+                    }
+                }
+            },
             Object::Routine(routine) => {
                 needs.ty(Part::Whole, routine.result);
                 for parameter in &routine.parameters {

@@ -12,6 +12,7 @@ mod sql;
 mod store;
 mod stored;
 mod txn;
+mod user_type;
 mod value;
 mod virtual_table;
 
@@ -25,5 +26,6 @@ pub use routine::{Aggregate, Parameter, ParameterMode, Routine, RoutineBody, Vol
 pub use sql::{Constant, Family, Meaning, Sql};
 pub use store::Store;
 pub use txn::{CatalogTxn, Mark};
+pub use user_type::{Domain, Label, Multirange, Shape, UserType};
 pub use value::Catalog;
 pub use virtual_table::{VirtualScan, VirtualTable};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base::{Oid, TreeId};
 
-use crate::{Address, Index, Routine, Table};
+use crate::{Address, Index, Routine, Table, UserType};
 
 macro_rules! objects {
     ($($kind:ident),*) => {
@@ -44,7 +44,7 @@ macro_rules! objects {
         })*
     };
 }
-objects!(Role, Database, Tablespace, Schema, Table, Index, Routine, Comment);
+objects!(Role, Database, Tablespace, Schema, Table, Index, Routine, UserType, Comment);
 
 impl Object {
     /// The tree and the tablespace of a stored table, a sequence or an index.
@@ -65,6 +65,7 @@ impl Object {
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
             Object::Routine(routine) => NameSpace::Routines(routine.schema),
+            Object::UserType(defined) => NameSpace::Types(defined.schema),
             Object::Comment(_) => NameSpace::Comments,
         }
     }
@@ -88,6 +89,7 @@ impl Object {
             Object::Table(table) => Arc::make_mut(table).schema = schema,
             Object::Index(index) => Arc::make_mut(index).schema = schema,
             Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
+            Object::UserType(defined) => Arc::make_mut(defined).schema = schema,
             Object::Role(_) | Object::Database(_) | Object::Tablespace(_) | Object::Schema(_) | Object::Comment(_) => {}
         }
         self
@@ -99,6 +101,10 @@ impl Object {
             Object::Table(table) => {
                 let types = [table.row_type, table.array_type].into_iter().filter(|&oid| oid != Oid(0));
                 types.chain(table.constraints.iter().map(|constraint| constraint.oid)).collect()
+            }
+            Object::UserType(defined) => {
+                let constraints = defined.domain().into_iter().flat_map(|domain| &domain.constraints).map(|it| it.oid);
+                defined.labels().iter().map(|label| label.oid).chain(constraints).chain([defined.array_type]).collect()
             }
             _ => Vec::new(),
         }

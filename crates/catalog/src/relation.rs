@@ -57,6 +57,8 @@ pub enum Rows {
     View(Arc<Sql>),
     /// The one row that shows the state of a sequence.
     Sequence(Sequence),
+    /// It is only a type, and has none.
+    Composite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

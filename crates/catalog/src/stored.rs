@@ -2,8 +2,7 @@
 
 use base::codec::{Put, Reader};
 use base::{Error, Oid, Result, TreeId, bail};
-use types::row::{self, RowReader};
-use types::{Type, Value};
+use types::Type;
 
 use crate::*;
 
@@ -57,6 +56,7 @@ scalars! {
     Oid: |it, out| out.put_varint(it.0.into()), |bytes| Oid(bytes.varint_as()?);
     TreeId: |it, out| out.put_varint(it.0), |bytes| TreeId(bytes.varint()?);
     String: |it, out| out.put_counted(it.as_bytes()), |bytes| bytes.str()?.to_owned();
+    f32: |it, out| out.put_u32(it.to_bits()), |bytes| f32::from_bits(bytes.u32()?);
     u8: |it, out| out.put_u8(*it), |bytes| bytes.u8()?;
     i64: |it, out| out.put_varint(*it as u64), |bytes| bytes.varint()? as i64;
 }
@@ -111,27 +111,24 @@ impl Stored for Type {
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
-        let def = types::lookup(Oid::read(bytes)?).ok_or_else(|| unknown("type"))?;
-        Ok(def.ty().with_typmod(i32::read(bytes)?))
+        let oid = Oid::read(bytes)?;
+        Ok(types::lookup(oid).map_or(Type::unresolved(oid), |def| def.ty()).with_typmod(i32::read(bytes)?))
     }
 }
 
 impl Stored for Column {
     fn write(&self, out: &mut Vec<u8>) {
-        let mut missing = Vec::new();
-        row::encode(&[self.ty.def()], std::slice::from_ref(&self.missing), &mut missing);
         self.name.write(out);
         self.ty.write(out);
         (self.not_null, self.dropped).write(out);
         self.default.write(out);
         self.generated.write(out);
-        out.put_counted(&missing);
+        out.put_counted(&self.stored_missing());
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
         let ((name, ty), (not_null, dropped)): ((_, Type), _) = Stored::read(bytes)?;
-        let ((default, generated), mut missing) = (Stored::read(bytes)?, Value::Null);
-        RowReader::new(bytes.counted()?)?.read_into(ty.def(), &mut missing)?;
+        let ((default, generated), missing) = (Stored::read(bytes)?, Column::read_missing(ty, bytes.counted()?)?);
         Ok(Column { name, ty, not_null, default, generated, missing, dropped })
     }
 }
@@ -173,6 +170,10 @@ structs! {
     }
     Parameter { name, mode, ty, default }
     Aggregate { state, initial, transition, finish }
+    UserType { oid, schema, name, owner, array_type, shape }
+    Label { oid, text, key, sort_order }
+    Domain { base, default, constraints }
+    Multirange { oid, array_type, name }
     Comment { oid, name, subject, text }
     Sql { text, meanings, constants, uses }
     Meaning { family, schema, name, oid, columns }
@@ -206,7 +207,8 @@ enums! {
     Persistence "persistence" { b'p' Permanent {}, b'u' Unlogged {}, b't' Temporary { 0: it } }
     OnCommit "action at commit" { b'p' PreserveRows {}, b'd' DeleteRows {}, b'x' Drop {} }
     Rows "kind of relation" {
-        b'r' Stored { 0: it }, b'v' View { 0: it }, b'S' Sequence { 0: it }, b'-' Virtual { 0: it }
+        b'r' Stored { 0: it }, b'v' View { 0: it }, b'S' Sequence { 0: it }, b'-' Virtual { 0: it },
+        b'c' Composite {}
     }
     Generated "kind of generation" { b'e' Expression { is_virtual: it }, b'i' Identity { always: it } }
     ConstraintKind "kind of constraint" {
@@ -218,11 +220,15 @@ enums! {
     ParameterMode "parameter mode" { b'i' In {}, b'o' Out {}, b'b' InOut {}, b'v' Variadic {}, b't' Table {} }
     Volatility "volatility" { b'i' Immutable {}, b's' Stable {}, b'v' Volatile {} }
     RoutineBody "kind of routine" { b't' Text { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it } }
+    Shape "kind of type" {
+        b'e' Enum { 0: it }, b'd' Domain { 0: it }, b'r' Range { subtype: subtype, multirange: multirange },
+        b'm' Multirange { range: it }
+    }
     Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {} }
     Part "part of an object" { b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it } }
     Object "kind of object" {
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
-        b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'#' Comment { 0: it }
+        b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'y' UserType { 0: it }, b'#' Comment { 0: it }
     }
 }
 
@@ -246,7 +252,7 @@ mod tests {
             std::sync::Arc::new(Sql { text: "'x'".into(), uses: vec![Address::column(Oid(7), 2)], ..Sql::default() });
         let column = Column {
             default: Some(sql.clone()),
-            missing: Value::text("x"),
+            missing: types::Value::text("x"),
             ..Column::new("größe", Type::VARCHAR.with_typmod(14))
         };
         let check = Constraint {

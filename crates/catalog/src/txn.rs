@@ -132,6 +132,9 @@ impl CatalogTxn {
     pub fn put(&mut self, txn: &mut Txn, object: impl Into<Object>) -> Result<()> {
         let object = object.into();
         self.lock_what_it_needs(txn, &object)?;
+        if self.current.is_member_of_itself(&object) {
+            bail!(INVALID_TABLE_DEFINITION, "composite type {} cannot be made a member of itself", object.name());
+        }
         self.put_in(txn, self.scope_of(object.name_space()), object)
     }
 

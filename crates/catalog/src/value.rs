@@ -6,7 +6,7 @@ use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
 use crate::{Address, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace};
-use crate::{VirtualTable, oids};
+use crate::{UserType, VirtualTable, oids};
 
 /// Holds what every database sees: roles, databases, tablespaces and the builtin objects.
 pub(crate) const SHARED: Oid = Oid(0);
@@ -39,6 +39,34 @@ impl Scope {
         self.users.extend(object.dependencies().iter().map(|dependency| (dependency.on.object, oid)));
         self.owners.extend(object.inner_oids().into_iter().map(|inner| (inner, oid)));
         self.objects.insert(oid, object);
+        self.resolve_types(oid);
+    }
+
+    /// Points an object at the newest definitions of its types, and so on for whatever uses a type that it defines.
+    fn resolve_types(&mut self, changed: Oid) {
+        let mut pending = vec![changed];
+        while let Some(oid) = pending.pop() {
+            let Some(mut object) = self.objects.get(&oid).cloned() else { continue };
+            let is_stale = object.types().into_iter().any(|ty| !std::ptr::eq(ty.def(), self.newest(ty).def()));
+            if is_stale {
+                object.retype(&mut |ty| self.newest(ty));
+                self.objects.insert(oid, object.clone());
+            }
+            for defined in object.type_oids().into_iter().flatten().filter(|_| is_stale || oid == changed) {
+                let users = self.users.range((defined, Oid(0))..=(defined, Oid(u32::MAX))).map(|&(_, user)| user);
+                pending.extend(users.filter(|&user| user != changed));
+            }
+        }
+    }
+
+    /// While a catalog is being loaded, a type may have to wait for its parts.
+    fn newest(&self, ty: types::Type) -> types::Type {
+        if ty.oid < oids::FIRST_USER {
+            return ty;
+        }
+        let owner = self.objects.get(self.owners.get(&ty.oid).unwrap_or(&ty.oid));
+        let ready = owner.filter(|owner| owner.types().iter().all(|part| part.is_resolved()));
+        ready.and_then(|owner| owner.defined_type(ty.oid)).map_or(ty, |newest| newest.with_typmod(ty.typmod))
     }
 
     fn remove(&mut self, oid: Oid) {
@@ -155,6 +183,7 @@ impl Catalog {
         Table: table, tables;
         Index: index, indexes;
         Routine: routine, routines;
+        UserType: user_type, user_types;
         Comment: comment, comments;
     }
 
@@ -181,6 +210,20 @@ impl Catalog {
             let by_schema = scope.names.range(NameSpace::Relations(Oid(0))..=NameSpace::Relations(Oid(u32::MAX)));
             by_schema.filter_map(move |(_, names)| scope.objects.get(names.get(name)?))
         })
+    }
+
+    /// Whether any schema has an enum, a domain, a range or a relation of that name.
+    pub fn has_type_named(&self, name: &str) -> bool {
+        let spaces = NameSpace::Relations(Oid(0))..=NameSpace::Types(Oid(u32::MAX));
+        self.visible_scopes().any(|scope| scope.names.range(spaces.clone()).any(|(_, names)| names.contains_key(name)))
+    }
+
+    /// The object that defines the type of that name.
+    pub fn type_definer(&self, schema: Oid, name: &str) -> Option<&Object> {
+        let mut named = [NameSpace::Types(schema), NameSpace::Relations(schema)]
+            .into_iter()
+            .filter_map(|space| self.named(space, name));
+        named.find(|object| object.type_oids().is_some())
     }
 
     /// The object with this OID, or with it among its [`Object::inner_oids`].

@@ -31,7 +31,15 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool) -> Result<
     if !takes_any && find::kind_of(&found) != Some(kind) {
         return Err(find::wrong_kind(name.name, kind));
     }
-    find::refuse_builtin(&found).map(|()| found)
+    match &found {
+        Object::UserType(defined) if matches!(defined.shape, catalog::Shape::Multirange { .. }) => {
+            bail!(WRONG_OBJECT_TYPE, "cannot alter multirange type {}", defined.name)
+        }
+        _ if kind.is_relation() && find::kind_of(&found) == Some(ObjectKind::Type) => {
+            bail!(WRONG_OBJECT_TYPE, "\"{}\" is a composite type", found.name())
+        }
+        _ => find::refuse_builtin(&found).map(|()| found),
+    }
 }
 
 /// Puts an object in the catalog under a name, or in a schema, that is new for it.
@@ -107,6 +115,7 @@ pub fn set_owner(host: &mut dyn Host, mut object: Object, role: Option<&str>) ->
         Object::Schema(schema) => Arc::make_mut(schema).owner = owner,
         Object::Database(database) => Arc::make_mut(database).owner = owner,
         Object::Routine(routine) => Arc::make_mut(routine).owner = owner,
+        Object::UserType(defined) => Arc::make_mut(defined).owner = owner,
         // An index belongs to the owner of its table.
         _ => return Ok(()),
     }

@@ -131,9 +131,9 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     let new = table.columns[position].clone();
     let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
     let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
-    // The catalog is read before the types that users define are known, so it keeps no values of those.
+    // A domain's constraints are checked for each row, and so not at all in an empty table.
     let is_uniform =
-        !new.is_computed() && new.ty.oid < oids::FIRST_USER && binder::volatility(&bound)? != Volatility::Volatile;
+        !new.is_computed() && !new.ty.def().has_domain && binder::volatility(&bound)? != Volatility::Volatile;
     if is_uniform || bound.as_const().is_some_and(types::Value::is_null) {
         table.columns[position].missing = expr::evaluate(&bound, host)?;
         crate::put(host, table)?;

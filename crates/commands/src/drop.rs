@@ -40,6 +40,10 @@ fn refuse_part_of_another(catalog: &Catalog, object: &Object) -> Result<()> {
             let mut constraints = catalog.table(index.table).into_iter().flat_map(|table| &table.constraints);
             constraints.find(|it| it.index() == Some(index.oid)).map(|it| Address::constraint(index.table, it.oid))
         }
+        Object::UserType(defined) => match defined.shape {
+            catalog::Shape::Multirange { range } => Some(Address::whole(range.oid)),
+            _ => None,
+        },
         Object::Table(table) => crate::sequence::identity_column(catalog, table),
         _ => None,
     };
@@ -78,7 +82,10 @@ pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<(
         count => crate::notify(host, notice(format!("drop cascades to {count} other objects")).detail(lines)),
     }
     let (catalog, txn) = host.catalog_txn();
-    doomed.remove(catalog, txn)
+    let narrowed = doomed.addresses.iter().filter(|address| matches!(address.part, Part::Column(_)));
+    let narrowed: BTreeSet<_> = narrowed.map(|address| address.object).collect();
+    doomed.remove(catalog, txn)?;
+    narrowed.into_iter().try_for_each(|relation| crate::user_type::reindex_users(host, relation))
 }
 
 /// Like CASCADE, with no word to anyone.
@@ -149,6 +156,13 @@ impl Doomed {
                 let mut table = Table::clone(&table);
                 parts.iter().for_each(|address| remove_part(&mut table, address.part));
                 catalog.put(txn, table)?;
+            } else if let Object::UserType(mut defined) = object {
+                if let catalog::Shape::Domain(domain) = &mut std::sync::Arc::make_mut(&mut defined).shape {
+                    domain
+                        .constraints
+                        .retain(|it| parts.iter().all(|address| address.part != Part::Constraint(it.oid)));
+                }
+                catalog.put(txn, Object::UserType(defined))?;
             }
         }
         Ok(())

@@ -32,10 +32,13 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::Table(table) => match table.rows {
             Rows::Virtual(table) if table.is_view => ObjectKind::View,
             Rows::View(_) => ObjectKind::View,
+            Rows::Composite => ObjectKind::Type,
             Rows::Sequence(_) => ObjectKind::Sequence,
             Rows::Stored(_) | Rows::Virtual(_) => ObjectKind::Table,
         },
         Object::Index(_) => ObjectKind::Index,
+        Object::UserType(defined) if defined.domain().is_some() => ObjectKind::Domain,
+        Object::UserType(_) => ObjectKind::Type,
         Object::Schema(_) => ObjectKind::Schema,
         Object::Database(_) => ObjectKind::Database,
         Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,

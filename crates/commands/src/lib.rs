@@ -25,6 +25,7 @@ mod schema;
 mod sequence;
 mod table;
 mod tablespace;
+mod user_type;
 mod view;
 
 use std::sync::Arc;
@@ -89,6 +90,8 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::CreateSchema { name, owner, if_not_exists, elements } => {
             schema::create(host, name, owner, if_not_exists, elements)
         }
+        Command::CreateType { ref name, ref definition } => user_type::create(host, name, definition),
+        Command::AlterType { ref object, ref change } => user_type::alter(host, object, change),
         Command::CreateDatabase { name, options } => database::create(host, name, options),
         Command::AlterDatabase { name, options, setting } => database::alter(host, name, options, setting),
         Command::DropDatabase { name, if_exists, force } => database::drop(host, name, if_exists, force),

@@ -400,7 +400,7 @@ fn is_invariant(kind: &ExprKind) -> bool {
 
 /// Whether the items of an `ARRAY[...]` are elements, and not arrays to stack.
 fn is_flat(items: &[Expr]) -> bool {
-    items.first().is_none_or(|item| item.ty.element().is_none())
+    items.first().is_none_or(|item| !item.ty.is_array())
 }
 
 fn element_of(array: Type) -> Result<&'static TypeDef> {

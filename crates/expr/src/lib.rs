@@ -19,11 +19,11 @@ use types::{Env, Value};
 pub fn evaluate(expr: &Expr, env: &mut dyn Env) -> Result<Value> {
     let mut compiler = Compiler::new(0, 0);
     let program = compiler.compile(expr)?;
-    program.value(&mut Closed { registers: compiler.finish(), env }).cloned()
+    program.value(&mut Closed { registers: &mut compiler.finish(), env }).cloned()
 }
 
 struct Closed<'a> {
-    registers: Registers,
+    registers: &'a mut Registers,
     env: &'a mut dyn Env,
 }
 
@@ -34,5 +34,25 @@ impl Context for Closed<'_> {
 
     fn subplan(&mut self, _index: usize) -> Result<Value> {
         Err(Error::internal("a subquery cannot be evaluated without a plan"))
+    }
+}
+
+/// An expression of one value, its first column, that has no parameters or subqueries.
+pub struct Formula {
+    program: Program,
+    registers: Registers,
+}
+
+impl Formula {
+    pub fn new(expr: &Expr, columns: usize) -> Result<Formula> {
+        let mut compiler = Compiler::new(columns, 0);
+        Ok(Formula { program: compiler.compile(expr)?, registers: compiler.finish() })
+    }
+
+    pub fn apply(&mut self, value: &Value, env: &mut dyn Env) -> Result<Value> {
+        self.registers.values[0] = value.clone();
+        let result = self.program.value(&mut Closed { registers: &mut self.registers, env }).cloned();
+        self.registers.trim();
+        result
     }
 }

@@ -117,6 +117,13 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let shown = |item| if Value::is_null(item) { (types::Type::TEXT.def(), args[2]) } else { (array.element, item) };
         crate::string::join(array.items.iter().map(shown), delimiter, call.env)?
     }
+    immutable "string_to_array" [call] (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT_ARRAY {
+        let items = split(text.unwrap_or_default(), delimiter, null_string, call.env)?;
+        text.map(|_| Array::new(types::Type::TEXT.def(), items))
+    }
+    immutable "string_to_table" [call] (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT rows {
+        split(text.unwrap_or_default(), delimiter, null_string, call.env)?.into_iter().map(Ok)
+    }
     immutable "unnest" [_call, args] (array: ANYARRAY) -> ANYELEMENT rows {
         let shared = args[0].clone();
         (0..array.items.len()).map(move |i| Ok(shared.as_array().items[i].clone()))
@@ -144,6 +151,23 @@ fn count_members(items: &Array, set: &Array, env: &dyn Env) -> Result<usize> {
         env.breathe()?;
         Ok(count + usize::from(sorted.binary_search_by(|other| set.element.compare(other, item)).is_ok()))
     })
+}
+
+/// With no delimiter, into characters.
+fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>, env: &dyn Env) -> Result<Vec<Value>> {
+    let mut items = Vec::new();
+    let mut add = |item: &str| {
+        env.breathe()?;
+        items.push(Some(item).filter(|&item| Some(item) != null_string).into());
+        types::check_size(size_of_val(&items[..]))
+    };
+    match delimiter {
+        _ if text.is_empty() => {}
+        None => text.split_inclusive(|_| true).try_for_each(add)?,
+        Some("") => add(text)?,
+        Some(delimiter) => text.split(delimiter).try_for_each(add)?,
+    }
+    Ok(items)
 }
 
 /// The subscripts at which an item is found.

@@ -107,22 +107,6 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         };
         parts().nth(index as usize).unwrap_or("")
     }
-    immutable "string_to_array" [call] (text: TEXT?, separator: TEXT?) -> TEXT_ARRAY {
-        let Some(text) = text else { return Ok(Value::Null) };
-        let mut items = Vec::new();
-        let add = |item: &str| {
-            call.env.breathe()?;
-            items.push(item.into());
-            check_size(size_of_val(&items[..]))
-        };
-        match separator {
-            _ if text.is_empty() => {}
-            None => text.split_inclusive(|_| true).try_for_each(add)?,
-            Some("") => items.push(text.into()),
-            Some(separator) => text.split(separator).try_for_each(add)?,
-        }
-        Array::new(Type::TEXT.def(), items)
-    }
     immutable "to_bin" (n: INT4) -> TEXT { format!("{:b}", n as i32) }
     immutable "to_bin" (n: INT8) -> TEXT { format!("{n:b}") }
     immutable "to_oct" (n: INT4) -> TEXT { format!("{:o}", n as i32) }

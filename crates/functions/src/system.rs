@@ -47,11 +47,11 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
 
     stable "pg_typeof" [call] (_value: ANY?) -> REGTYPE { call.arg_types[0].oid }
-    stable "format_type" (oid: OID?, typmod: INT4?) -> TEXT {
+    stable "format_type" [call] (oid: OID?, typmod: INT4?) -> TEXT {
         oid.map(|oid| match types::lookup(Oid(oid as u32)) {
             Some(def) if def.oid == types::oid::BPCHAR && typmod == Some(-1) => def.name.to_owned(),
             Some(def) => def.ty().with_typmod(typmod.unwrap_or(-1) as i32).full_name(),
-            None => if oid == 0 { "-" } else { "???" }.to_owned(),
+            None => call.env.object_name(ObjectKind::Type, Oid(oid as u32)).unwrap_or(if oid == 0 { "-" } else { "???" }.to_owned()),
         })
     }
     stable "to_regclass" [call] (name: TEXT) -> REGCLASS { find(ObjectKind::Relation, name, call.env)? }

@@ -7,9 +7,10 @@ mod names;
 mod relations;
 mod statistics;
 mod type_facts;
+mod user_types;
 
 use catalog::VirtualTable;
-pub use names::{find_relation, relation_name};
+pub use names::{find_relation, relation_name, type_name};
 
 pub static TABLES: &[&VirtualTable] = &[
     &cluster::PG_DATABASE,
@@ -28,4 +29,6 @@ pub static TABLES: &[&VirtualTable] = &[
     &statistics::PG_STAT_WAL,
     &statistics::TRUNKLINE_STATS,
     &type_facts::PG_TYPE,
+    &user_types::PG_ENUM,
+    &user_types::PG_RANGE,
 ];

@@ -38,6 +38,21 @@ pub fn relation_name(catalog: &Catalog, search_path: &[Oid], oid: Oid) -> Option
     Some(format!("{}.{name}", quote_identifier(&catalog.schema(schema)?.name)))
 }
 
+/// With its schema only if the search path would not lead to it.
+pub fn type_name(catalog: &Catalog, search_path: &[Oid], oid: Oid) -> Option<String> {
+    if let Some(def) = types::lookup(oid) {
+        return Some(def.ty().full_name());
+    }
+    let object = catalog.owner_of(oid)?;
+    let brackets = ["", "[]"][object.type_oids()?.iter().position(|&own| own == oid)?];
+    let name = format!("{}{brackets}", quote_identifier(object.name()));
+    let first = search_path.iter().find_map(|&schema| catalog.type_definer(schema, object.name()));
+    if first.is_some_and(|first| first.oid() == object.oid()) && types::by_name(object.name()).is_none() {
+        return Some(name);
+    }
+    Some(format!("{}.{name}", quote_identifier(&catalog.schema(object.schema()?)?.name)))
+}
+
 /// Splits at dots. What is not quoted is folded to lower case.
 fn split_name(text: &str) -> Option<Vec<String>> {
     let (mut parts, mut rest) = (Vec::new(), text);

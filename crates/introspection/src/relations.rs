@@ -45,6 +45,7 @@ impl<'a> Relation<'a> {
             (Some(_), _) => b'i',
             (None, Rows::Virtual(table)) if table.is_view => b'v',
             (None, Rows::View(_)) => b'v',
+            (None, Rows::Composite) => b'c',
             (None, Rows::Sequence(_)) => b'S',
             (None, _) => b'r',
         }

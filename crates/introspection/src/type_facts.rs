@@ -1,10 +1,11 @@
 //! `pg_type`, and what else PostgreSQL records about a type.
 
 use base::Oid;
-use catalog::oids;
-use types::{Category, TypeDef, oid};
+use catalog::{Object, oids};
+use types::{Category, Kind, TypeDef, oid};
 
-use crate::declare::{Key, NO_OID, NULL, letter, virtual_table};
+use crate::declare::{NO_OID, NULL, letter, virtual_table};
+use crate::user_types::types_by;
 
 const DEFAULT_COLLATION: Oid = Oid(100);
 const C_COLLATION: Oid = Oid(950);
@@ -76,29 +77,39 @@ pub fn operator_class(def: &TypeDef) -> Oid {
     })
 }
 
-fn is_pseudo(def: &TypeDef) -> bool {
-    matches!(scalar_of(def).category, Category::Pseudo | Category::Unknown)
+fn kind(def: &TypeDef) -> u8 {
+    match def.kind {
+        Kind::Base if matches!(scalar_of(def).category, Category::Pseudo | Category::Unknown) => b'p',
+        Kind::Base => b'b',
+        Kind::Row { .. } => b'c',
+        Kind::Enum(_) => b'e',
+        Kind::Domain(_) => b'd',
+        Kind::Range { .. } => b'r',
+        Kind::Multirange(_) => b'm',
+    }
 }
 
 virtual_table! {
     PG_TYPE = table "pg_type" 1247, keys [oid, typname];
-    |_, key| for def in match key {
-        Key::All => types::all().to_vec(),
-        Key::Oid(_, oid) => Vec::from_iter(types::lookup(oid)),
-        Key::Name(name) => Vec::from_iter(types::by_name(name)),
-    } => {
+    |catalog, key| for (def, definer, domain) in types_by(catalog, key).into_iter().map(|(ty, definer)| {
+        (ty.def(), definer, catalog.user_type(ty.oid).and_then(|defined| defined.domain()))
+    }) => {
         oid: OID = def.oid,
         typname: NAME = def.name,
-        typnamespace: OID = oids::PG_CATALOG,
-        typowner: OID = oids::BOOTSTRAP_ROLE,
+        typnamespace: OID = definer.and_then(Object::schema).unwrap_or(oids::PG_CATALOG),
+        typowner: OID = match definer {
+            Some(Object::Table(table)) => table.owner,
+            Some(Object::UserType(defined)) => defined.owner,
+            _ => oids::BOOTSTRAP_ROLE,
+        },
         typlen: INT2 = def.len,
         typbyval: BOOL = is_by_value(def),
-        typtype: CHAR = letter(if is_pseudo(def) { b'p' } else { b'b' }),
+        typtype: CHAR = letter(kind(def)),
         typcategory: CHAR = letter(if def.oid == oid::RECORD_ARRAY { Category::Pseudo } else { def.category } as u8),
         typispreferred: BOOL = def.preferred,
         typisdefined: BOOL = true,
         typdelim: CHAR = letter(b','),
-        typrelid: OID = NO_OID,
+        typrelid: OID = definer.filter(|_| kind(def) == b'c').map_or(NO_OID, Object::oid),
         // A type's routines are not functions in the catalog, so there are none to name.
         typsubscript: REGPROC = NO_OID,
         typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.map_or(NO_OID, |element| element.oid) },
@@ -112,13 +123,13 @@ virtual_table! {
         typanalyze: REGPROC = NO_OID,
         typalign: CHAR = letter(alignment(def)),
         typstorage: CHAR = letter(storage(def)),
-        typnotnull: BOOL = false,
-        typbasetype: OID = NO_OID,
-        typtypmod: INT4 = -1,
-        typndims: INT4 = 0,
+        typnotnull: BOOL = domain.is_some_and(|domain| domain.not_null().is_some()),
+        typbasetype: OID = domain.map_or(NO_OID, |domain| domain.base.oid),
+        typtypmod: INT4 = domain.map_or(-1, |domain| domain.base.typmod),
+        typndims: INT4 = i32::from(domain.is_some_and(|domain| domain.base.element().is_some())),
         typcollation: OID = collation(def),
         typdefaultbin: PG_NODE_TREE = NULL,
-        typdefault: TEXT = NULL,
+        typdefault: TEXT = domain.and_then(|domain| domain.default.as_ref()).map(|default| &*default.text),
         typacl: ACLITEM_ARRAY = NULL,
     }
 }

@@ -78,6 +78,11 @@ unlisted! {
     }
 }
 
+/// Whether it is one of those here that depend on settings only through dates and times.
+pub fn is_among(function: &functions::Function) -> bool {
+    [OBJECT, ARRAY, SCALAR, QUERY, STAND_IN].into_iter().any(|own| std::ptr::eq(own, function))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Yield {
     Exists,

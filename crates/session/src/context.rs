@@ -28,6 +28,7 @@ pub(crate) struct Context {
     pub settings: SessionSettings,
     pub transaction: Transaction,
     pub scope: Scope,
+    pub domains: crate::domains::Domains,
     /// Whether the output so far holds more than bare tags of an open transaction.
     pub output_is_gated: bool,
     /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
@@ -89,6 +90,7 @@ impl Context {
             output_is_gated: false,
             clock_was_read: Cell::new(false),
             running_snapshot: None,
+            domains: Default::default(),
             named: HashMap::default(),
             cursors: Cursors::default(),
             routines: Routines::default(),
@@ -289,6 +291,10 @@ impl Env for Context {
             .map_err(without_offset)
     }
 
+    fn check_domain(&mut self, domain: types::Type, value: &types::Value) -> Result<()> {
+        crate::domains::check(self, domain, value)
+    }
+
     fn random(&mut self) -> Option<&mut types::Random> {
         Some(&mut self.random)
     }
@@ -296,7 +302,7 @@ impl Env for Context {
     fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
         match kind {
             ObjectKind::Relation => introspection::relation_name(self.catalog.current(), &self.search_path(), oid),
-            ObjectKind::Type => types::lookup(oid).map(|def| def.ty().full_name()),
+            ObjectKind::Type => introspection::type_name(self.catalog.current(), &self.search_path(), oid),
             ObjectKind::Function => None,
         }
     }

@@ -152,7 +152,9 @@ impl Session {
             let slots = &mut runner.state()?.1.arguments;
             slots.resize(wanted, Value::Null);
             for (index, ((argument, def), slot)) in arguments.zip(&statement.parameters).zip(slots).enumerate() {
-                read_argument(argument, def, cx, slot).map_err(|error| in_parameter(error, name, index))?;
+                read_argument(argument, def, cx, slot)
+                    .and_then(|()| def.check_domains(slot, cx))
+                    .map_err(|error| in_parameter(error, name, index))?;
             }
             portal.stage = match runner.planned.plan.kind {
                 ir::StatementKind::Select if !runner.planned.plan.changes_rows => {

@@ -11,6 +11,7 @@ mod client;
 mod cluster;
 mod context;
 mod cursors;
+mod domains;
 mod explain;
 mod extended;
 mod nested;

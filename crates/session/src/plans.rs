@@ -201,8 +201,8 @@ impl Context {
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
         let describe = |column: &ir::OutputColumn| Column {
             name: column.name.clone(),
-            def: column.ty.def(),
-            typmod: column.ty.typmod,
+            def: column.ty.base().def(),
+            typmod: column.ty.base().typmod,
             origin: column.origin,
         };
         let columns = plan.returns_rows.then(|| plan.columns.iter().map(describe).collect());

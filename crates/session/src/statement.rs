@@ -181,7 +181,8 @@ impl Session {
             let bound = binder::bind(&mut self.cx, &ast::Statement::Query(declare.query), Parameters::Declared(types))?;
             (bound.parameters.iter().map(|ty| ty.def()).collect(), None, None)
         } else {
-            let parameters = types.iter().map(|&oid| types::lookup(oid).unwrap_or(Type::TEXT.def())).collect();
+            let parameters =
+                types.iter().map(|&oid| self.cx.catalog.current().type_of(oid).unwrap_or(Type::TEXT).def()).collect();
             (parameters, statement.map(|statement| self.utility_columns(statement)).transpose()?.flatten(), None)
         };
         Ok(Arc::new(Statement {

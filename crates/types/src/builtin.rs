@@ -98,7 +98,7 @@ types! {
     NAME 19 "name" "name" [NAME_ARRAY 1003] String, 64, Text, string::NAME;
     INT8 20 "int8" "bigint" [INT8_ARRAY 1016] Numeric, 8, Int, scalar::INT;
     INT2 21 "int2" "smallint" [INT2_ARRAY 1005] Numeric, 2, Int, scalar::INT;
-    INT2VECTOR 22 "int2vector" "int2vector" (INT2) Array, -1, Array, array::VECTOR;
+    INT2VECTOR 22 "int2vector" "int2vector" (INT2) [INT2VECTOR_ARRAY 1006] Array, -1, Array, array::VECTOR;
     INT4 23 "int4" "integer" [INT4_ARRAY 1007] Numeric, 4, Int, scalar::INT;
     REGPROC 24 "regproc" "regproc" [REGPROC_ARRAY 1008] Numeric, 4, Int, scalar::OBJECT;
     TEXT 25 "text" "text" [TEXT_ARRAY 1009] String "preferred", -1, Text, string::TEXT;
@@ -106,7 +106,7 @@ types! {
     TID 27 "tid" "tid" [TID_ARRAY 1010] User, 6, Int, scalar::TID;
     XID 28 "xid" "xid" [XID_ARRAY 1011] User, 4, Int, scalar::UNSIGNED;
     CID 29 "cid" "cid" [CID_ARRAY 1012] User, 4, None, scalar::UNSIGNED;
-    OIDVECTOR 30 "oidvector" "oidvector" (OID) Array, -1, Array, array::VECTOR;
+    OIDVECTOR 30 "oidvector" "oidvector" (OID) [OIDVECTOR_ARRAY 1013] Array, -1, Array, array::VECTOR;
     PG_NODE_TREE 194 "pg_node_tree" "pg_node_tree" Internal, -1, Text, scalar::INTERNAL_TEXT;
     FLOAT4 700 "float4" "real" [FLOAT4_ARRAY 1021] Numeric, 4, Float, scalar::FLOAT;
     FLOAT8 701 "float8" "double precision" [FLOAT8_ARRAY 1022] Numeric "preferred", 8, Float, scalar::FLOAT;

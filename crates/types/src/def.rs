@@ -38,6 +38,11 @@ impl Type {
         self.def.element.map(|element| element.ty().with_typmod(self.typmod))
     }
 
+    /// Whether it is the array type of its element type, as `int2vector` is not.
+    pub fn is_array(self) -> bool {
+        self.def.element.is_some_and(|element| element.array == Some(self.oid))
+    }
+
     /// The type of an array of these.
     pub fn array(self) -> Option<Type> {
         let oid = self.def.array?;
@@ -89,7 +94,7 @@ impl Type {
 
     /// The SQL spelling with the modifier, such as `character varying(10)[]`.
     pub fn full_name(self) -> String {
-        if let Some(element) = self.element().filter(|element| element.array() == Some(self)) {
+        if let Some(element) = self.element().filter(|_| self.is_array()) {
             return element.full_name() + "[]";
         }
         let def = self.def();
@@ -222,11 +227,6 @@ impl TypeDef {
     #[inline]
     pub fn base(&self) -> &TypeDef {
         if let Kind::Domain(base) = self.kind { base.base().def } else { self }
-    }
-
-    /// The OID of the type that this one was created with: an array's element, a multirange's range, or itself.
-    pub fn defining_oid(&self) -> Oid {
-        self.item().map_or(self.oid, TypeDef::defining_oid)
     }
 
     /// The type of the items of the [`Array`] that holds a value of this type.

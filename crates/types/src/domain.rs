@@ -7,10 +7,12 @@ use crate::{Env, Kind, Type, TypeDef, Value};
 
 impl TypeDef {
     /// Checks the constraints of this domain, and of all those within the value. Input alone does not.
+    #[inline]
     pub fn check_domains(&'static self, value: &Value, env: &mut dyn Env) -> Result<()> {
-        if !self.has_domain {
-            return Ok(());
-        }
+        if self.has_domain { self.check_throughout(value, env) } else { Ok(()) }
+    }
+
+    fn check_throughout(&'static self, value: &Value, env: &mut dyn Env) -> Result<()> {
         base::stack::check()?;
         env.breathe()?;
         match (self.kind, value) {

@@ -232,7 +232,12 @@ pub(crate) static MULTI_IO: Io = Io {
             env.breathe()?;
             crate::check_size(size_of_val(&ranges[..]))?;
             if !ranges.is_empty() {
-                rest = trim(rest).strip_prefix(',').ok_or_else(|| malformed("Expected comma or end of multirange."))?;
+                let problem = if trim(rest).is_empty() {
+                    "Unexpected end of input."
+                } else {
+                    "Expected comma or end of multirange."
+                };
+                rest = trim(rest).strip_prefix(',').ok_or_else(|| malformed(problem))?;
             }
             ranges.push(read(range_of(def), &mut rest, env, &malformed)?);
         }

@@ -13,13 +13,11 @@ pub struct Identity<'a> {
     pub oid: Oid,
     pub array: Oid,
     pub name: &'a str,
-    /// Quoted, if it needs to be.
-    pub sql_name: &'a str,
 }
 
 impl Identity<'_> {
     fn kept(self) -> Identity<'static> {
-        Identity { oid: self.oid, array: self.array, name: keep(self.name), sql_name: keep(self.sql_name) }
+        Identity { oid: self.oid, array: self.array, name: keep(self.name) }
     }
 
     /// `parts` are the types that it is made of, and `details` whatever else tells it from another definition.
@@ -30,7 +28,10 @@ impl Identity<'_> {
         }
         let handles: Vec<_> = parts.iter().map(|part| (part.def().handle, part.typmod)).collect();
         let def = intern(&format!("{self:?} {handles:?} {details}"), || {
-            let Identity { oid, array, name, sql_name } = self.kept();
+            let Identity { oid, array, name } = self.kept();
+            let is_plain = !name.starts_with(|c: char| c.is_ascii_digit())
+                && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+            let sql_name = if is_plain { name } else { keep(&format!("\"{}\"", name.replace('"', "\"\""))) };
             let has_domain = parts.iter().any(|part| part.def().has_domain);
             make(TypeDef { oid, array: Some(array), name, sql_name, has_domain, nesting, ..*Type::RECORD.def() })
         });
@@ -80,6 +81,15 @@ impl Identity<'_> {
 }
 
 impl Type {
+    /// Stands for a type of which only the OID is known yet.
+    pub fn unresolved(oid: Oid) -> Type {
+        Type { oid, ..Type::UNKNOWN }
+    }
+
+    pub fn is_resolved(self) -> bool {
+        self.oid == self.def.oid
+    }
+
     /// The type of a set of these ranges.
     pub fn multirange(self) -> Option<Type> {
         let Kind::Range { multirange, .. } = self.def.kind else { return None };

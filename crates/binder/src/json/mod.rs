@@ -152,7 +152,7 @@ impl Binder<'_> {
 
     fn json_output(&mut self, output: Option<JsonOutput>) -> Result<Option<Type>> {
         let Some(JsonOutput { ty: name, format }) = output else { return Ok(None) };
-        let ty = resolve_type(&name)?;
+        let ty = resolve_type(self.host, &name)?;
         let problem = match format {
             _ if ty.def().category == Category::Pseudo => {
                 "returning pseudo-types is not supported in SQL/JSON functions"

@@ -211,7 +211,7 @@ impl<'a> Builder<'a> {
             SubplanKind::Array(column, ty) => Kind::Array {
                 column: column.index(),
                 element: ty.element().ok_or_else(|| Error::internal("ARRAY gives no array"))?.def(),
-                nested: self.type_of(*column).element().is_some(),
+                nested: self.type_of(*column).is_array(),
             },
             SubplanKind::Quantified(quantifier, test) => {
                 Kind::Quantified { decisive: *quantifier == Quantifier::Any, test: self.compiler.compile(test)? }

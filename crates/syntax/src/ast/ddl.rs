@@ -30,6 +30,15 @@ pub enum Command<'a> {
         options: &'a [RoutineOption<'a>],
     },
     CreateAggregate(CreateAggregate<'a>),
+    /// Also `CREATE DOMAIN`.
+    CreateType {
+        name: QualifiedName<'a>,
+        definition: TypeDefinition<'a>,
+    },
+    AlterType {
+        object: ObjectName<'a>,
+        change: TypeChange<'a>,
+    },
     CreateSchema {
         /// If there is none, the owner's.
         name: Option<&'a str>,
@@ -109,6 +118,9 @@ impl Command<'_> {
             Command::AlterSequence { .. } => "ALTER SEQUENCE",
             Command::CreateRoutine(_) => "CREATE FUNCTION",
             Command::CreateAggregate(_) => "CREATE AGGREGATE",
+            Command::CreateType { definition: TypeDefinition::Domain(_), .. } => "CREATE DOMAIN",
+            Command::CreateType { .. } => "CREATE TYPE",
+            Command::AlterType { object, .. } => object.kind.tags()[0],
             Command::CreateSchema { .. } => "CREATE SCHEMA",
             Command::CreateDatabase { .. } => "CREATE DATABASE",
             Command::AlterDatabase { .. } => "ALTER DATABASE",

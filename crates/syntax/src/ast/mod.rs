@@ -9,6 +9,7 @@ mod query;
 mod relation;
 mod routine;
 mod statement;
+mod user_type;
 
 use std::fmt;
 
@@ -19,6 +20,7 @@ pub use query::*;
 pub use relation::*;
 pub use routine::*;
 pub use statement::*;
+pub use user_type::*;
 
 /// An identifier: folded to lower case unless it was quoted, and cut to 63 bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -16,6 +16,7 @@ mod statement;
 mod table;
 mod type_name;
 mod unsupported;
+mod user_type;
 
 use base::{Error, Result, Severity, error};
 use bumpalo::collections::Vec as ArenaVec;

@@ -74,6 +74,23 @@ fn a_signal_ends_connections_and_keeps_what_was_committed() {
 }
 
 #[test]
+fn types_that_users_define_outlast_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join("data");
+    let server = Running::start(&data, "trust");
+    // The table and the composite are older than the types that they come to use.
+    let definitions = "CREATE TABLE t (n int); INSERT INTO t VALUES (1); CREATE TYPE c AS (); CREATE TYPE e AS ENUM ('b');
+        CREATE TYPE r AS RANGE (subtype = e); CREATE DOMAIN d AS c CHECK (VALUE IS NOT NULL); ALTER TYPE c ADD ATTRIBUTE m r_multirange";
+    let uses = r#"ALTER TYPE e ADD VALUE 'a' BEFORE 'b'; ALTER TABLE t ADD x c[] DEFAULT ARRAY[ROW('{[a,a]}')::c]"#;
+    Peer::log_in(server.port).expect(&[&query(definitions), &query(uses)], "C C C C C C C ZI C C ZI");
+    server.stop(Signal::TERM);
+
+    let server = Running::start(&data, "trust");
+    let statements = [&query("SELECT lower(x[1].m) FROM t")[..], &query("SELECT ROW(NULL)::d")];
+    Peer::log_in(server.port).expect(&statements, "T Da C ZI T E23514 ZI");
+}
+
+#[test]
 fn the_password_is_shown_once_and_asked_for() {
     let folder = tempfile::tempdir().unwrap();
     let data = folder.path().join("data");

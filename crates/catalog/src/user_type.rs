@@ -1,0 +1,219 @@
+//! The types that users define, and how the objects that use them are kept pointing at their newest definitions.
+//!
+//! An object holds [`Type`]s, each of which points at an immutable definition. Storage has only their OIDs, so whenever
+//! an object enters a catalog its types are looked up again, and so are those of whatever uses a type that it defines.
+//! Composite types are relations, as tables are.
+
+use std::sync::Arc;
+
+use base::{Oid, Result};
+use types::row::{self, RowReader};
+use types::{Identity, Type, Value};
+
+use crate::{Catalog, Column, Constraint, KeyValue, Object, RoutineBody, Sql, Table};
+
+#[derive(Clone, Debug)]
+pub struct UserType {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub array_type: Oid,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// In order.
+    Enum(Vec<Label>),
+    Domain(Domain),
+    Range {
+        subtype: Type,
+        multirange: Multirange,
+    },
+    /// It holds the name, and the range has the rest.
+    Multirange {
+        range: Type,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Label {
+    pub oid: Oid,
+    pub text: String,
+    /// What is stored for it.
+    pub key: Vec<u8>,
+    /// Only for `pg_enum` to show.
+    pub sort_order: f32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Domain {
+    pub base: Type,
+    pub default: Option<Arc<Sql>>,
+    /// Checks, and at most one NOT NULL.
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Multirange {
+    pub oid: Oid,
+    pub array_type: Oid,
+    pub name: String,
+}
+
+impl Domain {
+    pub fn not_null(&self) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| matches!(constraint.kind, crate::ConstraintKind::NotNull { .. }))
+    }
+}
+
+impl UserType {
+    pub fn domain(&self) -> Option<&Domain> {
+        if let Shape::Domain(domain) = &self.shape { Some(domain) } else { None }
+    }
+
+    pub fn labels(&self) -> &[Label] {
+        if let Shape::Enum(labels) = &self.shape { labels } else { &[] }
+    }
+
+    pub fn ty(&self) -> Result<Type> {
+        let identity = Identity { oid: self.oid, array: self.array_type, name: &self.name };
+        match &self.shape {
+            Shape::Enum(labels) => identity.enumeration(&Vec::from_iter(labels.iter().map(|it| (&*it.text, &*it.key)))),
+            Shape::Domain(domain) => identity.domain(domain.base),
+            Shape::Range { subtype, multirange: Multirange { oid, array_type, name } } => {
+                identity.range(*subtype, Identity { oid: *oid, array: *array_type, name })
+            }
+            Shape::Multirange { range } => {
+                range.multirange().ok_or_else(|| base::Error::internal("a multirange has no range"))
+            }
+        }
+    }
+}
+
+impl Table {
+    /// The type of its rows.
+    pub fn ty(&self) -> Result<Type> {
+        let attributes: Vec<_> = self.columns.iter().map(|it| (!it.dropped).then_some((&*it.name, it.ty))).collect();
+        match self.row_type {
+            Oid(0) => types::record_of(attributes.into_iter().flatten()),
+            oid => Identity { oid, array: self.array_type, name: &self.name }.composite(&attributes),
+        }
+    }
+}
+
+impl Object {
+    /// The OIDs of the type that it defines, and of an array of that.
+    pub fn type_oids(&self) -> Option<[Oid; 2]> {
+        match self {
+            Object::Table(table) if table.row_type != Oid(0) => Some([table.row_type, table.array_type]),
+            Object::UserType(defined) => Some([defined.oid, defined.array_type]),
+            _ => None,
+        }
+    }
+
+    /// `oid` is one of its [`type_oids`](Self::type_oids).
+    pub fn defined_type(&self, oid: Oid) -> Option<Type> {
+        let own = match self {
+            Object::Table(table) => table.ty().ok()?,
+            Object::UserType(defined) => defined.ty().ok()?,
+            _ => return None,
+        };
+        [Some(own), own.array()].into_iter().flatten().find(|ty| ty.oid == oid)
+    }
+
+    /// The types that its definition holds.
+    pub(crate) fn types(&self) -> Vec<Type> {
+        match self {
+            Object::Table(table) => table.columns.iter().map(|column| column.ty).collect(),
+            _ => {
+                let mut types = Vec::new();
+                self.clone().retype(&mut |ty| {
+                    types.push(ty);
+                    ty
+                });
+                types
+            }
+        }
+    }
+
+    pub(crate) fn retype(&mut self, current: &mut dyn FnMut(Type) -> Type) {
+        let mut replace = |ty: &mut Type| *ty = current(*ty);
+        match self {
+            Object::Table(table) => {
+                Arc::make_mut(table).columns.iter_mut().for_each(|column| column.retype(&mut replace))
+            }
+            Object::Index(index) => {
+                for key in &mut Arc::make_mut(index).keys {
+                    if let KeyValue::Expression { ty, .. } = &mut key.value {
+                        replace(ty);
+                    }
+                }
+            }
+            Object::Routine(routine) => {
+                let routine = Arc::make_mut(routine);
+                routine.parameters.iter_mut().map(|it| &mut it.ty).chain([&mut routine.result]).for_each(&mut replace);
+                if let RoutineBody::Aggregate(aggregate) = &mut routine.body {
+                    replace(&mut aggregate.state);
+                }
+            }
+            Object::UserType(defined) => match &mut Arc::make_mut(defined).shape {
+                Shape::Enum(_) => {}
+                Shape::Domain(Domain { base: ty, .. })
+                | Shape::Range { subtype: ty, .. }
+                | Shape::Multirange { range: ty } => replace(ty),
+            },
+            _ => {}
+        }
+    }
+}
+
+impl Column {
+    /// `missing` as a row of one column. That is what it holds while its type is unresolved.
+    pub(crate) fn stored_missing(&self) -> Vec<u8> {
+        if !self.ty.is_resolved() {
+            return self.missing.as_bytes().to_vec();
+        }
+        let mut stored = Vec::new();
+        row::encode(&[self.ty.def()], std::slice::from_ref(&self.missing), &mut stored);
+        stored
+    }
+
+    pub(crate) fn read_missing(ty: Type, stored: &[u8]) -> Result<Value> {
+        let mut missing = stored.into();
+        if ty.is_resolved() {
+            RowReader::new(stored)?.read_into(ty.def(), &mut missing)?;
+        }
+        Ok(missing)
+    }
+
+    fn retype(&mut self, replace: &mut dyn FnMut(&mut Type)) {
+        let stored = self.stored_missing();
+        replace(&mut self.ty);
+        self.missing = Column::read_missing(self.ty, &stored).expect("this server wrote the value");
+    }
+}
+
+impl Catalog {
+    /// Built in or not.
+    pub fn type_of(&self, oid: Oid) -> Option<Type> {
+        types::lookup(oid).map(|def| def.ty()).or_else(|| self.owner_of(oid)?.defined_type(oid))
+    }
+
+    /// Whether the values of the type that `object` defines would have to hold values of that type.
+    pub(crate) fn is_member_of_itself(&self, object: &Object) -> bool {
+        let (mut pending, mut seen) = (object.type_oids().map_or(Vec::new(), |_| object.types()), Vec::new());
+        while let Some(ty) = pending.pop() {
+            match self.owner_of(ty.oid).filter(|_| !ty.def().is_builtin()) {
+                Some(owner) if owner.oid() == object.oid() => return true,
+                Some(owner) if !seen.contains(&owner.oid()) => {
+                    seen.push(owner.oid());
+                    pending.extend(owner.types());
+                }
+                _ => {}
+            }
+        }
+        false
+    }
+}

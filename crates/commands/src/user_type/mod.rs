@@ -1,0 +1,107 @@
+//! CREATE and ALTER of types and domains.
+
+mod composite;
+mod domain;
+mod enums;
+mod range;
+
+use base::{Oid, Result, bail};
+use catalog::{NameSpace, Object, Rows, Shape, UserType};
+pub use composite::reindex_users;
+use storage::LockMode;
+use syntax::ast::{ObjectName, QualifiedName, TypeChange, TypeDefinition};
+
+use crate::{Host, find, naming};
+
+pub fn create(host: &mut dyn Host, name: &QualifiedName, definition: &TypeDefinition) -> Result<()> {
+    let schema = naming::creation_schema(host, name)?;
+    claim(host, schema, name.name)?;
+    let shape = match *definition {
+        TypeDefinition::Composite(attributes) => return composite::create(host, schema, name.name, attributes),
+        TypeDefinition::Range(attributes) => return range::create(host, schema, name.name, attributes),
+        TypeDefinition::Enum(labels) => Shape::Enum(enums::labels(host, labels)?),
+        TypeDefinition::Domain(column) => Shape::Domain(domain::define(host, column)?),
+    };
+    add(host, schema, name.name, shape).map(drop)
+}
+
+/// Takes a name that neither a type nor the rows of a relation have.
+fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
+    let is_free = naming::claim(host, schema, name)?
+        || host.catalog().named(NameSpace::Relations(schema), name).and_then(Object::type_oids).is_none();
+    if !is_free || !naming::claim_in(host, NameSpace::Types(schema), name)? {
+        bail!(DUPLICATE_OBJECT, "type \"{name}\" already exists");
+    }
+    Ok(())
+}
+
+fn add(host: &mut dyn Host, schema: Oid, name: &str, shape: Shape) -> Result<types::Type> {
+    let (owner, [array_type, oid]) = (crate::role(host, None)?, [(); 2].map(|()| crate::new_oid(host)));
+    let defined = UserType { oid, schema, name: name.to_owned(), owner, array_type, shape };
+    let ty = defined.ty()?;
+    crate::put(host, defined).map(|()| ty)
+}
+
+pub fn alter(host: &mut dyn Host, name: &ObjectName, change: &TypeChange) -> Result<()> {
+    let wrong = |noun| base::error!(WRONG_OBJECT_TYPE, "{} is not {noun}", name.name);
+    let mut defined = match (find::open(host, name, LockMode::AccessExclusive)?, change) {
+        (Object::Table(table), TypeChange::Attributes(changes)) if matches!(table.rows, Rows::Composite) => {
+            return changes.iter().try_for_each(|change| composite::alter(host, table.oid, change));
+        }
+        (_, TypeChange::Attributes(_)) => return Err(wrong("a composite type")),
+        (Object::UserType(defined), _) => UserType::clone(&defined),
+        _ => return Err(wrong("an enum")),
+    };
+    match (&mut defined.shape, *change) {
+        (Shape::Enum(labels), TypeChange::AddLabel { label, if_not_exists, neighbor }) => {
+            enums::add(host, labels, label, if_not_exists, neighbor)?;
+        }
+        (Shape::Enum(labels), TypeChange::RenameLabel { old, new }) => enums::rename(labels, old, new)?,
+        (Shape::Domain(domain), TypeChange::Domain(change)) => {
+            domain::alter(host, defined.oid, &defined.name, domain, change)?
+        }
+        _ => return Err(wrong("an enum")),
+    }
+    crate::put(host, defined)
+}
+
+/// A column of a stored table whose values are of a type, or hold values of it.
+struct Use {
+    table: Oid,
+    position: usize,
+    /// Its type is that one, or a domain over it.
+    is_direct: bool,
+}
+
+fn stored_uses(catalog: &catalog::Catalog, definer: Oid) -> Vec<Use> {
+    let (mut uses, mut pending, mut seen) = (Vec::new(), vec![(definer, true)], Vec::new());
+    while let Some(next @ (definer, is_direct)) = pending.pop() {
+        let Some([own, array]) = catalog.object(definer).and_then(Object::type_oids).filter(|_| !seen.contains(&next))
+        else {
+            continue;
+        };
+        seen.push(next);
+        for dependency in catalog.dependents(catalog::Address::whole(definer)) {
+            let is_direct = is_direct && dependency.on.object == own;
+            let holds = |ty: types::Type| ty.oid == dependency.on.object && [own, array].contains(&ty.oid);
+            match (catalog.object(dependency.dependent.object), dependency.dependent.part) {
+                (Some(Object::Table(table)), catalog::Part::Column(position)) if holds(table.columns[position].ty) => {
+                    uses.extend(table.tree().map(|_| Use { table: table.oid, position, is_direct }));
+                    pending.push((table.oid, false));
+                }
+                (Some(Object::UserType(user)), catalog::Part::Whole)
+                    if user.domain().is_none_or(|domain| holds(domain.base)) =>
+                {
+                    pending.push((user.oid, is_direct && user.domain().is_some()));
+                }
+                _ => {}
+            }
+        }
+    }
+    uses
+}
+
+fn in_use(catalog: &catalog::Catalog, name: &str, used: &Use) -> base::Error {
+    let column = find::describe(catalog, catalog::Address::column(used.table, used.position));
+    base::error!(FEATURE_NOT_SUPPORTED, "cannot alter type \"{name}\" because {column} uses it")
+}

@@ -1,0 +1,141 @@
+//! CREATE and ALTER of types and domains.
+
+use base::{Result, error};
+
+use super::{Parser, syntax_error};
+use crate::Keyword::*;
+use crate::ast::*;
+
+impl<'a> Parser<'a> {
+    /// `None` for a shell or a base type.
+    pub(super) fn create_type(&mut self) -> Result<Option<Command<'a>>> {
+        self.expect(TYPE)?;
+        let name = self.qualified_name()?;
+        let definition = if !self.eat(AS) {
+            return Ok(None);
+        } else if self.eat(ENUM) {
+            TypeDefinition::Enum(
+                self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::string) })?,
+            )
+        } else if self.eat(RANGE) {
+            TypeDefinition::Range(self.attributes()?)
+        } else {
+            let attribute = |p: &mut Self| p.ident().and_then(|name| p.attribute_type(name));
+            TypeDefinition::Composite(
+                self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(attribute) })?,
+            )
+        };
+        Ok(Some(Command::CreateType { name, definition }))
+    }
+
+    fn attribute_type(&mut self, name: Ident<'a>) -> Result<ColumnDefinition<'a>> {
+        let (type_name, collation) = (self.type_name()?, self.after(COLLATE, Self::qualified_name)?);
+        Ok(ColumnDefinition { name, type_name, collation, constraints: &[] })
+    }
+
+    pub(super) fn create_domain(&mut self) -> Result<Command<'a>> {
+        self.expect(DOMAIN)?;
+        let name = self.qualified_name()?;
+        self.eat(AS);
+        let (own, type_name) = (Ident { name: name.name, offset: name.offset }, self.type_name()?);
+        let (mut collation, mut constraints) = (None, self.vec());
+        while self.keyword.is_some() {
+            let offset = self.offset();
+            if !self.eat(COLLATE) {
+                constraints.push(self.domain_constraint(own, false)?);
+            } else if collation.replace(self.qualified_name()?).is_some() {
+                return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
+            }
+        }
+        let column = ColumnDefinition { name: own, type_name, collation, constraints: constraints.into_bump_slice() };
+        Ok(Command::CreateType { name, definition: TypeDefinition::Domain(self.alloc(column)) })
+    }
+
+    fn domain_constraint(&mut self, domain: Ident<'a>, is_added: bool) -> Result<Constraint<'a>> {
+        let (offset, name) = (self.offset(), self.after(CONSTRAINT, Self::name)?);
+        let kind = match self.keyword {
+            _ if self.eat_phrase(&[NOT, NULL])? => ConstraintKind::NotNull(domain),
+            _ if self.eat(CHECK) => ConstraintKind::Check(self.parenthesized(|p| p.source_expr(Self::expr))?),
+            _ if is_added => return Err(self.unexpected()),
+            _ if self.eat(NULL) => ConstraintKind::Null,
+            _ if self.eat(DEFAULT) => ConstraintKind::Default(self.source_expr(Self::symbolic_expr)?),
+            Some(GENERATED) => return Err(self.unsupported("specifying GENERATED for a domain")),
+            _ => return Err(self.unexpected()),
+        };
+        let not_valid = is_added && matches!(kind, ConstraintKind::Check(_)) && self.eat_pair(NOT, VALID);
+        match (self.keyword, self.next_keyword()) {
+            (Some(NO), Some(INHERIT)) if !is_added => {
+                Err(error!(INVALID_OBJECT_DEFINITION, "constraints for domains cannot be marked NO INHERIT").at(offset))
+            }
+            (Some(DEFERRABLE | INITIALLY | ENFORCED | NO), _) | (Some(NOT), Some(DEFERRABLE | ENFORCED | VALID)) => {
+                Err(self.unsupported("this property of a domain's constraint"))
+            }
+            _ => Ok(Constraint { name, kind, not_valid, offset }),
+        }
+    }
+
+    fn renaming(&mut self, name: fn(&mut Self) -> Result<&'a str>) -> Result<(&'a str, &'a str)> {
+        let old = name(self)?;
+        self.expect(TO)?;
+        Ok((old, name(self)?))
+    }
+
+    pub(super) fn alter_type(&mut self, object: ObjectName<'a>) -> Result<Command<'a>> {
+        let change = if self.eat_pair(ADD, VALUE) {
+            let (if_not_exists, label) = (self.if_not_exists()?, self.string()?);
+            let side = self.eat_one_of(&[(BEFORE, true), (AFTER, false)]);
+            let neighbor = side.map(|is_before| self.string().map(|neighbor| (neighbor, is_before))).transpose()?;
+            TypeChange::AddLabel { label, if_not_exists, neighbor }
+        } else if self.eat_pair(RENAME, VALUE) {
+            self.renaming(Self::string).map(|(old, new)| TypeChange::RenameLabel { old, new })?
+        } else if self.eat_pair(RENAME, ATTRIBUTE) {
+            let (old, new) = self.renaming(Self::name)?;
+            self.cascade();
+            TypeChange::Attributes(self.slice(&[AttributeChange::Rename { old, new }]))
+        } else if self.at(SET) || self.next_keyword() == Some(VALUE) {
+            return Err(self.unsupported("this form of ALTER TYPE"));
+        } else {
+            TypeChange::Attributes(self.list(Self::attribute_change)?)
+        };
+        Ok(Command::AlterType { object, change })
+    }
+
+    fn attribute_change(&mut self) -> Result<AttributeChange<'a>> {
+        let verb = self.expect_one_of(&[ADD, DROP, ALTER].map(|verb| (verb, verb)))?;
+        self.expect(ATTRIBUTE)?;
+        let (if_exists, name) = (verb == DROP && self.if_exists(), self.ident()?);
+        if verb == DROP {
+            return Ok(AttributeChange::Drop { name: name.name, if_exists, cascade: self.cascade() });
+        } else if verb == ALTER {
+            self.eat_phrase(&[SET, DATA])?;
+            self.expect(TYPE)?;
+        }
+        let definition = self.attribute_type(name)?;
+        self.cascade();
+        Ok(if verb == ADD { AttributeChange::Add(definition) } else { AttributeChange::SetType(definition) })
+    }
+
+    pub(super) fn alter_domain(&mut self, object: ObjectName<'a>) -> Result<Command<'a>> {
+        let change = if self.eat_pair(SET, DEFAULT) {
+            DomainChange::SetDefault(Some(self.source_expr(Self::expr)?))
+        } else if self.eat_pair(DROP, DEFAULT) {
+            DomainChange::SetDefault(None)
+        } else if self.eat_pair(DROP, CONSTRAINT) {
+            let (if_exists, name) = (self.if_exists(), self.name()?);
+            self.cascade();
+            DomainChange::DropConstraint { name, if_exists }
+        } else if self.eat_phrase(&[DROP, NOT, NULL])? {
+            DomainChange::DropNotNull
+        } else if self.eat_phrase(&[RENAME, CONSTRAINT])? {
+            self.renaming(Self::name).map(|(old, new)| DomainChange::RenameConstraint { old, new })?
+        } else if self.eat_phrase(&[VALIDATE, CONSTRAINT])? {
+            DomainChange::Validate(self.name()?)
+        } else {
+            self.expect(if self.next_keyword() == Some(NOT) && !self.at(ADD) { SET } else { ADD })?;
+            DomainChange::AddConstraint(
+                self.domain_constraint(Ident { name: object.name.name, offset: object.name.offset }, true)?,
+            )
+        };
+        Ok(Command::AlterType { object, change: TypeChange::Domain(change) })
+    }
+}
