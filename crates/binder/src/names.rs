@@ -134,7 +134,7 @@ pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
 
 /// The enum, domain, range or multirange that a function's name also names.
 pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Type>> {
-    if !host.catalog_txn().0.current().has_type_named(name.name) {
+    if !matches!(host.recall(), crate::Recall::From(_)) && !host.catalog_txn().0.current().has_type_named(name.name) {
         return Ok(None);
     }
     match find_named(host, Family::Type, name, types::by_name(name.name).is_some())? {
@@ -148,7 +148,6 @@ pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Ty
     check_database(host, &type_name.name)?;
     typed(type_name, |name| match name.schema {
         Some("pg_catalog") => Ok(None),
-        None if is_builtin && !host.catalog_txn().0.current().has_type_named(name.name) => Ok(None),
         _ => find_named(host, Family::Type, name, is_builtin),
     })
 }

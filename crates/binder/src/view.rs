@@ -35,7 +35,7 @@ impl Binder<'_> {
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }
-            Rows::View(_) | Rows::Sequence(_) => {
+            Rows::View(_) | Rows::Sequence(_) | Rows::Composite => {
                 let bound = self.expand(&table)?;
                 let relation = Relation { name: Some(alias.clone()), ..bound.relation() };
                 (FromItem::Subquery { query: Box::new(bound.query), alias }, relation)

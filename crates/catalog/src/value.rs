@@ -212,9 +212,9 @@ impl Catalog {
         })
     }
 
-    /// Whether any schema has an enum, a domain, a range or a relation of that name.
+    /// Whether any schema has an enum, a domain or a range of that name.
     pub fn has_type_named(&self, name: &str) -> bool {
-        let spaces = NameSpace::Relations(Oid(0))..=NameSpace::Types(Oid(u32::MAX));
+        let spaces = NameSpace::Types(Oid(0))..=NameSpace::Types(Oid(u32::MAX));
         self.visible_scopes().any(|scope| scope.names.range(spaces.clone()).any(|(_, names)| names.contains_key(name)))
     }
 

@@ -3,7 +3,7 @@
 
 use base::{Oid, Result, SqlState, bail, error};
 use binder::RowValue;
-use catalog::{Address, ConstraintKind, Index, Object, Persistence, Rows, Table, oids};
+use catalog::{Address, ConstraintKind, Index, Object, Persistence, Rows, Table};
 use functions::Volatility;
 use syntax::ast::{AlterAction, ColumnDefinition, Member, ObjectKind, ObjectName, QualifiedName, SequenceOption};
 

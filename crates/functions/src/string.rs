@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base::{Result, bail};
 use types::string::{char_offset, clip_name, unpadded, validate};
-use types::{Array, Env, Type, TypeDef, Value, check_size};
+use types::{Env, Type, TypeDef, Value, check_size};
 
 use crate::like::{like, with_escape};
 use crate::{Call, Function, Width, builtins};

@@ -51,7 +51,7 @@ pub fn add(
         None => labels.len(),
     };
     let (before, after) = (labels[..at].last(), labels.get(at));
-    let key = types::key_between(before.map_or(&[], |label| &label.key), after.map(|label| &*label.key));
+    let key = types::key_between(before.map_or(&[][..], |label| &label.key), after.map(|label| &*label.key));
     let sort_order = match (before.map(|label| label.sort_order), after.map(|label| label.sort_order)) {
         (Some(low), Some(high)) if [low, high].contains(&low.midpoint(high)) => {
             labels.iter_mut().zip(1u32..).for_each(|(label, number)| label.sort_order = number as f32);

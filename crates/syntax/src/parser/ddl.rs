@@ -48,7 +48,7 @@ impl<'a> Parser<'a> {
             Some(AGGREGATE) if is_permanent => self.create_aggregate(replace)?,
             Some(UNIQUE | INDEX) if is_plain => self.create_index()?,
             Some(DOMAIN) if is_plain => self.create_domain()?,
-            Some(TYPE) if is_plain && let Some(command) = self.create_type()? => command,
+            Some(TYPE) if is_plain => self.create_type()?,
             Some(SCHEMA) if is_plain => self.create_schema()?,
             Some(DATABASE) if is_plain => self.create_database()?,
             Some(TABLESPACE) if is_plain => self.create_tablespace()?,

@@ -7,12 +7,12 @@ use crate::Keyword::*;
 use crate::ast::*;
 
 impl<'a> Parser<'a> {
-    /// `None` for a shell or a base type.
-    pub(super) fn create_type(&mut self) -> Result<Option<Command<'a>>> {
+    pub(super) fn create_type(&mut self) -> Result<Command<'a>> {
         self.expect(TYPE)?;
         let name = self.qualified_name()?;
         let definition = if !self.eat(AS) {
-            return Ok(None);
+            self.lack("a base type");
+            TypeDefinition::Range(if self.at_char(b'(') { self.attributes()? } else { &[] })
         } else if self.eat(ENUM) {
             TypeDefinition::Enum(
                 self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::string) })?,
@@ -25,7 +25,7 @@ impl<'a> Parser<'a> {
                 self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(attribute) })?,
             )
         };
-        Ok(Some(Command::CreateType { name, definition }))
+        Ok(Command::CreateType { name, definition })
     }
 
     fn attribute_type(&mut self, name: Ident<'a>) -> Result<ColumnDefinition<'a>> {
@@ -53,7 +53,8 @@ impl<'a> Parser<'a> {
 
     fn domain_constraint(&mut self, domain: Ident<'a>, is_added: bool) -> Result<Constraint<'a>> {
         let (offset, name) = (self.offset(), self.after(CONSTRAINT, Self::name)?);
-        let kind = match self.keyword {
+        let keyword = self.keyword;
+        let kind = match keyword {
             _ if self.eat_phrase(&[NOT, NULL])? => ConstraintKind::NotNull(domain),
             _ if self.eat(CHECK) => ConstraintKind::Check(self.parenthesized(|p| p.source_expr(Self::expr))?),
             _ if is_added => return Err(self.unexpected()),
