@@ -1,6 +1,7 @@
 //! The parts of values: fields, subscripts and slices, to read and to assign to.
 
 use base::{Result, SqlState, error};
+use catalog::{Address, Object};
 use functions::{CastContext, Function, parts};
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, PathStep, QualifiedName, Subscript};
@@ -53,6 +54,7 @@ impl Binder<'_> {
         let value = self.operand(value)?;
         let (ty, offset) = (value.ty(), value.offset);
         if let Some(field) = field_named(&value.expr, name) {
+            self.note_field(ty, name);
             return Ok(field);
         }
         self.call_as_field(name, value)?.ok_or_else(|| {
@@ -68,6 +70,15 @@ impl Binder<'_> {
             }
             .at(offset)
         })
+    }
+
+    /// A stored expression depends on the attributes that it names.
+    fn note_field(&mut self, row: Type, name: &str) {
+        if let Some(Object::Table(table)) = self.host.catalog_txn().0.current().owner_of(row.base().oid)
+            && let Some(address) = table.column_named(name).map(|(position, _)| Address::column(table.oid, position))
+        {
+            self.host.recall().note_use(address);
+        }
     }
 
     /// `None` if no function of that name takes the value.

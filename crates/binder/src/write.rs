@@ -49,6 +49,7 @@ impl Binder<'_> {
         match found.rows {
             Rows::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", found.name),
             Rows::Virtual(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", found.name),
+            Rows::Composite => unreachable!("a composite type is not opened as a table"),
             Rows::Stored(_) => {
                 let old = self.columns.add_table(Arc::clone(&found), alias);
                 self.add_relation(Relation::of_table(&old), None)?;
@@ -153,13 +154,7 @@ impl Binder<'_> {
 
     pub(crate) fn load(&mut self, table: Arc<Table>, supplied: &[usize]) -> Result<Command> {
         let ids: Vec<_> = supplied.iter().map(|&position| self.columns.add("", table.columns[position].ty)).collect();
-        let values = supplied
-            .iter()
-            .zip(&ids)
-            .map(|(&position, &id)| {
-                (position, crate::coerce::checked(self.columns.read(id), table.columns[position].ty))
-            })
-            .collect();
+        let values = supplied.iter().zip(&ids).map(|(&position, &id)| (position, self.columns.read(id))).collect();
         let values = self.with_defaults(&table, values)?;
         let old = self.columns.add_table(Arc::clone(&table), &table.name);
         let target = Opened { with: Vec::new(), old, defaults: table, filters: Vec::new() };

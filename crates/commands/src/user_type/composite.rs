@@ -34,15 +34,15 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
         AttributeChange::Add(ref written) => table.columns.push(attribute(host, written)?),
         AttributeChange::Rename { old, new } => {
             let position = find::column(&table, old)?;
+            require_unnamed(host, Address::column(oid, position))?;
             new.clone_into(&mut table.columns[position].name);
         }
         AttributeChange::SetType(ref written) => {
             let position = find::column(&table, written.name.name)?;
             if let Some(used) = stored_uses(host.catalog(), oid).first() {
                 return Err(in_use(host.catalog(), &table.name, used));
-            } else if !host.catalog().dependents(Address::column(oid, position)).is_empty() {
-                bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by another object");
             }
+            require_unnamed(host, Address::column(oid, position))?;
             table.columns[position] = attribute(host, written)?;
         }
         AttributeChange::Drop { name, if_exists, cascade } => {
@@ -57,6 +57,15 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
     column::check_all(&table.columns, false)?;
     table.ty()?;
     crate::put(host, table)
+}
+
+fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
+    let catalog = host.catalog();
+    if let Some(user) = catalog.dependents(attribute).iter().find(|dependency| !dependency.is_automatic) {
+        let (attribute, user) = (find::describe(catalog, attribute), find::describe(catalog, user.dependent));
+        bail!(FEATURE_NOT_SUPPORTED, "cannot alter {attribute} because {user} uses it");
+    }
+    Ok(())
 }
 
 /// The keys of values of a row type change when it loses an attribute.

@@ -25,5 +25,8 @@ static GENERAL: &[Function] = builtins! {
         }
         true
     }
+    stable "pg_basetype" [call] (ty: REGTYPE) -> REGTYPE {
+        Context::of(call.env).catalog.current().type_of(base::Oid(ty as u32)).map(|ty| ty.base().oid)
+    }
     volatile "pg_is_in_recovery" [call] () -> BOOL { Context::of(call.env).settings.current.is_on(Id::InHotStandby) }
 };
