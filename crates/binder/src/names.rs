@@ -118,7 +118,8 @@ pub fn missing_relation(name: &QualifiedName) -> Error {
 pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
     match open_relation(host, name, mode)? {
         Some(Object::Table(table)) if matches!(table.rows, catalog::Rows::Composite) => {
-            bail!(WRONG_OBJECT_TYPE, "\"{}\" is a composite type", table.name)
+            Err(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", table.name)
+                .detail("This operation is not supported for composite types."))
         }
         Some(Object::Table(table)) => Ok(table),
         Some(other) => Err(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", other.name())

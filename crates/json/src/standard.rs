@@ -173,6 +173,10 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Outc
         (Yield::Value, [_]) => {
             Err(error!(SQL_JSON_SCALAR_REQUIRED, "JSON path expression in JSON_VALUE must return single scalar item"))
         }
+        (Yield::Value, _) => Err(error!(
+            MORE_THAN_ONE_SQL_JSON_ITEM,
+            "JSON path expression in JSON_VALUE must return single scalar item"
+        )),
         (Yield::QueryWithoutQuotes, [item]) => populate::from_text(&Json::of(&item.to_value()?).unquoted()?, ty, env),
         (_, [item]) => from_json(&item.to_value()?),
         _ => Err(error!(

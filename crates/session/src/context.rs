@@ -291,8 +291,8 @@ impl Env for Context {
             .map_err(without_offset)
     }
 
-    fn check_domain(&mut self, domain: types::Type, value: &types::Value) -> Result<()> {
-        crate::domains::check(self, domain, value)
+    fn check_domain(&mut self, domain: types::Type, wanted: types::Type, value: &types::Value) -> Result<()> {
+        crate::domains::check(self, domain, wanted, value)
     }
 
     fn random(&mut self) -> Option<&mut types::Random> {

@@ -46,17 +46,17 @@ impl Checks {
     }
 }
 
-pub(crate) fn check(cx: &mut Context, ty: Type, value: &Value) -> Result<()> {
+pub(crate) fn check(cx: &mut Context, ty: Type, wanted: Type, value: &Value) -> Result<()> {
     let Some(source) = cx.catalog.current().user_type(ty.oid).cloned() else {
         return Err(error!(UNDEFINED_OBJECT, "type \"{ty}\" does not exist"));
     };
     let about = |error: Error, cx: &Context| {
         error
             .schema(cx.catalog.current().schema(source.schema).map_or("", |schema| &schema.name))
-            .data_type(&source.name)
+            .data_type(wanted.def().name)
     };
     if value.is_null() && source.domain().is_some_and(|domain| domain.not_null().is_some()) {
-        return Err(about(error!(NOT_NULL_VIOLATION, "domain {ty} does not allow null values"), cx));
+        return Err(about(error!(NOT_NULL_VIOLATION, "domain {wanted} does not allow null values"), cx));
     }
     // A check may call a function that comes here again, so it is taken out while it runs.
     let mut checks = match cx.domains.0.remove(&ty.oid) {
@@ -67,7 +67,7 @@ pub(crate) fn check(cx: &mut Context, ty: Type, value: &Value) -> Result<()> {
     cx.domains.0.insert(ty.oid, checks);
     broken?.map_or(Ok(()), |name| {
         Err(about(
-            error!(CHECK_VIOLATION, "value for domain {ty} violates check constraint \"{name}\"").constraint(name),
+            error!(CHECK_VIOLATION, "value for domain {wanted} violates check constraint \"{name}\"").constraint(name),
             cx,
         ))
     })

@@ -9,6 +9,7 @@ use crate::scalar::print_fmt;
 use crate::{Category, Env, TypeDef, Value};
 
 pub const MAX_DIMENSIONS: usize = 6;
+const MAX_ITEMS: usize = (1 << 27) - 1;
 
 /// Invariant: the dimensions' lengths multiply to the number of items, and an empty array has no dimensions.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +59,9 @@ impl Array {
     pub fn filled(element: &'static TypeDef, mut dims: Vec<Dimension>, value: &Value) -> Result<Array> {
         check_dimensions(dims.len())?;
         let count = dims.iter().fold(usize::from(!dims.is_empty()), |n, dim| n.saturating_mul(dim.len as usize));
+        if count > MAX_ITEMS {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "array size exceeds the maximum allowed ({MAX_ITEMS})");
+        }
         crate::check_size(count.saturating_mul(value.memory_bytes()))?;
         dims.retain(|_| count > 0);
         Ok(Array { element, dims, items: vec![value.clone(); count] })

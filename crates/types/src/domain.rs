@@ -9,16 +9,18 @@ impl TypeDef {
     /// Checks the constraints of this domain, and of all those within the value. Input alone does not.
     #[inline]
     pub fn check_domains(&'static self, value: &Value, env: &mut dyn Env) -> Result<()> {
-        if self.has_domain { self.check_throughout(value, env) } else { Ok(()) }
+        if self.has_domain { self.check_throughout(self.ty(), value, env) } else { Ok(()) }
     }
 
-    fn check_throughout(&'static self, value: &Value, env: &mut dyn Env) -> Result<()> {
+    fn check_throughout(&'static self, wanted: Type, value: &Value, env: &mut dyn Env) -> Result<()> {
         base::stack::check()?;
         env.breathe()?;
         match (self.kind, value) {
             (Kind::Domain(base), _) => {
-                base.def().check_domains(value, env)?;
-                env.check_domain(self.ty(), value)
+                if base.def().has_domain {
+                    base.def().check_throughout(wanted, value, env)?;
+                }
+                env.check_domain(self.ty(), wanted, value)
             }
             (_, Value::Array(array)) => array.items.iter().try_for_each(|item| array.element.check_domains(item, env)),
             (_, Value::Record(record)) => record.fields().try_for_each(|(def, field)| def.check_domains(field, env)),

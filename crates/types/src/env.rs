@@ -81,8 +81,9 @@ pub trait Env {
         Err(no_session())
     }
 
-    /// Evaluates the constraints that a domain adds to those of the type that it is over.
-    fn check_domain(&mut self, _domain: crate::Type, _value: &crate::Value) -> Result<()> {
+    /// Evaluates the constraints that a domain adds to those of the type that it is over. An error names `wanted`,
+    /// which is that domain or one over it.
+    fn check_domain(&mut self, _domain: crate::Type, _wanted: crate::Type, _value: &crate::Value) -> Result<()> {
         Err(no_session())
     }
 

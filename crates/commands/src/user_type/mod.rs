@@ -102,6 +102,7 @@ fn stored_uses(catalog: &catalog::Catalog, definer: Oid) -> Vec<Use> {
 }
 
 fn in_use(catalog: &catalog::Catalog, name: &str, used: &Use) -> base::Error {
-    let column = find::describe(catalog, catalog::Address::column(used.table, used.position));
-    base::error!(FEATURE_NOT_SUPPORTED, "cannot alter type \"{name}\" because {column} uses it")
+    let table = catalog.table(used.table).expect("the use was found in this catalog");
+    let column = format!("{}.{}", table.name, table.columns[used.position].name);
+    base::error!(FEATURE_NOT_SUPPORTED, "cannot alter type \"{name}\" because column \"{column}\" uses it")
 }

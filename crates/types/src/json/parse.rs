@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use base::{Error, Result, bail, error};
+use base::{Error, Result, error};
 
 use super::{Builder, Jsonb, Shape};
 use crate::{Numeric, Value};
@@ -149,7 +149,8 @@ impl<'a> Parser<'a> {
             _ => return self.word().and_then(|(shape, text)| listener.scalar(shape, text)).map(|()| false),
         };
         if open.len() == MAX_DEPTH {
-            bail!(STATEMENT_TOO_COMPLEX, "JSON is nested more than {MAX_DEPTH} levels deep");
+            return Err(error!(STATEMENT_TOO_COMPLEX, "stack depth limit exceeded")
+                .detail(format!("JSON cannot be nested more than {MAX_DEPTH} levels deep.")));
         }
         self.at += 1;
         open.push(shape);
