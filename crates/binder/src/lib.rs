@@ -66,7 +66,7 @@ pub use stored::{Recall, volatility};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
 pub use updatable::require_updatable;
-pub use view::stored_query;
+pub use view::{bind_definition, stored_query};
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -162,6 +162,8 @@ struct Binder<'h> {
     /// Those that have been expanded, and those that are being.
     views: Vec<Oid>,
     open_views: Vec<Oid>,
+    /// If so, views are not expanded, and the tree is not for running.
+    shows_definition: bool,
     /// In the body of a routine.
     variables: Option<Variables>,
 }
@@ -192,9 +194,10 @@ impl Operand {
 
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
-        let (columns, lifter, views, open_views, variables) = Default::default();
+        let (columns, lifter, views, open_views, variables, shows_definition) = Default::default();
         Binder {
             host,
+            shows_definition,
             columns,
             levels: Vec::new(),
             parameters: None,

@@ -135,11 +135,11 @@ impl Binder<'_> {
         let is_its = |meaning: &&Meaning| meaning.family == Family::Relation && meaning.oid == table.oid;
         let Some(meaning) = sql.meanings.iter().find(is_its) else { return relation };
         let mut live = std::mem::take(&mut relation.columns).into_iter();
-        for (name, column) in meaning.columns.iter().zip(&table.columns).filter(|(name, _)| !name.is_empty()) {
+        for (name, column) in meaning.columns.iter().zip(&table.columns) {
             // One that has gone was not used, but keeps its place for a list of aliases.
             let gone = || NamedColumn { name: String::new(), expr: Expr::null(column.ty), origin: None };
             let now = if column.dropped { gone() } else { live.next().unwrap_or_else(gone) };
-            relation.columns.push(NamedColumn { name: name.clone(), ..now });
+            relation.columns.extend((!name.is_empty()).then(|| NamedColumn { name: name.clone(), ..now }));
         }
         relation
     }

@@ -110,7 +110,9 @@ impl Binder<'_> {
         for (position, column) in
             window.positions().into_iter().zip(&view.columns).filter(|(_, it)| it.default.is_some())
         {
-            position.inspect(|&position| window.defaults.columns[position].default.clone_from(&column.default));
+            if let Some(beneath) = position.map(|at| &mut window.defaults.columns[at]).filter(|it| !it.is_computed()) {
+                beneath.default.clone_from(&column.default);
+            }
         }
         let Some(filter) = self.where_clause(select.filter)? else { return Ok(()) };
         if is_checked {

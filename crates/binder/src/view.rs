@@ -23,6 +23,13 @@ pub fn stored_query(host: &mut dyn Host, query: &ast::Parsed) -> Result<(Arc<Sql
     Ok((sql, bound.output))
 }
 
+/// A view's query as it was written, with the views that it reads left as if they were tables.
+pub fn bind_definition(host: &mut dyn Host, view: &Table) -> Result<(ir::Query, ir::Columns)> {
+    let mut binder = Binder { shows_definition: true, ..Binder::new(host) };
+    let query = binder.expand(view)?.query;
+    Ok((query, binder.columns))
+}
+
 impl Binder<'_> {
     /// Opens a relation of any kind for reading, and brings it into sight.
     pub(crate) fn read_relation(&mut self, written: &ast::TableRef) -> Result<FromItem> {
@@ -30,6 +37,11 @@ impl Binder<'_> {
         let table = open_table(self.host, &written.name, LockMode::AccessShare).map_err(at_name)?;
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name).to_owned();
         let (item, relation) = match &table.rows {
+            _ if self.shows_definition => {
+                let row = self.columns.add_table(Arc::clone(&table), written.alias.map_or(&table.name, |_| &alias));
+                let relation = Relation { name: Some(alias), ..Relation::of_table(&row) };
+                (FromItem::Table(row), relation)
+            }
             Rows::Stored(_) | Rows::Virtual(_) => {
                 let row = self.columns.add_table(Arc::clone(&table), &alias);
                 let relation = Relation::of_table(&row);

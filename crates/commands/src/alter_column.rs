@@ -146,7 +146,7 @@ fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<
             matches!(catalog.object(dependency.dependent.object), Some(Object::Table(it)) if it.tree().is_some());
         let on_column = dependency.on == Address::column(table.oid, position) && !dependency.is_automatic;
         if on_column || (is_stored && on_row_type(dependency.on)) {
-            let (name, user) = (&table.columns[position].name, find::describe(catalog, dependency.dependent));
+            let (name, user) = (&table.columns[position].name, find::describe(host, dependency.dependent));
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by another object")
                 .detail(format!("{user} depends on column \"{name}\"")));
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use base::{Result, SqlState, TreeId, bail, error};
-use catalog::{Address, Catalog, CatalogTxn, Column, ConstraintKind, Dependency, Object, Part, Table, oids};
+use catalog::{Address, CatalogTxn, Column, ConstraintKind, Dependency, Object, Part, Table, oids};
 use storage::{LockMode, Txn};
 use syntax::ast::ObjectName;
 use types::Type;
@@ -20,14 +20,15 @@ pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: 
     for name in names {
         let found = find::open(host, name, LockMode::AccessExclusive);
         if let Some(object) = find::optional(host, found, if_exists)? {
-            refuse_part_of_another(host.catalog(), &object)?;
+            refuse_part_of_another(host, &object)?;
             roots.push(Address::whole(object.oid()));
         }
     }
     remove(host, &roots, cascade)
 }
 
-fn refuse_part_of_another(catalog: &Catalog, object: &Object) -> Result<()> {
+fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
+    let catalog = host.catalog();
     find::refuse_builtin(object)?;
     let owner = match object {
         _ if object.oid() == oids::PG_CATALOG => {
@@ -47,8 +48,8 @@ fn refuse_part_of_another(catalog: &Catalog, object: &Object) -> Result<()> {
         Object::Table(table) => crate::sequence::identity_column(catalog, table),
         _ => None,
     };
-    let Some(owner) = owner.map(|owner| describe(catalog, owner)) else { return Ok(()) };
-    let own = describe(catalog, Address::whole(object.oid()));
+    let Some(owner) = owner.map(|owner| describe(host, owner)) else { return Ok(()) };
+    let own = describe(host, Address::whole(object.oid()));
     Err(error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {own} because {owner} requires it")
         .hint(format!("You can drop {owner} instead.")))
 }
@@ -65,17 +66,15 @@ pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<(
     };
     if !cascade && !doomed.cascaded.is_empty() {
         let subject = match roots {
-            [only] => format!("{} because other objects depend on it", describe(catalog, *only)),
+            [only] => format!("{} because other objects depend on it", describe(host, *only)),
             _ => "desired object(s) because other objects depend on them".to_owned(),
         };
         return Err(error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {subject}")
-            .detail(listed(&|it| {
-                format!("{} depends on {}", describe(catalog, it.dependent), describe(catalog, it.on))
-            }))
+            .detail(listed(&|it| format!("{} depends on {}", describe(host, it.dependent), describe(host, it.on))))
             .hint("Use DROP ... CASCADE to drop the dependent objects too."));
     }
     let notice = |message: String| base::Error::new(SqlState::SUCCESSFUL_COMPLETION, message);
-    let lines = listed(&|it| format!("drop cascades to {}", describe(catalog, it.dependent)));
+    let lines = listed(&|it| format!("drop cascades to {}", describe(host, it.dependent)));
     match doomed.cascaded.len() {
         0 => {}
         1 => crate::notify(host, notice(lines)),

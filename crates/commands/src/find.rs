@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, SqlState, bail, error};
-use catalog::{Address, Catalog, Family, NameSpace, Object, Part, Rows, Table, oids};
+use catalog::{Address, Family, NameSpace, Object, Part, Rows, Table, oids};
 use storage::LockMode;
 use syntax::ast::{ObjectKind, ObjectName, QualifiedName};
 use syntax::quote_identifier;
@@ -80,7 +80,7 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         Some(ObjectKind::Domain) if kind == ObjectKind::Type => Ok(found),
         actual if actual == Some(kind) => Ok(found),
         Some(_) if kind == ObjectKind::Type => {
-            let table = describe(host.catalog(), Address::whole(found.oid()));
+            let table = describe(host, Address::whole(found.oid()));
             bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot change type {name} because {table} requires it")
         }
         _ => Err(wrong_kind(name.name, kind)),
@@ -132,10 +132,14 @@ pub fn constraint<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Const
 }
 
 /// Such as `column a of table t`.
-pub fn describe(catalog: &Catalog, address: Address) -> String {
+pub fn describe(host: &dyn Host, address: Address) -> String {
+    let catalog = host.catalog();
     let Some(object) = catalog.owner_of(address.object) else { return format!("object {}", address.object) };
+    let unsearched =
+        object.schema().and_then(|it| catalog.schema(it)).filter(|it| !host.schemas(true).contains(&it.name));
+    let schema = unsearched.map(|schema| format!("{}.", quote_identifier(&schema.name))).unwrap_or_default();
     let mut whole =
-        format!("{} {}", kind_of(object).map_or("object", ObjectKind::noun), quote_identifier(object.name()));
+        format!("{} {schema}{}", kind_of(object).map_or("object", ObjectKind::noun), quote_identifier(object.name()));
     match (object, address.part) {
         (Object::Routine(routine), _) => {
             let types: Vec<_> = routine.inputs().map(|input| input.ty.to_string()).collect();

@@ -52,7 +52,9 @@ fn key(host: &mut dyn Host, table: &Table, written: &ast::IndexKey) -> Result<In
     if let Some(name) = written.collation.filter(|name| !matches!(name.name, "default" | "C" | "POSIX")) {
         return Err(Error::unsupported("a collation in an index").at(name.offset));
     }
-    let (value, descending) = (binder::stored_key(host, written.value, table)?, written.descending);
+    let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
+    let locate = |error| if is_column { crate::without_offset(error) } else { error };
+    let (value, descending) = (binder::stored_key(host, written.value, table).map_err(locate)?, written.descending);
     let key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending) };
     written.operator_class.map_or(Ok(()), |class| check_operator_class(class.name, key.attribute(table).1))?;
     Ok(key)

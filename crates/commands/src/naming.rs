@@ -46,7 +46,9 @@ pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
             (ast::Persistence::Permanent, false) => Persistence::Permanent,
             (ast::Persistence::Unlogged, false) => Persistence::Unlogged,
             (ast::Persistence::Temporary, false) => {
-                bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema")
+                let error =
+                    error!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema");
+                return Err(error.at(head.name.offset));
             }
             (ast::Persistence::Unlogged, true) => {
                 bail!(INVALID_TABLE_DEFINITION, "only temporary relations may be created in temporary schemas")

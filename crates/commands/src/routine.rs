@@ -174,6 +174,7 @@ pub fn require_deducible(routine: &Routine, ty: Type) -> Result<()> {
 }
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateRoutine) -> Result<()> {
+    check_language(create)?;
     let parameters = parameters(host, create.parameters)?;
     let result = result_type(host, &parameters, create.result.as_ref())?;
     let mut routine = Routine { returns_set: create.returns_set, ..blank(host, &create.name, parameters, result)? };
@@ -185,11 +186,9 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateRoutine) -> Result<()> {
     if is_checked { language_sql::validate(host, &routine) } else { Ok(()) }
 }
 
-fn body(host: &mut dyn Host, routine: &Routine, create: &ast::CreateRoutine) -> Result<RoutineBody> {
+fn check_language(create: &ast::CreateRoutine) -> Result<()> {
     let language =
         create.options.iter().find_map(|it| if let RoutineOption::Language(name) = *it { Some(name) } else { None });
-    let source =
-        create.options.iter().find_map(|it| if let RoutineOption::Source(texts) = *it { Some(texts) } else { None });
     match language.or(create.body.map(|_| "sql")) {
         None => return Err(invalid("no language specified")),
         Some("sql") => {}
@@ -201,6 +200,12 @@ fn body(host: &mut dyn Host, routine: &Routine, create: &ast::CreateRoutine) -> 
         }
         Some(other) => bail!(UNDEFINED_OBJECT, "language \"{other}\" does not exist"),
     }
+    Ok(())
+}
+
+fn body(host: &mut dyn Host, routine: &Routine, create: &ast::CreateRoutine) -> Result<RoutineBody> {
+    let source =
+        create.options.iter().find_map(|it| if let RoutineOption::Source(texts) = *it { Some(texts) } else { None });
     let is_pseudo = |ty: &Type| ty.def().category == Category::Pseudo && !ty.def().is_polymorphic();
     let result = Some(routine.result).filter(|ty| ![oid::RECORD, oid::VOID].contains(&ty.oid));
     if let Some(ty) = routine.inputs().map(|input| input.ty).chain(result).find(is_pseudo) {

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use base::{Oid, Result, SqlState, bail, error};
+use base::{Oid, Result, bail, error};
 use catalog::{Address, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Schema, Store, Table};
 use storage::{Cursor, LockMode, Txn};
-use syntax::ast::Command;
+use syntax::ast::{self, Command};
 
 use crate::drop::remove_quietly;
 use crate::{Host, naming, rewrite};
@@ -51,7 +51,13 @@ fn create_elements(host: &mut dyn Host, schema: &str, elements: &[Command]) -> R
             Command::CreateIndex(create) => (3, create.table),
             _ => unreachable!("the parser admits no other"),
         };
-        if let Some(other) = name.schema.filter(|&other| other != schema) {
+        if let Command::CreateSequence { head, .. }
+        | Command::CreateTable(ast::CreateTable { head, .. })
+        | Command::CreateView(ast::CreateView { head, .. }) = element
+            && head.persistence == ast::Persistence::Temporary
+        {
+            bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema");
+        } else if let Some(other) = name.schema.filter(|&other| other != schema) {
             bail!(
                 INVALID_SCHEMA_DEFINITION,
                 "CREATE specifies a schema ({other}) different from the one being created ({schema})"
@@ -114,7 +120,7 @@ pub fn before_commit(host: &mut dyn Host) -> Result<()> {
 }
 
 fn has_rows(txn: &mut Txn, table: &Table) -> Result<bool> {
-    let tree = txn.engine().tree(table.tree().ok_or_else(|| base::Error::new(SqlState::INTERNAL_ERROR, "no rows"))?)?;
+    let tree = txn.engine().tree(table.tree().ok_or_else(|| base::Error::internal("the table has no stored rows"))?)?;
     let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
     cursor.open_table();
     let found = cursor.next(txn, &tree, &snapshot).map(|entry| entry.is_some());

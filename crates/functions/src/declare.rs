@@ -104,6 +104,9 @@ macro_rules! argument {
     (NUMERIC $value:ident) => {
         $value.as_numeric()
     };
+    (PG_NODE_TREE $value:ident) => {
+        $value.as_str()
+    };
     (TEXT $value:ident) => {
         $value.as_str()
     };

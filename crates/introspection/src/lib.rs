@@ -6,17 +6,20 @@ mod locks;
 mod names;
 mod relations;
 mod statistics;
+mod text;
 mod type_facts;
 mod user_types;
 
 use catalog::VirtualTable;
 pub use names::{find_relation, relation_name, type_name};
+pub use text::SqlWriter;
 
 pub static TABLES: &[&VirtualTable] = &[
     &cluster::PG_DATABASE,
     &cluster::PG_NAMESPACE,
     &cluster::PG_TABLESPACE,
     &locks::PG_LOCKS,
+    &relations::PG_ATTRDEF,
     &relations::PG_ATTRIBUTE,
     &relations::PG_CLASS,
     &relations::PG_INDEX,

@@ -239,3 +239,17 @@ virtual_table! {
         rowsecurity: BOOL = false,
     }
 }
+
+virtual_table! {
+    PG_ATTRDEF = table "pg_attrdef" 2604, keys [adrelid];
+    |catalog, key| for (table, position) in relations(catalog, key).filter(|it| it.index.is_none()).flat_map(|it| {
+        let defaults = it.table.live_columns().filter(|(_, column)| column.default.is_some() && !column.is_identity());
+        defaults.map(move |(position, _)| (it.table, position))
+    }) => {
+        // A default is no object of its own.
+        oid: OID = NO_OID,
+        adrelid: OID = table.oid,
+        adnum: INT2 = position as i16 + 1,
+        adbin: PG_NODE_TREE = (position + 1).to_string(),
+    }
+}

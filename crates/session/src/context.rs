@@ -165,7 +165,7 @@ impl Context {
         }
     }
 
-    fn search_path(&self) -> Vec<Oid> {
+    pub fn search_path(&self) -> Vec<Oid> {
         let catalog = self.catalog.current();
         self.schemas(true).iter().filter_map(|name| Some(catalog.schema_named(name)?.oid)).collect()
     }

@@ -269,13 +269,13 @@ impl Session {
             (Stage::Waiting, Kind::Control(control)) => return self.control(control).map(Completion::Tag),
             (Stage::Waiting, _) => {
                 let arena = Arena::new();
-                let started = reparse(&arena, &statement.text).and_then(|parsed| match &parsed.statement {
+                let started = reparse(&arena, &statement.text).and_then(|parsed| match parsed {
                     syntax::ast::Statement::Declare(declare) => {
                         let types: Vec<_> = statement.parameters.iter().map(|def| def.oid).collect();
-                        self.cx.declare(declare, &types, std::mem::take(&mut portal.arguments))?;
+                        self.cx.declare(declare, &statement.text, &types, std::mem::take(&mut portal.arguments))?;
                         Ok(Outcome::Done(Completion::Tag("DECLARE CURSOR")))
                     }
-                    _ => self.start(parsed, client),
+                    _ => self.start(parsed, &statement.text, client),
                 });
                 let outcome = started.map_err(|error| locate(error, &statement.text))?;
                 require_same_types(outcome.columns(), statement.columns.as_deref())?;

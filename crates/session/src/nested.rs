@@ -78,7 +78,7 @@ impl Context {
             ast::Statement::Transaction(_) | ast::Statement::Copy(_) => {
                 Err(Error::unsupported("transaction control or COPY in a function"))
             }
-            statement => self.utility(&statement).map(drop).map_err(without_offset),
+            statement => self.utility(&statement, text).map(drop).map_err(without_offset),
         }
     }
 }

@@ -49,7 +49,7 @@ impl Session {
                 self.cx.transaction.widen();
             }
             Kind::of(&parsed.statement).admit(&self.cx)?;
-            let mut outcome = self.start(parsed, client)?;
+            let mut outcome = self.start(&parsed.statement, text, client)?;
             let binary = &outcome.binary();
             outcome.columns().inspect(|columns| client.columns(columns, binary));
             let completion = outcome.fetch(&mut self.cx, Fetch { client, binary, max_rows: None });

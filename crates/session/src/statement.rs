@@ -71,8 +71,8 @@ impl Kind {
 }
 
 /// The one statement of a text that was accepted before.
-pub(crate) fn reparse<'a>(arena: &'a Arena, text: &'a str) -> Result<&'a ast::Parsed<'a>> {
-    Ok(&syntax::parse(arena, text)?.statements[0])
+pub(crate) fn reparse<'a>(arena: &'a Arena, text: &'a str) -> Result<&'a ast::Statement<'a>> {
+    Ok(&syntax::parse(arena, text)?.statements[0].statement)
 }
 
 fn write_key(text: &str, types: &[Oid], key: &mut Vec<u8>) {
@@ -109,7 +109,7 @@ impl Statement {
         let mut key = Vec::new();
         write_key(&self.text, &types, &mut key);
         let runner = cx.new_runner(Key::Text(&key), |cx| {
-            Ok((binder::bind(cx, &reparse(&Arena::new(), &self.text)?.statement, Parameters::Declared(&types))?, None))
+            Ok((binder::bind(cx, reparse(&Arena::new(), &self.text)?, Parameters::Declared(&types))?, None))
         })?;
         require_same_types(runner.planned.columns.as_deref(), self.columns.as_deref())?;
         Ok(runner)

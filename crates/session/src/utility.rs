@@ -18,8 +18,14 @@ use crate::{Client, Completion, Session, explain};
 const SHOW_ALL_COLUMNS: &[&str] = &["name", "setting", "description"];
 
 impl Session {
-    pub(crate) fn start(&mut self, parsed: &ast::Parsed, client: &mut dyn Client) -> Result<Outcome> {
-        let (cx, statement) = (&mut self.cx, &parsed.statement);
+    /// `source` is all the text that it came in.
+    pub(crate) fn start(
+        &mut self,
+        statement: &ast::Statement,
+        source: &str,
+        client: &mut dyn Client,
+    ) -> Result<Outcome> {
+        let cx = &mut self.cx;
         let tag = match *statement {
             ast::Statement::Query(_)
             | ast::Statement::Insert(_)
@@ -55,7 +61,7 @@ impl Session {
                     error.offset = error.offset.map(|offset| offset + body.offset);
                     error
                 })?;
-                self.name_statement(name, statement, Some(parsed.text)).map(|()| "PREPARE")?
+                self.name_statement(name, statement, Some(source)).map(|()| "PREPARE")?
             }
             ast::Statement::Deallocate(Some(name)) => {
                 self.statement(name)?;
@@ -67,7 +73,7 @@ impl Session {
                 "DEALLOCATE ALL"
             }
             ast::Statement::Discard(what) => self.discard(what)?,
-            _ => return cx.utility(statement).map(Outcome::Done),
+            _ => return cx.utility(statement, source).map(Outcome::Done),
         };
         Ok(Outcome::Done(Completion::Tag(tag)))
     }
@@ -129,7 +135,7 @@ impl Session {
 
 impl Context {
     /// Runs a statement that returns no rows and needs no client, so that a function can run it too.
-    pub fn utility(&mut self, statement: &ast::Statement) -> Result<Completion> {
+    pub fn utility(&mut self, statement: &ast::Statement, source: &str) -> Result<Completion> {
         Ok(Completion::Tag(match *statement {
             ast::Statement::Command(command) => {
                 if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
@@ -146,7 +152,9 @@ impl Context {
                 self.reset_settings();
                 "RESET"
             }
-            ast::Statement::Declare(declare) => self.declare(declare, &[], Vec::new()).map(|()| "DECLARE CURSOR")?,
+            ast::Statement::Declare(declare) => {
+                self.declare(declare, source, &[], Vec::new()).map(|()| "DECLARE CURSOR")?
+            }
             ast::Statement::Fetch { cursor, motion, .. } => {
                 return Ok(Completion::Count("MOVE", self.move_cursor(cursor, motion)?));
             }

@@ -7,7 +7,7 @@ use types::{Array, Type, Value};
 use crate::context::Context;
 
 pub(crate) static TABLES: &[&VirtualTable] =
-    &[&PG_CURSORS, &PG_PREPARED_STATEMENTS, &PG_SEQUENCES, &PG_TIMEZONE_ABBREVS, &PG_TIMEZONE_NAMES];
+    &[&PG_CURSORS, &PG_PREPARED_STATEMENTS, &PG_SEQUENCES, &PG_TIMEZONE_ABBREVS, &PG_TIMEZONE_NAMES, &PG_VIEWS];
 
 static PG_CURSORS: VirtualTable = VirtualTable {
     oid: Oid(12077),
@@ -134,3 +134,26 @@ fn scan_function(scan: &mut catalog::VirtualScan, view: &VirtualTable) -> base::
     }
     Ok(())
 }
+
+static PG_VIEWS: VirtualTable = VirtualTable {
+    oid: Oid(12028),
+    name: "pg_views",
+    is_view: true,
+    columns: &[
+        ("schemaname", Type::NAME),
+        ("viewname", Type::NAME),
+        ("viewowner", Type::NAME),
+        ("definition", Type::TEXT),
+    ],
+    keys: &["viewname"],
+    scan: |scan| {
+        let is_wanted = |name: &str| !matches!(scan.key, Some((_, Value::Text(wanted))) if **wanted != *name);
+        for view in scan.catalog.tables().filter(|table| table.view().is_some() && is_wanted(&table.name)) {
+            let (schema, owner) = (scan.catalog.schema(view.schema), scan.catalog.role(view.owner));
+            scan.values
+                .extend([schema.map(|it| &*it.name), Some(&*view.name), owner.map(|it| &*it.name)].map(Value::from));
+            scan.values.push(crate::builtins::view_definition(Context::of(scan.env), view.oid, false)?.into());
+        }
+        Ok(())
+    },
+};

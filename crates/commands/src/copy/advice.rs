@@ -58,3 +58,24 @@ pub fn about_encoding(error: Error, line: &[u8]) -> Error {
         _ => error.hint("The data may be in another encoding. Name it, as in ENCODING 'WIN1252', or save it as UTF-8."),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hint_names_how_the_data_was_saved() {
+        let columns = ["id", "body"];
+        let format = Format::new(&[], true, &columns).unwrap();
+        let hint = |line, number| about_line(super::super::bad_data(""), line, number, &format, &columns).hint.clone();
+        for (line, number, expected) in [
+            ("1;one", 1, "FORMAT csv and DELIMITER ';'"),
+            ("Id\tBody", 1, "Use HEADER"),
+            ("Orders of 2024", 1, "title row"),
+            ("", 9, "empty"),
+        ] {
+            assert!(hint(line, number).is_some_and(|hint| hint.contains(expected)), "{line}");
+        }
+        assert_eq!(hint("x\tone", 9), None);
+    }
+}

@@ -231,11 +231,12 @@ impl Load<'_> {
         let Some(limit) = self.format.reject_limit.filter(|_| is_bad_value) else { return Err(error) };
         self.rejected += 1;
         if self.rejected > limit {
-            let error = base::error!(
+            let mut excess = base::error!(
                 INVALID_TEXT_REPRESENTATION,
                 "skipped more than REJECT_LIMIT ({limit}) rows due to data type incompatibility"
             );
-            return Err(self.place.in_line(error));
+            excess.context.clone_from(&error.context);
+            return Err(excess);
         } else if self.format.verbosity == Verbosity::Each {
             let notice =
                 base::error!(SUCCESSFUL_COMPLETION, "skipping row at line {}: {}", self.place.line, error.message);

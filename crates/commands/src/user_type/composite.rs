@@ -62,7 +62,7 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
 fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
     let catalog = host.catalog();
     if let Some(user) = catalog.dependents(attribute).iter().find(|dependency| !dependency.is_automatic) {
-        let (attribute, user) = (find::describe(catalog, attribute), find::describe(catalog, user.dependent));
+        let (attribute, user) = (find::describe(host, attribute), find::describe(host, user.dependent));
         bail!(FEATURE_NOT_SUPPORTED, "cannot alter {attribute} because {user} uses it");
     }
     Ok(())

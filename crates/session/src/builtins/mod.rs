@@ -1,18 +1,27 @@
 //! The builtins that need more than [`types::Env`] offers.
 
+mod definitions;
 mod locks;
 mod relations;
 mod sequences;
 mod transactions;
 
+pub(crate) use definitions::view_definition;
 use functions::{Function, builtins};
 pub(crate) use sequences::{Sequences, last_value};
 
 use crate::context::Context;
 use crate::settings::Id;
 
-pub(crate) static TABLES: &[&[Function]] =
-    &[GENERAL, locks::ADVISORY, locks::BUILTINS, relations::BUILTINS, sequences::BUILTINS, transactions::BUILTINS];
+pub(crate) static TABLES: &[&[Function]] = &[
+    GENERAL,
+    definitions::BUILTINS,
+    locks::ADVISORY,
+    locks::BUILTINS,
+    relations::BUILTINS,
+    sequences::BUILTINS,
+    transactions::BUILTINS,
+];
 
 static GENERAL: &[Function] = builtins! {
     // What WHERE CURRENT OF and WITH CHECK OPTION are bound to.

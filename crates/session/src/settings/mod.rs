@@ -264,6 +264,9 @@ impl SessionSettings {
             (Some(setting), _) if setting.scope == Scope::Server => {
                 return Err(unchangeable(setting.name, " without restarting the server"));
             }
+            (Some(setting), None) if setting.scope == Scope::Transaction => {
+                bail!(FEATURE_NOT_SUPPORTED, "parameter \"{}\" cannot be reset", setting.name)
+            }
             (_, None) => self.initial.0[index].clone(),
             (_, Some(text)) if index == Id::DateStyle as usize => {
                 formats::complete_date_style(text, self.current.get(Id::DateStyle).as_str())?.into()

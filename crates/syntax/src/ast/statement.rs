@@ -158,8 +158,6 @@ pub struct Declare<'a> {
     pub scroll: Option<bool>,
     pub hold: bool,
     pub query: &'a Query<'a>,
-    /// The whole statement.
-    pub text: &'a str,
 }
 
 /// Where a cursor goes. A negative number counts backward.

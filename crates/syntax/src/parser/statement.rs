@@ -26,7 +26,7 @@ impl<'a> Parser<'a> {
             Some(COMMIT | ROLLBACK) if self.next_keyword() == Some(PREPARED) => return self.unsupported_statement(),
             Some(PREPARE) if super::is_text_string(self.peek(2)) => return self.unsupported_statement(),
             Some(SET) if self.next_keyword() == Some(CONSTRAINTS) => return self.unsupported_statement(),
-            Some(DECLARE) => return self.declare(),
+            Some(DECLARE) => Self::declare,
             Some(FETCH) => |p| p.fetch(true),
             Some(MOVE) => |p| p.fetch(false),
             Some(CLOSE) => |p| Ok(Statement::Close(if p.eat(ALL) { None } else { Some(p.name()?) })),
@@ -281,8 +281,6 @@ impl<'a> Parser<'a> {
     }
 
     fn declare(&mut self) -> Result<Statement<'a>> {
-        let offset = self.offset();
-        self.advance();
         let (name, mut binary, mut scrolls, mut sensitivities) = (self.name()?, false, [false; 2], [false; 2]);
         while !self.eat(CURSOR) {
             *match self.expect_one_of(&[BINARY, SCROLL, NO, ASENSITIVE, INSENSITIVE].map(|word| (word, word)))? {
@@ -303,8 +301,8 @@ impl<'a> Parser<'a> {
         if sensitivities[1] && !query.locking.is_empty() {
             base::bail!(INVALID_CURSOR_DEFINITION, "DECLARE INSENSITIVE CURSOR ... FOR UPDATE is not valid");
         }
-        let (scroll, text) = (scrolls.contains(&true).then_some(scrolls[1]), self.text_since(offset));
-        Ok(Statement::Declare(self.alloc(Declare { name, binary, scroll, hold, query, text })))
+        let scroll = scrolls.contains(&true).then_some(scrolls[1]);
+        Ok(Statement::Declare(self.alloc(Declare { name, binary, scroll, hold, query })))
     }
 
     fn fetch(&mut self, returns_rows: bool) -> Result<Statement<'a>> {

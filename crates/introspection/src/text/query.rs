@@ -1,0 +1,318 @@
+//! Queries.
+
+use base::{Error, Result};
+use ir::{
+    Body, ColumnId, Command, Distinct, Expr, Frame, FrameBound, FrameExclusion, FromItem, Grouping, JoinKind, Query,
+    Select, SortOrder, Window,
+};
+use syntax::quote_identifier;
+
+use super::{Meaning, SqlWriter, quoted_list, unused};
+
+const INDENT: usize = 8;
+
+fn order_words(order: SortOrder) -> &'static str {
+    match (order.descending, order.nulls_first) {
+        (false, false) => "",
+        (false, true) => " NULLS FIRST",
+        (true, true) => " DESC",
+        (true, false) => " DESC NULLS LAST",
+    }
+}
+
+impl SqlWriter<'_> {
+    pub(super) fn nested(&mut self, query: &Query, names: &[&str]) -> Result<String> {
+        let outer = self.qualifies;
+        (self.indent, self.depth) = (self.indent + INDENT, self.depth + 1);
+        let text = self.query(query, names);
+        (self.indent, self.depth, self.qualifies) = (self.indent - INDENT, self.depth - 1, outer);
+        text
+    }
+
+    /// `names` are those of its first columns, in place of their own.
+    pub(super) fn query(&mut self, query: &Query, names: &[&str]) -> Result<String> {
+        base::stack::check()?;
+        let mut text = self.with(query)?;
+        text += &match &query.body {
+            Body::Select(select) => self.select(select, query.output.len(), names)?,
+            Body::Values(values) => {
+                let rows = values.rows.iter().map(|row| Ok(format!("({})", self.list(row)?)));
+                format!(" VALUES {}", rows.collect::<Result<Vec<_>>>()?.join(", "))
+            }
+            Body::SetOperation(operation) => {
+                let word =
+                    format!("{:?}{}", operation.operator, if operation.all { " ALL" } else { "" }).to_uppercase();
+                self.depth += 1;
+                let branches = operation.branches.iter().map(|ir::Branch { query, .. }| {
+                    let is_plain = query.with.is_empty()
+                        && query.order_by.is_empty()
+                        && query.limit.is_none()
+                        && query.offset.is_none();
+                    self.query(query, names).map(|it| {
+                        if is_plain && !matches!(query.body, Body::SetOperation(_)) { it } else { format!("({it})") }
+                    })
+                });
+                let branches = branches.collect::<Result<Vec<_>>>()?;
+                self.depth -= 1;
+                branches.join(&format!("{}{}", self.line(&word), self.line("")))
+            }
+        };
+        let key = |key: &ir::SortKey| {
+            let position = query.output.iter().position(|&id| id == key.column).unwrap_or(0) + 1;
+            self.key_text(key.column).unwrap_or_else(|| position.to_string()) + order_words(key.order)
+        };
+        if !query.order_by.is_empty() {
+            text += &(self.line("  ORDER BY ") + &query.order_by.iter().map(key).collect::<Vec<_>>().join(", "));
+        }
+        if let Some(offset) = &query.offset {
+            text += &(self.line(" OFFSET ") + &self.expr(offset.unlabelled())?);
+        }
+        match query.limit.as_ref().map(|limit| self.expr(limit.unlabelled())).transpose()? {
+            Some(limit) if query.with_ties => Ok(text + &self.line(&format!(" FETCH FIRST ({limit}) ROWS WITH TIES"))),
+            Some(limit) => Ok(text + &self.line(" LIMIT ") + &limit),
+            None => Ok(text),
+        }
+    }
+
+    /// A bare number would be taken for a position.
+    fn key_text(&self, id: ColumnId) -> Option<String> {
+        let Meaning::Text(text) = self.meanings.get(&id)? else { return None };
+        Some(if text.bytes().all(|byte| byte.is_ascii_digit()) { format!("{text}::integer") } else { text.clone() })
+    }
+
+    fn with(&mut self, query: &Query) -> Result<String> {
+        let mut entries = Vec::new();
+        for table in &query.with {
+            let Command::Select(inner) = &table.command else { return Err(Error::unsupported("showing a write")) };
+            let hint = table.materialized.map_or("", |is| if is { "MATERIALIZED " } else { "NOT MATERIALIZED " });
+            let (name, inner) = (quote_identifier(&table.name), self.nested(inner, &[])?);
+            entries.push(format!("{name} AS {hint}({}{inner}{}", self.line("        "), self.line("        )")));
+        }
+        let word = if query.with.iter().any(|table| table.recursive) { " WITH RECURSIVE" } else { " WITH" };
+        Ok(if entries.is_empty() { String::new() } else { format!("{word} {}{}", entries.join(", "), self.line("")) })
+    }
+
+    fn select(&mut self, select: &Select, width: usize, names: &[&str]) -> Result<String> {
+        self.qualifies = self.depth > 0
+            || !matches!(
+                select.from[..],
+                [FromItem::Table(_) | FromItem::Subquery { .. } | FromItem::Common { .. } | FromItem::Functions(_)]
+            );
+        let (mut locks, mut tail) = (String::new(), String::new());
+        let from = select.from.iter().enumerate().map(|(position, item)| self.source(item, position > 0, &mut locks));
+        let from = from.collect::<Result<Vec<_>>>()?;
+        if !from.is_empty() {
+            tail += &(self.line("   FROM ") + &from.join(&format!(",{}", self.line("    "))));
+        }
+        if let Some(filter) = &select.filter {
+            tail += &(self.line("  WHERE ") + &self.expr(filter)?);
+        }
+        tail += &select.grouping.as_ref().map_or(Ok(String::new()), |grouping| self.grouping(grouping))?;
+        select.windows.iter().try_for_each(|window| self.window(window))?;
+        let mut targets = Vec::new();
+        for (position, computed) in select.sets.iter().map(|it| (None, it)).chain((0..).map(Some).zip(&select.targets))
+        {
+            let text = self.expr(&computed.expr)?;
+            if let Some(position) = position.filter(|&position| position < width) {
+                let name = quote_identifier(names.get(position).copied().unwrap_or(&self.columns[computed.id].name));
+                let source = computed.expr.as_column().and_then(|id| self.meanings.get(&id));
+                let is_named = matches!((source, &computed.expr.kind), (Some(Meaning::Named(_, own)), ir::ExprKind::Column(_)) if *own == name);
+                targets.push(if is_named { text.clone() } else { format!("{text} AS {name}") });
+            }
+            self.meanings.insert(computed.id, Meaning::Text(text));
+        }
+        let distinct = match &select.distinct {
+            Distinct::No => String::new(),
+            Distinct::On(keys) if keys.iter().eq(select.targets[..width].iter().map(|target| &target.id)) => {
+                " DISTINCT".to_owned()
+            }
+            Distinct::On(keys) => format!(
+                " DISTINCT ON ({})",
+                keys.iter().filter_map(|&id| self.key_text(id)).collect::<Vec<_>>().join(", ")
+            ),
+        };
+        Ok(format!(" SELECT{distinct} {}{tail}{locks}", targets.join(&format!(",{}", self.line("    ")))))
+    }
+
+    fn sort_keys(&mut self, keys: &[(Expr, SortOrder)]) -> Result<String> {
+        let texts = keys.iter().map(|(key, order)| Ok(self.expr(key)? + order_words(*order)));
+        Ok(format!("ORDER BY {}", texts.collect::<Result<Vec<_>>>()?.join(", ")))
+    }
+
+    fn filter(&mut self, filter: Option<&Expr>) -> Result<String> {
+        filter.map_or(Ok(String::new()), |filter| Ok(format!(" FILTER (WHERE {})", self.expr(filter)?)))
+    }
+
+    /// Gives GROUP BY and HAVING, and notes what the aggregates' columns stand for.
+    fn grouping(&mut self, grouping: &Grouping) -> Result<String> {
+        for call in &grouping.aggregates {
+            let (is_ordered_set, prefix) = (
+                matches!(call.aggregate.body, functions::Body::OrderedSet(_)),
+                if call.args.is_empty() {
+                    "*"
+                } else if call.distinct {
+                    "DISTINCT "
+                } else {
+                    ""
+                },
+            );
+            let direct = &call.args[..call.args.len() - if is_ordered_set { call.order_by.len() } else { 0 }];
+            let (open, order) = (self.open_call(call.aggregate, prefix, direct)?, self.sort_keys(&call.order_by)?);
+            let text = match (is_ordered_set, call.order_by.is_empty()) {
+                (true, _) => format!("{open}) WITHIN GROUP ({order})"),
+                (false, true) => format!("{open})"),
+                (false, false) => format!("{open} {order})"),
+            };
+            let filter = self.filter(call.filter.as_ref())?;
+            self.meanings.insert(call.id, Meaning::Text(text + &filter));
+        }
+        let keys = grouping.keys.iter().map(|key| self.expr(key)).collect::<Result<Vec<_>>>()?;
+        let chosen = |positions: &[usize]| {
+            format!("({})", positions.iter().map(|&at| &*keys[at]).collect::<Vec<_>>().join(", "))
+        };
+        let mut text = match &grouping.sets {
+            None if keys.is_empty() => String::new(),
+            None => self.line("  GROUP BY ") + &keys.join(", "),
+            Some(sets) => {
+                self.meanings.extend(sets.columns.iter().copied().zip(keys.iter().cloned().map(Meaning::Text)));
+                self.meanings.extend(
+                    sets.tests.iter().map(|(id, asked)| (*id, Meaning::Text(format!("GROUPING{}", chosen(asked))))),
+                );
+                self.line(&format!(
+                    "  GROUP BY GROUPING SETS ({})",
+                    sets.sets.iter().map(|set| chosen(set)).collect::<Vec<_>>().join(", ")
+                ))
+            }
+        };
+        if let Some(having) = &grouping.having {
+            text += &(self.line(" HAVING ") + &self.expr(having)?);
+        }
+        Ok(text)
+    }
+
+    /// Notes what the columns of its calls stand for.
+    fn window(&mut self, Window { partition_by, order_by, frame, calls }: &Window) -> Result<()> {
+        let mut clauses = Vec::new();
+        if !partition_by.is_empty() {
+            clauses.push(format!("PARTITION BY {}", self.list(partition_by)?));
+        }
+        if !order_by.is_empty() {
+            clauses.push(self.sort_keys(order_by)?);
+        }
+        if *frame != Frame::DEFAULT {
+            let (start, end) = (self.bound(&frame.start, "PRECEDING")?, self.bound(&frame.end, "FOLLOWING")?);
+            let exclusion = match frame.exclusion {
+                FrameExclusion::NoOthers => "",
+                FrameExclusion::CurrentRow => " EXCLUDE CURRENT ROW",
+                FrameExclusion::Group => " EXCLUDE GROUP",
+                FrameExclusion::Ties => " EXCLUDE TIES",
+            };
+            clauses
+                .push(format!("{} BETWEEN {start} AND {end}{exclusion}", format!("{:?}", frame.unit).to_uppercase()));
+        }
+        for call in calls {
+            let counts_rows = call.args.is_empty() && !matches!(call.function.body, functions::Body::Window(_));
+            let open = self.open_call(call.function, if counts_rows { "*" } else { "" }, &call.args)?;
+            let text = format!("{open}){} OVER ({})", self.filter(call.filter.as_ref())?, clauses.join(" "));
+            self.meanings.insert(call.id, Meaning::Text(text));
+        }
+        Ok(())
+    }
+
+    fn bound(&mut self, bound: &FrameBound, side: &str) -> Result<String> {
+        Ok(match bound {
+            FrameBound::Unbounded => format!("UNBOUNDED {side}"),
+            FrameBound::CurrentRow => "CURRENT ROW".to_owned(),
+            FrameBound::Offset { preceding, amount, .. } => {
+                format!("{} {}", self.expr(amount.unlabelled())?, if *preceding { "PRECEDING" } else { "FOLLOWING" })
+            }
+        })
+    }
+
+    /// Names an item's columns, and gives its alias. That lists them if `lists`, or if a name had to be changed.
+    fn alias(&mut self, stem: &str, ids: &[ColumnId], lists: bool) -> String {
+        let alias = unused(stem, &mut self.aliases);
+        let names = self.name_columns(&alias, ids.iter().copied());
+        let lists = lists || ids.iter().zip(&names).any(|(&id, name)| self.columns[id].name != *name);
+        format!(
+            "{}{}",
+            quote_identifier(&alias),
+            if lists { format!("({})", quoted_list(&names)) } else { String::new() }
+        )
+    }
+
+    /// `follows` says that it is not the first item, and so may be LATERAL.
+    fn source(&mut self, item: &FromItem, follows: bool, locks: &mut String) -> Result<String> {
+        base::stack::check()?;
+        let named = |name: String, own: &str, alias: String| {
+            if quote_identifier(own) == alias { name } else { format!("{name} {alias}") }
+        };
+        Ok(match item {
+            FromItem::Table(row) => {
+                let ids: Vec<_> = row.columns.iter().copied().chain([row.row_id, row.writer]).collect();
+                let alias = self.alias(&row.alias, &ids, false);
+                if let Some(lock) = row.lock {
+                    let strength = ["KEY SHARE", "SHARE", "NO KEY UPDATE", "UPDATE"][lock.strength as usize];
+                    *locks += &self.line(&format!(
+                        " FOR {strength} OF {alias}{}",
+                        ["", " SKIP LOCKED", " NOWAIT"][lock.wait as usize]
+                    ));
+                }
+                named(
+                    crate::relation_name(self.catalog, self.search_path, row.table.oid).unwrap_or_default(),
+                    &row.table.name,
+                    alias,
+                )
+            }
+            FromItem::Subquery { query, alias } => {
+                let mut is_lateral = false;
+                query.for_each_expr(&mut |expr| {
+                    expr.walk(&mut |node| {
+                        is_lateral |= follows && node.as_column().is_some_and(|id| self.meanings.contains_key(&id));
+                        Ok(())
+                    })
+                })?;
+                let (text, lists) = (self.nested(query, &[])?, matches!(query.body, Body::Values(_)));
+                format!(
+                    "{}({text}) {}",
+                    if is_lateral { "LATERAL " } else { "" },
+                    self.alias(alias, &query.output, lists)
+                )
+            }
+            FromItem::Common { name, columns, alias, .. } => {
+                format!("{} {}", quote_identifier(name), self.alias(alias, columns, true))
+            }
+            FromItem::Functions(functions) => {
+                let calls = self.list(functions.calls.iter().map(|function| &function.call))?;
+                let calls = if functions.calls.len() == 1 { calls } else { format!("ROWS FROM({calls})") };
+                let ids: Vec<_> = functions
+                    .calls
+                    .iter()
+                    .flat_map(|it| it.columns.iter().copied())
+                    .chain(functions.ordinality)
+                    .collect();
+                format!(
+                    "{calls}{} {}",
+                    functions.ordinality.map_or("", |_| " WITH ORDINALITY"),
+                    self.alias(&functions.alias, &ids, true)
+                )
+            }
+            FromItem::Join(join) => {
+                let (left, right) = (self.source(&join.left, follows, locks)?, self.source(&join.right, true, locks)?);
+                let right =
+                    if self.pretty && matches!(join.right, FromItem::Join(_)) { format!("({right})") } else { right };
+                let condition = join.condition.as_ref().map(|condition| self.expr(condition)).transpose()?;
+                let (word, condition) = match (join.kind, condition) {
+                    (JoinKind::Inner, None) => ("CROSS ".to_owned(), None),
+                    (JoinKind::Inner, condition) => (String::new(), condition),
+                    (kind, condition) => (format!("{kind:?} ").to_uppercase(), condition.or(Some("true".to_owned()))),
+                };
+                let on = condition
+                    .map(|it| if self.pretty { format!(" ON {it}") } else { format!(" ON ({it})") })
+                    .unwrap_or_default();
+                let text = format!("{left}{}{word}JOIN {right}{on}", self.line("     "));
+                if self.pretty { text } else { format!("({text})") }
+            }
+        })
+    }
+}
