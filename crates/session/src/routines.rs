@@ -21,7 +21,7 @@ const KEPT_ROUTINES: usize = 1024;
 
 /// The routines that a session has called, ready to be called again. One is taken out while it runs.
 #[derive(Default)]
-pub(crate) struct Routines(HashMap<Oid, Vec<Box<Ready>>>);
+pub(crate) struct Routines(HashMap<Oid, Vec<Ready>>);
 
 /// A routine, for one set of actual types.
 struct Ready {
@@ -92,7 +92,7 @@ fn with_routine<T>(call: &mut Call, work: impl FnOnce(&mut Context, &mut Ready) 
     let mut ready =
         match kept.iter().rposition(|it| it.arg_types == call.arg_types && it.result_type == call.result_type) {
             Some(position) => kept.swap_remove(position),
-            None => Box::new(Ready {
+            None => Ready {
                 statements: if routine.is_aggregate() {
                     Vec::new()
                 } else {
@@ -106,7 +106,7 @@ fn with_routine<T>(call: &mut Call, work: impl FnOnce(&mut Context, &mut Ready) 
                 initial: Value::Null,
                 stamp: None,
                 arguments: Vec::new(),
-            }),
+            },
         };
     let outcome = work(cx, &mut ready);
     ready.arguments.clear();

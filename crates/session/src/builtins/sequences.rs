@@ -48,7 +48,7 @@ struct Used {
 
 impl Used {
     /// Values that were cached from another counter are from before an ALTER.
-    fn of<'a>(used: &'a mut HashMap<Oid, Used>, oid: Oid, counter: Tree) -> &'a mut Used {
+    fn of(used: &mut HashMap<Oid, Used>, oid: Oid, counter: Tree) -> &mut Used {
         let known = used.entry(oid).or_insert_with(|| Used { counter: counter.clone(), current: None, cached: None });
         if known.counter.id() != counter.id() {
             (known.counter, known.cached) = (counter, None);
