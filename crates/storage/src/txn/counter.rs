@@ -1,6 +1,6 @@
 //! Counters: numbers that are handed out for good, whatever becomes of the transaction.
 //!
-//! A counter is a tree with one frozen entry. That entry runs ahead of the values handed out, so most of them log nothing,
+//! A counter is a tree with one unversioned entry. That entry runs ahead of the values handed out, so most of them log nothing,
 //! and a crash skips a few and repeats none. The true state is in memory, and is written back at shutdown. The entry's
 //! latch orders all who use it.
 
@@ -15,6 +15,8 @@ use crate::tree::{Tree, row_key};
 use crate::version::{Splice, Version};
 
 const LOGGED_AHEAD: i64 = 32;
+/// No transaction wrote it. Unlike a frozen version it is stored, as it must be for the entry to have a body.
+const UNVERSIONED: Version = Version { flags: 0, ..Version::FROZEN };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Count {
@@ -49,7 +51,7 @@ impl Tree {
     fn store_count(&self, leaf: &mut WritableLeaf<'_>, count: Count) -> Lsn {
         let mut body = [u8::from(count.is_called); 9];
         body[..8].copy_from_slice(&count.value.to_le_bytes());
-        let (index, key, version) = (leaf.index, &row_key(RowId(1)), Version::FROZEN);
+        let (index, key, version) = (leaf.index, &row_key(RowId(1)), UNVERSIONED);
         let op = match leaf.value() {
             Some(old) => PageOp::Patch { index, version, splice: Splice::between(Version::of(old).1, &body) },
             None => PageOp::Insert { index, key, version, body: &body },
