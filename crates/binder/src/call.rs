@@ -103,7 +103,7 @@ impl Binder<'_> {
             _ => format!("{name} {}", args[0]),
         };
         let error = match overload::choose_operator(self.builtins(name, functions::operators)?, args) {
-            Choice::One(chosen) => return specialized(chosen.function, args).map_err(|error| error.at(name.offset)),
+            Choice::One(chosen) => return specialized(chosen.function, args),
             Choice::None => error!(UNDEFINED_FUNCTION, "operator does not exist: {}", written()).hint(match args {
                 [_] => {
                     "No operator matches the given name and argument type. You might need to add an explicit type cast."
@@ -290,7 +290,7 @@ fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Fu
     let (known, other) = if left == Type::UNKNOWN { (right, left) } else { (left, right) };
     let orders = !matches!(operator.operator, Some("=" | "<>"));
     if operator.intrinsic.is_some() {
-        functions::require_comparable(known.def(), orders)?;
+        functions::require_comparable(known.element().unwrap_or(known).def(), orders)?;
     }
     let types = |row: Type| row.fields().map(|fields| fields.iter().map(|field| field.ty.oid));
     let is_settled = |field: &types::Field| !matches!(field.ty.oid, oid::RECORD | oid::RECORD_ARRAY | oid::UNKNOWN);

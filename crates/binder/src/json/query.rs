@@ -10,8 +10,6 @@ use syntax::ast::{
 use types::Type;
 
 use super::is_string;
-use crate::coerce::checked;
-use crate::group::columns_read;
 use crate::parts::{call, field_at, integer};
 use crate::{Binder, Operand};
 
@@ -99,9 +97,7 @@ impl Binder<'_> {
             JsonBehavior::Error => return Ok(None),
             JsonBehavior::Null | JsonBehavior::Truth(None) if !ty.is_domain() => return Ok(None),
             JsonBehavior::Null | JsonBehavior::Truth(None) => Expr::null(Type::JSONB),
-            JsonBehavior::Truth(Some(truth)) if ty.base() == Type::INT4 => {
-                return Ok(Some(checked(integer(truth.into()), ty)));
-            }
+            JsonBehavior::Truth(Some(truth)) if ty.base() == Type::INT4 => json(if truth { "1" } else { "0" })?,
             JsonBehavior::Truth(Some(truth)) => json(if truth { "true" } else { "false" })?,
             JsonBehavior::EmptyArray => json("[]")?,
             JsonBehavior::EmptyObject => json("{}")?,
@@ -119,12 +115,17 @@ impl Binder<'_> {
     }
 
     fn json_default(&mut self, default: &ast::Expr) -> Result<Operand> {
-        let (value, mut has_query) = (self.operand(default)?, false);
+        let (value, mut own, mut varies) = (self.operand(default)?, Vec::new(), false);
         value.expr.walk(&mut |part| {
-            has_query |= matches!(part.kind, ExprKind::Subquery(_));
+            match part.kind {
+                ExprKind::CastArray { item: column, .. } | ExprKind::Let { column, .. } => own.push(column),
+                ExprKind::Column(column) => varies |= !own.contains(&column),
+                ExprKind::Subquery(_) => varies = true,
+                _ => {}
+            }
             Ok(())
         })?;
-        if has_query || !columns_read(&value.expr)?.is_empty() {
+        if varies {
             let message = "can only specify a constant, non-aggregate function, or operator expression for DEFAULT";
             return Err(error!(DATATYPE_MISMATCH, "{message}").at(value.offset));
         }

@@ -98,6 +98,7 @@ fn stored_uses(catalog: &catalog::Catalog, definer: Oid) -> Vec<Use> {
             }
         }
     }
+    uses.sort_by_key(|used| (used.table, used.position));
     uses
 }
 

@@ -68,6 +68,10 @@ impl<'a> Parser<'a> {
             (Some(NO), Some(INHERIT)) if !is_added => {
                 Err(error!(INVALID_OBJECT_DEFINITION, "constraints for domains cannot be marked NO INHERIT").at(offset))
             }
+            (Some(ENFORCED), _) | (Some(NOT), Some(ENFORCED)) if !is_added => {
+                Err(error!(INVALID_OBJECT_DEFINITION, "specifying constraint enforceability not supported for domains")
+                    .at(offset))
+            }
             (Some(DEFERRABLE | INITIALLY | ENFORCED | NO), _) | (Some(NOT), Some(DEFERRABLE | ENFORCED | VALID)) => {
                 Err(self.unsupported("this property of a domain's constraint"))
             }
