@@ -289,7 +289,9 @@ fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Fu
     let (left, right) = (left.base(), right.base());
     let (known, other) = if left == Type::UNKNOWN { (right, left) } else { (left, right) };
     let orders = !matches!(operator.operator, Some("=" | "<>"));
-    if operator.intrinsic.is_some() {
+    if known.oid == oid::RECORD_ARRAY {
+        return Ok(functions::RECORD_ARRAYS.iter().find(|own| own.name == operator.name).unwrap_or(operator));
+    } else if operator.intrinsic.is_some() {
         functions::require_comparable(known.element().unwrap_or(known).def(), orders)?;
     }
     let types = |row: Type| row.fields().map(|fields| fields.iter().map(|field| field.ty.oid));

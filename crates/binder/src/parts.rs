@@ -84,7 +84,8 @@ impl Binder<'_> {
     /// `None` if no function of that name takes the value.
     pub(crate) fn call_as_field(&mut self, name: &str, value: Operand) -> Result<Option<Expr>> {
         let name = QualifiedName::bare(name, value.offset);
-        match self.call_with(&ast::Call::plain(name, &[]), |_| Ok(vec![value])) {
+        let stand_in = [ast::Expr { kind: ast::ExprKind::Default, offset: value.offset }];
+        match self.call_with(&ast::Call::plain(name, &stand_in), |_| Ok(vec![value])) {
             Err(error) if error.code == SqlState::UNDEFINED_FUNCTION => Ok(None),
             bound => bound.map(Some),
         }

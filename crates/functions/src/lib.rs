@@ -40,6 +40,7 @@ pub use function::{
     Width, WindowFunction,
 };
 pub use range::range_constructors;
+pub use record::RECORD_ARRAYS;
 pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, spreading};
 pub use system::SERVER_VERSION;
 #[doc(hidden)]

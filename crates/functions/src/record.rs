@@ -37,6 +37,39 @@ pub(crate) static TABLES: &[&[Function]] = &[
     },
 ];
 
+macro_rules! array_comparisons {
+    ($($suffix:literal $symbol:literal $orders:literal $test:ident;)*) => {
+        builtins! {$(
+            immutable (concat!("array_", $suffix)) operator $symbol [_call, args] (_a: ANYARRAY, _b: ANYARRAY) -> BOOL {
+                compare_arrays(args[0], args[1], $orders)?.$test()
+            }
+        )*}
+    };
+}
+
+/// These take the place of the listed ones for arrays of anonymous records, which may turn out to be unlike.
+pub static RECORD_ARRAYS: &[Function] = array_comparisons! {
+    "eq" "=" false is_eq;
+    "ne" "<>" false is_ne;
+    "lt" "<" true is_lt;
+    "le" "<=" true is_le;
+    "gt" ">" true is_gt;
+    "ge" ">=" true is_ge;
+};
+
+fn compare_arrays(a: &Value, b: &Value, orders: bool) -> Result<Ordering> {
+    for pair in a.as_array().items.iter().zip(&b.as_array().items) {
+        let order = match pair {
+            (Value::Record(x), Value::Record(y)) => compare(x, y, orders)?,
+            (x, y) => x.is_null().cmp(&y.is_null()),
+        };
+        if order.is_ne() {
+            return Ok(order);
+        }
+    }
+    Ok(types::Order::Array.compare(a, b))
+}
+
 type Field<'a> = (&'static types::TypeDef, &'a Value);
 
 /// The fields are found to be unlike only as they are reached.
