@@ -84,7 +84,7 @@ impl Binder<'_> {
             let items = args.split_off(first);
             args.push(Expr::new(ExprKind::Array(items), array_of(taken[first])?));
         }
-        Ok(Resolved { function, args, result })
+        Resolved { function, args, result }.collated()
     }
 
     fn omitted_argument(&mut self, function: &'static Function, position: usize) -> Result<Expr> {

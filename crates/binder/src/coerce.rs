@@ -3,11 +3,11 @@
 use base::{Error, Result, error};
 use functions::{CastContext, CastMethod};
 use ir::{Expr, ExprKind};
-use types::{Type, Value, oid};
+use types::{Derivation, Type, Value, oid};
 
 use crate::parts::{self, field_at};
 use crate::polymorphism::Polymorphism;
-use crate::{Binder, Operand};
+use crate::{Binder, Operand, collate};
 
 pub(crate) const REWRITE_HINT: &str = "You will need to rewrite or cast the expression.";
 
@@ -21,8 +21,9 @@ pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
 /// the type that those have.
 pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type, (usize, Type)> {
     let (mut chosen, mut domain) = (None::<Type>, None);
-    let mut modifiers_agree = true;
+    let (mut modifiers_agree, mut derived) = (true, Derivation::Default);
     for (position, next) in types.into_iter().enumerate() {
+        derived = derived.merge(next.derivation()).unwrap_or(Derivation::Conflict);
         // A domain survives only if all are of it.
         domain = Some(next).filter(|next| next.is_domain() && (position == 0 || domain == Some(*next)));
         let next = if next.is_domain() { next.base().bare() } else { next };
@@ -43,6 +44,7 @@ pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type,
         }
     }
     let chosen = domain.or(chosen).unwrap_or(Type::TEXT);
+    let chosen = chosen.collated(derived).unwrap_or(chosen);
     Ok(if modifiers_agree { chosen } else { chosen.bare() })
 }
 
@@ -57,6 +59,10 @@ impl Binder<'_> {
         refusal: impl FnOnce(Type) -> Error,
     ) -> Result<Expr> {
         let (from, offset) = (value.ty(), value.offset);
+        let to = match collate::derivation_of(&value.expr) {
+            kept if kept != Derivation::Default && !to.is_domain() => to.collated(kept)?,
+            _ => to,
+        };
         let expr = if from.oid == to.oid {
             value.expr
         } else if from.oid == oid::UNKNOWN && (!to.is_domain() || self.is_parameter(&value.expr)) {
@@ -192,6 +198,7 @@ impl Binder<'_> {
             error!(DATATYPE_MISMATCH, "{construct} types {chosen} and {} cannot be matched", misfit.ty())
                 .at(misfit.offset)
         })?;
+        let ty = ty.collated(collate::derive(values.iter().map(|value| &value.expr))?)?;
         let convert = |value| {
             self.coerce_or(value, ty, CastContext::Implicit, |from| {
                 error!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}")

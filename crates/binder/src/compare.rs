@@ -11,7 +11,7 @@ use crate::coerce::{array_of, can_coerce, common_type};
 use crate::expr::{Held, boolean, negate_if, subquery};
 use crate::group::columns_read;
 use crate::overload::Candidate;
-use crate::{Binder, Operand};
+use crate::{Binder, Operand, collate};
 
 fn quantifier(all: bool) -> Quantifier {
     if all { Quantifier::All } else { Quantifier::Any }
@@ -240,6 +240,8 @@ impl Binder<'_> {
         }
         let left = Box::new(self.coerce(left, taken[0])?);
         let array = Box::new(self.coerce(array, array_of(taken[1]).map_err(|error| error.at(name.offset))?)?);
+        let derived = collate::derive([&*left, &*array])?;
+        let (operator, left) = (collate::variant(operator, derived)?, Box::new(collate::under(derived, *left)?));
         Ok(boolean(ExprKind::Quantified { operator, quantifier: quantifier(all), left, array }))
     }
 

@@ -7,7 +7,7 @@ use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
 
 use crate::coerce::array_of;
-use crate::names::{may_be_builtin, resolve_type};
+use crate::names::resolve_type;
 use crate::query::{BoundQuery, MAX_TARGETS};
 use crate::scope::Clause;
 use crate::{Binder, Operand, unsupported};
@@ -109,7 +109,7 @@ impl Binder<'_> {
             Syntax::Row(fields) => row(self.fields(fields)?, offset),
             Syntax::Subscript { value, subscripts } => self.subscript(value, subscripts),
             Syntax::Cast { value, to } => self.explicit_cast(value, to, offset),
-            Syntax::Collate { value, collation } => self.collate(value, collation, offset),
+            Syntax::Collate { value, collation } => self.collate(value, collation),
             Syntax::Call(call) => self.call(call),
             Syntax::Case { operand, arms, otherwise } => {
                 self.without_sets("CASE", |binder| binder.case(operand, arms, otherwise, offset))
@@ -178,17 +178,6 @@ impl Binder<'_> {
             _ => self.operand(value)?,
         };
         self.cast(value, to, offset)
-    }
-
-    fn collate(&mut self, value: &ast::Expr, collation: &QualifiedName, offset: u32) -> Result<Expr> {
-        let value = self.operand(value)?;
-        if !value.is_unknown() && !value.ty().def().is_collatable() {
-            return Err(error!(DATATYPE_MISMATCH, "collations are not supported by type {}", value.ty()).at(offset));
-        }
-        if !may_be_builtin(collation) || !matches!(collation.name, "default" | "pg_c_utf8") {
-            return unsupported(&format!("collation \"{collation}\""), offset);
-        }
-        Ok(value.expr)
     }
 
     fn of_common_type(&mut self, construct: &str, args: &[ast::Expr], kind: fn(Vec<Expr>) -> ExprKind) -> Result<Expr> {

@@ -6,6 +6,7 @@
 mod assign;
 mod call;
 mod coerce;
+mod collate;
 mod compare;
 mod conflict;
 mod cursor;
@@ -42,6 +43,7 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, error};
 pub use call::exact_function;
 use catalog::{CatalogTxn, Table};
+pub use collate::{collate_type, find_collation};
 pub use cursor::add_row_ids;
 pub use definition::{
     RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,

@@ -7,6 +7,7 @@ use ir::{
 use syntax::ast::{self, ExprKind as Syntax, Literal};
 use types::Type;
 
+use crate::collate::require_collation;
 use crate::group::{columns_read, misplaced_aggregate};
 use crate::names::{column_label, is_named_by_subquery};
 use crate::scope::{Clause, NamedColumn, Relation};
@@ -44,6 +45,7 @@ struct Arrangement {
 }
 
 pub(crate) fn require_equality(ty: Type, offset: u32) -> Result<()> {
+    require_collation(ty, offset)?;
     if !ty.def().has_equality() {
         return Err(error!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}").at(offset));
     }
@@ -51,6 +53,7 @@ pub(crate) fn require_equality(ty: Type, offset: u32) -> Result<()> {
 }
 
 pub(crate) fn sort_order(key: &ast::SortKey, ty: Type) -> Result<SortOrder> {
+    require_collation(ty, key.expr.offset)?;
     if !ty.def().is_ordered() {
         return Err(error!(UNDEFINED_FUNCTION, "could not identify an ordering operator for type {ty}")
             .hint("Use an explicit ordering operator or modify the query.")

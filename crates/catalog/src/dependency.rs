@@ -70,6 +70,9 @@ impl Needs {
     }
 
     fn ty(&mut self, part: Part, ty: Type) {
+        if let Some(collation) = ty.derivation().collation() {
+            self.add(part, Address::whole(collation.spec().oid), false);
+        }
         self.add(part, Address::whole(ty.oid), false);
     }
 
@@ -88,7 +91,11 @@ impl Object {
             needs.add(Part::Whole, Address::whole(schema), false);
         }
         match self {
-            Object::Role(_) | Object::Database(_) | Object::Tablespace(_) | Object::Schema(_) => {}
+            Object::Role(_)
+            | Object::Database(_)
+            | Object::Tablespace(_)
+            | Object::Schema(_)
+            | Object::UserCollation(_) => {}
             Object::Comment(comment) => needs.add(Part::Whole, comment.subject, true),
             Object::Table(table) => {
                 for (position, column) in table.live_columns() {

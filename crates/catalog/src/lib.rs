@@ -17,7 +17,7 @@ mod value;
 mod virtual_table;
 
 pub use dependency::{Address, Dependency, Part};
-pub use object::{Comment, Database, NameSpace, Object, Role, Schema, Tablespace};
+pub use object::{Comment, Database, NameSpace, Object, Role, Schema, Tablespace, UserCollation};
 pub use relation::{
     Column, Constraint, ConstraintKind, Generated, Index, IndexKey, IndexMethod, KeyValue, OnCommit, Persistence, Rows,
     Sequence, Table,

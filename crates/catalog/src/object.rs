@@ -44,7 +44,7 @@ macro_rules! objects {
         })*
     };
 }
-objects!(Role, Database, Tablespace, Schema, Table, Index, Routine, UserType, Comment);
+objects!(Role, Database, Tablespace, Schema, Table, Index, Routine, UserType, UserCollation, Comment);
 
 impl Object {
     /// The tree and the tablespace of a stored table, a sequence or an index.
@@ -62,6 +62,7 @@ impl Object {
             Object::Database(_) => NameSpace::Databases,
             Object::Tablespace(_) => NameSpace::Tablespaces,
             Object::Schema(_) => NameSpace::Schemas,
+            Object::UserCollation(collation) => NameSpace::Collations(collation.schema),
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
             Object::Routine(routine) => NameSpace::Routines(routine.schema),
@@ -86,6 +87,7 @@ impl Object {
     #[must_use]
     pub fn moved(mut self, schema: Oid) -> Object {
         match &mut self {
+            Object::UserCollation(collation) => Arc::make_mut(collation).schema = schema,
             Object::Table(table) => Arc::make_mut(table).schema = schema,
             Object::Index(index) => Arc::make_mut(index).schema = schema,
             Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
@@ -201,5 +203,23 @@ impl Comment {
             crate::Part::Column(position) | crate::Part::Default(position) => format!("{object}.{position}"),
             crate::Part::Constraint(oid) => oid.to_string(),
         }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct UserCollation {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub is_icu: bool,
+    pub locale: String,
+    pub deterministic: bool,
+}
+
+impl UserCollation {
+    pub fn spec(&self) -> types::CollationSpec {
+        let UserCollation { oid, name, is_icu, locale, deterministic, .. } = self.clone();
+        types::CollationSpec { oid, name, is_icu, locale, deterministic }
     }
 }

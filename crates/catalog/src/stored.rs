@@ -2,7 +2,7 @@
 
 use base::codec::{Put, Reader};
 use base::{Error, Oid, Result, TreeId, bail};
-use types::Type;
+use types::{Collation, CollationSpec, Derivation, Type};
 
 use crate::*;
 
@@ -108,11 +108,20 @@ impl Stored for Type {
     fn write(&self, out: &mut Vec<u8>) {
         self.oid.write(out);
         self.typmod.write(out);
+        self.derivation()
+            .collation()
+            .filter(|_| !self.is_domain())
+            .map(|collation| collation.spec().clone())
+            .write(out);
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
         let oid = Oid::read(bytes)?;
-        Ok(types::lookup(oid).map_or(Type::unresolved(oid), |def| def.ty()).with_typmod(i32::read(bytes)?))
+        let ty = types::lookup(oid).map_or(Type::unresolved(oid), |def| def.ty()).with_typmod(i32::read(bytes)?);
+        match Stored::read(bytes)? {
+            Some(spec) => ty.collated(Derivation::Implicit(Collation::new(spec)?)),
+            None => Ok(ty),
+        }
     }
 }
 
@@ -153,6 +162,8 @@ structs! {
     Database { oid, name, owner, tablespace, is_template, allows_connections, settings }
     Tablespace { oid, name, owner }
     Schema { oid, name, owner }
+    UserCollation { oid, schema, name, owner, is_icu, locale, deterministic }
+    CollationSpec { oid, name, is_icu, locale, deterministic }
     Table {
         oid, schema, name, owner, row_type, array_type, tablespace, persistence, columns, constraints, options, rows;
         copied_at: 0
@@ -227,6 +238,7 @@ enums! {
     Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {} }
     Part "part of an object" { b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it } }
     Object "kind of object" {
+        b'c' UserCollation { 0: it },
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
         b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'y' UserType { 0: it }, b'#' Comment { 0: it }
     }

@@ -112,6 +112,7 @@ pub fn set_owner(host: &mut dyn Host, mut object: Object, role: Option<&str>) ->
     let owner = crate::role(host, role)?;
     match &mut object {
         Object::Table(table) => Arc::make_mut(table).owner = owner,
+        Object::UserCollation(collation) => Arc::make_mut(collation).owner = owner,
         Object::Schema(schema) => Arc::make_mut(schema).owner = owner,
         Object::Database(database) => Arc::make_mut(database).owner = owner,
         Object::Routine(routine) => Arc::make_mut(routine).owner = owner,

@@ -26,9 +26,8 @@ pub fn serial_type(written: &TypeName) -> Option<Type> {
 pub fn collated_type(host: &mut dyn Host, written: &TypeName, collation: Option<QualifiedName>) -> Result<Type> {
     let ty = binder::resolve_type(host, written)?;
     match collation {
-        Some(collation) if !matches!(collation.name, "default" | "C" | "POSIX") => {
-            Err(Error::unsupported("a column's own collation").at(collation.offset))
-        }
+        Some(name) if ty.is_domain() => Err(Error::unsupported("COLLATE on a column of a domain type").at(name.offset)),
+        Some(name) => binder::collate_type(host, ty, &name).and_then(|ty| ty.collated(ty.derivation().weakened())),
         _ => Ok(ty),
     }
 }

@@ -40,6 +40,7 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::UserType(defined) if defined.domain().is_some() => ObjectKind::Domain,
         Object::UserType(_) => ObjectKind::Type,
         Object::Schema(_) => ObjectKind::Schema,
+        Object::UserCollation(_) => ObjectKind::Collation,
         Object::Database(_) => ObjectKind::Database,
         Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,
         Object::Routine(_) => ObjectKind::Function,

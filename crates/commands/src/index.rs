@@ -49,13 +49,20 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
 }
 
 fn key(host: &mut dyn Host, table: &Table, written: &ast::IndexKey) -> Result<IndexKey> {
-    if let Some(name) = written.collation.filter(|name| !matches!(name.name, "default" | "C" | "POSIX")) {
-        return Err(Error::unsupported("a collation in an index").at(name.offset));
-    }
     let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
     let locate = |error| if is_column { crate::without_offset(error) } else { error };
     let (value, descending) = (binder::stored_key(host, written.value, table).map_err(locate)?, written.descending);
-    let key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending) };
+    let mut key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending) };
+    // A key in another order than its value's is an expression.
+    if let Some(collation) = &written.collation
+        && let ty = key.attribute(table).1
+        && binder::collate_type(host, ty, collation)?.def().order != ty.def().order
+    {
+        let name: Vec<_> = collation.schema.into_iter().chain([collation.name]).map(syntax::quote_identifier).collect();
+        let (text, arena) = (format!("({}) COLLATE {}", written.value.text, name.join(".")), syntax::Arena::new());
+        let expr = &syntax::parse_expr(&arena, &text)?;
+        key.value = binder::stored_key(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
+    }
     written.operator_class.map_or(Ok(()), |class| check_operator_class(class.name, key.attribute(table).1))?;
     Ok(key)
 }

@@ -7,6 +7,7 @@ mod aggregate;
 mod alter;
 mod alter_column;
 mod alter_table;
+mod collation;
 mod column;
 mod constraint;
 mod copy;
@@ -92,6 +93,9 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         }
         Command::CreateType { ref name, ref definition } => user_type::create(host, name, definition),
         Command::AlterType { ref object, ref change } => user_type::alter(host, object, change),
+        Command::CreateCollation { ref name, if_not_exists, source } => {
+            collation::create(host, name, if_not_exists, source)
+        }
         Command::CreateDatabase { name, options } => database::create(host, name, options),
         Command::AlterDatabase { name, options, setting } => database::alter(host, name, options, setting),
         Command::DropDatabase { name, if_exists, force } => database::drop(host, name, if_exists, force),

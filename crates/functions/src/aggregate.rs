@@ -109,7 +109,10 @@ impl Extreme {
 }
 
 impl Accumulator for Extreme {
-    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
+    fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
+        if self.best.is_null() {
+            self.order = self.order.collated(call.arg_types[0].derivation().require("string comparison")?);
+        }
         if self.best.is_null() || self.order.compare(&self.best, args[0]) != self.better {
             self.best = args[0].clone();
         }

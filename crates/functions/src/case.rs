@@ -1,7 +1,9 @@
 //! Functions that depend on Unicode's tables: case and normal forms.
 
+use std::borrow::Cow;
+
 use base::{Result, bail, error};
-use types::{Env, Letters, check_size};
+use types::{Collation, Derivation, Env, Letters, check_size};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{Call, Function, builtins};
@@ -10,8 +12,10 @@ use crate::{Call, Function, builtins};
 const PIECE_BYTES: usize = 1 << 14;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "lower" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::lower)? }
-    immutable "upper" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::upper)? }
+    immutable "lower" [call] (text: TEXT) -> TEXT {
+        convert(call, &localized(call, text, &[('I', "ı"), ('İ', "i")])?, Letters::lower)?
+    }
+    immutable "upper" [call] (text: TEXT) -> TEXT { convert(call, &localized(call, text, &[('i', "İ")])?, Letters::upper)? }
     immutable "initcap" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::capitalize)? }
     immutable "casefold" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::fold)? }
     immutable "normalize" [call] (text: TEXT, form: TEXT = "'NFC'") -> TEXT { normalize(text, form, call.env)? }
@@ -19,11 +23,36 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "unicode_assigned" (text: TEXT) -> BOOL { text.chars().all(types::letters::is_assigned) }
     immutable "unicode_version" () -> TEXT { format!("{}.{}", char::UNICODE_VERSION.0, char::UNICODE_VERSION.1) }
     immutable "unistr" (text: TEXT) -> TEXT { unescape(text)? }
+    stable "pg_collation_for" [call] (_value: ANY?) -> TEXT {
+        match (call.arg_types[0], call.arg_types[0].derivation()) {
+            (ty, _) if ty.oid == types::oid::UNKNOWN => None,
+            (ty, _) if !ty.def().is_collatable() => bail!(DATATYPE_MISMATCH, "collations are not supported by type {ty}"),
+            (_, Derivation::Conflict) => None,
+            (ty, Derivation::Default) if ty.oid == types::oid::NAME => Some("C"),
+            (_, derived) => Some(derived.collation().map_or("default", |collation| &collation.spec().name)),
+        }
+        .map(|name| syntax::quote_identifier(name).into_owned())
+    }
 };
 
+crate::unlisted! {
+    /// Changes only the type, to one with another order.
+    COLLATE = { immutable "collate" (value: ANYELEMENT) -> ANYELEMENT { value.clone() } }
+}
+
 /// Those of the collation that the call's arguments have.
-pub(crate) fn letters(_call: &Call) -> Result<Letters> {
-    Ok(Letters::Simple)
+pub(crate) fn letters(call: &Call) -> Result<Letters> {
+    Ok(collation(call)?.map_or(Letters::Simple, Collation::letters))
+}
+
+fn collation(call: &Call) -> Result<Option<Collation>> {
+    call.arg_types[0].derivation().require(call.function.name)
+}
+
+/// Applies the mappings in which Turkish differs from other languages, ahead of the others.
+fn localized<'a>(call: &Call, text: &'a str, mappings: &[(char, &str)]) -> Result<Cow<'a, str>> {
+    let mappings = if collation(call)?.is_some_and(Collation::is_turkic) { mappings } else { &[] };
+    Ok(mappings.iter().fold(text.into(), |text, &(from, to)| text.replace(from, to).into()))
 }
 
 /// Long text is converted in pieces that end with a blank, since case depends on the rest of a word.

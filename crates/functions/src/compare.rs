@@ -1,5 +1,7 @@
 //! The six comparisons, for each pair of types that share an order.
 
+use std::sync::{Mutex, PoisonError};
+
 use base::{Result, bail};
 use types::{Order, Type, TypeDef};
 
@@ -106,3 +108,20 @@ pub(crate) static THREE_WAY: &[Function] = three_way! {
     "interval_cmp" INTERVAL INTERVAL, "cash_cmp" MONEY MONEY, "uuid_cmp" UUID UUID, "network_cmp" INET INET,
     "macaddr_cmp" MACADDR MACADDR, "macaddr8_cmp" MACADDR8 MACADDR8, "bitcmp" BIT BIT, "pg_lsn_cmp" PG_LSN PG_LSN
 };
+
+/// A comparison of strings in a collation's order, which its arguments' types have too. Each is made once.
+pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order) -> &'static Function {
+    static MADE: Mutex<Vec<&'static Function>> = Mutex::new(Vec::new());
+    let intrinsic = Some(Intrinsic::Compare(comparison, order));
+    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(known) = made.iter().find(|&&known| known.intrinsic == intrinsic && known == plain) {
+        return known;
+    }
+    let body = crate::Body::Scalar(|call, args| match call.function.intrinsic {
+        Some(Intrinsic::Compare(comparison, order)) => Ok(comparison.holds(order.compare(args[0], args[1])).into()),
+        _ => unreachable!("it is made with one"),
+    });
+    let function = Box::leak(Box::new(Function { intrinsic, body, ..*plain }));
+    made.push(function);
+    function
+}

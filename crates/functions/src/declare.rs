@@ -137,6 +137,12 @@ macro_rules! argument {
     (CIDR $value:ident) => {
         $crate::types::network::Inet::unpack($value.as_bytes())
     };
+    (INT8_ARRAY $value:ident) => {
+        $value.as_array()
+    };
+    (FLOAT8_ARRAY $value:ident) => {
+        $value.as_array()
+    };
     (INTERVAL $value:ident) => {
         $value.as_interval()
     };

@@ -13,6 +13,7 @@ mod datetime;
 mod declare;
 mod enums;
 mod function;
+mod hash;
 mod input;
 mod like;
 mod math;
@@ -31,10 +32,12 @@ mod statistics;
 mod string;
 mod system;
 pub mod template;
+mod transition;
 mod uuid;
 mod window;
 
-pub use compare::{ALIKE_RECORDS, require_comparable};
+pub use case::COLLATE;
+pub use compare::{ALIKE_RECORDS, reordered, require_comparable};
 pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
     Width, WindowFunction,
@@ -59,6 +62,7 @@ static TABLES: &[&[&[Function]]] = &[
     ordered_set::TABLES,
     regexp::TABLES,
     statistics::TABLES,
+    &[hash::BUILTINS, transition::BUILTINS],
     range::TABLES,
     record::TABLES,
     &[enums::BUILTINS],

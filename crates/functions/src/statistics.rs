@@ -98,17 +98,23 @@ impl Accumulator for ExactSpread {
 }
 
 /// Youngs and Cramer's running sums, which do not lose the spread of large values.
-#[derive(Default)]
-struct Moments {
-    count: f64,
-    sum: f64,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moments {
+    pub count: f64,
+    pub sum: f64,
     /// Of the distances from the mean.
-    squares: f64,
+    pub squares: f64,
 }
 
 impl Moments {
+    pub fn add(&mut self, x: f64) -> Result<()> {
+        let distance = self.count_in(x)?;
+        let term = distance * distance / self.weight();
+        grow(&mut self.squares, [distance; 2], term)
+    }
+
     /// Returns the value's distance from the mean, times the count.
-    fn add(&mut self, x: f64) -> Result<f64> {
+    fn count_in(&mut self, x: f64) -> Result<f64> {
         let is_unbounded = !self.sum.is_finite() || !x.is_finite();
         (self.count, self.sum) = (self.count + 1.0, in_range(self.sum + x, is_unbounded, true)?);
         Ok(x * self.count - self.sum)
@@ -139,9 +145,7 @@ fn grow(sum: &mut f64, distances: [f64; 2], term: f64) -> Result<()> {
 
 impl Accumulator for FloatSpread {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        let distance = self.moments.add(args[0].as_float())?;
-        let term = distance * distance / self.moments.weight();
-        grow(&mut self.moments.squares, [distance; 2], term)
+        self.moments.add(args[0].as_float())
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
@@ -152,10 +156,20 @@ impl Accumulator for FloatSpread {
 }
 
 #[derive(Default)]
-struct Pairs {
-    x: Moments,
-    y: Moments,
-    products: f64,
+pub(crate) struct Pairs {
+    pub x: Moments,
+    pub y: Moments,
+    pub products: f64,
+}
+
+impl Pairs {
+    pub fn add(&mut self, y: f64, x: f64) -> Result<()> {
+        let (dy, dx) = (self.y.count_in(y)?, self.x.count_in(x)?);
+        let scale = 1.0 / self.x.weight();
+        grow(&mut self.x.squares, [dx, dx], dx * dx * scale)?;
+        grow(&mut self.y.squares, [dy, dy], dy * dy * scale)?;
+        grow(&mut self.products, [dx, dy], dx * dy * scale)
+    }
 }
 
 struct Regression {
@@ -165,12 +179,7 @@ struct Regression {
 
 impl Accumulator for Regression {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        let Pairs { x, y, products } = &mut self.pairs;
-        let (dy, dx) = (y.add(args[0].as_float())?, x.add(args[1].as_float())?);
-        let scale = 1.0 / x.weight();
-        grow(&mut x.squares, [dx, dx], dx * dx * scale)?;
-        grow(&mut y.squares, [dy, dy], dy * dy * scale)?;
-        grow(products, [dx, dy], dx * dy * scale)
+        self.pairs.add(args[0].as_float(), args[1].as_float())
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {

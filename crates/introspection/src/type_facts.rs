@@ -41,6 +41,7 @@ pub fn storage(def: &TypeDef) -> u8 {
 
 pub fn collation(def: &TypeDef) -> Oid {
     match scalar_of(def).oid {
+        _ if let Some(collation) = def.collation() => collation.spec().oid,
         oid::NAME => C_COLLATION,
         oid::PG_NODE_TREE => DEFAULT_COLLATION,
         _ if def.is_collatable() => DEFAULT_COLLATION,

@@ -5,11 +5,18 @@ use types::{Type, Value};
 
 use crate::{ColumnId, Query};
 
-/// Equality is structural, as GROUP BY and ORDER BY need.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     pub kind: ExprKind,
     pub ty: Type,
+}
+
+/// Equality is structural, as GROUP BY and ORDER BY need.
+impl PartialEq for Expr {
+    fn eq(&self, other: &Expr) -> bool {
+        let collation = |expr: &Expr| expr.ty.derivation().collation();
+        self.ty == other.ty && self.kind == other.kind && collation(self) == collation(other)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -192,6 +192,8 @@ pub struct TypeDef {
     pub order: Order,
     /// It is a domain, or its values hold values of one.
     pub has_domain: bool,
+    /// In a variant for a collation: which, and the plain definition.
+    pub(crate) collated: Option<(crate::Derivation, &'static TypeDef)>,
     /// How many levels of users' types lie within it.
     pub(crate) nesting: u8,
     pub(crate) io: &'static Io,

@@ -68,6 +68,7 @@ pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static T
         kind: Kind::Base,
         order: Order::Array,
         has_domain: element.has_domain,
+        collated: None,
         nesting: element.nesting,
         io: &array::IO,
         modifier: None,

@@ -90,6 +90,13 @@ pub(crate) fn put_int(n: i64, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
+fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    for &byte in bytes {
+        if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
+    }
+    out.push(0);
+}
+
 fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
     out.push(PRESENT);
     match value {
@@ -99,6 +106,12 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),
         Value::Numeric(n) => n.put_key(out),
         Value::Text(text) => {
+            if let Order::Collated { collation, .. } = order {
+                put_bytes(&collation.sort_key(order.significant(text)), out);
+                if !collation.spec().deterministic {
+                    return;
+                }
+            }
             // Text never holds a zero byte.
             out.extend_from_slice(order.significant(text).as_bytes());
             out.push(0);
@@ -112,15 +125,13 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
                 out.push((1 + bound.nudge()) as u8);
             }
         }
-        Value::Bytes(bytes) => {
-            for &byte in bytes.iter() {
-                if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
-            }
-            out.push(0);
-        }
+        Value::Bytes(bytes) => put_bytes(bytes, out),
         Value::Interval(span) => out.extend((span.span_micros() ^ i128::MIN).to_be_bytes()),
         Value::Array(array) => {
-            array.items.iter().for_each(|item| KeyColumn::ascending(array.element.order).encode(item, out));
+            array
+                .items
+                .iter()
+                .for_each(|item| KeyColumn::ascending(array.element.order.uncollated()).encode(item, out));
             out.push(0);
             array.shape().for_each(|n| put_int(n.into(), out));
         }

@@ -21,6 +21,11 @@ pub enum Order {
     Text,
     /// Text whose trailing blanks do not count.
     PaddedText,
+    /// Text by a language's rules.
+    Collated {
+        collation: crate::Collation,
+        padded: bool,
+    },
     Bytes,
     Interval,
     Array,
@@ -46,6 +51,9 @@ impl Order {
             (Value::Int(a), _) => (*a as u64).cmp(&(b.as_int() as u64)),
             (Value::Float(a), _) => float_rank(*a).cmp(&float_rank(b.as_float())),
             (Value::Numeric(a), _) => a.cmp(b.as_numeric()),
+            (Value::Text(a), _) if let Order::Collated { collation, .. } = self => {
+                collation.compare(self.significant(a), self.significant(b.as_str()))
+            }
             (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
             (Value::Bytes(_), _) if self == Order::Jsonb => json::compare(Jsonb::of(a), Jsonb::of(b)),
             (Value::Range(a), _) => a.compare(b.as_range()),
@@ -68,19 +76,27 @@ impl Order {
             Value::Int(n) => n.hash(state),
             Value::Float(x) => float_rank(*x).hash(state),
             Value::Numeric(n) => n.hash(state),
+            Value::Text(text)
+                if let Order::Collated { collation, .. } = self
+                    && !collation.spec().deterministic =>
+            {
+                collation.sort_key(self.significant(text)).hash(state);
+            }
             Value::Text(text) => self.significant(text).hash(state),
             Value::Bytes(_) if self == Order::Jsonb => json::hash(Jsonb::of(value), state),
             Value::Range(range) => range.values().for_each(|end| range.subtype().hash(end, state)),
             Value::Bytes(bytes) => bytes[..].hash(state),
             Value::Interval(span) => span.span_micros().hash(state),
-            Value::Array(array) => array.items.iter().for_each(|item| array.element.hash(item, state)),
+            Value::Array(array) => {
+                array.items.iter().for_each(|item| array.element.order.uncollated().hash(item, state))
+            }
             Value::Record(record) => record.fields().for_each(|(def, field)| def.hash(field, state)),
         }
     }
 
     #[inline]
     pub(crate) fn significant(self, text: &str) -> &str {
-        if self == Order::PaddedText { crate::string::unpadded(text) } else { text }
+        if self.uncollated() == Order::PaddedText { crate::string::unpadded(text) } else { text }
     }
 }
 
@@ -94,7 +110,7 @@ pub(crate) fn float_rank(x: f64) -> u64 {
 }
 
 fn compare_arrays(a: &Array, b: &Array) -> Ordering {
-    let mut items = a.items.iter().zip(&b.items).map(|(x, y)| a.element.compare(x, y));
+    let mut items = a.items.iter().zip(&b.items).map(|(x, y)| a.element.order.uncollated().compare(x, y));
     let first_difference = items.find(|order| order.is_ne());
     first_difference.unwrap_or_else(|| a.items.len().cmp(&b.items.len()).then_with(|| a.shape().cmp(b.shape())))
 }

@@ -46,6 +46,11 @@ pub enum Command<'a> {
         if_not_exists: bool,
         elements: &'a [Command<'a>],
     },
+    CreateCollation {
+        name: QualifiedName<'a>,
+        if_not_exists: bool,
+        source: CollationSource<'a>,
+    },
     CreateDatabase {
         name: &'a str,
         options: &'a [NamedOption<'a>],
@@ -122,6 +127,7 @@ impl Command<'_> {
             Command::CreateType { .. } => "CREATE TYPE",
             Command::AlterType { object, .. } => object.kind.tags()[0],
             Command::CreateSchema { .. } => "CREATE SCHEMA",
+            Command::CreateCollation { .. } => "CREATE COLLATION",
             Command::CreateDatabase { .. } => "CREATE DATABASE",
             Command::AlterDatabase { .. } => "ALTER DATABASE",
             Command::DropDatabase { .. } => "DROP DATABASE",
@@ -176,6 +182,12 @@ impl ObjectKind {
     pub fn is_routine(self) -> bool {
         matches!(self, Self::Function | Self::Procedure | Self::Routine | Self::Aggregate)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CollationSource<'a> {
+    Copy(QualifiedName<'a>),
+    Attributes(&'a [(&'a str, super::Attribute<'a>)]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -49,6 +49,7 @@ impl<'a> Parser<'a> {
             Some(UNIQUE | INDEX) if is_plain => self.create_index()?,
             Some(DOMAIN) if is_plain => self.create_domain()?,
             Some(TYPE) if is_plain => self.create_type()?,
+            Some(COLLATION) if is_plain => self.create_collation()?,
             Some(SCHEMA) if is_plain => self.create_schema()?,
             Some(DATABASE) if is_plain => self.create_database()?,
             Some(TABLESPACE) if is_plain => self.create_tablespace()?,
@@ -61,6 +62,16 @@ impl<'a> Parser<'a> {
 
     pub(super) fn if_exists(&mut self) -> bool {
         self.eat_pair(IF, EXISTS)
+    }
+
+    fn create_collation(&mut self) -> Result<Command<'a>> {
+        self.expect(COLLATION)?;
+        let (if_not_exists, name) = (self.if_not_exists()?, self.qualified_name()?);
+        let source = match self.after(FROM, Self::qualified_name)? {
+            Some(other) => CollationSource::Copy(other),
+            None => CollationSource::Attributes(self.attributes()?),
+        };
+        Ok(Command::CreateCollation { name, if_not_exists, source })
     }
 
     pub(super) fn if_not_exists(&mut self) -> Result<bool> {

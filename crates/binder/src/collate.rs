@@ -1,0 +1,116 @@
+//! COLLATE, and how collations pass from arguments to results.
+
+use base::{Error, Result, error};
+use catalog::{Family, Object};
+use functions::{Function, Intrinsic};
+use ir::{Expr, ExprKind};
+use syntax::ast::{self, QualifiedName};
+use types::{Collation, Derivation, Order, Type};
+
+use crate::call::Resolved;
+use crate::names::{find_named, may_be_builtin, named_schema};
+use crate::{Binder, Host, parts};
+
+/// These look for one string in another, byte by byte, which a nondeterministic collation does not allow.
+#[rustfmt::skip]
+const SEARCHES: [&str; 9] = [
+    "like", "regex", "strpos", "position", "replace", "split_part", "starts_with", "string_to_array", "string_to_table",
+];
+
+/// `None` is the default collation.
+pub fn find_collation(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Collation>> {
+    named_schema(host, name).map_err(|error| error.at(name.offset))?;
+    let builtin = Collation::builtin(name.name).filter(|_| may_be_builtin(name));
+    let spec = match find_named(host, Family::Collation, name, builtin.is_some() || name.name == "default")? {
+        Some(Object::UserCollation(defined)) => Some(defined.spec()),
+        _ => builtin,
+    };
+    match spec {
+        Some(spec) => Collation::new(spec).map(Some),
+        None if name.name == "default" && may_be_builtin(name) => Ok(None),
+        None => {
+            Err(error!(UNDEFINED_OBJECT, "collation \"{name}\" for encoding \"UTF8\" does not exist").at(name.offset))
+        }
+    }
+}
+
+/// A type as COLLATE leaves it.
+pub fn collate_type(host: &mut dyn Host, ty: Type, name: &QualifiedName) -> Result<Type> {
+    if !ty.def().is_collatable() {
+        return Err(error!(DATATYPE_MISMATCH, "collations are not supported by type {ty}").at(name.offset));
+    }
+    let collation = find_collation(host, name)?;
+    if ty.base().element().is_some() && collation.is_some_and(|collation| collation.spec().is_icu) {
+        return Err(Error::unsupported("an ICU collation on an array").at(name.offset));
+    }
+    ty.collated(Derivation::Explicit(collation))
+}
+
+/// For a value that is sorted or grouped.
+pub(crate) fn require_collation(ty: Type, offset: u32) -> Result<()> {
+    if ty.derivation() == Derivation::Conflict {
+        return Err(error!(COLLATION_MISMATCH, "collation mismatch between implicit collations")
+            .hint("You can choose the collation by applying the COLLATE clause to one or both expressions.")
+            .at(offset));
+    }
+    Ok(())
+}
+
+impl Binder<'_> {
+    pub(crate) fn collate(&mut self, value: &ast::Expr, name: &QualifiedName) -> Result<Expr> {
+        let value = self.operand(value)?;
+        let value = self.settle(value)?;
+        let ty = collate_type(self.host, value.ty.base(), name)?;
+        Ok(retyped(value, ty))
+    }
+}
+
+/// A relabelling is seen through when values are sorted or matched with an index, so a new order takes a call.
+fn retyped(value: Expr, ty: Type) -> Expr {
+    if value.ty.def().order == ty.def().order {
+        Expr::new(ExprKind::Relabel(Box::new(value)), ty)
+    } else {
+        parts::call(functions::COLLATE, vec![value], ty)
+    }
+}
+
+/// What values have in common. An explicit collation does not reach out of a subquery.
+pub(crate) fn derive<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Result<Derivation> {
+    values.into_iter().try_fold(Derivation::Default, |derived, value| derived.merge(derivation_of(value)))
+}
+
+pub(crate) fn derivation_of(value: &Expr) -> Derivation {
+    match value.kind {
+        ExprKind::Column(_) | ExprKind::Subquery(_) | ExprKind::Field { .. } => value.ty.derivation().weakened(),
+        _ => value.ty.derivation(),
+    }
+}
+
+pub(crate) fn under(derived: Derivation, value: Expr) -> Result<Expr> {
+    let is_settled = value.ty.derivation().weakened() == derived.weakened() || !value.ty.def().is_collatable();
+    if is_settled { Ok(value) } else { value.ty.collated(derived).map(|ty| retyped(value, ty)) }
+}
+
+/// The function as it is under a collation. Only comparisons differ: the others ask their arguments' types.
+pub(crate) fn variant(function: &'static Function, derived: Derivation) -> Result<&'static Function> {
+    if let Some(Intrinsic::Compare(comparison, order @ (Order::Text | Order::PaddedText))) = function.intrinsic {
+        let collated = order.collated(derived.require("string comparison")?);
+        return Ok(if collated == order { function } else { functions::reordered(function, comparison, collated) });
+    }
+    let is_loose = derived.collation().is_some_and(|collation| !collation.spec().deterministic);
+    if is_loose && function.is_builtin() && SEARCHES.iter().any(|word| function.name.contains(word)) {
+        return Err(Error::unsupported("searching a string under a nondeterministic collation"));
+    }
+    Ok(function)
+}
+
+impl Resolved {
+    pub(crate) fn collated(self) -> Result<Resolved> {
+        let derived = derive(&self.args)?;
+        if derived == Derivation::Default {
+            return Ok(self);
+        }
+        let args = self.args.into_iter().map(|arg| under(derived, arg)).collect::<Result<_>>()?;
+        Ok(Resolved { function: variant(self.function, derived)?, args, result: self.result.collated(derived)? })
+    }
+}
