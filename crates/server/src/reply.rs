@@ -86,16 +86,11 @@ impl Client for Reply<'_> {
         let values = values.enumerate().map(|column| Some(column).filter(|(_, value)| !value.is_null()));
         let encoding = env.format().encoding;
         backend::data_row(values, self.out, |(i, value), out| {
-            let (def, start, is_binary) = (columns[i].def, out.len(), binary.get(i) == Some(&true));
-            if is_binary {
-                def.send(value, out)
-            } else {
-                def.print(value, env, out)?
+            let (def, start) = (columns[i].def, out.len());
+            match binary.get(i) {
+                Some(true) => encoding.send(def, value, out),
+                _ => def.print(value, env, out).and_then(|()| encoding.encode_tail(start, out)),
             }
-            if encoding.converts() && (!is_binary || encoding.converts_binary(def)?) {
-                transcode::value(encoding, start, out)?;
-            }
-            Ok(())
         })
     }
 

@@ -1,18 +1,9 @@
-//! Rewrites output for a client whose encoding is not UTF-8.
+//! Rewrites messages for a client whose encoding is not UTF-8.
 
-use base::Result;
 use types::Encoding;
-use types::string::validate;
 
 /// What follows each name in a RowDescription.
 const FIELD_BYTES: usize = 18;
-
-/// Converts the text from `start` on.
-#[cold]
-pub(crate) fn value(encoding: &Encoding, start: usize, out: &mut Vec<u8>) -> Result<()> {
-    let text = out.split_off(start);
-    encoding.encode(validate(&text)?).map(|bytes| out.extend_from_slice(&bytes))
-}
 
 /// Converts the one message from `start` on: a RowDescription, or one that holds only strings.
 ///

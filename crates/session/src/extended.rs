@@ -323,10 +323,7 @@ fn read_argument(argument: (Option<&[u8]>, bool), def: &'static TypeDef, cx: &Co
     let encoding = types::Env::format(cx).encoding;
     match argument {
         (Some(bytes), false) if encoding.converts() => def.parse_into(&encoding.decode(bytes)?, cx, slot),
-        (Some(bytes), true) if encoding.converts() && encoding.converts_binary(def)? => {
-            def.receive_into(encoding.decode(bytes)?.as_bytes(), slot)
-        }
-        (Some(bytes), true) => def.receive_into(bytes, slot),
+        (Some(bytes), true) => encoding.receive_into(def, bytes, slot),
         (Some(bytes), false) => def.parse_into(types::string::validate(bytes)?, cx, slot),
         (None, _) => {
             *slot = Value::Null;

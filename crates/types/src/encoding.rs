@@ -7,7 +7,7 @@ use base::{Error, Result, error};
 use encoding_rs as tables;
 
 use crate::string::validate;
-use crate::{Category, TypeDef, oid};
+use crate::{Category, TypeDef, Value, oid};
 
 #[derive(Debug)]
 pub struct Encoding {
@@ -126,7 +126,7 @@ impl Encoding {
     }
 
     /// Whether a type's binary form is text, which is converted too. Text inside another binary form is not supported.
-    pub fn converts_binary(&self, def: &TypeDef) -> Result<bool> {
+    fn converts_binary(&self, def: &TypeDef) -> Result<bool> {
         fn is_text(def: &TypeDef) -> bool {
             matches!(def.category, Category::String | Category::Enum | Category::Unknown)
                 || matches!(def.base().oid, oid::JSON | oid::JSONB | oid::JSONPATH)
@@ -143,6 +143,33 @@ impl Encoding {
             )));
         }
         Ok(self.converts() && is_text(def))
+    }
+
+    /// Reads a value's binary form.
+    #[inline]
+    pub fn receive_into(&self, def: &'static TypeDef, bytes: &[u8], slot: &mut Value) -> Result<()> {
+        if self.converts() && self.converts_binary(def)? {
+            return def.receive_into(self.decode(bytes)?.as_bytes(), slot);
+        }
+        def.receive_into(bytes, slot)
+    }
+
+    /// Appends a value's binary form.
+    #[inline]
+    pub fn send(&self, def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
+        def.send(value, out);
+        if self.converts() && self.converts_binary(def)? { self.encode_tail(start, out) } else { Ok(()) }
+    }
+
+    /// Converts the text from `start` on.
+    #[inline]
+    pub fn encode_tail(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
+        if self.converts() {
+            let text = out.split_off(start);
+            out.extend_from_slice(&self.encode(validate(&text)?)?);
+        }
+        Ok(())
     }
 
     pub fn encode_char(&self, c: char) -> Option<u8> {

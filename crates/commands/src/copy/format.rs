@@ -2,6 +2,7 @@
 
 use base::{Error, Result, bail, error};
 use syntax::ast::{Ident, NamedOption, OptionValue};
+use types::{Encoding, Env};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -28,6 +29,7 @@ pub enum Verbosity {
 
 pub struct Format<'a> {
     pub kind: Kind,
+    pub encoding: &'static Encoding,
     pub delimiter: u8,
     pub null: &'a str,
     /// What stands for a column's default.
@@ -68,7 +70,7 @@ struct Options<'a> {
 }
 
 impl<'a> Format<'a> {
-    pub fn new(given: &'a [NamedOption<'a>], is_from: bool, columns: &[&str]) -> Result<Format<'a>> {
+    pub fn new(given: &'a [NamedOption<'a>], is_from: bool, columns: &[&str], env: &dyn Env) -> Result<Format<'a>> {
         let options = Options { given, is_from };
         options.check_names()?;
         let kind = options.kind()?;
@@ -77,6 +79,7 @@ impl<'a> Format<'a> {
         let quote = options.byte("quote")?.unwrap_or(b'"');
         let format = Format {
             kind,
+            encoding: options.text("encoding")?.map_or(Ok(env.format().encoding), Encoding::named)?,
             delimiter: options.byte("delimiter")?.unwrap_or(if is_csv { b',' } else { b'\t' }),
             null: options.text("null")?.unwrap_or(if is_csv { "" } else { "\\N" }),
             default: options.text("default")?,
@@ -150,14 +153,10 @@ impl<'a> Options<'a> {
 
     fn check_names(&self) -> Result<()> {
         for (position, option @ &NamedOption { name: Ident { name, offset }, .. }) in self.given.iter().enumerate() {
-            let is_one_of = |values: &[&str]| Ok::<_, Error>(values.contains(&&*option.text()?.to_ascii_lowercase()));
             let error = match name {
                 _ if !KNOWN.contains(&name) => error!(SYNTAX_ERROR, "option \"{name}\" not recognized"),
                 _ if self.given[..position].iter().any(|earlier| earlier.name.name == name) => {
                     error!(SYNTAX_ERROR, "conflicting or redundant options")
-                }
-                "encoding" if !is_one_of(&["utf8", "utf-8", "unicode"])? => {
-                    Error::unsupported("COPY in an encoding other than UTF8")
                 }
                 // Rows never need freezing, so there is nothing to do for it.
                 "freeze" if option.boolean()? && !self.is_from => {

@@ -41,7 +41,8 @@ pub fn run(
             has_default: column.default.is_some(),
         })
         .collect();
-    let format = Format::new(statement.options, true, &columns.iter().map(|column| column.name).collect::<Vec<_>>())?;
+    let format =
+        Format::new(statement.options, true, &columns.iter().map(|column| column.name).collect::<Vec<_>>(), host)?;
     // The filter sees the defaults of the columns that the data lacks, so those are computed here.
     let unlisted =
         copied_columns(&table, &[])?.into_iter().filter(|it| statement.filter.is_some() && !positions.contains(it));
@@ -138,8 +139,9 @@ impl Load<'_> {
             let found = self.finder.find(&data[used..], is_last).map_err(|error| self.place.in_line(error))?;
             let Some(line) = found else { return Ok(used) };
             let bytes = &data[used..][..line.content];
-            let mut text = types::string::validate(bytes)
+            let decoded = (self.format.encoding.decode(bytes))
                 .map_err(|error| self.place.in_line(advice::about_encoding(error, bytes)))?;
+            let mut text = &*decoded;
             if self.place.line == 1 {
                 text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
             }
@@ -295,7 +297,7 @@ impl Load<'_> {
             Some(_) => {
                 for (column, value) in self.columns.iter().zip(&mut self.values) {
                     match binary::take_field(&mut rest)? {
-                        Field::Value(bytes) => (column.def.receive_into(bytes, value))
+                        Field::Value(bytes) => (self.format.encoding.receive_into(column.def, bytes, value))
                             .and_then(|()| column.def.fit(value, column.typmod, false))
                             .map_err(|error| place.in_column(error, column, None))?,
                         Field::Null | Field::Cut => *value = Value::Null,

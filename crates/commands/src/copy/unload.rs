@@ -31,7 +31,7 @@ pub fn run(
         crate::require_writable(host, &format!("{:?}", plan.kind).to_uppercase())?;
     }
     let names: Vec<_> = plan.columns.iter().map(|column| column.name.as_str()).collect();
-    let format = Format::new(options, false, &names)?;
+    let format = Format::new(options, false, &names, host)?;
     let is_binary = format.kind == Kind::Binary;
     channel.begin_out(is_binary, names.len())?;
 
@@ -80,6 +80,9 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn send(&mut self, env: &mut dyn Env) -> Result<()> {
+        if self.format.kind != Kind::Binary {
+            self.format.encoding.encode_tail(0, &mut self.message)?;
+        }
         self.channel.write(&self.message, env)?;
         self.message.clear();
         Ok(())
@@ -100,19 +103,20 @@ impl Writer<'_> {
         self.send(env)
     }
 
-    fn binary_row(&mut self, row: Row<'_>) {
+    fn binary_row(&mut self, row: Row<'_>) -> Result<()> {
         self.message.extend((row.len() as i16).to_be_bytes());
         for (value, def) in row.iter().zip(&self.types) {
             self.value.clear();
             let length = if value.is_null() {
                 -1
             } else {
-                def.send(value, &mut self.value);
+                self.format.encoding.send(def, value, &mut self.value)?;
                 self.value.len() as i32
             };
             self.message.extend(length.to_be_bytes());
             self.message.extend_from_slice(&self.value);
         }
+        Ok(())
     }
 
     fn delimited_row(&mut self, row: Row<'_>, env: &dyn Env) -> Result<()> {
@@ -134,7 +138,7 @@ impl Writer<'_> {
 impl Sink for Writer<'_> {
     fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
         match self.format.kind {
-            Kind::Binary => self.binary_row(row),
+            Kind::Binary => self.binary_row(row)?,
             Kind::Text | Kind::Csv => self.delimited_row(row, env)?,
         }
         self.send(env)

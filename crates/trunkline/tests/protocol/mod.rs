@@ -102,6 +102,21 @@ fn copy_ignores_sync_and_drops_the_rest_after_a_failure() {
 }
 
 #[test]
+fn text_is_converted_to_and_from_the_clients_encoding() {
+    with_peer(|db| {
+        db.expect(&[&query("CREATE TABLE t (w text); SET client_encoding = latin1")], "C C SLATIN1 ZI");
+        // The two bytes of this letter's UTF-8 are now two letters, and come back as they went.
+        db.expect(&[&query("SELECT length('é')"), &query("SELECT 'é'")], "T D2 C ZI T Dé C ZI");
+        assert!(holds(&db.expect(&[&query("SELECT 1 AS é")], "T D1 C ZI")[0], "é\0"));
+        assert!(holds(&db.expect(&[&query("TABLE é")], "E42P01 ZI")[0], "\"é\""));
+        db.expect(&[&query("SELECT chr(8364)")], "T E22P05 ZI");
+        db.expect(&[&query("COPY t FROM STDIN"), &message(b'd', "é\n"), COPY_DONE], "G C ZI");
+        db.expect(&[&query("SELECT length(w) FROM t")], "T D2 C ZI");
+        assert_eq!(db.expect(&[&query("COPY t TO STDOUT")], "H d c C ZI")[1], "é\n".as_bytes());
+    });
+}
+
+#[test]
 fn changed_settings_are_reported_before_ready() {
     with_peer(|db| {
         db.expect(&[&query("SET application_name = a")], "C Sa ZI");
