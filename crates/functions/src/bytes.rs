@@ -26,16 +26,30 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "reverse" (bytes: BYTEA) -> BYTEA { bytes.iter().rev().copied().collect::<Vec<_>>() }
     immutable "substr" (bytes: BYTEA, start: INT4) -> BYTEA { &bytes[slice(bytes.len(), start, None)?] }
     immutable "substring" (bytes: BYTEA, start: INT4) -> BYTEA { &bytes[slice(bytes.len(), start, None)?] }
-    immutable "substr" (bytes: BYTEA, start: INT4, count: INT4) -> BYTEA { &bytes[slice(bytes.len(), start, Some(count))?] }
-    immutable "substring" (bytes: BYTEA, start: INT4, count: INT4) -> BYTEA { &bytes[slice(bytes.len(), start, Some(count))?] }
-    immutable "overlay" (bytes: BYTEA, new: BYTEA, start: INT4) -> BYTEA { overlay(bytes, new, start, new.len() as i64)? }
-    immutable "overlay" (bytes: BYTEA, new: BYTEA, start: INT4, count: INT4) -> BYTEA { overlay(bytes, new, start, count)? }
-    immutable "position" (bytes: BYTEA, part: BYTEA) -> INT4 { memchr::memmem::find(bytes, part).map_or(0, |at| at as i64 + 1) }
+    immutable "substr" (bytes: BYTEA, start: INT4, count: INT4) -> BYTEA {
+        &bytes[slice(bytes.len(), start, Some(count))?]
+    }
+    immutable "substring" (bytes: BYTEA, start: INT4, count: INT4) -> BYTEA {
+        &bytes[slice(bytes.len(), start, Some(count))?]
+    }
+    immutable "overlay" (bytes: BYTEA, new: BYTEA, start: INT4) -> BYTEA {
+        overlay(bytes, new, start, new.len() as i64)?
+    }
+    immutable "overlay" (bytes: BYTEA, new: BYTEA, start: INT4, count: INT4) -> BYTEA {
+        overlay(bytes, new, start, count)?
+    }
+    immutable "position" (bytes: BYTEA, part: BYTEA) -> INT4 {
+        memchr::memmem::find(bytes, part).map_or(0, |at| at as i64 + 1)
+    }
     immutable "btrim" (bytes: BYTEA, set: BYTEA) -> BYTEA { &bytes[untrimmed(bytes, set)] }
-    immutable "ltrim" (bytes: BYTEA, set: BYTEA) -> BYTEA { Some(untrimmed(bytes, set)).filter(|kept| !kept.is_empty()).map_or(&[][..], |kept| &bytes[kept.start..]) }
+    immutable "ltrim" (bytes: BYTEA, set: BYTEA) -> BYTEA {
+        Some(untrimmed(bytes, set)).filter(|kept| !kept.is_empty()).map_or(&[][..], |kept| &bytes[kept.start..])
+    }
     immutable "rtrim" (bytes: BYTEA, set: BYTEA) -> BYTEA { &bytes[..untrimmed(bytes, set).end] }
     immutable "get_byte" (bytes: BYTEA, n: INT4) -> INT4 { i64::from(bytes[index(n, bytes.len())?]) }
-    immutable "get_bit" (bytes: BYTEA, n: INT8) -> INT4 { i64::from(bytes[index(n, bytes.len() * 8)? / 8] >> (n % 8) & 1) }
+    immutable "get_bit" (bytes: BYTEA, n: INT8) -> INT4 {
+        i64::from(bytes[index(n, bytes.len() * 8)? / 8] >> (n % 8) & 1)
+    }
     immutable "set_byte" (bytes: BYTEA, n: INT4, byte: INT4) -> BYTEA {
         let mut changed = bytes.to_vec();
         changed[index(n, bytes.len())?] = byte as u8;
@@ -46,8 +60,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         changed[at / 8] = changed[at / 8] & !(1 << (at % 8)) | u8::from(new_bit(bit)?) << (at % 8);
         changed
     }
-    immutable "bytealike" operator "~~" [call] (bytes: BYTEA, pattern: BYTEA) -> BOOL { like(&widened(bytes), &widened(pattern), call.env)? }
-    immutable "byteanlike" operator "!~~" [call] (bytes: BYTEA, pattern: BYTEA) -> BOOL { !like(&widened(bytes), &widened(pattern), call.env)? }
+    immutable "bytealike" operator "~~" [call] (bytes: BYTEA, pattern: BYTEA) -> BOOL {
+        like(&widened(bytes), &widened(pattern), call.env)?
+    }
+    immutable "byteanlike" operator "!~~" [call] (bytes: BYTEA, pattern: BYTEA) -> BOOL {
+        !like(&widened(bytes), &widened(pattern), call.env)?
+    }
     immutable "like_escape" (pattern: BYTEA, escape: BYTEA) -> BYTEA {
         with_escape(&widened(pattern), &widened(escape))?.chars().map(|c| c as u8).collect::<Vec<_>>()
     }
@@ -88,14 +106,20 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
     }
     stable "convert_to" (text: TEXT, encoding: NAME) -> BYTEA { Encoding::named(encoding)?.encode(text)?.into_owned() }
-    stable "convert_from" (bytes: BYTEA, encoding: NAME) -> TEXT { Encoding::named(encoding)?.decode(bytes)?.into_owned() }
+    stable "convert_from" (bytes: BYTEA, encoding: NAME) -> TEXT {
+        Encoding::named(encoding)?.decode(bytes)?.into_owned()
+    }
     stable "convert" (bytes: BYTEA, from: NAME, to: NAME) -> BYTEA {
         Encoding::named(to)?.encode(&Encoding::named(from)?.decode(bytes)?)?.into_owned()
     }
-    stable "length" (bytes: BYTEA, encoding: NAME) -> INT4 { Encoding::named(encoding)?.decode(bytes)?.chars().count() as i64 }
+    stable "length" (bytes: BYTEA, encoding: NAME) -> INT4 {
+        Encoding::named(encoding)?.decode(bytes)?.chars().count() as i64
+    }
     stable "getdatabaseencoding" () -> NAME { Encoding::utf8().name }
     stable "pg_client_encoding" [call] () -> NAME { call.env.setting("client_encoding") }
-    stable "pg_encoding_to_char" (id: INT4) -> NAME { Encoding::with_id(id as i32).map_or("", |encoding| encoding.name) }
+    stable "pg_encoding_to_char" (id: INT4) -> NAME {
+        Encoding::with_id(id as i32).map_or("", |encoding| encoding.name)
+    }
     stable "pg_char_to_encoding" (name: NAME) -> INT4 { Encoding::named(name).map_or(-1, |encoding| encoding.id) }
 };
 

@@ -15,11 +15,15 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "lower" [call] (text: TEXT) -> TEXT {
         convert(call, &localized(call, text, &[('I', "ı"), ('İ', "i")])?, Letters::lower)?
     }
-    immutable "upper" [call] (text: TEXT) -> TEXT { convert(call, &localized(call, text, &[('i', "İ")])?, Letters::upper)? }
+    immutable "upper" [call] (text: TEXT) -> TEXT {
+        convert(call, &localized(call, text, &[('i', "İ")])?, Letters::upper)?
+    }
     immutable "initcap" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::capitalize)? }
     immutable "casefold" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::fold)? }
     immutable "normalize" [call] (text: TEXT, form: TEXT = "'NFC'") -> TEXT { normalize(text, form, call.env)? }
-    immutable "is_normalized" [call] (text: TEXT, form: TEXT = "'NFC'") -> BOOL { normalize(text, form, call.env)? == text }
+    immutable "is_normalized" [call] (text: TEXT, form: TEXT = "'NFC'") -> BOOL {
+        normalize(text, form, call.env)? == text
+    }
     immutable "unicode_assigned" (text: TEXT) -> BOOL { text.chars().all(types::letters::is_assigned) }
     immutable "unicode_version" () -> TEXT { format!("{}.{}", char::UNICODE_VERSION.0, char::UNICODE_VERSION.1) }
     immutable "unistr" (text: TEXT) -> TEXT { unescape(text)? }

@@ -17,7 +17,9 @@ macro_rules! binary_forms {
 
 pub(crate) static TABLES: &[&[Function]] = &[
     builtins! {
-        stable "pg_input_is_valid" [call] (value: TEXT, type_name: TEXT) -> BOOL { refusal(value, type_name, call.env)?.is_none() }
+        stable "pg_input_is_valid" [call] (value: TEXT, type_name: TEXT) -> BOOL {
+            refusal(value, type_name, call.env)?.is_none()
+        }
         stable "pg_input_error_info" [call] (value: TEXT, type_name: TEXT) -> RECORD
             ["message": TEXT, "detail": TEXT, "hint": TEXT, "sql_error_code": TEXT] {
             let values = match refusal(value, type_name, call.env)? {

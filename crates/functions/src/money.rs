@@ -10,8 +10,12 @@ use crate::{Function, Width, builtins};
 macro_rules! by_integers {
     ($name:literal $type:ident) => {
         builtins! {
-            immutable (concat!("cash_mul_", $name)) operator "*" (cents: MONEY, n: $type) -> MONEY { fits(cents.checked_mul(n))? }
-            immutable (concat!($name, "_mul_cash")) operator "*" (n: $type, cents: MONEY) -> MONEY { fits(cents.checked_mul(n))? }
+            immutable (concat!("cash_mul_", $name)) operator "*" (cents: MONEY, n: $type) -> MONEY {
+                fits(cents.checked_mul(n))?
+            }
+            immutable (concat!($name, "_mul_cash")) operator "*" (n: $type, cents: MONEY) -> MONEY {
+                fits(cents.checked_mul(n))?
+            }
             immutable (concat!("cash_div_", $name)) operator "/" (cents: MONEY, n: $type) -> MONEY {
                 if n == 0 { Err(division_by_zero()) } else { fits(cents.checked_div(n)) }?
             }
@@ -22,8 +26,12 @@ macro_rules! by_integers {
 macro_rules! by_floats {
     ($name:literal $type:ident) => {
         builtins! {
-            immutable (concat!("cash_mul_", $name)) operator "*" (cents: MONEY, x: $type) -> MONEY { rounded(cents as f64 * x)? }
-            immutable (concat!($name, "_mul_cash")) operator "*" (x: $type, cents: MONEY) -> MONEY { rounded(cents as f64 * x)? }
+            immutable (concat!("cash_mul_", $name)) operator "*" (cents: MONEY, x: $type) -> MONEY {
+                rounded(cents as f64 * x)?
+            }
+            immutable (concat!($name, "_mul_cash")) operator "*" (x: $type, cents: MONEY) -> MONEY {
+                rounded(cents as f64 * x)?
+            }
             immutable (concat!("cash_div_", $name)) operator "/" (cents: MONEY, x: $type) -> MONEY {
                 rounded(cents as f64 / divisor(0.0, x)?)?
             }
@@ -45,7 +53,9 @@ pub(crate) static TABLES: &[&[Function]] = &[
         immutable "cashsmaller" (a: MONEY, b: MONEY) -> MONEY { a.min(b) }
         immutable "cash_words" (cents: MONEY) -> TEXT { in_words(cents) }
         stable "money" cast Assignment (n: INT4) -> MONEY { n * 100 }
-        stable "money" cast Assignment (n: INT8) -> MONEY { n.checked_mul(100).ok_or_else(|| Width::Int8.out_of_range())? }
+        stable "money" cast Assignment (n: INT8) -> MONEY {
+            n.checked_mul(100).ok_or_else(|| Width::Int8.out_of_range())?
+        }
         stable "money" cast Assignment (n: NUMERIC) -> MONEY { numeric_to_int(&n.shifted(2)?, Width::Int8)? }
         stable "numeric" cast Assignment (cents: MONEY) -> NUMERIC { Numeric::new(cents.into(), 2) }
     },

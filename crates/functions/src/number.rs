@@ -156,7 +156,9 @@ static BUILTINS: &[Function] = builtins! {
     immutable "ceiling" (n: NUMERIC) -> NUMERIC { n.negated().floor()?.negated() }
     immutable "scale" (n: NUMERIC) -> INT4 { n.is_finite().then(|| i64::from(n.scale())) }
     immutable "min_scale" (n: NUMERIC) -> INT4 { n.is_finite().then(|| i64::from(n.min_scale())) }
-    immutable "trim_scale" (n: NUMERIC) -> NUMERIC { if n.is_finite() { n.round(n.min_scale().into())? } else { n.clone() } }
+    immutable "trim_scale" (n: NUMERIC) -> NUMERIC {
+        if n.is_finite() { n.round(n.min_scale().into())? } else { n.clone() }
+    }
     immutable "numeric_inc" (n: NUMERIC) -> NUMERIC { n.plus(&1i64.into())? }
     immutable "int4inc" (n: INT4) -> INT4 { Width::Int4.check(n + 1)? }
     immutable "int8inc" (n: INT8) -> INT8 { Arithmetic::Add.apply(n, 1, Width::Int8)? }
@@ -185,7 +187,9 @@ static BUILTINS: &[Function] = builtins! {
     immutable "generate_series" (from: INT4, to: INT4, step: INT4) -> INT4 rows { series(from, to, step)? }
     immutable "generate_series" (from: INT8, to: INT8, step: INT8) -> INT8 rows { series(from, to, step)? }
     immutable "generate_series" (from: NUMERIC, to: NUMERIC) -> NUMERIC rows { numeric_series(from, to, &1i64.into())? }
-    immutable "generate_series" (from: NUMERIC, to: NUMERIC, step: NUMERIC) -> NUMERIC rows { numeric_series(from, to, step)? }
+    immutable "generate_series" (from: NUMERIC, to: NUMERIC, step: NUMERIC) -> NUMERIC rows {
+        numeric_series(from, to, step)?
+    }
 };
 
 /// The processor's rule, which PostgreSQL exposes: only the low bits of the count matter.

@@ -14,7 +14,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "quote_nullable" [call] (value: ANYELEMENT?) -> TEXT {
         literal(value.map(|value| cast_to_text(call, 0, value)).transpose()?.as_deref())?
     }
-    stable "format" [call, args] (template: TEXT?) -> TEXT { template.map(|template| format(call, template, args)).transpose()? }
+    stable "format" [call, args] (template: TEXT?) -> TEXT {
+        template.map(|template| format(call, template, args)).transpose()?
+    }
     stable "format" [call, args] (template: TEXT?, _first: ANY?) variadic -> TEXT {
         template.map(|template| format(call, template, args)).transpose()?
     }

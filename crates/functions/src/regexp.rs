@@ -34,7 +34,9 @@ pub(crate) static TABLES: &[&[Function]] =
     &[operators!("text" TEXT), operators!("bpchar" BPCHAR), operators!("name" NAME), BUILTINS];
 
 static BUILTINS: &[Function] = builtins! {
-    immutable "regexp_like" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> BOOL { is_match(call, string, pattern, flags)? }
+    immutable "regexp_like" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> BOOL {
+        is_match(call, string, pattern, flags)?
+    }
     immutable "regexp_count" [call] (string: TEXT, pattern: TEXT, start: INT4 = "1", flags: TEXT = "''") -> INT4 {
         let regex = single(call, pattern, flags)?;
         matches(call, &regex, string, byte_position(string, start)?, false).try_fold(0i64, |n, found| found.map(|_| n + 1))?
@@ -66,7 +68,8 @@ static BUILTINS: &[Function] = builtins! {
     immutable "regexp_replace" [call] (string: TEXT, pattern: TEXT, replacement: TEXT, start: INT4) -> TEXT {
         replace(call, [string, pattern, replacement, ""], start, None)?
     }
-    immutable "regexp_replace" [call] (string: TEXT, pattern: TEXT, replacement: TEXT, start: INT4, n: INT4, flags: TEXT = "''") -> TEXT {
+    immutable "regexp_replace" [call]
+        (string: TEXT, pattern: TEXT, replacement: TEXT, start: INT4, n: INT4, flags: TEXT = "''") -> TEXT {
         replace(call, [string, pattern, replacement, flags], start, Some(n))?
     }
     immutable "regexp_split_to_array" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> TEXT_ARRAY {

@@ -32,8 +32,12 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     }
     immutable "datetime_pl" operator "+" (date: DATE, time: TIME) -> TIMESTAMP { on_date(date, time)? }
     immutable "timedate_pl" operator "+" (time: TIME, date: DATE) -> TIMESTAMP { on_date(date, time)? }
-    immutable "datetimetz_pl" operator "+" (date: DATE, time: TIMETZ) -> TIMESTAMPTZ { on_date(date, at_greenwich(time))? }
-    immutable "timetzdate_pl" operator "+" (time: TIMETZ, date: DATE) -> TIMESTAMPTZ { on_date(date, at_greenwich(time))? }
+    immutable "datetimetz_pl" operator "+" (date: DATE, time: TIMETZ) -> TIMESTAMPTZ {
+        on_date(date, at_greenwich(time))?
+    }
+    immutable "timetzdate_pl" operator "+" (time: TIMETZ, date: DATE) -> TIMESTAMPTZ {
+        on_date(date, at_greenwich(time))?
+    }
 
     immutable "time_pl_interval" operator "+" (time: TIME, span: INTERVAL) -> TIME { turn(time, span, 1)? }
     immutable "interval_pl_time" operator "+" (span: INTERVAL, time: TIME) -> TIME { turn(time, span, 1)? }
@@ -58,7 +62,9 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         span.negated()?.add_to(t, zone(call))?
     }
     stable "date_add" [call] (t: TIMESTAMPTZ, span: INTERVAL) -> TIMESTAMPTZ { span.add_to(t, zone(call))? }
-    stable "date_subtract" [call] (t: TIMESTAMPTZ, span: INTERVAL) -> TIMESTAMPTZ { span.negated()?.add_to(t, zone(call))? }
+    stable "date_subtract" [call] (t: TIMESTAMPTZ, span: INTERVAL) -> TIMESTAMPTZ {
+        span.negated()?.add_to(t, zone(call))?
+    }
     immutable "date_add" [call] (t: TIMESTAMPTZ, span: INTERVAL, name: TEXT) -> TIMESTAMPTZ {
         span.add_to(t, &whole_zone(name, call)?)?
     }
@@ -74,13 +80,17 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         Interval::age(zone(call).instant_of(today(call), 0)?, t, zone(call))?
     }
     immutable "date_bin" (stride: INTERVAL, t: TIMESTAMP, origin: TIMESTAMP) -> TIMESTAMP { bin(stride, t, origin)? }
-    immutable "date_bin" (stride: INTERVAL, t: TIMESTAMPTZ, origin: TIMESTAMPTZ) -> TIMESTAMPTZ { bin(stride, t, origin)? }
+    immutable "date_bin" (stride: INTERVAL, t: TIMESTAMPTZ, origin: TIMESTAMPTZ) -> TIMESTAMPTZ {
+        bin(stride, t, origin)?
+    }
 
     immutable "interval_um" operator "-" (span: INTERVAL) -> INTERVAL { span.negated()? }
     immutable "interval_pl" operator "+" (a: INTERVAL, b: INTERVAL) -> INTERVAL { a.plus(b)? }
     immutable "interval_mi" operator "-" (a: INTERVAL, b: INTERVAL) -> INTERVAL { a.minus(b)? }
     immutable "interval_mul" operator "*" (span: INTERVAL, factor: FLOAT8) -> INTERVAL { span.scaled(|x| x * factor)? }
-    immutable "mul_d_interval" operator "*" (factor: FLOAT8, span: INTERVAL) -> INTERVAL { span.scaled(|x| x * factor)? }
+    immutable "mul_d_interval" operator "*" (factor: FLOAT8, span: INTERVAL) -> INTERVAL {
+        span.scaled(|x| x * factor)?
+    }
     immutable "interval_div" operator "/" (span: INTERVAL, by: FLOAT8) -> INTERVAL {
         let by = divisor(1.0, by)?;
         span.scaled(|x| x / by)?
@@ -95,7 +105,8 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     stable "generate_series" [call] (from: TIMESTAMPTZ, to: TIMESTAMPTZ, step: INTERVAL) -> TIMESTAMPTZ rows {
         series(from, to, step, zone(call).clone())?
     }
-    immutable "generate_series" [call] (from: TIMESTAMPTZ, to: TIMESTAMPTZ, step: INTERVAL, name: TEXT) -> TIMESTAMPTZ rows {
+    immutable "generate_series" [call]
+        (from: TIMESTAMPTZ, to: TIMESTAMPTZ, step: INTERVAL, name: TEXT) -> TIMESTAMPTZ rows {
         series(from, to, step, whole_zone(name, call)?)?
     }
 
@@ -128,9 +139,13 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     immutable "overlaps" (a: TIME?, b: TIME?, c: TIME?, d: TIME?) -> BOOL { overlaps([a, b], [c, d]) }
     immutable "overlaps" (a: TIME?, b: INTERVAL?, c: TIME?, d: TIME?) -> BOOL { overlaps(times(a, b)?, [c, d]) }
     immutable "overlaps" (a: TIME?, b: TIME?, c: TIME?, d: INTERVAL?) -> BOOL { overlaps([a, b], times(c, d)?) }
-    immutable "overlaps" (a: TIME?, b: INTERVAL?, c: TIME?, d: INTERVAL?) -> BOOL { overlaps(times(a, b)?, times(c, d)?) }
+    immutable "overlaps" (a: TIME?, b: INTERVAL?, c: TIME?, d: INTERVAL?) -> BOOL {
+        overlaps(times(a, b)?, times(c, d)?)
+    }
     immutable "overlaps" (a: TIMETZ?, b: TIMETZ?, c: TIMETZ?, d: TIMETZ?) -> BOOL { overlaps([a, b], [c, d]) }
-    immutable "overlaps" (a: TIMESTAMP?, b: TIMESTAMP?, c: TIMESTAMP?, d: TIMESTAMP?) -> BOOL { overlaps([a, b], [c, d]) }
+    immutable "overlaps" (a: TIMESTAMP?, b: TIMESTAMP?, c: TIMESTAMP?, d: TIMESTAMP?) -> BOOL {
+        overlaps([a, b], [c, d])
+    }
     immutable "overlaps" (a: TIMESTAMP?, b: INTERVAL?, c: TIMESTAMP?, d: TIMESTAMP?) -> BOOL {
         overlaps(period(a, b, UTC)?, [c, d])
     }

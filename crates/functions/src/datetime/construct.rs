@@ -14,7 +14,8 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     immutable "make_timestamp" (year: INT4, month: INT4, mday: INT4, hour: INT4, min: INT4, sec: FLOAT8) -> TIMESTAMP {
         combine(date(year, month, mday)?, time(hour, min, sec)?)?
     }
-    stable "make_timestamptz" [call] (year: INT4, month: INT4, mday: INT4, hour: INT4, min: INT4, sec: FLOAT8) -> TIMESTAMPTZ {
+    stable "make_timestamptz" [call]
+        (year: INT4, month: INT4, mday: INT4, hour: INT4, min: INT4, sec: FLOAT8) -> TIMESTAMPTZ {
         zone(call).to_instant(combine(date(year, month, mday)?, time(hour, min, sec)?)?)?
     }
     stable "make_timestamptz" [call]

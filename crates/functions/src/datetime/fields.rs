@@ -15,7 +15,9 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     immutable "extract" [call] (field: TEXT, date: DATE) -> NUMERIC { part(call, field, |f| of_date(f, date))? }
     immutable "extract" [call] (field: TEXT, time: TIME) -> NUMERIC { part(call, field, |f| of_time(f, time, None))? }
     immutable "extract" [call] (field: TEXT, time: TIMETZ) -> NUMERIC { part(call, field, |f| of_zoned_time(f, time))? }
-    immutable "extract" [call] (field: TEXT, t: TIMESTAMP) -> NUMERIC { part(call, field, |f| of_timestamp(f, t, None))? }
+    immutable "extract" [call] (field: TEXT, t: TIMESTAMP) -> NUMERIC {
+        part(call, field, |f| of_timestamp(f, t, None))?
+    }
     stable "extract" [call] (field: TEXT, t: TIMESTAMPTZ) -> NUMERIC {
         part(call, field, |f| of_timestamp(f, t, Some(zone(call))))?
     }
@@ -25,15 +27,25 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         part(call, field, |f| of_timestamp(f, t, None))?
     }
     immutable "date_part" [call] (field: TEXT, time: TIME) -> FLOAT8 { part(call, field, |f| of_time(f, time, None))? }
-    immutable "date_part" [call] (field: TEXT, time: TIMETZ) -> FLOAT8 { part(call, field, |f| of_zoned_time(f, time))? }
-    immutable "date_part" [call] (field: TEXT, t: TIMESTAMP) -> FLOAT8 { part(call, field, |f| of_timestamp(f, t, None))? }
+    immutable "date_part" [call] (field: TEXT, time: TIMETZ) -> FLOAT8 {
+        part(call, field, |f| of_zoned_time(f, time))?
+    }
+    immutable "date_part" [call] (field: TEXT, t: TIMESTAMP) -> FLOAT8 {
+        part(call, field, |f| of_timestamp(f, t, None))?
+    }
     stable "date_part" [call] (field: TEXT, t: TIMESTAMPTZ) -> FLOAT8 {
         part(call, field, |f| of_timestamp(f, t, Some(zone(call))))?
     }
-    immutable "date_part" [call] (field: TEXT, span: INTERVAL) -> FLOAT8 { part(call, field, |f| of_interval(f, span))? }
+    immutable "date_part" [call] (field: TEXT, span: INTERVAL) -> FLOAT8 {
+        part(call, field, |f| of_interval(f, span))?
+    }
 
-    immutable "date_trunc" [call] (field: TEXT, t: TIMESTAMP) -> TIMESTAMP { truncate(unit(call, field)?, t, &Zone::UTC)? }
-    stable "date_trunc" [call] (field: TEXT, t: TIMESTAMPTZ) -> TIMESTAMPTZ { truncate(unit(call, field)?, t, zone(call))? }
+    immutable "date_trunc" [call] (field: TEXT, t: TIMESTAMP) -> TIMESTAMP {
+        truncate(unit(call, field)?, t, &Zone::UTC)?
+    }
+    stable "date_trunc" [call] (field: TEXT, t: TIMESTAMPTZ) -> TIMESTAMPTZ {
+        truncate(unit(call, field)?, t, zone(call))?
+    }
     immutable "date_trunc" [call] (field: TEXT, t: TIMESTAMPTZ, name: TEXT) -> TIMESTAMPTZ {
         truncate(unit(call, field)?, t, &whole_zone(name, call)?)?
     }

@@ -34,7 +34,9 @@ static BUILTINS: &[Function] = builtins! {
         date_of(if is_infinite(instant) { instant } else { zone(call).wall_clock(instant) })
     }
     immutable "time" cast Assignment (local: TIMESTAMP) -> TIME { time_in(&Zone::UTC, local).map(|at| at.time) }
-    stable "time" cast Assignment [call] (instant: TIMESTAMPTZ) -> TIME { time_in(zone(call), instant).map(|at| at.time) }
+    stable "time" cast Assignment [call] (instant: TIMESTAMPTZ) -> TIME {
+        time_in(zone(call), instant).map(|at| at.time)
+    }
     stable "timetz" cast Assignment [call] (instant: TIMESTAMPTZ) -> TIMETZ {
         time_in(zone(call), instant).map(TimeTz::pack)
     }

@@ -11,18 +11,27 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     immutable "timezone" [call] (name: TEXT, instant: TIMESTAMPTZ) -> TIMESTAMP {
         Zone::fixed(Place::named(name, call)?.offset_at(instant)).to_local(instant)?
     }
-    immutable "timezone" [call] (name: TEXT, local: TIMESTAMP) -> TIMESTAMPTZ { Place::named(name, call)?.to_instant(local)? }
+    immutable "timezone" [call] (name: TEXT, local: TIMESTAMP) -> TIMESTAMPTZ {
+        Place::named(name, call)?.to_instant(local)?
+    }
     stable "timezone" [call] (name: TEXT, time: TIMETZ) -> TIMETZ {
         moved(time, Place::named(name, call)?.offset_at(call.env.transaction_timestamp()))
     }
-    immutable "timezone" (span: INTERVAL, instant: TIMESTAMPTZ) -> TIMESTAMP { Zone::fixed(offset(span)?).to_local(instant)? }
-    immutable "timezone" (span: INTERVAL, local: TIMESTAMP) -> TIMESTAMPTZ { Zone::fixed(offset(span)?).to_instant(local)? }
+    immutable "timezone" (span: INTERVAL, instant: TIMESTAMPTZ) -> TIMESTAMP {
+        Zone::fixed(offset(span)?).to_local(instant)?
+    }
+    immutable "timezone" (span: INTERVAL, local: TIMESTAMP) -> TIMESTAMPTZ {
+        Zone::fixed(offset(span)?).to_instant(local)?
+    }
     immutable "timezone" (span: INTERVAL, time: TIMETZ) -> TIMETZ { moved(time, offset(span)?) }
     stable "timezone" [call] (instant: TIMESTAMPTZ) -> TIMESTAMP { zone(call).to_local(instant)? }
     stable "timezone" [call] (local: TIMESTAMP) -> TIMESTAMPTZ { zone(call).to_instant(local)? }
-    stable "timezone" [call] (time: TIMETZ) -> TIMETZ { moved(time, zone(call).offset_at(call.env.transaction_timestamp())) }
+    stable "timezone" [call] (time: TIMETZ) -> TIMETZ {
+        moved(time, zone(call).offset_at(call.env.transaction_timestamp()))
+    }
 
-    stable "pg_timezone_names" [call] () -> RECORD ["name": TEXT, "abbrev": TEXT, "utc_offset": INTERVAL, "is_dst": BOOL] rows {
+    stable "pg_timezone_names" [call]
+        () -> RECORD ["name": TEXT, "abbrev": TEXT, "utc_offset": INTERVAL, "is_dst": BOOL] rows {
         let (now, ty) = (call.env.transaction_timestamp(), call.result_type);
         let names: Vec<_> = Zone::names().collect();
         names.into_iter().filter_map(move |name| Some(row(ty, Some(&name), Zone::named(&name)?.observance_at(now))))

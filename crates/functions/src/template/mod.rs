@@ -20,7 +20,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "to_char" [call] (t: TIMESTAMPTZ, template: TEXT) -> TEXT {
         print_timestamp(t, Some(&call.env.format().zone), template, call.env)?
     }
-    stable "to_char" [call] (span: INTERVAL, template: TEXT) -> TEXT { print_time::print_interval(span, template, call.env)? }
+    stable "to_char" [call] (span: INTERVAL, template: TEXT) -> TEXT {
+        print_time::print_interval(span, template, call.env)?
+    }
     stable "to_date" [call] (text: TEXT, template: TEXT) -> DATE {
         check_date(read(text, template, false, call.env)?.date)
             .map_err(|_| error!(DATETIME_FIELD_OVERFLOW, "date out of range: \"{text}\""))?
@@ -34,8 +36,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         round_micros(instant, precision.unwrap_or(6))
     }
 
-    stable "to_char" [call] (n: INT4, template: TEXT) -> TEXT { print_number(Number::Exact(&n.into()), template, call.env)? }
-    stable "to_char" [call] (n: INT8, template: TEXT) -> TEXT { print_number(Number::Exact(&n.into()), template, call.env)? }
+    stable "to_char" [call] (n: INT4, template: TEXT) -> TEXT {
+        print_number(Number::Exact(&n.into()), template, call.env)?
+    }
+    stable "to_char" [call] (n: INT8, template: TEXT) -> TEXT {
+        print_number(Number::Exact(&n.into()), template, call.env)?
+    }
     stable "to_char" [call] (n: NUMERIC, template: TEXT) -> TEXT { print_number(Number::Exact(n), template, call.env)? }
     stable "to_char" [call] (x: FLOAT4, template: TEXT) -> TEXT {
         print_number(Number::Float { x, digits: f32::DIGITS as usize }, template, call.env)?
