@@ -1,6 +1,6 @@
 //! The options of COPY.
 
-use base::{Error, Result, bail, error};
+use base::{Result, bail, error};
 use syntax::ast::{Ident, NamedOption, OptionValue};
 use types::{Encoding, Env};
 
