@@ -66,7 +66,7 @@ mod tests {
     #[test]
     fn the_hint_names_how_the_data_was_saved() {
         let columns = ["id", "body"];
-        let format = Format::new(&[], true, &columns).unwrap();
+        let format = Format::new(&[], true, &columns, &types::PlainEnv::default()).unwrap();
         let hint = |line, number| about_line(super::super::bad_data(""), line, number, &format, &columns).hint.clone();
         for (line, number, expected) in [
             ("1;one", 1, "FORMAT csv and DELIMITER ';'"),
