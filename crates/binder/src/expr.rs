@@ -109,7 +109,7 @@ impl Binder<'_> {
             Syntax::Row(fields) => row(self.fields(fields)?, offset),
             Syntax::Subscript { value, subscripts } => self.subscript(value, subscripts),
             Syntax::Cast { value, to } => self.explicit_cast(value, to, offset),
-            Syntax::Collate { value, collation } => self.collate(value, collation),
+            Syntax::Collate { value, collation } => self.collate(value, &ast::QualifiedName { offset, ..*collation }),
             Syntax::Call(call) => self.call(call),
             Syntax::Case { operand, arms, otherwise } => {
                 self.without_sets("CASE", |binder| binder.case(operand, arms, otherwise, offset))

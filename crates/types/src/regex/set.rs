@@ -38,6 +38,6 @@ impl CharSet {
         let is_listed = in_ranges(c)
             || ignore_case && (in_ranges(letters.lower_char(c)) || in_ranges(letters.upper_char(c)))
             || self.classes.iter().any(in_class);
-        if self.negated { !is_listed && !(newline_stops && c == '\n') } else { is_listed }
+        if self.negated { !(is_listed || newline_stops && c == '\n') } else { is_listed }
     }
 }
