@@ -183,8 +183,8 @@ impl Binder<'_> {
         let operand = |expr| Operand { expr, offset: 0 };
         let name = |symbol| QualifiedName::builtin(symbol, 0);
         let mut values = Vec::new();
-        for position in 0..output.len() - added.len() {
-            self.type_output(branch, position, output[position].ty)?;
+        for (position, column) in output[..output.len() - added.len()].iter().enumerate() {
+            self.type_output(branch, position, column.ty)?;
             values.push(self.columns.read(branch.query.output[position]));
         }
         let (own, mut filter) = (values.clone(), None);

@@ -30,6 +30,7 @@ mod window;
 mod with;
 mod write;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use base::{Oid, Result, TreeId};
@@ -174,10 +175,10 @@ impl Planner<'_> {
     fn table_rows(&mut self, table: &Table) -> Result<f64> {
         let Some(tree) = table.tree() else { return Ok(cost::VIRTUAL_TABLE_ROWS) };
         let Parts { sizes, trees, .. } = &mut self.parts;
-        if !sizes.contains_key(&tree) {
-            sizes.insert(tree, trees[&tree].estimate_entries()?.max(cost::MIN_TABLE_ROWS) as f64);
-        }
-        Ok(sizes[&tree])
+        Ok(*match sizes.entry(tree) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(trees[&tree].estimate_entries()?.max(cost::MIN_TABLE_ROWS) as f64),
+        })
     }
 
     /// The column that holds `expr`: itself if it is one, or else a new one that is added to `computed`.
