@@ -146,6 +146,8 @@ pub struct IndexScan {
     /// The ids that wait to be fetched, the next one last.
     pub batch: Vec<RowId>,
     pub batch_size: usize,
+    /// If the batch's rows lie close together, one scan of the table finds them, in place of a descent for each.
+    pub stretch: Option<Cursor>,
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
@@ -185,6 +187,14 @@ impl IndexScan {
                 self.batch.push(id);
             }
             self.batch.sort_unstable_by(|a, b| b.cmp(a));
+            self.stretch = match self.batch[..] {
+                [last, _, .., first] if last.0 - first.0 < 2 * self.batch.len() as u64 => {
+                    let mut cursor = Cursor::default();
+                    cursor.open_rows(first, last);
+                    Some(cursor)
+                }
+                _ => None,
+            };
             self.batch_size = (4 * self.batch_size).min(BATCH_ROWS.end);
         }
         Ok(self.batch.pop())
@@ -216,6 +226,14 @@ impl Operator for IndexScan {
             return Ok(true);
         }
         runtime::breathe()?;
+        if let Some(cursor) = &mut self.stretch {
+            while let Some(entry) = cursor.next(cx.host.txn(), &self.table_tree, cx.snapshot)? {
+                if entry.id == id {
+                    self.decoder.set_writer(entry.writer, cx.registers);
+                    return self.decoder.decode(id, entry.bytes, cx.registers).map(|()| true);
+                }
+            }
+        }
         let writer = cx.host.txn().get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
         self.decoder.set_writer(writer.ok_or_else(|| self.damaged("names a row that does not exist"))?, cx.registers);
         self.decoder.decode(id, &self.row, cx.registers).map(|()| true)
@@ -229,7 +247,7 @@ impl Operator for IndexScan {
         }
         recycle(&mut self.search.ends[1]);
         recycle(&mut self.batch);
-        self.cursor = Cursor::default();
+        (self.cursor, self.stretch) = Default::default();
         for (_, key_match) in &mut self.search.prefix {
             if let Match::AnyOf(_, choices) = key_match {
                 choices.keys.close();

@@ -79,6 +79,11 @@ impl Cursor {
         self.is_whole_table = true;
     }
 
+    /// The rows with ids from `first` to `last`.
+    pub fn open_rows(&mut self, first: RowId, last: RowId) {
+        self.open_index(Bound::Included(&row_key(first)), Bound::Included(&row_key(last)), Direction::Forward);
+    }
+
     /// The bounds are prefixes: `Included(k)` takes in every key that begins with `k`, and `Excluded(k)` leaves them all
     /// out. A point look-up is `Included(k)` twice, and costs one descent.
     #[inline]

@@ -73,6 +73,7 @@ impl Builder<'_> {
                     by_row_id: access.by_row_id && access.covers.is_none(),
                     batch: Vec::new(),
                     batch_size: 0,
+                    stretch: None,
                     is_done: true,
                     is_small: access.single,
                 })
