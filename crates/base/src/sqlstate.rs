@@ -6,6 +6,38 @@ use std::fmt;
 pub struct SqlState([u8; 5]);
 
 impl SqlState {
+    /// Five digits or capital letters.
+    pub fn parse(text: &str) -> Option<SqlState> {
+        let code: [u8; 5] = text.as_bytes().try_into().ok()?;
+        code.iter().all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()).then_some(SqlState(code))
+    }
+
+    /// The errors that have this condition name, such as `division_by_zero`.
+    pub fn named(condition: &str) -> impl Iterator<Item = SqlState> {
+        // A constant has the initials of its class in front where names repeat, and some are cut short.
+        let spelled = |constant: &'static str| match constant {
+            "L_E_INVALID_SPECIFICATION" => "invalid_locator_specification",
+            "S_E_INVALID_SPECIFICATION" => "invalid_savepoint_specification",
+            "T_R_INTEGRITY_CONSTRAINT_VIOLATION" => "transaction_integrity_constraint_violation",
+            "DUPLICATE_PSTATEMENT" => "duplicate_prepared_statement",
+            "INVALID_PSTATEMENT_DEFINITION" => "invalid_prepared_statement_definition",
+            "INVALID_ARGUMENT_FOR_LOG" => "invalid_argument_for_logarithm",
+            "INVALID_ARGUMENT_FOR_NTILE" => "invalid_argument_for_ntile_function",
+            "INVALID_ARGUMENT_FOR_NTH_VALUE" => "invalid_argument_for_nth_value_function",
+            _ => ["E_R_I_E_", "E_R_E_", "S_R_E_", "T_R_"]
+                .iter()
+                .find_map(|initials| constant.strip_prefix(initials))
+                .unwrap_or(constant),
+        };
+        let errors = SqlState::ALL.iter().filter(|(_, code)| code.as_str() >= "03");
+        errors.filter(move |(constant, _)| spelled(constant).eq_ignore_ascii_case(condition)).map(|&(_, code)| code)
+    }
+
+    /// Whether this is `other`, or stands for its whole class.
+    pub fn covers(self, other: SqlState) -> bool {
+        self == other || (self.0[2..] == *b"000" && self.0[..2] == other.0[..2])
+    }
+
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).expect("codes are ASCII")
     }
@@ -27,6 +59,8 @@ macro_rules! codes {
     ($($code:literal $name:ident)*) => {
         impl SqlState {
             $(pub const $name: SqlState = SqlState(*$code);)*
+
+            const ALL: &[(&str, SqlState)] = &[$((stringify!($name), SqlState::$name)),*];
         }
     };
 }

@@ -197,6 +197,7 @@ impl Binder<'_> {
         before: Option<Expr>,
         values: &mut Vec<(usize, Expr)>,
     ) -> Result<()> {
+        self.note_write(if before.is_some() { catalog::Event::Update } else { catalog::Event::Insert }, Some(position));
         let column = &table.columns[position];
         let stored = match self.admitted(column, value, before.is_some())? {
             None if !path.is_empty() => return unsupported("setting a part of a column to DEFAULT", offset),

@@ -13,6 +13,7 @@ use crate::parts::field_named;
 use crate::{Binder, Operand, unsupported};
 
 const MAX_ARGUMENTS: usize = 100;
+const PRIVATE: [&str; 3] = ["trunkline_next_identity", "trunkline_sequence_state", "trunkline_transition_rows"];
 
 /// A chosen overload, with its arguments converted.
 pub(crate) struct Resolved {
@@ -48,7 +49,11 @@ impl Binder<'_> {
         find: fn(&str) -> &'static [&'static Function],
     ) -> Result<&'static [&'static Function]> {
         named_schema(self.host, name).map_err(|error| error.at(name.offset))?;
-        Ok(if may_be_builtin(name) { find(name.name) } else { &[] })
+        Ok(if may_be_builtin(name) || (name.schema == Some("information_schema") && name.name.starts_with("_pg_")) {
+            find(name.name)
+        } else {
+            &[]
+        })
     }
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
@@ -102,7 +107,11 @@ impl Binder<'_> {
             [left, right] => format!("{} {name} {}", left, right),
             _ => format!("{name} {}", args[0]),
         };
-        let error = match overload::choose_operator(self.builtins(name, functions::operators)?, args) {
+        let error = match overload::choose_operator(
+            self.builtins(name, functions::operators)?,
+            args,
+            self.host.catalog_txn().0.current(),
+        ) {
             Choice::One(chosen) => return specialized(chosen.function, args),
             Choice::None => error!(UNDEFINED_FUNCTION, "operator does not exist: {}", written()).hint(match args {
                 [_] => {
@@ -126,7 +135,7 @@ impl Binder<'_> {
     pub(crate) fn function(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
         let (candidates, types) = (self.candidates(name, args.len(), Notation::default())?, types_of(&args));
         let choice = match overload::exact_match(&candidates, &types) {
-            Choice::None => overload::best_match(candidates, &types),
+            Choice::None => overload::best_match(candidates, &types, self.host.catalog_txn().0.current()),
             exact => exact,
         };
         self.apply_choice(name, choice, args, Notation::default())
@@ -143,7 +152,8 @@ impl Binder<'_> {
             let labels = notation.names.iter().map(|name| format!("{name} => "));
             let labels = std::iter::repeat_n(String::new(), args.len() - notation.names.len()).chain(labels);
             let types: Vec<_> = labels.zip(&args).map(|(label, arg)| format!("{label}{}", arg.ty())).collect();
-            format!("function {name}({})", types.join(", "))
+            let kind = if self.procedure_at == Some(name.offset) { "procedure" } else { "function" };
+            format!("{kind} {name}({})", types.join(", "))
         };
         let error = match choice {
             Choice::One(chosen)
@@ -179,7 +189,14 @@ impl Binder<'_> {
             ast::ExprKind::NamedArgument { value, .. } => self.operand(value),
             _ => self.operand(arg),
         };
-        call.args.iter().chain(sorted).map(bind).collect()
+        let mut args = call.args.iter().chain(sorted).map(bind).collect::<Result<Vec<_>>>()?;
+        // JDBC sends an OUT parameter as a placeholder of type void.
+        args.retain(|arg| {
+            !(matches!(arg.expr.kind, ExprKind::Param(_))
+                && arg.ty().oid == oid::VOID
+                && call.args.iter().all(|it| !matches!(it.kind, ast::ExprKind::NamedArgument { .. })))
+        });
+        Ok(args)
     }
 
     pub(crate) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
@@ -192,6 +209,10 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<Vec<Operand>>,
     ) -> Result<Expr> {
         let (name, first_inner_column) = (&call.name, self.columns.len());
+        // These check no privileges, so only text of our own making may call them.
+        if PRIVATE.contains(&name.name) && !matches!(self.host.recall(), crate::Recall::From(_)) && !self.is_trusted {
+            return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied for function {}", name.name).at(name.offset));
+        }
         let mentions: Vec<_> = self.levels.iter().map(|level| level.mentions.len()).collect();
         let (mut args, names) = (bind(self)?, argument_names(call)?);
         let notation = Notation { names: &names, variadic: call.variadic };
@@ -203,7 +224,7 @@ impl Binder<'_> {
             if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
                 return self.cast(args.remove(0), to, name.offset);
             }
-            choice = overload::best_match(candidates, &types);
+            choice = overload::best_match(candidates, &types, self.host.catalog_txn().0.current());
         }
         if let (Choice::None, true) = (&choice, is_plain)
             && let Some(field) = field_named(&args[0].expr, name.name)
@@ -211,6 +232,19 @@ impl Binder<'_> {
             return Ok(field);
         }
         let resolved = self.apply_choice(name, choice, args, notation)?;
+        let is_procedure =
+            self.host.catalog_txn().0.current().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
+        if is_procedure != (self.procedure_at == Some(name.offset) && self.levels.len() == 1) {
+            let (types, (verb, kind, hint)) = (
+                Vec::from_iter(types.iter().map(Type::to_string)).join(", "),
+                match is_procedure {
+                    true => ("is", "procedure", "CALL"),
+                    false => ("is not", "function", "SELECT"),
+                },
+            );
+            let error = error!(WRONG_OBJECT_TYPE, "{name}({types}) {verb} a procedure");
+            return Err(error.hint(format!("To call a {kind}, use {hint}.")).at(name.offset));
+        }
         if !names.is_empty() && call.over.is_none() && matches!(resolved.function.body, Body::Aggregate(_)) {
             return Err(error!(FEATURE_NOT_SUPPORTED, "aggregates cannot use named arguments").at(name.offset));
         }

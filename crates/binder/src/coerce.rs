@@ -68,6 +68,8 @@ impl Binder<'_> {
         } else if from.oid == oid::UNKNOWN && (!to.is_domain() || self.is_parameter(&value.expr)) {
             let typed = self.give_type(value.expr, to).map_err(|error| error.at(offset))?;
             checked(typed, to.bare())
+        } else if let Some(converted) = self.user_cast(&value.expr, to, context)? {
+            converted
         } else if !can_coerce(from, to, context) {
             return Err(refusal(from).at(offset));
         } else if to.is_domain() {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use base::{Oid, Result, error};
-use catalog::{ConstraintKind, Index};
+use base::{Oid, Result, bail, error};
+use catalog::{Constraint, Index};
 use ir::{ConflictUpdate, Expr, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
 
@@ -13,9 +13,15 @@ use crate::scope::{Clause, Relation};
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
         let catalog = self.host.catalog_txn().0.current();
-        let unique: Vec<_> = catalog.indexes_of(old.table.oid).filter(|index| index.unique).cloned().collect();
-        let arbiters = match clause.arbiter {
-            None if clause.assignments.is_empty() => unique.iter().map(|index| index.oid).collect(),
+        let is_arbiter = |index: &&Arc<Index>| {
+            index.state == catalog::IndexState::Valid && (index.unique || !index.exclusion.is_empty())
+        };
+        let possible: Vec<_> = catalog.indexes_of(old.table.oid).filter(is_arbiter).cloned().collect();
+        let arbiters: Vec<_> = match clause.arbiter {
+            None if old.table.view().is_some() => {
+                bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT is not supported on a view with INSTEAD OF triggers")
+            }
+            None if clause.assignments.is_empty() => possible.iter().map(|index| index.oid).collect(),
             None => {
                 return Err(error!(
                     SYNTAX_ERROR,
@@ -26,9 +32,18 @@ impl Binder<'_> {
             }
             Some(Arbiter::Constraint(name)) => vec![constraint_index(old, name.name)?],
             Some(Arbiter::Index { keys, filter }) => {
-                self.keeping_literals(true, |binder| binder.infer_arbiters(old, &unique, keys, filter))?
+                self.keeping_literals(true, |binder| binder.infer_arbiters(old, &possible, keys, filter))?
             }
         };
+        for index in possible.iter().filter(|index| arbiters.contains(&index.oid)) {
+            if index.deferrable {
+                let message =
+                    "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters";
+                return Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{message}").constraint(&index.name));
+            } else if !index.unique && !clause.assignments.is_empty() {
+                bail!(WRONG_OBJECT_TYPE, "ON CONFLICT DO UPDATE not supported with exclusion constraints");
+            }
+        }
         if clause.assignments.is_empty() {
             return Ok(Box::new(OnConflict { arbiters, update: None }));
         }
@@ -44,7 +59,7 @@ impl Binder<'_> {
     fn infer_arbiters(
         &mut self,
         row: &TableRef,
-        unique: &[Arc<Index>],
+        indexes: &[Arc<Index>],
         written: &[ast::IndexKey],
         filter: Option<&ast::Expr>,
     ) -> Result<Vec<Oid>> {
@@ -64,7 +79,7 @@ impl Binder<'_> {
         let covers =
             |some: &[Expr], all: &[Expr]| some.iter().all(|a| all.iter().any(|b| a.unlabelled() == b.unlabelled()));
         let mut arbiters = Vec::new();
-        for index in unique {
+        for index in indexes.iter().filter(|index| index.unique) {
             let terms = crate::index_terms(self.host, &mut self.columns, index, row)?;
             let has_the_rows = terms
                 .predicate
@@ -84,9 +99,9 @@ impl Binder<'_> {
 }
 
 fn constraint_index(row: &TableRef, name: &str) -> Result<Oid> {
-    match row.table.constraints.iter().find(|constraint| constraint.name == name).map(|constraint| &constraint.kind) {
-        Some(&(ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index })) => Ok(index),
-        Some(_) => Err(error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index")),
+    match row.table.constraint_named(name).map(Constraint::index) {
+        Some(Some(index)) => Ok(index),
+        Some(None) => Err(error!(WRONG_OBJECT_TYPE, "constraint in ON CONFLICT clause has no associated index")),
         None => Err(error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", row.table.name)),
     }
 }

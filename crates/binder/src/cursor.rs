@@ -41,7 +41,11 @@ impl Binder<'_> {
             return unsupported("WHERE CURRENT OF on a view", offset);
         };
         let operand = |expr| Operand { expr, offset };
-        let args = [Expr::constant(cursor.into(), Type::TEXT), Expr::constant(row.table.oid.into(), Type::OID)];
+        let name = match self.variable(&[cursor]).filter(|variable| variable.ty == Type::REFCURSOR) {
+            Some(variable) => Expr::new(ir::ExprKind::Relabel(Box::new(variable)), Type::TEXT),
+            None => Expr::constant(cursor.into(), Type::TEXT),
+        };
+        let args = [name, Expr::constant(row.table.oid.into(), Type::OID)];
         let id = self.function(&QualifiedName::builtin("trunkline_current_of", offset), args.map(operand).to_vec())?;
         let sides = [self.columns.read(row.row_id), id.into_expr()];
         Ok(self.operator(&QualifiedName::builtin("=", offset), sides.map(operand).to_vec())?.into_expr())

@@ -114,7 +114,7 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
 }
 
 impl<'h> Binder<'h> {
-    fn with_row(host: &'h mut dyn Host, table: &Table) -> (Self, TableRef) {
+    pub(crate) fn with_row(host: &'h mut dyn Host, table: &Table) -> (Self, TableRef) {
         let mut binder = Binder::new(host);
         let row = binder.columns.add_table(Arc::new(table.clone()), &table.name);
         (binder, row)

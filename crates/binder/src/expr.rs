@@ -79,12 +79,22 @@ impl Binder<'_> {
     }
 
     fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        let bound = self.meaning(expr)?;
+        Ok(if self.shows_definition { crate::spelling::keep(expr, bound) } else { bound })
+    }
+
+    fn meaning(&mut self, expr: &ast::Expr) -> Result<Expr> {
         base::stack::check()?;
         let offset = expr.offset;
         match expr.kind {
             Syntax::Literal(literal) => self.literal(literal, offset),
             Syntax::Param(number) => self.parameter(number, offset),
-            Syntax::Column(path) => self.column_or_variable(path, offset),
+            Syntax::Column(path) => self.column_or_variable(path, offset).map(|column| column.expr),
+            Syntax::WithPart { whole, path, part } => {
+                let (whole, part) = (self.operand(whole)?.expr, self.operand(part)?);
+                let ty = whole.ty;
+                Ok(crate::coerce::checked(self.with_part(whole, "variable", path, part)?, ty))
+            }
             Syntax::CurrentOf(cursor) => self.current_of(cursor, offset),
             Syntax::Operator { name, left: Some(left), right } => self.infix(name, left, right),
             Syntax::Operator { name, left: None, right } => self.prefix(name, right),
@@ -200,6 +210,14 @@ impl Binder<'_> {
         let Some(operand) = operand else { return self.case_arms(None, arms, otherwise, offset) };
         let operand = self.operand(operand)?;
         let operand = Operand { offset: operand.offset, expr: self.settle(operand)? };
+        if self.shows_definition {
+            // Only a value that is held is shown as the subject.
+            let (column, value) = (self.column_for(&operand.expr, operand.expr.ty), operand.expr);
+            let subject = Operand { expr: self.columns.read(column), offset: operand.offset };
+            return self
+                .case_arms(Some(&subject), arms, otherwise, offset)
+                .map(|body| Held(vec![(column, value)]).around(body));
+        }
         self.computing_once(operand, |binder, operand| binder.case_arms(Some(operand), arms, otherwise, offset))
     }
 

@@ -31,7 +31,10 @@ impl Binder<'_> {
             }
             ast::FromItem::Table { table, sample: None } => match self.common_table(table)? {
                 Some(item) => item,
-                None => self.read_relation(table)?,
+                None => match self.transition_table(table)? {
+                    Some(item) => item,
+                    None => self.read_relation(table)?,
+                },
             },
             ast::FromItem::Subquery { query, lateral, alias } => {
                 let bound = self.seeing_from(if lateral { 0 } else { first }, |binder| binder.query(query))?;
@@ -100,7 +103,14 @@ impl Binder<'_> {
         }
         merged.extend(sides.into_iter().flatten());
         self.add_relation(Relation { columns: merged, ..Relation::default() }, join.alias.as_ref())?;
-        Ok(FromItem::Join(Box::new(ir::Join { kind, left, right, condition, presence })))
+        Ok(FromItem::Join(Box::new(ir::Join {
+            kind,
+            left,
+            right,
+            condition,
+            merges_columns: !matches!(join.condition, JoinCondition::On(_)),
+            presence,
+        })))
     }
 
     /// Notes that a join can pad these relations with NULLs, and gives the column that says where it has not.
@@ -130,7 +140,7 @@ impl Binder<'_> {
                 bail!(DUPLICATE_COLUMN, "column name \"{name}\" appears more than once in USING clause");
             }
             let (left, right) = (take_column(&mut sides[0], name, "left")?, take_column(&mut sides[1], name, "right")?);
-            [&left, &right].into_iter().for_each(|column| self.host.recall().note_column(column));
+            [&left, &right].into_iter().for_each(|column| self.note_column(column));
             let pair = || [&left, &right].map(|column| Operand { expr: column.expr.clone(), offset: 0 }).to_vec();
             let (mut values, ty) = self.unify("JOIN/USING", pair()).map_err(without_offset)?;
             conditions.push(self.operator(&QualifiedName::bare("=", 0), pair()).map_err(without_offset)?.into_expr());

@@ -1,7 +1,7 @@
 //! Identity and generated columns, as writes see them.
 
 use base::{Result, error};
-use catalog::{Column, Generated, Table};
+use catalog::{Column, Event, Generated, Table, Timing};
 use ir::{Assignments, Computed, Expr, ExprKind, TableRef};
 use syntax::ast::Overriding;
 
@@ -43,6 +43,13 @@ impl Binder<'_> {
             return Ok(row);
         }
         row.values.retain(|&(position, _)| !table.columns[position].is_computed());
+        if table.has_row_triggers(Timing::Before, if old.is_some() { Event::Update } else { Event::Insert }) {
+            // Those may change what the columns are computed from, so it is done after them.
+            let computed = table.live_columns().filter(|(_, column)| column.is_computed());
+            row.values.extend(computed.map(|(position, column)| (position, Expr::null(column.ty))));
+            row.values.sort_by_key(|&(position, _)| position);
+            return Ok(row);
+        }
         let new = self.columns.add_table(table.clone().into(), "");
         let unchanged = |(position, column): (usize, &Column)| {
             old.map_or(Expr::null(column.ty), |old| self.columns.read(old.columns[position]))

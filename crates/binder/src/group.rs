@@ -206,7 +206,7 @@ impl Binder<'_> {
             let is_determining =
                 |key: &catalog::IndexKey| key.column().is_some_and(|at| determining.contains(&table.columns[at]));
             let key = table.table.primary_key().and_then(|index| catalog.index(index));
-            if let Some(key) = key.filter(|key| key.keys.iter().all(is_determining)) {
+            if let Some(key) = key.filter(|key| !key.deferrable && key.keys.iter().all(is_determining)) {
                 let is_needed = |&(id, _): &(ColumnId, u32)| table.columns.contains(&id) && !constant.contains(&id);
                 let constraint = table.table.constraints.iter().find(|it| it.index() == Some(key.oid));
                 let constraint = constraint.filter(|_| level.mentions.iter().any(is_needed));

@@ -3,6 +3,7 @@
 //! The rules and the errors are PostgreSQL's. A table is locked when its name is resolved, so what was bound stays true
 //! until the transaction ends. Whatever parses and has no form in [`ir`] is refused with 0A000.
 
+mod access;
 mod assign;
 mod call;
 mod coerce;
@@ -17,6 +18,7 @@ mod from;
 mod generated;
 mod group;
 mod grouping_sets;
+mod hooks;
 mod json;
 mod lift;
 mod locking;
@@ -30,9 +32,11 @@ mod recursion;
 mod routine;
 mod scope;
 mod set_operation;
+mod spelling;
 mod stored;
 mod table_function;
 mod updatable;
+mod variables;
 mod view;
 mod window;
 mod with;
@@ -51,6 +55,7 @@ pub use definition::{
 };
 pub use domain::{bind_domain_check, stored_domain_check};
 use functions::CastContext;
+pub use hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
 use ir::{Command, Expr, ExprKind, OutputColumn};
 pub use lift::Lifted;
 pub use names::{
@@ -58,8 +63,8 @@ pub use names::{
     type_named,
 };
 pub use routine::{
-    Formula, Variables, bind_formula, bind_nested, bind_result, resolve_polymorphic, result_mismatch, stored_argument,
-    stored_formula, stored_statement,
+    Callee, Formula, bind_argument_default, bind_conversion, bind_formula, bind_nested, bind_result, bind_trusted,
+    resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
 };
 pub use scope::is_system_column;
 use scope::{Clause, Level};
@@ -67,8 +72,9 @@ use storage::Txn;
 pub use stored::{Recall, volatility};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
-pub use updatable::require_updatable;
-pub use view::{bind_definition, stored_query};
+pub use updatable::{require_updatable, updatable_columns};
+pub use variables::{OnConflict, Variable, Variables, lacks_field};
+pub use view::{bind_definition, bind_refresh, stored_query};
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -78,6 +84,9 @@ pub trait Host: Env {
     fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn);
 
     fn recall(&mut self) -> &mut Recall;
+
+    /// The one whose privileges count.
+    fn role(&self) -> Oid;
 
     /// What runs a routine.
     fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body;
@@ -109,7 +118,14 @@ pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Paramet
     }
     let (mut command, output) = binder.statement(statement)?;
     let parameters = binder.settle_parameters(&mut command)?;
-    Ok(ir::Statement { command, columns: binder.columns, parameters, output, views: binder.views })
+    Ok(ir::Statement {
+        command,
+        columns: binder.columns,
+        parameters,
+        output,
+        views: binder.views,
+        denial: binder.denial,
+    })
 }
 
 /// Binds the one statement of `text` with parameters in place of its literals, so that its plan serves every text of
@@ -124,7 +140,17 @@ pub fn bind_lifted(
     binder.lifter = lift::Lifter::new(shape);
     let (mut command, output) = binder.statement(statement)?;
     let (lifted, parameters) = binder.lifter.finish(&mut command, text, shape)?;
-    Ok((ir::Statement { command, columns: binder.columns, parameters, output, views: binder.views }, lifted))
+    Ok((
+        ir::Statement {
+            command,
+            columns: binder.columns,
+            parameters,
+            output,
+            views: binder.views,
+            denial: binder.denial,
+        },
+        lifted,
+    ))
 }
 
 /// Binds an argument of EXECUTE, for the parameter at `position` from zero.
@@ -148,6 +174,21 @@ pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> 
         parameters: Vec::new(),
         output: Vec::new(),
         views: binder.views,
+        denial: binder.denial,
+    })
+}
+
+/// A DELETE of all the rows of a materialized view.
+pub fn bind_clearing(host: &mut dyn Host, table: Arc<Table>) -> Result<ir::Statement> {
+    let mut binder = Binder::new(host);
+    let command = binder.clear(table)?;
+    Ok(ir::Statement {
+        command,
+        columns: binder.columns,
+        parameters: Vec::new(),
+        output: Vec::new(),
+        views: binder.views,
+        denial: None,
     })
 }
 
@@ -168,6 +209,14 @@ struct Binder<'h> {
     shows_definition: bool,
     /// In the body of a routine.
     variables: Option<Variables>,
+    /// In a CALL, where the name of the procedure is.
+    procedure_at: Option<u32>,
+    /// Whether the text is of our own making.
+    is_trusted: bool,
+    /// The session's, or within a view its owner.
+    role: Oid,
+    readings: Vec<access::Reading>,
+    denial: Option<Error>,
 }
 
 #[derive(Clone, Copy)]
@@ -196,8 +245,13 @@ impl Operand {
 
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
-        let (columns, lifter, views, open_views, variables, shows_definition) = Default::default();
+        let (columns, lifter, views, open_views, variables) = Default::default();
+        let shows_definition = matches!(host.recall(), Recall::Displaying);
         Binder {
+            is_trusted: matches!(host.recall(), Recall::Trusted),
+            role: host.role(),
+            readings: Vec::new(),
+            denial: None,
             host,
             shows_definition,
             columns,
@@ -208,6 +262,7 @@ impl<'h> Binder<'h> {
             views,
             open_views,
             variables,
+            procedure_at: None,
         }
     }
 
@@ -220,14 +275,20 @@ impl<'h> Binder<'h> {
             ast::Statement::Update(update) => self.in_level(|binder| binder.update(update)),
             ast::Statement::Delete(delete) => self.in_level(|binder| binder.delete(delete)),
             ast::Statement::Merge(merge) => self.in_level(|binder| binder.merge(merge)),
+            ast::Statement::Call(
+                select @ ast::Statement::Query(ast::Query { body: ast::QueryBody::Select(call), .. }),
+            ) => {
+                self.procedure_at = Some(call.targets[0].expr.offset);
+                self.statement(select)
+            }
             _ => Err(Error::internal("this statement has no plan")),
         }
     }
 
     fn parameter(&mut self, number: u32, offset: u32) -> Result<Expr> {
         let index = (number as usize).wrapping_sub(1);
-        if let Some(&(_, ty)) = self.variables.as_ref().and_then(|variables| variables.list.get(index)) {
-            return Ok(Expr::new(ExprKind::Param(index), ty));
+        if let Some(variable) = self.variables.as_ref().and_then(|variables| variables.by_number(number)) {
+            return Ok(variable);
         }
         let Some(parameters) = self.parameters.as_mut().filter(|_| index < MAX_PARAMETERS) else {
             return Err(error!(UNDEFINED_PARAMETER, "there is no parameter ${number}").at(offset));

@@ -77,13 +77,20 @@ impl Binder<'_> {
             _ if nullable => {
                 bail!(FEATURE_NOT_SUPPORTED, "{clause} cannot be applied to the nullable side of an outer join")
             }
-            FromItem::Subquery { query, .. } => match &mut query.body {
-                ir::Body::Select(select) => self.lock_rows(select, &ast::Locking { of: &[], ..*locking })?,
-                ir::Body::SetOperation(_) => return Err(not_with_set_operation(locking)),
-                ir::Body::Values(_) => {}
-            },
+            FromItem::Subquery { query, .. } => {
+                self.note_row_lock(query.output.first().copied());
+                match &mut query.body {
+                    ir::Body::Select(select) => self.lock_rows(select, &ast::Locking { of: &[], ..*locking })?,
+                    ir::Body::SetOperation(_) => return Err(not_with_set_operation(locking)),
+                    ir::Body::Values(_) => {}
+                }
+            }
+            FromItem::Table(table) if table.table.materialized.is_some() => {
+                bail!(WRONG_OBJECT_TYPE, "cannot lock rows in materialized view \"{}\"", table.table.name)
+            }
             FromItem::Table(table) => {
-                if table.table.tree().is_none() {
+                self.note_row_lock(Some(table.row_id));
+                if table.table.tree().is_none() && !self.shows_definition {
                     bail!(FEATURE_NOT_SUPPORTED, "cannot lock rows in system catalog \"{}\"", table.table.name);
                 }
                 let (catalog, txn) = self.host.catalog_txn();

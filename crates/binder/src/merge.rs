@@ -1,6 +1,7 @@
 //! MERGE.
 
 use base::{Result, bail, error};
+use catalog::Event;
 use ir::{Change, Expr, Matching, MergeAction, MergeArm};
 use syntax::ast;
 use types::Type;
@@ -21,7 +22,14 @@ impl Binder<'_> {
         if merge.arms.iter().enumerate().any(follows_catch_all) {
             bail!(SYNTAX_ERROR, "unreachable WHEN clause specified after unconditional WHEN clause");
         }
-        let target = self.open_target(merge.with, &merge.table)?;
+        let event = |arm: &ast::MergeArm| match arm.action {
+            ast::MergeAction::Nothing => None,
+            ast::MergeAction::Insert { .. } => Some(Event::Insert),
+            ast::MergeAction::Update(_) => Some(Event::Update),
+            ast::MergeAction::Delete => Some(Event::Delete),
+        };
+        let target =
+            self.open_target(merge.with, &merge.table, &Vec::from_iter(merge.arms.iter().filter_map(event)))?;
         let source = self.seeing_from(1, |binder| binder.from_clause(&[merge.source]))?.remove(0);
         let condition =
             self.in_clause(Clause::JoinCondition, |binder| binder.condition("JOIN/ON", &merge.condition))?;

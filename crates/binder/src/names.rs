@@ -15,7 +15,7 @@ use crate::{Host, unsupported};
 const MISSING_TYPES: &[&str] = &[
     "box", "circle", 
     "line", "lseg", 
-    "path", "point", "polygon", "regnamespace", "regprocedure", "regrole",
+    "path", "point", "polygon", 
     "tsquery", "tsvector", "xml",
 ];
 
@@ -35,16 +35,23 @@ fn check_database(host: &dyn Host, name: &QualifiedName) -> Result<()> {
     Ok(())
 }
 
-fn find_schema(host: &mut dyn Host, name: &str) -> Option<Oid> {
-    let own = (name == "pg_temp").then(|| host.temporary_schema());
-    host.catalog_txn().0.current().schema_named(own.as_deref().unwrap_or(name)).map(|schema| schema.oid)
+/// The role must be allowed to use it, unless the name is from a stored definition.
+fn find_schema(host: &mut dyn Host, name: &str) -> Result<Option<Oid>> {
+    let (own, role) = ((name == "pg_temp").then(|| host.temporary_schema()), host.role());
+    let is_exempt = own.is_some()
+        || name == host.temporary_schema()
+        || matches!(host.recall(), crate::Recall::From(_) | crate::Recall::Trusted);
+    let catalog = host.catalog_txn().0.current();
+    let schema = catalog.named(NameSpace::Schemas, own.as_deref().unwrap_or(name));
+    schema.filter(|_| !is_exempt).map_or(Ok(()), |schema| catalog.require(role, schema, catalog::Privileges::USAGE))?;
+    Ok(schema.map(Object::oid))
 }
 
 /// The schema that a name is qualified with, if any. It must exist.
 pub fn named_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Oid>> {
     check_database(host, name)?;
     let missing = |schema| error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist");
-    name.schema.map(|schema| find_schema(host, schema).ok_or_else(|| missing(schema))).transpose()
+    name.schema.map(|schema| find_schema(host, schema)?.ok_or_else(|| missing(schema))).transpose()
 }
 
 /// The schemas in which a name is looked for. Only relations and types are found among temporary objects unasked.
@@ -74,6 +81,7 @@ pub fn find_named(
     let schemas = schemas_for(host, family, name)?;
     let catalog = host.catalog_txn().0.current();
     let in_schema = |schema| match family {
+        Family::Statistics => catalog.named(NameSpace::Statistics(schema), name.name),
         Family::Collation => catalog.named(NameSpace::Collations(schema), name.name),
         _ => catalog.type_definer(schema, name.name),
     };
@@ -90,11 +98,15 @@ pub fn find_named(
 pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
     if let Some(meant) = host.recall().meanings(Family::Relation, name) {
         let (catalog, txn) = host.catalog_txn();
-        return catalog.open(txn, mode, |catalog| catalog.object(*meant.first()?));
+        let builtin =
+            if name.schema == Some("information_schema") { oids::INFORMATION_SCHEMA } else { oids::PG_CATALOG };
+        return catalog.open(txn, mode, |catalog| {
+            meant.first().map_or_else(|| catalog.find_relation(&[builtin], name.name), |&oid| catalog.object(oid))
+        });
     }
     check_database(host, name)?;
     let schemas = match name.schema {
-        Some(schema) => Vec::from_iter(find_schema(host, schema)),
+        Some(schema) => Vec::from_iter(find_schema(host, schema)?),
         None => search_path(host),
     };
     let (catalog, txn) = host.catalog_txn();
@@ -102,7 +114,7 @@ pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) 
         return Ok(None);
     };
     let is_temporary = matches!(&found, Object::Table(table) if table.persistence.is_temporary());
-    if is_temporary && found.schema() != find_schema(host, "pg_temp") {
+    if is_temporary && found.schema() != find_schema(host, "pg_temp")? {
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }
     host.recall().note_meaning(Family::Relation, name, &found);
@@ -174,7 +186,16 @@ fn typed(type_name: &ast::TypeName, mut find: impl FnMut(&QualifiedName) -> Resu
     let mut defined = |name: &QualifiedName, which: usize| {
         Ok::<_, Error>(find(name)?.and_then(|object| object.defined_type(object.type_oids()?[which])).map(Type::def))
     };
-    let mut found = defined(name, 0)?.or(types::by_name(name.name).filter(|_| may_be_builtin(name)));
+    // The standard's domains, of which only the base types are kept.
+    let standard = match (name.schema, name.name) {
+        (Some("information_schema"), "sql_identifier") => Some(Type::NAME),
+        (Some("information_schema"), "character_data" | "yes_or_no") => Some(Type::VARCHAR),
+        (Some("information_schema"), "cardinal_number") => Some(Type::INT4),
+        (Some("information_schema"), "time_stamp") => Some(Type::TIMESTAMPTZ),
+        _ => None,
+    };
+    let mut found =
+        defined(name, 0)?.or(standard.map(Type::def)).or(types::by_name(name.name).filter(|_| may_be_builtin(name)));
     if let (None, Some(element)) = (found, name.name.strip_prefix('_')) {
         found = defined(&QualifiedName { name: element, ..*name }, 1)?;
     }

@@ -2,6 +2,7 @@
 //! "Type Conversion".
 
 use base::{Result, bail};
+use catalog::Catalog;
 use functions::{CastContext, Function};
 use types::{Category, Type, oid};
 
@@ -77,9 +78,15 @@ impl Candidate {
         self.lined_up(args).all(|(wanted, arg)| wanted.oid == arg.oid)
     }
 
-    fn accepts(&self, args: &[Type]) -> bool {
+    fn accepts(&self, args: &[Type], catalog: &Catalog) -> bool {
+        let has_own = |from: Type, to: Type| {
+            catalog.cast(from.base().oid, to.oid).is_some_and(|it| it.context == catalog::CastContext::Implicit)
+        };
         let converts = |(wanted, arg): (Type, Type)| {
-            wanted == Type::ANY || wanted.def().is_polymorphic() || can_coerce(arg, wanted, CastContext::Implicit)
+            wanted == Type::ANY
+                || wanted.def().is_polymorphic()
+                || can_coerce(arg, wanted, CastContext::Implicit)
+                || has_own(arg, wanted)
         };
         self.lined_up(args).all(converts) && Polymorphism::infer(self.lined_up(args)).is_some()
     }
@@ -99,7 +106,11 @@ impl Candidate {
             .lined_up(args)
             .map(|(wanted, arg)| if wanted == Type::ANY { Ok(arg) } else { polymorphism.resolve(wanted) });
         let result = match self.function.outputs {
-            [] | [_] => polymorphism.resolve(self.function.result)?,
+            [] => polymorphism.resolve(self.function.result)?,
+            // A procedure returns a record even if it has one output.
+            [only] if self.function.result != Type::RECORD || only.ty == Type::RECORD => {
+                polymorphism.resolve(self.function.result)?
+            }
             outputs => {
                 let fields = outputs.iter().map(|output| Ok((output.name, polymorphism.resolve(output.ty)?)));
                 types::record_of(fields.collect::<Result<Vec<_>>>()?)?
@@ -109,7 +120,7 @@ impl Candidate {
     }
 }
 
-pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type]) -> Choice {
+pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], catalog: &Catalog) -> Choice {
     let exact = |args: &[Type]| overloads.iter().copied().find(|function| function.args == args);
     let found = match *args {
         [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => {
@@ -118,7 +129,10 @@ pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type]) ->
         _ => exact(args),
     };
     let fitting = overloads.iter().copied().filter(|function| function.args.len() == args.len()).map(Candidate::plain);
-    found.map_or_else(|| best_match(fitting.collect(), args), |function| Choice::One(Candidate::plain(function)))
+    found.map_or_else(
+        || best_match(fitting.collect(), args, catalog),
+        |function| Choice::One(Candidate::plain(function)),
+    )
 }
 
 pub(crate) fn candidates(overloads: &[&'static Function], count: usize, notation: Notation) -> Vec<Candidate> {
@@ -135,8 +149,8 @@ pub(crate) fn exact_match(candidates: &[Candidate], args: &[Type]) -> Choice {
     }
 }
 
-pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type]) -> Choice {
-    candidates.retain(|candidate| candidate.accepts(args));
+pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type], catalog: &Catalog) -> Choice {
+    candidates.retain(|candidate| candidate.accepts(args, catalog));
     if candidates.is_empty() {
         return Choice::None;
     }
@@ -156,7 +170,7 @@ pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type]) -> Choic
         && candidates.len() > 1
         && known().all(|(_, arg)| arg == first)
     {
-        candidates.retain(|candidate| candidate.accepts(&vec![first; args.len()]));
+        candidates.retain(|candidate| candidate.accepts(&vec![first; args.len()], catalog));
     }
     if candidates.len() == 1 { Choice::One(candidates.remove(0)) } else { Choice::Ambiguous }
 }

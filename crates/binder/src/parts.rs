@@ -112,6 +112,11 @@ impl Binder<'_> {
 
     pub(crate) fn subscript(&mut self, container: &ast::Expr, subscripts: &[Subscript]) -> Result<Expr> {
         let Operand { expr, offset } = self.operand(container)?;
+        if let (oid::NAME, [Subscript::Index(_)]) = (expr.ty.base().oid, subscripts)
+            && let Access::Item(index) = self.access(Type::TEXT_ARRAY, subscripts, offset)?
+        {
+            return Ok(call(parts::BYTE_OF_NAME, [expr].into_iter().chain(index).collect(), Type::CHAR));
+        }
         let access = self.access(expr.ty.base(), subscripts, offset)?;
         self.read_part(expr, &access)
     }

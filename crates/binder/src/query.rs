@@ -163,7 +163,7 @@ impl Binder<'_> {
                 continue;
             }
             let mut target = match expr.kind {
-                Syntax::Column(path) => target(self.column(path, offset)?),
+                Syntax::Column(path) => target(self.column_or_variable(path, offset)?),
                 _ => {
                     let value = self.operand(expr)?;
                     let inner_name = if is_named_by_subquery(expr) { self.subquery_label(&value.expr)? } else { None };

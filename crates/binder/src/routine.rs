@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use base::{Error, Result, SqlState, bail, error};
+use base::{Error, Result, bail, error};
 use catalog::{Family, Object, Parameter, ParameterMode, Routine, Sql};
 use functions::{CastContext, Function, Volatility};
 use ir::{Columns, Expr, ExprKind};
@@ -15,24 +15,9 @@ use crate::from::without_offset;
 use crate::names::schemas_for;
 use crate::polymorphism::Polymorphism;
 use crate::scope::Clause;
-use crate::{Binder, Host, Operand};
+use crate::{Binder, Host, Operand, Variables};
 
 const MAX_INTERNED: usize = 1 << 21;
-
-/// What the statements of a body can refer to as `$1`, by name, or as `owner.name`.
-#[derive(Clone, Debug, Default)]
-pub struct Variables {
-    pub owner: String,
-    pub list: Vec<(String, Type)>,
-}
-
-impl Variables {
-    /// The arguments of a routine, which have these types in one call.
-    pub fn of(routine: &Routine, types: &[Type]) -> Variables {
-        let list = routine.inputs().zip(types).map(|(input, ty)| (input.name.clone(), ty.bare())).collect();
-        Variables { owner: routine.name.clone(), list }
-    }
-}
 
 /// An expression over parameters, with no subquery.
 pub struct Formula {
@@ -68,8 +53,8 @@ fn intern(routine: &Routine, body: functions::Body) -> Result<&'static Function>
             name: keep(name),
             operator: None,
             cast: None,
-            args: Vec::from_iter(routine.inputs().map(|input| input.ty)).leak(),
-            arg_names: Vec::from_iter(routine.inputs().map(|input| keep(&input.name))).leak(),
+            args: Vec::from_iter(routine.arguments().map(|input| input.ty)).leak(),
+            arg_names: Vec::from_iter(routine.arguments().map(|input| keep(&input.name))).leak(),
             defaults: vec![""; routine.inputs().filter(|input| input.default.is_some()).count()].leak(),
             variadic: routine.inputs().any(|input| input.mode == ParameterMode::Variadic),
             result: *result,
@@ -88,13 +73,19 @@ fn intern(routine: &Routine, body: functions::Body) -> Result<&'static Function>
 
 /// The type that `declared` stands for in a call of `routine` with these arguments.
 pub fn resolve_polymorphic(routine: &Routine, args: &[Type], declared: Type) -> Result<Type> {
-    let pairs: Vec<_> = routine.inputs().map(|input| input.ty).zip(args.iter().copied()).collect();
+    let pairs: Vec<_> = routine.arguments().map(|input| input.ty).zip(args.iter().copied()).collect();
     Polymorphism::infer(pairs.into_iter()).map_or(Ok(declared), |found| found.resolve(declared))
 }
 
 /// Checks that `default` can be that of a parameter of this type.
 pub fn stored_argument(host: &mut dyn Host, default: SourceExpr, ty: Type) -> Result<Arc<Sql>> {
     Ok(Binder::new(host).recording(default.text, |binder| binder.argument_default(default.expr, ty))?.1)
+}
+
+pub fn bind_argument_default(host: &mut dyn Host, sql: &Arc<Sql>, ty: Type) -> Result<(Expr, Columns)> {
+    let mut binder = Binder::new(host);
+    let bound = binder.stored(sql, |binder, default| binder.argument_default(default, ty))?;
+    Ok((bound, binder.columns))
 }
 
 /// Checks a statement of a standard body, and gives what the catalog keeps of it.
@@ -116,8 +107,23 @@ pub fn bind_nested(
         Some(sql) => binder.replaying(sql, |binder| binder.statement(statement))?,
         None => binder.statement(statement)?,
     };
-    let parameters = variables.list.iter().map(|&(_, ty)| ty).collect();
-    Ok(ir::Statement { command, columns: binder.columns, parameters, output, views: binder.views })
+    let parameters = variables.list.iter().map(|variable| variable.ty).collect();
+    Ok(ir::Statement {
+        command,
+        columns: binder.columns,
+        parameters,
+        output,
+        views: binder.views,
+        denial: binder.denial,
+    })
+}
+
+/// Like [`bind_nested`], for a statement of our own making, which needs no privileges.
+pub fn bind_trusted(host: &mut dyn Host, statement: &ast::Statement, variables: &Variables) -> Result<ir::Statement> {
+    let outer = std::mem::replace(host.recall(), crate::Recall::Trusted);
+    let bound = bind_nested(host, statement, None, variables);
+    *host.recall() = outer;
+    Ok(ir::Statement { denial: None, ..bound? })
 }
 
 /// Checks an expression over variables, and gives what the catalog keeps of it.
@@ -140,6 +146,62 @@ pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Resul
     Ok(Formula { columns: binder.columns, parameters: columns.len(), expr })
 }
 
+/// What converts a value, the first of the columns, as PL/pgSQL assigns it: by a cast if there is one, or else as text.
+pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Expr, usize)> {
+    let mut binder = Binder::new(host);
+    let mut expr = Expr::column(binder.columns.add("value", from), from);
+    let has_own = binder
+        .host
+        .catalog_txn()
+        .0
+        .current()
+        .cast(from.oid, to.oid)
+        .is_some_and(|it| it.context != catalog::CastContext::Explicit);
+    if !has_own && (from == Type::UNKNOWN || !crate::coerce::can_coerce(from, to, CastContext::Assignment)) {
+        expr = Expr::new(ExprKind::CastViaText(Box::new(expr)), to.base().bare());
+    }
+    let converted = binder.in_level(|binder| binder.convert(Operand { expr, offset: 0 }, to, CastContext::Assignment));
+    Ok((converted.map_err(without_offset)?, binder.columns.len()))
+}
+
+/// The procedure that a CALL names, with what it returns in this call.
+#[derive(Clone)]
+pub struct Callee {
+    pub function: &'static Function,
+    pub result: Type,
+    /// For each argument, the statement's parameter that it is, if it is just that.
+    pub parameters: Vec<Option<usize>>,
+}
+
+/// Turns the bound form of a CALL into a query for the arguments.
+pub fn take_callee(statement: &mut ir::Statement) -> Result<Callee> {
+    let ir::Command::Select(query) = &mut statement.command else { unreachable!("a CALL holds a query") };
+    let ir::Body::Select(select) = &mut query.body else { unreachable!("a CALL holds a SELECT") };
+    let Some(Expr { kind: ExprKind::Call { function, args }, ty: result }) = select.targets.pop().map(|it| it.expr)
+    else {
+        return Err(Error::internal("a CALL has no call"));
+    };
+    let parameter = |mut arg: &Expr| loop {
+        arg = match &arg.kind {
+            &ExprKind::Param(index) => return Some(index),
+            ExprKind::Relabel(inner) | ExprKind::Fit { value: inner, .. } => inner,
+            ExprKind::Call { function, args }
+                if function.cast.is_some() || std::ptr::eq(*function, functions::parts::CHECK_DOMAINS) =>
+            {
+                &args[0]
+            }
+            _ => return None,
+        };
+    };
+    let parameters = args.iter().map(parameter).collect();
+    statement.output =
+        args.iter().map(|arg| ir::OutputColumn { name: String::new(), ty: arg.ty, origin: None }).collect();
+    select.targets =
+        args.into_iter().map(|expr| ir::Computed { id: statement.columns.add("", expr.ty), expr }).collect();
+    query.output = select.targets.iter().map(|target| target.id).collect();
+    Ok(Callee { function, result, parameters })
+}
+
 pub fn result_mismatch(result: Type, detail: impl Into<String>) -> Error {
     error!(INVALID_FUNCTION_DEFINITION, "return type mismatch in function declared to return {result}").detail(detail)
 }
@@ -153,23 +215,26 @@ impl<'h> Binder<'h> {
         self.in_level(|binder| Ok(binder.operand_in(Clause::Check, written)?.expr))
     }
 
-    /// A name that no column has may be that of a variable, or of a field of one.
-    pub(crate) fn column_or_variable(&mut self, path: &[&str], offset: u32) -> Result<Expr> {
-        self.column(path, offset).map(|column| column.expr).or_else(|error| {
-            let is_absent = [SqlState::UNDEFINED_COLUMN, SqlState::UNDEFINED_TABLE].contains(&error.code);
-            self.variable(path).filter(|_| is_absent).ok_or(error)
-        })
-    }
-
-    pub(crate) fn variable(&self, path: &[&str]) -> Option<Expr> {
-        let Variables { owner, list } = self.variables.as_ref()?;
-        let find = |path: &[&str]| {
-            let (name, fields) = path.split_first()?;
-            let position = list.iter().position(|(known, _)| known == name)?;
-            let variable = Expr::new(ExprKind::Param(position), list[position].1);
-            fields.iter().try_fold(variable, |record, field| crate::parts::field_named(&record, field))
+    /// The cast that a user has defined, applied to a value.
+    pub(crate) fn user_cast(&mut self, value: &Expr, to: Type, context: CastContext) -> Result<Option<Expr>> {
+        let found = self.host.catalog_txn().0.current().cast(value.ty.base().oid, to.oid);
+        let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8).cloned() else { return Ok(None) };
+        self.host.recall().note_use(catalog::Address::whole(cast.oid));
+        let catalog::CastMethod::Function(call) = &cast.method else {
+            return Ok(Some(Expr::new(ExprKind::CastViaText(Box::new(value.clone())), to.bare())));
         };
-        path.strip_prefix(&[owner.as_str()]).and_then(find).or_else(|| find(path))
+        let outer = self.variables.replace(Variables::numbered([cast.source, Type::INT4, Type::BOOL]));
+        let levels = std::mem::take(&mut self.levels);
+        let bound = self.stored(call, Binder::formula);
+        (self.variables, self.levels) = (outer, levels);
+        let Expr { kind: ExprKind::Call { function, args }, ty } = bound? else {
+            return Err(Error::internal("a cast has no call"));
+        };
+        let given =
+            [value.clone(), Expr::constant(to.typmod.into(), Type::INT4), Expr::bool(context == CastContext::Explicit)];
+        let args = given.into_iter().zip(args).map(|(expr, taken)| self.coerce(Operand { expr, offset: 0 }, taken.ty));
+        let call = Expr::new(ExprKind::Call { function, args: args.collect::<Result<_>>()? }, ty);
+        Ok(Some(if ty.oid == to.oid { call } else { Expr::new(ExprKind::Relabel(Box::new(call)), to.bare()) }))
     }
 
     /// Those that a name may mean, in the order of the search path.
@@ -194,7 +259,7 @@ impl<'h> Binder<'h> {
 
     pub(crate) fn default_argument(&mut self, function: &Function, position: usize) -> Result<Expr> {
         let routine = self.host.catalog_txn().0.current().routine(function.oid);
-        let default = routine.and_then(|routine| routine.inputs().nth(position)?.default.clone());
+        let default = routine.and_then(|routine| routine.arguments().nth(position)?.default.clone());
         let default =
             default.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been changed", function.name))?;
         self.stored(&default, |binder, default| binder.argument_default(default, function.args[position]))

@@ -10,6 +10,8 @@ use types::{Type, Value};
 use crate::with::CommonName;
 use crate::{Binder, unsupported};
 
+/// How far a name may be from that of a column which is suggested in its place.
+const MOST_TYPOS: usize = 3;
 /// Every table has these columns.
 const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"];
 
@@ -46,6 +48,7 @@ pub(crate) enum Clause {
     /// The USING of a change of type.
     Transform,
     ExecuteParameter,
+    TriggerCondition,
 }
 
 impl Clause {
@@ -76,6 +79,7 @@ impl Clause {
             Clause::Default | Clause::ArgumentDefault => "DEFAULT expressions",
             Clause::CopyFilter => "COPY FROM WHERE conditions",
             Clause::ExecuteParameter => "EXECUTE parameters",
+            Clause::TriggerCondition => "trigger WHEN conditions",
         }
     }
 
@@ -108,6 +112,7 @@ pub(crate) struct Level {
     /// What `merge_action()` reads.
     pub merge_action: Option<ColumnId>,
     pub overriding: Option<ast::Overriding>,
+    pub layers: Vec<crate::access::Layer>,
     pub written_view: Option<crate::updatable::WrittenView>,
     /// Where the text mentions this level's columns, for errors that are found in the bound tree.
     pub mentions: Vec<(ColumnId, u32)>,
@@ -281,7 +286,7 @@ impl Binder<'_> {
     }
 
     fn mention(&mut self, column: &NamedColumn, offset: u32) -> Result<()> {
-        self.host.recall().note_column(column);
+        self.note_column(column);
         column.expr.walk(&mut |expr| {
             if let ExprKind::Column(id) = expr.kind {
                 let level = self.level_of(id);
@@ -311,8 +316,8 @@ impl Binder<'_> {
                 Some(column) => column,
                 None => {
                     let row = crate::Operand { expr: self.whole_row(qualifier, offset)?, offset };
-                    let missing = || error!(UNDEFINED_COLUMN, "column {table}.{name} does not exist").at(offset);
-                    let expr = self.call_as_field(name, row)?.ok_or_else(missing)?;
+                    let missing = error!(UNDEFINED_COLUMN, "column {table}.{name} does not exist").at(offset);
+                    let expr = self.call_as_field(name, row)?.ok_or_else(|| self.suggest_column(missing, name))?;
                     return Ok(NamedColumn { name: (*name).to_owned(), expr, origin: None });
                 }
             },
@@ -338,11 +343,30 @@ impl Binder<'_> {
         if self.levels.iter().flat_map(Level::visible).any(|relation| relation.is_named(name)) {
             return Ok(None);
         }
-        Err(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset))
+        Err(self.suggest_column(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset), name))
+    }
+
+    /// Points to the one or two columns in sight whose names are nearest to a mistyped one.
+    fn suggest_column(&self, error: Error, name: &str) -> Error {
+        let relations = self.levels.iter().rev().flat_map(Level::visible);
+        let columns = relations.filter_map(|it| Some((it.name.as_ref()?, &it.columns))).flat_map(|(table, columns)| {
+            columns.iter().map(move |column| (strsim::levenshtein(name, &column.name), table, &column.name))
+        });
+        let mut near: Vec<_> = columns.filter(|it| it.0 <= MOST_TYPOS.min(name.len() / 2)).collect();
+        let least = near.iter().map(|it| it.0).min();
+        near.retain(|it| Some(it.0) == least);
+        let named: Vec<_> = near.iter().map(|(_, table, column)| format!("the column \"{table}.{column}\"")).collect();
+        match named.len() {
+            1 | 2 => error.hint(format!("Perhaps you meant to reference {}.", named.join(" or "))),
+            _ => error,
+        }
     }
 
     /// `table` or `table.*`, as one value.
     pub(crate) fn whole_row(&mut self, path: &[&str], offset: u32) -> Result<Expr> {
+        if let Some(variable) = self.variable(path).filter(|_| self.relation(path, offset).is_err()) {
+            return Ok(variable);
+        }
         let mut columns = self.star(path, offset)?;
         let &Relation { presence, is_scalar, ref table, .. } = self.relation(path, offset)?;
         let named = table.as_ref().map(|it| it.table.ty()).transpose()?;

@@ -21,6 +21,10 @@ use crate::scope::{NamedColumn, Relation};
 pub enum Recall {
     #[default]
     Off,
+    /// In the usual way, but in any schema whatever the role.
+    Trusted,
+    /// In the usual way, for a tree that is to be written back as SQL and never run.
+    Displaying,
     Noting(Box<Sql>),
     From(Arc<Sql>),
 }
@@ -64,9 +68,22 @@ fn column_names(table: &Table) -> Vec<String> {
 }
 
 impl Binder<'_> {
-    fn recalling<T>(&mut self, recall: Recall, bind: impl FnOnce(&mut Self) -> Result<T>) -> (Result<T>, Recall) {
+    fn recalling<T>(
+        &mut self,
+        recall: Recall,
+        is_query: bool,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> (Result<T>, Recall) {
         let (outer, levels) = (std::mem::replace(self.host.recall(), recall), std::mem::take(&mut self.levels));
+        // A view or a default that a routine's statement uses sees none of its variables.
+        let variables = self.variables.take_if(|_| !levels.is_empty());
+        // The expressions of a table need no privilege on it.
+        let denial = self.denial.clone().filter(|_| !is_query);
         let bound = self.keeping_literals(true, bind);
+        if !is_query {
+            self.denial = denial;
+        }
+        self.variables = self.variables.take().or(variables);
         self.levels = levels;
         (bound, std::mem::replace(self.host.recall(), outer))
     }
@@ -77,8 +94,8 @@ impl Binder<'_> {
         text: &str,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Arc<Sql>)> {
-        let blank = Sql { text: text.to_owned(), ..Sql::default() };
-        let (bound, Recall::Noting(mut sql)) = self.recalling(Recall::Noting(Box::new(blank)), bind) else {
+        let blank = Sql { oid: self.host.catalog_txn().0.new_oid(), text: text.to_owned(), ..Sql::default() };
+        let (bound, Recall::Noting(mut sql)) = self.recalling(Recall::Noting(Box::new(blank)), false, bind) else {
             unreachable!("whoever replaces the notes puts them back")
         };
         sql.uses.sort_unstable();
@@ -92,12 +109,14 @@ impl Binder<'_> {
         sql: &Arc<Sql>,
         bind: impl FnOnce(&mut Self, &ast::Expr) -> Result<T>,
     ) -> Result<T> {
-        self.replaying(sql, |binder| bind(binder, &syntax::parse_expr(&syntax::Arena::new(), &sql.text)?))
+        base::stack::check()?;
+        let parse_and_bind = |binder: &mut Self| bind(binder, &syntax::parse_expr(&syntax::Arena::new(), &sql.text)?);
+        self.recalling(Recall::From(Arc::clone(sql)), false, parse_and_bind).0.map_err(without_offset)
     }
 
     pub(crate) fn replaying<T>(&mut self, sql: &Arc<Sql>, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         base::stack::check()?;
-        self.recalling(Recall::From(Arc::clone(sql)), bind).0.map_err(without_offset)
+        self.recalling(Recall::From(Arc::clone(sql)), true, bind).0.map_err(without_offset)
     }
 
     /// Reads a string as a value of a type.
@@ -144,16 +163,21 @@ impl Binder<'_> {
         relation
     }
 
-    /// Binds an expression that belongs to a table and sees only its row.
-    pub(crate) fn over_row<T>(&mut self, row: &TableRef, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let name = match self.host.recall() {
+    /// What the table to which an expression belongs was called when that was written.
+    pub(crate) fn name_of_own_table(&mut self, table: &Arc<Table>) -> String {
+        match self.host.recall() {
             Recall::From(sql) => sql.meanings[0].name.clone(),
             recall => {
-                let name = QualifiedName::bare(&row.table.name, 0);
-                recall.note_meaning(Family::Relation, &name, &Object::Table(Arc::clone(&row.table)));
-                row.table.name.clone()
+                let name = QualifiedName::bare(&table.name, 0);
+                recall.note_meaning(Family::Relation, &name, &Object::Table(Arc::clone(table)));
+                table.name.clone()
             }
-        };
+        }
+    }
+
+    /// Binds an expression that belongs to a table and sees only its row.
+    pub(crate) fn over_row<T>(&mut self, row: &TableRef, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let name = self.name_of_own_table(&row.table);
         self.in_level(|binder| {
             let relation = binder.as_it_was(&row.table, Relation { name: Some(name), ..Relation::of_table(row) });
             binder.add_relation(relation, None)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::Table;
+use catalog::{Event, Table, Timing};
 use ir::{Check, Expr, ExprKind, TableRef};
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName};
@@ -23,6 +23,8 @@ pub(crate) struct Window {
     pub checks: Vec<Check>,
     /// The table, with the defaults that the views give its columns.
     pub defaults: Table,
+    /// What is beneath the view, the table first.
+    pub layers: Vec<crate::access::Layer>,
 }
 
 /// A view that is being written to.
@@ -30,6 +32,24 @@ pub(crate) struct WrittenView {
     pub view: Arc<Table>,
     /// For each of its columns, the position in the table of which it is a plain copy.
     pub positions: Vec<Option<usize>>,
+}
+
+/// Where a write to a view ends up.
+#[derive(Clone, Copy)]
+pub(crate) enum Bottom<'a> {
+    /// In the first relation that [`takes_writes`] of these kinds.
+    Taking(&'a [Event]),
+    Known(&'a TableRef),
+}
+
+/// Whether a relation is a table, or a view with INSTEAD OF triggers for these events.
+pub(crate) fn takes_writes(relation: &Table, events: &[Event]) -> Result<bool> {
+    let taken = events.iter().filter(|&&event| relation.has_row_triggers(Timing::InsteadOf, event)).count();
+    if (1..events.len()).contains(&taken) {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "cannot merge into view \"{}\"", relation.name)
+            .detail("MERGE is not supported for views with INSTEAD OF triggers for some actions but not all."));
+    }
+    Ok(relation.tree().is_some() || taken > 0)
 }
 
 impl Window {
@@ -50,8 +70,8 @@ fn not_updatable(view: &Table) -> base::Error {
 }
 
 impl Binder<'_> {
-    /// `row` is the mention to use, if there is one yet. `cascades` says that a view above checks for this one too.
-    pub(crate) fn look_through(&mut self, view: &Table, row: Option<&TableRef>, cascades: bool) -> Result<Window> {
+    /// `cascades` says that a view above checks for this one too.
+    pub(crate) fn look_through(&mut self, view: &Table, bottom: Bottom, cascades: bool) -> Result<Window> {
         let sql = view.view().ok_or_else(|| not_updatable(view))?;
         let option = view.options.iter().find_map(|option| option.strip_prefix("check_option="));
         self.within_view(view, sql, |binder, query| {
@@ -70,15 +90,27 @@ impl Binder<'_> {
                 return Err(not_updatable(view));
             };
             let beneath = open_table(binder.host, &table.name, LockMode::RowExclusive)?;
-            let mut window = match beneath.tree() {
-                None => binder.look_through(&beneath, row, cascades || option == Some("cascaded"))?,
-                Some(_) => {
-                    let row =
-                        row.cloned().unwrap_or_else(|| binder.columns.add_table(Arc::clone(&beneath), &beneath.name));
+            if beneath.materialized.is_some() {
+                return Err(not_updatable(view));
+            }
+            let row = match bottom {
+                Bottom::Known(row) => (row.table.oid == beneath.oid).then(|| row.clone()),
+                Bottom::Taking(events) => takes_writes(&beneath, events)?
+                    .then(|| binder.columns.add_table(Arc::clone(&beneath), &beneath.name)),
+            };
+            let mut window = match row {
+                None => binder.look_through(&beneath, bottom, cascades || option == Some("cascaded"))?,
+                Some(row) => {
                     let (columns, defaults) = (Relation::of_table(&row).columns, Table::clone(&beneath));
-                    Window { row, columns, filters: Vec::new(), checks: Vec::new(), defaults }
+                    Window { row, columns, filters: Vec::new(), checks: Vec::new(), defaults, layers: Vec::new() }
                 }
             };
+            let layer = binder.layer_of(&beneath);
+            window.layers.push(if window.layers.is_empty() {
+                layer
+            } else {
+                crate::access::Layer { positions: window.positions(), ..layer }
+            });
             binder.in_level(|binder| {
                 let own =
                     Relation { table: beneath.tree().map(|_| window.row.clone()), ..window.relation(table.name.name) };
@@ -128,7 +160,7 @@ impl Binder<'_> {
     /// A mention of the target of the write that is being bound, as its statement sees it.
     pub(crate) fn target_relation(&mut self, row: &TableRef) -> Result<Relation> {
         match self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
-            Some(view) => Ok(self.look_through(&view, Some(row), false)?.relation(&row.alias)),
+            Some(view) => Ok(self.look_through(&view, Bottom::Known(row), false)?.relation(&row.alias)),
             None => Ok(Relation::of_table(row)),
         }
     }
@@ -144,9 +176,15 @@ impl Binder<'_> {
     }
 }
 
+/// For each column of a view, whether a write can set it. `None` if no write goes through the view to a table.
+pub fn updatable_columns(host: &mut dyn crate::Host, view: &Table) -> Option<Vec<bool>> {
+    let window = Binder::new(host).look_through(view, Bottom::Taking(&[]), false).ok()?;
+    Some(window.positions().iter().map(Option::is_some).collect())
+}
+
 /// Fails unless WITH CHECK OPTION can apply to a view.
 pub fn require_updatable(host: &mut dyn crate::Host, view: &Table) -> Result<()> {
-    match Binder::new(host).look_through(view, None, false) {
+    match Binder::new(host).look_through(view, Bottom::Taking(&[Event::Insert]), false) {
         Err(error) if error.code == base::SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => {
             bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
         }

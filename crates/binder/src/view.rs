@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use base::{Error, Result, bail};
 use catalog::{Rows, Sql, Table};
-use ir::{FromItem, OutputColumn};
+use ir::{Body, Computed, Expr, FromItem, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
 use syntax::ast;
+use types::{Type, Value};
 
 use crate::names::open_table;
 use crate::query::BoundQuery;
@@ -25,9 +26,28 @@ pub fn stored_query(host: &mut dyn Host, query: &ast::Parsed) -> Result<(Arc<Sql
 
 /// A view's query as it was written, with the views that it reads left as if they were tables.
 pub fn bind_definition(host: &mut dyn Host, view: &Table) -> Result<(ir::Query, ir::Columns)> {
-    let mut binder = Binder { shows_definition: true, ..Binder::new(host) };
+    let mut binder = Binder::new(host);
     let query = binder.expand(view)?.query;
     Ok((query, binder.columns))
+}
+
+/// The rows of a materialized view, as they would be now.
+pub fn bind_refresh(host: &mut dyn Host, view: &Table) -> Result<ir::Statement> {
+    let mut binder = Binder::new(host);
+    let BoundQuery { query, output, .. } = binder.expand(view)?;
+    let (command, parameters) = (ir::Command::Select(Box::new(query)), Vec::new());
+    Ok(ir::Statement {
+        command,
+        columns: binder.columns,
+        parameters,
+        output,
+        views: binder.views,
+        denial: binder.denial,
+    })
+}
+
+fn is_on(option: &str, name: &str) -> bool {
+    option.strip_prefix(name).and_then(types::scalar::parse_bool) == Some(true)
 }
 
 impl Binder<'_> {
@@ -53,16 +73,48 @@ impl Binder<'_> {
                 (FromItem::Subquery { query: Box::new(bound.query), alias }, relation)
             }
         };
+        if table.materialized.as_ref().is_some_and(|it| !it.is_populated) {
+            let error = base::error!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "materialized view \"{}\" has not been populated",
+                table.name
+            );
+            self.denial.get_or_insert(error.hint("Use the REFRESH MATERIALIZED VIEW command."));
+        }
+        self.note_reading(
+            &table,
+            match &item {
+                FromItem::Table(row) => Some(row.row_id),
+                FromItem::Subquery { query, .. } => query.output.first().copied(),
+                _ => None,
+            },
+        );
         let relation = self.as_it_was(&table, relation);
         self.add_relation(relation, written.alias.as_ref()).map(|()| item)
     }
 
+    /// The rows of a view, in the columns of a mention of it. Their ids say only that there is a row.
+    pub(crate) fn view_rows(&mut self, mention: &TableRef) -> Result<FromItem> {
+        let (query, alias) = (self.expand(&mention.table)?.query, mention.alias.clone());
+        let values =
+            query.output.iter().map(|&id| self.columns.read(id)).chain([Expr::constant(Value::Int(0), Type::TID)]);
+        let output: Vec<_> = mention.columns.iter().copied().chain([mention.row_id]).collect();
+        let targets = output.iter().zip(values).map(|(&id, expr)| Computed { id, expr }).collect();
+        let from = vec![FromItem::Subquery { query: Box::new(query), alias: alias.clone() }];
+        let select = Body::Select(Box::new(Select { from, targets, ..Select::default() }));
+        Ok(FromItem::Subquery { query: Box::new(Query::of(select, output)), alias })
+    }
+
     fn expand(&mut self, view: &Table) -> Result<BoundQuery> {
-        let sql = view.view().cloned().unwrap_or_else(|| {
+        let sql = view.query().cloned().unwrap_or_else(|| {
             let text = format!("SELECT s[1], s[2], s[3] = 1 FROM trunkline_sequence_state({}) s", view.oid);
             Arc::new(Sql { text, ..Sql::default() })
         });
         let mut bound = self.within_view(view, &sql, |binder, query| binder.query(query))?;
+        // No condition from outside may see a row that the view's own would hide.
+        if view.options.iter().any(|option| is_on(option, "security_barrier=")) && !self.shows_definition {
+            bound.query.offset.get_or_insert(Expr::constant(Value::Int(0), Type::INT8));
+        }
         for (number, (output, column)) in (1..).zip(bound.output.iter_mut().zip(&view.columns)) {
             (output.name, output.origin) = (column.name.clone(), Some((view.oid, number)));
         }
@@ -83,12 +135,15 @@ impl Binder<'_> {
         }
         self.host.breathe()?;
         self.open_views.push(view.oid);
+        let is_invokers = view.options.iter().any(|option| is_on(option, "security_invoker="));
+        let outer = std::mem::replace(&mut self.role, if is_invokers { self.host.role() } else { view.owner });
         let bound =
             self.replaying(sql, |binder| match syntax::parse_routine_statement(&syntax::Arena::new(), &sql.text)? {
                 ast::Statement::Query(query) => bind(binder, query),
                 _ => Err(Error::corrupted(format!("the definition of view \"{}\" is no query", view.name))),
             });
         self.open_views.pop();
+        self.role = outer;
         bound
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{ConstraintKind, Rows, Table};
+use catalog::{ConstraintKind, Event, Rows, Table};
 use ir::{
     Body, Change, Check, Command, CommonTable, Computed, Expr, ExprKind, InsertSource, OutputColumn, Query, TableRef,
 };
@@ -15,7 +15,7 @@ use crate::assign::{Destination, check_width, insert_columns};
 use crate::names::open_table;
 use crate::query::uneven_values;
 use crate::scope::{Clause, Relation};
-use crate::updatable::WrittenView;
+use crate::updatable::{Bottom, WrittenView, takes_writes};
 use crate::{Binder, Operand};
 
 pub(crate) type Bound = (Command, Vec<OutputColumn>);
@@ -41,7 +41,15 @@ impl Opened {
 }
 
 impl Binder<'_> {
-    pub(crate) fn open_target(&mut self, with: Option<&ast::With>, written: &ast::TableRef) -> Result<Opened> {
+    pub(crate) fn open_target(
+        &mut self,
+        with: Option<&ast::With>,
+        written: &ast::TableRef,
+        events: &[Event],
+    ) -> Result<Opened> {
+        if self.find_transition(&written.name).is_some() {
+            bail!(FEATURE_NOT_SUPPORTED, "relation \"{}\" cannot be the target of a modifying statement", written.name);
+        }
         let with = self.open_with(with)?;
         let found =
             open_table(self.host, &written.name, LockMode::RowExclusive).map_err(|it| it.at(written.name.offset))?;
@@ -49,15 +57,21 @@ impl Binder<'_> {
         match found.rows {
             Rows::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", found.name),
             Rows::Virtual(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", found.name),
+            _ if found.materialized.is_some() => {
+                bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", found.name)
+            }
             Rows::Composite => unreachable!("a composite type is not opened as a table"),
-            Rows::Stored(_) => {
+            _ if takes_writes(&found, events)? => {
                 let old = self.columns.add_table(Arc::clone(&found), alias);
                 self.add_relation(Relation::of_table(&old), None)?;
+                self.level().layers = vec![self.layer_of(&found)];
                 Ok(Opened { with, old, defaults: found, filters: Vec::new() })
             }
-            Rows::View(_) => {
-                let window = self.look_through(&found, None, false)?;
+            _ => {
+                let window = self.look_through(&found, Bottom::Taking(events), false)?;
                 self.add_relation(window.relation(alias), None)?;
+                let own = crate::access::Layer { positions: window.positions(), ..self.layer_of(&found) };
+                self.level().layers = [own].into_iter().chain(window.layers.iter().rev().cloned()).collect();
                 self.level().written_view = Some(WrittenView { view: found, positions: window.positions() });
                 let old = TableRef { alias: alias.to_owned(), ..window.row };
                 Ok(Opened { with, old, defaults: window.defaults.into(), filters: window.filters })
@@ -66,7 +80,7 @@ impl Binder<'_> {
     }
 
     pub(crate) fn insert(&mut self, insert: &ast::Insert) -> Result<Bound> {
-        let target = self.open_target(insert.with, &insert.table)?;
+        let target = self.open_target(insert.with, &insert.table, &[Event::Insert])?;
         let table = &target.defaults;
         self.level().overriding = insert.overriding;
         let destinations = insert_columns(self, table, insert.columns)?;
@@ -159,11 +173,22 @@ impl Binder<'_> {
         let old = self.columns.add_table(Arc::clone(&table), &table.name);
         let target = Opened { with: Vec::new(), old, defaults: table, filters: Vec::new() };
         let change = Change::Insert { source: InsertSource::Supplied(ids), values, on_conflict: None };
-        self.in_level(|binder| binder.finish_write(target, change, None)).map(|(command, _)| command)
+        self.in_level(|binder| {
+            binder.level().layers = vec![binder.layer_of(&target.defaults)];
+            supplied.iter().for_each(|&position| binder.note_write(Event::Insert, Some(position)));
+            binder.finish_write(target, change, None).map(|(command, _)| command)
+        })
+    }
+
+    pub(crate) fn clear(&mut self, table: Arc<Table>) -> Result<Command> {
+        let old = self.columns.add_table(Arc::clone(&table), &table.name);
+        let target = Opened { with: Vec::new(), old, defaults: table, filters: Vec::new() };
+        self.in_level(|binder| binder.finish_write(target, Change::Delete { using: Vec::new(), filter: None }, None))
+            .map(|(command, _)| command)
     }
 
     pub(crate) fn update(&mut self, update: &ast::Update) -> Result<Bound> {
-        let target = self.open_target(update.with, &update.table)?;
+        let target = self.open_target(update.with, &update.table, &[Event::Update])?;
         let (from, filter) = (self.other_sources(update.from)?, self.where_clause(update.filter)?);
         let values = self.assignments(&target.old, update.assignments)?;
         let filter = target.restrict(filter);
@@ -171,7 +196,7 @@ impl Binder<'_> {
     }
 
     pub(crate) fn delete(&mut self, delete: &ast::Delete) -> Result<Bound> {
-        let target = self.open_target(delete.with, &delete.table)?;
+        let target = self.open_target(delete.with, &delete.table, &[Event::Delete])?;
         let (using, filter) = (self.other_sources(delete.using)?, self.where_clause(delete.filter)?);
         let filter = target.restrict(filter);
         self.finish_write(target, Change::Delete { using, filter }, delete.returning)
@@ -194,7 +219,9 @@ impl Binder<'_> {
         let Opened { with, old, .. } = target;
         let new = self.columns.add_table(Arc::clone(&old.table), &old.alias);
         let checks = if matches!(change, Change::Delete { .. }) { Vec::new() } else { self.checks(&new)? };
-        let mut write = ir::Write { with, old, new, change, checks, returning: Vec::new() };
+        let hooks = self.hooks(&old, &new, &change)?;
+        let view_rows = old.table.view().map(|_| self.view_rows(&old)).transpose()?;
+        let mut write = ir::Write { with, old, new, change, checks, hooks, view_rows, returning: Vec::new() };
         let output = returning.map(|returning| self.returning(&mut write, returning)).transpose()?;
         write.with = self.close_with(write.with);
         Ok((Command::Write(Box::new(write)), output.unwrap_or_default()))
@@ -202,15 +229,22 @@ impl Binder<'_> {
 
     fn checks(&mut self, row: &TableRef) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
-        for constraint in &row.table.constraints {
+        for constraint in row.table.constraints.iter().filter(|constraint| constraint.is_enforced()) {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
-                let condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
+                let mut condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
+                // Only `tableoid` reads the row's id, to ask whether there is a row, and a new one has no id yet.
+                condition.walk_mut(&mut |node| {
+                    if node.as_column() == Some(row.row_id) {
+                        *node = Expr::bool(true);
+                    }
+                    Ok(())
+                })?;
                 checks.push(Check { name: constraint.name.clone(), condition });
             }
         }
         checks.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some(view) = self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
-            checks.extend(self.look_through(&view, Some(row), false)?.checks);
+            checks.extend(self.look_through(&view, Bottom::Known(row), false)?.checks);
         }
         Ok(checks)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::Oid;
 use types::Type;
 
-use crate::{Catalog, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Shape, Sql, oids};
+use crate::{Catalog, Constraint, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Shape, Sql, Trigger, oids};
 
 /// An object, or a part of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,7 @@ pub enum Part {
     /// That of the column at this position.
     Default(usize),
     Constraint(Oid),
+    Trigger(Oid),
 }
 
 impl Address {
@@ -34,6 +35,10 @@ impl Address {
 
     pub fn constraint(object: Oid, constraint: Oid) -> Address {
         Address { object, part: Part::Constraint(constraint) }
+    }
+
+    pub fn trigger(table: Oid, trigger: Oid) -> Address {
+        Address { object: table, part: Part::Trigger(trigger) }
     }
 
     pub fn contains(self, other: Address) -> bool {
@@ -76,6 +81,37 @@ impl Needs {
         self.add(part, Address::whole(ty.oid), false);
     }
 
+    fn columns(&mut self, part: Part, table: Oid, positions: &[usize], is_automatic: bool) {
+        positions.iter().for_each(|&position| self.add(part, Address::column(table, position), is_automatic));
+    }
+
+    fn constraint(&mut self, constraint: &Constraint) {
+        let (table, part) = (self.object, Part::Constraint(constraint.oid));
+        constraint.index().into_iter().for_each(|index| self.add(part, Address::whole(index), true));
+        match &constraint.kind {
+            ConstraintKind::Check { condition } => self.sql(part, [condition], Some(table)),
+            &ConstraintKind::NotNull { column } => self.columns(part, table, &[column], true),
+            ConstraintKind::ForeignKey(key) => {
+                self.columns(part, table, &key.columns, true);
+                self.columns(part, key.parent, &key.parent_columns, false);
+                self.add(part, Address::whole(key.index), false);
+            }
+            _ => {}
+        }
+    }
+
+    fn trigger(&mut self, trigger: &Trigger) {
+        let (table, part) = (self.object, Part::Trigger(trigger.oid));
+        self.add(part, Address::whole(trigger.function), false);
+        self.columns(part, table, &trigger.columns, false);
+        self.sql(part, &trigger.condition, None);
+        trigger.from_table.into_iter().for_each(|other| self.add(part, Address::whole(other), true));
+        trigger
+            .constraint
+            .into_iter()
+            .for_each(|own| self.add(Part::Constraint(own), Address::trigger(table, trigger.oid), true));
+    }
+
     /// An expression over the row of `table` goes with the columns that it reads.
     fn sql<'a>(&mut self, part: Part, sql: impl IntoIterator<Item = &'a Arc<Sql>>, table: Option<Oid>) {
         for &on in sql.into_iter().flat_map(|sql| &sql.uses) {
@@ -96,25 +132,37 @@ impl Object {
             | Object::Tablespace(_)
             | Object::Schema(_)
             | Object::UserCollation(_) => {}
+            Object::DefaultGrants(defaults) => {
+                defaults.schema.into_iter().for_each(|it| needs.add(Part::Whole, Address::whole(it), true))
+            }
+            Object::Statistics(statistics) => {
+                needs.add(Part::Whole, Address::whole(statistics.table), true);
+                for key in &statistics.keys {
+                    match key {
+                        &KeyValue::Column(position) => needs.columns(Part::Whole, statistics.table, &[position], true),
+                        KeyValue::Expression { sql, .. } => needs.sql(Part::Whole, [sql], Some(statistics.table)),
+                    }
+                }
+            }
+            Object::Cast(cast) => {
+                [cast.source, cast.target].into_iter().for_each(|ty| needs.ty(Part::Whole, ty));
+                needs.sql(
+                    Part::Whole,
+                    if let crate::CastMethod::Function(call) = &cast.method { Some(call) } else { None },
+                    None,
+                );
+            }
             Object::Comment(comment) => needs.add(Part::Whole, comment.subject, true),
             Object::Table(table) => {
                 for (position, column) in table.live_columns() {
                     // A view cannot lose a column, and a generated column cannot lose its expression.
-                    let own = if table.view().is_some() { Part::Whole } else { Part::Column(position) };
+                    let own = if table.query().is_some() { Part::Whole } else { Part::Column(position) };
                     needs.ty(own, column.ty);
                     needs.sql(if column.is_computed() { own } else { Part::Default(position) }, &column.default, None);
                 }
-                for constraint in &table.constraints {
-                    let part = Part::Constraint(constraint.oid);
-                    match constraint.kind {
-                        ConstraintKind::Check { ref condition, .. } => needs.sql(part, [condition], Some(table.oid)),
-                        ConstraintKind::NotNull { column } => needs.add(part, Address::column(table.oid, column), true),
-                        ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index } => {
-                            needs.add(part, Address::whole(index), true);
-                        }
-                    }
-                }
-                needs.sql(Part::Whole, table.view(), None);
+                table.constraints.iter().for_each(|constraint| needs.constraint(constraint));
+                table.triggers.iter().for_each(|trigger| needs.trigger(trigger));
+                needs.sql(Part::Whole, table.query(), None);
                 if let Rows::Sequence(crate::Sequence { owned_by: Some(column), .. }) = table.rows {
                     needs.add(Part::Whole, column, true);
                 }
@@ -153,7 +201,7 @@ impl Object {
                     needs.sql(Part::Whole, &parameter.default, None);
                 }
                 match &routine.body {
-                    RoutineBody::Text(_) => {}
+                    RoutineBody::Text(_) | RoutineBody::Procedural(_) => {}
                     RoutineBody::Standard(statements) => needs.sql(Part::Whole, statements, None),
                     RoutineBody::Aggregate(aggregate) => {
                         needs.ty(Part::Whole, aggregate.state);

@@ -3,28 +3,38 @@
 //! A [`Catalog`] is the schema at one moment. The [`Store`] has the newest committed one, and each session's
 //! [`CatalogTxn`] lays its uncommitted DDL over that.
 
+mod access;
+mod constraint;
 mod dependency;
 mod object;
 pub mod oids;
+mod operator_class;
 mod relation;
 mod routine;
 mod sql;
 mod store;
 mod stored;
+mod trigger;
 mod txn;
 mod user_type;
 mod value;
 mod virtual_table;
 
+pub use access::{Acl, DefaultGrants, Grant, Membership, PUBLIC, Privileges, Role, Securable};
+pub use constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction, Standing};
 pub use dependency::{Address, Dependency, Part};
-pub use object::{Comment, Database, NameSpace, Object, Role, Schema, Tablespace, UserCollation};
-pub use relation::{
-    Column, Constraint, ConstraintKind, Generated, Index, IndexKey, IndexMethod, KeyValue, OnCommit, Persistence, Rows,
-    Sequence, Table,
+pub use object::{
+    Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
-pub use routine::{Aggregate, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
+pub use operator_class::OperatorClass;
+pub use relation::{
+    Column, Generated, Index, IndexKey, IndexMethod, IndexState, KeyValue, Materialized, OnCommit, Persistence,
+    ReplicaIdentity, Rows, Sequence, Table, Tuning,
+};
+pub use routine::{Aggregate, Hints, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
 pub use sql::{Constant, Family, Meaning, Sql};
 pub use store::Store;
+pub use trigger::{Event, Firing, Timing, Trigger};
 pub use txn::{CatalogTxn, Mark};
 pub use user_type::{Domain, Label, Multirange, Shape, UserType};
 pub use value::Catalog;

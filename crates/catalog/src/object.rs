@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base::{Oid, TreeId};
 
-use crate::{Address, Index, Routine, Table, UserType};
+use crate::{Acl, Address, DefaultGrants, Index, Role, Routine, Sql, Table, UserType};
 
 macro_rules! objects {
     ($($kind:ident),*) => {
@@ -44,7 +44,21 @@ macro_rules! objects {
         })*
     };
 }
-objects!(Role, Database, Tablespace, Schema, Table, Index, Routine, UserType, UserCollation, Comment);
+objects!(
+    Role,
+    Database,
+    Tablespace,
+    Schema,
+    Table,
+    Index,
+    Routine,
+    UserType,
+    UserCollation,
+    Comment,
+    Statistics,
+    Cast,
+    DefaultGrants
+);
 
 impl Object {
     /// The tree and the tablespace of a stored table, a sequence or an index.
@@ -67,7 +81,10 @@ impl Object {
             Object::Index(index) => NameSpace::Relations(index.schema),
             Object::Routine(routine) => NameSpace::Routines(routine.schema),
             Object::UserType(defined) => NameSpace::Types(defined.schema),
-            Object::Comment(_) => NameSpace::Comments,
+            Object::Comment(comment) => NameSpace::Comments { are_shared: comment.is_shared },
+            Object::Statistics(statistics) => NameSpace::Statistics(statistics.schema),
+            Object::Cast(_) => NameSpace::Casts,
+            Object::DefaultGrants(_) => NameSpace::DefaultGrants,
         }
     }
 
@@ -92,7 +109,8 @@ impl Object {
             Object::Index(index) => Arc::make_mut(index).schema = schema,
             Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
             Object::UserType(defined) => Arc::make_mut(defined).schema = schema,
-            Object::Role(_) | Object::Database(_) | Object::Tablespace(_) | Object::Schema(_) | Object::Comment(_) => {}
+            Object::Statistics(statistics) => Arc::make_mut(statistics).schema = schema,
+            _ => {}
         }
         self
     }
@@ -102,12 +120,24 @@ impl Object {
         match self {
             Object::Table(table) => {
                 let types = [table.row_type, table.array_type].into_iter().filter(|&oid| oid != Oid(0));
-                types.chain(table.constraints.iter().map(|constraint| constraint.oid)).collect()
+                let constraints = table.constraints.iter().map(|constraint| constraint.oid);
+                let texts = table
+                    .columns
+                    .iter()
+                    .filter_map(|column| column.default.as_ref())
+                    .chain(table.query())
+                    .map(|sql| sql.oid);
+                types
+                    .chain(texts.filter(|&oid| oid != Oid(0)))
+                    .chain(constraints)
+                    .chain(table.triggers.iter().map(|trigger| trigger.oid))
+                    .collect()
             }
             Object::UserType(defined) => {
                 let constraints = defined.domain().into_iter().flat_map(|domain| &domain.constraints).map(|it| it.oid);
                 defined.labels().iter().map(|label| label.oid).chain(constraints).chain([defined.array_type]).collect()
             }
+            Object::Role(role) => role.memberships.iter().map(|membership| membership.oid).collect(),
             _ => Vec::new(),
         }
     }
@@ -120,35 +150,36 @@ pub enum NameSpace {
     Databases,
     Tablespaces,
     Schemas,
-    Comments,
+    Comments {
+        are_shared: bool,
+    },
+    Casts,
+    DefaultGrants,
     /// Tables, views, sequences and indexes.
     Relations(Oid),
     Types(Oid),
     Routines(Oid),
     Collations(Oid),
+    Statistics(Oid),
 }
 
 impl NameSpace {
     /// Whether its objects belong to the cluster rather than to one database.
     pub fn is_shared(self) -> bool {
-        matches!(self, NameSpace::Roles | NameSpace::Databases | NameSpace::Tablespaces)
+        matches!(
+            self,
+            NameSpace::Roles | NameSpace::Databases | NameSpace::Tablespaces | NameSpace::Comments { are_shared: true }
+        )
     }
 
     pub fn schema(self) -> Option<Oid> {
-        use NameSpace::{Collations, Relations, Routines, Types};
-        let (Relations(schema) | Types(schema) | Routines(schema) | Collations(schema)) = self else { return None };
+        use NameSpace::{Collations, Relations, Routines, Statistics, Types};
+        let (Relations(schema) | Types(schema) | Routines(schema) | Collations(schema) | Statistics(schema)) = self
+        else {
+            return None;
+        };
         Some(schema)
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Role {
-    pub oid: Oid,
-    pub name: String,
-    pub superuser: bool,
-    pub can_login: bool,
-    /// A SCRAM verifier, as `pg_authid` shows it.
-    pub password: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -159,6 +190,9 @@ pub struct Database {
     pub tablespace: Oid,
     pub is_template: bool,
     pub allows_connections: bool,
+    /// Negative for none.
+    pub connection_limit: i32,
+    pub acl: Acl,
     /// What its sessions start with: names and values.
     pub settings: Vec<(String, String)>,
 }
@@ -169,6 +203,7 @@ pub struct Tablespace {
     pub oid: Oid,
     pub name: String,
     pub owner: Oid,
+    pub acl: Acl,
 }
 
 #[derive(Clone, Debug)]
@@ -176,11 +211,19 @@ pub struct Schema {
     pub oid: Oid,
     pub name: String,
     pub owner: Oid,
+    pub acl: Acl,
 }
 
 impl Schema {
     /// Starts the name of the schema that holds one session's temporary objects.
     pub const TEMPORARY_PREFIX: &str = "pg_temp_";
+
+    /// Anyone may look into it.
+    pub fn open_to_all(oid: Oid, name: &str, owner: Oid) -> Schema {
+        let mut grants = crate::Securable::Schema.default_grants(owner);
+        grants.push(crate::Grant { grantee: crate::PUBLIC, privileges: crate::Privileges::USAGE, ..grants[0] });
+        Schema { oid, name: name.to_owned(), owner, acl: Some(grants) }
+    }
 
     pub fn is_temporary(&self) -> bool {
         self.name.starts_with(Schema::TEMPORARY_PREFIX)
@@ -193,6 +236,8 @@ pub struct Comment {
     /// [`Comment::name_for`] its subject.
     pub name: String,
     pub subject: Address,
+    /// Whether that belongs to the cluster, and not to one database.
+    pub is_shared: bool,
     pub text: String,
 }
 
@@ -201,7 +246,7 @@ impl Comment {
         match part {
             crate::Part::Whole => object.to_string(),
             crate::Part::Column(position) | crate::Part::Default(position) => format!("{object}.{position}"),
-            crate::Part::Constraint(oid) => oid.to_string(),
+            crate::Part::Constraint(oid) | crate::Part::Trigger(oid) => oid.to_string(),
         }
     }
 }
@@ -221,5 +266,50 @@ impl UserCollation {
     pub fn spec(&self) -> types::CollationSpec {
         let UserCollation { oid, name, is_icu, locale, deterministic, .. } = self.clone();
         types::CollationSpec { oid, name, is_icu, locale, deterministic }
+    }
+}
+
+/// What CREATE STATISTICS has asked for. It is only recorded.
+#[derive(Clone, Debug)]
+pub struct Statistics {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub table: Oid,
+    pub keys: Vec<crate::KeyValue>,
+    /// The letters of `stxkind`.
+    pub kinds: Vec<u8>,
+    pub target: Option<i32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cast {
+    pub oid: Oid,
+    /// [`Cast::name_for`] its types.
+    pub name: String,
+    pub source: types::Type,
+    pub target: types::Type,
+    pub context: CastContext,
+    pub method: CastMethod,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CastContext {
+    Implicit,
+    Assignment,
+    Explicit,
+}
+
+#[derive(Clone, Debug)]
+pub enum CastMethod {
+    /// A call on the value, `$1`, the modifier, `$2`, and whether the cast is explicit, `$3`.
+    Function(Arc<Sql>),
+    ViaText,
+}
+
+impl Cast {
+    pub fn name_for(source: Oid, target: Oid) -> String {
+        format!("{source} {target}")
     }
 }

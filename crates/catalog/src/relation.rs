@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Oid, TreeId};
 use types::{Type, Value};
 
-use crate::{Address, Sql, VirtualTable};
+use crate::{Acl, Address, Constraint, ConstraintKind, Sql, Trigger, VirtualTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persistence {
@@ -42,11 +42,37 @@ pub struct Table {
     /// In stored order, dropped ones included. A column's position here is its `attnum` less one.
     pub columns: Vec<Column>,
     pub constraints: Vec<Constraint>,
+    /// In order of their names, which is the order in which they fire.
+    pub triggers: Vec<Trigger>,
+    /// The constraints that DISABLE TRIGGER ALL has stopped checking on writes to this table.
+    pub suspended: Vec<Oid>,
+    pub replica_identity: ReplicaIdentity,
+    /// The index that CLUSTER ON has named. It may be gone.
+    pub clustered_on: Option<Oid>,
     /// Storage parameters, each as `name=value`.
     pub options: Vec<String>,
     pub rows: Rows,
+    pub materialized: Option<Materialized>,
+    pub acl: Acl,
     /// The number of the oldest snapshot that sees the rows since they were copied to this tree. Zero if every one does.
     pub copied_at: u64,
+}
+
+/// What makes a stored table a materialized view.
+#[derive(Clone, Debug)]
+pub struct Materialized {
+    pub query: Arc<Sql>,
+    pub is_populated: bool,
+}
+
+/// It is only recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplicaIdentity {
+    Default,
+    Nothing,
+    Full,
+    /// The index may be gone.
+    Index(Oid),
 }
 
 /// Where a table's rows come from.
@@ -77,6 +103,31 @@ pub struct Sequence {
 }
 
 impl Table {
+    /// A permanent relation with nothing but columns, and with no row type yet.
+    pub fn new(oid: Oid, schema: Oid, name: &str, owner: Oid, columns: Vec<Column>, rows: Rows) -> Table {
+        Table {
+            oid,
+            schema,
+            name: name.to_owned(),
+            owner,
+            row_type: Oid(0),
+            array_type: Oid(0),
+            tablespace: Oid(0),
+            persistence: Persistence::Permanent,
+            columns,
+            constraints: Vec::new(),
+            triggers: Vec::new(),
+            suspended: Vec::new(),
+            replica_identity: ReplicaIdentity::Default,
+            clustered_on: None,
+            options: Vec::new(),
+            rows,
+            materialized: None,
+            acl: None,
+            copied_at: 0,
+        }
+    }
+
     /// The columns that have not been dropped, with their positions.
     pub fn live_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
         self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
@@ -90,6 +141,14 @@ impl Table {
         self.constraints.iter().find(|constraint| constraint.name == name)
     }
 
+    pub fn constraint(&self, oid: Oid) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| constraint.oid == oid)
+    }
+
+    pub fn trigger(&self, oid: Oid) -> Option<&Trigger> {
+        self.triggers.iter().find(|trigger| trigger.oid == oid)
+    }
+
     /// The tree of its rows.
     pub fn tree(&self) -> Option<TreeId> {
         if let Rows::Stored(tree) = self.rows { Some(tree) } else { None }
@@ -101,6 +160,11 @@ impl Table {
 
     pub fn view(&self) -> Option<&Arc<Sql>> {
         if let Rows::View(query) = &self.rows { Some(query) } else { None }
+    }
+
+    /// That of a view, materialized or not.
+    pub fn query(&self) -> Option<&Arc<Sql>> {
+        self.view().or(self.materialized.as_ref().map(|it| &it.query))
     }
 
     /// The index behind the primary key.
@@ -123,6 +187,19 @@ pub struct Column {
     /// What rows that were stored before the column was added hold.
     pub missing: Value,
     pub dropped: bool,
+    pub tuning: Tuning,
+    pub acl: Acl,
+}
+
+/// What ALTER COLUMN has asked for that cannot change a result. It is only recorded.
+#[derive(Clone, Debug, Default)]
+pub struct Tuning {
+    pub statistics: Option<i32>,
+    /// The letters of `attstorage` and `attcompression`.
+    pub storage: Option<u8>,
+    pub compression: Option<u8>,
+    /// Each as `name=value`.
+    pub options: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,8 +215,18 @@ pub enum Generated {
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        let (default, generated, missing) = (None, None, Value::Null);
-        Column { name: name.into(), ty, not_null: false, default, generated, missing, dropped: false }
+        let (default, generated, missing, tuning) = Default::default();
+        Column {
+            name: name.into(),
+            ty,
+            not_null: false,
+            default,
+            generated,
+            missing,
+            dropped: false,
+            tuning,
+            acl: None,
+        }
     }
 
     pub fn is_identity(&self) -> bool {
@@ -148,43 +235,6 @@ impl Column {
 
     pub fn is_computed(&self) -> bool {
         matches!(self.generated, Some(Generated::Expression { .. }))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Constraint {
-    pub oid: Oid,
-    pub name: String,
-    pub kind: ConstraintKind,
-}
-
-#[derive(Clone, Debug)]
-pub enum ConstraintKind {
-    Check {
-        condition: Arc<Sql>,
-        /// Whether the rows from before it are known to pass.
-        validated: bool,
-    },
-    /// The index has the constraint's name.
-    PrimaryKey {
-        index: Oid,
-    },
-    Unique {
-        index: Oid,
-    },
-    /// Gives a name to [`Column::not_null`].
-    NotNull {
-        column: usize,
-    },
-}
-
-impl Constraint {
-    /// The index that belongs to it.
-    pub fn index(&self) -> Option<Oid> {
-        match self.kind {
-            ConstraintKind::PrimaryKey { index } | ConstraintKind::Unique { index } => Some(index),
-            _ => None,
-        }
     }
 }
 
@@ -207,18 +257,57 @@ pub struct Index {
     /// Whether a unique index admits equal keys that hold a NULL, as it does by default.
     pub nulls_distinct: bool,
     pub primary: bool,
+    /// Whether its constraint is, so that for a while it may hold entries that conflict.
+    pub deferrable: bool,
+    /// If it serves an exclusion constraint, the symbol of an operator for each key.
+    pub exclusion: Vec<String>,
     /// Storage parameters, each as `name=value`.
     pub options: Vec<String>,
+    pub state: IndexState,
     pub tree: TreeId,
     /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
     pub built_at: u64,
 }
 
-/// As the index was declared. Both are ordered trees.
+/// An index that is made or dropped while writers go on passes through these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndexState {
+    Valid,
+    /// Writers keep it up to date, but it may lack older rows.
+    Incomplete,
+    /// Nobody uses it.
+    Abandoned,
+}
+
+/// As the index was declared. All are ordered trees, but a GIN index has no entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexMethod {
     Btree,
     Hash,
+    Gist,
+    Gin,
+    Brin,
+    SpGist,
+}
+
+impl IndexMethod {
+    /// Each with its name and its OID.
+    pub const ALL: [(IndexMethod, &str, Oid); 6] = [
+        (IndexMethod::Btree, "btree", Oid(403)),
+        (IndexMethod::Hash, "hash", Oid(405)),
+        (IndexMethod::Gist, "gist", Oid(783)),
+        (IndexMethod::Gin, "gin", Oid(2742)),
+        (IndexMethod::Brin, "brin", Oid(3580)),
+        (IndexMethod::SpGist, "spgist", Oid(4000)),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+
+    pub fn oid(self) -> Oid {
+        Self::ALL[self as usize].2
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -226,6 +315,8 @@ pub struct IndexKey {
     pub value: KeyValue,
     pub descending: bool,
     pub nulls_first: bool,
+    /// Its operator class, unless that is the default. It is only recorded.
+    pub class: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -251,6 +342,45 @@ impl IndexKey {
 }
 
 impl Index {
+    /// A B-tree that is not unique and has no keys, no name, no OID and no tree yet.
+    pub fn new(table: &Table) -> Index {
+        Index {
+            oid: Oid(0),
+            schema: table.schema,
+            name: String::new(),
+            table: table.oid,
+            tablespace: Oid(0),
+            method: IndexMethod::Btree,
+            keys: Vec::new(),
+            include: Vec::new(),
+            predicate: None,
+            unique: false,
+            nulls_distinct: true,
+            primary: false,
+            deferrable: false,
+            exclusion: Vec::new(),
+            options: Vec::new(),
+            state: IndexState::Valid,
+            tree: TreeId(0),
+            built_at: 0,
+        }
+    }
+
+    /// Whether no statement can ever see two equal keys.
+    pub fn is_always_unique(&self) -> bool {
+        self.unique && !self.deferrable && self.state == IndexState::Valid
+    }
+
+    /// Whether its entries are in the order of its keys, so that a plan can search them.
+    pub fn is_searchable(&self) -> bool {
+        self.state == IndexState::Valid && self.is_maintained() && self.exclusion.iter().all(|operator| operator == "=")
+    }
+
+    /// Whether writers keep its entries.
+    pub fn is_maintained(&self) -> bool {
+        self.state != IndexState::Abandoned && self.method != IndexMethod::Gin
+    }
+
     /// Its keys and included columns, as columns of its own. A name that repeats gets a number.
     pub fn columns(&self, table: &Table) -> Vec<Column> {
         let included =

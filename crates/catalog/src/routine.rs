@@ -13,16 +13,29 @@ pub struct Routine {
     pub schema: Oid,
     pub name: String,
     pub owner: Oid,
+    pub acl: crate::Acl,
     pub parameters: Vec<Parameter>,
     /// With several output parameters, `record`.
     pub result: Type,
     pub returns_set: bool,
+    pub is_procedure: bool,
     pub volatility: Volatility,
     pub strict: bool,
     pub security_definer: bool,
+    pub hints: Hints,
     /// In force while it runs: names and values.
     pub settings: Vec<(String, String)>,
     pub body: RoutineBody,
+}
+
+/// What a routine declares for a planner. It is only recorded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hints {
+    pub leakproof: bool,
+    pub cost: Option<f32>,
+    pub rows: Option<f32>,
+    /// The letter of `proparallel`.
+    pub parallel: Option<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +68,8 @@ pub enum Volatility {
 pub enum RoutineBody {
     /// SQL statements in a string, whose names are looked up when they run.
     Text(String),
+    /// A block of PL/pgSQL.
+    Procedural(String),
     /// The statements of `BEGIN ATOMIC`, or the `RETURN`.
     Standard(Vec<Arc<Sql>>),
     Aggregate(Aggregate),
@@ -88,6 +103,11 @@ impl Routine {
 
     pub fn outputs(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|parameter| parameter.mode.is_output())
+    }
+
+    /// What a call passes: the inputs, and to a procedure the outputs too.
+    pub fn arguments(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(|parameter| parameter.mode.is_input() || self.is_procedure)
     }
 
     pub fn is_aggregate(&self) -> bool {

@@ -9,6 +9,8 @@ use crate::{Address, Part};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql {
+    /// That of a default in `pg_attrdef`, or of a view's rule in `pg_rewrite`.
+    pub oid: Oid,
     pub text: String,
     pub meanings: Vec<Meaning>,
     pub constants: Vec<Constant>,
@@ -23,6 +25,7 @@ pub enum Family {
     Type,
     Routine,
     Collation,
+    Statistics,
 }
 
 /// What a name in the text stands for. That of a routine can have several. One that has none is built in.
@@ -58,8 +61,8 @@ impl Sql {
 
     /// An expression over the row of one table, for a copy of that table. `position` says where each column went.
     #[must_use]
-    pub fn for_copy(&self, from: Oid, to: Oid, position: &dyn Fn(usize) -> Option<usize>) -> Sql {
-        let mut copy = self.clone();
+    pub fn for_copy(&self, from: Oid, to: Oid, oid: Oid, position: &dyn Fn(usize) -> Option<usize>) -> Sql {
+        let mut copy = Sql { oid, ..self.clone() };
         for meaning in copy.meanings.iter_mut().filter(|it| it.oid == from && it.family == Family::Relation) {
             meaning.oid = to;
             for (old, name) in std::mem::take(&mut meaning.columns).into_iter().enumerate() {

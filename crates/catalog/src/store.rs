@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use storage::{Cursor, Tree, Txn};
 
 use crate::value::{Change, SHARED};
-use crate::{Catalog, CatalogTxn, Database, Object, Role, Schema, VirtualTable, oids, stored};
+use crate::{Address, Catalog, CatalogTxn, Comment, Database, Membership, Object, Role, Schema, Table, oids, stored};
 
 #[derive(Clone)]
 pub(crate) struct Version {
@@ -28,9 +28,9 @@ pub struct Store {
 
 impl Store {
     /// Loads the catalog, or in a new data folder creates it.
-    pub fn open(txn: &mut Txn, virtual_tables: &[&'static VirtualTable]) -> Result<Arc<Store>> {
+    pub fn open(txn: &mut Txn, builtin: &[Table]) -> Result<Arc<Store>> {
         let system_table = txn.engine().system_table();
-        let (mut catalog, mut next_oid) = (Catalog::builtin(virtual_tables), oids::FIRST_USER.0);
+        let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_USER.0);
         let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
         cursor.open_table();
         while let Some(entry) = cursor.next(txn, &system_table, &snapshot)? {
@@ -82,7 +82,34 @@ fn highest_oid(object: &Object) -> Oid {
 
 fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
     let owner = oids::BOOTSTRAP_ROLE;
-    catalog.put(txn, Role { oid: owner, name: "postgres".into(), superuser: true, can_login: true, password: None })?;
+    let (creates_roles, creates_databases, replicates, bypasses_row_security) = (true, true, true, true);
+    let first = Role::new(owner, "postgres");
+    catalog.put(
+        txn,
+        Role {
+            superuser: true,
+            can_login: true,
+            creates_roles,
+            creates_databases,
+            replicates,
+            bypasses_row_security,
+            ..first
+        },
+    )?;
+    for &(oid, name) in oids::PREDEFINED_ROLES {
+        let within = [oids::READ_ALL_SETTINGS, oids::READ_ALL_STATS, oids::STAT_SCAN_TABLES]
+            .into_iter()
+            .filter(|_| oid == oids::MONITOR);
+        let membership = |role: Oid| Membership {
+            oid: Oid(role.0 + 7000),
+            role,
+            grantor: owner,
+            admin: false,
+            inherit: true,
+            set: true,
+        };
+        catalog.put(txn, Role { memberships: within.map(membership).collect(), ..Role::new(oid, name) })?;
+    }
     for (oid, name) in
         [(oids::TEMPLATE1, "template1"), (oids::TEMPLATE0, "template0"), (oids::POSTGRES_DATABASE, "postgres")]
     {
@@ -93,9 +120,27 @@ fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
             tablespace: oids::DEFAULT_TABLESPACE,
             is_template: oid != oids::POSTGRES_DATABASE,
             allows_connections: oid != oids::TEMPLATE0,
+            connection_limit: -1,
+            acl: (oid != oids::POSTGRES_DATABASE).then(|| {
+                let mut grants = crate::Securable::Database.default_grants(owner);
+                grants
+                    .iter_mut()
+                    .filter(|it| it.grantee == crate::PUBLIC)
+                    .for_each(|it| it.privileges = crate::Privileges::CONNECT);
+                grants
+            }),
             settings: Vec::new(),
         };
-        catalog.put_in(txn, oid, Schema { oid: oids::PUBLIC_SCHEMA, name: "public".into(), owner }.into())?;
+        catalog.put_in(txn, oid, Schema::open_to_all(oids::PUBLIC_SCHEMA, "public", oids::DATABASE_OWNER).into())?;
+        let (subject, text) = (Address::whole(oids::PUBLIC_SCHEMA), "standard public schema".to_owned());
+        let comment = Comment {
+            oid: Oid(oids::PUBLIC_SCHEMA.0 + 1),
+            name: Comment::name_for(subject),
+            subject,
+            is_shared: false,
+            text,
+        };
+        catalog.put_in(txn, oid, comment.into())?;
         catalog.put(txn, database)?;
     }
     catalog.commit(txn)

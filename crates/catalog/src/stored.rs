@@ -56,6 +56,7 @@ scalars! {
     Oid: |it, out| out.put_varint(it.0.into()), |bytes| Oid(bytes.varint_as()?);
     TreeId: |it, out| out.put_varint(it.0), |bytes| TreeId(bytes.varint()?);
     String: |it, out| out.put_counted(it.as_bytes()), |bytes| bytes.str()?.to_owned();
+    Privileges: |it, out| out.put_varint(it.0.into()), |bytes| Privileges(bytes.varint_as()?);
     f32: |it, out| out.put_u32(it.to_bits()), |bytes| f32::from_bits(bytes.u32()?);
     u8: |it, out| out.put_u8(*it), |bytes| bytes.u8()?;
     i64: |it, out| out.put_varint(*it as u64), |bytes| bytes.varint()? as i64;
@@ -133,12 +134,24 @@ impl Stored for Column {
         self.default.write(out);
         self.generated.write(out);
         out.put_counted(&self.stored_missing());
+        self.tuning.write(out);
+        self.acl.write(out);
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
         let ((name, ty), (not_null, dropped)): ((_, Type), _) = Stored::read(bytes)?;
         let ((default, generated), missing) = (Stored::read(bytes)?, Column::read_missing(ty, bytes.counted()?)?);
-        Ok(Column { name, ty, not_null, default, generated, missing, dropped })
+        Ok(Column {
+            name,
+            ty,
+            not_null,
+            default,
+            generated,
+            missing,
+            dropped,
+            tuning: Stored::read(bytes)?,
+            acl: Stored::read(bytes)?,
+        })
     }
 }
 
@@ -158,35 +171,52 @@ macro_rules! structs {
 }
 
 structs! {
-    Role { oid, name, superuser, can_login, password }
-    Database { oid, name, owner, tablespace, is_template, allows_connections, settings }
-    Tablespace { oid, name, owner }
-    Schema { oid, name, owner }
+    Role {
+        oid, name, superuser, can_login, inherits, creates_roles, creates_databases, replicates, bypasses_row_security,
+        connection_limit, password, valid_until, settings, memberships
+    }
+    Membership { oid, role, grantor, admin, inherit, set }
+    Grant { grantee, grantor, privileges, options }
+    DefaultGrants { oid, name, role, schema, kind, grants }
+    Database { oid, name, owner, tablespace, is_template, allows_connections, connection_limit, acl, settings }
+    Tablespace { oid, name, owner, acl }
+    Schema { oid, name, owner, acl }
+    Statistics { oid, schema, name, owner, table, keys, kinds, target }
+    Cast { oid, name, source, target, context, method }
+    Materialized { query, is_populated }
     UserCollation { oid, schema, name, owner, is_icu, locale, deterministic }
     CollationSpec { oid, name, is_icu, locale, deterministic }
     Table {
-        oid, schema, name, owner, row_type, array_type, tablespace, persistence, columns, constraints, options, rows;
+        oid, schema, name, owner, row_type, array_type, tablespace, persistence, columns, constraints, triggers,
+        suspended, replica_identity, clustered_on, options, rows, materialized, acl;
         copied_at: 0
     }
     Sequence { tree, ty, start, increment, min, max, cache, cycles, owned_by }
-    Constraint { oid, name, kind }
+    Tuning { statistics, storage, compression, options }
+    Constraint { oid, name, kind, standing, deferral, no_inherit }
+    ForeignKey { columns, parent, parent_columns, index, match_full, on_update, on_delete, set_columns }
+    Trigger {
+        oid, name, function, arguments, timing, events, columns, for_each_row, condition, old_table, new_table,
+        constraint, from_table, firing
+    }
     Index {
-        oid, schema, name, table, tablespace, method, keys, include, predicate, unique, nulls_distinct, primary, options,
-        tree; built_at: 0
+        oid, schema, name, table, tablespace, method, keys, include, predicate, unique, nulls_distinct, primary,
+        deferrable, exclusion, options, state, tree; built_at: 0
     }
-    IndexKey { value, descending, nulls_first }
+    IndexKey { value, descending, nulls_first, class }
     Routine {
-        oid, schema, name, owner, parameters, result, returns_set, volatility, strict, security_definer,
-        settings, body
+        oid, schema, name, owner, parameters, result, returns_set, is_procedure, volatility, strict, security_definer,
+        hints, settings, body, acl
     }
+    Hints { leakproof, cost, rows, parallel }
     Parameter { name, mode, ty, default }
     Aggregate { state, initial, transition, finish }
-    UserType { oid, schema, name, owner, array_type, shape }
+    UserType { oid, schema, name, owner, array_type, shape, acl }
     Label { oid, text, key, sort_order }
     Domain { base, default, constraints }
     Multirange { oid, array_type, name }
-    Comment { oid, name, subject, text }
-    Sql { text, meanings, constants, uses }
+    Comment { oid, name, subject, is_shared, text }
+    Sql { oid, text, meanings, constants, uses }
     Meaning { family, schema, name, oid, columns }
     Constant { text, ty, typmod, row }
     Address { object, part }
@@ -223,22 +253,42 @@ enums! {
     }
     Generated "kind of generation" { b'e' Expression { is_virtual: it }, b'i' Identity { always: it } }
     ConstraintKind "kind of constraint" {
-        b'c' Check { condition: sql, validated: flag }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid },
-        b'n' NotNull { column: it }
+        b'c' Check { condition: sql }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid },
+        b'x' Exclusion { index: oid }, b'n' NotNull { column: it }, b'f' ForeignKey { 0: it }, b't' Trigger {}
     }
-    IndexMethod "index method" { b'b' Btree {}, b'h' Hash {} }
+    Standing "standing of a constraint" { b'v' Valid {}, b'n' NotValid {}, b'-' NotEnforced {} }
+    Deferral "deferral" { b'-' NotDeferrable {}, b'i' InitiallyImmediate {}, b'd' InitiallyDeferred {} }
+    KeyAction "action of a foreign key" {
+        b'a' NoAction {}, b'r' Restrict {}, b'c' Cascade {}, b'n' SetNull {}, b'd' SetDefault {}
+    }
+    Timing "timing of a trigger" { b'b' Before {}, b'a' After {}, b'i' InsteadOf {} }
+    Event "event" { b'i' Insert {}, b'd' Delete {}, b'u' Update {}, b't' Truncate {} }
+    Firing "state of a trigger" { b'O' Origin {}, b'R' Replica {}, b'A' Always {}, b'D' Never {} }
+    ReplicaIdentity "replica identity" { b'd' Default {}, b'n' Nothing {}, b'f' Full {}, b'i' Index { 0: it } }
+    IndexMethod "index method" { b'b' Btree {}, b'h' Hash {}, b'g' Gist {}, b'i' Gin {}, b'r' Brin {}, b's' SpGist {} }
+    IndexState "state of an index" { b'v' Valid {}, b'i' Incomplete {}, b'a' Abandoned {} }
+    Securable "kind of thing with privileges" {
+        b'r' Table {}, b'c' Column {}, b'S' Sequence {}, b'f' Routine {}, b'T' Type {}, b'n' Schema {}, b'd' Database {},
+        b't' Tablespace {}
+    }
+    CastContext "context of a cast" { b'i' Implicit {}, b'a' Assignment {}, b'e' Explicit {} }
+    CastMethod "method of a cast" { b'f' Function { 0: it }, b'i' ViaText {} }
     KeyValue "kind of index key" { b'c' Column { 0: it }, b'e' Expression { sql: sql, name: name, ty: ty } }
     ParameterMode "parameter mode" { b'i' In {}, b'o' Out {}, b'b' InOut {}, b'v' Variadic {}, b't' Table {} }
     Volatility "volatility" { b'i' Immutable {}, b's' Stable {}, b'v' Volatile {} }
-    RoutineBody "kind of routine" { b't' Text { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it } }
+    RoutineBody "kind of routine" {
+        b't' Text { 0: it }, b'p' Procedural { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it }
+    }
     Shape "kind of type" {
         b'e' Enum { 0: it }, b'd' Domain { 0: it }, b'r' Range { subtype: subtype, multirange: multirange },
         b'm' Multirange { range: it }
     }
-    Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {} }
-    Part "part of an object" { b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it } }
+    Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {}, b's' Statistics {} }
+    Part "part of an object" {
+        b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it }, b't' Trigger { 0: it }
+    }
     Object "kind of object" {
-        b'c' UserCollation { 0: it },
+        b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it }, b'g' DefaultGrants { 0: it },
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
         b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'y' UserType { 0: it }, b'#' Comment { 0: it }
     }
@@ -267,25 +317,12 @@ mod tests {
             missing: types::Value::text("x"),
             ..Column::new("größe", Type::VARCHAR.with_typmod(14))
         };
-        let check = Constraint {
-            oid: Oid(9),
-            name: "c".into(),
-            kind: ConstraintKind::Check { condition: sql, validated: true },
-        };
         let table = Object::from(Table {
-            oid: Oid(20000),
-            schema: Oid(2200),
-            name: "t".into(),
-            owner: Oid(10),
             row_type: Oid(20001),
-            array_type: Oid(20002),
-            tablespace: Oid(0),
             persistence: Persistence::Unlogged,
-            columns: vec![column],
-            constraints: vec![check],
+            constraints: vec![Constraint::new(Oid(9), "c".into(), ConstraintKind::Check { condition: sql })],
             options: vec!["fillfactor=100".into()],
-            rows: Rows::Stored(TreeId(77)),
-            copied_at: 0,
+            ..Table::new(Oid(20000), Oid(2200), "t", Oid(10), vec![column], Rows::Stored(TreeId(77)))
         });
         let row = encode(Oid(5), &table);
         assert_eq!(format!("{:?}", decode(&row).unwrap()), format!("{:?}", (Oid(5), table)));

@@ -143,6 +143,8 @@ impl CatalogTxn {
         let before = self.current.object(object.oid()).map(Object::dependencies).unwrap_or_default();
         let mut needed: BTreeSet<_> = object.dependencies().iter().map(|dependency| dependency.on.object).collect();
         before.iter().for_each(|dependency| _ = needed.remove(&dependency.on.object));
+        let named = self.current.object(object.oid()).map(Object::roles).unwrap_or_default();
+        needed.extend(object.roles().into_iter().filter(|role| *role >= oids::FIRST_USER && !named.contains(role)));
         for oid in needed.into_iter().filter(|&oid| oid != object.oid() && !object.inner_oids().contains(&oid)) {
             let owner = self.current.owner_of(oid).map_or(oid, Object::oid);
             self.lock_object(txn, owner, LockMode::AccessShare)?;

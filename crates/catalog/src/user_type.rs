@@ -18,6 +18,7 @@ pub struct UserType {
     pub schema: Oid,
     pub name: String,
     pub owner: Oid,
+    pub acl: crate::Acl,
     pub array_type: Oid,
     pub shape: Shape,
 }
@@ -157,6 +158,10 @@ impl Object {
                 if let RoutineBody::Aggregate(aggregate) = &mut routine.body {
                     replace(&mut aggregate.state);
                 }
+            }
+            Object::Cast(cast) => {
+                let crate::Cast { source, target, .. } = Arc::make_mut(cast);
+                [source, target].into_iter().for_each(replace);
             }
             Object::UserType(defined) => match &mut Arc::make_mut(defined).shape {
                 Shape::Enum(_) => {}

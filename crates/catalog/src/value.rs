@@ -6,7 +6,7 @@ use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
 use crate::{Address, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace};
-use crate::{UserType, VirtualTable, oids};
+use crate::{UserType, oids};
 
 /// Holds what every database sees: roles, databases, tablespaces and the builtin objects.
 pub(crate) const SHARED: Oid = Oid(0);
@@ -114,15 +114,15 @@ macro_rules! look_ups {
 
 impl Catalog {
     /// Only the builtin objects, which are never stored.
-    pub(crate) fn builtin(virtual_tables: &[&'static VirtualTable]) -> Catalog {
+    pub(crate) fn builtin(relations: &[Table]) -> Catalog {
         let mut shared = Scope::default();
-        shared.put(Schema { oid: oids::PG_CATALOG, name: "pg_catalog".to_owned(), owner: oids::BOOTSTRAP_ROLE }.into());
+        for (oid, name) in [(oids::PG_CATALOG, "pg_catalog"), (oids::INFORMATION_SCHEMA, "information_schema")] {
+            shared.put(Schema::open_to_all(oid, name, oids::BOOTSTRAP_ROLE).into());
+        }
         for (oid, name) in [(oids::DEFAULT_TABLESPACE, "pg_default"), (oids::GLOBAL_TABLESPACE, "pg_global")] {
-            shared.put(Tablespace { oid, name: name.to_owned(), owner: oids::BOOTSTRAP_ROLE }.into());
+            shared.put(Tablespace { oid, name: name.to_owned(), owner: oids::BOOTSTRAP_ROLE, acl: None }.into());
         }
-        for table in virtual_tables {
-            shared.put(table.table().into());
-        }
+        relations.iter().for_each(|table| shared.put(table.clone().into()));
         Catalog { scopes: Arc::new(OrdMap::unit(SHARED, shared)), database: SHARED }
     }
 
@@ -179,12 +179,22 @@ impl Catalog {
         Role: role, roles;
         Database: database, databases;
         Tablespace: tablespace, tablespaces;
-        Schema: schema, schemas;
+
         Table: table, tables;
         Index: index, indexes;
         Routine: routine, routines;
         UserType: user_type, user_types;
         Comment: comment, comments;
+    }
+
+    pub fn schema(&self, oid: Oid) -> Option<&Arc<Schema>> {
+        if let Object::Schema(schema) = self.object(oid)? { Some(schema) } else { None }
+    }
+
+    /// Found by their names, since they are few among many objects.
+    pub fn schemas(&self) -> impl Iterator<Item = &Arc<Schema>> {
+        self.objects_in(NameSpace::Schemas)
+            .filter_map(|object| if let Object::Schema(schema) = object { Some(schema) } else { None })
     }
 
     pub fn role_named(&self, name: &str) -> Option<&Arc<Role>> {
@@ -255,12 +265,27 @@ impl Catalog {
         self.visible_scopes().all(|scope| scope.names.range(all.clone()).next().is_none())
     }
 
+    pub fn cast(&self, source: Oid, target: Oid) -> Option<&Arc<crate::Cast>> {
+        let casts = self.scopes.get(&self.database).filter(|scope| scope.names.contains_key(&NameSpace::Casts))?;
+        if let Object::Cast(cast) = casts.named(NameSpace::Casts, &crate::Cast::name_for(source, target))? {
+            Some(cast)
+        } else {
+            None
+        }
+    }
+
     pub fn comment_on(&self, subject: Address) -> Option<&Arc<Comment>> {
-        self.comment(self.named(NameSpace::Comments, &Comment::name_for(subject))?.oid())
+        let name = Comment::name_for(subject);
+        self.comment(
+            [false, true]
+                .into_iter()
+                .find_map(|are_shared| self.named(NameSpace::Comments { are_shared }, &name))?
+                .oid(),
+        )
     }
 
     /// The objects that have a dependency on this OID, oldest first.
-    pub(crate) fn users_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
+    pub fn users_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
         let pairs =
             self.visible_scopes().flat_map(move |scope| scope.users.range((oid, Oid(0))..=(oid, Oid(u32::MAX))));
         pairs.map(|&(_, user)| user)

@@ -6,9 +6,13 @@ use base::{Oid, Result};
 use storage::Engine;
 use types::{Env, Type, Value};
 
-use crate::{Catalog, Column, Persistence, Rows, Table, oids};
+use crate::{Catalog, Column, Grant, PUBLIC, Privileges, Rows, Securable, Table, oids};
 
-/// A relation of `pg_catalog`, the same in every database.
+/// Only a superuser may read these.
+const SECRET: &[&str] =
+    &["pg_authid", "pg_shadow", "pg_statistic", "pg_user_mapping", "pg_largeobject", "pg_buffercache"];
+
+/// A relation of `pg_catalog`.
 pub struct VirtualTable {
     pub oid: Oid,
     pub name: &'static str,
@@ -27,27 +31,35 @@ pub struct VirtualScan<'a> {
     pub env: &'a mut dyn Env,
     /// One of the table's `keys`, and the value that it must have. Only a hint: the rows are filtered again.
     pub key: Option<(&'static str, &'a Value)>,
+    /// For each column, whether anything reads it.
+    pub wanted: &'a [bool],
     /// The rows so far, one after another.
     pub values: &'a mut Vec<Value>,
 }
 
 impl VirtualTable {
-    pub(crate) fn table(&'static self) -> Table {
-        Table {
-            oid: self.oid,
-            schema: oids::PG_CATALOG,
-            name: self.name.to_owned(),
-            owner: oids::BOOTSTRAP_ROLE,
-            row_type: Oid(0),
-            array_type: Oid(0),
-            tablespace: Oid(0),
-            persistence: Persistence::Permanent,
-            columns: self.columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect(),
-            constraints: Vec::new(),
-            options: Vec::new(),
-            rows: Rows::Virtual(self),
-            copied_at: 0,
-        }
+    pub fn table(&'static self) -> Table {
+        Table::builtin(
+            self.oid,
+            self.name,
+            self.columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect(),
+            Rows::Virtual(self),
+        )
+    }
+}
+
+impl Table {
+    /// One that is the same in every database. It is in `pg_catalog`, unless its name has `information_schema` in front.
+    pub fn builtin(oid: Oid, name: &str, columns: Vec<Column>, rows: Rows) -> Table {
+        let (schema, name) =
+            name.split_once('.').map_or((oids::PG_CATALOG, name), |(_, name)| (oids::INFORMATION_SCHEMA, name));
+        let mut grants = Securable::Table.default_grants(oids::BOOTSTRAP_ROLE);
+        grants.extend((!SECRET.contains(&name)).then(|| Grant {
+            grantee: PUBLIC,
+            privileges: Privileges::SELECT,
+            ..grants[0]
+        }));
+        Table { acl: Some(grants), ..Table::new(oid, schema, name, oids::BOOTSTRAP_ROLE, columns, rows) }
     }
 }
 

@@ -47,7 +47,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check_all(mut self) {
         let system_table = self.txn.engine().system_table().id();
-        let store = self.check_tree("the catalog".into(), system_table, |txn| Store::open(txn, introspection::TABLES));
+        let store = self.check_tree("the catalog".into(), system_table, |txn| Store::open(txn, &[]));
         if let Some(cluster) = store.map(|store| store.newest()) {
             for database in cluster.databases() {
                 self.check_database(&cluster.seen_from(database.oid), &database.name);
@@ -67,8 +67,10 @@ impl Checker<'_> {
             let describe = |kind: &str, name: &str| format!("{kind} \"{schema}.{name}\" in database \"{database}\"");
             let rows = self.check_tree(describe("table", &table.name), tree, |txn| executor::verify_rows(txn, table));
             for index in catalog.indexes_of(table.oid) {
-                let compare =
-                    |txn: &mut Txn| rows.map_or(Ok(()), |rows| executor::verify_index(txn, table, index, rows));
+                let compare = |txn: &mut Txn| {
+                    rows.filter(|_| index.is_maintained() && index.state == catalog::IndexState::Valid)
+                        .map_or(Ok(()), |rows| executor::verify_index(txn, table, index, rows))
+                };
                 self.check_tree(describe("index", &index.name), index.tree, compare);
             }
         }

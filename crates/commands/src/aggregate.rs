@@ -113,8 +113,8 @@ fn call(host: &mut dyn Host, function: &TypeName, types: &[Type], is_variadic: b
     let name: Vec<_> = function.name.schema.into_iter().chain([function.name.name]).map(quote_identifier).collect();
     let argument = |number| format!("{}${number}", if is_variadic && number == types.len() { "VARIADIC " } else { "" });
     let text = format!("{}({})", name.join("."), (1..=types.len()).map(argument).collect::<Vec<_>>().join(", "));
-    let list = types.iter().map(|&ty| (String::new(), sample(ty))).collect();
-    let (bound, sql) = binder::stored_formula(host, &text, &Variables { list, ..Variables::default() })?;
+
+    let (bound, sql) = binder::stored_formula(host, &text, &Variables::numbered(types.iter().map(|&ty| sample(ty))))?;
     let fits = |(declared, taken): (&Type, &Type)| {
         !declared.def().is_polymorphic() || taken.def().category == types::Category::Pseudo
     };

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, SqlState, bail};
-use catalog::{Address, Comment, NameSpace, Object, Table, oids};
+use catalog::{Address, Comment, NameSpace, Object, Privileges, Table, oids};
 use storage::LockMode;
 use syntax::ast::{Member, ObjectChange, ObjectKind, ObjectName, QualifiedName};
 
 use crate::{Host, database, find, naming, schema};
 
 pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: ObjectChange) -> Result<()> {
-    let found = open(host, name, matches!(change, ObjectChange::Rename(_)));
+    let found = open(host, name, matches!(change, ObjectChange::Rename(_)), LockMode::AccessExclusive);
     let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
     match change {
         ObjectChange::Rename(name) => rename(host, object, name),
@@ -20,12 +20,12 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: Obje
 }
 
 /// ALTER TABLE takes a relation of any kind, and so does ALTER INDEX if it only renames.
-pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool) -> Result<Object> {
+pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool, mode: LockMode) -> Result<Object> {
     let ObjectName { kind, name, .. } = *written;
     let found = if kind.is_relation() {
-        find::open_relation(host, &name, LockMode::AccessExclusive)?.ok_or_else(|| binder::missing_relation(&name))?
+        find::open_relation(host, &name, mode)?.ok_or_else(|| binder::missing_relation(&name))?
     } else {
-        find::open(host, written, LockMode::AccessExclusive)?
+        find::open(host, written, mode)?
     };
     let takes_any = !kind.is_relation() || kind == ObjectKind::Table || (renames && kind == ObjectKind::Index);
     if !takes_any && find::kind_of(&found) != Some(kind) {
@@ -38,7 +38,7 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool) -> Result<
         _ if kind.is_relation() && find::kind_of(&found) == Some(ObjectKind::Type) => {
             bail!(WRONG_OBJECT_TYPE, "\"{}\" is a composite type", found.name())
         }
-        _ => find::refuse_builtin(&found).map(|()| found),
+        _ => find::require_own(host, &found).map(|()| found),
     }
 }
 
@@ -65,7 +65,12 @@ fn put_under_new_name(host: &mut dyn Host, object: Object) -> Result<()> {
 
 pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     match &object {
-        Object::Schema(_) => schema::check_name(name)?,
+        Object::Schema(_) => schema::check_name(name)
+            .and_then(|()| crate::require(host, host.catalog().current_database(), Privileges::CREATE))?,
+        Object::Role(role) if [host.role(), host.session_role()].contains(&role.oid) => {
+            bail!(FEATURE_NOT_SUPPORTED, "current user cannot be renamed")
+        }
+        Object::Role(role) => [&*role.name, name].into_iter().try_for_each(crate::access::check_name)?,
         Object::Database(it) if it.oid == host.catalog().current_database() => {
             bail!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed")
         }
@@ -86,6 +91,7 @@ pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
 fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     let to = binder::named_schema(host, &QualifiedName { schema: Some(name), ..QualifiedName::bare("", 0) })?;
     let (catalog, to) = (host.catalog(), to.unwrap_or_default());
+    crate::require(host, to, Privileges::CREATE)?;
     let is_temporary = |schema: Oid| catalog.schema(schema).is_some_and(|schema| schema.is_temporary());
     match (&object, object.schema()) {
         (Object::Index(_), _) | (_, None) => bail!(WRONG_OBJECT_TYPE, "cannot change schema of \"{}\"", object.name()),
@@ -108,19 +114,22 @@ fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     moved.into_iter().try_for_each(|object| put_under_new_name(host, object.moved(to)))
 }
 
-pub fn set_owner(host: &mut dyn Host, mut object: Object, role: Option<&str>) -> Result<()> {
-    let owner = crate::role(host, role)?;
-    match &mut object {
-        Object::Table(table) => Arc::make_mut(table).owner = owner,
-        Object::UserCollation(collation) => Arc::make_mut(collation).owner = owner,
-        Object::Schema(schema) => Arc::make_mut(schema).owner = owner,
-        Object::Database(database) => Arc::make_mut(database).owner = owner,
-        Object::Routine(routine) => Arc::make_mut(routine).owner = owner,
-        Object::UserType(defined) => Arc::make_mut(defined).owner = owner,
-        // An index belongs to the owner of its table.
-        _ => return Ok(()),
+pub fn set_owner(host: &mut dyn Host, object: Object, role: Option<&str>) -> Result<()> {
+    let (owner, catalog) = (crate::new_owner(host, role)?, host.catalog());
+    if let Some(schema) =
+        object.schema().and_then(|it| catalog.object(it)).filter(|_| !catalog.is_superuser(host.role()))
+    {
+        catalog.require(owner, schema, Privileges::CREATE)?;
     }
-    crate::put(host, object)
+    if matches!(&object, Object::Table(it) if it.owner != owner && it.sequence().is_some_and(|it| it.owned_by.is_some()))
+    {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "cannot change owner of sequence \"{}\", which is linked to a table",
+            object.name()
+        );
+    }
+    crate::access::transfer(host, object, owner)
 }
 
 pub fn comment(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, text: Option<&str>) -> Result<()> {
@@ -131,16 +140,26 @@ pub fn comment(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, t
     };
     let subject = match member {
         None => Address::whole(find::open(host, name, MODE)?.oid()),
-        Some(_) if name.kind != ObjectKind::Table => {
-            return Err(Error::unsupported("a comment on a domain's constraint"));
+        Some(Member::Constraint(wanted)) if name.kind == ObjectKind::Domain => {
+            let domain = find::open(host, name, MODE)?.oid();
+            let constraints =
+                host.catalog().user_type(domain).and_then(|it| it.domain()).map_or(&[][..], |it| &it.constraints);
+            let Some(found) = constraints.iter().find(|it| it.name == wanted) else {
+                bail!(UNDEFINED_OBJECT, "constraint \"{wanted}\" for domain {} does not exist", name.name)
+            };
+            Address::constraint(domain, found.oid)
         }
         Some(Member::Column(column)) => {
             open_table(host).and_then(|it| Ok(Address::column(it.oid, find::column(&it, column)?)))?
+        }
+        Some(Member::Trigger(name)) => {
+            open_table(host).and_then(|it| Ok(Address::trigger(it.oid, find::trigger(&it, name)?.oid)))?
         }
         Some(Member::Constraint(name)) => {
             open_table(host).and_then(|it| Ok(Address::constraint(it.oid, find::constraint(&it, name)?.oid)))?
         }
     };
+    host.catalog().object(subject.object).map_or(Ok(()), |object| find::require_own(host, object))?;
     set_comment(host, subject, text)
 }
 
@@ -151,7 +170,8 @@ pub fn set_comment(host: &mut dyn Host, subject: Address, text: Option<&str>) ->
         None => old.map_or(Ok(()), |oid| catalog.remove(txn, oid)),
         Some(text) => {
             let (oid, name) = (old.unwrap_or_else(|| catalog.new_oid()), Comment::name_for(subject));
-            catalog.put(txn, Comment { oid, name, subject, text: text.to_owned() })
+            let is_shared = catalog.current().object(subject.object).is_some_and(|it| it.name_space().is_shared());
+            catalog.put(txn, Comment { oid, name, subject, is_shared, text: text.to_owned() })
         }
     }
 }

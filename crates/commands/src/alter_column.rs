@@ -19,7 +19,12 @@ pub fn comes_early(change: &ColumnChange) -> bool {
 }
 
 pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnChange) -> Result<()> {
-    if table.view().is_some() && !matches!(change, ColumnChange::SetDefault(_)) {
+    let is_allowed = match change {
+        ColumnChange::SetDefault(_) => table.materialized.is_none(),
+        ColumnChange::Tune(_) => table.view().is_none(),
+        _ => table.query().is_none(),
+    };
+    if !is_allowed {
         bail!(WRONG_OBJECT_TYPE, "this ALTER action cannot be performed on view \"{}\"", table.name);
     }
     let position = find::column(&table, name)?;
@@ -91,7 +96,7 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
                 None => crate::skip_if(host, if_exists, unready("is not an identity column")),
             };
         }
-        ColumnChange::Physical => {}
+        ColumnChange::Tune(ref wish) => column::tune(host, column, wish)?,
     }
     crate::put(host, table)
 }
@@ -128,6 +133,32 @@ fn set_type(
     constraint::validate_column(host, old.oid, position)
 }
 
+/// Each USING is to read the row as it was, but columns are converted one after another.
+pub fn require_independent(host: &mut dyn Host, table: &Table, actions: &[ast::AlterAction]) -> Result<()> {
+    let mut converted = Vec::new();
+    for action in actions {
+        let ast::AlterAction::AlterColumn(name, ColumnChange::SetType { to, collation, using }) = *action else {
+            continue;
+        };
+        let Ok(position) = find::column(table, name) else { continue };
+        if using.is_some() && !converted.is_empty() {
+            let to = column::collated_type(host, &to, collation)?;
+            let bound = binder::bind_row_values(host, table, &[RowValue::Converted(position, to, using)])?;
+            bound.values[0].walk(&mut |node| {
+                if converted.iter().any(|&earlier: &usize| node.as_column() == Some(bound.row.columns[earlier])) {
+                    bail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "USING cannot read a column whose type the same statement has changed"
+                    );
+                }
+                Ok(())
+            })?;
+        }
+        converted.push(position);
+    }
+    Ok(())
+}
+
 /// Whether every value stays as it is stored, sorts as it did, and meets the constraints that it met.
 fn keeps_values(from: Type, to: Type) -> bool {
     let is_text = |ty: Type| [types::oid::TEXT, types::oid::VARCHAR].contains(&ty.oid);
@@ -145,7 +176,8 @@ fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<
         let is_stored =
             matches!(catalog.object(dependency.dependent.object), Some(Object::Table(it)) if it.tree().is_some());
         let on_column = dependency.on == Address::column(table.oid, position) && !dependency.is_automatic;
-        if on_column || (is_stored && on_row_type(dependency.on)) {
+        let is_key = matches!(dependency.dependent.part, Part::Constraint(_));
+        if (on_column && !is_key) || (is_stored && on_row_type(dependency.on)) {
             let (name, user) = (&table.columns[position].name, find::describe(host, dependency.dependent));
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by another object")
                 .detail(format!("{user} depends on column \"{name}\"")));

@@ -3,12 +3,18 @@
 
 use base::{Oid, Result, SqlState, bail, error};
 use binder::RowValue;
-use catalog::{Address, ConstraintKind, Index, Object, Persistence, Rows, Table};
+use catalog::{Address, ConstraintKind, Index, Object, Persistence, ReplicaIdentity, Rows, Table};
 use functions::Volatility;
-use syntax::ast::{AlterAction, ColumnDefinition, Member, ObjectKind, ObjectName, QualifiedName, SequenceOption};
+use storage::LockMode;
+use syntax::ast::{
+    self, AlterAction, ColumnChange, ColumnDefinition, Constraint, ConstraintKind as Written, Member, ObjectKind,
+    ObjectName, QualifiedName, SequenceOption, Tuning,
+};
 
 use crate::constraint::{self, Contents};
-use crate::{Host, alter, alter_column, column, drop, find, options, rewrite, sequence, tablespace};
+use crate::{
+    Host, alter, alter_column, column, drop, find, foreign_key, options, rewrite, sequence, tablespace, trigger,
+};
 
 pub fn run(
     host: &mut dyn Host,
@@ -17,15 +23,29 @@ pub fn run(
     if_exists: bool,
     actions: &[AlterAction],
 ) -> Result<()> {
-    let found = alter::open(host, &ObjectName::new(kind, name), false);
+    let mode = actions.iter().map(lock_for).max_by_key(|&mode| mode as u8).unwrap_or(LockMode::AccessExclusive);
+    let found = alter::open(host, &ObjectName::new(kind, name), false, mode);
     let Some(oid) = find::optional(host, found, if_exists)?.map(|found| found.oid()) else { return Ok(()) };
     host.catalog().object(oid).map_or(Ok(()), |object| crate::require_unused(host, object))?;
+    host.catalog().table(oid).map_or(Ok(()), |table| crate::require_settled(host, table, "ALTER TABLE"))?;
     // What is dropped makes room for what is added, and a new constraint may be about a new column.
     let mut actions = actions.to_vec();
+    host.catalog()
+        .table(oid)
+        .cloned()
+        .map_or(Ok(()), |table| alter_column::require_independent(host, &table, &actions))?;
+    // A USING expression may still read a column that goes.
+    let converts = actions
+        .iter()
+        .any(|it| matches!(it, AlterAction::AlterColumn(_, ColumnChange::SetType { using: Some(_), .. })));
+    let adds = actions.iter().any(|it| matches!(it, AlterAction::AddColumn { .. }));
     actions.sort_by_key(|action| match action {
+        AlterAction::Drop { member: Member::Column(_), .. } if converts && !adds => 2,
         AlterAction::Drop { .. } => 0,
         AlterAction::AlterColumn(_, change) if alter_column::comes_early(change) => 1,
         AlterAction::AddColumn { .. } => 2,
+        AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) => 4,
+        AlterAction::ValidateConstraint(_) | AlterAction::AlterConstraint(..) => 5,
         _ => 3,
     });
     for action in &actions {
@@ -35,6 +55,22 @@ pub fn run(
         }
     }
     Ok(())
+}
+
+/// Each of these modes keeps out all the others, so no two transactions change one table at once.
+fn lock_for(action: &AlterAction) -> LockMode {
+    match action {
+        AlterAction::AlterColumn(
+            _,
+            ColumnChange::Tune(Tuning::Statistics(_) | Tuning::SetOptions(_) | Tuning::ResetOptions(_)),
+        )
+        | AlterAction::ValidateConstraint(_)
+        | AlterAction::ClusterOn(_) => LockMode::ShareUpdateExclusive,
+        AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) | AlterAction::SetFiring(..) => {
+            LockMode::ShareRowExclusive
+        }
+        _ => LockMode::AccessExclusive,
+    }
 }
 
 fn not_for(name: &str) -> base::Error {
@@ -80,6 +116,15 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
         (AlterAction::SetOptions(given), _) => options::set(&mut table.options, given, options::FOR_TABLES)?,
         (AlterAction::ResetOptions(given), _) => options::reset(&mut table.options, given)?,
         (_, Rows::View(_)) => return Err(not_for(&table.name)),
+        (
+            AlterAction::AddColumn { .. }
+            | AlterAction::AddConstraint(_)
+            | AlterAction::Drop { .. }
+            | AlterAction::SetLogged(_),
+            _,
+        ) if table.materialized.is_some() => {
+            return Err(not_for(&table.name));
+        }
         (AlterAction::AddColumn { ref definition, if_not_exists }, _) => {
             return add_column(host, table, definition, if_not_exists);
         }
@@ -106,6 +151,17 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
         (AlterAction::SetLogged(logged), _) => {
             let persistence = if logged { Persistence::Permanent } else { Persistence::Unlogged };
             if persistence != table.persistence {
+                let catalog = host.catalog();
+                for parent in table
+                    .foreign_keys()
+                    .filter(|(_, key)| key.parent != oid)
+                    .filter_map(|(_, key)| catalog.table(key.parent))
+                {
+                    foreign_key::require_durable(persistence, parent.persistence)?;
+                }
+                for (child, ..) in catalog.references_to(oid).filter(|(child, ..)| child.oid != oid) {
+                    foreign_key::require_durable(child.persistence, persistence)?;
+                }
                 let sequences: Vec<_> = host.catalog().sequences_of(oid).map(|(_, sequence)| sequence.oid).collect();
                 sequences
                     .into_iter()
@@ -113,9 +169,54 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
                 return rewrite::table(host, &table, Table { persistence, ..table.clone() }, None);
             }
         }
-        (AlterAction::Physical, _) => {}
+        (AlterAction::AlterConstraint(name, attributes), _) => constraint::alter(host, &mut table, name, attributes)?,
+        (AlterAction::SetFiring(which, firing), _) => trigger::set_firing(host, &mut table, which, firing)?,
+        (AlterAction::SetReplicaIdentity(written), _) => {
+            table.replica_identity = replica_identity(host, &table, written)?
+        }
+        (AlterAction::ClusterOn(name), _) => {
+            table.clustered_on = name.map(|name| whole_index(host, &table, name).map(|it| it.oid)).transpose()?
+        }
+        (AlterAction::SetAccessMethod(method), _) => crate::table::require_method(method)?,
+        (AlterAction::Rename(Member::Trigger(_), _), _) => unreachable!("that is ALTER TRIGGER"),
+        (AlterAction::Nothing, _) => {}
     }
     crate::put(host, table)
+}
+
+/// One that has an entry for every row.
+fn whole_index<'h>(host: &'h dyn Host, table: &Table, name: &str) -> Result<&'h Index> {
+    match host.catalog().named(catalog::NameSpace::Relations(table.schema), name) {
+        Some(Object::Index(index)) if index.table == table.oid && index.predicate.is_none() => Ok(index),
+        Some(Object::Index(index)) if index.table == table.oid => {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use partial index \"{name}\"")
+        }
+        Some(_) => bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not an index for table \"{}\"", table.name),
+        None => bail!(UNDEFINED_OBJECT, "index \"{name}\" for table \"{}\" does not exist", table.name),
+    }
+}
+
+fn replica_identity(host: &dyn Host, table: &Table, written: ast::ReplicaIdentity) -> Result<ReplicaIdentity> {
+    let index = match written {
+        ast::ReplicaIdentity::Default => return Ok(ReplicaIdentity::Default),
+        ast::ReplicaIdentity::Nothing => return Ok(ReplicaIdentity::Nothing),
+        ast::ReplicaIdentity::Full => return Ok(ReplicaIdentity::Full),
+        ast::ReplicaIdentity::Index(name) => whole_index(host, table, name)?,
+    };
+    if index.deferrable || index.keys.iter().any(|key| key.column().is_none()) {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "cannot use deferrable or expression index \"{}\" as replica identity",
+            index.name
+        );
+    } else if !index.unique || !index.keys.iter().filter_map(|key| key.column()).all(|at| table.columns[at].not_null) {
+        bail!(
+            WRONG_OBJECT_TYPE,
+            "index \"{}\" cannot be used as replica identity because it does not tell all rows apart",
+            index.name
+        );
+    }
+    Ok(ReplicaIdentity::Index(index.oid))
 }
 
 /// The rows are written again only if they do not all get the same value.
@@ -151,6 +252,7 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
 fn drop_member(host: &mut dyn Host, table: &Table, member: Member, if_exists: bool, cascade: bool) -> Result<()> {
     let found = match member {
         Member::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
+        Member::Trigger(_) => unreachable!("that is DROP TRIGGER"),
         Member::Constraint(name) => find::constraint(table, name).and_then(|found| {
             if let ConstraintKind::NotNull { column } = found.kind {
                 constraint::require_nullable(host, table, column)?;

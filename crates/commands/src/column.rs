@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use base::{Error, Oid, Result, bail, error};
 use catalog::{Column, Generated, Table};
 use syntax::ast::{
-    ColumnDefinition, ConstraintKind, Ident, Identity, QualifiedName, SequenceOption, SourceExpr, TypeName,
+    ColumnDefinition, ConstraintKind, Ident, Identity, QualifiedName, SequenceOption, SourceExpr, Tuning, TypeName,
 };
 use types::{Category, Type};
 
-use crate::{Host, sequence};
+use crate::{Host, options, sequence};
 
 const MAX_COLUMNS: usize = 1600;
 
@@ -23,8 +23,14 @@ pub fn serial_type(written: &TypeName) -> Option<Type> {
     }
 }
 
+pub fn require_usable(host: &dyn Host, ty: Type) -> Result<()> {
+    let definer = host.catalog().owner_of(ty.oid).filter(|it| it.securable() == Some(catalog::Securable::Type));
+    definer.map_or(Ok(()), |definer| crate::require(host, definer.oid(), catalog::Privileges::USAGE))
+}
+
 pub fn collated_type(host: &mut dyn Host, written: &TypeName, collation: Option<QualifiedName>) -> Result<Type> {
     let ty = binder::resolve_type(host, written)?;
+    require_usable(host, ty)?;
     match collation {
         Some(name) if ty.is_domain() => Err(Error::unsupported("COLLATE on a column of a domain type").at(name.offset)),
         Some(name) => binder::collate_type(host, ty, &name).and_then(|ty| ty.collated(ty.derivation().weakened())),
@@ -42,6 +48,7 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
     }
     let ty = serial.map_or_else(|| collated_type(host, &definition.type_name, definition.collation), Ok)?;
     let (mut column, mut nullable, mut has_value) = (Column::new(name, ty), serial.map(|_| false), serial.is_some());
+    definition.tuning.iter().try_for_each(|wish| tune(host, &mut column, wish))?;
     for constraint in definition.constraints {
         let conflict =
             |what| error!(SYNTAX_ERROR, "{what} for column \"{name}\" of table \"{table}\"").at(constraint.offset);
@@ -52,7 +59,7 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
             }
             ConstraintKind::Identity(_) => (Some(false), true),
             ConstraintKind::Default(_) | ConstraintKind::Generated { .. } => (None, true),
-            ConstraintKind::Check(_) | ConstraintKind::Key(_) => (None, false),
+            _ => (None, false),
         };
         if says_nullable.is_some_and(|new| nullable.replace(new) == Some(!new)) {
             return Err(conflict("conflicting NULL/NOT NULL declarations"));
@@ -63,6 +70,39 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
         }
     }
     Ok(column)
+}
+
+/// Checks and records what cannot change a result.
+pub fn tune(host: &mut dyn Host, column: &mut Column, wish: &Tuning) -> Result<()> {
+    const MAX_STATISTICS: i32 = 10_000;
+    let (tuning, ty) = (&mut column.tuning, column.ty);
+    let letter = |what: &str, name: &str, choices: &[(&str, u8)]| match choices.iter().find(|it| it.0 == name) {
+        None => bail!(INVALID_PARAMETER_VALUE, "invalid {what} \"{name}\""),
+        Some(_) if ty.def().len != -1 && name != "plain" => {
+            bail!(FEATURE_NOT_SUPPORTED, "column data type {ty} does not support {what} \"{name}\"")
+        }
+        Some(&(_, letter)) => Ok(letter),
+    };
+    match *wish {
+        Tuning::Statistics(text) => {
+            let target = text.map_or(Ok(-1), |text| Type::INT4.parse(text, host).map(|it| it.as_int() as i32))?;
+            if target < -1 {
+                bail!(INVALID_PARAMETER_VALUE, "statistics target {target} is too low");
+            }
+            tuning.statistics = (target >= 0).then_some(target.min(MAX_STATISTICS));
+        }
+        Tuning::Storage(name) => {
+            let choices = [("plain", b'p'), ("external", b'e'), ("extended", b'x'), ("main", b'm')];
+            tuning.storage = name.map(|name| letter("storage type", name, &choices)).transpose()?;
+        }
+        Tuning::Compression(name) => {
+            tuning.compression =
+                name.map(|name| letter("compression method", name, &[("pglz", b'p'), ("lz4", b'l')])).transpose()?;
+        }
+        Tuning::SetOptions(given) => options::set(&mut tuning.options, given, options::FOR_COLUMNS)?,
+        Tuning::ResetOptions(given) => options::reset(&mut tuning.options, given)?,
+    }
+    Ok(())
 }
 
 /// Gives a column what computes its values. The table is in the catalog, and the caller puts it there again. Returns
@@ -106,9 +146,13 @@ fn count_with_sequence(
     options: &[SequenceOption],
 ) -> Result<()> {
     let Oid(sequence) = sequence::add_for_column(host, table, position, options)?;
-    let (text, arena) = (format!("pg_catalog.nextval('{sequence}'::pg_catalog.regclass)"), syntax::Arena::new());
+    let function = if table.columns[position].is_identity() { "trunkline_next_identity" } else { "nextval" };
+    let (text, arena) = (format!("pg_catalog.{function}('{sequence}'::pg_catalog.regclass)"), syntax::Arena::new());
     let default = SourceExpr { expr: &syntax::parse_expr(&arena, &text)?, text: &text, offset: 0 };
-    set_default(host, &mut table.columns[position], default)
+    let outer = std::mem::replace(host.recall(), binder::Recall::Trusted);
+    let outcome = set_default(host, &mut table.columns[position], default);
+    *host.recall() = outer;
+    outcome
 }
 
 /// Those of a query's result, the first few under other names.

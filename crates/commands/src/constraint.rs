@@ -2,11 +2,11 @@
 
 use base::{Error, Oid, Result, bail, error};
 use binder::RowValue;
-use catalog::{Constraint, ConstraintKind, Index, IndexKey, KeyValue, NameSpace, Object, Table};
-use syntax::ast::{self, ConstraintKind as Written, KeyConstraint};
+use catalog::{Constraint, ConstraintKind, Deferral, Index, IndexKey, KeyValue, NameSpace, Object, Standing, Table};
+use syntax::ast::{self, ConstraintAttributes, ConstraintKind as Written, KeyConstraint};
 use types::Value;
 
-use crate::{Host, alter, find, index, naming};
+use crate::{Host, alter, find, foreign_key, index, naming};
 
 /// What is known of the table's rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,15 +22,23 @@ fn key_of<'a>(constraint: &'a ast::Constraint) -> Option<&'a KeyConstraint<'a>> 
 
 /// Orders a new table's constraints so that the primary key has the first index, and drops keys that repeat another.
 pub fn in_creation_order<'a>(mut written: Vec<&ast::Constraint<'a>>) -> Vec<ast::Constraint<'a>> {
-    written.retain(|constraint| matches!(constraint.kind, Written::NotNull(_) | Written::Check(_) | Written::Key(_)));
-    written.sort_by_key(|constraint| key_of(constraint).map(|key| !key.primary));
+    written.retain(|it| {
+        !matches!(it.kind, Written::Null | Written::Default(_) | Written::Generated { .. } | Written::Identity(_))
+    });
+    written.sort_by_key(|constraint| match constraint.kind {
+        Written::Key(KeyConstraint { primary: true, .. }) => 1,
+        Written::Key(_) | Written::Exclusion(..) => 2,
+        Written::ForeignKey(_) => 3,
+        _ => 0,
+    });
     let mut kept: Vec<ast::Constraint> = Vec::new();
     for constraint in written {
         let repeats = |earlier: &ast::Constraint| {
             key_of(earlier).zip(key_of(constraint)).is_some_and(|(old, new)| {
                 let same = |a: &[ast::Ident], b: &[ast::Ident]| a.iter().map(|c| c.name).eq(b.iter().map(|c| c.name));
                 let same_columns = same(old.columns, new.columns) && same(old.include, new.include);
-                same_columns && !new.primary && old.nulls_distinct == new.nulls_distinct
+                let same_timing = deferral(earlier.attributes) == deferral(constraint.attributes);
+                same_columns && same_timing && !new.primary && old.nulls_distinct == new.nulls_distinct
             })
         };
         match kept.iter().position(repeats) {
@@ -41,43 +49,87 @@ pub fn in_creation_order<'a>(mut written: Vec<&ast::Constraint<'a>>) -> Vec<ast:
     kept
 }
 
+pub fn deferral(attributes: ConstraintAttributes) -> Deferral {
+    match attributes.initially_deferred {
+        Some(true) => Deferral::InitiallyDeferred,
+        _ if attributes.is_deferrable() => Deferral::InitiallyImmediate,
+        _ => Deferral::NotDeferrable,
+    }
+}
+
 /// Changes `table`, which the caller then puts into the catalog, as with all that follows.
-pub fn add(host: &mut dyn Host, table: &mut Table, constraint: &ast::Constraint, contents: Contents) -> Result<()> {
-    match constraint.kind {
+pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, contents: Contents) -> Result<()> {
+    let (ast::Constraint { name, attributes, offset, .. }, deferral) = (*written, deferral(written.attributes));
+    let (name, kind) = match written.kind {
         Written::Check(condition) => {
             let condition = binder::stored_condition(host, condition, table)?;
             let read: Vec<_> = condition.columns_of(table.oid).map(|position| &*table.columns[position].name).collect();
-            let name = name_or_choose(table, constraint.name, if read.len() == 1 { &read } else { &[] }, "check")?;
-            attach(
-                host,
-                table,
-                name.clone(),
-                ConstraintKind::Check { condition, validated: contents == Contents::Empty },
-            )?;
-            if constraint.not_valid { Ok(()) } else { validate(host, table, &name) }
-        }
-        _ if constraint.not_valid && contents == Contents::Unknown => {
-            Err(Error::unsupported("NOT VALID for this constraint"))
+            let name = name_or_choose(table, name, if read.len() == 1 { &read } else { &[] }, "check")?;
+            (name, ConstraintKind::Check { condition })
         }
         Written::NotNull(column) => {
             let position = find::column(table, column.name)?;
-            forbid_nulls(host, table, &[position], constraint.name, contents)
+            if let Some(existing) = table.not_null_of(position) {
+                return require_same_not_null(existing, written, column.name, contents);
+            }
+            table.columns[position].not_null = true;
+            (name_or_choose(table, name, &[column.name], "not_null")?, ConstraintKind::NotNull { column: position })
+        }
+        Written::ForeignKey(key) => {
+            let columns: Vec<_> = key.columns.iter().map(|column| column.name).collect();
+            let key = foreign_key::define(host, table, key, name)?;
+            (name_or_choose(table, name, &columns, "fkey")?, ConstraintKind::ForeignKey(key.into()))
         }
         Written::Key(KeyConstraint { index: Some(_), .. }) if contents == Contents::Empty => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use an existing index in CREATE TABLE")
         }
         Written::Key(KeyConstraint { index: Some(index), primary, .. }) => {
-            adopt(host, table, index.name, constraint.name, primary)
+            return adopt(host, table, index.name, name, primary, deferral);
         }
         Written::Key(ref key) => {
-            let locate = |error: Error| if contents == Contents::Empty { error.at(constraint.offset) } else { error };
+            let locate = |error: Error| if contents == Contents::Empty { error.at(offset) } else { error };
             let keys = key_columns(table, key).map_err(locate)?;
             let draft = index::draft(host, table, keys, key.include, key.options, key.tablespace)?;
             let index = Index { unique: true, nulls_distinct: key.nulls_distinct, primary: key.primary, ..draft };
             require_no_primary_key(table, &index).map_err(locate)?;
-            add_key(host, table, index, constraint.name, contents)
+            return add_key(host, table, index, name, deferral, contents);
         }
-        Written::Null | Written::Default(_) | Written::Generated { .. } | Written::Identity(_) => Ok(()),
+        Written::Exclusion(create, operators) => {
+            let index = index::for_exclusion(host, table, create, operators)?;
+            return add_key(host, table, index, name, deferral, contents);
+        }
+        Written::Null | Written::Default(_) | Written::Generated { .. } | Written::Identity(_) => return Ok(()),
+    };
+    let added = attach(host, table, name.clone(), kind)?;
+    (added.deferral, added.no_inherit) = (deferral, attributes.inherits == Some(false));
+    added.standing = match contents {
+        _ if attributes.enforced == Some(false) => Standing::NotEnforced,
+        Contents::Empty => Standing::Valid,
+        Contents::Unknown => Standing::NotValid,
+    };
+    if added.standing == Standing::NotValid && !attributes.not_valid { validate(host, table, &name) } else { Ok(()) }
+}
+
+/// A column has one such constraint at most, so another must say nothing new.
+fn require_same_not_null(
+    existing: &Constraint,
+    written: &ast::Constraint,
+    column: &str,
+    contents: Contents,
+) -> Result<()> {
+    let is_same = written.name.is_none_or(|name| name == existing.name)
+        && existing.no_inherit == (written.attributes.inherits == Some(false))
+        && (existing.standing == Standing::Valid || written.attributes.not_valid);
+    match contents {
+        _ if is_same => Ok(()),
+        Contents::Empty => bail!(SYNTAX_ERROR, "conflicting not-null constraints on column \"{column}\""),
+        Contents::Unknown => {
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "column \"{column}\" already has the not-null constraint \"{}\"",
+                existing.name
+            )
+        }
     }
 }
 
@@ -93,10 +145,14 @@ pub fn require_unused_name(table: &Table, name: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn attach(host: &mut dyn Host, table: &mut Table, name: String, kind: ConstraintKind) -> Result<()> {
+pub fn attach<'t>(
+    host: &mut dyn Host,
+    table: &'t mut Table,
+    name: String,
+    kind: ConstraintKind,
+) -> Result<&'t mut Constraint> {
     require_unused_name(table, &name)?;
-    table.constraints.push(Constraint { oid: crate::new_oid(host), name, kind });
-    Ok(())
+    Ok(table.constraints.push_mut(Constraint::new(crate::new_oid(host), name, kind)))
 }
 
 pub fn forbid_nulls(
@@ -106,11 +162,15 @@ pub fn forbid_nulls(
     name: Option<&str>,
     contents: Contents,
 ) -> Result<()> {
-    let positions: Vec<_> = positions.iter().copied().filter(|&position| !table.columns[position].not_null).collect();
+    let positions: Vec<_> = positions.iter().copied().filter(|&position| !table.is_never_null(position)).collect();
     if contents == Contents::Unknown && !positions.is_empty() {
         refuse_nulls(host, table, &positions)?;
     }
     for column in positions {
+        if let Some(unproven) = table.not_null_of(column).map(|it| it.oid) {
+            table.constraint_mut(unproven).standing = Standing::Valid;
+            continue;
+        }
         table.columns[column].not_null = true;
         let name = name_or_choose(table, name, &[&table.columns[column].name], "not_null")?;
         attach(host, table, name, ConstraintKind::NotNull { column })?;
@@ -124,11 +184,7 @@ fn refuse_nulls(host: &mut dyn Host, table: &Table, positions: &[usize]) -> Resu
     let Some(found) = executor::find_wrong_value(host, &values, Value::is_null)? else { return Ok(()) };
     let (column, name) = (&table.columns[positions[found]].name, &table.name);
     let error = error!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
-    Err(about_table(host, table, error.column(column)))
-}
-
-fn about_table(host: &dyn Host, table: &Table, error: Error) -> Error {
-    error.schema(host.catalog().schema(table.schema).map_or("", |schema| &schema.name)).table(&table.name)
+    Err(executor::about_table(error.column(column), table, host))
 }
 
 /// Fails if something else needs the column to be NOT NULL.
@@ -143,43 +199,90 @@ pub fn require_nullable(host: &dyn Host, table: &Table, position: usize) -> Resu
     Ok(())
 }
 
-/// Tests the rows against a check that they are not yet known to pass.
+/// Tests the rows against a constraint that they are not yet known to meet.
 pub fn validate(host: &mut dyn Host, table: &mut Table, name: &str) -> Result<()> {
-    match find::constraint(table, name)?.kind.clone() {
-        ConstraintKind::Check { validated: true, .. } | ConstraintKind::NotNull { .. } => Ok(()),
-        ConstraintKind::Check { condition, .. } => {
-            let values = binder::bind_row_values(host, table, &[RowValue::Check(&condition)])?;
-            if executor::find_wrong_value(host, &values, |passed| matches!(passed, Value::Bool(false)))?.is_some() {
-                let problem = format!("of relation \"{}\" is violated by some row", table.name);
-                return Err(about_table(
-                    host,
-                    table,
-                    error!(CHECK_VIOLATION, "check constraint \"{name}\" {problem}").constraint(name),
-                ));
-            }
-            let constraint = table.constraints.iter_mut().find(|constraint| constraint.name == name);
-            constraint.expect("it was just found").kind = ConstraintKind::Check { condition, validated: true };
-            Ok(())
+    let constraint = find::constraint(table, name)?.clone();
+    match constraint.standing {
+        _ if constraint.index().is_some() || matches!(constraint.kind, ConstraintKind::Trigger) => {
+            bail!(WRONG_OBJECT_TYPE, "cannot validate constraint \"{name}\" of relation \"{}\"", table.name)
         }
-        _ => bail!(WRONG_OBJECT_TYPE, "cannot validate constraint \"{name}\" of relation \"{}\"", table.name),
+        Standing::NotEnforced => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot validate NOT ENFORCED constraint"),
+        Standing::NotValid => test_rows(host, table, &constraint)?,
+        Standing::Valid => {}
+    }
+    table.constraint_mut(constraint.oid).standing = Standing::Valid;
+    Ok(())
+}
+
+fn test_rows(host: &mut dyn Host, table: &Table, constraint: &Constraint) -> Result<()> {
+    match &constraint.kind {
+        ConstraintKind::Check { condition } => {
+            let (values, name) =
+                (binder::bind_row_values(host, table, &[RowValue::Check(condition)])?, &constraint.name);
+            if executor::find_wrong_value(host, &values, |passed| matches!(passed, Value::Bool(false)))?.is_none() {
+                return Ok(());
+            }
+            let error = error!(
+                CHECK_VIOLATION,
+                "check constraint \"{name}\" of relation \"{}\" is violated by some row", table.name
+            );
+            Err(executor::about_table(error.constraint(name), table, host))
+        }
+        &ConstraintKind::NotNull { column } => refuse_nulls(host, table, &[column]),
+        ConstraintKind::ForeignKey(key) => foreign_key::test_rows(host, table, constraint, key),
+        _ => Ok(()),
     }
 }
 
-/// Tests the constraints on a column whose values have all been replaced.
+/// Tests the constraints on a column whose values have all been replaced, and the foreign keys that refer to it.
 pub fn validate_column(host: &mut dyn Host, table: Oid, position: usize) -> Result<()> {
-    let mut table = crate::table_copy(host, table);
-    if table.columns[position].not_null {
-        refuse_nulls(host, &table, &[position])?;
-    }
-    for index in 0..table.constraints.len() {
-        if let Constraint { name, kind: ConstraintKind::Check { condition, validated }, .. } =
-            &mut table.constraints[index]
-            && condition.columns_of(table.oid).any(|read| read == position)
-        {
-            let (name, condition, was_validated) = (name.clone(), condition.clone(), std::mem::take(validated));
-            binder::bind_row_values(host, &table, &[RowValue::Check(&condition)])?;
-            was_validated.then(|| validate(host, &mut table, &name)).transpose()?;
+    for dependency in host.catalog().dependents(catalog::Address::column(table, position)) {
+        let catalog::Part::Constraint(oid) = dependency.dependent.part else { continue };
+        let (catalog, txn) = host.catalog_txn();
+        catalog.lock_object(txn, dependency.dependent.object, storage::LockMode::AccessExclusive)?;
+        let Some((owner, constraint)) = catalog.current().table_constraint(oid).map(|(a, b)| (a.clone(), b.clone()))
+        else {
+            continue;
+        };
+        match &constraint.kind {
+            ConstraintKind::Check { condition } => {
+                _ = binder::bind_row_values(host, &owner, &[RowValue::Check(condition)])?
+            }
+            ConstraintKind::ForeignKey(key) => {
+                foreign_key::require_comparable(&owner, &crate::table_copy(host, key.parent), key, &constraint.name)?
+            }
+            _ => {}
         }
+        if constraint.standing == Standing::Valid {
+            test_rows(host, &owner, &constraint)?;
+        }
+    }
+    Ok(())
+}
+
+/// ALTER CONSTRAINT.
+pub fn alter(host: &mut dyn Host, table: &mut Table, name: &str, said: ConstraintAttributes) -> Result<()> {
+    let (oid, subject) =
+        (find::constraint(table, name)?.oid, format!("constraint \"{name}\" of relation \"{}\"", table.name));
+    let constraint = table.constraint_mut(oid);
+    if (said.mentions_deferral() || said.enforced.is_some()) && constraint.foreign_key().is_none() {
+        bail!(WRONG_OBJECT_TYPE, "{subject} is not a foreign key constraint");
+    } else if said.inherits.is_some() && !matches!(constraint.kind, ConstraintKind::NotNull { .. }) {
+        bail!(WRONG_OBJECT_TYPE, "{subject} is not a not-null constraint");
+    } else if said.mentions_deferral() {
+        constraint.deferral = deferral(said);
+    }
+    constraint.no_inherit = said.inherits.map_or(constraint.no_inherit, |inherits| !inherits);
+    let Some(parent) = constraint.foreign_key().map(|key| key.parent) else { return Ok(()) };
+    let (catalog, txn) = host.catalog_txn();
+    catalog.lock_object(txn, parent, foreign_key::PARENT_LOCK)?;
+    match said.enforced {
+        Some(false) => constraint.standing = Standing::NotEnforced,
+        Some(true) if !constraint.is_enforced() => {
+            constraint.standing = Standing::NotValid;
+            validate(host, table, name)?;
+        }
+        _ => {}
     }
     Ok(())
 }
@@ -194,7 +297,7 @@ fn key_columns(table: &Table, key: &KeyConstraint) -> Result<Vec<IndexKey>> {
             let kind = if key.primary { "primary key" } else { "unique" };
             bail!(DUPLICATE_COLUMN, "column \"{name}\" appears twice in {kind} constraint");
         }
-        keys.push(IndexKey { value: KeyValue::Column(position), descending: false, nulls_first: false });
+        keys.push(IndexKey { value: KeyValue::Column(position), descending: false, nulls_first: false, class: None });
     }
     Ok(keys)
 }
@@ -206,46 +309,74 @@ fn require_no_primary_key(table: &Table, new: &Index) -> Result<()> {
     Ok(())
 }
 
-/// Creates a unique index, and the constraint that it serves.
+/// Creates an index, and the constraint that it serves.
 pub fn add_key(
     host: &mut dyn Host,
     table: &mut Table,
     index: Index,
     name: Option<&str>,
+    deferral: Deferral,
     contents: Contents,
 ) -> Result<()> {
     require_no_primary_key(table, &index)?;
-    let label = if index.primary { "pkey" } else { "key" };
+    let label = if index.primary {
+        "pkey"
+    } else if index.unique {
+        "key"
+    } else {
+        "excl"
+    };
+    let index = Index { deferrable: deferral != Deferral::NotDeferrable, ..index };
     let index = index::add(host, table, index, name, label, contents)?;
-    attach_key(host, table, index, contents)
+    attach_key(host, table, index, deferral, contents)
 }
 
-fn attach_key(host: &mut dyn Host, table: &mut Table, index: Index, contents: Contents) -> Result<()> {
-    if !index.primary {
-        return attach(host, table, index.name, ConstraintKind::Unique { index: index.oid });
-    }
-    forbid_nulls(host, table, &index.keys.iter().filter_map(IndexKey::column).collect::<Vec<_>>(), None, contents)?;
-    attach(host, table, index.name, ConstraintKind::PrimaryKey { index: index.oid })
+fn attach_key(
+    host: &mut dyn Host,
+    table: &mut Table,
+    index: Index,
+    deferral: Deferral,
+    contents: Contents,
+) -> Result<()> {
+    let kind = if index.primary {
+        forbid_nulls(host, table, &index.keys.iter().filter_map(IndexKey::column).collect::<Vec<_>>(), None, contents)?;
+        ConstraintKind::PrimaryKey { index: index.oid }
+    } else if index.unique {
+        ConstraintKind::Unique { index: index.oid }
+    } else {
+        ConstraintKind::Exclusion { index: index.oid }
+    };
+    attach(host, table, index.name, kind).map(|added| added.deferral = deferral)
 }
 
 /// Makes a constraint of an index that is there already.
-fn adopt(host: &mut dyn Host, table: &mut Table, index_name: &str, name: Option<&str>, primary: bool) -> Result<()> {
+fn adopt(
+    host: &mut dyn Host,
+    table: &mut Table,
+    index_name: &str,
+    name: Option<&str>,
+    primary: bool,
+    deferral: Deferral,
+) -> Result<()> {
     let Some(Object::Index(index)) = host.catalog().named(NameSpace::Relations(table.schema), index_name) else {
         bail!(UNDEFINED_OBJECT, "index \"{index_name}\" does not exist");
     };
-    let is_plain = |key: &IndexKey| key.column().is_some() && !key.descending && !key.nulls_first;
+    let is_plain =
+        |key: &IndexKey| key.column().is_some() && !key.descending && !key.nulls_first && key.class.is_none();
     if index.table != table.oid || table.constraints.iter().any(|it| it.index() == Some(index.oid)) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{index_name}\" belongs to another table or constraint");
+    } else if index.state != catalog::IndexState::Valid {
+        bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{index_name}\" is not valid");
     } else if !index.unique || index.predicate.is_some() || !index.keys.iter().all(is_plain) {
         bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a plain unique index");
     } else if primary && !index.nulls_distinct {
         bail!(INVALID_TABLE_DEFINITION, "primary keys cannot use NULLS NOT DISTINCT indexes");
     }
-    let index = Index { primary, ..Index::clone(index) };
+    let index = Index { primary, deferrable: deferral != Deferral::NotDeferrable, ..Index::clone(index) };
     require_no_primary_key(table, &index)?;
     match name.filter(|&name| name != index_name) {
         Some(name) => alter::rename(host, index.clone().into(), name)?,
         None => crate::put(host, index.clone())?,
     }
-    attach_key(host, table, Index { name: name.unwrap_or(index_name).to_owned(), ..index }, Contents::Unknown)
+    attach_key(host, table, Index { name: name.unwrap_or(index_name).to_owned(), ..index }, deferral, Contents::Unknown)
 }

@@ -23,7 +23,7 @@ fn open(host: &mut dyn Host, name: &str, mode: LockMode) -> Result<Option<Arc<Da
         .and_then(|found| host.catalog().database(found.oid()).cloned()))
 }
 
-fn missing(name: &str) -> Error {
+pub fn missing(name: &str) -> Error {
     error!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist")
 }
 
@@ -41,6 +41,9 @@ pub fn require_unused(host: &mut dyn Host, database: &Database, terminate: bool)
 
 pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Result<()> {
     crate::refuse_in_block(host, "CREATE DATABASE")?;
+    if !host.catalog().role(host.role()).is_some_and(|role| role.superuser || role.creates_databases) {
+        bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create database");
+    }
     let mut database = Database {
         oid: crate::new_oid(host),
         name: name.to_owned(),
@@ -48,6 +51,8 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
         tablespace: oids::DEFAULT_TABLESPACE,
         is_template: false,
         allows_connections: true,
+        connection_limit: -1,
+        acl: None,
         settings: Vec::new(),
     };
     apply_options(host, &mut database, options, true)?;
@@ -55,6 +60,9 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
     let template = template.unwrap_or("template1");
     let template = open(host, template, LockMode::Share)?
         .ok_or_else(|| error!(INVALID_CATALOG_NAME, "template database \"{template}\" does not exist"))?;
+    if !template.is_template {
+        find::require_own(host, &Object::Database(Arc::clone(&template)))?;
+    }
     if !naming::claim_in(host, NameSpace::Databases, name)? {
         bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
     }
@@ -115,9 +123,12 @@ fn apply_options(host: &mut dyn Host, database: &mut Database, options: &[NamedO
                 *flag = if option.value == OptionValue::Absent { *flag } else { option.boolean()? };
                 true
             }
-            "connection_limit" => is_one_of(&["1"]) && option.text() != Ok("1"),
+            "connection_limit" => {
+                database.connection_limit = connection_limit(host, option.text().unwrap_or("-1"))?;
+                true
+            }
             "owner" if is_new => {
-                crate::role(host, option.text().ok()).map(|owner| database.owner = owner).map(|()| true)?
+                crate::new_owner(host, option.text().ok()).map(|owner| database.owner = owner).map(|()| true)?
             }
             "template" | "strategy" if is_new => true,
             "encoding" if is_new => is_one_of(&["utf8", "unicode", "6"]),
@@ -142,9 +153,17 @@ fn apply_options(host: &mut dyn Host, database: &mut Database, options: &[NamedO
     Ok(())
 }
 
+pub fn connection_limit(host: &dyn Host, text: &str) -> Result<i32> {
+    match types::Type::INT4.parse(text, host)?.as_int() {
+        limit @ -1.. => Ok(limit as i32),
+        limit => bail!(INVALID_PARAMETER_VALUE, "invalid connection limit: {limit}"),
+    }
+}
+
 pub fn alter(host: &mut dyn Host, name: &str, options: &[NamedOption], setting: Option<SettingChange>) -> Result<()> {
     let mut database =
         Database::clone(&*open(host, name, LockMode::ShareUpdateExclusive)?.ok_or_else(|| missing(name))?);
+    find::require_own(host, &database.clone().into())?;
     apply_options(host, &mut database, options, false)?;
     if !database.allows_connections && database.oid == host.catalog().current_database() {
         bail!(INVALID_PARAMETER_VALUE, "cannot disallow connections for current database");
@@ -158,12 +177,14 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool, force: bool) -> Re
     let Some(database) = open(host, name, LockMode::AccessExclusive)? else {
         return crate::skip_if(host, if_exists, missing(name));
     };
+    find::require_own(host, &Object::Database(Arc::clone(&database)))?;
     if database.is_template {
         bail!(WRONG_OBJECT_TYPE, "cannot drop a template database");
     } else if database.oid == host.catalog().current_database() {
         bail!(OBJECT_IN_USE, "cannot drop the currently open database");
     }
     require_unused(host, &database, force)?;
+    crate::alter::set_comment(host, catalog::Address::whole(database.oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     for object in catalog.current().seen_from(database.oid).own_objects() {

@@ -12,7 +12,7 @@ use crate::Host;
 use crate::find::{self, describe};
 
 /// How many dependents a message lists.
-const LISTED: usize = 100;
+pub const LISTED: usize = 100;
 
 /// Everything is found before anything goes, so a name may be given twice.
 pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: bool) -> Result<()> {
@@ -27,14 +27,20 @@ pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: 
     remove(host, &roots, cascade)
 }
 
-fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
+pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
     let catalog = host.catalog();
-    find::refuse_builtin(object)?;
+    let owns_schema = object.schema().and_then(|it| catalog.object(it)).is_some_and(|it| catalog.owns(host.role(), it));
+    if owns_schema {
+        find::refuse_builtin(object)?
+    } else {
+        find::require_own(host, object)?
+    }
     let owner = match object {
-        _ if object.oid() == oids::PG_CATALOG => {
+        _ if [oids::PG_CATALOG, oids::INFORMATION_SCHEMA].contains(&object.oid()) => {
             bail!(
                 DEPENDENT_OBJECTS_STILL_EXIST,
-                "cannot drop schema pg_catalog because it is required by the database system"
+                "cannot drop schema {} because it is required by the database system",
+                object.name()
             )
         }
         Object::Index(index) => {
@@ -61,6 +67,9 @@ pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<(
     let catalog = host.catalog();
     let mut objects = doomed.addresses.iter().filter_map(|address| catalog.object(address.object));
     objects.try_for_each(|object| crate::require_unused(host, object))?;
+    let mut wholes =
+        doomed.addresses.iter().filter(|it| it.part == Part::Whole).filter_map(|it| catalog.table(it.object));
+    wholes.try_for_each(|table| crate::require_settled(host, table, "DROP TABLE"))?;
     let listed = |line: &dyn Fn(&Dependency) -> String| {
         doomed.cascaded.iter().take(LISTED).map(line).collect::<Vec<_>>().join("\n")
     };
@@ -121,16 +130,19 @@ impl Doomed {
             let Some(object) = catalog.current().object(address.object) else { continue };
             doomed.addresses.insert(address);
             doomed.cascaded.extend(reason);
-            if let (Object::Table(table), Part::Constraint(oid)) = (object, address.part) {
-                certain.extend(
-                    table.constraints.iter().find(|it| it.oid == oid).and_then(|it| it.index()).map(Address::whole),
-                );
+            let constraints = if let Object::Table(table) = object { &table.constraints[..] } else { &[] };
+            let constraints =
+                constraints.iter().filter(|it| address.contains(Address::constraint(address.object, it.oid)));
+            certain.extend(constraints.clone().filter_map(|it| it.index()).map(Address::whole));
+            // The writers of a referenced table have its foreign keys in their plans.
+            for parent in Vec::from_iter(constraints.filter_map(|it| Some(it.foreign_key()?.parent))) {
+                catalog.lock_object(txn, parent, LockMode::AccessExclusive)?;
             }
             for dependency in catalog.current().dependents(address) {
                 if dependency.is_automatic {
                     certain.push(dependency.dependent)
                 } else {
-                    reluctant.push_back(dependency)
+                    reluctant.push_back(Dependency { on: address, ..dependency })
                 }
             }
         }
@@ -177,6 +189,7 @@ fn remove_part(table: &mut Table, part: Part) {
             table.columns[position] = Column { dropped: true, ..Column::new(name, Type::BYTEA) };
         }
         Part::Default(position) => (table.columns[position].default, table.columns[position].generated) = (None, None),
+        Part::Trigger(oid) => table.triggers.retain(|trigger| trigger.oid != oid),
         Part::Constraint(oid) => {
             for constraint in table.constraints.extract_if(.., |constraint| constraint.oid == oid) {
                 if let ConstraintKind::NotNull { column } = constraint.kind {

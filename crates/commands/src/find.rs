@@ -30,6 +30,7 @@ pub fn optional<T>(host: &mut dyn Host, found: Result<T>, if_exists: bool) -> Re
 pub fn kind_of(object: &Object) -> Option<ObjectKind> {
     Some(match object {
         Object::Table(table) => match table.rows {
+            _ if table.materialized.is_some() => ObjectKind::MaterializedView,
             Rows::Virtual(table) if table.is_view => ObjectKind::View,
             Rows::View(_) => ObjectKind::View,
             Rows::Composite => ObjectKind::Type,
@@ -43,8 +44,13 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::UserCollation(_) => ObjectKind::Collation,
         Object::Database(_) => ObjectKind::Database,
         Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,
+        Object::Routine(routine) if routine.is_procedure => ObjectKind::Procedure,
         Object::Routine(_) => ObjectKind::Function,
-        Object::Role(_) | Object::Tablespace(_) | Object::Comment(_) => return None,
+        Object::Role(_) => ObjectKind::Role,
+        Object::Tablespace(_) => ObjectKind::Tablespace,
+        Object::Statistics(_) => ObjectKind::Statistics,
+        Object::Cast(_) => ObjectKind::Cast,
+        Object::Comment(_) | Object::DefaultGrants(_) => return None,
     })
 }
 
@@ -63,13 +69,22 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         }
         ObjectKind::Database => open_in(host, NameSpace::Databases, name.name, mode)?
             .ok_or_else(|| missing(SqlState::INVALID_CATALOG_NAME))?,
+        ObjectKind::Role | ObjectKind::Tablespace => {
+            let space = if kind == ObjectKind::Role { NameSpace::Roles } else { NameSpace::Tablespaces };
+            open_in(host, space, name.name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?
+        }
+        ObjectKind::Cast => return crate::cast::open(host, written, mode),
         ObjectKind::Index => open_relation(host, &name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?,
         _ if kind.is_relation() => {
             open_relation(host, &name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_TABLE))?
         }
         _ if kind.is_routine() => return crate::routine::open(host, written, mode),
         _ => {
-            let family = if kind == ObjectKind::Collation { Family::Collation } else { Family::Type };
+            let family = match kind {
+                ObjectKind::Collation => Family::Collation,
+                ObjectKind::Statistics => Family::Statistics,
+                _ => Family::Type,
+            };
             let oid = binder::find_named(host, family, &name, false)?.map(|object| object.oid());
             let (catalog, txn) = host.catalog_txn();
             catalog
@@ -112,8 +127,29 @@ pub fn open_stored_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMo
     table.tree().map(|_| table).ok_or_else(|| wrong_kind(name.name, ObjectKind::Table))
 }
 
+/// Only its owner may change an object.
+pub fn require_own(host: &dyn Host, object: &Object) -> Result<()> {
+    match object {
+        Object::Role(role) => crate::access::require_administers(host, role, "alter"),
+        _ if host.catalog().owns(host.role(), object) => refuse_builtin(object),
+        _ => bail!(INSUFFICIENT_PRIVILEGE, "must be owner of {} {}", object.noun(), object.name()),
+    }
+}
+
+/// For work that changes neither an object's definition nor its contents.
+pub fn require_maintainer(host: &dyn Host, object: &Object) -> Result<()> {
+    let (catalog, role) = (host.catalog(), host.role());
+    let table = if let Object::Index(index) = object { index.table } else { object.oid() };
+    let oversees = catalog.acts_as(role, oids::DATABASE_OWNER) || catalog.acts_as(role, oids::MAINTAIN);
+    if oversees || catalog.owns(role, object) {
+        Ok(())
+    } else {
+        crate::require(host, table, catalog::Privileges::MAINTAIN)
+    }
+}
+
 pub fn refuse_builtin(object: &Object) -> Result<()> {
-    if object.schema() == Some(oids::PG_CATALOG) {
+    if matches!(object.schema(), Some(oids::PG_CATALOG | oids::INFORMATION_SCHEMA)) {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", object.name());
     }
     Ok(())
@@ -132,6 +168,11 @@ pub fn constraint<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Const
     table.constraint_named(name).ok_or_else(missing)
 }
 
+pub fn trigger<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Trigger> {
+    let missing = || error!(UNDEFINED_OBJECT, "trigger \"{name}\" for table \"{}\" does not exist", table.name);
+    table.triggers.iter().find(|trigger| trigger.name == name).ok_or_else(missing)
+}
+
 /// Such as `column a of table t`.
 pub fn describe(host: &dyn Host, address: Address) -> String {
     let catalog = host.catalog();
@@ -139,9 +180,16 @@ pub fn describe(host: &dyn Host, address: Address) -> String {
     let unsearched =
         object.schema().and_then(|it| catalog.schema(it)).filter(|it| !host.schemas(true).contains(&it.name));
     let schema = unsearched.map(|schema| format!("{}.", quote_identifier(&schema.name))).unwrap_or_default();
-    let mut whole =
-        format!("{} {schema}{}", kind_of(object).map_or("object", ObjectKind::noun), quote_identifier(object.name()));
+    let noun = if let Object::Routine(_) = object { "function" } else { object.noun() };
+    let mut whole = format!("{noun} {schema}{}", quote_identifier(object.name()));
     match (object, address.part) {
+        (Object::Cast(cast), _) => format!("cast from {} to {}", cast.source, cast.target),
+        (Object::DefaultGrants(defaults), _) => {
+            format!(
+                "default privileges on new objects belonging to role {}",
+                catalog.role(defaults.role).map_or("", |role| &role.name)
+            )
+        }
         (Object::Routine(routine), _) => {
             let types: Vec<_> = routine.inputs().map(|input| input.ty.to_string()).collect();
             whole += &format!("({})", types.join(","));
@@ -154,6 +202,9 @@ pub fn describe(host: &dyn Host, address: Address) -> String {
         (Object::Table(table), Part::Constraint(oid)) => {
             let name = table.constraints.iter().find(|it| it.oid == oid).map_or("", |it| &it.name);
             format!("constraint {name} on {whole}")
+        }
+        (Object::Table(table), Part::Trigger(oid)) => {
+            format!("trigger {} on {whole}", table.trigger(oid).map_or("", |it| &it.name))
         }
         _ => whole,
     }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use base::{Error, Oid, Result, TreeId, bail, error};
-use catalog::{Index, IndexKey, IndexMethod, KeyValue, Table};
+use base::{Result, bail, error};
+use catalog::{Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table};
 use storage::{LockMode, TreeKind};
 use syntax::ast::{self, Ident};
-use types::{Category, Type};
 
 use crate::constraint::Contents;
 use crate::{Host, find, naming, options, tablespace};
@@ -14,45 +13,73 @@ use crate::{Host, find, naming, options, tablespace};
 const MAX_KEYS: usize = 32;
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
-    if create.concurrently {
-        return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
-    }
-    let table = find::open_stored_table(host, &create.table, LockMode::Share)?;
+    let mode = if create.concurrently { crate::concurrently::LOCK } else { LockMode::Share };
+    let table = find::open_stored_table(host, &create.table, mode)?;
+    find::require_own(host, &catalog::Object::Table(Arc::clone(&table)))?;
     crate::require_unused(host, &catalog::Object::Table(Arc::clone(&table)))?;
-    let method = match create.method.map(|method| method.name) {
-        None | Some("btree") => IndexMethod::Btree,
-        Some("hash") => IndexMethod::Hash,
-        Some(method @ ("gin" | "gist" | "spgist" | "brin")) => {
-            return Err(Error::unsupported(format_args!("access method \"{method}\"")));
-        }
-        Some(method) => bail!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist"),
-    };
-    let is_plain = matches!(create.keys, [ast::IndexKey { descending: false, nulls_first: None, .. }]);
-    if method == IndexMethod::Hash && (!is_plain || create.unique || !create.include.is_empty()) {
-        bail!(
-            FEATURE_NOT_SUPPORTED,
-            "access method \"hash\" supports only one column, with no order and no uniqueness"
-        );
-    }
-    let predicate = create.filter.map(|filter| binder::stored_predicate(host, filter, &table)).transpose()?;
-    let keys = create.keys.iter().map(|written| key(host, &table, written)).collect::<Result<_>>()?;
-    let name = create.name.map(|name| name.name);
+    crate::require_settled(host, &table, "CREATE INDEX")?;
+    let (index, name) = (define(host, &table, create)?, create.name.map(|name| name.name));
     if let (Some(name), true) = (name, create.if_not_exists)
         && !naming::claim(host, table.schema, name)?
     {
         return crate::skip_if(host, true, naming::already_exists(name));
     }
-    let ast::CreateIndex { include, unique, nulls_distinct, options, tablespace, .. } = *create;
-    let index =
-        Index { method, predicate, unique, nulls_distinct, ..draft(host, &table, keys, include, options, tablespace)? };
+    if create.concurrently && !table.persistence.is_temporary() {
+        return crate::concurrently::create(host, &table, index, name);
+    }
     add(host, &table, index, name, "idx", Contents::Unknown).map(drop)
 }
 
-fn key(host: &mut dyn Host, table: &Table, written: &ast::IndexKey) -> Result<IndexKey> {
+fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Result<Index> {
+    let name = create.method.map_or("btree", |method| method.name);
+    let Some(&(method, ..)) = IndexMethod::ALL.iter().find(|method| method.1 == name) else {
+        bail!(UNDEFINED_OBJECT, "access method \"{name}\" does not exist");
+    };
+    let lack = match method {
+        IndexMethod::Btree => None,
+        _ if create.unique => Some("unique indexes"),
+        IndexMethod::Hash | IndexMethod::Gin | IndexMethod::Brin if !create.include.is_empty() => {
+            Some("included columns")
+        }
+        IndexMethod::Hash | IndexMethod::SpGist if create.keys.len() > 1 => Some("multicolumn indexes"),
+        _ => create.keys.iter().any(|key| key.descending || key.nulls_first.is_some()).then_some("ASC/DESC options"),
+    };
+    if let Some(lack) = lack {
+        bail!(FEATURE_NOT_SUPPORTED, "access method \"{name}\" does not support {lack}");
+    }
+    let predicate = create.filter.map(|filter| binder::stored_predicate(host, filter, table)).transpose()?;
+    let keys = create.keys.iter().map(|written| key(host, table, method, written)).collect::<Result<_>>()?;
+    let ast::CreateIndex { include, unique, nulls_distinct, options, tablespace, .. } = *create;
+    Ok(Index { method, predicate, unique, nulls_distinct, ..draft(host, table, keys, include, options, tablespace)? })
+}
+
+/// That of an exclusion constraint, with an operator for each key.
+pub fn for_exclusion(
+    host: &mut dyn Host,
+    table: &Table,
+    create: &ast::CreateIndex,
+    operators: &[ast::QualifiedName],
+) -> Result<Index> {
+    let index = define(host, table, create)?;
+    for (key, operator) in index.keys.iter().zip(operators) {
+        let (symbol, ty) = (operator.name, key.attribute(table).1);
+        let is_known =
+            symbol == "<>" || (matches!(symbol, "&&" | "-|-") && executor::exclusion_operator(symbol, ty).is_some());
+        if symbol != "=" && !(is_known && index.method == IndexMethod::Gist) {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "operator {symbol}({ty},{ty}) cannot be used in an exclusion constraint with this access method"
+            );
+        }
+    }
+    Ok(Index { exclusion: operators.iter().map(|operator| operator.name.to_owned()).collect(), ..index })
+}
+
+fn key(host: &mut dyn Host, table: &Table, method: IndexMethod, written: &ast::IndexKey) -> Result<IndexKey> {
     let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
     let locate = |error| if is_column { crate::without_offset(error) } else { error };
     let (value, descending) = (binder::stored_key(host, written.value, table).map_err(locate)?, written.descending);
-    let mut key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending) };
+    let mut key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending), class: None };
     // A key in another order than its value's is an expression.
     if let Some(collation) = &written.collation
         && let ty = key.attribute(table).1
@@ -63,24 +90,25 @@ fn key(host: &mut dyn Host, table: &Table, written: &ast::IndexKey) -> Result<In
         let expr = &syntax::parse_expr(&arena, &text)?;
         key.value = binder::stored_key(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
     }
-    written.operator_class.map_or(Ok(()), |class| check_operator_class(class.name, key.attribute(table).1))?;
-    Ok(key)
-}
-
-/// A type has one order, which the classes for patterns share, since text is compared by its bytes.
-fn check_operator_class(class: &str, ty: Type) -> Result<()> {
-    let family =
-        class.strip_suffix("_ops").map(|stem| stem.strip_suffix("_pattern").unwrap_or(stem)).unwrap_or_default();
-    let category = ty.def().category;
-    let accepts = match (family, types::by_name(family)) {
-        ("array" | "enum" | "range" | "multirange" | "record", _) => ty.def().is_ordered(),
-        (_, Some(def)) => def.oid == ty.oid || (def.category == Category::String && category == Category::String),
-        (_, None) => bail!(UNDEFINED_OBJECT, "operator class \"{class}\" does not exist for access method \"btree\""),
+    let (ty, method_name) = (key.attribute(table).1, method.name());
+    let default = OperatorClass::default_for(method, ty);
+    key.class = match written.operator_class.map(|class| class.name) {
+        None if default.is_none() && method != IndexMethod::Gist => {
+            return Err(error!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"{method_name}\"")
+            .hint("You must specify an operator class for the index or define a default operator class for the data type."));
+        }
+        None => None,
+        Some(name) => match OperatorClass::named(method, name) {
+            Some(class) if !class.accepts(ty) => {
+                bail!(DATATYPE_MISMATCH, "operator class \"{name}\" does not accept data type {ty}")
+            }
+            Some(class) => Some(name.to_owned()).filter(|_| Some(class.oid) != default.map(|it| it.oid)),
+            None => {
+                bail!(UNDEFINED_OBJECT, "operator class \"{name}\" does not exist for access method \"{method_name}\"")
+            }
+        },
     };
-    if !accepts {
-        bail!(DATATYPE_MISMATCH, "operator class \"{class}\" does not accept data type {ty}");
-    }
-    Ok(())
+    Ok(key)
 }
 
 /// An index that is not unique, for [`add`] to give a name, an OID and a tree.
@@ -97,21 +125,11 @@ pub fn draft(
         found.ok_or_else(|| error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))
     };
     Ok(Index {
-        oid: Oid(0),
-        schema: table.schema,
-        name: String::new(),
-        table: table.oid,
         include: include.iter().map(position).collect::<Result<_>>()?,
         options: options::storage_parameters(options, options::FOR_INDEXES)?,
         tablespace: tablespace::choose(host, tablespace)?,
-        method: IndexMethod::Btree,
         keys,
-        predicate: None,
-        unique: false,
-        nulls_distinct: true,
-        primary: false,
-        tree: TreeId(0),
-        built_at: 0,
+        ..Index::new(table)
     })
 }
 
@@ -124,7 +142,7 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
     let row = columns.add_table(Arc::new(table.clone()), "");
     let terms = binder::index_terms(host, &mut columns, index, &row)?;
     for (key, term) in index.keys.iter_mut().zip(terms.keys) {
-        if !term.ty.def().is_ordered() {
+        if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
         } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {
             *ty = term.ty;
@@ -132,6 +150,13 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         }
     }
     Ok(())
+}
+
+/// Its expressions run as the table's owner, whoever has asked for it.
+pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
+    host.as_role(table.owner, &mut |host| {
+        executor::build_index(host, table, index).map(|number| index.built_at = number)
+    })
 }
 
 /// Creates and fills an index. `label` ends its name, if one has to be made up.
@@ -159,7 +184,7 @@ pub fn add(
     index.oid = crate::new_oid(host);
     index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
     if contents == Contents::Unknown {
-        index.built_at = executor::build_index(host, table, &index)?;
+        fill(host, table, &mut index)?;
     }
     crate::put(host, index.clone()).map(|()| index)
 }

@@ -1,55 +1,24 @@
-//! The bodies of functions in SQL, and the way into the session by which any routine's statements run.
+//! The bodies of functions in SQL.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use base::{Error, Result};
 use binder::Variables;
 use catalog::{Routine, RoutineBody};
-use executor::Sink;
+
 use syntax::ast::Statement;
-use types::{Type, Value, oid};
+use types::{Type, oid};
 
-use crate::Host;
-
-/// Runs statements from within another, to any depth.
-pub trait Sql: Host {
-    /// Plans the statement unless it has a plan that is still good. Gives the types of its columns, if it returns rows.
-    fn prepare_nested<'a>(&mut self, statement: &'a mut Nested) -> Result<Option<&'a [Type]>>;
-
-    /// Runs what has just been prepared, with a value for each of its variables. A write is done whole, however few of
-    /// its rows are wanted.
-    fn run_nested(
-        &mut self,
-        statement: &mut Nested,
-        values: &[Value],
-        sink: &mut dyn Sink,
-        max_rows: Option<u64>,
-    ) -> Result<()>;
-}
-
-/// A statement of a routine's body, and its plan.
-pub struct Nested {
-    pub text: String,
-    /// What its names meant, if the body is a standard one.
-    pub stored: Option<Arc<catalog::Sql>>,
-    pub variables: Arc<Variables>,
-    /// If so, it sees what the calling statement sees, and may change nothing.
-    pub is_read_only: bool,
-    /// The session's to keep.
-    pub prepared: Option<Box<dyn Any + Send>>,
-}
+use crate::{Host, Nested};
 
 /// The statements of a function, for a call with arguments of these types.
 pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<Nested>> {
     let (variables, is_read_only) =
         (Arc::new(Variables::of(routine, types)), routine.volatility != catalog::Volatility::Volatile);
     let nested = |text: &str, stored: Option<&Arc<_>>| Nested {
-        text: text.to_owned(),
         stored: stored.cloned(),
-        variables: Arc::clone(&variables),
         is_read_only,
-        prepared: None,
+        ..Nested::new(text, Arc::clone(&variables))
     };
     match &routine.body {
         RoutineBody::Text(text) => {
@@ -58,7 +27,7 @@ pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<Nested>> {
             Ok(script.statements.iter().map(|parsed| nested(parsed.text, None)).collect())
         }
         RoutineBody::Standard(stored) => Ok(stored.iter().map(|sql| nested(&sql.text, Some(sql))).collect()),
-        RoutineBody::Aggregate(_) => Err(Error::internal("an aggregate has no statements")),
+        _ => Err(Error::internal("the routine is not in SQL")),
     }
 }
 
@@ -90,7 +59,8 @@ pub(crate) fn validate(host: &mut dyn Host, routine: &Routine) -> Result<()> {
             };
         }
         let fields: Vec<_> = routine.outputs().map(|output| (output.name.as_str(), output.ty)).collect();
-        let result = if fields.len() > 1 { types::record_of(fields)? } else { routine.result };
+        let result =
+            if fields.len() > usize::from(!routine.is_procedure) { types::record_of(fields)? } else { routine.result };
         match &columns {
             _ if result.oid == oid::VOID => Ok(()),
             Some(columns) => binder::bind_result(host, columns, result).map(drop),

@@ -3,39 +3,52 @@
 //! Each runs in the session's transaction, which undoes it after an error. A command locks the objects that it uses and
 //! the names that it creates before it looks at them, and leaves the locks to the end of the transaction.
 
+mod access;
 mod aggregate;
 mod alter;
 mod alter_column;
 mod alter_table;
+mod cast;
 mod collation;
 mod column;
+mod concurrently;
 mod constraint;
 mod copy;
 mod database;
 mod drop;
 mod find;
+mod foreign_key;
 mod index;
 mod language_sql;
 mod like;
 mod maintenance;
+mod materialized;
 mod naming;
+mod nested;
 mod options;
 mod rewrite;
 mod routine;
 mod schema;
 mod sequence;
+mod statistics;
 mod table;
 mod tablespace;
+mod trigger;
+mod truncate;
 mod user_type;
 mod view;
 
 use std::sync::Arc;
 
+pub use access::password;
 use base::{Error, Oid, Result, Severity, TreeId, bail};
-use catalog::{Object, Persistence, Store, Table};
+use catalog::{Object, Persistence, Privileges, Store, Table};
 pub use copy::{CopyChannel, copy};
 use executor::{Execution, Sink};
-pub use language_sql::{Nested, Sql, returns_nothing, statements as statements_of};
+pub use find::describe;
+pub use foreign_key::KeySql;
+pub use language_sql::{returns_nothing, statements as statements_of};
+pub use nested::{Caller, CursorOptions, Nested, Outline, Sql};
 use planner::Plan;
 pub use schema::{before_commit, drop_temporary};
 use storage::{TreeKind, TreeOptions, Txn};
@@ -63,20 +76,39 @@ pub trait Host: binder::Host + executor::Host {
     /// Whether a cursor, or a statement that has called a function, is still reading or writing a relation.
     fn is_in_use(&self, relation: Oid) -> bool;
 
+    /// Whether a change to the table has left a check or a trigger for the end of the transaction.
+    fn has_deferred_events(&self, table: Oid) -> bool;
+
     /// How many other sessions are in a database. They may also be told to end.
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize;
 
+    /// Finds what is wrong with a body in PL/pgSQL before it is called.
+    fn check_procedural(&mut self, routine: &catalog::Routine) -> Result<()>;
+
     /// From now on the session must call [`before_commit`], and [`drop_temporary`] when it ends.
     fn note_temporary_schema(&mut self);
+
+    /// Does some work as another role, which it cannot leave.
+    fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
+
+    /// The role that the session began with, or that SET SESSION AUTHORIZATION has named.
+    fn session_role(&self) -> Oid;
+
+    /// Commits, and goes on in a new transaction at READ COMMITTED. Only outside a transaction block.
+    fn commit_and_go_on(&mut self) -> Result<()>;
 }
 
 /// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
 pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
-    if !matches!(command, Command::Lock { .. } | Command::Vacuum { .. } | Command::Checkpoint | Command::Reindex(_)) {
+    if !matches!(command, Command::Lock { .. } | Command::Vacuum { .. } | Command::Checkpoint | Command::Reindex { .. })
+    {
         require_writable(host, command.tag())?;
     }
     let done = match *command {
         Command::CreateTable(ref create) => table::create(host, create),
+        Command::CreateTableAs(ref create @ ast::CreateTableAs { materialized: Some(text), .. }) => {
+            return materialized::create(host, create, text);
+        }
         Command::CreateTableAs(ref create) => return table::create_as(host, create),
         Command::CreateIndex(ref create) => index::create(host, create),
         Command::CreateView(ref create) => view::create(host, create),
@@ -85,6 +117,7 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::AlterRelation { kind, name, if_exists, actions } => {
             alter_table::run(host, kind, name, if_exists, actions)
         }
+        Command::Trigger(ref command) => trigger::run(host, command),
         Command::CreateRoutine(ref create) => routine::create(host, create),
         Command::AlterRoutine { ref object, options } => routine::alter(host, object, options),
         Command::CreateAggregate(ref create) => aggregate::create(host, create),
@@ -104,10 +137,25 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::Alter { ref object, if_exists, change } => alter::run(host, object, if_exists, change),
         Command::Comment { ref object, member, text } => alter::comment(host, object, member, text),
         Command::Drop { objects, if_exists, cascade } => drop::run(host, objects, if_exists, cascade),
-        Command::Truncate { tables, restart_identity, cascade: _ } => rewrite::truncate(host, tables, restart_identity),
-        Command::Reindex(ref object) => rewrite::reindex(host, object),
+        Command::Truncate { tables, restart_identity, cascade } => {
+            truncate::run(host, tables, restart_identity, cascade)
+        }
+        Command::Reindex { ref object, concurrently } => rewrite::reindex(host, object, concurrently),
+        Command::DropIndexConcurrently { ref object, if_exists } => concurrently::drop(host, object, if_exists),
+        Command::Access(ref command) => access::run(host, command),
+        Command::Refresh { ref name, concurrently, with_data } => {
+            materialized::refresh(host, name, concurrently, with_data)
+        }
+        Command::CreateStatistics(ref create) => statistics::create(host, create),
+        Command::AlterStatistics { ref object, if_exists, target } => {
+            statistics::set_target(host, object, if_exists, target)
+        }
+        Command::CreateCast(ref create) => cast::create(host, create),
         Command::Lock { tables, mode, nowait } => maintenance::lock(host, tables, mode, nowait),
         Command::Vacuum { is_vacuum, options, tables } => maintenance::vacuum(host, is_vacuum, options, tables),
+        Command::Checkpoint if !host.catalog().acts_as(host.role(), catalog::oids::CHECKPOINT) => {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to execute CHECKPOINT command")
+        }
         Command::Checkpoint => host.txn().engine().checkpoint(),
     };
     done.map(|()| None)
@@ -127,6 +175,14 @@ fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
             "cannot change \"{}\" because it is being used by active queries in this session",
             object.name()
         );
+    }
+    Ok(())
+}
+
+/// Deferred events name rows and columns, which must stay as they are.
+fn require_settled(host: &dyn Host, table: &Table, command: &str) -> Result<()> {
+    if host.has_deferred_events(table.oid) {
+        bail!(OBJECT_IN_USE, "cannot {command} \"{}\" because it has pending trigger events", table.name);
     }
     Ok(())
 }
@@ -170,11 +226,28 @@ fn without_offset(mut error: Error) -> Error {
     error
 }
 
-/// `None` is the session's own.
-fn role(host: &dyn Host, name: Option<&str>) -> Result<Oid> {
-    let name = name.unwrap_or(host.user());
+fn role(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
+    let name = match name {
+        None => return Ok(host.role()),
+        Some(ast::SESSION_ROLE) => return Ok(host.session_role()),
+        Some(name) => name,
+    };
     let found = host.catalog().role_named(name).map(|role| role.oid);
     found.ok_or_else(|| base::error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+}
+
+/// A role that the current one may give an object to.
+fn new_owner(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
+    let owner = role(host, name)?;
+    if !host.catalog().may_become(host.role(), owner) {
+        bail!(INSUFFICIENT_PRIVILEGE, "must be able to SET ROLE \"{}\"", name.unwrap_or_default());
+    }
+    Ok(owner)
+}
+
+/// Fails unless the current role has one of these privileges on an object. One that is built in and has no entry is open to all.
+fn require(host: &dyn Host, object: Oid, wanted: Privileges) -> Result<()> {
+    host.catalog().object(object).map_or(Ok(()), |object| host.catalog().require(host.role(), object, wanted))
 }
 
 /// A table that is locked, to be changed and put back.
@@ -188,6 +261,7 @@ fn new_oid(host: &mut dyn Host) -> Oid {
 
 fn put(host: &mut dyn Host, object: impl Into<Object>) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
+
     catalog.put(txn, object)
 }
 
@@ -204,6 +278,22 @@ fn plan(host: &mut dyn Host, statement: ir::Statement) -> Result<Arc<Plan>> {
 fn plan_statement(host: &mut dyn Host, statement: &ast::Statement) -> Result<Arc<Plan>> {
     let bound = binder::bind(host, statement, binder::Parameters::None)?;
     plan(host, bound)
+}
+
+/// The first row of a query of our own making, which sees every commit whatever the isolation level.
+fn first_row(host: &mut dyn Host, text: &str) -> Result<Option<Vec<Value>>> {
+    let (arena, mut rows) = (syntax::Arena::new(), Vec::new());
+    let bound = binder::bind_trusted(host, &syntax::parse_routine_statement(&arena, text)?, &Default::default())
+        .map_err(without_offset)?;
+    let plan = plan(host, bound)?;
+    execute_on_latest(host, plan, &mut rows, Some(1)).map(|()| rows.pop())
+}
+
+fn execute_on_latest(host: &mut dyn Host, plan: Arc<Plan>, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<()> {
+    let (mut execution, snapshot) = (Execution::new(plan)?, host.txn().latest_snapshot());
+    let progress = execution.start_at(host, snapshot, &[]).and_then(|()| execution.run(host, sink, max_rows));
+    execution.finish(host);
+    progress.map(|_| ())
 }
 
 /// Runs a plan to its end, and returns the number of rows.

@@ -29,10 +29,16 @@ impl<'a> Like<'a> {
         if source.sequence().is_some() {
             bail!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", source.name);
         }
+        crate::require(host, source.oid, catalog::Privileges::SELECT)?;
         let mut positions = vec![None; source.columns.len()];
         for (position, column) in source.live_columns() {
             positions[position] = Some(columns.len());
-            columns.push(Column::new(&column.name, column.ty));
+            let tuning = catalog::Tuning {
+                storage: column.tuning.storage.filter(|_| including.contains(&Likeness::Storage)),
+                compression: column.tuning.compression.filter(|_| including.contains(&Likeness::Compression)),
+                ..Default::default()
+            };
+            columns.push(Column { tuning, ..Column::new(&column.name, column.ty) });
         }
         Ok(Like { source, including, positions })
     }
@@ -45,13 +51,14 @@ impl<'a> Like<'a> {
         self.positions[old].expect("nothing refers to a dropped column")
     }
 
-    fn sql(&self, sql: &Sql, table: &Table) -> Arc<Sql> {
-        Arc::new(sql.for_copy(self.source.oid, table.oid, &|old| self.positions[old]))
+    fn sql(&self, host: &mut dyn Host, sql: &Sql, table: &Table) -> Arc<Sql> {
+        Arc::new(sql.for_copy(self.source.oid, table.oid, crate::new_oid(host), &|old| self.positions[old]))
     }
 
     pub fn copy_into(&self, host: &mut dyn Host, table: &mut Table) -> Result<()> {
         for (old, column) in self.source.live_columns() {
-            let (position, default) = (self.position(old), column.default.as_ref().map(|sql| self.sql(sql, table)));
+            let (position, default) =
+                (self.position(old), column.default.as_ref().map(|sql| self.sql(host, sql, table)));
             match column.generated {
                 Some(Generated::Identity { always }) if self.includes(Likeness::Identity) => {
                     self.copy_identity(host, table, old, always)?
@@ -69,8 +76,10 @@ impl<'a> Like<'a> {
                     constraint::forbid_nulls(host, table, &[self.position(column)], Some(&old.name), Contents::Empty)?;
                 }
                 ConstraintKind::Check { ref condition, .. } if self.includes(Likeness::Constraints) => {
-                    let kind = ConstraintKind::Check { condition: self.sql(condition, table), validated: true };
-                    constraint::attach(host, table, old.name.clone(), kind)?;
+                    let kind = ConstraintKind::Check { condition: self.sql(host, condition, table) };
+                    let copy = constraint::attach(host, table, old.name.clone(), kind)?;
+                    copy.no_inherit = old.no_inherit;
+                    copy.standing = if old.is_enforced() { copy.standing } else { old.standing };
                 }
                 _ => {}
             }
@@ -100,13 +109,13 @@ impl<'a> Like<'a> {
         for key in &mut index.keys {
             match &mut key.value {
                 KeyValue::Column(position) => *position = self.position(*position),
-                KeyValue::Expression { sql, .. } => *sql = self.sql(sql, table),
+                KeyValue::Expression { sql, .. } => *sql = self.sql(host, sql, table),
             }
         }
         index.include.iter_mut().for_each(|position| *position = self.position(*position));
-        index.predicate = index.predicate.map(|predicate| self.sql(&predicate, table));
-        if self.source.constraints.iter().any(|constraint| constraint.index() == Some(index.oid)) {
-            constraint::add_key(host, table, index, None, Contents::Empty)
+        index.predicate = index.predicate.map(|predicate| self.sql(host, &predicate, table));
+        if let Some(served) = self.source.constraint_of(index.oid) {
+            constraint::add_key(host, table, index, None, served.deferral, Contents::Empty)
         } else {
             index::add(host, table, index, None, "idx", Contents::Empty).map(drop)
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use base::{Result, bail, error};
-use catalog::{Family, Table};
+use catalog::{Family, Privileges, Table};
 use storage::{LockMode, LockTag};
 use syntax::ast::{Ident, NamedOption, QualifiedName, TableLockMode};
 
@@ -44,9 +44,20 @@ pub fn lock(host: &mut dyn Host, names: &[QualifiedName], mode: TableLockMode, n
         }
         binder::named_schema(host, name)?;
         let table = binder::open_table(host, name, mode)?;
-        if table.sequence().is_some() {
+        if table.sequence().is_some() || table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", table.name);
         }
+        let writing = Privileges::UPDATE | Privileges::DELETE | Privileges::TRUNCATE | Privileges::MAINTAIN;
+        crate::require(
+            host,
+            table.oid,
+            writing
+                | match mode {
+                    LockMode::AccessShare => Privileges::SELECT | Privileges::INSERT,
+                    LockMode::RowShare | LockMode::RowExclusive => Privileges::INSERT,
+                    _ => Privileges::NONE,
+                },
+        )?;
         lock_beneath(host, &table, mode, nowait)?;
     }
     Ok(())
@@ -110,7 +121,13 @@ pub fn vacuum(
         if let Some(missing) = columns.iter().find(|column| table.column_named(column.name).is_none()) {
             bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
         }
-        trees.extend(table.tree());
+        if crate::find::require_maintainer(host, &catalog::Object::Table(table.clone())).is_ok() {
+            trees.extend(table.tree());
+        } else {
+            let verb = if is_vacuum { "vacuum" } else { "analyze" };
+            let warning = error!(WARNING, "permission denied to {verb} \"{}\", skipping it", table.name);
+            host.notice(warning.severity(base::Severity::Warning));
+        }
     }
     let (catalog, txn) = host.catalog_txn();
     if tables.is_empty() {

@@ -26,13 +26,14 @@ pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid>
     };
     match schema {
         None => Err(error!(INVALID_SCHEMA_NAME, "no schema has been selected to create in").at(name.offset)),
-        Some(schema) if schema.oid == oids::PG_CATALOG => {
-            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"pg_catalog.{}\"", name.name)
+        Some(schema) if [oids::PG_CATALOG, oids::INFORMATION_SCHEMA].contains(&schema.oid) => {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create \"{}.{}\"", schema.name, name.name)
         }
         Some(schema) if schema.is_temporary() && schema.name != host.temporary_schema() => {
             bail!(INVALID_TABLE_DEFINITION, "cannot create relations in temporary schemas of other sessions")
         }
-        Some(schema) => Ok(schema.oid),
+        Some(schema) if schema.is_temporary() => Ok(schema.oid),
+        Some(schema) => crate::require(host, schema.oid, catalog::Privileges::CREATE).map(|()| schema.oid),
     }
 }
 

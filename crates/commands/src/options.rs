@@ -16,7 +16,16 @@ pub const FOR_TABLES: &[&str] = &[
     "vacuum_max_eager_freeze_failure_rate",
     "vacuum_truncate",
 ];
-pub const FOR_INDEXES: &[&str] = &["fillfactor", "deduplicate_items"];
+pub const FOR_INDEXES: &[&str] = &[
+    "fillfactor",
+    "deduplicate_items",
+    "autosummarize",
+    "buffering",
+    "fastupdate",
+    "gin_pending_list_limit",
+    "pages_per_range",
+];
+pub const FOR_COLUMNS: &[&str] = &["n_distinct", "n_distinct_inherited"];
 pub const FOR_VIEWS: &[&str] = &["check_option", "security_barrier", "security_invoker"];
 
 /// Checks parameters, and returns them as the catalog keeps them.

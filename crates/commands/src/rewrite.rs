@@ -1,31 +1,18 @@
-//! Gives relations new trees: TRUNCATE, REINDEX, and the changes to a table that must write its rows again.
+//! Gives relations new trees: emptying a table, REINDEX, and the changes to a table that must write its rows again.
 
 use std::sync::Arc;
 
-use base::{Oid, Result};
+use base::{Oid, Result, bail};
 use binder::RowValue;
-use catalog::{Index, NameSpace, Object, Rows, Table};
+use catalog::{Index, Object, Rows, Table};
 use storage::{LockMode, TreeKind};
-use syntax::ast::{ObjectName, QualifiedName};
+use syntax::ast::{ObjectKind, ObjectName};
 
 use crate::drop::drop_tree;
-use crate::{Host, find, sequence};
+use crate::{Host, find};
 
 pub fn indexes_of(host: &dyn Host, table: Oid) -> Vec<Arc<Index>> {
     host.catalog().indexes_of(table).cloned().collect()
-}
-
-pub fn truncate(host: &mut dyn Host, names: &[QualifiedName], restart_identity: bool) -> Result<()> {
-    for name in names {
-        let table = find::open_stored_table(host, name, LockMode::AccessExclusive)?;
-        crate::require_unused(host, &Object::Table(Arc::clone(&table)))?;
-        empty(host, &table)?;
-        let sequences = host.catalog().sequences_of(table.oid).filter(|_| restart_identity);
-        for oid in sequences.map(|(_, sequence)| sequence.oid).collect::<Vec<_>>() {
-            sequence::change(host, oid, &[syntax::ast::SequenceOption::Restart(None)])?;
-        }
-    }
-    Ok(())
 }
 
 pub fn empty(host: &mut dyn Host, table: &Table) -> Result<()> {
@@ -61,25 +48,41 @@ pub fn index(host: &mut dyn Host, table: &Table, mut index: Index) -> Result<()>
     drop_tree(host.txn(), index.tree)?;
     index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
     crate::index::check_keys(host, table, &mut index)?;
-    index.built_at = executor::build_index(host, table, &index)?;
+    index.state = catalog::IndexState::Valid;
+    crate::index::fill(host, table, &mut index)?;
     crate::put(host, index)
 }
 
-pub fn reindex(host: &mut dyn Host, name: &ObjectName) -> Result<()> {
-    let indexes: Vec<Oid> = match find::open(host, name, LockMode::AccessExclusive)? {
-        Object::Index(index) => vec![index.oid],
-        Object::Table(table) => host.catalog().indexes_of(table.oid).map(|index| index.oid).collect(),
-        schema => {
-            crate::refuse_in_block(host, "REINDEX SCHEMA")?;
-            host.catalog().objects_in(NameSpace::Relations(schema.oid())).map(Object::oid).collect()
+pub fn reindex(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Result<()> {
+    let mode = if concurrently { crate::concurrently::LOCK } else { LockMode::AccessExclusive };
+    if concurrently || !name.kind.is_relation() {
+        crate::refuse_in_block(
+            host,
+            if concurrently { "REINDEX CONCURRENTLY" } else { "REINDEX of a schema or a database" },
+        )?;
+    }
+    let found = match name.kind {
+        ObjectKind::Database if !["", host.database()].contains(&name.name.name) => {
+            bail!(FEATURE_NOT_SUPPORTED, "can only reindex the currently open database")
         }
+        ObjectKind::Database => {
+            host.catalog().object(host.catalog().current_database()).expect("the session is in it").clone()
+        }
+        ObjectKind::Table => Object::Table(find::open_stored_table(host, &name.name, mode)?),
+        kind => find::open(host, name, if kind.is_relation() { mode } else { LockMode::AccessShare })?,
     };
-    for oid in indexes {
+    find::require_maintainer(host, &found)?;
+    let is_within = |index: &&Arc<Index>| {
+        [index.oid, index.table, index.schema, host.catalog().current_database()].contains(&found.oid())
+    };
+    for oid in Vec::from_iter(host.catalog().indexes().filter(is_within).map(|index| index.oid)) {
         let (catalog, txn) = host.catalog_txn();
-        let table =
-            catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(catalog.index(oid)?.table))?;
-        if let (Some(Object::Table(table)), Some(old)) = (table, catalog.current().index(oid).cloned()) {
-            index(host, &table, Index::clone(&old))?;
+        let table = catalog.open(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;
+        let (Some(Object::Table(table)), Some(old)) = (table, catalog.current().index(oid).cloned()) else { continue };
+        match table.persistence.is_temporary() {
+            true if !name.kind.is_relation() => {}
+            false if concurrently => crate::concurrently::rebuild(host, &table, &old)?,
+            _ => index(host, &table, Index::clone(&old))?,
         }
     }
     Ok(())

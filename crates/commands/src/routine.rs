@@ -1,4 +1,4 @@
-//! Defines functions.
+//! Defines functions and procedures.
 
 use std::mem::discriminant;
 
@@ -13,7 +13,7 @@ use crate::{Host, find, language_sql, naming, options};
 
 const MAX_ARGUMENTS: usize = 100;
 
-fn declared_type(host: &mut dyn Host, written: &DeclaredType) -> Result<Type> {
+pub fn declared_type(host: &mut dyn Host, written: &DeclaredType) -> Result<Type> {
     match *written {
         DeclaredType::Named(ref name) => Ok(binder::resolve_type(host, name)?.bare()),
         DeclaredType::OfColumn(QualifiedName { database, schema, name, offset }) => {
@@ -33,7 +33,10 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         inputs.map(|inputs| inputs.map(|it| declared_type(host, &it.ty)).collect::<Result<Vec<_>>>()).transpose()?;
     let (catalog, txn) = host.catalog_txn();
     let fits = |it: &Routine| {
-        types.as_ref().is_none_or(|types| it.inputs().map(|input| input.ty.oid).eq(types.iter().map(|ty| ty.oid)))
+        let is_listed = |types: &Vec<Type>, known: &mut dyn Iterator<Item = &Parameter>| {
+            known.map(|it| it.ty.oid).eq(types.iter().map(|ty| ty.oid))
+        };
+        types.as_ref().is_none_or(|types| is_listed(types, &mut it.inputs()) || is_listed(types, &mut it.arguments()))
     };
     let found: Vec<_> = schemas
         .iter()
@@ -97,14 +100,23 @@ pub fn parameters(host: &mut dyn Host, written: &[ast::Parameter]) -> Result<Vec
 
 /// With the properties that a routine has unless it says otherwise.
 pub fn blank(host: &mut dyn Host, name: &QualifiedName, parameters: Vec<Parameter>, result: Type) -> Result<Routine> {
+    let schema = naming::creation_schema(host, name)?;
+    parameters
+        .iter()
+        .map(|parameter| parameter.ty)
+        .chain([result])
+        .try_for_each(|ty| crate::column::require_usable(host, ty))?;
     Ok(Routine {
         oid: Oid(0),
-        schema: naming::creation_schema(host, name)?,
+        schema,
+        acl: crate::access::initial_acl(host, host.role(), Some(schema), catalog::Securable::Routine),
         name: name.name.to_owned(),
         owner: crate::role(host, None)?,
         parameters,
         result,
         returns_set: false,
+        is_procedure: false,
+        hints: Default::default(),
         volatility: Volatility::Volatile,
         strict: false,
         security_definer: false,
@@ -121,6 +133,17 @@ fn apply_options(host: &mut dyn Host, routine: &mut Routine, written: &[RoutineO
             _ if written[..position].iter().any(|earlier| discriminant(earlier) == discriminant(option)) => {
                 bail!(SYNTAX_ERROR, "conflicting or redundant options")
             }
+            RoutineOption::Volatility(_)
+            | RoutineOption::Strict(_)
+            | RoutineOption::Window
+            | RoutineOption::Leakproof(_)
+            | RoutineOption::Cost(_)
+            | RoutineOption::Rows(_)
+            | RoutineOption::Parallel(_)
+                if routine.is_procedure =>
+            {
+                return Err(invalid("invalid attribute in procedure definition"));
+            }
             RoutineOption::Volatility(ast::Volatility::Immutable) => routine.volatility = Volatility::Immutable,
             RoutineOption::Volatility(ast::Volatility::Stable) => routine.volatility = Volatility::Stable,
             RoutineOption::Volatility(ast::Volatility::Volatile) => routine.volatility = Volatility::Volatile,
@@ -136,7 +159,14 @@ fn apply_options(host: &mut dyn Host, routine: &mut Routine, written: &[RoutineO
             RoutineOption::Parallel(safety) if !matches!(safety, "safe" | "restricted" | "unsafe") => {
                 bail!(SYNTAX_ERROR, "parameter \"parallel\" must be SAFE, RESTRICTED, or UNSAFE")
             }
-            _ => {}
+            RoutineOption::Leakproof(true) if !host.catalog().is_superuser(host.role()) => {
+                bail!(INSUFFICIENT_PRIVILEGE, "only superuser can define a leakproof function")
+            }
+            RoutineOption::Leakproof(leakproof) => routine.hints.leakproof = leakproof,
+            RoutineOption::Cost(number) => routine.hints.cost = number.parse().ok(),
+            RoutineOption::Rows(number) => routine.hints.rows = number.parse().ok(),
+            RoutineOption::Parallel(safety) => routine.hints.parallel = safety.bytes().next(),
+            RoutineOption::Language(_) | RoutineOption::Source(_) => {}
         }
     }
     Ok(())
@@ -174,46 +204,75 @@ pub fn require_deducible(routine: &Routine, ty: Type) -> Result<()> {
 }
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateRoutine) -> Result<()> {
-    check_language(create)?;
+    let (is_procedural, is_procedure) = (is_procedural(create)?, create.is_procedure);
     let parameters = parameters(host, create.parameters)?;
-    let result = result_type(host, &parameters, create.result.as_ref())?;
-    let mut routine = Routine { returns_set: create.returns_set, ..blank(host, &create.name, parameters, result)? };
+    let mut after_optional =
+        parameters.iter().skip_while(|it| it.default.is_none() && it.mode != ParameterMode::Variadic);
+    let result = match is_procedure {
+        true if after_optional.any(|it| it.mode == ParameterMode::Out) => {
+            return Err(invalid(
+                "procedure OUT parameters cannot appear after a VARIADIC one or one with a default value",
+            ));
+        }
+        true if parameters.iter().any(|it| it.mode.is_output()) => Type::RECORD,
+        true => Type::VOID,
+        false => result_type(host, &parameters, create.result.as_ref())?,
+    };
+    let mut routine =
+        Routine { returns_set: create.returns_set, is_procedure, ..blank(host, &create.name, parameters, result)? };
     apply_options(host, &mut routine, create.options)?;
     routine.outputs().map(|output| output.ty).chain([result]).try_for_each(|ty| require_deducible(&routine, ty))?;
-    routine.body = body(host, &routine, create)?;
+    routine.body = body(host, &routine, create, is_procedural)?;
     let routine = put(host, routine, create.replace)?;
     let is_checked = create.body.is_some() || host.setting("check_function_bodies").as_deref() == Some("on");
-    if is_checked { language_sql::validate(host, &routine) } else { Ok(()) }
+    match is_procedural {
+        _ if !is_checked => Ok(()),
+        true => host.with_settings(&routine.settings, &mut |host| host.check_procedural(&routine)),
+        false => language_sql::validate(host, &routine),
+    }
 }
 
-fn check_language(create: &ast::CreateRoutine) -> Result<()> {
+/// Whether the language is PL/pgSQL, and not SQL.
+fn is_procedural(create: &ast::CreateRoutine) -> Result<bool> {
     let language =
         create.options.iter().find_map(|it| if let RoutineOption::Language(name) = *it { Some(name) } else { None });
     match language.or(create.body.map(|_| "sql")) {
-        None => return Err(invalid("no language specified")),
-        Some("sql") => {}
-        Some(other @ ("plpgsql" | "c" | "internal")) if create.body.is_none() => {
-            return Err(Error::unsupported(format_args!("a function in the language {other}")));
+        None => Err(invalid("no language specified")),
+        Some("sql") => Ok(false),
+        Some("plpgsql" | "c" | "internal") if create.body.is_some() => {
+            Err(invalid("inline SQL function body only valid for language SQL"))
         }
-        Some("plpgsql" | "c" | "internal") => {
-            return Err(invalid("inline SQL function body only valid for language SQL"));
-        }
+        Some("plpgsql") => Ok(true),
+        Some(other @ ("c" | "internal")) => Err(Error::unsupported(format_args!("a function in the language {other}"))),
         Some(other) => bail!(UNDEFINED_OBJECT, "language \"{other}\" does not exist"),
     }
-    Ok(())
 }
 
-fn body(host: &mut dyn Host, routine: &Routine, create: &ast::CreateRoutine) -> Result<RoutineBody> {
+fn body(
+    host: &mut dyn Host,
+    routine: &Routine,
+    create: &ast::CreateRoutine,
+    is_procedural: bool,
+) -> Result<RoutineBody> {
     let source =
         create.options.iter().find_map(|it| if let RoutineOption::Source(texts) = *it { Some(texts) } else { None });
-    let is_pseudo = |ty: &Type| ty.def().category == Category::Pseudo && !ty.def().is_polymorphic();
-    let result = Some(routine.result).filter(|ty| ![oid::RECORD, oid::VOID].contains(&ty.oid));
-    if let Some(ty) = routine.inputs().map(|input| input.ty).chain(result).find(is_pseudo) {
-        return Err(invalid(format!("SQL functions cannot take or return type {ty}")));
+    let is_pseudo = |ty: &Type| {
+        ty.def().category == Category::Pseudo && !ty.def().is_polymorphic() && !(is_procedural && *ty == Type::RECORD)
+    };
+    let is_trigger = is_procedural && routine.result == Type::TRIGGER;
+    let result = Some(routine.result).filter(|ty| !is_trigger && ![oid::RECORD, oid::VOID].contains(&ty.oid));
+    match routine.inputs().map(|input| input.ty).chain(result).find(is_pseudo) {
+        Some(ty) if is_procedural => bail!(FEATURE_NOT_SUPPORTED, "PL/pgSQL functions cannot take or return type {ty}"),
+        Some(ty) => return Err(invalid(format!("SQL functions cannot take or return type {ty}"))),
+        None if is_trigger && !routine.parameters.is_empty() => {
+            return Err(invalid("trigger functions cannot have declared arguments"));
+        }
+        None => {}
     }
     match (source, create.body) {
+        (Some([text]), None) if is_procedural => Ok(RoutineBody::Procedural((*text).to_owned())),
         (Some([text]), None) => Ok(RoutineBody::Text((*text).to_owned())),
-        (Some(_), None) => Err(invalid("only one AS item needed for language \"sql\"")),
+        (Some(_), None) => Err(invalid("only one AS item needed for this language")),
         (Some(_), Some(_)) => Err(invalid("duplicate function body specified")),
         (None, None) => Err(invalid("no function body specified")),
         (None, Some(_)) if routine.inputs().any(|input| input.ty.def().is_polymorphic()) => {
@@ -239,7 +298,11 @@ pub fn put(host: &mut dyn Host, mut routine: Routine, replace: bool) -> Result<R
     let is_free = naming::claim_in(host, space, &key)?;
     routine.oid =
         match if is_free || !replace { None } else { find::open_in(host, space, &key, LockMode::ShareRowExclusive)? } {
-            Some(Object::Routine(old)) => check_replacement(&old, &routine).map(|()| old.oid)?,
+            Some(ref found @ Object::Routine(ref old)) => {
+                find::require_own(host, found)?;
+                (routine.owner, routine.acl) = (old.owner, old.acl.clone());
+                check_replacement(old, &routine).map(|()| old.oid)?
+            }
             _ if is_free => crate::new_oid(host),
             _ => bail!(DUPLICATE_FUNCTION, "function \"{}\" already exists with same argument types", routine.name),
         };
@@ -253,7 +316,7 @@ fn check_replacement(old: &Routine, new: &Routine) -> Result<()> {
             it.outputs().filter(|_| it.result.oid == oid::RECORD).map(|output| (output.name.clone(), output.ty.oid));
         (it.result.oid, it.returns_set, fields.collect::<Vec<_>>())
     };
-    if old.is_aggregate() != new.is_aggregate() {
+    if (old.is_aggregate(), old.is_procedure) != (new.is_aggregate(), new.is_procedure) {
         bail!(WRONG_OBJECT_TYPE, "cannot change routine kind");
     } else if result(old) != result(new) {
         return Err(invalid("cannot change return type of existing function").hint("Use DROP FUNCTION first."));
@@ -275,6 +338,7 @@ pub fn alter(host: &mut dyn Host, name: &ObjectName, options: &[RoutineOption]) 
     if options.iter().any(|option| matches!(option, RoutineOption::Language(_) | RoutineOption::Source(_))) {
         bail!(SYNTAX_ERROR, "ALTER FUNCTION cannot change a function's body");
     }
+    find::require_own(host, &Object::Routine(routine.clone()))?;
     let mut routine = Routine::clone(&routine);
     apply_options(host, &mut routine, options)?;
     crate::put(host, routine)

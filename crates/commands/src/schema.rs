@@ -28,16 +28,18 @@ pub fn create(
     if_not_exists: bool,
     elements: &[Command],
 ) -> Result<()> {
-    let name = name.or(owner).unwrap_or(host.user()).to_owned();
-    let owner = crate::role(host, owner)?;
+    let owner = crate::new_owner(host, owner)?;
+    let name = name.or(host.catalog().role(owner).map(|role| &*role.name)).unwrap_or_default().to_owned();
+    crate::require(host, host.catalog().current_database(), catalog::Privileges::CREATE)?;
     check_name(&name)?;
     if !naming::claim_in(host, NameSpace::Schemas, &name)? {
         let taken = error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists");
         return crate::skip_if(host, if_not_exists, taken);
     }
     let oid = crate::new_oid(host);
-    crate::put(host, Schema { oid, name: name.clone(), owner })?;
-    if elements.is_empty() { Ok(()) } else { create_elements(host, &name, elements) }
+    let acl = crate::access::initial_acl(host, owner, None, catalog::Securable::Schema);
+    crate::put(host, Schema { oid, name: name.clone(), owner, acl })?;
+    if elements.is_empty() { Ok(()) } else { host.as_role(owner, &mut |host| create_elements(host, &name, elements)) }
 }
 
 /// They are made in an order in which each can use the others, with the new schema first in the path.
@@ -49,6 +51,8 @@ fn create_elements(host: &mut dyn Host, schema: &str, elements: &[Command]) -> R
             Command::CreateTable(create) => (1, create.head.name),
             Command::CreateView(create) => (2, create.head.name),
             Command::CreateIndex(create) => (3, create.table),
+            Command::Trigger(command) => (4, command.table),
+            Command::Access(_) => (5, ast::QualifiedName::bare("", 0)),
             _ => unreachable!("the parser admits no other"),
         };
         if let Command::CreateSequence { head, .. }
@@ -79,11 +83,17 @@ fn existing_temporary(host: &dyn Host) -> Option<Oid> {
 
 /// The session's schema for temporary objects, which is made at its first use.
 pub fn temporary(host: &mut dyn Host) -> Result<Oid> {
+    crate::require(host, host.catalog().current_database(), catalog::Privileges::TEMPORARY)?;
     if let Some(oid) = existing_temporary(host) {
         return Ok(oid);
     }
     host.note_temporary_schema();
-    let schema = Schema { oid: crate::new_oid(host), name: host.temporary_schema(), owner: crate::role(host, None)? };
+    let schema = Schema {
+        oid: crate::new_oid(host),
+        name: host.temporary_schema(),
+        owner: catalog::oids::BOOTSTRAP_ROLE,
+        acl: None,
+    };
     crate::put(host, schema.clone()).map(|()| schema.oid)
 }
 

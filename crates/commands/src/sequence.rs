@@ -34,7 +34,11 @@ fn add(
     sequence.tree = new_counter(host, place.persistence, count)?;
     let columns = [("last_value", Type::INT8), ("log_cnt", Type::INT8), ("is_called", Type::BOOL)];
     let columns = columns.map(|(name, ty)| Column { not_null: true, ..Column::new(name, ty) }).to_vec();
-    let table = crate::table::blank(host, place, name, columns, Rows::Sequence(sequence))?;
+    let mut table = crate::table::blank(host, place, name, columns, Rows::Sequence(sequence))?;
+    if let Some(served) = owned_by.and_then(|column| host.catalog().table(column.object)) {
+        table.owner = served.owner;
+        table.acl = crate::access::initial_acl(host, served.owner, Some(place.schema), catalog::Securable::Sequence);
+    }
     crate::put(host, table.clone()).map(|()| table.oid)
 }
 
@@ -98,6 +102,7 @@ fn refuse_identity_options(options: &[SequenceOption]) -> Result<()> {
 pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, options: &[SequenceOption]) -> Result<()> {
     let found = find::open(host, &ObjectName::new(ObjectKind::Sequence, *name), CHANGING);
     let Some(catalog::Object::Table(sequence)) = find::optional(host, found, if_exists)? else { return Ok(()) };
+    find::require_own(host, &catalog::Object::Table(sequence.clone()))?;
     refuse_identity_options(options)?;
     let changes_owner = options.iter().any(|option| matches!(option, SequenceOption::OwnedBy(_)));
     if changes_owner && identity_column(host.catalog(), &sequence).is_some() {
@@ -212,5 +217,6 @@ fn owner(host: &mut dyn Host, path: &[&str], sequence_schema: Oid) -> Result<Opt
     } else if table.schema != sequence_schema {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
     }
+    find::require_own(host, &catalog::Object::Table(table.clone()))?;
     find::column(&table, column).map(|position| Some(Address::column(table.oid, position)))
 }

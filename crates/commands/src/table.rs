@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail};
-use catalog::{Column, OnCommit, Persistence, Rows, Table};
-use executor::{Execution, Loader, Row, Sink};
+use catalog::{Column, Object, OnCommit, Persistence, Rows, Securable, Table};
+use executor::{Execution, Loader};
 use storage::TreeKind;
 use syntax::ast::{self, TableElement};
-use types::{Env, Value};
+use types::Value;
 
 use crate::constraint::{self, Contents};
 use crate::like::Like;
@@ -19,21 +19,10 @@ pub fn blank(host: &mut dyn Host, place: Place, name: &str, columns: Vec<Column>
     let oid = crate::new_oid(host);
     let [array_type, row_type] =
         [(); 2].map(|()| if let Rows::Sequence(_) = rows { Oid(0) } else { crate::new_oid(host) });
-    Ok(Table {
-        oid,
-        schema: place.schema,
-        name: name.to_owned(),
-        owner: crate::role(host, None)?,
-        row_type,
-        array_type,
-        tablespace: Oid(0),
-        persistence: place.persistence,
-        columns,
-        constraints: Vec::new(),
-        options: Vec::new(),
-        rows,
-        copied_at: 0,
-    })
+    let table = Table::new(oid, place.schema, name, crate::role(host, None)?, columns, rows);
+    let kind = Object::from(table.clone()).securable().unwrap_or(Securable::Table);
+    let acl = crate::access::initial_acl(host, table.owner, Some(place.schema), kind);
+    Ok(Table { acl, row_type, array_type, persistence: place.persistence, ..table })
 }
 
 /// Puts an empty table in the catalog.
@@ -54,9 +43,7 @@ fn add(
             ast::OnCommit::Drop => OnCommit::Drop,
         });
     }
-    if let Some(method) = storage.method.filter(|&method| method != "heap") {
-        bail!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist");
-    }
+    require_method(storage.method)?;
     let options = options::storage_parameters(storage.options, options::FOR_TABLES)?;
     let tablespace = tablespace::choose(host, storage.tablespace)?;
     column::check_all(&columns, true)?;
@@ -64,6 +51,18 @@ fn add(
     let rows = Rows::Stored(crate::create_tree(host, TreeKind::Table, place.persistence, tablespace)?);
     let table = Table { options, tablespace, ..blank(host, place, name, columns, rows)? };
     crate::put(host, table.clone()).map(|()| table)
+}
+
+pub fn require_method(method: Option<&str>) -> Result<()> {
+    match method {
+        None | Some("heap") => Ok(()),
+        Some("btree" | "hash" | "gist" | "gin" | "spgist" | "brin") => bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "access method \"{}\" is not of type TABLE",
+            method.unwrap_or_default()
+        ),
+        Some(method) => bail!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist"),
+    }
 }
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
@@ -88,50 +87,54 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
     for (position, definition) in definitions {
         counted.extend(column::complete(host, &mut table, position, definition)?.then_some(position));
     }
-    for constraint in constraint::in_creation_order(constraints) {
-        constraint::add(host, &mut table, &constraint, Contents::Empty)?;
-    }
+    let (references, own): (Vec<_>, Vec<_>) = constraint::in_creation_order(constraints)
+        .into_iter()
+        .partition(|it| matches!(it.kind, ast::ConstraintKind::ForeignKey(_)));
+    own.iter().try_for_each(|it| constraint::add(host, &mut table, it, Contents::Empty))?;
     constraint::forbid_nulls(host, &mut table, &counted, None, Contents::Empty)?;
     likes.iter().try_for_each(|like| like.copy_into(host, &mut table))?;
+    references.iter().try_for_each(|it| constraint::add(host, &mut table, it, Contents::Empty))?;
     crate::put(host, table.clone())?;
     likes.iter().try_for_each(|like| like.copy_comments(host, &table))
 }
 
 /// Gives the number of rows, if the query ran.
 pub fn create_as(host: &mut dyn Host, create: &ast::CreateTableAs) -> Result<Option<u64>> {
-    /// The executor's sinks get no more than an `Env`, so rows are stored between fetches.
-    struct Batch(Vec<Vec<Value>>);
-    const BATCH_ROWS: u64 = 16;
-
-    impl Sink for Batch {
-        fn row(&mut self, row: Row<'_>, _: &mut dyn Env) -> Result<()> {
-            self.0.push(row.iter().cloned().collect());
-            Ok(())
-        }
-    }
-
     let (query, arguments) = host.plan_query(&create.source)?;
     let Some(place) = naming::place_relation(host, &create.head)? else { return Ok(None) };
     if query.kind != ir::StatementKind::Select {
         bail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT");
-    } else if create.columns.len() > query.columns.len() {
+    }
+    let table = add_for_query(host, place, create, &query.columns)?;
+    create.with_data.then(|| load(host, Arc::new(table), query, &arguments)).transpose()
+}
+
+pub fn add_for_query(
+    host: &mut dyn Host,
+    place: Place,
+    create: &ast::CreateTableAs,
+    output: &[ir::OutputColumn],
+) -> Result<Table> {
+    if create.columns.len() > output.len() {
         bail!(SYNTAX_ERROR, "too many column names were specified");
     }
-    let columns = column::of_query(&query.columns, create.columns);
-    let (all, table) =
-        (Vec::from_iter(0..columns.len()), add(host, place, create.head.name.name, columns, &create.storage)?);
-    if !create.with_data {
-        return Ok(None);
-    }
-    let insert = binder::bind_load(host, Arc::new(table), &all)?;
+    add(host, place, create.head.name.name, column::of_query(output, create.columns), &create.storage)
+}
+
+/// Stores the rows of a query in a table that has just its columns, and counts them.
+pub fn load(host: &mut dyn Host, table: Arc<Table>, query: Arc<planner::Plan>, arguments: &[Value]) -> Result<u64> {
+    // The executor's sinks get no more than an `Env`, so rows are stored between fetches.
+    const BATCH_ROWS: u64 = 16;
+    let all = Vec::from_iter(0..table.columns.len());
+    let insert = ir::Statement { denial: None, ..binder::bind_load(host, table, &all)? };
     let insert = crate::plan(host, insert)?;
     let (mut loader, mut execution, mut batch) =
-        (Loader::new(host, insert)?, Execution::new(query)?, Batch(Vec::new()));
+        (Loader::new(host, insert)?, Execution::new(query)?, Vec::<Vec<Value>>::new());
     let mut load = || {
-        execution.start(host, &arguments)?;
+        execution.start(host, arguments)?;
         loop {
             let progress = execution.run(host, &mut batch, Some(BATCH_ROWS))?;
-            batch.0.drain(..).try_for_each(|mut row| loader.insert(host, &mut row))?;
+            batch.drain(..).try_for_each(|mut row| loader.insert(host, &mut row))?;
             if progress.done {
                 return Ok(());
             }
@@ -139,5 +142,5 @@ pub fn create_as(host: &mut dyn Host, create: &ast::CreateTableAs) -> Result<Opt
     };
     let loaded: Result<()> = load();
     execution.finish(host);
-    loaded.and_then(|()| loader.finish(host)).map(Some)
+    loaded.and_then(|()| loader.finish(host))
 }

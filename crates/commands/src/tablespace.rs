@@ -36,12 +36,15 @@ pub fn choose(host: &mut dyn Host, name: Option<Ident>) -> Result<Oid> {
         Some(oids::GLOBAL_TABLESPACE) => {
             bail!(INVALID_PARAMETER_VALUE, "only shared relations can be placed in pg_global tablespace")
         }
-        Some(oid) => Ok(oid),
+        Some(oid) => crate::require(host, oid, catalog::Privileges::CREATE).map(|()| oid),
     }
 }
 
 pub fn create(host: &mut dyn Host, name: &str, owner: Option<&str>, location: &str) -> Result<()> {
     refuse_in_block(host, "CREATE TABLESPACE")?;
+    if !host.catalog().is_superuser(host.role()) {
+        bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create tablespace \"{name}\"");
+    }
     let owner = crate::role(host, owner)?;
     let path: std::path::PathBuf = Path::new(location).components().collect();
     if !path.is_absolute() {
@@ -56,7 +59,7 @@ pub fn create(host: &mut dyn Host, name: &str, owner: Option<&str>, location: &s
         bail!(DUPLICATE_OBJECT, "tablespace \"{name}\" already exists");
     }
     let (oid, engine) = (catalog.new_oid(), txn.engine().clone());
-    catalog.put(txn, Tablespace { oid, name: name.to_owned(), owner })?;
+    catalog.put(txn, Tablespace { oid, name: name.to_owned(), owner, acl: None })?;
     engine.add_tablespace(oid, &path).map_err(|error| match error.code {
         SqlState::UNDEFINED_FILE => error!(UNDEFINED_FILE, "directory \"{}\" does not exist", path.display()),
         _ => error,
@@ -77,6 +80,8 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool) -> Result<()> {
         }
         None => return Err(missing(name)),
     };
+    host.catalog().object(oid).map_or(Ok(()), |object| crate::find::require_own(host, object))?;
+    crate::alter::set_comment(host, catalog::Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     if txn.engine().trees().iter().any(|tree| tree.options().tablespace == oid) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "tablespace \"{name}\" is not empty");

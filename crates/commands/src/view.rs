@@ -28,7 +28,10 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
     let (columns, place) = (column::of_query(&output, create.columns), naming::place(host, &head)?);
     let view = match find::open_in(host, catalog::NameSpace::Relations(place.schema), name, LockMode::AccessExclusive)?
     {
-        Some(Object::Table(old)) if create.replace && old.view().is_some() => replace(&old, columns)?,
+        Some(Object::Table(old)) if create.replace && old.view().is_some() => {
+            find::require_own(host, &Object::Table(Arc::clone(&old)))?;
+            replace(&old, columns)?
+        }
         Some(_) if create.replace => return Err(find::wrong_kind(name, ObjectKind::View)),
         _ => {
             column::check_all(&columns, false)?;
@@ -52,7 +55,7 @@ fn recursive(host: &mut dyn Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<
     syntax::parse(&arena, &text).map(|script| script.statements).and_then(bind).map_err(crate::without_offset)
 }
 
-fn uses_temporary(host: &dyn Host, query: &Sql) -> bool {
+pub fn uses_temporary(host: &dyn Host, query: &Sql) -> bool {
     query.uses.iter().filter_map(|used| host.catalog().table(used.object)).any(|table| table.persistence.is_temporary())
 }
 
@@ -69,7 +72,7 @@ fn replace(old: &Table, mut columns: Vec<Column>) -> Result<Table> {
             let (from, to) = (old.ty.full_name(), new.ty.full_name());
             bail!(INVALID_TABLE_DEFINITION, "cannot change data type of view column \"{name}\" from {from} to {to}");
         }
-        new.default.clone_from(&old.default);
+        (new.default, new.acl) = (old.default.clone(), old.acl.clone());
     }
     column::check_all(&columns, false)?;
     Ok(Table { columns, ..old.clone() })

@@ -13,6 +13,7 @@ use crate::Host;
 use crate::build::{Builder, Shared, registers};
 use crate::common::Common;
 use crate::context::{Context, Input};
+use crate::hooks::StatementHooks;
 use crate::memory::Budget;
 use crate::spool::Saved;
 use crate::subplan::Subplan;
@@ -26,6 +27,23 @@ pub trait Sink {
     fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()>;
 }
 
+/// Keeps them all.
+impl Sink for Vec<Vec<Value>> {
+    fn row(&mut self, row: Row<'_>, _: &mut dyn Env) -> Result<()> {
+        self.push(row.iter().cloned().collect());
+        Ok(())
+    }
+}
+
+/// Keeps none.
+pub struct Discard;
+
+impl Sink for Discard {
+    fn row(&mut self, _: Row<'_>, _: &mut dyn Env) -> Result<()> {
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     registers: &'a [Value],
@@ -33,6 +51,11 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// `columns` are positions among `values`.
+    pub fn new(values: &'a [Value], columns: &'a [usize]) -> Row<'a> {
+        Row { registers: values, columns }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.columns.len()
@@ -137,12 +160,6 @@ impl Execution {
 
     /// Runs a plan to its end, drops its rows, and gives the plan that did run with what each of its nodes did.
     pub fn measure(plan: &Arc<Plan>, host: &mut dyn Host, parameters: &[Value]) -> Result<(Arc<Plan>, Measures)> {
-        struct Discard;
-        impl Sink for Discard {
-            fn row(&mut self, _: Row<'_>, _: &mut dyn Env) -> Result<()> {
-                Ok(())
-            }
-        }
         let (snapshot, mut measures) = (host.txn().snapshot(), Measures::default());
         let plan = plan.variant(host, snapshot.number(), parameters)?.unwrap_or_else(|| Arc::clone(plan));
         let mut execution = Execution::build(Arc::clone(&plan), Some(&mut measures))?;
@@ -177,6 +194,7 @@ impl Execution {
     #[inline]
     pub fn start_at(&mut self, host: &mut dyn Host, snapshot: Snapshot, parameters: &[Value]) -> Result<()> {
         self.start_with(host, snapshot, parameters);
+        self.plan.require_allowed()?;
         let Some(plan) = self.plan.variant(host, snapshot.number(), parameters)? else { return Ok(()) };
         let mut variant = match self.variants.iter().position(|variant| Arc::ptr_eq(&variant.plan, &plan)) {
             Some(position) => self.variants.remove(position),
@@ -200,9 +218,18 @@ impl Execution {
         if let Some(variant) = self.replacement() {
             return variant.run(host, sink, max_rows);
         }
-        if self.stage == Stage::Done {
-            return Ok(Progress { rows: 0, done: true });
+        match self.stage {
+            Stage::Done => Ok(Progress { rows: 0, done: true }),
+            Stage::Started if self.plan.reacts => {
+                host.begin_reactions();
+                let progress = self.advance(host, sink, max_rows);
+                host.end_reactions(progress.is_ok()).and(progress)
+            }
+            _ => self.advance(host, sink, max_rows),
         }
+    }
+
+    fn advance(&mut self, host: &mut dyn Host, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<Progress> {
         let cx = &mut self.machine.context(host)?;
         let returns_rows = self.plan.returns_rows;
         let max_rows = max_rows.filter(|_| returns_rows);
@@ -252,6 +279,8 @@ impl Execution {
 /// Runs an INSERT whose rows the caller supplies. If it is dropped unfinished, the statement must be rolled back.
 pub struct Loader {
     inserter: Inserter,
+    /// If the plan reacts.
+    hooks: Option<StatementHooks>,
     machine: Machine,
     supplied: Vec<Register>,
     rows: u64,
@@ -259,6 +288,7 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(host: &mut dyn Host, plan: Arc<Plan>) -> Result<Loader> {
+        plan.require_allowed()?;
         let refusal = || Err(Error::internal("the plan does not insert supplied rows"));
         let (Op::Write(write), [Node { op: Op::Supplied(columns), .. }]) = (&plan.root.op, &plan.root.inputs[..])
         else {
@@ -266,11 +296,16 @@ impl Loader {
         };
         let Method::Always(Action { store: Some(store), .. }) = &write.method else { return refusal() };
         let mut builder = Builder::new(&plan, None);
-        let inserter = builder.inserter(store, true)?;
+        let inserter = builder.inserter(write, store, true)?;
+        let hooks = plan.reacts.then(|| builder.statement_hooks(write)).transpose()?;
         let mut machine = Machine::new(builder)?;
         let snapshot = host.txn().snapshot();
         machine.start(host, snapshot, &[]);
-        Ok(Loader { inserter, machine, supplied: registers(columns), rows: 0 })
+        if let Some(hooks) = &hooks {
+            host.begin_reactions();
+            hooks.before(&mut machine.context(host)?)?;
+        }
+        Ok(Loader { inserter, hooks, machine, supplied: registers(columns), rows: 0 })
     }
 
     /// Takes one value for each supplied column, and leaves others whose buffers can be reused.
@@ -281,13 +316,17 @@ impl Loader {
             .iter()
             .zip(values)
             .for_each(|(&register, value)| std::mem::swap(&mut cx.registers[register], value));
-        self.rows += 1;
-        self.inserter.insert(cx)
+        self.rows += u64::from(self.inserter.insert(cx)?);
+        Ok(())
     }
 
     /// Gives the number of rows.
     pub fn finish(mut self, host: &mut dyn Host) -> Result<u64> {
         self.inserter.flush(&mut self.machine.context(host)?)?;
+        if let Some(hooks) = &self.hooks {
+            hooks.after(&mut self.machine.context(host)?)?;
+            host.end_reactions(true)?;
+        }
         self.machine.finish(host);
         Ok(self.rows)
     }

@@ -1,5 +1,6 @@
 //! What DDL needs of a table's rows. The caller's lock keeps writers out, and every committed row counts.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use base::codec::{Put, Reader};
@@ -7,7 +8,7 @@ use base::{Error, Result, RowId, error};
 use catalog::{Index, Table};
 use expr::{Compiler, Program, Register, Registers};
 use ir::{Columns, Expr, ExprKind, RowValues, TableRef};
-use storage::{Cursor, IndexLoader, Snapshot, Tree};
+use storage::{Cursor, IndexLoader, RowLockMode, Snapshot, Tree, Verdict};
 use types::{Env, Value};
 
 use crate::Host;
@@ -86,8 +87,14 @@ impl<'h> TableReader<'h> {
     fn fetch(&mut self, programs: &Programs, id: RowId) -> Result<()> {
         let mut row = Vec::new();
         self.host.txn().get(&self.tree, id, &self.snapshot, &mut row)?;
-        self.decoder.decode(id, &row, &mut self.registers.values)?;
-        programs.compute.run(self)
+        self.compute(programs, id, &row).map(drop)
+    }
+
+    /// False if the row does not pass the filter.
+    fn compute(&mut self, programs: &Programs, id: RowId, row: &[u8]) -> Result<bool> {
+        self.decoder.decode(id, row, &mut self.registers.values)?;
+        let passes = programs.filter.as_ref().map_or(Ok(true), |filter| filter.is_true(self))?;
+        if passes { programs.compute.run(self).map(|()| true) } else { Ok(false) }
     }
 }
 
@@ -105,6 +112,9 @@ fn columns_read<'a>(row: &TableRef, exprs: impl Iterator<Item = &'a Expr>) -> Re
 
 /// Fills the index's new, empty tree. Gives its [`Index::built_at`].
 pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index) -> Result<u64> {
+    if !index.is_maintained() {
+        return Ok(0);
+    }
     let (table, tree) = (Arc::new(table.clone()), host.txn().engine().tree(index.tree)?);
     let mut columns = Columns::default();
     let row = columns.add_table(Arc::clone(&table), "");
@@ -117,7 +127,7 @@ pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index) -> Result<
     let mut entry = IndexEntry::new(&table, &Arc::new(index.clone()), tree, registers);
     // Rows come in the order of their ids, and the sort is stable, so ids need not be part of its key.
     while let Some(id) = reader.next(&programs)? {
-        entry.key.encode(&reader.registers.values);
+        entry.encode(&reader.registers.values);
         entry.check_size(reader.host)?;
         payload.clear();
         payload.put_varint(id.0 << 1 | u64::from(entry.must_be_unique(&reader.registers.values)));
@@ -132,15 +142,92 @@ pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index) -> Result<
         if must_be_unique {
             if record.key == previous {
                 reader.fetch(&programs, id)?;
-                let error = error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name);
-                return Err(entry.about_key(error, "is duplicated", &reader.registers.values, reader.host)?);
+                return Err(entry.about_key(
+                    duplicated(index),
+                    "is duplicated",
+                    &reader.registers.values,
+                    reader.host,
+                )?);
             }
             record.key.clone_into(&mut previous);
         }
         loader.push(reader.host.txn(), record.key, id)?;
     }
     loader.finish(reader.host.txn())?;
+    reader.cursor.open_table();
+    while !index.exclusion.is_empty()
+        && let Some(id) = reader.next(&programs)?
+    {
+        let registers = &reader.registers.values;
+        entry.encode(registers);
+        if let Some(rival) = entry.search(id, true, registers, reader.host)? {
+            let error = error!(EXCLUSION_VIOLATION, "could not create exclusion constraint \"{}\"", index.name);
+            return Err(entry.about_conflict(error, "key", &rival, registers, reader.host)?);
+        }
+    }
     Ok(reader.snapshot.number())
+}
+
+/// Gives an index that writers keep already the entries that it lacks, for some of the rows after `after` and up to `end`. Each row is locked
+/// meanwhile. Returns the last row that it has seen to, or `None` once there are no more.
+///
+/// It waits only for a batch's first row, so that it holds up no writer while it does.
+pub fn complete_index(
+    host: &mut dyn Host,
+    table: &Arc<Table>,
+    index: &Arc<Index>,
+    after: Option<RowId>,
+    end: RowId,
+) -> Result<Option<RowId>> {
+    const BATCH_ROWS: usize = 256;
+    let (mut columns, tree) = (Columns::default(), host.txn().engine().tree(index.tree)?);
+    let row = columns.add_table(Arc::clone(table), "");
+    let terms = host.index_terms(&mut columns, index, &row)?;
+    let keys = RowValues { columns, row, values: terms.keys };
+    let (mut reader, programs) = TableReader::new(host, &keys, terms.predicate.as_ref())?;
+    let mut entry =
+        IndexEntry::new(table, index, tree, programs.results.iter().copied().zip(keys.values.iter().map(|key| key.ty)));
+    reader.cursor.open_rows(RowId(after.map_or(1, |id| id.0 + 1)), end);
+    let (mut last, mut bytes) = (None, Vec::new());
+    for _ in 0..BATCH_ROWS {
+        let (txn, heap) = (reader.host.txn(), &reader.tree);
+        let Some(id) = reader.cursor.next(txn, heap, &reader.snapshot)?.map(|found| found.id) else { break };
+        if txn.lock_row(heap, id, &reader.snapshot, RowLockMode::Share, last.is_none())? == Verdict::Busy {
+            break;
+        }
+        last = Some(id);
+        if txn.get_locked(heap, id, &mut bytes)?.is_none() || !reader.compute(&programs, id, &bytes)? {
+            continue;
+        }
+        entry.encode(&reader.registers.values);
+        entry.check_size(reader.host)?;
+        let (txn, key, registers) = (reader.host.txn(), entry.key.key(), &reader.registers.values);
+        if txn.index_has(&entry.tree, key, id)? {
+            continue;
+        } else if !entry.must_be_unique(registers) {
+            txn.index_insert(&entry.tree, key, id)?;
+        } else if txn.index_insert_unique(&entry.tree, key, id)?.is_some() {
+            return Err(entry.about_key(duplicated(index), "is duplicated", registers, reader.host)?);
+        }
+    }
+    Ok(last)
+}
+
+/// The id of a table's last row, or zero.
+pub fn last_row(host: &mut dyn Host, table: &Table) -> Result<RowId> {
+    let (txn, mut cursor) = (host.txn(), Cursor::default());
+    let (tree, snapshot) = (
+        txn.engine().tree(table.tree().ok_or_else(|| Error::internal("the table has no stored rows"))?)?,
+        txn.latest_snapshot(),
+    );
+    cursor.open_index(Bound::Unbounded, Bound::Unbounded, storage::Direction::Backward);
+    let found = cursor.next(txn, &tree, &snapshot).map(|last| last.map_or(RowId(0), |last| last.id));
+    txn.release(snapshot);
+    found
+}
+
+fn duplicated(index: &Index) -> Error {
+    error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name)
 }
 
 /// The position of the first of the values that `is_wrong` for some row.

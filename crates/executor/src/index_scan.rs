@@ -209,6 +209,7 @@ impl IndexScan {
 impl Operator for IndexScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.batch.clear();
+        self.index_tree.tally(storage::Tally::Scans, 1);
         self.batch_size = BATCH_ROWS.start;
         self.is_done = !self.search.start(cx)?;
         if !self.is_done {

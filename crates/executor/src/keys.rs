@@ -43,6 +43,10 @@ impl KeyEncoder {
         &self.key
     }
 
+    pub fn key_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.key
+    }
+
     /// The one that was encoded last.
     #[inline]
     pub fn key(&self) -> &[u8] {

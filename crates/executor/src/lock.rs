@@ -20,14 +20,20 @@ pub enum Step {
 
 /// A table whose current row is to be locked or written.
 pub struct Target {
-    pub tree: Tree,
+    /// A view has none.
+    pub tree: Option<Tree>,
     pub decoder: RowDecoder,
 }
 
 impl Target {
+    #[inline]
+    pub fn tree(&self) -> &Tree {
+        self.tree.as_ref().expect("only a table's rows are locked")
+    }
+
     pub fn load_locked(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
         let mut row = Vec::new();
-        let writer = cx.host.txn().get_locked(&self.tree, id, &mut row)?;
+        let writer = cx.host.txn().get_locked(self.tree(), id, &mut row)?;
         self.decoder.set_writer(writer.ok_or_else(|| Error::internal("a locked row is gone"))?, cx.registers);
         self.decoder.decode(id, &row, cx.registers)
     }
@@ -113,7 +119,7 @@ impl LockRows {
                 LockStrength::Update => RowLockMode::Update,
             };
             let id = target.decoder.row_id(cx.registers);
-            match cx.host.txn().lock_row(&target.tree, id, cx.snapshot, mode, lock.wait == LockWait::Wait)? {
+            match cx.host.txn().lock_row(target.tree(), id, cx.snapshot, mode, lock.wait == LockWait::Wait)? {
                 Verdict::Done => {}
                 Verdict::Updated => {
                     self.recheck.reload(target, cx)?;

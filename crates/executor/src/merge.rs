@@ -49,7 +49,7 @@ impl Merge {
     fn for_source_row(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         let Some(Action::Insert(new)) = first_arm(&mut self.arms, Matching::OnlySource, cx)? else { return Ok(false) };
         cx.registers[self.label].set_text("INSERT");
-        new.insert(&self.target.tree, cx).map(|()| true)
+        new.insert(self.target.tree.as_ref(), cx)
     }
 
     fn for_target_row(&mut self, cx: &mut Context<'_>) -> Result<bool> {
@@ -57,7 +57,8 @@ impl Merge {
             if cx.registers[self.source_presence].is_null() { Matching::OnlyTarget } else { Matching::Matched };
         let mut snapshot = Some(cx.snapshot);
         while let Some(Action::Change(change)) = first_arm(&mut self.arms, when, cx)? {
-            match change.apply(&self.target, snapshot.take(), cx)? {
+            let Some(verdict) = change.apply(&self.target, snapshot.take(), cx)? else { break };
+            match verdict {
                 Verdict::Done => {
                     cx.registers[self.label].set_text(if change.new.is_some() { "UPDATE" } else { "DELETE" });
                     cx.set_null(if change.new.is_some() { &[] } else { &self.new_registers });

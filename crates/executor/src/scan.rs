@@ -89,6 +89,7 @@ pub struct SeqScan {
 
 impl Operator for SeqScan {
     fn open(&mut self, _: &mut Context<'_>) -> Result<()> {
+        self.tree.tally(storage::Tally::Scans, 1);
         self.cursor.open_table();
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The operators that make rows without reading a tree.
 
+use std::collections::BTreeSet;
+
 use base::Result;
 use catalog::VirtualTable;
 use expr::{Program, Register};
@@ -61,10 +63,36 @@ pub struct VirtualScan {
     pub key: Option<(&'static str, Program)>,
     /// Pairs of a position in the table and a register.
     pub wanted: Vec<(usize, Register)>,
+    pub is_wanted: Vec<bool>,
     pub row_id: Register,
     pub values: Vec<Value>,
     pub position: usize,
     pub charge: Charge,
+}
+
+impl VirtualScan {
+    fn read(&mut self, key: Option<(&'static str, &Value)>, cx: &mut Context<'_>) -> Result<()> {
+        let (catalog, engine) = (&cx.host.catalog().clone(), &cx.host.txn().engine().clone());
+        let (wanted, values) = (&self.is_wanted, &mut self.values);
+        (self.table.scan)(&mut catalog::VirtualScan { catalog, engine, env: cx.host, key, wanted, values })
+    }
+
+    /// A key may give more rows than its own, which another would give again.
+    fn read_each(&mut self, column: &'static str, oids: &[Value], cx: &mut Context<'_>) -> Result<()> {
+        let (columns, mut kept) = (self.table.columns, Vec::new());
+        let position = columns.iter().position(|it| it.0 == column).expect("a key is a column");
+        for oid in
+            BTreeSet::from_iter(oids.iter().filter(|it| !it.is_null()).map(Value::as_int)).into_iter().map(Value::Int)
+        {
+            self.read(Some((column, &oid)), cx)?;
+            kept.extend(
+                self.values.chunks_mut(columns.len()).filter(|row| row[position] == oid).flatten().map(std::mem::take),
+            );
+            self.values.clear();
+        }
+        self.values = kept;
+        Ok(())
+    }
 }
 
 impl Operator for VirtualScan {
@@ -73,17 +101,11 @@ impl Operator for VirtualScan {
         self.values.clear();
         self.charge.release(cx.memory);
         self.key.iter().try_for_each(|(_, value)| value.run(cx))?;
-        let key = self.key.as_ref().map(|(column, value)| (*column, &cx.registers[value.result()]));
-        if key.is_none_or(|(_, value)| !value.is_null()) {
-            let catalog = &cx.host.catalog().clone();
-            let engine = &cx.host.txn().engine().clone();
-            (self.table.scan)(&mut catalog::VirtualScan {
-                catalog,
-                engine,
-                env: cx.host,
-                key,
-                values: &mut self.values,
-            })?;
+        match self.key.as_ref().map(|(column, value)| (*column, cx.registers[value.result()].clone())) {
+            None => self.read(None, cx)?,
+            Some((_, Value::Null)) => {}
+            Some((column, Value::Array(keys))) => self.read_each(column, &keys.items, cx)?,
+            Some((column, value)) => self.read(Some((column, &value)), cx)?,
         }
         self.charge.add(cx.memory, size_of_val(&self.values[..]))
     }

@@ -114,6 +114,23 @@ impl Spool {
         Ok(())
     }
 
+    /// Forgets the rows from `len` on.
+    pub fn truncate(&mut self, len: usize) {
+        if len == 0 {
+            return self.clear();
+        }
+        let (kept, len) = (len.saturating_sub(self.first_recent) * self.defs.len(), len.min(self.len));
+        self.recent_bytes -=
+            self.recent.drain(kept.min(self.recent.len())..).map(|value| value.memory_bytes()).sum::<usize>();
+        if let Some(older) = self.older.as_mut().filter(|_| len < self.first_recent) {
+            // The last chunk may keep rows too many, which those that come next will hide.
+            older.chunks.retain(|chunk| chunk.first_row < len);
+            older.cache.clear();
+            self.first_recent = len;
+        }
+        self.len = len;
+    }
+
     #[inline]
     pub fn clear(&mut self) {
         if self.len > 0 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, RowId, error};
-use catalog::{Index, Table};
+use catalog::{Index, KeyValue, Table};
 use expr::{Program, Register};
 use ir::SortOrder;
 use storage::Tree;
@@ -13,6 +13,7 @@ use types::{Env, Type, TypeDef, Value, row};
 use crate::Host;
 use crate::context::Context;
 use crate::keys::{KeyEncoder, key_column};
+use crate::rivals::Rivalry;
 
 /// How much of each value a "Failing row" shows.
 const SHOWN_BYTES: usize = 64;
@@ -27,10 +28,9 @@ pub struct RowMaker {
 }
 
 impl RowMaker {
-    /// Computes the row into its registers, and checks it.
+    /// Holds the row in the registers to the constraints.
     #[inline]
-    pub fn make(&self, cx: &mut Context<'_>) -> Result<()> {
-        self.compute.run(cx)?;
+    pub fn check(&self, cx: &mut Context<'_>) -> Result<()> {
         let table = &self.table.name;
         if let Some(&position) = self.not_null.iter().find(|&&at| cx.registers[self.columns[at].0].is_null()) {
             let column = &self.table.columns[position].name;
@@ -58,8 +58,9 @@ impl RowMaker {
 
     #[cold]
     fn failing_row(&self, error: Error, cx: &Context<'_>) -> Result<Error> {
-        let mut shown = Vec::new();
-        for (position, _) in self.table.live_columns() {
+        let (mut names, mut shown) = (Vec::new(), Vec::new());
+        for (position, column) in self.table.live_columns().filter(|it| cx.host.may_quote(&self.table, Some(it.0))) {
+            names.push(column.name.as_str());
             let (register, def) = self.columns[position];
             let mut text = show(def, &cx.registers[register], cx.host)?;
             if text.len() > SHOWN_BYTES {
@@ -67,7 +68,12 @@ impl RowMaker {
             }
             shown.push(text);
         }
-        Ok(about_table(error.detail(format!("Failing row contains ({}).", shown.join(", "))), &self.table, cx.host))
+        let error = match (cx.host.may_quote(&self.table, None), shown.join(", ")) {
+            (true, shown) => error.detail(format!("Failing row contains ({shown}).")),
+            _ if names.is_empty() => error,
+            (false, shown) => error.detail(format!("Failing row contains ({}) = ({shown}).", names.join(", "))),
+        };
+        Ok(about_table(error, &self.table, cx.host))
     }
 }
 
@@ -79,6 +85,16 @@ fn show(def: &TypeDef, value: &Value, env: &dyn Env) -> Result<String> {
 pub fn about_table(error: Error, table: &Table, host: &dyn Host) -> Error {
     let schema = host.catalog().schema(table.schema).map_or("", |schema| &schema.name);
     error.schema(schema).table(&table.name)
+}
+
+/// `(a, b)=(1, 2)`
+pub fn describe_key<'a>(columns: impl Iterator<Item = ((&'a str, Type), &'a Value)>, env: &dyn Env) -> Result<String> {
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    for ((name, ty), value) in columns {
+        names.push(syntax::quote_identifier(name));
+        values.push(show(ty.def(), value, env)?);
+    }
+    Ok(format!("({})=({})", names.join(", "), values.join(", ")))
 }
 
 /// `types` are those of the index's keys.
@@ -102,7 +118,7 @@ impl Indexer {
         self.has_row = cx.holds(&self.predicate)?;
         if self.has_row {
             self.compute_key.run(cx)?;
-            self.entry.key.encode(cx.registers);
+            self.entry.encode(cx.registers);
         }
         Ok(())
     }
@@ -119,17 +135,26 @@ impl Indexer {
 
     #[inline]
     pub fn delete(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
-        self.key().map_or(Ok(()), |key| cx.host.txn().index_delete(&self.entry.tree, key, id))
+        let (Some(key), IndexEntry { index, tree, .. }, txn) = (self.key(), &self.entry, cx.host.txn()) else {
+            return Ok(());
+        };
+        if index.state == catalog::IndexState::Valid || txn.index_has(tree, key, id)? {
+            txn.index_delete(tree, key, id)
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// An index, and the key that it has for the values in some registers.
 pub struct IndexEntry {
-    table: Arc<Table>,
+    pub table: Arc<Table>,
     pub index: Arc<Index>,
     pub tree: Tree,
     pub key: KeyEncoder,
-    types: Vec<Type>,
+    registers: Vec<Register>,
+    pub types: Vec<Type>,
+    pub rivalry: Option<Rivalry>,
 }
 
 impl IndexEntry {
@@ -140,26 +165,58 @@ impl IndexEntry {
         keys: impl Iterator<Item = (Register, Type)>,
     ) -> IndexEntry {
         let (registers, types): (Vec<_>, Vec<_>) = keys.unzip();
-        let key = KeyEncoder::new(registers.into_iter().zip(key_columns(index, types.iter().copied())));
-        IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key, types }
+        let columns = registers.iter().copied().zip(key_columns(index, types.iter().copied())).enumerate();
+        let leading = columns.filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
+        let (key, rivalry) = (KeyEncoder::new(leading.map(|(_, column)| column)), Rivalry::of(index, &types));
+        IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key, registers, types, rivalry }
+    }
+
+    #[inline]
+    pub fn encode(&mut self, registers: &[Value]) -> &[u8] {
+        self.key.encode(registers);
+        if let Some(rivalry) = &mut self.rivalry {
+            rivalry.complete(self.registers.iter().map(|&at| &registers[at]), &self.types, self.key.key_mut());
+        }
+        self.key.key()
+    }
+
+    pub fn values<'a>(&'a self, registers: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+        self.registers.iter().map(|&register| &registers[register])
+    }
+
+    #[inline]
+    pub fn can_conflict(&self, registers: &[Value]) -> bool {
+        !(self.index.nulls_distinct && self.values(registers).any(Value::is_null))
     }
 
     #[inline]
     pub fn must_be_unique(&self, registers: &[Value]) -> bool {
-        self.index.unique && !(self.index.nulls_distinct && self.key.has_null(registers))
+        self.index.unique && self.can_conflict(registers)
     }
 
     /// Inserts the key that was encoded last.
     fn insert(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
         self.check_size(cx.host)?;
-        if !self.must_be_unique(cx.registers) {
-            return cx.host.txn().index_insert(&self.tree, self.key.key(), id);
+        if self.rivalry.is_some() {
+            self.insert_among_rivals(id, cx.registers, cx.host)
+        } else if !self.must_be_unique(cx.registers) {
+            cx.host.txn().index_insert(&self.tree, self.key.key(), id)
+        } else if cx.host.txn().index_insert_unique(&self.tree, self.key.key(), id)?.is_none() {
+            Ok(())
+        } else {
+            Err(self.duplicate(cx.registers, cx.host)?)
         }
-        if cx.host.txn().index_insert_unique(&self.tree, self.key.key(), id)?.is_none() {
-            return Ok(());
-        }
+    }
+
+    #[cold]
+    pub fn duplicate(&self, registers: &[Value], host: &dyn Host) -> Result<Error> {
         let error = error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", self.index.name);
-        Err(self.about_key(error, "already exists", cx.registers, cx.host)?)
+        self.about_key(error, "already exists", registers, host)
+    }
+
+    pub fn describe<'a>(&'a self, values: impl Iterator<Item = &'a Value>, env: &dyn Env) -> Result<String> {
+        let names = self.index.keys.iter().map(|key| key.attribute(&self.table).0);
+        describe_key(names.zip(self.types.iter().copied()).zip(values), env)
     }
 
     #[inline]
@@ -176,12 +233,16 @@ impl IndexEntry {
     /// Adds "Key (a, b)=(1, 2) `verdict`." and the fields that name the constraint.
     #[cold]
     pub fn about_key(&self, error: Error, verdict: &str, registers: &[Value], host: &dyn Host) -> Result<Error> {
-        let (mut names, mut values) = (Vec::new(), Vec::new());
-        for ((key, register), ty) in self.index.keys.iter().zip(self.key.registers()).zip(&self.types) {
-            names.push(syntax::quote_identifier(key.attribute(&self.table).0));
-            values.push(show(ty.def(), &registers[register], host)?);
-        }
-        let detail = format!("Key ({})=({}) {verdict}.", names.join(", "), values.join(", "));
-        Ok(about_table(error.detail(detail).constraint(&self.index.name), &self.table, host))
+        let detail = format!("Key {} {verdict}.", self.describe(self.values(registers), host)?);
+        Ok(self.about(error, detail, host))
+    }
+
+    /// `detail` quotes keys, so it is only for those who may read them.
+    pub fn about(&self, error: Error, detail: String, host: &dyn Host) -> Error {
+        let mut columns =
+            self.index.keys.iter().map(|key| if let KeyValue::Column(at) = key.value { Some(at) } else { None });
+        let error =
+            if columns.all(|column| host.may_quote(&self.table, column)) { error.detail(detail) } else { error };
+        about_table(error.constraint(&self.index.name), &self.table, host)
     }
 }

@@ -28,28 +28,37 @@ impl Upsert {
     /// The position and the key of each arbiter in which the new row could conflict.
     fn contested(&self, cx: &Context<'_>) -> Vec<(usize, &Indexer)> {
         let arbiters = self.arbiters.iter().map(|&position| (position, &self.new.indexes[position]));
-        arbiters.filter(|(_, index)| index.has_row && index.entry.must_be_unique(cx.registers)).collect()
+        arbiters.filter(|(_, index)| index.has_row && index.entry.can_conflict(cx.registers)).collect()
     }
 
     fn find_rival(&self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
         for (_, Indexer { entry, .. }) in self.contested(cx) {
             entry.check_size(cx.host)?;
-            if let Some(rival) = cx.host.txn().index_find_unique(&entry.tree, entry.key.key())? {
-                return Ok(Some(rival));
+            let rival = match entry.rivalry {
+                Some(_) => entry.search(RowId(0), true, cx.registers, cx.host)?.map(|rival| rival.id),
+                None => cx.host.txn().index_find_unique(&entry.tree, entry.key.key())?,
+            };
+            if rival.is_some() {
+                return Ok(rival);
             }
         }
         Ok(None)
     }
 
-    /// False, with nothing changed, if a rival has come since we looked.
-    fn try_insert(&self, cx: &mut Context<'_>) -> Result<bool> {
-        let (contested, txn) = (self.contested(cx), cx.host.txn());
-        let before = txn.savepoint();
-        let id = txn.insert(&self.target.tree, &self.new.bytes)?;
+    /// `None`, with nothing changed, if a rival has come since we looked.
+    fn try_insert(&self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
+        let (contested, before) = (self.contested(cx), cx.host.txn().savepoint());
+        let id = cx.host.txn().insert(self.target.tree(), &self.new.bytes)?;
         for (_, Indexer { entry, .. }) in &contested {
-            if txn.index_insert_unique(&entry.tree, entry.key.key(), id)?.is_some() {
-                txn.rollback_to(before);
-                return Ok(false);
+            let has_rival = if entry.rivalry.is_some() {
+                cx.host.txn().index_insert(&entry.tree, entry.key.key(), id)?;
+                entry.search(id, false, cx.registers, cx.host)?.is_some()
+            } else {
+                cx.host.txn().index_insert_unique(&entry.tree, entry.key.key(), id)?.is_some()
+            };
+            if has_rival {
+                cx.host.txn().rollback_to(before);
+                return Ok(None);
             }
         }
         let mut others = self
@@ -58,29 +67,28 @@ impl Upsert {
             .iter()
             .enumerate()
             .filter(|(position, _)| contested.iter().all(|(done, _)| done != position));
-        others.try_for_each(|(_, index)| index.insert(id, cx))?;
-        self.target.blank(cx);
-        self.new.stored_as(id, cx).map(|()| true)
+        others.try_for_each(|(_, index)| index.insert(id, cx)).map(|()| Some(id))
     }
 
     /// Says whether a row was written.
     fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        self.new.make(cx)?;
+        if !self.new.make(cx)? {
+            return Ok(false);
+        }
         let mut locked = None;
         let (rival, update, snapshot) = loop {
             runtime::breathe()?;
             let Some(rival) = self.find_rival(cx)? else {
-                if self.try_insert(cx)? {
-                    return Ok(true);
-                }
-                continue;
+                let Some(id) = self.try_insert(cx)? else { continue };
+                self.target.blank(cx);
+                return self.new.stored_as(id, cx).map(|()| true);
             };
             let Some(update) = &mut self.update else {
-                return cx.host.txn().require_unchanged(&self.target.tree, rival, cx.snapshot).map(|()| false);
+                return cx.host.txn().require_unchanged(self.target.tree(), rival, cx.snapshot).map(|()| false);
             };
             let assigns_key = update.change.old.iter().any(|index| index.entry.index.unique);
             let mode = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
-            match cx.host.txn().lock_row(&self.target.tree, rival, cx.snapshot, mode, true)? {
+            match cx.host.txn().lock_row(self.target.tree(), rival, cx.snapshot, mode, true)? {
                 // While we waited for the lock, the row may have given up the key.
                 Verdict::Updated if locked.replace(rival) != Some(rival) => {}
                 Verdict::Updated => break (rival, update, None),
@@ -95,7 +103,7 @@ impl Upsert {
         };
         self.target.load_locked(rival, cx)?;
         update.copy_excluded.run(cx)?;
-        Ok(cx.holds(&update.filter)? && update.change.apply(&self.target, snapshot, cx)? == Verdict::Done)
+        Ok(cx.holds(&update.filter)? && update.change.apply(&self.target, snapshot, cx)? == Some(Verdict::Done))
     }
 }
 

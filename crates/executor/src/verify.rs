@@ -47,7 +47,7 @@ pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows:
         }
         decoder.decode(entry.id, &row, &mut registers)?;
         if let Some(expected) = &mut expected {
-            if expected.key.encode(&registers) != entry.bytes {
+            if expected.encode(&registers) != entry.bytes {
                 return fault("has another key than the row", entry.id);
             } else if entry.bytes == previous && expected.must_be_unique(&registers) {
                 return fault("repeats a key that must be unique", entry.id);

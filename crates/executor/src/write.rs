@@ -1,10 +1,11 @@
 //! INSERT, UPDATE and DELETE. Each yields a row for every row that it writes.
 
-use base::{Result, RowId};
+use base::{Result, RowId, error};
 use expr::Register;
-use storage::{Snapshot, Tree, Verdict};
+use storage::{RowLockMode, Snapshot, Tally, Tree, Verdict};
 
 use crate::context::{Context, Input, Operator};
+use crate::hooks::RowHooks;
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::memory::recycle;
@@ -20,31 +21,43 @@ pub struct NewRow {
     pub row_id: Register,
     pub writer: Register,
     pub bytes: Vec<u8>,
+    /// Those of an insert or an update.
+    pub hooks: Option<Box<RowHooks>>,
 }
 
 impl NewRow {
-    /// Computes and checks the row, and works out its bytes and its keys.
+    /// Computes and checks the row, and works out its bytes and its keys. False if a trigger skips it.
     #[inline]
-    pub fn make(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.maker.make(cx)?;
+    pub fn make(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        self.maker.compute.run(cx)?;
+        if let Some(hooks) = &self.hooks
+            && !hooks.before(cx)?
+        {
+            return Ok(false);
+        }
+        self.maker.check(cx)?;
         self.bytes.clear();
         self.maker.encode(cx.registers, &mut self.bytes);
-        self.indexes.iter_mut().try_for_each(|index| index.see_row(cx))
+        self.indexes.iter_mut().try_for_each(|index| index.see_row(cx)).map(|()| true)
     }
 
     #[inline]
-    pub fn stored_as(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+    pub fn stored_as(&mut self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
         cx.registers[self.row_id].set_int(id.0 as i64);
         cx.registers[self.writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
-        Ok(())
+        self.hooks.as_mut().map_or(Ok(()), |hooks| hooks.after(cx))
     }
 
+    /// A view has no tree: its triggers do the work. Says whether there is a new row.
     #[inline]
-    pub fn insert(&mut self, tree: &Tree, cx: &mut Context<'_>) -> Result<()> {
-        self.make(cx)?;
-        let id = cx.host.txn().insert(tree, &self.bytes)?;
+    pub fn insert(&mut self, tree: Option<&Tree>, cx: &mut Context<'_>) -> Result<bool> {
+        if !self.make(cx)? {
+            return Ok(false);
+        }
+        let id = tree.map_or(Ok(RowId(0)), |tree| cx.host.txn().insert(tree, &self.bytes))?;
+        tree.inspect(|tree| tree.tally(Tally::Inserted, 1));
         self.indexes.iter().try_for_each(|index| index.insert(id, cx))?;
-        self.stored_as(id, cx)
+        self.stored_as(id, cx).map(|()| true)
     }
 
     pub fn close(&mut self) {
@@ -54,7 +67,7 @@ impl NewRow {
 }
 
 pub struct Inserter {
-    pub tree: Tree,
+    pub tree: Option<Tree>,
     pub new: NewRow,
     /// Rows may wait in `pending` only if nothing needs their ids and storing them cannot violate a constraint.
     pub batches: bool,
@@ -62,19 +75,22 @@ pub struct Inserter {
 }
 
 impl Inserter {
-    pub fn insert(&mut self, cx: &mut Context<'_>) -> Result<()> {
+    /// False if a trigger skips the row.
+    pub fn insert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         if !self.batches {
-            return self.new.insert(&self.tree, cx);
+            return self.new.insert(self.tree.as_ref(), cx);
         }
-        self.new.maker.make(cx)?;
+        self.new.maker.compute.run(cx)?;
+        self.new.maker.check(cx)?;
         self.pending.push_with(|row| self.new.maker.encode(cx.registers, row));
-        if self.pending.total_bytes() < BATCH_BYTES { Ok(()) } else { self.flush(cx) }
+        if self.pending.total_bytes() < BATCH_BYTES { Ok(true) } else { self.flush(cx).map(|()| true) }
     }
 
     pub fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        if self.pending.len() > 0 {
+        if let Some(tree) = self.tree.as_ref().filter(|_| self.pending.len() > 0) {
             let rows: Vec<&[u8]> = (0..self.pending.len()).map(|number| self.pending.get(number)).collect();
-            cx.host.txn().insert_many(&self.tree, &rows)?;
+            cx.host.txn().insert_many(tree, &rows)?;
+            tree.tally(Tally::Inserted, rows.len() as u64);
             self.pending.clear();
         }
         Ok(())
@@ -92,9 +108,12 @@ impl Operator for Insert {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let more = self.input.next(cx)?;
-        if more { self.inserter.insert(cx) } else { self.inserter.flush(cx) }?;
-        Ok(more)
+        while self.input.next(cx)? {
+            if self.inserter.insert(cx)? {
+                return Ok(true);
+            }
+        }
+        self.inserter.flush(cx).map(|()| false)
     }
 
     fn close(&mut self) {
@@ -109,32 +128,108 @@ pub struct Change {
     /// In an update, these match the new row's one for one.
     pub old: Vec<Indexer>,
     pub new: Option<NewRow>,
+    /// Those of a delete.
+    pub hooks: Option<Box<RowHooks>>,
+    /// Whether triggers run before the change.
+    pub is_watched: bool,
+    /// Whether only a trigger can have been at a row before us in this statement.
+    pub is_sole_writer: bool,
 }
 
 impl Change {
-    /// Without a snapshot, the row must be locked already. Nothing is changed unless the verdict is `Done`.
+    /// Without a snapshot, the row must be locked already. Nothing is changed unless the verdict is `Done`, and there is
+    /// none if a trigger skips the row.
     #[inline]
-    pub fn apply(&mut self, target: &Target, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<Verdict> {
-        let id = target.decoder.row_id(cx.registers);
-        self.old.iter_mut().try_for_each(|index| index.see_row(cx))?;
-        let Some(new) = &mut self.new else {
-            let verdict = cx.host.txn().delete(&target.tree, id, snapshot)?;
-            return self
-                .old
-                .iter()
-                .filter(|_| verdict == Verdict::Done)
-                .try_for_each(|index| index.delete(id, cx))
-                .map(|()| verdict);
+    pub fn apply(
+        &mut self,
+        target: &Target,
+        snapshot: Option<&Snapshot>,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Verdict>> {
+        match &target.tree {
+            Some(tree) if !self.is_watched => self.write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
+            Some(tree) => self.lock_and_write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
+            None => {
+                let is_done = match &mut self.new {
+                    Some(new) => new.insert(None, cx)?,
+                    None => self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))?,
+                };
+                Ok(is_done.then_some(Verdict::Done))
+            }
+        }
+    }
+
+    /// Triggers must see the version that will be replaced, and must not replace it themselves.
+    fn lock_and_write(
+        &mut self,
+        tree: &Tree,
+        id: RowId,
+        snapshot: Option<&Snapshot>,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Verdict>> {
+        let (mode, verb) =
+            if self.new.is_some() { (RowLockMode::NoKeyUpdate, "updated") } else { (RowLockMode::Update, "deleted") };
+        let verdict = match snapshot.map_or(Ok(Verdict::Done), |it| cx.host.txn().lock_row(tree, id, it, mode, true))? {
+            Verdict::Done => {
+                let locked = cx.host.txn().latest_snapshot();
+                let verdict = self.write(tree, id, Some(&locked), cx);
+                cx.host.txn().release(locked);
+                verdict?
+            }
+            Verdict::ChangedByMe if self.is_sole_writer => Some(Verdict::ChangedByMe),
+            verdict => return Ok(Some(verdict)),
         };
-        new.make(cx)?;
-        let changed = || self.old.iter().zip(&new.indexes).filter(|(old, new)| old.key() != new.key());
-        let key_changed = changed().any(|(old, _)| old.entry.index.unique);
-        let verdict = cx.host.txn().update(&target.tree, id, snapshot, &new.bytes, key_changed)?;
-        if verdict == Verdict::Done {
-            changed().try_for_each(|(old, new)| old.delete(id, cx).and_then(|()| new.insert(id, cx)))?;
-            new.stored_as(id, cx)?;
+        if verdict == Some(Verdict::ChangedByMe) {
+            let message =
+                format!("tuple to be {verb} was already modified by an operation triggered by the current command");
+            return Err(error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}").hint(
+                "Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.",
+            ));
         }
         Ok(verdict)
+    }
+
+    #[inline]
+    fn write(
+        &mut self,
+        tree: &Tree,
+        id: RowId,
+        snapshot: Option<&Snapshot>,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Verdict>> {
+        self.old.iter_mut().try_for_each(|index| index.see_row(cx))?;
+        let Some(new) = &mut self.new else { return self.delete(tree, id, snapshot, cx) };
+        if !new.make(cx)? {
+            return Ok(None);
+        }
+        let changed = || self.old.iter().zip(&new.indexes).filter(|(old, new)| old.key() != new.key());
+        let key_changed = changed().any(|(old, _)| old.entry.index.unique);
+        let verdict = cx.host.txn().update(tree, id, snapshot, &new.bytes, key_changed)?;
+        if verdict == Verdict::Done {
+            changed().try_for_each(|(old, new)| old.delete(id, cx).and_then(|()| new.insert(id, cx)))?;
+            tree.tally(Tally::Updated, 1);
+            new.stored_as(id, cx)?;
+        }
+        Ok(Some(verdict))
+    }
+
+    fn delete(
+        &mut self,
+        tree: &Tree,
+        id: RowId,
+        snapshot: Option<&Snapshot>,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Verdict>> {
+        if !self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))? {
+            return Ok(None);
+        }
+        let verdict = cx.host.txn().delete(tree, id, snapshot)?;
+        if verdict == Verdict::Done {
+            tree.tally(Tally::Deleted, 1);
+            self.old.iter().try_for_each(|index| index.delete(id, cx))?;
+            self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx))?;
+        }
+        Ok(Some(verdict))
     }
 
     pub fn close(&mut self) {
@@ -163,8 +258,8 @@ impl Operator for Modify {
             let mut snapshot = Some(cx.snapshot);
             loop {
                 match change.apply(target, snapshot.take(), cx)? {
-                    Verdict::Done => return Ok(true),
-                    Verdict::Updated if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
+                    Some(Verdict::Done) => return Ok(true),
+                    Some(Verdict::Updated) if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
                     _ => break,
                 }
             }

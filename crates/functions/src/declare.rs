@@ -104,6 +104,12 @@ macro_rules! argument {
     (NUMERIC $value:ident) => {
         $value.as_numeric()
     };
+    (ACLITEM $value:ident) => {
+        $value.as_str()
+    };
+    (ACLITEM_ARRAY $value:ident) => {
+        $value.as_array()
+    };
     (PG_NODE_TREE $value:ident) => {
         $value.as_str()
     };

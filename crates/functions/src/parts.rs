@@ -36,6 +36,16 @@ unlisted! {
             overwrite(call, array, &bounds, std::slice::from_ref(args[1]))?
         }
     }
+    /// A subscript of a name counts bytes from zero.
+    BYTE_OF_NAME = {
+        immutable "name_subscript" (name: NAME, index: INT4) -> CHAR {
+            (0..64).contains(&index).then(|| name.as_bytes().get(index as usize).copied().map_or(0, i64::from))
+        }
+    }
+    /// Stands for a form of SQL in a definition that is being shown: a template, and the expressions that go into it.
+    SPELLED = {
+        immutable "spelled" (template: TEXT, _parts: ANY?) variadic -> ANY { template }
+    }
     /// The subscripts are lower and upper bounds by turns.
     SET_SLICE = {
         immutable "array_set_slice" [call, args] (array: ANYARRAY?, new: ANYARRAY?, _subscripts: ANY?) variadic -> ANY {

@@ -135,7 +135,20 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     if from.oid == to.oid || is_relabel(from.oid, to.oid) || to.oid == RECORD && from.fields().is_some() {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
     }
-    if matches!((from.oid, to.oid), (OID | REGCLASS | REGTYPE, INT8)) {
+    // A name of an object is an OID, and takes to integers as that does.
+    let as_oid = |ty: Type| if ty.def().names_objects() { OID } else { ty.oid };
+    match (from.oid, to.oid) {
+        (REGPROC, REGPROCEDURE) | (REGPROCEDURE, REGPROC) | (REGOPER, REGOPERATOR) | (REGOPERATOR, REGOPER) => {}
+        _ if from.def().names_objects() && to.def().names_objects() => return None,
+        _ => {}
+    }
+    if as_oid(from) == OID && as_oid(to) == OID {
+        return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
+    } else if let Some(&(context, function)) =
+        index().casts.get(&(as_oid(from), as_oid(to))).filter(|_| [from, to].map(as_oid).contains(&OID))
+    {
+        return Some(Cast { context, method: CastMethod::Function(function) });
+    } else if (as_oid(from), to.oid) == (OID, INT8) {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
     if let (Some(from), Some(to), false) = (from.element(), to.element(), matches!(to.oid, INT2VECTOR | OIDVECTOR)) {
@@ -160,7 +173,5 @@ fn is_relabel(from: Oid, to: Oid) -> bool {
             | (CIDR, INET)
             | (TEXT | VARCHAR, TEXT | VARCHAR | BPCHAR)
             | (NAME | PG_NODE_TREE, TEXT)
-            | (OID, REGCLASS | REGPROC | REGTYPE)
-            | (REGCLASS | REGPROC | REGTYPE, OID)
     )
 }

@@ -18,7 +18,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "pg_backend_pid" [call] () -> INT4 { call.env.backend_pid() }
     stable "current_database" [call] () -> NAME { call.env.database() }
     stable "current_user" [call] () -> NAME { call.env.user() }
-    stable "session_user" [call] () -> NAME { call.env.user() }
+
     stable "current_schema" [call] () -> NAME { call.env.schemas(false).into_iter().next() }
     stable "current_schemas" [call] (with_implicit: BOOL) -> NAME_ARRAY {
         Array::new(Type::NAME.def(), call.env.schemas(with_implicit).into_iter().map(Value::from).collect())
@@ -56,6 +56,16 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     stable "to_regclass" [call] (name: TEXT) -> REGCLASS { find(ObjectKind::Relation, name, call.env)? }
     stable "to_regtype" [call] (name: TEXT) -> REGTYPE { find(ObjectKind::Type, name, call.env)? }
+    stable "to_regproc" [call] (name: TEXT) -> REGPROC { find(ObjectKind::Function, name, call.env)? }
+    stable "to_regprocedure" [call] (name: TEXT) -> REGPROCEDURE { find(ObjectKind::Signature, name, call.env)? }
+    stable "to_regoper" [call] (name: TEXT) -> REGOPER { find(ObjectKind::Operator, name, call.env)? }
+    stable "to_regoperator" [call] (name: TEXT) -> REGOPERATOR { find(ObjectKind::OperatorSignature, name, call.env)? }
+    stable "to_regnamespace" [call] (name: TEXT) -> REGNAMESPACE { find(ObjectKind::Schema, name, call.env)? }
+    stable "to_regrole" [call] (name: TEXT) -> REGROLE { find(ObjectKind::Role, name, call.env)? }
+    stable "to_regcollation" [call] (name: TEXT) -> REGCOLLATION { find(ObjectKind::Collation, name, call.env)? }
+    stable "to_regtypemod" [call] (name: TEXT) -> INT4 {
+        find(ObjectKind::Type, name, call.env)?.map(|_| call.env.type_named(name)).transpose()?.map(|ty| ty.typmod)
+    }
     stable "regclass" cast Implicit [call] (name: TEXT) -> REGCLASS { call.env.object_oid(ObjectKind::Relation, name)? }
     stable "regclass" cast Implicit [call] (name: VARCHAR) -> REGCLASS {
         call.env.object_oid(ObjectKind::Relation, name)?
@@ -63,13 +73,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "oid" cast Implicit (n: INT2) -> OID { Oid(n as u32) }
     immutable "oid" cast Implicit (n: INT4) -> OID { Oid(n as u32) }
     immutable "oid" cast Implicit (n: INT8) -> OID { wide_oid(n)? }
-    immutable "regclass" cast Implicit (n: INT4) -> REGCLASS { Oid(n as u32) }
-    immutable "regclass" cast Implicit (n: INT8) -> REGCLASS { wide_oid(n)? }
-    immutable "regtype" cast Implicit (n: INT4) -> REGTYPE { Oid(n as u32) }
-    immutable "regtype" cast Implicit (n: INT8) -> REGTYPE { wide_oid(n)? }
     immutable "int4" cast Assignment (oid: OID) -> INT4 { oid as i32 }
-    immutable "int4" cast Assignment (oid: REGCLASS) -> INT4 { oid as i32 }
-    immutable "int4" cast Assignment (oid: REGTYPE) -> INT4 { oid as i32 }
     immutable "xid" cast Explicit (id: XID8) -> XID { i64::from(id as u32) }
     immutable "pg_wal_lsn_diff" operator "-" (a: PG_LSN, b: PG_LSN) -> NUMERIC {
         Numeric::from(i128::from(a as u64) - i128::from(b as u64))
@@ -100,8 +104,9 @@ fn setting(name: &str, env: &dyn Env) -> Result<String> {
 }
 
 fn find(kind: ObjectKind, name: &str, env: &dyn Env) -> Result<Option<Oid>> {
-    const MISSING: [SqlState; 3] =
-        [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT, SqlState::INVALID_SCHEMA_NAME];
+    use SqlState as S;
+    const MISSING: [SqlState; 5] =
+        [S::UNDEFINED_TABLE, S::UNDEFINED_OBJECT, S::UNDEFINED_FUNCTION, S::AMBIGUOUS_FUNCTION, S::INVALID_SCHEMA_NAME];
     match env.object_oid(kind, name) {
         Err(error) if MISSING.contains(&error.code) => Ok(None),
         found => found.map(Some),

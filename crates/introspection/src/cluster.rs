@@ -1,8 +1,9 @@
 //! Databases, schemas and tablespaces.
 
+use crate::access::acl;
 use crate::declare::{Key, NULL, letter, virtual_table};
 
-const UTF8: i32 = 6;
+pub const UTF8: i32 = 6;
 
 virtual_table! {
     PG_DATABASE = table "pg_database" 1262, keys [];
@@ -15,7 +16,7 @@ virtual_table! {
         datistemplate: BOOL = database.is_template,
         datallowconn: BOOL = database.allows_connections,
         dathasloginevt: BOOL = false,
-        datconnlimit: INT4 = -1,
+        datconnlimit: INT4 = database.connection_limit,
         datfrozenxid: XID = 0,
         datminmxid: XID = 0,
         dattablespace: OID = database.tablespace,
@@ -24,7 +25,7 @@ virtual_table! {
         datlocale: TEXT = "C.UTF-8",
         daticurules: TEXT = NULL,
         datcollversion: TEXT = "1",
-        datacl: ACLITEM_ARRAY = NULL,
+        datacl: ACLITEM_ARRAY = acl(catalog, &database.acl),
     }
 }
 
@@ -38,7 +39,7 @@ virtual_table! {
         oid: OID = schema.oid,
         nspname: NAME = &*schema.name,
         nspowner: OID = schema.owner,
-        nspacl: ACLITEM_ARRAY = NULL,
+        nspacl: ACLITEM_ARRAY = acl(catalog, &schema.acl),
     }
 }
 
@@ -48,7 +49,7 @@ virtual_table! {
         oid: OID = tablespace.oid,
         spcname: NAME = &*tablespace.name,
         spcowner: OID = tablespace.owner,
-        spcacl: ACLITEM_ARRAY = NULL,
+        spcacl: ACLITEM_ARRAY = acl(catalog, &tablespace.acl),
         spcoptions: TEXT_ARRAY = NULL,
     }
 }

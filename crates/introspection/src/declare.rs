@@ -14,11 +14,12 @@ use types::{Array, Dimension, Type, Value};
 /// }
 /// ```
 ///
-/// A column's value is anything that converts to a `Value`. `key` is a [`Key`]. A third parameter gets the engine.
+/// A column's value is anything that converts to a `Value`. `key` is a [`Key`]. A third parameter gets the engine, and a
+/// fourth the session.
 macro_rules! virtual_table {
     (
         $id:ident = $kind:ident $name:literal $oid:literal, keys [$($key_column:ident),*];
-        |$catalog:pat_param, $key:pat_param $(, $engine:ident)?| for $row:pat in $rows:expr => {
+        |$catalog:pat_param, $key:pat_param $(, $engine:pat_param $(, $env:ident)?)?| for $row:pat in $rows:expr => {
             $($column:ident: $type:ident = $value:expr,)*
         }
     ) => {
@@ -33,7 +34,10 @@ macro_rules! virtual_table {
                 $(let $engine = scan.engine;)?
                 for $row in $rows {
                     scan.env.breathe()?;
-                    scan.values.extend([$(types::Value::from($value)),*]);
+                    $($(let $env = &mut *scan.env;)?)?
+                    let mut wanted = scan.wanted.iter();
+                    let mut is_wanted = || wanted.next() == Some(&true);
+                    scan.values.extend([$(if is_wanted() { types::Value::from($value) } else { types::Value::Null }),*]);
                 }
                 Ok(())
             },
@@ -57,18 +61,25 @@ impl<'a> From<Option<(&'static str, &'a Value)>> for Key<'a> {
     fn from(key: Option<(&'static str, &'a Value)>) -> Self {
         match key {
             Some((column, &Value::Int(oid))) => Key::Oid(column, Oid(oid as u32)),
-            Some((_, Value::Text(name))) => Key::Name(name),
+            Some((_, Value::Text(name))) if !name.is_empty() => Key::Name(name),
             _ => Key::All,
         }
     }
 }
 
 impl<'a> Key<'a> {
+    /// The tables, views and sequences among those.
+    pub fn tables(self, catalog: &'a Catalog) -> impl Iterator<Item = &'a catalog::Table> {
+        self.relations(catalog)
+            .into_iter()
+            .filter_map(|object| if let Object::Table(table) = object { Some(&**table) } else { None })
+    }
+
     /// The objects among which the key's relations are.
     pub fn relations(self, catalog: &'a Catalog) -> Vec<&'a Object> {
         match self {
             Key::All => catalog.objects().collect(),
-            Key::Oid(_, oid) => catalog.object(oid).into_iter().collect(),
+            Key::Oid(_, oid) => catalog.owner_of(oid).into_iter().collect(),
             Key::Name(name) => catalog.relations_named(name).collect(),
         }
     }
@@ -85,6 +96,26 @@ pub fn letter(letter: u8) -> i32 {
 /// NULL if there are none.
 pub fn text_array(items: &[String]) -> Option<Array> {
     (!items.is_empty()).then(|| Array::new(Type::TEXT.def(), items.iter().map(|item| item.as_str().into()).collect()))
+}
+
+pub fn array<T: Into<Value>>(element: Type, items: impl IntoIterator<Item = T>) -> Array {
+    Array::new(element.def(), items.into_iter().map(Into::into).collect())
+}
+
+/// The `attnum`s of the columns at these positions.
+pub fn numbers(positions: impl IntoIterator<Item = usize>) -> Array {
+    array(Type::INT2, positions.into_iter().map(|position| position as i16 + 1))
+}
+
+/// Each as `name=value`, or NULL if there are none.
+pub fn settings(all: &[(String, String)]) -> Option<Array> {
+    text_array(&Vec::from_iter(all.iter().map(|(name, value)| format!("{name}={value}"))))
+}
+
+/// The value of a builtin of the session's, which this crate cannot name.
+pub fn ask(env: &mut dyn types::Env, function: &str, args: &[&Value]) -> base::Result<Value> {
+    let overload = functions::functions(function).iter().find(|overload| overload.args.len() == args.len());
+    overload.ok_or_else(|| base::Error::internal(format!("there is no function {function}")))?.invoke(env, args)
 }
 
 /// An `int2vector` or an `oidvector`: an array that starts at zero.

@@ -1,10 +1,9 @@
 //! `pg_locks`.
 
 use base::{Oid, RowId, Xid};
-use catalog::{Catalog, Object};
+use catalog::Catalog;
 use storage::{Engine, LockInfo, LockTag};
 
-use crate::cluster::{PG_DATABASE, PG_NAMESPACE, PG_TABLESPACE};
 use crate::declare::{NO_OID, NULL, virtual_table};
 use crate::statistics::tree_owners;
 
@@ -20,16 +19,6 @@ struct Target {
     object: Option<(Oid, Oid, i16)>,
 }
 
-/// The catalog that lists a locked object. A locked name is in none.
-fn class_of(object: Option<&Object>) -> Oid {
-    match object {
-        Some(Object::Database(_)) => PG_DATABASE.oid,
-        Some(Object::Schema(_)) => PG_NAMESPACE.oid,
-        Some(Object::Tablespace(_)) => PG_TABLESPACE.oid,
-        _ => NO_OID,
-    }
-}
-
 fn locks(catalog: &Catalog, engine: &Engine) -> impl Iterator<Item = (Target, LockInfo)> {
     let mut owners = None;
     engine.locks().into_iter().map(move |lock| {
@@ -37,8 +26,10 @@ fn locks(catalog: &Catalog, engine: &Engine) -> impl Iterator<Item = (Target, Lo
         let target = match lock.tag {
             LockTag::Table { database, table } => Target { relation: Some(table), ..of("relation", Some(database)) },
             LockTag::Object { database, id, .. } => {
-                let class =
-                    u32::try_from(id).map_or(NO_OID, |id| class_of(catalog.seen_from(database).object(Oid(id))));
+                let class = u32::try_from(id)
+                    .ok()
+                    .and_then(|id| catalog.seen_from(database).object(Oid(id)).map(crate::class_of))
+                    .unwrap_or(NO_OID);
                 Target { object: Some((class, Oid(id as u32), 0)), ..of("object", Some(database)) }
             }
             LockTag::Advisory { database, key, pair } => {

@@ -1,56 +1,241 @@
-//! Relations by their names as SQL spells them, for `regclass`.
+//! Objects by their names as SQL spells them, for the `reg*` types and for definitions.
 
 use base::{Oid, Result, bail, error};
-use catalog::{Catalog, NameSpace};
+use catalog::{Catalog, NameSpace, Object, Routine, oids};
 use syntax::quote_identifier;
+use types::{ObjectKind, Type};
 
-/// `search_path` includes the schemas that are searched implicitly.
-pub fn find_relation(catalog: &Catalog, search_path: &[Oid], text: &str) -> Result<Oid> {
-    let parts = split_name(text).ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))?;
-    let is_current = |name: &str| catalog.database(catalog.current_database()).is_some_and(|own| own.name == name);
-    let (schema, name) = match &parts[..] {
-        [name] => (None, name),
-        [schema, name] => (Some(schema), name),
-        [database, schema, name] if is_current(database) => (Some(schema), name),
-        [_, _, _] => {
-            bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{}\"", parts.join("."))
+use crate::{fixed, routines};
+
+/// A name is written with its schema only if the search path would not lead to it.
+#[derive(Clone)]
+pub struct Names {
+    pub catalog: Catalog,
+    /// It includes the schemas that are searched implicitly.
+    pub path: Vec<Oid>,
+}
+
+impl Names {
+    /// The schemas in which to look for a dotted name, and its last part.
+    fn locate(&self, text: &str) -> Result<(Vec<Oid>, String)> {
+        let (catalog, mut parts) =
+            (&self.catalog, split_name(text).ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))?);
+        let is_current = |name: &str| catalog.database(catalog.current_database()).is_some_and(|own| own.name == name);
+        let temporary = || self.path.iter().copied().find(|&it| catalog.schema(it).is_some_and(|it| it.is_temporary()));
+        let schemas = match &parts[..] {
+            [_] => self.path.clone(),
+            [database, _, _] if !is_current(database) => {
+                bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{}\"", parts.join("."))
+            }
+            [schema, _] | [_, schema, _] if schema == "pg_temp" => Vec::from_iter(temporary()),
+            [schema, _] | [_, schema, _] => Vec::from_iter(catalog.schema_named(schema).map(|schema| schema.oid)),
+            _ => bail!(SYNTAX_ERROR, "improper qualified name (too many dotted names): {}", parts.join(".")),
+        };
+        Ok((schemas, parts.pop().unwrap_or_default()))
+    }
+
+    pub fn find(&self, kind: ObjectKind, text: &str) -> Result<Oid> {
+        let catalog = &self.catalog;
+        let simple = || {
+            split_name(text)
+                .filter(|parts| parts.len() == 1)
+                .map(|mut parts| parts.remove(0))
+                .ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))
+        };
+        let (found, noun, code) = match kind {
+            ObjectKind::Type => return self.find_type(text).map(|ty| ty.oid),
+            ObjectKind::Function | ObjectKind::Signature | ObjectKind::Operator | ObjectKind::OperatorSignature => {
+                return self.find_routine(kind, text);
+            }
+            ObjectKind::Relation => {
+                let (schemas, name) = self.locate(text)?;
+                let shown = split_name(text).unwrap_or_default().join(".");
+                return catalog
+                    .find_relation(&schemas, &name)
+                    .map(Object::oid)
+                    .ok_or_else(|| error!(UNDEFINED_TABLE, "relation \"{shown}\" does not exist"));
+            }
+            ObjectKind::Schema => {
+                (catalog.schema_named(&simple()?).map(|it| it.oid), "schema", base::SqlState::INVALID_SCHEMA_NAME)
+            }
+            ObjectKind::Role => {
+                (catalog.role_named(&simple()?).map(|it| it.oid), "role", base::SqlState::UNDEFINED_OBJECT)
+            }
+            ObjectKind::Collation => {
+                let (schemas, name) = self.locate(text)?;
+                let within = |&schema: &Oid| fixed::collations(catalog).find(|it| it.1 == schema && it.0.name == name);
+                (schemas.iter().find_map(within).map(|it| it.0.oid), "collation", base::SqlState::UNDEFINED_OBJECT)
+            }
+        };
+        found.ok_or_else(|| base::Error::new(code, format!("{noun} \"{text}\" does not exist")))
+    }
+
+    pub fn find_type(&self, text: &str) -> Result<Type> {
+        binder::type_named(&self.catalog, &self.path, &syntax::parse_type_name(&syntax::Arena::new(), text)?)
+    }
+
+    /// In the order of the schemas, without those that an earlier one hides.
+    fn routines<'a>(&'a self, schemas: &[Oid], name: &'a str) -> Vec<&'a Routine> {
+        let mut all: Vec<&Routine> = Vec::new();
+        for &schema in schemas {
+            let builtin = routines::builtins_named(name).iter().map(|it| &it.routine).filter(|it| it.schema == schema);
+            for routine in builtin.chain(self.catalog.routines_named(schema, name).map(|routine| &**routine)) {
+                all.extend(all.iter().all(|earlier| input_types(earlier) != input_types(routine)).then_some(routine));
+            }
         }
-        _ => bail!(SYNTAX_ERROR, "improper relation name (too many dotted names): {}", parts.join(".")),
-    };
-    let found = match schema {
-        None => catalog.find_relation(search_path, name),
-        Some(schema) => catalog.schema_named(schema).and_then(|schema| catalog.find_relation(&[schema.oid], name)),
-    };
-    let shown = || parts[parts.len().saturating_sub(2)..].join(".");
-    found
-        .map(|relation| relation.oid())
-        .ok_or_else(|| error!(UNDEFINED_TABLE, "relation \"{}\" does not exist", shown()))
+        all
+    }
+
+    fn find_routine(&self, kind: ObjectKind, text: &str) -> Result<Oid> {
+        let (name, types) = match text.trim_end().strip_suffix(')').and_then(|head| head.split_once('(')) {
+            _ if matches!(kind, ObjectKind::Function | ObjectKind::Operator) => (text, None),
+            Some((name, list)) => {
+                let types = split_list(list)
+                    .filter(|ty| !ty.eq_ignore_ascii_case("none"))
+                    .map(|ty| self.find_type(ty).map(|ty| ty.oid));
+                (name, Some(types.collect::<Result<Vec<_>>>()?))
+            }
+            None => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
+        };
+        let ((schemas, name), is_operator) =
+            (self.locate(name)?, matches!(kind, ObjectKind::Operator | ObjectKind::OperatorSignature));
+        let mut found = match is_operator {
+            true => routines::operators()
+                .filter(|it| it.1 == name)
+                .filter_map(|it| routines::routine(&self.catalog, it.0))
+                .collect(),
+            false => self.routines(&schemas, &name),
+        };
+        found.retain(|routine| types.as_ref().is_none_or(|types| input_types(routine) == *types));
+        match (&found[..], if is_operator { "operator" } else { "function" }) {
+            ([only], _) => Ok(only.oid),
+            ([], noun) => bail!(UNDEFINED_FUNCTION, "{noun} \"{text}\" does not exist"),
+            (_, noun) => bail!(AMBIGUOUS_FUNCTION, "more than one {noun} named \"{text}\""),
+        }
+    }
+
+    /// Whether its name alone leads to it. `None` if there is no such object.
+    pub fn is_visible(&self, kind: ObjectKind, oid: Oid) -> Option<bool> {
+        let (catalog, path) = (&self.catalog, &self.path);
+        let is_first = |space: fn(Oid) -> NameSpace, object: &Object| {
+            path.iter().find_map(|&it| catalog.named(space(it), object.name())).map(Object::oid) == Some(oid)
+        };
+        Some(match kind {
+            ObjectKind::Relation => is_first(
+                NameSpace::Relations,
+                catalog.object(oid).filter(|it| matches!(it.name_space(), NameSpace::Relations(_)))?,
+            ),
+            ObjectKind::Type if types::lookup(oid).is_some() => true,
+            ObjectKind::Type => {
+                let object = catalog.owner_of(oid).filter(|it| it.type_oids().is_some_and(|own| own.contains(&oid)))?;
+                let mut unhidden = path
+                    .iter()
+                    .take_while(|&&schema| schema != oids::PG_CATALOG || types::by_name(object.name()).is_none());
+                unhidden.find_map(|&schema| catalog.type_definer(schema, object.name())).map(Object::oid)
+                    == Some(object.oid())
+            }
+            ObjectKind::Function | ObjectKind::Signature => {
+                self.routines(path, &routines::routine(catalog, oid)?.name).iter().any(|routine| routine.oid == oid)
+            }
+            _ if oid < oids::FIRST_USER => true,
+            ObjectKind::Collation => is_first(NameSpace::Collations, catalog.object(oid)?),
+            _ => path.contains(&catalog.object(oid)?.schema()?),
+        })
+    }
+
+    /// With its schema, unless it is visible.
+    fn spelled(&self, is_visible: bool, schema: Oid, name: &str) -> String {
+        match self.catalog.schema(schema).filter(|_| !is_visible) {
+            Some(schema) if schema.is_temporary() && self.path.contains(&schema.oid) => {
+                format!("pg_temp.{}", quote_identifier(name))
+            }
+            Some(schema) => format!("{}.{}", quote_identifier(&schema.name), quote_identifier(name)),
+            None => quote_identifier(name).into_owned(),
+        }
+    }
+
+    /// Always with its schema.
+    pub fn qualified(&self, object: &Object) -> String {
+        self.spelled(false, object.schema().unwrap_or_default(), object.name())
+    }
+
+    pub fn of(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
+        let (catalog, usual) = (&self.catalog, |object: &Object| {
+            Some(self.spelled(self.is_visible(kind, oid)?, object.schema()?, object.name()))
+        });
+        let listed =
+            |routine: &Routine| Vec::from_iter(routine.inputs().map(|input| self.type_name(input.ty.bare()))).join(",");
+        match kind {
+            ObjectKind::Relation => usual(catalog.object(oid)?),
+            ObjectKind::Type if let Some(def) = types::lookup(oid) => Some(def.ty().full_name()),
+            ObjectKind::Type => catalog
+                .owner_of(oid)
+                .and_then(|it| Some(usual(it)? + if it.type_oids()?[1] == oid { "[]" } else { "" })),
+            ObjectKind::Function => {
+                let routine = routines::routine(catalog, oid)?;
+                Some(self.spelled(
+                    matches!(self.routines(&self.path, &routine.name)[..], [only] if only.oid == oid),
+                    routine.schema,
+                    &routine.name,
+                ))
+            }
+            ObjectKind::Signature => routines::routine(catalog, oid)
+                .map(|routine| format!("{}({})", self.routine_name(routine), listed(routine))),
+            ObjectKind::Operator => {
+                routines::builtin(oid)?.function?.operator.map(|symbol| format!("pg_catalog.{symbol}"))
+            }
+            ObjectKind::OperatorSignature => {
+                let routines::Builtin { routine, function } = routines::builtin(oid)?;
+                Some(format!(
+                    "{}({}{})",
+                    (*function)?.operator?,
+                    if routine.parameters.len() == 1 { "NONE," } else { "" },
+                    listed(routine)
+                ))
+            }
+            ObjectKind::Schema => catalog.schema(oid).map(|schema| quote_identifier(&schema.name).into_owned()),
+            ObjectKind::Role => catalog.role(oid).map(|role| quote_identifier(&role.name).into_owned()),
+            ObjectKind::Collation => {
+                fixed::collations(catalog).find(|it| it.0.oid == oid).map(|it| self.collation_name(&it.0))
+            }
+        }
+    }
+
+    pub fn relation_name(&self, oid: Oid) -> String {
+        self.of(ObjectKind::Relation, oid).unwrap_or_default()
+    }
+
+    pub fn routine_name(&self, routine: &Routine) -> String {
+        self.spelled(self.is_visible(ObjectKind::Function, routine.oid) == Some(true), routine.schema, &routine.name)
+    }
+
+    pub fn collation_name(&self, spec: &types::CollationSpec) -> String {
+        let schema = self.catalog.object(spec.oid).and_then(Object::schema).filter(|_| spec.oid >= oids::FIRST_USER);
+        let name = schema.and(self.catalog.object(spec.oid)).map_or(&*spec.name, Object::name);
+        self.spelled(self.is_visible(ObjectKind::Collation, spec.oid) != Some(false), schema.unwrap_or_default(), name)
+    }
+
+    /// With its modifier.
+    pub fn type_name(&self, ty: Type) -> String {
+        match ty.def().is_builtin() || ty.oid == types::oid::RECORD {
+            true => ty.full_name(),
+            false => self.of(ObjectKind::Type, ty.oid).unwrap_or_else(|| ty.full_name()),
+        }
+    }
 }
 
-/// With its schema only if the search path would not lead to it.
-pub fn relation_name(catalog: &Catalog, search_path: &[Oid], oid: Oid) -> Option<String> {
-    let relation = catalog.object(oid)?;
-    let NameSpace::Relations(schema) = relation.name_space() else { return None };
-    let name = quote_identifier(relation.name());
-    if catalog.find_relation(search_path, relation.name()).is_some_and(|found| found.oid() == oid) {
-        return Some(name.into_owned());
-    }
-    Some(format!("{}.{name}", quote_identifier(&catalog.schema(schema)?.name)))
+fn input_types(routine: &Routine) -> Vec<Oid> {
+    routine.inputs().map(|input| input.ty.oid).collect()
 }
 
-/// With its schema only if the search path would not lead to it.
-pub fn type_name(catalog: &Catalog, search_path: &[Oid], oid: Oid) -> Option<String> {
-    if let Some(def) = types::lookup(oid) {
-        return Some(def.ty().full_name());
-    }
-    let object = catalog.owner_of(oid)?;
-    let brackets = ["", "[]"][object.type_oids()?.iter().position(|&own| own == oid)?];
-    let name = format!("{}{brackets}", quote_identifier(object.name()));
-    let first = search_path.iter().find_map(|&schema| catalog.type_definer(schema, object.name()));
-    if first.is_some_and(|first| first.oid() == object.oid()) && types::by_name(object.name()).is_none() {
-        return Some(name);
-    }
-    Some(format!("{}.{name}", quote_identifier(&catalog.schema(object.schema()?)?.name)))
+/// Splits at the commas outside brackets.
+fn split_list(text: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let is_separator = move |character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        depth == 0 && character == ','
+    };
+    text.split(is_separator).map(str::trim).filter(|part| !part.is_empty())
 }
 
 /// Splits at dots. What is not quoted is folded to lower case.

@@ -2,17 +2,18 @@
 
 use base::Oid;
 use catalog::{
-    Catalog, Column, ConstraintKind, Generated, Index, IndexKey, IndexMethod, Object, Persistence, Rows, Table, oids,
+    Catalog, Column, ConstraintKind, Generated, Index, IndexKey, IndexState, KeyValue, NameSpace, Object, Persistence,
+    ReplicaIdentity, Rows, Table, oids,
 };
-use types::{Array, Type, TypeDef};
+use types::{Array, Type, Value};
 
+use crate::access::{PG_AUTH_MEMBERS, PG_AUTHID, acl};
 use crate::cluster::{PG_DATABASE, PG_TABLESPACE};
-use crate::declare::{Key, NO_OID, NULL, letter, text_array, vector, virtual_table};
-use crate::type_facts::{alignment, collation, is_by_value, operator_class, storage};
+use crate::declare::{Key, NO_OID, NULL, array, ask, letter, text_array, vector, virtual_table};
+use crate::definitions::Tree;
+use crate::fixed::HEAP;
+use crate::type_facts::{alignment, collation, is_by_value, storage};
 
-const HEAP: Oid = Oid(2);
-const BTREE: Oid = Oid(403);
-const HASH: Oid = Oid(405);
 /// In the order of their `attnum`s, from -1 down.
 const SYSTEM_COLUMNS: [(&str, Type); 6] = [
     ("ctid", Type::TID),
@@ -43,6 +44,7 @@ impl<'a> Relation<'a> {
     fn kind(self) -> u8 {
         match (self.index, &self.table.rows) {
             (Some(_), _) => b'i',
+            _ if self.table.materialized.is_some() => b'm',
             (None, Rows::Virtual(table)) if table.is_view => b'v',
             (None, Rows::View(_)) => b'v',
             (None, Rows::Composite) => b'c',
@@ -52,7 +54,7 @@ impl<'a> Relation<'a> {
     }
 
     fn is_shared(self) -> bool {
-        [PG_DATABASE.oid, PG_TABLESPACE.oid].contains(&self.table.oid)
+        [PG_DATABASE.oid, PG_TABLESPACE.oid, PG_AUTHID.oid, PG_AUTH_MEMBERS.oid].contains(&self.table.oid)
     }
 
     fn tablespace(self) -> Oid {
@@ -64,6 +66,25 @@ impl<'a> Relation<'a> {
         catalog.indexes_of(self.object.oid()).next().is_some()
     }
 
+    /// In PostgreSQL foreign keys are triggers, and clients look for them only where this says that there are any.
+    fn has_triggers(self, catalog: &Catalog) -> bool {
+        let Table { oid, triggers, .. } = self.table;
+        self.index.is_none()
+            && (!triggers.is_empty()
+                || self.table.foreign_keys().next().is_some()
+                || catalog.references_to(*oid).next().is_some())
+    }
+
+    fn replica_identity(self) -> u8 {
+        match self.table.replica_identity {
+            _ if self.index.is_some() || self.table.tree().is_none() => b'n',
+            ReplicaIdentity::Default => b'd',
+            ReplicaIdentity::Nothing => b'n',
+            ReplicaIdentity::Full => b'f',
+            ReplicaIdentity::Index(_) => b'i',
+        }
+    }
+
     fn checks(self) -> usize {
         let constraints = self.table.constraints.iter().filter(|_| self.index.is_none());
         constraints.filter(|constraint| matches!(constraint.kind, ConstraintKind::Check { .. })).count()
@@ -72,7 +93,7 @@ impl<'a> Relation<'a> {
     /// With their `attnum`s.
     fn attributes(self) -> Vec<(i16, Column)> {
         let Some(index) = self.index else {
-            let system = SYSTEM_COLUMNS.iter().filter(|_| self.kind() != b'v').zip(1..);
+            let system = SYSTEM_COLUMNS.iter().filter(|_| !matches!(self.kind(), b'v' | b'c')).zip(1..);
             let system = system.map(|(&(name, ty), n)| (-n, Column { not_null: true, ..Column::new(name, ty) }));
             return (1..).zip(self.table.columns.iter().cloned()).chain(system).collect();
         };
@@ -96,8 +117,11 @@ fn missing_value(column: &Column) -> Option<Array> {
     (!column.missing.is_null()).then(|| Array::new(column.ty.def(), vec![column.missing.clone()]))
 }
 
-fn key_types(index: &Index, table: &Table) -> impl Iterator<Item = &'static TypeDef> {
-    index.keys.iter().map(|key| key.attribute(table).1.def())
+fn operator_classes(index: &Index, table: &Table) -> impl Iterator<Item = Oid> {
+    index
+        .keys
+        .iter()
+        .map(|key| key.operator_class(index.method, key.attribute(table).1).map_or(NO_OID, |class| class.oid))
 }
 
 /// Zero stands for an expression.
@@ -112,7 +136,7 @@ fn key_options(key: &IndexKey) -> i16 {
 
 virtual_table! {
     PG_CLASS = table "pg_class" 1259, keys [oid, relname];
-    |catalog, key, engine| for relation @ Relation { object, table, index } in relations(catalog, key) => {
+    |catalog, key, engine, env| for relation @ Relation { object, table, index } in relations(catalog, key) => {
         oid: OID = object.oid(),
         relname: NAME = object.name(),
         relnamespace: OID = table.schema,
@@ -120,16 +144,17 @@ virtual_table! {
         reloftype: OID = NO_OID,
         relowner: OID = table.owner,
         relam: OID = match index.map(|index| index.method) {
-            Some(IndexMethod::Btree) => BTREE,
-            Some(IndexMethod::Hash) => HASH,
-            None if relation.kind() == b'r' => HEAP,
+            Some(method) => method.oid(),
+            None if matches!(relation.kind(), b'r' | b'm') => HEAP,
             None => NO_OID,
         },
         relfilenode: OID = object.storage().map_or(NO_OID, |(tree, _)| Oid(tree.0 as u32)),
         reltablespace: OID = relation.tablespace(),
         relpages: INT4 = object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
-        // Unknown: an estimate reads the tree's pages, which takes a lock on the relation.
-        reltuples: FLOAT4 = -1.0,
+        reltuples: FLOAT4 = match ask(env, "pg_stat_get_live_tuples", &[&table.oid.into()])? {
+            Value::Int(rows @ 1..) => f64::from(rows as f32),
+            _ => -1.0,
+        },
         relallvisible: INT4 = 0,
         relallfrozen: INT4 = 0,
         reltoastrelid: OID = NO_OID,
@@ -143,18 +168,18 @@ virtual_table! {
         relkind: CHAR = letter(relation.kind()),
         relnatts: INT2 = index.map_or(table.columns.len(), |index| index.keys.len() + index.include.len()) as i16,
         relchecks: INT2 = relation.checks() as i16,
-        relhasrules: BOOL = relation.kind() == b'v',
-        relhastriggers: BOOL = false,
+        relhasrules: BOOL = matches!(relation.kind(), b'v' | b'm'),
+        relhastriggers: BOOL = relation.has_triggers(catalog),
         relhassubclass: BOOL = false,
         relrowsecurity: BOOL = false,
         relforcerowsecurity: BOOL = false,
-        relispopulated: BOOL = true,
-        relreplident: CHAR = letter(if index.is_none() && table.tree().is_some() { b'd' } else { b'n' }),
+        relispopulated: BOOL = index.is_some() || table.materialized.as_ref().is_none_or(|it| it.is_populated),
+        relreplident: CHAR = letter(relation.replica_identity()),
         relispartition: BOOL = false,
         relrewrite: OID = NO_OID,
         relfrozenxid: XID = 0,
         relminmxid: XID = 0,
-        relacl: ACLITEM_ARRAY = NULL,
+        relacl: ACLITEM_ARRAY = acl(catalog, &table.acl).filter(|_| !matches!(relation.kind(), b'i' | b'c')),
         reloptions: TEXT_ARRAY = text_array(index.map_or(&table.options, |index| &index.options)),
         relpartbound: PG_NODE_TREE = NULL,
     }
@@ -174,8 +199,8 @@ virtual_table! {
         attndims: INT2 = i16::from(column.ty.element().is_some()),
         attbyval: BOOL = is_by_value(column.ty.def()),
         attalign: CHAR = letter(alignment(column.ty.def())),
-        attstorage: CHAR = letter(storage(column.ty.def())),
-        attcompression: CHAR = letter(0),
+        attstorage: CHAR = letter(column.tuning.storage.unwrap_or(storage(column.ty.def()))),
+        attcompression: CHAR = letter(column.tuning.compression.unwrap_or(0)),
         attnotnull: BOOL = column.not_null,
         atthasdef: BOOL = column.default.is_some() && !column.is_identity(),
         atthasmissing: BOOL = !column.missing.is_null(),
@@ -191,9 +216,9 @@ virtual_table! {
         attislocal: BOOL = true,
         attinhcount: INT2 = 0,
         attcollation: OID = collation(column.ty.def()),
-        attstattarget: INT2 = NULL,
-        attacl: ACLITEM_ARRAY = NULL,
-        attoptions: TEXT_ARRAY = NULL,
+        attstattarget: INT2 = column.tuning.statistics,
+        attacl: ACLITEM_ARRAY = acl(catalog, &column.acl),
+        attoptions: TEXT_ARRAY = text_array(&column.tuning.options),
         attfdwoptions: TEXT_ARRAY = NULL,
         attmissingval: ANYARRAY = missing_value(&column),
     }
@@ -209,47 +234,82 @@ virtual_table! {
         indisunique: BOOL = index.unique,
         indnullsnotdistinct: BOOL = !index.nulls_distinct,
         indisprimary: BOOL = index.primary,
-        indisexclusion: BOOL = false,
-        indimmediate: BOOL = true,
-        indisclustered: BOOL = false,
-        indisvalid: BOOL = true,
+        indisexclusion: BOOL = !index.exclusion.is_empty(),
+        indimmediate: BOOL = !index.deferrable,
+        indisclustered: BOOL = table.clustered_on == Some(index.oid),
+        indisvalid: BOOL = index.state == IndexState::Valid,
         indcheckxmin: BOOL = false,
-        indisready: BOOL = true,
-        indislive: BOOL = true,
-        indisreplident: BOOL = false,
+        indisready: BOOL = index.state != IndexState::Abandoned,
+        indislive: BOOL = index.state != IndexState::Abandoned,
+        indisreplident: BOOL = table.replica_identity == ReplicaIdentity::Index(index.oid),
         indkey: INT2VECTOR = vector(Type::INT2, attribute_numbers(index)),
-        indcollation: OIDVECTOR = vector(Type::OID, key_types(index, table).map(collation)),
-        indclass: OIDVECTOR = vector(Type::OID, key_types(index, table).map(operator_class)),
+        indcollation: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| collation(key.attribute(table).1.def()))),
+        indclass: OIDVECTOR = vector(Type::OID, operator_classes(index, table)),
         indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(key_options)),
-        indexprs: PG_NODE_TREE = NULL,
-        indpred: PG_NODE_TREE = NULL,
+        indexprs: PG_NODE_TREE = index.keys.iter().any(|key| key.column().is_none()).then(|| Tree::Keys.of(index.oid)),
+        indpred: PG_NODE_TREE = index.predicate.as_ref().map(|_| Tree::Predicate.of(index.oid)),
     }
 }
 
 virtual_table! {
-    PG_TABLES = view "pg_tables" 12033, keys [tablename];
-    |catalog, key| for relation in relations(catalog, key).filter(|relation| relation.kind() == b'r') => {
-        schemaname: NAME = catalog.schema(relation.table.schema).map(|schema| &*schema.name),
-        tablename: NAME = &*relation.table.name,
-        tableowner: NAME = catalog.role(relation.table.owner).map(|role| &*role.name),
-        tablespace: NAME = catalog.tablespace(relation.tablespace()).map(|tablespace| &*tablespace.name),
-        hasindexes: BOOL = relation.has_indexes(catalog),
-        hasrules: BOOL = false,
-        hastriggers: BOOL = false,
-        rowsecurity: BOOL = false,
-    }
-}
-
-virtual_table! {
-    PG_ATTRDEF = table "pg_attrdef" 2604, keys [adrelid];
-    |catalog, key| for (table, position) in relations(catalog, key).filter(|it| it.index.is_none()).flat_map(|it| {
-        let defaults = it.table.live_columns().filter(|(_, column)| column.default.is_some() && !column.is_identity());
-        defaults.map(move |(position, _)| (it.table, position))
+    PG_ATTRDEF = table "pg_attrdef" 2604, keys [oid, adrelid];
+    |catalog, key| for (table, position, default) in key.tables(catalog).flat_map(|table| {
+        let columns = table.live_columns().filter(|(_, column)| !column.is_identity());
+        columns.filter_map(move |(position, column)| Some((table, position, column.default.as_ref()?)))
     }) => {
-        // A default is no object of its own.
-        oid: OID = NO_OID,
+        oid: OID = default.oid,
         adrelid: OID = table.oid,
         adnum: INT2 = position as i16 + 1,
-        adbin: PG_NODE_TREE = (position + 1).to_string(),
+        adbin: PG_NODE_TREE = Tree::Default.of(default.oid),
+    }
+}
+
+virtual_table! {
+    PG_SEQUENCE = table "pg_sequence" 2224, keys [seqrelid];
+    |catalog, key| for (oid, it) in key.tables(catalog).filter_map(|table| Some((table.oid, table.sequence()?))) => {
+        seqrelid: OID = oid,
+        seqtypid: OID = it.ty.oid,
+        seqstart: INT8 = it.start,
+        seqincrement: INT8 = it.increment,
+        seqmax: INT8 = it.max,
+        seqmin: INT8 = it.min,
+        seqcache: INT8 = it.cache,
+        seqcycle: BOOL = it.cycles,
+    }
+}
+
+// The only rules are those that stand for the queries of views.
+virtual_table! {
+    PG_REWRITE = table "pg_rewrite" 2618, keys [oid, ev_class];
+    |catalog, key| for (view, query) in key.tables(catalog).filter_map(|table| {
+        Some((table.oid, table.query().filter(|query| query.oid != NO_OID)?))
+    }) => {
+        oid: OID = query.oid,
+        rulename: NAME = "_RETURN",
+        ev_class: OID = view,
+        ev_type: CHAR = letter(b'1'),
+        ev_enabled: CHAR = letter(b'O'),
+        is_instead: BOOL = true,
+        ev_qual: PG_NODE_TREE = "<>",
+        ev_action: PG_NODE_TREE = Tree::Opaque.of(query.oid),
+    }
+}
+
+virtual_table! {
+    PG_STATISTIC_EXT = table "pg_statistic_ext" 3381, keys [];
+    |catalog, _| for it in catalog.schemas().flat_map(|it| catalog.objects_in(NameSpace::Statistics(it.oid))).filter_map(|it| {
+        if let Object::Statistics(statistics) = it { Some(statistics) } else { None }
+    }) => {
+        oid: OID = it.oid,
+        stxrelid: OID = it.table,
+        stxname: NAME = &*it.name,
+        stxnamespace: OID = it.schema,
+        stxowner: OID = it.owner,
+        stxkeys: INT2VECTOR = vector(Type::INT2, it.keys.iter().filter_map(|key| {
+            if let KeyValue::Column(position) = key { Some(*position as i16 + 1) } else { None }
+        })),
+        stxstattarget: INT2 = it.target,
+        stxkind: CHAR_ARRAY = array(Type::CHAR, it.kinds.iter().copied().map(letter)),
+        stxexprs: PG_NODE_TREE = it.kinds.contains(&b'e').then(|| Tree::Opaque.of(it.oid)),
     }
 }

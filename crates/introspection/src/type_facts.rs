@@ -4,10 +4,12 @@ use base::Oid;
 use catalog::{Object, oids};
 use types::{Category, Kind, TypeDef, oid};
 
-use crate::declare::{NO_OID, NULL, letter, virtual_table};
+use crate::declare::{NO_OID, NULL, ask, letter, virtual_table};
+use crate::definitions::Tree;
+use crate::fixed::{DEFAULT_COLLATION, collation_oid};
+use crate::routines::io_routine;
 use crate::user_types::types_by;
 
-const DEFAULT_COLLATION: Oid = Oid(100);
 const C_COLLATION: Oid = Oid(950);
 
 fn scalar_of(def: &TypeDef) -> &TypeDef {
@@ -32,7 +34,7 @@ pub fn alignment(def: &TypeDef) -> u8 {
 
 pub fn storage(def: &TypeDef) -> u8 {
     match def.oid {
-        oid::NUMERIC => b'm',
+        oid::NUMERIC | oid::INET | oid::CIDR => b'm',
         oid::INT2VECTOR | oid::OIDVECTOR => b'p',
         _ if def.len == -1 => b'x',
         _ => b'p',
@@ -41,41 +43,12 @@ pub fn storage(def: &TypeDef) -> u8 {
 
 pub fn collation(def: &TypeDef) -> Oid {
     match scalar_of(def).oid {
-        _ if let Some(collation) = def.collation() => collation.spec().oid,
+        _ if let Some(collation) = def.collation() => collation_oid(collation.spec()),
         oid::NAME => C_COLLATION,
         oid::PG_NODE_TREE => DEFAULT_COLLATION,
         _ if def.is_collatable() => DEFAULT_COLLATION,
         _ => NO_OID,
     }
-}
-
-/// The default one for B-trees.
-pub fn operator_class(def: &TypeDef) -> Oid {
-    Oid(match def.oid {
-        oid::INT4 => 1978,
-        oid::INT2 => 1979,
-        oid::OID | oid::REGCLASS | oid::REGTYPE => 1981,
-        oid::DATE => 3122,
-        oid::FLOAT8 => 3123,
-        oid::INT8 => 3124,
-        oid::NUMERIC => 3125,
-        oid::TEXT | oid::VARCHAR => 3126,
-        oid::TIMESTAMPTZ => 3127,
-        oid::TIMESTAMP => 3128,
-        oid::BOOL => 10003,
-        oid::BPCHAR => 10004,
-        oid::BYTEA => 10006,
-        oid::CHAR => 10007,
-        oid::FLOAT4 => 10012,
-        oid::INTERVAL => 10022,
-        oid::NAME => 10028,
-        oid::RECORD => 10034,
-        oid::TID => 10050,
-        oid::XID8 => 10053,
-        oid::PG_LSN => 10067,
-        _ if def.element.is_some() => 10000,
-        _ => 0,
-    })
 }
 
 fn kind(def: &TypeDef) -> u8 {
@@ -92,7 +65,7 @@ fn kind(def: &TypeDef) -> u8 {
 
 virtual_table! {
     PG_TYPE = table "pg_type" 1247, keys [oid, typname];
-    |catalog, key| for (def, definer, domain) in types_by(catalog, key).into_iter().map(|(ty, definer)| {
+    |catalog, key, _, env| for (def, definer, domain) in types_by(catalog, key).into_iter().map(|(ty, definer)| {
         (ty.def(), definer, catalog.user_type(ty.oid).and_then(|defined| defined.domain()))
     }) => {
         oid: OID = def.oid,
@@ -111,14 +84,13 @@ virtual_table! {
         typisdefined: BOOL = true,
         typdelim: CHAR = letter(b','),
         typrelid: OID = definer.filter(|_| kind(def) == b'c').map_or(NO_OID, Object::oid),
-        // A type's routines are not functions in the catalog, so there are none to name.
         typsubscript: REGPROC = NO_OID,
         typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.map_or(NO_OID, |element| element.oid) },
         typarray: OID = def.array.unwrap_or(NO_OID),
-        typinput: REGPROC = NO_OID,
-        typoutput: REGPROC = NO_OID,
-        typreceive: REGPROC = NO_OID,
-        typsend: REGPROC = NO_OID,
+        typinput: REGPROC = io_routine(def, "in"),
+        typoutput: REGPROC = io_routine(def, "out"),
+        typreceive: REGPROC = io_routine(def, "recv"),
+        typsend: REGPROC = io_routine(def, "send"),
         typmodin: REGPROC = NO_OID,
         typmodout: REGPROC = NO_OID,
         typanalyze: REGPROC = NO_OID,
@@ -129,8 +101,12 @@ virtual_table! {
         typtypmod: INT4 = domain.map_or(-1, |domain| domain.base.typmod),
         typndims: INT4 = i32::from(domain.is_some_and(|domain| domain.base.element().is_some())),
         typcollation: OID = collation(def),
-        typdefaultbin: PG_NODE_TREE = NULL,
-        typdefault: TEXT = domain.and_then(|domain| domain.default.as_ref()).map(|default| &*default.text),
-        typacl: ACLITEM_ARRAY = NULL,
+        typdefaultbin: PG_NODE_TREE = domain.and_then(|it| it.default.as_ref()).map(|_| Tree::DomainDefault.of(def.oid)),
+        typdefault: TEXT = match domain.and_then(|domain| domain.default.as_ref()) {
+            Some(_) => ask(env, "pg_get_expr", &[&Tree::DomainDefault.of(def.oid).into(), &NO_OID.into()])?,
+            None => NULL,
+        },
+        typacl: ACLITEM_ARRAY = definer.filter(|it| it.securable() == Some(catalog::Securable::Type) && def.array.is_some())
+            .and_then(|definer| crate::access::acl(catalog, definer.acl()?)),
     }
 }

@@ -4,7 +4,7 @@ use catalog::{Catalog, NameSpace, Object, Shape};
 use types::Type;
 
 use crate::declare::{Key, NO_OID, virtual_table};
-use crate::type_facts::{collation, operator_class};
+use crate::type_facts::collation;
 
 /// Each with the object that defines it, unless it is built in.
 pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Object>)> {
@@ -54,7 +54,7 @@ virtual_table! {
         rngsubtype: OID = subtype.oid,
         rngmultitypid: OID = range.multirange().map(|multirange| multirange.oid),
         rngcollation: OID = collation(subtype.def()),
-        rngsubopc: OID = operator_class(subtype.def()),
+        rngsubopc: OID = catalog::OperatorClass::default_for(catalog::IndexMethod::Btree, subtype).map_or(NO_OID, |it| it.oid),
         rngcanonical: REGPROC = NO_OID,
         rngsubdiff: REGPROC = NO_OID,
     }

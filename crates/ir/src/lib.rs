@@ -6,6 +6,7 @@
 //! merged into its parent without renumbering. Every cast is explicit.
 
 mod expr;
+mod hook;
 mod logic;
 mod query;
 mod statement;
@@ -14,6 +15,7 @@ mod window;
 mod write;
 
 pub use expr::*;
+pub use hook::*;
 pub use query::*;
 pub use statement::*;
 pub use window::*;

@@ -265,6 +265,8 @@ pub struct Join {
     pub left: FromItem,
     pub right: FromItem,
     pub condition: Option<Expr>,
+    /// Whether that comes from USING or NATURAL.
+    pub merges_columns: bool,
     /// For each side that can be padded with NULLs, a column that is true where it is not. See [`Columns::is_settled`].
     ///
     /// [`Columns::is_settled`]: crate::Columns::is_settled

@@ -83,6 +83,8 @@ pub struct Statement {
     pub output: Vec<OutputColumn>,
     /// The views and sequences that were expanded, which its plan must lock too.
     pub views: Vec<Oid>,
+    /// Why it may not run.
+    pub denial: Option<base::Error>,
 }
 
 /// Expressions over the row of one table, with no subquery.

@@ -2,7 +2,7 @@
 
 use base::Oid;
 
-use crate::{ColumnId, CommonTable, Computed, Expr, FromItem, Query, TableRef};
+use crate::{ColumnId, CommonTable, Computed, Expr, FromItem, Hooks, Query, TableRef};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
@@ -14,6 +14,10 @@ pub struct Write {
     pub change: Change,
     /// On `new`, in the order in which they are tested.
     pub checks: Vec<Check>,
+    /// For each kind of change that has any: insert, then update, then delete.
+    pub hooks: Vec<Hooks>,
+    /// If the target is a view with INSTEAD OF triggers, the query that defines the columns of `old`.
+    pub view_rows: Option<FromItem>,
     pub returning: Vec<Computed>,
 }
 

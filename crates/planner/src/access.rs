@@ -46,7 +46,11 @@ impl Planner<'_> {
                 rows * cost::SCANNED_ROW + cost::penalty(self.settings.enable_seqscan),
             ),
         };
-        Ok((self.restricted(node, conditions)?, false))
+        let mut node = self.restricted(node, conditions)?;
+        if matches!(table.table.rows, Rows::Virtual(_)) && node.outer_reads()?.is_empty() {
+            node.rows = node.rows.max(rows * cost::VIRTUAL_TABLE_SHARE);
+        }
+        Ok((node, false))
     }
 
     /// Applies conditions to a scan. Equalities with outer columns make it a hash table, in place of a scan for each.
@@ -81,7 +85,7 @@ impl Planner<'_> {
     ) -> Result<Option<(Node, bool)>> {
         let usable = restrictions(table, conditions, self.occasion.facts)?;
         let found = match table.table.rows {
-            Rows::Virtual(definition) => virtual_search(table, definition, &usable),
+            Rows::Virtual(definition) => virtual_search(table, definition, &usable, conditions),
             _ => row_id_search(table, &usable),
         };
         if found.is_some() || table.table.tree().is_none() {
@@ -178,16 +182,40 @@ impl Planner<'_> {
     }
 }
 
-fn virtual_search(table: &TableRef, definition: &VirtualTable, usable: &[Usable<'_>]) -> Option<Node> {
-    let key = definition.keys.iter().find_map(|&key| {
-        let column = table.columns[definition.columns.iter().position(|column| column.0 == key)?];
-        usable.iter().filter(|usable| usable.subject.as_column() == Some(column)).find_map(|usable| {
-            match &usable.restriction {
-                Restriction::Match(KeyMatch::Equal(value)) => Some((key, value.clone())),
-                _ => None,
-            }
+fn virtual_search(
+    table: &TableRef,
+    definition: &VirtualTable,
+    usable: &[Usable<'_>],
+    conditions: &[Expr],
+) -> Option<Node> {
+    let keys = || {
+        definition.keys.iter().filter_map(|&key| {
+            let position = definition.columns.iter().position(|column| column.0 == key)?;
+            Some((key, table.columns[position], definition.columns[position].1))
         })
-    })?;
+    };
+    let matched = |wanted: fn(&KeyMatch, Type) -> Option<&Expr>| {
+        keys().find_map(|(key, column, ty)| {
+            let mut on_column = usable.iter().filter(|usable| usable.subject.as_column() == Some(column));
+            on_column.find_map(|usable| match &usable.restriction {
+                Restriction::Match(found) => Some((key, wanted(found, ty)?.clone())),
+                _ => None,
+            })
+        })
+    };
+    let key = matched(|found, _| if let KeyMatch::Equal(value) = found { Some(value) } else { None })
+        .or_else(|| {
+            matched(
+                |found, ty| {
+                    if let (KeyMatch::AnyOf(oids), true) = (found, ty == Type::OID) { Some(oids) } else { None }
+                },
+            )
+        })
+        .or_else(|| {
+            keys().find_map(|(key, column, _)| {
+                Some((key, conditions.iter().find_map(|it| crate::implied::only_match(it, column))?))
+            })
+        })?;
     Some(Node::leaf(Op::VirtualScan { scan: Scan::new(table.clone()), key: Some(key) }, 5.0, 5.0 * cost::DESCENT))
 }
 

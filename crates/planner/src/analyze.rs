@@ -139,7 +139,8 @@ impl Action {
 
 impl Write {
     fn exprs(&self) -> Vec<&Expr> {
-        let mut exprs: Vec<_> = recheck_exprs(&self.recheck).collect();
+        let mut exprs: Vec<_> =
+            recheck_exprs(&self.recheck).chain(self.hooks.iter().flat_map(ir::Hooks::exprs)).collect();
         match &self.method {
             Method::Always(action) => exprs.extend(action.exprs()),
             Method::Upsert { insert, update, .. } => {

@@ -24,6 +24,8 @@ pub const SMALL_TABLE_ROWS: f64 = 1000.0;
 /// A statement is planned again when a table whose size mattered has grown by this factor.
 pub const GROWTH_FACTOR: u64 = 4;
 pub const VIRTUAL_TABLE_ROWS: f64 = 1000.0;
+/// The least share of those that a filter is taken to keep. They have no statistics, and a guess of one row invites loops.
+pub const VIRTUAL_TABLE_SHARE: f64 = 0.2;
 pub const FUNCTION_ROWS: f64 = 1000.0;
 /// The most rows that an IN subquery may be expected to give, to be made an array rather than a hash table.
 pub const SHORT_LIST_ROWS: f64 = 10_000.0;

@@ -295,7 +295,7 @@ impl Planner<'_> {
     }
 
     fn add_join(&mut self, join: Join, scope: &mut Scope, nullable: bool) -> Result<()> {
-        let Join { kind, left, right, condition, presence } = join;
+        let Join { kind, left, right, condition, presence, .. } = join;
         let (kept, padded, presence) = match kind {
             ir::JoinKind::Inner => return self.flatten(vec![left, right], condition, scope, nullable),
             ir::JoinKind::Left => (left, right, presence[1]),

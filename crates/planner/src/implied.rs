@@ -128,6 +128,8 @@ pub fn classes(conditions: &[Expr], source_of: &dyn Fn(&Expr) -> Option<usize>) 
 functions::unlisted! {
     /// The least text that matches a LIKE pattern, or less.
     PREFIX_START = { immutable "prefix_start" (pattern: TEXT) -> TEXT { prefix(pattern) } }
+    /// The one text that a regular expression matches, or else the empty text, which as a catalog's key finds every row.
+    ONLY_WORD = { immutable "only_word" (pattern: TEXT) -> TEXT { only_word(pattern).unwrap_or_default() } }
     /// The least text past all that start with the pattern's prefix.
     PREFIX_END = { immutable "prefix_end" (pattern: TEXT) -> TEXT { past(prefix(pattern)) } }
 }
@@ -149,6 +151,24 @@ pub fn has_prefix(pattern: &Value) -> bool {
 pub fn like(condition: &Expr) -> Option<(&Expr, &Expr)> {
     let ExprKind::Call { function, args } = &condition.kind else { return None };
     (function.operator == Some("~~") && args[0].ty.def().order == Order::Text).then(|| (&args[0], &args[1]))
+}
+
+fn only_word(pattern: &str) -> Option<&str> {
+    let inner = pattern.strip_prefix('^')?.strip_suffix('$')?;
+    let word = inner.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner);
+    word.chars().all(|it| it.is_alphanumeric() || it == '_').then_some(word)
+}
+
+/// The key for a catalog's name column, if the condition matches it against a regular expression that may be one word.
+pub fn only_match(condition: &Expr, column: ir::ColumnId) -> Option<Expr> {
+    let ExprKind::Call { function, args } = &condition.kind else { return None };
+    let ([text, pattern], Some("~")) = (&args[..], function.operator) else { return None };
+    let may_be_word = match &pattern.unlabelled().kind {
+        ExprKind::Const(Value::Text(known)) => only_word(known).is_some(),
+        kind => matches!(kind, ExprKind::Param(_)),
+    };
+    (may_be_word && text.unlabelled().as_column() == Some(column))
+        .then(|| Expr::new(ExprKind::Call { function: ONLY_WORD, args: vec![pattern.clone()] }, Type::TEXT))
 }
 
 /// The lower bound and the exclusive upper one of what matches a pattern that [`has_prefix`].

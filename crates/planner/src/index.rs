@@ -77,7 +77,7 @@ impl Planner<'_> {
 
     /// Whether no two rows have the same values of these expressions.
     pub(crate) fn is_unique_by(&mut self, table: &TableRef, exprs: &[Expr]) -> Result<bool> {
-        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.unique) {
+        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique()) {
             let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
             if predicate.is_none() && keys.iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr))) {
                 return Ok(true);
@@ -95,7 +95,9 @@ impl Planner<'_> {
         order: &[SortKey],
     ) -> Result<Vec<Candidate>> {
         let (mut candidates, snapshot) = (Vec::new(), self.occasion.snapshot);
-        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.built_at <= snapshot) {
+        for index in
+            self.catalog.indexes_of(table.table.oid).filter(|index| index.is_searchable() && index.built_at <= snapshot)
+        {
             let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
             conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
             let proofs = predicate.iter().flat_map(Expr::conjuncts).map(|needed| {
@@ -254,8 +256,9 @@ fn candidate(
         }
         break;
     }
-    let unique =
-        index.unique && prefix.len() == keys.len() && !prefix.iter().any(|found| matches!(found, KeyMatch::Null));
+    let unique = index.is_always_unique()
+        && prefix.len() == keys.len()
+        && !prefix.iter().any(|found| matches!(found, KeyMatch::Null));
     let single = unique && prefix.iter().all(|found| matches!(found, KeyMatch::Equal(_)));
     let mut access = IndexAccess {
         index: Arc::clone(index),
@@ -286,11 +289,8 @@ impl IndexAccess {
             let reverse = *backward.get_or_insert(key.descending != wanted.order.descending);
             let stored = SortOrder { descending: key.descending, nulls_first: key.nulls_first };
             let given = if reverse { stored.reversed() } else { stored };
-            let not_null = table
-                .columns
-                .iter()
-                .zip(&table.table.columns)
-                .any(|(&id, column)| id == wanted.column && column.not_null);
+            let not_null =
+                table.columns.binary_search(&wanted.column).is_ok_and(|position| table.table.is_never_null(position));
             let no_nulls = not_null || at < self.prefix.len() + usize::from(self.range.is_some());
             if given.descending != wanted.order.descending || (given != wanted.order && !no_nulls) {
                 return None;

@@ -77,7 +77,7 @@ pub fn plan(statement: Statement, catalog: &Catalog, host: &mut dyn Host) -> Res
 
 fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasion: Occasion<'_>) -> Result<Plan> {
     let original = statement.clone();
-    let Statement { command, columns, parameters, output: described, views } = statement;
+    let Statement { command, columns, parameters, output: described, views, denial } = statement;
     let kind = command.kind();
     let settings = host.planner_settings();
     let mut planner = Planner { catalog, host, settings, occasion, columns, parts: Parts::default() };
@@ -86,8 +86,20 @@ fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasi
     planner.prune(&mut root, output.iter().copied().collect())?;
 
     let Planner { columns: registers, parts, .. } = planner;
-    let Parts { subplans, commons, locks, trees, sizes, sizes_matter, writes, changes_rows, guards, questions, .. } =
-        parts;
+    let Parts {
+        subplans,
+        commons,
+        locks,
+        trees,
+        sizes,
+        sizes_matter,
+        writes,
+        changes_rows,
+        reacts,
+        guards,
+        questions,
+        ..
+    } = parts;
     let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
     let built_at = roots.chain([&root]).flat_map(Node::descendants).filter_map(|node| match &node.op {
         Op::IndexScan(_, access) => Some(access.index.built_at),
@@ -106,6 +118,8 @@ fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasi
         returns_rows: kind == StatementKind::Select || !output.is_empty(),
         writes,
         changes_rows,
+        reacts,
+        denial,
         locks,
         root,
         output,
@@ -149,6 +163,7 @@ struct Parts {
     sources: usize,
     writes: bool,
     changes_rows: bool,
+    reacts: bool,
 }
 
 impl Planner<'_> {
@@ -165,7 +180,9 @@ impl Planner<'_> {
         parts.tables.push(mention.clone());
         if !parts.locks.contains(&(oid, mode)) {
             parts.locks.push((oid, mode));
-            for id in self.catalog.indexes_of(oid).map(|index| index.tree).chain([tree]) {
+            for id in
+                self.catalog.indexes_of(oid).filter(|index| index.is_maintained()).map(|index| index.tree).chain([tree])
+            {
                 parts.trees.insert(id, self.host.txn().engine().tree(id)?);
             }
         }

@@ -28,6 +28,10 @@ pub struct Plan {
     pub writes: bool,
     /// If so, it runs to its end however few rows are fetched.
     pub changes_rows: bool,
+    /// Whether it can fire triggers, or leave constraints to be checked at its end.
+    pub reacts: bool,
+    /// Why it may neither run nor be shown.
+    pub denial: Option<base::Error>,
     /// The tables to lock before it runs.
     pub locks: Vec<(Oid, LockMode)>,
     pub root: Node,
@@ -299,6 +303,9 @@ pub struct Write {
     pub method: Method,
     /// Whether anything looks at the rows that it gives.
     pub is_read: bool,
+    /// Whether its input has no row of the table twice.
+    pub meets_rows_once: bool,
+    pub hooks: Vec<ir::Hooks>,
     pub recheck: Vec<Recheck>,
 }
 
@@ -437,5 +444,12 @@ impl Node {
 
     pub(crate) fn project(self, columns: Vec<Computed>) -> Node {
         if columns.is_empty() { self } else { self.under(Op::Project(columns), crate::cost::EXPRESSION) }
+    }
+}
+
+impl Plan {
+    #[inline]
+    pub fn require_allowed(&self) -> base::Result<()> {
+        self.denial.as_ref().map_or(Ok(()), |denial| Err(denial.clone()))
     }
 }

@@ -2,8 +2,8 @@
 
 use base::Result;
 use ir::{
-    Assignments, Change, Check, ColumnId, Computed, Expr, FromItem, InsertSource, Matching, MergeAction, OnConflict,
-    StatementKind, TableRef,
+    Assignments, Change, Check, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching, MergeAction,
+    OnConflict, StatementKind, TableRef,
 };
 use storage::LockMode;
 
@@ -22,16 +22,24 @@ struct Target {
     checks: Vec<Check>,
     /// With only one action, a column that is a plain copy can be stored from the register that it is in.
     has_one_action: bool,
+    /// Whether a trigger may change any column of the new row.
+    is_rewritten: bool,
+    view_rows: Option<FromItem>,
 }
 
 impl Planner<'_> {
     pub(crate) fn plan_write(&mut self, write: ir::Write) -> Result<(Node, Vec<ColumnId>)> {
-        let ir::Write { with, old, new, change, checks, mut returning } = write;
+        let ir::Write { with, old, new, change, checks, mut hooks, view_rows, mut returning } = write;
         let commons = self.plan_with(with)?;
         (self.parts.writes, self.parts.changes_rows) = (true, true);
         self.use_table(&old, LockMode::RowExclusive)?;
-        let has_one_action = !matches!(change, Change::Merge(_) | Change::Insert { on_conflict: Some(_), .. });
-        let target = Target { old, new, checks, has_one_action };
+        let is_rewritten = hooks.iter().any(|it| !it.before_row.is_empty() || !it.generated.is_empty());
+        let has_one_action =
+            !is_rewritten && !matches!(change, Change::Merge(_) | Change::Insert { on_conflict: Some(_), .. });
+        self.parts.reacts |= !hooks.is_empty() || self.catalog.indexes_of(old.table.oid).any(|index| index.deferrable);
+        let meets_rows_once =
+            matches!(&change, Change::Update { from, .. } | Change::Delete { using: from, .. } if from.is_empty());
+        let mut target = Target { old, new, checks, has_one_action, is_rewritten, view_rows };
         let (kind, (input, recheck), method) = match change {
             Change::Insert { source, values, on_conflict } => {
                 let input = match source {
@@ -43,25 +51,33 @@ impl Planner<'_> {
             }
             Change::Update { from, filter, values } => (
                 StatementKind::Update,
-                self.target_rows(&target.old, from, filter)?,
+                self.target_rows(&mut target, from, filter)?,
                 Method::Always(self.update(&target, values)?),
             ),
             Change::Delete { using, filter } => (
                 StatementKind::Delete,
-                self.target_rows(&target.old, using, filter)?,
+                self.target_rows(&mut target, using, filter)?,
                 Method::Always(self.delete(&target)?),
             ),
             Change::Merge(merge) => {
-                let (input, method) = self.plan_merge(&target, *merge)?;
+                let (input, method) = self.plan_merge(&mut target, *merge)?;
                 (StatementKind::Merge, (input, Vec::new()), method)
             }
         };
+        hooks.iter_mut().flat_map(Hooks::exprs_mut).try_for_each(|expr| self.prepare_in_place(expr))?;
+        // The id of a view's row may have been given no register.
+        let (mut computed, row_id) = (Vec::new(), self.prepare(self.columns.read(target.old.row_id))?);
+        target.old.row_id =
+            if kind == StatementKind::Insert { target.old.row_id } else { self.column_of(row_id, &mut computed) };
+        let input = input.project(computed);
         let write = Write {
             kind,
             old: Scan::new(target.old),
             new: target.new,
             method,
-            is_read: !returning.is_empty(),
+            is_read: !returning.is_empty() || !hooks.is_empty(),
+            meets_rows_once,
+            hooks,
             recheck,
         };
         let ids: Vec<ColumnId> = returning.iter().map(|target| target.id).collect();
@@ -70,16 +86,27 @@ impl Planner<'_> {
         Ok((crate::with::around(node, commons), ids.into_iter().map(|id| self.register_of(id)).collect()))
     }
 
+    fn target_scope(&mut self, target: &mut Target, nullable: bool) -> Result<Scope> {
+        let Some(rows) = target.view_rows.take() else {
+            return Ok(Scope::of(Source::Table(target.old.clone()), Vec::new()));
+        };
+        let mut scope = Scope::default();
+        self.flatten(vec![rows], None, &mut scope, nullable)?;
+        self.settle_subqueries(&mut scope, false)?;
+        scope.sources.extend(scope.sources.is_empty().then(Source::single));
+        Ok(scope)
+    }
+
     fn target_rows(
         &mut self,
-        target: &TableRef,
+        target: &mut Target,
         from: Vec<FromItem>,
         filter: Option<Expr>,
     ) -> Result<(Node, Vec<Recheck>)> {
-        let mut scope = Scope::of(Source::Table(target.clone()), Vec::new());
+        let mut scope = self.target_scope(target, false)?;
         self.flatten(from, filter, &mut scope, false)?;
         self.settle_subqueries(&mut scope, true)?;
-        let recheck = scope.recheck(&mut columns_of(target).collect())?;
+        let recheck = scope.recheck(&mut columns_of(&target.old).collect())?;
         let lock = crate::query::lock_rows(&scope, &[])?;
         let (node, _) = self.plan_scope(scope, Wanted::default())?;
         Ok((lock.into_iter().fold(node, |node, lock| node.under(lock, cost::DESCENT)), recheck))
@@ -107,7 +134,7 @@ impl Planner<'_> {
     }
 
     /// Joins the source and the target, keeping the rows without a partner that some arm is for.
-    fn plan_merge(&mut self, target: &Target, merge: ir::Merge) -> Result<(Node, Method)> {
+    fn plan_merge(&mut self, target: &mut Target, merge: ir::Merge) -> Result<(Node, Method)> {
         let ir::Merge { source, condition, arms, source_presence, action: label } = merge;
         let keeps = |side| arms.iter().any(|arm| arm.when == side && arm.action != MergeAction::Nothing);
         let (keeps_source, keeps_target) = (keeps(Matching::OnlySource), keeps(Matching::OnlyTarget));
@@ -117,9 +144,9 @@ impl Planner<'_> {
             self.settle_subqueries(&mut scope, false)?;
             Operand { scope, presence: Some(source_presence) }
         };
+        let mut table = Operand { scope: self.target_scope(target, keeps_source)?, presence: None };
         let condition = self.prepare(condition)?;
         let on = crate::analyze::conjuncts(condition.clone());
-        let mut table = Operand { scope: Scope::of(Source::Table(target.old.clone()), Vec::new()), presence: None };
         let input = if keeps_source && keeps_target {
             self.full_join([source, table], on)?
         } else if keeps_target {
@@ -131,7 +158,7 @@ impl Planner<'_> {
                 source.scope.attach(JoinKind::Left, table, on);
             } else {
                 source.scope.sources.append(&mut table.scope.sources);
-                source.scope.conditions.extend(on);
+                source.scope.conditions.extend(table.scope.conditions.into_iter().chain(on));
             }
             let present = Computed { id: source_presence, expr: Expr::bool(true) };
             self.plan_scope(source.scope, Wanted::default())?.0.project(vec![present])
@@ -159,7 +186,11 @@ impl Planner<'_> {
     }
 
     fn index_uses(&mut self, row: &TableRef) -> Result<Vec<IndexUse>> {
-        self.catalog.indexes_of(row.table.oid).map(|index| self.index_use(index, row)).collect()
+        self.catalog
+            .indexes_of(row.table.oid)
+            .filter(|index| index.is_maintained())
+            .map(|index| self.index_use(index, row))
+            .collect()
     }
 
     fn delete(&mut self, target: &Target) -> Result<Action> {
@@ -173,7 +204,7 @@ impl Planner<'_> {
         for (before, after) in self.index_uses(&target.old)?.into_iter().zip(std::mem::take(&mut store.indexes)) {
             let read =
                 before.terms.keys.iter().chain(&before.terms.predicate).map(reads).collect::<Result<Vec<_>>>()?;
-            if read.iter().any(|read| !read.is_disjoint(&assigned)) {
+            if target.is_rewritten || read.iter().any(|read| !read.is_disjoint(&assigned)) {
                 old.push(before);
                 store.indexes.push(after);
             }
@@ -187,6 +218,9 @@ impl Planner<'_> {
         let unassigned =
             |&old: &ColumnId| if is_update { self.columns.read(old) } else { Expr::null(self.columns[old].ty) };
         let mut exprs: Vec<Expr> = target.old.columns.iter().map(unassigned).collect();
+        if target.old.table.view().is_some() {
+            exprs = self.prepare_all(exprs)?;
+        }
         for (position, expr) in given {
             exprs[position] = self.prepare(expr)?;
         }

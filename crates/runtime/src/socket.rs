@@ -42,6 +42,12 @@ pub struct Socket {
 }
 
 impl Socket {
+    /// The client's address and ours, unless it is a Unix socket.
+    pub fn ends(&self) -> Option<(std::net::SocketAddr, std::net::SocketAddr)> {
+        let (theirs, ours) = (rustix::net::getpeername(&self.fd).ok()??, rustix::net::getsockname(&self.fd).ok()?);
+        theirs.try_into().ok().zip(ours.try_into().ok())
+    }
+
     /// Appends what has arrived, up to the buffer's capacity, which it first raises by a few kB if need be. It never
     /// parks, and makes no system call when the socket is known to be drained.
     pub fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input {

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base::{Error, Result, Severity, SqlState, error};
 use runtime::{Buffers, Connection, Deadline, Input, Instant, Rest, Socket, Task};
@@ -13,6 +14,9 @@ use crate::handshake::{Handshake, Outcome};
 
 /// A borrowed buffer that one large message has stretched is cut back to this.
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
+/// How many milliseconds an error in a pipeline waits for a Sync or a Flush. One that overtakes the statements which the
+/// client is still sending surfaces at the wrong call in drivers such as psycopg.
+const ERROR_NAPS: u32 = 20;
 
 pub(crate) struct ClientConnection {
     shared: Arc<Shared>,
@@ -54,10 +58,19 @@ impl ClientConnection {
         if !self.incomplete.is_empty() {
             *input = mem::take(&mut self.incomplete);
         }
-        let mut batches = 0;
+        let (mut batches, mut naps) = (0, 0);
         loop {
             match socket.try_read(input) {
                 Input::Arrived => batches += 1,
+                Input::Drained
+                    if naps < ERROR_NAPS
+                        && !output.is_empty()
+                        && matches!(&self.phase, Phase::Ready(it) if it.has_unasked_error()) =>
+                {
+                    naps += 1;
+                    _ = runtime::sleep(Duration::from_millis(1));
+                    continue;
+                }
                 Input::Drained => break,
                 Input::Closed => return Ok(Flow::Close),
             }
@@ -68,10 +81,9 @@ impl ClientConnection {
                 return Ok(Flow::Close);
             }
         }
-        if let Phase::Ready(exchange) = &mut self.phase
-            && batches > 0
-        {
-            self.patience = exchange.session.idle_deadline();
+        if let Phase::Ready(exchange) = &mut self.phase {
+            exchange.send_notifications(&mut crate::reply::Reply::new(socket, &[], output));
+            self.patience = if batches > 0 { exchange.session.idle_deadline() } else { self.patience };
         }
         if let Some(patience) = self.patience.filter(|patience| runtime::now() >= patience.at) {
             return Err((patience.error)());
@@ -92,6 +104,7 @@ impl ClientConnection {
                 Phase::Ready(exchange) => return exchange.answer(socket, input, output),
                 Phase::Handshake(handshake) => handshake,
             };
+            handshake.login.ends = socket.ends();
             let mut unread = &input[..];
             let outcome = handshake.advance(&self.shared, pid, &mut unread, output)?;
             input.drain(..input.len() - unread.len());

@@ -25,11 +25,19 @@ pub(crate) enum Flow {
 pub(crate) struct Exchange {
     pub session: Box<Session>,
     skipping_to_sync: bool,
+    /// Whether the client has sent a Flush since the last error.
+    was_flushed: bool,
 }
 
 impl Exchange {
     pub fn new(session: Box<Session>) -> Self {
-        Exchange { session, skipping_to_sync: false }
+        Exchange { session, skipping_to_sync: false, was_flushed: false }
+    }
+
+    /// Whether an error is among the replies, and the client has yet to ask for them.
+    #[inline]
+    pub fn has_unasked_error(&self) -> bool {
+        self.skipping_to_sync && !self.was_flushed
     }
 
     /// Consumes every whole message of `input`. An error ends the connection.
@@ -39,7 +47,10 @@ impl Exchange {
             match frame.kind {
                 b'X' => return Ok(Flow::Close),
                 b'S' => self.skipping_to_sync = false,
-                _ if self.skipping_to_sync => continue,
+                kind if self.skipping_to_sync => {
+                    self.was_flushed |= kind == b'H';
+                    continue;
+                }
                 _ => {}
             }
             self.respond(frame, &mut reply)?;
@@ -57,6 +68,14 @@ impl Exchange {
         Ok(Flow::Continue)
     }
 
+    #[inline]
+    pub fn send_notifications(&mut self, reply: &mut Reply) {
+        reply.encoding = self.session.encoding();
+        self.session.take_notifications(|sender, channel, payload| {
+            reply.worded(|out| backend::notification(sender, channel, payload, out))
+        });
+    }
+
     fn respond(&mut self, frame: Frame, reply: &mut Reply) -> Result<()> {
         let ends_exchange = matches!(frame.kind, b'Q' | b'S' | b'F');
         reply.encoding = self.session.encoding();
@@ -68,11 +87,12 @@ impl Exchange {
             }
             self.session.fail();
             reply.notice(&error);
-            self.skipping_to_sync = !ends_exchange;
+            (self.skipping_to_sync, self.was_flushed) = (!ends_exchange, false);
         }
         if ends_exchange {
+            self.send_notifications(reply);
             self.session.report_settings(|name, value| reply.worded(|out| backend::parameter_status(name, value, out)));
-            backend::ready(self.session.status() as u8, reply.out);
+            backend::ready(self.session.show_waiting() as u8, reply.out);
         }
         Ok(())
     }

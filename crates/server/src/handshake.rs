@@ -12,7 +12,7 @@ use crate::scram::{self, Challenge, Verifier};
 #[derive(Default)]
 pub(crate) struct Handshake {
     step: Step,
-    login: Login,
+    pub login: Login,
     minor: u16,
     refused_ssl: bool,
     refused_gss: bool,

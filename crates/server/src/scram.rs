@@ -5,21 +5,10 @@ use std::sync::OnceLock;
 use base::{Error, Result, error};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD as BASE64, BASE64_URL_SAFE_NO_PAD};
-use hmac::{Hmac, Mac};
 use session::Credentials;
+use session::password::{ITERATIONS, Key, SALT_BYTES, decode_key, hmac, xor};
+pub(crate) use session::password::{MECHANISM, Verifier, random_bytes};
 use sha2::{Digest, Sha256};
-
-pub(crate) const MECHANISM: &str = "SCRAM-SHA-256";
-const ITERATIONS: u32 = 4096;
-const SALT_BYTES: usize = 16;
-
-type Key = [u8; 32];
-
-pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| Error::internal(format!("could not get random bytes: {cause}")))?;
-    Ok(bytes)
-}
 
 /// 144 random bits, in characters that need no quoting in a URL.
 pub fn random_token() -> Result<String> {
@@ -28,51 +17,6 @@ pub fn random_token() -> Result<String> {
 
 pub(crate) fn equal_in_constant_time(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && a.iter().zip(b).fold(0, |differing, (a, b)| std::hint::black_box(differing | (a ^ b))) == 0
-}
-
-fn hmac(key: &[u8], message: &[u8]) -> Key {
-    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    mac.chain_update(message).finalize().into_bytes().into()
-}
-
-fn xor(a: Key, b: Key) -> Key {
-    std::array::from_fn(|i| a[i] ^ b[i])
-}
-
-/// Enough to check a password, and not enough to log in with.
-#[derive(Clone)]
-pub(crate) struct Verifier {
-    iterations: u32,
-    salt: Vec<u8>,
-    stored_key: Key,
-    server_key: Key,
-}
-
-impl Verifier {
-    fn new(password: &str, salt: &[u8]) -> Verifier {
-        let password = stringprep::saslprep(password).unwrap_or(password.into());
-        let mut round = hmac(password.as_bytes(), &[salt, &1u32.to_be_bytes()].concat());
-        let mut salted = round;
-        for _ in 1..ITERATIONS {
-            round = hmac(password.as_bytes(), &round);
-            salted = xor(salted, round);
-        }
-        let stored_key = Sha256::digest(hmac(&salted, b"Client Key")).into();
-        Verifier { iterations: ITERATIONS, salt: salt.to_vec(), stored_key, server_key: hmac(&salted, b"Server Key") }
-    }
-
-    /// `SCRAM-SHA-256$iterations:salt$stored key:server key`
-    fn parse(text: &str) -> Option<Verifier> {
-        let [MECHANISM, iterations, salt, stored, server] = text.split(['$', ':']).collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let (iterations, salt) = (iterations.parse().ok()?, BASE64.decode(salt).ok()?);
-        Some(Verifier { iterations, salt, stored_key: decode_key(stored)?, server_key: decode_key(server)? })
-    }
-}
-
-fn decode_key(text: &str) -> Option<Key> {
-    BASE64.decode(text).ok()?.try_into().ok()
 }
 
 pub(crate) struct Passwords {

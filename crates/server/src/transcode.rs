@@ -5,12 +5,16 @@ use types::Encoding;
 /// What follows each name in a RowDescription.
 const FIELD_BYTES: usize = 18;
 
-/// Converts the one message from `start` on: a RowDescription, or one that holds only strings.
+/// Converts the one message from `start` on: a RowDescription, a notification, or one that holds only strings.
 ///
 /// These must get through, so a character that the encoding lacks becomes a question mark.
 #[cold]
 pub(crate) fn message(encoding: &Encoding, start: usize, out: &mut Vec<u8>) {
-    let (header, gap) = if out[start] == b'T' { (7, FIELD_BYTES) } else { (5, 0) };
+    let (header, gap) = match out[start] {
+        b'T' => (7, FIELD_BYTES),
+        b'A' => (9, 0),
+        _ => (5, 0),
+    };
     let body = out.split_off(start + header);
     let mut rest = &body[..];
     while let Some(end) = rest.iter().position(|&byte| byte == 0) {

@@ -1,9 +1,12 @@
 //! The open connections, by the process ids that clients know them under.
 
 use std::collections::{HashMap, hash_map};
+use std::sync::Arc;
 
 use base::{Error, Oid, Result, Severity, error};
 use runtime::{Mutex, Task};
+
+use crate::activity::Activity;
 
 #[derive(Default)]
 pub struct Backends(Mutex<Table>);
@@ -21,6 +24,8 @@ struct Entry {
     secret: Option<Box<[u8]>>,
     /// Zero until it has chosen one.
     database: Oid,
+    role: Oid,
+    activity: Option<Arc<Activity>>,
 }
 
 impl Backends {
@@ -33,7 +38,7 @@ impl Backends {
             let pid = table.last_pid.checked_add(1).unwrap_or(1);
             table.last_pid = pid;
             if let hash_map::Entry::Vacant(place) = table.entries.entry(pid) {
-                place.insert(Entry { task, secret: None, database: Oid(0) });
+                place.insert(Entry { task, secret: None, database: Oid(0), role: Oid(0), activity: None });
                 return Ok(pid);
             }
         }
@@ -65,6 +70,33 @@ impl Backends {
 
     pub(crate) fn show_database(&self, pid: i32, database: Oid) {
         self.0.lock().entries.entry(pid).and_modify(|entry| entry.database = database);
+    }
+
+    pub(crate) fn show_role(&self, pid: i32, role: Oid, activity: &Arc<Activity>) {
+        self.0
+            .lock()
+            .entries
+            .entry(pid)
+            .and_modify(|entry| (entry.role, entry.activity) = (role, Some(Arc::clone(activity))));
+    }
+
+    /// Each session's process id, database and role, in order.
+    pub(crate) fn activities(&self) -> Vec<(i32, Oid, Oid, Arc<Activity>)> {
+        let table = self.0.lock();
+        let mut all = Vec::from_iter(
+            table.entries.iter().filter_map(|(&pid, it)| Some((pid, it.database, it.role, it.activity.clone()?))),
+        );
+        drop(table);
+        all.sort_unstable_by_key(|entry| entry.0);
+        all
+    }
+
+    pub(crate) fn role_of(&self, pid: i32) -> Option<Oid> {
+        self.0.lock().entries.get(&pid).map(|entry| entry.role)
+    }
+
+    pub(crate) fn count_of(&self, role: Oid) -> usize {
+        self.0.lock().entries.values().filter(|entry| entry.role == role).count()
     }
 
     pub(crate) fn in_database(&self, database: Oid) -> Vec<i32> {

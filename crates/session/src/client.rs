@@ -56,9 +56,16 @@ pub struct Column {
     pub origin: Option<(Oid, i16)>,
 }
 
+impl Column {
+    /// Clients are told the base type of a domain.
+    pub(crate) fn new(name: &str, ty: Type) -> Column {
+        Column { name: name.to_owned(), def: ty.base().def(), typmod: ty.base().typmod, origin: None }
+    }
+}
+
 /// `None` for a statement that returns no rows.
 pub(crate) type Columns = Option<Arc<[Column]>>;
 
 pub(crate) fn text_columns(names: &[&str]) -> Arc<[Column]> {
-    names.iter().map(|&name| Column { name: name.into(), def: Type::TEXT.def(), typmod: -1, origin: None }).collect()
+    names.iter().map(|&name| Column::new(name, Type::TEXT)).collect()
 }

@@ -17,6 +17,9 @@ pub struct Cluster {
     pub(crate) engine: Engine,
     pub(crate) catalog: Arc<Store>,
     pub(crate) plans: SharedPlans,
+    pub(crate) post: crate::mail::Post,
+    pub(crate) exports: crate::exports::Exports,
+    pub(crate) started_at: i64,
     settings: Settings,
     sessions: AtomicUsize,
 }
@@ -27,6 +30,8 @@ pub struct Login {
     pub user: String,
     pub database: String,
     pub settings: Vec<(String, String)>,
+    /// The client's end and ours, unless it has come by a Unix socket.
+    pub ends: Option<(std::net::SocketAddr, std::net::SocketAddr)>,
 }
 
 /// What a user's password is checked against.
@@ -41,11 +46,11 @@ pub enum Credentials {
 impl Cluster {
     /// Creates the data folder, or opens and recovers it.
     pub fn open(folder: &Path, settings: Settings) -> Result<Arc<Cluster>> {
-        crate::builtins::TABLES.iter().chain(json::TABLES).copied().for_each(functions::register);
+        crate::builtins::register();
         let engine = Engine::open(folder, settings.storage())?;
         let load = || {
             let mut txn = engine.txn()?;
-            let catalog = Store::open(&mut txn, &[introspection::TABLES, crate::views::TABLES].concat())?;
+            let catalog = Store::open(&mut txn, introspection::relations(crate::views::TABLES))?;
             commands::clear_orphans(&catalog, &mut txn).map(|()| catalog)
         };
         let catalog = load().inspect_err(|_| drop(engine.close()))?;
@@ -54,6 +59,9 @@ impl Cluster {
             engine,
             catalog,
             plans: SharedPlans::new(settings.worker_threads()),
+            post: Default::default(),
+            exports: Default::default(),
+            started_at: types::datetime::clock(),
             settings,
             sessions: AtomicUsize::new(0),
         }))
@@ -69,7 +77,8 @@ impl Cluster {
     }
 
     pub fn credentials(&self, user: &str) -> Credentials {
-        match self.catalog.newest().role_named(user).map(|role| (role.oid, role.password.clone())) {
+        let is_current = |role: &&Arc<catalog::Role>| role.valid_until.is_none_or(|end| end > types::datetime::clock());
+        match self.catalog.newest().role_named(user).filter(is_current).map(|role| (role.oid, role.password.clone())) {
             Some((_, Some(verifier))) => Credentials::Verifier(verifier),
             Some((oids::BOOTSTRAP_ROLE, None)) => Credentials::FirstRole,
             _ => Credentials::None,

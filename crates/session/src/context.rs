@@ -1,18 +1,19 @@
 //! The part of a session that running statements can reach, and the traits through which they do.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, bail, error};
 use binder::Host as _;
-use catalog::{Catalog, CatalogTxn, NameSpace};
+use catalog::{Catalog, CatalogTxn, NameSpace, Privileges};
 use foldhash::HashMap;
 use storage::{LockMode, Snapshot, Txn};
 use syntax::ast;
 use types::{Env, Format, ObjectKind};
 
+use crate::activity::Activity;
 use crate::builtins::Sequences;
 use crate::cluster::Seat;
 use crate::cursors::Cursors;
@@ -45,14 +46,25 @@ pub(crate) struct Context {
     pub depth: u32,
     /// Whether the plan that is being made calls a routine that a user has defined.
     pub routine_was_bound: bool,
+    /// Whether the statement that a routine runs next may end the transaction.
+    pub may_commit: bool,
+    pub activity: Arc<Activity>,
+    pub callers: Vec<commands::Caller>,
+    /// What a query within a routine's utility statement can name, with their values.
+    pub variables: Option<(Arc<binder::Variables>, Vec<types::Value>)>,
+    pub events: crate::events::Events,
+    pub mail: crate::mail::Mail,
+    pub key_statements: crate::foreign_keys::KeyStatements,
     pub sequences: Sequences,
     pub recall: binder::Recall,
     /// Whether it has ever made its schema for temporary objects.
     pub uses_temporary: bool,
+    /// The search path, and when it was worked out.
+    path: RefCell<(Option<crate::nested::Stamp>, Vec<Oid>)>,
     format: Format,
     random: types::Random,
-    notices: Vec<Error>,
-    user: String,
+    notices: crate::notices::Notices,
+    pub identity: crate::identity::Identity,
     database: String,
     pid: i32,
     /// Last, so that the place is free only once `txn` is.
@@ -65,11 +77,25 @@ pub(crate) struct Scope {
     pub key: String,
     /// Changes when the key does.
     pub version: u64,
+    /// The keys before it with their versions, so that a routine which changes the key and changes it back spoils no plan.
+    earlier: Vec<(String, u64)>,
+    issued: u64,
+}
+
+impl Scope {
+    const REMEMBERED: usize = 8;
+
+    fn enter(&mut self, key: String) {
+        self.issued += 1;
+        let version = self.earlier.extract_if(.., |known| known.0 == key).next().map_or(self.issued, |known| known.1);
+        self.earlier.push((std::mem::replace(&mut self.key, key), std::mem::replace(&mut self.version, version)));
+        self.earlier.drain(..self.earlier.len().saturating_sub(Scope::REMEMBERED));
+    }
 }
 
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
-        let Login { user, database, settings } = login;
+        let Login { user, database, settings, ends } = login;
         let seat = Seat::take(cluster)?;
         let catalog = cluster.catalog.newest();
         let role = match catalog.role_named(&user) {
@@ -80,9 +106,13 @@ impl Context {
         let mut txn = cluster.engine.txn()?;
         txn.set_label(pid as u32);
         let entered = enter_database(cluster, &mut txn, &database, pid)?;
-        let (database_oid, settings) = (entered.oid, [&entered.settings[..], &settings].concat());
+        let activity = Arc::new(Activity::new(ends));
+        cluster.backends.show_role(pid, role.oid, &activity);
+        admit(cluster, role, &entered)?;
+        let (database_oid, own) =
+            (entered.oid, role.settings.iter().filter(|own| [Oid(0), entered.oid].contains(&own.0)));
         let mut context = Context {
-            settings: SessionSettings::new(cluster.settings(), &user, role.superuser, &settings)?,
+            settings: SessionSettings::new(cluster.settings(), &user),
             txn,
             catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
             transaction: Transaction::default(),
@@ -97,17 +127,40 @@ impl Context {
             running: Vec::new(),
             depth: 0,
             routine_was_bound: false,
+            may_commit: false,
+            activity,
+            callers: Vec::new(),
+            variables: None,
+            events: Default::default(),
+            mail: Default::default(),
+            key_statements: Default::default(),
             sequences: Sequences::default(),
             recall: binder::Recall::Off,
             uses_temporary: false,
+            path: RefCell::default(),
             format: Format::default(),
             random: types::Random::default(),
-            notices: Vec::new(),
-            user,
+            notices: Default::default(),
+            identity: crate::identity::Identity::new(role),
             database,
             pid,
             seat,
         };
+        // Whoever stored these was allowed to, and one that no longer fits must not lock the role out.
+        for (name, value) in entered.settings.iter().chain(own.flat_map(|own| &own.1)) {
+            let is_identity = ["role", "session_authorization"].iter().any(|it| name.eq_ignore_ascii_case(it));
+            if !is_identity || context.admit_setting(name, Some(value)).is_ok() {
+                context
+                    .settings
+                    .set(name, Some(value), false)
+                    .unwrap_or_else(|error| context.notice(error.severity(base::Severity::Warning)));
+            }
+        }
+        for (name, value) in &settings {
+            context.admit_setting(name, Some(value))?;
+            context.settings.set(name, Some(value), false)?;
+        }
+        context.settings.settle();
         context.apply_settings();
         Ok(context)
     }
@@ -126,21 +179,24 @@ impl Context {
     }
 
     fn derive_from_settings(&mut self) {
+        self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
         self.format = settings.format();
+        settings.get(Id::ApplicationName).as_str().clone_into(&mut self.activity.state.lock().application);
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
         let [path, zone, dates] = [Id::SearchPath, Id::TimeZone, Id::DateStyle].map(|id| settings.get(id).as_str());
         let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
         let (digits, escape) = (self.format.extra_float_digits, self.format.escape_bytea);
         let key = format!(
-            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape}\0",
-            self.user,
-            settings.choice(Id::IntervalStyle)
+            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {}\0",
+            self.identity.current,
+            settings.choice(Id::IntervalStyle),
+            settings.choice(Id::SessionReplicationRole)
         );
         // Temporary objects hide others, so such a session shares no plans.
         let key = if self.uses_temporary { format!("{}\0{key}", self.temporary_schema()) } else { key };
         if key != self.scope.key {
-            self.scope = Scope { key, version: self.scope.version + 1 };
+            self.scope.enter(key);
         }
     }
 
@@ -161,14 +217,33 @@ impl Context {
     pub fn send_notices(&mut self, client: &mut dyn Client) {
         if !self.notices.is_empty() {
             self.output_is_gated = true;
-            std::mem::take(&mut self.notices).iter().for_each(|notice| client.notice(notice));
+            self.notices.take().iter().for_each(|notice| client.notice(notice));
         }
     }
 
-    pub fn search_path(&self) -> Vec<Oid> {
-        let catalog = self.catalog.current();
-        self.schemas(true).iter().filter_map(|name| Some(catalog.schema_named(name)?.oid)).collect()
+    /// For turning names into objects and back. Catalog queries ask for every row, so the path is kept.
+    pub fn names(&self) -> introspection::Names {
+        let (catalog, mut known) = (self.catalog.current().clone(), self.path.borrow_mut());
+        if known.0 != Some(self.stamp()) {
+            *known = (
+                Some(self.stamp()),
+                self.schemas(true).iter().filter_map(|name| Some(catalog.schema_named(name)?.oid)).collect(),
+            );
+        }
+        introspection::Names { catalog, path: known.1.clone() }
     }
+}
+
+fn admit(cluster: &Cluster, role: &catalog::Role, database: &Arc<catalog::Database>) -> Result<()> {
+    let catalog = cluster.catalog.newest().seen_from(database.oid);
+    catalog.require(role.oid, &catalog::Object::Database(Arc::clone(database)), Privileges::CONNECT)?;
+    let exceeds = |limit: i32, count: &dyn Fn() -> usize| !role.superuser && limit >= 0 && count() > limit as usize;
+    if exceeds(role.connection_limit, &|| cluster.backends.count_of(role.oid)) {
+        bail!(TOO_MANY_CONNECTIONS, "too many connections for role \"{}\"", role.name);
+    } else if exceeds(database.connection_limit, &|| cluster.backends.in_database(database.oid).len()) {
+        bail!(TOO_MANY_CONNECTIONS, "too many connections for database \"{}\"", database.name);
+    }
+    Ok(())
 }
 
 /// Shows the session in a database, unless that is being dropped or copied.
@@ -226,6 +301,7 @@ impl Env for Context {
             return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{tablespace}\"")
                 .detail(format!("Tablespace \"{tablespace}\" does not exist.")));
         }
+        self.admit_setting(name, value)?;
         let before = self.settings.modes();
         self.settings.set(name, value, local)?;
         self.apply_settings();
@@ -248,7 +324,7 @@ impl Env for Context {
     }
 
     fn user(&self) -> &str {
-        &self.user
+        self.catalog.current().role(self.identity.current).map_or("", |role| &role.name)
     }
 
     fn schemas(&self, with_implicit: bool) -> Vec<String> {
@@ -256,11 +332,14 @@ impl Env for Context {
         let mut schemas = Vec::new();
         for name in self.settings.current.search_path() {
             let name = match &*name {
-                "$user" => self.user.clone(),
+                "$user" => self.user().to_owned(),
                 "pg_temp" => self.temporary_schema(),
                 _ => name,
             };
-            if self.catalog.current().schema_named(&name).is_some() && !schemas.contains(&name) {
+            let is_usable = |schema: &Arc<catalog::Schema>| {
+                name == self.temporary_schema() || self.require(schema.oid, Privileges::USAGE).is_ok()
+            };
+            if self.catalog.current().schema_named(&name).is_some_and(is_usable) && !schemas.contains(&name) {
                 schemas.push(name);
             }
         }
@@ -275,20 +354,11 @@ impl Env for Context {
     }
 
     fn object_oid(&self, kind: ObjectKind, name: &str) -> Result<Oid> {
-        let found = match kind {
-            ObjectKind::Relation => introspection::find_relation(self.catalog.current(), &self.search_path(), name),
-            ObjectKind::Type => syntax::parse_type_name(&syntax::Arena::new(), name)
-                .and_then(|name| binder::type_named(self.catalog.current(), &self.search_path(), &name))
-                .map(|ty| ty.oid),
-            ObjectKind::Function => Err(error!(FEATURE_NOT_SUPPORTED, "finding a function by name is not supported")),
-        };
-        found.map_err(without_offset)
+        self.names().find(kind, name).map_err(without_offset)
     }
 
     fn type_named(&self, name: &str) -> Result<types::Type> {
-        syntax::parse_type_name(&syntax::Arena::new(), name)
-            .and_then(|name| binder::type_named(self.catalog.current(), &self.search_path(), &name))
-            .map_err(without_offset)
+        self.names().find_type(name).map_err(without_offset)
     }
 
     fn check_domain(&mut self, domain: types::Type, wanted: types::Type, value: &types::Value) -> Result<()> {
@@ -300,11 +370,7 @@ impl Env for Context {
     }
 
     fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
-        match kind {
-            ObjectKind::Relation => introspection::relation_name(self.catalog.current(), &self.search_path(), oid),
-            ObjectKind::Type => introspection::type_name(self.catalog.current(), &self.search_path(), oid),
-            ObjectKind::Function => None,
-        }
+        self.names().of(kind, oid)
     }
 }
 
@@ -321,6 +387,10 @@ impl binder::Host for Context {
 
     fn recall(&mut self) -> &mut binder::Recall {
         &mut self.recall
+    }
+
+    fn role(&self) -> Oid {
+        self.identity.current
     }
 
     fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body {
@@ -369,6 +439,9 @@ impl commands::Host for Context {
 
     fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>> {
         let (value, mark) = (SessionSettings::flatten(name, values)?, self.settings.mark());
+        if !name.eq_ignore_ascii_case("role") {
+            self.admit_setting(name, value.as_deref())?;
+        }
         self.settings.set(name, value.as_deref(), true)?;
         self.settings.rollback_to(mark);
         Ok(value)
@@ -387,14 +460,43 @@ impl commands::Host for Context {
         Ok(())
     }
 
+    fn has_deferred_events(&self, table: Oid) -> bool {
+        self.events.awaits(table)
+    }
+
+    fn check_procedural(&mut self, routine: &catalog::Routine) -> Result<()> {
+        plpgsql::check(self, routine)
+    }
+
     fn is_in_use(&self, relation: Oid) -> bool {
-        self.running.iter().chain(self.cursors.plans()).any(|plan| plan.locks.iter().any(|&(used, _)| used == relation))
+        self.events.is_firing_on(relation)
+            || self
+                .running
+                .iter()
+                .chain(self.cursors.plans())
+                .any(|plan| plan.locks.iter().any(|&(used, _)| used == relation))
     }
 
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize {
         let backends = &self.seat.0.backends;
         let others = backends.in_database(database).into_iter().filter(|&pid| pid != self.pid);
-        others.filter(|&pid| !terminate || backends.interrupt(pid, crate::backends::termination())).count()
+        others
+            .filter(|&pid| {
+                !(terminate && self.may_signal(pid)) || backends.interrupt(pid, crate::backends::termination())
+            })
+            .count()
+    }
+
+    fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>) -> Result<()> {
+        self.acting_as(role, |cx| work(cx))
+    }
+
+    fn session_role(&self) -> Oid {
+        self.identity.session
+    }
+
+    fn commit_and_go_on(&mut self) -> Result<()> {
+        Context::commit_and_go_on(self)
     }
 
     fn note_temporary_schema(&mut self) {

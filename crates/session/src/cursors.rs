@@ -7,7 +7,7 @@ use base::{Oid, Result, bail, error};
 use binder::Parameters;
 use executor::{Row, Sink, Spool};
 use syntax::ast::{Declare, Motion};
-use types::{Env, Value};
+use types::{Env, Type, Value};
 
 use crate::context::Context;
 use crate::outcome::Fetch;
@@ -30,6 +30,9 @@ pub(crate) struct Cursor {
     pub binary: Vec<bool>,
     pub scrolls: bool,
     pub holds: bool,
+    /// Whether a loop is reading it.
+    pub is_pinned: bool,
+    row_type: Option<Type>,
     pub declared_at: i64,
     /// Orders it among savepoints. `None` once its transaction has committed.
     serial: Option<u64>,
@@ -54,6 +57,42 @@ impl Sink for Keep<'_> {
 }
 
 impl Cursor {
+    /// `hidden` columns follow the others in each row.
+    fn new(all: &[Column], hidden: usize) -> Cursor {
+        Cursor {
+            text: Box::default(),
+            columns: all[..all.len() - hidden].into(),
+            binary: Vec::new(),
+            scrolls: true,
+            holds: false,
+            is_pinned: false,
+            row_type: None,
+            declared_at: 0,
+            serial: None,
+            runner: None,
+            tables: Vec::new(),
+            rows: Spool::new(all.iter().map(|column| column.def).collect()),
+            forgotten: 0,
+            position: 0,
+            has_failed: false,
+        }
+    }
+
+    /// For a plan that has been started.
+    pub fn running(runner: Box<Runner>, tables: Vec<Oid>) -> Cursor {
+        let blank = Cursor::new(runner.planned.columns.as_deref().unwrap_or_default(), tables.len());
+        Cursor { runner: Some(runner), tables, ..blank }
+    }
+
+    /// For rows that its [`filler`](Self::filler) is given.
+    pub fn empty(columns: &[(String, Type)]) -> Cursor {
+        Cursor::new(&Vec::from_iter(columns.iter().map(|(name, ty)| Column::new(name, *ty))), 0)
+    }
+
+    pub fn filler(&mut self) -> impl Sink {
+        Keep(&mut self.rows)
+    }
+
     fn rows_read(&self) -> usize {
         self.forgotten + self.rows.len()
     }
@@ -137,6 +176,11 @@ impl Cursors {
         self.declared + 1
     }
 
+    pub fn unused_name(&self) -> String {
+        let mut names = (self.mark()..).map(|number| format!("<unnamed portal {number}>"));
+        names.find(|name| !self.open.contains_key(name.as_str())).unwrap_or_default()
+    }
+
     pub fn get(&self, name: &str) -> Result<&Cursor> {
         self.open.get(name).map(Box::as_ref).ok_or_else(|| missing(name))
     }
@@ -167,29 +211,26 @@ impl Context {
             bail!(FEATURE_NOT_SUPPORTED, "a cursor with SCROLL or WITH HOLD must be read-only");
         } else if !hold && !commands::Host::in_transaction_block(self) {
             bail!(NO_ACTIVE_SQL_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks");
-        } else if self.cursors.open.contains_key(name) {
-            bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
         }
         runner.state()?.1.arguments = arguments;
         runner.start(self)?;
-        let all = runner.planned.columns.as_deref().unwrap_or_default();
-        let columns: Arc<[Column]> = all[..all.len() - tables.len()].into();
-        self.cursors.declared += 1;
-        let cursor = Cursor {
+        let mut cursor = Cursor {
             text: text.into(),
-            binary: vec![true; if binary { columns.len() } else { 0 }],
-            columns,
             scrolls: scroll.unwrap_or(!locks_rows),
             holds: hold,
-            declared_at: self.transaction.statement_timestamp,
-            serial: Some(self.cursors.declared),
-            rows: Spool::new(all.iter().map(|column| column.def).collect()),
-            runner: Some(runner),
-            tables,
-            forgotten: 0,
-            position: 0,
-            has_failed: false,
+            ..Cursor::running(runner, tables)
         };
+        cursor.binary = vec![true; if binary { cursor.columns.len() } else { 0 }];
+        self.add_cursor(name, cursor)
+    }
+
+    pub fn add_cursor(&mut self, name: &str, mut cursor: Cursor) -> Result<()> {
+        if self.cursors.open.contains_key(name) {
+            cursor.stop(self);
+            bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
+        }
+        self.cursors.declared += 1;
+        (cursor.serial, cursor.declared_at) = (Some(self.cursors.declared), self.transaction.statement_timestamp);
         self.cursors.open.insert(name.into(), Box::new(cursor));
         Ok(())
     }
@@ -197,12 +238,12 @@ impl Context {
     /// The cursor is out of the session while it runs, where its own query cannot reach it.
     fn with_cursor<T>(&mut self, name: &str, work: impl FnOnce(&mut Cursor, &mut Context) -> Result<T>) -> Result<T> {
         let (name, mut cursor) = self.cursors.open.remove_entry(name).ok_or_else(|| missing(name))?;
-        let outer = self.running_snapshot;
+
         let outcome = match cursor.has_failed {
             true => Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "portal \"{name}\" cannot be run")),
             false => work(&mut cursor, self),
         };
-        self.running_snapshot = outer;
+
         if let Some(mut namesake) = self.cursors.open.insert(name, cursor) {
             namesake.stop(self);
         }
@@ -213,6 +254,19 @@ impl Context {
         self.with_cursor(name, |cursor, cx| match motion {
             Motion::Across(0) | Motion::Relative(0) => Ok(cursor.current()?.is_some().into()),
             _ => cursor.travel(cx, motion, &mut |_, _| Ok(())),
+        })
+    }
+
+    /// Adds the rows that a motion fetches to `rows`, and gives their number and their type.
+    pub fn collect_cursor(&mut self, name: &str, motion: Motion, rows: &mut Vec<Vec<Value>>) -> Result<(u64, Type)> {
+        self.with_cursor(name, |cursor, cx| {
+            let (width, columns) =
+                (cursor.columns.len(), cursor.columns.iter().map(|it| (&*it.name, it.def.ty().with_typmod(it.typmod))));
+            let row_type = *cursor.row_type.insert(cursor.row_type.map_or_else(|| types::record_of(columns), Ok)?);
+            let mut keep = |cursor: &mut Cursor, _: &mut Context| {
+                cursor.current().map(|row| rows.extend(row.map(|row| row[..width].to_vec())))
+            };
+            Ok((cursor.travel(cx, motion, &mut keep)?, row_type))
         })
     }
 
@@ -238,6 +292,9 @@ impl Context {
     }
 
     pub fn close_cursor(&mut self, name: &str) -> Result<()> {
+        if self.cursors.get(name)?.is_pinned {
+            bail!(INVALID_CURSOR_STATE, "cannot drop pinned portal \"{name}\"");
+        }
         self.cursors.open.remove(name).ok_or_else(|| missing(name)).map(|mut cursor| cursor.stop(self))
     }
 
@@ -260,6 +317,24 @@ impl Context {
         self.close_cursors(|cursor| !cursor.holds || cursor.has_failed);
         for name in self.cursors.open.keys().cloned().collect::<Vec<_>>() {
             self.with_cursor(&name, |cursor, cx| cursor.reach(cx, usize::MAX, usize::MAX, true))?;
+        }
+        Ok(())
+    }
+
+    /// For the end of a transaction within a routine: reads the cursors of its loops to their ends, so that they last.
+    pub fn hold_pinned_cursors(&mut self) -> Result<()> {
+        for name in Vec::from_iter(
+            self.cursors.open.iter().filter(|(_, cursor)| cursor.is_pinned).map(|(name, _)| name.clone()),
+        ) {
+            self.with_cursor(&name, |cursor, cx| {
+                if cursor.runner.as_ref().is_some_and(|runner| runner.planned.plan.changes_rows) {
+                    bail!(
+                        OBJECT_NOT_IN_PREREQUISITE_STATE,
+                        "cannot perform transaction commands inside a cursor loop that is not read-only"
+                    );
+                }
+                cursor.reach(cx, usize::MAX, usize::MAX, true).map(|_| (cursor.holds, cursor.serial) = (true, None))
+            })?;
         }
         Ok(())
     }

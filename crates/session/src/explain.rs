@@ -8,8 +8,8 @@ use planner::{ExplainOptions, Format};
 use syntax::ast::{self, NamedOption};
 use types::Type;
 
-use crate::Session;
 use crate::client::{Column, Columns};
+use crate::context::Context;
 use crate::outcome::Outcome;
 
 /// What these would add is not tracked, so they add nothing. Clients ask for them along with ANALYZE.
@@ -67,7 +67,7 @@ pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
     Ok(Some([Column { name: "QUERY PLAN".to_owned(), def: ty.def(), typmod: -1, origin: None }].into()))
 }
 
-impl Session {
+impl Context {
     pub(crate) fn explain(&mut self, options: &[NamedOption], statement: &ast::Statement) -> Result<Outcome> {
         let Request { format, analyze, costs, verbose, timing, summary } = Request::of(options)?;
         if let ast::Statement::Unsupported(what) = statement {
@@ -80,8 +80,9 @@ impl Session {
             other => other,
         };
         let start = Instant::now();
-        let (mut runner, _) = self.cx.runner_for(statement)?;
-        let (mut times, cx) = (vec![("Planning Time", start.elapsed())], &mut self.cx);
+        let (mut runner, _) = self.runner_for(statement)?;
+        let (mut times, cx) = (vec![("Planning Time", start.elapsed())], self);
+        runner.planned.plan.require_allowed()?;
         if analyze {
             cx.admit(&runner.planned.plan)?;
         }

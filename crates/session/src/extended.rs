@@ -76,6 +76,10 @@ impl Portals {
         self.opened + 1
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.named.is_empty() && self.unnamed.as_ref().is_none_or(|portal| portal.statement.is_none())
+    }
+
     /// Closes those opened since a mark, or with zero all.
     #[inline]
     pub fn close_since(&mut self, mark: u64, cx: &mut Context) {
@@ -117,6 +121,9 @@ impl Session {
             self.unnamed = None;
         }
         self.cx.begin_statement();
+        if !name.is_empty() {
+            self.cx.show_running(text);
+        }
         let statement = self.find_or_prepare(text, types).map_err(|error| locate(error, text))?;
         self.name_statement(name, statement, None)
     }
@@ -140,6 +147,7 @@ impl Session {
                 "bind message supplies {given} parameters, but prepared statement \"{statement_name}\" requires {wanted}"
             );
         }
+        cx.show_running(&statement.text);
         statement.kind.admit(cx)?;
         if !name.is_empty() && (self.portals.named.contains_key(name) || cx.cursors.open.contains_key(name)) {
             bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
@@ -231,6 +239,25 @@ impl Session {
         completion.map(|completion| client.complete(completion))
     }
 
+    /// A portal is a cursor too: it becomes one when a statement first names it.
+    pub(crate) fn offer_portal(&mut self, statement: &syntax::ast::Statement) -> Result<()> {
+        use syntax::ast::Statement::{Close, Fetch};
+        let (Fetch { cursor: name, .. } | Close(Some(name))) = *statement else { return Ok(()) };
+        let Some(mut portal) = self.portals.named.remove(name) else { return Ok(()) };
+        match std::mem::take(&mut portal.stage) {
+            Stage::Started(Outcome::Running { runner, lender: None }) => {
+                let mut cursor = crate::cursors::Cursor::running(runner, Vec::new());
+                (cursor.scrolls, cursor.binary) = (false, portal.binary);
+                self.cx.add_cursor(name, cursor)
+            }
+            stage => {
+                portal.stage = stage;
+                self.portals.put(name, portal);
+                Err(Error::unsupported("naming a portal in a statement, unless it is a query with rows left,"))
+            }
+        }
+    }
+
     /// A cursor is a portal too.
     #[cold]
     fn execute_cursor(&mut self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<()> {
@@ -269,9 +296,12 @@ impl Session {
             (Stage::Waiting, Kind::Control(control)) => return self.control(control).map(Completion::Tag),
             (Stage::Waiting, _) => {
                 let arena = Arena::new();
+                let types: Vec<_> = statement.parameters.iter().map(|def| def.oid).collect();
                 let started = reparse(&arena, &statement.text).and_then(|parsed| match parsed {
+                    syntax::ast::Statement::Call(_) => {
+                        self.call(parsed, binder::Parameters::Declared(&types), &portal.arguments)
+                    }
                     syntax::ast::Statement::Declare(declare) => {
-                        let types: Vec<_> = statement.parameters.iter().map(|def| def.oid).collect();
                         self.cx.declare(declare, &statement.text, &types, std::mem::take(&mut portal.arguments))?;
                         Ok(Outcome::Done(Completion::Tag("DECLARE CURSOR")))
                     }

@@ -4,6 +4,8 @@
 //! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
 //! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
 
+mod activity;
+mod aggregates;
 mod backends;
 mod builtins;
 mod cache;
@@ -12,9 +14,15 @@ mod cluster;
 mod context;
 mod cursors;
 mod domains;
+mod events;
 mod explain;
+mod exports;
 mod extended;
+mod foreign_keys;
+mod identity;
+mod mail;
 mod nested;
+mod notices;
 mod outcome;
 mod plans;
 mod routines;
@@ -31,6 +39,7 @@ pub use backends::Backends;
 use base::{Error, Result};
 pub use client::{Client, Column, Completion};
 pub use cluster::{Cluster, Credentials, Login};
+pub use commands::password;
 use runtime::Deadline;
 pub use settings::Settings;
 pub use transaction::Status;
@@ -82,6 +91,7 @@ impl Session {
             self.rollback();
         }
         self.cx.txn.unlock_all_for_session();
+        self.cx.change_channels(mail::Request::Unlisten(None));
         self.cx.pass_durability_gate();
     }
 

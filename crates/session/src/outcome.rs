@@ -89,13 +89,13 @@ impl Planned {
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
     ) -> Result<Progress> {
-        cx.running_snapshot = execution.snapshot();
-        if !self.calls_routines {
-            return execution.run(cx, sink, max_rows);
-        }
-        cx.running.push(Arc::clone(&self.plan));
+        let outer = std::mem::replace(&mut cx.running_snapshot, execution.snapshot());
+        cx.running.extend(self.calls_routines.then(|| Arc::clone(&self.plan)));
         let progress = execution.run(cx, sink, max_rows);
-        cx.running.pop();
+        if self.calls_routines {
+            cx.running.pop();
+        }
+        cx.running_snapshot = outer;
         progress
     }
 }

@@ -96,6 +96,11 @@ pub(crate) enum Key<'a> {
 pub(crate) type Bound = (ir::Statement, Option<Lifted>);
 
 impl Runner {
+    /// Another for the same plan.
+    pub fn twin(&self) -> Box<Runner> {
+        Box::new(Runner { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
+    }
+
     /// Locks the plan's tables, and says whether it may run.
     #[inline]
     pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
@@ -120,7 +125,6 @@ impl Runner {
 
     #[inline]
     pub fn finish(&mut self, cx: &mut Context) {
-        cx.running_snapshot = None;
         let Some(mut state) = self.state.take() else { return };
         state.execution.finish(cx);
         for argument in &mut state.arguments {
@@ -191,31 +195,31 @@ impl Context {
         Ok(Box::new(Runner { planned, state: None, scope_version: self.scope.version }))
     }
 
+    /// For a statement that has just been bound, whose plan is not shared.
+    pub fn runner_of(&mut self, statement: ir::Statement) -> Result<Box<Runner>> {
+        let planned = self.plan_bound((statement, None), self.catalog.generation())?;
+        Ok(Box::new(Runner { planned, state: None, scope_version: self.scope.version }))
+    }
+
     fn plan(&mut self, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Arc<Planned>> {
         // Binding takes locks and may move on to a newer catalog. The plan then counts as outdated at its next use.
         let generation = self.catalog.generation();
         self.clock_was_read.set(false);
         self.routine_was_bound = false;
-        let (statement, lifted) = bind(self)?;
+        let bound = bind(self)?;
+        self.plan_bound(bound, generation)
+    }
+
+    fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<Planned>> {
         let catalog = self.catalog.current().clone();
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
-        let describe = |column: &ir::OutputColumn| Column {
-            name: column.name.clone(),
-            def: column.ty.base().def(),
-            typmod: column.ty.base().typmod,
-            origin: column.origin,
-        };
+        let describe =
+            |column: &ir::OutputColumn| Column { origin: column.origin, ..Column::new(&column.name, column.ty) };
         let columns = plan.returns_rows.then(|| plan.columns.iter().map(describe).collect());
         let generation = generation.filter(|_| !self.clock_was_read.get());
         let spare_states =
             (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
-        Ok(Arc::new(Planned {
-            plan,
-            columns,
-            calls_routines: self.routine_was_bound,
-            lifted,
-            generation,
-            spare_states,
-        }))
+        let calls_routines = self.routine_was_bound || plan.reacts;
+        Ok(Arc::new(Planned { plan, columns, calls_routines, lifted, generation, spare_states }))
     }
 }

@@ -1,60 +1,72 @@
-//! Calls of the functions and aggregates that users define.
+//! Calls of the functions, procedures and triggers that users define.
 
 use std::sync::Arc;
 
-use base::{Error, Oid, Result, error};
-use binder::Variables;
-use catalog::{Routine, RoutineBody};
+use base::{Error, Oid, Result, bail, error};
+use binder::Callee;
+use catalog::{Event, Routine, RoutineBody, Table, Trigger};
 use commands::{Host, Nested, Sql};
-use executor::{Row, Sink, Spool};
+use executor::{Discard, Row, Sink, Spool};
 use expr::{Compiler, Program, Registers};
 use foldhash::HashMap;
-use functions::{Accumulator, Body, Call, Rows};
+use functions::{Body, Call, Rows};
 use types::{Env, Type, Value, oid};
 
+use crate::aggregates;
 use crate::context::Context;
 use crate::nested::Stamp;
 
 /// How many made-up bodies a session keeps for one routine: one for each set of types, and each level of recursion.
-const KEPT_PER_ROUTINE: usize = 16;
+const KEPT_PER_ROUTINE: usize = 32;
 const KEPT_ROUTINES: usize = 1024;
 
-/// The routines that a session has called, ready to be called again. One is taken out while it runs.
+/// The routines that a session has called, ready to be called again, by their own OID or that of their trigger. One is taken
+/// out while it runs.
 #[derive(Default)]
 pub(crate) struct Routines(HashMap<Oid, Vec<Ready>>);
 
 /// A routine, for one set of actual types.
-struct Ready {
-    routine: Arc<Routine>,
-    arg_types: Vec<Type>,
+pub(crate) struct Ready {
+    pub routine: Arc<Routine>,
+    pub arg_types: Vec<Type>,
     result_type: Type,
-    statements: Vec<Nested>,
-    /// For a function, what makes a result of a row. For an aggregate, its transition.
-    step: Option<Formula>,
-    finish: Option<Formula>,
-    /// An aggregate's first state.
-    initial: Value,
-    /// When the formulas were bound.
-    stamp: Option<Stamp>,
-    arguments: Vec<Value>,
+    /// That of its trigger.
+    table: Option<Arc<Table>>,
+    /// When the role was last found to have the right to call it.
+    permitted: Option<Stamp>,
+    pub code: Code,
 }
 
-struct Formula {
+pub(crate) enum Code {
+    /// It has not run yet.
+    None,
+    Sql(Box<Statements>),
+    Procedural(Box<plpgsql::Function>),
+    Aggregate(Box<aggregates::Steps>),
+}
+
+pub(crate) struct Statements {
+    list: Vec<Nested>,
+    /// What makes a result of a row of the last one, and when that was bound.
+    result: Option<(Formula, Stamp)>,
+}
+
+pub(crate) struct Formula {
     program: Program,
     registers: Registers,
     parameters: Vec<Type>,
     /// Whether it is a call of a strict function.
-    is_strict: bool,
+    pub is_strict: bool,
 }
 
 impl Formula {
-    fn new(bound: binder::Formula, parameters: Vec<Type>) -> Result<Formula> {
+    pub fn new(bound: binder::Formula, parameters: Vec<Type>) -> Result<Formula> {
         let mut compiler = Compiler::new(bound.columns.len(), bound.parameters);
         let is_strict = matches!(bound.expr.kind, ir::ExprKind::Call { function, .. } if function.strict);
         Ok(Formula { program: compiler.compile(&bound.expr)?, registers: compiler.finish(), parameters, is_strict })
     }
 
-    fn compute(&mut self, env: &mut dyn Env, parameters: &[Value]) -> Result<Value> {
+    pub fn compute(&mut self, env: &mut dyn Env, parameters: &[Value]) -> Result<Value> {
         struct Frame<'a>(&'a mut Registers, &'a mut dyn Env);
 
         impl expr::Context for Frame<'_> {
@@ -76,52 +88,135 @@ impl Formula {
 
 pub(crate) fn body_of(routine: &Routine) -> Body {
     match routine.body {
-        RoutineBody::Aggregate(_) => Body::Aggregate(|| Box::new(State::default())),
+        RoutineBody::Aggregate(_) => Body::Aggregate(|| Box::new(aggregates::State::default())),
         _ if routine.returns_set => Body::Set(call_set),
         _ => Body::Scalar(call_scalar),
     }
 }
 
+/// What tells the ways in which a routine is called apart.
+#[derive(Clone, Copy)]
+struct Use<'a> {
+    routine: Oid,
+    arg_types: &'a [Type],
+    result_type: Type,
+    trigger: Option<(&'a Arc<Table>, &'a Trigger)>,
+}
+
 /// Lends `work` the called routine, as the catalog has it now.
-fn with_routine<T>(call: &mut Call, work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>) -> Result<T> {
-    let (cx, function) = (Context::of(call.env), call.function);
-    let missing = || error!(UNDEFINED_FUNCTION, "function {} no longer exists", function.name);
-    let routine = cx.catalog.current().routine(function.oid).ok_or_else(missing)?;
-    let kept = cx.routines.0.entry(function.oid).or_default();
-    kept.retain(|ready| Arc::ptr_eq(&ready.routine, routine));
-    let mut ready =
-        match kept.iter().rposition(|it| it.arg_types == call.arg_types && it.result_type == call.result_type) {
+pub(crate) fn with_routine<T>(call: &mut Call, work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>) -> Result<T> {
+    let used =
+        Use { routine: call.function.oid, arg_types: call.arg_types, result_type: call.result_type, trigger: None };
+    Context::of(call.env).lend(used, work)
+}
+
+impl Context {
+    fn lend<T>(&mut self, used: Use, work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>) -> Result<T> {
+        let missing = || error!(UNDEFINED_FUNCTION, "function with OID {} no longer exists", used.routine);
+        let routine = self.catalog.current().routine(used.routine).ok_or_else(missing)?;
+        let (key, table) = used.trigger.map_or((used.routine, None), |(table, trigger)| (trigger.oid, Some(table)));
+        let kept = self.routines.0.entry(key).or_default();
+        kept.retain(|ready| {
+            Arc::ptr_eq(&ready.routine, routine) && ready.table.as_ref().map(Arc::as_ptr) == table.map(Arc::as_ptr)
+        });
+        let fits = |it: &Ready| {
+            Type::is_same(it.result_type, used.result_type)
+                && it.arg_types.iter().zip(used.arg_types).all(|(&a, &b)| Type::is_same(a, b))
+        };
+        let mut ready = match kept.iter().rposition(fits) {
             Some(position) => kept.swap_remove(position),
             None => Ready {
-                statements: if routine.is_aggregate() {
-                    Vec::new()
-                } else {
-                    commands::statements_of(routine, call.arg_types)?
-                },
                 routine: Arc::clone(routine),
-                arg_types: call.arg_types.to_vec(),
-                result_type: call.result_type,
-                step: None,
-                finish: None,
-                initial: Value::Null,
-                stamp: None,
-                arguments: Vec::new(),
+                arg_types: used.arg_types.to_vec(),
+                result_type: used.result_type,
+                table: table.cloned(),
+                permitted: None,
+                code: Code::None,
             },
         };
-    let outcome = work(cx, &mut ready);
-    ready.arguments.clear();
-    if cx.routines.0.len() > KEPT_ROUTINES {
-        cx.routines.0.clear();
+        let stamp = Some(self.stamp());
+        if ready.permitted != stamp && used.trigger.is_none() {
+            self.require(used.routine, catalog::Privileges::EXECUTE)?;
+            ready.permitted = stamp;
+        }
+        let outcome = work(self, &mut ready);
+        if self.routines.0.len() > KEPT_ROUTINES {
+            self.routines.0.clear();
+        }
+        if let Some(kept) = self.routines.0.get_mut(&key).filter(|kept| kept.len() < KEPT_PER_ROUTINE) {
+            kept.push(ready);
+        }
+        outcome
     }
-    if let Some(kept) = cx.routines.0.get_mut(&function.oid).filter(|kept| kept.len() < KEPT_PER_ROUTINE) {
-        kept.push(ready);
+
+    /// Does some work with a routine's settings, and as its owner if it says so.
+    fn within(&mut self, routine: &Routine, work: &mut dyn FnMut(&mut Context) -> Result<()>) -> Result<()> {
+        let mut configured =
+            |cx: &mut Context| cx.with_settings(&routine.settings, &mut |host| work(Context::of(host)));
+        if routine.security_definer { self.acting_as(routine.owner, configured) } else { configured(self) }
     }
-    outcome
+
+    pub fn call_procedure(
+        &mut self,
+        callee: &Callee,
+        arg_types: &[Type],
+        arguments: &[Value],
+        may_commit: bool,
+    ) -> Result<Value> {
+        let used = Use { routine: callee.function.oid, arg_types, result_type: callee.result, trigger: None };
+        let (arguments, mut result) = (Vec::from_iter(arguments), Value::Null);
+        self.lend(used, |cx, ready| {
+            let may_commit = may_commit && ready.routine.settings.is_empty() && !ready.routine.security_definer;
+            ready.run(cx, &arguments, may_commit, &mut |value, _| {
+                result = value;
+                Ok(())
+            })
+        })?;
+        Ok(result)
+    }
+
+    /// `rows` are the old and the new.
+    pub fn call_trigger(
+        &mut self,
+        table: &Arc<Table>,
+        trigger: &Trigger,
+        event: Event,
+        mut rows: [Value; 2],
+    ) -> Result<Value> {
+        let used = Use {
+            routine: trigger.function,
+            arg_types: &[],
+            result_type: Type::TRIGGER,
+            trigger: Some((table, trigger)),
+        };
+        let mut result = Value::Null;
+        self.lend(used, |cx, Ready { routine, code, .. }| {
+            cx.within(routine, &mut |cx| {
+                if let Code::None = code {
+                    *code = Code::Procedural(plpgsql::Function::for_trigger(cx, routine, table, trigger)?.into());
+                }
+                let Code::Procedural(function) = code else { unreachable!("a trigger's function is in PL/pgSQL") };
+                function.fire(cx, table, trigger, event, std::mem::take(&mut rows)).map(|row| result = row)
+            })
+        })?;
+        Ok(result)
+    }
+
+    /// DO.
+    pub fn run_block(&mut self, body: &str, language: &str, may_commit: bool) -> Result<()> {
+        match language {
+            "plpgsql" => plpgsql::Function::inline(self, body)?.call(self, &[], may_commit, &mut |_, _| Ok(())),
+            "sql" | "c" | "internal" => {
+                bail!(FEATURE_NOT_SUPPORTED, "language \"{language}\" does not support inline code execution")
+            }
+            _ => bail!(UNDEFINED_OBJECT, "language \"{language}\" does not exist"),
+        }
+    }
 }
 
 fn call_scalar(call: &mut Call, args: &[&Value]) -> Result<Value> {
     let mut result = Value::Null;
-    run_function(call, args, Some(1), &mut |value, _| {
+    run_function(call, args, &mut |value, _| {
         result = value;
         Ok(())
     })?;
@@ -131,103 +226,88 @@ fn call_scalar(call: &mut Call, args: &[&Value]) -> Result<Value> {
 /// The function runs to its end before the first row is given.
 fn call_set(call: &mut Call, args: &[&Value]) -> Result<Rows> {
     let mut rows = Spool::new(vec![call.result_type.def()]);
-    run_function(call, args, None, &mut |value, env| rows.push(Context::of(env), [&value].into_iter()))?;
+    run_function(call, args, &mut |value, env| rows.push(Context::of(env), [&value].into_iter()))?;
     Ok(Box::new((0..rows.len()).map(move |position| rows.row(position).map(|row| row[0].clone()))))
 }
 
 type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn Env) -> Result<()>;
 
-/// Turns a statement's rows into results, or with no formula drops them.
-struct Results<'a, 'r>(Option<&'a mut Formula>, Receiver<'r>);
+/// Turns a statement's rows into results.
+struct Results<'a, 'r>(&'a mut Formula, Receiver<'r>);
 
 impl Sink for Results<'_, '_> {
     fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
-        let Some(formula) = &mut self.0 else { return Ok(()) };
-        (self.1)(formula.compute(env, &row.iter().cloned().collect::<Vec<_>>())?, env)
+        (self.1)(self.0.compute(env, &row.iter().cloned().collect::<Vec<_>>())?, env)
     }
 }
 
-fn run_function(call: &mut Call, args: &[&Value], max_rows: Option<u64>, receive: Receiver) -> Result<()> {
-    let name = call.function.name;
-    with_routine(call, |cx, ready| {
-        ready.arguments.extend(args.iter().map(|&arg| arg.clone()));
-        let routine = Arc::clone(&ready.routine);
-        cx.with_settings(&routine.settings, &mut |host| ready.run_statements(Context::of(host), max_rows, receive))
-    })
-    .map_err(|error| if error.context.is_some() { error } else { error.context(format!("SQL function \"{name}\"")) })
+fn run_function(call: &mut Call, args: &[&Value], receive: Receiver) -> Result<()> {
+    with_routine(call, |cx, ready| ready.run(cx, args, false, receive))
 }
 
 impl Ready {
-    fn run_statements(&mut self, cx: &mut Context, max_rows: Option<u64>, receive: Receiver) -> Result<()> {
-        let result = self.result_type;
-        let (others, last) = match self.statements.split_last_mut() {
-            _ if result.oid == oid::VOID => (&mut self.statements[..], None),
+    fn run(&mut self, cx: &mut Context, args: &[&Value], may_commit: bool, receive: Receiver) -> Result<()> {
+        let Ready { routine, arg_types, result_type, code, .. } = self;
+        // A procedure in SQL does not see what is passed for its outputs.
+        let is_input = |position: usize| routine.arguments().nth(position).is_some_and(|it| it.mode.is_input());
+        cx.within(routine, &mut |cx| {
+            match (&*code, &routine.body) {
+                (Code::None, RoutineBody::Procedural(_)) => {
+                    *code = Code::Procedural(plpgsql::Function::new(cx, routine, arg_types, *result_type)?.into());
+                }
+                (Code::None, _) => {
+                    let types = Vec::from_iter((0..args.len()).filter(|&at| is_input(at)).map(|at| arg_types[at]));
+                    *code =
+                        Code::Sql(Statements { list: commands::statements_of(routine, &types)?, result: None }.into());
+                }
+                _ => {}
+            }
+            match code {
+                Code::Procedural(function) => function.call(cx, args, may_commit, receive),
+                Code::Sql(statements) => {
+                    let values = Vec::from_iter((0..args.len()).filter(|&at| is_input(at)).map(|at| args[at].clone()));
+                    let outcome =
+                        statements.run(cx, &values, *result_type, (!routine.returns_set).then_some(1), receive);
+                    outcome.map_err(|error| error.context(format!("SQL function \"{}\"", routine.name)))
+                }
+                Code::None | Code::Aggregate(_) => unreachable!("it was just made"),
+            }
+        })
+    }
+}
+
+impl Statements {
+    fn run(
+        &mut self,
+        cx: &mut Context,
+        values: &[Value],
+        result: Type,
+        max_rows: Option<u64>,
+        receive: Receiver,
+    ) -> Result<()> {
+        let (others, last) = match self.list.split_last_mut() {
+            _ if result.oid == oid::VOID => (&mut self.list[..], None),
             Some((last, others)) => (others, Some(last)),
             None => return Err(commands::returns_nothing(result)),
         };
         for statement in others {
             cx.prepare_nested(statement)?;
-            cx.run_nested(statement, &self.arguments, &mut Results(None, receive), None)?;
+            cx.run_nested(statement, values, &mut Discard, None)?;
         }
         let Some(last) = last else { return Ok(()) };
-        let columns = cx.prepare_nested(last)?.ok_or_else(|| commands::returns_nothing(result))?;
-        if self.stamp != Some(cx.stamp()) || self.step.as_ref().is_none_or(|step| step.parameters != columns) {
-            let (bound, _) = cx.bind_apart(|cx| binder::bind_result(cx, columns, result))?;
-            (self.step, self.stamp) = (Some(Formula::new(bound, columns.to_vec())?), Some(cx.stamp()));
-        }
-        cx.run_nested(last, &self.arguments, &mut Results(self.step.as_mut(), receive), max_rows)
-    }
-
-    fn prepare_aggregate(&mut self, cx: &mut Context) -> Result<()> {
-        let (RoutineBody::Aggregate(aggregate), false) = (&self.routine.body, self.stamp == Some(cx.stamp())) else {
-            return Ok(());
+        let columns = cx.prepare_nested(last)?.columns.as_ref().ok_or_else(|| commands::returns_nothing(result))?;
+        let types = columns.iter().map(|&(_, ty)| ty);
+        let is_current = |(formula, stamp): &(Formula, Stamp)| {
+            *stamp == cx.stamp() && types.clone().eq(formula.parameters.iter().copied())
         };
-        let state = binder::resolve_polymorphic(&self.routine, &self.arg_types, aggregate.state)?;
-        let types: Vec<_> = [state].into_iter().chain(self.arg_types.iter().copied()).collect();
-        let variables =
-            Variables { list: types.iter().map(|&ty| (String::new(), ty)).collect(), ..Variables::default() };
-        let mut bind =
-            |sql| Formula::new(cx.bind_apart(|cx| binder::bind_formula(cx, sql, &variables))?.0, types.clone());
-        (self.step, self.finish) =
-            (Some(bind(&aggregate.transition)?), aggregate.finish.as_ref().map(bind).transpose()?);
-        self.initial = aggregate.initial.as_ref().map_or(Ok(Value::Null), |text| state.input(text, cx))?;
-        self.stamp = Some(cx.stamp());
-        Ok(())
-    }
-}
-
-/// One group of an aggregate. `None` until a row has counted.
-#[derive(Default)]
-struct State(Option<Value>);
-
-impl Accumulator for State {
-    fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
-        with_routine(call, |cx, ready| {
-            ready.prepare_aggregate(cx)?;
-            let step = ready.step.as_mut().expect("it was just prepared");
-            if step.is_strict && args.iter().any(|arg| arg.is_null()) {
-                return Ok(());
+        let (formula, _) = match self.result.take().filter(is_current) {
+            Some(known) => self.result.insert(known),
+            None => {
+                let types: Vec<_> = types.collect();
+                let (bound, _) = cx.bind_apart(|cx| binder::bind_result(cx, &types, result))?;
+                self.result.insert((Formula::new(bound, types)?, cx.stamp()))
             }
-            self.0 = Some(match self.0.take() {
-                None if step.is_strict && ready.initial.is_null() => args[0].clone(),
-                state => {
-                    ready.arguments.push(state.unwrap_or_else(|| ready.initial.clone()));
-                    ready.arguments.extend(args.iter().map(|&arg| arg.clone()));
-                    step.compute(cx, &ready.arguments)?
-                }
-            });
-            Ok(())
-        })
-    }
-
-    fn result(&self, call: &mut Call) -> Result<Value> {
-        with_routine(call, |cx, ready| {
-            ready.prepare_aggregate(cx)?;
-            let state = self.0.as_ref().unwrap_or(&ready.initial).clone();
-            match &mut ready.finish {
-                Some(finish) => finish.compute(cx, &[state]),
-                None => Ok(state),
-            }
-        })
+        };
+        cx.run_nested(last, values, &mut Results(formula, receive), max_rows).map(drop)
     }
 }

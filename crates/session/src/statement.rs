@@ -180,10 +180,15 @@ impl Session {
         } else if let Some(ast::Statement::Declare(declare)) = statement {
             let bound = binder::bind(&mut self.cx, &ast::Statement::Query(declare.query), Parameters::Declared(types))?;
             (bound.parameters.iter().map(|ty| ty.def()).collect(), None, None)
+        } else if let Some(call @ ast::Statement::Call(_)) = statement {
+            let mut bound = binder::bind(&mut self.cx, call, Parameters::Declared(types))?;
+            let columns = crate::utility::call_columns(&binder::take_callee(&mut bound)?);
+            (bound.parameters.iter().map(|ty| ty.def()).collect(), columns, None)
         } else {
             let parameters =
                 types.iter().map(|&oid| self.cx.catalog.current().type_of(oid).unwrap_or(Type::TEXT).def()).collect();
-            (parameters, statement.map(|statement| self.utility_columns(statement)).transpose()?.flatten(), None)
+            statement.map(|statement| self.offer_portal(statement)).transpose()?;
+            (parameters, statement.map(|statement| self.cx.utility_columns(statement)).transpose()?.flatten(), None)
         };
         Ok(Arc::new(Statement {
             text: text.into(),

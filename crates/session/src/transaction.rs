@@ -40,6 +40,8 @@ pub(crate) struct Transaction {
     savepoints: Vec<Savepoint>,
     pub timestamp: i64,
     pub statement_timestamp: i64,
+    /// How many snapshots it has exported.
+    pub exports: u32,
     statement_is_open: bool,
     has_set_deadline: bool,
     /// From `transaction_timeout`.
@@ -47,12 +49,15 @@ pub(crate) struct Transaction {
 }
 
 struct Savepoint {
+    /// Empty for that of a block with an exception handler.
     name: String,
     storage: storage::Savepoint,
     catalog: catalog::Mark,
     settings: usize,
     portals: u64,
     cursors: u64,
+    events: crate::events::Mark,
+    notifications: usize,
 }
 
 impl Transaction {
@@ -63,6 +68,19 @@ impl Transaction {
             State::Explicit => Status::InTransaction,
             State::Failed => Status::Failed,
         }
+    }
+
+    pub fn has_savepoints(&self) -> bool {
+        !self.savepoints.is_empty()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state != State::None
+    }
+
+    /// Whether it was started for one statement, which may therefore end it.
+    pub fn is_single(&self) -> bool {
+        self.state == State::Single
     }
 
     pub fn is_block(&self) -> bool {
@@ -243,8 +261,105 @@ impl Context {
         Ok(())
     }
 
+    fn commit(&mut self) -> Result<()> {
+        // A failure from here on ends the block too.
+        self.transaction.state = State::Single;
+        self.finish_events()?;
+        if !self.cursors.open.is_empty() {
+            self.hold_cursors()?;
+            self.finish_events()?;
+        }
+        if self.uses_temporary {
+            commands::before_commit(self)?;
+        }
+        self.withdraw_exports();
+        if self.mail.is_idle() {
+            self.catalog.commit(&mut self.txn)?
+        } else {
+            self.commit_with_mail()?
+        }
+        self.note_cursors_committed();
+        self.settings.commit();
+        self.end_transaction();
+        Ok(())
+    }
+
+    fn rollback(&mut self) {
+        self.withdraw_exports();
+        self.close_cursors_since(0);
+        self.txn.rollback();
+        self.catalog.rollback();
+        self.settings.rollback_to(0);
+        self.events.clear();
+        self.mail.rollback_to(0);
+        self.end_transaction();
+    }
+
+    /// The COMMIT or the ROLLBACK of a procedure.
+    pub fn restart(&mut self, commit: bool, chain: bool) -> Result<()> {
+        if !self.transaction.savepoints.is_empty() {
+            bail!(
+                INVALID_TRANSACTION_TERMINATION,
+                "cannot {} while a subtransaction is active",
+                if commit { "commit" } else { "roll back" }
+            );
+        }
+        let modes = self.settings.modes();
+        self.hold_pinned_cursors()?;
+        if commit {
+            self.commit()?
+        } else {
+            self.rollback()
+        }
+        self.begin_transaction(if chain { modes } else { self.settings.default_modes() });
+        self.transaction.timestamp = types::datetime::clock();
+        self.catalog.refresh(&mut self.txn);
+        Ok(())
+    }
+
+    /// For a command that takes several transactions.
+    pub fn commit_and_go_on(&mut self) -> Result<()> {
+        self.commit()?;
+        self.begin_transaction(Modes::PLAIN);
+        self.catalog.refresh(&mut self.txn);
+        Ok(())
+    }
+
+    pub fn add_savepoint(&mut self, name: &str, portals: u64) {
+        self.transaction.savepoints.push(Savepoint {
+            name: name.to_owned(),
+            storage: self.txn.savepoint(),
+            catalog: self.catalog.mark(),
+            settings: self.settings.mark(),
+            portals,
+            cursors: self.cursors.mark(),
+            events: self.events.mark(),
+            notifications: self.mail.mark(),
+        });
+    }
+
+    fn rollback_to(&mut self, index: usize) {
+        self.transaction.savepoints.truncate(index + 1);
+        let Savepoint { storage, catalog, settings, cursors, events, notifications, .. } =
+            self.transaction.savepoints[index];
+        self.close_cursors_since(cursors);
+        self.txn.rollback_to(storage);
+        self.catalog.rollback_to(catalog);
+        self.settings.rollback_to(settings);
+        self.events.rollback_to(events);
+        self.mail.rollback_to(notifications);
+        self.apply_settings();
+    }
+
+    pub fn end_innermost_savepoint(&mut self, keep: bool) {
+        if !keep {
+            self.rollback_to(self.transaction.savepoints.len() - 1);
+        }
+        self.transaction.savepoints.pop();
+    }
+
     pub fn warn_unless_in_block(&mut self, what: &str) {
-        if !self.transaction.is_block() {
+        if !commands::Host::in_transaction_block(self) {
             self.notice(needs_block(what).severity(Severity::Warning));
         }
     }
@@ -259,42 +374,17 @@ impl Session {
 
     pub(crate) fn commit(&mut self) -> Result<()> {
         self.portals.close_since(0, &mut self.cx);
-        let cx = &mut self.cx;
-        // A failure from here on ends the block too.
-        cx.transaction.state = State::Single;
-        if !cx.cursors.open.is_empty() {
-            cx.hold_cursors()?;
-        }
-        if cx.uses_temporary {
-            commands::before_commit(cx)?;
-        }
-        cx.catalog.commit(&mut cx.txn)?;
-        cx.note_cursors_committed();
-        cx.settings.commit();
-        cx.end_transaction();
-        Ok(())
+        self.cx.commit()
     }
 
     pub(crate) fn rollback(&mut self) {
         self.portals.close_since(0, &mut self.cx);
-        let cx = &mut self.cx;
-        cx.close_cursors_since(0);
-        cx.txn.rollback();
-        cx.catalog.rollback();
-        cx.settings.rollback_to(0);
-        cx.end_transaction();
+        self.cx.rollback();
     }
 
     fn rollback_to(&mut self, index: usize) {
-        self.cx.transaction.savepoints.truncate(index + 1);
-        let Savepoint { storage, catalog, settings, portals, cursors, .. } = self.cx.transaction.savepoints[index];
-        self.portals.close_since(portals, &mut self.cx);
-        let cx = &mut self.cx;
-        cx.close_cursors_since(cursors);
-        cx.txn.rollback_to(storage);
-        cx.catalog.rollback_to(catalog);
-        cx.settings.rollback_to(settings);
-        cx.apply_settings();
+        self.portals.close_since(self.cx.transaction.savepoints[index].portals, &mut self.cx);
+        self.cx.rollback_to(index);
     }
 
     /// Undoes the work of a statement that failed, and frees its locks at once.
@@ -302,7 +392,10 @@ impl Session {
         self.cx.end_statement();
         self.cx.output_is_gated = true;
         // A panic leaves these as they were.
-        (self.cx.recall, self.cx.running, self.cx.depth) = Default::default();
+        (self.cx.recall, self.cx.running, self.cx.depth, self.cx.callers, self.cx.variables) = Default::default();
+        self.cx.close_cursors(|cursor| cursor.is_pinned);
+        self.cx.stop_acting();
+        self.cx.transaction.savepoints.retain(|savepoint| !savepoint.name.is_empty());
         if self.status() == Status::Idle {
             return self.rollback();
         }
@@ -334,14 +427,7 @@ impl Session {
             ast::Transaction::Rollback { chain } => self.end_block(false, chain),
             ast::Transaction::Savepoint(name) => {
                 transaction.require_explicit("SAVEPOINT")?;
-                transaction.savepoints.push(Savepoint {
-                    name: name.to_owned(),
-                    storage: self.cx.txn.savepoint(),
-                    catalog: self.cx.catalog.mark(),
-                    settings: self.cx.settings.mark(),
-                    portals: self.portals.mark(),
-                    cursors: self.cx.cursors.mark(),
-                });
+                self.cx.add_savepoint(name, self.portals.mark());
                 Ok("SAVEPOINT")
             }
             ast::Transaction::Release(name) => {

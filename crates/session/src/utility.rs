@@ -9,6 +9,7 @@ use types::{Env, Value};
 
 use crate::client::{Columns, text_columns};
 use crate::context::{Context, without_offset};
+use crate::mail::Request;
 use crate::outcome::Outcome;
 use crate::plans::{Key, Runner};
 use crate::settings::{SessionSettings, unrecognized};
@@ -25,17 +26,13 @@ impl Session {
         source: &str,
         client: &mut dyn Client,
     ) -> Result<Outcome> {
+        self.offer_portal(statement)?;
         let cx = &mut self.cx;
         let tag = match *statement {
-            ast::Statement::Query(_)
-            | ast::Statement::Insert(_)
-            | ast::Statement::Update(_)
-            | ast::Statement::Delete(_)
-            | ast::Statement::Merge(_)
-            | ast::Statement::Execute { .. } => {
-                let (mut runner, lender) = cx.runner_for(statement)?;
-                runner.start(&mut self.cx)?;
-                return Ok(Outcome::Running { runner, lender });
+            ast::Statement::Call(_) => return self.call(statement, Parameters::None, &[]),
+            ast::Statement::Do { body, language } => {
+                let may_commit = self.may_commit();
+                self.cx.run_block(body, language, may_commit).map(|()| "DO")?
             }
             ast::Statement::Copy(copy) => {
                 cx.wait_if_deferrable()?;
@@ -43,13 +40,6 @@ impl Session {
                 cx.pass_durability_gate();
                 let rows = commands::copy(cx, copy, &mut Channel(client))?;
                 return Ok(Outcome::Done(Completion::Count("COPY", rows)));
-            }
-            ast::Statement::Show(name) => return self.show(name),
-            ast::Statement::Explain { options, statement } => return self.explain(options, statement),
-            ast::Statement::Fetch { cursor, motion, returns_rows: true } => {
-                let (columns, binary) =
-                    cx.cursors.get(cursor).map(|it| (Arc::clone(&it.columns), it.binary.clone()))?;
-                return Ok(Outcome::Fetching { cursor: cursor.into(), motion, columns, binary });
             }
             ast::Statement::Transaction(control) => self.control(control)?,
             ast::Statement::Prepare { body: ast::Parsed { statement: ast::Statement::Command(_), .. }, .. } => {
@@ -73,36 +63,30 @@ impl Session {
                 "DEALLOCATE ALL"
             }
             ast::Statement::Discard(what) => self.discard(what)?,
-            _ => return cx.utility(statement, source).map(Outcome::Done),
+            _ => return cx.start(statement, source),
         };
         Ok(Outcome::Done(Completion::Tag(tag)))
     }
 
-    /// What a statement without a plan will return.
-    pub(crate) fn utility_columns(&self, statement: &ast::Statement) -> Result<Columns> {
-        Ok(match *statement {
-            ast::Statement::Show(None) => Some(text_columns(SHOW_ALL_COLUMNS)),
-            ast::Statement::Show(Some(name)) => {
-                Some(text_columns(&[self.cx.settings.show(name).ok_or_else(|| unrecognized(name))?.0]))
-            }
-            ast::Statement::Explain { options, .. } => explain::columns(options)?,
-            ast::Statement::Fetch { cursor, returns_rows: true, .. } => {
-                Some(Arc::clone(&self.cx.cursors.get(cursor)?.columns))
-            }
-            ast::Statement::Execute { name, .. } => self.statement(name)?.columns.clone(),
-            _ => None,
-        })
+    /// Whether a procedure that starts now may end the transaction.
+    fn may_commit(&self) -> bool {
+        self.cx.transaction.is_single() && self.portals.is_empty()
     }
 
-    fn show(&self, name: Option<&str>) -> Result<Outcome> {
-        let (columns, rows): (_, Vec<Vec<Value>>) = match name {
-            None => (text_columns(SHOW_ALL_COLUMNS), self.cx.settings.all().map(Vec::from).collect()),
-            Some(name) => {
-                let (name, value) = self.cx.settings.show(name).ok_or_else(|| unrecognized(name))?;
-                (text_columns(&[name]), vec![vec![value.into()]])
-            }
-        };
-        Ok(Outcome::Listed { columns, rows: rows.into_iter(), tag: "SHOW" })
+    pub(crate) fn call(
+        &mut self,
+        statement: &ast::Statement,
+        parameters: Parameters,
+        values: &[Value],
+    ) -> Result<Outcome> {
+        let mut bound = binder::bind(&mut self.cx, statement, parameters)?;
+        let (callee, may_commit) = (binder::take_callee(&mut bound)?, self.may_commit());
+        let mut runner = self.cx.runner_of(bound)?;
+        let outputs = self.cx.run_call(&mut runner, &callee, values, may_commit)?;
+        Ok(match call_columns(&callee).zip(outputs) {
+            Some((columns, row)) => Outcome::Listed { columns, rows: vec![row].into_iter(), tag: "CALL" },
+            None => Outcome::Done(Completion::Tag("CALL")),
+        })
     }
 
     fn discard(&mut self, what: Discard) -> Result<&'static str> {
@@ -115,7 +99,9 @@ impl Session {
                 self.cx.named.clear();
                 self.cx.close_cursors(|_| true);
                 self.cx.reset_settings();
+                self.cx.set_setting("session_authorization", None, false)?;
                 self.cx.txn.unlock_all_for_session();
+                self.cx.mail.request(Request::Unlisten(None));
                 self.cx.sequences = Default::default();
                 commands::drop_temporary(&mut self.cx, false).map(|()| "DISCARD ALL")
             }
@@ -133,9 +119,57 @@ impl Session {
     }
 }
 
+pub(crate) fn call_columns(callee: &binder::Callee) -> Columns {
+    callee.result.fields().map(|fields| fields.iter().map(|field| crate::Column::new(field.name, field.ty)).collect())
+}
+
 impl Context {
-    /// Runs a statement that returns no rows and needs no client, so that a function can run it too.
-    pub fn utility(&mut self, statement: &ast::Statement, source: &str) -> Result<Completion> {
+    /// Starts a statement that needs no client, so that a function can run it too.
+    pub fn start(&mut self, statement: &ast::Statement, source: &str) -> Result<Outcome> {
+        match *statement {
+            _ if statement.is_plannable() || matches!(statement, ast::Statement::Execute { .. }) => {
+                let (mut runner, lender) = self.runner_for(statement)?;
+                runner.start(self).map(|()| Outcome::Running { runner, lender })
+            }
+            ast::Statement::Show(name) => self.show(name),
+            ast::Statement::Explain { options, statement } => self.explain(options, statement),
+            ast::Statement::Fetch { cursor, motion, returns_rows: true } => {
+                let (columns, binary) =
+                    self.cursors.get(cursor).map(|it| (Arc::clone(&it.columns), it.binary.clone()))?;
+                Ok(Outcome::Fetching { cursor: cursor.into(), motion, columns, binary })
+            }
+            _ => self.utility(statement, source).map(Outcome::Done),
+        }
+    }
+
+    /// What a statement without a plan will return.
+    pub fn utility_columns(&self, statement: &ast::Statement) -> Result<Columns> {
+        Ok(match *statement {
+            ast::Statement::Show(None) => Some(text_columns(SHOW_ALL_COLUMNS)),
+            ast::Statement::Show(Some(name)) => {
+                Some(text_columns(&[self.settings.show(name).ok_or_else(|| unrecognized(name))?.0]))
+            }
+            ast::Statement::Explain { options, .. } => explain::columns(options)?,
+            ast::Statement::Fetch { cursor, returns_rows: true, .. } => {
+                Some(Arc::clone(&self.cursors.get(cursor)?.columns))
+            }
+            ast::Statement::Execute { name, .. } => self.prepared(name)?.columns.clone(),
+            _ => None,
+        })
+    }
+
+    fn show(&self, name: Option<&str>) -> Result<Outcome> {
+        let (columns, rows): (_, Vec<Vec<Value>>) = match name {
+            None => (text_columns(SHOW_ALL_COLUMNS), self.settings.all().map(Vec::from).collect()),
+            Some(name) => {
+                let (name, value) = self.settings.show(name).ok_or_else(|| unrecognized(name))?;
+                (text_columns(&[name]), vec![vec![value.into()]])
+            }
+        };
+        Ok(Outcome::Listed { columns, rows: rows.into_iter(), tag: "SHOW" })
+    }
+
+    fn utility(&mut self, statement: &ast::Statement, source: &str) -> Result<Completion> {
         Ok(Completion::Tag(match *statement {
             ast::Statement::Command(command) => {
                 if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
@@ -146,6 +180,7 @@ impl Context {
                     None => command.tag(),
                 }
             }
+            ast::Statement::Set(set @ Set::Constraints { .. }) => self.set(set).map(|()| "SET CONSTRAINTS")?,
             ast::Statement::Set(set) => self.set(set).map(|()| "SET")?,
             ast::Statement::Reset(Some(name)) => self.set_setting(name, None, false).map(|()| "RESET")?,
             ast::Statement::Reset(None) => {
@@ -160,9 +195,18 @@ impl Context {
             }
             ast::Statement::Close(Some(name)) => self.close_cursor(name).map(|()| "CLOSE CURSOR")?,
             ast::Statement::Close(None) => {
-                self.close_cursors(|_| true);
+                self.close_cursors(|cursor| !cursor.is_pinned);
                 "CLOSE CURSOR ALL"
             }
+            ast::Statement::Listen(channel) => {
+                self.mail.request(Request::Listen(channel.into()));
+                "LISTEN"
+            }
+            ast::Statement::Unlisten(channel) => {
+                self.mail.request(Request::Unlisten(channel.map(Into::into)));
+                "UNLISTEN"
+            }
+            ast::Statement::Notify { channel, payload } => self.mail.notify(channel, payload).map(|()| "NOTIFY")?,
             ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
             _ => return Err(Error::unsupported("this statement in a function")),
         }))
@@ -171,7 +215,13 @@ impl Context {
     /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
     pub fn runner_for(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
         let ast::Statement::Execute { name, args } = *statement else {
-            let runner = self.new_runner(Key::None, |cx| Ok((binder::bind(cx, statement, Parameters::None)?, None)))?;
+            let (variables, arguments) = self.variables.clone().unzip();
+            let bind = |cx: &mut Context| match &variables {
+                Some(variables) => binder::bind_nested(cx, statement, None, variables),
+                None => binder::bind(cx, statement, Parameters::None),
+            };
+            let mut runner = self.new_runner(Key::None, |cx| Ok((bind(cx)?, None)))?;
+            runner.state()?.1.arguments = arguments.unwrap_or_default();
             return Ok((runner, None));
         };
         let prepared = self.prepared(name)?.clone();
@@ -209,7 +259,11 @@ impl Context {
                 self.set_modes(modes, false)
             }
             Set::SessionCharacteristics(modes) => self.set_modes(modes, true),
-            Set::TransactionSnapshot(_) => Err(Error::unsupported("SET TRANSACTION SNAPSHOT")),
+            Set::TransactionSnapshot(name) => self.import_snapshot(name),
+            Set::Constraints { names, deferred } => {
+                self.warn_unless_in_block("SET CONSTRAINTS");
+                self.set_constraints(names, deferred)
+            }
         }
     }
 

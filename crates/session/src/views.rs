@@ -7,7 +7,7 @@ use types::{Array, Type, Value};
 use crate::context::Context;
 
 pub(crate) static TABLES: &[&VirtualTable] =
-    &[&PG_CURSORS, &PG_PREPARED_STATEMENTS, &PG_SEQUENCES, &PG_TIMEZONE_ABBREVS, &PG_TIMEZONE_NAMES, &PG_VIEWS];
+    &[&PG_CURSORS, &PG_PREPARED_STATEMENTS, &PG_SETTINGS, &crate::activity::PG_STAT_ACTIVITY];
 
 static PG_CURSORS: VirtualTable = VirtualTable {
     oid: Oid(12077),
@@ -72,88 +72,29 @@ static PG_PREPARED_STATEMENTS: VirtualTable = VirtualTable {
     },
 };
 
-static PG_SEQUENCES: VirtualTable = VirtualTable {
-    oid: Oid(12048),
-    name: "pg_sequences",
+static PG_SETTINGS: VirtualTable = VirtualTable {
+    oid: Oid(12104),
+    name: "pg_settings",
     is_view: true,
     columns: &[
-        ("schemaname", Type::NAME),
-        ("sequencename", Type::NAME),
-        ("sequenceowner", Type::NAME),
-        ("data_type", Type::REGTYPE),
-        ("start_value", Type::INT8),
-        ("min_value", Type::INT8),
-        ("max_value", Type::INT8),
-        ("increment_by", Type::INT8),
-        ("cycle", Type::BOOL),
-        ("cache_size", Type::INT8),
-        ("last_value", Type::INT8),
+        ("name", Type::TEXT),
+        ("setting", Type::TEXT),
+        ("unit", Type::TEXT),
+        ("category", Type::TEXT),
+        ("short_desc", Type::TEXT),
+        ("extra_desc", Type::TEXT),
+        ("context", Type::TEXT),
+        ("vartype", Type::TEXT),
+        ("source", Type::TEXT),
+        ("min_val", Type::TEXT),
+        ("max_val", Type::TEXT),
+        ("enumvals", Type::TEXT_ARRAY),
+        ("boot_val", Type::TEXT),
+        ("reset_val", Type::TEXT),
+        ("sourcefile", Type::TEXT),
+        ("sourceline", Type::INT4),
+        ("pending_restart", Type::BOOL),
     ],
     keys: &[],
-    scan: |scan| {
-        for (table, it) in scan.catalog.tables().filter_map(|table| Some((table, table.sequence()?))) {
-            let last = crate::builtins::last_value(Context::of(scan.env), table.oid)?;
-            let (schema, owner) = (scan.catalog.schema(table.schema), scan.catalog.role(table.owner));
-            scan.values
-                .extend([schema.map(|it| &*it.name), Some(&*table.name), owner.map(|it| &*it.name)].map(Value::from));
-            scan.values.push(it.ty.oid.into());
-            scan.values.extend([it.start, it.min, it.max, it.increment].map(Value::from));
-            scan.values.extend([it.cycles.into(), it.cache.into(), last.into()]);
-        }
-        Ok(())
-    },
-};
-
-static PG_TIMEZONE_NAMES: VirtualTable = VirtualTable {
-    oid: Oid(12126),
-    name: "pg_timezone_names",
-    is_view: true,
-    columns: &[("name", Type::TEXT), ("abbrev", Type::TEXT), ("utc_offset", Type::INTERVAL), ("is_dst", Type::BOOL)],
-    keys: &[],
-    scan: |scan| scan_function(scan, &PG_TIMEZONE_NAMES),
-};
-
-static PG_TIMEZONE_ABBREVS: VirtualTable = VirtualTable {
-    oid: Oid(12122),
-    name: "pg_timezone_abbrevs",
-    is_view: true,
-    columns: &[("abbrev", Type::TEXT), ("utc_offset", Type::INTERVAL), ("is_dst", Type::BOOL)],
-    keys: &[],
-    scan: |scan| scan_function(scan, &PG_TIMEZONE_ABBREVS),
-};
-
-/// Reads the records of the builtin that has the view's name.
-fn scan_function(scan: &mut catalog::VirtualScan, view: &VirtualTable) -> base::Result<()> {
-    let function = functions::functions(view.name)[0];
-    let functions::Body::Set(start) = function.body else { unreachable!("it returns a set") };
-    let result_type = types::record_of(view.columns.iter().copied())?;
-    for row in start(&mut functions::Call { env: scan.env, function, arg_types: &[], result_type }, &[])? {
-        if let Value::Record(record) = row? {
-            scan.values.extend_from_slice(&record.values);
-        }
-    }
-    Ok(())
-}
-
-static PG_VIEWS: VirtualTable = VirtualTable {
-    oid: Oid(12028),
-    name: "pg_views",
-    is_view: true,
-    columns: &[
-        ("schemaname", Type::NAME),
-        ("viewname", Type::NAME),
-        ("viewowner", Type::NAME),
-        ("definition", Type::TEXT),
-    ],
-    keys: &["viewname"],
-    scan: |scan| {
-        let is_wanted = |name: &str| !matches!(scan.key, Some((_, Value::Text(wanted))) if **wanted != *name);
-        for view in scan.catalog.tables().filter(|table| table.view().is_some() && is_wanted(&table.name)) {
-            let (schema, owner) = (scan.catalog.schema(view.schema), scan.catalog.role(view.owner));
-            scan.values
-                .extend([schema.map(|it| &*it.name), Some(&*view.name), owner.map(|it| &*it.name)].map(Value::from));
-            scan.values.push(crate::builtins::view_definition(Context::of(scan.env), view.oid, false)?.into());
-        }
-        Ok(())
-    },
+    scan: |scan| Context::of(scan.env).settings.describe(scan.values),
 };

@@ -46,5 +46,5 @@ pub use monitor::{BufferInfo, Stats};
 pub use outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
 pub use temp::TempFile;
-pub use tree::{Tree, TreeKind, TreeOptions};
-pub use txn::{Count, IndexLoader, Isolation, MAX_KEY_BYTES, Savepoint, Snapshot, Txn, Verdict};
+pub use tree::{Tally, Tree, TreeKind, TreeOptions};
+pub use txn::{Count, IndexLoader, Isolation, MAX_KEY_BYTES, Neighbour, Savepoint, Snapshot, Txn, Undecided, Verdict};

@@ -20,6 +20,8 @@ pub(crate) struct SlotId(pub u32);
 #[repr(align(128))]
 #[derive(Default)]
 pub(crate) struct Slot {
+    /// How many transactions have ended in it.
+    pub epoch: AtomicU64,
     /// The least and the greatest of its snapshots.
     oldest_snapshot: AtomicU64,
     newest_snapshot: AtomicU64,
@@ -42,6 +44,7 @@ pub(crate) struct Slot {
 }
 
 pub(crate) struct Slots {
+    handovers: AtomicU64,
     /// Made when first used, since most servers never see their `max_connections`.
     slots: Box<[OnceLock<Arc<Slot>>]>,
     used: AtomicUsize,
@@ -76,7 +79,13 @@ impl Census {
 impl Slots {
     pub fn new(capacity: usize) -> Slots {
         let slots = (0..capacity).map(|_| OnceLock::new()).collect();
-        Slots { slots, used: AtomicUsize::new(0), vacant: Mutex::default(), cutoff: Padded::default() }
+        Slots {
+            slots,
+            used: AtomicUsize::new(0),
+            vacant: Mutex::default(),
+            cutoff: Padded::default(),
+            handovers: AtomicU64::new(0),
+        }
     }
 
     pub fn claim(&self) -> Result<(SlotId, Arc<Slot>)> {
@@ -113,6 +122,11 @@ impl Slots {
         self.cutoff.load(Relaxed) <= newest.0
     }
 
+    /// For a slot that has just shown a snapshot which another still shows.
+    pub fn note_handover(&self) {
+        self.handovers.fetch_add(1, SeqCst);
+    }
+
     pub fn census(&self, visible: Csn) -> Census {
         self.cutoff.fetch_max(visible.0, Relaxed);
         fence(SeqCst);
@@ -120,7 +134,13 @@ impl Slots {
             let oldest = Some(slot.oldest_snapshot.load(Acquire)).filter(|&oldest| oldest != NONE)?;
             Some((Csn(oldest), Csn(slot.newest_snapshot.load(Acquire))))
         };
-        let mut ranges: Vec<_> = self.iter().filter_map(range).collect();
+        // A snapshot that passes from one slot to another could be missed in both.
+        let mut ranges: Vec<_> = loop {
+            let (before, ranges) = (self.handovers.load(SeqCst), self.iter().filter_map(range).collect());
+            if self.handovers.load(SeqCst) == before {
+                break ranges;
+            }
+        };
         ranges.sort_unstable();
         ranges.dedup();
         Census { cutoff: visible, oldest: ranges.first().map_or(visible, |range| range.0.min(visible)), ranges }

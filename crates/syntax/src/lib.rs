@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use base::{Error, Result};
 pub use bumpalo::Bump as Arena;
 pub use keyword::{Category, Keyword};
+pub use lexer::{Kind as TokenKind, Lexer, Token};
 pub use shape::{LiteralKind, LiteralToken, Shape};
 
 /// The longest name. Longer ones are cut, with a notice.
@@ -36,7 +37,7 @@ pub fn parse_expr<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::Expr<'a>> 
     parser::Parser::new(arena, text)?.whole(parser::Parser::expr)
 }
 
-/// Parses a text that holds one statement of a routine's body, which may be a `RETURN`.
+/// Parses a text that holds one statement of a routine's body, which may be a `RETURN`, or `$n[i].f := x`.
 pub fn parse_routine_statement<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::Statement<'a>> {
     parser::Parser::new(arena, text)?.whole(parser::Parser::routine_statement)
 }
@@ -44,6 +45,11 @@ pub fn parse_routine_statement<'a>(arena: &'a Arena, text: &'a str) -> Result<as
 /// Parses a text that holds one type name and nothing else.
 pub fn parse_type_name<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::TypeName<'a>> {
     parser::Parser::new(arena, text)?.whole(parser::Parser::type_name)
+}
+
+/// What the text of one token, a name or a string, stands for.
+pub fn unquote(token: &str) -> Result<String> {
+    parser::Parser::new(&Arena::new(), token)?.whole(parser::Parser::name_or_string).map(str::to_owned)
 }
 
 /// Writes a name so that it reads back as itself, with quotes only where they are needed.

@@ -121,7 +121,7 @@ types! {
     BIT 1560 "bit" "bit" [BIT_ARRAY 1561] Bits, -1, Bytes, bits::IO, bits::EXACT_LENGTH;
     VARBIT 1562 "varbit" "bit varying" [VARBIT_ARRAY 1563] Bits "preferred", -1, Bytes, bits::IO, bits::MAX_LENGTH;
     UUID 2950 "uuid" "uuid" [UUID_ARRAY 2951] User, 16, Bytes, uuid::IO;
-    ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, None, scalar::INTERNAL_TEXT;
+    ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, Text, string::TEXT;
     BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
     VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;
     DATE 1082 "date" "date" [DATE_ARRAY 1182] DateTime, 4, Int, datetime::DATE;
@@ -135,12 +135,22 @@ types! {
     TIMETZ 1266 "timetz" "time with time zone" [TIMETZ_ARRAY 1270]
         DateTime, 12, Int, datetime::TIME_TZ, datetime::TIME_TZ_PRECISION;
     NUMERIC 1700 "numeric" "numeric" [NUMERIC_ARRAY 1231] Numeric, -1, Numeric, numeric::IO, numeric::PRECISION;
+    REFCURSOR 1790 "refcursor" "refcursor" [REFCURSOR_ARRAY 2201] User, -1, None, string::TEXT;
     REGCLASS 2205 "regclass" "regclass" [REGCLASS_ARRAY 2210] Numeric, 4, Int, scalar::OBJECT;
+    REGPROCEDURE 2202 "regprocedure" "regprocedure" [REGPROCEDURE_ARRAY 2207] Numeric, 4, Int, scalar::OBJECT;
+    REGOPER 2203 "regoper" "regoper" [REGOPER_ARRAY 2208] Numeric, 4, Int, scalar::OBJECT;
+    REGOPERATOR 2204 "regoperator" "regoperator" [REGOPERATOR_ARRAY 2209] Numeric, 4, Int, scalar::OBJECT;
+    REGNAMESPACE 4089 "regnamespace" "regnamespace" [REGNAMESPACE_ARRAY 4090] Numeric, 4, Int, scalar::OBJECT;
+    REGROLE 4096 "regrole" "regrole" [REGROLE_ARRAY 4097] Numeric, 4, Int, scalar::OBJECT;
+    REGCOLLATION 4191 "regcollation" "regcollation" [REGCOLLATION_ARRAY 4192] Numeric, 4, Int, scalar::OBJECT;
+    CSTRING 2275 "cstring" "cstring" [CSTRING_ARRAY 1263] Pseudo, -2, None, string::TEXT;
+    INTERNAL 2281 "internal" "internal" Pseudo, 8, None, scalar::PSEUDO;
     REGTYPE 2206 "regtype" "regtype" [REGTYPE_ARRAY 2211] Numeric, 4, Int, scalar::OBJECT;
     RECORD 2249 "record" "record" [RECORD_ARRAY 2287] Pseudo, -1, Record, record::IO;
     ANY 2276 "any" "\"any\"" Pseudo, 4, None, scalar::PSEUDO;
     ANYARRAY 2277 "anyarray" "anyarray" Pseudo, -1, Array, scalar::PSEUDO;
     VOID 2278 "void" "void" Pseudo, 4, None, scalar::VOID;
+    TRIGGER 2279 "trigger" "trigger" Pseudo, 4, None, scalar::VOID;
     ANYELEMENT 2283 "anyelement" "anyelement" Pseudo, 4, None, scalar::PSEUDO;
     ANYNONARRAY 2776 "anynonarray" "anynonarray" Pseudo, 4, None, scalar::PSEUDO;
     PG_LSN 3220 "pg_lsn" "pg_lsn" [PG_LSN_ARRAY 3221] User, 8, Unsigned, scalar::LSN;

@@ -23,6 +23,12 @@ impl Type {
         Type { typmod, ..self }
     }
 
+    /// Stricter than `==`, by which anonymous records are all equal.
+    #[inline]
+    pub fn is_same(self, other: Type) -> bool {
+        self == other && std::ptr::eq(self.def(), other.def())
+    }
+
     /// Without its modifier.
     pub const fn bare(self) -> Type {
         self.with_typmod(-1)
@@ -344,6 +350,11 @@ impl TypeDef {
 
     pub fn is_collatable(&self) -> bool {
         self.base().element.map_or(self.category == Category::String, TypeDef::is_collatable)
+    }
+
+    /// Whether it is `regclass` or one of its kin.
+    pub fn names_objects(&self) -> bool {
+        std::ptr::eq(self.io, &crate::scalar::OBJECT)
     }
 
     pub fn is_polymorphic(&self) -> bool {

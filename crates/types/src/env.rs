@@ -38,8 +38,15 @@ impl Default for Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectKind {
     Function,
+    /// A function with the types of its arguments.
+    Signature,
+    Operator,
+    OperatorSignature,
     Relation,
     Type,
+    Schema,
+    Role,
+    Collation,
 }
 
 /// The provided methods describe a world without a session, which is all that immutable functions need.

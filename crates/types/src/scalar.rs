@@ -142,6 +142,12 @@ fn object_kind(def: &TypeDef) -> ObjectKind {
     match def.oid {
         oid::REGPROC => ObjectKind::Function,
         oid::REGTYPE => ObjectKind::Type,
+        oid::REGPROCEDURE => ObjectKind::Signature,
+        oid::REGOPER => ObjectKind::Operator,
+        oid::REGOPERATOR => ObjectKind::OperatorSignature,
+        oid::REGNAMESPACE => ObjectKind::Schema,
+        oid::REGROLE => ObjectKind::Role,
+        oid::REGCOLLATION => ObjectKind::Collation,
         _ => ObjectKind::Relation,
     }
 }

@@ -115,6 +115,10 @@ pub fn parameter_status(name: &str, value: &str, out: &mut Vec<u8>) {
     Draft::new(b'S', out).string(name).string(value).finish();
 }
 
+pub fn notification(sender: i32, channel: &str, payload: &str, out: &mut Vec<u8>) {
+    Draft::new(b'A', out).put(sender.to_be_bytes()).string(channel).string(payload).finish();
+}
+
 pub fn parameter_description(types: impl ExactSizeIterator<Item = Oid>, out: &mut Vec<u8>) {
     let mut draft = Draft::new(b't', out);
     draft.put((types.len() as u16).to_be_bytes());

@@ -27,7 +27,14 @@ pub fn run(
     statement: &CopyStatement,
     channel: &mut dyn CopyChannel,
 ) -> Result<u64> {
-    let table = crate::find::open_stored_table(host, name, LockMode::RowExclusive)?;
+    binder::named_schema(host, name)?;
+    let table = binder::open_table(host, name, LockMode::RowExclusive)?;
+    if !table.has_row_triggers(catalog::Timing::InsteadOf, catalog::Event::Insert) {
+        crate::find::open_stored_table(host, name, LockMode::RowExclusive)?;
+    }
+    if table.materialized.is_some() {
+        bail!(WRONG_OBJECT_TYPE, "cannot copy to materialized view \"{}\"", table.name);
+    }
     let positions = copied_columns(&table, listed)?;
     if !table.persistence.is_temporary() {
         crate::require_writable(host, "COPY FROM")?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use binder::RowValue;
-use catalog::{Column, Constraint, ConstraintKind, Domain, Object, Sql};
+use catalog::{Column, Constraint, ConstraintKind, Domain, Object, Sql, Standing};
 use storage::LockMode;
 use syntax::ast::{self, ColumnDefinition, ConstraintKind as Written, DomainChange, SourceExpr};
 use types::{Category, Type, Value};
@@ -24,8 +24,7 @@ pub fn define(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Domain>
         match constraint.kind {
             Written::Default(_) if domain.default.is_some() => bail!(SYNTAX_ERROR, "multiple default expressions"),
             Written::Default(default) => domain.default = Some(stored_default(host, default, name, base)?),
-            Written::Check(_) => add_constraint(host, name, &mut domain, constraint)?,
-            _ => match nullable.replace(says_nullable) {
+            Written::Null | Written::NotNull(_) => match nullable.replace(says_nullable) {
                 Some(earlier) if earlier != says_nullable => {
                     bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL constraints")
                 }
@@ -33,6 +32,7 @@ pub fn define(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Domain>
                 _ if says_nullable => {}
                 _ => add_constraint(host, name, &mut domain, constraint)?,
             },
+            _ => add_constraint(host, name, &mut domain, constraint)?,
         }
     }
     Ok(Domain { default: domain.default.or(inherited), ..domain })
@@ -55,18 +55,24 @@ fn add_constraint(
     domain: &mut Domain,
     written: &ast::Constraint,
 ) -> Result<()> {
+    let said = written.attributes;
+    if said.mentions_deferral() || said.enforced.is_some() || said.inherits.is_some() {
+        bail!(FEATURE_NOT_SUPPORTED, "a domain's constraint cannot say how it is deferred, enforced or inherited");
+    }
     let (label, kind) = match written.kind {
         Written::Check(condition) => {
             let condition = binder::stored_domain_check(host, condition, domain.base)?;
-            ("check", ConstraintKind::Check { condition, validated: !written.not_valid })
+            ("check", ConstraintKind::Check { condition })
         }
-        _ => ("not_null", ConstraintKind::NotNull { column: 0 }),
+        Written::NotNull(_) => ("not_null", ConstraintKind::NotNull { column: 0 }),
+        _ => bail!(SYNTAX_ERROR, "this kind of constraint is not possible for domains"),
     };
     let name = match written.name {
         Some(name) => require_unused(domain, domain_name, name).map(|()| name.to_owned())?,
         None => naming::choose(domain_name, &[], label, |name| Ok(require_unused(domain, domain_name, name).is_ok()))?,
     };
-    domain.constraints.push(Constraint { oid: crate::new_oid(host), name, kind });
+    let standing = if written.attributes.not_valid { Standing::NotValid } else { Standing::Valid };
+    domain.constraints.push(Constraint { standing, ..Constraint::new(crate::new_oid(host), name, kind) });
     Ok(())
 }
 
@@ -92,7 +98,7 @@ pub fn alter(
             if domain.not_null().is_some() => {}
         DomainChange::AddConstraint(written) => {
             add_constraint(host, domain_name, domain, &written)?;
-            let added = domain.constraints.last().filter(|_| !written.not_valid);
+            let added = domain.constraints.last().filter(|added| added.standing == Standing::Valid);
             added.map_or(Ok(()), |added| validate(host, oid, domain_name, domain.base, &added.kind))?;
         }
         DomainChange::DropConstraint { name, if_exists } => match find(domain, name) {
@@ -106,12 +112,12 @@ pub fn alter(
         }
         DomainChange::Validate(name) => {
             let position = find(domain, name)?;
-            let kind = &mut domain.constraints[position].kind;
-            validate(host, oid, domain_name, domain.base, kind)?;
-            let ConstraintKind::Check { validated, .. } = kind else {
-                bail!(WRONG_OBJECT_TYPE, "constraint \"{name}\" of domain \"{domain_name}\" is not a check constraint")
-            };
-            *validated = true;
+            let constraint = &mut domain.constraints[position];
+            if !matches!(constraint.kind, ConstraintKind::Check { .. }) {
+                bail!(WRONG_OBJECT_TYPE, "constraint \"{name}\" of domain \"{domain_name}\" is not a check constraint");
+            }
+            validate(host, oid, domain_name, domain.base, &constraint.kind)?;
+            constraint.standing = Standing::Valid;
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ pub use composite::reindex_users;
 use storage::LockMode;
 use syntax::ast::{ObjectName, QualifiedName, TypeChange, TypeDefinition};
 
-use crate::{Host, find, naming};
+use crate::{Host, naming};
 
 pub fn create(host: &mut dyn Host, name: &QualifiedName, definition: &TypeDefinition) -> Result<()> {
     let schema = naming::creation_schema(host, name)?;
@@ -37,14 +37,15 @@ fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
 
 fn add(host: &mut dyn Host, schema: Oid, name: &str, shape: Shape) -> Result<types::Type> {
     let (owner, [array_type, oid]) = (crate::role(host, None)?, [(); 2].map(|()| crate::new_oid(host)));
-    let defined = UserType { oid, schema, name: name.to_owned(), owner, array_type, shape };
+    let acl = crate::access::initial_acl(host, owner, Some(schema), catalog::Securable::Type);
+    let defined = UserType { acl, oid, schema, name: name.to_owned(), owner, array_type, shape };
     let ty = defined.ty()?;
     crate::put(host, defined).map(|()| ty)
 }
 
 pub fn alter(host: &mut dyn Host, name: &ObjectName, change: &TypeChange) -> Result<()> {
     let wrong = |noun| base::error!(WRONG_OBJECT_TYPE, "{} is not {noun}", name.name);
-    let mut defined = match (find::open(host, name, LockMode::AccessExclusive)?, change) {
+    let mut defined = match (crate::alter::open(host, name, false, LockMode::AccessExclusive)?, change) {
         (Object::Table(table), TypeChange::Attributes(changes)) if matches!(table.rows, Rows::Composite) => {
             return changes.iter().try_for_each(|change| composite::alter(host, table.oid, change));
         }

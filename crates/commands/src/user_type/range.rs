@@ -48,7 +48,10 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
     let range = super::add(host, schema, name, Shape::Range { subtype, multirange })?;
     super::claim(host, multirange_schema, &multirange_name)?;
     let (owner, shape) = (crate::role(host, None)?, Shape::Multirange { range });
-    crate::put(host, UserType { oid, schema: multirange_schema, name: multirange_name, owner, array_type, shape })
+    crate::put(
+        host,
+        UserType { acl: None, oid, schema: multirange_schema, name: multirange_name, owner, array_type, shape },
+    )
 }
 
 /// The function only guides estimates in PostgreSQL, so it is checked and not kept.

@@ -39,7 +39,7 @@ impl Builder<'_> {
                 boxed(CommonScan { index: *index, columns: registers(columns), position: 0 })
             }
             Op::RowIdScan(scan, ids) => {
-                let Target { tree, decoder } = self.target(scan);
+                let (tree, decoder) = (self.tree(&scan.source), self.target(scan).decoder);
                 boxed(RowIdScan {
                     tree,
                     decoder,
@@ -55,11 +55,12 @@ impl Builder<'_> {
                     None => None,
                 };
                 let (wanted, row_id, charge) = (wanted(scan), scan.source.row_id.index(), Charge::default());
-                boxed(VirtualScan { table, key, wanted, row_id, values: Vec::new(), position: 0, charge })
+                let is_wanted = (0..table.columns.len()).map(|position| scan.needed.contains(&position)).collect();
+                boxed(VirtualScan { table, key, wanted, is_wanted, row_id, values: Vec::new(), position: 0, charge })
             }
             Op::SeqScan(scan) => self.seq_scan(scan, &None)?,
             Op::IndexScan(scan, access) => {
-                let Target { tree, decoder } = self.target(scan);
+                let (tree, decoder) = (self.tree(&scan.source), self.target(scan).decoder);
                 let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
                 boxed(IndexScan {
                     covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
@@ -84,7 +85,7 @@ impl Builder<'_> {
 
     pub(super) fn seq_scan(&mut self, scan: &Scan, filter: &Option<ir::Expr>) -> Result<Input> {
         let (late, early) = scan.needed.iter().partition(|position| filter.is_some() && scan.late.contains(position));
-        let Target { tree, decoder } = self.target(&Scan { needed: early, ..scan.clone() });
+        let (tree, decoder) = (self.tree(&scan.source), self.target(&Scan { needed: early, ..scan.clone() }).decoder);
         let late = Some(late)
             .filter(|late: &Vec<_>| !late.is_empty())
             .map(|needed| self.target(&Scan { needed, ..scan.clone() }).decoder);
@@ -118,7 +119,7 @@ impl Builder<'_> {
     pub(super) fn target(&self, scan: &Scan) -> Target {
         let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
         decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
-        Target { tree: self.tree(&scan.source), decoder }
+        Target { tree: scan.source.table.tree().map(|_| self.tree(&scan.source)), decoder }
     }
 
     fn search(&mut self, access: &IndexAccess) -> Result<Search> {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use base::Result;
+use catalog::Event;
 use ir::TableRef;
 use planner::plan::{self, IndexUse, Method, Scan, Store};
 
 use super::{Builder, boxed, registers};
 use crate::context::Input;
+use crate::hooks::{Announced, Hook, RowHooks, StatementHooks};
 use crate::keys::Keys;
 use crate::lock::{LockRows, Recheck, Step};
 use crate::merge::{Action, Arm, Merge};
@@ -22,24 +24,36 @@ impl Builder<'_> {
     }
 
     pub(super) fn write(&mut self, write: &plan::Write, input: Input, many_rows: bool) -> Result<Input> {
-        let (old, target, recheck) = (&write.old.source, self.target(&write.old), self.recheck(&write.recheck)?);
+        let (operator, hooks) = (self.writer(write, input, many_rows)?, self.statement_hooks(write)?);
+        let is_plain = hooks.before.is_empty() && hooks.after.is_empty();
+        Ok(if is_plain { operator } else { boxed(Announced { write: operator, hooks }) })
+    }
+
+    fn writer(&mut self, write: &plan::Write, input: Input, many_rows: bool) -> Result<Input> {
+        let (target, recheck) = (self.target(&write.old), self.recheck(&write.recheck)?);
         Ok(match &write.method {
             Method::Always(plan::Action { old: None, store: Some(store) }) => {
-                boxed(Insert { input, inserter: self.inserter(store, many_rows && !write.is_read)? })
+                boxed(Insert { input, inserter: self.inserter(write, store, many_rows)? })
             }
-            Method::Always(action) => boxed(Modify { input, target, change: self.change(old, action)?, recheck }),
+            Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
             Method::Upsert { insert, arbiters, update } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
-                    Ok(ConflictUpdate { copy_excluded, filter, change: self.change(old, &update.action)? })
+                    Ok(ConflictUpdate { copy_excluded, filter, change: self.change(write, &update.action)? })
                 };
                 let update = update.as_deref().map(&mut build).transpose()?;
-                boxed(Upsert { input, target, new: self.new_row(insert)?, arbiters: arbiters.clone(), update })
+                boxed(Upsert {
+                    input,
+                    target,
+                    new: self.new_row(write, insert, Event::Insert)?,
+                    arbiters: arbiters.clone(),
+                    update,
+                })
             }
             Method::Merge { arms, condition, source_presence, label } => boxed(Merge {
                 input,
                 target,
-                arms: arms.iter().map(|arm| self.arm(old, arm)).collect::<Result<_>>()?,
+                arms: arms.iter().map(|arm| self.arm(write, arm)).collect::<Result<_>>()?,
                 condition: self.compiler.compile(condition)?,
                 source_presence: source_presence.index(),
                 label: label.index(),
@@ -50,26 +64,81 @@ impl Builder<'_> {
         })
     }
 
-    fn arm(&mut self, old: &TableRef, arm: &plan::MergeArm) -> Result<Arm> {
+    fn arm(&mut self, write: &plan::Write, arm: &plan::MergeArm) -> Result<Arm> {
         let action = match &arm.action {
             None => Action::Nothing,
-            Some(plan::Action { old: None, store: Some(store) }) => Action::Insert(self.new_row(store)?),
-            Some(action) => Action::Change(self.change(old, action)?),
+            Some(plan::Action { old: None, store: Some(store) }) => {
+                Action::Insert(self.new_row(write, store, Event::Insert)?)
+            }
+            Some(action) => Action::Change(self.change(write, action)?),
         };
         Ok(Arm { when: arm.when, condition: self.optional(&arm.condition)?, action })
     }
 
-    fn change(&mut self, old: &TableRef, action: &plan::Action) -> Result<Change> {
-        let new = action.store.as_ref().map(|store| self.new_row(store)).transpose()?;
-        Ok(Change { old: self.indexers(old, action.old.as_deref().unwrap_or_default())?, new })
+    fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
+        let new = action.store.as_ref().map(|store| self.new_row(write, store, Event::Update)).transpose()?;
+        let hooks = if new.is_none() { self.row_hooks(write, Event::Delete)? } else { None };
+        Ok(Change {
+            old: self.indexers(&write.old.source, action.old.as_deref().unwrap_or_default())?,
+            is_watched: new.as_ref().map_or(&hooks, |new| &new.hooks).as_ref().is_some_and(|it| !it.before.is_empty()),
+            is_sole_writer: write.meets_rows_once && self.plan.commons.iter().all(|common| !common.changes_rows),
+            new,
+            hooks,
+        })
     }
 
-    pub fn inserter(&mut self, store: &Store, may_batch: bool) -> Result<Inserter> {
-        let batches = may_batch && store.indexes.is_empty();
-        Ok(Inserter { tree: self.tree(&store.row), new: self.new_row(store)?, batches, pending: Keys::default() })
+    pub fn inserter(&mut self, write: &plan::Write, store: &Store, many_rows: bool) -> Result<Inserter> {
+        Ok(Inserter {
+            tree: self.target(&write.old).tree,
+            new: self.new_row(write, store, Event::Insert)?,
+            batches: many_rows && !write.is_read && store.indexes.is_empty(),
+            pending: Keys::default(),
+        })
     }
 
-    fn new_row(&mut self, store: &Store) -> Result<NewRow> {
+    /// Those that come after fire in the opposite order of events.
+    pub fn statement_hooks(&mut self, write: &plan::Write) -> Result<StatementHooks> {
+        let before = self.hooks(write.hooks.iter().flat_map(|hooks| &hooks.before_statement))?;
+        Ok(StatementHooks {
+            before,
+            after: self.hooks(write.hooks.iter().rev().flat_map(|hooks| &hooks.after_statement))?,
+        })
+    }
+
+    fn row_hooks(&mut self, write: &plan::Write, event: Event) -> Result<Option<Box<RowHooks>>> {
+        let Some(hooks) = write.hooks.iter().find(|hooks| hooks.event == event) else { return Ok(None) };
+        let columns = write.new.table.live_columns().filter(|_| event != Event::Delete);
+        Ok(Some(Box::new(RowHooks {
+            before: self.hooks(hooks.before_row.iter())?,
+            new_row: columns.map(|(position, _)| write.new.columns[position].index()).collect(),
+            generate: self.computed(&hooks.generated)?,
+            after: self.hooks(hooks.after_row.iter())?,
+            bytes: Vec::new(),
+        })))
+    }
+
+    fn hooks<'h>(&mut self, hooks: impl Iterator<Item = &'h ir::Hook>) -> Result<Vec<Hook>> {
+        let build = |hook: &ir::Hook| {
+            let (compute, registers) =
+                self.compiler.compile_each(hook.arguments.iter().chain(hook.changes.iter().flatten()))?;
+            let (arguments, changes) = registers.split_at(hook.arguments.len());
+            Ok(Hook {
+                reaction: hook.reaction,
+                deferral: hook.deferral,
+                condition: self.optional(&hook.condition)?,
+                compute,
+                changes: changes.as_chunks().0.to_vec(),
+                arguments: arguments
+                    .iter()
+                    .zip(&hook.arguments)
+                    .map(|(&register, value)| (register, value.ty.def()))
+                    .collect(),
+            })
+        };
+        hooks.map(build).collect()
+    }
+
+    fn new_row(&mut self, write: &plan::Write, store: &Store, event: Event) -> Result<NewRow> {
         let (maker, indexes) = (self.row_maker(store)?, self.indexers(&store.row, &store.indexes)?);
         Ok(NewRow {
             maker,
@@ -77,6 +146,7 @@ impl Builder<'_> {
             row_id: store.row.row_id.index(),
             writer: store.row.writer.index(),
             bytes: Vec::new(),
+            hooks: self.row_hooks(write, event)?,
         })
     }
 

@@ -1,16 +1,19 @@
 //! Expressions.
 
-use base::{Error, Oid, Result};
-use functions::Function;
+use base::{Error, Result};
+use functions::parts::{CHECK_DOMAINS, SPELLED};
+use functions::{CastContext, Function};
 use ir::{Expr, ExprKind, Quantifier, SubqueryKind, Subscript};
 use syntax::quote_identifier;
-use types::{Type, Value, oid};
+use types::{Collation, Derivation, Type, Value, oid};
 
-use super::{Meaning, SqlWriter};
+use super::{BREAK, Meaning, SqlWriter};
 
 /// How tightly a form holds together. One that is an operand of a form no looser than itself needs brackets.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Binding {
+    /// Bracketed wherever it is an operand.
+    Loose,
     Or,
     And,
     Not,
@@ -29,7 +32,7 @@ fn binding(expr: &Expr) -> Binding {
         ExprKind::And(_) => Binding::And,
         ExprKind::Not(arg) if !matches!(arg.kind, ExprKind::IsNull(_) | ExprKind::IsBool(..)) => Binding::Not,
         ExprKind::Not(_) | ExprKind::IsNull(_) | ExprKind::IsBool(..) | ExprKind::IsDistinct { .. } => Binding::Test,
-        ExprKind::Quantified { .. } => Binding::Comparison,
+        ExprKind::Quantified { .. } => Binding::Loose,
         ExprKind::Call { function: Function { operator: Some(symbol), .. }, args } => match (*symbol, args.len()) {
             ("=" | "<>" | "<" | ">" | "<=" | ">=", 2) => Binding::Comparison,
             ("+" | "-", 2) => Binding::Sum,
@@ -37,7 +40,84 @@ fn binding(expr: &Expr) -> Binding {
             _ => Binding::Operator,
         },
         ExprKind::Let { body, .. } => binding(body),
+        _ if let Some(cast) = asked_cast(expr) => binding(cast),
         _ => Binding::Closed,
+    }
+}
+
+fn calls<'e>(expr: &'e Expr, wanted: &Function) -> Option<&'e [Expr]> {
+    if let ExprKind::Call { function, args } = &expr.kind
+        && std::ptr::eq(*function, wanted)
+    {
+        Some(args)
+    } else {
+        None
+    }
+}
+
+/// What is within the mark of a cast that was written out.
+fn asked_cast(expr: &Expr) -> Option<&Expr> {
+    if let [template, cast] = calls(expr, SPELLED)?
+        && template.as_const()?.as_str() == "{0}"
+    {
+        Some(cast)
+    } else {
+        None
+    }
+}
+
+/// What a cast converts.
+fn cast_of(expr: &Expr) -> Option<&Expr> {
+    match &expr.kind {
+        ExprKind::Relabel(value) if matches!(value.kind, ExprKind::Row(_)) || without_collation(expr).1.is_some() => {
+            None
+        }
+        ExprKind::Relabel(value)
+        | ExprKind::CastViaText(value)
+        | ExprKind::Fit { value, .. }
+        | ExprKind::CastArray { array: value, .. } => Some(value),
+        ExprKind::Call { function, args } if function.cast.is_some() || std::ptr::eq(*function, CHECK_DOMAINS) => {
+            args.first()
+        }
+        _ => None,
+    }
+}
+
+/// Those that only fit a whole value to its place are not shown.
+pub fn without_implicit_casts(mut expr: &Expr) -> &Expr {
+    while let Some(value) = cast_of(expr).filter(|_| {
+        !matches!(expr.kind, ExprKind::Call { function: Function { cast: Some(CastContext::Explicit), .. }, .. })
+    }) {
+        expr = value;
+    }
+    expr
+}
+
+/// Splits a COLLATE off, in which `None` is the database's own.
+pub fn without_collation(expr: &Expr) -> (&Expr, Option<Option<Collation>>) {
+    match (&expr.kind, expr.ty.derivation()) {
+        (_, Derivation::Explicit(collation)) if let Some([value]) = calls(expr, functions::COLLATE) => {
+            (value, Some(collation))
+        }
+        (ExprKind::Relabel(value), own @ Derivation::Explicit(collation))
+            if value.ty.derivation() != own && value.ty.oid == expr.ty.oid =>
+        {
+            (value, Some(collation))
+        }
+        _ => (expr, None),
+    }
+}
+
+/// Whether it is written as a name with brackets.
+pub fn is_call(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Call { function, .. } => {
+            function.operator.is_none()
+                && cast_of(expr).is_none()
+                && !std::ptr::eq(*function, functions::COLLATE)
+                && asked_cast(expr).is_none()
+        }
+        kind => matches!(kind, ExprKind::Coalesce(_) | ExprKind::NullIf { .. } | ExprKind::Extreme { .. }),
     }
 }
 
@@ -45,10 +125,23 @@ fn quantifier_word(quantifier: Quantifier) -> &'static str {
     if quantifier == Quantifier::Any { "ANY" } else { "ALL" }
 }
 
+/// Whether it is `column = x`, as the arms of a CASE with a subject are.
+fn tests_column(condition: &Expr, column: ir::ColumnId) -> bool {
+    matches!(&condition.kind, ExprKind::Call { function, args } if function.operator == Some("=") && without_implicit_casts(&args[0]).as_column() == Some(column))
+}
+
 impl SqlWriter<'_> {
     pub(super) fn expr(&mut self, expr: &Expr) -> Result<String> {
         let text = self.unbracketed(expr)?;
         Ok(if self.pretty || binding(expr) == Binding::Closed { text } else { format!("({text})") })
+    }
+
+    /// A value for a column, without the casts that fit it there.
+    pub fn fitted(&mut self, expr: &Expr) -> Result<String> {
+        match without_implicit_casts(expr) {
+            value if std::ptr::eq(value, expr) => self.whole(expr),
+            value => self.operand(value, Binding::Operator, false).map(super::break_lines),
+        }
     }
 
     pub(super) fn list<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<String> {
@@ -59,7 +152,7 @@ impl SqlWriter<'_> {
         let (own, text) = (binding(expr), self.unbracketed(expr)?);
         let chains = own == within && is_left && matches!(own, Binding::Sum | Binding::Product);
         let holds =
-            chains || (own > within && (within <= Binding::Test || (within, own) == (Binding::Sum, Binding::Product)));
+            chains || (own > within && (within <= Binding::Not || (within, own) == (Binding::Sum, Binding::Product)));
         Ok(if own == Binding::Closed || (self.pretty && holds) { text } else { format!("({text})") })
     }
 
@@ -69,20 +162,87 @@ impl SqlWriter<'_> {
         Ok(texts.collect::<Result<Vec<_>>>()?.join(&format!(" {word} ")))
     }
 
-    fn cast(&mut self, value: &Expr, to: Type) -> Result<String> {
-        let text = match value.kind {
-            ExprKind::Const(_) if value.ty.oid == to.oid => {
-                return self.constant(value.as_const().unwrap_or(&Value::Null), to);
+    /// A conversion and the fitting of its result are one cast.
+    fn cast(&mut self, mut value: &Expr, to: Type) -> Result<String> {
+        while let Some(inner) = cast_of(value).filter(|_| [to.oid, to.base().oid].contains(&value.ty.oid)) {
+            value = inner;
+        }
+        let text = match &value.kind {
+            ExprKind::Const(constant) if value.ty.oid == to.oid && to.oid != oid::NUMERIC => {
+                return self.constant(constant, to);
+            }
+            ExprKind::Const(constant) if value.ty.oid == to.oid => {
+                self.constant(constant, value.ty)?.trim_end_matches("::numeric").to_owned()
             }
             _ if self.pretty => self.operand(value, Binding::Operator, false)?,
             _ => format!("({})", self.expr(value)?),
         };
-        Ok(format!("{text}::{}", to.full_name()))
+        Ok(format!("{text}::{}", self.type_name(to)))
+    }
+
+    /// Without a modifier, `character` and `bit` would be read back with a length of one.
+    fn type_name(&self, ty: Type) -> String {
+        match (ty.oid, ty.typmod) {
+            (oid::BPCHAR, ..0) => "bpchar".to_owned(),
+            (oid::BPCHAR_ARRAY, ..0) => "bpchar[]".to_owned(),
+            (oid::BIT, ..0) => "\"bit\"".to_owned(),
+            _ => self.names.type_name(ty),
+        }
+    }
+
+    fn case(&mut self, subject: Option<&Expr>, arms: &[(Expr, Expr)], otherwise: &Expr) -> Result<String> {
+        const STEP: usize = 4;
+        let [outer, inner] = [0, STEP].map(|more| format!("{BREAK}{}", " ".repeat(self.inner_indent + more)));
+        self.inner_indent += STEP;
+        let mut text = format!(
+            "{outer}CASE{}",
+            subject.map(|it| self.expr(it)).transpose()?.map(|it| format!(" {it}")).unwrap_or_default()
+        );
+        for (condition, result) in arms {
+            let shown = match &condition.kind {
+                ExprKind::Call { args, .. } if subject.is_some() => &args[1],
+                _ => condition,
+            };
+            text += &format!("{inner}WHEN {} THEN {}", self.expr(shown)?, self.expr(result)?);
+        }
+        text += &format!("{inner}ELSE {}{outer}END", self.expr(otherwise)?);
+        self.inner_indent -= STEP;
+        Ok(text)
+    }
+
+    /// `{0}` in the template stands for the first part.
+    fn spelled(&mut self, template: &str, parts: &[Expr]) -> Result<String> {
+        let mut pieces = template.split(['{', '}']);
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        while let Some(part) = pieces.next().and_then(|number| parts.get(number.parse::<usize>().ok()?)) {
+            text += &(self.expr(part)? + pieces.next().unwrap_or_default());
+        }
+        Ok(text)
+    }
+
+    /// A row that is all the columns of one item of FROM is written as that item.
+    fn row(&mut self, fields: &[Expr], ty: Type) -> Result<String> {
+        let alias = |field: &Expr| match (&field.kind, self.meanings.get(&field.as_column()?)?) {
+            (ExprKind::Column(_), Meaning::Named(alias, name)) => Some((alias, name)),
+            _ => None,
+        };
+        let is_its = |(field, own): (&Expr, &types::Field)| {
+            alias(field)
+                .is_some_and(|it| Some(it.0) == alias(&fields[0]).map(|it| it.0) && *it.1 == quote_identifier(own.name))
+        };
+        let first = fields.first().and_then(alias).map(|it| it.0);
+        let width = self.meanings.values().filter(|it| matches!(it, Meaning::Named(own, name) if Some(own) == first && !matches!(&**name, "ctid" | "xmin") && !name.contains("pg.dropped"))).count();
+        match first.filter(|_| width == fields.len() && fields.iter().zip(ty.fields().unwrap_or_default()).all(is_its))
+        {
+            Some(alias) => Ok(format!("{}.*", quote_identifier(alias))),
+            None if ty.oid == oid::RECORD => Ok(format!("ROW({})", self.list(fields)?)),
+            None => Ok(format!("ROW({})::{}", self.list(fields)?, self.type_name(ty))),
+        }
     }
 
     fn constant(&self, value: &Value, ty: Type) -> Result<String> {
         if value.is_null() {
-            return Ok(format!("NULL::{}", ty.full_name()));
+            return Ok(format!("NULL::{}", self.type_name(ty)));
         }
         let text = ty.def().to_text(value, self.env)?;
         Ok(match ty.oid {
@@ -92,24 +252,18 @@ impl SqlWriter<'_> {
                 text
             }
             oid::UNKNOWN => format!("'{}'", text.replace('\'', "''")),
-            _ => format!("'{}'::{}", text.replace('\'', "''"), ty.full_name()),
+            _ => format!("'{}'::{}", text.replace('\'', "''"), self.type_name(ty)),
         })
     }
 
     /// The name and the arguments of a call, without its closing bracket.
     pub(super) fn open_call(&mut self, function: &Function, prefix: &str, args: &[Expr]) -> Result<String> {
-        let schema = self
-            .catalog
-            .routine(function.oid)
-            .map(|routine| routine.schema)
-            .filter(|it| !self.search_path.contains(it));
-        let schema = schema
-            .and_then(|schema| self.catalog.schema(schema))
-            .map(|schema| format!("{}.", quote_identifier(&schema.name)));
+        let own = self.names.catalog.routine(function.oid).map(|routine| self.names.routine_name(routine));
+        let name = own.unwrap_or_else(|| quote_identifier(function.name).into_owned());
         let gathers = function.variadic && function.args.last() != Some(&Type::ANY);
         let mut texts = args.iter().map(|arg| self.expr(arg)).collect::<Result<Vec<_>>>()?;
         texts.last_mut().filter(|_| gathers).into_iter().for_each(|last| last.insert_str(0, "VARIADIC "));
-        Ok(format!("{}{}({prefix}{}", schema.unwrap_or_default(), quote_identifier(function.name), texts.join(", ")))
+        Ok(format!("{name}({prefix}{}", texts.join(", ")))
     }
 
     fn test(&mut self, expr: &Expr, not: &str) -> Result<String> {
@@ -125,8 +279,38 @@ impl SqlWriter<'_> {
         base::stack::check()?;
         let own = binding(expr);
         Ok(match &expr.kind {
+            _ if let Some(cast) = asked_cast(expr) => self.unbracketed(cast)?,
+            _ if let Some([template, parts @ ..]) = calls(expr, SPELLED) => {
+                self.spelled(template.as_const().map_or("", Value::as_str), parts)?
+            }
+            _ if let (value, Some(collation)) = without_collation(expr) => {
+                let text = format!(
+                    "{} COLLATE {}",
+                    self.operand(value, Binding::Operator, false)?,
+                    self.collation_name(collation)
+                );
+                if self.pretty { text } else { format!("({text})") }
+            }
+            _ if let Some([value]) = calls(expr, functions::COLLATE) => {
+                self.operand(value, Binding::Operator, false)?
+            }
+            _ if let Some(value) = cast_of(expr) => {
+                if expr.ty.oid == oid::RECORD {
+                    self.expr(value)?
+                } else if matches!(expr.kind, ExprKind::Relabel(_))
+                    && (value.ty.oid, value.ty.typmod) == (expr.ty.oid, expr.ty.typmod)
+                {
+                    self.operand(value, Binding::Operator, false)?
+                } else {
+                    self.cast(value, expr.ty)?
+                }
+            }
             ExprKind::Const(value) => self.constant(value, expr.ty)?,
-            ExprKind::Param(index) => format!("${}", index + 1),
+            ExprKind::Param(index) => match self.parameters.get(*index) {
+                Some(Some((_, name))) if self.aliases.is_empty() => quote_identifier(name).into_owned(),
+                Some(Some((owner, name))) => format!("{}.{}", quote_identifier(owner), quote_identifier(name)),
+                _ => format!("${}", index + 1),
+            },
             ExprKind::Column(id) => match self.meanings.get(id) {
                 Some(Meaning::Named(alias, name)) if self.qualifies => format!("{}.{name}", quote_identifier(alias)),
                 Some(Meaning::Named(_, text) | Meaning::Text(text)) => text.clone(),
@@ -135,21 +319,18 @@ impl SqlWriter<'_> {
             ExprKind::Call { function, args } => match (function.operator, &args[..]) {
                 (Some(symbol), [arg]) => format!("{symbol} {}", self.operand(arg, own, false)?),
                 (Some(symbol), _) => self.infix(args, symbol, own)?,
-                (_, [arg]) if function.cast.is_some() => self.cast(arg, expr.ty)?,
-                _ if function.oid == Oid(0) && !function.is_builtin() => {
+                _ if function.is_builtin()
+                    && !functions::functions(function.name).contains(function)
+                    && functions::spreading(function).is_none()
+                    && expr.ty.subtype().or(expr.ty.range()).is_none() =>
+                {
                     return Err(Error::unsupported("showing this definition"));
                 }
                 _ => self.open_call(function, "", args)? + ")",
             },
-            ExprKind::Relabel(arg)
-            | ExprKind::CastViaText(arg)
-            | ExprKind::Fit { value: arg, .. }
-            | ExprKind::CastArray { array: arg, .. } => {
-                if expr.ty.oid == oid::RECORD {
-                    self.expr(arg)?
-                } else {
-                    self.cast(arg, expr.ty)?
-                }
+            ExprKind::Relabel(row) if let ExprKind::Row(fields) = &row.kind => self.row(fields, expr.ty)?,
+            ExprKind::Relabel(_) | ExprKind::CastViaText(_) | ExprKind::Fit { .. } | ExprKind::CastArray { .. } => {
+                unreachable!("those are casts")
             }
             ExprKind::And(parts) => self.infix(parts, "AND", own)?,
             ExprKind::Or(parts) => self.infix(parts, "OR", own)?,
@@ -157,12 +338,12 @@ impl SqlWriter<'_> {
             ExprKind::IsNull(_) | ExprKind::IsBool(..) => self.test(expr, "")?,
             ExprKind::IsDistinct { args, .. } => self.infix(&args[..], "IS DISTINCT FROM", own)?,
             ExprKind::NullIf { args, .. } => format!("NULLIF({})", self.list(&args[..])?),
-            ExprKind::Case { arms, otherwise } => {
-                let mut text = "CASE".to_owned();
-                for (condition, result) in arms {
-                    text += &format!(" WHEN {} THEN {}", self.expr(condition)?, self.expr(result)?);
-                }
-                format!("{text} ELSE {} END", self.expr(otherwise)?)
+            ExprKind::Case { arms, otherwise } => self.case(None, arms, otherwise)?,
+            ExprKind::Let { column, value, body }
+                if let ExprKind::Case { arms, otherwise } = &body.kind
+                    && arms.iter().all(|arm| tests_column(&arm.0, *column)) =>
+            {
+                self.case(Some(value), arms, otherwise)?
             }
             ExprKind::Let { column, value, body } => {
                 let value = self.operand(value, Binding::Operator, false)?;
@@ -175,9 +356,9 @@ impl SqlWriter<'_> {
             }
             ExprKind::Quantified { operator, quantifier, left, array } => {
                 let (symbol, word) = (operator.operator.unwrap_or(operator.name), quantifier_word(*quantifier));
-                format!("{} {symbol} {word} ({})", self.operand(left, own, true)?, self.expr(array)?)
+                format!("{} {symbol} {word} ({})", self.operand(left, Binding::Comparison, true)?, self.expr(array)?)
             }
-            ExprKind::Array(items) if items.is_empty() => format!("ARRAY[]::{}", expr.ty),
+            ExprKind::Array(items) if items.is_empty() => format!("ARRAY[]::{}", self.type_name(expr.ty)),
             ExprKind::Array(items) => format!("ARRAY[{}]", self.list(items)?),
             ExprKind::Subscript { array, subscripts } => {
                 let mut text = self

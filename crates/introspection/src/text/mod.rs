@@ -7,11 +7,17 @@ mod query;
 
 use std::collections::{HashMap, HashSet};
 
-use base::{Oid, Result};
-use catalog::Catalog;
+use base::Result;
+pub use expr::{is_call, without_collation, without_implicit_casts};
 use ir::{ColumnId, Columns, Expr, Query, TableRef};
+pub use query::order_words;
 use syntax::quote_identifier;
 use types::Env;
+
+use crate::Names;
+
+/// Stands for a line break that takes the spaces before it away. No text holds one.
+const BREAK: char = '\0';
 
 /// What a column stands for where it is read.
 #[derive(Clone)]
@@ -23,51 +29,77 @@ enum Meaning {
 }
 
 pub struct SqlWriter<'a> {
-    catalog: &'a Catalog,
-    search_path: &'a [Oid],
+    names: &'a Names,
     env: &'a dyn Env,
     columns: &'a Columns,
+    /// How each parameter is written, if it has a name.
+    parameters: Vec<Option<(String, String)>>,
     /// Whether brackets that the precedence of operators makes needless are left out.
     pretty: bool,
     meanings: HashMap<ColumnId, Meaning>,
     aliases: HashSet<String>,
+    /// The columns of each entry of WITH.
+    common: HashMap<String, Vec<String>>,
     qualifies: bool,
     /// How many queries enclose what is being written.
     depth: usize,
+    /// That of the query's clauses, and that of a CASE or a subquery within them.
     indent: usize,
+    inner_indent: usize,
 }
 
 impl<'a> SqlWriter<'a> {
-    pub fn new(
-        catalog: &'a Catalog,
-        search_path: &'a [Oid],
-        env: &'a dyn Env,
-        columns: &'a Columns,
-        pretty: bool,
-    ) -> Self {
-        let (meanings, aliases) = Default::default();
+    pub fn new(names: &'a Names, env: &'a dyn Env, columns: &'a Columns, pretty: bool) -> Self {
+        let (meanings, aliases, parameters, qualifies, depth, indent, inner_indent) = Default::default();
         SqlWriter {
-            catalog,
-            search_path,
+            common: HashMap::new(),
+            names,
             env,
             columns,
+            parameters,
             pretty,
             meanings,
             aliases,
-            qualifies: false,
-            depth: 0,
-            indent: 0,
+            qualifies,
+            depth,
+            indent,
+            inner_indent,
         }
     }
 
-    /// An expression over the row of one table.
-    pub fn row_expr(&mut self, row: &TableRef, expr: &Expr) -> Result<String> {
-        self.name_columns("", row.columns.iter().copied().chain([row.row_id, row.writer]));
-        self.expr(expr)
+    /// Brings the row of a table into sight. With an alias, columns are qualified.
+    pub fn with_row(mut self, row: &TableRef, alias: Option<&str>) -> Self {
+        self.name_columns(
+            alias.unwrap_or(&row.table.name),
+            row.columns.iter().copied().chain([row.row_id, row.writer]),
+        );
+        SqlWriter { qualifies: alias.is_some(), ..self }
     }
 
-    pub fn view(&mut self, query: &Query, names: &[&str]) -> Result<String> {
-        Ok(self.query(query, names)? + ";")
+    /// For the check of a domain.
+    pub fn with_value(mut self) -> Self {
+        self.meanings.insert(ColumnId(0), Meaning::Text("VALUE".to_owned()));
+        self
+    }
+
+    pub fn with_variables(self, variables: &binder::Variables) -> Self {
+        let named = variables.list.iter().map(|it| (!it.name.is_empty()).then(|| (it.owner.clone(), it.name.clone())));
+        SqlWriter { parameters: named.collect(), ..self }
+    }
+
+    pub fn whole(&mut self, expr: &Expr) -> Result<String> {
+        self.expr(expr).map(break_lines)
+    }
+
+    /// `names` are those of its first columns, in place of their own.
+    pub fn statement(&mut self, query: &Query, names: &[&str]) -> Result<String> {
+        self.inner_indent = query::INDENT;
+        self.query(query, names).map(break_lines)
+    }
+
+    /// `None` is the database's own.
+    pub fn collation_name(&self, collation: Option<types::Collation>) -> String {
+        collation.map_or("\"default\"".to_owned(), |collation| self.names.collation_name(collation.spec()))
     }
 
     /// Gives the names, which differ from the columns' own only where those repeat.
@@ -85,6 +117,11 @@ impl<'a> SqlWriter<'a> {
     fn line(&self, word: &str) -> String {
         format!("\n{}{word}", " ".repeat(self.indent))
     }
+}
+
+fn break_lines(text: String) -> String {
+    let Some((lines, last)) = text.rsplit_once(BREAK) else { return text };
+    Vec::from_iter(lines.split(BREAK).map(|line| line.trim_end_matches(' ')).chain([last])).join("\n")
 }
 
 fn unused(stem: &str, taken: &mut HashSet<String>) -> String {

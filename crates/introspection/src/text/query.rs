@@ -9,9 +9,9 @@ use syntax::quote_identifier;
 
 use super::{Meaning, SqlWriter, quoted_list, unused};
 
-const INDENT: usize = 8;
+pub const INDENT: usize = 8;
 
-fn order_words(order: SortOrder) -> &'static str {
+pub fn order_words(order: SortOrder) -> &'static str {
     match (order.descending, order.nulls_first) {
         (false, false) => "",
         (false, true) => " NULLS FIRST",
@@ -22,10 +22,10 @@ fn order_words(order: SortOrder) -> &'static str {
 
 impl SqlWriter<'_> {
     pub(super) fn nested(&mut self, query: &Query, names: &[&str]) -> Result<String> {
-        let outer = self.qualifies;
-        (self.indent, self.depth) = (self.indent + INDENT, self.depth + 1);
+        let outer = (self.qualifies, self.depth, self.indent, self.inner_indent);
+        (self.depth, self.indent, self.inner_indent) = (self.depth + 1, self.inner_indent, self.inner_indent + INDENT);
         let text = self.query(query, names);
-        (self.indent, self.depth, self.qualifies) = (self.indent - INDENT, self.depth - 1, outer);
+        (self.qualifies, self.depth, self.indent, self.inner_indent) = outer;
         text
     }
 
@@ -85,7 +85,12 @@ impl SqlWriter<'_> {
         for table in &query.with {
             let Command::Select(inner) = &table.command else { return Err(Error::unsupported("showing a write")) };
             let hint = table.materialized.map_or("", |is| if is { "MATERIALIZED " } else { "NOT MATERIALIZED " });
-            let (name, inner) = (quote_identifier(&table.name), self.nested(inner, &[])?);
+            let own = Vec::from_iter(inner.output.iter().map(|&id| self.columns[id].name.clone()));
+            let is_listed = table.recursive || matches!(inner.body, Body::Values(_));
+            let name = quote_identifier(&table.name).into_owned()
+                + &if is_listed { format!("({})", quoted_list(&own)) } else { String::new() };
+            self.common.insert(table.name.clone(), own);
+            let inner = self.nested(inner, &[])?;
             entries.push(format!("{name} AS {hint}({}{inner}{}", self.line("        "), self.line("        )")));
         }
         let word = if query.with.iter().any(|table| table.recursive) { " WITH RECURSIVE" } else { " WITH" };
@@ -131,7 +136,13 @@ impl SqlWriter<'_> {
                 keys.iter().filter_map(|&id| self.key_text(id)).collect::<Vec<_>>().join(", ")
             ),
         };
-        Ok(format!(" SELECT{distinct} {}{tail}{locks}", targets.join(&format!(",{}", self.line("    ")))))
+        let mut text = format!(" SELECT{distinct}");
+        for (position, target) in targets.iter().enumerate() {
+            let start =
+                if position == 0 || target.starts_with(super::BREAK) { " ".to_owned() } else { self.line("    ") };
+            text += &format!("{}{start}{target}", if position == 0 { "" } else { "," });
+        }
+        Ok(text + &tail + &locks)
     }
 
     fn sort_keys(&mut self, keys: &[(Expr, SortOrder)]) -> Result<String> {
@@ -241,6 +252,21 @@ impl SqlWriter<'_> {
         )
     }
 
+    /// Those of USING, if they still have the same names on both sides.
+    fn merged_columns(&self, join: &ir::Join) -> Option<Vec<String>> {
+        let name = |side: &Expr| match self.meanings.get(&side.as_column()?)? {
+            Meaning::Named(_, name) => Some(name.clone()),
+            Meaning::Text(_) => None,
+        };
+        let merged = |equality: &Expr| match &equality.kind {
+            ir::ExprKind::Call { args, .. } => {
+                name(args.first()?).filter(|left| args.get(1).and_then(name).as_ref() == Some(left))
+            }
+            _ => None,
+        };
+        join.condition.as_ref().filter(|_| join.merges_columns)?.conjuncts().map(merged).collect()
+    }
+
     /// `follows` says that it is not the first item, and so may be LATERAL.
     fn source(&mut self, item: &FromItem, follows: bool, locks: &mut String) -> Result<String> {
         base::stack::check()?;
@@ -258,11 +284,7 @@ impl SqlWriter<'_> {
                         ["", " SKIP LOCKED", " NOWAIT"][lock.wait as usize]
                     ));
                 }
-                named(
-                    crate::relation_name(self.catalog, self.search_path, row.table.oid).unwrap_or_default(),
-                    &row.table.name,
-                    alias,
-                )
+                named(self.names.relation_name(row.table.oid), &row.table.name, alias)
             }
             FromItem::Subquery { query, alias } => {
                 let mut is_lateral = false;
@@ -280,7 +302,12 @@ impl SqlWriter<'_> {
                 )
             }
             FromItem::Common { name, columns, alias, .. } => {
-                format!("{} {}", quote_identifier(name), self.alias(alias, columns, true))
+                let is_renamed = self
+                    .common
+                    .get(name)
+                    .is_none_or(|own| !own.iter().eq(columns.iter().map(|&id| &self.columns[id].name)));
+                let alias = self.alias(alias, columns, is_renamed);
+                named(quote_identifier(name).into_owned(), name, alias)
             }
             FromItem::Functions(functions) => {
                 let calls = self.list(functions.calls.iter().map(|function| &function.call))?;
@@ -307,9 +334,11 @@ impl SqlWriter<'_> {
                     (JoinKind::Inner, condition) => (String::new(), condition),
                     (kind, condition) => (format!("{kind:?} ").to_uppercase(), condition.or(Some("true".to_owned()))),
                 };
-                let on = condition
-                    .map(|it| if self.pretty { format!(" ON {it}") } else { format!(" ON ({it})") })
-                    .unwrap_or_default();
+                let on = match (self.merged_columns(join), condition) {
+                    (Some(names), _) => format!(" USING ({})", names.join(", ")),
+                    (None, Some(condition)) if self.pretty => format!(" ON {condition}"),
+                    (None, condition) => condition.map(|it| format!(" ON ({it})")).unwrap_or_default(),
+                };
                 let text = format!("{left}{}{word}JOIN {right}{on}", self.line("     "));
                 if self.pretty { text } else { format!("({text})") }
             }

@@ -1,114 +1,193 @@
-//! The definitions of views, defaults and indexes, as SQL.
+//! The functions that name objects, and give their definitions as SQL.
 
 use base::{Oid, Result};
-use binder::RowValue;
-use catalog::IndexMethod;
+use catalog::{Address, Event, Object, Part, Timing};
 use functions::{Call, Function, builtins};
-use introspection::SqlWriter;
-use ir::{Expr, ExprKind};
-use syntax::quote_identifier;
-use types::ObjectKind;
+use introspection::definitions::Definitions;
+use types::{Category, ObjectKind};
 
 use crate::context::Context;
 
 pub(super) static BUILTINS: &[Function] = builtins! {
-    stable "pg_get_viewdef" [call] (oid: OID) -> TEXT { view(call, oid, false)? }
-    stable "pg_get_viewdef" [call] (oid: OID, pretty: BOOL) -> TEXT { view(call, oid, pretty)? }
-    stable "pg_get_viewdef" [call] (name: TEXT) -> TEXT { view_named(call, name, false)? }
-    stable "pg_get_viewdef" [call] (name: TEXT, pretty: BOOL) -> TEXT { view_named(call, name, pretty)? }
-    stable "pg_get_expr" [call] (tree: PG_NODE_TREE, table: OID) -> TEXT { default(call, tree, table, false)? }
-    stable "pg_get_expr" [call] (tree: PG_NODE_TREE, table: OID, pretty: BOOL) -> TEXT { default(call, tree, table, pretty)? }
-    stable "pg_get_indexdef" [call] (oid: OID) -> TEXT { index(Context::of(call.env), Oid(oid as u32))? }
+    stable "pg_get_viewdef" [call] (view: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).view(oid(view))? }
+    stable "pg_get_viewdef" [call] (view: OID, _width: INT4) -> TEXT { show(call, true).view(oid(view))? }
+    stable "pg_get_viewdef" [call] (name: TEXT, pretty: BOOL = "false") -> TEXT {
+        let view = call.env.object_oid(ObjectKind::Relation, name)?;
+        show(call, pretty).view(view)?
+    }
+    stable "pg_get_ruledef" [call] (rule: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).rule(oid(rule))? }
+    stable "pg_get_expr" [call] (tree: PG_NODE_TREE, _table: OID) -> TEXT { show(call, false).expression(tree)? }
+    stable "pg_get_expr" [call] (tree: PG_NODE_TREE, _table: OID, pretty: BOOL) -> TEXT { show(call, pretty).expression(tree)? }
+    stable "pg_get_indexdef" [call] (index: OID) -> TEXT { show(call, false).index(oid(index), 0)? }
+    stable "pg_get_indexdef" [call] (index: OID, column: INT4, pretty: BOOL) -> TEXT {
+        show(call, pretty).index(oid(index), column as usize)?
+    }
+    stable "pg_get_constraintdef" [call] (it: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).constraint(oid(it))? }
+    stable "pg_get_triggerdef" [call] (it: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).trigger(oid(it))? }
+    stable "pg_get_statisticsobjdef" [call] (it: OID) -> TEXT { show(call, false).statistics(oid(it), false)? }
+    stable "pg_get_statisticsobjdef_columns" [call] (it: OID) -> TEXT { show(call, false).statistics(oid(it), true)? }
+    stable "pg_get_functiondef" [call] (it: OID) -> TEXT { show(call, false).function(oid(it))? }
+    stable "pg_get_function_arguments" [call] (it: OID) -> TEXT { show(call, false).arguments(oid(it), true)? }
+    stable "pg_get_function_identity_arguments" [call] (it: OID) -> TEXT { show(call, false).arguments(oid(it), false)? }
+    stable "pg_get_function_result" [call] (it: OID) -> TEXT { show(call, false).result(oid(it)) }
+    stable "pg_get_function_sqlbody" [call] (it: OID) -> TEXT { show(call, false).standard_body(oid(it))? }
+    stable "pg_get_function_arg_default" [call] (it: OID, number: INT4) -> TEXT {
+        show(call, false).argument_default(oid(it), number as usize)?
+    }
+    stable "pg_get_userbyid" [call] (role: OID) -> NAME {
+        let name = Context::of(call.env).catalog.current().role(oid(role)).map(|role| role.name.clone());
+        name.unwrap_or_else(|| format!("unknown (OID={role})"))
+    }
+
+    stable "pg_table_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Relation, it) }
+    stable "pg_type_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Type, it) }
+    stable "pg_function_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Function, it) }
+    stable "pg_collation_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Collation, it) }
+    stable "pg_operator_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_opclass_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_opfamily_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_conversion_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_ts_config_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_statistics_obj_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_my_temp_schema" [call] () -> OID { own_temporary(Context::of(call.env)).unwrap_or_default() }
+    stable "pg_is_other_temp_schema" [call] (schema: OID) -> BOOL {
+        let cx = Context::of(call.env);
+        cx.catalog.current().schema(oid(schema)).is_some_and(|it| it.is_temporary() && own_temporary(cx) != Some(it.oid))
+    }
+
+    stable "obj_description" [call] (it: OID) -> TEXT { description(call, it, None) }
+    // No two objects that users make share an OID, so their catalog need not be known.
+    stable "obj_description" [call] (it: OID, _catalog: NAME) -> TEXT { description(call, it, None) }
+    stable "shobj_description" [call] (it: OID, _catalog: NAME) -> TEXT { description(call, it, None) }
+    stable "col_description" [call] (table: OID, number: INT4) -> TEXT { description(call, table, (number as usize).checked_sub(1)) }
+    stable "pg_describe_object" [call] (_catalog: OID, it: OID, number: INT4) -> TEXT {
+        let cx = Context::of(call.env);
+        describe(cx, it, (number as usize).checked_sub(1))
+    }
+
+    stable "pg_relation_is_updatable" [call] (relation: REGCLASS, with_triggers: BOOL) -> INT4 {
+        updatable_events(Context::of(call.env), oid(relation), with_triggers, None)?
+    }
+    stable "pg_column_is_updatable" [call] (relation: REGCLASS, number: INT2, with_triggers: BOOL) -> BOOL {
+        let (events, position) = (UPDATE | DELETE, Some((number as usize).wrapping_sub(1)));
+        updatable_events(Context::of(call.env), oid(relation), with_triggers, position)? & events == events
+    }
+    stable "pg_relation_is_publishable" [call] (relation: REGCLASS) -> BOOL {
+        let table = Context::of(call.env).catalog.current().table(oid(relation));
+        table.map(|it| it.tree().is_some() && it.materialized.is_none() && it.persistence == catalog::Persistence::Permanent)
+    }
+    stable "pg_index_column_has_property" [call] (index: REGCLASS, number: INT4, name: TEXT) -> BOOL {
+        let index = Context::of(call.env).catalog.current().index(oid(index));
+        index.and_then(|index| key_property(index, index.keys.get((number as usize).checked_sub(1)?)?, name))
+    }
+    stable "pg_indexam_has_property" (method: OID, name: TEXT) -> BOOL {
+        matches!(name, "can_order" | "can_unique").then(|| oid(method) == catalog::IndexMethod::Btree.oid())
+    }
+    stable "_pg_data_type" [call] (ty: OID) -> TEXT {
+        Context::of(call.env).catalog.current().type_of(oid(ty)).map(|ty| match ty.def() {
+            def if def.category == Category::Array && !ty.is_domain() => "ARRAY",
+            def if def.is_builtin() => def.sql_name,
+            _ => "USER-DEFINED",
+        })
+    }
+    stable "_pg_identity_sequence" [call] (table: OID, number: INT2) -> OID {
+        let (catalog, position) = (Context::of(call.env).catalog.current(), (number as usize).wrapping_sub(1));
+        let column = catalog.table(oid(table)).and_then(|table| table.columns.get(position)).filter(|it| it.is_identity());
+        column.and_then(|column| Some(column.default.as_ref()?.uses.first()?.object))
+    }
 };
 
-fn view_named(call: &mut Call, name: &str, pretty: bool) -> Result<Option<String>> {
-    let Oid(oid) = call.env.object_oid(ObjectKind::Relation, name)?;
-    view(call, oid.into(), pretty)
+/// The bits of `pg_relation_is_updatable`.
+const UPDATE: i32 = 4;
+const INSERT: i32 = 8;
+const DELETE: i32 = 16;
+
+pub(super) fn oid(value: i64) -> Oid {
+    Oid(value as u32)
 }
 
-fn view(call: &mut Call, oid: i64, pretty: bool) -> Result<Option<String>> {
-    view_definition(Context::of(call.env), Oid(oid as u32), pretty)
-}
-
-pub(crate) fn view_definition(cx: &mut Context, oid: Oid, pretty: bool) -> Result<Option<String>> {
-    let Some(view) = cx.catalog.current().table(oid).filter(|it| it.view().is_some()).cloned() else { return Ok(None) };
-    let ((query, columns), _) = cx.bind_apart(|cx| binder::bind_definition(cx, &view))?;
-    let names: Vec<_> = view.columns.iter().map(|column| column.name.as_str()).collect();
-    SqlWriter::new(cx.catalog.current(), &cx.search_path(), cx, &columns, pretty).view(&query, &names).map(Some)
-}
-
-/// A tree in `pg_attrdef` holds only its column's number.
-fn default(call: &mut Call, tree: &str, table: i64, pretty: bool) -> Result<Option<String>> {
+fn show<'c>(call: &'c mut Call, pretty: bool) -> Definitions<'c> {
     let cx = Context::of(call.env);
-    let position = tree.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-    let Some((table, position)) = cx.catalog.current().table(Oid(table as u32)).cloned().zip(position) else {
-        return Ok(None);
-    };
-    let Some(column) = table.columns.get(position).filter(|column| column.default.is_some()) else { return Ok(None) };
-    let wanted = if column.is_computed() { RowValue::Generated(position) } else { RowValue::Default(column) };
-    let (bound, _) = cx.bind_apart(|cx| binder::bind_row_values(cx, &table, &[wanted]))?;
-    let value = without_assignment_cast(&bound.values[0]);
-    SqlWriter::new(cx.catalog.current(), &cx.search_path(), cx, &bound.columns, pretty)
-        .row_expr(&bound.row, value)
-        .map(Some)
+    let names = cx.names();
+    Definitions::new(cx, names, pretty)
 }
 
-fn without_assignment_cast(expr: &Expr) -> &Expr {
-    let fitted = if let ExprKind::Fit { value, explicit: false } = &expr.kind { value } else { expr };
-    match &fitted.kind {
-        ExprKind::Relabel(value) => value,
-        ExprKind::Call { function, args } if function.cast.is_some_and(|it| it != functions::CastContext::Explicit) => {
-            &args[0]
+fn is_visible(call: &mut Call, kind: ObjectKind, object: i64) -> Option<bool> {
+    Context::of(call.env).names().is_visible(kind, oid(object))
+}
+
+fn own_temporary(cx: &Context) -> Option<Oid> {
+    cx.catalog.current().schema_named(&binder::Host::temporary_schema(cx)).map(|schema| schema.oid)
+}
+
+/// What an OID from any catalog stands for.
+fn address(cx: &Context, object: i64, column: Option<usize>) -> Option<Address> {
+    let (own, owner) = (oid(object), cx.catalog.current().owner_of(oid(object))?);
+    let part = match (owner, column) {
+        (Object::Table(table), Some(position)) => Part::Column(table.columns.get(position).map(|_| position)?),
+        (Object::Table(table), _) if table.trigger(own).is_some() => Part::Trigger(own),
+        (Object::Table(table), _) if own == table.row_type && owner.securable() == Some(catalog::Securable::Type) => {
+            Part::Whole
         }
-        _ => fitted,
+        _ if owner.oid() == own => Part::Whole,
+        _ => Part::Constraint(own),
+    };
+    Some(Address { object: owner.oid(), part })
+}
+
+/// A relation's row type, the array of that and a view's rule are no objects of their own.
+fn describe(cx: &Context, object: i64, column: Option<usize>) -> Option<String> {
+    let (own, catalog) = (oid(object), cx.catalog.current());
+    match catalog.owner_of(own)? {
+        owner
+            if owner.oid() != own
+                && let Some(ty) = catalog.type_of(own) =>
+        {
+            Some(format!("type {ty}"))
+        }
+        Object::Table(view) if view.query().is_some_and(|query| query.oid == own) => {
+            Some(format!("rule _RETURN on {}", commands::describe(cx, Address::whole(view.oid))))
+        }
+        _ => address(cx, object, column).map(|address| commands::describe(cx, address)),
     }
 }
 
-fn index(cx: &mut Context, oid: Oid) -> Result<Option<String>> {
-    let catalog = cx.catalog.current().clone();
-    let Some((index, table)) = catalog.index(oid).and_then(|it| Some((it, catalog.table(it.table)?))) else {
-        return Ok(None);
-    };
-    let mut columns = ir::Columns::default();
-    let row = columns.add_table(table.clone(), "");
-    let ((terms, _), path) =
-        (cx.bind_apart(|cx| binder::index_terms(cx, &mut columns, index, &row))?, cx.search_path());
-    let (mut writer, mut keys) = (SqlWriter::new(&catalog, &path, cx, &columns, false), Vec::new());
-    for (key, term) in index.keys.iter().zip(&terms.keys) {
-        let is_call = matches!(term.kind, ExprKind::Call { function, .. } if function.operator.is_none() && function.cast.is_none());
-        let text = writer
-            .row_expr(&row, term)
-            .map(|it| if is_call || key.column().is_some() { it } else { format!("({it})") })?;
-        let nulls = if key.nulls_first == key.descending {
-            ""
-        } else if key.nulls_first {
-            " NULLS FIRST"
-        } else {
-            " NULLS LAST"
-        };
-        keys.push(format!("{text}{}{nulls}", if key.descending { " DESC" } else { "" }));
+fn description(call: &mut Call, object: i64, column: Option<usize>) -> Option<String> {
+    let cx = Context::of(call.env);
+    cx.catalog.current().comment_on(address(cx, object, column)?).map(|comment| comment.text.clone())
+}
+
+/// With a position, only as far as that column goes.
+fn updatable_events(cx: &mut Context, relation: Oid, with_triggers: bool, position: Option<usize>) -> Result<i32> {
+    let Some(table) = cx.catalog.current().table(relation).cloned() else { return Ok(0) };
+    if table.view().is_none() {
+        let is_table = table.tree().is_some()
+            && table.materialized.is_none()
+            && position.is_none_or(|it| it < table.columns.len());
+        return Ok(if is_table { UPDATE | INSERT | DELETE } else { 0 });
     }
-    let included: Vec<_> =
-        index.include.iter().map(|&position| quote_identifier(&table.columns[position].name)).collect();
-    let options: Vec<_> =
-        index.options.iter().map(|option| option.replace('\'', "''").replacen('=', "='", 1) + "'").collect();
-    let clauses = [
-        (!included.is_empty()).then(|| format!(" INCLUDE ({})", included.join(", "))),
-        (!index.nulls_distinct).then(|| " NULLS NOT DISTINCT".to_owned()),
-        (!options.is_empty()).then(|| format!(" WITH ({})", options.join(", "))),
-        terms
-            .predicate
-            .map(|predicate| writer.row_expr(&row, &predicate))
-            .transpose()?
-            .map(|text| format!(" WHERE {text}")),
-    ];
-    Ok(Some(format!(
-        "CREATE {}INDEX {} ON {} USING {} ({}){}",
-        if index.unique { "UNIQUE " } else { "" },
-        quote_identifier(&index.name),
-        introspection::relation_name(&catalog, &[], table.oid).unwrap_or_default(),
-        if index.method == IndexMethod::Hash { "hash" } else { "btree" },
-        keys.join(", "),
-        clauses.into_iter().flatten().collect::<String>(),
-    )))
+    let events = [(Event::Update, UPDATE), (Event::Insert, INSERT), (Event::Delete, DELETE)].into_iter();
+    let by_triggers: i32 =
+        events.filter(|it| with_triggers && table.has_row_triggers(Timing::InsteadOf, it.0)).map(|it| it.1).sum();
+    Ok(by_triggers
+        | match cx.bind_apart(|cx| Ok(binder::updatable_columns(cx, &table)))?.0 {
+            Some(columns) if position.map_or(columns.contains(&true), |it| columns.get(it) == Some(&true)) => {
+                UPDATE | INSERT | DELETE
+            }
+            Some(_) => DELETE,
+            None => 0,
+        })
+}
+
+fn key_property(index: &catalog::Index, key: &catalog::IndexKey, name: &str) -> Option<bool> {
+    let holds = match name {
+        "asc" => !key.descending,
+        "desc" => key.descending,
+        "nulls_first" => key.nulls_first,
+        "nulls_last" => !key.nulls_first,
+        "orderable" | "returnable" | "search_array" | "search_nulls" => true,
+        "distance_orderable" => false,
+        _ => return None,
+    };
+    Some(holds && index.method == catalog::IndexMethod::Btree)
 }

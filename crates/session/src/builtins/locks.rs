@@ -97,6 +97,9 @@ fn blockers(txn: &Txn, pid: i64) -> impl Iterator<Item = Value> {
 }
 
 fn signal(cx: &mut Context, pid: i64, interruption: Error) -> Result<bool> {
+    if !cx.may_signal(pid as i32) {
+        base::bail!(INSUFFICIENT_PRIVILEGE, "permission denied to signal process {pid}");
+    }
     let was_found = cx.seat.0.backends.interrupt(pid as i32, interruption);
     if !was_found {
         warn(cx, error!(WARNING, "PID {pid} is not a PostgreSQL backend process"));

@@ -1,7 +1,7 @@
 //! Where relations are kept, how large they are, and warming them.
 
 use base::{Oid, Result, bail, error};
-use catalog::{Address, Object};
+use catalog::Object;
 use functions::{Call, Function, builtins};
 use storage::{LockMode, PAGE_BYTES, Warming};
 use types::Value;
@@ -18,10 +18,23 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         let relation = Context::of(call.env).catalog.current().object(Oid(oid as u32));
         relation.and_then(Object::storage).map(|(tree, _)| Oid(tree.0 as u32))
     }
-    stable "obj_description" [call] (oid: OID) -> TEXT { description(call, oid, None) }
-    // No two objects share an OID, so their catalog need not be known.
-    stable "obj_description" [call] (oid: OID, _catalog: NAME) -> TEXT { description(call, oid, None) }
-    stable "col_description" [call] (oid: OID, number: INT4) -> TEXT { description(call, oid, (number as usize).checked_sub(1)) }
+    volatile "pg_database_size" [call] (database: OID) -> INT8 { database_size(Context::of(call.env), Oid(database as u32))? }
+    volatile "pg_database_size" [call] (name: NAME) -> INT8 {
+        let cx = Context::of(call.env);
+        let Some(database) = cx.catalog.current().database_named(name) else {
+            bail!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist")
+        };
+        database_size(cx, database.oid)?
+    }
+    volatile "pg_tablespace_size" [call] (tablespace: OID) -> INT8 { tablespace_size(Context::of(call.env), Oid(tablespace as u32)) }
+    volatile "pg_tablespace_size" [call] (name: NAME) -> INT8 {
+        let cx = Context::of(call.env);
+        let Some(tablespace) = cx.catalog.current().named(catalog::NameSpace::Tablespaces, name) else {
+            bail!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")
+        };
+        tablespace_size(cx, tablespace.oid())
+    }
+    stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { estimate_rows(Context::of(call.env), Oid(table as u32))? }
     stable "pg_tablespace_location" [call] (oid: OID) -> TEXT {
         let (cx, oid) = (Context::of(call.env), Oid(oid as u32));
         if oid != Oid(0) && cx.catalog.current().tablespace(oid).is_none() {
@@ -52,10 +65,38 @@ fn open(cx: &mut Context, oid: Oid) -> Result<Option<Object>> {
     Ok(cx.catalog.current().object(oid).cloned())
 }
 
-fn description(call: &mut Call, oid: i64, column: Option<usize>) -> Option<String> {
-    let oid = Oid(oid as u32);
-    let subject = column.map_or(Address::whole(oid), |position| Address::column(oid, position));
-    Context::of(call.env).catalog.current().comment_on(subject).map(|comment| comment.text.clone())
+fn database_size(cx: &Context, database: Oid) -> Result<Option<i64>> {
+    let catalog = cx.catalog.current().seen_from(database);
+    let pages = catalog
+        .own_objects()
+        .filter_map(|object| cx.txn.engine().tree(object.storage()?.0).ok())
+        .map(|tree| tree.pages());
+    cx.require(database, catalog::Privileges::CONNECT)?;
+    Ok(catalog.database(database).map(|_| pages.sum::<u64>() as i64 * PAGE_BYTES as i64))
+}
+
+fn tablespace_size(cx: &Context, tablespace: Oid) -> Option<i64> {
+    let stored_as = if tablespace == catalog::oids::DEFAULT_TABLESPACE { Oid(0) } else { tablespace };
+    let pages = cx
+        .txn
+        .engine()
+        .trees()
+        .iter()
+        .filter(|tree| tree.options().tablespace == stored_as)
+        .map(|tree| tree.pages())
+        .sum::<u64>();
+    cx.catalog.current().tablespace(tablespace).map(|_| pages as i64 * PAGE_BYTES as i64)
+}
+
+/// It waits for no lock and keeps none, so it is NULL while the table is being changed.
+fn estimate_rows(cx: &mut Context, table: Oid) -> Result<Option<i64>> {
+    let tag = storage::LockTag::Table { database: cx.catalog.current().current_database(), table };
+    let Some(tree) = cx.catalog.current().table(table).and_then(|table| table.tree()) else { return Ok(None) };
+    let before = cx.txn.savepoint();
+    let tree = cx.txn.try_lock(tag, LockMode::AccessShare).then(|| cx.txn.engine().tree(tree).ok()).flatten();
+    let rows = tree.map(|tree| tree.estimate_entries()).transpose();
+    cx.txn.rollback_to(before);
+    Ok(rows?.map(|rows| rows as i64))
 }
 
 /// A relation has no other fork.
@@ -97,6 +138,7 @@ fn prewarm(call: &mut Call, args: &[&Value]) -> Result<i64> {
     }
     let cx = Context::of(call.env);
     let Some(relation) = open(cx, oid)? else { bail!(UNDEFINED_TABLE, "relation with OID {oid} does not exist") };
+    cx.require(if let Object::Index(index) = &relation { index.table } else { oid }, catalog::Privileges::SELECT)?;
     let Some((tree, _)) = relation.storage() else {
         bail!(WRONG_OBJECT_TYPE, "relation \"{}\" does not have storage", relation.name());
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Object, Sequence, Table};
+use catalog::{Object, Privileges, Sequence, Table};
 use foldhash::HashMap;
 use functions::{Function, builtins};
 use storage::{LockMode, Tree};
@@ -13,15 +13,24 @@ use crate::context::Context;
 use crate::settings::Id;
 
 pub(super) static BUILTINS: &[Function] = builtins! {
-    volatile "nextval" [call] (oid: REGCLASS) -> INT8 { next(Context::of(call.env), Oid(oid as u32))? }
-    volatile "currval" [call] (oid: REGCLASS) -> INT8 { current(Context::of(call.env), Oid(oid as u32))? }
+    volatile "nextval" [call] (oid: REGCLASS) -> INT8 { next(permitted(call, oid, Privileges::USAGE | Privileges::UPDATE)?, Oid(oid as u32))? }
+    // The default of an identity column, for which the right to write to the table is enough.
+    volatile "trunkline_next_identity" [call] (oid: REGCLASS) -> INT8 {
+        next(Context::of(call.env), Oid(oid as u32))?
+    }
+    volatile "currval" [call] (oid: REGCLASS) -> INT8 { current(permitted(call, oid, Privileges::USAGE | Privileges::SELECT)?, Oid(oid as u32))? }
     volatile "lastval" [call] () -> INT8 { last(Context::of(call.env))? }
-    volatile "setval" [call] (oid: REGCLASS, value: INT8) -> INT8 { set(Context::of(call.env), Oid(oid as u32), value, true)? }
+    volatile "setval" [call] (oid: REGCLASS, value: INT8) -> INT8 { set(permitted(call, oid, Privileges::UPDATE)?, Oid(oid as u32), value, true)? }
     volatile "setval" [call] (oid: REGCLASS, value: INT8, is_called: BOOL) -> INT8 {
-        set(Context::of(call.env), Oid(oid as u32), value, is_called)?
+        set(permitted(call, oid, Privileges::UPDATE)?, Oid(oid as u32), value, is_called)?
     }
     volatile "pg_sequence_last_value" [call] (oid: REGCLASS) -> INT8 {
         last_value(Context::of(call.env), Oid(oid as u32))?
+    }
+    volatile "pg_get_sequence_data" [call] (oid: REGCLASS) -> RECORD ["last_value": INT8, "is_called": BOOL] {
+        let def = call.result_type.def();
+        let count = permitted(call, oid, Privileges::SELECT).ok().map(|cx| count(cx, Oid(oid as u32))).transpose()?;
+        types::Record { def, values: vec![count.map(|it| it.value).into(), count.map(|it| it.is_called).into()] }
     }
     // What a query of the sequence itself reads.
     volatile "trunkline_sequence_state" [call] (oid: INT8) -> INT8_ARRAY {
@@ -30,6 +39,11 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     }
     stable "pg_get_serial_sequence" [call] (table: TEXT, column: TEXT) -> TEXT { serial_sequence(Context::of(call.env), table, column)? }
 };
+
+fn permitted<'c>(call: &'c mut functions::Call, sequence: i64, wanted: Privileges) -> Result<&'c mut Context> {
+    let cx = Context::of(call.env);
+    cx.require(Oid(sequence as u32), wanted).map(|()| cx)
+}
 
 /// What a session remembers of the sequences that it has used.
 #[derive(Default)]
@@ -135,8 +149,9 @@ fn count(cx: &mut Context, oid: Oid) -> Result<storage::Count> {
     cx.txn.count(&counter, sequence.start)
 }
 
-pub(crate) fn last_value(cx: &mut Context, oid: Oid) -> Result<Option<i64>> {
-    count(cx, oid).map(|count| count.is_called.then_some(count.value))
+fn last_value(cx: &mut Context, oid: Oid) -> Result<Option<i64>> {
+    let may_see = cx.require(oid, Privileges::USAGE | Privileges::SELECT).is_ok();
+    count(cx, oid).map(|count| (may_see && count.is_called).then_some(count.value))
 }
 
 fn serial_sequence(cx: &mut Context, table: &str, column: &str) -> Result<Option<String>> {
@@ -145,5 +160,5 @@ fn serial_sequence(cx: &mut Context, table: &str, column: &str) -> Result<Option
         bail!(UNDEFINED_COLUMN, "column \"{column}\" of relation \"{table}\" does not exist");
     };
     let owned = catalog.sequences_of(oid).find(|&(owner, _)| owner == position);
-    Ok(owned.and_then(|(_, sequence)| introspection::relation_name(catalog, &[], sequence.oid)))
+    Ok(owned.map(|(_, sequence)| cx.names().qualified(&Object::Table(Arc::clone(sequence)))))
 }

@@ -30,7 +30,7 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Unit {
     pub size: i64,
-    label: &'static str,
+    pub label: &'static str,
     suffixes: &'static [(&'static str, i64)],
 }
 

@@ -3,6 +3,7 @@
 mod formats;
 mod kind;
 mod table;
+mod view;
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -42,7 +43,9 @@ impl Settings {
         for (name, text) in overrides {
             let index = find(&name.replace('-', "_")).ok_or_else(|| unrecognized(name))?;
             let value = TABLE[index].kind.read(name, text)?;
-            if matches!(TABLE[index].scope, Scope::Fixed | Scope::Transaction) && value != values[index] {
+            if matches!(TABLE[index].scope, Scope::Fixed | Scope::Transaction | Scope::Identity)
+                && value != values[index]
+            {
                 return Err(unchangeable(name, ""));
             }
             values[index] = value;
@@ -199,6 +202,11 @@ pub(crate) struct Modes {
     pub deferrable: bool,
 }
 
+impl Modes {
+    /// READ COMMITTED, with writes.
+    pub const PLAIN: Modes = Modes { isolation: 1, read_only: false, deferrable: false };
+}
+
 struct Change {
     index: usize,
     before: Value,
@@ -206,19 +214,22 @@ struct Change {
 }
 
 impl SessionSettings {
-    pub fn new(server: &Settings, user: &str, superuser: bool, requested: &[(String, String)]) -> Result<Self> {
+    pub fn new(server: &Settings, user: &str) -> Self {
         let mut current = server.clone();
         current.0[Id::SessionAuthorization as usize] = user.into();
-        current.0[Id::IsSuperuser as usize] = superuser.into();
         let (initial, custom, changes) = (current.clone(), HashMap::new(), Vec::new());
-        let mut settings =
-            Self { current, initial, custom, changes, changed: true, reported: None, may_need_report: true };
-        for (name, value) in requested {
-            settings.set(name, Some(value), false)?;
-        }
-        settings.commit();
-        settings.initial = settings.current.clone();
-        Ok(settings)
+        Self { current, initial, custom, changes, changed: true, reported: None, may_need_report: true }
+    }
+
+    /// Makes the values so far those that RESET goes back to.
+    pub fn settle(&mut self) {
+        self.commit();
+        self.initial = self.current.clone();
+    }
+
+    pub fn show_superuser(&mut self, is_superuser: bool) {
+        self.may_need_report |= self.current.is_on(Id::IsSuperuser) != is_superuser;
+        self.current.0[Id::IsSuperuser as usize] = is_superuser.into();
     }
 
     fn index_of(&self, name: &str) -> Option<usize> {
@@ -274,6 +285,9 @@ impl SessionSettings {
             (Some(setting), Some(text)) => setting.kind.read(setting.name, text)?,
             (None, Some(text)) => text.into(),
         };
+        if index == Id::SessionAuthorization as usize {
+            self.change(Id::Role as usize, "none".into(), local);
+        }
         self.change(index, value, local);
         Ok(())
     }
@@ -283,9 +297,7 @@ impl SessionSettings {
             word.starts_with(|c: char| !c.is_ascii_digit() && c != '$')
                 && word.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '\u{80}'..))
         };
-        if matches!(name, "role") {
-            return Err(Error::unsupported("SET ROLE"));
-        } else if !name.contains('.') {
+        if !name.contains('.') {
             return Err(unrecognized(name));
         } else if !name.split('.').all(is_word) {
             bail!(INVALID_NAME, "invalid configuration parameter name \"{name}\"");
@@ -312,7 +324,9 @@ impl SessionSettings {
     }
 
     fn replace(&mut self, index: usize, value: Value) -> Value {
-        if value != self.current.0[index] && TABLE.get(index).is_some_and(|setting| setting.scope == Scope::Session) {
+        if value != self.current.0[index]
+            && TABLE.get(index).is_some_and(|setting| matches!(setting.scope, Scope::Session | Scope::Identity))
+        {
             (self.changed, self.may_need_report) = (true, true);
         }
         std::mem::replace(&mut self.current.0[index], value)

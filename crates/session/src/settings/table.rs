@@ -13,6 +13,8 @@ pub(super) enum Scope {
     /// The command line.
     Server,
     Session,
+    /// Like the last, but RESET ALL leaves it.
+    Identity,
     /// Reset from its default when a transaction starts.
     Transaction,
 }
@@ -129,12 +131,23 @@ settings! {
     MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "Has no effect.";
     MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
+    MaxFunctionArgs "max_function_args" Fixed = "100", TEXT, "The most arguments of a function.";
+    MaxPreparedTransactions "max_prepared_transactions" Fixed = "0", TEXT, "How many transactions may be prepared.";
+    PasswordEncryption "password_encryption" Session = "scram-sha-256", Kind::Choice(&["scram-sha-256"], &["md5"]),
+        "How passwords are kept.";
+    DefaultToastCompression "default_toast_compression" Session = "pglz", one_of(&["pglz", "lz4"]), "Has no effect.";
+    DefaultWithOids "default_with_oids" Session = "false", one_of(&["false", "off"]), "Has no effect.";
+    EscapeStringWarning "escape_string_warning" Session = "on", BOOL, "Has no effect.";
     MaxIndexKeys "max_index_keys" Fixed = "32", TEXT, "The most columns in an index.";
     MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB),
         "The size of the log that checkpoints aim to stay within.";
     MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
     Autoprewarm "pg_prewarm.autoprewarm" Server = "on", BOOL,
         "Whether the pages that were in the pool are loaded again after a restart.";
+    CheckAsserts "plpgsql.check_asserts" Session = "on", BOOL, "Whether ASSERT is checked.";
+    VariableConflict "plpgsql.variable_conflict" Session = "error", one_of(&["error", "use_variable", "use_column"]),
+        "What a name means that both a column and a variable have.";
+    Role "role" Identity = "none", TEXT, "The role whose privileges count, if it is another than the session's.";
     RowSecurity "row_security" Session = "on", BOOL, "Has no effect.";
     ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
     SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names,
@@ -143,7 +156,10 @@ settings! {
     ServerVersion "server_version" Fixed reported = functions::SERVER_VERSION, TEXT,
         "The release of PostgreSQL that the server follows.";
     ServerVersionNum "server_version_num" Fixed = "180000", TEXT, "That release, as a number.";
-    SessionAuthorization "session_authorization" Fixed reported = "", TEXT, "The user who logged in.";
+    SessionAuthorization "session_authorization" Identity reported = "", TEXT, "The role that the session is for.";
+    RestrictNonsystemRelationKind "restrict_nonsystem_relation_kind" Session = "", TEXT, "Has no effect.";
+    SessionReplicationRole "session_replication_role" Session = "origin", one_of(&["origin", "replica", "local"]),
+        "With replica, foreign keys and ordinary triggers are off.";
     SharedBuffers "shared_buffers" Server = "128MB", int(128, MAX / 2, BYTES_8KB), "The size of the buffer pool.";
     StandardConformingStrings "standard_conforming_strings" Session reported = "on", Kind::Text(always_on),
         "Backslashes in plain strings stand for themselves.";

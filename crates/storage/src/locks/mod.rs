@@ -136,6 +136,8 @@ impl fmt::Display for LockTag {
 pub struct LockInfo {
     /// The session's, from [`crate::Txn::set_label`].
     pub label: u32,
+    /// Tells the session's transactions apart.
+    pub epoch: u64,
     pub tag: LockTag,
     pub mode: LockMode,
     pub granted: bool,
@@ -181,7 +183,8 @@ impl Locks {
         use std::sync::atomic::Ordering::Relaxed;
         let mut locks = Vec::new();
         let mut add = |slot, tag, mode, granted, fast_path| {
-            locks.push(LockInfo { label: slots.get(slot).label.load(Relaxed), tag, mode, granted, fast_path });
+            let (label, epoch) = (slots.get(slot).label.load(Relaxed), slots.get(slot).epoch.load(Relaxed));
+            locks.push(LockInfo { label, epoch, tag, mode, granted, fast_path });
         };
         self.queues.for_each(|tag, slot, mode, granted| add(slot, tag, mode, granted, false));
         for (id, slot) in slots.iter() {

@@ -13,6 +13,7 @@ pub(crate) mod node;
 pub(crate) mod op;
 mod sample;
 mod shape;
+mod tallies;
 mod verify;
 
 use std::any::Any;
@@ -30,6 +31,7 @@ use wal::Log;
 pub(crate) use descent::{Leaf, Seek};
 use graveyards::Graveyards;
 use op::PageOp;
+pub use tallies::Tally;
 
 use crate::ssi::TreeReads;
 
@@ -82,6 +84,7 @@ pub(crate) struct Shared {
     has_marks: AtomicBool,
     reads: TreeReads,
     graveyards: Graveyards,
+    tallies: tallies::Tallies,
     notes: Mutex<Option<Box<dyn Any + Send>>>,
     /// The next row id, and the next number for a row kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
@@ -101,6 +104,7 @@ impl Tree {
             has_marks,
             reads,
             graveyards,
+            tallies: Default::default(),
             notes,
             counters: Padded::default(),
             count: runtime::Mutex::new(None),

@@ -1,7 +1,7 @@
 //! Commit, rollback and savepoints.
 
 use std::mem;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use base::{Lsn, Result, Xid};
 use wal::Purpose;
@@ -105,6 +105,7 @@ impl Txn {
         }
         (self.xid, self.first_snapshot, self.has_snapshot, self.watches_all) = (None, None, false, false);
         self.snapshots.clear();
+        self.slot.epoch.store(self.slot.epoch.load(Relaxed) + 1, Relaxed);
         self.slot.show_snapshots(None);
     }
 

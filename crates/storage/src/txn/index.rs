@@ -5,6 +5,7 @@ use pager::{Access, Page};
 
 use super::Txn;
 use super::write::{Spilled, WritableLeaf, Writer};
+use crate::Direction;
 use crate::locks::{Holder, spread};
 use crate::tree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
 use crate::tree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
@@ -21,6 +22,16 @@ enum Rival {
     Undecided(Holder),
     Unknown(Spilled),
 }
+
+pub struct Neighbour {
+    pub key: Vec<u8>,
+    pub id: RowId,
+    pub undecided: Option<Undecided>,
+}
+
+/// A transaction whose end decides whether an entry stays.
+#[derive(Clone, Copy)]
+pub struct Undecided(Holder);
 
 pub(super) fn entry_key(key: &[u8], id: RowId, entry: &mut Vec<u8>) -> Result<()> {
     if key.len() > MAX_KEY_BYTES {
@@ -40,6 +51,14 @@ impl Txn {
 
     pub fn index_delete(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
         self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, Version::DELETED, None))
+    }
+
+    /// Whether the newest version of the index has the entry. The row must be locked.
+    pub fn index_has(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<bool> {
+        self.with_entry_key(key, id, |_, entry| {
+            let leaf = index.read_leaf(Seek::At(entry), Access::Normal)?;
+            Ok(leaf.found && !Version::of(leaf.page.cell(leaf.index).1).0.has(Version::DELETED))
+        })
     }
 
     /// Inserts, unless another row has the key, which is then returned. It waits for undecided writers of the key.
@@ -146,15 +165,63 @@ impl Txn {
     fn rival_in(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Rival> {
         let same_key = |&index: &usize| page.key(index).starts_with(split_row_id(entry).0);
         let run = (0..index).rev().take_while(same_key).chain((index..page.count()).take_while(same_key));
-        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|(other, value)| {
-            let version = Version::of(value).0;
-            match self.writer_of(version) {
-                Err(spilled) => return Some(Rival::Unknown(spilled)),
-                Ok(Writer::Running(holder)) => return Some(Rival::Undecided(holder)),
-                Ok(Writer::Committed(status)) => self.depend_on(status),
-                Ok(Writer::Me) => {}
+        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_rival(cell))
+    }
+
+    /// `None` if the entry is gone for good.
+    #[inline]
+    fn as_rival(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Rival> {
+        let version = Version::of(value).0;
+        match self.writer_of(version) {
+            Err(spilled) => return Some(Rival::Unknown(spilled)),
+            Ok(Writer::Running(holder)) => return Some(Rival::Undecided(holder)),
+            Ok(Writer::Committed(status)) => self.depend_on(status),
+            Ok(Writer::Me) => {}
+        }
+        (!version.has(Version::DELETED)).then(|| Rival::Live(split_row_id(entry).1))
+    }
+
+    /// The nearest entry on one side of `(key, id)` that is there or may yet be, whatever the snapshot, among those whose
+    /// keys begin with `prefix`.
+    pub fn index_neighbour(
+        &mut self,
+        index: &Tree,
+        (key, id): (&[u8], RowId),
+        prefix: &[u8],
+        direction: Direction,
+    ) -> Result<Option<Neighbour>> {
+        let (mut from, mut fence, forward) = (Vec::new(), Vec::new(), direction == Direction::Forward);
+        entry_key(key, id, &mut from)?;
+        from.extend(forward.then_some(0));
+        while from.starts_with(prefix) {
+            runtime::breathe()?;
+            let leaf = index.read_leaf(if forward { Seek::At(&from) } else { Seek::Before(&from) }, Access::Normal)?;
+            let count = if forward { leaf.page.count() - leaf.index } else { leaf.index };
+            let cells =
+                (0..count).map(|step| leaf.page.cell(if forward { leaf.index + step } else { leaf.index - 1 - step }));
+            let found = cells
+                .take_while(|cell| cell.0.starts_with(prefix))
+                .find_map(|cell| Some((cell.0, self.as_rival(cell)?)));
+            match (found, if forward { leaf.upper } else { leaf.lower }) {
+                (Some((_, Rival::Unknown(spilled))), _) => {
+                    drop(leaf);
+                    self.load_spilled(spilled)?;
+                }
+                (Some((entry, rival)), _) => {
+                    let (key, id) = split_row_id(entry);
+                    let undecided = if let Rival::Undecided(holder) = rival { Some(Undecided(holder)) } else { None };
+                    return Ok(Some(Neighbour { key: key.to_vec(), id, undecided }));
+                }
+                (None, Some(bound)) if bound.copy_to(&mut fence) => from.clone_from(&fence),
+                (None, Some(_)) => {}
+                (None, None) => break,
             }
-            (!version.has(Version::DELETED)).then(|| Rival::Live(split_row_id(other).1))
-        })
+        }
+        Ok(None)
+    }
+
+    /// Look again afterwards: the writer may only have let go of something else.
+    pub fn wait_for(&mut self, Undecided(holder): Undecided) -> Result<()> {
+        self.wait_for_release(holder)
     }
 }

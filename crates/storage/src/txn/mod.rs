@@ -24,7 +24,7 @@ pub use bulk::IndexLoader;
 pub use counter::Count;
 pub(crate) use counter::LiveCount;
 pub use finish::Savepoint;
-pub use index::MAX_KEY_BYTES;
+pub use index::{MAX_KEY_BYTES, Neighbour, Undecided};
 use locking::HeldLocks;
 pub use rows::Verdict;
 pub use snapshot::{Isolation, Snapshot};

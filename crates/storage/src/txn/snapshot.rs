@@ -87,6 +87,14 @@ impl Txn {
         }
     }
 
+    /// Makes the snapshot of another transaction, which still holds it, this one's first. Only for REPEATABLE READ.
+    pub fn adopt_snapshot(&mut self, theirs: Snapshot) {
+        let own = self.retain(Snapshot { position: self.undo.position(), is_serializable: false, ..theirs });
+        self.show_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
+        self.core().slots.note_handover();
+        (self.first_snapshot, self.has_snapshot) = (Some(own), true);
+    }
+
     /// A snapshot that is held already, to be released once more.
     pub fn retain(&mut self, snapshot: Snapshot) -> Snapshot {
         self.snapshots.insert(self.snapshots.partition_point(|&csn| csn <= snapshot.csn), snapshot.csn);

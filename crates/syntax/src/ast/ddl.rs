@@ -24,6 +24,25 @@ pub enum Command<'a> {
         if_exists: bool,
         actions: &'a [AlterAction<'a>],
     },
+    Trigger(TriggerCommand<'a>),
+    Access(AccessCommand<'a>),
+    Refresh {
+        name: QualifiedName<'a>,
+        concurrently: bool,
+        with_data: bool,
+    },
+    CreateStatistics(CreateStatistics<'a>),
+    /// `SET STATISTICS`
+    AlterStatistics {
+        object: ObjectName<'a>,
+        if_exists: bool,
+        target: Option<&'a str>,
+    },
+    CreateCast(CreateCast<'a>),
+    DropIndexConcurrently {
+        object: ObjectName<'a>,
+        if_exists: bool,
+    },
     CreateRoutine(CreateRoutine<'a>),
     AlterRoutine {
         object: ObjectName<'a>,
@@ -95,7 +114,11 @@ pub enum Command<'a> {
         restart_identity: bool,
         cascade: bool,
     },
-    Reindex(ObjectName<'a>),
+    /// The kind may be a database, whose name is then empty unless it is given.
+    Reindex {
+        object: ObjectName<'a>,
+        concurrently: bool,
+    },
     Lock {
         tables: &'a [QualifiedName<'a>],
         mode: TableLockMode,
@@ -116,11 +139,18 @@ impl Command<'_> {
         match self {
             Command::CreateTable(_) => "CREATE TABLE",
             Command::CreateTableAs(CreateTableAs { is_select_into: true, .. }) => "SELECT INTO",
+            Command::CreateTableAs(CreateTableAs { materialized: Some(_), .. }) => "CREATE MATERIALIZED VIEW",
             Command::CreateTableAs(_) => "CREATE TABLE AS",
             Command::CreateIndex(_) => "CREATE INDEX",
             Command::CreateView(_) => "CREATE VIEW",
             Command::CreateSequence { .. } => "CREATE SEQUENCE",
             Command::AlterSequence { .. } => "ALTER SEQUENCE",
+            Command::Trigger(command) => match command.action {
+                TriggerAction::Create(_) => "CREATE TRIGGER",
+                TriggerAction::Rename(_) => "ALTER TRIGGER",
+                TriggerAction::Drop { .. } => "DROP TRIGGER",
+            },
+            Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
             Command::CreateRoutine(_) => "CREATE FUNCTION",
             Command::CreateAggregate(_) => "CREATE AGGREGATE",
             Command::CreateType { definition: TypeDefinition::Domain(_), .. } => "CREATE DOMAIN",
@@ -138,7 +168,13 @@ impl Command<'_> {
             Command::Drop { objects, .. } => objects[0].kind.tags()[1],
             Command::Comment { .. } => "COMMENT",
             Command::Truncate { .. } => "TRUNCATE TABLE",
-            Command::Reindex(_) => "REINDEX",
+            Command::Reindex { .. } => "REINDEX",
+            Command::Access(command) => command.tag(),
+            Command::Refresh { .. } => "REFRESH MATERIALIZED VIEW",
+            Command::CreateStatistics(_) => "CREATE STATISTICS",
+            Command::AlterStatistics { .. } => "ALTER STATISTICS",
+            Command::CreateCast(_) => "CREATE CAST",
+            Command::DropIndexConcurrently { .. } => "DROP INDEX",
             Command::Lock { .. } => "LOCK TABLE",
             Command::Vacuum { is_vacuum: true, .. } => "VACUUM",
             Command::Vacuum { is_vacuum: false, .. } => "ANALYZE",
@@ -148,7 +184,7 @@ impl Command<'_> {
 }
 
 macro_rules! object_kinds {
-    ($($kind:ident $word:ident),*) => {
+    ($($kind:ident $word:ident $($second:ident)?),*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum ObjectKind { $($kind),* }
 
@@ -157,13 +193,20 @@ macro_rules! object_kinds {
 
             /// As messages call it.
             pub fn noun(self) -> &'static str {
-                match self { $(Self::$kind => crate::Keyword::$word.as_str()),* }
+                match self {
+                    Self::MaterializedView => "materialized view",
+                    Self::Statistics => "statistics object",
+                    _ => Self::BY_KEYWORD[self as usize].0.as_str(),
+                }
             }
 
             /// Those of its ALTER and its DROP.
             pub fn tags(self) -> [&'static str; 2] {
                 match self {
-                    $(Self::$kind => [concat!("ALTER ", stringify!($word)), concat!("DROP ", stringify!($word))]),*
+                    $(Self::$kind => [
+                        concat!("ALTER ", stringify!($word) $(, " ", stringify!($second))?),
+                        concat!("DROP ", stringify!($word) $(, " ", stringify!($second))?),
+                    ]),*
                 }
             }
         }
@@ -171,17 +214,36 @@ macro_rules! object_kinds {
 }
 object_kinds!(
     Table TABLE, Index INDEX, View VIEW, Sequence SEQUENCE, Schema SCHEMA, Database DATABASE, Type TYPE, Domain DOMAIN,
-    Function FUNCTION, Procedure PROCEDURE, Routine ROUTINE, Aggregate AGGREGATE, Collation COLLATION
+    Function FUNCTION, Procedure PROCEDURE, Routine ROUTINE, Aggregate AGGREGATE, Collation COLLATION,
+    MaterializedView MATERIALIZED VIEW, Statistics STATISTICS, Tablespace TABLESPACE, Role ROLE, Cast CAST
 );
 
 impl ObjectKind {
     pub fn is_relation(self) -> bool {
-        matches!(self, Self::Table | Self::Index | Self::View | Self::Sequence)
+        matches!(self, Self::Table | Self::Index | Self::View | Self::Sequence | Self::MaterializedView)
     }
 
     pub fn is_routine(self) -> bool {
         matches!(self, Self::Function | Self::Procedure | Self::Routine | Self::Aggregate)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CreateStatistics<'a> {
+    pub name: Option<QualifiedName<'a>>,
+    pub if_not_exists: bool,
+    pub kinds: &'a [Ident<'a>],
+    pub keys: &'a [IndexKey<'a>],
+    pub table: QualifiedName<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CreateCast<'a> {
+    pub types: ObjectName<'a>,
+    /// With none, it goes through text.
+    pub function: Option<ObjectName<'a>>,
+    pub is_implicit: bool,
+    pub is_for_assignment: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,7 +256,7 @@ pub enum CollationSource<'a> {
 pub struct ObjectName<'a> {
     pub kind: ObjectKind,
     pub name: QualifiedName<'a>,
-    /// A routine's, if they are given.
+    /// A routine's, if they are given. For a cast, its two types.
     pub parameters: Option<&'a [Parameter<'a>]>,
 }
 
@@ -208,6 +270,7 @@ impl<'a> ObjectName<'a> {
 pub enum Member<'a> {
     Column(&'a str),
     Constraint(&'a str),
+    Trigger(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

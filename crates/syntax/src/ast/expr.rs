@@ -110,6 +110,12 @@ pub enum ExprKind<'a> {
     Default,
     /// `WHERE CURRENT OF cursor`
     CurrentOf(&'a str),
+    /// What `whole` becomes when a part of it is assigned.
+    WithPart {
+        whole: &'a Expr<'a>,
+        path: &'a [super::PathStep<'a>],
+        part: &'a Expr<'a>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,6 +2,8 @@
 //!
 //! An `offset` is the byte of the text that an error about the node points at.
 
+mod access;
+mod constraint;
 mod ddl;
 mod expr;
 mod json;
@@ -13,6 +15,8 @@ mod user_type;
 
 use std::fmt;
 
+pub use access::*;
+pub use constraint::*;
 pub use ddl::*;
 pub use expr::*;
 pub use json::*;

@@ -48,6 +48,8 @@ pub struct CreateTableAs<'a> {
     pub source: Statement<'a>,
     pub with_data: bool,
     pub is_select_into: bool,
+    /// For a materialized view, the text of the query.
+    pub materialized: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,55 +68,24 @@ pub enum Likeness {
     Generated,
     Identity,
     Indexes,
-    /// Compression, statistics and storage, of which a table has none to copy.
-    Physical,
+    Compression,
+    Statistics,
+    Storage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ColumnDefinition<'a> {
     pub name: Ident<'a>,
     pub type_name: TypeName<'a>,
+    pub tuning: &'a [Tuning<'a>],
     pub collation: Option<QualifiedName<'a>>,
     pub constraints: &'a [Constraint<'a>],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Constraint<'a> {
-    pub name: Option<&'a str>,
-    pub kind: ConstraintKind<'a>,
-    pub not_valid: bool,
-    pub offset: u32,
-}
-
-/// A column's constraint names that column, as a table's would.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ConstraintKind<'a> {
-    Null,
-    NotNull(Ident<'a>),
-    Default(SourceExpr<'a>),
-    Generated { value: SourceExpr<'a>, is_virtual: bool },
-    Identity(Identity<'a>),
-    Check(SourceExpr<'a>),
-    Key(KeyConstraint<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Identity<'a> {
     pub always: bool,
     pub options: &'a [SequenceOption<'a>],
-}
-
-/// `PRIMARY KEY` or `UNIQUE`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct KeyConstraint<'a> {
-    pub primary: bool,
-    pub columns: &'a [Ident<'a>],
-    /// `USING INDEX`, in place of all that follows.
-    pub index: Option<Ident<'a>>,
-    pub include: &'a [Ident<'a>],
-    pub nulls_distinct: bool,
-    pub options: &'a [NamedOption<'a>],
-    pub tablespace: Option<Ident<'a>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,7 +96,14 @@ pub enum AlterAction<'a> {
     },
     AlterColumn(&'a str, ColumnChange<'a>),
     AddConstraint(Constraint<'a>),
+    AlterConstraint(&'a str, ConstraintAttributes),
     ValidateConstraint(&'a str),
+    SetFiring(Triggers<'a>, Firing),
+    SetReplicaIdentity(ReplicaIdentity<'a>),
+    /// `None` for `SET WITHOUT CLUSTER`.
+    ClusterOn(Option<&'a str>),
+    /// `None` for the default.
+    SetAccessMethod(Option<&'a str>),
     Drop {
         member: Member<'a>,
         if_exists: bool,
@@ -137,33 +115,39 @@ pub enum AlterAction<'a> {
     SetTablespace(Ident<'a>),
     SetLogged(bool),
     SetOwner(Option<&'a str>),
-    /// One that cannot change a result, such as `SET WITHOUT CLUSTER`.
-    Physical,
+    /// `SET WITHOUT OIDS`, of which no table has any.
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReplicaIdentity<'a> {
+    Default,
+    Nothing,
+    Full,
+    Index(&'a str),
+}
+
+/// `None` stands for the default.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tuning<'a> {
+    Statistics(Option<&'a str>),
+    Storage(Option<&'a str>),
+    Compression(Option<&'a str>),
+    SetOptions(&'a [NamedOption<'a>]),
+    ResetOptions(&'a [NamedOption<'a>]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ColumnChange<'a> {
     SetDefault(Option<SourceExpr<'a>>),
     SetNotNull(bool),
-    SetType {
-        to: TypeName<'a>,
-        collation: Option<QualifiedName<'a>>,
-        using: Option<&'a Expr<'a>>,
-    },
+    SetType { to: TypeName<'a>, collation: Option<QualifiedName<'a>>, using: Option<&'a Expr<'a>> },
     SetExpression(SourceExpr<'a>),
-    DropExpression {
-        if_exists: bool,
-    },
+    DropExpression { if_exists: bool },
     AddIdentity(Identity<'a>),
-    AlterIdentity {
-        always: Option<bool>,
-        options: &'a [SequenceOption<'a>],
-    },
-    DropIdentity {
-        if_exists: bool,
-    },
-    /// Statistics, storage or compression.
-    Physical,
+    AlterIdentity { always: Option<bool>, options: &'a [SequenceOption<'a>] },
+    DropIdentity { if_exists: bool },
+    Tune(Tuning<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,6 +6,7 @@ use super::*;
 pub struct CreateRoutine<'a> {
     pub name: QualifiedName<'a>,
     pub replace: bool,
+    pub is_procedure: bool,
     /// The columns of `RETURNS TABLE` are the last.
     pub parameters: &'a [Parameter<'a>],
     pub result: Option<DeclaredType<'a>>,

@@ -42,7 +42,20 @@ pub enum Statement<'a> {
     },
     /// `CLOSE name`, or `CLOSE ALL`.
     Close(Option<&'a str>),
-    /// A valid statement of PostgreSQL that needs something that we lack, such as `CREATE TRIGGER`. Running it fails.
+    /// It holds `SELECT procedure(arguments)`.
+    Call(&'a Statement<'a>),
+    Do {
+        body: &'a str,
+        language: &'a str,
+    },
+    Listen(&'a str),
+    /// `UNLISTEN name`, or `UNLISTEN *`.
+    Unlisten(Option<&'a str>),
+    Notify {
+        channel: &'a str,
+        payload: &'a str,
+    },
+    /// A valid statement of PostgreSQL that needs something that we lack, such as `CREATE RULE`. Running it fails.
     Unsupported(&'a str),
 }
 
@@ -109,6 +122,11 @@ pub enum Set<'a> {
     Transaction(TransactionModes),
     SessionCharacteristics(TransactionModes),
     TransactionSnapshot(&'a str),
+    /// No names means `ALL`.
+    Constraints {
+        names: &'a [QualifiedName<'a>],
+        deferred: bool,
+    },
 }
 
 /// Lists such as `search_path` quote their text items and not their numbers.

@@ -41,10 +41,12 @@ impl<'a> Parser<'a> {
         } else if self.eat(DROP) {
             let (member, if_exists) = (self.member_kind(), self.if_exists());
             AlterAction::Drop { if_exists, member: member(self.name()?), cascade: self.cascade() }
-        } else if self.next_keyword() != Some(CONSTRAINT) && self.eat(ALTER) {
+        } else if self.eat_pair(ALTER, CONSTRAINT) {
+            self.alter_constraint()?
+        } else if self.eat(ALTER) {
             self.eat(COLUMN);
             if self.at_number() {
-                return self.lacking_rule("index_statistics", "statistics for an index column", AlterAction::Physical);
+                return self.lacking_rule("index_statistics", "statistics for an index column", AlterAction::Nothing);
             }
             AlterAction::AlterColumn(self.name()?, self.column_change()?)
         } else if self.eat_phrase(&[VALIDATE, CONSTRAINT])? {
@@ -62,10 +64,51 @@ impl<'a> Parser<'a> {
         } else if self.eat_pair(SET, UNLOGGED) {
             AlterAction::SetLogged(false)
         } else if self.eat_pair(SET, WITHOUT) {
-            self.expect_one_of(&[(OIDS, AlterAction::Physical), (CLUSTER, AlterAction::Physical)])?
+            self.expect_one_of(&[(OIDS, AlterAction::Nothing), (CLUSTER, AlterAction::ClusterOn(None))])?
+        } else if self.eat_phrase(&[CLUSTER, ON])? {
+            AlterAction::ClusterOn(Some(self.name()?))
+        } else if self.eat_pair(SET, ACCESS) {
+            AlterAction::SetAccessMethod(self.expect(METHOD).and_then(|()| self.name_or_default())?)
+        } else if self.eat_phrase(&[REPLICA, IDENTITY])? {
+            AlterAction::SetReplicaIdentity(self.replica_identity()?)
+        } else if let Some(action) = self.trigger_firing()? {
+            action
         } else {
-            self.lacking_rule("table_action", "this form of ALTER TABLE", AlterAction::Physical)?
+            self.lacking_rule("table_action", "this form of ALTER TABLE", AlterAction::Nothing)?
         })
+    }
+
+    fn alter_constraint(&mut self) -> Result<AlterAction<'a>> {
+        let (name, offset) = (self.name()?, self.offset());
+        let attributes = match self.eat(INHERIT) {
+            true => ConstraintAttributes { inherits: Some(true), ..ConstraintAttributes::default() },
+            false => self.constraint_attributes(true)?,
+        };
+        if attributes.not_valid {
+            return Err(base::error!(FEATURE_NOT_SUPPORTED, "constraints cannot be altered to be NOT VALID").at(offset));
+        }
+        Ok(AlterAction::AlterConstraint(name, attributes))
+    }
+
+    fn replica_identity(&mut self) -> Result<ReplicaIdentity<'a>> {
+        use ReplicaIdentity::{Default, Full, Index, Nothing};
+        if self.eat_phrase(&[USING, INDEX])? {
+            return self.name().map(Index);
+        }
+        self.expect_one_of(&[(DEFAULT, Default), (NOTHING, Nothing), (FULL, Full)])
+    }
+
+    fn tuning(&mut self) -> Result<Tuning<'a>> {
+        if self.eat(RESET) {
+            return self.parenthesized_list(Self::storage_option).map(Tuning::ResetOptions);
+        }
+        self.expect(SET)?;
+        match self.eat_one_of(&[STATISTICS, STORAGE, COMPRESSION].map(|word| (word, word))) {
+            Some(STATISTICS) => (!self.eat(DEFAULT)).then(|| self.signed_number()).transpose().map(Tuning::Statistics),
+            Some(STORAGE) => self.name_or_default().map(Tuning::Storage),
+            Some(_) => self.name_or_default().map(Tuning::Compression),
+            None => self.parenthesized_list(Self::storage_option).map(Tuning::SetOptions),
+        }
     }
 
     fn column_change(&mut self) -> Result<ColumnChange<'a>> {
@@ -94,8 +137,10 @@ impl<'a> Parser<'a> {
             }
             (Some(RESTART), _) => self.identity_changes(),
             (Some(SET), Some(word)) if !matches!(word, STATISTICS | STORAGE | COMPRESSION) => self.identity_changes(),
-            (Some(OPTIONS), _) => self.lacking_rule("changed_options", "a foreign table", ColumnChange::Physical),
-            _ => self.recognize("column_tuning").map(|()| ColumnChange::Physical),
+            (Some(OPTIONS), _) => {
+                self.lacking_rule("changed_options", "a foreign table", ColumnChange::SetDefault(None))
+            }
+            _ => self.tuning().map(ColumnChange::Tune),
         }
     }
 

@@ -9,16 +9,31 @@ use crate::ast::*;
 impl<'a> Parser<'a> {
     /// `None`, with nothing consumed, if it is no command that we run.
     pub(super) fn command(&mut self) -> Result<Option<Command<'a>>> {
+        if let Some(command) = self.access_command()? {
+            return Ok(Some(Command::Access(command)));
+        }
         let parse: fn(&mut Self) -> Result<Command<'a>> = match (self.keyword, self.next_keyword()) {
+            (Some(REFRESH), _) => |p| {
+                p.expect_phrase(&[MATERIALIZED, VIEW])?;
+                Ok(Command::Refresh {
+                    concurrently: p.eat(CONCURRENTLY),
+                    name: p.qualified_name()?,
+                    with_data: p.with_data()?,
+                })
+            },
+            (Some(ALTER), Some(MATERIALIZED)) if self.keyword_of(self.peek(3)) == Some(ALL) => return Ok(None),
+            (Some(ALTER), Some(USER | GROUP)) if self.keyword_of(self.peek(3)) == Some(RENAME) => Self::alter,
             (Some(CREATE), _) => return self.create(),
             (Some(ALTER | DROP), Some(TABLE | INDEX)) if self.keyword_of(self.peek(2)) == Some(ALL) => return Ok(None),
             (Some(DROP), Some(TABLESPACE)) => Self::drop_tablespace,
+            (Some(DROP), Some(TRIGGER)) => Self::drop_trigger,
+            (Some(ALTER), Some(TRIGGER)) => Self::alter_trigger,
             (Some(DROP), Some(DATABASE)) => Self::drop_database,
-            (Some(DROP), kind) if is_object_kind(kind) => Self::drop,
-            (Some(ALTER), kind) if is_object_kind(kind) => Self::alter,
+            (Some(DROP), _) if self.at_object_kind(1) => Self::drop,
+            (Some(ALTER), _) if self.at_object_kind(1) => Self::alter,
             (Some(COMMENT), Some(ON)) => match self.keyword_of(self.peek(2)) {
-                Some(COLUMN | CONSTRAINT) => Self::comment,
-                kind if is_object_kind(kind) => Self::comment,
+                Some(COLUMN | CONSTRAINT | TRIGGER) => Self::comment,
+                _ if self.at_object_kind(2) => Self::comment,
                 _ => return Ok(None),
             },
             (Some(TRUNCATE), _) => Self::truncate_tables,
@@ -45,7 +60,13 @@ impl<'a> Parser<'a> {
             Some(SEQUENCE) if !replace => self.create_sequence(persistence)?,
             Some(VIEW | RECURSIVE) => self.create_view(persistence, replace)?,
             Some(FUNCTION | PROCEDURE) if is_permanent => self.create_routine(replace)?,
+            Some(TRIGGER | CONSTRAINT) if is_permanent => self.create_trigger(replace)?,
             Some(AGGREGATE) if is_permanent => self.create_aggregate(replace)?,
+            Some(MATERIALIZED) if !replace && persistence != Persistence::Temporary => {
+                self.create_materialized_view(persistence)?
+            }
+            Some(STATISTICS) if is_plain => self.create_statistics()?,
+            Some(CAST) if is_plain => self.create_cast()?,
             Some(UNIQUE | INDEX) if is_plain => self.create_index()?,
             Some(DOMAIN) if is_plain => self.create_domain()?,
             Some(TYPE) if is_plain => self.create_type()?,
@@ -87,9 +108,51 @@ impl<'a> Parser<'a> {
         Ok(SourceExpr { expr: self.alloc(expr), text: self.text_since(offset), offset })
     }
 
+    pub(super) fn at_object_kind(&self, distance: usize) -> bool {
+        ObjectKind::BY_KEYWORD.iter().any(|&(known, _)| self.keyword_of(self.peek(distance)) == Some(known))
+    }
+
+    pub(super) fn object_kind(&mut self) -> Result<ObjectKind> {
+        match self
+            .eat_one_of(&[(USER, ObjectKind::Role), (GROUP, ObjectKind::Role)])
+            .map_or_else(|| self.expect_one_of(ObjectKind::BY_KEYWORD), Ok)?
+        {
+            kind @ ObjectKind::MaterializedView => self.expect(VIEW).map(|()| kind),
+            kind => Ok(kind),
+        }
+    }
+
+    fn create_cast(&mut self) -> Result<Command<'a>> {
+        let types = self.object_kind().and_then(|kind| self.object_name(kind))?;
+        if self.eat_phrase(&[WITHOUT, FUNCTION])? {
+            self.lack("a cast WITHOUT FUNCTION");
+        } else if !self.eat_pair(WITH, INOUT) {
+            self.expect(WITH)?;
+            self.require(self.at(FUNCTION))?;
+        }
+        let function = self.after(FUNCTION, |p| p.routine_name(ObjectKind::Function))?;
+        let is_implicit = self.after(AS, |p| p.expect_one_of(&[(IMPLICIT, true), (ASSIGNMENT, false)]))?;
+        Ok(Command::CreateCast(CreateCast {
+            types,
+            function,
+            is_implicit: is_implicit == Some(true),
+            is_for_assignment: is_implicit.is_some(),
+        }))
+    }
+
     pub(super) fn object_name(&mut self, kind: ObjectKind) -> Result<ObjectName<'a>> {
         match kind {
-            ObjectKind::Schema | ObjectKind::Database => {
+            ObjectKind::Cast => {
+                let types = self.parenthesized(|p| Ok([p.type_name()?, p.expect(AS).and_then(|()| p.type_name())?]))?;
+                let parameters = types.map(|ty| Parameter {
+                    name: None,
+                    mode: ParameterMode::In,
+                    ty: DeclaredType::Named(ty),
+                    default: None,
+                });
+                Ok(ObjectName { kind, name: types[0].name, parameters: Some(self.slice(&parameters)) })
+            }
+            ObjectKind::Schema | ObjectKind::Database | ObjectKind::Tablespace | ObjectKind::Role => {
                 self.ident().map(|Ident { name, offset }| ObjectName::new(kind, QualifiedName::bare(name, offset)))
             }
             ObjectKind::Table => Ok(ObjectName::new(kind, self.relation()?.name)),
@@ -100,17 +163,23 @@ impl<'a> Parser<'a> {
     }
 
     fn drop(&mut self) -> Result<Command<'a>> {
-        let kind = self.expect_one_of(ObjectKind::BY_KEYWORD)?;
-        if kind == ObjectKind::Index && self.eat(CONCURRENTLY) {
-            self.lack("DROP INDEX CONCURRENTLY");
+        let kind = self.object_kind()?;
+        let concurrently = kind == ObjectKind::Index && self.eat(CONCURRENTLY);
+        let (if_exists, objects, cascade) = (self.if_exists(), self.list(|p| p.object_name(kind))?, self.cascade());
+        if concurrently && (cascade || objects.len() > 1) {
+            self.lack("DROP INDEX CONCURRENTLY of several indexes, or with CASCADE,");
         }
-        let (if_exists, objects) = (self.if_exists(), self.list(|p| p.object_name(kind))?);
-        Ok(Command::Drop { objects, if_exists, cascade: self.cascade() })
+        Ok(if concurrently {
+            Command::DropIndexConcurrently { object: objects[0], if_exists }
+        } else {
+            Command::Drop { objects, if_exists, cascade }
+        })
     }
 
     fn alter(&mut self) -> Result<Command<'a>> {
-        let kind = self.expect_one_of(ObjectKind::BY_KEYWORD)?;
-        let (if_exists, object) = (kind.is_relation() && self.if_exists(), self.object_name(kind)?);
+        let kind = self.object_kind()?;
+        let (if_exists, object) =
+            ((kind.is_relation() || kind == ObjectKind::Statistics) && self.if_exists(), self.object_name(kind)?);
         let change = if self.eat_pair(RENAME, TO) {
             ObjectChange::Rename(self.name()?)
         } else if self.keyword_of(self.peek(2)).is_none_or(|word| word != TO) && self.eat_pair(SET, SCHEMA) {
@@ -123,21 +192,21 @@ impl<'a> Parser<'a> {
                 _ if kind.is_relation() => self.alter_relation(kind, object.name, if_exists),
                 _ if kind.is_routine() && kind != ObjectKind::Aggregate => self.alter_routine(object),
                 ObjectKind::Type => self.alter_type(object),
+                ObjectKind::Statistics => {
+                    self.expect_phrase(&[SET, STATISTICS])?;
+                    Ok(Command::AlterStatistics {
+                        object,
+                        if_exists,
+                        target: (!self.eat(DEFAULT)).then(|| self.signed_number()).transpose()?,
+                    })
+                }
+                ObjectKind::Tablespace => self.lacking_command("tablespace_parameters", "a tablespace parameter"),
                 ObjectKind::Domain => self.alter_domain(object),
                 ObjectKind::Collation => self.lacking_command("refresh_version", "REFRESH VERSION"),
                 _ => Err(self.unexpected()),
             };
         };
         Ok(Command::Alter { object, if_exists, change })
-    }
-
-    /// `None` for the session's own.
-    pub(super) fn role(&mut self) -> Result<Option<&'a str>> {
-        if self.eat(CURRENT_USER) || self.eat(CURRENT_ROLE) || self.eat(SESSION_USER) {
-            return Ok(None);
-        }
-        self.require(self.at_unreserved_word())?;
-        Ok(Some(self.label()?.name))
     }
 
     fn comment(&mut self) -> Result<Command<'a>> {
@@ -149,6 +218,10 @@ impl<'a> Parser<'a> {
             };
             let table = super::qualify(&parts[..=table.len()], offset)?;
             (ObjectName::new(ObjectKind::Table, table), Some(Member::Column(column)))
+        } else if self.eat(TRIGGER) {
+            let name = self.name()?;
+            self.expect(ON)?;
+            (self.object_name(ObjectKind::Table)?, Some(Member::Trigger(name)))
         } else if self.eat(CONSTRAINT) {
             let name = self.name()?;
             self.expect(ON)?;
@@ -159,7 +232,7 @@ impl<'a> Parser<'a> {
             };
             (self.object_name(kind)?, Some(Member::Constraint(name)))
         } else {
-            let kind = self.expect_one_of(ObjectKind::BY_KEYWORD)?;
+            let kind = self.object_kind()?;
             (self.object_name(kind)?, None)
         };
         self.expect(IS)?;
@@ -187,10 +260,12 @@ impl<'a> Parser<'a> {
                     element @ (Command::CreateTable(_)
                     | Command::CreateIndex(_)
                     | Command::CreateView(_)
+                    | Command::Trigger(_)
+                    | Command::Access(AccessCommand::Privileges(..))
                     | Command::CreateSequence { .. }),
                 ) => elements.push(element),
                 Some(_) => return Err(syntax_error("this statement cannot be part of CREATE SCHEMA", offset)),
-                None => self.lacking_rule("schema_element", "a trigger or a grant in CREATE SCHEMA", ())?,
+                None => return Err(self.unexpected()),
             }
             if if_not_exists {
                 self.lack("CREATE SCHEMA IF NOT EXISTS with schema elements");
@@ -273,13 +348,18 @@ impl<'a> Parser<'a> {
     fn reindex(&mut self) -> Result<Command<'a>> {
         let options = self.options_or_flags(&[])?;
         let kinds = [(INDEX, ObjectKind::Index), (TABLE, ObjectKind::Table), (SCHEMA, ObjectKind::Schema)];
-        let Some(kind) = self.eat_one_of(&kinds) else {
-            return self.lacking_command("reindex_all", "REINDEX of a whole database");
+        let Some(kind) = self.eat_one_of(&kinds).or_else(|| self.eat(DATABASE).then_some(ObjectKind::Database)) else {
+            return self.lacking_command("reindex_system", "REINDEX SYSTEM");
         };
-        if self.eat(CONCURRENTLY) || options.iter().any(|option| option.name.name != "verbose") {
+        let is_concurrent = |option: &NamedOption| option.name.name == "concurrently" && option.boolean() == Ok(true);
+        let concurrently = self.eat(CONCURRENTLY) || options.iter().any(is_concurrent);
+        if options.iter().any(|option| !matches!(option.name.name, "verbose" | "concurrently")) {
             self.lack("REINDEX with this option");
         }
-        self.object_name(kind).map(Command::Reindex)
+        let is_unnamed = kind == ObjectKind::Database && self.at_statement_end();
+        let object =
+            if is_unnamed { ObjectName::new(kind, QualifiedName::bare("", 0)) } else { self.object_name(kind)? };
+        Ok(Command::Reindex { object, concurrently })
     }
 
     fn table_list(&mut self) -> Result<&'a [QualifiedName<'a>]> {
@@ -320,8 +400,4 @@ impl<'a> Parser<'a> {
             tables: if self.at_statement_end() { &[] } else { self.list(table)? },
         })
     }
-}
-
-fn is_object_kind(word: Option<Keyword>) -> bool {
-    ObjectKind::BY_KEYWORD.iter().any(|&(known, _)| word == Some(known))
 }

@@ -160,7 +160,10 @@ impl<'a> Parser<'a> {
     }
 
     fn column_target(&mut self) -> Result<ColumnTarget<'a>> {
-        let name = self.ident()?;
+        Ok(ColumnTarget { name: self.ident()?, path: self.path()? })
+    }
+
+    pub(super) fn path(&mut self) -> Result<&'a [PathStep<'a>]> {
         let mut path = self.vec();
         loop {
             if self.at_char(b'[') {
@@ -168,7 +171,7 @@ impl<'a> Parser<'a> {
             } else if self.eat_char(b'.') {
                 path.push(PathStep::Field(self.label()?.name));
             } else {
-                return Ok(ColumnTarget { name, path: path.into_bump_slice() });
+                return Ok(path.into_bump_slice());
             }
         }
     }

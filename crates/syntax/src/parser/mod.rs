@@ -2,8 +2,10 @@
 //!
 //! This file holds the token cursor and names. Each submodule adds the methods for one part of the grammar.
 
+mod access;
 mod alter_table;
 mod call;
+mod constraint;
 mod ddl;
 mod dml;
 mod expr;
@@ -14,6 +16,7 @@ mod quoted;
 mod routine;
 mod statement;
 mod table;
+mod trigger;
 mod type_name;
 mod unsupported;
 mod user_type;
@@ -372,6 +375,10 @@ impl<'a> Parser<'a> {
     fn string(&mut self) -> Result<&'a str> {
         self.require(self.at_string())?;
         self.quoted()
+    }
+
+    pub fn name_or_string(&mut self) -> Result<&'a str> {
+        if self.at_string() { self.string() } else { Ok(self.label()?.name) }
     }
 
     /// An unsigned integer of 32 bits.

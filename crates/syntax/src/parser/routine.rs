@@ -68,9 +68,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn create_routine(&mut self, replace: bool) -> Result<Command<'a>> {
         let is_procedure = self.expect_one_of(&[(FUNCTION, false), (PROCEDURE, true)])?;
-        if is_procedure {
-            self.lack("CREATE PROCEDURE");
-        }
+
         let (name, mut parameters) = (self.function_name()?, self.parameters()?);
         let (mut result, mut returns_set) = (None, false);
         if !is_procedure && self.eat_pair(RETURNS, TABLE) {
@@ -84,7 +82,7 @@ impl<'a> Parser<'a> {
             (returns_set, result) = (self.eat(SETOF), Some(self.declared_type()?));
         }
         let (options, body) = (self.routine_options()?, self.routine_body()?);
-        let create = CreateRoutine { name, replace, parameters, result, returns_set, options, body };
+        let create = CreateRoutine { name, replace, is_procedure, parameters, result, returns_set, options, body };
         Ok(Command::CreateRoutine(create))
     }
 
@@ -156,9 +154,51 @@ impl<'a> Parser<'a> {
 
     /// `RETURN x` arrives as `SELECT x`.
     pub(crate) fn routine_statement(&mut self) -> Result<Statement<'a>> {
-        let Some(expr) = self.after(RETURN, Self::expr)? else { return self.statement() };
+        let expr = match self.peek(0).kind {
+            Kind::Param => self.assignment_to_part()?,
+            _ if self.eat(RETURN) => self.expr()?,
+            _ => return self.statement(),
+        };
+        Ok(self.select_of(expr))
+    }
+
+    fn assignment_to_part(&mut self) -> Result<Expr<'a>> {
+        let (offset, number) = (self.offset(), self.token_text()[1..].parse().map_err(|_| self.unexpected())?);
+        self.advance();
+        let (whole, path) = (self.alloc(Expr { kind: ExprKind::Param(number), offset }), self.path()?);
+        let is_assignment = self.advance_if(matches!(self.token_text(), ":=" | "="));
+        self.require(is_assignment)?;
+        Ok(Expr { kind: ExprKind::WithPart { whole, path, part: self.expr_ref()? }, offset })
+    }
+
+    /// From after CALL.
+    pub(super) fn call_statement(&mut self) -> Result<Statement<'a>> {
+        let call = self.call_only()?;
+        self.require(matches!(call.kind, ExprKind::Call(_)))?;
+        Ok(Statement::Call(self.alloc(self.select_of(call))))
+    }
+
+    /// From after DO.
+    pub(super) fn do_statement(&mut self) -> Result<Statement<'a>> {
+        let (mut body, mut language) = (None, None);
+        while body.or(language).is_none() || !self.at_statement_end() {
+            let offset = self.offset();
+            let earlier = if self.eat(LANGUAGE) {
+                language.replace(self.set_value()?.as_str())
+            } else {
+                body.replace(self.string()?)
+            };
+            if earlier.is_some() {
+                return Err(super::syntax_error("conflicting or redundant options", offset));
+            }
+        }
+        let body = body.ok_or_else(|| base::error!(SYNTAX_ERROR, "no inline code specified"))?;
+        Ok(Statement::Do { body, language: language.unwrap_or("plpgsql") })
+    }
+
+    fn select_of(&self, expr: Expr<'a>) -> Statement<'a> {
         let select = Select { targets: self.slice(&[Target { expr, alias: None }]), ..Select::default() };
-        Ok(Statement::Query(self.alloc(Query::of(QueryBody::Select(self.alloc(select))))))
+        Statement::Query(self.alloc(Query::of(QueryBody::Select(self.alloc(select)))))
     }
 
     pub(super) fn create_aggregate(&mut self, replace: bool) -> Result<Command<'a>> {

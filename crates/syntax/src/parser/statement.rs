@@ -25,8 +25,15 @@ impl<'a> Parser<'a> {
         let parse: fn(&mut Self) -> Result<Statement<'a>> = match self.keyword {
             Some(COMMIT | ROLLBACK) if self.next_keyword() == Some(PREPARED) => return self.unsupported_statement(),
             Some(PREPARE) if super::is_text_string(self.peek(2)) => return self.unsupported_statement(),
-            Some(SET) if self.next_keyword() == Some(CONSTRAINTS) => return self.unsupported_statement(),
+            Some(SET) if self.next_keyword() == Some(CONSTRAINTS) => Self::set_constraints,
             Some(DECLARE) => Self::declare,
+            Some(CALL) => Self::call_statement,
+            Some(DO) => Self::do_statement,
+            Some(LISTEN) => |p| p.name().map(Statement::Listen),
+            Some(UNLISTEN) => |p| Ok(Statement::Unlisten(if p.eat_char(b'*') { None } else { Some(p.name()?) })),
+            Some(NOTIFY) => |p| {
+                Ok(Statement::Notify { channel: p.name()?, payload: if p.eat_char(b',') { p.string()? } else { "" } })
+            },
             Some(FETCH) => |p| p.fetch(true),
             Some(MOVE) => |p| p.fetch(false),
             Some(CLOSE) => |p| Ok(Statement::Close(if p.eat(ALL) { None } else { Some(p.name()?) })),

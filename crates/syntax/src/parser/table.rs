@@ -1,4 +1,4 @@
-//! CREATE TABLE, with its columns and constraints, and the CREATE of indexes, views and sequences.
+//! CREATE TABLE, with its columns, and the CREATE of indexes, views and sequences.
 
 use base::Result;
 
@@ -57,12 +57,16 @@ impl<'a> Parser<'a> {
         let (columns, storage) = (self.optional_columns()?, self.table_storage()?);
         self.expect(AS)?;
         let source = if self.eat(EXECUTE) { self.execute()? } else { Statement::Query(self.query()?) };
-        let with_data = self.after(WITH, |p| {
-            let with_data = !p.eat(NO);
-            p.expect(DATA).map(|()| with_data)
-        })?;
-        let with_data = with_data.unwrap_or(true);
-        Ok(Command::CreateTableAs(CreateTableAs { head, columns, storage, source, with_data, is_select_into: false }))
+        let with_data = self.with_data()?;
+        Ok(Command::CreateTableAs(CreateTableAs {
+            head,
+            columns,
+            storage,
+            source,
+            with_data,
+            is_select_into: false,
+            materialized: None,
+        }))
     }
 
     /// The INTO that follows a select list. Whoever parses the whole statement decides whether it may be there.
@@ -94,13 +98,16 @@ impl<'a> Parser<'a> {
         }
         self.into = None;
         let storage = TableStorage::default();
-        let create = CreateTableAs { head, columns: &[], storage, source, with_data: true, is_select_into: true };
+        let create = CreateTableAs {
+            head,
+            columns: &[],
+            storage,
+            source,
+            with_data: true,
+            is_select_into: true,
+            materialized: None,
+        };
         Statement::Command(self.alloc(Command::CreateTableAs(create)))
-    }
-
-    pub(super) fn at_table_constraint(&self) -> bool {
-        matches!(self.keyword, Some(CONSTRAINT | CHECK | NOT | UNIQUE | PRIMARY | FOREIGN))
-            || (self.at(EXCLUDE) && (self.next_is_char(b'(') || self.next_keyword() == Some(USING)))
     }
 
     fn table_element(&mut self) -> Result<TableElement<'a>> {
@@ -117,14 +124,14 @@ impl<'a> Parser<'a> {
         use Likeness::*;
         const ALL_OF_THEM: [(crate::Keyword, Likeness); 9] = [
             (COMMENTS, Comments),
-            (COMPRESSION, Physical),
+            (COMPRESSION, Compression),
             (CONSTRAINTS, Constraints),
             (DEFAULTS, Defaults),
             (GENERATED, Generated),
             (IDENTITY, Identity),
             (INDEXES, Indexes),
-            (STATISTICS, Physical),
-            (STORAGE, Physical),
+            (STATISTICS, Statistics),
+            (STORAGE, Storage),
         ];
         let mut included = Vec::new();
         while let Some(includes) = self.eat_one_of(&[(INCLUDING, true), (EXCLUDING, false)]) {
@@ -141,8 +148,9 @@ impl<'a> Parser<'a> {
 
     pub(super) fn column_definition(&mut self) -> Result<ColumnDefinition<'a>> {
         let (name, type_name) = (self.ident()?, self.type_name()?);
-        self.after(STORAGE, Self::name_or_default)?;
-        self.after(COMPRESSION, Self::name_or_default)?;
+        let mut tuning = self.vec();
+        tuning.extend(self.after(STORAGE, Self::name_or_default)?.map(Tuning::Storage));
+        tuning.extend(self.after(COMPRESSION, Self::name_or_default)?.map(Tuning::Compression));
         let (mut collation, mut constraints) = (None, self.vec());
         while self.keyword.is_some() {
             let offset = self.offset();
@@ -152,29 +160,12 @@ impl<'a> Parser<'a> {
                 return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
             }
         }
-        Ok(ColumnDefinition { name, type_name, collation, constraints: constraints.into_bump_slice() })
+        let (tuning, constraints) = (tuning.into_bump_slice(), constraints.into_bump_slice());
+        Ok(ColumnDefinition { name, type_name, tuning, collation, constraints })
     }
 
-    pub(super) fn name_or_default(&mut self) -> Result<()> {
-        if self.eat(DEFAULT) { Ok(()) } else { self.name().map(drop) }
-    }
-
-    /// A constraint in the definition of `column`, or else of the table.
-    pub(super) fn constraint(&mut self, column: Option<Ident<'a>>) -> Result<Constraint<'a>> {
-        let (offset, name) = (self.offset(), self.after(CONSTRAINT, Self::name)?);
-        let kind = match (self.keyword, column) {
-            (Some(REFERENCES), Some(_)) => self.lacking_rule("references", "a foreign key", ConstraintKind::Null)?,
-            (Some(FOREIGN), None) => self.lacking_rule("foreign_key", "a foreign key", ConstraintKind::Null)?,
-            (Some(EXCLUDE), None) => self.lacking_rule("exclusion", "an exclusion constraint", ConstraintKind::Null)?,
-            (Some(GENERATED), Some(_)) => self.generation()?,
-            _ if self.eat_phrase(&[NOT, NULL])? => ConstraintKind::NotNull(column.map_or_else(|| self.ident(), Ok)?),
-            _ if self.eat(CHECK) => ConstraintKind::Check(self.parenthesized(|p| p.source_expr(Self::expr))?),
-            (_, Some(_)) if self.eat(NULL) => ConstraintKind::Null,
-            (_, Some(_)) if self.eat(DEFAULT) => ConstraintKind::Default(self.source_expr(Self::symbolic_expr)?),
-            _ => ConstraintKind::Key(self.key_constraint(column)?),
-        };
-        let not_valid = self.constraint_attributes(column.is_none())?;
-        Ok(Constraint { name, kind, not_valid, offset })
+    pub(super) fn name_or_default(&mut self) -> Result<Option<&'a str>> {
+        if self.eat(DEFAULT) { Ok(None) } else { self.name().map(Some) }
     }
 
     /// `GENERATED ALWAYS` or `BY DEFAULT`. Returns which.
@@ -197,53 +188,7 @@ impl<'a> Parser<'a> {
         Ok(ConstraintKind::Generated { value, is_virtual: self.eat(VIRTUAL) || !self.eat(STORED) })
     }
 
-    fn key_constraint(&mut self, column: Option<Ident<'a>>) -> Result<KeyConstraint<'a>> {
-        let primary = self.eat_phrase(&[PRIMARY, KEY])?;
-        let nulls_distinct = primary || self.expect(UNIQUE).and_then(|()| self.nulls_distinct())?;
-        let key = KeyConstraint { primary, nulls_distinct, ..KeyConstraint::default() };
-        let (columns, include) = match column {
-            Some(column) => (self.slice(&[column]), &[][..]),
-            None if self.eat_phrase(&[USING, INDEX])? => {
-                return Ok(KeyConstraint { index: Some(self.ident()?), ..key });
-            }
-            None => (self.parenthesized(Self::key_columns)?, self.included_columns()?),
-        };
-        let options = self.storage_options()?;
-        let tablespace = if self.eat_phrase(&[USING, INDEX, TABLESPACE])? { Some(self.ident()?) } else { None };
-        Ok(KeyConstraint { columns, include, options, tablespace, ..key })
-    }
-
-    fn key_columns(&mut self) -> Result<&'a [Ident<'a>]> {
-        let columns = self.list(Self::ident)?;
-        if self.eat_phrase(&[WITHOUT, OVERLAPS])? {
-            self.lack("WITHOUT OVERLAPS");
-        }
-        Ok(columns)
-    }
-
-    /// Returns whether NOT VALID is among them.
-    fn constraint_attributes(&mut self, is_of_table: bool) -> Result<bool> {
-        let mut not_valid = false;
-        loop {
-            // No table has children, so NO INHERIT changes nothing.
-            let restates_default = self.eat_pair(NOT, DEFERRABLE)
-                || self.eat_pair(INITIALLY, IMMEDIATE)
-                || self.eat(ENFORCED)
-                || self.eat_pair(NO, INHERIT);
-            if restates_default {
-            } else if self.eat(DEFERRABLE) || self.eat_phrase(&[INITIALLY, DEFERRED])? {
-                self.lack("a deferrable constraint");
-            } else if self.eat_pair(NOT, ENFORCED) {
-                self.lack("NOT ENFORCED");
-            } else if is_of_table && self.eat_pair(NOT, VALID) {
-                not_valid = true;
-            } else {
-                return Ok(not_valid);
-            }
-        }
-    }
-
-    fn nulls_distinct(&mut self) -> Result<bool> {
+    pub(super) fn nulls_distinct(&mut self) -> Result<bool> {
         let distinct = self.after(NULLS, |p| {
             let distinct = !p.eat(NOT);
             p.expect(DISTINCT).map(|()| distinct)
@@ -251,7 +196,7 @@ impl<'a> Parser<'a> {
         Ok(distinct.unwrap_or(true))
     }
 
-    fn included_columns(&mut self) -> Result<&'a [Ident<'a>]> {
+    pub(super) fn included_columns(&mut self) -> Result<&'a [Ident<'a>]> {
         Ok(self.after(INCLUDE, |p| p.parenthesized_list(Self::ident))?.unwrap_or_default())
     }
 
@@ -315,6 +260,50 @@ impl<'a> Parser<'a> {
             descending: self.descending(),
             nulls_first: self.nulls_first(),
         })
+    }
+
+    pub(super) fn with_data(&mut self) -> Result<bool> {
+        let said = self.after(WITH, |p| {
+            let with_data = !p.eat(NO);
+            p.expect(DATA).map(|()| with_data)
+        })?;
+        Ok(said.unwrap_or(true))
+    }
+
+    pub(super) fn create_materialized_view(&mut self, persistence: Persistence) -> Result<Command<'a>> {
+        self.expect_phrase(&[MATERIALIZED, VIEW])?;
+        if persistence != Persistence::Permanent {
+            self.lack("an unlogged materialized view");
+        }
+        let (head, columns, storage) =
+            (self.relation_head(persistence)?, self.optional_columns()?, self.table_storage()?);
+        self.expect(AS)?;
+        let Parsed { statement: source, text, .. } = self.located(|p| p.query().map(Statement::Query))?;
+        let (with_data, materialized) = (self.with_data()?, Some(text));
+        Ok(Command::CreateTableAs(CreateTableAs {
+            head,
+            columns,
+            storage,
+            source,
+            with_data,
+            is_select_into: false,
+            materialized,
+        }))
+    }
+
+    pub(super) fn create_statistics(&mut self) -> Result<Command<'a>> {
+        self.expect(STATISTICS)?;
+        let if_not_exists = self.if_not_exists()?;
+        let name = (!self.at(ON) && !self.at_char(b'(')).then(|| self.qualified_name()).transpose()?;
+        let (kinds, keys) = (self.optional_columns()?, self.expect(ON).and_then(|()| self.list(Self::index_key))?);
+        self.expect(FROM)?;
+        Ok(Command::CreateStatistics(CreateStatistics {
+            name,
+            if_not_exists,
+            kinds,
+            keys,
+            table: self.relation()?.name,
+        }))
     }
 
     pub(super) fn create_view(&mut self, persistence: Persistence, replace: bool) -> Result<Command<'a>> {

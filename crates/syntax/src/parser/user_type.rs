@@ -30,7 +30,7 @@ impl<'a> Parser<'a> {
 
     fn attribute_type(&mut self, name: Ident<'a>) -> Result<ColumnDefinition<'a>> {
         let (type_name, collation) = (self.type_name()?, self.after(COLLATE, Self::qualified_name)?);
-        Ok(ColumnDefinition { name, type_name, collation, constraints: &[] })
+        Ok(ColumnDefinition { name, type_name, tuning: &[], collation, constraints: &[] })
     }
 
     pub(super) fn create_domain(&mut self) -> Result<Command<'a>> {
@@ -47,7 +47,13 @@ impl<'a> Parser<'a> {
                 return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
             }
         }
-        let column = ColumnDefinition { name: own, type_name, collation, constraints: constraints.into_bump_slice() };
+        let column = ColumnDefinition {
+            name: own,
+            type_name,
+            tuning: &[],
+            collation,
+            constraints: constraints.into_bump_slice(),
+        };
         Ok(Command::CreateType { name, definition: TypeDefinition::Domain(self.alloc(column)) })
     }
 
@@ -75,7 +81,12 @@ impl<'a> Parser<'a> {
             (Some(DEFERRABLE | INITIALLY | ENFORCED | NO), _) | (Some(NOT), Some(DEFERRABLE | ENFORCED | VALID)) => {
                 Err(self.unsupported("this property of a domain's constraint"))
             }
-            _ => Ok(Constraint { name, kind, not_valid, offset }),
+            _ => Ok(Constraint {
+                name,
+                kind,
+                attributes: ConstraintAttributes { not_valid, ..Default::default() },
+                offset,
+            }),
         }
     }
 

@@ -180,3 +180,16 @@ fn time_outs_end_statements_and_sessions() {
             .expect(&[&query("SET idle_in_transaction_session_timeout = 200; BEGIN")], "C C ZT E25P03 closed");
     });
 }
+
+#[test]
+fn a_portal_can_be_named_as_a_cursor() {
+    with_server(&[], |port| {
+        let mut db = Peer::log_in(port);
+        db.expect(&[&query("BEGIN")], "C ZT");
+        let open = [parse("", "SELECT generate_series(1, 9)"), bind("p", "", &[]), execute("p", 1)].concat();
+        db.expect(&[&open, SYNC], "1 2 D1 s ZT");
+        db.expect(&[&query("MOVE 2 p; FETCH p")], "C T D4 C ZT");
+        db.expect(&[&execute("p", 1), SYNC], "D5 s ZT");
+        db.expect(&[&query("CLOSE p"), &execute("p", 1), SYNC], "C ZT E34000 ZE");
+    });
+}

@@ -1,5 +1,7 @@
 //! How sessions end, what they survive, and how many there can be.
 
+mod between;
+
 use functions::{Function, builtins};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

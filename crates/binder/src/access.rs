@@ -1,0 +1,75 @@
+//! What a statement's role may not do. That is no error in binding: it is kept with the plan, which then refuses to run.
+//! A plan serves only one role and one version of the catalog, so running it checks nothing.
+
+use std::sync::Arc;
+
+use base::Oid;
+use catalog::{Event, Privileges, Table};
+use ir::ColumnId;
+
+use crate::Binder;
+use crate::scope::NamedColumn;
+
+/// One of the relations that a write passes through, from its target down to the table.
+#[derive(Clone)]
+pub(crate) struct Layer {
+    pub relation: Arc<Table>,
+    pub role: Oid,
+    /// For each of its columns, the position in the table of which it is a plain copy.
+    pub positions: Vec<Option<usize>>,
+}
+
+/// A relation in FROM.
+pub(crate) struct Reading {
+    /// The id of a table's row, or the first column of a view.
+    column: ColumnId,
+    relation: Arc<Table>,
+    role: Oid,
+}
+
+impl Binder<'_> {
+    /// With no position, any column will do.
+    fn demand_of(&mut self, role: Oid, relation: &Arc<Table>, position: Option<usize>, wanted: Privileges) {
+        if self.denial.is_none() {
+            self.denial = self.host.catalog_txn().0.current().require_on_column(role, relation, position, wanted).err();
+        }
+    }
+
+    pub(crate) fn note_reading(&mut self, relation: &Arc<Table>, column: Option<ColumnId>) {
+        self.demand_of(self.role, relation, None, Privileges::SELECT);
+        self.readings.extend(column.map(|column| Reading { column, relation: Arc::clone(relation), role: self.role }));
+    }
+
+    /// A system column is open only to those who may read the whole table.
+    pub(crate) fn note_column(&mut self, column: &NamedColumn) {
+        self.host.recall().note_column(column);
+        let Some((oid, number)) = column.origin else { return };
+        if let Some(relation) = self.host.catalog_txn().0.current().table(oid).cloned() {
+            let position = usize::try_from(number - 1).unwrap_or(usize::MAX);
+            self.demand_of(self.role, &relation, Some(position), Privileges::SELECT);
+        }
+    }
+
+    /// To lock rows is to write, for whoever reads their relation.
+    pub(crate) fn note_row_lock(&mut self, column: Option<ColumnId>) {
+        let locked = self.readings.iter().filter(|reading| Some(reading.column) == column);
+        for (role, relation) in Vec::from_iter(locked.map(|reading| (reading.role, Arc::clone(&reading.relation)))) {
+            self.demand_of(role, &relation, None, Privileges::UPDATE);
+        }
+    }
+
+    pub(crate) fn layer_of(&self, table: &Arc<Table>) -> Layer {
+        Layer { relation: Arc::clone(table), role: self.role, positions: (0..table.columns.len()).map(Some).collect() }
+    }
+
+    /// For the write that is being bound, and any column of the table that it gives a value.
+    pub(crate) fn note_write(&mut self, event: Event, position: Option<usize>) {
+        let wanted = [Privileges::INSERT, Privileges::DELETE, Privileges::UPDATE, Privileges::TRUNCATE][event as usize];
+        let layers = std::mem::take(&mut self.level().layers);
+        for Layer { relation, role, positions } in &layers {
+            let own = position.and_then(|_| positions.iter().position(|&beneath| beneath == position));
+            self.demand_of(*role, relation, own, wanted);
+        }
+        self.level().layers = layers;
+    }
+}

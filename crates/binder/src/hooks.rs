@@ -1,0 +1,303 @@
+//! The triggers and foreign keys that a write sets off, and what a trigger can name: OLD, NEW and transition tables.
+
+use std::sync::Arc;
+
+use base::{Oid, Result, error};
+use catalog::{Constraint, Deferral, Event, Firing, ForeignKey, KeyAction, Sql, Table, Timing, Trigger};
+use ir::{
+    Assignments, Change, Computed, Duty, Expr, ExprKind, FromItem, Hook, Hooks, MergeAction, Reaction, TableFunction,
+    TableFunctions, TableRef,
+};
+use syntax::ast::{self, QualifiedName, SourceExpr};
+use types::Type;
+
+use crate::group::columns_read;
+use crate::scope::{Clause, NamedColumn, Relation};
+use crate::{Binder, Host, Operand};
+
+/// PostgreSQL enforces foreign keys with triggers of about this name, which places them among those of users.
+const FOREIGN_KEYS_NAME: &str = "RI_ConstraintTrigger";
+
+/// One kind of change that a statement can make.
+struct Occasion<'a> {
+    event: Event,
+    old: &'a TableRef,
+    new: &'a TableRef,
+    /// In an update, the columns that it assigns.
+    assigned: Vec<usize>,
+}
+
+impl Occasion<'_> {
+    fn hook(&self, duty: Duty, arguments: Vec<Expr>) -> Hook {
+        let reaction =
+            Reaction { table: self.old.table.oid, event: self.event, duty, trigger: Oid(0), constraint: Oid(0) };
+        Hook { reaction, deferral: Deferral::NotDeferrable, condition: None, changes: Vec::new(), arguments }
+    }
+
+    fn assigns_any(&self, columns: &[usize]) -> bool {
+        self.event != Event::Update || columns.iter().any(|column| self.assigned.contains(column))
+    }
+}
+
+/// Each event, with the assignments of all the statement's updates.
+fn events_of(change: &Change) -> Vec<(Event, Vec<&Assignments>)> {
+    let (mut inserts, mut updates, mut deletes) = (false, Vec::new(), false);
+    match change {
+        Change::Insert { on_conflict, .. } => {
+            inserts = true;
+            updates.extend(on_conflict.iter().flat_map(|clause| &clause.update).map(|update| &update.values));
+        }
+        Change::Update { values, .. } => updates.push(values),
+        Change::Delete { .. } => deletes = true,
+        Change::Merge(merge) => merge.arms.iter().for_each(|arm| match &arm.action {
+            MergeAction::Nothing => {}
+            MergeAction::Insert(_) => inserts = true,
+            MergeAction::Update(values) => updates.push(values),
+            MergeAction::Delete => deletes = true,
+        }),
+    }
+    let update = (!updates.is_empty()).then_some((Event::Update, updates));
+    [inserts.then(|| (Event::Insert, Vec::new())), update, deletes.then(|| (Event::Delete, Vec::new()))]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// Checks the WHEN of a trigger that lacks nothing else.
+pub fn stored_trigger_condition(
+    host: &mut dyn Host,
+    condition: SourceExpr,
+    table: &Table,
+    trigger: &Trigger,
+) -> Result<Arc<Sql>> {
+    let (mut binder, old) = Binder::with_row(host, table);
+    let new = binder.columns.add_table(Arc::clone(&old.table), "new");
+    let (bound, sql) =
+        binder.recording(condition.text, |binder| binder.trigger_condition(condition.expr, &old, &new))?;
+    let read = columns_read(&bound)?;
+    let reads = |row: &TableRef| read.iter().any(|id| row.columns.contains(id) || row.system_column(*id).is_some());
+    let is_early = |id: &ir::ColumnId| {
+        new.columns.binary_search(id).map_or(new.system_column(*id).is_some(), |at| table.columns[at].is_computed())
+    };
+    let problem = match () {
+        () if !trigger.for_each_row && (reads(&old) || reads(&new)) => {
+            "statement trigger's WHEN condition cannot reference column values"
+        }
+        () if trigger.events.contains(&Event::Insert) && reads(&old) => {
+            "INSERT trigger's WHEN condition cannot reference OLD values"
+        }
+        () if trigger.events.contains(&Event::Delete) && reads(&new) => {
+            "DELETE trigger's WHEN condition cannot reference NEW values"
+        }
+        () if trigger.timing == Timing::Before && read.iter().any(is_early) => {
+            "BEFORE trigger's WHEN condition cannot reference NEW system or generated columns"
+        }
+        () => return Ok(sql),
+    };
+    Err(error!(INVALID_OBJECT_DEFINITION, "{problem}").at(condition.offset))
+}
+
+/// A trigger's WHEN, over two mentions of its table: the old row and the new.
+pub fn bind_trigger_condition(
+    host: &mut dyn Host,
+    table: &Table,
+    condition: &Arc<Sql>,
+) -> Result<(ir::Columns, [TableRef; 2], Expr)> {
+    let mut binder = Binder::new(host);
+    let [old, new] = ["old", "new"].map(|alias| binder.columns.add_table(Arc::new(table.clone()), alias));
+    let bound = binder.stored(condition, |binder, condition| binder.trigger_condition(condition, &old, &new))?;
+    Ok((binder.columns, [old, new], bound))
+}
+
+/// Whether `session_replication_role` lets such a trigger fire.
+pub fn fires(env: &dyn types::Env, firing: Firing) -> bool {
+    let is_replica = env.setting("session_replication_role").as_deref() == Some("replica");
+    firing == Firing::Always || firing == if is_replica { Firing::Replica } else { Firing::Origin }
+}
+
+impl Binder<'_> {
+    pub(crate) fn hooks(&mut self, old: &TableRef, new: &TableRef, change: &Change) -> Result<Vec<Hooks>> {
+        let mut all = Vec::new();
+        for (event, updates) in events_of(change) {
+            self.note_write(event, None);
+            let assigned = updates.iter().flat_map(|update| &update.values).map(|&(position, _)| position).collect();
+            let hooks = self.hooks_on(&Occasion { event, old, new, assigned })?;
+            let is_empty = hooks.all().next().is_none() && hooks.generated.is_empty();
+            all.extend((!is_empty).then_some(hooks));
+        }
+        Ok(all)
+    }
+
+    fn hooks_on(&mut self, on: &Occasion) -> Result<Hooks> {
+        let (table, event) = (&on.old.table, on.event);
+        let early = if table.view().is_some() { Timing::InsteadOf } else { Timing::Before };
+        let mut generated = Vec::new();
+        if event != Event::Delete && table.has_row_triggers(Timing::Before, event) {
+            for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
+                generated
+                    .push(Computed { id: on.new.columns[position], expr: self.generated_value(on.new, position)? });
+            }
+        }
+        let mut after_row = self.triggers(on, Timing::After, true)?;
+        let is_before_keys =
+            |hook: &Hook| table.trigger(hook.reaction.trigger).is_some_and(|it| *it.name < *FOREIGN_KEYS_NAME);
+        let place = after_row.partition_point(is_before_keys);
+        after_row.splice(place..place, self.foreign_key_hooks(on));
+        after_row.splice(..0, self.transition_hook(on)?);
+        Ok(Hooks {
+            event,
+            before_statement: self.triggers(on, Timing::Before, false)?,
+            before_row: self.triggers(on, early, true)?,
+            generated,
+            after_row,
+            after_statement: self.triggers(on, Timing::After, false)?,
+        })
+    }
+
+    fn triggers(&mut self, on: &Occasion, timing: Timing, for_each_row: bool) -> Result<Vec<Hook>> {
+        let (table, mut hooks) = (&on.old.table, Vec::new());
+        for trigger in table.triggers_on(timing, on.event).filter(|trigger| trigger.for_each_row == for_each_row) {
+            if !fires(self.host, trigger.firing) || !(trigger.columns.is_empty() || on.assigns_any(&trigger.columns)) {
+                continue;
+            }
+            let mut hook = match for_each_row {
+                true => on.hook(Duty::RowTrigger, self.old_and_new(on, [true, true])?),
+                false => on.hook(Duty::StatementTrigger, Vec::new()),
+            };
+            hook.reaction.trigger = trigger.oid;
+            if let Some(constraint) = trigger.constraint.and_then(|oid| table.constraint(oid)) {
+                (hook.reaction.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
+            }
+            let bind = |sql| self.stored(sql, |binder, condition| binder.trigger_condition(condition, on.old, on.new));
+            hooks.push(Hook { condition: trigger.condition.as_ref().map(bind).transpose()?, ..hook });
+        }
+        Ok(hooks)
+    }
+
+    fn transition_hook(&self, on: &Occasion) -> Result<Option<Hook>> {
+        let triggers = || on.old.table.triggers_on(Timing::After, on.event);
+        let wanted = [triggers().any(|it| it.old_table.is_some()), triggers().any(|it| it.new_table.is_some())];
+        wanted.contains(&true).then(|| Ok(on.hook(Duty::Transition, self.old_and_new(on, wanted)?))).transpose()
+    }
+
+    /// Each row as one value, or NULL if the event has none or it is not wanted.
+    fn old_and_new(&self, on: &Occasion, wanted: [bool; 2]) -> Result<Vec<Expr>> {
+        let ty = on.old.table.ty()?;
+        let rows = [(on.old, wanted[0] && on.event != Event::Insert), (on.new, wanted[1] && on.event != Event::Delete)];
+        let value = |(row, exists): (&TableRef, bool)| {
+            let fields = row.table.live_columns().map(|(position, _)| self.columns.read(row.columns[position]));
+            let record = ExprKind::Relabel(Box::new(Expr::new(ExprKind::Row(fields.collect()), ty)));
+            if exists { Expr::new(record, ty) } else { Expr::null(ty) }
+        };
+        Ok(rows.map(value).to_vec())
+    }
+
+    /// The actions of the keys that refer to the table come before the checks of its own.
+    fn foreign_key_hooks(&mut self, on: &Occasion) -> Vec<Hook> {
+        let (catalog, table) = (self.host.catalog_txn().0.current().clone(), &on.old.table);
+        let applies = |constraint: &Constraint, columns: &[usize]| {
+            constraint.is_enforced()
+                && !table.suspended.contains(&constraint.oid)
+                && (on.assigns_any(columns) || table.has_row_triggers(Timing::Before, on.event))
+                && fires(self.host, Firing::Origin)
+        };
+        let mut hooks = Vec::new();
+        if on.event != Event::Insert {
+            let referring = catalog.references_to(table.oid).filter(|(_, it, key)| applies(it, &key.parent_columns));
+            hooks.extend(referring.map(|(_, constraint, key)| self.action_hook(on, constraint, key)));
+            hooks.sort_by_key(|hook| hook.reaction.constraint);
+        }
+        let own = table.foreign_keys().filter(|(it, key)| on.event != Event::Delete && applies(it, &key.columns));
+        hooks.extend(own.map(|(constraint, key)| self.check_hook(on, constraint, key)));
+        hooks
+    }
+
+    fn key_of(&self, row: &TableRef, columns: &[usize]) -> Vec<Expr> {
+        columns.iter().map(|&position| self.columns.read(row.columns[position])).collect()
+    }
+
+    /// A hook for the key in `columns` of `row`, if that has no NULL and an update has changed it.
+    fn key_hook(&self, on: &Occasion, duty: Duty, constraint: &Constraint, row: &TableRef, columns: &[usize]) -> Hook {
+        let mut hook = on.hook(duty, self.key_of(row, columns));
+        (hook.reaction.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
+        hook.condition = Expr::all(hook.arguments.iter().map(|value| value.clone().is_null().negated()).collect());
+        if on.event == Event::Update {
+            hook.changes =
+                self.key_of(on.old, columns).into_iter().zip(self.key_of(on.new, columns)).map(Into::into).collect();
+        }
+        hook
+    }
+
+    fn action_hook(&self, on: &Occasion, constraint: &Constraint, key: &ForeignKey) -> Hook {
+        let mut hook = self.key_hook(on, Duty::TendChildren, constraint, on.old, &key.parent_columns);
+        if on.event == Event::Update {
+            hook.arguments.extend(self.key_of(on.new, &key.parent_columns));
+        }
+        if (if on.event == Event::Update { key.on_update } else { key.on_delete }) != KeyAction::NoAction {
+            hook.deferral = Deferral::NotDeferrable;
+        }
+        hook
+    }
+
+    fn check_hook(&self, on: &Occasion, constraint: &Constraint, key: &ForeignKey) -> Hook {
+        let mut hook = self.key_hook(on, Duty::FindParent, constraint, on.new, &key.columns);
+        if let (Some(Expr { kind, .. }), true) = (&mut hook.condition, key.match_full)
+            && let ExprKind::And(parts) = kind
+        {
+            *kind = ExprKind::Or(std::mem::take(parts));
+        }
+        hook.arguments.insert(0, self.columns.read(on.new.row_id));
+        hook
+    }
+
+    fn trigger_condition(&mut self, condition: &ast::Expr, old: &TableRef, new: &TableRef) -> Result<Expr> {
+        self.name_of_own_table(&old.table);
+        self.in_level(|binder| {
+            for (row, name) in [(old, "old"), (new, "new")] {
+                let relation =
+                    binder.as_it_was(&row.table, Relation { name: Some(name.to_owned()), ..Relation::of_table(row) });
+                binder.add_relation(relation, None)?;
+            }
+            binder.in_clause(Clause::TriggerCondition, |binder| binder.condition("WHEN", condition))
+        })
+    }
+
+    /// Brings a transition table into sight, if the statement is in a trigger that has one of that name.
+    pub(crate) fn transition_table(&mut self, written: &ast::TableRef) -> Result<Option<FromItem>> {
+        let Some(&Transition { row_type, is_new, .. }) = self.find_transition(&written.name) else { return Ok(None) };
+        let args = [Expr::null(row_type), Expr::bool(is_new)].map(|expr| Operand { expr, offset: 0 }).to_vec();
+        let call = self.function(&QualifiedName::builtin("trunkline_transition_rows", 0), args)?.into_expr();
+        let fields = row_type.fields().unwrap_or_default();
+        let ids: Vec<_> = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
+        let named =
+            |&id| NamedColumn { name: self.columns[id].name.clone(), expr: self.columns.read(id), origin: None };
+        let (columns, alias) = (ids.iter().map(named).collect(), written.name.name.to_owned());
+        self.add_relation(
+            Relation { name: Some(alias.clone()), columns, ..Relation::default() },
+            written.alias.as_ref(),
+        )?;
+        let calls = vec![TableFunction { call, columns: ids, expands: true }];
+        Ok(Some(FromItem::Functions(TableFunctions { calls, ordinality: None, alias })))
+    }
+
+    pub(crate) fn find_transition(&self, name: &QualifiedName) -> Option<&Transition> {
+        let transitions =
+            &self.variables.as_ref().filter(|_| name.schema.is_none() && self.open_views.is_empty())?.transitions;
+        transitions.iter().find(|transition| transition.name == name.name)
+    }
+}
+
+/// A transition table, as the statements of a trigger's function see it.
+#[derive(Clone, Debug)]
+pub struct Transition {
+    name: String,
+    row_type: Type,
+    is_new: bool,
+}
+
+impl Transition {
+    pub fn all_of(trigger: &Trigger, table: &Table) -> Result<Vec<Transition>> {
+        let (row_type, named) = (table.ty()?, [(&trigger.old_table, false), (&trigger.new_table, true)].into_iter());
+        Ok(named.filter_map(|(name, is_new)| Some(Transition { name: name.clone()?, row_type, is_new })).collect())
+    }
+}

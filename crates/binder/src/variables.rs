@@ -1,0 +1,121 @@
+//! The variables of a routine, as the statements of its body name them.
+
+use base::{Result, SqlState, error};
+use catalog::Routine;
+use ir::{Expr, ExprKind};
+use types::Type;
+
+use crate::Binder;
+use crate::parts::field_named;
+use crate::scope::NamedColumn;
+
+/// Each is a parameter of the statement, in this order. The first of a name hides the others.
+#[derive(Clone, Debug, Default)]
+pub struct Variables {
+    pub list: Vec<Variable>,
+    pub transitions: Vec<crate::Transition>,
+    /// Set in PL/pgSQL, where `$1` is a name like any other.
+    pub on_conflict: Option<OnConflict>,
+}
+
+/// It can be written `name` or `owner.name`.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub owner: String,
+    pub name: String,
+    pub ty: Type,
+}
+
+/// What a name means that both a column and a variable have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    Error,
+    UseVariable,
+    UseColumn,
+}
+
+impl Variables {
+    /// The arguments of a routine, which have these types in one call.
+    pub fn of(routine: &Routine, types: &[Type]) -> Variables {
+        let variable = |(input, ty): (&catalog::Parameter, &Type)| Variable {
+            owner: routine.name.clone(),
+            name: input.name.clone(),
+            ty: ty.bare(),
+        };
+        Variables { list: routine.inputs().zip(types).map(variable).collect(), ..Variables::default() }
+    }
+
+    /// They have no names.
+    pub fn numbered(types: impl IntoIterator<Item = Type>) -> Variables {
+        let list = types.into_iter().map(|ty| Variable { owner: String::new(), name: String::new(), ty }).collect();
+        Variables { list, ..Variables::default() }
+    }
+
+    pub(crate) fn by_number(&self, number: u32) -> Option<Expr> {
+        let position = match self.on_conflict {
+            Some(_) => self.list.iter().position(|it| it.name == format!("${number}")),
+            None => (number as usize).checked_sub(1),
+        };
+        self.read(position?)
+    }
+
+    fn read(&self, position: usize) -> Option<Expr> {
+        Some(Expr::new(ExprKind::Param(position), self.list.get(position)?.ty))
+    }
+
+    /// The variable that a dotted name starts with, and what follows it.
+    fn head<'p>(&self, path: &'p [&'p str]) -> Option<(usize, &'p [&'p str])> {
+        self.list.iter().enumerate().find_map(|(position, variable)| {
+            let is_row = variable.ty == Type::RECORD || variable.ty.base().fields().is_some();
+            let fields = match path {
+                [owner, name, fields @ ..] if *owner == variable.owner && *name == variable.name => fields,
+                [name, fields @ ..] if *name == variable.name => fields,
+                _ => return None,
+            };
+            (is_row || fields.is_empty()).then_some((position, fields))
+        })
+    }
+}
+
+impl Binder<'_> {
+    pub(crate) fn column_or_variable(&mut self, path: &[&str], offset: u32) -> Result<NamedColumn> {
+        let Some((variables, head)) = self.variables.as_ref().and_then(|it| Some((it, it.head(path)?))) else {
+            return self.column(path, offset);
+        };
+        let (on_conflict, record) = (variables.on_conflict, variables.list[head.0].clone());
+        let variable =
+            self.variable(path).map(|expr| NamedColumn { name: path[path.len() - 1].to_owned(), expr, origin: None });
+        if let (Some(OnConflict::UseVariable), Some(variable)) = (on_conflict, &variable) {
+            return Ok(variable.clone());
+        }
+        match (self.column(path, offset), variable) {
+            (Ok(_), Some(_)) if on_conflict == Some(OnConflict::Error) => {
+                Err(error!(AMBIGUOUS_COLUMN, "column reference \"{}\" is ambiguous", path.join("."))
+                    .detail("It could refer to either a PL/pgSQL variable or a table column.")
+                    .at(offset))
+            }
+            (Ok(column), _) => Ok(column),
+            (Err(error), _) if ![SqlState::UNDEFINED_COLUMN, SqlState::UNDEFINED_TABLE].contains(&error.code) => {
+                Err(error)
+            }
+            (_, Some(variable)) => Ok(variable),
+            (Err(error), None) if on_conflict.is_none() => Err(error),
+            _ => Err(lacks_field(&record.name, record.ty, head.1[0])),
+        }
+    }
+
+    pub(crate) fn variable(&self, path: &[&str]) -> Option<Expr> {
+        let variables = self.variables.as_ref()?;
+        let (position, fields) = variables.head(path)?;
+        fields.iter().try_fold(variables.read(position)?, |record, field| field_named(&record, field))
+    }
+}
+
+/// For a variable of a row type.
+pub fn lacks_field(name: &str, ty: Type, field: &str) -> base::Error {
+    match ty.base().fields() {
+        Some(_) => error!(UNDEFINED_COLUMN, "record \"{name}\" has no field \"{field}\""),
+        None => error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "record \"{name}\" is not assigned yet")
+            .detail("The tuple structure of a not-yet-assigned record is indeterminate."),
+    }
+}

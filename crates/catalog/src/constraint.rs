@@ -1,0 +1,144 @@
+//! The constraints of tables and domains.
+
+use std::sync::Arc;
+
+use base::Oid;
+
+use crate::{Catalog, Sql, Table};
+
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    pub oid: Oid,
+    pub name: String,
+    pub kind: ConstraintKind,
+    pub standing: Standing,
+    pub deferral: Deferral,
+    pub no_inherit: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum ConstraintKind {
+    Check {
+        condition: Arc<Sql>,
+    },
+    /// The index has the constraint's name.
+    PrimaryKey {
+        index: Oid,
+    },
+    Unique {
+        index: Oid,
+    },
+    Exclusion {
+        index: Oid,
+    },
+    /// Gives a name to [`Column::not_null`](crate::Column::not_null).
+    NotNull {
+        column: usize,
+    },
+    ForeignKey(Arc<ForeignKey>),
+    /// Lets SET CONSTRAINTS name a trigger.
+    Trigger,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Valid,
+    /// The rows from before it may break it.
+    NotValid,
+    NotEnforced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deferral {
+    NotDeferrable,
+    InitiallyImmediate,
+    InitiallyDeferred,
+}
+
+#[derive(Clone, Debug)]
+pub struct ForeignKey {
+    pub columns: Vec<usize>,
+    /// The table that is referenced, its columns, and its unique index on those.
+    pub parent: Oid,
+    pub parent_columns: Vec<usize>,
+    pub index: Oid,
+    /// If so, a key must be all NULL or have no NULL.
+    pub match_full: bool,
+    pub on_update: KeyAction,
+    pub on_delete: KeyAction,
+    /// Those that ON DELETE SET NULL or SET DEFAULT lists, if any.
+    pub set_columns: Vec<usize>,
+}
+
+/// What becomes of the rows that refer to a key that goes away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyAction {
+    NoAction,
+    Restrict,
+    Cascade,
+    SetNull,
+    SetDefault,
+}
+
+impl Constraint {
+    /// A valid one that is not deferrable.
+    pub fn new(oid: Oid, name: String, kind: ConstraintKind) -> Constraint {
+        Constraint { oid, name, kind, standing: Standing::Valid, deferral: Deferral::NotDeferrable, no_inherit: false }
+    }
+
+    /// The index that belongs to it.
+    pub fn index(&self) -> Option<Oid> {
+        use ConstraintKind::{Exclusion, PrimaryKey, Unique};
+        let (PrimaryKey { index } | Unique { index } | Exclusion { index }) = self.kind else { return None };
+        Some(index)
+    }
+
+    pub fn foreign_key(&self) -> Option<&ForeignKey> {
+        if let ConstraintKind::ForeignKey(key) = &self.kind { Some(key) } else { None }
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        self.standing != Standing::NotEnforced
+    }
+}
+
+impl Table {
+    pub fn foreign_keys(&self) -> impl Iterator<Item = (&Constraint, &ForeignKey)> {
+        self.constraints.iter().filter_map(|constraint| Some((constraint, constraint.foreign_key()?)))
+    }
+
+    pub fn not_null_of(&self, position: usize) -> Option<&Constraint> {
+        self.constraints.iter().find(|it| matches!(it.kind, ConstraintKind::NotNull { column } if column == position))
+    }
+
+    /// Whether even the oldest rows have a value in the column.
+    pub fn is_never_null(&self, position: usize) -> bool {
+        self.not_null_of(position).is_some_and(|constraint| constraint.standing == Standing::Valid)
+    }
+
+    /// Panics if there is none.
+    pub fn constraint_mut(&mut self, oid: Oid) -> &mut Constraint {
+        self.constraints.iter_mut().find(|constraint| constraint.oid == oid).expect("the table has the constraint")
+    }
+
+    /// The constraint that an index belongs to.
+    pub fn constraint_of(&self, index: Oid) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| constraint.index() == Some(index))
+    }
+}
+
+impl Catalog {
+    /// The foreign keys that refer to a table, each with the table that has it.
+    pub fn references_to(&self, parent: Oid) -> impl Iterator<Item = (&Arc<Table>, &Constraint, &ForeignKey)> {
+        self.users_of(parent).filter_map(|user| self.table(user)).flat_map(move |child| {
+            let keys = child.foreign_keys().filter(move |(_, key)| key.parent == parent);
+            keys.map(move |(constraint, key)| (child, constraint, key))
+        })
+    }
+
+    /// A constraint of any table, with that table.
+    pub fn table_constraint(&self, oid: Oid) -> Option<(&Arc<Table>, &Constraint)> {
+        let table = self.table(self.owner_of(oid)?.oid())?;
+        Some((table, table.constraint(oid)?))
+    }
+}

@@ -1,0 +1,105 @@
+//! PostgreSQL's operator classes, for definitions to name. A type has one order here, whatever the class.
+
+use std::sync::LazyLock;
+
+use base::Oid;
+use types::{Category, Type};
+
+use crate::IndexMethod::{self, Brin, Btree, Gin, Gist, Hash, SpGist};
+
+pub struct OperatorClass {
+    pub oid: Oid,
+    pub method: IndexMethod,
+    pub name: String,
+    pub input: Type,
+    pub is_default: bool,
+}
+
+/// The types that have a class of each general method. Its OID for B-trees is PostgreSQL's where that is fixed.
+#[rustfmt::skip]
+const SCALARS: &[(Type, u32)] = &[
+    (Type::INT4, 1978), (Type::INT2, 1979), (Type::OID, 1981), (Type::DATE, 3122), (Type::FLOAT8, 3123), (Type::INT8, 3124),
+    (Type::NUMERIC, 3125), (Type::TEXT, 3126), (Type::TIMESTAMPTZ, 3127), (Type::TIMESTAMP, 3128), (Type::BIT, 0),
+    (Type::BOOL, 0), (Type::BPCHAR, 0), (Type::BYTEA, 0), (Type::CHAR, 0), (Type::FLOAT4, 0), (Type::INET, 0),
+    (Type::INTERVAL, 0), (Type::MACADDR, 0), (Type::MACADDR8, 0), (Type::NAME, 0), (Type::OIDVECTOR, 0), (Type::TIME, 0),
+    (Type::TIMETZ, 0), (Type::VARBIT, 0), (Type::TID, 0), (Type::XID8, 0), (Type::MONEY, 0), (Type::UUID, 0),
+    (Type::PG_LSN, 0),
+];
+
+/// The methods, the name, the input, and whether it is the default.
+#[rustfmt::skip]
+const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
+    (&[Btree, Hash, Gin], "array_ops", Type::ANYARRAY, true),
+    (&[Btree, Hash], "enum_ops", Type::ANYENUM, true),
+    (&[Btree, Hash], "record_ops", Type::RECORD, true),
+    (&[Btree, Hash, Gist, SpGist], "range_ops", Type::ANYRANGE, true),
+    (&[Btree, Hash, Gist], "multirange_ops", Type::ANYMULTIRANGE, true),
+    (&[Btree, Hash, Gin], "jsonb_ops", Type::JSONB, true),
+    (&[Gin], "jsonb_path_ops", Type::JSONB, false),
+    (&[Btree, Hash], "varchar_ops", Type::TEXT, false),
+    (&[Btree, Hash], "cidr_ops", Type::INET, false),
+    (&[Btree, Hash], "text_pattern_ops", Type::TEXT, false),
+    (&[Btree, Hash], "varchar_pattern_ops", Type::TEXT, false),
+    (&[Btree, Hash], "bpchar_pattern_ops", Type::BPCHAR, false),
+    (&[Gist], "inet_ops", Type::INET, false),
+    (&[SpGist], "inet_ops", Type::INET, true),
+    (&[SpGist], "text_ops", Type::TEXT, true),
+    (&[Brin], "range_inclusion_ops", Type::ANYRANGE, true),
+];
+
+static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
+    let general = [(Btree, "ops"), (Hash, "ops"), (Brin, "minmax_ops")].into_iter().flat_map(|(method, suffix)| {
+        SCALARS.iter().map(move |&(ty, oid)| {
+            (method, format!("{}_{suffix}", ty.def().name), ty, true, if method == Btree { oid } else { 0 })
+        })
+    });
+    let others = OTHERS.iter().flat_map(|&(methods, name, ty, is_default)| {
+        methods.iter().map(move |&method| (method, name.to_owned(), ty, is_default, 0))
+    });
+    let class = |(next, (method, name, input, is_default, oid))| OperatorClass {
+        oid: Oid(if oid == 0 { next } else { oid }),
+        method,
+        name,
+        input,
+        is_default,
+    };
+    (10_000..).zip(general.chain(others)).map(class).collect()
+});
+
+impl OperatorClass {
+    pub fn all() -> &'static [OperatorClass] {
+        &ALL
+    }
+
+    pub fn named(method: IndexMethod, name: &str) -> Option<&'static OperatorClass> {
+        ALL.iter().find(|class| class.method == method && class.name == name)
+    }
+
+    pub fn default_for(method: IndexMethod, ty: Type) -> Option<&'static OperatorClass> {
+        let fitting = ALL.iter().filter(|class| class.method == method && class.is_default && class.accepts(ty));
+        fitting.min_by_key(|class| (class.input.oid != ty.base().oid, class.input != Type::TEXT))
+    }
+
+    pub fn accepts(&self, ty: Type) -> bool {
+        let ty = ty.base();
+        match self.input {
+            input if input.oid == ty.oid => true,
+            input if input == Type::ANYARRAY => ty.element().is_some(),
+            input if input == Type::ANYENUM => ty.def().category == Category::Enum,
+            input if input == Type::ANYRANGE => ty.subtype().is_some(),
+            input if input == Type::ANYMULTIRANGE => ty.range().is_some(),
+            input if input == Type::RECORD => ty.fields().is_some(),
+            input if input == Type::OID => ty.def().name.starts_with("reg"),
+            input if input == Type::INET => ty == Type::CIDR,
+            input => [Type::TEXT, Type::BPCHAR].contains(&input) && [Type::TEXT, Type::VARCHAR].contains(&ty.bare()),
+        }
+    }
+}
+
+impl crate::IndexKey {
+    pub fn operator_class(&self, method: IndexMethod, ty: Type) -> Option<&'static OperatorClass> {
+        self.class
+            .as_ref()
+            .map_or_else(|| OperatorClass::default_for(method, ty), |name| OperatorClass::named(method, name))
+    }
+}

@@ -1,0 +1,79 @@
+//! Triggers. Each is a part of its table or view.
+
+use std::sync::Arc;
+
+use base::Oid;
+
+use crate::{Sql, Table};
+
+#[derive(Clone, Debug)]
+pub struct Trigger {
+    pub oid: Oid,
+    pub name: String,
+    pub function: Oid,
+    pub arguments: Vec<String>,
+    pub timing: Timing,
+    pub events: Vec<Event>,
+    /// Those of `UPDATE OF`.
+    pub columns: Vec<usize>,
+    pub for_each_row: bool,
+    /// Over the rows `old` and `new`.
+    pub condition: Option<Arc<Sql>>,
+    /// The names of its transition tables.
+    pub old_table: Option<String>,
+    pub new_table: Option<String>,
+    /// A constraint trigger's entry among the table's constraints, and the table that its FROM names.
+    pub constraint: Option<Oid>,
+    pub from_table: Option<Oid>,
+    pub firing: Firing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Before,
+    After,
+    InsteadOf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Event {
+    Insert,
+    Delete,
+    Update,
+    Truncate,
+}
+
+/// Under which `session_replication_role` a trigger fires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Firing {
+    Origin,
+    Replica,
+    Always,
+    Never,
+}
+
+impl Timing {
+    pub fn keyword(self) -> &'static str {
+        ["BEFORE", "AFTER", "INSTEAD OF"][self as usize]
+    }
+}
+
+impl Event {
+    pub const ALL: [Event; 4] = [Event::Insert, Event::Delete, Event::Update, Event::Truncate];
+
+    pub fn keyword(self) -> &'static str {
+        ["INSERT", "DELETE", "UPDATE", "TRUNCATE"][self as usize]
+    }
+}
+
+impl Table {
+    /// Those that are not disabled.
+    pub fn triggers_on(&self, timing: Timing, event: Event) -> impl Iterator<Item = &Trigger> {
+        let fits = move |it: &&Trigger| it.timing == timing && it.events.contains(&event) && it.firing != Firing::Never;
+        self.triggers.iter().filter(fits)
+    }
+
+    pub fn has_row_triggers(&self, timing: Timing, event: Event) -> bool {
+        self.triggers_on(timing, event).any(|trigger| trigger.for_each_row)
+    }
+}

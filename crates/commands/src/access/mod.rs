@@ -1,0 +1,33 @@
+//! Roles, their memberships, and privileges.
+
+mod membership;
+mod owned;
+pub mod password;
+mod privileges;
+mod role;
+
+use base::Result;
+pub use owned::transfer;
+pub use privileges::initial_acl;
+pub use role::{check_name, require_administers};
+use syntax::ast::AccessCommand;
+
+use crate::Host;
+
+pub fn run(host: &mut dyn Host, command: &AccessCommand) -> Result<()> {
+    match *command {
+        AccessCommand::CreateRole(name, options) => role::create(host, name, options),
+        AccessCommand::AlterRole(name, options) => role::alter(host, name, options),
+        AccessCommand::SetForRole { role, database, change } => role::change_setting(host, role, database, change),
+        AccessCommand::DropRole { names, if_exists } => {
+            names.iter().try_for_each(|&name| role::drop(host, name, if_exists))
+        }
+        AccessCommand::Privileges(ref grant, subject) => privileges::run(host, grant, subject),
+        AccessCommand::DefaultPrivileges { roles, schemas, kind, ref grant } => {
+            privileges::set_defaults(host, roles, schemas, kind, grant)
+        }
+        AccessCommand::Membership(ref grant) => membership::run(host, grant),
+        AccessCommand::ReassignOwned(roles, heir) => owned::reassign(host, roles, heir),
+        AccessCommand::DropOwned { roles, cascade } => owned::drop(host, roles, cascade),
+    }
+}

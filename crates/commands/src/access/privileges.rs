@@ -1,0 +1,294 @@
+//! GRANT and REVOKE of privileges, and those that new objects start with.
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, Severity, SqlState, bail, error};
+use catalog::{Acl, Catalog, DefaultGrants, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
+use storage::LockMode;
+use syntax::ast::{self, Grantable, ObjectKind, ObjectName, QualifiedName, RoleName};
+
+use crate::{Host, find};
+
+/// It keeps out other changes to an object, and none of its users.
+pub const LOCK: LockMode = LockMode::ShareUpdateExclusive;
+
+pub fn dependents_exist() -> Error {
+    error!(DEPENDENT_OBJECTS_STILL_EXIST, "dependent privileges exist").hint("Use CASCADE to revoke them too.")
+}
+
+/// What one statement does to a list of grants.
+pub struct Change {
+    pub grantees: Vec<Oid>,
+    pub revokes: bool,
+    /// WITH GRANT OPTION, or GRANT OPTION FOR.
+    pub is_about_option: bool,
+    pub cascade: bool,
+}
+
+impl Change {
+    fn new(host: &dyn Host, written: &ast::Grant) -> Result<Change> {
+        let grantee = |&name: &RoleName| if name == Some("public") { Ok(PUBLIC) } else { crate::role(host, name) };
+        let (grantees, revokes) = (written.grantees.iter().map(grantee).collect::<Result<Vec<_>>>()?, written.revokes);
+        let is_about_option = !written.options.is_empty();
+        if is_about_option && written.options != [("grant", !revokes)] {
+            bail!(SYNTAX_ERROR, "privileges have only the GRANT OPTION");
+        } else if is_about_option && !revokes && grantees.contains(&PUBLIC) {
+            bail!(INVALID_GRANT_OPERATION, "grant options can only be granted to roles");
+        } else if written.grantor.map_or(Ok(host.role()), |name| crate::role(host, name))? != host.role() {
+            bail!(FEATURE_NOT_SUPPORTED, "grantor must be current user");
+        }
+        Ok(Change { grantees, revokes, is_about_option, cascade: written.cascade })
+    }
+
+    pub fn apply(&self, grants: &mut Vec<Grant>, privileges: Privileges, grantor: Oid, owner: Oid) -> Result<()> {
+        for &grantee in &self.grantees {
+            let options = if self.is_about_option { privileges } else { Privileges::NONE };
+            if !self.revokes {
+                add(grants, Grant { grantee, grantor, privileges, options });
+            } else if let Some(grant) = grants.iter_mut().find(|it| (it.grantee, it.grantor) == (grantee, grantor)) {
+                (grant.privileges, grant.options) =
+                    (grant.privileges - (privileges - options), grant.options - privileges);
+            }
+        }
+        // Every grant must lead back to the owner through grant options.
+        let mut founded: Vec<Grant> = Vec::new();
+        for _ in 0..=grants.len() {
+            let held = |role| {
+                founded.iter().filter(|it| it.grantee == role).fold(Privileges::NONE, |held, it| held | it.options)
+            };
+            let limited = |it: &Grant| {
+                if it.grantor == owner {
+                    *it
+                } else {
+                    Grant {
+                        privileges: it.privileges & held(it.grantor),
+                        options: it.options & held(it.grantor),
+                        ..*it
+                    }
+                }
+            };
+            let next: Vec<_> = grants.iter().map(limited).collect();
+            if std::mem::replace(&mut founded, next) == founded {
+                break;
+            }
+        }
+        if self.revokes && founded != *grants {
+            *grants = if self.cascade { founded } else { return Err(dependents_exist()) };
+        }
+        grants.retain(|grant| !grant.privileges.is_empty());
+        Ok(())
+    }
+}
+
+pub fn add(grants: &mut Vec<Grant>, new: Grant) {
+    match grants.iter_mut().find(|it| (it.grantee, it.grantor) == (new.grantee, new.grantor)) {
+        Some(old) => (old.privileges, old.options) = (old.privileges | new.privileges, old.options | new.options),
+        None => grants.push(new),
+    }
+}
+
+/// `None` for ALL.
+fn privilege(name: &str, allowed: Privileges, noun: &str) -> Result<Option<Privileges>> {
+    match Privileges::named(name) {
+        _ if name == "all" => Ok(None),
+        Some(privilege) if allowed.overlaps(privilege) => Ok(Some(privilege)),
+        Some(_) => bail!(INVALID_GRANT_OPERATION, "invalid privilege type {} for {noun}", name.to_uppercase()),
+        None => bail!(SYNTAX_ERROR, "unrecognized privilege type \"{name}\""),
+    }
+}
+
+pub fn run(host: &mut dyn Host, written: &ast::Grant, subject: Grantable) -> Result<()> {
+    let (objects, change) = (find_objects(host, subject)?, Change::new(host, written)?);
+    for oid in objects {
+        let (catalog, txn) = host.catalog_txn();
+        let Some(mut object) = catalog.open(txn, LOCK, |catalog| catalog.object(oid))? else { continue };
+        find::refuse_builtin(&object)?;
+        for &(name, columns) in written.privileges {
+            change_object(host, &mut object, &change, name, columns)?;
+        }
+        crate::put(host, object)?;
+    }
+    Ok(())
+}
+
+fn find_objects(host: &mut dyn Host, subject: Grantable) -> Result<Vec<Oid>> {
+    let mut found = Vec::new();
+    match subject {
+        Grantable::Objects(names) => {
+            for name in names {
+                found.push(match name.kind {
+                    ObjectKind::Table => binder::open_table(host, &name.name, LOCK)?.oid,
+                    ObjectKind::Function => {
+                        find::open(host, &ObjectName { kind: ObjectKind::Routine, ..*name }, LOCK)?.oid()
+                    }
+                    _ => find::open(host, name, LOCK)?.oid(),
+                });
+            }
+        }
+        Grantable::AllInSchemas(kind, schemas) => {
+            for &schema in schemas {
+                let schema =
+                    binder::named_schema(host, &QualifiedName { schema: Some(schema), ..QualifiedName::bare("", 0) })?
+                        .unwrap_or_default();
+                let fits = |object: &&Object| match (kind, object) {
+                    (ObjectKind::Table, _) => object.securable() == Some(Securable::Table),
+                    (ObjectKind::Sequence, _) => object.securable() == Some(Securable::Sequence),
+                    (_, Object::Routine(routine)) => {
+                        kind == ObjectKind::Routine || routine.is_procedure == (kind == ObjectKind::Procedure)
+                    }
+                    _ => false,
+                };
+                let space = if kind.is_routine() { NameSpace::Routines(schema) } else { NameSpace::Relations(schema) };
+                found.extend(host.catalog().objects_in(space).filter(fits).map(Object::oid));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// For one privilege. To revoke it on a table is to revoke it on the columns too.
+fn change_object(
+    host: &mut dyn Host,
+    object: &mut Object,
+    change: &Change,
+    name: &str,
+    columns: &[ast::Ident],
+) -> Result<()> {
+    let (Some(owner), Some(kind)) = (object.owner(), object.securable()) else {
+        bail!(WRONG_OBJECT_TYPE, "\"{}\" has no privileges", object.name());
+    };
+    let (whole, before) =
+        (object.acl().cloned().flatten().unwrap_or_else(|| kind.default_grants(owner)), object.clone());
+    let own_kind = if columns.is_empty() { kind } else { Securable::Column };
+    let named = privilege(name, own_kind.privileges(), if columns.is_empty() { object.noun() } else { "column" })?;
+    let wanted = named.unwrap_or(own_kind.privileges());
+    let mut apply = |acl: &mut Acl, kind: Securable, is_asked: bool| -> Result<()> {
+        let mut grants = acl.clone().unwrap_or_else(|| kind.default_grants(owner));
+        let (grantor, allowed) =
+            choose_grantor(host.catalog(), host.role(), owner, &[&whole[..], &grants].concat(), wanted);
+        if is_asked && allowed.is_empty() && host.catalog().privileges(host.role(), &before).0.is_empty() {
+            return Err(before.denial());
+        } else if is_asked && (allowed.is_empty() || (allowed != wanted && named.is_some())) {
+            let (code, verb) = if change.revokes {
+                (SqlState::WARNING_PRIVILEGE_NOT_REVOKED, "could be revoked")
+            } else {
+                (SqlState::WARNING_PRIVILEGE_NOT_GRANTED, "were granted")
+            };
+            host.notice(
+                Error::new(code, format!("no privileges {verb} for \"{}\"", before.name())).severity(Severity::Warning),
+            );
+        }
+        change.apply(
+            &mut grants,
+            allowed & kind.privileges(),
+            grantor,
+            if kind == Securable::Column { grantor } else { owner },
+        )?;
+        *acl = Some(grants).filter(|grants| kind != Securable::Column || !grants.is_empty());
+        Ok(())
+    };
+    if let Some(acl) = object.acl_mut().filter(|_| columns.is_empty()) {
+        apply(acl, kind, true)?;
+    }
+    match object {
+        Object::Table(table) if kind == Securable::Table => {
+            let (listed, table) = (
+                columns.iter().map(|it| find::column(table, it.name)).collect::<Result<Vec<_>>>()?,
+                Arc::make_mut(table),
+            );
+            let implied = |column: &catalog::Column| listed.is_empty() && change.revokes && column.acl.is_some();
+            let mut affected = table
+                .columns
+                .iter_mut()
+                .enumerate()
+                .filter(|(position, column)| listed.contains(position) || implied(column));
+            affected.try_for_each(|(_, column)| apply(&mut column.acl, Securable::Column, !listed.is_empty()))
+        }
+        _ if columns.is_empty() => Ok(()),
+        _ => bail!(INVALID_GRANT_OPERATION, "column privileges are only valid for relations"),
+    }
+}
+
+/// The role in whose name `role` can pass on the most of `wanted`, and which of them that is.
+fn choose_grantor(catalog: &Catalog, role: Oid, owner: Oid, grants: &[Grant], wanted: Privileges) -> (Oid, Privileges) {
+    if catalog.acts_as(role, owner) {
+        return (owner, wanted);
+    }
+    let options = |role| {
+        grants.iter().filter(|grant| grant.grantee == role).fold(Privileges::NONE, |held, grant| held | grant.options)
+    };
+    let choices = catalog.roles_of(role, |it| it.inherit).into_iter().rev().map(|role| (role, options(role) & wanted));
+    choices.max_by_key(|(_, allowed)| allowed.0.count_ones()).unwrap_or((role, Privileges::NONE))
+}
+
+fn defaults(catalog: &Catalog, role: Oid, schema: Option<Oid>, kind: Securable) -> Option<&DefaultGrants> {
+    match catalog.named(NameSpace::DefaultGrants, &DefaultGrants::name_for(role, schema, kind))? {
+        Object::DefaultGrants(defaults) => Some(defaults),
+        _ => None,
+    }
+}
+
+/// That of a new object.
+pub fn initial_acl(host: &dyn Host, owner: Oid, schema: Option<Oid>, kind: Securable) -> Acl {
+    let (usual, catalog) = (kind.default_grants(owner), host.catalog());
+    let mut grants = defaults(catalog, owner, None, kind).map_or(&usual, |global| &global.grants).clone();
+    let local = schema.and_then(|_| defaults(catalog, owner, schema, kind));
+    local.into_iter().flat_map(|local| &local.grants).for_each(|&grant| add(&mut grants, grant));
+    grants.sort_by_key(|grant| grant.grantee);
+    Some(grants).filter(|grants| *grants != usual)
+}
+
+pub fn set_defaults(
+    host: &mut dyn Host,
+    roles: &[RoleName],
+    schemas: &[&str],
+    kind: ObjectKind,
+    written: &ast::Grant,
+) -> Result<()> {
+    let (change, noun, mut privileges) = (Change::new(host, written)?, kind.noun(), Privileges::NONE);
+    let kind = match kind {
+        ObjectKind::Table => Securable::Table,
+        ObjectKind::Sequence => Securable::Sequence,
+        ObjectKind::Type => Securable::Type,
+        ObjectKind::Schema if schemas.is_empty() => Securable::Schema,
+        ObjectKind::Schema => {
+            bail!(INVALID_GRANT_OPERATION, "cannot use IN SCHEMA clause when using GRANT/REVOKE ON SCHEMAS")
+        }
+        _ => Securable::Routine,
+    };
+    for &(name, columns) in written.privileges {
+        if !columns.is_empty() {
+            bail!(INVALID_GRANT_OPERATION, "default privileges cannot be set for columns");
+        }
+        privileges = privileges | privilege(name, kind.privileges(), noun)?.unwrap_or(kind.privileges());
+    }
+    let schema = |name: &&str| {
+        find::open(host, &ObjectName::new(ObjectKind::Schema, QualifiedName::bare(name, 0)), LockMode::AccessShare)
+            .map(|it| Some(it.oid()))
+    };
+    let schemas = if schemas.is_empty() { vec![None] } else { schemas.iter().map(schema).collect::<Result<_>>()? };
+    for (&name, &schema) in (if roles.is_empty() { &[None] } else { roles })
+        .iter()
+        .flat_map(|role| schemas.iter().map(move |it| (role, it)))
+    {
+        let role = crate::role(host, name)?;
+        if !host.catalog().acts_as(host.role(), role) {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to change default privileges");
+        }
+        let (name, (catalog, txn)) = (DefaultGrants::name_for(role, schema, kind), host.catalog_txn());
+        catalog.lock_name(txn, NameSpace::DefaultGrants, &name)?;
+        let usual = if schema.is_some() { Vec::new() } else { kind.default_grants(role) };
+        let old = defaults(catalog.current(), role, schema, kind).cloned();
+        let mut grants = old.as_ref().map_or(&usual, |old| &old.grants).clone();
+        change.apply(&mut grants, privileges, role, role)?;
+        grants.sort_by_key(|grant| grant.grantee);
+        match old.map(|old| old.oid) {
+            old if grants != usual => catalog.put(
+                txn,
+                DefaultGrants { oid: old.unwrap_or_else(|| catalog.new_oid()), name, role, schema, kind, grants },
+            )?,
+            old => old.map_or(Ok(()), |oid| catalog.remove(txn, oid))?,
+        }
+    }
+    Ok(())
+}

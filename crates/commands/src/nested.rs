@@ -1,0 +1,130 @@
+//! The way into the session by which the statements of routines, triggers and foreign keys run.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use base::Result;
+use binder::Variables;
+use executor::Sink;
+use syntax::ast::Motion;
+use types::{Type, Value};
+
+use crate::Host;
+
+/// A statement that runs within another, and its plan.
+pub struct Nested {
+    pub text: String,
+    /// What its names meant, if it is part of a standard body.
+    pub stored: Option<Arc<catalog::Sql>>,
+    pub variables: Arc<Variables>,
+    /// If so, it sees what the calling statement sees, and may change nothing.
+    pub is_read_only: bool,
+    /// If so, it keeps what WHERE CURRENT OF needs, and can only be opened as a cursor.
+    pub is_for_cursor: bool,
+    /// If so, it is of our own making, and needs no privileges.
+    pub is_trusted: bool,
+    /// The session's to keep.
+    pub prepared: Option<Box<dyn Any + Send>>,
+}
+
+impl Nested {
+    pub fn new(text: impl Into<String>, variables: Arc<Variables>) -> Nested {
+        Nested {
+            text: text.into(),
+            stored: None,
+            variables,
+            is_read_only: false,
+            is_for_cursor: false,
+            is_trusted: false,
+            prepared: None,
+        }
+    }
+}
+
+/// What is known of a statement before it runs.
+#[derive(Default)]
+pub struct Outline {
+    /// The names and the types of its columns, if it returns rows.
+    pub columns: Option<Vec<(String, Type)>>,
+    /// Whether it is an INSERT, an UPDATE, a DELETE or a MERGE.
+    pub is_write: bool,
+    /// Whether it is a SELECT of one value that [`Sql::compute_nested`] can give.
+    pub is_formula: bool,
+    /// For a CALL, the variable that each column goes back to, if its argument is one.
+    pub outputs: Option<Vec<Option<usize>>>,
+    row_type: Option<Type>,
+}
+
+impl Outline {
+    pub fn returning(columns: Option<Vec<(String, Type)>>) -> Outline {
+        Outline { columns, ..Outline::default() }
+    }
+
+    pub fn row_type(&mut self) -> Result<Type> {
+        let columns = self.columns.iter().flatten().map(|(name, ty)| (name.as_str(), *ty));
+        self.row_type.map_or_else(|| Ok(*self.row_type.insert(types::record_of(columns)?)), Ok)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct CursorOptions<'a> {
+    /// With none, one is made up.
+    pub name: Option<&'a str>,
+    pub scroll: Option<bool>,
+    /// Whether it drives a loop, and so outlasts the end of a transaction.
+    pub is_pinned: bool,
+}
+
+/// Runs statements from within another, to any depth. Each takes a value for each of its variables.
+pub trait Sql: Host {
+    /// Plans the statement unless it has a plan that is still good. This comes right before any other use of it.
+    fn prepare_nested<'a>(&mut self, statement: &'a mut Nested) -> Result<&'a mut Outline>;
+
+    /// Gives the number of rows. A write is done whole, however few of its rows are wanted.
+    fn run_nested(
+        &mut self,
+        statement: &mut Nested,
+        values: &[Value],
+        sink: &mut dyn Sink,
+        max_rows: Option<u64>,
+    ) -> Result<u64>;
+
+    fn compute_nested(&mut self, statement: &mut Nested, values: &[Value]) -> Result<Value>;
+
+    /// Lets the statement that runs next end the transaction, if it is a CALL or a DO.
+    fn allow_commit(&mut self);
+
+    /// Gives the cursor's name.
+    fn open_nested(&mut self, statement: &mut Nested, values: &[Value], options: CursorOptions) -> Result<String>;
+
+    /// Moves a cursor, and adds the rows that it fetches to any `rows`. Gives their number and their type.
+    fn fetch_nested(&mut self, cursor: &str, motion: Motion, rows: Option<&mut Vec<Vec<Value>>>)
+    -> Result<(u64, Type)>;
+
+    /// Only the loop that opened a pinned cursor may close it.
+    fn close_nested(&mut self, cursor: &str, is_pinned: bool) -> Result<()>;
+
+    fn begin_subtransaction(&mut self);
+
+    fn end_subtransaction(&mut self, keep: bool);
+
+    /// Ends the transaction, and begins another.
+    fn restart_transaction(&mut self, commit: bool, chain: bool) -> Result<()>;
+
+    /// A line for each routine that is waiting for a statement, outermost first.
+    fn callers(&mut self) -> &mut Vec<Caller>;
+}
+
+/// Where a routine is.
+#[derive(Clone)]
+pub struct Caller {
+    pub signature: Arc<str>,
+    pub line: u32,
+    pub doing: &'static str,
+}
+
+impl std::fmt::Display for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "PL/pgSQL function {} line {} {}", self.signature, self.line, self.doing)
+    }
+}

@@ -1,0 +1,168 @@
+//! Creates, renames, drops, enables and disables triggers.
+
+use base::{Oid, Result, bail, error};
+use catalog::{Address, ConstraintKind, Event, Firing, Object, Privileges, Rows, Table, Timing, Trigger};
+use storage::LockMode;
+use syntax::ast::{self, CreateTrigger, ObjectKind, ObjectName, TriggerAction, TriggerCommand, Triggers};
+
+use crate::{Host, constraint, drop, find};
+
+pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &TriggerCommand) -> Result<()> {
+    let mode = if matches!(action, TriggerAction::Create(_)) {
+        LockMode::ShareRowExclusive
+    } else {
+        LockMode::AccessExclusive
+    };
+    let found = binder::named_schema(host, &table)
+        .and_then(|_| binder::open_table(host, &table, mode))
+        .map_err(crate::without_offset);
+    let if_exists = action == TriggerAction::Drop { if_exists: true };
+    let Some(table) = find::optional(host, found, if_exists)? else { return Ok(()) };
+    match action {
+        TriggerAction::Create(_) => find::refuse_builtin(&Object::Table(table.clone()))
+            .and_then(|()| crate::require(host, table.oid, Privileges::TRIGGER))?,
+        _ => find::require_own(host, &Object::Table(table.clone()))?,
+    }
+    let mut table = Table::clone(&table);
+    match action {
+        TriggerAction::Create(written) => create(host, &mut table, name, written)?,
+        TriggerAction::Rename(new) => {
+            let oid = find::trigger(&table, name)?.oid;
+            require_unused_name(&table, new)?;
+            table.triggers.iter_mut().filter(|it| it.oid == oid).for_each(|it| new.clone_into(&mut it.name));
+        }
+        TriggerAction::Drop { .. } => {
+            let found = find::trigger(&table, name).map(|trigger| Address::trigger(table.oid, trigger.oid));
+            return find::optional(host, found, if_exists)?.map_or(Ok(()), |it| drop::remove(host, &[it], false));
+        }
+    }
+    table.triggers.sort_by(|a, b| a.name.cmp(&b.name));
+    crate::put(host, table)
+}
+
+fn require_unused_name(table: &Table, name: &str) -> Result<()> {
+    if find::trigger(table, name).is_ok() {
+        bail!(DUPLICATE_OBJECT, "trigger \"{name}\" for relation \"{}\" already exists", table.name);
+    }
+    Ok(())
+}
+
+fn create(host: &mut dyn Host, table: &mut Table, name: &str, written: &CreateTrigger) -> Result<()> {
+    let event = |event: &ast::Event| Event::ALL[*event as usize];
+    let mut trigger = Trigger {
+        oid: crate::new_oid(host),
+        name: name.to_owned(),
+        function: Oid(0),
+        arguments: written.arguments.iter().map(|&argument| argument.to_owned()).collect(),
+        timing: [Timing::Before, Timing::After, Timing::InsteadOf][written.timing as usize],
+        events: written.events.iter().map(event).collect(),
+        columns: Vec::new(),
+        for_each_row: written.for_each_row,
+        condition: None,
+        old_table: None,
+        new_table: None,
+        constraint: None,
+        from_table: None,
+        firing: Firing::Origin,
+    };
+    trigger.events.sort_unstable();
+    require_possible(table, &trigger, written)?;
+    name_transitions(table, &mut trigger, written)?;
+    trigger.condition =
+        written.condition.map(|it| binder::stored_trigger_condition(host, it, table, &trigger)).transpose()?;
+    let function = ObjectName { kind: ObjectKind::Function, name: written.function, parameters: Some(&[]) };
+    trigger.function = match crate::routine::open(host, &function, LockMode::AccessShare)? {
+        Object::Routine(routine) if routine.result == types::Type::TRIGGER => routine.oid,
+        _ => bail!(INVALID_OBJECT_DEFINITION, "function {} must return type trigger", written.function),
+    };
+    crate::require(host, trigger.function, Privileges::EXECUTE)?;
+    for column in written.columns {
+        let position = find::column(table, column.name)?;
+        if trigger.columns.contains(&position) {
+            bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", column.name);
+        }
+        trigger.columns.push(position);
+    }
+    if let Some(position) =
+        table.triggers.iter().position(|old| written.replace && old.name == name && old.constraint.is_none())
+    {
+        trigger.oid = table.triggers.remove(position).oid;
+    }
+    require_unused_name(table, name)?;
+    if let Some(attributes) = written.constraint {
+        let from_table =
+            written.from_table.map(|name| binder::open_table(host, &name, LockMode::AccessShare)).transpose()?;
+        let added = constraint::attach(host, table, name.to_owned(), ConstraintKind::Trigger)?;
+        added.deferral = constraint::deferral(attributes);
+        (trigger.constraint, trigger.from_table) = (Some(added.oid), from_table.map(|table| table.oid));
+    }
+    table.triggers.push(trigger);
+    Ok(())
+}
+
+fn require_possible(table: &Table, trigger: &Trigger, written: &CreateTrigger) -> Result<()> {
+    let (replaces, truncates) = (trigger.timing == Timing::InsteadOf, trigger.events.contains(&Event::Truncate));
+    let wrong = |noun, detail| Err(error!(WRONG_OBJECT_TYPE, "\"{}\" is a {noun}", table.name).detail(detail));
+    let lack = match table.rows {
+        Rows::Stored(_) if replaces => return wrong("table", "Tables cannot have INSTEAD OF triggers."),
+        Rows::View(_) if !replaces && trigger.for_each_row => {
+            return wrong("view", "Views cannot have row-level BEFORE or AFTER triggers.");
+        }
+        Rows::View(_) if truncates => return wrong("view", "Views cannot have TRUNCATE triggers."),
+        _ if table.materialized.is_some() || (table.view().is_none() && table.tree().is_none()) => {
+            bail!(WRONG_OBJECT_TYPE, "relation \"{}\" cannot have triggers", table.name)
+        }
+        _ if truncates && trigger.for_each_row => "TRUNCATE FOR EACH ROW triggers are not supported",
+        _ if replaces && !trigger.for_each_row => "INSTEAD OF triggers must be FOR EACH ROW",
+        _ if replaces && written.condition.is_some() => "INSTEAD OF triggers cannot have WHEN conditions",
+        _ if replaces && !written.columns.is_empty() => "INSTEAD OF triggers cannot have column lists",
+        _ => return Ok(()),
+    };
+    bail!(FEATURE_NOT_SUPPORTED, "{lack}")
+}
+
+fn name_transitions(table: &Table, trigger: &mut Trigger, written: &CreateTrigger) -> Result<()> {
+    for &(name, is_new) in written.transitions {
+        let (word, without, slot) = match is_new {
+            true => ("NEW", Event::Delete, &mut trigger.new_table),
+            false => ("OLD", Event::Insert, &mut trigger.old_table),
+        };
+        if table.view().is_some() {
+            bail!(WRONG_OBJECT_TYPE, "triggers on view \"{}\" cannot have transition tables", table.name);
+        } else if trigger.timing != Timing::After {
+            bail!(INVALID_OBJECT_DEFINITION, "transition table name can only be specified for an AFTER trigger");
+        } else if !matches!(trigger.events[..], [Event::Insert | Event::Update | Event::Delete])
+            || !written.columns.is_empty()
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "a trigger with transition tables must be for one of INSERT, UPDATE and DELETE, with no column list"
+            );
+        } else if trigger.events == [without] {
+            bail!(INVALID_OBJECT_DEFINITION, "{word} TABLE cannot be specified for {} triggers", without.keyword());
+        } else if slot.replace(name.to_owned()).is_some() {
+            bail!(INVALID_OBJECT_DEFINITION, "{word} TABLE cannot be specified multiple times");
+        } else if trigger.old_table == trigger.new_table {
+            bail!(INVALID_OBJECT_DEFINITION, "OLD TABLE name and NEW TABLE name cannot be the same");
+        }
+    }
+    Ok(())
+}
+
+/// ENABLE or DISABLE TRIGGER.
+pub fn set_firing(host: &dyn Host, table: &mut Table, which: Triggers, firing: ast::Firing) -> Result<()> {
+    let firing = [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never][firing as usize];
+    let only = if let Triggers::Named(name) = which { Some(find::trigger(table, name)?.oid) } else { None };
+    table.triggers.iter_mut().filter(|it| only.is_none_or(|oid| it.oid == oid)).for_each(|it| it.firing = firing);
+    if which == Triggers::All {
+        let has_keys =
+            table.foreign_keys().next().is_some() || host.catalog().references_to(table.oid).next().is_some();
+        if has_keys && !host.catalog().is_superuser(host.role()) {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied: only a superuser may turn foreign keys off or on");
+        }
+        let referring = host.catalog().references_to(table.oid).map(|(_, constraint, _)| constraint.oid);
+        let keys = table.foreign_keys().map(|(constraint, _)| constraint.oid).chain(referring);
+        table.suspended = keys.filter(|_| firing == Firing::Never).collect();
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! The relations that are declared in the files beside this one: views that are queries, and tables with no rows.
+//!
+//! ```text
+//! view pg_user 12014                 Its name and its OID. With `= other`, it has the columns of that relation.
+//!   usename = rolname                A column of type `name`, and what computes it.
+//!   a:int4, b:yes = 1 > 0            Several at once. `yes` turns a condition into the standard's YES or NO.
+//!   passwd:text                      It is always NULL.
+//! FROM pg_roles WHERE rolcanlogin    The rest of the query. Without it, there are no rows.
+//! ```
+
+use base::Oid;
+use catalog::{Column, Rows, Sql, Table, VirtualTable};
+use types::Type;
+
+const FILES: [&str; 3] =
+    [include_str!("empty.relations"), include_str!("system.relations"), include_str!("standard.relations")];
+
+/// Adds them to those that they build on.
+pub fn add_to(tables: &mut Vec<Table>) {
+    for block in FILES.iter().flat_map(|file| file.split("\n\n")).filter(|block| !block.starts_with('#')) {
+        let table = read(block, tables);
+        tables.push(table);
+    }
+}
+
+fn read(block: &'static str, earlier: &[Table]) -> Table {
+    let mut lines = block.lines().peekable();
+    let head: Vec<_> = lines.next().into_iter().flat_map(str::split_whitespace).collect();
+    let (name, oid) = (head[1], Oid(head[2].parse().expect("an OID")));
+    let (mut columns, mut targets) = (Vec::new(), Vec::new());
+    while let Some(line) = lines.next_if(|line| line.starts_with(' ')) {
+        let (names, value) = line.trim().split_once(" = ").unwrap_or((line.trim(), "NULL"));
+        for (name, ty) in names.split(", ").map(|column| column.split_once(':').unwrap_or((column, "name"))) {
+            let (ty, value) = if ty == "yes" {
+                ("varchar", format!("CASE WHEN {value} THEN 'YES' ELSE 'NO' END"))
+            } else {
+                (ty, value.to_owned())
+            };
+            columns.push((name, types::by_name(ty).expect("a built-in type").ty()));
+            targets.push(format!("({value})::\"{ty}\" AS \"{name}\""));
+        }
+    }
+    let (rest, own) = (Vec::from_iter(lines).join(" "), |columns: &[(&str, Type)]| {
+        columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect()
+    });
+    let (columns, text) = match head.get(4) {
+        Some(other) => {
+            let model = earlier
+                .iter()
+                .rfind(|table| other.rsplit('.').next() == Some(&table.name))
+                .expect("an earlier relation");
+            (model.columns.clone(), format!("SELECT * FROM {other} {rest}"))
+        }
+        None if rest.is_empty() => {
+            let empty = VirtualTable {
+                oid,
+                name,
+                is_view: head[0] == "view",
+                columns: columns.leak(),
+                keys: &[],
+                scan: |_| Ok(()),
+            };
+            return Box::leak(Box::new(empty)).table();
+        }
+        None => (own(&columns), format!("SELECT {} {rest}", targets.join(", "))),
+    };
+    Table::builtin(oid, name, columns, Rows::View(Sql { text, ..Sql::default() }.into()))
+}

@@ -1,0 +1,178 @@
+//! The definitions of objects as SQL, in PostgreSQL's exact words, since clients parse and compare them.
+
+mod routines;
+mod tables;
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result};
+use binder::{Host, Recall, RowValue};
+use catalog::{Catalog, Column, ConstraintKind, Object, Table};
+use ir::{Columns, Expr};
+use syntax::quote_identifier;
+
+use crate::Names;
+use crate::text::{SqlWriter, without_implicit_casts};
+
+/// What a `pg_node_tree` stands for. It holds only this and an OID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tree {
+    Default,
+    DomainDefault,
+    Check,
+    When,
+    Keys,
+    Predicate,
+    Arguments,
+    /// Another function shows it.
+    Opaque,
+}
+
+impl Tree {
+    pub fn of(self, oid: Oid) -> String {
+        format!("{{{self:?} {oid}}}")
+    }
+
+    fn read(text: &str) -> Option<(Tree, Oid)> {
+        use Tree::*;
+        let (kind, oid) = text.strip_prefix('{')?.strip_suffix('}')?.split_once(' ')?;
+        let tree = [Default, DomainDefault, Check, When, Keys, Predicate, Arguments]
+            .into_iter()
+            .find(|tree| format!("{tree:?}") == kind);
+        Some((tree?, Oid(oid.parse().ok()?)))
+    }
+}
+
+/// Each method gives `None` if there is no such object.
+pub struct Definitions<'h> {
+    host: &'h mut dyn Host,
+    names: Names,
+    /// Whether brackets that the precedence of operators makes needless are left out.
+    pretty: bool,
+    outer: Recall,
+}
+
+impl Drop for Definitions<'_> {
+    fn drop(&mut self) {
+        *self.host.recall() = std::mem::take(&mut self.outer);
+    }
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn column_list(table: &Table, positions: impl IntoIterator<Item = usize>) -> String {
+    Vec::from_iter(positions.into_iter().map(|position| quote_identifier(&table.columns[position].name))).join(", ")
+}
+
+impl<'h> Definitions<'h> {
+    pub fn new(host: &'h mut dyn Host, names: Names, pretty: bool) -> Self {
+        Definitions { outer: std::mem::replace(host.recall(), Recall::Displaying), host, names, pretty }
+    }
+
+    fn catalog(&self) -> Catalog {
+        self.names.catalog.clone()
+    }
+
+    fn writer<'w>(&'w self, columns: &'w Columns) -> SqlWriter<'w> {
+        SqlWriter::new(&self.names, self.host, columns, self.pretty)
+    }
+
+    /// With its schema, unless the text is for people.
+    fn table_name(&self, table: &Arc<Table>) -> String {
+        if self.pretty {
+            self.names.relation_name(table.oid)
+        } else {
+            self.names.qualified(&Object::Table(Arc::clone(table)))
+        }
+    }
+
+    fn over_row(&mut self, table: &Table, wanted: RowValue) -> Result<String> {
+        let bound = binder::bind_row_values(self.host, table, &[wanted])?;
+        self.writer(&bound.columns).with_row(&bound.row, None).fitted(&bound.values[0])
+    }
+
+    fn closed(&self, (bound, columns): (Expr, Columns)) -> Result<String> {
+        self.writer(&columns).whole(without_implicit_casts(&bound))
+    }
+
+    pub fn view(&mut self, oid: Oid) -> Result<Option<String>> {
+        let Some(view) = self.catalog().table(oid).filter(|it| it.query().is_some()).cloned() else { return Ok(None) };
+        let (query, columns) = binder::bind_definition(self.host, &view)?;
+        let names: Vec<_> = view.columns.iter().map(|column| column.name.as_str()).collect();
+        self.writer(&columns).statement(&query, &names).map(|text| Some(text + ";"))
+    }
+
+    pub fn rule(&mut self, oid: Oid) -> Result<Option<String>> {
+        let Some(Object::Table(view)) = self.catalog().owner_of(oid).cloned() else { return Ok(None) };
+        let query = self.view(view.oid)?.filter(|_| view.query().is_some_and(|query| query.oid == oid));
+        Ok(query.map(|query| {
+            format!("CREATE RULE \"_RETURN\" AS\n    ON SELECT TO {} DO INSTEAD {query}", self.table_name(&view))
+        }))
+    }
+
+    /// `pg_get_expr`
+    pub fn expression(&mut self, text: &str) -> Result<Option<String>> {
+        let (tree, oid) = Tree::read(text)
+            .ok_or_else(|| Error::new(base::SqlState::INVALID_PARAMETER_VALUE, "input is not an expression"))?;
+        let Some(owner) = self.catalog().owner_of(oid).cloned() else { return Ok(None) };
+        match (tree, &owner) {
+            (Tree::Default, Object::Table(table)) => {
+                let found =
+                    table.live_columns().find(|(_, column)| column.default.as_ref().is_some_and(|it| it.oid == oid));
+                found
+                    .map(|(at, column)| {
+                        self.over_row(
+                            table,
+                            if column.is_computed() { RowValue::Generated(at) } else { RowValue::Default(column) },
+                        )
+                    })
+                    .transpose()
+            }
+            (Tree::DomainDefault, Object::UserType(defined)) if let Some(domain) = defined.domain() => {
+                let column = Column { default: domain.default.clone(), ..Column::new("", domain.base) };
+                let nothing = Table::new(Oid(0), Oid(0), "", Oid(0), Vec::new(), catalog::Rows::Composite);
+                self.over_row(&nothing, RowValue::Default(&column)).map(Some)
+            }
+            (Tree::Check, _) => self.check(&owner, oid),
+            (Tree::When, Object::Table(table)) => {
+                table.trigger(oid).and_then(|it| it.condition.as_ref()).map(|it| self.when(table, it)).transpose()
+            }
+            (Tree::Keys, Object::Index(index)) => {
+                let keys =
+                    self.index_parts(index)?.0.into_iter().zip(&index.keys).filter(|(_, key)| key.column().is_none());
+                Ok(Some(Vec::from_iter(keys.map(|(key, _)| key.bare)).join(", ")))
+            }
+            (Tree::Predicate, Object::Index(index)) => Ok(self.index_parts(index)?.1),
+            (Tree::Arguments, Object::Routine(routine)) => {
+                let defaults = routine.parameters.iter().filter_map(|parameter| self.default_of(parameter).transpose());
+                Ok(Some(defaults.collect::<Result<Vec<_>>>()?.join(", ")))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The condition of a table's or a domain's constraint.
+    fn check(&mut self, owner: &Object, oid: Oid) -> Result<Option<String>> {
+        let Some(ConstraintKind::Check { condition }) = constraint_of(owner, oid).map(|it| &it.kind) else {
+            return Ok(None);
+        };
+        match owner {
+            Object::Table(table) => self.over_row(table, RowValue::Check(condition)).map(Some),
+            Object::UserType(defined) if let Some(domain) = defined.domain() => {
+                let (bound, _) = binder::bind_domain_check(self.host, condition, domain.base)?;
+                self.writer(&Columns::default()).with_value().whole(&bound).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+fn constraint_of(owner: &Object, oid: Oid) -> Option<&catalog::Constraint> {
+    match owner {
+        Object::Table(table) => table.constraint(oid),
+        Object::UserType(defined) => defined.domain()?.constraints.iter().find(|it| it.oid == oid),
+        _ => None,
+    }
+}

@@ -1,0 +1,147 @@
+//! What comes with the server: access methods, operator classes, languages and collations.
+
+use base::Oid;
+use catalog::{Catalog, IndexMethod, Object, OperatorClass, oids};
+use types::{Collation, CollationSpec};
+
+use crate::declare::{NO_OID, NULL, letter, virtual_table};
+
+pub const HEAP: Oid = Oid(2);
+pub const DEFAULT_COLLATION: Oid = Oid(100);
+pub const INTERNAL: Oid = Oid(12);
+pub const SQL: Oid = Oid(14);
+pub const PLPGSQL: Oid = Oid(13600);
+
+virtual_table! {
+    PG_AM = table "pg_am" 2601, keys [];
+    |_, _| for (oid, name) in [(HEAP, "heap")].into_iter().chain(IndexMethod::ALL.map(|it| (it.2, it.1))) => {
+        oid: OID = oid,
+        amname: NAME = name,
+        amhandler: REGPROC = NO_OID,
+        amtype: CHAR = letter(if oid == HEAP { b't' } else { b'i' }),
+    }
+}
+
+virtual_table! {
+    PG_OPCLASS = table "pg_opclass" 2616, keys [];
+    |_, _| for class in OperatorClass::all() => {
+        oid: OID = class.oid,
+        opcmethod: OID = class.method.oid(),
+        opcname: NAME = &*class.name,
+        opcnamespace: OID = oids::PG_CATALOG,
+        opcowner: OID = oids::BOOTSTRAP_ROLE,
+        opcfamily: OID = class.oid,
+        opcintype: OID = class.input.oid,
+        opcdefault: BOOL = class.is_default,
+        opckeytype: OID = NO_OID,
+    }
+}
+
+// Each class is a family of its own.
+virtual_table! {
+    PG_OPFAMILY = table "pg_opfamily" 2753, keys [];
+    |_, _| for class in OperatorClass::all() => {
+        oid: OID = class.oid,
+        opfmethod: OID = class.method.oid(),
+        opfname: NAME = &*class.name,
+        opfnamespace: OID = oids::PG_CATALOG,
+        opfowner: OID = oids::BOOTSTRAP_ROLE,
+    }
+}
+
+virtual_table! {
+    PG_LANGUAGE = table "pg_language" 2612, keys [];
+    |_, _| for (oid, name) in [(INTERNAL, "internal"), (Oid(13), "c"), (SQL, "sql"), (PLPGSQL, "plpgsql")] => {
+        oid: OID = oid,
+        lanname: NAME = name,
+        lanowner: OID = oids::BOOTSTRAP_ROLE,
+        lanispl: BOOL = oid == PLPGSQL,
+        lanpltrusted: BOOL = oid >= SQL,
+        lanplcallfoid: OID = NO_OID,
+        laninline: OID = NO_OID,
+        lanvalidator: OID = NO_OID,
+        lanacl: ACLITEM_ARRAY = NULL,
+    }
+}
+
+virtual_table! {
+    PG_EXTENSION = table "pg_extension" 3079, keys [];
+    |_, _| for name in ["plpgsql"] => {
+        oid: OID = Oid(PLPGSQL.0 - 1),
+        extname: NAME = name,
+        extowner: OID = oids::BOOTSTRAP_ROLE,
+        extnamespace: OID = oids::PG_CATALOG,
+        extrelocatable: BOOL = false,
+        extversion: TEXT = "1.0",
+        extconfig: OID_ARRAY = NULL,
+        extcondition: TEXT_ARRAY = NULL,
+    }
+}
+
+/// Any other language tag with `-x-icu` is a collation too, but has no entry.
+#[rustfmt::skip]
+const LISTED_COLLATIONS: &[&str] = &[
+    "C", "POSIX", "ucs_basic", "pg_c_utf8", "pg_unicode_fast", "unicode", "C.utf8", "und-x-icu", "de-x-icu", "de-DE-x-icu",
+    "en-x-icu", "en-GB-x-icu", "en-US-x-icu", "es-x-icu", "fr-x-icu", "it-x-icu", "ja-x-icu", "ko-x-icu", "nb-x-icu", "nl-x-icu",
+    "pl-x-icu", "pt-x-icu", "ru-x-icu", "sv-x-icu", "tr-x-icu", "zh-x-icu",
+];
+
+/// A built-in one that has no fixed OID is numbered by its place in the list.
+pub fn collation_oid(spec: &CollationSpec) -> Oid {
+    let listed = || {
+        LISTED_COLLATIONS
+            .iter()
+            .position(|name| *name == spec.name)
+            .map_or(DEFAULT_COLLATION, |at| Oid(12_400 + at as u32))
+    };
+    if spec.oid == NO_OID { listed() } else { spec.oid }
+}
+
+/// Each with its schema and its owner.
+pub fn collations(catalog: &Catalog) -> impl Iterator<Item = (CollationSpec, Oid, Oid)> {
+    let default = CollationSpec {
+        oid: DEFAULT_COLLATION,
+        name: "default".into(),
+        is_icu: false,
+        locale: String::new(),
+        deterministic: true,
+    };
+    let builtin = LISTED_COLLATIONS
+        .iter()
+        .filter_map(|name| Collation::builtin(name))
+        .map(|it| CollationSpec { oid: collation_oid(&it), ..it });
+    let own = catalog.schemas().flat_map(|schema| catalog.objects_in(catalog::NameSpace::Collations(schema.oid)));
+    let own =
+        own.filter_map(
+            |it| if let Object::UserCollation(it) = it { Some((it.spec(), it.schema, it.owner)) } else { None },
+        );
+    [default].into_iter().chain(builtin).map(|spec| (spec, oids::PG_CATALOG, oids::BOOTSTRAP_ROLE)).chain(own)
+}
+
+fn provider(spec: &CollationSpec) -> u8 {
+    match (&*spec.locale, &*spec.name) {
+        _ if spec.is_icu => b'i',
+        ("", _) => b'd',
+        (_, "ucs_basic") => b'b',
+        ("C" | "POSIX", _) | (_, "C.utf8") => b'c',
+        _ => b'b',
+    }
+}
+
+virtual_table! {
+    PG_COLLATION = table "pg_collation" 3456, keys [];
+    |catalog, _| for (spec, schema, owner) in collations(catalog) => {
+        oid: OID = spec.oid,
+        collname: NAME = &*spec.name,
+        collnamespace: OID = schema,
+        collowner: OID = owner,
+        collprovider: CHAR = letter(provider(&spec)),
+        collisdeterministic: BOOL = spec.deterministic,
+        collencoding: INT4 = if provider(&spec) == b'b' { crate::cluster::UTF8 } else { -1 },
+        collcollate: TEXT = (provider(&spec) == b'c').then_some(&*spec.locale),
+        collctype: TEXT = (provider(&spec) == b'c').then_some(&*spec.locale),
+        colllocale: TEXT = matches!(provider(&spec), b'b' | b'i').then_some(&*spec.locale),
+        collicurules: TEXT = NULL,
+        collversion: TEXT = NULL,
+    }
+}

@@ -1,0 +1,100 @@
+//! The functions about objects that need no catalog, most of them for `information_schema`.
+
+use base::Oid;
+use functions::{Function, builtins};
+use syntax::{Category, Keyword};
+use types::{Record, Type, Value, oid};
+
+pub static BUILTINS: &[Function] = builtins! {
+    immutable "_pg_char_max_length" (ty: OID, typmod: INT4) -> INT4 { max_length(Oid(ty as u32), typmod) }
+    immutable "_pg_char_octet_length" (ty: OID, typmod: INT4) -> INT4 {
+        let is_text = matches!(Oid(ty as u32), oid::TEXT | oid::BPCHAR | oid::VARCHAR);
+        is_text.then(|| max_length(Oid(ty as u32), typmod).map_or(1 << 30, |characters| characters * 4))
+    }
+    immutable "_pg_numeric_precision" (ty: OID, typmod: INT4) -> INT4 { number(Oid(ty as u32), typmod).0 }
+    immutable "_pg_numeric_precision_radix" (ty: OID, typmod: INT4) -> INT4 { number(Oid(ty as u32), typmod).1 }
+    immutable "_pg_numeric_scale" (ty: OID, typmod: INT4) -> INT4 { number(Oid(ty as u32), typmod).2 }
+    immutable "_pg_datetime_precision" (ty: OID, typmod: INT4) -> INT4 {
+        match Oid(ty as u32) {
+            oid::DATE => Some(0),
+            oid::TIME | oid::TIMETZ | oid::TIMESTAMP | oid::TIMESTAMPTZ | oid::INTERVAL => Some((typmod & 0xFFFF).min(6)),
+            _ => None,
+        }
+    }
+    immutable "_pg_interval_type" (ty: OID, typmod: INT4) -> TEXT {
+        let name = (Oid(ty as u32) == oid::INTERVAL).then(|| Type::INTERVAL.with_typmod(typmod as i32).full_name());
+        name.and_then(|name| name.strip_prefix("interval ").map(str::to_uppercase))
+    }
+    immutable "_pg_truetypid" (attribute: RECORD, ty: RECORD) -> OID { beneath(attribute, "atttypid", ty, "typbasetype") }
+    immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 { beneath(attribute, "atttypmod", ty, "typtypmod") }
+    immutable "_pg_expandarray" [call] (array: ANYARRAY) -> RECORD ["x": ANYELEMENT, "n": INT4] rows {
+        let def = call.result_type.def();
+        array.items.clone().into_iter().zip(1..).map(move |(item, number)| Ok(Record { def, values: vec![item, Value::Int(number)] }.into()))
+    }
+    stable "pg_options_to_table" [call] (options: TEXT_ARRAY) -> RECORD ["option_name": TEXT, "option_value": TEXT] rows {
+        let def = call.result_type.def();
+        options.items.clone().into_iter().filter(|option| !option.is_null()).map(move |option| {
+            let (name, value) = option.as_str().split_once('=').unzip();
+            Ok(Record { def, values: vec![name.unwrap_or(option.as_str()).into(), value.into()] }.into())
+        })
+    }
+    stable "pg_get_keywords" [call] ()
+        -> RECORD ["word": TEXT, "catcode": CHAR, "barelabel": BOOL, "catdesc": TEXT, "baredesc": TEXT] rows {
+        let (def, mut words) = (call.result_type.def(), Vec::from_iter(Keyword::all()));
+        words.sort_by_key(|word| word.as_str());
+        words.into_iter().map(move |word| Ok(Record { def, values: keyword(word) }.into()))
+    }
+    // No table is partitioned or published.
+    stable "pg_get_partkeydef" (_table: OID) -> TEXT { Value::Null }
+    stable "pg_get_partition_constraintdef" (_table: OID) -> TEXT { Value::Null }
+    stable "pg_partition_root" (_table: REGCLASS) -> REGCLASS { Value::Null }
+    volatile "pg_partition_ancestors" (_table: REGCLASS) -> REGCLASS ["relid": REGCLASS] rows { std::iter::empty() }
+    volatile "pg_partition_tree" (_table: REGCLASS)
+        -> RECORD ["relid": REGCLASS, "parentrelid": REGCLASS, "isleaf": BOOL, "level": INT4] rows { std::iter::empty() }
+    stable "row_security_active" (_table: OID) -> BOOL { false }
+};
+
+fn max_length(ty: Oid, typmod: i64) -> Option<i64> {
+    match (ty, typmod) {
+        (oid::BPCHAR | oid::VARCHAR, 4..) => Some(typmod - 4),
+        (oid::BIT | oid::VARBIT, 0..) => Some(typmod),
+        _ => None,
+    }
+}
+
+/// Its precision, the base that this is in, and its scale.
+fn number(ty: Oid, typmod: i64) -> (Option<i64>, Option<i64>, Option<i64>) {
+    let declared = (typmod >= 4).then_some(typmod - 4);
+    match ty {
+        oid::INT2 | oid::INT4 | oid::INT8 => (types::lookup(ty).map(|def| i64::from(def.len) * 8), Some(2), Some(0)),
+        oid::FLOAT4 => (Some(f32::MANTISSA_DIGITS.into()), Some(2), None),
+        oid::FLOAT8 => (Some(f64::MANTISSA_DIGITS.into()), Some(2), None),
+        oid::NUMERIC => (declared.map(|both| both >> 16), Some(10), declared.map(|both| both & 0xFFFF)),
+        _ => (None, None, None),
+    }
+}
+
+/// A field of a row of `pg_attribute`, or if its type is a domain one of that row of `pg_type`.
+fn beneath(attribute: &Record, own: &str, ty: &Record, of_domain: &str) -> Value {
+    let field = |row: &Record, name: &str| {
+        let position = row
+            .def
+            .fields()
+            .unwrap_or_default()
+            .iter()
+            .position(|field| field.name == name && field.ty.def().order == types::Order::Int);
+        position.map_or(Value::Null, |position| row.values[position].clone())
+    };
+    if field(ty, "typtype") == Value::Int(b'd'.into()) { field(ty, of_domain) } else { field(attribute, own) }
+}
+
+fn keyword(word: Keyword) -> Vec<Value> {
+    let (code, category) = match word.category() {
+        Category::Unreserved => (b'U', "unreserved"),
+        Category::ColumnName => (b'C', "unreserved (cannot be function or type name)"),
+        Category::TypeOrFunctionName => (b'T', "reserved (can be function or type name)"),
+        Category::Reserved => (b'R', "reserved"),
+    };
+    let label = if word.is_bare_label() { "can be bare label" } else { "requires AS" };
+    vec![word.as_str().into(), i32::from(code).into(), word.is_bare_label().into(), category.into(), label.into()]
+}

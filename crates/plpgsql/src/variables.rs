@@ -1,0 +1,225 @@
+//! The types of variables, and assignment to them.
+
+use std::sync::Arc;
+
+use base::{Result, bail, error};
+use commands::Sql;
+use storage::LockMode;
+use syntax::ast::QualifiedName;
+use types::{Category, Record, Type, Value};
+
+use crate::machine::{Machine, Memory};
+use crate::tree::{self, Declared, Program, Slot, Target};
+
+fn qualified(parts: &[String]) -> QualifiedName<'_> {
+    let mut parts = parts.iter().rev().map(String::as_str);
+    QualifiedName { name: parts.next().unwrap_or_default(), schema: parts.next(), database: parts.next(), offset: 0 }
+}
+
+fn is_row(ty: Type) -> bool {
+    ty == Type::RECORD || ty.base().fields().is_some()
+}
+
+fn field_of(ty: Type, variable: &str, name: &str) -> Result<(usize, Type)> {
+    let found = ty.base().fields().unwrap_or_default().iter().enumerate().find(|(_, field)| field.name == name);
+    found.map(|(position, field)| (position, field.ty)).ok_or_else(|| binder::lacks_field(variable, ty, name))
+}
+
+impl Memory {
+    /// Looks the types up, unless the catalog is as it was.
+    pub fn resolve_types(&mut self, host: &mut dyn Sql, program: &Program) -> Result<()> {
+        let version = Some(host.catalog_txn().0.version());
+        if self.catalog_version == version {
+            return Ok(());
+        }
+        (self.types, self.conversions, self.catalog_version) = Default::default();
+        for variable in &program.variables {
+            let ty = self.resolve(host, program, &variable.ty).map_err(|mut error| {
+                error.offset = None;
+                error
+            })?;
+            if ty.def().category == Category::Pseudo && ![Type::RECORD, Type::RECORD_ARRAY].contains(&ty) {
+                bail!(FEATURE_NOT_SUPPORTED, "variable \"{}\" has pseudo-type {ty}", variable.name);
+            }
+            self.types.push(ty);
+        }
+        self.catalog_version = version;
+        Ok(())
+    }
+
+    fn resolve(&self, host: &mut dyn Sql, program: &Program, declared: &Declared) -> Result<Type> {
+        match declared {
+            Declared::Known(ty) if ty.def().is_builtin() || *ty == Type::RECORD => Ok(*ty),
+            Declared::Known(ty) => {
+                Ok(host.catalog_txn().0.current().type_of(ty.oid).filter(|_| ty.fields().is_some()).unwrap_or(*ty))
+            }
+            Declared::Named(text, collation) => {
+                let ty = binder::resolve_type(host, &syntax::parse_type_name(&syntax::Arena::new(), text)?)?;
+                let Some(collation) = collation else { return Ok(ty) };
+                binder::collate_type(host, ty, &qualified(collation))
+                    .and_then(|ty| ty.collated(ty.derivation().weakened()))
+            }
+            Declared::LikeVariable(slot, None) => Ok(self.types[*slot]),
+            Declared::LikeVariable(slot, Some(field)) => {
+                Ok(field_of(self.types[*slot], &program.variables[*slot].name, field)?.1)
+            }
+            Declared::LikeColumn(parts) => {
+                let (table, name) = (open_relation(host, &parts[..parts.len() - 1])?, &parts[parts.len() - 1]);
+                let missing =
+                    || error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name);
+                table.column_named(name).map(|(_, column)| column.ty).ok_or_else(missing)
+            }
+            Declared::RowOf(parts) => open_relation(host, parts)?.ty(),
+            Declared::ArrayOf(element) => match self.resolve(host, program, element)? {
+                ty if ty.is_array() => Ok(ty),
+                ty => {
+                    ty.array().ok_or_else(|| error!(UNDEFINED_OBJECT, "could not find array type for data type {ty}"))
+                }
+            },
+        }
+    }
+}
+
+/// A composite type will do too.
+fn open_relation(host: &mut dyn Sql, parts: &[String]) -> Result<Arc<catalog::Table>> {
+    let name = qualified(parts);
+    let (schemas, (catalog, txn)) = (binder::schemas_for(host, catalog::Family::Relation, &name)?, host.catalog_txn());
+    match catalog.open(txn, LockMode::AccessShare, |catalog| catalog.find_relation(&schemas, name.name))? {
+        Some(catalog::Object::Table(table)) => Ok(table),
+        _ => Err(binder::missing_relation(&name)),
+    }
+}
+
+impl Machine<'_, '_> {
+    /// A `record` has the type of the row that it holds.
+    pub fn type_of(&self, slot: Slot) -> Type {
+        match (&self.memory.values[slot], self.memory.types[slot]) {
+            (Value::Record(row), declared) if !declared.is_domain() => row.def.ty(),
+            (_, declared) => declared,
+        }
+    }
+
+    pub fn convert(&mut self, value: Value, from: Type, to: Type) -> Result<Value> {
+        match value {
+            Value::Null if !to.def().has_domain => return Ok(value),
+            Value::Record(_) if to == Type::RECORD && to.fields().is_none() => return Ok(value),
+            Value::Record(ref row) if std::ptr::eq(row.def, to.def()) => return Ok(value),
+            Value::Record(row) if to.base().fields().is_some() => {
+                let types = row.def.fields().unwrap_or_default().iter().map(|field| field.ty);
+                return self.row_as(row.values.iter().cloned().zip(types), to);
+            }
+            _ if to == Type::RECORD => {
+                bail!(DATATYPE_MISMATCH, "cannot assign non-composite value to a record variable")
+            }
+            _ if from.oid == to.oid && (to.typmod < 0 || to.typmod == from.typmod) => return Ok(value),
+            _ => {}
+        }
+        let conversions = &mut self.memory.conversions;
+        let known = conversions.iter().position(|it| Type::is_same(it.0, from) && Type::is_same(it.1, to));
+        let position = known.unwrap_or(conversions.len());
+        if known.is_none() {
+            let (bound, columns) = binder::bind_conversion(self.host, from, to)?;
+            conversions.push((from, to, expr::Formula::new(&bound, columns)?));
+        }
+        conversions[position].2.apply(&value, self.host)
+    }
+
+    /// Values that are left over are dropped, and fields that are left over are NULL.
+    pub fn row_as(&mut self, mut given: impl Iterator<Item = (Value, Type)>, to: Type) -> Result<Value> {
+        base::stack::check()?;
+        let convert = |field: &types::Field| {
+            let (value, from) = given.next().unwrap_or((Value::Null, Type::TEXT));
+            self.convert(value, from, field.ty)
+        };
+        let values = to.base().fields().unwrap_or_default().iter().map(convert).collect::<Result<_>>()?;
+        let row = Record { def: to.base().def(), values }.into();
+        if to.is_domain() { to.def().check_domains(&row, self.host).map(|()| row) } else { Ok(row) }
+    }
+
+    pub fn assign(&mut self, slot: Slot, value: Value, from: Type) -> Result<()> {
+        let (value, variable) =
+            (self.convert(value, from, self.memory.types[slot])?, &self.definition.program.variables[slot]);
+        if variable.not_null && value.is_null() {
+            bail!(
+                NULL_VALUE_NOT_ALLOWED,
+                "null value cannot be assigned to variable \"{}\" declared NOT NULL",
+                variable.name
+            );
+        }
+        self.memory.values[slot] = value;
+        Ok(())
+    }
+
+    pub fn assign_to(&mut self, &Target { slot, ref field }: &Target, value: Value, from: Type) -> Result<()> {
+        let Some(field) = field else { return self.assign(slot, value, from) };
+        let ty = self.type_of(slot);
+        let (position, to) = field_of(ty, &self.definition.program.variables[slot].name, field)?;
+        let value = self.convert(value, from, to)?;
+        // A domain's checks may yet refuse the change.
+        let mut row = match if ty.is_domain() {
+            self.memory.values[slot].clone()
+        } else {
+            std::mem::take(&mut self.memory.values[slot])
+        } {
+            Value::Record(row) => row,
+            _ => Arc::new(Record {
+                def: ty.base().def(),
+                values: vec![Value::Null; ty.base().fields().map_or(0, <[_]>::len)],
+            }),
+        };
+        Arc::make_mut(&mut row).values[position] = value;
+        let row = Value::Record(row);
+        if ty.is_domain() {
+            ty.def().check_domains(&row, self.host)?;
+        }
+        self.memory.values[slot] = row;
+        Ok(())
+    }
+
+    /// One target of a row type takes the whole row, and otherwise each takes a value. No values stands for NULLs.
+    pub fn assign_row(&mut self, targets: &[Target], mut values: Vec<Value>, row_type: Type) -> Result<()> {
+        let fields = row_type.fields().unwrap_or_default();
+        values.resize(fields.len(), Value::Null);
+        if let [Target { slot, field: None }] = *targets
+            && is_row(self.memory.types[slot])
+        {
+            return self.assign(slot, Record { def: row_type.def(), values }.into(), row_type);
+        }
+        let mut given = values.into_iter().zip(fields.iter().map(|field| field.ty));
+        targets.iter().try_for_each(|target| {
+            let (value, from) = given.next().unwrap_or((Value::Null, Type::TEXT));
+            self.assign_to(target, value, from)
+        })
+    }
+
+    /// Changes or appends an item in place, so that filling an array takes linear time.
+    pub fn assign_item(&mut self, slot: Slot, index: tree::Sql, value: tree::Sql, element: Type) -> Result<()> {
+        let (index, value) = (self.integer(index, "array subscript in assignment")?, self.evaluate_as(value, element)?);
+        let (result_type, held) = (self.memory.types[slot], &mut self.memory.values[slot]);
+        if let Value::Array(array) = held
+            && let [dimension] = array.dims[..]
+            && let Ok(offset) = usize::try_from(index - i64::from(dimension.lower))
+            && offset <= array.items.len()
+        {
+            let array = Arc::make_mut(array);
+            if offset < array.items.len() {
+                array.items[offset] = value;
+            } else {
+                array.dims[0] = types::Dimension::spanning(dimension.lower.into(), index)?;
+                types::check_size(size_of_val(&array.items[..]))?;
+                array.items.push(value);
+            }
+            return Ok(());
+        }
+        let function = functions::parts::SET_ITEM;
+        let functions::Body::Scalar(set) = function.body else { unreachable!("it gives one array") };
+        let call = &mut functions::Call {
+            env: self.host,
+            function,
+            arg_types: &[result_type, element, Type::INT4],
+            result_type,
+        };
+        *held = set(call, &[held, &value, &index.into()])?;
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Whose privileges a session has: SET ROLE, SET SESSION AUTHORIZATION, and the owners of routines.
+
+use base::{Oid, Result, bail, error};
+use catalog::{Catalog, Privileges, Role};
+
+use crate::context::Context;
+use crate::settings::{Id, SessionSettings};
+
+pub(crate) struct Identity {
+    /// The role that logged in.
+    login: Oid,
+    pub session: Oid,
+    pub current: Oid,
+    /// Takes the place of the current role for a while.
+    stand_in: Option<Oid>,
+    /// The settings hold names, and these are the roles that had them then.
+    named: Vec<(String, Oid)>,
+}
+
+impl Identity {
+    pub fn new(role: &Role) -> Identity {
+        Identity {
+            login: role.oid,
+            session: role.oid,
+            current: role.oid,
+            stand_in: None,
+            named: vec![(role.name.clone(), role.oid)],
+        }
+    }
+
+    pub fn follow(&mut self, settings: &mut SessionSettings, catalog: &Catalog) {
+        let find =
+            |id| self.named.iter().find(|(name, _)| name == settings.current.get(id).as_str()).map(|&(_, oid)| oid);
+        self.session = find(Id::SessionAuthorization).unwrap_or(self.login);
+        let chosen = find(Id::Role).unwrap_or(self.session);
+        self.current = self.stand_in.unwrap_or(chosen);
+        settings.show_superuser(catalog.is_superuser(chosen));
+    }
+}
+
+impl Context {
+    /// Fails unless the session may change a setting so. `None` resets it.
+    pub fn admit_setting(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        let (catalog, Identity { login, session, current, stand_in, named }) =
+            (self.catalog.current(), &mut self.identity);
+        let is = |other: &str| name.eq_ignore_ascii_case(other);
+        if (is("session_replication_role") || is("deadlock_timeout"))
+            && value.is_some()
+            && !catalog.is_superuser(*current)
+        {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
+        } else if !is("role") && !is("session_authorization") {
+            return Ok(());
+        } else if stand_in.is_some() {
+            bail!(INSUFFICIENT_PRIVILEGE, "cannot set parameter \"{name}\" within security-definer function");
+        }
+        let Some(value) = value.filter(|&value| value != "none" || !is("role")) else { return Ok(()) };
+        let role = catalog
+            .role_named(value)
+            .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "role \"{value}\" does not exist"))?
+            .oid;
+        if is("role") && !catalog.may_become(*session, role) {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set role \"{value}\"");
+        } else if !is("role") && role != *login && !catalog.is_superuser(*login) {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set session authorization \"{value}\"");
+        }
+        named.retain(|(known, _)| known != value);
+        named.push((value.to_owned(), role));
+        Ok(())
+    }
+
+    pub fn acting_as<T>(&mut self, role: Oid, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+        let (outer, changes) = (self.identity.stand_in.replace(role), role != self.identity.current);
+        self.settings.changed |= changes;
+        self.apply_settings();
+        let outcome = work(self);
+        self.identity.stand_in = outer;
+        self.settings.changed |= changes;
+        self.apply_settings();
+        outcome
+    }
+
+    pub fn may_signal(&self, pid: i32) -> bool {
+        let (catalog, own) = (self.catalog.current(), self.identity.current);
+        self.seat.0.backends.role_of(pid).is_none_or(|theirs| {
+            let is_entitled = catalog.acts_as(own, theirs) || catalog.acts_as(own, catalog::oids::SIGNAL_BACKEND);
+            catalog.is_superuser(own) || (is_entitled && !catalog.is_superuser(theirs))
+        })
+    }
+
+    /// For after a panic.
+    pub fn stop_acting(&mut self) {
+        self.settings.changed |= self.identity.stand_in.take().is_some();
+    }
+
+    /// Fails if the object exists, and the current role has none of these privileges on it.
+    pub fn require(&self, object: Oid, wanted: Privileges) -> Result<()> {
+        let catalog = self.catalog.current();
+        catalog.object(object).map_or(Ok(()), |object| catalog.require(self.identity.current, object, wanted))
+    }
+}
