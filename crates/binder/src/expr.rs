@@ -142,6 +142,7 @@ impl Binder<'_> {
             Syntax::NamedArgument { .. } => {
                 Err(error!(SYNTAX_ERROR, "a named argument is not allowed here").at(offset))
             }
+            Syntax::Json(json) if self.shows_definition => self.spelled_json(json, offset),
             Syntax::Json(json) => self.json(json, offset),
             Syntax::Grouping(args) => self.grouping_test(args, offset),
             Syntax::MergeAction => self.merge_action(offset),

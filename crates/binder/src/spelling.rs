@@ -26,10 +26,29 @@ fn template(function: &str, count: usize) -> Option<&'static str> {
     })
 }
 
+fn row_id_in(test: &Expr) -> Option<Expr> {
+    match &test.kind {
+        ExprKind::Not(inner) | ExprKind::IsNull(inner) => row_id_in(inner),
+        _ => test.as_column().map(|_| test.clone()),
+    }
+}
+
 pub(crate) fn keep(written: &ast::Expr, bound: Expr) -> Expr {
     let (template, args) = match (written.kind, &bound.kind) {
         (Syntax::SessionValue { keyword, precision }, _) => {
             (keyword.to_uppercase() + &precision.map(|digits| format!("({digits})")).unwrap_or_default(), Vec::new())
+        }
+        (Syntax::Column([.., "tableoid"]), ExprKind::Case { arms, .. }) if let Some(row_id) = row_id_in(&arms[0].0) => {
+            ("{table 0}tableoid".to_owned(), vec![row_id])
+        }
+        // The whole row of an item that an outer join may pad.
+        (Syntax::Column(_) | Syntax::Star(_), ExprKind::Case { arms, .. }) if matches!(&arms[0].1.kind, ExprKind::Relabel(row) if matches!(row.kind, ExprKind::Row(_))) =>
+        {
+            return arms[0].1.clone();
+        }
+        // A test of a record's fields.
+        (Syntax::Is { test: ast::IsTest::Null, negated, .. }, ExprKind::Call { args, .. }) => {
+            (format!("({{0}} IS {}NULL)", if negated { "NOT " } else { "" }), args[..1].to_vec())
         }
         // It only tells a cast that was asked for from one that was not.
         (Syntax::Cast { .. }, kind) if !matches!(kind, ExprKind::Const(_) | ExprKind::Row(_)) => {
@@ -53,6 +72,11 @@ pub(crate) fn keep(written: &ast::Expr, bound: Expr) -> Expr {
         }
         _ => return bound,
     };
-    let args = [Expr::constant(template.into(), Type::TEXT)].into_iter().chain(args).collect();
-    Expr::new(ExprKind::Call { function: SPELLED, args }, bound.ty)
+    spelled(template, args, bound.ty)
+}
+
+/// In the template, `{0}` is the first part, `{type 0}` its type, `{table 0}` what qualifies it, and `{name 0}` its text as an identifier.
+pub(crate) fn spelled(template: String, parts: Vec<Expr>, ty: Type) -> Expr {
+    let args = [Expr::constant(template.into(), Type::TEXT)].into_iter().chain(parts).collect();
+    Expr::new(ExprKind::Call { function: SPELLED, args }, ty)
 }

@@ -55,11 +55,15 @@ fn build(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&str>, l
     publish(host, table.oid)?;
     let (table, index, mut last) = (Arc::new(table.clone()), Arc::new(index_copy(host, oid)), None);
     let end = executor::last_row(host, &table)?;
-    while index.is_maintained()
-        && let next @ Some(_) = executor::complete_index(host, &table, &index, last, end)?
-    {
+    while index.is_maintained() {
+        // The index's functions are its owner's choice, and must not gain the rights of whoever builds it.
+        host.as_role(table.owner, &mut |host| {
+            executor::complete_index(host, &table, &index, last, end).map(|next| last = next)
+        })?;
+        if last.is_none() {
+            break;
+        }
         host.commit_and_go_on()?;
-        last = next;
     }
     Ok(Index { built_at: host.txn().engine().snapshot_number(), ..index_copy(host, oid) })
 }

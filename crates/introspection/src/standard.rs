@@ -31,6 +31,10 @@ pub static BUILTINS: &[Function] = builtins! {
         let def = call.result_type.def();
         array.items.clone().into_iter().zip(1..).map(move |(item, number)| Ok(Record { def, values: vec![item, Value::Int(number)] }.into()))
     }
+    stable "pg_available_extensions" [call] () -> RECORD ["name": NAME, "default_version": TEXT, "comment": TEXT] rows {
+        let values = ["plpgsql", "1.0", "PL/pgSQL procedural language"].map(Value::from).to_vec();
+        [Ok(Record { def: call.result_type.def(), values }.into())].into_iter()
+    }
     stable "pg_options_to_table" [call] (options: TEXT_ARRAY) -> RECORD ["option_name": TEXT, "option_value": TEXT] rows {
         let def = call.result_type.def();
         options.items.clone().into_iter().filter(|option| !option.is_null()).map(move |option| {

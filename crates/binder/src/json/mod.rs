@@ -1,6 +1,7 @@
 //! SQL/JSON's constructors and its predicate, as calls of builtins.
 
 mod query;
+mod spelling;
 mod table;
 
 use ::json::standard;

@@ -45,17 +45,23 @@ impl Binder<'_> {
             layout.slots.push(binder.columns.add("passing", passing.ty));
             binder.json_rows(&table.rows, 0, &mut layout).map(|()| (document, passing))
         })?;
-        let Layout { paths, depths, slots, columns, .. } = layout;
-        let paths = Expr::constant(Array::new(Type::JSONPATH.def(), paths).into(), Type::JSONPATH_ARRAY);
-        let depths = Expr::constant(Array::new(Type::INT4.def(), depths).into(), Type::INT4_ARRAY);
-        let args = vec![document, passing, paths, depths, Expr::bool(table.on_error == Some(JsonBehavior::Error))];
-        let ty = types::record_of(slots.iter().map(|&slot| ("", self.columns[slot].ty)))?;
+        let Layout { paths, depths, mut slots, mut columns, .. } = layout;
+        let call = if self.shows_definition {
+            slots = columns.iter().map(|column| self.columns.add(&column.name, column.expr.ty)).collect();
+            columns.iter_mut().zip(&slots).for_each(|(column, &slot)| column.expr = self.columns.read(slot));
+            self.in_clause(Clause::FromFunction, |binder| binder.spelled_json_table(table))?
+        } else {
+            let paths = Expr::constant(Array::new(Type::JSONPATH.def(), paths).into(), Type::JSONPATH_ARRAY);
+            let depths = Expr::constant(Array::new(Type::INT4.def(), depths).into(), Type::INT4_ARRAY);
+            let args = vec![document, passing, paths, depths, Expr::bool(table.on_error == Some(JsonBehavior::Error))];
+            call(json::table::ROWS, args, types::record_of(slots.iter().map(|&slot| ("", self.columns[slot].ty)))?)
+        };
         let alias = table.alias.map_or("json_table", |alias| alias.name.name).to_owned();
         self.add_relation(
             Relation { name: Some(alias.clone()), columns, ..Relation::default() },
             table.alias.as_ref(),
         )?;
-        let calls = vec![TableFunction { call: call(json::table::ROWS, args, ty), columns: slots, expands: true }];
+        let calls = vec![TableFunction { call, columns: slots, expands: true }];
         Ok(FromItem::Functions(TableFunctions { calls, ordinality: None, alias }))
     }
 

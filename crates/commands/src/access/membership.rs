@@ -66,6 +66,22 @@ fn choose_grantor(host: &mut dyn Host, role: Oid, named: Option<Oid>) -> Result<
     usual.and(if named.is_some() { named.filter(may_stand_in) } else { usual }).ok_or_else(denial)
 }
 
+/// Whether `holder` would lose the right to grant `role` if `source` did. A loop of grants would outlive any REVOKE.
+fn owes_admin_to(catalog: &catalog::Catalog, role: Oid, holder: Oid, source: Oid) -> bool {
+    let (mut reached, mut next) = (vec![holder], 0);
+    while let Some(&each) = reached.get(next) {
+        next += 1;
+        let grants =
+            catalog.role(each).into_iter().flat_map(|it| &it.memberships).filter(|it| it.role == role && it.admin);
+        let grantors = Vec::from_iter(grants.map(|it| it.grantor));
+        if each != source && grantors.is_empty() {
+            return false;
+        }
+        reached.extend(Vec::from_iter(grantors.into_iter().filter(|it| each != source && !reached.contains(it))));
+    }
+    !catalog.is_superuser(source)
+}
+
 pub fn grant(host: &mut dyn Host, role: Oid, member: Oid, said: Options, grantor: Option<Oid>) -> Result<()> {
     let grantor = choose_grantor(host, role, grantor)?;
     let mut member = open(host, member, LockMode::ShareUpdateExclusive)?;
@@ -73,6 +89,9 @@ pub fn grant(host: &mut dyn Host, role: Oid, member: Oid, said: Options, grantor
         bail!(FEATURE_NOT_SUPPORTED, "role \"pg_database_owner\" cannot have explicit members, or be a member");
     } else if host.catalog().roles_of(role, |_| true).contains(&member.oid) {
         bail!(INVALID_GRANT_OPERATION, "role \"{}\" is a member of role \"{}\"", name_of(host, role), member.name);
+    }
+    if said.admin == Some(true) && owes_admin_to(host.catalog(), role, grantor, member.oid) {
+        bail!(INVALID_GRANT_OPERATION, "ADMIN option cannot be granted back to your own grantor");
     }
     let known = member.memberships.iter().position(|it| (it.role, it.grantor) == (role, grantor));
     if known.is_none() {

@@ -125,6 +125,24 @@ fn quantifier_word(quantifier: Quantifier) -> &'static str {
     if quantifier == Quantifier::Any { "ANY" } else { "ALL" }
 }
 
+/// The operator and the left fields, if it is a test of whether two rows are equal or not.
+fn compared_fields(test: &Expr) -> Option<(&'static str, Vec<&Expr>)> {
+    let (symbol, pairs) = match &test.kind {
+        ExprKind::And(pairs) => ("=", pairs),
+        ExprKind::Or(pairs) => ("<>", pairs),
+        _ => return None,
+    };
+    let fields = pairs.iter().map(|pair| match &pair.kind {
+        ExprKind::Call { function, args } if function.operator == Some(symbol) => args.first(),
+        _ => None,
+    });
+    Some((symbol, fields.collect::<Option<_>>()?))
+}
+
+fn row_ordering() -> Error {
+    Error::unsupported("showing an ordering of rows against a subquery")
+}
+
 /// Whether it is `column = x`, as the arms of a CASE with a subject are.
 fn tests_column(condition: &Expr, column: ir::ColumnId) -> bool {
     matches!(&condition.kind, ExprKind::Call { function, args } if function.operator == Some("=") && without_implicit_casts(&args[0]).as_column() == Some(column))
@@ -142,6 +160,16 @@ impl SqlWriter<'_> {
             value if std::ptr::eq(value, expr) => self.whole(expr),
             value => self.operand(value, Binding::Operator, false).map(super::break_lines),
         }
+    }
+
+    /// For a place where `table.*` would stand for each column, and not for the row.
+    pub(super) fn single(&mut self, expr: &Expr) -> Result<String> {
+        self.expr(expr)
+            .map(|text| if text.ends_with(".*") { format!("{text}::{}", self.type_name(expr.ty)) } else { text })
+    }
+
+    pub(super) fn fields(&mut self, exprs: &[Expr]) -> Result<String> {
+        Ok(exprs.iter().map(|expr| self.single(expr)).collect::<Result<Vec<_>>>()?.join(", "))
     }
 
     pub(super) fn list<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<String> {
@@ -214,8 +242,16 @@ impl SqlWriter<'_> {
     fn spelled(&mut self, template: &str, parts: &[Expr]) -> Result<String> {
         let mut pieces = template.split(['{', '}']);
         let mut text = pieces.next().unwrap_or_default().to_owned();
-        while let Some(part) = pieces.next().and_then(|number| parts.get(number.parse::<usize>().ok()?)) {
-            text += &(self.expr(part)? + pieces.next().unwrap_or_default());
+        while let Some((style, number)) = pieces.next().map(|marker| marker.split_once(' ').unwrap_or(("", marker)))
+            && let Some(part) = number.parse().ok().and_then(|number: usize| parts.get(number))
+        {
+            text += &match style {
+                "type" => self.type_name(part.ty),
+                "name" => quote_identifier(part.as_const().map_or("", Value::as_str)).into_owned(),
+                "table" => self.expr(part)?.trim_end_matches(|it| it != '.').to_owned(),
+                _ => self.expr(part)?,
+            };
+            text += pieces.next().unwrap_or_default();
         }
         Ok(text)
     }
@@ -345,6 +381,13 @@ impl SqlWriter<'_> {
             {
                 self.case(Some(value), arms, otherwise)?
             }
+            ExprKind::Let { value, body, .. }
+                if let ExprKind::Subquery(rows) = &value.kind
+                    && matches!(rows.kind, SubqueryKind::Row) =>
+            {
+                let (symbol, fields) = compared_fields(body).ok_or_else(row_ordering)?;
+                format!("({}) {symbol} ({})", self.list(fields)?, self.nested(&rows.query, &[])?)
+            }
             ExprKind::Let { column, value, body } => {
                 let value = self.operand(value, Binding::Operator, false)?;
                 self.meanings.insert(*column, Meaning::Text(value));
@@ -372,7 +415,7 @@ impl SqlWriter<'_> {
                 }
                 text
             }
-            ExprKind::Row(fields) => format!("ROW({})", self.list(fields)?),
+            ExprKind::Row(fields) => format!("ROW({})", self.fields(fields)?),
             ExprKind::Field { record, position } => {
                 let name =
                     record.ty.base().fields().and_then(|fields| fields.get(*position)).map_or("", |field| field.name);
@@ -394,8 +437,12 @@ impl SqlWriter<'_> {
                             (symbol, _) => format!("({left} {symbol} {} ({query}))", quantifier_word(*quantifier)),
                         }
                     }
-                    SubqueryKind::Quantified { .. } => {
-                        return Err(Error::unsupported("showing a comparison of rows with a subquery"));
+                    SubqueryKind::Quantified { quantifier, test } => {
+                        let (symbol, fields) = compared_fields(test).ok_or_else(row_ordering)?;
+                        match (self.list(fields)?, symbol, quantifier) {
+                            (left, "=", Quantifier::Any) => format!("(({left}) IN ({query}))"),
+                            (left, ..) => format!("(({left}) {symbol} {} ({query}))", quantifier_word(*quantifier)),
+                        }
                     }
                 }
             }

@@ -106,7 +106,7 @@ impl<'a> SqlWriter<'a> {
     fn name_columns(&mut self, alias: &str, ids: impl IntoIterator<Item = ColumnId>) -> Vec<String> {
         let (mut taken, mut names) = (HashSet::new(), Vec::new());
         for id in ids {
-            names.push(unused(&self.columns[id].name, &mut taken));
+            names.push(unused(or_unnamed(&self.columns[id].name), &mut taken));
             self.meanings
                 .insert(id, Meaning::Named(alias.to_owned(), quote_identifier(&names[names.len() - 1]).into_owned()));
         }
@@ -122,6 +122,11 @@ impl<'a> SqlWriter<'a> {
 fn break_lines(text: String) -> String {
     let Some((lines, last)) = text.rsplit_once(BREAK) else { return text };
     Vec::from_iter(lines.split(BREAK).map(|line| line.trim_end_matches(' ')).chain([last])).join("\n")
+}
+
+/// Columns that the binder has added have no name.
+fn or_unnamed(name: &str) -> &str {
+    if name.is_empty() { "?column?" } else { name }
 }
 
 fn unused(stem: &str, taken: &mut HashSet<String>) -> String {

@@ -20,6 +20,12 @@ pub fn order_words(order: SortOrder) -> &'static str {
     }
 }
 
+/// Whether its columns are known only from a column definition list.
+fn needs_types(function: &ir::TableFunction) -> bool {
+    matches!(function.call.kind, ir::ExprKind::Call { function, .. } if function.outputs.len() < 2)
+        && function.call.ty.oid == types::oid::RECORD
+}
+
 impl SqlWriter<'_> {
     pub(super) fn nested(&mut self, query: &Query, names: &[&str]) -> Result<String> {
         let outer = (self.qualifies, self.depth, self.indent, self.inner_indent);
@@ -36,7 +42,7 @@ impl SqlWriter<'_> {
         text += &match &query.body {
             Body::Select(select) => self.select(select, query.output.len(), names)?,
             Body::Values(values) => {
-                let rows = values.rows.iter().map(|row| Ok(format!("({})", self.list(row)?)));
+                let rows = values.rows.iter().map(|row| Ok(format!("({})", self.fields(row)?)));
                 format!(" VALUES {}", rows.collect::<Result<Vec<_>>>()?.join(", "))
             }
             Body::SetOperation(operation) => {
@@ -117,9 +123,11 @@ impl SqlWriter<'_> {
         let mut targets = Vec::new();
         for (position, computed) in select.sets.iter().map(|it| (None, it)).chain((0..).map(Some).zip(&select.targets))
         {
-            let text = self.expr(&computed.expr)?;
+            let text = self.single(&computed.expr)?;
             if let Some(position) = position.filter(|&position| position < width) {
-                let name = quote_identifier(names.get(position).copied().unwrap_or(&self.columns[computed.id].name));
+                let name = quote_identifier(
+                    names.get(position).copied().unwrap_or(super::or_unnamed(&self.columns[computed.id].name)),
+                );
                 let source = computed.expr.as_column().and_then(|id| self.meanings.get(&id));
                 let is_named = matches!((source, &computed.expr.kind), (Some(Meaning::Named(_, own)), ir::ExprKind::Column(_)) if *own == name);
                 targets.push(if is_named { text.clone() } else { format!("{text} AS {name}") });
@@ -252,6 +260,14 @@ impl SqlWriter<'_> {
         )
     }
 
+    fn table_function(&mut self, function: &ir::TableFunction) -> Result<String> {
+        let call = self.expr(&function.call)?;
+        let fields = function.call.ty.fields().filter(|_| needs_types(function)).unwrap_or_default().iter();
+        let fields =
+            Vec::from_iter(fields.map(|it| format!("{} {}", quote_identifier(it.name), self.names.type_name(it.ty))));
+        Ok(if fields.is_empty() { call } else { format!("{call} AS ({})", fields.join(", ")) })
+    }
+
     /// Those of USING, if they still have the same names on both sides.
     fn merged_columns(&self, join: &ir::Join) -> Option<Vec<String>> {
         let name = |side: &Expr| match self.meanings.get(&side.as_column()?)? {
@@ -310,8 +326,10 @@ impl SqlWriter<'_> {
                 named(quote_identifier(name).into_owned(), name, alias)
             }
             FromItem::Functions(functions) => {
-                let calls = self.list(functions.calls.iter().map(|function| &function.call))?;
-                let calls = if functions.calls.len() == 1 { calls } else { format!("ROWS FROM({calls})") };
+                let texts = functions.calls.iter().map(|function| self.table_function(function));
+                let calls = texts.collect::<Result<Vec<_>>>()?.join(", ");
+                let is_plain = matches!(&functions.calls[..], [only] if !needs_types(only));
+                let calls = if is_plain { calls } else { format!("ROWS FROM({calls})") };
                 let ids: Vec<_> = functions
                     .calls
                     .iter()

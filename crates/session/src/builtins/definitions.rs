@@ -48,6 +48,9 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     stable "pg_opfamily_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_conversion_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_ts_config_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_ts_dict_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_ts_parser_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_ts_template_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_statistics_obj_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_my_temp_schema" [call] () -> OID { own_temporary(Context::of(call.env)).unwrap_or_default() }
     stable "pg_is_other_temp_schema" [call] (schema: OID) -> BOOL {

@@ -11,6 +11,7 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     stable "pg_current_xact_id" [call] () -> XID8 { txn(call).assign_xid()?.0 as i64 }
     stable "txid_current" [call] () -> INT8 { txn(call).assign_xid()?.0 as i64 }
     stable "pg_current_xact_id_if_assigned" [call] () -> XID8 { txn(call).xid().map(|xid| xid.0 as i64) }
+    stable "txid_current_if_assigned" [call] () -> INT8 { txn(call).xid().map(|xid| xid.0 as i64) }
     volatile "pg_xact_status" [call] (id: XID8) -> TEXT { status(txn(call), Xid(id as u64))? }
     volatile "txid_status" [call] (id: INT8) -> TEXT { status(txn(call), Xid(id as u64))? }
     stable "pg_current_snapshot" [call] () -> PG_SNAPSHOT { current_snapshot(Context::of(call.env))? }
