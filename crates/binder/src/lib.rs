@@ -118,14 +118,7 @@ pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Paramet
     }
     let (mut command, output) = binder.statement(statement)?;
     let parameters = binder.settle_parameters(&mut command)?;
-    Ok(ir::Statement {
-        command,
-        columns: binder.columns,
-        parameters,
-        output,
-        views: binder.views,
-        denial: binder.denial,
-    })
+    Ok(binder.into_statement(command, parameters, output))
 }
 
 /// Binds the one statement of `text` with parameters in place of its literals, so that its plan serves every text of
@@ -139,18 +132,8 @@ pub fn bind_lifted(
     let mut binder = Binder::new(host);
     binder.lifter = lift::Lifter::new(shape);
     let (mut command, output) = binder.statement(statement)?;
-    let (lifted, parameters) = binder.lifter.finish(&mut command, text, shape)?;
-    Ok((
-        ir::Statement {
-            command,
-            columns: binder.columns,
-            parameters,
-            output,
-            views: binder.views,
-            denial: binder.denial,
-        },
-        lifted,
-    ))
+    let (lifted, parameters) = std::mem::take(&mut binder.lifter).finish(&mut command, text, shape)?;
+    Ok((binder.into_statement(command, parameters, output), lifted))
 }
 
 /// Binds an argument of EXECUTE, for the parameter at `position` from zero.
@@ -168,28 +151,14 @@ pub fn bind_argument(host: &mut dyn Host, argument: &ast::Expr, ty: Type, positi
 pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let command = binder.load(table, supplied)?;
-    Ok(ir::Statement {
-        command,
-        columns: binder.columns,
-        parameters: Vec::new(),
-        output: Vec::new(),
-        views: binder.views,
-        denial: binder.denial,
-    })
+    Ok(binder.into_statement(command, Vec::new(), Vec::new()))
 }
 
 /// A DELETE of all the rows of a materialized view.
 pub fn bind_clearing(host: &mut dyn Host, table: Arc<Table>) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let command = binder.clear(table)?;
-    Ok(ir::Statement {
-        command,
-        columns: binder.columns,
-        parameters: Vec::new(),
-        output: Vec::new(),
-        views: binder.views,
-        denial: None,
-    })
+    Ok(ir::Statement { denial: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
 }
 
 struct Binder<'h> {
@@ -264,6 +233,15 @@ impl<'h> Binder<'h> {
             variables,
             procedure_at: None,
         }
+    }
+
+    fn into_statement(
+        self,
+        command: ir::Command,
+        parameters: Vec<Type>,
+        output: Vec<ir::OutputColumn>,
+    ) -> ir::Statement {
+        ir::Statement { command, columns: self.columns, parameters, output, views: self.views, denial: self.denial }
     }
 
     fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {

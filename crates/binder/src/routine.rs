@@ -108,14 +108,7 @@ pub fn bind_nested(
         None => binder.statement(statement)?,
     };
     let parameters = variables.list.iter().map(|variable| variable.ty).collect();
-    Ok(ir::Statement {
-        command,
-        columns: binder.columns,
-        parameters,
-        output,
-        views: binder.views,
-        denial: binder.denial,
-    })
+    Ok(binder.into_statement(command, parameters, output))
 }
 
 /// Like [`bind_nested`], for a statement of our own making, which needs no privileges.

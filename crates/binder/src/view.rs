@@ -35,15 +35,7 @@ pub fn bind_definition(host: &mut dyn Host, view: &Table) -> Result<(ir::Query, 
 pub fn bind_refresh(host: &mut dyn Host, view: &Table) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let BoundQuery { query, output, .. } = binder.expand(view)?;
-    let (command, parameters) = (ir::Command::Select(Box::new(query)), Vec::new());
-    Ok(ir::Statement {
-        command,
-        columns: binder.columns,
-        parameters,
-        output,
-        views: binder.views,
-        denial: binder.denial,
-    })
+    Ok(binder.into_statement(ir::Command::Select(Box::new(query)), Vec::new(), output))
 }
 
 fn is_on(option: &str, name: &str) -> bool {

@@ -6,7 +6,6 @@
 //! under `&&`, the entries are in its order. Committed ranges do not overlap, so the search then ends at the first on either
 //! side.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use base::codec::Put;
@@ -14,7 +13,7 @@ use base::{Error, Result, RowId, error};
 use catalog::{Event, Index, Table};
 use functions::Function;
 use ir::{Duty, Reaction};
-use storage::{Cursor, Direction, Neighbour};
+use storage::{Direction, Neighbour};
 use types::key::KeyColumn;
 use types::row::{self, RowReader};
 use types::{Type, Value};
@@ -190,15 +189,6 @@ pub fn recheck_entry(
     let (tree, types) = (host.txn().engine().tree(index.tree)?, index.keys.iter().map(|key| key.attribute(table).1));
     let mut entry = IndexEntry::new(table, index, tree, types.enumerate());
     entry.encode(key);
-    let (txn, mut cursor, bound) = (host.txn(), Cursor::default(), Bound::Included(entry.key.key()));
-    let snapshot = txn.latest_snapshot();
-    cursor.open_index(bound, bound, Direction::Forward);
-    let is_there = loop {
-        match cursor.next(txn, &entry.tree, &snapshot).map(|found| found.map(|found| found.id)) {
-            Ok(Some(other)) if other != id => {}
-            found => break found,
-        }
-    };
-    txn.release(snapshot);
-    is_there?.map_or(Ok(()), |id| entry.require_no_rival(id, key, host))
+    // The row is locked, since this transaction has written it.
+    if host.txn().index_has(&entry.tree, entry.key.key(), id)? { entry.require_no_rival(id, key, host) } else { Ok(()) }
 }

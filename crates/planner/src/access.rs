@@ -194,28 +194,25 @@ fn virtual_search(
             Some((key, table.columns[position], definition.columns[position].1))
         })
     };
-    let matched = |wanted: fn(&KeyMatch, Type) -> Option<&Expr>| {
-        keys().find_map(|(key, column, ty)| {
-            let mut on_column = usable.iter().filter(|usable| usable.subject.as_column() == Some(column));
-            on_column.find_map(|usable| match &usable.restriction {
-                Restriction::Match(found) => Some((key, wanted(found, ty)?.clone())),
-                _ => None,
-            })
+    let matches_on = |column| {
+        usable.iter().filter_map(move |usable| match &usable.restriction {
+            Restriction::Match(found) if usable.subject.as_column() == Some(column) => Some(found),
+            _ => None,
         })
     };
-    let key = matched(|found, _| if let KeyMatch::Equal(value) = found { Some(value) } else { None })
-        .or_else(|| {
-            matched(
-                |found, ty| {
-                    if let (KeyMatch::AnyOf(oids), true) = (found, ty == Type::OID) { Some(oids) } else { None }
-                },
-            )
-        })
-        .or_else(|| {
-            keys().find_map(|(key, column, _)| {
-                Some((key, conditions.iter().find_map(|it| crate::implied::only_match(it, column))?))
-            })
-        })?;
+    let found = || keys().flat_map(|(key, column, ty)| matches_on(column).map(move |found| (key, ty, found)));
+    let equal = found().filter_map(|(key, _, found)| match found {
+        KeyMatch::Equal(value) => Some((key, value.clone())),
+        _ => None,
+    });
+    let listed = found().filter_map(|(key, ty, found)| match found {
+        KeyMatch::AnyOf(oids) if ty == Type::OID => Some((key, oids.clone())),
+        _ => None,
+    });
+    let spelled = keys().filter_map(|(key, column, _)| {
+        Some((key, conditions.iter().find_map(|it| crate::implied::only_match(it, column))?))
+    });
+    let key = equal.chain(listed).chain(spelled).next()?;
     Some(Node::leaf(Op::VirtualScan { scan: Scan::new(table.clone()), key: Some(key) }, 5.0, 5.0 * cost::DESCENT))
 }
 

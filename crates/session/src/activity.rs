@@ -84,13 +84,15 @@ fn scan(scan: &mut VirtualScan) -> Result<()> {
         let (state, own) = (activity.state.lock().clone(), cx.identity.current);
         let locks = &locks[locks.partition_point(|lock| lock.label < pid as u32)
             ..locks.partition_point(|lock| lock.label <= pid as u32)];
-        let (words, wait) = match state.status {
-            None => ("active", locks.iter().find(|lock| !lock.granted).map(|lock| ("Lock", awaited(lock)))),
-            Some(status) => (
-                ["idle", "idle in transaction", "idle in transaction (aborted)"]
-                    [usize::from(status != Status::Idle) + usize::from(status == Status::Failed)],
-                Some(("Client", "ClientRead")),
-            ),
+        let words = match state.status {
+            None => "active",
+            Some(Status::Idle) => "idle",
+            Some(Status::Failed) => "idle in transaction (aborted)",
+            Some(_) => "idle in transaction",
+        };
+        let wait = match state.status {
+            None => locks.iter().find(|lock| !lock.granted).map(|lock| ("Lock", awaited(lock))),
+            Some(_) => Some(("Client", "ClientRead")),
         };
         let xid = locks.iter().find_map(|lock| {
             if let (LockTag::Transaction(xid), true) = (lock.tag, lock.granted) {

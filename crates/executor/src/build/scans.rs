@@ -25,6 +25,12 @@ fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
     scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
 }
 
+fn decoder(scan: &Scan) -> RowDecoder {
+    let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
+    decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
+    decoder
+}
+
 impl Builder<'_> {
     pub(super) fn leaf(&mut self, op: &Op) -> Result<Input> {
         Ok(match op {
@@ -39,7 +45,7 @@ impl Builder<'_> {
                 boxed(CommonScan { index: *index, columns: registers(columns), position: 0 })
             }
             Op::RowIdScan(scan, ids) => {
-                let (tree, decoder) = (self.tree(&scan.source), self.target(scan).decoder);
+                let (tree, decoder) = (self.tree(&scan.source), decoder(scan));
                 boxed(RowIdScan {
                     tree,
                     decoder,
@@ -60,7 +66,7 @@ impl Builder<'_> {
             }
             Op::SeqScan(scan) => self.seq_scan(scan, &None)?,
             Op::IndexScan(scan, access) => {
-                let (tree, decoder) = (self.tree(&scan.source), self.target(scan).decoder);
+                let (tree, decoder) = (self.tree(&scan.source), decoder(scan));
                 let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
                 boxed(IndexScan {
                     covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
@@ -85,7 +91,7 @@ impl Builder<'_> {
 
     pub(super) fn seq_scan(&mut self, scan: &Scan, filter: &Option<ir::Expr>) -> Result<Input> {
         let (late, early) = scan.needed.iter().partition(|position| filter.is_some() && scan.late.contains(position));
-        let (tree, decoder) = (self.tree(&scan.source), self.target(&Scan { needed: early, ..scan.clone() }).decoder);
+        let (tree, decoder) = (self.tree(&scan.source), decoder(&Scan { needed: early, ..scan.clone() }));
         let late = Some(late)
             .filter(|late: &Vec<_>| !late.is_empty())
             .map(|needed| self.target(&Scan { needed, ..scan.clone() }).decoder);
@@ -117,9 +123,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn target(&self, scan: &Scan) -> Target {
-        let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
-        decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
-        Target { tree: scan.source.table.tree().map(|_| self.tree(&scan.source)), decoder }
+        Target { tree: scan.source.table.tree().map(|_| self.tree(&scan.source)), decoder: decoder(scan) }
     }
 
     fn search(&mut self, access: &IndexAccess) -> Result<Search> {
