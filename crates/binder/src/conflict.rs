@@ -13,10 +13,8 @@ use crate::scope::{Clause, Relation};
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
         let catalog = self.host.catalog_txn().0.current();
-        let is_arbiter = |index: &&Arc<Index>| {
-            index.state == catalog::IndexState::Valid && (index.unique || !index.exclusion.is_empty())
-        };
-        let possible: Vec<_> = catalog.indexes_of(old.table.oid).filter(is_arbiter).cloned().collect();
+        
+        let possible: Vec<_> = catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();
         let arbiters: Vec<_> = match clause.arbiter {
             None if old.table.view().is_some() => {
                 bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT is not supported on a view with INSTEAD OF triggers")
@@ -44,15 +42,16 @@ impl Binder<'_> {
                 bail!(WRONG_OBJECT_TYPE, "ON CONFLICT DO UPDATE not supported with exclusion constraints");
             }
         }
-        if clause.assignments.is_empty() {
-            return Ok(Box::new(OnConflict { arbiters, update: None }));
+        let is_inferred = clause.arbiter.is_some();
+if clause.assignments.is_empty() {
+            return Ok(Box::new(OnConflict { arbiters, is_inferred, update: None }));
         }
         let excluded = self.columns.add_table(Arc::clone(&old.table), "excluded");
         let relation = Relation { table: None, ..self.target_relation(&excluded)? };
         self.level().relations.push(relation);
         let (values, filter) = (self.assignments(old, clause.assignments)?, self.where_clause(clause.filter)?);
         self.level().relations[1].hidden = true;
-        Ok(Box::new(OnConflict { arbiters, update: Some(ConflictUpdate { excluded, filter, values }) }))
+        Ok(Box::new(OnConflict { arbiters, is_inferred, update: Some(ConflictUpdate { excluded, filter, values }) }))
     }
 
     /// The indexes on exactly these keys, in any order, that have every row for which `filter` holds.
@@ -97,6 +96,8 @@ impl Binder<'_> {
         Ok(arbiters)
     }
 }
+
+pub(crate) fn can_arbitrate(index: &Index) -> bool { index.state == catalog::IndexState::Valid && (index.unique || !index.exclusion.is_empty()) }
 
 fn constraint_index(row: &TableRef, name: &str) -> Result<Oid> {
     match row.table.constraint_named(name).map(Constraint::index) {

@@ -7,7 +7,7 @@ use types::Type;
 
 use crate::{Binder, Operand, unsupported};
 
-/// Adds to a query's result the id of the row of each table that it simply scans or locks, and gives those tables.
+/// Adds to a query's result the `ctid` and the `tableoid` of each table that it simply scans or locks, and gives those tables.
 pub fn add_row_ids(statement: &mut ir::Statement) -> Vec<Oid> {
     let Command::Select(query) = &mut statement.command else { return Vec::new() };
     let Body::Select(select) = &mut query.body else { return Vec::new() };
@@ -26,10 +26,12 @@ pub fn add_row_ids(statement: &mut ir::Statement) -> Vec<Oid> {
         }
     }
     for row in &tables {
-        let id = statement.columns.add("ctid", Type::TID);
-        select.targets.insert(query.output.len(), Computed { id, expr: statement.columns.read(row.row_id) });
-        query.output.push(id);
-        statement.output.push(OutputColumn { name: "ctid".to_owned(), ty: Type::TID, origin: None });
+        let table = row.member.map_or(Expr::constant(row.table.oid.into(), Type::OID), |id| statement.columns.read(id));
+for (name, expr) in [("ctid", statement.columns.read(row.row_id)), ("tableoid", table)] {
+let id = statement.columns.add(name, expr.ty);
+statement.output.push(OutputColumn { name: name.to_owned(), ty: expr.ty, origin: None });
+select.targets.insert(query.output.len(), Computed { id, expr });
+query.output.push(id); }
     }
     tables.iter().map(|row| row.table.oid).collect()
 }
@@ -45,9 +47,12 @@ impl Binder<'_> {
             Some(variable) => Expr::new(ir::ExprKind::Relabel(Box::new(variable)), Type::TEXT),
             None => Expr::constant(cursor.into(), Type::TEXT),
         };
-        let args = [name, Expr::constant(row.table.oid.into(), Type::OID)];
-        let id = self.function(&QualifiedName::builtin("trunkline_current_of", offset), args.map(operand).to_vec())?;
-        let sides = [self.columns.read(row.row_id), id.into_expr()];
-        Ok(self.operator(&QualifiedName::builtin("=", offset), sides.map(operand).to_vec())?.into_expr())
+        let (table, mut tests) = (Expr::constant(row.table.oid.into(), Type::OID), Vec::new());
+let member = row.member.map_or(table.clone(), |id| self.columns.read(id));
+for (function, own) in [("trunkline_current_of", self.columns.read(row.row_id)), ("trunkline_current_table", member)] {
+let args = [name.clone(), table.clone()].map(operand).to_vec();
+let sides = [own, self.function(&QualifiedName::builtin(function, offset), args)?.into_expr()];
+tests.push(self.operator(&QualifiedName::builtin("=", offset), sides.map(operand).to_vec())?.into_expr()); }
+Ok(Expr::new(ir::ExprKind::And(tests), Type::BOOL))
     }
 }

@@ -122,8 +122,7 @@ impl Binder<'_> {
             self.note_write(event, None);
             let assigned = updates.iter().flat_map(|update| &update.values).map(|&(position, _)| position).collect();
             let hooks = self.hooks_on(&Occasion { event, old, new, assigned })?;
-            let is_empty = hooks.all().next().is_none() && hooks.generated.is_empty();
-            all.extend((!is_empty).then_some(hooks));
+            all.extend((!hooks.is_empty()).then_some(hooks));
         }
         Ok(all)
     }
@@ -132,7 +131,7 @@ impl Binder<'_> {
         let (table, event) = (&on.old.table, on.event);
         let early = if table.view().is_some() { Timing::InsteadOf } else { Timing::Before };
         let mut generated = Vec::new();
-        if event != Event::Delete && table.has_row_triggers(Timing::Before, event) {
+        if event != Event::Delete && on.old.member.is_none() && table.has_row_triggers(Timing::Before, event) {
             for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
                 generated
                     .push(Computed { id: on.new.columns[position], expr: self.generated_value(on.new, position)? });
@@ -155,7 +154,9 @@ impl Binder<'_> {
     }
 
     fn triggers(&mut self, on: &Occasion, timing: Timing, for_each_row: bool) -> Result<Vec<Hook>> {
-        let (table, mut hooks) = (&on.old.table, Vec::new());
+        let (table, mut hooks) = (&on.old.table, Vec::new()); if for_each_row && on.old.member.is_some() {
+// The member that has the row fires its own.
+return Ok(hooks); }
         for trigger in table.triggers_on(timing, on.event).filter(|trigger| trigger.for_each_row == for_each_row) {
             if !fires(self.host, trigger.firing) || !(trigger.columns.is_empty() || on.assigns_any(&trigger.columns)) {
                 continue;
@@ -201,13 +202,14 @@ impl Binder<'_> {
                 && (on.assigns_any(columns) || table.has_row_triggers(Timing::Before, on.event))
                 && fires(self.host, Firing::Origin)
         };
-        let mut hooks = Vec::new();
-        if on.event != Event::Insert {
-            let referring = catalog.references_to(table.oid).filter(|(_, it, key)| applies(it, &key.parent_columns));
-            hooks.extend(referring.map(|(_, constraint, key)| self.action_hook(on, constraint, key)));
-            hooks.sort_by_key(|hook| hook.reaction.constraint);
-        }
-        let own = table.foreign_keys().filter(|(it, key)| on.event != Event::Delete && applies(it, &key.columns));
+        // A family leaves all this to its members, but for the actions on a row that an update moves between them.
+let (is_family, mut hooks) = (on.old.member.is_some(), Vec::new());
+if on.event == Event::Update || (on.event == Event::Delete && !is_family) {
+for (_, constraint, key) in catalog.references_to_rows(table) {
+let columns = catalog.table(key.parent).map_or_else(Vec::new, |parent| table.inherited(parent, &key.parent_columns));
+hooks.extend(applies(constraint, &columns).then(|| self.action_hook(on, constraint, key, &columns))); }
+hooks.sort_by_key(|hook| hook.reaction.constraint); }
+        let own = table.foreign_keys().filter(|(it, key)| !is_family && on.event != Event::Delete && applies(it, &key.columns));
         hooks.extend(own.map(|(constraint, key)| self.check_hook(on, constraint, key)));
         hooks
     }
@@ -228,10 +230,10 @@ impl Binder<'_> {
         hook
     }
 
-    fn action_hook(&self, on: &Occasion, constraint: &Constraint, key: &ForeignKey) -> Hook {
-        let mut hook = self.key_hook(on, Duty::TendChildren, constraint, on.old, &key.parent_columns);
+    fn action_hook(&self, on: &Occasion, constraint: &Constraint, key: &ForeignKey, columns: &[usize]) -> Hook {
+        let mut hook = self.key_hook(on, Duty::TendChildren, constraint, on.old, columns);
         if on.event == Event::Update {
-            hook.arguments.extend(self.key_of(on.new, &key.parent_columns));
+            hook.arguments.extend(self.key_of(on.new, columns));
         }
         if (if on.event == Event::Update { key.on_update } else { key.on_delete }) != KeyAction::NoAction {
             hook.deferral = Deferral::NotDeferrable;

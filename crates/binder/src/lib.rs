@@ -13,7 +13,7 @@ mod conflict;
 mod cursor;
 mod definition;
 mod domain;
-mod expr;
+mod expr; mod family; mod policy;
 mod from;
 mod generated;
 mod group;
@@ -53,7 +53,7 @@ pub use definition::{
     RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,
     stored_predicate,
 };
-pub use domain::{bind_domain_check, stored_domain_check};
+pub use family::{bind_bound_value, bind_errand, stored_partition_key}; pub use policy::{bind_policy, stored_policy}; pub use domain::{bind_domain_check, stored_domain_check};
 use functions::CastContext;
 pub use hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
 use ir::{Command, Expr, ExprKind, OutputColumn};
@@ -185,6 +185,10 @@ struct Binder<'h> {
     /// The session's, or within a view its owner.
     role: Oid,
     readings: Vec<access::Reading>,
+/// The tables whose policies are being bound.
+open_policies: Vec<Oid>,
+/// If so, a definition is only being checked.
+is_recording: bool,
     denial: Option<Error>,
 }
 
@@ -219,7 +223,7 @@ impl<'h> Binder<'h> {
         Binder {
             is_trusted: matches!(host.recall(), Recall::Trusted),
             role: host.role(),
-            readings: Vec::new(),
+            readings: Vec::new(), open_policies: Vec::new(), is_recording: false,
             denial: None,
             host,
             shows_definition,

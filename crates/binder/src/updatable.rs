@@ -96,7 +96,7 @@ impl Binder<'_> {
             let row = match bottom {
                 Bottom::Known(row) => (row.table.oid == beneath.oid).then(|| row.clone()),
                 Bottom::Taking(events) => takes_writes(&beneath, events)?
-                    .then(|| binder.columns.add_table(Arc::clone(&beneath), &beneath.name)),
+                    .then(|| binder.mention_table(&beneath, &beneath.name, table.only)),
             };
             let mut window = match row {
                 None => binder.look_through(&beneath, bottom, cascades || option == Some("cascaded"))?,
@@ -151,7 +151,7 @@ impl Binder<'_> {
             let args = [filter.clone(), Expr::constant(view.name.as_str().into(), Type::TEXT)];
             let args = args.map(|expr| Operand { expr, offset: 0 }).to_vec();
             let condition = self.function(&QualifiedName::builtin("trunkline_check_option", 0), args)?.into_expr();
-            window.checks.push(Check { name: view.name.clone(), condition });
+            window.checks.push(Check { name: view.name.clone(), condition, policy_for: None });
         }
         window.filters.push(filter);
         Ok(())

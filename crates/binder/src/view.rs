@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
-use catalog::{Rows, Sql, Table};
+use catalog::{Rows, Sql, Table, PolicyScope};
 use ir::{Body, Computed, Expr, FromItem, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
 use syntax::ast;
@@ -50,12 +50,13 @@ impl Binder<'_> {
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name).to_owned();
         let (item, relation) = match &table.rows {
             _ if self.shows_definition => {
-                let row = self.columns.add_table(Arc::clone(&table), written.alias.map_or(&table.name, |_| &alias));
+                let row = self.mention_table(&table, written.alias.map_or(&table.name, |_| &alias), written.only);
                 let relation = Relation { name: Some(alias), ..Relation::of_table(&row) };
                 (FromItem::Table(row), relation)
             }
             Rows::Stored(_) | Rows::Virtual(_) => {
-                let row = self.columns.add_table(Arc::clone(&table), &alias);
+                let mut row = self.mention_table(&table, &alias, written.only);
+self.police(self.role, &mut row, PolicyScope::Select)?;
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }

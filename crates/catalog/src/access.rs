@@ -268,7 +268,7 @@ impl Object {
         let mut roles = Vec::from_iter(self.owner());
         match self {
             Object::Table(table) => {
-                grants.extend(table.live_columns().flat_map(|(_, column)| column.acl.iter().flatten()))
+                grants.extend(table.live_columns().flat_map(|(_, column)| column.acl.iter().flatten())); roles.extend(table.security.policies.iter().flat_map(|policy| &policy.roles).filter(|&&role| role != PUBLIC));
             }
             Object::DefaultGrants(defaults) => {
                 grants.extend(&defaults.grants);

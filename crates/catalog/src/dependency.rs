@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::Oid;
 use types::Type;
 
-use crate::{Catalog, Constraint, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Shape, Sql, Trigger, oids};
+use crate::{Catalog, Constraint, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Shape, Sql, Trigger, oids, Table};
 
 /// An object, or a part of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +21,7 @@ pub enum Part {
     /// That of the column at this position.
     Default(usize),
     Constraint(Oid),
-    Trigger(Oid),
+    Trigger(Oid), Policy(Oid),
 }
 
 impl Address {
@@ -41,7 +41,9 @@ impl Address {
         Address { object: table, part: Part::Trigger(trigger) }
     }
 
-    pub fn contains(self, other: Address) -> bool {
+    pub fn policy(table: Oid, policy: Oid) -> Address { Address { object: table, part: Part::Policy(policy) } }
+
+pub fn contains(self, other: Address) -> bool {
         self.object == other.object
             && match (self.part, other.part) {
                 (Part::Whole, _) => true,
@@ -100,7 +102,18 @@ impl Needs {
         }
     }
 
-    fn trigger(&mut self, trigger: &Trigger) {
+    /// A partition goes with its parent, and so does each part of it that is a copy of the parent's.
+fn family(&mut self, table: &Table) {
+table.parents.iter().for_each(|&parent| self.add(Part::Whole, Address::whole(parent), table.bound.is_some()));
+for key in table.partition_key.iter().flat_map(|key| &key.keys) {
+match &key.value {
+&KeyValue::Column(position) => self.columns(Part::Whole, table.oid, &[position], true),
+KeyValue::Expression { sql, ty, .. } => { self.ty(Part::Whole, *ty); self.sql(Part::Whole, [sql], Some(table.oid)); } } }
+let Some(parent) = table.partition_of() else { return };
+for (own, original) in table.constraints.iter().filter_map(|it| Some((it.oid, it.parent?))) { self.add(Part::Constraint(own), Address::constraint(parent, original), true); }
+for (own, original) in table.triggers.iter().filter_map(|it| Some((it.oid, it.parent?))) { self.add(Part::Trigger(own), Address::trigger(parent, original), true); } }
+
+fn trigger(&mut self, trigger: &Trigger) {
         let (table, part) = (self.object, Part::Trigger(trigger.oid));
         self.add(part, Address::whole(trigger.function), false);
         self.columns(part, table, &trigger.columns, false);
@@ -162,13 +175,14 @@ impl Object {
                 }
                 table.constraints.iter().for_each(|constraint| needs.constraint(constraint));
                 table.triggers.iter().for_each(|trigger| needs.trigger(trigger));
-                needs.sql(Part::Whole, table.query(), None);
+                needs.sql(Part::Whole, table.query(), None); needs.family(table);
+for policy in &table.security.policies { needs.sql(Part::Policy(policy.oid), policy.using.iter().chain(&policy.check), None); }
                 if let Rows::Sequence(crate::Sequence { owned_by: Some(column), .. }) = table.rows {
                     needs.add(Part::Whole, column, true);
                 }
             }
             Object::Index(index) => {
-                needs.add(Part::Whole, Address::whole(index.table), true);
+                needs.add(Part::Whole, Address::whole(index.table), true); index.parent.into_iter().for_each(|parent| needs.add(Part::Whole, Address::whole(parent), true));
                 for column in index.keys.iter().filter_map(|key| key.column()).chain(index.include.iter().copied()) {
                     needs.add(Part::Whole, Address::column(index.table, column), true);
                 }

@@ -6,7 +6,7 @@
 mod access;
 mod constraint;
 mod dependency;
-mod object;
+mod family; mod policy; mod object;
 pub mod oids;
 mod operator_class;
 mod relation;
@@ -26,7 +26,7 @@ pub use dependency::{Address, Dependency, Part};
 pub use object::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
-pub use operator_class::OperatorClass;
+pub use operator_class::OperatorClass; pub use family::{Edge, PartitionBound, PartitionKey, Strategy}; pub use policy::{Policy, PolicyScope, RowSecurity};
 pub use relation::{
     Column, Generated, Index, IndexKey, IndexMethod, IndexState, KeyValue, Materialized, OnCommit, Persistence,
     ReplicaIdentity, Rows, Sequence, Table, Tuning,

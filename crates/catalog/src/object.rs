@@ -130,7 +130,7 @@ impl Object {
                 types
                     .chain(texts.filter(|&oid| oid != Oid(0)))
                     .chain(constraints)
-                    .chain(table.triggers.iter().map(|trigger| trigger.oid))
+                    .chain(table.triggers.iter().map(|trigger| trigger.oid)).chain(table.security.policies.iter().map(|policy| policy.oid))
                     .collect()
             }
             Object::UserType(defined) => {
@@ -246,7 +246,7 @@ impl Comment {
         match part {
             crate::Part::Whole => object.to_string(),
             crate::Part::Column(position) | crate::Part::Default(position) => format!("{object}.{position}"),
-            crate::Part::Constraint(oid) | crate::Part::Trigger(oid) => oid.to_string(),
+            crate::Part::Constraint(oid) | crate::Part::Trigger(oid) | crate::Part::Policy(oid) => oid.to_string(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Oid, TreeId};
 use types::{Type, Value};
 
-use crate::{Acl, Address, Constraint, ConstraintKind, Sql, Trigger, VirtualTable};
+use crate::{Acl, Address, Constraint, ConstraintKind, Sql, Trigger, VirtualTable, PartitionBound, PartitionKey, RowSecurity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persistence {
@@ -53,6 +53,10 @@ pub struct Table {
     pub options: Vec<String>,
     pub rows: Rows,
     pub materialized: Option<Materialized>,
+/// The tables that it inherits from. With a `bound` there is one, of which it is a partition.
+pub parents: Vec<Oid>, pub bound: Option<PartitionBound>,
+/// If so, its parent no longer reads or fills it, though older statements still may.
+pub is_detaching: bool, pub partition_key: Option<PartitionKey>, pub security: RowSecurity,
     pub acl: Acl,
     /// The number of the oldest snapshot that sees the rows since they were copied to this tree. Zero if every one does.
     pub copied_at: u64,
@@ -122,7 +126,7 @@ impl Table {
             clustered_on: None,
             options: Vec::new(),
             rows,
-            materialized: None,
+            materialized: None, parents: Vec::new(), bound: None, is_detaching: false, partition_key: None, security: RowSecurity::default(),
             acl: None,
             copied_at: 0,
         }
@@ -187,6 +191,8 @@ pub struct Column {
     /// What rows that were stored before the column was added hold.
     pub missing: Value,
     pub dropped: bool,
+/// Whether the table would have it even if no parent did.
+pub is_local: bool,
     pub tuning: Tuning,
     pub acl: Acl,
 }
@@ -223,7 +229,7 @@ impl Column {
             default,
             generated,
             missing,
-            dropped: false,
+            dropped: false, is_local: true,
             tuning,
             acl: None,
         }
@@ -245,6 +251,8 @@ pub struct Index {
     pub schema: Oid,
     pub name: String,
     pub table: Oid,
+/// The index of a partitioned table that it is a partition of.
+pub parent: Option<Oid>,
     /// Zero for the database's own.
     pub tablespace: Oid,
     pub method: IndexMethod,
@@ -348,7 +356,7 @@ impl Index {
             oid: Oid(0),
             schema: table.schema,
             name: String::new(),
-            table: table.oid,
+            table: table.oid, parent: None,
             tablespace: Oid(0),
             method: IndexMethod::Btree,
             keys: Vec::new(),

@@ -135,7 +135,7 @@ impl Stored for Column {
         self.generated.write(out);
         out.put_counted(&self.stored_missing());
         self.tuning.write(out);
-        self.acl.write(out);
+        self.acl.write(out); self.is_local.write(out);
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
@@ -150,7 +150,7 @@ impl Stored for Column {
             missing,
             dropped,
             tuning: Stored::read(bytes)?,
-            acl: Stored::read(bytes)?,
+            acl: Stored::read(bytes)?, is_local: Stored::read(bytes)?,
         })
     }
 }
@@ -188,20 +188,23 @@ structs! {
     CollationSpec { oid, name, is_icu, locale, deterministic }
     Table {
         oid, schema, name, owner, row_type, array_type, tablespace, persistence, columns, constraints, triggers,
-        suspended, replica_identity, clustered_on, options, rows, materialized, acl;
+        suspended, replica_identity, clustered_on, options, rows, materialized, acl, parents, bound, is_detaching, partition_key, security;
         copied_at: 0
     }
+    PartitionKey { strategy, keys }
+    RowSecurity { is_enabled, is_forced, policies }
+    Policy { oid, name, scope, is_permissive, roles, using, check }
     Sequence { tree, ty, start, increment, min, max, cache, cycles, owned_by }
     Tuning { statistics, storage, compression, options }
-    Constraint { oid, name, kind, standing, deferral, no_inherit }
+    Constraint { oid, name, kind, standing, deferral, no_inherit, is_local, parent }
     ForeignKey { columns, parent, parent_columns, index, match_full, on_update, on_delete, set_columns }
     Trigger {
         oid, name, function, arguments, timing, events, columns, for_each_row, condition, old_table, new_table,
-        constraint, from_table, firing
+        constraint, from_table, firing, parent
     }
     Index {
         oid, schema, name, table, tablespace, method, keys, include, predicate, unique, nulls_distinct, primary,
-        deferrable, exclusion, options, state, tree; built_at: 0
+        deferrable, exclusion, options, state, tree, parent; built_at: 0
     }
     IndexKey { value, descending, nulls_first, class }
     Routine {
@@ -251,6 +254,13 @@ enums! {
         b'r' Stored { 0: it }, b'v' View { 0: it }, b'S' Sequence { 0: it }, b'-' Virtual { 0: it },
         b'c' Composite {}
     }
+    Strategy "way of partitioning" { b'r' Range {}, b'l' List {}, b'h' Hash {} }
+    PartitionBound "kind of partition bound" {
+        b'd' Default {}, b'l' List { 0: it }, b'r' Range { from: from, to: to },
+        b'h' Hash { modulus: modulus, remainder: remainder }
+    }
+    Edge "end of a range" { b'<' Min {}, b'=' At { 0: it }, b'>' Max {} }
+    PolicyScope "scope of a policy" { b'*' All {}, b'r' Select {}, b'w' Write { 0: it } }
     Generated "kind of generation" { b'e' Expression { is_virtual: it }, b'i' Identity { always: it } }
     ConstraintKind "kind of constraint" {
         b'c' Check { condition: sql }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid },
@@ -285,7 +295,8 @@ enums! {
     }
     Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {}, b's' Statistics {} }
     Part "part of an object" {
-        b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it }, b't' Trigger { 0: it }
+        b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it }, b't' Trigger { 0: it },
+        b'p' Policy { 0: it }
     }
     Object "kind of object" {
         b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it }, b'g' DefaultGrants { 0: it },

@@ -10,7 +10,7 @@ use base::{Oid, Result};
 use types::row::{self, RowReader};
 use types::{Identity, Type, Value};
 
-use crate::{Catalog, Column, Constraint, KeyValue, Object, RoutineBody, Sql, Table};
+use crate::{Catalog, Column, Constraint, KeyValue, Object, RoutineBody, Sql, Table, IndexKey};
 
 #[derive(Clone, Debug)]
 pub struct UserType {
@@ -127,7 +127,7 @@ impl Object {
     /// The types that its definition holds.
     pub(crate) fn types(&self) -> Vec<Type> {
         match self {
-            Object::Table(table) => table.columns.iter().map(|column| column.ty).collect(),
+            Object::Table(table) => table.columns.iter().map(|column| column.ty).chain(table.key_types()).collect(),
             _ => {
                 let mut types = Vec::new();
                 self.clone().retype(&mut |ty| {
@@ -143,16 +143,11 @@ impl Object {
         let mut replace = |ty: &mut Type| *ty = current(*ty);
         match self {
             Object::Table(table) => {
-                Arc::make_mut(table).columns.iter_mut().for_each(|column| column.retype(&mut replace))
-            }
-            Object::Index(index) => {
-                for key in &mut Arc::make_mut(index).keys {
-                    if let KeyValue::Expression { ty, .. } = &mut key.value {
-                        replace(ty);
-                    }
-                }
-            }
-            Object::Routine(routine) => {
+let table = Arc::make_mut(table);
+table.columns.iter_mut().for_each(|column| column.retype(&mut replace));
+table.partition_key.iter_mut().flat_map(|key| &mut key.keys).filter_map(IndexKey::computed_type).for_each(replace); }
+Object::Index(index) => Arc::make_mut(index).keys.iter_mut().filter_map(IndexKey::computed_type).for_each(replace),
+Object::Routine(routine) => {
                 let routine = Arc::make_mut(routine);
                 routine.parameters.iter_mut().map(|it| &mut it.ty).chain([&mut routine.result]).for_each(&mut replace);
                 if let RoutineBody::Aggregate(aggregate) = &mut routine.body {
@@ -173,6 +168,9 @@ impl Object {
         }
     }
 }
+
+impl IndexKey {
+fn computed_type(&mut self) -> Option<&mut Type> { if let KeyValue::Expression { ty, .. } = &mut self.value { Some(ty) } else { None } } }
 
 impl Column {
     /// `missing` as a row of one column. That is what it holds while its type is unresolved.

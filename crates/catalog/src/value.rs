@@ -153,7 +153,11 @@ impl Catalog {
         Catalog { scopes: Arc::clone(&self.scopes), database }
     }
 
-    pub fn current_database(&self) -> Oid {
+    /// Whether it is this very catalog, and not only an equal one.
+#[inline]
+pub fn is(&self, other: &Catalog) -> bool { Arc::ptr_eq(&self.scopes, &other.scopes) }
+
+pub fn current_database(&self) -> Oid {
         self.database
     }
 

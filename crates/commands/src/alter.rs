@@ -152,7 +152,7 @@ pub fn comment(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, t
         Some(Member::Column(column)) => {
             open_table(host).and_then(|it| Ok(Address::column(it.oid, find::column(&it, column)?)))?
         }
-        Some(Member::Trigger(name)) => {
+        Some(Member::Policy(name)) => open_table(host).and_then(|it| Ok(Address::policy(it.oid, find::policy(&it, name)?.oid)))?, Some(Member::Trigger(name)) => {
             open_table(host).and_then(|it| Ok(Address::trigger(it.oid, find::trigger(&it, name)?.oid)))?
         }
         Some(Member::Constraint(name)) => {

@@ -18,7 +18,7 @@ pub fn comes_early(change: &ColumnChange) -> bool {
     )
 }
 
-pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnChange) -> Result<()> {
+pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnChange, copies: &[Address]) -> Result<()> {
     let is_allowed = match change {
         ColumnChange::SetDefault(_) => table.materialized.is_none(),
         ColumnChange::Tune(_) => table.view().is_none(),
@@ -51,12 +51,18 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
                 .filter(|it| matches!(it.kind, ConstraintKind::NotNull { column } if column == position));
             return drop::remove(
                 host,
-                &own.map(|it| Address::constraint(table.oid, it.oid)).collect::<Vec<_>>(),
+                &own.map(|it| Address::constraint(table.oid, it.oid)).chain(copies.iter().copied()).collect::<Vec<_>>(),
                 false,
             );
         }
         ColumnChange::SetType { ref to, collation, using } => {
-            return set_type(host, &table, position, to, collation, using);
+            // Foreign keys read a family as a whole, so nothing is tested until all of it has been converted.
+let mut rewritten = Vec::new();
+for member in Vec::from_iter(host.catalog().family_of(table.oid).iter().map(|member| member.oid)) {
+let member = crate::table_copy(host, member);
+let position = find::column(&member, name)?;
+rewritten.extend(set_type(host, &member, position, to, collation, using)?.then_some((member.oid, position))); }
+return rewritten.into_iter().try_for_each(|(oid, position)| constraint::validate_column(host, oid, position));
         }
         ColumnChange::SetExpression(_) if !column.is_computed() => return Err(unready("is not a generated column")),
         ColumnChange::SetExpression(value) => {
@@ -101,14 +107,8 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
     crate::put(host, table)
 }
 
-fn set_type(
-    host: &mut dyn Host,
-    old: &Table,
-    position: usize,
-    written: &TypeName,
-    collation: Option<QualifiedName>,
-    using: Option<&ast::Expr>,
-) -> Result<()> {
+/// Says whether the values have been replaced.
+fn set_type(host: &mut dyn Host, old: &Table, position: usize, written: &TypeName, collation: Option<QualifiedName>, using: Option<&ast::Expr>) -> Result<bool> {
     let (to, before, mut new) = (column::collated_type(host, written, collation)?, &old.columns[position], old.clone());
     if before.is_computed() && using.is_some() {
         bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");
@@ -127,10 +127,9 @@ fn set_type(
         sequence::change(host, oid, &[SequenceOption::Type(*written)])?;
     }
     if using.is_none() && keeps_values(before.ty, to) {
-        return crate::put(host, new);
+        return crate::put(host, new).map(|()| false);
     }
-    rewrite::table(host, old, new, Some((position, converted)))?;
-    constraint::validate_column(host, old.oid, position)
+    rewrite::table(host, old, new, Some((position, converted))).map(|()| true)
 }
 
 /// Each USING is to read the row as it was, but columns are converted one after another.

@@ -12,23 +12,23 @@ use syntax::ast::{
 };
 
 use crate::constraint::{self, Contents};
-use crate::{
-    Host, alter, alter_column, column, drop, find, foreign_key, options, rewrite, sequence, tablespace, trigger,
-};
+use crate::{Host, alter, alter_column, column, drop, find, foreign_key, options, rewrite, sequence, tablespace, trigger, family};
 
 pub fn run(
     host: &mut dyn Host,
     kind: ObjectKind,
     name: QualifiedName,
-    if_exists: bool,
-    actions: &[AlterAction],
+    if_exists: bool, only: bool, actions: &[AlterAction],
 ) -> Result<()> {
     let mode = actions.iter().map(lock_for).max_by_key(|&mode| mode as u8).unwrap_or(LockMode::AccessExclusive);
     let found = alter::open(host, &ObjectName::new(kind, name), false, mode);
     let Some(oid) = find::optional(host, found, if_exists)?.map(|found| found.oid()) else { return Ok(()) };
     host.catalog().object(oid).map_or(Ok(()), |object| crate::require_unused(host, object))?;
     host.catalog().table(oid).map_or(Ok(()), |table| crate::require_settled(host, table, "ALTER TABLE"))?;
-    // What is dropped makes room for what is added, and a new constraint may be about a new column.
+    let reaches_heirs = |action: &AlterAction| !matches!(action, AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::SetOwner(_) | AlterAction::EnableRowSecurity(_) | AlterAction::ForceRowSecurity(_));
+if actions.iter().any(reaches_heirs) {
+for heir in family::lock(host, oid, mode)?.into_iter().skip(1) { crate::require_settled(host, &heir, "ALTER TABLE")?; crate::require_unused(host, &Object::Table(heir))?; } }
+// What is dropped makes room for what is added, and a new constraint may be about a new column.
     let mut actions = actions.to_vec();
     host.catalog()
         .table(oid)
@@ -51,7 +51,8 @@ pub fn run(
     for action in &actions {
         match host.catalog().object(oid).cloned() {
             Some(Object::Index(index)) => alter_index(host, Index::clone(&index), action)?,
-            _ => alter_table(host, oid, action)?,
+            Some(Object::Table(table)) if table.tree().is_some() && table.materialized.is_none() => family::alter::run(host, oid, action, only)?,
+_ => alter_table(host, oid, action, &[])?,
         }
     }
     Ok(())
@@ -65,7 +66,7 @@ fn lock_for(action: &AlterAction) -> LockMode {
             ColumnChange::Tune(Tuning::Statistics(_) | Tuning::SetOptions(_) | Tuning::ResetOptions(_)),
         )
         | AlterAction::ValidateConstraint(_)
-        | AlterAction::ClusterOn(_) => LockMode::ShareUpdateExclusive,
+        | AlterAction::ClusterOn(_) | AlterAction::Attach(..) | AlterAction::Detach(_, ast::Detaching::Concurrently | ast::Detaching::Finalize) => LockMode::ShareUpdateExclusive,
         AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) | AlterAction::SetFiring(..) => {
             LockMode::ShareRowExclusive
         }
@@ -89,13 +90,14 @@ fn alter_index(host: &mut dyn Host, mut index: Index, action: &AlterAction) -> R
         }
         AlterAction::SetOptions(given) => options::set(&mut index.options, given, options::FOR_INDEXES)?,
         AlterAction::ResetOptions(given) => options::reset(&mut index.options, given)?,
-        AlterAction::SetOwner(role) => _ = crate::role(host, role)?,
+        AlterAction::Attach(ref name, None) => return family::partition::attach_index(host, &index, name), AlterAction::SetOwner(role) => _ = crate::role(host, role)?,
         _ => return Err(not_for(&index.name)),
     }
     crate::put(host, index)
 }
 
-fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()> {
+/// `copies` are the parts of descendants that go along with whatever the action drops.
+pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: &[Address]) -> Result<()> {
     let mut table = crate::table_copy(host, oid);
     match (*action, &table.rows) {
         (AlterAction::SetOwner(role), _) => return alter::set_owner(host, table.into(), role),
@@ -106,7 +108,7 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
             return sequence::change(host, oid, &[SequenceOption::Logged(logged)]);
         }
         (_, Rows::Sequence(_)) => return Err(not_for(&table.name)),
-        (AlterAction::AlterColumn(name, ref change), _) => return alter_column::run(host, table, name, change),
+        (AlterAction::AlterColumn(name, ref change), _) => return alter_column::run(host, table, name, change, copies),
         (AlterAction::Rename(Member::Column(old), new), _) => {
             let position = find::column(&table, old)?;
             new.clone_into(&mut table.columns[position].name);
@@ -120,9 +122,7 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
             AlterAction::AddColumn { .. }
             | AlterAction::AddConstraint(_)
             | AlterAction::Drop { .. }
-            | AlterAction::SetLogged(_),
-            _,
-        ) if table.materialized.is_some() => {
+            | AlterAction::SetLogged(_) | AlterAction::EnableRowSecurity(_) | AlterAction::ForceRowSecurity(_), _) if table.materialized.is_some() => {
             return Err(not_for(&table.name));
         }
         (AlterAction::AddColumn { ref definition, if_not_exists }, _) => {
@@ -131,7 +131,7 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
         (AlterAction::AddConstraint(ref written), _) => constraint::add(host, &mut table, written, Contents::Unknown)?,
         (AlterAction::ValidateConstraint(name), _) => constraint::validate(host, &mut table, name)?,
         (AlterAction::Drop { member, if_exists, cascade }, _) => {
-            return drop_member(host, &table, member, if_exists, cascade);
+            return drop_member(host, &table, member, if_exists, cascade, copies);
         }
         (AlterAction::Rename(Member::Constraint(old), new), _) => {
             if let Some(index) =
@@ -170,7 +170,10 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
             }
         }
         (AlterAction::AlterConstraint(name, attributes), _) => constraint::alter(host, &mut table, name, attributes)?,
-        (AlterAction::SetFiring(which, firing), _) => trigger::set_firing(host, &mut table, which, firing)?,
+        (AlterAction::SetFiring(which, firing), _) => trigger::set_firing(host, &mut table, which, firing, false)?,
+(AlterAction::EnableRowSecurity(is_on), _) => table.security.is_enabled = is_on,
+(AlterAction::ForceRowSecurity(is_on), _) => table.security.is_forced = is_on,
+(AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::Inherit(_) | AlterAction::Disinherit(_), _) => return Err(not_for(&table.name)),
         (AlterAction::SetReplicaIdentity(written), _) => {
             table.replica_identity = replica_identity(host, &table, written)?
         }
@@ -178,7 +181,7 @@ fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction) -> Result<()
             table.clustered_on = name.map(|name| whole_index(host, &table, name).map(|it| it.oid)).transpose()?
         }
         (AlterAction::SetAccessMethod(method), _) => crate::table::require_method(method)?,
-        (AlterAction::Rename(Member::Trigger(_), _), _) => unreachable!("that is ALTER TRIGGER"),
+        (AlterAction::Rename(Member::Trigger(_) | Member::Policy(_), _), _) => unreachable!("those have commands of their own"),
         (AlterAction::Nothing, _) => {}
     }
     crate::put(host, table)
@@ -219,7 +222,17 @@ fn replica_identity(host: &dyn Host, table: &Table, written: ast::ReplicaIdentit
     Ok(ReplicaIdentity::Index(index.oid))
 }
 
-/// The rows are written again only if they do not all get the same value.
+/// Puts a table in the catalog whose last column is new. The rows are written again only if they do not all get the same value.
+pub fn fill_new_column(host: &mut dyn Host, mut table: Table) -> Result<()> {
+let (position, oid) = (table.columns.len() - 1, table.oid);
+let new = table.columns[position].clone();
+let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
+let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
+// A domain's constraints are checked for each row, and so not at all in an empty table.
+let is_uniform = !new.is_computed() && !new.ty.def().has_domain && binder::volatility(&bound)? != Volatility::Volatile;
+if is_uniform || bound.as_const().is_some_and(types::Value::is_null) { table.columns[position].missing = expr::evaluate(&bound, host)?; crate::put(host, table)?; } else { rewrite::table(host, &table, table.clone(), Some((position, value)))?; }
+family::columns::hand_down(host, oid, position) }
+
 fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefinition, if_not_exists: bool) -> Result<()> {
     let (name, position, oid) = (definition.name.name, table.columns.len(), table.oid);
     if table.column_named(name).is_some() {
@@ -228,20 +241,7 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     }
     table.columns.push(column::bare(host, &table.name, definition)?);
     column::check_all(&table.columns, true)?;
-    let is_counted = column::complete(host, &mut table, position, definition)?;
-    let new = table.columns[position].clone();
-    let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
-    let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
-    // A domain's constraints are checked for each row, and so not at all in an empty table.
-    let is_uniform =
-        !new.is_computed() && !new.ty.def().has_domain && binder::volatility(&bound)? != Volatility::Volatile;
-    if is_uniform || bound.as_const().is_some_and(types::Value::is_null) {
-        table.columns[position].missing = expr::evaluate(&bound, host)?;
-        crate::put(host, table)?;
-    } else {
-        rewrite::table(host, &table, table.clone(), Some((position, value)))?;
-    }
-    let mut table = crate::table_copy(host, oid);
+    let is_counted = column::complete(host, &mut table, position, definition)?; fill_new_column(host, table)?; let mut table = crate::table_copy(host, oid);
     for written in constraint::in_creation_order(definition.constraints.iter().collect()) {
         constraint::add(host, &mut table, &written, Contents::Unknown)?;
     }
@@ -249,10 +249,10 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     crate::put(host, table)
 }
 
-fn drop_member(host: &mut dyn Host, table: &Table, member: Member, if_exists: bool, cascade: bool) -> Result<()> {
+fn drop_member(host: &mut dyn Host, table: &Table, member: Member, if_exists: bool, cascade: bool, copies: &[Address]) -> Result<()> {
     let found = match member {
         Member::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
-        Member::Trigger(_) => unreachable!("that is DROP TRIGGER"),
+        Member::Trigger(_) | Member::Policy(_) => unreachable!("those have commands of their own"),
         Member::Constraint(name) => find::constraint(table, name).and_then(|found| {
             if let ConstraintKind::NotNull { column } = found.kind {
                 constraint::require_nullable(host, table, column)?;
@@ -261,7 +261,7 @@ fn drop_member(host: &mut dyn Host, table: &Table, member: Member, if_exists: bo
         }),
     };
     match found {
-        Ok(address) => drop::remove(host, &[address], cascade),
+        Ok(address) => drop::remove(host, &[&[address], copies].concat(), cascade),
         Err(error) if [SqlState::UNDEFINED_COLUMN, SqlState::UNDEFINED_OBJECT].contains(&error.code) => {
             crate::skip_if(host, if_exists, error)
         }

@@ -19,7 +19,7 @@ pub const LOCK: LockMode = LockMode::ShareUpdateExclusive;
 const POLL: Duration = Duration::from_millis(2);
 
 /// Does work of several transactions with a table locked throughout.
-fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host) -> Result<()>) -> Result<()> {
+pub fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host) -> Result<()>) -> Result<()> {
     let tag = LockTag::Table { database: host.catalog().current_database(), table };
     host.txn().lock_for_session(tag, LOCK, true)?;
     let outcome = work(host);
@@ -27,9 +27,10 @@ fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host) -> 
     outcome
 }
 
-/// Commits, and waits for the transactions that are using the table now. It stands in no lock's queue, so it holds up nobody.
-fn publish(host: &mut dyn Host, table: Oid) -> Result<()> {
-    host.commit_and_go_on()?;
+pub fn publish(host: &mut dyn Host, table: Oid) -> Result<()> { host.commit_and_go_on().and_then(|()| await_users(host, table)) }
+
+/// Waits for the transactions that are using the table now. It stands in no lock's queue, so it holds up nobody.
+pub fn await_users(host: &mut dyn Host, table: Oid) -> Result<()> {
     let (tag, own) = (LockTag::Table { database: host.catalog().current_database(), table }, host.backend_pid() as u32);
     let users = |host: &mut dyn Host| {
         let is_user = |lock: &LockInfo| lock.tag == tag && lock.granted && lock.label != own;
@@ -86,7 +87,7 @@ pub fn rebuild(host: &mut dyn Host, table: &Table, old: &Index) -> Result<()> {
         );
     }
     holding(host, table.oid, |host| {
-        let twin = build(host, table, Index { primary: false, ..old.clone() }, None, "ccnew")?;
+        let twin = build(host, table, Index { primary: false, parent: None, ..old.clone() }, None, "ccnew")?;
         crate::put(host, Index { tree: twin.tree, built_at: twin.built_at, state: IndexState::Valid, ..old.clone() })?;
         crate::put(host, Index { tree: old.tree, ..twin.clone() })?;
         retire(host, twin.oid)
@@ -113,7 +114,7 @@ pub fn drop(host: &mut dyn Host, name: &ObjectName, if_exists: bool) -> Result<(
     crate::refuse_in_block(host, "DROP INDEX CONCURRENTLY")?;
     let found = find::open(host, name, LOCK);
     let Some(ref found @ Object::Index(ref index)) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    crate::drop::refuse_part_of_another(host, found)?;
+    crate::drop::refuse_part_of_another(host, found)?; if host.catalog().table(index.table).is_some_and(|table| table.is_partitioned()) { bail!(FEATURE_NOT_SUPPORTED, "cannot drop partitioned index \"{}\" concurrently", index.name); }
     if host.catalog().dependents(Address::whole(index.oid)).iter().any(|dependency| !dependency.is_automatic) {
         bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop index {} because other objects depend on it", index.name);
     }

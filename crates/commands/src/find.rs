@@ -173,6 +173,10 @@ pub fn trigger<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Trigger>
     table.triggers.iter().find(|trigger| trigger.name == name).ok_or_else(missing)
 }
 
+pub fn policy<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Policy> {
+let missing = || error!(UNDEFINED_OBJECT, "policy \"{name}\" for table \"{}\" does not exist", table.name);
+table.security.policies.iter().find(|policy| policy.name == name).ok_or_else(missing) }
+
 /// Such as `column a of table t`.
 pub fn describe(host: &dyn Host, address: Address) -> String {
     let catalog = host.catalog();
@@ -206,6 +210,6 @@ pub fn describe(host: &dyn Host, address: Address) -> String {
         (Object::Table(table), Part::Trigger(oid)) => {
             format!("trigger {} on {whole}", table.trigger(oid).map_or("", |it| &it.name))
         }
-        _ => whole,
+        (Object::Table(table), Part::Policy(oid)) => format!("policy {} on {whole}", table.policy(oid).map_or("", |it| &it.name)), _ => whole,
     }
 }

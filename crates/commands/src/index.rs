@@ -8,7 +8,7 @@ use storage::{LockMode, TreeKind};
 use syntax::ast::{self, Ident};
 
 use crate::constraint::Contents;
-use crate::{Host, find, naming, options, tablespace};
+use crate::{Host, find, naming, options, tablespace, family};
 
 const MAX_KEYS: usize = 32;
 
@@ -24,10 +24,12 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     {
         return crate::skip_if(host, true, naming::already_exists(name));
     }
-    if create.concurrently && !table.persistence.is_temporary() {
+    if create.concurrently && table.is_partitioned() { bail!(FEATURE_NOT_SUPPORTED, "cannot create index on partitioned table \"{}\" concurrently", table.name); } else if create.concurrently && !table.persistence.is_temporary() {
         return crate::concurrently::create(host, &table, index, name);
     }
-    add(host, &table, index, name, "idx", Contents::Unknown).map(drop)
+    if table.is_partitioned() && !create.only { family::lock(host, table.oid, mode)?; }
+let index = add(host, &table, index, name, "idx", Contents::Unknown)?;
+family::copies::hand_down_index(host, &table, &index, create.only)
 }
 
 fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Result<Index> {
@@ -48,7 +50,7 @@ fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Resu
         bail!(FEATURE_NOT_SUPPORTED, "access method \"{name}\" does not support {lack}");
     }
     let predicate = create.filter.map(|filter| binder::stored_predicate(host, filter, table)).transpose()?;
-    let keys = create.keys.iter().map(|written| key(host, table, method, written)).collect::<Result<_>>()?;
+    let keys = create.keys.iter().map(|written| key(host, table, method, written, binder::stored_key)).collect::<Result<_>>()?;
     let ast::CreateIndex { include, unique, nulls_distinct, options, tablespace, .. } = *create;
     Ok(Index { method, predicate, unique, nulls_distinct, ..draft(host, table, keys, include, options, tablespace)? })
 }
@@ -75,10 +77,10 @@ pub fn for_exclusion(
     Ok(Index { exclusion: operators.iter().map(|operator| operator.name.to_owned()).collect(), ..index })
 }
 
-fn key(host: &mut dyn Host, table: &Table, method: IndexMethod, written: &ast::IndexKey) -> Result<IndexKey> {
+pub fn key(host: &mut dyn Host, table: &Table, method: IndexMethod, written: &ast::IndexKey, bind: fn(&mut dyn binder::Host, ast::SourceExpr, &Table) -> Result<KeyValue>) -> Result<IndexKey> {
     let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
     let locate = |error| if is_column { crate::without_offset(error) } else { error };
-    let (value, descending) = (binder::stored_key(host, written.value, table).map_err(locate)?, written.descending);
+    let (value, descending) = (bind(host, written.value, table).map_err(locate)?, written.descending);
     let mut key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending), class: None };
     // A key in another order than its value's is an expression.
     if let Some(collation) = &written.collation
@@ -88,7 +90,7 @@ fn key(host: &mut dyn Host, table: &Table, method: IndexMethod, written: &ast::I
         let name: Vec<_> = collation.schema.into_iter().chain([collation.name]).map(syntax::quote_identifier).collect();
         let (text, arena) = (format!("({}) COLLATE {}", written.value.text, name.join(".")), syntax::Arena::new());
         let expr = &syntax::parse_expr(&arena, &text)?;
-        key.value = binder::stored_key(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
+        key.value = bind(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
     }
     let (ty, method_name) = (key.attribute(table).1, method.name());
     let default = OperatorClass::default_for(method, ty);
@@ -169,7 +171,7 @@ pub fn add(
     contents: Contents,
 ) -> Result<Index> {
     (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
-    check_keys(host, table, &mut index)?;
+    check_keys(host, table, &mut index)?; family::partition::require_enforceable(table, &index)?;
     index.name = match name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),
         Some(name) => return Err(naming::already_exists(name)),

@@ -16,7 +16,7 @@ mod constraint;
 mod copy;
 mod database;
 mod drop;
-mod find;
+mod family; mod policy; mod transplant; mod find;
 mod foreign_key;
 mod index;
 mod language_sql;
@@ -54,6 +54,7 @@ pub use schema::{before_commit, drop_temporary};
 use storage::{TreeKind, TreeOptions, Txn};
 use syntax::ast::{self, Command};
 use types::Value;
+
 
 /// The session, as commands need it.
 pub trait Host: binder::Host + executor::Host {
@@ -114,9 +115,8 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::CreateView(ref create) => view::create(host, create),
         Command::CreateSequence { ref head, options } => sequence::create(host, head, options),
         Command::AlterSequence { ref name, if_exists, options } => sequence::alter(host, name, if_exists, options),
-        Command::AlterRelation { kind, name, if_exists, actions } => {
-            alter_table::run(host, kind, name, if_exists, actions)
-        }
+        Command::AlterRelation { kind, name, if_exists, only, actions } => { alter_table::run(host, kind, name, if_exists, only, actions) }
+Command::Policy(ref command) => policy::run(host, command),
         Command::Trigger(ref command) => trigger::run(host, command),
         Command::CreateRoutine(ref create) => routine::create(host, create),
         Command::AlterRoutine { ref object, options } => routine::alter(host, object, options),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use base::{Result, bail};
-use catalog::{Address, Column, ConstraintKind, Generated, Index, KeyValue, Sql, Table};
+use catalog::{Address, Column, ConstraintKind, Generated, Index, Table};
 use storage::LockMode;
 use syntax::ast::{Identity, Likeness, QualifiedName, SequenceOption};
 
 use crate::constraint::{self, Contents};
-use crate::{Host, alter, column, index, rewrite, sequence};
+use crate::{Host, alter, column, index, rewrite, sequence, transplant};
 
 pub struct Like<'a> {
     source: Arc<Table>,
@@ -51,14 +51,12 @@ impl<'a> Like<'a> {
         self.positions[old].expect("nothing refers to a dropped column")
     }
 
-    fn sql(&self, host: &mut dyn Host, sql: &Sql, table: &Table) -> Arc<Sql> {
-        Arc::new(sql.for_copy(self.source.oid, table.oid, crate::new_oid(host), &|old| self.positions[old]))
-    }
+    
 
     pub fn copy_into(&self, host: &mut dyn Host, table: &mut Table) -> Result<()> {
         for (old, column) in self.source.live_columns() {
             let (position, default) =
-                (self.position(old), column.default.as_ref().map(|sql| self.sql(host, sql, table)));
+                (self.position(old), column.default.as_ref().map(|sql| transplant::sql(host, sql, &self.source, table)));
             match column.generated {
                 Some(Generated::Identity { always }) if self.includes(Likeness::Identity) => {
                     self.copy_identity(host, table, old, always)?
@@ -76,7 +74,7 @@ impl<'a> Like<'a> {
                     constraint::forbid_nulls(host, table, &[self.position(column)], Some(&old.name), Contents::Empty)?;
                 }
                 ConstraintKind::Check { ref condition, .. } if self.includes(Likeness::Constraints) => {
-                    let kind = ConstraintKind::Check { condition: self.sql(host, condition, table) };
+                    let kind = ConstraintKind::Check { condition: transplant::sql(host, condition, &self.source, table) };
                     let copy = constraint::attach(host, table, old.name.clone(), kind)?;
                     copy.no_inherit = old.no_inherit;
                     copy.standing = if old.is_enforced() { copy.standing } else { old.standing };
@@ -86,7 +84,7 @@ impl<'a> Like<'a> {
         }
         let indexes =
             if self.includes(Likeness::Indexes) { rewrite::indexes_of(host, self.source.oid) } else { Vec::new() };
-        indexes.iter().try_for_each(|index| self.copy_index(host, table, Index::clone(index)))
+        indexes.iter().try_for_each(|index| self.copy_index(host, table, index))
     }
 
     fn copy_identity(&self, host: &mut dyn Host, table: &mut Table, old: usize, always: bool) -> Result<()> {
@@ -105,17 +103,10 @@ impl<'a> Like<'a> {
         column::make_identity(host, table, self.position(old), Identity { always, options })
     }
 
-    fn copy_index(&self, host: &mut dyn Host, table: &mut Table, mut index: Index) -> Result<()> {
-        for key in &mut index.keys {
-            match &mut key.value {
-                KeyValue::Column(position) => *position = self.position(*position),
-                KeyValue::Expression { sql, .. } => *sql = self.sql(host, sql, table),
-            }
-        }
-        index.include.iter_mut().for_each(|position| *position = self.position(*position));
-        index.predicate = index.predicate.map(|predicate| self.sql(host, &predicate, table));
-        if let Some(served) = self.source.constraint_of(index.oid) {
-            constraint::add_key(host, table, index, None, served.deferral, Contents::Empty)
+    fn copy_index(&self, host: &mut dyn Host, table: &mut Table, index: &Index) -> Result<()> {
+let index = transplant::index(host, index, &self.source, table);
+if let Some(served) = self.source.constraint_of(index.oid) {
+            constraint::add_key(host, table, index, None, served.deferral, Contents::Empty).map(drop)
         } else {
             index::add(host, table, index, None, "idx", Contents::Empty).map(drop)
         }

@@ -24,7 +24,7 @@ const VACUUM_OPTIONS: &[&str] = &[
     "truncate",
 ];
 
-pub fn lock(host: &mut dyn Host, names: &[QualifiedName], mode: TableLockMode, nowait: bool) -> Result<()> {
+pub fn lock(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLockMode, nowait: bool) -> Result<()> {
     if !host.in_transaction_block() {
         bail!(NO_ACTIVE_SQL_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
     }
@@ -38,8 +38,7 @@ pub fn lock(host: &mut dyn Host, names: &[QualifiedName], mode: TableLockMode, n
         TableLockMode::Exclusive => LockMode::Exclusive,
         TableLockMode::AccessExclusive => LockMode::AccessExclusive,
     };
-    for name in names {
-        if nowait && !try_lock(host, name, mode)? {
+    for &syntax::ast::TableRef { ref name, only, .. } in names { if nowait && !try_lock(host, name, mode)? {
             bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
         }
         binder::named_schema(host, name)?;
@@ -58,25 +57,25 @@ pub fn lock(host: &mut dyn Host, names: &[QualifiedName], mode: TableLockMode, n
                     _ => Privileges::NONE,
                 },
         )?;
-        lock_beneath(host, &table, mode, nowait)?;
+        if !only || table.view().is_some() { lock_beneath(host, &table, mode, nowait)?; }
     }
     Ok(())
 }
 
-/// Locks the relations that a view reads, and those that they read.
+/// Locks a table's children or the relations that a view reads, and so on.
 fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool) -> Result<()> {
-    let read_by = |view: &Table| {
+    let read_by = |catalog: &catalog::Catalog, view: &Table| {
         let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
-        meanings.filter(|meaning| meaning.family == Family::Relation).map(|meaning| meaning.oid).collect::<Vec<_>>()
+        meanings.filter(|meaning| meaning.family == Family::Relation).map(|meaning| meaning.oid).chain(catalog.children_of(view.oid).map(|child| child.oid)).collect::<Vec<_>>()
     };
-    let ((catalog, txn), mut pending, mut seen) = (host.catalog_txn(), read_by(view), HashSet::new());
+    let (mut pending, mut seen, (catalog, txn)) = (read_by(host.catalog(), view), HashSet::new(), host.catalog_txn());
     while let Some(table) = pending.pop() {
         if nowait && !txn.try_lock(LockTag::Table { database: catalog.current().current_database(), table }, mode) {
-            bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on a relation of view \"{}\"", view.name);
+            bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on a relation beneath \"{}\"", view.name);
         }
         catalog.lock_object(txn, table, mode)?;
         pending.extend(
-            catalog.current().table(table).filter(|_| seen.insert(table)).into_iter().flat_map(|it| read_by(it)),
+            catalog.current().table(table).filter(|_| seen.insert(table)).into_iter().flat_map(|it| read_by(catalog.current(), it)),
         );
     }
     Ok(())
@@ -122,7 +121,7 @@ pub fn vacuum(
             bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
         }
         if crate::find::require_maintainer(host, &catalog::Object::Table(table.clone())).is_ok() {
-            trees.extend(table.tree());
+            trees.extend(host.catalog().family_of(table.oid).iter().filter_map(|member| member.tree()));
         } else {
             let verb = if is_vacuum { "vacuum" } else { "analyze" };
             let warning = error!(WARNING, "permission denied to {verb} \"{}\", skipping it", table.name);

@@ -2,26 +2,27 @@
 
 use std::sync::Arc;
 
-use base::{Result, error};
+use base::{Result, error, bail};
 use catalog::{Event, Object, Table, Timing};
 use ir::{Duty, Reaction};
 use storage::LockMode;
-use syntax::ast::{QualifiedName, SequenceOption};
+use syntax::ast::SequenceOption;
 use types::Value;
 
 use crate::{Host, find, rewrite, sequence};
 
-pub fn run(host: &mut dyn Host, names: &[QualifiedName], restart_identity: bool, cascade: bool) -> Result<()> {
+pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identity: bool, cascade: bool) -> Result<()> {
     let mut tables: Vec<Arc<Table>> = Vec::new();
     for name in names {
-        let table = find::open_stored_table(host, name, LockMode::AccessExclusive)?;
-        tables.extend(tables.iter().all(|earlier| earlier.oid != table.oid).then_some(table));
+        let table = find::open_stored_table(host, &name.name, LockMode::AccessExclusive)?;
+if name.only && table.is_partitioned() { bail!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table"); }
+add(host, &mut tables, table, name.only)?;
     }
     add_referring(host, &mut tables, cascade)?;
     for table in &tables {
         crate::require_unused(host, &Object::Table(Arc::clone(table)))?;
         crate::require_settled(host, table, "TRUNCATE")?;
-        crate::require(host, table.oid, catalog::Privileges::TRUNCATE)?;
+        
         if table.materialized.is_some() {
             return Err(find::wrong_kind(&table.name, syntax::ast::ObjectKind::Table));
         } else if restart_identity && host.catalog().sequences_of(table.oid).next().is_some() {
@@ -41,13 +42,21 @@ pub fn run(host: &mut dyn Host, names: &[QualifiedName], restart_identity: bool,
     fire_triggers(host, &tables, Timing::After)
 }
 
+/// The privilege on a table goes for its descendants too.
+fn add(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, only: bool) -> Result<()> {
+crate::require(host, table.oid, catalog::Privileges::TRUNCATE)?;
+let mut family = if only { vec![table] } else { crate::family::lock(host, table.oid, LockMode::AccessExclusive)? };
+family.retain(|member| tables.iter().all(|earlier| earlier.oid != member.oid));
+tables.append(&mut family);
+Ok(()) }
+
 /// No row may be left to refer to one that goes.
 fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: bool) -> Result<()> {
     let mut next = 0;
     while let Some(parent) = tables.get(next).cloned() {
         let is_new = |child: &Table| tables.iter().all(|table| table.oid != child.oid);
         let Some(child) =
-            host.catalog().references_to(parent.oid).map(|(child, ..)| child).find(|it| is_new(it)).cloned()
+            host.catalog().references_to_rows(&parent).map(|(child, ..)| child).find(|it| is_new(it)).cloned()
         else {
             next += 1;
             continue;
@@ -63,7 +72,7 @@ fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: boo
         let (catalog, txn) = host.catalog_txn();
         if let Some(Object::Table(child)) = catalog.open(txn, LockMode::AccessExclusive, |it| it.object(child.oid))? {
             crate::notify(host, error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{}\"", child.name));
-            tables.push(child);
+            let only = !child.is_partitioned(); add(host, tables, child, only)?;
         }
     }
     Ok(())

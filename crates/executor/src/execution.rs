@@ -18,6 +18,7 @@ use crate::memory::Budget;
 use crate::spool::Saved;
 use crate::subplan::Subplan;
 use crate::write::Inserter;
+use crate::family::Selector;
 
 /// How many variants of its plan an execution keeps its state for.
 const KEPT_VARIANTS: usize = 4;
@@ -85,15 +86,15 @@ struct Machine {
     registers: Registers,
     subplans: Shared<Subplan>,
     commons: Shared<Common>,
-    memory: Budget,
+    families: Vec<Selector>, memory: Budget,
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
 }
 
 impl Machine {
-    fn new(builder: Builder<'_>) -> Result<Machine> {
+    fn new(mut builder: Builder<'_>) -> Result<Machine> { let families = builder.early_selectors()?;
         let (registers, subplans, commons) = builder.finish()?;
-        Ok(Machine { registers, subplans, commons, memory: Budget::default(), snapshot: None })
+        Ok(Machine { registers, subplans, commons, families, memory: Budget::default(), snapshot: None })
     }
 
     #[inline]
@@ -186,7 +187,9 @@ impl Execution {
 
     /// Takes the statement's snapshot. The plan's tables must be locked, and the catalog as it was planned for.
     pub fn start(&mut self, host: &mut dyn Host, parameters: &[Value]) -> Result<()> {
-        let snapshot = host.txn().snapshot();
+        let Machine { families, registers, .. } = &mut self.machine;
+for family in families.iter_mut().filter(|_| self.plan.denial.is_none()) { registers.set_parameters(parameters); family.lock_members(&mut registers.values, host)?; }
+let snapshot = host.txn().snapshot();
         self.start_at(host, snapshot, parameters)
     }
 

@@ -246,6 +246,12 @@ pub fn find_wrong_value(
     Ok(None)
 }
 
+/// Whether some row has a partition key, given by `key`, that `is_wrong`.
+pub fn find_misfit(host: &mut dyn Host, key: &RowValues, is_wrong: &dyn Fn(&[&Value]) -> bool) -> Result<bool> {
+let (mut reader, programs) = TableReader::new(host, key, None)?;
+while reader.next(&programs)?.is_some() { if expr::with_args(&reader.registers.values, &programs.results, is_wrong) { return Ok(true); } }
+Ok(false) }
+
 /// Stores the values for each row as a row of a new tree. Gives its [`Table::copied_at`].
 pub fn rewrite_rows(host: &mut dyn Host, values: &RowValues, target: &Tree) -> Result<u64> {
     let (mut reader, programs) = TableReader::new(host, values, None)?;

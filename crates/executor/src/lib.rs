@@ -14,7 +14,7 @@ mod build;
 mod common;
 mod context;
 mod execution;
-mod frame;
+mod family; mod frame;
 mod hash_join;
 mod hooks;
 mod index_build;
@@ -42,7 +42,7 @@ mod write;
 
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
 pub use hooks::Host;
-pub use index_build::{build_index, complete_index, find_wrong_value, last_row, rewrite_rows};
+pub use index_build::{build_index, complete_index, find_misfit, find_wrong_value, last_row, rewrite_rows};
 pub use rivals::{exclusion_operator, recheck_entry};
 pub use spool::Spool;
 pub use table::{about_table, describe_key};

@@ -3,10 +3,10 @@
 //! The row's partners in the join are still in their registers, so that second look is only this: load the newest
 //! version over the old one, and evaluate the conditions again. The old values go back before the input moves on.
 
-use base::{Error, Result, RowId, error};
+use base::{Error, Result, RowId, error, Oid};
 use expr::{Program, Register};
 use ir::{LockStrength, LockWait, RowLock};
-use storage::{RowLockMode, Tree, Verdict};
+use storage::{RowLockMode, Tree, Verdict, Snapshot};
 use types::Value;
 
 use crate::context::{Context, Input, Operator};
@@ -31,12 +31,22 @@ impl Target {
         self.tree.as_ref().expect("only a table's rows are locked")
     }
 
-    pub fn load_locked(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
-        let mut row = Vec::new();
-        let writer = cx.host.txn().get_locked(self.tree(), id, &mut row)?;
-        self.decoder.set_writer(writer.ok_or_else(|| Error::internal("a locked row is gone"))?, cx.registers);
-        self.decoder.decode(id, &row, cx.registers)
-    }
+    /// If it is a family, the member that has the current row.
+#[inline]
+fn member(&self, cx: &mut Context<'_>) -> Result<Option<Target>> {
+let Some(register) = self.decoder.member else { return Ok(None) };
+let table = cx.host.catalog().table(Oid(cx.registers[register].as_int() as u32)).cloned();
+let table = table.ok_or_else(|| Error::internal("a locked table is gone"))?;
+let tree = table.tree().map(|tree| cx.host.txn().engine().tree(tree)).transpose()?;
+Ok(Some(Target { tree, decoder: self.decoder.for_member(&table) })) }
+
+/// With no snapshot, the newest version of a row that we have locked.
+pub fn load(&self, id: RowId, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<()> {
+if let Some(member) = self.member(cx)? { return member.load(id, snapshot, cx); }
+let (mut row, txn) = (Vec::new(), cx.host.txn());
+let writer = match snapshot { Some(snapshot) => txn.get(self.tree(), id, snapshot, &mut row)?, None => txn.get_locked(self.tree(), id, &mut row)?, };
+self.decoder.set_writer(writer.ok_or_else(|| Error::internal("a row that is to be changed is gone"))?, cx.registers);
+self.decoder.decode(id, &row, cx.registers) }
 
     pub fn blank(&self, cx: &mut Context<'_>) {
         self.decoder.registers().for_each(|register| cx.registers[register] = Value::Null);
@@ -57,7 +67,7 @@ impl Recheck {
     /// Loads the newest version of a row that we have locked.
     pub fn reload(&mut self, target: &Target, cx: &mut Context<'_>) -> Result<()> {
         self.save(target, cx);
-        target.load_locked(target.decoder.row_id(cx.registers), cx)
+        target.load(target.decoder.row_id(cx.registers), None, cx)
     }
 
     /// Makes it look as if there were no such row.
@@ -118,8 +128,8 @@ impl LockRows {
                 LockStrength::NoKeyUpdate => RowLockMode::NoKeyUpdate,
                 LockStrength::Update => RowLockMode::Update,
             };
-            let id = target.decoder.row_id(cx.registers);
-            match cx.host.txn().lock_row(target.tree(), id, cx.snapshot, mode, lock.wait == LockWait::Wait)? {
+            let (id, member) = (target.decoder.row_id(cx.registers), target.member(cx)?);
+            match cx.host.txn().lock_row(member.as_ref().unwrap_or(target).tree(), id, cx.snapshot, mode, lock.wait == LockWait::Wait)? {
                 Verdict::Done => {}
                 Verdict::Updated => {
                     self.recheck.reload(target, cx)?;

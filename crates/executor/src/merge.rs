@@ -60,8 +60,8 @@ impl Merge {
             let Some(verdict) = change.apply(&self.target, snapshot.take(), cx)? else { break };
             match verdict {
                 Verdict::Done => {
-                    cx.registers[self.label].set_text(if change.new.is_some() { "UPDATE" } else { "DELETE" });
-                    cx.set_null(if change.new.is_some() { &[] } else { &self.new_registers });
+                    cx.registers[self.label].set_text(if change.is_update() { "UPDATE" } else { "DELETE" });
+                    cx.set_null(if change.is_update() { &[] } else { &self.new_registers });
                     return Ok(true);
                 }
                 Verdict::Updated => {

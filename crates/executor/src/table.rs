@@ -14,6 +14,7 @@ use crate::Host;
 use crate::context::Context;
 use crate::keys::{KeyEncoder, key_column};
 use crate::rivals::Rivalry;
+use crate::family::Fit;
 
 /// How much of each value a "Failing row" shows.
 const SHOWN_BYTES: usize = 64;
@@ -25,13 +26,18 @@ pub struct RowMaker {
     /// Positions in the table.
     pub not_null: Vec<usize>,
     pub checks: Vec<(String, Program)>,
+/// Each raises its own error.
+pub policies: Vec<Program>,
+/// If the table is a partition.
+pub fits: Vec<Fit>,
 }
 
 impl RowMaker {
     /// Holds the row in the registers to the constraints.
     #[inline]
     pub fn check(&self, cx: &mut Context<'_>) -> Result<()> {
-        let table = &self.table.name;
+        self.policies.iter().try_for_each(|policy| policy.run(cx))?;
+let table = &self.table.name;
         if let Some(&position) = self.not_null.iter().find(|&&at| cx.registers[self.columns[at].0].is_null()) {
             let column = &self.table.columns[position].name;
             let error = error!(
@@ -44,11 +50,19 @@ impl RowMaker {
             if let Value::Bool(false) = condition.value(cx)? {
                 let error =
                     error!(CHECK_VIOLATION, "new row for relation \"{table}\" violates check constraint \"{name}\"");
-                return Err(self.failing_row(error.constraint(name), cx)?);
-            }
-        }
-        Ok(())
-    }
+                return Err(self.failing_row(error.constraint(name), cx)?); } }
+self.require_fit(&self.fits, cx) }
+
+/// A family has only the checks of policies and views. The member that stores the row has the constraints.
+pub fn check_for_family(&self, cx: &mut Context<'_>) -> Result<()> {
+self.policies.iter().chain(self.checks.iter().map(|(_, condition)| condition)).try_for_each(|check| check.run(cx)) }
+
+#[inline]
+pub fn require_fit(&self, fits: &[Fit], cx: &mut Context<'_>) -> Result<()> {
+for fit in fits { if !fit.holds(cx)? {
+let error = error!(CHECK_VIOLATION, "new row for relation \"{}\" violates partition constraint", self.table.name);
+return Err(self.failing_row(error, cx)?); } }
+Ok(()) }
 
     #[inline]
     pub fn encode(&self, registers: &[Value], out: &mut Vec<u8>) {

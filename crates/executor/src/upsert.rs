@@ -1,6 +1,6 @@
 //! INSERT ... ON CONFLICT.
 
-use base::{Result, RowId, error};
+use base::{Result, RowId, error, Oid};
 use expr::Program;
 use storage::{RowLockMode, Verdict};
 
@@ -10,21 +10,25 @@ use crate::table::Indexer;
 use crate::write::{Change, NewRow};
 
 pub struct Upsert {
-    pub input: Input,
-    pub target: Target,
-    pub new: NewRow,
-    /// Positions among the new row's indexes.
-    pub arbiters: Vec<usize>,
-    pub update: Option<ConflictUpdate>,
-}
+    pub input: Input, pub attempt: Attempt, pub update: Option<ConflictUpdate>, }
+
+/// Inserts a row, or finds the one that is in its way.
+pub struct Attempt { pub target: Target, pub new: NewRow,
+/// Positions among the new row's indexes.
+pub arbiters: Vec<usize>, }
+
+#[derive(Clone, Copy)]
+pub enum Outcome { Skipped, Inserted,
+/// It is locked. `is_seen` if its newest version is the snapshot's.
+Rival { table: Oid, id: RowId, is_seen: bool }, }
 
 pub struct ConflictUpdate {
     pub copy_excluded: Program,
     pub filter: Option<Program>,
-    pub change: Change,
+    pub change: Change, pub lock: RowLockMode,
 }
 
-impl Upsert {
+impl Attempt {
     /// The position and the key of each arbiter in which the new row could conflict.
     fn contested(&self, cx: &Context<'_>) -> Vec<(usize, &Indexer)> {
         let arbiters = self.arbiters.iter().map(|&position| (position, &self.new.indexes[position]));
@@ -61,7 +65,8 @@ impl Upsert {
                 return Ok(None);
             }
         }
-        let mut others = self
+        self.target.tree().tally(storage::Tally::Inserted, 1);
+let mut others = self
             .new
             .indexes
             .iter()
@@ -70,41 +75,44 @@ impl Upsert {
         others.try_for_each(|(_, index)| index.insert(id, cx)).map(|()| Some(id))
     }
 
-    /// Says whether a row was written.
-    fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        if !self.new.make(cx)? {
-            return Ok(false);
-        }
-        let mut locked = None;
-        let (rival, update, snapshot) = loop {
-            runtime::breathe()?;
-            let Some(rival) = self.find_rival(cx)? else {
-                let Some(id) = self.try_insert(cx)? else { continue };
-                self.target.blank(cx);
-                return self.new.stored_as(id, cx).map(|()| true);
-            };
-            let Some(update) = &mut self.update else {
-                return cx.host.txn().require_unchanged(self.target.tree(), rival, cx.snapshot).map(|()| false);
-            };
-            let assigns_key = update.change.old.iter().any(|index| index.entry.index.unique);
-            let mode = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
-            match cx.host.txn().lock_row(self.target.tree(), rival, cx.snapshot, mode, true)? {
-                // While we waited for the lock, the row may have given up the key.
-                Verdict::Updated if locked.replace(rival) != Some(rival) => {}
-                Verdict::Updated => break (rival, update, None),
-                // With the snapshot, the update will notice if one of its own expressions has changed the row.
-                Verdict::Done => break (rival, update, Some(cx.snapshot)),
-                Verdict::Deleted | Verdict::Busy => {}
+    /// With no mode to `lock` a rival in, the row is skipped.
+pub fn run(&mut self, lock: Option<RowLockMode>, cx: &mut Context<'_>) -> Result<Outcome> {
+if let NewRow { router: Some(router), maker, hooks, .. } = &mut self.new {
+maker.compute.run(cx)?;
+let outcome = router.attempt(maker, lock, cx)?;
+return hooks.iter_mut().filter(|_| matches!(outcome, Outcome::Inserted)).try_for_each(|hooks| hooks.after(cx)).map(|()| outcome);
+} else if !self.new.make(cx)? { return Ok(Outcome::Skipped); }
+let (table, mut locked) = (self.target.decoder.table().oid, None);
+loop {
+runtime::breathe()?;
+let Some(id) = self.find_rival(cx)? else {
+let Some(id) = self.try_insert(cx)? else { continue };
+return self.new.stored_as(id, cx).map(|()| Outcome::Inserted); };
+let Some(mode) = lock else { return cx.host.txn().require_unchanged(self.target.tree(), id, cx.snapshot).map(|()| Outcome::Skipped); };
+match cx.host.txn().lock_row(self.target.tree(), id, cx.snapshot, mode, true)? {
+// While we waited for the lock, the row may have given up the key.
+Verdict::Updated if locked.replace(id) != Some(id) => {}
+verdict @ (Verdict::Updated | Verdict::Done) => return Ok(Outcome::Rival { table, id, is_seen: verdict == Verdict::Done }),
+Verdict::Deleted | Verdict::Busy => {}
                 Verdict::ChangedByMe => {
                     return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
                         .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
                 }
             }
-        };
-        self.target.load_locked(rival, cx)?;
-        update.copy_excluded.run(cx)?;
-        Ok(cx.holds(&update.filter)? && update.change.apply(&self.target, snapshot, cx)? == Some(Verdict::Done))
-    }
+        } } }
+
+impl Upsert {
+/// Says whether a row was written.
+fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+let (outcome, target) = (self.attempt.run(self.update.as_ref().map(|update| update.lock), cx)?, &self.attempt.target);
+let (Outcome::Rival { table, id, is_seen }, Some(update)) = (outcome, &mut self.update) else {
+target.blank(cx);
+return Ok(matches!(outcome, Outcome::Inserted)); };
+target.decoder.member.inspect(|&member| cx.registers[member] = table.into());
+target.load(id, None, cx)?;
+update.copy_excluded.run(cx)?;
+// With the snapshot, the update will notice if one of its own expressions has changed the row.
+Ok(cx.holds(&update.filter)? && update.change.apply(target, is_seen.then_some(cx.snapshot), cx)? == Some(Verdict::Done)) }
 }
 
 impl Operator for Upsert {
@@ -122,7 +130,7 @@ impl Operator for Upsert {
     }
 
     fn close(&mut self) {
-        self.new.close();
+        self.attempt.new.close();
         self.update.iter_mut().for_each(|update| update.change.close());
         self.input.close();
     }

@@ -10,6 +10,7 @@ use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::memory::recycle;
 use crate::table::{Indexer, RowMaker};
+use crate::family::{Router, FamilyChange};
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
@@ -23,6 +24,10 @@ pub struct NewRow {
     pub bytes: Vec<u8>,
     /// Those of an insert or an update.
     pub hooks: Option<Box<RowHooks>>,
+/// If the table has descendants, one of which is to store the row.
+pub router: Option<Box<Router>>,
+/// Whether an ancestor can take a row that no longer belongs here, and whether the last one was such.
+pub may_leave: bool, pub has_left: bool,
 }
 
 impl NewRow {
@@ -35,7 +40,10 @@ impl NewRow {
         {
             return Ok(false);
         }
-        self.maker.check(cx)?;
+        if self.may_leave {
+self.has_left = !self.maker.fits.iter().try_fold(true, |all, fit| fit.holds(cx).map(|holds| all && holds))?;
+if self.has_left { return Ok(false); } }
+self.maker.check(cx)?;
         self.bytes.clear();
         self.maker.encode(cx.registers, &mut self.bytes);
         self.indexes.iter_mut().try_for_each(|index| index.see_row(cx)).map(|()| true)
@@ -51,7 +59,10 @@ impl NewRow {
     /// A view has no tree: its triggers do the work. Says whether there is a new row.
     #[inline]
     pub fn insert(&mut self, tree: Option<&Tree>, cx: &mut Context<'_>) -> Result<bool> {
-        if !self.make(cx)? {
+if let Some(router) = &mut self.router {
+self.maker.compute.run(cx)?;
+return if router.insert(&self.maker, cx)? { self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx)).map(|()| true) } else { Ok(false) }; }
+if !self.make(cx)? {
             return Ok(false);
         }
         let id = tree.map_or(Ok(RowId(0)), |tree| cx.host.txn().insert(tree, &self.bytes))?;
@@ -61,7 +72,7 @@ impl NewRow {
     }
 
     pub fn close(&mut self) {
-        recycle(&mut self.bytes);
+        recycle(&mut self.bytes); self.router.iter_mut().for_each(|router| router.close());
         self.indexes.iter_mut().for_each(|index| index.entry.key.close());
     }
 }
@@ -91,10 +102,10 @@ impl Inserter {
             let rows: Vec<&[u8]> = (0..self.pending.len()).map(|number| self.pending.get(number)).collect();
             cx.host.txn().insert_many(tree, &rows)?;
             tree.tally(Tally::Inserted, rows.len() as u64);
-            self.pending.clear();
-        }
-        Ok(())
-    }
+            self.pending.clear(); }
+self.new.router.iter_mut().try_for_each(|router| router.flush(cx)) }
+
+pub fn close(&mut self) { self.pending.close(); self.new.close(); }
 }
 
 pub struct Insert {
@@ -117,14 +128,13 @@ impl Operator for Insert {
     }
 
     fn close(&mut self) {
-        self.inserter.pending.close();
-        self.inserter.new.close();
+        self.inserter.close();
         self.input.close();
     }
 }
 
 /// Updates the current row, or with no new one deletes it.
-pub struct Change {
+#[derive(Default)] pub struct Change {
     /// In an update, these match the new row's one for one.
     pub old: Vec<Indexer>,
     pub new: Option<NewRow>,
@@ -134,6 +144,10 @@ pub struct Change {
     pub is_watched: bool,
     /// Whether only a trigger can have been at a row before us in this statement.
     pub is_sole_writer: bool,
+/// Whether a delete is the first half of a move to another partition.
+pub is_move: bool,
+/// If the table has descendants. It then does all the work.
+pub family: Option<Box<FamilyChange>>,
 }
 
 impl Change {
@@ -149,7 +163,8 @@ impl Change {
         match &target.tree {
             Some(tree) if !self.is_watched => self.write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
             Some(tree) => self.lock_and_write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
-            None => {
+            None if let Some(family) = &mut self.family => family.apply(snapshot, cx),
+None => {
                 let is_done = match &mut self.new {
                     Some(new) => new.insert(None, cx)?,
                     None => self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))?,
@@ -223,7 +238,8 @@ impl Change {
         if !self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))? {
             return Ok(None);
         }
-        let verdict = cx.host.txn().delete(tree, id, snapshot)?;
+        let txn = cx.host.txn();
+let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }?;
         if verdict == Verdict::Done {
             tree.tally(Tally::Deleted, 1);
             self.old.iter().try_for_each(|index| index.delete(id, cx))?;
@@ -232,9 +248,11 @@ impl Change {
         Ok(Some(verdict))
     }
 
-    pub fn close(&mut self) {
+    pub fn is_update(&self) -> bool { self.new.is_some() || self.family.as_ref().is_some_and(|family| family.maker.is_some()) }
+
+pub fn close(&mut self) {
         self.old.iter_mut().for_each(|index| index.entry.key.close());
-        self.new.iter_mut().for_each(NewRow::close);
+        self.new.iter_mut().for_each(NewRow::close); self.family.iter_mut().for_each(|family| family.close());
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Registers {
 }
 
 impl Registers {
+
+
     #[inline]
     pub fn set_parameters(&mut self, parameters: &[Value]) {
         for (slot, value) in self.values[self.parameters.clone()].iter_mut().zip(parameters) {
@@ -74,7 +76,9 @@ impl Compiler {
         Compiler { registers, steps: Vec::new(), items: Vec::new() }
     }
 
-    pub fn finish(self) -> Registers {
+    pub fn parameters(&self) -> Range<Register> { self.registers.parameters.clone() }
+
+pub fn finish(self) -> Registers {
         self.registers
     }
 

@@ -1,6 +1,8 @@
 //! The hash functions that applications call, for advisory locks and for sharding. Their values are PostgreSQL's.
 
 use types::string::unpadded;
+use types::{Type, Value, oid, Order};
+use types::key::KeyColumn;
 
 use crate::{Function, builtins};
 
@@ -61,4 +63,54 @@ fn lookup3(bytes: &[u8], seed: i64) -> i64 {
         state[x] = (state[x] ^ state[y]).wrapping_sub(state[y].rotate_left(rotation));
     }
     i64::from(state[1]) << 32 | i64::from(state[2])
+}
+
+/// Decides the partition of a key. For the usual types of keys it is PostgreSQL's, so that a dump of one partition fits
+/// the same partition here.
+pub fn partition_hash<'a>(key: impl Iterator<Item = (Type, &'a Value)>) -> u64 {
+    const SEED: i64 = 0x7A5B_2236_7996_DCFD;
+    let combined = |sum: u64, hash: u64| sum ^ hash.wrapping_add(0x49A0_F4DD_15E5_A8E3).wrapping_add(sum << 54).wrapping_add(sum >> 7);
+    key.filter(|(_, value)| !value.is_null()).map(|(ty, value)| of_value(ty.base(), value, SEED) as u64).fold(0, combined)
+}
+
+fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
+    match (value, ty.def().order) {
+        (&Value::Bool(b), _) => of_integer(b.into(), seed),
+        (&Value::Int(n), _) if ty.oid == oid::OID => of_integer((n as i32).into(), seed),
+        (&Value::Int(n), _) => of_integer(n, seed),
+        (&Value::Float(0.0), _) => seed,
+        (&Value::Float(x), _) => lookup3(&if x.is_nan() { f64::NAN } else { x }.to_le_bytes(), seed),
+        (Value::Numeric(n), _) => of_numeric(&n.to_string(), seed),
+        (Value::Interval(span), _) => of_integer(span.span_micros() as i64, seed),
+        (Value::Text(text), order) if ty.derivation().collation().is_none_or(|it| it.spec().deterministic) => {
+            let is_padded = matches!(order, Order::PaddedText | Order::Collated { padded: true, .. });
+            lookup3(if is_padded { unpadded(text) } else { text }.as_bytes(), seed)
+        }
+        (Value::Bytes(bytes), Order::Bytes) => lookup3(bytes, seed),
+        (Value::Array(array), _) => array.items.iter().fold(1i64, |sum, item| {
+            sum.wrapping_mul(31).wrapping_add(if item.is_null() { 0 } else { of_value(array.element.ty().base(), item, seed) })
+        }),
+        (_, order) => {
+            let mut key = Vec::new();
+            KeyColumn::ascending(order).encode(value, &mut key);
+            lookup3(&key, seed)
+        }
+    }
+}
+
+/// Its significant digits in base 10,000, and the weight of the first. The sign does not count.
+fn of_numeric(text: &str, seed: i64) -> i64 {
+    if text.contains(char::is_alphabetic) {
+        return seed;
+    }
+    let (whole, fraction) = text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
+    let padding = |part: &str| "0".repeat(part.len().next_multiple_of(4) - part.len());
+    let decimals = [&padding(whole), whole, fraction, &padding(fraction)].concat();
+    let digit = |four: &[u8]| four.iter().fold(0, |digit, byte| digit * 10 + u16::from(byte - b'0'));
+    let digits = Vec::from_iter(decimals.as_bytes().chunks(4).map(digit));
+    let Some((first, last)) = digits.iter().position(|&it| it != 0).zip(digits.iter().rposition(|&it| it != 0)) else {
+        return seed.wrapping_sub(1);
+    };
+    let weight = whole.len().div_ceil(4) as i64 - 1 - first as i64;
+    lookup3(&Vec::from_iter(digits[first..=last].iter().flat_map(|digit| digit.to_le_bytes())), seed) ^ weight
 }

@@ -42,7 +42,7 @@ pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
     Width, WindowFunction,
 };
-pub use range::range_constructors;
+pub use hash::partition_hash; pub use range::range_constructors;
 pub use record::RECORD_ARRAYS;
 pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, spreading};
 pub use system::SERVER_VERSION;

@@ -51,7 +51,7 @@ impl Place {
                 Place::whole(&relations::PG_ATTRDEF, catalog.table(oid)?.columns[position].default.as_ref()?.oid)
             }
             (_, Part::Constraint(oid)) => Place::whole(&constraints::PG_CONSTRAINT, oid),
-            (_, Part::Trigger(oid)) => Place::whole(&constraints::PG_TRIGGER, oid),
+            (_, Part::Policy(oid)) => Place::whole(&crate::families::PG_POLICY, oid), (_, Part::Trigger(oid)) => Place::whole(&constraints::PG_TRIGGER, oid),
         })
     }
 }
@@ -75,6 +75,9 @@ fn translate(
     };
     Some(match (object, dependent.part) {
         (Object::Comment(_), _) => return None,
+(Object::Table(_), Part::Whole) if on.object == dependent.object => (to, from, b'i'),
+(Object::Index(index), _) if index.parent == Some(on.object) => (from, to, b'P'),
+(Object::Table(table), Part::Constraint(_) | Part::Trigger(_)) if is_automatic && table.partition_of() == Some(on.object) => (from, to, b'P'),
         (Object::Table(_), Part::Default(_)) if is_identity(dependent) => return None,
         (Object::Table(table), Part::Whole) if table.sequence().is_some() && is_identity(on) => (from, to, b'i'),
         (Object::Table(table), Part::Whole)
@@ -106,7 +109,7 @@ fn inner_ties(object: &Object) -> Vec<Tie> {
             ties.extend((row.oid != NO_OID).then_some(if is_composite { (own, row, b'i') } else { (row, own, b'i') }));
             ties.extend(table.query().map(|query| (Place::whole(&relations::PG_REWRITE, query.oid), own, b'i')));
             ties.extend(table.triggers.iter().map(|it| (Place::whole(&constraints::PG_TRIGGER, it.oid), own, b'a')));
-            for (position, column) in table.live_columns().filter(|(_, column)| !column.is_identity()) {
+            ties.extend(table.security.policies.iter().map(|it| (Place::whole(&crate::families::PG_POLICY, it.oid), own, b'a'))); for (position, column) in table.live_columns().filter(|(_, column)| !column.is_identity()) {
                 let (on, kind) =
                     (Place { column: position as i32 + 1, ..own }, if column.is_computed() { b'i' } else { b'a' });
                 ties.extend(

@@ -8,7 +8,7 @@ mod declare;
 mod declared;
 pub mod definitions;
 mod dependencies;
-mod fixed;
+mod families; mod fixed;
 mod locks;
 mod names;
 mod relations;
@@ -43,7 +43,7 @@ static TABLES: &[&VirtualTable] = &[
     &dependencies::PG_DESCRIPTION,
     &dependencies::PG_SHDEPEND,
     &dependencies::PG_SHDESCRIPTION,
-    &fixed::PG_AM,
+    &families::PG_INHERITS, &families::PG_PARTITIONED_TABLE, &families::PG_POLICY, &fixed::PG_AM,
     &fixed::PG_COLLATION,
     &fixed::PG_EXTENSION,
     &fixed::PG_LANGUAGE,

@@ -43,7 +43,7 @@ impl<'a> Relation<'a> {
 
     fn kind(self) -> u8 {
         match (self.index, &self.table.rows) {
-            (Some(_), _) => b'i',
+            (Some(_), _) if self.table.is_partitioned() => b'I', _ if self.table.is_partitioned() => b'p', (Some(_), _) => b'i',
             _ if self.table.materialized.is_some() => b'm',
             (None, Rows::Virtual(table)) if table.is_view => b'v',
             (None, Rows::View(_)) => b'v',
@@ -117,7 +117,7 @@ fn missing_value(column: &Column) -> Option<Array> {
     (!column.missing.is_null()).then(|| Array::new(column.ty.def(), vec![column.missing.clone()]))
 }
 
-fn operator_classes(index: &Index, table: &Table) -> impl Iterator<Item = Oid> {
+pub fn operator_classes(index: &Index, table: &Table) -> impl Iterator<Item = Oid> {
     index
         .keys
         .iter()
@@ -125,7 +125,7 @@ fn operator_classes(index: &Index, table: &Table) -> impl Iterator<Item = Oid> {
 }
 
 /// Zero stands for an expression.
-fn attribute_numbers(index: &Index) -> impl Iterator<Item = i16> {
+pub fn attribute_numbers(index: &Index) -> impl Iterator<Item = i16> {
     let positions = index.keys.iter().map(IndexKey::column).chain(index.include.iter().copied().map(Some));
     positions.map(|position| position.map_or(0, |position| position as i16 + 1))
 }
@@ -148,7 +148,7 @@ virtual_table! {
             None if matches!(relation.kind(), b'r' | b'm') => HEAP,
             None => NO_OID,
         },
-        relfilenode: OID = object.storage().map_or(NO_OID, |(tree, _)| Oid(tree.0 as u32)),
+        relfilenode: OID = object.storage().filter(|_| !table.is_partitioned()).map_or(NO_OID, |(tree, _)| Oid(tree.0 as u32)),
         reltablespace: OID = relation.tablespace(),
         relpages: INT4 = object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
         reltuples: FLOAT4 = match ask(env, "pg_stat_get_live_tuples", &[&table.oid.into()])? {
@@ -170,18 +170,19 @@ virtual_table! {
         relchecks: INT2 = relation.checks() as i16,
         relhasrules: BOOL = matches!(relation.kind(), b'v' | b'm'),
         relhastriggers: BOOL = relation.has_triggers(catalog),
-        relhassubclass: BOOL = false,
-        relrowsecurity: BOOL = false,
-        relforcerowsecurity: BOOL = false,
+        relhassubclass: BOOL =
+            catalog.children_of(object.oid()).next().is_some() || catalog.partitions_of_index(object.oid()).next().is_some(),
+        relrowsecurity: BOOL = index.is_none() && table.security.is_enabled,
+        relforcerowsecurity: BOOL = index.is_none() && table.security.is_forced,
         relispopulated: BOOL = index.is_some() || table.materialized.as_ref().is_none_or(|it| it.is_populated),
         relreplident: CHAR = letter(relation.replica_identity()),
-        relispartition: BOOL = false,
+        relispartition: BOOL = index.map_or(table.bound.is_some(), |index| index.parent.is_some()),
         relrewrite: OID = NO_OID,
         relfrozenxid: XID = 0,
         relminmxid: XID = 0,
-        relacl: ACLITEM_ARRAY = acl(catalog, &table.acl).filter(|_| !matches!(relation.kind(), b'i' | b'c')),
+        relacl: ACLITEM_ARRAY = acl(catalog, &table.acl).filter(|_| !matches!(relation.kind(), b'i' | b'I' | b'c')),
         reloptions: TEXT_ARRAY = text_array(index.map_or(&table.options, |index| &index.options)),
-        relpartbound: PG_NODE_TREE = NULL,
+        relpartbound: PG_NODE_TREE = (index.is_none() && table.bound.is_some()).then(|| Tree::Bound.of(table.oid)),
     }
 }
 
@@ -213,8 +214,11 @@ virtual_table! {
             _ => 0,
         }),
         attisdropped: BOOL = column.dropped,
-        attislocal: BOOL = true,
-        attinhcount: INT2 = 0,
+        attislocal: BOOL = column.is_local,
+        attinhcount: INT2 = match usize::try_from(number - 1) {
+            Ok(position) if relation.index.is_none() => catalog.column_inheritances(relation.table, position) as i16,
+            _ => 0,
+        },
         attcollation: OID = collation(column.ty.def()),
         attstattarget: INT2 = column.tuning.statistics,
         attacl: ACLITEM_ARRAY = acl(catalog, &column.acl),

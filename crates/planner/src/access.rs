@@ -31,9 +31,14 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<(Node, bool)> {
-        if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, wanted)? {
+if !table.policies.is_empty() {
+let (table, early, late) = self.screened(table, &conditions)?;
+return self.access(&table, early, wanted).map(|(node, is_ordered)| (node.filtered(late), is_ordered));
+} else if table.member.is_some() {
+return self.scan_family(table, &conditions, wanted, false).map(|found| found.expect("any scan will do")); }
+if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, wanted)? {
             if let Op::IndexScan(_, access) = &mut node.op {
-                access.by_row_id = !is_ordered && wanted.limit.is_none() && access.range.is_some();
+                access.by_row_id = !is_ordered && wanted.limit.is_none() && access.search.range.is_some();
             }
             return Ok((node, is_ordered));
         }
@@ -83,7 +88,11 @@ impl Planner<'_> {
         conditions: &[Expr],
         wanted: Wanted<'_>,
     ) -> Result<Option<(Node, bool)>> {
-        let usable = restrictions(table, conditions, self.occasion.facts)?;
+        if !table.policies.is_empty() {
+let (table, early, late) = self.screened(table, conditions)?;
+return Ok(self.search_table(&table, &early, wanted)?.map(|(node, is_ordered)| (node.filtered(late), is_ordered)));
+} else if table.member.is_some() { return self.scan_family(table, conditions, wanted, true); }
+let usable = restrictions(table, conditions, self.occasion.facts)?;
         let found = match table.table.rows {
             Rows::Virtual(definition) => virtual_search(table, definition, &usable, conditions),
             _ => row_id_search(table, &usable),

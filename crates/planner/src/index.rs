@@ -9,7 +9,7 @@ use functions::Comparison;
 use ir::{Expr, ExprKind, IndexTerms, Quantifier, SortKey, SortOrder, TableRef};
 
 use crate::analyze::{ColumnSet, columns_of, comparison_of, is_volatile, reads, same_key_form};
-use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, Node, Op, Scan};
+use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, Node, Op, Scan, KeySearch};
 use crate::variants::Fact;
 use crate::{Planner, cost, implied};
 
@@ -77,7 +77,8 @@ impl Planner<'_> {
 
     /// Whether no two rows have the same values of these expressions.
     pub(crate) fn is_unique_by(&mut self, table: &TableRef, exprs: &[Expr]) -> Result<bool> {
-        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique()) {
+        let has_heirs = table.member.is_some() && !table.table.is_partitioned();
+for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique() && !has_heirs) {
             let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
             if predicate.is_none() && keys.iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr))) {
                 return Ok(true);
@@ -222,6 +223,23 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr], facts: &[Fact]
     Ok(usable)
 }
 
+/// What the restrictions say of some keys, and the conditions that say it, each with whether it is then needless to test.
+pub fn key_search(keys: &[Expr], usable: &[Usable<'_>]) -> (KeySearch, Vec<(usize, bool)>) {
+let (mut search, mut used) = (KeySearch::default(), Vec::new());
+for key in keys {
+let on_key = || usable.iter().filter(|usable| is_same_key(key, usable.subject));
+let matches = on_key().filter_map(|usable| match &usable.restriction { Restriction::Match(key_match) => Some((usable.condition, key_match)), _ => None, });
+if let Some((condition, key_match)) = matches.min_by_key(|(_, found)| matches!(found, KeyMatch::AnyOf(_))) {
+search.prefix.push(key_match.clone()); used.push((condition, true)); continue; }
+for usable in on_key() {
+let range = search.range.get_or_insert_with(KeyRange::default);
+match &usable.restriction {
+Restriction::Bound { lower, bound, is_exact } => {
+if let end @ None = if *lower { &mut range.lower } else { &mut range.upper } { *end = Some(bound.clone()); used.push((usable.condition, *is_exact)); } }
+_ => used.push((usable.condition, true)), } }
+break; }
+(search, used) }
+
 fn candidate(
     index: &Arc<Index>,
     keys: Vec<Expr>,
@@ -229,43 +247,17 @@ fn candidate(
     usable: &[Usable<'_>],
     order: &[SortKey],
 ) -> Candidate {
-    let (mut prefix, mut range, mut used, mut look_ups) = (Vec::new(), None, Vec::new(), 1.0);
-    for key in &keys {
-        let on_key = || usable.iter().filter(|usable| is_same_key(key, usable.subject));
-        let matches = on_key().filter_map(|usable| match &usable.restriction {
-            Restriction::Match(key_match) => Some((usable.condition, key_match)),
-            _ => None,
-        });
-        if let Some((condition, key_match)) = matches.min_by_key(|(_, found)| matches!(found, KeyMatch::AnyOf(_))) {
-            look_ups *= if let KeyMatch::AnyOf(array) = key_match { cost::array_length(array).max(1.0) } else { 1.0 };
-            prefix.push(key_match.clone());
-            used.push((condition, true));
-            continue;
-        }
-        for usable in on_key() {
-            let range = range.get_or_insert_with(KeyRange::default);
-            match &usable.restriction {
-                Restriction::Bound { lower, bound, is_exact } => {
-                    if let end @ None = if *lower { &mut range.lower } else { &mut range.upper } {
-                        *end = Some(bound.clone());
-                        used.push((usable.condition, *is_exact));
-                    }
-                }
-                _ => used.push((usable.condition, true)),
-            }
-        }
-        break;
-    }
-    let unique = index.is_always_unique()
-        && prefix.len() == keys.len()
+    let (search, used) = key_search(&keys, usable);
+let prefix = &search.prefix;
+let choices = |key_match: &KeyMatch| if let KeyMatch::AnyOf(array) = key_match { cost::array_length(array).max(1.0) } else { 1.0 };
+let look_ups = prefix.iter().map(choices).product();
+let unique = index.is_always_unique() && prefix.len() == keys.len()
         && !prefix.iter().any(|found| matches!(found, KeyMatch::Null));
     let single = unique && prefix.iter().all(|found| matches!(found, KeyMatch::Equal(_)));
     let mut access = IndexAccess {
         index: Arc::clone(index),
         keys,
-        covers: None,
-        prefix,
-        range,
+        covers: None, search,
         backward: false,
         by_row_id: false,
         single,
@@ -279,7 +271,7 @@ fn candidate(
 impl IndexAccess {
     /// Whether to read the index backward to get `order`, if either way gives it.
     fn direction(&self, table: &TableRef, order: &[SortKey]) -> Option<bool> {
-        let is_fixed = |at: usize| matches!(self.prefix.get(at), Some(KeyMatch::Equal(_) | KeyMatch::Null));
+        let is_fixed = |at: usize| matches!(self.search.prefix.get(at), Some(KeyMatch::Equal(_) | KeyMatch::Null));
         let is_key = |at: usize, wanted: &SortKey| self.keys[at].kind == ExprKind::Column(wanted.column);
         let mut varying = (0..self.keys.len()).filter(|&at| !is_fixed(at));
         let mut backward = None;
@@ -290,8 +282,8 @@ impl IndexAccess {
             let stored = SortOrder { descending: key.descending, nulls_first: key.nulls_first };
             let given = if reverse { stored.reversed() } else { stored };
             let not_null =
-                table.columns.binary_search(&wanted.column).is_ok_and(|position| table.table.is_never_null(position));
-            let no_nulls = not_null || at < self.prefix.len() + usize::from(self.range.is_some());
+                table.columns.iter().position(|&id| id == wanted.column).is_some_and(|position| table.table.is_never_null(position));
+            let no_nulls = not_null || at < self.search.prefix.len() + usize::from(self.search.range.is_some());
             if given.descending != wanted.order.descending || (given != wanted.order && !no_nulls) {
                 return None;
             }
@@ -299,7 +291,10 @@ impl IndexAccess {
         (!order.is_empty()).then_some(backward == Some(true))
     }
 
-    /// What the scan computes before it starts: the prefix's values, then the lower and the upper bound.
+    }
+
+impl KeySearch {
+/// What is computed before it starts: the prefix's values, then the lower and the upper bound.
     pub fn values(&self) -> impl Iterator<Item = &Expr> {
         let matched = self.prefix.iter().filter_map(|key_match| match key_match {
             KeyMatch::Null => None,

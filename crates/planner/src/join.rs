@@ -218,7 +218,7 @@ impl Planner<'_> {
         if let Some((table, restrictions)) = &table {
             if !node.is_single_row() {
                 let share = self.share(restrictions, &|column| defined.contains(&column))?;
-                node.rows = (self.table_rows(&table.table)? * share).max(1.0);
+                node.rows = (self.mention_rows(table)? * share).max(1.0);
             }
             if kind == JoinKind::Inner
                 && !wanted.order.is_empty()
@@ -264,7 +264,7 @@ impl Planner<'_> {
                 };
                 let own: Vec<_> = keys.iter().map(own).collect();
                 let rows =
-                    side.table.as_ref().map_or(Ok(side.node.rows), |(table, _)| self.table_rows(&table.table))?;
+                    side.table.as_ref().map_or(Ok(side.node.rows), |(table, _)| self.mention_rows(table))?;
                 if side.table.as_ref().map_or(Ok(false), |(table, _)| self.is_unique_by(table, &own))? {
                     unique_rows = unique_rows.max(rows);
                 }

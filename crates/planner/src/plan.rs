@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base::{Oid, TreeId};
-use catalog::Index;
+use catalog::{Index, Table};
 use functions::Function;
 use ir::{
     AggregateCall, Check, ColumnId, Columns, Computed, Expr, Frame, IndexTerms, Matching, OutputColumn, Quantifier,
@@ -17,7 +17,8 @@ use ir::{
 use storage::{LockMode, Tree};
 use types::Type;
 
-use crate::variants::Variants;
+use crate::variants::{Variants, Fact};
+use crate::partitions::PartitionMap;
 
 pub struct Plan {
     pub kind: StatementKind,
@@ -34,7 +35,9 @@ pub struct Plan {
     pub denial: Option<base::Error>,
     /// The tables to lock before it runs.
     pub locks: Vec<(Oid, LockMode)>,
-    pub root: Node,
+    /// Its scans of families, whose members are best locked before the snapshot is taken.
+pub families: Vec<FamilyScan>,
+pub root: Node,
     /// Where the root leaves each of `columns`.
     pub output: Vec<ColumnId>,
     pub subplans: Vec<Subplan>,
@@ -44,6 +47,8 @@ pub struct Plan {
     pub(crate) size_limits: Vec<(Tree, u64)>,
     pub(crate) trees: BTreeMap<TreeId, Tree>,
     pub(crate) variants: Option<Box<Variants>>,
+/// The oldest snapshot that can read all its indexes and tables.
+pub oldest_snapshot: u64,
 }
 
 /// Rows that are made once and read by any number of scans: an entry of WITH, or the last round of a recursion.
@@ -104,7 +109,8 @@ pub enum Op {
     },
     SeqScan(Scan),
     IndexScan(Scan, IndexAccess),
-    /// The rows with the ids in an array.
+    FamilyScan(Box<FamilyScan>),
+/// The rows with the ids in an array.
     RowIdScan(Scan, Expr),
     /// `reads` are those of the common plan at `index`.
     CommonScan {
@@ -247,10 +253,7 @@ pub struct IndexAccess {
     pub keys: Vec<Expr>,
     /// If set, the scan needs only these columns, which the leading keys hold. The table is then not read.
     pub covers: Option<Vec<ColumnId>>,
-    /// One for each of the leading key columns.
-    pub prefix: Vec<KeyMatch>,
-    /// On the column after them. It never holds NULL.
-    pub range: Option<KeyRange>,
+    pub search: KeySearch,
     pub backward: bool,
     /// Whether batches of rows are fetched in the order of their ids, which visits each page of the table once for a batch.
     pub by_row_id: bool,
@@ -259,6 +262,42 @@ pub struct IndexAccess {
     /// The conditions that the above stand for.
     pub conditions: Vec<Expr>,
 }
+
+#[derive(Clone, Debug, Default)]
+pub struct KeySearch {
+/// One for each of the leading key columns.
+pub prefix: Vec<KeyMatch>,
+/// On the column after them. It never holds NULL.
+pub range: Option<KeyRange>, }
+
+/// The tables that one with descendants stands for.
+#[derive(Debug)]
+pub enum Family {
+/// Any of them may be partitioned in turn.
+Partitions(PartitionMap),
+/// The table itself, and all that inherit from it.
+Heirs(Vec<Arc<Table>>), }
+
+#[derive(Clone, Debug)]
+pub struct FamilyScan {
+pub scan: Scan,
+pub family: Arc<Family>,
+pub mode: LockMode,
+/// Computed first, for all that follows to read.
+pub operands: Vec<Computed>,
+/// If there are any, only the partitions that one of them finds are read.
+pub searches: Vec<KeySearch>,
+/// For each member to apply, as it does the order.
+pub conditions: Vec<Expr>,
+pub order: Vec<SortKey>,
+/// Whether reading the members in turn keeps that order. If not, they are merged.
+pub is_sequential: bool,
+pub(crate) limit: Option<f64>,
+pub(crate) facts: Vec<Fact>, }
+
+/// A row belongs in `partition` if that is where the map sends its key.
+#[derive(Clone, Debug)]
+pub struct Fit { pub key: Vec<Expr>, pub map: Arc<PartitionMap>, pub partition: Oid, }
 
 #[derive(Clone, Debug)]
 pub enum KeyMatch {
@@ -305,7 +344,7 @@ pub struct Write {
     pub is_read: bool,
     /// Whether its input has no row of the table twice.
     pub meets_rows_once: bool,
-    pub hooks: Vec<ir::Hooks>,
+    pub hooks: Vec<ir::Hooks>, pub delegated: Option<ir::Delegated>,
     pub recheck: Vec<Recheck>,
 }
 
@@ -315,7 +354,7 @@ pub enum Method {
     /// `arbiters` are positions among the indexes of `insert`.
     Upsert {
         insert: Store,
-        arbiters: Vec<usize>,
+        arbiters: Vec<usize>, is_inferred: bool,
         update: Option<Box<ConflictUpdate>>,
     },
     Merge {
@@ -356,7 +395,12 @@ pub struct Store {
     pub row: TableRef,
     pub values: Vec<Computed>,
     pub checks: Vec<Check>,
-    /// Those that the write can affect.
+    pub fits: Vec<Fit>,
+/// The positions of the columns that an update assigns.
+pub assigned: Vec<usize>,
+/// If the table has descendants: they, and its partition key over `row`.
+pub routes: Option<(Arc<Family>, Vec<Expr>)>,
+/// Those that the write can affect.
     pub indexes: Vec<IndexUse>,
 }
 
@@ -393,9 +437,7 @@ impl Op {
     pub(crate) fn scan(&self) -> Option<&Scan> {
         match self {
             Op::SeqScan(scan) | Op::IndexScan(scan, _) | Op::RowIdScan(scan, _) | Op::VirtualScan { scan, .. } => {
-                Some(scan)
-            }
-            _ => None,
+                Some(scan) } Op::FamilyScan(family) => Some(&family.scan), _ => None,
         }
     }
 }

@@ -30,7 +30,8 @@ impl Planner<'_> {
                     }
                 }
             }
-            Op::NestedLoop { inner_columns, .. } => *inner_columns = from_input(1, needed),
+            // Its members test their conditions themselves.
+Op::FamilyScan(family) => prune_scan(&mut family.scan, needed), Op::NestedLoop { inner_columns, .. } => *inner_columns = from_input(1, needed),
             Op::HashJoin(join) => {
                 join.condition.iter().try_for_each(|condition| add_reads(condition, needed))?;
                 (join.probe_columns, join.build_columns) = (from_input(0, needed), from_input(1, needed));

@@ -24,8 +24,7 @@ pub(crate) struct Guard {
 }
 
 /// Something about an argument that would let an index serve.
-#[derive(Clone, PartialEq)]
-pub(crate) enum Fact {
+#[derive(Clone, Debug, PartialEq)] pub(crate) enum Fact {
     /// It is the constant that the index's predicate or key has in its place.
     Equals(usize, Value),
     /// It is a LIKE pattern that starts with plain text.
@@ -108,7 +107,7 @@ impl Variants {
             Some(plan) => plan,
             None => self.plan(host, u64::MAX, arguments).inspect(|plan| self.keep(signature, plan))?,
         };
-        let is_too_new = plan.variants.as_ref().is_some_and(|own| snapshot < own.oldest_snapshot);
+        let is_too_new = snapshot < plan.oldest_snapshot;
         if is_too_new { self.plan(host, snapshot, arguments).map(Some) } else { Ok(Some(plan)) }
     }
 

@@ -80,7 +80,7 @@ impl Cursor {
 
     /// For a plan that has been started.
     pub fn running(runner: Box<Runner>, tables: Vec<Oid>) -> Cursor {
-        let blank = Cursor::new(runner.planned.columns.as_deref().unwrap_or_default(), tables.len());
+        let blank = Cursor::new(runner.planned.columns.as_deref().unwrap_or_default(), 2 * tables.len());
         Cursor { runner: Some(runner), tables, ..blank }
     }
 
@@ -343,14 +343,15 @@ impl Context {
         self.cursors.open.values_mut().for_each(|cursor| cursor.serial = None);
     }
 
-    /// The id of the row of `table` that a cursor is on.
-    pub fn current_of(&mut self, name: &str, table: Oid) -> Result<Value> {
-        let cursor = self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?;
-        let mut mentions = cursor.tables.iter().zip(cursor.columns.len()..).filter(|&(&known, _)| known == table);
+    /// The `ctid` and the `tableoid` of the row that a cursor is on, in `table` or in an ancestor.
+pub fn current_of(&mut self, name: &str, table: Oid) -> Result<[Value; 2]> {
+let (cursor, lineage) = (self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?, self.catalog.current().lineage_of(table));
+let places = cursor.tables.iter().zip((cursor.columns.len()..).step_by(2));
+let mut mentions = places.filter(|&(&known, _)| lineage.iter().any(|table| table.oid == known));
         match (cursor.serial, mentions.next(), mentions.next()) {
             (None, ..) => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is held from a previous transaction"),
             (_, Some((_, column)), None) => match cursor.current()? {
-                Some(row) => Ok(row[column].clone()),
+                Some(row) => Ok([row[column].clone(), row[column + 1].clone()]),
                 None => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is not positioned on a row"),
             },
             _ => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is not a simply updatable scan of this table"),

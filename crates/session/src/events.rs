@@ -208,7 +208,7 @@ impl Events {
 impl executor::Host for Context {
     fn may_quote(&self, table: &Table, column: Option<usize>) -> bool {
         let (catalog, role, select) = (self.catalog.current(), self.identity.current, catalog::Privileges::SELECT);
-        catalog.table(table.oid).is_none_or(|table| match column {
+        !self.is_policed(table.oid) && catalog.table(table.oid).is_none_or(|table| match column {
             Some(_) => catalog.require_on_column(role, table, column, select).is_ok(),
             None => catalog.require(role, &catalog::Object::Table(table.clone()), select).is_ok(),
         })
@@ -337,7 +337,7 @@ impl Context {
                     let batch = &mut statement.batches[batch];
                     if !trigger.for_each_row && !batch.triggers.contains(&(trigger.oid, position)) {
                         return Ok(());
-                    } else if trigger.old_table.is_some() || trigger.new_table.is_some() {
+                    } else if trigger.has_transitions() {
                         (transitions, batch.is_closed) = (batch.rows.clone(), true);
                     }
                 }
@@ -396,7 +396,13 @@ impl Context {
                 if deferred && constraint.deferral == Deferral::NotDeferrable {
                     bail!(WRONG_OBJECT_TYPE, "constraint \"{}\" is not deferrable", name.name);
                 }
-                said.push((Some(constraint.oid), deferred));
+                // The copies in partitions go with it.
+let (mut meant, owner) = (vec![constraint.oid], catalog.owner_of(constraint.oid).map_or(Oid(0), |it| it.oid()));
+for partition in catalog.family_of(owner).into_iter().skip(1) {
+let of_triggers = partition.triggers.iter().filter(|it| it.parent.is_some() && it.name == name.name).filter_map(|it| it.constraint);
+let copies = partition.constraints.iter().filter(|it| it.parent.is_some_and(|parent| meant.contains(&parent)));
+meant.extend(Vec::from_iter(copies.map(|it| it.oid).chain(of_triggers))); }
+said.extend(meant.into_iter().map(|oid| (Some(oid), deferred)));
             }
         }
         self.events.queues().modes.extend(said);

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use base::{Error, Result, bail, error};
 use executor::Execution;
-use planner::{ExplainOptions, Format};
+use planner::{ExplainOptions, Format, Measures};
 use syntax::ast::{self, NamedOption};
 use types::Type;
 
@@ -95,13 +95,14 @@ impl Context {
         } else {
             (planned.plan.variant(cx, u64::MAX, &state.arguments)?.unwrap_or_else(|| planned.plan.clone()), None)
         };
-        let summary = if summary.unwrap_or(analyze) { &times[..] } else { &[] };
+        let members = if analyze { None } else { Some(Measures::of_members(&plan, &state.arguments, cx)?) };
+let summary = if summary.unwrap_or(analyze) { &times[..] } else { &[] };
         let settings = ExplainOptions {
             format,
             costs,
             verbose,
             timing: timing.unwrap_or(true),
-            measures: measures.as_ref(),
+            measures: measures.as_ref().or(members.as_ref()), 
             summary,
         };
         let rows: Vec<_> = planner::explain(&plan, &settings, cx)?.into_iter().map(|line| vec![line.into()]).collect();

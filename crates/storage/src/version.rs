@@ -27,7 +27,9 @@ impl Version {
     pub const COMPRESSED: u8 = 8;
     /// The body only says where the row is.
     pub const OUT_OF_LINE: u8 = 16;
-    /// The flags that describe the body.
+    /// The row was deleted to go on in another partition.
+pub const MOVED: u8 = 32;
+/// The flags that describe the body.
     pub const FORM: u8 = Version::COMPRESSED | Version::OUT_OF_LINE;
 
     /// Splits a value into its version and its body.

@@ -54,8 +54,8 @@ pub fn run(
 fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<Arc<Plan>> {
     binder::named_schema(host, &name)?;
     let table = binder::open_table(host, &name, LockMode::AccessShare)?;
-    if table.view().is_some() || table.sequence().is_some() {
-        return Err(base::error!(WRONG_OBJECT_TYPE, "cannot copy from \"{}\", which is not a table", table.name)
+    if table.view().is_some() || table.sequence().is_some() || table.is_partitioned() {
+        return Err(base::error!(WRONG_OBJECT_TYPE, "cannot copy from \"{}\", which has no rows of its own", table.name)
             .hint("Try the COPY (SELECT ...) TO variant."));
     }
     let paths: Vec<_> =

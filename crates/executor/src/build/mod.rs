@@ -2,7 +2,7 @@
 
 mod grouping;
 mod scans;
-mod writes;
+mod writes; mod families;
 
 use base::{Error, Result};
 use expr::{Compiler, Program, Register, Registers};
@@ -23,6 +23,9 @@ use crate::source::Append;
 use crate::spool::Saved;
 use crate::subplan::{Kind, Membership, Subplan};
 use crate::unary::{Filter, Gate, Limit, Materialize, Project, Unique};
+use crate::family::{Selector, FamilyScan};
+
+pub use families::Part;
 
 pub struct Builder<'a> {
     plan: &'a Plan,
@@ -58,7 +61,12 @@ impl<'a> Builder<'a> {
         Ok((self.compiler.finish(), subplans, commons))
     }
 
-    pub fn node(&mut self, node: &Node) -> Result<Input> {
+    /// For a plan with no subplans.
+pub fn into_registers(self) -> Registers { self.compiler.finish() }
+
+pub fn early_selectors(&mut self) -> Result<Vec<Selector>> { self.plan.families.iter().map(|scan| Selector::early(scan, &mut self.compiler)).collect() }
+
+pub fn node(&mut self, node: &Node) -> Result<Input> {
         base::stack::check()?;
         let mut operator = match (&node.op, &node.inputs[..]) {
             (Op::Append, inputs) => boxed(Append {
@@ -66,7 +74,10 @@ impl<'a> Builder<'a> {
                 current: 0,
             }),
             (Op::SeqScan(scan), _) if self.measures.is_none() => return self.seq_scan(scan, &node.filter),
-            (op, []) => self.leaf(op)?,
+            (Op::FamilyScan(scan), _) => {
+let measures = self.measures.as_mut().map(|measures| measures.members(node));
+boxed(FamilyScan::new(scan, self.plan, &mut self.compiler, measures)?) }
+(op, []) => self.leaf(op)?,
             (op, [input]) => self.unary(op, input)?,
             (op, inputs) => self.binary(op, &inputs[0], &inputs[1])?,
         };

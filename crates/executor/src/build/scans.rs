@@ -27,7 +27,7 @@ fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
 
 fn decoder(scan: &Scan) -> RowDecoder {
     let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
-    decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
+    decoder.writer = scan.needs_writer.then(|| scan.source.writer.index()); decoder.member = scan.source.member.map(ColumnId::index);
     decoder
 }
 
@@ -123,21 +123,21 @@ impl Builder<'_> {
     }
 
     pub(super) fn target(&self, scan: &Scan) -> Target {
-        Target { tree: scan.source.table.tree().map(|_| self.tree(&scan.source)), decoder: decoder(scan) }
+        Target { tree: scan.source.table.tree().filter(|_| scan.source.member.is_none()).map(|_| self.tree(&scan.source)), decoder: decoder(scan) }
     }
 
     fn search(&mut self, access: &IndexAccess) -> Result<Search> {
-        let (values, registers) = self.compiler.compile_each(access.values())?;
+        let (values, registers) = self.compiler.compile_each(access.search.values())?;
         let mut registers = registers.into_iter();
         let mut register = || registers.next().expect("each value has a register");
         let mut columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
-        let prefix = access.prefix.iter().zip(&mut columns).map(|(key_match, column)| match key_match {
+        let prefix = access.search.prefix.iter().zip(&mut columns).map(|(key_match, column)| match key_match {
             KeyMatch::Null => (column, Match::Null),
             KeyMatch::Equal(_) => (column, Match::Equal(register())),
             KeyMatch::AnyOf(_) => (column, Match::AnyOf(register(), Choices::default())),
         });
         let prefix = prefix.collect();
-        let range = access.range.as_ref().zip(columns.next()).map(|(range, column)| {
+        let range = access.search.range.as_ref().zip(columns.next()).map(|(range, column)| {
             let mut end = |bound: &Option<KeyBound>| bound.as_ref().map(|bound| (register(), bound.inclusive));
             let (lower, upper) = (end(&range.lower), end(&range.upper));
             Range { column, ends: if column.descending { [upper, lower] } else { [lower, upper] } }

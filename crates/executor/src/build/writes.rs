@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use base::Result;
 use catalog::Event;
-use ir::TableRef;
+use ir::{TableRef, Errand};
 use planner::plan::{self, IndexUse, Method, Scan, Store};
+use storage::RowLockMode;
 
 use super::{Builder, boxed, registers};
 use crate::context::Input;
@@ -14,7 +15,7 @@ use crate::keys::Keys;
 use crate::lock::{LockRows, Recheck, Step};
 use crate::merge::{Action, Arm, Merge};
 use crate::table::{IndexEntry, Indexer, RowMaker};
-use crate::upsert::{ConflictUpdate, Upsert};
+use crate::upsert::{ConflictUpdate, Upsert, Attempt};
 use crate::write::{Change, Insert, Inserter, Modify, NewRow};
 
 impl Builder<'_> {
@@ -36,19 +37,15 @@ impl Builder<'_> {
                 boxed(Insert { input, inserter: self.inserter(write, store, many_rows)? })
             }
             Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
-            Method::Upsert { insert, arbiters, update } => {
+            Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
-                    Ok(ConflictUpdate { copy_excluded, filter, change: self.change(write, &update.action)? })
+                    let assigns_key = update.action.old.iter().flatten().any(|used| used.index.unique);
+let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
+Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &update.action)? })
                 };
                 let update = update.as_deref().map(&mut build).transpose()?;
-                boxed(Upsert {
-                    input,
-                    target,
-                    new: self.new_row(write, insert, Event::Insert)?,
-                    arbiters: arbiters.clone(),
-                    update,
-                })
+                boxed(Upsert { input, attempt: self.attempt(write)?, update })
             }
             Method::Merge { arms, condition, source_presence, label } => boxed(Merge {
                 input,
@@ -57,7 +54,7 @@ impl Builder<'_> {
                 condition: self.compiler.compile(condition)?,
                 source_presence: source_presence.index(),
                 label: label.index(),
-                new_registers: registers(&[&write.new.columns[..], &[write.new.row_id, write.new.writer]].concat()),
+                new_registers: registers(&Vec::from_iter(write.new.columns.iter().copied().chain(write.new.system_columns()))),
                 recheck,
                 is_orphaned: false,
             }),
@@ -68,30 +65,36 @@ impl Builder<'_> {
         let action = match &arm.action {
             None => Action::Nothing,
             Some(plan::Action { old: None, store: Some(store) }) => {
-                Action::Insert(self.new_row(write, store, Event::Insert)?)
+                Action::Insert(self.inserter(write, store, false)?.new)
             }
             Some(action) => Action::Change(self.change(write, action)?),
         };
         Ok(Arm { when: arm.when, condition: self.optional(&arm.condition)?, action })
     }
 
-    fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
+    pub(super) fn attempt(&mut self, write: &plan::Write) -> Result<Attempt> {
+let &Method::Upsert { ref insert, ref arbiters, is_inferred, .. } = &write.method else { unreachable!("the write is an upsert") };
+let errand = Errand::Upsert { arbiters: arbiters.iter().map(|&at| insert.indexes[at].index.oid).collect(), is_inferred };
+let new = NewRow { router: self.router(insert, errand, false)?.map(Box::new), ..self.new_row(write, insert, Event::Insert)? };
+Ok(Attempt { target: self.target(&write.old), new, arbiters: arbiters.clone() }) }
+
+pub(super) fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
+let is_sole_writer = write.meets_rows_once && self.plan.commons.iter().all(|common| !common.changes_rows);
+if let Some(family) = self.family_change(write, action, is_sole_writer)? { return Ok(Change { family: Some(Box::new(family)), ..Change::default() }); }
         let new = action.store.as_ref().map(|store| self.new_row(write, store, Event::Update)).transpose()?;
         let hooks = if new.is_none() { self.row_hooks(write, Event::Delete)? } else { None };
         Ok(Change {
             old: self.indexers(&write.old.source, action.old.as_deref().unwrap_or_default())?,
             is_watched: new.as_ref().map_or(&hooks, |new| &new.hooks).as_ref().is_some_and(|it| !it.before.is_empty()),
-            is_sole_writer: write.meets_rows_once && self.plan.commons.iter().all(|common| !common.changes_rows),
-            new,
-            hooks,
+            is_sole_writer, new, hooks, ..Change::default()
         })
     }
 
     pub fn inserter(&mut self, write: &plan::Write, store: &Store, many_rows: bool) -> Result<Inserter> {
-        Ok(Inserter {
-            tree: self.target(&write.old).tree,
-            new: self.new_row(write, store, Event::Insert)?,
-            batches: many_rows && !write.is_read && store.indexes.is_empty(),
+        let is_unseen = many_rows && !write.is_read;
+let router = self.router(store, Errand::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
+Ok(Inserter { tree: self.target(&write.old).tree, batches: is_unseen && store.indexes.is_empty() && router.is_none(),
+new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
             pending: Keys::default(),
         })
     }
@@ -105,7 +108,7 @@ impl Builder<'_> {
         })
     }
 
-    fn row_hooks(&mut self, write: &plan::Write, event: Event) -> Result<Option<Box<RowHooks>>> {
+    pub(super) fn row_hooks(&mut self, write: &plan::Write, event: Event) -> Result<Option<Box<RowHooks>>> {
         let Some(hooks) = write.hooks.iter().find(|hooks| hooks.event == event) else { return Ok(None) };
         let columns = write.new.table.live_columns().filter(|_| event != Event::Delete);
         Ok(Some(Box::new(RowHooks {
@@ -146,7 +149,7 @@ impl Builder<'_> {
             row_id: store.row.row_id.index(),
             writer: store.row.writer.index(),
             bytes: Vec::new(),
-            hooks: self.row_hooks(write, event)?,
+            hooks: self.row_hooks(write, event)?, router: None, may_leave: false, has_left: false,
         })
     }
 
@@ -175,13 +178,13 @@ impl Builder<'_> {
         steps.collect::<Result<_>>().map(Recheck::new)
     }
 
-    fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
+    pub(super) fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
-        let checks =
-            store.checks.iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
+        let (policies, checks): (Vec<_>, Vec<_>) = store.checks.iter().partition(|check| check.policy_for.is_some());
+let checks = checks.into_iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
         Ok(RowMaker {
             checks: checks.collect::<Result<_>>()?,
-            table: Arc::clone(table),
+            policies: policies.into_iter().map(|check| self.compiler.compile(&check.condition)).collect::<Result<_>>()?, fits: self.fits(&store.fits)?, table: Arc::clone(table),
             compute: self.computed(&store.values)?,
             columns: store
                 .row

@@ -15,9 +15,9 @@ use crate::text::{is_call, order_words, without_collation};
 pub(super) struct KeyText {
     pub bare: String,
     /// In brackets, unless it is a column or a call.
-    enclosed: String,
+    pub enclosed: String,
     /// Its collation, its operator class and its order, as far as they are not the usual ones.
-    suffix: String,
+    pub suffix: String,
 }
 
 fn optional(is_there: bool, text: impl FnOnce() -> String) -> String {
@@ -83,9 +83,9 @@ impl Definitions<'_> {
             return Ok(Some(all.nth(column - 1).unwrap_or_default()));
         }
         Ok(Some(format!(
-            "CREATE {}INDEX {} ON {} USING {} ({}){}{}{}{}",
+            "CREATE {}INDEX {} ON {}{} USING {} ({}){}{}{}{}",
             if index.unique { "UNIQUE " } else { "" },
-            quote_identifier(&index.name),
+            quote_identifier(&index.name), if table.is_partitioned() { "ONLY " } else { "" },
             self.table_name(&table),
             index.method.name(),
             Vec::from_iter(keys.into_iter().map(|key| key.enclosed + &key.suffix)).join(", "),

@@ -291,7 +291,7 @@ impl SqlWriter<'_> {
         };
         Ok(match item {
             FromItem::Table(row) => {
-                let ids: Vec<_> = row.columns.iter().copied().chain([row.row_id, row.writer]).collect();
+                let ids: Vec<_> = row.columns.iter().copied().chain(row.system_columns()).collect();
                 let alias = self.alias(&row.alias, &ids, false);
                 if let Some(lock) = row.lock {
                     let strength = ["KEY SHARE", "SHARE", "NO KEY UPDATE", "UPDATE"][lock.strength as usize];
@@ -300,7 +300,7 @@ impl SqlWriter<'_> {
                         ["", " SKIP LOCKED", " NOWAIT"][lock.wait as usize]
                     ));
                 }
-                named(self.names.relation_name(row.table.oid), &row.table.name, alias)
+                named(if row.only { "ONLY " } else { "" }.to_owned() + &self.names.relation_name(row.table.oid), &row.table.name, alias)
             }
             FromItem::Subquery { query, alias } => {
                 let mut is_lateral = false;

@@ -14,13 +14,13 @@ use crate::plan::{JoinKind, Method, Node, Op, Plan};
 struct Describer<'a> {
     plan: &'a Plan,
     options: &'a Options<'a>,
-    writer: Writer<'a>,
+    writer: Writer<'a>, env: &'a dyn Env,
     /// The subplans that have been described.
     shown: HashSet<usize>,
 }
 
 pub fn describe(plan: &Plan, options: &Options<'_>, env: &dyn Env) -> Result<Step> {
-    let mut describer = Describer { plan, options, writer: Writer::new(plan, env), shown: HashSet::new() };
+    let mut describer = Describer { plan, options, writer: Writer::new(plan, env), env, shown: HashSet::new() };
     let mut root = describer.step(&plan.root)?;
     if options.verbose && !plan.output.is_empty() {
         describer.writer.own = None;
@@ -113,7 +113,12 @@ impl<'a> Describer<'a> {
                 ["Outer", "Inner"][position]
             }));
         }
-        self.add_subplans(&chain, &mut step)?;
+        let members = self.options.measures.and_then(|measures| measures.members.get(&std::ptr::from_ref(node).addr()));
+// They are taken out, since describing them may park.
+for (plan, measures) in members.map(|members| std::mem::take(&mut *members.lock())).unwrap_or_default() {
+let options = Options { measures: Some(&measures), verbose: false, ..*self.options };
+step.children.push(describe(&plan, &options, self.env)?.is("Member")); }
+self.add_subplans(&chain, &mut step)?;
         Ok(step)
     }
 
@@ -177,7 +182,8 @@ impl<'a> Describer<'a> {
                     alias,
                 )
             }
-            Op::Append => Step::new("Append"),
+            Op::FamilyScan(family) if !family.order.is_empty() && !family.is_sequential => Step::new("Merge Append"),
+Op::Append | Op::FamilyScan(_) => Step::new("Append"),
             Op::Recursion { .. } => Step::new("Recursive Union"),
             Op::NestedLoop { kind, .. } => Step::join("Nested Loop", "Nested Loop", *kind),
             Op::HashJoin(join) if join.merges => Step::join("Merge Join", "Merge", join.kind),
@@ -224,7 +230,7 @@ impl<'a> Describer<'a> {
                 vec![("Sort Key", List(keys.iter().map(|key| self.writer.sort_key(key)).collect::<Result<_>>()?))]
             }
             Op::Write(write) => match &write.method {
-                Method::Upsert { insert, arbiters, update } => vec![
+                Method::Upsert { insert, arbiters, update, .. } => vec![
                     ("Conflict Resolution", Text(if update.is_some() { "UPDATE" } else { "NOTHING" }.to_owned())),
                     (
                         "Conflict Arbiter Indexes",

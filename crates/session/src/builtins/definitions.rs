@@ -22,6 +22,8 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     stable "pg_get_indexdef" [call] (index: OID, column: INT4, pretty: BOOL) -> TEXT {
         show(call, pretty).index(oid(index), column as usize)?
     }
+    stable "pg_get_partkeydef" [call] (table: OID) -> TEXT { show(call, false).partition_key(oid(table))? }
+    stable "pg_get_partition_constraintdef" [call] (table: OID) -> TEXT { show(call, false).partition_constraint(oid(table))? }
     stable "pg_get_constraintdef" [call] (it: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).constraint(oid(it))? }
     stable "pg_get_triggerdef" [call] (it: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).trigger(oid(it))? }
     stable "pg_get_statisticsobjdef" [call] (it: OID) -> TEXT { show(call, false).statistics(oid(it), false)? }
@@ -128,7 +130,7 @@ fn address(cx: &Context, object: i64, column: Option<usize>) -> Option<Address> 
     let (own, owner) = (oid(object), cx.catalog.current().owner_of(oid(object))?);
     let part = match (owner, column) {
         (Object::Table(table), Some(position)) => Part::Column(table.columns.get(position).map(|_| position)?),
-        (Object::Table(table), _) if table.trigger(own).is_some() => Part::Trigger(own),
+        (Object::Table(table), _) if table.policy(own).is_some() => Part::Policy(own), (Object::Table(table), _) if table.trigger(own).is_some() => Part::Trigger(own),
         (Object::Table(table), _) if own == table.row_type && owner.securable() == Some(catalog::Securable::Type) => {
             Part::Whole
         }

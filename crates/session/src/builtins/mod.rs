@@ -2,7 +2,7 @@
 
 mod definitions;
 mod locks;
-mod privileges;
+mod partitions; mod privileges;
 mod relations;
 mod sequences;
 mod transactions;
@@ -20,7 +20,7 @@ pub(crate) fn register() {
         definitions::BUILTINS,
         locks::ADVISORY,
         locks::BUILTINS,
-        privileges::BUILTINS,
+        partitions::BUILTINS, privileges::BUILTINS,
         &privileges::INQUIRIES,
         relations::BUILTINS,
         sequences::BUILTINS,
@@ -33,7 +33,10 @@ pub(crate) fn register() {
 static GENERAL: &[Function] = builtins! {
     // What WHERE CURRENT OF and WITH CHECK OPTION are bound to.
     stable "trunkline_current_of" [call] (cursor: TEXT, table: OID) -> TID {
-        Context::of(call.env).current_of(cursor, base::Oid(table as u32))?
+        Context::of(call.env).current_of(cursor, base::Oid(table as u32))?[0].clone()
+    }
+    stable "trunkline_current_table" [call] (cursor: TEXT, table: OID) -> OID {
+        Context::of(call.env).current_of(cursor, base::Oid(table as u32))?[1].clone()
     }
     stable "trunkline_check_option" (holds: BOOL?, view: TEXT) -> BOOL {
         if holds != Some(true) {
@@ -44,6 +47,11 @@ static GENERAL: &[Function] = builtins! {
     // What a transition table is bound to.
     stable "trunkline_transition_rows" [call] (_row: ANYELEMENT?, is_new: BOOL) -> ANYELEMENT rows {
         Context::of(call.env).events.transition_rows(is_new)
+    }
+    stable "row_security_active" [call] (table: OID) -> BOOL { Context::of(call.env).is_policed(base::Oid(table as u32)) }
+    stable "row_security_active" [call] (name: TEXT) -> BOOL {
+        let table = call.env.object_oid(types::ObjectKind::Relation, name)?;
+        Context::of(call.env).is_policed(table)
     }
     stable "pg_trigger_depth" [call] () -> INT4 { Context::of(call.env).events.depth() as i32 }
     stable "pg_postmaster_start_time" [call] () -> TIMESTAMPTZ { Context::of(call.env).seat.0.started_at }

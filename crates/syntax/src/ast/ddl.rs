@@ -22,9 +22,9 @@ pub enum Command<'a> {
         kind: ObjectKind,
         name: QualifiedName<'a>,
         if_exists: bool,
-        actions: &'a [AlterAction<'a>],
+        only: bool, actions: &'a [AlterAction<'a>],
     },
-    Trigger(TriggerCommand<'a>),
+    Trigger(TriggerCommand<'a>), Policy(PolicyCommand<'a>),
     Access(AccessCommand<'a>),
     Refresh {
         name: QualifiedName<'a>,
@@ -110,7 +110,7 @@ pub enum Command<'a> {
         cascade: bool,
     },
     Truncate {
-        tables: &'a [QualifiedName<'a>],
+        tables: &'a [TableRef<'a>],
         restart_identity: bool,
         cascade: bool,
     },
@@ -120,7 +120,7 @@ pub enum Command<'a> {
         concurrently: bool,
     },
     Lock {
-        tables: &'a [QualifiedName<'a>],
+        tables: &'a [TableRef<'a>],
         mode: TableLockMode,
         nowait: bool,
     },
@@ -150,7 +150,9 @@ impl Command<'_> {
                 TriggerAction::Rename(_) => "ALTER TRIGGER",
                 TriggerAction::Drop { .. } => "DROP TRIGGER",
             },
-            Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
+            Command::Policy(command) => match command.action {
+PolicyAction::Create { .. } => "CREATE POLICY", PolicyAction::Alter(_) | PolicyAction::Rename(_) => "ALTER POLICY", PolicyAction::Drop { .. } => "DROP POLICY" },
+Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
             Command::CreateRoutine(_) => "CREATE FUNCTION",
             Command::CreateAggregate(_) => "CREATE AGGREGATE",
             Command::CreateType { definition: TypeDefinition::Domain(_), .. } => "CREATE DOMAIN",
@@ -270,7 +272,7 @@ impl<'a> ObjectName<'a> {
 pub enum Member<'a> {
     Column(&'a str),
     Constraint(&'a str),
-    Trigger(&'a str),
+    Trigger(&'a str), Policy(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

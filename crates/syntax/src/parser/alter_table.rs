@@ -11,8 +11,7 @@ impl<'a> Parser<'a> {
         &mut self,
         kind: ObjectKind,
         name: QualifiedName<'a>,
-        if_exists: bool,
-    ) -> Result<Command<'a>> {
+        if_exists: bool, only: bool) -> Result<Command<'a>> {
         if kind == ObjectKind::Sequence && !matches!(self.keyword, Some(SET | OWNER | ALTER | ADD | DROP | RENAME)) {
             return Ok(Command::AlterSequence { name, if_exists, options: self.some_sequence_options()? });
         }
@@ -24,7 +23,7 @@ impl<'a> Parser<'a> {
         } else {
             self.list(Self::alter_action)?
         };
-        Ok(Command::AlterRelation { kind, name, if_exists, actions })
+        Ok(Command::AlterRelation { kind, name, if_exists, only, actions })
     }
 
     fn member_kind(&mut self) -> fn(&'a str) -> Member<'a> {
@@ -71,14 +70,22 @@ impl<'a> Parser<'a> {
             AlterAction::SetAccessMethod(self.expect(METHOD).and_then(|()| self.name_or_default())?)
         } else if self.eat_phrase(&[REPLICA, IDENTITY])? {
             AlterAction::SetReplicaIdentity(self.replica_identity()?)
-        } else if let Some(action) = self.trigger_firing()? {
+        } else if let Some(action) = self.family_action()? { action } else if let Some(action) = self.row_security()? { action } else if let Some(action) = self.trigger_firing()? {
             action
         } else {
             self.lacking_rule("table_action", "this form of ALTER TABLE", AlterAction::Nothing)?
         })
     }
 
-    fn alter_constraint(&mut self) -> Result<AlterAction<'a>> {
+    fn row_security(&mut self) -> Result<Option<AlterAction<'a>>> {
+let action = match (self.keyword, self.next_keyword()) {
+(Some(word @ (ENABLE | DISABLE)), Some(ROW)) => AlterAction::EnableRowSecurity(word == ENABLE),
+(Some(FORCE), _) | (Some(NO), Some(FORCE)) => AlterAction::ForceRowSecurity(!self.eat(NO)),
+_ => return Ok(None), };
+self.advance();
+self.expect_phrase(&[ROW, LEVEL, SECURITY]).map(|()| Some(action)) }
+
+fn alter_constraint(&mut self) -> Result<AlterAction<'a>> {
         let (name, offset) = (self.name()?, self.offset());
         let attributes = match self.eat(INHERIT) {
             true => ConstraintAttributes { inherits: Some(true), ..ConstraintAttributes::default() },

@@ -154,7 +154,7 @@ impl<'a> Parser<'a> {
             operators.push(*p.operator_name()?);
             Ok(key)
         })?;
-        let index = CreateIndex {
+        let index = CreateIndex { only: false,
             name: None,
             table: QualifiedName::bare("", offset),
             unique: false,

@@ -26,13 +26,13 @@ impl<'a> Parser<'a> {
             (Some(CREATE), _) => return self.create(),
             (Some(ALTER | DROP), Some(TABLE | INDEX)) if self.keyword_of(self.peek(2)) == Some(ALL) => return Ok(None),
             (Some(DROP), Some(TABLESPACE)) => Self::drop_tablespace,
-            (Some(DROP), Some(TRIGGER)) => Self::drop_trigger,
+            (Some(DROP), Some(POLICY)) => Self::drop_policy, (Some(ALTER), Some(POLICY)) => Self::alter_policy, (Some(DROP), Some(TRIGGER)) => Self::drop_trigger,
             (Some(ALTER), Some(TRIGGER)) => Self::alter_trigger,
             (Some(DROP), Some(DATABASE)) => Self::drop_database,
             (Some(DROP), _) if self.at_object_kind(1) => Self::drop,
             (Some(ALTER), _) if self.at_object_kind(1) => Self::alter,
             (Some(COMMENT), Some(ON)) => match self.keyword_of(self.peek(2)) {
-                Some(COLUMN | CONSTRAINT | TRIGGER) => Self::comment,
+                Some(COLUMN | CONSTRAINT | TRIGGER | POLICY) => Self::comment,
                 _ if self.at_object_kind(2) => Self::comment,
                 _ => return Ok(None),
             },
@@ -66,7 +66,7 @@ impl<'a> Parser<'a> {
                 self.create_materialized_view(persistence)?
             }
             Some(STATISTICS) if is_plain => self.create_statistics()?,
-            Some(CAST) if is_plain => self.create_cast()?,
+            Some(POLICY) if is_plain => self.create_policy()?, Some(CAST) if is_plain => self.create_cast()?,
             Some(UNIQUE | INDEX) if is_plain => self.create_index()?,
             Some(DOMAIN) if is_plain => self.create_domain()?,
             Some(TYPE) if is_plain => self.create_type()?,
@@ -178,8 +178,8 @@ impl<'a> Parser<'a> {
 
     fn alter(&mut self) -> Result<Command<'a>> {
         let kind = self.object_kind()?;
-        let (if_exists, object) =
-            ((kind.is_relation() || kind == ObjectKind::Statistics) && self.if_exists(), self.object_name(kind)?);
+        let if_exists = (kind.is_relation() || kind == ObjectKind::Statistics) && self.if_exists();
+let (only, object) = (self.at(ONLY), self.object_name(kind)?);
         let change = if self.eat_pair(RENAME, TO) {
             ObjectChange::Rename(self.name()?)
         } else if self.keyword_of(self.peek(2)).is_none_or(|word| word != TO) && self.eat_pair(SET, SCHEMA) {
@@ -189,7 +189,7 @@ impl<'a> Parser<'a> {
         } else {
             return match kind {
                 ObjectKind::Database => self.alter_database(object.name.name),
-                _ if kind.is_relation() => self.alter_relation(kind, object.name, if_exists),
+                _ if kind.is_relation() => self.alter_relation(kind, object.name, if_exists, only),
                 _ if kind.is_routine() && kind != ObjectKind::Aggregate => self.alter_routine(object),
                 ObjectKind::Type => self.alter_type(object),
                 ObjectKind::Statistics => {
@@ -218,10 +218,10 @@ impl<'a> Parser<'a> {
             };
             let table = super::qualify(&parts[..=table.len()], offset)?;
             (ObjectName::new(ObjectKind::Table, table), Some(Member::Column(column)))
-        } else if self.eat(TRIGGER) {
+        } else if let Some(member) = self.eat_one_of(&[(TRIGGER, Member::Trigger as fn(_) -> _), (POLICY, Member::Policy)]) {
             let name = self.name()?;
             self.expect(ON)?;
-            (self.object_name(ObjectKind::Table)?, Some(Member::Trigger(name)))
+            (self.object_name(ObjectKind::Table)?, Some(member(name)))
         } else if self.eat(CONSTRAINT) {
             let name = self.name()?;
             self.expect(ON)?;
@@ -362,9 +362,9 @@ impl<'a> Parser<'a> {
         Ok(Command::Reindex { object, concurrently })
     }
 
-    fn table_list(&mut self) -> Result<&'a [QualifiedName<'a>]> {
+    fn table_list(&mut self) -> Result<&'a [TableRef<'a>]> {
         self.eat(TABLE);
-        self.list(|p| Ok(p.relation()?.name))
+        self.list(Self::relation)
     }
 
     fn truncate_tables(&mut self) -> Result<Command<'a>> {

@@ -11,7 +11,7 @@ mod dml;
 mod expr;
 mod from;
 mod json;
-mod query;
+mod partition; mod policy; mod query;
 mod quoted;
 mod routine;
 mod statement;

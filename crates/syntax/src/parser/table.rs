@@ -26,19 +26,21 @@ impl<'a> Parser<'a> {
         let head = self.relation_head(persistence)?;
         let has_elements =
             self.at_char(b'(') && (self.next_is_char(b')') || !matches!(self.peek(2).kind, Kind::Char(b',' | b')')));
-        let elements = match self.keyword {
+        let (mut parents, mut bound) = (&[][..], None);
+let elements = match self.keyword {
             Some(OF) => self.lacking_rule("typed_table", "CREATE TABLE OF", &[][..])?,
-            Some(PARTITION) => self.lacking_rule("partition_of", "PARTITION OF", &[][..])?,
+            Some(PARTITION) => {
+self.expect_phrase(&[PARTITION, OF])?;
+let parent = self.qualified_name()?;
+let elements = if self.at_char(b'(') { self.parenthesized_list(Self::partition_element)? } else { &[] };
+(parents, bound) = (self.slice(&[parent]), Some(self.partition_bound()?));
+elements }
             _ if !has_elements => return self.create_table_as(head),
             _ => self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::table_element) })?,
         };
-        if self.at(INHERITS) {
-            self.lacking_rule("inherits", "INHERITS", ())?;
-        }
-        if self.at(PARTITION) {
-            self.lacking_rule("partition_by", "PARTITION BY", ())?;
-        }
-        Ok(Command::CreateTable(CreateTable { head, elements, storage: self.table_storage()? }))
+        if bound.is_none() && self.eat(INHERITS) { parents = self.parenthesized_list(Self::qualified_name)?; }
+let key = self.after(PARTITION, Self::partition_key)?;
+Ok(Command::CreateTable(CreateTable { head, elements, parents, bound, key, storage: self.table_storage()? }))
     }
 
     fn table_storage(&mut self) -> Result<TableStorage<'a>> {
@@ -151,7 +153,10 @@ impl<'a> Parser<'a> {
         let mut tuning = self.vec();
         tuning.extend(self.after(STORAGE, Self::name_or_default)?.map(Tuning::Storage));
         tuning.extend(self.after(COMPRESSION, Self::name_or_default)?.map(Tuning::Compression));
-        let (mut collation, mut constraints) = (None, self.vec());
+        let (collation, constraints) = self.column_qualifiers(name)?;
+Ok(ColumnDefinition { name, type_name, tuning: tuning.into_bump_slice(), collation, constraints }) }
+
+pub(super) fn column_qualifiers(&mut self, name: Ident<'a>) -> Result<(Option<QualifiedName<'a>>, &'a [Constraint<'a>])> { let (mut collation, mut constraints) = (None, self.vec());
         while self.keyword.is_some() {
             let offset = self.offset();
             if !self.eat(COLLATE) {
@@ -160,8 +165,7 @@ impl<'a> Parser<'a> {
                 return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
             }
         }
-        let (tuning, constraints) = (tuning.into_bump_slice(), constraints.into_bump_slice());
-        Ok(ColumnDefinition { name, type_name, tuning, collation, constraints })
+        Ok((collation, constraints.into_bump_slice()))
     }
 
     pub(super) fn name_or_default(&mut self) -> Result<Option<&'a str>> {
@@ -225,7 +229,7 @@ impl<'a> Parser<'a> {
             unique,
             concurrently,
             if_not_exists,
-            table: self.relation()?.name,
+            only: self.at(ONLY), table: self.relation()?.name,
             method: self.after(USING, Self::ident)?,
             keys: self.parenthesized_list(Self::index_key)?,
             include: self.included_columns()?,

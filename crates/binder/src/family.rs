@@ -1,0 +1,117 @@
+//! Partition keys and bounds, and the parts that the members of a family take in a write to their ancestor.
+
+use std::sync::Arc;
+
+use base::{Oid, Result, bail, error};
+use catalog::{Catalog, Index, KeyValue, Table};
+use functions::{CastContext, Volatility};
+use ir::{Assignments, Change, Command, Delegated, Duty, Errand, Expr, InsertSource, OnConflict, TableRef};
+use syntax::ast::{self, SourceExpr};
+use types::Type;
+
+use crate::scope::Clause;
+use crate::{Binder, Host};
+use crate::group::columns_read;
+
+pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    let (bound, sql) = binder.recording(key.text, |binder| binder.key_expr(key.expr, &row))?;
+    let read = columns_read(&bound)?;
+    let problem = if read.iter().any(|&id| row.system_column(id).is_some()) {
+        "cannot use system column in partition key"
+    } else if sql.columns_of(table.oid).any(|position| table.columns[position].is_computed()) {
+        "cannot use generated column in partition key"
+    } else if crate::volatility(&bound)? != Volatility::Immutable {
+        "functions in partition key expression must be marked IMMUTABLE"
+    } else if read.is_empty() {
+        "cannot use constant expression as partition key"
+    } else {
+        let position = row.columns.iter().position(|&id| binder.columns.read(id) == bound);
+        return Ok(position.map_or(KeyValue::Expression { sql, name: "expr".to_owned(), ty: bound.ty }, KeyValue::Column));
+    };
+    bail!(INVALID_OBJECT_DEFINITION, "{problem}")
+}
+
+/// A value in a partition's bound, for a column of the key.
+pub fn bind_bound_value(host: &mut dyn Host, value: &ast::Expr, (name, ty): (&str, Type)) -> Result<Expr> {
+    let mut binder = Binder::new(host);
+    let value = binder.in_level(|binder| binder.operand_in(Clause::Default, value))?;
+    binder.coerce_or(value, ty, CastContext::Assignment, |_| {
+        error!(DATATYPE_MISMATCH, "specified value cannot be cast to type {ty} for column \"{name}\"")
+    })
+}
+
+/// It needs no privileges, and is held to no policies: those of the ancestor count.
+pub fn bind_errand(host: &mut dyn Host, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<ir::Statement> {
+    let mut binder = Binder::new(host);
+    let command = binder.in_level(|binder| binder.errand(ancestor, member, errand))?;
+    Ok(ir::Statement { denial: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
+}
+
+/// The unique indexes of a partition that stand for some of an ancestor's, or with none of those all.
+fn arbiters_of(catalog: &Catalog, partition: &Table, inferred: Option<&[Oid]>) -> Vec<Oid> {
+    let is_among = |index: &Arc<Index>, wanted: &[Oid]| {
+        std::iter::successors(Some(index), |index| catalog.index(index.parent?)).any(|index| wanted.contains(&index.oid))
+    };
+    let possible = catalog.indexes_of(partition.oid).filter(|index| crate::conflict::can_arbitrate(index));
+    possible.filter(|index| inferred.map_or(!index.deferrable, |wanted| is_among(index, wanted))).map(|index| index.oid).collect()
+}
+
+impl Binder<'_> {
+    /// A mention of a table, which unless it is written with ONLY stands for its descendants too.
+    pub(crate) fn mention_table(&mut self, table: &Arc<Table>, alias: &str, only: bool) -> TableRef {
+        let mut row = TableRef { only, ..self.columns.add_table(Arc::clone(table), alias) };
+        if !only && self.host.catalog_txn().0.current().heads_family(table) {
+            self.columns.add_member(&mut row);
+        }
+        row
+    }
+
+    /// An INSERT goes to a table's partitions, and never to other children.
+    pub(crate) fn aim_insert(&mut self, target: &mut TableRef) {
+        match (target.table.is_partitioned(), target.member) {
+            (true, None) => self.columns.add_member(target),
+            (false, _) => target.member = None,
+            (true, Some(_)) => {}
+        }
+    }
+
+    fn errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<Command> {
+        let catalog = self.host.catalog_txn().0.current().clone();
+        let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
+        let mut old = self.columns.add_table(Arc::clone(member), &member.name);
+        let value = |position: usize| Some((member.counterpart(ancestor, position)?, self.columns.read(given[position])));
+        let change = match errand {
+            Errand::Delete | Errand::Leave => Change::Delete { using: Vec::new(), filter: None },
+            Errand::Update(assigned) => {
+                let values = Assignments { shared: Vec::new(), values: assigned.iter().copied().filter_map(value).collect() };
+                Change::Update { from: Vec::new(), filter: None, values: self.generate(member, Some(&old), values)? }
+            }
+            Errand::Insert | Errand::Upsert { .. } => {
+                let values = Assignments { shared: Vec::new(), values: (0..given.len()).filter_map(value).collect() };
+                let on_conflict = match errand {
+                    &Errand::Upsert { ref arbiters, is_inferred } => {
+                        let arbiters = arbiters_of(&catalog, member, is_inferred.then_some(arbiters));
+                        Some(Box::new(OnConflict { arbiters, is_inferred, update: None }))
+                    }
+                    _ => None,
+                };
+                self.aim_insert(&mut old);
+                Change::Insert { source: InsertSource::Supplied(given.clone()), values: self.generate(member, None, values)?, on_conflict }
+            }
+        };
+        let mut write = self.write_of(old, change)?;
+        // To the keys that refer to the ancestor, a row that moves is updated, and the ancestor sees to that.
+        let is_ancestors = |constraint| catalog.references_to_rows(ancestor).any(|(_, it, _)| it.oid == constraint);
+        for hooks in &mut write.hooks {
+            (hooks.before_statement, hooks.after_statement) = Default::default();
+            hooks.after_row.retain(|hook| match hook.reaction.duty {
+                Duty::Transition => false,
+                Duty::TendChildren => *errand != Errand::Leave || !is_ancestors(hook.reaction.constraint),
+                _ => true,
+            });
+        }
+        write.hooks.retain(|hooks| !hooks.is_empty());
+        Ok(Command::Write(Box::new(ir::Write { delegated: Some(Delegated { given, errand: errand.clone() }), ..write })))
+    }
+}

@@ -1,0 +1,188 @@
+//! Row-level security. Policies become conditions on the rows that are read, and checks on those that are written.
+//!
+//! Which of them apply depends on the role and the catalog, and a plan serves only one of each.
+
+use std::sync::Arc;
+
+use base::{Oid, Result, bail, error};
+use catalog::{Event, Policy, PolicyScope, Sql, Table};
+use ir::{Change, Check, Columns, Expr, ExprKind, MergeAction, TableRef, Write};
+use syntax::ast::{self, SourceExpr};
+use types::Type;
+
+use crate::scope::{Clause, Relation};
+use crate::{Binder, Host, Recall};
+
+functions::unlisted! {
+    REQUIRE = {
+        stable "require_policy" (holds: BOOL?, complaint: TEXT) -> BOOL {
+            if holds != Some(true) {
+                bail!(INSUFFICIENT_PRIVILEGE, "{complaint}");
+            }
+            true
+        }
+    }
+}
+
+/// Checks the USING or the WITH CHECK of a policy.
+pub fn stored_policy(host: &mut dyn Host, condition: SourceExpr, table: &Table) -> Result<Arc<Sql>> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    Ok(binder.recording(condition.text, |binder| binder.policy_expr(condition.expr, &row))?.1)
+}
+
+pub fn bind_policy(host: &mut dyn Host, table: &Table, condition: &Arc<Sql>) -> Result<(Columns, TableRef, Expr)> {
+    let (mut binder, row) = Binder::with_row(host, table);
+    let bound = binder.stored(condition, |binder, condition| binder.policy_expr(condition, &row))?;
+    Ok((binder.columns, row, bound))
+}
+
+/// Which of a policy's conditions is wanted, and what a row that fails it is called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Test {
+    Visible,
+    Writable,
+    Conflicting,
+    Merged,
+}
+
+/// The conditions that a row must all meet, each with the name of its policy if it has just one.
+type Demands = Vec<(Option<String>, Expr)>;
+
+impl Binder<'_> {
+    pub(crate) fn is_policed(&mut self, role: Oid, table: &Table) -> bool {
+        let is_exempt = self.is_trusted || self.shows_definition || self.is_recording;
+        if !table.security.is_enabled || is_exempt || !self.host.catalog_txn().0.current().is_policed(role, table) {
+            return false;
+        }
+        if self.host.setting("row_security").as_deref() == Some("off") {
+            let message = format!("query would be affected by row-level security policy for table \"{}\"", table.name);
+            self.denial.get_or_insert(error!(INSUFFICIENT_PRIVILEGE, "{message}"));
+        }
+        true
+    }
+
+    /// Hides the rows that the policies of a scope do not let a role have.
+    pub(crate) fn police(&mut self, role: Oid, row: &mut TableRef, scope: PolicyScope) -> Result<()> {
+        if self.is_policed(role, &row.table) {
+            let demands = self.demands(role, row, scope, Test::Visible)?;
+            row.policies.extend(demands.into_iter().map(|(_, condition)| condition));
+        }
+        Ok(())
+    }
+
+    /// Comes last, when it is known whether the statement reads its target. If so, the policies for SELECT count too.
+    pub(crate) fn police_write(&mut self, write: &mut Write) -> Result<()> {
+        let Write { old, new, change, checks, returning, .. } = write;
+        let Some(role) = self.level().layers.last().map(|layer| layer.role).filter(|&role| self.is_policed(role, &old.table)) else {
+            return Ok(());
+        };
+        let is_targets = |id| [&*old, &*new].iter().any(|row| row.columns.contains(&id) || row.system_column(id).is_some());
+        let reads = self.level().mentions.iter().any(|&(id, _)| is_targets(id));
+        let scopes = |event, reads: bool| [PolicyScope::Write(event)].into_iter().chain(reads.then_some(PolicyScope::Select));
+        let mut written = Vec::new();
+        match change {
+            Change::Insert { on_conflict, .. } => {
+                written.push((Event::Insert, reads));
+                if let Some(update) = on_conflict.as_mut().and_then(|clause| clause.update.as_mut()) {
+                    written.push((Event::Update, reads));
+                    for scope in scopes(Event::Update, reads) {
+                        self.insist_after(&mut update.filter, role, old, scope, Test::Conflicting)?;
+                    }
+                }
+            }
+            Change::Update { .. } => {
+                written.push((Event::Update, reads));
+                scopes(Event::Update, reads).try_for_each(|scope| self.police(role, old, scope))?;
+            }
+            Change::Delete { .. } => scopes(Event::Delete, reads).try_for_each(|scope| self.police(role, old, scope))?,
+            Change::Merge(merge) => {
+                self.police(role, old, PolicyScope::Select)?;
+                written = vec![(Event::Insert, reads && !returning.is_empty()), (Event::Update, reads)];
+                for arm in &mut merge.arms {
+                    let event = match arm.action {
+                        MergeAction::Update(_) => Event::Update,
+                        MergeAction::Delete => Event::Delete,
+                        MergeAction::Nothing | MergeAction::Insert(_) => continue,
+                    };
+                    self.insist_after(&mut arm.condition, role, old, PolicyScope::Write(event), Test::Merged)?;
+                }
+            }
+        }
+        for (event, reads) in written {
+            for scope in scopes(event, reads) {
+                let check = |condition| Check { name: String::new(), condition, policy_for: Some(event) };
+                checks.extend(self.insistence(role, new, scope, Test::Writable)?.into_iter().map(check));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes it an error for a row to meet `condition` and fail the policies.
+    fn insist_after(&mut self, condition: &mut Option<Expr>, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<()> {
+        let met = condition.take().map(|it| Expr::new(ExprKind::IsBool(Box::new(it), true), Type::BOOL));
+        *condition = Expr::all(met.into_iter().chain(self.insistence(role, row, scope, test)?).collect());
+        Ok(())
+    }
+
+    /// Conditions that are true, or else raise an error.
+    fn insistence(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Vec<Expr>> {
+        let subject = if test == Test::Merged { "target" } else { "new" };
+        let which = if test == Test::Writable { "" } else { " (USING expression)" };
+        let insist = |(name, condition): (Option<String>, Expr)| {
+            let name = name.map(|name| format!(" \"{name}\"")).unwrap_or_default();
+            let complaint = format!("{subject} row violates row-level security policy{name}{which} for table \"{}\"", row.table.name);
+            let args = vec![condition, Expr::constant(complaint.into(), Type::TEXT)];
+            Expr::new(ExprKind::Call { function: REQUIRE, args }, Type::BOOL)
+        };
+        Ok(self.demands(role, row, scope, test)?.into_iter().map(insist).collect())
+    }
+
+    fn demands(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Demands> {
+        let policies = self.host.catalog_txn().0.current().policies_for(role, &row.table, scope);
+        let condition_of = |policy: &Policy| {
+            policy.check.clone().filter(|_| test == Test::Writable && scope != PolicyScope::Select).or(policy.using.clone())
+        };
+        let (mut permissions, mut demands) = (Vec::new(), Vec::new());
+        for (policy, sql) in policies.into_iter().filter_map(|policy| Some((policy, condition_of(policy)?))) {
+            let bound = self.stored_policy_expr(role, &sql, row)?;
+            if policy.is_permissive { permissions.push(bound) } else { demands.push((Some(policy.name.clone()), bound)) }
+        }
+        if permissions.is_empty() {
+            return Ok(vec![(None, Expr::bool(false))]);
+        }
+        let permitted = (None, Expr::new(ExprKind::Or(permissions), Type::BOOL));
+        demands.insert(if test == Test::Visible { demands.len() } else { 0 }, permitted);
+        Ok(demands)
+    }
+
+    /// The tables that it reads are subject to their own policies, and to the role's privileges.
+    fn stored_policy_expr(&mut self, role: Oid, sql: &Arc<Sql>, row: &TableRef) -> Result<Expr> {
+        let (arena, table) = (syntax::Arena::new(), &row.table);
+        let (outer, is_open) = (std::mem::replace(&mut self.role, role), self.open_policies.contains(&table.oid));
+        let reads_tables = sql.meanings.iter().filter(|it| it.family == catalog::Family::Relation).count() > 1
+            || self.open_policies.iter().filter(|&&open| open == table.oid).count() > 1;
+        if is_open && reads_tables {
+            bail!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in policy for relation \"{}\"", table.name);
+        }
+        self.open_policies.push(table.oid);
+        // A view that leads back to the table is no cycle of views.
+        let open_views = std::mem::take(&mut self.open_views);
+        let bound = self.replaying(sql, |binder| binder.policy_expr(&syntax::parse_expr(&arena, &sql.text)?, row));
+        self.open_policies.pop();
+        (self.role, self.open_views) = (outer, open_views);
+        bound
+    }
+
+    fn policy_expr(&mut self, condition: &ast::Expr, row: &TableRef) -> Result<Expr> {
+        let name = self.name_of_own_table(&row.table);
+        self.in_level(|binder| {
+            let mut relation = binder.as_it_was(&row.table, Relation { name: Some(name), ..Relation::of_table(row) });
+            // The table's own columns need no privilege.
+            if !matches!(binder.host.recall(), Recall::Noting(_)) {
+                relation.columns.iter_mut().for_each(|column| column.origin = None);
+            }
+            binder.add_relation(relation, None)?;
+            binder.in_clause(Clause::Policy, |binder| binder.condition("POLICY", condition))
+        })
+    }
+}

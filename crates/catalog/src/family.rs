@@ -1,0 +1,197 @@
+//! Tables that inherit from others, as partitions or by INHERITS.
+//!
+//! A child has every column of its parents under the same name, in whatever position. A partitioned table, and each of
+//! its indexes, has a tree like any other, which stays empty.
+
+use std::sync::Arc;
+use std::collections::BTreeSet;
+
+use base::{Oid, Result};
+use types::row::{self, RowReader};
+use types::{Type, Value};
+
+use crate::{Catalog, Index, IndexKey, Table, Constraint, ConstraintKind};
+
+#[derive(Clone, Debug)]
+pub struct PartitionKey {
+    pub strategy: Strategy,
+    pub keys: Vec<IndexKey>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Range,
+    List,
+    Hash,
+}
+
+impl Strategy {
+    pub const ALL: [Strategy; 3] = [Strategy::Range, Strategy::List, Strategy::Hash];
+
+    pub fn name(self) -> &'static str {
+        ["range", "list", "hash"][self as usize]
+    }
+}
+
+/// The keys that a partition takes. The catalog keeps each value as a row of one column.
+#[derive(Clone, Debug)]
+pub enum PartitionBound<V = Vec<u8>> {
+    Default,
+    List(Vec<V>),
+    /// It has `from`, and not `to`.
+    Range { from: Vec<Edge<V>>, to: Vec<Edge<V>> },
+    Hash { modulus: usize, remainder: usize },
+}
+
+/// One column of one end of a range.
+#[derive(Clone, Debug)]
+pub enum Edge<V = Vec<u8>> {
+    Min,
+    At(V),
+    Max,
+}
+
+impl<V> PartitionBound<V> {
+    /// `convert` is also given the position of the value's column in the key.
+    fn map<W>(&self, convert: impl Fn(usize, &V) -> Result<W>) -> Result<PartitionBound<W>> {
+        let edge = |(column, edge): (usize, &Edge<V>)| match edge {
+            Edge::Min => Ok(Edge::Min),
+            Edge::At(value) => convert(column, value).map(Edge::At),
+            Edge::Max => Ok(Edge::Max),
+        };
+        let end = |edges: &[Edge<V>]| edges.iter().enumerate().map(edge).collect::<Result<_>>();
+        Ok(match self {
+            PartitionBound::Default => PartitionBound::Default,
+            PartitionBound::List(values) => PartitionBound::List(values.iter().map(|it| convert(0, it)).collect::<Result<_>>()?),
+            PartitionBound::Range { from, to } => PartitionBound::Range { from: end(from)?, to: end(to)? },
+            &PartitionBound::Hash { modulus, remainder } => PartitionBound::Hash { modulus, remainder },
+        })
+    }
+}
+
+impl PartitionBound {
+    pub fn decode(&self, types: &[Type]) -> Result<PartitionBound<Value>> {
+        self.map(|column, stored| {
+            let mut value = Value::Null;
+            RowReader::new(stored)?.read_into(types[column].def(), &mut value).map(|()| value)
+        })
+    }
+}
+
+impl PartitionBound<Value> {
+    pub fn encode(&self, types: &[Type]) -> Result<PartitionBound> {
+        self.map(|column, value| {
+            let mut stored = Vec::new();
+            row::encode(&[types[column].def()], std::slice::from_ref(value), &mut stored);
+            Ok(stored)
+        })
+    }
+}
+
+impl Table {
+    pub fn is_partitioned(&self) -> bool {
+        self.partition_key.is_some()
+    }
+
+    /// The table that it is a partition of.
+    pub fn partition_of(&self) -> Option<Oid> {
+        self.bound.as_ref().map(|_| self.parents[0])
+    }
+
+    pub fn is_default_partition(&self) -> bool {
+        matches!(self.bound, Some(PartitionBound::Default))
+    }
+
+    /// Its partition key, as the definition of an index, which is how such expressions are bound and shown.
+    pub fn key_as_index(&self) -> Index {
+        Index { keys: self.partition_key.iter().flat_map(|key| key.keys.clone()).collect(), ..Index::new(self) }
+    }
+
+    pub fn key_types(&self) -> Vec<Type> {
+        self.partition_key.iter().flat_map(|key| &key.keys).map(|key| key.attribute(self).1).collect()
+    }
+
+    /// Where it has the column that a parent or a child has at `position`.
+    pub fn counterpart(&self, kin: &Table, position: usize) -> Option<usize> {
+        let wanted = Some(&kin.columns[position]).filter(|column| !column.dropped)?;
+        match self.columns.get(position) {
+            Some(column) if column.name == wanted.name => Some(position),
+            _ => self.column_named(&wanted.name).map(|(position, _)| position),
+        }
+    }
+
+    /// Where it has some columns of an ancestor.
+    pub fn inherited(&self, ancestor: &Table, positions: &[usize]) -> Vec<usize> {
+        positions.iter().filter_map(|&position| self.counterpart(ancestor, position)).collect()
+    }
+}
+
+impl Catalog {
+    /// Oldest first.
+    pub fn children_of(&self, parent: Oid) -> impl Iterator<Item = &Arc<Table>> {
+        self.users_of(parent).filter_map(|user| self.table(user)).filter(move |table| table.parents.contains(&parent))
+    }
+
+    pub fn parents_of<'a>(&'a self, child: &'a Table) -> impl Iterator<Item = &'a Arc<Table>> {
+        child.parents.iter().filter_map(|&parent| self.table(parent))
+    }
+
+    /// Whether reading the table means reading others.
+    pub fn heads_family(&self, table: &Table) -> bool {
+        table.is_partitioned() || self.children_of(table.oid).next().is_some()
+    }
+
+    /// The table and all that inherit from it, each once, level by level.
+    pub fn family_of(&self, table: Oid) -> Vec<&Arc<Table>> {
+        self.reach(table, |table| self.children_of(table.oid).collect())
+    }
+
+    /// The table and all that it inherits from, nearest first.
+    pub fn lineage_of(&self, table: Oid) -> Vec<&Arc<Table>> {
+        self.reach(table, |table| self.parents_of(table).collect())
+    }
+
+    fn reach<'a>(&'a self, start: Oid, next: impl Fn(&'a Table) -> Vec<&'a Arc<Table>>) -> Vec<&'a Arc<Table>> {
+        let (mut found, mut seen, mut at) = (Vec::from_iter(self.table(start)), BTreeSet::new(), 0);
+        while let Some(&table) = found.get(at) {
+            found.extend(next(table).into_iter().filter(|kin| seen.insert(kin.oid)));
+            at += 1;
+        }
+        found
+    }
+
+    /// The tables that it is a partition of, nearest first.
+    pub fn partitioned_above(&self, table: &Table) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
+        let parent = |child: &Table| self.table(child.partition_of()?);
+        std::iter::successors(parent(table), move |&table| parent(table))
+    }
+
+    /// The indexes of partitions that are attached to one of their table's.
+    pub fn partitions_of_index(&self, parent: Oid) -> impl Iterator<Item = &Arc<Index>> {
+        self.users_of(parent).filter_map(|user| self.index(user)).filter(move |index| index.parent == Some(parent))
+    }
+
+    /// From how many parents a table inherits a column.
+    pub fn column_inheritances(&self, table: &Table, position: usize) -> usize {
+        self.parents_of(table).filter(|parent| parent.counterpart(table, position).is_some()).count()
+    }
+
+    /// From how many parents a table inherits a constraint.
+    pub fn constraint_inheritances(&self, table: &Table, constraint: &Constraint) -> usize {
+        let hands_down = |parent: &&Arc<Table>| parent.kindred_constraint(table, constraint).is_some_and(|it| !it.no_inherit);
+        self.parents_of(table).filter(hands_down).count()
+    }
+}
+
+impl Table {
+    /// What it has for a constraint of a parent or a child.
+    pub fn kindred_constraint(&self, kin: &Table, constraint: &Constraint) -> Option<&Constraint> {
+        match constraint.kind {
+            ConstraintKind::NotNull { column } => self.not_null_of(self.counterpart(kin, column)?),
+            ConstraintKind::Check { .. } => {
+                self.constraint_named(&constraint.name).filter(|it| matches!(it.kind, ConstraintKind::Check { .. }))
+            }
+            _ => self.constraints.iter().find(|it| it.parent == Some(constraint.oid) || constraint.parent == Some(it.oid)),
+        }
+    }
+}

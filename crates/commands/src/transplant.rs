@@ -1,0 +1,42 @@
+//! Carries a definition from one table to another that has the same columns, by name.
+
+use std::sync::Arc;
+
+use base::Result;
+use catalog::{Index, KeyValue, Sql, Table};
+
+use crate::Host;
+
+pub fn sql(host: &mut dyn Host, sql: &Sql, from: &Table, to: &Table) -> Arc<Sql> {
+    Arc::new(sql.for_copy(from.oid, to.oid, crate::new_oid(host), &|position| to.counterpart(from, position)))
+}
+
+/// A draft, for [`index::add`](crate::index::add).
+pub fn index(host: &mut dyn Host, original: &Index, from: &Table, to: &Table) -> Index {
+    let mut index = Index { parent: None, state: catalog::IndexState::Valid, ..original.clone() };
+    for key in &mut index.keys {
+        match &mut key.value {
+            KeyValue::Column(position) => *position = to.inherited(from, &[*position])[0],
+            KeyValue::Expression { sql: key, .. } => *key = sql(host, key, from, to),
+        }
+    }
+    index.include = to.inherited(from, &index.include);
+    index.predicate = index.predicate.map(|predicate| sql(host, &predicate, from, to));
+    index
+}
+
+/// Whether two checks of one table say the same.
+pub fn is_same_check(host: &mut dyn Host, table: &Table, checks: [&Arc<Sql>; 2]) -> Result<bool> {
+    binder::bind_row_values(host, table, &checks.map(binder::RowValue::Check)).map(|bound| bound.values[0] == bound.values[1])
+}
+
+/// Whether two indexes of one table hold the same, and promise the same.
+pub fn is_same_index(host: &mut dyn Host, table: &Table, a: &Index, b: &Index) -> Result<bool> {
+    let outline = |it: &Index| {
+        let keys = Vec::from_iter(it.keys.iter().map(|key| key.class.clone()));
+        (it.method, it.unique, it.nulls_distinct, it.include.clone(), it.exclusion.clone(), keys)
+    };
+    let mut columns = ir::Columns::default();
+    let row = columns.add_table(Arc::new(table.clone()), "");
+    Ok(outline(a) == outline(b) && binder::index_terms(host, &mut columns, a, &row)? == binder::index_terms(host, &mut columns, b, &row)?)
+}

@@ -1,0 +1,247 @@
+//! Hands each row of a write to the member that has it or is to have it.
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, RowId, bail, error};
+use catalog::Table;
+use expr::{Program, Register};
+use ir::{Errand, TableRef};
+use planner::plan::{Family, Op};
+use planner::{PartitionKey, PartitionMap};
+use storage::{LockMode, RowLockMode, Snapshot, Verdict};
+use types::Value;
+
+use super::{Member, Members};
+use crate::build::{Builder, Part};
+use crate::context::Context;
+use crate::hooks::RowHooks;
+use crate::table::RowMaker;
+use crate::upsert::Outcome;
+
+/// Tells whether a row belongs in a partition, at one level above it.
+pub struct Fit {
+    pub key: (Program, Vec<Register>),
+    pub map: Arc<PartitionMap>,
+    pub partition: Oid,
+}
+
+fn key_in<'a>(columns: &[Register], registers: &'a [Value]) -> PartitionKey<'a> {
+    columns.iter().map(|&column| &registers[column]).collect()
+}
+
+impl Fit {
+    pub fn holds(&self, cx: &mut Context<'_>) -> Result<bool> {
+        self.key.0.run(cx)?;
+        Ok(self.map.find(&key_in(&self.key.1, cx.registers)).is_some_and(|place| self.map.tables[place].oid == self.partition))
+    }
+}
+
+struct Deputy {
+    part: Part,
+    /// Pairs of a register of the ancestor's and one of the member's: for the new row on its way in, and on its way out.
+    given: Vec<[Register; 2]>,
+    returned: Vec<[Register; 2]>,
+    /// Unless it routes the row further.
+    table: Option<Oid>,
+    /// Whether the row that it stores can differ from the one that it is given.
+    rewrites: bool,
+}
+
+/// Has members do one kind of errand.
+pub struct Delegate {
+    /// The ancestor's new row.
+    row: TableRef,
+    errand: Errand,
+    /// If so, nothing looks at the rows that are stored, and they may wait to be written together.
+    batches: bool,
+    members: Members<Deputy>,
+}
+
+impl Delegate {
+    pub fn new(row: &TableRef, errand: Errand, batches: bool) -> Delegate {
+        Delegate { row: row.clone(), errand, batches, members: Members::default() }
+    }
+
+    /// Gives the member the new row.
+    fn enter(&mut self, table: Oid, cx: &mut Context<'_>) -> Result<usize> {
+        let Delegate { row, errand, batches, members } = self;
+        let make = |table: &Arc<Table>, cx: &mut Context<'_>| {
+            let plan = Arc::new(planner::plan_errand(cx.host, &row.table, table, errand)?);
+            let Op::Write(write) = &plan.root.op else { unreachable!("an errand is a write") };
+            let mut builder = Builder::new(&plan, None);
+            let (part, own) = builder.errand(write, *batches)?;
+            let given = row.columns.iter().zip(write.delegated.iter().flat_map(|it| &it.given));
+            let given = given.filter(|_| own.is_some()).map(|(theirs, ours)| [theirs.index(), ours.index()]).collect();
+            let returned = own.map_or_else(Vec::new, |own| {
+                let columns = (0..row.columns.len()).filter_map(|at| Some((row.columns[at], own.columns[table.counterpart(&row.table, at)?])));
+                columns.chain(row.system_columns().zip(own.system_columns())).map(|(theirs, ours)| [theirs.index(), ours.index()]).collect()
+            });
+            let rewrites = table.is_partitioned()
+                || table.columns.iter().any(catalog::Column::is_computed)
+                || write.hooks.iter().any(|hooks| !hooks.before_row.is_empty());
+            let part = Deputy { part, given, returned, table: (!table.is_partitioned() || own.is_none()).then_some(table.oid), rewrites };
+            Ok(Member { part, registers: builder.into_registers(), plan })
+        };
+        let dropped = || error!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent drop of a table");
+        let slot = members.enter(table, LockMode::RowExclusive, cx, make)?.ok_or_else(dropped)?;
+        let Member { part, registers, .. } = members.at(slot);
+        part.given.iter().for_each(|&[theirs, ours]| registers.values[ours] = cx.registers[theirs].clone());
+        Ok(slot)
+    }
+
+    /// Takes the new row back as the member has made it.
+    fn take_back(&mut self, slot: usize, cx: &mut Context<'_>) {
+        let Member { part, registers, .. } = self.members.at(slot);
+        part.returned.iter().for_each(|&[theirs, ours]| cx.registers[theirs] = registers.values[ours].clone());
+        self.row.member.zip(part.table).inspect(|&(member, table)| cx.registers[member.index()] = table.into());
+    }
+
+    /// Has a member work on the new row. That is held to the ancestor's checks as soon as it is final, and `work` says
+    /// whether it was stored.
+    fn store<T>(
+        &mut self,
+        slot: usize,
+        maker: Option<&RowMaker>,
+        cx: &mut Context<'_>,
+        work: impl FnOnce(&mut Part, &mut Context<'_>) -> Result<(T, bool)>,
+    ) -> Result<T> {
+        let member = self.members.at(slot);
+        let (early, late) = if member.part.rewrites { (None, maker) } else { (maker, None) };
+        early.map_or(Ok(()), |maker| maker.check_for_family(cx))?;
+        let (outcome, is_stored) = member.run(cx, |deputy, cx| work(&mut deputy.part, cx))?;
+        if !self.batches {
+            self.take_back(slot, cx);
+        }
+        late.filter(|_| is_stored).map_or(Ok(()), |maker| maker.check_for_family(cx)).map(|()| outcome)
+    }
+
+    pub fn close(&mut self) {
+        self.members.close(|deputy| deputy.part.close());
+    }
+}
+
+/// Finds the partition for a new row.
+pub struct Router {
+    pub family: Arc<Family>,
+    pub key: (Program, Vec<Register>),
+    /// If the table is a partition itself.
+    pub fits: Vec<Fit>,
+    pub inserts: Delegate,
+    /// The slot of the member that may have rows waiting.
+    pub last: Option<usize>,
+}
+
+impl Router {
+    fn route(&mut self, maker: &RowMaker, cx: &mut Context<'_>) -> Result<usize> {
+        maker.require_fit(&self.fits, cx)?;
+        self.key.0.run(cx)?;
+        let place = match &*self.family {
+            Family::Partitions(map) => map.find(&key_in(&self.key.1, cx.registers)),
+            Family::Heirs(_) => Some(0),
+        };
+        let Some(place) = place else { return Err(self.homeless(cx)?) };
+        let slot = self.inserts.enter(self.family.tables()[place].oid, cx)?;
+        if self.last != Some(slot) {
+            self.flush(cx)?;
+            self.last = self.inserts.batches.then_some(slot);
+        }
+        Ok(slot)
+    }
+
+    #[cold]
+    fn homeless(&self, cx: &Context<'_>) -> Result<Error> {
+        let table = &self.inserts.row.table;
+        let (keys, error) = (table.key_as_index().keys, error!(CHECK_VIOLATION, "no partition of relation \"{}\" found for row", table.name));
+        let shown = crate::describe_key(keys.iter().map(|key| key.attribute(table)).zip(key_in(&self.key.1, cx.registers)), cx.host)?;
+        let may_show = keys.iter().all(|key| cx.host.may_quote(table, key.column()));
+        let detail = format!("Partition key of the failing row contains {}.", shown.replacen(")=(", ") = (", 1));
+        Ok(crate::about_table(if may_show { error.detail(detail) } else { error }, table, cx.host))
+    }
+
+    /// False if a trigger skips the row.
+    pub fn insert(&mut self, maker: &RowMaker, cx: &mut Context<'_>) -> Result<bool> {
+        let slot = self.route(maker, cx)?;
+        self.inserts.store(slot, Some(maker), cx, |part, cx| {
+            let Part::Insert(inserter) = part else { unreachable!("the errand is an insert") };
+            inserter.insert(cx).map(|is_stored| (is_stored, is_stored))
+        })
+    }
+
+    pub fn attempt(&mut self, maker: &RowMaker, lock: Option<RowLockMode>, cx: &mut Context<'_>) -> Result<Outcome> {
+        let slot = self.route(maker, cx)?;
+        self.inserts.store(slot, Some(maker), cx, |part, cx| {
+            let Part::Upsert(attempt) = part else { unreachable!("the errand is an upsert") };
+            attempt.run(lock, cx).map(|outcome| (outcome, !matches!(outcome, Outcome::Skipped)))
+        })
+    }
+
+    pub fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let Some(slot) = self.last.take() else { return Ok(()) };
+        self.inserts.members.at(slot).run(cx, |deputy, cx| match &mut deputy.part {
+            Part::Insert(inserter) => inserter.flush(cx),
+            _ => Ok(()),
+        })
+    }
+
+    pub fn close(&mut self) {
+        self.last = None;
+        self.inserts.close();
+    }
+}
+
+/// An update or a delete.
+pub struct FamilyChange {
+    /// Say which table has the old row, and where.
+    pub member: Register,
+    pub row_id: Register,
+    pub changes: Delegate,
+    /// An update's.
+    pub maker: Option<RowMaker>,
+    /// What takes a row out of its partition and puts it in another, if that is allowed.
+    pub moves: Option<(Delegate, Router)>,
+    pub hooks: Option<Box<RowHooks>>,
+    pub is_sole_writer: bool,
+}
+
+impl FamilyChange {
+    /// Like [`Change::apply`](crate::write::Change::apply).
+    pub fn apply(&mut self, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<Option<Verdict>> {
+        let (table, id) = (Oid(cx.registers[self.member].as_int() as u32), RowId(cx.registers[self.row_id].as_int() as u64));
+        let is_sole_writer = self.is_sole_writer;
+        let change = |part: &mut Part, cx: &mut Context<'_>| {
+            let Part::Change(target, change) = part else { unreachable!("the errand is a change") };
+            // A member may have more columns than its ancestor, so it reads the row for itself.
+            target.load(id, snapshot, cx)?;
+            change.is_sole_writer = is_sole_writer;
+            let verdict = change.apply(target, snapshot, cx)?;
+            let has_left = change.new.as_mut().is_some_and(|new| std::mem::take(&mut new.has_left));
+            Ok(((verdict, has_left), verdict == Some(Verdict::Done)))
+        };
+        self.maker.iter().try_for_each(|maker| maker.compute.run(cx))?;
+        let slot = self.changes.enter(table, cx)?;
+        let (mut verdict, has_left) = self.changes.store(slot, self.maker.as_ref(), cx, change)?;
+        if has_left {
+            let Some(((leaves, router), maker)) = self.moves.as_mut().zip(self.maker.as_ref()) else {
+                bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT DO UPDATE cannot move a row to another partition");
+            };
+            maker.require_fit(&router.fits, cx)?;
+            let slot = leaves.enter(table, cx)?;
+            verdict = leaves.members.at(slot).run(cx, |deputy, cx| change(&mut deputy.part, cx))?.0.0;
+            if verdict == Some(Verdict::Done) && !router.insert(maker, cx)? {
+                return Ok(None);
+            }
+        }
+        if let (Some(hooks), Some(Verdict::Done)) = (&mut self.hooks, verdict) {
+            hooks.after_member(has_left, cx)?;
+        }
+        Ok(verdict)
+    }
+
+    pub fn close(&mut self) {
+        self.changes.close();
+        if let Some((leaves, router)) = &mut self.moves {
+            leaves.close();
+            router.close();
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Plans the reading and the writing of a table with its descendants.
+//!
+//! Such a plan names the members and nothing more. Each is locked, and gets a small plan of its own, when an execution
+//! first needs it. So a statement pays only for the partitions that it touches.
+
+use std::sync::Arc;
+
+use base::{Oid, Result};
+use catalog::Table;
+use ir::{ColumnId, Columns, Command, Computed, Errand, Expr, ExprKind, Statement, StatementKind, TableRef};
+use storage::{LockMode, LockTag};
+use types::{Type, Value};
+
+use crate::access::Wanted;
+use crate::analyze::{ColumnSet, columns_of, conjuncts, is_volatile, reads};
+use crate::index::{key_search, restrictions};
+use crate::partitions::PartitionMap;
+use crate::plan::{Family, FamilyScan, Fit, KeyMatch, KeySearch, Node, Op, Scan};
+use crate::variants::Occasion;
+use crate::{Host, Plan, Planner, cost};
+
+/// How many members are looked at to tell the size of the rest.
+const SAMPLED_MEMBERS: usize = 32;
+
+/// What estimates of a family rest on.
+#[derive(Clone)]
+pub(crate) struct Outline {
+    pub family: Arc<Family>,
+    /// The largest member that was found to have rows of its own.
+    pub model: Option<Arc<Table>>,
+    /// How many times the model's size the whole is.
+    pub scale: f64,
+}
+
+impl Family {
+    pub fn tables(&self) -> &[Arc<Table>] {
+        match self {
+            Family::Partitions(map) => &map.tables,
+            Family::Heirs(tables) => tables,
+        }
+    }
+}
+
+impl FamilyScan {
+    /// The places of the members that may have a row, in the order of the scan. `values` are those of the searches.
+    pub fn select<'a>(&self, values: Option<&mut dyn Iterator<Item = &'a Value>>, found: &mut Vec<usize>) {
+        found.clear();
+        match (&*self.family, values) {
+            (Family::Partitions(map), Some(values)) if !self.searches.is_empty() => {
+                self.searches.iter().for_each(|search| map.select(search, values, found));
+                found.sort_unstable();
+                found.dedup();
+            }
+            (family, _) => found.extend(0..family.tables().len()),
+        }
+        if self.is_sequential && self.order[0].order.descending {
+            found.reverse();
+        }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Expr> {
+        self.searches.iter().flat_map(KeySearch::values)
+    }
+
+    /// The columns that it reads from outside.
+    pub fn inputs(&self) -> Result<Vec<ColumnId>> {
+        let mut read = ColumnSet::new();
+        self.conditions.iter().try_for_each(|condition| crate::analyze::add_reads(condition, &mut read))?;
+        Ok((&read - &columns_of(&self.scan.source).collect()).into_iter().collect())
+    }
+
+    /// The columns that a member must fill.
+    pub fn outputs(&self) -> Vec<ColumnId> {
+        let Scan { source, needed, needs_writer, .. } = &self.scan;
+        let system = source.system_columns().filter(|&id| id != source.writer || *needs_writer);
+        let mut all = ColumnSet::from_iter(needed.iter().map(|&position| source.columns[position]).chain(system));
+        all.extend(self.order.iter().map(|key| key.column));
+        all.into_iter().collect()
+    }
+
+    /// The plan of a member, which is locked. It has the `columns` and the `parameters` of the plan that this scan is in.
+    pub fn plan_member(&self, host: &mut dyn Host, (columns, parameters): (&Columns, &[Type]), table: &Arc<Table>, snapshot: u64) -> Result<Plan> {
+        let catalog = host.catalog().clone();
+        let mut planner = Planner::new(&catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
+        let (own, source) = (&self.scan.source, planner.columns.seen_as(&self.scan.source, table));
+        let source = TableRef { member: own.member.filter(|_| table.is_partitioned()), ..source };
+        planner.use_table(&source, self.mode)?;
+        let wanted = Wanted { order: &self.order, limit: self.limit };
+        let (node, is_ordered) = planner.access(&source, self.conditions.clone(), wanted)?;
+        let node = if is_ordered { node } else { crate::query::sorted(node, self.order.clone(), None) };
+        let name = |id| Computed { id, expr: Expr::constant(table.oid.into(), Type::OID) };
+        let node = node.project(own.member.filter(|_| source.member.is_none()).map(name).into_iter().collect());
+        let plan = planner.finish(StatementKind::Select, node, self.outputs(), None)?;
+        Ok(Plan { parameters: parameters.to_vec(), ..plan })
+    }
+}
+
+/// The plan of a member's part in a write. Its root is that write.
+pub fn plan_errand(host: &mut dyn Host, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<Plan> {
+    let Statement { command, columns, .. } = host.bind_errand(ancestor, member, errand)?;
+    let (catalog, kind, Command::Write(write)) = (host.catalog().clone(), command.kind(), command) else {
+        unreachable!("an errand is a write")
+    };
+    let mut planner = Planner::new(&catalog, host, Occasion::ANY, columns);
+    let (node, _) = planner.plan_write(*write)?;
+    planner.finish(kind, node, Vec::new(), None)
+}
+
+impl Planner<'_> {
+    pub(crate) fn family(&mut self, table: &Table) -> Result<Arc<Family>> {
+        if let Some(known) = self.parts.families.get(&table.oid) {
+            return Ok(Arc::clone(known));
+        }
+        let family = if table.is_partitioned() {
+            Family::Partitions(PartitionMap::of(self.catalog, table)?)
+        } else {
+            let (own, schema_of) = (self.host.schemas(true), |table: &Table| self.catalog.schema(table.schema));
+            let is_own = |table: &&Arc<Table>| schema_of(table).is_some_and(|it| !it.is_temporary() || own.contains(&it.name));
+            Family::Heirs(self.catalog.family_of(table.oid).into_iter().filter(is_own).cloned().collect())
+        };
+        Ok(Arc::clone(self.parts.families.entry(table.oid).or_insert(Arc::new(family))))
+    }
+
+    pub(crate) fn outline(&mut self, table: &Table) -> Result<Outline> {
+        if let Some(known) = self.parts.outlines.get(&table.oid) {
+            return Ok(known.clone());
+        }
+        let (family, catalog) = (self.family(table)?, self.catalog);
+        let members = family.tables();
+        let sample = members.iter().step_by(members.len().div_ceil(SAMPLED_MEMBERS).max(1));
+        let leaves = sample.clone().flat_map(|member| if member.is_partitioned() { catalog.family_of(member.oid) } else { vec![member] });
+        let txn = self.host.txn();
+        let pages = |leaf: &Table| leaf.tree().and_then(|tree| txn.engine().tree(tree).ok()).map_or(0, |tree| tree.pages()).max(1);
+        let sized = Vec::from_iter(leaves.filter(|leaf| !leaf.is_partitioned()).map(|leaf| (pages(leaf), leaf)));
+        let total = sized.iter().map(|it| it.0).sum::<u64>() as f64 * members.len() as f64 / sample.count().max(1) as f64;
+        let mut outline = Outline { family: Arc::clone(&family), model: None, scale: 1.0 };
+        // It is not worth waiting for, since the statement may never read it.
+        let tag = |table: Oid| LockTag::Table { database: catalog.current_database(), table };
+        if let Some(&(pages, model)) = sized.iter().max_by_key(|it| it.0)
+            && txn.try_lock(tag(model.oid), LockMode::AccessShare)
+            && self.note_trees(model).is_ok()
+        {
+            (outline.model, outline.scale) = (Some(Arc::clone(model)), total / pages as f64);
+        }
+        Ok(self.parts.outlines.entry(table.oid).or_insert(outline).clone())
+    }
+
+    /// The expressions of a partitioned table's key, over a mention of it or of a descendant.
+    pub(crate) fn partition_key(&mut self, parent: &Arc<Table>, row: &TableRef) -> Result<Vec<Expr>> {
+        let row = self.columns.seen_as(row, parent);
+        Ok(self.index_use(&Arc::new(parent.key_as_index()), &row)?.terms.keys)
+    }
+
+    /// What keeps a row within a partition, at each level above it.
+    pub(crate) fn fits(&mut self, row: &TableRef) -> Result<Vec<Fit>> {
+        let (mut fits, mut partition) = (Vec::new(), &row.table);
+        for parent in self.catalog.partitioned_above(&row.table) {
+            let map = Arc::new(PartitionMap::around(self.catalog, parent, partition)?);
+            fits.push(Fit { key: self.partition_key(parent, row)?, map, partition: partition.oid });
+            partition = parent;
+        }
+        Ok(fits)
+    }
+
+    /// Also says whether the rows come in the wanted order. With `must_search`, it gives nothing if that would read them all.
+    pub(crate) fn scan_family(&mut self, table: &TableRef, conditions: &[Expr], wanted: Wanted<'_>, must_search: bool) -> Result<Option<(Node, bool)>> {
+        let (Outline { family, model, scale }, own) = (self.outline(&table.table)?, ColumnSet::from_iter(columns_of(table)));
+        let key = if table.table.is_partitioned() { self.partition_key(&table.table, table)? } else { Vec::new() };
+        let (mut operands, mut handed, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+        for condition in conditions {
+            match self.for_members(table, condition, &mut operands)? {
+                Some(condition) => handed.push(condition),
+                None => kept.push(condition.clone()),
+            }
+        }
+        let searches = self.searches(table, &key, &handed)?;
+        let wanted = if wanted.order.iter().all(|key| own.contains(&key.column)) { wanted } else { Wanted::default() };
+        let (mut rows, mut cost, mut is_ordered, mut is_search) = (cost::MIN_TABLE_ROWS as f64, cost::DESCENT, false, false);
+        if let Some(model) = model {
+            let row = self.columns.seen_as(table, &model);
+            let (node, in_order) = self.access(&row, handed.clone(), wanted)?;
+            is_search = node.descendants().all(|node| !matches!(node.op, Op::SeqScan(_)));
+            (rows, cost, is_ordered) = (node.rows, node.cost, in_order && !wanted.order.is_empty());
+        }
+        let is_point = |search: &KeySearch| search.prefix.iter().filter(|it| !matches!(it, KeyMatch::AnyOf(_))).count() == key.len();
+        let members = if !searches.is_empty() && searches.iter().all(is_point) { scale.min(searches.len() as f64) } else { scale };
+        if must_search && !is_search && searches.is_empty() {
+            return Ok(None);
+        }
+        let order = if is_ordered { wanted.order.to_vec() } else { Vec::new() };
+        let is_sequential = matches!(&*family, Family::Partitions(map) if map.is_ordered())
+            && matches!((&key[..], &order[..]), ([key], [first, ..]) if key.kind == ExprKind::Column(first.column));
+        let modes = self.parts.locks.iter().filter(|lock| lock.0 == table.table.oid).map(|lock| lock.1);
+        let scan = FamilyScan {
+            scan: Scan::new(table.clone()),
+            family,
+            mode: modes.max().unwrap_or(LockMode::AccessShare),
+            operands,
+            searches,
+            conditions: handed,
+            order,
+            is_sequential,
+            limit: wanted.limit,
+            facts: self.occasion.facts.to_vec(),
+        };
+        Ok(Some((Node::leaf(Op::FamilyScan(Box::new(scan)), rows * members, cost * members).filtered(kept), is_ordered)))
+    }
+
+    /// A condition as a member can test it, if it can. The plans of members have no subplans, so those become `operands`.
+    fn for_members(&mut self, table: &TableRef, condition: &Expr, operands: &mut Vec<Computed>) -> Result<Option<Expr>> {
+let own = &columns_of(table).collect();
+        let (mut rewritten, mut computed, mut is_possible) = (condition.clone(), Vec::new(), !is_volatile(condition)?);
+        // Elsewhere than as a side of the condition itself, a subplan may be one that must not run.
+        if matches!(rewritten.kind, ExprKind::Call { .. } | ExprKind::Quantified { .. }) {
+            rewritten.for_each_child_mut(&mut |side| {
+                if crate::analyze::has_subquery(side)? && reads(side)?.is_disjoint(own) {
+                    *side = Expr::column(self.column_of(side.clone(), &mut computed), side.ty);
+                }
+                Ok(())
+            })?;
+        }
+        is_possible &= !crate::analyze::has_subquery(&rewritten)? && table.member.is_none_or(|id| reads(&rewritten).is_ok_and(|read| !read.contains(&id)));
+        operands.extend(computed.into_iter().filter(|_| is_possible));
+        Ok(is_possible.then_some(rewritten))
+    }
+
+    /// One search if the conditions restrict the key, or else one for each arm of an OR that does.
+    fn searches(&self, table: &TableRef, key: &[Expr], conditions: &[Expr]) -> Result<Vec<KeySearch>> {
+        let search = |conditions: &[Expr]| -> Result<_> {
+            let (search, used) = key_search(key, &restrictions(table, conditions, self.occasion.facts)?);
+            Ok((!used.is_empty()).then_some(search))
+        };
+        let mut best = Vec::from_iter(search(conditions)?);
+        for condition in conditions {
+            if let (ExprKind::Or(arms), []) = (&condition.kind, &best[..]) {
+                let arms = arms.iter().map(|arm| search(&conjuncts(arm.clone()))).collect::<Result<Option<_>>>()?;
+                best = arms.unwrap_or_default();
+            }
+        }
+        Ok(best)
+    }
+}
