@@ -51,9 +51,11 @@ impl Binder<'_> {
     }
 
     /// Whose privileges count for the table in FROM that has this row id.
-pub(crate) fn reader_of(&self, row_id: ColumnId) -> Oid { self.readings.iter().find(|reading| reading.column == row_id).map_or(self.role, |reading| reading.role) }
+    pub(crate) fn reader_of(&self, row_id: ColumnId) -> Oid {
+        self.readings.iter().find(|reading| reading.column == row_id).map_or(self.role, |reading| reading.role)
+    }
 
-/// To lock rows is to write, for whoever reads their relation.
+    /// To lock rows is to write, for whoever reads their relation.
     pub(crate) fn note_row_lock(&mut self, column: Option<ColumnId>) {
         let locked = self.readings.iter().filter(|reading| Some(reading.column) == column);
         for (role, relation) in Vec::from_iter(locked.map(|reading| (reading.role, Arc::clone(&reading.relation)))) {

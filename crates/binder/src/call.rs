@@ -47,17 +47,24 @@ impl Binder<'_> {
         &mut self,
         name: &QualifiedName,
         find: fn(&str) -> &'static [&'static Function],
-    ) -> Result<&'static [&'static Function]> {
+    ) -> Result<Vec<&'static Function>> {
         named_schema(self.host, name).map_err(|error| error.at(name.offset))?;
-        Ok(if may_be_builtin(name) || (name.schema == Some("information_schema") && name.name.starts_with("_pg_")) {
-            find(name.name)
-        } else {
-            &[]
-        })
+        let is_builtin =
+            may_be_builtin(name) || (name.schema == Some("information_schema") && name.name.starts_with("_pg_"));
+        // A stored definition outlasts the move of an extension to another schema.
+        let meant = QualifiedName {
+            schema: name.schema.filter(|_| !matches!(self.host.recall(), crate::Recall::From(_))),
+            ..*name
+        };
+        let catalog = self.host.catalog_txn().0.current();
+        let exists = |function: &&Function| {
+            function.extension.map_or(is_builtin, |it| crate::names::may_be_extended(catalog, &meant, it))
+        };
+        Ok(find(name.name).iter().copied().filter(exists).collect())
     }
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
-        let mut overloads = [self.builtins(name, functions::functions)?, &self.user_functions(name)?].concat();
+        let mut overloads = [self.builtins(name, functions::functions)?, self.user_functions(name)?].concat();
         if let Some(ty) = user_type(self.host, name)? {
             let constructors = functions::range_constructors(ty.range().unwrap_or(ty)).iter();
             overloads.extend(constructors.filter(|constructor| constructor.result == ty));
@@ -68,8 +75,8 @@ impl Binder<'_> {
     /// Puts the arguments in order, adds the defaults, converts them, and gathers the variadic ones.
     fn apply(&mut self, mut chosen: Candidate, mut args: Vec<Operand>) -> Result<Resolved> {
         let (function, parameters) = (chosen.function, std::mem::take(&mut chosen.parameters));
-        if function.oid != base::Oid(0) {
-            self.host.recall().note_use(catalog::Address::whole(function.oid));
+        if let Some(object) = function.extension.or((!function.is_builtin()).then_some(function.oid)) {
+            self.host.recall().note_use(catalog::Address::whole(object));
         }
         if !parameters.is_empty() || args.len() < function.args.len() {
             let mut placed = vec![None; function.args.len()];
@@ -108,7 +115,7 @@ impl Binder<'_> {
             _ => format!("{name} {}", args[0]),
         };
         let error = match overload::choose_operator(
-            self.builtins(name, functions::operators)?,
+            &self.builtins(name, functions::operators)?,
             args,
             self.host.catalog_txn().0.current(),
         ) {
@@ -266,7 +273,12 @@ impl Binder<'_> {
 
     /// `text(42)` is a cast, if no function takes exactly that type and the cast needs none.
     fn cast_in_disguise(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
-        let builtin = types::by_name(name.name).filter(|_| may_be_builtin(name)).map(|def| def.ty());
+        let builtin = types::by_name(name.name)
+            .filter(|def| {
+                may_be_builtin(name)
+                    && self.host.catalog_txn().0.current().home_of(catalog::Available::of_type(def.oid)).is_some()
+            })
+            .map(|def| def.ty());
         let to = builtin.or_else(|| user_type(self.host, name).ok()?)?;
         let is_cast = arg.is_unknown()
             || match functions::cast(arg.ty(), to)?.method {

@@ -13,8 +13,9 @@ use crate::scope::{Clause, Relation};
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
         let catalog = self.host.catalog_txn().0.current();
-        
-        let possible: Vec<_> = catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();
+
+        let possible: Vec<_> =
+            catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();
         let arbiters: Vec<_> = match clause.arbiter {
             None if old.table.view().is_some() => {
                 bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT is not supported on a view with INSTEAD OF triggers")
@@ -43,7 +44,7 @@ impl Binder<'_> {
             }
         }
         let is_inferred = clause.arbiter.is_some();
-if clause.assignments.is_empty() {
+        if clause.assignments.is_empty() {
             return Ok(Box::new(OnConflict { arbiters, is_inferred, update: None }));
         }
         let excluded = self.columns.add_table(Arc::clone(&old.table), "excluded");
@@ -97,7 +98,9 @@ if clause.assignments.is_empty() {
     }
 }
 
-pub(crate) fn can_arbitrate(index: &Index) -> bool { index.state == catalog::IndexState::Valid && (index.unique || !index.exclusion.is_empty()) }
+pub(crate) fn can_arbitrate(index: &Index) -> bool {
+    index.state == catalog::IndexState::Valid && (index.unique || !index.exclusion.is_empty())
+}
 
 fn constraint_index(row: &TableRef, name: &str) -> Result<Oid> {
     match row.table.constraint_named(name).map(Constraint::index) {

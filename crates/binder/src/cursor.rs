@@ -27,11 +27,12 @@ pub fn add_row_ids(statement: &mut ir::Statement) -> Vec<Oid> {
     }
     for row in &tables {
         let table = row.member.map_or(Expr::constant(row.table.oid.into(), Type::OID), |id| statement.columns.read(id));
-for (name, expr) in [("ctid", statement.columns.read(row.row_id)), ("tableoid", table)] {
-let id = statement.columns.add(name, expr.ty);
-statement.output.push(OutputColumn { name: name.to_owned(), ty: expr.ty, origin: None });
-select.targets.insert(query.output.len(), Computed { id, expr });
-query.output.push(id); }
+        for (name, expr) in [("ctid", statement.columns.read(row.row_id)), ("tableoid", table)] {
+            let id = statement.columns.add(name, expr.ty);
+            statement.output.push(OutputColumn { name: name.to_owned(), ty: expr.ty, origin: None });
+            select.targets.insert(query.output.len(), Computed { id, expr });
+            query.output.push(id);
+        }
     }
     tables.iter().map(|row| row.table.oid).collect()
 }
@@ -48,11 +49,14 @@ impl Binder<'_> {
             None => Expr::constant(cursor.into(), Type::TEXT),
         };
         let (table, mut tests) = (Expr::constant(row.table.oid.into(), Type::OID), Vec::new());
-let member = row.member.map_or(table.clone(), |id| self.columns.read(id));
-for (function, own) in [("trunkline_current_of", self.columns.read(row.row_id)), ("trunkline_current_table", member)] {
-let args = [name.clone(), table.clone()].map(operand).to_vec();
-let sides = [own, self.function(&QualifiedName::builtin(function, offset), args)?.into_expr()];
-tests.push(self.operator(&QualifiedName::builtin("=", offset), sides.map(operand).to_vec())?.into_expr()); }
-Ok(Expr::new(ir::ExprKind::And(tests), Type::BOOL))
+        let member = row.member.map_or(table.clone(), |id| self.columns.read(id));
+        for (function, own) in
+            [("trunkline_current_of", self.columns.read(row.row_id)), ("trunkline_current_table", member)]
+        {
+            let args = [name.clone(), table.clone()].map(operand).to_vec();
+            let sides = [own, self.function(&QualifiedName::builtin(function, offset), args)?.into_expr()];
+            tests.push(self.operator(&QualifiedName::builtin("=", offset), sides.map(operand).to_vec())?.into_expr());
+        }
+        Ok(Expr::new(ir::ExprKind::And(tests), Type::BOOL))
     }
 }

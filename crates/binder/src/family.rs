@@ -9,9 +9,9 @@ use ir::{Assignments, Change, Command, Delegated, Duty, Errand, Expr, InsertSour
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
+use crate::group::columns_read;
 use crate::scope::Clause;
 use crate::{Binder, Host};
-use crate::group::columns_read;
 
 pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
     let (mut binder, row) = Binder::with_row(host, table);
@@ -27,7 +27,9 @@ pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table)
         "cannot use constant expression as partition key"
     } else {
         let position = row.columns.iter().position(|&id| binder.columns.read(id) == bound);
-        return Ok(position.map_or(KeyValue::Expression { sql, name: "expr".to_owned(), ty: bound.ty }, KeyValue::Column));
+        return Ok(
+            position.map_or(KeyValue::Expression { sql, name: "expr".to_owned(), ty: bound.ty }, KeyValue::Column)
+        );
     };
     bail!(INVALID_OBJECT_DEFINITION, "{problem}")
 }
@@ -42,7 +44,12 @@ pub fn bind_bound_value(host: &mut dyn Host, value: &ast::Expr, (name, ty): (&st
 }
 
 /// It needs no privileges, and is held to no policies: those of the ancestor count.
-pub fn bind_errand(host: &mut dyn Host, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<ir::Statement> {
+pub fn bind_errand(
+    host: &mut dyn Host,
+    ancestor: &Arc<Table>,
+    member: &Arc<Table>,
+    errand: &Errand,
+) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let command = binder.in_level(|binder| binder.errand(ancestor, member, errand))?;
     Ok(ir::Statement { denial: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
@@ -51,10 +58,14 @@ pub fn bind_errand(host: &mut dyn Host, ancestor: &Arc<Table>, member: &Arc<Tabl
 /// The unique indexes of a partition that stand for some of an ancestor's, or with none of those all.
 fn arbiters_of(catalog: &Catalog, partition: &Table, inferred: Option<&[Oid]>) -> Vec<Oid> {
     let is_among = |index: &Arc<Index>, wanted: &[Oid]| {
-        std::iter::successors(Some(index), |index| catalog.index(index.parent?)).any(|index| wanted.contains(&index.oid))
+        std::iter::successors(Some(index), |index| catalog.index(index.parent?))
+            .any(|index| wanted.contains(&index.oid))
     };
     let possible = catalog.indexes_of(partition.oid).filter(|index| crate::conflict::can_arbitrate(index));
-    possible.filter(|index| inferred.map_or(!index.deferrable, |wanted| is_among(index, wanted))).map(|index| index.oid).collect()
+    possible
+        .filter(|index| inferred.map_or(!index.deferrable, |wanted| is_among(index, wanted)))
+        .map(|index| index.oid)
+        .collect()
 }
 
 impl Binder<'_> {
@@ -80,11 +91,13 @@ impl Binder<'_> {
         let catalog = self.host.catalog_txn().0.current().clone();
         let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
         let mut old = self.columns.add_table(Arc::clone(member), &member.name);
-        let value = |position: usize| Some((member.counterpart(ancestor, position)?, self.columns.read(given[position])));
+        let value =
+            |position: usize| Some((member.counterpart(ancestor, position)?, self.columns.read(given[position])));
         let change = match errand {
             Errand::Delete | Errand::Leave => Change::Delete { using: Vec::new(), filter: None },
             Errand::Update(assigned) => {
-                let values = Assignments { shared: Vec::new(), values: assigned.iter().copied().filter_map(value).collect() };
+                let values =
+                    Assignments { shared: Vec::new(), values: assigned.iter().copied().filter_map(value).collect() };
                 Change::Update { from: Vec::new(), filter: None, values: self.generate(member, Some(&old), values)? }
             }
             Errand::Insert | Errand::Upsert { .. } => {
@@ -97,7 +110,11 @@ impl Binder<'_> {
                     _ => None,
                 };
                 self.aim_insert(&mut old);
-                Change::Insert { source: InsertSource::Supplied(given.clone()), values: self.generate(member, None, values)?, on_conflict }
+                Change::Insert {
+                    source: InsertSource::Supplied(given.clone()),
+                    values: self.generate(member, None, values)?,
+                    on_conflict,
+                }
             }
         };
         let mut write = self.write_of(old, change)?;
@@ -112,6 +129,9 @@ impl Binder<'_> {
             });
         }
         write.hooks.retain(|hooks| !hooks.is_empty());
-        Ok(Command::Write(Box::new(ir::Write { delegated: Some(Delegated { given, errand: errand.clone() }), ..write })))
+        Ok(Command::Write(Box::new(ir::Write {
+            delegated: Some(Delegated { given, errand: errand.clone() }),
+            ..write
+        })))
     }
 }

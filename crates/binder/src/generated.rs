@@ -44,7 +44,7 @@ impl Binder<'_> {
         }
         row.values.retain(|&(position, _)| !table.columns[position].is_computed());
         let event = if old.is_some() { Event::Update } else { Event::Insert };
-if table.has_row_triggers(Timing::Before, event) || table.is_partitioned() {
+        if table.has_row_triggers(Timing::Before, event) || table.is_partitioned() {
             // Triggers may change what the columns are computed from, and a partition may compute them otherwise.
             let computed = table.live_columns().filter(|(_, column)| column.is_computed());
             row.values.extend(computed.map(|(position, column)| (position, Expr::null(column.ty))));

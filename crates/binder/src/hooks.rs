@@ -154,9 +154,11 @@ impl Binder<'_> {
     }
 
     fn triggers(&mut self, on: &Occasion, timing: Timing, for_each_row: bool) -> Result<Vec<Hook>> {
-        let (table, mut hooks) = (&on.old.table, Vec::new()); if for_each_row && on.old.member.is_some() {
-// The member that has the row fires its own.
-return Ok(hooks); }
+        let (table, mut hooks) = (&on.old.table, Vec::new());
+        if for_each_row && on.old.member.is_some() {
+            // The member that has the row fires its own.
+            return Ok(hooks);
+        }
         for trigger in table.triggers_on(timing, on.event).filter(|trigger| trigger.for_each_row == for_each_row) {
             if !fires(self.host, trigger.firing) || !(trigger.columns.is_empty() || on.assigns_any(&trigger.columns)) {
                 continue;
@@ -203,13 +205,19 @@ return Ok(hooks); }
                 && fires(self.host, Firing::Origin)
         };
         // A family leaves all this to its members, but for the actions on a row that an update moves between them.
-let (is_family, mut hooks) = (on.old.member.is_some(), Vec::new());
-if on.event == Event::Update || (on.event == Event::Delete && !is_family) {
-for (_, constraint, key) in catalog.references_to_rows(table) {
-let columns = catalog.table(key.parent).map_or_else(Vec::new, |parent| table.inherited(parent, &key.parent_columns));
-hooks.extend(applies(constraint, &columns).then(|| self.action_hook(on, constraint, key, &columns))); }
-hooks.sort_by_key(|hook| hook.reaction.constraint); }
-        let own = table.foreign_keys().filter(|(it, key)| !is_family && on.event != Event::Delete && applies(it, &key.columns));
+        let (is_family, mut hooks) = (on.old.member.is_some(), Vec::new());
+        if on.event == Event::Update || (on.event == Event::Delete && !is_family) {
+            for (_, constraint, key) in catalog.references_to_rows(table) {
+                let columns = catalog
+                    .table(key.parent)
+                    .map_or_else(Vec::new, |parent| table.inherited(parent, &key.parent_columns));
+                hooks.extend(applies(constraint, &columns).then(|| self.action_hook(on, constraint, key, &columns)));
+            }
+            hooks.sort_by_key(|hook| hook.reaction.constraint);
+        }
+        let own = table
+            .foreign_keys()
+            .filter(|(it, key)| !is_family && on.event != Event::Delete && applies(it, &key.columns));
         hooks.extend(own.map(|(constraint, key)| self.check_hook(on, constraint, key)));
         hooks
     }

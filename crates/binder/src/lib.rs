@@ -13,7 +13,8 @@ mod conflict;
 mod cursor;
 mod definition;
 mod domain;
-mod expr; mod family; mod policy;
+mod expr;
+mod family;
 mod from;
 mod generated;
 mod group;
@@ -26,6 +27,7 @@ mod merge;
 mod names;
 mod overload;
 mod parts;
+mod policy;
 mod polymorphism;
 mod query;
 mod recursion;
@@ -53,7 +55,8 @@ pub use definition::{
     RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,
     stored_predicate,
 };
-pub use family::{bind_bound_value, bind_errand, stored_partition_key}; pub use policy::{bind_policy, stored_policy}; pub use domain::{bind_domain_check, stored_domain_check};
+pub use domain::{bind_domain_check, stored_domain_check};
+pub use family::{bind_bound_value, bind_errand, stored_partition_key};
 use functions::CastContext;
 pub use hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
 use ir::{Command, Expr, ExprKind, OutputColumn};
@@ -62,6 +65,7 @@ pub use names::{
     find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for, search_path,
     type_named,
 };
+pub use policy::{bind_policy, stored_policy};
 pub use routine::{
     Callee, Formula, bind_argument_default, bind_conversion, bind_formula, bind_nested, bind_result, bind_trusted,
     resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
@@ -185,10 +189,10 @@ struct Binder<'h> {
     /// The session's, or within a view its owner.
     role: Oid,
     readings: Vec<access::Reading>,
-/// The tables whose policies are being bound.
-open_policies: Vec<Oid>,
-/// If so, a definition is only being checked.
-is_recording: bool,
+    /// The tables whose policies are being bound.
+    open_policies: Vec<Oid>,
+    /// If so, a definition is only being checked.
+    is_recording: bool,
     denial: Option<Error>,
 }
 
@@ -223,7 +227,9 @@ impl<'h> Binder<'h> {
         Binder {
             is_trusted: matches!(host.recall(), Recall::Trusted),
             role: host.role(),
-            readings: Vec::new(), open_policies: Vec::new(), is_recording: false,
+            readings: Vec::new(),
+            open_policies: Vec::new(),
+            is_recording: false,
             denial: None,
             host,
             shows_definition,

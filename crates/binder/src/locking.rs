@@ -1,10 +1,10 @@
 //! FOR UPDATE and its kin.
 
 use base::{Result, bail, error};
+use catalog::{Event, PolicyScope};
 use ir::{Distinct, FromItem, JoinKind, RowLock, TableFunctions, TableRef};
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName};
-use catalog::{PolicyScope, Event};
 
 use crate::Binder;
 
@@ -90,7 +90,8 @@ impl Binder<'_> {
                 bail!(WRONG_OBJECT_TYPE, "cannot lock rows in materialized view \"{}\"", table.table.name)
             }
             FromItem::Table(table) => {
-                self.note_row_lock(Some(table.row_id)); self.police(self.reader_of(table.row_id), table, PolicyScope::Write(Event::Update))?;
+                self.note_row_lock(Some(table.row_id));
+                self.police(self.reader_of(table.row_id), table, PolicyScope::Write(Event::Update))?;
                 if table.table.tree().is_none() && !self.shows_definition {
                     bail!(FEATURE_NOT_SUPPORTED, "cannot lock rows in system catalog \"{}\"", table.table.name);
                 }

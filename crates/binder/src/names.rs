@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Address, Family, NameSpace, Object, Table, oids};
+use catalog::{Address, Available, Family, NameSpace, Object, Table, oids};
 use storage::LockMode;
 use syntax::ast::{self, ExprKind, Literal, QualifiedName};
 use types::Type;
@@ -16,7 +16,7 @@ const MISSING_TYPES: &[&str] = &[
     "box", "circle", 
     "line", "lseg", 
     "path", "point", "polygon", 
-    "tsquery", "tsvector", "xml",
+     "xml",
 ];
 
 /// The schemas in which an unqualified name is looked for.
@@ -140,6 +140,12 @@ pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> 
     }
 }
 
+/// Whether a name can mean something that comes with an extension. Once created, that is found whatever the search path.
+pub(crate) fn may_be_extended(catalog: &catalog::Catalog, name: &QualifiedName, extension: Oid) -> bool {
+    let home = catalog.home_of(Some(extension)).and_then(|schema| catalog.schema(schema));
+    home.is_some_and(|home| name.schema.is_none_or(|schema| schema == home.name))
+}
+
 /// Whether a name can mean something that is built in.
 pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
     name.schema.is_none_or(|schema| schema == "pg_catalog")
@@ -157,30 +163,50 @@ pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Opt
 }
 
 pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Type> {
-    let is_builtin = types::by_name(type_name.name.name).is_some();
+    let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
     check_database(host, &type_name.name)?;
-    typed(type_name, |name| match name.schema {
-        Some("pg_catalog") => Ok(None),
-        _ => find_named(host, Family::Type, name, is_builtin),
-    })
+    let (catalog, is_stored) =
+        (host.catalog_txn().0.current().clone(), matches!(host.recall(), crate::Recall::From(_)));
+    let ty = typed(
+        type_name,
+        |extension| is_stored || may_be_extended(&catalog, &type_name.name, extension),
+        |name| match name.schema {
+            Some("pg_catalog") => Ok(None),
+            _ => find_named(host, Family::Type, name, is_builtin),
+        },
+    )?;
+    Available::of_type(ty.oid).inspect(|&extension| host.recall().note_use(Address::whole(extension)));
+    Ok(ty)
 }
 
 /// For `regtype`, which has no [`Host`]. `path` is the search path.
 pub fn type_named(catalog: &catalog::Catalog, path: &[Oid], type_name: &ast::TypeName) -> Result<Type> {
-    let is_builtin = types::by_name(type_name.name.name).is_some();
-    typed(type_name, |name| {
-        let missing = |schema| error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist");
-        let named =
-            name.schema.map(|schema| catalog.schema_named(schema).map(|it| [it.oid]).ok_or_else(|| missing(schema)));
-        let named = named.transpose()?;
-        let mut unhidden =
-            named.as_ref().map_or(path, |only| only).iter().take_while(|&&it| !(is_builtin && it == oids::PG_CATALOG));
-        Ok(unhidden.find_map(|&schema| catalog.type_definer(schema, name.name)).cloned())
-    })
+    let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
+    typed(
+        type_name,
+        |extension| may_be_extended(catalog, &type_name.name, extension),
+        |name| {
+            let missing = |schema| error!(INVALID_SCHEMA_NAME, "schema \"{schema}\" does not exist");
+            let named = name
+                .schema
+                .map(|schema| catalog.schema_named(schema).map(|it| [it.oid]).ok_or_else(|| missing(schema)));
+            let named = named.transpose()?;
+            let mut unhidden = named
+                .as_ref()
+                .map_or(path, |only| only)
+                .iter()
+                .take_while(|&&it| !(is_builtin && it == oids::PG_CATALOG));
+            Ok(unhidden.find_map(|&schema| catalog.type_definer(schema, name.name)).cloned())
+        },
+    )
 }
 
 /// `find` gives the object that defines the type of a name, unless a built-in type hides it.
-fn typed(type_name: &ast::TypeName, mut find: impl FnMut(&QualifiedName) -> Result<Option<Object>>) -> Result<Type> {
+fn typed(
+    type_name: &ast::TypeName,
+    has_extension: impl Fn(Oid) -> bool,
+    mut find: impl FnMut(&QualifiedName) -> Result<Option<Object>>,
+) -> Result<Type> {
     let ast::TypeName { name, modifiers, is_array } = type_name;
     let missing = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if *is_array { "[]" } else { "" });
     let mut defined = |name: &QualifiedName, which: usize| {
@@ -194,8 +220,8 @@ fn typed(type_name: &ast::TypeName, mut find: impl FnMut(&QualifiedName) -> Resu
         (Some("information_schema"), "time_stamp") => Some(Type::TIMESTAMPTZ),
         _ => None,
     };
-    let mut found =
-        defined(name, 0)?.or(standard.map(Type::def)).or(types::by_name(name.name).filter(|_| may_be_builtin(name)));
+    let mut found = defined(name, 0)?.or(standard.map(Type::def)).or(types::by_name(name.name)
+        .filter(|def| Available::of_type(def.oid).map_or(may_be_builtin(name), &has_extension)));
     if let (None, Some(element)) = (found, name.name.strip_prefix('_')) {
         found = defined(&QualifiedName { name: element, ..*name }, 1)?;
     }

@@ -73,12 +73,16 @@ impl Binder<'_> {
     /// Comes last, when it is known whether the statement reads its target. If so, the policies for SELECT count too.
     pub(crate) fn police_write(&mut self, write: &mut Write) -> Result<()> {
         let Write { old, new, change, checks, returning, .. } = write;
-        let Some(role) = self.level().layers.last().map(|layer| layer.role).filter(|&role| self.is_policed(role, &old.table)) else {
+        let Some(role) =
+            self.level().layers.last().map(|layer| layer.role).filter(|&role| self.is_policed(role, &old.table))
+        else {
             return Ok(());
         };
-        let is_targets = |id| [&*old, &*new].iter().any(|row| row.columns.contains(&id) || row.system_column(id).is_some());
+        let is_targets =
+            |id| [&*old, &*new].iter().any(|row| row.columns.contains(&id) || row.system_column(id).is_some());
         let reads = self.level().mentions.iter().any(|&(id, _)| is_targets(id));
-        let scopes = |event, reads: bool| [PolicyScope::Write(event)].into_iter().chain(reads.then_some(PolicyScope::Select));
+        let scopes =
+            |event, reads: bool| [PolicyScope::Write(event)].into_iter().chain(reads.then_some(PolicyScope::Select));
         let mut written = Vec::new();
         match change {
             Change::Insert { on_conflict, .. } => {
@@ -94,7 +98,9 @@ impl Binder<'_> {
                 written.push((Event::Update, reads));
                 scopes(Event::Update, reads).try_for_each(|scope| self.police(role, old, scope))?;
             }
-            Change::Delete { .. } => scopes(Event::Delete, reads).try_for_each(|scope| self.police(role, old, scope))?,
+            Change::Delete { .. } => {
+                scopes(Event::Delete, reads).try_for_each(|scope| self.police(role, old, scope))?
+            }
             Change::Merge(merge) => {
                 self.police(role, old, PolicyScope::Select)?;
                 written = vec![(Event::Insert, reads && !returning.is_empty()), (Event::Update, reads)];
@@ -118,7 +124,14 @@ impl Binder<'_> {
     }
 
     /// Makes it an error for a row to meet `condition` and fail the policies.
-    fn insist_after(&mut self, condition: &mut Option<Expr>, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<()> {
+    fn insist_after(
+        &mut self,
+        condition: &mut Option<Expr>,
+        role: Oid,
+        row: &TableRef,
+        scope: PolicyScope,
+        test: Test,
+    ) -> Result<()> {
         let met = condition.take().map(|it| Expr::new(ExprKind::IsBool(Box::new(it), true), Type::BOOL));
         *condition = Expr::all(met.into_iter().chain(self.insistence(role, row, scope, test)?).collect());
         Ok(())
@@ -130,7 +143,10 @@ impl Binder<'_> {
         let which = if test == Test::Writable { "" } else { " (USING expression)" };
         let insist = |(name, condition): (Option<String>, Expr)| {
             let name = name.map(|name| format!(" \"{name}\"")).unwrap_or_default();
-            let complaint = format!("{subject} row violates row-level security policy{name}{which} for table \"{}\"", row.table.name);
+            let complaint = format!(
+                "{subject} row violates row-level security policy{name}{which} for table \"{}\"",
+                row.table.name
+            );
             let args = vec![condition, Expr::constant(complaint.into(), Type::TEXT)];
             Expr::new(ExprKind::Call { function: REQUIRE, args }, Type::BOOL)
         };
@@ -140,12 +156,20 @@ impl Binder<'_> {
     fn demands(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Demands> {
         let policies = self.host.catalog_txn().0.current().policies_for(role, &row.table, scope);
         let condition_of = |policy: &Policy| {
-            policy.check.clone().filter(|_| test == Test::Writable && scope != PolicyScope::Select).or(policy.using.clone())
+            policy
+                .check
+                .clone()
+                .filter(|_| test == Test::Writable && scope != PolicyScope::Select)
+                .or(policy.using.clone())
         };
         let (mut permissions, mut demands) = (Vec::new(), Vec::new());
         for (policy, sql) in policies.into_iter().filter_map(|policy| Some((policy, condition_of(policy)?))) {
             let bound = self.stored_policy_expr(role, &sql, row)?;
-            if policy.is_permissive { permissions.push(bound) } else { demands.push((Some(policy.name.clone()), bound)) }
+            if policy.is_permissive {
+                permissions.push(bound)
+            } else {
+                demands.push((Some(policy.name.clone()), bound))
+            }
         }
         if permissions.is_empty() {
             return Ok(vec![(None, Expr::bool(false))]);

@@ -49,6 +49,7 @@ fn intern(routine: &Routine, body: functions::Body) -> Result<&'static Function>
     };
     Ok(known.entry(identity).or_insert_with(|| {
         Box::leak(Box::new(Function {
+            extension: None,
             oid: *oid,
             name: keep(name),
             operator: None,
@@ -233,7 +234,7 @@ impl<'h> Binder<'h> {
     /// Those that a name may mean, in the order of the search path.
     pub(crate) fn user_functions(&mut self, name: &QualifiedName) -> Result<Vec<&'static Function>> {
         let meant = self.host.recall().meanings(Family::Routine, name);
-        if self.host.catalog_txn().0.current().has_no_routines() {
+        if !self.host.catalog_txn().0.current().may_have_routine(name.name) {
             return Ok(Vec::new());
         }
         let schemas = if meant.is_none() { schemas_for(self.host, Family::Routine, name)? } else { Vec::new() };

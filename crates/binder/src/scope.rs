@@ -48,7 +48,9 @@ pub(crate) enum Clause {
     /// The USING of a change of type.
     Transform,
     ExecuteParameter,
-    TriggerCondition, Policy, }
+    TriggerCondition,
+    Policy,
+}
 
 impl Clause {
     /// As in "aggregate functions are not allowed in ...".
@@ -78,7 +80,8 @@ impl Clause {
             Clause::Default | Clause::ArgumentDefault => "DEFAULT expressions",
             Clause::CopyFilter => "COPY FROM WHERE conditions",
             Clause::ExecuteParameter => "EXECUTE parameters",
-            Clause::TriggerCondition => "trigger WHEN conditions", Clause::Policy => "policy expressions",
+            Clause::TriggerCondition => "trigger WHEN conditions",
+            Clause::Policy => "policy expressions",
         }
     }
 
@@ -180,7 +183,8 @@ impl Relation {
         let row_id = Expr::column(table.row_id, Type::TID);
         let of_row = |value, ty| Expr::constant(value, ty).only_if(row_id.clone().is_null().negated());
         let expr = match (name, table.table.tree()) {
-            ("tableoid", _) if let Some(member) = table.member => Expr::column(member, Type::OID), ("tableoid", _) => of_row(table.table.oid.into(), Type::OID),
+            ("tableoid", _) if let Some(member) = table.member => Expr::column(member, Type::OID),
+            ("tableoid", _) => of_row(table.table.oid.into(), Type::OID),
             ("ctid", Some(_)) => row_id,
             ("xmin", Some(_)) => Expr::column(table.writer, Type::XID),
             ("xmax", Some(_)) => self.xmax.clone().unwrap_or_else(|| of_row(Value::Int(0), Type::XID)),

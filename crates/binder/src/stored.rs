@@ -94,7 +94,8 @@ impl Binder<'_> {
         text: &str,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Arc<Sql>)> {
-        self.is_recording = true; let blank = Sql { oid: self.host.catalog_txn().0.new_oid(), text: text.to_owned(), ..Sql::default() };
+        self.is_recording = true;
+        let blank = Sql { oid: self.host.catalog_txn().0.new_oid(), text: text.to_owned(), ..Sql::default() };
         let (bound, Recall::Noting(mut sql)) = self.recalling(Recall::Noting(Box::new(blank)), false, bind) else {
             unreachable!("whoever replaces the notes puts them back")
         };

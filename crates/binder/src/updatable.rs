@@ -95,8 +95,9 @@ impl Binder<'_> {
             }
             let row = match bottom {
                 Bottom::Known(row) => (row.table.oid == beneath.oid).then(|| row.clone()),
-                Bottom::Taking(events) => takes_writes(&beneath, events)?
-                    .then(|| binder.mention_table(&beneath, &beneath.name, table.only)),
+                Bottom::Taking(events) => {
+                    takes_writes(&beneath, events)?.then(|| binder.mention_table(&beneath, &beneath.name, table.only))
+                }
             };
             let mut window = match row {
                 None => binder.look_through(&beneath, bottom, cascades || option == Some("cascaded"))?,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
-use catalog::{Rows, Sql, Table, PolicyScope};
+use catalog::{PolicyScope, Rows, Sql, Table};
 use ir::{Body, Computed, Expr, FromItem, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
 use syntax::ast;
@@ -56,7 +56,7 @@ impl Binder<'_> {
             }
             Rows::Stored(_) | Rows::Virtual(_) => {
                 let mut row = self.mention_table(&table, &alias, written.only);
-self.police(self.role, &mut row, PolicyScope::Select)?;
+                self.police(self.role, &mut row, PolicyScope::Select)?;
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }

@@ -81,8 +81,8 @@ impl Binder<'_> {
 
     pub(crate) fn insert(&mut self, insert: &ast::Insert) -> Result<Bound> {
         let mut target = self.open_target(insert.with, &insert.table, &[Event::Insert])?;
-self.aim_insert(&mut target.old);
-self.level().relations[0].table.iter_mut().for_each(|row| row.member = target.old.member);
+        self.aim_insert(&mut target.old);
+        self.level().relations[0].table.iter_mut().for_each(|row| row.member = target.old.member);
         let table = &target.defaults;
         self.level().overriding = insert.overriding;
         let destinations = insert_columns(self, table, insert.columns)?;
@@ -169,12 +169,15 @@ self.level().relations[0].table.iter_mut().for_each(|row| row.member = target.ol
     }
 
     pub(crate) fn load(&mut self, table: Arc<Table>, supplied: &[usize]) -> Result<Command> {
-if self.is_policed(self.role, &table) && self.denial.is_none() {
-return Err(error!(FEATURE_NOT_SUPPORTED, "COPY FROM not supported with row-level security").hint("Use INSERT statements instead.")); }
+        if self.is_policed(self.role, &table) && self.denial.is_none() {
+            return Err(error!(FEATURE_NOT_SUPPORTED, "COPY FROM not supported with row-level security")
+                .hint("Use INSERT statements instead."));
+        }
         let ids: Vec<_> = supplied.iter().map(|&position| self.columns.add("", table.columns[position].ty)).collect();
         let values = supplied.iter().zip(&ids).map(|(&position, &id)| (position, self.columns.read(id))).collect();
-        let values = self.with_defaults(&table, values)?; let mut old = self.columns.add_table(Arc::clone(&table), &table.name);
-self.aim_insert(&mut old);
+        let values = self.with_defaults(&table, values)?;
+        let mut old = self.columns.add_table(Arc::clone(&table), &table.name);
+        self.aim_insert(&mut old);
         let target = Opened { with: Vec::new(), old, defaults: table, filters: Vec::new() };
         let change = Change::Insert { source: InsertSource::Supplied(ids), values, on_conflict: None };
         self.in_level(|binder| {
@@ -223,22 +226,36 @@ self.aim_insert(&mut old);
         let Opened { with, old, .. } = target;
         let mut write = ir::Write { with, ..self.write_of(old, change)? };
         let output = returning.map(|returning| self.returning(&mut write, returning)).transpose()?;
-        self.police_write(&mut write)?; write.with = self.close_with(write.with);
+        self.police_write(&mut write)?;
+        write.with = self.close_with(write.with);
         Ok((Command::Write(Box::new(write)), output.unwrap_or_default()))
     }
 
     pub(crate) fn write_of(&mut self, old: TableRef, change: Change) -> Result<ir::Write> {
-let mut new = self.columns.add_table(Arc::clone(&old.table), &old.alias);
-old.member.inspect(|_| self.columns.add_member(&mut new));
-let checks = if matches!(change, Change::Delete { .. }) { Vec::new() } else { self.checks(&new)? };
-let hooks = self.hooks(&old, &new, &change)?;
-let view_rows = old.table.view().map(|_| self.view_rows(&old)).transpose()?;
-Ok(ir::Write { with: Vec::new(), old, new, change, checks, hooks, view_rows, returning: Vec::new(), delegated: None }) }
+        let mut new = self.columns.add_table(Arc::clone(&old.table), &old.alias);
+        old.member.inspect(|_| self.columns.add_member(&mut new));
+        let checks = if matches!(change, Change::Delete { .. }) { Vec::new() } else { self.checks(&new)? };
+        let hooks = self.hooks(&old, &new, &change)?;
+        let view_rows = old.table.view().map(|_| self.view_rows(&old)).transpose()?;
+        Ok(ir::Write {
+            with: Vec::new(),
+            old,
+            new,
+            change,
+            checks,
+            hooks,
+            view_rows,
+            returning: Vec::new(),
+            delegated: None,
+        })
+    }
 
-/// The members of a family have their own copies of its constraints.
-fn checks(&mut self, row: &TableRef) -> Result<Vec<Check>> {
+    /// The members of a family have their own copies of its constraints.
+    fn checks(&mut self, row: &TableRef) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
-        for constraint in row.table.constraints.iter().filter(|constraint| constraint.is_enforced() && row.member.is_none()) {
+        for constraint in
+            row.table.constraints.iter().filter(|constraint| constraint.is_enforced() && row.member.is_none())
+        {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
                 let mut condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
                 // Only `tableoid` reads the row's id, to ask whether there is a row, and a new one has no id yet.

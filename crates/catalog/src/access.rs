@@ -245,7 +245,7 @@ macro_rules! owned {
         }
     };
 }
-owned!(Table, Routine, UserType, Schema, Database, Tablespace; UserCollation, Statistics);
+owned!(Table, Routine, UserType, Schema, Database, Tablespace; UserCollation, Statistics, Extension);
 
 impl Object {
     pub fn securable(&self) -> Option<Securable> {
@@ -268,7 +268,10 @@ impl Object {
         let mut roles = Vec::from_iter(self.owner());
         match self {
             Object::Table(table) => {
-                grants.extend(table.live_columns().flat_map(|(_, column)| column.acl.iter().flatten())); roles.extend(table.security.policies.iter().flat_map(|policy| &policy.roles).filter(|&&role| role != PUBLIC));
+                grants.extend(table.live_columns().flat_map(|(_, column)| column.acl.iter().flatten()));
+                roles.extend(
+                    table.security.policies.iter().flat_map(|policy| &policy.roles).filter(|&&role| role != PUBLIC),
+                );
             }
             Object::DefaultGrants(defaults) => {
                 grants.extend(&defaults.grants);
@@ -304,6 +307,7 @@ impl Object {
             Object::Comment(_) => "comment",
             Object::Statistics(_) => "statistics object",
             Object::Cast(_) => "cast",
+            Object::Extension(_) => "extension",
             Object::DefaultGrants(_) => "default privileges",
         }
     }

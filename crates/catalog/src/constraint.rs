@@ -14,10 +14,10 @@ pub struct Constraint {
     pub standing: Standing,
     pub deferral: Deferral,
     pub no_inherit: bool,
-/// Whether the table would have it even if no parent did.
-pub is_local: bool,
-/// For a partition's key or foreign key, the constraint of the partitioned table that it stands for.
-pub parent: Option<Oid>,
+    /// Whether the table would have it even if no parent did.
+    pub is_local: bool,
+    /// For a partition's key or foreign key, the constraint of the partitioned table that it stands for.
+    pub parent: Option<Oid>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +59,8 @@ pub enum Deferral {
     InitiallyDeferred,
 }
 
-#[derive(Clone, Debug, PartialEq)] pub struct ForeignKey {
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForeignKey {
     pub columns: Vec<usize>,
     /// The table that is referenced, its columns, and its unique index on those.
     pub parent: Oid,
@@ -86,7 +87,16 @@ pub enum KeyAction {
 impl Constraint {
     /// A valid one that is not deferrable.
     pub fn new(oid: Oid, name: String, kind: ConstraintKind) -> Constraint {
-        Constraint { oid, name, kind, standing: Standing::Valid, deferral: Deferral::NotDeferrable, no_inherit: false, is_local: true, parent: None }
+        Constraint {
+            oid,
+            name,
+            kind,
+            standing: Standing::Valid,
+            deferral: Deferral::NotDeferrable,
+            no_inherit: false,
+            is_local: true,
+            parent: None,
+        }
     }
 
     /// The index that belongs to it.
@@ -140,11 +150,15 @@ impl Catalog {
     }
 
     /// Those that refer to a table's rows, directly or through a table that it is a partition of.
-pub fn references_to_rows(&self, table: &Table) -> impl Iterator<Item = (&Arc<Table>, &Constraint, &ForeignKey)> + use<'_> {
-let above = self.partitioned_above(table).map(|parent| parent.oid);
-[table.oid].into_iter().chain(above).flat_map(|parent| self.references_to(parent)) }
+    pub fn references_to_rows(
+        &self,
+        table: &Table,
+    ) -> impl Iterator<Item = (&Arc<Table>, &Constraint, &ForeignKey)> + use<'_> {
+        let above = self.partitioned_above(table).map(|parent| parent.oid);
+        [table.oid].into_iter().chain(above).flat_map(|parent| self.references_to(parent))
+    }
 
-/// A constraint of any table, with that table.
+    /// A constraint of any table, with that table.
     pub fn table_constraint(&self, oid: Oid) -> Option<(&Arc<Table>, &Constraint)> {
         let table = self.table(self.owner_of(oid)?.oid())?;
         Some((table, table.constraint(oid)?))

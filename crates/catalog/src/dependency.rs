@@ -5,7 +5,10 @@ use std::sync::Arc;
 use base::Oid;
 use types::Type;
 
-use crate::{Catalog, Constraint, ConstraintKind, KeyValue, Object, RoutineBody, Rows, Shape, Sql, Trigger, oids, Table};
+use crate::{
+    Available, Catalog, Constraint, ConstraintKind, KeyValue, Object, OperatorClass, RoutineBody, Rows, Shape, Sql,
+    Table, Trigger, oids,
+};
 
 /// An object, or a part of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +24,8 @@ pub enum Part {
     /// That of the column at this position.
     Default(usize),
     Constraint(Oid),
-    Trigger(Oid), Policy(Oid),
+    Trigger(Oid),
+    Policy(Oid),
 }
 
 impl Address {
@@ -41,9 +45,11 @@ impl Address {
         Address { object: table, part: Part::Trigger(trigger) }
     }
 
-    pub fn policy(table: Oid, policy: Oid) -> Address { Address { object: table, part: Part::Policy(policy) } }
+    pub fn policy(table: Oid, policy: Oid) -> Address {
+        Address { object: table, part: Part::Policy(policy) }
+    }
 
-pub fn contains(self, other: Address) -> bool {
+    pub fn contains(self, other: Address) -> bool {
         self.object == other.object
             && match (self.part, other.part) {
                 (Part::Whole, _) => true,
@@ -71,7 +77,7 @@ struct Needs {
 impl Needs {
     fn add(&mut self, part: Part, on: Address, is_automatic: bool) {
         // Builtin objects are never dropped.
-        if on.object >= oids::FIRST_USER || on.object == oids::PUBLIC_SCHEMA {
+        if on.object >= oids::FIRST_USER || on.object == oids::PUBLIC_SCHEMA || Available::get(on.object).is_some() {
             self.found.push(Dependency { dependent: Address { object: self.object, part }, on, is_automatic });
         }
     }
@@ -80,7 +86,7 @@ impl Needs {
         if let Some(collation) = ty.derivation().collation() {
             self.add(part, Address::whole(collation.spec().oid), false);
         }
-        self.add(part, Address::whole(ty.oid), false);
+        self.add(part, Address::whole(Available::of_type(ty.oid).unwrap_or(ty.oid)), false);
     }
 
     fn columns(&mut self, part: Part, table: Oid, positions: &[usize], is_automatic: bool) {
@@ -103,17 +109,27 @@ impl Needs {
     }
 
     /// A partition goes with its parent, and so does each part of it that is a copy of the parent's.
-fn family(&mut self, table: &Table) {
-table.parents.iter().for_each(|&parent| self.add(Part::Whole, Address::whole(parent), table.bound.is_some()));
-for key in table.partition_key.iter().flat_map(|key| &key.keys) {
-match &key.value {
-&KeyValue::Column(position) => self.columns(Part::Whole, table.oid, &[position], true),
-KeyValue::Expression { sql, ty, .. } => { self.ty(Part::Whole, *ty); self.sql(Part::Whole, [sql], Some(table.oid)); } } }
-let Some(parent) = table.partition_of() else { return };
-for (own, original) in table.constraints.iter().filter_map(|it| Some((it.oid, it.parent?))) { self.add(Part::Constraint(own), Address::constraint(parent, original), true); }
-for (own, original) in table.triggers.iter().filter_map(|it| Some((it.oid, it.parent?))) { self.add(Part::Trigger(own), Address::trigger(parent, original), true); } }
+    fn family(&mut self, table: &Table) {
+        table.parents.iter().for_each(|&parent| self.add(Part::Whole, Address::whole(parent), table.bound.is_some()));
+        for key in table.partition_key.iter().flat_map(|key| &key.keys) {
+            match &key.value {
+                &KeyValue::Column(position) => self.columns(Part::Whole, table.oid, &[position], true),
+                KeyValue::Expression { sql, ty, .. } => {
+                    self.ty(Part::Whole, *ty);
+                    self.sql(Part::Whole, [sql], Some(table.oid));
+                }
+            }
+        }
+        let Some(parent) = table.partition_of() else { return };
+        for (own, original) in table.constraints.iter().filter_map(|it| Some((it.oid, it.parent?))) {
+            self.add(Part::Constraint(own), Address::constraint(parent, original), true);
+        }
+        for (own, original) in table.triggers.iter().filter_map(|it| Some((it.oid, it.parent?))) {
+            self.add(Part::Trigger(own), Address::trigger(parent, original), true);
+        }
+    }
 
-fn trigger(&mut self, trigger: &Trigger) {
+    fn trigger(&mut self, trigger: &Trigger) {
         let (table, part) = (self.object, Part::Trigger(trigger.oid));
         self.add(part, Address::whole(trigger.function), false);
         self.columns(part, table, &trigger.columns, false);
@@ -144,7 +160,8 @@ impl Object {
             | Object::Database(_)
             | Object::Tablespace(_)
             | Object::Schema(_)
-            | Object::UserCollation(_) => {}
+            | Object::UserCollation(_)
+            | Object::Extension(_) => {}
             Object::DefaultGrants(defaults) => {
                 defaults.schema.into_iter().for_each(|it| needs.add(Part::Whole, Address::whole(it), true))
             }
@@ -175,18 +192,27 @@ impl Object {
                 }
                 table.constraints.iter().for_each(|constraint| needs.constraint(constraint));
                 table.triggers.iter().for_each(|trigger| needs.trigger(trigger));
-                needs.sql(Part::Whole, table.query(), None); needs.family(table);
-for policy in &table.security.policies { needs.sql(Part::Policy(policy.oid), policy.using.iter().chain(&policy.check), None); }
+                needs.sql(Part::Whole, table.query(), None);
+                needs.family(table);
+                for policy in &table.security.policies {
+                    needs.sql(Part::Policy(policy.oid), policy.using.iter().chain(&policy.check), None);
+                }
                 if let Rows::Sequence(crate::Sequence { owned_by: Some(column), .. }) = table.rows {
                     needs.add(Part::Whole, column, true);
                 }
             }
             Object::Index(index) => {
-                needs.add(Part::Whole, Address::whole(index.table), true); index.parent.into_iter().for_each(|parent| needs.add(Part::Whole, Address::whole(parent), true));
+                needs.add(Part::Whole, Address::whole(index.table), true);
+                index.parent.into_iter().for_each(|parent| needs.add(Part::Whole, Address::whole(parent), true));
                 for column in index.keys.iter().filter_map(|key| key.column()).chain(index.include.iter().copied()) {
                     needs.add(Part::Whole, Address::column(index.table, column), true);
                 }
                 for key in &index.keys {
+                    let class = key.class.as_ref().and_then(|name| OperatorClass::named(index.method, name));
+                    class
+                        .and_then(|class| class.extension)
+                        .into_iter()
+                        .for_each(|it| needs.add(Part::Whole, Address::whole(it), false));
                     if let KeyValue::Expression { sql, ty, .. } = &key.value {
                         needs.ty(Part::Whole, *ty);
                         needs.sql(Part::Whole, [sql], Some(index.table));

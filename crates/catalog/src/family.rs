@@ -3,14 +3,14 @@
 //! A child has every column of its parents under the same name, in whatever position. A partitioned table, and each of
 //! its indexes, has a tree like any other, which stays empty.
 
-use std::sync::Arc;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use base::{Oid, Result};
 use types::row::{self, RowReader};
 use types::{Type, Value};
 
-use crate::{Catalog, Index, IndexKey, Table, Constraint, ConstraintKind};
+use crate::{Catalog, Constraint, ConstraintKind, Index, IndexKey, Table};
 
 #[derive(Clone, Debug)]
 pub struct PartitionKey {
@@ -39,8 +39,14 @@ pub enum PartitionBound<V = Vec<u8>> {
     Default,
     List(Vec<V>),
     /// It has `from`, and not `to`.
-    Range { from: Vec<Edge<V>>, to: Vec<Edge<V>> },
-    Hash { modulus: usize, remainder: usize },
+    Range {
+        from: Vec<Edge<V>>,
+        to: Vec<Edge<V>>,
+    },
+    Hash {
+        modulus: usize,
+        remainder: usize,
+    },
 }
 
 /// One column of one end of a range.
@@ -62,7 +68,9 @@ impl<V> PartitionBound<V> {
         let end = |edges: &[Edge<V>]| edges.iter().enumerate().map(edge).collect::<Result<_>>();
         Ok(match self {
             PartitionBound::Default => PartitionBound::Default,
-            PartitionBound::List(values) => PartitionBound::List(values.iter().map(|it| convert(0, it)).collect::<Result<_>>()?),
+            PartitionBound::List(values) => {
+                PartitionBound::List(values.iter().map(|it| convert(0, it)).collect::<Result<_>>()?)
+            }
             PartitionBound::Range { from, to } => PartitionBound::Range { from: end(from)?, to: end(to)? },
             &PartitionBound::Hash { modulus, remainder } => PartitionBound::Hash { modulus, remainder },
         })
@@ -178,7 +186,8 @@ impl Catalog {
 
     /// From how many parents a table inherits a constraint.
     pub fn constraint_inheritances(&self, table: &Table, constraint: &Constraint) -> usize {
-        let hands_down = |parent: &&Arc<Table>| parent.kindred_constraint(table, constraint).is_some_and(|it| !it.no_inherit);
+        let hands_down =
+            |parent: &&Arc<Table>| parent.kindred_constraint(table, constraint).is_some_and(|it| !it.no_inherit);
         self.parents_of(table).filter(hands_down).count()
     }
 }
@@ -191,7 +200,10 @@ impl Table {
             ConstraintKind::Check { .. } => {
                 self.constraint_named(&constraint.name).filter(|it| matches!(it.kind, ConstraintKind::Check { .. }))
             }
-            _ => self.constraints.iter().find(|it| it.parent == Some(constraint.oid) || constraint.parent == Some(it.oid)),
+            _ => self
+                .constraints
+                .iter()
+                .find(|it| it.parent == Some(constraint.oid) || constraint.parent == Some(it.oid)),
         }
     }
 }

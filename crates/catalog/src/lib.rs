@@ -6,9 +6,13 @@
 mod access;
 mod constraint;
 mod dependency;
-mod family; mod policy; mod object;
+mod extension;
+mod family;
+mod object;
 pub mod oids;
 mod operator_class;
+mod policy;
+mod prepared;
 mod relation;
 mod routine;
 mod sql;
@@ -23,10 +27,13 @@ mod virtual_table;
 pub use access::{Acl, DefaultGrants, Grant, Membership, PUBLIC, Privileges, Role, Securable};
 pub use constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction, Standing};
 pub use dependency::{Address, Dependency, Part};
+pub use extension::{Available, Extension};
+pub use family::{Edge, PartitionBound, PartitionKey, Strategy};
 pub use object::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
-pub use operator_class::OperatorClass; pub use family::{Edge, PartitionBound, PartitionKey, Strategy}; pub use policy::{Policy, PolicyScope, RowSecurity};
+pub use operator_class::OperatorClass;
+pub use policy::{Policy, PolicyScope, RowSecurity};
 pub use relation::{
     Column, Generated, Index, IndexKey, IndexMethod, IndexState, KeyValue, Materialized, OnCommit, Persistence,
     ReplicaIdentity, Rows, Sequence, Table, Tuning,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base::{Oid, TreeId};
 
-use crate::{Acl, Address, DefaultGrants, Index, Role, Routine, Sql, Table, UserType};
+use crate::{Acl, Address, DefaultGrants, Extension, Index, Role, Routine, Sql, Table, UserType};
 
 macro_rules! objects {
     ($($kind:ident),*) => {
@@ -57,7 +57,8 @@ objects!(
     Comment,
     Statistics,
     Cast,
-    DefaultGrants
+    DefaultGrants,
+    Extension
 );
 
 impl Object {
@@ -84,6 +85,7 @@ impl Object {
             Object::Comment(comment) => NameSpace::Comments { are_shared: comment.is_shared },
             Object::Statistics(statistics) => NameSpace::Statistics(statistics.schema),
             Object::Cast(_) => NameSpace::Casts,
+            Object::Extension(_) => NameSpace::Extensions,
             Object::DefaultGrants(_) => NameSpace::DefaultGrants,
         }
     }
@@ -97,7 +99,7 @@ impl Object {
     }
 
     pub fn schema(&self) -> Option<Oid> {
-        self.name_space().schema()
+        if let Object::Extension(extension) = self { Some(extension.schema) } else { self.name_space().schema() }
     }
 
     /// The same object in another schema, if it is of a kind that has one.
@@ -110,6 +112,7 @@ impl Object {
             Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
             Object::UserType(defined) => Arc::make_mut(defined).schema = schema,
             Object::Statistics(statistics) => Arc::make_mut(statistics).schema = schema,
+            Object::Extension(extension) => Arc::make_mut(extension).schema = schema,
             _ => {}
         }
         self
@@ -130,7 +133,8 @@ impl Object {
                 types
                     .chain(texts.filter(|&oid| oid != Oid(0)))
                     .chain(constraints)
-                    .chain(table.triggers.iter().map(|trigger| trigger.oid)).chain(table.security.policies.iter().map(|policy| policy.oid))
+                    .chain(table.triggers.iter().map(|trigger| trigger.oid))
+                    .chain(table.security.policies.iter().map(|policy| policy.oid))
                     .collect()
             }
             Object::UserType(defined) => {
@@ -155,6 +159,7 @@ pub enum NameSpace {
     },
     Casts,
     DefaultGrants,
+    Extensions,
     /// Tables, views, sequences and indexes.
     Relations(Oid),
     Types(Oid),

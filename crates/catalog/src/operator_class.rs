@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use base::Oid;
 use types::{Category, Type};
 
+use crate::Available;
 use crate::IndexMethod::{self, Brin, Btree, Gin, Gist, Hash, SpGist};
 
 pub struct OperatorClass {
@@ -13,6 +14,7 @@ pub struct OperatorClass {
     pub name: String,
     pub input: Type,
     pub is_default: bool,
+    pub extension: Option<Oid>,
 }
 
 /// The types that have a class of each general method. Its OID for B-trees is PostgreSQL's where that is fixed.
@@ -36,6 +38,8 @@ const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
     (&[Btree, Hash, Gist], "multirange_ops", Type::ANYMULTIRANGE, true),
     (&[Btree, Hash, Gin], "jsonb_ops", Type::JSONB, true),
     (&[Gin], "jsonb_path_ops", Type::JSONB, false),
+    (&[Btree, Gin, Gist], "tsvector_ops", Type::TSVECTOR, true),
+    (&[Btree, Gist], "tsquery_ops", Type::TSQUERY, true),
     (&[Btree, Hash], "varchar_ops", Type::TEXT, false),
     (&[Btree, Hash], "cidr_ops", Type::INET, false),
     (&[Btree, Hash], "text_pattern_ops", Type::TEXT, false),
@@ -47,6 +51,21 @@ const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
     (&[Brin], "range_inclusion_ops", Type::ANYRANGE, true),
 ];
 
+/// The same for those of extensions.
+#[rustfmt::skip]
+const EXTENDED: &[(Oid, &[IndexMethod], &str, Type, bool)] = &[
+    (Available::CITEXT, &[Btree, Hash], "citext_ops", Type::CITEXT, true),
+    (Available::CITEXT, &[Btree], "citext_pattern_ops", Type::CITEXT, false),
+    (Available::HSTORE, &[Btree], "btree_hstore_ops", Type::HSTORE, true),
+    (Available::HSTORE, &[Hash], "hash_hstore_ops", Type::HSTORE, true),
+    (Available::HSTORE, &[Gin], "gin_hstore_ops", Type::HSTORE, true),
+    (Available::HSTORE, &[Gist], "gist_hstore_ops", Type::HSTORE, true),
+    (Available::PG_TRGM, &[Gin], "gin_trgm_ops", Type::TEXT, false),
+    (Available::PG_TRGM, &[Gist], "gist_trgm_ops", Type::TEXT, false),
+    (Available::BTREE_GIN, &[Gin], "enum_ops", Type::ANYENUM, true),
+    (Available::BTREE_GIST, &[Gist], "gist_enum_ops", Type::ANYENUM, true),
+];
+
 static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
     let general = [(Btree, "ops"), (Hash, "ops"), (Brin, "minmax_ops")].into_iter().flat_map(|(method, suffix)| {
         SCALARS.iter().map(move |&(ty, oid)| {
@@ -56,14 +75,25 @@ static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
     let others = OTHERS.iter().flat_map(|&(methods, name, ty, is_default)| {
         methods.iter().map(move |&method| (method, name.to_owned(), ty, is_default, 0))
     });
-    let class = |(next, (method, name, input, is_default, oid))| OperatorClass {
+    let extended = EXTENDED.iter().flat_map(|&(extension, methods, name, ty, is_default)| {
+        methods.iter().map(move |&method| (Some(extension), (method, name.to_owned(), ty, is_default, 0)))
+    });
+    let plain = [(Available::BTREE_GIN, Gin, ""), (Available::BTREE_GIST, Gist, "gist_")].into_iter().flat_map(
+        |(extension, method, prefix)| {
+            SCALARS
+                .iter()
+                .map(move |&(ty, _)| (Some(extension), (method, format!("{prefix}{}_ops", ty.def().name), ty, true, 0)))
+        },
+    );
+    let class = |(next, (extension, (method, name, input, is_default, oid)))| OperatorClass {
         oid: Oid(if oid == 0 { next } else { oid }),
         method,
         name,
         input,
         is_default,
+        extension,
     };
-    (10_000..).zip(general.chain(others)).map(class).collect()
+    (10_000..).zip(general.chain(others).map(|class| (None, class)).chain(extended).chain(plain)).map(class).collect()
 });
 
 impl OperatorClass {
@@ -90,6 +120,7 @@ impl OperatorClass {
             input if input == Type::ANYMULTIRANGE => ty.range().is_some(),
             input if input == Type::RECORD => ty.fields().is_some(),
             input if input == Type::OID => ty.def().name.starts_with("reg"),
+            input if input == Type::TEXT && ty == Type::CITEXT => !self.is_default,
             input if input == Type::INET => ty == Type::CIDR,
             input => [Type::TEXT, Type::BPCHAR].contains(&input) && [Type::TEXT, Type::VARCHAR].contains(&ty.bare()),
         }

@@ -51,7 +51,8 @@ impl Catalog {
     }
 
     pub fn policies_for<'t>(&self, role: Oid, table: &'t Table, scope: PolicyScope) -> Vec<&'t Policy> {
-        let names_role = |policy: &&Policy| policy.roles.iter().any(|&named| named == PUBLIC || self.acts_as(role, named));
+        let names_role =
+            |policy: &&Policy| policy.roles.iter().any(|&named| named == PUBLIC || self.acts_as(role, named));
         let policies = table.security.policies.iter();
         policies.filter(|policy| [PolicyScope::All, scope].contains(&policy.scope)).filter(names_role).collect()
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use base::{Oid, TreeId};
 use types::{Type, Value};
 
-use crate::{Acl, Address, Constraint, ConstraintKind, Sql, Trigger, VirtualTable, PartitionBound, PartitionKey, RowSecurity};
+use crate::{
+    Acl, Address, Constraint, ConstraintKind, PartitionBound, PartitionKey, RowSecurity, Sql, Trigger, VirtualTable,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persistence {
@@ -53,10 +55,13 @@ pub struct Table {
     pub options: Vec<String>,
     pub rows: Rows,
     pub materialized: Option<Materialized>,
-/// The tables that it inherits from. With a `bound` there is one, of which it is a partition.
-pub parents: Vec<Oid>, pub bound: Option<PartitionBound>,
-/// If so, its parent no longer reads or fills it, though older statements still may.
-pub is_detaching: bool, pub partition_key: Option<PartitionKey>, pub security: RowSecurity,
+    /// The tables that it inherits from. With a `bound` there is one, of which it is a partition.
+    pub parents: Vec<Oid>,
+    pub bound: Option<PartitionBound>,
+    /// If so, its parent no longer reads or fills it, though older statements still may.
+    pub is_detaching: bool,
+    pub partition_key: Option<PartitionKey>,
+    pub security: RowSecurity,
     pub acl: Acl,
     /// The number of the oldest snapshot that sees the rows since they were copied to this tree. Zero if every one does.
     pub copied_at: u64,
@@ -126,7 +131,12 @@ impl Table {
             clustered_on: None,
             options: Vec::new(),
             rows,
-            materialized: None, parents: Vec::new(), bound: None, is_detaching: false, partition_key: None, security: RowSecurity::default(),
+            materialized: None,
+            parents: Vec::new(),
+            bound: None,
+            is_detaching: false,
+            partition_key: None,
+            security: RowSecurity::default(),
             acl: None,
             copied_at: 0,
         }
@@ -191,8 +201,8 @@ pub struct Column {
     /// What rows that were stored before the column was added hold.
     pub missing: Value,
     pub dropped: bool,
-/// Whether the table would have it even if no parent did.
-pub is_local: bool,
+    /// Whether the table would have it even if no parent did.
+    pub is_local: bool,
     pub tuning: Tuning,
     pub acl: Acl,
 }
@@ -229,7 +239,8 @@ impl Column {
             default,
             generated,
             missing,
-            dropped: false, is_local: true,
+            dropped: false,
+            is_local: true,
             tuning,
             acl: None,
         }
@@ -251,11 +262,13 @@ pub struct Index {
     pub schema: Oid,
     pub name: String,
     pub table: Oid,
-/// The index of a partitioned table that it is a partition of.
-pub parent: Option<Oid>,
+    /// The index of a partitioned table that it is a partition of.
+    pub parent: Option<Oid>,
     /// Zero for the database's own.
     pub tablespace: Oid,
     pub method: IndexMethod,
+    /// If so, it has an entry for each token of a row's keys, and no order.
+    pub is_inverted: bool,
     pub keys: Vec<IndexKey>,
     /// The columns of INCLUDE. Entries do not hold them: they are read from the row.
     pub include: Vec<usize>,
@@ -287,7 +300,7 @@ pub enum IndexState {
     Abandoned,
 }
 
-/// As the index was declared. All are ordered trees, but a GIN index has no entries.
+/// As the index was declared. All are ordered trees, of keys or of [tokens](Index::is_inverted).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexMethod {
     Btree,
@@ -323,7 +336,7 @@ pub struct IndexKey {
     pub value: KeyValue,
     pub descending: bool,
     pub nulls_first: bool,
-    /// Its operator class, unless that is the default. It is only recorded.
+    /// Its operator class, unless that is the default and of no extension. Only an inverted index goes by it.
     pub class: Option<String>,
 }
 
@@ -336,6 +349,12 @@ pub enum KeyValue {
 }
 
 impl IndexKey {
+    /// Its operator class, if that has to be named.
+    pub fn chosen_class(&self, method: IndexMethod) -> Option<&'static crate::OperatorClass> {
+        crate::OperatorClass::named(method, self.class.as_ref()?)
+            .filter(|class| !class.is_default || class.extension.is_none())
+    }
+
     pub fn column(&self) -> Option<usize> {
         if let KeyValue::Column(position) = self.value { Some(position) } else { None }
     }
@@ -356,9 +375,11 @@ impl Index {
             oid: Oid(0),
             schema: table.schema,
             name: String::new(),
-            table: table.oid, parent: None,
+            table: table.oid,
+            parent: None,
             tablespace: Oid(0),
             method: IndexMethod::Btree,
+            is_inverted: false,
             keys: Vec::new(),
             include: Vec::new(),
             predicate: None,
@@ -381,12 +402,12 @@ impl Index {
 
     /// Whether its entries are in the order of its keys, so that a plan can search them.
     pub fn is_searchable(&self) -> bool {
-        self.state == IndexState::Valid && self.is_maintained() && self.exclusion.iter().all(|operator| operator == "=")
+        self.state == IndexState::Valid && !self.is_inverted && self.exclusion.iter().all(|operator| operator == "=")
     }
 
     /// Whether writers keep its entries.
     pub fn is_maintained(&self) -> bool {
-        self.state != IndexState::Abandoned && self.method != IndexMethod::Gin
+        self.state != IndexState::Abandoned
     }
 
     /// Its keys and included columns, as columns of its own. A name that repeats gets a number.

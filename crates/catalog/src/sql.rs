@@ -67,14 +67,17 @@ impl Sql {
             meaning.oid = to;
             for (old, name) in std::mem::take(&mut meaning.columns).into_iter().enumerate() {
                 if let Some(new) = position(old) {
-                    meaning.columns.resize(meaning.columns.len().max(new + 1), String::new()); meaning.columns[new] = name;
+                    meaning.columns.resize(meaning.columns.len().max(new + 1), String::new());
+                    meaning.columns[new] = name;
                 }
             }
         }
         for used in copy.uses.iter_mut().filter(|used| used.object == from) {
             if let Part::Column(old) = used.part {
                 *used = position(old).map_or(*used, |new| Address::column(to, new));
-            } else { used.object = to; }
+            } else {
+                used.object = to;
+            }
         }
         copy
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use storage::{Cursor, Tree, Txn};
 
 use crate::value::{Change, SHARED};
-use crate::{Address, Catalog, CatalogTxn, Comment, Database, Membership, Object, Role, Schema, Table, oids, stored};
+use crate::{Address, Catalog, CatalogTxn, Comment, Database, Membership, Object, Role, Schema, oids, stored};
 
 #[derive(Clone)]
 pub(crate) struct Version {
@@ -28,7 +28,7 @@ pub struct Store {
 
 impl Store {
     /// Loads the catalog, or in a new data folder creates it.
-    pub fn open(txn: &mut Txn, builtin: &[Table]) -> Result<Arc<Store>> {
+    pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<Store>> {
         let system_table = txn.engine().system_table();
         let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_USER.0);
         let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
@@ -65,6 +65,10 @@ impl Store {
 
     pub(crate) fn next_oid(&self) -> Oid {
         Oid(self.next_oid.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(crate) fn reserve_oids_of(&self, object: &Object) {
+        self.next_oid.fetch_max(highest_oid(object).0.saturating_add(1), Ordering::Relaxed);
     }
 
     pub(crate) fn publish(&self, changes: &[Change], lsn: Lsn) {

@@ -135,7 +135,8 @@ impl Stored for Column {
         self.generated.write(out);
         out.put_counted(&self.stored_missing());
         self.tuning.write(out);
-        self.acl.write(out); self.is_local.write(out);
+        self.acl.write(out);
+        self.is_local.write(out);
     }
 
     fn read(bytes: &mut Reader<'_>) -> Result<Self> {
@@ -150,7 +151,8 @@ impl Stored for Column {
             missing,
             dropped,
             tuning: Stored::read(bytes)?,
-            acl: Stored::read(bytes)?, is_local: Stored::read(bytes)?,
+            acl: Stored::read(bytes)?,
+            is_local: Stored::read(bytes)?,
         })
     }
 }
@@ -184,6 +186,7 @@ structs! {
     Statistics { oid, schema, name, owner, table, keys, kinds, target }
     Cast { oid, name, source, target, context, method }
     Materialized { query, is_populated }
+    Extension { oid, name, schema, owner }
     UserCollation { oid, schema, name, owner, is_icu, locale, deterministic }
     CollationSpec { oid, name, is_icu, locale, deterministic }
     Table {
@@ -204,7 +207,7 @@ structs! {
     }
     Index {
         oid, schema, name, table, tablespace, method, keys, include, predicate, unique, nulls_distinct, primary,
-        deferrable, exclusion, options, state, tree, parent; built_at: 0
+        deferrable, exclusion, options, state, tree, parent, is_inverted; built_at: 0
     }
     IndexKey { value, descending, nulls_first, class }
     Routine {
@@ -299,7 +302,7 @@ enums! {
         b'p' Policy { 0: it }
     }
     Object "kind of object" {
-        b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it }, b'g' DefaultGrants { 0: it },
+        b'e' Extension { 0: it }, b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it }, b'g' DefaultGrants { 0: it },
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
         b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'y' UserType { 0: it }, b'#' Comment { 0: it }
     }

@@ -26,8 +26,8 @@ pub struct Trigger {
     pub constraint: Option<Oid>,
     pub from_table: Option<Oid>,
     pub firing: Firing,
-/// The trigger of a partitioned table that it is a copy of.
-pub parent: Option<Oid>,
+    /// The trigger of a partitioned table that it is a copy of.
+    pub parent: Option<Oid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,11 @@ pub enum Firing {
     Never,
 }
 
-impl Trigger { pub fn has_transitions(&self) -> bool { self.old_table.is_some() || self.new_table.is_some() } }
+impl Trigger {
+    pub fn has_transitions(&self) -> bool {
+        self.old_table.is_some() || self.new_table.is_some()
+    }
+}
 
 impl Timing {
     pub fn keyword(self) -> &'static str {

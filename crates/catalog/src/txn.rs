@@ -28,7 +28,7 @@ pub struct CatalogTxn {
     base: Version,
     /// Whether the storage transaction knows that we have seen the commits in `base`.
     is_observed: bool,
-    changes: Vec<Change>,
+    pub(crate) changes: Vec<Change>,
     /// `base` with `changes`.
     current: Catalog,
     version: u64,

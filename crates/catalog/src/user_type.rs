@@ -10,7 +10,7 @@ use base::{Oid, Result};
 use types::row::{self, RowReader};
 use types::{Identity, Type, Value};
 
-use crate::{Catalog, Column, Constraint, KeyValue, Object, RoutineBody, Sql, Table, IndexKey};
+use crate::{Catalog, Column, Constraint, IndexKey, KeyValue, Object, RoutineBody, Sql, Table};
 
 #[derive(Clone, Debug)]
 pub struct UserType {
@@ -143,11 +143,19 @@ impl Object {
         let mut replace = |ty: &mut Type| *ty = current(*ty);
         match self {
             Object::Table(table) => {
-let table = Arc::make_mut(table);
-table.columns.iter_mut().for_each(|column| column.retype(&mut replace));
-table.partition_key.iter_mut().flat_map(|key| &mut key.keys).filter_map(IndexKey::computed_type).for_each(replace); }
-Object::Index(index) => Arc::make_mut(index).keys.iter_mut().filter_map(IndexKey::computed_type).for_each(replace),
-Object::Routine(routine) => {
+                let table = Arc::make_mut(table);
+                table.columns.iter_mut().for_each(|column| column.retype(&mut replace));
+                table
+                    .partition_key
+                    .iter_mut()
+                    .flat_map(|key| &mut key.keys)
+                    .filter_map(IndexKey::computed_type)
+                    .for_each(replace);
+            }
+            Object::Index(index) => {
+                Arc::make_mut(index).keys.iter_mut().filter_map(IndexKey::computed_type).for_each(replace)
+            }
+            Object::Routine(routine) => {
                 let routine = Arc::make_mut(routine);
                 routine.parameters.iter_mut().map(|it| &mut it.ty).chain([&mut routine.result]).for_each(&mut replace);
                 if let RoutineBody::Aggregate(aggregate) = &mut routine.body {
@@ -170,7 +178,10 @@ Object::Routine(routine) => {
 }
 
 impl IndexKey {
-fn computed_type(&mut self) -> Option<&mut Type> { if let KeyValue::Expression { ty, .. } = &mut self.value { Some(ty) } else { None } } }
+    fn computed_type(&mut self) -> Option<&mut Type> {
+        if let KeyValue::Expression { ty, .. } = &mut self.value { Some(ty) } else { None }
+    }
+}
 
 impl Column {
     /// `missing` as a row of one column. That is what it holds while its type is unresolved.

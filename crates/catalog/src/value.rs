@@ -5,7 +5,9 @@ use std::sync::Arc;
 use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
-use crate::{Address, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace};
+use crate::{
+    Address, Available, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace,
+};
 use crate::{UserType, oids};
 
 /// Holds what every database sees: roles, databases, tablespaces and the builtin objects.
@@ -114,7 +116,7 @@ macro_rules! look_ups {
 
 impl Catalog {
     /// Only the builtin objects, which are never stored.
-    pub(crate) fn builtin(relations: &[Table]) -> Catalog {
+    pub(crate) fn builtin(objects: &[Object]) -> Catalog {
         let mut shared = Scope::default();
         for (oid, name) in [(oids::PG_CATALOG, "pg_catalog"), (oids::INFORMATION_SCHEMA, "information_schema")] {
             shared.put(Schema::open_to_all(oid, name, oids::BOOTSTRAP_ROLE).into());
@@ -122,7 +124,16 @@ impl Catalog {
         for (oid, name) in [(oids::DEFAULT_TABLESPACE, "pg_default"), (oids::GLOBAL_TABLESPACE, "pg_global")] {
             shared.put(Tablespace { oid, name: name.to_owned(), owner: oids::BOOTSTRAP_ROLE, acl: None }.into());
         }
-        relations.iter().for_each(|table| shared.put(table.clone().into()));
+        objects.iter().cloned().for_each(|object| shared.put(object));
+        shared.put(
+            crate::Extension {
+                oid: Available::PLPGSQL,
+                name: "plpgsql".to_owned(),
+                schema: oids::PG_CATALOG,
+                owner: oids::BOOTSTRAP_ROLE,
+            }
+            .into(),
+        );
         Catalog { scopes: Arc::new(OrdMap::unit(SHARED, shared)), database: SHARED }
     }
 
@@ -154,10 +165,12 @@ impl Catalog {
     }
 
     /// Whether it is this very catalog, and not only an equal one.
-#[inline]
-pub fn is(&self, other: &Catalog) -> bool { Arc::ptr_eq(&self.scopes, &other.scopes) }
+    #[inline]
+    pub fn is(&self, other: &Catalog) -> bool {
+        Arc::ptr_eq(&self.scopes, &other.scopes)
+    }
 
-pub fn current_database(&self) -> Oid {
+    pub fn current_database(&self) -> Oid {
         self.database
     }
 
@@ -263,10 +276,11 @@ pub fn current_database(&self) -> Oid {
         from_name.filter_map(|(_, &oid)| self.routine(oid)).take_while(move |routine| routine.name == name)
     }
 
-    /// If so, a call needs no look at the search path.
-    pub fn has_no_routines(&self) -> bool {
+    /// If not, a call needs no look at the search path.
+    pub fn may_have_routine(&self, name: &str) -> bool {
         let all = NameSpace::Routines(Oid(0))..=NameSpace::Routines(Oid(u32::MAX));
-        self.visible_scopes().all(|scope| scope.names.range(all.clone()).next().is_none())
+        self.scopes.get(&self.database).is_some_and(|scope| scope.names.range(all).next().is_some())
+            || self.routines_named(oids::PG_CATALOG, name).next().is_some()
     }
 
     pub fn cast(&self, source: Oid, target: Oid) -> Option<&Arc<crate::Cast>> {

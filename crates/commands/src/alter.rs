@@ -65,6 +65,7 @@ fn put_under_new_name(host: &mut dyn Host, object: Object) -> Result<()> {
 
 pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     match &object {
+        Object::Extension(_) => bail!(SYNTAX_ERROR, "an extension cannot be renamed"),
         Object::Schema(_) => schema::check_name(name)
             .and_then(|()| crate::require(host, host.catalog().current_database(), Privileges::CREATE))?,
         Object::Role(role) if [host.role(), host.session_role()].contains(&role.oid) => {
@@ -99,6 +100,7 @@ fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
             bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary or system schemas")
         }
         (_, Some(from)) if from == to => return Ok(()),
+        (Object::Extension(_), _) => return crate::put(host, object.moved(to)),
         (Object::Table(table), _) if table.sequence().is_some_and(|it| it.owned_by.is_some()) => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema")
         }
@@ -152,14 +154,22 @@ pub fn comment(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, t
         Some(Member::Column(column)) => {
             open_table(host).and_then(|it| Ok(Address::column(it.oid, find::column(&it, column)?)))?
         }
-        Some(Member::Policy(name)) => open_table(host).and_then(|it| Ok(Address::policy(it.oid, find::policy(&it, name)?.oid)))?, Some(Member::Trigger(name)) => {
+        Some(Member::Policy(name)) => {
+            open_table(host).and_then(|it| Ok(Address::policy(it.oid, find::policy(&it, name)?.oid)))?
+        }
+        Some(Member::Trigger(name)) => {
             open_table(host).and_then(|it| Ok(Address::trigger(it.oid, find::trigger(&it, name)?.oid)))?
         }
         Some(Member::Constraint(name)) => {
             open_table(host).and_then(|it| Ok(Address::constraint(it.oid, find::constraint(&it, name)?.oid)))?
         }
     };
-    host.catalog().object(subject.object).map_or(Ok(()), |object| find::require_own(host, object))?;
+    // Old dumps comment on PL/pgSQL.
+    let is_exempt = subject.object == catalog::Available::PLPGSQL && host.catalog().is_superuser(host.role());
+    host.catalog()
+        .object(subject.object)
+        .filter(|_| !is_exempt)
+        .map_or(Ok(()), |object| find::require_own(host, object))?;
     set_comment(host, subject, text)
 }
 

@@ -57,12 +57,16 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
         }
         ColumnChange::SetType { ref to, collation, using } => {
             // Foreign keys read a family as a whole, so nothing is tested until all of it has been converted.
-let mut rewritten = Vec::new();
-for member in Vec::from_iter(host.catalog().family_of(table.oid).iter().map(|member| member.oid)) {
-let member = crate::table_copy(host, member);
-let position = find::column(&member, name)?;
-rewritten.extend(set_type(host, &member, position, to, collation, using)?.then_some((member.oid, position))); }
-return rewritten.into_iter().try_for_each(|(oid, position)| constraint::validate_column(host, oid, position));
+            let mut rewritten = Vec::new();
+            for member in Vec::from_iter(host.catalog().family_of(table.oid).iter().map(|member| member.oid)) {
+                let member = crate::table_copy(host, member);
+                let position = find::column(&member, name)?;
+                rewritten
+                    .extend(set_type(host, &member, position, to, collation, using)?.then_some((member.oid, position)));
+            }
+            return rewritten
+                .into_iter()
+                .try_for_each(|(oid, position)| constraint::validate_column(host, oid, position));
         }
         ColumnChange::SetExpression(_) if !column.is_computed() => return Err(unready("is not a generated column")),
         ColumnChange::SetExpression(value) => {
@@ -108,7 +112,14 @@ return rewritten.into_iter().try_for_each(|(oid, position)| constraint::validate
 }
 
 /// Says whether the values have been replaced.
-fn set_type(host: &mut dyn Host, old: &Table, position: usize, written: &TypeName, collation: Option<QualifiedName>, using: Option<&ast::Expr>) -> Result<bool> {
+fn set_type(
+    host: &mut dyn Host,
+    old: &Table,
+    position: usize,
+    written: &TypeName,
+    collation: Option<QualifiedName>,
+    using: Option<&ast::Expr>,
+) -> Result<bool> {
     let (to, before, mut new) = (column::collated_type(host, written, collation)?, &old.columns[position], old.clone());
     if before.is_computed() && using.is_some() {
         bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");

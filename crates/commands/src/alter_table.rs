@@ -12,23 +12,40 @@ use syntax::ast::{
 };
 
 use crate::constraint::{self, Contents};
-use crate::{Host, alter, alter_column, column, drop, find, foreign_key, options, rewrite, sequence, tablespace, trigger, family};
+use crate::{
+    Host, alter, alter_column, column, drop, family, find, foreign_key, options, rewrite, sequence, tablespace, trigger,
+};
 
 pub fn run(
     host: &mut dyn Host,
     kind: ObjectKind,
     name: QualifiedName,
-    if_exists: bool, only: bool, actions: &[AlterAction],
+    if_exists: bool,
+    only: bool,
+    actions: &[AlterAction],
 ) -> Result<()> {
     let mode = actions.iter().map(lock_for).max_by_key(|&mode| mode as u8).unwrap_or(LockMode::AccessExclusive);
     let found = alter::open(host, &ObjectName::new(kind, name), false, mode);
     let Some(oid) = find::optional(host, found, if_exists)?.map(|found| found.oid()) else { return Ok(()) };
     host.catalog().object(oid).map_or(Ok(()), |object| crate::require_unused(host, object))?;
     host.catalog().table(oid).map_or(Ok(()), |table| crate::require_settled(host, table, "ALTER TABLE"))?;
-    let reaches_heirs = |action: &AlterAction| !matches!(action, AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::SetOwner(_) | AlterAction::EnableRowSecurity(_) | AlterAction::ForceRowSecurity(_));
-if actions.iter().any(reaches_heirs) {
-for heir in family::lock(host, oid, mode)?.into_iter().skip(1) { crate::require_settled(host, &heir, "ALTER TABLE")?; crate::require_unused(host, &Object::Table(heir))?; } }
-// What is dropped makes room for what is added, and a new constraint may be about a new column.
+    let reaches_heirs = |action: &AlterAction| {
+        !matches!(
+            action,
+            AlterAction::Attach(..)
+                | AlterAction::Detach(..)
+                | AlterAction::SetOwner(_)
+                | AlterAction::EnableRowSecurity(_)
+                | AlterAction::ForceRowSecurity(_)
+        )
+    };
+    if actions.iter().any(reaches_heirs) {
+        for heir in family::lock(host, oid, mode)?.into_iter().skip(1) {
+            crate::require_settled(host, &heir, "ALTER TABLE")?;
+            crate::require_unused(host, &Object::Table(heir))?;
+        }
+    }
+    // What is dropped makes room for what is added, and a new constraint may be about a new column.
     let mut actions = actions.to_vec();
     host.catalog()
         .table(oid)
@@ -51,8 +68,10 @@ for heir in family::lock(host, oid, mode)?.into_iter().skip(1) { crate::require_
     for action in &actions {
         match host.catalog().object(oid).cloned() {
             Some(Object::Index(index)) => alter_index(host, Index::clone(&index), action)?,
-            Some(Object::Table(table)) if table.tree().is_some() && table.materialized.is_none() => family::alter::run(host, oid, action, only)?,
-_ => alter_table(host, oid, action, &[])?,
+            Some(Object::Table(table)) if table.tree().is_some() && table.materialized.is_none() => {
+                family::alter::run(host, oid, action, only)?
+            }
+            _ => alter_table(host, oid, action, &[])?,
         }
     }
     Ok(())
@@ -66,7 +85,11 @@ fn lock_for(action: &AlterAction) -> LockMode {
             ColumnChange::Tune(Tuning::Statistics(_) | Tuning::SetOptions(_) | Tuning::ResetOptions(_)),
         )
         | AlterAction::ValidateConstraint(_)
-        | AlterAction::ClusterOn(_) | AlterAction::Attach(..) | AlterAction::Detach(_, ast::Detaching::Concurrently | ast::Detaching::Finalize) => LockMode::ShareUpdateExclusive,
+        | AlterAction::ClusterOn(_)
+        | AlterAction::Attach(..)
+        | AlterAction::Detach(_, ast::Detaching::Concurrently | ast::Detaching::Finalize) => {
+            LockMode::ShareUpdateExclusive
+        }
         AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) | AlterAction::SetFiring(..) => {
             LockMode::ShareRowExclusive
         }
@@ -90,7 +113,8 @@ fn alter_index(host: &mut dyn Host, mut index: Index, action: &AlterAction) -> R
         }
         AlterAction::SetOptions(given) => options::set(&mut index.options, given, options::FOR_INDEXES)?,
         AlterAction::ResetOptions(given) => options::reset(&mut index.options, given)?,
-        AlterAction::Attach(ref name, None) => return family::partition::attach_index(host, &index, name), AlterAction::SetOwner(role) => _ = crate::role(host, role)?,
+        AlterAction::Attach(ref name, None) => return family::partition::attach_index(host, &index, name),
+        AlterAction::SetOwner(role) => _ = crate::role(host, role)?,
         _ => return Err(not_for(&index.name)),
     }
     crate::put(host, index)
@@ -122,7 +146,11 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             AlterAction::AddColumn { .. }
             | AlterAction::AddConstraint(_)
             | AlterAction::Drop { .. }
-            | AlterAction::SetLogged(_) | AlterAction::EnableRowSecurity(_) | AlterAction::ForceRowSecurity(_), _) if table.materialized.is_some() => {
+            | AlterAction::SetLogged(_)
+            | AlterAction::EnableRowSecurity(_)
+            | AlterAction::ForceRowSecurity(_),
+            _,
+        ) if table.materialized.is_some() => {
             return Err(not_for(&table.name));
         }
         (AlterAction::AddColumn { ref definition, if_not_exists }, _) => {
@@ -171,9 +199,12 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
         }
         (AlterAction::AlterConstraint(name, attributes), _) => constraint::alter(host, &mut table, name, attributes)?,
         (AlterAction::SetFiring(which, firing), _) => trigger::set_firing(host, &mut table, which, firing, false)?,
-(AlterAction::EnableRowSecurity(is_on), _) => table.security.is_enabled = is_on,
-(AlterAction::ForceRowSecurity(is_on), _) => table.security.is_forced = is_on,
-(AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::Inherit(_) | AlterAction::Disinherit(_), _) => return Err(not_for(&table.name)),
+        (AlterAction::EnableRowSecurity(is_on), _) => table.security.is_enabled = is_on,
+        (AlterAction::ForceRowSecurity(is_on), _) => table.security.is_forced = is_on,
+        (
+            AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::Inherit(_) | AlterAction::Disinherit(_),
+            _,
+        ) => return Err(not_for(&table.name)),
         (AlterAction::SetReplicaIdentity(written), _) => {
             table.replica_identity = replica_identity(host, &table, written)?
         }
@@ -181,7 +212,9 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             table.clustered_on = name.map(|name| whole_index(host, &table, name).map(|it| it.oid)).transpose()?
         }
         (AlterAction::SetAccessMethod(method), _) => crate::table::require_method(method)?,
-        (AlterAction::Rename(Member::Trigger(_) | Member::Policy(_), _), _) => unreachable!("those have commands of their own"),
+        (AlterAction::Rename(Member::Trigger(_) | Member::Policy(_), _), _) => {
+            unreachable!("those have commands of their own")
+        }
         (AlterAction::Nothing, _) => {}
     }
     crate::put(host, table)
@@ -224,14 +257,21 @@ fn replica_identity(host: &dyn Host, table: &Table, written: ast::ReplicaIdentit
 
 /// Puts a table in the catalog whose last column is new. The rows are written again only if they do not all get the same value.
 pub fn fill_new_column(host: &mut dyn Host, mut table: Table) -> Result<()> {
-let (position, oid) = (table.columns.len() - 1, table.oid);
-let new = table.columns[position].clone();
-let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
-let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
-// A domain's constraints are checked for each row, and so not at all in an empty table.
-let is_uniform = !new.is_computed() && !new.ty.def().has_domain && binder::volatility(&bound)? != Volatility::Volatile;
-if is_uniform || bound.as_const().is_some_and(types::Value::is_null) { table.columns[position].missing = expr::evaluate(&bound, host)?; crate::put(host, table)?; } else { rewrite::table(host, &table, table.clone(), Some((position, value)))?; }
-family::columns::hand_down(host, oid, position) }
+    let (position, oid) = (table.columns.len() - 1, table.oid);
+    let new = table.columns[position].clone();
+    let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
+    let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
+    // A domain's constraints are checked for each row, and so not at all in an empty table.
+    let is_uniform =
+        !new.is_computed() && !new.ty.def().has_domain && binder::volatility(&bound)? != Volatility::Volatile;
+    if is_uniform || bound.as_const().is_some_and(types::Value::is_null) {
+        table.columns[position].missing = expr::evaluate(&bound, host)?;
+        crate::put(host, table)?;
+    } else {
+        rewrite::table(host, &table, table.clone(), Some((position, value)))?;
+    }
+    family::columns::hand_down(host, oid, position)
+}
 
 fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefinition, if_not_exists: bool) -> Result<()> {
     let (name, position, oid) = (definition.name.name, table.columns.len(), table.oid);
@@ -241,7 +281,9 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     }
     table.columns.push(column::bare(host, &table.name, definition)?);
     column::check_all(&table.columns, true)?;
-    let is_counted = column::complete(host, &mut table, position, definition)?; fill_new_column(host, table)?; let mut table = crate::table_copy(host, oid);
+    let is_counted = column::complete(host, &mut table, position, definition)?;
+    fill_new_column(host, table)?;
+    let mut table = crate::table_copy(host, oid);
     for written in constraint::in_creation_order(definition.constraints.iter().collect()) {
         constraint::add(host, &mut table, &written, Contents::Unknown)?;
     }
@@ -249,7 +291,14 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     crate::put(host, table)
 }
 
-fn drop_member(host: &mut dyn Host, table: &Table, member: Member, if_exists: bool, cascade: bool, copies: &[Address]) -> Result<()> {
+fn drop_member(
+    host: &mut dyn Host,
+    table: &Table,
+    member: Member,
+    if_exists: bool,
+    cascade: bool,
+    copies: &[Address],
+) -> Result<()> {
     let found = match member {
         Member::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
         Member::Trigger(_) | Member::Policy(_) => unreachable!("those have commands of their own"),

@@ -118,9 +118,14 @@ pub fn complete(
     }
     for constraint in definition.constraints {
         match constraint.kind {
-            ConstraintKind::Default(_) if table.columns[position].is_computed() => bail!(INVALID_COLUMN_DEFINITION, "column \"{}\" inherits from generated column but specifies default", definition.name.name),
-ConstraintKind::Default(default) => set_default(host, &mut table.columns[position], default)?,
-ConstraintKind::Generated { value, is_virtual } => { table.columns[position].generated = Some(Generated::Expression { is_virtual });
+            ConstraintKind::Default(_) if table.columns[position].is_computed() => bail!(
+                INVALID_COLUMN_DEFINITION,
+                "column \"{}\" inherits from generated column but specifies default",
+                definition.name.name
+            ),
+            ConstraintKind::Default(default) => set_default(host, &mut table.columns[position], default)?,
+            ConstraintKind::Generated { value, is_virtual } => {
+                table.columns[position].generated = Some(Generated::Expression { is_virtual });
                 table.columns[position].default = Some(binder::stored_generation(host, value, table, position)?);
             }
             ConstraintKind::Identity(identity) => return make_identity(host, table, position, identity).map(|()| true),

@@ -4,11 +4,10 @@
 //! leaves an index that is marked invalid, to be dropped or rebuilt.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use base::{Oid, Result, bail};
 use catalog::{Address, Index, IndexState, Object, Table};
-use storage::{LockInfo, LockMode, LockTag};
+use storage::{LockMode, LockTag};
 use syntax::ast::ObjectName;
 
 use crate::constraint::Contents;
@@ -16,7 +15,6 @@ use crate::{Host, find, index};
 
 /// It keeps out other changes to the table, and none of its users.
 pub const LOCK: LockMode = LockMode::ShareUpdateExclusive;
-const POLL: Duration = Duration::from_millis(2);
 
 /// Does work of several transactions with a table locked throughout.
 pub fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host) -> Result<()>) -> Result<()> {
@@ -27,22 +25,14 @@ pub fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host)
     outcome
 }
 
-pub fn publish(host: &mut dyn Host, table: Oid) -> Result<()> { host.commit_and_go_on().and_then(|()| await_users(host, table)) }
+pub fn publish(host: &mut dyn Host, table: Oid) -> Result<()> {
+    host.commit_and_go_on().and_then(|()| await_users(host, table))
+}
 
-/// Waits for the transactions that are using the table now. It stands in no lock's queue, so it holds up nobody.
+/// Waits for the transactions that are using the table now.
 pub fn await_users(host: &mut dyn Host, table: Oid) -> Result<()> {
-    let (tag, own) = (LockTag::Table { database: host.catalog().current_database(), table }, host.backend_pid() as u32);
-    let users = |host: &mut dyn Host| {
-        let is_user = |lock: &LockInfo| lock.tag == tag && lock.granted && lock.label != own;
-        Vec::from_iter(host.txn().engine().locks().into_iter().filter(is_user).map(|lock| (lock.label, lock.epoch)))
-    };
-    let mut awaited = users(host);
-    while !awaited.is_empty() {
-        runtime::sleep(POLL)?;
-        let now = users(host);
-        awaited.retain(|user| now.contains(user));
-    }
-    Ok(())
+    let tag = LockTag::Table { database: host.catalog().current_database(), table };
+    host.txn().outwait(tag)
 }
 
 fn index_copy(host: &dyn Host, oid: Oid) -> Index {
@@ -114,7 +104,10 @@ pub fn drop(host: &mut dyn Host, name: &ObjectName, if_exists: bool) -> Result<(
     crate::refuse_in_block(host, "DROP INDEX CONCURRENTLY")?;
     let found = find::open(host, name, LOCK);
     let Some(ref found @ Object::Index(ref index)) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    crate::drop::refuse_part_of_another(host, found)?; if host.catalog().table(index.table).is_some_and(|table| table.is_partitioned()) { bail!(FEATURE_NOT_SUPPORTED, "cannot drop partitioned index \"{}\" concurrently", index.name); }
+    crate::drop::refuse_part_of_another(host, found)?;
+    if host.catalog().table(index.table).is_some_and(|table| table.is_partitioned()) {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot drop partitioned index \"{}\" concurrently", index.name);
+    }
     if host.catalog().dependents(Address::whole(index.oid)).iter().any(|dependency| !dependency.is_automatic) {
         bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop index {} because other objects depend on it", index.name);
     }

@@ -2,7 +2,10 @@
 
 use base::{Error, Oid, Result, bail, error};
 use binder::RowValue;
-use catalog::{Constraint, ConstraintKind, Deferral, Index, IndexKey, KeyValue, NameSpace, Object, Standing, Table, ReplicaIdentity};
+use catalog::{
+    Constraint, ConstraintKind, Deferral, Index, IndexKey, KeyValue, NameSpace, Object, ReplicaIdentity, Standing,
+    Table,
+};
 use syntax::ast::{self, ConstraintAttributes, ConstraintKind as Written, KeyConstraint};
 use types::Value;
 
@@ -63,10 +66,15 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
     let (name, kind) = match written.kind {
         Written::Check(condition) => {
             let condition = binder::stored_condition(host, condition, table)?;
-            if let Some(Constraint { oid, kind: ConstraintKind::Check { condition: old }, is_local: false, .. }) = name.and_then(|name| table.constraint_named(name)).cloned()
-&& table.bound.is_none() && crate::transplant::is_same_check(host, table, [&old, &condition])? {
-table.constraint_mut(oid).is_local = true; return Ok(()); }
-let read: Vec<_> = condition.columns_of(table.oid).map(|position| &*table.columns[position].name).collect();
+            if let Some(Constraint { oid, kind: ConstraintKind::Check { condition: old }, is_local: false, .. }) =
+                name.and_then(|name| table.constraint_named(name)).cloned()
+                && table.bound.is_none()
+                && crate::transplant::is_same_check(host, table, [&old, &condition])?
+            {
+                table.constraint_mut(oid).is_local = true;
+                return Ok(());
+            }
+            let read: Vec<_> = condition.columns_of(table.oid).map(|position| &*table.columns[position].name).collect();
             let name = name_or_choose(table, name, if read.len() == 1 { &read } else { &[] }, "check")?;
             (name, ConstraintKind::Check { condition })
         }
@@ -74,7 +82,8 @@ let read: Vec<_> = condition.columns_of(table.oid).map(|position| &*table.column
             let position = find::column(table, column.name)?;
             if let Some(existing) = table.not_null_of(position) {
                 let oid = existing.oid;
-return require_same_not_null(existing, written, column.name, contents).map(|()| table.constraint_mut(oid).is_local = true);
+                return require_same_not_null(existing, written, column.name, contents)
+                    .map(|()| table.constraint_mut(oid).is_local = true);
             }
             table.columns[position].not_null = true;
             (name_or_choose(table, name, &[column.name], "not_null")?, ConstraintKind::NotNull { column: position })
@@ -87,7 +96,11 @@ return require_same_not_null(existing, written, column.name, contents).map(|()| 
         Written::Key(KeyConstraint { index: Some(_), .. }) if contents == Contents::Empty => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use an existing index in CREATE TABLE")
         }
-        Written::Key(KeyConstraint { index: Some(_), .. }) if table.is_partitioned() => bail!(FEATURE_NOT_SUPPORTED, "ALTER TABLE / ADD CONSTRAINT USING INDEX is not supported on partitioned tables"), Written::Key(KeyConstraint { index: Some(index), primary, .. }) => {
+        Written::Key(KeyConstraint { index: Some(_), .. }) if table.is_partitioned() => bail!(
+            FEATURE_NOT_SUPPORTED,
+            "ALTER TABLE / ADD CONSTRAINT USING INDEX is not supported on partitioned tables"
+        ),
+        Written::Key(KeyConstraint { index: Some(index), primary, .. }) => {
             return adopt(host, table, index.name, name, primary, deferral);
         }
         Written::Key(ref key) => {
@@ -199,8 +212,11 @@ pub fn require_nullable(host: &dyn Host, table: &Table, position: usize) -> Resu
         bail!(SYNTAX_ERROR, "column \"{name}\" of relation \"{}\" is an identity column", table.name);
     } else if key.is_some_and(|key| key.keys.iter().any(|key| key.column() == Some(position))) {
         bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key");
-    } else if let ReplicaIdentity::Index(index) = table.replica_identity && host.catalog().index(index).is_some_and(|it| it.keys.iter().any(|key| key.column() == Some(position))) {
-bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in index used as replica identity"); }
+    } else if let ReplicaIdentity::Index(index) = table.replica_identity
+        && host.catalog().index(index).is_some_and(|it| it.keys.iter().any(|key| key.column() == Some(position)))
+    {
+        bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in index used as replica identity");
+    }
     Ok(())
 }
 
@@ -321,7 +337,9 @@ pub fn add_key(
     index: Index,
     name: Option<&str>,
     deferral: Deferral,
-    contents: Contents) -> Result<Index> { require_no_primary_key(table, &index)?;
+    contents: Contents,
+) -> Result<Index> {
+    require_no_primary_key(table, &index)?;
     let label = if index.primary {
         "pkey"
     } else if index.unique {
@@ -331,7 +349,8 @@ pub fn add_key(
     };
     let index = Index { deferrable: deferral != Deferral::NotDeferrable, ..index };
     let index = index::add(host, table, index, name, label, contents)?;
-    attach_key(host, table, index.clone(), deferral, contents).map(|()| index) }
+    attach_key(host, table, index.clone(), deferral, contents).map(|()| index)
+}
 
 fn attach_key(
     host: &mut dyn Host,

@@ -18,7 +18,8 @@ pub const LISTED: usize = 100;
 pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: bool) -> Result<()> {
     let mut roots = Vec::new();
     for name in names {
-        lock_partitioned(host, name)?; let found = find::open(host, name, LockMode::AccessExclusive);
+        lock_partitioned(host, name)?;
+        let found = find::open(host, name, LockMode::AccessExclusive);
         if let Some(object) = find::optional(host, found, if_exists)? {
             refuse_part_of_another(host, &object)?;
             roots.push(Address::whole(object.oid()));
@@ -29,10 +30,16 @@ pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: 
 
 /// Statements lock a partition after its parent, and so must its drop.
 fn lock_partitioned(host: &mut dyn Host, name: &ObjectName) -> Result<()> {
-let schemas = binder::schemas_for(host, catalog::Family::Relation, &name.name).ok().filter(|_| name.kind == syntax::ast::ObjectKind::Table);
-let found = host.catalog().find_relation(&schemas.unwrap_or_default(), name.name.name).filter(|it| host.catalog().owns(host.role(), it));
-let parent = found.and_then(|it| host.catalog().table(it.oid())?.partition_of());
-parent.map_or(Ok(()), |parent| host.lock_table(parent, LockMode::AccessExclusive)) }
+    let schemas = binder::schemas_for(host, catalog::Family::Relation, &name.name)
+        .ok()
+        .filter(|_| name.kind == syntax::ast::ObjectKind::Table);
+    let found = host
+        .catalog()
+        .find_relation(&schemas.unwrap_or_default(), name.name.name)
+        .filter(|it| host.catalog().owns(host.role(), it));
+    let parent = found.and_then(|it| host.catalog().table(it.oid())?.partition_of());
+    parent.map_or(Ok(()), |parent| host.lock_table(parent, LockMode::AccessExclusive))
+}
 
 pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
     let catalog = host.catalog();
@@ -50,7 +57,8 @@ pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
                 object.name()
             )
         }
-        Object::Index(index) if index.parent.is_some() => index.parent.map(Address::whole), Object::Index(index) => {
+        Object::Index(index) if index.parent.is_some() => index.parent.map(Address::whole),
+        Object::Index(index) => {
             let mut constraints = catalog.table(index.table).into_iter().flat_map(|table| &table.constraints);
             constraints.find(|it| it.index() == Some(index.oid)).map(|it| Address::constraint(index.table, it.oid))
         }
@@ -141,15 +149,21 @@ impl Doomed {
             let constraints =
                 constraints.iter().filter(|it| address.contains(Address::constraint(address.object, it.oid)));
             certain.extend(constraints.clone().filter_map(|it| it.index()).map(Address::whole));
-// The writers of a referenced table have its foreign keys in their plans, and a parent's have its partitions.
-let referenced = constraints.filter_map(|it| Some(it.foreign_key()?.parent)).flat_map(|it| catalog.current().family_of(it));
-let mut affected = Vec::from_iter(referenced.map(|table| table.oid));
-if let Some(table) = catalog.current().table(address.object).filter(|_| address.part == Part::Whole) {
-affected.extend(table.partition_of());
-let keys = catalog.current().references_to_rows(table).map(|(child, it, _)| Address::constraint(child.oid, it.oid));
-reluctant.extend(keys.map(|dependent| Dependency { dependent, on: address, is_automatic: false })); }
-affected.into_iter().try_for_each(|table| catalog.lock_object(txn, table, LockMode::AccessExclusive))?;
-for dependency in catalog.current().dependents(address) {
+            // The writers of a referenced table have its foreign keys in their plans, and a parent's have its partitions.
+            let referenced = constraints
+                .filter_map(|it| Some(it.foreign_key()?.parent))
+                .flat_map(|it| catalog.current().family_of(it));
+            let mut affected = Vec::from_iter(referenced.map(|table| table.oid));
+            if let Some(table) = catalog.current().table(address.object).filter(|_| address.part == Part::Whole) {
+                affected.extend(table.partition_of());
+                let keys = catalog
+                    .current()
+                    .references_to_rows(table)
+                    .map(|(child, it, _)| Address::constraint(child.oid, it.oid));
+                reluctant.extend(keys.map(|dependent| Dependency { dependent, on: address, is_automatic: false }));
+            }
+            affected.into_iter().try_for_each(|table| catalog.lock_object(txn, table, LockMode::AccessExclusive))?;
+            for dependency in catalog.current().dependents(address) {
                 if dependency.is_automatic {
                     certain.push(dependency.dependent)
                 } else {
@@ -200,7 +214,8 @@ fn remove_part(table: &mut Table, part: Part) {
             table.columns[position] = Column { dropped: true, ..Column::new(name, Type::BYTEA) };
         }
         Part::Default(position) => (table.columns[position].default, table.columns[position].generated) = (None, None),
-        Part::Policy(oid) => table.security.policies.retain(|policy| policy.oid != oid), Part::Trigger(oid) => table.triggers.retain(|trigger| trigger.oid != oid),
+        Part::Policy(oid) => table.security.policies.retain(|policy| policy.oid != oid),
+        Part::Trigger(oid) => table.triggers.retain(|trigger| trigger.oid != oid),
         Part::Constraint(oid) => {
             for constraint in table.constraints.extract_if(.., |constraint| constraint.oid == oid) {
                 if let ConstraintKind::NotNull { column } = constraint.kind {

@@ -50,6 +50,7 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::Tablespace(_) => ObjectKind::Tablespace,
         Object::Statistics(_) => ObjectKind::Statistics,
         Object::Cast(_) => ObjectKind::Cast,
+        Object::Extension(_) => ObjectKind::Extension,
         Object::Comment(_) | Object::DefaultGrants(_) => return None,
     })
 }
@@ -69,8 +70,12 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         }
         ObjectKind::Database => open_in(host, NameSpace::Databases, name.name, mode)?
             .ok_or_else(|| missing(SqlState::INVALID_CATALOG_NAME))?,
-        ObjectKind::Role | ObjectKind::Tablespace => {
-            let space = if kind == ObjectKind::Role { NameSpace::Roles } else { NameSpace::Tablespaces };
+        ObjectKind::Role | ObjectKind::Tablespace | ObjectKind::Extension => {
+            let space = match kind {
+                ObjectKind::Role => NameSpace::Roles,
+                ObjectKind::Tablespace => NameSpace::Tablespaces,
+                _ => NameSpace::Extensions,
+            };
             open_in(host, space, name.name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?
         }
         ObjectKind::Cast => return crate::cast::open(host, written, mode),
@@ -149,7 +154,9 @@ pub fn require_maintainer(host: &dyn Host, object: &Object) -> Result<()> {
 }
 
 pub fn refuse_builtin(object: &Object) -> Result<()> {
-    if matches!(object.schema(), Some(oids::PG_CATALOG | oids::INFORMATION_SCHEMA)) {
+    if matches!(object.name_space().schema(), Some(oids::PG_CATALOG | oids::INFORMATION_SCHEMA))
+        || object.oid() == catalog::Available::PLPGSQL
+    {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", object.name());
     }
     Ok(())
@@ -174,15 +181,19 @@ pub fn trigger<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Trigger>
 }
 
 pub fn policy<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Policy> {
-let missing = || error!(UNDEFINED_OBJECT, "policy \"{name}\" for table \"{}\" does not exist", table.name);
-table.security.policies.iter().find(|policy| policy.name == name).ok_or_else(missing) }
+    let missing = || error!(UNDEFINED_OBJECT, "policy \"{name}\" for table \"{}\" does not exist", table.name);
+    table.security.policies.iter().find(|policy| policy.name == name).ok_or_else(missing)
+}
 
 /// Such as `column a of table t`.
 pub fn describe(host: &dyn Host, address: Address) -> String {
     let catalog = host.catalog();
     let Some(object) = catalog.owner_of(address.object) else { return format!("object {}", address.object) };
-    let unsearched =
-        object.schema().and_then(|it| catalog.schema(it)).filter(|it| !host.schemas(true).contains(&it.name));
+    let unsearched = object
+        .name_space()
+        .schema()
+        .and_then(|it| catalog.schema(it))
+        .filter(|it| !host.schemas(true).contains(&it.name));
     let schema = unsearched.map(|schema| format!("{}.", quote_identifier(&schema.name))).unwrap_or_default();
     let noun = if let Object::Routine(_) = object { "function" } else { object.noun() };
     let mut whole = format!("{noun} {schema}{}", quote_identifier(object.name()));
@@ -210,6 +221,9 @@ pub fn describe(host: &dyn Host, address: Address) -> String {
         (Object::Table(table), Part::Trigger(oid)) => {
             format!("trigger {} on {whole}", table.trigger(oid).map_or("", |it| &it.name))
         }
-        (Object::Table(table), Part::Policy(oid)) => format!("policy {} on {whole}", table.policy(oid).map_or("", |it| &it.name)), _ => whole,
+        (Object::Table(table), Part::Policy(oid)) => {
+            format!("policy {} on {whole}", table.policy(oid).map_or("", |it| &it.name))
+        }
+        _ => whole,
     }
 }

@@ -21,8 +21,10 @@ pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, nam
     if parent.materialized.is_some() {
         return Err(find::wrong_kind(&parent.name, ast::ObjectKind::Table));
     }
-    if parent.is_partitioned() { crate::family::lock(host, parent.oid, PARENT_LOCK)?; }
-let (stored, parent) = (&parent, if parent.oid == table.oid { table } else { &parent });
+    if parent.is_partitioned() {
+        crate::family::lock(host, parent.oid, PARENT_LOCK)?;
+    }
+    let (stored, parent) = (&parent, if parent.oid == table.oid { table } else { &parent });
     require_durable(table.persistence, parent.persistence)?;
     let (columns, set_columns) = (positions(table, written.columns)?, positions(table, written.set_columns)?);
     if let Some(&stray) = set_columns.iter().find(|position| !columns.contains(position)) {
@@ -187,7 +189,12 @@ pub struct KeySql<'a> {
 fn qualified(catalog: &Catalog, table: &Table) -> String {
     let schema = catalog.schema(table.schema).map_or("", |schema| &schema.name);
     // A key holds for a table's partitions, and for no other children.
-format!("{}{}.{}", if table.is_partitioned() { "" } else { "ONLY " }, quote_identifier(schema), quote_identifier(&table.name))
+    format!(
+        "{}{}.{}",
+        if table.is_partitioned() { "" } else { "ONLY " },
+        quote_identifier(schema),
+        quote_identifier(&table.name)
+    )
 }
 
 fn parameter(index: usize) -> String {
@@ -243,10 +250,15 @@ impl KeySql<'_> {
     }
 
     pub(crate) fn find_referrer(&self, catalog: &Catalog) -> String {
-let matching = self.matching(|at| self.parent_column(at), |at| self.child_column(at));
-format!("SELECT FROM {} c JOIN {} p ON {matching}", qualified(catalog, self.child), qualified(catalog, self.parent)) }
+        let matching = self.matching(|at| self.parent_column(at), |at| self.child_column(at));
+        format!(
+            "SELECT FROM {} c JOIN {} p ON {matching}",
+            qualified(catalog, self.child),
+            qualified(catalog, self.parent)
+        )
+    }
 
-/// Takes a key of the referring table.
+    /// Takes a key of the referring table.
     pub fn lock_parent(&self, catalog: &Catalog) -> String {
         let matching = self.matching(|at| self.parent_column(at), parameter);
         format!("SELECT FROM {} p WHERE {matching} FOR KEY SHARE", qualified(catalog, self.parent))

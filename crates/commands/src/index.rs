@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use base::{Result, bail, error};
 use catalog::{Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table};
+use search::inverted::Class;
 use storage::{LockMode, TreeKind};
 use syntax::ast::{self, Ident};
+use types::Type;
 
 use crate::constraint::Contents;
-use crate::{Host, find, naming, options, tablespace, family};
+use crate::{Host, family, find, naming, options, tablespace};
 
 const MAX_KEYS: usize = 32;
 
@@ -24,12 +26,16 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     {
         return crate::skip_if(host, true, naming::already_exists(name));
     }
-    if create.concurrently && table.is_partitioned() { bail!(FEATURE_NOT_SUPPORTED, "cannot create index on partitioned table \"{}\" concurrently", table.name); } else if create.concurrently && !table.persistence.is_temporary() {
+    if create.concurrently && table.is_partitioned() {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot create index on partitioned table \"{}\" concurrently", table.name);
+    } else if create.concurrently && !table.persistence.is_temporary() {
         return crate::concurrently::create(host, &table, index, name);
     }
-    if table.is_partitioned() && !create.only { family::lock(host, table.oid, mode)?; }
-let index = add(host, &table, index, name, "idx", Contents::Unknown)?;
-family::copies::hand_down_index(host, &table, &index, create.only)
+    if table.is_partitioned() && !create.only {
+        family::lock(host, table.oid, mode)?;
+    }
+    let index = add(host, &table, index, name, "idx", Contents::Unknown)?;
+    family::copies::hand_down_index(host, &table, &index, create.only)
 }
 
 fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Result<Index> {
@@ -50,7 +56,11 @@ fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Resu
         bail!(FEATURE_NOT_SUPPORTED, "access method \"{name}\" does not support {lack}");
     }
     let predicate = create.filter.map(|filter| binder::stored_predicate(host, filter, table)).transpose()?;
-    let keys = create.keys.iter().map(|written| key(host, table, method, written, binder::stored_key)).collect::<Result<_>>()?;
+    let keys = create
+        .keys
+        .iter()
+        .map(|written| key(host, table, method, written, binder::stored_key))
+        .collect::<Result<_>>()?;
     let ast::CreateIndex { include, unique, nulls_distinct, options, tablespace, .. } = *create;
     Ok(Index { method, predicate, unique, nulls_distinct, ..draft(host, table, keys, include, options, tablespace)? })
 }
@@ -77,7 +87,13 @@ pub fn for_exclusion(
     Ok(Index { exclusion: operators.iter().map(|operator| operator.name.to_owned()).collect(), ..index })
 }
 
-pub fn key(host: &mut dyn Host, table: &Table, method: IndexMethod, written: &ast::IndexKey, bind: fn(&mut dyn binder::Host, ast::SourceExpr, &Table) -> Result<KeyValue>) -> Result<IndexKey> {
+pub fn key(
+    host: &mut dyn Host,
+    table: &Table,
+    method: IndexMethod,
+    written: &ast::IndexKey,
+    bind: fn(&mut dyn binder::Host, ast::SourceExpr, &Table) -> Result<KeyValue>,
+) -> Result<IndexKey> {
     let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
     let locate = |error| if is_column { crate::without_offset(error) } else { error };
     let (value, descending) = (bind(host, written.value, table).map_err(locate)?, written.descending);
@@ -92,25 +108,31 @@ pub fn key(host: &mut dyn Host, table: &Table, method: IndexMethod, written: &as
         let expr = &syntax::parse_expr(&arena, &text)?;
         key.value = bind(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
     }
-    let (ty, method_name) = (key.attribute(table).1, method.name());
-    let default = OperatorClass::default_for(method, ty);
-    key.class = match written.operator_class.map(|class| class.name) {
-        None if default.is_none() && method != IndexMethod::Gist => {
-            return Err(error!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"{method_name}\"")
-            .hint("You must specify an operator class for the index or define a default operator class for the data type."));
-        }
-        None => None,
-        Some(name) => match OperatorClass::named(method, name) {
+    key.class = class(host, method, written.operator_class.map(|class| class.name), key.attribute(table).1)?;
+    Ok(key)
+}
+
+/// The [`IndexKey::class`] of a key that asks for the class `name`.
+fn class(host: &dyn Host, method: IndexMethod, name: Option<&str>, ty: Type) -> Result<Option<String>> {
+    let (exists, method_name) =
+        (|class: &&OperatorClass| host.catalog().home_of(class.extension).is_some(), method.name());
+    let default = OperatorClass::default_for(method, ty).filter(exists);
+    let class = match name {
+        None => default.ok_or_else(|| {
+            error!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"{method_name}\"")
+.hint("You must specify an operator class for the index or define a default operator class for the data type.")
+        })?,
+        Some(name) => match OperatorClass::named(method, name).filter(exists) {
             Some(class) if !class.accepts(ty) => {
                 bail!(DATATYPE_MISMATCH, "operator class \"{name}\" does not accept data type {ty}")
             }
-            Some(class) => Some(name.to_owned()).filter(|_| Some(class.oid) != default.map(|it| it.oid)),
+            Some(class) => class,
             None => {
                 bail!(UNDEFINED_OBJECT, "operator class \"{name}\" does not exist for access method \"{method_name}\"")
             }
         },
     };
-    Ok(key)
+    Ok((class.extension.is_some() || Some(class.oid) != default.map(|it| it.oid)).then(|| class.name.clone()))
 }
 
 /// An index that is not unique, for [`add`] to give a name, an OID and a tree.
@@ -143,7 +165,13 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
     let mut columns = ir::Columns::default();
     let row = columns.add_table(Arc::new(table.clone()), "");
     let terms = binder::index_terms(host, &mut columns, index, &row)?;
+    index.is_inverted = index.method == IndexMethod::Gin;
     for (key, term) in index.keys.iter_mut().zip(terms.keys) {
+        if matches!(index.method, IndexMethod::Gin | IndexMethod::Gist) || key.class.is_some() {
+            key.class = class(host, index.method, key.chosen_class(index.method).map(|class| &*class.name), term.ty)?;
+        }
+        let has_tokens = !matches!(Class::of(key.class.as_deref(), term.ty), Class::Scalar(_));
+        index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
         } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {
@@ -171,7 +199,8 @@ pub fn add(
     contents: Contents,
 ) -> Result<Index> {
     (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
-    check_keys(host, table, &mut index)?; family::partition::require_enforceable(table, &index)?;
+    check_keys(host, table, &mut index)?;
+    family::partition::require_enforceable(table, &index)?;
     index.name = match name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),
         Some(name) => return Err(naming::already_exists(name)),

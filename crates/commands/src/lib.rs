@@ -16,7 +16,9 @@ mod constraint;
 mod copy;
 mod database;
 mod drop;
-mod family; mod policy; mod transplant; mod find;
+mod extension;
+mod family;
+mod find;
 mod foreign_key;
 mod index;
 mod language_sql;
@@ -26,6 +28,7 @@ mod materialized;
 mod naming;
 mod nested;
 mod options;
+mod policy;
 mod rewrite;
 mod routine;
 mod schema;
@@ -33,6 +36,7 @@ mod sequence;
 mod statistics;
 mod table;
 mod tablespace;
+mod transplant;
 mod trigger;
 mod truncate;
 mod user_type;
@@ -54,7 +58,6 @@ pub use schema::{before_commit, drop_temporary};
 use storage::{TreeKind, TreeOptions, Txn};
 use syntax::ast::{self, Command};
 use types::Value;
-
 
 /// The session, as commands need it.
 pub trait Host: binder::Host + executor::Host {
@@ -115,8 +118,10 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::CreateView(ref create) => view::create(host, create),
         Command::CreateSequence { ref head, options } => sequence::create(host, head, options),
         Command::AlterSequence { ref name, if_exists, options } => sequence::alter(host, name, if_exists, options),
-        Command::AlterRelation { kind, name, if_exists, only, actions } => { alter_table::run(host, kind, name, if_exists, only, actions) }
-Command::Policy(ref command) => policy::run(host, command),
+        Command::AlterRelation { kind, name, if_exists, only, actions } => {
+            alter_table::run(host, kind, name, if_exists, only, actions)
+        }
+        Command::Policy(ref command) => policy::run(host, command),
         Command::Trigger(ref command) => trigger::run(host, command),
         Command::CreateRoutine(ref create) => routine::create(host, create),
         Command::AlterRoutine { ref object, options } => routine::alter(host, object, options),
@@ -151,6 +156,10 @@ Command::Policy(ref command) => policy::run(host, command),
             statistics::set_target(host, object, if_exists, target)
         }
         Command::CreateCast(ref create) => cast::create(host, create),
+        Command::CreateExtension { name, if_not_exists, schema, version } => {
+            extension::create(host, name, if_not_exists, schema, version)
+        }
+        Command::UpdateExtension { ref object, version } => extension::update(host, object, version),
         Command::Lock { tables, mode, nowait } => maintenance::lock(host, tables, mode, nowait),
         Command::Vacuum { is_vacuum, options, tables } => maintenance::vacuum(host, is_vacuum, options, tables),
         Command::Checkpoint if !host.catalog().acts_as(host.role(), catalog::oids::CHECKPOINT) => {

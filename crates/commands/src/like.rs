@@ -51,12 +51,12 @@ impl<'a> Like<'a> {
         self.positions[old].expect("nothing refers to a dropped column")
     }
 
-    
-
     pub fn copy_into(&self, host: &mut dyn Host, table: &mut Table) -> Result<()> {
         for (old, column) in self.source.live_columns() {
-            let (position, default) =
-                (self.position(old), column.default.as_ref().map(|sql| transplant::sql(host, sql, &self.source, table)));
+            let (position, default) = (
+                self.position(old),
+                column.default.as_ref().map(|sql| transplant::sql(host, sql, &self.source, table)),
+            );
             match column.generated {
                 Some(Generated::Identity { always }) if self.includes(Likeness::Identity) => {
                     self.copy_identity(host, table, old, always)?
@@ -74,7 +74,8 @@ impl<'a> Like<'a> {
                     constraint::forbid_nulls(host, table, &[self.position(column)], Some(&old.name), Contents::Empty)?;
                 }
                 ConstraintKind::Check { ref condition, .. } if self.includes(Likeness::Constraints) => {
-                    let kind = ConstraintKind::Check { condition: transplant::sql(host, condition, &self.source, table) };
+                    let kind =
+                        ConstraintKind::Check { condition: transplant::sql(host, condition, &self.source, table) };
                     let copy = constraint::attach(host, table, old.name.clone(), kind)?;
                     copy.no_inherit = old.no_inherit;
                     copy.standing = if old.is_enforced() { copy.standing } else { old.standing };
@@ -104,8 +105,8 @@ impl<'a> Like<'a> {
     }
 
     fn copy_index(&self, host: &mut dyn Host, table: &mut Table, index: &Index) -> Result<()> {
-let index = transplant::index(host, index, &self.source, table);
-if let Some(served) = self.source.constraint_of(index.oid) {
+        let index = transplant::index(host, index, &self.source, table);
+        if let Some(served) = self.source.constraint_of(index.oid) {
             constraint::add_key(host, table, index, None, served.deferral, Contents::Empty).map(drop)
         } else {
             index::add(host, table, index, None, "idx", Contents::Empty).map(drop)

@@ -38,7 +38,8 @@ pub fn lock(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLoc
         TableLockMode::Exclusive => LockMode::Exclusive,
         TableLockMode::AccessExclusive => LockMode::AccessExclusive,
     };
-    for &syntax::ast::TableRef { ref name, only, .. } in names { if nowait && !try_lock(host, name, mode)? {
+    for &syntax::ast::TableRef { ref name, only, .. } in names {
+        if nowait && !try_lock(host, name, mode)? {
             bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
         }
         binder::named_schema(host, name)?;
@@ -57,7 +58,9 @@ pub fn lock(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLoc
                     _ => Privileges::NONE,
                 },
         )?;
-        if !only || table.view().is_some() { lock_beneath(host, &table, mode, nowait)?; }
+        if !only || table.view().is_some() {
+            lock_beneath(host, &table, mode, nowait)?;
+        }
     }
     Ok(())
 }
@@ -66,7 +69,11 @@ pub fn lock(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLoc
 fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool) -> Result<()> {
     let read_by = |catalog: &catalog::Catalog, view: &Table| {
         let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
-        meanings.filter(|meaning| meaning.family == Family::Relation).map(|meaning| meaning.oid).chain(catalog.children_of(view.oid).map(|child| child.oid)).collect::<Vec<_>>()
+        meanings
+            .filter(|meaning| meaning.family == Family::Relation)
+            .map(|meaning| meaning.oid)
+            .chain(catalog.children_of(view.oid).map(|child| child.oid))
+            .collect::<Vec<_>>()
     };
     let (mut pending, mut seen, (catalog, txn)) = (read_by(host.catalog(), view), HashSet::new(), host.catalog_txn());
     while let Some(table) = pending.pop() {
@@ -75,7 +82,12 @@ fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool)
         }
         catalog.lock_object(txn, table, mode)?;
         pending.extend(
-            catalog.current().table(table).filter(|_| seen.insert(table)).into_iter().flat_map(|it| read_by(catalog.current(), it)),
+            catalog
+                .current()
+                .table(table)
+                .filter(|_| seen.insert(table))
+                .into_iter()
+                .flat_map(|it| read_by(catalog.current(), it)),
         );
     }
     Ok(())

@@ -50,7 +50,9 @@ fn with_terms(host: &mut dyn Host, table: &Table, mut policy: Policy, terms: Pol
         PolicyScope::Select | PolicyScope::Write(Event::Delete) if terms.check.is_some() => {
             bail!(SYNTAX_ERROR, "WITH CHECK cannot be applied to SELECT or DELETE")
         }
-        PolicyScope::Write(Event::Insert) if terms.using.is_some() => bail!(SYNTAX_ERROR, "only WITH CHECK expression allowed for INSERT"),
+        PolicyScope::Write(Event::Insert) if terms.using.is_some() => {
+            bail!(SYNTAX_ERROR, "only WITH CHECK expression allowed for INSERT")
+        }
         _ => {}
     }
     if terms.roles.contains(&Some("public")) {

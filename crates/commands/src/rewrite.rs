@@ -48,7 +48,9 @@ pub fn index(host: &mut dyn Host, table: &Table, mut index: Index) -> Result<()>
     drop_tree(host.txn(), index.tree)?;
     index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
     crate::index::check_keys(host, table, &mut index)?;
-    if !table.is_partitioned() { index.state = catalog::IndexState::Valid; }
+    if !table.is_partitioned() {
+        index.state = catalog::IndexState::Valid;
+    }
     crate::index::fill(host, table, &mut index)?;
     crate::put(host, index)
 }
@@ -73,12 +75,23 @@ pub fn reindex(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Re
     };
     find::require_maintainer(host, &found)?;
     let catalog = host.catalog();
-let is_partitioned = |table: Oid| catalog.table(table).is_some_and(|table| table.is_partitioned());
-if is_partitioned(catalog.index(found.oid()).map_or(found.oid(), |index| index.table)) { crate::refuse_in_block(host, "REINDEX of a partitioned table")?; }
-let is_within = |index: &&Arc<Index>| {
-let indexes = std::iter::successors(Some(*index), |index| catalog.index(index.parent?)).map(|index| index.oid);
-let above = catalog.table(index.table).into_iter().flat_map(|table| catalog.partitioned_above(table)).map(|table| table.oid);
-!is_partitioned(index.table) && indexes.chain(above).chain([index.table, index.schema, catalog.current_database()]).any(|oid| oid == found.oid()) };
+    let is_partitioned = |table: Oid| catalog.table(table).is_some_and(|table| table.is_partitioned());
+    if is_partitioned(catalog.index(found.oid()).map_or(found.oid(), |index| index.table)) {
+        crate::refuse_in_block(host, "REINDEX of a partitioned table")?;
+    }
+    let is_within = |index: &&Arc<Index>| {
+        let indexes = std::iter::successors(Some(*index), |index| catalog.index(index.parent?)).map(|index| index.oid);
+        let above = catalog
+            .table(index.table)
+            .into_iter()
+            .flat_map(|table| catalog.partitioned_above(table))
+            .map(|table| table.oid);
+        !is_partitioned(index.table)
+            && indexes
+                .chain(above)
+                .chain([index.table, index.schema, catalog.current_database()])
+                .any(|oid| oid == found.oid())
+    };
     for oid in Vec::from_iter(host.catalog().indexes().filter(is_within).map(|index| index.oid)) {
         let (catalog, txn) = host.catalog_txn();
         let table = catalog.open(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;

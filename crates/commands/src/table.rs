@@ -12,7 +12,7 @@ use types::Value;
 use crate::constraint::{self, Contents};
 use crate::like::Like;
 use crate::naming::{self, Place};
-use crate::{Host, column, options, tablespace, family};
+use crate::{Host, column, family, options, tablespace};
 
 /// A relation with nothing but columns. It is not in the catalog yet.
 pub fn blank(host: &mut dyn Host, place: Place, name: &str, columns: Vec<Column>, rows: Rows) -> Result<Table> {
@@ -71,34 +71,52 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
         return Ok(());
     }
     let parents = family::open_parents(host, create, place.persistence)?;
-let (mut columns, mut definitions, mut constraints, mut likes) = (family::columns::of_parents(&parents)?, Vec::new(), Vec::new(), Vec::new());
+    let (mut columns, mut definitions, mut constraints, mut likes) =
+        (family::columns::of_parents(&parents)?, Vec::new(), Vec::new(), Vec::new());
     for element in create.elements {
         match element {
             TableElement::Constraint(constraint) => constraints.push(constraint),
             TableElement::Column(definition) => {
                 let column = column::bare(host, name, definition)?;
-definitions.push((family::columns::merge(host, &mut columns, column)?, *definition));
-constraints.extend(definition.constraints); }
-&TableElement::Options { name, constraints: own } => {
-let missing = || error!(UNDEFINED_COLUMN, "column \"{}\" does not exist", name.name);
-let position = columns.iter().position(|column| column.name == name.name).ok_or_else(missing)?;
-if definitions.iter().any(|&(earlier, _)| earlier == position) { bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", name.name); }
-let type_name = ast::TypeName { name: ast::QualifiedName::builtin("unknown", 0), modifiers: &[], is_array: false };
-definitions.push((position, ast::ColumnDefinition { name, type_name, tuning: &[], collation: None, constraints: own }));
-constraints.extend(own); }
+                definitions.push((family::columns::merge(host, &mut columns, column)?, *definition));
+                constraints.extend(definition.constraints);
+            }
+            &TableElement::Options { name, constraints: own } => {
+                let missing = || error!(UNDEFINED_COLUMN, "column \"{}\" does not exist", name.name);
+                let position = columns.iter().position(|column| column.name == name.name).ok_or_else(missing)?;
+                if definitions.iter().any(|&(earlier, _)| earlier == position) {
+                    bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", name.name);
+                }
+                let type_name =
+                    ast::TypeName { name: ast::QualifiedName::builtin("unknown", 0), modifiers: &[], is_array: false };
+                definitions.push((
+                    position,
+                    ast::ColumnDefinition { name, type_name, tuning: &[], collation: None, constraints: own },
+                ));
+                constraints.extend(own);
+            }
             TableElement::Like { source, including } => likes.push(Like::open(host, source, including, &mut columns)?),
         }
     }
     let mut storage = create.storage;
-let inherited_space = parents.first().filter(|_| create.bound.is_some()).and_then(|parent| host.catalog().tablespace(parent.tablespace)).cloned();
-storage.tablespace = storage.tablespace.or(inherited_space.as_ref().map(|it| ast::Ident { name: &it.name, offset: 0 }));
-let mut table = Table { parents: parents.iter().map(|parent| parent.oid).collect(), ..add(host, place, name, columns, &storage)? };
-create.bound.map_or(Ok(()), |bound| family::partition::place(host, &parents[0], &mut table, &bound))?;
+    let inherited_space = parents
+        .first()
+        .filter(|_| create.bound.is_some())
+        .and_then(|parent| host.catalog().tablespace(parent.tablespace))
+        .cloned();
+    storage.tablespace =
+        storage.tablespace.or(inherited_space.as_ref().map(|it| ast::Ident { name: &it.name, offset: 0 }));
+    let mut table = Table {
+        parents: parents.iter().map(|parent| parent.oid).collect(),
+        ..add(host, place, name, columns, &storage)?
+    };
+    create.bound.map_or(Ok(()), |bound| family::partition::place(host, &parents[0], &mut table, &bound))?;
     let mut counted = Vec::new();
     for (position, definition) in definitions {
-        counted.extend(column::complete(host, &mut table, position, &definition)?.then_some(position)); }
-family::columns::inherit_defaults(host, &parents, &mut table)?;
-table.partition_key = create.key.map(|key| family::partition::define_key(host, &table, &key)).transpose()?;
+        counted.extend(column::complete(host, &mut table, position, &definition)?.then_some(position));
+    }
+    family::columns::inherit_defaults(host, &parents, &mut table)?;
+    table.partition_key = create.key.map(|key| family::partition::define_key(host, &table, &key)).transpose()?;
     let (references, own): (Vec<_>, Vec<_>) = constraint::in_creation_order(constraints)
         .into_iter()
         .partition(|it| matches!(it.kind, ast::ConstraintKind::ForeignKey(_)));
@@ -107,10 +125,14 @@ table.partition_key = create.key.map(|key| family::partition::define_key(host, &
     likes.iter().try_for_each(|like| like.copy_into(host, &mut table))?;
     references.iter().try_for_each(|it| constraint::add(host, &mut table, it, Contents::Empty))?;
     crate::put(host, table.clone())?;
-table.constraints.iter().filter(|_| table.is_partitioned()).try_for_each(|it| family::copies::hand_down(host, &table, it, false))?;
-parents.iter().try_for_each(|parent| family::copies::hand_down_all(host, parent, table.oid, Contents::Empty))?;
-create.bound.map_or(Ok(()), |_| family::partition::require_room(host, &parents[0]))?;
-likes.iter().try_for_each(|like| like.copy_comments(host, &table))
+    table
+        .constraints
+        .iter()
+        .filter(|_| table.is_partitioned())
+        .try_for_each(|it| family::copies::hand_down(host, &table, it, false))?;
+    parents.iter().try_for_each(|parent| family::copies::hand_down_all(host, parent, table.oid, Contents::Empty))?;
+    create.bound.map_or(Ok(()), |_| family::partition::require_room(host, &parents[0]))?;
+    likes.iter().try_for_each(|like| like.copy_comments(host, &table))
 }
 
 /// Gives the number of rows, if the query ran.

@@ -27,7 +27,8 @@ pub fn index(host: &mut dyn Host, original: &Index, from: &Table, to: &Table) ->
 
 /// Whether two checks of one table say the same.
 pub fn is_same_check(host: &mut dyn Host, table: &Table, checks: [&Arc<Sql>; 2]) -> Result<bool> {
-    binder::bind_row_values(host, table, &checks.map(binder::RowValue::Check)).map(|bound| bound.values[0] == bound.values[1])
+    binder::bind_row_values(host, table, &checks.map(binder::RowValue::Check))
+        .map(|bound| bound.values[0] == bound.values[1])
 }
 
 /// Whether two indexes of one table hold the same, and promise the same.
@@ -38,5 +39,6 @@ pub fn is_same_index(host: &mut dyn Host, table: &Table, a: &Index, b: &Index) -
     };
     let mut columns = ir::Columns::default();
     let row = columns.add_table(Arc::new(table.clone()), "");
-    Ok(outline(a) == outline(b) && binder::index_terms(host, &mut columns, a, &row)? == binder::index_terms(host, &mut columns, b, &row)?)
+    Ok(outline(a) == outline(b)
+        && binder::index_terms(host, &mut columns, a, &row)? == binder::index_terms(host, &mut columns, b, &row)?)
 }

@@ -5,7 +5,7 @@ use catalog::{Address, ConstraintKind, Event, Firing, Object, Privileges, Rows, 
 use storage::LockMode;
 use syntax::ast::{self, CreateTrigger, ObjectKind, ObjectName, TriggerAction, TriggerCommand, Triggers};
 
-use crate::{Host, constraint, drop, find, family};
+use crate::{Host, constraint, drop, family, find};
 
 pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &TriggerCommand) -> Result<()> {
     let mode = if matches!(action, TriggerAction::Create(_)) {
@@ -24,16 +24,26 @@ pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &Trigge
         _ => find::require_own(host, &Object::Table(table.clone()))?,
     }
     let is_copy = find::trigger(&table, name).is_ok_and(|trigger| trigger.parent.is_some());
-let partitions = if table.is_partitioned() { family::lock(host, table.oid, mode).map(|_| family::children(host, table.oid))? } else { Vec::new() };
-let (mut table, mut changed) = (Table::clone(&table), name);
-match action {
-TriggerAction::Create(_) if is_copy => require_unused_name(&table, name)?,
-TriggerAction::Rename(_) if is_copy => bail!(FEATURE_NOT_SUPPORTED, "cannot rename trigger \"{name}\", which is a copy of its parent's"),
-TriggerAction::Drop { .. } if is_copy => bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop trigger \"{name}\" because the parent's trigger requires it"),
+    let partitions = if table.is_partitioned() {
+        family::lock(host, table.oid, mode).map(|_| family::children(host, table.oid))?
+    } else {
+        Vec::new()
+    };
+    let (mut table, mut changed) = (Table::clone(&table), name);
+    match action {
+        TriggerAction::Create(_) if is_copy => require_unused_name(&table, name)?,
+        TriggerAction::Rename(_) if is_copy => {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot rename trigger \"{name}\", which is a copy of its parent's")
+        }
+        TriggerAction::Drop { .. } if is_copy => bail!(
+            DEPENDENT_OBJECTS_STILL_EXIST,
+            "cannot drop trigger \"{name}\" because the parent's trigger requires it"
+        ),
         TriggerAction::Create(written) => create(host, &mut table, name, written)?,
         TriggerAction::Rename(new) => {
             let oid = find::trigger(&table, name)?.oid;
-            require_unused_name(&table, new)?; changed = new;
+            require_unused_name(&table, new)?;
+            changed = new;
             table.triggers.iter_mut().filter(|it| it.oid == oid).for_each(|it| new.clone_into(&mut it.name));
         }
         TriggerAction::Drop { .. } => {
@@ -43,7 +53,10 @@ TriggerAction::Drop { .. } if is_copy => bail!(DEPENDENT_OBJECTS_STILL_EXIST, "c
     }
     table.triggers.sort_by(|a, b| a.name.cmp(&b.name));
     crate::put(host, table.clone())?;
-partitions.into_iter().try_for_each(|partition| family::copies::trigger(host, &table, find::trigger(&table, changed)?, partition)) }
+    partitions
+        .into_iter()
+        .try_for_each(|partition| family::copies::trigger(host, &table, find::trigger(&table, changed)?, partition))
+}
 
 pub fn require_unused_name(table: &Table, name: &str) -> Result<()> {
     if find::trigger(table, name).is_ok() {
@@ -68,7 +81,8 @@ fn create(host: &mut dyn Host, table: &mut Table, name: &str, written: &CreateTr
         new_table: None,
         constraint: None,
         from_table: None,
-        firing: Firing::Origin, parent: None,
+        firing: Firing::Origin,
+        parent: None,
     };
     trigger.events.sort_unstable();
     require_possible(table, &trigger, written)?;
@@ -135,8 +149,11 @@ fn name_transitions(table: &Table, trigger: &mut Trigger, written: &CreateTrigge
         if table.view().is_some() {
             bail!(WRONG_OBJECT_TYPE, "triggers on view \"{}\" cannot have transition tables", table.name);
         } else if trigger.for_each_row && (table.is_partitioned() || !table.parents.is_empty()) {
-bail!(FEATURE_NOT_SUPPORTED, "ROW triggers with transition tables are not supported on partitioned tables or on children");
-} else if trigger.timing != Timing::After {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "ROW triggers with transition tables are not supported on partitioned tables or on children"
+            );
+        } else if trigger.timing != Timing::After {
             bail!(INVALID_OBJECT_DEFINITION, "transition table name can only be specified for an AFTER trigger");
         } else if !matches!(trigger.events[..], [Event::Insert | Event::Update | Event::Delete])
             || !written.columns.is_empty()
@@ -157,12 +174,18 @@ bail!(FEATURE_NOT_SUPPORTED, "ROW triggers with transition tables are not suppor
 }
 
 /// ENABLE or DISABLE TRIGGER. If it comes `from_parent`, it is only for the copies of that one's.
-pub fn set_firing(host: &dyn Host, table: &mut Table, which: Triggers, firing: ast::Firing, from_parent: bool) -> Result<()> {
+pub fn set_firing(
+    host: &dyn Host,
+    table: &mut Table,
+    which: Triggers,
+    firing: ast::Firing,
+    from_parent: bool,
+) -> Result<()> {
     let firing = [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never][firing as usize];
     let only = if let Triggers::Named(name) = which { Some(name) } else { None };
-only.filter(|_| !from_parent).map(|name| find::trigger(table, name)).transpose()?;
-let is_meant = |it: &&mut Trigger| only.is_none_or(|name| it.name == name) && (!from_parent || it.parent.is_some());
-table.triggers.iter_mut().filter(is_meant).for_each(|it| it.firing = firing);
+    only.filter(|_| !from_parent).map(|name| find::trigger(table, name)).transpose()?;
+    let is_meant = |it: &&mut Trigger| only.is_none_or(|name| it.name == name) && (!from_parent || it.parent.is_some());
+    table.triggers.iter_mut().filter(is_meant).for_each(|it| it.firing = firing);
     if which == Triggers::All {
         let has_keys =
             table.foreign_keys().next().is_some() || host.catalog().references_to_rows(table).next().is_some();

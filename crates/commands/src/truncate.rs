@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base::{Result, error, bail};
+use base::{Result, bail, error};
 use catalog::{Event, Object, Table, Timing};
 use ir::{Duty, Reaction};
 use storage::LockMode;
@@ -15,14 +15,16 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
     let mut tables: Vec<Arc<Table>> = Vec::new();
     for name in names {
         let table = find::open_stored_table(host, &name.name, LockMode::AccessExclusive)?;
-if name.only && table.is_partitioned() { bail!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table"); }
-add(host, &mut tables, table, name.only)?;
+        if name.only && table.is_partitioned() {
+            bail!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table");
+        }
+        add(host, &mut tables, table, name.only)?;
     }
     add_referring(host, &mut tables, cascade)?;
     for table in &tables {
         crate::require_unused(host, &Object::Table(Arc::clone(table)))?;
         crate::require_settled(host, table, "TRUNCATE")?;
-        
+
         if table.materialized.is_some() {
             return Err(find::wrong_kind(&table.name, syntax::ast::ObjectKind::Table));
         } else if restart_identity && host.catalog().sequences_of(table.oid).next().is_some() {
@@ -44,11 +46,12 @@ add(host, &mut tables, table, name.only)?;
 
 /// The privilege on a table goes for its descendants too.
 fn add(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, only: bool) -> Result<()> {
-crate::require(host, table.oid, catalog::Privileges::TRUNCATE)?;
-let mut family = if only { vec![table] } else { crate::family::lock(host, table.oid, LockMode::AccessExclusive)? };
-family.retain(|member| tables.iter().all(|earlier| earlier.oid != member.oid));
-tables.append(&mut family);
-Ok(()) }
+    crate::require(host, table.oid, catalog::Privileges::TRUNCATE)?;
+    let mut family = if only { vec![table] } else { crate::family::lock(host, table.oid, LockMode::AccessExclusive)? };
+    family.retain(|member| tables.iter().all(|earlier| earlier.oid != member.oid));
+    tables.append(&mut family);
+    Ok(())
+}
 
 /// No row may be left to refer to one that goes.
 fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: bool) -> Result<()> {
@@ -72,7 +75,8 @@ fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: boo
         let (catalog, txn) = host.catalog_txn();
         if let Some(Object::Table(child)) = catalog.open(txn, LockMode::AccessExclusive, |it| it.object(child.oid))? {
             crate::notify(host, error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{}\"", child.name));
-            let only = !child.is_partitioned(); add(host, tables, child, only)?;
+            let only = !child.is_partitioned();
+            add(host, tables, child, only)?;
         }
     }
     Ok(())

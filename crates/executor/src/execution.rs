@@ -13,12 +13,12 @@ use crate::Host;
 use crate::build::{Builder, Shared, registers};
 use crate::common::Common;
 use crate::context::{Context, Input};
+use crate::family::Selector;
 use crate::hooks::StatementHooks;
 use crate::memory::Budget;
 use crate::spool::Saved;
 use crate::subplan::Subplan;
 use crate::write::Inserter;
-use crate::family::Selector;
 
 /// How many variants of its plan an execution keeps its state for.
 const KEPT_VARIANTS: usize = 4;
@@ -86,13 +86,15 @@ struct Machine {
     registers: Registers,
     subplans: Shared<Subplan>,
     commons: Shared<Common>,
-    families: Vec<Selector>, memory: Budget,
+    families: Vec<Selector>,
+    memory: Budget,
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
 }
 
 impl Machine {
-    fn new(mut builder: Builder<'_>) -> Result<Machine> { let families = builder.early_selectors()?;
+    fn new(mut builder: Builder<'_>) -> Result<Machine> {
+        let families = builder.early_selectors()?;
         let (registers, subplans, commons) = builder.finish()?;
         Ok(Machine { registers, subplans, commons, families, memory: Budget::default(), snapshot: None })
     }
@@ -188,8 +190,11 @@ impl Execution {
     /// Takes the statement's snapshot. The plan's tables must be locked, and the catalog as it was planned for.
     pub fn start(&mut self, host: &mut dyn Host, parameters: &[Value]) -> Result<()> {
         let Machine { families, registers, .. } = &mut self.machine;
-for family in families.iter_mut().filter(|_| self.plan.denial.is_none()) { registers.set_parameters(parameters); family.lock_members(&mut registers.values, host)?; }
-let snapshot = host.txn().snapshot();
+        for family in families.iter_mut().filter(|_| self.plan.denial.is_none()) {
+            registers.set_parameters(parameters);
+            family.lock_members(&mut registers.values, host)?;
+        }
+        let snapshot = host.txn().snapshot();
         self.start_at(host, snapshot, parameters)
     }
 

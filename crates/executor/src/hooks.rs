@@ -97,10 +97,11 @@ impl RowHooks {
         self.after.iter().try_for_each(|hook| hook.queue(&mut self.bytes, cx))
     }
 
-/// For a family, whose member has seen to foreign keys unless the row `has_moved` out of it.
-pub fn after_member(&mut self, has_moved: bool, cx: &mut Context<'_>) -> Result<()> {
-let mut due = self.after.iter().filter(|hook| has_moved || hook.reaction.duty == ir::Duty::Transition);
-due.try_for_each(|hook| hook.queue(&mut self.bytes, cx)) }
+    /// For a family, whose member has seen to foreign keys unless the row `has_moved` out of it.
+    pub fn after_member(&mut self, has_moved: bool, cx: &mut Context<'_>) -> Result<()> {
+        let mut due = self.after.iter().filter(|hook| has_moved || hook.reaction.duty == ir::Duty::Transition);
+        due.try_for_each(|hook| hook.queue(&mut self.bytes, cx))
+    }
 }
 
 #[derive(Default)]

@@ -131,7 +131,7 @@ pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index) -> Result<
         entry.check_size(reader.host)?;
         payload.clear();
         payload.put_varint(id.0 << 1 | u64::from(entry.must_be_unique(&reader.registers.values)));
-        sorter.push(reader.host.txn().engine(), entry.key.key(), &payload)?;
+        entry.keys().try_for_each(|key| sorter.push(reader.host.txn().engine(), key, &payload))?;
     }
     sorter.sort(reader.host.txn().engine())?;
 
@@ -201,13 +201,15 @@ pub fn complete_index(
         }
         entry.encode(&reader.registers.values);
         entry.check_size(reader.host)?;
-        let (txn, key, registers) = (reader.host.txn(), entry.key.key(), &reader.registers.values);
-        if txn.index_has(&entry.tree, key, id)? {
-            continue;
-        } else if !entry.must_be_unique(registers) {
-            txn.index_insert(&entry.tree, key, id)?;
-        } else if txn.index_insert_unique(&entry.tree, key, id)?.is_some() {
-            return Err(entry.about_key(duplicated(index), "is duplicated", registers, reader.host)?);
+        for key in entry.keys() {
+            let (txn, registers) = (reader.host.txn(), &reader.registers.values);
+            if txn.index_has(&entry.tree, key, id)? {
+                continue;
+            } else if !entry.must_be_unique(registers) {
+                txn.index_insert(&entry.tree, key, id)?;
+            } else if txn.index_insert_unique(&entry.tree, key, id)?.is_some() {
+                return Err(entry.about_key(duplicated(index), "is duplicated", registers, reader.host)?);
+            }
         }
     }
     Ok(last)
@@ -248,9 +250,14 @@ pub fn find_wrong_value(
 
 /// Whether some row has a partition key, given by `key`, that `is_wrong`.
 pub fn find_misfit(host: &mut dyn Host, key: &RowValues, is_wrong: &dyn Fn(&[&Value]) -> bool) -> Result<bool> {
-let (mut reader, programs) = TableReader::new(host, key, None)?;
-while reader.next(&programs)?.is_some() { if expr::with_args(&reader.registers.values, &programs.results, is_wrong) { return Ok(true); } }
-Ok(false) }
+    let (mut reader, programs) = TableReader::new(host, key, None)?;
+    while reader.next(&programs)?.is_some() {
+        if expr::with_args(&reader.registers.values, &programs.results, is_wrong) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
 
 /// Stores the values for each row as a row of a new tree. Gives its [`Table::copied_at`].
 pub fn rewrite_rows(host: &mut dyn Host, values: &RowValues, target: &Tree) -> Result<u64> {

@@ -3,10 +3,10 @@
 //! The row's partners in the join are still in their registers, so that second look is only this: load the newest
 //! version over the old one, and evaluate the conditions again. The old values go back before the input moves on.
 
-use base::{Error, Result, RowId, error, Oid};
+use base::{Error, Oid, Result, RowId, error};
 use expr::{Program, Register};
 use ir::{LockStrength, LockWait, RowLock};
-use storage::{RowLockMode, Tree, Verdict, Snapshot};
+use storage::{RowLockMode, Snapshot, Tree, Verdict};
 use types::Value;
 
 use crate::context::{Context, Input, Operator};
@@ -32,21 +32,29 @@ impl Target {
     }
 
     /// If it is a family, the member that has the current row.
-#[inline]
-fn member(&self, cx: &mut Context<'_>) -> Result<Option<Target>> {
-let Some(register) = self.decoder.member else { return Ok(None) };
-let table = cx.host.catalog().table(Oid(cx.registers[register].as_int() as u32)).cloned();
-let table = table.ok_or_else(|| Error::internal("a locked table is gone"))?;
-let tree = table.tree().map(|tree| cx.host.txn().engine().tree(tree)).transpose()?;
-Ok(Some(Target { tree, decoder: self.decoder.for_member(&table) })) }
+    #[inline]
+    fn member(&self, cx: &mut Context<'_>) -> Result<Option<Target>> {
+        let Some(register) = self.decoder.member else { return Ok(None) };
+        let table = cx.host.catalog().table(Oid(cx.registers[register].as_int() as u32)).cloned();
+        let table = table.ok_or_else(|| Error::internal("a locked table is gone"))?;
+        let tree = table.tree().map(|tree| cx.host.txn().engine().tree(tree)).transpose()?;
+        Ok(Some(Target { tree, decoder: self.decoder.for_member(&table) }))
+    }
 
-/// With no snapshot, the newest version of a row that we have locked.
-pub fn load(&self, id: RowId, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<()> {
-if let Some(member) = self.member(cx)? { return member.load(id, snapshot, cx); }
-let (mut row, txn) = (Vec::new(), cx.host.txn());
-let writer = match snapshot { Some(snapshot) => txn.get(self.tree(), id, snapshot, &mut row)?, None => txn.get_locked(self.tree(), id, &mut row)?, };
-self.decoder.set_writer(writer.ok_or_else(|| Error::internal("a row that is to be changed is gone"))?, cx.registers);
-self.decoder.decode(id, &row, cx.registers) }
+    /// With no snapshot, the newest version of a row that we have locked.
+    pub fn load(&self, id: RowId, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<()> {
+        if let Some(member) = self.member(cx)? {
+            return member.load(id, snapshot, cx);
+        }
+        let (mut row, txn) = (Vec::new(), cx.host.txn());
+        let writer = match snapshot {
+            Some(snapshot) => txn.get(self.tree(), id, snapshot, &mut row)?,
+            None => txn.get_locked(self.tree(), id, &mut row)?,
+        };
+        self.decoder
+            .set_writer(writer.ok_or_else(|| Error::internal("a row that is to be changed is gone"))?, cx.registers);
+        self.decoder.decode(id, &row, cx.registers)
+    }
 
     pub fn blank(&self, cx: &mut Context<'_>) {
         self.decoder.registers().for_each(|register| cx.registers[register] = Value::Null);
@@ -129,7 +137,13 @@ impl LockRows {
                 LockStrength::Update => RowLockMode::Update,
             };
             let (id, member) = (target.decoder.row_id(cx.registers), target.member(cx)?);
-            match cx.host.txn().lock_row(member.as_ref().unwrap_or(target).tree(), id, cx.snapshot, mode, lock.wait == LockWait::Wait)? {
+            match cx.host.txn().lock_row(
+                member.as_ref().unwrap_or(target).tree(),
+                id,
+                cx.snapshot,
+                mode,
+                lock.wait == LockWait::Wait,
+            )? {
                 Verdict::Done => {}
                 Verdict::Updated => {
                     self.recheck.reload(target, cx)?;

@@ -23,8 +23,8 @@ pub struct RowDecoder {
     row_id: Register,
     /// For `xmin`, if that is needed.
     pub writer: Option<Register>,
-/// For `tableoid`, if the table stands for its descendants too.
-pub member: Option<Register>,
+    /// For `tableoid`, if the table stands for its descendants too.
+    pub member: Option<Register>,
 }
 
 impl RowDecoder {
@@ -33,14 +33,16 @@ impl RowDecoder {
         let typed =
             |(column, register): (usize, _)| row::Wanted { column, register, def: table.columns[column].ty.def() };
         let wanted = wanted.into_iter().map(typed).collect();
-        RowDecoder { table, wanted, row_id, writer: None, member: None } }
+        RowDecoder { table, wanted, row_id, writer: None, member: None }
+    }
 
-/// One that fills the same registers from the rows of a descendant.
-pub fn for_member(&self, table: &Arc<Table>) -> RowDecoder {
-let own = |wanted: &row::Wanted| Some((table.counterpart(&self.table, wanted.column)?, wanted.register));
-let mut wanted = Vec::from_iter(self.wanted.iter().filter_map(own));
-wanted.sort_unstable();
-RowDecoder { writer: self.writer, ..RowDecoder::new(Arc::clone(table), wanted, self.row_id) } }
+    /// One that fills the same registers from the rows of a descendant.
+    pub fn for_member(&self, table: &Arc<Table>) -> RowDecoder {
+        let own = |wanted: &row::Wanted| Some((table.counterpart(&self.table, wanted.column)?, wanted.register));
+        let mut wanted = Vec::from_iter(self.wanted.iter().filter_map(own));
+        wanted.sort_unstable();
+        RowDecoder { writer: self.writer, ..RowDecoder::new(Arc::clone(table), wanted, self.row_id) }
+    }
 
     #[inline]
     pub fn set_writer(&self, writer: Xid, registers: &mut [Value]) {

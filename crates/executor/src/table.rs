@@ -6,15 +6,16 @@ use base::{Error, Result, RowId, error};
 use catalog::{Index, KeyValue, Table};
 use expr::{Program, Register};
 use ir::SortOrder;
+use search::inverted::{Class, Column, pack, unpack};
 use storage::Tree;
 use types::key::KeyColumn;
 use types::{Env, Type, TypeDef, Value, row};
 
 use crate::Host;
 use crate::context::Context;
+use crate::family::Fit;
 use crate::keys::{KeyEncoder, key_column};
 use crate::rivals::Rivalry;
-use crate::family::Fit;
 
 /// How much of each value a "Failing row" shows.
 const SHOWN_BYTES: usize = 64;
@@ -26,10 +27,10 @@ pub struct RowMaker {
     /// Positions in the table.
     pub not_null: Vec<usize>,
     pub checks: Vec<(String, Program)>,
-/// Each raises its own error.
-pub policies: Vec<Program>,
-/// If the table is a partition.
-pub fits: Vec<Fit>,
+    /// Each raises its own error.
+    pub policies: Vec<Program>,
+    /// If the table is a partition.
+    pub fits: Vec<Fit>,
 }
 
 impl RowMaker {
@@ -37,7 +38,7 @@ impl RowMaker {
     #[inline]
     pub fn check(&self, cx: &mut Context<'_>) -> Result<()> {
         self.policies.iter().try_for_each(|policy| policy.run(cx))?;
-let table = &self.table.name;
+        let table = &self.table.name;
         if let Some(&position) = self.not_null.iter().find(|&&at| cx.registers[self.columns[at].0].is_null()) {
             let column = &self.table.columns[position].name;
             let error = error!(
@@ -50,19 +51,33 @@ let table = &self.table.name;
             if let Value::Bool(false) = condition.value(cx)? {
                 let error =
                     error!(CHECK_VIOLATION, "new row for relation \"{table}\" violates check constraint \"{name}\"");
-                return Err(self.failing_row(error.constraint(name), cx)?); } }
-self.require_fit(&self.fits, cx) }
+                return Err(self.failing_row(error.constraint(name), cx)?);
+            }
+        }
+        self.require_fit(&self.fits, cx)
+    }
 
-/// A family has only the checks of policies and views. The member that stores the row has the constraints.
-pub fn check_for_family(&self, cx: &mut Context<'_>) -> Result<()> {
-self.policies.iter().chain(self.checks.iter().map(|(_, condition)| condition)).try_for_each(|check| check.run(cx)) }
+    /// A family has only the checks of policies and views. The member that stores the row has the constraints.
+    pub fn check_for_family(&self, cx: &mut Context<'_>) -> Result<()> {
+        self.policies
+            .iter()
+            .chain(self.checks.iter().map(|(_, condition)| condition))
+            .try_for_each(|check| check.run(cx))
+    }
 
-#[inline]
-pub fn require_fit(&self, fits: &[Fit], cx: &mut Context<'_>) -> Result<()> {
-for fit in fits { if !fit.holds(cx)? {
-let error = error!(CHECK_VIOLATION, "new row for relation \"{}\" violates partition constraint", self.table.name);
-return Err(self.failing_row(error, cx)?); } }
-Ok(()) }
+    #[inline]
+    pub fn require_fit(&self, fits: &[Fit], cx: &mut Context<'_>) -> Result<()> {
+        for fit in fits {
+            if !fit.holds(cx)? {
+                let error = error!(
+                    CHECK_VIOLATION,
+                    "new row for relation \"{}\" violates partition constraint", self.table.name
+                );
+                return Err(self.failing_row(error, cx)?);
+            }
+        }
+        Ok(())
+    }
 
     #[inline]
     pub fn encode(&self, registers: &[Value], out: &mut Vec<u8>) {
@@ -149,14 +164,25 @@ impl Indexer {
 
     #[inline]
     pub fn delete(&self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
-        let (Some(key), IndexEntry { index, tree, .. }, txn) = (self.key(), &self.entry, cx.host.txn()) else {
-            return Ok(());
-        };
-        if index.state == catalog::IndexState::Valid || txn.index_has(tree, key, id)? {
-            txn.index_delete(tree, key, id)
-        } else {
-            Ok(())
+        match self.key() {
+            Some(keys) if !self.entry.inverted.is_empty() => {
+                unpack(keys).try_for_each(|key| self.entry.delete(key, id, cx))
+            }
+            Some(key) => self.entry.delete(key, id, cx),
+            None => Ok(()),
         }
+    }
+
+    /// Trades its entries for those of the row's new version.
+    #[inline]
+    pub fn replace(&self, new: &Indexer, id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        if self.entry.inverted.is_empty() {
+            return self.delete(id, cx).and_then(|()| new.insert(id, cx));
+        }
+        let [before, after] =
+            [self, new].map(|indexer| std::collections::BTreeSet::from_iter(unpack(indexer.key().unwrap_or_default())));
+        before.difference(&after).try_for_each(|key| self.entry.delete(key, id, cx))?;
+        after.difference(&before).try_for_each(|key| cx.host.txn().index_insert(&self.entry.tree, key, id))
     }
 }
 
@@ -169,6 +195,8 @@ pub struct IndexEntry {
     registers: Vec<Register>,
     pub types: Vec<Type>,
     pub rivalry: Option<Rivalry>,
+    /// The columns of an inverted index, whose `key` is then all the row's keys, [packed](pack).
+    inverted: Vec<Column>,
 }
 
 impl IndexEntry {
@@ -182,16 +210,54 @@ impl IndexEntry {
         let columns = registers.iter().copied().zip(key_columns(index, types.iter().copied())).enumerate();
         let leading = columns.filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
         let (key, rivalry) = (KeyEncoder::new(leading.map(|(_, column)| column)), Rivalry::of(index, &types));
-        IndexEntry { table: Arc::clone(table), index: Arc::clone(index), tree, key, registers, types, rivalry }
+        let column = |((number, key), &ty): ((u8, &catalog::IndexKey), _)| Column {
+            number,
+            class: Class::of(key.class.as_deref(), ty),
+        };
+        let inverted = (0..).zip(&index.keys).zip(&types).filter(|_| index.is_inverted).map(column).collect();
+        IndexEntry {
+            table: Arc::clone(table),
+            index: Arc::clone(index),
+            tree,
+            key,
+            registers,
+            types,
+            rivalry,
+            inverted,
+        }
     }
 
     #[inline]
     pub fn encode(&mut self, registers: &[Value]) -> &[u8] {
-        self.key.encode(registers);
+        if self.inverted.is_empty() {
+            self.key.encode(registers);
+        } else {
+            pack(
+                self.inverted.iter().copied().zip(self.registers.iter().map(|&at| &registers[at])),
+                self.key.key_mut(),
+            );
+        }
         if let Some(rivalry) = &mut self.rivalry {
             rivalry.complete(self.registers.iter().map(|&at| &registers[at]), &self.types, self.key.key_mut());
         }
         self.key.key()
+    }
+
+    /// Those of the row that was encoded last.
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        let (one, packed) =
+            if self.inverted.is_empty() { (Some(self.key.key()), &[][..]) } else { (None, self.key.key()) };
+        one.into_iter().chain(unpack(packed))
+    }
+
+    #[inline]
+    fn delete(&self, key: &[u8], id: RowId, cx: &mut Context<'_>) -> Result<()> {
+        let txn = cx.host.txn();
+        if self.index.state == catalog::IndexState::Valid || txn.index_has(&self.tree, key, id)? {
+            txn.index_delete(&self.tree, key, id)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn values<'a>(&'a self, registers: &'a [Value]) -> impl Iterator<Item = &'a Value> {
@@ -213,6 +279,9 @@ impl IndexEntry {
         self.check_size(cx.host)?;
         if self.rivalry.is_some() {
             self.insert_among_rivals(id, cx.registers, cx.host)
+        } else if !self.inverted.is_empty() {
+            self.keys()
+                .try_for_each(|key| runtime::breathe().and_then(|()| cx.host.txn().index_insert(&self.tree, key, id)))
         } else if !self.must_be_unique(cx.registers) {
             cx.host.txn().index_insert(&self.tree, self.key.key(), id)
         } else if cx.host.txn().index_insert_unique(&self.tree, self.key.key(), id)?.is_none() {
@@ -236,7 +305,7 @@ impl IndexEntry {
     #[inline]
     pub fn check_size(&self, host: &dyn Host) -> Result<()> {
         let (size, limit, name) = (self.key.key().len(), storage::MAX_KEY_BYTES, &self.index.name);
-        if size <= limit {
+        if size <= limit || !self.inverted.is_empty() {
             return Ok(());
         }
         let error =

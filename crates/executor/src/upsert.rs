@@ -1,6 +1,6 @@
 //! INSERT ... ON CONFLICT.
 
-use base::{Result, RowId, error, Oid};
+use base::{Oid, Result, RowId, error};
 use expr::Program;
 use storage::{RowLockMode, Verdict};
 
@@ -10,22 +10,36 @@ use crate::table::Indexer;
 use crate::write::{Change, NewRow};
 
 pub struct Upsert {
-    pub input: Input, pub attempt: Attempt, pub update: Option<ConflictUpdate>, }
+    pub input: Input,
+    pub attempt: Attempt,
+    pub update: Option<ConflictUpdate>,
+}
 
 /// Inserts a row, or finds the one that is in its way.
-pub struct Attempt { pub target: Target, pub new: NewRow,
-/// Positions among the new row's indexes.
-pub arbiters: Vec<usize>, }
+pub struct Attempt {
+    pub target: Target,
+    pub new: NewRow,
+    /// Positions among the new row's indexes.
+    pub arbiters: Vec<usize>,
+}
 
 #[derive(Clone, Copy)]
-pub enum Outcome { Skipped, Inserted,
-/// It is locked. `is_seen` if its newest version is the snapshot's.
-Rival { table: Oid, id: RowId, is_seen: bool }, }
+pub enum Outcome {
+    Skipped,
+    Inserted,
+    /// It is locked. `is_seen` if its newest version is the snapshot's.
+    Rival {
+        table: Oid,
+        id: RowId,
+        is_seen: bool,
+    },
+}
 
 pub struct ConflictUpdate {
     pub copy_excluded: Program,
     pub filter: Option<Program>,
-    pub change: Change, pub lock: RowLockMode,
+    pub change: Change,
+    pub lock: RowLockMode,
 }
 
 impl Attempt {
@@ -66,7 +80,7 @@ impl Attempt {
             }
         }
         self.target.tree().tally(storage::Tally::Inserted, 1);
-let mut others = self
+        let mut others = self
             .new
             .indexes
             .iter()
@@ -76,43 +90,60 @@ let mut others = self
     }
 
     /// With no mode to `lock` a rival in, the row is skipped.
-pub fn run(&mut self, lock: Option<RowLockMode>, cx: &mut Context<'_>) -> Result<Outcome> {
-if let NewRow { router: Some(router), maker, hooks, .. } = &mut self.new {
-maker.compute.run(cx)?;
-let outcome = router.attempt(maker, lock, cx)?;
-return hooks.iter_mut().filter(|_| matches!(outcome, Outcome::Inserted)).try_for_each(|hooks| hooks.after(cx)).map(|()| outcome);
-} else if !self.new.make(cx)? { return Ok(Outcome::Skipped); }
-let (table, mut locked) = (self.target.decoder.table().oid, None);
-loop {
-runtime::breathe()?;
-let Some(id) = self.find_rival(cx)? else {
-let Some(id) = self.try_insert(cx)? else { continue };
-return self.new.stored_as(id, cx).map(|()| Outcome::Inserted); };
-let Some(mode) = lock else { return cx.host.txn().require_unchanged(self.target.tree(), id, cx.snapshot).map(|()| Outcome::Skipped); };
-match cx.host.txn().lock_row(self.target.tree(), id, cx.snapshot, mode, true)? {
-// While we waited for the lock, the row may have given up the key.
-Verdict::Updated if locked.replace(id) != Some(id) => {}
-verdict @ (Verdict::Updated | Verdict::Done) => return Ok(Outcome::Rival { table, id, is_seen: verdict == Verdict::Done }),
-Verdict::Deleted | Verdict::Busy => {}
+    pub fn run(&mut self, lock: Option<RowLockMode>, cx: &mut Context<'_>) -> Result<Outcome> {
+        if let NewRow { router: Some(router), maker, hooks, .. } = &mut self.new {
+            maker.compute.run(cx)?;
+            let outcome = router.attempt(maker, lock, cx)?;
+            return hooks
+                .iter_mut()
+                .filter(|_| matches!(outcome, Outcome::Inserted))
+                .try_for_each(|hooks| hooks.after(cx))
+                .map(|()| outcome);
+        } else if !self.new.make(cx)? {
+            return Ok(Outcome::Skipped);
+        }
+        let (table, mut locked) = (self.target.decoder.table().oid, None);
+        loop {
+            runtime::breathe()?;
+            let Some(id) = self.find_rival(cx)? else {
+                let Some(id) = self.try_insert(cx)? else { continue };
+                return self.new.stored_as(id, cx).map(|()| Outcome::Inserted);
+            };
+            let Some(mode) = lock else {
+                return cx.host.txn().require_unchanged(self.target.tree(), id, cx.snapshot).map(|()| Outcome::Skipped);
+            };
+            match cx.host.txn().lock_row(self.target.tree(), id, cx.snapshot, mode, true)? {
+                // While we waited for the lock, the row may have given up the key.
+                Verdict::Updated if locked.replace(id) != Some(id) => {}
+                verdict @ (Verdict::Updated | Verdict::Done) => {
+                    return Ok(Outcome::Rival { table, id, is_seen: verdict == Verdict::Done });
+                }
+                Verdict::Deleted | Verdict::Busy => {}
                 Verdict::ChangedByMe => {
                     return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
                         .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
                 }
             }
-        } } }
+        }
+    }
+}
 
 impl Upsert {
-/// Says whether a row was written.
-fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-let (outcome, target) = (self.attempt.run(self.update.as_ref().map(|update| update.lock), cx)?, &self.attempt.target);
-let (Outcome::Rival { table, id, is_seen }, Some(update)) = (outcome, &mut self.update) else {
-target.blank(cx);
-return Ok(matches!(outcome, Outcome::Inserted)); };
-target.decoder.member.inspect(|&member| cx.registers[member] = table.into());
-target.load(id, None, cx)?;
-update.copy_excluded.run(cx)?;
-// With the snapshot, the update will notice if one of its own expressions has changed the row.
-Ok(cx.holds(&update.filter)? && update.change.apply(target, is_seen.then_some(cx.snapshot), cx)? == Some(Verdict::Done)) }
+    /// Says whether a row was written.
+    fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        let (outcome, target) =
+            (self.attempt.run(self.update.as_ref().map(|update| update.lock), cx)?, &self.attempt.target);
+        let (Outcome::Rival { table, id, is_seen }, Some(update)) = (outcome, &mut self.update) else {
+            target.blank(cx);
+            return Ok(matches!(outcome, Outcome::Inserted));
+        };
+        target.decoder.member.inspect(|&member| cx.registers[member] = table.into());
+        target.load(id, None, cx)?;
+        update.copy_excluded.run(cx)?;
+        // With the snapshot, the update will notice if one of its own expressions has changed the row.
+        Ok(cx.holds(&update.filter)?
+            && update.change.apply(target, is_seen.then_some(cx.snapshot), cx)? == Some(Verdict::Done))
+    }
 }
 
 impl Operator for Upsert {

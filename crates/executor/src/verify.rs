@@ -1,5 +1,6 @@
 //! Checks that a table's rows can be read, and that an index holds exactly their keys. Nobody may be writing.
 
+use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -38,6 +39,19 @@ pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows:
     let keys: Option<Vec<_>> = index.keys.iter().map(|key| key.column().map(|at| (at, table.columns[at].ty))).collect();
     let mut expected = keys.map(|keys| IndexEntry::new(table, index, tree.clone(), keys.into_iter()));
     let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
+    // An inverted index has too many entries to look up each, so they are summed on both sides.
+    let (hasher, mut sum) = (std::hash::RandomState::new(), None::<u64>);
+    if let Some(mut expected) = expected.take_if(|_| index.is_inverted)
+        && index.predicate.is_none()
+    {
+        let sum = sum.insert(0);
+        cursor.open_table();
+        while let Some(row) = cursor.next(txn, &heap, &snapshot)? {
+            decoder.decode(row.id, row.bytes, &mut registers)?;
+            expected.encode(&registers);
+            expected.keys().for_each(|key| *sum ^= hasher.hash_one((key, row.id)));
+        }
+    }
     let (mut row, mut previous, mut entries) = (Vec::new(), Vec::new(), 0);
     cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
     while let Some(entry) = cursor.next(txn, &tree, &snapshot)? {
@@ -55,8 +69,11 @@ pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows:
         }
         entry.bytes.clone_into(&mut previous);
         entries += 1;
+        sum = sum.map(|sum| sum ^ hasher.hash_one((entry.bytes, entry.id)));
     }
-    if entries > rows || (entries < rows && index.predicate.is_none()) {
+    if sum.is_some_and(|sum| sum != 0) {
+        return Err(tree.damaged("its entries are not those of the table's rows"));
+    } else if !index.is_inverted && (entries > rows || (entries < rows && index.predicate.is_none())) {
         return Err(tree.damaged(format_args!("it has {entries} entries for the table's {rows} rows")));
     }
     Ok(())

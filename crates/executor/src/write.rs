@@ -5,12 +5,12 @@ use expr::Register;
 use storage::{RowLockMode, Snapshot, Tally, Tree, Verdict};
 
 use crate::context::{Context, Input, Operator};
+use crate::family::{FamilyChange, Router};
 use crate::hooks::RowHooks;
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::memory::recycle;
 use crate::table::{Indexer, RowMaker};
-use crate::family::{Router, FamilyChange};
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
@@ -24,10 +24,11 @@ pub struct NewRow {
     pub bytes: Vec<u8>,
     /// Those of an insert or an update.
     pub hooks: Option<Box<RowHooks>>,
-/// If the table has descendants, one of which is to store the row.
-pub router: Option<Box<Router>>,
-/// Whether an ancestor can take a row that no longer belongs here, and whether the last one was such.
-pub may_leave: bool, pub has_left: bool,
+    /// If the table has descendants, one of which is to store the row.
+    pub router: Option<Box<Router>>,
+    /// Whether an ancestor can take a row that no longer belongs here, and whether the last one was such.
+    pub may_leave: bool,
+    pub has_left: bool,
 }
 
 impl NewRow {
@@ -41,9 +42,13 @@ impl NewRow {
             return Ok(false);
         }
         if self.may_leave {
-self.has_left = !self.maker.fits.iter().try_fold(true, |all, fit| fit.holds(cx).map(|holds| all && holds))?;
-if self.has_left { return Ok(false); } }
-self.maker.check(cx)?;
+            self.has_left =
+                !self.maker.fits.iter().try_fold(true, |all, fit| fit.holds(cx).map(|holds| all && holds))?;
+            if self.has_left {
+                return Ok(false);
+            }
+        }
+        self.maker.check(cx)?;
         self.bytes.clear();
         self.maker.encode(cx.registers, &mut self.bytes);
         self.indexes.iter_mut().try_for_each(|index| index.see_row(cx)).map(|()| true)
@@ -59,10 +64,15 @@ self.maker.check(cx)?;
     /// A view has no tree: its triggers do the work. Says whether there is a new row.
     #[inline]
     pub fn insert(&mut self, tree: Option<&Tree>, cx: &mut Context<'_>) -> Result<bool> {
-if let Some(router) = &mut self.router {
-self.maker.compute.run(cx)?;
-return if router.insert(&self.maker, cx)? { self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx)).map(|()| true) } else { Ok(false) }; }
-if !self.make(cx)? {
+        if let Some(router) = &mut self.router {
+            self.maker.compute.run(cx)?;
+            return if router.insert(&self.maker, cx)? {
+                self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx)).map(|()| true)
+            } else {
+                Ok(false)
+            };
+        }
+        if !self.make(cx)? {
             return Ok(false);
         }
         let id = tree.map_or(Ok(RowId(0)), |tree| cx.host.txn().insert(tree, &self.bytes))?;
@@ -72,7 +82,8 @@ if !self.make(cx)? {
     }
 
     pub fn close(&mut self) {
-        recycle(&mut self.bytes); self.router.iter_mut().for_each(|router| router.close());
+        recycle(&mut self.bytes);
+        self.router.iter_mut().for_each(|router| router.close());
         self.indexes.iter_mut().for_each(|index| index.entry.key.close());
     }
 }
@@ -102,10 +113,15 @@ impl Inserter {
             let rows: Vec<&[u8]> = (0..self.pending.len()).map(|number| self.pending.get(number)).collect();
             cx.host.txn().insert_many(tree, &rows)?;
             tree.tally(Tally::Inserted, rows.len() as u64);
-            self.pending.clear(); }
-self.new.router.iter_mut().try_for_each(|router| router.flush(cx)) }
+            self.pending.clear();
+        }
+        self.new.router.iter_mut().try_for_each(|router| router.flush(cx))
+    }
 
-pub fn close(&mut self) { self.pending.close(); self.new.close(); }
+    pub fn close(&mut self) {
+        self.pending.close();
+        self.new.close();
+    }
 }
 
 pub struct Insert {
@@ -134,7 +150,8 @@ impl Operator for Insert {
 }
 
 /// Updates the current row, or with no new one deletes it.
-#[derive(Default)] pub struct Change {
+#[derive(Default)]
+pub struct Change {
     /// In an update, these match the new row's one for one.
     pub old: Vec<Indexer>,
     pub new: Option<NewRow>,
@@ -144,10 +161,10 @@ impl Operator for Insert {
     pub is_watched: bool,
     /// Whether only a trigger can have been at a row before us in this statement.
     pub is_sole_writer: bool,
-/// Whether a delete is the first half of a move to another partition.
-pub is_move: bool,
-/// If the table has descendants. It then does all the work.
-pub family: Option<Box<FamilyChange>>,
+    /// Whether a delete is the first half of a move to another partition.
+    pub is_move: bool,
+    /// If the table has descendants. It then does all the work.
+    pub family: Option<Box<FamilyChange>>,
 }
 
 impl Change {
@@ -164,7 +181,7 @@ impl Change {
             Some(tree) if !self.is_watched => self.write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
             Some(tree) => self.lock_and_write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
             None if let Some(family) = &mut self.family => family.apply(snapshot, cx),
-None => {
+            None => {
                 let is_done = match &mut self.new {
                     Some(new) => new.insert(None, cx)?,
                     None => self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))?,
@@ -221,7 +238,7 @@ None => {
         let key_changed = changed().any(|(old, _)| old.entry.index.unique);
         let verdict = cx.host.txn().update(tree, id, snapshot, &new.bytes, key_changed)?;
         if verdict == Verdict::Done {
-            changed().try_for_each(|(old, new)| old.delete(id, cx).and_then(|()| new.insert(id, cx)))?;
+            changed().try_for_each(|(old, new)| old.replace(new, id, cx))?;
             tree.tally(Tally::Updated, 1);
             new.stored_as(id, cx)?;
         }
@@ -239,7 +256,7 @@ None => {
             return Ok(None);
         }
         let txn = cx.host.txn();
-let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }?;
+        let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }?;
         if verdict == Verdict::Done {
             tree.tally(Tally::Deleted, 1);
             self.old.iter().try_for_each(|index| index.delete(id, cx))?;
@@ -248,11 +265,14 @@ let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { tx
         Ok(Some(verdict))
     }
 
-    pub fn is_update(&self) -> bool { self.new.is_some() || self.family.as_ref().is_some_and(|family| family.maker.is_some()) }
+    pub fn is_update(&self) -> bool {
+        self.new.is_some() || self.family.as_ref().is_some_and(|family| family.maker.is_some())
+    }
 
-pub fn close(&mut self) {
+    pub fn close(&mut self) {
         self.old.iter_mut().for_each(|index| index.entry.key.close());
-        self.new.iter_mut().for_each(NewRow::close); self.family.iter_mut().for_each(|family| family.close());
+        self.new.iter_mut().for_each(NewRow::close);
+        self.family.iter_mut().for_each(|family| family.close());
     }
 }
 

@@ -22,8 +22,6 @@ pub struct Registers {
 }
 
 impl Registers {
-
-
     #[inline]
     pub fn set_parameters(&mut self, parameters: &[Value]) {
         for (slot, value) in self.values[self.parameters.clone()].iter_mut().zip(parameters) {
@@ -76,9 +74,11 @@ impl Compiler {
         Compiler { registers, steps: Vec::new(), items: Vec::new() }
     }
 
-    pub fn parameters(&self) -> Range<Register> { self.registers.parameters.clone() }
+    pub fn parameters(&self) -> Range<Register> {
+        self.registers.parameters.clone()
+    }
 
-pub fn finish(self) -> Registers {
+    pub fn finish(self) -> Registers {
         self.registers
     }
 

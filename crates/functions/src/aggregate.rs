@@ -322,3 +322,5 @@ impl Accumulator for Collected {
         })
     }
 }
+
+pub static CITEXT_EXTREMES: &[Function] = extremes!(CITEXT Caseless);

@@ -74,7 +74,13 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "range_" ANYRANGE ANYRANGE Range;
     "multirange_" ANYMULTIRANGE ANYMULTIRANGE Array;
     "jsonb_" JSONB JSONB Jsonb;
+    "tsvector_" TSVECTOR TSVECTOR Bytes;
+    "tsquery_" TSQUERY TSQUERY Bytes;
 };
+
+/// These come with their extensions.
+pub static CITEXT_COMPARISONS: &[Function] = comparisons!(@pair "citext_" CITEXT CITEXT Caseless);
+pub static HSTORE_COMPARISONS: &[Function] = comparisons!(@pair "hstore_" HSTORE HSTORE Jsonb Eq "eq" "=" Ne "ne" "<>");
 
 /// These take the place of the listed ones where both rows are known to have the same, comparable, fields.
 pub static ALIKE_RECORDS: &[Function] = comparisons!(@pair "record_" RECORD RECORD Record);

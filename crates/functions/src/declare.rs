@@ -28,6 +28,7 @@ macro_rules! builtins {
     )*) => {
         &[$($crate::Function {
             oid: $crate::base::Oid(0),
+            extension: None,
             arg_names: $crate::builtins!(@names $($params)*),
             defaults: $crate::builtins!(@defaults $($params)*),
             #[allow(unused_parens)]
@@ -112,6 +113,24 @@ macro_rules! argument {
     };
     (PG_NODE_TREE $value:ident) => {
         $value.as_str()
+    };
+    (CITEXT $value:ident) => {
+        $value.as_str()
+    };
+    (HSTORE $value:ident) => {
+        $value
+    };
+    (TSVECTOR $value:ident) => {
+        $crate::types::search::Vector::of($value)
+    };
+    (TSQUERY $value:ident) => {
+        $crate::types::search::Query::of($value)?
+    };
+    (FLOAT4_ARRAY $value:ident) => {
+        $value.as_array()
+    };
+    (CHAR_ARRAY $value:ident) => {
+        $value.as_array()
     };
     (TEXT $value:ident) => {
         $value.as_str()

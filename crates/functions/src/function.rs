@@ -11,6 +11,8 @@ use types::{Env, Field, Order, Type, Value};
 pub struct Function {
     /// Zero unless the catalog holds it.
     pub oid: Oid,
+    /// The extension that must have been created for it to exist, if any.
+    pub extension: Option<Oid>,
     pub name: &'static str,
     /// The operator that it implements: prefix with one argument, infix with two.
     pub operator: Option<&'static str>,
@@ -64,6 +66,7 @@ impl Function {
         Function {
             oid,
             name,
+            extension: None,
             operator,
             cast,
             args,

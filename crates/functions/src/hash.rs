@@ -1,8 +1,8 @@
 //! The hash functions that applications call, for advisory locks and for sharding. Their values are PostgreSQL's.
 
-use types::string::unpadded;
-use types::{Type, Value, oid, Order};
 use types::key::KeyColumn;
+use types::string::unpadded;
+use types::{Order, Type, Value, oid};
 
 use crate::{Function, builtins};
 
@@ -69,8 +69,12 @@ fn lookup3(bytes: &[u8], seed: i64) -> i64 {
 /// the same partition here.
 pub fn partition_hash<'a>(key: impl Iterator<Item = (Type, &'a Value)>) -> u64 {
     const SEED: i64 = 0x7A5B_2236_7996_DCFD;
-    let combined = |sum: u64, hash: u64| sum ^ hash.wrapping_add(0x49A0_F4DD_15E5_A8E3).wrapping_add(sum << 54).wrapping_add(sum >> 7);
-    key.filter(|(_, value)| !value.is_null()).map(|(ty, value)| of_value(ty.base(), value, SEED) as u64).fold(0, combined)
+    let combined = |sum: u64, hash: u64| {
+        sum ^ hash.wrapping_add(0x49A0_F4DD_15E5_A8E3).wrapping_add(sum << 54).wrapping_add(sum >> 7)
+    };
+    key.filter(|(_, value)| !value.is_null())
+        .map(|(ty, value)| of_value(ty.base(), value, SEED) as u64)
+        .fold(0, combined)
 }
 
 fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
@@ -82,13 +86,18 @@ fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
         (&Value::Float(x), _) => lookup3(&if x.is_nan() { f64::NAN } else { x }.to_le_bytes(), seed),
         (Value::Numeric(n), _) => of_numeric(&n.to_string(), seed),
         (Value::Interval(span), _) => of_integer(span.span_micros() as i64, seed),
+        (Value::Text(text), Order::Caseless) => lookup3(text.to_lowercase().as_bytes(), seed),
         (Value::Text(text), order) if ty.derivation().collation().is_none_or(|it| it.spec().deterministic) => {
             let is_padded = matches!(order, Order::PaddedText | Order::Collated { padded: true, .. });
             lookup3(if is_padded { unpadded(text) } else { text }.as_bytes(), seed)
         }
         (Value::Bytes(bytes), Order::Bytes) => lookup3(bytes, seed),
         (Value::Array(array), _) => array.items.iter().fold(1i64, |sum, item| {
-            sum.wrapping_mul(31).wrapping_add(if item.is_null() { 0 } else { of_value(array.element.ty().base(), item, seed) })
+            sum.wrapping_mul(31).wrapping_add(if item.is_null() {
+                0
+            } else {
+                of_value(array.element.ty().base(), item, seed)
+            })
         }),
         (_, order) => {
             let mut key = Vec::new();

@@ -36,15 +36,17 @@ mod transition;
 mod uuid;
 mod window;
 
+pub use aggregate::CITEXT_EXTREMES;
 pub use case::COLLATE;
-pub use compare::{ALIKE_RECORDS, reordered, require_comparable};
+pub use compare::{ALIKE_RECORDS, CITEXT_COMPARISONS, HSTORE_COMPARISONS, reordered, require_comparable};
 pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
     Width, WindowFunction,
 };
-pub use hash::partition_hash; pub use range::range_constructors;
+pub use hash::partition_hash;
+pub use range::range_constructors;
 pub use record::RECORD_ARRAYS;
-pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, spreading};
+pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, register_extension, spreading};
 pub use system::SERVER_VERSION;
 #[doc(hidden)]
 pub use {base, types};

@@ -58,6 +58,17 @@ pub fn register(table: &'static [Function]) {
     }
 }
 
+/// Adds the builtins of an extension, once.
+pub fn register_extension(extension: Oid, tables: &[&'static [Function]]) {
+    let mut index = INDEX.write().unwrap_or_else(PoisonError::into_inner);
+    if index.tables.iter().all(|table| table.first().is_none_or(|function| function.extension != Some(extension))) {
+        let own = Vec::from_iter(
+            tables.iter().copied().flatten().map(|function| Function { extension: Some(extension), ..*function }),
+        );
+        *index = Index::new([&index.tables[..], &[own.leak()]].concat());
+    }
+}
+
 pub fn all() -> impl Iterator<Item = &'static Function> {
     index().tables.iter().copied().flatten()
 }
@@ -135,6 +146,9 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     if from.oid == to.oid || is_relabel(from.oid, to.oid) || to.oid == RECORD && from.fields().is_some() {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
     }
+    if matches!((from.oid, to.oid), (TEXT | VARCHAR, CITEXT) | (CITEXT, BPCHAR)) {
+        return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
+    }
     // A name of an object is an OID, and takes to integers as that does.
     let as_oid = |ty: Type| if ty.def().names_objects() { OID } else { ty.oid };
     match (from.oid, to.oid) {
@@ -173,5 +187,6 @@ fn is_relabel(from: Oid, to: Oid) -> bool {
             | (CIDR, INET)
             | (TEXT | VARCHAR, TEXT | VARCHAR | BPCHAR)
             | (NAME | PG_NODE_TREE, TEXT)
+            | (CITEXT, TEXT | VARCHAR)
     )
 }

@@ -1,7 +1,7 @@
 //! What refers to objects of any kind: dependencies and comments. Both name an object by its catalog, its OID and a column.
 
 use base::Oid;
-use catalog::{Address, Catalog, Comment, Dependency, Object, Part, Rows, oids};
+use catalog::{Address, Available, Catalog, Comment, Dependency, Object, Part, Rows, oids};
 
 use crate::declare::{Key, NO_OID, letter, virtual_table};
 use crate::{access, cluster, constraints, fixed, relations, routines, type_facts};
@@ -27,6 +27,7 @@ pub fn class_of(object: &Object) -> Oid {
         Object::Comment(_) => PG_DESCRIPTION.oid,
         Object::Statistics(_) => relations::PG_STATISTIC_EXT.oid,
         Object::Cast(_) => routines::PG_CAST.oid,
+        Object::Extension(_) => fixed::PG_EXTENSION.oid,
         Object::DefaultGrants(_) => access::PG_DEFAULT_ACL.oid,
     }
 }
@@ -51,7 +52,8 @@ impl Place {
                 Place::whole(&relations::PG_ATTRDEF, catalog.table(oid)?.columns[position].default.as_ref()?.oid)
             }
             (_, Part::Constraint(oid)) => Place::whole(&constraints::PG_CONSTRAINT, oid),
-            (_, Part::Policy(oid)) => Place::whole(&crate::families::PG_POLICY, oid), (_, Part::Trigger(oid)) => Place::whole(&constraints::PG_TRIGGER, oid),
+            (_, Part::Policy(oid)) => Place::whole(&crate::families::PG_POLICY, oid),
+            (_, Part::Trigger(oid)) => Place::whole(&constraints::PG_TRIGGER, oid),
         })
     }
 }
@@ -75,9 +77,13 @@ fn translate(
     };
     Some(match (object, dependent.part) {
         (Object::Comment(_), _) => return None,
-(Object::Table(_), Part::Whole) if on.object == dependent.object => (to, from, b'i'),
-(Object::Index(index), _) if index.parent == Some(on.object) => (from, to, b'P'),
-(Object::Table(table), Part::Constraint(_) | Part::Trigger(_)) if is_automatic && table.partition_of() == Some(on.object) => (from, to, b'P'),
+        (Object::Table(_), Part::Whole) if on.object == dependent.object => (to, from, b'i'),
+        (Object::Index(index), _) if index.parent == Some(on.object) => (from, to, b'P'),
+        (Object::Table(table), Part::Constraint(_) | Part::Trigger(_))
+            if is_automatic && table.partition_of() == Some(on.object) =>
+        {
+            (from, to, b'P')
+        }
         (Object::Table(_), Part::Default(_)) if is_identity(dependent) => return None,
         (Object::Table(table), Part::Whole) if table.sequence().is_some() && is_identity(on) => (from, to, b'i'),
         (Object::Table(table), Part::Whole)
@@ -109,7 +115,10 @@ fn inner_ties(object: &Object) -> Vec<Tie> {
             ties.extend((row.oid != NO_OID).then_some(if is_composite { (own, row, b'i') } else { (row, own, b'i') }));
             ties.extend(table.query().map(|query| (Place::whole(&relations::PG_REWRITE, query.oid), own, b'i')));
             ties.extend(table.triggers.iter().map(|it| (Place::whole(&constraints::PG_TRIGGER, it.oid), own, b'a')));
-            ties.extend(table.security.policies.iter().map(|it| (Place::whole(&crate::families::PG_POLICY, it.oid), own, b'a'))); for (position, column) in table.live_columns().filter(|(_, column)| !column.is_identity()) {
+            ties.extend(
+                table.security.policies.iter().map(|it| (Place::whole(&crate::families::PG_POLICY, it.oid), own, b'a')),
+            );
+            for (position, column) in table.live_columns().filter(|(_, column)| !column.is_identity()) {
                 let (on, kind) =
                     (Place { column: position as i32 + 1, ..own }, if column.is_computed() { b'i' } else { b'a' });
                 ties.extend(
@@ -127,6 +136,37 @@ fn inner_ties(object: &Object) -> Vec<Tie> {
         _ => {}
     }
     ties
+}
+
+/// What the extensions have brought.
+fn members(catalog: &Catalog, key: Key) -> Vec<Tie> {
+    let narrowed = if let Key::Oid("objid", _) = key { key } else { Key::All };
+    if matches!(key, Key::Oid("refobjid", oid) if catalog.extension(oid).is_none()) {
+        return Vec::new();
+    }
+    let mut all = Vec::new();
+    for routine in routines::routines(catalog, narrowed).into_iter().filter_map(|it| routines::builtin(it.oid)) {
+        let (oid, function) = (routine.routine.oid, routine.function);
+        let operator = function.and_then(|it| it.operator).map(|_| &routines::PG_OPERATOR);
+        all.extend(
+            operator
+                .into_iter()
+                .chain([&routines::PG_PROC])
+                .map(|table| (table, oid, function.and_then(|it| it.extension))),
+        );
+    }
+    all.extend(
+        Available::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&type_facts::PG_TYPE, ty, Some(it.oid)))),
+    );
+    all.extend(
+        fixed::classes(catalog)
+            .flat_map(|(it, _)| [&fixed::PG_OPCLASS, &fixed::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))),
+    );
+    all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(Available::UNACCENT)));
+    let tie = |(table, oid, extension): (_, _, Option<Oid>)| {
+        Some((Place::whole(table, oid), Place::whole(&fixed::PG_EXTENSION, catalog.extension(extension?)?.oid), b'e'))
+    };
+    all.into_iter().filter_map(tie).collect()
 }
 
 fn ties(catalog: &Catalog, key: Key) -> Vec<Tie> {
@@ -148,13 +188,14 @@ fn ties(catalog: &Catalog, key: Key) -> Vec<Tie> {
         }
         _ => catalog.own_objects().collect(),
     };
-    objects.retain(|object| object.oid() >= oids::FIRST_USER);
+    objects.retain(|object| object.oid() >= oids::FIRST_USER || matches!(object, Object::Extension(_)));
     let own = |object: &Object| {
         Vec::from_iter(
             object.dependencies().into_iter().filter_map(|it| translate(catalog, object, it)).chain(inner_ties(object)),
         )
     };
     let mut ties: Vec<_> = objects.into_iter().flat_map(own).collect();
+    ties.extend(members(catalog, key));
     ties.sort_unstable_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
     ties.dedup();
     ties

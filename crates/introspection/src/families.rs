@@ -1,8 +1,8 @@
 //! Inheritance, partitioning and row-level security.
 
-use catalog::{Event, IndexMethod, Object, PolicyScope, Strategy, Table, Catalog};
-use types::Type;
 use base::Oid;
+use catalog::{Catalog, Event, IndexMethod, Object, PolicyScope, Strategy, Table};
+use types::Type;
 
 use crate::declare::{Key, NO_OID, array, letter, vector, virtual_table};
 use crate::definitions::Tree;
@@ -16,7 +16,12 @@ fn inheritances(catalog: &Catalog, key: Key) -> Vec<(Oid, Oid, i32, bool)> {
         _ => key.relations(catalog),
     };
     let ties = |child: &Object| match child {
-        Object::Table(table) => table.parents.iter().zip(1..).map(|(&parent, number)| (table.oid, parent, number, table.is_detaching)).collect(),
+        Object::Table(table) => table
+            .parents
+            .iter()
+            .zip(1..)
+            .map(|(&parent, number)| (table.oid, parent, number, table.is_detaching))
+            .collect(),
         Object::Index(index) => Vec::from_iter(index.parent.map(|parent| (index.oid, parent, 1, false))),
         _ => Vec::new(),
     };

@@ -1,7 +1,7 @@
 //! What comes with the server: access methods, operator classes, languages and collations.
 
 use base::Oid;
-use catalog::{Catalog, IndexMethod, Object, OperatorClass, oids};
+use catalog::{Available, Catalog, IndexMethod, Object, OperatorClass, oids};
 use types::{Collation, CollationSpec};
 
 use crate::declare::{NO_OID, NULL, letter, virtual_table};
@@ -22,13 +22,17 @@ virtual_table! {
     }
 }
 
+pub fn classes(catalog: &Catalog) -> impl Iterator<Item = (&'static OperatorClass, Oid)> {
+    OperatorClass::all().iter().filter_map(|class| Some((class, catalog.home_of(class.extension)?)))
+}
+
 virtual_table! {
     PG_OPCLASS = table "pg_opclass" 2616, keys [];
-    |_, _| for class in OperatorClass::all() => {
+    |catalog, _| for (class, schema) in classes(catalog) => {
         oid: OID = class.oid,
         opcmethod: OID = class.method.oid(),
         opcname: NAME = &*class.name,
-        opcnamespace: OID = oids::PG_CATALOG,
+        opcnamespace: OID = schema,
         opcowner: OID = oids::BOOTSTRAP_ROLE,
         opcfamily: OID = class.oid,
         opcintype: OID = class.input.oid,
@@ -40,11 +44,11 @@ virtual_table! {
 // Each class is a family of its own.
 virtual_table! {
     PG_OPFAMILY = table "pg_opfamily" 2753, keys [];
-    |_, _| for class in OperatorClass::all() => {
+    |catalog, _| for (class, schema) in classes(catalog) => {
         oid: OID = class.oid,
         opfmethod: OID = class.method.oid(),
         opfname: NAME = &*class.name,
-        opfnamespace: OID = oids::PG_CATALOG,
+        opfnamespace: OID = schema,
         opfowner: OID = oids::BOOTSTRAP_ROLE,
     }
 }
@@ -66,13 +70,13 @@ virtual_table! {
 
 virtual_table! {
     PG_EXTENSION = table "pg_extension" 3079, keys [];
-    |_, _| for name in ["plpgsql"] => {
-        oid: OID = Oid(PLPGSQL.0 - 1),
-        extname: NAME = name,
-        extowner: OID = oids::BOOTSTRAP_ROLE,
-        extnamespace: OID = oids::PG_CATALOG,
-        extrelocatable: BOOL = false,
-        extversion: TEXT = "1.0",
+    |catalog, _| for (it, version) in Available::ALL.iter().filter_map(|it| Some((catalog.extension(it.oid)?, it.version))) => {
+        oid: OID = it.oid,
+        extname: NAME = &*it.name,
+        extowner: OID = it.owner,
+        extnamespace: OID = it.schema,
+        extrelocatable: BOOL = it.oid != Available::PLPGSQL,
+        extversion: TEXT = version,
         extconfig: OID_ARRAY = NULL,
         extcondition: TEXT_ARRAY = NULL,
     }

@@ -8,7 +8,8 @@ mod declare;
 mod declared;
 pub mod definitions;
 mod dependencies;
-mod families; mod fixed;
+mod families;
+mod fixed;
 mod locks;
 mod names;
 mod relations;
@@ -16,11 +17,10 @@ mod routines;
 mod standard;
 mod statistics;
 mod text;
+mod text_search;
 mod type_facts;
 mod usage;
 mod user_types;
-
-use std::sync::OnceLock;
 
 pub use access::{acl_array, explode};
 use catalog::{Table, VirtualTable};
@@ -43,7 +43,10 @@ static TABLES: &[&VirtualTable] = &[
     &dependencies::PG_DESCRIPTION,
     &dependencies::PG_SHDEPEND,
     &dependencies::PG_SHDESCRIPTION,
-    &families::PG_INHERITS, &families::PG_PARTITIONED_TABLE, &families::PG_POLICY, &fixed::PG_AM,
+    &families::PG_INHERITS,
+    &families::PG_PARTITIONED_TABLE,
+    &families::PG_POLICY,
+    &fixed::PG_AM,
     &fixed::PG_COLLATION,
     &fixed::PG_EXTENSION,
     &fixed::PG_LANGUAGE,
@@ -68,6 +71,10 @@ static TABLES: &[&VirtualTable] = &[
     &statistics::PG_STAT_SLRU,
     &statistics::PG_STAT_WAL,
     &statistics::TRUNKLINE_STATS,
+    &text_search::PG_TS_CONFIG,
+    &text_search::PG_TS_CONFIG_MAP,
+    &text_search::PG_TS_DICT,
+    &text_search::PG_TS_PARSER,
     &type_facts::PG_TYPE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
@@ -75,12 +82,9 @@ static TABLES: &[&VirtualTable] = &[
     &user_types::PG_RANGE,
 ];
 
-/// All the built-in relations. `of_session` are those whose rows need a session, and are the same in every call.
-pub fn relations(of_session: &[&'static VirtualTable]) -> &'static [Table] {
-    static ALL: OnceLock<Vec<Table>> = OnceLock::new();
-    ALL.get_or_init(|| {
-        let mut tables = TABLES.iter().chain(of_session).map(|table| table.table()).collect();
-        declared::add_to(&mut tables);
-        tables
-    })
+/// All the built-in relations. `of_session` are those whose rows need a session.
+pub fn relations(of_session: &[&'static VirtualTable]) -> Vec<Table> {
+    let mut tables = TABLES.iter().chain(of_session).map(|table| table.table()).collect();
+    declared::add_to(&mut tables);
+    tables
 }

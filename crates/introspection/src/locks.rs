@@ -63,7 +63,7 @@ virtual_table! {
         objid: OID = target.object.map(|object| object.1),
         objsubid: INT2 = target.object.map(|object| object.2),
         virtualtransaction: TEXT = NULL,
-        pid: INT4 = lock.label as i32,
+        pid: INT4 = (lock.label != 0).then_some(lock.label as i32),
         mode: TEXT = format!("{:?}Lock", lock.mode),
         granted: BOOL = lock.granted,
         fastpath: BOOL = lock.fast_path,

@@ -1,6 +1,8 @@
 //! Objects by their names as SQL spells them, for the `reg*` types and for definitions.
 
+use crate::text_search;
 use base::{Oid, Result, bail, error};
+use catalog::Available;
 use catalog::{Catalog, NameSpace, Object, Routine, oids};
 use syntax::quote_identifier;
 use types::{ObjectKind, Type};
@@ -61,6 +63,19 @@ impl Names {
             ObjectKind::Role => {
                 (catalog.role_named(&simple()?).map(|it| it.oid), "role", base::SqlState::UNDEFINED_OBJECT)
             }
+            ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => {
+                let ((schemas, name), all) = (self.locate(text)?, text_search::objects(catalog, kind));
+                let noun = if kind == ObjectKind::SearchDictionary {
+                    "text search dictionary"
+                } else {
+                    "text search configuration"
+                };
+                (
+                    all.iter().find(|it| it.name == name && schemas.contains(&it.schema)).map(|it| it.oid),
+                    noun,
+                    base::SqlState::UNDEFINED_OBJECT,
+                )
+            }
             ObjectKind::Collation => {
                 let (schemas, name) = self.locate(text)?;
                 let within = |&schema: &Oid| fixed::collations(catalog).find(|it| it.1 == schema && it.0.name == name);
@@ -78,7 +93,10 @@ impl Names {
     fn routines<'a>(&'a self, schemas: &[Oid], name: &'a str) -> Vec<&'a Routine> {
         let mut all: Vec<&Routine> = Vec::new();
         for &schema in schemas {
-            let builtin = routines::builtins_named(name).iter().map(|it| &it.routine).filter(|it| it.schema == schema);
+            let builtin = routines::builtins_named(name)
+                .iter()
+                .map(|it| &it.routine)
+                .filter(|it| routines::schema_of(&self.catalog, it) == Some(schema));
             for routine in builtin.chain(self.catalog.routines_named(schema, name).map(|routine| &**routine)) {
                 all.extend(all.iter().all(|earlier| input_types(earlier) != input_types(routine)).then_some(routine));
             }
@@ -100,7 +118,7 @@ impl Names {
         let ((schemas, name), is_operator) =
             (self.locate(name)?, matches!(kind, ObjectKind::Operator | ObjectKind::OperatorSignature));
         let mut found = match is_operator {
-            true => routines::operators()
+            true => routines::operators(&self.catalog)
                 .filter(|it| it.1 == name)
                 .filter_map(|it| routines::routine(&self.catalog, it.0))
                 .collect(),
@@ -125,7 +143,7 @@ impl Names {
                 NameSpace::Relations,
                 catalog.object(oid).filter(|it| matches!(it.name_space(), NameSpace::Relations(_)))?,
             ),
-            ObjectKind::Type if types::lookup(oid).is_some() => true,
+            ObjectKind::Type if types::lookup(oid).is_some() => self.hidden_home(Available::of_type(oid)).is_none(),
             ObjectKind::Type => {
                 let object = catalog.owner_of(oid).filter(|it| it.type_oids().is_some_and(|own| own.contains(&oid)))?;
                 let mut unhidden = path
@@ -141,6 +159,27 @@ impl Names {
             ObjectKind::Collation => is_first(NameSpace::Collations, catalog.object(oid)?),
             _ => path.contains(&catalog.object(oid)?.schema()?),
         })
+    }
+
+    /// The schema of an extension, unless it is on the search path.
+    fn hidden_home(&self, extension: Option<Oid>) -> Option<Oid> {
+        Some(self.catalog.extension(extension?)?.schema).filter(|schema| !self.path.contains(schema))
+    }
+
+    /// The name of something built in, which may come with an extension.
+    pub fn extended(&self, extension: Option<Oid>, name: &str) -> String {
+        self.spelled(false, self.hidden_home(extension).unwrap_or_default(), name)
+    }
+
+    pub fn operator(&self, function: &functions::Function) -> String {
+        let (symbol, home) = (
+            function.operator.unwrap_or(function.name),
+            self.hidden_home(function.extension).and_then(|it| self.catalog.schema(it)),
+        );
+        home.map_or_else(
+            || symbol.to_owned(),
+            |schema| format!("OPERATOR({}.{symbol})", quote_identifier(&schema.name)),
+        )
     }
 
     /// With its schema, unless it is visible.
@@ -167,7 +206,11 @@ impl Names {
             |routine: &Routine| Vec::from_iter(routine.inputs().map(|input| self.type_name(input.ty.bare()))).join(",");
         match kind {
             ObjectKind::Relation => usual(catalog.object(oid)?),
-            ObjectKind::Type if let Some(def) = types::lookup(oid) => Some(def.ty().full_name()),
+            ObjectKind::Type if let Some(def) = types::lookup(oid) => Some(self.type_name(def.ty())),
+            ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => text_search::objects(catalog, kind)
+                .iter()
+                .find(|it| it.oid == oid)
+                .map(|it| self.spelled(self.path.contains(&it.schema), it.schema, &it.name)),
             ObjectKind::Type => catalog
                 .owner_of(oid)
                 .and_then(|it| Some(usual(it)? + if it.type_oids()?[1] == oid { "[]" } else { "" })),
@@ -175,7 +218,7 @@ impl Names {
                 let routine = routines::routine(catalog, oid)?;
                 Some(self.spelled(
                     matches!(self.routines(&self.path, &routine.name)[..], [only] if only.oid == oid),
-                    routine.schema,
+                    routines::schema_of(catalog, routine)?,
                     &routine.name,
                 ))
             }
@@ -206,7 +249,11 @@ impl Names {
     }
 
     pub fn routine_name(&self, routine: &Routine) -> String {
-        self.spelled(self.is_visible(ObjectKind::Function, routine.oid) == Some(true), routine.schema, &routine.name)
+        self.spelled(
+            self.is_visible(ObjectKind::Function, routine.oid) == Some(true),
+            routines::schema_of(&self.catalog, routine).unwrap_or_default(),
+            &routine.name,
+        )
     }
 
     pub fn collation_name(&self, spec: &types::CollationSpec) -> String {
@@ -218,7 +265,10 @@ impl Names {
     /// With its modifier.
     pub fn type_name(&self, ty: Type) -> String {
         match ty.def().is_builtin() || ty.oid == types::oid::RECORD {
-            true => ty.full_name(),
+            true => match self.hidden_home(Available::of_type(ty.oid)).and_then(|it| self.catalog.schema(it)) {
+                Some(schema) => format!("{}.{}", quote_identifier(&schema.name), ty.full_name()),
+                None => ty.full_name(),
+            },
             false => self.of(ObjectKind::Type, ty.oid).unwrap_or_else(|| ty.full_name()),
         }
     }

@@ -43,7 +43,9 @@ impl<'a> Relation<'a> {
 
     fn kind(self) -> u8 {
         match (self.index, &self.table.rows) {
-            (Some(_), _) if self.table.is_partitioned() => b'I', _ if self.table.is_partitioned() => b'p', (Some(_), _) => b'i',
+            (Some(_), _) if self.table.is_partitioned() => b'I',
+            _ if self.table.is_partitioned() => b'p',
+            (Some(_), _) => b'i',
             _ if self.table.materialized.is_some() => b'm',
             (None, Rows::Virtual(table)) if table.is_view => b'v',
             (None, Rows::View(_)) => b'v',

@@ -117,8 +117,21 @@ pub fn routine(catalog: &Catalog, oid: Oid) -> Option<&Routine> {
     builtin(oid).map(|builtin| &builtin.routine).or_else(|| catalog.routine(oid).map(|routine| &**routine))
 }
 
+pub fn extension_of(routine: Oid) -> Option<Oid> {
+    builtin(routine)?.function?.extension
+}
+
+/// `None` if it comes with an extension that has not been created.
+pub fn schema_of(catalog: &Catalog, routine: &Routine) -> Option<Oid> {
+    extension_of(routine.oid).map_or(Some(routine.schema), |extension| catalog.home_of(Some(extension)))
+}
+
 /// An operator has the OID of its function.
-pub fn operators() -> impl Iterator<Item = (Oid, &'static str, &'static Function)> {
+pub fn operators(catalog: &Catalog) -> impl Iterator<Item = (Oid, &'static str, &'static Function)> {
+    all_operators().filter(|it| catalog.home_of(it.2.extension).is_some())
+}
+
+fn all_operators() -> impl Iterator<Item = (Oid, &'static str, &'static Function)> {
     BUILTINS.iter().filter_map(|it| Some((it.routine.oid, it.function?.operator?, it.function?)))
 }
 
@@ -127,7 +140,7 @@ pub fn operator_oid(symbol: &str, left: Type, right: Type) -> Oid {
         wanted.def().is_polymorphic()
             || functions::cast(given, wanted).is_some_and(|it| it.context == functions::CastContext::Implicit)
     };
-    let all = operators().filter(|&(_, own, function)| {
+    let all = all_operators().filter(|&(_, own, function)| {
         own == symbol && matches!(*function.args, [a, b] if fits(a, left) && fits(b, right))
     });
     all.min_by_key(|it| {
@@ -136,9 +149,9 @@ pub fn operator_oid(symbol: &str, left: Type, right: Type) -> Oid {
     .map_or(NO_OID, |it| it.0)
 }
 
-fn routines<'a>(catalog: &'a Catalog, key: Key<'a>) -> Vec<&'a Routine> {
+pub fn routines<'a>(catalog: &'a Catalog, key: Key<'a>) -> Vec<&'a Routine> {
     let own = |schema: Oid| catalog.objects_in(NameSpace::Routines(schema)).filter_map(|it| routine(catalog, it.oid()));
-    match key {
+    let mut found: Vec<_> = match key {
         Key::All => {
             BUILTINS.iter().map(|it| &it.routine).chain(catalog.schemas().flat_map(|schema| own(schema.oid))).collect()
         }
@@ -148,7 +161,9 @@ fn routines<'a>(catalog: &'a Catalog, key: Key<'a>) -> Vec<&'a Routine> {
                 catalog.schemas().flat_map(|schema| catalog.routines_named(schema.oid, name)).map(|routine| &**routine);
             builtins_named(name).iter().map(|it| &it.routine).chain(own).collect()
         }
-    }
+    };
+    found.retain(|routine| schema_of(catalog, routine).is_some());
+    found
 }
 
 fn kind(routine: &Routine) -> u8 {
@@ -187,7 +202,7 @@ virtual_table! {
     |catalog, key| for it in routines(catalog, key) => {
         oid: OID = it.oid,
         proname: NAME = &*it.name,
-        pronamespace: OID = it.schema,
+        pronamespace: OID = schema_of(catalog, it),
         proowner: OID = it.owner,
         prolang: OID = language(it).0,
         procost: FLOAT4 = f64::from(it.hints.cost.unwrap_or(if it.is_aggregate() { 1.0 } else { 100.0 })),
@@ -269,10 +284,10 @@ virtual_table! {
 
 virtual_table! {
     PG_OPERATOR = table "pg_operator" 2617, keys [];
-    |_, _| for (oid, symbol, function) in operators() => {
+    |catalog, _| for (oid, symbol, function) in operators(catalog) => {
         oid: OID = oid,
         oprname: NAME = symbol,
-        oprnamespace: OID = oids::PG_CATALOG,
+        oprnamespace: OID = catalog.home_of(function.extension),
         oprowner: OID = oids::BOOTSTRAP_ROLE,
         oprkind: CHAR = letter(if function.args.len() == 2 { b'b' } else { b'l' }),
         oprcanmerge: BOOL = symbol == "=",
@@ -297,6 +312,7 @@ fn casts(catalog: &Catalog) -> impl Iterator<Item = CastRow> {
             .iter()
             .map(|def| def.ty())
             .filter(|ty| ty.element().is_none() && ty.def().category != types::Category::Pseudo)
+            .filter(|ty| catalog::Available::of_type(ty.oid).is_none())
     };
     let builtin = scalars().flat_map(move |from| {
         scalars().filter(move |to| *to != from).filter_map(move |to| Some((from, to, functions::cast(from, to)?)))

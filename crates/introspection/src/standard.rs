@@ -32,8 +32,8 @@ pub static BUILTINS: &[Function] = builtins! {
         array.items.clone().into_iter().zip(1..).map(move |(item, number)| Ok(Record { def, values: vec![item, Value::Int(number)] }.into()))
     }
     stable "pg_available_extensions" [call] () -> RECORD ["name": NAME, "default_version": TEXT, "comment": TEXT] rows {
-        let values = ["plpgsql", "1.0", "PL/pgSQL procedural language"].map(Value::from).to_vec();
-        [Ok(Record { def: call.result_type.def(), values }.into())].into_iter()
+        let def = call.result_type.def();
+        catalog::Available::ALL.iter().map(move |it| Ok(Record { def, values: [it.name, it.version, it.summary].map(Value::from).to_vec() }.into()))
     }
     stable "pg_options_to_table" [call] (options: TEXT_ARRAY) -> RECORD ["option_name": TEXT, "option_value": TEXT] rows {
         let def = call.result_type.def();
@@ -48,14 +48,7 @@ pub static BUILTINS: &[Function] = builtins! {
         words.sort_by_key(|word| word.as_str());
         words.into_iter().map(move |word| Ok(Record { def, values: keyword(word) }.into()))
     }
-    // No table is partitioned or published.
-    stable "pg_get_partkeydef" (_table: OID) -> TEXT { Value::Null }
-    stable "pg_get_partition_constraintdef" (_table: OID) -> TEXT { Value::Null }
-    stable "pg_partition_root" (_table: REGCLASS) -> REGCLASS { Value::Null }
-    volatile "pg_partition_ancestors" (_table: REGCLASS) -> REGCLASS ["relid": REGCLASS] rows { std::iter::empty() }
-    volatile "pg_partition_tree" (_table: REGCLASS)
-        -> RECORD ["relid": REGCLASS, "parentrelid": REGCLASS, "isleaf": BOOL, "level": INT4] rows { std::iter::empty() }
-    stable "row_security_active" (_table: OID) -> BOOL { false }
+
 };
 
 fn max_length(ty: Oid, typmod: i64) -> Option<i64> {

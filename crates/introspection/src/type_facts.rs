@@ -70,7 +70,7 @@ virtual_table! {
     }) => {
         oid: OID = def.oid,
         typname: NAME = def.name,
-        typnamespace: OID = definer.and_then(Object::schema).unwrap_or(oids::PG_CATALOG),
+        typnamespace: OID = definer.and_then(Object::schema).or(catalog.home_of(catalog::Available::of_type(def.oid))),
         typowner: OID = match definer {
             Some(Object::Table(table)) => table.owner,
             Some(Object::UserType(defined)) => defined.owner,

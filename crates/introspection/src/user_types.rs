@@ -1,6 +1,6 @@
 //! `pg_enum` and `pg_range`, and the types that `pg_type` lists.
 
-use catalog::{Catalog, NameSpace, Object, Shape};
+use catalog::{Available, Catalog, NameSpace, Object, Shape};
 use types::Type;
 
 use crate::declare::{Key, NO_OID, virtual_table};
@@ -11,11 +11,15 @@ pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Obj
     let defined = |object: &'a Object| {
         object.type_oids().into_iter().flatten().filter_map(move |oid| Some((object.defined_type(oid)?, Some(object))))
     };
-    let builtin = types::all().iter().map(|def| (def.ty(), None));
+    let exists = |ty: &Type| catalog.home_of(Available::of_type(ty.oid)).is_some();
+    let builtin = types::all().iter().map(|def| def.ty()).filter(exists).map(|ty| (ty, None));
     match key {
         Key::All => builtin.chain(catalog.objects().flat_map(defined)).collect(),
         Key::Oid(_, oid) => Vec::from_iter(
-            catalog.type_of(oid).map(|ty| (ty, catalog.owner_of(oid).filter(|_| !ty.def().is_builtin()))),
+            catalog
+                .type_of(oid)
+                .filter(exists)
+                .map(|ty| (ty, catalog.owner_of(oid).filter(|_| !ty.def().is_builtin()))),
         ),
         Key::Name(name) => {
             let spaces = catalog.schemas().flat_map(|it| [NameSpace::Types(it.oid), NameSpace::Relations(it.oid)]);

@@ -79,9 +79,11 @@ impl Hooks {
         own.chain(self.generated.iter().map(|column| &column.expr))
     }
 
-    pub fn is_empty(&self) -> bool { self.all().next().is_none() && self.generated.is_empty() }
+    pub fn is_empty(&self) -> bool {
+        self.all().next().is_none() && self.generated.is_empty()
+    }
 
-pub fn all(&self) -> impl Iterator<Item = &Hook> {
+    pub fn all(&self) -> impl Iterator<Item = &Hook> {
         [&self.before_statement, &self.before_row, &self.after_row, &self.after_statement].into_iter().flatten()
     }
 }

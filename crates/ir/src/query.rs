@@ -211,21 +211,27 @@ pub struct TableRef {
     /// `xmin`: the low half of the id of the row's last writer.
     pub writer: ColumnId,
     /// If it stands for its descendants too: `tableoid`, the table that has the row.
-pub member: Option<ColumnId>,
-/// What row-level security asks of a row. No condition that could give the row away may see it first.
-pub policies: Vec<Expr>,
-/// Whether it is written with ONLY.
-pub only: bool,
-/// From FOR UPDATE and its kin.
+    pub member: Option<ColumnId>,
+    /// What row-level security asks of a row. No condition that could give the row away may see it first.
+    pub policies: Vec<Expr>,
+    /// Whether it is written with ONLY.
+    pub only: bool,
+    /// From FOR UPDATE and its kin.
     pub lock: Option<RowLock>,
 }
 
 impl TableRef {
     /// Its name, if it is one of this table's.
     pub fn system_column(&self, id: ColumnId) -> Option<&'static str> {
-        (id == self.row_id).then_some("ctid").or((id == self.writer).then_some("xmin")).or((Some(id) == self.member).then_some("tableoid")) }
+        (id == self.row_id)
+            .then_some("ctid")
+            .or((id == self.writer).then_some("xmin"))
+            .or((Some(id) == self.member).then_some("tableoid"))
+    }
 
-pub fn system_columns(&self) -> impl Iterator<Item = ColumnId> + use<> { [self.row_id, self.writer].into_iter().chain(self.member) }
+    pub fn system_columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
+        [self.row_id, self.writer].into_iter().chain(self.member)
+    }
 }
 
 /// What an index holds, in terms of one mention of its table.

@@ -39,17 +39,40 @@ impl Columns {
     pub fn add_table(&mut self, table: Arc<Table>, alias: impl Into<String>) -> TableRef {
         let columns = table.columns.iter().map(|column| self.add(&column.name, column.ty)).collect();
         let (row_id, writer) = (self.add("ctid", Type::TID), self.add("xmin", Type::XID));
-        TableRef { table, alias: alias.into(), columns, row_id, writer, member: None, only: false, policies: Vec::new(), lock: None } }
+        TableRef {
+            table,
+            alias: alias.into(),
+            columns,
+            row_id,
+            writer,
+            member: None,
+            only: false,
+            policies: Vec::new(),
+            lock: None,
+        }
+    }
 
-/// The same rows, as those of a parent or a child. Only the columns that `row` lacks are new.
-pub fn seen_as(&mut self, row: &TableRef, kin: &Arc<Table>) -> TableRef {
-let column = |(position, column): (usize, &catalog::Column)| match row.table.counterpart(kin, position) {
-Some(own) => row.columns[own], None => self.add(&column.name, column.ty) };
-let columns = kin.columns.iter().enumerate().map(column).collect();
-TableRef { table: Arc::clone(kin), alias: row.alias.clone(), columns, member: None, policies: Vec::new(), ..*row } }
+    /// The same rows, as those of a parent or a child. Only the columns that `row` lacks are new.
+    pub fn seen_as(&mut self, row: &TableRef, kin: &Arc<Table>) -> TableRef {
+        let column = |(position, column): (usize, &catalog::Column)| match row.table.counterpart(kin, position) {
+            Some(own) => row.columns[own],
+            None => self.add(&column.name, column.ty),
+        };
+        let columns = kin.columns.iter().enumerate().map(column).collect();
+        TableRef {
+            table: Arc::clone(kin),
+            alias: row.alias.clone(),
+            columns,
+            member: None,
+            policies: Vec::new(),
+            ..*row
+        }
+    }
 
-/// Lets a mention of a table stand for its descendants too.
-pub fn add_member(&mut self, row: &mut TableRef) { row.member = Some(self.add("tableoid", Type::OID)); }
+    /// Lets a mention of a table stand for its descendants too.
+    pub fn add_member(&mut self, row: &mut TableRef) {
+        row.member = Some(self.add("tableoid", Type::OID));
+    }
 
     /// For a column whose type is settled only by its use.
     pub fn set_type(&mut self, id: ColumnId, ty: Type) {

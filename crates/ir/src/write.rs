@@ -20,25 +20,31 @@ pub struct Write {
     /// If the target is a view with INSTEAD OF triggers, the query that defines the columns of `old`.
     pub view_rows: Option<FromItem>,
     pub returning: Vec<Computed>,
-/// If it is one table's part in a write to an ancestor.
-pub delegated: Option<Delegated>, }
+    /// If it is one table's part in a write to an ancestor.
+    pub delegated: Option<Delegated>,
+}
 
 /// A write to a table with descendants works out each row, and leaves the rest to the member that has the row or is to have it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Errand {
-Insert,
-Upsert { arbiters: Vec<Oid>, is_inferred: bool },
-/// Of the columns at these positions of the ancestor.
-Update(Vec<usize>),
-Delete,
-/// Deletes a row that an update takes to another partition.
-Leave, }
+    Insert,
+    Upsert {
+        arbiters: Vec<Oid>,
+        is_inferred: bool,
+    },
+    /// Of the columns at these positions of the ancestor.
+    Update(Vec<usize>),
+    Delete,
+    /// Deletes a row that an update takes to another partition.
+    Leave,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delegated {
-/// Where it is handed each column of the ancestor's new row.
-pub given: Vec<ColumnId>,
-pub errand: Errand, }
+    /// Where it is handed each column of the ancestor's new row.
+    pub given: Vec<ColumnId>,
+    pub errand: Errand,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -59,9 +65,9 @@ pub struct Assignments {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
-    pub name: String, 
-/// If it comes from row-level security, the one kind of write that it is for. Those are tested before all else.
-pub policy_for: Option<Event>,
+    pub name: String,
+    /// If it comes from row-level security, the one kind of write that it is for. Those are tested before all else.
+    pub policy_for: Option<Event>,
     pub condition: Expr,
 }
 
@@ -78,9 +84,9 @@ pub enum InsertSource {
 pub struct OnConflict {
     /// The unique indexes whose conflicts are dealt with.
     pub arbiters: Vec<Oid>,
-/// If not, the clause names none, and a partition's own indexes count too.
-pub is_inferred: bool,
-/// `None` for DO NOTHING.
+    /// If not, the clause names none, and a partition's own indexes count too.
+    pub is_inferred: bool,
+    /// `None` for DO NOTHING.
     pub update: Option<ConflictUpdate>,
 }
 

@@ -31,12 +31,13 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<(Node, bool)> {
-if !table.policies.is_empty() {
-let (table, early, late) = self.screened(table, &conditions)?;
-return self.access(&table, early, wanted).map(|(node, is_ordered)| (node.filtered(late), is_ordered));
-} else if table.member.is_some() {
-return self.scan_family(table, &conditions, wanted, false).map(|found| found.expect("any scan will do")); }
-if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, wanted)? {
+        if !table.policies.is_empty() {
+            let (table, early, late) = self.screened(table, &conditions)?;
+            return self.access(&table, early, wanted).map(|(node, is_ordered)| (node.filtered(late), is_ordered));
+        } else if table.member.is_some() {
+            return self.scan_family(table, &conditions, wanted, false).map(|found| found.expect("any scan will do"));
+        }
+        if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, wanted)? {
             if let Op::IndexScan(_, access) = &mut node.op {
                 access.by_row_id = !is_ordered && wanted.limit.is_none() && access.search.range.is_some();
             }
@@ -89,10 +90,14 @@ if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, want
         wanted: Wanted<'_>,
     ) -> Result<Option<(Node, bool)>> {
         if !table.policies.is_empty() {
-let (table, early, late) = self.screened(table, conditions)?;
-return Ok(self.search_table(&table, &early, wanted)?.map(|(node, is_ordered)| (node.filtered(late), is_ordered)));
-} else if table.member.is_some() { return self.scan_family(table, conditions, wanted, true); }
-let usable = restrictions(table, conditions, self.occasion.facts)?;
+            let (table, early, late) = self.screened(table, conditions)?;
+            return Ok(self
+                .search_table(&table, &early, wanted)?
+                .map(|(node, is_ordered)| (node.filtered(late), is_ordered)));
+        } else if table.member.is_some() {
+            return self.scan_family(table, conditions, wanted, true);
+        }
+        let usable = restrictions(table, conditions, self.occasion.facts)?;
         let found = match table.table.rows {
             Rows::Virtual(definition) => virtual_search(table, definition, &usable, conditions),
             _ => row_id_search(table, &usable),
@@ -103,7 +108,12 @@ let usable = restrictions(table, conditions, self.occasion.facts)?;
             return Ok(None);
         }
         let candidates = self.candidates(table, conditions, &usable, wanted.order)?;
-        if !candidates.iter().any(Candidate::narrows)
+        if let Some(inverted) = self.inverted_access(table, conditions)?
+            && !candidates.iter().any(|it| it.unique_look_ups.is_some())
+        {
+            let rival = self.cheapest(table, conditions, candidates, wanted)?;
+            return self.inverted_or(rival, table, inverted, conditions, wanted).map(Some);
+        } else if !candidates.iter().any(Candidate::narrows)
             && let Some(node) = self.search_by_or(table, conditions)?
         {
             return Ok(Some((node, false)));

@@ -126,7 +126,13 @@ pub fn columns_of(table: &TableRef) -> impl Iterator<Item = ColumnId> {
 impl Store {
     fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let keys = self.indexes.iter().flat_map(|index| index.terms.keys.iter().chain(&index.terms.predicate));
-        self.values.iter().map(|value| &value.expr).chain(self.checks.iter().map(|check| &check.condition)).chain(keys).chain(self.fits.iter().flat_map(|fit| &fit.key)).chain(self.routes.iter().flat_map(|(_, key)| key))
+        self.values
+            .iter()
+            .map(|value| &value.expr)
+            .chain(self.checks.iter().map(|check| &check.condition))
+            .chain(keys)
+            .chain(self.fits.iter().flat_map(|fit| &fit.key))
+            .chain(self.routes.iter().flat_map(|(_, key)| key))
     }
 }
 
@@ -182,7 +188,8 @@ impl Op {
             Op::Functions(functions) => functions.calls.iter().map(|function| &function.call).collect(),
             Op::VirtualScan { key, .. } => key.iter().map(|(_, value)| value).collect(),
             Op::IndexScan(_, access) => access.search.values().collect(),
-Op::FamilyScan(family) => family.operands.iter().map(|it| &it.expr).chain(&family.conditions).collect(),
+            Op::InvertedScan(_, access) => access.tests.iter().map(|test| &test.operand).collect(),
+            Op::FamilyScan(family) => family.operands.iter().map(|it| &it.expr).chain(&family.conditions).collect(),
             Op::Gate(expr) | Op::RowIdScan(_, expr) => vec![expr],
             Op::Project(columns) => columns.iter().map(|column| &column.expr).collect(),
             Op::NestedLoop { condition, .. } => condition.iter().collect(),
@@ -221,10 +228,12 @@ Op::FamilyScan(family) => family.operands.iter().map(|it| &it.expr).chain(&famil
                 columns.extend(window.partition_by.iter().chain(window.order_by.iter().map(|key| &key.column)));
                 columns.extend(window.calls.iter().flat_map(|call| call.args.iter().chain(&call.filter)));
             }
-            Op::LockRows { tables, .. } => columns.extend(tables.iter().flat_map(|table| table.source.member.into_iter().chain([table.source.row_id]))),
-Op::FamilyScan(family) => columns.extend(family.order.iter().map(|key| key.column)),
+            Op::LockRows { tables, .. } => columns
+                .extend(tables.iter().flat_map(|table| table.source.member.into_iter().chain([table.source.row_id]))),
+            Op::FamilyScan(family) => columns.extend(family.order.iter().map(|key| key.column)),
             Op::Write(write) => {
-                columns.insert(write.old.source.row_id); columns.extend(write.old.source.member);
+                columns.insert(write.old.source.row_id);
+                columns.extend(write.old.source.member);
                 match &write.method {
                     Method::Always(action) => columns.extend(action.store.iter().flat_map(|store| &store.row.columns)),
                     Method::Merge { source_presence, .. } => columns.extend([source_presence]),
@@ -244,10 +253,17 @@ Op::FamilyScan(family) => columns.extend(family.order.iter().map(|key| key.colum
             Op::Functions(functions) => {
                 columns.extend(functions.calls.iter().flat_map(|call| &call.columns).chain(&functions.ordinality));
             }
-            Op::VirtualScan { scan, .. } | Op::SeqScan(scan) | Op::IndexScan(scan, _) | Op::RowIdScan(scan, _) => {
+            Op::VirtualScan { scan, .. }
+            | Op::SeqScan(scan)
+            | Op::IndexScan(scan, _)
+            | Op::InvertedScan(scan, _)
+            | Op::RowIdScan(scan, _) => {
                 columns.extend(columns_of(&scan.source));
             }
-            Op::Recursion { round, .. } => columns.extend([round]), Op::FamilyScan(family) => columns.extend(columns_of(&family.scan.source).chain(family.operands.iter().map(|it| it.id))),
+            Op::Recursion { round, .. } => columns.extend([round]),
+            Op::FamilyScan(family) => {
+                columns.extend(columns_of(&family.scan.source).chain(family.operands.iter().map(|it| it.id)))
+            }
             Op::Project(computed) => columns.extend(computed.iter().map(|column| column.id)),
             Op::Expand(expand) => columns.extend(expand.keys.iter().map(|[_, key]| key).chain([&expand.number])),
             Op::Aggregate(aggregate) => columns.extend(aggregate.calls.iter().map(|call| call.id)),

@@ -35,7 +35,11 @@ enum Test {
 }
 
 /// The value of an expression, if that can be told before the plan runs.
-pub(crate) fn value_of<'a>(expr: &'a Expr, arguments: Option<&'a [Value]>, env: &mut dyn Env) -> Result<Option<Cow<'a, Value>>> {
+pub(crate) fn value_of<'a>(
+    expr: &'a Expr,
+    arguments: Option<&'a [Value]>,
+    env: &mut dyn Env,
+) -> Result<Option<Cow<'a, Value>>> {
     match (&expr.unlabelled().kind, arguments) {
         (ExprKind::Const(value), _) => return Ok(Some(Cow::Borrowed(value))),
         (&ExprKind::Param(number), _) => return Ok(arguments.and_then(|values| values.get(number)).map(Cow::Borrowed)),
@@ -128,8 +132,14 @@ impl Planner<'_> {
 
     fn statistics(&mut self, expr: &Expr) -> Result<Option<Arc<Statistics>>> {
         let origin = expr.as_column().and_then(|column| self.origin(column));
-        let Some((mut table, mut position, is_family)) = origin.map(|(it, position)| (Arc::clone(&it.table), position, it.member.is_some())) else { return Ok(None); };
-if is_family && let Some(model) = self.outline(&table)?.model { (position, table) = (model.counterpart(&table, position).unwrap_or(position), model); }
+        let Some((mut table, mut position, is_family)) =
+            origin.map(|(it, position)| (Arc::clone(&it.table), position, it.member.is_some()))
+        else {
+            return Ok(None);
+        };
+        if is_family && let Some(model) = self.outline(&table)?.model {
+            (position, table) = (model.counterpart(&table, position).unwrap_or(position), model);
+        }
         let Some(tree) = table.tree().filter(|_| same_key_form(table.columns[position].ty, expr.ty)) else {
             return Ok(None);
         };

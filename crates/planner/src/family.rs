@@ -79,9 +79,16 @@ impl FamilyScan {
     }
 
     /// The plan of a member, which is locked. It has the `columns` and the `parameters` of the plan that this scan is in.
-    pub fn plan_member(&self, host: &mut dyn Host, (columns, parameters): (&Columns, &[Type]), table: &Arc<Table>, snapshot: u64) -> Result<Plan> {
+    pub fn plan_member(
+        &self,
+        host: &mut dyn Host,
+        (columns, parameters): (&Columns, &[Type]),
+        table: &Arc<Table>,
+        snapshot: u64,
+    ) -> Result<Plan> {
         let catalog = host.catalog().clone();
-        let mut planner = Planner::new(&catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
+        let mut planner =
+            Planner::new(&catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
         let (own, source) = (&self.scan.source, planner.columns.seen_as(&self.scan.source, table));
         let source = TableRef { member: own.member.filter(|_| table.is_partitioned()), ..source };
         planner.use_table(&source, self.mode)?;
@@ -115,7 +122,8 @@ impl Planner<'_> {
             Family::Partitions(PartitionMap::of(self.catalog, table)?)
         } else {
             let (own, schema_of) = (self.host.schemas(true), |table: &Table| self.catalog.schema(table.schema));
-            let is_own = |table: &&Arc<Table>| schema_of(table).is_some_and(|it| !it.is_temporary() || own.contains(&it.name));
+            let is_own =
+                |table: &&Arc<Table>| schema_of(table).is_some_and(|it| !it.is_temporary() || own.contains(&it.name));
             Family::Heirs(self.catalog.family_of(table.oid).into_iter().filter(is_own).cloned().collect())
         };
         Ok(Arc::clone(self.parts.families.entry(table.oid).or_insert(Arc::new(family))))
@@ -128,11 +136,16 @@ impl Planner<'_> {
         let (family, catalog) = (self.family(table)?, self.catalog);
         let members = family.tables();
         let sample = members.iter().step_by(members.len().div_ceil(SAMPLED_MEMBERS).max(1));
-        let leaves = sample.clone().flat_map(|member| if member.is_partitioned() { catalog.family_of(member.oid) } else { vec![member] });
+        let leaves = sample
+            .clone()
+            .flat_map(|member| if member.is_partitioned() { catalog.family_of(member.oid) } else { vec![member] });
         let txn = self.host.txn();
-        let pages = |leaf: &Table| leaf.tree().and_then(|tree| txn.engine().tree(tree).ok()).map_or(0, |tree| tree.pages()).max(1);
+        let pages = |leaf: &Table| {
+            leaf.tree().and_then(|tree| txn.engine().tree(tree).ok()).map_or(0, |tree| tree.pages()).max(1)
+        };
         let sized = Vec::from_iter(leaves.filter(|leaf| !leaf.is_partitioned()).map(|leaf| (pages(leaf), leaf)));
-        let total = sized.iter().map(|it| it.0).sum::<u64>() as f64 * members.len() as f64 / sample.count().max(1) as f64;
+        let total =
+            sized.iter().map(|it| it.0).sum::<u64>() as f64 * members.len() as f64 / sample.count().max(1) as f64;
         let mut outline = Outline { family: Arc::clone(&family), model: None, scale: 1.0 };
         // It is not worth waiting for, since the statement may never read it.
         let tag = |table: Oid| LockTag::Table { database: catalog.current_database(), table };
@@ -163,8 +176,15 @@ impl Planner<'_> {
     }
 
     /// Also says whether the rows come in the wanted order. With `must_search`, it gives nothing if that would read them all.
-    pub(crate) fn scan_family(&mut self, table: &TableRef, conditions: &[Expr], wanted: Wanted<'_>, must_search: bool) -> Result<Option<(Node, bool)>> {
-        let (Outline { family, model, scale }, own) = (self.outline(&table.table)?, ColumnSet::from_iter(columns_of(table)));
+    pub(crate) fn scan_family(
+        &mut self,
+        table: &TableRef,
+        conditions: &[Expr],
+        wanted: Wanted<'_>,
+        must_search: bool,
+    ) -> Result<Option<(Node, bool)>> {
+        let (Outline { family, model, scale }, own) =
+            (self.outline(&table.table)?, ColumnSet::from_iter(columns_of(table)));
         let key = if table.table.is_partitioned() { self.partition_key(&table.table, table)? } else { Vec::new() };
         let (mut operands, mut handed, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for condition in conditions {
@@ -175,15 +195,22 @@ impl Planner<'_> {
         }
         let searches = self.searches(table, &key, &handed)?;
         let wanted = if wanted.order.iter().all(|key| own.contains(&key.column)) { wanted } else { Wanted::default() };
-        let (mut rows, mut cost, mut is_ordered, mut is_search) = (cost::MIN_TABLE_ROWS as f64, cost::DESCENT, false, false);
+        let (mut rows, mut cost, mut is_ordered, mut is_search) =
+            (cost::MIN_TABLE_ROWS as f64, cost::DESCENT, false, false);
         if let Some(model) = model {
             let row = self.columns.seen_as(table, &model);
             let (node, in_order) = self.access(&row, handed.clone(), wanted)?;
             is_search = node.descendants().all(|node| !matches!(node.op, Op::SeqScan(_)));
             (rows, cost, is_ordered) = (node.rows, node.cost, in_order && !wanted.order.is_empty());
         }
-        let is_point = |search: &KeySearch| search.prefix.iter().filter(|it| !matches!(it, KeyMatch::AnyOf(_))).count() == key.len();
-        let members = if !searches.is_empty() && searches.iter().all(is_point) { scale.min(searches.len() as f64) } else { scale };
+        let is_point = |search: &KeySearch| {
+            search.prefix.iter().filter(|it| !matches!(it, KeyMatch::AnyOf(_))).count() == key.len()
+        };
+        let members = if !searches.is_empty() && searches.iter().all(is_point) {
+            scale.min(searches.len() as f64)
+        } else {
+            scale
+        };
         if must_search && !is_search && searches.is_empty() {
             return Ok(None);
         }
@@ -203,12 +230,20 @@ impl Planner<'_> {
             limit: wanted.limit,
             facts: self.occasion.facts.to_vec(),
         };
-        Ok(Some((Node::leaf(Op::FamilyScan(Box::new(scan)), rows * members, cost * members).filtered(kept), is_ordered)))
+        Ok(Some((
+            Node::leaf(Op::FamilyScan(Box::new(scan)), rows * members, cost * members).filtered(kept),
+            is_ordered,
+        )))
     }
 
     /// A condition as a member can test it, if it can. The plans of members have no subplans, so those become `operands`.
-    fn for_members(&mut self, table: &TableRef, condition: &Expr, operands: &mut Vec<Computed>) -> Result<Option<Expr>> {
-let own = &columns_of(table).collect();
+    fn for_members(
+        &mut self,
+        table: &TableRef,
+        condition: &Expr,
+        operands: &mut Vec<Computed>,
+    ) -> Result<Option<Expr>> {
+        let own = &columns_of(table).collect();
         let (mut rewritten, mut computed, mut is_possible) = (condition.clone(), Vec::new(), !is_volatile(condition)?);
         // Elsewhere than as a side of the condition itself, a subplan may be one that must not run.
         if matches!(rewritten.kind, ExprKind::Call { .. } | ExprKind::Quantified { .. }) {
@@ -219,7 +254,8 @@ let own = &columns_of(table).collect();
                 Ok(())
             })?;
         }
-        is_possible &= !crate::analyze::has_subquery(&rewritten)? && table.member.is_none_or(|id| reads(&rewritten).is_ok_and(|read| !read.contains(&id)));
+        is_possible &= !crate::analyze::has_subquery(&rewritten)?
+            && table.member.is_none_or(|id| reads(&rewritten).is_ok_and(|read| !read.contains(&id)));
         operands.extend(computed.into_iter().filter(|_| is_possible));
         Ok(is_possible.then_some(rewritten))
     }

@@ -137,8 +137,12 @@ impl Scope {
                 steps.push(Recheck::NullUnless(on, nullable.into_iter().collect()));
             }
         }
-        let policies = self.sources.iter().flat_map(|source| if let Source::Table(table) = source { &table.policies[..] } else { &[] });
-for condition in policies.chain(&self.conditions) { if !reads(condition)?.is_disjoint(changed) {
+        let policies = self
+            .sources
+            .iter()
+            .flat_map(|source| if let Source::Table(table) = source { &table.policies[..] } else { &[] });
+        for condition in policies.chain(&self.conditions) {
+            if !reads(condition)?.is_disjoint(changed) {
                 steps.push(Recheck::Require(condition.clone()));
             }
         }
@@ -256,7 +260,9 @@ impl Planner<'_> {
     fn add_item(&mut self, item: FromItem, scope: &mut Scope, nullable: bool) -> Result<()> {
         base::stack::check()?;
         let source = match item {
-            FromItem::Table(mut table) => { self.prepare_policies(&mut table)?; self.parts.writes |= table.lock.is_some();
+            FromItem::Table(mut table) => {
+                self.prepare_policies(&mut table)?;
+                self.parts.writes |= table.lock.is_some();
                 self.use_table(&table, if table.lock.is_some() { LockMode::RowShare } else { LockMode::AccessShare })?;
                 Source::Table(table)
             }

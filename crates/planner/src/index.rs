@@ -9,7 +9,7 @@ use functions::Comparison;
 use ir::{Expr, ExprKind, IndexTerms, Quantifier, SortKey, SortOrder, TableRef};
 
 use crate::analyze::{ColumnSet, columns_of, comparison_of, is_volatile, reads, same_key_form};
-use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, Node, Op, Scan, KeySearch};
+use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, KeySearch, Node, Op, Scan};
 use crate::variants::Fact;
 use crate::{Planner, cost, implied};
 
@@ -32,10 +32,12 @@ pub struct Usable<'a> {
     pub restriction: Restriction,
 }
 
+/// The positions of the conditions that narrow a scan, each with whether the scan makes testing it needless.
+type Used = Vec<(usize, bool)>;
+
 pub struct Candidate {
     pub access: IndexAccess,
-    /// The conditions that narrow the scan, each with whether the scan makes testing it needless.
-    used: Vec<(usize, bool)>,
+    used: Used,
     /// If each finds at most one row.
     pub unique_look_ups: Option<f64>,
     pub is_ordered: bool,
@@ -78,7 +80,7 @@ impl Planner<'_> {
     /// Whether no two rows have the same values of these expressions.
     pub(crate) fn is_unique_by(&mut self, table: &TableRef, exprs: &[Expr]) -> Result<bool> {
         let has_heirs = table.member.is_some() && !table.table.is_partitioned();
-for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique() && !has_heirs) {
+        for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique() && !has_heirs) {
             let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
             if predicate.is_none() && keys.iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr))) {
                 return Ok(true);
@@ -99,18 +101,28 @@ for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_al
         for index in
             self.catalog.indexes_of(table.table.oid).filter(|index| index.is_searchable() && index.built_at <= snapshot)
         {
-            let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
-            conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
-            let proofs = predicate.iter().flat_map(Expr::conjuncts).map(|needed| {
-                let position = conditions.iter().position(|known| known.implies(needed))?;
-                Some((position, conditions[position] == *needed))
-            });
-            let Some(proofs) = proofs.collect::<Option<Vec<_>>>() else { continue };
+            let Some((keys, proofs)) = self.applicable(index, table, conditions)? else { continue };
             let mut candidate = candidate(index, keys, table, usable, order);
             candidate.used.extend(proofs);
             candidates.extend((candidate.narrows() || candidate.is_ordered).then_some(candidate));
         }
         Ok(candidates)
+    }
+
+    /// If the index has all the rows that meet the conditions: its keys, and the conditions that prove that.
+    pub(crate) fn applicable(
+        &mut self,
+        index: &Arc<Index>,
+        table: &TableRef,
+        conditions: &[Expr],
+    ) -> Result<Option<(Vec<Expr>, Used)>> {
+        let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
+        conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
+        let proofs = predicate.iter().flat_map(Expr::conjuncts).map(|needed| {
+            let position = conditions.iter().position(|known| known.implies(needed))?;
+            Some((position, conditions[position] == *needed))
+        });
+        Ok(proofs.collect::<Option<_>>().map(|proofs| (keys, proofs)))
     }
 
     /// Notes what would have to be true of the arguments for an index to match a part of the condition.
@@ -138,7 +150,7 @@ for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_al
 }
 
 /// A cast that keeps the value can still change how it is compared, as from `varchar` to `char(n)`.
-fn is_same_key(key: &Expr, subject: &Expr) -> bool {
+pub fn is_same_key(key: &Expr, subject: &Expr) -> bool {
     key.unlabelled() == subject.unlabelled() && same_key_form(key.ty, subject.ty)
 }
 
@@ -225,20 +237,34 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr], facts: &[Fact]
 
 /// What the restrictions say of some keys, and the conditions that say it, each with whether it is then needless to test.
 pub fn key_search(keys: &[Expr], usable: &[Usable<'_>]) -> (KeySearch, Vec<(usize, bool)>) {
-let (mut search, mut used) = (KeySearch::default(), Vec::new());
-for key in keys {
-let on_key = || usable.iter().filter(|usable| is_same_key(key, usable.subject));
-let matches = on_key().filter_map(|usable| match &usable.restriction { Restriction::Match(key_match) => Some((usable.condition, key_match)), _ => None, });
-if let Some((condition, key_match)) = matches.min_by_key(|(_, found)| matches!(found, KeyMatch::AnyOf(_))) {
-search.prefix.push(key_match.clone()); used.push((condition, true)); continue; }
-for usable in on_key() {
-let range = search.range.get_or_insert_with(KeyRange::default);
-match &usable.restriction {
-Restriction::Bound { lower, bound, is_exact } => {
-if let end @ None = if *lower { &mut range.lower } else { &mut range.upper } { *end = Some(bound.clone()); used.push((usable.condition, *is_exact)); } }
-_ => used.push((usable.condition, true)), } }
-break; }
-(search, used) }
+    let (mut search, mut used) = (KeySearch::default(), Vec::new());
+    for key in keys {
+        let on_key = || usable.iter().filter(|usable| is_same_key(key, usable.subject));
+        let matches = on_key().filter_map(|usable| match &usable.restriction {
+            Restriction::Match(key_match) => Some((usable.condition, key_match)),
+            _ => None,
+        });
+        if let Some((condition, key_match)) = matches.min_by_key(|(_, found)| matches!(found, KeyMatch::AnyOf(_))) {
+            search.prefix.push(key_match.clone());
+            used.push((condition, true));
+            continue;
+        }
+        for usable in on_key() {
+            let range = search.range.get_or_insert_with(KeyRange::default);
+            match &usable.restriction {
+                Restriction::Bound { lower, bound, is_exact } => {
+                    if let end @ None = if *lower { &mut range.lower } else { &mut range.upper } {
+                        *end = Some(bound.clone());
+                        used.push((usable.condition, *is_exact));
+                    }
+                }
+                _ => used.push((usable.condition, true)),
+            }
+        }
+        break;
+    }
+    (search, used)
+}
 
 fn candidate(
     index: &Arc<Index>,
@@ -248,16 +274,20 @@ fn candidate(
     order: &[SortKey],
 ) -> Candidate {
     let (search, used) = key_search(&keys, usable);
-let prefix = &search.prefix;
-let choices = |key_match: &KeyMatch| if let KeyMatch::AnyOf(array) = key_match { cost::array_length(array).max(1.0) } else { 1.0 };
-let look_ups = prefix.iter().map(choices).product();
-let unique = index.is_always_unique() && prefix.len() == keys.len()
+    let prefix = &search.prefix;
+    let choices = |key_match: &KeyMatch| {
+        if let KeyMatch::AnyOf(array) = key_match { cost::array_length(array).max(1.0) } else { 1.0 }
+    };
+    let look_ups = prefix.iter().map(choices).product();
+    let unique = index.is_always_unique()
+        && prefix.len() == keys.len()
         && !prefix.iter().any(|found| matches!(found, KeyMatch::Null));
     let single = unique && prefix.iter().all(|found| matches!(found, KeyMatch::Equal(_)));
     let mut access = IndexAccess {
         index: Arc::clone(index),
         keys,
-        covers: None, search,
+        covers: None,
+        search,
         backward: false,
         by_row_id: false,
         single,
@@ -281,8 +311,11 @@ impl IndexAccess {
             let reverse = *backward.get_or_insert(key.descending != wanted.order.descending);
             let stored = SortOrder { descending: key.descending, nulls_first: key.nulls_first };
             let given = if reverse { stored.reversed() } else { stored };
-            let not_null =
-                table.columns.iter().position(|&id| id == wanted.column).is_some_and(|position| table.table.is_never_null(position));
+            let not_null = table
+                .columns
+                .iter()
+                .position(|&id| id == wanted.column)
+                .is_some_and(|position| table.table.is_never_null(position));
             let no_nulls = not_null || at < self.search.prefix.len() + usize::from(self.search.range.is_some());
             if given.descending != wanted.order.descending || (given != wanted.order && !no_nulls) {
                 return None;
@@ -290,11 +323,10 @@ impl IndexAccess {
         }
         (!order.is_empty()).then_some(backward == Some(true))
     }
-
-    }
+}
 
 impl KeySearch {
-/// What is computed before it starts: the prefix's values, then the lower and the upper bound.
+    /// What is computed before it starts: the prefix's values, then the lower and the upper bound.
     pub fn values(&self) -> impl Iterator<Item = &Expr> {
         let matched = self.prefix.iter().filter_map(|key_match| match key_match {
             KeyMatch::Null => None,

@@ -263,8 +263,7 @@ impl Planner<'_> {
                     if reads(a).is_ok_and(|read| read.is_disjoint(&side.defined)) { b } else { a }.clone()
                 };
                 let own: Vec<_> = keys.iter().map(own).collect();
-                let rows =
-                    side.table.as_ref().map_or(Ok(side.node.rows), |(table, _)| self.mention_rows(table))?;
+                let rows = side.table.as_ref().map_or(Ok(side.node.rows), |(table, _)| self.mention_rows(table))?;
                 if side.table.as_ref().map_or(Ok(false), |(table, _)| self.is_unique_by(table, &own))? {
                     unique_rows = unique_rows.max(rows);
                 }

@@ -12,13 +12,17 @@ mod cost;
 mod derived;
 mod estimate;
 mod explain;
-mod family; mod partitions; mod policy; mod fold;
+mod family;
+mod fold;
 mod from;
 mod group;
 mod implied;
 mod index;
+mod inverted;
 mod join;
+mod partitions;
 pub mod plan;
+mod policy;
 mod prune;
 mod query;
 mod search;
@@ -37,8 +41,10 @@ use std::sync::Arc;
 use base::{Oid, Result, TreeId};
 use catalog::{Catalog, Index, Table};
 pub use explain::{Format, Measure, Measures, MemberMeasures, Options as ExplainOptions, explain};
+pub use family::plan_errand;
 use ir::{ColumnId, Columns, Command, Expr, IndexTerms, Statement, StatementKind, TableRef};
-pub use plan::Plan; pub use family::plan_errand; pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};
+pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};
+pub use plan::Plan;
 use plan::{CommonPlan, Node, Op, Subplan};
 pub use statistics::forget_statistics;
 use storage::{LockMode, Tree, Txn};
@@ -58,10 +64,10 @@ pub trait Host: Env {
     /// Binds what an index holds, over the mention `row` of its table.
     fn index_terms(&mut self, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms>;
 
-fn bind_errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &ir::Errand) -> Result<Statement>;
+    fn bind_errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &ir::Errand) -> Result<Statement>;
 
-/// The catalog may be a newer one afterwards.
-fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()>;
+    /// The catalog may be a newer one afterwards.
+    fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()>;
 }
 
 /// What is switched off is still used where there is no other way.
@@ -85,9 +91,10 @@ fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasi
     let original = statement.clone();
     let Statement { command, columns, parameters, output: described, views, denial } = statement;
     let (kind, mut planner) = (command.kind(), Planner::new(catalog, host, occasion, columns));
-planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::AccessShare)));
-let (root, output) = planner.plan_command(command)?;
-Ok(Plan { parameters, columns: described, denial, ..planner.finish(kind, root, output, Some(original))? }) }
+    planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::AccessShare)));
+    let (root, output) = planner.plan_command(command)?;
+    Ok(Plan { parameters, columns: described, denial, ..planner.finish(kind, root, output, Some(original))? })
+}
 
 struct Planner<'a> {
     catalog: &'a Catalog,
@@ -107,7 +114,9 @@ struct Parts {
     common_tables: HashMap<usize, with::Common>,
     /// Every mention of a table so far.
     tables: Vec<TableRef>,
-    families: BTreeMap<Oid, Arc<plan::Family>>, outlines: BTreeMap<Oid, family::Outline>, subplans: Vec<Subplan>,
+    families: BTreeMap<Oid, Arc<plan::Family>>,
+    outlines: BTreeMap<Oid, family::Outline>,
+    subplans: Vec<Subplan>,
     commons: Vec<CommonPlan>,
     locks: Vec<(Oid, LockMode)>,
     trees: BTreeMap<TreeId, Tree>,
@@ -124,25 +133,72 @@ struct Parts {
 }
 
 impl<'a> Planner<'a> {
-fn new(catalog: &'a Catalog, host: &'a mut dyn Host, occasion: Occasion<'a>, columns: Columns) -> Self { Planner { catalog, settings: host.planner_settings(), host, occasion, columns, parts: Parts::default() } }
+    fn new(catalog: &'a Catalog, host: &'a mut dyn Host, occasion: Occasion<'a>, columns: Columns) -> Self {
+        Planner { catalog, settings: host.planner_settings(), host, occasion, columns, parts: Parts::default() }
+    }
 
-/// With the `statement` that it is for, the plan can have variants.
-fn finish(self, kind: StatementKind, mut root: Node, output: Vec<ColumnId>, statement: Option<Statement>) -> Result<Plan> {
-self.prune(&mut root, output.iter().copied().collect())?;
-let Parts { subplans, commons, locks, trees, sizes, sizes_matter, writes, changes_rows, reacts, guards, questions, .. } = self.parts;
-let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
-let (mut oldest_snapshot, mut families) = (0, Vec::new());
-for node in roots.chain([&root]).flat_map(Node::descendants) {
-match &node.op {
-Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
-Op::SeqScan(scan) | Op::RowIdScan(scan, _) => oldest_snapshot = scan.source.table.copied_at.max(oldest_snapshot),
-Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
-_ => {} } }
-if self.occasion.snapshot < oldest_snapshot { base::bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of a table"); }
-let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
-Ok(Plan { kind, parameters: Vec::new(), columns: Vec::new(), returns_rows: kind == StatementKind::Select || !output.is_empty(), writes, changes_rows, reacts, denial: None, locks, families, root, output, subplans, commons, registers: self.columns,
-size_limits: sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect(), trees,
-variants: statement.and_then(|statement| Variants::new(statement, oldest_snapshot, guards, questions)), oldest_snapshot, }) }
+    /// With the `statement` that it is for, the plan can have variants.
+    fn finish(
+        self,
+        kind: StatementKind,
+        mut root: Node,
+        output: Vec<ColumnId>,
+        statement: Option<Statement>,
+    ) -> Result<Plan> {
+        self.prune(&mut root, output.iter().copied().collect())?;
+        let Parts {
+            subplans,
+            commons,
+            locks,
+            trees,
+            sizes,
+            sizes_matter,
+            writes,
+            changes_rows,
+            reacts,
+            guards,
+            questions,
+            ..
+        } = self.parts;
+        let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
+        let (mut oldest_snapshot, mut families) = (0, Vec::new());
+        for node in roots.chain([&root]).flat_map(Node::descendants) {
+            match &node.op {
+                Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
+                Op::InvertedScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
+                Op::SeqScan(scan) | Op::RowIdScan(scan, _) => {
+                    oldest_snapshot = scan.source.table.copied_at.max(oldest_snapshot)
+                }
+                Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
+                _ => {}
+            }
+        }
+        if self.occasion.snapshot < oldest_snapshot {
+            base::bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of a table");
+        }
+        let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
+        Ok(Plan {
+            kind,
+            parameters: Vec::new(),
+            columns: Vec::new(),
+            returns_rows: kind == StatementKind::Select || !output.is_empty(),
+            writes,
+            changes_rows,
+            reacts,
+            denial: None,
+            locks,
+            families,
+            root,
+            output,
+            subplans,
+            commons,
+            registers: self.columns,
+            size_limits: sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect(),
+            trees,
+            variants: statement.and_then(|statement| Variants::new(statement, oldest_snapshot, guards, questions)),
+            oldest_snapshot,
+        })
+    }
 
     fn plan_command(&mut self, command: Command) -> Result<(Node, Vec<ColumnId>)> {
         match command {
@@ -153,21 +209,37 @@ variants: statement.and_then(|statement| Variants::new(statement, oldest_snapsho
 
     fn use_table(&mut self, mention: &TableRef, mode: LockMode) -> Result<()> {
         if mention.table.tree().is_some() {
-self.parts.tables.push(mention.clone());
-if !self.parts.locks.contains(&(mention.table.oid, mode)) { self.parts.locks.push((mention.table.oid, mode)); self.note_trees(&mention.table)?; } }
-Ok(()) }
+            self.parts.tables.push(mention.clone());
+            if !self.parts.locks.contains(&(mention.table.oid, mode)) {
+                self.parts.locks.push((mention.table.oid, mode));
+                self.note_trees(&mention.table)?;
+            }
+        }
+        Ok(())
+    }
 
-fn note_trees(&mut self, table: &Table) -> Result<()> {
-for id in self.catalog.indexes_of(table.oid).filter(|index| index.is_maintained()).map(|index| index.tree).chain(table.tree()) { self.parts.trees.insert(id, self.host.txn().engine().tree(id)?); }
-Ok(()) }
+    fn note_trees(&mut self, table: &Table) -> Result<()> {
+        for id in self
+            .catalog
+            .indexes_of(table.oid)
+            .filter(|index| index.is_maintained())
+            .map(|index| index.tree)
+            .chain(table.tree())
+        {
+            self.parts.trees.insert(id, self.host.txn().engine().tree(id)?);
+        }
+        Ok(())
+    }
 
-/// Those of its descendants too, if it stands for them.
-fn mention_rows(&mut self, mention: &TableRef) -> Result<f64> {
-match mention.member.map(|_| self.outline(&mention.table)).transpose()? {
-Some(family::Outline { model: Some(model), scale, .. }) => Ok(self.table_rows(&model)? * scale),
-_ => self.table_rows(&mention.table), } }
+    /// Those of its descendants too, if it stands for them.
+    fn mention_rows(&mut self, mention: &TableRef) -> Result<f64> {
+        match mention.member.map(|_| self.outline(&mention.table)).transpose()? {
+            Some(family::Outline { model: Some(model), scale, .. }) => Ok(self.table_rows(&model)? * scale),
+            _ => self.table_rows(&mention.table),
+        }
+    }
 
-fn table_rows(&mut self, table: &Table) -> Result<f64> {
+    fn table_rows(&mut self, table: &Table) -> Result<f64> {
         let Some(tree) = table.tree() else { return Ok(cost::VIRTUAL_TABLE_ROWS) };
         let Parts { sizes, trees, .. } = &mut self.parts;
         Ok(*match sizes.entry(tree) {

@@ -53,7 +53,10 @@ impl PartitionMap {
     /// As few as tell whether a key belongs in `partition`. A default partition is defined by all the others.
     pub fn around(catalog: &Catalog, parent: &Table, partition: &Arc<Table>) -> Result<PartitionMap> {
         let others = partition.is_default_partition().then(|| catalog.children_of(parent.oid));
-        PartitionMap::new(parent, others.into_iter().flatten().filter(|other| other.oid != partition.oid).chain([partition]))
+        PartitionMap::new(
+            parent,
+            others.into_iter().flatten().filter(|other| other.oid != partition.oid).chain([partition]),
+        )
     }
 
     fn new<'a>(parent: &Table, partitions: impl Iterator<Item = &'a Arc<Table>>) -> Result<PartitionMap> {
@@ -63,17 +66,21 @@ impl PartitionMap {
         }
         let compare = |a: &Value, b: &Value| types[0].def().compare(a, b);
         bounded.sort_by(|(_, a), (_, b)| match (a, b) {
-            (PartitionBound::Range { from: a, .. }, PartitionBound::Range { from: b, .. }) => compare_ends(&types, a, b),
+            (PartitionBound::Range { from: a, .. }, PartitionBound::Range { from: b, .. }) => {
+                compare_ends(&types, a, b)
+            }
             (PartitionBound::List(a), PartitionBound::List(b)) => {
                 let [a, b] = [a, b].map(|values| values.iter().min_by(|a, b| compare(a, b)).unwrap_or(&Value::Null));
                 compare(a, b)
             }
-            (PartitionBound::Hash { modulus, remainder }, PartitionBound::Hash { modulus: other, remainder: others }) => {
-                (modulus, remainder).cmp(&(other, others))
-            }
+            (
+                PartitionBound::Hash { modulus, remainder },
+                PartitionBound::Hash { modulus: other, remainder: others },
+            ) => (modulus, remainder).cmp(&(other, others)),
             _ => matches!(a, PartitionBound::Default).cmp(&matches!(b, PartitionBound::Default)),
         });
-        let (mut tables, mut ranges, mut lists, mut hashes, mut default) = <(Vec<_>, Vec<_>, Vec<_>, Vec<_>, _)>::default();
+        let (mut tables, mut ranges, mut lists, mut hashes, mut default) =
+            <(Vec<_>, Vec<_>, Vec<_>, Vec<_>, _)>::default();
         for (place, (table, bound)) in bounded.into_iter().enumerate() {
             tables.push(table);
             match bound {
@@ -114,12 +121,14 @@ impl PartitionMap {
                 let place = ranges.partition_point(|[_, to]| self.compare(to, key).is_le());
                 ranges.get(place).filter(|[from, _]| self.compare(from, key).is_le()).map(|_| place)
             }
-            Layout::Lists(values) => {
-                values.binary_search_by(|(value, _)| self.types[0].def().compare(value, key[0])).ok().map(|at| values[at].1)
-            }
+            Layout::Lists(values) => values
+                .binary_search_by(|(value, _)| self.types[0].def().compare(value, key[0]))
+                .ok()
+                .map(|at| values[at].1),
             Layout::Hashes(hashes) => {
                 let hash = functions::partition_hash(self.types.iter().copied().zip(key.iter().copied()));
-                let after = |modulus: u64| hashes.get(hashes.partition_point(|other| other.0 <= modulus)).map(|it| it.0);
+                let after =
+                    |modulus: u64| hashes.get(hashes.partition_point(|other| other.0 <= modulus)).map(|it| it.0);
                 let mut moduli = std::iter::successors(after(0), |&modulus| after(modulus));
                 moduli.find_map(|modulus| hashes.binary_search(&(modulus, hash % modulus)).ok())
             }
@@ -181,7 +190,9 @@ impl PartitionMap {
                         order => order == side && !value.is_null(),
                     })
                 };
-                let within = values.iter().filter(|(value, _)| passes(value, lower, Ordering::Greater) && passes(value, upper, Ordering::Less));
+                let within = values.iter().filter(|(value, _)| {
+                    passes(value, lower, Ordering::Greater) && passes(value, upper, Ordering::Less)
+                });
                 found.extend(within.map(|&(_, place)| place));
             }
         }

@@ -17,8 +17,8 @@ use ir::{
 use storage::{LockMode, Tree};
 use types::Type;
 
-use crate::variants::{Variants, Fact};
 use crate::partitions::PartitionMap;
+use crate::variants::{Fact, Variants};
 
 pub struct Plan {
     pub kind: StatementKind,
@@ -36,8 +36,8 @@ pub struct Plan {
     /// The tables to lock before it runs.
     pub locks: Vec<(Oid, LockMode)>,
     /// Its scans of families, whose members are best locked before the snapshot is taken.
-pub families: Vec<FamilyScan>,
-pub root: Node,
+    pub families: Vec<FamilyScan>,
+    pub root: Node,
     /// Where the root leaves each of `columns`.
     pub output: Vec<ColumnId>,
     pub subplans: Vec<Subplan>,
@@ -47,8 +47,8 @@ pub root: Node,
     pub(crate) size_limits: Vec<(Tree, u64)>,
     pub(crate) trees: BTreeMap<TreeId, Tree>,
     pub(crate) variants: Option<Box<Variants>>,
-/// The oldest snapshot that can read all its indexes and tables.
-pub oldest_snapshot: u64,
+    /// The oldest snapshot that can read all its indexes and tables.
+    pub oldest_snapshot: u64,
 }
 
 /// Rows that are made once and read by any number of scans: an entry of WITH, or the last round of a recursion.
@@ -109,8 +109,10 @@ pub enum Op {
     },
     SeqScan(Scan),
     IndexScan(Scan, IndexAccess),
+    /// It may give more rows than its tests ask for, so they are in the node's filter too.
+    InvertedScan(Scan, InvertedAccess),
     FamilyScan(Box<FamilyScan>),
-/// The rows with the ids in an array.
+    /// The rows with the ids in an array.
     RowIdScan(Scan, Expr),
     /// `reads` are those of the common plan at `index`.
     CommonScan {
@@ -263,41 +265,63 @@ pub struct IndexAccess {
     pub conditions: Vec<Expr>,
 }
 
+#[derive(Clone, Debug)]
+pub struct InvertedAccess {
+    pub index: Arc<Index>,
+    pub tests: Vec<TokenTest>,
+}
+
+/// `column operator operand`, which is what `condition` says.
+#[derive(Clone, Debug)]
+pub struct TokenTest {
+    pub column: ::search::inverted::Column,
+    pub operator: &'static str,
+    pub operand: Expr,
+    pub condition: Expr,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct KeySearch {
-/// One for each of the leading key columns.
-pub prefix: Vec<KeyMatch>,
-/// On the column after them. It never holds NULL.
-pub range: Option<KeyRange>, }
+    /// One for each of the leading key columns.
+    pub prefix: Vec<KeyMatch>,
+    /// On the column after them. It never holds NULL.
+    pub range: Option<KeyRange>,
+}
 
 /// The tables that one with descendants stands for.
 #[derive(Debug)]
 pub enum Family {
-/// Any of them may be partitioned in turn.
-Partitions(PartitionMap),
-/// The table itself, and all that inherit from it.
-Heirs(Vec<Arc<Table>>), }
+    /// Any of them may be partitioned in turn.
+    Partitions(PartitionMap),
+    /// The table itself, and all that inherit from it.
+    Heirs(Vec<Arc<Table>>),
+}
 
 #[derive(Clone, Debug)]
 pub struct FamilyScan {
-pub scan: Scan,
-pub family: Arc<Family>,
-pub mode: LockMode,
-/// Computed first, for all that follows to read.
-pub operands: Vec<Computed>,
-/// If there are any, only the partitions that one of them finds are read.
-pub searches: Vec<KeySearch>,
-/// For each member to apply, as it does the order.
-pub conditions: Vec<Expr>,
-pub order: Vec<SortKey>,
-/// Whether reading the members in turn keeps that order. If not, they are merged.
-pub is_sequential: bool,
-pub(crate) limit: Option<f64>,
-pub(crate) facts: Vec<Fact>, }
+    pub scan: Scan,
+    pub family: Arc<Family>,
+    pub mode: LockMode,
+    /// Computed first, for all that follows to read.
+    pub operands: Vec<Computed>,
+    /// If there are any, only the partitions that one of them finds are read.
+    pub searches: Vec<KeySearch>,
+    /// For each member to apply, as it does the order.
+    pub conditions: Vec<Expr>,
+    pub order: Vec<SortKey>,
+    /// Whether reading the members in turn keeps that order. If not, they are merged.
+    pub is_sequential: bool,
+    pub(crate) limit: Option<f64>,
+    pub(crate) facts: Vec<Fact>,
+}
 
 /// A row belongs in `partition` if that is where the map sends its key.
 #[derive(Clone, Debug)]
-pub struct Fit { pub key: Vec<Expr>, pub map: Arc<PartitionMap>, pub partition: Oid, }
+pub struct Fit {
+    pub key: Vec<Expr>,
+    pub map: Arc<PartitionMap>,
+    pub partition: Oid,
+}
 
 #[derive(Clone, Debug)]
 pub enum KeyMatch {
@@ -344,7 +368,8 @@ pub struct Write {
     pub is_read: bool,
     /// Whether its input has no row of the table twice.
     pub meets_rows_once: bool,
-    pub hooks: Vec<ir::Hooks>, pub delegated: Option<ir::Delegated>,
+    pub hooks: Vec<ir::Hooks>,
+    pub delegated: Option<ir::Delegated>,
     pub recheck: Vec<Recheck>,
 }
 
@@ -354,7 +379,8 @@ pub enum Method {
     /// `arbiters` are positions among the indexes of `insert`.
     Upsert {
         insert: Store,
-        arbiters: Vec<usize>, is_inferred: bool,
+        arbiters: Vec<usize>,
+        is_inferred: bool,
         update: Option<Box<ConflictUpdate>>,
     },
     Merge {
@@ -396,11 +422,11 @@ pub struct Store {
     pub values: Vec<Computed>,
     pub checks: Vec<Check>,
     pub fits: Vec<Fit>,
-/// The positions of the columns that an update assigns.
-pub assigned: Vec<usize>,
-/// If the table has descendants: they, and its partition key over `row`.
-pub routes: Option<(Arc<Family>, Vec<Expr>)>,
-/// Those that the write can affect.
+    /// The positions of the columns that an update assigns.
+    pub assigned: Vec<usize>,
+    /// If the table has descendants: they, and its partition key over `row`.
+    pub routes: Option<(Arc<Family>, Vec<Expr>)>,
+    /// Those that the write can affect.
     pub indexes: Vec<IndexUse>,
 }
 
@@ -436,8 +462,13 @@ impl Op {
     /// The table that it reads, if it is a scan of one.
     pub(crate) fn scan(&self) -> Option<&Scan> {
         match self {
-            Op::SeqScan(scan) | Op::IndexScan(scan, _) | Op::RowIdScan(scan, _) | Op::VirtualScan { scan, .. } => {
-                Some(scan) } Op::FamilyScan(family) => Some(&family.scan), _ => None,
+            Op::SeqScan(scan)
+            | Op::IndexScan(scan, _)
+            | Op::InvertedScan(scan, _)
+            | Op::RowIdScan(scan, _)
+            | Op::VirtualScan { scan, .. } => Some(scan),
+            Op::FamilyScan(family) => Some(&family.scan),
+            _ => None,
         }
     }
 }

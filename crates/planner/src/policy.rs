@@ -31,7 +31,10 @@ impl Planner<'_> {
         let mut leaks = match called(expr) {
             Some(function) if function.is_builtin() => comparison_of(function).is_none(),
             Some(function) => !self.catalog.routine(function.oid).is_some_and(|routine| routine.hints.leakproof),
-            None => !matches!(expr.kind, Column(_) | Relabel(_) | And(_) | Or(_) | Not(_) | IsNull(_) | IsBool(..) | Coalesce(_)),
+            None => !matches!(
+                expr.kind,
+                Column(_) | Relabel(_) | And(_) | Or(_) | Not(_) | IsNull(_) | IsBool(..) | Coalesce(_)
+            ),
         };
         expr.for_each_child(&mut |child| self.may_leak(child, columns).map(|found| leaks |= found))?;
         Ok(leaks)

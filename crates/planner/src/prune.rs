@@ -31,7 +31,8 @@ impl Planner<'_> {
                 }
             }
             // Its members test their conditions themselves.
-Op::FamilyScan(family) => prune_scan(&mut family.scan, needed), Op::NestedLoop { inner_columns, .. } => *inner_columns = from_input(1, needed),
+            Op::FamilyScan(family) => prune_scan(&mut family.scan, needed),
+            Op::NestedLoop { inner_columns, .. } => *inner_columns = from_input(1, needed),
             Op::HashJoin(join) => {
                 join.condition.iter().try_for_each(|condition| add_reads(condition, needed))?;
                 (join.probe_columns, join.build_columns) = (from_input(0, needed), from_input(1, needed));
@@ -44,7 +45,9 @@ Op::FamilyScan(family) => prune_scan(&mut family.scan, needed), Op::NestedLoop {
         }
         node.op.add_reads(needed)?;
         match &mut node.op {
-            Op::VirtualScan { scan, .. } | Op::RowIdScan(scan, _) => prune_scan(scan, needed),
+            Op::VirtualScan { scan, .. } | Op::RowIdScan(scan, _) | Op::InvertedScan(scan, _) => {
+                prune_scan(scan, needed)
+            }
             Op::SeqScan(scan) => {
                 prune_scan(scan, needed);
                 let rows = scan.source.table.tree().and_then(|tree| self.parts.sizes.get(&tree));

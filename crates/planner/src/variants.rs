@@ -24,7 +24,8 @@ pub(crate) struct Guard {
 }
 
 /// Something about an argument that would let an index serve.
-#[derive(Clone, Debug, PartialEq)] pub(crate) enum Fact {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Fact {
     /// It is the constant that the index's predicate or key has in its place.
     Equals(usize, Value),
     /// It is a LIKE pattern that starts with plain text.

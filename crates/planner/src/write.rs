@@ -1,12 +1,12 @@
 //! Plans INSERT, UPDATE, DELETE and MERGE.
 
 use base::Result;
+use catalog::Event;
 use ir::{
     Assignments, Change, Check, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching, MergeAction,
     OnConflict, StatementKind, TableRef,
 };
 use storage::LockMode;
-use catalog::Event;
 
 use crate::access::Wanted;
 use crate::analyze::{ColumnSet, columns_of, reads};
@@ -26,22 +26,28 @@ struct Target {
     /// Whether a trigger may change any column of the new row.
     is_rewritten: bool,
     view_rows: Option<FromItem>,
-/// If it is a member's part in a write to an ancestor, the columns that it is handed.
-given: Option<Vec<ColumnId>>, }
+    /// If it is a member's part in a write to an ancestor, the columns that it is handed.
+    given: Option<Vec<ColumnId>>,
+}
 
 impl Planner<'_> {
     pub(crate) fn plan_write(&mut self, write: ir::Write) -> Result<(Node, Vec<ColumnId>)> {
         let ir::Write { with, mut old, new, change, checks, mut hooks, view_rows, mut returning, delegated } = write;
         let commons = self.plan_with(with)?;
         (self.parts.writes, self.parts.changes_rows) = (true, true);
-        self.use_table(&old, LockMode::RowExclusive)?; self.prepare_policies(&mut old)?;
+        self.use_table(&old, LockMode::RowExclusive)?;
+        self.prepare_policies(&mut old)?;
         let is_rewritten = hooks.iter().any(|it| !it.before_row.is_empty() || !it.generated.is_empty());
-        let has_one_action =
-            !is_rewritten && old.member.is_none() && !matches!(change, Change::Merge(_) | Change::Insert { on_conflict: Some(_), .. });
-        self.parts.reacts |= !hooks.is_empty() || old.member.is_some() || self.catalog.indexes_of(old.table.oid).any(|index| index.deferrable);
+        let has_one_action = !is_rewritten
+            && old.member.is_none()
+            && !matches!(change, Change::Merge(_) | Change::Insert { on_conflict: Some(_), .. });
+        self.parts.reacts |= !hooks.is_empty()
+            || old.member.is_some()
+            || self.catalog.indexes_of(old.table.oid).any(|index| index.deferrable);
         let meets_rows_once =
             matches!(&change, Change::Update { from, .. } | Change::Delete { using: from, .. } if from.is_empty());
-        let given = delegated.as_ref().map(|it| it.given.clone()); let mut target = Target { old, new, checks, has_one_action, is_rewritten, view_rows, given };
+        let given = delegated.as_ref().map(|it| it.given.clone());
+        let mut target = Target { old, new, checks, has_one_action, is_rewritten, view_rows, given };
         let (kind, (input, recheck), method) = match change {
             Change::Insert { source, values, on_conflict } => {
                 let input = match source {
@@ -79,7 +85,8 @@ impl Planner<'_> {
             method,
             is_read: !returning.is_empty() || !hooks.is_empty(),
             meets_rows_once,
-            hooks, delegated,
+            hooks,
+            delegated,
             recheck,
         };
         let ids: Vec<ColumnId> = returning.iter().map(|target| target.id).collect();
@@ -105,8 +112,10 @@ impl Planner<'_> {
         from: Vec<FromItem>,
         filter: Option<Expr>,
     ) -> Result<(Node, Vec<Recheck>)> {
-        if let Some(given) = target.given.clone() { return Ok((Node::leaf(Op::Supplied(given), 1.0, cost::SCANNED_ROW), Vec::new())); }
-let mut scope = self.target_scope(target, false)?;
+        if let Some(given) = target.given.clone() {
+            return Ok((Node::leaf(Op::Supplied(given), 1.0, cost::SCANNED_ROW), Vec::new()));
+        }
+        let mut scope = self.target_scope(target, false)?;
         self.flatten(from, filter, &mut scope, false)?;
         self.settle_subqueries(&mut scope, true)?;
         let recheck = scope.recheck(&mut columns_of(&target.old).collect())?;
@@ -213,8 +222,10 @@ let mut scope = self.target_scope(target, false)?;
             }
         }
         let assigned = store.assigned.iter().map(|&position| store.row.columns[position]).collect();
-store.fits.retain(|fit| target.is_rewritten || fit.key.iter().any(|key| !reads(key).is_ok_and(|read| read.is_disjoint(&assigned))));
-Ok(Action { old: Some(old), store: Some(store) })
+        store.fits.retain(|fit| {
+            target.is_rewritten || fit.key.iter().any(|key| !reads(key).is_ok_and(|read| read.is_disjoint(&assigned)))
+        });
+        Ok(Action { old: Some(old), store: Some(store) })
     }
 
     fn store(&mut self, target: &Target, assignments: Assignments, is_update: bool) -> Result<Store> {
@@ -227,20 +238,27 @@ Ok(Action { old: Some(old), store: Some(store) })
             exprs = self.prepare_all(exprs)?;
         }
         let assigned = given.iter().map(|&(position, _)| position).collect();
-for (position, expr) in given {
+        for (position, expr) in given {
             exprs[position] = self.prepare(expr)?;
         }
         let columns = target.new.columns.iter().zip(exprs).map(|(&id, expr)| Computed { id, expr }).collect();
         values.extend(if target.has_one_action { self.drop_copies(columns) } else { columns });
         let event = if is_update { Event::Update } else { Event::Insert };
-let checks = target.checks.iter().filter(|check| check.policy_for.is_none_or(|own| own == event));
-let checks = checks.map(|check| Ok(Check { condition: self.prepare(check.condition.clone())?, ..check.clone() })).collect::<Result<_>>()?;
-let (indexes, mut fits) = (self.index_uses(&target.new)?, self.fits(&target.new)?);
-// A row that was routed here is in its place, unless it has changed since, or another partition has been attached.
-if target.given.is_some() && !is_update && !target.is_rewritten { fits.truncate(usize::from(target.new.table.is_default_partition())); }
-let (table, mut row) = (&target.new.table, target.new.clone());
-let routes = row.member.map(|_| Ok::<_, base::Error>((self.family(table)?, self.partition_key(table, &row)?))).transpose()?;
-row.columns.iter_mut().for_each(|id| *id = self.register_of(*id));
-Ok(Store { row, values, checks, fits, assigned, routes, indexes })
+        let checks = target.checks.iter().filter(|check| check.policy_for.is_none_or(|own| own == event));
+        let checks = checks
+            .map(|check| Ok(Check { condition: self.prepare(check.condition.clone())?, ..check.clone() }))
+            .collect::<Result<_>>()?;
+        let (indexes, mut fits) = (self.index_uses(&target.new)?, self.fits(&target.new)?);
+        // A row that was routed here is in its place, unless it has changed since, or another partition has been attached.
+        if target.given.is_some() && !is_update && !target.is_rewritten {
+            fits.truncate(usize::from(target.new.table.is_default_partition()));
+        }
+        let (table, mut row) = (&target.new.table, target.new.clone());
+        let routes = row
+            .member
+            .map(|_| Ok::<_, base::Error>((self.family(table)?, self.partition_key(table, &row)?)))
+            .transpose()?;
+        row.columns.iter_mut().for_each(|id| *id = self.register_of(*id));
+        Ok(Store { row, values, checks, fits, assigned, routes, indexes })
     }
 }

@@ -50,7 +50,8 @@ impl Cluster {
         let engine = Engine::open(folder, settings.storage())?;
         let load = || {
             let mut txn = engine.txn()?;
-            let catalog = Store::open(&mut txn, introspection::relations(crate::views::TABLES))?;
+            let catalog = Store::open(&mut txn, crate::builtins::objects())?;
+            crate::two_phase::reserve_oids(&engine, &catalog)?;
             commands::clear_orphans(&catalog, &mut txn).map(|()| catalog)
         };
         let catalog = load().inspect_err(|_| drop(engine.close()))?;

@@ -191,7 +191,8 @@ impl Context {
             "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {} {}\0",
             self.identity.current,
             settings.choice(Id::IntervalStyle),
-            settings.choice(Id::SessionReplicationRole), settings.is_on(Id::RowSecurity)
+            settings.choice(Id::SessionReplicationRole),
+            settings.is_on(Id::RowSecurity)
         );
         // Temporary objects hide others, so such a session shares no plans.
         let key = if self.uses_temporary { format!("{}\0{key}", self.temporary_schema()) } else { key };
@@ -221,9 +222,12 @@ impl Context {
         }
     }
 
-    pub fn is_policed(&self, table: Oid) -> bool { let catalog = self.catalog.current(); catalog.table(table).is_some_and(|table| catalog.is_policed(self.identity.current, table)) }
+    pub fn is_policed(&self, table: Oid) -> bool {
+        let catalog = self.catalog.current();
+        catalog.table(table).is_some_and(|table| catalog.is_policed(self.identity.current, table))
+    }
 
-/// For turning names into objects and back. Catalog queries ask for every row, so the path is kept.
+    /// For turning names into objects and back. Catalog queries ask for every row, so the path is kept.
     pub fn names(&self) -> introspection::Names {
         let (catalog, mut known) = (self.catalog.current().clone(), self.path.borrow_mut());
         if known.0 != Some(self.stamp()) {
@@ -427,13 +431,21 @@ impl planner::Host for Context {
         binder::index_terms(self, columns, index, row)
     }
 
-fn bind_errand(&mut self, ancestor: &Arc<catalog::Table>, member: &Arc<catalog::Table>, errand: &ir::Errand) -> Result<ir::Statement> { binder::bind_errand(self, ancestor, member, errand) }
+    fn bind_errand(
+        &mut self,
+        ancestor: &Arc<catalog::Table>,
+        member: &Arc<catalog::Table>,
+        errand: &ir::Errand,
+    ) -> Result<ir::Statement> {
+        binder::bind_errand(self, ancestor, member, errand)
+    }
 
-#[inline]
-fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()> {
-self.txn.lock(storage::LockTag::Table { database: self.catalog.current().current_database(), table }, mode)?;
-self.catalog.refresh(&mut self.txn);
-Ok(()) }
+    #[inline]
+    fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()> {
+        self.txn.lock(storage::LockTag::Table { database: self.catalog.current().current_database(), table }, mode)?;
+        self.catalog.refresh(&mut self.txn);
+        Ok(())
+    }
 }
 
 impl commands::Host for Context {
@@ -480,9 +492,14 @@ impl commands::Host for Context {
 
     fn is_in_use(&self, relation: Oid) -> bool {
         let lineage = self.catalog.current().lineage_of(relation);
-let uses_it = |plan: &Arc<planner::Plan>| plan.locks.iter().any(|&(used, _)| used == relation)
-|| plan.families.iter().any(|family| lineage.iter().any(|table| table.oid == family.scan.source.table.oid));
-self.events.is_firing_on(relation) || self.running.iter().chain(self.cursors.plans()).any(uses_it)
+        let uses_it = |plan: &Arc<planner::Plan>| {
+            plan.locks.iter().any(|&(used, _)| used == relation)
+                || plan
+                    .families
+                    .iter()
+                    .any(|family| lineage.iter().any(|table| table.oid == family.scan.source.table.oid))
+        };
+        self.events.is_firing_on(relation) || self.running.iter().chain(self.cursors.plans()).any(uses_it)
     }
 
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize {
@@ -493,6 +510,7 @@ self.events.is_firing_on(relation) || self.running.iter().chain(self.cursors.pla
                 !(terminate && self.may_signal(pid)) || backends.interrupt(pid, crate::backends::termination())
             })
             .count()
+            + crate::two_phase::list(self.txn.engine()).filter(|(_, note)| note.database == database).count()
     }
 
     fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>) -> Result<()> {

@@ -339,15 +339,25 @@ impl Context {
         Ok(())
     }
 
+    /// The transaction is being prepared, and only the cursors that were held before it outlast that.
+    pub fn close_own_cursors(&mut self) -> Result<()> {
+        if self.cursors.open.values().any(|cursor| cursor.holds && cursor.serial.is_some()) {
+            base::bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has created a cursor WITH HOLD");
+        }
+        self.close_cursors_since(0);
+        Ok(())
+    }
+
     pub fn note_cursors_committed(&mut self) {
         self.cursors.open.values_mut().for_each(|cursor| cursor.serial = None);
     }
 
     /// The `ctid` and the `tableoid` of the row that a cursor is on, in `table` or in an ancestor.
-pub fn current_of(&mut self, name: &str, table: Oid) -> Result<[Value; 2]> {
-let (cursor, lineage) = (self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?, self.catalog.current().lineage_of(table));
-let places = cursor.tables.iter().zip((cursor.columns.len()..).step_by(2));
-let mut mentions = places.filter(|&(&known, _)| lineage.iter().any(|table| table.oid == known));
+    pub fn current_of(&mut self, name: &str, table: Oid) -> Result<[Value; 2]> {
+        let (cursor, lineage) =
+            (self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?, self.catalog.current().lineage_of(table));
+        let places = cursor.tables.iter().zip((cursor.columns.len()..).step_by(2));
+        let mut mentions = places.filter(|&(&known, _)| lineage.iter().any(|table| table.oid == known));
         match (cursor.serial, mentions.next(), mentions.next()) {
             (None, ..) => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is held from a previous transaction"),
             (_, Some((_, column)), None) => match cursor.current()? {

@@ -208,10 +208,11 @@ impl Events {
 impl executor::Host for Context {
     fn may_quote(&self, table: &Table, column: Option<usize>) -> bool {
         let (catalog, role, select) = (self.catalog.current(), self.identity.current, catalog::Privileges::SELECT);
-        !self.is_policed(table.oid) && catalog.table(table.oid).is_none_or(|table| match column {
-            Some(_) => catalog.require_on_column(role, table, column, select).is_ok(),
-            None => catalog.require(role, &catalog::Object::Table(table.clone()), select).is_ok(),
-        })
+        !self.is_policed(table.oid)
+            && catalog.table(table.oid).is_none_or(|table| match column {
+                Some(_) => catalog.require_on_column(role, table, column, select).is_ok(),
+                None => catalog.require(role, &catalog::Object::Table(table.clone()), select).is_ok(),
+            })
     }
 
     fn begin_reactions(&mut self) {
@@ -397,12 +398,21 @@ impl Context {
                     bail!(WRONG_OBJECT_TYPE, "constraint \"{}\" is not deferrable", name.name);
                 }
                 // The copies in partitions go with it.
-let (mut meant, owner) = (vec![constraint.oid], catalog.owner_of(constraint.oid).map_or(Oid(0), |it| it.oid()));
-for partition in catalog.family_of(owner).into_iter().skip(1) {
-let of_triggers = partition.triggers.iter().filter(|it| it.parent.is_some() && it.name == name.name).filter_map(|it| it.constraint);
-let copies = partition.constraints.iter().filter(|it| it.parent.is_some_and(|parent| meant.contains(&parent)));
-meant.extend(Vec::from_iter(copies.map(|it| it.oid).chain(of_triggers))); }
-said.extend(meant.into_iter().map(|oid| (Some(oid), deferred)));
+                let (mut meant, owner) =
+                    (vec![constraint.oid], catalog.owner_of(constraint.oid).map_or(Oid(0), |it| it.oid()));
+                for partition in catalog.family_of(owner).into_iter().skip(1) {
+                    let of_triggers = partition
+                        .triggers
+                        .iter()
+                        .filter(|it| it.parent.is_some() && it.name == name.name)
+                        .filter_map(|it| it.constraint);
+                    let copies = partition
+                        .constraints
+                        .iter()
+                        .filter(|it| it.parent.is_some_and(|parent| meant.contains(&parent)));
+                    meant.extend(Vec::from_iter(copies.map(|it| it.oid).chain(of_triggers)));
+                }
+                said.extend(meant.into_iter().map(|oid| (Some(oid), deferred)));
             }
         }
         self.events.queues().modes.extend(said);

@@ -96,13 +96,13 @@ impl Context {
             (planned.plan.variant(cx, u64::MAX, &state.arguments)?.unwrap_or_else(|| planned.plan.clone()), None)
         };
         let members = if analyze { None } else { Some(Measures::of_members(&plan, &state.arguments, cx)?) };
-let summary = if summary.unwrap_or(analyze) { &times[..] } else { &[] };
+        let summary = if summary.unwrap_or(analyze) { &times[..] } else { &[] };
         let settings = ExplainOptions {
             format,
             costs,
             verbose,
             timing: timing.unwrap_or(true),
-            measures: measures.as_ref().or(members.as_ref()), 
+            measures: measures.as_ref().or(members.as_ref()),
             summary,
         };
         let rows: Vec<_> = planner::explain(&plan, &settings, cx)?.into_iter().map(|line| vec![line.into()]).collect();

@@ -30,6 +30,7 @@ mod settings;
 mod simple;
 mod statement;
 mod transaction;
+mod two_phase;
 mod utility;
 mod views;
 

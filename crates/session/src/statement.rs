@@ -48,13 +48,13 @@ pub(crate) enum Kind {
 impl Kind {
     pub fn of(statement: &ast::Statement) -> Kind {
         use ast::Statement::{Delete, Insert, Merge, Query, Transaction, Update};
-        use ast::Transaction::{Begin, Commit, Rollback, RollbackTo};
+        use ast::Transaction::{Begin, Commit, Prepare, Rollback, RollbackTo};
         match *statement {
             Query(_) | Insert(_) | Update(_) | Delete(_) | Merge(_) => Kind::Planned,
             Transaction(Begin { modes, start }) => Kind::Control(Begin { modes, start }),
             Transaction(Commit { chain }) => Kind::Control(Commit { chain }),
             Transaction(Rollback { chain }) => Kind::Control(Rollback { chain }),
-            other => Kind::Utility { ends_failure: matches!(other, Transaction(RollbackTo(_))) },
+            other => Kind::Utility { ends_failure: matches!(other, Transaction(RollbackTo(_) | Prepare(_))) },
         }
     }
 

@@ -425,6 +425,17 @@ impl Session {
                 self.end_block(commit, chain)
             }
             ast::Transaction::Rollback { chain } => self.end_block(false, chain),
+            ast::Transaction::Prepare(_) if transaction.state != State::Explicit => self.end_block(false, false),
+            ast::Transaction::Prepare(name) => {
+                // A failure from here on ends the block too.
+                transaction.state = State::Single;
+                self.portals.close_since(0, &mut self.cx);
+                self.cx.prepare_transaction(name)?;
+                self.cx.settings.commit();
+                self.cx.end_transaction();
+                Ok("PREPARE TRANSACTION")
+            }
+            ast::Transaction::Finish { name, commits } => self.cx.finish_prepared(name, commits),
             ast::Transaction::Savepoint(name) => {
                 transaction.require_explicit("SAVEPOINT")?;
                 self.cx.add_savepoint(name, self.portals.mark());

@@ -6,8 +6,13 @@ use types::{Array, Type, Value};
 
 use crate::context::Context;
 
-pub(crate) static TABLES: &[&VirtualTable] =
-    &[&PG_CURSORS, &PG_PREPARED_STATEMENTS, &PG_SETTINGS, &crate::activity::PG_STAT_ACTIVITY];
+pub(crate) static TABLES: &[&VirtualTable] = &[
+    &PG_CURSORS,
+    &PG_PREPARED_STATEMENTS,
+    &PG_SETTINGS,
+    &crate::activity::PG_STAT_ACTIVITY,
+    &crate::two_phase::PG_PREPARED_XACTS,
+];
 
 static PG_CURSORS: VirtualTable = VirtualTable {
     oid: Oid(12077),

@@ -169,7 +169,7 @@ impl Core {
     }
 
     pub(crate) fn checkpoint_at_shutdown(&self) -> Result<()> {
-        self.run_checkpoint(self.slots.running().is_empty())?;
+        self.run_checkpoint(self.slots.running().len() == self.prepared.count_recoverable())?;
         self.save_prewarm_list();
         Ok(())
     }
@@ -216,7 +216,7 @@ impl Core {
         // What the lists above say must not outlive a crash that takes back its cause.
         self.log.flush_to(self.log.end());
 
-        let first_generation = control.generation;
+        let first_generation = if undo_start < self.first_lsn { control.first_generation } else { control.generation };
         let next = Control {
             first_generation,
             is_clean,

@@ -186,6 +186,12 @@ impl CommitLog {
         Ok(xid)
     }
 
+    /// For recovery: a transaction of an earlier run goes on.
+    pub fn restore(&self, xid: Xid, slot: SlotId) {
+        self.spill.lock().stragglers.insert(xid, Status::Running(slot));
+        self.marks.settled.fetch_min(xid.0, Release);
+    }
+
     /// Ends transactions, and makes them all visible in one step. The caller holds `publishing`.
     #[inline]
     pub fn publish(&self, csn: Csn, endings: impl Iterator<Item = (Xid, Status)>) {
@@ -280,7 +286,9 @@ impl CommitLog {
         let mut spill = self.spill.lock();
         page.number.store(RECYCLING, SeqCst);
         for (index, entry) in (0..).zip(entries) {
-            let starting = Status::Starting(Xid(number * self.page_xids + index)).pack()[0];
+            // The first page of a run may begin with ids of earlier runs.
+            let own = Xid(number * self.page_xids + index);
+            let starting = if own < xid { Status::ANCIENT } else { Status::Starting(own) }.pack()[0];
             let words = [entry[0].swap(starting, AcqRel), entry[1].load(Relaxed)];
             let Some(spilled) = &mut spilled else { continue };
             let place = &mut spilled.edit()[HEADER_BYTES..].as_chunks_mut::<ENTRY_BYTES>().0[index as usize];

@@ -25,6 +25,7 @@ use crate::scratch::Scratch;
 use crate::slots::Slots;
 use crate::ssi::Ssi;
 use crate::tree::{Tree, TreeKind, TreeOptions};
+use crate::txn::Registry;
 use crate::txn::Txn;
 use crate::undo::Undo;
 
@@ -51,6 +52,9 @@ pub(crate) struct Core {
     /// For unique keys whose entries lie in several leaves, by the key's hash.
     pub key_gates: [Gate<()>; 16],
     pub purge: Purge,
+    pub prepared: Registry,
+    /// Where this run's log begins.
+    pub first_lsn: Lsn,
     pub checkpointer: Checkpointer,
     pub temp_files: AtomicU64,
     services: Mutex<Vec<Service>>,
@@ -73,7 +77,7 @@ impl Engine {
             folder.create_subfolders()?;
             Control::new(identity, config.wal_segment_bytes).write(&folder)?;
         }
-        let Recovered { mut control, pool, scratch, forest, end, next_xid, outcomes, losers } =
+        let Recovered { mut control, pool, scratch, forest, end, next_xid, outcomes, unfinished } =
             recovery::repeat_history(&folder, &config)?;
 
         let was_clean = std::mem::replace(&mut control.is_clean, false);
@@ -98,6 +102,8 @@ impl Engine {
             checkpointer: Checkpointer::new(&config, control.redo, !was_clean),
             control: Gate::new(control),
             temp_files: AtomicU64::new(0),
+            prepared: Registry::default(),
+            first_lsn: end,
             services: Mutex::default(),
             folder_lock: Mutex::new(Some(folder_lock)),
             config,
@@ -109,8 +115,8 @@ impl Engine {
             purge,
         }));
         let start = || {
-            recovery::roll_back(&engine, losers)?;
-            engine.0.commit_log.advance_horizon(next_xid);
+            recovery::settle(&engine, unfinished)?;
+            engine.0.commit_log.advance_horizon(engine.0.commit_log.settled());
             engine.create_system_table()?;
             if !engine.0.config.is_inspection {
                 engine.spawn("purge", move |core| core.keep_purging(orphans))?;
@@ -158,6 +164,7 @@ impl Engine {
         core.pool.stop();
         let result = last_work();
         core.log.stop();
+        core.prepared.forget_all();
         *core.folder_lock.lock() = None;
         result
     }

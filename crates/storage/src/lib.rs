@@ -47,4 +47,6 @@ pub use outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
 pub use temp::TempFile;
 pub use tree::{Tally, Tree, TreeKind, TreeOptions};
-pub use txn::{Count, IndexLoader, Isolation, MAX_KEY_BYTES, Neighbour, Savepoint, Snapshot, Txn, Undecided, Verdict};
+pub use txn::{
+    Count, IndexLoader, Isolation, MAX_KEY_BYTES, Neighbour, PreparedInfo, Savepoint, Snapshot, Txn, Undecided, Verdict,
+};

@@ -17,6 +17,10 @@ pub(crate) enum RecordKind {
     Commit = 4,
     /// Everything has been undone.
     Abort = 5,
+    /// Its undo part is a piece of what describes a prepared transaction.
+    Note = 6,
+    /// The notes are complete. From here on, recovery keeps the transaction, unless its rollback has begun.
+    Prepare = 7,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,10 +57,11 @@ impl<'a> Record<'a> {
 
     /// Returns a reader at the page operations too.
     pub fn decode(payload: &'a [u8]) -> Result<(Record<'a>, Reader<'a>)> {
-        use RecordKind::{Abort, Commit, Compensation, RedoOnly, Write};
+        use RecordKind::{Abort, Commit, Compensation, Note, Prepare, RedoOnly, Write};
         let mut reader = Reader::new(payload);
         let tag = reader.u8()?;
-        let kind = [RedoOnly, Write, Compensation, Commit, Abort].into_iter().find(|&kind| kind as u8 == tag);
+        let kind =
+            [RedoOnly, Write, Compensation, Commit, Abort, Note, Prepare].into_iter().find(|&kind| kind as u8 == tag);
         let kind = kind.ok_or_else(|| Error::corrupted(format!("unknown kind of record {tag} in the log")))?;
         let record =
             Record { kind, xid: Xid(reader.varint()?), tree: TreeId(reader.varint()?), undo: reader.counted()? };

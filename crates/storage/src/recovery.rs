@@ -3,7 +3,7 @@
 //! 1. Analysis reads the log to its end, and learns which transactions were open and which trees are gone. Nothing is
 //!    written until the log and the folder have passed every check.
 //! 2. Redo repeats history from the redo point, page by page, and rebuilds the open transactions' undo.
-//! 3. Once the log runs again, those transactions are rolled back in the ordinary way.
+//! 3. Once the log runs again, those transactions are rolled back in the ordinary way, or if they were prepared are restored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -41,12 +41,22 @@ pub(crate) struct Recovered {
     pub end: Lsn,
     pub next_xid: Xid,
     pub outcomes: Outcomes,
-    pub losers: BTreeMap<Xid, UndoLog>,
+    pub unfinished: BTreeMap<Xid, Unfinished>,
+}
+
+/// A transaction that the log leaves open.
+#[derive(Default)]
+pub(crate) struct Unfinished {
+    pub first_lsn: Lsn,
+    pub undo: UndoLog,
+    /// The trees that it would drop.
+    dropping: Vec<TreeId>,
+    pub notes: Vec<u8>,
+    pub is_prepared: bool,
 }
 
 struct Analysis {
-    /// The transactions that have not ended, each with the trees that it would drop.
-    open: BTreeMap<Xid, Vec<TreeId>>,
+    open: BTreeMap<Xid, Unfinished>,
     /// Created from the redo point on.
     created: BTreeMap<TreeId, TreeOptions>,
     gone: BTreeSet<TreeId>,
@@ -75,7 +85,8 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
     let files = forest::tree_files(folder, &control)?;
     let log = control.log_folder(folder);
     let mut analysis = Analysis::new(&control);
-    let reader = read_log(&log, &control, |place, record, _| analysis.note(record, place.start >= control.redo))?;
+    let reader =
+        read_log(&log, &control, |place, record, _| analysis.note(record, place.start, place.start >= control.redo))?;
     match reader.confirm_files() {
         // No run has used the log yet.
         Err(_) if control.generation == 0 && control.trees.is_empty() => log.begin(control.redo)?,
@@ -103,8 +114,7 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
         FileSpec { path: folder.path(TEMP).join("undo"), identity: 0, durability: Durability::Scratch, device: 0 };
     let scratch = Arc::new(Scratch::new(pool.clone(), pool.attach(spec, 0)));
     let forest = Forest::new(pool.clone(), forest::tree_folders(folder, &control), analysis.next_tree);
-    let losers = analysis.open.keys().map(|&xid| (xid, UndoLog::default())).collect();
-    let mut redo = Redo { scratch: &scratch, trees: BTreeMap::new(), losers, repairs: Repairs::default() };
+    let mut redo = Redo { scratch: &scratch, trees: BTreeMap::new(), open: analysis.open, repairs: Repairs::default() };
 
     let replay = || {
         // A tree with no pages listed is rebuilt from nothing, so a file of that name is stale too.
@@ -125,16 +135,16 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
     };
     replay().inspect_err(|_| pool.stop())?;
     if !control.is_clean {
-        let (bytes, repaired, losers) = (end.lsn.0 - control.redo.0, redo.repairs.repaired, redo.losers.len());
-        tracing::info!(
-            "recovered from a crash: {bytes} bytes of log, {repaired} torn pages, {losers} open transactions"
-        );
+        let (bytes, repaired, open) = (end.lsn.0 - control.redo.0, redo.repairs.repaired, redo.open.len());
+        tracing::info!("recovered from a crash: {bytes} bytes of log, {repaired} torn pages, {open} open transactions");
     }
 
-    let next_xid = Xid(analysis.next_xid.0 + if control.is_clean { 0 } else { XIDS_SKIPPED_AFTER_CRASH });
+    // The commit log's ring must not start on the page of a transaction that is still open.
+    let next_xid =
+        Xid(analysis.next_xid.0 + if control.is_clean && redo.open.is_empty() { 0 } else { XIDS_SKIPPED_AFTER_CRASH });
     analysis.outcomes.truncate(next_xid);
-    let losers = redo.losers;
-    Ok(Recovered { control, pool, scratch, forest, end: end.lsn, next_xid, outcomes: analysis.outcomes, losers })
+    let unfinished = redo.open;
+    Ok(Recovered { control, pool, scratch, forest, end: end.lsn, next_xid, outcomes: analysis.outcomes, unfinished })
 }
 
 fn pool_options(folder: &Folder, config: &Config, control: &Control) -> pager::Options {
@@ -149,11 +159,15 @@ fn pool_options(folder: &Folder, config: &Config, control: &Control) -> pager::O
     }
 }
 
-pub(crate) fn roll_back(engine: &Engine, losers: BTreeMap<Xid, UndoLog>) -> Result<()> {
+pub(crate) fn settle(engine: &Engine, unfinished: BTreeMap<Xid, Unfinished>) -> Result<()> {
     let mut txn = engine.txn()?;
-    for (xid, undo) in losers {
-        txn.resume(xid, undo);
-        txn.rollback();
+    for (xid, open) in unfinished {
+        if open.is_prepared {
+            engine.txn()?.restore_prepared(xid, open)?;
+        } else {
+            txn.resume(xid, open.undo);
+            txn.rollback();
+        }
     }
     Ok(())
 }
@@ -173,7 +187,11 @@ impl Analysis {
         }
     }
 
-    fn note(&mut self, record: Record<'_>, is_redone: bool) -> Result<()> {
+    fn open(&mut self, xid: Xid, first_lsn: Lsn) -> &mut Unfinished {
+        self.open.entry(xid).or_insert_with(|| Unfinished { first_lsn, ..Unfinished::default() })
+    }
+
+    fn note(&mut self, record: Record<'_>, start: Lsn, is_redone: bool) -> Result<()> {
         let Record { kind, xid, tree, undo } = record;
         let is_anonymous = xid == Xid(0) && kind != RecordKind::RedoOnly;
         if is_anonymous || xid.0.max(tree.0) > MAX_ID || undo.len() > MAX_UNDO_BYTES {
@@ -184,20 +202,24 @@ impl Analysis {
         match kind {
             RecordKind::RedoOnly if undo.is_empty() => {}
             RecordKind::RedoOnly | RecordKind::Write => {
-                let dropping = (kind == RecordKind::Write).then(|| self.open.entry(xid).or_default());
+                let dropping = (kind == RecordKind::Write).then(|| &mut self.open(xid, start).dropping);
                 match Undo::decode(undo)? {
                     Undo::CreatedTree(options) if is_redone => _ = self.created.insert(tree, options),
                     Undo::DroppedTree => dropping.into_iter().for_each(|dropping| dropping.push(tree)),
                     _ => {}
                 }
             }
-            RecordKind::Compensation => match undo {
-                [Undo::CREATED_TREE] => _ = self.gone.insert(tree),
-                [Undo::DROPPED_TREE] => self.open.entry(xid).or_default().retain(|&dropping| dropping != tree),
-                _ => {}
-            },
+            RecordKind::Compensation => {
+                self.gone.extend((undo == [Undo::CREATED_TREE]).then_some(tree));
+                if let Some(open) = self.open.get_mut(&xid) {
+                    open.is_prepared = false;
+                    open.dropping.retain(|&dropping| undo != [Undo::DROPPED_TREE] || dropping != tree);
+                }
+            }
+            RecordKind::Note => self.open(xid, start).notes.extend(undo),
+            RecordKind::Prepare => self.open(xid, start).is_prepared = true,
             RecordKind::Commit => {
-                self.gone.extend(self.open.remove(&xid).unwrap_or_default());
+                self.gone.extend(self.open.remove(&xid).unwrap_or_default().dropping);
                 self.outcomes.set_committed(xid);
             }
             RecordKind::Abort => _ = self.open.remove(&xid),
@@ -218,16 +240,17 @@ impl Analysis {
 struct Redo<'a> {
     scratch: &'a Scratch,
     trees: BTreeMap<TreeId, Tree>,
-    losers: BTreeMap<Xid, UndoLog>,
+    open: BTreeMap<Xid, Unfinished>,
     repairs: Repairs,
 }
 
 impl Redo<'_> {
     fn rebuild_undo(&mut self, record: Record<'_>) -> Result<()> {
-        let Some(undo) = self.losers.get_mut(&record.xid) else { return Ok(()) };
+        let Some(Unfinished { undo, .. }) = self.open.get_mut(&record.xid) else { return Ok(()) };
         undo.last = match record.kind {
             RecordKind::Write => undo.write(self.scratch, record.tree, record.undo)?,
-            _ => self.scratch.read_undo(undo.last, |undone| Ok(undone.previous))?,
+            RecordKind::Compensation => self.scratch.read_undo(undo.last, |undone| Ok(undone.previous))?,
+            _ => undo.last,
         };
         Ok(())
     }

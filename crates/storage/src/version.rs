@@ -28,8 +28,8 @@ impl Version {
     /// The body only says where the row is.
     pub const OUT_OF_LINE: u8 = 16;
     /// The row was deleted to go on in another partition.
-pub const MOVED: u8 = 32;
-/// The flags that describe the body.
+    pub const MOVED: u8 = 32;
+    /// The flags that describe the body.
     pub const FORM: u8 = Version::COMPRESSED | Version::OUT_OF_LINE;
 
     /// Splits a value into its version and its body.

@@ -1,4 +1,4 @@
-//! The built-in types, a line each, with PostgreSQL's OIDs.
+//! The built-in types, a line each, with PostgreSQL's OIDs. Those from 13800 on belong to extensions.
 
 use base::Oid;
 
@@ -166,6 +166,12 @@ types! {
     ANYCOMPATIBLEMULTIRANGE 4538 "anycompatiblemultirange" "anycompatiblemultirange" Pseudo, -1, Array, scalar::PSEUDO;
     JSON 114 "json" "json" [JSON_ARRAY 199] User, -1, None, json::TEXT_IO;
     JSONB 3802 "jsonb" "jsonb" [JSONB_ARRAY 3807] User, -1, Jsonb, json::BINARY_IO;
+    TSVECTOR 3614 "tsvector" "tsvector" [TSVECTOR_ARRAY 3643] User, -1, Bytes, crate::search::VECTOR_IO;
+    TSQUERY 3615 "tsquery" "tsquery" [TSQUERY_ARRAY 3645] User, -1, Bytes, crate::search::QUERY_IO;
+    REGCONFIG 3734 "regconfig" "regconfig" [REGCONFIG_ARRAY 3735] Numeric, 4, Int, scalar::OBJECT;
+    REGDICTIONARY 3769 "regdictionary" "regdictionary" [REGDICTIONARY_ARRAY 3770] Numeric, 4, Int, scalar::OBJECT;
+    CITEXT 13800 "citext" "citext" [CITEXT_ARRAY 13801] String, -1, Caseless, string::TEXT;
+    HSTORE 13802 "hstore" "hstore" [HSTORE_ARRAY 13803] User, -1, Jsonb, crate::hstore::IO;
     JSONPATH 4072 "jsonpath" "jsonpath" [JSONPATH_ARRAY 4073] User, -1, None, jsonpath::IO;
     INT4RANGE 3904 "int4range" "int4range" [INT4RANGE_ARRAY 3905] Range, -1, Range, range::IO = range_of(&INT4);
     NUMRANGE 3906 "numrange" "numrange" [NUMRANGE_ARRAY 3907] Range, -1, Range, range::IO = range_of(&NUMERIC);

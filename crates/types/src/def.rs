@@ -349,7 +349,9 @@ impl TypeDef {
     }
 
     pub fn is_collatable(&self) -> bool {
-        self.base().element.map_or(self.category == Category::String, TypeDef::is_collatable)
+        self.base()
+            .element
+            .map_or(self.category == Category::String && self.order != Order::Caseless, TypeDef::is_collatable)
     }
 
     /// Whether it is `regclass` or one of its kin.

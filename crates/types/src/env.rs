@@ -47,6 +47,8 @@ pub enum ObjectKind {
     Schema,
     Role,
     Collation,
+    SearchConfiguration,
+    SearchDictionary,
 }
 
 /// The provided methods describe a world without a session, which is all that immutable functions need.

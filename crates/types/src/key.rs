@@ -105,6 +105,9 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Int(n) => out.extend(n.to_be_bytes()),
         Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),
         Value::Numeric(n) => n.put_key(out),
+        Value::Text(text) if order == Order::Caseless => {
+            put_bytes(String::from_iter(crate::order::lowered(text)).as_bytes(), out)
+        }
         Value::Text(text) => {
             if let Order::Collated { collation, .. } = order {
                 put_bytes(&collation.sort_key(order.significant(text)), out);

@@ -14,6 +14,7 @@ mod domain;
 mod encoding;
 mod enums;
 mod env;
+pub mod hstore;
 mod intern;
 pub mod json;
 pub mod jsonpath;
@@ -29,6 +30,7 @@ mod record;
 pub mod regex;
 pub mod row;
 pub mod scalar;
+pub mod search;
 mod snapshot;
 pub mod string;
 #[cfg(test)]

@@ -21,6 +21,8 @@ pub enum Order {
     Text,
     /// Text whose trailing blanks do not count.
     PaddedText,
+    /// Text as it is in lower case.
+    Caseless,
     /// Text by a language's rules.
     Collated {
         collation: crate::Collation,
@@ -54,6 +56,7 @@ impl Order {
             (Value::Text(a), _) if let Order::Collated { collation, .. } = self => {
                 collation.compare(self.significant(a), self.significant(b.as_str()))
             }
+            (Value::Text(a), _) if self == Order::Caseless => lowered(a).cmp(lowered(b.as_str())),
             (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
             (Value::Bytes(_), _) if self == Order::Jsonb => json::compare(Jsonb::of(a), Jsonb::of(b)),
             (Value::Range(a), _) => a.compare(b.as_range()),
@@ -82,6 +85,7 @@ impl Order {
             {
                 collation.sort_key(self.significant(text)).hash(state);
             }
+            Value::Text(text) if self == Order::Caseless => lowered(text).for_each(|c| c.hash(state)),
             Value::Text(text) => self.significant(text).hash(state),
             Value::Bytes(_) if self == Order::Jsonb => json::hash(Jsonb::of(value), state),
             Value::Range(range) => range.values().for_each(|end| range.subtype().hash(end, state)),
@@ -98,6 +102,10 @@ impl Order {
     pub(crate) fn significant(self, text: &str) -> &str {
         if self.uncollated() == Order::PaddedText { crate::string::unpadded(text) } else { text }
     }
+}
+
+pub(crate) fn lowered(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_lowercase)
 }
 
 /// An integer that orders as the float does in SQL.

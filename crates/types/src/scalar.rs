@@ -147,6 +147,8 @@ fn object_kind(def: &TypeDef) -> ObjectKind {
         oid::REGOPERATOR => ObjectKind::OperatorSignature,
         oid::REGNAMESPACE => ObjectKind::Schema,
         oid::REGROLE => ObjectKind::Role,
+        oid::REGCONFIG => ObjectKind::SearchConfiguration,
+        oid::REGDICTIONARY => ObjectKind::SearchDictionary,
         oid::REGCOLLATION => ObjectKind::Collation,
         _ => ObjectKind::Relation,
     }

@@ -82,14 +82,17 @@ pub fn reassign(host: &mut dyn Host, names: &[RoleName], heir: RoleName) -> Resu
 
 /// A policy that is left with no role goes.
 fn leave_policies(host: &mut dyn Host, roles: &[Oid]) -> Result<()> {
-let names_them = |policy: &catalog::Policy| policy.roles.iter().any(|role| roles.contains(role));
-let has_such = |object: &Object| matches!(object, Object::Table(table) if table.security.policies.iter().any(names_them));
-for_each(host, LockMode::AccessExclusive, has_such, |host, object| {
-let mut table = crate::table_copy(host, object.oid());
-table.security.policies.iter_mut().for_each(|policy| policy.roles.retain(|role| !roles.contains(role)));
-let unused = table.security.policies.iter().filter(|policy| policy.roles.is_empty());
-let unused = Vec::from_iter(unused.map(|policy| Address::policy(table.oid, policy.oid)));
-crate::put(host, table).and_then(|()| crate::drop::remove(host, &unused, false)) }) }
+    let names_them = |policy: &catalog::Policy| policy.roles.iter().any(|role| roles.contains(role));
+    let has_such =
+        |object: &Object| matches!(object, Object::Table(table) if table.security.policies.iter().any(names_them));
+    for_each(host, LockMode::AccessExclusive, has_such, |host, object| {
+        let mut table = crate::table_copy(host, object.oid());
+        table.security.policies.iter_mut().for_each(|policy| policy.roles.retain(|role| !roles.contains(role)));
+        let unused = table.security.policies.iter().filter(|policy| policy.roles.is_empty());
+        let unused = Vec::from_iter(unused.map(|policy| Address::policy(table.oid, policy.oid)));
+        crate::put(host, table).and_then(|()| crate::drop::remove(host, &unused, false))
+    })
+}
 
 pub fn drop(host: &mut dyn Host, names: &[RoleName], cascade: bool) -> Result<()> {
     let roles = own_roles(host, names)?;
@@ -100,7 +103,8 @@ pub fn drop(host: &mut dyn Host, names: &[RoleName], cascade: bool) -> Result<()
     let roots =
         Vec::from_iter(host.catalog().own_objects().filter(is_theirs).map(|object| Address::whole(object.oid())));
     crate::drop::remove(host, &roots, cascade)?;
-    leave_policies(host, &roles)?; let revocation = Change { grantees: roles.clone(), revokes: true, is_about_option: false, cascade: true };
+    leave_policies(host, &roles)?;
+    let revocation = Change { grantees: roles.clone(), revokes: true, is_about_option: false, cascade: true };
     for_each(
         host,
         privileges::LOCK,

@@ -55,8 +55,12 @@ fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Res
     binder::named_schema(host, &name)?;
     let table = binder::open_table(host, &name, LockMode::AccessShare)?;
     if table.view().is_some() || table.sequence().is_some() || table.is_partitioned() {
-        return Err(base::error!(WRONG_OBJECT_TYPE, "cannot copy from \"{}\", which has no rows of its own", table.name)
-            .hint("Try the COPY (SELECT ...) TO variant."));
+        return Err(base::error!(
+            WRONG_OBJECT_TYPE,
+            "cannot copy from \"{}\", which has no rows of its own",
+            table.name
+        )
+        .hint("Try the COPY (SELECT ...) TO variant."));
     }
     let paths: Vec<_> =
         copied_columns(&table, listed)?.into_iter().map(|position| [table.columns[position].name.as_str()]).collect();

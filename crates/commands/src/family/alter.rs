@@ -21,9 +21,11 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
     }
     // The copies that go with the table's own are found while that is still there.
     let doomed = if only { Vec::new() } else { doomed_copies(host.catalog(), &before, action) };
-    let renamed = Vec::from_iter(heirs.iter().copied().filter(|&heir| has_renamed_copy(host.catalog(), &before, heir, action)));
+    let renamed =
+        Vec::from_iter(heirs.iter().copied().filter(|&heir| has_renamed_copy(host.catalog(), &before, heir, action)));
     if let AlterAction::AlterColumn(name, ColumnChange::DropIdentity { .. }) = action
-        && let Some((position, _)) = before.column_named(name).filter(|it| it.1.is_identity() && before.is_partitioned())
+        && let Some((position, _)) =
+            before.column_named(name).filter(|it| it.1.is_identity() && before.is_partitioned())
     {
         let mut plain = before.clone();
         (plain.columns[position].default, plain.columns[position].generated) = (None, None);
@@ -36,24 +38,28 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
     let after = crate::table_copy(host, oid);
     use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, SetDefault, SetExpression, SetNotNull, Tune};
     match *action {
-        AlterAction::AlterColumn(_, SetDefault(_) | SetExpression(_) | DropExpression { .. } | Tune(Tuning::Statistics(_) | Tuning::Storage(_)))
-            if !only =>
-        {
-            heirs.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?
-        }
+        AlterAction::AlterColumn(
+            _,
+            SetDefault(_) | SetExpression(_) | DropExpression { .. } | Tune(Tuning::Statistics(_) | Tuning::Storage(_)),
+        ) if !only => heirs.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?,
         AlterAction::AlterColumn(name, AddIdentity(_) | AlterIdentity { .. }) if after.is_partitioned() => {
             columns::share_identity(host, &after, find::column(&after, name)?)?
         }
-        AlterAction::Rename(..) => renamed.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?,
+        AlterAction::Rename(..) => {
+            renamed.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?
+        }
         AlterAction::SetFiring(which, firing) if after.is_partitioned() && !only => {
             for mut heir in Vec::from_iter(heirs.iter().map(|&heir| crate::table_copy(host, heir))) {
                 crate::trigger::set_firing(host, &mut heir, which, firing, true)?;
                 crate::put(host, heir)?;
             }
         }
-        AlterAction::Drop { .. } | AlterAction::AlterColumn(_, SetNotNull(false)) | AlterAction::AlterConstraint(..) => {
-            children(host, oid).into_iter().try_for_each(|child| { let child = crate::table_copy(host, child); super::take_over(host, child) })?
-        }
+        AlterAction::Drop { .. }
+        | AlterAction::AlterColumn(_, SetNotNull(false))
+        | AlterAction::AlterConstraint(..) => children(host, oid).into_iter().try_for_each(|child| {
+            let child = crate::table_copy(host, child);
+            super::take_over(host, child)
+        })?,
         _ => {}
     }
     let state = |it: &Constraint| (it.standing, it.deferral, it.no_inherit);
@@ -69,10 +75,11 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
 /// The constraint that an action takes away or weakens.
 fn affected_constraint<'t>(table: &'t Table, action: &AlterAction) -> Option<&'t Constraint> {
     match *action {
-        AlterAction::Drop { member: Member::Constraint(name), .. } | AlterAction::Rename(Member::Constraint(name), _) => {
-            table.constraint_named(name)
+        AlterAction::Drop { member: Member::Constraint(name), .. }
+        | AlterAction::Rename(Member::Constraint(name), _) => table.constraint_named(name),
+        AlterAction::AlterColumn(name, ColumnChange::SetNotNull(false)) => {
+            table.not_null_of(table.column_named(name)?.0)
         }
-        AlterAction::AlterColumn(name, ColumnChange::SetNotNull(false)) => table.not_null_of(table.column_named(name)?.0),
         _ => None,
     }
 }
@@ -81,14 +88,23 @@ fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_hei
     use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, DropIdentity, SetType};
     let position = |name| table.column_named(name).map(|it| it.0);
     let is_inherited = |name| position(name).is_some_and(|at| catalog.column_inheritances(table, at) > 0);
-    let is_in_key = |name| position(name).is_some_and(|at| catalog.family_of(table.oid).iter().any(|it| partition::is_in_key(it, it.inherited(table, &[at])[0])));
-    let constraint = affected_constraint(table, action).filter(|it| it.index().is_none() || !matches!(action, AlterAction::Rename(..)));
+    let is_in_key = |name| {
+        position(name).is_some_and(|at| {
+            catalog.family_of(table.oid).iter().any(|it| partition::is_in_key(it, it.inherited(table, &[at])[0]))
+        })
+    };
+    let constraint = affected_constraint(table, action)
+        .filter(|it| it.index().is_none() || !matches!(action, AlterAction::Rename(..)));
     let problem = match *action {
-        AlterAction::AddColumn { .. } if table.bound.is_some() => bail!(WRONG_OBJECT_TYPE, "cannot add column to a partition"),
+        AlterAction::AddColumn { .. } if table.bound.is_some() => {
+            bail!(WRONG_OBJECT_TYPE, "cannot add column to a partition")
+        }
         AlterAction::SetLogged(_) | AlterAction::SetOptions(_) if table.is_partitioned() => {
             bail!(WRONG_OBJECT_TYPE, "this ALTER action cannot be performed on partitioned table \"{}\"", table.name)
         }
-        AlterAction::ClusterOn(_) if table.is_partitioned() => bail!(FEATURE_NOT_SUPPORTED, "cannot mark index clustered in partitioned table"),
+        AlterAction::ClusterOn(_) if table.is_partitioned() => {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot mark index clustered in partitioned table")
+        }
         AlterAction::AlterConstraint(name, _) if table.constraint_named(name).is_some_and(|it| it.parent.is_some()) => {
             bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot alter constraint \"{name}\", which is derived from another")
         }
@@ -107,14 +123,21 @@ fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_hei
         {
             format!("cannot change inherited column \"{name}\"")
         }
-        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Drop { member: Member::Column(name), .. } if is_in_key(name) => {
+        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Drop { member: Member::Column(name), .. }
+            if is_in_key(name) =>
+        {
             format!("cannot change column \"{name}\" because it is part of a partition key")
         }
         AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Rename(Member::Column(name), _)
             if let Some(at) = position(name)
                 && let family = catalog.family_of(table.oid)
-                && let is_outsider = (|parent: &&std::sync::Arc<Table>| family.iter().all(|it| it.oid != parent.oid))
-                && family.iter().flat_map(|it| catalog.parents_of(it)).filter(is_outsider).any(|it| it.counterpart(table, at).is_some()) =>
+                && let is_outsider =
+                    (|parent: &&std::sync::Arc<Table>| family.iter().all(|it| it.oid != parent.oid))
+                && family
+                    .iter()
+                    .flat_map(|it| catalog.parents_of(it))
+                    .filter(is_outsider)
+                    .any(|it| it.counterpart(table, at).is_some()) =>
         {
             format!("cannot change column \"{name}\", which a child also inherits from another table")
         }
@@ -124,7 +147,10 @@ fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_hei
         _ if !leaves_out_heirs => return Ok(()),
         AlterAction::Rename(Member::Constraint(_), _) if constraint.is_none_or(|it| it.no_inherit) => return Ok(()),
         AlterAction::Drop { member: Member::Column(_), .. } if !table.is_partitioned() => return Ok(()),
-        AlterAction::AddColumn { .. } | AlterAction::AlterColumn(_, SetType { .. }) | AlterAction::Rename(..) | AlterAction::Drop { member: Member::Column(_), .. } => {
+        AlterAction::AddColumn { .. }
+        | AlterAction::AlterColumn(_, SetType { .. })
+        | AlterAction::Rename(..)
+        | AlterAction::Drop { member: Member::Column(_), .. } => {
             "this change must be applied to child tables too".to_owned()
         }
         _ => return Ok(()),
@@ -133,10 +159,14 @@ fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_hei
 }
 
 fn has_renamed_copy(catalog: &Catalog, table: &Table, heir: Oid, action: &AlterAction) -> bool {
-    let is_shared = |it: &Constraint| !it.no_inherit && matches!(it.kind, ConstraintKind::Check { .. } | ConstraintKind::NotNull { .. });
+    let is_shared = |it: &Constraint| {
+        !it.no_inherit && matches!(it.kind, ConstraintKind::Check { .. } | ConstraintKind::NotNull { .. })
+    };
     match (action, affected_constraint(table, action)) {
         (AlterAction::Rename(Member::Column(_), _), _) => true,
-        (AlterAction::Rename(..), Some(own)) if is_shared(own) => catalog.table(heir).is_some_and(|it| it.constraint_named(&own.name).is_some()),
+        (AlterAction::Rename(..), Some(own)) if is_shared(own) => {
+            catalog.table(heir).is_some_and(|it| it.constraint_named(&own.name).is_some())
+        }
         _ => false,
     }
 }
@@ -154,7 +184,8 @@ fn doomed_copies(catalog: &Catalog, table: &Table, action: &AlterAction) -> Vec<
     loop {
         let count = doomed.len();
         for heir in &family[1..] {
-            let loses_it = catalog.parents_of(heir).all(|parent| doomed.contains_key(&parent.oid) || copy_in(parent).is_none());
+            let loses_it =
+                catalog.parents_of(heir).all(|parent| doomed.contains_key(&parent.oid) || copy_in(parent).is_none());
             if let (true, Some((address, false))) = (loses_it, copy_in(heir)) {
                 doomed.insert(heir.oid, Some(address));
             }

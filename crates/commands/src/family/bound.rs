@@ -8,12 +8,19 @@ use types::{Type, Value};
 
 use crate::Host;
 
-pub fn define(host: &mut dyn Host, parent: &Table, name: &str, written: &ast::PartitionBound) -> Result<PartitionBound> {
+pub fn define(
+    host: &mut dyn Host,
+    parent: &Table,
+    name: &str,
+    written: &ast::PartitionBound,
+) -> Result<PartitionBound> {
     let (bound, types) = (evaluate(host, parent, written)?, parent.key_types());
     if matches!(&bound, PartitionBound::Range { from, to } if compare_ends(&types, from, to).is_ge()) {
         bail!(INVALID_OBJECT_DEFINITION, "empty range bound specified for partition \"{name}\"");
     }
-    for (other, stored) in host.catalog().children_of(parent.oid).filter_map(|other| Some((other, other.bound.as_ref()?))) {
+    for (other, stored) in
+        host.catalog().children_of(parent.oid).filter_map(|other| Some((other, other.bound.as_ref()?)))
+    {
         if overlap(&types, &bound, &stored.decode(&types)?)? {
             bail!(INVALID_OBJECT_DEFINITION, "partition \"{name}\" would overlap partition \"{}\"", other.name);
         }
@@ -36,7 +43,10 @@ fn overlap(types: &[Type], a: &PartitionBound<Value>, b: &PartitionBound<Value>)
         (&Hash { modulus, remainder }, &Hash { modulus: other, remainder: others }) => {
             let least = modulus.min(other);
             if modulus.max(other) % least != 0 {
-                bail!(INVALID_OBJECT_DEFINITION, "every hash partition modulus must be a factor of the next larger modulus");
+                bail!(
+                    INVALID_OBJECT_DEFINITION,
+                    "every hash partition modulus must be a factor of the next larger modulus"
+                );
             }
             remainder % least == others % least
         }
@@ -93,8 +103,13 @@ fn end(host: &mut dyn Host, parent: &Table, written: &[ast::Expr]) -> Result<Vec
         };
         match (edges.last(), &edge) {
             (_, Edge::At(Value::Null)) => bail!(INVALID_OBJECT_DEFINITION, "cannot specify NULL in range bound"),
-            (None | Some(Edge::At(_)), _) | (Some(Edge::Min), Edge::Min) | (Some(Edge::Max), Edge::Max) => edges.push(edge),
-            _ => return Err(error!(DATATYPE_MISMATCH, "every bound following MINVALUE or MAXVALUE must be the same").at(item.offset)),
+            (None | Some(Edge::At(_)), _) | (Some(Edge::Min), Edge::Min) | (Some(Edge::Max), Edge::Max) => {
+                edges.push(edge)
+            }
+            _ => {
+                return Err(error!(DATATYPE_MISMATCH, "every bound following MINVALUE or MAXVALUE must be the same")
+                    .at(item.offset));
+            }
         }
     }
     Ok(edges)

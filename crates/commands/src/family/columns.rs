@@ -9,14 +9,24 @@ use crate::{Host, transplant};
 
 /// Without its default, which [`copy_default`] adds.
 fn inherited(column: &Column) -> Column {
-    let tuning = catalog::Tuning { storage: column.tuning.storage, compression: column.tuning.compression, ..Default::default() };
+    let tuning = catalog::Tuning {
+        storage: column.tuning.storage,
+        compression: column.tuning.compression,
+        ..Default::default()
+    };
     let generated = column.generated.filter(|_| column.is_computed());
     Column { is_local: false, tuning, generated, ..Column::new(&column.name, column.ty) }
 }
 
 fn require_same_type(theirs: &Column, ours: &Column) -> Result<()> {
     if theirs.ty != ours.ty {
-        bail!(DATATYPE_MISMATCH, "column \"{}\" has a type conflict: {} versus {}", ours.name, theirs.ty.full_name(), ours.ty.full_name());
+        bail!(
+            DATATYPE_MISMATCH,
+            "column \"{}\" has a type conflict: {} versus {}",
+            ours.name,
+            theirs.ty.full_name(),
+            ours.ty.full_name()
+        );
     } else if theirs.ty.derivation().collation() != ours.ty.derivation().collation() {
         bail!(COLLATION_MISMATCH, "column \"{}\" has a collation conflict", ours.name);
     }
@@ -25,7 +35,11 @@ fn require_same_type(theirs: &Column, ours: &Column) -> Result<()> {
 
 pub fn require_same_generation(theirs: &Column, ours: &Column) -> Result<()> {
     if [theirs, ours].iter().any(|column| column.is_computed()) && theirs.generated != ours.generated {
-        bail!(DATATYPE_MISMATCH, "column \"{}\" must be generated in the same way in a child table as in its parent", ours.name);
+        bail!(
+            DATATYPE_MISMATCH,
+            "column \"{}\" must be generated in the same way in a child table as in its parent",
+            ours.name
+        );
     }
     Ok(())
 }
@@ -66,7 +80,9 @@ pub fn copy_default(host: &mut dyn Host, parent: &Table, position: usize, child:
 /// For a new table, whose own definitions have been applied.
 pub fn inherit_defaults(host: &mut dyn Host, parents: &[Arc<Table>], table: &mut Table) -> Result<()> {
     let has_own = Vec::from_iter(table.columns.iter().map(|column| column.default.is_some()));
-    for (parent, (position, theirs)) in parents.iter().flat_map(|parent| parent.live_columns().map(move |it| (parent, it))) {
+    for (parent, (position, theirs)) in
+        parents.iter().flat_map(|parent| parent.live_columns().map(move |it| (parent, it)))
+    {
         let own = table.inherited(parent, &[position])[0];
         let (ours, name) = (&table.columns[own], &theirs.name);
         if ours.is_identity() && has_own[own] && table.bound.is_some() {

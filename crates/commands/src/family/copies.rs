@@ -1,6 +1,6 @@
 //! The constraints, indexes and triggers that a child has from its parents. All the tables here are locked.
 
-use base::{Oid, Result, bail, Error, SqlState};
+use base::{Error, Oid, Result, SqlState, bail};
 use catalog::{Constraint, ConstraintKind, Deferral, ForeignKey, Index, IndexState, Standing, Table, Trigger};
 
 use super::children;
@@ -18,10 +18,18 @@ pub(super) fn require_checks(host: &mut dyn Host, parent: &Table, child: &Table)
         match child.kindred_constraint(parent, theirs) {
             None => bail!(DATATYPE_MISMATCH, "child table \"{table}\" is missing constraint \"{name}\""),
             Some(ours) if !says_the_same(host, (parent, theirs), (child, ours))? => {
-                bail!(DATATYPE_MISMATCH, "child table \"{table}\" has different definition for check constraint \"{name}\"")
+                bail!(
+                    DATATYPE_MISMATCH,
+                    "child table \"{table}\" has different definition for check constraint \"{name}\""
+                )
             }
-            Some(ours) if ours.no_inherit || (ours.standing as u8) > (theirs.standing as u8) && theirs.is_enforced() => {
-                bail!(INVALID_OBJECT_DEFINITION, "constraint \"{name}\" conflicts with a weaker one on child table \"{table}\"")
+            Some(ours)
+                if ours.no_inherit || (ours.standing as u8) > (theirs.standing as u8) && theirs.is_enforced() =>
+            {
+                bail!(
+                    INVALID_OBJECT_DEFINITION,
+                    "constraint \"{name}\" conflicts with a weaker one on child table \"{table}\""
+                )
             }
             Some(_) => {}
         }
@@ -29,8 +37,13 @@ pub(super) fn require_checks(host: &mut dyn Host, parent: &Table, child: &Table)
     Ok(())
 }
 
-fn says_the_same(host: &mut dyn Host, (parent, theirs): (&Table, &Constraint), (child, ours): (&Table, &Constraint)) -> Result<bool> {
-    let (ConstraintKind::Check { condition }, ConstraintKind::Check { condition: own }) = (&theirs.kind, &ours.kind) else {
+fn says_the_same(
+    host: &mut dyn Host,
+    (parent, theirs): (&Table, &Constraint),
+    (child, ours): (&Table, &Constraint),
+) -> Result<bool> {
+    let (ConstraintKind::Check { condition }, ConstraintKind::Check { condition: own }) = (&theirs.kind, &ours.kind)
+    else {
         return Ok(true);
     };
     let copy = transplant::sql(host, condition, parent, child);
@@ -43,7 +56,9 @@ pub fn hand_down_all(host: &mut dyn Host, parent: &Table, child: Oid, contents: 
         check(host, parent, constraint, child, contents)?;
     }
     if parent.is_partitioned() {
-        crate::rewrite::indexes_of(host, parent.oid).iter().try_for_each(|it| index(host, parent, it, child, contents))?;
+        crate::rewrite::indexes_of(host, parent.oid)
+            .iter()
+            .try_for_each(|it| index(host, parent, it, child, contents))?;
         parent.triggers.iter().try_for_each(|it| trigger(host, parent, it, child))?;
         parent.foreign_keys().try_for_each(|(constraint, _)| foreign_key(host, parent, constraint, child, contents))?;
     }
@@ -55,7 +70,11 @@ pub fn hand_down(host: &mut dyn Host, parent: &Table, constraint: &Constraint, o
     let children = children(host, parent.oid);
     if is_inherited_by_all(constraint) {
         for child in children {
-            if only && crate::table_copy(host, child).kindred_constraint(parent, constraint).is_none_or(|it| it.standing != constraint.standing) {
+            if only
+                && crate::table_copy(host, child)
+                    .kindred_constraint(parent, constraint)
+                    .is_none_or(|it| it.standing != constraint.standing)
+            {
                 bail!(INVALID_TABLE_DEFINITION, "constraint must be added to child tables too");
             }
             check(host, parent, constraint, child, Contents::Unknown)?;
@@ -98,7 +117,8 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
                 (ConstraintKind::NotNull { .. }, Contents::Unknown) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
                 _ => SqlState::INVALID_OBJECT_DEFINITION,
             };
-            let message = format!("constraint \"{}\" conflicts with a weaker one on relation \"{}\"", theirs.name, child.name);
+            let message =
+                format!("constraint \"{}\" conflicts with a weaker one on relation \"{}\"", theirs.name, child.name);
             return Err(Error::new(code, message));
         }
         (Some(ours), _) => ours.oid,
@@ -143,10 +163,17 @@ fn foreign_key(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: 
     let [columns, set_columns] = [&original.columns, &original.set_columns].map(|it| child.inherited(parent, it));
     let key = ForeignKey { columns, set_columns, ..original.clone() };
     super::lock(host, key.parent, foreign_key::PARENT_LOCK)?;
-    let is_alike = |ours: &&Constraint| ours.parent.is_none() && ours.foreign_key() == Some(&key) && ours.deferral == theirs.deferral;
+    let is_alike = |ours: &&Constraint| {
+        ours.parent.is_none() && ours.foreign_key() == Some(&key) && ours.deferral == theirs.deferral
+    };
     let copy = match child.kindred_constraint(parent, theirs).or_else(|| child.constraints.iter().find(is_alike)) {
         Some(ours) if ours.parent.is_none() && ours.is_enforced() != theirs.is_enforced() => {
-            bail!(INVALID_OBJECT_DEFINITION, "constraint \"{}\" enforceability conflicts with constraint \"{}\"", theirs.name, ours.name)
+            bail!(
+                INVALID_OBJECT_DEFINITION,
+                "constraint \"{}\" enforceability conflicts with constraint \"{}\"",
+                theirs.name,
+                ours.name
+            )
         }
         Some(ours) => ours.oid,
         None => {
@@ -157,7 +184,8 @@ fn foreign_key(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: 
         }
     };
     let ours = child.constraint_mut(copy);
-    let is_untested = contents == Contents::Unknown && (theirs.standing, ours.standing) == (Standing::Valid, Standing::NotValid);
+    let is_untested =
+        contents == Contents::Unknown && (theirs.standing, ours.standing) == (Standing::Valid, Standing::NotValid);
     (ours.parent, ours.is_local, ours.deferral) = (Some(theirs.oid), false, theirs.deferral);
     if (theirs.standing, ours.standing) != (Standing::NotValid, Standing::Valid) {
         ours.standing = theirs.standing;
@@ -178,15 +206,26 @@ pub fn hand_down_index(host: &mut dyn Host, parent: &Table, own: &Index, only: b
 }
 
 /// Whether an index of a partition can stand for one of its parent's.
-pub(super) fn can_stand_for(host: &mut dyn Host, (parent, theirs): (&Table, &Index), (child, ours): (&Table, &Index)) -> Result<bool> {
+pub(super) fn can_stand_for(
+    host: &mut dyn Host,
+    (parent, theirs): (&Table, &Index),
+    (child, ours): (&Table, &Index),
+) -> Result<bool> {
     let kind = |it: &Constraint| (std::mem::discriminant(&it.kind), it.deferral);
-    let serves_alike = parent.constraint_of(theirs.oid).is_none_or(|it| child.constraint_of(ours.oid).map(kind) == Some(kind(it)));
+    let serves_alike =
+        parent.constraint_of(theirs.oid).is_none_or(|it| child.constraint_of(ours.oid).map(kind) == Some(kind(it)));
     let wanted = transplant::index(host, theirs, parent, child);
     Ok(serves_alike && transplant::is_same_index(host, child, &wanted, ours)?)
 }
 
-pub(super) fn link_index(host: &mut dyn Host, (parent, theirs): (&Table, &Index), mut child: Table, ours: &Index) -> Result<()> {
-    if let Some((original, copy)) = parent.constraint_of(theirs.oid).zip(child.constraint_of(ours.oid).map(|it| it.oid)) {
+pub(super) fn link_index(
+    host: &mut dyn Host,
+    (parent, theirs): (&Table, &Index),
+    mut child: Table,
+    ours: &Index,
+) -> Result<()> {
+    if let Some((original, copy)) = parent.constraint_of(theirs.oid).zip(child.constraint_of(ours.oid).map(|it| it.oid))
+    {
         let copy = child.constraint_mut(copy);
         (copy.parent, copy.is_local) = (Some(original.oid), false);
     }

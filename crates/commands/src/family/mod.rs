@@ -9,10 +9,10 @@ pub mod partition;
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Object, Table, Persistence};
+use catalog::{Object, Persistence, Table};
 use storage::LockMode;
-use syntax::ast::QualifiedName;
 use syntax::ast;
+use syntax::ast::QualifiedName;
 
 use crate::constraint::Contents;
 use crate::{Host, find};
@@ -41,13 +41,18 @@ fn open(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc
 }
 
 /// The tables that a new one is to inherit from.
-pub fn open_parents(host: &mut dyn Host, create: &ast::CreateTable, persistence: Persistence) -> Result<Vec<Arc<Table>>> {
+pub fn open_parents(
+    host: &mut dyn Host,
+    create: &ast::CreateTable,
+    persistence: Persistence,
+) -> Result<Vec<Arc<Table>>> {
     let (mut parents, is_partition) = (Vec::<Arc<Table>>::new(), create.bound.is_some());
     if create.key.is_some() && !is_partition && !create.parents.is_empty() {
         bail!(INVALID_OBJECT_DEFINITION, "cannot create partitioned table as inheritance child");
     }
     for name in create.parents {
-        let parent = open(host, name, if is_partition { LockMode::AccessExclusive } else { LockMode::ShareUpdateExclusive })?;
+        let parent =
+            open(host, name, if is_partition { LockMode::AccessExclusive } else { LockMode::ShareUpdateExclusive })?;
         require_fit_parent(&parent, persistence, is_partition)?;
         if parents.iter().any(|earlier| earlier.oid == parent.oid) {
             return Err(inherited_twice(&parent));
@@ -80,7 +85,12 @@ fn join(host: &mut dyn Host, parent: &Table, mut child: Table) -> Result<()> {
     if host.catalog().lineage_of(parent.oid).iter().any(|above| above.oid == child.oid) {
         bail!(DUPLICATE_TABLE, "circular inheritance not allowed");
     } else if let Some(trigger) = child.triggers.iter().find(|it| it.for_each_row && it.has_transitions()) {
-        bail!(FEATURE_NOT_SUPPORTED, "trigger \"{}\" prevents table \"{}\" from becoming a child", trigger.name, child.name);
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "trigger \"{}\" prevents table \"{}\" from becoming a child",
+            trigger.name,
+            child.name
+        );
     }
     columns::require_all(parent, &mut child)?;
     copies::require_checks(host, parent, &child)?;

@@ -14,7 +14,8 @@ use crate::{Host, concurrently, find, foreign_key};
 const MAX_KEY_COLUMNS: usize = 32;
 
 pub fn define_key(host: &mut dyn Host, table: &Table, written: &ast::PartitionKey) -> Result<PartitionKey> {
-    let Some(strategy) = Strategy::ALL.into_iter().find(|it| written.strategy.name.eq_ignore_ascii_case(it.name())) else {
+    let Some(strategy) = Strategy::ALL.into_iter().find(|it| written.strategy.name.eq_ignore_ascii_case(it.name()))
+    else {
         bail!(INVALID_PARAMETER_VALUE, "unrecognized partitioning strategy \"{}\"", written.strategy.name);
     };
     if table.persistence == Persistence::Unlogged {
@@ -45,10 +46,13 @@ pub fn is_in_key(table: &Table, position: usize) -> bool {
 /// Each partition enforces a key by itself, so rows that could conflict must be in the same one.
 pub fn require_enforceable(table: &Table, index: &Index) -> Result<()> {
     let is_compared = |wanted: &IndexKey| {
-        let mut keys = index.keys.iter().enumerate().filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
+        let mut keys =
+            index.keys.iter().enumerate().filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
         wanted.column().is_some() && keys.any(|(_, key)| key.column() == wanted.column())
     };
-    if (index.unique || !index.exclusion.is_empty()) && !table.partition_key.iter().flat_map(|key| &key.keys).all(is_compared) {
+    if (index.unique || !index.exclusion.is_empty())
+        && !table.partition_key.iter().flat_map(|key| &key.keys).all(is_compared)
+    {
         bail!(FEATURE_NOT_SUPPORTED, "unique constraint on partitioned table must include all partitioning columns");
     }
     Ok(())
@@ -68,8 +72,14 @@ fn default_of(host: &dyn Host, parent: &Table) -> Option<Oid> {
 
 /// The default partition must have no row that now belongs in another.
 pub fn require_room(host: &mut dyn Host, parent: &Table) -> Result<()> {
-    let Some(stray) = default_of(host, parent).map(|default| find_stray(host, default, 1)).transpose()?.flatten() else { return Ok(()) };
-    bail!(CHECK_VIOLATION, "updated partition constraint for default partition \"{stray}\" would be violated by some row")
+    let Some(stray) = default_of(host, parent).map(|default| find_stray(host, default, 1)).transpose()?.flatten()
+    else {
+        return Ok(());
+    };
+    bail!(
+        CHECK_VIOLATION,
+        "updated partition constraint for default partition \"{stray}\" would be violated by some row"
+    )
 }
 
 /// The name of a table within a partition that has a row which does not belong, by the bounds of so many levels.
@@ -93,9 +103,18 @@ fn find_stray(host: &mut dyn Host, partition: Oid, levels: usize) -> Result<Opti
     Ok(None)
 }
 
-pub fn attach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, written: Option<&ast::PartitionBound>) -> Result<()> {
+pub fn attach(
+    host: &mut dyn Host,
+    parent: &Table,
+    name: &QualifiedName,
+    written: Option<&ast::PartitionBound>,
+) -> Result<()> {
     let Some(written) = written.filter(|_| parent.is_partitioned()) else {
-        bail!(WRONG_OBJECT_TYPE, "ALTER action ATTACH PARTITION cannot be performed on relation \"{}\" like this", parent.name);
+        bail!(
+            WRONG_OBJECT_TYPE,
+            "ALTER action ATTACH PARTITION cannot be performed on relation \"{}\" like this",
+            parent.name
+        );
     };
     let found = super::open(host, name, LockMode::AccessExclusive)?;
     let mut table = Table::clone(&super::lock(host, found.oid, LockMode::AccessExclusive)?[0]);
@@ -106,11 +125,28 @@ pub fn attach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, written
     } else if !table.parents.is_empty() || (!table.is_partitioned() && host.catalog().heads_family(&table)) {
         bail!(WRONG_OBJECT_TYPE, "cannot attach inheritance parent or child as partition");
     } else if let Some((_, column)) = table.live_columns().find(|(_, column)| column.is_identity()) {
-        bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "table \"{}\" being attached contains an identity column \"{}\"", table.name, column.name);
-    } else if let Some((_, extra)) = table.live_columns().find(|(_, column)| parent.column_named(&column.name).is_none()) {
-        bail!(DATATYPE_MISMATCH, "table \"{}\" contains column \"{}\" not found in parent \"{}\"", table.name, extra.name, parent.name);
+        bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "table \"{}\" being attached contains an identity column \"{}\"",
+            table.name,
+            column.name
+        );
+    } else if let Some((_, extra)) =
+        table.live_columns().find(|(_, column)| parent.column_named(&column.name).is_none())
+    {
+        bail!(
+            DATATYPE_MISMATCH,
+            "table \"{}\" contains column \"{}\" not found in parent \"{}\"",
+            table.name,
+            extra.name,
+            parent.name
+        );
     } else if parent.foreign_keys().any(|(_, key)| key.parent == table.oid) {
-        bail!(FEATURE_NOT_SUPPORTED, "cannot attach table \"{}\" as a partition because its parent refers to it", table.name);
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "cannot attach table \"{}\" as a partition because its parent refers to it",
+            table.name
+        );
     }
     let oid = table.oid;
     place(host, parent, &mut table, written)?;
@@ -133,9 +169,13 @@ pub fn attach_index(host: &mut dyn Host, theirs: &Index, name: &QualifiedName) -
     if !parent.is_partitioned() {
         bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a partitioned index", theirs.name);
     }
-    let found = find::open_relation(host, name, LockMode::AccessExclusive)?.ok_or_else(|| binder::missing_relation(name))?;
+    let found =
+        find::open_relation(host, name, LockMode::AccessExclusive)?.ok_or_else(|| binder::missing_relation(name))?;
     let Object::Index(ours) = found else { bail!(INVALID_OBJECT_DEFINITION, "\"{}\" is not an index", name.name) };
-    let (child, subject) = (crate::table_copy(host, ours.table), format!("index \"{}\" as a partition of index \"{}\"", ours.name, theirs.name));
+    let (child, subject) = (
+        crate::table_copy(host, ours.table),
+        format!("index \"{}\" as a partition of index \"{}\"", ours.name, theirs.name),
+    );
     let is_taken = host.catalog().partitions_of_index(theirs.oid).any(|other| other.table == child.oid);
     if ours.parent == Some(theirs.oid) {
     } else if is_taken || ours.parent.is_some() || child.partition_of() != Some(parent.oid) {
@@ -163,7 +203,11 @@ pub fn detach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, how: De
     } else if how == Detaching::Concurrently {
         crate::refuse_in_block(host, "ALTER TABLE ... DETACH CONCURRENTLY")?;
     }
-    let table = binder::open_table(host, name, if how == Detaching::AtOnce { LockMode::AccessExclusive } else { concurrently::LOCK })?;
+    let table = binder::open_table(
+        host,
+        name,
+        if how == Detaching::AtOnce { LockMode::AccessExclusive } else { concurrently::LOCK },
+    )?;
     if table.partition_of() != Some(parent.oid) {
         bail!(UNDEFINED_TABLE, "relation \"{}\" is not a partition of relation \"{}\"", table.name, parent.name);
     }
@@ -180,7 +224,9 @@ pub fn detach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, how: De
                 release(host, table.oid)
             });
         }
-        Detaching::Finalize => return concurrently::await_users(host, parent.oid).and_then(|()| release(host, table.oid)),
+        Detaching::Finalize => {
+            return concurrently::await_users(host, parent.oid).and_then(|()| release(host, table.oid));
+        }
         Detaching::AtOnce => return release(host, table.oid),
     };
     bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot detach partition \"{}\" in this way: {obstacle}", table.name)
@@ -189,14 +235,26 @@ pub fn detach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, how: De
 /// No row may be left to refer to one of a partition through its ancestors.
 fn require_unreferenced(host: &mut dyn Host, partition: &Table) -> Result<()> {
     let catalog = host.catalog().clone();
-    for (child, constraint, key) in catalog.references_to_rows(partition).filter(|(_, it, key)| key.parent != partition.oid && it.is_enforced()) {
+    for (child, constraint, key) in
+        catalog.references_to_rows(partition).filter(|(_, it, key)| key.parent != partition.oid && it.is_enforced())
+    {
         super::lock(host, partition.oid, LockMode::AccessExclusive)?;
         host.lock_table(child.oid, LockMode::Share)?;
         super::lock(host, child.oid, LockMode::Share)?;
         let parent_columns = partition.inherited(&crate::table_copy(host, key.parent), &key.parent_columns);
         let key = &catalog::ForeignKey { parent_columns, ..key.clone() };
-        if crate::first_row(host, &foreign_key::KeySql { child, parent: partition, constraint, key }.find_referrer(&catalog))?.is_some() {
-            bail!(FOREIGN_KEY_VIOLATION, "removing partition \"{}\" violates foreign key constraint \"{}\"", partition.name, constraint.name);
+        if crate::first_row(
+            host,
+            &foreign_key::KeySql { child, parent: partition, constraint, key }.find_referrer(&catalog),
+        )?
+        .is_some()
+        {
+            bail!(
+                FOREIGN_KEY_VIOLATION,
+                "removing partition \"{}\" violates foreign key constraint \"{}\"",
+                partition.name,
+                constraint.name
+            );
         }
     }
     Ok(())
@@ -212,7 +270,8 @@ fn release(host: &mut dyn Host, oid: Oid) -> Result<()> {
         host.lock_table(key.parent, foreign_key::PARENT_LOCK)?;
         super::lock(host, key.parent, foreign_key::PARENT_LOCK)?;
     }
-    let copies = Vec::from_iter(table.triggers.iter().filter(|it| it.parent.is_some()).map(|it| Address::trigger(oid, it.oid)));
+    let copies =
+        Vec::from_iter(table.triggers.iter().filter(|it| it.parent.is_some()).map(|it| Address::trigger(oid, it.oid)));
     crate::drop::remove(host, &copies, false)?;
     for index in crate::rewrite::indexes_of(host, oid).iter().filter(|index| index.parent.is_some()) {
         crate::put(host, Index { parent: None, ..Index::clone(index) })?;

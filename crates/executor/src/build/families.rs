@@ -47,7 +47,9 @@ impl Builder<'_> {
     }
 
     pub(super) fn fits(&mut self, fits: &[plan::Fit]) -> Result<Vec<Fit>> {
-        let fit = |fit: &plan::Fit| Ok(Fit { key: self.compiler.compile_each(&fit.key)?, map: fit.map.clone(), partition: fit.partition });
+        let fit = |fit: &plan::Fit| {
+            Ok(Fit { key: self.compiler.compile_each(&fit.key)?, map: fit.map.clone(), partition: fit.partition })
+        };
         fits.iter().map(fit).collect()
     }
 
@@ -57,7 +59,12 @@ impl Builder<'_> {
         Ok(Some(Router { family: family.clone(), key, fits: self.fits(&store.fits)?, inserts, last: None }))
     }
 
-    pub(super) fn family_change(&mut self, write: &plan::Write, action: &Action, is_sole_writer: bool) -> Result<Option<FamilyChange>> {
+    pub(super) fn family_change(
+        &mut self,
+        write: &plan::Write,
+        action: &Action,
+        is_sole_writer: bool,
+    ) -> Result<Option<FamilyChange>> {
         let (old, store) = (&write.old.source, action.store.as_ref());
         let Some(member) = old.member else { return Ok(None) };
         let moving = store.filter(|_| !matches!(write.method, Method::Upsert { .. }));
@@ -65,7 +72,11 @@ impl Builder<'_> {
         Ok(Some(FamilyChange {
             member: member.index(),
             row_id: old.row_id.index(),
-            changes: Delegate::new(&write.new, store.map_or(Errand::Delete, |store| Errand::Update(store.assigned.clone())), store.is_none()),
+            changes: Delegate::new(
+                &write.new,
+                store.map_or(Errand::Delete, |store| Errand::Update(store.assigned.clone())),
+                store.is_none(),
+            ),
             maker: store.map(|store| self.row_maker(store)).transpose()?,
             moves: router.map(|router| (Delegate::new(&write.new, Errand::Leave, true), router)),
             hooks: self.row_hooks(write, if store.is_some() { Event::Update } else { Event::Delete })?,

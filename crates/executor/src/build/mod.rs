@@ -1,8 +1,9 @@
 //! Makes the operators of a plan.
 
+mod families;
 mod grouping;
 mod scans;
-mod writes; mod families;
+mod writes;
 
 use base::{Error, Result};
 use expr::{Compiler, Program, Register, Registers};
@@ -14,6 +15,7 @@ use types::{Type, TypeDef};
 
 use crate::common::{Common, Recursion, Stage, With};
 use crate::context::{Input, Operator};
+use crate::family::{FamilyScan, Selector};
 use crate::hash_join::{HashJoin, Key, Side, Table};
 use crate::join::{NestedLoop, Probe, ProbeStage};
 use crate::keys::{KeyEncoder, KeyTable, Runs, key_column};
@@ -23,7 +25,6 @@ use crate::source::Append;
 use crate::spool::Saved;
 use crate::subplan::{Kind, Membership, Subplan};
 use crate::unary::{Filter, Gate, Limit, Materialize, Project, Unique};
-use crate::family::{Selector, FamilyScan};
 
 pub use families::Part;
 
@@ -62,11 +63,15 @@ impl<'a> Builder<'a> {
     }
 
     /// For a plan with no subplans.
-pub fn into_registers(self) -> Registers { self.compiler.finish() }
+    pub fn into_registers(self) -> Registers {
+        self.compiler.finish()
+    }
 
-pub fn early_selectors(&mut self) -> Result<Vec<Selector>> { self.plan.families.iter().map(|scan| Selector::early(scan, &mut self.compiler)).collect() }
+    pub fn early_selectors(&mut self) -> Result<Vec<Selector>> {
+        self.plan.families.iter().map(|scan| Selector::early(scan, &mut self.compiler)).collect()
+    }
 
-pub fn node(&mut self, node: &Node) -> Result<Input> {
+    pub fn node(&mut self, node: &Node) -> Result<Input> {
         base::stack::check()?;
         let mut operator = match (&node.op, &node.inputs[..]) {
             (Op::Append, inputs) => boxed(Append {
@@ -75,9 +80,10 @@ pub fn node(&mut self, node: &Node) -> Result<Input> {
             }),
             (Op::SeqScan(scan), _) if self.measures.is_none() => return self.seq_scan(scan, &node.filter),
             (Op::FamilyScan(scan), _) => {
-let measures = self.measures.as_mut().map(|measures| measures.members(node));
-boxed(FamilyScan::new(scan, self.plan, &mut self.compiler, measures)?) }
-(op, []) => self.leaf(op)?,
+                let measures = self.measures.as_mut().map(|measures| measures.members(node));
+                boxed(FamilyScan::new(scan, self.plan, &mut self.compiler, measures)?)
+            }
+            (op, []) => self.leaf(op)?,
             (op, [input]) => self.unary(op, input)?,
             (op, inputs) => self.binary(op, &inputs[0], &inputs[1])?,
         };

@@ -14,6 +14,7 @@ use crate::aggregate::Signature;
 use crate::common::CommonScan;
 use crate::context::Input;
 use crate::index_scan::{Choices, IndexScan, Match, Range, Search};
+use crate::inverted_scan::InvertedScan;
 use crate::lock::Target;
 use crate::memory::Charge;
 use crate::scan::{RowDecoder, RowIdScan, SeqScan};
@@ -27,7 +28,8 @@ fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
 
 fn decoder(scan: &Scan) -> RowDecoder {
     let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
-    decoder.writer = scan.needs_writer.then(|| scan.source.writer.index()); decoder.member = scan.source.member.map(ColumnId::index);
+    decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
+    decoder.member = scan.source.member.map(ColumnId::index);
     decoder
 }
 
@@ -45,13 +47,32 @@ impl Builder<'_> {
                 boxed(CommonScan { index: *index, columns: registers(columns), position: 0 })
             }
             Op::RowIdScan(scan, ids) => {
-                let (tree, decoder) = (self.tree(&scan.source), decoder(scan));
-                boxed(RowIdScan {
-                    tree,
-                    decoder,
-                    compute_ids: self.compiler.compile(ids)?,
-                    ids: Vec::new(),
-                    row: Vec::new(),
+                let compute_ids = self.compiler.compile(ids)?;
+                boxed(self.row_id_scan(scan, compute_ids))
+            }
+            Op::InvertedScan(scan, access) => {
+                let ((compute_operands, operands), nothing) = (
+                    self.compiler.compile_each(access.tests.iter().map(|test| &test.operand))?,
+                    self.compiler.compile_into([])?,
+                );
+                boxed(InvertedScan {
+                    tree: self.plan.tree(access.index.tree).clone(),
+                    compute_operands,
+                    tests: access
+                        .tests
+                        .iter()
+                        .zip(operands)
+                        .map(|(test, operand)| (test.column, test.operator, operand))
+                        .collect(),
+                    found: self.row_id_scan(scan, nothing),
+                    all: SeqScan {
+                        tree: self.tree(&scan.source),
+                        decoder: decoder(scan),
+                        cursor: Cursor::default(),
+                        filter: None,
+                        late: None,
+                    },
+                    reads_all: false,
                 })
             }
             Op::VirtualScan { scan, key } => {
@@ -89,6 +110,16 @@ impl Builder<'_> {
         })
     }
 
+    fn row_id_scan(&self, scan: &Scan, compute_ids: expr::Program) -> RowIdScan {
+        RowIdScan {
+            tree: self.tree(&scan.source),
+            decoder: decoder(scan),
+            compute_ids,
+            ids: Vec::new(),
+            row: Vec::new(),
+        }
+    }
+
     pub(super) fn seq_scan(&mut self, scan: &Scan, filter: &Option<ir::Expr>) -> Result<Input> {
         let (late, early) = scan.needed.iter().partition(|position| filter.is_some() && scan.late.contains(position));
         let (tree, decoder) = (self.tree(&scan.source), decoder(&Scan { needed: early, ..scan.clone() }));
@@ -123,7 +154,10 @@ impl Builder<'_> {
     }
 
     pub(super) fn target(&self, scan: &Scan) -> Target {
-        Target { tree: scan.source.table.tree().filter(|_| scan.source.member.is_none()).map(|_| self.tree(&scan.source)), decoder: decoder(scan) }
+        Target {
+            tree: scan.source.table.tree().filter(|_| scan.source.member.is_none()).map(|_| self.tree(&scan.source)),
+            decoder: decoder(scan),
+        }
     }
 
     fn search(&mut self, access: &IndexAccess) -> Result<Search> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::Result;
 use catalog::Event;
-use ir::{TableRef, Errand};
+use ir::{Errand, TableRef};
 use planner::plan::{self, IndexUse, Method, Scan, Store};
 use storage::RowLockMode;
 
@@ -15,7 +15,7 @@ use crate::keys::Keys;
 use crate::lock::{LockRows, Recheck, Step};
 use crate::merge::{Action, Arm, Merge};
 use crate::table::{IndexEntry, Indexer, RowMaker};
-use crate::upsert::{ConflictUpdate, Upsert, Attempt};
+use crate::upsert::{Attempt, ConflictUpdate, Upsert};
 use crate::write::{Change, Insert, Inserter, Modify, NewRow};
 
 impl Builder<'_> {
@@ -41,8 +41,8 @@ impl Builder<'_> {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
                     let assigns_key = update.action.old.iter().flatten().any(|used| used.index.unique);
-let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
-Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &update.action)? })
+                    let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
+                    Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &update.action)? })
                 };
                 let update = update.as_deref().map(&mut build).transpose()?;
                 boxed(Upsert { input, attempt: self.attempt(write)?, update })
@@ -54,7 +54,9 @@ Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &upd
                 condition: self.compiler.compile(condition)?,
                 source_presence: source_presence.index(),
                 label: label.index(),
-                new_registers: registers(&Vec::from_iter(write.new.columns.iter().copied().chain(write.new.system_columns()))),
+                new_registers: registers(&Vec::from_iter(
+                    write.new.columns.iter().copied().chain(write.new.system_columns()),
+                )),
                 recheck,
                 is_orphaned: false,
             }),
@@ -73,28 +75,42 @@ Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &upd
     }
 
     pub(super) fn attempt(&mut self, write: &plan::Write) -> Result<Attempt> {
-let &Method::Upsert { ref insert, ref arbiters, is_inferred, .. } = &write.method else { unreachable!("the write is an upsert") };
-let errand = Errand::Upsert { arbiters: arbiters.iter().map(|&at| insert.indexes[at].index.oid).collect(), is_inferred };
-let new = NewRow { router: self.router(insert, errand, false)?.map(Box::new), ..self.new_row(write, insert, Event::Insert)? };
-Ok(Attempt { target: self.target(&write.old), new, arbiters: arbiters.clone() }) }
+        let &Method::Upsert { ref insert, ref arbiters, is_inferred, .. } = &write.method else {
+            unreachable!("the write is an upsert")
+        };
+        let errand =
+            Errand::Upsert { arbiters: arbiters.iter().map(|&at| insert.indexes[at].index.oid).collect(), is_inferred };
+        let new = NewRow {
+            router: self.router(insert, errand, false)?.map(Box::new),
+            ..self.new_row(write, insert, Event::Insert)?
+        };
+        Ok(Attempt { target: self.target(&write.old), new, arbiters: arbiters.clone() })
+    }
 
-pub(super) fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
-let is_sole_writer = write.meets_rows_once && self.plan.commons.iter().all(|common| !common.changes_rows);
-if let Some(family) = self.family_change(write, action, is_sole_writer)? { return Ok(Change { family: Some(Box::new(family)), ..Change::default() }); }
+    pub(super) fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
+        let is_sole_writer = write.meets_rows_once && self.plan.commons.iter().all(|common| !common.changes_rows);
+        if let Some(family) = self.family_change(write, action, is_sole_writer)? {
+            return Ok(Change { family: Some(Box::new(family)), ..Change::default() });
+        }
         let new = action.store.as_ref().map(|store| self.new_row(write, store, Event::Update)).transpose()?;
         let hooks = if new.is_none() { self.row_hooks(write, Event::Delete)? } else { None };
         Ok(Change {
             old: self.indexers(&write.old.source, action.old.as_deref().unwrap_or_default())?,
             is_watched: new.as_ref().map_or(&hooks, |new| &new.hooks).as_ref().is_some_and(|it| !it.before.is_empty()),
-            is_sole_writer, new, hooks, ..Change::default()
+            is_sole_writer,
+            new,
+            hooks,
+            ..Change::default()
         })
     }
 
     pub fn inserter(&mut self, write: &plan::Write, store: &Store, many_rows: bool) -> Result<Inserter> {
         let is_unseen = many_rows && !write.is_read;
-let router = self.router(store, Errand::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
-Ok(Inserter { tree: self.target(&write.old).tree, batches: is_unseen && store.indexes.is_empty() && router.is_none(),
-new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
+        let router = self.router(store, Errand::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
+        Ok(Inserter {
+            tree: self.target(&write.old).tree,
+            batches: is_unseen && store.indexes.is_empty() && router.is_none(),
+            new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
             pending: Keys::default(),
         })
     }
@@ -149,7 +165,10 @@ new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
             row_id: store.row.row_id.index(),
             writer: store.row.writer.index(),
             bytes: Vec::new(),
-            hooks: self.row_hooks(write, event)?, router: None, may_leave: false, has_left: false,
+            hooks: self.row_hooks(write, event)?,
+            router: None,
+            may_leave: false,
+            has_left: false,
         })
     }
 
@@ -181,10 +200,15 @@ new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
     pub(super) fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
         let (policies, checks): (Vec<_>, Vec<_>) = store.checks.iter().partition(|check| check.policy_for.is_some());
-let checks = checks.into_iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
+        let checks = checks.into_iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
         Ok(RowMaker {
             checks: checks.collect::<Result<_>>()?,
-            policies: policies.into_iter().map(|check| self.compiler.compile(&check.condition)).collect::<Result<_>>()?, fits: self.fits(&store.fits)?, table: Arc::clone(table),
+            policies: policies
+                .into_iter()
+                .map(|check| self.compiler.compile(&check.condition))
+                .collect::<Result<_>>()?,
+            fits: self.fits(&store.fits)?,
+            table: Arc::clone(table),
             compute: self.computed(&store.values)?,
             columns: store
                 .row

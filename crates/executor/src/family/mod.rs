@@ -30,14 +30,17 @@ impl<T> Member<T> {
     #[inline]
     fn run<R>(&mut self, cx: &mut Context<'_>, work: impl FnOnce(&mut T, &mut Context<'_>) -> R) -> R {
         let (registers, subplans, commons) = (&mut self.registers.values, &mut [], &mut []);
-        work(&mut self.part, &mut Context { registers, host: cx.host, snapshot: cx.snapshot, memory: cx.memory, subplans, commons })
+        work(
+            &mut self.part,
+            &mut Context { registers, host: cx.host, snapshot: cx.snapshot, memory: cx.memory, subplans, commons },
+        )
     }
 }
 
 struct Slot<T> {
     member: Member<T>,
     /// What it was planned for, unless it had to do without an index that was too new for the snapshot.
-catalog: Option<Catalog>,
+    catalog: Option<Catalog>,
     /// Whether this execution has it locked.
     is_entered: bool,
 }
@@ -70,15 +73,18 @@ impl<T> Members<T> {
         base::stack::check()?;
         cx.host.lock_table(table, mode)?;
         let is_good = |Slot { member: Member { plan, .. }, catalog, .. }: &Slot<T>| {
-            catalog.as_ref().is_some_and(|it| it.is(cx.host.catalog())) && !plan.is_stale() && plan.oldest_snapshot <= cx.snapshot.number()
+            catalog.as_ref().is_some_and(|it| it.is(cx.host.catalog()))
+                && !plan.is_stale()
+                && plan.oldest_snapshot <= cx.snapshot.number()
         };
         let place = known.unwrap_or(self.slots.len());
         if !self.slots.get(place).is_some_and(is_good) {
             let catalog = cx.host.catalog().clone();
             let Some(table) = catalog.table(table) else { return Ok(None) };
             let member = make(table, cx)?;
-            self.by_table.insert(table.oid, place); let sees_all = catalog.indexes_of(table.oid).all(|index| index.built_at <= cx.snapshot.number());
-let catalog = sees_all.then_some(catalog);
+            self.by_table.insert(table.oid, place);
+            let sees_all = catalog.indexes_of(table.oid).all(|index| index.built_at <= cx.snapshot.number());
+            let catalog = sees_all.then_some(catalog);
             self.slots.splice(place..self.slots.len().min(place + 1), [Slot { member, catalog, is_entered: false }]);
         }
         self.slots[place].is_entered = true;

@@ -97,10 +97,20 @@ pub struct FamilyScan {
 }
 
 impl FamilyScan {
-    pub fn new(scan: &plan::FamilyScan, plan: &Plan, compiler: &mut Compiler, measures: Option<MemberMeasures>) -> Result<FamilyScan> {
-        let order = scan.order.iter().map(|key| (key.column.index(), key_column(plan.registers[key.column].ty, key.order)));
+    pub fn new(
+        scan: &plan::FamilyScan,
+        plan: &Plan,
+        compiler: &mut Compiler,
+        measures: Option<MemberMeasures>,
+    ) -> Result<FamilyScan> {
+        let order =
+            scan.order.iter().map(|key| (key.column.index(), key_column(plan.registers[key.column].ty, key.order)));
         Ok(FamilyScan {
-            selector: Selector { plan: scan.clone(), values: Some(compiler.compile_each(scan.values())?), places: Vec::new() },
+            selector: Selector {
+                plan: scan.clone(),
+                values: Some(compiler.compile_each(scan.values())?),
+                places: Vec::new(),
+            },
             operands: compiler.compile_into(scan.operands.iter().map(|operand| (operand.id, &operand.expr)))?,
             columns: plan.registers.clone(),
             parameters: (plan.parameters.clone(), compiler.parameters()),
@@ -121,14 +131,21 @@ impl FamilyScan {
             runtime::breathe()?;
             self.opened += 1;
             let make = |table: &_, cx: &mut Context<'_>| {
-                let plan = Arc::new(scan.plan_member(cx.host, (&self.columns, &self.parameters.0), table, cx.snapshot.number())?);
+                let plan = Arc::new(scan.plan_member(
+                    cx.host,
+                    (&self.columns, &self.parameters.0),
+                    table,
+                    cx.snapshot.number(),
+                )?);
                 let mut measures = self.measures.as_ref().map(|_| planner::Measures::default());
                 let mut builder = Builder::new(&plan, measures.as_mut());
                 let (part, registers) = (builder.node(&plan.root)?, builder.into_registers());
                 self.measures.iter().zip(measures).for_each(|(all, own)| all.lock().push((Arc::clone(&plan), own)));
                 Ok(Member { part, plan, registers })
             };
-            let Some(slot) = self.members.enter(scan.family.tables()[place].oid, scan.mode, cx, make)? else { continue };
+            let Some(slot) = self.members.enter(scan.family.tables()[place].oid, scan.mode, cx, make)? else {
+                continue;
+            };
             let member = self.members.at(slot);
             member.registers.set_parameters(&cx.registers[self.parameters.1.clone()]);
             self.inputs.iter().for_each(|&input| member.registers.values[input] = cx.registers[input].clone());

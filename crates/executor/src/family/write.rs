@@ -32,7 +32,10 @@ fn key_in<'a>(columns: &[Register], registers: &'a [Value]) -> PartitionKey<'a> 
 impl Fit {
     pub fn holds(&self, cx: &mut Context<'_>) -> Result<bool> {
         self.key.0.run(cx)?;
-        Ok(self.map.find(&key_in(&self.key.1, cx.registers)).is_some_and(|place| self.map.tables[place].oid == self.partition))
+        Ok(self
+            .map
+            .find(&key_in(&self.key.1, cx.registers))
+            .is_some_and(|place| self.map.tables[place].oid == self.partition))
     }
 }
 
@@ -73,16 +76,27 @@ impl Delegate {
             let given = row.columns.iter().zip(write.delegated.iter().flat_map(|it| &it.given));
             let given = given.filter(|_| own.is_some()).map(|(theirs, ours)| [theirs.index(), ours.index()]).collect();
             let returned = own.map_or_else(Vec::new, |own| {
-                let columns = (0..row.columns.len()).filter_map(|at| Some((row.columns[at], own.columns[table.counterpart(&row.table, at)?])));
-                columns.chain(row.system_columns().zip(own.system_columns())).map(|(theirs, ours)| [theirs.index(), ours.index()]).collect()
+                let columns = (0..row.columns.len())
+                    .filter_map(|at| Some((row.columns[at], own.columns[table.counterpart(&row.table, at)?])));
+                columns
+                    .chain(row.system_columns().zip(own.system_columns()))
+                    .map(|(theirs, ours)| [theirs.index(), ours.index()])
+                    .collect()
             });
             let rewrites = table.is_partitioned()
                 || table.columns.iter().any(catalog::Column::is_computed)
                 || write.hooks.iter().any(|hooks| !hooks.before_row.is_empty());
-            let part = Deputy { part, given, returned, table: (!table.is_partitioned() || own.is_none()).then_some(table.oid), rewrites };
+            let part = Deputy {
+                part,
+                given,
+                returned,
+                table: (!table.is_partitioned() || own.is_none()).then_some(table.oid),
+                rewrites,
+            };
             Ok(Member { part, registers: builder.into_registers(), plan })
         };
-        let dropped = || error!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent drop of a table");
+        let dropped =
+            || error!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent drop of a table");
         let slot = members.enter(table, LockMode::RowExclusive, cx, make)?.ok_or_else(dropped)?;
         let Member { part, registers, .. } = members.at(slot);
         part.given.iter().for_each(|&[theirs, ours]| registers.values[ours] = cx.registers[theirs].clone());
@@ -151,8 +165,14 @@ impl Router {
     #[cold]
     fn homeless(&self, cx: &Context<'_>) -> Result<Error> {
         let table = &self.inserts.row.table;
-        let (keys, error) = (table.key_as_index().keys, error!(CHECK_VIOLATION, "no partition of relation \"{}\" found for row", table.name));
-        let shown = crate::describe_key(keys.iter().map(|key| key.attribute(table)).zip(key_in(&self.key.1, cx.registers)), cx.host)?;
+        let (keys, error) = (
+            table.key_as_index().keys,
+            error!(CHECK_VIOLATION, "no partition of relation \"{}\" found for row", table.name),
+        );
+        let shown = crate::describe_key(
+            keys.iter().map(|key| key.attribute(table)).zip(key_in(&self.key.1, cx.registers)),
+            cx.host,
+        )?;
         let may_show = keys.iter().all(|key| cx.host.may_quote(table, key.column()));
         let detail = format!("Partition key of the failing row contains {}.", shown.replacen(")=(", ") = (", 1));
         Ok(crate::about_table(if may_show { error.detail(detail) } else { error }, table, cx.host))
@@ -206,7 +226,8 @@ pub struct FamilyChange {
 impl FamilyChange {
     /// Like [`Change::apply`](crate::write::Change::apply).
     pub fn apply(&mut self, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<Option<Verdict>> {
-        let (table, id) = (Oid(cx.registers[self.member].as_int() as u32), RowId(cx.registers[self.row_id].as_int() as u64));
+        let (table, id) =
+            (Oid(cx.registers[self.member].as_int() as u32), RowId(cx.registers[self.row_id].as_int() as u64));
         let is_sole_writer = self.is_sole_writer;
         let change = |part: &mut Part, cx: &mut Context<'_>| {
             let Part::Change(target, change) = part else { unreachable!("the errand is a change") };

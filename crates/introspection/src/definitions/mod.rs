@@ -1,13 +1,14 @@
 //! The definitions of objects as SQL, in PostgreSQL's exact words, since clients parse and compare them.
 
-mod partitions; mod routines;
+mod partitions;
+mod routines;
 mod tables;
 
 use std::sync::Arc;
 
 use base::{Error, Oid, Result};
 use binder::{Host, Recall, RowValue};
-use catalog::{Catalog, Column, ConstraintKind, Object, Table, Index};
+use catalog::{Catalog, Column, ConstraintKind, Index, Object, Table};
 use ir::{Columns, Expr};
 use syntax::quote_identifier;
 
@@ -23,8 +24,11 @@ pub(crate) enum Tree {
     When,
     Keys,
     Predicate,
-    Arguments, Bound, Using, WithCheck,
-/// Another function shows it.
+    Arguments,
+    Bound,
+    Using,
+    WithCheck,
+    /// Another function shows it.
     Opaque,
 }
 
@@ -140,12 +144,21 @@ impl<'h> Definitions<'h> {
                 table.trigger(oid).and_then(|it| it.condition.as_ref()).map(|it| self.when(table, it)).transpose()
             }
             (Tree::Bound, Object::Table(table)) => self.partition_bound(table),
-(Tree::Using | Tree::WithCheck, Object::Table(table)) => {
-let Some(sql) = table.policy(oid).and_then(|it| if tree == Tree::Using { &it.using } else { &it.check }.as_ref()) else { return Ok(None) };
-let (columns, row, bound) = binder::bind_policy(self.host, table, sql)?;
-self.writer(&columns).with_row(&row, None).whole(&bound).map(Some) }
-(Tree::Keys, _) => {
-let index = &match &owner { Object::Index(index) => Index::clone(index), Object::Table(table) => table.key_as_index(), _ => return Ok(None) };
+            (Tree::Using | Tree::WithCheck, Object::Table(table)) => {
+                let Some(sql) =
+                    table.policy(oid).and_then(|it| if tree == Tree::Using { &it.using } else { &it.check }.as_ref())
+                else {
+                    return Ok(None);
+                };
+                let (columns, row, bound) = binder::bind_policy(self.host, table, sql)?;
+                self.writer(&columns).with_row(&row, None).whole(&bound).map(Some)
+            }
+            (Tree::Keys, _) => {
+                let index = &match &owner {
+                    Object::Index(index) => Index::clone(index),
+                    Object::Table(table) => table.key_as_index(),
+                    _ => return Ok(None),
+                };
                 let keys =
                     self.index_parts(index)?.0.into_iter().zip(&index.keys).filter(|(_, key)| key.column().is_none());
                 Ok(Some(Vec::from_iter(keys.map(|(key, _)| key.bare)).join(", ")))

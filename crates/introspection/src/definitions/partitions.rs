@@ -9,8 +9,12 @@ use super::{Definitions, literal};
 impl Definitions<'_> {
     pub fn partition_key(&mut self, oid: Oid) -> Result<Option<String>> {
         let catalog = self.catalog();
-        let Some((table, key)) = catalog.table(oid).and_then(|it| Some((it, it.partition_key.as_ref()?))) else { return Ok(None) };
-        let keys = Vec::from_iter(self.index_parts(&table.key_as_index())?.0.into_iter().map(|key| key.enclosed + &key.suffix));
+        let Some((table, key)) = catalog.table(oid).and_then(|it| Some((it, it.partition_key.as_ref()?))) else {
+            return Ok(None);
+        };
+        let keys = Vec::from_iter(
+            self.index_parts(&table.key_as_index())?.0.into_iter().map(|key| key.enclosed + &key.suffix),
+        );
         Ok(Some(format!("{} ({})", key.strategy.name().to_uppercase(), keys.join(", "))))
     }
 
@@ -26,14 +30,18 @@ impl Definitions<'_> {
     }
 
     pub(super) fn partition_bound(&self, table: &Table) -> Result<Option<String>> {
-        let Some((parent, bound)) = self.names.catalog.partitioned_above(table).next().zip(table.bound.as_ref()) else { return Ok(None) };
+        let Some((parent, bound)) = self.names.catalog.partitioned_above(table).next().zip(table.bound.as_ref()) else {
+            return Ok(None);
+        };
         let types = parent.key_types();
         let edge = |(edge, &ty): (&Edge<Value>, _)| match edge {
             Edge::Min => Ok("MINVALUE".to_owned()),
             Edge::At(value) => self.bound_value(ty, value),
             Edge::Max => Ok("MAXVALUE".to_owned()),
         };
-        let end = |edges: &[Edge<Value>]| edges.iter().zip(&types).map(edge).collect::<Result<Vec<_>>>().map(|it| it.join(", "));
+        let end = |edges: &[Edge<Value>]| {
+            edges.iter().zip(&types).map(edge).collect::<Result<Vec<_>>>().map(|it| it.join(", "))
+        };
         Ok(Some(match bound.decode(&types)? {
             PartitionBound::Default => "DEFAULT".to_owned(),
             PartitionBound::List(values) => {
@@ -41,7 +49,9 @@ impl Definitions<'_> {
                 format!("FOR VALUES IN ({})", values.collect::<Result<Vec<_>>>()?.join(", "))
             }
             PartitionBound::Range { from, to } => format!("FOR VALUES FROM ({}) TO ({})", end(&from)?, end(&to)?),
-            PartitionBound::Hash { modulus, remainder } => format!("FOR VALUES WITH (modulus {modulus}, remainder {remainder})"),
+            PartitionBound::Hash { modulus, remainder } => {
+                format!("FOR VALUES WITH (modulus {modulus}, remainder {remainder})")
+            }
         }))
     }
 
@@ -55,7 +65,8 @@ impl Definitions<'_> {
                 false => self.bound_conditions(parent, &keys, table)?,
                 true => {
                     let others = catalog.children_of(parent.oid).filter(|other| other.oid != table.oid);
-                    let others = others.map(|other| self.bound_conditions(parent, &keys, other).map(|it| joined(it, "AND")));
+                    let others =
+                        others.map(|other| self.bound_conditions(parent, &keys, other).map(|it| joined(it, "AND")));
                     let others = others.collect::<Result<Vec<_>>>()?;
                     Vec::from_iter((!others.is_empty()).then(|| format!("(NOT {})", joined(others, "OR"))))
                 }
@@ -68,28 +79,41 @@ impl Definitions<'_> {
 
     fn bound_conditions(&self, parent: &Table, keys: &[String], partition: &Table) -> Result<Vec<String>> {
         let (types, columns) = (parent.key_types(), ir::Columns::default());
-        let constant = |column: usize, value: &Value| self.writer(&columns).whole(&ir::Expr::constant(value.clone(), types[column]));
+        let constant = |column: usize, value: &Value| {
+            self.writer(&columns).whole(&ir::Expr::constant(value.clone(), types[column]))
+        };
         let mut conditions = Vec::from_iter(keys.iter().map(|key| format!("({key} IS NOT NULL)")));
         match partition.bound.as_ref().map(|bound| bound.decode(&types)).transpose()? {
             None | Some(PartitionBound::Default) => conditions.clear(),
             Some(PartitionBound::Hash { modulus, remainder }) => {
-                conditions = vec![format!("satisfies_hash_partition('{}'::oid, {modulus}, {remainder}, {})", parent.oid, keys.join(", "))];
+                conditions = vec![format!(
+                    "satisfies_hash_partition('{}'::oid, {modulus}, {remainder}, {})",
+                    parent.oid,
+                    keys.join(", ")
+                )];
             }
             Some(PartitionBound::List(values)) => {
-                let listed = values.iter().filter(|it| !it.is_null()).map(|it| constant(0, it)).collect::<Result<Vec<_>>>()?;
+                let listed =
+                    values.iter().filter(|it| !it.is_null()).map(|it| constant(0, it)).collect::<Result<Vec<_>>>()?;
                 let test = match &listed[..] {
                     [] => None,
                     [only] => Some(format!("({} = {only})", keys[0])),
                     _ => Some(format!("({} = ANY (ARRAY[{}]))", keys[0], listed.join(", "))),
                 };
                 if listed.len() < values.len() {
-                    return Ok(vec![joined([format!("({} IS NULL)", keys[0])].into_iter().chain(test).collect(), "OR")]);
+                    return Ok(vec![joined(
+                        [format!("({} IS NULL)", keys[0])].into_iter().chain(test).collect(),
+                        "OR",
+                    )]);
                 }
                 conditions.extend(test);
             }
             Some(PartitionBound::Range { from, to }) => {
                 let finite = |end: &[Edge<Value>]| {
-                    let values = end.iter().enumerate().map_while(|(at, it)| if let Edge::At(it) = it { Some(constant(at, it)) } else { None });
+                    let values = end
+                        .iter()
+                        .enumerate()
+                        .map_while(|(at, it)| if let Edge::At(it) = it { Some(constant(at, it)) } else { None });
                     values.collect::<Result<Vec<_>>>()
                 };
                 let (lower, upper) = (finite(&from)?, finite(&to)?);
@@ -100,10 +124,17 @@ impl Definitions<'_> {
                 let last_upper = if matches!(to.get(upper.len()), Some(Edge::Max)) { "<=" } else { "<" };
                 for (values, strict, last) in [(&lower, ">", last_lower), (&upper, "<", last_upper)] {
                     let arm = |at: usize| {
-                        let deciding = format!("({} {} {})", keys[at], if at + 1 == values.len() { last } else { strict }, values[at]);
+                        let deciding = format!(
+                            "({} {} {})",
+                            keys[at],
+                            if at + 1 == values.len() { last } else { strict },
+                            values[at]
+                        );
                         joined((shared..at).map(|before| equal(values, before)).chain([deciding]).collect(), "AND")
                     };
-                    conditions.extend((shared < values.len()).then(|| joined((shared..values.len()).map(arm).collect(), "OR")));
+                    conditions.extend(
+                        (shared < values.len()).then(|| joined((shared..values.len()).map(arm).collect(), "OR")),
+                    );
                 }
             }
         }

@@ -64,7 +64,10 @@ impl Definitions<'_> {
             } else {
                 format!("({bare})")
             };
-            let class = key.class.as_ref().map(|class| format!(" {class}")).unwrap_or_default();
+            let class = key
+                .chosen_class(index.method)
+                .map(|class| format!(" {}", self.names.extended(class.extension, &class.name)))
+                .unwrap_or_default();
             let order = order_words(ir::SortOrder { descending: key.descending, nulls_first: key.nulls_first });
             keys.push(KeyText { bare, enclosed, suffix: format!("{}{class}{order}", collation.unwrap_or_default()) });
         }
@@ -85,7 +88,8 @@ impl Definitions<'_> {
         Ok(Some(format!(
             "CREATE {}INDEX {} ON {}{} USING {} ({}){}{}{}{}",
             if index.unique { "UNIQUE " } else { "" },
-            quote_identifier(&index.name), if table.is_partitioned() { "ONLY " } else { "" },
+            quote_identifier(&index.name),
+            if table.is_partitioned() { "ONLY " } else { "" },
             self.table_name(&table),
             index.method.name(),
             Vec::from_iter(keys.into_iter().map(|key| key.enclosed + &key.suffix)).join(", "),

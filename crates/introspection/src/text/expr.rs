@@ -295,7 +295,7 @@ impl SqlWriter<'_> {
     /// The name and the arguments of a call, without its closing bracket.
     pub(super) fn open_call(&mut self, function: &Function, prefix: &str, args: &[Expr]) -> Result<String> {
         let own = self.names.catalog.routine(function.oid).map(|routine| self.names.routine_name(routine));
-        let name = own.unwrap_or_else(|| quote_identifier(function.name).into_owned());
+        let name = own.unwrap_or_else(|| self.names.extended(function.extension, function.name));
         let gathers = function.variadic && function.args.last() != Some(&Type::ANY);
         let mut texts = args.iter().map(|arg| self.expr(arg)).collect::<Result<Vec<_>>>()?;
         texts.last_mut().filter(|_| gathers).into_iter().for_each(|last| last.insert_str(0, "VARIADIC "));
@@ -353,8 +353,8 @@ impl SqlWriter<'_> {
                 None => return Err(Error::unsupported("showing this definition")),
             },
             ExprKind::Call { function, args } => match (function.operator, &args[..]) {
-                (Some(symbol), [arg]) => format!("{symbol} {}", self.operand(arg, own, false)?),
-                (Some(symbol), _) => self.infix(args, symbol, own)?,
+                (Some(_), [arg]) => format!("{} {}", self.names.operator(function), self.operand(arg, own, false)?),
+                (Some(_), _) => self.infix(args, &self.names.operator(function), own)?,
                 _ if function.is_builtin()
                     && !functions::functions(function.name).contains(function)
                     && functions::spreading(function).is_none()
@@ -398,7 +398,7 @@ impl SqlWriter<'_> {
                 format!("{}({})", if *greatest { "GREATEST" } else { "LEAST" }, self.list(args)?)
             }
             ExprKind::Quantified { operator, quantifier, left, array } => {
-                let (symbol, word) = (operator.operator.unwrap_or(operator.name), quantifier_word(*quantifier));
+                let (symbol, word) = (self.names.operator(operator), quantifier_word(*quantifier));
                 format!("{} {symbol} {word} ({})", self.operand(left, Binding::Comparison, true)?, self.expr(array)?)
             }
             ExprKind::Array(items) if items.is_empty() => format!("ARRAY[]::{}", self.type_name(expr.ty)),

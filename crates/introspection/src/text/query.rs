@@ -300,7 +300,11 @@ impl SqlWriter<'_> {
                         ["", " SKIP LOCKED", " NOWAIT"][lock.wait as usize]
                     ));
                 }
-                named(if row.only { "ONLY " } else { "" }.to_owned() + &self.names.relation_name(row.table.oid), &row.table.name, alias)
+                named(
+                    if row.only { "ONLY " } else { "" }.to_owned() + &self.names.relation_name(row.table.oid),
+                    &row.table.name,
+                    alias,
+                )
             }
             FromItem::Subquery { query, alias } => {
                 let mut is_lateral = false;

@@ -14,7 +14,8 @@ use crate::plan::{JoinKind, Method, Node, Op, Plan};
 struct Describer<'a> {
     plan: &'a Plan,
     options: &'a Options<'a>,
-    writer: Writer<'a>, env: &'a dyn Env,
+    writer: Writer<'a>,
+    env: &'a dyn Env,
     /// The subplans that have been described.
     shown: HashSet<usize>,
 }
@@ -114,11 +115,12 @@ impl<'a> Describer<'a> {
             }));
         }
         let members = self.options.measures.and_then(|measures| measures.members.get(&std::ptr::from_ref(node).addr()));
-// They are taken out, since describing them may park.
-for (plan, measures) in members.map(|members| std::mem::take(&mut *members.lock())).unwrap_or_default() {
-let options = Options { measures: Some(&measures), verbose: false, ..*self.options };
-step.children.push(describe(&plan, &options, self.env)?.is("Member")); }
-self.add_subplans(&chain, &mut step)?;
+        // They are taken out, since describing them may park.
+        for (plan, measures) in members.map(|members| std::mem::take(&mut *members.lock())).unwrap_or_default() {
+            let options = Options { measures: Some(&measures), verbose: false, ..*self.options };
+            step.children.push(describe(&plan, &options, self.env)?.is("Member"));
+        }
+        self.add_subplans(&chain, &mut step)?;
         Ok(step)
     }
 
@@ -167,6 +169,10 @@ self.add_subplans(&chain, &mut step)?;
             }
             Op::VirtualScan { scan, .. } | Op::SeqScan(scan) => Step::new("Seq Scan").on_table(&scan.source),
             Op::RowIdScan(scan, _) => Step::new("Tid Scan").on_table(&scan.source),
+            Op::InvertedScan(scan, crate::plan::InvertedAccess { index, .. }) => {
+                let step = Step::new("Index Scan").titled(format!("Inverted Index Scan using {}", index.name));
+                step.with("Index Name", &index.name).on_table(&scan.source)
+            }
             Op::IndexScan(scan, access) => {
                 let (kind, name) =
                     (if access.covers.is_some() { "Index Only Scan" } else { "Index Scan" }, &access.index.name);
@@ -183,7 +189,7 @@ self.add_subplans(&chain, &mut step)?;
                 )
             }
             Op::FamilyScan(family) if !family.order.is_empty() && !family.is_sequential => Step::new("Merge Append"),
-Op::Append | Op::FamilyScan(_) => Step::new("Append"),
+            Op::Append | Op::FamilyScan(_) => Step::new("Append"),
             Op::Recursion { .. } => Step::new("Recursive Union"),
             Op::NestedLoop { kind, .. } => Step::join("Nested Loop", "Nested Loop", *kind),
             Op::HashJoin(join) if join.merges => Step::join("Merge Join", "Merge", join.kind),
@@ -208,6 +214,9 @@ Op::Append | Op::FamilyScan(_) => Step::new("Append"),
         let keys = |keys: &[crate::plan::JoinKey]| self.conjunction(keys.iter().map(|[_, _, equality]| equality));
         Ok(match &node.op {
             Op::IndexScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
+            Op::InvertedScan(_, access) => {
+                vec![("Index Cond", self.conjunction(access.tests.iter().map(|test| &test.condition))?)]
+            }
             Op::Gate(condition) => vec![("One-Time Filter", self.conjunction([condition])?)],
             Op::NestedLoop { condition, .. } => vec![("Join Filter", self.conjunction(condition)?)],
             Op::HashJoin(join) => vec![

@@ -12,8 +12,8 @@ use base::Result;
 use runtime::Mutex;
 use types::{Env, Value};
 
-use crate::plan::{Node, Plan, Op};
 use crate::Host;
+use crate::plan::{Node, Op, Plan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -21,7 +21,8 @@ pub enum Format {
     Json,
 }
 
-#[derive(Clone, Copy)] pub struct Options<'a> {
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
     pub format: Format,
     pub costs: bool,
     pub verbose: bool,
@@ -47,30 +48,36 @@ pub type MemberMeasures = Arc<Mutex<Vec<(Arc<Plan>, Measures)>>>;
 /// By the address of a node.
 #[derive(Default)]
 pub struct Measures {
-/// And by whether it is what the node gave before its filter.
-nodes: HashMap<(usize, bool), Arc<Mutex<Measure>>>,
-members: HashMap<usize, MemberMeasures>, }
+    /// And by whether it is what the node gave before its filter.
+    nodes: HashMap<(usize, bool), Arc<Mutex<Measure>>>,
+    members: HashMap<usize, MemberMeasures>,
+}
 
 impl Measures {
-/// For a plan that is not run: only the members that it would read, as far as its arguments tell.
-pub fn of_members(plan: &Plan, arguments: &[Value], host: &mut dyn Host) -> Result<Measures> {
-let mut measures = Measures::default();
-let roots = plan.subplans.iter().map(|it| &it.root).chain(plan.commons.iter().flat_map(|it| &it.root));
-for node in roots.chain([&plan.root]).flat_map(Node::descendants) {
-let Op::FamilyScan(scan) = &node.op else { continue };
-let values = scan.values().map(|value| crate::estimate::value_of(value, Some(arguments), host));
-let (values, mut places) = (values.collect::<Result<Option<Vec<_>>>>()?, Vec::new());
-let mut known = values.iter().flatten().map(|value| &**value);
-scan.select(values.as_ref().map(|_| &mut known as _), &mut places);
-for oid in places.into_iter().map(|place| scan.family.tables()[place].oid) {
-host.lock_table(oid, scan.mode)?;
-let Some(table) = host.catalog().table(oid).cloned() else { continue };
-let member = Arc::new(scan.plan_member(host, (&plan.registers, &plan.parameters), &table, u64::MAX)?);
-let own = Measures::of_members(&member, arguments, host)?;
-measures.members(node).lock().push((member, own)); } }
-Ok(measures) }
+    /// For a plan that is not run: only the members that it would read, as far as its arguments tell.
+    pub fn of_members(plan: &Plan, arguments: &[Value], host: &mut dyn Host) -> Result<Measures> {
+        let mut measures = Measures::default();
+        let roots = plan.subplans.iter().map(|it| &it.root).chain(plan.commons.iter().flat_map(|it| &it.root));
+        for node in roots.chain([&plan.root]).flat_map(Node::descendants) {
+            let Op::FamilyScan(scan) = &node.op else { continue };
+            let values = scan.values().map(|value| crate::estimate::value_of(value, Some(arguments), host));
+            let (values, mut places) = (values.collect::<Result<Option<Vec<_>>>>()?, Vec::new());
+            let mut known = values.iter().flatten().map(|value| &**value);
+            scan.select(values.as_ref().map(|_| &mut known as _), &mut places);
+            for oid in places.into_iter().map(|place| scan.family.tables()[place].oid) {
+                host.lock_table(oid, scan.mode)?;
+                let Some(table) = host.catalog().table(oid).cloned() else { continue };
+                let member = Arc::new(scan.plan_member(host, (&plan.registers, &plan.parameters), &table, u64::MAX)?);
+                let own = Measures::of_members(&member, arguments, host)?;
+                measures.members(node).lock().push((member, own));
+            }
+        }
+        Ok(measures)
+    }
 
-pub fn members(&mut self, node: &Node) -> MemberMeasures { Arc::clone(self.members.entry(std::ptr::from_ref(node).addr()).or_default()) }
+    pub fn members(&mut self, node: &Node) -> MemberMeasures {
+        Arc::clone(self.members.entry(std::ptr::from_ref(node).addr()).or_default())
+    }
 
     pub fn slot(&mut self, node: &Node, unfiltered: bool) -> Arc<Mutex<Measure>> {
         Arc::clone(self.nodes.entry((std::ptr::from_ref(node).addr(), unfiltered)).or_default())

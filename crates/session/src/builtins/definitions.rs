@@ -130,7 +130,8 @@ fn address(cx: &Context, object: i64, column: Option<usize>) -> Option<Address> 
     let (own, owner) = (oid(object), cx.catalog.current().owner_of(oid(object))?);
     let part = match (owner, column) {
         (Object::Table(table), Some(position)) => Part::Column(table.columns.get(position).map(|_| position)?),
-        (Object::Table(table), _) if table.policy(own).is_some() => Part::Policy(own), (Object::Table(table), _) if table.trigger(own).is_some() => Part::Trigger(own),
+        (Object::Table(table), _) if table.policy(own).is_some() => Part::Policy(own),
+        (Object::Table(table), _) if table.trigger(own).is_some() => Part::Trigger(own),
         (Object::Table(table), _) if own == table.row_type && owner.securable() == Some(catalog::Securable::Type) => {
             Part::Whole
         }

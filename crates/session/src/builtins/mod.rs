@@ -2,7 +2,9 @@
 
 mod definitions;
 mod locks;
-mod partitions; mod privileges;
+mod partitions;
+mod privileges;
+mod procedural;
 mod relations;
 mod sequences;
 mod transactions;
@@ -14,20 +16,34 @@ use crate::activity::address;
 use crate::context::Context;
 use crate::settings::Id;
 
+/// What every catalog starts with.
+pub(crate) fn objects() -> &'static [catalog::Object] {
+    static ALL: std::sync::LazyLock<Vec<catalog::Object>> = std::sync::LazyLock::new(|| {
+        introspection::relations(crate::views::TABLES)
+            .into_iter()
+            .map(catalog::Object::from)
+            .chain(procedural::routines())
+            .collect()
+    });
+    &ALL
+}
+
 pub(crate) fn register() {
     let own = [
         GENERAL,
         definitions::BUILTINS,
         locks::ADVISORY,
         locks::BUILTINS,
-        partitions::BUILTINS, privileges::BUILTINS,
+        partitions::BUILTINS,
+        privileges::BUILTINS,
         &privileges::INQUIRIES,
         relations::BUILTINS,
         sequences::BUILTINS,
         transactions::BUILTINS,
         introspection::BUILTINS,
     ];
-    own.iter().chain(json::TABLES).copied().for_each(functions::register);
+    own.iter().chain(json::TABLES).chain(search::TABLES).copied().for_each(functions::register);
+    extensions::register();
 }
 
 static GENERAL: &[Function] = builtins! {

@@ -55,7 +55,12 @@ fn tree(catalog: &Catalog, root: Oid) -> Vec<Vec<Value>> {
     while let Some(&(member, level)) = members.get(rows.len()) {
         let (parent, is_partitioned) = standing(catalog, member);
         rows.push(vec![member.into(), parent.into(), (!is_partitioned).into(), Value::Int(level)]);
-        members.extend(catalog.users_of(member).filter(|&user| standing(catalog, user).0 == Some(member)).map(|it| (it, level + 1)));
+        members.extend(
+            catalog
+                .users_of(member)
+                .filter(|&user| standing(catalog, user).0 == Some(member))
+                .map(|it| (it, level + 1)),
+        );
     }
     rows
 }

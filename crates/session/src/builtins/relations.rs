@@ -112,8 +112,10 @@ fn size(call: &mut Call, oid: i64, with_own: bool, with_indexes: bool) -> Result
     let cx = Context::of(call.env);
     let Some(relation) = open(cx, Oid(oid as u32))? else { return Ok(None) };
     let table = if let Object::Index(index) = &relation { index.table } else { relation.oid() };
-if cx.catalog.current().table(table).is_some_and(|table| table.is_partitioned()) { return Ok(Some(0)); }
-let own = relation.storage().filter(|_| with_own).map(|(tree, _)| tree);
+    if cx.catalog.current().table(table).is_some_and(|table| table.is_partitioned()) {
+        return Ok(Some(0));
+    }
+    let own = relation.storage().filter(|_| with_own).map(|(tree, _)| tree);
     let indexes = cx.catalog.current().indexes_of(relation.oid()).filter(|_| with_indexes).map(|index| index.tree);
     let pages = indexes.chain(own).map(|tree| Ok(cx.txn.engine().tree(tree)?.pages())).sum::<Result<u64>>()?;
     Ok(Some(pages as i64 * PAGE_BYTES as i64))

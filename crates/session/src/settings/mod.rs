@@ -94,6 +94,10 @@ impl Settings {
         (self.get(id).as_int() != 0).then(|| self.duration(id))
     }
 
+    pub(crate) fn max_prepared(&self) -> usize {
+        self.amount(Id::MaxPreparedTransactions) as usize
+    }
+
     pub fn max_connections(&self) -> usize {
         self.amount(Id::MaxConnections) as usize
     }
@@ -112,7 +116,7 @@ impl Settings {
     pub(crate) fn storage(&self) -> storage::Config {
         storage::Config {
             pool_bytes: self.amount(Id::SharedBuffers),
-            max_txns: self.max_connections() + SPARE_TXNS,
+            max_txns: self.max_connections() + self.max_prepared() + SPARE_TXNS,
             max_wal_bytes: self.amount(Id::MaxWalSize),
             checkpoint_timeout: self.duration(Id::CheckpointTimeout),
             checkpoint_completion_target: self.get(Id::CheckpointCompletionTarget).as_float(),

@@ -51,6 +51,7 @@ const MAX: i64 = i32::MAX as i64;
 const BOOL: Kind = Kind::Bool;
 const TEXT: Kind = Kind::Text(|text| Ok(text.to_owned()));
 const COST: Kind = Kind::Real { min: -1.0, max: f64::MAX };
+const SHARE: Kind = Kind::Real { min: 0.0, max: 1.0 };
 const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
 const ISOLATION: Kind = one_of(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
 const MESSAGE_LEVELS: &[&str] =
@@ -76,7 +77,7 @@ settings! {
     BlockSize "block_size" Fixed = "8192", TEXT, "The size of a page.";
     ByteaOutput "bytea_output" Session = "hex", one_of(&["escape", "hex"]), "The text form of bytea.";
     CheckFunctionBodies "check_function_bodies" Session = "on", BOOL, "Whether CREATE FUNCTION checks a body that is given as a string.";
-    CheckpointCompletionTarget "checkpoint_completion_target" Server = "0.9", Kind::Real { min: 0.0, max: 1.0 },
+    CheckpointCompletionTarget "checkpoint_completion_target" Server = "0.9", SHARE,
         "The share of the interval over which a checkpoint spreads its writes.";
     CheckpointFlushAfter "checkpoint_flush_after" Server = "256kB", int(0, 256, BYTES_8KB),
         "How much a checkpoint writes before it starts write-back.";
@@ -132,9 +133,12 @@ settings! {
     MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
     MaxFunctionArgs "max_function_args" Fixed = "100", TEXT, "The most arguments of a function.";
-    MaxPreparedTransactions "max_prepared_transactions" Fixed = "0", TEXT, "How many transactions may be prepared.";
+    MaxPreparedTransactions "max_prepared_transactions" Server = "100", int(0, 262_143, UNITLESS),
+        "How many transactions may be prepared.";
     PasswordEncryption "password_encryption" Session = "scram-sha-256", Kind::Choice(&["scram-sha-256"], &["md5"]),
         "How passwords are kept.";
+    DefaultTextSearchConfig "default_text_search_config" Session = "pg_catalog.english", Kind::Text(search_language),
+        "The language of text search, where none is named.";
     DefaultToastCompression "default_toast_compression" Session = "pglz", one_of(&["pglz", "lz4"]), "Has no effect.";
     DefaultWithOids "default_with_oids" Session = "false", one_of(&["false", "off"]), "Has no effect.";
     EscapeStringWarning "escape_string_warning" Session = "on", BOOL, "Has no effect.";
@@ -144,11 +148,15 @@ settings! {
     MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
     Autoprewarm "pg_prewarm.autoprewarm" Server = "on", BOOL,
         "Whether the pages that were in the pool are loaded again after a restart.";
+    SimilarityThreshold "pg_trgm.similarity_threshold" Session = "0.3", SHARE, "The similarity that % asks for.";
+    StrictWordThreshold "pg_trgm.strict_word_similarity_threshold" Session = "0.5", SHARE,
+        "The similarity that <<% asks for.";
+    WordThreshold "pg_trgm.word_similarity_threshold" Session = "0.6", SHARE, "The similarity that <% asks for.";
     CheckAsserts "plpgsql.check_asserts" Session = "on", BOOL, "Whether ASSERT is checked.";
     VariableConflict "plpgsql.variable_conflict" Session = "error", one_of(&["error", "use_variable", "use_column"]),
         "What a name means that both a column and a variable have.";
     Role "role" Identity = "none", TEXT, "The role whose privileges count, if it is another than the session's.";
-    RowSecurity "row_security" Session = "on", BOOL, "Has no effect.";
+    RowSecurity "row_security" Session = "on", BOOL, "If off, a query that policies would apply to fails.";
     ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
     SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names,
         "The schemas in which unqualified names are sought.";
@@ -243,4 +251,12 @@ fn always_on(value: &str) -> Result<String> {
         Some(true) => Ok("on".into()),
         _ => Err(Error::unsupported(format_args!("standard_conforming_strings = {value}"))),
     }
+}
+
+fn search_language(text: &str) -> Result<String> {
+    let name = text.to_ascii_lowercase().replace('"', "");
+    let found = search::LANGUAGES.iter().find(|language| language.name == name.trim_start_matches("pg_catalog."));
+    found
+        .map(|language| format!("pg_catalog.{}", language.name))
+        .ok_or_else(|| base::error!(INVALID_PARAMETER_VALUE, "text search configuration \"{text}\" does not exist"))
 }

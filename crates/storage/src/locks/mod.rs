@@ -13,6 +13,7 @@ use std::fmt;
 
 use base::{Oid, RowId, TreeId, Xid};
 use runtime::{Mutex, Task};
+use std::sync::atomic::Ordering::SeqCst;
 
 pub(crate) use fast::FastLocks;
 use fast::StrongCounts;
@@ -36,6 +37,20 @@ pub enum LockMode {
 }
 
 impl LockMode {
+    pub(crate) const ALL: [LockMode; 8] = {
+        use LockMode::*;
+        [
+            AccessShare,
+            RowShare,
+            RowExclusive,
+            ShareUpdateExclusive,
+            Share,
+            ShareRowExclusive,
+            Exclusive,
+            AccessExclusive,
+        ]
+    };
+
     pub(crate) fn bit(self) -> u8 {
         1 << self as u8
     }
@@ -75,6 +90,8 @@ pub enum RowLockMode {
 }
 
 impl RowLockMode {
+    pub(crate) const ALL: [RowLockMode; 4] = [Self::KeyShare, Self::Share, Self::NoKeyUpdate, Self::Update];
+
     /// The mode in which it queues. The four conflict with each other exactly as these do.
     pub(crate) fn queue_mode(self) -> LockMode {
         match self {
@@ -176,6 +193,34 @@ pub(crate) struct Locks {
 impl Locks {
     pub fn new() -> Locks {
         Locks { queues: Queues::new(), strong: StrongCounts::new(), rows: RowLocks::new(), detector: Mutex::default() }
+    }
+
+    /// Who holds it in any mode, each with its epoch. That is read first, so it is never that of a later transaction.
+    pub fn holders(&self, slots: &Slots, tag: LockTag) -> Vec<(SlotId, u64)> {
+        let mut all = Vec::from_iter(
+            slots
+                .iter()
+                .map(|(id, slot)| (id, slot.epoch.load(SeqCst), slot.fast_locks.held().any(|held| held.0 == tag))),
+        );
+        // A weak lock moves only from its slot to here.
+        self.queues
+            .shard(tag)
+            .get(&tag)
+            .iter()
+            .flat_map(|queue| &queue.holders)
+            .for_each(|holder| all.get_mut(holder.0.0 as usize).into_iter().for_each(|it| it.2 = true));
+        all.into_iter().filter(|it| it.2).map(|(id, epoch, _)| (id, epoch)).collect()
+    }
+
+    /// Gives another slot all that one holds of a lock.
+    pub fn pass_on(&self, tag: LockTag, from: SlotId, to: SlotId) {
+        let mut shard = self.queues.shard(tag);
+        shard
+            .get_mut(&tag)
+            .into_iter()
+            .flat_map(|queue| &mut queue.holders)
+            .filter(|holder| holder.0 == from)
+            .for_each(|holder| holder.0 = to);
     }
 
     /// Every lock but those on rows, each as it was at some moment during the call.

@@ -88,6 +88,10 @@ impl Peer {
         self.is_doomed.load(Acquire)
     }
 
+    pub fn trees_read(&self) -> Vec<base::TreeId> {
+        self.reads.lock().trees().collect()
+    }
+
     pub fn has_ended(&self) -> bool {
         self.is_doomed() || self.committed_by() != NEVER
     }
@@ -232,6 +236,9 @@ impl Ssi {
     pub fn prepare(&self, peer: &Arc<Peer>, visible: impl FnOnce() -> Csn) -> Result<()> {
         let _graph = self.graph.lock();
         peer.check()?;
+        if peer.commits_from() != NEVER {
+            return Ok(());
+        }
         let commits_from = Csn(visible().0 + 1);
         let pivots = peer.edges.lock().readers.clone();
         let is_dangerous = |pivot: &&Arc<Peer>| {
@@ -249,6 +256,20 @@ impl Ssi {
         }
         peer.commits_from.store(commits_from.0, Release);
         Ok(())
+    }
+
+    /// For a prepared transaction of an earlier run. Its edges are lost, so it gets all that it may have had.
+    pub fn restore(&self, slot: SlotId, xid: Xid, read: impl Iterator<Item = Tree>) -> Arc<Peer> {
+        let peer = self.begin(slot, false, Csn::default);
+        self.name_writer(&peer, xid);
+        read.for_each(|tree| self.note_read(&peer, &tree, Read::Range(&[], None)));
+        peer.commits_from.store(1, Release);
+        peer.edges.lock().first_overwriter = Csn(1);
+        for other in self.graph.lock().running.values().filter(|other| other.slot != slot) {
+            other.edges.lock().readers.push(peer.clone());
+            peer.edges.lock().readers.push(other.clone());
+        }
+        peer
     }
 
     /// The transaction has committed at `commit`, or has rolled back.

@@ -100,8 +100,12 @@ impl ReadSet {
         self.points.len() + self.trees.iter().map(|read| read.ranges).sum::<usize>()
     }
 
+    pub fn trees(&self) -> impl Iterator<Item = base::TreeId> {
+        self.trees.iter().map(|read| read.tree.id())
+    }
+
     pub fn includes(&self, tree: &Tree) -> bool {
-        self.trees.iter().any(|read| read.tree.id() == tree.id())
+        self.trees().any(|id| id == tree.id())
     }
 
     pub fn summarize(&self, commit: Csn) {

@@ -57,6 +57,10 @@ impl Txn {
         self.make_room_to_end()?;
         let core = self.core();
         self.peer.iter().try_for_each(|peer| core.ssi.prepare(peer, || core.commit_log.visible()))?;
+        if let (super::Role::Prepared, Some(xid)) = (self.role, self.xid) {
+            // A recovered one is listed among those that did not commit.
+            core.outcomes.lock().set_committed(xid);
+        }
         let ending = self.xid.map(|xid| self.end(xid, true));
         ending.inspect(|&(_, lsn)| self.observe(lsn));
         if let Some(peer) = self.peer.take() {

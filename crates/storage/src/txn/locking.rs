@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+use crate::engine::Core;
 use base::{Result, bail};
 use foldhash::HashSet;
 use runtime::Instant;
@@ -15,6 +16,7 @@ use crate::locks::{Admission, Awaited, Holder, LockMode, LockTag};
 const FEW_LOCKS: usize = 16;
 /// Each takes a few hundred bytes of memory.
 const MAX_LOCKS: usize = 1_000_000;
+const POLL: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct HeldLocks {
@@ -100,6 +102,46 @@ impl Txn {
         std::mem::take(&mut self.locks.for_session).into_keys().for_each(|(tag, mode)| self.leave_queue(tag, mode));
     }
 
+    /// The transaction's, without those on rows.
+    pub(super) fn held_locks(&self) -> impl Iterator<Item = (LockTag, LockMode)> {
+        self.locks.list.iter().map(|&(tag, mode, _)| (tag, mode))
+    }
+
+    /// What the transaction has locked, other than rows.
+    pub fn locked(&self) -> impl Iterator<Item = LockTag> {
+        self.held_locks().map(|(tag, _)| tag)
+    }
+
+    pub(super) fn locks_anything_twice(&self) -> bool {
+        self.locked().any(|tag| {
+            self.locks
+                .for_session
+                .range((tag, LockMode::AccessShare)..=(tag, LockMode::AccessExclusive))
+                .next()
+                .is_some()
+        })
+    }
+
+    pub(super) fn pass_session_locks_to(&mut self, heir: &mut Txn) {
+        heir.locks.for_session = std::mem::take(&mut self.locks.for_session);
+        heir.locks.for_session.keys().for_each(|&(tag, _)| self.core().locks.pass_on(tag, self.id, heir.id));
+    }
+
+    /// Waits for the end of each transaction that holds a lock with this tag now. It stands in no queue, so it holds up nobody.
+    pub fn outwait(&self, tag: LockTag) -> Result<()> {
+        let Core { locks, slots, .. } = self.core();
+        for (slot, epoch) in locks.holders(slots, tag).into_iter().filter(|&(slot, _)| slot != self.id) {
+            let other = slots.get(slot);
+            while other.epoch.load(Acquire) == epoch {
+                let holder = Holder { slot, releases: other.releases.load(Acquire) };
+                // A reader tells nobody of its end.
+                let is_over = || other.epoch.load(Acquire) != epoch || other.releases.load(Acquire) != holder.releases;
+                self.wait(Awaited::Release(holder), Some(POLL), is_over)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Releases all of the transaction's locks but the first `kept`.
     #[inline]
     pub(super) fn unlock_after(&mut self, kept: usize) {
@@ -134,7 +176,7 @@ impl Txn {
         match core.locks.request(&core.slots, self.id, tag, mode, wait) {
             Admission::Granted => Ok(true),
             Admission::Refused => Ok(false),
-            Admission::Queued => match self.wait(Awaited::Lock(tag, mode), || self.slot.granted.load(Acquire)) {
+            Admission::Queued => match self.wait(Awaited::Lock(tag, mode), None, || self.slot.granted.load(Acquire)) {
                 Ok(()) => Ok(true),
                 Err(error) => {
                     core.locks.withdraw(&core.slots, self.id, tag, mode);
@@ -148,7 +190,7 @@ impl Txn {
     pub(super) fn wait_for_release(&self, holder: Holder) -> Result<()> {
         let other = self.core().slots.get(holder.slot);
         let has_released = || other.releases.load(Acquire) != holder.releases;
-        self.wait(Awaited::Release(holder), || {
+        self.wait(Awaited::Release(holder), None, || {
             has_released() || {
                 other.released.enlist();
                 has_released()
@@ -156,23 +198,25 @@ impl Txn {
         })
     }
 
-    fn wait(&self, awaited: Awaited, is_over: impl Fn() -> bool) -> Result<()> {
+    fn wait(&self, awaited: Awaited, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
         {
             let mut wait = self.slot.wait.lock();
             wait.number += 1;
             wait.current = Some((awaited, runtime::current()));
         }
-        let outcome = self.wait_watchfully(is_over);
+        let outcome = self.wait_watchfully(poll, is_over);
         self.slot.wait.lock().current = None;
         outcome
     }
 
-    fn wait_watchfully(&self, is_over: impl Fn() -> bool) -> Result<()> {
+    fn wait_watchfully(&self, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
         let began = runtime::now();
         let give_up_at = self.lock_timeout.map_or(Instant::NEVER, |timeout| began + timeout);
         let mut check_at = began + self.deadlock_timeout;
         while !is_over() {
-            runtime::park_interruptibly(check_at.min(give_up_at))?;
+            runtime::park_interruptibly(
+                check_at.min(give_up_at).min(poll.map_or(Instant::NEVER, |poll| runtime::now() + poll)),
+            )?;
             if is_over() {
                 break;
             }

@@ -9,6 +9,7 @@ mod finish;
 mod index;
 mod large;
 mod locking;
+mod prepared;
 mod rows;
 mod serializable;
 mod snapshot;
@@ -26,6 +27,8 @@ pub(crate) use counter::LiveCount;
 pub use finish::Savepoint;
 pub use index::{MAX_KEY_BYTES, Neighbour, Undecided};
 use locking::HeldLocks;
+pub use prepared::PreparedInfo;
+pub(crate) use prepared::Registry;
 pub use rows::Verdict;
 pub use snapshot::{Isolation, Snapshot};
 
@@ -78,6 +81,8 @@ enum Role {
     Orphan,
     /// What is left where an orphan was moved from.
     Husk,
+    /// It waits to be told how to end, if need be in a later run.
+    Prepared,
 }
 
 /// What the end of a transaction must know about its writes.
@@ -85,6 +90,7 @@ enum Role {
 struct Writes {
     logged: bool,
     has_deletes: bool,
+    unlogged: bool,
     /// About how much log a rollback would append, and how much of that the log has set aside.
     rollback_bytes: u64,
     set_aside_bytes: u64,
@@ -182,7 +188,7 @@ impl Drop for Txn {
                 orphan.role = Role::Orphan;
                 self.core().purge.adopt(orphan);
             }
-            Role::Session | Role::Orphan if self.xid.is_none() => {
+            Role::Session | Role::Orphan | Role::Prepared if self.xid.is_none() => {
                 self.release_all();
                 self.unlock_all_for_session();
                 let pages = self.undo.close();
@@ -190,7 +196,7 @@ impl Drop for Txn {
                 self.slot.label.store(0, Relaxed);
                 self.core().slots.vacate(self.id);
             }
-            // The engine has stopped. Recovery will roll it back.
+            // The engine has stopped. Recovery will see to it.
             _ => {}
         }
     }

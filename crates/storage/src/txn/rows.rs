@@ -58,7 +58,8 @@ enum Prospect {
         holder: Holder,
         is_upgrade: bool,
     },
-    Gone(Verdict), Moved,
+    Gone(Verdict),
+    Moved,
 }
 
 impl Txn {
@@ -110,12 +111,17 @@ impl Txn {
         self.claim(Claim { action: Action::Put { flags: flags | form, body: Some(&body) }, ..claim })
     }
 
-    pub fn delete(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> { self.remove(table, id, snapshot, 0) }
+    pub fn delete(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> {
+        self.remove(table, id, snapshot, 0)
+    }
 
-/// Deletes a row that goes on in another partition. Whoever waits for it cannot follow it there, and fails with 40001.
-pub fn delete_moved(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> { self.remove(table, id, snapshot, Version::MOVED) }
+    /// Deletes a row that goes on in another partition. Whoever waits for it cannot follow it there, and fails with 40001.
+    pub fn delete_moved(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> {
+        self.remove(table, id, snapshot, Version::MOVED)
+    }
 
-fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags: u8) -> Result<Verdict> { let action = Action::Put { flags: flags | Version::DELETED | Version::KEY_CHANGED, body: None };
+    fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags: u8) -> Result<Verdict> {
+        let action = Action::Put { flags: flags | Version::DELETED | Version::KEY_CHANGED, body: None };
         self.claim(Claim { table, id, snapshot, mode: RowLockMode::Update, action })
     }
 
@@ -167,8 +173,11 @@ fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags
             };
             match (self.survey(claim, &leaf), action) {
                 (Ok(Prospect::Gone(verdict)), _) => return Ok(verdict),
-(Ok(Prospect::Moved), _) if self.isolation > Isolation::ReadCommitted => return Ok(Verdict::Updated),
-(Ok(Prospect::Moved), _) => bail!(T_R_SERIALIZATION_FAILURE, "tuple to be locked was already moved to another partition due to concurrent update"),
+                (Ok(Prospect::Moved), _) if self.isolation > Isolation::ReadCommitted => return Ok(Verdict::Updated),
+                (Ok(Prospect::Moved), _) => bail!(
+                    T_R_SERIALIZATION_FAILURE,
+                    "tuple to be locked was already moved to another partition due to concurrent update"
+                ),
                 (Ok(Prospect::Free { is_stale: false, .. }), Action::Put { flags, body }) => {
                     let pieces =
                         leaf.value().map(Version::of).map(|(old, body)| large::pieces(old, body)).transpose()?;
@@ -225,7 +234,12 @@ fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags
             Writer::Running(_) => (explicit.own, true),
             Writer::Committed(status) => {
                 self.depend_on(status);
-                if version.has(Version::DELETED) { return Ok(if version.has(Version::MOVED) { Prospect::Moved } else { Prospect::Gone(Verdict::Deleted) });
+                if version.has(Version::DELETED) {
+                    return Ok(if version.has(Version::MOVED) {
+                        Prospect::Moved
+                    } else {
+                        Prospect::Gone(Verdict::Deleted)
+                    });
                 }
                 (explicit.own, claim.snapshot.is_some_and(|snapshot| !self.sees_ending(status, snapshot)))
             }

@@ -22,9 +22,11 @@ pub enum Command<'a> {
         kind: ObjectKind,
         name: QualifiedName<'a>,
         if_exists: bool,
-        only: bool, actions: &'a [AlterAction<'a>],
+        only: bool,
+        actions: &'a [AlterAction<'a>],
     },
-    Trigger(TriggerCommand<'a>), Policy(PolicyCommand<'a>),
+    Trigger(TriggerCommand<'a>),
+    Policy(PolicyCommand<'a>),
     Access(AccessCommand<'a>),
     Refresh {
         name: QualifiedName<'a>,
@@ -39,6 +41,17 @@ pub enum Command<'a> {
         target: Option<&'a str>,
     },
     CreateCast(CreateCast<'a>),
+    CreateExtension {
+        name: &'a str,
+        if_not_exists: bool,
+        schema: Option<&'a str>,
+        version: Option<&'a str>,
+    },
+    /// `ALTER EXTENSION … UPDATE`
+    UpdateExtension {
+        object: ObjectName<'a>,
+        version: Option<&'a str>,
+    },
     DropIndexConcurrently {
         object: ObjectName<'a>,
         if_exists: bool,
@@ -151,8 +164,11 @@ impl Command<'_> {
                 TriggerAction::Drop { .. } => "DROP TRIGGER",
             },
             Command::Policy(command) => match command.action {
-PolicyAction::Create { .. } => "CREATE POLICY", PolicyAction::Alter(_) | PolicyAction::Rename(_) => "ALTER POLICY", PolicyAction::Drop { .. } => "DROP POLICY" },
-Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
+                PolicyAction::Create { .. } => "CREATE POLICY",
+                PolicyAction::Alter(_) | PolicyAction::Rename(_) => "ALTER POLICY",
+                PolicyAction::Drop { .. } => "DROP POLICY",
+            },
+            Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROCEDURE",
             Command::CreateRoutine(_) => "CREATE FUNCTION",
             Command::CreateAggregate(_) => "CREATE AGGREGATE",
             Command::CreateType { definition: TypeDefinition::Domain(_), .. } => "CREATE DOMAIN",
@@ -176,6 +192,8 @@ Command::CreateRoutine(CreateRoutine { is_procedure: true, .. }) => "CREATE PROC
             Command::CreateStatistics(_) => "CREATE STATISTICS",
             Command::AlterStatistics { .. } => "ALTER STATISTICS",
             Command::CreateCast(_) => "CREATE CAST",
+            Command::CreateExtension { .. } => "CREATE EXTENSION",
+            Command::UpdateExtension { .. } => "ALTER EXTENSION",
             Command::DropIndexConcurrently { .. } => "DROP INDEX",
             Command::Lock { .. } => "LOCK TABLE",
             Command::Vacuum { is_vacuum: true, .. } => "VACUUM",
@@ -217,7 +235,7 @@ macro_rules! object_kinds {
 object_kinds!(
     Table TABLE, Index INDEX, View VIEW, Sequence SEQUENCE, Schema SCHEMA, Database DATABASE, Type TYPE, Domain DOMAIN,
     Function FUNCTION, Procedure PROCEDURE, Routine ROUTINE, Aggregate AGGREGATE, Collation COLLATION,
-    MaterializedView MATERIALIZED VIEW, Statistics STATISTICS, Tablespace TABLESPACE, Role ROLE, Cast CAST
+    MaterializedView MATERIALIZED VIEW, Statistics STATISTICS, Tablespace TABLESPACE, Role ROLE, Cast CAST, Extension EXTENSION
 );
 
 impl ObjectKind {
@@ -272,7 +290,8 @@ impl<'a> ObjectName<'a> {
 pub enum Member<'a> {
     Column(&'a str),
     Constraint(&'a str),
-    Trigger(&'a str), Policy(&'a str),
+    Trigger(&'a str),
+    Policy(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -14,8 +14,14 @@ pub enum PartitionBound<'a> {
     Default,
     List(&'a [Expr<'a>]),
     /// `MINVALUE` and `MAXVALUE` arrive as the names of columns.
-    Range { from: &'a [Expr<'a>], to: &'a [Expr<'a>] },
-    Hash { modulus: i32, remainder: i32 },
+    Range {
+        from: &'a [Expr<'a>],
+        to: &'a [Expr<'a>],
+    },
+    Hash {
+        modulus: i32,
+        remainder: i32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -36,8 +36,10 @@ pub enum OnCommit {
 pub struct CreateTable<'a> {
     pub head: RelationHead<'a>,
     pub elements: &'a [TableElement<'a>],
-/// Those of INHERITS, or with a `bound` the table that it is a partition of.
-pub parents: &'a [QualifiedName<'a>], pub bound: Option<PartitionBound<'a>>, pub key: Option<PartitionKey<'a>>,
+    /// Those of INHERITS, or with a `bound` the table that it is a partition of.
+    pub parents: &'a [QualifiedName<'a>],
+    pub bound: Option<PartitionBound<'a>>,
+    pub key: Option<PartitionKey<'a>>,
     pub storage: TableStorage<'a>,
 }
 
@@ -57,10 +59,16 @@ pub struct CreateTableAs<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TableElement<'a> {
     Column(ColumnDefinition<'a>),
-/// What a partition says of one of its parent's columns.
-Options { name: Ident<'a>, constraints: &'a [Constraint<'a>] },
+    /// What a partition says of one of its parent's columns.
+    Options {
+        name: Ident<'a>,
+        constraints: &'a [Constraint<'a>],
+    },
     Constraint(Constraint<'a>),
-    Like { source: QualifiedName<'a>, including: &'a [Likeness] },
+    Like {
+        source: QualifiedName<'a>,
+        including: &'a [Likeness],
+    },
 }
 
 /// What `LIKE` may copy besides the columns.
@@ -118,9 +126,13 @@ pub enum AlterAction<'a> {
     ResetOptions(&'a [NamedOption<'a>]),
     SetTablespace(Ident<'a>),
     SetLogged(bool),
-/// An index has no bound.
-Attach(QualifiedName<'a>, Option<PartitionBound<'a>>), Detach(QualifiedName<'a>, Detaching), Inherit(QualifiedName<'a>), Disinherit(QualifiedName<'a>),
-EnableRowSecurity(bool), ForceRowSecurity(bool),
+    /// An index has no bound.
+    Attach(QualifiedName<'a>, Option<PartitionBound<'a>>),
+    Detach(QualifiedName<'a>, Detaching),
+    Inherit(QualifiedName<'a>),
+    Disinherit(QualifiedName<'a>),
+    EnableRowSecurity(bool),
+    ForceRowSecurity(bool),
     SetOwner(Option<&'a str>),
     /// `SET WITHOUT OIDS`, of which no table has any.
     Nothing,
@@ -161,7 +173,8 @@ pub enum ColumnChange<'a> {
 pub struct CreateIndex<'a> {
     pub name: Option<Ident<'a>>,
     pub table: QualifiedName<'a>,
-    pub only: bool, pub unique: bool,
+    pub only: bool,
+    pub unique: bool,
     pub concurrently: bool,
     pub if_not_exists: bool,
     pub method: Option<Ident<'a>>,

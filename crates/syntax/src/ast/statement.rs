@@ -90,6 +90,12 @@ pub enum Transaction<'a> {
     Savepoint(&'a str),
     Release(&'a str),
     RollbackTo(&'a str),
+    Prepare(&'a str),
+    /// `COMMIT PREPARED`, or `ROLLBACK PREPARED`.
+    Finish {
+        name: &'a str,
+        commits: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

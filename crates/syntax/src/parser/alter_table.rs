@@ -11,7 +11,9 @@ impl<'a> Parser<'a> {
         &mut self,
         kind: ObjectKind,
         name: QualifiedName<'a>,
-        if_exists: bool, only: bool) -> Result<Command<'a>> {
+        if_exists: bool,
+        only: bool,
+    ) -> Result<Command<'a>> {
         if kind == ObjectKind::Sequence && !matches!(self.keyword, Some(SET | OWNER | ALTER | ADD | DROP | RENAME)) {
             return Ok(Command::AlterSequence { name, if_exists, options: self.some_sequence_options()? });
         }
@@ -70,7 +72,11 @@ impl<'a> Parser<'a> {
             AlterAction::SetAccessMethod(self.expect(METHOD).and_then(|()| self.name_or_default())?)
         } else if self.eat_phrase(&[REPLICA, IDENTITY])? {
             AlterAction::SetReplicaIdentity(self.replica_identity()?)
-        } else if let Some(action) = self.family_action()? { action } else if let Some(action) = self.row_security()? { action } else if let Some(action) = self.trigger_firing()? {
+        } else if let Some(action) = self.family_action()? {
+            action
+        } else if let Some(action) = self.row_security()? {
+            action
+        } else if let Some(action) = self.trigger_firing()? {
             action
         } else {
             self.lacking_rule("table_action", "this form of ALTER TABLE", AlterAction::Nothing)?
@@ -78,14 +84,16 @@ impl<'a> Parser<'a> {
     }
 
     fn row_security(&mut self) -> Result<Option<AlterAction<'a>>> {
-let action = match (self.keyword, self.next_keyword()) {
-(Some(word @ (ENABLE | DISABLE)), Some(ROW)) => AlterAction::EnableRowSecurity(word == ENABLE),
-(Some(FORCE), _) | (Some(NO), Some(FORCE)) => AlterAction::ForceRowSecurity(!self.eat(NO)),
-_ => return Ok(None), };
-self.advance();
-self.expect_phrase(&[ROW, LEVEL, SECURITY]).map(|()| Some(action)) }
+        let action = match (self.keyword, self.next_keyword()) {
+            (Some(word @ (ENABLE | DISABLE)), Some(ROW)) => AlterAction::EnableRowSecurity(word == ENABLE),
+            (Some(FORCE), _) | (Some(NO), Some(FORCE)) => AlterAction::ForceRowSecurity(!self.eat(NO)),
+            _ => return Ok(None),
+        };
+        self.advance();
+        self.expect_phrase(&[ROW, LEVEL, SECURITY]).map(|()| Some(action))
+    }
 
-fn alter_constraint(&mut self) -> Result<AlterAction<'a>> {
+    fn alter_constraint(&mut self) -> Result<AlterAction<'a>> {
         let (name, offset) = (self.name()?, self.offset());
         let attributes = match self.eat(INHERIT) {
             true => ConstraintAttributes { inherits: Some(true), ..ConstraintAttributes::default() },

@@ -154,7 +154,8 @@ impl<'a> Parser<'a> {
             operators.push(*p.operator_name()?);
             Ok(key)
         })?;
-        let index = CreateIndex { only: false,
+        let index = CreateIndex {
+            only: false,
             name: None,
             table: QualifiedName::bare("", offset),
             unique: false,

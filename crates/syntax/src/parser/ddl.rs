@@ -26,7 +26,9 @@ impl<'a> Parser<'a> {
             (Some(CREATE), _) => return self.create(),
             (Some(ALTER | DROP), Some(TABLE | INDEX)) if self.keyword_of(self.peek(2)) == Some(ALL) => return Ok(None),
             (Some(DROP), Some(TABLESPACE)) => Self::drop_tablespace,
-            (Some(DROP), Some(POLICY)) => Self::drop_policy, (Some(ALTER), Some(POLICY)) => Self::alter_policy, (Some(DROP), Some(TRIGGER)) => Self::drop_trigger,
+            (Some(DROP), Some(POLICY)) => Self::drop_policy,
+            (Some(ALTER), Some(POLICY)) => Self::alter_policy,
+            (Some(DROP), Some(TRIGGER)) => Self::drop_trigger,
             (Some(ALTER), Some(TRIGGER)) => Self::alter_trigger,
             (Some(DROP), Some(DATABASE)) => Self::drop_database,
             (Some(DROP), _) if self.at_object_kind(1) => Self::drop,
@@ -66,7 +68,9 @@ impl<'a> Parser<'a> {
                 self.create_materialized_view(persistence)?
             }
             Some(STATISTICS) if is_plain => self.create_statistics()?,
-            Some(POLICY) if is_plain => self.create_policy()?, Some(CAST) if is_plain => self.create_cast()?,
+            Some(POLICY) if is_plain => self.create_policy()?,
+            Some(CAST) if is_plain => self.create_cast()?,
+            Some(EXTENSION) if is_plain => self.create_extension()?,
             Some(UNIQUE | INDEX) if is_plain => self.create_index()?,
             Some(DOMAIN) if is_plain => self.create_domain()?,
             Some(TYPE) if is_plain => self.create_type()?,
@@ -122,6 +126,21 @@ impl<'a> Parser<'a> {
         }
     }
 
+    fn create_extension(&mut self) -> Result<Command<'a>> {
+        self.expect(EXTENSION)?;
+        let (if_not_exists, name, mut schema, mut version) = (self.if_not_exists()?, self.name()?, None, None);
+        self.eat(WITH);
+        loop {
+            match self.eat_one_of(&[SCHEMA, VERSION, CASCADE].map(|word| (word, word))) {
+                Some(SCHEMA) => schema = Some(self.name()?),
+                Some(VERSION) => version = Some(self.word_or_string()?),
+                // None of them needs another.
+                Some(_) => {}
+                None => return Ok(Command::CreateExtension { name, if_not_exists, schema, version }),
+            }
+        }
+    }
+
     fn create_cast(&mut self) -> Result<Command<'a>> {
         let types = self.object_kind().and_then(|kind| self.object_name(kind))?;
         if self.eat_phrase(&[WITHOUT, FUNCTION])? {
@@ -152,7 +171,11 @@ impl<'a> Parser<'a> {
                 });
                 Ok(ObjectName { kind, name: types[0].name, parameters: Some(self.slice(&parameters)) })
             }
-            ObjectKind::Schema | ObjectKind::Database | ObjectKind::Tablespace | ObjectKind::Role => {
+            ObjectKind::Extension
+            | ObjectKind::Schema
+            | ObjectKind::Database
+            | ObjectKind::Tablespace
+            | ObjectKind::Role => {
                 self.ident().map(|Ident { name, offset }| ObjectName::new(kind, QualifiedName::bare(name, offset)))
             }
             ObjectKind::Table => Ok(ObjectName::new(kind, self.relation()?.name)),
@@ -179,7 +202,7 @@ impl<'a> Parser<'a> {
     fn alter(&mut self) -> Result<Command<'a>> {
         let kind = self.object_kind()?;
         let if_exists = (kind.is_relation() || kind == ObjectKind::Statistics) && self.if_exists();
-let (only, object) = (self.at(ONLY), self.object_name(kind)?);
+        let (only, object) = (self.at(ONLY), self.object_name(kind)?);
         let change = if self.eat_pair(RENAME, TO) {
             ObjectChange::Rename(self.name()?)
         } else if self.keyword_of(self.peek(2)).is_none_or(|word| word != TO) && self.eat_pair(SET, SCHEMA) {
@@ -192,6 +215,10 @@ let (only, object) = (self.at(ONLY), self.object_name(kind)?);
                 _ if kind.is_relation() => self.alter_relation(kind, object.name, if_exists, only),
                 _ if kind.is_routine() && kind != ObjectKind::Aggregate => self.alter_routine(object),
                 ObjectKind::Type => self.alter_type(object),
+                ObjectKind::Extension if self.eat(UPDATE) => {
+                    Ok(Command::UpdateExtension { object, version: self.after(TO, Self::word_or_string)? })
+                }
+                ObjectKind::Extension => self.lacking_command("extension_member", "changing what an extension has"),
                 ObjectKind::Statistics => {
                     self.expect_phrase(&[SET, STATISTICS])?;
                     Ok(Command::AlterStatistics {
@@ -218,7 +245,9 @@ let (only, object) = (self.at(ONLY), self.object_name(kind)?);
             };
             let table = super::qualify(&parts[..=table.len()], offset)?;
             (ObjectName::new(ObjectKind::Table, table), Some(Member::Column(column)))
-        } else if let Some(member) = self.eat_one_of(&[(TRIGGER, Member::Trigger as fn(_) -> _), (POLICY, Member::Policy)]) {
+        } else if let Some(member) =
+            self.eat_one_of(&[(TRIGGER, Member::Trigger as fn(_) -> _), (POLICY, Member::Policy)])
+        {
             let name = self.name()?;
             self.expect(ON)?;
             (self.object_name(ObjectKind::Table)?, Some(member(name)))

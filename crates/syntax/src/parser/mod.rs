@@ -11,7 +11,9 @@ mod dml;
 mod expr;
 mod from;
 mod json;
-mod partition; mod policy; mod query;
+mod partition;
+mod policy;
+mod query;
 mod quoted;
 mod routine;
 mod statement;
@@ -370,6 +372,10 @@ impl<'a> Parser<'a> {
             parts.push(self.label()?.name);
         }
         qualify(&parts, first.offset)
+    }
+
+    fn word_or_string(&mut self) -> Result<&'a str> {
+        if self.at_ident() { self.name() } else { self.string() }
     }
 
     fn string(&mut self) -> Result<&'a str> {

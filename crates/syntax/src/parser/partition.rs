@@ -59,7 +59,8 @@ impl<'a> Parser<'a> {
             let name = self.qualified_name()?;
             AlterAction::Attach(name, (!self.at_statement_end()).then(|| self.partition_bound()).transpose()?)
         } else if self.eat_phrase(&[DETACH, PARTITION])? {
-            let (name, ways) = (self.qualified_name()?, [(CONCURRENTLY, Detaching::Concurrently), (FINALIZE, Detaching::Finalize)]);
+            let (name, ways) =
+                (self.qualified_name()?, [(CONCURRENTLY, Detaching::Concurrently), (FINALIZE, Detaching::Finalize)]);
             AlterAction::Detach(name, self.eat_one_of(&ways).unwrap_or(Detaching::AtOnce))
         } else if self.eat(INHERIT) {
             AlterAction::Inherit(self.qualified_name()?)

@@ -23,8 +23,9 @@ impl<'a> Parser<'a> {
             return self.plannable().map(|statement| self.claim_into(statement));
         }
         let parse: fn(&mut Self) -> Result<Statement<'a>> = match self.keyword {
-            Some(COMMIT | ROLLBACK) if self.next_keyword() == Some(PREPARED) => return self.unsupported_statement(),
-            Some(PREPARE) if super::is_text_string(self.peek(2)) => return self.unsupported_statement(),
+            Some(PREPARE) if super::is_text_string(self.peek(2)) => {
+                return self.transaction().map(Statement::Transaction);
+            }
             Some(SET) if self.next_keyword() == Some(CONSTRAINTS) => Self::set_constraints,
             Some(DECLARE) => Self::declare,
             Some(CALL) => Self::call_statement,
@@ -65,6 +66,10 @@ impl<'a> Parser<'a> {
             Some(SAVEPOINT) => return self.name().map(Transaction::Savepoint),
             Some(RELEASE) => return self.name_after_optional(SAVEPOINT).map(Transaction::Release),
             Some(START) => self.expect(TRANSACTION)?,
+            Some(PREPARE) => return self.expect(TRANSACTION).and_then(|()| self.string()).map(Transaction::Prepare),
+            Some(COMMIT | ROLLBACK) if self.eat(PREPARED) => {
+                return Ok(Transaction::Finish { name: self.string()?, commits: verb == Some(COMMIT) });
+            }
             _ => _ = self.eat(WORK) || self.eat(TRANSACTION),
         }
         Ok(match verb {

@@ -27,20 +27,23 @@ impl<'a> Parser<'a> {
         let has_elements =
             self.at_char(b'(') && (self.next_is_char(b')') || !matches!(self.peek(2).kind, Kind::Char(b',' | b')')));
         let (mut parents, mut bound) = (&[][..], None);
-let elements = match self.keyword {
+        let elements = match self.keyword {
             Some(OF) => self.lacking_rule("typed_table", "CREATE TABLE OF", &[][..])?,
             Some(PARTITION) => {
-self.expect_phrase(&[PARTITION, OF])?;
-let parent = self.qualified_name()?;
-let elements = if self.at_char(b'(') { self.parenthesized_list(Self::partition_element)? } else { &[] };
-(parents, bound) = (self.slice(&[parent]), Some(self.partition_bound()?));
-elements }
+                self.expect_phrase(&[PARTITION, OF])?;
+                let parent = self.qualified_name()?;
+                let elements = if self.at_char(b'(') { self.parenthesized_list(Self::partition_element)? } else { &[] };
+                (parents, bound) = (self.slice(&[parent]), Some(self.partition_bound()?));
+                elements
+            }
             _ if !has_elements => return self.create_table_as(head),
             _ => self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::table_element) })?,
         };
-        if bound.is_none() && self.eat(INHERITS) { parents = self.parenthesized_list(Self::qualified_name)?; }
-let key = self.after(PARTITION, Self::partition_key)?;
-Ok(Command::CreateTable(CreateTable { head, elements, parents, bound, key, storage: self.table_storage()? }))
+        if bound.is_none() && self.eat(INHERITS) {
+            parents = self.parenthesized_list(Self::qualified_name)?;
+        }
+        let key = self.after(PARTITION, Self::partition_key)?;
+        Ok(Command::CreateTable(CreateTable { head, elements, parents, bound, key, storage: self.table_storage()? }))
     }
 
     fn table_storage(&mut self) -> Result<TableStorage<'a>> {
@@ -154,9 +157,14 @@ Ok(Command::CreateTable(CreateTable { head, elements, parents, bound, key, stora
         tuning.extend(self.after(STORAGE, Self::name_or_default)?.map(Tuning::Storage));
         tuning.extend(self.after(COMPRESSION, Self::name_or_default)?.map(Tuning::Compression));
         let (collation, constraints) = self.column_qualifiers(name)?;
-Ok(ColumnDefinition { name, type_name, tuning: tuning.into_bump_slice(), collation, constraints }) }
+        Ok(ColumnDefinition { name, type_name, tuning: tuning.into_bump_slice(), collation, constraints })
+    }
 
-pub(super) fn column_qualifiers(&mut self, name: Ident<'a>) -> Result<(Option<QualifiedName<'a>>, &'a [Constraint<'a>])> { let (mut collation, mut constraints) = (None, self.vec());
+    pub(super) fn column_qualifiers(
+        &mut self,
+        name: Ident<'a>,
+    ) -> Result<(Option<QualifiedName<'a>>, &'a [Constraint<'a>])> {
+        let (mut collation, mut constraints) = (None, self.vec());
         while self.keyword.is_some() {
             let offset = self.offset();
             if !self.eat(COLLATE) {
@@ -229,7 +237,8 @@ pub(super) fn column_qualifiers(&mut self, name: Ident<'a>) -> Result<(Option<Qu
             unique,
             concurrently,
             if_not_exists,
-            only: self.at(ONLY), table: self.relation()?.name,
+            only: self.at(ONLY),
+            table: self.relation()?.name,
             method: self.after(USING, Self::ident)?,
             keys: self.parenthesized_list(Self::index_key)?,
             include: self.included_columns()?,
@@ -254,8 +263,10 @@ pub(super) fn column_qualifiers(&mut self, name: Ident<'a>) -> Result<(Option<Qu
         let collation = self.after(COLLATE, Self::qualified_name)?;
         let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
         if operator_class.is_some() && self.at_char(b'(') {
-            self.parenthesized_list(Self::storage_option)?;
-            self.lack("an operator class with parameters");
+            // It sizes a signature, which an inverted index does not need.
+            if self.parenthesized_list(Self::storage_option)?.iter().any(|option| option.name.name != "siglen") {
+                self.lack("an operator class with parameters");
+            }
         }
         Ok(IndexKey {
             value,

@@ -1,0 +1,76 @@
+//! Extensions. All that they have is built in: creating one only brings that into sight, in a schema.
+
+use std::sync::Arc;
+
+use base::Oid;
+use types::oid::{CITEXT, CITEXT_ARRAY, HSTORE, HSTORE_ARRAY};
+
+use crate::{Catalog, Object};
+
+#[derive(Clone, Debug)]
+pub struct Extension {
+    /// That of its [`Available`].
+    pub oid: Oid,
+    pub name: String,
+    pub schema: Oid,
+    pub owner: Oid,
+}
+
+pub struct Available {
+    pub oid: Oid,
+    pub name: &'static str,
+    /// That of PostgreSQL 18's, which it stands for.
+    pub version: &'static str,
+    pub summary: &'static str,
+    /// Whether anyone who may create in a database may create it.
+    pub is_trusted: bool,
+    pub types: &'static [Oid],
+}
+
+macro_rules! available {
+    ($($id:ident $oid:literal $name:literal $version:literal $is_trusted:literal $summary:literal [$($type:ident),*];)*) => {
+        impl Available {
+            $(pub const $id: Oid = Oid($oid);)*
+            pub const ALL: &[Available] = &[$(Available {
+                oid: Oid($oid), name: $name, version: $version, summary: $summary, is_trusted: $is_trusted, types: &[$($type),*]
+            }),*];
+        }
+    };
+}
+
+available! {
+    PLPGSQL 13700 "plpgsql" "1.0" true "PL/pgSQL procedural language" [];
+    UUID_OSSP 13701 "uuid-ossp" "1.1" true "makes UUIDs" [];
+    PGCRYPTO 13702 "pgcrypto" "1.4" true "digests, password hashes and random bytes" [];
+    CITEXT 13703 "citext" "1.8" true "text that is compared without regard to case" [CITEXT, CITEXT_ARRAY];
+    HSTORE 13704 "hstore" "1.8" true "sets of keys with values" [HSTORE, HSTORE_ARRAY];
+    PG_TRGM 13705 "pg_trgm" "1.6" true "the similarity of texts, and indexes for it and for LIKE" [];
+    UNACCENT 13706 "unaccent" "1.1" true "removes accents" [];
+    BTREE_GIN 13707 "btree_gin" "1.3" true "plain values in GIN indexes" [];
+    BTREE_GIST 13708 "btree_gist" "1.8" true "plain values in GiST indexes and exclusion constraints" [];
+    PG_PREWARM 13709 "pg_prewarm" "1.2" false "loads relations into the buffer pool" [];
+    PG_BUFFERCACHE 13710 "pg_buffercache" "1.6" false "shows the buffer pool" [];
+    PG_STAT_STATEMENTS 13711 "pg_stat_statements" "1.12" false "statistics of statements" [];
+}
+
+impl Available {
+    pub fn get(oid: Oid) -> Option<&'static Available> {
+        Available::ALL.get(oid.0.checked_sub(Available::PLPGSQL.0)? as usize)
+    }
+
+    /// The extension that a built-in type comes with, if any.
+    pub fn of_type(ty: Oid) -> Option<Oid> {
+        Available::ALL.iter().find(|it| it.types.contains(&ty)).map(|it| it.oid)
+    }
+}
+
+impl Catalog {
+    pub fn extension(&self, oid: Oid) -> Option<&Arc<Extension>> {
+        if let Object::Extension(extension) = self.object(oid)? { Some(extension) } else { None }
+    }
+
+    /// The schema of something built in that may come with an extension. `None` if that has not been created.
+    pub fn home_of(&self, extension: Option<Oid>) -> Option<Oid> {
+        extension.map_or(Some(crate::oids::PG_CATALOG), |oid| Some(self.extension(oid)?.schema))
+    }
+}

@@ -1,0 +1,81 @@
+//! The DDL of a prepared transaction, which must outlast its session and the server.
+
+use std::sync::Arc;
+
+use base::codec::{Put, Reader};
+use base::{Oid, Result, RowId};
+use storage::Txn;
+
+use crate::value::Change;
+use crate::{CatalogTxn, Object, Store, stored};
+
+impl CatalogTxn {
+    pub fn encode_changes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for change in &self.changes {
+            match change {
+                Change::Put { scope, object, row } => {
+                    bytes.put_varint(row.0);
+                    bytes.put_counted(&stored::encode(*scope, object));
+                }
+                // No row has the id zero.
+                Change::Remove { scope, oid } => {
+                    [0, scope.0, oid.0].into_iter().for_each(|number| bytes.put_varint(number.into()))
+                }
+            }
+        }
+        bytes
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<Vec<Change>> {
+    let (mut reader, mut changes) = (Reader::new(bytes), Vec::new());
+    while !reader.is_empty() {
+        changes.push(match reader.varint()? {
+            0 => Change::Remove { scope: Oid(reader.varint_as()?), oid: Oid(reader.varint_as()?) },
+            row => stored::decode(reader.counted()?).map(|(scope, object)| Change::Put {
+                scope,
+                object,
+                row: RowId(row),
+            })?,
+        });
+    }
+    Ok(changes)
+}
+
+impl Store {
+    /// Keeps the OIDs that a recovered transaction has taken from being given out again.
+    pub fn reserve_oids(&self, changes: &[u8]) -> Result<()> {
+        for change in decode(changes)? {
+            if let Change::Put { object, .. } = change {
+                self.reserve_oids_of(&object);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn commit_prepared(&self, txn: &mut Txn, changes: &[u8]) -> Result<()> {
+        let (mut changes, engine, before) = (decode(changes)?, txn.engine().clone(), self.newest());
+        if changes.is_empty() {
+            return txn.commit();
+        }
+        txn.commit_with(|lsn| {
+            // The dates of trees are not stored, so each that is new is taken to have been filled.
+            for change in &mut changes {
+                let Change::Put { scope, object, .. } = change else { continue };
+                match (before.seen_from(*scope).object(object.oid()), object) {
+                    (Some(Object::Index(old)), Object::Index(new)) if old.tree == new.tree => {
+                        Arc::make_mut(new).built_at = old.built_at
+                    }
+                    (_, Object::Index(new)) => Arc::make_mut(new).built_at = engine.snapshot_number(),
+                    (Some(Object::Table(old)), Object::Table(new)) => {
+                        Arc::make_mut(new).copied_at =
+                            if old.tree() == new.tree() { old.copied_at } else { engine.snapshot_number() }
+                    }
+                    _ => {}
+                }
+            }
+            self.publish(&changes, lsn);
+        })
+    }
+}

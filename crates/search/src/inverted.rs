@@ -1,0 +1,232 @@
+//! What an inverted index holds of a value, and what it can tell of a condition.
+//!
+//! A value is a set of tokens. A condition becomes a [`Need`] of tokens that every row which meets it has, so the rows that
+//! are found must still be tested. That lets tokens be cut short, or be hashes.
+
+use std::ops::Bound;
+
+use base::Result;
+use types::json::{Jsonb, Shape};
+use types::key::KeyColumn;
+use types::search::{Operator, Query, Vector};
+use types::{Env, Order, Type, Value, oid};
+
+use crate::trigrams::{self, Threshold, Trigram};
+
+const MAX_TOKEN_BYTES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Elements,
+    /// The paths to the scalars of `jsonb` or `hstore`, and with `has_keys` its outermost keys too.
+    Paths {
+        has_keys: bool,
+    },
+    Lexemes,
+    Trigrams,
+    /// The value itself.
+    Scalar(Order),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Need {
+    /// Any row may do.
+    Nothing,
+    /// A key between these, each of which stands for all the keys that start with it.
+    Keys(Bound<Vec<u8>>, Bound<Vec<u8>>),
+    All(Vec<Need>),
+    AtLeast(usize, Vec<Need>),
+}
+
+/// One column of an index.
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    pub number: u8,
+    pub class: Class,
+}
+
+impl Class {
+    /// `name` is that of an operator class other than the type's default.
+    pub fn of(name: Option<&str>, ty: Type) -> Class {
+        match (name, ty.base().oid) {
+            (Some("gin_trgm_ops" | "gist_trgm_ops"), _) => Class::Trigrams,
+            (_, oid::JSONB | oid::HSTORE) => Class::Paths { has_keys: name != Some("jsonb_path_ops") },
+            (_, oid::TSVECTOR) => Class::Lexemes,
+            _ if ty.base().element().is_some() => Class::Elements,
+            _ => Class::Scalar(ty.def().order),
+        }
+    }
+
+    /// Whether it can tell anything of `value operator operand`.
+    pub fn serves(self, operator: &str) -> bool {
+        match self {
+            Class::Elements => matches!(operator, "@>" | "<@" | "&&" | "="),
+            Class::Paths { has_keys } => operator == "@>" || (has_keys && matches!(operator, "?" | "?|" | "?&")),
+            Class::Lexemes => matches!(operator, "@@" | "@@@"),
+            Class::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
+            Class::Scalar(_) => matches!(operator, "=" | "<" | "<=" | ">" | ">="),
+        }
+    }
+}
+
+/// The operator that says the same with its sides swapped, among those that some class serves.
+pub fn commuted(operator: &str) -> Option<&'static str> {
+    const PAIRS: [[&str; 2]; 10] = [
+        ["@>", "<@"],
+        ["<", ">"],
+        ["<=", ">="],
+        ["<%", "%>"],
+        ["<<%", "%>>"],
+        ["&&"; 2],
+        ["="; 2],
+        ["@@"; 2],
+        ["@@@"; 2],
+        ["%"; 2],
+    ];
+    PAIRS.iter().find_map(|&[a, b]| (a == operator).then_some(b).or((b == operator).then_some(a)))
+}
+
+fn key_form(order: Order, value: &Value) -> Vec<u8> {
+    let mut key = Vec::new();
+    KeyColumn::ascending(order).encode(value, &mut key);
+    key
+}
+
+/// An array with no element but NULLs has the empty token.
+fn elements(array: &Value) -> impl Iterator<Item = Vec<u8>> {
+    let array = array.as_array();
+    array.items.iter().filter(|item| !item.is_null()).map(|item| key_form(array.element.order.uncollated(), item))
+}
+
+fn trigram_token(trigram: Trigram) -> Vec<u8> {
+    String::from_iter(trigram).into_bytes()
+}
+
+fn key_token(key: &str) -> Vec<u8> {
+    [b"k", key.as_bytes()].concat()
+}
+
+/// A hash of each scalar with the keys that lead to it. Arrays on the way do not count, as they do not in containment.
+fn paths(document: &Value) -> Vec<Vec<u8>> {
+    let fnv = |hash: u64, bytes: &[u8]| {
+        bytes.iter().chain(&[0xFF]).fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
+    };
+    let (mut pending, mut found) = (vec![(0xCBF2_9CE4_8422_2325, Jsonb::of(document))], Vec::new());
+    while let Some((path, json)) = pending.pop() {
+        pending.extend(json.elements().map(|element| (path, element)));
+        pending.extend(json.members().map(|(key, value)| (fnv(path, key.as_bytes()), value)));
+        let hash = match json.shape() {
+            Shape::Array | Shape::Object => continue,
+            Shape::Number => fnv(path, &key_form(Order::Jsonb, &json.into())),
+            _ => fnv(path, json.bytes()),
+        };
+        found.push([&b"p"[..], &hash.to_be_bytes()].concat());
+    }
+    found
+}
+
+/// Puts the keys of a row one after another, in order and each once.
+pub fn pack<'a>(values: impl Iterator<Item = (Column, &'a Value)>, packed: &mut Vec<u8>) {
+    let mut keys = Vec::new();
+    values.for_each(|(column, value)| column.add_keys(value, &mut keys));
+    keys.sort_unstable();
+    keys.dedup();
+    *packed = keys.concat();
+}
+
+pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = packed.iter().skip(1).position(|&byte| byte == 0)?;
+        packed.split_off(..end + 2)
+    })
+}
+
+impl Column {
+    /// What the keys of all tokens that start with this one start with.
+    fn stem(self, token: &[u8]) -> Vec<u8> {
+        let escaped = |&byte: &u8| (byte <= 1).then_some(1).into_iter().chain([byte + u8::from(byte <= 1)]);
+        [self.number].into_iter().chain(token.iter().take(MAX_TOKEN_BYTES).flat_map(escaped)).collect()
+    }
+
+    /// No key starts with another.
+    fn key(self, token: &[u8]) -> Vec<u8> {
+        let mut key = self.stem(token);
+        key.push(0);
+        key
+    }
+
+    /// Adds the keys of a value, some perhaps twice.
+    fn add_keys(self, value: &Value, keys: &mut Vec<Vec<u8>>) {
+        let tokens = match self.class {
+            _ if value.is_null() => Vec::new(),
+            Class::Elements => elements(value).chain(elements(value).next().is_none().then(Vec::new)).collect(),
+            Class::Paths { has_keys } => {
+                let json = Jsonb::of(value);
+                let names =
+                    json.members().map(|(key, _)| key).chain(json.elements().chain([json]).filter_map(Jsonb::as_str));
+                names.filter(|_| has_keys).map(key_token).chain(paths(value)).collect()
+            }
+            Class::Lexemes => Vector::of(value).lexemes().map(|lexeme| lexeme.word.into()).collect(),
+            Class::Trigrams => trigrams::of(value.as_str()).into_iter().map(trigram_token).collect(),
+            Class::Scalar(order) => vec![key_form(order, value)],
+        };
+        keys.extend(tokens.iter().map(|token| self.key(token)));
+    }
+
+    fn each(self, tokens: impl IntoIterator<Item = Vec<u8>>) -> Vec<Need> {
+        tokens.into_iter().map(|token| starting(self.key(&token))).collect()
+    }
+
+    /// For `value operator operand`, where the class [`serves`](Class::serves) the operator.
+    pub fn need(self, operator: &str, operand: &Value, env: &dyn Env) -> Result<Need> {
+        let names =
+            || operand.as_array().items.iter().filter(|item| !item.is_null()).map(|item| key_token(item.as_str()));
+        let of_trigrams = |trigrams: Vec<Trigram>| self.each(trigrams.into_iter().map(trigram_token));
+        Ok(match (self.class, operator) {
+            _ if operand.is_null() => Need::AtLeast(1, Vec::new()),
+            (Class::Elements, "&&") => Need::AtLeast(1, self.each(elements(operand))),
+            (Class::Elements, "<@") => Need::AtLeast(1, self.each(elements(operand).chain([Vec::new()]))),
+            (Class::Elements, _) => Need::All(self.each(elements(operand))),
+            (Class::Paths { .. }, "?") => starting(self.key(&key_token(operand.as_str()))),
+            (Class::Paths { .. }, "?|") => Need::AtLeast(1, self.each(names())),
+            (Class::Paths { .. }, "?&") => Need::All(self.each(names())),
+            (Class::Paths { .. }, _) => Need::All(self.each(paths(operand))),
+            (Class::Lexemes, _) => self.need_of(&Query::of(operand)?)?,
+            (Class::Trigrams, "~~" | "~~*") => Need::All(of_trigrams(trigrams::of_like(operand.as_str()))),
+            (Class::Trigrams, "~" | "~*") => Need::All(of_trigrams(trigrams::of_regex(operand.as_str()))),
+            (Class::Trigrams, "=") => Need::All(of_trigrams(trigrams::of(operand.as_str()))),
+            (Class::Trigrams, _) => {
+                // No measure exceeds the share of the operand's trigrams that the value has.
+                let threshold = [Threshold::Whole, Threshold::Word, Threshold::StrictWord][operator.len() - 1].get(env);
+                let all = of_trigrams(trigrams::of(operand.as_str()));
+                let least = (threshold * all.len() as f64 * (1.0 - f64::from(f32::EPSILON))).ceil() as usize;
+                if threshold > 0.0 { Need::AtLeast(least.max(1), all) } else { Need::Nothing }
+            }
+            (Class::Scalar(order), _) => {
+                let (key, whole) =
+                    (Bound::Included(self.key(&key_form(order, operand))), Bound::Included(vec![self.number]));
+                let [has_lower, has_upper] = ['<', '>'].map(|symbol| !operator.starts_with(symbol));
+                Need::Keys(if has_lower { key.clone() } else { whole.clone() }, if has_upper { key } else { whole })
+            }
+        })
+    }
+
+    fn need_of(self, query: &Query) -> Result<Need> {
+        base::stack::check()?;
+        Ok(match query {
+            Query::Empty => Need::AtLeast(1, Vec::new()),
+            Query::Term(term) => {
+                starting(if term.is_prefix { self.stem(term.word.as_bytes()) } else { self.key(term.word.as_bytes()) })
+            }
+            Query::Not(_) => Need::Nothing,
+            Query::Pair(operator, sides) => {
+                let both = vec![self.need_of(&sides[0])?, self.need_of(&sides[1])?];
+                if *operator == Operator::Or { Need::AtLeast(1, both) } else { Need::All(both) }
+            }
+        })
+    }
+}
+
+fn starting(stem: Vec<u8>) -> Need {
+    Need::Keys(Bound::Included(stem.clone()), Bound::Included(stem))
+}

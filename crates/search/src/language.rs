@@ -1,0 +1,205 @@
+//! The configurations of text search. Each has one dictionary, which drops stop words and stems the rest.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use base::{Oid, Result, bail, error};
+use functions::{Function, builtins};
+use rust_stemmers::{Algorithm, Stemmer};
+use types::search::MAX_LEXEME_BYTES;
+use types::{Array, Env, Record, Type, Value};
+
+use crate::tokens::{self, Kind};
+
+/// The one parser.
+pub const PARSER: Oid = Oid(3722);
+/// The dictionary that comes with the extension of that name.
+pub const UNACCENT: Oid = Oid(13810);
+
+/// Its OIDs are stored in definitions and in rows, so they never change.
+pub struct Language {
+    pub name: &'static str,
+    pub configuration: Oid,
+    pub dictionary: Oid,
+    algorithm: Option<Algorithm>,
+    /// What its list of stop words goes by, if it has one.
+    code: Option<&'static str>,
+    stop_words: OnceLock<HashSet<&'static str>>,
+}
+
+const fn stemmed(name: &'static str, number: u32, algorithm: Algorithm, code: Option<&'static str>) -> Language {
+    let (configuration, dictionary) = (Oid(13_900 + 2 * number), Oid(13_901 + 2 * number));
+    Language { name, configuration, dictionary, algorithm: Some(algorithm), code, stop_words: OnceLock::new() }
+}
+
+pub static LANGUAGES: [Language; 19] = [
+    Language {
+        name: "simple",
+        configuration: Oid(3748),
+        dictionary: Oid(3765),
+        algorithm: None,
+        code: None,
+        stop_words: OnceLock::new(),
+    },
+    stemmed("arabic", 0, Algorithm::Arabic, None),
+    stemmed("danish", 1, Algorithm::Danish, Some("da")),
+    stemmed("dutch", 2, Algorithm::Dutch, Some("nl")),
+    stemmed("english", 3, Algorithm::English, Some("en")),
+    stemmed("finnish", 4, Algorithm::Finnish, Some("fi")),
+    stemmed("french", 5, Algorithm::French, Some("fr")),
+    stemmed("german", 6, Algorithm::German, Some("de")),
+    stemmed("greek", 7, Algorithm::Greek, None),
+    stemmed("hungarian", 8, Algorithm::Hungarian, Some("hu")),
+    stemmed("italian", 9, Algorithm::Italian, Some("it")),
+    stemmed("norwegian", 10, Algorithm::Norwegian, Some("no")),
+    stemmed("portuguese", 11, Algorithm::Portuguese, Some("pt")),
+    stemmed("romanian", 12, Algorithm::Romanian, None),
+    stemmed("russian", 13, Algorithm::Russian, Some("ru")),
+    stemmed("spanish", 14, Algorithm::Spanish, Some("es")),
+    stemmed("swedish", 15, Algorithm::Swedish, Some("sv")),
+    stemmed("tamil", 16, Algorithm::Tamil, None),
+    stemmed("turkish", 17, Algorithm::Turkish, Some("tr")),
+];
+
+/// The pieces of contractions that the English list has, and that PostgreSQL indexes.
+const ENGLISH_EXTRAS: &str = "ain aren couldn d didn doesn hadn hasn haven isn ll m ma mightn mustn needn o re shan shouldn ve wasn weren won wouldn y";
+
+/// A token, and what it means for search.
+pub(crate) struct Word<'a> {
+    pub kind: Kind,
+    pub text: &'a str,
+    /// Its own, or if it is not indexed that of the last one that is. Stop words count.
+    pub position: usize,
+    pub lexeme: Option<String>,
+}
+
+impl Language {
+    pub(crate) fn of(configuration: i64) -> Result<&'static Language> {
+        let found = LANGUAGES.iter().find(|language| i64::from(language.configuration.0) == configuration);
+        found.ok_or_else(|| {
+            error!(UNDEFINED_OBJECT, "text search configuration with OID {configuration} does not exist")
+        })
+    }
+
+    /// That of `default_text_search_config`.
+    pub(crate) fn current(env: &dyn Env) -> Result<&'static Language> {
+        let name = env.setting("default_text_search_config").unwrap_or_default();
+        let found = LANGUAGES.iter().find(|language| name.strip_prefix("pg_catalog.") == Some(language.name));
+        found.ok_or_else(|| error!(UNDEFINED_OBJECT, "text search configuration \"{name}\" does not exist"))
+    }
+
+    pub fn dictionary_name(&self) -> String {
+        format!("{}{}", self.name, if self.algorithm.is_some() { "_stem" } else { "" })
+    }
+
+    /// The one whose dictionary gets tokens of a kind.
+    pub fn for_kind(&'static self, kind: Kind) -> Option<&'static Language> {
+        let is_ascii = matches!(kind, Kind::AsciiWord | Kind::AsciiPart | Kind::AsciiCompound);
+        match kind.is_stemmed() {
+            true if is_ascii && self.name == "russian" => LANGUAGES.iter().find(|language| language.name == "english"),
+            true => Some(self),
+            false => kind.is_indexed().then_some(&LANGUAGES[0]),
+        }
+    }
+
+    /// `None` for a stop word.
+    fn lexeme(&self, word: &str) -> Option<String> {
+        const MAX_STEMMED_BYTES: usize = 1000;
+        let stop_words = self.stop_words.get_or_init(|| {
+            let is_extra = |word: &str| {
+                self.name == "english" && (word.contains('\'') || ENGLISH_EXTRAS.split(' ').any(|it| it == word))
+            };
+            self.code.into_iter().flat_map(stop_words::get).copied().filter(|word| !is_extra(word)).collect()
+        });
+        let lower = Some(word.to_lowercase()).filter(|lower| !lower.is_empty() && !stop_words.contains(&**lower))?;
+        let algorithm = self.algorithm.filter(|_| lower.len() <= MAX_STEMMED_BYTES);
+        Some(algorithm.map(|algorithm| Stemmer::create(algorithm).stem(&lower).into_owned()).unwrap_or(lower))
+    }
+
+    /// Every token, the blanks too. One that is too long counts as a blank.
+    pub(crate) fn words<'a>(&'static self, text: &'a str) -> impl Iterator<Item = Word<'a>> {
+        tokens::split(text).scan(0, |position, (kind, text)| {
+            let dictionary = self.for_kind(kind).filter(|_| text.len() <= MAX_LEXEME_BYTES);
+            *position += usize::from(dictionary.is_some());
+            Some(Word { kind, text, position: *position, lexeme: dictionary.and_then(|it| it.lexeme(text)) })
+        })
+    }
+}
+
+fn lexemes(lexeme: Option<String>) -> Array {
+    Array::new(Type::TEXT.def(), lexeme.into_iter().map(Value::from).collect())
+}
+
+fn require_parser(is_known: bool) -> Result<()> {
+    if !is_known {
+        bail!(UNDEFINED_OBJECT, "text search parser does not exist");
+    }
+    Ok(())
+}
+
+fn records(ty: Type, rows: impl Iterator<Item = Vec<Value>>) -> std::vec::IntoIter<Result<Value>> {
+    Vec::from_iter(rows.map(|values| Ok(Record { def: ty.def(), values }.into()))).into_iter()
+}
+
+fn token_types(ty: Type) -> std::vec::IntoIter<Result<Value>> {
+    records(
+        ty,
+        Kind::ALL
+            .into_iter()
+            .map(|(kind, alias, description)| vec![(kind as i32).into(), alias.into(), description.into()]),
+    )
+}
+
+fn parsed(ty: Type, text: &str) -> std::vec::IntoIter<Result<Value>> {
+    records(ty, tokens::split(text).map(|(kind, token)| vec![(kind as i32).into(), token.into()]))
+}
+
+fn debugged(ty: Type, language: &'static Language, text: &str) -> std::vec::IntoIter<Result<Value>> {
+    let row = |word: Word| {
+        let ((_, alias, description), dictionary) =
+            (Kind::ALL[word.kind as usize - 1], language.for_kind(word.kind).map(|it| it.dictionary));
+        let dictionaries = Array::new(Type::REGDICTIONARY.def(), dictionary.into_iter().map(Value::from).collect());
+        vec![
+            alias.into(),
+            description.into(),
+            word.text.into(),
+            dictionaries.into(),
+            dictionary.into(),
+            dictionary.map(|_| lexemes(word.lexeme)).into(),
+        ]
+    };
+    records(ty, language.words(text).map(row))
+}
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    stable "get_current_ts_config" [call] () -> REGCONFIG { Language::current(call.env)?.configuration }
+    immutable "ts_lexize" [call] (dictionary: REGDICTIONARY, word: TEXT) -> TEXT_ARRAY {
+        match LANGUAGES.iter().find(|language| i64::from(language.dictionary.0) == dictionary) {
+            Some(language) => Some(lexemes(language.lexeme(word))),
+            None => {
+                let plain = functions::functions("unaccent")[0].invoke(call.env, &[&dictionary.into(), &word.into()])?;
+                (plain.as_str() != word).then(|| lexemes(Some(plain.as_str().to_owned())))
+            }
+        }
+    }
+    stable "ts_token_type" [call] (parser_name: TEXT) -> RECORD ["tokid": INT4, "alias": TEXT, "description": TEXT] rows {
+        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").map(|()| token_types(call.result_type))?
+    }
+    immutable "ts_token_type" [call] (parser_oid: OID) -> RECORD ["tokid": INT4, "alias": TEXT, "description": TEXT] rows {
+        require_parser(parser_oid == i64::from(PARSER.0)).map(|()| token_types(call.result_type))?
+    }
+    stable "ts_parse" [call] (parser_name: TEXT, txt: TEXT) -> RECORD ["tokid": INT4, "token": TEXT] rows {
+        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").map(|()| parsed(call.result_type, txt))?
+    }
+    immutable "ts_parse" [call] (parser_oid: OID, txt: TEXT) -> RECORD ["tokid": INT4, "token": TEXT] rows {
+        require_parser(parser_oid == i64::from(PARSER.0)).map(|()| parsed(call.result_type, txt))?
+    }
+    stable "ts_debug" [call] (config: REGCONFIG, document: TEXT) -> RECORD [
+        "alias": TEXT, "description": TEXT, "token": TEXT, "dictionaries": REGDICTIONARY_ARRAY, "dictionary": REGDICTIONARY,
+        "lexemes": TEXT_ARRAY
+    ] rows { debugged(call.result_type, Language::of(config)?, document) }
+    stable "ts_debug" [call] (document: TEXT) -> RECORD [
+        "alias": TEXT, "description": TEXT, "token": TEXT, "dictionaries": REGDICTIONARY_ARRAY, "dictionary": REGDICTIONARY,
+        "lexemes": TEXT_ARRAY
+    ] rows { debugged(call.result_type, Language::current(call.env)?, document) }
+};

@@ -1,0 +1,30 @@
+//! Full-text search, trigrams, and what inverted indexes hold. The types themselves are in [`types::search`].
+//!
+//! The tokens, the ranks and the headlines are PostgreSQL's, since applications store and compare them.
+
+mod documents;
+mod headline;
+pub mod inverted;
+mod language;
+mod matching;
+mod queries;
+mod rank;
+mod rewrite;
+mod tokens;
+pub mod trigrams;
+mod vectors;
+
+use functions::Function;
+pub use language::{LANGUAGES, Language, PARSER, UNACCENT};
+pub use tokens::Kind as TokenKind;
+
+pub static TABLES: &[&[Function]] = &[
+    documents::BUILTINS,
+    headline::BUILTINS,
+    language::BUILTINS,
+    matching::BUILTINS,
+    queries::BUILTINS,
+    rank::BUILTINS,
+    rewrite::BUILTINS,
+    vectors::BUILTINS,
+];

@@ -1,0 +1,119 @@
+//! Whether a document matches a query, and where.
+
+use base::Result;
+use functions::{Function, builtins};
+use types::search::{Lexeme, Operator, Query, Term, Vector};
+use types::{Env, Value};
+
+use crate::language::Language;
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "ts_match_vq" operator "@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
+    immutable "ts_match_qv" operator "@@" (query: TSQUERY, vector: TSVECTOR) -> BOOL { matches(&query, &vector)? }
+    immutable "ts_match_vq" operator "@@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
+    stable "ts_match_tq" operator "@@" [call] (text: TEXT, query: TSQUERY) -> BOOL { matches(&query, &Vector::of(&vector_of(text, call.env)?))? }
+    stable "ts_match_tt" operator "@@" [call] (text: TEXT, words: TEXT) -> BOOL {
+        let query = crate::queries::plain(Language::current(call.env)?, words, Operator::And)?;
+        matches(&query, &Vector::of(&vector_of(text, call.env)?))?
+    }
+};
+
+fn vector_of(text: &str, env: &dyn Env) -> Result<Value> {
+    crate::documents::of_texts(Language::current(env)?, [text], env)
+}
+
+pub(crate) trait Document {
+    /// The positions of a term, in order. `None` if it occurs, but it is not known where.
+    fn find(&self, term: &Term) -> Option<Vec<usize>>;
+}
+
+pub(crate) fn lexemes_of<'a>(vector: Vector<'a>, term: &'a Term) -> impl Iterator<Item = Lexeme<'a>> {
+    vector.lexemes().skip_while(|lexeme| *lexeme.word < *term.word).take_while(|lexeme| term.matches(lexeme.word))
+}
+
+impl Document for Vector<'_> {
+    fn find(&self, term: &Term) -> Option<Vec<usize>> {
+        let mut found = Vec::new();
+        for lexeme in lexemes_of(*self, term) {
+            found.extend(
+                Some(lexeme.positions())
+                    .filter(|all| all.len() > 0)?
+                    .filter(|at| term.admits(at.weight()))
+                    .map(|at| at.number()),
+            );
+        }
+        found.sort_unstable();
+        found.dedup();
+        Some(found)
+    }
+}
+
+pub(crate) fn matches(query: &Query, document: &dyn Document) -> Result<bool> {
+    base::stack::check()?;
+    Ok(match query {
+        Query::Empty => false,
+        Query::Term(term) => document.find(term).is_none_or(|positions| !positions.is_empty()),
+        Query::Not(inner) => !matches(inner, document)?,
+        Query::Pair(Operator::And, sides) => matches(&sides[0], document)? && matches(&sides[1], document)?,
+        Query::Pair(Operator::Or, sides) => matches(&sides[0], document)? || matches(&sides[1], document)?,
+        Query::Pair(Operator::Phrase(_), _) => locate(query, document)?.is_some_and(|places| places.exist()),
+    })
+}
+
+/// Where a part of a phrase matches.
+#[derive(Default)]
+pub(crate) struct Places {
+    /// The last position of each match, in order.
+    pub ends: Vec<usize>,
+    /// If so, it matches everywhere else.
+    pub is_inverted: bool,
+    /// How far before its end a match starts.
+    pub width: usize,
+}
+
+impl Places {
+    pub fn exist(&self) -> bool {
+        self.is_inverted || !self.ends.is_empty()
+    }
+
+    fn shifted(self, by: usize) -> Places {
+        Places { ends: self.ends.into_iter().map(|end| end + by).collect(), ..self }
+    }
+}
+
+/// `None` if that depends on positions that the document lacks.
+pub(crate) fn locate(query: &Query, document: &dyn Document) -> Result<Option<Places>> {
+    base::stack::check()?;
+    let (operator, left, right) = match query {
+        Query::Empty => return Ok(Some(Places::default())),
+        Query::Term(term) => return Ok(document.find(term).map(|ends| Places { ends, ..Places::default() })),
+        Query::Not(inner) => {
+            return Ok(locate(inner, document)?.map(|it| Places { is_inverted: !it.is_inverted, ..it }));
+        }
+        Query::Pair(operator, sides) => (*operator, locate(&sides[0], document)?, locate(&sides[1], document)?),
+    };
+    let absent = [&left, &right].map(|side| side.as_ref().is_some_and(|places| !places.exist()));
+    if absent == [true; 2] || (operator != Operator::Or && absent.contains(&true)) {
+        return Ok(Some(Places::default()));
+    }
+    let (Some(left), Some(right)) = (left, right) else { return Ok(None) };
+    let [left_width, right_width] = [&left, &right].map(|side| if side.exist() { side.width } else { 0 });
+    let (width, left, right) = match operator {
+        Operator::Phrase(distance) => {
+            let gap = usize::from(distance) + right_width;
+            (left_width + gap, left.shifted(gap), right)
+        }
+        _ => {
+            let width = left_width.max(right_width);
+            (width, left.shifted(width - left_width), right.shifted(width - right_width))
+        }
+    };
+    let combine = |a: bool, b: bool| if operator == Operator::Or { a || b } else { a && b };
+    let holds = |side: &Places, end: &usize| side.ends.binary_search(end).is_ok() != side.is_inverted;
+    let (is_inverted, mut ends) =
+        (combine(left.is_inverted, right.is_inverted), [&left.ends[..], &right.ends].concat());
+    ends.sort_unstable();
+    ends.dedup();
+    ends.retain(|end| combine(holds(&left, end), holds(&right, end)) != is_inverted);
+    Ok(Some(Places { ends, is_inverted, width }))
+}

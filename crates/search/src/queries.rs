@@ -1,0 +1,163 @@
+//! Makes queries out of texts, and out of other queries.
+
+use base::{Result, error};
+use functions::{Function, builtins};
+use types::search::{MAX_DISTANCE, Operator, Query, Size, Term};
+use types::{Env, Value};
+
+use crate::language::Language;
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(formal(Language::of(config)?, text)?, call.env)? }
+    stable "to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(formal(Language::current(call.env)?, text)?, call.env)? }
+    immutable "plainto_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY {
+        finish(plain(Language::of(config)?, text, Operator::And)?, call.env)?
+    }
+    stable "plainto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(Language::current(call.env)?, text, Operator::And)?, call.env)? }
+    immutable "phraseto_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY {
+        finish(plain(Language::of(config)?, text, NEXT)?, call.env)?
+    }
+    stable "phraseto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(Language::current(call.env)?, text, NEXT)?, call.env)? }
+    immutable "websearch_to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(web(Language::of(config)?, text)?, call.env)? }
+    stable "websearch_to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(web(Language::current(call.env)?, text)?, call.env)? }
+
+    immutable "tsquery_and" operator "&&" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(Operator::And, a, b).value()? }
+    immutable "tsquery_or" operator "||" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(Operator::Or, a, b).value()? }
+    immutable "tsquery_phrase" operator "<->" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(NEXT, a, b).value()? }
+    immutable "tsquery_phrase" (a: TSQUERY, b: TSQUERY, distance: INT4) -> TSQUERY { join(Operator::phrase(distance)?, a, b).value()? }
+    immutable "tsquery_not" operator "!!" (query: TSQUERY) -> TSQUERY { negated(query).value()? }
+    immutable "tsq_mcontains" operator "@>" (a: TSQUERY, b: TSQUERY) -> BOOL { has_all_terms(&a, &b) }
+    immutable "tsq_mcontained" operator "<@" (a: TSQUERY, b: TSQUERY) -> BOOL { has_all_terms(&b, &a) }
+    immutable "numnode" (query: TSQUERY) -> INT4 { query.nodes().count() as i32 }
+    immutable "querytree" [call] (query: TSQUERY) -> TEXT {
+        match (query == Query::Empty, indexable(query)?) {
+            (false, Query::Empty) => "T".to_owned(),
+            (_, rest) => types::Type::TSQUERY.def().to_text(&rest.value()?, call.env)?,
+        }
+    }
+};
+
+const NEXT: Operator = Operator::Phrase(1);
+
+/// An empty side is left out.
+pub(crate) fn join<'a>(operator: Operator, left: Query<'a>, right: Query<'a>) -> Query<'a> {
+    match (left, right) {
+        (Query::Empty, only) | (only, Query::Empty) => only,
+        (left, right) => Query::pair(operator, left, right),
+    }
+}
+
+pub(crate) fn negated(query: Query) -> Query {
+    if query == Query::Empty { query } else { Query::Not(Box::new(query)) }
+}
+
+fn has_all_terms(whole: &Query, part: &Query) -> bool {
+    let words = std::collections::BTreeSet::from_iter(whole.terms().map(|term| &term.word));
+    part.terms().all(|term| words.contains(&term.word))
+}
+
+/// What is left without the negated parts.
+fn indexable(query: Query) -> Result<Query> {
+    base::stack::check()?;
+    let Query::Pair(operator, sides) = query else {
+        return Ok(if let Query::Not(_) = query { Query::Empty } else { query });
+    };
+    let [left, right] = sides.map(indexable);
+    Ok(match (left?, right?) {
+        (Query::Empty, _) | (_, Query::Empty) if operator == Operator::Or => Query::Empty,
+        (left, right) => join(operator, left, right),
+    })
+}
+
+/// The lexemes of a term's text, joined by an operator.
+fn expand(language: &'static Language, term: &Term, operator: Operator, size: &mut Size) -> Result<Query<'static>> {
+    let (mut query, mut last) = (Query::Empty, 0);
+    for (position, word) in language.words(&term.word).filter_map(|word| Some((word.position, word.lexeme?))) {
+        size.grow()?;
+        let operator =
+            if operator == NEXT { Operator::Phrase((position - last).min(MAX_DISTANCE) as u16) } else { operator };
+        query = join(operator, query, Query::Term(Term { word: word.into(), ..*term }));
+        last = position;
+    }
+    Ok(query)
+}
+
+pub(crate) fn plain(language: &'static Language, text: &str, operator: Operator) -> Result<Query<'static>> {
+    expand(language, &Term { word: text.into(), weights: 0, is_prefix: false }, operator, &mut Size::default())
+}
+
+fn formal(language: &'static Language, text: &str) -> Result<Query<'static>> {
+    Query::parse(text, &mut |term, size| expand(language, &term, NEXT, size))
+}
+
+/// Words and quoted phrases, with `or` and `-`. Whatever else could be an operator is ignored.
+fn web(language: &'static Language, text: &str) -> Result<Query<'static>> {
+    let is_ignored = |c: char| c.is_whitespace() || "!&|()<".contains(c);
+    let (mut alternatives, mut required, mut negations, mut size) = (Query::Empty, Query::Empty, 0, Size::default());
+    let (mut rest, mut follows_operand) = (text.trim_start_matches(is_ignored), false);
+    while !rest.is_empty() {
+        size.grow()?;
+        let after_or =
+            rest.get(..2).filter(|word| follows_operand && word.eq_ignore_ascii_case("or")).map(|_| &rest[2..]);
+        let stands_alone = |after: &&str| {
+            let mut chars = after.chars();
+            chars.next().is_some_and(|c| !(c.is_alphanumeric() || c == '-' || c == '_'))
+                && !chars.as_str().trim().is_empty()
+        };
+        if let Some(after) = after_or.filter(stands_alone) {
+            alternatives = join(Operator::Or, alternatives, std::mem::take(&mut required));
+            (rest, follows_operand) = (after, false);
+        } else if let Some(after) = rest.strip_prefix('-') {
+            (rest, follows_operand, negations) = (after, false, negations + 1);
+        } else {
+            let word;
+            (word, rest) = match rest.strip_prefix('"') {
+                Some(quoted) => quoted.split_once('"').unwrap_or((quoted, "")),
+                None => {
+                    let end = rest.char_indices().skip(1).find(|&(_, c)| is_ignored(c) || c == '"' || c == ':');
+                    rest.split_at(end.map_or(rest.len(), |(at, _)| at))
+                }
+            };
+            let operand = expand(language, &Term { word: word.into(), weights: 0, is_prefix: false }, NEXT, &mut size)?;
+            required =
+                join(Operator::And, required, (0..std::mem::take(&mut negations)).fold(operand, |it, _| negated(it)));
+            follows_operand = true;
+        }
+        rest = rest.trim_start_matches(is_ignored);
+    }
+    Ok(join(Operator::Or, alternatives, required))
+}
+
+fn finish(query: Query, env: &mut dyn Env) -> Result<Value> {
+    let (query, _) = without_stop_words(query)?;
+    if query == Query::Empty {
+        let notice = error!(
+            SUCCESSFUL_COMPLETION,
+            "text-search query contains only stop words or doesn't contain lexemes, ignored"
+        );
+        env.notice(notice.severity(base::Severity::Notice));
+    }
+    query.value()
+}
+
+/// Also gives the distances that have gone with the words at its two ends, for a phrase around it to make up.
+fn without_stop_words(query: Query) -> Result<(Query, [usize; 2])> {
+    base::stack::check()?;
+    let (operator, [left, right]) = match query {
+        Query::Not(inner) => return without_stop_words(*inner).map(|(inner, lost)| (negated(inner), lost)),
+        Query::Pair(operator, sides) => (operator, sides.map(without_stop_words)),
+        leaf => return Ok((leaf, [0; 2])),
+    };
+    let ((left, [before, after_left]), (right, [before_right, after])) = (left?, right?);
+    let own = if let Operator::Phrase(distance) = operator { Some(usize::from(distance)) } else { None };
+    Ok(match (left, right, own) {
+        (Query::Empty, Query::Empty, _) => (Query::Empty, [own.map_or(0, |own| before + own + after); 2]),
+        (Query::Empty, right, _) => (right, [own.map_or(0, |own| before + own) + before_right, after]),
+        (left, Query::Empty, _) => (left, [before, after_left + own.map_or(0, |own| own + after)]),
+        (left, right, Some(own)) => (
+            Query::pair(Operator::Phrase((after_left + own + before_right).min(MAX_DISTANCE) as u16), left, right),
+            [before, after],
+        ),
+        (left, right, None) => (Query::pair(operator, left, right), [0; 2]),
+    })
+}

@@ -1,0 +1,187 @@
+//! How well a document matches a query: by how often and how near to one another its terms occur, or by the density of the
+//! shortest stretches that match.
+
+use base::{Result, bail};
+use functions::{Function, builtins};
+use types::search::{Lexeme, Operator, Position, Query, Term, Vector, Weight};
+use types::{Array, Env};
+
+use crate::matching::{Document, lexemes_of, matches};
+
+pub(crate) static BUILTINS: &[Function] = builtins! {
+    immutable "ts_rank" (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 { rank(USUAL, vector, &query, method) }
+    immutable "ts_rank" (given: FLOAT4_ARRAY, vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
+        rank(weights(given)?, vector, &query, method)
+    }
+    immutable "ts_rank_cd" [call] (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
+        cover_density(USUAL, vector, &query, method, call.env)?
+    }
+    immutable "ts_rank_cd" [call] (given: FLOAT4_ARRAY, vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
+        cover_density(weights(given)?, vector, &query, method, call.env)?
+    }
+};
+
+/// For D, C, B and A.
+type Weights = [f32; 4];
+const USUAL: Weights = [0.1, 0.2, 0.4, 1.0];
+
+/// The bits of a method, each of which divides the rank by something.
+mod by {
+    pub const LOG_OF_LENGTH: i64 = 1;
+    pub const LENGTH: i64 = 2;
+    pub const SPREAD: i64 = 4;
+    pub const LEXEMES: i64 = 8;
+    pub const LOG_OF_LEXEMES: i64 = 16;
+    pub const ITSELF_PLUS_ONE: i64 = 32;
+}
+
+fn weights(given: &Array) -> Result<Weights> {
+    if given.dims.len() != 1 || given.items.len() < USUAL.len() {
+        bail!(ARRAY_SUBSCRIPT_ERROR, "array of weight must be one-dimensional, with four items");
+    }
+    let mut weights = USUAL;
+    for (weight, item) in weights.iter_mut().zip(&given.items) {
+        match *item {
+            types::Value::Float(x) if x > 1.0 => bail!(INVALID_PARAMETER_VALUE, "weight out of range"),
+            types::Value::Float(x) => *weight = if x >= 0.0 { x as f32 } else { *weight },
+            _ => bail!(NULL_VALUE_NOT_ALLOWED, "array of weight must not contain nulls"),
+        }
+    }
+    Ok(weights)
+}
+
+/// What a method divides by, in order. `log_of_length` differs between the two ranks.
+fn divisors(
+    vector: Vector,
+    method: i64,
+    log_of_length: fn(f64) -> f64,
+    spread: Option<f64>,
+) -> impl Iterator<Item = f64> {
+    let (length, lexemes) =
+        (vector.lexemes().map(|it| it.positions().len().max(1)).sum::<usize>() as f64, vector.lexemes().count() as f64);
+    let all = [
+        (by::LOG_OF_LENGTH, log_of_length(length + 1.0)),
+        (by::LENGTH, length),
+        (by::SPREAD, spread.unwrap_or(1.0)),
+        (by::LEXEMES, lexemes),
+        (by::LOG_OF_LEXEMES, (lexemes + 1.0).log2()),
+    ];
+    all.into_iter().filter(move |&(bit, divisor)| method & bit != 0 && divisor > 0.0).map(|(_, divisor)| divisor)
+}
+
+fn rank(weights: Weights, vector: Vector, query: &Query, method: i64) -> f64 {
+    let mut terms = Vec::from_iter(query.terms());
+    terms.sort_by_key(|term| (term.word.len(), &term.word));
+    terms.dedup_by_key(|term| &term.word);
+    let raw = match query {
+        _ if terms.is_empty() || vector.lexemes().next().is_none() => return 0.0,
+        Query::Pair(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => by_nearness(weights, vector, &terms),
+        _ => by_frequency(weights, vector, &terms),
+    };
+    let rank = divisors(vector, method, f64::log2, None).fold(raw, |rank, divisor| (f64::from(rank) / divisor) as f32);
+    if method & by::ITSELF_PLUS_ONE != 0 { rank / (rank + 1.0) } else { rank }.into()
+}
+
+/// One that has none counts as being far off, with the least weight.
+fn positions(lexeme: Lexeme) -> Vec<Position> {
+    lexeme
+        .positions()
+        .chain((lexeme.positions().len() == 0).then(|| Position::new(Position::LAST, Weight::D)))
+        .collect()
+}
+
+fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> f32 {
+    /// The sum of the reciprocals of all squares.
+    const LIMIT: f64 = 1.644_934_066_85;
+    let mut rank = 0.0f32;
+    for lexeme in terms.iter().flat_map(|term| lexemes_of(vector, term)) {
+        let (mut sum, mut best) = (0.0f32, (-1.0f32, 1.0f32));
+        for (at, number) in positions(lexeme).into_iter().zip(1u32..) {
+            let (weight, square) = (weights[at.weight() as usize], (number * number) as f32);
+            sum += weight / square;
+            best = if weight > best.0 { (weight, square) } else { best };
+        }
+        rank = (f64::from(rank) + f64::from(best.0 + sum - best.0 / best.1) / LIMIT) as f32;
+    }
+    rank / terms.len() as f32
+}
+
+fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> f32 {
+    let nearness = |distance: usize| {
+        if distance > 100 { 1e-30 } else { (1.0 / (1.005 + 0.05 * (distance as f64 / 1.5 - 2.0).exp())) as f32 }
+    };
+    let (mut rank, mut earlier) = (None::<f32>, Vec::<Lexeme>::new());
+    for term in terms {
+        for lexeme in lexemes_of(vector, term) {
+            for &other in &earlier {
+                let is_unplaced = lexeme.positions().len() == 0 || other.positions().len() == 0;
+                for (a, b) in
+                    positions(lexeme).into_iter().flat_map(|a| positions(other).into_iter().map(move |b| (a, b)))
+                {
+                    let distance = match a.number().abs_diff(b.number()) {
+                        0 if is_unplaced => Position::LAST,
+                        0 => continue,
+                        distance => distance,
+                    };
+                    let pair =
+                        f64::from(weights[a.weight() as usize] * weights[b.weight() as usize] * nearness(distance))
+                            .sqrt() as f32;
+                    rank = Some(
+                        rank.map_or(pair, |rank| (1.0 - (1.0 - f64::from(rank)) * (1.0 - f64::from(pair))) as f32),
+                    );
+                }
+            }
+        }
+        earlier.extend(lexemes_of(vector, term).last());
+    }
+    rank.unwrap_or(1e-20)
+}
+
+/// Some consecutive occurrences of a query's terms.
+struct Stretch<'a>(&'a [(Position, &'a str)]);
+
+impl Document for Stretch<'_> {
+    fn find(&self, term: &Term) -> Option<Vec<usize>> {
+        let mut found = Vec::from_iter(
+            self.0.iter().filter(|(at, word)| term.matches(word) && term.admits(at.weight())).map(|it| it.0.number()),
+        );
+        found.dedup();
+        Some(found)
+    }
+}
+
+fn cover_density(weights: Weights, vector: Vector, query: &Query, method: i64, env: &dyn Env) -> Result<f64> {
+    let mut found = Vec::new();
+    for (term, lexeme) in query.terms().flat_map(|term| lexemes_of(vector, term).map(move |lexeme| (term, lexeme))) {
+        found.extend(lexeme.positions().filter(|at| term.admits(at.weight())).map(|at| (at, lexeme.word)));
+    }
+    found.sort_by_key(|&(at, word)| (at.number(), at.weight(), word));
+    found.dedup();
+    let first_match = |stretches: &mut dyn Iterator<Item = (usize, usize)>| -> Result<_> {
+        for (first, last) in stretches {
+            env.breathe()?;
+            if matches(query, &Stretch(&found[first..=last]))? {
+                return Ok(Some((first, last)));
+            }
+        }
+        Ok(None)
+    };
+    let (mut start, mut rank, mut covers, mut closeness, mut previous) = (0, 0.0, 0.0, 0.0, None);
+    while let Some((_, last)) = first_match(&mut (start..found.len()).map(|last| (start, last)))? {
+        let first = first_match(&mut (start..=last).rev().map(|first| (first, last)))?.map_or(start, |it| it.0);
+        let (from, to) = (found[first].0.number(), found[last].0.number());
+        let reciprocals: f64 =
+            found[first..=last].iter().map(|it| 1.0 / f64::from(weights[it.0.weight() as usize])).sum();
+        let others = (to - from).checked_sub(last - first).unwrap_or((last - first) / 2);
+        rank += (last - first + 1) as f64 / reciprocals / (1 + others) as f64;
+        let middle = (from + to) as f64 / 2.0;
+        closeness += previous
+            .replace(middle)
+            .filter(|&previous| middle > previous)
+            .map_or(0.0, |previous| 1.0 / (middle - previous));
+        (start, covers) = (first + 1, covers + 1.0);
+    }
+    let rank = divisors(vector, method, f64::ln, (closeness > 0.0).then(|| covers / closeness))
+        .fold(rank, |rank, divisor| rank / divisor);
+    Ok((if method & by::ITSELF_PLUS_ONE != 0 { rank / (rank + 1.0) } else { rank } as f32).into())
+}

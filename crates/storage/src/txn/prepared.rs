@@ -1,0 +1,254 @@
+//! Prepared transactions. One keeps its slot, its undo and its locks, and its session goes on in another slot.
+//!
+//! P1. Like any open transaction it keeps the log from its first record on, so recovery can rebuild its undo. What else
+//!     it has is logged as notes.
+//! P2. Nothing can make its commit fail, other than a full disk, which leaves it prepared.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::codec::{Put, Reader};
+use base::{Error, Oid, Result, RowId, TreeId, Xid, bail, error};
+use runtime::Mutex;
+use wal::Purpose;
+
+use super::{Role, Txn};
+use crate::engine::Engine;
+use crate::locks::{LockMode, LockTag, RowLockMode};
+
+use crate::record::{Record, RecordKind};
+use crate::recovery::Unfinished;
+use crate::tree::op::PageOp;
+use crate::undo::{MAX_UNDO_BYTES, Undo, UndoAddress, UndoLog};
+use crate::version::{Splice, Version};
+
+#[derive(Clone)]
+pub struct PreparedInfo {
+    pub name: String,
+    pub xid: Xid,
+    /// What was given to [`Txn::prepare`].
+    pub note: Arc<[u8]>,
+}
+
+enum Entry {
+    Preparing,
+    /// It has no transaction while someone is finishing that.
+    Prepared(PreparedInfo, Option<Box<Txn>>),
+}
+
+#[derive(Default)]
+pub(crate) struct Registry(Mutex<BTreeMap<String, Entry>>);
+
+impl Registry {
+    fn reserve(&self, name: &str, limit: usize) -> Result<()> {
+        let mut all = self.0.lock();
+        if all.contains_key(name) {
+            bail!(DUPLICATE_OBJECT, "transaction identifier \"{name}\" is already in use");
+        } else if all.len() >= limit {
+            return Err(error!(OUT_OF_MEMORY, "maximum number of prepared transactions reached")
+                .hint(format!("Increase \"max_prepared_transactions\" (currently {limit}).")));
+        }
+        all.insert(name.to_owned(), Entry::Preparing);
+        Ok(())
+    }
+
+    fn keep(&self, info: PreparedInfo, txn: Box<Txn>) {
+        self.0.lock().insert(info.name.clone(), Entry::Prepared(info, Some(txn)));
+    }
+
+    fn take(&self, name: &str) -> Result<(PreparedInfo, Box<Txn>)> {
+        let busy =
+            || error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "prepared transaction with identifier \"{name}\" is busy");
+        match self.0.lock().get_mut(name) {
+            Some(Entry::Prepared(info, txn)) => Ok((info.clone(), txn.take().ok_or_else(busy)?)),
+            _ => bail!(UNDEFINED_OBJECT, "prepared transaction with identifier \"{name}\" does not exist"),
+        }
+    }
+
+    /// How many have all their writes in the log.
+    pub fn count_recoverable(&self) -> usize {
+        self.0
+            .lock()
+            .values()
+            .filter(|entry| matches!(entry, Entry::Prepared(_, Some(txn)) if !txn.writes.unlogged))
+            .count()
+    }
+
+    /// For the end of the run, since each keeps the engine alive.
+    pub fn forget_all(&self) {
+        let all = std::mem::take(&mut *self.0.lock());
+        drop(all);
+    }
+}
+
+impl Engine {
+    pub fn prepared(&self) -> Vec<PreparedInfo> {
+        let all = self.0.prepared.0.lock();
+        all.values()
+            .filter_map(|entry| if let Entry::Prepared(info, _) = entry { Some(info.clone()) } else { None })
+            .collect()
+    }
+}
+
+impl Txn {
+    /// Waits for the disk, and goes on with a new transaction. At most `limit` are prepared at a time. After an error, the
+    /// caller must roll back.
+    pub fn prepare(&mut self, name: &str, note: &[u8], limit: usize) -> Result<()> {
+        if self.locks_anything_twice() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot PREPARE while holding both session-level and transaction-level locks on the same object"
+            );
+        }
+        let engine = self.engine.clone();
+        engine.0.prepared.reserve(name, limit)?;
+        let logged = engine.txn().and_then(|heir| Ok((heir, self.log_preparation(name, note)?)));
+        let (mut heir, xid) = logged.inspect_err(|_| drop(engine.0.prepared.0.lock().remove(name)))?;
+        heir.set_label(self.slot.label.swap(0, Relaxed));
+        (heir.isolation, heir.lock_timeout, heir.deadlock_timeout) =
+            (self.isolation, self.lock_timeout, self.deadlock_timeout);
+        self.pass_session_locks_to(&mut heir);
+        self.slot.show_snapshots(None);
+        self.role = Role::Prepared;
+        let info = PreparedInfo { name: name.to_owned(), xid, note: note.into() };
+        engine.0.prepared.keep(info, Box::new(std::mem::replace(self, heir)));
+        Ok(())
+    }
+
+    fn log_preparation(&mut self, name: &str, note: &[u8]) -> Result<Xid> {
+        let (xid, core) = (self.prepare_to_write(true)?, self.core());
+        self.peer.iter().try_for_each(|peer| core.ssi.prepare(peer, || core.commit_log.visible()))?;
+        let notes = self.describe_holdings(name, note);
+        let pieces =
+            notes.chunks(MAX_UNDO_BYTES).map(|piece| Record { undo: piece, ..Record::ending(RecordKind::Note, xid) });
+        for record in pieces.chain([Record::ending(RecordKind::Prepare, xid)]) {
+            core.log.make_room(Purpose::Change)?;
+            core.log.append(&record.to_vec());
+        }
+        core.log.flush_to(core.log.end());
+        Ok(xid)
+    }
+
+    /// `finish` gets the prepared transaction and its note, and commits it or rolls it back. If that fails, it stays.
+    pub fn finish_prepared(&mut self, name: &str, finish: impl FnOnce(&mut Txn, &[u8]) -> Result<()>) -> Result<()> {
+        let core = &self.engine.0;
+        let (info, mut txn) = core.prepared.take(name)?;
+        if let Err(error) = finish(&mut txn, &info.note) {
+            core.prepared.keep(info, txn);
+            return Err(error);
+        }
+        // Even a rollback must be durable before anyone hears of it, or a crash would bring the transaction back.
+        core.log.flush_to(core.log.end());
+        core.prepared.0.lock().remove(name);
+        Ok(())
+    }
+
+    fn describe_holdings(&self, name: &str, note: &[u8]) -> Vec<u8> {
+        let mut out = Vec::new();
+        out.put_counted(name.as_bytes());
+        out.put_counted(note);
+        let locks = self.held_locks().map(|(tag, mode)| match tag {
+            LockTag::Table { database, table } => [TABLE, mode as u64, database.0.into(), table.0.into(), 0],
+            LockTag::Object { database, class, id } => [OBJECT, mode as u64, database.0.into(), class.0.into(), id],
+            LockTag::Advisory { database, key, pair } => [ADVISORY, mode as u64, database.0.into(), pair.into(), key],
+            LockTag::Row { .. } | LockTag::Transaction(_) => unreachable!("those are not held for a transaction"),
+        });
+        let rows = self.row_locks.iter().map(|&(tree, row, mode)| [ROW, mode as u64, tree.0, row.0, 0]);
+        // No tree has the id zero, which thus only says that it is serializable.
+        let reads = self
+            .peer
+            .iter()
+            .flat_map(|peer| [TreeId(0)].into_iter().chain(peer.trees_read()))
+            .map(|tree| [READ, 0, tree.0, 0, 0]);
+        locks.chain(rows).chain(reads).flatten().for_each(|number| out.put_varint(number));
+        out
+    }
+
+    /// For recovery, before there is any session.
+    pub(crate) fn restore_prepared(mut self, xid: Xid, open: Unfinished) -> Result<()> {
+        let (engine, mut reader, mut read) = (self.engine.clone(), Reader::new(&open.notes), Vec::new());
+        self.role = Role::Prepared;
+        self.resume(xid, UndoLog::default());
+        self.slot.show_first_lsn(Some(open.first_lsn));
+        engine.0.commit_log.restore(xid, self.id);
+        self.relink(xid, open.undo)?;
+        let info = PreparedInfo { name: reader.str()?.to_owned(), xid, note: reader.counted()?.into() };
+        let malformed = || Error::corrupted(format!("the notes of prepared transaction {xid} are malformed"));
+        while !reader.is_empty() {
+            let (kind, mode) = (reader.varint()?, reader.varint_as::<usize>()?);
+            let (a, b, c) = (reader.varint()?, reader.varint()?, reader.varint()?);
+            let tag = match (kind, Oid(a as u32)) {
+                (TABLE, database) => LockTag::Table { database, table: Oid(b as u32) },
+                (OBJECT, database) => LockTag::Object { database, class: Oid(b as u32), id: c },
+                (ADVISORY, database) => LockTag::Advisory { database, pair: b == 1, key: c },
+                (ROW, _) => {
+                    let mode = *RowLockMode::ALL.get(mode).ok_or_else(malformed)?;
+                    engine.0.locks.rows.insert((TreeId(a), RowId(b)), self.id, mode);
+                    self.row_locks.push((TreeId(a), RowId(b), mode));
+                    continue;
+                }
+                (READ, _) => {
+                    read.push(engine.0.forest.find(TreeId(a)));
+                    continue;
+                }
+                _ => return Err(malformed()),
+            };
+            LockMode::ALL.get(mode).filter(|&&mode| self.try_lock(tag, mode)).ok_or_else(malformed)?;
+        }
+        self.peer = (!read.is_empty()).then(|| engine.0.ssi.restore(self.id, xid, read.into_iter().flatten()));
+        engine.0.prepared.keep(info, Box::new(self));
+        Ok(())
+    }
+
+    /// Entries and undo records still hold the undo addresses of the earlier run. This writes the undo anew, in order, and
+    /// points each entry at its record. So an entry also tells the next record for its key where the one before is.
+    fn relink(&mut self, xid: Xid, mut rebuilt: UndoLog) -> Result<()> {
+        let (core, mut body, mut addresses) = (self.engine.0.clone(), Vec::new(), vec![rebuilt.last]);
+        while let Some(&address) = addresses.last().filter(|&&address| address != UndoAddress::NONE) {
+            addresses.push(core.scratch.read_undo(address, |record| Ok(record.previous))?);
+        }
+        for &address in addresses.iter().rev().skip(1) {
+            let tree = core.forest.get(core.scratch.copy_undo(address, &mut body)?.1)?;
+            let mut undo = Undo::decode(&body)?;
+            let own_version = |value: Option<&[u8]>| {
+                let found = value
+                    .map(Version::of)
+                    .filter(|(version, _)| version.writer == xid)
+                    .map(|(version, body)| (version, body.len()));
+                found.ok_or_else(|| tree.damaged("an entry that a prepared transaction wrote is missing"))
+            };
+            if let Undo::Replaced { key, before, .. } = &mut undo
+                && before.writer == xid
+            {
+                before.undo = own_version(tree.write_leaf(key, Purpose::Finish)?.value())?.0.undo;
+            }
+            let address = self.stage_undo(tree.id(), undo)?;
+            self.note_written(address, true);
+            if let Undo::Inserted { key } | Undo::Replaced { key, .. } = undo {
+                let mut leaf = tree.write_leaf(key, Purpose::Finish)?;
+                let (version, len) = own_version(leaf.value())?;
+                let op = PageOp::Patch {
+                    index: leaf.index,
+                    version: Version { undo: address, ..version },
+                    splice: Splice::keeping(len),
+                };
+                tree.change(&mut Record::redo_only(tree.id()).to_vec(), leaf.number, &mut leaf.page, op);
+            }
+            match undo {
+                Undo::Replaced { is_delete: true, .. } => self.writes.has_deletes = true,
+                Undo::DroppedTree => self.writes.dropped.push(tree),
+                _ => {}
+            }
+        }
+        core.purge.free_later(core.commit_log.visible(), rebuilt.close());
+        Ok(())
+    }
+}
+
+/// The kinds of what is held. Each holding is noted as its kind, its mode and three more numbers.
+const TABLE: u64 = 0;
+const OBJECT: u64 = 1;
+const ADVISORY: u64 = 2;
+const ROW: u64 = 3;
+const READ: u64 = 4;

@@ -1,0 +1,88 @@
+//! `hstore`. It is held as a `jsonb` object of strings and nulls, whose keys come in the same order.
+
+use base::{Result, error};
+
+use crate::Value;
+use crate::def::{Io, invalid_binary, is_space, take, too_short};
+use crate::json::{Builder, Jsonb};
+
+pub fn pairs(value: &Value) -> impl Iterator<Item = (&str, Option<&str>)> {
+    Jsonb::of(value).members().map(|(key, value)| (key, value.as_str()))
+}
+
+/// Of equal keys, the first is kept.
+pub fn build<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, Option<V>)>) -> Result<Value> {
+    Builder::build(|builder| {
+        builder.object(|object| {
+            for (key, value) in Vec::from_iter(pairs).into_iter().rev() {
+                object.string(key.as_ref());
+                match value {
+                    Some(text) => object.string(text.as_ref()),
+                    None => object.value(Jsonb::NULL),
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Takes a key or a value off the front of `rest`, and says whether it was quoted.
+fn read_word(rest: &mut &str, end: char) -> Option<(String, bool)> {
+    let is_quoted = rest.starts_with('"');
+    let (mut word, mut chars) = (String::new(), rest[usize::from(is_quoted)..].chars());
+    loop {
+        *rest = chars.as_str();
+        match chars.next() {
+            Some('\\') => word.push(chars.next()?),
+            Some('"') if is_quoted => break *rest = chars.as_str(),
+            Some(c) if is_quoted || !(is_space(c) || c == end) => word.push(c),
+            _ if is_quoted || word.is_empty() => return None,
+            _ => break,
+        }
+    }
+    *rest = rest.trim_start_matches(is_space);
+    Some((word, is_quoted))
+}
+
+fn parse(text: &str) -> Option<Vec<(String, Option<String>)>> {
+    let (mut rest, mut pairs) = (text.trim_start_matches(is_space), Vec::new());
+    while !rest.is_empty() {
+        let (key, _) = read_word(&mut rest, '=')?;
+        rest = rest.strip_prefix("=>")?.trim_start_matches(is_space);
+        let (value, is_quoted) = read_word(&mut rest, ',')?;
+        pairs.push((key, (is_quoted || !value.eq_ignore_ascii_case("null")).then_some(value)));
+        rest = rest.strip_prefix(',').or(rest.is_empty().then_some(rest))?.trim_start_matches(is_space);
+    }
+    Some(pairs)
+}
+
+fn receive_text<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a str>> {
+    let len = usize::try_from(i32::from_be_bytes(take(bytes)?)).ok();
+    len.map(|len| crate::string::validate(bytes.split_off(..len).ok_or_else(too_short)?)).transpose()
+}
+
+pub(crate) static IO: Io = Io {
+    parse: |_, text, _, slot| {
+        build(parse(text).ok_or_else(|| error!(SYNTAX_ERROR, "syntax error in hstore: \"{text}\""))?)
+            .map(|value| *slot = value)
+    },
+    print: |_, value, _, out| {
+        let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+        let shown =
+            pairs(value).map(|(key, value)| format!("{}=>{}", quoted(key), value.map_or("NULL".to_owned(), quoted)));
+        out.extend(Vec::from_iter(shown).join(", ").bytes());
+        Ok(())
+    },
+    receive: |_, mut bytes, slot| {
+        let count = u32::from_be_bytes(take(&mut bytes)?);
+        let mut pair = |_| Ok((receive_text(&mut bytes)?.ok_or_else(invalid_binary)?, receive_text(&mut bytes)?));
+        build((0..count).map(&mut pair).collect::<Result<Vec<_>>>()?).map(|value| *slot = value)
+    },
+    send: |_, value, out| {
+        out.extend((Jsonb::of(value).len() as u32).to_be_bytes());
+        for text in pairs(value).flat_map(|(key, value)| [Some(key), value]) {
+            out.extend(text.map_or(-1, |text| text.len() as i32).to_be_bytes());
+            out.extend(text.unwrap_or_default().bytes());
+        }
+    },
+};
