@@ -29,7 +29,17 @@ impl Binder<'_> {
                 .hint("For example, ON CONFLICT (column_name).")
                 .at(clause.offset));
             }
-            Some(Arbiter::Constraint(name)) => vec![constraint_index(old, name.name)?],
+            Some(Arbiter::Constraint(name)) => {
+                let index = constraint_index(old, name.name)?;
+                // A conflict tells of the key's values, as if they had been named.
+                let keys =
+                    possible.iter().filter(|it| it.oid == index).flat_map(|it| &it.keys).filter_map(|key| key.column());
+                for position in keys {
+                    let name = [&*old.table.columns[position].name];
+                    self.operand(&ast::Expr { kind: ast::ExprKind::Column(&name), offset: clause.offset })?;
+                }
+                vec![index]
+            }
             Some(Arbiter::Index { keys, filter }) => {
                 self.keeping_literals(true, |binder| binder.infer_arbiters(old, &possible, keys, filter))?
             }

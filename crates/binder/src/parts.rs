@@ -40,11 +40,17 @@ enum Access {
     Slice(Vec<[Option<Expr>; 2]>),
     /// Each is an integer or text.
     Json(Vec<Expr>),
+    /// Of an `hstore`.
+    Key(Expr),
 }
 
 impl Access {
     fn result(&self, container: Type) -> Type {
-        if let Access::Item(_) = self { container.element().expect("it is an array") } else { container }
+        match self {
+            Access::Item(_) => container.element().expect("it is an array"),
+            Access::Key(_) => Type::TEXT,
+            _ => container,
+        }
     }
 }
 
@@ -128,6 +134,13 @@ impl Binder<'_> {
                 .map(|each| self.json_subscript(each, offset))
                 .collect::<Result<_>>()
                 .map(Access::Json);
+        } else if container.oid == oid::HSTORE {
+            let [Subscript::Index(key)] = subscripts else {
+                return Err(error!(FEATURE_NOT_SUPPORTED, "hstore allows only one subscript").at(offset));
+            };
+            let key = self.operand(key)?;
+            let mistyped = |_| error!(DATATYPE_MISMATCH, "hstore subscript must have type text");
+            return self.coerce_or(key, Type::TEXT, CastContext::Assignment, mistyped).map(Access::Key);
         } else if container.element().is_none() {
             let message = format!("cannot subscript type {container} because it does not support subscripting");
             return Err(error!(DATATYPE_MISMATCH, "{message}").at(offset));
@@ -173,6 +186,7 @@ impl Binder<'_> {
             Access::Slice(bounds) => {
                 bounds.iter().cloned().map(|[lower, upper]| ir::Subscript::Slice(lower, upper)).collect()
             }
+            Access::Key(key) => return Ok(call(functions::functions("fetchval")[0], vec![container, key.clone()], ty)),
             Access::Json(steps) => {
                 let as_text = |step: &Expr| self.cast(Operand { expr: step.clone(), offset: 0 }, Type::TEXT, 0);
                 let path =
@@ -202,6 +216,7 @@ impl Binder<'_> {
             let (function, subscripts) = match access {
                 Access::Item(indexes) => (parts::SET_ITEM, indexes),
                 Access::Json(steps) => (json::ASSIGN, steps),
+                Access::Key(key) => (parts::SET_KEY, vec![key]),
                 Access::Slice(bounds) => {
                     let bounds = bounds.into_iter().flatten();
                     (parts::SET_SLICE, bounds.map(|bound| bound.unwrap_or(integer(parts::OMITTED_BOUND))).collect())

@@ -112,6 +112,13 @@ impl Binder<'_> {
         }
         call.ty = self.defined_result(call.ty, written.definitions, offset)?;
         if let Some(fields) = call.ty.fields() {
+            // A definition that is read again would otherwise find other fields in their places.
+            let relation = self.host.catalog_txn().0.current().owner_of(call.ty.oid).cloned();
+            if let Some(catalog::Object::Table(table)) = relation {
+                table.live_columns().for_each(|(position, _)| {
+                    self.host.recall().note_use(catalog::Address::column(table.oid, position))
+                });
+            }
             let columns = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
             return Ok(TableFunction { call, columns, expands: true });
         }

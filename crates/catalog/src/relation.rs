@@ -60,6 +60,8 @@ pub struct Table {
     pub bound: Option<PartitionBound>,
     /// If so, its parent no longer reads or fills it, though older statements still may.
     pub is_detaching: bool,
+    /// If so, the oldest snapshot for which it is no longer part of its parent. Like `copied_at`, it is not stored.
+    pub detached_at: u64,
     pub partition_key: Option<PartitionKey>,
     pub security: RowSecurity,
     pub acl: Acl,
@@ -135,6 +137,7 @@ impl Table {
             parents: Vec::new(),
             bound: None,
             is_detaching: false,
+            detached_at: 0,
             partition_key: None,
             security: RowSecurity::default(),
             acl: None,

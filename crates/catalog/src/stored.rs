@@ -159,14 +159,14 @@ impl Stored for Column {
 
 /// The fields after a semicolon are not stored, and start from the value given.
 macro_rules! structs {
-    ($($name:ident { $($field:ident),* $(; $transient:ident: $start:expr)? })*) => {$(
+    ($($name:ident { $($field:ident),* $(; $($transient:ident: $start:expr),*)? })*) => {$(
         impl Stored for $name {
             fn write(&self, out: &mut Vec<u8>) {
                 $(self.$field.write(out);)*
             }
 
             fn read(bytes: &mut Reader<'_>) -> Result<Self> {
-                Ok($name { $($field: Stored::read(bytes)?,)* $($transient: $start)? })
+                Ok($name { $($field: Stored::read(bytes)?,)* $($($transient: $start),*)? })
             }
         }
     )*};
@@ -192,7 +192,7 @@ structs! {
     Table {
         oid, schema, name, owner, row_type, array_type, tablespace, persistence, columns, constraints, triggers,
         suspended, replica_identity, clustered_on, options, rows, materialized, acl, parents, bound, is_detaching, partition_key, security;
-        copied_at: 0
+        copied_at: 0, detached_at: 0
     }
     PartitionKey { strategy, keys }
     RowSecurity { is_enabled, is_forced, policies }

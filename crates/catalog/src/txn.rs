@@ -234,6 +234,12 @@ impl CatalogTxn {
 fn date_trees(changes: &mut [Change], before: &Catalog, commit: u64) {
     for change in changes {
         let Change::Put { scope, object, .. } = change else { continue };
+        if let Object::Table(table) = object
+            && table.is_detaching
+            && table.detached_at == 0
+        {
+            Arc::make_mut(table).detached_at = commit;
+        }
         if before.seen_from(*scope).object(object.oid()).map(Object::storage) == Some(object.storage()) {
             continue;
         }

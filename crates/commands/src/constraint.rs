@@ -81,9 +81,18 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
         Written::NotNull(column) => {
             let position = find::column(table, column.name)?;
             if let Some(existing) = table.not_null_of(position) {
-                let oid = existing.oid;
-                return require_same_not_null(existing, written, column.name, contents)
-                    .map(|()| table.constraint_mut(oid).is_local = true);
+                // In a new table, a name that was made up gives way to one that is written.
+                let is_made_up = contents == Contents::Empty && existing.name.ends_with("_not_null");
+                let name = written.name.filter(|_| is_made_up).unwrap_or(&existing.name).to_owned();
+                require_same_not_null(
+                    &Constraint { name: name.clone(), ..existing.clone() },
+                    written,
+                    column.name,
+                    contents,
+                )?;
+                let existing = table.constraint_mut(existing.oid);
+                (existing.name, existing.is_local) = (name, true);
+                return Ok(());
             }
             table.columns[position].not_null = true;
             (name_or_choose(table, name, &[column.name], "not_null")?, ConstraintKind::NotNull { column: position })

@@ -88,6 +88,9 @@ pub fn identity_column(catalog: &Catalog, sequence: &Table) -> Option<Address> {
 }
 
 pub fn of_identity(catalog: &Catalog, table: &Table, position: usize) -> Option<Oid> {
+    if let Some(root) = catalog.partitioned_above(table).last() {
+        return of_identity(catalog, root, root.counterpart(table, position)?);
+    }
     let mut owned = catalog.sequences_of(table.oid).map(|(_, sequence)| sequence);
     owned.find(|it| identity_column(catalog, it) == Some(Address::column(table.oid, position))).map(|it| it.oid)
 }

@@ -72,7 +72,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
     }
     let parents = family::open_parents(host, create, place.persistence)?;
     let (mut columns, mut definitions, mut constraints, mut likes) =
-        (family::columns::of_parents(&parents)?, Vec::new(), Vec::new(), Vec::new());
+        (family::columns::of_parents(host, &parents)?, Vec::new(), Vec::new(), Vec::new());
     for element in create.elements {
         match element {
             TableElement::Constraint(constraint) => constraints.push(constraint),

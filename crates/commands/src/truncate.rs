@@ -14,6 +14,13 @@ use crate::{Host, find, rewrite, sequence};
 pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identity: bool, cascade: bool) -> Result<()> {
     let mut tables: Vec<Arc<Table>> = Vec::new();
     for name in names {
+        // One who may not do it must not hold others up by waiting for the lock.
+        let schemas = binder::schemas_for(host, catalog::Family::Relation, &name.name).unwrap_or_default();
+        let found = host
+            .catalog()
+            .find_relation(&schemas, name.name.name)
+            .filter(|it| it.storage().is_some() && matches!(it, Object::Table(_)));
+        found.map_or(Ok(()), |table| crate::require(host, table.oid(), catalog::Privileges::TRUNCATE))?;
         let table = find::open_stored_table(host, &name.name, LockMode::AccessExclusive)?;
         if name.only && table.is_partitioned() {
             bail!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table");

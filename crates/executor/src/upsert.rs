@@ -112,7 +112,18 @@ impl Attempt {
             let Some(mode) = lock else {
                 return cx.host.txn().require_unchanged(self.target.tree(), id, cx.snapshot).map(|()| Outcome::Skipped);
             };
-            match cx.host.txn().lock_row(self.target.tree(), id, cx.snapshot, mode, true)? {
+            let txn = cx.host.txn();
+            let verdict = match txn.lock_row(self.target.tree(), id, cx.snapshot, mode, true) {
+                // It has moved to another partition, and so is no rival any more.
+                Err(error)
+                    if error.code == base::SqlState::T_R_SERIALIZATION_FAILURE
+                        && txn.isolation() == storage::Isolation::ReadCommitted =>
+                {
+                    continue;
+                }
+                verdict => verdict?,
+            };
+            match verdict {
                 // While we waited for the lock, the row may have given up the key.
                 Verdict::Updated if locked.replace(id) != Some(id) => {}
                 verdict @ (Verdict::Updated | Verdict::Done) => {

@@ -114,10 +114,10 @@ fn populated(call: &mut Call, base: Option<&Value>, map: &Value) -> Result<Value
         if let Some(text) = get(map, field.name) {
             *value = text.map(|text| field.ty.parse(text, call.env)).transpose()?.into();
         }
-        call.env.check_domain(field.ty, field.ty, value)?;
+        field.ty.def().check_domains(value, call.env)?;
     }
     let row = Record { def, values }.into();
-    call.env.check_domain(call.result_type, call.result_type, &row).map(|()| row)
+    call.result_type.def().check_domains(&row, call.env).map(|()| row)
 }
 
 /// What looks like a number or a boolean becomes one.

@@ -13,6 +13,12 @@ unlisted! {
             args[0].clone()
         }
     }
+    SET_KEY = {
+        immutable "hstore_assign" (map: HSTORE?, value: TEXT?, key: TEXT?) -> HSTORE {
+            let key = key.ok_or_else(|| error!(NULL_VALUE_NOT_ALLOWED, "hstore subscript in assignment must not be null"))?;
+            types::hstore::build([(key, value)].into_iter().chain(map.into_iter().flat_map(types::hstore::pairs)))?
+        }
+    }
     /// `row IS NULL`
     ALL_NULL = { immutable "record_is_null" (row: RECORD?) -> BOOL { row.is_none_or(|row| row.values.iter().all(Value::is_null)) } }
     /// `row IS NOT NULL`

@@ -50,8 +50,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "format_type" [call] (oid: OID?, typmod: INT4?) -> TEXT {
         oid.map(|oid| match types::lookup(Oid(oid as u32)) {
             Some(def) if def.oid == types::oid::BPCHAR && typmod == Some(-1) => def.name.to_owned(),
-            Some(def) => def.ty().with_typmod(typmod.unwrap_or(-1) as i32).full_name(),
-            None => call.env.object_name(ObjectKind::Type, Oid(oid as u32)).unwrap_or(if oid == 0 { "-" } else { "???" }.to_owned()),
+            // Only the catalog knows the schema of an extension's type.
+            Some(def) if def.oid.0 < types::oid::CITEXT.0 => def.ty().with_typmod(typmod.unwrap_or(-1) as i32).full_name(),
+            _ => call.env.object_name(ObjectKind::Type, Oid(oid as u32)).unwrap_or(if oid == 0 { "-" } else { "???" }.to_owned()),
         })
     }
     stable "to_regclass" [call] (name: TEXT) -> REGCLASS { find(ObjectKind::Relation, name, call.env)? }

@@ -62,7 +62,7 @@ virtual_table! {
         classid: OID = target.object.map(|object| object.0),
         objid: OID = target.object.map(|object| object.1),
         objsubid: INT2 = target.object.map(|object| object.2),
-        virtualtransaction: TEXT = NULL,
+        virtualtransaction: TEXT = format!("{}/{}", lock.label, lock.epoch),
         pid: INT4 = (lock.label != 0).then_some(lock.label as i32),
         mode: TEXT = format!("{:?}Lock", lock.mode),
         granted: BOOL = lock.granted,

@@ -43,7 +43,7 @@ impl Family {
 
 impl FamilyScan {
     /// The places of the members that may have a row, in the order of the scan. `values` are those of the searches.
-    pub fn select<'a>(&self, values: Option<&mut dyn Iterator<Item = &'a Value>>, found: &mut Vec<usize>) {
+    pub fn select(&self, values: Option<&mut dyn Iterator<Item = &Value>>, found: &mut Vec<usize>) {
         found.clear();
         match (&*self.family, values) {
             (Family::Partitions(map), Some(values)) if !self.searches.is_empty() => {
@@ -119,7 +119,11 @@ impl Planner<'_> {
             return Ok(Arc::clone(known));
         }
         let family = if table.is_partitioned() {
-            Family::Partitions(PartitionMap::of(self.catalog, table)?)
+            let (snapshot, detachments) =
+                (self.occasion.snapshot, self.catalog.children_of(table.oid).map(|it| it.detached_at));
+            self.parts.last_detachment =
+                detachments.filter(|&at| at <= snapshot).fold(self.parts.last_detachment, u64::max);
+            Family::Partitions(PartitionMap::of(self.catalog, table, snapshot)?)
         } else {
             let (own, schema_of) = (self.host.schemas(true), |table: &Table| self.catalog.schema(table.schema));
             let is_own =

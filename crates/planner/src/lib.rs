@@ -108,6 +108,8 @@ struct Planner<'a> {
 /// What planning gathers as it goes.
 #[derive(Default)]
 struct Parts {
+    /// The oldest snapshot for which all the partitions that were left out are detached.
+    last_detachment: u64,
     /// What stands for each column that has no register of its own.
     replacements: HashMap<ColumnId, Expr>,
     /// The entries of WITH, by their numbers.
@@ -161,7 +163,7 @@ impl<'a> Planner<'a> {
             ..
         } = self.parts;
         let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
-        let (mut oldest_snapshot, mut families) = (0, Vec::new());
+        let (mut oldest_snapshot, mut families) = (self.parts.last_detachment, Vec::new());
         for node in roots.chain([&root]).flat_map(Node::descendants) {
             match &node.op {
                 Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),

@@ -45,9 +45,12 @@ pub fn compare_ends(types: &[Type], a: &[Edge<Value>], b: &[Edge<Value>]) -> Ord
 }
 
 impl PartitionMap {
-    /// Those that the table reads and fills.
-    pub fn of(catalog: &Catalog, parent: &Table) -> Result<PartitionMap> {
-        PartitionMap::new(parent, catalog.children_of(parent.oid).filter(|partition| !partition.is_detaching))
+    /// Those that the table reads and fills for a snapshot.
+    pub fn of(catalog: &Catalog, parent: &Table, snapshot: u64) -> Result<PartitionMap> {
+        PartitionMap::new(
+            parent,
+            catalog.children_of(parent.oid).filter(|it| !it.is_detaching || snapshot < it.detached_at),
+        )
     }
 
     /// As few as tell whether a key belongs in `partition`. A default partition is defined by all the others.
@@ -137,7 +140,7 @@ impl PartitionMap {
     }
 
     /// Adds those that may have a row that the search is for. `values` are those of [`KeySearch::values`].
-    pub fn select<'a>(&self, search: &KeySearch, values: &mut dyn Iterator<Item = &'a Value>, found: &mut Vec<usize>) {
+    pub fn select(&self, search: &KeySearch, values: &mut dyn Iterator<Item = &Value>, found: &mut Vec<usize>) {
         let mut next = || values.next().expect("there is a value for each part of the search");
         // Only one list is taken apart, since the combinations of several could be any number.
         let (mut prefix, mut list, mut is_cut) = (Key::new(), None, false);

@@ -61,8 +61,19 @@ pub static LANGUAGES: [Language; 19] = [
     stemmed("turkish", 17, Algorithm::Turkish, Some("tr")),
 ];
 
-/// The pieces of contractions that the English list has, and that PostgreSQL indexes.
-const ENGLISH_EXTRAS: &str = "ain aren couldn d didn doesn hadn hasn haven isn ll m ma mightn mustn needn o re shan shouldn ve wasn weren won wouldn y";
+/// What a language's list has and PostgreSQL indexes, besides contractions, and what PostgreSQL's has instead.
+const AMENDMENTS: [(&str, &str, &str); 6] = [
+    (
+        "en",
+        "ain aren couldn d didn doesn hadn hasn haven isn ll m ma mightn mustn needn o re shan shouldn ve wasn weren won wouldn y",
+        "",
+    ),
+    ("fr", "ils les", ""),
+    ("de", "dass unsere unserem unseren unseres", "unse unsem unsen unses"),
+    ("hu", "elsõ elõ elõször elõtt õ õk õket", "első elő először előtt ő ők őket"),
+    ("pt", "estar haver ser é", ""),
+    ("es", "vosotras vosotros", "vosostras vosostros"),
+];
 
 /// A token, and what it means for search.
 pub(crate) struct Word<'a> {
@@ -106,10 +117,9 @@ impl Language {
     fn lexeme(&self, word: &str) -> Option<String> {
         const MAX_STEMMED_BYTES: usize = 1000;
         let stop_words = self.stop_words.get_or_init(|| {
-            let is_extra = |word: &str| {
-                self.name == "english" && (word.contains('\'') || ENGLISH_EXTRAS.split(' ').any(|it| it == word))
-            };
-            self.code.into_iter().flat_map(stop_words::get).copied().filter(|word| !is_extra(word)).collect()
+            let &(_, extra, lacking) = AMENDMENTS.iter().find(|it| Some(it.0) == self.code).unwrap_or(&("", "", ""));
+            let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
+            self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
         let lower = Some(word.to_lowercase()).filter(|lower| !lower.is_empty() && !stop_words.contains(&**lower))?;
         let algorithm = self.algorithm.filter(|_| lower.len() <= MAX_STEMMED_BYTES);

@@ -57,7 +57,17 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
         AlterAction::Drop { .. }
         | AlterAction::AlterColumn(_, SetNotNull(false))
         | AlterAction::AlterConstraint(..) => children(host, oid).into_iter().try_for_each(|child| {
-            let child = crate::table_copy(host, child);
+            let mut child = crate::table_copy(host, child);
+            // What ONLY leaves behind is the child's own, though another parent has it too.
+            if let AlterAction::Drop { member: Member::Column(name), .. } = action
+                && only
+            {
+                child
+                    .columns
+                    .iter_mut()
+                    .filter(|column| column.name == *name)
+                    .for_each(|column| column.is_local = true);
+            }
             super::take_over(host, child)
         })?,
         _ => {}

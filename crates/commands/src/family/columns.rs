@@ -45,11 +45,20 @@ pub fn require_same_generation(theirs: &Column, ours: &Column) -> Result<()> {
 }
 
 /// Those that a new table starts with.
-pub fn of_parents(parents: &[Arc<Table>]) -> Result<Vec<Column>> {
+pub fn of_parents(host: &mut dyn Host, parents: &[Arc<Table>]) -> Result<Vec<Column>> {
     let mut columns = Vec::<Column>::new();
     for (_, column) in parents.iter().flat_map(|parent| parent.live_columns()) {
         match columns.iter().find(|known| known.name == column.name) {
-            Some(known) => require_same_type(column, known).and_then(|()| require_same_generation(column, known))?,
+            Some(known) => {
+                crate::notify(
+                    host,
+                    error!(
+                        SUCCESSFUL_COMPLETION,
+                        "merging multiple inherited definitions of column \"{}\"", column.name
+                    ),
+                );
+                require_same_type(column, known).and_then(|()| require_same_generation(column, known))?
+            }
             None => columns.push(inherited(column)),
         }
     }

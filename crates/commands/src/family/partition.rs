@@ -276,7 +276,8 @@ fn release(host: &mut dyn Host, oid: Oid) -> Result<()> {
     for index in crate::rewrite::indexes_of(host, oid).iter().filter(|index| index.parent.is_some()) {
         crate::put(host, Index { parent: None, ..Index::clone(index) })?;
     }
-    let mut table = Table { parents: Vec::new(), bound: None, is_detaching: false, ..crate::table_copy(host, oid) };
+    let mut table =
+        Table { parents: Vec::new(), bound: None, is_detaching: false, detached_at: 0, ..crate::table_copy(host, oid) };
     for position in Vec::from_iter(table.live_columns().filter(|it| it.1.is_identity()).map(|it| it.0)) {
         (table.columns[position].default, table.columns[position].generated) = (None, None);
         columns::share_identity(host, &table, position)?;

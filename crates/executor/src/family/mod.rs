@@ -83,7 +83,11 @@ impl<T> Members<T> {
             let Some(table) = catalog.table(table) else { return Ok(None) };
             let member = make(table, cx)?;
             self.by_table.insert(table.oid, place);
-            let sees_all = catalog.indexes_of(table.oid).all(|index| index.built_at <= cx.snapshot.number());
+            let sees_all = catalog
+                .indexes_of(table.oid)
+                .map(|index| index.built_at)
+                .chain(catalog.children_of(table.oid).map(|it| it.detached_at))
+                .all(|at| at <= cx.snapshot.number());
             let catalog = sees_all.then_some(catalog);
             self.slots.splice(place..self.slots.len().min(place + 1), [Slot { member, catalog, is_entered: false }]);
         }

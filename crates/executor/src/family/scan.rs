@@ -79,6 +79,8 @@ impl Selector {
 }
 
 /// A member's registers have the same numbers as ours.
+type LeastFirst = BinaryHeap<Reverse<(Vec<u8>, usize)>>;
+
 pub struct FamilyScan {
     selector: Selector,
     operands: Program,
@@ -92,7 +94,7 @@ pub struct FamilyScan {
     /// The slot of the member that gave the last row.
     current: Option<usize>,
     /// In a merge, the key of the row that each other member is at.
-    merge: Option<(KeyEncoder, BinaryHeap<Reverse<(Vec<u8>, usize)>>)>,
+    merge: Option<(KeyEncoder, LeastFirst)>,
     measures: Option<MemberMeasures>,
 }
 

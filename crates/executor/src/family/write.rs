@@ -209,6 +209,21 @@ impl Router {
     }
 }
 
+/// A foreign key to a table between a partition and the one that is updated would take the move for a delete.
+fn require_movable(catalog: &catalog::Catalog, partition: Oid, updated: Oid) -> Result<()> {
+    let above = catalog.table(partition).into_iter().flat_map(|table| catalog.partitioned_above(table));
+    if let Some(between) =
+        above.take_while(|it| it.oid != updated).find(|it| catalog.references_to(it.oid).next().is_some())
+    {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "cannot move a row out of \"{}\", which a foreign key refers to directly",
+            between.name
+        );
+    }
+    Ok(())
+}
+
 /// An update or a delete.
 pub struct FamilyChange {
     /// Say which table has the old row, and where.
@@ -246,6 +261,7 @@ impl FamilyChange {
                 bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT DO UPDATE cannot move a row to another partition");
             };
             maker.require_fit(&router.fits, cx)?;
+            require_movable(cx.host.catalog(), table, maker.table.oid)?;
             let slot = leaves.enter(table, cx)?;
             verdict = leaves.members.at(slot).run(cx, |deputy, cx| change(&mut deputy.part, cx))?.0.0;
             if verdict == Some(Verdict::Done) && !router.insert(maker, cx)? {

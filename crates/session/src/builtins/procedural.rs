@@ -25,9 +25,9 @@ DECLARE
     substitute tsquery;
 BEGIN
     FOR target, substitute IN EXECUTE pairs LOOP
-        query := coalesce(pg_catalog.ts_rewrite(query, target, substitute), query);
+        source := coalesce(pg_catalog.ts_rewrite(source, target, substitute), source);
     END LOOP;
-    RETURN query;
+    RETURN source;
 END";
 
 const UPDATE_VECTOR: &str = "
@@ -74,7 +74,7 @@ pub(crate) fn routines() -> impl Iterator<Item = Object> {
         ),
         (
             "ts_rewrite",
-            vec![("query", In, Type::TSQUERY), ("pairs", In, Type::TEXT)],
+            vec![("source", In, Type::TSQUERY), ("pairs", In, Type::TEXT)],
             Type::TSQUERY,
             REWRITE.to_owned(),
         ),

@@ -55,3 +55,56 @@ fn a_database_is_copied_and_dropped_whole() {
     assert!(damage.is_empty(), "{damage:?}");
     assert_eq!(trees, 4, "the catalog, and the copy's table, index and sequence");
 }
+
+#[test]
+fn a_prepared_transaction_outlasts_stops_and_crashes_with_its_locks() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join("data");
+    let mut server = Running::start(&data, "trust");
+    let mut db = Peer::log_in(server.port);
+    let setup =
+        "CREATE TABLE t (id int PRIMARY KEY, body text); CREATE UNLOGGED TABLE cache AS SELECT 1; CREATE TABLE old ();
+        INSERT INTO t SELECT n, 'old' FROM generate_series(1, 500) n";
+    db.expect(&[&query(setup)], "C C C C ZI");
+    let kept = "BEGIN; UPDATE t SET body = 'draft' WHERE id <= 300; UPDATE t SET body = repeat(md5(id::text), id), id = -id WHERE id <= 200;
+        SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; DELETE FROM t WHERE id = 400; SELECT 1 FROM t WHERE id = 401 FOR SHARE;
+        CREATE TABLE new AS SELECT 7 AS n; DROP TABLE old; PREPARE TRANSACTION 'kept'";
+    db.expect(&[&query(kept)], "C C C C C C C T D1 C C C C ZI");
+    let undone =
+        "BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE t SET body = 'lost' WHERE id > 450; PREPARE TRANSACTION 'undone'";
+    db.expect(&[&query(undone)], "C C C ZI");
+
+    for signal in [Signal::TERM, Signal::KILL, Signal::KILL] {
+        db.expect(&[&query("CHECKPOINT")], "C ZI");
+        if signal == Signal::TERM {
+            server.stop(signal)
+        } else {
+            drop(server)
+        }
+        server = Running::start(&data, "trust");
+        db = Peer::log_in(server.port);
+        assert_true(&mut db, "(SELECT count(*) FROM pg_prepared_xacts) = 2");
+        assert_true(&mut db, &format!("(SELECT count(*) FROM cache) = {}", u8::from(signal == Signal::TERM)));
+        assert_true(
+            &mut db,
+            "(SELECT count(*) FROM t WHERE body = 'old' AND id > 0) = 500 AND to_regclass('new') IS NULL",
+        );
+        assert_true(&mut db, "(SELECT count(*) FROM (SELECT FROM t FOR UPDATE SKIP LOCKED) free) = 148");
+        db.expect(&[&query("BEGIN; LOCK old NOWAIT"), &query("ROLLBACK")], "C E55P03 ZE C ZI");
+    }
+    db.expect(
+        &[&query("CREATE TABLE later ()"), &query("COMMIT PREPARED 'kept'"), &query("ROLLBACK PREPARED 'undone'")],
+        "C ZI C ZI C ZI",
+    );
+    let outcome = "(SELECT (count(*), sum(length(body))) = (499, 32 * 20100 + 5 * 100 + 3 * 199) FROM t) AND (TABLE new) = 7
+        AND to_regclass('old') IS NULL AND to_regclass('later') <> to_regclass('new') AND NOT EXISTS (TABLE pg_prepared_xacts)";
+    assert_true(&mut db, outcome);
+    drop(server);
+
+    let server = Running::start(&data, "trust");
+    assert_true(&mut Peer::log_in(server.port), outcome);
+    drop(server);
+    let mut damage = Vec::new();
+    check::check(&data, &mut |found| damage.push(found)).unwrap();
+    assert!(damage.is_empty(), "{damage:?}");
+}
