@@ -32,3 +32,13 @@ ALTER DEFAULT PRIVILEGES IN SCHEMA library GRANT SELECT ON TABLES TO clerk;
 INSERT INTO books (isbn, title, facts) VALUES ('9780000000002', E' Tabs\tand more ', '{"pages": 3}'), (NULL, 'Ünë', NULL);
 INSERT INTO loans VALUES (1, '[2020-01-01,2020-02-01)');
 REFRESH MATERIALIZED VIEW shelves;
+
+CREATE EXTENSION citext;
+CREATE EXTENSION pg_trgm;
+CREATE TABLE visits (day date, reader citext, remark text) PARTITION BY RANGE (day);
+CREATE TABLE early_visits PARTITION OF visits FOR VALUES FROM (MINVALUE) TO ('2020-01-01');
+CREATE TABLE other_visits PARTITION OF visits DEFAULT;
+CREATE INDEX ON visits USING gin (remark gin_trgm_ops);
+INSERT INTO visits VALUES ('2019-05-05', 'Ann', 'quiet'), ('2024-05-05', 'Bob', 'loud');
+ALTER TABLE visits ADD minutes int DEFAULT 30, ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own_visits ON visits USING (reader = current_user::citext);

@@ -38,24 +38,25 @@ macro_rules! available {
     };
 }
 
+// `pg_dump` leaves out an extension whose OID is below those of users' objects.
 available! {
     PLPGSQL 13700 "plpgsql" "1.0" true "PL/pgSQL procedural language" [];
-    UUID_OSSP 13701 "uuid-ossp" "1.1" true "makes UUIDs" [];
-    PGCRYPTO 13702 "pgcrypto" "1.4" true "digests, password hashes and random bytes" [];
-    CITEXT 13703 "citext" "1.8" true "text that is compared without regard to case" [CITEXT, CITEXT_ARRAY];
-    HSTORE 13704 "hstore" "1.8" true "sets of keys with values" [HSTORE, HSTORE_ARRAY];
-    PG_TRGM 13705 "pg_trgm" "1.6" true "the similarity of texts, and indexes for it and for LIKE" [];
-    UNACCENT 13706 "unaccent" "1.1" true "removes accents" [];
-    BTREE_GIN 13707 "btree_gin" "1.3" true "plain values in GIN indexes" [];
-    BTREE_GIST 13708 "btree_gist" "1.8" true "plain values in GiST indexes and exclusion constraints" [];
-    PG_PREWARM 13709 "pg_prewarm" "1.2" false "loads relations into the buffer pool" [];
-    PG_BUFFERCACHE 13710 "pg_buffercache" "1.6" false "shows the buffer pool" [];
-    PG_STAT_STATEMENTS 13711 "pg_stat_statements" "1.12" false "statistics of statements" [];
+    UUID_OSSP 16401 "uuid-ossp" "1.1" true "makes UUIDs" [];
+    PGCRYPTO 16402 "pgcrypto" "1.4" true "digests, password hashes and random bytes" [];
+    CITEXT 16403 "citext" "1.8" true "text that is compared without regard to case" [CITEXT, CITEXT_ARRAY];
+    HSTORE 16404 "hstore" "1.8" true "sets of keys with values" [HSTORE, HSTORE_ARRAY];
+    PG_TRGM 16405 "pg_trgm" "1.6" true "the similarity of texts, and indexes for it and for LIKE" [];
+    UNACCENT 16406 "unaccent" "1.1" true "removes accents" [];
+    BTREE_GIN 16407 "btree_gin" "1.3" true "plain values in GIN indexes" [];
+    BTREE_GIST 16408 "btree_gist" "1.8" true "plain values in GiST indexes and exclusion constraints" [];
+    PG_PREWARM 16409 "pg_prewarm" "1.2" false "loads relations into the buffer pool" [];
+    PG_BUFFERCACHE 16410 "pg_buffercache" "1.6" false "shows the buffer pool" [];
+    PG_STAT_STATEMENTS 16411 "pg_stat_statements" "1.12" false "statistics of statements" [];
 }
 
 impl Available {
     pub fn get(oid: Oid) -> Option<&'static Available> {
-        Available::ALL.get(oid.0.checked_sub(Available::PLPGSQL.0)? as usize)
+        Available::ALL.iter().find(|it| it.oid == oid)
     }
 
     /// The extension that a built-in type comes with, if any.

@@ -30,7 +30,7 @@ impl Store {
     /// Loads the catalog, or in a new data folder creates it.
     pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<Store>> {
         let system_table = txn.engine().system_table();
-        let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_USER.0);
+        let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_FREE.0);
         let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
         cursor.open_table();
         while let Some(entry) = cursor.next(txn, &system_table, &snapshot)? {

@@ -122,7 +122,7 @@ impl CatalogTxn {
     pub fn new_oid(&self) -> Oid {
         loop {
             let oid = self.store.next_oid();
-            if oid >= oids::FIRST_USER && self.current.owner_of(oid).is_none() {
+            if oid >= oids::FIRST_FREE && self.current.owner_of(oid).is_none() {
                 return oid;
             }
         }

@@ -188,7 +188,7 @@ fn ties(catalog: &Catalog, key: Key) -> Vec<Tie> {
         }
         _ => catalog.own_objects().collect(),
     };
-    objects.retain(|object| object.oid() >= oids::FIRST_USER || matches!(object, Object::Extension(_)));
+    objects.retain(|object| object.oid() >= oids::FIRST_USER);
     let own = |object: &Object| {
         Vec::from_iter(
             object.dependencies().into_iter().filter_map(|it| translate(catalog, object, it)).chain(inner_ties(object)),

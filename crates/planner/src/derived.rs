@@ -46,6 +46,10 @@ impl Planner<'_> {
         else {
             return Ok(false);
         };
+        // Its rows must be locked while they are still the table's.
+        if self.parts.is_summarizing && locks_rows(query)? {
+            return Ok(false);
+        }
         let is_own =
             |id| select.from.iter().any(|item| matches!(item, FromItem::Table(table) if table.columns.contains(&id)));
         if nullable && !select.targets.iter().all(|target| target.expr.as_column().is_some_and(is_own)) {

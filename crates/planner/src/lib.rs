@@ -108,6 +108,8 @@ struct Planner<'a> {
 /// What planning gathers as it goes.
 #[derive(Default)]
 struct Parts {
+    /// Whether the query whose FROM is being taken apart makes other rows of those that it reads.
+    is_summarizing: bool,
     /// The oldest snapshot for which all the partitions that were left out are detached.
     last_detachment: u64,
     /// What stands for each column that has no register of its own.

@@ -53,7 +53,10 @@ impl Planner<'_> {
     fn plan_select(&mut self, select: Select, mut order: Vec<SortKey>, cut: Cut) -> Result<Node> {
         let Select { from, filter, grouping, mut windows, mut sets, mut targets, distinct } = select;
         let mut scope = Scope::default();
+        let is_summarizing = grouping.is_some() || !windows.is_empty() || distinct != Distinct::No;
+        let outer = std::mem::replace(&mut self.parts.is_summarizing, is_summarizing);
         self.flatten(from, filter, &mut scope, false)?;
+        self.parts.is_summarizing = outer;
         self.settle_subqueries(&mut scope, false)?;
         let mut above: Vec<&mut Expr> = sets.iter_mut().chain(&mut targets).map(|column| &mut column.expr).collect();
         above.iter_mut().try_for_each(|expr| self.prepare_in_place(expr))?;

@@ -124,6 +124,14 @@ fn element_of(def: &TypeDef) -> &'static TypeDef {
     def.element.expect("an array type has an element type")
 }
 
+/// For a column of the catalog, whose arrays differ in type.
+pub(crate) static OF_ANY: Io = Io {
+    print: |_, value, env, out| {
+        value.as_array().element.ty().array().unwrap_or(crate::Type::TEXT_ARRAY).def().print(value, env, out)
+    },
+    ..crate::scalar::PSEUDO
+};
+
 pub(crate) static IO: Io = Io {
     parse: |def, text, env, slot| {
         let parser =

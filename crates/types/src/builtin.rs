@@ -148,7 +148,7 @@ types! {
     REGTYPE 2206 "regtype" "regtype" [REGTYPE_ARRAY 2211] Numeric, 4, Int, scalar::OBJECT;
     RECORD 2249 "record" "record" [RECORD_ARRAY 2287] Pseudo, -1, Record, record::IO;
     ANY 2276 "any" "\"any\"" Pseudo, 4, None, scalar::PSEUDO;
-    ANYARRAY 2277 "anyarray" "anyarray" Pseudo, -1, Array, scalar::PSEUDO;
+    ANYARRAY 2277 "anyarray" "anyarray" Pseudo, -1, Array, array::OF_ANY;
     VOID 2278 "void" "void" Pseudo, 4, None, scalar::VOID;
     TRIGGER 2279 "trigger" "trigger" Pseudo, 4, None, scalar::VOID;
     ANYELEMENT 2283 "anyelement" "anyelement" Pseudo, 4, None, scalar::PSEUDO;
