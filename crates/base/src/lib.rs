@@ -1,6 +1,7 @@
 //! What every layer shares: errors with a SQLSTATE, ids, small codecs, a stack guard and seeded randomness.
 
 pub mod codec;
+mod crew;
 mod error;
 pub mod format;
 mod ids;
@@ -8,6 +9,7 @@ mod rng;
 mod sqlstate;
 pub mod stack;
 
+pub use crew::share_out;
 pub use error::{Error, ErrorFields, Result, Severity};
 pub use ids::{Lsn, Oid, RowId, TreeId, Xid};
 pub use rng::Rng;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use base::{Result, bail, error};
-use catalog::{Family, Privileges, Table};
+use catalog::{Family, Object, Privileges, Table};
+use std::sync::Arc;
 use storage::{LockMode, LockTag};
 use syntax::ast::{Ident, NamedOption, QualifiedName, TableLockMode};
 
@@ -103,14 +104,14 @@ fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result
     Ok(found.is_none_or(|relation| txn.try_lock(LockTag::Table { database, table: relation.oid() }, mode)))
 }
 
-/// Purge runs by itself, so all that is left to do is to have the planner sample the tables afresh.
+/// Purge runs by itself, so all that is left to do is to have the planner sample the tables afresh, or with FULL to compact them.
 pub fn vacuum(
     host: &mut dyn Host,
     is_vacuum: bool,
     options: &[NamedOption],
     tables: &[(QualifiedName, &[Ident])],
 ) -> Result<()> {
-    let mut analyzes = !is_vacuum;
+    let (mut analyzes, mut is_full) = (!is_vacuum, false);
     for option in options {
         let Ident { name, offset } = option.name;
         if !(ANALYZE_OPTIONS.contains(&name) || (is_vacuum && VACUUM_OPTIONS.contains(&name))) {
@@ -118,6 +119,7 @@ pub fn vacuum(
             return Err(error!(SYNTAX_ERROR, "unrecognized {command} option \"{name}\"").at(offset));
         }
         analyzes |= name == "analyze" && option.boolean()?;
+        is_full |= name == "full" && option.boolean()?;
     }
     if !analyzes && tables.iter().any(|(_, columns)| !columns.is_empty()) {
         bail!(FEATURE_NOT_SUPPORTED, "ANALYZE option must be specified when a column list is provided");
@@ -125,7 +127,7 @@ pub fn vacuum(
     if is_vacuum && host.in_transaction_block() {
         bail!(ACTIVE_SQL_TRANSACTION, "VACUUM cannot run inside a transaction block");
     }
-    let mut trees = Vec::new();
+    let mut chosen = Vec::new();
     for (name, columns) in tables {
         binder::named_schema(host, name)?;
         let table = binder::open_table(host, name, LockMode::AccessShare)?;
@@ -133,19 +135,41 @@ pub fn vacuum(
             bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
         }
         if crate::find::require_maintainer(host, &catalog::Object::Table(table.clone())).is_ok() {
-            trees.extend(host.catalog().family_of(table.oid).iter().filter_map(|member| member.tree()));
+            chosen.extend(host.catalog().family_of(table.oid).into_iter().cloned());
         } else {
             let verb = if is_vacuum { "vacuum" } else { "analyze" };
             let warning = error!(WARNING, "permission denied to {verb} \"{}\", skipping it", table.name);
             host.notice(warning.severity(base::Severity::Warning));
         }
     }
-    let (catalog, txn) = host.catalog_txn();
     if tables.is_empty() {
-        trees.extend(catalog.current().tables().filter_map(|table| table.tree()));
+        let may = |table: &&Arc<Table>| {
+            !table.persistence.is_temporary()
+                && crate::find::require_maintainer(host, &Object::Table(Arc::clone(table))).is_ok()
+        };
+        chosen.extend(host.catalog().tables().filter(may).cloned());
     }
-    // A table that is not locked may have been dropped.
-    let trees = trees.into_iter().filter(|_| analyzes).filter_map(|tree| txn.engine().tree(tree).ok());
-    trees.for_each(|tree| planner::forget_statistics(&tree));
+    for (table, tree) in chosen.iter().filter_map(|table| Some((table, table.tree()?))) {
+        if is_full && !table.is_partitioned() {
+            compact(host, table.oid)?;
+        }
+        // A table that is not locked may have been dropped.
+        else if let (true, Ok(tree)) = (analyzes, host.txn().engine().tree(tree)) {
+            planner::forget_statistics(&tree);
+        }
+    }
     Ok(())
+}
+
+/// Writes a table and its indexes afresh, in a transaction of their own.
+fn compact(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
+    host.commit_and_go_on()?;
+    let (catalog, txn) = host.catalog_txn();
+    let Some(ref object @ Object::Table(ref table)) =
+        catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(oid))?
+    else {
+        return Ok(());
+    };
+    crate::require_unused(host, object)?;
+    crate::rewrite::table(host, table, Table::clone(table), None)
 }

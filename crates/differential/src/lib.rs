@@ -82,13 +82,10 @@ impl Tester {
     /// The database at `postgres` must sort text by code point. Its tables `t0` to `t3` are replaced.
     pub fn start(postgres: Option<&Address>) -> io::Result<Tester> {
         let folder = tempfile::tempdir()?;
-        let config = Config {
-            data: folder.path().join("data"),
-            port: 0,
-            auth: Auth::Trust,
-            socket_directory: None,
-            ..Config::default()
-        };
+        let config = Config::new(folder.path().join("data"))
+            .auth(Auth::Trust)
+            .set("port", "0")
+            .set("unix_socket_directories", "");
         let server = Server::start(config).map_err(io::Error::other)?;
         let address: Address = server.url().parse().map_err(io::Error::other)?;
         let connect = |address: &Address, settings: &str| {

@@ -17,10 +17,13 @@ pub struct Allowance {
     claimed_bytes: AtomicUsize,
 }
 
-pub static SERVER: LazyLock<Allowance> = LazyLock::new(|| {
-    let bytes = machine_bytes(|path| fs::read_to_string(path).ok()).unwrap_or(UNKNOWN_MACHINE_BYTES);
-    Allowance { limit_bytes: bytes / SHARE_OF_MACHINE, claimed_bytes: AtomicUsize::new(0) }
-});
+pub static SERVER: LazyLock<Allowance> =
+    LazyLock::new(|| Allowance { limit_bytes: memory_bytes() / SHARE_OF_MACHINE, claimed_bytes: AtomicUsize::new(0) });
+
+/// That of the machine, or of the container.
+pub fn memory_bytes() -> usize {
+    machine_bytes(|path| fs::read_to_string(path).ok()).unwrap_or(UNKNOWN_MACHINE_BYTES)
+}
 
 /// The least of the machine's memory and the limits of the control groups that the process is in.
 fn machine_bytes(read: impl Fn(&Path) -> Option<String>) -> Option<usize> {

@@ -151,6 +151,8 @@ pub struct IndexScan {
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
+    /// The entries that are not yet in the index's tally.
+    pub entries_read: u64,
     /// Whether it reads so little that the cursor's buffers are worth keeping.
     pub is_small: bool,
 }
@@ -169,6 +171,7 @@ impl IndexScan {
                     .iter()
                     .flatten()
                     .try_for_each(|&(column, at)| column.decode(&mut key, &mut cx.registers[at]));
+                self.entries_read += 1;
                 return decoded.map(|()| Some(id)).ok_or_else(|| self.damaged("has a key that cannot be read"));
             }
             self.is_done = !self.search.advance();
@@ -241,6 +244,7 @@ impl Operator for IndexScan {
     }
 
     fn close(&mut self) {
+        self.index_tree.tally(storage::Tally::Read, std::mem::take(&mut self.entries_read));
         recycle(&mut self.row);
         recycle(&mut self.search.ends[0]);
         if self.is_small {

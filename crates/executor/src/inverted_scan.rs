@@ -46,6 +46,7 @@ impl InvertedScan {
                     runtime::breathe()?;
                     ids.push(entry.id);
                 }
+                self.tree.tally(storage::Tally::Read, ids.len() as u64);
                 ids.sort_unstable();
                 ids.dedup();
             }

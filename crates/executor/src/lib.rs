@@ -42,6 +42,7 @@ mod verify;
 mod window;
 mod write;
 
+pub use allowance::memory_bytes;
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
 pub use hooks::Host;
 pub use index_build::{build_index, complete_index, find_misfit, find_wrong_value, last_row, rewrite_rows};

@@ -95,6 +95,8 @@ pub struct SeqScan {
     pub filter: Option<Program>,
     /// For the columns that only the rows that pass need.
     pub late: Option<RowDecoder>,
+    /// The rows that are not yet in the table's tally.
+    pub rows_read: u64,
 }
 
 impl Operator for SeqScan {
@@ -108,6 +110,7 @@ impl Operator for SeqScan {
         loop {
             runtime::breathe()?;
             let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
+            self.rows_read += 1;
             self.decoder.set_writer(entry.writer, cx.registers);
             self.decoder.decode(entry.id, entry.bytes, cx.registers)?;
             if cx.holds(&self.filter)? {
@@ -121,6 +124,7 @@ impl Operator for SeqScan {
     }
 
     fn close(&mut self) {
+        self.tree.tally(storage::Tally::Read, std::mem::take(&mut self.rows_read));
         self.cursor = Cursor::default();
     }
 }

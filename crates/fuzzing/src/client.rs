@@ -40,14 +40,11 @@ impl Host {
     fn start() -> Host {
         let folder = tempfile::tempdir().unwrap();
         let settings = [("statement_timeout", "200ms"), ("shared_buffers", "8MB")];
-        let config = Config {
-            data: folder.path().join("data"),
-            addresses: Vec::new(),
-            socket_directory: Some(folder.path().into()),
-            auth: Auth::Trust,
-            settings: settings.map(|(name, value)| (name.into(), value.into())).into(),
-            ..Config::default()
-        };
+        let config = Config::new(folder.path().join("data"))
+            .auth(Auth::Trust)
+            .set("listen_addresses", "")
+            .set("unix_socket_directories", folder.path().to_string_lossy());
+        let config = settings.into_iter().fold(config, |config, (name, value)| config.set(name, value));
         Host { server: Server::start(config).unwrap(), folder, inputs: 0 }
     }
 }

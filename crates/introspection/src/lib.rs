@@ -70,7 +70,6 @@ static TABLES: &[&VirtualTable] = &[
     &statistics::PG_STAT_IO,
     &statistics::PG_STAT_SLRU,
     &statistics::PG_STAT_WAL,
-    &statistics::TRUNKLINE_STATS,
     &text_search::PG_TS_CONFIG,
     &text_search::PG_TS_CONFIG_MAP,
     &text_search::PG_TS_DICT,

@@ -195,32 +195,3 @@ virtual_table! {
         pinning_backends: INT4 = NULL,
     }
 }
-
-fn own_counters(stats: Stats) -> Vec<(&'static str, i64, &'static str)> {
-    let Stats { pool, log, checkpoints, commit_log, .. } = stats;
-    vec![
-        ("allocations", count(&pool.allocations), "Frames given to pages, read or new."),
-        ("sweeps", count(&pool.sweeps), "Allocations that found no frame ready, and ran the clock themselves."),
-        ("rescues", count(&pool.rescues), "Pages on the free list that were used again in time."),
-        ("waiting_reads", count(&pool.waiting_reads), "Reads that the operating system's cache could not serve."),
-        ("images", count(&pool.images), "Page images saved to repair torn writes."),
-        ("log_flushes", count(&log.flushes), "Syncs of the log."),
-        ("throttled_microseconds", count(&checkpoints.throttled_micros), "How long writers were held back, in all."),
-        ("endings", stats.endings as i64, "Transactions with an id that have ended."),
-        ("groups", stats.groups as i64, "The groups in which those endings were published."),
-        ("spill_lookups", count(&commit_log.spill_lookups), "Look-ups in spilled pages of the commit log."),
-        ("entries_purged", stats.entries_purged as i64, "Deleted rows and index entries that have been removed."),
-        ("undo_bytes", stats.scratch_bytes as i64, "The present size of undo and of the spilled commit log."),
-        ("horizon", stats.horizon.0 as i64, "Every snapshot sees the transactions before this one as ended."),
-        ("next_xid", stats.next_xid.0 as i64, "The id that the next writer gets."),
-    ]
-}
-
-virtual_table! {
-    TRUNKLINE_STATS = view "trunkline_stats" 9002, keys [];
-    |_, _, engine| for (name, value, description) in own_counters(engine.stats()) => {
-        name: TEXT = name,
-        value: INT8 = value,
-        description: TEXT = description,
-    }
-}

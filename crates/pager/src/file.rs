@@ -134,8 +134,10 @@ impl Pool {
         if !file.has_room_for(page) {
             let from = PageNo(Some(file.reserved.load(Relaxed)).filter(|&from| from > UNBACKED_PAGES).unwrap_or(0));
             let to = PageNo(page.0 + (page.0 / 8).clamp(*GROWTH_PAGES.start(), *GROWTH_PAGES.end()));
-            runtime::blocking(|| handle.reserve(from.offset(), to.offset() - from.offset()))
-                .map_err(|cause| file.failed("extend", &cause))?;
+            runtime::waiting(runtime::Wait::DataFileExtend, || {
+                runtime::blocking(|| handle.reserve(from.offset(), to.offset() - from.offset()))
+            })
+            .map_err(|cause| file.failed("extend", &cause))?;
             self.stats.extensions.fetch_add(1, Relaxed);
             file.reserved.store(to.0, Release);
         }

@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use base::{Error, Result};
-use runtime::{Gate, Mutex, Padded, Service, Signal};
+use runtime::{Gate, Mutex, Padded, Service, Signal, Wait, waiting};
 use vfs::{Advice, Vfs};
 
 pub use checkpoint::CheckpointPlan;
@@ -245,10 +245,12 @@ impl Pool {
     /// Brings a page in, or waits for whoever is doing so. It may be gone again by the time the caller looks.
     pub fn load(&self, file: &Arc<PageFile>, page: PageNo, access: Access) -> Result<()> {
         if file.table.entry(page).load(Acquire) == Mapping::LOADING {
-            self.loaded.wait_until(|| file.table.entry(page).load(Acquire) != Mapping::LOADING);
+            waiting(Wait::BufferIo, || {
+                self.loaded.wait_until(|| file.table.entry(page).load(Acquire) != Mapping::LOADING)
+            });
             return Ok(());
         }
-        let mut vacant = self.take_frame(access)?;
+        let mut vacant = waiting(Wait::DataFileWrite, || self.take_frame(access))?;
         if !self.claim(file, page) {
             self.replacement.put_empty(vacant);
             return Ok(());
@@ -302,12 +304,13 @@ impl Pool {
         self.stats.reads.fetch_add(1, Relaxed);
         if !handle.read_if_cached(bytes, page.offset()) {
             self.stats.waiting_reads.fetch_add(1, Relaxed);
-            let read = runtime::blocking(|| {
+            let read = || {
                 if access == Access::Bulk {
                     handle.advise(Advice::ReadAhead, page.offset(), READ_AHEAD_PAGES * PAGE_BYTES as u64);
                 }
                 handle.read_at(bytes, page.offset())
-            });
+            };
+            let read = waiting(Wait::DataFileRead, || runtime::blocking(read));
             read.map_err(|cause| file.failed("read", &cause))?;
         }
         if bytes[..4] == file.checksum(page, bytes) {
@@ -316,6 +319,24 @@ impl Pool {
         Err(Error::corrupted(format!("could not verify page {} of file \"{}\"", page.0, file.spec.path.display()))
             .detail("The stored checksum does not match the page's contents.")
             .hint("Restore the data folder from a backup."))
+    }
+
+    /// Fills `pages` with whole versions that are no older than the last checkpoint. Most come straight from the file.
+    pub fn copy_pages(&self, file: &Arc<PageFile>, first: PageNo, pages: &mut [Page]) -> Result<()> {
+        let read = |handle: Arc<dyn vfs::File>| {
+            runtime::blocking(|| handle.read_at(pages.as_flattened_mut(), first.offset())).ok()
+        };
+        let is_read = self.handle(file, false).ok().and_then(read).is_some();
+        for (number, copy) in (first.0..).map(PageNo).zip(pages) {
+            runtime::breathe()?;
+            // It may have been read while it was being written.
+            if !is_read || copy[..4] != file.checksum(number, copy) {
+                copy.copy_from_slice(&self.shared(file, number, Access::Bulk)?[..]);
+                let checksum = file.checksum(number, copy);
+                copy[..4].copy_from_slice(&checksum);
+            }
+        }
+        Ok(())
     }
 
     /// Forgets a page whose contents nobody needs any more.

@@ -156,6 +156,7 @@ impl Latch {
             }
             std::hint::spin_loop();
         }
+        LATCH_SLEEPS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let bench = self.bench();
         let mut seat = bench.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
@@ -268,3 +269,6 @@ mod model {
         });
     }
 }
+
+/// How often a thread has slept for a latch, after spinning in vain.
+pub static LATCH_SLEEPS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);

@@ -19,6 +19,7 @@ mod stacks;
 mod sync;
 mod task;
 mod time;
+mod wait;
 mod worker;
 mod workers;
 
@@ -27,13 +28,14 @@ pub use context::{
     breathe, by_chance, check_interrupts, current, fatal, interleave, park, park_interruptibly, park_until, pause,
     set_deadline, sleep, yield_now,
 };
-pub use latch::{Exclusive, Latch, Shared, Version};
+pub use latch::{Exclusive, LATCH_SLEEPS, Latch, Shared, Version};
 pub use service::{Service, spawn};
 pub use sim::{Ending, Simulation};
-pub use socket::{Input, Socket};
+pub use socket::{Input, Socket, connection_lost};
 pub use stacks::Buffers;
 pub use sync::{Alarm, Gate, GateGuard, Mutex, MutexGuard, Padded, Signal};
-pub use task::{Deadline, Task};
+pub use task::{Deadline, Quota, Task};
 pub use time::{Instant, now};
+pub use wait::{Wait, waiting};
 pub use worker::worker_index;
 pub use workers::{Connection, Rest, Workers};

@@ -12,6 +12,8 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use crate::{Instant, context};
 
+use crate::Wait;
+
 const MIN_READ_BYTES: usize = 8 << 10;
 pub(crate) const INTEREST: EventFlags = EventFlags::IN.union(EventFlags::RDHUP).union(EventFlags::ET);
 
@@ -48,6 +50,16 @@ impl Socket {
         theirs.try_into().ok().zip(ours.try_into().ok())
     }
 
+    /// The user of the process at the other end of a Unix socket.
+    pub fn peer_user(&self) -> Option<u32> {
+        rustix::net::sockopt::socket_peercred(&self.fd).ok().map(|peer| peer.uid.as_raw())
+    }
+
+    /// Parks until there may be input.
+    pub fn await_input(&self) -> Result<()> {
+        self.awaiting(Wait::ClientRead, || context::park_interruptibly(Instant::NEVER))
+    }
+
     /// Appends what has arrived, up to the buffer's capacity, which it first raises by a few kB if need be. It never
     /// parks, and makes no system call when the socket is known to be drained.
     pub fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input {
@@ -74,17 +86,6 @@ impl Socket {
         }
     }
 
-    /// Parks until some bytes are appended. A client that has gone is a fatal error.
-    pub fn read(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
-        loop {
-            match self.try_read(buffer) {
-                Input::Arrived => return Ok(()),
-                Input::Closed => return Err(connection_lost()),
-                Input::Drained => self.awaiting(|| context::park_interruptibly(Instant::NEVER))?,
-            }
-        }
-    }
-
     /// Parks until everything is sent. Half a message cannot be taken back, so every error is fatal, and a cancel
     /// request waits for the end.
     pub fn write_all(&mut self, mut bytes: &[u8]) -> Result<()> {
@@ -104,13 +105,13 @@ impl Socket {
             return Err(error);
         }
         self.listen_for(INTEREST | EventFlags::OUT)?;
-        self.awaiting(context::park);
+        self.awaiting(Wait::ClientWrite, context::park);
         self.listen_for(INTEREST)
     }
 
-    fn awaiting<T>(&self, park: impl FnOnce() -> T) -> T {
+    fn awaiting<T>(&self, what: Wait, park: impl FnOnce() -> T) -> T {
         self.readiness.awaited.set(true);
-        let result = park();
+        let result = crate::waiting(what, park);
         self.readiness.awaited.set(false);
         result
     }
@@ -121,6 +122,6 @@ impl Socket {
     }
 }
 
-fn connection_lost() -> Error {
+pub fn connection_lost() -> Error {
     error!(CONNECTION_FAILURE, "connection to client lost").severity(Severity::Fatal)
 }

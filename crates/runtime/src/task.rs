@@ -7,6 +7,7 @@ use std::thread::Thread;
 
 use base::{Error, Result, Severity};
 use parking_lot::Mutex;
+use std::sync::atomic::AtomicU8;
 
 use crate::time::{Instant, now};
 use crate::{sim, workers};
@@ -31,6 +32,15 @@ struct Inner {
     /// A copy of the deadline's time that is cheap to read.
     due: AtomicU64,
     deadline: Mutex<Option<Deadline>>,
+    /// One more than the place of what it waits for, or zero.
+    wait: AtomicU8,
+    disk: Quota,
+}
+
+/// How many bytes a task has in files of its own, and how many it may have.
+pub struct Quota {
+    pub used: AtomicU64,
+    pub limit: AtomicU64,
 }
 
 pub(crate) enum Home {
@@ -49,6 +59,8 @@ impl Task {
             interruption: Mutex::new(None),
             due: AtomicU64::new(Instant::NEVER.0),
             deadline: Mutex::new(None),
+            wait: AtomicU8::new(0),
+            disk: Quota { used: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) },
         }))
     }
 
@@ -85,6 +97,21 @@ impl Task {
             Err(error) if error.severity == Severity::Fatal => Err(error),
             _ => Ok(()),
         }
+    }
+
+    pub fn disk(&self) -> &Quota {
+        &self.0.disk
+    }
+
+    pub fn wait(&self) -> Option<crate::Wait> {
+        self.0.wait.load(Relaxed).checked_sub(1).map(|place| crate::Wait::ALL[usize::from(place)])
+    }
+
+    /// Only the task itself calls this. It gives what was shown before.
+    pub(crate) fn show_wait(&self, number: u8) -> u8 {
+        let before = self.0.wait.load(Relaxed);
+        self.0.wait.store(number, Relaxed);
+        before
     }
 
     pub(crate) fn is_doomed(&self) -> bool {

@@ -4,8 +4,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::link::{Link, Wire};
 use base::{Error, Result, Severity, SqlState, error};
 use runtime::{Buffers, Connection, Deadline, Input, Instant, Rest, Socket, Task};
+use session::Setting;
 use wire::backend;
 
 use crate::Shared;
@@ -23,6 +25,8 @@ pub(crate) struct ClientConnection {
     /// The process id and the task, from the first turn on.
     identity: Option<(i32, Task)>,
     phase: Phase,
+    tls: Option<Box<rustls::ServerConnection>>,
+    arrived_at: Instant,
     /// The start of a message whose end has not arrived.
     incomplete: Vec<u8>,
     /// When the connection ends if the client stays silent, or has still not logged in.
@@ -37,23 +41,35 @@ enum Phase {
 impl ClientConnection {
     pub fn new(shared: Arc<Shared>) -> Self {
         let patience = Some(Deadline {
-            at: runtime::now() + shared.cluster.settings().authentication_timeout(),
+            at: runtime::now() + shared.cluster.configuration().settings.duration(Setting::AuthenticationTimeout),
             error: || error!(QUERY_CANCELED, "canceling authentication due to timeout"),
         });
         let phase = Phase::Handshake(Box::default());
-        ClientConnection { shared, identity: None, phase, incomplete: Vec::new(), patience }
+        ClientConnection {
+            shared,
+            identity: None,
+            phase,
+            tls: None,
+            arrived_at: runtime::now(),
+            incomplete: Vec::new(),
+            patience,
+        }
     }
 
     /// Forgets any cancel request that came while nothing ran.
     fn check_in(&mut self) -> Result<i32> {
         let (pid, task) = match &mut self.identity {
             Some(identity) => identity,
-            none => none.insert((self.shared.cluster.backends.enter(runtime::current())?, runtime::current())),
+            none => {
+                let pid = self.shared.cluster.backends.enter(runtime::current())?;
+                queue_for_login(&self.shared, (self.arrived_at, pid));
+                none.insert((pid, runtime::current()))
+            }
         };
         task.check_fatal().map(|()| *pid)
     }
 
-    fn turn(&mut self, socket: &mut Socket, Buffers { input, output }: &mut Buffers) -> Result<Flow> {
+    fn turn(&mut self, socket: &mut Wire, Buffers { input, output }: &mut Buffers) -> Result<Flow> {
         let pid = self.check_in()?;
         if !self.incomplete.is_empty() {
             *input = mem::take(&mut self.incomplete);
@@ -98,53 +114,80 @@ impl ClientConnection {
     }
 
     /// Consumes every whole message of `input`.
-    fn answer(&mut self, pid: i32, socket: &mut Socket, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
+    fn answer(&mut self, pid: i32, socket: &mut Wire, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
         loop {
             let handshake = match &mut self.phase {
                 Phase::Ready(exchange) => return exchange.answer(socket, input, output),
                 Phase::Handshake(handshake) => handshake,
             };
-            handshake.login.ends = socket.ends();
             let mut unread = &input[..];
-            let outcome = handshake.advance(&self.shared, pid, &mut unread, output)?;
+            let outcome = handshake.advance(&self.shared, socket, pid, &mut unread, output)?;
             input.drain(..input.len() - unread.len());
             match outcome {
                 Outcome::NeedsInput => return Ok(Flow::Continue),
                 Outcome::Finished => return Ok(Flow::Close),
-                Outcome::LoggedIn(session) => self.phase = Phase::Ready(Exchange::new(session)),
+                Outcome::Encrypt(config) => {
+                    crate::reply::send(socket, output)?;
+                    socket.encrypt(config, &mem::take(input), input)?;
+                }
+                Outcome::LoggedIn(session) => {
+                    self.shared.pending.lock().remove(&(self.arrived_at, pid));
+                    self.phase = Phase::Ready(Exchange::new(session));
+                }
             }
         }
     }
 
-    fn flush(&mut self, socket: &mut Socket, output: &mut Vec<u8>) -> Result<()> {
+    fn flush(&mut self, socket: &mut Wire, output: &mut Vec<u8>) -> Result<()> {
         if let (Phase::Ready(exchange), false) = (&mut self.phase, output.is_empty()) {
             exchange.session.pass_durability_gate();
         }
         crate::reply::send(socket, output)
     }
 
-    fn close(&mut self, error: Option<Error>, socket: &mut Socket, output: &mut Vec<u8>) {
+    fn close(&mut self, error: Option<Error>, socket: &mut Wire, output: &mut Vec<u8>) {
         if let Phase::Ready(exchange) = mem::replace(&mut self.phase, Phase::Handshake(Box::default())) {
             exchange.session.close();
         }
         if let Some(error) = error.filter(|error| error.code != SqlState::CONNECTION_FAILURE) {
-            tracing::debug!("connection ended: {:?}", error.message);
+            if error.code.as_str().starts_with("28") {
+                let client = socket.socket.ends().map_or("local".to_owned(), |ends| ends.0.to_string());
+                tracing::warn!(client, "{}", error.message);
+            }
             backend::report(&error.severity(Severity::Fatal), output);
         }
         // The client may well have gone. It stays registered until now, so that a shutdown can end this wait.
         let _ = crate::reply::send(socket, output);
+        socket.close();
         if let Some((pid, _)) = self.identity.take() {
+            self.shared.pending.lock().remove(&(self.arrived_at, pid));
             self.shared.cluster.backends.leave(pid);
         }
     }
 }
 
+/// With too many waiting, the one who has taken longest goes. So silent clients cannot keep out those who log in promptly.
+fn queue_for_login(shared: &Shared, place: (Instant, i32)) {
+    let (limit, mut pending) =
+        (shared.cluster.configuration().settings.amount(Setting::MaxPendingLogins), shared.pending.lock());
+    if pending.len() as u64 >= limit
+        && let Some((_, slowest)) = pending.pop_first()
+    {
+        slowest.interrupt(error!(TOO_MANY_CONNECTIONS, "too many clients are logging in").severity(Severity::Fatal));
+    }
+    pending.insert(place, runtime::current());
+}
+
 impl Connection for ClientConnection {
     fn serve(&mut self, socket: &mut Socket, buffers: &mut Buffers) -> Rest {
-        match self.turn(socket, buffers) {
-            Ok(Flow::Continue) => Rest::Until(self.patience.map_or(Instant::NEVER, |patience| patience.at)),
+        let mut wire = Wire { socket, tls: self.tls.take() };
+        match self.turn(&mut wire, buffers) {
+            Ok(Flow::Continue) => {
+                self.tls = wire.tls;
+                Rest::Until(self.patience.map_or(Instant::NEVER, |patience| patience.at))
+            }
             ending => {
-                self.close(ending.err(), socket, &mut buffers.output);
+                self.close(ending.err(), &mut wire, &mut buffers.output);
                 Rest::Close
             }
         }

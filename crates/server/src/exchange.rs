@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::link::Link;
 use base::{Error, Result, Severity};
-use runtime::Socket;
 use session::{Client, Session};
 use types::Encoding;
 use types::string::validate;
@@ -41,7 +41,7 @@ impl Exchange {
     }
 
     /// Consumes every whole message of `input`. An error ends the connection.
-    pub fn answer(&mut self, socket: &mut Socket, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
+    pub fn answer(&mut self, socket: &mut dyn Link, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
         let mut reply = Reply::new(socket, input, output);
         while let Some(frame) = frontend::split(&mut reply.unread, true)? {
             match frame.kind {
@@ -85,7 +85,7 @@ impl Exchange {
             if error.severity == Severity::Fatal {
                 return Err(error);
             }
-            self.session.fail();
+            self.session.fail(&error);
             reply.notice(&error);
             (self.skipping_to_sync, self.was_flushed) = (!ends_exchange, false);
         }

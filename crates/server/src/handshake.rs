@@ -9,13 +9,23 @@ use wire::frontend::{self, Frame, Opening};
 use crate::Shared;
 use crate::scram::{self, Challenge, Verifier};
 
+use crate::link::Wire;
+use crate::rules::{Method, Request};
+use crate::scram::Binding;
+use std::sync::Arc;
+
+/// The first byte of a client that starts TLS without asking. As that of a length, it would be far too large.
+const TLS_HANDSHAKE: u8 = 0x16;
+
 #[derive(Default)]
 pub(crate) struct Handshake {
     step: Step,
-    pub login: Login,
+    login: Login,
     minor: u16,
-    refused_ssl: bool,
-    refused_gss: bool,
+    was_asked_for_tls: bool,
+    was_asked_for_gss: bool,
+    /// That of the certificate which the client was shown.
+    binding: Option<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -30,22 +40,46 @@ enum Step {
 pub(crate) enum Outcome {
     NeedsInput,
     Finished,
+    /// The output goes as it is, and any input is TLS.
+    Encrypt(Arc<rustls::ServerConfig>),
     LoggedIn(Box<Session>),
 }
 
 impl Handshake {
-    pub fn advance(&mut self, shared: &Shared, pid: i32, input: &mut &[u8], out: &mut Vec<u8>) -> Result<Outcome> {
+    pub fn advance(
+        &mut self,
+        shared: &Shared,
+        wire: &Wire,
+        pid: i32,
+        input: &mut &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<Outcome> {
         loop {
             match self.step {
+                Step::Opening if input.first() == Some(&TLS_HANDSHAKE) && wire.tls.is_none() => {
+                    return Ok(self.offer_tls(shared, wire)?.unwrap_or(Outcome::Finished));
+                }
                 Step::Opening => match frontend::split_opening(input)? {
                     None => return Ok(Outcome::NeedsInput),
-                    Some(Opening::Ssl) => refuse_encryption(&mut self.refused_ssl, out)?,
-                    Some(Opening::Gss) => refuse_encryption(&mut self.refused_gss, out)?,
+                    Some(Opening::Ssl) => match self.offer_tls(shared, wire)? {
+                        // What was sent ahead may be anyone's.
+                        Some(_) if !input.is_empty() => {
+                            bail!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request")
+                        }
+                        Some(outcome) => {
+                            out.push(b'S');
+                            return Ok(outcome);
+                        }
+                        None => out.push(b'N'),
+                    },
+                    Some(Opening::Gss) => ask_once(&mut self.was_asked_for_gss).map(|()| out.push(b'N'))?,
                     Some(Opening::Cancel { pid, secret }) => {
                         shared.cluster.backends.cancel(pid, |own| crate::scram::equal_in_constant_time(own, secret));
                         return Ok(Outcome::Finished);
                     }
-                    Some(Opening::Startup { minor, parameters }) => self.start(shared, minor, &parameters, out)?,
+                    Some(Opening::Startup { minor, parameters }) => {
+                        self.start(shared, wire, minor, &parameters, out)?
+                    }
                 },
                 Step::Mechanism(_) | Step::Proof(_) => match frontend::split(input, false)? {
                     None => return Ok(Outcome::NeedsInput),
@@ -57,7 +91,21 @@ impl Handshake {
         }
     }
 
-    fn start(&mut self, shared: &Shared, minor: u16, parameters: &[(&[u8], &[u8])], out: &mut Vec<u8>) -> Result<()> {
+    fn offer_tls(&mut self, shared: &Shared, wire: &Wire) -> Result<Option<Outcome>> {
+        ask_once(&mut self.was_asked_for_tls)?;
+        let Some(tls) = shared.access.tls.load_full().filter(|_| wire.socket.ends().is_some()) else { return Ok(None) };
+        self.binding.clone_from(&tls.binding);
+        Ok(Some(Outcome::Encrypt(Arc::clone(&tls.config))))
+    }
+
+    fn start(
+        &mut self,
+        shared: &Shared,
+        wire: &Wire,
+        minor: u16,
+        parameters: &[(&[u8], &[u8])],
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let login = &mut self.login;
         let mut extensions = Vec::new();
         for (name, value) in parameters {
@@ -81,24 +129,58 @@ impl Handshake {
         } else if login.database.is_empty() {
             login.database.clone_from(&login.user);
         }
-        self.step = match &shared.passwords {
-            None => Step::Authenticated,
-            Some(passwords) => {
-                backend::authentication(Authentication::Sasl { mechanism: scram::MECHANISM }, out);
-                Step::Mechanism(passwords.verifier(&login.user, shared.cluster.credentials(&login.user)))
+        (login.ends, login.encryption) = (wire.socket.ends(), wire.encryption());
+        self.choose_method(shared, wire, out).map(|step| self.step = step)
+    }
+
+    fn choose_method(&self, shared: &Shared, wire: &Wire, out: &mut Vec<u8>) -> Result<Step> {
+        let Login { user, database, ends, .. } = &self.login;
+        let (addresses, is_member_of) =
+            (ends.map(|(theirs, ours)| (theirs.ip(), ours.ip())), &|group: &str| shared.cluster.is_member(user, group));
+        let request = Request { addresses, is_encrypted: wire.tls.is_some(), user, database, is_member_of };
+        let method = shared.access.rules.load().method_for(&request);
+        match method {
+            Some(Method::Trust) => Ok(Step::Authenticated),
+            Some(Method::Peer) if wire.socket.peer_user().and_then(system_user).as_ref() == Some(user) => {
+                Ok(Step::Authenticated)
             }
-        };
-        Ok(())
+            Some(Method::Peer) => {
+                bail!(INVALID_AUTHORIZATION_SPECIFICATION, "Peer authentication failed for user \"{user}\"")
+            }
+            Some(Method::Password) => {
+                backend::authentication(
+                    Authentication::Sasl { mechanisms: &scram::MECHANISMS[usize::from(self.binding.is_none())..] },
+                    out,
+                );
+                Ok(Step::Mechanism(shared.passwords.verifier(user, shared.cluster.credentials(user))))
+            }
+            Some(Method::Reject) | None => {
+                let verdict = if method.is_some() { "pg_hba.conf rejects connection" } else { "no pg_hba.conf entry" };
+                let (host, encryption) = (
+                    addresses.map_or("[local]".to_owned(), |it| it.0.to_string()),
+                    if request.is_encrypted { "SSL" } else { "no" },
+                );
+                bail!(
+                    INVALID_AUTHORIZATION_SPECIFICATION,
+                    "{verdict} for host \"{host}\", user \"{user}\", database \"{database}\", {encryption} encryption"
+                )
+            }
+        }
     }
 
     fn authenticate(&mut self, frame: Frame, out: &mut Vec<u8>) -> Result<()> {
         self.step = match std::mem::take(&mut self.step) {
             Step::Mechanism(verifier) => {
                 let (mechanism, client_first) = frame.sasl_initial_response()?;
-                if mechanism != scram::MECHANISM.as_bytes() {
-                    bail!(PROTOCOL_VIOLATION, "client selected an invalid SASL authentication mechanism");
-                }
-                let (challenge, reply) = Challenge::new(verifier, validate(client_first)?, &scram::random_token()?)?;
+                let binding =
+                    match (scram::MECHANISMS.iter().position(|known| known.as_bytes() == mechanism), &self.binding) {
+                        (Some(0), Some(hash)) => Binding::Used(hash),
+                        (Some(1), Some(_)) => Binding::Declined,
+                        (Some(1), None) => Binding::NotOffered,
+                        _ => bail!(PROTOCOL_VIOLATION, "client selected an invalid SASL authentication mechanism"),
+                    };
+                let (challenge, reply) =
+                    Challenge::new(verifier, binding, validate(client_first)?, &scram::random_token()?)?;
                 backend::authentication(Authentication::SaslContinue(&reply), out);
                 Step::Proof(challenge)
             }
@@ -127,12 +209,16 @@ impl Handshake {
     }
 }
 
-fn refuse_encryption(already_refused: &mut bool, out: &mut Vec<u8>) -> Result<()> {
-    if std::mem::replace(already_refused, true) {
+fn ask_once(was_asked: &mut bool) -> Result<()> {
+    if std::mem::replace(was_asked, true) {
         bail!(PROTOCOL_VIOLATION, "encryption was requested twice");
     }
-    out.push(b'N');
     Ok(())
+}
+
+/// The look-up may go over the network.
+fn system_user(id: u32) -> Option<String> {
+    runtime::blocking(|| nix::unistd::User::from_uid(id.into())).ok().flatten().map(|user| user.name)
 }
 
 /// Reads `-c name=value`, `-cname=value` and `--name=value`. A backslash keeps a space within its word.

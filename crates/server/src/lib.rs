@@ -7,22 +7,29 @@
 mod connection;
 mod exchange;
 mod handshake;
+mod link;
 mod listener;
 mod reply;
+mod rules;
 mod scram;
+mod tls;
 mod transcode;
 
 use std::sync::Arc;
 
+use arc_swap::{ArcSwap, ArcSwapOption};
 use base::Result;
 pub use listener::Listeners;
-use runtime::Workers;
+use rules::Rules;
+use runtime::{Instant, Mutex, Task, Workers};
 pub use scram::random_token;
 use session::Cluster;
+use std::collections::BTreeMap;
+use tls::Tls;
 
 use crate::listener::Acceptor;
 
-/// How clients prove who they are.
+/// How clients on this machine prove who they are, unless there is a file of rules.
 pub enum Authentication {
     Trust,
     /// SCRAM-SHA-256. The password is that of the first role, for as long as the catalog has none for it.
@@ -32,8 +39,36 @@ pub enum Authentication {
 /// What all connections share.
 struct Shared {
     cluster: Arc<Cluster>,
-    /// `None` trusts everyone.
-    passwords: Option<scram::Passwords>,
+    passwords: scram::Passwords,
+    access: Arc<Access>,
+    /// Those who have not logged in, in the order of their arrival.
+    pending: Mutex<BTreeMap<(Instant, i32), Task>>,
+}
+
+/// What a reload replaces.
+struct Access {
+    rules: ArcSwap<Rules>,
+    tls: ArcSwapOption<Tls>,
+}
+
+impl Access {
+    fn follow(cluster: &Cluster, nearby: &'static str, has_remote_address: bool) -> Result<Arc<Access>> {
+        let settings = &cluster.configuration().settings;
+        let (rules, tls) = (Rules::load(settings, nearby)?, Tls::load(settings, has_remote_address)?);
+        let access = Arc::new(Access { rules: ArcSwap::from_pointee(rules), tls: ArcSwapOption::from_pointee(tls) });
+        let own = Arc::clone(&access);
+        cluster.on_reload(move |settings| {
+            match Rules::load(settings, nearby) {
+                Ok(rules) => own.rules.store(rules.into()),
+                Err(error) => tracing::error!("the rules for clients stay as they were: {error}"),
+            }
+            match Tls::load(settings, has_remote_address) {
+                Ok(tls) => own.tls.store(tls.map(Arc::new)),
+                Err(error) => tracing::error!("TLS stays as it was: {error}"),
+            }
+        });
+        Ok(access)
+    }
 }
 
 pub struct Server {
@@ -43,12 +78,16 @@ pub struct Server {
 
 impl Server {
     pub fn start(listeners: Listeners, cluster: Arc<Cluster>, authentication: Authentication) -> Result<Server> {
-        let passwords = match authentication {
-            Authentication::Trust => None,
-            Authentication::Password(first) => Some(scram::Passwords::new(first)?),
+        let (nearby, first) = match authentication {
+            Authentication::Trust => ("trust", None),
+            Authentication::Password(first) => ("scram-sha-256", Some(first)),
         };
-        let workers = Workers::start(cluster.settings().worker_threads())?;
-        let shared = Arc::new(Shared { cluster, passwords });
+        let (access, passwords) = (
+            Access::follow(&cluster, nearby, listeners.has_remote_address())?,
+            scram::Passwords::new(first, cluster.engine().identity()),
+        );
+        let workers = Workers::start(cluster.configuration().settings.worker_threads())?;
+        let shared = Arc::new(Shared { cluster, passwords, access, pending: Mutex::default() });
         Ok(Server { acceptor: Acceptor::start(listeners, workers, shared.clone())?, shared })
     }
 

@@ -16,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::{SendFlags, SocketFlags, accept_with, listen, send, sockopt};
 use rustix::process::{Resource, getrlimit};
+use session::{Setting, Settings};
 
 use crate::Shared;
 use crate::connection::ClientConnection;
@@ -27,19 +28,19 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Sockets that are bound, and not yet served.
 pub struct Listeners {
     tcp: Vec<TcpListener>,
-    unix: Option<(UnixListener, PathBuf)>,
+    unix: Vec<(UnixListener, PathBuf)>,
     port: u16,
 }
 
 impl Listeners {
     /// Port 0 picks a free one.
-    pub fn bind(addresses: &[IpAddr], port: u16, socket_directory: Option<&Path>) -> Result<Listeners> {
-        let mut listeners = Listeners { tcp: Vec::new(), unix: None, port };
+    pub fn bind(addresses: &[IpAddr], port: u16, socket_directories: &[&Path]) -> Result<Listeners> {
+        let mut listeners = Listeners { tcp: Vec::new(), unix: Vec::new(), port };
         for &ip in addresses {
             let address = SocketAddr::new(ip, listeners.port);
             listeners.bind_tcp(address).map_err(|cause| Error::io(format_args!("listen on {address}"), &cause))?;
         }
-        if let Some(directory) = socket_directory {
+        for directory in socket_directories {
             let path = directory.join(format!(".s.PGSQL.{}", listeners.port));
             listeners.bind_unix(&path).map_err(|cause| Error::io(format_args!("listen on {path:?}"), &cause))?;
         }
@@ -48,6 +49,10 @@ impl Listeners {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    pub(crate) fn has_remote_address(&self) -> bool {
+        self.tcp.iter().any(|listener| listener.local_addr().is_ok_and(|address| !address.ip().is_loopback()))
     }
 
     fn bind_tcp(&mut self, address: SocketAddr) -> io::Result<()> {
@@ -68,7 +73,9 @@ impl Listeners {
             // Left behind by a server that was killed.
             std::fs::remove_file(path)?;
         }
-        let (listener, _) = self.unix.insert((UnixListener::bind(path)?, path.to_owned()));
+        let (listener, _) = self.unix.push_mut((UnixListener::bind(path)?, path.to_owned()));
+        // The rules say who may connect.
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o777))?;
         listener.set_nonblocking(true)
     }
 
@@ -97,7 +104,7 @@ impl Listeners {
 
 impl Drop for Listeners {
     fn drop(&mut self) {
-        if let Some((_, path)) = &self.unix {
+        for (_, path) in &self.unix {
             // If this fails, the next server removes the file.
             let _ = std::fs::remove_file(path);
         }
@@ -108,6 +115,15 @@ impl Drop for Listeners {
 fn socket_limit() -> usize {
     let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
     (files - files / 4).saturating_sub(32).max(files / 4)
+}
+
+/// Finds the clients that vanish without a word, whose locks and snapshots would otherwise stay.
+fn keep_alive(socket: &OwnedFd, settings: &Settings) -> rustix::io::Result<()> {
+    let number = |id| Some(settings.get(id).as_int() as u32).filter(|&number| number > 0);
+    settings.timeout(Setting::TcpKeepalivesIdle).map_or(Ok(()), |time| sockopt::set_tcp_keepidle(socket, time))?;
+    settings.timeout(Setting::TcpKeepalivesInterval).map_or(Ok(()), |time| sockopt::set_tcp_keepintvl(socket, time))?;
+    number(Setting::TcpKeepalivesCount).map_or(Ok(()), |count| sockopt::set_tcp_keepcnt(socket, count))?;
+    number(Setting::TcpUserTimeout).map_or(Ok(()), |milliseconds| sockopt::set_tcp_user_timeout(socket, milliseconds))
 }
 
 fn turn_away(socket: OwnedFd) {
@@ -133,6 +149,8 @@ impl Acceptor {
             listeners.accept(&stopped, |socket| {
                 // Each connection holds a reference until its socket is closed.
                 if Arc::strong_count(&shared) < socket_limit {
+                    // A Unix socket has no such options.
+                    let _ = keep_alive(&socket, &shared.cluster.configuration().settings);
                     workers.attach(socket, Box::new(ClientConnection::new(shared.clone())));
                 } else {
                     turn_away(socket);

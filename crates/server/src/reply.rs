@@ -1,7 +1,7 @@
 //! The client as a session sees it: results go into the output buffer, and COPY data comes from the socket.
 
+use crate::link::Link;
 use base::{Error, Result, Severity, bail, error};
-use runtime::Socket;
 use session::{Client, Column, Completion};
 use types::{Encoding, Env, Value};
 use wire::backend::{self, Field, Signal};
@@ -13,14 +13,14 @@ use crate::transcode;
 const FULL_BYTES: usize = 64 << 10;
 const COPY_READ_BYTES: usize = 128 << 10;
 
-pub(crate) fn send(socket: &mut Socket, out: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn send(socket: &mut dyn Link, out: &mut Vec<u8>) -> Result<()> {
     let result = socket.write_all(out);
     out.clear();
     result
 }
 
 pub(crate) struct Reply<'a> {
-    socket: &'a mut Socket,
+    socket: &'a mut dyn Link,
     pub out: &'a mut Vec<u8>,
     pub encoding: &'static Encoding,
     /// The messages that follow the one being answered.
@@ -35,7 +35,7 @@ struct CopyInput {
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(socket: &'a mut Socket, unread: &'a [u8], out: &'a mut Vec<u8>) -> Self {
+    pub fn new(socket: &'a mut dyn Link, unread: &'a [u8], out: &'a mut Vec<u8>) -> Self {
         Reply { socket, out, unread, encoding: Encoding::utf8(), copy_input: None }
     }
 

@@ -1,4 +1,4 @@
-//! The server's side of SCRAM-SHA-256 (RFC 5802 and RFC 7677), without channel binding.
+//! The server's side of SCRAM-SHA-256 (RFC 5802 and RFC 7677).
 
 use std::sync::OnceLock;
 
@@ -7,8 +7,18 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD as BASE64, BASE64_URL_SAFE_NO_PAD};
 use session::Credentials;
 use session::password::{ITERATIONS, Key, SALT_BYTES, decode_key, hmac, xor};
-pub(crate) use session::password::{MECHANISM, Verifier, random_bytes};
+pub(crate) use session::password::{Verifier, random_bytes};
 use sha2::{Digest, Sha256};
+
+/// With channel binding, and without.
+pub(crate) const MECHANISMS: [&str; 2] = ["SCRAM-SHA-256-PLUS", session::password::MECHANISM];
+
+pub(crate) enum Binding<'a> {
+    NotOffered,
+    Declined,
+    /// With the hash of the certificate.
+    Used(&'a [u8]),
+}
 
 /// 144 random bits, in characters that need no quoting in a URL.
 pub fn random_token() -> Result<String> {
@@ -20,14 +30,19 @@ pub(crate) fn equal_in_constant_time(a: &[u8], b: &[u8]) -> bool {
 }
 
 pub(crate) struct Passwords {
-    first_password: String,
+    first_password: Option<String>,
     first_verifier: OnceLock<Verifier>,
     secret: Key,
 }
 
 impl Passwords {
-    pub fn new(first_password: String) -> Result<Passwords> {
-        Ok(Passwords { first_password, first_verifier: OnceLock::new(), secret: random_bytes()? })
+    /// `secret` must outlast a restart, or only the salts of users who do not exist would change.
+    pub fn new(first_password: Option<String>, secret: u64) -> Passwords {
+        Passwords {
+            first_password,
+            first_verifier: OnceLock::new(),
+            secret: Sha256::digest(secret.to_le_bytes()).into(),
+        }
     }
 
     /// A user who cannot log in gets a verifier that nothing matches, so the exchange does not tell who exists.
@@ -36,10 +51,8 @@ impl Passwords {
         let real = match credentials {
             Credentials::Verifier(text) => Verifier::parse(&text),
             Credentials::FirstRole => self.first_verifier.get().cloned().or_else(|| {
-                Some(
-                    runtime::blocking(|| self.first_verifier.get_or_init(|| Verifier::new(&self.first_password, salt)))
-                        .clone(),
-                )
+                let password = self.first_password.as_ref()?;
+                Some(runtime::blocking(|| self.first_verifier.get_or_init(|| Verifier::new(password, salt))).clone())
             }),
             Credentials::None => None,
         };
@@ -63,10 +76,23 @@ pub(crate) struct Challenge {
 
 impl Challenge {
     /// Answers the client's first message.
-    pub fn new(verifier: Verifier, client_first: &str, server_nonce: &str) -> Result<(Challenge, String)> {
-        let (header @ ("n,," | "y,,"), bare) = client_first.split_at_checked(3).ok_or_else(malformed)? else {
-            return Err(malformed().detail("Channel binding and authorization identities are not supported."));
+    pub fn new(
+        verifier: Verifier,
+        binding: Binding,
+        client_first: &str,
+        server_nonce: &str,
+    ) -> Result<(Challenge, String)> {
+        let (flag, bare) = client_first.split_once(",,").ok_or_else(malformed)?;
+        let hash = match (flag, binding) {
+            ("n", Binding::NotOffered | Binding::Declined) | ("y", Binding::NotOffered) => &[][..],
+            ("p=tls-server-end-point", Binding::Used(hash)) => hash,
+            // Someone between has taken the offer out.
+            ("y", Binding::Declined) => {
+                return Err(error!(INVALID_AUTHORIZATION_SPECIFICATION, "SCRAM channel binding negotiation error"));
+            }
+            _ => return Err(malformed().detail("The channel binding does not fit the mechanism.")),
         };
+        let header = [flag.as_bytes(), b",,", hash].concat();
         let mut attributes = bare.split(',');
         let mut attribute = |prefix| attributes.next().and_then(|text| text.strip_prefix(prefix)).ok_or_else(malformed);
         let (_user, client_nonce) = (attribute("n=")?, attribute("r=")?);
@@ -105,7 +131,8 @@ mod tests {
     fn answer(password: &str) -> Option<String> {
         let verifier = Verifier::new(password, &BASE64.decode("W22ZaJ0SNY7soEsUEjb6gQ==").unwrap());
         let nonce = "%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
-        let (challenge, _) = Challenge::new(verifier, "n,,n=user,r=rOprNGfwEbeRWgbNEkqO", nonce).unwrap();
+        let (challenge, _) =
+            Challenge::new(verifier, Binding::NotOffered, "n,,n=user,r=rOprNGfwEbeRWgbNEkqO", nonce).unwrap();
         let proof = "dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=";
         assert!(challenge.verify(&format!("c=biws,r=another,p={proof}")).is_err());
         challenge.verify(&format!("c=biws,r=rOprNGfwEbeRWgbNEkqO{nonce},p={proof}")).unwrap()

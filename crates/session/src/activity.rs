@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 
 use base::{Oid, Result};
 use catalog::{VirtualScan, VirtualTable, oids};
-use runtime::Mutex;
+use runtime::{Mutex, Wait};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use storage::{LockInfo, LockTag};
 use types::{PlainEnv, Type, Value};
 
@@ -17,9 +19,22 @@ const QUERY_BYTES: usize = 1023;
 pub(crate) struct Activity {
     /// The client's end and ours.
     pub ends: Option<(SocketAddr, SocketAddr)>,
+    pub encryption: Option<Box<[String; 2]>>,
     started_at: i64,
     pub state: Mutex<State>,
+    counts: [AtomicU64; EVENTS],
 }
+
+/// What is counted for `pg_stat_database`.
+#[derive(Clone, Copy)]
+pub(crate) enum Event {
+    Session,
+    Commit,
+    Rollback,
+    Deadlock,
+}
+
+pub(crate) const EVENTS: usize = 4;
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
@@ -27,16 +42,28 @@ pub(crate) struct State {
     pub query: String,
     /// `None` while a statement runs.
     status: Option<Status>,
-    transaction_start: Option<i64>,
+    pub transaction_start: Option<i64>,
     query_start: Option<i64>,
     changed_at: i64,
 }
 
 impl Activity {
-    pub fn new(ends: Option<(SocketAddr, SocketAddr)>) -> Activity {
+    #[inline]
+    pub fn count(&self, event: Event) {
+        let count = &self.counts[event as usize];
+        count.store(count.load(Relaxed) + 1, Relaxed);
+    }
+
+    pub fn add_counts_to(&self, totals: &mut [u64; EVENTS]) {
+        totals.iter_mut().zip(&self.counts).for_each(|(total, count)| *total += count.load(Relaxed));
+    }
+
+    pub fn new(ends: Option<(SocketAddr, SocketAddr)>, encryption: Option<Box<[String; 2]>>) -> Activity {
         let started_at = types::datetime::clock();
         Activity {
             ends,
+            encryption,
+            counts: std::array::from_fn(|event| AtomicU64::new((event == Event::Session as usize).into())),
             started_at,
             state: Mutex::new(State { status: Some(Status::Idle), changed_at: started_at, ..State::default() }),
         }
@@ -80,7 +107,7 @@ fn awaited(lock: &LockInfo) -> &'static str {
 
 fn scan(scan: &mut VirtualScan) -> Result<()> {
     let (cx, catalog, locks) = (Context::of(scan.env), scan.catalog, scan.engine.locks());
-    for (pid, database, role, activity) in cx.seat.0.backends.activities() {
+    for (pid, database, role, activity, wait) in cx.seat.0.backends.activities() {
         let (state, own) = (activity.state.lock().clone(), cx.identity.current);
         let locks = &locks[locks.partition_point(|lock| lock.label < pid as u32)
             ..locks.partition_point(|lock| lock.label <= pid as u32)];
@@ -90,10 +117,8 @@ fn scan(scan: &mut VirtualScan) -> Result<()> {
             Some(Status::Failed) => "idle in transaction (aborted)",
             Some(_) => "idle in transaction",
         };
-        let wait = match state.status {
-            None => locks.iter().find(|lock| !lock.granted).map(|lock| ("Lock", awaited(lock))),
-            Some(_) => Some(("Client", "ClientRead")),
-        };
+        let lock = locks.iter().find(|lock| !lock.granted).map(|lock| ("Lock", awaited(lock)));
+        let wait = lock.or(wait.or(state.status.map(|_| Wait::ClientRead)).map(Wait::names));
         let xid = locks.iter().find_map(|lock| {
             if let (LockTag::Transaction(xid), true) = (lock.tag, lock.granted) {
                 Some(i64::from(xid.0 as u32))
@@ -123,7 +148,7 @@ fn scan(scan: &mut VirtualScan) -> Result<()> {
         if !may_see {
             scan.values[private..].fill(Value::Null);
         }
-        let query = if may_see { state.query } else { "<insufficient privilege>".to_owned() };
+        let query = if may_see { &*syntax::without_passwords(&state.query) } else { "<insufficient privilege>" };
         scan.values.extend([xid.into(), Value::Null, Value::Null, query.into(), "client backend".into()]);
     }
     Ok(())

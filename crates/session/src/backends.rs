@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, Severity, error};
 use runtime::{Mutex, Task};
 
-use crate::activity::Activity;
+use crate::activity::{Activity, EVENTS};
 
 #[derive(Default)]
 pub struct Backends(Mutex<Table>);
@@ -14,6 +14,8 @@ pub struct Backends(Mutex<Table>);
 #[derive(Default)]
 struct Table {
     entries: HashMap<i32, Entry>,
+    /// By database, the counts of the sessions that have ended.
+    departed: HashMap<Oid, [u64; EVENTS]>,
     last_pid: i32,
     closed: bool,
 }
@@ -27,6 +29,8 @@ struct Entry {
     role: Oid,
     activity: Option<Arc<Activity>>,
 }
+
+type Listed = (i32, Oid, Oid, Arc<Activity>, Option<runtime::Wait>);
 
 impl Backends {
     pub fn enter(&self, task: Task) -> Result<i32> {
@@ -45,7 +49,30 @@ impl Backends {
     }
 
     pub fn leave(&self, pid: i32) {
-        self.0.lock().entries.remove(&pid);
+        let mut table = self.0.lock();
+        if let Some(Entry { database, activity: Some(activity), .. }) = table.entries.remove(&pid) {
+            activity.add_counts_to(table.departed.entry(database).or_default());
+        }
+    }
+
+    /// With no database, those of all.
+    pub(crate) fn counts(&self, database: Option<Oid>) -> [u64; EVENTS] {
+        let (table, mut totals, is_wanted) =
+            (self.0.lock(), [0; EVENTS], |own: Oid| database.is_none_or(|wanted| wanted == own));
+        for (_, counts) in table.departed.iter().filter(|it| is_wanted(*it.0)) {
+            totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+        }
+        table
+            .entries
+            .values()
+            .filter(|it| is_wanted(it.database))
+            .filter_map(|it| it.activity.as_ref())
+            .for_each(|it| it.add_counts_to(&mut totals));
+        totals
+    }
+
+    pub(crate) fn activity_of(&self, pid: i32) -> Option<Arc<Activity>> {
+        self.0.lock().entries.get(&pid)?.activity.clone()
     }
 
     pub fn allow_cancel(&self, pid: i32, secret: &[u8]) {
@@ -80,11 +107,14 @@ impl Backends {
             .and_modify(|entry| (entry.role, entry.activity) = (role, Some(Arc::clone(activity))));
     }
 
-    /// Each session's process id, database and role, in order.
-    pub(crate) fn activities(&self) -> Vec<(i32, Oid, Oid, Arc<Activity>)> {
+    /// Each session's process id, database, role and wait, in order.
+    pub(crate) fn activities(&self) -> Vec<Listed> {
         let table = self.0.lock();
         let mut all = Vec::from_iter(
-            table.entries.iter().filter_map(|(&pid, it)| Some((pid, it.database, it.role, it.activity.clone()?))),
+            table
+                .entries
+                .iter()
+                .filter_map(|(&pid, it)| Some((pid, it.database, it.role, it.activity.clone()?, it.task.wait()))),
         );
         drop(table);
         all.sort_unstable_by_key(|entry| entry.0);

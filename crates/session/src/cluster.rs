@@ -1,16 +1,23 @@
 //! What all sessions share: the data folder, the catalog, the plans and the server's settings.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::settings::{Configuration, Id, Sources};
+use arc_swap::ArcSwap;
 use base::{Result, error};
 use catalog::{Store, oids};
+use runtime::{Gate, Mutex};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Release;
 use storage::Engine;
 
 use crate::plans::SharedPlans;
 use crate::{Backends, Settings};
+
+/// Hears of each reloaded configuration.
+type Listener = Arc<dyn Fn(&Settings) + Send + Sync>;
 
 pub struct Cluster {
     pub backends: Backends,
@@ -20,7 +27,14 @@ pub struct Cluster {
     pub(crate) post: crate::mail::Post,
     pub(crate) exports: crate::exports::Exports,
     pub(crate) started_at: i64,
-    settings: Settings,
+    pub(crate) statements: crate::statement_counts::Table,
+    pub(crate) sources: Sources,
+    configuration: ArcSwap<Configuration>,
+    /// Counts the reloads, for sessions to poll.
+    pub(crate) reloads: AtomicU64,
+    /// As they were loaded at the start. Its gate is held to reload, and to alter.
+    pub(crate) first_settings: Gate<Settings>,
+    listeners: Mutex<Vec<Listener>>,
     sessions: AtomicUsize,
 }
 
@@ -32,6 +46,8 @@ pub struct Login {
     pub settings: Vec<(String, String)>,
     /// The client's end and ours, unless it has come by a Unix socket.
     pub ends: Option<(std::net::SocketAddr, std::net::SocketAddr)>,
+    /// The version of TLS and its cipher.
+    pub encryption: Option<Box<[String; 2]>>,
 }
 
 /// What a user's password is checked against.
@@ -44,10 +60,12 @@ pub enum Credentials {
 }
 
 impl Cluster {
-    /// Creates the data folder, or opens and recovers it.
-    pub fn open(folder: &Path, settings: Settings) -> Result<Arc<Cluster>> {
+    /// Creates the data folder, or opens and recovers it. Nothing is synced if it `is_temporary`.
+    pub fn open(sources: Sources, configuration: Configuration, is_temporary: bool) -> Result<Arc<Cluster>> {
         crate::builtins::register();
-        let engine = Engine::open(folder, settings.storage())?;
+        let (settings, first_settings) = (&configuration.settings, Configuration::load(&sources)?.settings);
+        let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
+        let engine = Engine::open_on(disk, &sources.folder, settings.storage(), Engine::new_identity()?)?;
         let load = || {
             let mut txn = engine.txn()?;
             let catalog = Store::open(&mut txn, crate::builtins::objects())?;
@@ -63,7 +81,12 @@ impl Cluster {
             post: Default::default(),
             exports: Default::default(),
             started_at: types::datetime::clock(),
-            settings,
+            statements: crate::statement_counts::Table::new(settings.worker_threads()),
+            sources,
+            configuration: ArcSwap::from_pointee(configuration),
+            reloads: AtomicU64::new(0),
+            first_settings: Gate::new(first_settings),
+            listeners: Mutex::default(),
             sessions: AtomicUsize::new(0),
         }))
     }
@@ -73,8 +96,62 @@ impl Cluster {
         self.engine.close()
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
+    pub fn configuration(&self) -> Arc<Configuration> {
+        self.configuration.load_full()
+    }
+
+    pub(crate) fn session_count(&self) -> usize {
+        self.sessions.load(Relaxed)
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn on_reload(&self, listener: impl Fn(&Settings) + Send + Sync + 'static) {
+        self.listeners.lock().push(Arc::new(listener));
+    }
+
+    /// Reads the files again. If one is bad, that is logged and nothing changes.
+    pub fn reload(&self) -> Result<()> {
+        let first_settings = self.first_settings.enter();
+        let loaded = runtime::blocking(|| Configuration::load(&self.sources));
+        let mut next =
+            loaded.inspect_err(|error| tracing::error!("the settings stay as they were: {}", error.message))?;
+        next.succeed(&first_settings, &self.configuration().settings);
+        next.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (next, listeners) = (Arc::new(next), self.listeners.lock().clone());
+        self.configuration.store(Arc::clone(&next));
+        self.reloads.fetch_add(1, Release);
+        runtime::blocking(|| listeners.iter().for_each(|listener| listener(&next.settings)));
+        tracing::info!("reloaded the settings");
+        Ok(())
+    }
+
+    /// Ends the session whose snapshot keeps more undo than it may. Call it now and then.
+    pub fn limit_undo(&self) {
+        let limit = self.configuration().settings.amount(Id::MaxSnapshotUndo);
+        if let Some((pid, _)) = self.engine.oldest_snapshot().filter(|&(_, kept)| limit > 0 && kept > limit) {
+            let error = error!(CONFIGURATION_LIMIT_EXCEEDED, "terminating connection because its snapshot is too old")
+                .detail("It keeps more undo than \"max_snapshot_undo\" allows.");
+            tracing::warn!(pid, "{}", error.message);
+            self.backends.interrupt(pid as i32, error.severity(base::Severity::Fatal));
+        }
+    }
+
+    /// Directly or not. Being a superuser does not count.
+    pub fn is_member(&self, user: &str, group: &str) -> bool {
+        let catalog = self.catalog.newest();
+        let (mut pending, mut seen) = (Vec::from_iter(catalog.role_named(user)), std::collections::HashSet::new());
+        while let Some(role) = pending.pop() {
+            if role.name == group {
+                return true;
+            }
+            pending.extend(
+                role.memberships.iter().filter(|it| seen.insert(it.role)).filter_map(|it| catalog.role(it.role)),
+            );
+        }
+        false
     }
 
     pub fn credentials(&self, user: &str) -> Credentials {
@@ -91,10 +168,19 @@ impl Cluster {
 pub(crate) struct Seat(pub Arc<Cluster>);
 
 impl Seat {
-    pub fn take(cluster: &Arc<Cluster>) -> Result<Seat> {
-        let limit = cluster.settings.max_connections();
+    pub fn take(cluster: &Arc<Cluster>, settings: &Settings, is_superuser: bool) -> Result<Seat> {
+        let all = settings.max_connections();
+        let limit = if is_superuser {
+            all
+        } else {
+            all.saturating_sub(settings.amount(Id::SuperuserReservedConnections) as usize)
+        };
         match cluster.sessions.fetch_update(Relaxed, Relaxed, |taken| (taken < limit).then_some(taken + 1)) {
             Ok(_) => Ok(Seat(cluster.clone())),
+            Err(taken) if taken < all => Err(error!(
+                TOO_MANY_CONNECTIONS,
+                "remaining connection slots are reserved for roles with the SUPERUSER attribute"
+            )),
             Err(_) => Err(error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")),
         }
     }

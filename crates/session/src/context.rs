@@ -9,6 +9,7 @@ use base::{Error, Oid, Result, bail, error};
 use binder::Host as _;
 use catalog::{Catalog, CatalogTxn, NameSpace, Privileges};
 use foldhash::HashMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use storage::{LockMode, Snapshot, Txn};
 use syntax::ast;
 use types::{Env, Format, ObjectKind};
@@ -27,6 +28,9 @@ pub(crate) struct Context {
     pub txn: Txn,
     pub catalog: CatalogTxn,
     pub settings: SessionSettings,
+    /// The cluster's count when `settings` last followed it.
+    reloads: u64,
+    pub backup: Option<Box<storage::Backup>>,
     pub transaction: Transaction,
     pub scope: Scope,
     pub domains: crate::domains::Domains,
@@ -95,9 +99,11 @@ impl Scope {
 
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
-        let Login { user, database, settings, ends } = login;
-        let seat = Seat::take(cluster)?;
-        let catalog = cluster.catalog.newest();
+        let Login { user, database, settings, ends, encryption } = login;
+        let (reloads, configuration, catalog) =
+            (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
+        let seat =
+            Seat::take(cluster, &configuration.settings, catalog.role_named(&user).is_some_and(|role| role.superuser))?;
         let role = match catalog.role_named(&user) {
             Some(role) if role.can_login => role,
             Some(_) => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" is not permitted to log in"),
@@ -106,13 +112,15 @@ impl Context {
         let mut txn = cluster.engine.txn()?;
         txn.set_label(pid as u32);
         let entered = enter_database(cluster, &mut txn, &database, pid)?;
-        let activity = Arc::new(Activity::new(ends));
+        let activity = Arc::new(Activity::new(ends, encryption));
         cluster.backends.show_role(pid, role.oid, &activity);
         admit(cluster, role, &entered)?;
         let (database_oid, own) =
             (entered.oid, role.settings.iter().filter(|own| [Oid(0), entered.oid].contains(&own.0)));
         let mut context = Context {
-            settings: SessionSettings::new(cluster.settings(), &user),
+            settings: SessionSettings::new(configuration, &user),
+            reloads,
+            backup: None,
             txn,
             catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
             transaction: Transaction::default(),
@@ -178,12 +186,24 @@ impl Context {
         }
     }
 
+    /// For between transactions.
+    #[inline]
+    pub fn follow_reload(&mut self) {
+        let reloads = self.seat.0.reloads.load(Acquire);
+        if std::mem::replace(&mut self.reloads, reloads) != reloads {
+            self.settings.follow(self.seat.0.configuration());
+            self.apply_settings();
+        }
+    }
+
     fn derive_from_settings(&mut self) {
         self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
         self.format = settings.format();
         settings.get(Id::ApplicationName).as_str().clone_into(&mut self.activity.state.lock().application);
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
+        self.txn.log_lock_waits(settings.is_on(Id::LogLockWaits));
+        runtime::current().disk().limit.store(settings.limit(Id::TempFileLimit).unwrap_or(u64::MAX), Relaxed);
         let [path, zone, dates] = [Id::SearchPath, Id::TimeZone, Id::DateStyle].map(|id| settings.get(id).as_str());
         let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
         let (digits, escape) = (self.format.extra_float_digits, self.format.escape_bytea);
@@ -283,7 +303,7 @@ impl Env for Context {
     }
 
     fn sleep(&mut self, duration: Duration) -> Result<()> {
-        runtime::sleep(duration)
+        runtime::waiting(runtime::Wait::PgSleep, || runtime::sleep(duration))
     }
 
     fn transaction_timestamp(&self) -> i64 {

@@ -218,6 +218,11 @@ impl Session {
         let mut portal = self.portals.take(name).expect("the portal was just found");
         let sweeps = self.portals.sweeps;
         let completion = self.run_portal(&mut portal, name, max_rows, client);
+        if let (&Ok(done), Some(statement)) = (&completion, &portal.statement)
+            && done != Completion::Suspended
+        {
+            self.cx.note_completed(&statement.text, &statement.counts, done);
+        }
         match completion {
             // The statement may have ended the transaction while its portal was out of reach.
             _ if completion.is_err() || sweeps != self.portals.sweeps => portal.close(&mut self.cx),

@@ -44,10 +44,7 @@ impl Context {
         let (catalog, Identity { login, session, current, stand_in, named }) =
             (self.catalog.current(), &mut self.identity);
         let is = |other: &str| name.eq_ignore_ascii_case(other);
-        if (is("session_replication_role") || is("deadlock_timeout"))
-            && value.is_some()
-            && !catalog.is_superuser(*current)
-        {
+        if SessionSettings::is_privileged(name) && value.is_some() && !catalog.is_superuser(*current) {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
         } else if !is("role") && !is("session_authorization") {
             return Ok(());
@@ -86,6 +83,13 @@ impl Context {
             let is_entitled = catalog.acts_as(own, theirs) || catalog.acts_as(own, catalog::oids::SIGNAL_BACKEND);
             catalog.is_superuser(own) || (is_entitled && !catalog.is_superuser(theirs))
         })
+    }
+
+    pub fn require_superuser(&self, action: &str) -> Result<()> {
+        if !self.catalog.current().is_superuser(self.identity.current) {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to {action}");
+        }
+        Ok(())
     }
 
     /// For after a panic.

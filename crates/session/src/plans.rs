@@ -34,6 +34,7 @@ pub(crate) struct Planned {
     pub plan: Arc<Plan>,
     pub columns: Columns,
     pub calls_routines: bool,
+    pub counts: crate::statement_counts::Memo,
     /// How to find the arguments among the literals of a simple query.
     pub lifted: Option<Lifted>,
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
@@ -220,6 +221,14 @@ impl Context {
         let spare_states =
             (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
         let calls_routines = self.routine_was_bound || plan.reacts;
-        Ok(Arc::new(Planned { plan, columns, calls_routines, lifted, generation, spare_states }))
+        Ok(Arc::new(Planned {
+            plan,
+            columns,
+            calls_routines,
+            counts: Default::default(),
+            lifted,
+            generation,
+            spare_states,
+        }))
     }
 }

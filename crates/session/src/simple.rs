@@ -55,7 +55,7 @@ impl Session {
             outcome.columns().inspect(|columns| client.columns(columns, binary));
             let completion = outcome.fetch(&mut self.cx, Fetch { client, binary, max_rows: None });
             outcome.close(&mut self.cx);
-            last = Some(completion?);
+            last = Some(completion.inspect(|&done| self.cx.note_completed(parsed.text, &Default::default(), done))?);
         }
         Ok(last.unwrap_or(Completion::Empty))
     }
@@ -80,7 +80,9 @@ impl Session {
         let completion = lifted.arguments(text, shape, cx, &mut state.arguments).then(|| {
             runner.start(cx)?;
             runner.planned.columns.as_ref().inspect(|columns| client.columns(columns, &[]));
-            runner.fetch(cx, Fetch { client, binary: &[], max_rows: None })
+            runner
+                .fetch(cx, Fetch { client, binary: &[], max_rows: None })
+                .inspect(|&done| cx.note_completed(text, &runner.planned.counts, done))
         });
         runner.finish(cx);
         match slot {

@@ -18,6 +18,7 @@ pub(crate) struct Statement {
     pub parameters: Box<[&'static TypeDef]>,
     pub columns: Columns,
     pub kind: Kind,
+    pub counts: crate::statement_counts::Memo,
     /// The catalog and the scope in which the parameters and columns were worked out.
     generation: Option<u64>,
     scope_version: u64,
@@ -194,6 +195,7 @@ impl Session {
             text: text.into(),
             parameters,
             columns,
+            counts: Default::default(),
             kind,
             generation,
             scope_version,

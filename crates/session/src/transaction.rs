@@ -2,6 +2,7 @@
 //!
 //! Every statement runs in a transaction. One that the client did not ask for ends with the simple query, or at Sync.
 
+use crate::activity::Event;
 use base::{Error, Result, Severity, bail, error};
 use runtime::Deadline;
 use storage::Isolation;
@@ -131,6 +132,7 @@ impl Context {
         if !std::mem::replace(&mut self.transaction.statement_is_open, true) {
             self.transaction.statement_timestamp = types::datetime::clock();
             if self.transaction.state == State::None {
+                self.follow_reload();
                 self.begin_transaction(self.settings.default_modes());
             }
             let timed_out = || error!(QUERY_CANCELED, "canceling statement due to statement timeout");
@@ -279,6 +281,7 @@ impl Context {
             self.commit_with_mail()?
         }
         self.note_cursors_committed();
+        self.activity.count(Event::Commit);
         self.settings.commit();
         self.end_transaction();
         Ok(())
@@ -286,6 +289,9 @@ impl Context {
 
     fn rollback(&mut self) {
         self.withdraw_exports();
+        if !matches!(self.transaction.state, State::None | State::Failed) {
+            self.activity.count(Event::Rollback);
+        }
         self.close_cursors_since(0);
         self.txn.rollback();
         self.catalog.rollback();
@@ -388,7 +394,10 @@ impl Session {
     }
 
     /// Undoes the work of a statement that failed, and frees its locks at once.
-    pub fn fail(&mut self) {
+    pub fn fail(&mut self, error: &Error) {
+        if error.code == base::SqlState::T_R_DEADLOCK_DETECTED {
+            self.cx.activity.count(Event::Deadlock);
+        }
         self.cx.end_statement();
         self.cx.output_is_gated = true;
         // A panic leaves these as they were.

@@ -207,6 +207,7 @@ impl Context {
                 "UNLISTEN"
             }
             ast::Statement::Notify { channel, payload } => self.mail.notify(channel, payload).map(|()| "NOTIFY")?,
+            ast::Statement::AlterSystem(change) => self.alter_system(change).map(|()| "ALTER SYSTEM")?,
             ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
             _ => return Err(Error::unsupported("this statement in a function")),
         }))
@@ -265,6 +266,20 @@ impl Context {
                 self.set_constraints(names, deferred)
             }
         }
+    }
+
+    fn alter_system(&mut self, change: ast::SettingChange) -> Result<()> {
+        if commands::Host::in_transaction_block(self) {
+            bail!(ACTIVE_SQL_TRANSACTION, "ALTER SYSTEM cannot run inside a transaction block");
+        }
+        self.require_superuser("run ALTER SYSTEM")?;
+        let (name, value) = match change {
+            ast::SettingChange::Set(name, values) => (Some(name), SessionSettings::flatten(name, values)?),
+            ast::SettingChange::FromCurrent(name) => (Some(name), self.setting(name)),
+            ast::SettingChange::ResetAll => (None, None),
+        };
+        let (_alone, sources) = (self.seat.0.first_settings.enter(), &self.seat.0.sources);
+        runtime::blocking(|| sources.alter(name, value.as_deref()))
     }
 
     fn reset_settings(&mut self) {

@@ -12,6 +12,7 @@ pub(crate) static TABLES: &[&VirtualTable] = &[
     &PG_SETTINGS,
     &crate::activity::PG_STAT_ACTIVITY,
     &crate::two_phase::PG_PREPARED_XACTS,
+    &crate::metrics::TRUNKLINE_STATS,
 ];
 
 static PG_CURSORS: VirtualTable = VirtualTable {

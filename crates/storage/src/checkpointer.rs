@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use base::{Error, Lsn, Oid, Result};
 use pager::{CheckpointPlan, PAGE_BYTES};
-use runtime::{Alarm, Instant, Mutex, Padded, Signal};
+use runtime::{Alarm, Instant, Mutex, Padded, Signal, Wait, waiting};
 
 use crate::config::Config;
 use crate::control::Control;
@@ -104,7 +104,7 @@ impl Engine {
             state.awaited
         };
         alarm.ring();
-        finished.wait_interruptibly(|| state.lock().ended >= number)?;
+        waiting(Wait::CheckpointDone, || finished.wait_interruptibly(|| state.lock().ended >= number))?;
         state.lock().failure.clone().map_or(Ok(()), Err)
     }
 
@@ -118,7 +118,11 @@ impl Core {
     /// Called before each logged write, with the log's end.
     #[inline]
     pub(crate) fn pace_writer(&self, end: Lsn) -> Result<()> {
-        if end.0 < self.checkpointer.attention.load(Relaxed) { Ok(()) } else { self.hold_back_writer(end) }
+        if end.0 < self.checkpointer.attention.load(Relaxed) {
+            Ok(())
+        } else {
+            waiting(Wait::CheckpointDone, || self.hold_back_writer(end))
+        }
     }
 
     #[cold]
@@ -233,7 +237,7 @@ impl Core {
         next.write(&self.folder)?;
         *control = next;
         drop(control);
-        self.log.release_before(undo_start);
+        self.log.release_before(self.holds.earliest(undo_start));
         self.pool.remove_images_before(image_epoch);
 
         let stats = &self.checkpointer.stats;

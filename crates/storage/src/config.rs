@@ -33,6 +33,8 @@ pub struct Config {
     pub threads: usize,
     /// For looking at a folder that may be damaged: a lost file does not stop recovery, and no purge changes the trees.
     pub is_inspection: bool,
+    /// Whether the log is kept until the [`crate::Archive`] has it.
+    pub is_archived: bool,
 }
 
 impl Default for Config {
@@ -55,6 +57,7 @@ impl Default for Config {
             max_read_notes: 1 << 16,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             is_inspection: false,
+            is_archived: false,
         }
     }
 }

@@ -21,6 +21,8 @@ pub(crate) const SYSTEM_TREE: TreeId = TreeId(1);
 pub(crate) struct Control {
     /// Chosen at random when the folder is created.
     pub identity: u64,
+    /// Tells apart the histories that have grown from it: each restore begins another.
+    pub timeline: u64,
     pub segment_bytes: u64,
     /// The run that wrote the record at `undo_start`, and the last run that may have written any.
     pub first_generation: u16,
@@ -59,6 +61,7 @@ impl Control {
         let (next_xid, start) = (Xid(3), Lsn(segment_bytes));
         Control {
             identity,
+            timeline: identity,
             segment_bytes,
             first_generation: 0,
             generation: 0,
@@ -80,8 +83,12 @@ impl Control {
     }
 
     pub fn write(&self, folder: &Folder) -> Result<()> {
+        folder.replace_file(CONTROL, &self.encode())
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
         let mut out = MAGIC.stamp().to_vec();
-        for number in [self.identity, self.segment_bytes, self.redo.0, self.undo_start.0] {
+        for number in [self.identity, self.timeline, self.segment_bytes, self.redo.0, self.undo_start.0] {
             out.put_u64(number);
         }
         for number in [self.image_epoch, self.next_xid.0, self.next_tree.0] {
@@ -103,13 +110,16 @@ impl Control {
             out.put_varint(tree.pages.into());
             out.put_u8(tree.has_marks.into());
         }
-        folder.replace_file(CONTROL, &folder::seal(out))
+        folder::seal(out)
     }
 
     pub fn read(folder: &Folder) -> Result<Control> {
-        let (bytes, path) = (folder.read_file(CONTROL)?, folder.path(CONTROL));
-        let reader = &mut Reader::new(MAGIC.check(&bytes, path.display())?);
-        if !folder::is_sealed(&bytes) {
+        Control::decode(&folder.read_file(CONTROL)?, &folder.path(CONTROL))
+    }
+
+    pub fn decode(bytes: &[u8], path: &std::path::Path) -> Result<Control> {
+        let reader = &mut Reader::new(MAGIC.check(bytes, path.display())?);
+        if !folder::is_sealed(bytes) {
             return Err(Error::corrupted(format!("file \"{}\" is damaged", path.display())));
         }
         let tablespace =
@@ -120,6 +130,7 @@ impl Control {
         };
         Ok(Control {
             identity: reader.u64()?,
+            timeline: reader.u64()?,
             segment_bytes: reader.u64()?,
             redo: Lsn(reader.u64()?),
             undo_start: Lsn(reader.u64()?),

@@ -53,6 +53,7 @@ pub(crate) struct Core {
     pub key_gates: [Gate<()>; 16],
     pub purge: Purge,
     pub prepared: Registry,
+    pub holds: crate::backup::Holds,
     /// Where this run's log begins.
     pub first_lsn: Lsn,
     pub checkpointer: Checkpointer,
@@ -64,9 +65,16 @@ pub(crate) struct Core {
 impl Engine {
     /// Locks the folder, and creates or recovers it. Once this has returned, other files may be put there.
     pub fn open(folder: &Path, config: Config) -> Result<Engine> {
-        let identity =
-            getrandom::u64().map_err(|cause| Error::internal(format!("could not get random bytes: {cause}")))?;
-        Engine::open_on(Arc::new(Disk), folder, config, identity)
+        Engine::open_on(Arc::new(Disk), folder, config, Engine::new_identity()?)
+    }
+
+    pub fn new_identity() -> Result<u64> {
+        getrandom::u64().map_err(|cause| Error::internal(format!("could not get random bytes: {cause}")))
+    }
+
+    /// It is random, and lasts as long as the folder.
+    pub fn identity(&self) -> u64 {
+        self.0.control.enter().identity
     }
 
     /// The same on any disk. A new folder gets `identity`, which tells its log from any other's.
@@ -103,6 +111,7 @@ impl Engine {
             control: Gate::new(control),
             temp_files: AtomicU64::new(0),
             prepared: Registry::default(),
+            holds: crate::backup::Holds::new(config.is_archived),
             first_lsn: end,
             services: Mutex::default(),
             folder_lock: Mutex::new(Some(folder_lock)),

@@ -78,7 +78,7 @@ impl Folder {
         })
     }
 
-    /// Whether it has a control file. If not, it must hold no more than an interrupted creation leaves.
+    /// Whether it has a control file. If not, it must hold no more than settings, and what an interrupted creation leaves.
     pub fn is_initialized(&self) -> Result<bool> {
         let names = self.list(&self.root)?;
         if names.iter().any(|name| name == CONTROL) {
@@ -88,7 +88,8 @@ impl Folder {
             let is_leftover = name.strip_suffix(UNFINISHED_SUFFIX) == Some(CONTROL)
                 || (SUBFOLDERS.contains(&&name[..])
                     && self.list(&self.path(&name)).is_ok_and(|names| names.is_empty()));
-            if !is_leftover && name != "lost+found" {
+            let is_configuration = [".conf", ".crt", ".key", "conf.d"].iter().any(|end| name.ends_with(end));
+            if !is_leftover && !is_configuration && name != "lost+found" {
                 let root = self.root.display();
                 bail!(
                     OBJECT_NOT_IN_PREREQUISITE_STATE,

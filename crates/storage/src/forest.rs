@@ -31,7 +31,7 @@ struct State {
 }
 
 /// Several servers can share a location, each with its own folder in it.
-fn folder_in(location: &Path, identity: u64) -> PathBuf {
+pub(crate) fn folder_in(location: &Path, identity: u64) -> PathBuf {
     location.join(format!("trunkline-{identity:016x}"))
 }
 
@@ -176,7 +176,7 @@ impl Engine {
         next.write(&core.folder)?;
         *control = next;
         core.forest.state.lock().folders.insert(oid, path);
-        Ok(())
+        core.mark(crate::backup::Mark::Tablespace(oid)).map(drop)
     }
 
     /// The caller's locks must keep others from creating trees there. It fails with 55000 if any are left.

@@ -47,7 +47,7 @@ pub(crate) struct Request {
 
 /// The record that ends a transaction.
 #[derive(Default)]
-struct EndRecord(SmallVec<[u8; 16]>);
+struct EndRecord(SmallVec<[u8; 24]>);
 
 impl Put for EndRecord {
     fn put(&mut self, bytes: &[u8]) {
@@ -115,8 +115,9 @@ impl Core {
     /// share a number.
     #[inline]
     fn end_all(&self, endings: &[Ending]) -> (Csn, Lsn) {
+        let time = crate::backup::unix_micros().to_le_bytes();
         let records: SmallVec<[EndRecord; 4]> =
-            endings.iter().filter(|ending| ending.logged).map(Ending::record).collect();
+            endings.iter().filter(|ending| ending.logged).map(|ending| ending.record(&time)).collect();
         let end = if records.is_empty() { Lsn(0) } else { self.log.append_each(records.iter().map(|r| &r.0[..])) };
         let csn = Csn(self.commit_log.visible().0 + 1);
         let status = |ending: &Ending| match ending.commits {
@@ -142,9 +143,10 @@ impl Ending {
         }
     }
 
-    fn record(&self) -> EndRecord {
+    fn record(&self, time: &[u8]) -> EndRecord {
         let mut record = EndRecord::default();
-        Record::ending(if self.commits { RecordKind::Commit } else { RecordKind::Abort }, self.xid).encode(&mut record);
+        let (kind, undo) = if self.commits { (RecordKind::Commit, time) } else { (RecordKind::Abort, &[][..]) };
+        Record { undo, ..Record::ending(kind, self.xid) }.encode(&mut record);
         record
     }
 

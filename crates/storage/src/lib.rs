@@ -11,6 +11,7 @@
 //!
 //! Latch order: a tree's meta page, its other pages, a scratch page, the commit log's latch, then any mutex.
 
+mod backup;
 mod checkpointer;
 mod commit_log;
 mod config;
@@ -27,6 +28,7 @@ mod prewarm;
 mod purge;
 mod record;
 mod recovery;
+mod restore;
 mod scratch;
 mod slots;
 mod ssi;
@@ -36,6 +38,7 @@ mod txn;
 mod undo;
 mod version;
 
+pub use backup::{Archive, Backup, LogPiece, Origin, unix_micros};
 pub use checkpointer::CheckpointStats;
 pub use commit_log::CommitLogStats;
 pub use config::Config;
@@ -45,6 +48,7 @@ pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
 pub use monitor::{BufferInfo, Stats};
 pub use outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
+pub use restore::{Reached, Restoration, Target};
 pub use temp::TempFile;
 pub use tree::{Tally, Tree, TreeKind, TreeOptions};
 pub use txn::{

@@ -25,6 +25,9 @@ pub struct Stats<'a> {
     /// Every transaction before this is seen as ended by every snapshot.
     pub horizon: Xid,
     pub next_xid: Xid,
+    /// How much durable log the archive lacks, if there is one.
+    pub unarchived_bytes: u64,
+    pub archive_failures: u64,
 }
 
 /// The page in one frame of the pool.
@@ -50,6 +53,12 @@ impl Engine {
             scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,
             horizon: core.commit_log.horizon(),
             next_xid: core.commit_log.next_xid(),
+            unarchived_bytes: core
+                .log
+                .durable()
+                .0
+                .saturating_sub(core.holds.archived.load(Relaxed).max(core.first_lsn.0)),
+            archive_failures: core.holds.archive_failures.load(Relaxed),
         }
     }
 
@@ -60,6 +69,18 @@ impl Engine {
             let tree = (file.spec.durability != Durability::Scratch).then_some(TreeId(file.spec.identity));
             Some(BufferInfo { tree, page: page.0, is_dirty, usage })
         })
+    }
+
+    /// The label of the session that holds purge back, if any, and the bytes of undo that are kept for it.
+    pub fn oldest_snapshot(&self) -> Option<(u32, u64)> {
+        let (snapshot, pages) = *self.0.purge.kept.lock();
+        let (_, slot) = self.0.slots.iter().find(|(_, slot)| slot.oldest_snapshot() == snapshot)?;
+        Some((slot.label.load(Relaxed), (pages * PAGE_BYTES) as u64))
+    }
+
+    /// Fails if a write would, for want of disk space.
+    pub fn check_writable(&self) -> base::Result<()> {
+        self.0.pool.check_writable().and_then(|()| self.0.log.make_room(wal::Purpose::Change))
     }
 
     pub fn locks(&self) -> Vec<LockInfo> {

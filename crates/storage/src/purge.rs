@@ -52,14 +52,16 @@ pub(crate) struct Purge {
     /// Set if it stopped with no deleted entry left anywhere.
     finished: AtomicBool,
     pub entries_removed: AtomicU64,
+    /// The oldest snapshot at the last round, and how many pages of undo were waiting for it.
+    pub kept: Mutex<(Csn, usize)>,
 }
 
 impl Purge {
     /// The task owns the receiver, since an orphan keeps the engine alive.
     pub fn new() -> (Purge, Receiver<Txn>) {
         let (orphans, receiver) = channel();
-        let (inbox, alarm, stopping, finished, entries_removed) = Default::default();
-        (Purge { inbox, orphans, alarm, stopping, finished, entries_removed }, receiver)
+        let (inbox, alarm, stopping, finished, entries_removed, kept) = Default::default();
+        (Purge { inbox, orphans, alarm, stopping, finished, entries_removed, kept }, receiver)
     }
 
     /// Most transactions leave nothing, and cost nothing here.
@@ -105,6 +107,7 @@ struct Purger<'a> {
     /// Deletes of entries that some snapshot still sees, by that witness.
     witnessed: BTreeMap<Csn, Vec<Deletes>>,
     pages: VecDeque<(Csn, Vec<PageNo>)>,
+    page_count: usize,
     /// Each id can be the horizon once every snapshot has reached its number.
     candidates: VecDeque<(Xid, Csn)>,
     /// Trees in which a crash may have left deleted entries, each with the key that the sweep has reached.
@@ -115,7 +118,7 @@ impl Core {
     pub(crate) fn keep_purging(&self, orphans: Receiver<Txn>) {
         let unswept = self.forest.trees().into_iter().filter(Tree::has_marks).map(|tree| (tree, Vec::new())).collect();
         let (fresh, witnessed, pages, candidates) = Default::default();
-        let mut purger = Purger { core: self, fresh, witnessed, pages, candidates, unswept };
+        let mut purger = Purger { core: self, fresh, witnessed, pages, page_count: 0, candidates, unswept };
         loop {
             let is_last = self.purge.stopping.load(SeqCst);
             orphans.try_iter().for_each(|mut orphan| orphan.rollback());
@@ -154,6 +157,7 @@ impl Purger<'_> {
         }
         while let Some(&Legacy { xid, csn, deletes, .. }) = self.fresh.front().filter(|legacy| is_ready(legacy)) {
             self.purge_deletes(Deletes { xid, csn, last: deletes }, &census)?;
+            self.page_count += self.fresh[0].pages.len();
             self.pages
                 .extend(self.fresh.pop_front().map(|legacy| (csn, legacy.pages)).filter(|pages| !pages.1.is_empty()));
         }
@@ -166,8 +170,10 @@ impl Purger<'_> {
         }
         // Only now, since the deletes above were found through these pages.
         while let Some((_, pages)) = self.pages.pop_front_if(|pages| pages.0 <= census.oldest) {
+            self.page_count -= pages.len();
             pages.into_iter().for_each(|page| core.scratch.release(page));
         }
+        *core.purge.kept.lock() = (census.oldest, self.page_count);
         core.scratch.shrink();
         self.sweep()
     }

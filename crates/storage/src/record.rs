@@ -14,6 +14,7 @@ pub(crate) enum RecordKind {
     Write = 2,
     /// Has undone the transaction's last write that was still in force. Its undo part is that write's first byte.
     Compensation = 3,
+    /// Its undo part is the time, in microseconds since 1970.
     Commit = 4,
     /// Everything has been undone.
     Abort = 5,
@@ -21,6 +22,8 @@ pub(crate) enum RecordKind {
     Note = 6,
     /// The notes are complete. From here on, recovery keeps the transaction, unless its rollback has begun.
     Prepare = 7,
+    /// Belongs to no transaction, and matters only to a restore. Its undo part is a [`Mark`](crate::backup::Mark).
+    Mark = 8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,11 +60,12 @@ impl<'a> Record<'a> {
 
     /// Returns a reader at the page operations too.
     pub fn decode(payload: &'a [u8]) -> Result<(Record<'a>, Reader<'a>)> {
-        use RecordKind::{Abort, Commit, Compensation, Note, Prepare, RedoOnly, Write};
+        use RecordKind::{Abort, Commit, Compensation, Mark, Note, Prepare, RedoOnly, Write};
         let mut reader = Reader::new(payload);
         let tag = reader.u8()?;
-        let kind =
-            [RedoOnly, Write, Compensation, Commit, Abort, Note, Prepare].into_iter().find(|&kind| kind as u8 == tag);
+        let kind = [RedoOnly, Write, Compensation, Commit, Abort, Note, Prepare, Mark]
+            .into_iter()
+            .find(|&kind| kind as u8 == tag);
         let kind = kind.ok_or_else(|| Error::corrupted(format!("unknown kind of record {tag} in the log")))?;
         let record =
             Record { kind, xid: Xid(reader.varint()?), tree: TreeId(reader.varint()?), undo: reader.counted()? };

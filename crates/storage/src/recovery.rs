@@ -193,7 +193,7 @@ impl Analysis {
 
     fn note(&mut self, record: Record<'_>, start: Lsn, is_redone: bool) -> Result<()> {
         let Record { kind, xid, tree, undo } = record;
-        let is_anonymous = xid == Xid(0) && kind != RecordKind::RedoOnly;
+        let is_anonymous = xid == Xid(0) && !matches!(kind, RecordKind::RedoOnly | RecordKind::Mark);
         if is_anonymous || xid.0.max(tree.0) > MAX_ID || undo.len() > MAX_UNDO_BYTES {
             return Err(Error::corrupted("a record is malformed"));
         }
@@ -216,6 +216,7 @@ impl Analysis {
                     open.dropping.retain(|&dropping| undo != [Undo::DROPPED_TREE] || dropping != tree);
                 }
             }
+            RecordKind::Mark => {}
             RecordKind::Note => self.open(xid, start).notes.extend(undo),
             RecordKind::Prepare => self.open(xid, start).is_prepared = true,
             RecordKind::Commit => {

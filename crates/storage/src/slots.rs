@@ -174,6 +174,10 @@ impl Slot {
         self.first_lsn.store(lsn.map_or(NONE, |lsn| lsn.0), Release);
     }
 
+    pub fn oldest_snapshot(&self) -> Csn {
+        Csn(self.oldest_snapshot.load(Acquire))
+    }
+
     /// Wakes those who wait for its rows.
     #[inline]
     pub fn announce_release(&self) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::Result;
+use runtime::{Quota, Task, Wait, waiting};
 use vfs::{File, Open};
 
 use crate::engine::Engine;
@@ -16,6 +17,14 @@ pub struct TempFile {
     /// What it was called, for messages.
     path: PathBuf,
     len: u64,
+    /// The task whose quota it counts toward.
+    owner: Task,
+}
+
+impl Drop for TempFile {
+    fn drop(&mut self) {
+        self.owner.disk().used.fetch_sub(self.len, Relaxed);
+    }
 }
 
 impl Engine {
@@ -25,17 +34,25 @@ impl Engine {
             let file = vfs.open(path, Open::Create)?;
             vfs.remove(path).map(|()| file)
         })?;
-        Ok(TempFile { file, path, len: 0 })
+        Ok(TempFile { file, path, len: 0, owner: runtime::current() })
     }
 }
 
 impl TempFile {
     /// Returns the offset at which the bytes begin.
     pub fn append(&mut self, bytes: &[u8]) -> Result<u64> {
-        let offset = self.len;
-        runtime::blocking(|| self.file.write_at(bytes, offset))
+        let (offset, Quota { used, limit }) = (self.len, self.owner.disk());
+        if used.load(Relaxed) + bytes.len() as u64 > limit.load(Relaxed) {
+            base::bail!(
+                CONFIGURATION_LIMIT_EXCEEDED,
+                "temporary file size exceeds \"temp_file_limit\" ({}kB)",
+                limit.load(Relaxed) >> 10
+            );
+        }
+        waiting(Wait::BuffileWrite, || runtime::blocking(|| self.file.write_at(bytes, offset)))
             .map_err(|cause| failed("write to temporary file", &self.path, &cause))?;
         self.len += bytes.len() as u64;
+        used.fetch_add(bytes.len() as u64, Relaxed);
         Ok(offset)
     }
 
@@ -44,7 +61,7 @@ impl TempFile {
         if self.file.read_if_cached(buffer, offset) {
             return Ok(());
         }
-        runtime::blocking(|| self.file.read_at(buffer, offset))
+        waiting(Wait::BuffileRead, || runtime::blocking(|| self.file.read_at(buffer, offset)))
             .map_err(|cause| failed("read temporary file", &self.path, &cause))
     }
 }

@@ -4,6 +4,7 @@ pub mod ast;
 mod keyword;
 mod lexer;
 mod parser;
+mod redact;
 mod shape;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use base::{Error, Result};
 pub use bumpalo::Bump as Arena;
 pub use keyword::{Category, Keyword};
 pub use lexer::{Kind as TokenKind, Lexer, Token};
+pub use redact::{without_constants, without_passwords};
 pub use shape::{LiteralKind, LiteralToken, Shape};
 
 /// The longest name. Longer ones are cut, with a notice.

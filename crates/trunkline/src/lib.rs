@@ -1,101 +1,101 @@
 //! Trunkline is a transaction server that any PostgreSQL client can use. This library runs one inside your process.
 //!
 //! ```no_run
-//! let server = trunkline::Server::start(trunkline::Config { data: "data".into(), port: 0, ..Default::default() })?;
-//! println!("{}", server.url());
-//! server.stop()?;
+//! let server = trunkline::Server::temporary()?;
+//! println!("connect to {}", server.url());
+//! drop(server); // Nothing is left behind.
 //! # Ok::<(), trunkline::Error>(())
 //! ```
 
+mod chores;
+mod config;
+mod metrics;
 mod password;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base::bail;
 pub use base::{Error, Result};
 pub use check::{Damage, check};
+use chores::Chores;
+pub use config::{Auth, Config};
 pub use password::Password;
 use server::{Authentication, Listeners};
-use session::{Cluster, Settings};
-
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// The data folder. It is created if need be.
-    pub data: PathBuf,
-    pub addresses: Vec<IpAddr>,
-    /// Zero picks a free one.
-    pub port: u16,
-    /// Where to put a Unix socket.
-    pub socket_directory: Option<PathBuf>,
-    pub auth: Auth,
-    /// Names and values, in PostgreSQL's spelling and units.
-    pub settings: Vec<(String, String)>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Config {
-            data: "trunkline-data".into(),
-            addresses: vec![Ipv4Addr::LOCALHOST.into()],
-            port: 5432,
-            socket_directory: None,
-            auth: Auth::Password,
-            settings: Vec::new(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Auth {
-    /// SCRAM-SHA-256, with a password that is made at the first start and kept in the data folder.
-    Password,
-    /// Anyone on this machine may connect as anyone. It is refused on any address but loopback.
-    Trust,
-}
+use session::{Cluster, Configuration, Setting, Sources};
+use tempfile::TempDir;
 
 /// A running server. Dropping it stops it.
 pub struct Server {
-    running: Option<(server::Server, Arc<Cluster>)>,
-    address: SocketAddr,
+    running: Option<(server::Server, Chores)>,
+    cluster: Arc<Cluster>,
+    port: u16,
+    url: String,
     password: Option<Password>,
+    _temporary_folder: Option<TempDir>,
 }
 
 impl Server {
+    /// A server for a test: see [`Config::temporary`].
+    pub fn temporary() -> Result<Server> {
+        Server::start(Config::temporary())
+    }
+
     /// Returns once the data is recovered and clients can connect.
     pub fn start(config: Config) -> Result<Server> {
-        if let (Auth::Trust, Some(open)) = (config.auth, config.addresses.iter().find(|ip| !ip.is_loopback())) {
-            bail!(INVALID_PARAMETER_VALUE, "cannot trust clients on {open}, which is not a loopback address");
-        }
-        let settings = Settings::new(&config.settings)?;
-        let listeners = Listeners::bind(&config.addresses, config.port, config.socket_directory.as_deref())?;
-        let address = SocketAddr::new(reachable(config.addresses.first().copied()), listeners.port());
-        let cluster = Cluster::open(&config.data, settings)?;
+        Server::start_observed(config, |_| ())
+    }
+
+    /// `observe` is told whether the log should be JSON, at the start and at each reload. It is no part of the API.
+    #[doc(hidden)]
+    pub fn start_observed(config: Config, observe: fn(bool)) -> Result<Server> {
+        let temporary = config.data.is_none().then(|| TempDir::with_prefix("trunkline-")).transpose();
+        let temporary = temporary.map_err(|cause| Error::io("make a temporary folder", &cause))?;
+        let folder: PathBuf = config.data.or_else(|| Some(temporary.as_ref()?.path().join("data"))).unwrap_or_default();
+        let sources = Sources { folder: folder.clone(), overrides: config.settings };
+        let mut configuration = Configuration::load(&sources)?;
+        let observe =
+            move |settings: &session::Settings| observe(settings.choice(Setting::LogDestination) == "jsonlog");
+        observe(&configuration.settings);
+        configuration.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+        let (listeners, url) = listen(&configuration.settings, config.auth)?;
+        let (port, monitor) = (listeners.port(), metrics::listen(&mut configuration)?);
+        configuration.show_port(Setting::Port, port);
+        let cluster = Cluster::open(sources, configuration, temporary.is_some())?;
+        cluster.on_reload(observe);
         let serve = || {
-            let password =
-                (config.auth == Auth::Password).then(|| Password::load_or_create(&config.data)).transpose()?;
+            let password = (config.auth == Auth::Password).then(|| Password::load_or_create(&folder)).transpose()?;
             let authentication = password
                 .as_ref()
                 .map_or(Authentication::Trust, |password| Authentication::Password(password.text.clone()));
-            let server = server::Server::start(listeners, cluster.clone(), authentication)?;
-            Ok(Server { running: Some((server, cluster.clone())), address, password })
+            let chores = Chores::start(&cluster, monitor)?;
+            let running = Some((server::Server::start(listeners, cluster.clone(), authentication)?, chores));
+            Ok(Server { running, cluster: cluster.clone(), port, url, password, _temporary_folder: temporary })
         };
         serve().or_else(|error| cluster.close().and(Err(error)))
     }
 
     pub fn port(&self) -> u16 {
-        self.address.port()
+        self.port
     }
 
-    /// The password of the user `postgres`, unless clients are trusted.
+    /// The password of the user `postgres`, unless clients are trusted or the role has been given another.
     pub fn password(&self) -> Option<&Password> {
-        self.password.as_ref()
+        self.password
+            .as_ref()
+            .filter(|_| matches!(self.cluster.credentials("postgres"), session::Credentials::FirstRole))
     }
 
     /// Where to connect. It holds no password.
     pub fn url(&self) -> String {
-        format!("postgresql://postgres@{}/postgres", self.address)
+        self.url.clone()
+    }
+
+    /// Reads the settings, the rules for clients and the certificate again. What is bad is logged, and stays as it was.
+    pub fn reload(&self) -> Result<()> {
+        self.cluster.reload()
     }
 
     /// Ends every connection, rolls back open transactions, and writes a last checkpoint.
@@ -104,9 +104,10 @@ impl Server {
     }
 
     fn shut_down(&mut self) -> Result<()> {
-        let Some((server, cluster)) = self.running.take() else { return Ok(()) };
+        let Some((server, chores)) = self.running.take() else { return Ok(()) };
         server.stop();
-        cluster.close()
+        drop(chores);
+        self.cluster.close()
     }
 }
 
@@ -118,11 +119,24 @@ impl Drop for Server {
     }
 }
 
-/// An address at which a client on this machine finds a listener.
-fn reachable(listening: Option<IpAddr>) -> IpAddr {
-    match listening {
-        Some(ip) if !ip.is_unspecified() => ip,
-        Some(IpAddr::V6(_)) => Ipv6Addr::LOCALHOST.into(),
-        _ => Ipv4Addr::LOCALHOST.into(),
+/// Also gives the URL at which a client on this machine finds the server.
+fn listen(settings: &session::Settings, auth: Auth) -> Result<(Listeners, String)> {
+    let addresses = config::resolve(settings.items(Setting::ListenAddresses))?;
+    if let (Auth::Trust, Some(open)) = (auth, addresses.iter().find(|ip| !ip.is_loopback())) {
+        bail!(INVALID_PARAMETER_VALUE, "cannot trust clients on {open}, which is not a loopback address");
     }
+    let folders = Vec::from_iter(settings.items(Setting::UnixSocketDirectories).map(Path::new));
+    let listeners = Listeners::bind(&addresses, settings.amount(Setting::Port) as u16, &folders)?;
+    let at = |ip: IpAddr| SocketAddr::new(ip, listeners.port()).to_string();
+    let place = match (addresses.first(), folders.first()) {
+        (Some(&ip), _) if !ip.is_unspecified() => at(ip),
+        (Some(IpAddr::V6(_)), _) => at(Ipv6Addr::LOCALHOST.into()),
+        (None, Some(folder)) => {
+            let escape =
+                |byte: u8| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") };
+            format!("{}:{}", String::from_iter(folder.to_string_lossy().bytes().map(escape)), listeners.port())
+        }
+        _ => at(Ipv4Addr::LOCALHOST.into()),
+    };
+    Ok((listeners, format!("postgresql://postgres@{place}/postgres")))
 }

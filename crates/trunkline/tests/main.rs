@@ -9,7 +9,7 @@ use std::path::Path;
 use std::{env, fs, io};
 
 use sqltest::{Address, Change, Script};
-use trunkline::{Auth, Config, Server};
+use trunkline::{Config, Server};
 
 /// Runs each script of `tests/sql` on a new server. `SCRIPT=joins` runs only those with that in their names.
 #[test]
@@ -33,14 +33,8 @@ fn sql_scripts() {
 
 fn run(path: &Path) -> io::Result<Vec<Change>> {
     let mut script = Script::parse(&fs::read_to_string(path)?)?;
-    let folder = tempfile::tempdir()?;
-    let config = Config {
-        data: folder.path().join("data"),
-        port: 0,
-        auth: Auth::Trust,
-        socket_directory: None,
-        ..Config::default()
-    };
+    // The recorded answers are of PostgreSQL's defaults, not of this machine's.
+    let config = Config::temporary().set("work_mem", "4MB").set("max_connections", "100");
     let server = Server::start(config).map_err(io::Error::other)?;
     let address: Address = format!("postgres://postgres@127.0.0.1:{}/postgres", server.port()).parse().unwrap();
     let changes = script.run(&address)?;

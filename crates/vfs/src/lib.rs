@@ -4,6 +4,7 @@
 
 mod disk;
 mod sim;
+mod throwaway;
 
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use disk::Disk;
 pub use sim::{Fault, SimDisk};
+pub use throwaway::Throwaway;
 
 /// The alignment of the memory, offset and length of a direct write.
 pub const BLOCK_BYTES: usize = 4096;

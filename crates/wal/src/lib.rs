@@ -213,7 +213,7 @@ impl Log {
         self.waiters.lock().push((lsn, runtime::current()));
         self.flush_wanted.ring();
         while lsn > self.durable() {
-            runtime::park();
+            runtime::waiting(runtime::Wait::WalSync, runtime::park);
         }
     }
 }

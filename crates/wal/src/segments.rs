@@ -92,6 +92,40 @@ impl Folder {
         runtime::blocking(|| self.create(self.segment_of(start)).map(|()| self.sync()))
     }
 
+    /// For a log that is put together from copies. It is durable once it has been [cut](Folder::cut).
+    pub fn write(&self, start: Lsn, bytes: &[u8]) -> Result<()> {
+        runtime::blocking(|| {
+            self.pieces(start, bytes.len()).try_for_each(|(segment, offset, range)| {
+                if self.open_to_read(segment)?.is_none() {
+                    self.create(segment)?;
+                }
+                let written = self
+                    .vfs
+                    .open(&self.path_of(segment), Open::Existing)
+                    .and_then(|file| file.write_at(&bytes[range], offset));
+                written.map_err(|cause| self.failed("write", &cause))
+            })
+        })
+    }
+
+    /// Leaves nothing from `end` on.
+    pub fn cut(&self, end: Lsn) -> Result<()> {
+        self.write(end, &vec![0; (self.segment_bytes - end.0 % self.segment_bytes) as usize])?;
+        runtime::blocking(|| {
+            for segment in self.list()? {
+                let path = self.path_of(segment);
+                let done = if segment > self.segment_of(end) {
+                    self.vfs.remove(&path)
+                } else {
+                    self.vfs.open(&path, Open::Existing).and_then(|file| file.sync())
+                };
+                done.map_err(|cause| self.failed("cut", &cause))?;
+            }
+            self.sync();
+            Ok(())
+        })
+    }
+
     fn create(&self, segment: Segment) -> Result<()> {
         let unfinished = self.path.join(UNFINISHED);
         let build = || {
@@ -162,6 +196,16 @@ impl Log {
     fn publish_supply(&self, supply: &Supply) {
         runtime::blocking(|| self.folder.sync());
         self.marks.prepared.store(self.folder.start_of(supply.next).0, Release);
+    }
+
+    /// Nothing before this can be read any more.
+    pub fn start_of_kept(&self) -> Lsn {
+        self.folder.start_of(self.supply.enter().oldest)
+    }
+
+    /// The stretch must be durable, and kept from being released.
+    pub fn read(&self, start: Lsn, bytes: &mut [u8]) -> Result<()> {
+        runtime::blocking(|| self.folder.read(start, bytes))
     }
 
     /// Gives up the segments wholly before `lsn`. Some become spares, and the rest are removed.

@@ -20,7 +20,7 @@ pub enum Signal {
 #[derive(Clone, Copy, Debug)]
 pub enum Authentication<'a> {
     Ok,
-    Sasl { mechanism: &'a str },
+    Sasl { mechanisms: &'a [&'a str] },
     SaslContinue(&'a str),
     SaslFinal(&'a str),
 }
@@ -91,7 +91,9 @@ pub fn authentication(step: Authentication, out: &mut Vec<u8>) {
     let mut draft = Draft::new(b'R', out);
     match step {
         Authentication::Ok => draft.put(0u32.to_be_bytes()),
-        Authentication::Sasl { mechanism } => draft.put(10u32.to_be_bytes()).string(mechanism).string(""),
+        Authentication::Sasl { mechanisms } => {
+            mechanisms.iter().fold(draft.put(10u32.to_be_bytes()), |draft, name| draft.string(name)).string("")
+        }
         Authentication::SaslContinue(data) => draft.put(11u32.to_be_bytes()).put(data),
         Authentication::SaslFinal(data) => draft.put(12u32.to_be_bytes()).put(data),
     }

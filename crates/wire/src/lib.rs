@@ -4,6 +4,7 @@
 //! trusts a length. Strings stay bytes, since their encoding is the session's business.
 
 pub mod backend;
+pub mod binding;
 pub mod frontend;
 
 /// The newest minor version of protocol 3 that we speak.

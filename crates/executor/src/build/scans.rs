@@ -71,6 +71,7 @@ impl Builder<'_> {
                         cursor: Cursor::default(),
                         filter: None,
                         late: None,
+                        rows_read: 0,
                     },
                     reads_all: false,
                 })
@@ -103,6 +104,7 @@ impl Builder<'_> {
                     batch_size: 0,
                     stretch: None,
                     is_done: true,
+                    entries_read: 0,
                     is_small: access.single,
                 })
             }
@@ -126,7 +128,14 @@ impl Builder<'_> {
         let late = Some(late)
             .filter(|late: &Vec<_>| !late.is_empty())
             .map(|needed| self.target(&Scan { needed, ..scan.clone() }).decoder);
-        Ok(boxed(SeqScan { tree, decoder, cursor: Cursor::default(), filter: self.optional(filter)?, late }))
+        Ok(boxed(SeqScan {
+            tree,
+            decoder,
+            cursor: Cursor::default(),
+            filter: self.optional(filter)?,
+            late,
+            rows_read: 0,
+        }))
     }
 
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {

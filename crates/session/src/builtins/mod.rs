@@ -1,5 +1,6 @@
 //! The builtins that need more than [`types::Env`] offers.
 
+mod administration;
 mod definitions;
 mod locks;
 mod partitions;
@@ -31,6 +32,8 @@ pub(crate) fn objects() -> &'static [catalog::Object] {
 pub(crate) fn register() {
     let own = [
         GENERAL,
+        administration::BUILTINS,
+        crate::statement_counts::BUILTINS,
         definitions::BUILTINS,
         locks::ADVISORY,
         locks::BUILTINS,

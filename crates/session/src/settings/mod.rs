@@ -1,5 +1,7 @@
 //! Settings: the server's, and each session's transactional copy of them.
 
+mod configuration;
+mod file;
 mod formats;
 mod kind;
 mod table;
@@ -10,17 +12,20 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use base::{Error, Result, Severity, bail, error};
+pub use configuration::{Configuration, Sources};
 use kind::Kind;
+use std::sync::Arc;
 use syntax::ast::SetValue;
-pub(crate) use table::Id;
+pub use table::Id;
 use table::{Scope, TABLE};
 use types::datetime::{IntervalStyle, Zone};
 use types::{Format, Value};
+pub use view::manual_table;
 
 /// Transactions beyond `max_connections`, for start-up and upkeep.
 const SPARE_TXNS: usize = 4;
 
-/// A value for each setting. As built from the command line, these are the server's and every session's defaults.
+/// A value for each setting.
 #[derive(Clone)]
 pub struct Settings(Vec<Value>);
 
@@ -32,37 +37,27 @@ pub(crate) fn unrecognized(name: &str) -> Error {
     error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
 }
 
+/// The name of an application's own setting has a dot.
+fn require_custom(name: &str) -> Result<()> {
+    let is_word = |word: &str| {
+        word.starts_with(|c: char| !c.is_ascii_digit() && c != '$')
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '\u{80}'..))
+    };
+    if !name.contains('.') {
+        return Err(unrecognized(name));
+    } else if !name.split('.').all(is_word) {
+        bail!(INVALID_NAME, "invalid configuration parameter name \"{name}\"");
+    }
+    Ok(())
+}
+
 fn unchangeable(name: &str, when: &str) -> Error {
     error!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed{when}")
 }
 
 impl Settings {
-    pub fn new(overrides: &[(String, String)]) -> Result<Settings> {
-        let defaults = TABLE.iter().map(|setting| setting.kind.read(setting.name, setting.default));
-        let mut values = defaults.collect::<Result<Vec<_>>>()?;
-        for (name, text) in overrides {
-            let index = find(&name.replace('-', "_")).ok_or_else(|| unrecognized(name))?;
-            let value = TABLE[index].kind.read(name, text)?;
-            if matches!(TABLE[index].scope, Scope::Fixed | Scope::Transaction | Scope::Identity)
-                && value != values[index]
-            {
-                return Err(unchangeable(name, ""));
-            }
-            values[index] = value;
-        }
-        let mut settings = Settings(values);
-        let storage = settings.storage();
-        for (id, bytes) in [
-            (Id::TransactionBuffers, storage.effective_commit_log_bytes()),
-            (Id::WalBuffers, storage.effective_wal_buffer_bytes()),
-        ] {
-            settings.0[id as usize] = Value::Int((bytes / storage::PAGE_BYTES as u64) as i64);
-        }
-        Ok(settings)
-    }
-
     #[inline]
-    pub(crate) fn get(&self, id: Id) -> &Value {
+    pub fn get(&self, id: Id) -> &Value {
         &self.0[id as usize]
     }
 
@@ -72,25 +67,45 @@ impl Settings {
     }
 
     #[inline]
-    pub(crate) fn choice(&self, id: Id) -> &'static str {
+    pub fn choice(&self, id: Id) -> &'static str {
         let Kind::Choice(choices, _) = TABLE[id as usize].kind else { unreachable!("the setting is a choice") };
         choices[self.get(id).as_int() as usize]
     }
 
     /// In bytes or microseconds. A negative value counts as zero.
     #[inline]
-    pub(crate) fn amount(&self, id: Id) -> u64 {
+    pub fn amount(&self, id: Id) -> u64 {
         let Kind::Int { unit, .. } = TABLE[id as usize].kind else { unreachable!("the setting is a number") };
         (self.get(id).as_int().max(0) * unit.size) as u64
     }
 
-    pub(crate) fn duration(&self, id: Id) -> Duration {
+    /// `None` if it is negative.
+    #[inline]
+    pub fn limit(&self, id: Id) -> Option<u64> {
+        (self.get(id).as_int() >= 0).then(|| self.amount(id))
+    }
+
+    /// The items of a list.
+    pub fn items(&self, id: Id) -> impl Iterator<Item = &str> {
+        self.get(id).as_str().split(',').map(|item| item.trim().trim_matches('"')).filter(|item| !item.is_empty())
+    }
+
+    /// A relative one starts in the data folder.
+    pub fn path(&self, id: Id) -> std::path::PathBuf {
+        std::path::Path::new(self.get(Id::DataDirectory).as_str()).join(self.get(id).as_str())
+    }
+
+    pub fn is_default(&self, id: Id) -> bool {
+        *self.get(id) == TABLE[id as usize].default_value()
+    }
+
+    pub fn duration(&self, id: Id) -> Duration {
         Duration::from_micros(self.amount(id))
     }
 
     /// Zero turns a time-out off.
     #[inline]
-    pub(crate) fn timeout(&self, id: Id) -> Option<Duration> {
+    pub fn timeout(&self, id: Id) -> Option<Duration> {
         (self.get(id).as_int() != 0).then(|| self.duration(id))
     }
 
@@ -100,10 +115,6 @@ impl Settings {
 
     pub fn max_connections(&self) -> usize {
         self.amount(Id::MaxConnections) as usize
-    }
-
-    pub fn authentication_timeout(&self) -> Duration {
-        self.duration(Id::AuthenticationTimeout)
     }
 
     pub fn worker_threads(&self) -> usize {
@@ -129,6 +140,7 @@ impl Settings {
             wal_buffer_bytes: self.amount(Id::WalBuffers),
             autoprewarm: self.is_on(Id::Autoprewarm),
             threads: self.worker_threads(),
+            is_archived: !self.get(Id::ArchiveTo).as_str().is_empty(),
             ..storage::Config::default()
         }
     }
@@ -188,6 +200,10 @@ pub(crate) struct SessionSettings {
     pub current: Settings,
     /// What RESET goes back to.
     initial: Settings,
+    /// The server's, as they were last taken over.
+    pub server: Arc<Configuration>,
+    /// Those that the login, the role or the database has given, which a reload leaves alone.
+    pinned: Vec<usize>,
     /// Where the application's own settings, which have dotted names, stand.
     custom: HashMap<String, usize>,
     changes: Vec<Change>,
@@ -218,15 +234,64 @@ struct Change {
 }
 
 impl SessionSettings {
-    pub fn new(server: &Settings, user: &str) -> Self {
-        let mut current = server.clone();
+    pub fn new(server: Arc<Configuration>, user: &str) -> Self {
+        let mut current = server.settings.clone();
         current.0[Id::SessionAuthorization as usize] = user.into();
-        let (initial, custom, changes) = (current.clone(), HashMap::new(), Vec::new());
-        Self { current, initial, custom, changes, changed: true, reported: None, may_need_report: true }
+        let (initial, (custom, changes, pinned)) = (current.clone(), Default::default());
+        let mut own = Self {
+            current,
+            initial,
+            server: Arc::clone(&server),
+            pinned,
+            custom,
+            changes,
+            changed: true,
+            reported: None,
+            may_need_report: true,
+        };
+        own.follow_custom(&server);
+        own
+    }
+
+    /// Takes over a reloaded configuration. It is for between transactions.
+    pub fn follow(&mut self, server: Arc<Configuration>) {
+        let follows = |&index: &usize| server.settings.0[index] != self.server.settings.0[index];
+        for index in Vec::from_iter((0..TABLE.len()).filter(follows)) {
+            self.take_over(index, server.settings.0[index].clone());
+        }
+        self.follow_custom(&server);
+        self.server = server;
+    }
+
+    fn follow_custom(&mut self, server: &Configuration) {
+        let removed = self
+            .server
+            .custom
+            .keys()
+            .filter(|name| !server.custom.contains_key(*name))
+            .map(|name| (name.clone(), String::new()));
+        for (name, text) in Vec::from_iter(removed.chain(server.custom.clone())) {
+            if let Ok(index) = self.index_of(&name).map_or_else(|| self.add_custom(&name), Ok) {
+                self.take_over(index, text.into());
+            }
+        }
+    }
+
+    fn take_over(&mut self, index: usize, value: Value) {
+        if !self.pinned.contains(&index)
+            && std::mem::replace(&mut self.initial.0[index], value.clone()) == self.current.0[index]
+        {
+            self.replace(index, value);
+        }
+    }
+
+    pub fn is_privileged(name: &str) -> bool {
+        find(name).is_some_and(|index| TABLE[index].scope == Scope::Privileged)
     }
 
     /// Makes the values so far those that RESET goes back to.
     pub fn settle(&mut self) {
+        self.pinned = self.changes.iter().map(|change| change.index).collect();
         self.commit();
         self.initial = self.current.clone();
     }
@@ -279,6 +344,7 @@ impl SessionSettings {
             (Some(setting), _) if setting.scope == Scope::Server => {
                 return Err(unchangeable(setting.name, " without restarting the server"));
             }
+            (Some(setting), _) if setting.scope == Scope::Reload => return Err(unchangeable(setting.name, " now")),
             (Some(setting), None) if setting.scope == Scope::Transaction => {
                 bail!(FEATURE_NOT_SUPPORTED, "parameter \"{}\" cannot be reset", setting.name)
             }
@@ -297,15 +363,7 @@ impl SessionSettings {
     }
 
     fn add_custom(&mut self, name: &str) -> Result<usize> {
-        let is_word = |word: &str| {
-            word.starts_with(|c: char| !c.is_ascii_digit() && c != '$')
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '\u{80}'..))
-        };
-        if !name.contains('.') {
-            return Err(unrecognized(name));
-        } else if !name.split('.').all(is_word) {
-            bail!(INVALID_NAME, "invalid configuration parameter name \"{name}\"");
-        }
+        require_custom(name)?;
         let index = self.current.0.len();
         self.custom.insert(name.to_ascii_lowercase(), index);
         self.current.0.push("".into());
@@ -315,7 +373,8 @@ impl SessionSettings {
 
     pub fn reset_all(&mut self) {
         for index in 0..self.current.0.len() {
-            let is_resettable = TABLE.get(index).is_none_or(|setting| setting.scope == Scope::Session);
+            let is_resettable =
+                TABLE.get(index).is_none_or(|setting| matches!(setting.scope, Scope::Session | Scope::Privileged));
             if is_resettable && (self.current.0[index] != self.initial.0[index] || !self.changes.is_empty()) {
                 self.change(index, self.initial.0[index].clone(), false);
             }
@@ -329,7 +388,9 @@ impl SessionSettings {
 
     fn replace(&mut self, index: usize, value: Value) -> Value {
         if value != self.current.0[index]
-            && TABLE.get(index).is_some_and(|setting| matches!(setting.scope, Scope::Session | Scope::Identity))
+            && TABLE
+                .get(index)
+                .is_some_and(|setting| matches!(setting.scope, Scope::Session | Scope::Privileged | Scope::Identity))
         {
             (self.changed, self.may_need_report) = (true, true);
         }

@@ -10,8 +10,12 @@ use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, Kind, MILLISECONDS, SECONDS, UN
 pub(super) enum Scope {
     /// Nobody.
     Fixed,
-    /// The command line.
+    /// The server's configuration, when it starts.
     Server,
+    /// The same, and when that is reloaded.
+    Reload,
+    /// Like the next, but only a superuser.
+    Privileged,
     Session,
     /// Like the last, but RESET ALL leaves it.
     Identity,
@@ -33,8 +37,8 @@ macro_rules! settings {
     ($($id:ident $name:literal $scope:ident $($reported:ident)? = $default:expr, $kind:expr, $description:literal;)*) => {
         /// Indexes [`TABLE`].
         #[derive(Clone, Copy, PartialEq, Eq)]
-        #[allow(dead_code, reason = "some settings are only ever reached by name")]
-        pub(crate) enum Id { $($id),* }
+
+        pub enum Id { $($id),* }
 
         pub(super) static TABLE: &[Setting] = &[$(Setting {
             name: $name,
@@ -49,7 +53,9 @@ macro_rules! settings {
 
 const MAX: i64 = i32::MAX as i64;
 const BOOL: Kind = Kind::Bool;
-const TEXT: Kind = Kind::Text(|text| Ok(text.to_owned()));
+const TEXT: Kind = Kind::Text(any_text);
+/// The default of a setting that [`Setting::default_value`] works out.
+pub(super) const AUTOMATIC: &str = "automatic";
 const COST: Kind = Kind::Real { min: -1.0, max: f64::MAX };
 const SHARE: Kind = Kind::Real { min: 0.0, max: 1.0 };
 const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
@@ -68,7 +74,10 @@ const fn one_of(choices: &'static [&'static str]) -> Kind {
 settings! {
     ApplicationName "application_name" Session reported = "", Kind::Text(application_name),
         "The name that the client goes by.";
-    AuthenticationTimeout "authentication_timeout" Server = "1min", int(1, 600, SECONDS),
+    ArchiveTimeout "archive_timeout" Reload = "10s", int(0, MAX, SECONDS),
+        "The longest that log waits to be archived; zero waits for 16 MB.";
+    ArchiveTo "archive_to" Server = "", TEXT, "The folder or the s3:// URL where the log is archived.";
+    AuthenticationTimeout "authentication_timeout" Reload = "1min", int(1, 600, SECONDS),
         "How long a client may take to log in.";
     BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB),
         "How much the background writer writes before it starts write-back.";
@@ -89,9 +98,11 @@ settings! {
     ClientMinMessages "client_min_messages" Session = "notice", one_of(MESSAGE_LEVELS),
         "The least severe message that the client is sent.";
     CommitGroupUpdate "commit_group_update" Server = "on", BOOL, "Whether concurrent commits are published as a group.";
+    ConfigFile "config_file" Server = "postgresql.conf", TEXT, "The file of settings.";
+    DataDirectory "data_directory" Fixed = "", TEXT, "The data folder.";
     DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(|text| complete_date_style(text, "")),
         "The text form of dates.";
-    DeadlockTimeout "deadlock_timeout" Session = "1s", int(1, MAX, MILLISECONDS),
+    DeadlockTimeout "deadlock_timeout" Privileged = "1s", int(1, MAX, MILLISECONDS),
         "How long a lock is awaited before looking for a deadlock.";
     DefaultTableAccessMethod "default_table_access_method" Session = "heap", one_of(&["heap"]), "Has no effect.";
     DefaultTablespace "default_tablespace" Session = "", TEXT, "Where new tables and indexes are kept.";
@@ -113,6 +124,7 @@ settings! {
     ExtraFloatDigits "extra_float_digits" Session = "1", int(-15, 3, UNITLESS),
         "Above zero, floats print exactly; otherwise it takes digits away.";
     Fsync "fsync" Fixed = "on", BOOL, "Writes are always synced.";
+    HbaFile "hba_file" Reload = "pg_hba.conf", TEXT, "The file of rules for who may connect, and how.";
     IdleInTransactionSessionTimeout "idle_in_transaction_session_timeout" Session = "0", TIMEOUT,
         "How long a client may be silent within a transaction.";
     IdleSessionTimeout "idle_session_timeout" Session = "0", TIMEOUT,
@@ -124,13 +136,20 @@ settings! {
         "The text form of intervals.";
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
+    ListenAddresses "listen_addresses" Server = "localhost", Kind::List(any_text),
+        "Where to listen; * is every IPv4 address.";
+    LogDestination "log_destination" Reload = "stderr", Kind::Choice(&["stderr", "jsonlog"], &["csvlog", "syslog"]),
+        "Whether the log on standard error is text or JSON.";
+    LogLockWaits "log_lock_waits" Privileged = "on", BOOL, "Whether a wait beyond deadlock_timeout is logged.";
+    LogMinDurationStatement "log_min_duration_statement" Privileged = "-1", int(-1, MAX, MILLISECONDS),
+        "Statements that take this long are logged; -1 logs none.";
     LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
     LcMessages "lc_messages" Session = "C", Kind::Text(c_locale), "The language of messages.";
     LcMonetary "lc_monetary" Session = "C", Kind::Text(c_locale), "The locale in which money is written.";
     LcNumeric "lc_numeric" Session = "C", Kind::Text(c_locale), "The locale in which to_char writes numbers.";
     LcTime "lc_time" Session = "C", Kind::Text(c_locale), "The locale in which to_char writes dates.";
     MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "Has no effect.";
-    MaxConnections "max_connections" Server = "100", int(1, 262_143, UNITLESS), "How many clients may be connected.";
+    MaxConnections "max_connections" Server = AUTOMATIC, int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
     MaxFunctionArgs "max_function_args" Fixed = "100", TEXT, "The most arguments of a function.";
     MaxPreparedTransactions "max_prepared_transactions" Server = "100", int(0, 262_143, UNITLESS),
@@ -143,11 +162,21 @@ settings! {
     DefaultWithOids "default_with_oids" Session = "false", one_of(&["false", "off"]), "Has no effect.";
     EscapeStringWarning "escape_string_warning" Session = "on", BOOL, "Has no effect.";
     MaxIndexKeys "max_index_keys" Fixed = "32", TEXT, "The most columns in an index.";
+    MaxPendingLogins "max_pending_logins" Reload = "1000", int(1, 262_143, UNITLESS),
+        "How many clients may be logging in; one more displaces the slowest.";
+    MaxSnapshotUndo "max_snapshot_undo" Reload = "0", int(0, MAX, BYTES_MB),
+        "The undo that an old snapshot may keep before its session is ended; zero is no limit.";
+    MetricsAddress "metrics_address" Server = "127.0.0.1", TEXT, "The address of the HTTP port.";
+    MetricsPort "metrics_port" Server = "-1", int(-1, 65_535, UNITLESS),
+        "The HTTP port for metrics and health; -1 is none.";
     MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB),
         "The size of the log that checkpoints aim to stay within.";
     MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
     Autoprewarm "pg_prewarm.autoprewarm" Server = "on", BOOL,
         "Whether the pages that were in the pool are loaded again after a restart.";
+    StatementsMax "pg_stat_statements.max" Reload = "5000", int(100, MAX, UNITLESS), "How many statements are counted.";
+    StatementsTrack "pg_stat_statements.track" Privileged = "top", Kind::Choice(&["none", "top"], &["all"]),
+        "Whether statements are counted.";
     SimilarityThreshold "pg_trgm.similarity_threshold" Session = "0.3", SHARE, "The similarity that % asks for.";
     StrictWordThreshold "pg_trgm.strict_word_similarity_threshold" Session = "0.5", SHARE,
         "The similarity that <<% asks for.";
@@ -155,6 +184,7 @@ settings! {
     CheckAsserts "plpgsql.check_asserts" Session = "on", BOOL, "Whether ASSERT is checked.";
     VariableConflict "plpgsql.variable_conflict" Session = "error", one_of(&["error", "use_variable", "use_column"]),
         "What a name means that both a column and a variable have.";
+    Port "port" Server = "5432", int(0, 65_535, UNITLESS), "The port; zero picks a free one.";
     Role "role" Identity = "none", TEXT, "The role whose privileges count, if it is another than the session's.";
     RowSecurity "row_security" Session = "on", BOOL, "If off, a query that policies would apply to fails.";
     ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
@@ -166,15 +196,33 @@ settings! {
     ServerVersionNum "server_version_num" Fixed = "180000", TEXT, "That release, as a number.";
     SessionAuthorization "session_authorization" Identity reported = "", TEXT, "The role that the session is for.";
     RestrictNonsystemRelationKind "restrict_nonsystem_relation_kind" Session = "", TEXT, "Has no effect.";
-    SessionReplicationRole "session_replication_role" Session = "origin", one_of(&["origin", "replica", "local"]),
+    SessionReplicationRole "session_replication_role" Privileged = "origin", one_of(&["origin", "replica", "local"]),
         "With replica, foreign keys and ordinary triggers are off.";
-    SharedBuffers "shared_buffers" Server = "128MB", int(128, MAX / 2, BYTES_8KB), "The size of the buffer pool.";
+    SharedBuffers "shared_buffers" Server = AUTOMATIC, int(128, MAX / 2, BYTES_8KB), "The size of the buffer pool.";
+    Ssl "ssl" Reload = "auto", one_of(&["auto", "on", "off"]),
+        "Whether TLS is offered; auto is with a certificate or a remote address.";
+    SslCertFile "ssl_cert_file" Reload = "server.crt", TEXT, "The certificate, and its chain.";
+    SslKeyFile "ssl_key_file" Reload = "server.key", TEXT, "The certificate's private key.";
+    SslMinProtocolVersion "ssl_min_protocol_version" Reload = "TLSv1.2",
+        Kind::Choice(&["TLSv1.2", "TLSv1.3"], &["TLSv1", "TLSv1.1"]), "The oldest TLS that is allowed.";
     StandardConformingStrings "standard_conforming_strings" Session reported = "on", Kind::Text(always_on),
         "Backslashes in plain strings stand for themselves.";
     StatementTimeout "statement_timeout" Session = "0", TIMEOUT, "How long a statement may run.";
+    SuperuserReservedConnections "superuser_reserved_connections" Server = "3", int(0, 262_143, UNITLESS),
+        "How many of the connections only superusers may take.";
     SynchronizeSeqscans "synchronize_seqscans" Session = "on", BOOL, "Has no effect.";
     SynchronousCommit "synchronous_commit" Session = "on", one_of(&["off", "local", "remote_write", "remote_apply", "on"]),
         "Off lets replies go out before commits are on disk.";
+    TcpKeepalivesCount "tcp_keepalives_count" Reload = "6", int(0, 127, UNITLESS),
+        "How many lost probes end a connection; zero is the system's number.";
+    TcpKeepalivesIdle "tcp_keepalives_idle" Reload = "1min", int(0, 32_767, SECONDS),
+        "The silence after which a client is probed; zero is the system's.";
+    TcpKeepalivesInterval "tcp_keepalives_interval" Reload = "10s", int(0, 32_767, SECONDS),
+        "The time between probes; zero is the system's.";
+    TcpUserTimeout "tcp_user_timeout" Reload = "0", TIMEOUT,
+        "How long sent data may go unacknowledged; zero is the system's time.";
+    TempFileLimit "temp_file_limit" Privileged = "-1", int(-1, MAX, BYTES_KB),
+        "The disk space of a session's sorts and other spills; -1 is no limit.";
     TimeZone "TimeZone" Session reported = "UTC", Kind::Text(time_zone),
         "The zone in which timestamps are read and shown.";
     TransactionBuffers "transaction_buffers" Server = "0", int(0, 131_072, BYTES_8KB),
@@ -185,9 +233,10 @@ settings! {
     TransactionReadOnly "transaction_read_only" Transaction = "off", BOOL, "Whether this transaction is read-only.";
     TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT,
         "How long a transaction may last before its connection is ended.";
+    UnixSocketDirectories "unix_socket_directories" Server = "/tmp", Kind::List(any_text), "Where Unix sockets go.";
     WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB),
         "The memory for the log's tail; -1 chooses a size.";
-    WorkMem "work_mem" Session = "4MB", int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
+    WorkMem "work_mem" Session = AUTOMATIC, int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
     WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
         "How many threads serve clients; zero is one for each core.";
     XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Has no effect.";
@@ -234,6 +283,27 @@ settings! {
     PlanCacheMode "plan_cache_mode" Session = "auto", one_of(&["auto", "force_generic_plan", "force_custom_plan"]), "Has no effect.";
     DebugParallelQuery "debug_parallel_query" Session = "off", one_of(&["off", "on", "regress"]), "Has no effect.";
     ConstraintExclusion "constraint_exclusion" Session = "partition", one_of(&["partition", "on", "off"]), "Has no effect.";
+}
+
+impl Setting {
+    pub fn default_value(&self) -> types::Value {
+        static MEMORY_KB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| executor::memory_bytes() >> 10);
+        let text = match self.name {
+            "shared_buffers" => &format!("{}MB", (*MEMORY_KB / 4 / 1024).max(16)),
+            "work_mem" => &format!("{}MB", (*MEMORY_KB / 1024 / 1024).clamp(4, 64)),
+            "max_connections" => &((*MEMORY_KB / 1024 / 4).clamp(100, 10_000) / 100 * 100).to_string(),
+            _ => self.default,
+        };
+        self.kind.read(self.name, text).expect("a default is valid")
+    }
+
+    pub fn has_effect(&self) -> bool {
+        self.description != "Has no effect."
+    }
+}
+
+fn any_text(text: &str) -> Result<String> {
+    Ok(text.to_owned())
 }
 
 fn application_name(name: &str) -> Result<String> {

@@ -9,9 +9,10 @@ use super::table::{Scope, TABLE};
 
 impl SessionSettings {
     pub fn describe(&self, values: &mut Vec<Value>) -> Result<()> {
-        let mut all = Vec::from_iter(TABLE.iter().zip(self.current.0.iter().zip(&self.initial.0)));
+        let shows_files = self.current.is_on(super::Id::IsSuperuser);
+        let mut all = Vec::from_iter(TABLE.iter().zip(self.current.0.iter().zip(&self.initial.0).enumerate()));
         all.sort_by_cached_key(|(setting, _)| setting.name.to_lowercase());
-        for (setting, (current, initial)) in all {
+        for (setting, (index, (current, initial))) in all {
             // A number is given in the setting's own unit.
             let plain = |value: &Value| {
                 if let Kind::Int { .. } = setting.kind { value.as_int().to_string() } else { setting.kind.show(value) }
@@ -38,16 +39,26 @@ impl SessionSettings {
             let context = match setting.scope {
                 Scope::Fixed => "internal",
                 Scope::Server => "postmaster",
+                Scope::Reload => "sighup",
+                Scope::Privileged => "superuser",
                 Scope::Session | Scope::Identity | Scope::Transaction => "user",
             };
-            let (default, (min, max)) = (setting.kind.read(setting.name, setting.default)?, range.unzip());
-            let source = if current != initial {
-                "session"
-            } else if *initial == default {
-                "default"
-            } else {
-                "command line"
+            let (default, (min, max)) = (setting.default_value(), range.unzip());
+            let origin =
+                self.server.origins.get(&index).filter(|_| current == initial && !self.pinned.contains(&index));
+            let source = match origin {
+                _ if current != initial => "session",
+                Some(None) => "command line",
+                Some(Some(_)) => "configuration file",
+                None if self.pinned.contains(&index) => "client",
+                None => "default",
             };
+            let (file, line) = origin
+                .cloned()
+                .flatten()
+                .filter(|_| shows_files)
+                .map(|place| (place.file.display().to_string(), place.line as i32))
+                .unzip();
             values.extend([
                 setting.name.into(),
                 plain(current).into(),
@@ -57,8 +68,38 @@ impl SessionSettings {
                 Value::Null,
             ]);
             values.extend([context.into(), kind.into(), source.into(), min.into(), max.into(), choices.into()]);
-            values.extend([plain(&default).into(), plain(initial).into(), Value::Null, Value::Null, false.into()]);
+            values.extend([
+                plain(&default).into(),
+                plain(initial).into(),
+                file.into(),
+                line.into(),
+                self.server.pending.contains(&index).into(),
+            ]);
         }
         Ok(())
     }
+}
+
+/// The table of the manual's page on settings, in Markdown.
+pub fn manual_table() -> String {
+    let mut all = Vec::from_iter(TABLE.iter().filter(|setting| setting.scope != Scope::Fixed));
+    all.sort_by_key(|setting| setting.name.to_lowercase());
+    let mut text = "| Setting | Default | Changed by | Meaning |\n| --- | --- | --- | --- |\n".to_owned();
+    for setting in all.iter().filter(|setting| setting.has_effect()) {
+        let by = match setting.scope {
+            Scope::Server => "restart",
+            Scope::Reload => "reload",
+            Scope::Privileged => "superuser",
+            _ => "SET",
+        };
+        let default = if ["", super::table::AUTOMATIC].contains(&setting.default) {
+            setting.default.to_owned()
+        } else {
+            format!("`{}`", setting.default)
+        };
+        text += &format!("| `{}` | {default} | {by} | {} |\n", setting.name, setting.description.replace('*', "`*`"));
+    }
+    let idle = all.iter().filter(|setting| !setting.has_effect()).map(|setting| format!("`{}`", setting.name));
+    let lines = Vec::from_iter(Vec::from_iter(idle).chunks(4).map(|names| names.join(", ")));
+    format!("{text}\nThese are accepted and have no effect, which cannot change a result:\n{}.\n", lines.join(",\n"))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use base::{Error, Result, Xid, error};
+use base::{Error, Result, error};
 
-use super::{Awaited, LockMode, LockTag, Locks};
+use super::{Awaited, Locks};
 use crate::slots::{SlotId, Slots};
 
 /// Reordering one queue can close another cycle. After so many tries, a victim is named instead.
@@ -111,10 +111,7 @@ impl Locks {
 fn deadlock(slots: &Slots, cycle: &[Edge]) -> Error {
     let mut detail = String::new();
     for edge in cycle {
-        let (tag, mode) = match edge.awaited {
-            Awaited::Lock(tag, mode) => (tag, mode),
-            Awaited::Release(_) => (LockTag::Transaction(Xid(slots.get(edge.to).xid.load(Relaxed))), LockMode::Share),
-        };
+        let (tag, mode) = edge.awaited.describe(slots);
         let [from, to] = [edge.from, edge.to].map(|slot| slots.get(slot).label.load(Relaxed));
         let _ = writeln!(detail, "Process {from} waits for {mode} on {tag}; blocked by process {to}.");
     }

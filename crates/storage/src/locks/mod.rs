@@ -13,7 +13,7 @@ use std::fmt;
 
 use base::{Oid, RowId, TreeId, Xid};
 use runtime::{Mutex, Task};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub(crate) use fast::FastLocks;
 use fast::StrongCounts;
@@ -172,6 +172,17 @@ pub(crate) struct Holder {
 pub(crate) enum Awaited {
     Lock(LockTag, LockMode),
     Release(Holder),
+}
+
+impl Awaited {
+    pub fn describe(self, slots: &Slots) -> (LockTag, LockMode) {
+        match self {
+            Awaited::Lock(tag, mode) => (tag, mode),
+            Awaited::Release(holder) => {
+                (LockTag::Transaction(Xid(slots.get(holder.slot).xid.load(Relaxed))), LockMode::Share)
+            }
+        }
+    }
 }
 
 /// What a session waits for.

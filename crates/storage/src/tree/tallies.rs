@@ -17,11 +17,13 @@ pub enum Tally {
     Inserted,
     Updated,
     Deleted,
+    /// Rows or entries that scans have met.
+    Read,
 }
 
 /// A line is made when its worker first needs it.
 #[derive(Default)]
-pub(super) struct Tallies([OnceLock<Box<Padded<[AtomicU64; 4]>>>; LINES]);
+pub(super) struct Tallies([OnceLock<Box<Padded<[AtomicU64; 5]>>>; LINES]);
 
 impl Tree {
     #[inline]

@@ -49,6 +49,11 @@ impl HeldLocks {
 }
 
 impl Txn {
+    /// Whether a wait of more than the deadlock time-out is logged.
+    pub fn log_lock_waits(&mut self, logs_waits: bool) {
+        self.logs_waits = logs_waits;
+    }
+
     pub fn set_lock_timeouts(&mut self, lock_timeout: Option<Duration>, deadlock_timeout: Duration) {
         (self.lock_timeout, self.deadlock_timeout) = (lock_timeout, deadlock_timeout);
     }
@@ -198,18 +203,27 @@ impl Txn {
         })
     }
 
+    #[cold]
+    fn log_wait(&self, awaited: Awaited, waited: Duration) {
+        if self.logs_waits {
+            let ((tag, mode), pid) = (awaited.describe(&self.core().slots), self.slot.label.load(Relaxed));
+            let (blockers, waited_ms) = (self.engine.blockers(pid), waited.as_millis() as u64);
+            tracing::info!(pid, waited_ms, ?blockers, "still waiting for {mode} on {tag}");
+        }
+    }
+
     fn wait(&self, awaited: Awaited, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
         {
             let mut wait = self.slot.wait.lock();
             wait.number += 1;
             wait.current = Some((awaited, runtime::current()));
         }
-        let outcome = self.wait_watchfully(poll, is_over);
+        let outcome = self.wait_watchfully(awaited, poll, is_over);
         self.slot.wait.lock().current = None;
         outcome
     }
 
-    fn wait_watchfully(&self, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
+    fn wait_watchfully(&self, awaited: Awaited, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
         let began = runtime::now();
         let give_up_at = self.lock_timeout.map_or(Instant::NEVER, |timeout| began + timeout);
         let mut check_at = began + self.deadlock_timeout;
@@ -225,8 +239,11 @@ impl Txn {
                 bail!(LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout");
             }
             if now >= check_at || self.slot.displaced.swap(false, Relaxed) {
-                check_at = if now >= check_at { Instant::NEVER } else { check_at };
                 self.core().locks.check_for_deadlock(&self.core().slots, self.id)?;
+                if now >= check_at {
+                    check_at = Instant::NEVER;
+                    self.log_wait(awaited, now - began);
+                }
             }
         }
         Ok(())

@@ -50,6 +50,7 @@ pub struct Txn {
     is_read_only: bool,
     lock_timeout: Option<Duration>,
     deadlock_timeout: Duration,
+    logs_waits: bool,
     /// The newest commit that the session has made or seen.
     observed: Lsn,
 
@@ -116,6 +117,7 @@ impl Txn {
             is_read_only: false,
             lock_timeout: None,
             deadlock_timeout: Duration::from_secs(1),
+            logs_waits: false,
             observed: Lsn(0),
             xid: None,
             has_snapshot: false,

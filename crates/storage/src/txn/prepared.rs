@@ -108,6 +108,7 @@ impl Txn {
         heir.set_label(self.slot.label.swap(0, Relaxed));
         (heir.isolation, heir.lock_timeout, heir.deadlock_timeout) =
             (self.isolation, self.lock_timeout, self.deadlock_timeout);
+        heir.logs_waits = self.logs_waits;
         self.pass_session_locks_to(&mut heir);
         self.slot.show_snapshots(None);
         self.role = Role::Prepared;

@@ -15,6 +15,7 @@ pub enum Statement<'a> {
     Set(Set<'a>),
     /// `RESET name`, or `RESET ALL`.
     Reset(Option<&'a str>),
+    AlterSystem(super::SettingChange<'a>),
     /// `SHOW name`, or `SHOW ALL`.
     Show(Option<&'a str>),
     Explain {

@@ -42,6 +42,10 @@ impl<'a> Parser<'a> {
                 return self.transaction().map(Statement::Transaction);
             }
             Some(COPY) => Self::copy,
+            Some(ALTER) if self.next_keyword() == Some(SYSTEM) => |p| {
+                p.advance();
+                p.setting_change()?.map(Statement::AlterSystem).ok_or_else(|| p.unexpected())
+            },
             Some(SET) => |p| p.set().map(Statement::Set),
             Some(RESET) => |p| p.setting_or_all().map(Statement::Reset),
             Some(SHOW) => |p| p.setting_or_all().map(Statement::Show),

@@ -186,7 +186,6 @@ impl<'a> Parser<'a> {
             "table_constraint" => self.constraint(None).map(drop),
             "column_constraint" => self.constraint(Some(crate::ast::Ident { name: "", offset: 0 })).map(drop),
             "alter_action" => self.alter_action().map(drop),
-            "setting" => self.setting_change().and_then(|change| self.require(change.is_some())),
             "symbol" => {
                 let is_sign = matches!(self.token.kind, Kind::Char(byte) if b"+-*/%^<>=".contains(&byte));
                 let found = self.advance_if(is_sign || matches!(self.token.kind, Kind::Operator | Kind::Comparison));

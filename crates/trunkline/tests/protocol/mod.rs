@@ -3,12 +3,12 @@
 pub mod peer;
 
 use peer::{COPY_DONE, FLUSH, Peer, SYNC, bind, execute, message, packet, parse, query, startup, statement};
-use trunkline::{Auth, Config, Server};
+use trunkline::{Config, Server};
 
 pub fn with_server(settings: &[(&str, &str)], test: impl FnOnce(u16)) {
-    let folder = tempfile::tempdir().unwrap();
-    let settings = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let config = Config { data: folder.path().join("data"), port: 0, auth: Auth::Trust, settings, ..Config::default() };
+    let config = settings
+        .iter()
+        .fold(Config::temporary().set("work_mem", "4MB"), |config, &(name, value)| config.set(name, value));
     let server = Server::start(config).unwrap();
     test(server.port());
     server.stop().unwrap();

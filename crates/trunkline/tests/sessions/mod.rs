@@ -102,7 +102,7 @@ fn a_setting_out_of_range_is_refused_with_its_range() {
         ("max_connections", "0", "(1 .. 262143)"),
         ("deadlock_timeout", "0", "(1 ms .. 2147483647 ms)"),
     ] {
-        let error = session::Settings::new(&[(name.into(), value.into())]).err().unwrap();
+        let error = trunkline::Server::start(trunkline::Config::temporary().set(name, value)).err().unwrap();
         assert!(error.message.contains(name) && error.message.ends_with(range), "{error}");
     }
 }

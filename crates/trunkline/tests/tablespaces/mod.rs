@@ -21,7 +21,12 @@ impl Site {
     }
 
     fn start(&self) -> trunkline::Result<Server> {
-        Server::start(Config { data: self.root.path().join("data"), port: 0, auth: Auth::Trust, ..Config::default() })
+        Server::start(
+            Config::new(self.root.path().join("data"))
+                .auth(Auth::Trust)
+                .set("port", "0")
+                .set("unix_socket_directories", ""),
+        )
     }
 
     fn create(&self) -> String {

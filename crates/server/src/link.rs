@@ -1,0 +1,104 @@
+//! The way to a client, plain or through TLS.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use base::{Error, Result};
+use runtime::{Input, Socket, connection_lost};
+use rustls::{ServerConfig, ServerConnection};
+
+pub(crate) trait Link {
+    /// Like [`Socket::try_read`]. What has arrived may be only a part of a record, so that nothing is appended.
+    fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input;
+
+    /// Parks until something has arrived. A client that has gone is a fatal error.
+    fn read(&mut self, buffer: &mut Vec<u8>) -> Result<()>;
+
+    fn write_all(&mut self, bytes: &[u8]) -> Result<()>;
+}
+
+pub(crate) struct Wire<'a> {
+    pub socket: &'a mut Socket,
+    pub tls: Option<Box<ServerConnection>>,
+}
+
+impl Wire<'_> {
+    /// `early` is the start of the handshake, if that has been read already.
+    pub fn encrypt(&mut self, config: Arc<ServerConfig>, early: &[u8], plain: &mut Vec<u8>) -> Result<()> {
+        let tls =
+            ServerConnection::new(config).map_err(|cause| Error::internal(format!("could not start TLS: {cause}")))?;
+        decrypt(self.tls.insert(Box::new(tls)), self.socket, early, plain)
+    }
+
+    /// The version and the cipher.
+    pub fn encryption(&self) -> Option<Box<[String; 2]>> {
+        let tls = self.tls.as_ref()?;
+        let names = [
+            tls.protocol_version()?.as_str()?.replace('_', "."),
+            tls.negotiated_cipher_suite()?.suite().as_str()?.replace("TLS13", "TLS"),
+        ];
+        Some(Box::new(names))
+    }
+
+    pub fn close(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.send_close_notify();
+            // The client may well have gone.
+            let _ = send_records(tls, self.socket);
+        }
+    }
+}
+
+fn decrypt(tls: &mut ServerConnection, socket: &mut Socket, mut records: &[u8], plain: &mut Vec<u8>) -> Result<()> {
+    while !records.is_empty() {
+        let is_sound = tls.read_tls(&mut records).is_ok_and(|read| read > 0) && tls.process_new_packets().is_ok();
+        // It always ends with an error, once there is no more.
+        let _ = tls.reader().read_to_end(plain);
+        send_records(tls, socket)?;
+        if !is_sound {
+            return Err(connection_lost());
+        }
+    }
+    Ok(())
+}
+
+fn send_records(tls: &mut ServerConnection, socket: &mut Socket) -> Result<()> {
+    let mut records = Vec::new();
+    while tls.wants_write() {
+        tls.write_tls(&mut records).map_err(|_| connection_lost())?;
+    }
+    socket.write_all(&records)
+}
+
+impl Link for Wire<'_> {
+    #[inline]
+    fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input {
+        let Some(tls) = &mut self.tls else { return self.socket.try_read(buffer) };
+        let mut records = Vec::with_capacity((buffer.capacity() - buffer.len()).min(64 << 10));
+        match self.socket.try_read(&mut records) {
+            Input::Arrived if decrypt(tls, self.socket, &records, buffer).is_err() => Input::Closed,
+            input => input,
+        }
+    }
+
+    fn read(&mut self, buffer: &mut Vec<u8>) -> Result<()> {
+        loop {
+            match self.try_read(buffer) {
+                Input::Arrived => return Ok(()),
+                Input::Closed => return Err(connection_lost()),
+                Input::Drained => self.socket.await_input()?,
+            }
+        }
+    }
+
+    #[inline]
+    fn write_all(&mut self, mut bytes: &[u8]) -> Result<()> {
+        let Some(tls) = &mut self.tls else { return self.socket.write_all(bytes) };
+        while !bytes.is_empty() {
+            let taken = tls.writer().write(bytes).ok().filter(|&taken| taken > 0).ok_or_else(connection_lost)?;
+            bytes = &bytes[taken..];
+            send_records(tls, self.socket)?;
+        }
+        Ok(())
+    }
+}

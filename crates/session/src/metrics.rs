@@ -1,0 +1,85 @@
+//! The server's own figures, for `trunkline_stats` and for Prometheus.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::Oid;
+use catalog::VirtualTable;
+use storage::{Stats, WriteCause};
+use types::Type;
+
+use crate::Cluster;
+use crate::activity::Event;
+use crate::context::Context;
+
+pub struct Metric {
+    pub name: &'static str,
+    /// If so, it only grows.
+    pub is_counter: bool,
+    pub value: u64,
+    pub description: &'static str,
+}
+
+impl Cluster {
+    #[rustfmt::skip]
+    pub fn metrics(&self) -> Vec<Metric> {
+        let stats @ Stats { pool, log, checkpoints, commit_log, .. } = self.engine.stats();
+        let (events, count) = (self.backends.counts(None), |counter: &AtomicU64| counter.load(Relaxed));
+        let written = |cause: WriteCause| count(&pool.pages_written[cause as usize]);
+        let (holder, kept) = self.engine.oldest_snapshot().unwrap_or_default();
+        let began = self.backends.activity_of(holder as i32).and_then(|it| it.state.lock().transaction_start);
+        let age = began.map_or(0, |began| (types::datetime::clock() - began).max(0) as u64 / 1_000_000);
+        let progress = self.engine.checkpoint_progress();
+        let counters = [
+            ("commits", events[Event::Commit as usize], "Transactions that have committed."),
+            ("rollbacks", events[Event::Rollback as usize], "Transactions that have rolled back."),
+            ("deadlocks", events[Event::Deadlock as usize], "Deadlocks that were broken."),
+            ("endings", stats.endings, "Transactions with an id that have ended."),
+            ("groups", stats.groups, "The groups in which those endings were published."),
+            ("spill_lookups", count(&commit_log.spill_lookups), "Look-ups in spilled pages of the commit log."),
+            ("log_bytes", count(&log.bytes), "Log that has been written."),
+            ("log_flushes", count(&log.flushes), "Syncs of the log."),
+            ("latch_sleeps", count(&runtime::LATCH_SLEEPS), "Times that a thread slept for a latch."),
+            ("checkpoints", count(&checkpoints.done), "Checkpoints that are complete."),
+            ("checkpoint_writes", written(WriteCause::Checkpoint), "Pages that checkpoints have written."),
+            ("checkpoint_sync_microseconds", count(&checkpoints.sync_micros), "How long their syncs took, in all."),
+            ("throttled_microseconds", count(&checkpoints.throttled_micros), "How long writers were held back, in all."),
+            ("images", count(&pool.images), "Page images saved to repair torn writes."),
+            ("allocations", count(&pool.allocations), "Frames given to pages, read or new."),
+            ("sweeps", count(&pool.sweeps), "Allocations that found no frame ready, and ran the clock themselves."),
+            ("rescues", count(&pool.rescues), "Pages on the free list that were used again in time."),
+            ("background_writes", written(WriteCause::BackgroundWriter), "Pages written ahead of demand."),
+            ("waiting_reads", count(&pool.waiting_reads), "Reads that the operating system's cache could not serve."),
+            ("entries_purged", stats.entries_purged, "Deleted rows and index entries that have been removed."),
+            ("archive_failures", stats.archive_failures, "Attempts to archive the log that have failed."),
+        ];
+        let gauges = [
+            ("sessions", self.session_count() as u64, "Clients that are logged in."),
+            ("prepared_transactions", self.engine.prepared().len() as u64, "Transactions that await their second phase."),
+            ("checkpoint_pages_left", progress.iter().map(|it| (it.2 - it.1) as u64).sum(), "What the running checkpoint has yet to write."),
+            ("oldest_snapshot_pid", holder.into(), "The session with the oldest snapshot, or zero."),
+            ("oldest_snapshot_seconds", age, "How long its transaction has been open."),
+            ("oldest_snapshot_undo_bytes", kept, "The undo that is kept for it."),
+            ("undo_bytes", stats.scratch_bytes, "The size of all undo and of the spilled commit log."),
+            ("unarchived_bytes", stats.unarchived_bytes, "Log of this run that the archive lacks."),
+            ("horizon", stats.horizon.0, "Every snapshot sees the transactions before this one as ended."),
+            ("next_xid", stats.next_xid.0, "The id that the next writer gets."),
+        ];
+        let all = counters.map(|it| (true, it)).into_iter().chain(gauges.map(|it| (false, it)));
+        all.map(|(is_counter, (name, value, description))| Metric { name, is_counter, value, description }).collect()
+    }
+}
+
+pub(crate) static TRUNKLINE_STATS: VirtualTable = VirtualTable {
+    oid: Oid(9002),
+    name: "trunkline_stats",
+    is_view: true,
+    columns: &[("name", Type::TEXT), ("value", Type::INT8), ("description", Type::TEXT)],
+    keys: &[],
+    scan: |scan| {
+        for Metric { name, value, description, .. } in Context::of(scan.env).seat.0.metrics() {
+            scan.values.extend([name.into(), (value as i64).into(), description.into()]);
+        }
+        Ok(())
+    },
+};

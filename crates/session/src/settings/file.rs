@@ -1,0 +1,133 @@
+//! The format of `postgresql.conf`.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use base::{Error, Result, error};
+
+const MAX_INCLUDE_DEPTH: usize = 10;
+
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub file: PathBuf,
+    pub line: usize,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {} of \"{}\"", self.line, self.file.display())
+    }
+}
+
+pub(super) struct Entry {
+    pub name: String,
+    pub value: String,
+    pub place: Place,
+}
+
+/// Adds the entries of a file, and of those that it includes.
+pub(super) fn read(file: &Path, is_optional: bool, depth: usize, entries: &mut Vec<Entry>) -> Result<()> {
+    let bytes = match fs::read(file) {
+        Err(cause) if is_optional && cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+        read => read.map_err(|cause| Error::io(format_args!("read \"{}\"", file.display()), &cause))?,
+    };
+    // A comment may be in any encoding.
+    for (line, text) in (1..).zip(String::from_utf8_lossy(&bytes).trim_start_matches('\u{FEFF}').lines()) {
+        let place = Place { file: file.into(), line };
+        if text.trim_start().chars().next().is_none_or(|first| first == '#') {
+            continue;
+        }
+        let malformed =
+            || error!(CONFIG_FILE_ERROR, "{place}: expected name = value, with quotes around a value that has spaces");
+        let (name, value) = parse(text)
+            .filter(|(_, value)| !value.contains(['\0', char::REPLACEMENT_CHARACTER]))
+            .ok_or_else(malformed)?;
+        let other = file.parent().unwrap_or(file).join(&value);
+        match &*name {
+            "include" | "include_if_exists" | "include_dir" if depth == MAX_INCLUDE_DEPTH => {
+                return Err(error!(
+                    CONFIG_FILE_ERROR,
+                    "{place}: files are included more than {MAX_INCLUDE_DEPTH} deep"
+                ));
+            }
+            "include" | "include_if_exists" => read(&other, name != "include", depth + 1, entries)?,
+            "include_dir" => files_in(&other).iter().try_for_each(|file| read(file, false, depth + 1, entries))?,
+            _ => entries.push(Entry { name, value, place }),
+        }
+    }
+    Ok(())
+}
+
+/// A folder that is not there has none, since a file is often copied without the empty one beside it.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let is_wanted = |entry: &fs::DirEntry| {
+        entry.file_name().to_str().is_some_and(|name| name.ends_with(".conf") && !name.starts_with('.'))
+    };
+    let mut files = Vec::from_iter(
+        fs::read_dir(folder).into_iter().flatten().flatten().filter(is_wanted).map(|entry| entry.path()),
+    );
+    files.sort();
+    files
+}
+
+fn parse(line: &str) -> Option<(String, String)> {
+    let line = line.trim_start();
+    let (name, rest) =
+        line.split_at(line.find(|c: char| !c.is_alphanumeric() && !"_.$".contains(c)).filter(|&end| end > 0)?);
+    let rest = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
+    let (value, rest) = match rest.strip_prefix('\'') {
+        Some(quoted) => unquote(quoted)?,
+        None => {
+            let end = Some(rest.find(|c: char| c.is_whitespace() || c == '#').unwrap_or(rest.len()))
+                .filter(|&end| end > 0)?;
+            (rest[..end].to_owned(), &rest[end..])
+        }
+    };
+    rest.trim_start().chars().next().is_none_or(|next| next == '#').then(|| (name.to_lowercase(), value))
+}
+
+/// Gives what follows the closing quote too.
+fn unquote(text: &str) -> Option<(String, &str)> {
+    let (mut value, mut chars) = (String::new(), text.chars());
+    loop {
+        value.push(match chars.next()? {
+            '\'' if !chars.as_str().starts_with('\'') => return Some((value, chars.as_str())),
+            '\'' => chars.next()?,
+            '\\' => match chars.next()? {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                other => other,
+            },
+            other => other,
+        });
+    }
+}
+
+pub(super) fn line(name: &str, value: &str) -> String {
+    format!(
+        "{name} = '{}'\n",
+        value.replace('\\', "\\\\").replace('\'', "''").replace('\n', "\\n").replace('\r', "\\r")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_read_as_postgres_reads_them() {
+        for (text, value) in
+            [("A=1", "1"), (" a 8MB# note", "8MB"), ("a = ''", ""), ("a = 'it''s # \\'x\\'' # note", "it's # 'x'")]
+        {
+            assert_eq!(parse(text), Some(("a".to_owned(), value.to_owned())));
+        }
+        assert_eq!(["a", "a =", "= 1", "a = 1 2", "a = 'open"].map(parse), [const { None }; 5]);
+    }
+
+    #[test]
+    fn no_value_can_write_a_line_of_its_own() {
+        let value = "x'\nssl = off\r\\";
+        assert_eq!(line("a", value).lines().map(parse).collect::<Vec<_>>(), [Some(("a".to_owned(), value.to_owned()))]);
+    }
+}

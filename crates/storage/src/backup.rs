@@ -1,0 +1,221 @@
+//! Copies of a running engine.
+//!
+//! B1. A backup is a checkpoint's control file, the pages that it lists, and the log from its oldest open transaction to
+//!     past the copying. Recovery makes of those what it would make of a crash.
+//! B2. Each page is copied whole, so a backup needs no images.
+//! B3. Only durable log is copied. No crash takes that back, so copies from different runs fit together.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use base::codec::{Put, Reader};
+use base::{Lsn, Oid, Result, Xid};
+use pager::{PAGE_BYTES, PageNo};
+use runtime::Mutex;
+use wal::Purpose;
+
+use crate::control::{Control, ListedTree};
+use crate::engine::{Core, Engine};
+use crate::record::{Record, RecordKind};
+
+#[inline]
+pub fn unix_micros() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64)
+}
+
+pub(crate) enum Mark<'a> {
+    Point(&'a str),
+    /// It has been created.
+    Tablespace(Oid),
+}
+
+impl Mark<'_> {
+    pub fn decode(bytes: &[u8]) -> Result<Mark<'_>> {
+        let mut reader = Reader::new(bytes);
+        if reader.u8()? == b'p' {
+            reader.str().map(Mark::Point)
+        } else {
+            reader.u32().map(|oid| Mark::Tablespace(Oid(oid)))
+        }
+    }
+}
+
+/// The places from which someone still needs the log.
+pub(crate) struct Holds {
+    of_backups: Mutex<Vec<Weak<AtomicU64>>>,
+    pub archived: AtomicU64,
+    pub archive_failures: AtomicU64,
+}
+
+impl Holds {
+    pub fn new(is_archived: bool) -> Holds {
+        Holds {
+            of_backups: Mutex::default(),
+            archived: AtomicU64::new(if is_archived { 0 } else { u64::MAX }),
+            archive_failures: AtomicU64::new(0),
+        }
+    }
+
+    pub fn earliest(&self, limit: Lsn) -> Lsn {
+        let mut holds = self.of_backups.lock();
+        holds.retain(|hold| hold.strong_count() > 0);
+        let places = holds.iter().filter_map(Weak::upgrade).map(|hold| hold.load(SeqCst));
+        Lsn(places.chain([self.archived.load(SeqCst)]).fold(limit.0, u64::min))
+    }
+}
+
+/// A stretch of the log.
+pub struct LogPiece {
+    pub start: Lsn,
+    pub bytes: Vec<u8>,
+}
+
+impl LogPiece {
+    pub fn end(&self) -> Lsn {
+        self.start + self.bytes.len() as u64
+    }
+}
+
+impl Core {
+    pub(crate) fn mark(&self, mark: Mark<'_>) -> Result<Lsn> {
+        let mut undo = vec![if let Mark::Point(_) = mark { b'p' } else { b't' }];
+        match mark {
+            Mark::Point(name) => undo.put_counted(name.as_bytes()),
+            Mark::Tablespace(oid) => undo.put_u32(oid.0),
+        }
+        self.log.make_room(Purpose::Change)?;
+        let end = self.log.append(&Record { undo: &undo, ..Record::ending(RecordKind::Mark, Xid(0)) }.to_vec());
+        self.log.flush_to(end);
+        Ok(end)
+    }
+
+    fn read_log(&self, start: Lsn, end: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+        let mut bytes = vec![0; (end.0.saturating_sub(start.0) as usize).min(max_bytes)];
+        self.log.read(start, &mut bytes)?;
+        Ok((!bytes.is_empty()).then_some(LogPiece { start, bytes }))
+    }
+}
+
+impl Engine {
+    /// Names this place in the log, for a restore to stop at.
+    pub fn create_restore_point(&self, name: &str) -> Result<Lsn> {
+        self.0.mark(Mark::Point(name))
+    }
+
+    /// Runs a checkpoint.
+    pub fn begin_backup(&self) -> Result<Backup> {
+        let hold = Arc::new(AtomicU64::new(0));
+        self.0.holds.of_backups.lock().push(Arc::downgrade(&hold));
+        self.checkpoint()?;
+        let control = self.0.control.enter().clone();
+        hold.store(control.undo_start.0, SeqCst);
+        let trees = control.trees.iter().rev().filter(|tree| tree.options.logged).copied().collect();
+        Ok(Backup { engine: self.clone(), control: control.encode(), trees, next_page: 0, hold, end: None })
+    }
+
+    pub fn archive(&self) -> Option<Archive> {
+        self.0.config.is_archived.then(|| Archive(self.clone()))
+    }
+}
+
+/// What a backup's control file says of it.
+pub struct Origin {
+    pub timeline: u64,
+    pub log_start: Lsn,
+    pub page_bytes: u64,
+}
+
+impl Origin {
+    pub fn of(control: &[u8]) -> Result<Origin> {
+        let control = Control::decode(control, "control".as_ref())?;
+        let pages: u64 =
+            control.trees.iter().filter(|tree| tree.options.logged).map(|tree| u64::from(tree.pages)).sum();
+        Ok(Origin { timeline: control.timeline, log_start: control.undo_start, page_bytes: pages * PAGE_BYTES as u64 })
+    }
+}
+
+/// A backup that is being read: first all its pages, and then its log.
+pub struct Backup {
+    engine: Engine,
+    pub control: Vec<u8>,
+    /// The next one is last.
+    trees: Vec<ListedTree>,
+    next_page: u32,
+    hold: Arc<AtomicU64>,
+    end: Option<Lsn>,
+}
+
+impl Backup {
+    /// Runs of pages, each after its tree's id, its first page's number and its length.
+    pub fn next_pages(&mut self, about_bytes: usize) -> Result<Option<Vec<u8>>> {
+        let (core, mut out) = (&self.engine.0, Vec::with_capacity(about_bytes + 2 * PAGE_BYTES));
+        while let Some(listed) = self.trees.last().filter(|_| out.len() < about_bytes) {
+            let (start, room) = (out.len(), (about_bytes - out.len()).div_ceil(PAGE_BYTES) as u32);
+            let count = (listed.pages - self.next_page).min(room);
+            [listed.id.0, self.next_page.into(), count.into()].into_iter().for_each(|number| out.put_varint(number));
+            let first = out.len();
+            out.resize(first + count as usize * PAGE_BYTES, 0);
+            let tree = core.forest.find(listed.id);
+            let copied = tree
+                .as_ref()
+                .map(|tree| core.pool.copy_pages(tree.file(), PageNo(self.next_page), out[first..].as_chunks_mut().0));
+            // The log that is copied afterwards tells that it is gone.
+            let is_gone = tree.is_none_or(|tree| tree.is_doomed());
+            if is_gone {
+                out.truncate(start)
+            } else {
+                copied.unwrap_or(Ok(()))?
+            }
+            self.next_page += count;
+            if is_gone || self.next_page == listed.pages {
+                self.trees.pop();
+                self.next_page = 0;
+            }
+        }
+        Ok((!out.is_empty()).then_some(out))
+    }
+
+    pub fn next_log(&mut self, max_bytes: usize) -> Result<Option<LogPiece>> {
+        if !self.trees.is_empty() {
+            base::bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "the backup's pages have not all been read");
+        }
+        let core = &self.engine.0;
+        let end = *self.end.get_or_insert_with(|| core.log.end());
+        core.log.flush_to(end);
+        let piece = core.read_log(Lsn(self.hold.load(SeqCst)), end, max_bytes)?;
+        Ok(piece.inspect(|piece| self.hold.store(piece.end().0, SeqCst)))
+    }
+}
+
+/// The engine's side of archiving. The log is kept from the place that was last confirmed.
+pub struct Archive(Engine);
+
+impl Archive {
+    pub fn timeline(&self) -> u64 {
+        self.0.0.control.enter().timeline
+    }
+
+    /// The part of the log that can be read.
+    pub fn available(&self) -> std::ops::Range<Lsn> {
+        self.0.0.log.start_of_kept()..self.0.durable_lsn()
+    }
+
+    /// Makes all that has been logged available.
+    pub fn flush(&self) {
+        self.0.0.log.flush_to(self.0.current_lsn());
+    }
+
+    pub fn read(&self, start: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+        self.0.0.read_log(start, self.0.durable_lsn(), max_bytes)
+    }
+
+    pub fn confirm(&self, end: Lsn) {
+        self.0.0.holds.archived.store(end.0, SeqCst);
+    }
+
+    pub fn note_failure(&self) {
+        self.0.0.holds.archive_failures.fetch_add(1, SeqCst);
+    }
+}

@@ -1,0 +1,76 @@
+//! Statements as others may see them.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use crate::lexer::{Kind, Lexer};
+
+/// Cuts a text short where a password may begin. It goes by the letters and not by the tokens, since the statement that
+/// sets one may itself be in a string.
+pub fn without_passwords(text: &str) -> Cow<'_, str> {
+    const WORD: &[u8] = b"password";
+    let ends = text.as_bytes().windows(WORD.len()).enumerate().filter(|(_, word)| word.eq_ignore_ascii_case(WORD));
+    let secret_follows = |&end: &usize| {
+        let rest = text[end..].trim_start_matches(|c: char| c.is_whitespace() || "\"=".contains(c)).as_bytes();
+        let is_quoted = matches!(
+            rest,
+            [b'\'' | b'%', ..]
+                | [b'e' | b'E', b'\'', ..]
+                | [b'u' | b'U', b'&', ..]
+                | [b'/', b'*', ..]
+                | [b'-', b'-', ..]
+        );
+        !matches!(rest, [b'$', b'0'..=b'9', ..])
+            && (is_quoted || rest.starts_with(b"$") || text[end..].starts_with('='))
+    };
+    ends.map(|(start, _)| start + WORD.len())
+        .find(secret_follows)
+        .map_or(text.into(), |end| format!("{} <hidden>", &text[..end]).into())
+}
+
+/// With a parameter in the place of each constant, and without the semicolon.
+pub fn without_constants(text: &str) -> String {
+    let tokens = || {
+        let mut lexer = Lexer::new(text);
+        std::iter::from_fn(move || Some(lexer.next_token()).filter(|token| token.kind != Kind::End))
+    };
+    let parameters = tokens()
+        .filter(|token| token.kind == Kind::Param)
+        .filter_map(|token| token.text(text)[1..].parse::<u16>().ok());
+    let (mut number, mut out, mut copied) =
+        (usize::from(parameters.max().unwrap_or(0)), String::with_capacity(text.len()), 0);
+    for token in tokens()
+        .filter(|token| matches!(token.kind, Kind::String(_) | Kind::Integer | Kind::Decimal | Kind::Invalid(_)))
+    {
+        number += 1;
+        let _ = write!(out, "{}${number}", &text[copied..token.start as usize]);
+        copied = if let Kind::Invalid(_) = token.kind { text.len() } else { token.end as usize };
+        if copied == text.len() {
+            break;
+        }
+    }
+    (out + &text[copied..]).trim().trim_end_matches(';').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_way_to_write_a_password_shows_it() {
+        for way in
+            ["'secret'", "E'secret'", "$x$secret$x$", "/**/'secret'", "''secret''", "\n 'secre", "%L', 'secret')"]
+        {
+            let text = format!("ALTER ROLE ann PassWord {way}");
+            assert_eq!(without_passwords(&text), "ALTER ROLE ann PassWord <hidden>");
+            assert!(!without_constants(&text).contains("secre") || way.starts_with(['%', '\'']), "{way}");
+        }
+        let harmless = "SELECT password FROM users WHERE password = $1";
+        assert_eq!(without_passwords(harmless), harmless);
+    }
+
+    #[test]
+    fn constants_are_numbered_after_the_parameters() {
+        assert_eq!(without_constants(" SELECT 1.5, $2, 'a''b' FROM t2; "), "SELECT $3, $2, $4 FROM t2");
+    }
+}

@@ -1,0 +1,148 @@
+//! Copies the tables' rows, and reads them back.
+
+use std::sync::mpsc;
+
+use base::{Error, Result, share_out};
+use client::{Connection, Reply, literal};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{BEGIN_READING, IS_USERS, Import, connect};
+
+const CHUNK_BYTES: usize = 128 << 10;
+/// A table with more of the source's pages than this is copied in parts.
+const PART_PAGES: u64 = 8192;
+
+pub(super) struct Table {
+    /// Qualified and quoted.
+    pub name: String,
+    /// All but the generated ones.
+    columns: String,
+    /// Zero if the source cannot read ranges of them.
+    pages: u64,
+    rows: u64,
+}
+
+impl Table {
+    fn copy_out(&self, condition: &str) -> String {
+        format!("COPY (SELECT {} FROM ONLY {} WHERE {condition}) TO STDOUT", self.columns, self.name)
+    }
+
+    fn parts(&self) -> impl Iterator<Item = String> + use<> {
+        let count = self.pages.div_ceil(PART_PAGES).max(1);
+        (0..count).map(move |part| {
+            let from = (part > 0).then(|| format!("ctid >= '({},0)'", part * PART_PAGES));
+            let to = (part + 1 < count).then(|| format!("ctid < '({},0)'", (part + 1) * PART_PAGES));
+            [from, to].map(|bound| bound.unwrap_or("true".into())).join(" AND ")
+        })
+    }
+}
+
+/// It does not depend on the order of the rows.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Sum {
+    pub rows: u64,
+    hash: u64,
+}
+
+impl Sum {
+    fn add(&mut self, other: Sum) {
+        *self = Sum { rows: self.rows + other.rows, hash: self.hash.wrapping_add(other.hash) };
+    }
+}
+
+/// The largest come first. The locks keep them from being truncated or rewritten, which a snapshot would not.
+pub(super) fn lock_tables(source: &mut Connection) -> Result<Vec<Table>> {
+    let listed = source.table(&format!(
+        "SELECT c.oid::regclass, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
+            WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
+        CASE WHEN current_setting('server_version_num')::int >= 140000 AND to_regclass('trunkline_stats') IS NULL THEN pg_relation_size(c.oid) / 8192 END,
+        greatest(reltuples, 0)::int8 FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind = 'r' ORDER BY relpages DESC, 1"))?;
+    let number = |text: String| text.parse().unwrap_or(0);
+    let tables = Vec::from_iter(listed.into_iter().map(|[name, columns, pages, rows]| Table {
+        name,
+        columns,
+        pages: number(pages),
+        rows: number(rows),
+    }));
+    for some in tables.chunks(100) {
+        source.query(&format!(
+            "LOCK {} IN ACCESS SHARE MODE",
+            Vec::from_iter(some.iter().map(|table| &*table.name)).join(", ")
+        ))?;
+    }
+    Ok(tables)
+}
+
+fn progress(what: &'static str, rows: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos} rows").expect("the template is valid");
+    ProgressBar::new(rows).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear)
+}
+
+/// Passes the rows on in chunks.
+fn read(
+    server: &mut Connection,
+    sql: &str,
+    bar: &ProgressBar,
+    mut pass_on: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<Sum> {
+    let (mut sum, mut chunk, mut shown) = (Sum::default(), Vec::new(), 0);
+    server.start(sql)?;
+    server.finish(|reply| {
+        // A server sends one row in each message.
+        if let Reply::CopyData(row) = reply {
+            sum.add(Sum { rows: 1, hash: xxh3_64(row) });
+            chunk.extend_from_slice(row);
+        }
+        if chunk.len() >= CHUNK_BYTES || matches!(reply, Reply::Done(_)) {
+            pass_on(&chunk)?;
+            chunk.clear();
+            bar.inc(sum.rows - std::mem::replace(&mut shown, sum.rows));
+        }
+        Ok(())
+    })?;
+    Ok(sum)
+}
+
+pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<Vec<Sum>> {
+    let (bar, (tell, told)) = (progress("copying", tables.iter().map(|table| table.rows).sum()), mpsc::channel());
+    let parts =
+        tables.iter().enumerate().flat_map(|(at, table)| table.parts().map(move |condition| (at, table, condition)));
+    share_out(import.jobs, parts, |parts| {
+        let (mut source, mut target) = (connect(&mut import.source.clone())?, connect(&mut import.target.clone())?);
+        source.query(&format!("{BEGIN_READING}; SET TRANSACTION SNAPSHOT {}", literal(snapshot)))?;
+        target.query("SET client_min_messages = error")?;
+        for (at, table, condition) in parts {
+            let columns = if table.columns.is_empty() { String::new() } else { format!("({})", table.columns) };
+            let mut copy = || {
+                target.start(&format!("COPY {} {columns} FROM STDIN", table.name))?;
+                let sum = read(&mut source, &table.copy_out(&condition), &bar, |chunk| target.send_copy_data(chunk))?;
+                target.end_copy(true).and_then(|()| target.finish(|_| Ok(()))).map(|()| sum)
+            };
+            _ = tell.send((at, copy().map_err(|error| error.context(format!("while copying {}", table.name)))?));
+        }
+        Ok(())
+    })?;
+    let mut sums = vec![Sum::default(); tables.len()];
+    told.try_iter().for_each(|(at, sum)| sums[at].add(sum));
+    Ok(sums)
+}
+
+pub(super) fn compare(import: &Import, tables: &[Table], sums: &[Sum]) -> Result<()> {
+    let bar = progress("comparing", sums.iter().map(|sum| sum.rows).sum());
+    share_out(import.jobs, tables.iter().zip(sums), |tables| {
+        let mut target = connect(&mut import.target.clone())?;
+        for (table, sent) in tables {
+            let found = read(&mut target, &table.copy_out("true"), &bar, |_| Ok(()))?;
+            if found != *sent {
+                let [sent, found] =
+                    [*sent, found].map(|sum| format!("{} rows with the checksum {:016x}", sum.rows, sum.hash));
+                return Err(Error::corrupted(format!(
+                    "{} differs: the source has {sent}, and the target has {found}",
+                    table.name
+                )));
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,109 @@
+//! Cuts a script into statements and backslash commands, as its lines arrive.
+
+use syntax::{Lexer, TokenKind};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Sql(String),
+    /// Without its backslash.
+    Command(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Splitter {
+    text: String,
+    /// Where the next statement's first token is.
+    start: Option<usize>,
+    scanned: usize,
+    /// Of parentheses, BEGIN ATOMIC, and CASE within that.
+    depth: usize,
+    is_atomic: bool,
+    follows_begin: bool,
+}
+
+impl Splitter {
+    /// Takes whole lines.
+    pub fn push(&mut self, lines: &str) {
+        if self.start.is_none() {
+            self.text.drain(..std::mem::take(&mut self.scanned));
+        }
+        self.text.push_str(lines);
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.start.is_none() && self.text[self.scanned..].is_empty()
+    }
+
+    /// What has no semicolon at the end of the script.
+    pub fn finish(&mut self) -> Option<Step> {
+        let done = std::mem::take(self);
+        (!done.is_at_rest()).then(|| Step::Sql(done.text[done.start.unwrap_or(done.scanned)..].into()))
+    }
+}
+
+impl Iterator for Splitter {
+    type Item = Step;
+
+    fn next(&mut self) -> Option<Step> {
+        loop {
+            let rest = &self.text[self.scanned..];
+            let token = Lexer::new(rest).next_token();
+            let (word, at) = (token.text(rest), self.scanned + token.start as usize);
+            match token.kind {
+                TokenKind::End => {
+                    self.scanned = self.text.len();
+                    return None;
+                }
+                // A later line may close it.
+                TokenKind::Invalid(flaw) if flaw.message().starts_with("unterminated") => return None,
+                _ if word == "\\" => {
+                    let end = self.text[at..].find('\n').map_or(self.text.len(), |len| at + len);
+                    let command = self.text[at + 1..end].trim().to_owned();
+                    if self.start.is_some() {
+                        self.text.replace_range(at..end, "")
+                    } else {
+                        self.scanned = end
+                    }
+                    return Some(Step::Command(command));
+                }
+                _ => self.scanned += token.end as usize,
+            }
+            let (start, is) = (*self.start.get_or_insert(at), |other: &str| word.eq_ignore_ascii_case(other));
+            let opens_body = std::mem::replace(&mut self.follows_begin, is("begin")) && is("atomic");
+            self.is_atomic |= opens_body;
+            if is("(") || opens_body || self.is_atomic && is("case") {
+                self.depth += 1;
+            } else if is(")") || self.is_atomic && is("end") {
+                self.depth = self.depth.saturating_sub(1);
+            } else if is(";") && self.depth == 0 {
+                (self.start, self.is_atomic) = (None, false);
+                return Some(Step::Sql(self.text[start..self.scanned].into()));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_bare_semicolon_ends_a_statement() {
+        let whole = [
+            "SELECT ';\n;', $a$;\n\\q$a$ /* ;\n */;",
+            "CREATE FUNCTION f() BEGIN\nATOMIC SELECT CASE WHEN a THEN 1 END; END;",
+            "BEGIN;",
+        ];
+        let (mut splitter, mut steps) = (Splitter::default(), Vec::new());
+        for line in format!("-- ;\n{}\n\\d t\nEND", whole.join(" ")).split_inclusive('\n') {
+            splitter.push(line);
+            steps.extend(&mut splitter);
+        }
+        assert!(
+            steps
+                .into_iter()
+                .eq(whole.map(|sql| Step::Sql(sql.into())).into_iter().chain([Step::Command("d t".into())]))
+        );
+        assert_eq!(splitter.finish(), Some(Step::Sql("END".into())));
+    }
+}
