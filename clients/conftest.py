@@ -1,12 +1,15 @@
 """Servers for the tests: any number of Trunkline's, and one of PostgreSQL's."""
 
+import itertools
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
+import psycopg
 import pytest
 
 
@@ -21,19 +24,90 @@ def tool():
     return run
 
 
+class Server:
+    def __init__(self, command, log, **options):
+        self.log = log
+        with log.open("a") as errors:
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, **options)
+        greeting = self.process.stdout.readline()
+        assert greeting, log.read_text()
+        self.url = greeting.split()[-1]
+
+    def sql(self, statement):
+        with psycopg.connect(self.url, autocommit=True) as db:
+            cursor = db.execute(statement)
+            return cursor.fetchone()[0] if cursor.description else None
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.terminate()
+            assert self.process.wait() == 0
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
 @pytest.fixture
-def start_trunkline(tmp_path):
+def launch(tmp_path):
+    """Runs a command that starts a server."""
     servers = []
 
-    def start():
-        options = ["-D", tmp_path / f"data{len(servers)}", "-p", "0", "-k", "", "--auth", "trust"]
-        servers.append(subprocess.Popen([os.environ["TRUNKLINE_BIN"], "serve", *options], stdout=subprocess.PIPE))
-        return servers[-1].stdout.readline().decode().split()[-1]
+    def start(command, **options):
+        servers.append(Server(command, tmp_path / f"log{len(servers)}", cwd=tmp_path, **options))
+        return servers[-1]
 
     yield start
     for server in servers:
-        server.terminate()
-        assert server.wait() == 0
+        server.stop()
+
+
+@pytest.fixture
+def serve(launch):
+    def start(data, *options, auth="trust"):
+        return launch([os.environ["TRUNKLINE_BIN"], "serve", "-D", data, "-p", "0", "-k", "", "--auth", auth, *options])
+
+    return start
+
+
+@pytest.fixture
+def start_trunkline(serve):
+    numbers = itertools.count()
+    return lambda: serve(f"data{next(numbers)}").url
+
+
+@pytest.fixture
+def trunkline(tmp_path):
+    """Runs one of the program's commands, and gives all that it printed."""
+
+    def run(*arguments, status=0, **options):
+        command = [os.environ["TRUNKLINE_BIN"], *map(str, arguments)]
+        options = {"input": "", "cwd": tmp_path, "text": True, "timeout": 120, **options}
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def eventually():
+    def wait(is_met):
+        deadline = time.monotonic() + 120
+        while not is_met():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    return wait
+
+
+@pytest.fixture
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            return probe.getsockname()[1]
+
+    return find
 
 
 @pytest.fixture
@@ -42,10 +116,9 @@ def url(start_trunkline):
 
 
 @pytest.fixture
-def postgres(tool):
-    with socket.create_server(("127.0.0.1", 0)) as probe, tempfile.TemporaryDirectory() as folder:
-        port = probe.getsockname()[1]
-        probe.close()
+def postgres(tool, free_port):
+    with tempfile.TemporaryDirectory() as folder:
+        port = free_port()
         # PostgreSQL refuses to run as root.
         user = {"user": "nobody", "cwd": folder} if os.getuid() == 0 else {}
         if user:
@@ -55,3 +128,8 @@ def postgres(tool):
         tool("pg_ctl", "start", "-D", folder, "-l", f"{folder}/log", "-o", settings, **user)
         yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
         tool("pg_ctl", "stop", "-D", folder, "-m", "immediate", **user)
+
+
+@pytest.fixture
+def program():
+    return os.environ["TRUNKLINE_BIN"]

@@ -69,6 +69,13 @@ pub fn after_recovery(world: &World, engine: &Engine) -> Result<()> {
     Ok(())
 }
 
+pub fn after_restore(world: &World, engine: &Engine) -> Result<()> {
+    engine.trees().iter().try_for_each(|tree| tree.verify())?;
+    let tables = read_all(world, engine)?;
+    assert!(matches(&world.model.lock(), &tables, |_| true, false), "the restore is not what the commits made");
+    Ok(())
+}
+
 /// Once the clients have left, purge must catch up and give all undo back, and every tree must be sound.
 pub fn at_rest(world: &World, engine: &Engine) -> Result<()> {
     let is_settled = || engine.stats().horizon == engine.stats().next_xid && engine.locks().is_empty();

@@ -12,6 +12,7 @@ mod schema;
 #[cfg(test)]
 mod threads;
 mod transaction;
+mod vault;
 mod weather;
 
 use std::cell::Cell;
@@ -42,6 +43,7 @@ pub struct Report {
     pub disk_errors: u64,
     /// Commits that a crash took back before any client had been told of them.
     pub commits_lost: u64,
+    pub restores: u64,
 }
 
 /// What the seed decides about the work.
@@ -58,6 +60,7 @@ struct Shape {
     ddl_odds: u64,
     /// Whether every transaction is SERIALIZABLE, or none.
     is_serializable: bool,
+    is_archived: bool,
 }
 
 /// What the tasks of one run share.
@@ -67,6 +70,7 @@ struct World {
     shape: Shape,
     disk: SimDisk,
     weather: Weather,
+    vault: Mutex<vault::Vault>,
 }
 
 /// Runs one seed. It panics at the first broken promise.
@@ -82,9 +86,17 @@ pub fn run(seed: u64) -> Report {
         large_row_odds: *rng.pick(&[10, 200]),
         ddl_odds: *rng.pick(&[6, 50]),
         is_serializable: rng.one_in(4),
+        is_archived: rng.one_in(3),
     };
     let (disk, weather) = (SimDisk::new(rng.next_u64()), Weather::draw(&mut rng));
-    let world = Arc::new(World { model: Mutex::default(), report: Mutex::default(), shape, disk, weather });
+    let world = Arc::new(World {
+        model: Mutex::default(),
+        report: Mutex::default(),
+        shape,
+        disk,
+        weather,
+        vault: Mutex::default(),
+    });
     for _ in 0..1 + rng.below(5) {
         // Early crashes strike the folder's creation, and recovery.
         let steps = *rng.pick(&[60, 400, 4000, 20_000, 100_000]) * scale;
@@ -146,7 +158,12 @@ fn live(world: &Arc<World>, rng: &mut Rng, crash_after: Option<u64>) -> Ending {
 
 fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) -> Result<()> {
     let mut weather = (has_trouble && rng.one_in(3)).then(|| Weather::start(world, rng.fork()));
-    let engine = Engine::open_on(Arc::new(disk), Path::new("/data"), draw_config(rng), 1)?;
+    let engine = Engine::open_on(
+        Arc::new(disk),
+        Path::new("/data"),
+        Config { is_archived: world.shape.is_archived, ..draw_config(rng) },
+        1,
+    )?;
     audit::after_recovery(world, &engine)?;
     weather = weather.or_else(|| has_trouble.then(|| Weather::start(world, rng.fork())));
     let start_client = |_| {
@@ -154,9 +171,15 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
         runtime::spawn("client", move || client::run(&world, &engine, rng))
     };
     let clients = (0..world.shape.clients).map(start_client).collect::<Result<Vec<_>>>()?;
+    if let Err(error) = vault::fill(world, &engine, rng.fork()) {
+        assert!(has_trouble && is_disk_error(&error), "{error:?}");
+    }
     clients.into_iter().for_each(Service::join);
     drop(weather);
     audit::at_rest(world, &engine)?;
+    if !has_trouble {
+        vault::judge(world, &engine, draw_config(rng), rng)?;
+    }
     world.model.lock().begin_shutdown();
     engine.close()
 }
@@ -177,8 +200,15 @@ mod tests {
     #[test]
     fn no_promise_is_broken() {
         let reports: Vec<_> = (10..300).inspect(|seed| println!("seed {seed}")).map(run).collect();
-        let counts: [fn(&Report) -> u64; 6] =
-            [|r| r.crashes, |r| r.halts, |r| r.conflicts, |r| r.disk_errors, |r| r.commits_lost, |r| r.rollbacks];
+        let counts: [fn(&Report) -> u64; 7] = [
+            |r| r.crashes,
+            |r| r.halts,
+            |r| r.conflicts,
+            |r| r.disk_errors,
+            |r| r.commits_lost,
+            |r| r.rollbacks,
+            |r| r.restores,
+        ];
         assert!(counts.iter().all(|count| reports.iter().any(|report| count(report) > 0)), "some trouble never struck");
     }
 }

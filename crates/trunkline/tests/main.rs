@@ -1,5 +1,6 @@
 //! Tests of the whole server, through a socket. They are one binary, since each would have to link the server.
 
+mod formats;
 mod program;
 mod protocol;
 mod sessions;
@@ -40,4 +41,16 @@ fn run(path: &Path) -> io::Result<Vec<Change>> {
     let changes = script.run(&address)?;
     server.stop().map_err(io::Error::other)?;
     Ok(changes)
+}
+
+#[test]
+fn the_manual_lists_every_setting() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+    let page = fs::read_to_string(path).unwrap();
+    let wanted = format!("{}-->\n\n{}", page.split_once("-->").unwrap().0, session::settings_manual());
+    if std::env::var_os("REWRITE").is_some() {
+        fs::write(path, wanted).unwrap();
+    } else {
+        assert!(page == wanted, "docs/settings.md is out of date, and says how to make it again");
+    }
 }

@@ -1,5 +1,7 @@
 //! The project's chores, which developers and CI run alike.
 
+mod deb;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
@@ -21,6 +23,12 @@ enum Task {
     /// Compares the answers to random statements with PostgreSQL's, and between plans. Its --help lists the options.
     #[command(disable_help_flag = true)]
     Differ(PassedOn),
+    /// Makes a Debian package in the target folder.
+    Deb {
+        /// Packs this program, in place of a new release build.
+        #[arg(long)]
+        program: Option<PathBuf>,
+    },
     /// Rewrites the expected results of SQL tests with those of a real PostgreSQL 18.
     Record {
         /// A server that trusts a user who may create databases: postgres://user@host:port/database
@@ -43,6 +51,7 @@ fn main() -> ExitCode {
         Task::Bench(PassedOn { options }) => bench(&options),
         Task::Sim(PassedOn { options }) => run(cargo("run --profile checked --package simulation --").args(options)),
         Task::Differ(PassedOn { options }) => run(cargo("run --profile quick --package differential --").args(options)),
+        Task::Deb { program } => deb::build(program.as_deref()),
         Task::Record { url, scripts } => record(&url, scripts),
     };
     outcome.map_or_else(
@@ -78,10 +87,11 @@ fn cargo(arguments: &str) -> Command {
     command
 }
 
-fn run(cargo: &mut Command) -> io::Result<()> {
-    let line = cargo.get_args().fold("cargo".to_owned(), |line, argument| format!("{line} {}", argument.display()));
+fn run(command: &mut Command) -> io::Result<()> {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    let line = command.get_args().fold(program, |line, argument| format!("{line} {}", argument.display()));
     eprintln!("$ {line}");
-    if cargo.status()?.success() { Ok(()) } else { Err(io::Error::other(format!("{line} failed"))) }
+    if command.status()?.success() { Ok(()) } else { Err(io::Error::other(format!("{line} failed"))) }
 }
 
 /// Each script runs in a new database, made to behave as a new Trunkline does.

@@ -12,9 +12,8 @@ use tracing::{Event, Level, Metadata, Subscriber};
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-/// Only the server tells of its ordinary doings.
-pub fn install(is_server: bool) {
-    tracing::subscriber::set_global_default(Log(if is_server { Level::INFO } else { Level::WARN }))
+pub fn install(is_talkative: bool) {
+    tracing::subscriber::set_global_default(Log(if is_talkative { Level::INFO } else { Level::WARN }))
         .expect("the log is installed once");
 }
 

@@ -24,7 +24,7 @@ fn main() -> ExitCode {
     let default = (std::env::args_os().len() < 2).then(|| "serve".into());
     let matches = Command::command().get_matches_from(std::env::args_os().chain(default));
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    log::install(matches!(command, Command::Serve(_)));
+    log::install(matches!(command, Command::Serve(_) | Command::Check { .. }));
     serve::raise_open_file_limit();
     let prefix = |error: &Error| {
         if matches.subcommand_name() == Some("sql") { format!("ERROR {}", error.code) } else { "trunkline".into() }

@@ -1,0 +1,88 @@
+"""TLS, passwords, rules and guard rails, through libpq."""
+
+import getpass
+import signal
+import socket
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+
+
+def test_tls_binds_the_channel_and_takes_up_a_new_certificate(serve, trunkline, tmp_path):
+    server, _ = serve("data", "-c", "ssl=on", auth="scram-sha-256"), serve("other", "-c", "ssl=on")
+    strict = f"{server.url}?sslmode=verify-full&channel_binding=require&sslrootcert={tmp_path}"
+    query = "SELECT ssl, repeat('x', 3000000) FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+    with psycopg.connect(f"{strict}/data/server.crt", sslnegotiation="direct") as db:
+        assert "could not connect" in trunkline("sql", f"{strict}/other/server.crt", status=1)
+        for name in ("server.crt", "server.key"):
+            (tmp_path / "other" / name).rename(tmp_path / "data" / name)
+        db.execute("SELECT pg_reload_conf()")
+        assert db.execute(query).fetchone() == (True, "x" * 3000000)
+    assert trunkline("sql", f"{strict}/data/server.crt", "--plain", "-c", query).startswith("t\txxx")
+    assert not [path for path in (tmp_path / "data").rglob("*") if path.stat().st_mode & 0o077]
+
+
+def test_a_password_shows_nowhere_and_a_stranger_learns_nothing(serve):
+    server = serve("data", "-c", "log_min_duration_statement=0", auth="scram-sha-256")
+    with psycopg.connect(server.url, autocommit=True) as db:
+        db.execute("CREATE ROLE ann LOGIN PASSWORD 'sesame'")
+        seen = server.sql("SELECT array(SELECT query FROM pg_stat_activity UNION SELECT query FROM pg_stat_statements)")
+    for text in (str(seen), server.log.read_text()):
+        assert "CREATE ROLE ann" in text and "sesame" not in text
+    answers = set()
+    for user in ("ann", "bob"):
+        with pytest.raises(psycopg.OperationalError) as refusal:
+            psycopg.connect(server.url, user=user, password="wrong")
+        answers.add(str(refusal.value).replace(user, "?"))
+    assert len(answers) == 1
+
+
+def test_rules_and_settings_are_reloaded_unless_they_are_bad(launch, eventually, tmp_path, program):
+    (tmp_path / "data").mkdir()
+    rules, settings = tmp_path / "data/pg_hba.conf", tmp_path / "data/postgresql.conf"
+    settings.write_text(f"\ufeffport = 0\r\nunix_socket_directories = '{tmp_path}'\r\nwal_log_hints = on\r\n")
+    server = launch([program, "serve", "-D", "data", "--auth", "trust"])
+    assert '"wal_log_hints" means nothing' in server.log.read_text()
+    server.sql(f'CREATE ROLE ann LOGIN; CREATE ROLE "{getpass.getuser()}" LOGIN')
+    rules.write_text("local all all peer\nhost all postgres localhost trust\n")
+    settings.write_text("work_mem = 7MB\n")
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: "reloaded" in server.log.read_text())
+    settings.write_text("work_mem = 8MB\nwork_mem = lots\n")
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: "line 2" in server.log.read_text())
+    assert server.sql("SHOW work_mem") == "7MB"
+    psycopg.connect(server.url, host=str(tmp_path), user=getpass.getuser()).close()
+    for host in (str(tmp_path), "127.0.0.1"):
+        with pytest.raises(psycopg.OperationalError, match="FATAL"):
+            psycopg.connect(server.url, host=host, user="ann")
+
+
+def test_there_is_always_a_way_in(serve):
+    limits = ["max_connections=2", "superuser_reserved_connections=1", "max_pending_logins=2"]
+    server = serve("data", *(f"--set={limit}" for limit in limits))
+    with psycopg.connect(server.url, autocommit=True) as db:
+        db.execute("CREATE ROLE ann LOGIN")
+        silent = [socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 30) for _ in range(8)]
+        while silent[0].recv(1000):
+            pass
+        with pytest.raises(psycopg.OperationalError, match="reserved"):
+            psycopg.connect(server.url, user="ann")
+        assert server.sql("SELECT 1") == 1
+
+
+def test_the_disk_is_guarded_and_given_back(serve, eventually):
+    server = serve("data", "-c", "max_snapshot_undo=1MB", "-c", "temp_file_limit=1MB", "-c", "work_mem=64kB")
+    server.sql("CREATE TABLE t AS SELECT n, md5(n::text) FROM generate_series(1, 100000) n")
+    with pytest.raises(psycopg.errors.ConfigurationLimitExceeded):
+        server.sql("SELECT * FROM t ORDER BY md5")
+    old = psycopg.connect(server.url, options="-c default_transaction_isolation=serializable")
+    old.execute("SELECT count(*) FROM t")
+    server.sql("UPDATE t SET md5 = reverse(md5)")
+    eventually(lambda: "too old" in server.log.read_text())
+    with pytest.raises(psycopg.OperationalError):
+        old.execute("SELECT count(*) FROM t")
+    server.sql("DELETE FROM t WHERE n > 10")
+    server.sql("VACUUM FULL t")
+    assert server.sql("SELECT count(*) = 10 AND pg_relation_size('t') < 50000 FROM t")

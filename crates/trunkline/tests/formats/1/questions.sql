@@ -1,0 +1,15 @@
+SET search_path = public, library;
+TABLE kinds;
+TABLE books;
+TABLE on_loan;
+TABLE shelves;
+SELECT tableoid::regclass, * FROM visits ORDER BY day;
+SELECT count(*), md5(string_agg(n || body, ',' ORDER BY n)) FROM many;
+SELECT half(9), joined(title ORDER BY id), (SELECT last_value FROM tickets), (SELECT count(*) FROM fleeting) FROM books;
+SELECT gid FROM pg_prepared_xacts;
+SELECT datname FROM pg_database ORDER BY 1;
+SELECT rolconfig, has_table_privilege(rolname, 'books', 'SELECT') FROM pg_roles WHERE rolname = 'clerk';
+SELECT polname, pg_get_expr(polqual, polrelid) FROM pg_policy;
+SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal;
+SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE connamespace = 'library'::regnamespace ORDER BY 1;
+CALL nothing();
