@@ -86,8 +86,7 @@ impl Folder {
         }
         for name in names {
             let is_leftover = name.strip_suffix(UNFINISHED_SUFFIX) == Some(CONTROL)
-                || (SUBFOLDERS.contains(&&name[..])
-                    && self.list(&self.path(&name)).is_ok_and(|names| names.is_empty()));
+                || (SUBFOLDERS.contains(&&name[..]) && self.list(&self.path(&name))?.is_empty());
             let is_configuration = [".conf", ".crt", ".key", "conf.d"].iter().any(|end| name.ends_with(end));
             if !is_leftover && !is_configuration && name != "lost+found" {
                 let root = self.root.display();
