@@ -81,7 +81,10 @@ impl Engine {
     pub fn open_on(vfs: Arc<dyn Vfs>, folder: &Path, config: Config, identity: u64) -> Result<Engine> {
         let folder = Folder { vfs, root: folder.into() };
         let folder_lock = folder.lock()?;
-        if !folder.is_initialized()? {
+        if folder.is_initialized()? {
+            // A killed run may have left its control file's name unsynced, and nothing may be built on that.
+            folder.sync_folder(&folder.root);
+        } else {
             folder.create_subfolders()?;
             Control::new(identity, config.wal_segment_bytes).write(&folder)?;
         }
