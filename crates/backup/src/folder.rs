@@ -1,20 +1,13 @@
 //! Pieces as files. It is not `object_store`'s kind, which neither syncs them nor keeps them private.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use crate::place::Store;
 
 pub(crate) struct Folder(pub PathBuf);
-
-pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let (draft, folder) = (path.with_extension("new"), path.parent().unwrap_or(path));
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(bytes).and_then(|()| file.sync_all())?;
-    fs::rename(draft, path).and_then(|()| File::open(folder)?.sync_all())
-}
 
 fn create_durably(folder: &Path) -> io::Result<()> {
     let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
@@ -25,7 +18,7 @@ fn create_durably(folder: &Path) -> io::Result<()> {
 impl Store for Folder {
     fn put(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let path = std::path::absolute(self.0.join(name))?;
-        path.parent().map_or(Ok(()), create_durably).and_then(|()| write_durably(&path, &bytes))
+        path.parent().map_or(Ok(()), create_durably).and_then(|()| base::write_private_file(&path, &bytes))
     }
 
     fn get(&self, name: &str) -> io::Result<Vec<u8>> {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use base::{Error, Result, bail, error, share_out};
 use storage::{Engine, Reached, Restoration, Target};
 
-use crate::folder::write_durably;
 use crate::inventory::{Manifest, Stretch, show_time};
 use crate::place::{Place, THREADS, progress};
 use crate::take::{CONTROL, PAGES, SETTINGS_FILES};
@@ -112,7 +111,7 @@ fn restore_settings(place: &Place, manifest: &Manifest, folder: &Path) -> Result
             contents.extend(b"\narchive_to = ''\n");
         }
         if manifest.pieces.contains(&piece) || !contents.is_empty() {
-            write_durably(&folder.join(name), &contents)
+            base::write_private_file(&folder.join(name), &contents)
                 .map_err(|cause| Error::io(format_args!("write {name}"), &cause))?;
         }
     }

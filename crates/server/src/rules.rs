@@ -65,7 +65,7 @@ impl Rules {
             Some(Err(cause)) if cause.kind() != io::ErrorKind::NotFound || !settings.is_default(Setting::HbaFile) => {
                 return Err(Error::io(format_args!("read \"{}\"", path.display()), &cause));
             }
-            _ => format!("local all all {nearby}\nhost all all localhost {nearby}\nhostssl all all all scram-sha-256"),
+            _ => default_rules(nearby),
         };
         Rules::parse(&text)
             .map_err(|(line, fault)| error!(CONFIG_FILE_ERROR, "line {line} of \"{}\": {fault}", path.display()))
@@ -87,6 +87,10 @@ impl Rules {
     pub fn method_for(&self, request: &Request) -> Option<Method> {
         self.0.iter().find(|rule| rule.matches(request)).map(|rule| rule.method)
     }
+}
+
+fn default_rules(nearby: &str) -> String {
+    format!("local all all {nearby}\nhost all all localhost {nearby}\nhostssl all all all scram-sha-256")
 }
 
 /// Blanks part the fields, and commas the words of one.
@@ -211,6 +215,23 @@ impl Rule {
 mod tests {
     use super::Method::*;
     use super::*;
+
+    #[test]
+    fn by_default_a_remote_client_needs_tls_and_a_password() {
+        let rules = Rules::parse(&default_rules("trust")).unwrap();
+        for (address, is_encrypted, expected) in [
+            ("127.0.0.1", false, Some(Trust)),
+            ("::ffff:127.0.0.1", false, Some(Trust)),
+            ("192.0.2.1", false, None),
+            ("192.0.2.1", true, Some(Password)),
+            ("2001:db8::1", false, None),
+            ("2001:db8::1", true, Some(Password)),
+        ] {
+            let (addresses, is_member_of) = (address.parse().ok().map(|it| (it, it)), &|_: &str| false);
+            let request = Request { addresses, is_encrypted, user: "postgres", database: "postgres", is_member_of };
+            assert_eq!(rules.method_for(&request), expected, "{address}");
+        }
+    }
 
     #[test]
     fn the_first_rule_that_matches_decides() {

@@ -1,8 +1,6 @@
 //! The server's certificate: given, or else made at the first need.
 
-use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -70,12 +68,8 @@ fn generate(settings: &Settings, certificate: &Path, key: &Path) -> Result<()> {
     let made = rcgen::generate_simple_self_signed(names)
         .map_err(|cause| Error::internal(format!("could not make a certificate: {cause}")))?;
     for (path, text) in [(key, made.signing_key.serialize_pem()), (certificate, made.cert.pem())] {
-        let draft = path.with_extension("new");
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
-        let written = file
-            .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()))
-            .and_then(|()| std::fs::rename(&draft, path));
-        written.map_err(|cause| Error::io(format_args!("write \"{}\"", path.display()), &cause))?;
+        base::write_private_file(path, text.as_bytes())
+            .map_err(|cause| Error::io(format_args!("write \"{}\"", path.display()), &cause))?;
     }
     tracing::info!("made a certificate that signs itself: {}", certificate.display());
     Ok(())

@@ -61,9 +61,15 @@ pub enum Credentials {
 
 impl Cluster {
     /// Creates the data folder, or opens and recovers it. Nothing is synced if it `is_temporary`.
-    pub fn open(sources: Sources, configuration: Configuration, is_temporary: bool) -> Result<Arc<Cluster>> {
+    /// `first_settings` are as they were loaded, before any port was picked.
+    pub fn open(
+        sources: Sources,
+        configuration: Configuration,
+        first_settings: Settings,
+        is_temporary: bool,
+    ) -> Result<Arc<Cluster>> {
         crate::builtins::register();
-        let (settings, first_settings) = (&configuration.settings, Configuration::load(&sources)?.settings);
+        let settings = &configuration.settings;
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
         let engine = Engine::open_on(disk, &sources.folder, settings.storage(), Engine::new_identity()?)?;
         let load = || {

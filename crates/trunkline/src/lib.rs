@@ -60,10 +60,11 @@ impl Server {
         observe(&configuration.settings);
         configuration.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
+        let first_settings = configuration.settings.clone();
         let (listeners, url) = listen(&configuration.settings, config.auth)?;
         let (port, monitor) = (listeners.port(), metrics::listen(&mut configuration)?);
         configuration.show_port(Setting::Port, port);
-        let cluster = Cluster::open(sources, configuration, temporary.is_some())?;
+        let cluster = Cluster::open(sources, configuration, first_settings, temporary.is_some())?;
         cluster.on_reload(observe);
         let serve = || {
             let password = (config.auth == Auth::Password).then(|| Password::load_or_create(&folder)).transpose()?;

@@ -1,8 +1,7 @@
 //! The password of the first user, kept in the data folder where only its owner can read it.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use base::{Error, Result, bail};
@@ -22,20 +21,11 @@ impl Password {
             Ok(text) => Ok(Password { text: text.trim_end_matches(['\r', '\n']).to_owned(), file, is_new: false }),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 let text = server::random_token()?;
-                store(&text, &file, folder).map_err(|cause| Error::io(format_args!("write {file:?}"), &cause))?;
+                base::write_private_file(&file, format!("{text}\n").as_bytes())
+                    .map_err(|cause| Error::io(format_args!("write {file:?}"), &cause))?;
                 Ok(Password { text, file, is_new: true })
             }
             Err(cause) => Err(Error::io(format_args!("read {file:?}"), &cause)),
         }
     }
-}
-
-/// A crash leaves the whole file or none.
-fn store(text: &str, path: &Path, folder: &Path) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    writeln!(file, "{text}")?;
-    file.sync_all()?;
-    fs::rename(draft, path)?;
-    File::open(folder)?.sync_all()
 }

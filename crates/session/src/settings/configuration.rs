@@ -1,9 +1,6 @@
 //! The server's settings: the defaults, then `postgresql.conf`, then what ALTER SYSTEM has written, then the command line.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use base::{Error, Result, SqlState, bail};
@@ -130,8 +127,7 @@ impl Sources {
                 _ => value.map_or(Ok(()), |value| Configuration::defaults().assign(name, value, None))?,
             }
         }
-        let (path, draft, mut entries) =
-            (self.folder.join(ALTERED), self.folder.join(format!("{ALTERED}.new")), Vec::new());
+        let (path, mut entries) = (self.folder.join(ALTERED), Vec::new());
         name.map_or(Ok(()), |_| file::read(&path, true, 0, &mut entries))?;
         let kept = entries.iter().filter(|entry| name.is_some_and(|name| !name.eq_ignore_ascii_case(&entry.name)));
         let lines = kept
@@ -139,11 +135,7 @@ impl Sources {
             .chain(name.zip(value))
             .map(|(name, value)| file::line(name, value));
         let text = lines.fold("# ALTER SYSTEM rewrites this file.\n".to_owned(), |text, line| text + &line);
-        let replace = || {
-            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-            file.write_all(text.as_bytes()).and_then(|()| file.sync_all())?;
-            std::fs::rename(&draft, &path).and_then(|()| File::open(&self.folder)?.sync_all())
-        };
-        replace().map_err(|cause| Error::io(format_args!("write \"{}\"", path.display()), &cause))
+        base::write_private_file(&path, text.as_bytes())
+            .map_err(|cause| Error::io(format_args!("write \"{}\"", path.display()), &cause))
     }
 }

@@ -13,6 +13,7 @@ use std::fmt;
 
 use base::{Oid, RowId, TreeId, Xid};
 use runtime::{Mutex, Task};
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub(crate) use fast::FastLocks;
@@ -21,7 +22,7 @@ pub(crate) use queues::Admission;
 use queues::Queues;
 pub(crate) use rows::RowLocks;
 
-use crate::slots::{SlotId, Slots};
+use crate::slots::{Slot, SlotId, Slots};
 
 /// PostgreSQL's eight, from the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -208,19 +209,13 @@ impl Locks {
 
     /// Who holds it in any mode, each with its epoch. That is read first, so it is never that of a later transaction.
     pub fn holders(&self, slots: &Slots, tag: LockTag) -> Vec<(SlotId, u64)> {
-        let mut all = Vec::from_iter(
-            slots
-                .iter()
-                .map(|(id, slot)| (id, slot.epoch.load(SeqCst), slot.fast_locks.held().any(|held| held.0 == tag))),
-        );
+        let noted = |slot: &Slot| slot.fast_locks.held().any(|held| held.0 == tag);
+        let all = Vec::from_iter(slots.iter().map(|(id, slot)| (id, slot.epoch.load(SeqCst), noted(slot))));
         // A weak lock moves only from its slot to here.
-        self.queues
-            .shard(tag)
-            .get(&tag)
-            .iter()
-            .flat_map(|queue| &queue.holders)
-            .for_each(|holder| all.get_mut(holder.0.0 as usize).into_iter().for_each(|it| it.2 = true));
-        all.into_iter().filter(|it| it.2).map(|(id, epoch, _)| (id, epoch)).collect()
+        let shard = self.queues.shard(tag);
+        let queued = BTreeSet::from_iter(shard.get(&tag).into_iter().flat_map(|queue| &queue.holders).map(|it| it.0));
+        let holders = all.into_iter().filter(|(id, _, is_noted)| *is_noted || queued.contains(id));
+        holders.map(|(id, epoch, _)| (id, epoch)).collect()
     }
 
     /// Gives another slot all that one holds of a lock.
