@@ -2,9 +2,10 @@
 
 use base::{Result, error};
 use catalog::{Column, Event, Generated, Table, Timing};
-use ir::{Assignments, Computed, Expr, ExprKind, TableRef};
+use ir::{Assignments, Computed, Expr, TableRef};
 use syntax::ast::Overriding;
 
+use crate::scope::for_new_row;
 use crate::{Binder, Operand};
 
 impl Binder<'_> {
@@ -63,15 +64,10 @@ impl Binder<'_> {
             row.shared.push(Computed { id, expr: std::mem::replace(value, self.columns.read(id)) });
         }
         for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
-            let mut value = self.generated_value(&new, position)?;
+            let mut value = for_new_row(self.generated_value(&new, position)?, &new)?;
             value.walk_mut(&mut |node| {
-                match node.kind {
-                    // Only `tableoid` reads it, to ask whether there is a row.
-                    ExprKind::Column(id) if id == new.row_id => *node = Expr::bool(true),
-                    ExprKind::Column(id) if let Ok(read) = new.columns.binary_search(&id) => {
-                        *node = sources[read].clone()
-                    }
-                    _ => {}
+                if let Some(read) = node.as_column().and_then(|id| new.columns.binary_search(&id).ok()) {
+                    *node = sources[read].clone();
                 }
                 Ok(())
             })?;

@@ -206,6 +206,17 @@ impl Relation {
     }
 }
 
+/// `tableoid` reads a row's id to ask whether an outer join found one. A row that is being written has no id yet.
+pub(crate) fn for_new_row(mut expr: Expr, row: &TableRef) -> Result<Expr> {
+    expr.walk_mut(&mut |node| {
+        if node.as_column() == Some(row.row_id) {
+            *node = Expr::bool(true);
+        }
+        Ok(())
+    })?;
+    Ok(expr)
+}
+
 pub fn is_system_column(name: &str) -> bool {
     SYSTEM_COLUMNS.contains(&name)
 }

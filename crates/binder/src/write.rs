@@ -257,14 +257,8 @@ impl Binder<'_> {
             row.table.constraints.iter().filter(|constraint| constraint.is_enforced() && row.member.is_none())
         {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
-                let mut condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
-                // Only `tableoid` reads the row's id, to ask whether there is a row, and a new one has no id yet.
-                condition.walk_mut(&mut |node| {
-                    if node.as_column() == Some(row.row_id) {
-                        *node = Expr::bool(true);
-                    }
-                    Ok(())
-                })?;
+                let condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
+                let condition = crate::scope::for_new_row(condition, row)?;
                 checks.push(Check { name: constraint.name.clone(), condition, policy_for: None });
             }
         }
