@@ -110,6 +110,16 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn varint(&mut self) -> Result<u64> {
+        match *self.0 {
+            [small @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Ok(small.into())
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    fn long_varint(&mut self) -> Result<u64> {
         let mut n = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.u8()?;
@@ -124,7 +134,7 @@ impl<'a> Reader<'a> {
     /// A varint that must fit a narrower type.
     #[inline]
     pub fn varint_as<T: TryFrom<u64>>(&mut self) -> Result<T> {
-        T::try_from(self.varint()?).map_err(|_| Error::corrupted("a stored number is out of range"))
+        T::try_from(self.varint()?).map_err(|_| out_of_range())
     }
 
     #[inline]
@@ -136,6 +146,11 @@ impl<'a> Reader<'a> {
     pub fn str(&mut self) -> Result<&'a str> {
         str::from_utf8(self.counted()?).map_err(|_| Error::corrupted("stored text is not UTF-8"))
     }
+}
+
+#[cold]
+fn out_of_range() -> Error {
+    Error::corrupted("a stored number is out of range")
 }
 
 #[cold]

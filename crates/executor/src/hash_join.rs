@@ -68,7 +68,10 @@ impl Table {
 
     #[inline]
     pub fn first(&self, key: &[u8]) -> Option<usize> {
-        self.keys.find(key).map(|key| self.chains[key][0] as usize)
+        // While each row has a key of its own, the two have the same number, and that saves a cache miss.
+        self.keys
+            .find(key)
+            .map(|key| if self.keys.len() == self.links.len() { key } else { self.chains[key][0] as usize })
     }
 
     /// Gives the next row with the same key.
@@ -269,9 +272,11 @@ impl Operator for HashJoin {
             runtime::breathe()?;
             match self.phase {
                 Phase::NeedsProbe => {
-                    self.phase = self
-                        .next_probe(cx)?
-                        .map_or(Phase::Leftovers(0), |candidate| Phase::Matching { candidate, matched: false });
+                    self.phase = match self.next_probe(cx)? {
+                        None => Phase::Leftovers(0),
+                        Some(None) if !self.probe.keeps_unmatched => continue,
+                        Some(candidate) => Phase::Matching { candidate, matched: false },
+                    };
                 }
                 Phase::Matching { candidate: Some(row), matched } => {
                     if self.try_pair(row, matched, cx)? {

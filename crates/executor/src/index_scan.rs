@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use base::{Result, RowId, error};
+use base::{Result, RowId, Xid, error};
 use catalog::Index;
 use expr::{Program, Register};
 use storage::{Cursor, Direction, Entry, Tree};
@@ -13,10 +13,12 @@ use types::key::{KeyColumn, NULL_FIRST, NULL_LAST};
 use crate::context::{Context, Operator};
 use crate::keys::Keys;
 use crate::memory::recycle;
-use crate::scan::RowDecoder;
+use crate::scan::Sieve;
 
 /// The first batch is small, since the reader may stop early.
 const BATCH_ROWS: std::ops::Range<usize> = 128..16_384;
+
+const MIN_STRETCH_ROWS: usize = 32;
 
 pub enum Match {
     Null,
@@ -139,19 +141,20 @@ pub struct IndexScan {
     pub index_tree: Tree,
     pub table_tree: Tree,
     pub search: Search,
-    pub decoder: RowDecoder,
+    pub sieve: Sieve,
     /// If set, the leading keys hold all that is needed, and the table is not read.
     pub covers: Option<Vec<(KeyColumn, Register)>>,
     pub by_row_id: bool,
     /// The ids that wait to be fetched, the next one last.
     pub batch: Vec<RowId>,
     pub batch_size: usize,
-    /// If the batch's rows lie close together, one scan of the table finds them, in place of a descent for each.
+    /// If the batch's rows lie close together, one scan of the table finds them, in place of a look-up for each.
     pub stretch: Option<Cursor>,
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
-    /// The entries that are not yet in the index's tally.
+    /// These are not yet in the index's tallies.
+    pub scans: u64,
     pub entries_read: u64,
     /// Whether it reads so little that the cursor's buffers are worth keeping.
     pub is_small: bool,
@@ -191,7 +194,9 @@ impl IndexScan {
             }
             self.batch.sort_unstable_by(|a, b| b.cmp(a));
             self.stretch = match self.batch[..] {
-                [last, _, .., first] if last.0 - first.0 < 2 * self.batch.len() as u64 => {
+                [last, .., first]
+                    if self.batch.len() >= MIN_STRETCH_ROWS && last.0 - first.0 < 2 * self.batch.len() as u64 =>
+                {
                     let mut cursor = Cursor::default();
                     cursor.open_rows(first, last);
                     Some(cursor)
@@ -203,6 +208,24 @@ impl IndexScan {
         Ok(self.batch.pop())
     }
 
+    /// Fetches the row, and says whether it passes.
+    #[inline]
+    fn admits(&mut self, id: RowId, cx: &mut Context<'_>) -> Result<bool> {
+        if self.covers.is_some() {
+            return self.sieve.admits(id, Xid(0), &[], cx);
+        }
+        runtime::breathe()?;
+        if let Some(cursor) = &mut self.stretch {
+            while let Some(entry) = cursor.next(cx.host.txn(), &self.table_tree, cx.snapshot)? {
+                if entry.id == id {
+                    return self.sieve.admits(id, entry.writer, entry.bytes, cx);
+                }
+            }
+        }
+        let writer = cx.host.txn().get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
+        self.sieve.admits(id, writer.ok_or_else(|| self.damaged("names a row that does not exist"))?, &self.row, cx)
+    }
+
     #[cold]
     fn damaged(&self, what: &str) -> base::Error {
         error!(INDEX_CORRUPTED, "index \"{}\" {what}", self.index.name)
@@ -212,7 +235,7 @@ impl IndexScan {
 impl Operator for IndexScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.batch.clear();
-        self.index_tree.tally(storage::Tally::Scans, 1);
+        self.scans += 1;
         self.batch_size = BATCH_ROWS.start;
         self.is_done = !self.search.start(cx)?;
         if !self.is_done {
@@ -222,28 +245,16 @@ impl Operator for IndexScan {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Some(id) = if self.by_row_id { self.next_by_row_id(cx) } else { self.next_entry(cx) }? else {
-            return Ok(false);
-        };
-        if self.covers.is_some() {
-            self.decoder.set_row_id(id, cx.registers);
-            return Ok(true);
-        }
-        runtime::breathe()?;
-        if let Some(cursor) = &mut self.stretch {
-            while let Some(entry) = cursor.next(cx.host.txn(), &self.table_tree, cx.snapshot)? {
-                if entry.id == id {
-                    self.decoder.set_writer(entry.writer, cx.registers);
-                    return self.decoder.decode(id, entry.bytes, cx.registers).map(|()| true);
-                }
+        while let Some(id) = if self.by_row_id { self.next_by_row_id(cx) } else { self.next_entry(cx) }? {
+            if self.admits(id, cx)? {
+                return Ok(true);
             }
         }
-        let writer = cx.host.txn().get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
-        self.decoder.set_writer(writer.ok_or_else(|| self.damaged("names a row that does not exist"))?, cx.registers);
-        self.decoder.decode(id, &self.row, cx.registers).map(|()| true)
+        Ok(false)
     }
 
     fn close(&mut self) {
+        self.index_tree.tally(storage::Tally::Scans, std::mem::take(&mut self.scans));
         self.index_tree.tally(storage::Tally::Read, std::mem::take(&mut self.entries_read));
         recycle(&mut self.row);
         recycle(&mut self.search.ends[0]);
@@ -252,7 +263,8 @@ impl Operator for IndexScan {
         }
         recycle(&mut self.search.ends[1]);
         recycle(&mut self.batch);
-        (self.cursor, self.stretch) = Default::default();
+        self.cursor.close();
+        self.stretch = None;
         for (_, key_match) in &mut self.search.prefix {
             if let Match::AnyOf(_, choices) = key_match {
                 choices.keys.close();

@@ -15,6 +15,8 @@ use crate::memory::{Budget, Charge, in_one_go, recycle, reserve};
 /// What a table keeps for each key besides its bytes.
 const ENTRY_BYTES: usize = 4 * size_of::<usize>();
 
+const MAX_SHORT_KEY_BYTES: usize = 7;
+
 pub fn key_column(ty: Type, order: SortOrder) -> KeyColumn {
     KeyColumn { order: ty.def().order, descending: order.descending, nulls_first: order.nulls_first }
 }
@@ -107,7 +109,8 @@ impl Runs {
 /// Numbers distinct keys from zero, in the order in which they come.
 #[derive(Default)]
 pub struct KeyTable {
-    numbers: HashTable<usize>,
+    /// Each key's digest and number.
+    numbers: HashTable<(u64, usize)>,
     keys: Keys,
     hasher: RandomState,
     charge: Charge,
@@ -153,27 +156,51 @@ impl Keys {
 }
 
 impl KeyTable {
+    /// A short key is its own digest, so finding it touches nothing but its slot.
+    #[inline]
+    fn digest(&self, key: &[u8]) -> u64 {
+        match key.len() {
+            ..=MAX_SHORT_KEY_BYTES => key.iter().fold(1, |digest, &byte| digest << 8 | u64::from(byte)),
+            _ => self.hasher.hash_one(key) | 1 << 63,
+        }
+    }
+
+    #[inline]
+    fn find_by(&self, digest: u64, key: &[u8]) -> Option<usize> {
+        let is_it =
+            |&(own, number): &_| own == digest && (key.len() <= MAX_SHORT_KEY_BYTES || self.keys.get(number) == key);
+        self.numbers.find(self.hasher.hash_one(digest), is_it).map(|&(_, number)| number)
+    }
+
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
-        self.numbers.find(self.hasher.hash_one(key), |&number| self.keys.get(number) == key).copied()
+        self.find_by(self.digest(key), key)
     }
 
     /// The key's number, and whether it is new.
+    #[inline]
     pub fn insert(&mut self, key: &[u8], budget: &mut Budget) -> Result<(usize, bool)> {
-        let hash = self.hasher.hash_one(key);
-        if let Some(&number) = self.numbers.find(hash, |&number| self.keys.get(number) == key) {
-            return Ok((number, false));
+        let digest = self.digest(key);
+        match self.find_by(digest, key) {
+            Some(number) => Ok((number, false)),
+            None => self.add(digest, key, budget).map(|number| (number, true)),
         }
+    }
+
+    fn add(&mut self, digest: u64, key: &[u8], budget: &mut Budget) -> Result<usize> {
         self.charge.add(budget, key.len() + ENTRY_BYTES)?;
-        let number = self.keys.len();
+        let (number, hash_of) = (self.keys.len(), |&(digest, _): &(u64, usize)| self.hasher.hash_one(digest));
         reserve(&mut self.keys.bytes, key.len());
         self.keys.push_with(|bytes| bytes.extend_from_slice(key));
-        let hash_of = |&number: &usize| self.hasher.hash_one(self.keys.get(number));
         if number == self.numbers.capacity() {
-            in_one_go(self.keys.total_bytes() + number * ENTRY_BYTES, || self.numbers.reserve(1, hash_of));
+            in_one_go(number * ENTRY_BYTES, || self.numbers.reserve(1, hash_of));
         }
-        self.numbers.insert_unique(hash, number, hash_of);
-        Ok((number, true))
+        self.numbers.insert_unique(hash_of(&(digest, number)), (digest, number), hash_of);
+        Ok(number)
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
     }
 
     pub fn is_empty(&self) -> bool {

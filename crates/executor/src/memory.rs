@@ -121,7 +121,7 @@ impl RowStore {
     #[inline]
     pub fn restore(&self, row: usize, registers: &mut [Value]) {
         for (&register, value) in self.registers.iter().zip(&self.values[row * self.registers.len()..]) {
-            registers[register] = value.clone();
+            registers[register].set(value);
         }
     }
 

@@ -54,6 +54,11 @@ impl RowDecoder {
     #[inline]
     pub fn decode(&self, id: RowId, row: &[u8], registers: &mut [Value]) -> Result<()> {
         self.set_row_id(id, registers);
+        self.decode_columns(row, registers)
+    }
+
+    #[inline]
+    fn decode_columns(&self, row: &[u8], registers: &mut [Value]) -> Result<()> {
         let Some(&row::Wanted { column: last, .. }) = self.wanted.last() else { return Ok(()) };
         let stored = row::decode(row, &self.wanted, registers)?;
         if stored <= last {
@@ -88,13 +93,32 @@ impl RowDecoder {
     }
 }
 
+/// Tests a stored row by one condition after another, and decodes each column only when it is first needed.
+pub struct Sieve {
+    pub stages: Vec<(RowDecoder, Program)>,
+    /// For the other columns, once a row has passed.
+    pub rest: RowDecoder,
+}
+
+impl Sieve {
+    #[inline]
+    pub fn admits(&self, id: RowId, writer: Xid, row: &[u8], cx: &mut Context<'_>) -> Result<bool> {
+        self.rest.set_row_id(id, cx.registers);
+        self.rest.set_writer(writer, cx.registers);
+        for (decoder, condition) in &self.stages {
+            decoder.decode_columns(row, cx.registers)?;
+            if !condition.is_true(cx)? {
+                return Ok(false);
+            }
+        }
+        self.rest.decode_columns(row, cx.registers).map(|()| true)
+    }
+}
+
 pub struct SeqScan {
     pub tree: Tree,
-    pub decoder: RowDecoder,
     pub cursor: Cursor,
-    pub filter: Option<Program>,
-    /// For the columns that only the rows that pass need.
-    pub late: Option<RowDecoder>,
+    pub sieve: Sieve,
     /// The rows that are not yet in the table's tally.
     pub rows_read: u64,
 }
@@ -111,21 +135,15 @@ impl Operator for SeqScan {
             runtime::breathe()?;
             let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
             self.rows_read += 1;
-            self.decoder.set_writer(entry.writer, cx.registers);
-            self.decoder.decode(entry.id, entry.bytes, cx.registers)?;
-            if cx.holds(&self.filter)? {
-                return self
-                    .late
-                    .iter()
-                    .try_for_each(|late| late.decode(entry.id, entry.bytes, cx.registers))
-                    .map(|()| true);
+            if self.sieve.admits(entry.id, entry.writer, entry.bytes, cx)? {
+                return Ok(true);
             }
         }
     }
 
     fn close(&mut self) {
         self.tree.tally(storage::Tally::Read, std::mem::take(&mut self.rows_read));
-        self.cursor = Cursor::default();
+        self.cursor.close();
     }
 }
 

@@ -1,7 +1,7 @@
 //! A stable external merge sort of records, each a byte key with a payload.
 //!
-//! Records lie in one arena and are sorted through 16-byte entries that hold the start of the key, so most comparisons
-//! touch no record. Entries are sorted in blocks that fit the cache and take under a millisecond, and the blocks are
+//! Records lie in one arena and are sorted through entries, each an integer that begins with the start of the key, so
+//! most comparisons touch no record. Entries are sorted in blocks that fit the cache and take under a millisecond, and the blocks are
 //! merged. Past the memory limit that merge goes to a temporary file as a run, and in the end the runs are merged.
 
 use std::cmp::Ordering;
@@ -20,11 +20,49 @@ const READ_BYTES: usize = 64 << 10;
 const WRITE_BYTES: usize = 256 << 10;
 const MIN_FAN_IN: usize = 16;
 
-#[derive(Clone, Copy)]
-struct Entry {
-    prefix: u64,
-    /// Where its record starts in the arena, or in a merge the number of its source. Either way it breaks ties.
-    position: usize,
+/// An arena is addressed by 32 bits, and one record may take it well past its limit.
+const MAX_LIMIT_BYTES: usize = 1 << 30;
+const PREFIX_BYTES: usize = 11;
+
+/// The first bytes of a key; its length, or one more than they have; and a position, which breaks ties. That is where
+/// the record starts in the arena, or in a merge the number of its source.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry(u128);
+
+impl Entry {
+    #[inline]
+    fn new(key: &[u8], position: usize) -> Entry {
+        let prefix = match key.first_chunk::<PREFIX_BYTES>() {
+            Some(&[a, b, c, d, e, f, g, h, i, j, k]) => {
+                u128::from_be_bytes([0, 0, 0, 0, 0, a, b, c, d, e, f, g, h, i, j, k])
+            }
+            None => {
+                key.iter().fold(0, |prefix, &byte| prefix << 8 | u128::from(byte)) << (8 * (PREFIX_BYTES - key.len()))
+            }
+        };
+        Entry((prefix << 8 | key.len().min(PREFIX_BYTES + 1) as u128) << 32).at(position)
+    }
+
+    #[inline]
+    fn at(self, position: usize) -> Entry {
+        Entry(self.0 >> 32 << 32 | position as u128)
+    }
+
+    #[inline]
+    fn position(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    /// Whether only the whole keys can tell which comes first.
+    #[inline]
+    fn is_undecided(self, other: Entry) -> bool {
+        self.0 >> 32 == other.0 >> 32 && usize::from((self.0 >> 32) as u8) > PREFIX_BYTES
+    }
+
+    #[inline]
+    fn cmp_whole<'a>(self, other: Entry, key_at: impl Fn(usize) -> &'a [u8]) -> Ordering {
+        key_at(self.position()).cmp(key_at(other.position())).then(self.cmp(&other))
+    }
 }
 
 pub struct Record<'a> {
@@ -45,19 +83,6 @@ impl<'a> Record<'a> {
         out.put_counted(self.key);
         out.put_counted(self.payload);
     }
-}
-
-#[inline]
-fn prefix_of(key: &[u8]) -> u64 {
-    match key.first_chunk() {
-        Some(&bytes) => u64::from_be_bytes(bytes),
-        None => key.iter().zip((0..8).rev()).fold(0, |prefix, (&byte, place)| prefix | u64::from(byte) << (8 * place)),
-    }
-}
-
-#[inline]
-fn compare<'a>(a: &Entry, b: &Entry, key_at: impl Fn(usize) -> &'a [u8]) -> Ordering {
-    a.prefix.cmp(&b.prefix).then_with(|| key_at(a.position).cmp(key_at(b.position)).then(a.position.cmp(&b.position)))
 }
 
 /// Where the records are.
@@ -84,7 +109,7 @@ pub struct Sorter {
 impl Sorter {
     pub fn start(&mut self, limit_bytes: usize, bound: Option<usize>) {
         self.close();
-        self.limit_bytes = limit_bytes;
+        self.limit_bytes = limit_bytes.min(MAX_LIMIT_BYTES);
         self.bound = bound.filter(|&bound| (1..=BLOCK_ENTRIES).contains(&bound));
     }
 
@@ -107,12 +132,12 @@ impl Sorter {
         let Store { arena, entries, .. } = &mut self.store;
         reserve(entries, 1);
         reserve(arena, key.len() + payload.len() + 2 * MAX_VARINT_BYTES);
-        entries.push(Entry { prefix: prefix_of(key), position: arena.len() });
+        entries.push(Entry::new(key, arena.len()));
         Record { key, payload }.put(arena);
         let bytes = arena.len() + size_of_val(&entries[..]);
         match self.bound {
-            Some(bound) if entries.len() >= 2 * bound.max(32) => self.keep_first(bound),
             _ if bytes > self.limit_bytes || !self.claim.cover(bytes) => self.spill(engine)?,
+            Some(bound) if entries.len() >= 2 * bound.max(32) => self.keep_first(bound),
             _ => {}
         }
         Ok(())
@@ -143,17 +168,17 @@ impl Sorter {
     /// What [`next`](Self::next) gave last.
     #[inline]
     pub fn current(&self) -> Option<Record<'_>> {
-        self.merge.heap.first().map(|top| self.merge.sources[top.position].record(&self.store))
+        self.merge.heap.first().map(|top| self.merge.sources[top.position()].record(&self.store))
     }
 
     fn keep_first(&mut self, count: usize) {
         let Store { arena, entries, .. } = &mut self.store;
         sort_entries(entries, arena);
         entries.truncate(count);
-        self.cutoff = entries.last().map(|last| Record::at(&arena[last.position..]).key.to_vec());
+        self.cutoff = entries.last().map(|last| Record::at(&arena[last.position()..]).key.to_vec());
         let old = std::mem::take(arena);
         for entry in entries {
-            Record::at(&old[std::mem::replace(&mut entry.position, arena.len())..]).put(arena);
+            Record::at(&old[std::mem::replace(entry, entry.at(arena.len())).position()..]).put(arena);
         }
     }
 
@@ -200,7 +225,10 @@ impl Sorter {
 }
 
 fn sort_entries(entries: &mut [Entry], arena: &[u8]) {
-    entries.sort_unstable_by(|a, b| compare(a, b, |position| Record::at(&arena[position..]).key));
+    entries.sort_unstable();
+    for run in entries.chunk_by_mut(|a, b| a.is_undecided(*b)).filter(|run| run.len() > 1) {
+        run.sort_unstable_by(|a, b| a.cmp_whole(*b, |position| Record::at(&arena[position..]).key));
+    }
 }
 
 /// Sorted records. `current` locates the one that it is at.
@@ -222,20 +250,20 @@ impl Source {
         })
     }
 
-    /// Moves to the next record, and gives its prefix.
+    /// Moves to the next record, and gives its entry, with any position.
     #[inline]
-    fn advance(&mut self, store: &Store) -> Result<Option<u64>> {
+    fn advance(&mut self, store: &Store) -> Result<Option<Entry>> {
         match self {
             Source::Block { current, rest } => Ok(rest.next().map(|at| {
-                *current = store.entries[at].position;
-                store.entries[at].prefix
+                *current = store.entries[at].position();
+                store.entries[at]
             })),
             Source::Run { current, buffer, rest } => loop {
                 let unread = &buffer[current.end..];
                 match measure(unread) {
                     Ok(len) => {
                         *current = current.end..current.end + len;
-                        return Ok(Some(prefix_of(Record::at(unread).key)));
+                        return Ok(Some(Entry::new(Record::at(unread).key, 0)));
                     }
                     Err(_) if rest.is_empty() && unread.is_empty() => return Ok(None),
                     Err(_) if rest.is_empty() => return Err(base::Error::corrupted("a temporary file is damaged")),
@@ -291,7 +319,7 @@ impl Merge {
         self.clear();
         self.sources.extend(sources);
         for (position, source) in self.sources.iter_mut().enumerate() {
-            self.heap.extend(source.advance(store)?.map(|prefix| Entry { prefix, position }));
+            self.heap.extend(source.advance(store)?.map(|entry| entry.at(position)));
         }
         (0..self.heap.len() / 2).rev().for_each(|at| self.sift_down(at, store));
         Ok(())
@@ -301,20 +329,24 @@ impl Merge {
     fn next<'a>(&'a mut self, store: &'a Store) -> Result<Option<Record<'a>>> {
         runtime::breathe()?;
         if self.top_is_spent {
-            match self.sources[self.heap[0].position].advance(store)? {
-                Some(prefix) => self.heap[0].prefix = prefix,
+            let source = self.heap[0].position();
+            match self.sources[source].advance(store)? {
+                Some(entry) => self.heap[0] = entry.at(source),
                 None => _ = self.heap.swap_remove(0),
             }
             self.sift_down(0, store);
         }
         self.top_is_spent = !self.heap.is_empty();
-        Ok(self.heap.first().map(|top| self.sources[top.position].record(store)))
+        Ok(self.heap.first().map(|top| self.sources[top.position()].record(store)))
     }
 
     #[inline]
     fn sift_down(&mut self, mut at: usize, store: &Store) {
         let Merge { sources, heap, .. } = self;
-        let precedes = |a: &Entry, b: &Entry| compare(a, b, |source| sources[source].record(store).key).is_lt();
+        let precedes = |&a: &Entry, &b: &Entry| match a.is_undecided(b) {
+            true => a.cmp_whole(b, |source| sources[source].record(store).key).is_lt(),
+            false => a < b,
+        };
         while let Some(left) = heap.get(2 * at + 1) {
             let child = 2 * at + 1 + usize::from(heap.get(2 * at + 2).is_some_and(|right| precedes(right, left)));
             if !precedes(&heap[child], &heap[at]) {

@@ -110,7 +110,7 @@ impl Spool {
 
     #[inline]
     pub(crate) fn restore(&mut self, position: usize, targets: &[Register], registers: &mut [Value]) -> Result<()> {
-        targets.iter().zip(self.row(position)?).for_each(|(&register, value)| registers[register] = value.clone());
+        targets.iter().zip(self.row(position)?).for_each(|(&register, value)| registers[register].set(value));
         Ok(())
     }
 

@@ -238,6 +238,7 @@ impl Compiler {
         let step = match function.intrinsic {
             Some(Intrinsic::Compare(comparison, order)) => Step::Compare { comparison, order, args, out },
             Some(Intrinsic::Integer(arithmetic, width)) => Step::Integer { arithmetic, width, args, out },
+            Some(Intrinsic::Decimal(arithmetic)) => Step::Decimal { arithmetic, args, out },
             None => {
                 let producer = call(function, args.into(), operands.map(|arg| arg.ty).into(), ty)?;
                 Step::Produce { producer: Box::new(producer), out }

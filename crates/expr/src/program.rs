@@ -47,6 +47,11 @@ pub(crate) enum Step {
         args: [Register; 2],
         out: Register,
     },
+    Decimal {
+        arithmetic: Arithmetic,
+        args: [Register; 2],
+        out: Register,
+    },
     Not {
         arg: Register,
         out: Register,
@@ -179,6 +184,14 @@ impl Program {
 
     #[inline]
     pub fn is_true(&self, cx: &mut impl Context) -> Result<bool> {
+        // Most conditions are one comparison.
+        if let [Step::Compare { comparison, order, args: [a, b], out }] = *self.steps
+            && out == self.result
+        {
+            let registers = cx.parts().0;
+            let (a, b) = (&registers[a], &registers[b]);
+            return Ok(!a.is_null() && !b.is_null() && comparison.holds(order.compare(a, b)));
+        }
         Ok(self.value(cx)?.is_true())
     }
 
@@ -207,6 +220,13 @@ impl Program {
                 },
                 Step::Integer { arithmetic, width, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (&Value::Int(a), &Value::Int(b)) => registers[out].set_int(arithmetic.apply(a, b, width)?),
+                    _ => registers[out] = Value::Null,
+                },
+                Step::Decimal { arithmetic, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                    (Value::Numeric(a), Value::Numeric(b)) => {
+                        let result = arithmetic.apply_exactly(a, b)?;
+                        registers[out].set_numeric(result);
+                    }
                     _ => registers[out] = Value::Null,
                 },
                 Step::Not { arg, out } => match registers[arg] {

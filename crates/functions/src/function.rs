@@ -5,7 +5,7 @@ use std::fmt;
 
 use base::{Error, Oid, Result, error};
 use types::key::KeyColumn;
-use types::{Env, Field, Order, Type, Value};
+use types::{Env, Field, Numeric, Order, Type, Value};
 
 /// A function, which may also stand behind an operator or a cast.
 pub struct Function {
@@ -170,29 +170,25 @@ pub enum Intrinsic {
     Compare(Comparison, Order),
     /// `arithmetic.apply(a, b, width)` on two `Value::Int`s.
     Integer(Arithmetic, Width),
+    /// `arithmetic.apply_exactly(a, b)` on two `Value::Numeric`s.
+    Decimal(Arithmetic),
 }
 
+/// The discriminant has a bit for each order in which it holds: less, equal and greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
+    Eq = 0b010,
+    Ne = 0b101,
+    Lt = 0b001,
+    Le = 0b011,
+    Gt = 0b100,
+    Ge = 0b110,
 }
 
 impl Comparison {
     #[inline]
     pub fn holds(self, order: Ordering) -> bool {
-        match self {
-            Comparison::Eq => order.is_eq(),
-            Comparison::Ne => order.is_ne(),
-            Comparison::Lt => order.is_lt(),
-            Comparison::Le => order.is_le(),
-            Comparison::Gt => order.is_gt(),
-            Comparison::Ge => order.is_ge(),
-        }
+        self as u8 >> (order as i8 + 1) & 1 == 1
     }
 
     /// The same test with its sides swapped.
@@ -228,6 +224,17 @@ impl Arithmetic {
             Arithmetic::Modulo => Some(a.wrapping_rem(b)),
         };
         width.check(result.ok_or_else(|| width.out_of_range())?)
+    }
+
+    #[inline]
+    pub fn apply_exactly(self, a: &Numeric, b: &Numeric) -> Result<Numeric> {
+        match self {
+            Arithmetic::Add => a.plus(b),
+            Arithmetic::Subtract => a.minus(b),
+            Arithmetic::Multiply => a.times(b),
+            Arithmetic::Divide => a.divided_by(b),
+            Arithmetic::Modulo => a.remainder(b),
+        }
     }
 }
 

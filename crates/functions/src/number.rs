@@ -23,6 +23,19 @@ macro_rules! integer_operators {
     };
 }
 
+macro_rules! decimal_operators {
+    ($($op:ident $name:literal $symbol:literal)*) => {
+        &[$(Function::infix(
+            $name,
+            $symbol,
+            &[Type::NUMERIC, Type::NUMERIC],
+            Type::NUMERIC,
+            Some(Intrinsic::Decimal(Arithmetic::$op)),
+            |_, args| Arithmetic::$op.apply_exactly(args[0].as_numeric(), args[1].as_numeric()).map(Value::Numeric),
+        )),*]
+    };
+}
+
 macro_rules! integer_functions {
     ($name:literal $type:ident $width:ident $rust:ty) => {
         builtins! {
@@ -109,6 +122,7 @@ pub(crate) static TABLES: &[&[Function]] = &[
     float_operators!("float48" FLOAT4 FLOAT8 FLOAT8 double),
     float_operators!("float84" FLOAT8 FLOAT4 FLOAT8 double),
     float_operators!("float8" FLOAT8 FLOAT8 FLOAT8 double),
+    decimal_operators!(Add "numeric_add" "+" Subtract "numeric_sub" "-" Multiply "numeric_mul" "*" Divide "numeric_div" "/"),
     BUILTINS,
 ];
 
@@ -137,10 +151,7 @@ static BUILTINS: &[Function] = builtins! {
     immutable "ceiling" (x: FLOAT8) -> FLOAT8 { x.ceil() }
     immutable "sign" (x: FLOAT8) -> FLOAT8 { f64::from(i8::from(x > 0.0) - i8::from(x < 0.0)) }
 
-    immutable "numeric_add" operator "+" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.plus(b)? }
-    immutable "numeric_sub" operator "-" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.minus(b)? }
-    immutable "numeric_mul" operator "*" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.times(b)? }
-    immutable "numeric_div" operator "/" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.divided_by(b)? }
+
     immutable "mod" operator "%" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.remainder(b)? }
     immutable "div" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.whole_quotient(b)? }
     immutable "numeric_uminus" operator "-" (n: NUMERIC) -> NUMERIC { n.negated() }

@@ -5,7 +5,8 @@ use std::mem;
 use base::Result;
 use functions::Volatility;
 use ir::{Expr, ExprKind};
-use types::{Env, Value};
+use types::datetime::DAY;
+use types::{Env, Type, Value, oid};
 
 use crate::analyze::called;
 
@@ -37,7 +38,7 @@ pub fn fold(expr: &mut Expr, env: &mut dyn Env) -> Result<()> {
             fold(body, env)?;
             inline.then(|| take(body))
         }
-        _ => fold_operands(expr, env)?,
+        _ => fold_operands(expr, env)?.or_else(|| compare_as_dates(expr)),
     };
     if let Some(mut folded) = folded {
         if matches!(folded.kind, ExprKind::Const(_)) {
@@ -72,6 +73,19 @@ fn fold_operands(expr: &mut Expr, env: &mut dyn Env) -> Result<Option<Expr>> {
         _ => called(expr).is_none_or(|function| function.volatility == Volatility::Immutable),
     };
     if all_constant && immutable { Ok(Some(Expr::constant(expr::evaluate(expr, env)?, expr.ty))) } else { Ok(None) }
+}
+
+/// A date that is compared with a constant midnight need not be cast to a timestamp for each row.
+fn compare_as_dates(expr: &Expr) -> Option<Expr> {
+    let (_, left, right) = expr.comparison().filter(|(_, left, _)| left.ty.oid == oid::TIMESTAMP)?;
+    let as_date = |side: &Expr| match side.as_const() {
+        Some(&Value::Int(micros)) if micros % DAY == 0 => Some(Expr::constant(Value::Int(micros / DAY), Type::DATE)),
+        _ => crate::implied::widened(side).cloned(),
+    };
+    let args = vec![as_date(left)?, as_date(right)?];
+    let function =
+        functions::operators(called(expr)?.operator?).iter().find(|function| function.args == [Type::DATE; 2])?;
+    Some(Expr::new(ExprKind::Call { function, args }, expr.ty))
 }
 
 /// Whether the mapping of an array's items depends on nothing but the item.

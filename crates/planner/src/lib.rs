@@ -38,6 +38,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+pub use analyze::reads;
 use base::{Oid, Result, TreeId};
 use catalog::{Catalog, Index, Table};
 pub use explain::{Format, Measure, Measures, MemberMeasures, Options as ExplainOptions, explain};

@@ -245,8 +245,6 @@ pub struct Scan {
     /// The positions of the columns that something reads, in order.
     pub needed: Vec<usize>,
     pub needs_writer: bool,
-    /// If a filter drops most of its rows, those of `needed` that the filter does not read.
-    pub late: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -475,7 +473,7 @@ impl Op {
 
 impl Scan {
     pub(crate) fn new(source: TableRef) -> Scan {
-        Scan { source, needed: Vec::new(), needs_writer: false, late: Vec::new() }
+        Scan { source, needed: Vec::new(), needs_writer: false }
     }
 }
 

@@ -5,7 +5,7 @@ use ir::ColumnId;
 use types::key::KeyColumn;
 
 use crate::Planner;
-use crate::analyze::{ColumnSet, add_reads, is_volatile, reads};
+use crate::analyze::{ColumnSet, add_reads, is_volatile};
 use crate::plan::{IndexAccess, Node, Op, Recheck, Scan};
 
 impl Planner<'_> {
@@ -45,21 +45,8 @@ impl Planner<'_> {
         }
         node.op.add_reads(needed)?;
         match &mut node.op {
-            Op::VirtualScan { scan, .. } | Op::RowIdScan(scan, _) | Op::InvertedScan(scan, _) => {
+            Op::SeqScan(scan) | Op::VirtualScan { scan, .. } | Op::RowIdScan(scan, _) | Op::InvertedScan(scan, _) => {
                 prune_scan(scan, needed)
-            }
-            Op::SeqScan(scan) => {
-                prune_scan(scan, needed);
-                let rows = scan.source.table.tree().and_then(|tree| self.parts.sizes.get(&tree));
-                if let Some(filter) = node.filter.as_ref().filter(|_| rows.is_some_and(|rows| node.rows < rows / 2.0)) {
-                    let early = reads(filter)?;
-                    scan.late = scan
-                        .needed
-                        .iter()
-                        .copied()
-                        .filter(|&position| !early.contains(&scan.source.columns[position]))
-                        .collect();
-                }
             }
             Op::IndexScan(scan, access) => {
                 prune_scan(scan, needed);

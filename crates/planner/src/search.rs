@@ -180,10 +180,9 @@ impl Search<'_> {
         let mut costs = Vec::new();
         let loop_penalty = cost::penalty(settings.enable_nestloop);
         let pairs = left_rows * right_rows * cost::EXPRESSION * (1 + joining.len()) as f64;
-        costs.push((
-            Method::Loop,
-            side.node.cost * if side.is_lateral { left_rows } else { 1.0 } + pairs + loop_penalty,
-        ));
+        let reading =
+            if side.is_lateral { side.node.cost * left_rows } else { side.node.cost + right_rows * cost::HASHED_ROW };
+        costs.push((Method::Loop, reading + pairs + loop_penalty));
         if let Some(each) = self.look_up(planner, number, joining)? {
             costs.push((Method::LookUp, left_rows * each + loop_penalty));
         }

@@ -14,6 +14,10 @@ use crate::version::Version;
 
 /// A scan often stops after a row or two, so the first batch is small, and each further one is larger.
 const FIRST_BATCH_ENTRIES: usize = 4;
+/// From this batch on, a leaf is copied in one piece, which memory serves faster than its entries one by one.
+const FIRST_WHOLE_BATCH: usize = 3;
+/// What the batch's buffer may keep for the next scan.
+const KEPT_BATCH_BYTES: usize = 4096;
 /// A scan that has read this share of the pool no longer competes for it.
 const BULK_SHARE_OF_POOL: usize = 32;
 /// Fewer deleted entries in a row are not worth remembering.
@@ -39,13 +43,17 @@ pub struct Cursor {
     /// Whether it takes in exactly the keys that begin with `lower`.
     is_prefix: bool,
     batches: usize,
-    /// Each entry's key length (2), value length (2), key and value.
     batch: Vec<u8>,
-    /// Where the next entry begins in `batch`.
-    offset: usize,
+    /// The entries in `batch`, and how many of them have been given.
+    cells: Vec<Cell>,
+    given: usize,
     /// A fence, or a row that had to be reconstructed.
     spare: Vec<u8>,
 }
+
+/// Where a key begins, where its value does, and where that ends.
+#[derive(Clone, Copy)]
+struct Cell([u16; 3]);
 
 pub struct Entry<'a> {
     pub id: RowId,
@@ -97,15 +105,23 @@ impl Cursor {
             Bound::Excluded(_) => true,
             Bound::Unbounded => false,
         };
-        (self.direction, self.is_whole_table, self.batches, self.offset) = (direction, false, 0, 0);
+        (self.direction, self.is_whole_table, self.batches, self.given) = (direction, false, 0, 0);
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
-        self.batch.clear();
+        self.cells.clear();
+    }
+
+    /// Frees what a long scan has needed.
+    #[inline]
+    pub fn close(&mut self) {
+        if self.batch.capacity() > KEPT_BATCH_BYTES {
+            *self = Cursor::default();
+        }
     }
 
     #[inline]
     pub fn next(&mut self, txn: &mut Txn, tree: &Tree, snapshot: &Snapshot) -> Result<Option<Entry<'_>>> {
         loop {
-            let Some(&[k0, k1, v0, v1]) = self.batch[self.offset..].first_chunk() else {
+            let Some(&Cell(ends)) = self.cells.get(self.given) else {
                 if !self.has_more {
                     return Ok(None);
                 }
@@ -115,9 +131,9 @@ impl Cursor {
                 self.refill(tree, snapshot)?;
                 continue;
             };
-            let key = self.offset + 4..self.offset + 4 + usize::from(u16::from_le_bytes([k0, k1]));
-            let value = key.end..key.end + usize::from(u16::from_le_bytes([v0, v1]));
-            self.offset = value.end;
+            self.given += 1;
+            let [start, middle, end] = ends.map(usize::from);
+            let (key, value) = (start..middle, middle..end);
             let (version, body) = Version::of(&self.batch[value.clone()]);
             let is_plain = version.writer < snapshot.floor && !version.has(Version::FORM);
             let mut writer = version.writer;
@@ -151,11 +167,12 @@ impl Cursor {
             runtime::breathe()?;
         }
         self.batch.clear();
-        self.offset = 0;
+        self.cells.clear();
+        self.given = 0;
         let frames = tree.pool().capacity();
         let is_bulk =
             self.batches > frames / BULK_SHARE_OF_POOL || (self.is_whole_table && tree.pages() as usize > frames / 4);
-        let quota = FIRST_BATCH_ENTRIES << (2 * self.batches.min(8));
+
         let seek = match self.direction {
             Direction::Forward => Seek::At(&self.lower),
             Direction::Backward if self.has_upper => Seek::Before(&self.upper),
@@ -164,8 +181,8 @@ impl Cursor {
         let leaf = tree.read_leaf(seek, if is_bulk { Access::Bulk } else { Access::Normal })?;
         let (page, forward) = (&*leaf.page, self.direction == Direction::Forward);
         let (stop, fence) = match forward {
-            true => (self.copy(page, leaf.index..page.count(), quota, snapshot), leaf.upper),
-            false => (self.copy(page, (0..leaf.index).rev(), quota, snapshot), leaf.lower),
+            true => (self.copy(page, leaf.index..page.count(), snapshot), leaf.upper),
+            false => (self.copy(page, (0..leaf.index).rev(), snapshot), leaf.lower),
         };
         match (stop, fence) {
             (Stop::Bound, _) | (Stop::Edge, None) => self.has_more = false,
@@ -175,13 +192,13 @@ impl Cursor {
                 self.continue_at_spare();
             }
             (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => {
-                if forward && self.batch.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
+                if forward && self.cells.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
                     tree.graveyards().cross(&self.lower, &mut self.spare, snapshot.floor);
                 }
                 self.continue_at_spare();
             }
             // We do not know where the leaf ends, so read it again.
-            (Stop::Edge, Some(_)) => self.batch.clear(),
+            (Stop::Edge, Some(_)) => self.cells.clear(),
         }
         self.batches += 1;
         Ok(())
@@ -203,26 +220,34 @@ impl Cursor {
     fn copy(
         &mut self,
         page: &Page,
-        indexes: impl Iterator<Item = usize>,
-        mut quota: usize,
+        indexes: impl DoubleEndedIterator<Item = usize> + Clone,
         snapshot: &Snapshot,
     ) -> Stop {
+        let is_beyond = |index| match self.direction {
+            Direction::Forward => self.has_upper && page.compare_key(index, &self.upper).is_ge(),
+            Direction::Backward => page.compare_key(index, &self.lower).is_lt(),
+        };
+        let is_whole =
+            self.batches >= FIRST_WHOLE_BATCH && indexes.clone().next_back().is_some_and(|last| !is_beyond(last));
+        let quota = if is_whole { usize::MAX } else { FIRST_BATCH_ENTRIES << (2 * self.batches.min(8)) };
+        if is_whole {
+            self.batch.extend_from_slice(page);
+        }
         for index in indexes {
-            let is_beyond = match self.direction {
-                Direction::Forward => self.has_upper && page.compare_key(index, &self.upper).is_ge(),
-                Direction::Backward => page.compare_key(index, &self.lower).is_lt(),
-            };
-            if is_beyond {
+            if !is_whole && is_beyond(index) {
                 return Stop::Bound;
             }
             let (key, value) = page.cell(index);
-            if !Version::of(value).0.is_dead(snapshot.floor) {
-                self.batch.extend_from_slice(&(key.len() as u32 | (value.len() as u32) << 16).to_le_bytes());
+            if Version::of(value).0.is_dead(snapshot.floor) {
+                continue;
+            }
+            let start = if is_whole { page.key_offset(index) } else { self.batch.len() };
+            if !is_whole {
                 self.batch.extend_from_slice(page.key_and_value(index));
-                quota -= 1;
-                if quota == 0 {
-                    return Stop::Quota { last: index };
-                }
+            }
+            self.cells.push(Cell([0, key.len(), key.len() + value.len()].map(|len| (start + len) as u16)));
+            if self.cells.len() == quota {
+                return Stop::Quota { last: index };
             }
         }
         Stop::Edge

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
 
 use base::{Result, bail};
+// Without weak references, seeing that a buffer is not shared takes only a load.
+use triomphe::Arc;
 
 pub const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
 const INLINE_BYTES: usize = 14;
@@ -15,6 +16,14 @@ pub fn check_size(bytes: usize) -> Result<()> {
         bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
     }
     Ok(())
+}
+
+/// Like [`str::from_utf8`], but quicker for the short ASCII that most text is.
+#[inline]
+#[allow(unsafe_code)]
+pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is UTF-8.
+    if bytes.is_ascii() { Some(unsafe { str::from_utf8_unchecked(bytes) }) } else { str::from_utf8(bytes).ok() }
 }
 
 #[derive(Clone)]
@@ -31,22 +40,28 @@ impl Bytes {
     #[inline]
     fn assign_padded(&mut self, head: &[u8], spaces: usize) {
         let len = head.len() + spaces;
-        if let Repr::Shared(shared) = &mut self.0
-            && let Some(buffer) = Arc::get_mut(shared)
-        {
-            buffer.clear();
-            buffer.extend_from_slice(head);
-            buffer.resize(len, b' ');
-        } else if len <= INLINE_BYTES {
-            let mut bytes = [b' '; INLINE_BYTES];
-            bytes[..head.len()].copy_from_slice(head);
-            self.0 = Repr::Inline { len: len as u8, bytes };
-        } else {
-            let mut buffer = Vec::with_capacity(len);
-            buffer.extend_from_slice(head);
-            buffer.resize(len, b' ');
-            self.0 = Repr::Shared(Arc::new(buffer));
+        match &mut self.0 {
+            Repr::Inline { len: own_len, bytes } if len <= INLINE_BYTES => {
+                (*own_len, *bytes) = (len as u8, [b' '; INLINE_BYTES]);
+                bytes[..head.len()].copy_from_slice(head);
+            }
+            Repr::Shared(shared) if shared.is_unique() => {
+                let buffer = Arc::make_mut(shared);
+                buffer.clear();
+                buffer.extend_from_slice(head);
+                buffer.resize(len, b' ');
+            }
+            _ => self.replace_padded(head, spaces),
         }
+    }
+
+    #[inline(never)]
+    fn replace_padded(&mut self, head: &[u8], spaces: usize) {
+        *self = match head.len() + spaces {
+            ..=INLINE_BYTES => Bytes::default(),
+            len => Bytes(Repr::Shared(Arc::new(Vec::with_capacity(len)))),
+        };
+        self.assign_padded(head, spaces);
     }
 
     #[inline]

@@ -42,6 +42,7 @@ impl Order {
     pub fn compare(self, a: &Value, b: &Value) -> Ordering {
         match (a, b) {
             (Value::Int(a), Value::Int(b)) if self != Order::Unsigned => a.cmp(b),
+            (Value::Numeric(a), Value::Numeric(b)) => a.cmp(b),
             _ => self.compare_any(a, b),
         }
     }

@@ -17,8 +17,11 @@ mod tag {
     pub const INT64: u8 = 5;
     pub const FLOAT: u8 = 6;
     pub const INTERVAL: u8 = 7;
-    /// The payload sizes of the tags above. Those below have a counted payload.
-    pub const FIXED_BYTES: [u8; 8] = [0, 0, 0, 2, 4, 8, 8, 16];
+    /// A `numeric` as its scale in one byte, and its coefficient.
+    pub const DECIMAL32: u8 = 15;
+    pub const DECIMAL64: u8 = 16;
+
+    // These have a counted payload.
     pub const TEXT: u8 = 8;
     /// A count of trailing blanks, and the text before them.
     pub const PADDED_TEXT: u8 = 9;
@@ -29,6 +32,21 @@ mod tag {
     pub const RANGE: u8 = 14;
     /// From here up: text, with its length in the tag.
     pub const SHORT_TEXT: u8 = 128;
+
+    /// The size of the payload, if the tag tells it.
+    #[inline]
+    pub fn payload_bytes(tag: u8) -> Option<u8> {
+        match tag {
+            NULL | FALSE | TRUE => Some(0),
+            INT16 => Some(2),
+            INT32 => Some(4),
+            INT64 | FLOAT => Some(8),
+            INTERVAL => Some(16),
+            DECIMAL32 => Some(5),
+            DECIMAL64 => Some(9),
+            _ => tag.checked_sub(SHORT_TEXT),
+        }
+    }
 }
 
 /// Appends a whole row.
@@ -54,16 +72,14 @@ pub fn decode(row: &[u8], wanted: &[Wanted], registers: &mut [Value]) -> Result<
     let count = reader.remaining();
     let mut next = 0;
     for &Wanted { column, register, def } in wanted {
-        for _ in next..column {
-            reader.skip()?;
-        }
+        reader.skip(column - next)?;
         reader.read_into(def, &mut registers[register])?;
         next = column + 1;
     }
     Ok(count)
 }
 
-/// Starts a row, which `count` columns must follow: from [`put_column`], or copied from [`RowReader::skip`].
+/// Starts a row, which `count` calls of [`put_column`] must follow.
 #[inline]
 pub fn put_count(count: usize, out: &mut Vec<u8>) {
     out.put_varint(count as u64);
@@ -71,28 +87,38 @@ pub fn put_count(count: usize, out: &mut Vec<u8>) {
 
 #[inline]
 pub fn put_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
-    let mut put = |tag, payload: &[u8]| {
-        out.push(tag);
-        out.put(payload);
-    };
     match *value {
         Value::Null => out.push(tag::NULL),
         Value::Bool(b) => out.push(tag::FALSE + u8::from(b)),
-        Value::Int(n) if def.len <= 2 && i64::from(n as i16) == n => put(tag::INT16, &(n as i16).to_le_bytes()),
-        Value::Int(n) if def.len <= 4 && i64::from(n as i32) == n => put(tag::INT32, &(n as i32).to_le_bytes()),
-        Value::Int(n) => put(tag::INT64, &n.to_le_bytes()),
-        Value::Float(x) => put(tag::FLOAT, &x.to_le_bytes()),
+        Value::Int(n) if def.len <= 2 && i64::from(n as i16) == n => {
+            put_fixed(tag::INT16, (n as i16).to_le_bytes(), out)
+        }
+        Value::Int(n) if def.len <= 4 && i64::from(n as i32) == n => {
+            put_fixed(tag::INT32, (n as i32).to_le_bytes(), out)
+        }
+        Value::Int(n) => put_fixed(tag::INT64, n.to_le_bytes(), out),
+        Value::Float(x) => put_fixed(tag::FLOAT, x.to_le_bytes(), out),
+        Value::Numeric(ref n) if let Some((coefficient, scale)) = n.as_decimal() => {
+            out.put(&[if i32::try_from(coefficient).is_ok() { tag::DECIMAL32 } else { tag::DECIMAL64 }, scale]);
+            match i32::try_from(coefficient) {
+                Ok(narrow) => out.put(&narrow.to_le_bytes()),
+                Err(_) => out.put(&coefficient.to_le_bytes()),
+            }
+        }
         _ => put_wide_column(def, value, out),
     }
+}
+
+#[inline]
+fn put_fixed<const N: usize>(tag: u8, payload: [u8; N], out: &mut Vec<u8>) {
+    out.push(tag);
+    out.put(&payload);
 }
 
 fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
     let def = def.base();
     match value {
-        Value::Interval(span) => {
-            out.push(tag::INTERVAL);
-            out.put(&span.to_bytes());
-        }
+        Value::Interval(span) => put_fixed(tag::INTERVAL, span.to_bytes(), out),
         Value::Text(text) if def.order == Order::PaddedText && text.ends_with("    ") => {
             let head = string::unpadded(text);
             put_nested(tag::PADDED_TEXT, out, |out| {
@@ -181,17 +207,27 @@ impl<'a> RowReader<'a> {
         self.remaining
     }
 
-    /// Passes a column, and returns its encoding.
+    /// Passes so many columns.
     #[inline]
-    pub fn skip(&mut self) -> Result<&'a [u8]> {
-        if self.remaining == 0 {
-            return Ok(&[tag::NULL]);
+    pub fn skip(&mut self, columns: usize) -> Result<()> {
+        let columns = columns.min(self.remaining);
+        self.remaining -= columns;
+        let mut rest = self.bytes.rest();
+        for _ in 0..columns {
+            // Branches, unlike a table of sizes, let the processor run ahead of the loads.
+            rest = match rest {
+                [tag::INT32, _, _, _, _, after @ ..] => after,
+                [tag::DECIMAL32, _, _, _, _, _, after @ ..] => after,
+                [tag, after @ ..]
+                    if let Some(after) = tag.checked_sub(tag::SHORT_TEXT).and_then(|len| after.get(len.into()..)) =>
+                {
+                    after
+                }
+                _ => after_column(rest)?,
+            };
         }
-        self.remaining -= 1;
-        let start = self.bytes.rest();
-        let tag = self.bytes.u8()?;
-        payload(tag, &mut self.bytes)?;
-        Ok(&start[..start.len() - self.bytes.rest().len()])
+        self.bytes = Reader::new(rest);
+        Ok(())
     }
 
     #[inline]
@@ -207,11 +243,16 @@ impl<'a> RowReader<'a> {
 
 #[inline]
 fn payload<'a>(tag: u8, bytes: &mut Reader<'a>) -> Result<&'a [u8]> {
-    match tag::FIXED_BYTES.get(usize::from(tag)) {
-        Some(&len) => bytes.bytes(len.into()),
-        None if tag >= tag::SHORT_TEXT => bytes.bytes((tag - tag::SHORT_TEXT).into()),
+    match tag::payload_bytes(tag) {
+        Some(len) => bytes.bytes(len.into()),
         None => bytes.counted(),
     }
+}
+
+#[inline]
+fn after_column(bytes: &[u8]) -> Result<&[u8]> {
+    let mut reader = Reader::new(bytes);
+    payload(reader.u8()?, &mut reader).map(|_| reader.rest())
 }
 
 #[inline]
@@ -219,24 +260,38 @@ fn read_column(bytes: &mut Reader, def: &'static TypeDef, slot: &mut Value) -> R
     match bytes.u8()? {
         tag::INT32 => slot.set_int(i32::from_le_bytes(bytes.array()?).into()),
         tag::INT64 => slot.set_int(i64::from_le_bytes(bytes.array()?)),
+        tag::DECIMAL32 => {
+            let [scale, coefficient @ ..] = bytes.array::<5>()?;
+            slot.set_numeric(Numeric::new(i32::from_le_bytes(coefficient).into(), scale.into()));
+        }
+        tag @ tag::SHORT_TEXT.. => return read_text(bytes.bytes((tag - tag::SHORT_TEXT).into())?, 0, slot),
         tag => return read_payload(tag, payload(tag, bytes)?, def, slot),
     }
     Ok(())
 }
 
+fn read_text(head: &[u8], spaces: usize, slot: &mut Value) -> Result<()> {
+    let head = crate::buffer::as_text(head).ok_or_else(|| Error::corrupted("stored text is not UTF-8"))?;
+    slot.set_padded_text(head, spaces);
+    Ok(())
+}
+
 fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value) -> Result<()> {
     let mut bytes = Reader::new(payload);
-    let text = |bytes| str::from_utf8(bytes).map_err(|_| Error::corrupted("stored text is not UTF-8"));
     match tag {
         tag::NULL => *slot = Value::Null,
         tag::FALSE | tag::TRUE => *slot = Value::Bool(tag == tag::TRUE),
         tag::INT16 => slot.set_int(i16::from_le_bytes(bytes.array()?).into()),
         tag::FLOAT => *slot = Value::Float(f64::from_le_bytes(bytes.array()?)),
         tag::INTERVAL => *slot = Interval::from_bytes(bytes.array()?).into(),
-        tag::TEXT | tag::SHORT_TEXT.. => slot.set_text(text(payload)?),
+        tag::DECIMAL64 => {
+            let [scale, coefficient @ ..] = bytes.array::<9>()?;
+            slot.set_numeric(Numeric::new(i64::from_le_bytes(coefficient).into(), scale.into()));
+        }
+        tag::TEXT => read_text(payload, 0, slot)?,
         tag::PADDED_TEXT => {
             let spaces = bytes.varint_as::<u32>()?;
-            slot.set_padded_text(text(bytes.rest())?, spaces as usize);
+            read_text(bytes.rest(), spaces as usize, slot)?;
         }
         tag::BYTES => slot.set_bytes(payload),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),

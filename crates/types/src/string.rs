@@ -14,11 +14,10 @@ pub(crate) const TYPMOD_BIAS: i32 = 4;
 /// Checks text that comes from outside: it is UTF-8, and has no zero byte.
 #[inline]
 pub fn validate(bytes: &[u8]) -> Result<&str> {
-    match str::from_utf8(bytes) {
-        Ok(text) if !bytes.contains(&0) => Ok(text),
-        Ok(_) => Err(invalid_sequence(&[0])),
-        Err(error) => Err(invalid_sequence(&bytes[error.valid_up_to()..])),
-    }
+    crate::buffer::as_text(bytes).filter(|_| memchr::memchr(0, bytes).is_none()).ok_or_else(|| {
+        str::from_utf8(bytes)
+            .map_or_else(|error| invalid_sequence(&bytes[error.valid_up_to()..]), |_| invalid_sequence(&[0]))
+    })
 }
 
 #[cold]

@@ -89,6 +89,24 @@ impl Value {
         }
     }
 
+    #[inline]
+    pub fn set_numeric(&mut self, n: Numeric) {
+        match self {
+            Value::Numeric(slot) => *slot = n,
+            _ => *self = Value::Numeric(n),
+        }
+    }
+
+    /// Becomes a clone of `other`, without the cost of dropping a number that takes another.
+    #[inline]
+    pub fn set(&mut self, other: &Value) {
+        match other {
+            Value::Int(n) => self.set_int(*n),
+            Value::Numeric(n) => self.set_numeric(n.clone()),
+            _ => *self = other.clone(),
+        }
+    }
+
     /// Overwrites the value, reusing its buffer if it has one to itself.
     #[inline]
     pub fn set_text(&mut self, text: &str) {
@@ -114,7 +132,12 @@ impl Value {
     }
 
     /// Roughly the memory that the value holds, itself included.
+    #[inline]
     pub fn memory_bytes(&self) -> usize {
+        if let Value::Int(_) = self { size_of::<Value>() } else { self.memory_bytes_of_any() }
+    }
+
+    fn memory_bytes_of_any(&self) -> usize {
         size_of::<Value>()
             + match self {
                 Value::Text(text) => text.len(),

@@ -46,12 +46,12 @@ impl Ring {
     pub fn publish(&self, at: Lsn, payload: &[u8]) -> Lsn {
         assert!((1..=MAX_PAYLOAD_BYTES).contains(&payload.len()));
         let (whole, rest) = payload.as_chunks::<ALIGNMENT>();
-        let mut place = at + HEADER_BYTES as u64;
-        for &word in whole {
-            self.word(place).store(u32::from_le_bytes(word), Relaxed);
-            place = place + ALIGNMENT as u64;
+        let (first, wrapped) = self.payload_words(at, whole.len());
+        for (words, chunks) in [(first, whole), (wrapped, &whole[first.len()..])] {
+            words.iter().zip(chunks).for_each(|(word, &bytes)| word.store(u32::from_le_bytes(bytes), Relaxed));
         }
         if !rest.is_empty() {
+            let place = at + (HEADER_BYTES + size_of_val(whole)) as u64;
             self.word(place).store(rest.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte)), Relaxed);
         }
         self.word(at).store(payload.len() as u32, Release);
@@ -65,13 +65,23 @@ impl Ring {
             return None;
         }
         self.word(at).store(0, Relaxed);
-        let mut place = at + HEADER_BYTES as u64;
-        for bytes in record[HEADER_BYTES..record::size(payload_len)].as_chunks_mut::<ALIGNMENT>().0 {
-            *bytes = self.word(place).load(Relaxed).to_le_bytes();
-            self.word(place).store(0, Relaxed);
-            place = place + ALIGNMENT as u64;
+        let chunks = record[HEADER_BYTES..record::size(payload_len)].as_chunks_mut::<ALIGNMENT>().0;
+        let (first, wrapped) = self.payload_words(at, chunks.len());
+        let (front, back) = chunks.split_at_mut(first.len());
+        for (words, chunks) in [(first, front), (wrapped, back)] {
+            for (word, bytes) in words.iter().zip(chunks) {
+                *bytes = word.load(Relaxed).to_le_bytes();
+                word.store(0, Relaxed);
+            }
         }
         Some(payload_len)
+    }
+
+    /// The first `count` words of the payload of the record at `at`: those before the buffer's end, and the rest.
+    #[inline]
+    fn payload_words(&self, at: Lsn, count: usize) -> (&[AtomicU32], &[AtomicU32]) {
+        let tail = &self.words[((at.0 as usize + HEADER_BYTES) / ALIGNMENT) & (self.words.len() - 1)..];
+        (&tail[..count.min(tail.len())], &self.words[..count.saturating_sub(tail.len())])
     }
 
     #[inline]

@@ -78,7 +78,13 @@ impl<'a> Builder<'a> {
                 inputs: inputs.iter().map(|input| self.node(input)).collect::<Result<_>>()?,
                 current: 0,
             }),
-            (Op::SeqScan(scan), _) if self.measures.is_none() => return self.seq_scan(scan, &node.filter),
+            // A scan tests its rows itself, unless those that fail must be counted.
+            (Op::SeqScan(scan), _) if self.measures.is_none() => {
+                return self.seq_scan(scan, node.filter.as_ref()).map(boxed);
+            }
+            (Op::IndexScan(scan, access), _) if self.measures.is_none() => {
+                return self.index_scan(scan, access, node.filter.as_ref()).map(boxed);
+            }
             (Op::FamilyScan(scan), _) => {
                 let measures = self.measures.as_mut().map(|measures| measures.members(node));
                 boxed(FamilyScan::new(scan, self.plan, &mut self.compiler, measures)?)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Error, Result};
 use catalog::Rows;
 use expr::Register;
-use ir::{ColumnId, ExprKind, TableFunction, TableFunctions, TableRef};
+use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
 use planner::plan::{IndexAccess, KeyBound, KeyMatch, Op, Scan};
 use storage::{Cursor, Direction, Tree};
 
@@ -17,7 +17,7 @@ use crate::index_scan::{Choices, IndexScan, Match, Range, Search};
 use crate::inverted_scan::InvertedScan;
 use crate::lock::Target;
 use crate::memory::Charge;
-use crate::scan::{RowDecoder, RowIdScan, SeqScan};
+use crate::scan::{RowDecoder, RowIdScan, SeqScan, Sieve};
 use crate::set_functions::{Caller, SetFunctions};
 use crate::source::{Values, VirtualScan};
 use crate::table::key_columns;
@@ -27,7 +27,11 @@ fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
 }
 
 fn decoder(scan: &Scan) -> RowDecoder {
-    let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted(scan), scan.source.row_id.index());
+    decoder_of(scan, wanted(scan))
+}
+
+fn decoder_of(scan: &Scan, wanted: Vec<(usize, Register)>) -> RowDecoder {
+    let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted, scan.source.row_id.index());
     decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
     decoder.member = scan.source.member.map(ColumnId::index);
     decoder
@@ -65,14 +69,7 @@ impl Builder<'_> {
                         .map(|(test, operand)| (test.column, test.operator, operand))
                         .collect(),
                     found: self.row_id_scan(scan, nothing),
-                    all: SeqScan {
-                        tree: self.tree(&scan.source),
-                        decoder: decoder(scan),
-                        cursor: Cursor::default(),
-                        filter: None,
-                        late: None,
-                        rows_read: 0,
-                    },
+                    all: self.seq_scan(scan, None)?,
                     reads_all: false,
                 })
             }
@@ -86,28 +83,8 @@ impl Builder<'_> {
                 let is_wanted = (0..table.columns.len()).map(|position| scan.needed.contains(&position)).collect();
                 boxed(VirtualScan { table, key, wanted, is_wanted, row_id, values: Vec::new(), position: 0, charge })
             }
-            Op::SeqScan(scan) => self.seq_scan(scan, &None)?,
-            Op::IndexScan(scan, access) => {
-                let (tree, decoder) = (self.tree(&scan.source), decoder(scan));
-                let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
-                boxed(IndexScan {
-                    covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
-                    index: Arc::clone(&access.index),
-                    index_tree: self.plan.tree(access.index.tree).clone(),
-                    table_tree: tree,
-                    search: self.search(access)?,
-                    decoder,
-                    cursor: Cursor::default(),
-                    row: Vec::new(),
-                    by_row_id: access.by_row_id && access.covers.is_none(),
-                    batch: Vec::new(),
-                    batch_size: 0,
-                    stretch: None,
-                    is_done: true,
-                    entries_read: 0,
-                    is_small: access.single,
-                })
-            }
+            Op::SeqScan(scan) => boxed(self.seq_scan(scan, None)?),
+            Op::IndexScan(scan, access) => boxed(self.index_scan(scan, access, None)?),
             _ => return Err(Error::internal("a plan node lacks its input")),
         })
     }
@@ -122,20 +99,42 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn seq_scan(&mut self, scan: &Scan, filter: &Option<ir::Expr>) -> Result<Input> {
-        let (late, early) = scan.needed.iter().partition(|position| filter.is_some() && scan.late.contains(position));
-        let (tree, decoder) = (self.tree(&scan.source), decoder(&Scan { needed: early, ..scan.clone() }));
-        let late = Some(late)
-            .filter(|late: &Vec<_>| !late.is_empty())
-            .map(|needed| self.target(&Scan { needed, ..scan.clone() }).decoder);
-        Ok(boxed(SeqScan {
-            tree,
-            decoder,
+    pub(super) fn seq_scan(&mut self, scan: &Scan, filter: Option<&Expr>) -> Result<SeqScan> {
+        let sieve = self.sieve(scan, wanted(scan), filter)?;
+        Ok(SeqScan { tree: self.tree(&scan.source), cursor: Cursor::default(), sieve, rows_read: 0 })
+    }
+
+    pub(super) fn index_scan(&mut self, scan: &Scan, access: &IndexAccess, filter: Option<&Expr>) -> Result<IndexScan> {
+        let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
+        Ok(IndexScan {
+            covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
+            index: Arc::clone(&access.index),
+            index_tree: self.plan.tree(access.index.tree).clone(),
+            table_tree: self.tree(&scan.source),
+            search: self.search(access)?,
+            sieve: self.sieve(scan, if access.covers.is_some() { Vec::new() } else { wanted(scan) }, filter)?,
             cursor: Cursor::default(),
-            filter: self.optional(filter)?,
-            late,
-            rows_read: 0,
-        }))
+            row: Vec::new(),
+            by_row_id: access.by_row_id && access.covers.is_none(),
+            batch: Vec::new(),
+            batch_size: 0,
+            stretch: None,
+            is_done: true,
+            scans: 0,
+            entries_read: 0,
+            is_small: access.single,
+        })
+    }
+
+    fn sieve(&mut self, scan: &Scan, mut undecoded: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<Sieve> {
+        let mut stages = Vec::new();
+        for condition in filter.into_iter().flat_map(Expr::conjuncts) {
+            let read = planner::reads(condition)?;
+            let first_read =
+                undecoded.extract_if(.., |&mut (position, _)| read.contains(&scan.source.columns[position]));
+            stages.push((decoder_of(scan, first_read.collect()), self.compiler.compile(condition)?));
+        }
+        Ok(Sieve { stages, rest: decoder_of(scan, undecoded) })
     }
 
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {

@@ -11,6 +11,7 @@ mod descent;
 mod graveyards;
 pub(crate) mod node;
 pub(crate) mod op;
+mod recent;
 mod sample;
 mod shape;
 mod tallies;
@@ -31,6 +32,7 @@ use wal::Log;
 pub(crate) use descent::{Leaf, Seek};
 use graveyards::Graveyards;
 use op::PageOp;
+pub(crate) use recent::RecentLeaves;
 pub use tallies::Tally;
 
 use crate::ssi::TreeReads;

@@ -104,6 +104,11 @@ pub(crate) trait Searchable {
     }
 
     #[inline]
+    fn key_offset(&self, index: usize) -> usize {
+        self.slot(index).offset + 2
+    }
+
+    #[inline]
     fn compare_key(&self, index: usize, key: &[u8]) -> Ordering {
         let slot = self.slot(index);
         self.compare(slot.offset + 2, slot.key_len, key)
@@ -183,9 +188,10 @@ impl Searchable for Peek<'_> {
 impl Searchable for Page {
     #[inline]
     fn word(&self, offset: usize) -> u64 {
-        let inside = offset.min(PAGE_BYTES - 8);
-        let word = u64::from_le_bytes(self[inside..inside + 8].try_into().expect("eight bytes"));
-        word.checked_shr(8 * (offset - inside).min(8) as u32).unwrap_or(0)
+        match self.get(offset..).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) => u64::from_le_bytes(bytes),
+            None => self.iter().skip(offset).rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        }
     }
 
     #[inline]

@@ -37,6 +37,7 @@ use crate::engine::{Core, Engine};
 use crate::locks::RowLockMode;
 use crate::slots::{Slot, SlotId};
 use crate::ssi::Peer;
+use crate::tree::RecentLeaves;
 use crate::tree::Tree;
 use crate::undo::UndoLog;
 
@@ -69,6 +70,7 @@ pub struct Txn {
     locks: HeldLocks,
     row_locks: Vec<(TreeId, RowId, RowLockMode)>,
 
+    recent_leaves: RecentLeaves,
     /// Reused, so that a write allocates nothing.
     record: Vec<u8>,
     undo_body: Vec<u8>,
@@ -129,6 +131,7 @@ impl Txn {
             writes: Writes::default(),
             locks: HeldLocks::default(),
             row_locks: Vec::new(),
+            recent_leaves: RecentLeaves::default(),
             record: Vec::new(),
             undo_body: Vec::new(),
             key: Vec::new(),

@@ -167,10 +167,11 @@ impl Txn {
         let Claim { table, id, mode, action, .. } = claim;
         let key = row_key(id);
         loop {
-            let leaf = match action {
-                Action::Put { .. } => self.latch_leaf(table, &key)?,
-                Action::Lock { .. } => self.assign_xid().and_then(|_| table.write_leaf(&key, Purpose::Finish))?,
+            let purpose = match action {
+                Action::Put { .. } => self.prepare_to_change(table).map(|()| Purpose::Change)?,
+                Action::Lock { .. } => self.assign_xid().map(|_| Purpose::Finish)?,
             };
+            let leaf = self.recent_leaves.write(table, id, purpose)?;
             match (self.survey(claim, &leaf), action) {
                 (Ok(Prospect::Gone(verdict)), _) => return Ok(verdict),
                 (Ok(Prospect::Moved), _) if self.isolation > Isolation::ReadCommitted => return Ok(Verdict::Updated),

@@ -1,12 +1,11 @@
 //! Snapshots, and which version each one sees.
 
 use base::{Error, Result, RowId, Xid};
-use pager::Access;
 
 use super::Txn;
 use crate::commit_log::{Csn, Status};
 use crate::ssi::Read;
-use crate::tree::{Seek, Tree, row_key};
+use crate::tree::{Tree, row_key};
 use crate::undo::Position;
 use crate::version::Version;
 
@@ -192,7 +191,7 @@ impl Txn {
         }
         let key = row_key(id);
         self.note_read(snapshot, table, || Read::Prefix(&key))?;
-        let leaf = table.read_leaf(Seek::At(&key), Access::Normal)?;
+        let leaf = self.recent_leaves.read(table, id)?;
         let Some((version, body)) = leaf.value().map(Version::of) else { return Ok(None) };
         row.clear();
         row.extend_from_slice(body);

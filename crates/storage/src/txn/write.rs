@@ -53,11 +53,17 @@ impl Txn {
     }
 
     #[inline]
-    pub(super) fn latch_leaf<'t>(&mut self, tree: &'t Tree, key: &[u8]) -> Result<WritableLeaf<'t>> {
+    pub(super) fn prepare_to_change(&mut self, tree: &Tree) -> Result<()> {
         self.prepare_to_write(tree.options().logged)?;
         if runtime::by_chance() {
             runtime::yield_now();
         }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn latch_leaf<'t>(&mut self, tree: &'t Tree, key: &[u8]) -> Result<WritableLeaf<'t>> {
+        self.prepare_to_change(tree)?;
         tree.write_leaf(key, Purpose::Change)
     }
 

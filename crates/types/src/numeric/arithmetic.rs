@@ -24,16 +24,12 @@ impl Numeric {
         if self.signum() < 0 { self.negated() } else { self.clone() }
     }
 
-    /// Combines two inline coefficients at their common scale.
-    #[inline]
-    fn aligned(&self, other: &Numeric, combine: fn(i128, i128) -> Option<i128>) -> Option<Numeric> {
-        let scale = self.scale().max(other.scale());
-        Some(Numeric::new(combine(self.small_at(scale)?, other.small_at(scale)?)?, scale))
-    }
-
     #[inline]
     pub fn plus(&self, other: &Numeric) -> Result<Numeric> {
-        self.aligned(other, i128::checked_add).map_or_else(|| self.plus_wide(other), Ok)
+        match self.aligned_decimals(other) {
+            Some((a, b, scale)) => Ok(Numeric::new(i128::from(a) + i128::from(b), scale)),
+            None => self.plus_wide(other),
+        }
     }
 
     fn plus_wide(&self, other: &Numeric) -> Result<Numeric> {
@@ -44,19 +40,26 @@ impl Numeric {
             (false, _) => return Ok(Numeric::NAN),
         }
         let scale = self.scale().max(other.scale());
-        Numeric::from_big(self.big_at(scale) + other.big_at(scale), scale)
+        match self.small_at(scale).zip(other.small_at(scale)).and_then(|(a, b)| a.checked_add(b)) {
+            Some(sum) => Ok(Numeric::new(sum, scale)),
+            None => Numeric::from_big(self.big_at(scale) + other.big_at(scale), scale),
+        }
     }
 
     #[inline]
     pub fn minus(&self, other: &Numeric) -> Result<Numeric> {
-        self.aligned(other, i128::checked_sub).map_or_else(|| self.plus_wide(&other.negated()), Ok)
+        match self.aligned_decimals(other) {
+            Some((a, b, scale)) => Ok(Numeric::new(i128::from(a) - i128::from(b), scale)),
+            None => self.plus_wide(&other.negated()),
+        }
     }
 
     #[inline]
     pub fn times(&self, other: &Numeric) -> Result<Numeric> {
-        let word = |n: &Numeric| i64::try_from(n.small()?).ok().map(i128::from);
-        match (word(self), word(other), self.scale() + other.scale()) {
-            (Some(a), Some(b), scale @ ..=MAX_SCALE) => Ok(Numeric::new(a * b, scale)),
+        match (self.as_decimal(), other.as_decimal()) {
+            (Some((a, _)), Some((b, _))) => {
+                Ok(Numeric::new(i128::from(a) * i128::from(b), self.scale() + other.scale()))
+            }
             _ => self.times_wide(other),
         }
     }

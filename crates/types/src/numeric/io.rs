@@ -20,6 +20,26 @@ const NEGATIVE_INFINITY: u16 = 0xF000;
 
 impl Numeric {
     pub fn parse(text: &str) -> Result<Numeric> {
+        Numeric::parse_plain(text.as_bytes()).map_or_else(|| Numeric::parse_any(text), Ok)
+    }
+
+    /// A few digits, with at most a minus and a point.
+    fn parse_plain(text: &[u8]) -> Option<Numeric> {
+        let digits = Some(text.strip_prefix(b"-").unwrap_or(text)).filter(|digits| digits.len() <= 18)?;
+        let (mut coefficient, mut scale) = (0, None);
+        for (at, &byte) in digits.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => coefficient = coefficient * 10 + i64::from(byte - b'0'),
+                b'.' if scale.is_none() => scale = Some(digits.len() - at - 1),
+                _ => return None,
+            }
+        }
+        let coefficient = if digits.len() < text.len() { -coefficient } else { coefficient };
+        (digits.len() > usize::from(scale.is_some()))
+            .then(|| Numeric::new(coefficient.into(), scale.unwrap_or(0) as u32))
+    }
+
+    fn parse_any(text: &str) -> Result<Numeric> {
         let invalid = || Type::NUMERIC.def().invalid_text(text);
         let (negative, rest) = split_sign(trim(text));
         if trim(text).eq_ignore_ascii_case("nan") {
@@ -173,7 +193,7 @@ impl fmt::Debug for Numeric {
 }
 
 pub(crate) static IO: Io = Io {
-    parse: |_, text, _, slot| Numeric::parse(text).map(|n| *slot = n.into()),
+    parse: |_, text, _, slot| Numeric::parse(text).map(|n| slot.set_numeric(n)),
     print: |_, value, _, out| {
         value.as_numeric().print(out);
         Ok(())

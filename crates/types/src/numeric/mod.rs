@@ -16,6 +16,7 @@ use num_bigint::{BigInt, Sign};
 
 const MAX_SCALE: u32 = 16_383;
 const MAX_WHOLE_DIGITS: i64 = 131_072;
+const POWERS: [i32; 10] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 
 /// Compares and hashes by value, so 1.0 equals 1.00. NaN equals itself and follows everything else.
 #[derive(Clone)]
@@ -77,12 +78,30 @@ impl Numeric {
         }
     }
 
+    /// The coefficient and the scale, if they are as small as most are.
+    #[inline]
+    pub(crate) fn as_decimal(&self) -> Option<(i64, u8)> {
+        let Repr::Small { scale, high, low } = self.0 else { return None };
+        (i64::from(high) == low as i64 >> 63).then_some(low as i64).zip(scale.try_into().ok())
+    }
+
+    /// Both coefficients at their common scale, and that scale, if each is a decimal and stays one.
+    #[inline]
+    fn aligned_decimals(&self, other: &Numeric) -> Option<(i64, i64, u32)> {
+        let ((a, a_scale), (b, b_scale)) = (self.as_decimal()?, other.as_decimal()?);
+        let shifted = |n: i64, places: u8| n.checked_mul((*POWERS.get(usize::from(places))?).into());
+        Some(match a_scale.cmp(&b_scale) {
+            Ordering::Equal => (a, b, a_scale.into()),
+            Ordering::Less => (shifted(a, b_scale - a_scale)?, b, b_scale.into()),
+            Ordering::Greater => (a, shifted(b, a_scale - b_scale)?, a_scale.into()),
+        })
+    }
+
     /// The coefficient at a scale no less than its own, if that fits.
     #[inline]
     fn small_at(&self, scale: u32) -> Option<i128> {
         // 96 bits times a billion cannot overflow.
-        const POWERS: [i32; 10] =
-            [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+
         match POWERS.get((scale - self.scale()) as usize) {
             Some(&power) => Some(self.small()? * i128::from(power)),
             None => self.small()?.checked_mul(10i128.checked_pow(scale - self.scale())?),
@@ -101,6 +120,9 @@ impl Numeric {
     fn with_digits<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         match self.small() {
             Some(0) => read(&[]),
+            Some(_) if let Some((n, _)) = self.as_decimal() => {
+                read(itoa::Buffer::new().format(n.unsigned_abs()).as_bytes())
+            }
             Some(small) => read(itoa::Buffer::new().format(small.unsigned_abs()).as_bytes()),
             None => read(self.big_at(self.scale()).magnitude().to_string().as_bytes()),
         }
@@ -197,7 +219,14 @@ impl From<i64> for Numeric {
 }
 
 impl Ord for Numeric {
+    #[inline]
     fn cmp(&self, other: &Numeric) -> Ordering {
+        self.aligned_decimals(other).map_or_else(|| self.cmp_wide(other), |(a, b, _)| a.cmp(&b))
+    }
+}
+
+impl Numeric {
+    fn cmp_wide(&self, other: &Numeric) -> Ordering {
         let scale = self.scale().max(other.scale());
         match (self.small_at(scale), other.small_at(scale)) {
             (Some(a), Some(b)) => a.cmp(&b),

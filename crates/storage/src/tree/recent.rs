@@ -1,0 +1,74 @@
+//! The leaves in which a session last found a row of each table. A row that is read is often written next, and so are
+//! its neighbours, which then need no descent.
+//!
+//! This is only a hint. A key is in at most one of a tree's leaves, so whichever leaf has it is the right one.
+
+use std::ops::{Deref, Range};
+
+use base::{Result, RowId, TreeId};
+use pager::{Access, ExclusivePage, Page, PageNo, SharedPage};
+use wal::Purpose;
+
+use super::node::{Kind, Searchable};
+use super::{Leaf, Seek, Tree, row_key};
+
+const TABLES: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct RecentLeaves {
+    leaves: [Option<Recent>; TABLES],
+    /// The one to replace next.
+    oldest: usize,
+}
+
+struct Recent {
+    table: TreeId,
+    page: PageNo,
+    ids: Range<u64>,
+}
+
+impl RecentLeaves {
+    /// The leaf may lack its fences.
+    #[inline]
+    pub fn read<'t>(&mut self, table: &'t Tree, id: RowId) -> Result<Leaf<'t, SharedPage<'t>>> {
+        let latch = |page| table.pool().shared_if_resident(table.file(), page, Access::Normal);
+        self.find(table, id, latch, |key| table.read_leaf(Seek::At(key), Access::Normal))
+    }
+
+    /// Like [`Tree::write_leaf`], but the leaf may lack its fences.
+    #[inline]
+    pub fn write<'t>(&mut self, table: &'t Tree, id: RowId, purpose: Purpose) -> Result<Leaf<'t, ExclusivePage<'t>>> {
+        table.make_log_room(purpose)?;
+        let latch = |page| table.pool().exclusive_if_resident(table.file(), page);
+        self.find(table, id, latch, |key| table.write_leaf(key, purpose))
+    }
+
+    #[inline]
+    fn find<'t, Guard: Deref<Target = Page>>(
+        &mut self,
+        table: &Tree,
+        id: RowId,
+        latch: impl FnOnce(PageNo) -> Option<Guard>,
+        descend: impl FnOnce(&[u8]) -> Result<Leaf<'t, Guard>>,
+    ) -> Result<Leaf<'t, Guard>> {
+        let key = row_key(id);
+        let place = self.leaves.iter().position(|leaf| leaf.as_ref().is_some_and(|leaf| leaf.table == table.id()));
+        if let Some(recent) = place.and_then(|place| self.leaves[place].as_ref())
+            && recent.ids.contains(&id.0)
+            && let Some(page) = latch(recent.page).filter(|page| page.is(Kind::Node) && page.level() == 0)
+            && let Ok(index) = page.search(&key)
+        {
+            return Ok(Leaf { page, number: recent.page, index, found: true, lower: None, upper: None });
+        }
+        let leaf = descend(&key)?;
+        let place = place.unwrap_or_else(|| {
+            self.oldest = (self.oldest + 1) % TABLES;
+            self.oldest
+        });
+        // Ids have few gaps, and reading the true ends would cost two cache misses.
+        let first = id.0.saturating_sub(leaf.index as u64);
+        self.leaves[place] =
+            Some(Recent { table: table.id(), page: leaf.number, ids: first..first + leaf.page.count() as u64 });
+        Ok(leaf)
+    }
+}
