@@ -4,6 +4,7 @@
 
 mod bank;
 mod experiments;
+mod pair;
 mod pgbench;
 mod plot;
 mod programs;
@@ -13,6 +14,7 @@ mod seeking_disk;
 mod server;
 mod table;
 mod threads;
+mod tpcc;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -43,6 +45,16 @@ enum Experiment {
     NoVacuum,
     /// Trunkline beside PostgreSQL 18
     Versus,
+    /// Other kinds of key, constraint and query, beside PostgreSQL 18
+    Applications,
+    /// The five transactions of TPC-C, beside PostgreSQL 18
+    Tpcc,
+    /// COPY, CREATE INDEX and UPDATE of ten million rows, beside PostgreSQL 18
+    Bulk,
+    /// Time and memory at ten times the rows, tables, connections and size of a transaction
+    Growth,
+    /// Thirty minutes of TPC-B
+    Endurance,
     /// The 22 queries of TPC-H, beside PostgreSQL 18
     Tpch,
 }
@@ -89,12 +101,16 @@ impl Options {
         Duration::from_millis(self.size(100 * u64::from(self.seconds), 20))
     }
 
-    /// The command that repeats this run of one experiment.
-    fn command(&self, name: &str) -> String {
-        match (self.quick, self.rounds, self.seconds) {
-            (true, ..) => format!("cargo xtask bench {name} --quick"),
-            (_, 3, 2) => format!("cargo xtask bench {name}"),
-            (_, rounds, seconds) => format!("cargo xtask bench {name} --rounds {rounds} --seconds {seconds}"),
+    /// The command that repeats this run of one experiment, and the build that it measures.
+    fn origin(&self, name: &str) -> String {
+        let length = match (self.quick, self.rounds, self.seconds) {
+            (true, ..) => " --quick".to_owned(),
+            (_, 3, 2) => String::new(),
+            (_, rounds, seconds) => format!(" --rounds {rounds} --seconds {seconds}"),
+        };
+        match &self.server {
+            Some(program) => format!("`cargo xtask bench {name}{length} --server {}`", program.display()),
+            None => format!("`cargo xtask bench {name}{length}` (a release build)"),
         }
     }
 }
@@ -126,11 +142,16 @@ fn run(experiment: Experiment, options: &Options) -> Result<()> {
         Experiment::FreeList => (experiments::free_list::run, "mechanisms.md"),
         Experiment::NoVacuum => (experiments::no_vacuum::run, "mechanisms.md"),
         Experiment::Versus => (experiments::versus::run, "performance.md"),
+        Experiment::Applications => (experiments::applications::run, "performance.md"),
+        Experiment::Tpcc => (experiments::tpcc::run, "performance.md"),
+        Experiment::Bulk => (experiments::bulk::run, "performance.md"),
+        Experiment::Growth => (experiments::growth::run, "performance.md"),
+        Experiment::Endurance => (experiments::endurance::run, "performance.md"),
         Experiment::Tpch => (experiments::tpch::run, "performance.md"),
     };
     let value = experiment.to_possible_value().expect("none is hidden");
     let (name, began) = (value.get_name(), Instant::now());
-    let mut report = Report::new(name, &options.command(name));
+    let mut report = Report::new(name, &options.origin(name));
     body(options, &mut report)?;
     report.save()?;
     if options.publish {

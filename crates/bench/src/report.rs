@@ -16,10 +16,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(name: &str, command: &str) -> Report {
+    pub fn new(name: &str, origin: &str) -> Report {
         Report {
             name: name.to_owned(),
-            markdown: format!("Measured with `{command}` on {}. A cell is a median (least–greatest).\n", machine()),
+            markdown: format!("Measured with {origin} on {}. A cell is a median (least–greatest).\n", machine()),
             raw: "measure\trow\tcolumn\tvalue\n".to_owned(),
             panels: Vec::new(),
         }

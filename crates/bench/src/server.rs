@@ -14,6 +14,7 @@ use sqltest::{Address, Connection};
 use tempfile::TempDir;
 
 use crate::report::proc_number;
+use crate::threads::timed;
 use crate::{Options, Result, programs};
 
 pub const MB: f64 = (1 << 20) as f64;
@@ -100,11 +101,26 @@ impl Cluster {
 impl Server<'_> {
     pub fn connect(&self) -> Result<Connection> {
         let address: Address = format!("postgres://postgres@127.0.0.1:{}/postgres", self.port).parse()?;
-        Ok(Connection::open(&address)?)
+        let mut connection = Connection::open(&address)?;
+        connection.be_patient()?;
+        Ok(connection)
     }
 
     pub fn run(&self, sql: &str) -> Result<()> {
         Ok(self.connect()?.require(sql).map_err(|cause| format!("{sql}: {cause}"))?)
+    }
+
+    /// How long a statement takes, in seconds.
+    pub fn time(&self, sql: &str) -> Result<f64> {
+        timed(|| self.run(sql))
+    }
+
+    /// The one value that a query gives.
+    pub fn value(&self, sql: &str) -> Result<String> {
+        match &mut self.connect()?.query(sql)?[..] {
+            [_columns, value, _tag] => Ok(std::mem::take(value)),
+            _ => Err(format!("{sql}: expected one row").into()),
+        }
     }
 
     /// Trunkline's counters, as they stand.
@@ -118,6 +134,11 @@ impl Server<'_> {
 
     pub fn resident_kilobytes(&self) -> Result<f64> {
         proc_number(&format!("/proc/{}/smaps_rollup", self.process.id()), "Rss")
+    }
+
+    /// The most that has ever been resident.
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        Ok(proc_number(&format!("/proc/{}/status", self.process.id()), "VmHWM")? / 1024.0)
     }
 
     /// What it has read from the device, past the operating system's cache.

@@ -83,6 +83,12 @@ impl Table {
         Spread::of(&cell.map(|sample| sample.2).collect::<Vec<_>>())
     }
 
+    /// For each row, how many times greater the median of one column is than that of another.
+    pub fn ratios(&self, column: usize, other: usize) -> impl Iterator<Item = f64> {
+        (0..self.rows.len())
+            .filter_map(move |row| Some(self.spread(row, column)?.median / self.spread(row, other)?.median))
+    }
+
     /// Each sample, with its row and column.
     pub fn samples(&self) -> impl Iterator<Item = (&str, &str, f64)> {
         self.samples.iter().map(|&(row, column, sample)| (&*self.rows[row], &*self.columns[column], sample))

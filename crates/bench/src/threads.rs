@@ -78,3 +78,9 @@ impl<T> Worker<T> {
         ((u128::from(self.random) * u128::from(limit)) >> 64) as u64
     }
 }
+
+/// How long the work takes, in seconds.
+pub fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let began = Instant::now();
+    work().map(|()| began.elapsed().as_secs_f64())
+}

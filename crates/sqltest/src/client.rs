@@ -44,6 +44,7 @@ impl FromStr for Address {
 
 pub struct Connection {
     stream: BufReader<TcpStream>,
+    unsent: Vec<u8>,
 }
 
 impl Connection {
@@ -53,7 +54,7 @@ impl Connection {
         stream.set_read_timeout(Some(PATIENCE))?;
         let Address { user, database, .. } = address;
         let settings = format!("user\0{user}\0database\0{database}\0TimeZone\0UTC\0\0");
-        let mut connection = Connection { stream: BufReader::new(stream) };
+        let mut connection = Connection { stream: BufReader::new(stream), unsent: Vec::new() };
         connection.write(b"", &[&PROTOCOL_3_0.to_be_bytes(), settings.as_bytes()])?;
         loop {
             match connection.read()? {
@@ -63,6 +64,11 @@ impl Connection {
                 _ => {}
             }
         }
+    }
+
+    /// Lets statements take any time.
+    pub fn be_patient(&mut self) -> io::Result<()> {
+        self.stream.get_ref().set_read_timeout(None)
     }
 
     /// Runs a statement that must succeed.
@@ -153,12 +159,18 @@ impl Connection {
         }
     }
 
-    fn write(&mut self, kind: &[u8], parts: &[&[u8]]) -> io::Result<()> {
-        let body = parts.concat();
-        self.stream.get_mut().write_all(&[kind, &(body.len() as u32 + 4).to_be_bytes(), &body].concat())
+    pub(crate) fn queue_message(&mut self, kind: &[u8], parts: &[&[u8]]) {
+        let length = 4 + parts.iter().map(|part| part.len() as u32).sum::<u32>();
+        [kind, &length.to_be_bytes()].iter().chain(parts).for_each(|part| self.unsent.extend_from_slice(part));
     }
 
-    fn read(&mut self) -> io::Result<(u8, Vec<u8>)> {
+    /// Sends a message, after any that are queued.
+    pub(crate) fn write(&mut self, kind: &[u8], parts: &[&[u8]]) -> io::Result<()> {
+        self.queue_message(kind, parts);
+        self.stream.get_mut().write_all(self.unsent.drain(..).as_slice())
+    }
+
+    pub(crate) fn read(&mut self) -> io::Result<(u8, Vec<u8>)> {
         let mut header = [0; 5];
         self.stream.read_exact(&mut header)?;
         let mut body = vec![0; Body(&header[1..]).int(4) as usize - 4];
@@ -168,14 +180,14 @@ impl Connection {
 }
 
 /// Panics if the message is cut short, which fails the test.
-struct Body<'a>(&'a [u8]);
+pub(crate) struct Body<'a>(pub &'a [u8]);
 
 impl<'a> Body<'a> {
-    fn take(&mut self, length: usize) -> &'a [u8] {
+    pub fn take(&mut self, length: usize) -> &'a [u8] {
         self.0.split_off(..length).expect("a whole message")
     }
 
-    fn int(&mut self, bytes: usize) -> i32 {
+    pub fn int(&mut self, bytes: usize) -> i32 {
         self.take(bytes).iter().fold(0, |value, &byte| value << 8 | i32::from(byte))
     }
 
@@ -212,7 +224,7 @@ fn column(body: &mut Body) -> String {
 }
 
 /// An error or a notice, and the context that COPY gives it.
-fn report(mut body: Body) -> Vec<String> {
+pub(crate) fn report(mut body: Body) -> Vec<String> {
     let mut fields = Vec::new();
     while let code @ 1.. = body.take(1)[0] {
         fields.push((code, body.string()));

@@ -20,12 +20,14 @@
 //! A script whose first line starts with `# Not recorded` holds answers in which Trunkline differs on purpose.
 
 mod client;
+mod pipeline;
 mod script;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 pub use client::{Address, Connection};
+pub use pipeline::Rows;
 pub use script::{Change, Script};
 
 /// The scripts of a folder, in order of name.

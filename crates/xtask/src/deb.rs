@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
-use crate::{cargo, root, run};
+use crate::{cargo, output, root, run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -57,10 +57,4 @@ fn control() -> io::Result<String> {
         architecture.trim(),
         libc.trim().trim_start_matches("glibc ")
     ))
-}
-
-fn output(command: &mut Command) -> io::Result<String> {
-    let output = command.output()?;
-    let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success());
-    text.ok_or_else(|| io::Error::other(format!("{} failed", command.get_program().display())))
 }

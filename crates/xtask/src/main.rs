@@ -1,6 +1,7 @@
 //! The project's chores, which developers and CI run alike.
 
 mod deb;
+mod guided;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -23,9 +24,11 @@ enum Task {
     /// Compares the answers to random statements with PostgreSQL's, and between plans. Its --help lists the options.
     #[command(disable_help_flag = true)]
     Differ(PassedOn),
+    /// Makes a profile-guided build in target/guided. It needs what the benchmarks do.
+    Guided,
     /// Makes a Debian package in the target folder.
     Deb {
-        /// Packs this program, in place of a new release build.
+        /// Packs this program, such as a guided one, in place of a new release build.
         #[arg(long)]
         program: Option<PathBuf>,
     },
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Task::Bench(PassedOn { options }) => bench(&options),
         Task::Sim(PassedOn { options }) => run(cargo("run --profile checked --package simulation --").args(options)),
         Task::Differ(PassedOn { options }) => run(cargo("run --profile quick --package differential --").args(options)),
+        Task::Guided => guided::build(),
         Task::Deb { program } => deb::build(program.as_deref()),
         Task::Record { url, scripts } => record(&url, scripts),
     };
@@ -92,6 +96,12 @@ fn run(command: &mut Command) -> io::Result<()> {
     let line = command.get_args().fold(program, |line, argument| format!("{line} {}", argument.display()));
     eprintln!("$ {line}");
     if command.status()?.success() { Ok(()) } else { Err(io::Error::other(format!("{line} failed"))) }
+}
+
+fn output(command: &mut Command) -> io::Result<String> {
+    let output = command.output()?;
+    let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success());
+    text.ok_or_else(|| io::Error::other(format!("{} failed", command.get_program().display())))
 }
 
 /// Each script runs in a new database, made to behave as a new Trunkline does.

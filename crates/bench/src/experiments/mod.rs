@@ -1,10 +1,15 @@
 //! One module for each experiment.
 
+pub mod applications;
+pub mod bulk;
 pub mod checkpoints;
 pub mod commit_log;
+pub mod endurance;
 pub mod free_list;
+pub mod growth;
 pub mod latches;
 pub mod no_vacuum;
+pub mod tpcc;
 pub mod tpch;
 pub mod versus;
 

@@ -1,17 +1,17 @@
 //! The queries of TPC-H, beside PostgreSQL 18. Each must give PostgreSQL's answer.
 
 use std::fmt::Display;
-use std::time::Instant;
 
 use sqltest::Connection;
 use tpchgen::generators as rows;
 
+use crate::pair::Pair;
 use crate::report::Report;
-use crate::server::Cluster;
 use crate::table::{Table, figure};
-use crate::{Options, Result, programs};
+use crate::threads::timed;
+use crate::{Options, Result};
 
-const SETTINGS: &str = "shared_buffers=1GB";
+const SETTINGS: &str = "shared_buffers=4GB work_mem=128MB max_wal_size=4GB";
 
 const TABLES: &str = "
     CREATE TABLE region (r_regionkey int, r_name char(25), r_comment varchar(152));
@@ -48,18 +48,17 @@ const INDEXES: &str = "
 #[rustfmt::skip]
 const PARAMETERS: [&str; 22] = [
     "90", "15|BRASS|EUROPE", "BUILDING|1995-03-15", "1993-07-01", "ASIA|1994-01-01", "1994-01-01|0.06|24",
-    "FRANCE|GERMANY", "BRAZIL|AMERICA|ECONOMY ANODIZED STEEL", "green", "1993-10-01", "GERMANY|0.001",
+    "FRANCE|GERMANY", "BRAZIL|AMERICA|ECONOMY ANODIZED STEEL", "green", "1993-10-01", "GERMANY|0.0001",
     "MAIL|SHIP|1994-01-01", "special|requests", "1995-09-01", "1996-01-01",
     "Brand#45|MEDIUM POLISHED|49|14|23|45|19|3|36|9", "Brand#23|MED BOX", "300", "Brand#12|Brand#23|Brand#34|1|10|20",
     "forest|1994-01-01|CANADA", "SAUDI ARABIA", "13|31|23|29|30|18|17",
 ];
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (scale, postgres) = (options.size(0.1, 0.01), format!("PostgreSQL {}", programs::postgres("postgres")?.1));
-    let clusters = [Cluster::trunkline(options)?, Cluster::postgres()?];
-    let servers = [clusters[0].start(SETTINGS)?, clusters[1].start(SETTINGS)?];
-    let mut connections = [servers[0].connect()?, servers[1].connect()?];
-    connections.iter_mut().try_for_each(|connection| load(connection, scale))?;
+    let (scale, pair) = (options.size(1.0, 0.01), Pair::new(options)?);
+    let servers = pair.start(SETTINGS)?;
+    let mut connections = [servers[0].1.connect()?, servers[1].1.connect()?];
+    load(&mut connections, scale)?;
 
     let mut table = Table::new("TPC-H", "ms", "Query");
     for (number, query) in (1..).zip(PARAMETERS).map(|(number, values)| (number, text(number, values))) {
@@ -70,19 +69,16 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
             return Err(format!("query {number} has another answer than on PostgreSQL").into());
         }
         for _ in options.rounds() {
-            for (name, connection) in ["Trunkline", &postgres].into_iter().zip(&mut connections) {
-                let start = Instant::now();
-                connection.require(&query)?;
-                table.record(number, name, start.elapsed().as_secs_f64() * 1000.0);
+            for ((name, _), connection) in servers.iter().zip(&mut connections) {
+                table.record(number, name, 1000.0 * timed(|| Ok(connection.require(&query)?))?);
             }
         }
     }
-    let ratio = |row| Some(table.spread(row, 1)?.median / table.spread(row, 0)?.median);
-    let ratios: Vec<f64> = (0..PARAMETERS.len()).filter_map(ratio).collect();
+    let ratios = Vec::from_iter(table.ratios(1, 0));
     let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     report.method(&format!(
         "Data from `tpchgen` at scale {scale}, with primary keys and three further indexes. Both servers have `{SETTINGS}` \
-         and their defaults otherwise, and give the same answers. It is not an audited result. Trunkline's speed as a \
+         and their defaults otherwise, so PostgreSQL uses parallel workers. They give the same answers. It is not an audited result. Trunkline's speed as a \
          multiple of PostgreSQL's has a geometric mean of {}, and is {} at the least.",
         figure(mean),
         figure(ratios.iter().copied().fold(f64::INFINITY, f64::min)),
@@ -99,11 +95,11 @@ fn text(number: i32, values: &str) -> String {
     values.iter().enumerate().rev().fold(template, |text, (at, value)| text.replace(&format!(":{}", at + 1), value))
 }
 
-fn load(connection: &mut Connection, scale: f64) -> Result<()> {
+fn load(connections: &mut [Connection], scale: f64) -> Result<()> {
     fn lines(rows: impl Iterator<Item = impl Display>) -> String {
         rows.map(|row| row.to_string().trim_end_matches('|').to_owned() + "\n").collect()
     }
-    connection.require(TABLES)?;
+    connections.iter_mut().try_for_each(|connection| connection.require(TABLES))?;
     for (table, data) in [
         ("region", lines(rows::RegionGenerator::new(scale, 1, 1).iter())),
         ("nation", lines(rows::NationGenerator::new(scale, 1, 1).iter())),
@@ -114,7 +110,11 @@ fn load(connection: &mut Connection, scale: f64) -> Result<()> {
         ("orders", lines(rows::OrderGenerator::new(scale, 1, 1).iter())),
         ("lineitem", lines(rows::LineItemGenerator::new(scale, 1, 1).iter())),
     ] {
-        connection.copy(&format!("COPY {table} FROM STDIN (DELIMITER '|')"), data.as_bytes())?;
+        let copy = format!("COPY {table} FROM STDIN (DELIMITER '|')");
+        connections.iter_mut().try_for_each(|connection| connection.copy(&copy, data.as_bytes()))?;
     }
-    Ok([INDEXES, "VACUUM ANALYZE", "CHECKPOINT"].into_iter().try_for_each(|sql| connection.require(sql))?)
+    for sql in [INDEXES, "VACUUM ANALYZE", "CHECKPOINT"] {
+        connections.iter_mut().try_for_each(|connection| connection.require(sql))?;
+    }
+    Ok(())
 }

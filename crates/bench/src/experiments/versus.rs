@@ -1,10 +1,11 @@
 //! Trunkline beside PostgreSQL 18.
 
+use crate::pair::Pair;
 use crate::pgbench::{self, Load, Script};
 use crate::report::Report;
-use crate::server::{Cluster, Server};
+use crate::server::Server;
 use crate::table::Table;
-use crate::{Options, Result, programs};
+use crate::{Options, Result};
 
 const SETTINGS: &str = "shared_buffers=1GB max_connections=1100 max_wal_size=4GB";
 const PIPELINE_DEPTH: usize = 16;
@@ -19,9 +20,8 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     let (scale, seconds) = (options.size(30, 2), options.whole_seconds(2));
     // A new session's first statements are slow, above all in PostgreSQL, and must not make up much of a run.
     let crowd_seconds = options.whole_seconds(6);
-    let postgres = format!("PostgreSQL {}", programs::postgres("postgres")?.1);
-    let clusters = [Cluster::trunkline(options)?, Cluster::postgres()?];
-    let servers = [("Trunkline", clusters[0].start(SETTINGS)?), (&postgres, clusters[1].start(SETTINGS)?)];
+    let pair = Pair::new(options)?;
+    let servers = pair.start(SETTINGS)?;
     for (_, server) in &servers {
         pgbench::initialize(server, scale, &[])?;
         // PostgreSQL loads a table past its pool. A scan through the index brings both in.
