@@ -69,7 +69,8 @@ impl Context<'_> {
     }
 }
 
-pub(crate) fn in_coroutine() -> bool {
+/// Whether the caller is a task that shares its thread, as a connection does.
+pub fn in_coroutine() -> bool {
     !CONTEXT.get().is_null()
 }
 

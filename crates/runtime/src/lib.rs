@@ -25,8 +25,8 @@ mod workers;
 
 pub use blocking::blocking;
 pub use context::{
-    breathe, by_chance, check_interrupts, current, fatal, interleave, park, park_interruptibly, park_until, pause,
-    set_deadline, sleep, yield_now,
+    breathe, by_chance, check_interrupts, current, fatal, in_coroutine, interleave, park, park_interruptibly,
+    park_until, pause, set_deadline, sleep, yield_now,
 };
 pub use latch::{Exclusive, LATCH_SLEEPS, Latch, Shared, Version};
 pub use service::{Service, spawn};
