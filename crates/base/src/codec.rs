@@ -115,17 +115,21 @@ impl<'a> Reader<'a> {
                 self.0 = rest;
                 Ok(small.into())
             }
-            _ => self.long_varint(),
+            // On a copy, so that the reader itself can stay in the processor's registers.
+            _ => self.long_varint().map(|(n, rest)| {
+                *self = rest;
+                n
+            }),
         }
     }
 
-    fn long_varint(&mut self) -> Result<u64> {
+    fn long_varint(mut self) -> Result<(u64, Self)> {
         let mut n = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.u8()?;
             n |= u64::from(byte & 0x7F) << shift;
             if byte < 0x80 {
-                return Ok(n);
+                return Ok((n, self));
             }
         }
         Err(Error::corrupted("a stored number is too long"))

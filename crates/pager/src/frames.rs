@@ -18,6 +18,8 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use crate::{Access, HEADER_BYTES, PAGE_BYTES, Page, PageNo};
 
 const MAX_USAGE: u8 = 3;
+/// At a power of two apart, the first lines of all pages would compete for the same few places in the processor's caches.
+const PAGE_STRIDE_BYTES: usize = PAGE_BYTES + base::CACHE_LINE_BYTES;
 /// A smaller region fits the processor's address cache without huge pages, which cost more to touch first.
 const MIN_HUGE_REGION_BYTES: usize = 8 << 20;
 
@@ -119,7 +121,7 @@ impl Vacant {
 
 impl Frames {
     pub fn new(len: usize) -> Result<Frames> {
-        let (headers, pages) = (Region::new(len * size_of::<Frame>())?, Region::new(len * PAGE_BYTES)?);
+        let (headers, pages) = (Region::new(len * size_of::<Frame>())?, Region::new(len * PAGE_STRIDE_BYTES)?);
         Ok(Frames { headers, pages, len, used: AtomicUsize::new(0) })
     }
 
@@ -143,7 +145,15 @@ impl Frames {
     fn page(&self, id: FrameId) -> NonNull<Page> {
         assert!((id.0 as usize) < self.len);
         // SAFETY: It is in bounds.
-        unsafe { self.pages.start.cast::<Page>().add(id.0 as usize) }
+        unsafe { self.pages.start.add(id.0 as usize * PAGE_STRIDE_BYTES).cast() }
+    }
+
+    /// Starts fetching a frame's latch and the start of its page. The address is good only for fetching more.
+    #[inline]
+    pub fn prefetch(&self, id: FrameId) -> *const u8 {
+        base::prefetch(self.frame(id));
+        base::prefetch(self.page(id).as_ptr());
+        self.page(id).as_ptr().cast()
     }
 
     pub fn page_in(&self, id: FrameId) -> Option<PageId> {
@@ -164,6 +174,7 @@ impl Frames {
 
     #[inline]
     pub fn shared(&self, id: FrameId, page: PageId, access: Access) -> Option<SharedPage<'_>> {
+        self.prefetch(id);
         let frame = self.frame(id);
         let latch = frame.latch.shared_if(|| frame.page.load(Relaxed) == page.packed())?;
         if access == Access::Normal {
@@ -175,6 +186,7 @@ impl Frames {
 
     #[inline]
     pub fn exclusive(&self, id: FrameId, page: PageId) -> Option<ExclusivePage<'_>> {
+        self.prefetch(id);
         let frame = self.frame(id);
         let latch = frame.latch.exclusive_if(|| frame.page.load(Relaxed) == page.packed())?;
         frame.touch();

@@ -18,6 +18,7 @@ mod replacement;
 mod writer;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -178,6 +179,14 @@ impl Pool {
 
     pub fn capacity(&self) -> usize {
         self.frames.len()
+    }
+
+    /// If a page is resident, starts bringing its start and some other parts into the processor's cache.
+    #[inline]
+    pub fn prefetch<const N: usize>(&self, file: &PageFile, page: PageNo, parts: [Range<usize>; N]) {
+        if let Some(start) = file.table.frame_of(page).map(|frame| self.frames.prefetch(frame)) {
+            parts.into_iter().for_each(|part| base::prefetch_span(start, part));
+        }
     }
 
     /// Begins to read a resident page with no latch.

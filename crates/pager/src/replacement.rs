@@ -4,8 +4,8 @@
 //! by running the clock itself. A listed frame keeps its page until it is taken, so a hit in between rescues it.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use base::Result;
@@ -34,6 +34,8 @@ pub(crate) struct Replacement {
     /// The frames that bulk work used last, oldest first.
     ring: Mutex<VecDeque<FrameId>>,
     ring_capacity: usize,
+    /// Asks the background writer to write the ring out.
+    ring_is_due: AtomicBool,
 }
 
 /// What the clock's hand came to.
@@ -54,6 +56,7 @@ impl Replacement {
             demand: Alarm::default(),
             hand: Padded::default(),
             ring: Mutex::default(),
+            ring_is_due: AtomicBool::new(false),
             ring_capacity: (frames / 8).clamp(2, MAX_RING),
         }
     }
@@ -208,23 +211,40 @@ impl Pool {
         }
     }
 
-    /// For bulk writers, between pages: writes the ring out when it is about to come round, so that they reuse its
-    /// frames instead of evicting others.
+    /// For bulk writers, between pages: sees that the ring is written out before it comes round, so that they reuse its
+    /// frames instead of evicting others. They do that themselves only if the background writer is late.
     pub fn clean_ring(&self) -> Result<()> {
-        let is_dirty = |frame| self.frames.frame(frame).flags.load(Relaxed) & DIRTY != 0;
-        if self.spare_frames() > 0 || !self.replacement.oldest_of_full_ring().is_some_and(is_dirty) {
+        let Replacement { ring, ring_capacity, ring_is_due, demand, .. } = &self.replacement;
+        if self.spare_frames() > 0 {
             return Ok(());
         }
+        let has = |frame, flags| self.frames.frame(frame).flags.load(Relaxed) & flags != 0;
+        if self.replacement.oldest_of_full_ring().is_some_and(|oldest| has(oldest, DIRTY | WRITING)) {
+            return self.write_ring();
+        }
+        let middle = ring.lock().get(ring_capacity / 2).copied();
+        if middle.is_some_and(|middle| has(middle, DIRTY)) && !ring_is_due.swap(true, AcqRel) {
+            demand.ring();
+        }
+        Ok(())
+    }
+
+    fn write_ring(&self) -> Result<()> {
         let ring: Vec<_> = self.replacement.ring.lock().iter().copied().collect();
         ring.chunks(BATCH_PAGES).try_for_each(|batch| self.write_frames(batch, Cause::Bulk))
     }
 
     /// The background writer. It makes the list longer when misses had to sweep, and shorter when none come.
     pub(crate) fn keep_free_list_filled(&self) {
-        let Replacement { free_list, target, demand, .. } = &self.replacement;
+        let Replacement { free_list, target, demand, ring_is_due, .. } = &self.replacement;
         let mut sweeps = 0;
         while !self.stopping.load(SeqCst) {
             let called = demand.wait(IDLE_ROUND);
+            if ring_is_due.load(Acquire) {
+                // The bulk writer meets the same failure, and reports it.
+                _ = self.write_ring();
+                ring_is_due.store(false, SeqCst);
+            }
             let swept = std::mem::replace(&mut sweeps, self.stats.sweeps.load(Relaxed)) != sweeps;
             let goal = match target.load(Relaxed) {
                 goal if swept => goal * 2,

@@ -12,6 +12,8 @@ use crate::images::Images;
 use crate::{Access, Cause, Durability, Options, PAGE_BYTES, Page, PageFile, PageNo, Pool};
 
 pub(crate) const BATCH_PAGES: usize = 256;
+/// Linux caches a write in one piece as large as it is, and rewriting a single page later costs a walk over all of that.
+const MAX_WRITE_PAGES: usize = 16;
 
 /// What the write gate guards.
 pub(crate) struct Writer {
@@ -135,7 +137,8 @@ impl Pool {
         self.stats.images.fetch_add(saved, Relaxed);
 
         let (mut start, mut outcome) = (0, Ok(()));
-        for run in batch.chunk_by(|a, b| a.file.number == b.file.number && a.page.0 + 1 == b.page.0) {
+        let neighbours = batch.chunk_by(|a, b| a.file.number == b.file.number && a.page.0 + 1 == b.page.0);
+        for run in neighbours.flat_map(|run| run.chunks(MAX_WRITE_PAGES)) {
             let result = self.write_run(writer, run, start, cause);
             written[start..][..run.len()].fill(result.is_ok());
             outcome = outcome.and(result);

@@ -63,11 +63,19 @@ impl Statistics {
         if rows.is_empty() || !def.has_equality() {
             return Ok(None);
         }
-        let (mut sorted, mut nulls) = (Vec::new(), 0);
-        for row in &rows {
+        let value_in = |row: &[u8]| -> Result<Value> {
             let mut slot = [Value::Null];
             let is_stored = row::decode(row, &[row::Wanted { column, register: 0, def }], &mut slot)? > column;
             let [value] = if is_stored { slot } else { [table.columns[column].missing.clone()] };
+            Ok(value)
+        };
+        let (mut sorted, mut nulls, mut pairs, mut changes) = (Vec::new(), 0, 1.0, 1.0);
+        for (row, next) in &rows {
+            let value = value_in(row)?;
+            if let Some(next) = next.as_ref().filter(|_| !value.is_null()) {
+                pairs += 1.0;
+                changes += f64::from(def.compare(&value, &value_in(next)?).is_ne());
+            }
             nulls += usize::from(value.is_null());
             sorted.extend((!value.is_null() && value.memory_bytes() <= MAX_VALUE_BYTES).then_some(value));
         }
@@ -78,8 +86,10 @@ impl Statistics {
         let null_share = nulls as f64 / rows.len() as f64;
         let sampled = ((rows.len() - nulls) as f64).max(1.0);
         let present = (table_rows * (1.0 - null_share)).max(sampled);
-        // The estimator of Haas and Stokes.
-        let distinct = (sampled * seen / (sampled - once + once * sampled / present)).clamp(1.0, present);
+        // The estimator of Haas and Stokes misses small groups. Those are often stored together, as the lines of an order
+        // are, and there are no more values than stretches of equal ones.
+        let by_repeats = sampled * seen / (sampled - once + once * sampled / present);
+        let distinct = by_repeats.min(present * changes / pairs).max(seen).clamp(1.0, present);
         let rare_share = (1.0 - null_share) * once.max(0.5) / sampled / (distinct - (seen - once)).max(1.0);
         let (order, taken) = (def.order, runtime::now());
         Ok(Some(Statistics { order, sorted, null_share, distinct, rare_share, table_rows, taken }))

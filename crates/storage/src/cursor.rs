@@ -120,6 +120,18 @@ impl Cursor {
 
     #[inline]
     pub fn next(&mut self, txn: &mut Txn, tree: &Tree, snapshot: &Snapshot) -> Result<Option<Entry<'_>>> {
+        self.next_where(txn, tree, snapshot, |_| true)
+    }
+
+    /// Passes over the rows of a table that are not wanted.
+    #[inline]
+    pub fn next_where(
+        &mut self,
+        txn: &mut Txn,
+        tree: &Tree,
+        snapshot: &Snapshot,
+        mut is_wanted: impl FnMut(&[u8]) -> bool,
+    ) -> Result<Option<Entry<'_>>> {
         loop {
             let Some(&Cell(ends)) = self.cells.get(self.given) else {
                 if !self.has_more {
@@ -143,6 +155,9 @@ impl Cursor {
                 let Some(visible) = txn.resolve(tree, version, &mut self.spare, snapshot)? else { continue };
                 writer = visible;
             }
+            if !is_wanted(if is_plain { body } else { &self.spare }) {
+                continue;
+            }
             let (key, id) = split_row_id(&self.batch[key]);
             let bytes = match tree.options().kind {
                 TreeKind::Index => key,
@@ -151,6 +166,13 @@ impl Cursor {
             };
             return Ok(Some(Entry { id, bytes, writer }));
         }
+    }
+
+    /// The row of the entry that is so many places after the next, if the cursor has come to it. It may prove invisible.
+    #[inline]
+    pub fn upcoming(&self, distance: usize) -> Option<RowId> {
+        let &Cell([start, middle, _]) = self.cells.get(self.given + distance)?;
+        Some(split_row_id(&self.batch[start.into()..middle.into()]).1)
     }
 
     fn as_read(&self) -> Read<'_> {

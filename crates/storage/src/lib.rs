@@ -50,7 +50,7 @@ pub use outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
 pub use restore::{Reached, Restoration, Target};
 pub use temp::TempFile;
-pub use tree::{Tally, Tree, TreeKind, TreeOptions};
+pub use tree::{MAX_EXPECTED_ROWS, Tally, Tree, TreeKind, TreeOptions};
 pub use txn::{
     Count, IndexLoader, Isolation, MAX_KEY_BYTES, Neighbour, PreparedInfo, Savepoint, Snapshot, Txn, Undecided, Verdict,
 };

@@ -2,12 +2,12 @@
 
 use std::ops::Deref;
 
-use base::Result;
+use base::{Result, RowId};
 use pager::{Access, ExclusivePage, Page, PageNo, Peek, SharedPage};
 use wal::Purpose;
 
-use super::node::{Kind, Node, Searchable, copy_key};
-use super::{ROOT, Tree};
+use super::node::{Kind, Node, Searchable, copy_key, likely_places};
+use super::{ROOT, Tree, TreeKind, row_key};
 
 /// Far beyond any real tree. It keeps a damaged one from being descended for ever.
 pub(super) const MAX_DEPTH: usize = 64;
@@ -112,6 +112,15 @@ impl Tree {
         }
     }
 
+    /// The leaf where a table's row probably is. The row starts on its way into the processor's cache.
+    pub(super) fn foresee_row(&self, id: RowId) -> Option<PageNo> {
+        // With no latch to be had, the descent ends just before the leaf.
+        match self.descend(Seek::At(&row_key(id)), |_| None::<SharedPage<'_>>) {
+            Err(Setback::Missing(page, Level::Leaf)) => Some(page),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(super) fn make_log_room(&self, purpose: Purpose) -> Result<()> {
         self.log().map_or(Ok(()), |log| log.make_room(purpose))
@@ -147,6 +156,11 @@ impl Tree {
                 upper = Some(Fence { ancestor: node, index });
             }
             let child = node.child(index);
+            if let (1, Seek::At(key), TreeKind::Table) = (level, seek, self.options().kind)
+                && let Some(places) = likely_places(&node, index, key)
+            {
+                self.pool().prefetch(self.file(), child, places);
+            }
             node.touch();
             unchanged(&node)?;
             if !is_in_place {

@@ -32,6 +32,7 @@ use wal::Log;
 pub(crate) use descent::{Leaf, Seek};
 use graveyards::Graveyards;
 use op::PageOp;
+pub use recent::MAX_EXPECTED_ROWS;
 pub(crate) use recent::RecentLeaves;
 pub use tallies::Tally;
 

@@ -18,6 +18,7 @@
 //! from this one on.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use pager::{PAGE_BYTES, Page, PageNo, Peek};
 
@@ -68,6 +69,10 @@ pub(crate) trait Searchable {
 
     /// How the `len` bytes at `offset` compare with `key`.
     fn compare(&self, offset: usize, len: usize, key: &[u8]) -> Ordering;
+
+    /// Called with the slot that a search tries first.
+    #[inline]
+    fn expect_cell(&self, _index: usize) {}
 
     #[inline]
     fn is(&self, kind: Kind) -> bool {
@@ -128,6 +133,7 @@ pub(crate) trait Searchable {
         let (head, first, last) = (head_of(key, skip), self.slot(0).head, self.word(LAST_HEAD) as u32);
         let (span, along) = (u64::from(last.saturating_sub(first)), u64::from(head.min(last).saturating_sub(first)));
         let mut probe = (along * (count as u64 - 1) + span / 2).checked_div(span).map_or(count / 2, |n| n as usize);
+        self.expect_cell(probe);
         let (mut low, mut high, mut strides) = (0, count, [1, 8].into_iter());
         loop {
             let slot = self.slot(probe);
@@ -147,6 +153,28 @@ pub(crate) trait Searchable {
             };
         }
     }
+}
+
+/// Cells mostly lie in the order of their slots and have like sizes, so one can be fetched before its slot has come.
+#[inline]
+fn likely_cell(index: usize, count: usize, heap_bytes: usize) -> Range<usize> {
+    let size = heap_bytes as u32 / (count as u32).max(1);
+    let (size, margin) = (size as usize, size as usize / 2);
+    let start = PAGE_BYTES.saturating_sub((index + 1) * size + margin);
+    start..start + size + 2 * margin
+}
+
+/// Where the slot and the cell of a row probably are in a table's leaf, going by its parent alone. Row ids have few gaps,
+/// and leaves are nearly full.
+#[inline]
+pub(super) fn likely_places(parent: &impl Searchable, child: usize, key: &[u8]) -> Option<[Range<usize>; 2]> {
+    let skip = usize::from(parent.word(PREFIX_LEN) as u8);
+    let spare_bits = 8 * (skip + 4).checked_sub(key.len()).filter(|&bytes| bytes < 4)?;
+    let first = parent.slot(child.checked_sub(1).filter(|_| child < parent.count())?).head;
+    let [index, count] =
+        [head_of(key, skip), parent.slot(child).head].map(|head| (head.wrapping_sub(first) >> spare_bits) as usize);
+    let heap_bytes = (CAPACITY - CAPACITY / 64).checked_sub(count * SLOT_BYTES)?;
+    Some([slot_at(index)..slot_at(index + 1), likely_cell(index, count, heap_bytes)])
 }
 
 #[inline]
@@ -187,11 +215,15 @@ impl Searchable for Peek<'_> {
 
 impl Searchable for Page {
     #[inline]
+    fn expect_cell(&self, index: usize) {
+        let heap_bytes = PAGE_BYTES.saturating_sub(get(self, HEAP));
+        base::prefetch_span(self.as_ptr(), likely_cell(index, self.count(), heap_bytes));
+    }
+    #[inline]
     fn word(&self, offset: usize) -> u64 {
-        match self.get(offset..).and_then(<[u8]>::first_chunk) {
-            Some(&bytes) => u64::from_le_bytes(bytes),
-            None => self.iter().skip(offset).rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-        }
+        let inside = offset.min(PAGE_BYTES - 8);
+        let word = u64::from_le_bytes(*self[inside..].first_chunk().expect("eight bytes"));
+        word.unbounded_shr(8 * (offset - inside).min(8) as u32)
     }
 
     #[inline]
@@ -227,7 +259,7 @@ pub(crate) trait Node {
     fn format(&mut self, kind: Kind, level: u8, link: PageNo);
     /// The value comes in parts. There must be room.
     fn insert(&mut self, index: usize, key: &[u8], value: &[&[u8]]);
-    fn remove(&mut self, indexes: std::ops::Range<usize>);
+    fn remove(&mut self, indexes: Range<usize>);
 
     #[inline]
     fn key(&self, index: usize) -> &[u8] {
@@ -337,7 +369,7 @@ impl Node for Page {
         set_count(self, count + 1);
     }
 
-    fn remove(&mut self, indexes: std::ops::Range<usize>) {
+    fn remove(&mut self, indexes: Range<usize>) {
         let freed: usize = indexes.clone().map(|index| 2 + self.key(index).len() + self.value(index).len()).sum();
         let count = self.count();
         self.copy_within(slot_at(indexes.end)..slot_at(count), slot_at(indexes.start));

@@ -1,6 +1,8 @@
 //! The leaves in which a session last found a row of each table. A row that is read is often written next, and so are
 //! its neighbours, which then need no descent.
 //!
+//! Rows that it is about to read have their leaves noted here too.
+//!
 //! This is only a hint. A key is in at most one of a tree's leaves, so whichever leaf has it is the right one.
 
 use std::ops::{Deref, Range};
@@ -13,12 +15,16 @@ use super::node::{Kind, Searchable};
 use super::{Leaf, Seek, Tree, row_key};
 
 const TABLES: usize = 4;
+/// How many rows may be [expected](crate::Txn::expect_row) and not yet read.
+pub const MAX_EXPECTED_ROWS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct RecentLeaves {
     leaves: [Option<Recent>; TABLES],
     /// The one to replace next.
     oldest: usize,
+    /// The latest is first.
+    expected: [(TreeId, RowId, PageNo); MAX_EXPECTED_ROWS],
 }
 
 struct Recent {
@@ -28,6 +34,12 @@ struct Recent {
 }
 
 impl RecentLeaves {
+    pub fn expect(&mut self, table: &Tree, id: RowId) {
+        if let Some(page) = table.foresee_row(id) {
+            self.expected.copy_within(..MAX_EXPECTED_ROWS - 1, 1);
+            self.expected[0] = (table.id(), id, page);
+        }
+    }
     /// The leaf may lack its fences.
     #[inline]
     pub fn read<'t>(&mut self, table: &'t Tree, id: RowId) -> Result<Leaf<'t, SharedPage<'t>>> {
@@ -53,14 +65,16 @@ impl RecentLeaves {
     ) -> Result<Leaf<'t, Guard>> {
         let key = row_key(id);
         let place = self.leaves.iter().position(|leaf| leaf.as_ref().is_some_and(|leaf| leaf.table == table.id()));
-        if let Some(recent) = place.and_then(|place| self.leaves[place].as_ref())
-            && recent.ids.contains(&id.0)
-            && let Some(page) = latch(recent.page).filter(|page| page.is(Kind::Node) && page.level() == 0)
+        let recent = place.and_then(|place| self.leaves[place].as_ref()).filter(|recent| recent.ids.contains(&id.0));
+        let expected = || self.expected.iter().find(|it| (it.0, it.1) == (table.id(), id)).map(|it| it.2);
+        let leaf = if let Some(number) = recent.map(|recent| recent.page).or_else(expected)
+            && let Some(page) = latch(number).filter(|page| page.is(Kind::Node) && page.level() == 0)
             && let Ok(index) = page.search(&key)
         {
-            return Ok(Leaf { page, number: recent.page, index, found: true, lower: None, upper: None });
-        }
-        let leaf = descend(&key)?;
+            Leaf { page, number, index, found: true, lower: None, upper: None }
+        } else {
+            descend(&key)?
+        };
         let place = place.unwrap_or_else(|| {
             self.oldest = (self.oldest + 1) % TABLES;
             self.oldest

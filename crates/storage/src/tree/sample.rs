@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 
 use base::{Result, Rng};
-use pager::{Access, PageNo, SharedPage};
+use pager::{Access, Page, PageNo, SharedPage};
 
 use super::descent::MAX_DEPTH;
 use super::node::{Node, Searchable};
 use super::{ROOT, Tree};
 use crate::version::Version;
+
+/// A row, and the next if its leaf has one.
+type Neighbours = (Vec<u8>, Option<Vec<u8>>);
 
 impl Tree {
     /// The mean, over a few random descents, of the product of the fan-outs met. It counts deleted entries too.
@@ -24,7 +27,7 @@ impl Tree {
     }
 
     /// Copies of up to `count` different rows of a table. Large rows are left out.
-    pub fn sample(&self, count: usize) -> Result<Vec<Vec<u8>>> {
+    pub fn sample(&self, count: usize) -> Result<Vec<Neighbours>> {
         let (mut rng, mut taken, mut rows) = (Rng::new(self.pages()), BTreeSet::new(), Vec::new());
         // A tree of one leaf is simply read.
         let is_one_leaf = self.pool().shared(self.file(), ROOT, Access::Normal)?.level() == 0;
@@ -33,9 +36,7 @@ impl Tree {
             let Some((page, leaf, _)) = self.random_leaf(&mut rng)? else { continue };
             let index = if is_one_leaf { draw } else { rng.index(leaf.count().max(1)) };
             if index < leaf.count() && taken.insert((page.0, index)) {
-                let (version, body) = Version::of(leaf.value(index));
-                let is_row = leaf.key(index).len() == super::ROW_ID_BYTES;
-                rows.extend((is_row && !version.has(Version::DELETED | Version::FORM)).then(|| body.to_vec()));
+                rows.extend(row_at(&leaf, index).map(|row| (row, row_at(&leaf, index + 1))));
             } else if is_one_leaf {
                 break;
             }
@@ -58,4 +59,10 @@ impl Tree {
         }
         Ok(None)
     }
+}
+
+fn row_at(leaf: &Page, index: usize) -> Option<Vec<u8>> {
+    let (key, value) = (index < leaf.count()).then(|| leaf.cell(index))?;
+    let (version, body) = Version::of(value);
+    (key.len() == super::ROW_ID_BYTES && !version.has(Version::DELETED | Version::FORM)).then(|| body.to_vec())
 }

@@ -199,6 +199,12 @@ impl Txn {
         self.resolve(table, version, row, snapshot)
     }
 
+    /// Says that a row will soon be asked for, so that the cache misses of several can overlap.
+    #[inline]
+    pub fn expect_row(&mut self, table: &Tree, id: RowId) {
+        self.recent_leaves.expect(table, id);
+    }
+
     /// The newest committed version, for the recheck after [`super::Verdict::Updated`].
     pub fn get_locked(&mut self, table: &Tree, id: RowId, row: &mut Vec<u8>) -> Result<Option<Xid>> {
         self.with_latest_snapshot(|txn, latest| txn.get(table, id, latest, row))
