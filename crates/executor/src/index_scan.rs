@@ -6,19 +6,23 @@ use std::sync::Arc;
 use base::{Result, RowId, Xid, error};
 use catalog::Index;
 use expr::{Program, Register};
-use storage::{Cursor, Direction, Entry, Tree};
+use storage::{Cursor, Direction, Entry, Tree, Txn};
 use types::Value;
 use types::key::{KeyColumn, NULL_FIRST, NULL_LAST};
 
 use crate::context::{Context, Operator};
 use crate::keys::Keys;
 use crate::memory::recycle;
-use crate::scan::Sieve;
+use crate::sieve::Sieve;
 
 /// The first batch is small, since the reader may stop early.
 const BATCH_ROWS: std::ops::Range<usize> = 128..16_384;
 
 const MIN_STRETCH_ROWS: usize = 32;
+/// How many rows are on their way from memory while one is read.
+const ROWS_AHEAD: usize = storage::MAX_EXPECTED_ROWS - 1;
+/// Rows whose ids are closer probably share a page.
+const NEAR_ROWS: u64 = 32;
 
 pub enum Match {
     Null,
@@ -153,6 +157,8 @@ pub struct IndexScan {
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
+    /// How many of the rows after the current one the table has been told to expect.
+    pub expected: usize,
     /// These are not yet in the index's tallies.
     pub scans: u64,
     pub entries_read: u64,
@@ -208,6 +214,24 @@ impl IndexScan {
         Ok(self.batch.pop())
     }
 
+    /// Scattered rows each cost several cache misses, which can overlap.
+    #[inline]
+    fn look_ahead(&mut self, current: RowId, txn: &mut Txn) {
+        let upcoming = |distance| match self.by_row_id {
+            true => self.batch.iter().rev().nth(distance).copied(),
+            false => self.cursor.upcoming(distance),
+        };
+        self.expected = self.expected.saturating_sub(1);
+        while self.expected < ROWS_AHEAD
+            && let Some(id) = upcoming(self.expected)
+        {
+            if id.0.abs_diff(current.0) > NEAR_ROWS {
+                txn.expect_row(&self.table_tree, id);
+            }
+            self.expected += 1;
+        }
+    }
+
     /// Fetches the row, and says whether it passes.
     #[inline]
     fn admits(&mut self, id: RowId, cx: &mut Context<'_>) -> Result<bool> {
@@ -222,7 +246,9 @@ impl IndexScan {
                 }
             }
         }
-        let writer = cx.host.txn().get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
+        let txn = cx.host.txn();
+        self.look_ahead(id, txn);
+        let writer = txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
         self.sieve.admits(id, writer.ok_or_else(|| self.damaged("names a row that does not exist"))?, &self.row, cx)
     }
 
@@ -235,6 +261,7 @@ impl IndexScan {
 impl Operator for IndexScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.batch.clear();
+        self.expected = 0;
         self.scans += 1;
         self.batch_size = BATCH_ROWS.start;
         self.is_done = !self.search.start(cx)?;

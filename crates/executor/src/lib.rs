@@ -31,6 +31,7 @@ mod order;
 mod rivals;
 mod scan;
 mod set_functions;
+mod sieve;
 mod sorter;
 mod source;
 mod spool;

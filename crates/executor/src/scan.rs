@@ -10,6 +10,7 @@ use types::{Value, row};
 
 use crate::context::{Context, Operator};
 use crate::memory::recycle;
+use crate::sieve::{Glance, Sieve};
 
 #[inline]
 pub fn xmin(writer: Xid) -> i64 {
@@ -58,7 +59,7 @@ impl RowDecoder {
     }
 
     #[inline]
-    fn decode_columns(&self, row: &[u8], registers: &mut [Value]) -> Result<()> {
+    pub fn decode_columns(&self, row: &[u8], registers: &mut [Value]) -> Result<()> {
         let Some(&row::Wanted { column: last, .. }) = self.wanted.last() else { return Ok(()) };
         let stored = row::decode(row, &self.wanted, registers)?;
         if stored <= last {
@@ -84,34 +85,17 @@ impl RowDecoder {
         RowId(registers[self.row_id].as_int() as u64)
     }
 
+    /// The position of the column that is decoded into a register.
+    pub fn column_in(&self, register: Register) -> Option<usize> {
+        self.wanted.iter().find(|wanted| wanted.register == register).map(|wanted| wanted.column)
+    }
+
     pub fn table(&self) -> &Table {
         &self.table
     }
 
     pub fn registers(&self) -> impl Iterator<Item = Register> {
         self.wanted.iter().map(|wanted| wanted.register).chain(self.writer).chain(self.member).chain([self.row_id])
-    }
-}
-
-/// Tests a stored row by one condition after another, and decodes each column only when it is first needed.
-pub struct Sieve {
-    pub stages: Vec<(RowDecoder, Program)>,
-    /// For the other columns, once a row has passed.
-    pub rest: RowDecoder,
-}
-
-impl Sieve {
-    #[inline]
-    pub fn admits(&self, id: RowId, writer: Xid, row: &[u8], cx: &mut Context<'_>) -> Result<bool> {
-        self.rest.set_row_id(id, cx.registers);
-        self.rest.set_writer(writer, cx.registers);
-        for (decoder, condition) in &self.stages {
-            decoder.decode_columns(row, cx.registers)?;
-            if !condition.is_true(cx)? {
-                return Ok(false);
-            }
-        }
-        self.rest.decode_columns(row, cx.registers).map(|()| true)
     }
 }
 
@@ -133,9 +117,16 @@ impl Operator for SeqScan {
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         loop {
             runtime::breathe()?;
-            let Some(entry) = self.cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? else { return Ok(false) };
-            self.rows_read += 1;
-            if self.sieve.admits(entry.id, entry.writer, entry.bytes, cx)? {
+            let mut glance = Glance::Passes;
+            let may_pass = |row: &[u8]| {
+                self.rows_read += 1;
+                glance = self.sieve.glance(row, cx.registers);
+                glance != Glance::Fails
+            };
+            let Some(entry) = self.cursor.next_where(cx.host.txn(), &self.tree, cx.snapshot, may_pass)? else {
+                return Ok(false);
+            };
+            if self.sieve.examine(glance, entry.id, entry.writer, entry.bytes, cx)? {
                 return Ok(true);
             }
         }

@@ -182,12 +182,27 @@ impl Program {
         Ok(&cx.parts().0[self.result])
     }
 
+    /// If all that it does is to compare two registers.
+    #[inline]
+    pub fn as_comparison(&self) -> Option<(Comparison, Order, [Register; 2])> {
+        match *self.steps {
+            [Step::Compare { comparison, order, args, out }] if out == self.result => Some((comparison, order, args)),
+            _ => None,
+        }
+    }
+
+    /// If all that it does is to look for one register's value in another's array.
+    pub fn as_membership(&self) -> Option<(Order, [Register; 2])> {
+        match &*self.steps {
+            [Step::IsIn(it)] if it.out == self.result => Some((it.order, [it.value, it.array])),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn is_true(&self, cx: &mut impl Context) -> Result<bool> {
         // Most conditions are one comparison.
-        if let [Step::Compare { comparison, order, args: [a, b], out }] = *self.steps
-            && out == self.result
-        {
+        if let Some((comparison, order, [a, b])) = self.as_comparison() {
             let registers = cx.parts().0;
             let (a, b) = (&registers[a], &registers[b]);
             return Ok(!a.is_null() && !b.is_null() && comparison.holds(order.compare(a, b)));
@@ -224,8 +239,10 @@ impl Program {
                 },
                 Step::Decimal { arithmetic, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (Value::Numeric(a), Value::Numeric(b)) => {
-                        let result = arithmetic.apply_exactly(a, b)?;
-                        registers[out].set_numeric(result);
+                        match a.as_decimal().zip(b.as_decimal()).and_then(|(a, b)| arithmetic.apply_to_decimals(a, b)) {
+                            Some(result) => registers[out].set_decimal(result),
+                            None => registers[out] = arithmetic.apply_exactly(a, b)?.into(),
+                        }
                     }
                     _ => registers[out] = Value::Null,
                 },

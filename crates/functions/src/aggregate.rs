@@ -207,7 +207,7 @@ impl Summand for Decimals {
         let n = value.as_numeric();
         self.finest =
             if n.scale() > self.total.scale() { 1 } else { self.finest + u64::from(n.scale() == self.total.scale()) };
-        self.total.plus(n).map(|sum| self.total = sum)
+        self.total.add(n)
     }
 
     fn remove(&mut self, value: &Value) -> bool {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use base::{Error, Oid, Result, error};
 use types::key::KeyColumn;
-use types::{Env, Field, Numeric, Order, Type, Value};
+use types::{Decimal, Env, Field, Numeric, Order, Type, Value};
 
 /// A function, which may also stand behind an operator or a cast.
 pub struct Function {
@@ -226,7 +226,17 @@ impl Arithmetic {
         width.check(result.ok_or_else(|| width.out_of_range())?)
     }
 
+    /// `None` if it takes [`apply_exactly`](Self::apply_exactly).
     #[inline]
+    pub fn apply_to_decimals(self, a: Decimal, b: Decimal) -> Option<Decimal> {
+        match self {
+            Arithmetic::Add => a.plus(b),
+            Arithmetic::Subtract => a.minus(b),
+            Arithmetic::Multiply => a.times(b),
+            Arithmetic::Divide | Arithmetic::Modulo => None,
+        }
+    }
+
     pub fn apply_exactly(self, a: &Numeric, b: &Numeric) -> Result<Numeric> {
         match self {
             Arithmetic::Add => a.plus(b),

@@ -244,6 +244,8 @@ pub struct Scan {
     pub source: TableRef,
     /// The positions of the columns that something reads, in order.
     pub needed: Vec<usize>,
+    /// Those of them that nothing reads but the scan's own filter.
+    pub only_tested: Vec<usize>,
     pub needs_writer: bool,
 }
 
@@ -473,7 +475,7 @@ impl Op {
 
 impl Scan {
     pub(crate) fn new(source: TableRef) -> Scan {
-        Scan { source, needed: Vec::new(), needs_writer: false }
+        Scan { source, needed: Vec::new(), only_tested: Vec::new(), needs_writer: false }
     }
 }
 

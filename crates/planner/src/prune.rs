@@ -5,7 +5,7 @@ use ir::ColumnId;
 use types::key::KeyColumn;
 
 use crate::Planner;
-use crate::analyze::{ColumnSet, add_reads, is_volatile};
+use crate::analyze::{ColumnSet, add_reads, is_volatile, reads};
 use crate::plan::{IndexAccess, Node, Op, Recheck, Scan};
 
 impl Planner<'_> {
@@ -17,6 +17,12 @@ impl Planner<'_> {
     fn prune_node(&self, node: &mut Node, needed: &mut ColumnSet) -> Result<()> {
         base::stack::check()?;
         runtime::breathe()?;
+        if let (Op::SeqScan(scan) | Op::IndexScan(scan, _), Some(filter)) = (&mut node.op, &node.filter) {
+            let tested = reads(filter)?;
+            let columns = scan.source.columns.iter().enumerate();
+            scan.only_tested =
+                columns.filter(|(_, id)| tested.contains(id) && !needed.contains(id)).map(|(at, _)| at).collect();
+        }
         node.filter.iter().try_for_each(|filter| add_reads(filter, needed))?;
         let inputs = &node.inputs;
         let from_input = |input: usize, needed: &ColumnSet| -> Vec<ColumnId> {

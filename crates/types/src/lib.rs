@@ -50,7 +50,7 @@ pub use enums::{Label, key_between};
 pub use env::{Env, Format, ObjectKind, PlainEnv};
 pub use intern::record_of;
 pub use letters::Letters;
-pub use numeric::Numeric;
+pub use numeric::{Decimal, Numeric};
 pub use order::Order;
 pub use random::Random;
 pub use range::{Bound, Range};

@@ -38,11 +38,10 @@ pub enum Order {
 
 impl Order {
     /// NULL equals NULL and follows everything else.
-    #[inline]
+    #[inline(always)]
     pub fn compare(self, a: &Value, b: &Value) -> Ordering {
         match (a, b) {
             (Value::Int(a), Value::Int(b)) if self != Order::Unsigned => a.cmp(b),
-            (Value::Numeric(a), Value::Numeric(b)) => a.cmp(b),
             _ => self.compare_any(a, b),
         }
     }

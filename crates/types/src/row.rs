@@ -3,10 +3,12 @@
 //! Tags make a row readable without its schema, so adding and dropping columns rewrites nothing. Numbers take their
 //! type's full width, so changing one never resizes the row.
 
+use std::cmp::Ordering;
+
 use base::codec::{Put, Reader};
 use base::{Error, Result};
 
-use crate::{Array, Dimension, Interval, Kind, Numeric, Order, Range, Record, TypeDef, Value, string};
+use crate::{Array, Decimal, Dimension, Interval, Kind, Numeric, Order, Range, Record, TypeDef, Value, string};
 
 mod tag {
     pub const NULL: u8 = 0;
@@ -98,7 +100,7 @@ pub fn put_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
         }
         Value::Int(n) => put_fixed(tag::INT64, n.to_le_bytes(), out),
         Value::Float(x) => put_fixed(tag::FLOAT, x.to_le_bytes(), out),
-        Value::Numeric(ref n) if let Some((coefficient, scale)) = n.as_decimal() => {
+        Value::Numeric(ref n) if let Some(Decimal { coefficient, scale }) = n.as_decimal() => {
             out.put(&[if i32::try_from(coefficient).is_ok() { tag::DECIMAL32 } else { tag::DECIMAL64 }, scale]);
             match i32::try_from(coefficient) {
                 Ok(narrow) => out.put(&narrow.to_le_bytes()),
@@ -190,6 +192,7 @@ fn put_nested(tag: u8, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// Walks a row's columns. Past the last one it reads NULLs.
+#[derive(Clone, Copy)]
 pub struct RowReader<'a> {
     bytes: Reader<'a>,
     remaining: usize,
@@ -208,7 +211,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Passes so many columns.
-    #[inline]
+    #[inline(always)]
     pub fn skip(&mut self, columns: usize) -> Result<()> {
         let columns = columns.min(self.remaining);
         self.remaining -= columns;
@@ -230,14 +233,40 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_into(&mut self, def: &'static TypeDef, slot: &mut Value) -> Result<()> {
         if self.remaining == 0 {
             *slot = Value::Null;
             return Ok(());
         }
         self.remaining -= 1;
-        read_column(&mut self.bytes, def, slot)
+        self.bytes = Reader::new(read_column(self.bytes.rest(), def, slot)?);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn is_at_null(&self) -> bool {
+        self.bytes.rest().first() == Some(&tag::NULL)
+    }
+
+    /// The next column, if it is stored as an integer.
+    #[inline(always)]
+    pub fn int(&self) -> Option<i64> {
+        let (&tag, payload) = self.bytes.rest().split_first()?;
+        read_int(tag, &mut Reader::new(payload))
+    }
+
+    /// How the next column compares with a value, if that can be told without decoding it.
+    #[inline(always)]
+    pub fn compare(&self, order: Order, other: &Value) -> Option<Ordering> {
+        let (&tag, payload) = self.bytes.rest().split_first()?;
+        let mut bytes = Reader::new(payload);
+        match other {
+            Value::Int(other) if order == Order::Int => Some(self.int()?.cmp(other)),
+            Value::Numeric(other) => read_decimal(tag, &mut bytes)?.compare(other.as_decimal()?),
+            Value::Text(other) => compare_text(tag, bytes, order, other.as_bytes()),
+            _ => None,
+        }
     }
 }
 
@@ -249,25 +278,59 @@ fn payload<'a>(tag: u8, bytes: &mut Reader<'a>) -> Result<&'a [u8]> {
     }
 }
 
-#[inline]
 fn after_column(bytes: &[u8]) -> Result<&[u8]> {
     let mut reader = Reader::new(bytes);
     payload(reader.u8()?, &mut reader).map(|_| reader.rest())
 }
 
-#[inline]
-fn read_column(bytes: &mut Reader, def: &'static TypeDef, slot: &mut Value) -> Result<()> {
-    match bytes.u8()? {
-        tag::INT32 => slot.set_int(i32::from_le_bytes(bytes.array()?).into()),
-        tag::INT64 => slot.set_int(i64::from_le_bytes(bytes.array()?)),
-        tag::DECIMAL32 => {
-            let [scale, coefficient @ ..] = bytes.array::<5>()?;
-            slot.set_numeric(Numeric::new(i32::from_le_bytes(coefficient).into(), scale.into()));
-        }
-        tag @ tag::SHORT_TEXT.. => return read_text(bytes.bytes((tag - tag::SHORT_TEXT).into())?, 0, slot),
-        tag => return read_payload(tag, payload(tag, bytes)?, def, slot),
+#[inline(always)]
+fn read_int(tag: u8, bytes: &mut Reader) -> Option<i64> {
+    match tag {
+        tag::INT32 => bytes.array().ok().map(|n| i32::from_le_bytes(n).into()),
+        tag::INT64 => bytes.array().ok().map(i64::from_le_bytes),
+        tag::INT16 => bytes.array().ok().map(|n| i16::from_le_bytes(n).into()),
+        _ => None,
     }
-    Ok(())
+}
+
+#[inline(always)]
+fn read_decimal(tag: u8, bytes: &mut Reader) -> Option<Decimal> {
+    let width = match tag {
+        tag::DECIMAL32 => tag::INT32,
+        tag::DECIMAL64 => tag::INT64,
+        _ => return None,
+    };
+    Some(Decimal { scale: bytes.u8().ok()?, coefficient: read_int(width, bytes)? })
+}
+
+#[inline]
+fn compare_text(tag: u8, mut bytes: Reader, order: Order, other: &[u8]) -> Option<Ordering> {
+    let own = payload(tag, &mut bytes).ok()?;
+    let (own, other) = match (tag, order) {
+        (tag::TEXT | tag::SHORT_TEXT.., Order::Text) => (own, other),
+        (tag::TEXT | tag::SHORT_TEXT.., Order::PaddedText) => {
+            (string::unpadded_bytes(own), string::unpadded_bytes(other))
+        }
+        (tag::PADDED_TEXT, Order::PaddedText) => {
+            let mut head = Reader::new(own);
+            (head.varint().ok().map(|_| head.rest())?, string::unpadded_bytes(other))
+        }
+        _ => return None,
+    };
+    Some(own.first().cmp(&other.first()).then_with(|| own.cmp(other)))
+}
+
+/// Gives what follows the column.
+#[inline(always)]
+fn read_column<'a>(column: &'a [u8], def: &'static TypeDef, slot: &mut Value) -> Result<&'a [u8]> {
+    let mut bytes = Reader::new(column);
+    match bytes.u8()? {
+        tag if let Some(n) = read_int(tag, &mut bytes) => slot.set_int(n),
+        tag if let Some(n) = read_decimal(tag, &mut bytes) => slot.set_decimal(n),
+        tag @ tag::SHORT_TEXT.. => read_text(bytes.bytes((tag - tag::SHORT_TEXT).into())?, 0, slot)?,
+        tag => read_payload(tag, payload(tag, &mut bytes)?, def, slot)?,
+    }
+    Ok(bytes.rest())
 }
 
 fn read_text(head: &[u8], spaces: usize, slot: &mut Value) -> Result<()> {
@@ -281,13 +344,9 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
     match tag {
         tag::NULL => *slot = Value::Null,
         tag::FALSE | tag::TRUE => *slot = Value::Bool(tag == tag::TRUE),
-        tag::INT16 => slot.set_int(i16::from_le_bytes(bytes.array()?).into()),
+
         tag::FLOAT => *slot = Value::Float(f64::from_le_bytes(bytes.array()?)),
         tag::INTERVAL => *slot = Interval::from_bytes(bytes.array()?).into(),
-        tag::DECIMAL64 => {
-            let [scale, coefficient @ ..] = bytes.array::<9>()?;
-            slot.set_numeric(Numeric::new(i64::from_le_bytes(coefficient).into(), scale.into()));
-        }
         tag::TEXT => read_text(payload, 0, slot)?,
         tag::PADDED_TEXT => {
             let spaces = bytes.varint_as::<u32>()?;
@@ -336,6 +395,6 @@ fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
 fn read_nested(bytes: &mut Reader, def: &'static TypeDef) -> Result<Value> {
     base::stack::check()?;
     let mut value = Value::Null;
-    read_column(bytes, def, &mut value)?;
+    *bytes = Reader::new(read_column(bytes.rest(), def, &mut value)?);
     Ok(value)
 }

@@ -32,14 +32,18 @@ fn invalid_sequence(bytes: &[u8]) -> Error {
 
 #[inline]
 pub fn unpadded(text: &str) -> &str {
-    let mut bytes = text.as_bytes();
+    &text[..unpadded_bytes(text.as_bytes()).len()]
+}
+
+#[inline]
+pub(crate) fn unpadded_bytes(mut bytes: &[u8]) -> &[u8] {
     while let Some(head) = bytes.strip_suffix(b"        ") {
         bytes = head;
     }
     while let [head @ .., b' '] = bytes {
         bytes = head;
     }
-    &text[..bytes.len()]
+    bytes
 }
 
 pub fn clip_name(text: &str) -> &str {

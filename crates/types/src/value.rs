@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Array, Bytes, Interval, Numeric, Range, Record, Text};
+use crate::{Array, Bytes, Decimal, Interval, Numeric, Range, Record, Text};
 
 /// `==` means "identical", as for two constants in a plan. SQL's equality is [`Order`](crate::Order).
 #[derive(Clone, Debug, Default)]
@@ -89,11 +89,11 @@ impl Value {
         }
     }
 
-    #[inline]
-    pub fn set_numeric(&mut self, n: Numeric) {
+    #[inline(always)]
+    pub fn set_decimal(&mut self, n: Decimal) {
         match self {
-            Value::Numeric(slot) => *slot = n,
-            _ => *self = Value::Numeric(n),
+            Value::Numeric(slot) => slot.set(n),
+            _ => *self = Value::Numeric(n.into()),
         }
     }
 
@@ -102,7 +102,7 @@ impl Value {
     pub fn set(&mut self, other: &Value) {
         match other {
             Value::Int(n) => self.set_int(*n),
-            Value::Numeric(n) => self.set_numeric(n.clone()),
+            Value::Numeric(n) if let Some(n) = n.as_decimal() => self.set_decimal(n),
             _ => *self = other.clone(),
         }
     }

@@ -17,8 +17,9 @@ use crate::index_scan::{Choices, IndexScan, Match, Range, Search};
 use crate::inverted_scan::InvertedScan;
 use crate::lock::Target;
 use crate::memory::Charge;
-use crate::scan::{RowDecoder, RowIdScan, SeqScan, Sieve};
+use crate::scan::{RowDecoder, RowIdScan, SeqScan};
 use crate::set_functions::{Caller, SetFunctions};
+use crate::sieve::{Sieve, Test};
 use crate::source::{Values, VirtualScan};
 use crate::table::key_columns;
 
@@ -120,6 +121,7 @@ impl Builder<'_> {
             batch_size: 0,
             stretch: None,
             is_done: true,
+            expected: 0,
             scans: 0,
             entries_read: 0,
             is_small: access.single,
@@ -127,14 +129,20 @@ impl Builder<'_> {
     }
 
     fn sieve(&mut self, scan: &Scan, mut undecoded: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<Sieve> {
-        let mut stages = Vec::new();
+        let (row, mut tests, mut stages) = (decoder_of(scan, undecoded.clone()), Vec::new(), Vec::new());
+        let all = undecoded.clone();
         for condition in filter.into_iter().flat_map(Expr::conjuncts) {
-            let read = planner::reads(condition)?;
-            let first_read =
-                undecoded.extract_if(.., |&mut (position, _)| read.contains(&scan.source.columns[position]));
-            stages.push((decoder_of(scan, first_read.collect()), self.compiler.compile(condition)?));
+            let (read, program) = (planner::reads(condition)?, self.compiler.compile(condition)?);
+            let is_read = |&(position, _): &(usize, Register)| read.contains(&scan.source.columns[position]);
+            match Test::of(&program, &row) {
+                Some(test) => {
+                    tests.push((test, (decoder_of(scan, all.iter().copied().filter(is_read).collect()), program)))
+                }
+                None => stages.push((decoder_of(scan, undecoded.extract_if(.., |it| is_read(it)).collect()), program)),
+            }
         }
-        Ok(Sieve { stages, rest: decoder_of(scan, undecoded) })
+        undecoded.retain(|(position, _)| filter.is_none() || !scan.only_tested.contains(position));
+        Ok(Sieve::new(tests, stages, decoder_of(scan, undecoded)))
     }
 
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {

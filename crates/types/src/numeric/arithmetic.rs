@@ -24,15 +24,7 @@ impl Numeric {
         if self.signum() < 0 { self.negated() } else { self.clone() }
     }
 
-    #[inline]
     pub fn plus(&self, other: &Numeric) -> Result<Numeric> {
-        match self.aligned_decimals(other) {
-            Some((a, b, scale)) => Ok(Numeric::new(i128::from(a) + i128::from(b), scale)),
-            None => self.plus_wide(other),
-        }
-    }
-
-    fn plus_wide(&self, other: &Numeric) -> Result<Numeric> {
         match (self.is_finite(), other.is_finite()) {
             (true, true) => {}
             (true, false) => return Ok(other.clone()),
@@ -46,25 +38,11 @@ impl Numeric {
         }
     }
 
-    #[inline]
     pub fn minus(&self, other: &Numeric) -> Result<Numeric> {
-        match self.aligned_decimals(other) {
-            Some((a, b, scale)) => Ok(Numeric::new(i128::from(a) - i128::from(b), scale)),
-            None => self.plus_wide(&other.negated()),
-        }
+        self.plus(&other.negated())
     }
 
-    #[inline]
     pub fn times(&self, other: &Numeric) -> Result<Numeric> {
-        match (self.as_decimal(), other.as_decimal()) {
-            (Some((a, _)), Some((b, _))) => {
-                Ok(Numeric::new(i128::from(a) * i128::from(b), self.scale() + other.scale()))
-            }
-            _ => self.times_wide(other),
-        }
-    }
-
-    fn times_wide(&self, other: &Numeric) -> Result<Numeric> {
         if !self.is_finite() || !other.is_finite() {
             let sign = self.signum() * other.signum();
             let undefined = self.is_nan() || other.is_nan() || sign == 0;

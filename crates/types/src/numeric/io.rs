@@ -6,7 +6,7 @@ use base::codec::{Put, Reader};
 use base::{Result, bail, error};
 use num_bigint::BigInt;
 
-use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, overflow, pow10, without_trailing_zeros};
+use super::{Decimal, MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, overflow, pow10, without_trailing_zeros};
 use crate::def::{Io, Modifier, invalid_binary, take, trim};
 use crate::scalar::{is_digit_run, split_radix, split_sign};
 use crate::string::TYPMOD_BIAS;
@@ -20,11 +20,11 @@ const NEGATIVE_INFINITY: u16 = 0xF000;
 
 impl Numeric {
     pub fn parse(text: &str) -> Result<Numeric> {
-        Numeric::parse_plain(text.as_bytes()).map_or_else(|| Numeric::parse_any(text), Ok)
+        Numeric::parse_plain(text.as_bytes()).map_or_else(|| Numeric::parse_any(text), |n| Ok(n.into()))
     }
 
     /// A few digits, with at most a minus and a point.
-    fn parse_plain(text: &[u8]) -> Option<Numeric> {
+    fn parse_plain(text: &[u8]) -> Option<Decimal> {
         let digits = Some(text.strip_prefix(b"-").unwrap_or(text)).filter(|digits| digits.len() <= 18)?;
         let (mut coefficient, mut scale) = (0, None);
         for (at, &byte) in digits.iter().enumerate() {
@@ -36,7 +36,7 @@ impl Numeric {
         }
         let coefficient = if digits.len() < text.len() { -coefficient } else { coefficient };
         (digits.len() > usize::from(scale.is_some()))
-            .then(|| Numeric::new(coefficient.into(), scale.unwrap_or(0) as u32))
+            .then_some(Decimal { coefficient, scale: scale.unwrap_or(0) as u8 })
     }
 
     fn parse_any(text: &str) -> Result<Numeric> {
@@ -193,7 +193,13 @@ impl fmt::Debug for Numeric {
 }
 
 pub(crate) static IO: Io = Io {
-    parse: |_, text, _, slot| Numeric::parse(text).map(|n| slot.set_numeric(n)),
+    parse: |_, text, _, slot| {
+        match Numeric::parse_plain(text.as_bytes()) {
+            Some(n) => slot.set_decimal(n),
+            None => *slot = Numeric::parse_any(text)?.into(),
+        }
+        Ok(())
+    },
     print: |_, value, _, out| {
         value.as_numeric().print(out);
         Ok(())

@@ -3,6 +3,7 @@
 //! Coefficients of up to 96 bits are inline and are computed on in `i128`. Longer ones use `num-bigint`.
 
 mod arithmetic;
+mod decimal;
 mod io;
 mod power;
 
@@ -11,6 +12,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use base::{Error, Result, bail, error};
+pub use decimal::Decimal;
 pub(crate) use io::{IO, PRECISION};
 use num_bigint::{BigInt, Sign};
 
@@ -78,25 +80,6 @@ impl Numeric {
         }
     }
 
-    /// The coefficient and the scale, if they are as small as most are.
-    #[inline]
-    pub(crate) fn as_decimal(&self) -> Option<(i64, u8)> {
-        let Repr::Small { scale, high, low } = self.0 else { return None };
-        (i64::from(high) == low as i64 >> 63).then_some(low as i64).zip(scale.try_into().ok())
-    }
-
-    /// Both coefficients at their common scale, and that scale, if each is a decimal and stays one.
-    #[inline]
-    fn aligned_decimals(&self, other: &Numeric) -> Option<(i64, i64, u32)> {
-        let ((a, a_scale), (b, b_scale)) = (self.as_decimal()?, other.as_decimal()?);
-        let shifted = |n: i64, places: u8| n.checked_mul((*POWERS.get(usize::from(places))?).into());
-        Some(match a_scale.cmp(&b_scale) {
-            Ordering::Equal => (a, b, a_scale.into()),
-            Ordering::Less => (shifted(a, b_scale - a_scale)?, b, b_scale.into()),
-            Ordering::Greater => (a, shifted(b, a_scale - b_scale)?, a_scale.into()),
-        })
-    }
-
     /// The coefficient at a scale no less than its own, if that fits.
     #[inline]
     fn small_at(&self, scale: u32) -> Option<i128> {
@@ -120,8 +103,8 @@ impl Numeric {
     fn with_digits<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         match self.small() {
             Some(0) => read(&[]),
-            Some(_) if let Some((n, _)) = self.as_decimal() => {
-                read(itoa::Buffer::new().format(n.unsigned_abs()).as_bytes())
+            Some(_) if let Some(n) = self.as_decimal() => {
+                read(itoa::Buffer::new().format(n.coefficient.unsigned_abs()).as_bytes())
             }
             Some(small) => read(itoa::Buffer::new().format(small.unsigned_abs()).as_bytes()),
             None => read(self.big_at(self.scale()).magnitude().to_string().as_bytes()),
@@ -221,7 +204,8 @@ impl From<i64> for Numeric {
 impl Ord for Numeric {
     #[inline]
     fn cmp(&self, other: &Numeric) -> Ordering {
-        self.aligned_decimals(other).map_or_else(|| self.cmp_wide(other), |(a, b, _)| a.cmp(&b))
+        let short = self.as_decimal().zip(other.as_decimal()).and_then(|(a, b)| a.compare(b));
+        short.unwrap_or_else(|| self.cmp_wide(other))
     }
 }
 

@@ -1,0 +1,83 @@
+//! The numbers that are as short as most are, and so can be worked on in the processor's registers.
+
+use std::cmp::Ordering;
+
+use super::{Numeric, POWERS, Repr};
+
+/// `coefficient / 10^scale`. An operation gives `None` if it needs more, and is then one for [`Numeric`].
+#[derive(Clone, Copy)]
+pub struct Decimal {
+    pub coefficient: i64,
+    pub scale: u8,
+}
+
+impl Decimal {
+    #[inline]
+    pub fn plus(self, other: Decimal) -> Option<Decimal> {
+        let (a, b, scale) = self.aligned_with(other)?;
+        Some(Decimal { coefficient: a.checked_add(b)?, scale })
+    }
+
+    #[inline]
+    pub fn minus(self, other: Decimal) -> Option<Decimal> {
+        let (a, b, scale) = self.aligned_with(other)?;
+        Some(Decimal { coefficient: a.checked_sub(b)?, scale })
+    }
+
+    #[inline]
+    pub fn times(self, other: Decimal) -> Option<Decimal> {
+        let coefficient = self.coefficient.checked_mul(other.coefficient)?;
+        Some(Decimal { coefficient, scale: self.scale.checked_add(other.scale)? })
+    }
+
+    #[inline]
+    pub fn compare(self, other: Decimal) -> Option<Ordering> {
+        self.aligned_with(other).map(|(a, b, _)| a.cmp(&b))
+    }
+
+    /// Both coefficients at the finer scale, and that scale.
+    #[inline(always)]
+    fn aligned_with(self, other: Decimal) -> Option<(i64, i64, u8)> {
+        if self.scale == other.scale {
+            return Some((self.coefficient, other.coefficient, self.scale));
+        }
+        let scale = self.scale.max(other.scale);
+        let shifted = |n: Decimal| n.coefficient.checked_mul((*POWERS.get(usize::from(scale - n.scale))?).into());
+        Some((shifted(self)?, shifted(other)?, scale))
+    }
+}
+
+impl Numeric {
+    #[inline(always)]
+    pub fn as_decimal(&self) -> Option<Decimal> {
+        let Repr::Small { scale, high, low } = self.0 else { return None };
+        let coefficient = low as i64;
+        (i64::from(high) == coefficient >> 63).then_some(Decimal { coefficient, scale: scale.try_into().ok()? })
+    }
+
+    /// Writes field by field. A number that is put together elsewhere and then moved whole stalls the processor.
+    #[inline(always)]
+    pub fn set(&mut self, n: Decimal) {
+        match &mut self.0 {
+            Repr::Small { scale, high, low } => {
+                (*scale, *high, *low) = (n.scale.into(), (n.coefficient >> 63) as i32, n.coefficient as u64);
+            }
+            _ => *self = n.into(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: &Numeric) -> base::Result<()> {
+        match self.as_decimal().zip(other.as_decimal()).and_then(|(a, b)| a.plus(b)) {
+            Some(sum) => self.set(sum),
+            None => *self = self.plus(other)?,
+        }
+        Ok(())
+    }
+}
+
+impl From<Decimal> for Numeric {
+    fn from(n: Decimal) -> Numeric {
+        Numeric::new(n.coefficient.into(), n.scale.into())
+    }
+}
