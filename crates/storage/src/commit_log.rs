@@ -101,6 +101,8 @@ pub(crate) struct CommitLog {
     page_xids: u64,
     scratch: Arc<Scratch>,
     next_xid: Padded<AtomicU64>,
+    /// The first of this run.
+    first_xid: Xid,
     visible: Padded<AtomicU64>,
     marks: Padded<Marks>,
     pub publishing: Padded<Publishing>,
@@ -139,6 +141,7 @@ impl CommitLog {
             page_xids,
             scratch,
             next_xid: Padded(start()),
+            first_xid: next_xid,
             visible: Padded(AtomicU64::new(1)),
             marks: Padded(Marks { opened: start(), settled: start(), horizon: AtomicU64::new(0) }),
             publishing: Padded::default(),
@@ -165,6 +168,12 @@ impl CommitLog {
 
     pub fn next_xid(&self) -> Xid {
         Xid(self.next_xid.load(Acquire))
+    }
+
+    /// About how many transactions have an id and have not ended.
+    #[inline]
+    pub fn open_writers(&self) -> u64 {
+        (self.next_xid().0 - self.first_xid.0).saturating_sub(self.publishing.endings.load(Relaxed))
     }
 
     /// Gives the session in `slot` a new id.

@@ -1,9 +1,9 @@
 //! The task that moves records from the buffer to the disk. While one flush runs, the next gathers.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
-use std::{io, mem};
 
 use base::{Lsn, Result};
 use runtime::Task;
@@ -19,6 +19,8 @@ const IDLE_FLUSH_DELAY: Duration = Duration::from_millis(200);
 /// The first write to a reserved block also changes the file's map, which takes several times as long. So a small flush
 /// that reaches such a block writes this many zeros ahead, and those that follow it are plain overwrites.
 const ZEROS_AHEAD_BYTES: usize = 256 << 10;
+
+const MAX_GATHERING: Duration = Duration::from_millis(1);
 
 pub(crate) struct Flusher {
     generation: u16,
@@ -42,13 +44,14 @@ impl Flusher {
     pub fn run(mut self, log: &Log) {
         while !log.stopping.load(SeqCst) {
             log.flush_wanted.wait(IDLE_FLUSH_DELAY);
-            let goal = log.end();
+            let (goal, began) = (log.end(), runtime::now());
             while self.durable < goal {
                 if let Err(cause) = self.flush(log) {
                     runtime::fatal(&log.folder.failed("write", &cause));
                 }
             }
             self.wake_waiters(log);
+            let_company_gather(log, (2 * began.elapsed()).min(MAX_GATHERING));
         }
     }
 
@@ -142,9 +145,15 @@ impl Flusher {
     }
 
     fn wake_waiters(&mut self, log: &Log) {
-        let mut woken = mem::take(&mut self.woken);
-        woken.extend(log.waiters.lock().extract_if(.., |waiter| waiter.0 <= self.durable).map(|waiter| waiter.1));
-        woken.drain(..).for_each(|task| task.wake());
-        self.woken = woken;
+        log.waiters.lock().release(self.durable, &mut self.woken);
+        self.woken.drain(..).for_each(|task| task.wake());
+    }
+}
+
+/// Commits that came during a flush may wait for more. A flush takes as much of the processor as a few transactions do.
+fn let_company_gather(log: &Log, patience: Duration) {
+    let end = runtime::now() + patience;
+    while log.waiters.lock().are_gathering() && runtime::now() < end {
+        log.gathered.wait(end - runtime::now());
     }
 }

@@ -12,6 +12,7 @@ mod reader;
 mod record;
 mod ring;
 mod segments;
+mod waiters;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,13 +20,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use base::{Lsn, Result};
-use runtime::{Alarm, Gate, Mutex, Padded, Service, Task};
+use runtime::{Alarm, Gate, Mutex, Padded, Service};
 
 pub use reader::{End, Reader, Record};
 pub use record::{MAX_PAYLOAD_BYTES, checksum};
 use ring::Ring;
 use segments::Supply;
 pub use segments::{Folder, Segment};
+use waiters::Waiters;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -59,7 +61,8 @@ pub struct Log {
     slack: u64,
     /// Read by every writer, and written about once a flush.
     marks: Padded<Marks>,
-    waiters: Padded<Mutex<Vec<(Lsn, Task)>>>,
+    waiters: Padded<Mutex<Waiters>>,
+    gathered: Alarm,
     flush_wanted: Padded<Alarm>,
     supply: Gate<Supply>,
     supply_wanted: Alarm,
@@ -93,6 +96,7 @@ impl Log {
                 set_aside: AtomicU64::new(0),
             }),
             waiters: Padded::default(),
+            gathered: Alarm::default(),
             flush_wanted: Padded::default(),
             supply: Gate::new(supply),
             supply_wanted: Alarm::default(),
@@ -203,14 +207,23 @@ impl Log {
     /// Parks until the log is durable up to `lsn`. One flush serves everyone who is waiting.
     #[inline]
     pub fn flush_to(&self, lsn: Lsn) {
+        self.flush_in_company(lsn, || 0);
+    }
+
+    /// The same, but while the disk is busy the flush may be put off briefly, until so many are waiting.
+    #[inline]
+    pub fn flush_in_company(&self, lsn: Lsn, company: impl FnOnce() -> usize) {
         if lsn > self.durable() {
-            self.wait_for_flush(lsn);
+            self.wait_for_flush(lsn, company());
         }
     }
 
-    fn wait_for_flush(&self, lsn: Lsn) {
+    fn wait_for_flush(&self, lsn: Lsn, company: usize) {
         debug_assert!(lsn <= self.end());
-        self.waiters.lock().push((lsn, runtime::current()));
+        let is_last_awaited = self.waiters.lock().add(lsn, runtime::current(), company);
+        if is_last_awaited {
+            self.gathered.ring();
+        }
         self.flush_wanted.ring();
         while lsn > self.durable() {
             runtime::waiting(runtime::Wait::WalSync, runtime::park);

@@ -178,7 +178,9 @@ impl Txn {
     #[inline]
     pub fn wait_until_durable(&mut self) {
         if self.observed != Lsn(0) {
-            self.core().log.flush_to(self.observed);
+            // So few can wait without leaving the workers idle. One that still holds locks would hold up others too.
+            let company = || if self.xid.is_some() { 0 } else { self.core().commit_log.open_writers() as usize / 3 };
+            self.core().log.flush_in_company(self.observed, company);
             self.observed = Lsn(0);
         }
     }

@@ -1,0 +1,55 @@
+//! Those who wait for a flush, and how soon they want it.
+
+use base::Lsn;
+use runtime::Task;
+
+struct Waiter {
+    lsn: Lsn,
+    task: Task,
+    company: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Waiters {
+    list: Vec<Waiter>,
+    /// The least company that any of them would wait for.
+    quorum: usize,
+}
+
+impl Waiters {
+    /// Says whether that ends the gathering.
+    pub fn add(&mut self, lsn: Lsn, task: Task, company: usize) -> bool {
+        let was_gathering = self.are_gathering();
+        self.quorum = if self.list.is_empty() { company } else { self.quorum.min(company) };
+        self.list.push(Waiter { lsn, task, company });
+        was_gathering && !self.are_gathering()
+    }
+
+    /// Whether there are some, and all would wait for more.
+    pub fn are_gathering(&self) -> bool {
+        (1..self.quorum).contains(&self.list.len())
+    }
+
+    pub fn release(&mut self, durable: Lsn, released: &mut Vec<Task>) {
+        released.extend(self.list.extract_if(.., |waiter| waiter.lsn <= durable).map(|waiter| waiter.task));
+        self.quorum = self.list.iter().map(|waiter| waiter.company).min().unwrap_or(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn they_gather_until_the_least_patient_has_its_company() {
+        let (mut waiters, mut released) = (Waiters::default(), Vec::new());
+        let mut add = |lsn, company| (waiters.add(Lsn(lsn), runtime::current(), company), waiters.are_gathering());
+        assert_eq!(
+            [add(1, 3), add(2, 9), add(3, 9), add(4, 9)],
+            [(false, true), (false, true), (true, false), (false, false)]
+        );
+        waiters.release(Lsn(2), &mut released);
+        assert_eq!((released.len(), waiters.are_gathering()), (2, true));
+        assert!(waiters.add(Lsn(5), runtime::current(), 0));
+    }
+}
