@@ -5,6 +5,7 @@ CREATE TYPE pair AS (n int, s text);
 CREATE TYPE span AS RANGE (subtype = float8);
 CREATE COLLATION german (provider = icu, locale = 'de');
 CREATE TABLE kinds AS SELECT true, 1::int2, 2::int4, 3::int8, 1.5::float4, '-Infinity'::float8, 12345678901234567890.50::numeric,
+    -1.25 AS short, 123456789012.345 AS longer,
     1.25::money, 'é'::text, 'v'::varchar(3), 'c'::char(2), 'x'::"char", 'n'::name, '\x00ff'::bytea, 7::oid, 'int4'::regtype,
     '2020-02-29'::date, '12:00:01.5'::time, '12:00+02'::timetz, '1999-12-31 23:59'::timestamp, '2020-01-01 00:00+00'::timestamptz,
     '1 mon 2 days 3 s'::interval, 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid, '{"a": [1, null]}'::jsonb, '::1'::inet,
