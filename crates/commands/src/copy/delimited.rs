@@ -139,10 +139,11 @@ pub fn write_field(value: &[u8], format: &Format, force_quote: bool, line: &mut 
         return write_csv(value, format, force_quote, line);
     }
     let letter = |byte: u8| ESCAPE_LETTERS.get(usize::from(byte.wrapping_sub(FIRST_ESCAPED))).copied();
+    let is_special = |byte: u8| (byte == b'\\') | (byte == format.delimiter) | letter(byte).is_some();
     let mut rest = value;
-    while let Some(at) =
-        rest.iter().position(|&byte| byte == b'\\' || byte == format.delimiter || letter(byte).is_some())
-    {
+    // Few values have any, and a pass that never stops early can take many bytes at a time.
+    let has_special = value.iter().fold(false, |found, &byte| found | is_special(byte));
+    while has_special && let Some(at) = rest.iter().position(|&byte| is_special(byte)) {
         line.extend_from_slice(&rest[..at]);
         line.extend([b'\\', letter(rest[at]).unwrap_or(rest[at])]);
         rest = &rest[at + 1..];
