@@ -53,6 +53,8 @@ enum Experiment {
     Bulk,
     /// Time and memory at ten times the rows, tables, connections and size of a transaction
     Growth,
+    /// Backing up and importing, beside PostgreSQL 18's own tools
+    Operations,
     /// Thirty minutes of TPC-B
     Endurance,
     /// The 22 queries of TPC-H, beside PostgreSQL 18
@@ -146,6 +148,7 @@ fn run(experiment: Experiment, options: &Options) -> Result<()> {
         Experiment::Tpcc => (experiments::tpcc::run, "performance.md"),
         Experiment::Bulk => (experiments::bulk::run, "performance.md"),
         Experiment::Growth => (experiments::growth::run, "performance.md"),
+        Experiment::Operations => (experiments::operations::run, "performance.md"),
         Experiment::Endurance => (experiments::endurance::run, "performance.md"),
         Experiment::Tpch => (experiments::tpch::run, "performance.md"),
     };

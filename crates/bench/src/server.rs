@@ -99,8 +99,12 @@ impl Cluster {
 }
 
 impl Server<'_> {
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://postgres@127.0.0.1:{}/{database}", self.port)
+    }
+
     pub fn connect(&self) -> Result<Connection> {
-        let address: Address = format!("postgres://postgres@127.0.0.1:{}/postgres", self.port).parse()?;
+        let address: Address = self.url("postgres").parse()?;
         let mut connection = Connection::open(&address)?;
         connection.be_patient()?;
         Ok(connection)

@@ -9,6 +9,7 @@ pub mod free_list;
 pub mod growth;
 pub mod latches;
 pub mod no_vacuum;
+pub mod operations;
 pub mod tpcc;
 pub mod tpch;
 pub mod versus;
