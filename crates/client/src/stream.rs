@@ -62,6 +62,7 @@ fn negotiate(mut socket: TcpStream, address: &Address) -> Result<Opened, Failure
         ([b'N'], "disable" | "allow" | "prefer") => return Ok((Box::new(socket), None)),
         _ => return Err("the server offers no TLS".into()),
     }
+
     #[allow(deprecated, reason = "ring needs no build tools beyond a C compiler")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let roots = match address.get("sslrootcert") {

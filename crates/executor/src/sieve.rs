@@ -1,16 +1,13 @@
 //! Tests a stored row by a scan's conditions, and decodes no more of it than that takes.
 
 use base::{Result, RowId, Xid};
-use expr::{Program, Register};
+use expr::{MAX_UNSORTED_ITEMS, Program, Register};
 use functions::Comparison;
 use types::row::RowReader;
 use types::{Order, Value};
 
 use crate::context::Context;
 use crate::scan::RowDecoder;
-
-/// A longer list is quicker to bisect, as its program does.
-const MAX_LISTED: usize = 8;
 
 /// A condition, with the columns that it is the first to read.
 pub type Stage = (RowDecoder, Program);
@@ -77,7 +74,7 @@ impl Test {
 
     fn is_among(&self, row: RowReader<'_>, list: &Value) -> Option<bool> {
         let Value::Array(list) = list else { return Some(false) };
-        let mut items = Some(list.items.iter()).filter(|items| items.len() <= MAX_LISTED)?;
+        let mut items = Some(list.items.iter()).filter(|items| items.len() <= MAX_UNSORTED_ITEMS)?;
         items.try_fold(false, |found, item| Some(found || row.compare(self.order, item)?.is_eq()))
     }
 }

@@ -14,6 +14,8 @@ pub(crate) enum Subscript {
 
 /// A sort cannot stop to yield, so a longer array is sorted on another thread.
 pub const MAX_WORKER_SORT_ITEMS: usize = 8192;
+/// A longer array is quicker to bisect than to search item by item.
+pub const MAX_UNSORTED_ITEMS: usize = 8;
 
 /// `value = ANY (array)`, for an array that rarely changes: a long one is sorted once, and then bisected.
 pub(crate) struct Membership {
@@ -28,9 +30,8 @@ pub(crate) struct Membership {
 
 impl Membership {
     pub fn test(&self, registers: &mut [Value]) {
-        const MAX_UNSORTED: usize = 8;
         if let Value::Array(array) = &registers[self.array]
-            && array.items.len() > MAX_UNSORTED
+            && array.items.len() > MAX_UNSORTED_ITEMS
             && !matches!(&registers[self.source], Value::Array(source) if Arc::ptr_eq(source, array))
         {
             let sort = || {
@@ -46,7 +47,7 @@ impl Membership {
         let (found, has_null) = match &registers[self.array] {
             Value::Array(array) if array.items.is_empty() => (false, false),
             Value::Array(_) if value.is_null() => (false, true),
-            Value::Array(array) if array.items.len() <= MAX_UNSORTED => {
+            Value::Array(array) if array.items.len() <= MAX_UNSORTED_ITEMS => {
                 (array.items.iter().any(|item| compare(item).is_eq()), array.items.iter().any(Value::is_null))
             }
             Value::Array(_) => {

@@ -8,7 +8,7 @@ mod array;
 mod compile;
 mod program;
 
-pub use array::MAX_WORKER_SORT_ITEMS;
+pub use array::{MAX_UNSORTED_ITEMS, MAX_WORKER_SORT_ITEMS};
 use base::{Error, Result};
 pub use compile::{Compiler, Registers};
 use ir::Expr;

@@ -38,6 +38,7 @@ fn lookup3(bytes: &[u8], seed: i64) -> i64 {
             *word = word.wrapping_add(u32::from_le_bytes(*bytes));
         }
     }
+
     fn mix(state: &mut [u32; 3]) {
         for (round, rotation) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
             let [x, y, z] = [round % 3, (round + 1) % 3, (round + 2) % 3];

@@ -122,7 +122,7 @@ pub(crate) static TABLES: &[&[Function]] = &[
     float_operators!("float48" FLOAT4 FLOAT8 FLOAT8 double),
     float_operators!("float84" FLOAT8 FLOAT4 FLOAT8 double),
     float_operators!("float8" FLOAT8 FLOAT8 FLOAT8 double),
-    decimal_operators!(Add "numeric_add" "+" Subtract "numeric_sub" "-" Multiply "numeric_mul" "*" Divide "numeric_div" "/"),
+    decimal_operators!(Add "numeric_add" "+" Subtract "numeric_sub" "-" Multiply "numeric_mul" "*" Divide "numeric_div" "/" Modulo "numeric_mod" "%"),
     BUILTINS,
 ];
 
@@ -151,8 +151,7 @@ static BUILTINS: &[Function] = builtins! {
     immutable "ceiling" (x: FLOAT8) -> FLOAT8 { x.ceil() }
     immutable "sign" (x: FLOAT8) -> FLOAT8 { f64::from(i8::from(x > 0.0) - i8::from(x < 0.0)) }
 
-
-    immutable "mod" operator "%" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.remainder(b)? }
+    immutable "mod" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.remainder(b)? }
     immutable "div" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.whole_quotient(b)? }
     immutable "numeric_uminus" operator "-" (n: NUMERIC) -> NUMERIC { n.negated() }
     immutable "numeric_uplus" operator "+" (n: NUMERIC) -> NUMERIC { n.clone() }

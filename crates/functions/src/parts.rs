@@ -19,6 +19,7 @@ unlisted! {
             types::hstore::build([(key, value)].into_iter().chain(map.into_iter().flat_map(types::hstore::pairs)))?
         }
     }
+
     /// `row IS NULL`
     ALL_NULL = { immutable "record_is_null" (row: RECORD?) -> BOOL { row.is_none_or(|row| row.values.iter().all(Value::is_null)) } }
     /// `row IS NOT NULL`
@@ -42,16 +43,19 @@ unlisted! {
             overwrite(call, array, &bounds, std::slice::from_ref(args[1]))?
         }
     }
+
     /// A subscript of a name counts bytes from zero.
     BYTE_OF_NAME = {
         immutable "name_subscript" (name: NAME, index: INT4) -> CHAR {
             (0..64).contains(&index).then(|| name.as_bytes().get(index as usize).copied().map_or(0, i64::from))
         }
     }
+
     /// Stands for a form of SQL in a definition that is being shown: a template, and the expressions that go into it.
     SPELLED = {
         immutable "spelled" (template: TEXT, _parts: ANY?) variadic -> ANY { template }
     }
+
     /// The subscripts are lower and upper bounds by turns.
     SET_SLICE = {
         immutable "array_set_slice" [call, args] (array: ANYARRAY?, new: ANYARRAY?, _subscripts: ANY?) variadic -> ANY {

@@ -24,6 +24,7 @@ unlisted! {
             construct::build_array(call, &args[1..], Options { skips_nulls: absent_on_null == Some(true), unique_keys: false })?
         }
     }
+
     /// Each row has one field.
     ARRAY_OF_ROWS = {
         stable "json_array" [call] (rows: ANYARRAY) -> JSON {
@@ -57,6 +58,7 @@ unlisted! {
             json.clone()
         }
     }
+
     /// The value is text, `json` or `jsonb`. `kind` is `value`, `scalar`, `array` or `object`.
     IS_JSON = {
         immutable "is_json" (value: ANY, kind: TEXT, unique_keys: BOOL) -> BOOL {
@@ -70,6 +72,7 @@ unlisted! {
                 && (kind == "value" || kind == if shape.is_scalar() { "scalar" } else { shape.name() })
         }
     }
+
     /// The result is a record of the value and the [`Status`]. `plan` is a packed [`Plan`].
     QUERY = {
         stable "json_query" [call] (document: JSONB, path: JSONPATH, passing: RECORD, plan: INT4) -> ANY {

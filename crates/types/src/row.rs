@@ -1,7 +1,7 @@
 //! The row form: a column count, then a tag and a payload for each column.
 //!
-//! Tags make a row readable without its schema, so adding and dropping columns rewrites nothing. Numbers take their
-//! type's full width, so changing one never resizes the row.
+//! Tags make a row readable without its schema, so adding and dropping columns rewrites nothing. Integers and floats
+//! take their type's full width, so changing one never resizes the row.
 
 use std::cmp::Ordering;
 
@@ -101,10 +101,9 @@ pub fn put_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
         Value::Int(n) => put_fixed(tag::INT64, n.to_le_bytes(), out),
         Value::Float(x) => put_fixed(tag::FLOAT, x.to_le_bytes(), out),
         Value::Numeric(ref n) if let Some(Decimal { coefficient, scale }) = n.as_decimal() => {
-            out.put(&[if i32::try_from(coefficient).is_ok() { tag::DECIMAL32 } else { tag::DECIMAL64 }, scale]);
             match i32::try_from(coefficient) {
-                Ok(narrow) => out.put(&narrow.to_le_bytes()),
-                Err(_) => out.put(&coefficient.to_le_bytes()),
+                Ok(narrow) => put_decimal(tag::DECIMAL32, scale, narrow.to_le_bytes(), out),
+                Err(_) => put_decimal(tag::DECIMAL64, scale, coefficient.to_le_bytes(), out),
             }
         }
         _ => put_wide_column(def, value, out),
@@ -115,6 +114,12 @@ pub fn put_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
 fn put_fixed<const N: usize>(tag: u8, payload: [u8; N], out: &mut Vec<u8>) {
     out.push(tag);
     out.put(&payload);
+}
+
+#[inline]
+fn put_decimal<const N: usize>(tag: u8, scale: u8, coefficient: [u8; N], out: &mut Vec<u8>) {
+    out.put(&[tag, scale]);
+    out.put(&coefficient);
 }
 
 fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
@@ -344,7 +349,6 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
     match tag {
         tag::NULL => *slot = Value::Null,
         tag::FALSE | tag::TRUE => *slot = Value::Bool(tag == tag::TRUE),
-
         tag::FLOAT => *slot = Value::Float(f64::from_le_bytes(bytes.array()?)),
         tag::INTERVAL => *slot = Interval::from_bytes(bytes.array()?).into(),
         tag::TEXT => read_text(payload, 0, slot)?,

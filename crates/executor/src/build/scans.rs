@@ -128,9 +128,9 @@ impl Builder<'_> {
         })
     }
 
-    fn sieve(&mut self, scan: &Scan, mut undecoded: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<Sieve> {
-        let (row, mut tests, mut stages) = (decoder_of(scan, undecoded.clone()), Vec::new(), Vec::new());
-        let all = undecoded.clone();
+    fn sieve(&mut self, scan: &Scan, all: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<Sieve> {
+        let (row, mut undecoded) = (decoder_of(scan, all.clone()), all.clone());
+        let (mut tests, mut stages) = (Vec::new(), Vec::new());
         for condition in filter.into_iter().flat_map(Expr::conjuncts) {
             let (read, program) = (planner::reads(condition)?, self.compiler.compile(condition)?);
             let is_read = |&(position, _): &(usize, Register)| read.contains(&scan.source.columns[position]);

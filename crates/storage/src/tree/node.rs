@@ -42,6 +42,8 @@ const MAX_PREFIX: usize = SLOTS - PREFIX;
 pub(crate) const CAPACITY: usize = PAGE_BYTES - SLOTS;
 /// Any two cells fit one page, so a split always helps.
 pub(crate) const MAX_CELL_BYTES: usize = CAPACITY / 2;
+/// How far a load fills a table's leaf. The rest is left free, so that the first rows to grow do not split it.
+pub(crate) const TABLE_LEAF_BYTES: usize = CAPACITY - CAPACITY / 64;
 
 /// The room that a cell takes, with its slot.
 pub(crate) const fn cell_bytes(key_len: usize, value_len: usize) -> usize {
@@ -173,7 +175,7 @@ pub(super) fn likely_places(parent: &impl Searchable, child: usize, key: &[u8]) 
     let first = parent.slot(child.checked_sub(1).filter(|_| child < parent.count())?).head;
     let [index, count] =
         [head_of(key, skip), parent.slot(child).head].map(|head| (head.wrapping_sub(first) >> spare_bits) as usize);
-    let heap_bytes = (CAPACITY - CAPACITY / 64).checked_sub(count * SLOT_BYTES)?;
+    let heap_bytes = TABLE_LEAF_BYTES.checked_sub(count * SLOT_BYTES)?;
     Some([slot_at(index)..slot_at(index + 1), likely_cell(index, count, heap_bytes)])
 }
 
@@ -219,6 +221,7 @@ impl Searchable for Page {
         let heap_bytes = PAGE_BYTES.saturating_sub(get(self, HEAP));
         base::prefetch_span(self.as_ptr(), likely_cell(index, self.count(), heap_bytes));
     }
+
     #[inline]
     fn word(&self, offset: usize) -> u64 {
         let inside = offset.min(PAGE_BYTES - 8);

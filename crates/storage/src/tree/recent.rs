@@ -40,6 +40,7 @@ impl RecentLeaves {
             self.expected[0] = (table.id(), id, page);
         }
     }
+
     /// The leaf may lack its fences.
     #[inline]
     pub fn read<'t>(&mut self, table: &'t Tree, id: RowId) -> Result<Leaf<'t, SharedPage<'t>>> {

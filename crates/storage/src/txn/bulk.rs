@@ -10,13 +10,11 @@ use super::index::entry_key;
 use super::large::{Counter, MAX_INLINE_BYTES};
 use crate::cursor::{Cursor, Direction};
 use crate::record::{Record, RecordKind};
-use crate::tree::node::{CAPACITY, Kind, Node, Searchable, cell_bytes};
+use crate::tree::node::{CAPACITY, Kind, Node, Searchable, TABLE_LEAF_BYTES, cell_bytes};
 use crate::tree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
 use crate::undo::Undo;
 use crate::version::Version;
 
-/// Left free, so that the first rows to grow do not split their page.
-const TABLE_LEAF_BYTES: usize = CAPACITY - CAPACITY / 64;
 /// An index also takes new keys everywhere, and each needs a version.
 const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
 

@@ -37,8 +37,7 @@ use crate::engine::{Core, Engine};
 use crate::locks::RowLockMode;
 use crate::slots::{Slot, SlotId};
 use crate::ssi::Peer;
-use crate::tree::RecentLeaves;
-use crate::tree::Tree;
+use crate::tree::{RecentLeaves, Tree};
 use crate::undo::UndoLog;
 
 /// Dropping one whose transaction is open leaves the rollback to the background.
