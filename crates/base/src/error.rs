@@ -137,6 +137,13 @@ impl Error {
         self
     }
 
+    /// For an error in another text than the client's statement, or in something that the text does not spell out.
+    #[must_use]
+    pub fn without_offset(mut self) -> Self {
+        self.0.offset = None;
+        self
+    }
+
     /// Adds an outer line of context.
     #[must_use]
     pub fn context(mut self, line: impl Into<String>) -> Self {

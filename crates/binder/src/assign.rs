@@ -1,13 +1,14 @@
 //! The values that a write gives to columns: those that it lists, and defaults.
 
 use base::{Result, bail, error};
-use catalog::{Column, Table};
+use catalog::{Address, Column, Table};
 use functions::CastContext;
 use ir::{Assignments, Expr, ExprKind};
 use syntax::ast::{self, ExprKind as Syntax};
 
+use crate::clause::Clause;
 use crate::coerce::{REWRITE_HINT, checked};
-use crate::scope::{Clause, is_system_column};
+use crate::scope::is_system_column;
 use crate::{Binder, Operand, unsupported};
 
 /// A column that a statement writes, or a part of one.
@@ -198,6 +199,7 @@ impl Binder<'_> {
         values: &mut Vec<(usize, Expr)>,
     ) -> Result<()> {
         self.note_write(if before.is_some() { catalog::Event::Update } else { catalog::Event::Insert }, Some(position));
+        self.host.recall().note_use(Address::column(table.oid, position));
         let column = &table.columns[position];
         let stored = match self.admitted(column, value, before.is_some())? {
             None if !path.is_empty() => return unsupported("setting a part of a column to DEFAULT", offset),

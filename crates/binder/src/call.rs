@@ -9,10 +9,10 @@ use types::{Type, oid};
 use crate::coerce::array_of;
 use crate::names::{may_be_builtin, named_schema, user_type};
 use crate::overload::{self, Candidate, Choice, Notation};
-use crate::parts::field_named;
+
 use crate::{Binder, Operand, unsupported};
 
-const MAX_ARGUMENTS: usize = 100;
+pub const MAX_ARGUMENTS: usize = 100;
 const PRIVATE: [&str; 3] = ["trunkline_next_identity", "trunkline_sequence_state", "trunkline_transition_rows"];
 
 /// A chosen overload, with its arguments converted.
@@ -56,7 +56,7 @@ impl Binder<'_> {
             schema: name.schema.filter(|_| !matches!(self.host.recall(), crate::Recall::From(_))),
             ..*name
         };
-        let catalog = self.host.catalog_txn().0.current();
+        let catalog = self.host.current_catalog();
         let exists = |function: &&Function| {
             function.extension.map_or(is_builtin, |it| crate::names::may_be_extended(catalog, &meant, it))
         };
@@ -117,7 +117,7 @@ impl Binder<'_> {
         let error = match overload::choose_operator(
             &self.builtins(name, functions::operators)?,
             args,
-            self.host.catalog_txn().0.current(),
+            self.host.current_catalog(),
         ) {
             Choice::One(chosen) => return specialized(chosen.function, args),
             Choice::None => error!(UNDEFINED_FUNCTION, "operator does not exist: {}", written()).hint(match args {
@@ -142,7 +142,7 @@ impl Binder<'_> {
     pub(crate) fn function(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
         let (candidates, types) = (self.candidates(name, args.len(), Notation::default())?, types_of(&args));
         let choice = match overload::exact_match(&candidates, &types) {
-            Choice::None => overload::best_match(candidates, &types, self.host.catalog_txn().0.current()),
+            Choice::None => overload::best_match(candidates, &types, self.host.current_catalog()),
             exact => exact,
         };
         self.apply_choice(name, choice, args, Notation::default())
@@ -231,16 +231,15 @@ impl Binder<'_> {
             if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
                 return self.cast(args.remove(0), to, name.offset);
             }
-            choice = overload::best_match(candidates, &types, self.host.catalog_txn().0.current());
+            choice = overload::best_match(candidates, &types, self.host.current_catalog());
         }
         if let (Choice::None, true) = (&choice, is_plain)
-            && let Some(field) = field_named(&args[0].expr, name.name)
+            && let Some(field) = self.known_field(&args[0].expr, name.name)
         {
             return Ok(field);
         }
         let resolved = self.apply_choice(name, choice, args, notation)?;
-        let is_procedure =
-            self.host.catalog_txn().0.current().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
+        let is_procedure = self.host.current_catalog().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
         if is_procedure != (self.procedure_at == Some(name.offset) && self.levels.len() == 1) {
             let (types, (verb, kind, hint)) = (
                 Vec::from_iter(types.iter().map(Type::to_string)).join(", "),
@@ -276,7 +275,7 @@ impl Binder<'_> {
         let builtin = types::by_name(name.name)
             .filter(|def| {
                 may_be_builtin(name)
-                    && self.host.catalog_txn().0.current().home_of(catalog::Available::of_type(def.oid)).is_some()
+                    && self.host.current_catalog().home_of(catalog::Available::of_type(def.oid)).is_some()
             })
             .map(|def| def.ty());
         let to = builtin.or_else(|| user_type(self.host, name).ok()?)?;

@@ -167,13 +167,18 @@ impl Binder<'_> {
 
     fn cast_fields(&mut self, row: Operand, to: Type, context: CastContext) -> Result<Expr> {
         let (refusal, offset) = (cannot_cast(row.ty(), to).at(row.offset), row.offset);
-        let (Some(given), Some(wanted)) = (row.ty().fields(), to.fields()) else { return Err(refusal) };
-        if given.len() != wanted.len() {
-            let amount = if given.len() < wanted.len() { "few" } else { "many" };
+        let (Some(given), Some(wanted), Some(known)) = (row.ty().fields(), to.fields(), self.known_fields(to)) else {
+            return Err(refusal);
+        };
+        if given.len() != known.len() {
+            let amount = if given.len() < known.len() { "few" } else { "many" };
             return Err(refusal.detail(format!("Input has too {amount} columns.")));
         }
         let convert = |binder: &mut Self, row: &Expr| {
-            let fields = wanted.iter().enumerate().map(|(position, field)| {
+            let fields = wanted.iter().enumerate().map(|(own, field)| {
+                let Some(position) = known.iter().position(|(_, now)| *now == Some(own)) else {
+                    return Ok(Expr::null(field.ty));
+                };
                 binder.coerce_or(Operand { expr: field_at(row, position), offset }, field.ty, context, |from| {
                     refusal.clone().detail(format!(
                         "Cannot cast type {from} to {} in column {}.",

@@ -8,11 +8,12 @@ use ir::{ConflictUpdate, Expr, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
 
 use crate::Binder;
-use crate::scope::{Clause, Relation};
+use crate::clause::Clause;
+use crate::scope::Relation;
 
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
-        let catalog = self.host.catalog_txn().0.current();
+        let catalog = self.host.current_catalog();
 
         let possible: Vec<_> =
             catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();

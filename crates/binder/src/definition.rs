@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use base::{Result, bail, error};
+use base::{Error, Result, bail, error};
 use catalog::{Column, Index, KeyValue, Sql, Table};
 use functions::{CastContext, Volatility};
 use ir::{Columns, Expr, IndexTerms, RowValues, TableRef};
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
-use crate::from::without_offset;
+use crate::clause::Clause;
 use crate::group::columns_read;
 use crate::names::column_label;
-use crate::scope::Clause;
 use crate::{Binder, Host, Operand, volatility};
 
 /// Checks that `default` can be the default of `column`.
@@ -134,7 +133,7 @@ impl<'h> Binder<'h> {
         let value = self.in_level(|binder| binder.operand_in(Clause::Default, default))?;
         let is_literal = value.is_unknown();
         self.convert_for(column, value, "default expression")
-            .map_err(|error| if is_literal { error } else { without_offset(error) })
+            .map_err(|error| if is_literal { error } else { error.without_offset() })
     }
 
     pub(crate) fn check_expr(&mut self, condition: &ast::Expr, row: &TableRef) -> Result<Expr> {
@@ -175,7 +174,7 @@ impl<'h> Binder<'h> {
                 error!(DATATYPE_MISMATCH, "{subject}column \"{name}\" cannot be cast automatically to type {to}")
                     .hint("You might need to add an explicit cast, in a USING clause.")
             };
-            binder.coerce_or(value, to, CastContext::Assignment, refusal).map_err(without_offset)
+            binder.coerce_or(value, to, CastContext::Assignment, refusal).map_err(Error::without_offset)
         })
     }
 }

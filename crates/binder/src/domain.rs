@@ -8,7 +8,8 @@ use ir::{Expr, ExprKind};
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
-use crate::scope::{Clause, NamedColumn, Relation};
+use crate::clause::Clause;
+use crate::scope::{NamedColumn, Relation};
 use crate::{Binder, Host};
 
 /// Checks that `condition` can be a constraint of a domain over `base`.
@@ -38,6 +39,6 @@ impl Binder<'_> {
 
     /// What a column of this type has for a default, unless it has one of its own.
     pub(crate) fn type_default(&mut self, ty: Type) -> Option<Arc<Sql>> {
-        self.host.catalog_txn().0.current().user_type(ty.oid)?.domain()?.default.clone()
+        self.host.current_catalog().user_type(ty.oid)?.domain()?.default.clone()
     }
 }

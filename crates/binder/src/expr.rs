@@ -6,10 +6,10 @@ use ir::{ColumnId, Computed, Expr, ExprKind, Subquery, SubqueryKind};
 use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
 
+use crate::clause::Clause;
 use crate::coerce::array_of;
 use crate::names::resolve_type;
 use crate::query::{BoundQuery, MAX_TARGETS};
-use crate::scope::Clause;
 use crate::{Binder, Operand, unsupported};
 
 pub(crate) fn boolean(kind: ExprKind) -> Expr {

@@ -9,8 +9,8 @@ use ir::{Assignments, Change, Command, Delegated, Duty, Errand, Expr, InsertSour
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
+use crate::clause::Clause;
 use crate::group::columns_read;
-use crate::scope::Clause;
 use crate::{Binder, Host};
 
 pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
@@ -72,7 +72,7 @@ impl Binder<'_> {
     /// A mention of a table, which unless it is written with ONLY stands for its descendants too.
     pub(crate) fn mention_table(&mut self, table: &Arc<Table>, alias: &str, only: bool) -> TableRef {
         let mut row = TableRef { only, ..self.columns.add_table(Arc::clone(table), alias) };
-        if !only && self.host.catalog_txn().0.current().heads_family(table) {
+        if !only && self.host.current_catalog().heads_family(table) {
             self.columns.add_member(&mut row);
         }
         row
@@ -88,7 +88,7 @@ impl Binder<'_> {
     }
 
     fn errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<Command> {
-        let catalog = self.host.catalog_txn().0.current().clone();
+        let catalog = self.host.current_catalog().clone();
         let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
         let mut old = self.columns.add_table(Arc::clone(member), &member.name);
         let value =

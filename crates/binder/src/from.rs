@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use base::{Result, bail};
+use base::{Error, Result, bail};
 use ir::{Expr, ExprKind, FromItem, JoinKind};
 use syntax::ast::{self, JoinCondition, QualifiedName};
 use types::Type;
 
-use crate::scope::{Clause, NamedColumn, Relation};
+use crate::clause::Clause;
+use crate::scope::{NamedColumn, Relation};
 use crate::{Binder, Operand, unsupported};
 
 impl Binder<'_> {
@@ -142,8 +143,9 @@ impl Binder<'_> {
             let (left, right) = (take_column(&mut sides[0], name, "left")?, take_column(&mut sides[1], name, "right")?);
             [&left, &right].into_iter().for_each(|column| self.note_column(column));
             let pair = || [&left, &right].map(|column| Operand { expr: column.expr.clone(), offset: 0 }).to_vec();
-            let (mut values, ty) = self.unify("JOIN/USING", pair()).map_err(without_offset)?;
-            conditions.push(self.operator(&QualifiedName::bare("=", 0), pair()).map_err(without_offset)?.into_expr());
+            let (mut values, ty) = self.unify("JOIN/USING", pair()).map_err(Error::without_offset)?;
+            conditions
+                .push(self.operator(&QualifiedName::bare("=", 0), pair()).map_err(Error::without_offset)?.into_expr());
             let expr = match kind {
                 JoinKind::Full => Expr::new(ExprKind::Coalesce(values), ty),
                 JoinKind::Right => values.remove(1),
@@ -156,12 +158,6 @@ impl Binder<'_> {
         }
         Ok(Expr::all(conditions))
     }
-}
-
-/// For an error about something that the statement's text does not spell out.
-pub(crate) fn without_offset(mut error: base::Error) -> base::Error {
-    error.offset = None;
-    error
 }
 
 fn take_column(columns: &mut Vec<NamedColumn>, name: &str, side: &str) -> Result<NamedColumn> {

@@ -8,9 +8,10 @@ use ir::{AggregateCall, ColumnId, Expr, ExprKind, Grouping, Select, SortOrder};
 use syntax::ast;
 
 use crate::call::Resolved;
+use crate::clause::Clause;
 use crate::grouping_sets::read_keys_from;
 use crate::query::{require_equality, sort_order};
-use crate::scope::{Clause, Level};
+use crate::scope::Level;
 use crate::{Binder, Operand};
 
 /// Every column that `expr` reads, in subqueries too.
@@ -199,7 +200,7 @@ impl Binder<'_> {
     ) -> GroupingCheck<'a> {
         let mut constant: Vec<_> = keys.iter().filter_map(Expr::as_column).collect();
         // A table's primary key determines its other columns.
-        let catalog = self.host.catalog_txn().0.current();
+        let catalog = self.host.current_catalog();
         let level = self.levels.last().expect("a query has a level");
         let mut relied_on = Vec::new();
         for table in level.relations.iter().filter_map(|relation| relation.table.as_ref()) {

@@ -11,8 +11,9 @@ use ir::{
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::Type;
 
+use crate::clause::Clause;
 use crate::group::columns_read;
-use crate::scope::{Clause, NamedColumn, Relation};
+use crate::scope::{NamedColumn, Relation};
 use crate::{Binder, Host, Operand};
 
 /// PostgreSQL enforces foreign keys with triggers of about this name, which places them among those of users.
@@ -197,7 +198,7 @@ impl Binder<'_> {
 
     /// The actions of the keys that refer to the table come before the checks of its own.
     fn foreign_key_hooks(&mut self, on: &Occasion) -> Vec<Hook> {
-        let (catalog, table) = (self.host.catalog_txn().0.current().clone(), &on.old.table);
+        let (catalog, table) = (self.host.current_catalog().clone(), &on.old.table);
         let applies = |constraint: &Constraint, columns: &[usize]| {
             constraint.is_enforced()
                 && !table.suspended.contains(&constraint.oid)
@@ -279,8 +280,7 @@ impl Binder<'_> {
         let call = self.function(&QualifiedName::builtin("trunkline_transition_rows", 0), args)?.into_expr();
         let fields = row_type.fields().unwrap_or_default();
         let ids: Vec<_> = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
-        let named =
-            |&id| NamedColumn { name: self.columns[id].name.clone(), expr: self.columns.read(id), origin: None };
+        let named = |&id| NamedColumn::of(&self.columns, id);
         let (columns, alias) = (ids.iter().map(named).collect(), written.name.name.to_owned());
         self.add_relation(
             Relation { name: Some(alias.clone()), columns, ..Relation::default() },

@@ -6,6 +6,7 @@
 mod access;
 mod assign;
 mod call;
+mod clause;
 mod coerce;
 mod collate;
 mod compare;
@@ -20,6 +21,7 @@ mod generated;
 mod group;
 mod grouping_sets;
 mod hooks;
+mod insert;
 mod json;
 mod lift;
 mod locking;
@@ -31,6 +33,8 @@ mod policy;
 mod polymorphism;
 mod query;
 mod recursion;
+mod reference;
+mod returning;
 mod routine;
 mod scope;
 mod set_operation;
@@ -38,6 +42,7 @@ mod spelling;
 mod stored;
 mod table_function;
 mod updatable;
+mod values;
 mod variables;
 mod view;
 mod window;
@@ -47,8 +52,9 @@ mod write;
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
-pub use call::exact_function;
+pub use call::{MAX_ARGUMENTS, exact_function};
 use catalog::{CatalogTxn, Table};
+use clause::Clause;
 pub use collate::{collate_type, find_collation};
 pub use cursor::add_row_ids;
 pub use definition::{
@@ -62,21 +68,21 @@ pub use hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condit
 use ir::{Command, Expr, ExprKind, OutputColumn};
 pub use lift::Lifted;
 pub use names::{
-    find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for, search_path,
-    type_named,
+    existing_schema, find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for,
+    search_path, type_named,
 };
 pub use policy::{bind_policy, stored_policy};
 pub use routine::{
     Callee, Formula, bind_argument_default, bind_conversion, bind_formula, bind_nested, bind_result, bind_trusted,
     resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
 };
+use scope::Level;
 pub use scope::is_system_column;
-use scope::{Clause, Level};
 use storage::Txn;
 pub use stored::{Recall, volatility};
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
-pub use updatable::{require_updatable, updatable_columns};
+pub use updatable::{check_view_options, updatable_columns};
 pub use variables::{OnConflict, Variable, Variables, lacks_field};
 pub use view::{bind_definition, bind_refresh, stored_query};
 
@@ -86,6 +92,9 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// The session, as the binder needs it.
 pub trait Host: Env {
     fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn);
+
+    /// As the transaction sees it now.
+    fn current_catalog(&self) -> &catalog::Catalog;
 
     fn recall(&mut self) -> &mut Recall;
 
@@ -113,7 +122,7 @@ pub enum Parameters<'a> {
 pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     if let Parameters::Declared(declared) = parameters {
-        let catalog = binder.host.catalog_txn().0.current();
+        let catalog = binder.host.current_catalog();
         let declare = |&oid: &Oid| match catalog.type_of(if oid == Oid(0) { oid::UNKNOWN } else { oid }) {
             Some(ty) => Ok(Parameter { ty, first_use: None }),
             None => Err(error!(UNDEFINED_OBJECT, "type with OID {oid} does not exist")),

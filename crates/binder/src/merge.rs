@@ -8,7 +8,7 @@ use types::Type;
 
 use crate::Binder;
 use crate::assign::insert_columns;
-use crate::scope::Clause;
+use crate::clause::Clause;
 use crate::write::{Bound, Opened};
 
 impl Binder<'_> {
@@ -28,7 +28,7 @@ impl Binder<'_> {
             ast::MergeAction::Update(_) => Some(Event::Update),
             ast::MergeAction::Delete => Some(Event::Delete),
         };
-        let target =
+        let mut target =
             self.open_target(merge.with, &merge.table, &Vec::from_iter(merge.arms.iter().filter_map(event)))?;
         let source = self.seeing_from(1, |binder| binder.from_clause(&[merge.source]))?.remove(0);
         let condition =
@@ -37,7 +37,7 @@ impl Binder<'_> {
         let relations = self.level().relations.len();
         let source_presence = self.may_be_absent(1..relations);
         self.columns.set_type(source_presence, Type::BOOL);
-        let arms = merge.arms.iter().map(|arm| self.merge_arm(&target, arm)).collect::<Result<_>>()?;
+        let arms = merge.arms.iter().map(|arm| self.merge_arm(&mut target, arm)).collect::<Result<_>>()?;
         let action = self.columns.add("merge_action", Type::TEXT);
         self.level().merge_action = Some(action);
         let change = Change::Merge(Box::new(ir::Merge { source, condition, arms, source_presence, action }));
@@ -45,7 +45,7 @@ impl Binder<'_> {
     }
 
     /// An arm sees only the sides that its rows have.
-    fn merge_arm(&mut self, target: &Opened, arm: &ast::MergeArm) -> Result<MergeArm> {
+    fn merge_arm(&mut self, target: &mut Opened, arm: &ast::MergeArm) -> Result<MergeArm> {
         let relations = &mut self.level().relations;
         let were_hidden: Vec<_> = relations.iter().map(|relation| relation.hidden).collect();
         let (when, absent) = match arm.when {

@@ -59,8 +59,7 @@ impl Binder<'_> {
     pub(crate) fn field(&mut self, value: &ast::Expr, name: &str) -> Result<Expr> {
         let value = self.operand(value)?;
         let (ty, offset) = (value.ty(), value.offset);
-        if let Some(field) = field_named(&value.expr, name) {
-            self.note_field(ty, name);
+        if let Some(field) = self.known_field(&value.expr, name) {
             return Ok(field);
         }
         self.call_as_field(name, value)?.ok_or_else(|| {
@@ -78,13 +77,19 @@ impl Binder<'_> {
         })
     }
 
-    /// A stored expression depends on the attributes that it names.
-    fn note_field(&mut self, row: Type, name: &str) {
-        if let Some(Object::Table(table)) = self.host.catalog_txn().0.current().owner_of(row.base().oid)
-            && let Some(address) = table.column_named(name).map(|(position, _)| Address::column(table.oid, position))
-        {
-            self.host.recall().note_use(address);
-        }
+    pub(crate) fn known_field(&mut self, record: &Expr, name: &str) -> Option<Expr> {
+        let position = self.known_fields(record.ty)?.into_iter().find(|(known, _)| known == name)?.1?;
+        Some(self.used_field(record, position))
+    }
+
+    /// A stored expression depends on the attributes that it reads.
+    fn used_field(&mut self, record: &Expr, field: usize) -> Expr {
+        let address = match self.host.current_catalog().owner_of(record.ty.base().oid) {
+            Some(Object::Table(table)) => table.live_columns().nth(field).map(|(at, _)| Address::column(table.oid, at)),
+            _ => None,
+        };
+        address.into_iter().for_each(|address| self.host.recall().note_use(address));
+        field_at(record, field)
     }
 
     /// `None` if no function of that name takes the value.
@@ -104,16 +109,14 @@ impl Binder<'_> {
             ast::ExprKind::Field { value, field: None } => self.operand(value)?.expr,
             _ => return Ok(None),
         };
-        let fields = record.ty.fields().ok_or_else(|| match record.ty {
+        let fields = self.known_fields(record.ty).ok_or_else(|| match record.ty {
             Type { oid: oid::RECORD, .. } => error!(WRONG_OBJECT_TYPE, "record type has not been registered"),
             ty => error!(WRONG_OBJECT_TYPE, "type {ty} is not composite"),
         })?;
-        let column = |(position, field): (usize, &types::Field)| NamedColumn {
-            name: field.name.to_owned(),
-            expr: field_at(&record, position),
-            origin: None,
+        let column = |(name, position): (String, Option<usize>)| {
+            Some(NamedColumn { name, expr: self.used_field(&record, position?), origin: None })
         };
-        Ok(Some(fields.iter().enumerate().map(column).collect()))
+        Ok(Some(fields.into_iter().filter_map(column).collect()))
     }
 
     pub(crate) fn subscript(&mut self, container: &ast::Expr, subscripts: &[Subscript]) -> Result<Expr> {

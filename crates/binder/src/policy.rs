@@ -10,7 +10,8 @@ use ir::{Change, Check, Columns, Expr, ExprKind, MergeAction, TableRef, Write};
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
-use crate::scope::{Clause, Relation};
+use crate::clause::Clause;
+use crate::scope::Relation;
 use crate::{Binder, Host, Recall};
 
 functions::unlisted! {
@@ -51,7 +52,7 @@ type Demands = Vec<(Option<String>, Expr)>;
 impl Binder<'_> {
     pub(crate) fn is_policed(&mut self, role: Oid, table: &Table) -> bool {
         let is_exempt = self.is_trusted || self.shows_definition || self.is_recording;
-        if !table.security.is_enabled || is_exempt || !self.host.catalog_txn().0.current().is_policed(role, table) {
+        if !table.security.is_enabled || is_exempt || !self.host.current_catalog().is_policed(role, table) {
             return false;
         }
         if self.host.setting("row_security").as_deref() == Some("off") {
@@ -154,7 +155,7 @@ impl Binder<'_> {
     }
 
     fn demands(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Demands> {
-        let policies = self.host.catalog_txn().0.current().policies_for(role, &row.table, scope);
+        let policies = self.host.current_catalog().policies_for(role, &row.table, scope);
         let condition_of = |policy: &Policy| {
             policy
                 .check
@@ -200,11 +201,12 @@ impl Binder<'_> {
     fn policy_expr(&mut self, condition: &ast::Expr, row: &TableRef) -> Result<Expr> {
         let name = self.name_of_own_table(&row.table);
         self.in_level(|binder| {
-            let mut relation = binder.as_it_was(&row.table, Relation { name: Some(name), ..Relation::of_table(row) });
+            let mut relation = Relation { name: Some(name), ..Relation::of_table(row) };
             // The table's own columns need no privilege.
             if !matches!(binder.host.recall(), Recall::Noting(_)) {
                 relation.columns.iter_mut().for_each(|column| column.origin = None);
             }
+            let relation = binder.as_it_was(&row.table, relation);
             binder.add_relation(relation, None)?;
             binder.in_clause(Clause::Policy, |binder| binder.condition("POLICY", condition))
         })

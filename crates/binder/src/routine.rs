@@ -10,11 +10,10 @@ use ir::{Columns, Expr, ExprKind};
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::{Field, Type, oid};
 
+use crate::clause::Clause;
 use crate::coerce::REWRITE_HINT;
-use crate::from::without_offset;
 use crate::names::schemas_for;
 use crate::polymorphism::Polymorphism;
-use crate::scope::Clause;
 use crate::{Binder, Host, Operand, Variables};
 
 const MAX_INTERNED: usize = 1 << 21;
@@ -124,7 +123,9 @@ pub fn bind_trusted(host: &mut dyn Host, statement: &ast::Statement, variables: 
 pub fn stored_formula(host: &mut dyn Host, text: &str, variables: &Variables) -> Result<(Expr, Arc<Sql>)> {
     let arena = syntax::Arena::new();
     let parsed = syntax::parse_expr(&arena, text)?;
-    Binder::with_variables(host, variables).recording(text, |binder| binder.formula(&parsed)).map_err(without_offset)
+    Binder::with_variables(host, variables)
+        .recording(text, |binder| binder.formula(&parsed))
+        .map_err(Error::without_offset)
 }
 
 pub fn bind_formula(host: &mut dyn Host, sql: &Arc<Sql>, variables: &Variables) -> Result<Formula> {
@@ -136,7 +137,7 @@ pub fn bind_formula(host: &mut dyn Host, sql: &Arc<Sql>, variables: &Variables) 
 /// What makes a function's result of a row of its last statement, whose columns are the formula's parameters.
 pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Result<Formula> {
     let mut binder = Binder::new(host);
-    let expr = binder.in_level(|binder| binder.result_of(columns, result)).map_err(without_offset)?;
+    let expr = binder.in_level(|binder| binder.result_of(columns, result)).map_err(Error::without_offset)?;
     Ok(Formula { columns: binder.columns, parameters: columns.len(), expr })
 }
 
@@ -146,16 +147,14 @@ pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Exp
     let mut expr = Expr::column(binder.columns.add("value", from), from);
     let has_own = binder
         .host
-        .catalog_txn()
-        .0
-        .current()
+        .current_catalog()
         .cast(from.oid, to.oid)
         .is_some_and(|it| it.context != catalog::CastContext::Explicit);
     if !has_own && (from == Type::UNKNOWN || !crate::coerce::can_coerce(from, to, CastContext::Assignment)) {
         expr = Expr::new(ExprKind::CastViaText(Box::new(expr)), to.base().bare());
     }
     let converted = binder.in_level(|binder| binder.convert(Operand { expr, offset: 0 }, to, CastContext::Assignment));
-    Ok((converted.map_err(without_offset)?, binder.columns.len()))
+    Ok((converted.map_err(Error::without_offset)?, binder.columns.len()))
 }
 
 /// The procedure that a CALL names, with what it returns in this call.
@@ -211,7 +210,7 @@ impl<'h> Binder<'h> {
 
     /// The cast that a user has defined, applied to a value.
     pub(crate) fn user_cast(&mut self, value: &Expr, to: Type, context: CastContext) -> Result<Option<Expr>> {
-        let found = self.host.catalog_txn().0.current().cast(value.ty.base().oid, to.oid);
+        let found = self.host.current_catalog().cast(value.ty.base().oid, to.oid);
         let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8).cloned() else { return Ok(None) };
         self.host.recall().note_use(catalog::Address::whole(cast.oid));
         let catalog::CastMethod::Function(call) = &cast.method else {
@@ -234,11 +233,11 @@ impl<'h> Binder<'h> {
     /// Those that a name may mean, in the order of the search path.
     pub(crate) fn user_functions(&mut self, name: &QualifiedName) -> Result<Vec<&'static Function>> {
         let meant = self.host.recall().meanings(Family::Routine, name);
-        if !self.host.catalog_txn().0.current().may_have_routine(name.name) {
+        if !self.host.current_catalog().may_have_routine(name.name) {
             return Ok(Vec::new());
         }
         let schemas = if meant.is_none() { schemas_for(self.host, Family::Routine, name)? } else { Vec::new() };
-        let catalog = self.host.catalog_txn().0.current().clone();
+        let catalog = self.host.current_catalog().clone();
         let by_name = schemas.iter().flat_map(|&schema| catalog.routines_named(schema, name.name));
         let mut functions: Vec<&'static Function> = Vec::new();
         for routine in by_name.chain(meant.iter().flatten().filter_map(|&oid| catalog.routine(oid))) {
@@ -252,7 +251,7 @@ impl<'h> Binder<'h> {
     }
 
     pub(crate) fn default_argument(&mut self, function: &Function, position: usize) -> Result<Expr> {
-        let routine = self.host.catalog_txn().0.current().routine(function.oid);
+        let routine = self.host.current_catalog().routine(function.oid);
         let default = routine.and_then(|routine| routine.arguments().nth(position)?.default.clone());
         let default =
             default.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been changed", function.name))?;

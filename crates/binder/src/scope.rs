@@ -1,94 +1,18 @@
-//! What names mean at each point of a statement.
+//! What is in sight at each point of a statement.
 
 use std::ops::Range;
 
 use base::{Error, Oid, Result, error};
-use ir::{AggregateCall, ColumnId, Computed, Expr, ExprKind, TableRef, Window};
+use ir::{AggregateCall, ColumnId, Computed, Expr, TableRef, Window};
 use syntax::ast;
 use types::{Type, Value};
 
+use crate::clause::Clause;
 use crate::with::CommonName;
 use crate::{Binder, unsupported};
 
-/// How far a name may be from that of a column which is suggested in its place.
-const MOST_TYPOS: usize = 3;
 /// Every table has these columns.
 const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"];
-
-/// Where an expression stands, which decides what it may hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Clause {
-    /// The select list, ORDER BY and DISTINCT ON.
-    Output,
-    Having,
-    WindowDefinition,
-    Frame,
-    #[default]
-    From,
-    FromFunction,
-    JoinCondition,
-    Where,
-    Filter,
-    GroupBy,
-    Limit,
-    Offset,
-    Values,
-    /// The only row of an INSERT's VALUES.
-    SingleRow,
-    UpdateValue,
-    MergeWhen,
-    IndexExpression,
-    IndexPredicate,
-    Returning,
-    Check,
-    Default,
-    ArgumentDefault,
-    CopyFilter,
-    Generation,
-    /// The USING of a change of type.
-    Transform,
-    ExecuteParameter,
-    TriggerCondition,
-    Policy,
-}
-
-impl Clause {
-    /// As in "aggregate functions are not allowed in ...".
-    pub fn name(self) -> &'static str {
-        match self {
-            Clause::Output => "SELECT",
-            Clause::From => "FROM clause of their own query level",
-            Clause::FromFunction => "functions in FROM",
-            Clause::JoinCondition => "JOIN conditions",
-            Clause::Where => "WHERE",
-            Clause::Filter => "FILTER",
-            Clause::GroupBy => "GROUP BY",
-            Clause::Limit => "LIMIT",
-            Clause::Offset => "OFFSET",
-            Clause::Having => "HAVING",
-            Clause::WindowDefinition => "window definitions",
-            Clause::Frame => "window frames",
-            Clause::Values | Clause::SingleRow => "VALUES",
-            Clause::MergeWhen => "MERGE WHEN conditions",
-            Clause::IndexExpression => "index expressions",
-            Clause::IndexPredicate => "index predicates",
-            Clause::UpdateValue => "UPDATE",
-            Clause::Returning => "RETURNING",
-            Clause::Check => "check constraints",
-            Clause::Generation => "column generation expressions",
-            Clause::Transform => "transform expressions",
-            Clause::Default | Clause::ArgumentDefault => "DEFAULT expressions",
-            Clause::CopyFilter => "COPY FROM WHERE conditions",
-            Clause::ExecuteParameter => "EXECUTE parameters",
-            Clause::TriggerCondition => "trigger WHEN conditions",
-            Clause::Policy => "policy expressions",
-        }
-    }
-
-    pub fn follows_grouping(self) -> bool {
-        matches!(self, Clause::Output | Clause::Having | Clause::WindowDefinition)
-    }
-}
 
 /// One query, or one statement that changes rows.
 #[derive(Default)]
@@ -115,6 +39,8 @@ pub(crate) struct Level {
     pub merge_action: Option<ColumnId>,
     pub overriding: Option<ast::Overriding>,
     pub layers: Vec<crate::access::Layer>,
+    /// In a stored text, the names that the columns of its target had.
+    pub written_names: Option<Vec<String>>,
     pub written_view: Option<crate::updatable::WrittenView>,
     /// Where the text mentions this level's columns, for errors that are found in the bound tree.
     pub mentions: Vec<(ColumnId, u32)>,
@@ -128,6 +54,8 @@ pub(crate) struct Relation {
     /// Only a join, or a subquery with no alias, has none.
     pub name: Option<String>,
     pub columns: Vec<NamedColumn>,
+    /// If those are as a stored text knew them, the ones that there are now.
+    pub present_columns: Option<Vec<NamedColumn>>,
     pub table: Option<TableRef>,
     /// A join around it has taken over its unqualified columns.
     pub joined: bool,
@@ -150,6 +78,13 @@ pub(crate) struct NamedColumn {
     pub origin: Option<(Oid, i16)>,
 }
 
+impl NamedColumn {
+    /// One that is no table's.
+    pub fn of(columns: &ir::Columns, id: ColumnId) -> NamedColumn {
+        NamedColumn { name: columns[id].name.clone(), expr: columns.read(id), origin: None }
+    }
+}
+
 impl Relation {
     pub fn of_table(table: &TableRef) -> Relation {
         let columns = table.table.live_columns().map(|(position, column)| NamedColumn {
@@ -165,11 +100,16 @@ impl Relation {
         }
     }
 
+    /// The table or the view that it reads.
+    pub fn oid(&self) -> Option<Oid> {
+        self.table.as_ref().map(|row| row.table.oid).or_else(|| Some(self.columns.iter().find_map(|it| it.origin)?.0))
+    }
+
     pub fn is_named(&self, name: &str) -> bool {
         self.name.as_deref() == Some(name)
     }
 
-    fn column(&self, name: &str, offset: u32) -> Result<Option<NamedColumn>> {
+    pub fn column(&self, name: &str, offset: u32) -> Result<Option<NamedColumn>> {
         let mut matches = self.columns.iter().filter(|column| column.name == name);
         match (matches.next(), matches.next(), &self.table) {
             (Some(_), Some(_), _) => Err(ambiguous_column(name, offset)),
@@ -193,7 +133,7 @@ impl Relation {
         Ok(Some(NamedColumn { name: name.to_owned(), expr, origin: Some((table.table.oid, -1 - position as i16)) }))
     }
 
-    fn check_usable(&self, offset: u32) -> Result<()> {
+    pub fn check_usable(&self, offset: u32) -> Result<()> {
         if !self.off_limits {
             return Ok(());
         }
@@ -225,12 +165,12 @@ fn ambiguous_column(name: &str, offset: u32) -> Error {
     error!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous").at(offset)
 }
 
-fn invalid_reference(table: &str, offset: u32, code: base::SqlState) -> Error {
+pub(crate) fn invalid_reference(table: &str, offset: u32, code: base::SqlState) -> Error {
     Error::new(code, format!("invalid reference to FROM-clause entry for table \"{table}\"")).at(offset)
 }
 
 impl Level {
-    fn visible(&self) -> impl Iterator<Item = &Relation> {
+    pub fn visible(&self) -> impl Iterator<Item = &Relation> {
         self.relations[self.first_visible..].iter().filter(|relation| !relation.hidden)
     }
 
@@ -297,185 +237,6 @@ impl Binder<'_> {
 
     pub(crate) fn level_of(&self, column: ColumnId) -> usize {
         self.levels.iter().rposition(|level| level.first_column <= column.index()).unwrap_or(0)
-    }
-
-    fn mention(&mut self, column: &NamedColumn, offset: u32) -> Result<()> {
-        self.note_column(column);
-        column.expr.walk(&mut |expr| {
-            if let ExprKind::Column(id) = expr.kind {
-                let level = self.level_of(id);
-                self.levels[level].mentions.push((id, offset));
-            }
-            Ok(())
-        })
-    }
-
-    pub(crate) fn column(&mut self, path: &[&str], offset: u32) -> Result<NamedColumn> {
-        if self.level().clause == Clause::Default {
-            return Err(error!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression").at(offset));
-        }
-        let (name, qualifier) = path.split_last().expect("a column has a name");
-        let column = match qualifier {
-            [] => match self.unqualified_column(name, offset)? {
-                Some(column) => column,
-                None => {
-                    return Ok(NamedColumn {
-                        name: (*name).to_owned(),
-                        expr: self.whole_row(path, offset)?,
-                        origin: None,
-                    });
-                }
-            },
-            [.., table] => match self.relation(qualifier, offset)?.column(name, offset)? {
-                Some(column) => column,
-                None => {
-                    let row = crate::Operand { expr: self.whole_row(qualifier, offset)?, offset };
-                    let missing = error!(UNDEFINED_COLUMN, "column {table}.{name} does not exist").at(offset);
-                    let expr = self.call_as_field(name, row)?.ok_or_else(|| self.suggest_column(missing, name))?;
-                    return Ok(NamedColumn { name: (*name).to_owned(), expr, origin: None });
-                }
-            },
-        };
-        if matches!(self.level().clause, Clause::Check | Clause::Generation)
-            && is_system_column(name)
-            && *name != "tableoid"
-        {
-            let message = format!("system column \"{name}\" reference in check constraint is invalid");
-            return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(offset));
-        }
-        self.mention(&column, offset)?;
-        Ok(column)
-    }
-
-    /// `None` if the name is that of a relation instead.
-    fn unqualified_column(&self, name: &str, offset: u32) -> Result<Option<NamedColumn>> {
-        for level in self.levels.iter().rev() {
-            if let Some(column) = level.unqualified_column(name, offset)? {
-                return Ok(Some(column));
-            }
-        }
-        if self.levels.iter().flat_map(Level::visible).any(|relation| relation.is_named(name)) {
-            return Ok(None);
-        }
-        Err(self.suggest_column(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset), name))
-    }
-
-    /// Points to the one or two columns in sight whose names are nearest to a mistyped one.
-    fn suggest_column(&self, error: Error, name: &str) -> Error {
-        let relations = self.levels.iter().rev().flat_map(Level::visible);
-        let columns = relations.filter_map(|it| Some((it.name.as_ref()?, &it.columns))).flat_map(|(table, columns)| {
-            columns.iter().map(move |column| (strsim::levenshtein(name, &column.name), table, &column.name))
-        });
-        let mut near: Vec<_> = columns.filter(|it| it.0 <= MOST_TYPOS.min(name.len() / 2)).collect();
-        let least = near.iter().map(|it| it.0).min();
-        near.retain(|it| Some(it.0) == least);
-        let named: Vec<_> = near.iter().map(|(_, table, column)| format!("the column \"{table}.{column}\"")).collect();
-        match named.len() {
-            1 | 2 => error.hint(format!("Perhaps you meant to reference {}.", named.join(" or "))),
-            _ => error,
-        }
-    }
-
-    /// `table` or `table.*`, as one value.
-    pub(crate) fn whole_row(&mut self, path: &[&str], offset: u32) -> Result<Expr> {
-        if let Some(variable) = self.variable(path).filter(|_| self.relation(path, offset).is_err()) {
-            return Ok(variable);
-        }
-        let mut columns = self.star(path, offset)?;
-        let &Relation { presence, is_scalar, ref table, .. } = self.relation(path, offset)?;
-        let named = table.as_ref().map(|it| it.table.ty()).transpose()?;
-        if is_scalar {
-            return Ok(columns.remove(0).expr);
-        }
-        let ty = match named.filter(|ty| ty.fields().is_some_and(|fields| fields.len() == columns.len())) {
-            Some(ty) => ty,
-            None => types::record_of(columns.iter().map(|column| (column.name.as_str(), column.expr.ty)))?,
-        };
-        let fields = Expr::new(ExprKind::Row(columns.into_iter().map(|column| column.expr).collect()), ty);
-        let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty);
-        let Some(presence) = presence else { return Ok(row) };
-        if !self.columns.is_settled(presence) {
-            self.columns.set_type(presence, Type::BOOL);
-        }
-        Ok(row.only_if(self.columns.read(presence).is_null().negated()))
-    }
-
-    /// Finds `table`, `schema.table` or `database.schema.table`.
-    fn relation(&mut self, path: &[&str], offset: u32) -> Result<&Relation> {
-        let (schema, name) = match *path {
-            [name] => (None, name),
-            [schema, name] => (Some(schema), name),
-            [database, schema, name] if database == self.host.database() => (Some(schema), name),
-            [_, _, _] => return unsupported("a reference to another database", offset),
-            _ => {
-                return Err(error!(
-                    SYNTAX_ERROR,
-                    "improper qualified name (too many dotted names): {}",
-                    path.join(".")
-                )
-                .at(offset));
-            }
-        };
-        let catalog = self.host.catalog_txn().0.current();
-        let schema = schema.map(|schema| catalog.schema_named(schema).map(|schema| schema.oid));
-        let in_schema = |relation: &Relation| {
-            let table = relation.table.as_ref().filter(|table| table.table.name == name);
-            schema.is_none_or(|schema| table.is_some_and(|table| Some(table.table.schema) == schema))
-        };
-        for level in self.levels.iter().rev() {
-            let mut matches = level.visible().filter(|relation| relation.is_named(name) && in_schema(relation));
-            match (matches.next(), matches.next()) {
-                (Some(_), Some(_)) => {
-                    return Err(error!(AMBIGUOUS_ALIAS, "table reference \"{name}\" is ambiguous").at(offset));
-                }
-                (Some(relation), None) => return relation.check_usable(offset).map(|()| relation),
-                (None, _) => {}
-            }
-        }
-        Err(self.missing_entry(name, offset))
-    }
-
-    fn missing_entry(&self, name: &str, offset: u32) -> Error {
-        let invalid = || invalid_reference(name, offset, base::SqlState::UNDEFINED_TABLE);
-        for relation in self.levels.iter().rev().flat_map(|level| &level.relations) {
-            if relation.is_named(name) {
-                return invalid().detail(format!(
-                    "There is an entry for table \"{name}\", but it cannot be referenced from this part of the query."
-                ));
-            }
-            if let Some(table) = relation.table.as_ref().filter(|table| table.table.name == name) {
-                return invalid().hint(format!("Perhaps you meant to reference the table alias \"{}\".", table.alias));
-            }
-        }
-        error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"").at(offset)
-    }
-
-    /// The columns that `*` or `table.*` stands for.
-    pub(crate) fn star(&mut self, qualifier: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
-        let variable = self.variable(qualifier).filter(|_| self.relation(qualifier, offset).is_err());
-        let columns =
-            if let Some((record, fields)) = variable.as_ref().and_then(|it| Some((it, it.ty.base().fields()?))) {
-                let field = |name: &str| {
-                    Some(NamedColumn {
-                        name: name.to_owned(),
-                        expr: crate::parts::field_named(record, name)?,
-                        origin: None,
-                    })
-                };
-                fields.iter().filter_map(|it| field(it.name)).collect()
-            } else if !qualifier.is_empty() {
-                self.relation(qualifier, offset)?.columns.clone()
-            } else if self.level().visible().next().is_some() {
-                self.level()
-                    .visible()
-                    .filter(|relation| !relation.joined)
-                    .flat_map(|relation| relation.columns.clone())
-                    .collect()
-            } else {
-                return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid").at(offset));
-            };
-        columns.iter().try_for_each(|column| self.mention(column, offset))?;
-        Ok(columns)
     }
 
     /// Brings a relation into sight, under its alias if it has one.

@@ -1,16 +1,15 @@
 //! UNION, INTERSECT and EXCEPT.
 
-use base::{Result, bail, error};
+use base::{Error, Result, bail, error};
 use functions::CastContext;
 use ir::{Body, Branch, OutputColumn, Query, SetOperation, SetOperator, SortKey};
 use syntax::ast::{self, Literal};
 use types::Type;
 
+use crate::clause::Clause;
 use crate::coerce::common_type;
-use crate::from::without_offset;
 use crate::locking::not_with_set_operation;
 use crate::query::{BoundQuery, require_equality, sort_order};
-use crate::scope::Clause;
 use crate::{Binder, Operand};
 
 impl Binder<'_> {
@@ -46,8 +45,9 @@ impl Binder<'_> {
     pub(crate) fn type_output(&mut self, branch: &mut BoundQuery, position: usize, ty: Type) -> Result<()> {
         if let (true, Body::Select(select)) = (branch.output[position].ty == Type::UNKNOWN, &mut branch.query.body) {
             let target = &mut select.targets[position];
-            target.expr =
-                self.coerce(Operand { expr: target.expr.clone(), offset: 0 }, ty.bare()).map_err(without_offset)?;
+            target.expr = self
+                .coerce(Operand { expr: target.expr.clone(), offset: 0 }, ty.bare())
+                .map_err(Error::without_offset)?;
             self.columns.set_type(target.id, target.expr.ty);
             branch.output[position].ty = target.expr.ty;
         }
@@ -71,7 +71,7 @@ impl Binder<'_> {
                 error!(DATATYPE_MISMATCH, "{construct} types {} and {} cannot be matched", first.ty, second.ty)
             })?;
             if !(all && operator == SetOperator::Union) {
-                require_equality(ty, 0).map_err(without_offset)?;
+                require_equality(ty, 0).map_err(Error::without_offset)?;
             }
             output.push(OutputColumn { name: first.name.clone(), ty, origin: None });
         }
@@ -102,7 +102,7 @@ impl Binder<'_> {
             self.type_output(&mut branch, position, ty)?;
             let value = Operand { expr: self.columns.read(branch.query.output[position]), offset: 0 };
             let refusal = |from| error!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}");
-            values.push(self.coerce_or(value, ty, CastContext::Implicit, refusal).map_err(without_offset)?);
+            values.push(self.coerce_or(value, ty, CastContext::Implicit, refusal).map_err(Error::without_offset)?);
         }
         Ok(Branch { query: branch.query, values })
     }

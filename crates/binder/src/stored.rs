@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use base::{Oid, Result};
+use base::{Error, Oid, Result};
 use catalog::{Address, Constant, Family, Meaning, Object, Sql, Table};
 use ir::{Expr, ExprKind, TableRef};
 use syntax::ast::{self, QualifiedName};
@@ -13,7 +13,6 @@ use types::row::{self, RowReader};
 use types::{Category, Type, Value};
 
 use crate::Binder;
-use crate::from::without_offset;
 use crate::scope::{NamedColumn, Relation};
 
 /// How names are being looked up. The session keeps it for the binder.
@@ -45,6 +44,21 @@ impl Recall {
         };
         let (schema, name) = (name.schema.map(str::to_owned), name.name.to_owned());
         let meaning = Meaning { family, schema, name, oid: object.oid(), columns };
+        if !sql.meanings.contains(&meaning) {
+            sql.meanings.push(meaning);
+        }
+    }
+
+    /// The text need not name the type whose fields it reads, so this meaning has no name.
+    fn note_fields(&mut self, table: &Table) {
+        let Recall::Noting(sql) = self else { return };
+        let meaning = Meaning {
+            family: Family::Type,
+            schema: None,
+            name: String::new(),
+            oid: table.oid,
+            columns: column_names(table),
+        };
         if !sql.meanings.contains(&meaning) {
             sql.meanings.push(meaning);
         }
@@ -112,12 +126,12 @@ impl Binder<'_> {
     ) -> Result<T> {
         base::stack::check()?;
         let parse_and_bind = |binder: &mut Self| bind(binder, &syntax::parse_expr(&syntax::Arena::new(), &sql.text)?);
-        self.recalling(Recall::From(Arc::clone(sql)), false, parse_and_bind).0.map_err(without_offset)
+        self.recalling(Recall::From(Arc::clone(sql)), false, parse_and_bind).0.map_err(Error::without_offset)
     }
 
     pub(crate) fn replaying<T>(&mut self, sql: &Arc<Sql>, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         base::stack::check()?;
-        self.recalling(Recall::From(Arc::clone(sql)), true, bind).0.map_err(without_offset)
+        self.recalling(Recall::From(Arc::clone(sql)), true, bind).0.map_err(Error::without_offset)
     }
 
     /// Reads a string as a value of a type.
@@ -135,9 +149,7 @@ impl Binder<'_> {
             return Ok(value);
         }
         let named = match value {
-            Value::Int(oid) if def.name.starts_with("reg") => {
-                self.host.catalog_txn().0.current().owner_of(Oid(oid as u32))
-            }
+            Value::Int(oid) if def.name.starts_with("reg") => self.host.current_catalog().owner_of(Oid(oid as u32)),
             _ => None,
         };
         let (named, mut row) = (named.map(|object| Address::whole(object.oid())), Vec::new());
@@ -151,17 +163,38 @@ impl Binder<'_> {
 
     /// Gives a relation's live columns the names and the extent that they had when the text being bound was written.
     pub(crate) fn as_it_was(&mut self, table: &Table, mut relation: Relation) -> Relation {
-        let Recall::From(sql) = self.host.recall() else { return relation };
-        let is_its = |meaning: &&Meaning| meaning.family == Family::Relation && meaning.oid == table.oid;
-        let Some(meaning) = sql.meanings.iter().find(is_its) else { return relation };
-        let mut live = std::mem::take(&mut relation.columns).into_iter();
-        for (name, column) in meaning.columns.iter().zip(&table.columns) {
+        let Some(names) = self.former_names(Family::Relation, table) else { return relation };
+        let mut live = relation.present_columns.insert(std::mem::take(&mut relation.columns)).iter().cloned();
+        for (name, column) in names.iter().zip(&table.columns) {
             // One that has gone was not used, but keeps its place for a list of aliases.
             let gone = || NamedColumn { name: String::new(), expr: Expr::null(column.ty), origin: None };
             let now = if column.dropped { gone() } else { live.next().unwrap_or_else(gone) };
             relation.columns.extend((!name.is_empty()).then(|| NamedColumn { name: name.clone(), ..now }));
         }
         relation
+    }
+
+    /// The names that a relation's columns had when the text being bound was written, if that is a stored one.
+    pub(crate) fn former_names(&mut self, family: Family, table: &Table) -> Option<&[String]> {
+        let Recall::From(sql) = self.host.recall() else { return None };
+        let is_its = |it: &&Meaning| {
+            it.family == family && it.oid == table.oid && it.name.is_empty() == (family == Family::Type)
+        };
+        sql.meanings.iter().find(is_its).map(|meaning| &meaning.columns[..])
+    }
+
+    /// The fields that a row type had when the text being bound was written, each with its position if it is still there.
+    pub(crate) fn known_fields(&mut self, row: Type) -> Option<Vec<(String, Option<usize>)>> {
+        let fields = row.fields()?;
+        if let Some(Object::Table(table)) = self.host.current_catalog().owner_of(row.base().oid).cloned() {
+            self.host.recall().note_fields(&table);
+            if let Some(names) = self.former_names(Family::Type, &table) {
+                let field_of = |column| table.live_columns().position(|(position, _)| position == column);
+                let known = names.iter().enumerate().filter(|(_, name)| !name.is_empty());
+                return Some(known.map(|(column, name)| (name.clone(), field_of(column))).collect());
+            }
+        }
+        Some(fields.iter().enumerate().map(|(position, field)| (field.name.to_owned(), Some(position))).collect())
     }
 
     /// What the table to which an expression belongs was called when that was written.

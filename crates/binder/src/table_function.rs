@@ -1,15 +1,16 @@
 //! Functions that give rows: in FROM, and in the select list.
 
 use base::{Result, error};
-use ir::{ColumnId, Computed, Expr, ExprKind, FromItem, TableFunction, TableFunctions};
+use ir::{Computed, Expr, ExprKind, FromItem, TableFunction, TableFunctions};
 use syntax::ast;
 use types::{Category, Type, oid};
 
 use crate::Binder;
 use crate::call::Resolved;
+use crate::clause::Clause;
 use crate::names::{column_label, may_be_builtin, resolve_type};
 use crate::query::MAX_TARGETS;
-use crate::scope::{Clause, NamedColumn, Relation};
+use crate::scope::{NamedColumn, Relation};
 
 impl Binder<'_> {
     /// The call gets a column of its query, which the expression around it reads.
@@ -69,18 +70,25 @@ impl Binder<'_> {
         }
         let name = alias_name.or(column_label(&written[0].call)).unwrap_or("?column?").to_owned();
         let ordinality = ordinality.then(|| self.columns.add("ordinality", Type::INT8));
-        let named = |&id: &ColumnId| NamedColumn {
-            name: self.columns[id].name.clone(),
-            expr: self.columns.read(id),
-            origin: None,
-        };
-        let columns: Vec<_> = calls.iter().flat_map(|call| &call.columns).chain(&ordinality).map(named).collect();
+        let mut columns: Vec<_> = calls.iter().flat_map(|call| self.columns_of_call(call)).collect();
+        columns.extend(ordinality.map(|id| NamedColumn::of(&self.columns, id)));
         if columns.len() > MAX_TARGETS {
             return Err(error!(TOO_MANY_COLUMNS, "functions in FROM can return at most {MAX_TARGETS} columns"));
         }
         let is_scalar = columns.len() == 1 && !calls[0].expands;
         self.add_relation(Relation { name: Some(name.clone()), columns, is_scalar, ..Relation::default() }, alias)?;
         Ok(FromItem::Functions(TableFunctions { calls, ordinality, alias: name }))
+    }
+
+    fn columns_of_call(&mut self, call: &TableFunction) -> Vec<NamedColumn> {
+        let fields = self.known_fields(call.call.ty);
+        let column = |position: usize| NamedColumn::of(&self.columns, call.columns[position]);
+        match fields {
+            Some(fields) => {
+                fields.into_iter().filter_map(|(name, at)| Some(NamedColumn { name, ..column(at?) })).collect()
+            }
+            None => vec![column(0)],
+        }
     }
 
     /// `alias` names the result if that is one value with no name of its own.
@@ -112,8 +120,8 @@ impl Binder<'_> {
         }
         call.ty = self.defined_result(call.ty, written.definitions, offset)?;
         if let Some(fields) = call.ty.fields() {
-            // A definition that is read again would otherwise find other fields in their places.
-            let relation = self.host.catalog_txn().0.current().owner_of(call.ty.oid).cloned();
+            // A list of aliases goes by position, so a definition cannot lose any of them.
+            let relation = self.host.current_catalog().owner_of(call.ty.oid).cloned();
             if let Some(catalog::Object::Table(table)) = relation {
                 table.live_columns().for_each(|(position, _)| {
                     self.host.recall().note_use(catalog::Address::column(table.oid, position))

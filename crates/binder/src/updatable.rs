@@ -3,22 +3,25 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{Event, Table, Timing};
+use catalog::{Column, Event, Table, Timing};
 use ir::{Check, Expr, ExprKind, TableRef};
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName};
 use types::Type;
 
+use crate::clause::Clause;
 use crate::names::open_table;
-use crate::scope::{Clause, NamedColumn, Relation};
+use crate::scope::{NamedColumn, Relation};
 use crate::{Binder, Operand};
 
 /// A view, in terms of one mention of the table beneath it.
-pub(crate) struct Window {
+pub(crate) struct Projection {
     pub row: TableRef,
     pub columns: Vec<NamedColumn>,
     /// What a row must meet to be in the view.
     pub filters: Vec<Expr>,
+    /// Whether this view, or one beneath it, is a security barrier.
+    pub is_barrier: bool,
     /// What WITH CHECK OPTION asks of a row that is written.
     pub checks: Vec<Check>,
     /// The table, with the defaults that the views give its columns.
@@ -52,7 +55,7 @@ pub(crate) fn takes_writes(relation: &Table, events: &[Event]) -> Result<bool> {
     Ok(relation.tree().is_some() || taken > 0)
 }
 
-impl Window {
+impl Projection {
     pub fn relation(&self, name: &str) -> Relation {
         Relation { name: Some(name.to_owned()), columns: self.columns.clone(), ..Relation::default() }
     }
@@ -71,9 +74,9 @@ fn not_updatable(view: &Table) -> base::Error {
 
 impl Binder<'_> {
     /// `cascades` says that a view above checks for this one too.
-    pub(crate) fn look_through(&mut self, view: &Table, bottom: Bottom, cascades: bool) -> Result<Window> {
+    pub(crate) fn look_through(&mut self, view: &Table, bottom: Bottom, cascades: bool) -> Result<Projection> {
         let sql = view.view().ok_or_else(|| not_updatable(view))?;
-        let option = view.options.iter().find_map(|option| option.strip_prefix("check_option="));
+        let option = view.option("check_option");
         self.within_view(view, sql, |binder, query| {
             let ast::Query { with: None, limit: None, skip: None, body: ast::QueryBody::Select(select), .. } = *query
             else {
@@ -99,27 +102,38 @@ impl Binder<'_> {
                     takes_writes(&beneath, events)?.then(|| binder.mention_table(&beneath, &beneath.name, table.only))
                 }
             };
-            let mut window = match row {
+            let mut projection = match row {
                 None => binder.look_through(&beneath, bottom, cascades || option == Some("cascaded"))?,
                 Some(row) => {
                     let (columns, defaults) = (Relation::of_table(&row).columns, Table::clone(&beneath));
-                    Window { row, columns, filters: Vec::new(), checks: Vec::new(), defaults, layers: Vec::new() }
+                    Projection {
+                        row,
+                        columns,
+                        filters: Vec::new(),
+                        is_barrier: false,
+                        checks: Vec::new(),
+                        defaults,
+                        layers: Vec::new(),
+                    }
                 }
             };
+            projection.is_barrier |= view.has_option("security_barrier");
             let layer = binder.layer_of(&beneath);
-            window.layers.push(if window.layers.is_empty() {
+            projection.layers.push(if projection.layers.is_empty() {
                 layer
             } else {
-                crate::access::Layer { positions: window.positions(), ..layer }
+                crate::access::Layer { positions: projection.positions(), ..layer }
             });
             binder.in_level(|binder| {
-                let own =
-                    Relation { table: beneath.tree().map(|_| window.row.clone()), ..window.relation(table.name.name) };
+                let own = Relation {
+                    table: beneath.tree().map(|_| projection.row.clone()),
+                    ..projection.relation(table.name.name)
+                };
                 let relation = binder.as_it_was(&beneath, own);
                 binder.add_relation(relation, table.alias.as_ref())?;
-                binder.select_through(view, select, &mut window, cascades || option.is_some())
+                binder.select_through(view, select, &mut projection, cascades || option.is_some())
             })?;
-            Ok(window)
+            Ok(projection)
         })
     }
 
@@ -127,7 +141,7 @@ impl Binder<'_> {
         &mut self,
         view: &Table,
         select: &ast::Select,
-        window: &mut Window,
+        projection: &mut Projection,
         is_checked: bool,
     ) -> Result<()> {
         let targets = self.in_clause(Clause::Output, |binder| binder.target_list(select.targets))?;
@@ -135,15 +149,17 @@ impl Binder<'_> {
         if !(level.aggregates.is_empty() && level.windows.is_empty() && level.sets.is_empty()) {
             return Err(not_updatable(view));
         }
-        window.columns.clear();
+        projection.columns.clear();
         for (number, (target, column)) in (1..).zip(targets.into_iter().zip(&view.columns)) {
             let (name, expr) = (column.name.clone(), self.settle(target.value)?);
-            window.columns.push(NamedColumn { name, expr, origin: Some((view.oid, number)) });
+            projection.columns.push(NamedColumn { name, expr, origin: Some((view.oid, number)) });
         }
         for (position, column) in
-            window.positions().into_iter().zip(&view.columns).filter(|(_, it)| it.default.is_some())
+            projection.positions().into_iter().zip(&view.columns).filter(|(_, it)| it.default.is_some())
         {
-            if let Some(beneath) = position.map(|at| &mut window.defaults.columns[at]).filter(|it| !it.is_computed()) {
+            if let Some(beneath) =
+                position.map(|at| &mut projection.defaults.columns[at]).filter(|it| !it.is_computed())
+            {
                 beneath.default.clone_from(&column.default);
             }
         }
@@ -152,39 +168,47 @@ impl Binder<'_> {
             let args = [filter.clone(), Expr::constant(view.name.as_str().into(), Type::TEXT)];
             let args = args.map(|expr| Operand { expr, offset: 0 }).to_vec();
             let condition = self.function(&QualifiedName::builtin("trunkline_check_option", 0), args)?.into_expr();
-            window.checks.push(Check { name: view.name.clone(), condition, policy_for: None });
+            projection.checks.push(Check { name: view.name.clone(), condition, policy_for: None });
         }
-        window.filters.push(filter);
+        projection.filters.push(filter);
         Ok(())
     }
 
     /// A mention of the target of the write that is being bound, as its statement sees it.
     pub(crate) fn target_relation(&mut self, row: &TableRef) -> Result<Relation> {
         match self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
-            Some(view) => Ok(self.look_through(&view, Bottom::Known(row), false)?.relation(&row.alias)),
-            None => Ok(Relation::of_table(row)),
+            Some(view) => {
+                let relation = self.look_through(&view, Bottom::Known(row), false)?.relation(&row.alias);
+                Ok(self.as_it_was(&view, relation))
+            }
+            None => Ok(self.as_it_was(&row.table, Relation::of_table(row))),
         }
     }
 
     /// The names that a write can give values to, in order, with their positions in the table.
     pub(crate) fn writable_columns<'t>(&'t self, table: &'t Table) -> Vec<(&'t str, Option<usize>)> {
-        match self.levels.last().and_then(|level| level.written_view.as_ref()) {
-            Some(WrittenView { view, positions }) => {
-                view.columns.iter().map(|it| &*it.name).zip(positions.iter().copied()).collect()
-            }
-            None => table.live_columns().map(|(position, column)| (&*column.name, Some(position))).collect(),
-        }
+        let level = self.levels.last();
+        let view = level.and_then(|level| level.written_view.as_ref());
+        let former = level.and_then(|level| level.written_names.as_ref());
+        let named = |(at, column): (usize, &'t Column)| {
+            let name = former.map_or(Some(&column.name), |names| names.get(at))?;
+            Some((name.as_str(), view.map_or(Some(at), |view| view.positions[at])))
+        };
+        view.map_or(table, |written| &written.view).live_columns().filter_map(named).collect()
     }
 }
 
 /// For each column of a view, whether a write can set it. `None` if no write goes through the view to a table.
 pub fn updatable_columns(host: &mut dyn crate::Host, view: &Table) -> Option<Vec<bool>> {
-    let window = Binder::new(host).look_through(view, Bottom::Taking(&[]), false).ok()?;
-    Some(window.positions().iter().map(Option::is_some).collect())
+    let projection = Binder::new(host).look_through(view, Bottom::Taking(&[]), false).ok()?;
+    Some(projection.positions().iter().map(Option::is_some).collect())
 }
 
-/// Fails unless WITH CHECK OPTION can apply to a view.
-pub fn require_updatable(host: &mut dyn crate::Host, view: &Table) -> Result<()> {
+/// Fails if a view has a check option that cannot apply to it.
+pub fn check_view_options(host: &mut dyn crate::Host, view: &Table) -> Result<()> {
+    if view.option("check_option").is_none() {
+        return Ok(());
+    }
     match Binder::new(host).look_through(view, Bottom::Taking(&[Event::Insert]), false) {
         Err(error) if error.code == base::SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => {
             bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")

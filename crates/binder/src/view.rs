@@ -38,10 +38,6 @@ pub fn bind_refresh(host: &mut dyn Host, view: &Table) -> Result<ir::Statement> 
     Ok(binder.into_statement(ir::Command::Select(Box::new(query)), Vec::new(), output))
 }
 
-fn is_on(option: &str, name: &str) -> bool {
-    option.strip_prefix(name).and_then(types::scalar::parse_bool) == Some(true)
-}
-
 impl Binder<'_> {
     /// Opens a relation of any kind for reading, and brings it into sight.
     pub(crate) fn read_relation(&mut self, written: &ast::TableRef) -> Result<FromItem> {
@@ -105,7 +101,7 @@ impl Binder<'_> {
         });
         let mut bound = self.within_view(view, &sql, |binder, query| binder.query(query))?;
         // No condition from outside may see a row that the view's own would hide.
-        if view.options.iter().any(|option| is_on(option, "security_barrier=")) && !self.shows_definition {
+        if view.has_option("security_barrier") && !self.shows_definition {
             bound.query.offset.get_or_insert(Expr::constant(Value::Int(0), Type::INT8));
         }
         for (number, (output, column)) in (1..).zip(bound.output.iter_mut().zip(&view.columns)) {
@@ -128,7 +124,7 @@ impl Binder<'_> {
         }
         self.host.breathe()?;
         self.open_views.push(view.oid);
-        let is_invokers = view.options.iter().any(|option| is_on(option, "security_invoker="));
+        let is_invokers = view.has_option("security_invoker");
         let outer = std::mem::replace(&mut self.role, if is_invokers { self.host.role() } else { view.owner });
         let bound =
             self.replaying(sql, |binder| match syntax::parse_routine_statement(&syntax::Arena::new(), &sql.text)? {

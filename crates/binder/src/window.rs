@@ -7,10 +7,11 @@ use syntax::ast;
 use types::Type;
 
 use crate::call::Resolved;
+use crate::clause::Clause;
 use crate::coerce::can_coerce;
 use crate::group::{columns_read, require_star};
 use crate::query::require_equality;
-use crate::scope::{Clause, Level};
+use crate::scope::Level;
 use crate::{Binder, unsupported};
 
 pub(crate) fn misplaced(clause: Clause, offset: u32) -> Error {

@@ -8,12 +8,14 @@ mod constraint;
 mod dependency;
 mod extension;
 mod family;
+mod index;
 mod object;
 pub mod oids;
 mod operator_class;
 mod policy;
 mod prepared;
 mod relation;
+mod role;
 mod routine;
 mod sql;
 mod store;
@@ -24,20 +26,21 @@ mod user_type;
 mod value;
 mod virtual_table;
 
-pub use access::{Acl, DefaultGrants, Grant, Membership, PUBLIC, Privileges, Role, Securable};
+pub use access::{Acl, DefaultGrants, Grant, Privileges, Securable};
 pub use constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction, Standing};
 pub use dependency::{Address, Dependency, Part};
 pub use extension::{Available, Extension};
 pub use family::{Edge, PartitionBound, PartitionKey, Strategy};
+pub use index::{Index, IndexKey, IndexMethod, IndexState, KeyValue};
 pub use object::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
 pub use operator_class::OperatorClass;
 pub use policy::{Policy, PolicyScope, RowSecurity};
 pub use relation::{
-    Column, Generated, Index, IndexKey, IndexMethod, IndexState, KeyValue, Materialized, OnCommit, Persistence,
-    ReplicaIdentity, Rows, Sequence, Table, Tuning,
+    Column, Generated, Materialized, OnCommit, Persistence, ReplicaIdentity, Rows, Sequence, Table, Tuning,
 };
+pub use role::{Membership, PUBLIC, Role};
 pub use routine::{Aggregate, Hints, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
 pub use sql::{Constant, Family, Meaning, Sql};
 pub use store::Store;

@@ -1,4 +1,4 @@
-//! Relations: tables, views and sequences, which all have columns, and indexes.
+//! The relations that have columns of their own: tables, views and sequences.
 
 use std::sync::Arc;
 
@@ -166,6 +166,15 @@ impl Table {
         self.triggers.iter().find(|trigger| trigger.oid == oid)
     }
 
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// Whether a Boolean option is on.
+    pub fn has_option(&self, name: &str) -> bool {
+        self.option(name).and_then(types::scalar::parse_bool) == Some(true)
+    }
+
     /// The tree of its rows.
     pub fn tree(&self) -> Option<TreeId> {
         if let Rows::Stored(tree) = self.rows { Some(tree) } else { None }
@@ -255,174 +264,5 @@ impl Column {
 
     pub fn is_computed(&self) -> bool {
         matches!(self.generated, Some(Generated::Expression { .. }))
-    }
-}
-
-/// An object apart from its table, since two transactions may index one table at once.
-#[derive(Clone, Debug)]
-pub struct Index {
-    pub oid: Oid,
-    pub schema: Oid,
-    pub name: String,
-    pub table: Oid,
-    /// The index of a partitioned table that it is a partition of.
-    pub parent: Option<Oid>,
-    /// Zero for the database's own.
-    pub tablespace: Oid,
-    pub method: IndexMethod,
-    /// If so, it has an entry for each token of a row's keys, and no order.
-    pub is_inverted: bool,
-    pub keys: Vec<IndexKey>,
-    /// The columns of INCLUDE. Entries do not hold them: they are read from the row.
-    pub include: Vec<usize>,
-    /// A partial index has only the rows for which this is true.
-    pub predicate: Option<Arc<Sql>>,
-    pub unique: bool,
-    /// Whether a unique index admits equal keys that hold a NULL, as it does by default.
-    pub nulls_distinct: bool,
-    pub primary: bool,
-    /// Whether its constraint is, so that for a while it may hold entries that conflict.
-    pub deferrable: bool,
-    /// If it serves an exclusion constraint, the symbol of an operator for each key.
-    pub exclusion: Vec<String>,
-    /// Storage parameters, each as `name=value`.
-    pub options: Vec<String>,
-    pub state: IndexState,
-    pub tree: TreeId,
-    /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
-    pub built_at: u64,
-}
-
-/// An index that is made or dropped while writers go on passes through these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IndexState {
-    Valid,
-    /// Writers keep it up to date, but it may lack older rows.
-    Incomplete,
-    /// Nobody uses it.
-    Abandoned,
-}
-
-/// As the index was declared. All are ordered trees, of keys or of [tokens](Index::is_inverted).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IndexMethod {
-    Btree,
-    Hash,
-    Gist,
-    Gin,
-    Brin,
-    SpGist,
-}
-
-impl IndexMethod {
-    /// Each with its name and its OID.
-    pub const ALL: [(IndexMethod, &str, Oid); 6] = [
-        (IndexMethod::Btree, "btree", Oid(403)),
-        (IndexMethod::Hash, "hash", Oid(405)),
-        (IndexMethod::Gist, "gist", Oid(783)),
-        (IndexMethod::Gin, "gin", Oid(2742)),
-        (IndexMethod::Brin, "brin", Oid(3580)),
-        (IndexMethod::SpGist, "spgist", Oid(4000)),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::ALL[self as usize].1
-    }
-
-    pub fn oid(self) -> Oid {
-        Self::ALL[self as usize].2
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct IndexKey {
-    pub value: KeyValue,
-    pub descending: bool,
-    pub nulls_first: bool,
-    /// Its operator class, unless that is the default and of no extension. Only an inverted index goes by it.
-    pub class: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub enum KeyValue {
-    /// A position in [`Table::columns`].
-    Column(usize),
-    /// `name` is that of the index's own column.
-    Expression { sql: Arc<Sql>, name: String, ty: Type },
-}
-
-impl IndexKey {
-    /// Its operator class, if that has to be named.
-    pub fn chosen_class(&self, method: IndexMethod) -> Option<&'static crate::OperatorClass> {
-        crate::OperatorClass::named(method, self.class.as_ref()?)
-            .filter(|class| !class.is_default || class.extension.is_none())
-    }
-
-    pub fn column(&self) -> Option<usize> {
-        if let KeyValue::Column(position) = self.value { Some(position) } else { None }
-    }
-
-    /// Its name and type as a column of the index.
-    pub fn attribute<'a>(&'a self, table: &'a Table) -> (&'a str, Type) {
-        match &self.value {
-            &KeyValue::Column(position) => (&table.columns[position].name, table.columns[position].ty),
-            KeyValue::Expression { name, ty, .. } => (name, *ty),
-        }
-    }
-}
-
-impl Index {
-    /// A B-tree that is not unique and has no keys, no name, no OID and no tree yet.
-    pub fn new(table: &Table) -> Index {
-        Index {
-            oid: Oid(0),
-            schema: table.schema,
-            name: String::new(),
-            table: table.oid,
-            parent: None,
-            tablespace: Oid(0),
-            method: IndexMethod::Btree,
-            is_inverted: false,
-            keys: Vec::new(),
-            include: Vec::new(),
-            predicate: None,
-            unique: false,
-            nulls_distinct: true,
-            primary: false,
-            deferrable: false,
-            exclusion: Vec::new(),
-            options: Vec::new(),
-            state: IndexState::Valid,
-            tree: TreeId(0),
-            built_at: 0,
-        }
-    }
-
-    /// Whether no statement can ever see two equal keys.
-    pub fn is_always_unique(&self) -> bool {
-        self.unique && !self.deferrable && self.state == IndexState::Valid
-    }
-
-    /// Whether its entries are in the order of its keys, so that a plan can search them.
-    pub fn is_searchable(&self) -> bool {
-        self.state == IndexState::Valid && !self.is_inverted && self.exclusion.iter().all(|operator| operator == "=")
-    }
-
-    /// Whether writers keep its entries.
-    pub fn is_maintained(&self) -> bool {
-        self.state != IndexState::Abandoned
-    }
-
-    /// Its keys and included columns, as columns of its own. A name that repeats gets a number.
-    pub fn columns(&self, table: &Table) -> Vec<Column> {
-        let included =
-            self.include.iter().map(|&position| (&*table.columns[position].name, table.columns[position].ty));
-        let mut columns: Vec<Column> = Vec::new();
-        for (stem, ty) in self.keys.iter().map(|key| key.attribute(table)).chain(included) {
-            let mut names = [stem.to_owned()].into_iter().chain((1..).map(|number| format!("{stem}{number}")));
-            let name = names.find(|name| columns.iter().all(|column| column.name != *name));
-            columns.push(Column::new(name.unwrap_or_default(), ty));
-        }
-        columns
     }
 }

@@ -36,7 +36,7 @@ pub struct Meaning {
     pub schema: Option<String>,
     pub name: String,
     pub oid: Oid,
-    /// The names that a relation's columns had, by position. That of a dropped one is empty.
+    /// The names that the columns of a relation or a row type had, by position. That of a dropped one is empty.
     pub columns: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ use binder::Variables;
 use catalog::{Aggregate, Parameter, ParameterMode, Routine, RoutineBody, Sql, Volatility};
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, Attribute, TypeName};
-use syntax::quote_identifier;
+
 use types::{Type, oid};
 
 use crate::Host;
@@ -110,9 +110,9 @@ fn sample(ty: Type) -> Type {
 }
 
 fn call(host: &mut dyn Host, function: &TypeName, types: &[Type], is_variadic: bool) -> Result<(Expr, Arc<Sql>)> {
-    let name: Vec<_> = function.name.schema.into_iter().chain([function.name.name]).map(quote_identifier).collect();
     let argument = |number| format!("{}${number}", if is_variadic && number == types.len() { "VARIADIC " } else { "" });
-    let text = format!("{}({})", name.join("."), (1..=types.len()).map(argument).collect::<Vec<_>>().join(", "));
+    let text =
+        format!("{}({})", function.name.quoted(), (1..=types.len()).map(argument).collect::<Vec<_>>().join(", "));
 
     let (bound, sql) = binder::stored_formula(host, &text, &Variables::numbered(types.iter().map(|&ty| sample(ty))))?;
     let fits = |(declared, taken): (&Type, &Type)| {

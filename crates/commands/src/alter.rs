@@ -1,11 +1,9 @@
-//! What can be done to an object of any kind: rename it, move it to another schema, give it away, and comment on it.
-
-use std::sync::Arc;
+//! What can be done to an object of any kind: rename it, move it to another schema, and give it away.
 
 use base::{Error, Oid, Result, SqlState, bail};
-use catalog::{Address, Comment, NameSpace, Object, Privileges, Table, oids};
+use catalog::{NameSpace, Object, Privileges, oids};
 use storage::LockMode;
-use syntax::ast::{Member, ObjectChange, ObjectKind, ObjectName, QualifiedName};
+use syntax::ast::{ObjectChange, ObjectKind, ObjectName};
 
 use crate::{Host, database, find, naming, schema};
 
@@ -90,8 +88,7 @@ pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
 }
 
 fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
-    let to = binder::named_schema(host, &QualifiedName { schema: Some(name), ..QualifiedName::bare("", 0) })?;
-    let (catalog, to) = (host.catalog(), to.unwrap_or_default());
+    let (to, catalog) = (binder::existing_schema(host, name)?, host.catalog());
     crate::require(host, to, Privileges::CREATE)?;
     let is_temporary = |schema: Oid| catalog.schema(schema).is_some_and(|schema| schema.is_temporary());
     match (&object, object.schema()) {
@@ -110,8 +107,7 @@ fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     let sequences = catalog.sequences_of(object.oid()).map(|(_, sequence)| sequence.oid).collect::<Vec<_>>();
     let mut moved: Vec<_> = [object.clone()].into_iter().chain(indexes).collect();
     for oid in sequences {
-        let (catalog, txn) = host.catalog_txn();
-        moved.extend(catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(oid))?);
+        moved.extend(find::open_oid(host, oid, LockMode::AccessExclusive)?);
     }
     moved.into_iter().try_for_each(|object| put_under_new_name(host, object.moved(to)))
 }
@@ -132,56 +128,4 @@ pub fn set_owner(host: &mut dyn Host, object: Object, role: Option<&str>) -> Res
         );
     }
     crate::access::transfer(host, object, owner)
-}
-
-pub fn comment(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, text: Option<&str>) -> Result<()> {
-    const MODE: LockMode = LockMode::ShareUpdateExclusive;
-    let open_table = |host: &mut dyn Host| -> Result<Arc<Table>> {
-        binder::named_schema(host, &name.name)?;
-        binder::open_table(host, &name.name, MODE)
-    };
-    let subject = match member {
-        None => Address::whole(find::open(host, name, MODE)?.oid()),
-        Some(Member::Constraint(wanted)) if name.kind == ObjectKind::Domain => {
-            let domain = find::open(host, name, MODE)?.oid();
-            let constraints =
-                host.catalog().user_type(domain).and_then(|it| it.domain()).map_or(&[][..], |it| &it.constraints);
-            let Some(found) = constraints.iter().find(|it| it.name == wanted) else {
-                bail!(UNDEFINED_OBJECT, "constraint \"{wanted}\" for domain {} does not exist", name.name)
-            };
-            Address::constraint(domain, found.oid)
-        }
-        Some(Member::Column(column)) => {
-            open_table(host).and_then(|it| Ok(Address::column(it.oid, find::column(&it, column)?)))?
-        }
-        Some(Member::Policy(name)) => {
-            open_table(host).and_then(|it| Ok(Address::policy(it.oid, find::policy(&it, name)?.oid)))?
-        }
-        Some(Member::Trigger(name)) => {
-            open_table(host).and_then(|it| Ok(Address::trigger(it.oid, find::trigger(&it, name)?.oid)))?
-        }
-        Some(Member::Constraint(name)) => {
-            open_table(host).and_then(|it| Ok(Address::constraint(it.oid, find::constraint(&it, name)?.oid)))?
-        }
-    };
-    // Old dumps comment on PL/pgSQL.
-    let is_exempt = subject.object == catalog::Available::PLPGSQL && host.catalog().is_superuser(host.role());
-    host.catalog()
-        .object(subject.object)
-        .filter(|_| !is_exempt)
-        .map_or(Ok(()), |object| find::require_own(host, object))?;
-    set_comment(host, subject, text)
-}
-
-pub fn set_comment(host: &mut dyn Host, subject: Address, text: Option<&str>) -> Result<()> {
-    let (catalog, txn) = host.catalog_txn();
-    let old = catalog.current().comment_on(subject).map(|comment| comment.oid);
-    match text.filter(|text| !text.is_empty()) {
-        None => old.map_or(Ok(()), |oid| catalog.remove(txn, oid)),
-        Some(text) => {
-            let (oid, name) = (old.unwrap_or_else(|| catalog.new_oid()), Comment::name_for(subject));
-            let is_shared = catalog.current().object(subject.object).is_some_and(|it| it.name_space().is_shared());
-            catalog.put(txn, Comment { oid, name, subject, is_shared, text: text.to_owned() })
-        }
-    }
 }

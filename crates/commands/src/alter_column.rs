@@ -66,13 +66,13 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
             }
             return rewritten
                 .into_iter()
-                .try_for_each(|(oid, position)| constraint::validate_column(host, oid, position));
+                .try_for_each(|(oid, position)| crate::validation::validate_column(host, oid, position));
         }
         ColumnChange::SetExpression(_) if !column.is_computed() => return Err(unready("is not a generated column")),
         ColumnChange::SetExpression(value) => {
             table.columns[position].default = Some(binder::stored_generation(host, value, &table, position)?);
             rewrite::table(host, &table, table.clone(), Some((position, RowValue::Generated(position))))?;
-            return constraint::validate_column(host, table.oid, position);
+            return crate::validation::validate_column(host, table.oid, position);
         }
         ColumnChange::DropExpression { if_exists } if !column.is_computed() => {
             return crate::skip_if(host, if_exists, unready("is not a generated column"));
@@ -172,11 +172,8 @@ pub fn require_independent(host: &mut dyn Host, table: &Table, actions: &[ast::A
 /// Whether every value stays as it is stored, sorts as it did, and meets the constraints that it met.
 fn keeps_values(from: Type, to: Type) -> bool {
     let is_text = |ty: Type| [types::oid::TEXT, types::oid::VARCHAR].contains(&ty.oid);
-    from == to
-        || (is_text(from)
-            && is_text(to)
-            && from.def().order == to.def().order
-            && (to.typmod < 0 || (0..=to.typmod).contains(&from.typmod)))
+    let widens = is_text(from) && is_text(to) && (to.typmod < 0 || (0..=to.typmod).contains(&from.typmod));
+    (from == to || widens) && from.derivation().collation() == to.derivation().collation()
 }
 
 fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<()> {
@@ -188,7 +185,7 @@ fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<
         let on_column = dependency.on == Address::column(table.oid, position) && !dependency.is_automatic;
         let is_key = matches!(dependency.dependent.part, Part::Constraint(_));
         if (on_column && !is_key) || (is_stored && on_row_type(dependency.on)) {
-            let (name, user) = (&table.columns[position].name, find::describe(host, dependency.dependent));
+            let (name, user) = (&table.columns[position].name, crate::describe(host, dependency.dependent));
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by another object")
                 .detail(format!("{user} depends on column \"{name}\"")));
         }

@@ -138,7 +138,10 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             new.clone_into(&mut table.columns[position].name);
             column::check_all(&table.columns, table.tree().is_some())?;
         }
-        (AlterAction::SetOptions(given), Rows::View(_)) => options::set(&mut table.options, given, options::FOR_VIEWS)?,
+        (AlterAction::SetOptions(given), Rows::View(_)) => {
+            options::set(&mut table.options, given, options::FOR_VIEWS)?;
+            binder::check_view_options(host, &table)?;
+        }
         (AlterAction::SetOptions(given), _) => options::set(&mut table.options, given, options::FOR_TABLES)?,
         (AlterAction::ResetOptions(given), _) => options::reset(&mut table.options, given)?,
         (_, Rows::View(_)) => return Err(not_for(&table.name)),
@@ -157,7 +160,7 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             return add_column(host, table, definition, if_not_exists);
         }
         (AlterAction::AddConstraint(ref written), _) => constraint::add(host, &mut table, written, Contents::Unknown)?,
-        (AlterAction::ValidateConstraint(name), _) => constraint::validate(host, &mut table, name)?,
+        (AlterAction::ValidateConstraint(name), _) => crate::validation::validate(host, &mut table, name)?,
         (AlterAction::Drop { member, if_exists, cascade }, _) => {
             return drop_member(host, &table, member, if_exists, cascade, copies);
         }

@@ -59,10 +59,7 @@ fn call(host: &mut dyn Host, function: &ObjectName, source: Type, target: Type) 
     {
         return Err(invalid("arguments"));
     }
-    let name =
-        Vec::from_iter(function.name.schema.into_iter().chain([function.name.name]).map(syntax::quote_identifier))
-            .join(".");
-    let text = format!("{name}({})", ["$1", "$2", "$3"][..count].join(", "));
+    let text = format!("{}({})", function.name.quoted(), ["$1", "$2", "$3"][..count].join(", "));
     let (bound, sql) = binder::stored_formula(host, &text, &Variables::numbered([source, Type::INT4, Type::BOOL]))?;
     if !matches!(bound.kind, ir::ExprKind::Call { .. }) || !is_like(bound.ty, target) {
         return Err(invalid("return data type"));

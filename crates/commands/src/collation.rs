@@ -23,7 +23,7 @@ pub fn create(host: &mut dyn Host, name: &QualifiedName, if_not_exists: bool, so
         let taken = error!(DUPLICATE_OBJECT, "collation \"{}\" already exists", name.name);
         return crate::skip_if(host, if_not_exists, taken);
     }
-    let (oid, owner) = (crate::new_oid(host), crate::role(host, None)?);
+    let (oid, owner) = (crate::new_oid(host), host.role());
     let CollationSpec { is_icu, locale, deterministic, .. } = model;
     let collation = UserCollation { oid, schema, name: name.name.to_owned(), owner, is_icu, locale, deterministic };
     Collation::new(collation.spec())?;

@@ -93,7 +93,7 @@ fn retire(host: &mut dyn Host, oid: Oid) -> Result<()> {
         crate::put(host, Index { state, ..index.clone() })?;
         publish(host, index.table)?;
     }
-    crate::alter::set_comment(host, Address::whole(oid), None)?;
+    crate::comment::set(host, Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     crate::drop::drop_tree(txn, index.tree)?;
     catalog.remove(txn, oid)?;

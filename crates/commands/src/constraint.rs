@@ -1,15 +1,10 @@
 //! Adds constraints to a table, new or old.
 
-use base::{Error, Oid, Result, bail, error};
-use binder::RowValue;
-use catalog::{
-    Constraint, ConstraintKind, Deferral, Index, IndexKey, KeyValue, NameSpace, Object, ReplicaIdentity, Standing,
-    Table,
-};
+use base::{Error, Result, bail};
+use catalog::{Constraint, ConstraintKind, Deferral, Index, ReplicaIdentity, Standing, Table};
 use syntax::ast::{self, ConstraintAttributes, ConstraintKind as Written, KeyConstraint};
-use types::Value;
 
-use crate::{Host, alter, find, foreign_key, index, naming};
+use crate::{Host, find, foreign_key, index, key, naming, validation};
 
 /// What is known of the table's rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,19 +105,19 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
             "ALTER TABLE / ADD CONSTRAINT USING INDEX is not supported on partitioned tables"
         ),
         Written::Key(KeyConstraint { index: Some(index), primary, .. }) => {
-            return adopt(host, table, index.name, name, primary, deferral);
+            return key::adopt(host, table, index.name, name, primary, deferral);
         }
         Written::Key(ref key) => {
             let locate = |error: Error| if contents == Contents::Empty { error.at(offset) } else { error };
-            let keys = key_columns(table, key).map_err(locate)?;
+            let keys = key::columns(table, key).map_err(locate)?;
             let draft = index::draft(host, table, keys, key.include, key.options, key.tablespace)?;
             let index = Index { unique: true, nulls_distinct: key.nulls_distinct, primary: key.primary, ..draft };
-            require_no_primary_key(table, &index).map_err(locate)?;
-            return add_key(host, table, index, name, deferral, contents).map(drop);
+            key::require_no_primary_key(table, &index).map_err(locate)?;
+            return key::add(host, table, index, name, deferral, contents).map(drop);
         }
         Written::Exclusion(create, operators) => {
             let index = index::for_exclusion(host, table, create, operators)?;
-            return add_key(host, table, index, name, deferral, contents).map(drop);
+            return key::add(host, table, index, name, deferral, contents).map(drop);
         }
         Written::Null | Written::Default(_) | Written::Generated { .. } | Written::Identity(_) => return Ok(()),
     };
@@ -133,7 +128,11 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
         Contents::Empty => Standing::Valid,
         Contents::Unknown => Standing::NotValid,
     };
-    if added.standing == Standing::NotValid && !attributes.not_valid { validate(host, table, &name) } else { Ok(()) }
+    if added.standing == Standing::NotValid && !attributes.not_valid {
+        validation::validate(host, table, &name)
+    } else {
+        Ok(())
+    }
 }
 
 /// A column has one such constraint at most, so another must say nothing new.
@@ -190,7 +189,7 @@ pub fn forbid_nulls(
 ) -> Result<()> {
     let positions: Vec<_> = positions.iter().copied().filter(|&position| !table.is_never_null(position)).collect();
     if contents == Contents::Unknown && !positions.is_empty() {
-        refuse_nulls(host, table, &positions)?;
+        validation::refuse_nulls(host, table, &positions)?;
     }
     for column in positions {
         if let Some(unproven) = table.not_null_of(column).map(|it| it.oid) {
@@ -202,15 +201,6 @@ pub fn forbid_nulls(
         attach(host, table, name, ConstraintKind::NotNull { column })?;
     }
     Ok(())
-}
-
-fn refuse_nulls(host: &mut dyn Host, table: &Table, positions: &[usize]) -> Result<()> {
-    let values =
-        binder::bind_row_values(host, table, &positions.iter().copied().map(RowValue::Column).collect::<Vec<_>>())?;
-    let Some(found) = executor::find_wrong_value(host, &values, Value::is_null)? else { return Ok(()) };
-    let (column, name) = (&table.columns[positions[found]].name, &table.name);
-    let error = error!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
-    Err(executor::about_table(error.column(column), table, host))
 }
 
 /// Fails if something else needs the column to be NOT NULL.
@@ -225,67 +215,6 @@ pub fn require_nullable(host: &dyn Host, table: &Table, position: usize) -> Resu
         && host.catalog().index(index).is_some_and(|it| it.keys.iter().any(|key| key.column() == Some(position)))
     {
         bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in index used as replica identity");
-    }
-    Ok(())
-}
-
-/// Tests the rows against a constraint that they are not yet known to meet.
-pub fn validate(host: &mut dyn Host, table: &mut Table, name: &str) -> Result<()> {
-    let constraint = find::constraint(table, name)?.clone();
-    match constraint.standing {
-        _ if constraint.index().is_some() || matches!(constraint.kind, ConstraintKind::Trigger) => {
-            bail!(WRONG_OBJECT_TYPE, "cannot validate constraint \"{name}\" of relation \"{}\"", table.name)
-        }
-        Standing::NotEnforced => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot validate NOT ENFORCED constraint"),
-        Standing::NotValid => test_rows(host, table, &constraint)?,
-        Standing::Valid => {}
-    }
-    table.constraint_mut(constraint.oid).standing = Standing::Valid;
-    Ok(())
-}
-
-fn test_rows(host: &mut dyn Host, table: &Table, constraint: &Constraint) -> Result<()> {
-    match &constraint.kind {
-        ConstraintKind::Check { condition } => {
-            let (values, name) =
-                (binder::bind_row_values(host, table, &[RowValue::Check(condition)])?, &constraint.name);
-            if executor::find_wrong_value(host, &values, |passed| matches!(passed, Value::Bool(false)))?.is_none() {
-                return Ok(());
-            }
-            let error = error!(
-                CHECK_VIOLATION,
-                "check constraint \"{name}\" of relation \"{}\" is violated by some row", table.name
-            );
-            Err(executor::about_table(error.constraint(name), table, host))
-        }
-        &ConstraintKind::NotNull { column } => refuse_nulls(host, table, &[column]),
-        ConstraintKind::ForeignKey(key) => foreign_key::test_rows(host, table, constraint, key),
-        _ => Ok(()),
-    }
-}
-
-/// Tests the constraints on a column whose values have all been replaced, and the foreign keys that refer to it.
-pub fn validate_column(host: &mut dyn Host, table: Oid, position: usize) -> Result<()> {
-    for dependency in host.catalog().dependents(catalog::Address::column(table, position)) {
-        let catalog::Part::Constraint(oid) = dependency.dependent.part else { continue };
-        let (catalog, txn) = host.catalog_txn();
-        catalog.lock_object(txn, dependency.dependent.object, storage::LockMode::AccessExclusive)?;
-        let Some((owner, constraint)) = catalog.current().table_constraint(oid).map(|(a, b)| (a.clone(), b.clone()))
-        else {
-            continue;
-        };
-        match &constraint.kind {
-            ConstraintKind::Check { condition } => {
-                _ = binder::bind_row_values(host, &owner, &[RowValue::Check(condition)])?
-            }
-            ConstraintKind::ForeignKey(key) => {
-                foreign_key::require_comparable(&owner, &crate::table_copy(host, key.parent), key, &constraint.name)?
-            }
-            _ => {}
-        }
-        if constraint.standing == Standing::Valid {
-            test_rows(host, &owner, &constraint)?;
-        }
     }
     Ok(())
 }
@@ -310,103 +239,9 @@ pub fn alter(host: &mut dyn Host, table: &mut Table, name: &str, said: Constrain
         Some(false) => constraint.standing = Standing::NotEnforced,
         Some(true) if !constraint.is_enforced() => {
             constraint.standing = Standing::NotValid;
-            validate(host, table, name)?;
+            validation::validate(host, table, name)?;
         }
         _ => {}
     }
     Ok(())
-}
-
-fn key_columns(table: &Table, key: &KeyConstraint) -> Result<Vec<IndexKey>> {
-    let mut keys: Vec<IndexKey> = Vec::new();
-    for &ast::Ident { name, .. } in key.columns {
-        let Some((position, _)) = table.column_named(name) else {
-            bail!(UNDEFINED_COLUMN, "column \"{name}\" named in key does not exist");
-        };
-        if keys.iter().any(|key| key.column() == Some(position)) {
-            let kind = if key.primary { "primary key" } else { "unique" };
-            bail!(DUPLICATE_COLUMN, "column \"{name}\" appears twice in {kind} constraint");
-        }
-        keys.push(IndexKey { value: KeyValue::Column(position), descending: false, nulls_first: false, class: None });
-    }
-    Ok(keys)
-}
-
-fn require_no_primary_key(table: &Table, new: &Index) -> Result<()> {
-    if new.primary && table.primary_key().is_some() {
-        bail!(INVALID_TABLE_DEFINITION, "multiple primary keys for table \"{}\" are not allowed", table.name);
-    }
-    Ok(())
-}
-
-/// Creates an index, and the constraint that it serves.
-pub fn add_key(
-    host: &mut dyn Host,
-    table: &mut Table,
-    index: Index,
-    name: Option<&str>,
-    deferral: Deferral,
-    contents: Contents,
-) -> Result<Index> {
-    require_no_primary_key(table, &index)?;
-    let label = if index.primary {
-        "pkey"
-    } else if index.unique {
-        "key"
-    } else {
-        "excl"
-    };
-    let index = Index { deferrable: deferral != Deferral::NotDeferrable, ..index };
-    let index = index::add(host, table, index, name, label, contents)?;
-    attach_key(host, table, index.clone(), deferral, contents).map(|()| index)
-}
-
-fn attach_key(
-    host: &mut dyn Host,
-    table: &mut Table,
-    index: Index,
-    deferral: Deferral,
-    contents: Contents,
-) -> Result<()> {
-    let kind = if index.primary {
-        forbid_nulls(host, table, &index.keys.iter().filter_map(IndexKey::column).collect::<Vec<_>>(), None, contents)?;
-        ConstraintKind::PrimaryKey { index: index.oid }
-    } else if index.unique {
-        ConstraintKind::Unique { index: index.oid }
-    } else {
-        ConstraintKind::Exclusion { index: index.oid }
-    };
-    attach(host, table, index.name, kind).map(|added| added.deferral = deferral)
-}
-
-/// Makes a constraint of an index that is there already.
-fn adopt(
-    host: &mut dyn Host,
-    table: &mut Table,
-    index_name: &str,
-    name: Option<&str>,
-    primary: bool,
-    deferral: Deferral,
-) -> Result<()> {
-    let Some(Object::Index(index)) = host.catalog().named(NameSpace::Relations(table.schema), index_name) else {
-        bail!(UNDEFINED_OBJECT, "index \"{index_name}\" does not exist");
-    };
-    let is_plain =
-        |key: &IndexKey| key.column().is_some() && !key.descending && !key.nulls_first && key.class.is_none();
-    if index.table != table.oid || table.constraints.iter().any(|it| it.index() == Some(index.oid)) {
-        bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{index_name}\" belongs to another table or constraint");
-    } else if index.state != catalog::IndexState::Valid {
-        bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{index_name}\" is not valid");
-    } else if !index.unique || index.predicate.is_some() || !index.keys.iter().all(is_plain) {
-        bail!(WRONG_OBJECT_TYPE, "\"{index_name}\" is not a plain unique index");
-    } else if primary && !index.nulls_distinct {
-        bail!(INVALID_TABLE_DEFINITION, "primary keys cannot use NULLS NOT DISTINCT indexes");
-    }
-    let index = Index { primary, deferrable: deferral != Deferral::NotDeferrable, ..Index::clone(index) };
-    require_no_primary_key(table, &index)?;
-    match name.filter(|&name| name != index_name) {
-        Some(name) => alter::rename(host, index.clone().into(), name)?,
-        None => crate::put(host, index.clone())?,
-    }
-    attach_key(host, table, Index { name: name.unwrap_or(index_name).to_owned(), ..index }, deferral, Contents::Unknown)
 }

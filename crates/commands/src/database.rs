@@ -47,7 +47,7 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
     let mut database = Database {
         oid: crate::new_oid(host),
         name: name.to_owned(),
-        owner: crate::role(host, None)?,
+        owner: host.role(),
         tablespace: oids::DEFAULT_TABLESPACE,
         is_template: false,
         allows_connections: true,
@@ -184,7 +184,7 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool, force: bool) -> Re
         bail!(OBJECT_IN_USE, "cannot drop the currently open database");
     }
     require_unused(host, &database, force)?;
-    crate::alter::set_comment(host, catalog::Address::whole(database.oid), None)?;
+    crate::comment::set(host, catalog::Address::whole(database.oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     for object in catalog.current().seen_from(database.oid).own_objects() {

@@ -9,7 +9,7 @@ use syntax::ast::ObjectName;
 use types::Type;
 
 use crate::Host;
-use crate::find::{self, describe};
+use crate::{describe, find};
 
 /// How many dependents a message lists.
 pub const LISTED: usize = 100;

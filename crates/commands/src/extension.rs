@@ -30,14 +30,14 @@ pub fn create(
     let schema = match schema {
         Some("pg_catalog") => catalog::oids::PG_CATALOG,
         _ => naming::creation_schema(host, &QualifiedName { schema, ..QualifiedName::bare(name, 0) })
-            .map_err(crate::without_offset)?,
+            .map_err(Error::without_offset)?,
     };
     if host.catalog().schema(schema).is_some_and(|schema| schema.is_temporary()) {
         return Err(Error::unsupported("an extension in a temporary schema"));
     }
     let extension = Extension { oid: available.oid, name: name.to_owned(), schema, owner: host.role() };
     crate::put(host, extension)?;
-    crate::alter::set_comment(host, Address::whole(available.oid), Some(available.summary))
+    crate::comment::set(host, Address::whole(available.oid), Some(available.summary))
 }
 
 pub fn update(host: &mut dyn Host, name: &ObjectName, version: Option<&str>) -> Result<()> {

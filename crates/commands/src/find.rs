@@ -1,12 +1,11 @@
-//! Finds and locks the object that a command names, and names objects in messages.
+//! Finds and locks the object that a command names.
 
 use std::sync::Arc;
 
-use base::{Error, Result, SqlState, bail, error};
-use catalog::{Address, Family, NameSpace, Object, Part, Rows, Table, oids};
+use base::{Error, Oid, Result, SqlState, bail, error};
+use catalog::{Address, Family, NameSpace, Object, Rows, Table, oids};
 use storage::LockMode;
 use syntax::ast::{ObjectKind, ObjectName, QualifiedName};
-use syntax::quote_identifier;
 
 use crate::Host;
 
@@ -101,7 +100,7 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         Some(ObjectKind::Domain) if kind == ObjectKind::Type => Ok(found),
         actual if actual == Some(kind) => Ok(found),
         Some(_) if kind == ObjectKind::Type => {
-            let table = describe(host, Address::whole(found.oid()));
+            let table = crate::describe(host, Address::whole(found.oid()));
             bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot change type {name} because {table} requires it")
         }
         _ => Err(wrong_kind(name.name, kind)),
@@ -124,10 +123,21 @@ pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) 
     Ok(catalog.current().find_relation(&schemas, name.name).cloned())
 }
 
+/// Locks an object, unless it has gone meanwhile.
+pub fn open_oid(host: &mut dyn Host, oid: Oid, mode: LockMode) -> Result<Option<Object>> {
+    let (catalog, txn) = host.catalog_txn();
+    catalog.open(txn, mode, |catalog| catalog.object(oid))
+}
+
+/// Unlike a query, a command tells a missing schema from a missing table.
+pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
+    binder::named_schema(host, name)?;
+    binder::open_table(host, name, mode)
+}
+
 /// A table that has rows of its own, so not a view or a system catalog.
 pub fn open_stored_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
-    binder::named_schema(host, name)?;
-    let table = binder::open_table(host, name, mode)?;
+    let table = open_table(host, name, mode)?;
     refuse_builtin(&Object::Table(Arc::clone(&table)))?;
     table.tree().map(|_| table).ok_or_else(|| wrong_kind(name.name, ObjectKind::Table))
 }
@@ -139,6 +149,10 @@ pub fn require_own(host: &dyn Host, object: &Object) -> Result<()> {
         _ if host.catalog().owns(host.role(), object) => refuse_builtin(object),
         _ => bail!(INSUFFICIENT_PRIVILEGE, "must be owner of {} {}", object.noun(), object.name()),
     }
+}
+
+pub fn require_own_table(host: &dyn Host, table: &Arc<Table>) -> Result<()> {
+    require_own(host, &Object::Table(Arc::clone(table)))
 }
 
 /// For work that changes neither an object's definition nor its contents.
@@ -183,47 +197,4 @@ pub fn trigger<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Trigger>
 pub fn policy<'a>(table: &'a Table, name: &str) -> Result<&'a catalog::Policy> {
     let missing = || error!(UNDEFINED_OBJECT, "policy \"{name}\" for table \"{}\" does not exist", table.name);
     table.security.policies.iter().find(|policy| policy.name == name).ok_or_else(missing)
-}
-
-/// Such as `column a of table t`.
-pub fn describe(host: &dyn Host, address: Address) -> String {
-    let catalog = host.catalog();
-    let Some(object) = catalog.owner_of(address.object) else { return format!("object {}", address.object) };
-    let unsearched = object
-        .name_space()
-        .schema()
-        .and_then(|it| catalog.schema(it))
-        .filter(|it| !host.schemas(true).contains(&it.name));
-    let schema = unsearched.map(|schema| format!("{}.", quote_identifier(&schema.name))).unwrap_or_default();
-    let noun = if let Object::Routine(_) = object { "function" } else { object.noun() };
-    let mut whole = format!("{noun} {schema}{}", quote_identifier(object.name()));
-    match (object, address.part) {
-        (Object::Cast(cast), _) => format!("cast from {} to {}", cast.source, cast.target),
-        (Object::DefaultGrants(defaults), _) => {
-            format!(
-                "default privileges on new objects belonging to role {}",
-                catalog.role(defaults.role).map_or("", |role| &role.name)
-            )
-        }
-        (Object::Routine(routine), _) => {
-            let types: Vec<_> = routine.inputs().map(|input| input.ty.to_string()).collect();
-            whole += &format!("({})", types.join(","));
-            whole
-        }
-        (Object::Table(table), Part::Column(at)) => format!("column {} of {whole}", table.columns[at].name),
-        (Object::Table(table), Part::Default(at)) => {
-            format!("default value for column {} of {whole}", table.columns[at].name)
-        }
-        (Object::Table(table), Part::Constraint(oid)) => {
-            let name = table.constraints.iter().find(|it| it.oid == oid).map_or("", |it| &it.name);
-            format!("constraint {name} on {whole}")
-        }
-        (Object::Table(table), Part::Trigger(oid)) => {
-            format!("trigger {} on {whole}", table.trigger(oid).map_or("", |it| &it.name))
-        }
-        (Object::Table(table), Part::Policy(oid)) => {
-            format!("policy {} on {whole}", table.policy(oid).map_or("", |it| &it.name))
-        }
-        _ => whole,
-    }
 }

@@ -17,7 +17,7 @@ const MAX_KEYS: usize = 32;
 pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     let mode = if create.concurrently { crate::concurrently::LOCK } else { LockMode::Share };
     let table = find::open_stored_table(host, &create.table, mode)?;
-    find::require_own(host, &catalog::Object::Table(Arc::clone(&table)))?;
+    find::require_own_table(host, &table)?;
     crate::require_unused(host, &catalog::Object::Table(Arc::clone(&table)))?;
     crate::require_settled(host, &table, "CREATE INDEX")?;
     let (index, name) = (define(host, &table, create)?, create.name.map(|name| name.name));
@@ -95,7 +95,7 @@ pub fn key(
     bind: fn(&mut dyn binder::Host, ast::SourceExpr, &Table) -> Result<KeyValue>,
 ) -> Result<IndexKey> {
     let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
-    let locate = |error| if is_column { crate::without_offset(error) } else { error };
+    let locate = |error: base::Error| if is_column { error.without_offset() } else { error };
     let (value, descending) = (bind(host, written.value, table).map_err(locate)?, written.descending);
     let mut key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending), class: None };
     // A key in another order than its value's is an expression.
@@ -103,8 +103,7 @@ pub fn key(
         && let ty = key.attribute(table).1
         && binder::collate_type(host, ty, collation)?.def().order != ty.def().order
     {
-        let name: Vec<_> = collation.schema.into_iter().chain([collation.name]).map(syntax::quote_identifier).collect();
-        let (text, arena) = (format!("({}) COLLATE {}", written.value.text, name.join(".")), syntax::Arena::new());
+        let (text, arena) = (format!("({}) COLLATE {}", written.value.text, collation.quoted()), syntax::Arena::new());
         let expr = &syntax::parse_expr(&arena, &text)?;
         key.value = bind(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
     }

@@ -23,7 +23,7 @@ pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<Nested>> {
     match &routine.body {
         RoutineBody::Text(text) => {
             let arena = syntax::Arena::new();
-            let script = syntax::parse(&arena, text).map_err(crate::without_offset)?;
+            let script = syntax::parse(&arena, text).map_err(Error::without_offset)?;
             Ok(script.statements.iter().map(|parsed| nested(parsed.text, None)).collect())
         }
         RoutineBody::Standard(stored) => Ok(stored.iter().map(|sql| nested(&sql.text, Some(sql))).collect()),
@@ -67,6 +67,6 @@ pub(crate) fn validate(host: &mut dyn Host, routine: &Routine) -> Result<()> {
             None => Err(returns_nothing(result)),
         }
     };
-    let in_function = |error| crate::without_offset(error).context(format!("SQL function \"{}\"", routine.name));
+    let in_function = |error: Error| error.without_offset().context(format!("SQL function \"{}\"", routine.name));
     host.with_settings(&routine.settings, &mut check).map_err(in_function)
 }

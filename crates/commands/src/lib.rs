@@ -11,35 +11,44 @@ mod alter_table;
 mod cast;
 mod collation;
 mod column;
+mod comment;
 mod concurrently;
 mod constraint;
 mod copy;
 mod database;
+mod describe;
 mod drop;
 mod extension;
 mod family;
 mod find;
 mod foreign_key;
 mod index;
+mod key;
+mod key_sql;
 mod language_sql;
 mod like;
-mod maintenance;
+mod lock;
 mod materialized;
 mod naming;
 mod nested;
 mod options;
 mod policy;
+mod reindex;
 mod rewrite;
 mod routine;
 mod schema;
 mod sequence;
+mod statement;
 mod statistics;
 mod table;
 mod tablespace;
+mod temporary;
 mod transplant;
 mod trigger;
 mod truncate;
 mod user_type;
+mod vacuum;
+mod validation;
 mod view;
 
 use std::sync::Arc;
@@ -48,15 +57,14 @@ pub use access::password;
 use base::{Error, Oid, Result, Severity, TreeId, bail};
 use catalog::{Object, Persistence, Privileges, Store, Table};
 pub use copy::{CopyChannel, copy};
-use executor::{Execution, Sink};
-pub use find::describe;
-pub use foreign_key::KeySql;
+pub use describe::describe;
+pub use key_sql::KeySql;
 pub use language_sql::{returns_nothing, statements as statements_of};
 pub use nested::{Caller, CursorOptions, Nested, Outline, Sql};
 use planner::Plan;
-pub use schema::{before_commit, drop_temporary};
 use storage::{TreeKind, TreeOptions, Txn};
 use syntax::ast::{self, Command};
+pub use temporary::{before_commit, drop_temporary};
 use types::Value;
 
 /// The session, as commands need it.
@@ -140,12 +148,12 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::CreateTablespace { name, owner, location } => tablespace::create(host, name, owner, location),
         Command::DropTablespace { name, if_exists } => tablespace::drop(host, name, if_exists),
         Command::Alter { ref object, if_exists, change } => alter::run(host, object, if_exists, change),
-        Command::Comment { ref object, member, text } => alter::comment(host, object, member, text),
+        Command::Comment { ref object, member, text } => comment::run(host, object, member, text),
         Command::Drop { objects, if_exists, cascade } => drop::run(host, objects, if_exists, cascade),
         Command::Truncate { tables, restart_identity, cascade } => {
             truncate::run(host, tables, restart_identity, cascade)
         }
-        Command::Reindex { ref object, concurrently } => rewrite::reindex(host, object, concurrently),
+        Command::Reindex { ref object, concurrently } => reindex::run(host, object, concurrently),
         Command::DropIndexConcurrently { ref object, if_exists } => concurrently::drop(host, object, if_exists),
         Command::Access(ref command) => access::run(host, command),
         Command::Refresh { ref name, concurrently, with_data } => {
@@ -160,8 +168,8 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
             extension::create(host, name, if_not_exists, schema, version)
         }
         Command::UpdateExtension { ref object, version } => extension::update(host, object, version),
-        Command::Lock { tables, mode, nowait } => maintenance::lock(host, tables, mode, nowait),
-        Command::Vacuum { is_vacuum, options, tables } => maintenance::vacuum(host, is_vacuum, options, tables),
+        Command::Lock { tables, mode, nowait } => lock::run(host, tables, mode, nowait),
+        Command::Vacuum { is_vacuum, options, tables } => vacuum::run(host, is_vacuum, options, tables),
         Command::Checkpoint if !host.catalog().acts_as(host.role(), catalog::oids::CHECKPOINT) => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to execute CHECKPOINT command")
         }
@@ -172,7 +180,7 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
 
 /// For the start, before any session: removes what a crash has left behind.
 pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
-    schema::clear_orphans(store, txn)?;
+    temporary::clear_orphans(store, txn)?;
     tablespace::clear_orphans(txn.engine(), &store.newest())
 }
 
@@ -224,15 +232,11 @@ fn skip_if(host: &mut dyn Host, is_tolerated: bool, error: Error) -> Result<()> 
     if !is_tolerated {
         return Err(error);
     }
-    let is_duplicate = error.message.ends_with("already exists");
-    skip(host, if is_duplicate { error.code } else { base::SqlState::SUCCESSFUL_COMPLETION }, &error);
+    use base::SqlState as S;
+    let is_duplicate =
+        [S::DUPLICATE_TABLE, S::DUPLICATE_COLUMN, S::DUPLICATE_SCHEMA, S::DUPLICATE_OBJECT].contains(&error.code);
+    skip(host, if is_duplicate { error.code } else { S::SUCCESSFUL_COMPLETION }, &error);
     Ok(())
-}
-
-/// For an error in another text than the client's statement.
-fn without_offset(mut error: Error) -> Error {
-    error.offset = None;
-    error
 }
 
 fn role(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
@@ -277,38 +281,4 @@ fn put(host: &mut dyn Host, object: impl Into<Object>) -> Result<()> {
 fn create_tree(host: &mut dyn Host, kind: TreeKind, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
     let logged = persistence == Persistence::Permanent;
     Ok(host.txn().create_tree(TreeOptions { kind, logged, tablespace })?.id())
-}
-
-fn plan(host: &mut dyn Host, statement: ir::Statement) -> Result<Arc<Plan>> {
-    let catalog = host.catalog().clone();
-    planner::plan(statement, &catalog, host).map(Arc::new)
-}
-
-fn plan_statement(host: &mut dyn Host, statement: &ast::Statement) -> Result<Arc<Plan>> {
-    let bound = binder::bind(host, statement, binder::Parameters::None)?;
-    plan(host, bound)
-}
-
-/// The first row of a query of our own making, which sees every commit whatever the isolation level.
-fn first_row(host: &mut dyn Host, text: &str) -> Result<Option<Vec<Value>>> {
-    let (arena, mut rows) = (syntax::Arena::new(), Vec::new());
-    let bound = binder::bind_trusted(host, &syntax::parse_routine_statement(&arena, text)?, &Default::default())
-        .map_err(without_offset)?;
-    let plan = plan(host, bound)?;
-    execute_on_latest(host, plan, &mut rows, Some(1)).map(|()| rows.pop())
-}
-
-fn execute_on_latest(host: &mut dyn Host, plan: Arc<Plan>, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<()> {
-    let (mut execution, snapshot) = (Execution::new(plan)?, host.txn().latest_snapshot());
-    let progress = execution.start_at(host, snapshot, &[]).and_then(|()| execution.run(host, sink, max_rows));
-    execution.finish(host);
-    progress.map(|_| ())
-}
-
-/// Runs a plan to its end, and returns the number of rows.
-fn execute(host: &mut dyn Host, plan: Arc<Plan>, sink: &mut dyn Sink) -> Result<u64> {
-    let mut execution = Execution::new(plan)?;
-    let progress = execution.start(host, &[]).and_then(|()| execution.run(host, sink, None));
-    execution.finish(host);
-    Ok(progress?.rows)
 }

@@ -8,7 +8,7 @@ use storage::LockMode;
 use syntax::ast::{Identity, Likeness, QualifiedName, SequenceOption};
 
 use crate::constraint::{self, Contents};
-use crate::{Host, alter, column, index, rewrite, sequence, transplant};
+use crate::{Host, column, index, rewrite, sequence, transplant};
 
 pub struct Like<'a> {
     source: Arc<Table>,
@@ -107,7 +107,7 @@ impl<'a> Like<'a> {
     fn copy_index(&self, host: &mut dyn Host, table: &mut Table, index: &Index) -> Result<()> {
         let index = transplant::index(host, index, &self.source, table);
         if let Some(served) = self.source.constraint_of(index.oid) {
-            constraint::add_key(host, table, index, None, served.deferral, Contents::Empty).map(drop)
+            crate::key::add(host, table, index, None, served.deferral, Contents::Empty).map(drop)
         } else {
             index::add(host, table, index, None, "idx", Contents::Empty).map(drop)
         }
@@ -123,7 +123,7 @@ impl<'a> Like<'a> {
         });
         for (from, to) in columns.chain(constraints).filter(|_| self.includes(Likeness::Comments)) {
             let text = host.catalog().comment_on(from).map(|comment| comment.text.clone());
-            alter::set_comment(host, to, text.as_deref())?;
+            crate::comment::set(host, to, text.as_deref())?;
         }
         Ok(())
     }

@@ -27,7 +27,7 @@ fn fill(host: &mut dyn Host, view: Table) -> Result<u64> {
     let (view, mut rows) = (Arc::new(view), 0);
     host.as_role(view.owner, &mut |host| {
         let query = binder::bind_refresh(host, &view)?;
-        let query = crate::plan(host, query)?;
+        let query = crate::statement::plan(host, query)?;
         table::load(host, Arc::clone(&view), query, &[]).map(|loaded| rows = loaded)
     })?;
     Ok(rows)
@@ -66,8 +66,8 @@ pub fn refresh(host: &mut dyn Host, name: &QualifiedName, concurrently: bool, wi
     } else {
         // Readers keep seeing the old rows by their snapshots.
         let delete = binder::bind_clearing(host, Arc::clone(&view))?;
-        let delete = crate::plan(host, delete)?;
-        crate::execute_on_latest(host, delete, &mut executor::Discard, None)?;
+        let delete = crate::statement::plan(host, delete)?;
+        crate::statement::execute_on_latest(host, delete, &mut executor::Discard, None)?;
     }
     let view = crate::table_copy(host, view.oid);
     if with_data { fill(host, view).map(drop) } else { Ok(()) }

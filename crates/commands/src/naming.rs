@@ -5,7 +5,7 @@ use catalog::{NameSpace, OnCommit, Persistence, oids};
 use syntax::MAX_NAME_BYTES;
 use syntax::ast::{self, QualifiedName, RelationHead};
 
-use crate::{Host, schema};
+use crate::Host;
 
 /// Where a new relation goes.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub struct Place {
 pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid> {
     let path = host.setting("search_path").unwrap_or_default();
     if name.schema.or(path.split(',').next().map(str::trim)) == Some("pg_temp") {
-        return schema::temporary(host);
+        return crate::temporary::schema(host);
     }
     let schema = match binder::named_schema(host, name).map_err(|error| error.at(name.offset))? {
         Some(schema) => host.catalog().schema(schema),
@@ -39,7 +39,7 @@ pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid>
 
 pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
     let schema = match head.persistence {
-        ast::Persistence::Temporary if head.name.schema.is_none() => schema::temporary(host)?,
+        ast::Persistence::Temporary if head.name.schema.is_none() => crate::temporary::schema(host)?,
         _ => creation_schema(host, &head.name)?,
     };
     let persistence =

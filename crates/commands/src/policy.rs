@@ -1,6 +1,6 @@
 //! Creates, changes and drops the policies of row-level security.
 
-use base::{Result, bail};
+use base::{Error, Result, bail};
 use catalog::{Address, Event, PUBLIC, Policy, PolicyScope, Table};
 use storage::LockMode;
 use syntax::ast::{self, PolicyAction, PolicyCommand, PolicyTerms};
@@ -8,10 +8,10 @@ use syntax::ast::{self, PolicyAction, PolicyCommand, PolicyTerms};
 use crate::{Host, find};
 
 pub fn run(host: &mut dyn Host, &PolicyCommand { name, table, action }: &PolicyCommand) -> Result<()> {
-    let found = find::open_stored_table(host, &table, LockMode::AccessExclusive).map_err(crate::without_offset);
+    let found = find::open_stored_table(host, &table, LockMode::AccessExclusive).map_err(Error::without_offset);
     let if_exists = action == PolicyAction::Drop { if_exists: true };
     let Some(found) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    find::require_own(host, &catalog::Object::Table(found.clone()))?;
+    find::require_own_table(host, &found)?;
     let (mut table, old) = (Table::clone(&found), find::policy(&found, name).cloned());
     let policy = match action {
         _ if table.materialized.is_some() => return Err(find::wrong_kind(&table.name, ast::ObjectKind::Table)),
@@ -41,7 +41,7 @@ pub fn run(host: &mut dyn Host, &PolicyCommand { name, table, action }: &PolicyC
     crate::put(host, table)
 }
 
-fn taken(table: &Table, name: &str) -> base::Error {
+fn taken(table: &Table, name: &str) -> Error {
     base::error!(DUPLICATE_OBJECT, "policy \"{name}\" for table \"{}\" already exists", table.name)
 }
 

@@ -3,15 +3,13 @@
 use std::mem::discriminant;
 
 use base::{Error, Oid, Result, bail, error};
-use binder::Variables;
+use binder::{MAX_ARGUMENTS, Variables};
 use catalog::{Family, NameSpace, Object, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
 use storage::LockMode;
 use syntax::ast::{self, DeclaredType, ObjectKind, ObjectName, QualifiedName, RoutineOption};
 use types::{Category, Type, oid};
 
 use crate::{Host, find, language_sql, naming, options};
-
-const MAX_ARGUMENTS: usize = 100;
 
 pub fn declared_type(host: &mut dyn Host, written: &DeclaredType) -> Result<Type> {
     match *written {
@@ -111,7 +109,7 @@ pub fn blank(host: &mut dyn Host, name: &QualifiedName, parameters: Vec<Paramete
         schema,
         acl: crate::access::initial_acl(host, host.role(), Some(schema), catalog::Securable::Routine),
         name: name.name.to_owned(),
-        owner: crate::role(host, None)?,
+        owner: host.role(),
         parameters,
         result,
         returns_set: false,

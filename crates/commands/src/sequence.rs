@@ -105,7 +105,7 @@ fn refuse_identity_options(options: &[SequenceOption]) -> Result<()> {
 pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, options: &[SequenceOption]) -> Result<()> {
     let found = find::open(host, &ObjectName::new(ObjectKind::Sequence, *name), CHANGING);
     let Some(catalog::Object::Table(sequence)) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    find::require_own(host, &catalog::Object::Table(sequence.clone()))?;
+    find::require_own_table(host, &sequence)?;
     refuse_identity_options(options)?;
     let changes_owner = options.iter().any(|option| matches!(option, SequenceOption::OwnedBy(_)));
     if changes_owner && identity_column(host.catalog(), &sequence).is_some() {
@@ -220,6 +220,6 @@ fn owner(host: &mut dyn Host, path: &[&str], sequence_schema: Oid) -> Result<Opt
     } else if table.schema != sequence_schema {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
     }
-    find::require_own(host, &catalog::Object::Table(table.clone()))?;
+    find::require_own_table(host, &table)?;
     find::column(&table, column).map(|position| Some(Address::column(table.oid, position)))
 }

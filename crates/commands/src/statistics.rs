@@ -12,7 +12,7 @@ const KINDS: [(&str, u8); 3] = [("ndistinct", b'd'), ("dependencies", b'f'), ("m
 
 pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
     let table = find::open_stored_table(host, &create.table, LockMode::ShareUpdateExclusive)?;
-    find::require_own(host, &Object::Table(table.clone()))?;
+    find::require_own_table(host, &table)?;
     let mut keys =
         create.keys.iter().map(|key| binder::stored_key(host, key.value, &table)).collect::<Result<Vec<_>>>()?;
     let label =

@@ -19,7 +19,7 @@ pub fn blank(host: &mut dyn Host, place: Place, name: &str, columns: Vec<Column>
     let oid = crate::new_oid(host);
     let [array_type, row_type] =
         [(); 2].map(|()| if let Rows::Sequence(_) = rows { Oid(0) } else { crate::new_oid(host) });
-    let table = Table::new(oid, place.schema, name, crate::role(host, None)?, columns, rows);
+    let table = Table::new(oid, place.schema, name, host.role(), columns, rows);
     let kind = Object::from(table.clone()).securable().unwrap_or(Securable::Table);
     let acl = crate::access::initial_acl(host, table.owner, Some(place.schema), kind);
     Ok(Table { acl, row_type, array_type, persistence: place.persistence, ..table })
@@ -164,7 +164,7 @@ pub fn load(host: &mut dyn Host, table: Arc<Table>, query: Arc<planner::Plan>, a
     const BATCH_ROWS: u64 = 16;
     let all = Vec::from_iter(0..table.columns.len());
     let insert = ir::Statement { denial: None, ..binder::bind_load(host, table, &all)? };
-    let insert = crate::plan(host, insert)?;
+    let insert = crate::statement::plan(host, insert)?;
     let (mut loader, mut execution, mut batch) =
         (Loader::new(host, insert)?, Execution::new(query)?, Vec::<Vec<Value>>::new());
     let mut load = || {

@@ -72,16 +72,11 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool) -> Result<()> {
     if host.catalog().named(NameSpace::Tablespaces, name).is_some_and(|found| found.oid() < oids::FIRST_USER) {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied for tablespace {name}");
     }
-    let oid = match open(host, name, LockMode::AccessExclusive)? {
-        Some(oid) => oid,
-        None if if_exists => {
-            crate::skip(host, SqlState::SUCCESSFUL_COMPLETION, &missing(name));
-            return Ok(());
-        }
-        None => return Err(missing(name)),
+    let Some(oid) = open(host, name, LockMode::AccessExclusive)? else {
+        return crate::skip_if(host, if_exists, missing(name));
     };
     host.catalog().object(oid).map_or(Ok(()), |object| crate::find::require_own(host, object))?;
-    crate::alter::set_comment(host, catalog::Address::whole(oid), None)?;
+    crate::comment::set(host, catalog::Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     if txn.engine().trees().iter().any(|tree| tree.options().tablespace == oid) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "tablespace \"{name}\" is not empty");

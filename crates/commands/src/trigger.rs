@@ -1,6 +1,6 @@
 //! Creates, renames, drops, enables and disables triggers.
 
-use base::{Oid, Result, bail, error};
+use base::{Error, Oid, Result, bail, error};
 use catalog::{Address, ConstraintKind, Event, Firing, Object, Privileges, Rows, Table, Timing, Trigger};
 use storage::LockMode;
 use syntax::ast::{self, CreateTrigger, ObjectKind, ObjectName, TriggerAction, TriggerCommand, Triggers};
@@ -13,15 +13,13 @@ pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &Trigge
     } else {
         LockMode::AccessExclusive
     };
-    let found = binder::named_schema(host, &table)
-        .and_then(|_| binder::open_table(host, &table, mode))
-        .map_err(crate::without_offset);
+    let found = find::open_table(host, &table, mode).map_err(Error::without_offset);
     let if_exists = action == TriggerAction::Drop { if_exists: true };
     let Some(table) = find::optional(host, found, if_exists)? else { return Ok(()) };
     match action {
         TriggerAction::Create(_) => find::refuse_builtin(&Object::Table(table.clone()))
             .and_then(|()| crate::require(host, table.oid, Privileges::TRIGGER))?,
-        _ => find::require_own(host, &Object::Table(table.clone()))?,
+        _ => find::require_own_table(host, &table)?,
     }
     let is_copy = find::trigger(&table, name).is_ok_and(|trigger| trigger.parent.is_some());
     let partitions = if table.is_partitioned() {

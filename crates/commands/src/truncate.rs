@@ -35,7 +35,7 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
         if table.materialized.is_some() {
             return Err(find::wrong_kind(&table.name, syntax::ast::ObjectKind::Table));
         } else if restart_identity && host.catalog().sequences_of(table.oid).next().is_some() {
-            find::require_own(host, &Object::Table(Arc::clone(table)))?;
+            find::require_own_table(host, table)?;
         }
     }
     fire_triggers(host, &tables, Timing::Before)?;
@@ -79,8 +79,7 @@ fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: boo
             .detail(format!("Table \"{}\" references \"{}\".", child.name, parent.name))
             .hint(format!("Truncate table \"{}\" at the same time, or use TRUNCATE ... CASCADE.", child.name)));
         }
-        let (catalog, txn) = host.catalog_txn();
-        if let Some(Object::Table(child)) = catalog.open(txn, LockMode::AccessExclusive, |it| it.object(child.oid))? {
+        if let Some(Object::Table(child)) = find::open_oid(host, child.oid, LockMode::AccessExclusive)? {
             crate::notify(host, error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{}\"", child.name));
             let only = !child.is_partitioned();
             add(host, tables, child, only)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base::{Result, bail};
+use base::{Error, Result, bail};
 use catalog::{Column, Object, Rows, Sql, Table};
 use storage::LockMode;
 use syntax::ast::{self, CreateView, ObjectKind, Persistence, RelationHead};
@@ -29,7 +29,7 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
     let view = match find::open_in(host, catalog::NameSpace::Relations(place.schema), name, LockMode::AccessExclusive)?
     {
         Some(Object::Table(old)) if create.replace && old.view().is_some() => {
-            find::require_own(host, &Object::Table(Arc::clone(&old)))?;
+            find::require_own_table(host, &old)?;
             replace(&old, columns)?
         }
         Some(_) if create.replace => return Err(find::wrong_kind(name, ObjectKind::View)),
@@ -40,9 +40,7 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
         }
     };
     let view = Table { options, rows: Rows::View(query), ..view };
-    if view.options.iter().any(|option| option.starts_with("check_option=")) {
-        binder::require_updatable(host, &view)?;
-    }
+    binder::check_view_options(host, &view)?;
     crate::put(host, view)
 }
 
@@ -52,7 +50,7 @@ fn recursive(host: &mut dyn Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<
     let text = format!("WITH RECURSIVE {name} ({columns}) AS ({}) SELECT {columns} FROM {name}", create.query.text);
     let arena = syntax::Arena::new();
     let bind = |parsed: &[ast::Parsed]| binder::stored_query(host, &parsed[0]);
-    syntax::parse(&arena, &text).map(|script| script.statements).and_then(bind).map_err(crate::without_offset)
+    syntax::parse(&arena, &text).map(|script| script.statements).and_then(bind).map_err(Error::without_offset)
 }
 
 pub fn uses_temporary(host: &dyn Host, query: &Sql) -> bool {
@@ -71,6 +69,13 @@ fn replace(old: &Table, mut columns: Vec<Column>) -> Result<Table> {
         } else if (new.ty.oid, new.ty.typmod) != (old.ty.oid, old.ty.typmod) {
             let (from, to) = (old.ty.full_name(), new.ty.full_name());
             bail!(INVALID_TABLE_DEFINITION, "cannot change data type of view column \"{name}\" from {from} to {to}");
+        } else if new.ty.derivation().collation() != old.ty.derivation().collation() {
+            let [from, to] =
+                [old.ty, new.ty].map(|ty| ty.derivation().collation().map_or("default", |it| &it.spec().name));
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change collation of view column \"{name}\" from \"{from}\" to \"{to}\""
+            );
         }
         (new.default, new.acl) = (old.default.clone(), old.acl.clone());
     }

@@ -214,6 +214,9 @@ pub struct TableRef {
     pub member: Option<ColumnId>,
     /// What row-level security asks of a row. No condition that could give the row away may see it first.
     pub policies: Vec<Expr>,
+    /// What the views that it is written through ask of a row, innermost first, if one is a security barrier. They screen
+    /// the row as policies do, after those.
+    pub barrier: Vec<Expr>,
     /// Whether it is written with ONLY.
     pub only: bool,
     /// From FOR UPDATE and its kin.
@@ -221,6 +224,10 @@ pub struct TableRef {
 }
 
 impl TableRef {
+    /// Whether some of its rows must be kept from the conditions that could give them away.
+    pub fn is_screened(&self) -> bool {
+        !self.policies.is_empty() || !self.barrier.is_empty()
+    }
     /// Its name, if it is one of this table's.
     pub fn system_column(&self, id: ColumnId) -> Option<&'static str> {
         (id == self.row_id)

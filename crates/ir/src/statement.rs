@@ -48,6 +48,7 @@ impl Columns {
             member: None,
             only: false,
             policies: Vec::new(),
+            barrier: Vec::new(),
             lock: None,
         }
     }
@@ -65,6 +66,7 @@ impl Columns {
             columns,
             member: None,
             policies: Vec::new(),
+            barrier: Vec::new(),
             ..*row
         }
     }

@@ -31,7 +31,7 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<(Node, bool)> {
-        if !table.policies.is_empty() {
+        if table.is_screened() {
             let (table, early, late) = self.screened(table, &conditions)?;
             return self.access(&table, early, wanted).map(|(node, is_ordered)| (node.filtered(late), is_ordered));
         } else if table.member.is_some() {
@@ -89,7 +89,7 @@ impl Planner<'_> {
         conditions: &[Expr],
         wanted: Wanted<'_>,
     ) -> Result<Option<(Node, bool)>> {
-        if !table.policies.is_empty() {
+        if table.is_screened() {
             let (table, early, late) = self.screened(table, conditions)?;
             return Ok(self
                 .search_table(&table, &early, wanted)?

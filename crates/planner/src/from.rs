@@ -137,11 +137,9 @@ impl Scope {
                 steps.push(Recheck::NullUnless(on, nullable.into_iter().collect()));
             }
         }
-        let policies = self
-            .sources
-            .iter()
-            .flat_map(|source| if let Source::Table(table) = source { &table.policies[..] } else { &[] });
-        for condition in policies.chain(&self.conditions) {
+        let tables =
+            self.sources.iter().filter_map(|source| if let Source::Table(table) = source { Some(table) } else { None });
+        for condition in tables.flat_map(|table| table.policies.iter().chain(&table.barrier)).chain(&self.conditions) {
             if !reads(condition)?.is_disjoint(changed) {
                 steps.push(Recheck::Require(condition.clone()));
             }

@@ -1,4 +1,4 @@
-//! Keeps the rows that row-level security hides from the conditions that could give them away.
+//! Keeps the rows that policies and security barriers hide from the conditions that could give them away.
 
 use base::Result;
 use ir::{Expr, ExprKind, TableRef};
@@ -9,14 +9,15 @@ use crate::analyze::{ColumnSet, called, columns_of, comparison_of, reads};
 impl Planner<'_> {
     pub(crate) fn prepare_policies(&mut self, table: &mut TableRef) -> Result<()> {
         table.policies = self.conditions(Expr::all(std::mem::take(&mut table.policies)))?;
+        table.barrier = self.conditions(Expr::all(std::mem::take(&mut table.barrier)))?;
         Ok(())
     }
 
-    /// Gives the table without its policies, the conditions to scan it by, and those that must wait until after that.
+    /// Gives the table without its screens, the conditions to scan it by, and those that must follow that in order.
     pub(crate) fn screened(&self, table: &TableRef, conditions: &[Expr]) -> Result<(TableRef, Vec<Expr>, Vec<Expr>)> {
         let (own, mut bare) = (columns_of(table).collect(), table.clone());
         let (mut early, mut late) = (std::mem::take(&mut bare.policies), Vec::new());
-        for condition in conditions {
+        for condition in std::mem::take(&mut bare.barrier).iter().chain(conditions) {
             if self.may_leak(condition, &own)? { &mut late } else { &mut early }.push(condition.clone());
         }
         Ok((bare, early, late))

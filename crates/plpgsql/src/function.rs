@@ -168,10 +168,9 @@ impl Function {
         let mut snippets = self.definition.program.snippets.iter();
         let parsed = snippets
             .try_for_each(|snippet| syntax::parse_routine_statement(&syntax::Arena::new(), &snippet.text).map(drop));
-        parsed.or_else(|mut error| {
-            error.offset = None;
-            if error.code == base::SqlState::SYNTAX_ERROR { Err(error) } else { Ok(()) }
-        })
+        parsed.or_else(
+            |error| if error.code == base::SqlState::SYNTAX_ERROR { Err(error.without_offset()) } else { Ok(()) },
+        )
     }
 
     /// `receive` gets the result, or each of a set.
@@ -208,9 +207,7 @@ impl Function {
                 "tg_op" => event.keyword().into(),
                 "tg_relid" => table.oid.into(),
                 "tg_relname" | "tg_table_name" => table.name.as_str().into(),
-                "tg_table_schema" => {
-                    host.catalog_txn().0.current().schema(table.schema).map(|it| it.name.as_str()).into()
-                }
+                "tg_table_schema" => host.catalog().schema(table.schema).map(|it| it.name.as_str()).into(),
                 "tg_nargs" => (trigger.arguments.len() as i32).into(),
                 _ => {
                     let mut array =

@@ -159,10 +159,7 @@ impl<'a, 'r> Machine<'a, 'r> {
         let variables =
             Arc::new(Variables { transitions: self.definition.transitions.clone(), ..Variables::numbered(types) });
         let (arena, is_read_only) = (syntax::Arena::new(), self.definition.is_read_only);
-        let script = syntax::parse(&arena, &text).map_err(|mut error| {
-            error.offset = None;
-            error
-        })?;
+        let script = syntax::parse(&arena, &text).map_err(Error::without_offset)?;
         let statement = |text: &str| Statement {
             nested: Nested { is_read_only, ..Nested::new(text, Arc::clone(&variables)) },
             values: values.clone(),

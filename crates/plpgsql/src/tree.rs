@@ -54,7 +54,7 @@ pub struct BoundCursor {
 pub struct Snippet {
     /// A whole statement. An expression has become a SELECT.
     pub text: String,
-    pub is_expression: bool,
+
     pub is_for_cursor: bool,
     /// The variables that it may mean, innermost first: the label of each one's block, a name that it has, and its slot.
     pub names: Vec<(String, String, Slot)>,

@@ -34,10 +34,7 @@ impl Memory {
         }
         (self.types, self.conversions, self.catalog_version) = Default::default();
         for variable in &program.variables {
-            let ty = self.resolve(host, program, &variable.ty).map_err(|mut error| {
-                error.offset = None;
-                error
-            })?;
+            let ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
             if ty.def().category == Category::Pseudo && ![Type::RECORD, Type::RECORD_ARRAY].contains(&ty) {
                 bail!(FEATURE_NOT_SUPPORTED, "variable \"{}\" has pseudo-type {ty}", variable.name);
             }
@@ -50,9 +47,7 @@ impl Memory {
     fn resolve(&self, host: &mut dyn Sql, program: &Program, declared: &Declared) -> Result<Type> {
         match declared {
             Declared::Known(ty) if ty.def().is_builtin() || *ty == Type::RECORD => Ok(*ty),
-            Declared::Known(ty) => {
-                Ok(host.catalog_txn().0.current().type_of(ty.oid).filter(|_| ty.fields().is_some()).unwrap_or(*ty))
-            }
+            Declared::Known(ty) => Ok(host.catalog().type_of(ty.oid).filter(|_| ty.fields().is_some()).unwrap_or(*ty)),
             Declared::Named(text, collation) => {
                 let ty = binder::resolve_type(host, &syntax::parse_type_name(&syntax::Arena::new(), text)?)?;
                 let Some(collation) = collation else { return Ok(ty) };

@@ -1,18 +1,15 @@
-//! The part of a session that running statements can reach, and the traits through which they do.
+//! The part of a session that running statements can reach.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::time::Duration;
 
-use base::{Error, Oid, Result, bail, error};
+use base::{Oid, Result, bail};
 use binder::Host as _;
-use catalog::{Catalog, CatalogTxn, NameSpace, Privileges};
+use catalog::{CatalogTxn, NameSpace, Privileges};
 use foldhash::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use storage::{LockMode, Snapshot, Txn};
-use syntax::ast;
-use types::{Env, Format, ObjectKind};
+use types::{Env, Format};
 
 use crate::activity::Activity;
 use crate::builtins::Sequences;
@@ -65,12 +62,12 @@ pub(crate) struct Context {
     pub uses_temporary: bool,
     /// The search path, and when it was worked out.
     path: RefCell<(Option<crate::nested::Stamp>, Vec<Oid>)>,
-    format: Format,
-    random: types::Random,
-    notices: crate::notices::Notices,
+    pub format: Format,
+    pub random: types::Random,
+    pub notices: crate::notices::Notices,
     pub identity: crate::identity::Identity,
-    database: String,
-    pid: i32,
+    pub database: String,
+    pub pid: i32,
     /// Last, so that the place is free only once `txn` is.
     pub seat: Seat,
 }
@@ -196,7 +193,7 @@ impl Context {
         }
     }
 
-    fn derive_from_settings(&mut self) {
+    pub fn derive_from_settings(&mut self) {
         self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
         self.format = settings.format();
@@ -286,267 +283,5 @@ fn enter_database(cluster: &Cluster, txn: &mut Txn, name: &str, pid: i32) -> Res
             bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "database \"{name}\" is not currently accepting connections")
         }
         None => bail!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist"),
-    }
-}
-
-impl Env for Context {
-    fn format(&self) -> &Format {
-        &self.format
-    }
-
-    fn as_any(&mut self) -> &mut dyn Any {
-        self
-    }
-
-    fn breathe(&self) -> Result<()> {
-        runtime::breathe()
-    }
-
-    fn sleep(&mut self, duration: Duration) -> Result<()> {
-        runtime::waiting(runtime::Wait::PgSleep, || runtime::sleep(duration))
-    }
-
-    fn transaction_timestamp(&self) -> i64 {
-        self.clock_was_read.set(true);
-        self.transaction.timestamp
-    }
-
-    fn statement_timestamp(&self) -> i64 {
-        self.transaction.statement_timestamp
-    }
-
-    fn setting(&self, name: &str) -> Option<String> {
-        self.settings.show(name).map(|(_, value)| value)
-    }
-
-    fn set_setting(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
-        if let Some(tablespace) = value.filter(|value| !value.is_empty())
-            && name.eq_ignore_ascii_case("default_tablespace")
-            && self.catalog.current().named(NameSpace::Tablespaces, tablespace).is_none()
-        {
-            return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{tablespace}\"")
-                .detail(format!("Tablespace \"{tablespace}\" does not exist.")));
-        }
-        self.admit_setting(name, value)?;
-        let before = self.settings.modes();
-        self.settings.set(name, value, local)?;
-        self.apply_settings();
-        self.accept_modes(before)
-    }
-
-    fn notice(&mut self, mut notice: Error) {
-        if self.settings.current.admits(notice.severity) {
-            notice.offset = None;
-            self.notices.push(notice);
-        }
-    }
-
-    fn backend_pid(&self) -> i32 {
-        self.pid
-    }
-
-    fn database(&self) -> &str {
-        &self.database
-    }
-
-    fn user(&self) -> &str {
-        self.catalog.current().role(self.identity.current).map_or("", |role| &role.name)
-    }
-
-    fn schemas(&self, with_implicit: bool) -> Vec<String> {
-        const SYSTEM: &str = "pg_catalog";
-        let mut schemas = Vec::new();
-        for name in self.settings.current.search_path() {
-            let name = match &*name {
-                "$user" => self.user().to_owned(),
-                "pg_temp" => self.temporary_schema(),
-                _ => name,
-            };
-            let is_usable = |schema: &Arc<catalog::Schema>| {
-                name == self.temporary_schema() || self.require(schema.oid, Privileges::USAGE).is_ok()
-            };
-            if self.catalog.current().schema_named(&name).is_some_and(is_usable) && !schemas.contains(&name) {
-                schemas.push(name);
-            }
-        }
-        if with_implicit && !schemas.iter().any(|name| name == SYSTEM) {
-            schemas.insert(0, SYSTEM.to_owned());
-        }
-        if with_implicit && self.uses_temporary {
-            let own = Some(self.temporary_schema()).filter(|own| !schemas.contains(own));
-            schemas.splice(..0, own.filter(|own| self.catalog.current().schema_named(own).is_some()));
-        }
-        schemas
-    }
-
-    fn object_oid(&self, kind: ObjectKind, name: &str) -> Result<Oid> {
-        self.names().find(kind, name).map_err(without_offset)
-    }
-
-    fn type_named(&self, name: &str) -> Result<types::Type> {
-        self.names().find_type(name).map_err(without_offset)
-    }
-
-    fn check_domain(&mut self, domain: types::Type, wanted: types::Type, value: &types::Value) -> Result<()> {
-        crate::domains::check(self, domain, wanted, value)
-    }
-
-    fn random(&mut self) -> Option<&mut types::Random> {
-        Some(&mut self.random)
-    }
-
-    fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
-        self.names().of(kind, oid)
-    }
-}
-
-/// For an error in another text than the client's statement.
-pub(crate) fn without_offset(mut error: Error) -> Error {
-    error.offset = None;
-    error
-}
-
-impl binder::Host for Context {
-    fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn) {
-        (&mut self.catalog, &mut self.txn)
-    }
-
-    fn recall(&mut self) -> &mut binder::Recall {
-        &mut self.recall
-    }
-
-    fn role(&self) -> Oid {
-        self.identity.current
-    }
-
-    fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body {
-        self.routine_was_bound = true;
-        crate::routines::body_of(routine)
-    }
-}
-
-impl planner::Host for Context {
-    fn txn(&mut self) -> &mut Txn {
-        &mut self.txn
-    }
-
-    fn catalog(&self) -> &Catalog {
-        self.catalog.current()
-    }
-
-    fn planner_settings(&self) -> planner::Settings {
-        self.settings.current.planner()
-    }
-
-    fn work_mem_bytes(&self) -> usize {
-        self.settings.current.amount(Id::WorkMem) as usize
-    }
-
-    fn index_terms(
-        &mut self,
-        columns: &mut ir::Columns,
-        index: &catalog::Index,
-        row: &ir::TableRef,
-    ) -> Result<ir::IndexTerms> {
-        binder::index_terms(self, columns, index, row)
-    }
-
-    fn bind_errand(
-        &mut self,
-        ancestor: &Arc<catalog::Table>,
-        member: &Arc<catalog::Table>,
-        errand: &ir::Errand,
-    ) -> Result<ir::Statement> {
-        binder::bind_errand(self, ancestor, member, errand)
-    }
-
-    #[inline]
-    fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()> {
-        self.txn.lock(storage::LockTag::Table { database: self.catalog.current().current_database(), table }, mode)?;
-        self.catalog.refresh(&mut self.txn);
-        Ok(())
-    }
-}
-
-impl commands::Host for Context {
-    fn in_transaction_block(&self) -> bool {
-        self.transaction.is_block() || self.depth > 0
-    }
-
-    fn plan_query(&mut self, statement: &ast::Statement) -> Result<(Arc<planner::Plan>, Vec<types::Value>)> {
-        let (mut runner, _) = self.runner_for(statement)?;
-        let (planned, state) = runner.state()?;
-        Ok((Arc::clone(&planned.plan), std::mem::take(&mut state.arguments)))
-    }
-
-    fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>> {
-        let (value, mark) = (SessionSettings::flatten(name, values)?, self.settings.mark());
-        if !name.eq_ignore_ascii_case("role") {
-            self.admit_setting(name, value.as_deref())?;
-        }
-        self.settings.set(name, value.as_deref(), true)?;
-        self.settings.rollback_to(mark);
-        Ok(value)
-    }
-
-    fn with_settings(
-        &mut self,
-        settings: &[(String, String)],
-        work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>,
-    ) -> Result<()> {
-        let mark = self.settings.mark();
-        settings.iter().try_for_each(|(name, value)| self.set_setting(name, Some(value), true))?;
-        work(self)?;
-        settings.iter().for_each(|(name, _)| self.settings.end_local(name, mark));
-        self.apply_settings();
-        Ok(())
-    }
-
-    fn has_deferred_events(&self, table: Oid) -> bool {
-        self.events.awaits(table)
-    }
-
-    fn check_procedural(&mut self, routine: &catalog::Routine) -> Result<()> {
-        plpgsql::check(self, routine)
-    }
-
-    fn is_in_use(&self, relation: Oid) -> bool {
-        let lineage = self.catalog.current().lineage_of(relation);
-        let uses_it = |plan: &Arc<planner::Plan>| {
-            plan.locks.iter().any(|&(used, _)| used == relation)
-                || plan
-                    .families
-                    .iter()
-                    .any(|family| lineage.iter().any(|table| table.oid == family.scan.source.table.oid))
-        };
-        self.events.is_firing_on(relation) || self.running.iter().chain(self.cursors.plans()).any(uses_it)
-    }
-
-    fn other_sessions(&self, database: Oid, terminate: bool) -> usize {
-        let backends = &self.seat.0.backends;
-        let others = backends.in_database(database).into_iter().filter(|&pid| pid != self.pid);
-        others
-            .filter(|&pid| {
-                !(terminate && self.may_signal(pid)) || backends.interrupt(pid, crate::backends::termination())
-            })
-            .count()
-            + crate::two_phase::list(self.txn.engine()).filter(|(_, note)| note.database == database).count()
-    }
-
-    fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>) -> Result<()> {
-        self.acting_as(role, |cx| work(cx))
-    }
-
-    fn session_role(&self) -> Oid {
-        self.identity.session
-    }
-
-    fn commit_and_go_on(&mut self) -> Result<()> {
-        Context::commit_and_go_on(self)
-    }
-
-    fn note_temporary_schema(&mut self) {
-        self.uses_temporary = true;
-        self.derive_from_settings();
     }
 }

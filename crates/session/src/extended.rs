@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use syntax::Arena;
 use types::{TypeDef, Value};
 
-use crate::context::{Context, without_offset};
+use crate::context::Context;
 use crate::outcome::{Fetch, Outcome};
 use crate::plans::Runner;
 use crate::statement::{Kind, Statement, reparse, require_same_types};
@@ -319,7 +319,7 @@ impl Session {
         };
         let completion = outcome.fetch(&mut self.cx, Fetch { client, binary: &portal.binary, max_rows });
         portal.stage = Stage::Started(outcome);
-        completion.map_err(without_offset)
+        completion.map_err(Error::without_offset)
     }
 
     #[inline]

@@ -19,6 +19,7 @@ mod explain;
 mod exports;
 mod extended;
 mod foreign_keys;
+mod hosts;
 mod identity;
 mod mail;
 mod metrics;

@@ -12,7 +12,7 @@ use syntax::{Arena, ast};
 use types::{Type, Value};
 
 use crate::Completion;
-use crate::context::{Context, without_offset};
+use crate::context::Context;
 use crate::outcome::Outcome;
 use crate::plans::Runner;
 use crate::routines::Formula;
@@ -81,7 +81,7 @@ impl Context {
     pub fn bind_apart<T>(&mut self, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<(T, bool)> {
         let (recall, outer) = (std::mem::take(&mut self.recall), self.clock_was_read.replace(false));
         let outer_routine = std::mem::take(&mut self.routine_was_bound);
-        let bound = bind(self).map_err(without_offset);
+        let bound = bind(self).map_err(Error::without_offset);
         (self.recall, self.routine_was_bound) = (recall, outer_routine);
         let read_clock = self.clock_was_read.get();
         self.clock_was_read.set(outer || read_clock);
@@ -191,7 +191,7 @@ impl Context {
             }
         });
         (self.depth, self.variables) = (self.depth - 1, outer);
-        outcome.map_err(without_offset)
+        outcome.map_err(Error::without_offset)
     }
 
     fn snapshot_for(&mut self, statement: &Nested) -> Snapshot {

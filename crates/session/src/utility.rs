@@ -8,7 +8,7 @@ use syntax::ast::{self, Discard, Set};
 use types::{Env, Value};
 
 use crate::client::{Columns, text_columns};
-use crate::context::{Context, without_offset};
+use crate::context::Context;
 use crate::mail::Request;
 use crate::outcome::Outcome;
 use crate::plans::{Key, Runner};
@@ -238,7 +238,7 @@ impl Context {
             expr::evaluate(&binder::bind_argument(cx, argument, def.ty(), position)?, cx)
         };
         let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;
-        let mut runner = prepared.runner(cx).map_err(without_offset)?;
+        let mut runner = prepared.runner(cx).map_err(Error::without_offset)?;
         runner.state()?.1.arguments = arguments;
         Ok((runner, Some(prepared)))
     }

@@ -54,3 +54,27 @@ fn the_manual_lists_every_setting() {
         assert!(page == wanted, "docs/settings.md is out of date, and says how to make it again");
     }
 }
+
+#[test]
+fn the_manuals_links_lead_somewhere() {
+    let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+    let files = [root.to_owned(), root.join("docs")].into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let pages = files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "md"));
+    let anchor_of = |line: &str| {
+        let words = line.strip_prefix('#')?.replace(|it: char| it.is_ascii_punctuation() && it != '-', "");
+        Some(words.trim().to_lowercase().replace(' ', "-"))
+    };
+    let mut links = 0;
+    for page in pages {
+        for rest in fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let link = rest.split_once(')').unwrap().0;
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = fs::read_to_string(if file.is_empty() { page.clone() } else { page.with_file_name(file) });
+            let has_anchor =
+                |text: String| anchor.is_empty() || text.lines().filter_map(anchor_of).any(|it| it == anchor);
+            assert!(target.is_ok_and(has_anchor), "{} links to {link}", page.display());
+            links += 1;
+        }
+    }
+    assert!(links > 0);
+}

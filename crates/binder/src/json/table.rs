@@ -7,9 +7,10 @@ use types::{Array, Type, Value};
 
 use super::is_json;
 use crate::Binder;
+use crate::clause::Clause;
 use crate::parts::call;
 use crate::query::MAX_TARGETS;
-use crate::scope::{Clause, NamedColumn, Relation};
+use crate::scope::{NamedColumn, Relation};
 
 /// What has been gathered of the paths so far. See [`json::table`].
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Roles, their memberships, and privileges.
 
+mod defaults;
 mod membership;
 mod owned;
 pub mod password;
@@ -7,8 +8,8 @@ mod privileges;
 mod role;
 
 use base::Result;
+pub use defaults::initial_acl;
 pub use owned::transfer;
-pub use privileges::initial_acl;
 pub use role::{check_name, require_administers};
 use syntax::ast::AccessCommand;
 
@@ -24,7 +25,7 @@ pub fn run(host: &mut dyn Host, command: &AccessCommand) -> Result<()> {
         }
         AccessCommand::Privileges(ref grant, subject) => privileges::run(host, grant, subject),
         AccessCommand::DefaultPrivileges { roles, schemas, kind, ref grant } => {
-            privileges::set_defaults(host, roles, schemas, kind, grant)
+            defaults::run(host, roles, schemas, kind, grant)
         }
         AccessCommand::Membership(ref grant) => membership::run(host, grant),
         AccessCommand::ReassignOwned(roles, heir) => owned::reassign(host, roles, heir),

@@ -33,10 +33,7 @@ pub fn transfer(host: &mut dyn Host, mut object: Object, new: Oid) -> Result<()>
         });
     }
     for oid in Vec::from_iter(host.catalog().sequences_of(object.oid()).map(|(_, sequence)| sequence.oid)) {
-        let (catalog, txn) = host.catalog_txn();
-        catalog
-            .open(txn, LockMode::AccessExclusive, |it| it.object(oid))?
-            .map_or(Ok(()), |it| transfer(host, it, new))?;
+        crate::find::open_oid(host, oid, LockMode::AccessExclusive)?.map_or(Ok(()), |it| transfer(host, it, new))?;
     }
     crate::put(host, object)
 }

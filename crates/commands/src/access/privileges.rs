@@ -1,11 +1,11 @@
-//! GRANT and REVOKE of privileges, and those that new objects start with.
+//! GRANT and REVOKE of privileges.
 
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, Severity, SqlState, bail, error};
-use catalog::{Acl, Catalog, DefaultGrants, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
+use catalog::{Acl, Catalog, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
 use storage::LockMode;
-use syntax::ast::{self, Grantable, ObjectKind, ObjectName, QualifiedName, RoleName};
+use syntax::ast::{self, Grantable, ObjectKind, ObjectName, RoleName};
 
 use crate::{Host, find};
 
@@ -26,7 +26,7 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(host: &dyn Host, written: &ast::Grant) -> Result<Change> {
+    pub fn new(host: &dyn Host, written: &ast::Grant) -> Result<Change> {
         let grantee = |&name: &RoleName| if name == Some("public") { Ok(PUBLIC) } else { crate::role(host, name) };
         let (grantees, revokes) = (written.grantees.iter().map(grantee).collect::<Result<Vec<_>>>()?, written.revokes);
         let is_about_option = !written.options.is_empty();
@@ -88,20 +88,21 @@ pub fn add(grants: &mut Vec<Grant>, new: Grant) {
 }
 
 /// `None` for ALL.
-fn privilege(name: &str, allowed: Privileges, noun: &str) -> Result<Option<Privileges>> {
+pub fn privilege(name: &str, allowed: Privileges, noun: &str) -> Result<Option<Privileges>> {
     match Privileges::named(name) {
         _ if name == "all" => Ok(None),
         Some(privilege) if allowed.overlaps(privilege) => Ok(Some(privilege)),
-        Some(_) => bail!(INVALID_GRANT_OPERATION, "invalid privilege type {} for {noun}", name.to_uppercase()),
-        None => bail!(SYNTAX_ERROR, "unrecognized privilege type \"{name}\""),
+        None if !matches!(name, "alter system" | "set") => {
+            bail!(SYNTAX_ERROR, "unrecognized privilege type \"{name}\"")
+        }
+        _ => bail!(INVALID_GRANT_OPERATION, "invalid privilege type {} for {noun}", name.to_uppercase()),
     }
 }
 
 pub fn run(host: &mut dyn Host, written: &ast::Grant, subject: Grantable) -> Result<()> {
     let (objects, change) = (find_objects(host, subject)?, Change::new(host, written)?);
     for oid in objects {
-        let (catalog, txn) = host.catalog_txn();
-        let Some(mut object) = catalog.open(txn, LOCK, |catalog| catalog.object(oid))? else { continue };
+        let Some(mut object) = find::open_oid(host, oid, LOCK)? else { continue };
         find::refuse_builtin(&object)?;
         for &(name, columns) in written.privileges {
             change_object(host, &mut object, &change, name, columns)?;
@@ -127,9 +128,7 @@ fn find_objects(host: &mut dyn Host, subject: Grantable) -> Result<Vec<Oid>> {
         }
         Grantable::AllInSchemas(kind, schemas) => {
             for &schema in schemas {
-                let schema =
-                    binder::named_schema(host, &QualifiedName { schema: Some(schema), ..QualifiedName::bare("", 0) })?
-                        .unwrap_or_default();
+                let schema = binder::existing_schema(host, schema)?;
                 let fits = |object: &&Object| match (kind, object) {
                     (ObjectKind::Table, _) => object.securable() == Some(Securable::Table),
                     (ObjectKind::Sequence, _) => object.securable() == Some(Securable::Sequence),
@@ -160,7 +159,12 @@ fn change_object(
     let (whole, before) =
         (object.acl().cloned().flatten().unwrap_or_else(|| kind.default_grants(owner)), object.clone());
     let own_kind = if columns.is_empty() { kind } else { Securable::Column };
-    let named = privilege(name, own_kind.privileges(), if columns.is_empty() { object.noun() } else { "column" })?;
+    let noun = match own_kind {
+        Securable::Table => "relation",
+        Securable::Column => "column",
+        _ => object.noun(),
+    };
+    let named = privilege(name, own_kind.privileges(), noun)?;
     let wanted = named.unwrap_or(own_kind.privileges());
     let mut apply = |acl: &mut Acl, kind: Securable, is_asked: bool| -> Result<()> {
         let mut grants = acl.clone().unwrap_or_else(|| kind.default_grants(owner));
@@ -219,76 +223,4 @@ fn choose_grantor(catalog: &Catalog, role: Oid, owner: Oid, grants: &[Grant], wa
     };
     let choices = catalog.roles_of(role, |it| it.inherit).into_iter().rev().map(|role| (role, options(role) & wanted));
     choices.max_by_key(|(_, allowed)| allowed.0.count_ones()).unwrap_or((role, Privileges::NONE))
-}
-
-fn defaults(catalog: &Catalog, role: Oid, schema: Option<Oid>, kind: Securable) -> Option<&DefaultGrants> {
-    match catalog.named(NameSpace::DefaultGrants, &DefaultGrants::name_for(role, schema, kind))? {
-        Object::DefaultGrants(defaults) => Some(defaults),
-        _ => None,
-    }
-}
-
-/// That of a new object.
-pub fn initial_acl(host: &dyn Host, owner: Oid, schema: Option<Oid>, kind: Securable) -> Acl {
-    let (usual, catalog) = (kind.default_grants(owner), host.catalog());
-    let mut grants = defaults(catalog, owner, None, kind).map_or(&usual, |global| &global.grants).clone();
-    let local = schema.and_then(|_| defaults(catalog, owner, schema, kind));
-    local.into_iter().flat_map(|local| &local.grants).for_each(|&grant| add(&mut grants, grant));
-    grants.sort_by_key(|grant| grant.grantee);
-    Some(grants).filter(|grants| *grants != usual)
-}
-
-pub fn set_defaults(
-    host: &mut dyn Host,
-    roles: &[RoleName],
-    schemas: &[&str],
-    kind: ObjectKind,
-    written: &ast::Grant,
-) -> Result<()> {
-    let (change, noun, mut privileges) = (Change::new(host, written)?, kind.noun(), Privileges::NONE);
-    let kind = match kind {
-        ObjectKind::Table => Securable::Table,
-        ObjectKind::Sequence => Securable::Sequence,
-        ObjectKind::Type => Securable::Type,
-        ObjectKind::Schema if schemas.is_empty() => Securable::Schema,
-        ObjectKind::Schema => {
-            bail!(INVALID_GRANT_OPERATION, "cannot use IN SCHEMA clause when using GRANT/REVOKE ON SCHEMAS")
-        }
-        _ => Securable::Routine,
-    };
-    for &(name, columns) in written.privileges {
-        if !columns.is_empty() {
-            bail!(INVALID_GRANT_OPERATION, "default privileges cannot be set for columns");
-        }
-        privileges = privileges | privilege(name, kind.privileges(), noun)?.unwrap_or(kind.privileges());
-    }
-    let schema = |name: &&str| {
-        find::open(host, &ObjectName::new(ObjectKind::Schema, QualifiedName::bare(name, 0)), LockMode::AccessShare)
-            .map(|it| Some(it.oid()))
-    };
-    let schemas = if schemas.is_empty() { vec![None] } else { schemas.iter().map(schema).collect::<Result<_>>()? };
-    for (&name, &schema) in (if roles.is_empty() { &[None] } else { roles })
-        .iter()
-        .flat_map(|role| schemas.iter().map(move |it| (role, it)))
-    {
-        let role = crate::role(host, name)?;
-        if !host.catalog().acts_as(host.role(), role) {
-            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to change default privileges");
-        }
-        let (name, (catalog, txn)) = (DefaultGrants::name_for(role, schema, kind), host.catalog_txn());
-        catalog.lock_name(txn, NameSpace::DefaultGrants, &name)?;
-        let usual = if schema.is_some() { Vec::new() } else { kind.default_grants(role) };
-        let old = defaults(catalog.current(), role, schema, kind).cloned();
-        let mut grants = old.as_ref().map_or(&usual, |old| &old.grants).clone();
-        change.apply(&mut grants, privileges, role, role)?;
-        grants.sort_by_key(|grant| grant.grantee);
-        match old.map(|old| old.oid) {
-            old if grants != usual => catalog.put(
-                txn,
-                DefaultGrants { oid: old.unwrap_or_else(|| catalog.new_oid()), name, role, schema, kind, grants },
-            )?,
-            old => old.map_or(Ok(()), |oid| catalog.remove(txn, oid))?,
-        }
-    }
-    Ok(())
 }

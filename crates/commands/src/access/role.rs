@@ -8,7 +8,7 @@ use types::Type;
 
 use super::membership::{self, Options};
 use super::password;
-use crate::{Host, alter, find, naming};
+use crate::{Host, find, naming};
 
 pub fn check_name(name: &str) -> Result<()> {
     if name.starts_with("pg_") || matches!(name, "public" | "none") {
@@ -19,8 +19,7 @@ pub fn check_name(name: &str) -> Result<()> {
 
 /// A role that is locked, to be changed and put back.
 pub(super) fn open(host: &mut dyn Host, oid: Oid, mode: LockMode) -> Result<Role> {
-    let (catalog, txn) = host.catalog_txn();
-    match catalog.open(txn, mode, |catalog| catalog.object(oid))? {
+    match find::open_oid(host, oid, mode)? {
         Some(Object::Role(role)) => Ok(Role::clone(&role)),
         _ => bail!(UNDEFINED_OBJECT, "role {oid} was concurrently dropped"),
     }
@@ -198,7 +197,7 @@ pub fn drop(host: &mut dyn Host, name: RoleName, if_exists: bool) -> Result<()> 
         member.memberships.retain(|membership| membership.role != oid);
         crate::put(host, member)?;
     }
-    alter::set_comment(host, Address::whole(oid), None)?;
+    crate::comment::set(host, Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     catalog.remove(txn, oid)
 }
@@ -219,7 +218,7 @@ fn require_unneeded(host: &dyn Host, role: &Role) -> Result<()> {
         catalog
             .objects()
             .filter(needs_it)
-            .map(|it| format!("{} {}", tie(it), find::describe(host, Address::whole(it.oid())))),
+            .map(|it| format!("{} {}", tie(it), crate::describe(host, Address::whole(it.oid())))),
     );
     for database in catalog.databases().filter(|database| database.oid != catalog.current_database()) {
         let count = catalog.seen_from(database.oid).own_objects().filter(needs_it).count();

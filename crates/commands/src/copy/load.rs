@@ -27,8 +27,7 @@ pub fn run(
     statement: &CopyStatement,
     channel: &mut dyn CopyChannel,
 ) -> Result<u64> {
-    binder::named_schema(host, name)?;
-    let table = binder::open_table(host, name, LockMode::RowExclusive)?;
+    let table = crate::find::open_table(host, name, LockMode::RowExclusive)?;
     if !table.has_row_triggers(catalog::Timing::InsteadOf, catalog::Event::Insert) {
         crate::find::open_stored_table(host, name, LockMode::RowExclusive)?;
     }
@@ -57,7 +56,7 @@ pub fn run(
     let computes = statement.filter.is_some() || format.default.is_some();
     let completion = computes.then(|| Completion::new(host, &table, &supplied, statement.filter)).transpose()?;
     let insert = binder::bind_load(host, Arc::clone(&table), &supplied)?;
-    let plan = crate::plan(host, insert)?;
+    let plan = crate::statement::plan(host, insert)?;
     let mut load = Load {
         loader: Loader::new(host, plan)?,
         host,
@@ -98,13 +97,6 @@ struct Column<'a> {
     def: &'static TypeDef,
     typmod: i32,
     has_default: bool,
-}
-
-impl Column<'_> {
-    #[inline]
-    fn check(&self, value: &Value, env: &mut dyn types::Env) -> Result<()> {
-        if self.def.has_domain { self.def.check_domains(value, env) } else { Ok(()) }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -221,7 +213,7 @@ impl Load<'_> {
                     Ok(())
                 }
             };
-            if let Err(error) = read.and_then(|()| column.check(value, self.host)) {
+            if let Err(error) = read.and_then(|()| column.def.check_domains(value, self.host)) {
                 refusal = Some(place.in_column(error, column, field));
                 break;
             }
@@ -303,12 +295,16 @@ impl Load<'_> {
             Some(_) if !binary::has_fields(rest, expected).map_err(|error| place.in_line(error))? => return Ok(false),
             Some(_) => {
                 for (column, value) in self.columns.iter().zip(&mut self.values) {
-                    match binary::take_field(&mut rest)? {
+                    let read = match binary::take_field(&mut rest)? {
                         Field::Value(bytes) => (self.format.encoding.receive_into(column.def, bytes, value))
-                            .and_then(|()| column.def.fit(value, column.typmod, false))
-                            .map_err(|error| place.in_column(error, column, None))?,
-                        Field::Null | Field::Cut => *value = Value::Null,
-                    }
+                            .and_then(|()| column.def.fit(value, column.typmod, false)),
+                        Field::Null | Field::Cut => {
+                            *value = Value::Null;
+                            Ok(())
+                        }
+                    };
+                    read.and_then(|()| column.def.check_domains(value, self.host))
+                        .map_err(|error| place.in_column(error, column, None))?;
                 }
                 self.insert(|error| place.in_line(error))?;
                 self.place.line += 1;

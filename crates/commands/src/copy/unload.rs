@@ -22,7 +22,7 @@ pub fn run(
 ) -> Result<u64> {
     let plan = match subject {
         CopySubject::Table { name, columns } => plan_table(host, name, columns)?,
-        CopySubject::Query(statement) => crate::plan_statement(host, &statement)?,
+        CopySubject::Query(statement) => crate::statement::bind_and_plan(host, &statement)?,
     };
     if !plan.returns_rows {
         bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
@@ -42,7 +42,7 @@ pub fn run(
     } else if writer.format.header == Header::Present {
         writer.header(&names, host)?;
     }
-    let rows = crate::execute(host, Arc::clone(&plan), &mut writer)?;
+    let rows = crate::statement::execute(host, Arc::clone(&plan), &mut writer)?;
     if is_binary {
         writer.message.extend(binary::TRAILER.to_be_bytes());
         writer.send(host)?;
@@ -52,8 +52,7 @@ pub fn run(
 
 /// Plans `SELECT columns FROM table`.
 fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<Arc<Plan>> {
-    binder::named_schema(host, &name)?;
-    let table = binder::open_table(host, &name, LockMode::AccessShare)?;
+    let table = crate::find::open_table(host, &name, LockMode::AccessShare)?;
     if table.view().is_some() || table.sequence().is_some() || table.is_partitioned() {
         return Err(base::error!(
             WRONG_OBJECT_TYPE,
@@ -70,7 +69,7 @@ fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Res
         from: &[ast::FromItem::Table { table: &ast::TableRef { name, only: true, alias: None }, sample: None }],
         ..ast::Select::default()
     };
-    crate::plan_statement(host, &ast::Statement::Query(&ast::Query::of(ast::QueryBody::Select(&select))))
+    crate::statement::bind_and_plan(host, &ast::Statement::Query(&ast::Query::of(ast::QueryBody::Select(&select))))
 }
 
 struct Writer<'a> {

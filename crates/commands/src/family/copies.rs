@@ -80,6 +80,7 @@ pub fn hand_down(host: &mut dyn Host, parent: &Table, constraint: &Constraint, o
             check(host, parent, constraint, child, Contents::Unknown)?;
         }
     } else if !parent.is_partitioned() {
+        return Ok(());
     } else if constraint.no_inherit {
         bail!(INVALID_TABLE_DEFINITION, "cannot add NO INHERIT constraint to partitioned table \"{}\"", parent.name);
     } else if let Some(own) = constraint.index().and_then(|oid| host.catalog().index(oid)).cloned() {
@@ -147,7 +148,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
     let ours = child.constraint_mut(copy);
     ours.is_local &= !is_partition;
     if let (Standing::Valid, Standing::NotValid, name) = (theirs.standing, ours.standing, ours.name.clone()) {
-        constraint::validate(host, &mut child, &name)?;
+        crate::validation::validate(host, &mut child, &name)?;
     }
     pass_on(host, child, copy, contents, check)
 }
@@ -245,7 +246,7 @@ fn index(host: &mut dyn Host, parent: &Table, theirs: &Index, child: Oid, conten
     crate::require_unused(host, &child.clone().into())?;
     let draft = transplant::index(host, theirs, parent, &child);
     let ours = match parent.constraint_of(theirs.oid) {
-        Some(served) => constraint::add_key(host, &mut child, draft, None, served.deferral, contents)?,
+        Some(served) => crate::key::add(host, &mut child, draft, None, served.deferral, contents)?,
         None => crate::index::add(host, &child, draft, None, "idx", contents)?,
     };
     link_index(host, (parent, theirs), child.clone(), &ours)?;

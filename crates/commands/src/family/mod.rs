@@ -8,8 +8,8 @@ pub mod partition;
 
 use std::sync::Arc;
 
-use base::{Oid, Result, bail, error};
-use catalog::{Object, Persistence, Table};
+use base::{Error, Oid, Result, bail, error};
+use catalog::{Persistence, Table};
 use storage::LockMode;
 use syntax::ast;
 use syntax::ast::QualifiedName;
@@ -33,11 +33,11 @@ pub fn lock(host: &mut dyn Host, table: Oid, mode: LockMode) -> Result<Vec<Arc<T
 
 /// A table that is to be a parent or a child.
 fn open(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
-    let table = find::open_stored_table(host, name, mode).map_err(crate::without_offset)?;
+    let table = find::open_stored_table(host, name, mode).map_err(Error::without_offset)?;
     if table.materialized.is_some() {
         return Err(find::wrong_kind(name.name, syntax::ast::ObjectKind::Table));
     }
-    find::require_own(host, &Object::Table(Arc::clone(&table))).map(|()| table)
+    find::require_own_table(host, &table).map(|()| table)
 }
 
 /// The tables that a new one is to inherit from.
@@ -62,7 +62,7 @@ pub fn open_parents(
     Ok(parents)
 }
 
-fn inherited_twice(parent: &Table) -> base::Error {
+fn inherited_twice(parent: &Table) -> Error {
     error!(DUPLICATE_TABLE, "relation \"{}\" would be inherited from more than once", parent.name)
 }
 

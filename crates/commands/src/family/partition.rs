@@ -177,10 +177,10 @@ pub fn attach_index(host: &mut dyn Host, theirs: &Index, name: &QualifiedName) -
         format!("index \"{}\" as a partition of index \"{}\"", ours.name, theirs.name),
     );
     let is_taken = host.catalog().partitions_of_index(theirs.oid).any(|other| other.table == child.oid);
-    if ours.parent == Some(theirs.oid) {
-    } else if is_taken || ours.parent.is_some() || child.partition_of() != Some(parent.oid) {
+    let is_new = ours.parent != Some(theirs.oid);
+    if is_new && (is_taken || ours.parent.is_some() || child.partition_of() != Some(parent.oid)) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot attach {subject}");
-    } else if !copies::can_stand_for(host, (&parent, theirs), (&child, &ours))? {
+    } else if is_new && !copies::can_stand_for(host, (&parent, theirs), (&child, &ours))? {
         bail!(INVALID_OBJECT_DEFINITION, "cannot attach {subject}: their definitions do not match");
     }
     copies::link_index(host, (&parent, theirs), child, &ours)?;
@@ -243,9 +243,9 @@ fn require_unreferenced(host: &mut dyn Host, partition: &Table) -> Result<()> {
         super::lock(host, child.oid, LockMode::Share)?;
         let parent_columns = partition.inherited(&crate::table_copy(host, key.parent), &key.parent_columns);
         let key = &catalog::ForeignKey { parent_columns, ..key.clone() };
-        if crate::first_row(
+        if crate::statement::first_row(
             host,
-            &foreign_key::KeySql { child, parent: partition, constraint, key }.find_referrer(&catalog),
+            &crate::KeySql { child, parent: partition, constraint, key }.find_referrer(&catalog),
         )?
         .is_some()
         {

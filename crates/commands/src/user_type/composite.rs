@@ -62,7 +62,7 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
 fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
     let catalog = host.catalog();
     if let Some(user) = catalog.dependents(attribute).iter().find(|dependency| !dependency.is_automatic) {
-        let (attribute, user) = (find::describe(host, attribute), find::describe(host, user.dependent));
+        let (attribute, user) = (crate::describe(host, attribute), crate::describe(host, user.dependent));
         bail!(FEATURE_NOT_SUPPORTED, "cannot alter {attribute} because {user} uses it");
     }
     Ok(())
@@ -71,9 +71,7 @@ fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
 /// The keys of values of a row type change when it loses an attribute.
 pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     for used in stored_uses(host.catalog(), definer) {
-        let (catalog, txn) = host.catalog_txn();
-        let Some(Object::Table(table)) = catalog.open(txn, LockMode::AccessExclusive, |it| it.object(used.table))?
-        else {
+        let Some(Object::Table(table)) = find::open_oid(host, used.table, LockMode::AccessExclusive)? else {
             continue;
         };
         let on_column = host.catalog().dependents(Address::column(table.oid, used.position));

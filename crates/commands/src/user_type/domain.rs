@@ -129,8 +129,7 @@ fn validate(host: &mut dyn Host, oid: Oid, name: &str, base: Type, kind: &Constr
         if !used.is_direct {
             return Err(in_use(host.catalog(), name, &used));
         }
-        let (catalog, txn) = host.catalog_txn();
-        let Some(Object::Table(table)) = catalog.open(txn, LockMode::Share, |it| it.object(used.table))? else {
+        let Some(Object::Table(table)) = crate::find::open_oid(host, used.table, LockMode::Share)? else {
             continue;
         };
         let (value, is_wrong, code, problem): (_, fn(&Value) -> bool, _, _) = match kind {

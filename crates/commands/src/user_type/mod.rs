@@ -36,7 +36,7 @@ fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
 }
 
 fn add(host: &mut dyn Host, schema: Oid, name: &str, shape: Shape) -> Result<types::Type> {
-    let (owner, [array_type, oid]) = (crate::role(host, None)?, [(); 2].map(|()| crate::new_oid(host)));
+    let (owner, [array_type, oid]) = (host.role(), [(); 2].map(|()| crate::new_oid(host)));
     let acl = crate::access::initial_acl(host, owner, Some(schema), catalog::Securable::Type);
     let defined = UserType { acl, oid, schema, name: name.to_owned(), owner, array_type, shape };
     let ty = defined.ty()?;

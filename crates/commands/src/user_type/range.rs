@@ -47,7 +47,7 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
     let multirange = Multirange { oid, array_type, name: multirange_name.clone() };
     let range = super::add(host, schema, name, Shape::Range { subtype, multirange })?;
     super::claim(host, multirange_schema, &multirange_name)?;
-    let (owner, shape) = (crate::role(host, None)?, Shape::Multirange { range });
+    let (owner, shape) = (host.role(), Shape::Multirange { range });
     crate::put(
         host,
         UserType { acl: None, oid, schema: multirange_schema, name: multirange_name, owner, array_type, shape },

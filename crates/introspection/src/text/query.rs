@@ -2,8 +2,8 @@
 
 use base::{Error, Result};
 use ir::{
-    Body, ColumnId, Command, Distinct, Expr, Frame, FrameBound, FrameExclusion, FromItem, Grouping, JoinKind, Query,
-    Select, SortOrder, Window,
+    Body, ColumnId, Command, Computed, Distinct, Expr, ExprKind, Frame, FrameBound, FrameExclusion, FromItem, Grouping,
+    JoinKind, Query, Select, SortOrder, Window,
 };
 use syntax::quote_identifier;
 
@@ -22,8 +22,25 @@ pub fn order_words(order: SortOrder) -> &'static str {
 
 /// Whether its columns are known only from a column definition list.
 fn needs_types(function: &ir::TableFunction) -> bool {
-    matches!(function.call.kind, ir::ExprKind::Call { function, .. } if function.outputs.len() < 2)
+    matches!(function.call.kind, ExprKind::Call { function, .. } if function.outputs.len() < 2)
         && function.call.ty.oid == types::oid::RECORD
+}
+
+/// Whether a subquery reads what its grouping computes. That text then stands among the subquery's own columns.
+fn lends_groups(select: &Select) -> Result<bool> {
+    let Some(Grouping { aggregates, sets, having, .. }) = &select.grouping else { return Ok(false) };
+    let of_sets = sets.iter().flat_map(|sets| sets.columns.iter().copied().chain(sets.tests.iter().map(|test| test.0)));
+    let (computed, mut lends) = (Vec::from_iter(aggregates.iter().map(|call| call.id).chain(of_sets)), false);
+    for expr in select.targets.iter().map(|target| &target.expr).chain(having) {
+        expr.walk(&mut |node| match node.kind {
+            ExprKind::Subquery(_) => node.walk(&mut |inner| {
+                lends |= inner.as_column().is_some_and(|id| computed.contains(&id));
+                Ok(())
+            }),
+            _ => Ok(()),
+        })?;
+    }
+    Ok(lends)
 }
 
 impl SqlWriter<'_> {
@@ -80,14 +97,29 @@ impl SqlWriter<'_> {
         }
     }
 
-    /// A bare number would be taken for a position.
     fn key_text(&self, id: ColumnId) -> Option<String> {
-        let Meaning::Text(text) = self.meanings.get(&id)? else { return None };
-        Some(if text.bytes().all(|byte| byte.is_ascii_digit()) { format!("{text}::integer") } else { text.clone() })
+        if let Meaning::Text(text) = self.meanings.get(&id)? { Some(text.clone()) } else { None }
+    }
+
+    /// A key to sort or group by. A bare constant would be taken for a position.
+    fn as_key(&self, key: &Expr, text: String) -> String {
+        let is_bare = key.as_const().is_some() && !text.contains("::");
+        if is_bare { format!("{text}::{}", self.names.type_name(key.ty)) } else { text }
+    }
+
+    /// In ORDER BY and DISTINCT ON, a bare name means a column of the result before one of FROM.
+    fn as_sort_key(&self, key: &Expr, text: String, results: &[(String, &Expr)]) -> String {
+        match key.as_column().and_then(|id| self.meanings.get(&id)) {
+            Some(Meaning::Named(alias, name)) if results.iter().any(|(label, expr)| label == name && *expr != key) => {
+                format!("{}.{name}", quote_identifier(alias))
+            }
+            _ => self.as_key(key, text),
+        }
     }
 
     fn with(&mut self, query: &Query) -> Result<String> {
         let mut entries = Vec::new();
+        self.common.extend(query.with.iter().map(|table| (table.name.clone(), Vec::new())));
         for table in &query.with {
             let Command::Select(inner) = &table.command else { return Err(Error::unsupported("showing a write")) };
             let hint = table.materialized.map_or("", |is| if is { "MATERIALIZED " } else { "NOT MATERIALIZED " });
@@ -103,8 +135,9 @@ impl SqlWriter<'_> {
         Ok(if entries.is_empty() { String::new() } else { format!("{word} {}{}", entries.join(", "), self.line("")) })
     }
 
-    fn select(&mut self, select: &Select, width: usize, names: &[&str]) -> Result<String> {
+    fn select<'s>(&mut self, select: &'s Select, width: usize, names: &[&str]) -> Result<String> {
         self.qualifies = self.depth > 0
+            || lends_groups(select)?
             || !matches!(
                 select.from[..],
                 [FromItem::Table(_) | FromItem::Subquery { .. } | FromItem::Common { .. } | FromItem::Functions(_)]
@@ -120,19 +153,24 @@ impl SqlWriter<'_> {
         }
         tail += &select.grouping.as_ref().map_or(Ok(String::new()), |grouping| self.grouping(grouping))?;
         select.windows.iter().try_for_each(|window| self.window(window))?;
-        let mut targets = Vec::new();
-        for (position, computed) in select.sets.iter().map(|it| (None, it)).chain((0..).map(Some).zip(&select.targets))
-        {
-            let text = self.single(&computed.expr)?;
-            if let Some(position) = position.filter(|&position| position < width) {
-                let name = quote_identifier(
-                    names.get(position).copied().unwrap_or(super::or_unnamed(&self.columns[computed.id].name)),
-                );
-                let source = computed.expr.as_column().and_then(|id| self.meanings.get(&id));
-                let is_named = matches!((source, &computed.expr.kind), (Some(Meaning::Named(_, own)), ir::ExprKind::Column(_)) if *own == name);
+        for set in &select.sets {
+            let text = self.single(&set.expr)?;
+            self.meanings.insert(set.id, Meaning::Text(text));
+        }
+        let label = |(position, target): (usize, &'s Computed)| {
+            let name = names.get(position).copied().unwrap_or(super::or_unnamed(&self.columns[target.id].name));
+            (quote_identifier(name).into_owned(), &target.expr)
+        };
+        let (results, mut targets) =
+            (Vec::from_iter(select.targets[..width].iter().enumerate().map(label)), Vec::new());
+        for (position, Computed { id, expr }) in select.targets.iter().enumerate() {
+            let text = self.single(expr)?;
+            if let Some((name, _)) = results.get(position) {
+                let source = if let ExprKind::Column(id) = &expr.kind { self.meanings.get(id) } else { None };
+                let is_named = matches!(source, Some(Meaning::Named(_, own)) if own == name);
                 targets.push(if is_named { text.clone() } else { format!("{text} AS {name}") });
             }
-            self.meanings.insert(computed.id, Meaning::Text(text));
+            self.meanings.insert(*id, Meaning::Text(self.as_sort_key(expr, text, &results)));
         }
         let distinct = match &select.distinct {
             Distinct::No => String::new(),
@@ -185,7 +223,8 @@ impl SqlWriter<'_> {
             let filter = self.filter(call.filter.as_ref())?;
             self.meanings.insert(call.id, Meaning::Text(text + &filter));
         }
-        let keys = grouping.keys.iter().map(|key| self.expr(key)).collect::<Result<Vec<_>>>()?;
+        let texts = grouping.keys.iter().map(|key| self.expr(key)).collect::<Result<Vec<_>>>()?;
+        let keys = Vec::from_iter(grouping.keys.iter().zip(&texts).map(|(key, text)| self.as_key(key, text.clone())));
         let chosen = |positions: &[usize]| {
             format!("({})", positions.iter().map(|&at| &*keys[at]).collect::<Vec<_>>().join(", "))
         };
@@ -193,7 +232,7 @@ impl SqlWriter<'_> {
             None if keys.is_empty() => String::new(),
             None => self.line("  GROUP BY ") + &keys.join(", "),
             Some(sets) => {
-                self.meanings.extend(sets.columns.iter().copied().zip(keys.iter().cloned().map(Meaning::Text)));
+                self.meanings.extend(sets.columns.iter().copied().zip(texts.into_iter().map(Meaning::Text)));
                 self.meanings.extend(
                     sets.tests.iter().map(|(id, asked)| (*id, Meaning::Text(format!("GROUPING{}", chosen(asked))))),
                 );
@@ -275,7 +314,7 @@ impl SqlWriter<'_> {
             Meaning::Text(_) => None,
         };
         let merged = |equality: &Expr| match &equality.kind {
-            ir::ExprKind::Call { args, .. } => {
+            ExprKind::Call { args, .. } => {
                 name(args.first()?).filter(|left| args.get(1).and_then(name).as_ref() == Some(left))
             }
             _ => None,
@@ -300,11 +339,12 @@ impl SqlWriter<'_> {
                         ["", " SKIP LOCKED", " NOWAIT"][lock.wait as usize]
                     ));
                 }
-                named(
-                    if row.only { "ONLY " } else { "" }.to_owned() + &self.names.relation_name(row.table.oid),
-                    &row.table.name,
-                    alias,
-                )
+                // An entry of WITH hides a table of its name.
+                let name = match self.common.contains_key(&row.table.name) {
+                    true => self.names.qualified(&catalog::Object::Table(row.table.clone())),
+                    false => self.names.relation_name(row.table.oid),
+                };
+                named(format!("{}{name}", if row.only { "ONLY " } else { "" }), &row.table.name, alias)
             }
             FromItem::Subquery { query, alias } => {
                 let mut is_lateral = false;

@@ -62,7 +62,7 @@ impl Parser<'_> {
             let tokens = self.expect("when").and_then(|()| self.skip_until(&["then"]))?;
             let condition = match subject {
                 Some((slot, _)) => {
-                    let test = self.snippet(format!("SELECT $0 IN ({})", self.source(tokens.clone())), tokens, true);
+                    let test = self.snippet(format!("SELECT $0 IN ({})", self.source(tokens.clone())), tokens);
                     self.with_subject(test, slot)
                 }
                 None => self.expression_of(tokens),

@@ -293,7 +293,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `text` holds these tokens, which may name variables.
-    fn snippet(&mut self, text: String, tokens: Range<usize>, is_expression: bool) -> Sql {
+    fn snippet(&mut self, text: String, tokens: Range<usize>) -> Sql {
         let mentioned: std::collections::HashSet<_> =
             self.tokens[tokens].iter().filter_map(|token| token.name.as_ref()).collect();
         let mut names = Vec::new();
@@ -303,7 +303,7 @@ impl<'a> Parser<'a> {
                 names.push((scope.label.clone().unwrap_or_default(), name.clone(), *slot));
             }
         }
-        self.snippets.push(Snippet { text, is_expression, is_for_cursor: false, names });
+        self.snippets.push(Snippet { text, is_for_cursor: false, names });
         self.snippets.len() - 1
     }
 
@@ -314,7 +314,7 @@ impl<'a> Parser<'a> {
     }
 
     fn expression_of(&mut self, tokens: Range<usize>) -> Sql {
-        self.snippet(format!("SELECT {}", self.source(tokens.clone())), tokens, true)
+        self.snippet(format!("SELECT {}", self.source(tokens.clone())), tokens)
     }
 
     fn expression(&mut self, ends: &[&str]) -> Result<Sql> {
@@ -322,7 +322,7 @@ impl<'a> Parser<'a> {
     }
 
     fn query(&mut self, ends: &[&str]) -> Result<Sql> {
-        self.skip_until(ends).map(|tokens| self.snippet(self.source(tokens.clone()).to_owned(), tokens, false))
+        self.skip_until(ends).map(|tokens| self.snippet(self.source(tokens.clone()).to_owned(), tokens))
     }
 
     /// An expression that `word` introduces, if it is there.

@@ -42,7 +42,7 @@ impl Parser<'_> {
             return Ok(Some(Kind::Assign(Target { slot, field }, self.expression_of(value))));
         }
         let is_one_index = matches!(steps, [open, inner @ .., close] if (open.text, close.text) == ("[", "]") && inner.iter().all(|it| ![":", "]"].contains(&it.text)));
-        let general = self.snippet(format!("$0{}", self.source(path.start..value.end)), path.start..value.end, true);
+        let general = self.snippet(format!("$0{}", self.source(path.start..value.end)), path.start..value.end);
         let general = self.with_subject(general, slot);
         Ok(Some(match is_one_index {
             true => Kind::AssignItem {
@@ -64,11 +64,7 @@ impl Parser<'_> {
             Some("assert") => {
                 Ok(Kind::Assert { condition: self.expression(&[","])?, message: self.expression_after(",", &[])? })
             }
-            Some("perform") => {
-                let query = self.expression(&[])?;
-                self.snippets[query].is_expression = false;
-                Ok(Kind::Perform(query))
-            }
+            Some("perform") => self.expression(&[]).map(Kind::Perform),
             Some("execute") => self.execute(),
             Some("get") => self.diagnostics(),
             Some("open") => self.open().map(Kind::Open),
@@ -114,7 +110,7 @@ impl Parser<'_> {
         let ((into, is_strict), cut) = into.unwrap_or((Default::default(), self.at..self.at));
         let text = format!("{} {}", self.source(start..cut.start), self.source(cut.end..self.at));
         Ok(Kind::Run {
-            source: Source::Static(self.snippet(text.trim_end().to_owned(), start..self.at, false)),
+            source: Source::Static(self.snippet(text.trim_end().to_owned(), start..self.at)),
             into,
             is_strict,
         })

@@ -55,6 +55,11 @@ impl<'a> QualifiedName<'a> {
     pub fn builtin(name: &'a str, offset: u32) -> Self {
         QualifiedName { database: None, schema: Some("pg_catalog"), name, offset }
     }
+
+    /// As SQL that reads back as this name, without the database.
+    pub fn quoted(&self) -> String {
+        Vec::from_iter(self.schema.into_iter().chain([self.name]).map(crate::quote_identifier)).join(".")
+    }
 }
 
 impl fmt::Display for QualifiedName<'_> {

@@ -119,7 +119,13 @@ impl<'a> Parser<'a> {
         }
         let privileges = self.list(|p| {
             p.require(p.at_ident() || matches!(p.keyword, Some(ALL | SELECT | REFERENCES | CREATE)))?;
-            let name = if p.eat_pair(ALTER, SYSTEM) || p.eat_pair(ALL, PRIVILEGES) { "all" } else { p.label()?.name };
+            let name = if p.eat_pair(ALTER, SYSTEM) {
+                "alter system"
+            } else if p.eat_pair(ALL, PRIVILEGES) {
+                "all"
+            } else {
+                p.label()?.name
+            };
             Ok((name, p.optional_columns()?))
         })?;
         Ok(Grant { revokes, privileges, grantees: &[], options, grantor: None, cascade: false })

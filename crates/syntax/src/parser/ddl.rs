@@ -3,7 +3,7 @@
 use base::Result;
 
 use super::{Parser, syntax_error};
-use crate::Keyword::{self, *};
+use crate::Keyword::*;
 use crate::ast::*;
 
 impl<'a> Parser<'a> {
@@ -303,37 +303,6 @@ impl<'a> Parser<'a> {
         Ok(Command::CreateSchema { name, owner, if_not_exists, elements: elements.into_bump_slice() })
     }
 
-    fn create_database(&mut self) -> Result<Command<'a>> {
-        self.expect(DATABASE)?;
-        Ok(Command::CreateDatabase { name: self.name()?, options: self.database_options()? })
-    }
-
-    fn database_options(&mut self) -> Result<&'a [NamedOption<'a>]> {
-        let mut options = self.vec();
-        self.eat(WITH);
-        while !self.at_statement_end() {
-            let offset = self.offset();
-            let name = if self.eat_pair(CONNECTION, LIMIT) {
-                Ident { name: "connection_limit", offset }
-            } else {
-                self.ident()?
-            };
-            self.eat_char(b'=');
-            let value = self.value_or_default()?.map_or(OptionValue::Absent, |value| OptionValue::Text(value.as_str()));
-            options.push(NamedOption { name, value });
-        }
-        Ok(options.into_bump_slice())
-    }
-
-    fn alter_database(&mut self, name: &'a str) -> Result<Command<'a>> {
-        if self.at(REFRESH) || (self.at(SET) && self.next_keyword() == Some(TABLESPACE)) {
-            return self.lacking_command("alter_database", "this form of ALTER DATABASE");
-        }
-        let setting = self.setting_change()?;
-        let options = if setting.is_some() { &[] } else { self.database_options()? };
-        Ok(Command::AlterDatabase { name, options, setting })
-    }
-
     /// A SET or a RESET, if one is there.
     pub(super) fn setting_change(&mut self) -> Result<Option<SettingChange<'a>>> {
         if self.eat(RESET) {
@@ -345,88 +314,6 @@ impl<'a> Parser<'a> {
             Set::Setting { name, values, .. } => Ok(SettingChange::Set(name, values)),
             Set::FromCurrent { name, .. } => Ok(SettingChange::FromCurrent(name)),
             _ => Err(p.unexpected()),
-        })
-    }
-
-    fn drop_database(&mut self) -> Result<Command<'a>> {
-        self.expect(DATABASE)?;
-        let (if_exists, name) = (self.if_exists(), self.name()?);
-        let force = self.eat(WITH) || self.at_char(b'(');
-        if force {
-            self.parenthesized_list(|p| p.expect(FORCE))?;
-        }
-        Ok(Command::DropDatabase { name, if_exists, force })
-    }
-
-    fn create_tablespace(&mut self) -> Result<Command<'a>> {
-        self.expect(TABLESPACE)?;
-        let (name, owner) = (self.name()?, self.after(OWNER, Self::role)?.flatten());
-        self.expect(LOCATION)?;
-        let location = self.string()?;
-        if !self.storage_options()?.is_empty() {
-            self.lack("a tablespace parameter");
-        }
-        Ok(Command::CreateTablespace { name, owner, location })
-    }
-
-    fn drop_tablespace(&mut self) -> Result<Command<'a>> {
-        self.expect(TABLESPACE)?;
-        Ok(Command::DropTablespace { if_exists: self.eat_pair(IF, EXISTS), name: self.name()? })
-    }
-
-    fn reindex(&mut self) -> Result<Command<'a>> {
-        let options = self.options_or_flags(&[])?;
-        let kinds = [(INDEX, ObjectKind::Index), (TABLE, ObjectKind::Table), (SCHEMA, ObjectKind::Schema)];
-        let Some(kind) = self.eat_one_of(&kinds).or_else(|| self.eat(DATABASE).then_some(ObjectKind::Database)) else {
-            return self.lacking_command("reindex_system", "REINDEX SYSTEM");
-        };
-        let is_concurrent = |option: &NamedOption| option.name.name == "concurrently" && option.boolean() == Ok(true);
-        let concurrently = self.eat(CONCURRENTLY) || options.iter().any(is_concurrent);
-        if options.iter().any(|option| !matches!(option.name.name, "verbose" | "concurrently")) {
-            self.lack("REINDEX with this option");
-        }
-        let is_unnamed = kind == ObjectKind::Database && self.at_statement_end();
-        let object =
-            if is_unnamed { ObjectName::new(kind, QualifiedName::bare("", 0)) } else { self.object_name(kind)? };
-        Ok(Command::Reindex { object, concurrently })
-    }
-
-    fn table_list(&mut self) -> Result<&'a [TableRef<'a>]> {
-        self.eat(TABLE);
-        self.list(Self::relation)
-    }
-
-    fn truncate_tables(&mut self) -> Result<Command<'a>> {
-        let tables = self.table_list()?;
-        let restart_identity = !self.eat_phrase(&[CONTINUE, IDENTITY])? && self.eat_phrase(&[RESTART, IDENTITY])?;
-        Ok(Command::Truncate { tables, restart_identity, cascade: self.cascade() })
-    }
-
-    fn lock(&mut self) -> Result<Command<'a>> {
-        let tables = self.table_list()?;
-        let mode = self.after(IN, |p| p.lock_mode().and_then(|mode| p.expect(MODE).map(|()| mode)))?;
-        Ok(Command::Lock { tables, mode: mode.unwrap_or(TableLockMode::AccessExclusive), nowait: self.eat(NOWAIT) })
-    }
-
-    fn lock_mode(&mut self) -> Result<TableLockMode> {
-        use TableLockMode::*;
-        match self.expect_one_of(&[ACCESS, ROW, SHARE, EXCLUSIVE].map(|word| (word, word)))? {
-            ACCESS => self.expect_one_of(&[(SHARE, AccessShare), (EXCLUSIVE, AccessExclusive)]),
-            ROW => self.expect_one_of(&[(SHARE, RowShare), (EXCLUSIVE, RowExclusive)]),
-            SHARE if self.eat_phrase(&[UPDATE, EXCLUSIVE])? => Ok(ShareUpdateExclusive),
-            SHARE if self.eat_phrase(&[ROW, EXCLUSIVE])? => Ok(ShareRowExclusive),
-            SHARE => Ok(Share),
-            _ => Ok(Exclusive),
-        }
-    }
-
-    fn vacuum(&mut self, is_vacuum: bool, flags: &[Keyword]) -> Result<Command<'a>> {
-        let options = self.options_or_flags(flags)?;
-        let table = |p: &mut Self| Ok((p.relation()?.name, p.optional_columns()?));
-        Ok(Command::Vacuum {
-            is_vacuum,
-            options,
-            tables: if self.at_statement_end() { &[] } else { self.list(table)? },
         })
     }
 }

@@ -102,6 +102,25 @@ fn copy_ignores_sync_and_drops_the_rest_after_a_failure() {
 }
 
 #[test]
+fn binary_copy_checks_domains() {
+    with_peer(|db| {
+        db.expect(
+            &[&query("CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TABLE t (n positive)")],
+            "C C ZI",
+        );
+        let mut copy = |field: &[i32], answer| {
+            let mut data = b"PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0\0\x01".to_vec();
+            data.extend(field.iter().flat_map(|word| word.to_be_bytes()));
+            db.expect(&[&query("COPY t FROM STDIN (FORMAT binary)"), &message(b'd', data), COPY_DONE], answer);
+        };
+        copy(&[4, -7], "G E23514 ZI");
+        copy(&[-1], "G E23502 ZI");
+        copy(&[4, 7], "G C ZI");
+        db.expect(&[&query("TABLE t")], "T D7 C ZI");
+    });
+}
+
+#[test]
 fn text_is_converted_to_and_from_the_clients_encoding() {
     with_peer(|db| {
         db.expect(&[&query("CREATE TABLE t (w text); SET client_encoding = latin1")], "C C SLATIN1 ZI");

@@ -1,0 +1,70 @@
+//! RETURNING, with OLD and NEW.
+
+use base::{Result, error};
+use ir::{Change, Expr, ExprKind, OutputColumn, TableRef};
+use syntax::ast;
+use types::{Type, Value};
+
+use crate::Binder;
+use crate::clause::Clause;
+use crate::scope::Relation;
+
+impl Binder<'_> {
+    pub(crate) fn returning(&mut self, write: &mut ir::Write, returning: ast::Returning) -> Result<Vec<OutputColumn>> {
+        let [default, old, new] = self.returned_rows(write)?;
+        let relations = &mut self.level().relations;
+        relations[0] = default;
+        // In a MERGE, `*` begins with the source.
+        relations.rotate_left(usize::from(matches!(write.change, Change::Merge(_))));
+        for (mut relation, alias, usual) in [(old, returning.old_alias, "old"), (new, returning.new_alias, "new")] {
+            let (name, relations) = (alias.map_or(usual, |alias| alias.name), &mut self.level().relations);
+            match (relations.iter().any(|relation| relation.is_named(name) && !relation.hidden), alias) {
+                (true, Some(alias)) => {
+                    return Err(
+                        error!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once").at(alias.offset)
+                    );
+                }
+                (true, None) => {}
+                (false, _) => {
+                    (relation.name, relation.joined) = (Some(name.to_owned()), true);
+                    relations.push(relation);
+                }
+            }
+        }
+        let targets = self.in_clause(Clause::Returning, |binder| binder.target_list(returning.targets))?;
+        if targets.is_empty() {
+            return Err(
+                error!(SYNTAX_ERROR, "RETURNING must have at least one column").at(returning.targets[0].expr.offset)
+            );
+        }
+        let output;
+        (write.returning, output) = self.define_targets(targets, Some(&[]))?;
+        Ok(output)
+    }
+
+    /// What the target's own name, OLD and NEW mean in RETURNING.
+    fn returned_rows(&mut self, write: &ir::Write) -> Result<[Relation; 3]> {
+        let mut own =
+            self.target_relation(if let Change::Delete { .. } = write.change { &write.old } else { &write.new })?;
+        let old = Relation { presence: Some(write.old.row_id), ..self.target_relation(&write.old)? };
+        let new = Relation { presence: Some(write.new.row_id), ..self.target_relation(&write.new)? };
+        let exists = |row: &TableRef| self.columns.read(row.row_id).is_null().negated();
+        match write.change {
+            // A client tells an upsert's two outcomes apart by this.
+            Change::Insert { on_conflict: Some(_), .. } => {
+                let updater = self.columns.read(write.new.writer).only_if(exists(&write.old));
+                let zero = Expr::constant(Value::Int(0), Type::XID);
+                own.xmax = Some(Expr::new(ExprKind::Coalesce(vec![updater, zero]), Type::XID));
+            }
+            Change::Merge(_) => {
+                own.present_columns = None;
+                for (column, old) in own.columns.iter_mut().zip(old.columns.clone()) {
+                    let (arms, otherwise) = (vec![(exists(&write.new), column.expr.clone())], Box::new(old.expr));
+                    column.expr.kind = ExprKind::Case { arms, otherwise };
+                }
+            }
+            _ => {}
+        }
+        Ok([own, old, new])
+    }
+}

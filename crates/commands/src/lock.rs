@@ -1,0 +1,88 @@
+//! LOCK TABLE.
+
+use std::collections::HashSet;
+
+use base::{Result, bail};
+use catalog::{Family, Privileges, Table};
+use storage::{LockMode, LockTag};
+use syntax::ast::{QualifiedName, TableLockMode};
+
+use crate::Host;
+
+pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLockMode, nowait: bool) -> Result<()> {
+    if !host.in_transaction_block() {
+        bail!(NO_ACTIVE_SQL_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
+    }
+    let mode = match mode {
+        TableLockMode::AccessShare => LockMode::AccessShare,
+        TableLockMode::RowShare => LockMode::RowShare,
+        TableLockMode::RowExclusive => LockMode::RowExclusive,
+        TableLockMode::ShareUpdateExclusive => LockMode::ShareUpdateExclusive,
+        TableLockMode::Share => LockMode::Share,
+        TableLockMode::ShareRowExclusive => LockMode::ShareRowExclusive,
+        TableLockMode::Exclusive => LockMode::Exclusive,
+        TableLockMode::AccessExclusive => LockMode::AccessExclusive,
+    };
+    for &syntax::ast::TableRef { ref name, only, .. } in names {
+        if nowait && !try_lock(host, name, mode)? {
+            bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
+        }
+        let table = crate::find::open_table(host, name, mode)?;
+        if table.sequence().is_some() || table.materialized.is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", table.name);
+        }
+        let writing = Privileges::UPDATE | Privileges::DELETE | Privileges::TRUNCATE | Privileges::MAINTAIN;
+        crate::require(
+            host,
+            table.oid,
+            writing
+                | match mode {
+                    LockMode::AccessShare => Privileges::SELECT | Privileges::INSERT,
+                    LockMode::RowShare | LockMode::RowExclusive => Privileges::INSERT,
+                    _ => Privileges::NONE,
+                },
+        )?;
+        if !only || table.view().is_some() {
+            lock_beneath(host, &table, mode, nowait)?;
+        }
+    }
+    Ok(())
+}
+
+/// Locks a table's children or the relations that a view reads, and so on.
+fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool) -> Result<()> {
+    let read_by = |catalog: &catalog::Catalog, view: &Table| {
+        let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
+        meanings
+            .filter(|meaning| meaning.family == Family::Relation)
+            .map(|meaning| meaning.oid)
+            .chain(catalog.children_of(view.oid).map(|child| child.oid))
+            .collect::<Vec<_>>()
+    };
+    let (mut pending, mut seen, (catalog, txn)) = (read_by(host.catalog(), view), HashSet::new(), host.catalog_txn());
+    while let Some(table) = pending.pop() {
+        if nowait && !txn.try_lock(LockTag::Table { database: catalog.current().current_database(), table }, mode) {
+            bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on a relation beneath \"{}\"", view.name);
+        }
+        catalog.lock_object(txn, table, mode)?;
+        pending.extend(
+            catalog
+                .current()
+                .table(table)
+                .filter(|_| seen.insert(table))
+                .into_iter()
+                .flat_map(|it| read_by(catalog.current(), it)),
+        );
+    }
+    Ok(())
+}
+
+/// Returns false only if the relation exists and someone else holds a conflicting lock.
+fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<bool> {
+    let schemas = binder::schemas_for(host, Family::Relation, name)?;
+    let (catalog, txn) = host.catalog_txn();
+    catalog.refresh(txn);
+    let database = catalog.current().current_database();
+    let found = catalog.current().find_relation(&schemas, name.name);
+    Ok(found.is_none_or(|relation| txn.try_lock(LockTag::Table { database, table: relation.oid() }, mode)))
+}
