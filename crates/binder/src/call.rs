@@ -64,7 +64,10 @@ impl Binder<'_> {
     }
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
-        let mut overloads = [self.builtins(name, functions::functions)?, self.user_functions(name)?].concat();
+        let mut overloads = self.builtins(name, functions::functions)?;
+        let own = self.user_functions(name, &overloads)?;
+        overloads.retain(|builtin| own.iter().all(|function| function.args != builtin.args));
+        overloads.extend(own);
         if let Some(ty) = user_type(self.host, name)? {
             let constructors = functions::range_constructors(ty.range().unwrap_or(ty)).iter();
             overloads.extend(constructors.filter(|constructor| constructor.result == ty));

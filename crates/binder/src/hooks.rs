@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, error};
-use catalog::{Constraint, Deferral, Event, Firing, ForeignKey, KeyAction, Sql, Table, Timing, Trigger};
+use catalog::{Column, Constraint, Deferral, Event, Firing, ForeignKey, KeyAction, Sql, Table, Timing, Trigger};
 use ir::{
     Assignments, Change, Computed, Duty, Expr, ExprKind, FromItem, Hook, Hooks, MergeAction, Reaction, TableFunction,
     TableFunctions, TableRef,
@@ -64,6 +64,19 @@ fn events_of(change: &Change) -> Vec<(Event, Vec<&Assignments>)> {
         .collect()
 }
 
+/// A generated column counts only if what it is computed from may change.
+fn assigned_columns(table: &Table, updates: &[&Assignments]) -> Vec<usize> {
+    let given = Vec::from_iter(updates.iter().flat_map(|update| &update.values).map(|&(position, _)| position));
+    let may_change = |&position: &usize| match &table.columns[position] {
+        column @ Column { default: Some(sql), .. } if column.is_computed() => {
+            table.has_row_triggers(Timing::Before, Event::Update)
+                || sql.columns_of(table.oid).any(|read| given.contains(&read))
+        }
+        _ => true,
+    };
+    given.iter().copied().filter(may_change).collect()
+}
+
 /// Checks the WHEN of a trigger that lacks nothing else.
 pub fn stored_trigger_condition(
     host: &mut dyn Host,
@@ -121,7 +134,7 @@ impl Binder<'_> {
         let mut all = Vec::new();
         for (event, updates) in events_of(change) {
             self.note_write(event, None);
-            let assigned = updates.iter().flat_map(|update| &update.values).map(|&(position, _)| position).collect();
+            let assigned = assigned_columns(&old.table, &updates);
             let hooks = self.hooks_on(&Occasion { event, old, new, assigned })?;
             all.extend((!hooks.is_empty()).then_some(hooks));
         }

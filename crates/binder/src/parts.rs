@@ -30,10 +30,6 @@ pub(crate) fn field_at(record: &Expr, position: usize) -> Expr {
     }
 }
 
-pub(crate) fn field_named(record: &Expr, name: &str) -> Option<Expr> {
-    record.ty.fields()?.iter().position(|field| field.name == name).map(|position| field_at(record, position))
-}
-
 /// Resolved subscripts.
 enum Access {
     Item(Vec<Expr>),
@@ -109,14 +105,18 @@ impl Binder<'_> {
             ast::ExprKind::Field { value, field: None } => self.operand(value)?.expr,
             _ => return Ok(None),
         };
-        let fields = self.known_fields(record.ty).ok_or_else(|| match record.ty {
+        self.fields_as_columns(&record).map(Some).ok_or_else(|| match record.ty {
             Type { oid: oid::RECORD, .. } => error!(WRONG_OBJECT_TYPE, "record type has not been registered"),
             ty => error!(WRONG_OBJECT_TYPE, "type {ty} is not composite"),
-        })?;
+        })
+    }
+
+    pub(crate) fn fields_as_columns(&mut self, record: &Expr) -> Option<Vec<NamedColumn>> {
+        let fields = self.known_fields(record.ty)?;
         let column = |(name, position): (String, Option<usize>)| {
-            Some(NamedColumn { name, expr: self.used_field(&record, position?), origin: None })
+            Some(NamedColumn { name, expr: self.used_field(record, position?), origin: None })
         };
-        Ok(Some(fields.into_iter().filter_map(column).collect()))
+        Some(fields.into_iter().filter_map(column).collect())
     }
 
     pub(crate) fn subscript(&mut self, container: &ast::Expr, subscripts: &[Subscript]) -> Result<Expr> {

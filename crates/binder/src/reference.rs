@@ -195,27 +195,19 @@ impl Binder<'_> {
     /// The columns that `*` or `table.*` stands for.
     pub(crate) fn star(&mut self, qualifier: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
         let variable = self.variable(qualifier).filter(|_| self.relation(qualifier, offset).is_err());
-        let columns =
-            if let Some((record, fields)) = variable.as_ref().and_then(|it| Some((it, it.ty.base().fields()?))) {
-                let field = |name: &str| {
-                    Some(NamedColumn {
-                        name: name.to_owned(),
-                        expr: crate::parts::field_named(record, name)?,
-                        origin: None,
-                    })
-                };
-                fields.iter().filter_map(|it| field(it.name)).collect()
-            } else if !qualifier.is_empty() {
-                self.relation(qualifier, offset)?.columns.clone()
-            } else if self.level().visible().next().is_some() {
-                self.level()
-                    .visible()
-                    .filter(|relation| !relation.joined)
-                    .flat_map(|relation| relation.columns.clone())
-                    .collect()
-            } else {
-                return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid").at(offset));
-            };
+        let columns = if let Some(fields) = variable.and_then(|record| self.fields_as_columns(&record)) {
+            fields
+        } else if !qualifier.is_empty() {
+            self.relation(qualifier, offset)?.columns.clone()
+        } else if self.level().visible().next().is_some() {
+            self.level()
+                .visible()
+                .filter(|relation| !relation.joined)
+                .flat_map(|relation| relation.columns.clone())
+                .collect()
+        } else {
+            return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid").at(offset));
+        };
         columns.iter().try_for_each(|column| self.mention(column, offset))?;
         Ok(columns)
     }

@@ -230,8 +230,13 @@ impl<'h> Binder<'h> {
         Ok(Some(if ty.oid == to.oid { call } else { Expr::new(ExprKind::Relabel(Box::new(call)), to.bare()) }))
     }
 
-    /// Those that a name may mean, in the order of the search path.
-    pub(crate) fn user_functions(&mut self, name: &QualifiedName) -> Result<Vec<&'static Function>> {
+    /// Those that a name may mean, in the order of the search path, but for any that one of the `builtins` comes before.
+    /// What a stored text meant stays, even if a builtin has come to share its signature.
+    pub(crate) fn user_functions(
+        &mut self,
+        name: &QualifiedName,
+        builtins: &[&Function],
+    ) -> Result<Vec<&'static Function>> {
         let meant = self.host.recall().meanings(Family::Routine, name);
         if !self.host.current_catalog().may_have_routine(name.name) {
             return Ok(Vec::new());
@@ -242,7 +247,15 @@ impl<'h> Binder<'h> {
         let mut functions: Vec<&'static Function> = Vec::new();
         for routine in by_name.chain(meant.iter().flatten().filter_map(|&oid| catalog.routine(oid))) {
             let function = intern(routine, self.host.body_of(routine))?;
-            if functions.iter().all(|earlier| earlier.args != function.args) {
+            let hides = |builtin: &&Function| {
+                let mut before =
+                    schemas.iter().take_while(|&&schema| schema != routine.schema).chain([&routine.schema]);
+                builtin.args == function.args
+                    && before.any(|&schema| Some(schema) == catalog.home_of(builtin.extension))
+            };
+            if (meant.is_some() || !builtins.iter().any(hides))
+                && functions.iter().all(|earlier| earlier.args != function.args)
+            {
                 self.host.recall().note_meaning(Family::Routine, name, &Object::Routine(Arc::clone(routine)));
                 functions.push(function);
             }

@@ -6,7 +6,7 @@ use ir::{Expr, ExprKind};
 use types::Type;
 
 use crate::Binder;
-use crate::parts::field_named;
+
 use crate::scope::NamedColumn;
 
 /// Each is a parameter of the statement, in this order. The first of a name hides the others.
@@ -104,10 +104,11 @@ impl Binder<'_> {
         }
     }
 
-    pub(crate) fn variable(&self, path: &[&str]) -> Option<Expr> {
+    pub(crate) fn variable(&mut self, path: &[&str]) -> Option<Expr> {
         let variables = self.variables.as_ref()?;
         let (position, fields) = variables.head(path)?;
-        fields.iter().try_fold(variables.read(position)?, |record, field| field_named(&record, field))
+        let whole = variables.read(position)?;
+        fields.iter().try_fold(whole, |record, field| self.known_field(&record, field))
     }
 }
 

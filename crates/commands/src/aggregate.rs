@@ -121,5 +121,6 @@ fn call(host: &mut dyn Host, function: &TypeName, types: &[Type], is_variadic: b
     if !called(&bound).is_some_and(|found| types.iter().zip(found.args).all(fits)) {
         bail!(UNDEFINED_FUNCTION, "function {} does not exist for the types of the aggregate", function.name);
     }
+    called(&bound).map_or(Ok(()), |found| crate::require(host, found.oid, catalog::Privileges::EXECUTE))?;
     Ok((bound, sql))
 }

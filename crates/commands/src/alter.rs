@@ -11,7 +11,10 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: Obje
     let found = open(host, name, matches!(change, ObjectChange::Rename(_)), LockMode::AccessExclusive);
     let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
     match change {
-        ObjectChange::Rename(name) => rename(host, object, name),
+        ObjectChange::Rename(name) => {
+            object.schema().map_or(Ok(()), |schema| naming::require_creator(host, schema))?;
+            rename(host, object, name)
+        }
         ObjectChange::SetSchema(schema) => set_schema(host, object, schema),
         ObjectChange::SetOwner(role) => set_owner(host, object, role),
     }

@@ -41,6 +41,9 @@ pub fn run(
     };
     if actions.iter().any(reaches_heirs) {
         for heir in family::lock(host, oid, mode)?.into_iter().skip(1) {
+            if crate::temporary::is_of_another_session(host, &heir) {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot alter temporary tables of other sessions");
+            }
             crate::require_settled(host, &heir, "ALTER TABLE")?;
             crate::require_unused(host, &Object::Table(heir))?;
         }

@@ -143,6 +143,7 @@ pub fn draft(
     options: &[ast::NamedOption],
     tablespace: Option<Ident>,
 ) -> Result<Index> {
+    naming::require_creator(host, table.schema)?;
     let position = |&Ident { name, .. }: &Ident| {
         let found = table.column_named(name).map(|(position, _)| position);
         found.ok_or_else(|| error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))

@@ -32,9 +32,14 @@ pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid>
         Some(schema) if schema.is_temporary() && schema.name != host.temporary_schema() => {
             bail!(INVALID_TABLE_DEFINITION, "cannot create relations in temporary schemas of other sessions")
         }
-        Some(schema) if schema.is_temporary() => Ok(schema.oid),
-        Some(schema) => crate::require(host, schema.oid, catalog::Privileges::CREATE).map(|()| schema.oid),
+        Some(schema) => require_creator(host, schema.oid).map(|()| schema.oid),
     }
+}
+
+/// Fails unless the current role may put a new name in a schema.
+pub fn require_creator(host: &dyn Host, schema: Oid) -> Result<()> {
+    let is_temporary = host.catalog().schema(schema).is_some_and(|schema| schema.is_temporary());
+    if is_temporary { Ok(()) } else { crate::require(host, schema, catalog::Privileges::CREATE) }
 }
 
 pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {

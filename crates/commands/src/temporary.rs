@@ -16,6 +16,11 @@ fn existing(host: &dyn Host) -> Option<Oid> {
     host.catalog().schema_named(&host.temporary_schema()).map(|schema| schema.oid)
 }
 
+/// A command can reach such a table only as the child of another.
+pub fn is_of_another_session(host: &dyn Host, table: &Table) -> bool {
+    table.persistence.is_temporary() && existing(host) != Some(table.schema)
+}
+
 /// The session's schema for temporary objects, which is made at its first use.
 pub fn schema(host: &mut dyn Host) -> Result<Oid> {
     crate::require(host, host.catalog().current_database(), catalog::Privileges::TEMPORARY)?;
@@ -46,7 +51,9 @@ pub fn before_commit(host: &mut dyn Host) -> Result<()> {
     let Some(schema) = existing(host) else { return Ok(()) };
     let relations = host.catalog().objects_in(NameSpace::Relations(schema));
     let acting = relations.filter_map(|relation| match relation {
-        Object::Table(table) if table.persistence != Persistence::Temporary(OnCommit::PreserveRows) => {
+        Object::Table(table)
+            if matches!(table.persistence, Persistence::Temporary(OnCommit::DeleteRows | OnCommit::Drop)) =>
+        {
             Some(Arc::clone(table))
         }
         _ => None,

@@ -55,7 +55,9 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
 fn add(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, only: bool) -> Result<()> {
     crate::require(host, table.oid, catalog::Privileges::TRUNCATE)?;
     let mut family = if only { vec![table] } else { crate::family::lock(host, table.oid, LockMode::AccessExclusive)? };
-    family.retain(|member| tables.iter().all(|earlier| earlier.oid != member.oid));
+    family.retain(|member| {
+        !crate::temporary::is_of_another_session(host, member) && tables.iter().all(|earlier| earlier.oid != member.oid)
+    });
     tables.append(&mut family);
     Ok(())
 }

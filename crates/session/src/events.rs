@@ -314,7 +314,7 @@ impl Context {
     /// `position` is the event's in the statement's queue, unless it was deferred. What has been dropped since is skipped.
     fn react(
         &mut self,
-        &Queued { reaction, batch, ref arguments, .. }: &Queued,
+        &Queued { reaction, batch, role, ref arguments, .. }: &Queued,
         position: Option<usize>,
     ) -> Result<()> {
         runtime::breathe()?;
@@ -345,7 +345,11 @@ impl Context {
                 if trigger.for_each_row {
                     rows.swap_with_slice(&mut decode(arguments, [table.ty()?; 2])?);
                 }
-                self.run_trigger(reaction, rows, transitions).map(drop)
+                if role == self.identity.current {
+                    return self.run_trigger(reaction, rows, transitions).map(drop);
+                }
+                // The action of a foreign key writes as its table's owner.
+                self.acting_as(role, |cx| cx.run_trigger(reaction, rows, transitions).map(drop))
             }
         }
     }

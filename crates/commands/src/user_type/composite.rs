@@ -34,7 +34,6 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
         AttributeChange::Add(ref written) => table.columns.push(attribute(host, written)?),
         AttributeChange::Rename { old, new } => {
             let position = find::column(&table, old)?;
-            require_unnamed(host, Address::column(oid, position))?;
             new.clone_into(&mut table.columns[position].name);
         }
         AttributeChange::SetType(ref written) => {
