@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use base::{Oid, Result};
+use base::{Oid, Result, error};
 use catalog::{Address, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Schema, Store, Table};
 use storage::{Cursor, LockMode, Txn};
 
@@ -60,15 +60,26 @@ pub fn before_commit(host: &mut dyn Host) -> Result<()> {
     });
     let (dropped, emptied): (Vec<_>, Vec<_>) =
         acting.partition(|it| it.persistence == Persistence::Temporary(OnCommit::Drop));
-    for table in emptied {
-        if has_rows(host.txn(), &table)? {
+    for table in &emptied {
+        require_unreferenced(host, table, &emptied)?;
+        if has_rows(host.txn(), table)? {
             let (catalog, txn) = host.catalog_txn();
             catalog.lock_object(txn, table.oid, LockMode::AccessExclusive)?;
-            rewrite::empty(host, &table)?;
+            rewrite::empty(host, table)?;
         }
     }
     let (catalog, txn) = host.catalog_txn();
     remove_quietly(catalog, txn, &dropped.iter().map(|table| Address::whole(table.oid)).collect::<Vec<_>>())
+}
+
+/// No row may be left to refer to one that goes.
+fn require_unreferenced(host: &dyn Host, parent: &Table, emptied: &[Arc<Table>]) -> Result<()> {
+    let mut children = host.catalog().references_to_rows(parent).map(|(child, ..)| child);
+    let Some(child) = children.find(|child| emptied.iter().all(|it| it.oid != child.oid)) else { return Ok(()) };
+    Err(error!(FEATURE_NOT_SUPPORTED, "unsupported ON COMMIT and foreign key combination").detail(format!(
+        "Table \"{}\" references \"{}\", but they do not have the same ON COMMIT setting.",
+        child.name, parent.name
+    )))
 }
 
 fn has_rows(txn: &mut Txn, table: &Table) -> Result<bool> {

@@ -159,7 +159,7 @@ pub struct Change {
     pub hooks: Option<Box<RowHooks>>,
     /// Whether triggers run before the change.
     pub is_watched: bool,
-    /// Whether only a trigger can have been at a row before us in this statement.
+    /// Whether only a trigger or a routine can have been at a row before us in this statement.
     pub is_sole_writer: bool,
     /// Whether a delete is the first half of a move to another partition.
     pub is_move: bool,
@@ -178,7 +178,12 @@ impl Change {
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
         match &target.tree {
-            Some(tree) if !self.is_watched => self.write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
+            Some(tree) if !self.is_watched => {
+                match self.write(tree, target.decoder.row_id(cx.registers), snapshot, cx)? {
+                    Some(Verdict::ChangedByMe) if self.is_sole_writer => Err(self.overtaken()),
+                    verdict => Ok(verdict),
+                }
+            }
             Some(tree) => self.lock_and_write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
             None if let Some(family) = &mut self.family => family.apply(snapshot, cx),
             None => {
@@ -199,8 +204,7 @@ impl Change {
         snapshot: Option<&Snapshot>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
-        let (mode, verb) =
-            if self.new.is_some() { (RowLockMode::NoKeyUpdate, "updated") } else { (RowLockMode::Update, "deleted") };
+        let mode = if self.new.is_some() { RowLockMode::NoKeyUpdate } else { RowLockMode::Update };
         let verdict = match snapshot.map_or(Ok(Verdict::Done), |it| cx.host.txn().lock_row(tree, id, it, mode, true))? {
             Verdict::Done => {
                 let locked = cx.host.txn().latest_snapshot();
@@ -211,14 +215,17 @@ impl Change {
             Verdict::ChangedByMe if self.is_sole_writer => Some(Verdict::ChangedByMe),
             verdict => return Ok(Some(verdict)),
         };
-        if verdict == Some(Verdict::ChangedByMe) {
-            let message =
-                format!("tuple to be {verb} was already modified by an operation triggered by the current command");
-            return Err(error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}").hint(
-                "Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.",
-            ));
-        }
-        Ok(verdict)
+        if verdict == Some(Verdict::ChangedByMe) { Err(self.overtaken()) } else { Ok(verdict) }
+    }
+
+    /// To go on would lose either this change or the one that a trigger or a routine has made meanwhile.
+    #[cold]
+    fn overtaken(&self) -> base::Error {
+        let verb = if self.new.is_some() { "updated" } else { "deleted" };
+        let message =
+            format!("tuple to be {verb} was already modified by an operation triggered by the current command");
+        error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}")
+            .hint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.")
     }
 
     #[inline]

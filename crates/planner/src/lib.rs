@@ -135,6 +135,7 @@ struct Parts {
     writes: bool,
     changes_rows: bool,
     reacts: bool,
+    looks_back: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -161,6 +162,7 @@ impl<'a> Planner<'a> {
             writes,
             changes_rows,
             reacts,
+            looks_back,
             guards,
             questions,
             ..
@@ -190,6 +192,7 @@ impl<'a> Planner<'a> {
             writes,
             changes_rows,
             reacts,
+            looks_back,
             denial: None,
             locks,
             families,

@@ -31,6 +31,8 @@ pub struct Plan {
     pub changes_rows: bool,
     /// Whether it can fire triggers, or leave constraints to be checked at its end.
     pub reacts: bool,
+    /// Whether it calls a volatile routine, whose queries see the rows that it has written so far.
+    pub looks_back: bool,
     /// Why it may neither run nor be shown.
     pub denial: Option<base::Error>,
     /// The tables to lock before it runs.

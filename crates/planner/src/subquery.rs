@@ -1,7 +1,8 @@
 //! Readies expressions for planning: replaces merged columns, folds constants, and turns subqueries into subplans.
 
 use base::Result;
-use functions::Comparison;
+use catalog::oids;
+use functions::{Comparison, Volatility};
 use ir::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind};
 
 use crate::analyze::{ColumnSet, called, is_volatile, reads, substitute};
@@ -37,6 +38,8 @@ impl Planner<'_> {
 
     fn plan_subqueries(&mut self, expr: &mut Expr) -> Result<()> {
         if !matches!(expr.kind, ExprKind::Subquery(_)) {
+            self.parts.looks_back |=
+                called(expr).is_some_and(|it| it.oid >= oids::FIRST_USER && it.volatility == Volatility::Volatile);
             return expr.for_each_child_mut(&mut |child| self.plan_subqueries(child));
         }
         let volatile = is_volatile(expr)?;

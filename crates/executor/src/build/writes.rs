@@ -105,7 +105,7 @@ impl Builder<'_> {
     }
 
     pub fn inserter(&mut self, write: &plan::Write, store: &Store, many_rows: bool) -> Result<Inserter> {
-        let is_unseen = many_rows && !write.is_read;
+        let is_unseen = many_rows && !write.is_read && !self.plan.looks_back;
         let router = self.router(store, Errand::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
         Ok(Inserter {
             tree: self.target(&write.old).tree,
