@@ -171,7 +171,7 @@ impl<'a> Parser<'a> {
             }
             ROW if self.next_is_char(b'(') => {
                 self.advance();
-                let fields = self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::expr) })?;
+                let fields = self.parenthesized_list_or_none(Self::expr)?;
                 return self.row(fields, offset).map(Some);
             }
             COLLATION if self.eat_pair(COLLATION, FOR) => {

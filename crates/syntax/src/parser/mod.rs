@@ -6,11 +6,13 @@ mod access;
 mod alter_table;
 mod call;
 mod constraint;
+mod cursor;
 mod database;
 mod ddl;
 mod dml;
 mod expr;
 mod from;
+mod index;
 mod json;
 mod maintenance;
 mod partition;
@@ -18,12 +20,16 @@ mod policy;
 mod query;
 mod quoted;
 mod routine;
+mod sequence;
+mod setting;
 mod statement;
 mod table;
+mod transaction;
 mod trigger;
 mod type_name;
 mod unsupported;
 mod user_type;
+mod view;
 
 use base::{Error, Result, Severity, error};
 use bumpalo::collections::Vec as ArenaVec;
@@ -289,6 +295,10 @@ impl<'a> Parser<'a> {
 
     fn parenthesized_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<&'a [T]> {
         self.parenthesized(|p| p.list(item))
+    }
+
+    fn parenthesized_list_or_none<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<&'a [T]> {
+        self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(item) })
     }
 
     /// A clause that `keyword` introduces, if it is there.

@@ -23,7 +23,7 @@ impl<'a> Parser<'a> {
         }
         let name = self.ident()?;
         self.eat_phrase(&[WITH, OPTIONS])?;
-        Ok(TableElement::Options { name, constraints: self.column_qualifiers(name)?.1 })
+        Ok(TableElement::Options { name, constraints: self.qualifiers(|p| p.constraint(Some(name)))?.1 })
     }
 
     pub(super) fn partition_bound(&mut self) -> Result<PartitionBound<'a>> {

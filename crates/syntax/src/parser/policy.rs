@@ -4,16 +4,12 @@ use base::Result;
 
 use super::{Parser, syntax_error};
 use crate::Keyword::*;
-use crate::ast::{Command, Event, PolicyAction, PolicyCommand, PolicyScope, PolicyTerms, QualifiedName};
+use crate::ast::{Command, Event, PolicyAction, PolicyCommand, PolicyScope, PolicyTerms};
 
 impl<'a> Parser<'a> {
-    fn policy_on_table(&mut self) -> Result<(&'a str, QualifiedName<'a>)> {
-        Ok((self.name()?, self.expect(ON).and_then(|()| self.qualified_name())?))
-    }
-
     pub(super) fn create_policy(&mut self) -> Result<Command<'a>> {
         self.expect(POLICY)?;
-        let (name, table) = self.policy_on_table()?;
+        let (name, table) = self.name_on_table()?;
         let is_permissive = match self.after(AS, Self::ident)? {
             Some(word) if !matches!(word.name, "permissive" | "restrictive") => {
                 return Err(syntax_error(format!("unrecognized row security option \"{}\"", word.name), word.offset));
@@ -34,7 +30,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn alter_policy(&mut self) -> Result<Command<'a>> {
         self.expect(POLICY)?;
-        let (name, table) = self.policy_on_table()?;
+        let (name, table) = self.name_on_table()?;
         let action = match self.eat_phrase(&[RENAME, TO])? {
             true => PolicyAction::Rename(self.name()?),
             false => PolicyAction::Alter(self.policy_terms()?),
@@ -44,7 +40,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn drop_policy(&mut self) -> Result<Command<'a>> {
         self.expect(POLICY)?;
-        let (if_exists, (name, table), _) = (self.if_exists(), self.policy_on_table()?, self.cascade());
+        let (if_exists, (name, table), _) = (self.if_exists(), self.name_on_table()?, self.cascade());
         Ok(Command::Policy(PolicyCommand { name, table, action: PolicyAction::Drop { if_exists } }))
     }
 

@@ -25,7 +25,7 @@ impl<'a> Parser<'a> {
     }
 
     fn parameters(&mut self) -> Result<&'a [Parameter<'a>]> {
-        self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::parameter) })
+        self.parenthesized_list_or_none(Self::parameter)
     }
 
     fn aggregate_parameters(&mut self) -> Result<&'a [Parameter<'a>]> {

@@ -1,4 +1,4 @@
-//! CREATE TABLE, with its columns, and the CREATE of indexes, views and sequences.
+//! CREATE TABLE with its columns, CREATE TABLE AS, and SELECT INTO.
 
 use base::Result;
 
@@ -17,7 +17,7 @@ impl<'a> Parser<'a> {
         Ok(chosen.unwrap_or(Persistence::Permanent))
     }
 
-    fn relation_head(&mut self, persistence: Persistence) -> Result<RelationHead<'a>> {
+    pub(super) fn relation_head(&mut self, persistence: Persistence) -> Result<RelationHead<'a>> {
         Ok(RelationHead { persistence, if_not_exists: self.if_not_exists()?, name: self.qualified_name()? })
     }
 
@@ -37,7 +37,7 @@ impl<'a> Parser<'a> {
                 elements
             }
             _ if !has_elements => return self.create_table_as(head),
-            _ => self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::table_element) })?,
+            _ => self.parenthesized_list_or_none(Self::table_element)?,
         };
         if bound.is_none() && self.eat(INHERITS) {
             parents = self.parenthesized_list(Self::qualified_name)?;
@@ -46,7 +46,7 @@ impl<'a> Parser<'a> {
         Ok(Command::CreateTable(CreateTable { head, elements, parents, bound, key, storage: self.table_storage()? }))
     }
 
-    fn table_storage(&mut self) -> Result<TableStorage<'a>> {
+    pub(super) fn table_storage(&mut self) -> Result<TableStorage<'a>> {
         let method = self.after(USING, Self::name)?;
         let options = if self.eat_phrase(&[WITHOUT, OIDS])? { &[] } else { self.storage_options()? };
         let on_commit = self.after(ON, |p| {
@@ -156,19 +156,20 @@ impl<'a> Parser<'a> {
         let mut tuning = self.vec();
         tuning.extend(self.after(STORAGE, Self::name_or_default)?.map(Tuning::Storage));
         tuning.extend(self.after(COMPRESSION, Self::name_or_default)?.map(Tuning::Compression));
-        let (collation, constraints) = self.column_qualifiers(name)?;
+        let (collation, constraints) = self.qualifiers(|p| p.constraint(Some(name)))?;
         Ok(ColumnDefinition { name, type_name, tuning: tuning.into_bump_slice(), collation, constraints })
     }
 
-    pub(super) fn column_qualifiers(
+    /// The collation and the constraints of a column or a domain, in any order.
+    pub(super) fn qualifiers(
         &mut self,
-        name: Ident<'a>,
+        constraint: impl Fn(&mut Self) -> Result<Constraint<'a>>,
     ) -> Result<(Option<QualifiedName<'a>>, &'a [Constraint<'a>])> {
         let (mut collation, mut constraints) = (None, self.vec());
         while self.keyword.is_some() {
             let offset = self.offset();
             if !self.eat(COLLATE) {
-                constraints.push(self.constraint(Some(name))?);
+                constraints.push(constraint(self)?);
             } else if collation.replace(self.qualified_name()?).is_some() {
                 return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
             }
@@ -200,18 +201,6 @@ impl<'a> Parser<'a> {
         Ok(ConstraintKind::Generated { value, is_virtual: self.eat(VIRTUAL) || !self.eat(STORED) })
     }
 
-    pub(super) fn nulls_distinct(&mut self) -> Result<bool> {
-        let distinct = self.after(NULLS, |p| {
-            let distinct = !p.eat(NOT);
-            p.expect(DISTINCT).map(|()| distinct)
-        })?;
-        Ok(distinct.unwrap_or(true))
-    }
-
-    pub(super) fn included_columns(&mut self) -> Result<&'a [Ident<'a>]> {
-        Ok(self.after(INCLUDE, |p| p.parenthesized_list(Self::ident))?.unwrap_or_default())
-    }
-
     pub(super) fn storage_options(&mut self) -> Result<&'a [NamedOption<'a>]> {
         Ok(self.after(WITH, |p| p.parenthesized_list(Self::storage_option))?.unwrap_or_default())
     }
@@ -226,160 +215,12 @@ impl<'a> Parser<'a> {
         Ok(NamedOption { name, value })
     }
 
-    pub(super) fn create_index(&mut self) -> Result<Command<'a>> {
-        let unique = self.eat(UNIQUE);
-        self.expect(INDEX)?;
-        let (concurrently, if_not_exists) = (self.eat(CONCURRENTLY), self.if_not_exists()?);
-        let name = if self.at(ON) && !if_not_exists { None } else { Some(self.ident()?) };
-        self.expect(ON)?;
-        Ok(Command::CreateIndex(CreateIndex {
-            name,
-            unique,
-            concurrently,
-            if_not_exists,
-            only: self.at(ONLY),
-            table: self.relation()?.name,
-            method: self.after(USING, Self::ident)?,
-            keys: self.parenthesized_list(Self::index_key)?,
-            include: self.included_columns()?,
-            nulls_distinct: self.nulls_distinct()?,
-            options: self.storage_options()?,
-            tablespace: self.after(TABLESPACE, Self::ident)?,
-            filter: self.after(WHERE, |p| p.source_expr(Self::expr))?,
-        }))
-    }
-
-    pub(super) fn index_key(&mut self) -> Result<IndexKey<'a>> {
-        let value = if self.at_char(b'(') {
-            self.parenthesized(|p| p.source_expr(Self::expr))?
-        } else if self.at_call() {
-            self.source_expr(Self::call_only)?
-        } else {
-            self.source_expr(|p| {
-                let Ident { name, offset } = p.ident()?;
-                Ok(Expr { kind: ExprKind::Column(p.slice(&[name])), offset })
-            })?
-        };
-        let collation = self.after(COLLATE, Self::qualified_name)?;
-        let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
-        if operator_class.is_some() && self.at_char(b'(') {
-            // It sizes a signature, which an inverted index does not need.
-            if self.parenthesized_list(Self::storage_option)?.iter().any(|option| option.name.name != "siglen") {
-                self.lack("an operator class with parameters");
-            }
-        }
-        Ok(IndexKey {
-            value,
-            collation,
-            operator_class,
-            descending: self.descending(),
-            nulls_first: self.nulls_first(),
-        })
-    }
-
     pub(super) fn with_data(&mut self) -> Result<bool> {
         let said = self.after(WITH, |p| {
             let with_data = !p.eat(NO);
             p.expect(DATA).map(|()| with_data)
         })?;
         Ok(said.unwrap_or(true))
-    }
-
-    pub(super) fn create_materialized_view(&mut self, persistence: Persistence) -> Result<Command<'a>> {
-        self.expect_phrase(&[MATERIALIZED, VIEW])?;
-        if persistence != Persistence::Permanent {
-            self.lack("an unlogged materialized view");
-        }
-        let (head, columns, storage) =
-            (self.relation_head(persistence)?, self.optional_columns()?, self.table_storage()?);
-        self.expect(AS)?;
-        let Parsed { statement: source, text, .. } = self.located(|p| p.query().map(Statement::Query))?;
-        let (with_data, materialized) = (self.with_data()?, Some(text));
-        Ok(Command::CreateTableAs(CreateTableAs {
-            head,
-            columns,
-            storage,
-            source,
-            with_data,
-            is_select_into: false,
-            materialized,
-        }))
-    }
-
-    pub(super) fn create_statistics(&mut self) -> Result<Command<'a>> {
-        self.expect(STATISTICS)?;
-        let if_not_exists = self.if_not_exists()?;
-        let name = (!self.at(ON) && !self.at_char(b'(')).then(|| self.qualified_name()).transpose()?;
-        let (kinds, keys) = (self.optional_columns()?, self.expect(ON).and_then(|()| self.list(Self::index_key))?);
-        self.expect(FROM)?;
-        Ok(Command::CreateStatistics(CreateStatistics {
-            name,
-            if_not_exists,
-            kinds,
-            keys,
-            table: self.relation()?.name,
-        }))
-    }
-
-    pub(super) fn create_view(&mut self, persistence: Persistence, replace: bool) -> Result<Command<'a>> {
-        let recursive = self.eat(RECURSIVE);
-        self.expect(VIEW)?;
-        let head = RelationHead { name: self.qualified_name()?, persistence, if_not_exists: false };
-        self.require(!recursive || self.at_char(b'('))?;
-        let (columns, mut options) = (self.optional_columns()?, self.storage_options()?);
-        self.expect(AS)?;
-        let (query, offset) = (self.located(|p| p.query().map(Statement::Query))?, self.offset());
-        if self.into.take().is_some() {
-            self.lack("a view that contains SELECT INTO");
-        }
-        if self.eat(WITH) {
-            let reach = self.eat_one_of(&[(LOCAL, "local"), (CASCADED, "cascaded")]).unwrap_or("cascaded");
-            self.expect_phrase(&[CHECK, OPTION])?;
-            let check = NamedOption { name: Ident { name: "check_option", offset }, value: OptionValue::Text(reach) };
-            options = self.slice(&[options, &[check]].concat());
-        }
-        Ok(Command::CreateView(CreateView { head, replace, recursive, columns, options, query }))
-    }
-
-    pub(super) fn create_sequence(&mut self, persistence: Persistence) -> Result<Command<'a>> {
-        self.expect(SEQUENCE)?;
-        let head = self.relation_head(persistence)?;
-        let is_bare = self.at_statement_end() || self.at(CREATE);
-        Ok(Command::CreateSequence { head, options: if is_bare { &[] } else { self.some_sequence_options()? } })
-    }
-
-    pub(super) fn some_sequence_options(&mut self) -> Result<&'a [SequenceOption<'a>]> {
-        let mut options = self.vec();
-        while let Some(option) = self.sequence_option()? {
-            options.push(option);
-        }
-        self.require(!options.is_empty()).map(|()| options.into_bump_slice())
-    }
-
-    pub(super) fn sequence_option(&mut self) -> Result<Option<SequenceOption<'a>>> {
-        let words =
-            [AS, CACHE, CYCLE, INCREMENT, LOGGED, MAXVALUE, MINVALUE, NO, OWNED, RESTART, SEQUENCE, START, UNLOGGED];
-        let Some(word) = self.eat_one_of(&words.map(|word| (word, word))) else { return Ok(None) };
-        let has_filler = (word == INCREMENT && self.eat(BY)) || (matches!(word, START | RESTART) && self.eat(WITH));
-        Ok(Some(match word {
-            AS => SequenceOption::Type(self.type_name()?),
-            CACHE => SequenceOption::Cache(self.signed_number()?),
-            CYCLE => SequenceOption::Cycle(true),
-            INCREMENT => SequenceOption::Increment(self.signed_number()?),
-            MAXVALUE => SequenceOption::Max(Some(self.signed_number()?)),
-            MINVALUE => SequenceOption::Min(Some(self.signed_number()?)),
-            START => SequenceOption::Start(self.signed_number()?),
-            RESTART if has_filler || self.at_number() => SequenceOption::Restart(Some(self.signed_number()?)),
-            RESTART => SequenceOption::Restart(None),
-            OWNED => SequenceOption::OwnedBy(self.expect(BY).and_then(|()| self.dotted_name())?),
-            SEQUENCE => SequenceOption::Name(self.expect(NAME).and_then(|()| self.qualified_name())?),
-            NO => self.expect_one_of(&[
-                (CYCLE, SequenceOption::Cycle(false)),
-                (MAXVALUE, SequenceOption::Max(None)),
-                (MINVALUE, SequenceOption::Min(None)),
-            ])?,
-            _ => SequenceOption::Logged(word == LOGGED),
-        }))
     }
 
     pub(super) fn at_number(&self) -> bool {

@@ -55,8 +55,7 @@ impl<'a> Parser<'a> {
             for_each_row,
             condition,
             function: self.qualified_name()?,
-            arguments: self
-                .parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::trigger_argument) })?,
+            arguments: self.parenthesized_list_or_none(Self::trigger_argument)?,
         };
         Ok(Command::Trigger(TriggerCommand { name, table, action: TriggerAction::Create(self.alloc(create)) }))
     }
@@ -95,7 +94,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn trigger_and_table(&mut self) -> Result<(&'a str, QualifiedName<'a>)> {
+    pub(super) fn name_on_table(&mut self) -> Result<(&'a str, QualifiedName<'a>)> {
         let name = self.name()?;
         self.expect(ON)?;
         Ok((name, self.qualified_name()?))
@@ -103,7 +102,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn alter_trigger(&mut self) -> Result<Command<'a>> {
         self.expect(TRIGGER)?;
-        let (name, table) = self.trigger_and_table()?;
+        let (name, table) = self.name_on_table()?;
         if !self.eat_phrase(&[RENAME, TO])? {
             return self.lacking_command("depends", "DEPENDS ON EXTENSION");
         }
@@ -112,7 +111,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn drop_trigger(&mut self) -> Result<Command<'a>> {
         self.expect(TRIGGER)?;
-        let (if_exists, (name, table)) = (self.if_exists(), self.trigger_and_table()?);
+        let (if_exists, (name, table)) = (self.if_exists(), self.name_on_table()?);
         // Nothing depends on a trigger.
         self.cascade();
         Ok(Command::Trigger(TriggerCommand { name, table, action: TriggerAction::Drop { if_exists } }))

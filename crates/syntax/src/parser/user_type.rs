@@ -2,7 +2,7 @@
 
 use base::{Result, error};
 
-use super::{Parser, syntax_error};
+use super::Parser;
 use crate::Keyword::*;
 use crate::ast::*;
 
@@ -14,16 +14,12 @@ impl<'a> Parser<'a> {
             self.lack("a base type");
             TypeDefinition::Range(if self.at_char(b'(') { self.attributes()? } else { &[] })
         } else if self.eat(ENUM) {
-            TypeDefinition::Enum(
-                self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(Self::string) })?,
-            )
+            TypeDefinition::Enum(self.parenthesized_list_or_none(Self::string)?)
         } else if self.eat(RANGE) {
             TypeDefinition::Range(self.attributes()?)
         } else {
             let attribute = |p: &mut Self| p.ident().and_then(|name| p.attribute_type(name));
-            TypeDefinition::Composite(
-                self.parenthesized(|p| if p.at_char(b')') { Ok(&[][..]) } else { p.list(attribute) })?,
-            )
+            TypeDefinition::Composite(self.parenthesized_list_or_none(attribute)?)
         };
         Ok(Command::CreateType { name, definition })
     }
@@ -38,22 +34,8 @@ impl<'a> Parser<'a> {
         let name = self.qualified_name()?;
         self.eat(AS);
         let (own, type_name) = (Ident { name: name.name, offset: name.offset }, self.type_name()?);
-        let (mut collation, mut constraints) = (None, self.vec());
-        while self.keyword.is_some() {
-            let offset = self.offset();
-            if !self.eat(COLLATE) {
-                constraints.push(self.domain_constraint(own, false)?);
-            } else if collation.replace(self.qualified_name()?).is_some() {
-                return Err(syntax_error("multiple COLLATE clauses not allowed", offset));
-            }
-        }
-        let column = ColumnDefinition {
-            name: own,
-            type_name,
-            tuning: &[],
-            collation,
-            constraints: constraints.into_bump_slice(),
-        };
+        let (collation, constraints) = self.qualifiers(|p| p.domain_constraint(own, false))?;
+        let column = ColumnDefinition { name: own, type_name, tuning: &[], collation, constraints };
         Ok(Command::CreateType { name, definition: TypeDefinition::Domain(self.alloc(column)) })
     }
 

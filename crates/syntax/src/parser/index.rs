@@ -1,0 +1,87 @@
+//! CREATE INDEX and CREATE STATISTICS, and the keys that they share with constraints.
+
+use base::Result;
+
+use super::Parser;
+use crate::Keyword::*;
+use crate::ast::*;
+
+impl<'a> Parser<'a> {
+    pub(super) fn create_index(&mut self) -> Result<Command<'a>> {
+        let unique = self.eat(UNIQUE);
+        self.expect(INDEX)?;
+        let (concurrently, if_not_exists) = (self.eat(CONCURRENTLY), self.if_not_exists()?);
+        let name = if self.at(ON) && !if_not_exists { None } else { Some(self.ident()?) };
+        self.expect(ON)?;
+        Ok(Command::CreateIndex(CreateIndex {
+            name,
+            unique,
+            concurrently,
+            if_not_exists,
+            only: self.at(ONLY),
+            table: self.relation()?.name,
+            method: self.after(USING, Self::ident)?,
+            keys: self.parenthesized_list(Self::index_key)?,
+            include: self.included_columns()?,
+            nulls_distinct: self.nulls_distinct()?,
+            options: self.storage_options()?,
+            tablespace: self.after(TABLESPACE, Self::ident)?,
+            filter: self.after(WHERE, |p| p.source_expr(Self::expr))?,
+        }))
+    }
+
+    pub(super) fn index_key(&mut self) -> Result<IndexKey<'a>> {
+        let value = if self.at_char(b'(') {
+            self.parenthesized(|p| p.source_expr(Self::expr))?
+        } else if self.at_call() {
+            self.source_expr(Self::call_only)?
+        } else {
+            self.source_expr(|p| {
+                let Ident { name, offset } = p.ident()?;
+                Ok(Expr { kind: ExprKind::Column(p.slice(&[name])), offset })
+            })?
+        };
+        let collation = self.after(COLLATE, Self::qualified_name)?;
+        let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
+        if operator_class.is_some() && self.at_char(b'(') {
+            // It sizes a signature, which an inverted index does not need.
+            if self.parenthesized_list(Self::storage_option)?.iter().any(|option| option.name.name != "siglen") {
+                self.lack("an operator class with parameters");
+            }
+        }
+        Ok(IndexKey {
+            value,
+            collation,
+            operator_class,
+            descending: self.descending(),
+            nulls_first: self.nulls_first(),
+        })
+    }
+
+    pub(super) fn nulls_distinct(&mut self) -> Result<bool> {
+        let distinct = self.after(NULLS, |p| {
+            let distinct = !p.eat(NOT);
+            p.expect(DISTINCT).map(|()| distinct)
+        })?;
+        Ok(distinct.unwrap_or(true))
+    }
+
+    pub(super) fn included_columns(&mut self) -> Result<&'a [Ident<'a>]> {
+        Ok(self.after(INCLUDE, |p| p.parenthesized_list(Self::ident))?.unwrap_or_default())
+    }
+
+    pub(super) fn create_statistics(&mut self) -> Result<Command<'a>> {
+        self.expect(STATISTICS)?;
+        let if_not_exists = self.if_not_exists()?;
+        let name = (!self.at(ON) && !self.at_char(b'(')).then(|| self.qualified_name()).transpose()?;
+        let (kinds, keys) = (self.optional_columns()?, self.expect(ON).and_then(|()| self.list(Self::index_key))?);
+        self.expect(FROM)?;
+        Ok(Command::CreateStatistics(CreateStatistics {
+            name,
+            if_not_exists,
+            kinds,
+            keys,
+            table: self.relation()?.name,
+        }))
+    }
+}
