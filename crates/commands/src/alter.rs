@@ -24,6 +24,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: Obje
 pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool, mode: LockMode) -> Result<Object> {
     let ObjectName { kind, name, .. } = *written;
     let found = if kind.is_relation() {
+        find::vet(host, &name, find::require_own)?;
         find::open_relation(host, &name, mode)?.ok_or_else(|| binder::missing_relation(&name))?
     } else {
         find::open(host, written, mode)?

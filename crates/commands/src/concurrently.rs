@@ -102,8 +102,10 @@ fn retire(host: &mut dyn Host, oid: Oid) -> Result<()> {
 
 pub fn drop(host: &mut dyn Host, name: &ObjectName, if_exists: bool) -> Result<()> {
     crate::refuse_in_block(host, "DROP INDEX CONCURRENTLY")?;
+    find::vet(host, &name.name, crate::drop::require_dropper)?;
     let found = find::open(host, name, LOCK);
     let Some(ref found @ Object::Index(ref index)) = find::optional(host, found, if_exists)? else { return Ok(()) };
+    crate::drop::require_dropper(host, found)?;
     crate::drop::refuse_part_of_another(host, found)?;
     if host.catalog().table(index.table).is_some_and(|table| table.is_partitioned()) {
         bail!(FEATURE_NOT_SUPPORTED, "cannot drop partitioned index \"{}\" concurrently", index.name);

@@ -18,9 +18,15 @@ pub const LISTED: usize = 100;
 pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: bool) -> Result<()> {
     let mut roots = Vec::new();
     for name in names {
-        lock_partitioned(host, name)?;
+        if name.kind.is_relation()
+            && let Some(relation) = find::glance(host, &name.name).filter(|it| find::kind_of(it) == Some(name.kind))
+        {
+            require_dropper(host, &relation)?;
+            lock_partitioned(host, &relation)?;
+        }
         let found = find::open(host, name, LockMode::AccessExclusive);
         if let Some(object) = find::optional(host, found, if_exists)? {
+            require_dropper(host, &object)?;
             refuse_part_of_another(host, &object)?;
             roots.push(Address::whole(object.oid()));
         }
@@ -29,26 +35,20 @@ pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: 
 }
 
 /// Statements lock a partition after its parent, and so must its drop.
-fn lock_partitioned(host: &mut dyn Host, name: &ObjectName) -> Result<()> {
-    let schemas = binder::schemas_for(host, catalog::Family::Relation, &name.name)
-        .ok()
-        .filter(|_| name.kind == syntax::ast::ObjectKind::Table);
-    let found = host
-        .catalog()
-        .find_relation(&schemas.unwrap_or_default(), name.name.name)
-        .filter(|it| host.catalog().owns(host.role(), it));
-    let parent = found.and_then(|it| host.catalog().table(it.oid())?.partition_of());
+fn lock_partitioned(host: &mut dyn Host, relation: &Object) -> Result<()> {
+    let parent = host.catalog().table(relation.oid()).and_then(|table| table.partition_of());
     parent.map_or(Ok(()), |parent| host.lock_table(parent, LockMode::AccessExclusive))
+}
+
+/// The owner of a schema may drop anything in it.
+pub fn require_dropper(host: &dyn Host, object: &Object) -> Result<()> {
+    let catalog = host.catalog();
+    let owns_schema = object.schema().and_then(|it| catalog.object(it)).is_some_and(|it| catalog.owns(host.role(), it));
+    if owns_schema { find::refuse_builtin(object) } else { find::require_own(host, object) }
 }
 
 pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
     let catalog = host.catalog();
-    let owns_schema = object.schema().and_then(|it| catalog.object(it)).is_some_and(|it| catalog.owns(host.role(), it));
-    if owns_schema {
-        find::refuse_builtin(object)?
-    } else {
-        find::require_own(host, object)?
-    }
     let owner = match object {
         _ if [oids::PG_CATALOG, oids::INFORMATION_SCHEMA].contains(&object.oid()) => {
             bail!(

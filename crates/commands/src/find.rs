@@ -123,6 +123,20 @@ pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) 
     Ok(catalog.current().find_relation(&schemas, name.name).cloned())
 }
 
+/// The relation that a name stands for just now, without its lock.
+pub fn glance(host: &mut dyn Host, name: &QualifiedName) -> Option<Object> {
+    let schemas = binder::schemas_for(host, Family::Relation, name).ok()?;
+    let (catalog, txn) = host.catalog_txn();
+    catalog.refresh(txn);
+    catalog.current().find_relation(&schemas, name.name).cloned()
+}
+
+/// Refuses a role before it waits for a relation's lock, which would hold up all who come after it. The caller checks
+/// again once it has the lock.
+pub fn vet(host: &mut dyn Host, name: &QualifiedName, check: impl Fn(&dyn Host, &Object) -> Result<()>) -> Result<()> {
+    glance(host, name).map_or(Ok(()), |relation| check(host, &relation))
+}
+
 /// Locks an object, unless it has gone meanwhile.
 pub fn open_oid(host: &mut dyn Host, oid: Oid, mode: LockMode) -> Result<Option<Object>> {
     let (catalog, txn) = host.catalog_txn();
@@ -140,6 +154,13 @@ pub fn open_stored_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMo
     let table = open_table(host, name, mode)?;
     refuse_builtin(&Object::Table(Arc::clone(&table)))?;
     table.tree().map(|_| table).ok_or_else(|| wrong_kind(name.name, ObjectKind::Table))
+}
+
+/// The same, for work that only its owner may do.
+pub fn open_own_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
+    vet(host, name, require_own)?;
+    let table = open_stored_table(host, name, mode)?;
+    require_own_table(host, &table).map(|()| table)
 }
 
 /// Only its owner may change an object.

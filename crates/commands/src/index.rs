@@ -16,8 +16,7 @@ const MAX_KEYS: usize = 32;
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     let mode = if create.concurrently { crate::concurrently::LOCK } else { LockMode::Share };
-    let table = find::open_stored_table(host, &create.table, mode)?;
-    find::require_own_table(host, &table)?;
+    let table = find::open_own_table(host, &create.table, mode)?;
     crate::require_unused(host, &catalog::Object::Table(Arc::clone(&table)))?;
     crate::require_settled(host, &table, "CREATE INDEX")?;
     let (index, name) = (define(host, &table, create)?, create.name.map(|name| name.name));

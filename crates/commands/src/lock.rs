@@ -7,7 +7,7 @@ use catalog::{Family, Privileges, Table};
 use storage::{LockMode, LockTag};
 use syntax::ast::{QualifiedName, TableLockMode};
 
-use crate::Host;
+use crate::{Host, find};
 
 pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLockMode, nowait: bool) -> Result<()> {
     if !host.in_transaction_block() {
@@ -23,25 +23,22 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLock
         TableLockMode::Exclusive => LockMode::Exclusive,
         TableLockMode::AccessExclusive => LockMode::AccessExclusive,
     };
+    let writing = Privileges::UPDATE | Privileges::DELETE | Privileges::TRUNCATE | Privileges::MAINTAIN;
+    let any_of = match mode {
+        LockMode::AccessShare => writing | Privileges::SELECT | Privileges::INSERT,
+        LockMode::RowShare | LockMode::RowExclusive => writing | Privileges::INSERT,
+        _ => writing,
+    };
     for &syntax::ast::TableRef { ref name, only, .. } in names {
-        if nowait && !try_lock(host, name, mode)? {
+        find::vet(host, name, |host, relation| crate::require(host, relation.oid(), any_of))?;
+        if nowait && !try_lock(host, name, mode) {
             bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
         }
-        let table = crate::find::open_table(host, name, mode)?;
+        let table = find::open_table(host, name, mode)?;
         if table.sequence().is_some() || table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", table.name);
         }
-        let writing = Privileges::UPDATE | Privileges::DELETE | Privileges::TRUNCATE | Privileges::MAINTAIN;
-        crate::require(
-            host,
-            table.oid,
-            writing
-                | match mode {
-                    LockMode::AccessShare => Privileges::SELECT | Privileges::INSERT,
-                    LockMode::RowShare | LockMode::RowExclusive => Privileges::INSERT,
-                    _ => Privileges::NONE,
-                },
-        )?;
+        crate::require(host, table.oid, any_of)?;
         if !only || table.view().is_some() {
             lock_beneath(host, &table, mode, nowait)?;
         }
@@ -78,11 +75,7 @@ fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool)
 }
 
 /// Returns false only if the relation exists and someone else holds a conflicting lock.
-fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<bool> {
-    let schemas = binder::schemas_for(host, Family::Relation, name)?;
-    let (catalog, txn) = host.catalog_txn();
-    catalog.refresh(txn);
-    let database = catalog.current().current_database();
-    let found = catalog.current().find_relation(&schemas, name.name);
-    Ok(found.is_none_or(|relation| txn.try_lock(LockTag::Table { database, table: relation.oid() }, mode)))
+fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> bool {
+    let (found, database) = (find::glance(host, name), host.catalog().current_database());
+    found.is_none_or(|relation| host.txn().try_lock(LockTag::Table { database, table: relation.oid() }, mode))
 }

@@ -35,6 +35,7 @@ fn fill(host: &mut dyn Host, view: Table) -> Result<u64> {
 
 pub fn refresh(host: &mut dyn Host, name: &QualifiedName, concurrently: bool, with_data: bool) -> Result<()> {
     let mode = if concurrently { LockMode::Exclusive } else { LockMode::AccessExclusive };
+    find::vet(host, name, find::require_maintainer)?;
     let found = find::open(host, &ObjectName::new(ObjectKind::MaterializedView, *name), mode)?;
     find::require_maintainer(host, &found)?;
     crate::require_unused(host, &found)?;

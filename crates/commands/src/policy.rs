@@ -8,10 +8,9 @@ use syntax::ast::{self, PolicyAction, PolicyCommand, PolicyTerms};
 use crate::{Host, find};
 
 pub fn run(host: &mut dyn Host, &PolicyCommand { name, table, action }: &PolicyCommand) -> Result<()> {
-    let found = find::open_stored_table(host, &table, LockMode::AccessExclusive).map_err(Error::without_offset);
+    let found = find::open_own_table(host, &table, LockMode::AccessExclusive).map_err(Error::without_offset);
     let if_exists = action == PolicyAction::Drop { if_exists: true };
     let Some(found) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    find::require_own_table(host, &found)?;
     let (mut table, old) = (Table::clone(&found), find::policy(&found, name).cloned());
     let policy = match action {
         _ if table.materialized.is_some() => return Err(find::wrong_kind(&table.name, ast::ObjectKind::Table)),

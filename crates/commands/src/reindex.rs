@@ -17,6 +17,9 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Result
             if concurrently { "REINDEX CONCURRENTLY" } else { "REINDEX of a schema or a database" },
         )?;
     }
+    if name.kind.is_relation() {
+        find::vet(host, &name.name, find::require_maintainer)?;
+    }
     let found = match name.kind {
         ObjectKind::Database if !["", host.database()].contains(&name.name.name) => {
             bail!(FEATURE_NOT_SUPPORTED, "can only reindex the currently open database")

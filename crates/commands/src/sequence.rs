@@ -103,6 +103,7 @@ fn refuse_identity_options(options: &[SequenceOption]) -> Result<()> {
 }
 
 pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, options: &[SequenceOption]) -> Result<()> {
+    find::vet(host, name, find::require_own)?;
     let found = find::open(host, &ObjectName::new(ObjectKind::Sequence, *name), CHANGING);
     let Some(catalog::Object::Table(sequence)) = find::optional(host, found, if_exists)? else { return Ok(()) };
     find::require_own_table(host, &sequence)?;

@@ -11,8 +11,7 @@ const MAX_KEYS: usize = 8;
 const KINDS: [(&str, u8); 3] = [("ndistinct", b'd'), ("dependencies", b'f'), ("mcv", b'm')];
 
 pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
-    let table = find::open_stored_table(host, &create.table, LockMode::ShareUpdateExclusive)?;
-    find::require_own_table(host, &table)?;
+    let table = find::open_own_table(host, &create.table, LockMode::ShareUpdateExclusive)?;
     let mut keys =
         create.keys.iter().map(|key| binder::stored_key(host, key.value, &table)).collect::<Result<Vec<_>>>()?;
     let label =

@@ -10,7 +10,7 @@ use catalog::{Address, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Sch
 use storage::{Cursor, LockMode, Txn};
 
 use crate::drop::remove_quietly;
-use crate::{Host, rewrite};
+use crate::{Host, rewrite, truncate};
 
 fn existing(host: &dyn Host) -> Option<Oid> {
     host.catalog().schema_named(&host.temporary_schema()).map(|schema| schema.oid)
@@ -72,10 +72,8 @@ pub fn before_commit(host: &mut dyn Host) -> Result<()> {
     remove_quietly(catalog, txn, &dropped.iter().map(|table| Address::whole(table.oid)).collect::<Vec<_>>())
 }
 
-/// No row may be left to refer to one that goes.
 fn require_unreferenced(host: &dyn Host, parent: &Table, emptied: &[Arc<Table>]) -> Result<()> {
-    let mut children = host.catalog().references_to_rows(parent).map(|(child, ..)| child);
-    let Some(child) = children.find(|child| emptied.iter().all(|it| it.oid != child.oid)) else { return Ok(()) };
+    let Some(child) = truncate::referrer_outside(host, parent, emptied) else { return Ok(()) };
     Err(error!(FEATURE_NOT_SUPPORTED, "unsupported ON COMMIT and foreign key combination").detail(format!(
         "Table \"{}\" references \"{}\", but they do not have the same ON COMMIT setting.",
         child.name, parent.name

@@ -13,14 +13,17 @@ pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &Trigge
     } else {
         LockMode::AccessExclusive
     };
+    let require_right = |host: &dyn Host, table: &Object| match action {
+        TriggerAction::Create(_) => {
+            find::refuse_builtin(table).and_then(|()| crate::require(host, table.oid(), Privileges::TRIGGER))
+        }
+        _ => find::require_own(host, table),
+    };
+    find::vet(host, &table, require_right)?;
     let found = find::open_table(host, &table, mode).map_err(Error::without_offset);
     let if_exists = action == TriggerAction::Drop { if_exists: true };
     let Some(table) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    match action {
-        TriggerAction::Create(_) => find::refuse_builtin(&Object::Table(table.clone()))
-            .and_then(|()| crate::require(host, table.oid, Privileges::TRIGGER))?,
-        _ => find::require_own_table(host, &table)?,
-    }
+    require_right(host, &Object::Table(table.clone()))?;
     let is_copy = find::trigger(&table, name).is_ok_and(|trigger| trigger.parent.is_some());
     let partitions = if table.is_partitioned() {
         family::lock(host, table.oid, mode).map(|_| family::children(host, table.oid))?

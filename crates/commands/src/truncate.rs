@@ -14,13 +14,12 @@ use crate::{Host, find, rewrite, sequence};
 pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identity: bool, cascade: bool) -> Result<()> {
     let mut tables: Vec<Arc<Table>> = Vec::new();
     for name in names {
-        // One who may not do it must not hold others up by waiting for the lock.
-        let schemas = binder::schemas_for(host, catalog::Family::Relation, &name.name).unwrap_or_default();
-        let found = host
-            .catalog()
-            .find_relation(&schemas, name.name.name)
-            .filter(|it| it.storage().is_some() && matches!(it, Object::Table(_)));
-        found.map_or(Ok(()), |table| crate::require(host, table.oid(), catalog::Privileges::TRUNCATE))?;
+        find::vet(host, &name.name, |host, relation| match relation {
+            Object::Table(table) if table.tree().is_some() => {
+                crate::require(host, table.oid, catalog::Privileges::TRUNCATE)
+            }
+            _ => Ok(()),
+        })?;
         let table = find::open_stored_table(host, &name.name, LockMode::AccessExclusive)?;
         if name.only && table.is_partitioned() {
             bail!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table");
@@ -62,14 +61,16 @@ fn add(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, onl
     Ok(())
 }
 
-/// No row may be left to refer to one that goes.
+/// A table whose rows would be left to refer to those of `parent`, if only `emptied` lost theirs.
+pub(crate) fn referrer_outside(host: &dyn Host, parent: &Table, emptied: &[Arc<Table>]) -> Option<Arc<Table>> {
+    let mut children = host.catalog().references_to_rows(parent).map(|(child, ..)| child);
+    children.find(|child| emptied.iter().all(|table| table.oid != child.oid)).cloned()
+}
+
 fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: bool) -> Result<()> {
     let mut next = 0;
     while let Some(parent) = tables.get(next).cloned() {
-        let is_new = |child: &Table| tables.iter().all(|table| table.oid != child.oid);
-        let Some(child) =
-            host.catalog().references_to_rows(&parent).map(|(child, ..)| child).find(|it| is_new(it)).cloned()
-        else {
+        let Some(child) = referrer_outside(host, &parent, tables) else {
             next += 1;
             continue;
         };

@@ -26,14 +26,14 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
         head = RelationHead { persistence: Persistence::Temporary, ..head };
     }
     let (columns, place) = (column::of_query(&output, create.columns), naming::place(host, &head)?);
-    let view = match find::open_in(host, catalog::NameSpace::Relations(place.schema), name, LockMode::AccessExclusive)?
-    {
-        Some(Object::Table(old)) if create.replace && old.view().is_some() => {
+    let replaced = if create.replace { open_replaced(host, place.schema, name)? } else { None };
+    let view = match replaced {
+        Some(Object::Table(old)) if old.view().is_some() => {
             find::require_own_table(host, &old)?;
             replace(&old, columns)?
         }
-        Some(_) if create.replace => return Err(find::wrong_kind(name, ObjectKind::View)),
-        _ => {
+        Some(_) => return Err(find::wrong_kind(name, ObjectKind::View)),
+        None => {
             column::check_all(&columns, false)?;
             naming::require_free(host, place.schema, name)?;
             crate::table::blank(host, place, name, columns, Rows::View(Arc::clone(&query)))?
@@ -42,6 +42,13 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
     let view = Table { options, rows: Rows::View(query), ..view };
     binder::check_view_options(host, &view)?;
     crate::put(host, view)
+}
+
+/// Its owner is checked first, so that nobody else waits for its lock.
+fn open_replaced(host: &mut dyn Host, schema: base::Oid, name: &str) -> Result<Option<Object>> {
+    let space = catalog::NameSpace::Relations(schema);
+    host.catalog().named(space, name).map_or(Ok(()), |old| find::require_own(host, old))?;
+    find::open_in(host, space, name, LockMode::AccessExclusive)
 }
 
 fn recursive(host: &mut dyn Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<ir::OutputColumn>)> {

@@ -33,11 +33,11 @@ pub fn lock(host: &mut dyn Host, table: Oid, mode: LockMode) -> Result<Vec<Arc<T
 
 /// A table that is to be a parent or a child.
 fn open(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
-    let table = find::open_stored_table(host, name, mode).map_err(Error::without_offset)?;
+    let table = find::open_own_table(host, name, mode).map_err(Error::without_offset)?;
     if table.materialized.is_some() {
         return Err(find::wrong_kind(name.name, syntax::ast::ObjectKind::Table));
     }
-    find::require_own_table(host, &table).map(|()| table)
+    Ok(table)
 }
 
 /// The tables that a new one is to inherit from.
