@@ -25,7 +25,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     stable "current_setting" [call] (name: TEXT) -> TEXT { setting(name, call.env)? }
     stable "current_setting" [call] (name: TEXT, missing_ok: BOOL) -> TEXT {
-        if missing_ok { call.env.setting(name) } else { Some(setting(name, call.env)?) }
+        if missing_ok && call.env.setting(name).is_none() { None } else { Some(setting(name, call.env)?) }
     }
     volatile "set_config" [call] (name: TEXT?, value: TEXT?, local: BOOL?) -> TEXT {
         let Some(name) = name else { bail!(NULL_VALUE_NOT_ALLOWED, "SET requires parameter name") };
@@ -101,6 +101,7 @@ pub(crate) fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
 }
 
 fn setting(name: &str, env: &dyn Env) -> Result<String> {
+    env.admit_reading(name)?;
     env.setting(name).ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))
 }
 

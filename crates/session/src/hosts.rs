@@ -44,6 +44,15 @@ impl Env for Context {
         self.settings.show(name).map(|(_, value)| value)
     }
 
+    fn admit_reading(&self, setting: &str) -> Result<()> {
+        if SessionSettings::is_confidential(setting) && !self.reads_all_settings() {
+            return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied to examine \"{setting}\"").detail(
+                "Only roles with privileges of the \"pg_read_all_settings\" role may examine this parameter.",
+            ));
+        }
+        Ok(())
+    }
+
     fn set_setting(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
         if let Some(tablespace) = value.filter(|value| !value.is_empty())
             && name.eq_ignore_ascii_case("default_tablespace")

@@ -39,6 +39,10 @@ impl Identity {
 }
 
 impl Context {
+    pub fn reads_all_settings(&self) -> bool {
+        self.catalog.current().acts_as(self.identity.current, catalog::oids::READ_ALL_SETTINGS)
+    }
+
     /// Fails unless the session may change a setting so. `None` resets it.
     pub fn admit_setting(&mut self, name: &str, value: Option<&str>) -> Result<()> {
         let (catalog, Identity { login, session, current, stand_in, named }) =

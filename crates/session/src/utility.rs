@@ -160,8 +160,11 @@ impl Context {
 
     fn show(&self, name: Option<&str>) -> Result<Outcome> {
         let (columns, rows): (_, Vec<Vec<Value>>) = match name {
-            None => (text_columns(SHOW_ALL_COLUMNS), self.settings.all().map(Vec::from).collect()),
+            None => {
+                (text_columns(SHOW_ALL_COLUMNS), self.settings.all(self.reads_all_settings()).map(Vec::from).collect())
+            }
             Some(name) => {
+                self.admit_reading(name)?;
                 let (name, value) = self.settings.show(name).ok_or_else(|| unrecognized(name))?;
                 (text_columns(&[name]), vec![vec![value.into()]])
             }

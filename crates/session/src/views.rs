@@ -102,5 +102,8 @@ static PG_SETTINGS: VirtualTable = VirtualTable {
         ("pending_restart", Type::BOOL),
     ],
     keys: &[],
-    scan: |scan| Context::of(scan.env).settings.describe(scan.values),
+    scan: |scan| {
+        let cx = Context::of(scan.env);
+        cx.settings.describe(cx.reads_all_settings(), scan.values)
+    },
 };

@@ -85,6 +85,11 @@ pub trait Env {
         None
     }
 
+    /// Fails if the setting is not for the current role to see.
+    fn admit_reading(&self, _setting: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// `None` resets it.
     fn set_setting(&mut self, _name: &str, _value: Option<&str>, _local: bool) -> Result<()> {
         Err(no_session())

@@ -289,6 +289,10 @@ impl SessionSettings {
         find(name).is_some_and(|index| TABLE[index].scope == Scope::Privileged)
     }
 
+    pub fn is_confidential(name: &str) -> bool {
+        table::CONFIDENTIAL.iter().any(|&id| TABLE[id as usize].name.eq_ignore_ascii_case(name))
+    }
+
     /// Makes the values so far those that RESET goes back to.
     pub fn settle(&mut self) {
         self.pinned = self.changes.iter().map(|change| change.index).collect();
@@ -317,9 +321,10 @@ impl SessionSettings {
     }
 
     /// The name, value and description of each.
-    pub fn all(&self) -> impl Iterator<Item = [Value; 3]> {
+    pub fn all(&self, with_confidential: bool) -> impl Iterator<Item = [Value; 3]> {
         let settings = TABLE.iter().zip(&self.current.0);
         settings
+            .filter(move |(setting, _)| with_confidential || !Self::is_confidential(setting.name))
             .map(|(setting, value)| [setting.name.into(), setting.kind.show(value).into(), setting.description.into()])
     }
 

@@ -37,7 +37,6 @@ macro_rules! settings {
     ($($id:ident $name:literal $scope:ident $($reported:ident)? = $default:expr, $kind:expr, $description:literal;)*) => {
         /// Indexes [`TABLE`].
         #[derive(Clone, Copy, PartialEq, Eq)]
-
         pub enum Id { $($id),* }
 
         pub(super) static TABLE: &[Setting] = &[$(Setting {
@@ -284,6 +283,16 @@ settings! {
     DebugParallelQuery "debug_parallel_query" Session = "off", one_of(&["off", "on", "regress"]), "Has no effect.";
     ConstraintExclusion "constraint_exclusion" Session = "partition", one_of(&["partition", "on", "off"]), "Has no effect.";
 }
+
+/// These tell of the server's machine, so not every role may read them.
+pub(super) const CONFIDENTIAL: [Id; 6] = [
+    Id::ArchiveTo,
+    Id::ConfigFile,
+    Id::DataDirectory,
+    Id::HbaFile,
+    Id::SslMinProtocolVersion,
+    Id::UnixSocketDirectories,
+];
 
 impl Setting {
     pub fn default_value(&self) -> types::Value {

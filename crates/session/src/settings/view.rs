@@ -8,9 +8,9 @@ use super::kind::Kind;
 use super::table::{Scope, TABLE};
 
 impl SessionSettings {
-    pub fn describe(&self, values: &mut Vec<Value>) -> Result<()> {
-        let shows_files = self.current.is_on(super::Id::IsSuperuser);
+    pub fn describe(&self, with_confidential: bool, values: &mut Vec<Value>) -> Result<()> {
         let mut all = Vec::from_iter(TABLE.iter().zip(self.current.0.iter().zip(&self.initial.0).enumerate()));
+        all.retain(|(setting, _)| with_confidential || !Self::is_confidential(setting.name));
         all.sort_by_cached_key(|(setting, _)| setting.name.to_lowercase());
         for (setting, (index, (current, initial))) in all {
             // A number is given in the setting's own unit.
@@ -56,7 +56,7 @@ impl SessionSettings {
             let (file, line) = origin
                 .cloned()
                 .flatten()
-                .filter(|_| shows_files)
+                .filter(|_| with_confidential)
                 .map(|place| (place.file.display().to_string(), place.line as i32))
                 .unzip();
             values.extend([
