@@ -4,6 +4,9 @@
 //! time that checkpoint counts, so recovery needs only the images of that epoch and later ones. Each epoch has a file:
 //! a stamp, then for each image a checksum (4), its length (4), the file's identity (8), the page number (4), and the
 //! page compressed with LZ4.
+//!
+//! Freeing a large file can stall the disk, and every commit with it, so a needless one is kept as the spare, and a later
+//! epoch writes over it. A checksum depends on its epoch, so what is left of the old contents ends the file.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -19,9 +22,12 @@ use crate::writer::Copied;
 use crate::{Durability, ExclusivePage, PAGE_BYTES, Page, PageFile, PageNo, Pool};
 
 const MAGIC: Magic = Magic(b"TRUNKIMG");
+const SPARE: &str = "spare";
 const ENTRY_HEADER_BYTES: usize = 20;
 const MAX_COMPRESSED_BYTES: usize = lz4_flex::block::get_maximum_output_size(PAGE_BYTES);
 const MAX_RESERVE_BYTES: usize = 8 << 20;
+/// How many times the size of the last epoch's images the spare may have.
+const MAX_SPARE_EXCESS: u64 = 4;
 
 pub(crate) struct Images {
     vfs: Arc<dyn Vfs>,
@@ -31,6 +37,8 @@ pub(crate) struct Images {
     file: Option<Arc<dyn File>>,
     len: u64,
     reserved: u64,
+    /// The length that the last epoch reached.
+    last_len: u64,
     /// For each file, a bit for each page that has an image in this epoch.
     saved: BTreeMap<u32, Vec<u64>>,
     entries: Vec<u8>,
@@ -52,11 +60,12 @@ fn failed(action: &str, folder: &Path, cause: &std::io::Error) -> Error {
 impl Images {
     pub fn open(vfs: Arc<dyn Vfs>, folder: PathBuf, first_needed: u64) -> Result<Images> {
         let epoch = list_epochs(&*vfs, &folder)?.into_iter().fold(first_needed, u64::max) + 1;
-        Ok(Images { vfs, folder, epoch, file: None, len: 0, reserved: 0, saved: BTreeMap::new(), entries: Vec::new() })
+        let (saved, entries) = Default::default();
+        Ok(Images { vfs, folder, epoch, file: None, len: 0, reserved: 0, last_len: 0, saved, entries })
     }
 
     pub fn begin_epoch(&mut self) -> u64 {
-        (self.file, self.len, self.reserved) = (None, 0, 0);
+        (self.last_len, self.file, self.len, self.reserved) = (self.len, None, 0, 0);
         self.saved.clear();
         self.epoch += 1;
         self.epoch
@@ -81,7 +90,11 @@ impl Images {
         if let Some(file) = &self.file {
             return Ok(file.clone());
         }
-        let created = runtime::blocking(|| self.vfs.open(&path_of(&self.folder, self.epoch), Open::Create));
+        let created = runtime::blocking(|| {
+            let path = path_of(&self.folder, self.epoch);
+            let is_reused = self.vfs.rename(&self.folder.join(SPARE), &path).is_ok();
+            self.vfs.open(&path, if is_reused { Open::Existing } else { Open::Create })
+        });
         let file = created.map_err(|cause| failed("save", &self.folder, &cause))?;
         if let Err(cause) = runtime::blocking(|| self.vfs.sync_folder(&self.folder)) {
             runtime::fatal(&failed("sync", &self.folder, &cause));
@@ -195,13 +208,23 @@ impl Pool {
         Ok(index)
     }
 
-    /// Removes the images that a completed checkpoint has made needless.
+    /// Gives up the images that a completed checkpoint has made needless. The spare goes too if it is far larger than
+    /// an epoch now needs.
     pub fn remove_images_before(&self, epoch: u64) {
-        let folder = &self.options.image_folder;
+        let (folder, last_len) = (&self.options.image_folder, self.writer.enter().images.last_len);
+        let (epochs, spare) = (list_epochs(&*self.vfs, folder).unwrap_or_default(), folder.join(SPARE));
         // Any that stay behind go with the next checkpoint.
-        for old in list_epochs(&*self.vfs, folder).unwrap_or_default().into_iter().filter(|&old| old < epoch) {
-            let _ = runtime::blocking(|| self.vfs.remove(&path_of(folder, old)));
-        }
+        runtime::blocking(|| {
+            for old in epochs.into_iter().filter(|&old| old < epoch) {
+                // One from before a crash may be a second name of another.
+                let (path, is_of_this_run) = (path_of(folder, old), old + 1 == epoch && last_len > 0);
+                let _ = if is_of_this_run { self.vfs.rename(&path, &spare) } else { self.vfs.remove(&path) };
+            }
+            let size = self.vfs.open(&spare, Open::Existing).and_then(|file| file.size());
+            if size.is_ok_and(|size| size > MAX_SPARE_EXCESS * last_len.max(MAX_RESERVE_BYTES as u64)) {
+                let _ = self.vfs.remove(&spare);
+            }
+        });
     }
 }
 

@@ -83,21 +83,45 @@ fn damage_in_the_middle_of_the_log_stops_recovery() {
 
 #[test]
 fn a_torn_page_is_repaired() {
-    let machine = Machine::new(1);
-    let rows = 16 * POOL_PAGES;
-    machine.run(move |machine, engine| {
-        let (mut txn, table) = create_table(engine, true, rows)?;
-        engine.checkpoint()?;
-        machine.watch.pages_written.lock().unwrap().clear();
-        update(&mut txn, &table, 1..=rows, 1)?;
-        commit_durably(&mut txn)
-    });
-    let written = machine.watch.pages_written.lock().unwrap().clone();
-    assert!(written.len() >= POOL_PAGES);
-    for page in written {
-        machine.edit(TABLE_FILE, |bytes| bytes[page as usize * PAGE_BYTES + 4096..][..512].fill(0xEE));
+    // From the third round on, the images go into a file that still has older ones of the same pages after them.
+    for rounds in 1..=4 {
+        let (machine, rows) = (Machine::new(1), 16 * POOL_PAGES);
+        let updated = move |round: u8| if round == rounds { rows * 3 / 4 } else { rows };
+        machine.run(move |machine, engine| {
+            let (mut txn, table) = create_table(engine, true, rows)?;
+            (1..=rounds).try_for_each(|round| {
+                engine.checkpoint()?;
+                machine.watch.pages_written.lock().unwrap().clear();
+                update(&mut txn, &table, 1..=updated(round), round)?;
+                commit_durably(&mut txn)
+            })
+        });
+        let written = machine.watch.pages_written.lock().unwrap().clone();
+        assert!(written.len() >= POOL_PAGES / 2);
+        for page in written {
+            machine.edit(TABLE_FILE, |bytes| bytes[page as usize * PAGE_BYTES + 4096..][..512].fill(0xEE));
+        }
+        let expected = (0..rows).map(|row| if row < updated(rounds) { rounds } else { rounds - 1 });
+        assert_eq!(machine.recovered(), Vec::from_iter(expected));
     }
-    assert_eq!(machine.recovered(), vec![1; rows]);
+}
+
+#[test]
+fn the_room_of_needless_images_is_used_again() {
+    Machine::new(1).run(|machine, engine| {
+        let rows = 16 * POOL_PAGES;
+        let (mut txn, table) = create_table(engine, true, rows)?;
+        let has_spare = || machine.files().keys().any(|path| path.ends_with("images/spare"));
+        engine.checkpoint()?;
+        for round in 1..=3 {
+            update(&mut txn, &table, 1..=rows, round)?;
+            commit_durably(&mut txn)?;
+            assert!(!has_spare());
+            engine.checkpoint()?;
+            assert!(has_spare());
+        }
+        Ok(())
+    });
 }
 
 #[test]
