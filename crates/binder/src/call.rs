@@ -9,7 +9,6 @@ use types::{Type, oid};
 use crate::coerce::array_of;
 use crate::names::{may_be_builtin, named_schema, user_type};
 use crate::overload::{self, Candidate, Choice, Notation};
-
 use crate::{Binder, Operand, unsupported};
 
 pub const MAX_ARGUMENTS: usize = 100;

@@ -6,7 +6,6 @@ use ir::{Expr, ExprKind};
 use types::Type;
 
 use crate::Binder;
-
 use crate::scope::NamedColumn;
 
 /// Each is a parameter of the statement, in this order. The first of a name hides the others.

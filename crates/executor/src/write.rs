@@ -178,13 +178,18 @@ impl Change {
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
         match &target.tree {
-            Some(tree) if !self.is_watched => {
-                match self.write(tree, target.decoder.row_id(cx.registers), snapshot, cx)? {
+            Some(tree) => {
+                let id = target.decoder.row_id(cx.registers);
+                let verdict = if self.is_watched {
+                    self.lock_and_write(tree, id, snapshot, cx)
+                } else {
+                    self.write(tree, id, snapshot, cx)
+                };
+                match verdict? {
                     Some(Verdict::ChangedByMe) if self.is_sole_writer => Err(self.overtaken()),
                     verdict => Ok(verdict),
                 }
             }
-            Some(tree) => self.lock_and_write(tree, target.decoder.row_id(cx.registers), snapshot, cx),
             None if let Some(family) = &mut self.family => family.apply(snapshot, cx),
             None => {
                 let is_done = match &mut self.new {
@@ -205,17 +210,17 @@ impl Change {
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
         let mode = if self.new.is_some() { RowLockMode::NoKeyUpdate } else { RowLockMode::Update };
-        let verdict = match snapshot.map_or(Ok(Verdict::Done), |it| cx.host.txn().lock_row(tree, id, it, mode, true))? {
-            Verdict::Done => {
-                let locked = cx.host.txn().latest_snapshot();
-                let verdict = self.write(tree, id, Some(&locked), cx);
-                cx.host.txn().release(locked);
-                verdict?
-            }
-            Verdict::ChangedByMe if self.is_sole_writer => Some(Verdict::ChangedByMe),
-            verdict => return Ok(Some(verdict)),
-        };
-        if verdict == Some(Verdict::ChangedByMe) { Err(self.overtaken()) } else { Ok(verdict) }
+        let verdict = snapshot.map_or(Ok(Verdict::Done), |it| cx.host.txn().lock_row(tree, id, it, mode, true))?;
+        if verdict != Verdict::Done {
+            return Ok(Some(verdict));
+        }
+        let locked = cx.host.txn().latest_snapshot();
+        let written = self.write(tree, id, Some(&locked), cx);
+        cx.host.txn().release(locked);
+        match written? {
+            Some(Verdict::ChangedByMe) => Err(self.overtaken()),
+            verdict => Ok(verdict),
+        }
     }
 
     /// To go on would lose either this change or the one that a trigger or a routine has made meanwhile.

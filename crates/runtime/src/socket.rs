@@ -10,9 +10,8 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
-use crate::{Instant, context};
-
 use crate::Wait;
+use crate::{Instant, context};
 
 const MIN_READ_BYTES: usize = 8 << 10;
 pub(crate) const INTEREST: EventFlags = EventFlags::IN.union(EventFlags::RDHUP).union(EventFlags::ET);

@@ -7,11 +7,10 @@ use wire::backend::{self, Authentication};
 use wire::frontend::{self, Frame, Opening};
 
 use crate::Shared;
-use crate::scram::{self, Challenge, Verifier};
-
 use crate::link::Wire;
 use crate::rules::{Method, Request};
 use crate::scram::Binding;
+use crate::scram::{self, Challenge, Verifier};
 use std::sync::Arc;
 
 /// The first byte of a client that starts TLS without asking. As that of a length, it would be far too large.

@@ -16,7 +16,6 @@ use wal::Purpose;
 use super::{Role, Txn};
 use crate::engine::Engine;
 use crate::locks::{LockMode, LockTag, RowLockMode};
-
 use crate::record::{Record, RecordKind};
 use crate::recovery::Unfinished;
 use crate::tree::op::PageOp;

@@ -56,6 +56,14 @@ pub struct CreateTableAs<'a> {
     pub materialized: Option<&'a str>,
 }
 
+impl<'a> CreateTableAs<'a> {
+    /// With no further clause.
+    pub(crate) fn plain(head: RelationHead<'a>, source: Statement<'a>) -> Self {
+        let storage = TableStorage::default();
+        Self { head, columns: &[], storage, source, with_data: true, is_select_into: false, materialized: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TableElement<'a> {
     Column(ColumnDefinition<'a>),

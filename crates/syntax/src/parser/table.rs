@@ -63,15 +63,7 @@ impl<'a> Parser<'a> {
         self.expect(AS)?;
         let source = if self.eat(EXECUTE) { self.execute()? } else { Statement::Query(self.query()?) };
         let with_data = self.with_data()?;
-        Ok(Command::CreateTableAs(CreateTableAs {
-            head,
-            columns,
-            storage,
-            source,
-            with_data,
-            is_select_into: false,
-            materialized: None,
-        }))
+        Ok(Command::CreateTableAs(CreateTableAs { columns, storage, with_data, ..CreateTableAs::plain(head, source) }))
     }
 
     /// The INTO that follows a select list. Whoever parses the whole statement decides whether it may be there.
@@ -102,16 +94,7 @@ impl<'a> Parser<'a> {
             return source;
         }
         self.into = None;
-        let storage = TableStorage::default();
-        let create = CreateTableAs {
-            head,
-            columns: &[],
-            storage,
-            source,
-            with_data: true,
-            is_select_into: true,
-            materialized: None,
-        };
+        let create = CreateTableAs { is_select_into: true, ..CreateTableAs::plain(head, source) };
         Statement::Command(self.alloc(Command::CreateTableAs(create)))
     }
 

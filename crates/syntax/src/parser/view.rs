@@ -37,14 +37,7 @@ impl<'a> Parser<'a> {
         self.expect(AS)?;
         let Parsed { statement: source, text, .. } = self.located(|p| p.query().map(Statement::Query))?;
         let (with_data, materialized) = (self.with_data()?, Some(text));
-        Ok(Command::CreateTableAs(CreateTableAs {
-            head,
-            columns,
-            storage,
-            source,
-            with_data,
-            is_select_into: false,
-            materialized,
-        }))
+        let create = CreateTableAs { columns, storage, with_data, materialized, ..CreateTableAs::plain(head, source) };
+        Ok(Command::CreateTableAs(create))
     }
 }
