@@ -104,12 +104,25 @@ pub fn run(host: &mut dyn Host, written: &ast::Grant, subject: Grantable) -> Res
     for oid in objects {
         let Some(mut object) = find::open_oid(host, oid, LOCK)? else { continue };
         find::refuse_builtin(&object)?;
-        for &(name, columns) in written.privileges {
+        // ON TABLE may list sequences among the tables.
+        let is_stray = object.securable() == Some(Securable::Sequence)
+            && matches!(subject, Grantable::Objects([ObjectName { kind: ObjectKind::Table, .. }, ..]));
+        let (unfit, fit): (Vec<_>, _) = written.privileges.iter().partition(|it| is_stray && is_for_tables_only(it.0));
+        if !unfit.is_empty() {
+            let message = format!("sequence \"{}\" only supports USAGE, SELECT, and UPDATE privileges", object.name());
+            host.notice(Error::new(SqlState::INVALID_GRANT_OPERATION, message).severity(Severity::Warning));
+        }
+        for &(name, columns) in fit {
             change_object(host, &mut object, &change, name, columns)?;
         }
         crate::put(host, object)?;
     }
     Ok(())
+}
+
+fn is_for_tables_only(privilege: &str) -> bool {
+    let has = |kind: Securable| Privileges::named(privilege).is_some_and(|it| kind.privileges().overlaps(it));
+    has(Securable::Table) && !has(Securable::Sequence)
 }
 
 fn find_objects(host: &mut dyn Host, subject: Grantable) -> Result<Vec<Oid>> {

@@ -123,7 +123,7 @@ fn current(cx: &mut Context, oid: Oid) -> Result<i64> {
 
 fn last(cx: &mut Context) -> Result<i64> {
     match cx.sequences.latest.filter(|&oid| cx.catalog.current().table(oid).is_some()) {
-        Some(oid) => current(cx, oid),
+        Some(oid) => cx.require(oid, Privileges::USAGE | Privileges::SELECT).and_then(|()| current(cx, oid)),
         None => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session"),
     }
 }
