@@ -162,12 +162,17 @@ impl Execution {
     }
 
     /// Runs a plan to its end, drops its rows, and gives the plan that did run with what each of its nodes did.
-    pub fn measure(plan: &Arc<Plan>, host: &mut dyn Host, parameters: &[Value]) -> Result<(Arc<Plan>, Measures)> {
+    pub fn measure(
+        plan: &Arc<Plan>,
+        host: &mut dyn Host,
+        parameters: &[Value],
+        sink: &mut dyn Sink,
+    ) -> Result<(Arc<Plan>, Measures)> {
         let (snapshot, mut measures) = (host.txn().snapshot(), Measures::default());
         let plan = plan.variant(host, snapshot.number(), parameters)?.unwrap_or_else(|| Arc::clone(plan));
         let mut execution = Execution::build(Arc::clone(&plan), Some(&mut measures))?;
         execution.start_with(host, snapshot, parameters);
-        let outcome = execution.run(host, &mut Discard, None);
+        let outcome = execution.run(host, sink, None);
         execution.finish(host);
         outcome.map(|_| (plan, measures))
     }

@@ -41,7 +41,9 @@ use std::sync::Arc;
 pub use analyze::reads;
 use base::{Oid, Result, TreeId};
 use catalog::{Catalog, Index, Table};
-pub use explain::{Format, Measure, Measures, MemberMeasures, Options as ExplainOptions, explain};
+pub use explain::{
+    Format, Markup, Measure, Measures, MemberMeasures, Options as ExplainOptions, Serialization, explain,
+};
 pub use family::plan_errand;
 use ir::{ColumnId, Columns, Command, Expr, IndexTerms, Statement, StatementKind, TableRef};
 pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};

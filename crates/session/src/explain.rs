@@ -1,33 +1,46 @@
 //! EXPLAIN.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use base::{Error, Result, bail, error};
-use executor::Execution;
-use planner::{ExplainOptions, Format, Measures};
-use syntax::ast::{self, NamedOption};
-use types::Type;
+use binder::Parameters;
+use executor::{Discard, Execution, Row, Sink};
+use planner::{ExplainOptions, Format, Markup, Measures, Serialization};
+use syntax::ast::{self, NamedOption, OptionValue};
+use types::{Env, Type, TypeDef};
 
 use crate::client::{Column, Columns};
 use crate::context::Context;
 use crate::outcome::Outcome;
+use crate::plans::Key;
 
 /// What these would add is not tracked, so they add nothing. Clients ask for them along with ANALYZE.
 const SILENT_SWITCHES: &[&str] = &["buffers", "memory", "settings", "wal"];
+const FORMATS: [(&str, Format); 4] = [
+    ("text", Format::Text),
+    ("json", Format::Document(Markup::Json)),
+    ("xml", Format::Document(Markup::Xml)),
+    ("yaml", Format::Document(Markup::Yaml)),
+];
+const SERIALIZATIONS: [(&str, Option<&str>); 4] =
+    [("off", None), ("none", None), ("text", Some("text")), ("binary", Some("binary"))];
 
 struct Request {
     format: Format,
     analyze: bool,
+    generic: bool,
     costs: bool,
     verbose: bool,
     timing: Option<bool>,
     summary: Option<bool>,
+    serialize: Option<&'static str>,
 }
 
 impl Request {
     fn of(options: &[NamedOption]) -> Result<Request> {
+        let (analyze, generic, verbose, timing, summary, serialize) = Default::default();
         let mut request =
-            Request { format: Format::Text, analyze: false, costs: true, verbose: false, timing: None, summary: None };
+            Request { format: Format::Text, analyze, generic, costs: true, verbose, timing, summary, serialize };
         for option in options {
             let ast::Ident { name, offset } = option.name;
             match name {
@@ -36,40 +49,64 @@ impl Request {
                 "verbose" => request.verbose = option.boolean()?,
                 "timing" => request.timing = Some(option.boolean()?),
                 "summary" => request.summary = Some(option.boolean()?),
-                "format" => request.format = format(option)?,
-                "generic_plan" | "serialize" if option.boolean() == Ok(false) => {}
-                "generic_plan" | "serialize" => {
-                    return Err(Error::unsupported(format_args!("EXPLAIN ({})", name.to_uppercase())));
-                }
+                "format" => request.format = one_of(option, &FORMATS)?,
+                "generic_plan" => request.generic = option.boolean()?,
+                "serialize" if option.value == OptionValue::Absent => request.serialize = Some("text"),
+                "serialize" => request.serialize = one_of(option, &SERIALIZATIONS)?,
                 _ if SILENT_SWITCHES.contains(&name) => _ = option.boolean()?,
                 _ => return Err(error!(SYNTAX_ERROR, "unrecognized EXPLAIN option \"{name}\"").at(offset)),
             }
         }
         if request.timing == Some(true) && !request.analyze {
             bail!(INVALID_PARAMETER_VALUE, "EXPLAIN option TIMING requires ANALYZE");
+        } else if request.serialize.is_some() && !request.analyze {
+            bail!(INVALID_PARAMETER_VALUE, "EXPLAIN option SERIALIZE requires ANALYZE");
+        } else if request.generic && request.analyze {
+            bail!(INVALID_PARAMETER_VALUE, "EXPLAIN options ANALYZE and GENERIC_PLAN cannot be used together");
         }
         Ok(request)
     }
 }
 
-fn format(option: &NamedOption) -> Result<Format> {
-    match &option.text()?.to_lowercase()[..] {
-        "text" => Ok(Format::Text),
-        "json" => Ok(Format::Json),
-        name @ ("xml" | "yaml") => Err(Error::unsupported(format_args!("EXPLAIN (FORMAT {name})"))),
-        name => Err(error!(INVALID_PARAMETER_VALUE, "unrecognized value for EXPLAIN option \"format\": \"{name}\"")
-            .at(option.name.offset)),
+fn one_of<T: Copy>(option: &NamedOption, choices: &[(&str, T)]) -> Result<T> {
+    let (word, ast::Ident { name, offset }) = (option.text()?, option.name);
+    choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(word)).map(|choice| choice.1).ok_or_else(|| {
+        error!(INVALID_PARAMETER_VALUE, "unrecognized value for EXPLAIN option \"{name}\": \"{word}\"").at(offset)
+    })
+}
+
+/// Puts rows into the form that a client would get, and keeps only what that took.
+struct Serializer {
+    columns: Vec<&'static TypeDef>,
+    buffer: Vec<u8>,
+    total: Serialization,
+}
+
+impl Sink for Serializer {
+    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+        let start = Instant::now();
+        self.buffer.clear();
+        for (value, def) in row.iter().zip(&self.columns).filter(|(value, _)| !value.is_null()) {
+            match self.total.format {
+                "binary" => def.send(value, &mut self.buffer),
+                _ => def.print(value, env, &mut self.buffer)?,
+            }
+        }
+        // A row also has its count of columns, and the length of each.
+        self.total.bytes += size_of::<i16>() + self.columns.len() * size_of::<i32>() + self.buffer.len();
+        self.total.time += start.elapsed();
+        Ok(())
     }
 }
 
 pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
-    let ty = if Request::of(options)?.format == Format::Json { Type::JSON } else { Type::TEXT };
+    let ty = if Request::of(options)?.format == Format::Document(Markup::Json) { Type::JSON } else { Type::TEXT };
     Ok(Some([Column { name: "QUERY PLAN".to_owned(), def: ty.def(), typmod: -1, origin: None }].into()))
 }
 
 impl Context {
     pub(crate) fn explain(&mut self, options: &[NamedOption], statement: &ast::Statement) -> Result<Outcome> {
-        let Request { format, analyze, costs, verbose, timing, summary } = Request::of(options)?;
+        let Request { format, analyze, generic, costs, verbose, timing, summary, serialize } = Request::of(options)?;
         if let ast::Statement::Unsupported(what) = statement {
             return Err(Error::unsupported(what));
         }
@@ -80,30 +117,42 @@ impl Context {
             other => other,
         };
         let start = Instant::now();
-        let (mut runner, _) = self.runner_for(statement)?;
-        let (mut times, cx) = (vec![("Planning Time", start.elapsed())], self);
+        let mut runner = if generic && !matches!(statement, ast::Statement::Execute { .. }) {
+            self.new_runner(Key::None, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(&[]))?, None)))?
+        } else {
+            self.runner_for(statement)?.0
+        };
+        let (planning, cx) = (start.elapsed(), self);
         runner.planned.plan.require_allowed()?;
         if analyze {
             cx.admit(&runner.planned.plan)?;
         }
         let (planned, state) = runner.state()?;
+        let mut serializer = serialize.map(|format| Serializer {
+            columns: planned.plan.columns.iter().map(|column| column.ty.def()).collect(),
+            buffer: Vec::new(),
+            total: Serialization { time: Duration::ZERO, bytes: 0, format },
+        });
+        let start = Instant::now();
         let (plan, measures) = if analyze {
-            let start = Instant::now();
-            let (plan, measures) = Execution::measure(&planned.plan, cx, &state.arguments)?;
-            times.push(("Execution Time", start.elapsed()));
-            (plan, Some(measures))
+            let sink: &mut dyn Sink = if let Some(serializer) = &mut serializer { serializer } else { &mut Discard };
+            Execution::measure(&planned.plan, cx, &state.arguments, sink)?
         } else {
-            (planned.plan.variant(cx, u64::MAX, &state.arguments)?.unwrap_or_else(|| planned.plan.clone()), None)
+            let variant = if generic { None } else { planned.plan.variant(cx, u64::MAX, &state.arguments)? };
+            let plan = variant.unwrap_or_else(|| planned.plan.clone());
+            let members = Measures::of_members(&plan, (!generic).then_some(&state.arguments), cx)?;
+            (plan, members)
         };
-        let members = if analyze { None } else { Some(Measures::of_members(&plan, &state.arguments, cx)?) };
-        let summary = if summary.unwrap_or(analyze) { &times[..] } else { &[] };
+        let summary = summary.unwrap_or(analyze);
         let settings = ExplainOptions {
             format,
             costs,
             verbose,
             timing: timing.unwrap_or(true),
-            measures: measures.as_ref().or(members.as_ref()),
-            summary,
+            measures: &measures,
+            planning: summary.then_some(planning),
+            serialization: serializer.map(|serializer| serializer.total),
+            execution: (summary && analyze).then(|| start.elapsed()),
         };
         let rows: Vec<_> = planner::explain(&plan, &settings, cx)?.into_iter().map(|line| vec![line.into()]).collect();
         Ok(Outcome::Listed { columns: columns(options)?.unwrap_or_default(), rows: rows.into_iter(), tag: "EXPLAIN" })

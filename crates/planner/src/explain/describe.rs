@@ -79,8 +79,7 @@ impl<'a> Describer<'a> {
         let mut step = self.estimated(self.heading(node), top, node);
         step.details = self.details(node)?;
         step.details.push(("Filter", self.conjunction(chain.iter().rev().filter_map(|node| node.filter.as_ref()))?));
-        let unfiltered =
-            self.options.measures.and_then(|measures| chain.iter().rev().find_map(|node| measures.of(node, true)));
+        let unfiltered = chain.iter().rev().find_map(|node| self.options.measures.of(node, true));
         if let Some((before, after)) = unfiltered.zip(step.measure).filter(|(before, after)| before.rows > after.rows) {
             step.details
                 .push(("Rows Removed by Filter", Bare(((before.rows - after.rows) / after.loops.max(1)).to_string())));
@@ -114,10 +113,10 @@ impl<'a> Describer<'a> {
                 ["Outer", "Inner"][position]
             }));
         }
-        let members = self.options.measures.and_then(|measures| measures.members.get(&std::ptr::from_ref(node).addr()));
+        let members = self.options.measures.members.get(&std::ptr::from_ref(node).addr());
         // They are taken out, since describing them may park.
         for (plan, measures) in members.map(|members| std::mem::take(&mut *members.lock())).unwrap_or_default() {
-            let options = Options { measures: Some(&measures), verbose: false, ..*self.options };
+            let options = Options { measures: &measures, verbose: false, ..*self.options };
             step.children.push(describe(&plan, &options, self.env)?.is("Member"));
         }
         self.add_subplans(&chain, &mut step)?;
@@ -149,7 +148,7 @@ impl<'a> Describer<'a> {
         let lengths =
             scans.flat_map(|scan| scan.needed.iter().map(|&position| scan.source.table.columns[position].ty.def().len));
         let width = lengths.map(|len| if len < 0 { VARIABLE_BYTES } else { len.into() }).sum();
-        let measure = self.options.measures.and_then(|measures| measures.of(top, false));
+        let measure = self.options.measures.of(top, false);
         Step { estimate: (if blocks { node.cost } else { 0.0 }, top.cost, top.rows, width), measure, ..step }
     }
 

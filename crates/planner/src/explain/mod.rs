@@ -1,6 +1,7 @@
 //! Shows a plan in PostgreSQL's layout. `describe` makes a tree of steps from it, and `render` writes that out.
 
 mod describe;
+mod document;
 mod expr;
 mod render;
 
@@ -12,13 +13,14 @@ use base::Result;
 use runtime::Mutex;
 use types::{Env, Value};
 
+pub use self::document::Markup;
 use crate::Host;
 use crate::plan::{Node, Op, Plan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Text,
-    Json,
+    Document(Markup),
 }
 
 #[derive(Clone, Copy)]
@@ -27,9 +29,19 @@ pub struct Options<'a> {
     pub costs: bool,
     pub verbose: bool,
     pub timing: bool,
-    pub measures: Option<&'a Measures>,
-    /// Times to add at the end, with their labels.
-    pub summary: &'a [(&'static str, Duration)],
+    pub measures: &'a Measures,
+    /// These three are added at the end.
+    pub planning: Option<Duration>,
+    pub serialization: Option<Serialization>,
+    pub execution: Option<Duration>,
+}
+
+/// What it took to put the result into the form that a client gets.
+#[derive(Clone, Copy)]
+pub struct Serialization {
+    pub time: Duration,
+    pub bytes: usize,
+    pub format: &'static str,
 }
 
 /// What a node did, over all its runs.
@@ -55,12 +67,12 @@ pub struct Measures {
 
 impl Measures {
     /// For a plan that is not run: only the members that it would read, as far as its arguments tell.
-    pub fn of_members(plan: &Plan, arguments: &[Value], host: &mut dyn Host) -> Result<Measures> {
+    pub fn of_members(plan: &Plan, arguments: Option<&[Value]>, host: &mut dyn Host) -> Result<Measures> {
         let mut measures = Measures::default();
         let roots = plan.subplans.iter().map(|it| &it.root).chain(plan.commons.iter().flat_map(|it| &it.root));
         for node in roots.chain([&plan.root]).flat_map(Node::descendants) {
             let Op::FamilyScan(scan) = &node.op else { continue };
-            let values = scan.values().map(|value| crate::estimate::value_of(value, Some(arguments), host));
+            let values = scan.values().map(|value| crate::estimate::value_of(value, arguments, host));
             let (values, mut places) = (values.collect::<Result<Option<Vec<_>>>>()?, Vec::new());
             let mut known = values.iter().flatten().map(|value| &**value);
             scan.select(values.as_ref().map(|_| &mut known as _), &mut places);
@@ -93,7 +105,7 @@ impl Measures {
 struct Step {
     /// Its line in text.
     title: String,
-    /// What JSON says in place of the title.
+    /// What a document says in place of the title.
     identity: Vec<(&'static str, Property)>,
     /// If it is the top of a subplan.
     name: Option<String>,
@@ -116,6 +128,6 @@ pub fn explain(plan: &Plan, options: &Options<'_>, env: &dyn Env) -> Result<Vec<
     let root = describe::describe(plan, options, env)?;
     Ok(match options.format {
         Format::Text => render::text(&root, options),
-        Format::Json => vec![render::json(root, options)],
+        Format::Document(markup) => vec![render::document(root, markup, options)],
     })
 }

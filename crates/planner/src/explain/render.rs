@@ -1,9 +1,10 @@
-//! Writes described steps as text or as JSON.
+//! Writes described steps as lines of text, or as a document.
 
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Measure, Options, Property, Step};
+use super::document::{Document, Markup, Shape};
+use super::{Measure, Options, Property, Serialization, Step};
 
 fn milliseconds(time: Duration, loops: u64) -> String {
     format!("{:.3}", time.as_secs_f64() * 1000.0 / loops.max(1) as f64)
@@ -25,7 +26,13 @@ pub fn text(root: &Step, options: &Options<'_>) -> Vec<String> {
         }));
         pending.extend(step.children.iter().rev().map(|child| (child, Some(indent))));
     }
-    lines.extend(options.summary.iter().map(|&(label, time)| format!("{label}: {} ms", milliseconds(time, 1))));
+    let total = |label, time: Option<Duration>| time.map(|time| format!("{label} Time: {} ms", milliseconds(time, 1)));
+    lines.extend(total("Planning", options.planning));
+    lines.extend(options.serialization.map(|Serialization { time, bytes, format }| {
+        let time = if options.timing { format!("time={} ms  ", milliseconds(time, 1)) } else { String::new() };
+        format!("Serialization: {time}output={}kB  format={format}", bytes.div_ceil(1024))
+    }));
+    lines.extend(total("Execution", options.execution));
     lines
 }
 
@@ -50,54 +57,42 @@ fn heading(step: &Step, options: &Options<'_>) -> String {
     line
 }
 
-fn quoted(text: &str) -> String {
-    let escape = |c| match c {
-        '"' | '\\' => format!("\\{c}"),
-        ..' ' => format!("\\u{:04x}", u32::from(c)),
-        c => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-/// What is left to write of a document.
-enum Piece {
-    Step(Box<Step>, usize),
-    Text(String),
-}
-
-pub fn json(root: Step, options: &Options<'_>) -> String {
-    let mut out = "[\n  {\n    \"Plan\": ".to_owned();
-    let mut pending = vec![Piece::Step(Box::new(root), 4)];
-    while let Some(piece) = pending.pop() {
-        let (mut step, indent) = match piece {
-            Piece::Step(step, indent) => (step, indent),
-            Piece::Text(text) => {
-                out += &text;
-                continue;
-            }
+pub fn document(root: Step, markup: Markup, options: &Options<'_>) -> String {
+    let mut out = Document::new(markup);
+    out.open("Query", Shape::Object);
+    // `None` closes a group.
+    let mut pending = vec![Some(root)];
+    while let Some(next) = pending.pop() {
+        let Some(mut step) = next else {
+            out.close();
+            continue;
         };
-        let (outer, inner, children) = (" ".repeat(indent), " ".repeat(indent + 2), std::mem::take(&mut step.children));
-        let field = |(label, value): (&str, Property)| match value {
-            Property::Text(text) => format!("{inner}\"{label}\": {}", quoted(&text)),
-            Property::Bare(text) => format!("{inner}\"{label}\": {text}"),
-            Property::List(items) => format!(
-                "{inner}\"{label}\": [{}]",
-                items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", ")
-            ),
-        };
-        _ = write!(out, "{{\n{}", fields(*step, options).into_iter().map(field).collect::<Vec<_>>().join(",\n"));
-        pending.push(Piece::Text(if children.is_empty() {
-            format!("\n{outer}}}")
-        } else {
-            format!("\n{inner}]\n{outer}}}")
-        }));
-        for (position, child) in children.into_iter().enumerate().rev() {
-            let lead = if position == 0 { format!(",\n{inner}\"Plans\": [") } else { ",".to_owned() };
-            pending.extend([Piece::Step(Box::new(child), indent + 4), Piece::Text(format!("{lead}\n{inner}  "))]);
+        let children = std::mem::take(&mut step.children);
+        out.open("Plan", Shape::Object);
+        pending.push(None);
+        fields(step, options).into_iter().for_each(|(label, value)| out.property(label, value));
+        if !children.is_empty() {
+            out.open("Plans", Shape::List);
+            pending.push(None);
+            pending.extend(children.into_iter().rev().map(Some));
         }
     }
-    options.summary.iter().for_each(|&(label, time)| _ = write!(out, ",\n    \"{label}\": {}", milliseconds(time, 1)));
-    out + "\n  }\n]"
+    put_time(&mut out, "Planning Time", options.planning);
+    if let Some(Serialization { time, bytes, format }) = options.serialization {
+        out.open("Serialization", Shape::Object);
+        put_time(&mut out, "Time", options.timing.then_some(time));
+        out.property("Output Volume", Property::Bare(bytes.div_ceil(1024).to_string()));
+        out.property("Format", Property::Text(format.to_owned()));
+        out.close();
+    }
+    put_time(&mut out, "Execution Time", options.execution);
+    out.finish()
+}
+
+fn put_time(out: &mut Document, label: &'static str, time: Option<Duration>) {
+    if let Some(time) = time {
+        out.property(label, Property::Bare(milliseconds(time, 1)));
+    }
 }
 
 fn fields(step: Step, options: &Options<'_>) -> Vec<(&'static str, Property)> {
