@@ -161,7 +161,7 @@ impl Execution {
         Ok(Execution { plan, root, machine, held, stage: Stage::Done, variants: Vec::new(), is_replaced: false })
     }
 
-    /// Runs a plan to its end, drops its rows, and gives the plan that did run with what each of its nodes did.
+    /// Runs a plan to its end, and gives the plan that did run with what each of its nodes did.
     pub fn measure(
         plan: &Arc<Plan>,
         host: &mut dyn Host,

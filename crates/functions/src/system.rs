@@ -25,7 +25,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     stable "current_setting" [call] (name: TEXT) -> TEXT { setting(name, call.env)? }
     stable "current_setting" [call] (name: TEXT, missing_ok: BOOL) -> TEXT {
-        if missing_ok && call.env.setting(name).is_none() { None } else { Some(setting(name, call.env)?) }
+        if missing_ok { setting_if_any(name, call.env)? } else { Some(setting(name, call.env)?) }
     }
     volatile "set_config" [call] (name: TEXT?, value: TEXT?, local: BOOL?) -> TEXT {
         let Some(name) = name else { bail!(NULL_VALUE_NOT_ALLOWED, "SET requires parameter name") };
@@ -100,9 +100,13 @@ pub(crate) fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
     shifted.map(|sum| sum ^ i64::MIN).ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "pg_lsn out of range"))
 }
 
+fn setting_if_any(name: &str, env: &dyn Env) -> Result<Option<String>> {
+    env.admit_reading(name).map(|()| env.setting(name))
+}
+
 fn setting(name: &str, env: &dyn Env) -> Result<String> {
-    env.admit_reading(name)?;
-    env.setting(name).ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))
+    setting_if_any(name, env)?
+        .ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))
 }
 
 fn find(kind: ObjectKind, name: &str, env: &dyn Env) -> Result<Option<Oid>> {
