@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use base::format::{VERSION, require_known};
 use base::{Error, Lsn, Result, error};
 use storage::LogPiece;
 
@@ -33,7 +34,7 @@ impl Manifest {
     }
 
     pub(crate) fn write(&self, place: &Place) -> Result<()> {
-        let head = format!("1 {} {} {}\n", self.timeline, self.finished_micros, self.log_end.0);
+        let head = format!("{VERSION} {} {} {}\n", self.timeline, self.finished_micros, self.log_end.0);
         place.put(
             &self.path(Manifest::NAME),
             self.pieces.iter().fold(head, |text, piece| text + piece + "\n").as_bytes(),
@@ -45,9 +46,10 @@ impl Manifest {
         let mut lines = text.lines();
         let head: Option<Vec<u64>> =
             lines.next().and_then(|head| head.split(' ').map(|number| number.parse().ok()).collect());
-        let Some(&[1, timeline, finished_micros, log_end]) = head.as_deref() else {
+        let Some(&[version, timeline, finished_micros, log_end]) = head.as_deref() else {
             return Err(Error::unsupported(format_args!("the format of backup {id}")));
         };
+        require_known(version, format_args!("backup {id}"))?;
         Ok(Manifest {
             id: id.into(),
             timeline,

@@ -27,7 +27,7 @@ impl OpenEngine {
     /// A committed table whose rows have the ids from 1 to `rows`.
     pub fn create_table(&self, rows: u64, tablespace: Oid) -> Result<Tree> {
         let mut txn = self.txn()?;
-        let table = txn.create_tree(TreeOptions { kind: TreeKind::Table, logged: true, tablespace })?;
+        let table = txn.create_tree(TreeOptions::new(TreeKind::Table, true, tablespace))?;
         let batch: [&[u8]; 2000] = [&[0; ROW_BYTES]; _];
         for done in (0..rows as usize).step_by(batch.len()) {
             txn.insert_many(&table, &batch[..batch.len().min(rows as usize - done)])?;

@@ -50,9 +50,7 @@ impl Binder<'_> {
         };
         let (table, mut tests) = (Expr::constant(row.table.oid.into(), Type::OID), Vec::new());
         let member = row.member.map_or(table.clone(), |id| self.columns.read(id));
-        for (function, own) in
-            [("trunkline_current_of", self.columns.read(row.row_id)), ("trunkline_current_table", member)]
-        {
+        for (function, own) in [(ir::CURRENT_OF, self.columns.read(row.row_id)), ("trunkline_current_table", member)] {
             let args = [name.clone(), table.clone()].map(operand).to_vec();
             let sides = [own, self.function(&QualifiedName::builtin(function, offset), args)?.into_expr()];
             tests.push(self.operator(&QualifiedName::builtin("=", offset), sides.map(operand).to_vec())?.into_expr());

@@ -52,6 +52,7 @@ available! {
     PG_PREWARM 16409 "pg_prewarm" "1.2" false "loads relations into the buffer pool" [];
     PG_BUFFERCACHE 16410 "pg_buffercache" "1.6" false "shows the buffer pool" [];
     PG_STAT_STATEMENTS 16411 "pg_stat_statements" "1.12" false "statistics of statements" [];
+    AMCHECK 16412 "amcheck" "1.5" false "checks tables and indexes for damage" [];
 }
 
 impl Available {

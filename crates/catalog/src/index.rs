@@ -38,6 +38,12 @@ pub struct Index {
     pub options: Vec<String>,
     pub state: IndexState,
     pub tree: TreeId,
+    /// A map from each row's id to the keys that `tree` has for it. An index has one unless its keys and its predicate are
+    /// sure to come out the same whenever they are computed. A function that is only declared IMMUTABLE may not: it can be
+    /// replaced, or follow the time zone. A row's entries are then removed by what this map says.
+    pub stored_keys: Option<TreeId>,
+    /// The name and version of each library that has shaped its keys. `None` for an index of format 1.
+    pub key_versions: Option<Vec<(String, String)>>,
     /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
     pub built_at: u64,
 }
@@ -50,6 +56,8 @@ pub enum IndexState {
     Incomplete,
     /// Nobody uses it.
     Abandoned,
+    /// It has every row, but an upgrade has found some that break its constraint. New rows are held to it.
+    Violated,
 }
 
 /// As the index was declared. All are ordered trees, of keys or of [tokens](Index::is_inverted).
@@ -143,18 +151,39 @@ impl Index {
             options: Vec::new(),
             state: IndexState::Valid,
             tree: TreeId(0),
+            stored_keys: None,
+            key_versions: Some(Vec::new()),
             built_at: 0,
         }
     }
 
+    pub fn trees(&self) -> impl Iterator<Item = TreeId> + use<> {
+        [self.tree].into_iter().chain(self.stored_keys)
+    }
+
+    /// Whether this release might give a row other keys than the index has for it. It must then be built again.
+    pub fn is_outdated(&self) -> bool {
+        self.key_versions.as_ref().is_none_or(|used| !used.is_empty() && *used != key_versions())
+    }
+
+    /// Whether it has exactly the entries of the table's rows, so that queries can rely on it.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.state, IndexState::Valid | IndexState::Violated) && !self.is_outdated()
+    }
+
+    /// Whether a foreign key can refer to it, so that a change of its keys must wait for the rows that do.
+    pub fn can_be_referenced(&self) -> bool {
+        self.unique && self.predicate.is_none() && self.keys.iter().all(|key| key.column().is_some())
+    }
+
     /// Whether no statement can ever see two equal keys.
     pub fn is_always_unique(&self) -> bool {
-        self.unique && !self.deferrable && self.state == IndexState::Valid
+        self.unique && !self.deferrable && self.state == IndexState::Valid && !self.is_outdated()
     }
 
     /// Whether its entries are in the order of its keys, so that a plan can search them.
     pub fn is_searchable(&self) -> bool {
-        self.state == IndexState::Valid && !self.is_inverted && self.exclusion.iter().all(|operator| operator == "=")
+        self.is_complete() && !self.is_inverted && self.exclusion.iter().all(|operator| operator == "=")
     }
 
     /// Whether writers keep its entries.
@@ -174,4 +203,9 @@ impl Index {
         }
         columns
     }
+}
+
+/// The [`Index::key_versions`] of an index that is built now, if any library shapes its keys.
+pub fn key_versions() -> Vec<(String, String)> {
+    vec![("Unicode tables".to_owned(), format!("{:?}", char::UNICODE_VERSION))]
 }

@@ -31,12 +31,13 @@ pub use constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction
 pub use dependency::{Address, Dependency, Part};
 pub use extension::{Available, Extension};
 pub use family::{Edge, PartitionBound, PartitionKey, Strategy};
-pub use index::{Index, IndexKey, IndexMethod, IndexState, KeyValue};
+pub use index::{Index, IndexKey, IndexMethod, IndexState, KeyValue, key_versions};
 pub use object::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
 pub use operator_class::OperatorClass;
 pub use policy::{Policy, PolicyScope, RowSecurity};
+pub use prepared::indexes_in;
 pub use relation::{
     Column, Generated, Materialized, OnCommit, Persistence, ReplicaIdentity, Rows, Sequence, Table, Tuning,
 };

@@ -71,6 +71,14 @@ impl Object {
         }
     }
 
+    /// Every tree that belongs to it.
+    pub fn trees(&self) -> Vec<TreeId> {
+        match self {
+            Object::Index(index) => index.trees().collect(),
+            _ => self.storage().map(|(tree, _)| tree).into_iter().collect(),
+        }
+    }
+
     pub fn name_space(&self) -> NameSpace {
         match self {
             Object::Role(_) => NameSpace::Roles,

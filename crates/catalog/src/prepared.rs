@@ -43,6 +43,12 @@ fn decode(bytes: &[u8]) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
+/// The indexes that a prepared transaction has made or changed.
+pub fn indexes_in(changes: &[u8]) -> Vec<Arc<crate::Index>> {
+    let index = |change| if let Change::Put { object: Object::Index(index), .. } = change { Some(index) } else { None };
+    decode(changes).into_iter().flatten().filter_map(index).collect()
+}
+
 impl Store {
     /// Keeps the OIDs that a recovered transaction has taken from being given out again.
     pub fn reserve_oids(&self, changes: &[u8]) -> Result<()> {
@@ -68,14 +74,10 @@ impl Store {
                         Arc::make_mut(new).built_at = old.built_at
                     }
                     (_, Object::Index(new)) => Arc::make_mut(new).built_at = engine.snapshot_number(),
-                    (Some(Object::Table(old)), Object::Table(new)) => {
-                        Arc::make_mut(new).copied_at =
-                            if old.tree() == new.tree() { old.copied_at } else { engine.snapshot_number() }
-                    }
                     _ => {}
                 }
             }
-            self.publish(&changes, lsn);
+            self.publish(&changes, lsn, true);
         })
     }
 }

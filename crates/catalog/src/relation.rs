@@ -60,13 +60,11 @@ pub struct Table {
     pub bound: Option<PartitionBound>,
     /// If so, its parent no longer reads or fills it, though older statements still may.
     pub is_detaching: bool,
-    /// If so, the oldest snapshot for which it is no longer part of its parent. Like `copied_at`, it is not stored.
+    /// If so, the oldest snapshot for which it is no longer part of its parent. It is not stored.
     pub detached_at: u64,
     pub partition_key: Option<PartitionKey>,
     pub security: RowSecurity,
     pub acl: Acl,
-    /// The number of the oldest snapshot that sees the rows since they were copied to this tree. Zero if every one does.
-    pub copied_at: u64,
 }
 
 /// What makes a stored table a materialized view.
@@ -141,7 +139,6 @@ impl Table {
             partition_key: None,
             security: RowSecurity::default(),
             acl: None,
-            copied_at: 0,
         }
     }
 

@@ -14,6 +14,8 @@ use crate::{Address, Catalog, CatalogTxn, Comment, Database, Membership, Object,
 pub(crate) struct Version {
     pub catalog: Catalog,
     pub generation: u64,
+    /// That of the newest commit that changed more than its session's temporary objects.
+    pub shared_generation: u64,
     /// Of the newest commit that went into it.
     pub lsn: Lsn,
 }
@@ -41,7 +43,7 @@ impl Store {
         txn.release(snapshot);
         txn.commit()?;
         let is_new = catalog.roles().next().is_none();
-        let newest = Mutex::new(Version { catalog, generation: 0, lsn: Lsn(0) });
+        let newest = Mutex::new(Version { catalog, generation: 0, shared_generation: 0, lsn: Lsn(0) });
         let store = Arc::new(Store { system_table, newest, generation: 0.into(), next_oid: next_oid.into() });
         if is_new {
             bootstrap(CatalogTxn::new(Arc::clone(&store), SHARED), txn)?;
@@ -71,12 +73,17 @@ impl Store {
         self.next_oid.fetch_max(highest_oid(object).0.saturating_add(1), Ordering::Relaxed);
     }
 
-    pub(crate) fn publish(&self, changes: &[Change], lsn: Lsn) {
+    /// Gives the new generation.
+    pub(crate) fn publish(&self, changes: &[Change], lsn: Lsn, is_shared: bool) -> u64 {
         let mut newest = self.newest.lock();
         changes.iter().for_each(|change| newest.catalog.apply(change));
         newest.generation += 1;
+        if is_shared {
+            newest.shared_generation = newest.generation;
+        }
         newest.lsn = newest.lsn.max(lsn);
         self.generation.store(newest.generation, Ordering::Release);
+        newest.generation
     }
 }
 

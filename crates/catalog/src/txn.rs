@@ -32,13 +32,26 @@ pub struct CatalogTxn {
     /// `base` with `changes`.
     current: Catalog,
     version: u64,
+    /// The name of the session's schema for temporary objects, once it has one.
+    temporary_schema: Option<String>,
+    /// That of the session's own last commit.
+    own_generation: u64,
 }
 
 impl CatalogTxn {
     pub fn new(store: Arc<Store>, database: Oid) -> CatalogTxn {
         let base = store.version();
         let current = base.catalog.seen_from(database);
-        CatalogTxn { store, base, is_observed: false, changes: Vec::new(), current, version: 0 }
+        CatalogTxn {
+            store,
+            base,
+            is_observed: false,
+            changes: Vec::new(),
+            current,
+            version: 0,
+            temporary_schema: None,
+            own_generation: 0,
+        }
     }
 
     #[inline]
@@ -46,30 +59,35 @@ impl CatalogTxn {
         &self.current
     }
 
-    /// Names the committed catalog that [`current`](Self::current) is, unless that has uncommitted changes.
+    pub fn set_temporary_schema(&mut self, name: String) {
+        self.temporary_schema = Some(name);
+    }
+
+    /// Names the committed catalog that [`current`](Self::current) is, unless that has uncommitted changes. Other sessions'
+    /// temporary objects do not count, since no plan of ours can use them.
     #[inline]
     pub fn generation(&self) -> Option<u64> {
-        self.changes.is_empty().then_some(self.base.generation)
+        self.changes.is_empty().then_some(self.base.shared_generation.max(self.own_generation))
     }
 
     /// Catches up with other sessions' commits.
     #[inline]
     pub fn refresh(&mut self, txn: &mut Txn) {
         if self.store.generation() != self.base.generation || !self.is_observed {
-            self.base = self.store.version();
+            let before = std::mem::replace(&mut self.base, self.store.version());
+            self.version += u64::from(before.shared_generation != self.base.shared_generation);
             txn.observe(self.base.lsn);
             self.is_observed = true;
             self.replay();
         }
     }
 
-    /// Changes whenever [`current`](Self::current) does.
+    /// Changes whenever [`current`](Self::current) does, but for other sessions' temporary objects.
     pub fn version(&self) -> u64 {
         self.version
     }
 
     fn replay(&mut self) {
-        self.version += 1;
         self.current = self.base.catalog.seen_from(self.current.current_database());
         self.changes.iter().for_each(|change| self.current.apply(change));
     }
@@ -202,6 +220,7 @@ impl CatalogTxn {
     pub fn rollback_to(&mut self, mark: Mark) {
         if self.changes.len() > mark.0 {
             self.changes.truncate(mark.0);
+            self.version += 1;
             self.replay();
         }
     }
@@ -218,19 +237,35 @@ impl CatalogTxn {
         if self.changes.is_empty() {
             return txn.commit();
         }
-        let engine = txn.engine().clone();
+        let (engine, is_shared) = (txn.engine().clone(), !self.changes.iter().all(|change| self.is_private(change)));
         txn.commit_with(|lsn| {
             date_trees(&mut self.changes, &self.base.catalog, engine.snapshot_number());
-            self.store.publish(&self.changes, lsn);
+            self.own_generation = self.store.publish(&self.changes, lsn, is_shared);
         })?;
         self.changes = Vec::new();
+        self.version += 1;
         self.refresh(txn);
         Ok(())
     }
+
+    /// Whether a change touches only the session's own temporary objects. A child table is part of its parent.
+    fn is_private(&self, change: &Change) -> bool {
+        let Some(name) = &self.temporary_schema else { return false };
+        let before = self.base.catalog.seen_from(self.current.current_database());
+        let is_temporary = |object: &Object| {
+            let schema = object.schema().unwrap_or(object.oid());
+            let has_parents = matches!(object, Object::Table(table) if !table.parents.is_empty());
+            !has_parents && self.current.schema(schema).or(before.schema(schema)).is_some_and(|it| it.name == *name)
+        };
+        let (scope, oid, put) = match change {
+            Change::Put { scope, object, .. } => (*scope, object.oid(), Some(object)),
+            Change::Remove { scope, oid } => (*scope, *oid, None),
+        };
+        scope == self.current.current_database() && before.object(oid).into_iter().chain(put).all(is_temporary)
+    }
 }
 
-/// An index or a copy of a table was made with its maker's uncommitted rows, so other transactions can read it only from
-/// that commit on.
+/// An index was built with its maker's uncommitted rows, so other transactions can read it only from that commit on.
 fn date_trees(changes: &mut [Change], before: &Catalog, commit: u64) {
     for change in changes {
         let Change::Put { scope, object, .. } = change else { continue };
@@ -243,10 +278,10 @@ fn date_trees(changes: &mut [Change], before: &Catalog, commit: u64) {
         if before.seen_from(*scope).object(object.oid()).map(Object::storage) == Some(object.storage()) {
             continue;
         }
-        match object {
-            Object::Index(index) if index.built_at > 0 => Arc::make_mut(index).built_at = commit,
-            Object::Table(table) if table.copied_at > 0 => Arc::make_mut(table).copied_at = commit,
-            _ => {}
+        if let Object::Index(index) = object
+            && index.built_at > 0
+        {
+            Arc::make_mut(index).built_at = commit;
         }
     }
 }

@@ -302,6 +302,12 @@ impl Catalog {
         )
     }
 
+    /// Such as `table "public.orders" in database "shop"`, for an operator who is in no database.
+    pub fn describe_stored(&self, kind: &str, schema: Oid, name: &str) -> String {
+        let [schema, database] = [schema, self.database].map(|oid| self.object(oid).map_or("", Object::name));
+        format!("{kind} \"{schema}.{name}\" in database \"{database}\"")
+    }
+
     /// The objects that have a dependency on this OID, oldest first.
     pub fn users_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
         let pairs =

@@ -1,19 +1,26 @@
 //! Looks for damage in a data folder that no server is using.
 //!
 //! The engine opens the folder through an [`overlay`], so recovery runs as it would at the next start, and the folder
-//! stays as it is. Memory is the buffer pool, and a byte for each page of the largest tree.
+//! stays as it is. Indexes are compared with their tables in a session, which can compute their expressions. Memory is the
+//! buffer pool, and a byte for each page of the largest tree.
 
 mod overlay;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base::{Error, Result, TreeId, bail};
-use catalog::{Catalog, Object, Store};
-use storage::{Config, Engine, Txn};
+use catalog::{Catalog, Index, IndexState, Table};
+use commands::Host;
+use session::{Cluster, Configuration, Sources};
+use storage::{Config, Engine};
 
 use crate::overlay::Overlay;
+
+/// An index's function may read a table that a prepared transaction has locked.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One table, index or file that is not as it should be. Only its first fault is given.
 #[derive(Debug)]
@@ -24,7 +31,7 @@ pub struct Damage {
 }
 
 /// Calls `report` on each damaged object, and returns how many trees there are. It fails if the folder is in use, or
-/// cannot be recovered at all.
+/// cannot be recovered at all. An index that is sound but needs a REINDEX gets a warning in the log.
 pub fn check(folder: &Path, report: &mut dyn FnMut(Damage)) -> Result<usize> {
     if !folder.join("control").exists() {
         bail!(UNDEFINED_FILE, "folder \"{}\" is not a Trunkline data folder: it has no control file", folder.display());
@@ -34,54 +41,98 @@ pub fn check(folder: &Path, report: &mut dyn FnMut(Damage)) -> Result<usize> {
     let engine = Engine::open_on(Arc::new(overlay), folder, config, 0)?;
     let unchecked: BTreeSet<_> = engine.trees().iter().map(|tree| tree.id()).collect();
     let trees = unchecked.len();
-    let checked = engine.txn().map(|txn| Checker { txn, unchecked, report }.check_all());
-    engine.close().and(checked).map(|()| trees)
+    Checker { engine: &engine, unchecked, report }.check_all(folder);
+    engine.close().map(|()| trees)
 }
 
 struct Checker<'a> {
-    txn: Txn,
+    engine: &'a Engine,
     unchecked: BTreeSet<TreeId>,
     report: &'a mut dyn FnMut(Damage),
 }
 
 impl Checker<'_> {
-    fn check_all(mut self) {
-        let system_table = self.txn.engine().system_table().id();
-        let store = self.check_tree("the catalog".into(), system_table, |txn| Store::open(txn, &[]));
-        if let Some(cluster) = store.map(|store| store.newest()) {
-            for database in cluster.databases() {
-                self.check_database(&cluster.seen_from(database.oid), &database.name);
+    fn check_all(mut self, folder: &Path) {
+        let (engine, configuration) = (self.engine, Configuration::defaults());
+        let (sources, settings) =
+            (Sources { folder: folder.into(), overrides: Vec::new() }, configuration.settings.clone());
+        let load = || Cluster::on(engine.clone(), sources, configuration, settings);
+        if let Some(cluster) = self.check_trees("the catalog", [engine.system_table().id()], load) {
+            for database in cluster.catalog().databases() {
+                self.check_database(&cluster, &cluster.catalog().seen_from(database.oid));
             }
         }
         // Without the catalog, there are only numbers to go by.
         while let Some(&id) = self.unchecked.first() {
-            self.check_tree(format!("tree {id}"), id, |_| Ok(()));
+            self.check_trees(&format!("tree {id}"), [id], || Ok(()));
         }
     }
 
-    fn check_database(&mut self, catalog: &Catalog, database: &str) {
-        for object in catalog.objects() {
-            let Object::Table(table) = object else { continue };
-            let Some(tree) = table.tree() else { continue };
-            let schema = catalog.schema(table.schema).map_or("", |schema| &schema.name);
-            let describe = |kind: &str, name: &str| format!("{kind} \"{schema}.{name}\" in database \"{database}\"");
-            let rows = self.check_tree(describe("table", &table.name), tree, |txn| executor::verify_rows(txn, table));
+    fn check_database(&mut self, cluster: &Arc<Cluster>, catalog: &Catalog) {
+        for table in catalog.tables().filter(|table| table.tree().is_some()) {
+            let name = catalog.describe_stored("table", table.schema, &table.name);
+            let read = || as_owner(cluster, catalog, table, |host| executor::verify_rows(host, table));
+            let is_sound = self.check_trees(&name, table.tree(), read).is_some();
             for index in catalog.indexes_of(table.oid) {
-                let compare = |txn: &mut Txn| {
-                    rows.filter(|_| index.is_maintained() && index.state == catalog::IndexState::Valid)
-                        .map_or(Ok(()), |rows| executor::verify_index(txn, table, index, rows))
-                };
-                self.check_tree(describe("index", &index.name), index.tree, compare);
+                let name = catalog.describe_stored("index", index.schema, &index.name);
+                if !is_sound || !index.is_complete() {
+                    self.check_trees(&name, index.trees(), || Ok(()));
+                    continue;
+                }
+                let compare = || as_owner(cluster, catalog, table, |host| executor::verify_index(host, table, index));
+                if self.check_trees(&name, index.trees(), compare).is_some() {
+                    warn_about(cluster, catalog, table, index, &name);
+                }
             }
         }
     }
 
-    /// Verifies a tree's pages and, if they are sound, its contents.
-    fn check_tree<T>(&mut self, object: String, id: TreeId, contents: impl FnOnce(&mut Txn) -> Result<T>) -> Option<T> {
-        self.unchecked.remove(&id);
-        let engine = self.txn.engine();
-        let outcome = engine.tree(id).and_then(|tree| engine.verify(&tree)).and_then(|()| contents(&mut self.txn));
-        self.txn.rollback();
-        outcome.map_err(|error| (self.report)(Damage { object, error })).ok()
+    /// Verifies the pages of an object's trees and, if they are sound, its contents.
+    fn check_trees<T>(
+        &mut self,
+        object: &str,
+        trees: impl IntoIterator<Item = TreeId>,
+        contents: impl FnOnce() -> Result<T>,
+    ) -> Option<T> {
+        let mut pages = Ok(());
+        for id in trees {
+            self.unchecked.remove(&id);
+            pages = pages.and_then(|()| self.engine.verify(&self.engine.tree(id)?));
+        }
+        let outcome = pages.and_then(|()| contents());
+        outcome.map_err(|error| (self.report)(Damage { object: object.to_owned(), error })).ok()
     }
+}
+
+/// Tells of what is wrong with an index through no fault of the disk's.
+fn warn_about(cluster: &Arc<Cluster>, catalog: &Catalog, table: &Arc<Table>, index: &Arc<Index>, name: &str) {
+    if index.state == IndexState::Violated {
+        tracing::warn!("{name} has rows that conflict. Delete or change them, and then run REINDEX on it");
+    }
+    if index.stored_keys.is_none() {
+        return;
+    }
+    let mut stale = 0;
+    match as_owner(cluster, catalog, table, |host| executor::count_stale_keys(host, table, index).map(|n| stale = n)) {
+        Ok(()) if stale == 0 => {}
+        Ok(()) => tracing::warn!(
+            "{name} has other keys for {stale} rows than they would get now: one of its functions has been replaced, or is \
+             not immutable. Run REINDEX on it"
+        ),
+        Err(error) => tracing::warn!("could not compute the keys of {name}: {}", error.message),
+    }
+}
+
+fn as_owner(
+    cluster: &Arc<Cluster>,
+    catalog: &Catalog,
+    table: &Table,
+    mut work: impl FnMut(&mut dyn Host) -> Result<()>,
+) -> Result<()> {
+    cluster.maintain(catalog.current_database(), |host| {
+        host.as_owner(table.owner, &mut |host| {
+            host.txn().set_lock_timeouts(Some(LOCK_TIMEOUT), LOCK_TIMEOUT);
+            work(host)
+        })
+    })
 }

@@ -1,7 +1,7 @@
 //! Makes, rebuilds and drops indexes while writers go on.
 //!
 //! Each step is a transaction of its own, after which all who may still have a plan from before it are waited for. A failure
-//! leaves an index that is marked invalid, to be dropped or rebuilt.
+//! leaves an index that is marked invalid, to be dropped or rebuilt. Writers pay it no heed, unless the server has crashed.
 
 use std::sync::Arc;
 
@@ -43,20 +43,29 @@ fn index_copy(host: &dyn Host, oid: Oid) -> Index {
 fn build(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&str>, label: &str) -> Result<Index> {
     let oid =
         index::add(host, table, Index { state: IndexState::Incomplete, ..draft }, name, label, Contents::Empty)?.oid;
-    publish(host, table.oid)?;
-    let (table, index, mut last) = (Arc::new(table.clone()), Arc::new(index_copy(host, oid)), None);
+    host.commit_and_go_on()?;
+    let index = index_copy(host, oid);
+    if let Err(error) = await_users(host, table.oid).and_then(|()| complete(host, table, index.clone())) {
+        host.rollback_and_go_on();
+        crate::put(host, Index { state: IndexState::Abandoned, ..index })?;
+        return host.commit_and_go_on().and(Err(error));
+    }
+    Ok(Index { built_at: host.txn().engine().snapshot_number(), ..index })
+}
+
+/// Adds the rows that are older than the index, a few in each transaction.
+fn complete(host: &mut dyn Host, table: &Table, index: Index) -> Result<()> {
+    let (table, index, mut last) = (Arc::new(table.clone()), Arc::new(index), None);
     let end = executor::last_row(host, &table)?;
-    while index.is_maintained() {
-        // The index's functions are its owner's choice, and must not gain the rights of whoever builds it.
-        host.as_role(table.owner, &mut |host| {
+    loop {
+        host.as_owner(table.owner, &mut |host| {
             executor::complete_index(host, &table, &index, last, end).map(|next| last = next)
         })?;
         if last.is_none() {
-            break;
+            return Ok(());
         }
         host.commit_and_go_on()?;
     }
-    Ok(Index { built_at: host.txn().engine().snapshot_number(), ..index_copy(host, oid) })
 }
 
 pub fn create(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&str>) -> Result<()> {
@@ -78,24 +87,30 @@ pub fn rebuild(host: &mut dyn Host, table: &Table, old: &Index) -> Result<()> {
     }
     holding(host, table.oid, |host| {
         let twin = build(host, table, Index { primary: false, parent: None, ..old.clone() }, None, "ccnew")?;
-        crate::put(host, Index { tree: twin.tree, built_at: twin.built_at, state: IndexState::Valid, ..old.clone() })?;
-        crate::put(host, Index { tree: old.tree, ..twin.clone() })?;
+        crate::rewrite::set_complete(host, table, with_trees_of(&twin, old), IndexState::Valid)?;
+        // Those who have planned with the old index still read it, so it is kept up to date for now.
+        let state = if old.is_maintained() { IndexState::Incomplete } else { IndexState::Abandoned };
+        crate::put(host, Index { state, ..with_trees_of(old, &twin) })?;
         retire(host, twin.oid)
     })
+}
+
+fn with_trees_of(other: &Index, index: &Index) -> Index {
+    let &Index { tree, stored_keys, built_at, .. } = other;
+    Index { tree, stored_keys, built_at, key_versions: other.key_versions.clone(), ..index.clone() }
 }
 
 /// Readers are the first to let go of it, and then writers.
 fn retire(host: &mut dyn Host, oid: Oid) -> Result<()> {
     let index = index_copy(host, oid);
-    for state in
-        [IndexState::Incomplete, IndexState::Abandoned].into_iter().filter(|&state| state as u8 >= index.state as u8)
-    {
+    let steps = [IndexState::Incomplete, IndexState::Abandoned];
+    for state in steps.into_iter().skip(usize::from(!index.is_maintained())) {
         crate::put(host, Index { state, ..index.clone() })?;
         publish(host, index.table)?;
     }
     crate::comment::set(host, Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
-    crate::drop::drop_tree(txn, index.tree)?;
+    index.trees().try_for_each(|tree| crate::drop::drop_tree(txn, tree))?;
     catalog.remove(txn, oid)?;
     host.commit_and_go_on()
 }

@@ -91,6 +91,12 @@ fn with_own_tree(txn: &mut Txn, mut object: Object) -> Result<Object> {
         Object::Index(index) => {
             let index = Arc::make_mut(index);
             (index.tree, index.built_at) = (target.id(), 0);
+            if let Some(id) = &mut index.stored_keys {
+                let source = txn.engine().tree(*id)?;
+                let target = txn.create_tree(source.options())?;
+                txn.copy_tree(&source, &target)?;
+                *id = target.id();
+            }
         }
         Object::Table(table) => {
             let table = Arc::make_mut(table);
@@ -99,7 +105,7 @@ fn with_own_tree(txn: &mut Txn, mut object: Object) -> Result<Object> {
                 let count = txn.count(&source, sequence.start)?;
                 return txn.set_count(&target, count.value, count.is_called).map(|()| object);
             }
-            (table.rows, table.copied_at) = (Rows::Stored(target.id()), 0);
+            table.rows = Rows::Stored(target.id());
         }
         _ => unreachable!("only relations have trees"),
     }
@@ -189,7 +195,7 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool, force: bool) -> Re
     catalog.refresh(txn);
     for object in catalog.current().seen_from(database.oid).own_objects() {
         runtime::breathe()?;
-        object.storage().map_or(Ok(()), |(tree, _)| drop_tree(txn, tree))?;
+        object.trees().into_iter().try_for_each(|tree| drop_tree(txn, tree))?;
         catalog.remove_from(txn, database.oid, object)?;
     }
     catalog.remove(txn, database.oid)

@@ -186,7 +186,7 @@ impl Doomed {
             runtime::breathe()?;
             let object = catalog.current().object(parts[0].object).expect("it is locked").clone();
             if parts[0].part == Part::Whole {
-                object.storage().map_or(Ok(()), |(tree, _)| drop_tree(txn, tree))?;
+                object.trees().into_iter().try_for_each(|tree| drop_tree(txn, tree))?;
                 catalog.remove(txn, object.oid())?;
             } else if let Object::Table(table) = object {
                 let mut table = Table::clone(&table);

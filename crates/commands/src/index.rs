@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use base::{Result, bail, error};
 use catalog::{Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table};
+use executor::Conflicts;
 use search::inverted::Class;
-use storage::{LockMode, TreeKind};
+use storage::LockMode;
 use syntax::ast::{self, Ident};
 use types::Type;
 
@@ -182,9 +183,9 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
 }
 
 /// Its expressions run as the table's owner, whoever has asked for it.
-pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
-    host.as_role(table.owner, &mut |host| {
-        executor::build_index(host, table, index).map(|number| index.built_at = number)
+pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: Conflicts) -> Result<()> {
+    host.as_owner(table.owner, &mut |host| {
+        executor::build_index(host, table, index, on_conflict).map(|number| index.built_at = number)
     })
 }
 
@@ -212,9 +213,9 @@ pub fn add(
         }
     };
     index.oid = crate::new_oid(host);
-    index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
+    crate::trees::create_for_index(host, table, &mut index)?;
     if contents == Contents::Unknown {
-        fill(host, table, &mut index)?;
+        fill(host, table, &mut index, &mut |conflict, _| Err(conflict))?;
     }
     crate::put(host, index.clone()).map(|()| index)
 }

@@ -44,8 +44,10 @@ mod table;
 mod tablespace;
 mod temporary;
 mod transplant;
+mod trees;
 mod trigger;
 mod truncate;
+pub mod upgrade;
 mod user_type;
 mod vacuum;
 mod validation;
@@ -78,6 +80,9 @@ pub trait Host: binder::Host + executor::Host {
     /// What SET would give a setting, which stays as it is. `None` for its default.
     fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>>;
 
+    /// Whether only a superuser may change a setting, and the current role is none.
+    fn is_out_of_reach(&self, setting: &str) -> bool;
+
     /// Does some work with these settings in force.
     fn with_settings(
         &mut self,
@@ -103,11 +108,21 @@ pub trait Host: binder::Host + executor::Host {
     /// Does some work as another role, which it cannot leave.
     fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
 
+    /// Runs code of an object's owner for whoever maintains the object. It runs as the owner, under a safe search path,
+    /// and can leave nothing behind in the session that would later run with the caller's rights.
+    fn as_owner(&mut self, owner: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
+
+    /// Fails within [`Host::as_owner`]. `action` is what cannot be done there.
+    fn require_unrestricted(&self, action: &str) -> Result<()>;
+
     /// The role that the session began with, or that SET SESSION AUTHORIZATION has named.
     fn session_role(&self) -> Oid;
 
     /// Commits, and goes on in a new transaction at READ COMMITTED. Only outside a transaction block.
     fn commit_and_go_on(&mut self) -> Result<()>;
+
+    /// The same with a rollback.
+    fn rollback_and_go_on(&mut self);
 }
 
 /// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
@@ -280,5 +295,5 @@ fn put(host: &mut dyn Host, object: impl Into<Object>) -> Result<()> {
 
 fn create_tree(host: &mut dyn Host, kind: TreeKind, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
     let logged = persistence == Persistence::Permanent;
-    Ok(host.txn().create_tree(TreeOptions { kind, logged, tablespace })?.id())
+    Ok(host.txn().create_tree(TreeOptions::new(kind, logged, tablespace))?.id())
 }

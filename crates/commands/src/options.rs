@@ -93,7 +93,7 @@ pub fn change_setting(host: &mut dyn Host, settings: &mut Vec<(String, String)>,
         SettingChange::Set(name, values) => (name, host.check_setting(name, values)?),
         SettingChange::FromCurrent(name) => (name, host.check_setting(name, &[]).map(|_| host.setting(name))?),
         SettingChange::ResetAll => {
-            settings.clear();
+            settings.retain(|(name, _)| host.is_out_of_reach(name));
             return Ok(());
         }
     };

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use binder::RowValue;
-use catalog::{Index, Rows, Table};
-use storage::TreeKind;
+use catalog::{Index, IndexState, Rows, Table};
+use storage::{Backdating, TreeKind};
 
-use crate::Host;
 use crate::drop::drop_tree;
+use crate::{Host, trees};
 
 pub fn indexes_of(host: &dyn Host, table: Oid) -> Vec<Arc<Index>> {
     host.catalog().indexes_of(table).cloned().collect()
@@ -17,13 +17,21 @@ pub fn indexes_of(host: &dyn Host, table: Oid) -> Vec<Arc<Index>> {
 pub fn empty(host: &mut dyn Host, table: &Table) -> Result<()> {
     table.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
     let rows = Rows::Stored(crate::create_tree(host, TreeKind::Table, table.persistence, table.tablespace)?);
-    crate::put(host, Table { rows, copied_at: 0, ..table.clone() })?;
+    let table = Table { rows, ..table.clone() };
+    crate::put(host, table.clone())?;
     for index in indexes_of(host, table.oid) {
-        drop_tree(host.txn(), index.tree)?;
-        let tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
-        crate::put(host, Index { tree, built_at: 0, ..Index::clone(&index) })?;
+        let mut index = Index { built_at: 0, ..Index::clone(&index) };
+        trees::replace_for_index(host, &table, &mut index)?;
+        let state = if is_unproven(&index) { index.state } else { IndexState::Valid };
+        set_complete(host, &table, index, state)?;
     }
-    Ok(())
+    trees::backdate(host, &table, Backdating::ForStatements)
+}
+
+/// Whether it has a constraint whose concurrent build has failed. Only REINDEX, or a change of the rows, tries that again.
+fn is_unproven(index: &Index) -> bool {
+    (index.unique || !index.exclusion.is_empty())
+        && matches!(index.state, IndexState::Incomplete | IndexState::Abandoned)
 }
 
 /// Replaces `old` with `new`, whose rows are those of the old but for any `changed` column. They get new ids, so the
@@ -34,8 +42,15 @@ pub fn table(host: &mut dyn Host, old: &Table, mut new: Table, changed: Option<(
     let values = binder::bind_row_values(host, old, &wanted)?;
     let tree = crate::create_tree(host, TreeKind::Table, new.persistence, new.tablespace)?;
     let target = host.txn().engine().tree(tree)?;
-    (new.rows, new.copied_at) = (Rows::Stored(tree), executor::rewrite_rows(host, &values, &target)?);
-    new.columns.iter_mut().for_each(|column| column.missing = types::Value::Null);
+    let source = executor::tree_of(host, old)?;
+    let last_change = host.txn().last_change(&source)?;
+    new.rows = Rows::Stored(tree);
+    if changed.is_none() && host.txn().has_history_to_keep(last_change) {
+        host.txn().copy_with_history(&source, &target)?;
+    } else {
+        executor::rewrite_rows(host, &values, &target, last_change)?;
+        new.columns.iter_mut().for_each(|column| column.missing = types::Value::Null);
+    }
     old.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
     crate::put(host, new.clone())?;
     indexes_of(host, new.oid).iter().try_for_each(|old| index(host, &new, Index::clone(old)))
@@ -44,12 +59,30 @@ pub fn table(host: &mut dyn Host, old: &Table, mut new: Table, changed: Option<(
 /// Builds an index again, in a new tree.
 pub fn index(host: &mut dyn Host, table: &Table, mut index: Index) -> Result<()> {
     crate::require_unused(host, &index.clone().into())?;
-    drop_tree(host.txn(), index.tree)?;
-    index.tree = crate::create_tree(host, TreeKind::Index, table.persistence, index.tablespace)?;
     crate::index::check_keys(host, table, &mut index)?;
+    trees::replace_for_index(host, table, &mut index)?;
     if !table.is_partitioned() {
-        index.state = catalog::IndexState::Valid;
+        index.state = IndexState::Valid;
     }
-    crate::index::fill(host, table, &mut index)?;
-    crate::put(host, index)
+    crate::index::fill(host, table, &mut index, &mut |conflict, _| Err(conflict))?;
+    set_complete(host, table, index, IndexState::Valid)
+}
+
+/// Puts an index that has all its table's rows in the catalog, as valid or violated. An index of a partitioned table is
+/// violated while that of any partition is.
+pub fn set_complete(host: &mut dyn Host, table: &Table, index: Index, state: IndexState) -> Result<()> {
+    let mut parent = index.parent;
+    crate::put(host, Index { state: if table.is_partitioned() { index.state } else { state }, ..index })?;
+    while let Some(above) = parent.and_then(|oid| host.catalog().index(oid)).cloned() {
+        let is_violated = host.catalog().partitions_of_index(above.oid).any(|it| it.state == IndexState::Violated);
+        let state = match (above.state, is_violated) {
+            (IndexState::Valid, true) => IndexState::Violated,
+            (IndexState::Violated, false) => IndexState::Valid,
+            _ => break,
+        };
+        host.lock_table(above.table, storage::LockMode::ShareUpdateExclusive)?;
+        crate::put(host, Index { state, ..Index::clone(&above) })?;
+        parent = above.parent;
+    }
+    Ok(())
 }

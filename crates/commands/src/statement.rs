@@ -28,12 +28,7 @@ pub fn first_row(host: &mut dyn Host, text: &str) -> Result<Option<Vec<Value>>> 
     execute_on_latest(host, plan, &mut rows, Some(1)).map(|()| rows.pop())
 }
 
-pub fn execute_on_latest(
-    host: &mut dyn Host,
-    plan: Arc<Plan>,
-    sink: &mut dyn Sink,
-    max_rows: Option<u64>,
-) -> Result<()> {
+fn execute_on_latest(host: &mut dyn Host, plan: Arc<Plan>, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<()> {
     let (mut execution, snapshot) = (Execution::new(plan)?, host.txn().latest_snapshot());
     let progress = execution.start_at(host, snapshot, &[]).and_then(|()| execution.run(host, sink, max_rows));
     execution.finish(host);

@@ -23,6 +23,7 @@ pub fn is_of_another_session(host: &dyn Host, table: &Table) -> bool {
 
 /// The session's schema for temporary objects, which is made at its first use.
 pub fn schema(host: &mut dyn Host) -> Result<Oid> {
+    host.require_unrestricted("create temporary table")?;
     crate::require(host, host.catalog().current_database(), catalog::Privileges::TEMPORARY)?;
     if let Some(oid) = existing(host) {
         return Ok(oid);

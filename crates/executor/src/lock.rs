@@ -2,6 +2,10 @@
 //!
 //! The row's partners in the join are still in their registers, so that second look is only this: load the newest
 //! version over the old one, and evaluate the conditions again. The old values go back before the input moves on.
+//!
+//! In PostgreSQL the newest version has another `ctid`, and applications rely on that: of two who claim a job by
+//! `WHERE ctid = (SELECT ctid ... LIMIT 1)`, the one who waited must find no match. So while the conditions are evaluated
+//! again, the row has a `ctid` that no row has.
 
 use base::{Error, Oid, Result, RowId, error};
 use expr::{Program, Register};
@@ -11,6 +15,9 @@ use types::Value;
 
 use crate::context::{Context, Input, Operator};
 use crate::scan::RowDecoder;
+
+/// Row ids have 48 bits, so none has this one set.
+const CHANGED_ROW_ID: i64 = 1 << 48;
 
 pub enum Step {
     Require(Program),
@@ -65,16 +72,19 @@ pub struct Recheck {
     steps: Vec<Step>,
     /// What has been overwritten, oldest first.
     saved: Vec<(Register, Value)>,
+    /// Those of the row ids of the tables whose rows have been loaded again.
+    reloaded: Vec<Register>,
 }
 
 impl Recheck {
     pub fn new(steps: Vec<Step>) -> Recheck {
-        Recheck { steps, saved: Vec::new() }
+        Recheck { steps, saved: Vec::new(), reloaded: Vec::new() }
     }
 
     /// Loads the newest version of a row that we have locked.
     pub fn reload(&mut self, target: &Target, cx: &mut Context<'_>) -> Result<()> {
         self.save(target, cx);
+        self.reloaded.push(target.decoder.row_id_register());
         target.load(target.decoder.row_id(cx.registers), None, cx)
     }
 
@@ -88,11 +98,26 @@ impl Recheck {
         self.saved.extend(target.decoder.registers().map(|register| (register, cx.registers[register].clone())));
     }
 
+    /// Evaluates a condition on the rows that have been loaded again.
+    pub fn holds(&self, condition: &Program, cx: &mut Context<'_>) -> Result<bool> {
+        let mark_row_ids = |registers: &mut [Value], mark: i64| {
+            for &register in &self.reloaded {
+                if let Value::Int(id) = &mut registers[register] {
+                    *id = *id & !CHANGED_ROW_ID | mark;
+                }
+            }
+        };
+        mark_row_ids(cx.registers, CHANGED_ROW_ID);
+        let holds = condition.is_true(cx);
+        mark_row_ids(cx.registers, 0);
+        holds
+    }
+
     pub fn passes(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         for step in &self.steps {
             match step {
-                Step::Require(condition) if !condition.is_true(cx)? => return Ok(false),
-                Step::NullUnless(condition, nullable) if !condition.is_true(cx)? => {
+                Step::Require(condition) if !self.holds(condition, cx)? => return Ok(false),
+                Step::NullUnless(condition, nullable) if !self.holds(condition, cx)? => {
                     self.saved.extend(nullable.iter().map(|&at| (at, std::mem::take(&mut cx.registers[at]))));
                 }
                 Step::Compute(column, register) => {
@@ -111,11 +136,13 @@ impl Recheck {
         while let Some((register, value)) = self.saved.pop() {
             cx.registers[register] = value;
         }
+        self.reloaded.clear();
         input.next(cx)
     }
 
     pub fn forget(&mut self) {
         self.saved.clear();
+        self.reloaded.clear();
     }
 }
 

@@ -66,7 +66,7 @@ impl Merge {
                 }
                 Verdict::Updated => {
                     self.recheck.reload(&self.target, cx)?;
-                    if when == Matching::Matched && !self.condition.is_true(cx)? {
+                    if when == Matching::Matched && !self.recheck.holds(&self.condition, cx)? {
                         (when, self.is_orphaned) = (Matching::OnlyTarget, true);
                     }
                 }

@@ -19,7 +19,7 @@ use types::row::{self, RowReader};
 use types::{Type, Value};
 
 use crate::Host;
-use crate::table::IndexEntry;
+use crate::index_entry::IndexEntry;
 
 /// The function behind `&&` or `-|-` on two values of a type.
 pub fn exclusion_operator(symbol: &str, ty: Type) -> Option<&'static Function> {
@@ -186,8 +186,8 @@ pub fn recheck_entry(
     id: RowId,
     key: &[Value],
 ) -> Result<()> {
-    let (tree, types) = (host.txn().engine().tree(index.tree)?, index.keys.iter().map(|key| key.attribute(table).1));
-    let mut entry = IndexEntry::new(table, index, tree, types.enumerate());
+    let tree = host.txn().engine().tree(index.tree)?;
+    let mut entry = IndexEntry::new(table, index, tree, (0..key.len()).collect());
     entry.encode(key);
     // The row is locked, since this transaction has written it.
     if host.txn().index_has(&entry.tree, entry.key.key(), id)? { entry.require_no_rival(id, key, host) } else { Ok(()) }

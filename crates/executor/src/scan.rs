@@ -1,10 +1,12 @@
 //! Reads a table in the order of its row ids.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::{Result, RowId, Xid};
 use catalog::Table;
 use expr::{Program, Register};
+use ir::{Expr, TableRef};
 use storage::{Cursor, Tree};
 use types::{Value, row};
 
@@ -35,6 +37,17 @@ impl RowDecoder {
             |(column, register): (usize, _)| row::Wanted { column, register, def: table.columns[column].ty.def() };
         let wanted = wanted.into_iter().map(typed).collect();
         RowDecoder { table, wanted, row_id, writer: None, member: None }
+    }
+
+    /// One for the columns that some expressions read of a mention of a table.
+    pub fn for_exprs<'a>(row: &TableRef, exprs: impl Iterator<Item = &'a Expr>) -> Result<RowDecoder> {
+        let mut read = BTreeSet::new();
+        for expr in exprs {
+            read.append(&mut planner::reads(expr)?);
+        }
+        let wanted = row.columns.iter().enumerate().filter(|(_, id)| read.contains(id));
+        let wanted = wanted.map(|(position, id)| (position, id.index())).collect();
+        Ok(RowDecoder::new(Arc::clone(&row.table), wanted, row.row_id.index()))
     }
 
     /// One that fills the same registers from the rows of a descendant.
@@ -83,6 +96,10 @@ impl RowDecoder {
     #[inline]
     pub fn row_id(&self, registers: &[Value]) -> RowId {
         RowId(registers[self.row_id].as_int() as u64)
+    }
+
+    pub fn row_id_register(&self) -> Register {
+        self.row_id
     }
 
     /// The position of the column that is decoded into a register.

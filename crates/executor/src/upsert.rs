@@ -5,8 +5,8 @@ use expr::Program;
 use storage::{RowLockMode, Verdict};
 
 use crate::context::{Context, Input, Operator};
+use crate::indexer::Indexer;
 use crate::lock::Target;
-use crate::table::Indexer;
 use crate::write::{Change, NewRow};
 
 pub struct Upsert {
@@ -67,7 +67,7 @@ impl Attempt {
     fn try_insert(&self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
         let (contested, before) = (self.contested(cx), cx.host.txn().savepoint());
         let id = cx.host.txn().insert(self.target.tree(), &self.new.bytes)?;
-        for (_, Indexer { entry, .. }) in &contested {
+        for (_, indexer @ Indexer { entry, .. }) in &contested {
             let has_rival = if entry.rivalry.is_some() {
                 cx.host.txn().index_insert(&entry.tree, entry.key.key(), id)?;
                 entry.search(id, false, cx.registers, cx.host)?.is_some()
@@ -78,6 +78,7 @@ impl Attempt {
                 cx.host.txn().rollback_to(before);
                 return Ok(None);
             }
+            indexer.record(id, cx.host.txn())?;
         }
         self.target.tree().tally(storage::Tally::Inserted, 1);
         let mut others = self
@@ -86,7 +87,7 @@ impl Attempt {
             .iter()
             .enumerate()
             .filter(|(position, _)| contested.iter().all(|(done, _)| done != position));
-        others.try_for_each(|(_, index)| index.insert(id, cx)).map(|()| Some(id))
+        others.try_for_each(|(_, index)| index.insert(id, cx.registers, cx.host)).map(|()| Some(id))
     }
 
     /// With no mode to `lock` a rival in, the row is skipped.

@@ -1,80 +1,142 @@
-//! Checks that a table's rows can be read, and that an index holds exactly their keys. Nobody may be writing.
+//! Checks that a table's rows can be read, and that an index holds exactly their keys. Each check reads by one snapshot, so
+//! writers can go on.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use base::{Error, Result, RowId};
-use catalog::{Index, Table};
-use storage::{Cursor, Direction, Tree, Txn};
-use types::Value;
+use catalog::{Index, IndexState, Table};
+use expr::Compiler;
+use storage::{Cursor, Direction};
 
+use crate::Host;
+use crate::indexer::Indexer;
 use crate::scan::RowDecoder;
-use crate::table::IndexEntry;
+use crate::table_reader::TableReader;
 
-/// Decodes every live column into the register with its position.
-fn open(txn: &Txn, table: &Arc<Table>) -> Result<(Tree, RowDecoder, Vec<Value>)> {
-    let tree = txn.engine().tree(table.tree().ok_or_else(|| Error::internal("the table has no stored rows"))?)?;
-    let (wanted, count) = (table.live_columns().map(|(at, _)| (at, at)).collect(), table.columns.len());
-    Ok((tree, RowDecoder::new(Arc::clone(table), wanted, count), vec![Value::Null; count + 1]))
+/// Decodes every column of every row.
+pub fn verify_rows(host: &mut dyn Host, table: &Arc<Table>) -> Result<()> {
+    let (wanted, row_id) = (table.live_columns().map(|(at, _)| (at, at)).collect(), table.columns.len());
+    let decoder = RowDecoder::new(Arc::clone(table), wanted, row_id);
+    let mut reader = TableReader::new(host, decoder, Compiler::new(row_id + 1, 0))?;
+    while reader.next()?.is_some() {}
+    Ok(())
 }
 
-/// Gives the number of rows. Its snapshot lasts until the transaction's end.
-pub fn verify_rows(txn: &mut Txn, table: &Arc<Table>) -> Result<u64> {
-    let (tree, decoder, mut registers) = open(txn, table)?;
-    let (snapshot, mut cursor, mut rows) = (txn.latest_snapshot(), Cursor::default(), 0);
-    cursor.open_table();
-    while let Some(row) = cursor.next(txn, &tree, &snapshot)? {
-        let unreadable = |error: Error| tree.damaged(format_args!("row {}: {}", row.id.0, error.message));
-        decoder.decode(row.id, row.bytes, &mut registers).map_err(unreadable)?;
-        rows += 1;
-    }
-    Ok(rows)
-}
-
-/// No two entries are alike, so if each has its row's key and there are as many as `rows`, every row has its entry.
-/// Expressions and predicates need a session, so they are not computed.
-pub fn verify_index(txn: &mut Txn, table: &Arc<Table>, index: &Arc<Index>, rows: u64) -> Result<()> {
-    let ((heap, decoder, mut registers), tree) = (open(txn, table)?, txn.engine().tree(index.tree)?);
-    let keys: Option<Vec<_>> = index.keys.iter().map(|key| key.column().map(|at| (at, table.columns[at].ty))).collect();
-    let mut expected = keys.map(|keys| IndexEntry::new(table, index, tree.clone(), keys.into_iter()));
-    let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
-    // An inverted index has too many entries to look up each, so they are summed on both sides.
-    let (hasher, mut sum) = (std::hash::RandomState::new(), None::<u64>);
-    if let Some(mut expected) = expected.take_if(|_| index.is_inverted)
-        && index.predicate.is_none()
-    {
-        let sum = sum.insert(0);
-        cursor.open_table();
-        while let Some(row) = cursor.next(txn, &heap, &snapshot)? {
-            decoder.decode(row.id, row.bytes, &mut registers)?;
-            expected.encode(&registers);
-            expected.keys().for_each(|key| *sum ^= hasher.hash_one((key, row.id)));
-        }
-    }
-    let (mut row, mut previous, mut entries) = (Vec::new(), Vec::new(), 0);
-    cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
-    while let Some(entry) = cursor.next(txn, &tree, &snapshot)? {
-        let fault = |what: &str, RowId(id)| Err(tree.damaged(format_args!("the entry for row {id} {what}")));
-        if txn.get(&heap, entry.id, &snapshot, &mut row)?.is_none() {
-            return fault("has no row in the table", entry.id);
-        }
-        decoder.decode(entry.id, &row, &mut registers)?;
-        if let Some(expected) = &mut expected {
-            if expected.encode(&registers) != entry.bytes {
-                return fault("has another key than the row", entry.id);
-            } else if entry.bytes == previous && expected.must_be_unique(&registers) {
-                return fault("repeats a key that must be unique", entry.id);
-            }
-        }
-        entry.bytes.clone_into(&mut previous);
-        entries += 1;
-        sum = sum.map(|sum| sum ^ hasher.hash_one((entry.bytes, entry.id)));
-    }
-    if sum.is_some_and(|sum| sum != 0) {
-        return Err(tree.damaged("its entries are not those of the table's rows"));
-    } else if !index.is_inverted && (entries > rows || (entries < rows && index.predicate.is_none())) {
-        return Err(tree.damaged(format_args!("it has {entries} entries for the table's {rows} rows")));
+/// The index must be [complete](Index::is_complete). If it records its keys, it is compared with that record.
+///
+/// Both sides are read in their own order, and the hashes of their entries are summed. Only if the sums differ are the
+/// entries looked up one by one, to name the fault.
+pub fn verify_index(host: &mut dyn Host, table: &Arc<Table>, index: &Arc<Index>) -> Result<()> {
+    let (reader, indexer) = TableReader::for_index(host, table, index)?;
+    let mut check = IndexCheck { reader, indexer, hasher: RandomState::new() };
+    if check.sum_of_entries()? != check.sum_of_rows()? {
+        return Err(check.find_difference()?);
     }
     Ok(())
+}
+
+/// How many rows would get other keys now than the index has recorded. That is no damage: a function has been replaced, or
+/// is not as immutable as it says. Searches of the index miss those rows until it is built again.
+pub fn count_stale_keys(host: &mut dyn Host, table: &Arc<Table>, index: &Arc<Index>) -> Result<u64> {
+    let (mut reader, mut indexer) = TableReader::for_index(host, table, index)?;
+    let mut stale = 0;
+    while index.stored_keys.is_some()
+        && let Some(id) = reader.next()?
+    {
+        indexer.see_row(&mut reader)?;
+        let computed = indexer.key().map(<[u8]>::to_vec);
+        indexer.recall(id, Some(&reader.snapshot), reader.host.txn())?;
+        stale += u64::from(indexer.key() != computed.as_deref());
+    }
+    Ok(stale)
+}
+
+struct IndexCheck<'h> {
+    reader: TableReader<'h>,
+    indexer: Indexer,
+    hasher: RandomState,
+}
+
+impl IndexCheck<'_> {
+    /// Has the indexer find the keys that the index must have for the row in the registers.
+    fn expect(&mut self, id: RowId) -> Result<()> {
+        self.indexer.see_old_row(&mut self.reader)?;
+        self.indexer.recall(id, Some(&self.reader.snapshot), self.reader.host.txn())
+    }
+
+    fn fault(&self, RowId(id): RowId, what: &str) -> Error {
+        self.indexer.entry.tree.damaged(format_args!("the entry for row {id} {what}"))
+    }
+
+    fn sum_of_rows(&mut self) -> Result<u64> {
+        let mut sum = 0u64;
+        while let Some(id) = self.reader.next()? {
+            self.expect(id)?;
+            for key in self.indexer.keys() {
+                sum = sum.wrapping_add(self.hasher.hash_one((key, id)));
+            }
+        }
+        Ok(sum)
+    }
+
+    /// Also checks their order, and that no unique key repeats.
+    fn sum_of_entries(&mut self) -> Result<u64> {
+        let (tree, index) = (self.indexer.entry.tree.clone(), Arc::clone(&self.indexer.entry.index));
+        // A deferred constraint may be broken for now, by this transaction's own rows.
+        let may_be_deferred = index.deferrable && self.reader.host.txn().xid().is_some();
+        let is_unique = index.unique && index.state == IndexState::Valid && !may_be_deferred;
+        let (mut cursor, mut sum) = (Cursor::default(), 0u64);
+        let (mut last_key, mut last_id) = (Vec::new(), RowId(0));
+        cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
+        while let Some(entry) = cursor.next(self.reader.host.txn(), &tree, &self.reader.snapshot)? {
+            runtime::breathe()?;
+            if (entry.bytes, entry.id) <= (&last_key, last_id) {
+                return Err(self.fault(entry.id, "is out of order"));
+            } else if is_unique && entry.bytes == last_key && self.must_be_unique(entry.id, entry.bytes)? {
+                return Err(self.fault(entry.id, "repeats a key that must be unique"));
+            }
+            sum = sum.wrapping_add(self.hasher.hash_one((entry.bytes, entry.id)));
+            entry.bytes.clone_into(&mut last_key);
+            last_id = entry.id;
+        }
+        Ok(sum)
+    }
+
+    /// Keys with a NULL may repeat, and only the row's values tell whether this is one. A stale key is let be.
+    fn must_be_unique(&mut self, id: RowId, key: &[u8]) -> Result<bool> {
+        if !self.reader.fetch(id, false)? {
+            return Ok(false);
+        }
+        self.indexer.see_row(&mut self.reader)?;
+        Ok(self.indexer.key() == Some(key) && self.indexer.entry.must_be_unique(&self.reader.registers.values))
+    }
+
+    fn find_difference(&mut self) -> Result<Error> {
+        let (tree, mut cursor) = (self.indexer.entry.tree.clone(), Cursor::default());
+        cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
+        while let Some(entry) = cursor.next(self.reader.host.txn(), &tree, &self.reader.snapshot)? {
+            runtime::breathe()?;
+            if !self.reader.fetch(entry.id, false)? {
+                return Ok(self.fault(entry.id, "has no row in the table"));
+            }
+            self.expect(entry.id)?;
+            if self.indexer.keys().all(|key| key != entry.bytes) {
+                return Ok(self.fault(entry.id, "has another key than the row"));
+            }
+        }
+        self.reader.cursor.open_table();
+        while let Some(id) = self.reader.next()? {
+            self.expect(id)?;
+            for key in self.indexer.keys() {
+                let entry = storage::index_entry(key, id)?;
+                cursor.open_index(Bound::Included(&entry), Bound::Included(&entry), Direction::Forward);
+                if cursor.next(self.reader.host.txn(), &tree, &self.reader.snapshot)?.is_none() {
+                    return Ok(self.fault(id, "is missing"));
+                }
+            }
+        }
+        Ok(tree.damaged("its entries are not those of the table's rows"))
+    }
 }

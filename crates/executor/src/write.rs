@@ -7,10 +7,12 @@ use storage::{RowLockMode, Snapshot, Tally, Tree, Verdict};
 use crate::context::{Context, Input, Operator};
 use crate::family::{FamilyChange, Router};
 use crate::hooks::RowHooks;
+use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::memory::recycle;
-use crate::table::{Indexer, RowMaker};
+use crate::scan::RowDecoder;
+use crate::table::RowMaker;
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
@@ -18,6 +20,8 @@ const BATCH_BYTES: usize = 512 << 10;
 /// The row that a write stores.
 pub struct NewRow {
     pub maker: RowMaker,
+    /// Reads back from `bytes` the columns that `indexes` need.
+    pub read_back: RowDecoder,
     pub indexes: Vec<Indexer>,
     pub row_id: Register,
     pub writer: Register,
@@ -51,6 +55,7 @@ impl NewRow {
         self.maker.check(cx)?;
         self.bytes.clear();
         self.maker.encode(cx.registers, &mut self.bytes);
+        self.read_back.decode_columns(&self.bytes, cx.registers)?;
         self.indexes.iter_mut().try_for_each(|index| index.see_row(cx)).map(|()| true)
     }
 
@@ -77,7 +82,7 @@ impl NewRow {
         }
         let id = tree.map_or(Ok(RowId(0)), |tree| cx.host.txn().insert(tree, &self.bytes))?;
         tree.inspect(|tree| tree.tally(Tally::Inserted, 1));
-        self.indexes.iter().try_for_each(|index| index.insert(id, cx))?;
+        self.indexes.iter().try_for_each(|index| index.insert(id, cx.registers, cx.host))?;
         self.stored_as(id, cx).map(|()| true)
     }
 
@@ -241,16 +246,19 @@ impl Change {
         snapshot: Option<&Snapshot>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
-        self.old.iter_mut().try_for_each(|index| index.see_row(cx))?;
+        self.old.iter_mut().try_for_each(|index| index.see_old_row(cx))?;
         let Some(new) = &mut self.new else { return self.delete(tree, id, snapshot, cx) };
         if !new.make(cx)? {
             return Ok(None);
         }
-        let changed = || self.old.iter().zip(&new.indexes).filter(|(old, new)| old.key() != new.key());
-        let key_changed = changed().any(|(old, _)| old.entry.index.unique);
+        let mut pairs = self.old.iter().zip(&new.indexes);
+        let key_changed = pairs.any(|(old, new)| old.key() != new.key() && old.entry.index.can_be_referenced());
         let verdict = cx.host.txn().update(tree, id, snapshot, &new.bytes, key_changed)?;
         if verdict == Verdict::Done {
-            changed().try_for_each(|(old, new)| old.replace(new, id, cx))?;
+            for (old, new) in self.old.iter_mut().zip(&new.indexes) {
+                old.recall(id, None, cx.host.txn())?;
+                old.replace(new, id, cx.registers, cx.host)?;
+            }
             tree.tally(Tally::Updated, 1);
             new.stored_as(id, cx)?;
         }
@@ -271,7 +279,10 @@ impl Change {
         let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }?;
         if verdict == Verdict::Done {
             tree.tally(Tally::Deleted, 1);
-            self.old.iter().try_for_each(|index| index.delete(id, cx))?;
+            for old in &mut self.old {
+                old.recall(id, None, txn)?;
+                old.delete(id, txn)?;
+            }
             self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx))?;
         }
         Ok(Some(verdict))

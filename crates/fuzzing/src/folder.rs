@@ -29,7 +29,7 @@ static TEMPLATE: LazyLock<Template> = LazyLock::new(|| {
         let engine = open(disk)?;
         let mut txn = engine.txn()?;
         for kind in [TreeKind::Table, TreeKind::Index] {
-            txn.create_tree(TreeOptions { kind, logged: true, tablespace: Oid(0) })?;
+            txn.create_tree(TreeOptions::new(kind, true, Oid(0)))?;
         }
         (0..3).try_for_each(|_| work(&mut txn))?;
         drop(txn);

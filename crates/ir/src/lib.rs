@@ -20,3 +20,6 @@ pub use query::*;
 pub use statement::*;
 pub use window::*;
 pub use write::*;
+
+/// The builtin that gives the `ctid` of a cursor's row. WHERE CURRENT OF is bound to a comparison with it.
+pub const CURRENT_OF: &str = "trunkline_current_of";

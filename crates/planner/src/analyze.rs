@@ -125,12 +125,10 @@ pub fn columns_of(table: &TableRef) -> impl Iterator<Item = ColumnId> {
 
 impl Store {
     fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        let keys = self.indexes.iter().flat_map(|index| index.terms.keys.iter().chain(&index.terms.predicate));
         self.values
             .iter()
             .map(|value| &value.expr)
             .chain(self.checks.iter().map(|check| &check.condition))
-            .chain(keys)
             .chain(self.fits.iter().flat_map(|fit| &fit.key))
             .chain(self.routes.iter().flat_map(|(_, key)| key))
     }

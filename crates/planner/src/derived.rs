@@ -1,12 +1,13 @@
 //! Subqueries in FROM: merged into their parent if they can be, and otherwise handed its conditions.
 
 use base::Result;
-use ir::{Body, ColumnId, Computed, Distinct, Expr, ExprKind, FromItem, Query, Select};
+use ir::{Body, ColumnId, Columns, Computed, Distinct, Expr, ExprKind, FromItem, Query, Select, SetOperator};
 
 use crate::Planner;
 use crate::analyze::{has_subquery, is_volatile, reads, substitute};
 use crate::from::Scope;
 use crate::plan::Node;
+use crate::pushdown::{cannot_fail, respects_equality};
 
 /// Whether it matters how often, and for which rows, the query runs.
 pub fn has_effects(query: &Query) -> Result<bool> {
@@ -94,7 +95,10 @@ impl Planner<'_> {
     pub(crate) fn plan_derived(&mut self, mut query: Query, conditions: Vec<Expr>) -> Result<Node> {
         let mut remaining = Vec::new();
         for condition in conditions {
-            if is_volatile(&condition)? || has_subquery(&condition)? || !push_into(&mut query, &condition)? {
+            if is_volatile(&condition)?
+                || has_subquery(&condition)?
+                || !push_into(&mut query, &condition, &self.columns)?
+            {
                 remaining.push(condition);
             }
         }
@@ -110,7 +114,7 @@ impl Planner<'_> {
 }
 
 /// Has the query apply a condition on its output. False if the condition is still needed above it.
-fn push_into(query: &mut Query, condition: &Expr) -> Result<bool> {
+fn push_into(query: &mut Query, condition: &Expr, columns: &Columns) -> Result<bool> {
     base::stack::check()?;
     if query.limit.is_some() || query.offset.is_some() {
         return Ok(false);
@@ -119,13 +123,22 @@ fn push_into(query: &mut Query, condition: &Expr) -> Result<bool> {
     match &mut query.body {
         Body::Values(_) => Ok(false),
         Body::SetOperation(operation) => {
+            if operation.operator != SetOperator::Union || !operation.all {
+                for &id in &operation.columns {
+                    if !respects_equality(condition, id, columns[id].ty)? {
+                        return Ok(false);
+                    }
+                }
+            }
+            // The rows that EXCEPT takes away are none of the condition's business, and must not make it fail.
+            let skips_second = operation.operator == SetOperator::Except && !cannot_fail(condition);
             let mut is_applied = true;
-            for branch in &mut operation.branches {
+            for branch in operation.branches.iter_mut().take(if skips_second { 1 } else { usize::MAX }) {
                 let value_of =
                     |id| operation.columns.iter().position(|&own| own == id).map(|at| branch.values[at].clone());
                 pushed.clone_from(condition);
                 substitute(&mut pushed, &value_of)?;
-                is_applied &= push_into(&mut branch.query, &pushed)?;
+                is_applied &= push_into(&mut branch.query, &pushed, columns)?;
             }
             Ok(is_applied)
         }
@@ -136,7 +149,9 @@ fn push_into(query: &mut Query, condition: &Expr) -> Result<bool> {
                 let partitions = select.windows.iter().all(|window| window.partition_by.contains(&target.expr));
                 // A longer expression would be copied again at each level that the condition passes.
                 let is_small = target.expr.as_column().is_some() || target.expr.as_const().is_some() || is_flat(select);
+                let merges_equals = select.distinct != Distinct::No || !select.windows.is_empty();
                 if !(is_distinct_key && partitions && is_small)
+                    || (merges_equals && !respects_equality(condition, target.id, target.expr.ty)?)
                     || is_volatile(&target.expr)?
                     || has_subquery(&target.expr)?
                 {

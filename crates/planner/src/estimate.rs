@@ -59,9 +59,13 @@ pub(crate) fn value_of<'a>(
     if is_known { tolerant(expr::evaluate(&closed, env)).map(|value| value.map(Cow::Owned)) } else { Ok(None) }
 }
 
-/// A bad value is for the execution to report, if it gets that far.
+/// A bad value, or a setting or an object that is not there yet, is for the execution to report, if it gets that far.
 fn tolerant(result: Result<Value>) -> Result<Option<Value>> {
-    result.map(Some).or_else(|error| if error.code.as_str().starts_with("22") { Ok(None) } else { Err(error) })
+    const CLASSES: [&str; 6] = ["0A", "22", "23", "3F", "42", "55000"];
+    match result {
+        Err(error) if CLASSES.iter().any(|class| error.code.as_str().starts_with(class)) => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 impl Restriction {

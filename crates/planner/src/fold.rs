@@ -43,6 +43,9 @@ pub fn fold(expr: &mut Expr, env: &mut dyn Env) -> Result<()> {
     if let Some(mut folded) = folded {
         if matches!(folded.kind, ExprKind::Const(_)) {
             folded.ty = expr.ty;
+        } else if folded.ty.def().collation() != expr.ty.def().collation() {
+            // The collation may have come from an operand that is gone now.
+            folded = Expr::new(ExprKind::Relabel(Box::new(folded)), expr.ty);
         }
         *expr = folded;
     }

@@ -1,6 +1,7 @@
 //! Flattens FROM and WHERE into sources and conditions.
 
 use base::{Result, bail};
+use functions::Comparison;
 use ir::{Body, ColumnId, Expr, ExprKind, FromItem, Join, Quantifier, Query, SubqueryKind, TableFunction, TableRef};
 use storage::LockMode;
 use types::Value;
@@ -140,11 +141,23 @@ impl Scope {
         let tables =
             self.sources.iter().filter_map(|source| if let Source::Table(table) = source { Some(table) } else { None });
         for condition in tables.flat_map(|table| table.policies.iter().chain(&table.barrier)).chain(&self.conditions) {
-            if !reads(condition)?.is_disjoint(changed) {
+            if !reads(condition)?.is_disjoint(changed) && !self.follows_row(condition) {
                 steps.push(Recheck::Require(condition.clone()));
             }
         }
         Ok(steps)
+    }
+
+    /// Whether a condition on a `ctid` goes on holding when the row is updated: WHERE CURRENT OF, or a bound of a range.
+    fn follows_row(&self, condition: &Expr) -> bool {
+        let Some((comparison, left, right)) = condition.comparison() else { return false };
+        let is_row_id = |side: &Expr| {
+            self.sources.iter().any(|it| matches!(it, Source::Table(table) if side.as_column() == Some(table.row_id)))
+        };
+        match comparison {
+            Comparison::Eq => crate::analyze::called(right).is_some_and(|it| it.name == ir::CURRENT_OF),
+            _ => comparison != Comparison::Ne && (is_row_id(left) || is_row_id(right)),
+        }
     }
 
     /// The operand's own conditions join `on`, from where those that read nothing else return to it later.

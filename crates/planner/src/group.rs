@@ -8,6 +8,7 @@ use crate::access::Wanted;
 use crate::analyze::{ColumnSet, add_reads, has_subquery, is_volatile, reads, same_key_form};
 use crate::from::{Scope, Source};
 use crate::plan::{Aggregate, Expand, JoinKind, Node, Op};
+use crate::pushdown::respects_equality;
 use crate::{Planner, cost};
 
 /// A grouping whose expressions are ready, and whose computed keys have columns.
@@ -40,8 +41,11 @@ impl Planner<'_> {
         let mut having = Vec::new();
         for condition in self.conditions(grouping.having)? {
             let read = reads(&condition)?;
-            let is_early =
+            let mut is_early =
                 !read.is_empty() && read.is_subset(&plain) && !is_volatile(&condition)? && !has_subquery(&condition)?;
+            for key in &grouping.keys {
+                is_early &= key.as_column().map_or(Ok(true), |id| respects_equality(&condition, id, key.ty))?;
+            }
             if is_early && grouping.sets.is_none() { &mut scope.conditions } else { &mut having }.push(condition);
         }
         grouping.having = Expr::all(having);

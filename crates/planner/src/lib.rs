@@ -24,6 +24,7 @@ mod partitions;
 pub mod plan;
 mod policy;
 mod prune;
+mod pushdown;
 mod query;
 mod search;
 mod set_operation;
@@ -175,15 +176,9 @@ impl<'a> Planner<'a> {
             match &node.op {
                 Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::InvertedScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
-                Op::SeqScan(scan) | Op::RowIdScan(scan, _) => {
-                    oldest_snapshot = scan.source.table.copied_at.max(oldest_snapshot)
-                }
                 Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
                 _ => {}
             }
-        }
-        if self.occasion.snapshot < oldest_snapshot {
-            base::bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of a table");
         }
         let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
         Ok(Plan {
@@ -233,7 +228,7 @@ impl<'a> Planner<'a> {
             .catalog
             .indexes_of(table.oid)
             .filter(|index| index.is_maintained())
-            .map(|index| index.tree)
+            .flat_map(|index| index.trees())
             .chain(table.tree())
         {
             self.parts.trees.insert(id, self.host.txn().engine().tree(id)?);

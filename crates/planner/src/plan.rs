@@ -428,7 +428,9 @@ pub struct Store {
     pub assigned: Vec<usize>,
     /// If the table has descendants: they, and its partition key over `row`.
     pub routes: Option<(Arc<Family>, Vec<Expr>)>,
-    /// Those that the write can affect.
+    /// The row as it is read back from its stored bytes, which is all that its index keys may depend on.
+    pub stored: TableRef,
+    /// Those that the write can affect, over `stored`.
     pub indexes: Vec<IndexUse>,
 }
 

@@ -126,7 +126,10 @@ impl Planner<'_> {
     /// Lets each target that is a plain column share that column's register, and gives the others.
     pub(crate) fn drop_copies(&mut self, mut targets: Vec<Computed>) -> Vec<Computed> {
         targets.retain(|target| match target.expr.kind {
-            ExprKind::Column(_) => {
+            // A copy under another collation compares otherwise, so it keeps a column of its own.
+            ExprKind::Column(id)
+                if self.columns[id].ty.def().collation() == self.columns[target.id].ty.def().collation() =>
+            {
                 self.parts.replacements.insert(target.id, target.expr.clone());
                 false
             }

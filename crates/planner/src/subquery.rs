@@ -3,7 +3,7 @@
 use base::Result;
 use catalog::oids;
 use functions::{Comparison, Volatility};
-use ir::{Expr, ExprKind, Quantifier, Subquery, SubqueryKind};
+use ir::{Body, Distinct, Expr, ExprKind, Grouping, Quantifier, Query, Subquery, SubqueryKind};
 
 use crate::analyze::{ColumnSet, called, is_volatile, reads, substitute};
 use crate::join::materialized;
@@ -41,6 +41,11 @@ impl Planner<'_> {
             self.parts.looks_back |=
                 called(expr).is_some_and(|it| it.oid >= oids::FIRST_USER && it.volatility == Volatility::Volatile);
             return expr.for_each_child_mut(&mut |child| self.plan_subqueries(child));
+        }
+        if let ExprKind::Subquery(subquery) = &mut expr.kind
+            && subquery.kind == SubqueryKind::Exists
+        {
+            keep_only_existence(&mut subquery.query);
         }
         let volatile = is_volatile(expr)?;
         let ExprKind::Subquery(subquery) = crate::fold::take(expr).kind else { unreachable!("matched above") };
@@ -102,6 +107,25 @@ impl Planner<'_> {
             volatile && (correlated || matches!(kind, SubplanKind::Quantified(..) | SubplanKind::Hashed { .. }));
         self.parts.subplans.push(Subplan { kind, root, correlated });
         Ok(ExprKind::Subplan { index: self.parts.subplans.len() - 1, reads: outer.into_iter().collect(), volatile })
+    }
+}
+
+/// Takes out of the query of an EXISTS what cannot change whether it has a row, so that it is never computed.
+fn keep_only_existence(query: &mut Query) {
+    let Body::Select(select) = &mut query.body else { return };
+    let only_groups = |grouping: &Grouping| {
+        !grouping.keys.is_empty()
+            && grouping.aggregates.is_empty()
+            && grouping.having.is_none()
+            && grouping.sets.is_none()
+    };
+    if query.offset.is_none()
+        && select.windows.is_empty()
+        && select.sets.is_empty()
+        && select.grouping.as_ref().is_none_or(only_groups)
+    {
+        (select.targets, select.grouping, select.distinct) = (Vec::new(), None, Distinct::No);
+        (query.output, query.order_by, query.with_ties) = (Vec::new(), Vec::new(), false);
     }
 }
 

@@ -1,5 +1,7 @@
 //! Plans INSERT, UPDATE, DELETE and MERGE.
 
+use std::sync::Arc;
+
 use base::Result;
 use catalog::Event;
 use ir::{
@@ -248,7 +250,8 @@ impl Planner<'_> {
         let checks = checks
             .map(|check| Ok(Check { condition: self.prepare(check.condition.clone())?, ..check.clone() }))
             .collect::<Result<_>>()?;
-        let (indexes, mut fits) = (self.index_uses(&target.new)?, self.fits(&target.new)?);
+        let stored = self.columns.add_table(Arc::clone(&target.new.table), "");
+        let (indexes, mut fits) = (self.index_uses(&stored)?, self.fits(&target.new)?);
         // A row that was routed here is in its place, unless it has changed since, or another partition has been attached.
         if target.given.is_some() && !is_update && !target.is_rewritten {
             fits.truncate(usize::from(target.new.table.is_default_partition()));
@@ -259,6 +262,6 @@ impl Planner<'_> {
             .map(|_| Ok::<_, base::Error>((self.family(table)?, self.partition_key(table, &row)?)))
             .transpose()?;
         row.columns.iter_mut().for_each(|id| *id = self.register_of(*id));
-        Ok(Store { row, values, checks, fits, assigned, routes, indexes })
+        Ok(Store { row, values, checks, fits, assigned, routes, stored, indexes })
     }
 }

@@ -68,17 +68,27 @@ impl Cluster {
         first_settings: Settings,
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
-        crate::builtins::register();
         let settings = &configuration.settings;
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
         let engine = Engine::open_on(disk, &sources.folder, settings.storage(), Engine::new_identity()?)?;
-        let load = || {
-            let mut txn = engine.txn()?;
-            let catalog = Store::open(&mut txn, crate::builtins::objects())?;
-            crate::two_phase::reserve_oids(&engine, &catalog)?;
-            commands::clear_orphans(&catalog, &mut txn).map(|()| catalog)
-        };
-        let catalog = load().inspect_err(|_| drop(engine.close()))?;
+        let opened = Cluster::on(engine.clone(), sources, configuration, first_settings).and_then(|cluster| {
+            commands::clear_orphans(&cluster.catalog, &mut engine.txn()?)?;
+            Ok(cluster)
+        });
+        opened.inspect_err(|_| drop(engine.close()))
+    }
+
+    /// Loads the catalog of an engine that is open, or creates it.
+    pub fn on(
+        engine: Engine,
+        sources: Sources,
+        configuration: Configuration,
+        first_settings: Settings,
+    ) -> Result<Arc<Cluster>> {
+        crate::builtins::register();
+        let catalog = Store::open(&mut engine.txn()?, crate::builtins::objects())?;
+        crate::two_phase::reserve_oids(&engine, &catalog)?;
+        let settings = &configuration.settings;
         Ok(Arc::new(Cluster {
             backends: Backends::default(),
             engine,
@@ -108,6 +118,11 @@ impl Cluster {
 
     pub(crate) fn session_count(&self) -> usize {
         self.sessions.load(Relaxed)
+    }
+
+    /// The newest committed one, as seen from no database.
+    pub fn catalog(&self) -> catalog::Catalog {
+        self.catalog.newest()
     }
 
     pub fn engine(&self) -> &Engine {

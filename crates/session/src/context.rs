@@ -15,6 +15,7 @@ use crate::activity::Activity;
 use crate::builtins::Sequences;
 use crate::cluster::Seat;
 use crate::cursors::Cursors;
+use crate::maintenance::INTERNAL_PID;
 use crate::routines::Routines;
 use crate::settings::{Id, SessionSettings};
 use crate::statement::Named;
@@ -102,7 +103,7 @@ impl Context {
         let seat =
             Seat::take(cluster, &configuration.settings, catalog.role_named(&user).is_some_and(|role| role.superuser))?;
         let role = match catalog.role_named(&user) {
-            Some(role) if role.can_login => role,
+            Some(role) if role.can_login || pid == INTERNAL_PID => role,
             Some(_) => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" is not permitted to log in"),
             None => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" does not exist"),
         };
@@ -278,7 +279,7 @@ fn enter_database(cluster: &Cluster, txn: &mut Txn, name: &str, pid: i32) -> Res
     }
     txn.rollback();
     match found? {
-        Some(catalog::Object::Database(database)) if database.allows_connections => Ok(database),
+        Some(catalog::Object::Database(database)) if database.allows_connections || pid == INTERNAL_PID => Ok(database),
         Some(_) => {
             bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "database \"{name}\" is not currently accepting connections")
         }

@@ -198,6 +198,9 @@ impl Context {
     /// `arguments` are those of a DECLARE that came with parameters.
     pub fn declare(&mut self, declare: &Declare, text: &str, types: &[Oid], arguments: Vec<Value>) -> Result<()> {
         let (&Declare { name, binary, scroll, hold, query }, mut tables) = (declare, Vec::new());
+        if hold {
+            self.require_unrestricted("create a cursor WITH HOLD")?;
+        }
         let mut runner = self.new_runner(Key::None, |cx| {
             let parameters = if types.is_empty() { Parameters::None } else { Parameters::Declared(types) };
             let mut statement = binder::bind(cx, &syntax::ast::Statement::Query(query), parameters)?;

@@ -246,8 +246,10 @@ impl executor::Host for Context {
         if reaction.duty == Duty::Transition {
             return self.note_transition(reaction, arguments);
         }
+        if self.events.queues().is_deferred(reaction.constraint, deferral) {
+            self.require_unrestricted("fire deferred trigger")?;
+        }
         // A queue that spills needs the session for its file.
-        self.events.queues();
         let mut queues = self.events.0.take().expect("they were just made");
         let (mut batch, position) = (0, queues.immediate.len());
         if let Some((number, found)) = (reaction.trigger != Oid(0)).then(|| queues.batch(reaction)).flatten() {

@@ -268,6 +268,18 @@ impl commands::Host for Context {
         self.acting_as(role, |cx| work(cx))
     }
 
+    fn as_owner(&mut self, owner: Oid, work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>) -> Result<()> {
+        self.restricted_to(owner, |cx| work(cx))
+    }
+
+    fn require_unrestricted(&self, action: &str) -> Result<()> {
+        Context::require_unrestricted(self, action)
+    }
+
+    fn is_out_of_reach(&self, setting: &str) -> bool {
+        Context::is_out_of_reach(self, setting)
+    }
+
     fn session_role(&self) -> Oid {
         self.identity.session
     }
@@ -276,7 +288,12 @@ impl commands::Host for Context {
         Context::commit_and_go_on(self)
     }
 
+    fn rollback_and_go_on(&mut self) {
+        Context::rollback_and_go_on(self);
+    }
+
     fn note_temporary_schema(&mut self) {
+        self.catalog.set_temporary_schema(self.temporary_schema());
         self.uses_temporary = true;
         self.derive_from_settings();
     }

@@ -13,6 +13,8 @@ pub(crate) struct Identity {
     pub current: Oid,
     /// Takes the place of the current role for a while.
     stand_in: Option<Oid>,
+    /// Whether that is for a [security-restricted operation](crate::maintenance).
+    pub is_restricted: bool,
     /// The settings hold names, and these are the roles that had them then.
     named: Vec<(String, Oid)>,
 }
@@ -24,6 +26,7 @@ impl Identity {
             session: role.oid,
             current: role.oid,
             stand_in: None,
+            is_restricted: false,
             named: vec![(role.name.clone(), role.oid)],
         }
     }
@@ -43,17 +46,24 @@ impl Context {
         self.catalog.current().acts_as(self.identity.current, catalog::oids::READ_ALL_SETTINGS)
     }
 
+    /// Whether only a superuser may change a setting, and the current role is none.
+    pub fn is_out_of_reach(&self, setting: &str) -> bool {
+        SessionSettings::is_privileged(setting) && !self.catalog.current().is_superuser(self.identity.current)
+    }
+
     /// Fails unless the session may change a setting so. `None` resets it.
     pub fn admit_setting(&mut self, name: &str, value: Option<&str>) -> Result<()> {
-        let (catalog, Identity { login, session, current, stand_in, named }) =
+        if self.is_out_of_reach(name) {
+            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
+        }
+        let (catalog, Identity { login, session, stand_in, is_restricted, named, .. }) =
             (self.catalog.current(), &mut self.identity);
         let is = |other: &str| name.eq_ignore_ascii_case(other);
-        if SessionSettings::is_privileged(name) && value.is_some() && !catalog.is_superuser(*current) {
-            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
-        } else if !is("role") && !is("session_authorization") {
+        if !is("role") && !is("session_authorization") {
             return Ok(());
         } else if stand_in.is_some() {
-            bail!(INSUFFICIENT_PRIVILEGE, "cannot set parameter \"{name}\" within security-definer function");
+            let place = if *is_restricted { "security-restricted operation" } else { "security-definer function" };
+            bail!(INSUFFICIENT_PRIVILEGE, "cannot set parameter \"{name}\" within {place}");
         }
         let Some(value) = value.filter(|&value| value != "none" || !is("role")) else { return Ok(()) };
         let role = catalog
@@ -99,6 +109,7 @@ impl Context {
     /// For after a panic.
     pub fn stop_acting(&mut self) {
         self.settings.changed |= self.identity.stand_in.take().is_some();
+        self.identity.is_restricted = false;
     }
 
     /// Fails if the object exists, and the current role has none of these privileges on it.

@@ -22,6 +22,7 @@ mod foreign_keys;
 mod hosts;
 mod identity;
 mod mail;
+mod maintenance;
 mod metrics;
 mod nested;
 mod notices;
@@ -34,6 +35,7 @@ mod statement;
 mod statement_counts;
 mod transaction;
 mod two_phase;
+mod upgrade;
 mod utility;
 mod views;
 
@@ -48,6 +50,7 @@ pub use metrics::Metric;
 use runtime::Deadline;
 pub use settings::{Configuration, Id as Setting, Settings, Sources, manual_table as settings_manual};
 pub use transaction::Status;
+pub use upgrade::Upgrade;
 
 use crate::cache::Cache;
 use crate::context::Context;
@@ -87,6 +90,11 @@ impl Session {
 
     /// Rolls back what is open, and passes the gate for any last output.
     pub fn close(mut self) {
+        self.close_without_waiting();
+        self.cx.pass_durability_gate();
+    }
+
+    fn close_without_waiting(&mut self) {
         self.cx.end_statement();
         self.rollback();
         self.cx.close_cursors(|_| true);
@@ -97,7 +105,6 @@ impl Session {
         }
         self.cx.txn.unlock_all_for_session();
         self.cx.change_channels(mail::Request::Unlisten(None));
-        self.cx.pass_durability_gate();
     }
 
     #[inline]

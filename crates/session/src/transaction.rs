@@ -331,6 +331,12 @@ impl Context {
         Ok(())
     }
 
+    pub fn rollback_and_go_on(&mut self) {
+        self.rollback();
+        self.begin_transaction(Modes::PLAIN);
+        self.catalog.refresh(&mut self.txn);
+    }
+
     pub fn add_savepoint(&mut self, name: &str, portals: u64) {
         self.transaction.savepoints.push(Savepoint {
             name: name.to_owned(),

@@ -15,7 +15,7 @@ pub(crate) struct Note {
     owner: Oid,
     prepared_at: i64,
     /// Its DDL.
-    changes: Vec<u8>,
+    pub changes: Vec<u8>,
 }
 
 impl Note {

@@ -173,6 +173,12 @@ impl Context {
     }
 
     fn utility(&mut self, statement: &ast::Statement, source: &str) -> Result<Completion> {
+        match statement {
+            ast::Statement::Close(_) => self.require_unrestricted("execute CLOSE")?,
+            ast::Statement::Listen(_) => self.require_unrestricted("execute LISTEN")?,
+            ast::Statement::Unlisten(_) => self.require_unrestricted("execute UNLISTEN")?,
+            _ => {}
+        }
         Ok(Completion::Tag(match *statement {
             ast::Statement::Command(command) => {
                 if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {

@@ -113,7 +113,7 @@ fn real_threads_keep_the_books() -> Result<()> {
         };
         let engine = Engine::open_on(Arc::new(SimDisk::new(0)), Path::new("/data"), config, 1)?;
         let (mut txn, mut rng) = (engine.txn()?, Rng::new(frames));
-        let mut create = |kind| txn.create_tree(TreeOptions { kind, logged: true, tablespace: Oid(0) });
+        let mut create = |kind| txn.create_tree(TreeOptions::new(kind, true, Oid(0)));
         let bank = Bank { rows: create(TreeKind::Table)?, by_number: create(TreeKind::Index)? };
         (0..ACCOUNTS).try_for_each(|account| bank.open_account(&mut txn, account, &row(0, &mut rng)))?;
         txn.commit()?;

@@ -386,7 +386,7 @@ impl<'a> Transaction<'a> {
     fn change_schema(&mut self, name: u8) -> Result<()> {
         let (system, found) = (self.txn.engine().system_table(), self.look_up(name, LockMode::AccessExclusive)?);
         let logged = found.as_ref().map_or(!self.rng.one_in(6), |(_, table)| table.rows.options().logged);
-        let options = |kind| TreeOptions { kind, logged, tablespace: Oid(0) };
+        let options = |kind| TreeOptions::new(kind, logged, Oid(0));
         let (id, description) = match found {
             None => {
                 let [rows, by_key, by_tag] = [TreeKind::Table, TreeKind::Index, TreeKind::Index].map(options);

@@ -138,6 +138,7 @@ impl Cursor {
                     return Ok(None);
                 }
                 if self.batches == 0 {
+                    txn.require_history(tree, snapshot)?;
                     txn.note_read(snapshot, tree, || self.as_read())?;
                 }
                 self.refill(tree, snapshot)?;

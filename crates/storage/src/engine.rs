@@ -149,7 +149,7 @@ impl Engine {
 
     fn create_system_table(&self) -> Result<()> {
         if self.0.forest.find(SYSTEM_TREE).is_none() {
-            let options = TreeOptions { kind: TreeKind::Table, logged: true, tablespace: Oid(0) };
+            let options = TreeOptions::new(TreeKind::Table, true, Oid(0));
             let mut undo = Vec::new();
             Undo::CreatedTree(options).encode(&mut undo);
             self.0.forest.create(Record { undo: &undo, ..Record::redo_only(SYSTEM_TREE) }, options)?;

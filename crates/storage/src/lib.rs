@@ -52,5 +52,6 @@ pub use restore::{Reached, Restoration, Target};
 pub use temp::TempFile;
 pub use tree::{MAX_EXPECTED_ROWS, Tally, Tree, TreeKind, TreeOptions};
 pub use txn::{
-    Count, IndexLoader, Isolation, MAX_KEY_BYTES, Neighbour, PreparedInfo, Savepoint, Snapshot, Txn, Undecided, Verdict,
+    Backdating, Count, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo, Savepoint, Snapshot,
+    Txn, Undecided, Verdict, index_entry,
 };

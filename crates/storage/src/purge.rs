@@ -243,6 +243,9 @@ impl Purger<'_> {
     /// When an entry's first version was committed, or else a time that every snapshot has reached.
     fn birth(&self, mut version: Version, census: &Census) -> Result<Csn> {
         loop {
+            if version.has(Version::ANY_BACKDATING) {
+                return Ok(Csn(0));
+            }
             let Status::Committed { csn, .. } = self.core.commit_log.status(version.writer)? else { return Ok(Csn(0)) };
             match (csn > census.oldest).then(|| self.core.scratch.version_before(version, None)).transpose()?.flatten()
             {

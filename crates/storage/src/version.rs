@@ -29,6 +29,11 @@ impl Version {
     pub const OUT_OF_LINE: u8 = 16;
     /// The row was deleted to go on in another partition.
     pub const MOVED: u8 = 32;
+    /// Once committed, it is seen by every snapshot, however old. See [`crate::Backdating`].
+    pub const BACKDATED: u8 = 64;
+    /// The same, but for the snapshots that last a whole transaction.
+    pub const BACKDATED_FOR_STATEMENTS: u8 = 128;
+    pub const ANY_BACKDATING: u8 = Version::BACKDATED | Version::BACKDATED_FOR_STATEMENTS;
     /// The flags that describe the body.
     pub const FORM: u8 = Version::COMPRESSED | Version::OUT_OF_LINE;
 

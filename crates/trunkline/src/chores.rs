@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use backup::{Archiver, Place};
 use base::{Error, Result};
-use session::{Cluster, Setting};
+use session::{Cluster, Setting, Upgrade};
 
 const TICK: Duration = Duration::from_millis(200);
+/// Between two tries at the indexes that the start had to leave.
+const UPGRADE_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Chores(Vec<(Sender<()>, JoinHandle<()>)>);
 
@@ -24,13 +26,20 @@ impl Clock {
 }
 
 impl Chores {
-    pub fn start(cluster: &Arc<Cluster>, monitor: Option<TcpListener>) -> Result<Chores> {
+    pub fn start(cluster: &Arc<Cluster>, monitor: Option<TcpListener>, mut upgrade: Upgrade) -> Result<Chores> {
         let mut chores = Chores(Vec::new());
         chores.spawn("undo guard", cluster, |cluster, clock| {
             while clock.wait(TICK) {
                 cluster.limit_undo()
             }
         })?;
+        if !upgrade.is_done() {
+            chores.spawn("upgrade", cluster, move |cluster, clock| {
+                while !upgrade.is_done() && clock.wait(UPGRADE_PAUSE) {
+                    upgrade.resume(cluster);
+                }
+            })?;
+        }
         if let Some(log) = cluster.engine().archive() {
             let settings = &cluster.configuration().settings;
             let (place, folder) = (settings.get(Setting::ArchiveTo).as_str(), settings.path(Setting::ArchiveTo));
@@ -55,7 +64,7 @@ impl Chores {
         &mut self,
         name: &str,
         cluster: &Arc<Cluster>,
-        work: impl FnOnce(&Cluster, &Clock) + Send + 'static,
+        work: impl FnOnce(&Arc<Cluster>, &Clock) + Send + 'static,
     ) -> Result<()> {
         let (cluster, (stop, stopped)) = (cluster.clone(), mpsc::channel());
         let thread = Builder::new().name(name.into()).spawn(move || work(&cluster, &Clock(stopped)));

@@ -23,7 +23,7 @@ use chores::Chores;
 pub use config::{Auth, Config};
 pub use password::Password;
 use server::{Authentication, Listeners};
-use session::{Cluster, Configuration, Setting, Sources};
+use session::{Cluster, Configuration, Setting, Sources, Upgrade};
 use tempfile::TempDir;
 
 /// A running server. Dropping it stops it.
@@ -71,7 +71,7 @@ impl Server {
             let authentication = password
                 .as_ref()
                 .map_or(Authentication::Trust, |password| Authentication::Password(password.text.clone()));
-            let chores = Chores::start(&cluster, monitor)?;
+            let chores = Chores::start(&cluster, monitor, Upgrade::start(&cluster))?;
             let running = Some((server::Server::start(listeners, cluster.clone(), authentication)?, chores));
             Ok(Server { running, cluster: cluster.clone(), port, url, password, _temporary_folder: temporary })
         };

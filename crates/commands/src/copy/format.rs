@@ -158,7 +158,6 @@ impl<'a> Options<'a> {
                 _ if self.given[..position].iter().any(|earlier| earlier.name.name == name) => {
                     error!(SYNTAX_ERROR, "conflicting or redundant options")
                 }
-                // Rows never need freezing, so there is nothing to do for it.
                 "freeze" if option.boolean()? && !self.is_from => {
                     bail!(INVALID_PARAMETER_VALUE, "COPY FREEZE cannot be used with COPY TO")
                 }

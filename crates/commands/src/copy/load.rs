@@ -34,6 +34,21 @@ pub fn run(
     if table.materialized.is_some() {
         bail!(WRONG_OBJECT_TYPE, "cannot copy to materialized view \"{}\"", table.name);
     }
+    match statement.options.iter().find(|option| option.name.name == "freeze") {
+        Some(freeze) if freeze.boolean()? => {
+            crate::trees::freezing(host, &table, |host| load(host, Arc::clone(&table), listed, statement, channel))
+        }
+        _ => load(host, table, listed, statement, channel),
+    }
+}
+
+fn load(
+    host: &mut dyn Host,
+    table: Arc<catalog::Table>,
+    listed: &[Ident],
+    statement: &CopyStatement,
+    channel: &mut dyn CopyChannel,
+) -> Result<u64> {
     let positions = copied_columns(&table, listed)?;
     if !table.persistence.is_temporary() {
         crate::require_writable(host, "COPY FROM")?;

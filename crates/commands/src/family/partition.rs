@@ -148,6 +148,11 @@ pub fn attach(
             table.name
         );
     }
+    // Whoever deletes a row that the new partition refers to must either be seen by its check, or see the partition.
+    for (_, key) in parent.foreign_keys() {
+        host.lock_table(key.parent, foreign_key::PARENT_LOCK)?;
+        super::lock(host, key.parent, foreign_key::PARENT_LOCK)?;
+    }
     let oid = table.oid;
     place(host, parent, &mut table, written)?;
     super::join(host, parent, table)?;

@@ -13,6 +13,7 @@ use super::{Builder, boxed, registers};
 use crate::aggregate::Signature;
 use crate::common::CommonScan;
 use crate::context::Input;
+use crate::index_entry::key_columns;
 use crate::index_scan::{Choices, IndexScan, Match, Range, Search};
 use crate::inverted_scan::InvertedScan;
 use crate::lock::Target;
@@ -21,7 +22,6 @@ use crate::scan::{RowDecoder, RowIdScan, SeqScan};
 use crate::set_functions::{Caller, SetFunctions};
 use crate::sieve::{Sieve, Test};
 use crate::source::{Values, VirtualScan};
-use crate::table::key_columns;
 
 fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
     scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
@@ -106,13 +106,13 @@ impl Builder<'_> {
     }
 
     pub(super) fn index_scan(&mut self, scan: &Scan, access: &IndexAccess, filter: Option<&Expr>) -> Result<IndexScan> {
-        let columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
+        let columns = key_columns(&access.index, &scan.source.table);
         Ok(IndexScan {
             covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
             index: Arc::clone(&access.index),
             index_tree: self.plan.tree(access.index.tree).clone(),
             table_tree: self.tree(&scan.source),
-            search: self.search(access)?,
+            search: self.search(scan, access)?,
             sieve: self.sieve(scan, if access.covers.is_some() { Vec::new() } else { wanted(scan) }, filter)?,
             cursor: Cursor::default(),
             row: Vec::new(),
@@ -176,11 +176,11 @@ impl Builder<'_> {
         }
     }
 
-    fn search(&mut self, access: &IndexAccess) -> Result<Search> {
+    fn search(&mut self, scan: &Scan, access: &IndexAccess) -> Result<Search> {
         let (values, registers) = self.compiler.compile_each(access.search.values())?;
         let mut registers = registers.into_iter();
         let mut register = || registers.next().expect("each value has a register");
-        let mut columns = key_columns(&access.index, access.keys.iter().map(|key| key.ty));
+        let mut columns = key_columns(&access.index, &scan.source.table);
         let prefix = access.search.prefix.iter().zip(&mut columns).map(|(key_match, column)| match key_match {
             KeyMatch::Null => (column, Match::Null),
             KeyMatch::Equal(_) => (column, Match::Equal(register())),

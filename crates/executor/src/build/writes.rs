@@ -11,10 +11,12 @@ use storage::RowLockMode;
 use super::{Builder, boxed, registers};
 use crate::context::Input;
 use crate::hooks::{Announced, Hook, RowHooks, StatementHooks};
+use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{LockRows, Recheck, Step};
 use crate::merge::{Action, Arm, Merge};
-use crate::table::{IndexEntry, Indexer, RowMaker};
+use crate::scan::RowDecoder;
+use crate::table::RowMaker;
 use crate::upsert::{Attempt, ConflictUpdate, Upsert};
 use crate::write::{Change, Insert, Inserter, Modify, NewRow};
 
@@ -40,7 +42,7 @@ impl Builder<'_> {
             Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
-                    let assigns_key = update.action.old.iter().flatten().any(|used| used.index.unique);
+                    let assigns_key = update.action.old.iter().flatten().any(|used| used.index.can_be_referenced());
                     let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
                     Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &update.action)? })
                 };
@@ -158,9 +160,11 @@ impl Builder<'_> {
     }
 
     fn new_row(&mut self, write: &plan::Write, store: &Store, event: Event) -> Result<NewRow> {
-        let (maker, indexes) = (self.row_maker(store)?, self.indexers(&store.row, &store.indexes)?);
+        let (maker, indexes) = (self.row_maker(store)?, self.indexers(&store.stored, &store.indexes)?);
+        let terms = store.indexes.iter().flat_map(|used| used.terms.keys.iter().chain(&used.terms.predicate));
         Ok(NewRow {
             maker,
+            read_back: RowDecoder::for_exprs(&store.stored, terms)?,
             indexes,
             row_id: store.row.row_id.index(),
             writer: store.row.writer.index(),
@@ -174,10 +178,7 @@ impl Builder<'_> {
 
     fn indexers(&mut self, row: &TableRef, uses: &[IndexUse]) -> Result<Vec<Indexer>> {
         let indexer = |IndexUse { index, terms }: &IndexUse| {
-            let (compute_key, registers) = self.compiler.compile_each(&terms.keys)?;
-            let keys = registers.into_iter().zip(terms.keys.iter().map(|key| key.ty));
-            let entry = IndexEntry::new(&row.table, index, self.plan.tree(index.tree).clone(), keys);
-            Ok(Indexer { predicate: self.optional(&terms.predicate)?, compute_key, entry, has_row: false })
+            Indexer::new(&mut self.compiler, &row.table, index, terms, |id| Ok(self.plan.tree(id).clone()))
         };
         uses.iter().map(indexer).collect()
     }

@@ -1,6 +1,7 @@
 //! The builtins that need more than [`types::Env`] offers.
 
 mod administration;
+mod amcheck;
 mod definitions;
 mod locks;
 mod partitions;
@@ -47,6 +48,7 @@ pub(crate) fn register() {
     ];
     own.iter().chain(json::TABLES).chain(search::TABLES).copied().for_each(functions::register);
     extensions::register();
+    functions::register_extension(catalog::Available::AMCHECK, &[amcheck::BUILTINS]);
 }
 
 static GENERAL: &[Function] = builtins! {

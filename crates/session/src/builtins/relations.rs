@@ -55,7 +55,7 @@ pub(super) static BUILTINS: &[Function] = builtins! {
 };
 
 /// Locks a relation so that its tree stays. An index is used under its table's lock.
-fn open(cx: &mut Context, oid: Oid) -> Result<Option<Object>> {
+pub(super) fn open(cx: &mut Context, oid: Oid) -> Result<Option<Object>> {
     let table = match cx.catalog.current().object(oid) {
         Some(Object::Table(_)) => oid,
         Some(Object::Index(index)) => index.table,
@@ -69,7 +69,8 @@ fn database_size(cx: &Context, database: Oid) -> Result<Option<i64>> {
     let catalog = cx.catalog.current().seen_from(database);
     let pages = catalog
         .own_objects()
-        .filter_map(|object| cx.txn.engine().tree(object.storage()?.0).ok())
+        .flat_map(Object::trees)
+        .filter_map(|tree| cx.txn.engine().tree(tree).ok())
         .map(|tree| tree.pages());
     cx.require(database, catalog::Privileges::CONNECT)?;
     Ok(catalog.database(database).map(|_| pages.sum::<u64>() as i64 * PAGE_BYTES as i64))
@@ -115,8 +116,9 @@ fn size(call: &mut Call, oid: i64, with_own: bool, with_indexes: bool) -> Result
     if cx.catalog.current().table(table).is_some_and(|table| table.is_partitioned()) {
         return Ok(Some(0));
     }
-    let own = relation.storage().filter(|_| with_own).map(|(tree, _)| tree);
-    let indexes = cx.catalog.current().indexes_of(relation.oid()).filter(|_| with_indexes).map(|index| index.tree);
+    let own = if with_own { relation.trees() } else { Vec::new() };
+    let indexes =
+        cx.catalog.current().indexes_of(relation.oid()).filter(|_| with_indexes).flat_map(|index| index.trees());
     let pages = indexes.chain(own).map(|tree| Ok(cx.txn.engine().tree(tree)?.pages())).sum::<Result<u64>>()?;
     Ok(Some(pages as i64 * PAGE_BYTES as i64))
 }

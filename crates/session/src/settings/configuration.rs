@@ -34,7 +34,7 @@ pub struct Configuration {
 }
 
 impl Configuration {
-    fn defaults() -> Configuration {
+    pub fn defaults() -> Configuration {
         let (settings, (custom, origins, pending, warnings)) =
             (Settings(TABLE.iter().map(Setting::default_value).collect()), Default::default());
         Configuration { settings, custom, origins, pending, warnings }

@@ -19,9 +19,9 @@ mod verify;
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use base::codec::{Put, Reader};
 use base::{Error, Oid, Result, RowId, TreeId};
@@ -57,18 +57,27 @@ pub struct TreeOptions {
     pub logged: bool,
     /// Zero is the data folder itself.
     pub tablespace: Oid,
+    /// The format of its pages and entries: that of the release that made it.
+    pub format: u8,
 }
 
 impl TreeOptions {
+    pub fn new(kind: TreeKind, logged: bool, tablespace: Oid) -> TreeOptions {
+        TreeOptions { kind, logged, tablespace, format: base::format::VERSION }
+    }
+
+    /// One byte has the kind, whether it is logged, and in its upper six bits the format less one.
     pub(crate) fn encode(self, out: &mut Vec<u8>) {
-        out.put_u8(u8::from(self.kind == TreeKind::Index) | u8::from(self.logged) << 1);
+        out.put_u8(u8::from(self.kind == TreeKind::Index) | u8::from(self.logged) << 1 | (self.format - 1) << 2);
         out.put_varint(self.tablespace.0.into());
     }
 
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<TreeOptions> {
         let flags = reader.u8()?;
         let kind = if flags & 1 == 0 { TreeKind::Table } else { TreeKind::Index };
-        Ok(TreeOptions { kind, logged: flags & 2 != 0, tablespace: Oid(reader.varint_as()?) })
+        let format = (flags >> 2) + 1;
+        base::format::require_known(format.into(), "a table or an index")?;
+        Ok(TreeOptions { kind, logged: flags & 2 != 0, tablespace: Oid(reader.varint_as()?), format })
     }
 }
 
@@ -93,6 +102,9 @@ pub(crate) struct Shared {
     pub counters: Padded<[AtomicU64; 2]>,
     /// If the tree is a counter that has been used.
     pub count: runtime::Mutex<crate::txn::LiveCount>,
+    /// The transaction that made the tree, and in the lowest byte the [`crate::Backdating`] that it has asked for.
+    pub backdating: AtomicU64,
+    pub rewrite: OnceLock<crate::txn::Rewrite>,
 }
 
 impl Tree {
@@ -111,6 +123,8 @@ impl Tree {
             notes,
             counters: Padded::default(),
             count: runtime::Mutex::new(None),
+            backdating: AtomicU64::new(0),
+            rewrite: OnceLock::new(),
         }))
     }
 

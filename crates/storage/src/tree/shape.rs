@@ -61,7 +61,7 @@ impl Tree {
         let create = |page| self.pool().create_if_possible(self.file(), page, Access::Normal).ok_or(Stall::Frames);
         let [mut meta, mut root] = [create(META)?, create(ROOT)?];
         self.file().include(ROOT);
-        format_meta(meta.edit(), ROOT.0 + 1, PageNo(0));
+        self.format_meta(meta.edit(), ROOT.0 + 1, PageNo(0));
         root.edit().format(Kind::Node, 0, PageNo(0));
         Ok([meta, root])
     }
@@ -129,12 +129,12 @@ impl Tree {
         // A merge that fails only leaves a page thin.
         while has_thinned && self.reshape(key, Purpose::Change, |shape| shape.merge()) == Ok(true) {}
     }
-}
 
-fn format_meta(meta: &mut Page, pages: u32, first_free: PageNo) {
-    meta.format(Kind::Meta, 0, first_free);
-    meta[STAMP..PAGE_COUNT].copy_from_slice(&MAGIC.stamp());
-    meta[PAGE_COUNT..][..4].copy_from_slice(&pages.to_le_bytes());
+    fn format_meta(&self, meta: &mut Page, pages: u32, first_free: PageNo) {
+        meta.format(Kind::Meta, 0, first_free);
+        meta[STAMP..PAGE_COUNT].copy_from_slice(&MAGIC.stamp_of(self.options().format));
+        meta[PAGE_COUNT..][..4].copy_from_slice(&pages.to_le_bytes());
+    }
 }
 
 /// The shortest key above `left` that is not above `right`.
@@ -237,7 +237,7 @@ impl<'t> Reshaping<'t> {
     }
 
     fn set_meta(&mut self, pages: u32, first_free: PageNo) {
-        format_meta(self.meta.edit(), pages, first_free);
+        self.tree.format_meta(self.meta.edit(), pages, first_free);
         self.meta_changed = true;
         PageOp::image_of(&self.meta).encode(META, &mut self.record);
     }

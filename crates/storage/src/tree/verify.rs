@@ -1,4 +1,4 @@
-//! Checks a whole tree that nobody is changing.
+//! Checks a tree's pages: each by itself, or if nobody is changing the tree, how they fit together too.
 
 use base::{Result, Xid};
 use pager::{Access, Page, PageNo};
@@ -29,10 +29,25 @@ impl Tree {
         self.verify_before(Xid(u64::MAX))
     }
 
+    /// Checks each page's checksum and layout. Others may be writing.
+    pub fn verify_pages(&self) -> Result<()> {
+        let pages = self.pool().shared(self.file(), META, Access::Normal)?.word(PAGE_COUNT) as u32;
+        for number in 0..pages {
+            runtime::breathe()?;
+            if !self.pool().shared(self.file(), PageNo(number), Access::Bulk)?.is_sound() {
+                return Err(self.damaged(format_args!("page {number} is malformed")));
+            }
+        }
+        Ok(())
+    }
+
     fn verify_before(&self, next_xid: Xid) -> Result<()> {
         let mut verifier = Verifier { tree: self, reached: vec![false], next_xid };
         let meta = verifier.read(META, Kind::Meta)?;
         MAGIC.check(&meta[STAMP..], self.file().spec.path.display())?;
+        if meta[STAMP..PAGE_COUNT] != MAGIC.stamp_of(self.options().format) {
+            return Err(self.damaged("page 0 names another format than the control file does"));
+        }
         let pages = meta.word(PAGE_COUNT) as u32;
         if pages > self.file().pages() {
             return Err(self.damaged(format_args!("page 0 counts {pages} pages, and there are {}", self.pages())));

@@ -73,7 +73,7 @@ impl Txn {
         let writer = self.prepare_to_write(table.options().logged)?;
         let undo = self.stage_undo(table.id(), Undo::Appended { first, count: rows.len() as u64 })?;
         let mut leaf = empty_leaf();
-        Version { writer, undo, flags: Version::FIRST }.with_bytes(|header| {
+        Version { writer, undo, flags: Version::FIRST | table.backdating_flag(writer) }.with_bytes(|header| {
             for (index, row) in rows.iter().enumerate() {
                 leaf.insert(index, &row_key(RowId(first.0 + index as u64)), &[header, row]);
             }
@@ -102,15 +102,23 @@ impl IndexLoader {
     }
 
     pub fn push(&mut self, txn: &mut Txn, key: &[u8], id: RowId) -> Result<()> {
-        entry_key(key, id, &mut self.entry)?;
-        if self.leaf.used() + cell_bytes(self.entry.len(), 0) > INDEX_LEAF_BYTES {
+        let mut entry = std::mem::take(&mut self.entry);
+        entry_key(key, id, &mut entry)?;
+        self.push_entry(txn, &entry, &[])?;
+        self.entry = entry;
+        Ok(())
+    }
+
+    /// Takes a key and a value as they are stored.
+    pub(super) fn push_entry(&mut self, txn: &mut Txn, key: &[u8], value: &[u8]) -> Result<()> {
+        if self.leaf.used() + cell_bytes(key.len(), value.len()) > INDEX_LEAF_BYTES {
             self.flush(txn)?;
         }
         let count = self.leaf.count();
-        if count > 0 && self.leaf.key(count - 1) >= &self.entry[..] {
+        if count > 0 && self.leaf.key(count - 1) >= key {
             return Err(out_of_order());
         }
-        self.leaf.insert(count, &self.entry, &[]);
+        self.leaf.insert(count, key, &[value]);
         Ok(())
     }
 

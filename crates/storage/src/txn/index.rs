@@ -43,6 +43,12 @@ pub(super) fn entry_key(key: &[u8], id: RowId, entry: &mut Vec<u8>) -> Result<()
     Ok(())
 }
 
+/// An entry's whole key, to bound a [`crate::Cursor`] by.
+pub fn index_entry(key: &[u8], id: RowId) -> Result<Vec<u8>> {
+    let mut entry = Vec::new();
+    entry_key(key, id, &mut entry).map(|()| entry)
+}
+
 impl Txn {
     /// No whole key may begin another. A row is written before its index entries.
     pub fn index_insert(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {

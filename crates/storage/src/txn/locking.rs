@@ -61,6 +61,9 @@ impl Txn {
     /// Held until the transaction ends, or rolls back to an earlier savepoint.
     #[inline]
     pub fn lock(&mut self, tag: LockTag, mode: LockMode) -> Result<()> {
+        if runtime::by_chance() {
+            runtime::yield_now();
+        }
         self.lock_for_transaction(tag, mode, true).map(drop)
     }
 

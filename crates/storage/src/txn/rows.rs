@@ -68,7 +68,8 @@ impl Txn {
         self.insert_as(table, id, row).map(|()| id)
     }
 
-    pub(super) fn insert_as(&mut self, table: &Tree, id: RowId, row: &[u8]) -> Result<()> {
+    /// For a map whose ids are those of another tree's rows. The caller holds that row, and the map has none with its id.
+    pub fn insert_as(&mut self, table: &Tree, id: RowId, row: &[u8]) -> Result<()> {
         let (form, body) = self.shrink(table, row)?;
         self.put_unclaimed(table, &row_key(id), form, Some(&body))
     }
@@ -242,7 +243,7 @@ impl Txn {
                         Prospect::Gone(Verdict::Deleted)
                     });
                 }
-                (explicit.own, claim.snapshot.is_some_and(|snapshot| !self.sees_ending(status, snapshot)))
+                (explicit.own, claim.snapshot.is_some_and(|snapshot| !self.sees_committed(version, status, snapshot)))
             }
         };
         Ok(match explicit.blocker {

@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub(super) position: Position,
     /// Whether what it reads is noted.
     pub(super) is_serializable: bool,
+    /// The flags of the backdated versions that it sees.
+    pub(super) backdating: u8,
 }
 
 impl Snapshot {
@@ -68,7 +70,7 @@ impl Txn {
         };
         self.first_snapshot = Some(first);
         self.snapshots.insert(self.snapshots.partition_point(|&csn| csn <= first.csn), first.csn);
-        Snapshot { position: self.undo.position(), ..first }
+        Snapshot { position: self.undo.position(), backdating: Version::BACKDATED, ..first }
     }
 
     /// Sees every commit so far, whatever the isolation level. It costs the same however many sessions there are.
@@ -81,7 +83,8 @@ impl Txn {
             self.show_snapshots(Some((self.snapshots.first().copied().unwrap_or(csn), csn)));
             if core.slots.is_in_time(csn) {
                 self.snapshots.push(csn);
-                return Snapshot { csn, floor, position: self.undo.position(), is_serializable: false };
+                let (position, backdating) = (self.undo.position(), Version::ANY_BACKDATING);
+                return Snapshot { csn, floor, position, is_serializable: false, backdating };
             }
         }
     }
@@ -141,7 +144,7 @@ impl Txn {
             return Ok(self.sees_own(version, snapshot));
         }
         let status = self.core().commit_log.status(version.writer)?;
-        Ok(self.sees_ending(status, snapshot))
+        Ok(self.sees_committed(version, status, snapshot))
     }
 
     #[inline]
@@ -150,12 +153,13 @@ impl Txn {
     }
 
     #[inline]
-    pub(super) fn sees_ending(&mut self, status: Status, snapshot: &Snapshot) -> bool {
+    pub(super) fn sees_committed(&mut self, version: Version, status: Status, snapshot: &Snapshot) -> bool {
         let Status::Committed { csn, lsn } = status else { return false };
-        if csn <= snapshot.csn {
+        let is_seen = csn <= snapshot.csn || version.has(snapshot.backdating);
+        if is_seen {
             self.observe(lsn);
         }
-        csn <= snapshot.csn
+        is_seen
     }
 
     /// Takes a private copy of an entry back to the version that the snapshot sees, and gives its row in plain form.
@@ -190,6 +194,7 @@ impl Txn {
             return Ok(None);
         }
         let key = row_key(id);
+        self.require_history(table, snapshot)?;
         self.note_read(snapshot, table, || Read::Prefix(&key))?;
         let leaf = self.recent_leaves.read(table, id)?;
         let Some((version, body)) = leaf.value().map(Version::of) else { return Ok(None) };

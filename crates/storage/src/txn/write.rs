@@ -80,6 +80,7 @@ impl Txn {
     ) -> Result<bool> {
         let (core, index) = (&self.engine.0, leaf.index);
         let writer = self.xid.expect("latching the leaf has assigned one");
+        flags |= tree.backdating_flag(writer);
         self.undo_body.clear();
         let splice = match leaf.value().map(Version::of) {
             None => {

@@ -145,7 +145,7 @@ pub fn commit_durably(txn: &mut Txn) -> Result<()> {
 /// A committed table whose rows are marked 0.
 pub fn create_table(engine: &Engine, logged: bool, rows: usize) -> Result<(Txn, Tree)> {
     let mut txn = engine.txn()?;
-    let table = txn.create_tree(TreeOptions { kind: TreeKind::Table, logged, tablespace: Oid(0) })?;
+    let table = txn.create_tree(TreeOptions::new(TreeKind::Table, logged, Oid(0)))?;
     (0..rows).try_for_each(|_| insert(&mut txn, &table, 0).map(drop))?;
     commit_durably(&mut txn).map(|()| (txn, table))
 }

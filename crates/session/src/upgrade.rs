@@ -1,0 +1,141 @@
+//! Brings every database's indexes up to date at a start, and tells the log. [`commands::upgrade`] says why.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::{Oid, Result, SqlState};
+use catalog::{Catalog, Index};
+use commands::upgrade::{Conflict, needs_rebuilding, upgrade_index};
+use storage::{LockMode, LockTag};
+
+use crate::Cluster;
+
+/// For each index.
+const MAX_LOGGED_CONFLICTS: usize = 1000;
+/// Once clients are in, a wait for a table holds up those who come after.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The indexes that are still to be seen to, each with its database.
+pub struct Upgrade {
+    pending: BTreeSet<(Oid, Oid)>,
+    /// How many of them take a rebuild, and how many of those have been begun.
+    rebuilds: usize,
+    begun: usize,
+}
+
+impl Upgrade {
+    /// Sees to all that it can. What a prepared transaction has locked is left for [`Upgrade::resume`].
+    pub fn start(cluster: &Arc<Cluster>) -> Upgrade {
+        let mut upgrade = Upgrade { pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
+        let newest = cluster.catalog.newest();
+        for database in newest.databases() {
+            let catalog = newest.seen_from(database.oid);
+            for index in catalog.indexes().filter(|index| index.is_outdated()) {
+                upgrade.add(&catalog, index);
+            }
+        }
+        // A prepared transaction may have made an index of its own.
+        for (_, note) in crate::two_phase::list(&cluster.engine) {
+            let outdated = catalog::indexes_in(&note.changes).into_iter().filter(|index| index.is_outdated());
+            for index in outdated {
+                upgrade.add(&newest.seen_from(note.database), &index);
+            }
+        }
+        if upgrade.is_done() {
+            return upgrade;
+        }
+        tracing::info!(
+            "upgrade: {} indexes are to be rebuilt, since another release made their keys",
+            upgrade.rebuilds
+        );
+        upgrade.resume(cluster);
+        if !upgrade.is_done() {
+            tracing::warn!(
+                "upgrade: {} indexes must wait for prepared transactions to end, and no query uses them until then",
+                upgrade.pending.len()
+            );
+        }
+        upgrade
+    }
+
+    fn add(&mut self, catalog: &Catalog, index: &Index) {
+        if self.pending.insert((catalog.current_database(), index.oid)) {
+            self.rebuilds += usize::from(catalog.table(index.table).is_none_or(|table| needs_rebuilding(table, index)));
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Tries those that are left. Clients may be at work.
+    pub fn resume(&mut self, cluster: &Arc<Cluster>) {
+        // A prepared transaction has no label.
+        let held = cluster.engine.locks().into_iter().filter(|lock| lock.label == 0);
+        let held = HashSet::from_iter(held.map(|lock| lock.tag));
+        for (database, index) in std::mem::take(&mut self.pending) {
+            if !self.see_to(cluster, database, index, &held) {
+                self.pending.insert((database, index));
+            }
+        }
+        if self.is_done() {
+            tracing::info!("upgrade: finished");
+        }
+    }
+
+    /// False if it is to be tried again.
+    fn see_to(&mut self, cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &HashSet<LockTag>) -> bool {
+        let catalog = cluster.catalog.newest().seen_from(database);
+        let is_held = |table| held.contains(&LockTag::Table { database, table });
+        let found = catalog.index(oid).and_then(|index| Some((index, catalog.table(index.table)?)));
+        let Some((index, table)) = found else {
+            let is_prepared = |(_, note): (_, crate::two_phase::Note)| {
+                catalog::indexes_in(&note.changes).iter().any(|index| index.oid == oid)
+            };
+            // It may have been committed since we looked.
+            return !crate::two_phase::list(&cluster.engine).any(is_prepared)
+                && cluster.catalog.newest().seen_from(database).index(oid).is_none();
+        };
+        if is_held(table.oid) || is_held(oid) {
+            return false;
+        }
+        let name = catalog.describe_stored("index", index.schema, &index.name);
+        if needs_rebuilding(table, index) {
+            self.begun += 1;
+            tracing::info!("upgrade: rebuilding {name} ({} of {})", self.begun.min(self.rebuilds), self.rebuilds);
+        }
+        let outcome = cluster.maintain(database, |host| {
+            host.txn().set_lock_timeouts(Some(LOCK_TIMEOUT), LOCK_TIMEOUT);
+            let (catalog, txn) = host.catalog_txn();
+            catalog.lock_object(txn, database, LockMode::RowExclusive)?;
+            upgrade_index(host, oid, MAX_LOGGED_CONFLICTS)
+        });
+        report(&name, outcome)
+    }
+}
+
+/// False if the index was busy.
+fn report(name: &str, outcome: Result<(Vec<Conflict>, u64)>) -> bool {
+    const BUSY: [SqlState; 3] =
+        [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::TOO_MANY_CONNECTIONS];
+    match outcome {
+        Ok((_, 0)) => {}
+        Ok((conflicts, count)) => {
+            for Conflict { error, rows: [first, second] } in conflicts {
+                let detail = error.detail.as_deref().unwrap_or_default();
+                tracing::warn!("upgrade: {name}: the rows with ctid {first} and {second} conflict. {detail}");
+            }
+            tracing::warn!(
+                "upgrade: {name} has {count} conflicts, and is marked invalid. All rows are kept, and new ones are held to \
+                 its constraint. Delete or change the conflicting rows, and then run REINDEX on it"
+            );
+        }
+        Err(error) if BUSY.contains(&error.code) => return false,
+        Err(error) => tracing::error!(
+            "upgrade: could not rebuild {name}: {}. No query uses it. Mend the cause, and then run REINDEX on it or restart",
+            error.message
+        ),
+    }
+    true
+}
