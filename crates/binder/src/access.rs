@@ -41,7 +41,7 @@ impl Binder<'_> {
     }
 
     pub(crate) fn note_column(&mut self, column: &NamedColumn) {
-        self.host.recall().note_column(column);
+        self.depend_on(column);
         self.demand_column(column);
     }
 

@@ -64,6 +64,9 @@ impl Binder<'_> {
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
         let mut overloads = self.builtins(name, functions::functions)?;
+        // An extension that is created later adds no overloads to a stored text.
+        let recall = self.host.recall();
+        overloads.retain(|function| function.extension.is_none_or(|extension| recall.may_use(extension)));
         let own = self.user_functions(name, &overloads)?;
         overloads.retain(|builtin| own.iter().all(|function| function.args != builtin.args));
         overloads.extend(own);
@@ -119,7 +122,7 @@ impl Binder<'_> {
         let error = match overload::choose_operator(
             &self.builtins(name, functions::operators)?,
             args,
-            self.host.current_catalog(),
+            &self.user_casts(),
         ) {
             Choice::One(chosen) => return specialized(chosen.function, args),
             Choice::None => error!(UNDEFINED_FUNCTION, "operator does not exist: {}", written()).hint(match args {
@@ -144,7 +147,7 @@ impl Binder<'_> {
     pub(crate) fn function(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
         let (candidates, types) = (self.candidates(name, args.len(), Notation::default())?, types_of(&args));
         let choice = match overload::exact_match(&candidates, &types) {
-            Choice::None => overload::best_match(candidates, &types, self.host.current_catalog()),
+            Choice::None => overload::best_match(candidates, &types, &self.user_casts()),
             exact => exact,
         };
         self.apply_choice(name, choice, args, Notation::default())
@@ -233,7 +236,7 @@ impl Binder<'_> {
             if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
                 return self.cast(args.remove(0), to, name.offset);
             }
-            choice = overload::best_match(candidates, &types, self.host.current_catalog());
+            choice = overload::best_match(candidates, &types, &self.user_casts());
         }
         if let (Choice::None, true) = (&choice, is_plain)
             && let Some(field) = self.known_field(&args[0].expr, name.name)

@@ -3,13 +3,30 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Constraint, Index};
+use catalog::{Constraint, Index, IndexMethod, OperatorClass};
 use ir::{ConflictUpdate, Expr, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
+use types::Collation;
 
 use crate::Binder;
 use crate::clause::Clause;
 use crate::scope::Relation;
+
+/// A key of a unique index, or one that ON CONFLICT asks for. The latter may leave the collation and the class open.
+struct ArbiterKey {
+    value: Expr,
+    /// The inner `None` is the default collation.
+    collation: Option<Option<Collation>>,
+    class: Option<Oid>,
+}
+
+impl ArbiterKey {
+    fn accepts(&self, key: &ArbiterKey) -> bool {
+        self.value == key.value
+            && (self.collation.is_none() || self.collation == key.collation)
+            && (self.class.is_none() || self.class == key.class)
+    }
+}
 
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
@@ -66,7 +83,7 @@ impl Binder<'_> {
         Ok(Box::new(OnConflict { arbiters, is_inferred, update: Some(ConflictUpdate { excluded, filter, values }) }))
     }
 
-    /// The indexes on exactly these keys, in any order, that have every row for which `filter` holds.
+    /// The unique indexes on exactly these keys, in any order, that have every row for which `filter` holds.
     fn infer_arbiters(
         &mut self,
         row: &TableRef,
@@ -74,38 +91,69 @@ impl Binder<'_> {
         written: &[ast::IndexKey],
         filter: Option<&ast::Expr>,
     ) -> Result<Vec<Oid>> {
-        let mut keys = Vec::new();
-        for key in written {
-            if key.descending || key.nulls_first.is_some() {
-                let what = if key.descending { "ASC/DESC" } else { "NULLS FIRST/LAST" };
-                return Err(error!(INVALID_COLUMN_REFERENCE, "{what} is not allowed in ON CONFLICT clause")
-                    .at(key.value.offset));
-            }
-            keys.push(self.operand_in(Clause::IndexExpression, key.value.expr)?.expr);
+        let wanted = written.iter().map(|key| self.wanted_key(key)).collect::<Result<Vec<_>>>()?;
+        let mut known = Vec::new();
+        if let Some(filter) = filter {
+            known.push(self.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", filter))?);
+            self.host.fold(&mut known[0])?;
         }
-        let filter =
-            filter.map(|filter| self.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", filter)));
-        let filter = filter.transpose()?;
-        let known: Vec<_> = filter.iter().flat_map(Expr::conjuncts).collect();
-        let covers =
-            |some: &[Expr], all: &[Expr]| some.iter().all(|a| all.iter().any(|b| a.unlabelled() == b.unlabelled()));
         let mut arbiters = Vec::new();
         for index in indexes.iter().filter(|index| index.unique) {
-            let terms = crate::index_terms(self.host, &mut self.columns, index, row)?;
-            let has_the_rows = terms
-                .predicate
-                .iter()
-                .flat_map(Expr::conjuncts)
-                .all(|needed| known.iter().any(|known| known.implies(needed)));
-            arbiters.extend(
-                (covers(&keys, &terms.keys) && covers(&terms.keys, &keys) && has_the_rows).then_some(index.oid),
-            );
+            let mut terms = crate::index_terms(self.host, &mut self.columns, index, row)?;
+            let mut keys = Vec::new();
+            for (key, term) in index.keys.iter().zip(&terms.keys) {
+                let class = match &key.class {
+                    Some(name) => OperatorClass::named(index.method, name),
+                    None => OperatorClass::default_for(index.method, term.ty),
+                };
+                let (collation, class) = (Some(term.ty.derivation().collation()), class.map(|class| class.oid));
+                keys.push(ArbiterKey { value: self.key_value(term)?, collation, class });
+            }
+            let has_the_keys = wanted.iter().all(|wanted| keys.iter().any(|key| wanted.accepts(key)))
+                && keys.iter().all(|key| wanted.iter().any(|wanted| wanted.value == key.value));
+            if !has_the_keys {
+                continue;
+            } else if let Some(predicate) = &mut terms.predicate {
+                self.host.fold(predicate)?;
+            }
+            if terms.predicate.is_none_or(|predicate| ir::implies(&known, &predicate)) {
+                arbiters.push(index.oid);
+            }
         }
         if arbiters.is_empty() {
             let message = "there is no unique or exclusion constraint matching the ON CONFLICT specification";
             return Err(error!(INVALID_COLUMN_REFERENCE, "{message}"));
         }
         Ok(arbiters)
+    }
+
+    fn wanted_key(&mut self, key: &ast::IndexKey) -> Result<ArbiterKey> {
+        if key.descending || key.nulls_first.is_some() {
+            let what = if key.descending { "ASC/DESC" } else { "NULLS FIRST/LAST" };
+            let error = error!(INVALID_COLUMN_REFERENCE, "{what} is not allowed in ON CONFLICT clause");
+            return Err(error.at(key.value.offset));
+        }
+        let value = self.operand_in(Clause::IndexExpression, key.value.expr)?.expr;
+        let collation = key.collation.map(|name| crate::find_collation(self.host, &name)).transpose()?;
+        let class = match key.operator_class {
+            None => None,
+            Some(name) => match OperatorClass::named(IndexMethod::Btree, name.name) {
+                Some(class) => Some(class.oid),
+                None => bail!(UNDEFINED_OBJECT, "operator class \"{name}\" does not exist for access method \"btree\""),
+            },
+        };
+        Ok(ArbiterKey { value: self.key_value(&value)?, collation, class })
+    }
+
+    /// A key without its COLLATE, in the form in which keys are compared.
+    fn key_value(&mut self, key: &Expr) -> Result<Expr> {
+        let mut value = key;
+        while let Some((inner, _)) = value.as_collate() {
+            value = inner;
+        }
+        let mut value = value.clone();
+        self.host.fold(&mut value)?;
+        Ok(value)
     }
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use base::{Error, Result, bail, error};
 use catalog::{Column, Index, KeyValue, Sql, Table};
 use functions::{CastContext, Volatility};
-use ir::{Columns, Expr, IndexTerms, RowValues, TableRef};
+use ir::{Columns, Expr, ExprKind, IndexTerms, RowValues, TableRef};
 use syntax::ast::{self, SourceExpr};
-use types::Type;
+use types::{Type, Value};
 
 use crate::clause::Clause;
+use crate::expr::Held;
 use crate::group::columns_read;
 use crate::names::column_label;
 use crate::{Binder, Host, Operand, volatility};
@@ -17,6 +18,11 @@ use crate::{Binder, Host, Operand, volatility};
 /// Checks that `default` can be the default of `column`.
 pub fn stored_default(host: &mut dyn Host, default: SourceExpr, column: &Column) -> Result<Arc<Sql>> {
     Ok(Binder::new(host).recording(default.text, |binder| binder.default_expr(default.expr, column))?.1)
+}
+
+/// Whether a column's default is a bare NULL, which says no more than having none. One that has to be cast is not.
+pub fn is_null_default(host: &mut dyn Host, column: &Column) -> Result<bool> {
+    Ok(!column.is_computed() && Binder::new(host).default_of(column)?.kind == ExprKind::Const(Value::Null))
 }
 
 /// Checks that `condition` can be a constraint of `table`.
@@ -28,7 +34,12 @@ pub fn stored_condition(host: &mut dyn Host, condition: SourceExpr, table: &Tabl
 /// Checks that `value` can generate the column at `position`.
 pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, position: usize) -> Result<Arc<Sql>> {
     let (mut binder, row) = Binder::with_row(host, table);
-    let (bound, sql) = binder.recording(value.text, |binder| binder.generation_expr(value.expr, &row, position))?;
+    // The cast to the column's type is made once, as a row is written, so it need not be immutable.
+    let (bound, sql) = binder.recording(value.text, |binder| {
+        let value = binder.over_row(&row, |binder| binder.operand_in(Clause::Generation, value.expr))?;
+        binder.in_level(|binder| binder.convert_for(&table.columns[position], value.clone(), "default expression"))?;
+        Ok(value.expr)
+    })?;
     let read = columns_read(&bound)?;
     let mut used = table.columns.iter().zip(&row.columns).filter(|(_, id)| read.contains(id));
     if let Some((column, _)) = used.find(|(column, _)| column.is_computed()) {
@@ -37,32 +48,53 @@ pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, 
             "cannot use generated column \"{}\" in column generation expression",
             column.name
         );
-    } else if volatility(&bound)? != Volatility::Immutable {
+    } else if volatility(binder.host, &bound)? != Volatility::Immutable {
         bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable");
     }
     Ok(sql)
 }
 
-/// A column in brackets is that column all the same.
+/// A key of an index.
 pub fn stored_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
+    let (value, bound) = key_value(host, key, table)?;
+    require_immutable(host, &bound, "expression")?;
+    Ok(value)
+}
+
+/// A key of extended statistics. Nothing is stored by it, so it need not be immutable.
+pub fn stored_statistics_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
+    Ok(key_value(host, key, table)?.0)
+}
+
+/// A column in brackets is that column all the same.
+fn key_value(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<(KeyValue, Expr)> {
     let (mut binder, row) = Binder::with_row(host, table);
     let (bound, sql) = binder.recording(key.text, |binder| binder.key_expr(key.expr, &row))?;
-    check_indexable(&bound, &row, "expression")?;
-    let position = row.columns.iter().position(|&id| binder.columns.read(id) == bound);
-    let name = column_label(key.expr).unwrap_or("expr").to_owned();
-    Ok(position.map_or(KeyValue::Expression { sql, name, ty: bound.ty }, KeyValue::Column))
+    refuse_system_columns(&bound, &row)?;
+    let value = match row.columns.iter().position(|&id| binder.columns.read(id) == bound) {
+        Some(position) => KeyValue::Column(position),
+        None => KeyValue::Expression { sql, name: column_label(key.expr).unwrap_or("expr").to_owned(), ty: bound.ty },
+    };
+    Ok((value, bound))
 }
 
 pub fn stored_predicate(host: &mut dyn Host, predicate: SourceExpr, table: &Table) -> Result<Arc<Sql>> {
     let (mut binder, row) = Binder::with_row(host, table);
     let (bound, sql) = binder.recording(predicate.text, |binder| binder.predicate_expr(predicate.expr, &row))?;
-    check_indexable(&bound, &row, "predicate").map(|()| sql)
+    refuse_system_columns(&bound, &row)?;
+    require_immutable(host, &bound, "predicate")?;
+    Ok(sql)
 }
 
-fn check_indexable(bound: &Expr, row: &TableRef, what: &str) -> Result<()> {
+fn refuse_system_columns(bound: &Expr, row: &TableRef) -> Result<()> {
     if columns_read(bound)?.into_iter().any(|id| row.system_column(id).is_some()) {
         bail!(FEATURE_NOT_SUPPORTED, "index creation on system columns is not supported");
-    } else if volatility(bound)? != Volatility::Immutable {
+    }
+    Ok(())
+}
+
+fn require_immutable(host: &mut dyn Host, bound: &Expr, what: &str) -> Result<()> {
+    if volatility(host, bound)? != Volatility::Immutable {
         bail!(INVALID_OBJECT_DEFINITION, "functions in index {what} must be marked IMMUTABLE");
     }
     Ok(())
@@ -80,7 +112,12 @@ pub fn index_terms(host: &mut dyn Host, columns: &mut Columns, index: &Index, ro
 #[derive(Clone, Copy)]
 pub enum RowValue<'a> {
     Column(usize),
+    /// Whether the column has a value.
+    NotNull(usize),
     Check(&'a Arc<Sql>),
+    /// An expression of an index or of statistics, or an index's predicate.
+    Key(&'a Arc<Sql>),
+    Predicate(&'a Arc<Sql>),
     /// The WHERE of COPY.
     Filter(&'a ast::Expr<'a>),
     /// That of a domain over this type, for the column at this position.
@@ -98,6 +135,9 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
     let bind = |wanted: &RowValue| match *wanted {
         RowValue::Column(position) if table.columns[position].dropped => Ok(Expr::null(Type::BOOL)),
         RowValue::Column(position) => Ok(binder.columns.read(row.columns[position])),
+        RowValue::NotNull(position) => Ok(binder.columns.read(row.columns[position]).is_null().negated()),
+        RowValue::Key(sql) => binder.stored(sql, |binder, key| binder.key_expr(key, &row)),
+        RowValue::Predicate(sql) => binder.stored(sql, |binder, predicate| binder.predicate_expr(predicate, &row)),
         RowValue::Check(sql) => binder.stored(sql, |binder, condition| binder.check_expr(condition, &row)),
         RowValue::Filter(filter) => binder
             .over_row(&row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter))),
@@ -109,6 +149,58 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
         RowValue::Converted(position, to, using) => binder.retyped(&row, position, to, using),
     };
     let values = wanted.iter().map(bind).collect::<Result<_>>()?;
+    Ok(RowValues { columns: binder.columns, row, values })
+}
+
+/// What a column gets when its table is rewritten, in place of the value that it has.
+#[derive(Clone, Copy)]
+pub enum NewValue<'a> {
+    /// That value in the column's new type, or else a USING expression. Both read the row as it was.
+    Converted(Option<&'a ast::Expr<'a>>),
+    Default,
+    /// Its generation expression, which reads the new row.
+    Generated,
+}
+
+/// The rows of `new`, computed from those of `old`. That is the same table before its columns were added, dropped or
+/// changed. An added column that is not among the `changes` gets its [`Column::missing`].
+pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(usize, NewValue)]) -> Result<RowValues> {
+    let (mut binder, row) = Binder::with_row(host, old);
+    let mut values = Vec::new();
+    for (position, column) in new.columns.iter().enumerate() {
+        values.push(match row.columns.get(position) {
+            _ if column.dropped => Expr::null(Type::BOOL),
+            Some(&id) => binder.columns.read(id),
+            None => Expr::constant(column.missing.clone(), column.ty),
+        });
+    }
+    let mut generated = Vec::new();
+    for &(position, change) in changes {
+        let column = &new.columns[position];
+        match change {
+            NewValue::Converted(using) => values[position] = binder.retyped(&row, position, column.ty, using)?,
+            NewValue::Default => values[position] = binder.default_of(column)?,
+            NewValue::Generated => generated.push(position),
+        }
+    }
+    if generated.is_empty() {
+        return Ok(RowValues { columns: binder.columns, row, values });
+    }
+    // A volatile value must be the same in its own column and in those that are generated from it, so all values are held first.
+    let mut held = Held::default();
+    let mut new_row = TableRef { row_id: row.row_id, ..binder.columns.add_table(Arc::new(new.clone()), &new.name) };
+    for (position, value) in values.iter_mut().enumerate() {
+        if let ExprKind::Column(id) = value.kind {
+            new_row.columns[position] = id;
+        } else {
+            let id = new_row.columns[position];
+            held.push(id, std::mem::replace(value, Expr::column(id, value.ty)));
+        }
+    }
+    for position in generated {
+        values[position] = binder.generated_value(&new_row, position)?;
+    }
+    values[0] = held.around(values[0].clone());
     Ok(RowValues { columns: binder.columns, row, values })
 }
 

@@ -29,6 +29,10 @@ pub(crate) fn subquery(kind: SubqueryKind, query: ir::Query, ty: Type) -> Expr {
 pub(crate) struct Held(Vec<(ColumnId, Expr)>);
 
 impl Held {
+    pub fn push(&mut self, column: ColumnId, value: Expr) {
+        self.0.push((column, value));
+    }
+
     pub fn around(self, body: Expr) -> Expr {
         self.0.into_iter().rfold(body, |body, (column, value)| {
             let ty = body.ty;

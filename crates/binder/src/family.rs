@@ -21,7 +21,7 @@ pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table)
         "cannot use system column in partition key"
     } else if sql.columns_of(table.oid).any(|position| table.columns[position].is_computed()) {
         "cannot use generated column in partition key"
-    } else if crate::volatility(&bound)? != Volatility::Immutable {
+    } else if crate::volatility(binder.host, &bound)? != Volatility::Immutable {
         "functions in partition key expression must be marked IMMUTABLE"
     } else if read.is_empty() {
         "cannot use constant expression as partition key"

@@ -73,7 +73,8 @@ impl Binder<'_> {
                 binder.in_clause(Clause::JoinCondition, |binder| binder.condition("JOIN/ON", &condition))
             })?),
             JoinCondition::Natural => {
-                let names = sides[0].iter().map(|column| column.name.clone());
+                // In a stored text, the columns that have since been dropped have no name.
+                let names = sides[0].iter().map(|column| column.name.clone()).filter(|name| !name.is_empty());
                 let names: Vec<_> = names.filter(|name| sides[1].iter().any(|column| column.name == *name)).collect();
                 self.merge_columns(kind, names.iter().map(String::as_str), &mut sides, &mut merged)?
             }

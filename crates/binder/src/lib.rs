@@ -45,6 +45,7 @@ mod updatable;
 mod values;
 mod variables;
 mod view;
+mod volatility;
 mod window;
 mod with;
 mod write;
@@ -58,8 +59,8 @@ use clause::Clause;
 pub use collate::{collate_type, find_collation};
 pub use cursor::add_row_ids;
 pub use definition::{
-    RowValue, bind_row_values, index_terms, stored_condition, stored_default, stored_generation, stored_key,
-    stored_predicate,
+    NewValue, RowValue, bind_rewrite, bind_row_values, index_terms, is_null_default, stored_condition, stored_default,
+    stored_generation, stored_key, stored_predicate, stored_statistics_key,
 };
 pub use domain::{bind_domain_check, stored_domain_check};
 pub use family::{bind_bound_value, bind_errand, stored_partition_key};
@@ -79,12 +80,13 @@ pub use routine::{
 use scope::Level;
 pub use scope::is_system_column;
 use storage::Txn;
-pub use stored::{Recall, volatility};
+pub use stored::Recall;
 use syntax::{Shape, ast};
 use types::{Env, Type, oid};
 pub use updatable::{check_view_options, updatable_columns};
 pub use variables::{OnConflict, Variable, Variables, lacks_field};
 pub use view::{bind_definition, bind_refresh, stored_query};
+pub use volatility::volatility;
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -101,6 +103,8 @@ pub trait Host: Env {
     /// The one whose privileges count.
     fn role(&self) -> Oid;
 
+    /// Folds the constant parts of an expression, as the planner would.
+    fn fold(&mut self, expr: &mut Expr) -> Result<()>;
     /// What runs a routine.
     fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body;
 
@@ -202,6 +206,8 @@ struct Binder<'h> {
     open_policies: Vec<Oid>,
     /// If so, a definition is only being checked.
     is_recording: bool,
+    /// If so, the columns of its functions in FROM that are attributes of a named row type.
+    function_fields: Vec<(ir::ColumnId, catalog::Address)>,
     denial: Option<Error>,
 }
 
@@ -239,6 +245,7 @@ impl<'h> Binder<'h> {
             readings: Vec::new(),
             open_policies: Vec::new(),
             is_recording: false,
+            function_fields: Vec::new(),
             denial: None,
             host,
             shows_definition,

@@ -2,12 +2,13 @@
 //! "Type Conversion".
 
 use base::{Result, bail};
-use catalog::Catalog;
+
 use functions::{CastContext, Function};
 use types::{Category, Type, oid};
 
 use crate::coerce::can_coerce;
 use crate::polymorphism::Polymorphism;
+use crate::stored::UserCasts;
 
 pub(crate) enum Choice {
     One(Candidate),
@@ -78,10 +79,9 @@ impl Candidate {
         self.lined_up(args).all(|(wanted, arg)| wanted.oid == arg.oid)
     }
 
-    fn accepts(&self, args: &[Type], catalog: &Catalog) -> bool {
-        let has_own = |from: Type, to: Type| {
-            catalog.cast(from.base().oid, to.oid).is_some_and(|it| it.context == catalog::CastContext::Implicit)
-        };
+    fn accepts(&self, args: &[Type], casts: &UserCasts) -> bool {
+        let has_own =
+            |from: Type, to: Type| casts.find(from, to).is_some_and(|it| it.context == catalog::CastContext::Implicit);
         let converts = |(wanted, arg): (Type, Type)| {
             wanted == Type::ANY
                 || wanted.def().is_polymorphic()
@@ -120,7 +120,7 @@ impl Candidate {
     }
 }
 
-pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], catalog: &Catalog) -> Choice {
+pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], casts: &UserCasts) -> Choice {
     let exact = |args: &[Type]| overloads.iter().copied().find(|function| function.args == args);
     let found = match *args {
         [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => {
@@ -129,10 +129,7 @@ pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], ca
         _ => exact(args),
     };
     let fitting = overloads.iter().copied().filter(|function| function.args.len() == args.len()).map(Candidate::plain);
-    found.map_or_else(
-        || best_match(fitting.collect(), args, catalog),
-        |function| Choice::One(Candidate::plain(function)),
-    )
+    found.map_or_else(|| best_match(fitting.collect(), args, casts), |function| Choice::One(Candidate::plain(function)))
 }
 
 pub(crate) fn candidates(overloads: &[&'static Function], count: usize, notation: Notation) -> Vec<Candidate> {
@@ -149,8 +146,8 @@ pub(crate) fn exact_match(candidates: &[Candidate], args: &[Type]) -> Choice {
     }
 }
 
-pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type], catalog: &Catalog) -> Choice {
-    candidates.retain(|candidate| candidate.accepts(args, catalog));
+pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type], casts: &UserCasts) -> Choice {
+    candidates.retain(|candidate| candidate.accepts(args, casts));
     if candidates.is_empty() {
         return Choice::None;
     }
@@ -170,7 +167,7 @@ pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type], catalog:
         && candidates.len() > 1
         && known().all(|(_, arg)| arg == first)
     {
-        candidates.retain(|candidate| candidate.accepts(&vec![first; args.len()], catalog));
+        candidates.retain(|candidate| candidate.accepts(&vec![first; args.len()], casts));
     }
     if candidates.len() == 1 { Choice::One(candidates.remove(0)) } else { Choice::Ambiguous }
 }

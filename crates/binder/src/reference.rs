@@ -15,7 +15,7 @@ const MOST_TYPOS: usize = 3;
 
 impl Binder<'_> {
     fn mention(&mut self, column: &NamedColumn, offset: u32) -> Result<()> {
-        self.host.recall().note_column(column);
+        self.depend_on(column);
         self.read_column(column, offset)
     }
 
@@ -103,8 +103,8 @@ impl Binder<'_> {
             return Ok(variable);
         }
         let mut columns = self.fields_of_row(path, offset)?;
-        let &Relation { presence, is_scalar, ref table, .. } = self.relation(path, offset)?;
-        let named = table.as_ref().map(|it| it.table.ty()).transpose()?;
+        let &Relation { presence, is_scalar, row_type, ref table, .. } = self.relation(path, offset)?;
+        let named = table.as_ref().map(|it| it.table.ty()).transpose()?.or(row_type);
         if is_scalar {
             return Ok(columns.remove(0).expr);
         }
@@ -121,13 +121,10 @@ impl Binder<'_> {
         Ok(row.only_if(self.columns.read(presence).is_null().negated()))
     }
 
-    /// In a definition, a table's row gains and loses columns with the table. What is stored of it in an index or a
-    /// generated column cannot, so there it keeps those that it had.
+    /// In a definition, a row of a named type gains and loses columns with that type, and depends on none of them.
     fn fields_of_row(&mut self, path: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
-        let is_stored =
-            matches!(self.level().clause, Clause::IndexExpression | Clause::IndexPredicate | Clause::Generation);
         let relation = self.relation(path, offset)?;
-        if is_stored || relation.table.as_ref().is_none_or(|row| row.table.tree().is_none()) {
+        if relation.row_type.is_none() && relation.table.as_ref().is_none_or(|row| row.table.row_type == Oid(0)) {
             return self.star(path, offset);
         }
         let columns = relation.present_columns.as_ref().unwrap_or(&relation.columns).clone();

@@ -210,8 +210,8 @@ impl<'h> Binder<'h> {
 
     /// The cast that a user has defined, applied to a value.
     pub(crate) fn user_cast(&mut self, value: &Expr, to: Type, context: CastContext) -> Result<Option<Expr>> {
-        let found = self.host.current_catalog().cast(value.ty.base().oid, to.oid);
-        let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8).cloned() else { return Ok(None) };
+        let found = self.user_casts().find(value.ty, to).cloned();
+        let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8) else { return Ok(None) };
         self.host.recall().note_use(catalog::Address::whole(cast.oid));
         let catalog::CastMethod::Function(call) = &cast.method else {
             return Ok(Some(Expr::new(ExprKind::CastViaText(Box::new(value.clone())), to.bare())));
@@ -237,7 +237,12 @@ impl<'h> Binder<'h> {
         name: &QualifiedName,
         builtins: &[&Function],
     ) -> Result<Vec<&'static Function>> {
-        let meant = self.host.recall().meanings(Family::Routine, name);
+        let recall = self.host.recall();
+        let mut meant = recall.meanings(Family::Routine, name);
+        // An overload that the text passed over may since have been given defaults, and would make the call ambiguous.
+        if let Some(meant) = &mut meant {
+            meant.retain(|&routine| recall.may_use(routine));
+        }
         if !self.host.current_catalog().may_have_routine(name.name) {
             return Ok(Vec::new());
         }

@@ -57,6 +57,10 @@ pub(crate) struct Relation {
     /// If those are as a stored text knew them, the ones that there are now.
     pub present_columns: Option<Vec<NamedColumn>>,
     pub table: Option<TableRef>,
+    /// The named type of its rows, if it is a view or a function that has one.
+    pub row_type: Option<Type>,
+    /// The table or the view that it reads, if it has no alias.
+    pub unaliased: Option<Oid>,
     /// A join around it has taken over its unqualified columns.
     pub joined: bool,
     /// A join around it has an alias.
@@ -190,10 +194,9 @@ impl Level {
     /// Fails if a name in `added` is also that of a relation in `earlier`. Tables of different schemas may share one.
     pub fn check_names(&self, earlier: Range<usize>, added: Range<usize>) -> Result<()> {
         let named = |range: Range<usize>| self.relations[range].iter().filter(|r| !r.hidden && r.name.is_some());
-        let own_table = |r: &Relation| r.table.as_ref().filter(|t| t.alias == t.table.name).map(|t| t.table.oid);
         for new in named(added) {
             let clashes =
-                |old: &Relation| old.name == new.name && own_table(old).zip(own_table(new)).is_none_or(|(a, b)| a == b);
+                |old: &Relation| old.name == new.name && old.unaliased.zip(new.unaliased).is_none_or(|(a, b)| a == b);
             if named(earlier.clone()).any(clashes) {
                 let name = new.name.as_deref().unwrap_or_default();
                 return Err(error!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once"));
@@ -247,7 +250,7 @@ impl Binder<'_> {
                 let problem = format!("has {available} columns available but {specified} columns specified");
                 return Err(error!(INVALID_COLUMN_REFERENCE, "table \"{name}\" {problem}"));
             }
-            relation.name = Some((*name).to_owned());
+            (relation.name, relation.unaliased) = (Some((*name).to_owned()), None);
             relation.columns.iter_mut().zip(*names).for_each(|(column, alias)| column.name = alias.name.to_owned());
         }
         self.level().relations.push(relation);

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result};
-use catalog::{Address, Constant, Family, Meaning, Object, Sql, Table};
-use ir::{Expr, ExprKind, TableRef};
+use catalog::{Address, Cast, Catalog, Constant, Family, Meaning, Object, Sql, Table};
+use ir::{Expr, TableRef};
 use syntax::ast::{self, QualifiedName};
 use types::row::{self, RowReader};
 use types::{Category, Type, Value};
@@ -34,6 +34,11 @@ impl Recall {
         let Recall::From(sql) = self else { return None };
         let fits = |it: &&Meaning| it.family == family && it.name == name.name && it.schema.as_deref() == name.schema;
         Some(sql.meanings.iter().filter(fits).map(|meaning| meaning.oid).collect())
+    }
+
+    /// A stored text goes on using only the functions, casts and extensions that it used when it was written.
+    pub(crate) fn may_use(&self, object: Oid) -> bool {
+        !matches!(self, Recall::From(sql) if !sql.uses.contains(&Address::whole(object)))
     }
 
     pub(crate) fn note_meaning(&mut self, family: Family, name: &QualifiedName, object: &Object) {
@@ -69,11 +74,18 @@ impl Recall {
             sql.uses.push(address);
         }
     }
+}
 
-    pub(crate) fn note_column(&mut self, column: &NamedColumn) {
-        if let Some((table, number @ 1..)) = column.origin {
-            self.note_use(Address::column(table, number as usize - 1));
-        }
+/// The casts of users that count for the text being bound. One that is created later does not change a stored text.
+pub(crate) struct UserCasts<'a> {
+    catalog: &'a Catalog,
+    stored: Option<Arc<Sql>>,
+}
+
+impl UserCasts<'_> {
+    pub fn find(&self, from: Type, to: Type) -> Option<&Arc<Cast>> {
+        let cast = self.catalog.cast(from.base().oid, to.oid)?;
+        self.stored.as_ref().is_none_or(|sql| sql.uses.contains(&Address::whole(cast.oid))).then_some(cast)
     }
 }
 
@@ -82,6 +94,22 @@ fn column_names(table: &Table) -> Vec<String> {
 }
 
 impl Binder<'_> {
+    pub(crate) fn user_casts(&mut self) -> UserCasts<'_> {
+        let stored = if let Recall::From(sql) = self.host.recall() { Some(Arc::clone(sql)) } else { None };
+        UserCasts { catalog: self.host.current_catalog(), stored }
+    }
+
+    /// Makes the definition that is being recorded depend on a column that it mentions.
+    pub(crate) fn depend_on(&mut self, column: &NamedColumn) {
+        if let Some((table, number @ 1..)) = column.origin {
+            self.host.recall().note_use(Address::column(table, number as usize - 1));
+        }
+        let field = self.function_fields.iter().find(|(id, _)| column.expr.as_column() == Some(*id));
+        if let Some(&(_, attribute)) = field {
+            self.host.recall().note_use(attribute);
+        }
+    }
+
     fn recalling<T>(
         &mut self,
         recall: Recall,
@@ -218,41 +246,4 @@ impl Binder<'_> {
             bind(binder)
         })
     }
-}
-
-fn holds_moments(ty: Type) -> bool {
-    let mut parts = ty
-        .fields()
-        .unwrap_or_default()
-        .iter()
-        .map(|field| field.ty)
-        .chain(ty.base().element())
-        .chain(ty.base().subtype());
-    ty.def().category == Category::DateTime || parts.any(holds_moments)
-}
-
-/// How much the value of an expression with no subquery can vary.
-pub fn volatility(expr: &Expr) -> Result<functions::Volatility> {
-    use functions::Volatility::{Immutable, Stable};
-    let follows_settings = |ty: Type| ty.element().is_some() || ty.def().category == Category::DateTime;
-    let mut worst = Immutable;
-    expr.walk(&mut |node| {
-        worst = worst.max(match &node.kind {
-            // These are stable only so that they are not folded, or for the sake of dates and times.
-            ExprKind::Call { function, .. } if std::ptr::eq(*function, functions::parts::CHECK_DOMAINS) => Immutable,
-            ExprKind::Call { function, args } if ::json::standard::is_among(function) => {
-                let reads_moments = |arg: &Expr| match arg.as_const() {
-                    _ if arg.ty != Type::JSONPATH => holds_moments(arg.ty),
-                    Some(Value::Text(path)) => [".date", ".time"].iter().any(|method| path.contains(method)),
-                    _ => true,
-                };
-                if holds_moments(node.ty) || args.iter().any(reads_moments) { Stable } else { Immutable }
-            }
-            ExprKind::Call { function, .. } | ExprKind::Quantified { operator: function, .. } => function.volatility,
-            ExprKind::CastViaText(value) if follows_settings(value.ty) || follows_settings(node.ty) => Stable,
-            _ => Immutable,
-        });
-        Ok(())
-    })?;
-    Ok(worst)
 }

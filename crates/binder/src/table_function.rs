@@ -1,6 +1,7 @@
 //! Functions that give rows: in FROM, and in the select list.
 
 use base::{Result, error};
+use catalog::{Address, Object};
 use ir::{Computed, Expr, ExprKind, FromItem, TableFunction, TableFunctions};
 use syntax::ast;
 use types::{Category, Type, oid};
@@ -76,19 +77,29 @@ impl Binder<'_> {
             return Err(error!(TOO_MANY_COLUMNS, "functions in FROM can return at most {MAX_TARGETS} columns"));
         }
         let is_scalar = columns.len() == 1 && !calls[0].expands;
-        self.add_relation(Relation { name: Some(name.clone()), columns, is_scalar, ..Relation::default() }, alias)?;
+        let mut relation = Relation { name: Some(name.clone()), columns, is_scalar, ..Relation::default() };
+        if let ([only], None) = (&calls[..], ordinality)
+            && only.expands
+            && only.call.ty.oid != oid::RECORD
+        {
+            relation.row_type = Some(only.call.ty.base());
+            relation.present_columns =
+                Some(only.columns.iter().map(|&id| NamedColumn::of(&self.columns, id)).collect());
+        }
+        self.add_relation(relation, alias)?;
         Ok(FromItem::Functions(TableFunctions { calls, ordinality, alias: name }))
     }
 
     fn columns_of_call(&mut self, call: &TableFunction) -> Vec<NamedColumn> {
-        let fields = self.known_fields(call.call.ty);
-        let column = |position: usize| NamedColumn::of(&self.columns, call.columns[position]);
-        match fields {
-            Some(fields) => {
-                fields.into_iter().filter_map(|(name, at)| Some(NamedColumn { name, ..column(at?) })).collect()
-            }
-            None => vec![column(0)],
-        }
+        let Some(fields) = self.known_fields(call.call.ty) else {
+            return vec![NamedColumn::of(&self.columns, call.columns[0])];
+        };
+        let column = |(name, position): (String, Option<usize>)| match position {
+            Some(position) => NamedColumn { name, ..NamedColumn::of(&self.columns, call.columns[position]) },
+            // One that has been dropped was not used, but keeps its place for a list of aliases.
+            None => NamedColumn { name: String::new(), expr: Expr::null(Type::BOOL), origin: None },
+        };
+        fields.into_iter().map(column).collect()
     }
 
     /// `alias` names the result if that is one value with no name of its own.
@@ -120,14 +131,13 @@ impl Binder<'_> {
         }
         call.ty = self.defined_result(call.ty, written.definitions, offset)?;
         if let Some(fields) = call.ty.fields() {
-            // A list of aliases goes by position, so a definition cannot lose any of them.
-            let relation = self.host.current_catalog().owner_of(call.ty.oid).cloned();
-            if let Some(catalog::Object::Table(table)) = relation {
-                table.live_columns().for_each(|(position, _)| {
-                    self.host.recall().note_use(catalog::Address::column(table.oid, position))
-                });
+            let columns: Vec<_> = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
+            if self.is_recording
+                && let Some(Object::Table(table)) = self.host.current_catalog().owner_of(call.ty.base().oid)
+            {
+                let attributes = table.live_columns().map(|(position, _)| Address::column(table.oid, position));
+                self.function_fields.extend(columns.iter().copied().zip(attributes));
             }
-            let columns = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
             return Ok(TableFunction { call, columns, expands: true });
         }
         let own_name = match &call.kind {

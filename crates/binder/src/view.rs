@@ -58,7 +58,8 @@ impl Binder<'_> {
             }
             Rows::View(_) | Rows::Sequence(_) | Rows::Composite => {
                 let bound = self.expand(&table)?;
-                let relation = Relation { name: Some(alias.clone()), ..bound.relation() };
+                let row_type = table.view().map(|_| table.ty()).transpose()?;
+                let relation = Relation { name: Some(alias.clone()), row_type, ..bound.relation() };
                 (FromItem::Subquery { query: Box::new(bound.query), alias }, relation)
             }
         };
@@ -78,7 +79,7 @@ impl Binder<'_> {
                 _ => None,
             },
         );
-        let relation = self.as_it_was(&table, relation);
+        let relation = Relation { unaliased: Some(table.oid), ..self.as_it_was(&table, relation) };
         self.add_relation(relation, written.alias.as_ref()).map(|()| item)
     }
 

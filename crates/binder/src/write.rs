@@ -59,6 +59,7 @@ impl Binder<'_> {
             open_table(self.host, &written.name, LockMode::RowExclusive).map_err(|it| it.at(written.name.offset))?;
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name);
         self.level().written_names = self.former_names(Family::Relation, &found).map(<[_]>::to_vec);
+        let unaliased = written.alias.is_none().then_some(found.oid);
         match found.rows {
             Rows::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", found.name),
             Rows::Virtual(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", found.name),
@@ -69,14 +70,14 @@ impl Binder<'_> {
             _ if takes_writes(&found, events)? => {
                 let old = self.mention_table(&found, alias, written.only);
                 let relation = self.as_it_was(&found, Relation::of_table(&old));
-                self.add_relation(relation, None)?;
+                self.add_relation(Relation { unaliased, ..relation }, None)?;
                 self.level().layers = vec![self.layer_of(&found)];
                 Ok(Opened { with, ..Opened::of_table(old) })
             }
             _ => {
                 let projection = self.look_through(&found, Bottom::Taking(events), false)?;
                 let relation = self.as_it_was(&found, projection.relation(alias));
-                self.add_relation(relation, None)?;
+                self.add_relation(Relation { unaliased, ..relation }, None)?;
                 let own = crate::access::Layer { positions: projection.positions(), ..self.layer_of(&found) };
                 self.level().layers = [own].into_iter().chain(projection.layers.iter().rev().cloned()).collect();
                 self.level().written_view = Some(WrittenView { view: found, positions: projection.positions() });

@@ -207,6 +207,8 @@ impl Object {
                 for column in index.keys.iter().filter_map(|key| key.column()).chain(index.include.iter().copied()) {
                     needs.add(Part::Whole, Address::column(index.table, column), true);
                 }
+                // An exclusion constraint goes with its columns, but needs CASCADE to go with those that it computes from.
+                let goes_with = index.exclusion.is_empty().then_some(index.table);
                 for key in &index.keys {
                     let class = key.class.as_ref().and_then(|name| OperatorClass::named(index.method, name));
                     class
@@ -215,10 +217,10 @@ impl Object {
                         .for_each(|it| needs.add(Part::Whole, Address::whole(it), false));
                     if let KeyValue::Expression { sql, ty, .. } = &key.value {
                         needs.ty(Part::Whole, *ty);
-                        needs.sql(Part::Whole, [sql], Some(index.table));
+                        needs.sql(Part::Whole, [sql], goes_with);
                     }
                 }
-                needs.sql(Part::Whole, &index.predicate, Some(index.table));
+                needs.sql(Part::Whole, &index.predicate, goes_with);
             }
             Object::UserType(defined) => match &defined.shape {
                 Shape::Enum(_) => {}

@@ -1,20 +1,64 @@
-//! ALTER TABLE, and the forms that views, sequences and indexes share with it. Each action finds the relation as the one
-//! before left it in the catalog.
+//! ALTER TABLE, and the forms that views, sequences and indexes share with it.
+//!
+//! The actions of a statement run in [passes](Pass), as in PostgreSQL, and within a pass as they are written. Each finds
+//! the relation as the one before left it in the catalog. None of them touches a row: [`Reshaping`] rewrites each table at
+//! most once, and tests the constraints at the end.
 
 use base::{Oid, Result, SqlState, bail, error};
-use binder::RowValue;
 use catalog::{Address, ConstraintKind, Index, Object, Persistence, ReplicaIdentity, Rows, Table};
-use functions::Volatility;
 use storage::LockMode;
 use syntax::ast::{
-    self, AlterAction, ColumnChange, ColumnDefinition, Constraint, ConstraintKind as Written, Member, ObjectKind,
-    ObjectName, QualifiedName, SequenceOption, Tuning,
+    self, AlterAction, ColumnChange, ColumnDefinition, Constraint, ConstraintKind as Written, KeyConstraint, Member,
+    ObjectKind, ObjectName, QualifiedName, SequenceOption, Tuning,
 };
 
 use crate::constraint::{self, Contents};
-use crate::{
-    Host, alter, alter_column, column, drop, family, find, foreign_key, options, rewrite, sequence, tablespace, trigger,
-};
+use crate::reshape::Reshaping;
+use crate::{Host, alter, alter_column, column, drop, family, find, options, rewrite, sequence, tablespace, trigger};
+
+/// In the order in which they run. What is dropped makes room for what is added, and a constraint may need a new column, or
+/// a key that the same statement adds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Pass {
+    Drop,
+    AlterType,
+    AddColumn,
+    SetExpression,
+    /// SET TABLESPACE, SET LOGGED and SET UNLOGGED. The rewrite follows.
+    Move,
+    NotNull,
+    AdoptIndex,
+    AddIndex,
+    /// Checks, foreign keys, defaults and identities.
+    AddConstraint,
+    Other,
+}
+
+fn pass_of(action: &AlterAction) -> Pass {
+    match action {
+        AlterAction::Drop { .. } => Pass::Drop,
+        AlterAction::AlterColumn(_, change) => match change {
+            ColumnChange::SetDefault(None)
+            | ColumnChange::SetNotNull(false)
+            | ColumnChange::DropExpression { .. }
+            | ColumnChange::DropIdentity { .. } => Pass::Drop,
+            ColumnChange::SetType { .. } => Pass::AlterType,
+            ColumnChange::SetExpression(_) => Pass::SetExpression,
+            ColumnChange::SetNotNull(true) => Pass::NotNull,
+            ColumnChange::SetDefault(Some(_)) | ColumnChange::AddIdentity(_) => Pass::AddConstraint,
+            ColumnChange::AlterIdentity { .. } | ColumnChange::Tune(_) => Pass::Other,
+        },
+        AlterAction::AddColumn { .. } => Pass::AddColumn,
+        AlterAction::SetTablespace(_) | AlterAction::SetLogged(_) => Pass::Move,
+        AlterAction::AddConstraint(constraint) => match constraint.kind {
+            Written::NotNull(_) => Pass::NotNull,
+            Written::Key(KeyConstraint { index: Some(_), .. }) => Pass::AdoptIndex,
+            Written::Key(_) | Written::Exclusion(..) => Pass::AddIndex,
+            _ => Pass::AddConstraint,
+        },
+        _ => Pass::Other,
+    }
+}
 
 pub fn run(
     host: &mut dyn Host,
@@ -26,61 +70,99 @@ pub fn run(
 ) -> Result<()> {
     let mode = actions.iter().map(lock_for).max_by_key(|&mode| mode as u8).unwrap_or(LockMode::AccessExclusive);
     let found = alter::open(host, &ObjectName::new(kind, name), false, mode);
-    let Some(oid) = find::optional(host, found, if_exists)?.map(|found| found.oid()) else { return Ok(()) };
-    host.catalog().object(oid).map_or(Ok(()), |object| crate::require_unused(host, object))?;
-    host.catalog().table(oid).map_or(Ok(()), |table| crate::require_settled(host, table, "ALTER TABLE"))?;
-    let reaches_heirs = |action: &AlterAction| {
-        !matches!(
-            action,
-            AlterAction::Attach(..)
-                | AlterAction::Detach(..)
-                | AlterAction::SetOwner(_)
-                | AlterAction::EnableRowSecurity(_)
-                | AlterAction::ForceRowSecurity(_)
-        )
+    let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
+    crate::require_unused(host, &object)?;
+    let Object::Table(table) = object else {
+        for action in actions {
+            let index = Index::clone(host.catalog().index(object.oid()).expect("its table is locked"));
+            alter_index(host, index, action)?;
+        }
+        return Ok(());
     };
-    if actions.iter().any(reaches_heirs) {
-        for heir in family::lock(host, oid, mode)?.into_iter().skip(1) {
-            if crate::temporary::is_of_another_session(host, &heir) {
-                bail!(FEATURE_NOT_SUPPORTED, "cannot alter temporary tables of other sessions");
+    let tables =
+        if actions.iter().any(reaches_heirs) { family::lock(host, table.oid, mode)? } else { vec![table.clone()] };
+    for member in &tables {
+        if member.oid != table.oid && crate::temporary::is_of_another_session(host, member) {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot alter temporary tables of other sessions");
+        }
+        crate::require_settled(host, member, "ALTER TABLE")?;
+        crate::require_unused(host, &Object::Table(member.clone()))?;
+    }
+    refuse_repeats(actions)?;
+    let is_plain_table = table.tree().is_some() && table.materialized.is_none();
+    let perform = |host: &mut dyn Host, action: &AlterAction| match is_plain_table {
+        true => family::alter::run(host, table.oid, action, only),
+        false => alter_table(host, table.oid, action, &[]),
+    };
+
+    let (mut reshaping, mut actions) = (Reshaping::new(tables), actions.to_vec());
+    actions.sort_by_key(pass_of);
+    let later = actions.split_off(actions.partition_point(|action| pass_of(action) <= Pass::Move));
+    let of_pass = |pass| actions.iter().filter(move |action| pass_of(action) == pass);
+    for action in of_pass(Pass::AlterType) {
+        match action {
+            &AlterAction::AlterColumn(name, ColumnChange::SetType { ref to, collation, using }) if is_plain_table => {
+                family::alter::refuse(host.catalog(), &table, action, only)?;
+                reshaping.plan_conversion(host, name, to, collation, using)?;
             }
-            crate::require_settled(host, &heir, "ALTER TABLE")?;
-            crate::require_unused(host, &Object::Table(heir))?;
+            _ => return Err(not_for(&table.name)),
         }
     }
-    // What is dropped makes room for what is added, and a new constraint may be about a new column.
-    let mut actions = actions.to_vec();
-    host.catalog()
-        .table(oid)
-        .cloned()
-        .map_or(Ok(()), |table| alter_column::require_independent(host, &table, &actions))?;
-    // A USING expression may still read a column that goes.
-    let converts = actions
-        .iter()
-        .any(|it| matches!(it, AlterAction::AlterColumn(_, ColumnChange::SetType { using: Some(_), .. })));
-    let adds = actions.iter().any(|it| matches!(it, AlterAction::AddColumn { .. }));
-    actions.sort_by_key(|action| match action {
-        AlterAction::Drop { member: Member::Column(_), .. } if converts && !adds => 2,
-        AlterAction::Drop { .. } => 0,
-        AlterAction::AlterColumn(_, change) if alter_column::comes_early(change) => 1,
-        AlterAction::AddColumn { .. } => 2,
-        AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) => 4,
-        AlterAction::ValidateConstraint(_) | AlterAction::AlterConstraint(..) => 5,
-        _ => 3,
-    });
-    for action in &actions {
-        match host.catalog().object(oid).cloned() {
-            Some(Object::Index(index)) => alter_index(host, Index::clone(&index), action)?,
-            Some(Object::Table(table)) if table.tree().is_some() && table.materialized.is_none() => {
-                family::alter::run(host, oid, action, only)?
-            }
-            _ => alter_table(host, oid, action, &[])?,
+    of_pass(Pass::Drop).try_for_each(|action| perform(host, action))?;
+    reshaping.change_types(host)?;
+    // The constraints of a new column are added in their own passes, before those that are written as actions.
+    let mut pending = Vec::new();
+    for action in of_pass(Pass::AddColumn) {
+        if let AlterAction::AddColumn { definition, .. } = action
+            && crate::table_copy(host, table.oid).column_named(definition.name.name).is_none()
+        {
+            pending.extend(constraints_of(definition));
         }
+        perform(host, action)?;
+    }
+    of_pass(Pass::SetExpression).chain(of_pass(Pass::Move)).try_for_each(|action| perform(host, action))?;
+    reshaping.rewrite(host)?;
+    pending.extend(later);
+    pending.sort_by_key(pass_of);
+    pending.iter().try_for_each(|action| perform(host, action))?;
+    reshaping.validate(host)
+}
+
+/// The actions that give a new column its constraints.
+fn constraints_of<'a>(definition: &ColumnDefinition<'a>) -> Vec<AlterAction<'a>> {
+    let written = constraint::in_creation_order(definition.constraints.iter().collect());
+    let mut actions: Vec<_> = written.into_iter().map(AlterAction::AddConstraint).collect();
+    let is_identity = definition.constraints.iter().any(|it| matches!(it.kind, Written::Identity(_)));
+    if is_identity || column::serial_type(&definition.type_name).is_some() {
+        actions.push(AlterAction::AlterColumn(definition.name.name, ColumnChange::SetNotNull(true)));
+    }
+    actions
+}
+
+fn refuse_repeats(actions: &[AlterAction]) -> Result<()> {
+    if actions.iter().filter(|action| matches!(action, AlterAction::SetTablespace(_))).count() > 1 {
+        bail!(SYNTAX_ERROR, "cannot have multiple SET TABLESPACE subcommands");
     }
     Ok(())
 }
 
-/// Each of these modes keeps out all the others, so no two transactions change one table at once.
+fn reaches_heirs(action: &AlterAction) -> bool {
+    matches!(
+        action,
+        AlterAction::AddColumn { .. }
+            | AlterAction::AlterColumn(..)
+            | AlterAction::AddConstraint(_)
+            | AlterAction::AlterConstraint(..)
+            | AlterAction::ValidateConstraint(_)
+            | AlterAction::SetFiring(..)
+            | AlterAction::Drop { .. }
+            | AlterAction::Rename(..)
+            | AlterAction::Inherit(_)
+            | AlterAction::Disinherit(_)
+    )
+}
+
+/// PostgreSQL's lock levels. Each of these modes keeps out all the others, so no two transactions change one table at once.
 fn lock_for(action: &AlterAction) -> LockMode {
     match action {
         AlterAction::AlterColumn(
@@ -91,6 +173,11 @@ fn lock_for(action: &AlterAction) -> LockMode {
         | AlterAction::ClusterOn(_)
         | AlterAction::Attach(..)
         | AlterAction::Detach(_, ast::Detaching::Concurrently | ast::Detaching::Finalize) => {
+            LockMode::ShareUpdateExclusive
+        }
+        AlterAction::SetOptions(given) | AlterAction::ResetOptions(given)
+            if !given.iter().any(|option| options::EXCLUSIVE.contains(&option.name.name)) =>
+        {
             LockMode::ShareUpdateExclusive
         }
         AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) | AlterAction::SetFiring(..) => {
@@ -162,8 +249,10 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
         (AlterAction::AddColumn { ref definition, if_not_exists }, _) => {
             return add_column(host, table, definition, if_not_exists);
         }
-        (AlterAction::AddConstraint(ref written), _) => constraint::add(host, &mut table, written, Contents::Unknown)?,
-        (AlterAction::ValidateConstraint(name), _) => crate::validation::validate(host, &mut table, name)?,
+        (AlterAction::AddConstraint(ref written), _) => {
+            constraint::add(host, &mut table, written, Contents::TestedLater)?
+        }
+        (AlterAction::ValidateConstraint(name), _) => crate::validation::mark_valid(&mut table, name)?,
         (AlterAction::Drop { member, if_exists, cascade }, _) => {
             return drop_member(host, &table, member, if_exists, cascade, copies);
         }
@@ -176,33 +265,8 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             constraint::require_unused_name(&table, new)?;
             table.constraints.iter_mut().filter(|it| it.name == old).for_each(|it| new.clone_into(&mut it.name));
         }
-        (AlterAction::SetTablespace(to), _) => {
-            let tablespace = tablespace::choose(host, Some(to))?;
-            if tablespace != table.tablespace {
-                return rewrite::table(host, &table, Table { tablespace, ..table.clone() }, None);
-            }
-        }
-        (AlterAction::SetLogged(logged), _) => {
-            let persistence = if logged { Persistence::Permanent } else { Persistence::Unlogged };
-            if persistence != table.persistence {
-                let catalog = host.catalog();
-                for parent in table
-                    .foreign_keys()
-                    .filter(|(_, key)| key.parent != oid)
-                    .filter_map(|(_, key)| catalog.table(key.parent))
-                {
-                    foreign_key::require_durable(persistence, parent.persistence)?;
-                }
-                for (child, ..) in catalog.references_to(oid).filter(|(child, ..)| child.oid != oid) {
-                    foreign_key::require_durable(child.persistence, persistence)?;
-                }
-                let sequences: Vec<_> = host.catalog().sequences_of(oid).map(|(_, sequence)| sequence.oid).collect();
-                sequences
-                    .into_iter()
-                    .try_for_each(|it| sequence::change(host, it, &[SequenceOption::Logged(logged)]))?;
-                return rewrite::table(host, &table, Table { persistence, ..table.clone() }, None);
-            }
-        }
+        (AlterAction::SetTablespace(to), _) => table.tablespace = tablespace::choose(host, Some(to))?,
+        (AlterAction::SetLogged(logged), _) => set_logged(host, &mut table, logged)?,
         (AlterAction::AlterConstraint(name, attributes), _) => constraint::alter(host, &mut table, name, attributes)?,
         (AlterAction::SetFiring(which, firing), _) => trigger::set_firing(host, &mut table, which, firing, false)?,
         (AlterAction::EnableRowSecurity(is_on), _) => table.security.is_enabled = is_on,
@@ -261,22 +325,40 @@ fn replica_identity(host: &dyn Host, table: &Table, written: ast::ReplicaIdentit
     Ok(ReplicaIdentity::Index(index.oid))
 }
 
-/// Puts a table in the catalog whose last column is new. The rows are written again only if they do not all get the same value.
-pub fn fill_new_column(host: &mut dyn Host, mut table: Table) -> Result<()> {
-    let (position, oid) = (table.columns.len() - 1, table.oid);
-    let new = table.columns[position].clone();
-    let value = if new.is_computed() { RowValue::Generated(position) } else { RowValue::Default(&new) };
-    let bound = binder::bind_row_values(host, &table, &[value])?.values.remove(0);
-    // A domain's constraints are checked for each row, and so not at all in an empty table.
-    let is_uniform =
-        !new.is_computed() && !new.ty.def().has_domain && binder::volatility(&bound)? != Volatility::Volatile;
-    if is_uniform || bound.as_const().is_some_and(types::Value::is_null) {
-        table.columns[position].missing = expr::evaluate(&bound, host)?;
-        crate::put(host, table)?;
-    } else {
-        rewrite::table(host, &table, table.clone(), Some((position, value)))?;
+fn set_logged(host: &mut dyn Host, table: &mut Table, logged: bool) -> Result<()> {
+    let persistence = if logged { Persistence::Permanent } else { Persistence::Unlogged };
+    if persistence == table.persistence {
+        return Ok(());
     }
-    family::columns::hand_down(host, oid, position)
+    // A foreign key to a partitioned table refers to each of its partitions.
+    let catalog = host.catalog();
+    let name = &table.name;
+    for (_, key) in table.foreign_keys() {
+        let is_referenced =
+            |parent: &Table| parent.oid != table.oid && (parent.oid == key.parent || parent.bound.is_some());
+        let parents = catalog.family_of(key.parent);
+        if logged && let Some(parent) = parents.iter().find(|it| is_referenced(it) && it.persistence != persistence) {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "could not change table \"{name}\" to logged because it references unlogged table \"{}\"",
+                parent.name
+            );
+        }
+    }
+    for (child, ..) in catalog.references_to_rows(table) {
+        if !logged && child.oid != table.oid && child.persistence == Persistence::Permanent {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "could not change table \"{name}\" to unlogged because it references logged table \"{}\"",
+                child.name
+            );
+        }
+    }
+    for oid in Vec::from_iter(catalog.sequences_of(table.oid).map(|(_, sequence)| sequence.oid)) {
+        sequence::change(host, oid, &[SequenceOption::Logged(logged)])?;
+    }
+    table.persistence = persistence;
+    Ok(())
 }
 
 fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefinition, if_not_exists: bool) -> Result<()> {
@@ -287,14 +369,10 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     }
     table.columns.push(column::bare(host, &table.name, definition)?);
     column::check_all(&table.columns, true)?;
-    let is_counted = column::complete(host, &mut table, position, definition)?;
-    fill_new_column(host, table)?;
-    let mut table = crate::table_copy(host, oid);
-    for written in constraint::in_creation_order(definition.constraints.iter().collect()) {
-        constraint::add(host, &mut table, &written, Contents::Unknown)?;
-    }
-    constraint::forbid_nulls(host, &mut table, is_counted.then_some(position).as_slice(), None, Contents::Empty)?;
-    crate::put(host, table)
+    column::complete(host, &mut table, position, definition)?;
+    column::forget_null_default(host, &mut table.columns[position])?;
+    crate::put(host, table)?;
+    family::columns::hand_down(host, oid, position)
 }
 
 fn drop_member(

@@ -140,6 +140,14 @@ pub fn set_default(host: &mut dyn Host, column: &mut Column, default: SourceExpr
     Ok(())
 }
 
+/// `DEFAULT NULL` is not kept. All that it can do is to keep an inherited default away, so this comes after those.
+pub fn forget_null_default(host: &mut dyn Host, column: &mut Column) -> Result<()> {
+    if column.default.is_some() && binder::is_null_default(host, column)? {
+        column.default = None;
+    }
+    Ok(())
+}
+
 pub fn make_identity(host: &mut dyn Host, table: &mut Table, position: usize, identity: Identity) -> Result<()> {
     table.columns[position].generated = Some(Generated::Identity { always: identity.always });
     count_with_sequence(host, table, position, identity.options)

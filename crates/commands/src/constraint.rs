@@ -12,6 +12,8 @@ pub enum Contents {
     /// This statement creates the table.
     Empty,
     Unknown,
+    /// This is ALTER TABLE, which at its end tests the rows against every constraint that has become valid.
+    TestedLater,
 }
 
 fn key_of<'a>(constraint: &'a ast::Constraint) -> Option<&'a KeyConstraint<'a>> {
@@ -121,18 +123,15 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
         }
         Written::Null | Written::Default(_) | Written::Generated { .. } | Written::Identity(_) => return Ok(()),
     };
-    let added = attach(host, table, name.clone(), kind)?;
+    let added = attach(host, table, name, kind)?;
     (added.deferral, added.no_inherit) = (deferral, attributes.inherits == Some(false));
     added.standing = match contents {
         _ if attributes.enforced == Some(false) => Standing::NotEnforced,
-        Contents::Empty => Standing::Valid,
-        Contents::Unknown => Standing::NotValid,
+        Contents::TestedLater | Contents::Unknown if attributes.not_valid => Standing::NotValid,
+        _ => Standing::Valid,
     };
-    if added.standing == Standing::NotValid && !attributes.not_valid {
-        validation::validate(host, table, &name)
-    } else {
-        Ok(())
-    }
+    debug_assert!(contents != Contents::Unknown, "whoever adds a constraint to a table with rows tests them");
+    Ok(())
 }
 
 /// A column has one such constraint at most, so another must say nothing new.
@@ -148,7 +147,7 @@ fn require_same_not_null(
     match contents {
         _ if is_same => Ok(()),
         Contents::Empty => bail!(SYNTAX_ERROR, "conflicting not-null constraints on column \"{column}\""),
-        Contents::Unknown => {
+        Contents::Unknown | Contents::TestedLater => {
             bail!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
                 "column \"{column}\" already has the not-null constraint \"{}\"",
@@ -237,10 +236,7 @@ pub fn alter(host: &mut dyn Host, table: &mut Table, name: &str, said: Constrain
     catalog.lock_object(txn, parent, foreign_key::PARENT_LOCK)?;
     match said.enforced {
         Some(false) => constraint.standing = Standing::NotEnforced,
-        Some(true) if !constraint.is_enforced() => {
-            constraint.standing = Standing::NotValid;
-            validation::validate(host, table, name)?;
-        }
+        Some(true) if !constraint.is_enforced() => constraint.standing = Standing::Valid,
         _ => {}
     }
     Ok(())

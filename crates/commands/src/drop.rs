@@ -167,7 +167,8 @@ impl Doomed {
                 if dependency.is_automatic {
                     certain.push(dependency.dependent)
                 } else {
-                    reluctant.push_back(Dependency { on: address, ..dependency })
+                    let dependent = served_constraint(catalog.current(), dependency.dependent);
+                    reluctant.push_back(Dependency { dependent, on: address, ..dependency })
                 }
             }
         }
@@ -203,6 +204,13 @@ impl Doomed {
         }
         Ok(())
     }
+}
+
+/// An index that serves a constraint is known to users as that constraint. Anything else is itself.
+fn served_constraint(catalog: &catalog::Catalog, address: Address) -> Address {
+    let table = catalog.index(address.object).and_then(|index| catalog.table(index.table));
+    let served = table.and_then(|table| Some(Address::constraint(table.oid, table.constraint_of(address.object)?.oid)));
+    served.unwrap_or(address)
 }
 
 fn remove_part(table: &mut Table, part: Part) {

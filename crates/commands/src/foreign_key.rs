@@ -78,7 +78,7 @@ pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, nam
 }
 
 /// The referenced rows must last as long as those that refer to them.
-pub fn require_durable(child: Persistence, parent: Persistence) -> Result<()> {
+fn require_durable(child: Persistence, parent: Persistence) -> Result<()> {
     let (own, allowed) = match child {
         Persistence::Permanent if parent != child => ("permanent", "permanent"),
         Persistence::Unlogged if parent.is_temporary() => ("unlogged", "permanent or unlogged"),

@@ -47,7 +47,9 @@ pub fn add(
         "excl"
     };
     let index = Index { deferrable: deferral != Deferral::NotDeferrable, ..index };
-    let index = index::add(host, table, index, name, label, contents)?;
+    // An index is its own test, so that is never put off.
+    let rows = if contents == Contents::Empty { contents } else { Contents::Unknown };
+    let index = index::add(host, table, index, name, label, rows)?;
     attach_key(host, table, index.clone(), deferral, contents).map(|()| index)
 }
 
@@ -104,5 +106,11 @@ pub fn adopt(
         Some(name) => alter::rename(host, index.clone().into(), name)?,
         None => crate::put(host, index.clone())?,
     }
-    attach_key(host, table, Index { name: name.unwrap_or(index_name).to_owned(), ..index }, deferral, Contents::Unknown)
+    attach_key(
+        host,
+        table,
+        Index { name: name.unwrap_or(index_name).to_owned(), ..index },
+        deferral,
+        Contents::TestedLater,
+    )
 }

@@ -34,6 +34,8 @@ mod nested;
 mod options;
 mod policy;
 mod reindex;
+mod reshape;
+mod retype;
 mod rewrite;
 mod routine;
 mod schema;
@@ -88,6 +90,8 @@ pub trait Host: binder::Host + executor::Host {
     /// Whether a cursor, or a statement that has called a function, is still reading or writing a relation.
     fn is_in_use(&self, relation: Oid) -> bool;
 
+    /// An expression of a table as SQL, with the names of today and its implicit casts written out.
+    fn deparse(&mut self, table: &Table, value: binder::RowValue) -> Result<String>;
     /// Whether a change to the table has left a check or a trigger for the end of the transaction.
     fn has_deferred_events(&self, table: Oid) -> bool;
 

@@ -28,6 +28,19 @@ pub const FOR_INDEXES: &[&str] = &[
 pub const FOR_COLUMNS: &[&str] = &["n_distinct", "n_distinct_inherited"];
 pub const FOR_VIEWS: &[&str] = &["check_option", "security_barrier", "security_invoker"];
 
+/// A change of one of these keeps readers out, as in PostgreSQL. That of any other does not.
+pub const EXCLUSIVE: &[&str] = &[
+    "user_catalog_table",
+    "autosummarize",
+    "buffering",
+    "fastupdate",
+    "gin_pending_list_limit",
+    "pages_per_range",
+    "check_option",
+    "security_barrier",
+    "security_invoker",
+];
+
 /// Checks parameters, and returns them as the catalog keeps them.
 pub fn storage_parameters(options: &[NamedOption], known: &[&str]) -> Result<Vec<String>> {
     let mut kept = Vec::new();

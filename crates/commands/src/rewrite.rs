@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result};
-use binder::RowValue;
+
 use catalog::{Index, Rows, Table};
 use storage::TreeKind;
 
@@ -26,19 +26,27 @@ pub fn empty(host: &mut dyn Host, table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// Replaces `old` with `new`, whose rows are those of the old but for any `changed` column. They get new ids, so the
-/// indexes are built again.
-pub fn table(host: &mut dyn Host, old: &Table, mut new: Table, changed: Option<(usize, RowValue)>) -> Result<()> {
-    let mut wanted: Vec<_> = (0..new.columns.len()).map(RowValue::Column).collect();
-    changed.into_iter().for_each(|(position, value)| wanted[position] = value);
-    let values = binder::bind_row_values(host, old, &wanted)?;
+/// Replaces `old` with `new`, which has the same columns and rows in a new tree.
+pub fn table(host: &mut dyn Host, old: &Table, new: Table) -> Result<()> {
+    let values = binder::bind_rewrite(host, old, &new, &[])?;
+    let new = copy(host, &values, new)?;
+    replace(host, old, &new)
+}
+
+/// Gives `new` a tree with the `values` of each old row. The catalog does not change until [`replace`].
+pub fn copy(host: &mut dyn Host, values: &ir::RowValues, mut new: Table) -> Result<Table> {
     let tree = crate::create_tree(host, TreeKind::Table, new.persistence, new.tablespace)?;
     let target = host.txn().engine().tree(tree)?;
-    (new.rows, new.copied_at) = (Rows::Stored(tree), executor::rewrite_rows(host, &values, &target)?);
+    (new.rows, new.copied_at) = (Rows::Stored(tree), executor::rewrite_rows(host, values, &target)?);
     new.columns.iter_mut().for_each(|column| column.missing = types::Value::Null);
+    Ok(new)
+}
+
+/// Puts a [`copy`] in the place of its original. Its rows have new ids, so the indexes are built again.
+pub fn replace(host: &mut dyn Host, old: &Table, new: &Table) -> Result<()> {
     old.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
     crate::put(host, new.clone())?;
-    indexes_of(host, new.oid).iter().try_for_each(|old| index(host, &new, Index::clone(old)))
+    indexes_of(host, new.oid).iter().try_for_each(|old| index(host, new, Index::clone(old)))
 }
 
 /// Builds an index again, in a new tree.

@@ -12,8 +12,11 @@ const KINDS: [(&str, u8); 3] = [("ndistinct", b'd'), ("dependencies", b'f'), ("m
 
 pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
     let table = find::open_own_table(host, &create.table, LockMode::ShareUpdateExclusive)?;
-    let mut keys =
-        create.keys.iter().map(|key| binder::stored_key(host, key.value, &table)).collect::<Result<Vec<_>>>()?;
+    let mut keys = create
+        .keys
+        .iter()
+        .map(|key| binder::stored_statistics_key(host, key.value, &table))
+        .collect::<Result<Vec<_>>>()?;
     let label =
         |key: &KeyValue| if let &KeyValue::Column(position) = key { &*table.columns[position].name } else { "expr" };
     let labels = Vec::from_iter(keys.iter().map(label));

@@ -116,6 +116,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
         counted.extend(column::complete(host, &mut table, position, &definition)?.then_some(position));
     }
     family::columns::inherit_defaults(host, &parents, &mut table)?;
+    table.columns.iter_mut().try_for_each(|column| column::forget_null_default(host, column))?;
     table.partition_key = create.key.map(|key| family::partition::define_key(host, &table, &key)).transpose()?;
     let (references, own): (Vec<_>, Vec<_>) = constraint::in_creation_order(constraints)
         .into_iter()

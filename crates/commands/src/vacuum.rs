@@ -95,5 +95,5 @@ fn compact(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
         return Ok(());
     };
     crate::require_unused(host, object)?;
-    crate::rewrite::table(host, table, Table::clone(table), None)
+    crate::rewrite::table(host, table, Table::clone(table))
 }

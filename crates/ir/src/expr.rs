@@ -1,6 +1,7 @@
 //! Scalar expressions.
 
 use functions::Function;
+use types::{Collation, Derivation};
 use types::{Type, Value};
 
 use crate::{ColumnId, Query};
@@ -205,6 +206,20 @@ impl Expr {
             expr = inner;
         }
         expr
+    }
+
+    /// The value and the collation, if it is a COLLATE. `None` is the default collation.
+    pub fn as_collate(&self) -> Option<(&Expr, Option<Collation>)> {
+        let own @ Derivation::Explicit(collation) = self.ty.derivation() else { return None };
+        match &self.kind {
+            ExprKind::Call { function, args } if std::ptr::eq(*function, functions::COLLATE) => {
+                Some((&args[0], collation))
+            }
+            ExprKind::Relabel(value) if value.ty.derivation() != own && value.ty.base().oid == self.ty.oid => {
+                Some((value, collation))
+            }
+            _ => None,
+        }
     }
 
     pub fn as_column(&self) -> Option<ColumnId> {

@@ -16,6 +16,7 @@ mod write;
 
 pub use expr::*;
 pub use hook::*;
+pub use logic::implies;
 pub use query::*;
 pub use statement::*;
 pub use window::*;

@@ -121,7 +121,8 @@ pub struct Statement {
     pub denial: Option<base::Error>,
 }
 
-/// Expressions over the row of one table, with no subquery.
+/// Expressions over the row of one table, with no subquery. They are computed in order, and the column of a
+/// [`Let`](crate::ExprKind::Let) keeps its value for those that follow.
 pub struct RowValues {
     pub columns: Columns,
     pub row: TableRef,

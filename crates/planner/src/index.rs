@@ -118,11 +118,15 @@ impl Planner<'_> {
     ) -> Result<Option<(Vec<Expr>, Used)>> {
         let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
         conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
-        let proofs = predicate.iter().flat_map(Expr::conjuncts).map(|needed| {
-            let position = conditions.iter().position(|known| known.implies(needed))?;
-            Some((position, conditions[position] == *needed))
-        });
-        Ok(proofs.collect::<Option<_>>().map(|proofs| (keys, proofs)))
+        let mut proofs = Used::new();
+        for needed in predicate.iter().flat_map(Expr::conjuncts) {
+            match conditions.iter().position(|known| ir::implies(std::slice::from_ref(known), needed)) {
+                Some(position) => proofs.push((position, conditions[position] == *needed)),
+                None if ir::implies(conditions, needed) => {}
+                None => return Ok(None),
+            }
+        }
+        Ok(Some((keys, proofs)))
     }
 
     /// Notes what would have to be true of the arguments for an index to match a part of the condition.

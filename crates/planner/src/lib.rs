@@ -45,6 +45,7 @@ pub use explain::{
     Format, Markup, Measure, Measures, MemberMeasures, Options as ExplainOptions, Serialization, explain,
 };
 pub use family::plan_errand;
+pub use fold::fold;
 use ir::{ColumnId, Columns, Command, Expr, IndexTerms, Statement, StatementKind, TableRef};
 pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};
 pub use plan::Plan;

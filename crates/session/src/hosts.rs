@@ -150,6 +150,10 @@ impl binder::Host for Context {
         self.identity.current
     }
 
+    fn fold(&mut self, expr: &mut ir::Expr) -> Result<()> {
+        planner::fold(expr, self)
+    }
+
     fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body {
         self.routine_was_bound = true;
         crate::routines::body_of(routine)
@@ -231,6 +235,11 @@ impl commands::Host for Context {
         settings.iter().for_each(|(name, _)| self.settings.end_local(name, mark));
         self.apply_settings();
         Ok(())
+    }
+
+    fn deparse(&mut self, table: &catalog::Table, value: binder::RowValue) -> Result<String> {
+        let names = self.names();
+        introspection::definitions::Definitions::new(self, names, false).over_row(table, value)
     }
 
     fn has_deferred_events(&self, table: Oid) -> bool {

@@ -11,7 +11,7 @@ use crate::{Host, alter_table, find};
 pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> Result<()> {
     let before = crate::table_copy(host, oid);
     let heirs = Vec::from_iter(host.catalog().family_of(oid).iter().skip(1).map(|heir| heir.oid));
-    refuse(host.catalog(), &before, action, only && !heirs.is_empty())?;
+    refuse(host.catalog(), &before, action, only)?;
     match *action {
         AlterAction::Attach(ref name, bound) => return partition::attach(host, &before, name, bound.as_ref()),
         AlterAction::Detach(ref name, how) => return partition::detach(host, &before, name, how),
@@ -35,13 +35,20 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
     if heirs.is_empty() && !before.is_partitioned() {
         return Ok(());
     }
-    let after = crate::table_copy(host, oid);
+    let mut after = crate::table_copy(host, oid);
     use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, SetDefault, SetExpression, SetNotNull, Tune};
     match *action {
         AlterAction::AlterColumn(
             _,
             SetDefault(_) | SetExpression(_) | DropExpression { .. } | Tune(Tuning::Statistics(_) | Tuning::Storage(_)),
         ) if !only => heirs.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?,
+        // With ONLY, a new constraint is the parent's alone.
+        AlterAction::AlterColumn(_, SetNotNull(true)) if only && !after.is_partitioned() => {
+            for added in after.constraints.iter_mut().filter(|it| before.constraint(it.oid).is_none()) {
+                added.no_inherit = true;
+            }
+            crate::put(host, after.clone())?;
+        }
         AlterAction::AlterColumn(name, AddIdentity(_) | AlterIdentity { .. }) if after.is_partitioned() => {
             columns::share_identity(host, &after, find::column(&after, name)?)?
         }
@@ -94,7 +101,9 @@ fn affected_constraint<'t>(table: &'t Table, action: &AlterAction) -> Option<&'t
     }
 }
 
-fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_heirs: bool) -> Result<()> {
+/// Fails if the action would leave the table at odds with its parents or its children.
+pub fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool) -> Result<()> {
+    let leaves_out_heirs = only && catalog.children_of(table.oid).next().is_some();
     use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, DropIdentity, SetType};
     let position = |name| table.column_named(name).map(|it| it.0);
     let is_inherited = |name| position(name).is_some_and(|at| catalog.column_inheritances(table, at) > 0);
@@ -111,6 +120,18 @@ fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_hei
         }
         AlterAction::SetLogged(_) | AlterAction::SetOptions(_) if table.is_partitioned() => {
             bail!(WRONG_OBJECT_TYPE, "this ALTER action cannot be performed on partitioned table \"{}\"", table.name)
+        }
+        AlterAction::AlterColumn(name, ColumnChange::SetNotNull(true))
+            if !only
+                && let Some(own) = position(name).and_then(|at| table.not_null_of(at))
+                && own.no_inherit =>
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot change NO INHERIT status of NOT NULL constraint \"{}\" on relation \"{}\"",
+                own.name,
+                table.name
+            )
         }
         AlterAction::ClusterOn(_) if table.is_partitioned() => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot mark index clustered in partitioned table")
@@ -157,8 +178,10 @@ fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, leaves_out_hei
         _ if !leaves_out_heirs => return Ok(()),
         AlterAction::Rename(Member::Constraint(_), _) if constraint.is_none_or(|it| it.no_inherit) => return Ok(()),
         AlterAction::Drop { member: Member::Column(_), .. } if !table.is_partitioned() => return Ok(()),
+        AlterAction::AlterColumn(name, SetType { .. }) => {
+            format!("type of inherited column \"{name}\" must be changed in child tables too")
+        }
         AlterAction::AddColumn { .. }
-        | AlterAction::AlterColumn(_, SetType { .. })
         | AlterAction::Rename(..)
         | AlterAction::Drop { member: Member::Column(_), .. } => {
             "this change must be applied to child tables too".to_owned()

@@ -132,12 +132,16 @@ pub fn hand_down(host: &mut dyn Host, parent: Oid, position: usize) -> Result<()
             bail!(INVALID_TABLE_DEFINITION, "cannot recursively add identity column to table that has child tables");
         } else if let Some((_, own)) = child.column_named(&column.name) {
             require_same_type(column, own).and_then(|()| require_same_generation(column, own))?;
+            let message = format!("merging definition of column \"{}\" for child \"{}\"", column.name, child.name);
+            crate::notify(host, error!(SUCCESSFUL_COMPLETION, "{message}"));
             continue;
         }
         child.columns.push(inherited(column));
         crate::column::check_all(&child.columns, true)?;
         copy_default(host, &parent, position, &mut child);
-        crate::alter_table::fill_new_column(host, child)?;
+        let added = child.columns.len() - 1;
+        crate::put(host, child)?;
+        hand_down(host, oid, added)?;
     }
     Ok(())
 }

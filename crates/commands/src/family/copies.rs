@@ -77,7 +77,7 @@ pub fn hand_down(host: &mut dyn Host, parent: &Table, constraint: &Constraint, o
             {
                 bail!(INVALID_TABLE_DEFINITION, "constraint must be added to child tables too");
             }
-            check(host, parent, constraint, child, Contents::Unknown)?;
+            check(host, parent, constraint, child, Contents::TestedLater)?;
         }
     } else if !parent.is_partitioned() {
         return Ok(());
@@ -115,7 +115,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
         (Some(ours), kind) if ours.no_inherit || (theirs.is_enforced() && !ours.is_enforced()) => {
             let code = match (kind, contents) {
                 (ConstraintKind::NotNull { .. }, Contents::Empty) => SqlState::DATATYPE_MISMATCH,
-                (ConstraintKind::NotNull { .. }, Contents::Unknown) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+                (ConstraintKind::NotNull { .. }, _) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
                 _ => SqlState::INVALID_OBJECT_DEFINITION,
             };
             let message =
@@ -139,7 +139,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
             copy.standing = match contents {
                 _ if !theirs.is_enforced() => Standing::NotEnforced,
                 Contents::Empty => Standing::Valid,
-                Contents::Unknown => Standing::NotValid,
+                Contents::Unknown | Contents::TestedLater => Standing::NotValid,
             };
             copy.oid
         }
@@ -147,8 +147,12 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
     let is_partition = child.bound.is_some();
     let ours = child.constraint_mut(copy);
     ours.is_local &= !is_partition;
-    if let (Standing::Valid, Standing::NotValid, name) = (theirs.standing, ours.standing, ours.name.clone()) {
-        crate::validation::validate(host, &mut child, &name)?;
+    if (theirs.standing, ours.standing) == (Standing::Valid, Standing::NotValid) {
+        ours.standing = Standing::Valid;
+        if contents == Contents::Unknown {
+            let ours = ours.clone();
+            crate::validation::test_checks(host, &child, &[&ours])?;
+        }
     }
     pass_on(host, child, copy, contents, check)
 }

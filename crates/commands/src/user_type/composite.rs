@@ -38,9 +38,7 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
         }
         AttributeChange::SetType(ref written) => {
             let position = find::column(&table, written.name.name)?;
-            if let Some(used) = stored_uses(host.catalog(), oid).first() {
-                return Err(in_use(host.catalog(), &table.name, used));
-            }
+            refuse_stored_rows(host, &table)?;
             require_unnamed(host, Address::column(oid, position))?;
             table.columns[position] = attribute(host, written)?;
         }
@@ -55,7 +53,25 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
     }
     column::check_all(&table.columns, false)?;
     table.ty()?;
-    crate::put(host, table)
+    crate::put(host, table)?;
+    if matches!(change, AttributeChange::Rename { .. }) { Ok(()) } else { reindex_users(host, oid) }
+}
+
+/// Fails if a table stores values of this row type. Nothing converts those.
+pub fn refuse_stored_rows(host: &dyn Host, definer: &catalog::Table) -> Result<()> {
+    match stored_uses(host.catalog(), definer.oid).first() {
+        Some(used) if matches!(definer.rows, Rows::Composite) => Err(in_use(host.catalog(), &definer.name, used)),
+        Some(used) => {
+            let user = crate::table_copy(host, used.table);
+            let column = format!("{}.{}", user.name, user.columns[used.position].name);
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot alter table \"{}\" because column \"{column}\" uses its row type",
+                definer.name
+            )
+        }
+        None => Ok(()),
+    }
 }
 
 fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
@@ -67,18 +83,53 @@ fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
     Ok(())
 }
 
-/// The keys of values of a row type change when it loses an attribute.
+/// Builds those indexes again that hold values of a row type whose attributes have changed, or compute from whole values of it.
 pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
-    for used in stored_uses(host.catalog(), definer) {
-        let Some(Object::Table(table)) = find::open_oid(host, used.table, LockMode::AccessExclusive)? else {
-            continue;
-        };
-        let on_column = host.catalog().dependents(Address::column(table.oid, used.position));
-        for index in rewrite::indexes_of(host, table.oid) {
-            if on_column.iter().any(|dependency| dependency.dependent.object == index.oid) {
+    let catalog = host.catalog();
+    let mut tables: Vec<Oid> = stored_uses(catalog, definer).iter().map(|used| used.table).collect();
+    let users = catalog.dependents(Address::whole(definer));
+    tables.extend(users.iter().filter_map(|user| Some(catalog.index(user.dependent.object)?.table)));
+    // An index may also have the type only from the signature of a function.
+    for user in users.iter().filter(|user| catalog.routine(user.dependent.object).is_some()) {
+        tables.extend(catalog.users_of(user.dependent.object).filter_map(|caller| Some(catalog.index(caller)?.table)));
+    }
+    tables.sort_unstable();
+    tables.dedup();
+    let definer = crate::table_copy(host, definer);
+    for oid in tables {
+        let Some(Object::Table(table)) = find::open_oid(host, oid, LockMode::AccessExclusive)? else { continue };
+        for index in rewrite::indexes_of(host, oid) {
+            let mut columns = ir::Columns::default();
+            let row = columns.add_table(table.clone(), "");
+            let terms = binder::index_terms(host, &mut columns, &index, &row)?;
+            let mut is_affected = false;
+            for term in terms.keys.iter().chain(&terms.predicate) {
+                is_affected |= uses_whole_rows(term, &definer)?;
+            }
+            if is_affected {
                 rewrite::index(host, &table, catalog::Index::clone(&index))?;
             }
         }
     }
     Ok(())
+}
+
+/// Reading one field of a column does not count: that gives what it gave before.
+fn uses_whole_rows(expr: &ir::Expr, definer: &catalog::Table) -> Result<bool> {
+    let mut found = holds_rows_of(expr.ty, definer);
+    if !matches!(&expr.kind, ir::ExprKind::Field { record, .. } if record.as_column().is_some()) {
+        expr.for_each_child(&mut |child| {
+            found |= uses_whole_rows(child, definer)?;
+            Ok(())
+        })?;
+    }
+    Ok(found)
+}
+
+/// Whether values of a type are rows of `table`, or have such rows within them.
+fn holds_rows_of(ty: types::Type, table: &catalog::Table) -> bool {
+    let ty = ty.base();
+    let fields = ty.fields().unwrap_or_default().iter().map(|field| field.ty);
+    let mut parts = fields.chain(ty.element()).chain(ty.subtype()).chain(ty.range());
+    ty.oid == table.row_type || parts.any(|part| holds_rows_of(part, table))
 }

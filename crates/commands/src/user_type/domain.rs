@@ -23,7 +23,7 @@ pub fn define(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Domain>
         let says_nullable = constraint.kind == Written::Null;
         match constraint.kind {
             Written::Default(_) if domain.default.is_some() => bail!(SYNTAX_ERROR, "multiple default expressions"),
-            Written::Default(default) => domain.default = Some(stored_default(host, default, name, base)?),
+            Written::Default(default) => domain.default = stored_default(host, default, name, base)?,
             Written::Null | Written::NotNull(_) => match nullable.replace(says_nullable) {
                 Some(earlier) if earlier != says_nullable => {
                     bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL constraints")
@@ -38,8 +38,11 @@ pub fn define(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Domain>
     Ok(Domain { default: domain.default.or(inherited), ..domain })
 }
 
-fn stored_default(host: &mut dyn Host, default: SourceExpr, name: &str, base: Type) -> Result<Arc<Sql>> {
-    binder::stored_default(host, default, &Column::new(name, base))
+fn stored_default(host: &mut dyn Host, default: SourceExpr, name: &str, base: Type) -> Result<Option<Arc<Sql>>> {
+    let mut column = Column::new(name, base);
+    crate::column::set_default(host, &mut column, default)?;
+    crate::column::forget_null_default(host, &mut column)?;
+    Ok(column.default)
 }
 
 fn require_unused(domain: &Domain, domain_name: &str, name: &str) -> Result<()> {
@@ -91,7 +94,7 @@ pub fn alter(
     match change {
         DomainChange::SetDefault(default) => {
             domain.default =
-                default.map(|default| stored_default(host, default, domain_name, domain.base)).transpose()?;
+                default.map(|default| stored_default(host, default, domain_name, domain.base)).transpose()?.flatten();
         }
         DomainChange::DropNotNull => domain.constraints.retain(|it| !matches!(it.kind, ConstraintKind::NotNull { .. })),
         DomainChange::AddConstraint(ast::Constraint { kind: Written::NotNull(_), .. })

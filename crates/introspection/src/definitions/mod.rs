@@ -92,9 +92,14 @@ impl<'h> Definitions<'h> {
         }
     }
 
-    fn over_row(&mut self, table: &Table, wanted: RowValue) -> Result<String> {
+    /// An expression of a table. The casts that fit a value to its column are left out.
+    pub fn over_row(&mut self, table: &Table, wanted: RowValue) -> Result<String> {
         let bound = binder::bind_row_values(self.host, table, &[wanted])?;
-        self.writer(&bound.columns).with_row(&bound.row, None).fitted(&bound.values[0])
+        let mut writer = self.writer(&bound.columns).with_row(&bound.row, None);
+        match wanted {
+            RowValue::Key(_) => writer.whole(&bound.values[0]),
+            _ => writer.fitted(&bound.values[0]),
+        }
     }
 
     fn closed(&self, (bound, columns): (Expr, Columns)) -> Result<String> {

@@ -86,7 +86,8 @@ fn cast_of(expr: &Expr) -> Option<&Expr> {
 /// Those that only fit a whole value to its place are not shown.
 pub fn without_implicit_casts(mut expr: &Expr) -> &Expr {
     while let Some(value) = cast_of(expr).filter(|_| {
-        !matches!(expr.kind, ExprKind::Call { function: Function { cast: Some(CastContext::Explicit), .. }, .. })
+        calls(expr, CHECK_DOMAINS).is_some()
+            || !matches!(expr.kind, ExprKind::Call { function: Function { cast: Some(CastContext::Explicit), .. }, .. })
     }) {
         expr = value;
     }
