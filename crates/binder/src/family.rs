@@ -19,7 +19,7 @@ pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table)
     let read = columns_read(&bound)?;
     let problem = if read.iter().any(|&id| row.system_column(id).is_some()) {
         "cannot use system column in partition key"
-    } else if sql.columns_of(table.oid).any(|position| table.columns[position].is_computed()) {
+    } else if table.columns.iter().zip(&row.columns).any(|(column, id)| column.is_computed() && read.contains(id)) {
         "cannot use generated column in partition key"
     } else if crate::volatility(binder.host, &bound)? != Volatility::Immutable {
         "functions in partition key expression must be marked IMMUTABLE"

@@ -95,7 +95,7 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     }
     tables.sort_unstable();
     tables.dedup();
-    let definer = crate::table_copy(host, definer);
+    let Some(definer) = catalog.table(definer).cloned() else { return Ok(()) };
     for oid in tables {
         let Some(Object::Table(table)) = find::open_oid(host, oid, LockMode::AccessExclusive)? else { continue };
         for index in rewrite::indexes_of(host, oid) {
