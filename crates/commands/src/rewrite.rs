@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use base::{Oid, Result};
-use binder::RowValue;
 use catalog::{Index, IndexState, Rows, Table};
 use storage::{Backdating, TreeKind};
 
@@ -28,32 +27,50 @@ pub fn empty(host: &mut dyn Host, table: &Table) -> Result<()> {
     trees::backdate(host, &table, Backdating::ForStatements)
 }
 
-/// Whether it has a constraint whose concurrent build has failed. Only REINDEX, or a change of the rows, tries that again.
+/// Whether it has a constraint whose concurrent build has failed. Only REINDEX tries that again.
 fn is_unproven(index: &Index) -> bool {
     (index.unique || !index.exclusion.is_empty())
         && matches!(index.state, IndexState::Incomplete | IndexState::Abandoned)
 }
 
-/// Replaces `old` with `new`, whose rows are those of the old but for any `changed` column. They get new ids, so the
-/// indexes are built again.
-pub fn table(host: &mut dyn Host, old: &Table, mut new: Table, changed: Option<(usize, RowValue)>) -> Result<()> {
-    let mut wanted: Vec<_> = (0..new.columns.len()).map(RowValue::Column).collect();
-    changed.into_iter().for_each(|(position, value)| wanted[position] = value);
-    let values = binder::bind_row_values(host, old, &wanted)?;
+/// Replaces `old` with `new`, which has the same columns and rows in a new tree.
+pub fn table(host: &mut dyn Host, old: &Table, new: Table) -> Result<()> {
+    let values = binder::bind_rewrite(host, old, &new, &[])?;
+    let new = copy(host, &values, new, true)?;
+    replace(host, old, &new)
+}
+
+/// Gives `new` a tree with the `values` of each old row. The catalog does not change until [`replace`].
+/// If it `keeps_values`, the old rows would do for it as they are stored.
+pub fn copy(host: &mut dyn Host, values: &ir::RowValues, mut new: Table, keeps_values: bool) -> Result<Table> {
     let tree = crate::create_tree(host, TreeKind::Table, new.persistence, new.tablespace)?;
-    let target = host.txn().engine().tree(tree)?;
-    let source = executor::tree_of(host, old)?;
+    let (source, target) = (executor::tree_of(host, &values.row.table)?, host.txn().engine().tree(tree)?);
     let last_change = host.txn().last_change(&source)?;
     new.rows = Rows::Stored(tree);
-    if changed.is_none() && host.txn().has_history_to_keep(last_change) {
+    if keeps_values && host.txn().has_history_to_keep(last_change) {
         host.txn().copy_with_history(&source, &target)?;
     } else {
-        executor::rewrite_rows(host, &values, &target, last_change)?;
+        executor::rewrite_rows(host, values, &target, last_change)?;
         new.columns.iter_mut().for_each(|column| column.missing = types::Value::Null);
     }
+    Ok(new)
+}
+
+/// Puts a [`copy`] in the place of its original, and builds the indexes again.
+pub fn replace(host: &mut dyn Host, old: &Table, new: &Table) -> Result<()> {
     old.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
     crate::put(host, new.clone())?;
-    indexes_of(host, new.oid).iter().try_for_each(|old| index(host, &new, Index::clone(old)))
+    for old in indexes_of(host, new.oid) {
+        let mut rebuilt = Index::clone(&old);
+        if is_unproven(&old) && !new.is_partitioned() {
+            crate::index::check_keys(host, new, &mut rebuilt)?;
+            trees::replace_for_index(host, new, &mut rebuilt)?;
+            crate::put(host, Index { state: IndexState::Abandoned, ..rebuilt })?;
+        } else {
+            index(host, new, rebuilt)?;
+        }
+    }
+    Ok(())
 }
 
 /// Builds an index again, in a new tree.
