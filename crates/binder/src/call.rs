@@ -341,7 +341,8 @@ fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Fu
     } else if operator.intrinsic.is_some() {
         functions::require_comparable(known.element().unwrap_or(known).def(), orders)?;
     }
-    let types = |row: Type| row.fields().map(|fields| fields.iter().map(|field| field.ty.oid));
+    let types =
+        |row: Type| row.fields().map(|fields| fields.iter().map(|field| (field.ty.oid, field.ty.def().collation())));
     let is_settled = |field: &types::Field| !matches!(field.ty.oid, oid::RECORD | oid::RECORD_ARRAY | oid::UNKNOWN);
     let are_alike = types(known).zip(types(other)).is_some_and(|(a, b)| a.eq(b))
         && known.fields().is_some_and(|fields| fields.iter().all(is_settled))

@@ -40,9 +40,6 @@ pub fn collate_type(host: &mut dyn Host, ty: Type, name: &QualifiedName) -> Resu
         return Err(error!(DATATYPE_MISMATCH, "collations are not supported by type {ty}").at(name.offset));
     }
     let collation = find_collation(host, name)?;
-    if ty.base().element().is_some() && collation.is_some_and(|collation| collation.spec().is_icu) {
-        return Err(Error::unsupported("an ICU collation on an array").at(name.offset));
-    }
     ty.collated(Derivation::Explicit(collation))
 }
 
@@ -93,12 +90,15 @@ pub(crate) fn under(derived: Derivation, value: Expr) -> Result<Expr> {
 
 /// The function as it is under a collation. Only comparisons differ: the others ask their arguments' types.
 pub(crate) fn variant(function: &'static Function, derived: Derivation) -> Result<&'static Function> {
-    if let Some(Intrinsic::Compare(comparison, order @ (Order::Text | Order::PaddedText))) = function.intrinsic {
+    if let Some(Intrinsic::Compare(comparison, order)) = function.intrinsic
+        && matches!(order, Order::Text | Order::PaddedText | Order::Caseless | Order::Array)
+    {
         let collated = order.collated(derived.require("string comparison")?);
-        return Ok(if collated == order { function } else { functions::reordered(function, comparison, collated) });
+        return if collated == order { Ok(function) } else { functions::reordered(function, comparison, collated) };
     }
     let is_loose = derived.collation().is_some_and(|collation| !collation.spec().deterministic);
-    if is_loose && function.is_builtin() && SEARCHES.iter().any(|word| function.name.contains(word)) {
+    let searches = !function.name.starts_with("array_") && SEARCHES.iter().any(|word| function.name.contains(word));
+    if is_loose && function.is_builtin() && searches {
         return Err(Error::unsupported("searching a string under a nondeterministic collation"));
     }
     Ok(function)

@@ -2,7 +2,7 @@
 
 use base::{Result, bail};
 use functions::CastContext;
-use types::{Category, Type, oid};
+use types::{Category, Derivation, Type, oid};
 
 use crate::coerce::{array_of, can_coerce, common_type};
 
@@ -24,6 +24,12 @@ fn learn(known: &mut Option<Type>, ty: Type) -> Option<Type> {
     (*known.get_or_insert(ty) == ty).then_some(ty)
 }
 
+/// A range's collation orders its bounds only while they are in it.
+fn bound_type(range: Type) -> Option<Type> {
+    let subtype = range.subtype()?;
+    if subtype.is_domain() { Some(subtype) } else { subtype.collated(Derivation::Default).ok() }
+}
+
 impl Polymorphism {
     /// From the declared and the actual type of each argument. `None` if they disagree.
     pub fn infer(args: impl Iterator<Item = (Type, Type)> + Clone) -> Option<Polymorphism> {
@@ -33,14 +39,14 @@ impl Polymorphism {
             match declared.oid {
                 oid::ANYELEMENT | oid::ANYNONARRAY | oid::ANYENUM => _ = learn(&mut simple.element, actual)?,
                 oid::ANYARRAY => _ = learn(&mut simple.element, learn(&mut simple.array, base)?.element()?)?,
-                oid::ANYRANGE => _ = learn(&mut simple.element, learn(&mut simple.range, base)?.subtype()?)?,
+                oid::ANYRANGE => _ = learn(&mut simple.element, bound_type(learn(&mut simple.range, base)?)?)?,
                 oid::ANYMULTIRANGE => {
-                    _ = learn(&mut simple.element, learn(&mut simple.range, base.range()?)?.subtype()?)?
+                    _ = learn(&mut simple.element, bound_type(learn(&mut simple.range, base.range()?)?)?)?
                 }
                 oid::ANYCOMPATIBLE | oid::ANYCOMPATIBLENONARRAY => members.push(actual),
                 oid::ANYCOMPATIBLEARRAY => members.push(base.element()?),
-                oid::ANYCOMPATIBLERANGE => members.push(learn(&mut compatible.range, base)?.subtype()?),
-                oid::ANYCOMPATIBLEMULTIRANGE => members.push(learn(&mut compatible.range, base.range()?)?.subtype()?),
+                oid::ANYCOMPATIBLERANGE => members.push(bound_type(learn(&mut compatible.range, base)?)?),
+                oid::ANYCOMPATIBLEMULTIRANGE => members.push(bound_type(learn(&mut compatible.range, base.range()?)?)?),
                 _ => {}
             }
         }

@@ -1,9 +1,8 @@
 //! The routines that users define: calls of them, and the statements in their bodies.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::Arc;
 
-use base::{Error, Result, bail, error};
+use base::{Error, Result, error};
 use catalog::{Family, Object, Parameter, ParameterMode, Routine, Sql};
 use functions::{CastContext, Function, Volatility};
 use ir::{Columns, Expr, ExprKind};
@@ -16,8 +15,6 @@ use crate::names::schemas_for;
 use crate::polymorphism::Polymorphism;
 use crate::{Binder, Host, Operand, Variables};
 
-const MAX_INTERNED: usize = 1 << 21;
-
 /// An expression over parameters, with no subquery.
 pub struct Formula {
     pub columns: Columns,
@@ -25,40 +22,36 @@ pub struct Formula {
     pub expr: Expr,
 }
 
-/// A routine as a [`Function`]. Like a type's definition, that is never freed, and equal ones are made only once. It holds
-/// only the signature: its body finds the rest in the catalog.
+/// A routine as a [`Function`], which is interned as a type's definition is. It holds only the signature: its body finds the
+/// rest in the catalog.
 fn intern(routine: &Routine, body: functions::Body) -> Result<&'static Function> {
-    static KNOWN: LazyLock<Mutex<HashMap<String, &'static Function>>> = LazyLock::new(Mutex::default);
     let Routine { oid, name, result, strict, volatility, returns_set, .. } = routine;
-    let describe = |it: &Parameter| format!("\0{}\0{:?} {:p} {}", it.name, it.mode, it.ty.def(), it.default.is_some());
-    let head =
-        format!("{oid} {:p} {strict} {volatility:?} {returns_set} {} {name}", result.def(), routine.is_aggregate());
+    let describe =
+        |it: &Parameter| format!("\0{}\0{:?} {:?} {}", it.name, it.mode, it.ty.handle(), it.default.is_some());
+    let (handle, is_aggregate) = (result.handle(), routine.is_aggregate());
+    let head = format!("routine {oid} {handle:?} {strict} {volatility:?} {returns_set} {is_aggregate} {name}");
     let identity: String = [head].into_iter().chain(routine.parameters.iter().map(describe)).collect();
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    if known.len() >= MAX_INTERNED && !known.contains_key(&identity) {
-        bail!(
-            OUT_OF_MEMORY,
-            "more than {MAX_INTERNED} signatures of functions have been used since the server started"
-        );
-    }
-    let keep = |text: &str| &*text.to_owned().leak();
-    let output = |(number, it): (usize, &Parameter)| {
-        let is_numbered = it.name.is_empty() && routine.outputs().count() > 1;
-        Field { name: if is_numbered { keep(&format!("column{number}")) } else { keep(&it.name) }, ty: it.ty }
-    };
-    Ok(known.entry(identity).or_insert_with(|| {
-        Box::leak(Box::new(Function {
+    let parts = routine.parameters.iter().map(|it| it.ty.handle()).chain([handle]);
+    types::intern(&identity, parts, |arena| {
+        let output = |(number, it): (usize, &Parameter)| {
+            let is_numbered = it.name.is_empty() && routine.outputs().count() > 1;
+            let name = if is_numbered { arena.text(&format!("column{number}")) } else { arena.text(&it.name) };
+            Field { name, ty: it.ty }
+        };
+        let outputs = Vec::from_iter((1..).zip(routine.outputs()).map(output));
+        let arg_names = Vec::from_iter(routine.arguments().map(|input| arena.text(&input.name)));
+        Function {
             extension: None,
             oid: *oid,
-            name: keep(name),
+            name: arena.text(name),
             operator: None,
             cast: None,
-            args: Vec::from_iter(routine.arguments().map(|input| input.ty)).leak(),
-            arg_names: Vec::from_iter(routine.arguments().map(|input| keep(&input.name))).leak(),
-            defaults: vec![""; routine.inputs().filter(|input| input.default.is_some()).count()].leak(),
+            args: arena.slice(routine.arguments().map(|input| input.ty)),
+            arg_names: arena.slice(arg_names),
+            defaults: arena.slice(routine.inputs().filter(|input| input.default.is_some()).map(|_| "")),
             variadic: routine.inputs().any(|input| input.mode == ParameterMode::Variadic),
             result: *result,
-            outputs: Vec::from_iter((1..).zip(routine.outputs()).map(output)).leak(),
+            outputs: arena.slice(outputs),
             volatility: match volatility {
                 catalog::Volatility::Immutable => Volatility::Immutable,
                 catalog::Volatility::Stable => Volatility::Stable,
@@ -67,8 +60,8 @@ fn intern(routine: &Routine, body: functions::Body) -> Result<&'static Function>
             strict: *strict,
             intrinsic: None,
             body,
-        }))
-    }))
+        }
+    })
 }
 
 /// The type that `declared` stands for in a call of `routine` with these arguments.

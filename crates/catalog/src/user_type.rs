@@ -3,12 +3,14 @@
 //! An object holds [`Type`]s, each of which points at an immutable definition. Storage has only their OIDs, so whenever
 //! an object enters a catalog its types are looked up again, and so are those of whatever uses a type that it defines.
 //! Composite types are relations, as tables are.
+//!
+//! Definitions that nobody pins are freed, so every `Type` that an object holds must be among its `types`.
 
 use std::sync::Arc;
 
 use base::{Oid, Result};
 use types::row::{self, RowReader};
-use types::{Identity, Type, Value};
+use types::{Handle, Identity, Pins, Type, Value};
 
 use crate::{Catalog, Column, Constraint, IndexKey, KeyValue, Object, RoutineBody, Sql, Table};
 
@@ -139,6 +141,19 @@ impl Object {
         }
     }
 
+    /// Keeps alive every definition that it points at. A definition that is left out here is freed while it is in use.
+    pub(crate) fn pins(&self) -> Pins {
+        let mut handles = Vec::from_iter(self.types().into_iter().map(Type::handle));
+        if let Object::Table(table) = self {
+            for column in &table.columns {
+                add_types_within(&column.missing, &mut handles);
+            }
+        }
+        handles.sort_unstable();
+        handles.dedup();
+        Pins::new(handles)
+    }
+
     pub(crate) fn retype(&mut self, current: &mut dyn FnMut(Type) -> Type) {
         let mut replace = |ty: &mut Type| *ty = current(*ty);
         match self {
@@ -174,6 +189,20 @@ impl Object {
             },
             _ => {}
         }
+    }
+}
+
+/// A compound value names its own type, which need not be the very definition that its column has.
+fn add_types_within(value: &Value, handles: &mut Vec<Handle>) {
+    let (def, parts): (_, Vec<&Value>) = match value {
+        Value::Array(array) => (array.element, array.items.iter().collect()),
+        Value::Record(record) => (record.def, record.values.iter().collect()),
+        Value::Range(range) => (range.def, range.bounds.iter().flatten().map(|bound| &bound.value).collect()),
+        _ => return,
+    };
+    handles.push(def.ty().handle());
+    for part in parts {
+        add_types_within(part, handles);
     }
 }
 

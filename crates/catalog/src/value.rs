@@ -31,6 +31,8 @@ struct Scope {
     users: OrdSet<(Oid, Oid)>,
     /// The object that has each inner OID.
     owners: OrdMap<Oid, Oid>,
+    /// For each object that points at definitions that were made at run time, what keeps them alive.
+    pins: OrdMap<Oid, Arc<types::Pins>>,
 }
 
 impl Scope {
@@ -40,8 +42,18 @@ impl Scope {
         self.names.entry(object.name_space()).or_default().insert(object.key().into_owned(), oid);
         self.users.extend(object.dependencies().iter().map(|dependency| (dependency.on.object, oid)));
         self.owners.extend(object.inner_oids().into_iter().map(|inner| (inner, oid)));
-        self.objects.insert(oid, object);
+        self.insert(object);
         self.resolve_types(oid);
+    }
+
+    fn insert(&mut self, object: Object) {
+        let pins = object.pins();
+        if pins.is_empty() {
+            self.pins.remove(&object.oid());
+        } else {
+            self.pins.insert(object.oid(), Arc::new(pins));
+        }
+        self.objects.insert(object.oid(), object);
     }
 
     /// Points an object at the newest definitions of its types, and so on for whatever uses a type that it defines.
@@ -52,7 +64,7 @@ impl Scope {
             let is_stale = object.types().into_iter().any(|ty| !std::ptr::eq(ty.def(), self.newest(ty).def()));
             if is_stale {
                 object.retype(&mut |ty| self.newest(ty));
-                self.objects.insert(oid, object.clone());
+                self.insert(object.clone());
             }
             for defined in object.type_oids().into_iter().flatten().filter(|_| is_stale || oid == changed) {
                 let users = self.users.range((defined, Oid(0))..=(defined, Oid(u32::MAX))).map(|&(_, user)| user);
@@ -74,6 +86,7 @@ impl Scope {
     fn remove(&mut self, oid: Oid) {
         let Some(object) = self.objects.remove(&oid) else { return };
         self.rows.remove(&oid);
+        self.pins.remove(&oid);
         if let Some(names) = self.names.get_mut(&object.name_space()) {
             names.remove(&*object.key());
             if names.is_empty() {

@@ -78,7 +78,7 @@ impl AggregateCall {
             kept.add(cx.memory, self.args.iter().map(|&arg| cx.registers[arg].memory_bytes()).sum())?;
         }
         let mut call = self.signature.call(cx.host);
-        with_args(cx.registers, &self.args, |args| self.groups[group].add(&mut call, args))
+        with_args(cx.registers, &self.args, |args| call.accumulate(&mut *self.groups[group], args))
     }
 
     fn accumulate_sorted(&mut self, cx: &mut Context<'_>) -> Result<()> {
@@ -210,8 +210,8 @@ impl Operator for Aggregate {
             self.read_stretch(cx)?;
         }
         self.rows.restore(self.position, cx.registers);
-        for call in &self.calls {
-            cx.registers[call.result] = call.groups[self.position].result(&mut call.signature.call(cx.host))?;
+        for call in &mut self.calls {
+            cx.registers[call.result] = call.signature.call(cx.host).result_of(&mut *call.groups[self.position])?;
         }
         self.position += 1;
         Ok(true)

@@ -25,7 +25,7 @@ impl Caller {
         self.rows = match &self.function {
             Some(signature) if signature.function.strict && any_null(cx.registers, &self.args) => None,
             Some(signature @ Signature { function: Function { body: Body::Set(start), .. }, .. }) => {
-                Some(with_args(cx.registers, &self.args, |args| start(&mut signature.call(cx.host), args))?)
+                Some(with_args(cx.registers, &self.args, |args| signature.call(cx.host).start_set(*start, args))?)
             }
             _ => Some(Box::new([Ok(cx.registers[self.args[0]].clone())].into_iter())),
         };

@@ -190,9 +190,9 @@ impl WindowCall {
     fn afresh(&self, frame: &[Range<usize>; 3], place: &mut Place<'_>, cx: &mut Context<'_>) -> Result<Value> {
         let (mut accumulator, mut call) = (self.signature.start(&[]), self.signature.call(cx.host));
         for part in frame {
-            self.each(part.clone(), place, |args| accumulator.add(&mut call, args).map(|()| true))?;
+            self.each(part.clone(), place, |args| call.accumulate(&mut *accumulator, args).map(|()| true))?;
         }
-        accumulator.result(&mut call)
+        call.result_of(&mut *accumulator)
     }
 
     /// Moves the aggregate on from the last row's frame, by adding and taking back rows if it can.
@@ -206,8 +206,8 @@ impl WindowCall {
         let fresh = || Running { accumulator: self.signature.start(&[]), rows: frame.start..frame.start, result: None };
         let Running { mut accumulator, rows, result } = kept.unwrap_or_else(fresh);
         let mut call = self.signature.call(cx.host);
-        self.each(rows.end..frame.end, place, |args| accumulator.add(&mut call, args).map(|()| true))?;
-        let result = result.filter(|_| rows == frame).map_or_else(|| accumulator.result(&mut call), Ok)?;
+        self.each(rows.end..frame.end, place, |args| call.accumulate(&mut *accumulator, args).map(|()| true))?;
+        let result = result.filter(|_| rows == frame).map_or_else(|| call.result_of(&mut *accumulator), Ok)?;
         self.state = Some(Running { accumulator, rows: frame, result: Some(result.clone()) });
         Ok(result)
     }

@@ -39,7 +39,7 @@ impl Membership {
                 sorted.items.sort_unstable_by(|a, b| self.order.compare(a, b));
                 sorted
             };
-            let sorted = if array.items.len() > MAX_WORKER_SORT_ITEMS { runtime::blocking(sort) } else { sort() };
+            let sorted = if array.items.len() > MAX_WORKER_SORT_ITEMS { runtime::offload(sort) } else { sort() };
             (registers[self.source], registers[self.sorted]) = (registers[self.array].clone(), sorted.into());
         }
         let value = &registers[self.value];
@@ -89,7 +89,12 @@ fn slice(array: &Array, bounds: &[(i64, i64)]) -> Array {
     match array.dims.iter().enumerate().map(clip).collect::<Option<Vec<_>>>() {
         Some(window) if bounds.len() <= window.len() => Array {
             element: array.element,
-            items: array.positions(&window).into_iter().map(|position| array.items[position].clone()).collect(),
+            items: {
+                let bytes = window.iter().fold(size_of::<Value>(), |bytes, dim| bytes * dim.len as usize);
+                let copy =
+                    || array.positions(&window).into_iter().map(|position| array.items[position].clone()).collect();
+                types::cost::off_worker_if_heavy(bytes, copy)
+            },
             dims: window.into_iter().map(|dim| Dimension { lower: 1, ..dim }).collect(),
         },
         _ => Array::new(array.element, Vec::new()),

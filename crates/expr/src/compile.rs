@@ -390,7 +390,10 @@ impl Compiler {
 
 fn call(function: &'static Function, args: Vec<Register>, arg_types: Vec<Type>, result_type: Type) -> Result<Producer> {
     match function.body {
-        Body::Scalar(body) => Ok(Producer::Call { function, body, args, arg_types, result_type }),
+        Body::Scalar(body) => {
+            let is_paced = function.needs_pacing(&arg_types);
+            Ok(Producer::Call { function, body, args, arg_types, result_type, is_paced })
+        }
         _ => Err(Error::internal(format!("function {} is called out of its place", function.name))),
     }
 }

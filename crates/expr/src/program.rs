@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base::Result;
 use functions::{Arithmetic, Call, Comparison, Function, ScalarFn, Width};
 use smallvec::SmallVec;
+use types::cost::{self, LIGHT};
 use types::{Array, Env, Order, Record, Type, TypeDef, Value};
 
 use crate::array::{self, Membership, Subscript};
@@ -122,6 +123,8 @@ pub(crate) enum Producer {
         args: Vec<Register>,
         arg_types: Vec<Type>,
         result_type: Type,
+        /// Whether its arguments can be costly.
+        is_paced: bool,
     },
     ViaText {
         from: &'static TypeDef,
@@ -205,7 +208,7 @@ impl Program {
         if let Some((comparison, order, [a, b])) = self.as_comparison() {
             let registers = cx.parts().0;
             let (a, b) = (&registers[a], &registers[b]);
-            return Ok(!a.is_null() && !b.is_null() && comparison.holds(order.compare(a, b)));
+            return Ok(!a.is_null() && !b.is_null() && comparison.holds(compare(order, a, b)?));
         }
         Ok(self.value(cx)?.is_true())
     }
@@ -229,7 +232,7 @@ impl Program {
                 Step::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
                     (a, b) => {
-                        let holds = comparison.holds(order.compare(a, b));
+                        let holds = comparison.holds(compare(order, a, b)?);
                         set_bool(&mut registers[out], holds);
                     }
                 },
@@ -237,11 +240,14 @@ impl Program {
                     (&Value::Int(a), &Value::Int(b)) => registers[out].set_int(arithmetic.apply(a, b, width)?),
                     _ => registers[out] = Value::Null,
                 },
-                Step::Decimal { arithmetic, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                Step::Decimal { arithmetic, args: [left, right], out } => match (&registers[left], &registers[right]) {
                     (Value::Numeric(a), Value::Numeric(b)) => {
                         match a.as_decimal().zip(b.as_decimal()).and_then(|(a, b)| arithmetic.apply_to_decimals(a, b)) {
                             Some(result) => registers[out].set_decimal(result),
-                            None => registers[out] = arithmetic.apply_exactly(a, b)?.into(),
+                            None => {
+                                let cost = registers[left].cost() + registers[right].cost();
+                                registers[out] = cost::paced(cost, || arithmetic.apply_exactly(a, b))?.into();
+                            }
                         }
                     }
                     _ => registers[out] = Value::Null,
@@ -297,6 +303,30 @@ impl Program {
     }
 }
 
+#[inline(always)]
+fn compare(order: Order, a: &Value, b: &Value) -> Result<Ordering> {
+    if let Value::Int(_) = a {
+        return Ok(order.compare(a, b));
+    }
+    // A comparison reads no more of one value than there is of the other.
+    match a.cost() {
+        ..LIGHT => Ok(order.compare(a, b)),
+        cost => cost::paced(cost.min(b.cost()), || Ok(order.compare(a, b))),
+    }
+}
+
+/// Makes an array or a record of some registers, within the limits on values.
+#[inline]
+fn compose(registers: &[Value], parts: &[Register], make: impl FnOnce(Vec<Value>) -> Result<Value>) -> Result<Value> {
+    let made = make(parts.iter().map(|&part| registers[part].clone()).collect())?;
+    if parts.iter().any(|&part| registers[part].cost() >= LIGHT) {
+        runtime::breathe_soon();
+        runtime::breathe()?;
+        made.check_limits()?;
+    }
+    Ok(made)
+}
+
 #[inline]
 pub fn any_null(registers: &[Value], args: &[Register]) -> bool {
     args.iter().any(|&arg| registers[arg].is_null())
@@ -326,12 +356,14 @@ impl Producer {
         let copy = |&register: &Register| registers[register].clone();
         Ok(match self {
             Producer::Null => Value::Null,
-            Producer::Call { function, body, args, arg_types, result_type } => {
+            Producer::Call { function, body, args, arg_types, result_type, is_paced } => {
                 if function.strict && any_null(registers, args) {
                     return Ok(Value::Null);
                 }
                 let mut call = Call { env, function, arg_types, result_type: *result_type };
-                return with_args(registers, args, |args| body(&mut call, args));
+                return with_args(registers, args, |args| {
+                    if *is_paced { call.scalar(*body, args) } else { body(&mut call, args) }
+                });
             }
             Producer::ViaText { arg, .. } | Producer::Retype { array: arg, .. } if registers[*arg].is_null() => {
                 Value::Null
@@ -348,17 +380,22 @@ impl Producer {
                 let best = present.reduce(|best, next| if order.compare(next, best) == *keep { next } else { best });
                 best.cloned().unwrap_or_default()
             }
-            Producer::Array { element, items } => Array::new(element, items.iter().map(copy).collect()).into(),
-            Producer::Stack { element, arrays } => {
-                Array::stack(element, &arrays.iter().map(copy).collect::<Vec<_>>())?.into()
+            Producer::Array { element, items } => {
+                compose(registers, items, |items| Ok(Array::new(element, items).into()))?
             }
-            Producer::Retype { element, array } => Array { element, ..registers[*array].as_array().clone() }.into(),
+            Producer::Stack { element, arrays } => compose(registers, arrays, |arrays| {
+                cost::paced(arrays.iter().map(Value::cost).sum(), || Ok(Array::stack(element, &arrays)?.into()))
+            })?,
+            Producer::Retype { element, array } => {
+                let array = &registers[*array];
+                cost::paced(array.cost(), || Ok(Array { element, ..array.as_array().clone() }.into()))?
+            }
             Producer::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
             Producer::Field { record, position } => match &registers[*record] {
                 Value::Record(record) => record.values.get(*position).cloned().unwrap_or_default(),
                 _ => Value::Null,
             },
-            Producer::Row { def, fields } => Record { def, values: fields.iter().map(copy).collect() }.into(),
+            Producer::Row { def, fields } => compose(registers, fields, |values| Ok(Record { def, values }.into()))?,
         })
     }
 }

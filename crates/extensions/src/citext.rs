@@ -17,15 +17,22 @@ macro_rules! matching {
 pub(crate) static OPERATORS: [&[Function]; 2] = matching!(CITEXT TEXT);
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "strpos" [call] (text: CITEXT, part: CITEXT) -> INT4 { of_text(call, "strpos", &[&text.to_lowercase(), &part.to_lowercase()], None)? }
+    immutable "citext" cast Assignment (text: BPCHAR) -> CITEXT { types::string::unpadded(text) }
+    immutable "citext" cast Assignment (b: BOOL) -> CITEXT { b.to_string() }
+    immutable "citext" cast Assignment (address: INET) -> CITEXT { address.to_full_string() }
+    immutable "strpos" [call] (text: CITEXT, part: CITEXT) -> INT4 {
+        let (text, part) = (of_text(call, "lower", &[text], None)?, of_text(call, "lower", &[part], None)?);
+        of_text(call, "strpos", &[text.as_str(), part.as_str()], None)?
+    }
     immutable "replace" [call] (text: CITEXT, from: CITEXT, to: CITEXT) -> TEXT { of_text(call, "regexp_replace", &[text, from, to], Some("gq"))? }
     immutable "split_part" [call] (text: CITEXT, separator: CITEXT, n: INT4) -> TEXT {
         let parts = of_text(call, "regexp_split_to_array", &[text, separator], Some("q"))?;
         parts.as_array().get(&[n]).cloned()
     }
     immutable "translate" [call] (text: CITEXT, from: CITEXT, to: TEXT) -> TEXT {
-        let lower = of_text(call, "translate", &[text, &from.to_lowercase(), to], None)?;
-        of_text(call, "translate", &[lower.as_str(), &from.to_uppercase(), to], None)?
+        let (lower, upper) = (of_text(call, "lower", &[from], None)?, of_text(call, "upper", &[from], None)?);
+        let half_done = of_text(call, "translate", &[text, lower.as_str(), to], None)?;
+        of_text(call, "translate", &[half_done.as_str(), upper.as_str(), to], None)?
     }
     immutable "regexp_match" [call] (string: CITEXT, pattern: CITEXT, flags: TEXT = "''") -> TEXT_ARRAY {
         of_text(call, "regexp_match", &[string, pattern], Some(flags))?
@@ -41,7 +48,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     immutable "regexp_matches" [call] (string: CITEXT, pattern: CITEXT, flags: TEXT = "''") -> TEXT_ARRAY rows {
         let Body::Set(rows) = for_text("regexp_matches", 3).body else { unreachable!("it yields rows") };
-        rows(call, &[&string.into(), &pattern.into(), &format!("i{flags}").into()])?
+        let mut call = Call { env: call.env, arg_types: &[Type::TEXT; 3], ..*call };
+        rows(&mut call, &[&string.into(), &pattern.into(), &format!("i{flags}").into()])?
     }
 };
 
@@ -56,5 +64,10 @@ fn of_text(call: &mut Call, name: &str, texts: &[&str], flags: Option<&str>) -> 
     let args = Vec::from_iter(
         texts.iter().map(|&text| Value::from(text)).chain(flags.map(|flags| format!("i{flags}").into())),
     );
-    for_text(name, args.len()).invoke(call.env, &Vec::from_iter(&args))
+    let function = for_text(name, args.len());
+    let Body::Scalar(body) = function.body else { unreachable!("it gives one value") };
+    // As in PostgreSQL, the operators follow the call's collation, and the functions the default one.
+    let ty = if call.function.operator.is_some() { call.arg_types[0] } else { Type::TEXT };
+    let arg_types = &vec![ty; args.len()];
+    body(&mut Call { env: call.env, function, arg_types, result_type: function.result }, &Vec::from_iter(&args))
 }

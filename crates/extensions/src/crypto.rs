@@ -11,7 +11,9 @@ use crate::random_bytes;
 
 /// The digits of a salt. Blowfish has them in another order, which does not matter to random ones.
 const DIGITS: &[u8; 64] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-/// Hashing cannot be cancelled, so it is held to some seconds.
+/// How many bytes are digested between two breaths.
+const PIECE_BYTES: usize = 1 << 14;
+/// Hashing a password cannot be cancelled, so it is held to some seconds.
 const MAX_BLOWFISH_COST: u32 = 17;
 const MAX_SHA_ROUNDS: u32 = 10_000_000;
 const MAX_SHA_PASSWORD_BYTES: usize = 1024;
@@ -46,11 +48,19 @@ fn no_ciphers() -> Result<Value> {
 
 /// With a key, it is an HMAC.
 fn digest(algorithm: &str, data: &[u8], key: Option<&[u8]>) -> Result<Value> {
-    fn by<D: Digest + BlockSizeUser>(data: &[u8], key: Option<&[u8]>) -> Value {
-        let keyed = key.map(|key| SimpleHmac::<D>::new_from_slice(key).expect("a key may have any length"));
-        keyed.map_or_else(|| D::digest(data), |mac| mac.chain_update(data).finalize().into_bytes())[..].into()
+    fn by<D: Digest + BlockSizeUser>(data: &[u8], key: Option<&[u8]>) -> Result<Value> {
+        let mut keyed = key.map(|key| SimpleHmac::<D>::new_from_slice(key).expect("a key may have any length"));
+        let mut plain = D::new();
+        for piece in data.chunks(PIECE_BYTES) {
+            runtime::breathe()?;
+            match &mut keyed {
+                Some(mac) => mac.update(piece),
+                None => plain.update(piece),
+            }
+        }
+        Ok(keyed.map_or_else(|| plain.finalize(), |mac| mac.finalize().into_bytes())[..].into())
     }
-    Ok(match &*algorithm.to_ascii_lowercase() {
+    match &*algorithm.to_ascii_lowercase() {
         "md5" => by::<md5::Md5>(data, key),
         "sha1" | "sha-1" => by::<sha1::Sha1>(data, key),
         "sha224" | "sha-224" => by::<sha2::Sha224>(data, key),
@@ -58,7 +68,7 @@ fn digest(algorithm: &str, data: &[u8], key: Option<&[u8]>) -> Result<Value> {
         "sha384" | "sha-384" => by::<sha2::Sha384>(data, key),
         "sha512" | "sha-512" => by::<sha2::Sha512>(data, key),
         _ => bail!(INVALID_PARAMETER_VALUE, "Cannot use \"{algorithm}\": No such hash algorithm"),
-    })
+    }
 }
 
 fn crypt(password: &str, salt: &str) -> Result<String> {
@@ -77,7 +87,7 @@ fn crypt(password: &str, salt: &str) -> Result<String> {
     let is_known = salt.is_ascii()
         && (!salt.starts_with('$')
             || ["$1$", "$2a$", "$2b$", "$2y$", "$5$", "$6$"].iter().any(|start| salt.starts_with(start)));
-    let hashed = is_known.then(|| runtime::blocking(|| pwhash::unix::crypt(password, salt).ok()));
+    let hashed = is_known.then(|| runtime::offload(|| pwhash::unix::crypt(password, salt).ok()));
     hashed.flatten().ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid salt"))
 }
 

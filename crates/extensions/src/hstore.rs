@@ -3,6 +3,7 @@
 use base::{Result, bail, error};
 use functions::{Call, Function, builtins};
 use types::Dimension;
+use types::cost::gather;
 use types::hstore::{build, pairs};
 use types::json::{Builder, Jsonb, Shape};
 use types::{Array, Record, Type, Value};
@@ -10,7 +11,8 @@ use types::{Array, Record, Type, Value};
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "fetchval" operator "->" (map: HSTORE, key: TEXT) -> TEXT { get(map, key).flatten() }
     immutable "slice_array" operator "->" (map: HSTORE, keys: TEXT_ARRAY) -> TEXT_ARRAY {
-        Array { items: texts(keys).map(|key| key.and_then(|key| get(map, key)?).into()).collect(), ..keys.clone() }
+        let items = gather(texts(keys).map(|key| Ok(key.and_then(|key| get(map, key)?).into())))?;
+        Array { element: keys.element, dims: keys.dims.clone(), items }
     }
     immutable "slice" (map: HSTORE, keys: TEXT_ARRAY) -> HSTORE { build(texts(keys).flatten().filter_map(|key| Some((key, get(map, key)?))))? }
     immutable "exist" operator "?" (map: HSTORE, key: TEXT) -> BOOL { get(map, key).is_some() }
@@ -41,17 +43,17 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "populate_record" operator "#=" [call] (base: ANYELEMENT?, map: HSTORE?) -> ANYELEMENT {
         map.map_or_else(|| Ok(base.cloned().into()), |map| populated(call, base, map))?
     }
-    immutable "akeys" (map: HSTORE) -> TEXT_ARRAY { list(pairs(map).map(|pair| Some(pair.0))) }
-    immutable "avals" (map: HSTORE) -> TEXT_ARRAY { list(pairs(map).map(|pair| pair.1)) }
-    immutable "skeys" (map: HSTORE) -> TEXT rows { list(pairs(map).map(|pair| Some(pair.0))).items.into_iter().map(Ok) }
-    immutable "svals" (map: HSTORE) -> TEXT rows { list(pairs(map).map(|pair| pair.1)).items.into_iter().map(Ok) }
+    immutable "akeys" (map: HSTORE) -> TEXT_ARRAY { list(pairs(map).map(|pair| Some(pair.0)))? }
+    immutable "avals" (map: HSTORE) -> TEXT_ARRAY { list(pairs(map).map(|pair| pair.1))? }
+    immutable "skeys" (map: HSTORE) -> TEXT rows { list(pairs(map).map(|pair| Some(pair.0)))?.items.into_iter().map(Ok) }
+    immutable "svals" (map: HSTORE) -> TEXT rows { list(pairs(map).map(|pair| pair.1))?.items.into_iter().map(Ok) }
     immutable "each" [call] (hs: HSTORE) -> RECORD ["key": TEXT, "value": TEXT] rows {
         let def = call.result_type.def();
-        Vec::from_iter(pairs(hs).map(|(key, value)| Ok(Record { def, values: vec![key.into(), value.into()] }.into()))).into_iter()
+        gather(pairs(hs).map(|(key, value)| Ok(Record { def, values: vec![key.into(), value.into()] }.into())))?.into_iter().map(Ok)
     }
-    immutable "hstore_to_array" operator "%%" (map: HSTORE) -> TEXT_ARRAY { flattened(map) }
+    immutable "hstore_to_array" operator "%%" (map: HSTORE) -> TEXT_ARRAY { flattened(map)? }
     immutable "hstore_to_matrix" operator "%#" (map: HSTORE) -> TEXT_ARRAY {
-        let flat = flattened(map);
+        let flat = flattened(map)?;
         let dims = flat.dims.iter().flat_map(|all| [all.len / 2, 2]).map(|len| Dimension { len, lower: 1 });
         Array { dims: dims.collect(), ..flat }
     }
@@ -74,11 +76,11 @@ fn texts(array: &Array) -> impl Iterator<Item = Option<&str>> {
     array.items.iter().map(|item| (!item.is_null()).then(|| item.as_str()))
 }
 
-fn list<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Array {
-    Array::new(Type::TEXT.def(), texts.map(Value::from).collect())
+fn list<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Result<Array> {
+    Ok(Array::new(Type::TEXT.def(), gather(texts.map(|text| Ok(text.into())))?))
 }
 
-fn flattened(map: &Value) -> Array {
+fn flattened(map: &Value) -> Result<Array> {
     list(pairs(map).flat_map(|(key, value)| [Some(key), value]))
 }
 
@@ -125,10 +127,14 @@ fn loosened(map: &Value) -> Result<Value> {
     Builder::build(|builder| {
         builder.object(|object| {
             for (key, value) in Jsonb::of(map).members() {
-                let number = value
-                    .as_str()
-                    .filter(|text| text.trim() == *text)
-                    .and_then(|text| types::json::to_binary(text).ok());
+                runtime::breathe()?;
+                let is_numeral =
+                    |text: &&str| text.trim() == *text && text.starts_with(|c: char| c == '-' || c.is_ascii_digit());
+                let number = match value.as_str().filter(is_numeral).map(types::json::to_binary) {
+                    Some(Err(error)) if !error.code.as_str().starts_with("22") => return Err(error),
+                    parsed => parsed.and_then(Result::ok),
+                };
+                types::check_size(object.len_bytes())?;
                 object.member(
                     key,
                     match (value.as_str(), number.as_ref().map(Jsonb::of)) {

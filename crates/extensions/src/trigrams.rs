@@ -7,9 +7,10 @@ use types::{Array, Type};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "show_trgm" (text: TEXT) -> TEXT_ARRAY {
-        Array::new(Type::TEXT.def(), trigrams::of(text).into_iter().map(|trigram| String::from_iter(trigram).into()).collect())
+        let shown = trigrams::of(text)?.into_iter().map(|trigram| Ok(String::from_iter(trigram).into()));
+        Array::new(Type::TEXT.def(), types::cost::gather(shown)?)
     }
-    immutable "similarity" (a: TEXT, b: TEXT) -> FLOAT4 { f64::from(similarity(a, b)) }
+    immutable "similarity" (a: TEXT, b: TEXT) -> FLOAT4 { f64::from(similarity(a, b)?) }
     immutable "word_similarity" [call] (word: TEXT, text: TEXT) -> FLOAT4 { f64::from(measure(call, Threshold::Word, word, text)?) }
     immutable "strict_word_similarity" [call] (word: TEXT, text: TEXT) -> FLOAT4 { f64::from(measure(call, Threshold::StrictWord, word, text)?) }
     stable "similarity_op" operator "%" [call] (a: TEXT, b: TEXT) -> BOOL { is_near(call, Threshold::Whole, a, b)? }
@@ -31,7 +32,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 
 fn measure(call: &Call, kind: Threshold, sought: &str, text: &str) -> Result<f32> {
     match kind {
-        Threshold::Whole => Ok(similarity(sought, text)),
+        Threshold::Whole => similarity(sought, text),
         _ => word_similarity(sought, text, matches!(kind, Threshold::StrictWord), call.env),
     }
 }

@@ -1,6 +1,6 @@
 //! `unaccent`.
 
-use base::bail;
+use base::{Result, bail};
 use functions::{Function, builtins};
 use unicode_normalization::char::{decompose_canonical, decompose_compatible};
 
@@ -10,9 +10,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         if dictionary != i64::from(search::UNACCENT.0) {
             bail!(FEATURE_NOT_SUPPORTED, "unaccent() is supported only with the dictionary \"unaccent\"");
         }
-        unaccented(text)
+        unaccented(text)?
     }
-    stable "unaccent" (text: TEXT) -> TEXT { unaccented(text) }
+    stable "unaccent" (text: TEXT) -> TEXT { unaccented(text)? }
 };
 
 /// What Unicode does not take apart. Each is the characters, a blank, and what they become.
@@ -88,9 +88,11 @@ fn spell(c: char, plain: &mut String) {
 }
 
 /// Latin and Greek letters lose their marks. Other scripts need theirs.
-fn unaccented(text: &str) -> String {
+fn unaccented(text: &str) -> Result<String> {
     let mut plain = String::with_capacity(text.len());
     for c in text.chars() {
+        runtime::breathe()?;
+        types::check_size(plain.len())?;
         match c {
             '¼'..='¾' | '⅐'..='⅞' => {
                 plain.push(' ');
@@ -103,5 +105,5 @@ fn unaccented(text: &str) -> String {
             _ => spell(c, &mut plain),
         }
     }
-    plain
+    Ok(plain)
 }

@@ -285,6 +285,10 @@ impl Accumulator for Joined {
         Ok(())
     }
 
+    fn cost(&self) -> usize {
+        self.0.as_ref().map_or(0, Vec::len)
+    }
+
     fn result(&self, call: &mut Call) -> Result<Value> {
         match self.0.as_deref() {
             Some(text) if call.result_type.oid == types::oid::TEXT => types::string::validate(text).map(Value::from),
@@ -305,6 +309,10 @@ impl Accumulator for Collected {
         types::check_size(self.bytes)?;
         self.items.push(args[0].clone());
         Ok(())
+    }
+
+    fn cost(&self) -> usize {
+        self.bytes
     }
 
     fn result(&self, call: &mut Call) -> Result<Value> {

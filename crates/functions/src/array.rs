@@ -1,7 +1,9 @@
 //! Functions and operators on arrays.
 
+use std::cmp::Ordering;
+
 use base::{Result, bail};
-use types::{Array, Dimension, Env, Value};
+use types::{Array, Dimension, Env, Order, Value};
 
 use crate::number::series;
 use crate::{Call, Function, Width, builtins, require_comparable};
@@ -13,13 +15,13 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "array_lower" (array: ANYARRAY, n: INT4) -> INT4 { dimension(array, n).map(|dim| dim.lower) }
     immutable "array_upper" (array: ANYARRAY, n: INT4) -> INT4 { dimension(array, n).map(Dimension::upper) }
     immutable "arraycontains" operator "@>" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL {
-        count_members(b, a, call.env)? == b.items.len()
+        count_members(call, b, a)? == b.items.len()
     }
     immutable "arraycontained" operator "<@" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL {
-        count_members(a, b, call.env)? == a.items.len()
+        count_members(call, a, b)? == a.items.len()
     }
     immutable "arrayoverlap" operator "&&" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL {
-        count_members(a, b, call.env)? > 0
+        count_members(call, a, b)? > 0
     }
     immutable "array_append" operator "||" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?)
         -> ANYCOMPATIBLEARRAY
@@ -41,33 +43,33 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let dims = array.dims.iter().map(|dim| format!("[{}:{}]", dim.lower, dim.upper()));
         Some(dims.collect::<String>()).filter(|dims| !dims.is_empty())
     }
-    immutable "array_position" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> INT4 {
-        positions(array, args[1])?.next()
+    immutable "array_position" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> INT4 {
+        positions(call, array, args[1])?.next()
     }
-    immutable "array_position" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?, start: INT4?) -> INT4 {
+    immutable "array_position" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?, start: INT4?) -> INT4 {
         if start.is_none() && array.is_some_and(|array| !array.items.is_empty()) {
             bail!(NULL_VALUE_NOT_ALLOWED, "initial position must not be null");
         }
-        positions(array, args[1])?.find(|&position| Some(position) >= start)
+        positions(call, array, args[1])?.find(|&position| Some(position) >= start)
     }
-    immutable "array_positions" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> INT4_ARRAY {
-        let found = positions(array, args[1])?.map(Value::Int).collect();
+    immutable "array_positions" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> INT4_ARRAY {
+        let found = positions(call, array, args[1])?.map(Value::Int).collect();
         array.map(|_| Array::new(types::Type::INT4.def(), found))
     }
-    immutable "array_remove" [_call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> ANYCOMPATIBLEARRAY {
+    immutable "array_remove" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?) -> ANYCOMPATIBLEARRAY {
         let Some(array) = array else { return Ok(Value::Null) };
         if array.dims.len() > 1 {
             bail!(FEATURE_NOT_SUPPORTED, "removing elements from multidimensional arrays is not supported");
         }
-        require_comparable(array.element, false)?;
-        assemble(array, slabs(array).into_iter().filter(|slab| array.element.compare(&slab[0], args[1]).is_ne()))
+        let order = item_order(call, array, false)?;
+        assemble(array, array.items.chunks(1).filter(|slab| order.compare(&slab[0], args[1]).is_ne()))
     }
-    immutable "array_replace" [_call, args] (array: ANYCOMPATIBLEARRAY?, _old: ANYCOMPATIBLE?, _new: ANYCOMPATIBLE?)
+    immutable "array_replace" [call, args] (array: ANYCOMPATIBLEARRAY?, _old: ANYCOMPATIBLE?, _new: ANYCOMPATIBLE?)
         -> ANYCOMPATIBLEARRAY
     {
         let Some(mut array) = array.cloned() else { return Ok(Value::Null) };
-        require_comparable(array.element, false)?;
-        let matches = array.items.iter_mut().filter(|item| array.element.compare(item, args[1]).is_eq());
+        let order = item_order(call, &array, false)?;
+        let matches = array.items.iter_mut().filter(|item| order.compare(item, args[1]).is_eq());
         matches.for_each(|item| *item = args[2].clone());
         array
     }
@@ -88,10 +90,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         trimmed
     }
     immutable "array_reverse" (array: ANYARRAY) -> ANYARRAY { assemble(array, slabs(array).into_iter().rev()) }
-    immutable "array_sort" (array: ANYARRAY) -> ANYARRAY { sort(array, false, false)? }
-    immutable "array_sort" (array: ANYARRAY, descending: BOOL) -> ANYARRAY { sort(array, descending, descending)? }
-    immutable "array_sort" (array: ANYARRAY, descending: BOOL, nulls_first: BOOL) -> ANYARRAY {
-        sort(array, descending, nulls_first)?
+    immutable "array_sort" [call] (array: ANYARRAY) -> ANYARRAY { sort(call, array, false, false)? }
+    immutable "array_sort" [call] (array: ANYARRAY, descending: BOOL) -> ANYARRAY { sort(call, array, descending, descending)? }
+    immutable "array_sort" [call] (array: ANYARRAY, descending: BOOL, nulls_first: BOOL) -> ANYARRAY {
+        sort(call, array, descending, nulls_first)?
     }
     volatile "array_shuffle" [call] (array: ANYARRAY) -> ANYARRAY { assemble(array, sample(call, array, None)?) }
     volatile "array_sample" [call] (array: ANYARRAY, n: INT4) -> ANYARRAY {
@@ -99,14 +101,14 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         chosen.dims.iter_mut().take(1).for_each(|dim| dim.lower = 1);
         chosen
     }
-    immutable "width_bucket" (operand: ANYCOMPATIBLE, thresholds: ANYCOMPATIBLEARRAY) -> INT4 {
+    immutable "width_bucket" [call] (operand: ANYCOMPATIBLE, thresholds: ANYCOMPATIBLEARRAY) -> INT4 {
         if thresholds.dims.len() > 1 {
             bail!(ARRAY_SUBSCRIPT_ERROR, "thresholds must be one-dimensional array");
         } else if thresholds.items.iter().any(Value::is_null) {
             bail!(NULL_VALUE_NOT_ALLOWED, "thresholds array must not contain NULLs");
         }
-        require_comparable(thresholds.element, true)?;
-        thresholds.items.partition_point(|threshold| thresholds.element.compare(threshold, operand).is_le()) as i64
+        let order = item_order(call, thresholds, true)?;
+        thresholds.items.partition_point(|threshold| order.compare(threshold, operand).is_le()) as i64
     }
     stable "array_to_string" [call] (array: ANYARRAY, delimiter: TEXT) -> TEXT {
         let items = array.items.iter().map(|item| (array.element, item));
@@ -142,15 +144,43 @@ fn dimension(array: &Array, number: i64) -> Option<Dimension> {
     array.dims.get(usize::try_from(number - 1).ok()?).copied()
 }
 
+/// How to compare the items of an argument: under the call's collation, and not the one that they had when it was made.
+fn item_order(call: &Call, array: &Array, sorts: bool) -> Result<Order> {
+    require_comparable(array.element, sorts)?;
+    Ok(array.element.order.collated(call.arg_types[0].derivation().require("string comparison")?))
+}
+
 /// How many items of `items` equal one of `set`.
-fn count_members(items: &Array, set: &Array, env: &dyn Env) -> Result<usize> {
-    require_comparable(set.element, false)?;
+fn count_members(call: &Call, items: &Array, set: &Array) -> Result<usize> {
+    let order = item_order(call, set, false)?;
     let mut sorted: Vec<_> = set.items.iter().filter(|item| !item.is_null()).collect();
-    sorted.sort_unstable_by(|a, b| set.element.compare(a, b));
+    sort_interruptibly(&mut sorted, |a, b| order.compare(a, b))?;
     items.items.iter().try_fold(0, |count, item| {
-        env.breathe()?;
-        Ok(count + usize::from(sorted.binary_search_by(|other| set.element.compare(other, item)).is_ok()))
+        call.env.breathe()?;
+        Ok(count + usize::from(sorted.binary_search_by(|other| order.compare(other, item)).is_ok()))
     })
+}
+
+/// A stable sort that notices cancel requests: it sorts short runs, and then merges them in pairs.
+fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Copy) -> Result<()> {
+    const RUN_ITEMS: usize = 4096;
+    if items.len() <= RUN_ITEMS {
+        items.sort_by(compare);
+        return Ok(());
+    }
+    let middle = items.len() / 2;
+    sort_interruptibly(&mut items[..middle], compare)?;
+    sort_interruptibly(&mut items[middle..], compare)?;
+    let mut right = middle;
+    for (taken, left) in items[..middle].to_vec().into_iter().enumerate() {
+        runtime::breathe()?;
+        while right < items.len() && compare(&items[right], &left).is_lt() {
+            items[taken + right - middle] = items[right];
+            right += 1;
+        }
+        items[taken + right - middle] = left;
+    }
+    Ok(())
 }
 
 /// With no delimiter, into characters.
@@ -171,17 +201,18 @@ fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>, env: &d
 }
 
 /// The subscripts at which an item is found.
-fn positions<'a>(array: Option<&'a Array>, item: &'a Value) -> Result<impl Iterator<Item = i64> + 'a> {
+fn positions<'a>(
+    call: &Call,
+    array: Option<&'a Array>,
+    item: &'a Value,
+) -> Result<impl Iterator<Item = i64> + use<'a>> {
     if array.is_some_and(|array| array.dims.len() > 1) {
         bail!(FEATURE_NOT_SUPPORTED, "searching for elements in multidimensional arrays is not supported");
     }
-    array.map_or(Ok(()), |array| require_comparable(array.element, false))?;
+    let order = array.map_or(Ok(Order::None), |array| item_order(call, array, false))?;
     Ok(array.into_iter().flat_map(move |array| {
         let subscripts = array.dims.first().map_or(1, |dim| i64::from(dim.lower))..;
-        subscripts
-            .zip(&array.items)
-            .filter(move |(_, own)| array.element.compare(own, item).is_eq())
-            .map(|found| found.0)
+        subscripts.zip(&array.items).filter(move |(_, own)| order.compare(own, item).is_eq()).map(|found| found.0)
     }))
 }
 
@@ -204,17 +235,18 @@ fn assemble<'a>(model: &Array, slabs: impl IntoIterator<Item = &'a [Value]>) -> 
     array
 }
 
-fn sort(array: &Array, descending: bool, nulls_first: bool) -> Result<Array> {
+fn sort(call: &Call, array: &Array, descending: bool, nulls_first: bool) -> Result<Array> {
     let mut slabs = slabs(array);
-    if slabs.len() > 1 {
-        require_comparable(array.element, true)?;
+    if slabs.len() < 2 {
+        return Ok(array.clone());
     }
-    slabs.sort_by(|a, b| {
-        let order = a.iter().zip(*b).map(|(a, b)| array.element.compare(a, b)).find(|order| order.is_ne());
+    let by = item_order(call, array, true)?;
+    sort_interruptibly(&mut slabs, |a, b| {
+        let order = a.iter().zip(*b).map(|(a, b)| by.compare(a, b)).find(|order| order.is_ne());
         let places_null = array.dims.len() == 1 && (a[0].is_null() || b[0].is_null());
         let reverses = if places_null { nulls_first } else { descending };
-        order.map_or(std::cmp::Ordering::Equal, |order| if reverses { order.reverse() } else { order })
-    });
+        order.map_or(Ordering::Equal, |order| if reverses { order.reverse() } else { order })
+    })?;
     Ok(assemble(array, slabs))
 }
 
@@ -226,6 +258,7 @@ fn sample<'a>(call: &mut Call, array: &'a Array, count: Option<i64>) -> Result<V
     };
     let random = crate::functions("random").iter().find(|function| function.args.is_empty()).expect("it is built in");
     for taken in 0..count {
+        call.env.breathe()?;
         let chosen = taken + (random.invoke(call.env, &[])?.as_float() * (slabs.len() - taken) as f64) as usize;
         slabs.swap(taken, chosen);
     }

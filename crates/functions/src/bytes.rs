@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use crc_fast::CrcAlgorithm;
 use md5::Digest;
-use types::string::{parse_escaped, parse_hex, put_hex, validate};
+use types::string::{parse_escaped, parse_hex, put_hex};
 use types::{Encoding, Env, Value, check_size};
 
 use crate::like::{like, with_escape};
@@ -187,9 +187,12 @@ fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<Vec<u8>> {
 
 fn hex(bytes: &[u8]) -> Result<Value> {
     check_size(bytes.len() * 2)?;
-    let mut text = Vec::new();
-    put_hex(bytes, &mut text);
-    validate(&text).map(Value::from)
+    let mut text = Vec::with_capacity(bytes.len() * 2);
+    for piece in bytes.chunks(PIECE_BYTES) {
+        runtime::breathe()?;
+        put_hex(piece, &mut text);
+    }
+    types::Text::from_utf8(text).map(Value::Text)
 }
 
 fn in_pieces(bytes: &[u8], size: usize, env: &dyn Env, put: fn(&[u8], &mut String)) -> Result<Value> {

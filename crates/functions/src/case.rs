@@ -1,8 +1,7 @@
 //! Functions that depend on Unicode's tables: case and normal forms.
 
-use std::borrow::Cow;
-
 use base::{Result, bail, error};
+use types::letters::{Case, has_independent_case};
 use types::{Collation, Derivation, Env, Letters, check_size};
 use unicode_normalization::UnicodeNormalization;
 
@@ -12,14 +11,10 @@ use crate::{Call, Function, builtins};
 const PIECE_BYTES: usize = 1 << 14;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "lower" [call] (text: TEXT) -> TEXT {
-        convert(call, &localized(call, text, &[('I', "ı"), ('İ', "i")])?, Letters::lower)?
-    }
-    immutable "upper" [call] (text: TEXT) -> TEXT {
-        convert(call, &localized(call, text, &[('i', "İ")])?, Letters::upper)?
-    }
-    immutable "initcap" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::capitalize)? }
-    immutable "casefold" [call] (text: TEXT) -> TEXT { convert(call, text, Letters::fold)? }
+    immutable "lower" [call] (text: TEXT) -> TEXT { convert(call, text, Case::Lower)? }
+    immutable "upper" [call] (text: TEXT) -> TEXT { convert(call, text, Case::Upper)? }
+    immutable "initcap" [call] (text: TEXT) -> TEXT { convert(call, text, Case::Title)? }
+    immutable "casefold" [call] (text: TEXT) -> TEXT { convert(call, text, Case::Folded)? }
     immutable "normalize" [call] (text: TEXT, form: TEXT = "'NFC'") -> TEXT { normalize(text, form, call.env)? }
     immutable "is_normalized" [call] (text: TEXT, form: TEXT = "'NFC'") -> BOOL {
         normalize(text, form, call.env)? == text
@@ -53,28 +48,41 @@ fn collation(call: &Call) -> Result<Option<Collation>> {
     call.arg_types[0].derivation().require(call.function.name)
 }
 
-/// Applies the mappings in which Turkish differs from other languages, ahead of the others.
-fn localized<'a>(call: &Call, text: &'a str, mappings: &[(char, &str)]) -> Result<Cow<'a, str>> {
-    let mappings = if collation(call)?.is_some_and(Collation::is_turkic) { mappings } else { &[] };
-    Ok(mappings.iter().fold(text.into(), |text, &(from, to)| text.replace(from, to).into()))
-}
-
-/// Long text is converted in pieces that end with a blank, since case depends on the rest of a word.
-pub(crate) fn convert(call: &Call, mut text: &str, conversion: fn(Letters, &str) -> String) -> Result<String> {
-    let letters = letters(call)?;
+/// Changes case by the rules of the call's collation. Long text is converted piece by piece.
+pub(crate) fn convert(call: &Call, mut text: &str, case: Case) -> Result<String> {
+    let collation = collation(call)?;
+    let convert = |piece| collation.map_or_else(|| Letters::Simple.convert(case, piece), |it| it.convert(case, piece));
     if text.len() <= PIECE_BYTES {
-        return Ok(conversion(letters, text));
+        return Ok(convert(text));
     }
     let mut out = String::with_capacity(text.len());
     while !text.is_empty() {
+        runtime::breathe_soon();
         call.env.breathe()?;
-        let start = text.floor_char_boundary(PIECE_BYTES);
-        let (piece, rest) = text.split_at(text[start..].find(' ').map_or(text.len(), |blank| start + blank + 1));
-        out += &conversion(letters, piece);
+        let (piece, rest) = text.split_at(piece_len(text, case));
+        out += &convert(piece);
         check_size(out.len())?;
         text = rest;
     }
     Ok(out)
+}
+
+/// A piece ends where no letter's case depends on what is across the cut.
+fn piece_len(text: &str, case: Case) -> usize {
+    let start = text.floor_char_boundary(PIECE_BYTES);
+    let mut previous = None;
+    for (offset, c) in text[start..].char_indices() {
+        let may_cut = match previous {
+            Some(' ') => true,
+            Some(previous) => case != Case::Title && has_independent_case(previous) && has_independent_case(c),
+            None => false,
+        };
+        if may_cut {
+            return start + offset;
+        }
+        previous = Some(c);
+    }
+    text.len()
 }
 
 fn normalize(text: &str, form: &str, env: &dyn Env) -> Result<String> {

@@ -1,7 +1,5 @@
 //! The six comparisons, for each pair of types that share an order.
 
-use std::sync::{Mutex, PoisonError};
-
 use base::{Result, bail};
 use types::{Order, Type, TypeDef};
 
@@ -101,6 +99,7 @@ pub fn require_comparable(def: &TypeDef, orders: bool) -> Result<()> {
 macro_rules! three_way {
     ($($name:literal $left:ident $right:ident),*) => {
         &[$(Function::plain($name, &[Type::$left, Type::$right], Type::INT4, crate::Body::Scalar(|call, args| {
+            call.arg_types[0].derivation().require("string comparison")?;
             Ok((call.arg_types[0].def().compare(args[0], args[1]) as i64).into())
         }))),*]
     };
@@ -115,19 +114,16 @@ pub(crate) static THREE_WAY: &[Function] = three_way! {
     "macaddr_cmp" MACADDR MACADDR, "macaddr8_cmp" MACADDR8 MACADDR8, "bitcmp" BIT BIT, "pg_lsn_cmp" PG_LSN PG_LSN
 };
 
-/// A comparison of strings in a collation's order, which its arguments' types have too. Each is made once.
-pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order) -> &'static Function {
-    static MADE: Mutex<Vec<&'static Function>> = Mutex::new(Vec::new());
-    let intrinsic = Some(Intrinsic::Compare(comparison, order));
-    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(known) = made.iter().find(|&&known| known.intrinsic == intrinsic && known == plain) {
-        return known;
-    }
+/// A comparison in a collation's order, which its arguments' types have too.
+pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order) -> Result<&'static Function> {
     let body = crate::Body::Scalar(|call, args| match call.function.intrinsic {
         Some(Intrinsic::Compare(comparison, order)) => Ok(comparison.holds(order.compare(args[0], args[1])).into()),
         _ => unreachable!("it is made with one"),
     });
-    let function = Box::leak(Box::new(Function { intrinsic, body, ..*plain }));
-    made.push(function);
-    function
+    let identity = format!("comparison {} {order:?}", plain.name);
+    types::intern(&identity, order.collation().map(types::Collation::handle), |_| Function {
+        intrinsic: Some(Intrinsic::Compare(comparison, order)),
+        body,
+        ..*plain
+    })
 }

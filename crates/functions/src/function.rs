@@ -158,6 +158,11 @@ pub trait Accumulator: Send {
         false
     }
 
+    /// The [cost](types::cost) of making its result, if that grows with its input.
+    fn cost(&self) -> usize {
+        0
+    }
+
     /// The result so far. More rows may follow, as in a window.
     fn result(&self, call: &mut Call) -> Result<Value>;
 }

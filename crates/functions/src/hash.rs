@@ -87,7 +87,9 @@ fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
         (&Value::Float(x), _) => lookup3(&if x.is_nan() { f64::NAN } else { x }.to_le_bytes(), seed),
         (Value::Numeric(n), _) => of_numeric(&n.to_string(), seed),
         (Value::Interval(span), _) => of_integer(span.span_micros() as i64, seed),
-        (Value::Text(text), Order::Caseless) => lookup3(text.to_lowercase().as_bytes(), seed),
+        (Value::Text(text), Order::Caseless | Order::CollatedCaseless(_)) => {
+            lookup3(types::Letters::Simple.lower(text).as_bytes(), seed)
+        }
         (Value::Text(text), order) if ty.derivation().collation().is_none_or(|it| it.spec().deterministic) => {
             let is_padded = matches!(order, Order::PaddedText | Order::Collated { padded: true, .. });
             lookup3(if is_padded { unpadded(text) } else { text }.as_bytes(), seed)
@@ -97,7 +99,8 @@ fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
             sum.wrapping_mul(31).wrapping_add(if item.is_null() {
                 0
             } else {
-                of_value(array.element.ty().base(), item, seed)
+                // The array's type has the collation that counts.
+                of_value(ty.element().unwrap_or(array.element.ty()).base(), item, seed)
             })
         }),
         (_, order) => {

@@ -76,6 +76,10 @@ impl Accumulator for Percentile {
         types::check_size(self.bytes).map(|()| self.sorted.push(args[1].clone()))
     }
 
+    fn cost(&self) -> usize {
+        self.fractions.cost()
+    }
+
     fn result(&self, call: &mut Call) -> Result<Value> {
         let Value::Array(fractions) = &self.fractions else { return self.at(&self.fractions) };
         let items = fractions.items.iter().map(|fraction| self.at(fraction)).collect::<Result<_>>()?;

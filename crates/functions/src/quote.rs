@@ -30,7 +30,14 @@ fn literal(text: Option<&str>) -> Result<String> {
     let Some(text) = text else { return Ok("NULL".into()) };
     check_size(text.len() + text.matches(['\'', '\\']).count() + "E''".len())?;
     let prefix = if text.contains('\\') { "E" } else { "" };
-    Ok(format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\")))
+    let mut quoted = format!("{prefix}'");
+    for piece in text.split_inclusive(['\'', '\\']) {
+        runtime::breathe()?;
+        quoted.push_str(piece);
+        quoted.extend(piece.chars().next_back().filter(|last| matches!(last, '\'' | '\\')));
+    }
+    quoted.push('\'');
+    Ok(quoted)
 }
 
 /// Unless `strict`, anything may follow the last part.
@@ -90,8 +97,14 @@ fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
         };
         let padding = (crate::Width::Int4.check(width.abs())? as usize).saturating_sub(text.chars().count());
         check_size(out.len() + text.len() + padding)?;
-        out.extend(if on_left || width < 0 { [text, " ".repeat(padding)] } else { [" ".repeat(padding), text] });
+        let (before, after) = if on_left || width < 0 { (0, padding) } else { (padding, 0) };
+        types::cost::off_worker_if_heavy(text.len() + padding, || {
+            out.extend(std::iter::repeat_n(' ', before));
+            out.push_str(&text);
+            out.extend(std::iter::repeat_n(' ', after));
+        });
     }
+    check_size(out.len() + specifiers.rest.len())?;
     Ok(out + specifiers.rest)
 }
 

@@ -1,8 +1,6 @@
 //! Functions, operators and aggregates on ranges and multiranges. Most treat both as a sorted list of spans.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
 
 use base::{Result, bail};
 use types::{Bound, Range, Type, TypeDef, Value};
@@ -82,11 +80,11 @@ pub(crate) static TABLES: &[&[Function]] = &[
 
 /// The functions that bear the names of a range type and of its multirange.
 pub fn range_constructors(range: Type) -> &'static [Function] {
-    static MADE: LazyLock<Mutex<HashMap<usize, &'static [Function]>>> = LazyLock::new(Mutex::default);
     let (Some(subtype), Some(multirange)) = (range.subtype(), range.multirange()) else { return &[] };
-    let make = || {
-        let function = |result: Type, args: &[Type], body| {
-            Function::plain(result.def().name, args.to_vec().leak(), result, Body::Scalar(body))
+    let ranges = range.array();
+    let make = |arena: &mut types::Arena| {
+        let mut function = |result: Type, args: &[Type], body| {
+            Function::plain(result.def().name, arena.slice(args.to_vec()), result, Body::Scalar(body))
         };
         let mut all = vec![
             Function { strict: false, ..function(range, &[subtype, subtype], construct_range) },
@@ -95,16 +93,12 @@ pub fn range_constructors(range: Type) -> &'static [Function] {
             Function { cast: Some(CastContext::Explicit), ..function(multirange, &[range], construct_multirange) },
         ];
         all.extend(
-            range
-                .array()
-                .map(|ranges| Function { variadic: true, ..function(multirange, &[ranges], construct_multirange) }),
+            ranges.map(|ranges| Function { variadic: true, ..function(multirange, &[ranges], construct_multirange) }),
         );
-        &*all.leak()
+        arena.slice(all)
     };
-    MADE.lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .entry(std::ptr::from_ref(range.def()).addr())
-        .or_insert_with(make)
+    let parts = [range, multirange].into_iter().chain(ranges).map(Type::handle);
+    types::intern(&format!("range constructors {:?}", range.handle()), parts, make).map_or(&[], |made| *made)
 }
 
 fn construct_range(call: &mut Call, args: &[&Value]) -> Result<Value> {
@@ -248,6 +242,10 @@ impl Accumulator for Union {
         self.ranges.extend(owned(args[0]));
         self.bytes += args[0].memory_bytes();
         types::check_size(self.bytes)
+    }
+
+    fn cost(&self) -> usize {
+        self.bytes
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use base::{Result, bail};
-use types::{Record, Value};
+use types::{Derivation, Record, Value};
 
 use crate::{Function, builtins};
 
@@ -73,14 +73,14 @@ fn compare_arrays(a: &Value, b: &Value, orders: bool) -> Result<Ordering> {
 type Field<'a> = (&'static types::TypeDef, &'a Value);
 
 /// The fields are found to be unlike only as they are reached.
-fn by_field(a: &Record, b: &Record, order: impl Fn(Field, &Value) -> Result<Ordering>) -> Result<Ordering> {
+fn by_field(a: &Record, b: &Record, order: impl Fn(Field, Field) -> Result<Ordering>) -> Result<Ordering> {
     base::stack::check()?;
     for (number, (x, y)) in (1..).zip(a.fields().zip(b.fields())) {
         if x.0 != y.0 {
             let (x, y) = (x.0.sql_name, y.0.sql_name);
             bail!(DATATYPE_MISMATCH, "cannot compare dissimilar column types {x} and {y} at record column {number}");
         }
-        let order = order(x, y.1)?;
+        let order = order(x, y)?;
         if order.is_ne() {
             return Ok(order);
         }
@@ -92,20 +92,26 @@ fn by_field(a: &Record, b: &Record, order: impl Fn(Field, &Value) -> Result<Orde
 }
 
 fn compare(a: &Record, b: &Record, orders: bool) -> Result<Ordering> {
-    by_field(a, b, |(def, x), y| match (x, y) {
+    by_field(a, b, |(def, x), (other, y)| match (x, y) {
         (Value::Record(x), Value::Record(y)) => compare(x, y, orders),
+        (Value::Array(items), Value::Array(_)) if items.element.oid == types::oid::RECORD => {
+            compare_arrays(x, y, orders)
+        }
+        _ if def.collation() != other.collation() && !x.is_null() && !y.is_null() => {
+            Derivation::Conflict.require("string comparison").map(|_| Ordering::Equal)
+        }
         _ => crate::require_comparable(def, orders).map(|()| def.compare(x, y)),
     })
 }
 
 /// Only values that are identical are equal.
 fn compare_images(a: &Record, b: &Record) -> Result<Ordering> {
-    by_field(a, b, |(def, x), y| {
+    by_field(a, b, |(def, x), (_, y)| {
         let image = |value| {
             let mut bytes = Vec::new();
             types::row::put_column(def, value, &mut bytes);
             bytes
         };
-        Ok(def.compare(x, y).then_with(|| image(x).cmp(&image(y))))
+        Ok(def.order.uncollated().compare(x, y).then_with(|| image(x).cmp(&image(y))))
     })
 }

@@ -42,7 +42,11 @@ impl Index {
 }
 
 static INDEX: LazyLock<RwLock<&'static Index>> = LazyLock::new(|| {
-    let constructors = types::all().iter().map(|def| range_constructors(def.ty()));
+    // Interned definitions may be freed, so the index keeps copies.
+    let _lease = types::Lease::take();
+    let copy = |function: &Function| Function { args: function.args.to_vec().leak(), ..*function };
+    let constructors =
+        types::all().iter().map(|def| &*Vec::from_iter(range_constructors(def.ty()).iter().map(copy)).leak());
     RwLock::new(Index::new(crate::TABLES.concat().into_iter().chain(constructors).collect()))
 });
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base::{Result, bail};
-use types::string::{char_offset, clip_name, unpadded, validate};
-use types::{Env, Type, TypeDef, Value, check_size};
+use types::string::{char_offset, clip_name, unpadded};
+use types::{Env, Text, Type, TypeDef, Value, check_size};
 
 use crate::like::{like, with_escape};
 use crate::{Call, Function, Width, builtins};
@@ -207,11 +207,13 @@ fn substring(text: &str, start: i64, count: i64) -> Result<&str> {
 
 fn overlay(text: &str, new: &str, start: i64, count: i64) -> Result<String> {
     let (head, tail) = crate::bytes::around(text.len(), start, count)?;
-    concat(&concat(&text[..char_offset(text, head)], new)?, &text[char_offset(text, tail)..])
+    let parts = [&text[..char_offset(text, head)], new, &text[char_offset(text, tail)..]];
+    check_size(parts.iter().map(|part| part.len()).sum())?;
+    Ok(parts.concat())
 }
 
 fn ilike(text: &str, pattern: &str, call: &Call) -> Result<bool> {
-    let lower = |text| crate::case::convert(call, text, types::Letters::lower);
+    let lower = |text| crate::case::convert(call, text, types::letters::Case::Lower);
     like(&lower(text)?, &lower(pattern)?, call.env)
 }
 
@@ -240,16 +242,22 @@ pub(crate) fn join<'a>(
     let mut joined = Vec::new();
     for (i, (def, item)) in items.filter(|(_, item)| !item.is_null()).enumerate() {
         env.breathe()?;
-        joined.extend_from_slice(if i == 0 { b"" } else { separator.as_bytes() });
+        let separator = if i == 0 { "" } else { separator };
+        let least = if let Value::Text(text) = item { text.len() } else { 0 };
+        check_size(joined.len() + separator.len() + least)?;
+        if separator.len() > types::cost::LIGHT {
+            runtime::breathe_soon();
+        }
+        joined.extend_from_slice(separator.as_bytes());
         def.print(item, env, &mut joined)?;
         check_size(joined.len())?;
     }
-    validate(&joined).map(Value::from)
+    types::cost::paced(joined.len(), || Text::from_utf8(joined)).map(Value::Text)
 }
 
 fn pad(text: &str, width: i64, fill: &str, on_left: bool, env: &dyn Env) -> Result<String> {
     check_size(width.max(0) as usize * char::MAX.len_utf8())?;
     let kept = &text[..offset(text, width)];
-    let padding = collect(fill.chars().cycle().take((width - length(kept)).max(0) as usize), env)?;
-    Ok(if on_left { padding + kept } else { [kept, &padding].concat() })
+    let padding = fill.chars().cycle().take((width - length(kept)).max(0) as usize);
+    if on_left { collect(padding.chain(kept.chars()), env) } else { collect(kept.chars().chain(padding), env) }
 }

@@ -46,6 +46,10 @@ impl Accumulator for Gathering<Elements> {
         self.state.add(args[0], ty, gap_before(args[0], ty), call.env)
     }
 
+    fn cost(&self) -> usize {
+        self.state.len_bytes()
+    }
+
     fn result(&self, call: &mut Call) -> Result<Value> {
         if self.has_rows { self.state.finish(call.result_type) } else { Ok(Value::Null) }
     }
@@ -55,6 +59,10 @@ impl Accumulator for Gathering<Members> {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
         self.has_rows = true;
         self.state.add(args, call.arg_types, call.result_type, call.env)
+    }
+
+    fn cost(&self) -> usize {
+        self.state.len_bytes()
     }
 
     fn result(&self, call: &mut Call) -> Result<Value> {

@@ -121,6 +121,10 @@ impl Elements {
         Writer { env, out: &mut self.text }.value(value, ty, ",")
     }
 
+    pub fn len_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn finish(&self, ty: Type) -> Result<Value> {
         finish([b"[", &self.text[..], b"]"].concat(), ty)
     }
@@ -162,6 +166,10 @@ impl Members {
         }
         self.text.extend(name.iter().chain(b" : "));
         Writer { env, out: &mut self.text }.value(pair[1], types[1], ",")
+    }
+
+    pub fn len_bytes(&self) -> usize {
+        self.text.len()
     }
 
     /// `margin` is just inside the braces.
@@ -208,8 +216,8 @@ impl Writer<'_> {
                 datetime::print_xsd(def.oid, moment, &self.env.format().zone, self.out);
                 self.put("\"");
             }
-            (Value::Text(text), oid::TEXT) => put_string(text, self.out),
-            _ => put_string(&def.to_text(value, self.env)?, self.out),
+            (Value::Text(text), oid::TEXT) => put_string(text, self.out)?,
+            _ => put_string(&def.to_text(value, self.env)?, self.out)?,
         }
         types::check_size(self.out.len())
     }
@@ -219,7 +227,7 @@ impl Writer<'_> {
         self.put("{");
         for (i, (field, value)) in record.def.fields().unwrap_or_default().iter().zip(&record.values).enumerate() {
             self.put(if i > 0 { separator } else { "" });
-            put_string(field.name, self.out);
+            put_string(field.name, self.out)?;
             self.put(":");
             self.value(value, field.ty, ",")?;
         }

@@ -53,23 +53,32 @@ impl<'a> Json<'a> {
     }
 
     /// None of anything but an object.
-    pub fn members(self) -> Result<Vec<(Cow<'a, str>, Json<'a>)>> {
+    pub fn members(self) -> Box<dyn Iterator<Item = Result<(Cow<'a, str>, Json<'a>)>> + 'a> {
         match self {
             Json::Text(json) if json.shape() == Shape::Object => {
                 let mut entries = json.entries();
-                let pairs = std::iter::from_fn(|| entries.next().zip(entries.next()));
-                pairs.map(|(key, value)| Ok((key.unquoted()?, Json::Text(value)))).collect()
+                let pairs = std::iter::from_fn(move || entries.next().zip(entries.next()));
+                Box::new(pairs.map(|(key, value)| Ok((key.unquoted()?, Json::Text(value)))))
             }
-            Json::Text(_) => Ok(Vec::new()),
-            Json::Binary(json) => Ok(json.members().map(|(key, value)| (key.into(), Json::Binary(value))).collect()),
+            Json::Text(_) => Box::new(std::iter::empty()),
+            Json::Binary(json) => Box::new(json.members().map(|(key, value)| Ok((key.into(), Json::Binary(value))))),
         }
     }
 
+    /// The last of that name.
     pub fn member(self, key: &str) -> Result<Option<Json<'a>>> {
-        Ok(match self {
-            Json::Text(_) => self.members()?.into_iter().rfind(|member| member.0 == key).map(|member| member.1),
-            Json::Binary(json) => json.member(key).map(Json::Binary),
-        })
+        if let Json::Binary(json) = self {
+            return Ok(json.member(key).map(Json::Binary));
+        }
+        let mut found = None;
+        for member in self.members() {
+            runtime::breathe()?;
+            let (name, value) = member?;
+            if name == key {
+                found = Some(value);
+            }
+        }
+        Ok(found)
     }
 
     /// A negative index counts from the end.
@@ -84,24 +93,31 @@ impl<'a> Json<'a> {
     }
 
     /// As JSON text.
-    pub fn source(self) -> Cow<'a, str> {
-        match self {
+    pub fn source(self) -> Result<Cow<'a, str>> {
+        Ok(match self {
             Json::Text(json) => json.source().into(),
-            Json::Binary(json) => printed(json, false).into(),
-        }
+            Json::Binary(json) => printed(json, false)?.into(),
+        })
     }
 
     /// What a string stands for, or else the JSON text.
     pub fn unquoted(self) -> Result<Cow<'a, str>> {
         match self {
             Json::Text(json) => json.unquoted(),
-            Json::Binary(json) => Ok(json.as_str().map_or_else(|| self.source(), Cow::from)),
+            Json::Binary(json) => json.as_str().map_or_else(|| self.source(), |text| Ok(text.into())),
         }
     }
 
     /// As `->>` gives it.
     pub fn to_text(self) -> Result<Value> {
-        if self.shape() == Shape::Null { Ok(Value::Null) } else { sized_text(&self.unquoted()?) }
+        if self.shape() == Shape::Null {
+            Ok(Value::Null)
+        } else {
+            Ok(match self.unquoted()? {
+                Cow::Borrowed(text) => text.into(),
+                Cow::Owned(text) => text.into(),
+            })
+        }
     }
 }
 
@@ -114,14 +130,10 @@ impl From<Json<'_>> for Value {
     }
 }
 
-pub(crate) fn printed(json: Jsonb, pretty: bool) -> String {
+pub(crate) fn printed(json: Jsonb, pretty: bool) -> Result<String> {
     let mut out = Vec::new();
-    json::print(json, pretty, &mut out);
-    String::from_utf8(out).expect("JSON is printed from strings")
-}
-
-pub(crate) fn sized_text(text: &str) -> Result<Value> {
-    types::check_size(text.len()).map(|()| text.into())
+    json::print(json, pretty, &mut out)?;
+    Ok(String::from_utf8(out).expect("JSON is printed from strings"))
 }
 
 /// A step of a path that is given as text, where it meets an array.

@@ -2,10 +2,11 @@
 
 use base::{Result, bail};
 use functions::{Call, CastMethod, Function, builtins};
+use types::cost::gather;
 use types::json::{self, Jsonb, Shape, View};
 use types::{Array, Record, Type, Value};
 
-use crate::document::{Json, parse_index, printed, sized_text};
+use crate::document::{Json, parse_index, printed};
 use crate::rows;
 
 macro_rules! extractors {
@@ -38,7 +39,7 @@ macro_rules! extractors {
             }
             immutable (concat!($prefix, "_object_keys")) (json: $json) -> TEXT rows {
                 let object = Json::decodable(json)?.require(Shape::Object, concat!("call ", $prefix, "_object_keys on"))?;
-                rows(object.members()?.iter().map(|(key, _)| Value::text(&**key)).collect())
+                rows(gather(object.members().map(|member| Ok(Value::text(&*member?.0))))?)
             }
             immutable (concat!($prefix, "_each")) [call] (from_json: $json) -> RECORD ["key": TEXT, "value": $json] rows {
                 rows(each(call, from_json, |value| Ok(value.into()))?)
@@ -47,11 +48,12 @@ macro_rules! extractors {
                 rows(each(call, from_json, |value| value.to_text())?)
             }
             immutable (concat!($prefix, "_array_elements")) (from_json: $json) -> $json ["value": $json] rows {
-                rows(Json::of(from_json).require(Shape::Array, "extract elements from")?.elements().map(Value::from).collect())
+                let array = Json::of(from_json).require(Shape::Array, "extract elements from")?;
+                rows(gather(array.elements().map(|element| Ok(element.into())))?)
             }
             immutable (concat!($prefix, "_array_elements_text")) (from_json: $json) -> TEXT ["value": TEXT] rows {
                 let array = Json::decodable(from_json)?.require(Shape::Array, "extract elements from")?;
-                rows(array.elements().map(Json::to_text).collect::<Result<_>>()?)
+                rows(gather(array.elements().map(Json::to_text))?)
             }
         }
     };
@@ -62,8 +64,8 @@ pub(crate) static JSONB: &[Function] = extractors!("jsonb" JSONB);
 
 pub(crate) static CASTS: &[Function] = builtins! {
     immutable "jsonb" cast Assignment (json: JSON) -> JSONB { json::to_binary(json.as_str())? }
-    immutable "json" cast Assignment (json: JSONB) -> JSON { sized_text(&printed(Jsonb::of(json), false))? }
-    immutable "jsonb_pretty" (json: JSONB) -> TEXT { sized_text(&printed(Jsonb::of(json), true))? }
+    immutable "json" cast Assignment (json: JSONB) -> JSON { printed(Jsonb::of(json), false)? }
+    immutable "jsonb_pretty" (json: JSONB) -> TEXT { printed(Jsonb::of(json), true)? }
     immutable "bool" cast Explicit [call] (json: JSONB) -> BOOL { scalar(call, json)? }
     immutable "numeric" cast Explicit [call] (json: JSONB) -> NUMERIC { scalar(call, json)? }
     immutable "int2" cast Explicit [call] (json: JSONB) -> INT2 { scalar(call, json)? }
@@ -94,13 +96,12 @@ fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
 }
 
 fn each(call: &Call, object: &Value, convert: fn(Json) -> Result<Value>) -> Result<Vec<Value>> {
-    let members =
-        Json::decodable(object)?.require(Shape::Object, &format!("call {} on", call.function.name))?.members()?;
+    let object = Json::decodable(object)?.require(Shape::Object, &format!("call {} on", call.function.name))?;
     let def = call.result_type.def();
-    members
-        .iter()
-        .map(|(key, value)| Ok(Record { def, values: vec![Value::text(&**key), convert(*value)?] }.into()))
-        .collect()
+    gather(object.members().map(|member| {
+        let (key, value) = member?;
+        Ok(Record { def, values: vec![Value::text(&*key), convert(value)?] }.into())
+    }))
 }
 
 fn scalar(call: &mut Call, document: &Value) -> Result<Value> {

@@ -88,14 +88,21 @@ fn concatenate(sides: [Jsonb; 2]) -> Result<Value> {
 
 fn object_of<'a>(members: impl Iterator<Item = (&'a str, Jsonb<'a>)>, out: &mut Builder) -> Result<()> {
     out.object(|out| {
-        members.for_each(|(key, value)| out.member(key, value));
+        for (key, value) in members {
+            runtime::breathe()?;
+            out.member(key, value);
+        }
         Ok(())
     })
 }
 
 pub(crate) fn array_of<'a>(elements: impl Iterator<Item = Jsonb<'a>>, out: &mut Builder) -> Result<()> {
     out.array(|out| {
-        elements.for_each(|element| out.value(element));
+        for element in elements {
+            runtime::breathe()?;
+            types::check_size(out.len_bytes() + element.bytes().len())?;
+            out.value(element);
+        }
         Ok(())
     })
 }
@@ -112,24 +119,33 @@ fn without(document: &Value, is_unwanted: impl Fn(&str) -> bool) -> Result<Value
 fn stripped(document: &Value, in_arrays: bool) -> Result<String> {
     fn put(json: Json, in_arrays: bool, out: &mut Vec<u8>) -> Result<()> {
         base::stack::check()?;
-        let (brackets, entries): (_, Vec<_>) = match json.shape() {
-            Shape::Object => (b"{}", json.members()?.into_iter().map(|(key, value)| (Some(key), value)).collect()),
-            Shape::Array => (b"[]", json.elements().map(|element| (None, element)).collect()),
-            Shape::String => return json.unquoted().map(|text| json::put_string(&text, out)),
+        let brackets = match json.shape() {
+            Shape::Object => b"{}",
+            Shape::Array => b"[]",
+            Shape::String => return json::put_string(&json.unquoted()?, out),
             _ => {
-                out.extend_from_slice(json.source().as_bytes());
+                out.extend_from_slice(json.source()?.as_bytes());
                 return Ok(());
             }
         };
         out.push(brackets[0]);
-        let kept = entries.iter().filter(|(key, value)| value.shape() != Shape::Null || key.is_none() && !in_arrays);
-        for (i, (key, value)) in kept.enumerate() {
-            out.extend((i > 0).then_some(b','));
+        let start = out.len();
+        let members = json.members().map(|member| member.map(|(key, value)| (Some(key), value)));
+        for entry in members.chain(json.elements().map(|element| Ok((None, element)))) {
+            runtime::breathe()?;
+            types::check_size(out.len())?;
+            let (key, value) = entry?;
+            if value.shape() == Shape::Null && (key.is_some() || in_arrays) {
+                continue;
+            }
+            if out.len() > start {
+                out.push(b',');
+            }
             if let Some(key) = key {
-                json::put_string(key, out);
+                json::put_string(&key, out)?;
                 out.push(b':');
             }
-            put(*value, in_arrays, out)?;
+            put(value, in_arrays, out)?;
         }
         out.push(brackets[1]);
         types::check_size(out.len())
@@ -250,7 +266,10 @@ impl Editor<'_> {
             }
             (None, Change::Assign) => {
                 types::check_size(at as usize * size_of::<usize>())?;
-                (len..at).for_each(|_| out.value(Jsonb::NULL));
+                for _ in len..at {
+                    runtime::breathe()?;
+                    out.value(Jsonb::NULL);
+                }
                 self.descend(None, level, out)?;
             }
             (None, _) if self.creates(level) => out.value(self.new),

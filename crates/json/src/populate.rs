@@ -65,7 +65,7 @@ fn row_set(call: &mut Call, json: Option<&Value>, base: Option<&Value>) -> Resul
     let ty = row_type(call, call.result_type, base)?;
     let Some(json) = json else { return Ok(Vec::new()) };
     let array = Json::decodable(json)?.require(Shape::Array, &format!("call {} on", call.function.name))?;
-    array.elements().map(|element| row(element, ty, base, call.env)).collect()
+    types::cost::gather(array.elements().map(|element| row(element, ty, base, call.env)))
 }
 
 /// Leaves the constraints of domains to the caller.
@@ -86,7 +86,7 @@ pub(crate) fn value(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) ->
         (_, Some(element)) => array(json, element, env),
         _ if ty.fields().is_some() => composite(json, ty, old, env),
         (Json::Binary(json), _) if ty.oid == oid::JSONB => Ok(json.into()),
-        _ => from_text(&json.source(), ty, env),
+        _ => from_text(&json.source()?, ty, env),
     }
 }
 
@@ -96,12 +96,19 @@ pub(crate) fn from_text(text: &str, ty: Type, env: &dyn Env) -> Result<Value> {
 }
 
 fn composite(json: Json, ty: Type, base: Option<&Value>, env: &dyn Env) -> Result<Value> {
-    let members: HashMap<_, _> =
-        json.require(Shape::Object, "call populate_composite on")?.members()?.into_iter().collect();
+    let fields = ty.fields().unwrap_or_default();
+    let mut members: HashMap<_, _> = fields.iter().map(|field| (field.name, None)).collect();
+    for member in json.require(Shape::Object, "call populate_composite on")?.members() {
+        env.breathe()?;
+        let (name, value) = member?;
+        if let Some(wanted) = members.get_mut(&*name) {
+            *wanted = Some(value);
+        }
+    }
     let olds = if let Some(Value::Record(base)) = base { &base.values[..] } else { &[] };
-    let values = ty.fields().unwrap_or_default().iter().enumerate().map(|(position, wanted)| {
+    let values = fields.iter().enumerate().map(|(position, wanted)| {
         let old = olds.get(position);
-        members.get(wanted.name).map_or_else(|| Ok(old.cloned().into()), |&json| field(json, wanted.ty, old, env))
+        members[wanted.name].map_or_else(|| Ok(old.cloned().into()), |json| field(json, wanted.ty, old, env))
     });
     Ok(Record { def: ty.def(), values: values.collect::<Result<_>>()? }.into())
 }
@@ -115,7 +122,11 @@ fn array(json: Json, element: Type, env: &dyn Env) -> Result<Value> {
         let (mut inner, mut len) = (Vec::new(), None);
         for part in level {
             let start = inner.len();
-            inner.extend(part.elements());
+            for element in part.elements() {
+                env.breathe()?;
+                types::check_size(size_of_val(&inner[..]))?;
+                inner.push(element);
+            }
             if part.shape() != Shape::Array {
                 bail!(INVALID_TEXT_REPRESENTATION, "expected JSON array");
             } else if *len.get_or_insert(inner.len() - start) != inner.len() - start {
@@ -125,11 +136,10 @@ fn array(json: Json, element: Type, env: &dyn Env) -> Result<Value> {
         dims.push(Dimension::new(1, len.unwrap_or(0) as i64)?);
         level = inner;
     }
-    let mut array = Array::filled(element.def(), dims, &Value::Null)?;
-    for (item, json) in array.items.iter_mut().zip(level) {
-        *item = field(json, element, None, env)?;
-    }
-    Ok(array.into())
+    let array = Array::filled(element.def(), dims, &Value::Null)?;
+    drop(array.items);
+    let items = types::cost::gather(level.into_iter().map(|json| field(json, element, None, env)))?;
+    Ok(Array { items, ..array }.into())
 }
 
 fn ragged() -> Error {

@@ -8,12 +8,12 @@ use types::{Array, Env, Value};
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "jsonb_contains" operator "@>" [call] (a: JSONB, b: JSONB) -> BOOL { document_contains(a, b, call.env)? }
     immutable "jsonb_contained" operator "<@" [call] (a: JSONB, b: JSONB) -> BOOL { document_contains(b, a, call.env)? }
-    immutable "jsonb_exists" operator "?" (json: JSONB, key: TEXT) -> BOOL { has(json, key) }
+    immutable "jsonb_exists" operator "?" (json: JSONB, key: TEXT) -> BOOL { has(json, key)? }
     immutable "jsonb_exists_any" operator "?|" (json: JSONB, keys: TEXT_ARRAY) -> BOOL {
-        strings(keys).any(|key| has(json, key))
+        has_key_that(json, keys, true)?
     }
     immutable "jsonb_exists_all" operator "?&" (json: JSONB, keys: TEXT_ARRAY) -> BOOL {
-        strings(keys).all(|key| has(json, key))
+        !has_key_that(json, keys, false)?
     }
 };
 
@@ -21,9 +21,25 @@ pub(crate) fn strings(array: &Array) -> impl Iterator<Item = &str> {
     array.items.iter().filter(|item| !item.is_null()).map(Value::as_str)
 }
 
-fn has(document: &Value, key: &str) -> bool {
+fn has(document: &Value, key: &str) -> Result<bool> {
     let json = Jsonb::of(document);
-    json.member(key).is_some() || json.elements().chain([json]).any(|item| item.as_str() == Some(key))
+    for item in json.elements().chain([json]) {
+        runtime::breathe()?;
+        if item.as_str() == Some(key) {
+            return Ok(true);
+        }
+    }
+    Ok(json.member(key).is_some())
+}
+
+/// Whether one of the keys is in the document or, unless `exists`, is missing from it.
+fn has_key_that(document: &Value, keys: &Array, exists: bool) -> Result<bool> {
+    for key in strings(keys) {
+        if has(document, key)? == exists {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn document_contains(whole: &Value, part: &Value, env: &dyn Env) -> Result<bool> {
@@ -33,8 +49,8 @@ fn document_contains(whole: &Value, part: &Value, env: &dyn Env) -> Result<bool>
 }
 
 fn some_element_contains(array: Jsonb, part: Jsonb, env: &dyn Env) -> Result<bool> {
-    env.breathe()?;
     for element in array.elements() {
+        env.breathe()?;
         if contains(element, part, env)? {
             return Ok(true);
         }

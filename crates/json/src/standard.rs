@@ -194,7 +194,7 @@ fn scalar(item: &Item, ty: Type, env: &dyn Env) -> Result<Value> {
     let json = item.to_value()?;
     let text = match (item, item.view()) {
         (_, Some(View::Null)) => return Ok(Value::Null),
-        _ if matches!(ty.oid, oid::JSON | oid::JSONB) => Json::of(&json).source(),
+        _ if matches!(ty.oid, oid::JSON | oid::JSONB) => Json::of(&json).source()?,
         _ if ty.is_domain() => Json::of(&json).unquoted()?,
         (Item::Moment(moment), _) => moment.ty.def().to_text(&Value::Int(moment.value), env)?.into(),
         (_, Some(View::Boolean(value))) => if value { "t" } else { "f" }.into(),

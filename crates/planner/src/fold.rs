@@ -13,6 +13,7 @@ use crate::analyze::called;
 pub fn fold(expr: &mut Expr, env: &mut dyn Env) -> Result<()> {
     base::stack::check()?;
     runtime::breathe()?;
+    crate::mixed_times::widen_operands(expr);
     let folded = match &mut expr.kind {
         ExprKind::Const(_)
         | ExprKind::Param(_)

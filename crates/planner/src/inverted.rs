@@ -68,11 +68,12 @@ impl Planner<'_> {
 fn token_test(column: Column, key: &Expr, condition: &Expr) -> Option<TokenTest> {
     let ExprKind::Call { function, args } = &condition.kind else { return None };
     let (symbol, [left, right]) = (function.operator?, &args[..]) else { return None };
-    // Texts that differ may be equal to such a collation.
-    let is_loose = |side: &Expr| side.ty.derivation().collation().is_some_and(|it| !it.spec().deterministic);
+    // Texts that differ may be equal under such a collation.
+    let loose = |side: &Expr| side.ty.derivation().collation().filter(|it| !it.spec().deterministic);
     let is_key = |subject: &Expr| match column.class {
         Class::Scalar(_) => condition.comparison().is_some() && is_same_key(key, subject),
-        _ => key.unlabelled() == subject.unlabelled() && !args.iter().any(is_loose),
+        Class::Elements(_) => key.unlabelled() == subject.unlabelled() && loose(key) == loose(subject),
+        _ => key.unlabelled() == subject.unlabelled() && args.iter().all(|side| loose(side).is_none()),
     };
     let (operator, operand) =
         if is_key(left) { (symbol, right) } else { (commuted(symbol).filter(|_| is_key(right))?, left) };

@@ -20,6 +20,7 @@ mod implied;
 mod index;
 mod inverted;
 mod join;
+mod mixed_times;
 mod partitions;
 pub mod plan;
 mod policy;

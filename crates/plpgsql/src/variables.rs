@@ -141,6 +141,10 @@ impl Machine<'_, '_> {
                 variable.name
             );
         }
+        // A loop could otherwise wrap a record in itself without end.
+        if let Value::Record(_) = value {
+            value.check_limits()?;
+        }
         self.memory.values[slot] = value;
         Ok(())
     }
@@ -164,6 +168,7 @@ impl Machine<'_, '_> {
         };
         Arc::make_mut(&mut row).values[position] = value;
         let row = Value::Record(row);
+        row.check_limits()?;
         if ty.is_domain() {
             ty.def().check_domains(&row, self.host)?;
         }

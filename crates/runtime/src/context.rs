@@ -1,7 +1,7 @@
 //! What the running task can do to itself: park, yield, and notice interruptions.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::{held, sim};
 
 /// How long a task may keep its worker from the others.
 const SLICE: Duration = Duration::from_millis(1);
-/// Calls of [`breathe`] between two looks at the clock.
+/// Calls of [`breathe`] between two looks at the clock, unless the rounds between them turn out to be slow.
 const BREATHS: u32 = 64;
 
 /// Why a coroutine gave up its thread.
@@ -30,6 +30,8 @@ struct Context<'a> {
     yielder: &'a Yielder<(), Suspension>,
     /// Set by the first long breath, so that short work never reads the clock.
     slice_began: Cell<Option<Instant>>,
+    /// How many breaths this task takes between two looks at the clock.
+    pace: Cell<u32>,
 }
 
 thread_local! {
@@ -37,6 +39,21 @@ thread_local! {
     static CONTEXT: Cell<*const Context<'static>> = const { Cell::new(ptr::null()) };
     static BREATHS_LEFT: Cell<u32> = const { Cell::new(BREATHS) };
     static THREAD_TASK: Task = Task::new(Home::Thread(std::thread::current()));
+    /// The task whose computation this thread is running, if any.
+    static PRINCIPAL: RefCell<Option<Task>> = const { RefCell::new(None) };
+}
+
+/// Runs `work` on a plain thread as `task`, which is parked meanwhile.
+pub(crate) fn act_as<T>(task: Task, work: impl FnOnce() -> T) -> T {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            PRINCIPAL.set(None);
+        }
+    }
+    PRINCIPAL.set(Some(task));
+    let _leave = Leave;
+    work()
 }
 
 /// Runs a coroutine's body as `task`.
@@ -47,7 +64,7 @@ pub(crate) fn enter<T>(task: &Task, yielder: &Yielder<(), Suspension>, body: imp
             CONTEXT.set(ptr::null());
         }
     }
-    let context = Context { task, yielder, slice_began: Cell::new(None) };
+    let context = Context { task, yielder, slice_began: Cell::new(None), pace: Cell::new(BREATHS) };
     CONTEXT.set((&raw const context).cast());
     let _leave = Leave;
     body()
@@ -78,7 +95,10 @@ pub fn in_coroutine() -> bool {
 pub(crate) fn with_task<T>(run: impl FnOnce(&Task) -> T) -> T {
     with_context(|context| match context {
         Some(context) => run(context.task),
-        None => THREAD_TASK.with(run),
+        None => PRINCIPAL.with_borrow(|principal| match principal {
+            Some(task) => run(task),
+            None => THREAD_TASK.with(run),
+        }),
     })
 }
 
@@ -159,12 +179,19 @@ pub fn breathe() -> Result<()> {
     breathe_deeply()
 }
 
+/// Makes the next [`breathe`] look at the clock. Call it for a round that is far slower than most. It never parks.
+#[inline]
+pub fn breathe_soon() {
+    BREATHS_LEFT.set(1);
+}
+
 #[cold]
 fn breathe_deeply() -> Result<()> {
     BREATHS_LEFT.set(BREATHS);
     held::assert_none();
     if !sim::is_running() {
         share_worker();
+        BREATHS_LEFT.set(with_context(|context| context.map_or(BREATHS, |context| context.pace.get())));
     }
     check_interrupts()
 }
@@ -172,11 +199,16 @@ fn breathe_deeply() -> Result<()> {
 fn share_worker() {
     with_context(|context| {
         let Some(context) = context else { return };
-        match context.slice_began.get() {
-            None => context.slice_began.set(Some(now())),
-            Some(began) if began.elapsed() >= SLICE => context.suspend(Suspension::Yield),
-            Some(_) => {}
+        let used = context.slice_began.get().map(|began| began.elapsed());
+        if used.is_some_and(|used| used >= SLICE) {
+            context.suspend(Suspension::Yield);
         }
+        if context.slice_began.get().is_none() {
+            context.slice_began.set(Some(now()));
+        }
+        // A slice that ran far over shows that the rounds are slow, so the clock is then read after each.
+        let ran_over = used.is_some_and(|used| used >= 4 * SLICE);
+        context.pace.set(if ran_over { 1 } else { BREATHS.min(2 * context.pace.get()) });
     });
 }
 

@@ -4,6 +4,7 @@
 //! written in blocking style and cannot tell which.
 //!
 //! R1. A worker never waits for a client, a lock or a disk: its tasks [`park`], and file work goes through [`blocking`].
+//!     Nor does it compute for long: a task calls [`breathe`] as it goes, or has the work done by [`offload`].
 //! R2. No [`Latch`] or [`Mutex`] is held across a park. Debug builds assert it. A [`Gate`] may be.
 //! R3. A park may end early, so every wait is a loop around its condition.
 //! R4. A running task stays on its thread. A connection changes workers only while at rest.
@@ -23,10 +24,10 @@ mod wait;
 mod worker;
 mod workers;
 
-pub use blocking::blocking;
+pub use blocking::{OFFLOADS, blocking, offload};
 pub use context::{
-    breathe, by_chance, check_interrupts, current, fatal, in_coroutine, interleave, park, park_interruptibly,
-    park_until, pause, set_deadline, sleep, yield_now,
+    breathe, breathe_soon, by_chance, check_interrupts, current, fatal, in_coroutine, interleave, park,
+    park_interruptibly, park_until, pause, set_deadline, sleep, yield_now,
 };
 pub use latch::{Exclusive, LATCH_SLEEPS, Latch, Shared, Version};
 pub use service::{Service, spawn};

@@ -7,7 +7,7 @@ use corosensei::stack::{DefaultStack, Stack};
 use rustix::mm::{Advice, madvise};
 
 /// Address space only: pages are backed when first touched. The deepest statement takes about 2 kB a level.
-const STACK_BYTES: usize = 32 << 20;
+pub(crate) const STACK_BYTES: usize = 32 << 20;
 /// What a pooled stack may keep backed.
 const WARM_STACK_BYTES: usize = 64 << 10;
 const WARM_BUFFER_BYTES: usize = 256 << 10;

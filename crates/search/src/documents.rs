@@ -38,11 +38,15 @@ pub(crate) fn of_texts<T: AsRef<str>>(
     env: &dyn Env,
 ) -> Result<Value> {
     const MAX_POSITIONS: usize = 255;
+    /// About what the map takes for a lexeme.
+    const ENTRY_BYTES: usize = 128;
     let (mut found, mut offset) = (BTreeMap::<String, Vec<Position>>::new(), 0);
     for text in texts {
         let (mut count, mut has_lexemes) = (0, false);
         for word in language.words(text.as_ref()) {
             env.breathe()?;
+            // A vector holds far fewer, which `build` would find only at the end.
+            types::check_size(found.len() * ENTRY_BYTES)?;
             (count, has_lexemes) = (word.position, has_lexemes || word.lexeme.is_some());
             if let Some(positions) =
                 word.lexeme.map(|lexeme| found.entry(lexeme).or_default()).filter(|it| it.len() < MAX_POSITIONS)
@@ -69,11 +73,13 @@ pub(crate) enum Piece {
 pub(crate) fn pieces(json: &Value) -> Result<Vec<Piece>> {
     let mut printed = Vec::new();
     if let Value::Bytes(_) = json {
-        types::json::print(Jsonb::of(json), false, &mut printed);
+        types::json::print(Jsonb::of(json), false, &mut printed)?;
     }
     let mut rest = if let Value::Text(text) = json { text } else { types::string::validate(&printed)? }.trim_start();
     let mut found = Vec::new();
     while let Some(first) = rest.chars().next() {
+        runtime::breathe()?;
+        types::check_size(size_of_val(&found[..]))?;
         let mut is_escaped = false;
         let closes = |c| {
             let was_escaped = is_escaped;

@@ -36,15 +36,16 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 /// In a JSON document, each string gets its own.
 fn of_any(call: &Call, language: &'static Language, document: &Value, query: &Query, options: &str) -> Result<Value> {
     let options = Options::parse(options, call.env)?;
-    let headline = |text: &str| Text::new(language, text, query, &options, call.env).headline();
+    let headline = |text: &str| Text::new(language, text, query, &options, call.env)?.headline();
     if call.result_type == Type::TEXT {
         return headline(document.as_str()).map(Value::from);
     }
     let mut json = Vec::new();
     for piece in pieces(document)? {
+        call.env.breathe()?;
         match piece {
-            Piece::Key(key) => types::json::put_string(&key, &mut json),
-            Piece::String(text) => types::json::put_string(&headline(&text)?, &mut json),
+            Piece::Key(key) => types::json::put_string(&key, &mut json)?,
+            Piece::String(text) => types::json::put_string(&headline(&text)?, &mut json)?,
             Piece::Number(text) | Piece::Boolean(text) | Piece::Other(text) => json.extend(text.bytes()),
         }
     }
@@ -150,13 +151,15 @@ impl<'a> Text<'a> {
         query: &'a Query,
         options: &'a Options,
         env: &'a dyn Env,
-    ) -> Self {
-        let (tokens, terms) = (Vec::from_iter(language.words(text)), Vec::from_iter(query.terms()));
-        let is_hit = tokens
-            .iter()
-            .map(|token| token.lexeme.as_ref().is_some_and(|it| terms.iter().any(|term| term.matches(it))))
-            .collect();
-        Text { tokens, is_hit, query, options, env }
+    ) -> Result<Self> {
+        let (mut tokens, mut is_hit, terms) = (Vec::new(), Vec::new(), Vec::from_iter(query.terms()));
+        for token in language.words(text) {
+            env.breathe()?;
+            types::check_size(size_of_val(&tokens[..]))?;
+            is_hit.push(token.lexeme.as_ref().is_some_and(|it| terms.iter().any(|term| term.matches(it))));
+            tokens.push(token);
+        }
+        Ok(Text { tokens, is_hit, query, options, env })
     }
 
     fn headline(&self) -> Result<String> {

@@ -17,7 +17,8 @@ const MAX_TOKEN_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
-    Elements,
+    /// The items of an array that has this order.
+    Elements(Order),
     /// The paths to the scalars of `jsonb` or `hstore`, and with `has_keys` its outermost keys too.
     Paths {
         has_keys: bool,
@@ -52,7 +53,10 @@ impl Class {
             (Some("gin_trgm_ops" | "gist_trgm_ops"), _) => Class::Trigrams,
             (_, oid::JSONB | oid::HSTORE) => Class::Paths { has_keys: name != Some("jsonb_path_ops") },
             (_, oid::TSVECTOR) => Class::Lexemes,
-            _ if ty.base().element().is_some() => Class::Elements,
+            _ if ty.base().element().is_some() => {
+                // Under a deterministic collation only identical texts are equal, so their bytes serve as tokens.
+                Class::Elements(Order::Array.collated(ty.def().collation().filter(|it| !it.spec().deterministic)))
+            }
             _ => Class::Scalar(ty.def().order),
         }
     }
@@ -60,7 +64,7 @@ impl Class {
     /// Whether it can tell anything of `value operator operand`.
     pub fn serves(self, operator: &str) -> bool {
         match self {
-            Class::Elements => matches!(operator, "@>" | "<@" | "&&" | "="),
+            Class::Elements(_) => matches!(operator, "@>" | "<@" | "&&" | "="),
             Class::Paths { has_keys } => operator == "@>" || (has_keys && matches!(operator, "?" | "?|" | "?&")),
             Class::Lexemes => matches!(operator, "@@" | "@@@"),
             Class::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
@@ -93,13 +97,13 @@ fn key_form(order: Order, value: &Value) -> Vec<u8> {
 }
 
 /// An array with no element but NULLs has the empty token.
-fn elements(array: &Value) -> impl Iterator<Item = Vec<u8>> {
+fn elements(order: Order, array: &Value) -> impl Iterator<Item = Vec<u8>> {
     let array = array.as_array();
-    array.items.iter().filter(|item| !item.is_null()).map(|item| key_form(array.element.order.uncollated(), item))
+    array.items.iter().filter(|item| !item.is_null()).map(move |item| key_form(order.of_items(array), item))
 }
 
 fn trigram_token(trigram: Trigram) -> Vec<u8> {
-    String::from_iter(trigram).into_bytes()
+    String::from_iter(trigram.map(trigrams::caseless)).into_bytes()
 }
 
 fn key_token(key: &str) -> Vec<u8> {
@@ -159,7 +163,9 @@ impl Column {
     fn add_keys(self, value: &Value, keys: &mut Vec<Vec<u8>>) {
         let tokens = match self.class {
             _ if value.is_null() => Vec::new(),
-            Class::Elements => elements(value).chain(elements(value).next().is_none().then(Vec::new)).collect(),
+            Class::Elements(order) => {
+                elements(order, value).chain(elements(order, value).next().is_none().then(Vec::new)).collect()
+            }
             Class::Paths { has_keys } => {
                 let json = Jsonb::of(value);
                 let names =
@@ -167,7 +173,7 @@ impl Column {
                 names.filter(|_| has_keys).map(key_token).chain(paths(value)).collect()
             }
             Class::Lexemes => Vector::of(value).lexemes().map(|lexeme| lexeme.word.into()).collect(),
-            Class::Trigrams => trigrams::of(value.as_str()).into_iter().map(trigram_token).collect(),
+            Class::Trigrams => trigrams::indexed(value.as_str()).into_iter().map(trigram_token).collect(),
             Class::Scalar(order) => vec![key_form(order, value)],
         };
         keys.extend(tokens.iter().map(|token| self.key(token)));
@@ -184,9 +190,9 @@ impl Column {
         let of_trigrams = |trigrams: Vec<Trigram>| self.each(trigrams.into_iter().map(trigram_token));
         Ok(match (self.class, operator) {
             _ if operand.is_null() => Need::AtLeast(1, Vec::new()),
-            (Class::Elements, "&&") => Need::AtLeast(1, self.each(elements(operand))),
-            (Class::Elements, "<@") => Need::AtLeast(1, self.each(elements(operand).chain([Vec::new()]))),
-            (Class::Elements, _) => Need::All(self.each(elements(operand))),
+            (Class::Elements(order), "&&") => Need::AtLeast(1, self.each(elements(order, operand))),
+            (Class::Elements(order), "<@") => Need::AtLeast(1, self.each(elements(order, operand).chain([Vec::new()]))),
+            (Class::Elements(order), _) => Need::All(self.each(elements(order, operand))),
             (Class::Paths { .. }, "?") => starting(self.key(&key_token(operand.as_str()))),
             (Class::Paths { .. }, "?|") => Need::AtLeast(1, self.each(names())),
             (Class::Paths { .. }, "?&") => Need::All(self.each(names())),
@@ -194,11 +200,11 @@ impl Column {
             (Class::Lexemes, _) => self.need_of(&Query::of(operand)?)?,
             (Class::Trigrams, "~~" | "~~*") => Need::All(of_trigrams(trigrams::of_like(operand.as_str()))),
             (Class::Trigrams, "~" | "~*") => Need::All(of_trigrams(trigrams::of_regex(operand.as_str()))),
-            (Class::Trigrams, "=") => Need::All(of_trigrams(trigrams::of(operand.as_str()))),
+            (Class::Trigrams, "=") => Need::All(of_trigrams(trigrams::of(operand.as_str())?)),
             (Class::Trigrams, _) => {
                 // No measure exceeds the share of the operand's trigrams that the value has.
                 let threshold = [Threshold::Whole, Threshold::Word, Threshold::StrictWord][operator.len() - 1].get(env);
-                let all = of_trigrams(trigrams::of(operand.as_str()));
+                let all = of_trigrams(trigrams::of(operand.as_str())?);
                 let least = (threshold * all.len() as f64 * (1.0 - f64::from(f32::EPSILON))).ceil() as usize;
                 if threshold > 0.0 { Need::AtLeast(least.max(1), all) } else { Need::Nothing }
             }

@@ -147,11 +147,12 @@ fn require_parser(is_known: bool) -> Result<()> {
     Ok(())
 }
 
-fn records(ty: Type, rows: impl Iterator<Item = Vec<Value>>) -> std::vec::IntoIter<Result<Value>> {
-    Vec::from_iter(rows.map(|values| Ok(Record { def: ty.def(), values }.into()))).into_iter()
+fn records(ty: Type, rows: impl Iterator<Item = Vec<Value>>) -> Result<functions::Rows> {
+    let records = types::cost::gather(rows.map(|values| Ok(Record { def: ty.def(), values }.into())))?;
+    Ok(Box::new(records.into_iter().map(Ok)))
 }
 
-fn token_types(ty: Type) -> std::vec::IntoIter<Result<Value>> {
+fn token_types(ty: Type) -> Result<functions::Rows> {
     records(
         ty,
         Kind::ALL
@@ -160,11 +161,11 @@ fn token_types(ty: Type) -> std::vec::IntoIter<Result<Value>> {
     )
 }
 
-fn parsed(ty: Type, text: &str) -> std::vec::IntoIter<Result<Value>> {
+fn parsed(ty: Type, text: &str) -> Result<functions::Rows> {
     records(ty, tokens::split(text).map(|(kind, token)| vec![(kind as i32).into(), token.into()]))
 }
 
-fn debugged(ty: Type, language: &'static Language, text: &str) -> std::vec::IntoIter<Result<Value>> {
+fn debugged(ty: Type, language: &'static Language, text: &str) -> Result<functions::Rows> {
     let row = |word: Word| {
         let ((_, alias, description), dictionary) =
             (Kind::ALL[word.kind as usize - 1], language.for_kind(word.kind).map(|it| it.dictionary));
@@ -193,23 +194,62 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
     }
     stable "ts_token_type" [call] (parser_name: TEXT) -> RECORD ["tokid": INT4, "alias": TEXT, "description": TEXT] rows {
-        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").map(|()| token_types(call.result_type))?
+        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").and_then(|()| token_types(call.result_type))?
     }
     immutable "ts_token_type" [call] (parser_oid: OID) -> RECORD ["tokid": INT4, "alias": TEXT, "description": TEXT] rows {
-        require_parser(parser_oid == i64::from(PARSER.0)).map(|()| token_types(call.result_type))?
+        require_parser(parser_oid == i64::from(PARSER.0)).and_then(|()| token_types(call.result_type))?
     }
     stable "ts_parse" [call] (parser_name: TEXT, txt: TEXT) -> RECORD ["tokid": INT4, "token": TEXT] rows {
-        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").map(|()| parsed(call.result_type, txt))?
+        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").and_then(|()| parsed(call.result_type, txt))?
     }
     immutable "ts_parse" [call] (parser_oid: OID, txt: TEXT) -> RECORD ["tokid": INT4, "token": TEXT] rows {
-        require_parser(parser_oid == i64::from(PARSER.0)).map(|()| parsed(call.result_type, txt))?
+        require_parser(parser_oid == i64::from(PARSER.0)).and_then(|()| parsed(call.result_type, txt))?
     }
     stable "ts_debug" [call] (config: REGCONFIG, document: TEXT) -> RECORD [
         "alias": TEXT, "description": TEXT, "token": TEXT, "dictionaries": REGDICTIONARY_ARRAY, "dictionary": REGDICTIONARY,
         "lexemes": TEXT_ARRAY
-    ] rows { debugged(call.result_type, Language::of(config)?, document) }
+    ] rows { debugged(call.result_type, Language::of(config)?, document)? }
     stable "ts_debug" [call] (document: TEXT) -> RECORD [
         "alias": TEXT, "description": TEXT, "token": TEXT, "dictionaries": REGDICTIONARY_ARRAY, "dictionary": REGDICTIONARY,
         "lexemes": TEXT_ARRAY
-    ] rows { debugged(call.result_type, Language::current(call.env)?, document) }
+    ] rows { debugged(call.result_type, Language::current(call.env)?, document)? }
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Suffixes are what stemmers act on, so each alphabet's letters are tried in every pair, after some common endings.
+    #[test]
+    fn lexemes_change_only_with_the_version() {
+        let alphabets = [
+            ("nation generaliz sky organis kitab", "abcdefghijklmnopqrstuvwxyzàáãâäåæçéèêíîïóõöőøúüűșțăışğñß"),
+            ("книг красив", "авеийлмнорстухшщыьюяё"),
+            ("άνθρωπ", "αεηιοουωςσνμτάέήίόώ"),
+            ("الكتاب", "اتكمنهوية"),
+            ("புத்தக", "கமளைில்ு"),
+        ];
+        let mut words = Vec::new();
+        for (roots, letters) in alphabets {
+            for root in roots.split(' ') {
+                for first in letters.chars() {
+                    words.extend(letters.chars().map(|second| format!("{root}{first}{second}")));
+                    words.extend(
+                        ["ing", "tion", "ment", "ness", "heit", "mente"].map(|end| format!("{root}{first}{end}")),
+                    );
+                }
+            }
+        }
+        let mut lexemes = Vec::new();
+        for language in &LANGUAGES {
+            let stop_words = language.code.into_iter().flat_map(stop_words::get).map(|word| word.to_string());
+            for word in &Vec::from_iter(words.iter().cloned().chain(stop_words)) {
+                lexemes.push(language.lexeme(word).unwrap_or_else(|| format!("stop {word}")));
+            }
+        }
+        assert_eq!(
+            (types::versions::STEMMER, types::versions::fingerprint(lexemes)),
+            ("rust-stemmers 1.2, stop-words 0.10", 3162659591132304458)
+        );
+    }
+}

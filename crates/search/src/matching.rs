@@ -50,6 +50,7 @@ impl Document for Vector<'_> {
 
 pub(crate) fn matches(query: &Query, document: &dyn Document) -> Result<bool> {
     base::stack::check()?;
+    runtime::breathe()?;
     Ok(match query {
         Query::Empty => false,
         Query::Term(term) => document.find(term).is_none_or(|positions| !positions.is_empty()),
@@ -84,6 +85,7 @@ impl Places {
 /// `None` if that depends on positions that the document lacks.
 pub(crate) fn locate(query: &Query, document: &dyn Document) -> Result<Option<Places>> {
     base::stack::check()?;
+    runtime::breathe()?;
     let (operator, left, right) = match query {
         Query::Empty => return Ok(Some(Places::default())),
         Query::Term(term) => return Ok(document.find(term).map(|ends| Places { ends, ..Places::default() })),

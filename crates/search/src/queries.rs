@@ -72,7 +72,9 @@ fn indexable(query: Query) -> Result<Query> {
 /// The lexemes of a term's text, joined by an operator.
 fn expand(language: &'static Language, term: &Term, operator: Operator, size: &mut Size) -> Result<Query<'static>> {
     let (mut query, mut last) = (Query::Empty, 0);
-    for (position, word) in language.words(&term.word).filter_map(|word| Some((word.position, word.lexeme?))) {
+    for word in language.words(&term.word) {
+        runtime::breathe()?;
+        let (position, Some(word)) = (word.position, word.lexeme) else { continue };
         size.grow()?;
         let operator =
             if operator == NEXT { Operator::Phrase((position - last).min(MAX_DISTANCE) as u16) } else { operator };

@@ -9,9 +9,9 @@ use types::{Array, Env};
 use crate::matching::{Document, lexemes_of, matches};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "ts_rank" (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 { rank(USUAL, vector, &query, method) }
+    immutable "ts_rank" (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 { rank(USUAL, vector, &query, method)? }
     immutable "ts_rank" (given: FLOAT4_ARRAY, vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
-        rank(weights(given)?, vector, &query, method)
+        rank(weights(given)?, vector, &query, method)?
     }
     immutable "ts_rank_cd" [call] (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
         cover_density(USUAL, vector, &query, method, call.env)?
@@ -69,17 +69,17 @@ fn divisors(
     all.into_iter().filter(move |&(bit, divisor)| method & bit != 0 && divisor > 0.0).map(|(_, divisor)| divisor)
 }
 
-fn rank(weights: Weights, vector: Vector, query: &Query, method: i64) -> f64 {
+fn rank(weights: Weights, vector: Vector, query: &Query, method: i64) -> Result<f64> {
     let mut terms = Vec::from_iter(query.terms());
     terms.sort_by_key(|term| (term.word.len(), &term.word));
     terms.dedup_by_key(|term| &term.word);
     let raw = match query {
-        _ if terms.is_empty() || vector.lexemes().next().is_none() => return 0.0,
-        Query::Pair(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => by_nearness(weights, vector, &terms),
-        _ => by_frequency(weights, vector, &terms),
+        _ if terms.is_empty() || vector.lexemes().next().is_none() => return Ok(0.0),
+        Query::Pair(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => by_nearness(weights, vector, &terms)?,
+        _ => by_frequency(weights, vector, &terms)?,
     };
     let rank = divisors(vector, method, f64::log2, None).fold(raw, |rank, divisor| (f64::from(rank) / divisor) as f32);
-    if method & by::ITSELF_PLUS_ONE != 0 { rank / (rank + 1.0) } else { rank }.into()
+    Ok(if method & by::ITSELF_PLUS_ONE != 0 { rank / (rank + 1.0) } else { rank }.into())
 }
 
 /// One that has none counts as being far off, with the least weight.
@@ -90,11 +90,12 @@ fn positions(lexeme: Lexeme) -> Vec<Position> {
         .collect()
 }
 
-fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> f32 {
+fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
     /// The sum of the reciprocals of all squares.
     const LIMIT: f64 = 1.644_934_066_85;
     let mut rank = 0.0f32;
     for lexeme in terms.iter().flat_map(|term| lexemes_of(vector, term)) {
+        runtime::breathe()?;
         let (mut sum, mut best) = (0.0f32, (-1.0f32, 1.0f32));
         for (at, number) in positions(lexeme).into_iter().zip(1u32..) {
             let (weight, square) = (weights[at.weight() as usize], (number * number) as f32);
@@ -103,17 +104,19 @@ fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> f32 {
         }
         rank = (f64::from(rank) + f64::from(best.0 + sum - best.0 / best.1) / LIMIT) as f32;
     }
-    rank / terms.len() as f32
+    Ok(rank / terms.len() as f32)
 }
 
-fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> f32 {
+fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
     let nearness = |distance: usize| {
         if distance > 100 { 1e-30 } else { (1.0 / (1.005 + 0.05 * (distance as f64 / 1.5 - 2.0).exp())) as f32 }
     };
     let (mut rank, mut earlier) = (None::<f32>, Vec::<Lexeme>::new());
     for term in terms {
+        runtime::breathe()?;
         for lexeme in lexemes_of(vector, term) {
             for &other in &earlier {
+                runtime::breathe()?;
                 let is_unplaced = lexeme.positions().len() == 0 || other.positions().len() == 0;
                 for (a, b) in
                     positions(lexeme).into_iter().flat_map(|a| positions(other).into_iter().map(move |b| (a, b)))
@@ -134,7 +137,7 @@ fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> f32 {
         }
         earlier.extend(lexemes_of(vector, term).last());
     }
-    rank.unwrap_or(1e-20)
+    Ok(rank.unwrap_or(1e-20))
 }
 
 /// Some consecutive occurrences of a query's terms.
@@ -153,6 +156,8 @@ impl Document for Stretch<'_> {
 fn cover_density(weights: Weights, vector: Vector, query: &Query, method: i64, env: &dyn Env) -> Result<f64> {
     let mut found = Vec::new();
     for (term, lexeme) in query.terms().flat_map(|term| lexemes_of(vector, term).map(move |lexeme| (term, lexeme))) {
+        env.breathe()?;
+        types::check_size(size_of_val(&found[..]))?;
         found.extend(lexeme.positions().filter(|at| term.admits(at.weight())).map(|at| (at, lexeme.word)));
     }
     found.sort_by_key(|&(at, word)| (at.number(), at.weight(), word));

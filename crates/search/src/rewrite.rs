@@ -37,6 +37,7 @@ fn checksum(word: &str) -> i32 {
 impl<'a> Node<'a> {
     fn of(query: &Query<'a>, is_canonical: bool) -> Result<Option<Node<'a>>> {
         base::stack::check()?;
+        runtime::breathe()?;
         let (operator, sides) = match query {
             Query::Empty => return Ok(None),
             Query::Term(term) => return Ok(Some(Node::Term(term.clone()))),
@@ -55,6 +56,13 @@ impl<'a> Node<'a> {
             operands.sort_by(Node::compare);
         }
         Ok(Some(Node::Group(operator, operands)))
+    }
+
+    fn count(&self) -> usize {
+        match self {
+            Node::Term(_) => 1,
+            Node::Group(_, operands) => 1 + operands.iter().map(Node::count).sum::<usize>(),
+        }
     }
 
     fn compare(&self, other: &Node) -> Ordering {
@@ -76,6 +84,9 @@ impl<'a> Node<'a> {
     fn replaced(self, target: &Node, substitute: &Option<Node<'a>>, size: &mut Size) -> Result<Option<Node<'a>>> {
         size.grow()?;
         if self.compare(target).is_eq() {
+            for _ in 0..substitute.as_ref().map_or(0, Node::count) {
+                size.grow()?;
+            }
             return Ok(substitute.clone());
         }
         let Node::Group(operator, mut operands) = self else { return Ok(Some(self)) };

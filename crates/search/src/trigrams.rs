@@ -1,20 +1,31 @@
 //! Texts as sets of three consecutive characters. Each word is in lower case, with two blanks before it and one after.
 
 use base::Result;
-use types::Env;
+use types::{Env, Letters};
 
 pub type Trigram = [char; 3];
 
-fn padded(word: &str, [at_start, at_end]: [bool; 2]) -> Vec<Trigram> {
+const BATCH_TRIGRAMS: usize = 4096;
+const DOT_ABOVE: char = '\u{307}';
+
+fn padded(word: &str, [at_start, at_end]: [bool; 2]) -> impl Iterator<Item = Trigram> {
     let blanks = |count| std::iter::repeat_n(' ', count);
-    let chars =
-        blanks(2 * usize::from(at_start)).chain(word.chars().flat_map(char::to_lowercase)).chain(blanks(at_end.into()));
-    Vec::from_iter(chars).windows(3).map(|three| [three[0], three[1], three[2]]).collect()
+    let lower = word.chars().map(|c| Letters::Simple.lower_char(c));
+    let chars = blanks(2 * usize::from(at_start)).chain(lower).chain(blanks(at_end.into()));
+    let windows = chars.scan([' '; 3], |window, c| {
+        *window = [window[1], window[2], c];
+        Some(*window)
+    });
+    windows.skip(2)
 }
 
-/// Those of each word, in order.
-fn by_word(text: &str) -> impl Iterator<Item = Vec<Trigram>> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(|word| padded(word, [true; 2]))
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// In the order of the text, with repeats.
+fn in_order(text: &str) -> impl Iterator<Item = Trigram> {
+    words(text).flat_map(|word| padded(word, [true; 2]))
 }
 
 fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
@@ -24,18 +35,53 @@ fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
 }
 
 /// Each once, in order.
-pub fn of(text: &str) -> Vec<Trigram> {
-    distinct(by_word(text).flatten().collect())
+pub fn of(text: &str) -> Result<Vec<Trigram>> {
+    let (mut found, mut room) = (Vec::new(), BATCH_TRIGRAMS);
+    for trigram in in_order(text) {
+        runtime::breathe()?;
+        // A long text repeats itself, so the repeats are dropped as they pile up.
+        if found.len() == room {
+            found = distinct(found);
+            room = BATCH_TRIGRAMS + 2 * found.len();
+            types::check_size(room * size_of::<Trigram>())?;
+        }
+        found.push(trigram);
+    }
+    Ok(distinct(found))
 }
 
-/// Those that any text has which fits a pattern. `None` in that stands for anything.
+/// One letter for all that are the same but for case, under any collation. An index holds trigrams of these, so that it
+/// serves ILIKE and `~*` whatever their collation.
+pub(crate) fn caseless(c: char) -> char {
+    match c {
+        // In Lithuanian, the lower case of their capitals is an i with combining marks.
+        'ì' | 'í' | 'ĩ' => 'i',
+        _ => Letters::Simple.lower_char(Letters::Simple.upper_char(c)),
+    }
+}
+
+/// Those that an index holds for a text.
+pub(crate) fn indexed(text: &str) -> Vec<Trigram> {
+    let mut trigrams = Vec::from_iter(in_order(text));
+    // In Turkish, I and a combining dot are together lowered to i, which joins the words on either side.
+    if text.contains(DOT_ABOVE) {
+        trigrams.extend(in_order(&text.replace(DOT_ABOVE, "")));
+    }
+    distinct(trigrams)
+}
+
+/// Those that any text has which fits a pattern, with or without regard to case. `None` in it stands for anything.
 fn of_pattern(pattern: impl Iterator<Item = Option<char>>) -> Vec<Trigram> {
+    // Changing case can add combining marks, so neither a mark nor a letter that gains one says what the text has there.
+    let pattern = pattern.map(|item| item.filter(|c| !matches!(c, '\u{300}'..='\u{36F}' | 'İ' | 'Ì' | 'Í' | 'Ĩ')));
     let (mut found, mut word, mut at_start) = (Vec::new(), String::new(), true);
     for item in pattern.chain([Some(' ')]) {
         match item {
             Some(c) if c.is_alphanumeric() => word.push(c),
             _ => {
-                found.extend(if word.is_empty() { Vec::new() } else { padded(&word, [at_start, item.is_some()]) });
+                if !word.is_empty() {
+                    found.extend(padded(&word, [at_start, item.is_some()]));
+                }
                 word.clear();
                 at_start = item.is_some();
             }
@@ -70,28 +116,30 @@ fn share(common: usize, a: usize, b: usize) -> f32 {
     if common == 0 { 0.0 } else { common as f32 / (a + b - common) as f32 }
 }
 
-pub fn similarity(a: &str, b: &str) -> f32 {
-    let (a, b) = (of(a), of(b));
-    share(a.iter().filter(|trigram| b.binary_search(trigram).is_ok()).count(), a.len(), b.len())
+pub fn similarity(a: &str, b: &str) -> Result<f32> {
+    let (a, b) = (of(a)?, of(b)?);
+    Ok(share(a.iter().filter(|trigram| b.binary_search(trigram).is_ok()).count(), a.len(), b.len()))
 }
 
 /// The greatest similarity of `sought` to a stretch of `text`. If `is_strict`, that must be of whole words.
 pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env) -> Result<f32> {
-    let (sought, all) = (of(sought), of(text));
+    let (sought, all) = (of(sought)?, of(text)?);
     // Each trigram of the text: its place in `all`, whether it is sought, and whether a stretch may start and end with it.
     let mut sequence = Vec::new();
-    for word in by_word(text) {
-        sequence.extend(word.iter().enumerate().map(|(at, trigram)| {
-            let is_sought = sought.binary_search(trigram).is_ok();
-            let ends = if is_strict { [at == 0, at + 1 == word.len()] } else { [is_sought; 2] };
-            (all.partition_point(|other| other < trigram), is_sought, ends)
-        }));
+    for word in words(text) {
+        for (at, trigram) in padded(word, [true; 2]).enumerate() {
+            env.breathe()?;
+            types::check_size(size_of_val(&sequence[..]))?;
+            let is_sought = sought.binary_search(&trigram).is_ok();
+            let ends = if is_strict { [at == 0, trigram[2] == ' '] } else { [is_sought; 2] };
+            sequence.push((all.partition_point(|other| *other < trigram), is_sought, ends));
+        }
     }
     let (mut best, mut seen_from) = (0.0f32, vec![usize::MAX; all.len()]);
     for start in (0..sequence.len()).filter(|&start| sequence[start].2[0]) {
-        env.breathe()?;
         let (mut common, mut count) = (0, 0);
         for &(place, is_sought, [_, may_end]) in &sequence[start..] {
+            runtime::breathe()?;
             if std::mem::replace(&mut seen_from[place], start) != start {
                 (common, count) = (common + usize::from(is_sought), count + 1);
             }
@@ -123,5 +171,52 @@ impl Threshold {
 
     pub fn get(self, env: &dyn Env) -> f64 {
         env.setting(self.setting()).and_then(|text| text.parse().ok()).unwrap_or(1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use types::letters::Case;
+    use types::{Collation, Lease};
+
+    use super::*;
+
+    fn assert_found(text: &str, pattern: &str, needed: Vec<Trigram>) {
+        let held = BTreeSet::from_iter(indexed(text).into_iter().map(|trigram| trigram.map(caseless)));
+        let lacking = needed.iter().find(|trigram| !held.contains(&trigram.map(caseless)));
+        assert_eq!(lacking, None, "an index would lose {text:?} for the pattern {pattern:?}");
+    }
+
+    #[test]
+    fn an_index_finds_whatever_matches_without_regard_to_case() {
+        let _lease = Lease::take();
+        let cased =
+            ('\u{1}'..='\u{1FFFF}').filter(|c| c.to_lowercase().chain(c.to_uppercase()).any(|other| other != *c));
+        let with_marks =
+            ["I\u{307}", "I\u{300}", "J\u{301}", "Į\u{303}", "I\u{323}\u{307}", "İ\u{301}", "I\u{345}\u{307}"];
+        let pieces = Vec::from_iter(cased.map(String::from).chain(with_marks.map(String::from)));
+        for name in ["C", "pg_c_utf8", "pg_unicode_fast", "tr-x-icu", "lt-x-icu", "el-x-icu"] {
+            let collation = Collation::new(Collation::builtin(name).unwrap()).unwrap();
+            let mut by_lower_case = std::collections::BTreeMap::<String, BTreeSet<String>>::new();
+            for text in pieces.iter().flat_map(|piece| [format!("ab{piece}cd"), format!("{piece}b a{piece}")]) {
+                let lower = collation.convert(Case::Lower, &text);
+                by_lower_case.entry(lower.clone()).or_default().extend([text, lower]);
+            }
+            for alike in by_lower_case.values() {
+                for text in alike {
+                    for pattern in alike {
+                        assert_found(text, pattern, of_like(pattern));
+                    }
+                }
+            }
+        }
+        for c in pieces.iter().filter_map(|piece| piece.parse::<char>().ok()) {
+            for other in [Letters::Simple.lower_char(c), Letters::Simple.upper_char(c)] {
+                let pattern = format!("ab{c}cd");
+                assert_found(&format!("ab{other}cd"), &pattern, of_regex(&pattern));
+            }
+        }
     }
 }

@@ -52,7 +52,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             let values = vec![lexeme.word.into(), numbers, each(Type::TEXT, |at| at.weight().letter().to_string().into())];
             Ok(Record { def: call.result_type.def(), values }.into())
         };
-        Vec::from_iter(tsvector.lexemes().map(row)).into_iter()
+        types::cost::gather(tsvector.lexemes().map(row))?.into_iter().map(Ok)
     }
 };
 

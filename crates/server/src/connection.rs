@@ -99,6 +99,7 @@ impl ClientConnection {
         }
         if let Phase::Ready(exchange) = &mut self.phase {
             exchange.send_notifications(&mut crate::reply::Reply::new(socket, &[], output));
+            exchange.session.release_definitions();
             self.patience = if batches > 0 { exchange.session.idle_deadline() } else { self.patience };
         }
         if let Some(patience) = self.patience.filter(|patience| runtime::now() >= patience.at) {

@@ -90,6 +90,7 @@ impl Exchange {
             (self.skipping_to_sync, self.was_flushed) = (!ends_exchange, false);
         }
         if ends_exchange {
+            self.session.release_definitions();
             self.send_notifications(reply);
             self.session.report_settings(|name, value| reply.worded(|out| backend::parameter_status(name, value, out)));
             backend::ready(self.session.show_waiting() as u8, reply.out);

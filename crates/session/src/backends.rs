@@ -137,6 +137,13 @@ impl Backends {
         self.0.lock().entries.contains_key(&pid)
     }
 
+    /// Gives each connection a turn, even if its client has sent nothing.
+    pub(crate) fn wake_all(&self) {
+        for entry in self.0.lock().entries.values() {
+            entry.task.wake();
+        }
+    }
+
     pub fn terminate_all(&self) {
         let mut table = self.0.lock();
         table.closed = true;

@@ -68,6 +68,7 @@ impl Cluster {
         first_settings: Settings,
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
+        let _lease = types::Lease::take();
         crate::builtins::register();
         let settings = &configuration.settings;
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };

@@ -26,7 +26,7 @@ pub(crate) struct Context {
     pub catalog: CatalogTxn,
     pub settings: SessionSettings,
     /// The cluster's count when `settings` last followed it.
-    reloads: u64,
+    pub reloads: u64,
     pub backup: Option<Box<storage::Backup>>,
     pub transaction: Transaction,
     pub scope: Scope,
@@ -61,13 +61,15 @@ pub(crate) struct Context {
     /// Whether it has ever made its schema for temporary objects.
     pub uses_temporary: bool,
     /// The search path, and when it was worked out.
-    path: RefCell<(Option<crate::nested::Stamp>, Vec<Oid>)>,
+    pub path: RefCell<(Option<crate::nested::Stamp>, Vec<Oid>)>,
     pub format: Format,
     pub random: types::Random,
     pub notices: crate::notices::Notices,
     pub identity: crate::identity::Identity,
     pub database: String,
     pub pid: i32,
+    /// Keeps alive the definitions that the fields before it, and the rest of the session, point at.
+    pub lease: types::Lease,
     /// Last, so that the place is free only once `txn` is.
     pub seat: Seat,
 }
@@ -97,6 +99,7 @@ impl Scope {
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
         let Login { user, database, settings, ends, encryption } = login;
+        let lease = types::Lease::take();
         let (reloads, configuration, catalog) =
             (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
         let seat =
@@ -149,6 +152,7 @@ impl Context {
             identity: crate::identity::Identity::new(role),
             database,
             pid,
+            lease,
             seat,
         };
         // Whoever stored these was allowed to, and one that no longer fits must not lock the role out.

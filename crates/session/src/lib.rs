@@ -27,6 +27,7 @@ mod nested;
 mod notices;
 mod outcome;
 mod plans;
+mod reclaim;
 mod routines;
 mod settings;
 mod simple;
@@ -98,6 +99,7 @@ impl Session {
         self.cx.txn.unlock_all_for_session();
         self.cx.change_channels(mail::Request::Unlisten(None));
         self.cx.pass_durability_gate();
+        self.release_definitions();
     }
 
     #[inline]

@@ -2,6 +2,8 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use base::{Result, bail};
 use binder::Lifted;
@@ -41,6 +43,8 @@ pub(crate) struct Planned {
     generation: Option<u64>,
     /// Kept by worker and not by session, so that the one lent next is in that core's cache, however many sessions there are.
     spare_states: Box<[Padded<SpareStates>]>,
+    /// That of the session that made it. Only sessions with a lease of the same epoch share it.
+    lease: types::Lease,
 }
 
 /// What one execution of a plan works in. It serves again and again.
@@ -60,6 +64,8 @@ pub(crate) struct SharedPlans {
     shards: [Mutex<Cache<Arc<Planned>>>; SHARDS],
     hasher: RandomState,
     workers: usize,
+    /// The epoch in which they were last dropped.
+    swept_at: AtomicU64,
 }
 
 impl SharedPlans {
@@ -68,6 +74,19 @@ impl SharedPlans {
             shards: std::array::from_fn(|_| Mutex::new(Cache::new(SHARD_BYTES))),
             hasher: RandomState::default(),
             workers,
+            swept_at: AtomicU64::new(0),
+        }
+    }
+
+    /// Drops the plans of earlier epochs, whose leases keep definitions from being freed.
+    pub fn drop_outdated(&self) {
+        let epoch = types::current_epoch();
+        if self.swept_at.load(Relaxed) == epoch || self.swept_at.swap(epoch, Relaxed) == epoch {
+            return;
+        }
+        for shard in &self.shards {
+            // They are dropped once the lock is free.
+            let _plans = std::mem::replace(&mut *shard.lock(), Cache::new(SHARD_BYTES));
         }
     }
 
@@ -184,10 +203,12 @@ impl Context {
         };
         let shared = key.as_ref().and_then(|key| self.seat.0.plans.shard(key).lock().get_mut(key).cloned());
         let planned = match shared {
-            Some(planned) if self.acquire(&planned)? => planned,
+            Some(planned) if planned.lease.epoch() == self.lease.epoch() && self.acquire(&planned)? => planned,
             _ => {
                 let planned = self.plan(bind)?;
-                if let (Some(key), Some(_)) = (&key, planned.generation) {
+                if let (Some(key), Some(_)) = (&key, planned.generation)
+                    && self.lease.is_current()
+                {
                     self.seat.0.plans.shard(key).lock().insert(key, planned.clone());
                 }
                 planned
@@ -229,6 +250,7 @@ impl Context {
             lifted,
             generation,
             spare_states,
+            lease: self.lease.clone(),
         }))
     }
 }

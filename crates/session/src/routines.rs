@@ -220,6 +220,10 @@ fn call_scalar(call: &mut Call, args: &[&Value]) -> Result<Value> {
         result = value;
         Ok(())
     })?;
+    // Its OUT parameters may wrap a record in another.
+    if let Value::Record(_) = result {
+        result.check_limits()?;
+    }
     Ok(result)
 }
 

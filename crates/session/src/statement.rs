@@ -24,6 +24,8 @@ pub(crate) struct Statement {
     scope_version: u64,
     /// Lent to one portal at a time. Only its session takes the lock.
     spare: Mutex<Option<Box<Runner>>>,
+    /// Of the types of the parameters and the columns, which outlast the plan.
+    _pins: types::Pins,
 }
 
 pub(crate) struct Named {
@@ -121,6 +123,10 @@ impl Statement {
         *self.spare.lock() = Some(runner);
     }
 
+    pub fn forget_plan(&self) {
+        let _runner = self.spare.lock().take();
+    }
+
     /// Whether preparing its text again would give the same.
     fn is_current(&self, cx: &Context) -> bool {
         match self.kind {
@@ -172,7 +178,9 @@ impl Session {
         let kind = statement.map_or(Kind::Empty, Kind::of);
         kind.admit(&self.cx)?;
         let (generation, scope_version) = (self.cx.catalog.generation(), self.cx.scope.version);
-        let (parameters, columns, spare) = if let (Some(statement), Kind::Planned) = (statement, kind) {
+        let (parameters, columns, spare): (Box<[&TypeDef]>, Columns, _) = if let (Some(statement), Kind::Planned) =
+            (statement, kind)
+        {
             let key = if has_key { Key::Text(&self.key) } else { Key::None };
             let runner =
                 self.cx.new_runner(key, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(types))?, None)))?;
@@ -191,7 +199,10 @@ impl Session {
             statement.map(|statement| self.offer_portal(statement)).transpose()?;
             (parameters, statement.map(|statement| self.cx.utility_columns(statement)).transpose()?.flatten(), None)
         };
+        let column_types = columns.iter().flat_map(|columns| columns.iter().map(|column| column.def));
+        let pins = types::Pins::new(parameters.iter().copied().chain(column_types).map(|def| def.ty().handle()));
         Ok(Arc::new(Statement {
+            _pins: pins,
             text: text.into(),
             parameters,
             columns,

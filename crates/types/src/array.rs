@@ -64,7 +64,8 @@ impl Array {
         }
         crate::check_size(count.saturating_mul(value.memory_bytes()))?;
         dims.retain(|_| count > 0);
-        Ok(Array { element, dims, items: vec![value.clone(); count] })
+        let items = crate::cost::off_worker_if_heavy(count * size_of::<Value>(), || vec![value.clone(); count]);
+        Ok(Array { element, dims, items })
     }
 
     /// Stacks arrays of one shape along a new first dimension, as `ARRAY[a, b]` does.
@@ -81,6 +82,7 @@ impl Array {
         }
         dims.insert(0, Dimension { len: parts.len() as i32, lower: 1 });
         check_dimensions(dims.len())?;
+        crate::check_size(parts.len().saturating_mul(size_of_val(&parts[0].as_array().items[..])))?;
         Ok(Array { element, dims, items: parts.iter().flat_map(|part| part.as_array().items.clone()).collect() })
     }
 
@@ -125,12 +127,7 @@ fn element_of(def: &TypeDef) -> &'static TypeDef {
 }
 
 /// For a column of the catalog, whose arrays differ in type.
-pub(crate) static OF_ANY: Io = Io {
-    print: |_, value, env, out| {
-        value.as_array().element.ty().array().unwrap_or(crate::Type::TEXT_ARRAY).def().print(value, env, out)
-    },
-    ..crate::scalar::PSEUDO
-};
+pub(crate) static OF_ANY: Io = Io { print: IO.print, ..crate::scalar::PSEUDO };
 
 pub(crate) static IO: Io = Io {
     parse: |def, text, env, slot| {
@@ -167,7 +164,7 @@ pub(crate) static IO: Io = Io {
 pub(crate) static VECTOR: Io = Io {
     parse: |def, text, env, slot| {
         let items = text.split_ascii_whitespace().map(|item| element_of(def).parse(item, env));
-        let mut array = Array::new(element_of(def), items.collect::<Result<_>>()?);
+        let mut array = Array::new(element_of(def), crate::cost::gather(items)?);
         array.dims.iter_mut().for_each(|dim| dim.lower = 0);
         *slot = array.into();
         Ok(())
@@ -214,16 +211,31 @@ fn print_item(def: &TypeDef, item: &Value, env: &dyn Env, out: &mut Vec<u8>) -> 
     let is_special = |byte: &u8| is_space(char::from(*byte)) || b"{},\"\\".contains(byte);
     if text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special) {
         let text = out.split_off(start);
-        out.push(b'"');
-        for byte in text {
-            if matches!(byte, b'"' | b'\\') {
-                out.push(b'\\');
-            }
-            out.push(byte);
-        }
-        out.push(b'"');
+        put_escaped(&text, out)?;
     }
     crate::check_size(out.len())
+}
+
+/// Appends a text in double quotes, with a backslash before each quote and backslash.
+pub(crate) fn put_escaped(text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    put_in_quotes(text, |_| b'\\', out)
+}
+
+/// `escape` says what goes before a quote or a backslash.
+pub(crate) fn put_in_quotes(text: &[u8], escape: fn(u8) -> u8, out: &mut Vec<u8>) -> Result<()> {
+    crate::check_size(out.len() + text.len())?;
+    out.push(b'"');
+    let mut copied = 0;
+    for at in memchr::memchr2_iter(b'"', b'\\', text) {
+        runtime::breathe()?;
+        crate::check_size(out.len() + text.len() - copied)?;
+        out.extend_from_slice(&text[copied..at]);
+        out.push(escape(text[at]));
+        copied = at;
+    }
+    out.extend_from_slice(&text[copied..]);
+    out.push(b'"');
+    Ok(())
 }
 
 fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {

@@ -3,20 +3,10 @@
 use std::fmt;
 use std::ops::Deref;
 
-use base::{Result, bail};
 // Without weak references, seeing that a buffer is not shared takes only a load.
 use triomphe::Arc;
 
-pub const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
 const INLINE_BYTES: usize = 14;
-
-/// Call before building a value whose size the user controls.
-pub fn check_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_VALUE_BYTES {
-        bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
-    }
-    Ok(())
-}
 
 /// Like [`str::from_utf8`], but quicker for the short ASCII that most text is.
 #[inline]
@@ -121,6 +111,13 @@ impl fmt::Debug for Bytes {
 pub struct Text(Bytes);
 
 impl Text {
+    /// Takes over a buffer that holds text, without copying it.
+    pub fn from_utf8(bytes: Vec<u8>) -> base::Result<Text> {
+        crate::check_size(bytes.len())?;
+        crate::string::validate(&bytes)?;
+        Ok(Text(bytes.into()))
+    }
+
     #[inline]
     pub fn assign_padded(&mut self, head: &str, spaces: usize) {
         self.0.assign_padded(head.as_bytes(), spaces);
@@ -145,7 +142,8 @@ impl Deref for Text {
     #[inline]
     #[allow(unsafe_code)]
     fn deref(&self) -> &str {
-        // SAFETY: The field is private to this file, where it is only ever filled from a `str` and ASCII blanks.
+        // SAFETY: The field is private to this file, where it is only ever filled from checked bytes, a `str`
+        // and ASCII blanks.
         unsafe { str::from_utf8_unchecked(&self.0) }
     }
 }

@@ -1,23 +1,28 @@
 //! Collations.
 //!
-//! A collated string type is a variant of the plain type's definition, with the same OID. Its [`Order`] carries the
-//! collation, so sorting, hashing and index keys need nothing else. Arrays compare their items by code point.
+//! A collated type is a variant of the plain type's definition, with the same OID. Its [`Order`] carries the collation, so
+//! sorting, hashing and index keys need nothing else. That goes for an array too: its items are ordered as its static
+//! type says, whatever collation they had where the value was made.
 //!
-//! Index keys hold ICU's sort keys, so a release of `icu_collator` that changes them changes the stored format.
+//! Index keys hold ICU's sort keys, so they depend on [`versions::COLLATOR`](crate::versions::COLLATOR).
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::fmt;
 
 use base::{Error, Oid, Result, bail, error};
+use icu_casemap::CaseMapper;
+use icu_casemap::options::{LeadingAdjustment, TitlecaseOptions};
 use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, Strength};
 use icu_collator::{Collator, CollatorBorrowed};
-use icu_locale_core::Locale;
+use icu_locale_core::{LanguageIdentifier, Locale};
 
-use crate::intern::intern;
+use crate::cost::off_worker_if_heavy;
+use crate::intern::{Handle, intern};
+use crate::letters::{Case, Class};
 use crate::{Letters, Order, Type, TypeDef};
 
-const MAX_COLLATIONS: usize = 1 << 14;
+/// The languages that change case by rules of their own.
+const TAILORED_LANGUAGES: [&str; 6] = ["az", "el", "hy", "lt", "nl", "tr"];
 
 /// All that tells one collation from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,38 +37,50 @@ pub struct CollationSpec {
 }
 
 struct Definition {
+    handle: Handle,
     spec: CollationSpec,
     letters: Letters,
     collator: Option<CollatorBorrowed<'static>>,
+    /// Its language, if that is among [`TAILORED_LANGUAGES`].
+    tailoring: Option<LanguageIdentifier>,
 }
 
-static DEFINITIONS: [OnceLock<&'static Definition>; MAX_COLLATIONS] = [const { OnceLock::new() }; MAX_COLLATIONS];
+/// A collation other than the default one. It is interned, as a type is.
+#[derive(Clone, Copy)]
+pub struct Collation(&'static Definition);
 
-/// A collation other than the default one. The handle is valid until the server stops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Collation(u16);
+impl PartialEq for Collation {
+    #[inline]
+    fn eq(&self, other: &Collation) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Collation {}
+
+/// It tells any two apart, so it can be part of another definition's identity.
+impl fmt::Debug for Collation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.0.spec.name, self.0.handle.0)
+    }
+}
 
 impl Collation {
     pub fn new(spec: CollationSpec) -> Result<Collation> {
-        static HANDLES: LazyLock<Mutex<HashMap<CollationSpec, Collation>>> = LazyLock::new(Mutex::default);
-        let mut handles = HANDLES.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&known) = handles.get(&spec) {
-            return Ok(known);
-        }
-        let Some(slot) = DEFINITIONS.get(handles.len()) else {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "cannot use more than {MAX_COLLATIONS} collations");
-        };
-        let (letters, collator) = match spec.locale.as_str() {
-            locale if spec.is_icu => (Letters::Full, Some(collator(locale)?)),
-            "C" | "POSIX" => (Letters::Ascii, None),
-            "C.UTF-8" | "C.UTF8" | "C.utf8" => (Letters::Simple, None),
-            "PG_UNICODE_FAST" => (Letters::Full, None),
+        let (letters, collator, tailoring) = match spec.locale.as_str() {
+            name if spec.is_icu => {
+                let locale: Locale = language_tag(name).parse().map_err(|_| invalid_locale(name))?;
+                let tailoring = TAILORED_LANGUAGES.contains(&locale.id.language.as_str()).then(|| locale.id.clone());
+                (Letters::Full, Some(collator(name, locale)?), tailoring)
+            }
+            "C" | "POSIX" => (Letters::Ascii, None, None),
+            "C.UTF-8" | "C.UTF8" | "C.utf8" => (Letters::Simple, None, None),
+            "PG_UNICODE_FAST" => (Letters::Full, None, None),
             locale => return Err(Error::unsupported(format_args!("the locale \"{locale}\" without ICU"))),
         };
-        slot.get_or_init(|| Box::leak(Box::new(Definition { spec: spec.clone(), letters, collator })));
-        let handle = Collation(handles.len() as u16);
-        handles.insert(spec, handle);
-        Ok(handle)
+        let identity = format!("collation {spec:?}");
+        intern(&identity, [], |arena| Definition { handle: arena.handle(), spec, letters, collator, tailoring })
+            .map(Collation)
     }
 
     /// The specification of one that every database has.
@@ -81,36 +98,58 @@ impl Collation {
         Some(CollationSpec { oid: Oid(oid), name: name.into(), is_icu, locale: locale.into(), deterministic: true })
     }
 
-    #[inline]
-    fn definition(self) -> &'static Definition {
-        DEFINITIONS[usize::from(self.0)].get().expect("a handle is made after its definition")
+    pub fn handle(self) -> Handle {
+        self.0.handle
     }
 
     pub fn spec(self) -> &'static CollationSpec {
-        &self.definition().spec
+        &self.0.spec
     }
 
     pub fn letters(self) -> Letters {
-        self.definition().letters
+        self.0.letters
     }
 
-    /// Whether i and ı are different letters, each with its own capital.
-    pub fn is_turkic(self) -> bool {
-        self.spec().is_icu && matches!(self.spec().locale.split(['-', '_', '@']).next(), Some("tr" | "az"))
+    /// Changes the case of a text by the rules of the collation's language.
+    pub fn convert(self, case: Case, text: &str) -> String {
+        let Some(language) = &self.0.tailoring else { return self.letters().convert(case, text) };
+        let mapper = CaseMapper::new();
+        match case {
+            Case::Lower => mapper.lowercase_to_string(text, language).into_owned(),
+            Case::Upper => mapper.uppercase_to_string(text, language).into_owned(),
+            Case::Folded if matches!(language.language.as_str(), "az" | "tr") => {
+                mapper.fold_turkic_string(text).into_owned()
+            }
+            Case::Folded => self.letters().fold(text),
+            Case::Title => {
+                let mut options = TitlecaseOptions::default();
+                options.leading_adjustment = Some(LeadingAdjustment::None);
+                let words = text.split_inclusive(|c| !self.letters().is(Class::Alnum, c));
+                words
+                    .map(|word| mapper.titlecase_segment_with_only_case_data_to_string(word, language, options))
+                    .collect()
+            }
+        }
     }
 
     pub(crate) fn compare(self, a: &str, b: &str) -> Ordering {
-        let Definition { spec, collator, .. } = self.definition();
-        let linguistic =
-            collator.as_ref().filter(|_| a != b).map_or(Ordering::Equal, |collator| collator.compare(a, b));
-        if spec.deterministic { linguistic.then_with(|| a.cmp(b)) } else { linguistic }
+        let order = self.compare_linguistically(a, b);
+        if self.spec().deterministic { order.then_with(|| a.cmp(b)) } else { order }
+    }
+
+    /// Different texts may be equal in this order.
+    pub(crate) fn compare_linguistically(self, a: &str, b: &str) -> Ordering {
+        match &self.0.collator {
+            Some(collator) if a != b => collator.compare(a, b),
+            _ => Ordering::Equal,
+        }
     }
 
     /// Bytes that sort as the text does, ties aside.
     pub(crate) fn sort_key(self, text: &str) -> Vec<u8> {
         let mut key = Vec::with_capacity(text.len() * 2);
-        if let Some(collator) = &self.definition().collator {
-            let Ok(()) = collator.write_sort_key_to(text, &mut key);
+        if let Some(collator) = &self.0.collator {
+            let Ok(()) = off_worker_if_heavy(text.len(), || collator.write_sort_key_to(text, &mut key));
         }
         key
     }
@@ -138,9 +177,11 @@ fn language_tag(locale: &str) -> String {
     if keywords.is_empty() { language.to_owned() } else { format!("{language}-u-{}", keywords.join("-")) }
 }
 
-fn collator(name: &str) -> Result<CollatorBorrowed<'static>> {
-    let invalid = || error!(INVALID_PARAMETER_VALUE, "could not open collator for locale \"{name}\"");
-    let locale: Locale = language_tag(name).parse().map_err(|_| invalid())?;
+fn invalid_locale(name: &str) -> Error {
+    error!(INVALID_PARAMETER_VALUE, "could not open collator for locale \"{name}\"")
+}
+
+fn collator(name: &str, locale: Locale) -> Result<CollatorBorrowed<'static>> {
     let mut options = CollatorOptions::default();
     for (key, value) in locale.extensions.unicode.keywords.iter() {
         match (key.as_str(), value.to_string().as_str()) {
@@ -157,7 +198,7 @@ fn collator(name: &str) -> Result<CollatorBorrowed<'static>> {
             (key, value) => return Err(Error::unsupported(format_args!("the collation setting \"{key}-{value}\""))),
         }
     }
-    Collator::try_new(locale.into(), options).map_err(|_| invalid())
+    Collator::try_new(locale.into(), options).map_err(|_| invalid_locale(name))
 }
 
 /// The collation of an expression, and how it came by it.
@@ -219,22 +260,46 @@ impl Derivation {
 }
 
 impl Order {
+    #[inline]
     pub fn uncollated(self) -> Order {
         match self {
             Order::Collated { padded: true, .. } => Order::PaddedText,
             Order::Collated { padded: false, .. } => Order::Text,
+            Order::CollatedCaseless(_) => Order::Caseless,
+            Order::CollatedArray(_) => Order::Array,
             plain => plain,
         }
     }
 
     /// Only ICU's collations order text otherwise than by code point.
+    #[inline]
     pub fn collated(self, collation: Option<Collation>) -> Order {
-        match (self.uncollated(), collation) {
-            (plain @ (Order::Text | Order::PaddedText), Some(collation)) if collation.spec().is_icu => {
-                Order::Collated { collation, padded: plain == Order::PaddedText }
-            }
-            (plain, _) => plain,
+        let plain = self.uncollated();
+        let Some(collation) = collation.filter(|collation| collation.spec().is_icu) else { return plain };
+        match plain {
+            Order::Text => Order::Collated { collation, padded: false },
+            Order::PaddedText => Order::Collated { collation, padded: true },
+            Order::Caseless => Order::CollatedCaseless(collation),
+            Order::Array => Order::CollatedArray(collation),
+            _ => plain,
         }
+    }
+
+    /// The ICU collation that it follows, if any.
+    #[inline]
+    pub fn collation(self) -> Option<Collation> {
+        match self {
+            Order::Collated { collation, .. }
+            | Order::CollatedCaseless(collation)
+            | Order::CollatedArray(collation) => Some(collation),
+            _ => None,
+        }
+    }
+
+    /// The order of the items of an array that has this order.
+    #[inline]
+    pub fn of_items(self, array: &crate::Array) -> Order {
+        array.element.order.collated(self.collation())
     }
 }
 
@@ -268,14 +333,16 @@ impl Type {
             return Ok(element.collated(derivation)?.array().unwrap_or(self));
         }
         let plain = self.def.collated.map_or(self.def, |(_, plain)| plain);
-        let variant = || TypeDef {
+        let parts = [Handle(plain.handle)].into_iter().chain(derivation.collation().map(Collation::handle));
+        let variant = |arena: &mut crate::Arena| TypeDef {
+            handle: arena.handle().0,
             collated: Some((derivation, plain)),
             order: plain.order.collated(derivation.collation()),
             ..*plain
         };
         let def = match plain.ty().derivation() == derivation {
             true => plain,
-            false => intern(&format!("collated {} {derivation:?}", plain.handle), variant)?,
+            false => intern(&format!("collated {} {derivation:?}", plain.handle), parts, variant)?,
         };
         Ok(def.ty().with_typmod(self.typmod))
     }

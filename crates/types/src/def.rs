@@ -6,7 +6,8 @@ use std::hash::Hasher;
 
 use base::{Error, Oid, Result, bail, error};
 
-use crate::{Array, Env, Identity, Label, Order, Value, lookup};
+use crate::cost::{self, LIGHT};
+use crate::{Array, Env, Handle, Identity, Label, Order, Value, lookup};
 
 /// A type with its modifier, in PostgreSQL's encoding: `varchar(10)` has 14, and -1 is none.
 ///
@@ -39,6 +40,11 @@ impl Type {
         self.def
     }
 
+    /// That of its definition.
+    pub fn handle(self) -> Handle {
+        Handle(self.def.handle)
+    }
+
     /// The type of this array's elements.
     pub fn element(self) -> Option<Type> {
         self.def.element.map(|element| element.ty().with_typmod(self.typmod))
@@ -52,7 +58,7 @@ impl Type {
     /// The type of an array of these.
     pub fn array(self) -> Option<Type> {
         let oid = self.def.array?;
-        let def = if self.def.is_builtin() { lookup(oid)? } else { crate::intern::array_of(self.def, oid).ok()? };
+        let def = if self.def.is_builtin() { lookup(oid)? } else { crate::user::array_of(self.def, oid).ok()? };
         Some(def.ty().with_typmod(self.typmod))
     }
 
@@ -204,7 +210,7 @@ pub struct TypeDef {
     pub(crate) nesting: u8,
     pub(crate) io: &'static Io,
     pub(crate) modifier: Option<&'static Modifier>,
-    /// Names this very definition until the server stops.
+    /// Names this very definition.
     pub(crate) handle: u64,
 }
 
@@ -261,13 +267,19 @@ impl TypeDef {
 
     #[inline]
     pub fn parse_into(&'static self, text: &str, env: &dyn Env, slot: &mut Value) -> Result<()> {
-        (self.io.parse)(self, text, env, slot)
+        if text.len() < LIGHT {
+            return (self.io.parse)(self, text, env, slot);
+        }
+        cost::paced_with(env, text.len(), &mut |env| (self.io.parse)(self, text, env, slot))
     }
 
     /// Appends the text form of a value that is not NULL.
     #[inline]
     pub fn print(&self, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-        (self.io.print)(self, value, env, out)
+        match value.cost() {
+            ..LIGHT => (self.io.print)(self, value, env, out),
+            cost => cost::paced_with(env, cost, &mut |env| (self.io.print)(self, value, env, out)),
+        }
     }
 
     pub fn to_text(&self, value: &Value, env: &dyn Env) -> Result<String> {
@@ -279,13 +291,13 @@ impl TypeDef {
     /// Reads the binary form.
     #[inline]
     pub fn receive_into(&'static self, bytes: &[u8], slot: &mut Value) -> Result<()> {
-        (self.io.receive)(self, bytes, slot)
+        cost::paced(bytes.len(), || (self.io.receive)(self, bytes, slot))
     }
 
     /// Appends the binary form of a value that is not NULL.
     #[inline]
     pub fn send(&self, value: &Value, out: &mut Vec<u8>) {
-        (self.io.send)(self, value, out);
+        cost::off_worker_if_heavy(value.cost(), || (self.io.send)(self, value, out));
     }
 
     /// Turns the numbers after a type's name into a typmod.
@@ -305,11 +317,20 @@ impl TypeDef {
         match (self.modifier, value) {
             _ if typmod < 0 => Ok(()),
             (_, Value::Null) => Ok(()),
-            (_, Value::Array(array)) => {
+            (_, value @ Value::Array(_)) => cost::paced(value.cost(), || {
+                let Value::Array(array) = value else { unreachable!("it was just seen to be one") };
                 let Array { element, items, .. } = std::sync::Arc::make_mut(array);
-                items.iter_mut().try_for_each(|item| element.fit(item, typmod, explicit))
-            }
-            (Some(modifier), value) => (modifier.fit)(value, typmod, explicit),
+                // Padding makes items grow.
+                let mut bytes = 0;
+                for item in items {
+                    runtime::breathe()?;
+                    element.fit(item, typmod, explicit)?;
+                    bytes += item.memory_bytes();
+                    crate::check_size(bytes)?;
+                }
+                Ok(())
+            }),
+            (Some(modifier), value) => cost::paced(value.cost(), || (modifier.fit)(value, typmod, explicit)),
             (None, _) => Ok(()),
         }
     }
@@ -349,9 +370,7 @@ impl TypeDef {
     }
 
     pub fn is_collatable(&self) -> bool {
-        self.base()
-            .element
-            .map_or(self.category == Category::String && self.order != Order::Caseless, TypeDef::is_collatable)
+        self.base().element.map_or(self.category == Category::String, TypeDef::is_collatable)
     }
 
     /// Whether it is `regclass` or one of its kin.

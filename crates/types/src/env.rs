@@ -52,7 +52,7 @@ pub enum ObjectKind {
 }
 
 /// The provided methods describe a world without a session, which is all that immutable functions need.
-pub trait Env {
+pub trait Env: Send {
     fn format(&self) -> &Format;
 
     /// Lets builtins of upper crates reach state whose type this crate cannot name.

@@ -15,6 +15,8 @@ pub fn build<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, O
     Builder::build(|builder| {
         builder.object(|object| {
             for (key, value) in Vec::from_iter(pairs).into_iter().rev() {
+                runtime::breathe()?;
+                crate::check_size(object.len_bytes())?;
                 object.string(key.as_ref());
                 match value {
                     Some(text) => object.string(text.as_ref()),
@@ -44,16 +46,38 @@ fn read_word(rest: &mut &str, end: char) -> Option<(String, bool)> {
     Some((word, is_quoted))
 }
 
-fn parse(text: &str) -> Option<Vec<(String, Option<String>)>> {
+fn read_pair(rest: &mut &str) -> Option<(String, Option<String>)> {
+    let (key, _) = read_word(rest, '=')?;
+    *rest = rest.strip_prefix("=>")?.trim_start_matches(is_space);
+    let (value, is_quoted) = read_word(rest, ',')?;
+    *rest = rest.strip_prefix(',').or(rest.is_empty().then_some(rest))?.trim_start_matches(is_space);
+    Some((key, (is_quoted || !value.eq_ignore_ascii_case("null")).then_some(value)))
+}
+
+fn parse(text: &str) -> Result<Value> {
     let (mut rest, mut pairs) = (text.trim_start_matches(is_space), Vec::new());
     while !rest.is_empty() {
-        let (key, _) = read_word(&mut rest, '=')?;
-        rest = rest.strip_prefix("=>")?.trim_start_matches(is_space);
-        let (value, is_quoted) = read_word(&mut rest, ',')?;
-        pairs.push((key, (is_quoted || !value.eq_ignore_ascii_case("null")).then_some(value)));
-        rest = rest.strip_prefix(',').or(rest.is_empty().then_some(rest))?.trim_start_matches(is_space);
+        runtime::breathe()?;
+        crate::check_size(size_of_val(&pairs[..]))?;
+        pairs.push(read_pair(&mut rest).ok_or_else(|| error!(SYNTAX_ERROR, "syntax error in hstore: \"{text}\""))?);
     }
-    Some(pairs)
+    build(pairs)
+}
+
+fn print(value: &Value, out: &mut Vec<u8>) -> Result<()> {
+    for (i, (key, value)) in pairs(value).enumerate() {
+        runtime::breathe()?;
+        if i > 0 {
+            out.extend_from_slice(b", ");
+        }
+        crate::array::put_escaped(key.as_bytes(), out)?;
+        out.extend_from_slice(b"=>");
+        match value {
+            Some(text) => crate::array::put_escaped(text.as_bytes(), out)?,
+            None => out.extend_from_slice(b"NULL"),
+        }
+    }
+    Ok(())
 }
 
 fn receive_text<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a str>> {
@@ -62,17 +86,8 @@ fn receive_text<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a str>> {
 }
 
 pub(crate) static IO: Io = Io {
-    parse: |_, text, _, slot| {
-        build(parse(text).ok_or_else(|| error!(SYNTAX_ERROR, "syntax error in hstore: \"{text}\""))?)
-            .map(|value| *slot = value)
-    },
-    print: |_, value, _, out| {
-        let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
-        let shown =
-            pairs(value).map(|(key, value)| format!("{}=>{}", quoted(key), value.map_or("NULL".to_owned(), quoted)));
-        out.extend(Vec::from_iter(shown).join(", ").bytes());
-        Ok(())
-    },
+    parse: |_, text, _, slot| parse(text).map(|value| *slot = value),
+    print: |_, value, _, out| print(value, out),
     receive: |_, mut bytes, slot| {
         let count = u32::from_be_bytes(take(&mut bytes)?);
         let mut pair = |_| Ok((receive_text(&mut bytes)?.ok_or_else(invalid_binary)?, receive_text(&mut bytes)?));

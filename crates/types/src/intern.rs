@@ -1,94 +1,340 @@
-//! The definitions that are made while the server runs.
+//! The definitions that are made while the server runs: of types, of collations, and of functions.
 //!
-//! A [`Type`](crate::Type) points at its definition, so that values need no catalog and no counted reference. For that a
-//! definition never changes and is never freed: a changed type is a new definition, and equal ones are made only once.
+//! A [`Type`](crate::Type) is a plain pointer to its definition, so that values need no catalog and no counted reference.
+//! A definition never changes: a changed type is a new definition, and equal ones are made only once.
+//!
+//! Definitions are handed out as `&'static`, and are freed by epoch-based reclamation (Fraser, 2004). Time is divided into
+//! epochs, and a new one begins when enough definitions have piled up. Each definition notes the last epoch in which it
+//! was handed out or pinned, and is freed once every [`Lease`] is of a later epoch. That is sound as long as:
+//!
+//! D1. Whoever uses a definition holds a [`Pins`] on it, or a [`Lease`] that they took before they came by it.
+//! D2. A definition that points at another names it as a part, which pins it.
+//!
+//! A session holds a lease, and so does each plan. Between transactions a session drops what it has cached and takes a new
+//! lease. What outlives that is pinned: the types of catalog objects, and of the descriptions of prepared statements. So
+//! no `static` may keep a type, a collation, a function or a compound value that is not built in.
+#![allow(unsafe_code)]
 
-use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use base::{Oid, Result, bail};
-
-use crate::{Category, Field, Kind, Order, TypeDef, array, lookup};
+use base::{Result, bail};
 
 const LIMIT_BYTES: usize = 1 << 30;
+/// An epoch ends when this much has been defined or unpinned in it. That costs every session its cached plans.
+const EPOCH_BYTES: usize = 2 << 20;
+/// What is counted for each allocation, beyond its contents.
+const OVERHEAD_BYTES: usize = 48;
+/// Lower handles are the OIDs of built-in types.
+const FIRST_HANDLE: u64 = 1 << 32;
 
-/// Marks a handle that is a position in the table, and not a built-in type's OID.
-const INTERNED: u64 = 1 << 32;
+/// Copies of what the table knows, for sessions to poll.
+static CURRENT_EPOCH: AtomicU64 = AtomicU64::new(0);
+static EPOCH_IS_FULL: AtomicBool = AtomicBool::new(false);
 
-#[derive(Default)]
-struct Table {
-    by_identity: HashMap<Box<str>, &'static TypeDef>,
-    in_order: Vec<&'static TypeDef>,
+/// Names one definition, and is never given to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Handle(pub(crate) u64);
+
+impl Handle {
+    fn is_interned(self) -> bool {
+        self.0 >= FIRST_HANDLE
+    }
+}
+
+/// The memory of one definition.
+pub struct Arena {
+    handle: Handle,
+    blocks: Vec<Arc<dyn Any + Send + Sync>>,
     bytes: usize,
 }
 
+impl Arena {
+    /// That of the definition that is being made.
+    pub fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    /// The result must go nowhere but into the definition.
+    pub fn keep<T: Any + Send + Sync>(&mut self, value: T) -> &'static T {
+        let block = Arc::new(value);
+        let kept = Arc::as_ptr(&block);
+        self.blocks.push(block);
+        self.bytes += size_of::<T>() + OVERHEAD_BYTES;
+        // SAFETY: The block neither moves nor changes, and lives as long as the arena. Only `intern` makes an arena, and
+        // only `sweep` drops one, when by D1 and D2 nobody can reach its definition any more.
+        unsafe { &*kept }
+    }
+
+    pub fn slice<T: Any + Send + Sync>(&mut self, items: impl IntoIterator<Item = T>) -> &'static [T] {
+        let items: Box<[T]> = items.into_iter().collect();
+        self.bytes += size_of_val(&*items);
+        let kept: &'static Box<[T]> = self.keep(items);
+        kept
+    }
+
+    pub fn text(&mut self, text: &str) -> &'static str {
+        self.bytes += text.len();
+        self.keep(text.to_owned()).as_str()
+    }
+}
+
+struct Entry {
+    definition: &'static (dyn Any + Send + Sync),
+    arena: Arena,
+    identity: Arc<str>,
+    parts: Box<[Handle]>,
+    pins: usize,
+    last_epoch: u64,
+}
+
+struct Table {
+    by_identity: HashMap<Arc<str>, Handle>,
+    entries: BTreeMap<Handle, Entry>,
+    next_handle: u64,
+    bytes: usize,
+    /// The table's own lease keeps the current epoch alive.
+    current: Lease,
+    live_epochs: BTreeSet<u64>,
+    /// Of the definitions that were made or unpinned in the current epoch.
+    epoch_bytes: usize,
+}
+
 fn table() -> MutexGuard<'static, Table> {
-    static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
+    static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(|| {
+        Mutex::new(Table {
+            by_identity: HashMap::new(),
+            entries: BTreeMap::new(),
+            next_handle: FIRST_HANDLE,
+            bytes: 0,
+            current: Lease(Arc::new(Epoch(0))),
+            live_epochs: BTreeSet::from([0]),
+            epoch_bytes: 0,
+        })
+    });
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// `identity` must tell apart any two definitions that differ. `make` runs only for a new one, and may not intern.
-pub(crate) fn intern(identity: &str, make: impl FnOnce() -> TypeDef) -> Result<&'static TypeDef> {
+impl Table {
+    fn entry(&mut self, handle: Handle) -> &mut Entry {
+        self.entries.get_mut(&handle).expect("D1: a definition is in use after it was freed")
+    }
+
+    fn note_garbage(&mut self, bytes: usize) {
+        self.epoch_bytes += bytes;
+        // A sweep visits every entry, so a large table waits for more.
+        if self.epoch_bytes >= EPOCH_BYTES.max(self.bytes / 8) {
+            EPOCH_IS_FULL.store(true, Relaxed);
+        }
+    }
+
+    /// Takes out the definitions that nobody can reach.
+    fn sweep(&mut self) -> Vec<Entry> {
+        let oldest_epoch = *self.live_epochs.first().expect("the current epoch is alive");
+        let mut freed = Vec::new();
+        // Parts are older than what is made of them, so going from the newest frees whole chains.
+        for handle in Vec::from_iter(self.entries.keys().rev().copied()) {
+            let entry = self.entry(handle);
+            if entry.pins > 0 || entry.last_epoch >= oldest_epoch {
+                continue;
+            }
+            let entry = self.entries.remove(&handle).expect("it was just found");
+            for &part in &entry.parts {
+                self.entry(part).pins -= 1;
+            }
+            self.by_identity.remove(&entry.identity);
+            self.bytes -= entry.arena.bytes;
+            freed.push(entry);
+        }
+        self.by_identity.shrink_to(2 * self.entries.len());
+        freed
+    }
+}
+
+/// Finds or makes a definition. `identity` must tell apart any two that differ, and `parts` are those that it points at.
+/// `make` runs only for a new one, and may not intern.
+pub fn intern<T: Any + Send + Sync>(
+    identity: &str,
+    parts: impl IntoIterator<Item = Handle>,
+    make: impl FnOnce(&mut Arena) -> T,
+) -> Result<&'static T> {
     let mut table = table();
-    if let Some(known) = table.by_identity.get(identity) {
-        return Ok(known);
+    let epoch = table.current.epoch();
+    if let Some(&known) = table.by_identity.get(identity) {
+        let entry = table.entry(known);
+        entry.last_epoch = epoch;
+        return Ok(entry.definition.downcast_ref().expect("an identity says what kind of definition it names"));
     }
     if table.bytes > LIMIT_BYTES {
-        bail!(OUT_OF_MEMORY, "the definitions of types take more than {} MB", LIMIT_BYTES >> 20);
+        bail!(OUT_OF_MEMORY, "the definitions of types and functions take more than {} MB", LIMIT_BYTES >> 20);
     }
-    table.bytes += size_of::<TypeDef>() + 4 * identity.len();
-    let def = Box::leak(Box::new(TypeDef { handle: INTERNED | table.in_order.len() as u64, ..make() }));
-    table.in_order.push(def);
-    table.by_identity.insert(identity.into(), def);
-    Ok(def)
-}
-
-pub(crate) fn keep(text: &str) -> &'static str {
-    Box::leak(text.into())
-}
-
-pub(crate) fn by_handle(handle: u64) -> Option<&'static TypeDef> {
-    match handle.checked_sub(INTERNED) {
-        Some(position) => table().in_order.get(position as usize).copied(),
-        None => lookup(Oid(handle as u32)),
+    let handle = Handle(table.next_handle);
+    let mut arena = Arena { handle, blocks: Vec::new(), bytes: 2 * size_of::<Entry>() + identity.len() };
+    let definition = make(&mut arena);
+    let definition = arena.keep(definition);
+    let parts: Box<[Handle]> = parts.into_iter().filter(|part| part.is_interned()).collect();
+    for &part in &parts {
+        table.entry(part).pins += 1;
     }
+    table.next_handle += 1;
+    table.bytes += arena.bytes;
+    table.note_garbage(arena.bytes);
+    let identity: Arc<str> = identity.into();
+    table.by_identity.insert(identity.clone(), handle);
+    table.entries.insert(handle, Entry { definition, arena, identity, parts, pins: 0, last_epoch: epoch });
+    Ok(definition)
 }
 
-/// The type of an array of `element`, which was interned itself.
-pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static TypeDef> {
-    intern(&format!("array {}", element.handle), || TypeDef {
-        oid,
-        name: keep(crate::string::clip_name(&format!("_{}", element.name))),
-        sql_name: keep(&format!("{}[]", element.sql_name)),
-        category: Category::Array,
-        preferred: false,
-        len: -1,
-        element: Some(element),
-        array: None,
-        kind: Kind::Base,
-        order: Order::Array,
-        has_domain: element.has_domain,
-        collated: None,
-        nesting: element.nesting,
-        io: &array::IO,
-        modifier: None,
-        handle: 0,
-    })
+pub(crate) fn by_handle<T: Any>(handle: Handle) -> Option<&'static T> {
+    table().entries.get(&handle)?.definition.downcast_ref()
 }
 
-/// `record`, with fields of these names and types.
-pub fn record_of<'a>(fields: impl IntoIterator<Item = (&'a str, crate::Type)>) -> Result<crate::Type> {
-    let fields: Vec<_> = fields.into_iter().collect();
-    let described = fields.iter().map(|(name, ty)| format!("\0{name}\0{} {}", ty.def().handle, ty.typmod));
-    let identity: String = ["record".to_owned()].into_iter().chain(described).collect();
-    let make = || {
-        let has_domain = fields.iter().any(|(_, ty)| ty.def().has_domain);
-        let fields = fields.iter().map(|&(name, ty)| Field { name: keep(name), ty });
-        TypeDef {
-            kind: Kind::Row { fields: Vec::from_iter(fields).leak(), dropped: &[] },
-            has_domain,
-            ..*crate::Type::RECORD.def()
+/// Roughly the memory of all definitions.
+pub fn interned_bytes() -> usize {
+    table().bytes
+}
+
+/// Keeps some definitions alive for as long as it lives.
+#[derive(Debug, Default)]
+pub struct Pins(Box<[Handle]>);
+
+impl Pins {
+    pub fn new(handles: impl IntoIterator<Item = Handle>) -> Pins {
+        let handles: Box<[Handle]> = handles.into_iter().filter(|handle| handle.is_interned()).collect();
+        if !handles.is_empty() {
+            let mut table = table();
+            for &handle in &handles {
+                table.entry(handle).pins += 1;
+            }
         }
-    };
-    intern(&identity, make).map(TypeDef::ty)
+        Pins(handles)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Drop for Pins {
+    fn drop(&mut self) {
+        if self.is_empty() {
+            return;
+        }
+        let mut table = table();
+        let epoch = table.current.epoch();
+        for &handle in &self.0 {
+            // Anyone may have copied the pointer up to now.
+            let entry = table.entry(handle);
+            entry.pins -= 1;
+            let was_counted = std::mem::replace(&mut entry.last_epoch, epoch) == epoch;
+            let bytes = if was_counted { 0 } else { entry.arena.bytes };
+            table.note_garbage(bytes);
+        }
+    }
+}
+
+struct Epoch(u64);
+
+impl Drop for Epoch {
+    fn drop(&mut self) {
+        let mut table = table();
+        let was_oldest = table.live_epochs.first() == Some(&self.0);
+        table.live_epochs.remove(&self.0);
+        let freed = if was_oldest { table.sweep() } else { Vec::new() };
+        drop(table);
+        drop(freed);
+    }
+}
+
+/// Keeps alive every definition that anyone comes by from the start of its epoch on.
+#[derive(Clone)]
+pub struct Lease(Arc<Epoch>);
+
+impl Lease {
+    /// One of the current epoch.
+    pub fn take() -> Lease {
+        table().current.clone()
+    }
+
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.0.0
+    }
+
+    /// If not, it keeps memory from being freed.
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        self.epoch() == current_epoch()
+    }
+}
+
+#[inline]
+pub fn current_epoch() -> u64 {
+    CURRENT_EPOCH.load(Relaxed)
+}
+
+/// Begins a new epoch if enough has piled up. The caller must then see to it that the holders of leases renew them.
+#[inline]
+pub fn advance_epoch_if_full() -> bool {
+    if !EPOCH_IS_FULL.load(Relaxed) || !EPOCH_IS_FULL.swap(false, Relaxed) {
+        return false;
+    }
+    let mut table = table();
+    let epoch = table.current.epoch() + 1;
+    table.live_epochs.insert(epoch);
+    table.epoch_bytes = 0;
+    CURRENT_EPOCH.store(epoch, Relaxed);
+    let ended = std::mem::replace(&mut table.current, Lease(Arc::new(Epoch(epoch))));
+    // The end of an epoch locks the table.
+    drop(table);
+    drop(ended);
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn define(name: &str, parts: &[Handle]) -> Handle {
+        *intern(&format!("test {name}"), parts.iter().copied(), |arena| arena.handle()).unwrap()
+    }
+
+    fn advance() {
+        EPOCH_IS_FULL.store(true, Relaxed);
+        assert!(advance_epoch_if_full());
+    }
+
+    /// They may hold leases too.
+    fn wait_for_other_tests() {
+        while table().live_epochs.len() > 1 {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+
+    #[test]
+    fn a_definition_lives_while_it_is_leased_pinned_or_a_part() {
+        let is_alive = |handle| by_handle::<Handle>(handle).is_some();
+        let lease = Lease::take();
+        let (loose, part) = (define("loose", &[]), define("part", &[]));
+        let whole = define("whole", &[part]);
+        let pins = Pins::new([whole]);
+        advance();
+        assert!(is_alive(loose) && !lease.is_current());
+        drop(lease);
+        wait_for_other_tests();
+        assert_eq!([loose, part, whole].map(is_alive), [false, true, true]);
+
+        // A reader that copied the pointer while it was pinned keeps it alive afterwards.
+        let reader = Lease::take();
+        drop(pins);
+        advance();
+        assert_eq!([part, whole].map(is_alive), [true, true]);
+        drop(reader);
+        wait_for_other_tests();
+        assert_eq!([part, whole].map(is_alive), [false, false]);
+        assert_ne!(define("loose", &[]), loose);
+    }
 }

@@ -30,7 +30,7 @@ impl KeyColumn {
         let start = out.len();
         match value {
             Value::Null => return out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST }),
-            Value::Int(n) if self.order != Order::Unsigned => put_int(*n, out),
+            Value::Int(n) if !matches!(self.order, Order::Unsigned) => put_int(*n, out),
             _ => put_other(self.order, value, out),
         }
         if self.descending {
@@ -105,8 +105,12 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Int(n) => out.extend(n.to_be_bytes()),
         Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),
         Value::Numeric(n) => n.put_key(out),
-        Value::Text(text) if order == Order::Caseless => {
-            put_bytes(String::from_iter(crate::order::lowered(text)).as_bytes(), out)
+        Value::Text(text) if order.uncollated() == Order::Caseless => {
+            let lower = crate::Letters::Simple.lower(text);
+            if let Some(collation) = order.collation() {
+                put_bytes(&collation.sort_key(&lower), out);
+            }
+            put_bytes(lower.as_bytes(), out);
         }
         Value::Text(text) => {
             if let Order::Collated { collation, .. } = order {
@@ -131,10 +135,10 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Bytes(bytes) => put_bytes(bytes, out),
         Value::Interval(span) => out.extend((span.span_micros() ^ i128::MIN).to_be_bytes()),
         Value::Array(array) => {
-            array
-                .items
-                .iter()
-                .for_each(|item| KeyColumn::ascending(array.element.order.uncollated()).encode(item, out));
+            let column = KeyColumn::ascending(order.of_items(array));
+            for item in &array.items {
+                column.encode(item, out);
+            }
             out.push(0);
             array.shape().for_each(|n| put_int(n.into(), out));
         }

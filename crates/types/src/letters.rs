@@ -32,7 +32,24 @@ pub enum Class {
     HexDigit,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Case {
+    Lower,
+    Upper,
+    Title,
+    Folded,
+}
+
 impl Letters {
+    pub fn convert(self, case: Case, text: &str) -> String {
+        match case {
+            Case::Lower => self.lower(text),
+            Case::Upper => self.upper(text),
+            Case::Title => self.capitalize(text),
+            Case::Folded => self.fold(text),
+        }
+    }
+
     pub fn is(self, class: Class, c: char) -> bool {
         match class {
             _ if self == Letters::Ascii && !c.is_ascii() => false,
@@ -127,6 +144,14 @@ impl Letters {
         }
         out
     }
+}
+
+/// Whether the case of a character neither depends on its neighbours nor affects theirs, in any language.
+pub fn has_independent_case(c: char) -> bool {
+    use GeneralCategory::{DecimalNumber, LowercaseLetter, OtherLetter, UppercaseLetter};
+    let is_greek = matches!(c, '\u{370}'..='\u{3FF}' | '\u{1F00}'..='\u{1FFF}');
+    let is_plain = matches!(c.general_category(), DecimalNumber | LowercaseLetter | OtherLetter | UppercaseLetter);
+    matches!(c, ' ' | ',' | '\n') || is_plain && !is_greek
 }
 
 pub fn is_assigned(c: char) -> bool {

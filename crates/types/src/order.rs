@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use crate::json::{self, Jsonb};
-use crate::{Array, Value};
+use crate::{Array, Letters, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -28,9 +28,14 @@ pub enum Order {
         collation: crate::Collation,
         padded: bool,
     },
+    /// Text in lower case, by a language's rules. As in PostgreSQL, only the same lower case is equal under any collation.
+    CollatedCaseless(crate::Collation),
     Bytes,
     Interval,
+    /// Item by item, with text by code point.
     Array,
+    /// Item by item, with text by a language's rules.
+    CollatedArray(crate::Collation),
     Record,
     Range,
     Jsonb,
@@ -41,7 +46,7 @@ impl Order {
     #[inline(always)]
     pub fn compare(self, a: &Value, b: &Value) -> Ordering {
         match (a, b) {
-            (Value::Int(a), Value::Int(b)) if self != Order::Unsigned => a.cmp(b),
+            (Value::Int(a), Value::Int(b)) if !matches!(self, Order::Unsigned) => a.cmp(b),
             _ => self.compare_any(a, b),
         }
     }
@@ -56,13 +61,17 @@ impl Order {
             (Value::Text(a), _) if let Order::Collated { collation, .. } = self => {
                 collation.compare(self.significant(a), self.significant(b.as_str()))
             }
+            (Value::Text(a), _) if let Order::CollatedCaseless(collation) = self => {
+                let (a, b) = (Letters::Simple.lower(a), Letters::Simple.lower(b.as_str()));
+                collation.compare_linguistically(&a, &b).then_with(|| a.cmp(&b))
+            }
             (Value::Text(a), _) if self == Order::Caseless => lowered(a).cmp(lowered(b.as_str())),
             (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
             (Value::Bytes(_), _) if self == Order::Jsonb => json::compare(Jsonb::of(a), Jsonb::of(b)),
             (Value::Range(a), _) => a.compare(b.as_range()),
             (Value::Bytes(a), _) => a[..].cmp(b.as_bytes()),
             (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
-            (Value::Array(a), _) => compare_arrays(a, b.as_array()),
+            (Value::Array(a), _) => compare_arrays(self.of_items(a), a, b.as_array()),
             (Value::Record(a), _) => {
                 let (a, b) = (a, &b.as_record().values);
                 let mut fields = a.fields().zip(b).map(|((def, a), b)| def.compare(a, b));
@@ -85,14 +94,17 @@ impl Order {
             {
                 collation.sort_key(self.significant(text)).hash(state);
             }
-            Value::Text(text) if self == Order::Caseless => lowered(text).for_each(|c| c.hash(state)),
+            Value::Text(text) if self.uncollated() == Order::Caseless => lowered(text).for_each(|c| c.hash(state)),
             Value::Text(text) => self.significant(text).hash(state),
             Value::Bytes(_) if self == Order::Jsonb => json::hash(Jsonb::of(value), state),
             Value::Range(range) => range.values().for_each(|end| range.subtype().hash(end, state)),
             Value::Bytes(bytes) => bytes[..].hash(state),
             Value::Interval(span) => span.span_micros().hash(state),
             Value::Array(array) => {
-                array.items.iter().for_each(|item| array.element.order.uncollated().hash(item, state))
+                let order = self.of_items(array);
+                for item in &array.items {
+                    order.hash(item, state);
+                }
             }
             Value::Record(record) => record.fields().for_each(|(def, field)| def.hash(field, state)),
         }
@@ -104,8 +116,8 @@ impl Order {
     }
 }
 
-pub(crate) fn lowered(text: &str) -> impl Iterator<Item = char> {
-    text.chars().flat_map(char::to_lowercase)
+fn lowered(text: &str) -> impl Iterator<Item = char> {
+    text.chars().map(|c| Letters::Simple.lower_char(c))
 }
 
 /// An integer that orders as the float does in SQL.
@@ -117,8 +129,8 @@ pub(crate) fn float_rank(x: f64) -> u64 {
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
-fn compare_arrays(a: &Array, b: &Array) -> Ordering {
-    let mut items = a.items.iter().zip(&b.items).map(|(x, y)| a.element.order.uncollated().compare(x, y));
+fn compare_arrays(order: Order, a: &Array, b: &Array) -> Ordering {
+    let mut items = a.items.iter().zip(&b.items).map(|(x, y)| order.compare(x, y));
     let first_difference = items.find(|order| order.is_ne());
     first_difference.unwrap_or_else(|| a.items.len().cmp(&b.items.len()).then_with(|| a.shape().cmp(b.shape())))
 }

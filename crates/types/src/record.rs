@@ -41,13 +41,13 @@ pub(crate) fn put_quoted(def: &TypeDef, value: &Value, brackets: &str, env: &dyn
     if value.is_null() {
         return Ok(());
     }
-    let text = def.to_text(value, env)?;
-    if text.is_empty() || text.contains(|c| is_space(c) || "\"\\,".contains(c) || brackets.contains(c)) {
-        out.push(b'"');
-        out.extend_from_slice(text.replace('"', "\"\"").replace('\\', "\\\\").as_bytes());
-        out.push(b'"');
-    } else {
-        out.extend_from_slice(text.as_bytes());
+    let start = out.len();
+    def.print(value, env, out)?;
+    let is_special =
+        |byte: &u8| is_space(char::from(*byte)) || b"\"\\,".contains(byte) || brackets.as_bytes().contains(byte);
+    if out.len() == start || out[start..].iter().any(is_special) {
+        let text = out.split_off(start);
+        crate::array::put_in_quotes(&text, |byte| byte, out)?;
     }
     crate::check_size(out.len())
 }

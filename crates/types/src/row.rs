@@ -267,7 +267,7 @@ impl<'a> RowReader<'a> {
         let (&tag, payload) = self.bytes.rest().split_first()?;
         let mut bytes = Reader::new(payload);
         match other {
-            Value::Int(other) if order == Order::Int => Some(self.int()?.cmp(other)),
+            Value::Int(other) if matches!(order, Order::Int) => Some(self.int()?.cmp(other)),
             Value::Numeric(other) => read_decimal(tag, &mut bytes)?.compare(other.as_decimal()?),
             Value::Text(other) => compare_text(tag, bytes, order, other.as_bytes()),
             _ => None,
@@ -393,7 +393,11 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
 
 /// Only a value of a pseudo-type names its type, and only temporary files hold those.
 fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
-    crate::intern::by_handle(bytes.varint()?).ok_or_else(|| Error::corrupted("a stored value has an unknown type"))
+    let handle = bytes.varint()?;
+    let builtin = u32::try_from(handle).ok().and_then(|oid| crate::lookup(base::Oid(oid)));
+    builtin
+        .or_else(|| crate::intern::by_handle(crate::Handle(handle)))
+        .ok_or_else(|| Error::corrupted("a stored value has an unknown type"))
 }
 
 fn read_nested(bytes: &mut Reader, def: &'static TypeDef) -> Result<Value> {

@@ -160,6 +160,7 @@ pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len() / 2);
     let mut chars = text.chars();
     while let Some(high) = chars.find(|c| !matches!(c, ' ' | '\n' | '\t' | '\r')) {
+        runtime::breathe()?;
         let high = digit(high)?;
         let Some(low) = chars.next() else {
             bail!(INVALID_PARAMETER_VALUE, "invalid hexadecimal data: odd number of digits");
@@ -181,6 +182,7 @@ pub fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
             },
             [byte, ..] => (*byte, 1),
         };
+        runtime::breathe()?;
         bytes.push(byte);
         text = &text[used..];
     }
@@ -199,6 +201,8 @@ pub(crate) static BYTEA: Io = Io {
             return Ok(());
         }
         for &byte in value.as_bytes() {
+            runtime::breathe()?;
+            crate::check_size(out.len())?;
             match byte {
                 b'\\' => out.extend_from_slice(b"\\\\"),
                 b' '..=b'~' => out.push(byte),

@@ -1,12 +1,12 @@
-//! Makes the definitions of the types that users create.
+//! Makes the definitions of the types that users create, and of anonymous records.
 
 use base::{Oid, Result, bail};
 
-use crate::intern::{intern, keep};
-use crate::{Category, Field, Kind, Label, Order, Type, TypeDef, domain, enums, range};
+use crate::intern::{Arena, Handle, intern};
+use crate::{Category, Field, Kind, Label, Order, Type, TypeDef, array, domain, enums, range};
 
-/// Values are compared, hashed and dropped by recursion, as deep as their types are nested.
-const MAX_NESTING: u8 = 200;
+/// Values are compared, hashed and dropped by recursion, as deep as they are nested.
+pub(crate) const MAX_NESTING: u8 = 200;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
@@ -15,34 +15,79 @@ pub struct Identity<'a> {
     pub name: &'a str,
 }
 
+/// Interns a type that is made of `parts`. `make` gets a definition of `record` with all that follows from them.
+fn define(identity: &str, parts: &[Type], make: impl FnOnce(TypeDef, &mut Arena) -> TypeDef) -> Result<Type> {
+    let nesting = parts.iter().map(|part| part.def().nesting.saturating_add(1)).max().unwrap_or(0);
+    if nesting > MAX_NESTING {
+        bail!(PROGRAM_LIMIT_EXCEEDED, "types cannot be nested more than {MAX_NESTING} levels deep");
+    }
+    let described: Vec<_> = parts.iter().map(|part| (part.handle().0, part.typmod)).collect();
+    let def = intern(&format!("type {described:?} {identity}"), parts.iter().map(|part| part.handle()), |arena| {
+        let has_domain = parts.iter().any(|part| part.def().has_domain);
+        make(TypeDef { has_domain, nesting, handle: arena.handle().0, ..*Type::RECORD.def() }, arena)
+    })?;
+    Ok(def.ty())
+}
+
+fn keep_fields(fields: &[(&str, Type)], arena: &mut Arena) -> &'static [Field] {
+    let fields: Vec<_> = fields.iter().map(|&(name, ty)| Field { name: arena.text(name), ty }).collect();
+    arena.slice(fields)
+}
+
+/// `record`, with fields of these names and types.
+pub fn record_of<'a>(fields: impl IntoIterator<Item = (&'a str, Type)>) -> Result<Type> {
+    let fields: Vec<_> = fields.into_iter().collect();
+    let (names, parts): (Vec<_>, Vec<_>) = fields.iter().copied().unzip();
+    define(&format!("record {} {}", names.len(), names.join("\0")), &parts, |def, arena| TypeDef {
+        kind: Kind::Row { fields: keep_fields(&fields, arena), dropped: &[] },
+        ..def
+    })
+}
+
+/// The type of an array of `element`, which was interned itself.
+pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static TypeDef> {
+    intern(&format!("array {}", element.handle), [Handle(element.handle)], |arena| TypeDef {
+        oid,
+        name: arena.text(crate::string::clip_name(&format!("_{}", element.name))),
+        sql_name: arena.text(&format!("{}[]", element.sql_name)),
+        category: Category::Array,
+        preferred: false,
+        len: -1,
+        element: Some(element),
+        array: None,
+        kind: Kind::Base,
+        order: Order::Array.collated(element.collation()),
+        has_domain: element.has_domain,
+        collated: None,
+        nesting: element.nesting,
+        io: &array::IO,
+        modifier: None,
+        handle: arena.handle().0,
+    })
+}
+
 impl Identity<'_> {
-    fn kept(self) -> Identity<'static> {
-        Identity { oid: self.oid, array: self.array, name: keep(self.name) }
+    fn kept(self, arena: &mut Arena) -> Identity<'static> {
+        Identity { oid: self.oid, array: self.array, name: arena.text(self.name) }
     }
 
     /// `parts` are the types that it is made of, and `details` whatever else tells it from another definition.
-    fn define(self, parts: &[Type], details: &str, make: impl FnOnce(TypeDef) -> TypeDef) -> Result<Type> {
-        let nesting = parts.iter().map(|part| part.def().nesting.saturating_add(1)).max().unwrap_or(0);
-        if nesting > MAX_NESTING {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "types cannot be nested more than {MAX_NESTING} levels deep");
-        }
-        let handles: Vec<_> = parts.iter().map(|part| (part.def().handle, part.typmod)).collect();
-        let def = intern(&format!("{self:?} {handles:?} {details}"), || {
-            let Identity { oid, array, name } = self.kept();
+    fn define(self, parts: &[Type], details: &str, make: impl FnOnce(TypeDef, &mut Arena) -> TypeDef) -> Result<Type> {
+        define(&format!("{self:?} {details}"), parts, |def, arena| {
+            let Identity { oid, array, name } = self.kept(arena);
             let is_plain = !name.starts_with(|c: char| c.is_ascii_digit())
                 && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
-            let sql_name = if is_plain { name } else { keep(&format!("\"{}\"", name.replace('"', "\"\""))) };
-            let has_domain = parts.iter().any(|part| part.def().has_domain);
-            make(TypeDef { oid, array: Some(array), name, sql_name, has_domain, nesting, ..*Type::RECORD.def() })
-        });
-        def.map(TypeDef::ty)
+            let sql_name = if is_plain { name } else { arena.text(&format!("\"{}\"", name.replace('"', "\"\""))) };
+            make(TypeDef { oid, array: Some(array), name, sql_name, ..def }, arena)
+        })
     }
 
     /// The labels come in the order of their keys.
     pub fn enumeration(self, labels: &[(&str, &[u8])]) -> Result<Type> {
-        self.define(&[], &format!("enum {labels:?}"), |def| {
-            let labels = labels.iter().map(|&(text, key)| Label { text: keep(text), key: key.to_vec().leak() });
-            let kind = Kind::Enum(Vec::from_iter(labels).leak());
+        self.define(&[], &format!("enum {labels:?}"), |def, arena| {
+            let keep = |&(text, key): &(&str, &[u8])| Label { text: arena.text(text), key: arena.slice(key.to_vec()) };
+            let labels: Vec<_> = labels.iter().map(keep).collect();
+            let kind = Kind::Enum(arena.slice(labels));
             TypeDef { kind, category: Category::Enum, len: 4, order: Order::Bytes, io: &enums::IO, ..def }
         })
     }
@@ -51,17 +96,16 @@ impl Identity<'_> {
     pub fn composite(self, attributes: &[Option<(&str, Type)>]) -> Result<Type> {
         let parts: Vec<_> = attributes.iter().flatten().map(|&(_, ty)| ty).collect();
         let names: Vec<_> = attributes.iter().map(|attribute| attribute.map(|(name, _)| name)).collect();
-        self.define(&parts, &format!("row {names:?}"), |def| {
-            let fields = attributes.iter().flatten().map(|&(name, ty)| Field { name: keep(name), ty });
-            let dropped = (0..attributes.len()).filter(|&position| attributes[position].is_none());
-            let kind = Kind::Row { fields: Vec::from_iter(fields).leak(), dropped: Vec::from_iter(dropped).leak() };
-            TypeDef { kind, category: Category::Composite, ..def }
+        self.define(&parts, &format!("row {names:?}"), |def, arena| {
+            let fields = keep_fields(&Vec::from_iter(attributes.iter().flatten().copied()), arena);
+            let dropped = arena.slice((0..attributes.len()).filter(|&position| attributes[position].is_none()));
+            TypeDef { kind: Kind::Row { fields, dropped }, category: Category::Composite, ..def }
         })
     }
 
     pub fn domain(self, base: Type) -> Result<Type> {
         let TypeDef { category, len, order, .. } = *base.def();
-        self.define(&[base], "domain", |def| TypeDef {
+        self.define(&[base], "domain", |def, _| TypeDef {
             kind: Kind::Domain(base),
             category,
             len,
@@ -73,8 +117,9 @@ impl Identity<'_> {
     }
 
     pub fn range(self, subtype: Type, multirange: Identity) -> Result<Type> {
-        self.define(&[subtype], &format!("range {multirange:?}"), |def| {
-            let kind = Kind::Range { subtype: subtype.def(), multirange: Some(Box::leak(multirange.kept().into())) };
+        self.define(&[subtype], &format!("range {multirange:?}"), |def, arena| {
+            let multirange = multirange.kept(arena);
+            let kind = Kind::Range { subtype: subtype.def(), multirange: Some(arena.keep(multirange)) };
             TypeDef { kind, category: Category::Range, order: Order::Range, io: &range::IO, ..def }
         })
     }
@@ -98,7 +143,7 @@ impl Type {
             return crate::all().iter().find(is_it).map(|def| def.ty());
         };
         let (kind, io) = (Kind::Multirange(self.def), &range::MULTI_IO);
-        let make = |def| TypeDef { kind, category: Category::Range, order: Order::Array, io, ..def };
+        let make = |def, _: &mut Arena| TypeDef { kind, category: Category::Range, order: Order::Array, io, ..def };
         identity.define(&[self], "multirange", make).ok()
     }
 }

@@ -106,7 +106,7 @@ impl Binder<'_> {
             query.function = JsonFunction::Query;
         }
         let mut by_name = b"$.".to_vec();
-        types::json::put_string(name.name, &mut by_name);
+        types::json::put_string(name.name, &mut by_name)?;
         let path = Type::JSONPATH.parse(path.unwrap_or(&String::from_utf8_lossy(&by_name)), self.host)?;
         let args = [self.columns.read(item), Expr::constant(path, Type::JSONPATH), self.columns.read(passing)];
         self.apply_path(args, &query, name.offset)

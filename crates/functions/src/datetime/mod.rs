@@ -3,6 +3,7 @@
 mod arithmetic;
 mod construct;
 mod fields;
+pub(crate) mod mixed;
 mod zones;
 
 use base::bail;
@@ -12,7 +13,7 @@ use types::datetime::{DAY, TimeTz, Zone, clock, combine, date_of, is_infinite, i
 use crate::{Call, Function, builtins};
 
 pub(crate) static TABLES: &[&[Function]] =
-    &[BUILTINS, arithmetic::BUILTINS, construct::BUILTINS, fields::BUILTINS, zones::BUILTINS];
+    &[BUILTINS, arithmetic::BUILTINS, construct::BUILTINS, fields::BUILTINS, mixed::COMPARISONS, zones::BUILTINS];
 
 static BUILTINS: &[Function] = builtins! {
     stable "now" [call] () -> TIMESTAMPTZ { call.env.transaction_timestamp() }

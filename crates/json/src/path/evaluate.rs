@@ -117,7 +117,10 @@ impl<'a> Evaluator<'a> {
         let mut unwrapped = Vec::new();
         for item in items {
             match item.container(Shape::Array) {
-                Some(array) => unwrapped.extend(array.elements().map(Item::Json)),
+                Some(array) => {
+                    types::check_size((unwrapped.len() + array.len()) * size_of::<Item>())?;
+                    unwrapped.extend(array.elements().map(Item::Json));
+                }
                 None => unwrapped.push(item),
             }
         }

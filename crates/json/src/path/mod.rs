@@ -69,7 +69,7 @@ macro_rules! queries {
             $volatility (concat!("jsonb_path_query", $suffix)) [call]
                 (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB rows
             {
-                rows(Query::new(call, target, path, vars, silent)?.items(|items| items.iter().map(Item::to_value).collect())?)
+                rows(Query::new(call, target, path, vars, silent)?.items(|items| types::cost::gather(items.iter().map(Item::to_value)))?)
             }
             $volatility (concat!("jsonb_path_query_array", $suffix)) [call]
                 (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB
@@ -104,17 +104,19 @@ pub(crate) fn parsed(text: &str) -> Result<Arc<Path>> {
     thread_local! {
         static RECENT: RefCell<Vec<(Box<str>, Arc<Path>)>> = const { RefCell::new(Vec::new()) };
     }
-    RECENT.with_borrow_mut(|recent| {
-        if let Some((_, path)) = recent.iter().find(|(known, _)| **known == *text) {
-            return Ok(path.clone());
-        }
-        let path = Arc::new(Path::parse(text)?);
-        if text.len() <= KEPT_BYTES {
+    let known = RECENT.with_borrow(|recent| recent.iter().find(|(known, _)| **known == *text).map(|it| it.1.clone()));
+    if let Some(path) = known {
+        return Ok(path);
+    }
+    // Parsing may yield to another task of this thread, so the list is not borrowed meanwhile.
+    let path = Arc::new(Path::parse(text)?);
+    if text.len() <= KEPT_BYTES {
+        RECENT.with_borrow_mut(|recent| {
             recent.truncate(KEPT_PATHS - 1);
             recent.insert(0, (text.into(), path.clone()));
-        }
-        Ok(path)
-    })
+        });
+    }
+    Ok(path)
 }
 
 pub(crate) fn wrapped(items: &[Item]) -> Result<Value> {

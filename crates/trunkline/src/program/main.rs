@@ -1,5 +1,6 @@
 //! The `trunkline` program.
 
+mod allocator;
 mod backups;
 mod cli;
 mod log;
@@ -18,7 +19,7 @@ use tools::say;
 use tools::shell::Shell;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 fn main() -> ExitCode {
     let default = (std::env::args_os().len() < 2).then(|| "serve".into());

@@ -76,6 +76,11 @@ pub fn check_timestamp(micros: i128) -> Result<i64> {
     }
 }
 
+/// For comparisons: a time beyond the range of timestamps becomes one that lies between that range and infinity.
+pub fn saturate_timestamp(micros: i128) -> i64 {
+    micros.clamp((TIMESTAMPS.start - 1).into(), TIMESTAMPS.end.into()) as i64
+}
+
 pub fn check_date(days: i64) -> Result<i64> {
     if DATES.contains(&days) { Ok(days) } else { bail!(DATETIME_FIELD_OVERFLOW, "date out of range") }
 }

@@ -239,8 +239,9 @@ impl Builder {
         self.end(Shape::Object)
     }
 
+    /// What it will take, if the open containers are large.
     pub fn len_bytes(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len() + size_of::<u32>() * self.ends.len()
     }
 
     pub(super) fn begin(&mut self) {
@@ -248,7 +249,7 @@ impl Builder {
     }
 
     pub(super) fn end(&mut self, shape: Shape) -> Result<()> {
-        crate::check_size(self.bytes.len())?;
+        crate::check_size(self.len_bytes())?;
         let (start, first) = self.open.pop().expect("a container is open");
         if shape == Shape::Object {
             self.sort_members(start, first);

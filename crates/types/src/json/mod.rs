@@ -57,13 +57,11 @@ pub(crate) static TEXT_IO: Io = Io {
 
 pub(crate) static BINARY_IO: Io = Io {
     parse: |_, text, _, slot| to_binary(text).map(|value| *slot = value),
-    print: |_, value, _, out| {
-        print(Jsonb::of(value), false, out);
-        crate::check_size(out.len())
-    },
+    print: |_, value, _, out| print(Jsonb::of(value), false, out),
     receive: |_, bytes, slot| to_binary(versioned("jsonb", bytes)?).map(|value| *slot = value),
     send: |_, value, out| {
         out.push(1);
-        print(Jsonb::of(value), false, out);
+        // It fails only once `out` is too long for a message, which the caller then refuses.
+        _ = print::write(Jsonb::of(value), false, out, || Ok(()));
     },
 };

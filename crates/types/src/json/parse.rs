@@ -121,6 +121,7 @@ impl<'a> Parser<'a> {
     fn document(mut self, listener: &mut impl Listener<'a>) -> Result<()> {
         let mut open = Vec::new();
         'value: loop {
+            runtime::breathe()?;
             if self.value_start(listener, &mut open)? {
                 continue;
             }
@@ -231,6 +232,7 @@ impl<'a> Parser<'a> {
                     None => self.expected(""),
                 });
             }
+            runtime::breathe()?;
             let escaped = match b"\"\\/bfnrt".iter().position(|&byte| self.byte() == Some(byte)) {
                 Some(known) => {
                     self.at += 1;

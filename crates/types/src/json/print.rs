@@ -2,12 +2,15 @@
 
 use std::io::Write;
 
+use base::Result;
+
 use super::{Jsonb, Shape, View};
 
-pub fn put_string(text: &str, out: &mut Vec<u8>) {
+pub fn put_string(text: &str, out: &mut Vec<u8>) -> Result<()> {
     out.push(b'"');
     let mut rest = text.as_bytes();
     while let Some(plain) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        crate::check_size(out.len() + rest.len())?;
         out.extend_from_slice(&rest[..plain]);
         match b"\"\\\x08\x0c\n\r\t".iter().position(|&byte| byte == rest[plain]) {
             Some(known) => out.extend([b'\\', b"\"\\bfnrt"[known]]),
@@ -15,12 +18,17 @@ pub fn put_string(text: &str, out: &mut Vec<u8>) {
         }
         rest = &rest[plain + 1..];
     }
+    crate::check_size(out.len() + rest.len())?;
     out.extend_from_slice(rest);
     out.push(b'"');
+    Ok(())
 }
 
-/// Stops soon after the text has outgrown a value, which the caller then reports.
-pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) {
+pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) -> Result<()> {
+    write(json, pretty, out, runtime::breathe)
+}
+
+pub(super) fn write(json: Jsonb, pretty: bool, out: &mut Vec<u8>, breathe: impl Fn() -> Result<()>) -> Result<()> {
     let new_line = |depth: usize, out: &mut Vec<u8>| {
         if pretty {
             out.push(b'\n');
@@ -28,11 +36,13 @@ pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) {
         }
     };
     let (mut next, mut open) = (Some(json), Vec::<(Jsonb, usize)>::new());
-    while out.len() <= crate::MAX_VALUE_BYTES {
+    loop {
+        breathe()?;
+        crate::check_size(out.len())?;
         if let Some(value) = next.take() {
             match value.view() {
                 View::Null => out.extend_from_slice(b"null"),
-                View::String(text) => put_string(text, out),
+                View::String(text) => put_string(text, out)?,
                 View::Number(number) => _ = write!(out, "{number}"),
                 View::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
                 View::Array(_) | View::Object(_) => {
@@ -41,7 +51,7 @@ pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) {
                 }
             }
         }
-        let Some((container, taken)) = open.pop() else { return };
+        let Some((container, taken)) = open.pop() else { return crate::check_size(out.len()) };
         let is_object = container.shape() == Shape::Object;
         if taken == container.entries() {
             new_line(open.len(), out);

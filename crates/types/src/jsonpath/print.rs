@@ -31,7 +31,8 @@ impl Printer {
 
     fn quoted(&mut self, before: &str, text: &str) {
         self.put(before);
-        put_string(text, &mut self.0);
+        // It fails only once the text is too long for a value, which the caller then refuses.
+        _ = put_string(text, &mut self.0);
     }
 
     fn between(&mut self, before: &str, node: &Node, after: &str) -> Result<()> {

@@ -18,6 +18,8 @@ use num_bigint::{BigInt, Sign};
 
 const MAX_SCALE: u32 = 16_383;
 const MAX_WHOLE_DIGITS: i64 = 131_072;
+/// One step of arithmetic on a longer number is slow enough to be worth a look at the clock.
+const SLOW_DIGITS: u32 = 2000;
 const POWERS: [i32; 10] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 
 /// Compares and hashes by value, so 1.0 equals 1.00. NaN equals itself and follows everything else.
@@ -107,7 +109,12 @@ impl Numeric {
                 read(itoa::Buffer::new().format(n.coefficient.unsigned_abs()).as_bytes())
             }
             Some(small) => read(itoa::Buffer::new().format(small.unsigned_abs()).as_bytes()),
-            None => read(self.big_at(self.scale()).magnitude().to_string().as_bytes()),
+            None => {
+                if self.heap_bytes() > SLOW_DIGITS as usize / 2 {
+                    runtime::breathe_soon();
+                }
+                read(self.big_at(self.scale()).magnitude().to_string().as_bytes())
+            }
         }
     }
 
@@ -156,6 +163,7 @@ impl Numeric {
         Ok(self.round(0)?.small().and_then(|n| n.try_into().ok()))
     }
 
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         if let Repr::Big { coefficient, .. } = &self.0 { coefficient.bits() as usize / 8 } else { 0 }
     }
@@ -182,6 +190,9 @@ fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
 }
 
 fn pow10(exponent: u32) -> BigInt {
+    if exponent > SLOW_DIGITS {
+        runtime::breathe_soon();
+    }
     BigInt::from(10).pow(exponent)
 }
 

@@ -1,8 +1,10 @@
 //! Sets of characters.
 
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use super::Flags;
+use crate::Letters;
 use crate::letters::Class;
 
 #[derive(Default)]
@@ -35,9 +37,27 @@ impl CharSet {
             let class = if ignore_case && matches!(class, Class::Lower | Class::Upper) { Class::Alpha } else { class };
             letters.is(class, c) == members
         };
-        let is_listed = in_ranges(c)
-            || ignore_case && (in_ranges(letters.lower_char(c)) || in_ranges(letters.upper_char(c)))
-            || self.classes.iter().any(in_class);
+        let is_listed =
+            in_ranges(c) || ignore_case && other_cases(letters, c).any(in_ranges) || self.classes.iter().any(in_class);
         if self.negated { !(is_listed || newline_stops && c == '\n') } else { is_listed }
     }
+}
+
+/// The characters whose lower or upper case is `c`.
+///
+/// As in PostgreSQL, it is the pattern's characters whose case is changed, and not the text's. The two differ for a
+/// mapping that has no way back: the pattern İ matches the text i, but the pattern i does not match the text İ.
+fn other_cases(letters: Letters, c: char) -> impl Iterator<Item = char> {
+    /// Such mappings, in the order of what they give. No letter beyond the first plane has one.
+    static ONE_WAY: LazyLock<Vec<(char, char)>> = LazyLock::new(|| {
+        let cases = |c| [Letters::Simple.lower_char(c), Letters::Simple.upper_char(c)];
+        let pairs = ('\0'..='\u{FFFF}').flat_map(|from| cases(from).map(|to| (from, to)));
+        let mut pairs = Vec::from_iter(pairs.filter(|&(from, to)| from != to && !cases(to).contains(&from)));
+        pairs.sort_by_key(|&(_, to)| to);
+        pairs
+    });
+    let first = ONE_WAY.partition_point(|&(_, to)| to < c);
+    let one_way = ONE_WAY[first..].iter().take_while(move |&&(_, to)| to == c).map(|&(from, _)| from);
+    let candidates = [letters.lower_char(c), letters.upper_char(c)].into_iter().chain(one_way);
+    candidates.filter(move |&from| letters.lower_char(from) == c || letters.upper_char(from) == c)
 }

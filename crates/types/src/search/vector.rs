@@ -94,6 +94,7 @@ impl<'a> Vector<'a> {
         let (mut entries, mut bytes, mut count) = (Vec::from_iter(entries), vec![0; size_of::<u32>()], 0u32);
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         for same in entries.chunk_by(|a, b| a.0 == b.0) {
+            runtime::breathe()?;
             let mut positions = Vec::from_iter(same.iter().flat_map(|entry| entry.1.iter().copied()));
             positions.sort_unstable_by_key(|position| (position.number(), std::cmp::Reverse(position.weight())));
             positions.dedup_by_key(|position| position.number());

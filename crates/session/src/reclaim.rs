@@ -1,0 +1,89 @@
+//! Lets go of the definitions of types, collations and functions that a session no longer needs.
+//!
+//! Those are freed by epochs, as [`types::Lease`] tells. Whatever a session holds may point at any definition that has
+//! existed since it took its lease, so it can take a newer one only by dropping all that is not pinned.
+
+use types::Lease;
+
+use crate::Session;
+use crate::context::Context;
+
+impl Session {
+    /// Call it whenever the session is about to rest.
+    #[inline]
+    pub fn release_definitions(&mut self) {
+        if types::advance_epoch_if_full() {
+            // An idle session would otherwise keep its lease for as long as its client is silent.
+            self.cx.seat.0.backends.wake_all();
+        }
+        if !self.cx.lease.is_current() {
+            self.renew_lease();
+        }
+    }
+
+    #[cold]
+    fn renew_lease(&mut self) {
+        self.cx.seat.0.plans.drop_outdated();
+        if self.cx.transaction.is_open() || !self.portals.is_empty() || !self.cx.cursors.open.is_empty() {
+            return;
+        }
+        // Every field is named, so that whoever adds one must decide here whether it can point at a definition. One that
+        // holds a `Type`, a `Value`, a `Function`, a plan or an object of the catalog can, and must be emptied or pinned.
+        let Session { cx, unnamed, portals, parsed, shaped, shape: _, key: _ } = self;
+        let Context {
+            lease,
+            named,
+            domains,
+            routines,
+            key_statements,
+            events,
+            running,
+            callers,
+            variables,
+            // A catalog pins the types of its objects.
+            catalog: _,
+            // These point at no definition.
+            activity: _,
+            backup: _,
+            clock_was_read: _,
+            cursors: _,
+            database: _,
+            depth: _,
+            format: _,
+            identity: _,
+            mail: _,
+            may_commit: _,
+            notices: _,
+            output_is_gated: _,
+            path: _,
+            pid: _,
+            random: _,
+            recall: _,
+            reloads: _,
+            routine_was_bound: _,
+            running_snapshot: _,
+            scope: _,
+            seat: _,
+            sequences: _,
+            settings: _,
+            transaction: _,
+            txn: _,
+            uses_temporary: _,
+        } = cx;
+        for statement in named.values().map(|named| &named.statement).chain(&*unnamed) {
+            statement.forget_plan();
+        }
+        parsed.clear();
+        shaped.clear();
+        *portals = Default::default();
+        *domains = Default::default();
+        *routines = Default::default();
+        *key_statements = Default::default();
+        *events = Default::default();
+        // These are in use only while a statement runs.
+        running.clear();
+        callers.clear();
+        *variables = None;
+        *lease = Lease::take();
+    }
+}

@@ -1,0 +1,201 @@
+//! Keeps work on large values from stalling a worker or exhausting memory.
+//!
+//! The cost of a value estimates the work of reading it once, and for text is its length. Every call of a builtin, and
+//! every type's input and output, goes through [`paced`] with the cost of its arguments, so none can forget to yield:
+//!
+//! | Cost | What happens |
+//! | --- | --- |
+//! | Under [`LIGHT`] | The work just runs. |
+//! | Under 512 kB | The task first yields if its slice is used up, and notices cancel requests. |
+//! | More | The work runs on a thread of its own, while the worker serves its other connections. |
+//!
+//! Work that is slow for its input, or that makes much of little, must still breathe and call [`check_size`] as it goes.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::{Result, bail};
+
+use crate::user::MAX_NESTING;
+use crate::{Env, Value};
+
+pub const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
+pub const LIGHT: usize = 4096;
+/// Changing threads takes some tens of microseconds, which is about as long as it takes to copy this much.
+const HEAVY: usize = 512 << 10;
+/// Multiplying or printing a long number takes far longer than reading it.
+const NUMERIC_FACTOR: usize = 64;
+
+// So a value that is nested too deeply is never light, and is checked.
+const _: () = assert!(MAX_NESTING as usize * size_of::<Value>() > LIGHT);
+
+static VALUE_LIMIT: AtomicUsize = AtomicUsize::new(MAX_VALUE_BYTES);
+static HEAVY_COST: AtomicUsize = AtomicUsize::new(HEAVY);
+
+/// Lets a test reach the limits with small values. It holds for the whole process.
+#[doc(hidden)]
+pub fn lower_limits(value_bytes: usize, heavy_cost: usize) {
+    VALUE_LIMIT.store(value_bytes, Relaxed);
+    HEAVY_COST.store(heavy_cost, Relaxed);
+}
+
+/// Call before building a value whose size the user controls, or as it grows.
+#[inline]
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > VALUE_LIMIT.load(Relaxed) { Err(too_large()) } else { Ok(()) }
+}
+
+#[cold]
+fn too_large() -> base::Error {
+    base::error!(PROGRAM_LIMIT_EXCEEDED, "requested length too large")
+}
+
+/// Collects the items of an array or the rows of a set, breathing and counting their memory as they come.
+pub fn gather(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Value>> {
+    let (mut gathered, mut bytes) = (Vec::new(), 0);
+    for value in values {
+        runtime::breathe()?;
+        let value = value?;
+        bytes += value.memory_bytes();
+        check_size(bytes)?;
+        gathered.push(value);
+    }
+    Ok(gathered)
+}
+
+#[inline]
+pub fn paced<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if cost < LIGHT { work() } else { run_costly(cost, work) }
+}
+
+#[cold]
+#[inline(never)]
+fn run_costly<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    runtime::breathe_soon();
+    runtime::breathe()?;
+    let result = off_worker_if_heavy(cost, work)?;
+    runtime::check_interrupts()?;
+    Ok(result)
+}
+
+/// Like [`paced`], for work that has no way to fail.
+#[inline]
+pub fn off_worker_if_heavy<T: Send>(cost: usize, work: impl FnOnce() -> T + Send) -> T {
+    if cost < LIGHT {
+        return work();
+    }
+    runtime::breathe_soon();
+    if cost < HEAVY_COST.load(Relaxed) { work() } else { runtime::offload(work) }
+}
+
+/// Like [`paced`], for work that needs a shared reference to the session.
+#[cold]
+pub(crate) fn paced_with(
+    env: &dyn Env,
+    cost: usize,
+    work: &mut (dyn FnMut(&dyn Env) -> Result<()> + Send),
+) -> Result<()> {
+    struct Lent<'a>(&'a dyn Env);
+    // SAFETY: An `Env` is `Send`, so it may be used on any one thread at a time. If it is not also `Sync`, every reference
+    // to it belongs to the calling task, and that is parked for as long as another thread has this one.
+    unsafe impl Send for Lent<'_> {}
+
+    let lent = Lent(env);
+    run_costly(cost, move || {
+        // Naming it whole makes the closure capture the wrapper, and not only its field.
+        let lent = lent;
+        work(lent.0)
+    })
+}
+
+/// The cost of a call's arguments.
+#[inline]
+pub fn of_all(values: &[&Value]) -> usize {
+    values.iter().map(|value| value.cost()).sum()
+}
+
+/// Adds up a compound value. One that shares its parts may be vast, so the walk stops at `limit`.
+struct Meter {
+    total: usize,
+    limit: usize,
+    numeric_factor: usize,
+    depth: usize,
+}
+
+impl Meter {
+    fn measure(value: &Value, limit: usize, numeric_factor: usize) -> Meter {
+        let mut meter = Meter { total: 0, limit, numeric_factor, depth: 0 };
+        meter.add(value, 0);
+        meter
+    }
+
+    fn add(&mut self, value: &Value, depth: usize) {
+        self.depth = self.depth.max(depth);
+        match value {
+            Value::Text(text) => self.total += text.len(),
+            Value::Bytes(bytes) => self.total += bytes.len(),
+            Value::Numeric(n) => self.total += n.heap_bytes() * self.numeric_factor,
+            Value::Array(array) if array.element.len > 0 => self.total += size_of_val(&array.items[..]),
+            Value::Array(array) => self.add_parts(&array.items, depth),
+            Value::Record(record) => self.add_parts(&record.values, depth),
+            Value::Range(range) => self.add_parts(range.values(), depth),
+            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) => {}
+        }
+    }
+
+    fn add_parts<'a>(&mut self, parts: impl IntoIterator<Item = &'a Value>, depth: usize) {
+        for part in parts {
+            if self.total > self.limit {
+                return;
+            }
+            self.total += size_of::<Value>();
+            self.add(part, depth + 1);
+        }
+    }
+}
+
+impl Value {
+    /// Exact only up to what counts as heavy.
+    #[inline]
+    pub fn cost(&self) -> usize {
+        match self {
+            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) => 0,
+            Value::Text(text) => text.len(),
+            Value::Bytes(bytes) => bytes.len(),
+            Value::Numeric(n) => n.heap_bytes() * NUMERIC_FACTOR,
+            Value::Array(_) | Value::Record(_) | Value::Range(_) => self.compound_cost(),
+        }
+    }
+
+    fn compound_cost(&self) -> usize {
+        Meter::measure(self, HEAVY, NUMERIC_FACTOR).total
+    }
+
+    /// Refuses a value that is too large, or nested too deeply. Call it on a value that has just been made of others.
+    #[inline]
+    pub fn check_limits(&self) -> Result<()> {
+        match self {
+            Value::Text(text) => check_size(text.len()),
+            Value::Bytes(bytes) => check_size(bytes.len()),
+            Value::Array(_) | Value::Record(_) | Value::Range(_) => self.check_compound_limits(),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_compound_limits(&self) -> Result<()> {
+        // A row of a table may be twice as large as a value.
+        let limit = VALUE_LIMIT.load(Relaxed) * if matches!(self, Value::Record(_)) { 2 } else { 1 };
+        // Counting is quick next to any other work on a value, so only a million parts or so are worth a thread.
+        let mut meter = Meter::measure(self, 64 * HEAVY, 1);
+        if meter.total > meter.limit {
+            meter = runtime::offload(|| Meter::measure(self, limit, 1));
+        }
+        if meter.total > limit {
+            return Err(too_large());
+        } else if meter.depth > MAX_NESTING.into() {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "values cannot be nested more than {MAX_NESTING} levels deep");
+        }
+        Ok(())
+    }
+}

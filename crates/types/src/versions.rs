@@ -1,0 +1,91 @@
+//! The versions of the outside tables that shape index keys.
+//!
+//! An index that was built under another version may be in the wrong order, and must be built again. The test here fails
+//! when a new release of a crate or of the compiler changes keys and leaves the version as it is.
+
+use std::sync::LazyLock;
+
+/// Of ICU's sort keys and its languages' rules for case. Change it whenever they change.
+pub const COLLATOR: &str = "icu4x 2.4, cldr 49";
+/// Of the stemmers and the lists of stop words of text search, which has the test. Change it whenever lexemes change.
+pub const STEMMER: &str = "rust-stemmers 1.2, stop-words 0.10";
+
+/// The name of each table, and its version.
+pub fn key_versions() -> &'static [(&'static str, &'static str)] {
+    static UNICODE: LazyLock<String> = LazyLock::new(unicode);
+    static ALL: LazyLock<[(&str, &str); 3]> =
+        LazyLock::new(|| [("collator", COLLATOR), ("Unicode tables", &UNICODE), ("stemmer", STEMMER)]);
+    &*ALL
+}
+
+/// Of the tables of case, character classes and normal forms: the compiler's, and those of two crates.
+fn unicode() -> String {
+    let (std, classes, forms) =
+        (char::UNICODE_VERSION, unicode_properties::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
+    format!("std {}.{}, classes {}.{}, forms {}.{}", std.0, std.1, classes.0, classes.1, forms.0, forms.1)
+}
+
+/// FNV-1a, for tests that notice a change in many bytes at once.
+#[doc(hidden)]
+pub fn fingerprint(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
+    let mut hash = 0xCBF2_9CE4_8422_2325u64;
+    for piece in pieces {
+        for &byte in piece.as_ref().iter().chain(&[0xFF]) {
+            hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3);
+        }
+    }
+    hash
+}
+
+#[cfg(test)]
+mod tests {
+    use unicode_normalization::UnicodeNormalization;
+    use unicode_properties::UnicodeGeneralCategory;
+
+    use super::*;
+    use crate::letters::Case;
+    use crate::{Collation, CollationSpec, Lease, Letters};
+
+    const CASES: [Case; 4] = [Case::Lower, Case::Upper, Case::Title, Case::Folded];
+
+    /// Every character up to `last`, in runs, so that contractions and context count too.
+    fn runs(last: char) -> Vec<String> {
+        Vec::from_iter('\u{1}'..=last).chunks(16).map(String::from_iter).collect()
+    }
+
+    #[test]
+    fn sort_keys_change_only_with_the_version() {
+        let _lease = Lease::take();
+        let tailored = ["ar", "cs", "da", "de-u-co-phonebk", "el", "es", "fr-CA", "hu", "ja", "ko", "lt", "nl", "pl"];
+        let others = ["ru", "sv", "th", "tr", "vi", "zh", "und-u-kn-true", "und-u-ka-shifted", "und-u-ks-level1"];
+        let (all, some) = (runs('\u{1FFFF}'), runs('\u{5000}'));
+        let mut keys = Vec::new();
+        for locale in ["und"].into_iter().chain(tailored).chain(others) {
+            let spec = CollationSpec { locale: locale.into(), ..Collation::builtin("unicode").unwrap() };
+            let collation = Collation::new(spec).unwrap();
+            keys.extend((if locale == "und" { &all } else { &some }).iter().map(|text| collation.sort_key(text)));
+            if matches!(locale, "el" | "lt" | "nl" | "tr") {
+                for case in [Case::Lower, Case::Upper] {
+                    keys.extend(some.iter().map(|text| collation.convert(case, text).into_bytes()));
+                }
+            }
+        }
+        assert_eq!((COLLATOR, fingerprint(keys)), ("icu4x 2.4, cldr 49", 2347537646773488515));
+    }
+
+    #[test]
+    fn unicode_tables_change_only_with_the_version() {
+        let mut facts = Vec::new();
+        for text in runs('\u{1FFFF}') {
+            for case in CASES {
+                facts.extend([Letters::Simple, Letters::Full].map(|letters| letters.convert(case, &text)));
+            }
+            facts.extend([text.nfc().collect(), text.nfkd().collect()]);
+            facts.push(text.chars().map(|c| format!("{:?}{}", c.general_category(), c.is_alphanumeric())).collect());
+        }
+        // Another compiler may bring another version, of which nothing is recorded.
+        if unicode() == "std 17.0, classes 18.0, forms 18.0" {
+            assert_eq!(fingerprint(facts), 17263338389586194747);
+        }
+    }
+}
