@@ -207,5 +207,5 @@ impl Index {
 
 /// The [`Index::key_versions`] of an index that is built now, if any library shapes its keys.
 pub fn key_versions() -> Vec<(String, String)> {
-    vec![("Unicode tables".to_owned(), format!("{:?}", char::UNICODE_VERSION))]
+    types::key_versions().iter().map(|&(library, version)| (library.to_owned(), version.to_owned())).collect()
 }

@@ -11,7 +11,7 @@ use base::Result;
 use catalog::Table;
 use runtime::Instant;
 use storage::Tree;
-use types::{Order, Value, row};
+use types::{Handle, Order, Pins, Value, row};
 
 const SAMPLE_ROWS: usize = 1000;
 /// Larger values are counted, and not kept.
@@ -20,6 +20,9 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 const MAX_SIZE_CHANGE: f64 = 1.5;
 
 pub(crate) struct Statistics {
+    /// The column's type when it was sampled. The sample outlives the statement, so it pins what it points at.
+    ty: Handle,
+    _pins: Pins,
     order: Order,
     /// Without NULLs.
     pub sorted: Vec<Value>,
@@ -42,7 +45,9 @@ impl Statistics {
     /// `None` if the sample shows nothing.
     pub fn of(tree: &Tree, table: &Table, column: usize, rows: f64) -> Result<Option<Arc<Statistics>>> {
         let is_current = |known: &Arc<Statistics>| {
-            (known.table_rows / rows).max(rows / known.table_rows) < MAX_SIZE_CHANGE && known.taken.elapsed() < MAX_AGE
+            known.ty == table.columns[column].ty.handle()
+                && (known.table_rows / rows).max(rows / known.table_rows) < MAX_SIZE_CHANGE
+                && known.taken.elapsed() < MAX_AGE
         };
         let known =
             tree.notes().lock().as_ref().and_then(|notes| notes.downcast_ref::<ByColumn>()?.get(&column).cloned());
@@ -92,7 +97,8 @@ impl Statistics {
         let distinct = by_repeats.min(present * changes / pairs).max(seen).clamp(1.0, present);
         let rare_share = (1.0 - null_share) * once.max(0.5) / sampled / (distinct - (seen - once)).max(1.0);
         let (order, taken) = (def.order, runtime::now());
-        Ok(Some(Statistics { order, sorted, null_share, distinct, rare_share, table_rows, taken }))
+        let (ty, _pins) = (table.columns[column].ty.handle(), table.columns[column].pins());
+        Ok(Some(Statistics { ty, _pins, order, sorted, null_share, distinct, rare_share, table_rows, taken }))
     }
 
     fn share_of(&self, count: f64) -> f64 {
