@@ -72,10 +72,8 @@ impl Cluster {
         let settings = &configuration.settings;
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
         let engine = Engine::open_on(disk, &sources.folder, settings.storage(), Engine::new_identity()?)?;
-        let opened = Cluster::on(engine.clone(), sources, configuration, first_settings).and_then(|cluster| {
-            commands::clear_orphans(&cluster.catalog, &mut engine.txn()?)?;
-            Ok(cluster)
-        });
+        let opened = Cluster::on(engine.clone(), sources, configuration, first_settings)
+            .and_then(|cluster| cluster.clear_orphans().map(|()| cluster));
         opened.inspect_err(|_| drop(engine.close()))
     }
 
@@ -107,6 +105,11 @@ impl Cluster {
             listeners: Mutex::default(),
             sessions: AtomicUsize::new(0),
         }))
+    }
+
+    /// Drops what the sessions of the last run left behind. It must come before any session of this one.
+    pub fn clear_orphans(&self) -> Result<()> {
+        commands::clear_orphans(&self.catalog, &mut self.engine.txn()?)
     }
 
     /// Every session must have been closed.

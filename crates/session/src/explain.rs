@@ -99,6 +99,10 @@ impl Sink for Serializer {
     }
 }
 
+pub(crate) fn is_generic(options: &[NamedOption]) -> bool {
+    Request::of(options).is_ok_and(|request| request.generic)
+}
+
 pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
     let ty = if Request::of(options)?.format == Format::Document(Markup::Json) { Type::JSON } else { Type::TEXT };
     Ok(Some([Column { name: "QUERY PLAN".to_owned(), def: ty.def(), typmod: -1, origin: None }].into()))

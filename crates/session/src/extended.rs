@@ -10,7 +10,7 @@ use types::{TypeDef, Value};
 use crate::context::Context;
 use crate::outcome::{Fetch, Outcome};
 use crate::plans::Runner;
-use crate::statement::{Kind, Statement, reparse, require_same_types};
+use crate::statement::{Kind, Statement, inner_query, reparse, require_same_types};
 use crate::{Client, Column, Completion, Session, locate};
 
 #[derive(Default)]
@@ -120,11 +120,13 @@ impl Session {
         if name.is_empty() {
             self.unnamed = None;
         }
+        self.draft = None;
         self.cx.begin_statement();
         if !name.is_empty() {
             self.cx.show_running(text);
         }
-        let statement = self.find_or_prepare(text, types).map_err(|error| locate(error, text))?;
+        let (statement, draft) = self.find_or_prepare(text, types).map_err(|error| locate(error, text))?;
+        self.draft = draft.map(|draft| (statement.clone(), draft));
         self.name_statement(name, statement, None)
     }
 
@@ -139,6 +141,8 @@ impl Session {
     ) -> Result<()> {
         let statement = self.statement(statement_name)?.clone();
         let cx = &mut self.cx;
+        // A draft serves only if nothing has run since its Parse.
+        let draft = self.draft.take().filter(|(of, _)| Arc::ptr_eq(of, &statement) && cx.transaction.statement_is_open);
         cx.begin_statement();
         let (given, wanted) = (arguments.len(), statement.parameters.len());
         if given != wanted {
@@ -156,7 +160,11 @@ impl Session {
         portal.close(cx);
         expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
         if let Kind::Planned = statement.kind {
-            let mut runner = statement.runner(cx).map_err(|error| locate(error, &statement.text))?;
+            let runner = match draft {
+                Some((_, draft)) => cx.plan_draft(*draft),
+                None => statement.runner(cx),
+            };
+            let mut runner = runner.map_err(|error| locate(error, &statement.text))?;
             let slots = &mut runner.state()?.1.arguments;
             slots.resize(wanted, Value::Null);
             for (index, ((argument, def), slot)) in arguments.zip(&statement.parameters).zip(slots).enumerate() {
@@ -176,7 +184,9 @@ impl Session {
             for (index, ((argument, def), slot)) in
                 arguments.zip(&statement.parameters).zip(&mut portal.arguments).enumerate()
             {
-                read_argument(argument, def, cx, slot).map_err(|error| in_parameter(error, name, index))?;
+                read_argument(argument, def, cx, slot)
+                    .and_then(|()| def.check_domains(slot, cx))
+                    .map_err(|error| in_parameter(error, name, index))?;
             }
         }
         self.portals.opened += 1;
@@ -309,6 +319,13 @@ impl Session {
                     syntax::ast::Statement::Declare(declare) => {
                         self.cx.declare(declare, &statement.text, &types, std::mem::take(&mut portal.arguments))?;
                         Ok(Outcome::Done(Completion::Tag("DECLARE CURSOR")))
+                    }
+                    _ if !types.is_empty() && inner_query(parsed).is_some() => {
+                        let variables = binder::Variables::numbered(statement.parameters.iter().map(|def| def.ty()));
+                        self.cx.variables = Some((Arc::new(variables), std::mem::take(&mut portal.arguments)));
+                        let started = self.start(parsed, &statement.text, client);
+                        self.cx.variables = None;
+                        started
                     }
                     _ => self.start(parsed, &statement.text, client),
                 });

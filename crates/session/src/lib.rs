@@ -73,6 +73,8 @@ pub struct Session {
     shape: syntax::Shape,
     /// Scratch space for a key of `parsed`.
     key: Vec<u8>,
+    /// What the last Parse bound, for a Bind that comes right after it.
+    draft: Option<(Arc<Statement>, Box<plans::Draft>)>,
 }
 
 impl Session {
@@ -86,6 +88,7 @@ impl Session {
             shaped: Cache::new(LOCAL_CACHE_BYTES),
             shape: syntax::Shape::default(),
             key: Vec::new(),
+            draft: None,
         })
     }
 

@@ -115,6 +115,18 @@ pub(crate) enum Key<'a> {
 
 pub(crate) type Bound = (ir::Statement, Option<Lifted>);
 
+/// A statement that is bound and not yet planned. Planning computes constants, which may fail or take any time.
+pub(crate) struct Draft {
+    pub statement: ir::Statement,
+    lifted: Option<Lifted>,
+    /// What its plan will be shared by.
+    key: Option<Vec<u8>>,
+    /// The catalog in which binding began. It takes locks and may move on to a newer one, and the plan is then outdated.
+    generation: Option<u64>,
+    clock_was_read: bool,
+    calls_routines: bool,
+}
+
 impl Runner {
     /// Another for the same plan.
     pub fn twin(&self) -> Box<Runner> {
@@ -160,6 +172,12 @@ impl Runner {
     }
 }
 
+/// What a client is told of a statement's result.
+pub(crate) fn describe(kind: ir::StatementKind, output: &[ir::OutputColumn]) -> Columns {
+    let column = |column: &ir::OutputColumn| Column { origin: column.origin, ..Column::new(&column.name, column.ty) };
+    (kind == ir::StatementKind::Select || !output.is_empty()).then(|| output.iter().map(column).collect())
+}
+
 impl Context {
     /// Checks that the transaction may run a plan, and waits if it must.
     #[inline]
@@ -192,52 +210,69 @@ impl Context {
 
     /// A runner whose tables are locked: for the shared plan if there is a valid one, or else for what `bind` gives.
     pub fn new_runner(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Box<Runner>> {
+        if let Some(shared) = self.shared_runner(key)? {
+            return Ok(shared);
+        }
+        let draft = self.draft(key, bind)?;
+        self.plan_draft(draft)
+    }
+
+    fn scoped_key(&self, key: Key) -> Option<Vec<u8>> {
+        let (kind, key) = match key {
+            Key::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => (b"T", key),
+            Key::Shape(key) => (b"S", key),
+            _ => return None,
+        };
+        Some([self.scope.key.as_bytes(), kind, key].concat())
+    }
+
+    fn runner(&self, planned: Arc<Planned>) -> Box<Runner> {
+        Box::new(Runner { planned, state: None, scope_version: self.scope.version })
+    }
+
+    /// A runner whose tables are locked, if a valid plan is shared.
+    pub fn shared_runner(&mut self, key: Key) -> Result<Option<Box<Runner>>> {
         // What the client is told of the statement comes from the catalog.
         self.output_is_gated = true;
-        let key = match key {
-            Key::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => {
-                Some([self.scope.key.as_bytes(), b"T", key].concat())
+        let shared = self.scoped_key(key).and_then(|key| self.seat.0.plans.shard(&key).lock().get_mut(&key).cloned());
+        Ok(match shared {
+            Some(planned) if planned.lease.epoch() == self.lease.epoch() && self.acquire(&planned)? => {
+                Some(self.runner(planned))
             }
-            Key::Shape(key) => Some([self.scope.key.as_bytes(), b"S", key].concat()),
             _ => None,
-        };
-        let shared = key.as_ref().and_then(|key| self.seat.0.plans.shard(key).lock().get_mut(key).cloned());
-        let planned = match shared {
-            Some(planned) if planned.lease.epoch() == self.lease.epoch() && self.acquire(&planned)? => planned,
-            _ => {
-                let planned = self.plan(bind)?;
-                if let (Some(key), Some(_)) = (&key, planned.generation)
-                    && self.lease.is_current()
-                {
-                    self.seat.0.plans.shard(key).lock().insert(key, planned.clone());
-                }
-                planned
-            }
-        };
-        Ok(Box::new(Runner { planned, state: None, scope_version: self.scope.version }))
+        })
+    }
+
+    pub fn draft(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Draft> {
+        let (key, generation) = (self.scoped_key(key), self.catalog.generation());
+        self.clock_was_read.set(false);
+        self.routine_was_bound = false;
+        let (statement, lifted) = bind(self)?;
+        let (clock_was_read, calls_routines) = (self.clock_was_read.get(), self.routine_was_bound);
+        Ok(Draft { statement, lifted, key, generation, clock_was_read, calls_routines })
+    }
+
+    /// The session must still hold the locks that binding took.
+    pub fn plan_draft(&mut self, draft: Draft) -> Result<Box<Runner>> {
+        self.clock_was_read.set(draft.clock_was_read);
+        self.routine_was_bound = draft.calls_routines;
+        let planned = self.plan_bound((draft.statement, draft.lifted), draft.generation)?;
+        if let Some(key) = draft.key.filter(|_| planned.generation.is_some() && self.lease.is_current()) {
+            self.seat.0.plans.shard(&key).lock().insert(&key, planned.clone());
+        }
+        Ok(self.runner(planned))
     }
 
     /// For a statement that has just been bound, whose plan is not shared.
     pub fn runner_of(&mut self, statement: ir::Statement) -> Result<Box<Runner>> {
         let planned = self.plan_bound((statement, None), self.catalog.generation())?;
-        Ok(Box::new(Runner { planned, state: None, scope_version: self.scope.version }))
-    }
-
-    fn plan(&mut self, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Arc<Planned>> {
-        // Binding takes locks and may move on to a newer catalog. The plan then counts as outdated at its next use.
-        let generation = self.catalog.generation();
-        self.clock_was_read.set(false);
-        self.routine_was_bound = false;
-        let bound = bind(self)?;
-        self.plan_bound(bound, generation)
+        Ok(self.runner(planned))
     }
 
     fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<Planned>> {
         let catalog = self.catalog.current().clone();
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
-        let describe =
-            |column: &ir::OutputColumn| Column { origin: column.origin, ..Column::new(&column.name, column.ty) };
-        let columns = plan.returns_rows.then(|| plan.columns.iter().map(describe).collect());
+        let columns = describe(plan.kind, &plan.columns);
         let generation = generation.filter(|_| !self.clock_was_read.get());
         let spare_states =
             (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();

@@ -29,7 +29,7 @@ impl Session {
         }
         // Every field is named, so that whoever adds one must decide here whether it can point at a definition. One that
         // holds a `Type`, a `Value`, a `Function`, a plan or an object of the catalog can, and must be emptied or pinned.
-        let Session { cx, unnamed, portals, parsed, shaped, shape: _, key: _ } = self;
+        let Session { cx, unnamed, portals, parsed, shaped, draft, shape: _, key: _ } = self;
         let Context {
             lease,
             named,
@@ -75,6 +75,7 @@ impl Session {
         }
         parsed.clear();
         shaped.clear();
+        *draft = None;
         *portals = Default::default();
         *domains = Default::default();
         *routines = Default::default();

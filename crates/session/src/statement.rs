@@ -11,7 +11,7 @@ use types::{Env, Type, TypeDef};
 use crate::Session;
 use crate::client::{Column, Columns};
 use crate::context::Context;
-use crate::plans::{Key, MAX_CACHED_TEXT_BYTES, Runner};
+use crate::plans::{Draft, Key, MAX_CACHED_TEXT_BYTES, Runner, describe};
 
 pub(crate) struct Statement {
     pub text: Box<str>,
@@ -34,6 +34,9 @@ pub(crate) struct Named {
     pub command: Option<Box<str>>,
     pub prepared_at: i64,
 }
+
+/// A statement, and its draft if it has just been bound.
+pub(crate) type Prepared = (Arc<Statement>, Option<Box<Draft>>);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -76,6 +79,20 @@ impl Kind {
 /// The one statement of a text that was accepted before.
 pub(crate) fn reparse<'a>(arena: &'a Arena, text: &'a str) -> Result<&'a ast::Statement<'a>> {
     Ok(&syntax::parse(arena, text)?.statements[0].statement)
+}
+
+/// The query within a utility statement, if it may have parameters.
+pub(crate) fn inner_query<'a>(statement: &ast::Statement<'a>) -> Option<ast::Statement<'a>> {
+    let query = match *statement {
+        ast::Statement::Declare(declare) => ast::Statement::Query(declare.query),
+        ast::Statement::Command(ast::Command::CreateTableAs(create)) if create.materialized.is_none() => create.source,
+        // The parameters of a generic plan stay unknown.
+        ast::Statement::Explain { options, statement } if !crate::explain::is_generic(options) => {
+            inner_query(statement).unwrap_or(*statement)
+        }
+        _ => return None,
+    };
+    query.is_plannable().then_some(query)
 }
 
 fn write_key(text: &str, types: &[Oid], key: &mut Vec<u8>) {
@@ -152,21 +169,21 @@ impl Context {
 
 impl Session {
     /// Prepares `text`, unless the session has done so lately. A type of zero is inferred.
-    pub(crate) fn find_or_prepare(&mut self, text: &str, types: &[Oid]) -> Result<Arc<Statement>> {
+    pub(crate) fn find_or_prepare(&mut self, text: &str, types: &[Oid]) -> Result<Prepared> {
         if text.len() + size_of_val(types) > MAX_CACHED_TEXT_BYTES {
             return self.new_statement(text, types, false);
         }
         write_key(text, types, &mut self.key);
         if let Some(known) = self.parsed.get_mut(&self.key).filter(|known| known.is_current(&self.cx)) {
             known.kind.admit(&self.cx)?;
-            return Ok(known.clone());
+            return Ok((known.clone(), None));
         }
-        let statement = self.new_statement(text, types, true)?;
+        let (statement, draft) = self.new_statement(text, types, true)?;
         self.parsed.insert(&self.key, statement.clone());
-        Ok(statement)
+        Ok((statement, draft))
     }
 
-    fn new_statement(&mut self, text: &str, types: &[Oid], has_key: bool) -> Result<Arc<Statement>> {
+    fn new_statement(&mut self, text: &str, types: &[Oid], has_key: bool) -> Result<Prepared> {
         let arena = Arena::new();
         let script = syntax::parse(&arena, text)?;
         script.notices.into_iter().for_each(|notice| self.cx.notice(notice));
@@ -178,30 +195,26 @@ impl Session {
         let kind = statement.map_or(Kind::Empty, Kind::of);
         kind.admit(&self.cx)?;
         let (generation, scope_version) = (self.cx.catalog.generation(), self.cx.scope.version);
-        let (parameters, columns, spare): (Box<[&TypeDef]>, Columns, _) = if let (Some(statement), Kind::Planned) =
-            (statement, kind)
-        {
-            let key = if has_key { Key::Text(&self.key) } else { Key::None };
-            let runner =
-                self.cx.new_runner(key, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(types))?, None)))?;
-            let parameters = runner.planned.plan.parameters.iter().map(|ty| ty.def()).collect();
-            (parameters, runner.planned.columns.clone(), Some(runner))
-        } else if let Some(ast::Statement::Declare(declare)) = statement {
-            let bound = binder::bind(&mut self.cx, &ast::Statement::Query(declare.query), Parameters::Declared(types))?;
-            (bound.parameters.iter().map(|ty| ty.def()).collect(), None, None)
-        } else if let Some(call @ ast::Statement::Call(_)) = statement {
-            let mut bound = binder::bind(&mut self.cx, call, Parameters::Declared(types))?;
-            let columns = crate::utility::call_columns(&binder::take_callee(&mut bound)?);
-            (bound.parameters.iter().map(|ty| ty.def()).collect(), columns, None)
-        } else {
-            let parameters =
-                types.iter().map(|&oid| self.cx.catalog.current().type_of(oid).unwrap_or(Type::TEXT).def()).collect();
-            statement.map(|statement| self.offer_portal(statement)).transpose()?;
-            (parameters, statement.map(|statement| self.cx.utility_columns(statement)).transpose()?.flatten(), None)
+        let (mut spare, mut draft) = (None, None);
+        let (parameters, columns) = match (statement, kind) {
+            (None, _) => (self.declared_types(types), None),
+            (Some(statement), Kind::Planned) => {
+                let key = if has_key { Key::Text(&self.key) } else { Key::None };
+                spare = self.cx.shared_runner(key)?;
+                if let Some(Runner { planned, .. }) = spare.as_deref() {
+                    (planned.plan.parameters.clone(), planned.columns.clone())
+                } else {
+                    let bind = |cx: &mut Context| Ok((binder::bind(cx, statement, Parameters::Declared(types))?, None));
+                    let bound = &draft.insert(Box::new(self.cx.draft(key, bind)?)).statement;
+                    (bound.parameters.clone(), describe(bound.command.kind(), &bound.output))
+                }
+            }
+            (Some(statement), _) => self.describe_utility(statement, types)?,
         };
+        let parameters: Box<[&TypeDef]> = parameters.into_iter().map(Type::def).collect();
         let column_types = columns.iter().flat_map(|columns| columns.iter().map(|column| column.def));
         let pins = types::Pins::new(parameters.iter().copied().chain(column_types).map(|def| def.ty().handle()));
-        Ok(Arc::new(Statement {
+        let statement = Statement {
             _pins: pins,
             text: text.into(),
             parameters,
@@ -211,7 +224,27 @@ impl Session {
             generation,
             scope_version,
             spare: Mutex::new(spare),
-        }))
+        };
+        Ok((Arc::new(statement), draft))
+    }
+
+    /// The types of its parameters, and its columns.
+    fn describe_utility(&mut self, statement: &ast::Statement, types: &[Oid]) -> Result<(Vec<Type>, Columns)> {
+        if let ast::Statement::Call(_) = statement {
+            let mut bound = binder::bind(&mut self.cx, statement, Parameters::Declared(types))?;
+            let columns = crate::utility::call_columns(&binder::take_callee(&mut bound)?);
+            return Ok((bound.parameters, columns));
+        }
+        let parameters = match inner_query(statement) {
+            Some(query) => binder::bind(&mut self.cx, &query, Parameters::Declared(types))?.parameters,
+            None => self.declared_types(types),
+        };
+        self.offer_portal(statement)?;
+        Ok((parameters, self.cx.utility_columns(statement)?))
+    }
+
+    fn declared_types(&self, types: &[Oid]) -> Vec<Type> {
+        types.iter().map(|&oid| self.cx.catalog.current().type_of(oid).unwrap_or(Type::TEXT)).collect()
     }
 
     /// The empty name is the unnamed statement's.

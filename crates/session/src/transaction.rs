@@ -43,7 +43,7 @@ pub(crate) struct Transaction {
     pub statement_timestamp: i64,
     /// How many snapshots it has exported.
     pub exports: u32,
-    statement_is_open: bool,
+    pub statement_is_open: bool,
     has_set_deadline: bool,
     /// From `transaction_timeout`.
     deadline: Option<Deadline>,

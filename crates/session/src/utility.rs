@@ -47,7 +47,7 @@ impl Session {
             }
             ast::Statement::Prepare { name, types, body } => {
                 let types = types.iter().map(|ty| Ok(binder::resolve_type(cx, ty)?.oid)).collect::<Result<Vec<_>>>()?;
-                let statement = self.find_or_prepare(body.text, &types).map_err(|mut error| {
+                let (statement, _) = self.find_or_prepare(body.text, &types).map_err(|mut error| {
                     error.offset = error.offset.map(|offset| offset + body.offset);
                     error
                 })?;
