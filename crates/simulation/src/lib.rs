@@ -2,13 +2,14 @@
 //!
 //! A run is several lives of one data folder. In each, clients work until the process is killed, the power is cut, the
 //! engine halts itself, or it is shut down. The next life recovers, and a simple [`model`] judges what it finds, as it
-//! judges every read.
+//! judges every read. [`sql`] does the same with whole sessions.
 
 mod audit;
 mod client;
 mod history;
 mod model;
 mod schema;
+pub mod sql;
 #[cfg(test)]
 mod threads;
 mod transaction;
@@ -44,6 +45,14 @@ pub struct Report {
     /// Commits that a crash took back before any client had been told of them.
     pub commits_lost: u64,
     pub restores: u64,
+}
+
+impl Report {
+    fn note_life(&mut self, ending: &Ending) {
+        self.lives += 1;
+        self.crashes += u64::from(*ending == Ending::Crashed);
+        self.halts += u64::from(matches!(ending, Ending::Halted(_)));
+    }
 }
 
 /// What the seed decides about the work.
@@ -127,37 +136,47 @@ fn draw_config(rng: &mut Rng) -> Config {
     }
 }
 
-/// One life of the process, which has trouble and is cut off if `crash_after` says so.
 fn live(world: &Arc<World>, rng: &mut Rng, crash_after: Option<u64>) -> Ending {
-    let (disk, was_closed) = (world.disk.reconnect(), Rc::new(Cell::new(false)));
+    let (shared, has_trouble) = (Arc::clone(world), crash_after.is_some());
+    let (ending, was_closed) =
+        life(&world.disk, rng, crash_after, move |disk, rng| serve(&shared, disk, rng, has_trouble));
+    world.model.lock().end_life(was_closed);
+    world.report.lock().note_life(&ending);
+    ending
+}
+
+/// One life of the process, which has trouble and is cut off if `crash_after` says so. Also says whether `serve` came to
+/// its end.
+fn life(
+    disk: &SimDisk,
+    rng: &mut Rng,
+    crash_after: Option<u64>,
+    serve: impl FnOnce(SimDisk, &mut Rng) -> Result<()> + 'static,
+) -> (Ending, bool) {
+    let (connected, was_closed) = (disk.reconnect(), Rc::new(Cell::new(false)));
     let main = {
-        let (world, disk, was_closed, mut rng) = (world.clone(), disk.clone(), was_closed.clone(), rng.fork());
-        move || match serve(&world, disk, &mut rng, crash_after.is_some()) {
+        let (disk, was_closed, mut rng) = (connected.clone(), was_closed.clone(), rng.fork());
+        move || match serve(disk, &mut rng) {
             Ok(()) => was_closed.set(true),
             Err(error) => assert!(crash_after.is_some() && is_disk_error(&error), "{error:?}"),
         }
     };
     let simulation = Simulation::new(rng.next_u64()).crash_after(crash_after.unwrap_or(u64::MAX));
-    let ending = simulation.run(main, || disk.disconnect());
+    let ending = simulation.run(main, || connected.disconnect());
     match &ending {
         Ending::Stuck => panic!("the engine is stuck"),
         Ending::Halted(error) => assert!(crash_after.is_some() && is_disk_error(error), "halted: {error:?}"),
         Ending::Finished | Ending::Crashed => {}
     }
-    Weather::calm(&world.disk);
+    Weather::CALM.impose(disk);
     if !rng.one_in(3) {
-        world.disk.cut_power();
+        disk.cut_power();
     }
-    world.model.lock().end_life(was_closed.get());
-    let mut report = world.report.lock();
-    report.lives += 1;
-    report.crashes += u64::from(ending == Ending::Crashed);
-    report.halts += u64::from(matches!(ending, Ending::Halted(_)));
-    ending
+    (ending, was_closed.get())
 }
 
 fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) -> Result<()> {
-    let mut weather = (has_trouble && rng.one_in(3)).then(|| Weather::start(world, rng.fork()));
+    let mut weather = (has_trouble && rng.one_in(3)).then(|| world.weather.start(&world.disk, rng.fork()));
     let engine = Engine::open_on(
         Arc::new(disk),
         Path::new("/data"),
@@ -165,7 +184,7 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
         1,
     )?;
     audit::after_recovery(world, &engine)?;
-    weather = weather.or_else(|| has_trouble.then(|| Weather::start(world, rng.fork())));
+    weather = weather.or_else(|| has_trouble.then(|| world.weather.start(&world.disk, rng.fork())));
     let start_client = |_| {
         let (world, engine, rng) = (world.clone(), engine.clone(), rng.fork());
         runtime::spawn("client", move || client::run(&world, &engine, rng))

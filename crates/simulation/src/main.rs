@@ -13,6 +13,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask sim", about = "Runs the engine under simulated crashes and faults")]
 struct Options {
+    /// Run whole sessions with SQL, and not the storage engine alone.
+    #[arg(long)]
+    sql: bool,
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -29,14 +32,16 @@ struct Options {
 fn main() -> ExitCode {
     let (options, began) = (Options::parse(), Instant::now());
     let [taken, passed, failed, crashes, commits] = [const { AtomicU64::new(0) }; 5];
+    let (run, flag): (fn(u64) -> _, _) =
+        if options.sql { (simulation::sql::run, "--sql ") } else { (simulation::run, "") };
     let work = || {
         while let index = taken.fetch_add(1, Relaxed)
             && index < options.count
             && failed.load(Relaxed) < options.max_failures
         {
             let (seed, started) = (options.seed + index, Instant::now());
-            let Ok(report) = std::panic::catch_unwind(|| simulation::run(seed)) else {
-                println!("seed {seed} failed; replay it with --seed {seed} --count 1");
+            let Ok(report) = std::panic::catch_unwind(|| run(seed)) else {
+                println!("seed {seed} failed; replay it with {flag}--seed {seed} --count 1");
                 failed.fetch_add(1, Relaxed);
                 continue;
             };

@@ -8,8 +8,6 @@ use std::time::Duration;
 use base::Rng;
 use vfs::{Fault, SimDisk};
 
-use crate::World;
-
 const FAULTS: [Fault; 3] = [Fault::Read, Fault::Write, Fault::Sync];
 
 /// Which troubles a run has.
@@ -26,29 +24,27 @@ pub struct Season {
 }
 
 impl Weather {
+    pub const CALM: Weather = Weather { fills: false, odds: [0; 3] };
+
     pub fn draw(rng: &mut Rng) -> Weather {
         Weather { fills: rng.one_in(4), odds: FAULTS.map(|_| *rng.pick(&[0, 0, 0, 0, 10, 100])) }
     }
 
-    pub fn calm(disk: &SimDisk) {
-        Weather { fills: false, odds: [0; 3] }.impose(disk);
-    }
-
-    fn impose(self, disk: &SimDisk) {
+    pub fn impose(self, disk: &SimDisk) {
         disk.set_full(self.fills);
         FAULTS.into_iter().zip(self.odds).for_each(|(fault, odds)| disk.set_odds(fault, odds));
     }
 
-    pub fn start(world: &World, mut rng: Rng) -> Season {
-        let (weather, disk, is_over) = (world.weather, world.disk.clone(), Arc::new(AtomicBool::new(false)));
+    pub fn start(self, disk: &SimDisk, mut rng: Rng) -> Season {
+        let (disk, is_over) = (disk.clone(), Arc::new(AtomicBool::new(false)));
         let season = Season { is_over: is_over.clone(), disk: disk.clone() };
         let change = move || {
             for is_bad in [true, false].into_iter().cycle() {
                 runtime::pause(Duration::from_micros(rng.below(100_000)));
                 match is_bad {
                     _ if is_over.load(Relaxed) => return,
-                    true => weather.impose(&disk),
-                    false => Weather::calm(&disk),
+                    true => self.impose(&disk),
+                    false => Weather::CALM.impose(&disk),
                 }
             }
         };
@@ -60,6 +56,6 @@ impl Weather {
 impl Drop for Season {
     fn drop(&mut self) {
         self.is_over.store(true, Relaxed);
-        Weather::calm(&self.disk);
+        Weather::CALM.impose(&self.disk);
     }
 }
