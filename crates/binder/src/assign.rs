@@ -207,7 +207,9 @@ impl Binder<'_> {
                 // Several parts are set one after another, and only the outcome is checked.
                 let earlier = values.iter().position(|&(given, _)| given == position).map(|at| values.remove(at).1);
                 let old = match earlier {
-                    Some(Expr { kind: ExprKind::Call { mut args, .. }, ty }) if ty.def().has_domain => args.remove(0),
+                    Some(Expr { kind: ExprKind::Call { mut args, .. }, ty, .. }) if ty.def().has_domain => {
+                        args.remove(0)
+                    }
                     earlier => earlier.or(before).unwrap_or(Expr::null(column.ty)),
                 };
                 checked(self.with_part(old, &column.name, path, value)?, column.ty)

@@ -2,6 +2,7 @@
 
 use base::{Result, error};
 use functions::{Body, CastMethod, Function};
+use ir::written;
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
@@ -234,7 +235,16 @@ impl Binder<'_> {
         let mut choice = overload::exact_match(&candidates, &types);
         if matches!(choice, Choice::None) {
             if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
-                return self.cast(args.remove(0), to, name.offset);
+                let value = args.remove(0);
+                // Between numbers, PostgreSQL has a function of that name.
+                let are_numbers = [value.ty(), to]
+                    .iter()
+                    .all(|ty| ty.def().is_builtin() && ty.def().category == types::Category::Numeric);
+                if self.shows_definition && are_numbers && value.ty().oid != to.oid && !to.def().names_objects() {
+                    let parts = vec![Expr::constant(name.name.into(), Type::TEXT), value.expr];
+                    return Ok(crate::written::spelled("{name 0}({shown 1})".to_owned(), parts, to));
+                }
+                return self.cast(value, to, name.offset);
             }
             choice = overload::best_match(candidates, &types, &self.user_casts());
         }
@@ -243,7 +253,16 @@ impl Binder<'_> {
         {
             return Ok(field);
         }
-        let resolved = self.apply_choice(name, choice, args, notation)?;
+        let given = args.len() as u8;
+        let mut resolved = self.apply_choice(name, choice, args, notation)?;
+        let is_in_order = names.is_empty() || self.shows_definition;
+        let given = if is_in_order { given } else { resolved.args.len() as u8 };
+        let form =
+            if call.is_special_form { written::Notation::Keywords(given) } else { written::Notation::Function(given) };
+        // The calls that stand for SQL/JSON's aggregates have no arguments of their own.
+        if self.shows_definition && !call.args.is_empty() {
+            resolved.args = Self::written_arguments(call, resolved.function, resolved.args);
+        }
         let is_procedure = self.host.current_catalog().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
         if is_procedure != (self.procedure_at == Some(name.offset) && self.levels.len() == 1) {
             let (types, (verb, kind, hint)) = (
@@ -270,8 +289,10 @@ impl Binder<'_> {
                 self.levels[level].mentions.truncate(mentions[level]);
                 Ok(result)
             }
-            (Body::Scalar(_), None) => refuse_aggregate_clauses(call).map(|()| resolved.into_expr()),
-            (Body::Set(_), None) => refuse_aggregate_clauses(call).and_then(|()| self.set_call(resolved, name.offset)),
+            (Body::Scalar(_), None) => refuse_aggregate_clauses(call).map(|()| resolved.into_expr().written_as(form)),
+            (Body::Set(_), None) => {
+                refuse_aggregate_clauses(call).and_then(|()| self.set_call(resolved, form, name.offset))
+            }
         }
     }
 

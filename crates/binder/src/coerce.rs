@@ -2,6 +2,7 @@
 
 use base::{Error, Result, error};
 use functions::{CastContext, CastMethod};
+use ir::written::Notation;
 use ir::{Expr, ExprKind};
 use types::{Derivation, Type, Value, oid};
 
@@ -111,7 +112,9 @@ impl Binder<'_> {
                 None => Err(cannot_cast(from, to).at(offset)),
             };
         }
-        self.coerce_or(value, to, CastContext::Explicit, |from| cannot_cast(from, to).at(offset))
+        let changes_type = value.ty() != to;
+        let cast = self.coerce_or(value, to, CastContext::Explicit, |from| cannot_cast(from, to).at(offset))?;
+        Ok(if changes_type { cast.written_as(Notation::ExplicitCast) } else { cast })
     }
 
     /// Converts the argument of a construct such as WHERE or LIMIT.
@@ -179,13 +182,20 @@ impl Binder<'_> {
                 let Some(position) = known.iter().position(|(_, now)| *now == Some(own)) else {
                     return Ok(Expr::null(field.ty));
                 };
-                binder.coerce_or(Operand { expr: field_at(row, position), offset }, field.ty, context, |from| {
+                let value = Operand { expr: field_at(row, position), offset };
+                let as_it_is = binder.shows_definition.then(|| value.clone());
+                let converted = binder.coerce_or(value, field.ty, context, |from| {
                     refusal.clone().detail(format!(
                         "Cannot cast type {from} to {} in column {}.",
                         field.ty,
                         position + 1
                     ))
-                })
+                });
+                // The attribute's type may have changed since a definition was stored. It fails when it runs, but it can be shown.
+                match (converted, as_it_is) {
+                    (Err(_), Some(value)) => binder.settle(value),
+                    (converted, _) => converted,
+                }
             });
             let row = Expr::new(ExprKind::Row(fields.collect::<Result<_>>()?), to);
             Ok(Expr::new(ExprKind::Relabel(Box::new(row)), to))
@@ -194,7 +204,9 @@ impl Binder<'_> {
             return convert(self, &row.expr);
         }
         self.computing_once(row, |binder, row| {
-            Ok(convert(binder, &row.expr)?.only_if(row.expr.clone().is_null().negated()))
+            Ok(convert(binder, &row.expr)?
+                .written_as(Notation::ExplicitCast)
+                .only_if(row.expr.clone().is_null().negated()))
         })
     }
 

@@ -2,6 +2,7 @@
 
 use base::{Result, error};
 use functions::{CastContext, Function};
+use ir::written::Notation;
 use ir::{Expr, ExprKind, Quantifier, SubqueryKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
@@ -104,7 +105,10 @@ impl Binder<'_> {
                 Ok(if arms.is_empty() {
                     otherwise
                 } else {
-                    held.around(boolean(ExprKind::Case { arms, otherwise: Box::new(otherwise) }))
+                    held.around(
+                        boolean(ExprKind::Case { arms, otherwise: Box::new(otherwise) })
+                            .written_as(Notation::RowComparison),
+                    )
                 })
             }
             symbol if matches!(symbol, "=" | "<>") || pairs.is_empty() => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Constraint, Index, IndexMethod, OperatorClass};
+use catalog::{Address, Constraint, Family, Index, IndexMethod, OperatorClass};
 use ir::{ConflictUpdate, Expr, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
 use types::Collation;
@@ -48,13 +48,25 @@ impl Binder<'_> {
                 .at(clause.offset));
             }
             Some(Arbiter::Constraint(name)) => {
-                let index = constraint_index(old, name.name)?;
+                let index = constraint_index(old, &self.arbiter_name(name.name))?;
+                if let Some(object) = self.host.current_catalog().object(index).cloned() {
+                    self.host.recall().note_meaning(Family::Relation, &constraint_key(name.name), &object);
+                    let served = old.table.constraint_of(index).expect("the index was found by its constraint");
+                    self.host.recall().note_use(Address::constraint(old.table.oid, served.oid));
+                }
                 // A conflict tells of the key's values, as if they had been named.
                 let keys =
                     possible.iter().filter(|it| it.oid == index).flat_map(|it| &it.keys).filter_map(|key| key.column());
                 for position in keys {
-                    let name = [&*old.table.columns[position].name];
-                    self.operand(&ast::Expr { kind: ast::ExprKind::Column(&name), offset: clause.offset })?;
+                    let id = old.columns[position];
+                    let named =
+                        self.level().relations[0].columns.iter().find(|it| it.expr.as_column() == Some(id)).cloned();
+                    if let Some(column) = named {
+                        self.operand(&ast::Expr {
+                            kind: ast::ExprKind::Column(&[&column.name]),
+                            offset: clause.offset,
+                        })?;
+                    }
                 }
                 vec![index]
             }
@@ -106,7 +118,11 @@ impl Binder<'_> {
                     Some(name) => OperatorClass::named(index.method, name),
                     None => OperatorClass::default_for(index.method, term.ty),
                 };
-                let (collation, class) = (Some(term.ty.derivation().collation()), class.map(|class| class.oid));
+                let ty = match &key.collation {
+                    Some(collation) => self.stored(&collation.sql, |binder, key| binder.key_expr(key, row))?.ty,
+                    None => term.ty,
+                };
+                let (collation, class) = (Some(ty.derivation().collation()), class.map(|class| class.oid));
                 keys.push(ArbiterKey { value: self.key_value(term)?, collation, class });
             }
             let has_the_keys = wanted.iter().all(|wanted| keys.iter().any(|key| wanted.accepts(key)))
@@ -125,6 +141,13 @@ impl Binder<'_> {
             return Err(error!(INVALID_COLUMN_REFERENCE, "{message}"));
         }
         Ok(arbiters)
+    }
+
+    /// What the constraint that the text calls `written` is called now.
+    pub(crate) fn arbiter_name(&mut self, written: &str) -> String {
+        let meant = self.host.recall().meanings(Family::Relation, &constraint_key(written)).unwrap_or_default();
+        let index = meant.first().and_then(|&oid| self.host.current_catalog().index(oid));
+        index.map_or(written, |index| &index.name).to_owned()
     }
 
     fn wanted_key(&mut self, key: &ast::IndexKey) -> Result<ArbiterKey> {
@@ -155,6 +178,11 @@ impl Binder<'_> {
         self.host.fold(&mut value)?;
         Ok(value)
     }
+}
+
+/// A stored text remembers a constraint by its index, which has its name. No relation is written with an empty schema.
+fn constraint_key(name: &str) -> ast::QualifiedName<'_> {
+    ast::QualifiedName { schema: Some(""), ..ast::QualifiedName::bare(name, 0) }
 }
 
 pub(crate) fn can_arbitrate(index: &Index) -> bool {

@@ -213,6 +213,11 @@ impl<'h> Binder<'h> {
 
     fn index_terms(&mut self, index: &Index, row: &TableRef) -> Result<IndexTerms> {
         let key = |key: &catalog::IndexKey| match &key.value {
+            _ if self.shows_definition
+                && let Some(collation) = &key.collation =>
+            {
+                self.stored(&collation.sql, |binder, key| binder.key_expr(key, row))
+            }
             &KeyValue::Column(position) => Ok(self.columns.read(row.columns[position])),
             KeyValue::Expression { sql, .. } => self.stored(sql, |binder, key| binder.key_expr(key, row)),
         };

@@ -2,6 +2,7 @@
 
 use base::{Result, error};
 use functions::parts::{ALL_NULL, NONE_NULL};
+use ir::written::Notation;
 use ir::{ColumnId, Computed, Expr, ExprKind, Subquery, SubqueryKind};
 use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
@@ -83,8 +84,7 @@ impl Binder<'_> {
     }
 
     fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
-        let bound = self.meaning(expr)?;
-        Ok(if self.shows_definition { crate::spelling::keep(expr, bound) } else { bound })
+        Ok(crate::written::with_notation(expr, self.meaning(expr)?))
     }
 
     fn meaning(&mut self, expr: &ast::Expr) -> Result<Expr> {
@@ -98,6 +98,10 @@ impl Binder<'_> {
                 let (whole, part) = (self.operand(whole)?.expr, self.operand(part)?);
                 let ty = whole.ty;
                 Ok(crate::coerce::checked(self.with_part(whole, "variable", path, part)?, ty))
+            }
+            Syntax::CurrentOf(cursor) if self.shows_definition => {
+                let name = Expr::constant(cursor.into(), Type::TEXT);
+                Ok(crate::written::spelled("CURRENT OF {name 0}".to_owned(), vec![name], Type::BOOL))
             }
             Syntax::CurrentOf(cursor) => self.current_of(cursor, offset),
             Syntax::Operator { name, left: Some(left), right } => self.infix(name, left, right),
@@ -221,7 +225,7 @@ impl Binder<'_> {
             let subject = Operand { expr: self.columns.read(column), offset: operand.offset };
             return self
                 .case_arms(Some(&subject), arms, otherwise, offset)
-                .map(|body| Held(vec![(column, value)]).around(body));
+                .map(|body| Held(vec![(column, value)]).around(body).written_as(Notation::CaseOperand));
         }
         self.computing_once(operand, |binder, operand| binder.case_arms(Some(operand), arms, otherwise, offset))
     }
@@ -369,7 +373,8 @@ impl Binder<'_> {
         } else {
             ExprKind::IsBool(value, test == IsTest::True)
         };
-        Ok(negate_if(negated, boolean(kind)))
+        let notation = if test == IsTest::Unknown { Notation::IsUnknown } else { Notation::Usual };
+        Ok(negate_if(negated, boolean(kind).written_as(notation)))
     }
 
     /// A row is null if all of its fields are, and not null if none is.
@@ -377,7 +382,9 @@ impl Binder<'_> {
         let test = |value| negate_if(negated, boolean(ExprKind::IsNull(Box::new(value))));
         let value = self.expr(value)?;
         match value.kind {
-            ExprKind::Row(fields) => Ok(Expr::all(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true))),
+            ExprKind::Row(fields) if !self.shows_definition => {
+                Ok(Expr::all(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true)))
+            }
             _ if value.ty.oid == oid::RECORD || value.ty.fields().is_some() => {
                 Ok(crate::parts::call(if negated { NONE_NULL } else { ALL_NULL }, vec![value], Type::BOOL))
             }

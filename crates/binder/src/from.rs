@@ -25,7 +25,7 @@ impl Binder<'_> {
     /// Also returns the relations that it adds to the level. The last of them has the item's columns.
     fn source(&mut self, item: &ast::FromItem) -> Result<(FromItem, Range<usize>)> {
         base::stack::check()?;
-        let first = self.level().relations.len();
+        let (first, first_column) = (self.level().relations.len(), self.columns.len());
         let bound = match *item {
             ast::FromItem::Table { sample: Some(sample), .. } => {
                 return unsupported("TABLESAMPLE", sample.method.offset);
@@ -49,6 +49,9 @@ impl Binder<'_> {
             ast::FromItem::JsonTable(table) => self.json_table(table)?,
             ast::FromItem::Join(join) => self.join(join)?,
         };
+        if self.shows_definition {
+            self.note_source(item, &bound, first_column)?;
+        }
         Ok((bound, first..self.level().relations.len()))
     }
 
@@ -105,14 +108,7 @@ impl Binder<'_> {
         }
         merged.extend(sides.into_iter().flatten());
         self.add_relation(Relation { columns: merged, ..Relation::default() }, join.alias.as_ref())?;
-        Ok(FromItem::Join(Box::new(ir::Join {
-            kind,
-            left,
-            right,
-            condition,
-            merges_columns: !matches!(join.condition, JoinCondition::On(_)),
-            presence,
-        })))
+        Ok(FromItem::Join(Box::new(ir::Join { kind, left, right, condition, presence })))
     }
 
     /// Notes that a join can pad these relations with NULLs, and gives the column that says where it has not.
@@ -153,8 +149,10 @@ impl Binder<'_> {
                 JoinKind::Inner if left.expr.ty != ty && right.expr.ty == ty => values.remove(1),
                 JoinKind::Inner | JoinKind::Left => values.remove(0),
             };
-            let origin = [left, right].into_iter().find(|column| column.expr == expr).and_then(|column| column.origin);
+            let origin =
+                [&left, &right].into_iter().find(|column| column.expr == expr).and_then(|column| column.origin);
             let expr = if expr.ty == ty { expr } else { Expr::new(ExprKind::Relabel(Box::new(expr)), ty) };
+            let expr = if self.shows_definition { self.note_merged(name, expr, [&left, &right]) } else { expr };
             merged.push(NamedColumn { name: name.to_owned(), expr, origin });
         }
         Ok(Expr::all(conditions))

@@ -175,6 +175,11 @@ impl Binder<'_> {
         sets: Vec<Vec<usize>>,
         inputs: Range<usize>,
     ) -> Result<()> {
+        if self.shows_definition {
+            grouping.aggregates = self.level().aggregates.drain(..).map(|(call, _)| call).collect();
+            select.grouping = Some(grouping);
+            return Ok(());
+        }
         let Grouping { keys, having, .. } = &mut grouping;
         let always = (0..keys.len()).filter(|position| sets.iter().all(|set| set.contains(position)));
         let check =

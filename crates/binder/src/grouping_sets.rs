@@ -90,6 +90,10 @@ impl Binder<'_> {
         let (first_inner_column, first_argument) = (self.columns.len(), args[0].start());
         let args = self.keeping_literals(true, |binder| binder.operands(args))?;
         let args: Vec<_> = args.into_iter().map(|arg| arg.expr).collect();
+        if self.shows_definition {
+            let places: Vec<_> = (0..args.len()).map(|position| format!("{{shown {position}}}")).collect();
+            return Ok(crate::written::spelled(format!("GROUPING({})", places.join(", ")), args, Type::INT4));
+        }
         let read = args.iter().map(columns_read).collect::<Result<Vec<_>>>()?.concat();
         let owner = self.owner_of(&read, first_inner_column);
         let level = &mut self.levels[owner];

@@ -38,7 +38,7 @@ mod returning;
 mod routine;
 mod scope;
 mod set_operation;
-mod spelling;
+
 mod stored;
 mod table_function;
 mod updatable;
@@ -49,6 +49,7 @@ mod volatility;
 mod window;
 mod with;
 mod write;
+mod written;
 
 use std::sync::Arc;
 
@@ -191,7 +192,7 @@ struct Binder<'h> {
     /// Those that have been expanded, and those that are being.
     views: Vec<Oid>,
     open_views: Vec<Oid>,
-    /// If so, views are not expanded, and the tree is not for running.
+    /// If so, the tree is for the deparser and not for running. See [`written`].
     shows_definition: bool,
     /// In the body of a routine.
     variables: Option<Variables>,
@@ -274,6 +275,14 @@ impl<'h> Binder<'h> {
         match statement {
             ast::Statement::Query(query) => {
                 self.query(query).map(|bound| (Command::Select(Box::new(bound.query)), bound.output))
+            }
+            ast::Statement::Insert(_)
+            | ast::Statement::Update(_)
+            | ast::Statement::Delete(_)
+            | ast::Statement::Merge(_)
+                if self.shows_definition =>
+            {
+                self.in_level(|binder| binder.written_write(statement))
             }
             ast::Statement::Insert(insert) => self.in_level(|binder| binder.insert(insert)),
             ast::Statement::Update(update) => self.in_level(|binder| binder.update(update)),

@@ -92,7 +92,7 @@ impl Binder<'_> {
             FromItem::Table(table) => {
                 self.note_row_lock(Some(table.row_id));
                 self.police(self.reader_of(table.row_id), table, PolicyScope::Write(Event::Update))?;
-                if table.table.tree().is_none() && !self.shows_definition {
+                if table.table.tree().is_none() {
                     bail!(FEATURE_NOT_SUPPORTED, "cannot lock rows in system catalog \"{}\"", table.table.name);
                 }
                 let (catalog, txn) = self.host.catalog_txn();
@@ -106,7 +106,7 @@ impl Binder<'_> {
     }
 }
 
-fn row_lock(locking: &ast::Locking) -> RowLock {
+pub(crate) fn row_lock(locking: &ast::Locking) -> RowLock {
     let strength = match locking.strength {
         ast::LockStrength::KeyShare => ir::LockStrength::KeyShare,
         ast::LockStrength::Share => ir::LockStrength::Share,

@@ -3,6 +3,7 @@
 use base::{Result, SqlState, error};
 use catalog::{Address, Object};
 use functions::{CastContext, Function, parts};
+use ir::written::Notation;
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, PathStep, QualifiedName, Subscript};
 use types::{MAX_DIMENSIONS, Type, Value, oid};
@@ -85,6 +86,10 @@ impl Binder<'_> {
             _ => None,
         };
         address.into_iter().for_each(|address| self.host.recall().note_use(address));
+        if self.shows_definition && !matches!(record.notation, Notation::WholeRow(_)) {
+            let ty = record.ty.fields().expect("the caller has looked")[field].ty;
+            return Expr::new(ExprKind::Field { record: Box::new(record.clone()), position: field }, ty);
+        }
         field_at(record, field)
     }
 
@@ -120,14 +125,27 @@ impl Binder<'_> {
     }
 
     pub(crate) fn subscript(&mut self, container: &ast::Expr, subscripts: &[Subscript]) -> Result<Expr> {
-        let Operand { expr, offset } = self.operand(container)?;
-        if let (oid::NAME, [Subscript::Index(_)]) = (expr.ty.base().oid, subscripts)
-            && let Access::Item(index) = self.access(Type::TEXT_ARRAY, subscripts, offset)?
-        {
-            return Ok(call(parts::BYTE_OF_NAME, [expr].into_iter().chain(index).collect(), Type::CHAR));
+        let container = self.operand(container)?;
+        self.subscripted(container, subscripts)
+    }
+
+    pub(crate) fn subscripted(&mut self, Operand { expr, offset }: Operand, subscripts: &[Subscript]) -> Result<Expr> {
+        let is_name = matches!((expr.ty.base().oid, subscripts), (oid::NAME, [Subscript::Index(_)]));
+        let access = self.access(if is_name { Type::TEXT_ARRAY } else { expr.ty.base() }, subscripts, offset)?;
+        let ty = if is_name { Type::CHAR } else { access.result(expr.ty.base()) };
+        let shown = |expr, steps: Vec<Expr>| {
+            let subscripts = steps.into_iter().map(ir::Subscript::Index).collect();
+            Ok(Expr::new(ExprKind::Subscript { array: Box::new(expr), subscripts }, ty))
+        };
+        match access {
+            // What is only shown need not be an array.
+            Access::Item(steps) | Access::Json(steps) if self.shows_definition => shown(expr, steps),
+            Access::Key(key) if self.shows_definition => shown(expr, vec![key]),
+            Access::Item(index) if is_name => {
+                Ok(call(parts::BYTE_OF_NAME, [expr].into_iter().chain(index).collect(), ty))
+            }
+            access => self.read_part(expr, &access),
         }
-        let access = self.access(expr.ty.base(), subscripts, offset)?;
-        self.read_part(expr, &access)
     }
 
     fn access(&mut self, container: Type, subscripts: &[Subscript], offset: u32) -> Result<Access> {
@@ -206,8 +224,10 @@ impl Binder<'_> {
         let (ty, offset) = (old.ty.base(), new.offset);
         self.computing_once(Operand { expr: old, offset }, |binder, Operand { expr: old, .. }| {
             if let [PathStep::Field(field), rest @ ..] = path {
-                let position = field_to_assign(ty, name, field).map_err(|error| error.at(offset))?;
-                let new = binder.new_part(field_at(old, position), field, rest, new)?;
+                let position =
+                    field_to_assign(ty, binder.known_fields(ty), name, field).map_err(|error| error.at(offset))?;
+                let part = binder.used_field(old, position);
+                let new = binder.new_part(part, field, rest, new)?;
                 return Ok(call(parts::SET_FIELD, vec![old.clone(), new, integer(position as i64)], ty));
             }
             let leading =
@@ -243,10 +263,9 @@ impl Binder<'_> {
     }
 }
 
-fn field_to_assign(ty: Type, column: &str, field: &str) -> Result<usize> {
+fn field_to_assign(ty: Type, fields: Option<Vec<(String, Option<usize>)>>, column: &str, field: &str) -> Result<usize> {
     let refusal = format!("cannot assign to field \"{field}\" of column \"{column}\" because");
-    let fields =
-        ty.fields().ok_or_else(|| error!(DATATYPE_MISMATCH, "{refusal} its type {ty} is not a composite type"))?;
-    let position = fields.iter().position(|own| own.name == field);
+    let fields = fields.ok_or_else(|| error!(DATATYPE_MISMATCH, "{refusal} its type {ty} is not a composite type"))?;
+    let position = fields.into_iter().find(|(name, _)| name == field).and_then(|(_, position)| position);
     position.ok_or_else(|| error!(UNDEFINED_COLUMN, "{refusal} there is no such column in data type {ty}"))
 }

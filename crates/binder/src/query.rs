@@ -89,7 +89,7 @@ impl Binder<'_> {
                     binder.set_operation(query, (operator, all), [left, right])
                 }
             }?;
-            bound.query.with = binder.close_with(with);
+            (bound.query.with, bound.query.written) = (binder.close_with(with), binder.take_notes());
             Ok(bound)
         })
     }
@@ -130,7 +130,9 @@ impl Binder<'_> {
         if !sets.is_empty() || having.is_some() || !level.aggregates.is_empty() || !level.grouping_tests.is_empty() {
             self.group(&mut select, Grouping { keys, having, ..Grouping::default() }, sets, inputs)?;
         }
-        query.locking.iter().try_for_each(|locking| self.lock_rows(&mut select, locking))?;
+        if !self.shows_definition {
+            query.locking.iter().try_for_each(|locking| self.lock_rows(&mut select, locking))?;
+        }
         let mut bound = Query { order_by, ..Query::of(Body::Select(Box::new(select)), ids) };
         self.limits(query, &mut bound)?;
         Ok(BoundQuery { query: bound, output })
@@ -221,9 +223,18 @@ impl Binder<'_> {
             }
         }
         let needed = targets.items.len();
-        let mut keys_of =
-            |expr: &ast::Expr, set: &mut Vec<usize>| self.group_key(expr, targets, &mut arrangement.keys, set);
+        let mut keys_by_expr = Vec::new();
+        let mut keys_of = |expr: &ast::Expr, set: &mut Vec<usize>| {
+            self.group_key(expr, targets, &mut arrangement.keys, set)?;
+            if self.shows_definition {
+                keys_by_expr.push(set.iter().map(|&position| arrangement.keys[position].clone()).collect());
+            }
+            Ok(())
+        };
         arrangement.sets = crate::grouping_sets::expand(select.group_by, select.group_distinct, &mut keys_of)?;
+        if self.shows_definition {
+            self.note_select(query, select, keys_by_expr)?;
+        }
         targets.items.truncate(needed);
         arrangement.distinct = match select.distinct {
             None => None,

@@ -116,9 +116,7 @@ impl Binder<'_> {
             Some(ast::Search { breadth_first: true, by, sequence_column }) => {
                 let by = positions("search", by)?;
                 let fields = by.iter().map(|&position| (own[position].name.as_str(), own[position].ty));
-                // A definition is shown with ROW, and is read back with the names that ROW gives.
-                let depth = if self.shows_definition { "f1" } else { "*DEPTH*" };
-                let ty = types::record_of([(depth, Type::INT8)].into_iter().chain(fields))?;
+                let ty = types::record_of([("*DEPTH*", Type::INT8)].into_iter().chain(fields))?;
                 add(sequence_column, ty, Added::Breadth(by))?;
             }
             Some(search) => add(search.sequence_column, path, Added::Path(positions("search", search.by)?))?,
@@ -164,6 +162,9 @@ impl Binder<'_> {
         // A `*` has brought the added columns along.
         second.query.output.truncate(width);
         second.output.truncate(width);
+        if self.shows_definition {
+            return Ok(());
+        }
         let mut carried = Vec::new();
         for id in previous {
             carried.push(self.columns.add("", self.columns[id].ty));

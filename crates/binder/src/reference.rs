@@ -2,6 +2,7 @@
 
 use base::{Error, Oid, Result, error};
 use catalog::Family;
+use ir::written::Notation;
 use ir::{Expr, ExprKind};
 use syntax::ast::QualifiedName;
 use types::Type;
@@ -103,8 +104,9 @@ impl Binder<'_> {
             return Ok(variable);
         }
         let mut columns = self.fields_of_row(path, offset)?;
-        let &Relation { presence, is_scalar, row_type, ref table, .. } = self.relation(path, offset)?;
+        let &Relation { presence, is_scalar, row_type, handle, ref table, .. } = self.relation(path, offset)?;
         let named = table.as_ref().map(|it| it.table.ty()).transpose()?.or(row_type);
+        let handle = table.as_ref().map(|row| row.row_id).or(handle);
         if is_scalar {
             return Ok(columns.remove(0).expr);
         }
@@ -113,12 +115,13 @@ impl Binder<'_> {
             None => types::record_of(columns.iter().map(|column| (column.name.as_str(), column.expr.ty)))?,
         };
         let fields = Expr::new(ExprKind::Row(columns.into_iter().map(|column| column.expr).collect()), ty);
-        let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty);
-        let Some(presence) = presence else { return Ok(row) };
+        let notation = handle.map_or(Notation::Usual, Notation::WholeRow);
+        let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty).written_as(notation);
+        let (Some(presence), false) = (presence, self.shows_definition) else { return Ok(row) };
         if !self.columns.is_settled(presence) {
             self.columns.set_type(presence, Type::BOOL);
         }
-        Ok(row.only_if(self.columns.read(presence).is_null().negated()))
+        Ok(row.only_if(self.columns.read(presence).is_null().negated()).written_as(notation))
     }
 
     /// In a definition, a row of a named type gains and loses columns with that type, and depends on none of them.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base::{Error, Result, error};
 use catalog::{Family, Object, Parameter, ParameterMode, Routine, Sql};
 use functions::{CastContext, Function, Volatility};
+use ir::written::Notation;
 use ir::{Columns, Expr, ExprKind};
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::{Field, Type, oid};
@@ -163,7 +164,7 @@ pub struct Callee {
 pub fn take_callee(statement: &mut ir::Statement) -> Result<Callee> {
     let ir::Command::Select(query) = &mut statement.command else { unreachable!("a CALL holds a query") };
     let ir::Body::Select(select) = &mut query.body else { unreachable!("a CALL holds a SELECT") };
-    let Some(Expr { kind: ExprKind::Call { function, args }, ty: result }) = select.targets.pop().map(|it| it.expr)
+    let Some(Expr { kind: ExprKind::Call { function, args }, ty: result, .. }) = select.targets.pop().map(|it| it.expr)
     else {
         return Err(Error::internal("a CALL has no call"));
     };
@@ -203,23 +204,24 @@ impl<'h> Binder<'h> {
 
     /// The cast that a user has defined, applied to a value.
     pub(crate) fn user_cast(&mut self, value: &Expr, to: Type, context: CastContext) -> Result<Option<Expr>> {
-        let found = self.user_casts().find(value.ty, to).cloned();
+        let found = self.user_casts().find(value.ty, to);
         let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8) else { return Ok(None) };
-        self.host.recall().note_use(catalog::Address::whole(cast.oid));
+        self.host.recall().note_cast(&cast);
         let catalog::CastMethod::Function(call) = &cast.method else {
             return Ok(Some(Expr::new(ExprKind::CastViaText(Box::new(value.clone())), to.bare())));
         };
-        let outer = self.variables.replace(Variables::numbered([cast.source, Type::INT4, Type::BOOL]));
+        let outer = self.variables.replace(Variables::numbered([value.ty.base().bare(), Type::INT4, Type::BOOL]));
         let levels = std::mem::take(&mut self.levels);
         let bound = self.stored(call, Binder::formula);
         (self.variables, self.levels) = (outer, levels);
-        let Expr { kind: ExprKind::Call { function, args }, ty } = bound? else {
+        let Expr { kind: ExprKind::Call { function, args }, ty, .. } = bound? else {
             return Err(Error::internal("a cast has no call"));
         };
         let given =
             [value.clone(), Expr::constant(to.typmod.into(), Type::INT4), Expr::bool(context == CastContext::Explicit)];
         let args = given.into_iter().zip(args).map(|(expr, taken)| self.coerce(Operand { expr, offset: 0 }, taken.ty));
-        let call = Expr::new(ExprKind::Call { function, args: args.collect::<Result<_>>()? }, ty);
+        let call = Expr::new(ExprKind::Call { function, args: args.collect::<Result<_>>()? }, ty)
+            .written_as(Notation::ImplicitCast);
         Ok(Some(if ty.oid == to.oid { call } else { Expr::new(ExprKind::Relabel(Box::new(call)), to.bare()) }))
     }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use base::{Error, Oid, Result, error};
+use ir::written::Notation;
 use ir::{AggregateCall, ColumnId, Computed, Expr, TableRef, Window};
 use syntax::ast;
 use types::{Type, Value};
@@ -46,6 +47,8 @@ pub(crate) struct Level {
     pub mentions: Vec<(ColumnId, u32)>,
     /// The values that have been given a column of their own, so that equal expressions bind to equal trees.
     pub shared: Vec<(Expr, ColumnId)>,
+    /// Only in a definition that is to be shown.
+    pub notes: crate::written::Notes,
 }
 
 /// Something in FROM that has columns.
@@ -61,6 +64,8 @@ pub(crate) struct Relation {
     pub row_type: Option<Type>,
     /// The table or the view that it reads, if it has no alias.
     pub unaliased: Option<Oid>,
+    /// In a definition that is to be shown, what stands for it as a whole if it is no table.
+    pub handle: Option<ColumnId>,
     /// A join around it has taken over its unqualified columns.
     pub joined: bool,
     /// A join around it has an alias.
@@ -128,10 +133,13 @@ impl Relation {
         let of_row = |value, ty| Expr::constant(value, ty).only_if(row_id.clone().is_null().negated());
         let expr = match (name, table.table.tree()) {
             ("tableoid", _) if let Some(member) = table.member => Expr::column(member, Type::OID),
-            ("tableoid", _) => of_row(table.table.oid.into(), Type::OID),
+            ("tableoid", _) => of_row(table.table.oid.into(), Type::OID).written_as(Notation::TableOid(table.row_id)),
             ("ctid", Some(_)) => row_id,
             ("xmin", Some(_)) => Expr::column(table.writer, Type::XID),
-            ("xmax", Some(_)) => self.xmax.clone().unwrap_or_else(|| of_row(Value::Int(0), Type::XID)),
+            ("xmax", Some(_)) => self
+                .xmax
+                .clone()
+                .unwrap_or_else(|| of_row(Value::Int(0), Type::XID).written_as(Notation::Xmax(table.row_id))),
             _ => return unsupported(&format!("system column \"{name}\""), offset),
         };
         Ok(Some(NamedColumn { name: name.to_owned(), expr, origin: Some((table.table.oid, -1 - position as i16)) }))

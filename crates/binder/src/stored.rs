@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result};
-use catalog::{Address, Cast, Catalog, Constant, Family, Meaning, Object, Sql, Table};
+use catalog::{Address, CastMethod, Catalog, Constant, Family, Meaning, Object, Sql, Table, UsedCast};
 use ir::{Expr, TableRef};
 use syntax::ast::{self, QualifiedName};
 use types::row::{self, RowReader};
@@ -36,7 +36,7 @@ impl Recall {
         Some(sql.meanings.iter().filter(fits).map(|meaning| meaning.oid).collect())
     }
 
-    /// A stored text goes on using only the functions, casts and extensions that it used when it was written.
+    /// A stored text goes on using only the functions and extensions that it used when it was written.
     pub(crate) fn may_use(&self, object: Oid) -> bool {
         !matches!(self, Recall::From(sql) if !sql.uses.contains(&Address::whole(object)))
     }
@@ -69,6 +69,16 @@ impl Recall {
         }
     }
 
+    pub(crate) fn note_cast(&mut self, cast: &UsedCast) {
+        let Recall::Noting(sql) = self else { return };
+        if sql.casts.iter().all(|known| (known.source, known.target) != (cast.source, cast.target)) {
+            sql.casts.push(cast.clone());
+        }
+        if let CastMethod::Function(call) = &cast.method {
+            sql.uses.extend(&call.uses);
+        }
+    }
+
     pub(crate) fn note_use(&mut self, address: Address) {
         if let Recall::Noting(sql) = self {
             sql.uses.push(address);
@@ -83,9 +93,15 @@ pub(crate) struct UserCasts<'a> {
 }
 
 impl UserCasts<'_> {
-    pub fn find(&self, from: Type, to: Type) -> Option<&Arc<Cast>> {
-        let cast = self.catalog.cast(from.base().oid, to.oid)?;
-        self.stored.as_ref().is_none_or(|sql| sql.uses.contains(&Address::whole(cast.oid))).then_some(cast)
+    pub fn find(&self, from: Type, to: Type) -> Option<UsedCast> {
+        let types = (from.base().oid, to.oid);
+        let present = self.catalog.cast(types.0, types.1);
+        let Some(sql) = &self.stored else { return present.map(|cast| UsedCast::from(&**cast)) };
+        let own = sql.casts.iter().find(|cast| (cast.source, cast.target) == types).cloned();
+        // A text that format 1 stored has no copy, and depends on the cast itself.
+        own.or_else(|| {
+            present.filter(|cast| sql.uses.contains(&Address::whole(cast.oid))).map(|cast| UsedCast::from(&**cast))
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use base::{Result, error};
 use catalog::{Address, Object};
+use ir::written::Notation;
 use ir::{Computed, Expr, ExprKind, FromItem, TableFunction, TableFunctions};
 use syntax::ast;
 use types::{Category, Type, oid};
@@ -15,7 +16,7 @@ use crate::scope::{NamedColumn, Relation};
 
 impl Binder<'_> {
     /// The call gets a column of its query, which the expression around it reads.
-    pub(crate) fn set_call(&mut self, resolved: Resolved, offset: u32) -> Result<Expr> {
+    pub(crate) fn set_call(&mut self, resolved: Resolved, notation: Notation, offset: u32) -> Result<Expr> {
         use Clause::{FromFunction, GroupBy, Output, SingleRow, WindowDefinition};
         let clause = self.level().clause;
         if !matches!(clause, Output | GroupBy | WindowDefinition | SingleRow | FromFunction) {
@@ -23,7 +24,7 @@ impl Binder<'_> {
             return Err(error!(FEATURE_NOT_SUPPORTED, "{message}").at(offset));
         }
         self.level().set_calls.push(offset);
-        let (name, expr) = (resolved.function.name, resolved.into_expr());
+        let (name, expr) = (resolved.function.name, resolved.into_expr().written_as(notation));
         if let Some(id) = self.level().sets.iter().find(|set| set.expr == expr).map(|set| set.id) {
             return Ok(self.columns.read(id));
         }

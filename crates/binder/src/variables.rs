@@ -6,6 +6,7 @@ use ir::{Expr, ExprKind};
 use types::Type;
 
 use crate::Binder;
+use crate::Recall;
 use crate::scope::NamedColumn;
 
 /// Each is a parameter of the statement, in this order. The first of a name hides the others.
@@ -62,23 +63,33 @@ impl Variables {
         Some(Expr::new(ExprKind::Param(position), self.list.get(position)?.ty))
     }
 
-    /// The variable that a dotted name starts with, and what follows it.
-    fn head<'p>(&self, path: &'p [&'p str]) -> Option<(usize, &'p [&'p str])> {
-        self.list.iter().enumerate().find_map(|(position, variable)| {
-            let is_row = variable.ty == Type::RECORD || variable.ty.base().fields().is_some();
-            let fields = match path {
-                [owner, name, fields @ ..] if *owner == variable.owner && *name == variable.name => fields,
-                [name, fields @ ..] if *name == variable.name => fields,
-                _ => return None,
-            };
-            (is_row || fields.is_empty()).then_some((position, fields))
-        })
+    /// The variable that a dotted name starts with, and what follows it. A text that `is_stored` may call its routine by a
+    /// name that the routine no longer has.
+    fn head<'p>(&self, path: &'p [&'p str], is_stored: bool) -> Option<(usize, &'p [&'p str])> {
+        let find = |takes_any_owner: bool| {
+            self.list.iter().enumerate().find_map(|(position, variable)| {
+                let is_row = variable.ty == Type::RECORD || variable.ty.base().fields().is_some();
+                let fields = match path {
+                    [owner, name, fields @ ..]
+                        if (takes_any_owner || *owner == variable.owner) && *name == variable.name =>
+                    {
+                        fields
+                    }
+                    [name, fields @ ..] if *name == variable.name => fields,
+                    _ => return None,
+                };
+                (is_row || fields.is_empty()).then_some((position, fields))
+            })
+        };
+        find(false).or_else(|| if is_stored { find(true) } else { None })
     }
 }
 
 impl Binder<'_> {
     pub(crate) fn column_or_variable(&mut self, path: &[&str], offset: u32) -> Result<NamedColumn> {
-        let Some((variables, head)) = self.variables.as_ref().and_then(|it| Some((it, it.head(path)?))) else {
+        let is_stored = matches!(self.host.recall(), Recall::From(_));
+        let Some((variables, head)) = self.variables.as_ref().and_then(|it| Some((it, it.head(path, is_stored)?)))
+        else {
             return self.column(path, offset);
         };
         let (on_conflict, record) = (variables.on_conflict, variables.list[head.0].clone());
@@ -105,7 +116,7 @@ impl Binder<'_> {
 
     pub(crate) fn variable(&mut self, path: &[&str]) -> Option<Expr> {
         let variables = self.variables.as_ref()?;
-        let (position, fields) = variables.head(path)?;
+        let (position, fields) = variables.head(path, matches!(self.host.recall(), Recall::From(_)))?;
         let whole = variables.read(position)?;
         fields.iter().try_fold(whole, |record, field| self.known_field(&record, field))
     }

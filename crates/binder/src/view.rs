@@ -46,8 +46,8 @@ impl Binder<'_> {
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name).to_owned();
         let (item, relation) = match &table.rows {
             _ if self.shows_definition => {
-                let row = self.mention_table(&table, written.alias.map_or(&table.name, |_| &alias), written.only);
-                let relation = Relation { name: Some(alias), ..Relation::of_table(&row) };
+                let row = self.mention_table(&table, &alias, written.only);
+                let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }
             Rows::Stored(_) | Rows::Virtual(_) => {

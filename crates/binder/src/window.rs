@@ -48,6 +48,9 @@ impl Binder<'_> {
                 return Err(error!(WINDOWING_ERROR, "window \"{name}\" is already defined").at(written.offset));
             }
             let window = self.window(written)?;
+            if self.shows_definition {
+                self.note_window(Some(name), written, &window);
+            }
             self.level().named_windows.push(((*name).to_owned(), window));
         }
         Ok(())
@@ -89,6 +92,14 @@ impl Binder<'_> {
             ast::Over::Window(written) => self.window(written)?,
         };
 
+        if self.shows_definition {
+            return Ok(self.note_window_call(
+                WindowCall { id: ColumnId(0), function, args, filter },
+                result,
+                over,
+                window,
+            ));
+        }
         let windows = &mut self.levels.last_mut().expect("a call has a level").windows;
         let is_same = |known: &Window| {
             (&known.partition_by, &known.order_by, &known.frame)

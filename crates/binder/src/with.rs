@@ -61,7 +61,7 @@ impl Binder<'_> {
         for written in with.tables {
             let (command, state) = self.plain_entry(written)?;
             self.declare(written, state);
-            tables.push(self.numbered(written, tables.len(), command, false));
+            tables.push(self.numbered(with, tables.len(), command, false)?);
         }
         Ok(tables)
     }
@@ -82,19 +82,21 @@ impl Binder<'_> {
 
     fn numbered(
         &mut self,
-        written: &ast::CommonTable,
+        with: &ast::With,
         position: usize,
         command: Command,
         recursive: bool,
-    ) -> CommonTable {
-        let (number, name) = (self.level().common[position].number, written.name.name.to_owned());
-        CommonTable { number, name, command, recursive, materialized: written.materialized, references: 0 }
+    ) -> Result<CommonTable> {
+        let entry = &with.tables[position];
+        let (number, name) = (self.level().common[position].number, entry.name.name.to_owned());
+        let written = self.common_clauses(with, entry)?;
+        Ok(CommonTable { number, name, command, recursive, materialized: entry.materialized, references: 0, written })
     }
 
     pub(crate) fn plain_entry(&mut self, written: &ast::CommonTable) -> Result<(Command, State)> {
         let (command, output) = self.statement(&written.statement)?;
         crate::recursion::refuse_search_and_cycle(written)?;
-        let gives_rows = matches!(command, Command::Select(_)) || !output.is_empty();
+        let gives_rows = matches!(written.statement, ast::Statement::Query(_)) || !output.is_empty();
         Ok((command, if gives_rows { State::Ready(renamed(written, output)?) } else { State::NoReturning }))
     }
 
@@ -111,7 +113,7 @@ impl Binder<'_> {
             match self.recursive_entry(&with.tables[position], position) {
                 Ok((command, state, recursive)) => {
                     self.level().common[position].state = state;
-                    tables.push(self.numbered(&with.tables[position], position, command, recursive));
+                    tables.push(self.numbered(with, position, command, recursive)?);
                 }
                 Err(error) => {
                     let Some(wanted) = self.level().common.iter().position(is_wanted) else { return Err(error) };

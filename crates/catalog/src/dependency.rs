@@ -72,6 +72,8 @@ pub struct Dependency {
 struct Needs {
     object: Oid,
     found: Vec<Dependency>,
+    /// The texts that have been come across.
+    texts: Vec<Arc<Sql>>,
 }
 
 impl Needs {
@@ -112,6 +114,7 @@ impl Needs {
     fn family(&mut self, table: &Table) {
         table.parents.iter().for_each(|&parent| self.add(Part::Whole, Address::whole(parent), table.bound.is_some()));
         for key in table.partition_key.iter().flat_map(|key| &key.keys) {
+            self.sql(Part::Whole, key.collation.as_ref().map(|it| &it.sql), Some(table.oid));
             match &key.value {
                 &KeyValue::Column(position) => self.columns(Part::Whole, table.oid, &[position], true),
                 KeyValue::Expression { sql, ty, .. } => {
@@ -143,15 +146,27 @@ impl Needs {
 
     /// An expression over the row of `table` goes with the columns that it reads.
     fn sql<'a>(&mut self, part: Part, sql: impl IntoIterator<Item = &'a Arc<Sql>>, table: Option<Oid>) {
-        for &on in sql.into_iter().flat_map(|sql| &sql.uses) {
-            self.add(part, on, Some(on.object) == table);
+        for sql in sql {
+            self.texts.push(Arc::clone(sql));
+            for &on in &sql.uses {
+                self.add(part, on, Some(on.object) == table);
+            }
         }
     }
 }
 
 impl Object {
     pub fn dependencies(&self) -> Vec<Dependency> {
-        let needs = &mut Needs { object: self.oid(), found: Vec::new() };
+        self.needs().found
+    }
+
+    /// All the SQL that it keeps.
+    pub fn stored_sql(&self) -> Vec<Arc<Sql>> {
+        self.needs().texts
+    }
+
+    fn needs(&self) -> Needs {
+        let mut needs = Needs { object: self.oid(), found: Vec::new(), texts: Vec::new() };
         if let Some(schema) = self.schema().filter(|_| !matches!(self, Object::Index(_))) {
             needs.add(Part::Whole, Address::whole(schema), false);
         }
@@ -210,6 +225,7 @@ impl Object {
                 // An exclusion constraint goes with its columns, but needs CASCADE to go with those that it computes from.
                 let goes_with = index.exclusion.is_empty().then_some(index.table);
                 for key in &index.keys {
+                    needs.sql(Part::Whole, key.collation.as_ref().map(|it| &it.sql), Some(index.table));
                     let class = key.class.as_ref().and_then(|name| OperatorClass::named(index.method, name));
                     class
                         .and_then(|class| class.extension)
@@ -252,7 +268,7 @@ impl Object {
                 }
             }
         }
-        std::mem::take(&mut needs.found)
+        needs
     }
 }
 

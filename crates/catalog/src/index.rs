@@ -98,6 +98,18 @@ pub struct IndexKey {
     pub nulls_first: bool,
     /// Its operator class, unless that is the default and of no extension. Only an inverted index goes by it.
     pub class: Option<String>,
+    /// Only on a column, for a collation that is not the column's own and orders it alike. With any other, the key is an
+    /// expression.
+    pub collation: Option<KeyCollation>,
+}
+
+/// It changes no entry here, but it is part of the definition: a server that a dump is restored into may order by it.
+#[derive(Clone, Debug)]
+pub struct KeyCollation {
+    /// As in `pg_collation`.
+    pub oid: Oid,
+    /// The column with its COLLATE.
+    pub sql: Arc<Sql>,
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +121,11 @@ pub enum KeyValue {
 }
 
 impl IndexKey {
+    /// Ascending, with the default class and collation.
+    pub fn new(value: KeyValue) -> IndexKey {
+        IndexKey { value, descending: false, nulls_first: false, class: None, collation: None }
+    }
+
     /// Its operator class, if that has to be named.
     pub fn chosen_class(&self, method: IndexMethod) -> Option<&'static crate::OperatorClass> {
         crate::OperatorClass::named(method, self.class.as_ref()?)

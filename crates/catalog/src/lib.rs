@@ -31,7 +31,7 @@ pub use constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction
 pub use dependency::{Address, Dependency, Part};
 pub use extension::{Available, Extension};
 pub use family::{Edge, PartitionBound, PartitionKey, Strategy};
-pub use index::{Index, IndexKey, IndexMethod, IndexState, KeyValue, key_versions};
+pub use index::{Index, IndexKey, IndexMethod, IndexState, KeyCollation, KeyValue, key_versions};
 pub use object::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
@@ -43,7 +43,7 @@ pub use relation::{
 };
 pub use role::{Membership, PUBLIC, Role};
 pub use routine::{Aggregate, Hints, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
-pub use sql::{Constant, Family, Meaning, Sql};
+pub use sql::{Constant, Family, Meaning, Sql, UsedCast};
 pub use store::Store;
 pub use trigger::{Event, Firing, Timing, Trigger};
 pub use txn::{CatalogTxn, Mark};

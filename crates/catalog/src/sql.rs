@@ -5,7 +5,7 @@
 
 use base::Oid;
 
-use crate::{Address, Part};
+use crate::{Address, Cast, CastContext, CastMethod, Part};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql {
@@ -16,6 +16,28 @@ pub struct Sql {
     pub constants: Vec<Constant>,
     /// What it depends on.
     pub uses: Vec<Address>,
+    /// The casts of users that it applies. It needs only their functions, so it outlasts DROP CAST.
+    pub casts: Vec<UsedCast>,
+}
+
+/// What a [`Cast`] was when a text was written.
+#[derive(Clone, Debug)]
+pub struct UsedCast {
+    pub source: Oid,
+    pub target: Oid,
+    pub context: CastContext,
+    pub method: CastMethod,
+}
+
+impl From<&Cast> for UsedCast {
+    fn from(cast: &Cast) -> UsedCast {
+        UsedCast {
+            source: cast.source.oid,
+            target: cast.target.oid,
+            context: cast.context,
+            method: cast.method.clone(),
+        }
+    }
 }
 
 /// The kinds of name that are looked up apart from one another.

@@ -85,7 +85,9 @@ pub fn run(
         if member.oid != table.oid && crate::temporary::is_of_another_session(host, member) {
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter temporary tables of other sessions");
         }
-        crate::require_settled(host, member, "ALTER TABLE")?;
+        if !matches!(actions, [AlterAction::Rename(..)]) {
+            crate::require_settled(host, member, "ALTER TABLE")?;
+        }
         crate::require_unused(host, &Object::Table(member.clone()))?;
     }
     refuse_repeats(actions)?;
@@ -102,8 +104,13 @@ pub fn run(
     for action in of_pass(Pass::AlterType) {
         match action {
             &AlterAction::AlterColumn(name, ColumnChange::SetType { ref to, collation, using }) if is_plain_table => {
-                family::alter::refuse(host.catalog(), &table, action, only)?;
+                if using.is_some() && table.columns[find::column(&table, name)?].is_computed() {
+                    bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");
+                }
+                // As in PostgreSQL, what is wrong with the type is reported before what is wrong with ONLY.
+                family::alter::refuse(host.catalog(), &table, action, false)?;
                 reshaping.plan_conversion(host, name, to, collation, using)?;
+                family::alter::refuse(host.catalog(), &table, action, only)?;
             }
             _ => return Err(not_for(&table.name)),
         }
@@ -387,8 +394,20 @@ fn drop_member(
         Member::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
         Member::Trigger(_) | Member::Policy(_) => unreachable!("those have commands of their own"),
         Member::Constraint(name) => find::constraint(table, name).and_then(|found| {
-            if let ConstraintKind::NotNull { column } = found.kind {
-                constraint::require_nullable(host, table, column)?;
+            match found.kind {
+                ConstraintKind::NotNull { column } if table.columns[column].is_identity() => bail!(
+                    OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "column \"{}\" of relation \"{}\" is an identity column",
+                    table.columns[column].name,
+                    table.name
+                ),
+                ConstraintKind::NotNull { column } => constraint::require_nullable(host, table, column)?,
+                ConstraintKind::Trigger => bail!(
+                    DEPENDENT_OBJECTS_STILL_EXIST,
+                    "cannot drop constraint {name} on table {0} because trigger {name} on table {0} requires it",
+                    table.name
+                ),
+                _ => {}
             }
             Ok(Address::constraint(table.oid, found.oid))
         }),

@@ -97,18 +97,31 @@ pub fn key(
     let is_column = matches!(written.value.expr.kind, ast::ExprKind::Column(_));
     let locate = |error: base::Error| if is_column { error.without_offset() } else { error };
     let (value, descending) = (bind(host, written.value, table).map_err(locate)?, written.descending);
-    let mut key = IndexKey { value, descending, nulls_first: written.nulls_first.unwrap_or(descending), class: None };
-    // A key in another order than its value's is an expression.
-    if let Some(collation) = &written.collation
-        && let ty = key.attribute(table).1
-        && binder::collate_type(host, ty, collation)?.def().order != ty.def().order
-    {
+    let mut key =
+        IndexKey { descending, nulls_first: written.nulls_first.unwrap_or(descending), ..IndexKey::new(value) };
+    if let Some(collation) = &written.collation {
+        binder::collate_type(host, key.attribute(table).1, collation)?;
         let (text, arena) = (format!("({}) COLLATE {}", written.value.text, collation.quoted()), syntax::Arena::new());
         let expr = &syntax::parse_expr(&arena, &text)?;
-        key.value = bind(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?;
+        set_collation(&mut key, table, bind(host, ast::SourceExpr { expr, text: &text, offset: 0 }, table)?);
     }
     key.class = class(host, method, written.operator_class.map(|class| class.name), key.attribute(table).1)?;
     Ok(key)
+}
+
+/// `collated` is the key's value with a COLLATE. A column that this leaves in the same order stays a plain key.
+pub fn set_collation(key: &mut IndexKey, table: &Table, collated: KeyValue) {
+    const DEFAULT_COLLATION: base::Oid = base::Oid(100);
+    let own = key.attribute(table).1;
+    key.collation = None;
+    match collated {
+        KeyValue::Expression { ty, .. } if ty.derivation().collation() == own.derivation().collation() => {}
+        KeyValue::Expression { sql, ty, .. } if key.column().is_some() && ty.def().order == own.def().order => {
+            let oid = ty.derivation().collation().map_or(DEFAULT_COLLATION, |collation| collation.spec().oid);
+            key.collation = Some(catalog::KeyCollation { oid, sql });
+        }
+        collated => key.value = collated,
+    }
 }
 
 /// The [`IndexKey::class`] of a key that asks for the class `name`.

@@ -17,7 +17,7 @@ pub fn columns(table: &Table, key: &KeyConstraint) -> Result<Vec<IndexKey>> {
             let kind = if key.primary { "primary key" } else { "unique" };
             bail!(DUPLICATE_COLUMN, "column \"{name}\" appears twice in {kind} constraint");
         }
-        keys.push(IndexKey { value: KeyValue::Column(position), descending: false, nulls_first: false, class: None });
+        keys.push(IndexKey::new(KeyValue::Column(position)));
     }
     Ok(keys)
 }
@@ -89,8 +89,9 @@ pub fn adopt(
     let Some(Object::Index(index)) = host.catalog().named(NameSpace::Relations(table.schema), index_name) else {
         bail!(UNDEFINED_OBJECT, "index \"{index_name}\" does not exist");
     };
-    let is_plain =
-        |key: &IndexKey| key.column().is_some() && !key.descending && !key.nulls_first && key.class.is_none();
+    let is_plain = |key: &IndexKey| {
+        key.column().is_some() && !key.descending && !key.nulls_first && key.class.is_none() && key.collation.is_none()
+    };
     if index.table != table.oid || table.constraints.iter().any(|it| it.index() == Some(index.oid)) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{index_name}\" belongs to another table or constraint");
     } else if index.state != catalog::IndexState::Valid {

@@ -74,6 +74,7 @@ impl<'a> Like<'a> {
                     constraint::forbid_nulls(host, table, &[self.position(column)], Some(&old.name), Contents::Empty)?;
                 }
                 ConstraintKind::Check { ref condition, .. } if self.includes(Likeness::Constraints) => {
+                    transplant::refuse_whole_row(host, &self.source, &[binder::RowValue::Check(condition)])?;
                     let kind =
                         ConstraintKind::Check { condition: transplant::sql(host, condition, &self.source, table) };
                     let copy = constraint::attach(host, table, old.name.clone(), kind)?;
@@ -105,6 +106,7 @@ impl<'a> Like<'a> {
     }
 
     fn copy_index(&self, host: &mut dyn Host, table: &mut Table, index: &Index) -> Result<()> {
+        transplant::refuse_whole_row(host, &self.source, &transplant::expressions_of(index))?;
         let index = transplant::index(host, index, &self.source, table);
         if let Some(served) = self.source.constraint_of(index.oid) {
             crate::key::add(host, table, index, None, served.deferral, Contents::Empty).map(drop)

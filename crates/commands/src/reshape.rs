@@ -58,15 +58,20 @@ impl<'a> Reshaping<'a> {
 
     /// Changes all the types at once, so that a check or a foreign key over two columns never sees only one converted.
     pub fn change_types(&mut self, host: &mut dyn Host) -> Result<()> {
+        let mut converted = Vec::new();
         for member in self.members.iter_mut().filter(|member| !member.conversions.is_empty()) {
-            let table = crate::table_copy(host, member.original.oid);
-            user_type::refuse_stored_rows(host, &table)?;
-            member.indexes = retype::apply(host, &table, &member.conversions)?;
-            member.unconverted = Some(table);
-            let columns = crate::table_copy(host, member.original.oid).columns;
+            let old = crate::table_copy(host, member.original.oid);
+            let new = retype::new_columns(host, &old, &member.conversions)?;
             for conversion in &mut member.conversions {
-                conversion.carried = columns[conversion.position].default.as_ref().map(|sql| sql.oid);
+                conversion.carried = new.columns[conversion.position].default.as_ref().map(|sql| sql.oid);
             }
+            converted.push((member, old, new));
+        }
+        for (member, old, new) in converted {
+            user_type::refuse_stored_rows(host, &old)?;
+            user_type::refuse_stored_constants(host, &old)?;
+            member.indexes = retype::carry_over(host, &old, new, &member.conversions)?;
+            member.unconverted = Some(old);
         }
         for member in &self.members {
             for conversion in &member.conversions {

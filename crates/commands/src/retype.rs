@@ -65,11 +65,8 @@ fn keeps_values(from: Type, to: Type) -> bool {
     (from == to || widens) && from.derivation().collation() == to.derivation().collation()
 }
 
-/// Puts the table in the catalog with its new types, and with its defaults, checks and statistics carried over.
-///
-/// Returns the new definitions of the indexes that compute from the columns. The catalog keeps their old ones, which
-/// match their trees, until the caller builds them.
-pub fn apply(host: &mut dyn Host, old: &Table, conversions: &[Conversion]) -> Result<Vec<Index>> {
+/// The table with its new types, and with the defaults of those columns carried over. It is not put in the catalog.
+pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion]) -> Result<Table> {
     let mut new = old.clone();
     for conversion in conversions {
         let (before, after) = (&old.columns[conversion.position], &mut new.columns[conversion.position]);
@@ -89,8 +86,17 @@ pub fn apply(host: &mut dyn Host, old: &Table, conversions: &[Conversion]) -> Re
             sequence::change(host, oid, &[SequenceOption::Type(conversion.written)])?;
         }
     }
-    // From here on, the table's row type has the new fields too.
+    Ok(new)
+}
+
+/// Puts a table from [`new_columns`] in the catalog, with its checks and statistics carried over.
+///
+/// Returns the new definitions of the indexes that compute from the columns. The catalog keeps their old ones, which
+/// match their trees, until the caller builds them.
+pub fn carry_over(host: &mut dyn Host, old: &Table, mut new: Table, conversions: &[Conversion]) -> Result<Vec<Index>> {
+    let carrier = Carrier { old, new: &new.clone(), conversions };
     let texts = carrier.deparse_all(host)?;
+    // From here on, the table's row type has the new fields too.
     crate::put(host, new.clone())?;
     let mut indexes = Vec::new();
     for index in crate::rewrite::indexes_of(host, old.oid) {
@@ -187,6 +193,8 @@ impl Carrier<'_> {
                 all.push((sql, RowValue::Key(sql)));
             }
         }
+        let collations = indexes.iter().flat_map(|index| &index.keys).flat_map(|key| &key.collation);
+        all.extend(collations.map(|it| (&it.sql, RowValue::Key(&it.sql))));
         all.extend(indexes.iter().flat_map(|index| &index.predicate).map(|sql| (sql, RowValue::Predicate(sql))));
         let mut texts = Vec::new();
         for (sql, value) in all {
@@ -226,6 +234,11 @@ impl Texts {
         }
         for key in &mut index.keys {
             has_changed |= self.key(&mut key.value, |parsed| binder::stored_key(host, parsed, table))?;
+            if let Some(text) = key.collation.as_ref().and_then(|collation| self.of(&collation.sql)) {
+                let collated = reparse(text, |parsed| binder::stored_key(host, parsed, table))?;
+                crate::index::set_collation(key, table, collated);
+                has_changed = true;
+            }
         }
         // What a new type lacks is reported before any row is converted.
         crate::index::check_keys(host, table, &mut index)?;

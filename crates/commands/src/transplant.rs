@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use base::Result;
+use base::{Result, bail};
+use binder::RowValue;
 use catalog::{Index, KeyValue, Sql, Table};
+use ir::written::Notation;
 
 use crate::Host;
 
@@ -15,6 +17,9 @@ pub fn sql(host: &mut dyn Host, sql: &Sql, from: &Table, to: &Table) -> Arc<Sql>
 pub fn index(host: &mut dyn Host, original: &Index, from: &Table, to: &Table) -> Index {
     let mut index = Index { parent: None, state: catalog::IndexState::Valid, ..original.clone() };
     for key in &mut index.keys {
+        if let Some(collation) = &mut key.collation {
+            collation.sql = sql(host, &collation.sql, from, to);
+        }
         match &mut key.value {
             KeyValue::Column(position) => *position = to.inherited(from, &[*position])[0],
             KeyValue::Expression { sql: key, .. } => *key = sql(host, key, from, to),
@@ -25,16 +30,38 @@ pub fn index(host: &mut dyn Host, original: &Index, from: &Table, to: &Table) ->
     index
 }
 
+/// Fails if one of a table's expressions reads its whole row. In a copy, that would be a value of another type.
+pub fn refuse_whole_row(host: &mut dyn Host, table: &Table, expressions: &[RowValue]) -> Result<()> {
+    for value in binder::bind_row_values(host, table, expressions)?.values {
+        value.walk(&mut |node| match node.notation {
+            Notation::WholeRow(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot convert whole-row table reference"),
+            _ => Ok(()),
+        })?;
+    }
+    Ok(())
+}
+
+/// Those of its keys, and its predicate.
+pub fn expressions_of(index: &Index) -> Vec<RowValue<'_>> {
+    let mut expressions = Vec::from_iter(index.predicate.as_ref().map(RowValue::Predicate));
+    for key in &index.keys {
+        if let KeyValue::Expression { sql, .. } = &key.value {
+            expressions.push(RowValue::Key(sql));
+        }
+    }
+    expressions
+}
+
 /// Whether two checks of one table say the same.
 pub fn is_same_check(host: &mut dyn Host, table: &Table, checks: [&Arc<Sql>; 2]) -> Result<bool> {
-    binder::bind_row_values(host, table, &checks.map(binder::RowValue::Check))
-        .map(|bound| bound.values[0] == bound.values[1])
+    binder::bind_row_values(host, table, &checks.map(RowValue::Check)).map(|bound| bound.values[0] == bound.values[1])
 }
 
 /// Whether two indexes of one table hold the same, and promise the same.
 pub fn is_same_index(host: &mut dyn Host, table: &Table, a: &Index, b: &Index) -> Result<bool> {
     let outline = |it: &Index| {
-        let keys = Vec::from_iter(it.keys.iter().map(|key| key.class.clone()));
+        let keys =
+            Vec::from_iter(it.keys.iter().map(|key| (key.class.clone(), key.collation.as_ref().map(|it| it.oid))));
         (it.method, it.unique, it.nulls_distinct, it.include.clone(), it.exclusion.clone(), keys)
     };
     let mut columns = ir::Columns::default();

@@ -16,7 +16,6 @@ mod relations;
 mod routines;
 mod standard;
 mod statistics;
-mod text;
 mod text_search;
 mod type_facts;
 mod usage;

@@ -171,17 +171,6 @@ impl Names {
         self.spelled(false, self.hidden_home(extension).unwrap_or_default(), name)
     }
 
-    pub fn operator(&self, function: &functions::Function) -> String {
-        let (symbol, home) = (
-            function.operator.unwrap_or(function.name),
-            self.hidden_home(function.extension).and_then(|it| self.catalog.schema(it)),
-        );
-        home.map_or_else(
-            || symbol.to_owned(),
-            |schema| format!("OPERATOR({}.{symbol})", quote_identifier(&schema.name)),
-        )
-    }
-
     /// With its schema, unless it is visible.
     fn spelled(&self, is_visible: bool, schema: Oid, name: &str) -> String {
         match self.catalog.schema(schema).filter(|_| !is_visible) {
@@ -250,7 +239,9 @@ impl Names {
 
     pub fn routine_name(&self, routine: &Routine) -> String {
         self.spelled(
-            self.is_visible(ObjectKind::Function, routine.oid) == Some(true),
+            // A function is found among the temporary objects only if it is asked for there.
+            self.is_visible(ObjectKind::Function, routine.oid) == Some(true)
+                && !self.catalog.schema(routine.schema).is_some_and(|schema| schema.is_temporary()),
             routines::schema_of(&self.catalog, routine).unwrap_or_default(),
             &routine.name,
         )
@@ -264,13 +255,58 @@ impl Names {
 
     /// With its modifier.
     pub fn type_name(&self, ty: Type) -> String {
-        match ty.def().is_builtin() || ty.oid == types::oid::RECORD {
+        // The collated variant of a builtin type is not built in itself.
+        match types::lookup(ty.oid).is_some() {
             true => match self.hidden_home(Available::of_type(ty.oid)).and_then(|it| self.catalog.schema(it)) {
                 Some(schema) => format!("{}.{}", quote_identifier(&schema.name), ty.full_name()),
                 None => ty.full_name(),
             },
             false => self.of(ObjectKind::Type, ty.oid).unwrap_or_else(|| ty.full_name()),
         }
+    }
+}
+
+impl deparser::Names for Names {
+    fn of_type(&self, ty: Type) -> String {
+        self.type_name(ty)
+    }
+
+    fn of_table(&self, table: &catalog::Table, is_hidden: bool) -> String {
+        if is_hidden { self.spelled(false, table.schema, &table.name) } else { self.relation_name(table.oid) }
+    }
+
+    fn of_function(&self, function: &functions::Function) -> String {
+        if let Some(routine) = self.catalog.routine(function.oid) {
+            return self.routine_name(routine);
+        } else if !function.result.def().is_builtin() && function.result.def().category == types::Category::Range {
+            // The constructors of a range type have its name.
+            return self.type_name(function.result);
+        } else if function.name.starts_with("_pg_") {
+            return self.spelled(
+                self.path.contains(&oids::INFORMATION_SCHEMA),
+                oids::INFORMATION_SCHEMA,
+                function.name,
+            );
+        }
+        let home = self.catalog.home_of(function.extension).unwrap_or(oids::PG_CATALOG);
+        let takes_the_same =
+            |routine: &Routine| routine.inputs().map(|input| input.ty.oid).eq(function.args.iter().map(|ty| ty.oid));
+        let mut earlier = self.path.iter().take_while(|&&schema| schema != home);
+        let is_hidden =
+            earlier.any(|&schema| self.catalog.routines_named(schema, function.name).any(|it| takes_the_same(it)));
+        self.spelled(self.path.contains(&home) && !is_hidden, home, function.name)
+    }
+
+    fn of_operator(&self, function: &functions::Function) -> String {
+        let symbol = function.operator.unwrap_or(function.name);
+        match self.hidden_home(function.extension).and_then(|home| self.catalog.schema(home)) {
+            Some(schema) => format!("OPERATOR({}.{symbol})", quote_identifier(&schema.name)),
+            None => symbol.to_owned(),
+        }
+    }
+
+    fn of_collation(&self, collation: Option<types::Collation>) -> String {
+        collation.map_or("\"default\"".to_owned(), |collation| self.collation_name(collation.spec()))
     }
 }
 

@@ -119,6 +119,10 @@ fn missing_value(column: &Column) -> Option<Array> {
     (!column.missing.is_null()).then(|| Array::new(column.ty.def(), vec![column.missing.clone()]))
 }
 
+fn key_collation(key: &IndexKey, table: &Table) -> Oid {
+    key.collation.as_ref().map_or_else(|| collation(key.attribute(table).1.def()), |collation| collation.oid)
+}
+
 pub fn operator_classes(index: &Index, table: &Table) -> impl Iterator<Item = Oid> {
     index
         .keys
@@ -246,10 +250,10 @@ virtual_table! {
         indisvalid: BOOL = index.state == IndexState::Valid,
         indcheckxmin: BOOL = false,
         indisready: BOOL = index.state != IndexState::Abandoned,
-        indislive: BOOL = index.state != IndexState::Abandoned,
+        indislive: BOOL = true,
         indisreplident: BOOL = table.replica_identity == ReplicaIdentity::Index(index.oid),
         indkey: INT2VECTOR = vector(Type::INT2, attribute_numbers(index)),
-        indcollation: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| collation(key.attribute(table).1.def()))),
+        indcollation: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| key_collation(key, table))),
         indclass: OIDVECTOR = vector(Type::OID, operator_classes(index, table)),
         indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(key_options)),
         indexprs: PG_NODE_TREE = index.keys.iter().any(|key| key.column().is_none()).then(|| Tree::Keys.of(index.oid)),

@@ -1,15 +1,17 @@
 //! Scalar expressions.
 
 use functions::Function;
-use types::{Collation, Derivation};
+use types::Collation;
 use types::{Type, Value};
 
+use crate::written::Notation;
 use crate::{ColumnId, Query};
 
 #[derive(Clone, Debug)]
 pub struct Expr {
     pub kind: ExprKind,
     pub ty: Type,
+    pub notation: Notation,
 }
 
 /// Equality is structural, as GROUP BY and ORDER BY need.
@@ -143,7 +145,12 @@ pub enum SubqueryKind {
 
 impl Expr {
     pub fn new(kind: ExprKind, ty: Type) -> Expr {
-        Expr { kind, ty }
+        Expr { kind, ty, notation: Notation::Usual }
+    }
+
+    #[must_use]
+    pub fn written_as(self, notation: Notation) -> Expr {
+        Expr { notation, ..self }
     }
 
     pub fn constant(value: Value, ty: Type) -> Expr {
@@ -208,18 +215,14 @@ impl Expr {
         expr
     }
 
-    /// The value and the collation, if it is a COLLATE. `None` is the default collation.
+    /// The value and the collation, if it was written with COLLATE. `None` is the default collation.
     pub fn as_collate(&self) -> Option<(&Expr, Option<Collation>)> {
-        let own @ Derivation::Explicit(collation) = self.ty.derivation() else { return None };
-        match &self.kind {
-            ExprKind::Call { function, args } if std::ptr::eq(*function, functions::COLLATE) => {
-                Some((&args[0], collation))
-            }
-            ExprKind::Relabel(value) if value.ty.derivation() != own && value.ty.base().oid == self.ty.oid => {
-                Some((value, collation))
-            }
-            _ => None,
-        }
+        let value = match (&self.kind, self.notation) {
+            (ExprKind::Call { args, .. }, Notation::Collate) => args.first()?,
+            (ExprKind::Relabel(value), Notation::Collate) => value,
+            _ => return None,
+        };
+        Some((value, self.ty.derivation().collation()))
     }
 
     pub fn as_column(&self) -> Option<ColumnId> {

@@ -13,6 +13,7 @@ mod statement;
 mod walk;
 mod window;
 mod write;
+pub mod written;
 
 pub use expr::*;
 pub use hook::*;

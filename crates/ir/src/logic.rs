@@ -57,7 +57,8 @@ enum Side<'a> {
 
 impl<'a> Side<'a> {
     fn of(expr: &'a Expr) -> Side<'a> {
-        expr.as_const().map_or(Side::Computed(expr.unlabelled()), Side::Constant)
+        let expr = compared_value(expr);
+        expr.as_const().map_or(Side::Computed(expr), Side::Constant)
     }
 }
 
@@ -104,9 +105,19 @@ impl<'a> Formula<'a> {
         match (comparison, right) {
             (Comparison::Eq, Side::Constant(&Value::Bool(value))) => Formula::of(left, value),
             (Comparison::Ne, Side::Constant(&Value::Bool(value))) => Formula::of(left, !value),
-            _ => Formula::Compare(Compare { left: left.unlabelled(), comparison, right, order }),
+            _ => Formula::Compare(Compare { left: compared_value(left), comparison, right, order }),
         }
     }
+}
+
+/// A side of a comparison, without the casts and collations that leave its value as it is. The comparison has its own order.
+fn compared_value(mut side: &Expr) -> &Expr {
+    while let ExprKind::Call { function, args } = &side.unlabelled().kind
+        && std::ptr::eq(*function, functions::COLLATE)
+    {
+        side = &args[0];
+    }
+    side.unlabelled()
 }
 
 fn negated(comparison: Comparison) -> Comparison {

@@ -1,10 +1,11 @@
-//! Queries. They keep the shape of their SQL, so that a view can be written back as text.
+//! Queries, in the shape of their SQL.
 
 use std::sync::Arc;
 
 use catalog::Table;
 use functions::Function;
 
+use crate::written;
 use crate::{ColumnId, Command, Expr, Window};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,12 +21,23 @@ pub struct Query {
     pub offset: Option<Expr>,
     /// Whether the rows that tie with the last one pass the limit too.
     pub with_ties: bool,
+    /// Only in a definition that is to be shown.
+    pub written: Option<Arc<written::Clauses>>,
 }
 
 impl Query {
     /// With no clause around the body.
     pub fn of(body: Body, output: Vec<ColumnId>) -> Query {
-        Query { with: Vec::new(), body, output, order_by: Vec::new(), limit: None, offset: None, with_ties: false }
+        Query {
+            with: Vec::new(),
+            body,
+            output,
+            order_by: Vec::new(),
+            limit: None,
+            offset: None,
+            with_ties: false,
+            written: None,
+        }
     }
 }
 
@@ -41,6 +53,8 @@ pub struct CommonTable {
     pub materialized: Option<bool>,
     /// How often it is read, not counting by itself.
     pub references: usize,
+    /// Only in a definition that is to be shown.
+    pub written: Option<Arc<written::CommonClauses>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -285,8 +299,7 @@ pub struct Join {
     pub left: FromItem,
     pub right: FromItem,
     pub condition: Option<Expr>,
-    /// Whether that comes from USING or NATURAL.
-    pub merges_columns: bool,
+
     /// For each side that can be padded with NULLs, a column that is true where it is not. See [`Columns::is_settled`].
     ///
     /// [`Columns::is_settled`]: crate::Columns::is_settled

@@ -21,7 +21,7 @@ impl Planner<'_> {
     /// Gives the plan, and the registers in which it leaves the query's output.
     pub(crate) fn plan_query(&mut self, query: Query) -> Result<(Node, Vec<ColumnId>)> {
         base::stack::check()?;
-        let Query { with, body, output, order_by, limit, offset, with_ties } = query;
+        let Query { with, body, output, order_by, limit, offset, with_ties, .. } = query;
         let commons = self.plan_with(with)?;
         let limit = limit.map(|limit| self.prepare(limit)).transpose()?;
         let offset = offset.map(|offset| self.prepare(offset)).transpose()?;

@@ -30,7 +30,7 @@ impl Planner<'_> {
     /// Gives the common plans that it has added.
     pub(crate) fn plan_with(&mut self, tables: Vec<CommonTable>) -> Result<Vec<usize>> {
         let mut added = Vec::new();
-        for CommonTable { number, name, command, recursive, materialized, references } in tables {
+        for CommonTable { number, name, command, recursive, materialized, references, .. } in tables {
             let changes_rows = matches!(command, Command::Write(_));
             let (mut root, output) = match command {
                 Command::Select(_) if references == 0 => continue,

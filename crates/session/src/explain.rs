@@ -150,6 +150,7 @@ impl Context {
             verbose,
             timing: timing.unwrap_or(true),
             measures: &measures,
+            names: &cx.names(),
             planning: summary.then_some(planning),
             serialization: serializer.map(|serializer| serializer.total),
             execution: (summary && analyze).then(|| start.elapsed()),

@@ -135,7 +135,8 @@ structs! {
         11 nulls_distinct, 12 primary, 13 deferrable, 14 exclusion, 15 options, 16 state, 17 tree, 18 parent,
         19 is_inverted; added 20 stored_keys, 21 key_versions; transient built_at: 0
     }
-    IndexKey { 1 value, 2 descending, 3 nulls_first, 4 class }
+    IndexKey { 1 value, 2 descending, 3 nulls_first, 4 class; added 5 collation }
+    KeyCollation { 1 oid, 2 sql }
     Routine {
         1 oid, 2 schema, 3 name, 4 owner, 5 parameters, 6 result, 7 returns_set, 8 is_procedure, 9 volatility,
         10 strict, 11 security_definer, 12 hints, 13 settings, 14 body, 15 acl
@@ -148,7 +149,8 @@ structs! {
     Domain { 1 base, 2 default, 3 constraints }
     Multirange { 1 oid, 2 array_type, 3 name }
     Comment { 1 oid, 2 name, 3 subject, 4 is_shared, 5 text }
-    Sql { 1 oid, 2 text, 3 meanings, 4 constants, 5 uses }
+    Sql { 1 oid, 2 text, 3 meanings, 4 constants, 5 uses; added 6 casts }
+    UsedCast { 1 source, 2 target, 3 context, 4 method }
     Meaning { 1 family, 2 schema, 3 name, 4 oid, 5 columns }
     Constant { 1 text, 2 ty, 3 typmod, 4 row }
     Address { 1 object, 2 part }

@@ -126,7 +126,12 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
         (None, kind) => {
             let (mut name, mut kind) = (theirs.name.clone(), kind.clone());
             match &mut kind {
-                ConstraintKind::Check { condition } => *condition = transplant::sql(host, condition, parent, &child),
+                ConstraintKind::Check { condition } => {
+                    if contents == Contents::Empty {
+                        transplant::refuse_whole_row(host, parent, &[binder::RowValue::Check(condition)])?;
+                    }
+                    *condition = transplant::sql(host, condition, parent, &child);
+                }
                 ConstraintKind::NotNull { column } => {
                     *column = child.inherited(parent, &[*column])[0];
                     child.columns[*column].not_null = true;
@@ -248,6 +253,7 @@ fn index(host: &mut dyn Host, parent: &Table, theirs: &Index, child: Oid, conten
         }
     }
     crate::require_unused(host, &child.clone().into())?;
+    transplant::refuse_whole_row(host, parent, &transplant::expressions_of(theirs))?;
     let draft = transplant::index(host, theirs, parent, &child);
     let ours = match parent.constraint_of(theirs.oid) {
         Some(served) => crate::key::add(host, &mut child, draft, None, served.deferral, contents)?,

@@ -39,6 +39,7 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
         AttributeChange::SetType(ref written) => {
             let position = find::column(&table, written.name.name)?;
             refuse_stored_rows(host, &table)?;
+            refuse_stored_constants(host, &table)?;
             require_unnamed(host, Address::column(oid, position))?;
             table.columns[position] = attribute(host, written)?;
         }
@@ -72,6 +73,25 @@ pub fn refuse_stored_rows(host: &dyn Host, definer: &catalog::Table) -> Result<(
         }
         None => Ok(()),
     }
+}
+
+/// Fails if a view, a default or the like has a constant of this row type. Those are stored as values are.
+pub fn refuse_stored_constants(host: &dyn Host, definer: &catalog::Table) -> Result<()> {
+    // Whatever has such a constant depends on the type, if only by way of a function or another type.
+    let (catalog, mut users, mut next) = (host.catalog(), vec![definer.oid], 0);
+    let mut seen = std::collections::HashSet::from([definer.oid]);
+    while let Some(object) = users.get(next).and_then(|&oid| catalog.object(oid)) {
+        let is_of_it =
+            |constant: &catalog::Constant| catalog.type_of(constant.ty).is_some_and(|ty| holds_rows_of(ty, definer));
+        if object.stored_sql().iter().flat_map(|sql| &sql.constants).any(is_of_it) {
+            let user = crate::describe(host, Address::whole(object.oid()));
+            bail!(FEATURE_NOT_SUPPORTED, "cannot alter type \"{}\" because {user} has a constant of it", definer.name);
+        }
+        let dependents = catalog.dependents(Address::whole(object.oid()));
+        users.extend(dependents.iter().map(|it| it.dependent.object).filter(|&user| seen.insert(user)));
+        next += 1;
+    }
+    Ok(())
 }
 
 fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {

@@ -7,7 +7,7 @@ mod range;
 
 use base::{Oid, Result, bail};
 use catalog::{NameSpace, Object, Rows, Shape, UserType};
-pub use composite::{refuse_stored_rows, reindex_users};
+pub use composite::{refuse_stored_constants, refuse_stored_rows, reindex_users};
 use storage::LockMode;
 use syntax::ast::{ObjectName, QualifiedName, TypeChange, TypeDefinition};
 

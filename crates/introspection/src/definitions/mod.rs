@@ -9,11 +9,11 @@ use std::sync::Arc;
 use base::{Error, Oid, Result};
 use binder::{Host, Recall, RowValue};
 use catalog::{Catalog, Column, ConstraintKind, Index, Object, Table};
+use deparser::{Meaning, Style, Writer};
 use ir::{Columns, Expr};
 use syntax::quote_identifier;
 
 use crate::Names;
-use crate::text::{SqlWriter, without_implicit_casts};
 
 /// What a `pg_node_tree` stands for. It holds only this and an OID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,7 @@ pub struct Definitions<'h> {
     names: Names,
     /// Whether brackets that the precedence of operators makes needless are left out.
     pretty: bool,
+    width: Option<usize>,
     outer: Recall,
 }
 
@@ -72,15 +73,27 @@ fn column_list(table: &Table, positions: impl IntoIterator<Item = usize>) -> Str
 
 impl<'h> Definitions<'h> {
     pub fn new(host: &'h mut dyn Host, names: Names, pretty: bool) -> Self {
-        Definitions { outer: std::mem::replace(host.recall(), Recall::Displaying), host, names, pretty }
+        Definitions { outer: std::mem::replace(host.recall(), Recall::Displaying), host, names, pretty, width: Some(0) }
     }
 
     fn catalog(&self) -> Catalog {
         self.names.catalog.clone()
     }
 
-    fn writer<'w>(&'w self, columns: &'w Columns) -> SqlWriter<'w> {
-        SqlWriter::new(&self.names, self.host, columns, self.pretty)
+    /// A select list is filled up to this column, in place of having a line for each item. A negative one has no limit.
+    #[must_use]
+    pub fn with_width(mut self, width: i64) -> Self {
+        self.width = usize::try_from(width).ok();
+        self
+    }
+
+    fn writer<'w>(&'w self, columns: &'w Columns) -> Writer<'w> {
+        Writer::new(
+            &self.names,
+            self.host,
+            columns,
+            Style { is_pretty: self.pretty, has_lines: true, width: self.width },
+        )
     }
 
     /// With its schema, unless the text is for people.
@@ -95,22 +108,18 @@ impl<'h> Definitions<'h> {
     /// An expression of a table. The casts that fit a value to its column are left out.
     pub fn over_row(&mut self, table: &Table, wanted: RowValue) -> Result<String> {
         let bound = binder::bind_row_values(self.host, table, &[wanted])?;
-        let mut writer = self.writer(&bound.columns).with_row(&bound.row, None);
-        match wanted {
-            RowValue::Key(_) => writer.whole(&bound.values[0]),
-            _ => writer.fitted(&bound.values[0]),
-        }
+        self.writer(&bound.columns).with_row(&bound.row, None).expression(&bound.values[0])
     }
 
     fn closed(&self, (bound, columns): (Expr, Columns)) -> Result<String> {
-        self.writer(&columns).whole(without_implicit_casts(&bound))
+        self.writer(&columns).expression(&bound)
     }
 
     pub fn view(&mut self, oid: Oid) -> Result<Option<String>> {
         let Some(view) = self.catalog().table(oid).filter(|it| it.query().is_some()).cloned() else { return Ok(None) };
         let (query, columns) = binder::bind_definition(self.host, &view)?;
-        let names: Vec<_> = view.columns.iter().map(|column| column.name.as_str()).collect();
-        self.writer(&columns).statement(&query, &names).map(|text| Some(text + ";"))
+        let names: Vec<_> = view.columns.iter().map(|column| column.name.clone()).collect();
+        self.writer(&columns).view(&query, &names).map(|text| Some(text + ";"))
     }
 
     pub fn rule(&mut self, oid: Oid) -> Result<Option<String>> {
@@ -156,7 +165,7 @@ impl<'h> Definitions<'h> {
                     return Ok(None);
                 };
                 let (columns, row, bound) = binder::bind_policy(self.host, table, sql)?;
-                self.writer(&columns).with_row(&row, None).whole(&bound).map(Some)
+                self.writer(&columns).with_row(&row, None).expression(&bound).map(Some)
             }
             (Tree::Keys, _) => {
                 let index = &match &owner {
@@ -186,7 +195,10 @@ impl<'h> Definitions<'h> {
             Object::Table(table) => self.over_row(table, RowValue::Check(condition)).map(Some),
             Object::UserType(defined) if let Some(domain) = defined.domain() => {
                 let (bound, _) = binder::bind_domain_check(self.host, condition, domain.base)?;
-                self.writer(&Columns::default()).with_value().whole(&bound).map(Some)
+                let columns = Columns::default();
+                let mut writer = self.writer(&columns);
+                writer.define(ir::ColumnId(0), Meaning::Keyword("VALUE"));
+                writer.expression(&bound).map(Some)
             }
             _ => Ok(None),
         }

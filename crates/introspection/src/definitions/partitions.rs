@@ -20,11 +20,13 @@ impl Definitions<'_> {
 
     /// With no cast, since the key gives the type.
     fn bound_value(&self, ty: Type, value: &Value) -> Result<String> {
-        Ok(match (value, ty.base().oid) {
+        Ok(match (value, ty.oid) {
             (Value::Null, _) => "NULL".to_owned(),
-            (Value::Bool(b), _) => b.to_string(),
+            (Value::Bool(b), oid::BOOL) => b.to_string(),
             (Value::Int(n @ 0..), oid::INT4) => n.to_string(),
-            (Value::Numeric(n), _) if n.to_string().contains('.') && !n.to_string().starts_with('-') => n.to_string(),
+            (Value::Numeric(n), oid::NUMERIC) if n.to_string().contains('.') && !n.to_string().starts_with('-') => {
+                n.to_string()
+            }
             _ => literal(&ty.def().to_text(value, self.host)?),
         })
     }
@@ -80,7 +82,7 @@ impl Definitions<'_> {
     fn bound_conditions(&self, parent: &Table, keys: &[String], partition: &Table) -> Result<Vec<String>> {
         let (types, columns) = (parent.key_types(), ir::Columns::default());
         let constant = |column: usize, value: &Value| {
-            self.writer(&columns).whole(&ir::Expr::constant(value.clone(), types[column]))
+            self.writer(&columns).expression(&ir::Expr::constant(value.clone(), types[column]))
         };
         let mut conditions = Vec::from_iter(keys.iter().map(|key| format!("({key} IS NOT NULL)")));
         match partition.bound.as_ref().map(|bound| bound.decode(&types)).transpose()? {

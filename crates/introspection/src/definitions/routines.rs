@@ -3,6 +3,7 @@
 use base::{Oid, Result};
 use binder::Variables;
 use catalog::{Parameter, ParameterMode, Routine, RoutineBody, Volatility};
+use deparser::{Style, Writer};
 use syntax::quote_identifier;
 
 use super::{Definitions, literal};
@@ -57,7 +58,7 @@ impl Definitions<'_> {
         })
     }
 
-    /// A body that is not in quotes. A statement that writes is shown as it was written.
+    /// A body that is not in quotes.
     pub fn standard_body(&mut self, oid: Oid) -> Result<Option<String>> {
         let Some(ref routine @ Routine { body: RoutineBody::Standard(ref statements), .. }) = self.routine(oid) else {
             return Ok(None);
@@ -71,16 +72,21 @@ impl Definitions<'_> {
                 Some(sql),
                 &variables,
             )?;
-            let mut writer = self.writer(&bound.columns).with_variables(&variables);
-            match &bound.command {
-                ir::Command::Select(query)
-                    if sql.text.get(..6).is_some_and(|word| word.eq_ignore_ascii_case("return"))
-                        && let ir::Body::Select(select) = &query.body =>
-                {
-                    return Ok(Some(format!("RETURN {}", writer.whole(&select.targets[0].expr)?)));
-                }
-                ir::Command::Select(query) => text += &format!("{};\n", writer.statement(query, &[])?),
-                ir::Command::Write(_) => text += &format!(" {};\n", sql.text),
+            let ir::Command::Select(query) = &bound.command else {
+                unreachable!("a write that is shown is bound as a query")
+            };
+            let is_return = sql.text.get(..6).is_some_and(|word| word.eq_ignore_ascii_case("return"));
+            let style = Style { is_pretty: false, has_lines: !is_return, width: Some(0) };
+            let names =
+                variables.list.iter().map(|it| (!it.name.is_empty()).then(|| (it.owner.clone(), it.name.clone())));
+            let mut writer =
+                Writer::new(&self.names, self.host, &bound.columns, style).with_parameters(names.collect());
+            if is_return && statements.len() == 1 {
+                return Ok(Some(format!("RETURN {}", writer.returned(query)?)));
+            } else if is_return {
+                text += &format!(" RETURN {};\n", writer.returned(query)?);
+            } else {
+                text += &format!("{};\n", writer.body_statement(query)?);
             }
         }
         Ok(Some(text + "END"))

@@ -6,10 +6,10 @@ use base::{Error, Oid, Result};
 use catalog::{
     ConstraintKind, Deferral, ForeignKey, Index, IndexKey, KeyAction, KeyValue, Object, Sql, Standing, Table,
 };
+use deparser::{Names as _, looks_like_call, order_words};
 use syntax::quote_identifier;
 
 use super::{Definitions, column_list, constraint_of, literal};
-use crate::text::{is_call, order_words, without_collation};
 
 /// A key of an index.
 pub(super) struct KeyText {
@@ -56,14 +56,15 @@ impl Definitions<'_> {
         let terms = binder::index_terms(self.host, &mut columns, index, &row)?;
         let (mut writer, mut keys) = (self.writer(&columns).with_row(&row, None), Vec::new());
         for (key, term) in index.keys.iter().zip(&terms.keys) {
-            let (value, collation) = without_collation(term);
-            let (bare, collation) =
-                (writer.whole(value)?, collation.map(|it| format!(" COLLATE {}", writer.collation_name(it))));
-            let enclosed = if matches!(value.kind, ir::ExprKind::Column(_)) || is_call(value) {
-                bare.clone()
-            } else {
-                format!("({bare})")
-            };
+            let mut value = term;
+            while let Some((inner, _)) = value.as_collate() {
+                value = inner;
+            }
+            let (bare, collation) = (writer.expression(value)?, term.ty.derivation().collation());
+            let is_usual = collation == value.ty.derivation().collation();
+            let collation = (!is_usual).then(|| format!(" COLLATE {}", self.names.of_collation(collation)));
+            let is_column = matches!(value.kind, ir::ExprKind::Column(_));
+            let enclosed = if is_column || looks_like_call(value) { bare.clone() } else { format!("({bare})") };
             let class = key
                 .chosen_class(index.method)
                 .map(|class| format!(" {}", self.names.extended(class.extension, &class.name)))
@@ -71,7 +72,7 @@ impl Definitions<'_> {
             let order = order_words(ir::SortOrder { descending: key.descending, nulls_first: key.nulls_first });
             keys.push(KeyText { bare, enclosed, suffix: format!("{}{class}{order}", collation.unwrap_or_default()) });
         }
-        Ok((keys, terms.predicate.map(|predicate| writer.whole(&predicate)).transpose()?))
+        Ok((keys, terms.predicate.map(|predicate| writer.expression(&predicate)).transpose()?))
     }
 
     /// With a `column` other than zero, only that one.
@@ -120,11 +121,16 @@ impl Definitions<'_> {
             (ConstraintKind::ForeignKey(key), Some(table), _) => self.foreign_key(table, key)?,
             (ConstraintKind::Exclusion { .. }, Some(table), Some(index)) => {
                 let (keys, predicate) = self.index_parts(index)?;
-                let keys = Vec::from_iter(
-                    keys.iter()
-                        .zip(&index.exclusion)
-                        .map(|(key, symbol)| format!("{}{} WITH {symbol}", key.enclosed, key.suffix)),
-                );
+                let mut texts = Vec::new();
+                for ((text, key), symbol) in keys.iter().zip(&index.keys).zip(&index.exclusion) {
+                    // That of an extension's type may need its schema.
+                    let ty = key.attribute(table).1.base();
+                    let own =
+                        functions::operators(symbol).iter().find(|it| it.args.iter().all(|arg| arg.oid == ty.oid));
+                    let operator = own.map_or(symbol.clone(), |function| self.names.of_operator(function));
+                    texts.push(format!("{}{} WITH {operator}", text.enclosed, text.suffix));
+                }
+                let keys = texts;
                 let predicate = predicate.map(|text| format!(" WHERE ({text})")).unwrap_or_default();
                 format!(
                     "EXCLUDE USING {} ({}){}{}{predicate}",
@@ -179,7 +185,7 @@ impl Definitions<'_> {
 
     pub(super) fn when(&mut self, table: &Table, condition: &Arc<Sql>) -> Result<String> {
         let (columns, [old, new], bound) = binder::bind_trigger_condition(self.host, table, condition)?;
-        self.writer(&columns).with_row(&old, Some("old")).with_row(&new, Some("new")).whole(&bound)
+        self.writer(&columns).with_row(&old, Some("old")).with_row(&new, Some("new")).indented().expression(&bound)
     }
 
     pub fn trigger(&mut self, oid: Oid) -> Result<Option<String>> {
@@ -225,8 +231,7 @@ impl Definitions<'_> {
         let Some(ref object @ Object::Statistics(ref statistics)) = self.catalog().object(oid).cloned() else {
             return Ok(None);
         };
-        let key =
-            |value: &KeyValue| IndexKey { value: value.clone(), descending: false, nulls_first: false, class: None };
+        let key = |value: &KeyValue| IndexKey::new(value.clone());
         let index =
             Index { keys: statistics.keys.iter().map(key).collect(), ..Index::new(&*self.table_of(statistics.table)?) };
         let outer = std::mem::replace(&mut self.pretty, true);

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 
 use base::Result;
+use deparser::Writer;
 use ir::{ColumnId, Expr, ExprKind, TableRef};
 use types::Env;
 
 use super::Property::{Bare, List, Text};
-use super::expr::Writer;
+use super::columns;
 use super::{Options, Property, Step};
+use crate::analyze::columns_of;
 use crate::plan::{JoinKind, Method, Node, Op, Plan};
 
 struct Describer<'a> {
@@ -21,10 +23,11 @@ struct Describer<'a> {
 }
 
 pub fn describe(plan: &Plan, options: &Options<'_>, env: &dyn Env) -> Result<Step> {
-    let mut describer = Describer { plan, options, writer: Writer::new(plan, env), env, shown: HashSet::new() };
+    let mut describer =
+        Describer { plan, options, writer: columns::writer(plan, options.names, env), env, shown: HashSet::new() };
     let mut root = describer.step(&plan.root)?;
     if options.verbose && !plan.output.is_empty() {
-        describer.writer.own = None;
+        describer.writer.unqualified.clear();
         root.details.insert(0, ("Output", describer.columns(plan.output.iter().copied())?));
     }
     Ok(root)
@@ -45,8 +48,10 @@ impl Step {
     }
 
     fn on(self, label: &'static str, name: &str, alias: &str) -> Step {
-        let title =
-            format!("{} on {name}{}", self.title, if name == alias { String::new() } else { format!(" {alias}") });
+        let mut title = format!("{} on {}", self.title, deparser::quote_identifier(name));
+        if name != alias {
+            title += &format!(" {}", deparser::quote_identifier(alias));
+        }
         self.titled(title).with(label, name).with("Alias", alias)
     }
 
@@ -75,7 +80,7 @@ impl<'a> Describer<'a> {
             chain.push(&inputs[0]);
         }
         let node = chain[chain.len() - 1];
-        self.writer.own = node.op.scan().map(|scan| &scan.source);
+        self.writer.unqualified = node.op.scan().map_or(Vec::new(), |scan| columns_of(&scan.source).collect());
         let mut step = self.estimated(self.heading(node), top, node);
         step.details = self.details(node)?;
         step.details.push(("Filter", self.conjunction(chain.iter().rev().filter_map(|node| node.filter.as_ref()))?));
@@ -134,7 +139,7 @@ impl<'a> Describer<'a> {
             })?;
         }
         for index in subplans {
-            let name = self.writer.subplan_name(index);
+            let name = columns::subplan_name(self.plan, index);
             let child = self.step(&self.plan.subplans[index].root)?.is(name.split(' ').next().unwrap_or_default());
             step.children.push(Step { name: Some(name), ..child });
         }
@@ -209,8 +214,10 @@ impl<'a> Describer<'a> {
         }
     }
 
-    fn details(&self, node: &Node) -> Result<Vec<(&'static str, Property)>> {
-        let keys = |keys: &[crate::plan::JoinKey]| self.conjunction(keys.iter().map(|[_, _, equality]| equality));
+    fn details(&mut self, node: &Node) -> Result<Vec<(&'static str, Property)>> {
+        fn equalities(keys: &[crate::plan::JoinKey]) -> impl Iterator<Item = &Expr> {
+            keys.iter().map(|[_, _, equality]| equality)
+        }
         Ok(match &node.op {
             Op::IndexScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
             Op::InvertedScan(_, access) => {
@@ -219,10 +226,10 @@ impl<'a> Describer<'a> {
             Op::Gate(condition) => vec![("One-Time Filter", self.conjunction([condition])?)],
             Op::NestedLoop { condition, .. } => vec![("Join Filter", self.conjunction(condition)?)],
             Op::HashJoin(join) => vec![
-                (if join.merges { "Merge Cond" } else { "Hash Cond" }, keys(&join.keys)?),
+                (if join.merges { "Merge Cond" } else { "Hash Cond" }, self.conjunction(equalities(&join.keys))?),
                 ("Join Filter", self.conjunction(&join.condition)?),
             ],
-            Op::Probe { keys: probed, .. } => vec![("Cache Key", keys(probed)?)],
+            Op::Probe { keys: probed, .. } => vec![("Cache Key", self.conjunction(equalities(probed))?)],
             Op::Aggregate(aggregate) => match &node.inputs[0].op {
                 Op::Expand(expand) => {
                     let set =
@@ -231,11 +238,18 @@ impl<'a> Describer<'a> {
                 }
                 _ => vec![(
                     "Group Key",
-                    List(aggregate.keys.iter().map(|key| self.writer.expr(key)).collect::<Result<_>>()?),
+                    List(aggregate.keys.iter().map(|key| self.writer.typed_expression(key)).collect::<Result<_>>()?),
                 )],
             },
             Op::Sort { keys, .. } => {
-                vec![("Sort Key", List(keys.iter().map(|key| self.writer.sort_key(key)).collect::<Result<_>>()?))]
+                vec![(
+                    "Sort Key",
+                    List(
+                        keys.iter()
+                            .map(|key| Ok(self.column(key.column)? + deparser::order_words(key.order)))
+                            .collect::<Result<_>>()?,
+                    ),
+                )]
             }
             Op::Write(write) => match &write.method {
                 Method::Upsert { insert, arbiters, update, .. } => vec![
@@ -252,11 +266,16 @@ impl<'a> Describer<'a> {
         })
     }
 
-    fn conjunction<'e>(&self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<Property> {
-        self.writer.conjunction(conditions).map(Text)
+    fn conjunction<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<Property> {
+        let all = Expr::all(conditions.into_iter().cloned().collect());
+        all.map_or(Ok(String::new()), |all| self.writer.expression(&all)).map(Text)
     }
 
-    fn columns(&self, columns: impl Iterator<Item = ColumnId>) -> Result<Property> {
-        columns.map(|column| self.writer.column(column)).collect::<Result<_>>().map(List)
+    fn column(&mut self, id: ColumnId) -> Result<String> {
+        self.writer.typed_expression(&self.plan.registers.read(id))
+    }
+
+    fn columns(&mut self, columns: impl Iterator<Item = ColumnId>) -> Result<Property> {
+        columns.map(|column| self.column(column)).collect::<Result<_>>().map(List)
     }
 }

@@ -1,8 +1,8 @@
 //! Shows a plan in PostgreSQL's layout. `describe` makes a tree of steps from it, and `render` writes that out.
 
+mod columns;
 mod describe;
 mod document;
-mod expr;
 mod render;
 
 use std::collections::HashMap;
@@ -30,6 +30,7 @@ pub struct Options<'a> {
     pub verbose: bool,
     pub timing: bool,
     pub measures: &'a Measures,
+    pub names: &'a dyn deparser::Names,
     /// These three are added at the end.
     pub planning: Option<Duration>,
     pub serialization: Option<Serialization>,

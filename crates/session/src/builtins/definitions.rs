@@ -10,7 +10,7 @@ use crate::context::Context;
 
 pub(super) static BUILTINS: &[Function] = builtins! {
     stable "pg_get_viewdef" [call] (view: OID, pretty: BOOL = "false") -> TEXT { show(call, pretty).view(oid(view))? }
-    stable "pg_get_viewdef" [call] (view: OID, _width: INT4) -> TEXT { show(call, true).view(oid(view))? }
+    stable "pg_get_viewdef" [call] (view: OID, width: INT4) -> TEXT { show(call, true).with_width(width).view(oid(view))? }
     stable "pg_get_viewdef" [call] (name: TEXT, pretty: BOOL = "false") -> TEXT {
         let view = call.env.object_oid(ObjectKind::Relation, name)?;
         show(call, pretty).view(view)?

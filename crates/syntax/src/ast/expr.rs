@@ -166,12 +166,25 @@ pub struct Call<'a> {
     pub within_group: bool,
     pub filter: Option<&'a Expr<'a>>,
     pub over: Option<Over<'a>>,
+    /// It is one of the grammar's own forms, such as `EXTRACT(year FROM x)`.
+    pub is_special_form: bool,
 }
 
 impl<'a> Call<'a> {
     pub fn plain(name: QualifiedName<'a>, args: &'a [Expr<'a>]) -> Self {
         let (star, distinct, variadic, within_group) = (false, false, false, false);
-        Call { name, args, star, distinct, variadic, order_by: &[], within_group, filter: None, over: None }
+        Call {
+            name,
+            args,
+            star,
+            distinct,
+            variadic,
+            order_by: &[],
+            within_group,
+            filter: None,
+            over: None,
+            is_special_form: false,
+        }
     }
 }
 
@@ -204,6 +217,7 @@ pub struct Frame<'a> {
     pub start: FrameBound<'a>,
     pub end: FrameBound<'a>,
     pub exclusion: FrameExclusion,
+    pub has_between: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

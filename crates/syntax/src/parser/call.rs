@@ -9,7 +9,8 @@ use crate::lexer::Kind;
 
 impl<'a> Parser<'a> {
     pub(super) fn builtin_call(&self, name: &'a str, args: &[Expr<'a>], offset: u32) -> ExprKind<'a> {
-        ExprKind::Call(self.alloc(Call::plain(QualifiedName::builtin(name, offset), self.slice(args))))
+        let call = Call::plain(QualifiedName::builtin(name, offset), self.slice(args));
+        ExprKind::Call(self.alloc(Call { is_special_form: true, ..call }))
     }
 
     /// `name(args)`, `name 'text'` or `name(modifiers) 'text'`.
@@ -123,7 +124,7 @@ impl<'a> Parser<'a> {
         } else {
             self.expect_one_of(&[(GROUP, FrameExclusion::Group), (TIES, FrameExclusion::Ties)])?
         };
-        Ok(Frame { unit, start, end, exclusion })
+        Ok(Frame { unit, start, end, exclusion, has_between: between })
     }
 
     fn frame_bound(&mut self) -> Result<FrameBound<'a>> {

@@ -1,0 +1,555 @@
+//! Expressions, other than calls.
+
+use std::rc::Rc;
+
+use base::Result;
+use functions::Function;
+use ir::written::{Notation, SESSION_VALUES};
+use ir::{ColumnId, Expr, ExprKind, Quantifier, Subquery, SubqueryKind, Subscript};
+use types::{Type, Value, oid};
+
+use crate::brackets::{Place, Shape, needs_brackets, negated_test, shape};
+use crate::query::Labels;
+use crate::{Meaning, Writer};
+
+/// Whether a constant is followed by its type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TypeLabel {
+    Never,
+    /// Unless it would be read as that type anyway.
+    IfNeeded,
+    Always,
+}
+
+/// What an expression converts, if it is one step of a cast.
+pub fn cast_operand(expr: &Expr) -> Option<&Expr> {
+    match (&expr.kind, expr.notation) {
+        _ if interval_literal(expr).is_some() => None,
+        (ExprKind::Call { args, .. }, Notation::ImplicitCast | Notation::ExplicitCast) => args.first(),
+        (ExprKind::Call { function, args }, Notation::Usual) => {
+            args.first().filter(|_| function.cast.is_some() || std::ptr::eq(*function, functions::COLLATE))
+        }
+        (
+            ExprKind::Relabel(value)
+            | ExprKind::CastViaText(value)
+            | ExprKind::Fit { value, .. }
+            | ExprKind::CastArray { array: value, .. },
+            Notation::Usual | Notation::ExplicitCast,
+        ) => Some(value),
+        _ => None,
+    }
+}
+
+/// A string that is read as an interval with a modifier is one constant, since the modifier decides how it is read.
+fn interval_literal(expr: &Expr) -> Option<&Value> {
+    let ExprKind::Fit { value, .. } = &expr.kind else { return None };
+    match (&value.kind, value.notation, expr.ty.oid) {
+        (ExprKind::Const(value @ Value::Interval(_)), Notation::Usual, oid::INTERVAL) => Some(value),
+        _ => None,
+    }
+}
+
+/// Whether a step of a cast changes nothing that SQL could name, such as an implicit collation.
+fn is_silent(cast: &Expr, value: &Expr) -> bool {
+    let keeps_value = match cast.kind {
+        ExprKind::Call { function, .. } => std::ptr::eq(function, functions::COLLATE),
+        ref kind => matches!(kind, ExprKind::Relabel(_)),
+    };
+    let is_implicit = cast.notation != Notation::ExplicitCast;
+    let is_row = matches!(value.kind, ExprKind::Row(_));
+    matches!(cast.ty.oid, oid::RECORD | oid::RECORD_ARRAY)
+        || (is_implicit && keeps_value && (value.ty.oid == cast.ty.oid || is_row))
+}
+
+/// An expression without the implicit casts around it.
+pub fn uncast(mut expr: &Expr) -> &Expr {
+    while expr.notation != Notation::ExplicitCast
+        && let Some(value) = cast_operand(expr)
+    {
+        expr = value;
+    }
+    expr
+}
+
+fn quantifier_word(quantifier: Quantifier) -> &'static str {
+    if quantifier == Quantifier::Any { "ANY" } else { "ALL" }
+}
+
+/// The two sides of an operator.
+fn sides(test: &Expr) -> Option<(&'static Function, [&Expr; 2])> {
+    match &test.kind {
+        ExprKind::Call { function, args } if let [left, right] = &args[..] => Some((function, [left, right])),
+        _ => None,
+    }
+}
+
+/// A comparison of two rows, taken from the tests of their fields that it was bound to.
+struct RowComparison<'e> {
+    operator: &'static Function,
+    pairs: Vec<[&'e Expr; 2]>,
+}
+
+impl<'e> RowComparison<'e> {
+    fn of(test: &'e Expr) -> Option<Self> {
+        let tests: Vec<&Expr> = match &test.kind {
+            ExprKind::And(tests) | ExprKind::Or(tests) => tests.iter().collect(),
+            // The first pair that differs decides, and only the last test can allow equality.
+            ExprKind::Case { arms, otherwise } => arms.iter().map(|(_, test)| test).chain([&**otherwise]).collect(),
+            _ => vec![test],
+        };
+        let pairs = tests.iter().map(|test| Some(sides(test)?.1)).collect::<Option<_>>()?;
+        Some(RowComparison { operator: sides(tests.last()?)?.0, pairs })
+    }
+}
+
+impl Writer<'_> {
+    /// For a place that converts the value by itself, so that its implicit casts go without saying.
+    pub(crate) fn expr(&mut self, expr: &Expr) -> Result<()> {
+        let value = uncast(expr);
+        if cast_operand(expr).is_some() && !std::ptr::eq(value, expr) {
+            return self.operand(value, Place::Left(Shape::Closed));
+        }
+        self.typed(value)
+    }
+
+    /// For a place where `table.*` would stand for each of its columns.
+    pub(crate) fn single(&mut self, expr: &Expr, write: fn(&mut Self, &Expr) -> Result<()>) -> Result<()> {
+        write(self, expr)?;
+        if self.out.ends_with(".*") {
+            self.put("::");
+            self.type_name(uncast(expr).ty);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn typed_list<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
+        self.separated(exprs, ", ", Self::typed)
+    }
+
+    /// With its implicit casts, and in brackets if the pretty style needs them.
+    pub(crate) fn operand(&mut self, expr: &Expr, place: Place) -> Result<()> {
+        let is_bracketed = self.style.is_pretty && needs_brackets(self.shape_of(expr), place);
+        self.put_if(is_bracketed, "(");
+        self.typed(expr)?;
+        self.put_if(is_bracketed, ")");
+        Ok(())
+    }
+
+    fn shape_of(&self, expr: &Expr) -> Shape {
+        if let ExprKind::Column(id) = expr.unlabelled().kind
+            && let Some(Meaning::Computed(value)) = self.meanings.get(&id)
+        {
+            return if value.as_column().is_some() { Shape::Loose } else { shape(value) };
+        }
+        match &expr.kind {
+            ExprKind::Let { value, .. } if is_row_subquery(value) => Shape::Operator,
+            _ => shape(expr),
+        }
+    }
+
+    /// An operation, which the plain style puts in brackets.
+    pub(crate) fn operation(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.put_if(!self.style.is_pretty, "(");
+        write(self)?;
+        self.put_if(!self.style.is_pretty, ")");
+        Ok(())
+    }
+
+    /// With its implicit casts.
+    pub(crate) fn typed(&mut self, expr: &Expr) -> Result<()> {
+        base::stack::check()?;
+        runtime::breathe()?;
+        types::check_size(self.out.len())?;
+        if self.by_notation(expr)? {
+            return Ok(());
+        } else if let Some(value) = cast_operand(expr) {
+            return self.cast(expr, value);
+        }
+        match &expr.kind {
+            ExprKind::Const(value) => self.constant(value, expr.ty, TypeLabel::IfNeeded)?,
+            _ if let Some(value) = interval_literal(expr) => {
+                let mut value = value.clone();
+                // If it does not fit, the error comes when it is used.
+                _ = expr.ty.def().fit(&mut value, expr.ty.typmod, true);
+                self.constant(&value, expr.ty, TypeLabel::Always)?;
+            }
+            &ExprKind::Param(position) => self.parameter(position),
+            &ExprKind::Column(id) => self.column(id)?,
+            ExprKind::Call { function, args } => self.call(expr, function, args)?,
+            // Only a plan has these with another notation, after it has simplified them.
+            ExprKind::Relabel(value)
+            | ExprKind::CastViaText(value)
+            | ExprKind::Fit { value, .. }
+            | ExprKind::CastArray { array: value, .. } => self.cast(expr, value)?,
+            ExprKind::And(parts) => self.connective(parts, " AND ", Shape::And)?,
+            ExprKind::Or(parts) => self.connective(parts, " OR ", Shape::Or)?,
+            ExprKind::Not(_) if let Some(test) = negated_test(expr) => self.test(test, true)?,
+            ExprKind::Not(value) => self.operation(|writer| {
+                writer.put("NOT ");
+                writer.operand(uncast(value), Place::Right(Shape::Not))
+            })?,
+            ExprKind::IsNull(_) | ExprKind::IsBool(..) => self.test(expr, false)?,
+            ExprKind::IsDistinct { args, .. } => {
+                self.infix(&args[0], " IS DISTINCT FROM ", &args[1], Shape::Operator)?
+            }
+            ExprKind::NullIf { args, .. } => self.listed("NULLIF(", &args[..], ")")?,
+            ExprKind::Coalesce(args) => self.listed("COALESCE(", args, ")")?,
+            ExprKind::Extreme { greatest, args } => {
+                self.listed(if *greatest { "GREATEST(" } else { "LEAST(" }, args, ")")?
+            }
+            ExprKind::Case { arms, otherwise } => self.case(None, arms, otherwise)?,
+            ExprKind::Let { column, value, body } => self.held(expr, *column, value, body)?,
+            ExprKind::Quantified { operator, quantifier, left, array } => {
+                self.quantified(operator, *quantifier, left, array)?
+            }
+            ExprKind::Array(items) => {
+                self.listed("ARRAY[", items, "]")?;
+                if items.is_empty() {
+                    self.put("::");
+                    self.type_name(expr.ty);
+                }
+            }
+            ExprKind::Subscript { array, subscripts } => {
+                let is_name = matches!(array.kind, ExprKind::Field { .. }) || self.is_column(array);
+                self.put_if(!is_name, "(");
+                self.typed(array)?;
+                self.put_if(!is_name, ")");
+                self.subscripts(subscripts)?;
+            }
+            ExprKind::Row(fields) => {
+                self.put("ROW(");
+                self.separated(fields, ", ", |writer, field| writer.single(field, Self::typed))?;
+                self.put(")");
+            }
+            ExprKind::Field { record, position } => {
+                let is_part = matches!(record.kind, ExprKind::Field { .. } | ExprKind::Subscript { .. });
+                self.put_if(!is_part, "(");
+                self.typed(record)?;
+                self.put_if(!is_part, ")");
+                self.field(record.ty, *position);
+            }
+            ExprKind::Subquery(subquery) => self.subquery(subquery)?,
+            &ExprKind::Subplan { index, .. } => {
+                let (template, parts) = self.subplans[index].clone();
+                self.template(&template, &parts)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the forms that only their notation tells from others. False if it is none of those.
+    fn by_notation(&mut self, expr: &Expr) -> Result<bool> {
+        match expr.notation {
+            Notation::SessionValue(keyword, precision) => {
+                self.put(&SESSION_VALUES[usize::from(keyword)].to_uppercase());
+                self.put(&precision.map(|digits| format!("({digits})")).unwrap_or_default());
+            }
+            Notation::Collate if let Some((value, collation)) = expr.as_collate() => self.collate(value, collation)?,
+            Notation::WholeRow(handle) => match self.meanings.get(&handle) {
+                Some(Meaning::Column { relation: Some(relation), .. }) => {
+                    self.name(&Rc::clone(relation));
+                    self.put(".*");
+                }
+                _ => return Ok(false),
+            },
+            Notation::TableOid(handle) => self.sibling_column(handle, "tableoid"),
+            Notation::Xmax(handle) => self.sibling_column(handle, "xmax"),
+            Notation::JsonAggregate if let ExprKind::Column(id) = expr.kind => self.json_aggregate(id, expr.ty)?,
+            Notation::RowComparison if let Some(RowComparison { operator, pairs }) = RowComparison::of(expr) => {
+                self.put("(ROW(");
+                self.separated(&pairs, ", ", |writer, [left, _]| writer.single(left, Self::typed))?;
+                self.put(&format!(") {} ROW(", self.names.of_operator(operator)));
+                self.separated(&pairs, ", ", |writer, [_, right]| writer.single(right, Self::typed))?;
+                self.put("))");
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn collate(&mut self, value: &Expr, collation: Option<types::Collation>) -> Result<()> {
+        self.operation(|writer| {
+            writer.operand(value, Place::Left(Shape::Closed))?;
+            writer.put(&format!(" COLLATE {}", writer.names.of_collation(collation)));
+            Ok(())
+        })
+    }
+
+    /// The steps of a cast within its outermost one are implicit, so a conversion and the fitting of its result are one cast.
+    fn cast(&mut self, cast: &Expr, value: &Expr) -> Result<()> {
+        if is_silent(cast, value) {
+            return self.typed(value);
+        }
+        let value = uncast(value);
+        // PostgreSQL applies a cast beneath a COLLATE.
+        if let (Some((inner, collation)), true) = (value.as_collate(), cast.ty.def().is_collatable()) {
+            let cast = Expr::new(ExprKind::CastViaText(Box::new(inner.clone())), cast.ty);
+            return self.collate(&cast, collation);
+        }
+        match &value.kind {
+            ExprKind::Const(constant) if value.ty.oid == cast.ty.oid => {
+                self.constant(constant, value.ty, TypeLabel::Never)?
+            }
+            ExprKind::Row(_) if !cast.ty.is_domain() => self.typed(value)?,
+            _ => self.operation(|writer| writer.operand(value, Place::Left(Shape::Closed)))?,
+        }
+        // A domain's value has the modifier of its base already.
+        let only_relabels = cast.notation == Notation::Usual && matches!(cast.kind, ExprKind::Relabel(_));
+        self.put("::");
+        self.type_name(if only_relabels { cast.ty.bare() } else { cast.ty });
+        Ok(())
+    }
+
+    /// Without a modifier, `character` and `bit` would be read back with a length of one.
+    pub(crate) fn type_name(&mut self, ty: Type) {
+        match (ty.oid, ty.typmod) {
+            (oid::BPCHAR, ..0) => self.put("bpchar"),
+            (oid::BPCHAR_ARRAY, ..0) => self.put("bpchar[]"),
+            (oid::BIT, ..0) => self.put("\"bit\""),
+            (oid::BIT_ARRAY, ..0) => self.put("\"bit\"[]"),
+            _ => self.put(&self.names.of_type(ty)),
+        }
+    }
+
+    pub(crate) fn constant(&mut self, value: &Value, ty: Type, label: TypeLabel) -> Result<()> {
+        let text = if value.is_null() { None } else { Some(ty.def().to_text(value, self.env)?) };
+        let is_unsigned = |text: &str| text.starts_with(|first: char| first.is_ascii_digit());
+        let (literal, tells_type) = match (text, ty.oid) {
+            (None, _) => ("NULL".to_owned(), false),
+            (Some(_), oid::BOOL) => (value.as_bool().to_string(), true),
+            (Some(text), oid::INT4) if is_unsigned(&text) => (text, true),
+            (Some(text), oid::NUMERIC) if is_unsigned(&text) && text.contains('.') => (text, ty.typmod < 0),
+            (Some(text), _) => (format!("'{}'", text.replace('\'', "''")), ty.oid == oid::UNKNOWN),
+        };
+        self.put(&literal);
+        if label == TypeLabel::Always || (label == TypeLabel::IfNeeded && !tells_type) {
+            self.put("::");
+            self.type_name(ty);
+        }
+        Ok(())
+    }
+
+    /// Where there is a table, a column could hide it, so it has the routine's name too.
+    fn parameter(&mut self, position: usize) {
+        let Some(Some((routine, name))) = self.parameters.get(position).cloned() else {
+            return self.put(&format!("${}", position + 1));
+        };
+        if self.scopes.iter().any(|scope| !scope.relations.is_empty()) {
+            self.name(&routine);
+            self.put(".");
+        }
+        self.name(&name);
+    }
+
+    /// Whether it is written as the name of a column.
+    pub(crate) fn is_column(&self, expr: &Expr) -> bool {
+        matches!(expr.kind, ExprKind::Column(id) if matches!(self.meanings.get(&id), Some(Meaning::Column { .. } | Meaning::Keyword(_))))
+    }
+
+    fn column(&mut self, id: ColumnId) -> Result<()> {
+        match self.meanings.get(&id).cloned() {
+            Some(Meaning::Column { name, .. }) => self.sibling_column(id, &name),
+            Some(Meaning::Computed(value)) => self.typed(&value)?,
+            Some(Meaning::Output(value)) => self.listed("(", [&*value], ")")?,
+            Some(Meaning::Aggregate(call)) => self.aggregate(&call, None)?,
+            Some(Meaning::Window(call, window)) => self.window_call(&call, window.as_deref(), None)?,
+            Some(Meaning::Keyword(keyword)) => self.put(keyword),
+            None => self.name(crate::naming::label(&self.columns[id].name)),
+        }
+        Ok(())
+    }
+
+    /// The column called `name` in the relation that has the column `id`.
+    fn sibling_column(&mut self, id: ColumnId, name: &str) {
+        if let Some(Meaning::Column { relation: Some(relation), is_always_qualified, .. }) = self.meanings.get(&id)
+            && (*is_always_qualified || (self.qualifies && !self.unqualified.contains(&id)))
+        {
+            self.name(&Rc::clone(relation));
+            self.put(".");
+        }
+        self.name(name);
+    }
+
+    pub(crate) fn field(&mut self, record: Type, position: usize) {
+        self.put(".");
+        self.name(record.base().fields().and_then(|fields| fields.get(position)).map_or("?", |field| field.name));
+    }
+
+    pub(crate) fn subscripts(&mut self, subscripts: &[Subscript]) -> Result<()> {
+        for subscript in subscripts {
+            self.put("[");
+            match subscript {
+                Subscript::Index(index) => self.expr(index)?,
+                Subscript::Slice(lower, upper) => {
+                    self.separated([lower, upper], ":", |writer, bound| {
+                        bound.iter().try_for_each(|it| writer.expr(it))
+                    })?;
+                }
+            }
+            self.put("]");
+        }
+        Ok(())
+    }
+
+    fn listed<'e>(&mut self, open: &str, exprs: impl IntoIterator<Item = &'e Expr>, close: &str) -> Result<()> {
+        self.put(open);
+        self.typed_list(exprs)?;
+        self.put(close);
+        Ok(())
+    }
+
+    pub(crate) fn infix(&mut self, left: &Expr, operator: &str, right: &Expr, own: Shape) -> Result<()> {
+        self.operation(|writer| {
+            writer.operand(left, Place::Left(own))?;
+            writer.put(operator);
+            writer.operand(right, Place::Right(own))
+        })
+    }
+
+    fn connective(&mut self, parts: &[Expr], word: &str, own: Shape) -> Result<()> {
+        self.operation(|writer| {
+            writer.separated(parts, word, |writer, part| writer.operand(uncast(part), Place::Left(own)))
+        })
+    }
+
+    /// IS NULL, IS TRUE and their kin.
+    fn test(&mut self, test: &Expr, is_negated: bool) -> Result<()> {
+        let (value, [plain, negated]) = match &test.kind {
+            ExprKind::IsBool(value, true) => (uncast(value), ["TRUE", "NOT TRUE"]),
+            ExprKind::IsBool(value, false) => (uncast(value), ["FALSE", "NOT FALSE"]),
+            ExprKind::IsNull(value) if test.notation == Notation::IsUnknown => {
+                (uncast(value), ["UNKNOWN", "NOT UNKNOWN"])
+            }
+            // IS NULL would ask about the fields of a row.
+            ExprKind::IsNull(value) if value.ty.oid == oid::RECORD || value.ty.base().fields().is_some() => {
+                (&**value, ["NOT DISTINCT FROM NULL", "DISTINCT FROM NULL"])
+            }
+            ExprKind::IsNull(value) => (&**value, ["NULL", "NOT NULL"]),
+            _ => unreachable!("that is no test"),
+        };
+        self.postfix(value, &format!(" IS {}", if is_negated { negated } else { plain }))
+    }
+
+    pub(crate) fn postfix(&mut self, value: &Expr, words: &str) -> Result<()> {
+        self.operation(|writer| {
+            writer.operand(value, Place::Left(Shape::Operator))?;
+            writer.put(words);
+            Ok(())
+        })
+    }
+
+    fn quantified(&mut self, operator: &Function, quantifier: Quantifier, left: &Expr, array: &Expr) -> Result<()> {
+        self.operation(|writer| {
+            writer.operand(left, Place::Left(Shape::Operator))?;
+            writer.put(&format!(" {} {} (", writer.names.of_operator(operator), quantifier_word(quantifier)));
+            writer.operand(array, Place::Right(Shape::Operator))?;
+            // Without a cast, the rows of a subquery would be compared, and not the items of its one array.
+            if matches!(&array.kind, ExprKind::Subquery(subquery) if subquery.kind == SubqueryKind::Scalar) {
+                writer.put("::");
+                writer.type_name(array.ty);
+            }
+            writer.put(")");
+            Ok(())
+        })
+    }
+
+    /// A value that is computed once for several uses is written at each of them, as it is in SQL.
+    fn held(&mut self, whole: &Expr, column: ColumnId, value: &Expr, body: &Expr) -> Result<()> {
+        match (&value.kind, &body.kind) {
+            (_, ExprKind::Case { arms, otherwise }) if whole.notation == Notation::CaseOperand => {
+                self.case(Some(value), arms, otherwise)
+            }
+            (ExprKind::Subquery(rows), _) if is_row_subquery(value) => {
+                self.compared_with_query(body, None, &rows.query)
+            }
+            _ => {
+                self.define(column, Meaning::Computed(Rc::new(value.clone())));
+                self.typed(body)
+            }
+        }
+    }
+
+    fn case(&mut self, operand: Option<&Expr>, arms: &[(Expr, Expr)], otherwise: &Expr) -> Result<()> {
+        const ARM_INDENT: usize = 4;
+        let keyword = |writer: &mut Self, word: &str| {
+            writer.put_if(!writer.style.has_lines, " ");
+            writer.line(writer.indent, 0);
+            writer.put(word);
+        };
+        self.line(self.indent, 0);
+        self.put("CASE");
+        self.indent += ARM_INDENT;
+        if let Some(operand) = operand {
+            self.put(" ");
+            self.typed(operand)?;
+        }
+        for (condition, result) in arms {
+            keyword(self, "WHEN ");
+            match (operand, sides(uncast(condition))) {
+                (Some(_), Some((_, [_, compared]))) => self.typed(uncast(compared))?,
+                _ => self.expr(condition)?,
+            }
+            self.put(" THEN ");
+            self.typed(result)?;
+        }
+        keyword(self, "ELSE ");
+        self.typed(otherwise)?;
+        self.indent -= ARM_INDENT;
+        keyword(self, "END");
+        Ok(())
+    }
+
+    fn subquery(&mut self, Subquery { kind, query }: &Subquery) -> Result<()> {
+        let (open, close) = match kind {
+            SubqueryKind::Scalar | SubqueryKind::Row => ("(", ")"),
+            SubqueryKind::Exists => ("(EXISTS (", "))"),
+            SubqueryKind::Array => ("ARRAY(", ")"),
+            SubqueryKind::Quantified { quantifier, test } => {
+                return self.compared_with_query(test, Some(*quantifier), query);
+            }
+        };
+        self.put(open);
+        self.query(query, Labels::Unseen)?;
+        self.put(close);
+        Ok(())
+    }
+
+    /// `value IN (query)`, `(a, b) < (query)` and the like. The right side of `test` is the query's row.
+    fn compared_with_query(
+        &mut self,
+        mut test: &Expr,
+        quantifier: Option<Quantifier>,
+        query: &ir::Query,
+    ) -> Result<()> {
+        while let ExprKind::Let { column, value, body } = &test.kind {
+            self.define(*column, Meaning::Computed(Rc::new((**value).clone())));
+            test = body;
+        }
+        let RowComparison { operator, pairs } =
+            RowComparison::of(test).expect("the binder compares rows field by field");
+        self.put("(");
+        match pairs[..] {
+            // A row by itself would be taken for the list of its fields.
+            [[left, _]] if matches!(uncast(left).kind, ExprKind::Row(_)) => self.listed("ROW(", [left], ")")?,
+            [[left, _]] => self.operand(left, Place::Left(Shape::Operator))?,
+            _ => {
+                self.put("(");
+                self.separated(&pairs, ", ", |writer, [left, _]| writer.single(left, Self::typed))?;
+                self.put(")");
+            }
+        }
+        let symbol = self.names.of_operator(operator);
+        self.put(&match quantifier {
+            Some(Quantifier::Any) if symbol == "=" => " IN (".to_owned(),
+            Some(quantifier) => format!(" {symbol} {} (", quantifier_word(quantifier)),
+            None => format!(" {symbol} ("),
+        });
+        self.query(query, Labels::Unseen)?;
+        self.put("))");
+        Ok(())
+    }
+}
+
+fn is_row_subquery(expr: &Expr) -> bool {
+    matches!(&expr.kind, ExprKind::Subquery(subquery) if subquery.kind == SubqueryKind::Row)
+}
