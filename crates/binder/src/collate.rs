@@ -93,7 +93,10 @@ pub(crate) fn variant(function: &'static Function, derived: Derivation) -> Resul
     if let Some(Intrinsic::Compare(comparison, order)) = function.intrinsic
         && matches!(order, Order::Text | Order::PaddedText | Order::Caseless | Order::Array)
     {
-        let collated = order.collated(derived.require("string comparison")?);
+        if derived == Derivation::Conflict {
+            return functions::undetermined(function);
+        }
+        let collated = order.collated(derived.collation());
         return if collated == order { Ok(function) } else { functions::reordered(function, comparison, collated) };
     }
     let is_loose = derived.collation().is_some_and(|collation| !collation.spec().deterministic);

@@ -31,6 +31,7 @@ pub struct Store {
 impl Store {
     /// Loads the catalog, or in a new data folder creates it.
     pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<Store>> {
+        let _lease = types::Lease::take();
         let system_table = txn.engine().system_table();
         let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_FREE.0);
         let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());

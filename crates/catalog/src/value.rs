@@ -80,7 +80,9 @@ impl Scope {
         }
         let owner = self.objects.get(self.owners.get(&ty.oid).unwrap_or(&ty.oid));
         let ready = owner.filter(|owner| owner.types().iter().all(|part| part.is_resolved()));
-        ready.and_then(|owner| owner.defined_type(ty.oid)).map_or(ty, |newest| newest.with_typmod(ty.typmod))
+        let Some(newest) = ready.and_then(|owner| owner.defined_type(ty.oid)) else { return ty };
+        let newest = newest.with_typmod(ty.typmod);
+        ty.own_derivation().map_or(Ok(newest), |own| newest.collated(own)).unwrap_or(ty)
     }
 
     fn remove(&mut self, oid: Oid) {

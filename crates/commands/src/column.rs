@@ -32,8 +32,13 @@ pub fn collated_type(host: &mut dyn Host, written: &TypeName, collation: Option<
     let ty = binder::resolve_type(host, written)?;
     require_usable(host, ty)?;
     match collation {
-        Some(name) if ty.is_domain() => Err(Error::unsupported("COLLATE on a column of a domain type").at(name.offset)),
-        Some(name) => binder::collate_type(host, ty, &name).and_then(|ty| ty.collated(ty.derivation().weakened())),
+        Some(name) => {
+            let derivation = binder::collate_type(host, ty, &name)?.derivation().weakened();
+            if derivation.collation().is_none() && ty.def().collation().is_some() {
+                return Err(Error::unsupported("the default collation for a domain that has another").at(name.offset));
+            }
+            ty.collated(derivation)
+        }
         _ => Ok(ty),
     }
 }

@@ -334,7 +334,8 @@ impl Compiler {
             this.items.push((item, register));
             let item = this.operand(element)?;
             this.items.pop();
-            this.steps.push(Step::SetItem { cursor, item, out });
+            let total = this.temporary();
+            this.steps.push(Step::SetItem { total, cursor, item, out });
             Ok(None)
         })
     }

@@ -91,8 +91,9 @@ pub(crate) enum Step {
         out: Register,
         to: usize,
     },
-    /// Replaces the item at `cursor` of the array in `out`.
+    /// Replaces the item at `cursor` of the array in `out`. `total` counts the bytes of the items up to it.
     SetItem {
+        total: Register,
         cursor: Register,
         item: Register,
         out: Register,
@@ -284,8 +285,12 @@ impl Program {
                         None => next = to,
                     }
                 }
-                Step::SetItem { cursor, item, out } => {
+                Step::SetItem { total, cursor, item, out } => {
                     let (position, item) = (registers[cursor].as_int() as usize, registers[item].clone());
+                    let bytes =
+                        item.memory_bytes() + if position == 0 { 0 } else { registers[total].as_int() as usize };
+                    types::check_size(bytes)?;
+                    registers[total].set_int(bytes as i64);
                     if let Value::Array(array) = &mut registers[out] {
                         Arc::make_mut(array).items[position] = item;
                     }
@@ -308,11 +313,7 @@ fn compare(order: Order, a: &Value, b: &Value) -> Result<Ordering> {
     if let Value::Int(_) = a {
         return Ok(order.compare(a, b));
     }
-    // A comparison reads no more of one value than there is of the other.
-    match a.cost() {
-        ..LIGHT => Ok(order.compare(a, b)),
-        cost => cost::paced(cost.min(b.cost()), || Ok(order.compare(a, b))),
-    }
+    cost::paced(a.cost() + b.cost(), || Ok(order.compare(a, b)))
 }
 
 /// Makes an array or a record of some registers, within the limits on values.

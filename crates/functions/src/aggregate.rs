@@ -113,7 +113,12 @@ impl Accumulator for Extreme {
         if self.best.is_null() {
             self.order = self.order.collated(call.arg_types[0].derivation().require("string comparison")?);
         }
-        if self.best.is_null() || self.order.compare(&self.best, args[0]) != self.better {
+        let order = match (&self.best, args[0]) {
+            (Value::Null, _) => self.better.reverse(),
+            (Value::Record(best), Value::Record(next)) => crate::record::compare(best, next, true)?,
+            (best, next) => self.order.compare(best, next),
+        };
+        if order != self.better {
             self.best = args[0].clone();
         }
         Ok(())

@@ -67,7 +67,8 @@ fn overlay(bits: &[u8], new: &[u8], start: i64, count: i64) -> Result<Value> {
 
 /// The lowest bits, as many as the cast's type has.
 fn from_int(n: i64, typmod: i32) -> Value {
-    pack((0..typmod.max(1)).rev().map(|bit| n >> bit.min(63) & 1 == 1))
+    let len = typmod.max(1);
+    types::cost::off_worker_if_heavy(len as usize, || pack((0..len).rev().map(|bit| n >> bit.min(63) & 1 == 1)))
 }
 
 fn to_int(bits: &[u8], width: Width) -> Result<i64> {

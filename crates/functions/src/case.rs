@@ -8,7 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{Call, Function, builtins};
 
 /// How much text is dealt with between two breaths.
-const PIECE_BYTES: usize = 1 << 14;
+const PIECE_BYTES: usize = 1 << 12;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "lower" [call] (text: TEXT) -> TEXT { convert(call, text, Case::Lower)? }
@@ -74,7 +74,9 @@ fn piece_len(text: &str, case: Case) -> usize {
     for (offset, c) in text[start..].char_indices() {
         let may_cut = match previous {
             Some(' ') => true,
-            Some(previous) => case != Case::Title && has_independent_case(previous) && has_independent_case(c),
+            // A word ends there.
+            Some(previous) if case == Case::Title => previous.is_ascii() && !previous.is_ascii_alphanumeric(),
+            Some(previous) => has_independent_case(previous) && has_independent_case(c),
             None => false,
         };
         if may_cut {

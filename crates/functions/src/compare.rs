@@ -127,3 +127,11 @@ pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order)
         ..*plain
     })
 }
+
+/// A comparison of values whose implicit collations conflict. As in PostgreSQL, that is an error only if it runs.
+pub fn undetermined(plain: &'static Function) -> Result<&'static Function> {
+    let body = crate::Body::Scalar(|_, _| {
+        types::Derivation::Conflict.require("string comparison").map(|_| types::Value::Null)
+    });
+    types::intern(&format!("undetermined {}", plain.name), [], |_| Function { intrinsic: None, body, ..*plain })
+}

@@ -9,7 +9,7 @@ macro_rules! binary_forms {
     ($($name:literal $type:ident),*) => {
         &[$(Function::plain($name, &[types::Type::$type], types::Type::BYTEA, crate::Body::Scalar(|_, args| {
             let mut bytes = Vec::new();
-            types::Type::$type.def().send(args[0], &mut bytes);
+            types::Type::$type.def().send(args[0], &mut bytes)?;
             Ok(bytes.into())
         }))),*]
     };

@@ -39,7 +39,7 @@ mod window;
 
 pub use aggregate::CITEXT_EXTREMES;
 pub use case::COLLATE;
-pub use compare::{ALIKE_RECORDS, CITEXT_COMPARISONS, HSTORE_COMPARISONS, reordered, require_comparable};
+pub use compare::{ALIKE_RECORDS, CITEXT_COMPARISONS, HSTORE_COMPARISONS, reordered, require_comparable, undetermined};
 pub use datetime::mixed::{WIDEN, WIDEN_ITEMS, is_mixed_comparison};
 pub use function::{
     Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,

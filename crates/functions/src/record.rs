@@ -91,7 +91,7 @@ fn by_field(a: &Record, b: &Record, order: impl Fn(Field, Field) -> Result<Order
     Ok(Ordering::Equal)
 }
 
-fn compare(a: &Record, b: &Record, orders: bool) -> Result<Ordering> {
+pub(crate) fn compare(a: &Record, b: &Record, orders: bool) -> Result<Ordering> {
     by_field(a, b, |(def, x), (other, y)| match (x, y) {
         (Value::Record(x), Value::Record(y)) => compare(x, y, orders),
         (Value::Array(items), Value::Array(_)) if items.element.oid == types::oid::RECORD => {

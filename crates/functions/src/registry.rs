@@ -22,7 +22,11 @@ impl Index {
     fn new(tables: Vec<&'static [Function]>) -> &'static Index {
         let mut index = Index::default();
         for function in tables.iter().copied().flatten() {
-            index.functions.entry(function.name).or_default().push(function);
+            // A function that stands behind two operators is declared twice.
+            let overloads = index.functions.entry(function.name).or_default();
+            if !overloads.contains(&function) {
+                overloads.push(function);
+            }
             if let Some(symbol) = function.operator {
                 index.operators.entry(symbol).or_default().push(function);
             }

@@ -117,7 +117,7 @@ impl Moments {
     fn count_in(&mut self, x: f64) -> Result<f64> {
         let is_unbounded = !self.sum.is_finite() || !x.is_finite();
         (self.count, self.sum) = (self.count + 1.0, in_range(self.sum + x, is_unbounded, true)?);
-        Ok(x * self.count - self.sum)
+        in_range(x * self.count - self.sum, is_unbounded, true)
     }
 
     /// What a new value's product of distances is divided by. The first has no distance.

@@ -1,6 +1,6 @@
 //! The steps of built-in aggregates under their own names, from which users make aggregates of their own.
 
-use base::{Error, Result};
+use base::{Result, error};
 use types::{Array, Numeric, Type, Value};
 
 use crate::statistics::{Moments, Pairs};
@@ -45,7 +45,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 
 fn items<const N: usize>(state: &Array) -> Result<&[Value; N]> {
     let items = state.items.as_array().filter(|items| !items.iter().any(Value::is_null));
-    items.ok_or_else(|| Error::internal(format!("expected an array of {N} numbers")))
+    items.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "expected an array of {N} numbers"))
 }
 
 fn count_in(state: &Array, n: i64) -> Result<Array> {

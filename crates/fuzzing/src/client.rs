@@ -9,6 +9,8 @@ use std::time::Duration;
 use tempfile::TempDir;
 use trunkline::{Auth, Config, Server};
 
+use crate::values::SCHEMA;
+
 /// What inputs commit piles up, so the server is replaced now and then.
 const INPUTS_PER_SERVER: usize = 5000;
 /// An input fits the socket's buffer, so writing it cannot wait for a server that waits for us to read.
@@ -18,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const FORBIDDEN_WORDS: [&[u8]; 3] = [b"timeout", b"location", b"program"];
 
 pub(crate) const STARTUP: &[u8] = b"\0\0\0\x17\0\x03\0\0user\0postgres\0\0";
+/// For the database that has the [`SCHEMA`].
+pub(crate) const BUILTINS_STARTUP: &[u8] = b"\0\0\0\x29\0\x03\0\0user\0postgres\0database\0builtins\0\0";
 pub(crate) const COPY_TABLE: &str = "CREATE TABLE copied (a int PRIMARY KEY, b text, c numeric(8, 2), d timestamptz, \
     e float8, f bool, g bytea, h int[], i interval, j date, k varchar(5))";
 pub(crate) const COPY_OPTIONS: [&str; 5] = [
@@ -45,12 +49,30 @@ impl Host {
             .set("listen_addresses", "")
             .set("unix_socket_directories", folder.path().to_string_lossy());
         let config = settings.into_iter().fold(config, |config, (name, value)| config.set(name, value));
-        Host { server: Server::start(config).unwrap(), folder, inputs: 0 }
+        let host = Host { server: Server::start(config).unwrap(), folder, inputs: 0 };
+        let path = "ALTER DATABASE builtins SET search_path = public, information_schema";
+        for (startup, statements) in [(STARTUP, &["CREATE DATABASE builtins", path][..]), (BUILTINS_STARTUP, &[SCHEMA])]
+        {
+            let queries = ["SET statement_timeout = 0"].iter().chain(statements).flat_map(|statement| query(statement));
+            let replies = exchange(host.connect(), &Vec::from_iter(startup.iter().copied().chain(queries)));
+            assert_eq!(
+                replies.iter().find(|reply| reply.0 == b'E').map(|error| error.1.escape_ascii().to_string()),
+                None
+            );
+        }
+        host
+    }
+
+    fn connect(&self) -> UnixStream {
+        UnixStream::connect(self.folder.path().join(format!(".s.PGSQL.{}", self.server.port()))).unwrap()
     }
 }
 
-#[cfg(test)]
-pub(crate) fn stop_server() {
+pub(crate) fn start_server() {
+    HOST.lock().unwrap().get_or_insert_with(Host::start);
+}
+
+pub fn stop_server() {
     *HOST.lock().unwrap() = None;
 }
 
@@ -59,16 +81,22 @@ fn connect() -> UnixStream {
     host.take_if(|host| host.inputs == INPUTS_PER_SERVER);
     let host = host.get_or_insert_with(Host::start);
     host.inputs += 1;
-    UnixStream::connect(host.folder.path().join(format!(".s.PGSQL.{}", host.server.port()))).unwrap()
+    host.connect()
+}
+
+fn contains(bytes: &[u8], word: &[u8]) -> bool {
+    bytes.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word))
 }
 
 /// Sends everything on a new connection, and returns the type and body of each reply.
 pub(crate) fn converse(input: &[u8]) -> Vec<(u8, Vec<u8>)> {
-    let contains = |bytes: &[u8], word: &[u8]| bytes.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word));
     if input.len() > MAX_INPUT_BYTES || FORBIDDEN_WORDS.iter().any(|word| contains(input, word)) {
         return Vec::new();
     }
-    let mut socket = connect();
+    exchange(connect(), input)
+}
+
+fn exchange(mut socket: UnixStream, input: &[u8]) -> Vec<(u8, Vec<u8>)> {
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     // The server hangs up on some inputs before their end.
     let _ = socket.write_all(input).and_then(|()| socket.shutdown(Shutdown::Write));

@@ -3,11 +3,14 @@
 //! `fuzz/run` drives the targets with libFuzzer. The tests here drive them with seeded mutations of the same samples, and
 //! replay what libFuzzer has found, which is kept in `found/<target>/`.
 
+pub mod builtins;
 mod client;
 mod folder;
 mod samples;
+pub mod values;
 
-pub use client::{copy, protocol, sql};
+pub use builtins::builtins;
+pub use client::{copy, protocol, sql, stop_server};
 pub use folder::{log, pages};
 
 pub struct Target {
@@ -17,7 +20,8 @@ pub struct Target {
     pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 6] = [
+    Target { name: "builtins", run: builtins, samples: builtins::samples },
     Target { name: "sql", run: sql, samples: samples::sql },
     Target { name: "protocol", run: protocol, samples: samples::protocol },
     Target { name: "copy", run: copy, samples: samples::copy },

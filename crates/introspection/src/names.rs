@@ -290,6 +290,8 @@ fn split_list(text: &str) -> impl Iterator<Item = &str> {
 
 /// Splits at dots. What is not quoted is folded to lower case.
 fn split_name(text: &str) -> Option<Vec<String>> {
+    /// Far more than any name has.
+    const MAX_PARTS: usize = 100;
     let (mut parts, mut rest) = (Vec::new(), text);
     loop {
         rest = rest.trim_ascii_start();
@@ -308,6 +310,7 @@ fn split_name(text: &str) -> Option<Vec<String>> {
         parts.push(types::string::clip_name(&part).to_owned());
         match rest.trim_ascii_start() {
             "" => return Some(parts),
+            _ if parts.len() == MAX_PARTS => return None,
             more => rest = more.strip_prefix('.')?,
         }
     }

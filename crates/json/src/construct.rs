@@ -148,7 +148,7 @@ impl Members {
             bail!(INVALID_PARAMETER_VALUE, "key must not be null");
         } else if key.is_null() {
             bail!(NULL_VALUE_NOT_ALLOWED, "null value not allowed for object key");
-        } else if is_structure(key, key_type) || matches!(key_type.oid, oid::JSON | oid::JSONB) {
+        } else if is_structure(key, key_type) || matches!(key_type.oid, oid::JSON | oid::JSONB | oid::HSTORE) {
             bail!(INVALID_PARAMETER_VALUE, "key value must be scalar, not array, composite, or json");
         }
         let mut name = Vec::new();
@@ -209,6 +209,8 @@ impl Writer<'_> {
                 self.slice(array, &array.dims, &array.items, separator)?
             }
             (_, oid::JSON | oid::JSONB | oid::INT2 | oid::INT4 | oid::INT8) => def.print(value, self.env, self.out)?,
+            // It is held as a `jsonb` object.
+            (_, oid::HSTORE) => Type::JSONB.def().print(value, self.env, self.out)?,
             (Value::Numeric(number), _) if number.is_finite() => def.print(value, self.env, self.out)?,
             (Value::Float(number), _) if number.is_finite() => def.print(value, self.env, self.out)?,
             (&Value::Int(moment), oid::DATE | oid::TIMESTAMP | oid::TIMESTAMPTZ) => {

@@ -87,6 +87,13 @@ fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
     let mut reached = Some(Json::decodable(document)?);
     for step in &path.items {
         let (Some(json), Value::Text(step)) = (reached, step) else { return Ok(None) };
+        if let Json::Text(text) = json
+            && text.source().len() > types::cost::LIGHT
+        {
+            // Each step reads the whole of what it steps into.
+            runtime::breathe_soon();
+            runtime::breathe()?;
+        }
         reached = match json.shape() {
             Shape::Array => parse_index(step).and_then(|index| json.element(index)),
             _ => json.member(step)?,

@@ -76,7 +76,12 @@ fn fold_operands(expr: &mut Expr, env: &mut dyn Env) -> Result<Option<Expr>> {
         }
         _ => called(expr).is_none_or(|function| function.volatility == Volatility::Immutable),
     };
-    if all_constant && immutable { Ok(Some(Expr::constant(expr::evaluate(expr, env)?, expr.ty))) } else { Ok(None) }
+    if !all_constant || !immutable {
+        return Ok(None);
+    }
+    let value = expr::evaluate(expr, env)?;
+    env.note_constant(value.memory_bytes());
+    Ok(Some(Expr::constant(value, expr.ty)))
 }
 
 /// A date that is compared with a constant midnight need not be cast to a timestamp for each row.

@@ -121,7 +121,8 @@ impl Language {
             let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
             self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
-        let lower = Some(word.to_lowercase()).filter(|lower| !lower.is_empty() && !stop_words.contains(&**lower))?;
+        let lower = Some(types::Letters::Simple.lower(word))
+            .filter(|lower| !lower.is_empty() && !stop_words.contains(&**lower))?;
         let algorithm = self.algorithm.filter(|_| lower.len() <= MAX_STEMMED_BYTES);
         Some(algorithm.map(|algorithm| Stemmer::create(algorithm).stem(&lower).into_owned()).unwrap_or(lower))
     }

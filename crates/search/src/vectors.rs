@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use base::{Result, SqlState, bail, error};
+use base::{Result, bail, error};
 use functions::{Function, builtins};
 use types::search::{Lexeme, Position, Vector, Weight};
 use types::{Array, Record, Type, Value};
@@ -15,10 +15,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let shifted = |it: Lexeme| it.positions().map(|at| Position::new(last + at.number(), at.weight())).collect();
         Vector::build(a.lexemes().map(Lexeme::owned).chain(b.lexemes().map(|it| (it.word.into(), shifted(it)))))?
     }
-    immutable "setweight" (vector: TSVECTOR, letter: CHAR) -> TSVECTOR { weighed(vector, weight(letter, SqlState::INTERNAL_ERROR)?, |_| true)? }
+    immutable "setweight" (vector: TSVECTOR, letter: CHAR) -> TSVECTOR { weighed(vector, weight(letter)?, |_| true)? }
     immutable "setweight" (vector: TSVECTOR, letter: CHAR, words: TEXT_ARRAY) -> TSVECTOR {
         let words = word_set(words);
-        weighed(vector, weight(letter, SqlState::INTERNAL_ERROR)?, |word| words.contains(word))?
+        weighed(vector, weight(letter)?, |word| words.contains(word))?
     }
     immutable "ts_delete" (vector: TSVECTOR, word: TEXT) -> TSVECTOR {
         Vector::build(vector.lexemes().filter(|it| it.word != word).map(Lexeme::owned))?
@@ -29,7 +29,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     immutable "ts_filter" (vector: TSVECTOR, letters: CHAR_ARRAY) -> TSVECTOR {
         require_no_null(letters, "weight")?;
-        let kept = letters.items.iter().map(|it| weight(it.as_int(), SqlState::INVALID_PARAMETER_VALUE)).collect::<Result<Vec<_>>>()?;
+        let kept = letters.items.iter().map(|it| weight(it.as_int())).collect::<Result<Vec<_>>>()?;
         let entries = vector.lexemes().map(|it| (it.word.into(), Vec::from_iter(it.positions().filter(|at| kept.contains(&at.weight())))));
         Vector::build(entries.filter(|entry| !entry.1.is_empty()))?
     }
@@ -56,10 +56,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
 };
 
-fn weight(letter: i64, code: SqlState) -> Result<Weight> {
+fn weight(letter: i64) -> Result<Weight> {
     let letter = char::from(letter as u8);
     Weight::of(letter)
-        .ok_or_else(|| base::Error::new(code, format!("unrecognized weight: \"{}\"", letter.escape_default())))
+        .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "unrecognized weight: \"{}\"", letter.escape_default()))
 }
 
 fn word_set(words: &Array) -> BTreeSet<&str> {

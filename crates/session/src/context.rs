@@ -36,6 +36,8 @@ pub(crate) struct Context {
     pub output_is_gated: bool,
     /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
     pub clock_was_read: Cell<bool>,
+    /// Of all the constants that the planner has computed so far.
+    pub folded_bytes: Cell<usize>,
     /// That of the plan that is being run.
     pub running_snapshot: Option<Snapshot>,
     /// The prepared statements that have names.
@@ -128,6 +130,7 @@ impl Context {
             scope: Scope::default(),
             output_is_gated: false,
             clock_was_read: Cell::new(false),
+            folded_bytes: Cell::new(0),
             running_snapshot: None,
             domains: Default::default(),
             named: HashMap::default(),

@@ -88,7 +88,7 @@ impl Sink for Serializer {
         self.buffer.clear();
         for (value, def) in row.iter().zip(&self.columns).filter(|(value, _)| !value.is_null()) {
             match self.total.format {
-                "binary" => def.send(value, &mut self.buffer),
+                "binary" => def.send(value, &mut self.buffer)?,
                 _ => def.print(value, env, &mut self.buffer)?,
             }
         }

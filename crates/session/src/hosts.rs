@@ -27,6 +27,10 @@ impl Env for Context {
         runtime::breathe()
     }
 
+    fn note_constant(&self, bytes: usize) {
+        self.folded_bytes.set(self.folded_bytes.get() + bytes);
+    }
+
     fn sleep(&mut self, duration: Duration) -> Result<()> {
         runtime::waiting(runtime::Wait::PgSleep, || runtime::sleep(duration))
     }

@@ -22,6 +22,8 @@ use crate::settings::Id;
 
 /// The plan of a longer statement is not cached.
 pub(crate) const MAX_CACHED_TEXT_BYTES: usize = 16 << 10;
+/// Nor is one whose constants, such as `repeat('x', 100000000)`, took more memory than this to compute.
+const MAX_CACHED_CONSTANT_BYTES: usize = 1 << 20;
 const SHARDS: usize = 16;
 const SHARD_BYTES: usize = 32 << 10;
 /// Arguments that hold more memory than this are not kept for reuse.
@@ -116,6 +118,12 @@ pub(crate) enum Key<'a> {
 pub(crate) type Bound = (ir::Statement, Option<Lifted>);
 
 impl Runner {
+    /// If not, it has served its one statement and is not worth keeping.
+    #[inline]
+    pub fn is_reusable(&self) -> bool {
+        self.planned.generation.is_some()
+    }
+
     /// Another for the same plan.
     pub fn twin(&self) -> Box<Runner> {
         Box::new(Runner { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
@@ -234,11 +242,13 @@ impl Context {
 
     fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<Planned>> {
         let catalog = self.catalog.current().clone();
+        let folded_before = self.folded_bytes.get();
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
+        let is_small = self.folded_bytes.get() - folded_before <= MAX_CACHED_CONSTANT_BYTES;
         let describe =
             |column: &ir::OutputColumn| Column { origin: column.origin, ..Column::new(&column.name, column.ty) };
         let columns = plan.returns_rows.then(|| plan.columns.iter().map(describe).collect());
-        let generation = generation.filter(|_| !self.clock_was_read.get());
+        let generation = generation.filter(|_| is_small && !self.clock_was_read.get());
         let spare_states =
             (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
         let calls_routines = self.routine_was_bound || plan.reacts;

@@ -49,6 +49,7 @@ impl Session {
             cursors: _,
             database: _,
             depth: _,
+            folded_bytes: _,
             format: _,
             identity: _,
             mail: _,

@@ -86,6 +86,7 @@ impl Session {
         });
         runner.finish(cx);
         match slot {
+            _ if !runner.is_reusable() => {}
             Some(slot) => *slot = Some(runner),
             None => self.shaped.insert(shape.key(), Some(runner)),
         }

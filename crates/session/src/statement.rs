@@ -120,7 +120,9 @@ impl Statement {
 
     #[inline]
     pub fn keep(&self, runner: Box<Runner>) {
-        *self.spare.lock() = Some(runner);
+        if runner.is_reusable() {
+            *self.spare.lock() = Some(runner);
+        }
     }
 
     pub fn forget_plan(&self) {

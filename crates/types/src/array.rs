@@ -156,7 +156,8 @@ pub(crate) static IO: Io = Io {
         let header = [dims.len() as i32, items.iter().any(Value::is_null).into(), element.oid.0 as i32];
         let bounds = dims.iter().flat_map(|dim| [dim.len, dim.lower]);
         out.extend(header.into_iter().chain(bounds).flat_map(i32::to_be_bytes));
-        items.iter().for_each(|item| send_counted(element, item, out));
+        items.iter().try_for_each(|item| send_counted(element, item, out))?;
+        Ok(())
     },
 };
 

@@ -5,6 +5,7 @@
 
 use base::{Result, bail, error};
 
+use crate::cost::off_worker_if_heavy;
 use crate::def::{Io, Modifier, invalid_binary, take};
 use crate::{TypeDef, Value};
 
@@ -33,7 +34,7 @@ pub fn pack(bits: impl IntoIterator<Item = bool>) -> Value {
 
 /// Cut, or filled up with zeros.
 pub fn resized(packed: &[u8], len: usize) -> Value {
-    pack(unpack(packed).chain(std::iter::repeat(false)).take(len))
+    off_worker_if_heavy(len, || pack(unpack(packed).chain(std::iter::repeat(false)).take(len)))
 }
 
 fn parse(text: &str) -> Result<Value> {
@@ -73,6 +74,7 @@ pub(crate) static IO: Io = Io {
         let start = out.len();
         out.resize(start + len.div_ceil(8), 0);
         unpack(value.as_bytes()).enumerate().for_each(|(i, bit)| out[start + i / 8] |= u8::from(bit) << (7 - i % 8));
+        Ok(())
     },
 };
 

@@ -325,6 +325,11 @@ impl Type {
         self.def.derivation()
     }
 
+    /// What it has been given in place of the one that its definition has, if anything.
+    pub fn own_derivation(self) -> Option<Derivation> {
+        self.def.element.unwrap_or(self.def).collated.map(|(derivation, _)| derivation)
+    }
+
     /// The same type under another collation. One that has none stays as it is.
     pub fn collated(self, derivation: Derivation) -> Result<Type> {
         if self.derivation() == derivation || !self.def.is_collatable() {
@@ -333,8 +338,15 @@ impl Type {
             return Ok(element.collated(derivation)?.array().unwrap_or(self));
         }
         let plain = self.def.collated.map_or(self.def, |(_, plain)| plain);
-        let parts = [Handle(plain.handle)].into_iter().chain(derivation.collation().map(Collation::handle));
+        let mut parts = Vec::from_iter(derivation.collation().map(Collation::handle));
+        parts.push(Handle(plain.handle));
+        let mut kind = plain.kind;
+        if let crate::Kind::Domain(base) = &mut kind {
+            *base = base.collated(derivation)?;
+            parts.push(base.handle());
+        }
         let variant = |arena: &mut crate::Arena| TypeDef {
+            kind,
             handle: arena.handle().0,
             collated: Some((derivation, plain)),
             order: plain.order.collated(derivation.collation()),

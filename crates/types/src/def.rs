@@ -219,7 +219,7 @@ pub(crate) struct Io {
     pub parse: fn(&'static TypeDef, &str, &dyn Env, &mut Value) -> Result<()>,
     pub print: fn(&TypeDef, &Value, &dyn Env, &mut Vec<u8>) -> Result<()>,
     pub receive: fn(&'static TypeDef, &[u8], &mut Value) -> Result<()>,
-    pub send: fn(&TypeDef, &Value, &mut Vec<u8>),
+    pub send: fn(&TypeDef, &Value, &mut Vec<u8>) -> Result<()>,
 }
 
 /// What the numbers in `numeric(10, 2)` mean.
@@ -296,8 +296,8 @@ impl TypeDef {
 
     /// Appends the binary form of a value that is not NULL.
     #[inline]
-    pub fn send(&self, value: &Value, out: &mut Vec<u8>) {
-        cost::off_worker_if_heavy(value.cost(), || (self.io.send)(self, value, out));
+    pub fn send(&self, value: &Value, out: &mut Vec<u8>) -> Result<()> {
+        cost::paced(value.cost(), || (self.io.send)(self, value, out))
     }
 
     /// Turns the numbers after a type's name into a typmod.
@@ -424,14 +424,16 @@ pub(crate) fn invalid_binary() -> Error {
 }
 
 /// Appends a field of an array's or a record's binary form: its length, or -1 for NULL, and its bytes.
-pub(crate) fn send_counted(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
+pub(crate) fn send_counted(def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> Result<()> {
+    runtime::breathe()?;
     let start = out.len();
     out.extend((-1i32).to_be_bytes());
     if !value.is_null() {
-        def.send(value, out);
+        def.send(value, out)?;
         let len = (out.len() - start - 4) as i32;
         out[start..start + 4].copy_from_slice(&len.to_be_bytes());
     }
+    crate::check_size(out.len())
 }
 
 /// The reverse of [`send_counted`].

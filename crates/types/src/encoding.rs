@@ -158,7 +158,7 @@ impl Encoding {
     #[inline]
     pub fn send(&self, def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
-        def.send(value, out);
+        def.send(value, out)?;
         if self.converts() && self.converts_binary(def)? { self.encode_tail(start, out) } else { Ok(()) }
     }
 

@@ -44,7 +44,10 @@ pub(crate) static IO: Io = Io {
         label_of(def, value).map(|text| out.extend_from_slice(text.as_bytes())).ok_or_else(unknown)
     },
     receive: |def, bytes, slot| read(def, string::validate(bytes)?, slot),
-    send: |def, value, out| out.extend_from_slice(label_of(def, value).unwrap_or_default().as_bytes()),
+    send: |def, value, out| {
+        out.extend_from_slice(label_of(def, value).unwrap_or_default().as_bytes());
+        Ok(())
+    },
 };
 
 #[cfg(test)]

@@ -63,6 +63,9 @@ pub trait Env: Send {
         Ok(())
     }
 
+    /// The planner has computed a constant of this size, which the plan may hold on to.
+    fn note_constant(&self, _bytes: usize) {}
+
     fn sleep(&mut self, _duration: std::time::Duration) -> Result<()> {
         Err(no_session())
     }

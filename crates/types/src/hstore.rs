@@ -99,5 +99,6 @@ pub(crate) static IO: Io = Io {
             out.extend(text.map_or(-1, |text| text.len() as i32).to_be_bytes());
             out.extend(text.unwrap_or_default().bytes());
         }
+        Ok(())
     },
 };

@@ -140,7 +140,11 @@ impl Letters {
             }
             // The whole word is lowered, since a sigma's form depends on what precedes it.
             let skipped = if self == Letters::Full { first.to_lowercase().len() } else { 1 };
-            out.extend(self.lower(word).chars().skip(skipped));
+            if word.is_ascii() {
+                out.extend(word[1..].chars().map(|c| c.to_ascii_lowercase()));
+            } else if word.len() > first.len_utf8() {
+                out.extend(self.lower(word).chars().skip(skipped));
+            }
         }
         out
     }

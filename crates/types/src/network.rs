@@ -168,6 +168,7 @@ pub(crate) static INET: Io = Io {
             inet.width / 8,
         ]);
         out.extend(inet.octets());
+        Ok(())
     },
 };
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use crate::json::{self, Jsonb};
-use crate::{Array, Letters, Value};
+use crate::{Array, Letters, Record, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -72,11 +72,7 @@ impl Order {
             (Value::Bytes(a), _) => a[..].cmp(b.as_bytes()),
             (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
             (Value::Array(a), _) => compare_arrays(self.of_items(a), a, b.as_array()),
-            (Value::Record(a), _) => {
-                let (a, b) = (a, &b.as_record().values);
-                let mut fields = a.fields().zip(b).map(|((def, a), b)| def.compare(a, b));
-                fields.find(|order| order.is_ne()).unwrap_or(a.values.len().cmp(&b.len()))
-            }
+            (Value::Record(a), _) => compare_records(a, b.as_record()),
         }
     }
 
@@ -133,4 +129,22 @@ fn compare_arrays(order: Order, a: &Array, b: &Array) -> Ordering {
     let mut items = a.items.iter().zip(&b.items).map(|(x, y)| order.compare(x, y));
     let first_difference = items.find(|order| order.is_ne());
     first_difference.unwrap_or_else(|| a.items.len().cmp(&b.items.len()).then_with(|| a.shape().cmp(b.shape())))
+}
+
+/// Anonymous records may turn out to have fields of different types. SQL's operators refuse those, but a hash table or a
+/// sort has no way to, so here they are ordered by their types.
+fn compare_records(a: &Record, b: &Record) -> Ordering {
+    for ((def, x), (other, y)) in a.fields().zip(b.fields()) {
+        let are_alike = def.base() == other.base()
+            || matches!((x, y), (Value::Text(_), Value::Text(_)) | (Value::Int(_), Value::Int(_)));
+        let order = if are_alike || x.is_null() || y.is_null() {
+            def.compare(x, y)
+        } else {
+            def.base().oid.cmp(&other.base().oid)
+        };
+        if order.is_ne() {
+            return order;
+        }
+    }
+    a.values.len().cmp(&b.values.len())
 }

@@ -217,7 +217,8 @@ pub(crate) static IO: Io = Io {
     },
     send: |def, value, out| {
         out.push(value.as_range().flags());
-        value.as_range().values().for_each(|value| send_counted(subtype_of(def), value, out));
+        value.as_range().values().try_for_each(|value| send_counted(subtype_of(def), value, out))?;
+        Ok(())
     },
 };
 
@@ -265,6 +266,7 @@ pub(crate) static MULTI_IO: Io = Io {
     send: |def, value, out| {
         let ranges = &value.as_array().items;
         out.extend((ranges.len() as u32).to_be_bytes());
-        ranges.iter().for_each(|range| send_counted(range_of(def), range, out));
+        ranges.iter().try_for_each(|range| send_counted(range_of(def), range, out))?;
+        Ok(())
     },
 };

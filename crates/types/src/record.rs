@@ -118,7 +118,8 @@ pub(crate) static IO: Io = Io {
         out.extend((record.values.len() as u32).to_be_bytes());
         for (def, field) in record.fields() {
             out.extend(def.oid.0.to_be_bytes());
-            send_counted(def, field, out);
+            send_counted(def, field, out)?;
         }
+        Ok(())
     },
 };

@@ -17,7 +17,10 @@ pub(crate) static BOOL: Io = Io {
         Ok(())
     },
     receive: |_, bytes, slot| exact(bytes).map(|[byte]| *slot = Value::Bool(byte != 0)),
-    send: |_, value, out| out.push(value.as_bool().into()),
+    send: |_, value, out| {
+        out.push(value.as_bool().into());
+        Ok(())
+    },
 };
 
 /// Any unambiguous start of true, false, yes, no, on or off, or a digit.
@@ -62,8 +65,9 @@ pub(crate) fn print_fmt(text: std::fmt::Arguments, out: &mut Vec<u8>) {
     out.write_fmt(text).expect("a Vec takes every write");
 }
 
-pub(crate) fn send_int(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
+pub(crate) fn send_int(def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> Result<()> {
     out.extend_from_slice(&value.as_int().to_be_bytes()[8 - def.len as usize..]);
+    Ok(())
 }
 
 fn receive_unsigned(def: &TypeDef, bytes: &[u8], slot: &mut Value) -> Result<()> {
@@ -228,9 +232,12 @@ pub(crate) static FLOAT: Io = Io {
         });
         Ok(())
     },
-    send: |def, value, out| match def.len {
-        4 => out.extend((value.as_float() as f32).to_be_bytes()),
-        _ => out.extend(value.as_float().to_be_bytes()),
+    send: |def, value, out| {
+        match def.len {
+            4 => out.extend((value.as_float() as f32).to_be_bytes()),
+            _ => out.extend(value.as_float().to_be_bytes()),
+        }
+        Ok(())
     },
 };
 
@@ -287,7 +294,7 @@ pub(crate) static VOID: Io = Io {
     },
     print: |_, _, _, _| Ok(()),
     receive: |_, bytes, slot| exact::<0>(bytes).map(|_| slot.set_text("")),
-    send: |_, _, _| {},
+    send: |_, _, _| Ok(()),
 };
 
 pub(crate) static PSEUDO: Io = Io {

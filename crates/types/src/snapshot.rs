@@ -74,5 +74,6 @@ pub(crate) static IO: Io = Io {
         let Snapshot { xmin, xmax, open } = Snapshot::parse(value.as_str()).expect("input is checked");
         out.extend((open.len() as u32).to_be_bytes());
         out.extend([xmin, xmax].into_iter().chain(open).flat_map(u64::to_be_bytes));
+        Ok(())
     },
 };

@@ -65,7 +65,10 @@ pub(crate) static TEXT: Io = Io {
         Ok(())
     },
     receive: |_, bytes, slot| validate(bytes).map(|text| slot.set_text(text)),
-    send: |_, value, out| out.extend_from_slice(value.as_str().as_bytes()),
+    send: |_, value, out| {
+        out.extend_from_slice(value.as_str().as_bytes());
+        Ok(())
+    },
 };
 
 pub(crate) static NAME: Io = Io {
@@ -116,7 +119,8 @@ pub(crate) static PADDED_LENGTH: Modifier = Modifier {
         let length = (typmod - TYPMOD_BIAS) as usize;
         cut(value, length, explicit, "character")?;
         if let Value::Text(text) = value {
-            text.pad(length - text.chars().count());
+            let spaces = length - text.chars().count();
+            crate::cost::off_worker_if_heavy(spaces, || text.pad(spaces));
         }
         Ok(())
     },
@@ -215,5 +219,8 @@ pub(crate) static BYTEA: Io = Io {
         slot.set_bytes(bytes);
         Ok(())
     },
-    send: |_, value, out| out.extend_from_slice(value.as_bytes()),
+    send: |_, value, out| {
+        out.extend_from_slice(value.as_bytes());
+        Ok(())
+    },
 };

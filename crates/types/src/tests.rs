@@ -47,7 +47,7 @@ fn text_binary_and_row_forms_round_trip() {
         for (_, text, value) in values {
             assert_eq!(def.to_text(&value, &PlainEnv::default()).unwrap(), text);
             let (mut sent, mut stored, mut read) = (Vec::new(), Vec::new(), [Value::Null, Value::Int(1)]);
-            def.send(&value, &mut sent);
+            def.send(&value, &mut sent).unwrap();
             def.receive_into(&sent, &mut read[0]).unwrap();
             assert_eq!(read[0], value);
             row::encode(&[def, def], &[value.clone(), value.clone()], &mut stored);
@@ -99,7 +99,7 @@ fn damaged_input_is_refused_or_read_whole() {
             if let Ok(parsed) = def.parse(&String::from_iter(chars), &env) {
                 assert_eq!(def.parse(&def.to_text(&parsed, &env).unwrap(), &env), Ok(parsed));
             }
-            def.send(value, &mut sent);
+            def.send(value, &mut sent).unwrap();
             if ty != Type::NUMERIC && !sent.is_empty() {
                 let (at, mut received) = (rng.index(sent.len()), Value::Null);
                 sent[at] = rng.next_u64() as u8;
@@ -140,7 +140,7 @@ fn the_calendar_counts_every_day_once() {
 fn a_snapshot_has_postgresqls_binary_form() {
     let def = Type::PG_SNAPSHOT.def();
     let (value, mut sent, mut read) = (def.parse("1:4:2", &PlainEnv::default()).unwrap(), Vec::new(), Value::Null);
-    def.send(&value, &mut sent);
+    def.send(&value, &mut sent).unwrap();
     assert_eq!(sent, [&1u32.to_be_bytes()[..], &[1u64, 4, 2].map(u64::to_be_bytes).concat()].concat());
     def.receive_into(&sent, &mut read).unwrap();
     assert_eq!(read, value);

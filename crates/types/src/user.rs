@@ -131,6 +131,11 @@ impl Type {
         Type { oid, ..Type::UNKNOWN }
     }
 
+    /// The same, for one that is to have a collation of its own.
+    pub fn unresolved_under(oid: Oid, collation: crate::Collation) -> Result<Type> {
+        Ok(Type { oid, ..Type::TEXT.collated(crate::Derivation::Implicit(collation))? })
+    }
+
     pub fn is_resolved(self) -> bool {
         self.oid == self.def.oid
     }

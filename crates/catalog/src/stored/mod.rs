@@ -40,17 +40,16 @@ impl Stored for Type {
     fn write(&self, out: &mut Vec<u8>) {
         self.oid.write(out);
         self.typmod.write(out);
-        self.derivation()
-            .collation()
-            .filter(|_| !self.is_domain())
-            .map(|collation| collation.spec().clone())
-            .write(out);
+        self.own_derivation().and_then(Derivation::collation).map(|collation| collation.spec().clone()).write(out);
     }
 
     fn read(input: &mut Input<'_>) -> Result<Self> {
         let oid = Oid::read(input)?;
         let ty = types::lookup(oid).map_or(Type::unresolved(oid), |def| def.ty()).with_typmod(i32::read(input)?);
         match Stored::read(input)? {
+            Some(spec) if !ty.is_resolved() => {
+                Ok(Type::unresolved_under(oid, Collation::new(spec)?)?.with_typmod(ty.typmod))
+            }
             Some(spec) => ty.collated(Derivation::Implicit(Collation::new(spec)?)),
             None => Ok(ty),
         }

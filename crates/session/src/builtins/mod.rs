@@ -59,9 +59,9 @@ static GENERAL: &[Function] = builtins! {
     stable "trunkline_current_table" [call] (cursor: TEXT, table: OID) -> OID {
         Context::of(call.env).current_of(cursor, base::Oid(table as u32))?[1].clone()
     }
-    stable "trunkline_check_option" (holds: BOOL?, view: TEXT) -> BOOL {
+    stable "trunkline_check_option" (holds: BOOL?, view: TEXT?) -> BOOL {
         if holds != Some(true) {
-            base::bail!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{view}\"");
+            base::bail!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{}\"", view.unwrap_or_default());
         }
         true
     }

@@ -50,6 +50,8 @@ fn permitted<'c>(call: &'c mut functions::Call, sequence: i64, wanted: Privilege
 pub(crate) struct Sequences {
     used: HashMap<Oid, Used>,
     latest: Option<Oid>,
+    /// How many were left when those that no longer exist were last forgotten.
+    survivors: usize,
 }
 
 struct Used {
@@ -71,7 +73,21 @@ impl Used {
     }
 }
 
+/// Keeps a session that makes and drops many sequences from remembering them all.
+fn forget_dropped(cx: &mut Context) {
+    const FEW: usize = 64;
+    if cx.sequences.used.len() < FEW + 2 * cx.sequences.survivors {
+        return;
+    }
+    // A drop that has not been committed may yet be rolled back.
+    let own = cx.catalog.current();
+    let committed = cx.seat.0.catalog.newest().seen_from(own.current_database());
+    cx.sequences.used.retain(|&oid, _| own.table(oid).is_some() || committed.table(oid).is_some());
+    cx.sequences.survivors = cx.sequences.used.len();
+}
+
 fn open(cx: &mut Context, oid: Oid) -> Result<(Arc<Table>, Sequence, Tree)> {
+    forget_dropped(cx);
     cx.catalog.lock_object(&mut cx.txn, oid, LockMode::RowExclusive)?;
     match cx.catalog.current().object(oid) {
         Some(Object::Table(table)) if let Some(&sequence) = table.sequence() => {

@@ -5,13 +5,32 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::time::Duration;
 
 use mimalloc::MiMalloc;
 
 /// From this size on, the C library always maps a block by itself.
 const HUGE_BYTES: usize = 32 << 20;
 
+const TRIM_EVERY: Duration = Duration::from_millis(500);
+
 pub struct Allocator;
+
+/// mimalloc returns freed memory to the system only while someone is allocating, so an idle server would keep it.
+pub fn trim_in_background() {
+    unsafe extern "C" {
+        /// It is safe to call at any time, from any thread. Without `force`, it leaves what was freed a moment ago.
+        safe fn mi_collect(force: bool);
+    }
+    let trim = || {
+        loop {
+            std::thread::sleep(TRIM_EVERY);
+            mi_collect(false);
+        }
+    };
+    // The server works without it.
+    _ = std::thread::Builder::new().name("memory trimmer".into()).spawn(trim);
+}
 
 // SAFETY: A block's size alone decides which allocator owns it, and callers pass the size that it was last given. Each
 // method hands its caller's promises on to that owner.

@@ -30,6 +30,7 @@ pub fn serve(options: Serve) -> Result<()> {
         options.settings.into_iter().chain(flags).fold(config, |config, (name, value)| config.set(name, value));
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(|cause| Error::io("handle signals", &cause))?;
     let server = Server::start_observed(config, crate::log::use_json)?;
+    crate::allocator::trim_in_background();
     // A closed standard output is no reason to stop serving.
     let _ = std::io::stdout().write_all(greeting(&server).as_bytes());
     tell_systemd();

@@ -99,6 +99,7 @@ pub(crate) static TIME_TZ: Io = Io {
         let TimeTz { time, offset } = TimeTz::unpack(value.as_int());
         out.extend(time.to_be_bytes());
         out.extend(((-offset / SECOND) as i32).to_be_bytes());
+        Ok(())
     },
 };
 
@@ -143,7 +144,10 @@ pub(crate) static INTERVAL: Io = Io {
         Ok(())
     },
     receive: |_, bytes, slot| exact(bytes).map(|bytes| *slot = Interval::from_bytes(bytes).into()),
-    send: |_, value, out| out.extend(value.as_interval().to_bytes()),
+    send: |_, value, out| {
+        out.extend(value.as_interval().to_bytes());
+        Ok(())
+    },
 };
 
 // The high half of an interval's typmod is a mask of fields, and the low half its precision.

@@ -61,7 +61,6 @@ pub(crate) static BINARY_IO: Io = Io {
     receive: |_, bytes, slot| to_binary(versioned("jsonb", bytes)?).map(|value| *slot = value),
     send: |_, value, out| {
         out.push(1);
-        // It fails only once `out` is too long for a message, which the caller then refuses.
-        _ = print::write(Jsonb::of(value), false, out, || Ok(()));
+        print(Jsonb::of(value), false, out)
     },
 };

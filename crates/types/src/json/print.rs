@@ -25,10 +25,6 @@ pub fn put_string(text: &str, out: &mut Vec<u8>) -> Result<()> {
 }
 
 pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) -> Result<()> {
-    write(json, pretty, out, runtime::breathe)
-}
-
-pub(super) fn write(json: Jsonb, pretty: bool, out: &mut Vec<u8>, breathe: impl Fn() -> Result<()>) -> Result<()> {
     let new_line = |depth: usize, out: &mut Vec<u8>| {
         if pretty {
             out.push(b'\n');
@@ -37,7 +33,7 @@ pub(super) fn write(json: Jsonb, pretty: bool, out: &mut Vec<u8>, breathe: impl 
     };
     let (mut next, mut open) = (Some(json), Vec::<(Jsonb, usize)>::new());
     loop {
-        breathe()?;
+        runtime::breathe()?;
         crate::check_size(out.len())?;
         if let Some(value) = next.take() {
             match value.view() {

@@ -146,6 +146,9 @@ fn read(text: &str, slot: &mut Value) -> Result<()> {
 pub(crate) static IO: Io = Io {
     parse: |_, text, _, slot| read(text, slot),
     receive: |_, bytes, slot| read(crate::json::versioned("jsonpath", bytes)?, slot),
-    send: |_, value, out| out.extend([1].into_iter().chain(value.as_str().bytes())),
+    send: |_, value, out| {
+        out.extend([1].into_iter().chain(value.as_str().bytes()));
+        Ok(())
+    },
     ..string::TEXT
 };

@@ -17,7 +17,7 @@ impl Path {
         if token == Token::End {
             bail!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type jsonpath: \"{text}\"");
         }
-        let mut parser = Parser { lexer, token, depth: 0, filters: 0, subscripts: 0 };
+        let mut parser = Parser { lexer, token, tokens: 0, depth: 0, filters: 0, subscripts: 0 };
         let strict = !parser.eat("lax")? && parser.eat("strict")?;
         let root = parser.expression(0)?;
         if parser.token == Token::End { Ok(Path { strict, root }) } else { Err(parser.unexpected()) }
@@ -27,6 +27,8 @@ impl Path {
 struct Parser<'a> {
     lexer: Lexer<'a>,
     token: Token,
+    /// How many have been read. Each may become a node.
+    tokens: usize,
     depth: usize,
     /// How many of each enclose the token.
     filters: usize,
@@ -39,6 +41,9 @@ impl Parser<'_> {
     }
 
     fn advance(&mut self) -> Result<Token> {
+        runtime::breathe()?;
+        self.tokens += 1;
+        crate::check_size(self.tokens * size_of::<Node>())?;
         Ok(mem::replace(&mut self.token, self.lexer.token()?))
     }
 

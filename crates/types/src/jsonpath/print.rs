@@ -29,10 +29,9 @@ impl Printer {
         self.0.extend_from_slice(text.as_bytes());
     }
 
-    fn quoted(&mut self, before: &str, text: &str) {
+    fn quoted(&mut self, before: &str, text: &str) -> Result<()> {
         self.put(before);
-        // It fails only once the text is too long for a value, which the caller then refuses.
-        _ = put_string(text, &mut self.0);
+        put_string(text, &mut self.0)
     }
 
     fn between(&mut self, before: &str, node: &Node, after: &str) -> Result<()> {
@@ -53,8 +52,8 @@ impl Printer {
             Node::Null => self.put("null"),
             Node::Boolean(value) => self.put(&value.to_string()),
             Node::Number(number) => self.put(&number.to_string()),
-            Node::String(text) => self.quoted("", text),
-            Node::Variable(name) => self.quoted("$", name),
+            Node::String(text) => self.quoted("", text)?,
+            Node::Variable(name) => self.quoted("$", name)?,
             Node::Root => self.put("$"),
             Node::Current => self.put("@"),
             Node::Last => self.put("last"),
@@ -81,9 +80,9 @@ impl Printer {
             Node::Exists(operand) => self.between("exists (", operand, ")")?,
             Node::LikeRegex(operand, pattern) => {
                 self.operand(operand, node)?;
-                self.quoted(" like_regex ", &pattern.text);
+                self.quoted(" like_regex ", &pattern.text)?;
                 if !pattern.flags.is_empty() {
-                    self.quoted(" flag ", &pattern.flags);
+                    self.quoted(" flag ", &pattern.flags)?;
                 }
             }
         }
@@ -93,7 +92,7 @@ impl Printer {
     fn step(&mut self, step: &Step) -> Result<()> {
         let level = |level: u32| if level == DEEPEST { "last".to_owned() } else { level.to_string() };
         match step {
-            Step::Key(key) => self.quoted(".", key),
+            Step::Key(key) => self.quoted(".", key)?,
             Step::AnyKey => self.put(".*"),
             Step::AnyElement => self.put("[*]"),
             Step::Elements(ranges) => {

@@ -205,7 +205,10 @@ pub(crate) static IO: Io = Io {
         Ok(())
     },
     receive: |_, bytes, slot| Numeric::receive(bytes).map(|n| *slot = n.into()),
-    send: |_, value, out| value.as_numeric().send(out),
+    send: |_, value, out| {
+        value.as_numeric().send(out);
+        Ok(())
+    },
 };
 
 /// The precision is in the high half, and the scale in the low 11 bits, signed.

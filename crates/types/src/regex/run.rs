@@ -51,7 +51,12 @@ impl<'a> Runner<'a> {
 
     pub fn count_step(&mut self) -> Result<()> {
         self.steps += 1;
-        if self.steps.is_multiple_of(STEPS_PER_BREATH) { self.env.breathe() } else { Ok(()) }
+        if self.steps.is_multiple_of(STEPS_PER_BREATH) {
+            runtime::breathe_soon();
+            self.env.breathe()
+        } else {
+            Ok(())
+        }
     }
 
     fn front(&mut self, goal: State, at: usize, ahead: bool) -> Front {

@@ -293,6 +293,7 @@ pub(crate) static IO: Io = Io {
         take::<4>(&mut bytes).and_then(|_| Query::read_all(bytes)?.value()).map(|value| *slot = value)
     },
     send: |_, value, out| {
-        out.extend(value.as_bytes()[..HEADER_BYTES / 2].iter().chain(&value.as_bytes()[HEADER_BYTES..]))
+        out.extend(value.as_bytes()[..HEADER_BYTES / 2].iter().chain(&value.as_bytes()[HEADER_BYTES..]));
+        Ok(())
     },
 };

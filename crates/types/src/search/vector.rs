@@ -91,7 +91,9 @@ impl<'a> Vector<'a> {
 
     /// The entries may come in any order, and a word may repeat.
     pub fn build<'w>(entries: impl IntoIterator<Item = (Cow<'w, str>, Vec<Position>)>) -> Result<Value> {
-        let (mut entries, mut bytes, mut count) = (Vec::from_iter(entries), vec![0; size_of::<u32>()], 0u32);
+        let mut entries =
+            entries.into_iter().map(|entry| runtime::breathe().map(|()| entry)).collect::<Result<Vec<_>>>()?;
+        let (mut bytes, mut count) = (vec![0; size_of::<u32>()], 0u32);
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         for same in entries.chunk_by(|a, b| a.0 == b.0) {
             runtime::breathe()?;
@@ -131,6 +133,8 @@ fn parse_position(text: &str) -> Option<Position> {
 fn parse(text: &str) -> Result<Value> {
     let (mut rest, mut entries, malformed) = (text.trim_start(), Vec::new(), || syntax_error("tsvector", text));
     while !rest.is_empty() {
+        runtime::breathe()?;
+        crate::check_size(size_of_val(&entries[..]))?;
         let (word, mut positions) = (read_word(&mut rest, |c| c == ':').ok_or_else(malformed)?, Vec::new());
         if let Some(after) = rest.strip_prefix(':') {
             let list;
@@ -165,5 +169,8 @@ pub(crate) static IO: Io = Io {
         }
         Vector::build(entries).map(|value| *slot = value)
     },
-    send: |_, value, out| out.extend_from_slice(value.as_bytes()),
+    send: |_, value, out| {
+        out.extend_from_slice(value.as_bytes());
+        Ok(())
+    },
 };
