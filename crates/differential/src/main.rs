@@ -1,18 +1,33 @@
-//! `cargo xtask differ`
+//! `cargo xtask differ` and `cargo xtask histories`
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
-use differential::{STATEMENTS_PER_SEED, Tester};
+use clap::{Args, Parser};
+use differential::histories;
+use differential::queries::{STATEMENTS_PER_SEED, Tester};
+use differential::servers::Trunkline;
 use sqltest::{Address, Connection};
 
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask differ", about = "Compares the answers to random statements")]
+enum Task {
+    /// Compares the answers to random statements.
+    #[command(bin_name = "cargo xtask differ")]
+    Queries(Options),
+    /// Compares random histories of DDL, writes and reads with PostgreSQL's.
+    #[command(bin_name = "cargo xtask histories")]
+    Histories(histories::Options),
+}
+
+#[derive(Args)]
 struct Options {
     /// A PostgreSQL 18 that trusts a user who may create databases: postgres://user@host:port/database. Without one, only
     /// Trunkline's own plans are compared.
     url: Option<Address>,
+    /// The Trunkline to test.
+    #[arg(long, default_value = "target/quick/trunkline")]
+    program: PathBuf,
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -25,16 +40,24 @@ struct Options {
 }
 
 fn main() -> io::Result<ExitCode> {
-    let options = Options::parse();
-    let Some(url) = &options.url else { return compare(&options, None) };
+    let all_agree = match Task::parse() {
+        Task::Queries(options) => queries(&options)?,
+        Task::Histories(options) => histories::run(&options)?,
+    };
+    Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn queries(options: &Options) -> io::Result<bool> {
+    let Some(url) = &options.url else { return compare(options, None) };
     let (mut admin, database) = (Connection::open(url)?, format!("trunkline_differ_{}", std::process::id()));
     admin.create_database(&database)?;
-    let outcome = compare(&options, Some(&Address { database: database.clone(), ..url.clone() }));
+    let outcome = compare(options, Some(&Address { database: database.clone(), ..url.clone() }));
     admin.require(&format!("DROP DATABASE {database} WITH (FORCE)")).and(outcome)
 }
 
-fn compare(options: &Options, postgres: Option<&Address>) -> io::Result<ExitCode> {
-    let (mut tester, mut differences) = (Tester::start(postgres)?, 0);
+fn compare(options: &Options, postgres: Option<&Address>) -> io::Result<bool> {
+    let server = Trunkline::start(&options.program, None)?;
+    let (mut tester, mut differences) = (Tester::start(&server.address, postgres)?, 0);
     for (done, seed) in (1u64..).zip(options.seed..options.seed + options.count) {
         if let Some(difference) = tester.run(seed)? {
             println!("-- seed {seed}\n{difference}");
@@ -47,5 +70,5 @@ fn compare(options: &Options, postgres: Option<&Address>) -> io::Result<ExitCode
         }
     }
     println!("{} statements compared, {differences} differences", tester.compared);
-    Ok(if differences == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(differences == 0)
 }

@@ -45,6 +45,7 @@ impl FromStr for Address {
 pub struct Connection {
     stream: BufReader<TcpStream>,
     unsent: Vec<u8>,
+    in_transaction: bool,
 }
 
 impl Connection {
@@ -54,7 +55,7 @@ impl Connection {
         stream.set_read_timeout(Some(PATIENCE))?;
         let Address { user, database, .. } = address;
         let settings = format!("user\0{user}\0database\0{database}\0TimeZone\0UTC\0\0");
-        let mut connection = Connection { stream: BufReader::new(stream), unsent: Vec::new() };
+        let mut connection = Connection { stream: BufReader::new(stream), unsent: Vec::new(), in_transaction: false };
         connection.write(b"", &[&PROTOCOL_3_0.to_be_bytes(), settings.as_bytes()])?;
         loop {
             match connection.read()? {
@@ -80,6 +81,18 @@ impl Connection {
     pub fn query(&mut self, sql: &str) -> io::Result<Vec<String>> {
         self.send(sql, None)?;
         self.successful_answer()
+    }
+
+    /// Runs a statement that may fail, and returns its answer, with any notices and error. Parameters make it use the
+    /// extended protocol.
+    pub fn attempt(&mut self, sql: &str, parameters: Option<&[String]>, copy_data: &str) -> io::Result<Vec<String>> {
+        self.send(sql, parameters)?;
+        self.answer(copy_data)
+    }
+
+    /// Whether a transaction block was open after the last answer.
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
     }
 
     fn successful_answer(&mut self) -> io::Result<Vec<String>> {
@@ -150,10 +163,15 @@ impl Connection {
                 b'C' => lines.extend(result.drain(..).chain([body.string()])),
                 b'E' | b'N' => lines.extend(report(body)),
                 b'G' => {
-                    copy_data.as_bytes().chunks(COPY_PIECE_BYTES).try_for_each(|piece| self.write(b"d", &[piece]))?;
+                    for piece in copy_data.as_bytes().chunks(COPY_PIECE_BYTES) {
+                        self.queue_message(b"d", &[piece]);
+                    }
                     self.write(b"c", &[])?;
                 }
-                b'Z' => return Ok(lines.iter().map(|line| line.replace('\n', "\\n").trim_end().to_owned()).collect()),
+                b'Z' => {
+                    self.in_transaction = body.0 != b"I";
+                    return Ok(lines.iter().map(|line| line.replace('\n', "\\n").trim_end().to_owned()).collect());
+                }
                 _ => {}
             }
         }

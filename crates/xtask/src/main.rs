@@ -24,6 +24,9 @@ enum Task {
     /// Compares the answers to random statements with PostgreSQL's, and between plans. Its --help lists the options.
     #[command(disable_help_flag = true)]
     Differ(PassedOn),
+    /// Compares random histories of DDL and writes with PostgreSQL's. Its --help lists the options.
+    #[command(disable_help_flag = true)]
+    Histories(PassedOn),
     /// Makes a profile-guided build in target/guided. It needs what the benchmarks do.
     Guided,
     /// Makes a Debian package in the target folder.
@@ -53,7 +56,8 @@ fn main() -> ExitCode {
         Task::Check => check(),
         Task::Bench(PassedOn { options }) => bench(&options),
         Task::Sim(PassedOn { options }) => run(cargo("run --profile checked --package simulation --").args(options)),
-        Task::Differ(PassedOn { options }) => run(cargo("run --profile quick --package differential --").args(options)),
+        Task::Differ(PassedOn { options }) => differential("queries", &options),
+        Task::Histories(PassedOn { options }) => differential("histories", &options),
         Task::Guided => guided::build(),
         Task::Deb { program } => deb::build(program.as_deref()),
         Task::Record { url, scripts } => record(&url, scripts),
@@ -83,6 +87,14 @@ fn check() -> io::Result<()> {
 fn bench(options: &[String]) -> io::Result<()> {
     run(&mut cargo("build --release --package trunkline"))?;
     run(cargo("run --release --package bench --").args(options))
+}
+
+/// Tests a quick build, unless the options name another program.
+fn differential(tester: &str, options: &[String]) -> io::Result<()> {
+    if !options.iter().any(|option| option.starts_with("--program")) {
+        run(&mut cargo("build --profile quick --package trunkline"))?;
+    }
+    run(cargo("run --profile quick --package differential --").arg(tester).args(options))
 }
 
 fn cargo(arguments: &str) -> Command {

@@ -2,8 +2,8 @@
 
 use base::Rng;
 
-use crate::schema::{Kind, Schema, Table, pick};
-use crate::text::{Sql, sql};
+use super::schema::{Kind, Schema, Table, pick};
+use super::text::{Sql, sql};
 
 /// How to refer to it, and what it holds.
 pub type Column = (String, Kind);

@@ -15,7 +15,7 @@ pub enum Sql {
 
 /// Joins anything that converts to [`Sql`].
 macro_rules! sql {
-    ($($part:expr),* $(,)?) => { $crate::text::Sql::Parts(vec![$($part.into()),*]) };
+    ($($part:expr),* $(,)?) => { $crate::queries::text::Sql::Parts(vec![$($part.into()),*]) };
 }
 pub(crate) use sql;
 

@@ -1,8 +1,8 @@
 //! Random expressions. None can fail, or depend on the order of rows.
 
-use crate::query::{Column, Generator};
-use crate::schema::{Kind, pick};
-use crate::text::{Sql, sql};
+use super::query::{Column, Generator};
+use super::schema::{Kind, pick};
+use super::text::{Sql, sql};
 
 const COMPARISONS: [&str; 9] = [" = ", " = ", " = ", " <> ", " < ", " <= ", " > ", " >= ", " IS NOT DISTINCT FROM "];
 

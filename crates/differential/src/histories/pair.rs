@@ -1,0 +1,180 @@
+//! A session on each server, and the rules by which their answers are compared.
+
+use std::io;
+
+use sqltest::{Address, Connection};
+
+use super::step::{Request, RowOrder, Step};
+
+/// The classes of errors that a row's values cause, as opposed to the statement's text.
+const ROW_ERRORS: &[&str] = &["21", "22", "23", "27", "44", "P0", "42501"];
+/// The errors that arise between two rows, and so may depend on which is changed first.
+const COLLISIONS: &[&str] = &["23505", "23P01", "23503", "23001", "27000"];
+
+pub struct Pair {
+    pub trunkline: Connection,
+    pub postgres: Connection,
+}
+
+pub enum Verdict {
+    Succeeded,
+    /// On both servers.
+    Failed,
+    /// Trunkline says that it lacks a feature, with this message. The step has had no effect on either server.
+    Unsupported(String),
+    /// Both outcomes are right, but the servers now hold different rows.
+    Diverged,
+    Differs(Difference),
+}
+
+#[derive(Clone)]
+pub struct Difference {
+    /// Is equal for differences that probably have one cause.
+    pub signature: String,
+    pub detail: String,
+}
+
+enum Answer {
+    /// Columns, rows and tags, sorted.
+    Lines(Vec<String>),
+    Error {
+        code: String,
+        message: String,
+    },
+}
+
+impl Answer {
+    fn code(&self) -> &str {
+        match self {
+            Answer::Lines(_) => "ok",
+            Answer::Error { code, .. } => code,
+        }
+    }
+
+    fn is_one_of(&self, codes: &[&str]) -> bool {
+        codes.iter().any(|code| self.code().starts_with(code))
+    }
+
+    fn describe(&self, other: &Answer) -> String {
+        match (self, other) {
+            (Answer::Error { code, message }, _) => format!("{code} {message}"),
+            (Answer::Lines(lines), Answer::Lines(others)) => {
+                let only: Vec<_> = lines.iter().filter(|line| !others.contains(line)).take(6).collect();
+                format!("{} lines, and only here {only:?}", lines.len())
+            }
+            (Answer::Lines(lines), _) => format!("{:?}", &lines[..lines.len().min(6)]),
+        }
+    }
+}
+
+impl Pair {
+    pub fn open(trunkline: &Address, postgres: &Address) -> io::Result<Pair> {
+        Ok(Pair { trunkline: Connection::open(trunkline)?, postgres: Connection::open(postgres)? })
+    }
+
+    pub fn require(&mut self, sql: &str) -> io::Result<()> {
+        self.postgres.require(sql)?;
+        self.trunkline.require(sql)
+    }
+
+    /// Fails only if PostgreSQL is lost.
+    pub fn play(&mut self, step: &Step) -> io::Result<Verdict> {
+        let request = step.request();
+        let ours = match ask(&mut self.trunkline, &request) {
+            Ok(answer) => answer,
+            Err(error) => Answer::Error { code: "lost".to_owned(), message: error.to_string() },
+        };
+        if let Answer::Error { code, message } = &ours
+            && code == "0A000"
+        {
+            let is_supported = self.rehearse(&request)?.code() == "ok";
+            return Ok(if is_supported { Verdict::Unsupported(without_names(message)) } else { Verdict::Failed });
+        }
+        let mut theirs = ask(&mut self.postgres, &request)?;
+        if let Answer::Error { message, .. } = &theirs
+            && message.contains("does not match that when preparing the plan")
+        {
+            // PL/pgSQL's cached plans do not follow a change of a field's type. A new session would not fail.
+            self.postgres.require("DISCARD PLANS")?;
+            theirs = ask(&mut self.postgres, &request)?;
+        }
+        match (&ours, &theirs) {
+            (Answer::Lines(ours), Answer::Lines(theirs)) if ours == theirs => return Ok(Verdict::Succeeded),
+            (Answer::Lines(_), Answer::Lines(_)) => {}
+            _ if ours.code() == theirs.code() => return Ok(Verdict::Failed),
+            _ => {
+                if let Some(verdict) = self.explain_by_row_order(step, &ours, &theirs)? {
+                    return Ok(verdict);
+                }
+            }
+        }
+        let cause = match (&ours, &theirs) {
+            (Answer::Error { message, .. }, _) | (_, Answer::Error { message, .. }) => without_names(message),
+            _ => "other rows".to_owned(),
+        };
+        Ok(Verdict::Differs(Difference {
+            signature: format!("{}: {} for {}: {cause}", step.label, ours.code(), theirs.code()),
+            detail: format!("Trunkline: {}\nPostgreSQL: {}", ours.describe(&theirs), theirs.describe(&ours)),
+        }))
+    }
+
+    /// What PostgreSQL would answer. The effects are rolled back.
+    fn rehearse(&mut self, request: &Request) -> io::Result<Answer> {
+        let (begin, end) = match self.postgres.in_transaction() {
+            true => ("SAVEPOINT rehearsal", "ROLLBACK TO rehearsal; RELEASE rehearsal"),
+            false => ("BEGIN", "ROLLBACK"),
+        };
+        self.postgres.require(begin)?;
+        let answer = ask(&mut self.postgres, request)?;
+        self.postgres.require(end)?;
+        Ok(answer)
+    }
+
+    fn explain_by_row_order(&mut self, step: &Step, ours: &Answer, theirs: &Answer) -> io::Result<Option<Verdict>> {
+        let both_fail_on_a_row = ours.is_one_of(ROW_ERRORS) && theirs.is_one_of(ROW_ERRORS);
+        let count = match &step.order {
+            RowOrder::Fixed => return Ok(None),
+            RowOrder::DecidesError => return Ok(both_fail_on_a_row.then_some(Verdict::Failed)),
+            RowOrder::DecidesCollisions(count) => Step::new("count", format!("SELECT ({count}) > 1")).request(),
+        };
+        // The rows are counted on a server where the step has failed, and so has left them as they were.
+        let (verdict, unchanged) = if both_fail_on_a_row {
+            (Verdict::Failed, &mut self.postgres)
+        } else if ours.code() == "ok" && theirs.is_one_of(COLLISIONS) {
+            (Verdict::Diverged, &mut self.postgres)
+        } else if theirs.code() == "ok" && ours.is_one_of(COLLISIONS) {
+            (Verdict::Diverged, &mut self.trunkline)
+        } else {
+            return Ok(None);
+        };
+        let is_one_row =
+            matches!(ask(unchanged, &count)?, Answer::Lines(lines) if lines.iter().any(|line| line == "f"));
+        Ok(if is_one_row { None } else { Some(verdict) })
+    }
+}
+
+/// A statement that fails inside a transaction is rolled back alone, as with psql's ON_ERROR_ROLLBACK.
+fn ask(connection: &mut Connection, request: &Request) -> io::Result<Answer> {
+    let is_guarded = connection.in_transaction();
+    if is_guarded {
+        connection.require("SAVEPOINT step")?;
+    }
+    let mut lines = connection.attempt(&request.sql, request.parameters.as_deref(), &request.copy_data)?;
+    if let Some(error) = lines.iter().find_map(|line| line.strip_prefix("ERROR ")) {
+        if is_guarded && connection.in_transaction() {
+            connection.require("ROLLBACK TO step")?;
+        }
+        let (_, message) = error.split_once(": ").unwrap_or_default();
+        return Ok(Answer::Error { code: error[..5].to_owned(), message: message.to_owned() });
+    }
+    lines.retain(|line| !line.starts_with("NOTICE ") && !line.starts_with("WARNING "));
+    lines.sort_unstable();
+    Ok(Answer::Lines(lines))
+}
+
+/// A message without the quoted names and the numbers that differ between histories.
+pub fn without_names(message: &str) -> String {
+    let unquoted: Vec<_> = message.split('"').step_by(2).collect();
+    let text = unquoted.join("_").replace(|character: char| character.is_ascii_digit(), "");
+    text.split(' ').take(7).collect::<Vec<_>>().join(" ")
+}
