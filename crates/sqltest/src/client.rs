@@ -9,7 +9,8 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a statement is given to show that it does not wait. A slow machine cannot make a waiting one answer.
 const GRACE: Duration = Duration::from_millis(250);
-const FIRST_USER_OID: u32 = 16_384;
+/// From here up, OIDs differ between servers: those of extensions, and of what a script makes.
+const FIRST_UNSTABLE_OID: u32 = 10_000;
 const PROTOCOL_3_0: u32 = 3 << 16;
 /// COPY data goes out in pieces of this size, so that rows straddle messages.
 const COPY_PIECE_BYTES: usize = 7;
@@ -230,8 +231,7 @@ fn show(bytes: &[u8]) -> String {
 fn type_name(oid: i32, modifier: i32) -> String {
     let name = TYPE_NAMES.iter().find(|&&(known, _)| known == oid as u32);
     let name = name.map_or_else(|| oid.to_string(), |(_, name)| (*name).to_owned());
-    // The OIDs of the types that a script makes differ between servers.
-    let name = if oid as u32 >= FIRST_USER_OID { "own".to_owned() } else { name };
+    let name = if oid as u32 >= FIRST_UNSTABLE_OID { "own".to_owned() } else { name };
     if modifier < 0 { name } else { format!("{name}/{modifier}") }
 }
 

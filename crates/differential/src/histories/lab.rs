@@ -9,9 +9,7 @@ use std::io;
 use sqltest::{Address, Connection};
 
 use super::Options;
-use super::dump::{Dump, Entry};
-use super::pair::{Difference, Pair, Verdict, without_names};
-use super::step::{RowOrder, Step};
+use super::pair::{Difference, Pair, without_names};
 use crate::servers::Trunkline;
 
 pub const EXTENSIONS: &str = "CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION pg_trgm; \
@@ -33,9 +31,9 @@ pub struct Site<'a> {
 
 pub struct Lab<'a> {
     pub pair: Pair,
-    site: &'a Site<'a>,
-    trunkline: Trunkline,
-    postgres: Address,
+    pub site: &'a Site<'a>,
+    pub trunkline: Trunkline,
+    pub postgres: Address,
 }
 
 /// Makes what PostgreSQL's databases are copied from.
@@ -49,12 +47,12 @@ pub fn schema_of(seed: u64) -> String {
 }
 
 /// The history whose schema a text names.
-fn seed_in(text: &str) -> Option<u64> {
+pub fn seed_in(text: &str) -> Option<u64> {
     text.split(|character: char| !character.is_alphanumeric()).find_map(|word| word.strip_prefix('h')?.parse().ok())
 }
 
 impl Site<'_> {
-    fn new_postgres_database(&self, name: &str) -> io::Result<Address> {
+    pub fn new_postgres_database(&self, name: &str) -> io::Result<Address> {
         let (mut admin, database) = (Connection::open(self.postgres)?, format!("{name}_{}", self.job));
         admin.require(&format!("DROP DATABASE IF EXISTS {database} WITH (FORCE)"))?;
         admin.require(&format!("CREATE DATABASE {database} STRATEGY file_copy"))?;
@@ -88,48 +86,6 @@ impl<'a> Lab<'a> {
         self.pair.require(&format!("ROLLBACK; RESET ROLE; RESET ALL; DEALLOCATE ALL; DISCARD TEMP; {DROP_CASTS}"))
     }
 
-    /// Dumps the histories of `seeds` from both servers, leaving out those of `excluded`. The dumps must be alike, and
-    /// Trunkline's must restore alike into both.
-    pub fn compare_dumps(&mut self, seeds: &[u64], excluded: &[u64]) -> io::Result<Differences> {
-        let (programs, mut differences) = (&self.site.options.pg_bin(), Differences::new());
-        let exclude = |seed: &u64| format!("--exclude-schema={}", schema_of(*seed));
-        let options: Vec<_> = excluded.iter().map(exclude).collect();
-        let ours = match Dump::take(programs, &self.trunkline.address, &options)? {
-            Ok(dump) => dump,
-            Err(message) if seeds.len() == 1 => {
-                let signature = format!("pg_dump: {}", without_names(message.trim_start_matches("pg_dump: error: ")));
-                return Ok(Differences::from([(seeds[0], Difference { signature, detail: message })]));
-            }
-            Err(_) => {
-                let (first, second) = seeds.split_at(seeds.len() / 2);
-                differences.extend(self.compare_dumps(first, &[excluded, second].concat())?);
-                differences.extend(self.compare_dumps(second, &[excluded, first].concat())?);
-                return Ok(differences);
-            }
-        };
-        let theirs = Dump::take(programs, &self.postgres, &options)?.map_err(io::Error::other)?;
-        let mut restored = self.new_databases()?;
-        restored.require(&ours.preamble)?;
-        for &seed in seeds {
-            let [ours, theirs] = [&ours, &theirs].map(|dump| {
-                dump.entries.iter().filter(|entry| seed_in(&entry.title) == Some(seed)).collect::<Vec<_>>()
-            });
-            if let Some(difference) = restore(&mut restored, seed, &ours)?.or_else(|| compare_entries(&ours, &theirs)) {
-                differences.insert(seed, difference);
-            }
-        }
-        Ok(differences)
-    }
-
-    fn new_databases(&mut self) -> io::Result<Pair> {
-        let ours = Address { database: "restored".to_owned(), ..self.trunkline.address.clone() };
-        self.pair.trunkline.require("DROP DATABASE IF EXISTS restored WITH (FORCE)")?;
-        self.pair.trunkline.require("CREATE DATABASE restored")?;
-        let mut pair = Pair::open(&ours, &self.site.new_postgres_database("restored")?)?;
-        pair.trunkline.require(EXTENSIONS)?;
-        Ok(pair)
-    }
-
     /// Stops Trunkline and checks its folder. A complaint that names no history is laid on `fallback`.
     pub fn check(&mut self, fallback: u64) -> io::Result<Differences> {
         let mut differences = Differences::new();
@@ -141,49 +97,5 @@ impl<'a> Lab<'a> {
                 .or_insert(Difference { signature, detail: complaint });
         }
         Ok(differences)
-    }
-}
-
-/// An entry may fail on both servers: rows need not meet a check whose function has been replaced, for one.
-fn restore(pair: &mut Pair, seed: u64, entries: &[&Entry]) -> io::Result<Option<Difference>> {
-    let mut statements: Vec<_> = entries.iter().map(|entry| entry.sql.clone()).collect();
-    for entry in entries {
-        if matches!(entry.kind(), "TABLE" | "VIEW" | "MATERIALIZED VIEW") {
-            statements.push(format!("TABLE {}.{}", schema_of(seed), entry.name()));
-        }
-    }
-    for sql in statements {
-        let step = Step { order: RowOrder::DecidesError, ..Step::new("restore", sql) };
-        match pair.play(&step)? {
-            Verdict::Differs(Difference { signature, detail }) => {
-                return Ok(Some(Difference { signature, detail: format!("{}\n{detail}", step.text.trim_end()) }));
-            }
-            Verdict::Unsupported(message) => {
-                return Ok(Some(Difference { signature: format!("restore: 0A000 {message}"), detail: step.text }));
-            }
-            _ => {}
-        }
-    }
-    Ok(None)
-}
-
-fn compare_entries(ours: &[&Entry], theirs: &[&Entry]) -> Option<Difference> {
-    let is_in =
-        |entries: &[&Entry], entry: &Entry| entries.iter().any(|it| it.title == entry.title && it.sql == entry.sql);
-    let odd = ours.iter().chain(theirs).find(|entry| !is_in(ours, entry) || !is_in(theirs, entry))?;
-    let [ours, theirs] = [ours, theirs].map(|entries| {
-        entries.iter().find(|entry| entry.title == odd.title).map_or("nothing", |entry| entry.sql.trim_end())
-    });
-    Some(Difference {
-        signature: format!("dump: {}: {}", odd.kind(), first_unlike_words(ours, theirs)),
-        detail: format!("Trunkline: {ours}\nPostgreSQL: {theirs}"),
-    })
-}
-
-fn first_unlike_words(ours: &str, theirs: &str) -> String {
-    let words = |text| str::split(text, |character: char| !character.is_alphabetic()).filter(|word| word.len() > 1);
-    match words(ours).zip(words(theirs)).find(|(ours, theirs)| ours != theirs) {
-        Some((ours, theirs)) => format!("{ours} for {theirs}"),
-        None => "other punctuation".to_owned(),
     }
 }

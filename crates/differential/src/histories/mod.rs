@@ -1,9 +1,9 @@
 //! Random histories. A seed gives a schema, and then DDL, writes and reads, in and out of transactions and through both
 //! protocols. Each step must give the same rows or the same SQLSTATE on Trunkline as on PostgreSQL. At the end the two
-//! dumps must be alike, Trunkline's must restore alike into both, and `trunkline check` must pass.
+//! dumps must mean the same, Trunkline's must restore alike into both, and `trunkline check` must pass.
 //!
-//! Only what SQL leaves open is excused: the order of rows and what follows from it ([`step::RowOrder`]), the gaps that a
-//! failed statement leaves in a sequence, and what is read through an index whose function has changed. A step that
+//! Only what SQL leaves open is excused: the order of rows and what follows from it ([`step::RowOrder`]), which of a
+//! statement's two faults is reported, the gaps that a failed statement leaves in a sequence, and what is read through an index whose function has changed. A step that
 //! Trunkline refuses with 0A000 is skipped and counted.
 
 mod catalog;
@@ -12,6 +12,7 @@ mod generate;
 mod kinds;
 mod lab;
 mod pair;
+mod restore;
 mod shrink;
 mod step;
 
@@ -63,6 +64,9 @@ pub struct Options {
     /// Shrink and show only the failures whose signature holds this text.
     #[arg(long, default_value = "")]
     only: String,
+    /// Also fail where a dump spells a definition otherwise than PostgreSQL's does, with the same meaning.
+    #[arg(long)]
+    spelling: bool,
     /// Show every step as it runs.
     #[arg(long)]
     verbose: bool,
@@ -82,8 +86,10 @@ struct History {
 #[derive(Default)]
 struct Tally {
     histories: u64,
-    /// Those that ended early, at a step whose outcome depends on the order of rows.
+    /// Those that ended early, at a step whose outcome depends on the order of rows or that PostgreSQL itself gets wrong.
     diverged: u64,
+    /// Those whose dump has other words than PostgreSQL's, for the same meaning.
+    spelled_otherwise: u64,
     steps: u64,
     failed_steps: u64,
     /// How often each refusal was met.
@@ -118,11 +124,13 @@ pub fn run(options: &Options) -> io::Result<bool> {
         println!("{:6} differ: {signature} (seeds {:?})", seeds.len(), &seeds[..seeds.len().min(3)]);
     }
     println!(
-        "{} histories in {} s: {} differ, and {} ended early by the order of rows. Of {} steps, {} failed on both servers.",
+        "{} histories in {} s: {} differ, {} ended undecided, and {} have a dump that is spelled otherwise. \
+         Of {} steps, {} failed on both servers.",
         tally.histories,
         run.started.elapsed().as_secs(),
         tally.failures.values().map(Vec::len).sum::<usize>(),
         tally.diverged,
+        tally.spelled_otherwise,
         tally.steps,
         tally.failed_steps,
     );
@@ -161,12 +169,14 @@ impl Run<'_> {
 
     fn run_batch(&self, site: &Site, seeds: Range<u64>) -> io::Result<Vec<(History, Difference)>> {
         let (mut lab, mut differences) = (Lab::start(site)?, Differences::new());
-        let (mut histories, mut agreed, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut histories, mut others) = (Vec::new(), Vec::new());
         for seed in seeds.clone() {
             let mut history = History { seed, steps: Vec::new() };
             lab.begin_history(seed)?;
             let ending = self.play(&mut lab, &mut history)?;
-            if let Ending::Agreed = ending { &mut agreed } else { &mut others }.push(seed);
+            if !matches!(ending, Ending::Agreed) {
+                others.push(seed);
+            }
             if let Ending::Differed(difference) = ending {
                 differences.insert(seed, difference);
             }
@@ -184,6 +194,7 @@ impl Run<'_> {
             }
             histories.push(history);
         }
+        let agreed: Vec<_> = histories.iter().filter(|history| !others.contains(&history.seed)).collect();
         let dumped = if agreed.is_empty() { Differences::new() } else { lab.compare_dumps(&agreed, &others)? };
         for (seed, difference) in lab.check(seeds.start)?.into_iter().chain(dumped) {
             differences.entry(seed).or_insert(difference);
@@ -224,6 +235,10 @@ impl Run<'_> {
 
     /// Counts a failure, and prints the first few of its signature as scripts for psql.
     fn report(&self, site: &Site, mut history: History, mut difference: Difference) -> io::Result<()> {
+        if difference.signature.starts_with(restore::SPELLING) && !self.options.spelling {
+            self.tally().spelled_otherwise += 1;
+            return Ok(());
+        }
         let seen = {
             let mut tally = self.tally();
             let seeds = tally.failures.entry(difference.signature.clone()).or_default();

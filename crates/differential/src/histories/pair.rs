@@ -4,12 +4,14 @@ use std::io;
 
 use sqltest::{Address, Connection};
 
-use super::step::{Request, RowOrder, Step};
+use super::step::{ANOTHER_ACTION, Request, RowOrder, Step};
 
 /// The classes of errors that a row's values cause, as opposed to the statement's text.
 const ROW_ERRORS: &[&str] = &["21", "22", "23", "27", "44", "P0", "42501"];
 /// The errors that arise between two rows, and so may depend on which is changed first.
 const COLLISIONS: &[&str] = &["23505", "23P01", "23503", "23001", "27000"];
+/// No SQL may bring these about.
+const BREAKDOWNS: &[&str] = &["XX", "lost"];
 
 pub struct Pair {
     pub trunkline: Connection,
@@ -22,7 +24,7 @@ pub enum Verdict {
     Failed,
     /// Trunkline says that it lacks a feature, with this message. The step has had no effect on either server.
     Unsupported(String),
-    /// Both outcomes are right, but the servers now hold different rows.
+    /// Trunkline's outcome may be right, but the servers now hold different rows.
     Diverged,
     Differs(Difference),
 }
@@ -53,6 +55,12 @@ impl Answer {
 
     fn is_one_of(&self, codes: &[&str]) -> bool {
         codes.iter().any(|code| self.code().starts_with(code))
+    }
+
+    fn is_breakdown_of_postgres(&self) -> bool {
+        // PostgreSQL gives its own type confusion an ordinary code.
+        self.is_one_of(BREAKDOWNS)
+            || matches!(self, Answer::Error { message, .. } if message.ends_with("has wrong type"))
     }
 
     fn describe(&self, other: &Answer) -> String {
@@ -101,7 +109,9 @@ impl Pair {
         match (&ours, &theirs) {
             (Answer::Lines(ours), Answer::Lines(theirs)) if ours == theirs => return Ok(Verdict::Succeeded),
             (Answer::Lines(_), Answer::Lines(_)) => {}
-            _ if ours.code() == theirs.code() => return Ok(Verdict::Failed),
+            _ if ours.is_one_of(BREAKDOWNS) => {}
+            _ if theirs.is_breakdown_of_postgres() => return Ok(Verdict::Diverged),
+            _ if ours.code() == theirs.code() || has_two_faults(step, &ours, &theirs) => return Ok(Verdict::Failed),
             _ => {
                 if let Some(verdict) = self.explain_by_row_order(step, &ours, &theirs)? {
                     return Ok(verdict);
@@ -151,6 +161,13 @@ impl Pair {
             matches!(ask(unchanged, &count)?, Answer::Lines(lines) if lines.iter().any(|line| line == "f"));
         Ok(if is_one_row { None } else { Some(verdict) })
     }
+}
+
+/// A statement with two faults may report either. It has two if one server objects to its text and the other to a value,
+/// and it may have if it is made of several actions.
+fn has_two_faults(step: &Step, ours: &Answer, theirs: &Answer) -> bool {
+    let both_fail = ours.code() != "ok" && theirs.code() != "ok";
+    both_fail && (step.text.contains(ANOTHER_ACTION) || ours.is_one_of(ROW_ERRORS) != theirs.is_one_of(ROW_ERRORS))
 }
 
 /// A statement that fails inside a transaction is rolled back alone, as with psql's ON_ERROR_ROLLBACK.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::History;
 use super::lab::{Lab, Site};
 use super::pair::{Difference, Verdict};
+use super::restore::SPELLING;
 use super::step::Step;
 
 const TIME_LIMIT: Duration = Duration::from_secs(12);
@@ -127,10 +128,11 @@ impl Shrinker<'_> {
             }
         }
         let stage = self.difference.signature.split(':').next().unwrap_or_default();
-        if !["check", "pg_dump", "dump", "restore"].contains(&stage) || lab.end_history().is_err() {
+        if !["check", "pg_dump", "dump", "restore", SPELLING].contains(&stage) || lab.end_history().is_err() {
             return Ok(None);
         }
-        let mut differences = if stage == "check" { lab.check(seed)? } else { lab.compare_dumps(&[seed], &[])? };
+        let history = History { seed, steps: steps.clone() };
+        let mut differences = if stage == "check" { lab.check(seed)? } else { lab.compare_dumps(&[&history], &[])? };
         Ok(differences.remove(&seed))
     }
 }

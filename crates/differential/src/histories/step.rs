@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// Separates a COPY from its data.
 pub const COPY_DATA: &str = "FROM STDIN;\n";
+/// Ends each action of an ALTER TABLE but the last.
+pub const ANOTHER_ACTION: &str = ",\n    »";
 
 #[derive(Clone)]
 pub struct Step {
@@ -46,6 +48,12 @@ pub struct Fragment {
 impl Step {
     pub fn new(label: &'static str, text: String) -> Step {
         Step { label, text, is_extended: false, order: RowOrder::Fixed }
+    }
+
+    /// Whether it reads or writes rows, or changes the session's settings.
+    pub fn changes_only_rows(&self) -> bool {
+        let verbs = ["SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "COPY", "WITH", "CALL", "SET", "RESET"];
+        verbs.iter().any(|verb| self.text.starts_with(verb))
     }
 
     pub fn request(&self) -> Request {

@@ -4,6 +4,7 @@ use super::Generator;
 use super::expr::Scope;
 use crate::histories::catalog::{Column, Relation};
 use crate::histories::kinds::{self, Kind, TEXT};
+use crate::histories::step::ANOTHER_ACTION;
 
 /// A place that a table has, or once had, among the partitions of another.
 #[derive(Clone)]
@@ -29,7 +30,7 @@ impl Generator {
         let mut sql = format!("ALTER TABLE{} {} ", self.sometimes(20, "ONLY"), table.name);
         let count = *self.rng.pick(&[1, 1, 1, 2, 2, 3]);
         for _ in 1..count {
-            sql += &format!("«:{}, »", self.table_action(&table)?);
+            sql += &format!("«:{}{ANOTHER_ACTION}", self.table_action(&table)?);
         }
         sql += &self.table_action(&table)?;
         self.ddl("alter table", sql);
