@@ -34,6 +34,8 @@ mod nested;
 mod options;
 mod policy;
 mod reindex;
+mod reshape;
+mod retype;
 mod rewrite;
 mod routine;
 mod schema;
@@ -44,8 +46,10 @@ mod table;
 mod tablespace;
 mod temporary;
 mod transplant;
+mod trees;
 mod trigger;
 mod truncate;
+pub mod upgrade;
 mod user_type;
 mod vacuum;
 mod validation;
@@ -78,6 +82,9 @@ pub trait Host: binder::Host + executor::Host {
     /// What SET would give a setting, which stays as it is. `None` for its default.
     fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>>;
 
+    /// Whether only a superuser may change a setting, and the current role is none.
+    fn is_out_of_reach(&self, setting: &str) -> bool;
+
     /// Does some work with these settings in force.
     fn with_settings(
         &mut self,
@@ -88,6 +95,8 @@ pub trait Host: binder::Host + executor::Host {
     /// Whether a cursor, or a statement that has called a function, is still reading or writing a relation.
     fn is_in_use(&self, relation: Oid) -> bool;
 
+    /// An expression of a table as SQL, with the names of today and its implicit casts written out.
+    fn deparse(&mut self, table: &Table, value: binder::RowValue) -> Result<String>;
     /// Whether a change to the table has left a check or a trigger for the end of the transaction.
     fn has_deferred_events(&self, table: Oid) -> bool;
 
@@ -103,11 +112,21 @@ pub trait Host: binder::Host + executor::Host {
     /// Does some work as another role, which it cannot leave.
     fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
 
+    /// Runs code of an object's owner for whoever maintains the object. It runs as the owner, under a safe search path,
+    /// and can leave nothing behind in the session that would later run with the caller's rights.
+    fn as_owner(&mut self, owner: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
+
+    /// Fails within [`Host::as_owner`]. `action` is what cannot be done there.
+    fn require_unrestricted(&self, action: &str) -> Result<()>;
+
     /// The role that the session began with, or that SET SESSION AUTHORIZATION has named.
     fn session_role(&self) -> Oid;
 
     /// Commits, and goes on in a new transaction at READ COMMITTED. Only outside a transaction block.
     fn commit_and_go_on(&mut self) -> Result<()>;
+
+    /// The same with a rollback.
+    fn rollback_and_go_on(&mut self);
 }
 
 /// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
@@ -280,5 +299,5 @@ fn put(host: &mut dyn Host, object: impl Into<Object>) -> Result<()> {
 
 fn create_tree(host: &mut dyn Host, kind: TreeKind, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
     let logged = persistence == Persistence::Permanent;
-    Ok(host.txn().create_tree(TreeOptions { kind, logged, tablespace })?.id())
+    Ok(host.txn().create_tree(TreeOptions::new(kind, logged, tablespace))?.id())
 }

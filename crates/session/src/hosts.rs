@@ -150,6 +150,10 @@ impl binder::Host for Context {
         self.identity.current
     }
 
+    fn fold(&mut self, expr: &mut ir::Expr) -> Result<()> {
+        planner::fold(expr, self)
+    }
+
     fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body {
         self.routine_was_bound = true;
         crate::routines::body_of(routine)
@@ -233,6 +237,11 @@ impl commands::Host for Context {
         Ok(())
     }
 
+    fn deparse(&mut self, table: &catalog::Table, value: binder::RowValue) -> Result<String> {
+        let names = self.names();
+        introspection::definitions::Definitions::new(self, names, false).over_row(table, value)
+    }
+
     fn has_deferred_events(&self, table: Oid) -> bool {
         self.events.awaits(table)
     }
@@ -268,6 +277,18 @@ impl commands::Host for Context {
         self.acting_as(role, |cx| work(cx))
     }
 
+    fn as_owner(&mut self, owner: Oid, work: &mut dyn FnMut(&mut dyn commands::Host) -> Result<()>) -> Result<()> {
+        self.restricted_to(owner, |cx| work(cx))
+    }
+
+    fn require_unrestricted(&self, action: &str) -> Result<()> {
+        Context::require_unrestricted(self, action)
+    }
+
+    fn is_out_of_reach(&self, setting: &str) -> bool {
+        Context::is_out_of_reach(self, setting)
+    }
+
     fn session_role(&self) -> Oid {
         self.identity.session
     }
@@ -276,7 +297,12 @@ impl commands::Host for Context {
         Context::commit_and_go_on(self)
     }
 
+    fn rollback_and_go_on(&mut self) {
+        Context::rollback_and_go_on(self);
+    }
+
     fn note_temporary_schema(&mut self) {
+        self.catalog.set_temporary_schema(self.temporary_schema());
         self.uses_temporary = true;
         self.derive_from_settings();
     }
