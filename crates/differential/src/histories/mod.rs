@@ -17,10 +17,9 @@ mod shrink;
 mod step;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
+use std::slice::Chunks;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
@@ -33,7 +32,7 @@ use step::Step;
 use crate::servers::Postgres;
 
 /// Enough to make the cost of starting a server and `pg_dump` small.
-const BATCH: u64 = 40;
+const BATCH: usize = 40;
 
 #[derive(Args)]
 pub struct Options {
@@ -49,6 +48,9 @@ pub struct Options {
     /// How many histories to run.
     #[arg(long, default_value_t = 200)]
     count: u64,
+    /// Run just these seeds, such as 7,19.
+    #[arg(long, value_delimiter = ',', conflicts_with_all = ["seed", "count"])]
+    seeds: Vec<u64>,
     /// Begin no batch, and shrink nothing, after this long.
     #[arg(long)]
     seconds: Option<u64>,
@@ -101,7 +103,7 @@ struct Tally {
 struct Run<'a> {
     options: &'a Options,
     started: Instant,
-    next_seed: AtomicU64,
+    batches: Mutex<Chunks<'a, u64>>,
     tally: Mutex<Tally>,
 }
 
@@ -109,7 +111,12 @@ struct Run<'a> {
 pub fn run(options: &Options) -> io::Result<bool> {
     let postgres = Postgres::start(&options.pg_bin(), options.port)?;
     lab::prepare_postgres(&postgres.address)?;
-    let run = Run { options, started: Instant::now(), next_seed: options.seed.into(), tally: Mutex::default() };
+    let mut seeds = options.seeds.clone();
+    if seeds.is_empty() {
+        seeds.extend(options.seed..options.seed + options.count);
+    }
+    let batches = Mutex::new(seeds.chunks(seeds.len().div_ceil(options.jobs.into()).clamp(1, BATCH)));
+    let run = Run { options, started: Instant::now(), batches, tally: Mutex::default() };
     thread::scope(|scope| {
         let (run, postgres) = (&run, &postgres.address);
         let jobs: Vec<_> =
@@ -154,23 +161,22 @@ impl Run<'_> {
     }
 
     fn work(&self, site: &Site) -> io::Result<()> {
-        let end = self.options.seed + self.options.count;
         while !self.is_out_of_time() {
-            let first = self.next_seed.fetch_add(BATCH, Ordering::Relaxed);
-            if first >= end {
-                break;
-            }
-            for (history, difference) in self.run_batch(site, first..end.min(first + BATCH))? {
+            let Some(seeds) = self.batches.lock().expect("a job does not panic").next() else { break };
+            for (history, difference) in self.run_batch(site, seeds)? {
                 self.report(site, history, difference)?;
             }
         }
         Ok(())
     }
 
-    fn run_batch(&self, site: &Site, seeds: Range<u64>) -> io::Result<Vec<(History, Difference)>> {
+    fn run_batch(&self, site: &Site, seeds: &[u64]) -> io::Result<Vec<(History, Difference)>> {
+        if seeds.is_empty() {
+            return Ok(Vec::new());
+        }
         let (mut lab, mut differences) = (Lab::start(site)?, Differences::new());
         let (mut histories, mut others) = (Vec::new(), Vec::new());
-        for seed in seeds.clone() {
+        for (at, &seed) in seeds.iter().enumerate() {
             let mut history = History { seed, steps: Vec::new() };
             lab.begin_history(seed)?;
             let ending = self.play(&mut lab, &mut history)?;
@@ -187,19 +193,19 @@ impl Run<'_> {
                 let failure = (history, differences.remove(&seed).unwrap_or(lost));
                 drop(lab);
                 self.tally().histories += 1;
-                let mut failures = self.run_batch(site, seeds.start..seed)?;
+                let mut failures = self.run_batch(site, &seeds[..at])?;
                 failures.push(failure);
-                failures.extend(self.run_batch(site, seed + 1..seeds.end)?);
+                failures.extend(self.run_batch(site, &seeds[at + 1..])?);
                 return Ok(failures);
             }
             histories.push(history);
         }
         let agreed: Vec<_> = histories.iter().filter(|history| !others.contains(&history.seed)).collect();
         let dumped = if agreed.is_empty() { Differences::new() } else { lab.compare_dumps(&agreed, &others)? };
-        for (seed, difference) in lab.check(seeds.start)?.into_iter().chain(dumped) {
+        for (seed, difference) in lab.check(seeds[0])?.into_iter().chain(dumped) {
             differences.entry(seed).or_insert(difference);
         }
-        self.tally().histories += seeds.end - seeds.start;
+        self.tally().histories += seeds.len() as u64;
         Ok(histories
             .into_iter()
             .filter_map(|history| differences.remove(&history.seed).map(|it| (history, it)))

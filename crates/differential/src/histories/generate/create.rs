@@ -82,7 +82,7 @@ impl Generator {
         definition += &self.sometimes(if is_new { 4 } else { 2 }, format!("DEFAULT {default}"));
         definition += &self.sometimes(12, "NOT NULL");
         if may_be_unique && kind.is_ordered {
-            definition += &self.sometimes(9, "UNIQUE");
+            definition += &self.sometimes(7, "UNIQUE");
         }
         let check = self.lenient_condition(&Scope { columns: vec![column.clone()], is_key: false });
         definition += &self.sometimes(12, format!("CHECK ({check})"));

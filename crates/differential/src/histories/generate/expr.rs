@@ -1,8 +1,8 @@
 //! Values, expressions and conditions over the columns of a relation.
 
-use super::{Generator, weighted};
+use super::{Generator, any_kind};
 use crate::histories::catalog::{Column, Relation};
-use crate::histories::kinds::{self, COLLATIONS, INTEGER, KINDS, Kind};
+use crate::histories::kinds::{self, COLLATIONS, INTEGER, Kind};
 
 /// The functions that [`Generator::replace_function`] changes without a thought for indexes.
 const REPLACEABLE: &[&str] = &["@twice", "@slug"];
@@ -40,8 +40,7 @@ impl Scope {
 
 impl Generator {
     pub(super) fn kind(&mut self) -> &'static Kind {
-        let choices: Vec<_> = KINDS.iter().map(|kind| (kind.weight, kind)).collect();
-        weighted(&mut self.rng, &choices)
+        if self.rng.one_in(2) { self.theme } else { any_kind(&mut self.rng) }
     }
 
     /// A type of the family, perhaps with a collation.

@@ -16,6 +16,7 @@ use base::Rng;
 use sqltest::Connection;
 
 use super::catalog::{Catalog, Relation};
+use super::kinds::{KINDS, Kind, TEXT};
 use super::lab::schema_of;
 use super::step::{RowOrder, Step};
 
@@ -63,6 +64,8 @@ const ACTIONS: &[(u64, Action)] = &[
 pub struct Generator {
     rng: Rng,
     schema: String,
+    /// Half the columns are of this family, so that its features meet each other often.
+    theme: &'static Kind,
     catalog: Catalog,
     /// Whether a step may have changed the schema since the catalog was read.
     is_catalog_stale: bool,
@@ -96,7 +99,9 @@ impl Generator {
             actions.push_back(weighted(&mut rng, ACTIONS));
         }
         actions.extend([Generator::commit as Action, Generator::read_everything]);
+        let theme = if rng.one_in(3) { TEXT } else { any_kind(&mut rng) };
         Ok(Generator {
+            theme,
             rng,
             schema: schema_of(seed),
             catalog: Catalog::default(),
@@ -237,6 +242,10 @@ impl Generator {
     fn table(&mut self) -> Option<Rc<Relation>> {
         self.relation_of("rp")
     }
+}
+
+fn any_kind(rng: &mut Rng) -> &'static Kind {
+    weighted(rng, &Vec::from_iter(KINDS.iter().map(|kind| (kind.weight, kind))))
 }
 
 fn weighted<T: Copy>(rng: &mut Rng, choices: &[(u64, T)]) -> T {
