@@ -137,12 +137,22 @@ impl Binder<'_> {
                     bail!(SYNTAX_ERROR, "multiple assignments to same column \"{name}\"");
                 }
                 destinations.push(new);
+                let value = if value.is_none() && new.path.is_empty() { self.view_default(new)? } else { value };
                 let before = self.columns.read(old.columns[new.position]);
                 self.put(&old.table, new, value, Some(before), &mut assignments.values)?;
             }
         }
         assignments.values.sort_by_key(|&(position, _)| position);
         self.generate(&old.table, Some(old), assignments)
+    }
+
+    /// What `SET column = DEFAULT` stores through a view: the view's default, or else NULL. Only an INSERT falls back on
+    /// the table's. `None` if the target is no view.
+    fn view_default(&mut self, Destination { position, offset, .. }: Destination) -> Result<Option<Operand>> {
+        let Some(written) = &self.level().written_view else { return Ok(None) };
+        let own = written.positions.iter().position(|&it| it == Some(position)).expect("the view has the column");
+        let column = written.view.columns[own].clone();
+        Ok(Some(Operand { expr: self.default_of(&column)?, offset }))
     }
 
     /// The values of `SET (a, b) = source`.

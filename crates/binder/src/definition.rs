@@ -51,6 +51,7 @@ pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, 
     } else if volatility(binder.host, &bound)? != Volatility::Immutable {
         bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable");
     }
+    crate::generated::check_virtual(&table.columns[position], &bound)?;
     Ok(sql)
 }
 

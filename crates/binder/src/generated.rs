@@ -1,12 +1,41 @@
 //! Identity and generated columns, as writes see them.
 
-use base::{Result, error};
-use catalog::{Column, Event, Generated, Table, Timing};
-use ir::{Assignments, Computed, Expr, TableRef};
+use base::{Result, bail, error};
+use catalog::{Column, Event, Generated, Table, Timing, oids};
+use ir::{Assignments, Computed, Expr, ExprKind, TableRef};
 use syntax::ast::Overriding;
+use types::Type;
 
 use crate::scope::for_new_row;
 use crate::{Binder, Operand};
+
+/// A virtual column may use only builtin types and functions. PostgreSQL computes one with the privileges of whoever reads
+/// it, so it refuses any other, and would not restore such a table.
+pub(crate) fn check_virtual(column: &Column, value: &Expr) -> Result<()> {
+    if column.generated != Some(Generated::Expression { is_virtual: true }) {
+        return Ok(());
+    }
+    let name = &column.name;
+    if column.ty.is_domain() {
+        bail!(FEATURE_NOT_SUPPORTED, "virtual generated column \"{name}\" cannot have a domain type");
+    } else if is_users(column.ty) {
+        bail!(FEATURE_NOT_SUPPORTED, "virtual generated column \"{name}\" cannot have a user-defined type");
+    }
+    value.walk(&mut |node| {
+        if matches!(node.kind, ExprKind::Call { function, .. } if function.oid >= oids::FIRST_USER) {
+            bail!(FEATURE_NOT_SUPPORTED, "generation expression uses user-defined function");
+        } else if is_users(node.ty) {
+            bail!(FEATURE_NOT_SUPPORTED, "generation expression uses user-defined type");
+        }
+        Ok(())
+    })
+}
+
+/// An extension's types count as users' too.
+fn is_users(ty: Type) -> bool {
+    let item = ty.element().unwrap_or(ty);
+    item.oid >= oids::FIRST_USER || [Type::CITEXT.oid, Type::HSTORE.oid].contains(&item.oid)
+}
 
 impl Binder<'_> {
     /// What is left of a value that a statement gives a column. `None` asks for the default.
@@ -45,12 +74,24 @@ impl Binder<'_> {
         }
         row.values.retain(|&(position, _)| !table.columns[position].is_computed());
         let event = if old.is_some() { Event::Update } else { Event::Insert };
-        if table.has_row_triggers(Timing::Before, event) || table.is_partitioned() {
-            // Triggers may change what the columns are computed from, and a partition may compute them otherwise.
+        let is_family = table.is_partitioned() || old.is_some_and(|old| old.member.is_some());
+        if table.has_row_triggers(Timing::Before, event) || is_family {
+            // Triggers may change what the columns are computed from, and a descendant may compute them otherwise.
             let computed = table.live_columns().filter(|(_, column)| column.is_computed());
             row.values.extend(computed.map(|(position, column)| (position, Expr::null(column.ty))));
             row.values.sort_by_key(|&(position, _)| position);
             return Ok(row);
+        }
+        // An update leaves a stored column as it is unless it assigns one of the column's sources.
+        let is_due = |column: &Column| {
+            let mut sources = column.default.iter().flat_map(|sql| sql.columns_of(table.oid));
+            old.is_none() || sources.any(|source| row.values.iter().any(|&(assigned, _)| assigned == source))
+        };
+        let mut due = Vec::new();
+        for (position, column) in table.live_columns() {
+            if column.is_computed() && is_due(column) {
+                due.push(position);
+            }
         }
         let new = self.columns.add_table(table.clone().into(), "");
         let unchanged = |(position, column): (usize, &Column)| {
@@ -63,7 +104,7 @@ impl Binder<'_> {
             sources[*position] = self.columns.read(id);
             row.shared.push(Computed { id, expr: std::mem::replace(value, self.columns.read(id)) });
         }
-        for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
+        for position in due {
             let mut value = for_new_row(self.generated_value(&new, position)?, &new)?;
             value.walk_mut(&mut |node| {
                 if let Some(read) = node.as_column().and_then(|id| new.columns.binary_search(&id).ok()) {

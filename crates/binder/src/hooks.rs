@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, error};
-use catalog::{Column, Constraint, Deferral, Event, Firing, ForeignKey, KeyAction, Sql, Table, Timing, Trigger};
+use catalog::{
+    Column, Constraint, Deferral, Event, Firing, ForeignKey, Generated, KeyAction, Sql, Table, Timing, Trigger,
+};
 use ir::{
     Assignments, Change, Computed, Duty, Expr, ExprKind, FromItem, Hook, Hooks, MergeAction, Reaction, TableFunction,
     TableFunctions, TableRef,
@@ -202,7 +204,11 @@ impl Binder<'_> {
         let ty = on.old.table.ty()?;
         let rows = [(on.old, wanted[0] && on.event != Event::Insert), (on.new, wanted[1] && on.event != Event::Delete)];
         let value = |(row, exists): (&TableRef, bool)| {
-            let fields = row.table.live_columns().map(|(position, _)| self.columns.read(row.columns[position]));
+            let fields = row.table.live_columns().map(|(position, column)| match column.generated {
+                // A trigger is shown the row as PostgreSQL stores it.
+                Some(Generated::Expression { is_virtual: true }) => Expr::null(column.ty),
+                _ => self.columns.read(row.columns[position]),
+            });
             let record = ExprKind::Relabel(Box::new(Expr::new(ExprKind::Row(fields.collect()), ty)));
             if exists { Expr::new(record, ty) } else { Expr::null(ty) }
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use catalog::{Event, Policy, PolicyScope, Sql, Table};
-use ir::{Change, Check, Columns, Expr, ExprKind, MergeAction, TableRef, Write};
+use ir::{Change, Check, CheckKind, Columns, Expr, ExprKind, MergeAction, TableRef, Write};
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
@@ -117,7 +117,7 @@ impl Binder<'_> {
         }
         for (event, reads) in written {
             for scope in scopes(event, reads) {
-                let check = |condition| Check { name: String::new(), condition, policy_for: Some(event) };
+                let check = |condition| Check { name: String::new(), condition, kind: CheckKind::Policy(event) };
                 checks.extend(self.insistence(role, new, scope, Test::Writable)?.into_iter().map(check));
             }
         }

@@ -42,12 +42,23 @@ impl Binder<'_> {
         Ok(output)
     }
 
+    /// OLD or NEW. Where there is no such row, even the columns that a view computes are NULL.
+    fn row_if_present(&mut self, row: &TableRef) -> Result<Relation> {
+        let mut relation = Relation { presence: Some(row.row_id), ..self.target_relation(row)? };
+        let exists = self.columns.read(row.row_id).is_null().negated();
+        for column in relation.columns.iter_mut().chain(relation.present_columns.iter_mut().flatten()) {
+            if !column.expr.as_column().is_some_and(|id| row.columns.contains(&id)) {
+                column.expr = column.expr.clone().only_if(exists.clone());
+            }
+        }
+        Ok(relation)
+    }
+
     /// What the target's own name, OLD and NEW mean in RETURNING.
     fn returned_rows(&mut self, write: &ir::Write) -> Result<[Relation; 3]> {
         let mut own =
             self.target_relation(if let Change::Delete { .. } = write.change { &write.old } else { &write.new })?;
-        let old = Relation { presence: Some(write.old.row_id), ..self.target_relation(&write.old)? };
-        let new = Relation { presence: Some(write.new.row_id), ..self.target_relation(&write.new)? };
+        let (old, new) = (self.row_if_present(&write.old)?, self.row_if_present(&write.new)?);
         let exists = |row: &TableRef| self.columns.read(row.row_id).is_null().negated();
         match write.change {
             // A client tells an upsert's two outcomes apart by this.

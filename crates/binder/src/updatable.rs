@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Result, bail, error};
 use catalog::{Column, Event, Table, Timing};
-use ir::{Check, Expr, ExprKind, TableRef};
+use ir::{Check, CheckKind, Expr, ExprKind, TableRef};
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName};
 use types::Type;
@@ -154,13 +154,14 @@ impl Binder<'_> {
             let (name, expr) = (column.name.clone(), self.settle(target.value)?);
             projection.columns.push(NamedColumn { name, expr, origin: Some((view.oid, number)) });
         }
-        for (position, column) in
-            projection.positions().into_iter().zip(&view.columns).filter(|(_, it)| it.default.is_some())
-        {
-            if let Some(beneath) =
-                position.map(|at| &mut projection.defaults.columns[at]).filter(|it| !it.is_computed())
+        for (position, column) in projection.positions().into_iter().zip(&view.columns) {
+            // The default of a domain counts as the view's, and so comes before the table's.
+            let default = column.default.clone().or_else(|| self.type_default(column.ty));
+            if let Some(position) = position
+                && default.is_some()
+                && !projection.defaults.columns[position].is_computed()
             {
-                beneath.default.clone_from(&column.default);
+                projection.defaults.columns[position].default = default;
             }
         }
         let Some(filter) = self.where_clause(select.filter)? else { return Ok(()) };
@@ -168,7 +169,7 @@ impl Binder<'_> {
             let args = [filter.clone(), Expr::constant(view.name.as_str().into(), Type::TEXT)];
             let args = args.map(|expr| Operand { expr, offset: 0 }).to_vec();
             let condition = self.function(&QualifiedName::builtin("trunkline_check_option", 0), args)?.into_expr();
-            projection.checks.push(Check { name: view.name.clone(), condition, policy_for: None });
+            projection.checks.push(Check { name: view.name.clone(), condition, kind: CheckKind::View });
         }
         projection.filters.push(filter);
         Ok(())

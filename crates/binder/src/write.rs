@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Result, bail};
 use catalog::{ConstraintKind, Event, Family, Rows, Table};
-use ir::{Change, Check, Command, CommonTable, Expr, OutputColumn, TableRef};
+use ir::{Change, Check, CheckKind, Command, CommonTable, Expr, OutputColumn, TableRef};
 use storage::LockMode;
 use syntax::ast;
 
@@ -165,7 +165,7 @@ impl Binder<'_> {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
                 let condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
                 let condition = crate::scope::for_new_row(condition, row)?;
-                checks.push(Check { name: constraint.name.clone(), condition, policy_for: None });
+                checks.push(Check { name: constraint.name.clone(), condition, kind: CheckKind::Constraint });
             }
         }
         checks.sort_by(|a, b| a.name.cmp(&b.name));

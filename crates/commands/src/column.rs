@@ -72,6 +72,14 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
     Ok(column)
 }
 
+/// `what` is the kind of object that would use the columns, in the plural.
+pub fn refuse_virtual(table: &Table, positions: &[usize], what: &str) -> Result<()> {
+    if positions.iter().any(|&at| table.columns[at].generated == Some(Generated::Expression { is_virtual: true })) {
+        bail!(FEATURE_NOT_SUPPORTED, "{what} on virtual generated columns are not supported");
+    }
+    Ok(())
+}
+
 /// Checks and records what cannot change a result.
 pub fn tune(host: &mut dyn Host, column: &mut Column, wish: &Tuning) -> Result<()> {
     const MAX_STATISTICS: i32 = 10_000;

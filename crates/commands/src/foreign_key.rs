@@ -34,6 +34,7 @@ pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, nam
             "column \"{name}\" referenced in ON DELETE SET action must be part of foreign key"
         );
     }
+    crate::column::refuse_virtual(table, &columns, "foreign key constraints")?;
     let listed = positions(parent, written.parent_columns)?;
     let index = referenced_index(host.catalog(), parent, &listed)?;
     let parent_columns =

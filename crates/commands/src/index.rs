@@ -189,6 +189,24 @@ pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: 
     })
 }
 
+/// PostgreSQL stores no value for such a column, so it could not restore the index.
+fn refuse_virtual_columns(table: &Table, index: &Index) -> Result<()> {
+    let mut positions = index.include.clone();
+    for key in &index.keys {
+        match &key.value {
+            KeyValue::Column(position) => positions.push(*position),
+            KeyValue::Expression { sql, .. } => positions.extend(sql.columns_of(table.oid)),
+        }
+    }
+    positions.extend(index.predicate.iter().flat_map(|sql| sql.columns_of(table.oid)));
+    let what = match index.primary {
+        true => "primary keys",
+        false if index.unique || !index.exclusion.is_empty() => "unique constraints",
+        false => "indexes",
+    };
+    crate::column::refuse_virtual(table, &positions, what)
+}
+
 /// Creates and fills an index. `label` ends its name, if one has to be made up.
 pub fn add(
     host: &mut dyn Host,
@@ -200,6 +218,7 @@ pub fn add(
 ) -> Result<Index> {
     (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
     check_keys(host, table, &mut index)?;
+    refuse_virtual_columns(table, &index)?;
     family::partition::require_enforceable(table, &index)?;
     index.name = match name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),

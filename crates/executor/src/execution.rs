@@ -329,7 +329,7 @@ impl Loader {
             .iter()
             .zip(values)
             .for_each(|(&register, value)| std::mem::swap(&mut cx.registers[register], value));
-        self.rows += u64::from(self.inserter.insert(cx)?);
+        self.rows += u64::from(self.inserter.insert(None, cx)?);
         Ok(())
     }
 

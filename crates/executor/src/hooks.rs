@@ -1,6 +1,8 @@
 //! Hands a write's triggers and constraint checks to the session, to be done at once or queued.
 
-use base::Result;
+use std::sync::Arc;
+
+use base::{Oid, Result};
 use catalog::Deferral;
 use expr::{Program, Register};
 use ir::Reaction;
@@ -76,18 +78,26 @@ pub struct RowHooks {
 }
 
 impl RowHooks {
-    /// Says whether the change is to go ahead.
-    pub fn before(&self, cx: &mut Context<'_>) -> Result<bool> {
+    /// Says whether the change is to go ahead. `on_change` is told of each trigger that has assigned to the new row.
+    pub fn before(
+        &self,
+        on_change: impl Fn(Oid, &mut Context<'_>) -> Result<()>,
+        cx: &mut Context<'_>,
+    ) -> Result<bool> {
         for hook in &self.before {
-            match hook.fire(cx)? {
-                Some(Value::Record(row)) => {
-                    self.new_row
-                        .iter()
-                        .zip(&row.values)
-                        .for_each(|(&register, value)| cx.registers[register] = value.clone());
-                }
+            let row = match hook.fire(cx)? {
+                Some(Value::Record(row)) => row,
                 Some(_) => return Ok(false),
-                None => {}
+                None => continue,
+            };
+            // A trigger that assigns to NEW gets a copy of its own.
+            let is_untouched =
+                matches!(&cx.registers[hook.arguments[1].0], Value::Record(given) if Arc::ptr_eq(given, &row));
+            for (&register, value) in self.new_row.iter().zip(&row.values) {
+                cx.registers[register] = value.clone();
+            }
+            if !is_untouched {
+                on_change(hook.reaction.trigger, cx)?;
             }
         }
         self.generate.run(cx).map(|()| true)

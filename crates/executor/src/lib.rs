@@ -29,6 +29,7 @@ mod lock;
 mod measure;
 mod memory;
 mod merge;
+mod new_row;
 mod order;
 mod rivals;
 mod scan;

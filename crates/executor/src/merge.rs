@@ -7,7 +7,8 @@ use storage::Verdict;
 
 use crate::context::{Context, Input, Operator};
 use crate::lock::{Recheck, Target};
-use crate::write::{Change, NewRow};
+use crate::new_row::NewRow;
+use crate::write::Change;
 
 pub struct Merge {
     pub input: Input,
@@ -49,7 +50,7 @@ impl Merge {
     fn for_source_row(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         let Some(Action::Insert(new)) = first_arm(&mut self.arms, Matching::OnlySource, cx)? else { return Ok(false) };
         cx.registers[self.label].set_text("INSERT");
-        new.insert(self.target.tree.as_ref(), cx)
+        new.insert(self.target.tree.as_ref(), None, cx)
     }
 
     fn for_target_row(&mut self, cx: &mut Context<'_>) -> Result<bool> {
@@ -57,7 +58,7 @@ impl Merge {
             if cx.registers[self.source_presence].is_null() { Matching::OnlyTarget } else { Matching::Matched };
         let mut snapshot = Some(cx.snapshot);
         while let Some(Action::Change(change)) = first_arm(&mut self.arms, when, cx)? {
-            let Some(verdict) = change.apply(&self.target, snapshot.take(), cx)? else { break };
+            let Some(verdict) = change.apply(&self.target, snapshot.take(), None, cx)? else { break };
             match verdict {
                 Verdict::Done => {
                     cx.registers[self.label].set_text(if change.is_update() { "UPDATE" } else { "DELETE" });

@@ -1,4 +1,4 @@
-//! What every write does to a table: makes the row, and holds it to the constraints.
+//! The checks that a table makes of a new row, and their errors. [`NewRow`](crate::new_row::NewRow) decides their order.
 
 use std::sync::Arc;
 
@@ -21,17 +21,27 @@ pub struct RowMaker {
     /// Positions in the table.
     pub not_null: Vec<usize>,
     pub checks: Vec<(String, Program)>,
-    /// Each raises its own error.
+    /// Each of these, and of the views' check options, raises its own error.
     pub policies: Vec<Program>,
+    pub check_options: Vec<Program>,
     /// If the table is a partition.
     pub fits: Vec<Fit>,
 }
 
 impl RowMaker {
-    /// Holds the row in the registers to the constraints.
     #[inline]
-    pub fn check(&self, cx: &mut Context<'_>) -> Result<()> {
-        self.policies.iter().try_for_each(|policy| policy.run(cx))?;
+    pub fn check_policies(&self, cx: &mut Context<'_>) -> Result<()> {
+        self.policies.iter().try_for_each(|policy| policy.run(cx))
+    }
+
+    #[inline]
+    pub fn check_views(&self, cx: &mut Context<'_>) -> Result<()> {
+        self.check_options.iter().try_for_each(|option| option.run(cx))
+    }
+
+    /// Holds the row in the registers to the NOT NULL and CHECK constraints.
+    #[inline]
+    pub fn check_constraints(&self, cx: &mut Context<'_>) -> Result<()> {
         let table = &self.table.name;
         if let Some(&position) = self.not_null.iter().find(|&&at| cx.registers[self.columns[at].0].is_null()) {
             let column = &self.table.columns[position].name;
@@ -48,29 +58,29 @@ impl RowMaker {
                 return Err(self.failing_row(error.constraint(name), cx)?);
             }
         }
-        self.require_fit(&self.fits, cx)
+        Ok(())
     }
 
-    /// A family has only the checks of policies and views. The member that stores the row has the constraints.
-    pub fn check_for_family(&self, cx: &mut Context<'_>) -> Result<()> {
-        self.policies
-            .iter()
-            .chain(self.checks.iter().map(|(_, condition)| condition))
-            .try_for_each(|check| check.run(cx))
+    /// Whether the row lies within the partition's bound, at every level above it.
+    #[inline]
+    pub fn fits(&self, cx: &mut Context<'_>) -> Result<bool> {
+        for fit in &self.fits {
+            if !fit.holds(cx)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     #[inline]
-    pub fn require_fit(&self, fits: &[Fit], cx: &mut Context<'_>) -> Result<()> {
-        for fit in fits {
-            if !fit.holds(cx)? {
-                let error = error!(
-                    CHECK_VIOLATION,
-                    "new row for relation \"{}\" violates partition constraint", self.table.name
-                );
-                return Err(self.failing_row(error, cx)?);
-            }
-        }
-        Ok(())
+    pub fn require_fit(&self, cx: &mut Context<'_>) -> Result<()> {
+        if self.fits(cx)? { Ok(()) } else { Err(self.misfit(cx)?) }
+    }
+
+    #[cold]
+    pub fn misfit(&self, cx: &Context<'_>) -> Result<Error> {
+        let table = &self.table.name;
+        self.failing_row(error!(CHECK_VIOLATION, "new row for relation \"{table}\" violates partition constraint"), cx)
     }
 
     #[inline]

@@ -1,13 +1,14 @@
 //! INSERT ... ON CONFLICT.
 
-use base::{Oid, Result, RowId, error};
+use base::{Error, Oid, Result, RowId, error};
 use expr::Program;
-use storage::{RowLockMode, Verdict};
+use storage::{RowLockMode, Snapshot, Verdict};
 
 use crate::context::{Context, Input, Operator};
 use crate::indexer::Indexer;
 use crate::lock::Target;
-use crate::write::{Change, NewRow};
+use crate::new_row::{AncestorPolicies, NewRow};
+use crate::write::Change;
 
 pub struct Upsert {
     pub input: Input,
@@ -91,16 +92,20 @@ impl Attempt {
     }
 
     /// With no mode to `lock` a rival in, the row is skipped.
-    pub fn run(&mut self, lock: Option<RowLockMode>, cx: &mut Context<'_>) -> Result<Outcome> {
-        if let NewRow { router: Some(router), maker, hooks, .. } = &mut self.new {
+    pub fn run(
+        &mut self,
+        lock: Option<RowLockMode>,
+        ancestor: Option<&mut AncestorPolicies<'_>>,
+        cx: &mut Context<'_>,
+    ) -> Result<Outcome> {
+        if let NewRow { router: Some(router), maker, .. } = &mut self.new {
             maker.compute.run(cx)?;
-            let outcome = router.attempt(maker, lock, cx)?;
-            return hooks
-                .iter_mut()
-                .filter(|_| matches!(outcome, Outcome::Inserted))
-                .try_for_each(|hooks| hooks.after(cx))
-                .map(|()| outcome);
-        } else if !self.new.make(cx)? {
+            let outcome = router.attempt(maker, lock, ancestor, cx)?;
+            if let Outcome::Inserted = outcome {
+                self.new.finish(cx)?;
+            }
+            return Ok(outcome);
+        } else if !self.new.make(ancestor, cx)? {
             return Ok(Outcome::Skipped);
         }
         let (table, mut locked) = (self.target.decoder.table().oid, None);
@@ -144,7 +149,7 @@ impl Upsert {
     /// Says whether a row was written.
     fn upsert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         let (outcome, target) =
-            (self.attempt.run(self.update.as_ref().map(|update| update.lock), cx)?, &self.attempt.target);
+            (self.attempt.run(self.update.as_ref().map(|update| update.lock), None, cx)?, &self.attempt.target);
         let (Outcome::Rival { table, id, is_seen }, Some(update)) = (outcome, &mut self.update) else {
             target.blank(cx);
             return Ok(matches!(outcome, Outcome::Inserted));
@@ -152,10 +157,33 @@ impl Upsert {
         target.decoder.member.inspect(|&member| cx.registers[member] = table.into());
         target.load(id, None, cx)?;
         update.copy_excluded.run(cx)?;
-        // With the snapshot, the update will notice if one of its own expressions has changed the row.
-        Ok(cx.holds(&update.filter)?
-            && update.change.apply(target, is_seen.then_some(cx.snapshot), cx)? == Some(Verdict::Done))
+        if is_seen {
+            return update.apply(target, cx.snapshot, cx);
+        }
+        let locked = cx.host.txn().latest_snapshot();
+        let outcome = update.apply(target, &locked, cx);
+        cx.host.txn().release(locked);
+        outcome
     }
+}
+
+impl ConflictUpdate {
+    /// `snapshot` sees the row as it was locked, so the update notices if one of its own expressions has changed it since.
+    fn apply(&mut self, target: &Target, snapshot: &Snapshot, cx: &mut Context<'_>) -> Result<bool> {
+        if !cx.holds(&self.filter)? {
+            return Ok(false);
+        }
+        match self.change.apply(target, Some(snapshot), None, cx)? {
+            Some(Verdict::ChangedByMe) => Err(self.change.overtaken()),
+            None if self.change.take_has_left() => Err(cannot_move()),
+            verdict => Ok(verdict == Some(Verdict::Done)),
+        }
+    }
+}
+
+pub fn cannot_move() -> Error {
+    error!(FEATURE_NOT_SUPPORTED, "invalid ON UPDATE specification")
+        .detail("ON CONFLICT DO UPDATE cannot move a row to another partition.")
 }
 
 impl Operator for Upsert {

@@ -1,97 +1,18 @@
 //! INSERT, UPDATE and DELETE. Each yields a row for every row that it writes.
 
 use base::{Result, RowId, error};
-use expr::Register;
 use storage::{RowLockMode, Snapshot, Tally, Tree, Verdict};
 
 use crate::context::{Context, Input, Operator};
-use crate::family::{FamilyChange, Router};
+use crate::family::FamilyChange;
 use crate::hooks::RowHooks;
 use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
-use crate::memory::recycle;
-use crate::scan::RowDecoder;
-use crate::table::RowMaker;
+use crate::new_row::{AncestorPolicies, NewRow};
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
-
-/// The row that a write stores.
-pub struct NewRow {
-    pub maker: RowMaker,
-    /// Reads back from `bytes` the columns that `indexes` need.
-    pub read_back: RowDecoder,
-    pub indexes: Vec<Indexer>,
-    pub row_id: Register,
-    pub writer: Register,
-    pub bytes: Vec<u8>,
-    /// Those of an insert or an update.
-    pub hooks: Option<Box<RowHooks>>,
-    /// If the table has descendants, one of which is to store the row.
-    pub router: Option<Box<Router>>,
-    /// Whether an ancestor can take a row that no longer belongs here, and whether the last one was such.
-    pub may_leave: bool,
-    pub has_left: bool,
-}
-
-impl NewRow {
-    /// Computes and checks the row, and works out its bytes and its keys. False if a trigger skips it.
-    #[inline]
-    pub fn make(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        self.maker.compute.run(cx)?;
-        if let Some(hooks) = &self.hooks
-            && !hooks.before(cx)?
-        {
-            return Ok(false);
-        }
-        if self.may_leave {
-            self.has_left =
-                !self.maker.fits.iter().try_fold(true, |all, fit| fit.holds(cx).map(|holds| all && holds))?;
-            if self.has_left {
-                return Ok(false);
-            }
-        }
-        self.maker.check(cx)?;
-        self.bytes.clear();
-        self.maker.encode(cx.registers, &mut self.bytes);
-        self.read_back.decode_columns(&self.bytes, cx.registers)?;
-        self.indexes.iter_mut().try_for_each(|index| index.see_row(cx)).map(|()| true)
-    }
-
-    #[inline]
-    pub fn stored_as(&mut self, id: RowId, cx: &mut Context<'_>) -> Result<()> {
-        cx.registers[self.row_id].set_int(id.0 as i64);
-        cx.registers[self.writer].set_int(crate::scan::xmin(cx.host.txn().assign_xid()?));
-        self.hooks.as_mut().map_or(Ok(()), |hooks| hooks.after(cx))
-    }
-
-    /// A view has no tree: its triggers do the work. Says whether there is a new row.
-    #[inline]
-    pub fn insert(&mut self, tree: Option<&Tree>, cx: &mut Context<'_>) -> Result<bool> {
-        if let Some(router) = &mut self.router {
-            self.maker.compute.run(cx)?;
-            return if router.insert(&self.maker, cx)? {
-                self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx)).map(|()| true)
-            } else {
-                Ok(false)
-            };
-        }
-        if !self.make(cx)? {
-            return Ok(false);
-        }
-        let id = tree.map_or(Ok(RowId(0)), |tree| cx.host.txn().insert(tree, &self.bytes))?;
-        tree.inspect(|tree| tree.tally(Tally::Inserted, 1));
-        self.indexes.iter().try_for_each(|index| index.insert(id, cx.registers, cx.host))?;
-        self.stored_as(id, cx).map(|()| true)
-    }
-
-    pub fn close(&mut self) {
-        recycle(&mut self.bytes);
-        self.router.iter_mut().for_each(|router| router.close());
-        self.indexes.iter_mut().for_each(|index| index.entry.key.close());
-    }
-}
 
 pub struct Inserter {
     pub tree: Option<Tree>,
@@ -103,13 +24,15 @@ pub struct Inserter {
 
 impl Inserter {
     /// False if a trigger skips the row.
-    pub fn insert(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+    pub fn insert(&mut self, ancestor: Option<&mut AncestorPolicies<'_>>, cx: &mut Context<'_>) -> Result<bool> {
         if !self.batches {
-            return self.new.insert(self.tree.as_ref(), cx);
+            return self.new.insert(self.tree.as_ref(), ancestor, cx);
         }
-        self.new.maker.compute.run(cx)?;
-        self.new.maker.check(cx)?;
+        if !self.new.admit(ancestor, cx)? {
+            return Ok(false);
+        }
         self.pending.push_with(|row| self.new.maker.encode(cx.registers, row));
+        self.new.finish(cx)?;
         if self.pending.total_bytes() < BATCH_BYTES { Ok(true) } else { self.flush(cx).map(|()| true) }
     }
 
@@ -141,7 +64,7 @@ impl Operator for Insert {
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         while self.input.next(cx)? {
-            if self.inserter.insert(cx)? {
+            if self.inserter.insert(None, cx)? {
                 return Ok(true);
             }
         }
@@ -180,15 +103,16 @@ impl Change {
         &mut self,
         target: &Target,
         snapshot: Option<&Snapshot>,
+        ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
         match &target.tree {
             Some(tree) => {
                 let id = target.decoder.row_id(cx.registers);
                 let verdict = if self.is_watched {
-                    self.lock_and_write(tree, id, snapshot, cx)
+                    self.lock_and_write(tree, id, snapshot, ancestor, cx)
                 } else {
-                    self.write(tree, id, snapshot, cx)
+                    self.write(tree, id, snapshot, ancestor, cx)
                 };
                 match verdict? {
                     Some(Verdict::ChangedByMe) if self.is_sole_writer => Err(self.overtaken()),
@@ -198,8 +122,8 @@ impl Change {
             None if let Some(family) = &mut self.family => family.apply(snapshot, cx),
             None => {
                 let is_done = match &mut self.new {
-                    Some(new) => new.insert(None, cx)?,
-                    None => self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))?,
+                    Some(new) => new.insert(None, None, cx)?,
+                    None => self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(|_, _| Ok(()), cx))?,
                 };
                 Ok(is_done.then_some(Verdict::Done))
             }
@@ -212,6 +136,7 @@ impl Change {
         tree: &Tree,
         id: RowId,
         snapshot: Option<&Snapshot>,
+        ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
         let mode = if self.new.is_some() { RowLockMode::NoKeyUpdate } else { RowLockMode::Update };
@@ -220,7 +145,7 @@ impl Change {
             return Ok(Some(verdict));
         }
         let locked = cx.host.txn().latest_snapshot();
-        let written = self.write(tree, id, Some(&locked), cx);
+        let written = self.write(tree, id, Some(&locked), ancestor, cx);
         cx.host.txn().release(locked);
         match written? {
             Some(Verdict::ChangedByMe) => Err(self.overtaken()),
@@ -230,8 +155,8 @@ impl Change {
 
     /// To go on would lose either this change or the one that a trigger or a routine has made meanwhile.
     #[cold]
-    fn overtaken(&self) -> base::Error {
-        let verb = if self.new.is_some() { "updated" } else { "deleted" };
+    pub fn overtaken(&self) -> base::Error {
+        let verb = if self.is_update() { "updated" } else { "deleted" };
         let message =
             format!("tuple to be {verb} was already modified by an operation triggered by the current command");
         error!(TRIGGERED_DATA_CHANGE_VIOLATION, "{message}")
@@ -244,11 +169,12 @@ impl Change {
         tree: &Tree,
         id: RowId,
         snapshot: Option<&Snapshot>,
+        ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
         self.old.iter_mut().try_for_each(|index| index.see_old_row(cx))?;
         let Some(new) = &mut self.new else { return self.delete(tree, id, snapshot, cx) };
-        if !new.make(cx)? {
+        if !new.make(ancestor, cx)? {
             return Ok(None);
         }
         let mut pairs = self.old.iter().zip(&new.indexes);
@@ -272,7 +198,7 @@ impl Change {
         snapshot: Option<&Snapshot>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Verdict>> {
-        if !self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(cx))? {
+        if !self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(|_, _| Ok(()), cx))? {
             return Ok(None);
         }
         let txn = cx.host.txn();
@@ -286,6 +212,11 @@ impl Change {
             self.hooks.iter_mut().try_for_each(|hooks| hooks.after(cx))?;
         }
         Ok(Some(verdict))
+    }
+
+    /// Whether the last row was left as it was because it no longer belongs in its partition.
+    pub fn take_has_left(&mut self) -> bool {
+        self.new.as_mut().is_some_and(|new| std::mem::take(&mut new.has_left))
     }
 
     pub fn is_update(&self) -> bool {
@@ -318,7 +249,7 @@ impl Operator for Modify {
         while recheck.advance(input, cx)? {
             let mut snapshot = Some(cx.snapshot);
             loop {
-                match change.apply(target, snapshot.take(), cx)? {
+                match change.apply(target, snapshot.take(), None, cx)? {
                     Some(Verdict::Done) => return Ok(true),
                     Some(Verdict::Updated) if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
                     _ => break,

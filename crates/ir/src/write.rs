@@ -66,9 +66,18 @@ pub struct Assignments {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub name: String,
-    /// If it comes from row-level security, the one kind of write that it is for. Those are tested before all else.
-    pub policy_for: Option<Event>,
+    pub kind: CheckKind,
     pub condition: Expr,
+}
+
+/// Where a check comes from, which decides when a row meets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CheckKind {
+    /// Row-level security, for one kind of write. It comes before the constraints, whose errors could leak the row.
+    Policy(Event),
+    Constraint,
+    /// WITH CHECK OPTION. It comes last, and only for a row that has been stored.
+    View,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -54,6 +54,11 @@ pub fn called(expr: &Expr) -> Option<&'static Function> {
     }
 }
 
+/// Whether users have defined it. It may then run any query, whatever volatility it declares.
+pub fn is_routine(function: &Function) -> bool {
+    function.oid >= catalog::oids::FIRST_FREE
+}
+
 pub fn is_volatile(expr: &Expr) -> Result<bool> {
     let mut found = false;
     expr.walk(&mut |node| {

@@ -166,7 +166,7 @@ impl<'a> Planner<'a> {
             writes,
             changes_rows,
             reacts,
-            looks_back,
+            mut looks_back,
             guards,
             questions,
             ..
@@ -178,6 +178,8 @@ impl<'a> Planner<'a> {
                 Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::InvertedScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
+                Op::Aggregate(node) => looks_back |= node.calls.iter().any(|call| analyze::is_routine(call.aggregate)),
+                Op::Window(node) => looks_back |= node.calls.iter().any(|call| analyze::is_routine(call.function)),
                 _ => {}
             }
         }

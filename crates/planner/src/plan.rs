@@ -31,7 +31,7 @@ pub struct Plan {
     pub changes_rows: bool,
     /// Whether it can fire triggers, or leave constraints to be checked at its end.
     pub reacts: bool,
-    /// Whether it calls a volatile routine, whose queries see the rows that it has written so far.
+    /// Whether it may call a routine, directly or from a domain or an aggregate. Its queries see the rows that it has written so far.
     pub looks_back: bool,
     /// Why it may neither run nor be shown.
     pub denial: Option<base::Error>,

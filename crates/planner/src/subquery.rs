@@ -1,11 +1,10 @@
 //! Readies expressions for planning: replaces merged columns, folds constants, and turns subqueries into subplans.
 
 use base::Result;
-use catalog::oids;
-use functions::{Comparison, Volatility};
+use functions::Comparison;
 use ir::{Body, Distinct, Expr, ExprKind, Grouping, Quantifier, Query, Subquery, SubqueryKind};
 
-use crate::analyze::{ColumnSet, called, is_volatile, reads, substitute};
+use crate::analyze::{ColumnSet, called, is_routine, is_volatile, reads, substitute};
 use crate::join::materialized;
 use crate::plan::{Node, Subplan, SubplanKind};
 use crate::variants::Fact;
@@ -38,8 +37,7 @@ impl Planner<'_> {
 
     fn plan_subqueries(&mut self, expr: &mut Expr) -> Result<()> {
         if !matches!(expr.kind, ExprKind::Subquery(_)) {
-            self.parts.looks_back |=
-                called(expr).is_some_and(|it| it.oid >= oids::FIRST_USER && it.volatility == Volatility::Volatile);
+            self.parts.looks_back |= called(expr).is_some_and(is_routine) || expr.ty.def().has_domain;
             return expr.for_each_child_mut(&mut |child| self.plan_subqueries(child));
         }
         if let ExprKind::Subquery(subquery) = &mut expr.kind

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use base::Result;
 use catalog::Event;
 use ir::{
-    Assignments, Change, Check, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching, MergeAction,
-    OnConflict, StatementKind, TableRef,
+    Assignments, Change, Check, CheckKind, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching,
+    MergeAction, OnConflict, StatementKind, TableRef,
 };
 use storage::LockMode;
 
@@ -46,6 +46,8 @@ impl Planner<'_> {
         self.parts.reacts |= !hooks.is_empty()
             || old.member.is_some()
             || self.catalog.indexes_of(old.table.oid).any(|index| index.deferrable);
+        // COPY reads a value of a domain before the plan gets it, and the domain's checks may call routines.
+        self.parts.looks_back |= old.table.columns.iter().any(|column| column.ty.def().has_domain);
         let meets_rows_once =
             matches!(&change, Change::Update { from, .. } | Change::Delete { using: from, .. } if from.is_empty());
         let given = delegated.as_ref().map(|it| it.given.clone());
@@ -224,8 +226,10 @@ impl Planner<'_> {
             }
         }
         let assigned = store.assigned.iter().map(|&position| store.row.columns[position]).collect();
+        // A descendant's trigger may change any column too.
+        let is_rewritten = target.is_rewritten || target.old.member.is_some();
         store.fits.retain(|fit| {
-            target.is_rewritten || fit.key.iter().any(|key| !reads(key).is_ok_and(|read| read.is_disjoint(&assigned)))
+            is_rewritten || fit.key.iter().any(|key| !reads(key).is_ok_and(|read| read.is_disjoint(&assigned)))
         });
         Ok(Action { old: Some(old), store: Some(store) })
     }
@@ -246,7 +250,7 @@ impl Planner<'_> {
         let columns = target.new.columns.iter().zip(exprs).map(|(&id, expr)| Computed { id, expr }).collect();
         values.extend(if target.has_one_action { self.drop_copies(columns) } else { columns });
         let event = if is_update { Event::Update } else { Event::Insert };
-        let checks = target.checks.iter().filter(|check| check.policy_for.is_none_or(|own| own == event));
+        let checks = target.checks.iter().filter(|check| !matches!(check.kind, CheckKind::Policy(own) if own != event));
         let checks = checks
             .map(|check| Ok(Check { condition: self.prepare(check.condition.clone())?, ..check.clone() }))
             .collect::<Result<_>>()?;

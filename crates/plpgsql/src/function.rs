@@ -8,6 +8,7 @@ use catalog::{Event, Routine, RoutineBody, Table, Trigger, Volatility};
 use commands::Sql;
 use types::{Array, Record, Type, Value};
 
+use crate::layout::is_outdated;
 use crate::machine::{Machine, Memory, Receiver};
 use crate::parser::{self, Frame};
 use crate::tree::{Program, Slot};
@@ -244,7 +245,9 @@ impl Machine<'_, '_> {
     pub fn result_of(&mut self, value: Value, ty: Type) -> Result<Value> {
         let result = self.definition.result;
         match (&value, result.base().fields()) {
-            (Value::Record(row), Some(_)) if !std::ptr::eq(row.def, result.base().def()) => {
+            (Value::Record(row), Some(_))
+                if !std::ptr::eq(row.def, result.base().def()) && !is_outdated(row.def, result) =>
+            {
                 let types = row.def.fields().unwrap_or_default().iter().map(|field| field.ty);
                 require_shape(
                     &Vec::from_iter(types),
@@ -265,8 +268,9 @@ impl Machine<'_, '_> {
 /// Fails unless rows with these columns can be returned as `result`.
 pub(crate) fn require_shape(columns: &[Type], result: Type, message: &str) -> Result<()> {
     let wanted = result.base().fields().map_or(vec![result], |fields| fields.iter().map(|field| field.ty).collect());
+    // Nothing converts the values, so they must already have been held to any domain or modifier.
     let differs = |(_, (given, wanted)): &(usize, (&Type, &Type))| {
-        given.base().oid != wanted.base().oid && **given != Type::UNKNOWN
+        given.oid != wanted.oid || (wanted.typmod >= 0 && given.typmod != wanted.typmod)
     };
     let detail = match (1..).zip(columns.iter().zip(&wanted)).find(differs) {
         Some((number, (given, wanted))) => {

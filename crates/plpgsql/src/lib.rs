@@ -4,6 +4,7 @@
 mod control;
 mod cursors;
 mod function;
+mod layout;
 mod machine;
 mod parser;
 mod report;

@@ -21,6 +21,8 @@ pub(crate) struct Memory {
     /// As declared, and the version of the catalog that they were found in.
     pub types: Vec<Type>,
     pub catalog_version: Option<u64>,
+    /// The version of the catalog whose layouts the rows in `values` have.
+    pub layout_version: Option<u64>,
     /// From one type to another.
     pub conversions: Vec<(Type, Type, expr::Formula)>,
     /// One for each snippet that has run. It is taken out while it does.
@@ -31,7 +33,14 @@ impl Memory {
     pub fn new(program: &Program) -> Memory {
         let (values, statements) =
             (vec![Value::Null; program.variables.len()], program.snippets.iter().map(|_| None).collect());
-        Memory { values, types: Vec::new(), catalog_version: None, conversions: Vec::new(), statements }
+        Memory {
+            values,
+            types: Vec::new(),
+            catalog_version: None,
+            layout_version: None,
+            conversions: Vec::new(),
+            statements,
+        }
     }
 }
 
@@ -111,6 +120,7 @@ impl<'a, 'r> Machine<'a, 'r> {
         sql: tree::Sql,
         work: impl FnOnce(&mut Self, &mut Statement) -> Result<T>,
     ) -> Result<T> {
+        self.follow_layouts()?;
         let (definition, snippet) = (self.definition, &self.definition.program.snippets[sql]);
         let fits = |known: &Statement| {
             known

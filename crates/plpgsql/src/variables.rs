@@ -8,6 +8,7 @@ use storage::LockMode;
 use syntax::ast::QualifiedName;
 use types::{Category, Record, Type, Value};
 
+use crate::layout::is_outdated;
 use crate::machine::{Machine, Memory};
 use crate::tree::{self, Declared, Program, Slot, Target};
 
@@ -40,7 +41,7 @@ impl Memory {
             }
             self.types.push(ty);
         }
-        self.catalog_version = version;
+        (self.catalog_version, self.layout_version) = (version, version);
         Ok(())
     }
 
@@ -99,6 +100,10 @@ impl Machine<'_, '_> {
             Value::Null if !to.def().has_domain => return Ok(value),
             Value::Record(_) if to == Type::RECORD && to.fields().is_none() => return Ok(value),
             Value::Record(ref row) if std::ptr::eq(row.def, to.def()) => return Ok(value),
+            Value::Record(ref row) if is_outdated(row.def, to) => return self.with_layout(value, to),
+            Value::Array(ref array) if to.base().element().is_some_and(|it| is_outdated(array.element, it)) => {
+                return self.with_layout(value, to);
+            }
             Value::Record(row) if to.base().fields().is_some() => {
                 let types = row.def.fields().unwrap_or_default().iter().map(|field| field.ty);
                 return self.row_as(row.values.iter().cloned().zip(types), to);

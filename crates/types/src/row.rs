@@ -162,7 +162,14 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
                 out.put_varint(record.def.handle);
             }
             let mut values = record.values.iter();
-            for field in stored_fields(if def.fields().is_some() { def } else { record.def }) {
+            // A record that was made before its type was altered is stored in the layout that it has. Attributes keep
+            // their places, so it then reads as any other value from before the change does.
+            let layout = if def.fields().is_none() || (def.oid == record.def.oid && def.oid != crate::oid::RECORD) {
+                record.def
+            } else {
+                def
+            };
+            for field in stored_fields(layout) {
                 put_column(field.unwrap_or(def), field.and_then(|_| values.next()).unwrap_or(&Value::Null), out);
             }
         }),

@@ -56,7 +56,7 @@ impl Builder<'_> {
     pub(super) fn router(&mut self, store: &Store, errand: Errand, batches: bool) -> Result<Option<Router>> {
         let Some((family, key)) = &store.routes else { return Ok(None) };
         let (key, inserts) = (self.compiler.compile_each(key)?, Delegate::new(&store.row, errand, batches));
-        Ok(Some(Router { family: family.clone(), key, fits: self.fits(&store.fits)?, inserts, last: None }))
+        Ok(Some(Router { family: family.clone(), key, inserts, last: None }))
     }
 
     pub(super) fn family_change(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::Result;
 use catalog::Event;
-use ir::{Errand, TableRef};
+use ir::{CheckKind, Errand, TableRef};
 use planner::plan::{self, IndexUse, Method, Scan, Store};
 use storage::RowLockMode;
 
@@ -15,10 +15,11 @@ use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{LockRows, Recheck, Step};
 use crate::merge::{Action, Arm, Merge};
+use crate::new_row::NewRow;
 use crate::scan::RowDecoder;
 use crate::table::RowMaker;
 use crate::upsert::{Attempt, ConflictUpdate, Upsert};
-use crate::write::{Change, Insert, Inserter, Modify, NewRow};
+use crate::write::{Change, Insert, Inserter, Modify};
 
 impl Builder<'_> {
     pub(super) fn lock_rows(&mut self, tables: &[Scan], recheck: &[plan::Recheck], input: Input) -> Result<Input> {
@@ -44,7 +45,11 @@ impl Builder<'_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
                     let assigns_key = update.action.old.iter().flatten().any(|used| used.index.can_be_referenced());
                     let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
-                    Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &update.action)? })
+                    let mut change = self.change(write, &update.action)?;
+                    if let Some(new) = &mut change.new {
+                        new.may_leave = true;
+                    }
+                    Ok(ConflictUpdate { copy_excluded, filter, lock, change })
                 };
                 let update = update.as_deref().map(&mut build).transpose()?;
                 boxed(Upsert { input, attempt: self.attempt(write)?, update })
@@ -163,6 +168,7 @@ impl Builder<'_> {
         let (maker, indexes) = (self.row_maker(store)?, self.indexers(&store.stored, &store.indexes)?);
         let terms = store.indexes.iter().flat_map(|used| used.terms.keys.iter().chain(&used.terms.predicate));
         Ok(NewRow {
+            event,
             maker,
             read_back: RowDecoder::for_exprs(&store.stored, terms)?,
             indexes,
@@ -200,14 +206,19 @@ impl Builder<'_> {
 
     pub(super) fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
-        let (policies, checks): (Vec<_>, Vec<_>) = store.checks.iter().partition(|check| check.policy_for.is_some());
-        let checks = checks.into_iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
+        let (mut policies, mut checks, mut check_options) = (Vec::new(), Vec::new(), Vec::new());
+        for check in &store.checks {
+            let program = self.compiler.compile(&check.condition)?;
+            match check.kind {
+                CheckKind::Policy(_) => policies.push(program),
+                CheckKind::Constraint => checks.push((check.name.clone(), program)),
+                CheckKind::View => check_options.push(program),
+            }
+        }
         Ok(RowMaker {
-            checks: checks.collect::<Result<_>>()?,
-            policies: policies
-                .into_iter()
-                .map(|check| self.compiler.compile(&check.condition))
-                .collect::<Result<_>>()?,
+            checks,
+            policies,
+            check_options,
             fits: self.fits(&store.fits)?,
             table: Arc::clone(table),
             compute: self.computed(&store.values)?,

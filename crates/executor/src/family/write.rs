@@ -15,6 +15,7 @@ use super::{Member, Members};
 use crate::build::{Builder, Part};
 use crate::context::Context;
 use crate::hooks::RowHooks;
+use crate::new_row::AncestorPolicies;
 use crate::table::RowMaker;
 use crate::upsert::Outcome;
 
@@ -46,8 +47,6 @@ struct Deputy {
     returned: Vec<[Register; 2]>,
     /// Unless it routes the row further.
     table: Option<Oid>,
-    /// Whether the row that it stores can differ from the one that it is given.
-    rewrites: bool,
 }
 
 /// Has members do one kind of errand.
@@ -83,15 +82,11 @@ impl Delegate {
                     .map(|(theirs, ours)| [theirs.index(), ours.index()])
                     .collect()
             });
-            let rewrites = table.is_partitioned()
-                || table.columns.iter().any(catalog::Column::is_computed)
-                || write.hooks.iter().any(|hooks| !hooks.before_row.is_empty());
             let part = Deputy {
                 part,
                 given,
                 returned,
                 table: (!table.is_partitioned() || own.is_none()).then_some(table.oid),
-                rewrites,
             };
             Ok(Member { part, registers: builder.into_registers(), plan })
         };
@@ -103,30 +98,58 @@ impl Delegate {
         Ok(slot)
     }
 
-    /// Takes the new row back as the member has made it.
-    fn take_back(&mut self, slot: usize, cx: &mut Context<'_>) {
-        let Member { part, registers, .. } = self.members.at(slot);
-        part.returned.iter().for_each(|&[theirs, ours]| cx.registers[theirs] = registers.values[ours].clone());
-        self.row.member.zip(part.table).inspect(|&(member, table)| cx.registers[member.index()] = table.into());
-    }
-
-    /// Has a member work on the new row. That is held to the ancestor's checks as soon as it is final, and `work` says
-    /// whether it was stored.
+    /// Has a member work on the new row, and takes the row back as the member has made it.
+    ///
+    /// The policies of this table (those of `maker`) and of its own ancestor must meet the row in the midst of that work,
+    /// after the member's triggers. They read this plan's registers and subplans, so `work` is lent a way back to them.
     fn store<T>(
         &mut self,
         slot: usize,
         maker: Option<&RowMaker>,
+        mut ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
-        work: impl FnOnce(&mut Part, &mut Context<'_>) -> Result<(T, bool)>,
+        work: impl FnOnce(&mut Part, Option<&mut AncestorPolicies<'_>>, &mut Context<'_>) -> Result<T>,
     ) -> Result<T> {
-        let member = self.members.at(slot);
-        let (early, late) = if member.part.rewrites { (None, maker) } else { (maker, None) };
-        early.map_or(Ok(()), |maker| maker.check_for_family(cx))?;
-        let (outcome, is_stored) = member.run(cx, |deputy, cx| work(&mut deputy.part, cx))?;
+        let Member { part: Deputy { part, returned, table, .. }, registers, .. } = self.members.at(slot);
+        let origin = self.row.member.zip(*table);
+        let take_back = |own: &mut [Value], members: &[Value]| {
+            for &[theirs, ours] in &*returned {
+                own[theirs] = members[ours].clone();
+            }
+            if let Some((register, table)) = origin {
+                own[register.index()] = table.into();
+            }
+        };
+        let is_policed = ancestor.is_some() || maker.is_some_and(|maker| !maker.policies.is_empty());
+        let Context { registers: own, host, snapshot, memory, subplans, commons } = cx;
+        let mut check_policies = |inner: &mut Context<'_>| {
+            take_back(own, inner.registers);
+            let outer = &mut Context {
+                registers: own,
+                host: inner.host,
+                snapshot: inner.snapshot,
+                memory: inner.memory,
+                subplans,
+                commons,
+            };
+            if let Some(maker) = maker {
+                maker.check_policies(outer)?;
+            }
+            ancestor.as_mut().map_or(Ok(()), |check_policies| check_policies(outer))
+        };
+        let inner = &mut Context {
+            registers: &mut registers.values,
+            host: *host,
+            snapshot,
+            memory,
+            subplans: &mut [],
+            commons: &mut [],
+        };
+        let outcome = work(part, if is_policed { Some(&mut check_policies) } else { None }, inner)?;
         if !self.batches {
-            self.take_back(slot, cx);
+            take_back(own, &registers.values);
         }
-        late.filter(|_| is_stored).map_or(Ok(()), |maker| maker.check_for_family(cx)).map(|()| outcome)
+        Ok(outcome)
     }
 
     pub fn close(&mut self) {
@@ -138,8 +161,6 @@ impl Delegate {
 pub struct Router {
     pub family: Arc<Family>,
     pub key: (Program, Vec<Register>),
-    /// If the table is a partition itself.
-    pub fits: Vec<Fit>,
     pub inserts: Delegate,
     /// The slot of the member that may have rows waiting.
     pub last: Option<usize>,
@@ -147,7 +168,7 @@ pub struct Router {
 
 impl Router {
     fn route(&mut self, maker: &RowMaker, cx: &mut Context<'_>) -> Result<usize> {
-        maker.require_fit(&self.fits, cx)?;
+        maker.require_fit(cx)?;
         self.key.0.run(cx)?;
         let place = match &*self.family {
             Family::Partitions(map) => map.find(&key_in(&self.key.1, cx.registers)),
@@ -179,19 +200,30 @@ impl Router {
     }
 
     /// False if a trigger skips the row.
-    pub fn insert(&mut self, maker: &RowMaker, cx: &mut Context<'_>) -> Result<bool> {
+    pub fn insert(
+        &mut self,
+        maker: &RowMaker,
+        ancestor: Option<&mut AncestorPolicies<'_>>,
+        cx: &mut Context<'_>,
+    ) -> Result<bool> {
         let slot = self.route(maker, cx)?;
-        self.inserts.store(slot, Some(maker), cx, |part, cx| {
+        self.inserts.store(slot, Some(maker), ancestor, cx, |part, ancestor, cx| {
             let Part::Insert(inserter) = part else { unreachable!("the errand is an insert") };
-            inserter.insert(cx).map(|is_stored| (is_stored, is_stored))
+            inserter.insert(ancestor, cx)
         })
     }
 
-    pub fn attempt(&mut self, maker: &RowMaker, lock: Option<RowLockMode>, cx: &mut Context<'_>) -> Result<Outcome> {
+    pub fn attempt(
+        &mut self,
+        maker: &RowMaker,
+        lock: Option<RowLockMode>,
+        ancestor: Option<&mut AncestorPolicies<'_>>,
+        cx: &mut Context<'_>,
+    ) -> Result<Outcome> {
         let slot = self.route(maker, cx)?;
-        self.inserts.store(slot, Some(maker), cx, |part, cx| {
+        self.inserts.store(slot, Some(maker), ancestor, cx, |part, ancestor, cx| {
             let Part::Upsert(attempt) = part else { unreachable!("the errand is an upsert") };
-            attempt.run(lock, cx).map(|outcome| (outcome, !matches!(outcome, Outcome::Skipped)))
+            attempt.run(lock, ancestor, cx)
         })
     }
 
@@ -244,32 +276,36 @@ impl FamilyChange {
         let (table, id) =
             (Oid(cx.registers[self.member].as_int() as u32), RowId(cx.registers[self.row_id].as_int() as u64));
         let is_sole_writer = self.is_sole_writer;
-        let change = |part: &mut Part, cx: &mut Context<'_>| {
+        let change = |part: &mut Part, ancestor: Option<&mut AncestorPolicies<'_>>, cx: &mut Context<'_>| {
             let Part::Change(target, change) = part else { unreachable!("the errand is a change") };
             // A member may have more columns than its ancestor, so it reads the row for itself.
             target.load(id, snapshot, cx)?;
             change.is_sole_writer = is_sole_writer;
-            let verdict = change.apply(target, snapshot, cx)?;
-            let has_left = change.new.as_mut().is_some_and(|new| std::mem::take(&mut new.has_left));
-            Ok(((verdict, has_left), verdict == Some(Verdict::Done)))
+            let verdict = change.apply(target, snapshot, ancestor, cx)?;
+            Ok((verdict, change.take_has_left()))
         };
         self.maker.iter().try_for_each(|maker| maker.compute.run(cx))?;
         let slot = self.changes.enter(table, cx)?;
-        let (mut verdict, has_left) = self.changes.store(slot, self.maker.as_ref(), cx, change)?;
+        let (mut verdict, has_left) = self.changes.store(slot, self.maker.as_ref(), None, cx, change)?;
         if has_left {
             let Some(((leaves, router), maker)) = self.moves.as_mut().zip(self.maker.as_ref()) else {
-                bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT DO UPDATE cannot move a row to another partition");
+                return Err(crate::upsert::cannot_move());
             };
-            maker.require_fit(&router.fits, cx)?;
+            maker.require_fit(cx)?;
             require_movable(cx.host.catalog(), table, maker.table.oid)?;
             let slot = leaves.enter(table, cx)?;
-            verdict = leaves.members.at(slot).run(cx, |deputy, cx| change(&mut deputy.part, cx))?.0.0;
-            if verdict == Some(Verdict::Done) && !router.insert(maker, cx)? {
+            verdict = leaves.members.at(slot).run(cx, |deputy, cx| change(&mut deputy.part, None, cx))?.0;
+            if verdict == Some(Verdict::Done) && !router.insert(maker, None, cx)? {
                 return Ok(None);
             }
         }
-        if let (Some(hooks), Some(Verdict::Done)) = (&mut self.hooks, verdict) {
-            hooks.after_member(has_left, cx)?;
+        if verdict == Some(Verdict::Done) {
+            if let Some(hooks) = &mut self.hooks {
+                hooks.after_member(has_left, cx)?;
+            }
+            if let Some(maker) = &self.maker {
+                maker.check_views(cx)?;
+            }
         }
         Ok(verdict)
     }
