@@ -68,6 +68,7 @@ impl Cluster {
         first_settings: Settings,
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
+        let _lease = types::Lease::take();
         let settings = &configuration.settings;
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
         let engine = Engine::open_on(disk, &sources.folder, settings.storage(), Engine::new_identity()?)?;
@@ -85,6 +86,7 @@ impl Cluster {
         configuration: Configuration,
         first_settings: Settings,
     ) -> Result<Arc<Cluster>> {
+        let _lease = types::Lease::take();
         crate::builtins::register();
         let catalog = Store::open(&mut engine.txn()?, crate::builtins::objects())?;
         crate::two_phase::reserve_oids(&engine, &catalog)?;

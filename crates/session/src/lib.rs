@@ -28,6 +28,7 @@ mod nested;
 mod notices;
 mod outcome;
 mod plans;
+mod reclaim;
 mod routines;
 mod settings;
 mod simple;
@@ -105,6 +106,7 @@ impl Session {
         }
         self.cx.txn.unlock_all_for_session();
         self.cx.change_channels(mail::Request::Unlisten(None));
+        self.release_definitions();
     }
 
     #[inline]

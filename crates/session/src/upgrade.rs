@@ -27,6 +27,7 @@ pub struct Upgrade {
 impl Upgrade {
     /// Sees to all that it can. What a prepared transaction has locked is left for [`Upgrade::resume`].
     pub fn start(cluster: &Arc<Cluster>) -> Upgrade {
+        let _lease = types::Lease::take();
         let mut upgrade = Upgrade { pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
         let newest = cluster.catalog.newest();
         for database in newest.databases() {
@@ -71,6 +72,7 @@ impl Upgrade {
 
     /// Tries those that are left. Clients may be at work.
     pub fn resume(&mut self, cluster: &Arc<Cluster>) {
+        let _lease = types::Lease::take();
         // A prepared transaction has no label.
         let held = cluster.engine.locks().into_iter().filter(|lock| lock.label == 0);
         let held = HashSet::from_iter(held.map(|lock| lock.tag));
