@@ -10,6 +10,7 @@ mod catalog;
 mod dump;
 mod generate;
 mod kinds;
+mod known;
 mod lab;
 mod pair;
 mod restore;
@@ -96,6 +97,8 @@ struct Tally {
     failed_steps: u64,
     /// How often each refusal was met.
     unsupported: BTreeMap<String, u64>,
+    /// How often each of the [`known`] differences ended a history.
+    known: BTreeMap<&'static str, u64>,
     /// The seeds of each signature.
     failures: BTreeMap<String, Vec<u64>>,
 }
@@ -126,6 +129,9 @@ pub fn run(options: &Options) -> io::Result<bool> {
     let tally = run.tally();
     for (message, count) in &tally.unsupported {
         println!("{count:6} skipped: {message}");
+    }
+    for (reason, count) in &tally.known {
+        println!("{count:6} known: {reason}");
     }
     for (signature, seeds) in &tally.failures {
         println!("{:6} differ: {signature} (seeds {:?})", seeds.len(), &seeds[..seeds.len().min(3)]);
@@ -243,6 +249,11 @@ impl Run<'_> {
     fn report(&self, site: &Site, mut history: History, mut difference: Difference) -> io::Result<()> {
         if difference.signature.starts_with(restore::SPELLING) && !self.options.spelling {
             self.tally().spelled_otherwise += 1;
+            return Ok(());
+        }
+        let text: String = history.steps.iter().map(Step::to_string).collect();
+        if let Some(reason) = known::reason(&difference.signature, &text) {
+            *self.tally().known.entry(reason).or_default() += 1;
             return Ok(());
         }
         let seen = {

@@ -10,6 +10,7 @@ use super::step::{ANOTHER_ACTION, Request, RowOrder, Step};
 const ROW_ERRORS: &[&str] = &["21", "22", "23", "27", "44", "P0", "42501"];
 /// The errors that arise between two rows, and so may depend on which is changed first.
 const COLLISIONS: &[&str] = &["23505", "23P01", "23503", "23001", "27000"];
+const NO_ROWS: &[&str] = &["INSERT 0 0", "UPDATE 0", "DELETE 0", "SELECT 0"];
 /// No SQL may bring these about.
 const BREAKDOWNS: &[&str] = &["XX", "lost"];
 
@@ -116,6 +117,9 @@ impl Pair {
                 if let Some(verdict) = self.explain_by_row_order(step, &ours, &theirs)? {
                     return Ok(verdict);
                 }
+                if let Some(verdict) = self.explain_by_folding(request, &ours, &theirs)? {
+                    return Ok(verdict);
+                }
             }
         }
         let cause = match (&ours, &theirs) {
@@ -138,6 +142,27 @@ impl Pair {
         let answer = ask(&mut self.postgres, request)?;
         self.postgres.require(end)?;
         Ok(answer)
+    }
+
+    /// PostgreSQL computes constants and parameters as it plans, so it may fail on a value that no row needs, or before an
+    /// earlier row has failed in another way. Its own generic plans do neither.
+    fn explain_by_folding(&mut self, request: Request, ours: &Answer, theirs: &Answer) -> io::Result<Option<Verdict>> {
+        let has_unused_parts = request.sql.starts_with("MERGE") || request.sql.contains(" DO UPDATE ");
+        let verdict = match ours {
+            Answer::Error { .. }
+                if ours.is_one_of(ROW_ERRORS) && (has_unused_parts || request.parameters.is_some()) =>
+            {
+                Verdict::Failed
+            }
+            Answer::Lines(lines) if has_unused_parts || lines.iter().any(|line| NO_ROWS.contains(&line.as_str())) => {
+                Verdict::Diverged
+            }
+            _ => return Ok(None),
+        };
+        let planning = Request { sql: format!("EXPLAIN {}", request.sql), ..request };
+        let fails_in_planning =
+            theirs.is_one_of(&["22"]) && ask(&mut self.postgres, &planning)?.code() == theirs.code();
+        Ok(fails_in_planning.then_some(verdict))
     }
 
     fn explain_by_row_order(&mut self, step: &Step, ours: &Answer, theirs: &Answer) -> io::Result<Option<Verdict>> {

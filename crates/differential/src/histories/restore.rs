@@ -81,6 +81,12 @@ impl Restored {
         for entry in ours {
             match play(&mut self.ours, "restore", &entry.sql)? {
                 Verdict::Succeeded => {}
+                // PostgreSQL cannot restore its own dump either.
+                Verdict::Differs(it)
+                    if it.signature.starts_with("restore: ok for") && text_of(theirs, &entry.title) == entry.sql =>
+                {
+                    return Ok(None);
+                }
                 Verdict::Differs(difference) => return Ok(Some(difference)),
                 _ => failed.push(&entry.title),
             }

@@ -106,14 +106,44 @@ impl Generator {
         let Placement { parent, name, bound } = self.choose(&self.placements.clone())?;
         let table = self.relation_where(|table| table.name == name)?;
         if table.is_partition {
-            let concurrently = self.sometimes(5, "CONCURRENTLY");
+            let concurrently = if self.rng.one_in(5) { " CONCURRENTLY" } else { "" };
             self.ddl("detach", format!("ALTER TABLE {parent} DETACH PARTITION {name}{concurrently}"));
+            if !concurrently.is_empty() {
+                // PostgreSQL leaves a CHECK behind that repeats the bound, which docs/partitions.md lists as a difference.
+                let checks = format!(
+                    "SELECT conname FROM pg_constraint WHERE conrelid = '{name}'::regclass AND contype = 'c' AND coninhcount = 0"
+                );
+                let drop = format!("EXECUTE format('ALTER TABLE {name} DROP CONSTRAINT %I', k)");
+                self.ddl(
+                    "detach",
+                    format!("DO $$DECLARE k name; BEGIN FOR k IN {checks} LOOP {drop}; END LOOP; END$$"),
+                );
+            }
             if self.rng.one_in(3) {
                 return Some(());
             }
             self.insert_into(&table);
         }
         self.ddl("attach", format!("ALTER TABLE {parent} ATTACH PARTITION {name} {bound}"));
+        Some(())
+    }
+
+    pub(super) fn change_inheritance(&mut self) -> Option<()> {
+        let (parent, child) =
+            (self.relation_where(|table| table.relkind == 'r' && !table.is_partition)?, self.new_name("t"));
+        let name = &parent.name;
+        self.ddl(
+            "inherit",
+            format!(
+                "CREATE TABLE {child} (LIKE {name} INCLUDING CONSTRAINTS INCLUDING GENERATED«: INCLUDING INDEXES»)"
+            ),
+        );
+        self.insert_into(&Relation { name: child.clone(), ..Relation::clone(&parent) });
+        self.ddl("inherit", format!("ALTER TABLE {child} INHERIT {name}"));
+        if self.rng.one_in(4) {
+            self.alter_table();
+            self.ddl("inherit", format!("ALTER TABLE {child} NO INHERIT {name}"));
+        }
         Some(())
     }
 

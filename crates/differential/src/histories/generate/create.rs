@@ -152,7 +152,12 @@ impl Generator {
                 ("LIST", [&lists[..1 + self.rng.index(2)], &["DEFAULT".to_owned()]].concat())
             }
         };
-        let collation = self.collate(kind, 6);
+        // Under a nondeterministic collation, what is hashed depends on the version of ICU.
+        let collation = if strategy == "HASH" && kind.is_collatable {
+            " COLLATE \"en-x-icu\"".to_owned()
+        } else {
+            self.collate(kind, 6)
+        };
         self.ddl("create table", format!("{head} PARTITION BY {strategy} ({key}{collation})"));
         let divided = self.rng.index(2 * bounds.len());
         for (number, bound) in bounds.iter().enumerate() {
@@ -355,6 +360,11 @@ impl Generator {
         let when = if events.contains("DELETE") { String::new() } else { self.sometimes(4, when) };
         let column = self.plain_column(&table)?;
         let definition = match self.rng.below(10) {
+            0..=4 if table.relkind == 'v' => {
+                let body = format!("new.{} := {}", column.name, self.source(&new, column.kind));
+                self.ddl("create trigger", format!("CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN«: {body};» RETURN new; END$$"));
+                format!("TRIGGER {name} INSTEAD OF INSERT«: OR UPDATE» ON {on} FOR EACH ROW EXECUTE FUNCTION {name}()")
+            }
             _ if table.relkind == 'v' => {
                 format!("TRIGGER {name} INSTEAD OF {events} ON {on} FOR EACH ROW EXECUTE FUNCTION @note_row()")
             }
@@ -405,6 +415,9 @@ impl Generator {
             let (name, using, check) =
                 (self.new_name("y"), self.lenient_condition(&scope), self.lenient_condition(&scope));
             let rule = match self.rng.below(if number == 0 { 1 } else { 5 }) {
+                0 if self.rng.one_in(4) => {
+                    format!("USING ({using}) WITH CHECK (EXISTS (SELECT FROM generate_series(1, 2) WHERE {check}))")
+                }
                 0 => format!("USING ({using}){}", self.sometimes(2, format!("WITH CHECK ({check})"))),
                 1 => format!("FOR INSERT WITH CHECK ({check})"),
                 2 => format!("FOR UPDATE USING ({using})«: WITH CHECK ({check})»"),

@@ -3,6 +3,7 @@
 use super::Generator;
 use super::expr::Scope;
 use crate::histories::catalog::{Index, Relation};
+use crate::histories::kinds;
 use crate::histories::step::{RowOrder, Step};
 
 const PREFER_INDEXES: &str = "SET enable_seqscan = off; SET enable_indexscan = on; SET enable_bitmapscan = on";
@@ -54,7 +55,10 @@ impl Generator {
         }
         // An index of another method may store another type than it is given.
         let key = Scope::of(table).columns.into_iter().find(|column| column.name == keys[0].name);
-        let key = key.unwrap_or_else(|| keys[0].clone());
+        let mut key = key.unwrap_or_else(|| keys[0].clone());
+        if key.name.starts_with("to_tsvector") {
+            key.kind = kinds::named("tsvector");
+        }
         let filter = if predicate.is_empty() { String::new() } else { format!("«: AND {predicate}»") };
         let shown = if self.rng.one_in(3) { "count(*)" } else { &table.id };
         let sql = format!("SELECT {shown} FROM {} WHERE {}{filter}", table.name, self.test_of(&key));

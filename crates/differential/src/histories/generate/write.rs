@@ -197,6 +197,58 @@ impl Generator {
         Some(())
     }
 
+    /// The other side has one row for each id, so it does not matter which partner a row meets.
+    pub(super) fn write_with_join(&mut self) -> Option<()> {
+        let (table, other) = (self.target()?, self.relation_of("rpvm")?);
+        let (Relation { name, id, .. }, Relation { name: other_name, id: other_id, .. }) = (&*table, &*other);
+        let source = format!(
+            "(SELECT DISTINCT ON ({other_id}) * FROM {other_name} o ORDER BY {other_id}, o::text COLLATE \"C\") s"
+        );
+        let mut scope = Scope::qualified(&other, "s.");
+        scope.columns.extend(Scope::qualified(&table, "t.").columns);
+        let filter = format!("s.{other_id} = t.{id} + {} AND t.{id} <= {}", self.rng.below(2), self.old_id());
+        let order = RowOrder::DecidesCollisions(format!("SELECT count(*) FROM {name} t, {source} WHERE {filter}"));
+        let returning = self.sometimes(2, "RETURNING t.*");
+        let sql = match self.rng.one_in(4) {
+            true => format!("DELETE FROM {name} t USING {source} WHERE {filter}{returning}"),
+            false => format!(
+                "UPDATE {name} t SET {} FROM {source} WHERE {filter}{returning}",
+                self.assignments(&table, &scope, "t.")?
+            ),
+        };
+        self.write("join write", &table, sql, order);
+        Some(())
+    }
+
+    /// Rows that pass through a variable, a cursor or an exception handler.
+    pub(super) fn write_in_block(&mut self) -> Option<()> {
+        let table = self.table()?;
+        let (Relation { name, id, .. }, column) = (&*table, self.plain_column(&table)?);
+        let query = format!("SELECT * FROM {name} o WHERE {id} = {}", self.old_id());
+        let (field, value) = (&column.name, self.source(&Scope::qualified(&table, "r."), column.kind));
+        let columns = self.written_columns(&table);
+        let fields = list(&format!("r.{id} + 20"), &columns, |column| format!("r.{}", column.name));
+        let insert = format!("INSERT INTO {name} ({}) VALUES ({fields})", names(&table, &columns));
+        let (write, order) = match self.rng.below(3) {
+            0 => (format!("UPDATE {name} SET {field} = r.{field} WHERE CURRENT OF c"), " FOR UPDATE"),
+            1 => (
+                format!("BEGIN {insert}; EXCEPTION WHEN integrity_constraint_violation THEN NULL; END"),
+                " ORDER BY o::text COLLATE \"C\"",
+            ),
+            _ => (insert, " ORDER BY o::text COLLATE \"C\""),
+        };
+        if write.contains("EXCEPTION") && self.has_sequences() {
+            return None;
+        }
+        let sql = format!(
+            "DO $$DECLARE r {}; c CURSOR FOR {query}{order}; BEGIN OPEN c; LOOP FETCH c INTO r; EXIT WHEN NOT FOUND; \
+            «:r.{field} := {value}; »{write}; END LOOP; CLOSE c; END$$",
+            if self.rng.one_in(2) { "record" } else { name }
+        );
+        self.write("block", &table, sql, RowOrder::DecidesCollisions(format!("SELECT count(*) FROM ({query}) o")));
+        Some(())
+    }
+
     pub(super) fn upsert(&mut self) -> Option<()> {
         let table = self.target()?;
         let unique: Vec<_> = table.indexes.iter().filter(|index| index.is_unique).collect();
