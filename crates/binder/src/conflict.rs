@@ -35,9 +35,6 @@ impl Binder<'_> {
         let possible: Vec<_> =
             catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();
         let arbiters: Vec<_> = match clause.arbiter {
-            None if old.table.view().is_some() => {
-                bail!(FEATURE_NOT_SUPPORTED, "ON CONFLICT is not supported on a view with INSTEAD OF triggers")
-            }
             None if clause.assignments.is_empty() => possible.iter().map(|index| index.oid).collect(),
             None => {
                 return Err(error!(
@@ -63,11 +60,7 @@ impl Binder<'_> {
             }
         };
         for index in possible.iter().filter(|index| arbiters.contains(&index.oid)) {
-            if index.deferrable {
-                let message =
-                    "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters";
-                return Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{message}").constraint(&index.name));
-            } else if !index.unique && !clause.assignments.is_empty() {
+            if !index.unique && !clause.assignments.is_empty() {
                 bail!(WRONG_OBJECT_TYPE, "ON CONFLICT DO UPDATE not supported with exclusion constraints");
             }
         }

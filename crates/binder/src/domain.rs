@@ -6,7 +6,7 @@ use base::Result;
 use catalog::Sql;
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, SourceExpr};
-use types::Type;
+use types::{Derivation, Type};
 
 use crate::clause::Clause;
 use crate::scope::{NamedColumn, Relation};
@@ -29,7 +29,9 @@ pub fn bind_domain_check(host: &mut dyn Host, condition: &Arc<Sql>, base: Type) 
 
 impl Binder<'_> {
     pub(crate) fn domain_check(&mut self, condition: &ast::Expr, value: Expr, base: Type) -> Result<Expr> {
-        let expr = Expr::new(ExprKind::Relabel(Box::new(value)), base);
+        // The domain's own COLLATE is for those who use it. Its checks see the base type's.
+        let seen = if base.is_domain() { base } else { base.collated(Derivation::Default)? };
+        let expr = Expr::new(ExprKind::Relabel(Box::new(value)), seen);
         let columns = vec![NamedColumn { name: "value".to_owned(), expr, origin: None }];
         self.in_level(|binder| {
             binder.add_relation(Relation { columns, ..Relation::default() }, None)?;

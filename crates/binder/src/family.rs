@@ -62,10 +62,7 @@ fn arbiters_of(catalog: &Catalog, partition: &Table, inferred: Option<&[Oid]>) -
             .any(|index| wanted.contains(&index.oid))
     };
     let possible = catalog.indexes_of(partition.oid).filter(|index| crate::conflict::can_arbitrate(index));
-    possible
-        .filter(|index| inferred.map_or(!index.deferrable, |wanted| is_among(index, wanted)))
-        .map(|index| index.oid)
-        .collect()
+    possible.filter(|index| inferred.is_none_or(|wanted| is_among(index, wanted))).map(|index| index.oid).collect()
 }
 
 impl Binder<'_> {

@@ -40,7 +40,11 @@ impl Binder<'_> {
             Some(query) => binder.inserted_query(insert, table, &destinations, query),
         })?;
         let values = self.with_defaults(table, values)?;
-        let on_conflict = insert.on_conflict.map(|clause| self.on_conflict(&target.old, clause)).transpose()?;
+        let mut on_conflict = insert.on_conflict.map(|clause| self.on_conflict(&target.old, clause)).transpose()?;
+        if target.old.table.view().is_some() {
+            // Its INSTEAD OF triggers store the row, and it has no index for one to conflict in.
+            on_conflict = None;
+        }
         self.finish_write(target, Change::Insert { source, values, on_conflict }, insert.returning)
     }
 

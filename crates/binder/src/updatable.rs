@@ -43,6 +43,8 @@ pub(crate) enum Bottom<'a> {
     /// In the first relation that [`takes_writes`] of these kinds.
     Taking(&'a [Event]),
     Known(&'a TableRef),
+    /// In whatever the view selects from, be it writable or not.
+    Next,
 }
 
 /// Whether a relation is a table, or a view with INSTEAD OF triggers for these events.
@@ -98,6 +100,7 @@ impl Binder<'_> {
             }
             let row = match bottom {
                 Bottom::Known(row) => (row.table.oid == beneath.oid).then(|| row.clone()),
+                Bottom::Next => Some(binder.mention_table(&beneath, &beneath.name, table.only)),
                 Bottom::Taking(events) => {
                     takes_writes(&beneath, events)?.then(|| binder.mention_table(&beneath, &beneath.name, table.only))
                 }
@@ -210,7 +213,7 @@ pub fn check_view_options(host: &mut dyn crate::Host, view: &Table) -> Result<()
     if view.option("check_option").is_none() {
         return Ok(());
     }
-    match Binder::new(host).look_through(view, Bottom::Taking(&[Event::Insert]), false) {
+    match Binder::new(host).look_through(view, Bottom::Next, false) {
         Err(error) if error.code == base::SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => {
             bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
         }

@@ -24,6 +24,9 @@ pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, nam
     if parent.is_partitioned() {
         crate::family::lock(host, parent.oid, PARENT_LOCK)?;
     }
+    if host.catalog().partitioned_above(&parent).any(|above| above.oid == table.oid) {
+        bail!(OBJECT_IN_USE, "a partitioned table cannot refer to its own partition \"{}\"", parent.name);
+    }
     let (stored, parent) = (&parent, if parent.oid == table.oid { table } else { &parent });
     require_durable(table.persistence, parent.persistence)?;
     let (columns, set_columns) = (positions(table, written.columns)?, positions(table, written.set_columns)?);

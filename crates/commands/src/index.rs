@@ -32,7 +32,9 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
         return crate::concurrently::create(host, &table, index, name);
     }
     if table.is_partitioned() && !create.only {
-        family::lock(host, table.oid, mode)?;
+        for member in family::lock(host, table.oid, mode)? {
+            crate::require_settled(host, &member, "CREATE INDEX")?;
+        }
     }
     let index = add(host, &table, index, name, "idx", Contents::Unknown)?;
     family::copies::hand_down_index(host, &table, &index, create.only)
@@ -172,6 +174,9 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         }
         let has_tokens = !matches!(Class::of(key.class.as_deref(), term.ty), Class::Scalar(_));
         index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
+        if table.is_partitioned() && reads_whole_row(table, &term)? {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot convert whole-row table reference");
+        }
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
         } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {
@@ -180,6 +185,16 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         }
     }
     Ok(())
+}
+
+/// The rows of a partition have another type than those of its parent.
+fn reads_whole_row(table: &Table, key: &ir::Expr) -> Result<bool> {
+    let (row_type, mut found) = (table.ty()?.oid, false);
+    key.walk(&mut |node| {
+        found |= node.ty.oid == row_type;
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 /// Its expressions run as the table's owner, whoever has asked for it.

@@ -45,6 +45,7 @@ mod table_work;
 mod unary;
 mod upsert;
 mod verify;
+mod visited;
 mod window;
 mod write;
 

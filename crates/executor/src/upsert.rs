@@ -51,7 +51,15 @@ impl Attempt {
     }
 
     fn find_rival(&self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
-        for (_, Indexer { entry, .. }) in self.contested(cx) {
+        for &position in &self.arbiters {
+            let Indexer { entry, has_row, .. } = &self.new.indexes[position];
+            if entry.index.deferrable {
+                let message =
+                    "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters";
+                return Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{message}").constraint(&entry.index.name));
+            } else if !has_row || !entry.can_conflict(cx.registers) {
+                continue;
+            }
             entry.check_size(cx.host)?;
             let rival = match entry.rivalry {
                 Some(_) => entry.search(RowId(0), true, cx.registers, cx.host)?.map(|rival| rival.id),

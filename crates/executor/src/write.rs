@@ -10,6 +10,7 @@ use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::new_row::{AncestorPolicies, NewRow};
+use crate::visited::VisitedRows;
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
@@ -236,6 +237,8 @@ pub struct Modify {
     pub target: Target,
     pub change: Change,
     pub recheck: Recheck,
+    /// Kept only if both a join and a routine could have been at a row before.
+    pub visited: Option<VisitedRows>,
 }
 
 impl Operator for Modify {
@@ -245,13 +248,19 @@ impl Operator for Modify {
 
     /// If another transaction got to a row first, its newest version is written if it still qualifies.
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Modify { input, target, change, recheck } = self;
+        let Modify { input, target, change, recheck, visited } = self;
         while recheck.advance(input, cx)? {
             let mut snapshot = Some(cx.snapshot);
+            let mut is_first_visit = false;
+            if let Some(visited) = visited {
+                let table = target.decoder.member.map_or(0, |member| cx.registers[member].as_int() as u32);
+                is_first_visit = visited.insert(table, target.decoder.row_id(cx.registers), cx.memory)?;
+            }
             loop {
                 match change.apply(target, snapshot.take(), None, cx)? {
                     Some(Verdict::Done) => return Ok(true),
                     Some(Verdict::Updated) if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
+                    Some(Verdict::ChangedByMe) if is_first_visit => return Err(change.overtaken()),
                     _ => break,
                 }
             }
@@ -262,6 +271,9 @@ impl Operator for Modify {
     fn close(&mut self) {
         self.change.close();
         self.recheck.forget();
+        if let Some(visited) = &mut self.visited {
+            *visited = VisitedRows::default();
+        }
         self.input.close();
     }
 }

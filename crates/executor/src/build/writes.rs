@@ -39,7 +39,14 @@ impl Builder<'_> {
             Method::Always(plan::Action { old: None, store: Some(store) }) => {
                 boxed(Insert { input, inserter: self.inserter(write, store, many_rows)? })
             }
-            Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
+            Method::Always(action) => {
+                let change = self.change(write, action)?;
+                // A family's members may have triggers of their own. What another part of a WITH has written is skipped.
+                let runs_routines = self.plan.looks_back || change.is_watched || change.family.is_some();
+                let has_siblings = self.plan.commons.iter().any(|common| common.changes_rows);
+                let visited = (runs_routines && !write.meets_rows_once && !has_siblings).then(Default::default);
+                boxed(Modify { input, target, change, recheck, visited })
+            }
             Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);

@@ -1,0 +1,33 @@
+//! The rows that an UPDATE or a DELETE has been to.
+//!
+//! A join may bring such a statement to a row twice, and the second visit is skipped. But if a trigger or a routine has
+//! changed the row instead, skipping would lose the statement's own change. Storage says only that this transaction did it.
+
+use base::{Result, RowId};
+use foldhash::HashMap;
+
+use crate::memory::{Budget, Charge};
+
+const WORD_BITS: u64 = u64::BITS as u64;
+/// With the hash table's spare room.
+const ENTRY_BYTES: usize = 48;
+
+/// A bitmap of row ids for each table.
+#[derive(Default)]
+pub struct VisitedRows {
+    words: HashMap<(u32, u64), u64>,
+    charge: Charge,
+}
+
+impl VisitedRows {
+    /// Says whether the row is new to the set.
+    pub fn insert(&mut self, table: u32, RowId(id): RowId, budget: &mut Budget) -> Result<bool> {
+        let (word, bit) = (self.words.entry((table, id / WORD_BITS)).or_default(), 1 << (id % WORD_BITS));
+        if *word == 0 {
+            self.charge.add(budget, ENTRY_BYTES)?;
+        }
+        let is_new = *word & bit == 0;
+        *word |= bit;
+        Ok(is_new)
+    }
+}
