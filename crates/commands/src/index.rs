@@ -32,7 +32,9 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
         return crate::concurrently::create(host, &table, index, name);
     }
     if table.is_partitioned() && !create.only {
-        family::lock(host, table.oid, mode)?;
+        for member in family::lock(host, table.oid, mode)? {
+            crate::require_settled(host, &member, "CREATE INDEX")?;
+        }
     }
     let index = add(host, &table, index, name, "idx", Contents::Unknown)?;
     family::copies::hand_down_index(host, &table, &index, create.only)
@@ -185,6 +187,9 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         }
         let has_tokens = !matches!(Class::of(key.class.as_deref(), term.ty), Class::Scalar(_));
         index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
+        if table.is_partitioned() && reads_whole_row(table, &term)? {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot convert whole-row table reference");
+        }
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
         } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {
@@ -195,11 +200,39 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
     Ok(())
 }
 
+/// The rows of a partition have another type than those of its parent.
+fn reads_whole_row(table: &Table, key: &ir::Expr) -> Result<bool> {
+    let (row_type, mut found) = (table.ty()?.oid, false);
+    key.walk(&mut |node| {
+        found |= node.ty.oid == row_type;
+        Ok(())
+    })?;
+    Ok(found)
+}
+
 /// Its expressions run as the table's owner, whoever has asked for it.
 pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: Conflicts) -> Result<()> {
     host.as_owner(table.owner, &mut |host| {
         executor::build_index(host, table, index, on_conflict).map(|number| index.built_at = number)
     })
+}
+
+/// PostgreSQL stores no value for such a column, so it could not restore the index.
+fn refuse_virtual_columns(table: &Table, index: &Index) -> Result<()> {
+    let mut positions = index.include.clone();
+    for key in &index.keys {
+        match &key.value {
+            KeyValue::Column(position) => positions.push(*position),
+            KeyValue::Expression { sql, .. } => positions.extend(sql.columns_of(table.oid)),
+        }
+    }
+    positions.extend(index.predicate.iter().flat_map(|sql| sql.columns_of(table.oid)));
+    let what = match index.primary {
+        true => "primary keys",
+        false if index.unique || !index.exclusion.is_empty() => "unique constraints",
+        false => "indexes",
+    };
+    crate::column::refuse_virtual(table, &positions, what)
 }
 
 /// Creates and fills an index. `label` ends its name, if one has to be made up.
@@ -213,6 +246,7 @@ pub fn add(
 ) -> Result<Index> {
     (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
     check_keys(host, table, &mut index)?;
+    refuse_virtual_columns(table, &index)?;
     family::partition::require_enforceable(table, &index)?;
     index.name = match name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),

@@ -9,7 +9,8 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a statement is given to show that it does not wait. A slow machine cannot make a waiting one answer.
 const GRACE: Duration = Duration::from_millis(250);
-const FIRST_USER_OID: u32 = 16_384;
+/// From here up, OIDs differ between servers: those of extensions, and of what a script makes.
+const FIRST_UNSTABLE_OID: u32 = 10_000;
 const PROTOCOL_3_0: u32 = 3 << 16;
 /// COPY data goes out in pieces of this size, so that rows straddle messages.
 const COPY_PIECE_BYTES: usize = 7;
@@ -45,6 +46,7 @@ impl FromStr for Address {
 pub struct Connection {
     stream: BufReader<TcpStream>,
     unsent: Vec<u8>,
+    in_transaction: bool,
 }
 
 impl Connection {
@@ -54,7 +56,7 @@ impl Connection {
         stream.set_read_timeout(Some(PATIENCE))?;
         let Address { user, database, .. } = address;
         let settings = format!("user\0{user}\0database\0{database}\0TimeZone\0UTC\0\0");
-        let mut connection = Connection { stream: BufReader::new(stream), unsent: Vec::new() };
+        let mut connection = Connection { stream: BufReader::new(stream), unsent: Vec::new(), in_transaction: false };
         connection.write(b"", &[&PROTOCOL_3_0.to_be_bytes(), settings.as_bytes()])?;
         loop {
             match connection.read()? {
@@ -80,6 +82,18 @@ impl Connection {
     pub fn query(&mut self, sql: &str) -> io::Result<Vec<String>> {
         self.send(sql, None)?;
         self.successful_answer()
+    }
+
+    /// Runs a statement that may fail, and returns its answer, with any notices and error. Parameters make it use the
+    /// extended protocol.
+    pub fn attempt(&mut self, sql: &str, parameters: Option<&[String]>, copy_data: &str) -> io::Result<Vec<String>> {
+        self.send(sql, parameters)?;
+        self.answer(copy_data)
+    }
+
+    /// Whether a transaction block was open after the last answer.
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
     }
 
     fn successful_answer(&mut self) -> io::Result<Vec<String>> {
@@ -150,10 +164,15 @@ impl Connection {
                 b'C' => lines.extend(result.drain(..).chain([body.string()])),
                 b'E' | b'N' => lines.extend(report(body)),
                 b'G' => {
-                    copy_data.as_bytes().chunks(COPY_PIECE_BYTES).try_for_each(|piece| self.write(b"d", &[piece]))?;
+                    for piece in copy_data.as_bytes().chunks(COPY_PIECE_BYTES) {
+                        self.queue_message(b"d", &[piece]);
+                    }
                     self.write(b"c", &[])?;
                 }
-                b'Z' => return Ok(lines.iter().map(|line| line.replace('\n', "\\n").trim_end().to_owned()).collect()),
+                b'Z' => {
+                    self.in_transaction = body.0 != b"I";
+                    return Ok(lines.iter().map(|line| line.replace('\n', "\\n").trim_end().to_owned()).collect());
+                }
                 _ => {}
             }
         }
@@ -212,8 +231,7 @@ fn show(bytes: &[u8]) -> String {
 fn type_name(oid: i32, modifier: i32) -> String {
     let name = TYPE_NAMES.iter().find(|&&(known, _)| known == oid as u32);
     let name = name.map_or_else(|| oid.to_string(), |(_, name)| (*name).to_owned());
-    // The OIDs of the types that a script makes differ between servers.
-    let name = if oid as u32 >= FIRST_USER_OID { "own".to_owned() } else { name };
+    let name = if oid as u32 >= FIRST_UNSTABLE_OID { "own".to_owned() } else { name };
     if modifier < 0 { name } else { format!("{name}/{modifier}") }
 }
 
