@@ -38,7 +38,7 @@ const PLANS: [&str; 2] = [
     "SET LOCAL enable_seqscan = on; SET LOCAL enable_indexscan = off",
 ];
 
-fn require(connection: &mut Connection, (query, answer): (&str, &str)) -> Result<()> {
+pub fn require(connection: &mut Connection, (query, answer): (&str, &str)) -> Result<()> {
     assert_eq!(connection.value(query)?, answer, "{query}");
     Ok(())
 }
@@ -81,11 +81,23 @@ fn check_some_index(connection: &mut Connection, rng: &mut Rng) -> Result<()> {
     connection.attempt(&format!("SELECT {}", rng.pick(&checks)), &gone).map(drop)
 }
 
-/// Everything, while no client is at work.
-pub fn at_rest(world: &World, connection: &mut Connection) -> Result<()> {
+pub fn check_all_indexes(connection: &mut Connection) -> Result<()> {
+    for check in valid_indexes(connection)? {
+        connection.run(&format!("SELECT {check}"))?;
+    }
+    Ok(())
+}
+
+pub fn commit_prepared(connection: &mut Connection) -> Result<()> {
     for name in connection.run("SELECT gid FROM pg_prepared_xacts ORDER BY gid")? {
         connection.run(&format!("COMMIT PREPARED '{name}'"))?;
     }
+    Ok(())
+}
+
+/// Everything, while no client is at work.
+pub fn at_rest(world: &World, connection: &mut Connection) -> Result<()> {
+    commit_prepared(connection)?;
     connection.run("BEGIN")?;
     let mut answers = Vec::new();
     for plan in PLANS {
@@ -94,9 +106,7 @@ pub fn at_rest(world: &World, connection: &mut Connection) -> Result<()> {
         answers.push(READINGS.iter().map(|reading| connection.run(reading)).collect::<Result<Vec<_>>>()?);
     }
     assert_eq!(answers[0], answers[1], "an index has changed an answer");
-    for check in valid_indexes(connection)? {
-        connection.run(&format!("SELECT {check}"))?;
-    }
+    check_all_indexes(connection)?;
     let stored = BTreeSet::from_iter(connection.run("SELECT id FROM receipt")?);
     connection.run("COMMIT")?;
     for (id, fate) in world.receipts.lock().iter_mut() {

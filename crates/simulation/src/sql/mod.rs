@@ -7,6 +7,8 @@
 mod audit;
 mod connection;
 mod ddl;
+#[cfg(test)]
+mod upgrade;
 mod work;
 
 use std::collections::BTreeMap;
@@ -24,6 +26,7 @@ use vfs::SimDisk;
 use crate::weather::Weather;
 use crate::{Report, draw_config, life};
 
+const FOLDER: &str = "/data";
 const SCHEMA: &str = include_str!("schema.sql");
 
 /// What the tasks of one run share.
@@ -74,7 +77,7 @@ pub fn run(seed: u64) -> Report {
 
 /// Recovers the folder, or creates it, as a server's start does.
 fn open(disk: SimDisk, config: Config) -> Result<Arc<Cluster>> {
-    let folder = Path::new("/data");
+    let folder = Path::new(FOLDER);
     let engine = Engine::open_on(Arc::new(disk), folder, config, 1)?;
     let (sources, configuration) =
         (Sources { folder: folder.into(), overrides: Vec::new() }, Configuration::defaults());

@@ -4,6 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use crate::program::{self, Running};
+use crate::protocol::peer::{Peer, query};
+
 fn run(program: &str, arguments: &[&str], folder: &Path) -> String {
     let output = Command::new(program).args(arguments).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{arguments:?}: {output:?}");
@@ -32,4 +35,41 @@ fn the_folders_of_format_1_open_whole() {
         assert_eq!(last, "3000\n");
         trunkline(&["check", folder]);
     }
+}
+
+/// The simulation cuts the same upgrade off at many points.
+#[test]
+fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
+    let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
+    run("tar", &["xzf", &format!("{kept}/spoiled.tar.gz")], scratch.path());
+    let log = scratch.path().join("log");
+    let mut serve = program::serve(&scratch.path().join("spoiled"), &["-p", "0", "--auth", "trust"]);
+    let server = Running::spawn(serve.stderr(fs::File::create(&log).unwrap()));
+    let log = fs::read_to_string(log).unwrap();
+    for line in [
+        r#"rebuilding index "public.lost_pkey" in database "postgres" (1 of 6)"#,
+        "the rows with ctid (0,7) and (0,301) conflict. Key (name)=(Name 7) is duplicated.",
+        r#"index "public.doubled_pkey" in database "postgres" has 2 conflicts"#,
+        "1 indexes must wait for prepared transactions",
+    ] {
+        assert!(log.contains(line), "{line} is not in {log}");
+    }
+    let mut db = Peer::log_in(server.port);
+    for (sql, expected) in [
+        ("SET enable_seqscan = off; SELECT count(*) FROM lost WHERE name = 'Name 5'", "C T D1 C ZI"),
+        ("SELECT count(*) FROM held WHERE name = 'Name 5'", "T D1 C ZI"),
+        ("DELETE FROM stuck WHERE code(n) = 3 RETURNING n", "T D1 C ZI"),
+        ("SELECT count(*) FROM doubled WHERE name = 'Name 7'", "T D2 C ZI"),
+        ("INSERT INTO doubled VALUES ('Name 9')", "E23505 ZI"),
+        ("REINDEX INDEX doubled_pkey", "E23505 ZI"),
+        ("DELETE FROM doubled WHERE copy = 2; REINDEX INDEX doubled_pkey", "C C ZI"),
+        ("COMMIT PREPARED 'undecided'", "C ZI"),
+    ] {
+        db.expect(&[&query(sql)], expected);
+    }
+    drop(server);
+    let trunkline = |arguments: &[&str]| run(env!("CARGO_BIN_EXE_trunkline"), arguments, scratch.path());
+    let invalid = "SELECT count(*) FROM pg_index WHERE NOT indisvalid";
+    assert_eq!(trunkline(&["sql", "-D", "spoiled", "--plain", "-c", invalid]), "0\n");
+    trunkline(&["check", "spoiled"]);
 }

@@ -91,7 +91,7 @@ fn each_damaged_object_is_named() {
 #[test]
 fn an_index_that_missed_a_change_is_found() {
     for (change, complaint) in [
-        ("INSERT INTO pets VALUES ('new')", "it has 102 entries for the table's 103 rows"),
+        ("INSERT INTO pets VALUES ('new')", "the entry for row 103 is missing"),
         ("DELETE FROM pets WHERE name = 'pet 7'", "the entry for row 7 has no row in the table"),
         ("UPDATE pets SET name = 'x' WHERE name = 'pet 7'", "the entry for row 7 has another key than the row"),
     ] {
@@ -104,6 +104,33 @@ fn an_index_that_missed_a_change_is_found() {
         let line =
             format!(r#"index "public.pets_name" in database "postgres": file "trees/3" is damaged: {complaint}"#);
         expect_check(folder.path(), 1, &[&line, "1 damaged"]);
+    }
+}
+
+#[test]
+fn expression_keys_and_predicates_are_computed_offline_and_live() {
+    const INDEX: &str = "trees/5";
+    let has_other_key = "the entry for row 7 has another key than the row";
+    for (definition, complaint) in [
+        ("pets (upper(name))", has_other_key),
+        ("pets (shout(name))", has_other_key),
+        ("pets (length(story)) WHERE name LIKE 'pet%'", has_other_key),
+        ("pets (length(story)) WHERE name = 'x'", "the entry for row 7 is missing"),
+    ] {
+        let folder = stopped_folder();
+        let server = Running::start(folder.path(), "trust");
+        let shout =
+            "CREATE FUNCTION shout(text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN upper($1); END'";
+        run(&server, &format!("CREATE EXTENSION amcheck; {shout}; CREATE INDEX computed ON {definition}"), "C C C ZI");
+        server.stop(Signal::INT);
+        let stale = fs::read(folder.path().join(INDEX)).unwrap();
+        let server = Running::start(folder.path(), "trust");
+        run(&server, "UPDATE pets SET name = 'x' WHERE name = 'pet 7'", "C ZI");
+        run(&server, "SELECT bt_index_check('computed')", "T D C ZI");
+        server.stop(Signal::INT);
+        fs::write(folder.path().join(INDEX), stale).unwrap();
+        expect_check(folder.path(), 1, &[complaint, "1 damaged"]);
+        run(&Running::start(folder.path(), "trust"), "SELECT bt_index_check('computed')", "T EXX002 ZI");
     }
 }
 

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::protocol::peer::{Peer, query, startup};
 
-fn serve(data: &Path, arguments: &[&str]) -> Command {
+pub fn serve(data: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
     command.args(["serve", "-k", "", "-D"]).arg(data).args(arguments);
     command
@@ -34,7 +34,7 @@ impl Running {
         Running::spawn(serve(data, &["-p", "0"]).args(arguments))
     }
 
-    fn spawn(command: &mut Command) -> Running {
+    pub fn spawn(command: &mut Command) -> Running {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let greeting = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url = greeting.rsplit(' ').next().unwrap().to_owned();

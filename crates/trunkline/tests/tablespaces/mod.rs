@@ -91,7 +91,7 @@ fn relations_move_in_and_out_with_their_transactions() {
             ("DROP TABLESPACE pg_default", "E42501 ZI"),
         ],
     );
-    run(&mut old, &[("SELECT count(*) FROM t WHERE id = 7", "E40001 ZE")]);
+    run(&mut old, &[("SELECT count(*) FROM t WHERE id = 7", "T D1 C ZT")]);
     server.stop().unwrap();
     assert_eq!(files(&site.location).len(), 3);
 
