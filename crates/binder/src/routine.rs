@@ -204,7 +204,14 @@ impl<'h> Binder<'h> {
 
     /// The cast that a user has defined, applied to a value.
     pub(crate) fn user_cast(&mut self, value: &Expr, to: Type, context: CastContext) -> Result<Option<Expr>> {
-        let found = self.user_casts().find(value.ty, to);
+        let mut found = self.user_casts().find(value.ty, to);
+        // A type that a stored text converts may have changed since. Then a later cast is all that can give it a meaning.
+        if found.is_none()
+            && matches!(self.host.recall(), crate::Recall::From(_))
+            && !crate::coerce::can_coerce(value.ty, to, context)
+        {
+            found = self.host.current_catalog().cast(value.ty.base().oid, to.oid).map(|cast| (&**cast).into());
+        }
         let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8) else { return Ok(None) };
         self.host.recall().note_cast(&cast);
         let catalog::CastMethod::Function(call) = &cast.method else {
@@ -232,12 +239,7 @@ impl<'h> Binder<'h> {
         name: &QualifiedName,
         builtins: &[&Function],
     ) -> Result<Vec<&'static Function>> {
-        let recall = self.host.recall();
-        let mut meant = recall.meanings(Family::Routine, name);
-        // An overload that the text passed over may since have been given defaults, and would make the call ambiguous.
-        if let Some(meant) = &mut meant {
-            meant.retain(|&routine| recall.may_use(routine));
-        }
+        let meant = self.host.recall().meanings(Family::Routine, name);
         if !self.host.current_catalog().may_have_routine(name.name) {
             return Ok(Vec::new());
         }
@@ -246,6 +248,10 @@ impl<'h> Binder<'h> {
         let by_name = schemas.iter().flat_map(|&schema| catalog.routines_named(schema, name.name));
         let mut functions: Vec<&'static Function> = Vec::new();
         for routine in by_name.chain(meant.iter().flatten().filter_map(|&oid| catalog.routine(oid))) {
+            // An overload that a stored text passed over may since have been given defaults, and would make the call ambiguous.
+            if routine.inputs().any(|input| input.default.is_some()) && !self.host.recall().may_use(routine.oid) {
+                continue;
+            }
             let function = intern(routine, self.host.body_of(routine))?;
             let hides = |builtin: &&Function| {
                 let mut before =

@@ -55,6 +55,12 @@ fn is_silent(cast: &Expr, value: &Expr) -> bool {
         ExprKind::Call { function, .. } => std::ptr::eq(function, functions::COLLATE),
         ref kind => matches!(kind, ExprKind::Relabel(_)),
     };
+    // The planner widens one side of a comparison between a date and a timestamp.
+    if let ExprKind::Call { function, .. } = cast.kind
+        && functions::WIDEN.iter().chain(functions::WIDEN_ITEMS).any(|widening| std::ptr::eq(widening, function))
+    {
+        return true;
+    }
     let is_implicit = cast.notation != Notation::ExplicitCast;
     let is_row = matches!(value.kind, ExprKind::Row(_));
     matches!(cast.ty.oid, oid::RECORD | oid::RECORD_ARRAY)

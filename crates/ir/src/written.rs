@@ -54,7 +54,7 @@ pub const SESSION_VALUES: [&str; 12] = [
 ];
 
 /// The clauses of one query.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Clauses {
     /// FROM, or the USING of a DELETE or a MERGE.
     pub from: Vec<Source>,
@@ -68,6 +68,13 @@ pub struct Clauses {
     pub locks: Vec<(ColumnId, RowLock)>,
     /// If so, the query only stands for this statement, and its select list is the RETURNING list.
     pub write: Option<Write>,
+}
+
+/// They only repeat what their query says, so they take no part in comparing two queries.
+impl PartialEq for Clauses {
+    fn eq(&self, _: &Clauses) -> bool {
+        true
+    }
 }
 
 /// An item of FROM, or the target of a write.
