@@ -4,13 +4,38 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use catalog::{Address, Constraint, Family, Index, IndexMethod, OperatorClass};
-use ir::{ConflictUpdate, Expr, OnConflict, TableRef};
+use ir::{ColumnId, ConflictUpdate, Expr, ExprKind, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
 use types::Collation;
 
 use crate::Binder;
 use crate::clause::Clause;
 use crate::scope::Relation;
+
+/// The values that have a column of their own within an expression, such as the subject of BETWEEN, or whose items have.
+type HeldValues = Vec<(Expr, ColumnId)>;
+
+/// Has equal values held in the same column.
+fn share_columns(expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
+    let (ExprKind::Let { column, value, body } | ExprKind::CastArray { item: column, array: value, element: body }) =
+        &mut expr.kind
+    else {
+        return expr.for_each_child_mut(&mut |child| share_columns(child, held));
+    };
+    share_columns(value, held)?;
+    let own = *column;
+    match held.iter().find(|(known, _)| known == &**value) {
+        Some(&(_, shared)) => *column = shared,
+        None => held.push(((**value).clone(), own)),
+    }
+    body.walk_mut(&mut |node| {
+        if node.kind == ExprKind::Column(own) {
+            node.kind = ExprKind::Column(*column);
+        }
+        Ok(())
+    })?;
+    share_columns(body, held)
+}
 
 /// A key of a unique index, or one that ON CONFLICT asks for. The latter may leave the collation and the class open.
 struct ArbiterKey {
@@ -103,11 +128,12 @@ impl Binder<'_> {
         written: &[ast::IndexKey],
         filter: Option<&ast::Expr>,
     ) -> Result<Vec<Oid>> {
-        let wanted = written.iter().map(|key| self.wanted_key(key)).collect::<Result<Vec<_>>>()?;
+        let held = &mut Vec::new();
+        let wanted = written.iter().map(|key| self.wanted_key(key, held)).collect::<Result<Vec<_>>>()?;
         let mut known = Vec::new();
         if let Some(filter) = filter {
             known.push(self.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", filter))?);
-            self.host.fold(&mut known[0])?;
+            self.normalize(&mut known[0], held)?;
         }
         let mut arbiters = Vec::new();
         for index in indexes.iter().filter(|index| index.unique) {
@@ -123,14 +149,14 @@ impl Binder<'_> {
                     None => term.ty,
                 };
                 let (collation, class) = (Some(ty.derivation().collation()), class.map(|class| class.oid));
-                keys.push(ArbiterKey { value: self.key_value(term)?, collation, class });
+                keys.push(ArbiterKey { value: self.key_value(term, held)?, collation, class });
             }
             let has_the_keys = wanted.iter().all(|wanted| keys.iter().any(|key| wanted.accepts(key)))
                 && keys.iter().all(|key| wanted.iter().any(|wanted| wanted.value == key.value));
             if !has_the_keys {
                 continue;
             } else if let Some(predicate) = &mut terms.predicate {
-                self.host.fold(predicate)?;
+                self.normalize(predicate, held)?;
             }
             if terms.predicate.is_none_or(|predicate| ir::implies(&known, &predicate)) {
                 arbiters.push(index.oid);
@@ -150,7 +176,7 @@ impl Binder<'_> {
         index.map_or(written, |index| &index.name).to_owned()
     }
 
-    fn wanted_key(&mut self, key: &ast::IndexKey) -> Result<ArbiterKey> {
+    fn wanted_key(&mut self, key: &ast::IndexKey, held: &mut HeldValues) -> Result<ArbiterKey> {
         if key.descending || key.nulls_first.is_some() {
             let what = if key.descending { "ASC/DESC" } else { "NULLS FIRST/LAST" };
             let error = error!(INVALID_COLUMN_REFERENCE, "{what} is not allowed in ON CONFLICT clause");
@@ -165,18 +191,24 @@ impl Binder<'_> {
                 None => bail!(UNDEFINED_OBJECT, "operator class \"{name}\" does not exist for access method \"btree\""),
             },
         };
-        Ok(ArbiterKey { value: self.key_value(&value)?, collation, class })
+        Ok(ArbiterKey { value: self.key_value(&value, held)?, collation, class })
     }
 
     /// A key without its COLLATE, in the form in which keys are compared.
-    fn key_value(&mut self, key: &Expr) -> Result<Expr> {
+    fn key_value(&mut self, key: &Expr, held: &mut HeldValues) -> Result<Expr> {
         let mut value = key;
         while let Some((inner, _)) = value.as_collate() {
             value = inner;
         }
         let mut value = value.clone();
-        self.host.fold(&mut value)?;
+        self.normalize(&mut value, held)?;
         Ok(value)
+    }
+
+    /// Makes expressions that say the same equal, though they were bound apart.
+    fn normalize(&mut self, expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
+        self.host.fold(expr)?;
+        share_columns(expr, held)
     }
 }
 

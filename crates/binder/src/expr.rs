@@ -227,7 +227,14 @@ impl Binder<'_> {
                 .case_arms(Some(&subject), arms, otherwise, offset)
                 .map(|body| Held(vec![(column, value)]).around(body).written_as(Notation::CaseOperand));
         }
-        self.computing_once(operand, |binder, operand| binder.case_arms(Some(operand), arms, otherwise, offset))
+        let is_row = matches!(operand.expr.kind, ExprKind::Row(_));
+        let case =
+            self.computing_once(operand, |binder, operand| binder.case_arms(Some(operand), arms, otherwise, offset))?;
+        Ok(if !is_row && matches!(case.kind, ExprKind::Let { .. }) {
+            case.written_as(Notation::CaseOperand)
+        } else {
+            case
+        })
     }
 
     fn case_arms(

@@ -52,9 +52,10 @@ pub fn expressions_of(index: &Index) -> Vec<RowValue<'_>> {
     expressions
 }
 
-/// Whether two checks of one table say the same.
-pub fn is_same_check(host: &mut dyn Host, table: &Table, checks: [&Arc<Sql>; 2]) -> Result<bool> {
-    binder::bind_row_values(host, table, &checks.map(RowValue::Check)).map(|bound| bound.values[0] == bound.values[1])
+/// Whether two checks of one table say the same. Each is bound apart, so that the columns that they define get the same ids.
+pub fn is_same_check(host: &mut dyn Host, table: &Table, [a, b]: [&Arc<Sql>; 2]) -> Result<bool> {
+    let mut bind = |check| binder::bind_row_values(host, table, &[RowValue::Check(check)]).map(|bound| bound.values);
+    Ok(bind(a)? == bind(b)?)
 }
 
 /// Whether two indexes of one table hold the same, and promise the same.
@@ -67,5 +68,6 @@ pub fn is_same_index(host: &mut dyn Host, table: &Table, a: &Index, b: &Index) -
     let mut columns = ir::Columns::default();
     let row = columns.add_table(Arc::new(table.clone()), "");
     Ok(outline(a) == outline(b)
-        && binder::index_terms(host, &mut columns, a, &row)? == binder::index_terms(host, &mut columns, b, &row)?)
+        && binder::index_terms(host, &mut columns.clone(), a, &row)?
+            == binder::index_terms(host, &mut columns, b, &row)?)
 }

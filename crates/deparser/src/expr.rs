@@ -10,7 +10,7 @@ use types::{Type, Value, oid};
 
 use crate::brackets::{Place, Shape, needs_brackets, negated_test, shape};
 use crate::query::Labels;
-use crate::{Meaning, Writer};
+use crate::{Meaning, Names, Writer};
 
 /// Whether a constant is followed by its type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +92,8 @@ fn sides(test: &Expr) -> Option<(&'static Function, [&Expr; 2])> {
 /// A comparison of two rows, taken from the tests of their fields that it was bound to.
 struct RowComparison<'e> {
     operator: &'static Function,
+    /// Whether the operators of the fields are all built in, or all of one extension. If not, no schema has them all.
+    is_uniform: bool,
     pairs: Vec<[&'e Expr; 2]>,
 }
 
@@ -104,7 +106,17 @@ impl<'e> RowComparison<'e> {
             _ => vec![test],
         };
         let pairs = tests.iter().map(|test| Some(sides(test)?.1)).collect::<Option<_>>()?;
-        Some(RowComparison { operator: sides(tests.last()?)?.0, pairs })
+        let operator = sides(tests.last()?)?.0;
+        let is_uniform =
+            tests.iter().all(|test| sides(test).is_some_and(|(own, _)| own.extension == operator.extension));
+        Some(RowComparison { operator, is_uniform, pairs })
+    }
+
+    fn symbol(&self, names: &dyn Names) -> String {
+        match self.operator.operator {
+            Some(symbol) if !self.is_uniform => symbol.to_owned(),
+            _ => names.of_operator(self.operator),
+        }
     }
 }
 
@@ -261,10 +273,11 @@ impl Writer<'_> {
             Notation::TableOid(handle) => self.sibling_column(handle, "tableoid"),
             Notation::Xmax(handle) => self.sibling_column(handle, "xmax"),
             Notation::JsonAggregate if let ExprKind::Column(id) = expr.kind => self.json_aggregate(id, expr.ty)?,
-            Notation::RowComparison if let Some(RowComparison { operator, pairs }) = RowComparison::of(expr) => {
+            Notation::RowComparison if let Some(rows) = RowComparison::of(expr) => {
+                let (symbol, pairs) = (rows.symbol(self.names), rows.pairs);
                 self.put("(ROW(");
                 self.separated(&pairs, ", ", |writer, [left, _]| writer.single(left, Self::typed))?;
-                self.put(&format!(") {} ROW(", self.names.of_operator(operator)));
+                self.put(&format!(") {symbol} ROW("));
                 self.separated(&pairs, ", ", |writer, [_, right]| writer.single(right, Self::typed))?;
                 self.put("))");
             }
@@ -531,8 +544,8 @@ impl Writer<'_> {
             self.define(*column, Meaning::Computed(Rc::new((**value).clone())));
             test = body;
         }
-        let RowComparison { operator, pairs } =
-            RowComparison::of(test).expect("the binder compares rows field by field");
+        let rows = RowComparison::of(test).expect("the binder compares rows field by field");
+        let (symbol, pairs) = (rows.symbol(self.names), rows.pairs);
         self.put("(");
         match pairs[..] {
             // A row by itself would be taken for the list of its fields.
@@ -544,7 +557,7 @@ impl Writer<'_> {
                 self.put(")");
             }
         }
-        let symbol = self.names.of_operator(operator);
+
         self.put(&match quantifier {
             Some(Quantifier::Any) if symbol == "=" => " IN (".to_owned(),
             Some(quantifier) => format!(" {symbol} {} (", quantifier_word(quantifier)),

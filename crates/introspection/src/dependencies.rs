@@ -95,6 +95,10 @@ fn translate(
             (to, from, b'i')
         }
         (Object::Table(_), Part::Constraint(_)) if matches!(on.part, Part::Trigger(_)) => (from, to, b'i'),
+        // What an exclusion constraint computes from is needed by its index.
+        (Object::Index(index), _) if !is_automatic && !index.exclusion.is_empty() => {
+            (from, to, if on.object == index.table { b'a' } else { b'n' })
+        }
         (Object::Index(index), _) if let Some(served) = catalog.table(index.table)?.constraint_of(index.oid) => {
             (Place::whole(&constraints::PG_CONSTRAINT, served.oid), to, kind)
         }

@@ -83,7 +83,10 @@ pub fn refuse_stored_constants(host: &dyn Host, definer: &catalog::Table) -> Res
     while let Some(object) = users.get(next).and_then(|&oid| catalog.object(oid)) {
         let is_of_it =
             |constant: &catalog::Constant| catalog.type_of(constant.ty).is_some_and(|ty| holds_rows_of(ty, definer));
-        if object.stored_sql().iter().flat_map(|sql| &sql.constants).any(is_of_it) {
+        // The bounds of partitions are constants too.
+        let has_bounds =
+            matches!(object, Object::Table(table) if table.key_types().iter().any(|&ty| holds_rows_of(ty, definer)));
+        if has_bounds || object.stored_sql().iter().flat_map(|sql| &sql.constants).any(is_of_it) {
             let user = crate::describe(host, Address::whole(object.oid()));
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type \"{}\" because {user} has a constant of it", definer.name);
         }
