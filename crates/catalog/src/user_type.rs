@@ -9,6 +9,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result};
+use types::cost::without_parking;
 use types::row::{self, RowReader};
 use types::{Handle, Identity, Pins, Type, Value};
 
@@ -226,14 +227,14 @@ impl Column {
             return self.missing.as_bytes().to_vec();
         }
         let mut stored = Vec::new();
-        row::encode(&[self.ty.def()], std::slice::from_ref(&self.missing), &mut stored);
+        without_parking(|| row::encode(&[self.ty.def()], std::slice::from_ref(&self.missing), &mut stored));
         stored
     }
 
     pub(crate) fn read_missing(ty: Type, stored: &[u8]) -> Result<Value> {
         let mut missing = stored.into();
         if ty.is_resolved() {
-            RowReader::new(stored)?.read_into(ty.def(), &mut missing)?;
+            without_parking(|| RowReader::new(stored)?.read_into(ty.def(), &mut missing))?;
         }
         Ok(missing)
     }

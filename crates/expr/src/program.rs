@@ -378,7 +378,9 @@ impl Producer {
             Producer::NullIf { arg, .. } => copy(arg),
             Producer::Extreme { order, keep, args } => {
                 let present = args.iter().map(|&arg| &registers[arg]).filter(|value| !value.is_null());
-                let best = present.reduce(|best, next| if order.compare(next, best) == *keep { next } else { best });
+                let beats =
+                    |next: &Value, best| cost::off_worker_if_heavy(next.cost(), || order.compare(next, best) == *keep);
+                let best = present.reduce(|best, next| if beats(next, best) { next } else { best });
                 best.cloned().unwrap_or_default()
             }
             Producer::Array { element, items } => {

@@ -219,7 +219,7 @@ impl Machine<'_, '_> {
             arg_types: &[result_type, element, Type::INT4],
             result_type,
         };
-        *held = set(call, &[held, &value, &index.into()])?;
+        *held = call.scalar(set, &[held, &value, &index.into()])?;
         Ok(())
     }
 }

@@ -6,6 +6,7 @@
 use std::ops::Bound;
 
 use base::Result;
+use types::cost::off_worker_if_heavy;
 use types::json::{Jsonb, Shape};
 use types::key::KeyColumn;
 use types::search::{Operator, Query, Vector};
@@ -131,11 +132,16 @@ fn paths(document: &Value) -> Vec<Vec<u8>> {
 
 /// Puts the keys of a row one after another, in order and each once.
 pub fn pack<'a>(values: impl Iterator<Item = (Column, &'a Value)>, packed: &mut Vec<u8>) {
-    let mut keys = Vec::new();
-    values.for_each(|(column, value)| column.add_keys(value, &mut keys));
-    keys.sort_unstable();
-    keys.dedup();
-    *packed = keys.concat();
+    let (mut keys, mut cost) = (Vec::new(), 0);
+    for (column, value) in values {
+        cost += value.cost();
+        off_worker_if_heavy(cost, || column.add_keys(value, &mut keys));
+    }
+    *packed = off_worker_if_heavy(cost, move || {
+        keys.sort_unstable();
+        keys.dedup();
+        keys.concat()
+    });
 }
 
 pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -12,6 +12,7 @@
 //! Work that is slow for its input, or that makes much of little, must still breathe and call [`check_size`] as it goes.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -32,6 +33,10 @@ const _: () = assert!(MAX_NESTING as usize * size_of::<Value>() > LIGHT);
 
 static VALUE_LIMIT: AtomicUsize = AtomicUsize::new(MAX_VALUE_BYTES);
 static HEAVY_COST: AtomicUsize = AtomicUsize::new(HEAVY);
+
+thread_local! {
+    static MUST_STAY: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Lets a test reach the limits with small values. It holds for the whole process.
 #[doc(hidden)]
@@ -86,7 +91,19 @@ pub fn off_worker_if_heavy<T: Send>(cost: usize, work: impl FnOnce() -> T + Send
         return work();
     }
     runtime::breathe_soon();
-    if cost < HEAVY_COST.load(Relaxed) { work() } else { runtime::offload(work) }
+    if cost < HEAVY_COST.load(Relaxed) || MUST_STAY.get() { work() } else { runtime::offload(work) }
+}
+
+/// Lets a caller that holds a mutex, and so must not park, convert values of any size to and from their stored forms.
+pub fn without_parking<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            MUST_STAY.set(self.0);
+        }
+    }
+    let _restore = Restore(MUST_STAY.replace(true));
+    work()
 }
 
 /// Like [`paced`], for work that needs a shared reference to the session.

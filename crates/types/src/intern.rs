@@ -72,8 +72,7 @@ impl Arena {
     pub fn slice<T: Any + Send + Sync>(&mut self, items: impl IntoIterator<Item = T>) -> &'static [T] {
         let items: Box<[T]> = items.into_iter().collect();
         self.bytes += size_of_val(&*items);
-        let kept: &'static Box<[T]> = self.keep(items);
-        kept
+        &self.keep(items)[..]
     }
 
     pub fn text(&mut self, text: &str) -> &'static str {

@@ -4,6 +4,7 @@
 //! K2. A value's first byte is neither [`NULL_FIRST`] nor [`NULL_LAST`], in either direction.
 //! K3. The form depends on the [`Order`] alone, so a `bigint` can bound an index on an `integer`.
 
+use crate::cost::off_worker_if_heavy;
 use crate::order::float_rank;
 use crate::{Order, Value};
 
@@ -31,6 +32,10 @@ impl KeyColumn {
         match value {
             Value::Null => return out.push(if self.nulls_first { NULL_FIRST } else { NULL_LAST }),
             Value::Int(n) if !matches!(self.order, Order::Unsigned) => put_int(*n, out),
+            Value::Text(_) if matches!(self.order, Order::Text | Order::PaddedText) => {
+                put_other(self.order, value, out)
+            }
+            Value::Text(_) | Value::Bytes(_) | Value::Array(_) | Value::Record(_) => put_paced(self.order, value, out),
             _ => put_other(self.order, value, out),
         }
         if self.descending {
@@ -95,6 +100,11 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
         if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
     }
     out.push(0);
+}
+
+/// For the forms that take more work than a copy. A large value parks the task.
+fn put_paced(order: Order, value: &Value, out: &mut Vec<u8>) {
+    off_worker_if_heavy(value.cost(), || put_other(order, value, out));
 }
 
 fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {

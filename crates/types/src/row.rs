@@ -2,12 +2,15 @@
 //!
 //! Tags make a row readable without its schema, so adding and dropping columns rewrites nothing. Integers and floats
 //! take their type's full width, so changing one never resizes the row.
+//!
+//! Converting a large array or record parks the task: see [`crate::cost`].
 
 use std::cmp::Ordering;
 
 use base::codec::{Put, Reader};
 use base::{Error, Result};
 
+use crate::cost::off_worker_if_heavy;
 use crate::{Array, Decimal, Dimension, Interval, Kind, Numeric, Order, Range, Record, TypeDef, Value, string};
 
 mod tag {
@@ -146,7 +149,7 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
             out.put_counted(bytes);
         }
         Value::Numeric(n) => put_nested(tag::NUMERIC, out, |out| n.put_stored(out)),
-        Value::Array(array) => put_nested(tag::ARRAY, out, |out| {
+        Value::Array(array) => put_compound(tag::ARRAY, value, out, |out| {
             if def.item().is_none() {
                 out.put_varint(array.element.handle);
             }
@@ -157,7 +160,7 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
             }
             array.items.iter().for_each(|item| put_column(def.item().unwrap_or(array.element), item, out));
         }),
-        Value::Record(record) => put_nested(tag::RECORD, out, |out| {
+        Value::Record(record) => put_compound(tag::RECORD, value, out, |out| {
             if def.fields().is_none() {
                 out.put_varint(record.def.handle);
             }
@@ -183,6 +186,10 @@ fn stored_fields(def: &TypeDef) -> impl Iterator<Item = Option<&'static TypeDef>
         if let Kind::Row { fields, dropped } = def.kind { (fields, dropped) } else { (&[][..], &[][..]) };
     let mut live = fields.iter().map(|field| field.ty.def());
     (0..fields.len() + dropped.len()).map(move |place| if dropped.contains(&place) { None } else { live.next() })
+}
+
+fn put_compound(tag: u8, value: &Value, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>) + Send) {
+    off_worker_if_heavy(value.cost(), || put_nested(tag, out, payload));
 }
 
 /// Writes a counted payload whose length is known only afterwards.
@@ -358,6 +365,13 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
         }
         tag::BYTES => slot.set_bytes(payload),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),
+        _ => *slot = off_worker_if_heavy(payload.len(), || read_compound(tag, bytes, def))?,
+    }
+    Ok(())
+}
+
+fn read_compound(tag: u8, mut bytes: Reader, def: &'static TypeDef) -> Result<Value> {
+    Ok(match tag {
         tag::ARRAY => {
             let mut array = Array::new(def.base().item().map_or_else(|| read_type(&mut bytes), Ok)?, Vec::new());
             for _ in 0..bytes.varint()? {
@@ -366,7 +380,7 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
             while !bytes.is_empty() {
                 array.items.push(read_nested(&mut bytes, array.element)?);
             }
-            *slot = array.into();
+            array.into()
         }
         tag::RECORD => {
             let def = if def.fields().is_some() { def.ty().base().def() } else { read_type(&mut bytes)? };
@@ -379,16 +393,15 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
                     None => _ = self::payload(bytes.u8()?, &mut bytes)?,
                 }
             }
-            *slot = Record { def, values }.into();
+            Record { def, values }.into()
         }
         tag::RANGE => {
             let def = if def.order == Order::Range { def.ty().base().def() } else { read_type(&mut bytes)? };
             let bounds = Range::read_bounds(bytes.u8()?, || read_nested(&mut bytes, crate::range::subtype_of(def)))?;
-            *slot = Range { def, bounds }.into();
+            Range { def, bounds }.into()
         }
         _ => return Err(Error::corrupted(format!("a stored column has the unknown tag {tag}"))),
-    }
-    Ok(())
+    })
 }
 
 /// Only a value of a pseudo-type names its type, and only temporary files hold those.
