@@ -51,6 +51,7 @@ pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, 
     } else if volatility(binder.host, &bound)? != Volatility::Immutable {
         bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable");
     }
+    crate::generated::check_virtual(&table.columns[position], &bound)?;
     Ok(sql)
 }
 
@@ -213,6 +214,11 @@ impl<'h> Binder<'h> {
 
     fn index_terms(&mut self, index: &Index, row: &TableRef) -> Result<IndexTerms> {
         let key = |key: &catalog::IndexKey| match &key.value {
+            _ if self.shows_definition
+                && let Some(collation) = &key.collation =>
+            {
+                self.stored(&collation.sql, |binder, key| binder.key_expr(key, row))
+            }
             &KeyValue::Column(position) => Ok(self.columns.read(row.columns[position])),
             KeyValue::Expression { sql, .. } => self.stored(sql, |binder, key| binder.key_expr(key, row)),
         };

@@ -29,6 +29,7 @@ mod lock;
 mod measure;
 mod memory;
 mod merge;
+mod new_row;
 mod order;
 mod rivals;
 mod scan;
@@ -44,6 +45,7 @@ mod table_work;
 mod unary;
 mod upsert;
 mod verify;
+mod visited;
 mod window;
 mod write;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::Result;
 use catalog::Event;
-use ir::{Errand, TableRef};
+use ir::{CheckKind, Errand, TableRef};
 use planner::plan::{self, IndexUse, Method, Scan, Store};
 use storage::RowLockMode;
 
@@ -15,10 +15,11 @@ use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{LockRows, Recheck, Step};
 use crate::merge::{Action, Arm, Merge};
+use crate::new_row::NewRow;
 use crate::scan::RowDecoder;
 use crate::table::RowMaker;
 use crate::upsert::{Attempt, ConflictUpdate, Upsert};
-use crate::write::{Change, Insert, Inserter, Modify, NewRow};
+use crate::write::{Change, Insert, Inserter, Modify};
 
 impl Builder<'_> {
     pub(super) fn lock_rows(&mut self, tables: &[Scan], recheck: &[plan::Recheck], input: Input) -> Result<Input> {
@@ -38,13 +39,24 @@ impl Builder<'_> {
             Method::Always(plan::Action { old: None, store: Some(store) }) => {
                 boxed(Insert { input, inserter: self.inserter(write, store, many_rows)? })
             }
-            Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
+            Method::Always(action) => {
+                let change = self.change(write, action)?;
+                // A family's members may have triggers of their own. What another part of a WITH has written is skipped.
+                let runs_routines = self.plan.looks_back || change.is_watched || change.family.is_some();
+                let has_siblings = self.plan.commons.iter().any(|common| common.changes_rows);
+                let visited = (runs_routines && !write.meets_rows_once && !has_siblings).then(Default::default);
+                boxed(Modify { input, target, change, recheck, visited })
+            }
             Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
                     let assigns_key = update.action.old.iter().flatten().any(|used| used.index.can_be_referenced());
                     let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
-                    Ok(ConflictUpdate { copy_excluded, filter, lock, change: self.change(write, &update.action)? })
+                    let mut change = self.change(write, &update.action)?;
+                    if let Some(new) = &mut change.new {
+                        new.may_leave = true;
+                    }
+                    Ok(ConflictUpdate { copy_excluded, filter, lock, change })
                 };
                 let update = update.as_deref().map(&mut build).transpose()?;
                 boxed(Upsert { input, attempt: self.attempt(write)?, update })
@@ -163,6 +175,7 @@ impl Builder<'_> {
         let (maker, indexes) = (self.row_maker(store)?, self.indexers(&store.stored, &store.indexes)?);
         let terms = store.indexes.iter().flat_map(|used| used.terms.keys.iter().chain(&used.terms.predicate));
         Ok(NewRow {
+            event,
             maker,
             read_back: RowDecoder::for_exprs(&store.stored, terms)?,
             indexes,
@@ -200,14 +213,19 @@ impl Builder<'_> {
 
     pub(super) fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
-        let (policies, checks): (Vec<_>, Vec<_>) = store.checks.iter().partition(|check| check.policy_for.is_some());
-        let checks = checks.into_iter().map(|check| Ok((check.name.clone(), self.compiler.compile(&check.condition)?)));
+        let (mut policies, mut checks, mut check_options) = (Vec::new(), Vec::new(), Vec::new());
+        for check in &store.checks {
+            let program = self.compiler.compile(&check.condition)?;
+            match check.kind {
+                CheckKind::Policy(_) => policies.push(program),
+                CheckKind::Constraint => checks.push((check.name.clone(), program)),
+                CheckKind::View => check_options.push(program),
+            }
+        }
         Ok(RowMaker {
-            checks: checks.collect::<Result<_>>()?,
-            policies: policies
-                .into_iter()
-                .map(|check| self.compiler.compile(&check.condition))
-                .collect::<Result<_>>()?,
+            checks,
+            policies,
+            check_options,
             fits: self.fits(&store.fits)?,
             table: Arc::clone(table),
             compute: self.computed(&store.values)?,
