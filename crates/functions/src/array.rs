@@ -171,8 +171,8 @@ fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Orde
     let middle = items.len() / 2;
     sort_interruptibly(&mut items[..middle], compare)?;
     sort_interruptibly(&mut items[middle..], compare)?;
-    let mut right = middle;
-    for (taken, left) in items[..middle].to_vec().into_iter().enumerate() {
+    let (first_half, mut right) = (items[..middle].to_vec(), middle);
+    for (taken, left) in first_half.into_iter().enumerate() {
         runtime::breathe()?;
         while right < items.len() && compare(&items[right], &left).is_lt() {
             items[taken + right - middle] = items[right];
