@@ -88,7 +88,7 @@ impl Sink for Serializer {
         self.buffer.clear();
         for (value, def) in row.iter().zip(&self.columns).filter(|(value, _)| !value.is_null()) {
             match self.total.format {
-                "binary" => def.send(value, &mut self.buffer),
+                "binary" => def.send(value, &mut self.buffer)?,
                 _ => def.print(value, env, &mut self.buffer)?,
             }
         }
@@ -154,6 +154,7 @@ impl Context {
             verbose,
             timing: timing.unwrap_or(true),
             measures: &measures,
+            names: &cx.names(),
             planning: summary.then_some(planning),
             serialization: serializer.map(|serializer| serializer.total),
             execution: (summary && analyze).then(|| start.elapsed()),
