@@ -68,6 +68,13 @@ impl Binder<'_> {
             value.expr
         } else if from.oid == oid::UNKNOWN && (!to.is_domain() || self.is_parameter(&value.expr)) {
             let typed = self.give_type(value.expr, to).map_err(|error| error.at(offset))?;
+            if self.is_recording
+                && !to.is_domain()
+                && let Some(value) = typed.as_const()
+            {
+                // PostgreSQL checks the items or fields of a literal as it reads it, so it could not restore a bad one.
+                to.def().check_domains(value, self.host)?;
+            }
             checked(typed, to.bare())
         } else if let Some(converted) = self.user_cast(&value.expr, to, context)? {
             converted

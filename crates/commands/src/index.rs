@@ -187,9 +187,6 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         }
         let has_tokens = !matches!(Class::of(key.class.as_deref(), term.ty), Class::Scalar(_));
         index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
-        if table.is_partitioned() && reads_whole_row(table, &term)? {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot convert whole-row table reference");
-        }
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
         } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {
@@ -198,16 +195,6 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         }
     }
     Ok(())
-}
-
-/// The rows of a partition have another type than those of its parent.
-fn reads_whole_row(table: &Table, key: &ir::Expr) -> Result<bool> {
-    let (row_type, mut found) = (table.ty()?.oid, false);
-    key.walk(&mut |node| {
-        found |= node.ty.oid == row_type;
-        Ok(())
-    })?;
-    Ok(found)
 }
 
 /// Its expressions run as the table's owner, whoever has asked for it.

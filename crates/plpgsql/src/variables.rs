@@ -184,10 +184,21 @@ impl Machine<'_, '_> {
     /// One target of a row type takes the whole row, and otherwise each takes a value. No values stands for NULLs.
     pub fn assign_row(&mut self, targets: &[Target], mut values: Vec<Value>, row_type: Type) -> Result<()> {
         let fields = row_type.fields().unwrap_or_default();
+        let has_no_row = values.is_empty();
         values.resize(fields.len(), Value::Null);
         if let [Target { slot, field: None }] = *targets
             && is_row(self.memory.types[slot])
         {
+            let declared = self.memory.types[slot];
+            if has_no_row
+                && !declared.is_domain()
+                && let Some(fields) = declared.fields()
+            {
+                // A loop must be able to fetch past its last row, though a field's domain forbids NULL.
+                self.memory.values[slot] =
+                    Record { def: declared.def(), values: vec![Value::Null; fields.len()] }.into();
+                return Ok(());
+            }
             return self.assign(slot, Record { def: row_type.def(), values }.into(), row_type);
         }
         let mut given = values.into_iter().zip(fields.iter().map(|field| field.ty));

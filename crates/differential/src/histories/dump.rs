@@ -64,6 +64,10 @@ impl Dump {
                 sql.extend([line, "\n"]);
             }
         }
+        for entry in dump.entries.iter_mut().filter(|entry| entry.sql.contains("NULLIF(")) {
+            // NULLIF cannot name its operator's schema, so under a dump's empty path PostgreSQL misses an extension's.
+            entry.sql = format!("SET search_path = public;\n{}SET search_path = '';\n", entry.sql);
+        }
         dump
     }
 }

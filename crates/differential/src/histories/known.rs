@@ -3,25 +3,31 @@
 struct Known {
     /// Part of the difference's signature.
     signature: &'static str,
-    /// Part of the history's text, so that no other difference passes for this one.
-    cause: &'static str,
+    /// Parts of the history's text, so that no other difference passes for this one.
+    causes: &'static [&'static str],
     reason: &'static str,
 }
 
 const KNOWN: &[Known] = &[
     Known {
-        signature: "ok for 0A000: cannot convert whole-row",
-        cause: "INCLUDING",
-        reason: "LIKE copies an index on the whole row, which PostgreSQL cannot",
+        signature: "dump: an index's name",
+        causes: &[" RENAME "],
+        reason: "a copy of an index is named after its columns as they are now, and not as they were",
+    },
+    Known {
+        signature: "foreign key: 42830 for ok",
+        causes: &["CREATE UNIQUE INDEX", "COLLATE"],
+        reason: "a foreign key cannot use a unique index that has a COLLATE",
     },
     Known {
         signature: "for 428C9: cannot insert a non-DEFAULT value",
-        cause: "INTO v",
+        causes: &["INTO v"],
         reason: "a view leaves a generated column alone, where PostgreSQL gives it its domain's default and refuses that",
     },
 ];
 
 pub fn reason(signature: &str, history: &str) -> Option<&'static str> {
-    let known = KNOWN.iter().find(|known| signature.contains(known.signature) && history.contains(known.cause))?;
-    Some(known.reason)
+    let fits =
+        |known: &&Known| signature.contains(known.signature) && known.causes.iter().all(|it| history.contains(it));
+    KNOWN.iter().find(fits).map(|known| known.reason)
 }

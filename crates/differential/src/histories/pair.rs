@@ -13,6 +13,10 @@ const COLLISIONS: &[&str] = &["23505", "23P01", "23503", "23001", "27000"];
 const NO_ROWS: &[&str] = &["INSERT 0 0", "UPDATE 0", "DELETE 0", "SELECT 0"];
 /// No SQL may bring these about.
 const BREAKDOWNS: &[&str] = &["XX", "lost"];
+/// PostgreSQL 18 fails with an ordinary code on a partition's generated column of a domain, and on WHERE CURRENT OF once the
+/// cursor has pruned a partition.
+const MISLABELLED_BREAKDOWNS: &[&str] =
+    &["has wrong type", "query-specified row type do not match", "does not have a FOR UPDATE/SHARE reference"];
 
 pub struct Pair {
     pub trunkline: Connection,
@@ -59,9 +63,8 @@ impl Answer {
     }
 
     fn is_breakdown_of_postgres(&self) -> bool {
-        // PostgreSQL gives its own type confusion an ordinary code.
-        self.is_one_of(BREAKDOWNS)
-            || matches!(self, Answer::Error { message, .. } if message.ends_with("has wrong type"))
+        let is_mislabelled = |message: &str| MISLABELLED_BREAKDOWNS.iter().any(|part| message.contains(part));
+        self.is_one_of(BREAKDOWNS) || matches!(self, Answer::Error { message, .. } if is_mislabelled(message))
     }
 
     fn describe(&self, other: &Answer) -> String {
@@ -99,13 +102,10 @@ impl Pair {
             let is_supported = self.rehearse(&request)?.code() == "ok";
             return Ok(if is_supported { Verdict::Unsupported(without_names(message)) } else { Verdict::Failed });
         }
-        let mut theirs = ask(&mut self.postgres, &request)?;
-        if let Answer::Error { message, .. } = &theirs
-            && message.contains("does not match that when preparing the plan")
-        {
-            // PL/pgSQL's cached plans do not follow a change of a field's type. A new session would not fail.
+        let theirs = ask(&mut self.postgres, &request)?;
+        if request.sql.starts_with("ALTER") || request.sql.starts_with("ROLLBACK") {
+            // PL/pgSQL's cached plans do not follow a field's new name or type there. A new session's would.
             self.postgres.require("DISCARD PLANS")?;
-            theirs = ask(&mut self.postgres, &request)?;
         }
         match (&ours, &theirs) {
             (Answer::Lines(ours), Answer::Lines(theirs)) if ours == theirs => return Ok(Verdict::Succeeded),

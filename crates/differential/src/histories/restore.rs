@@ -102,9 +102,12 @@ impl Restored {
 
         let mut spelling = None;
         for entry in ours.iter().chain(theirs) {
+            let is_renamed = ours.len() == theirs.len() && matches!(entry.kind(), "INDEX" | "CONSTRAINT");
             let [ours, theirs] = [ours, theirs].map(|entries| text_of(entries, &entry.title));
             if ours == theirs {
                 continue;
+            } else if is_renamed && (ours.is_empty() || theirs.is_empty()) {
+                return Ok(Some(contrast("dump: an index's name".to_owned(), &ours, &theirs)));
             } else if ours.is_empty() || theirs.is_empty() || matches!(entry.kind(), "TABLE DATA" | "SEQUENCE SET") {
                 return Ok(Some(contrast(format!("dump: {} differs or is missing", entry.kind()), &ours, &theirs)));
             }
