@@ -72,16 +72,21 @@ impl Binder<'_> {
         if !table.columns.iter().any(Column::is_computed) {
             return Ok(row);
         }
-        row.values.retain(|&(position, _)| !table.columns[position].is_computed());
         let event = if old.is_some() { Event::Update } else { Event::Insert };
         let is_family = table.is_partitioned() || old.is_some_and(|old| old.member.is_some());
         if table.has_row_triggers(Timing::Before, event) || is_family {
             // Triggers may change what the columns are computed from, and a descendant may compute them otherwise.
-            let computed = table.live_columns().filter(|(_, column)| column.is_computed());
-            row.values.extend(computed.map(|(position, column)| (position, Expr::null(column.ty))));
+            // Until then they are NULL, but in a row that an update has moved here, as PostgreSQL shows it to triggers.
+            row.values.retain(|&(position, _)| old.is_none() || !table.columns[position].is_computed());
+            for (position, column) in table.live_columns() {
+                if column.is_computed() && row.values.iter().all(|&(given, _)| given != position) {
+                    row.values.push((position, Expr::null(column.ty)));
+                }
+            }
             row.values.sort_by_key(|&(position, _)| position);
             return Ok(row);
         }
+        row.values.retain(|&(position, _)| !table.columns[position].is_computed());
         // An update leaves a stored column as it is unless it assigns one of the column's sources.
         let is_due = |column: &Column| {
             let mut sources = column.default.iter().flat_map(|sql| sql.columns_of(table.oid));
@@ -100,7 +105,8 @@ impl Binder<'_> {
         let mut sources: Vec<_> = table.columns.iter().enumerate().map(unchanged).collect();
         // Each value is computed once, for its own column and for those that read it.
         for (position, value) in &mut row.values {
-            let id = self.columns.add("", value.ty);
+            // It has the column's collation from here on, whatever that of its source.
+            let id = self.columns.add("", table.columns[*position].ty);
             sources[*position] = self.columns.read(id);
             row.shared.push(Computed { id, expr: std::mem::replace(value, self.columns.read(id)) });
         }

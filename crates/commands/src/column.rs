@@ -200,6 +200,8 @@ pub fn check_all(columns: &[Column], has_system_columns: bool) -> Result<()> {
             bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
         } else if matches!(ty.element().unwrap_or(*ty).def().category, Category::Pseudo | Category::Unknown) {
             bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
+        } else if ty.derivation() == types::Derivation::Conflict {
+            bail!(INDETERMINATE_COLLATION, "could not determine which collation to use for column \"{name}\"");
         }
     }
     Ok(())

@@ -185,6 +185,14 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
         if matches!(index.method, IndexMethod::Gin | IndexMethod::Gist) || key.class.is_some() {
             key.class = class(host, index.method, key.chosen_class(index.method).map(|class| &*class.name), term.ty)?;
         }
+        if let Some(class) = key.class.as_ref().filter(|class| class.ends_with("_pattern_ops"))
+            && term.ty.derivation().collation().is_some_and(|collation| !collation.spec().deterministic)
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "nondeterministic collations are not supported for operator class \"{class}\""
+            );
+        }
         let has_tokens = !matches!(Class::of(key.class.as_deref(), term.ty), Class::Scalar(_));
         index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {

@@ -71,10 +71,15 @@ impl Function {
         if routine.result == Type::TRIGGER {
             bail!(FEATURE_NOT_SUPPORTED, "trigger functions can only be called as triggers");
         }
-        Function::with_types(host, routine, result, &mut |declared, argument| match argument {
+        let mut function = Function::with_types(host, routine, result, &mut |declared, argument| match argument {
             Some(position) if arg_types[position] != Type::UNKNOWN => Ok(arg_types[position].bare()),
             _ => binder::resolve_polymorphic(routine, arg_types, declared),
-        })
+        })?;
+        // The binder has given all the arguments that can have a collation the same one.
+        if let Some(text) = arg_types.iter().find(|ty| ty.def().is_collatable()) {
+            function.memory.collation = text.derivation().weakened();
+        }
+        Ok(function)
     }
 
     /// `actual` gives the type of a parameter, from the declared one and its place among the arguments.

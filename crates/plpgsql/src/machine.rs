@@ -6,7 +6,7 @@ use base::{Error, Result, bail};
 use binder::{Variable, Variables};
 use commands::{Caller, Nested, Outline, Sql};
 use executor::Sink;
-use types::{Env, Type, Value};
+use types::{Derivation, Env, Type, Value};
 
 use crate::control::Flow;
 use crate::function::Definition;
@@ -23,6 +23,8 @@ pub(crate) struct Memory {
     pub catalog_version: Option<u64>,
     /// The version of the catalog whose layouts the rows in `values` have.
     pub layout_version: Option<u64>,
+    /// That of the call's arguments, which variables have unless they name another.
+    pub collation: Derivation,
     /// From one type to another.
     pub conversions: Vec<(Type, Type, expr::Formula)>,
     /// One for each snippet that has run. It is taken out while it does.
@@ -38,6 +40,7 @@ impl Memory {
             types: Vec::new(),
             catalog_version: None,
             layout_version: None,
+            collation: Derivation::Default,
             conversions: Vec::new(),
             statements,
         }

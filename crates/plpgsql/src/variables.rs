@@ -6,7 +6,7 @@ use base::{Result, bail, error};
 use commands::Sql;
 use storage::LockMode;
 use syntax::ast::QualifiedName;
-use types::{Category, Record, Type, Value};
+use types::{Category, Derivation, Record, Type, Value};
 
 use crate::layout::is_outdated;
 use crate::machine::{Machine, Memory};
@@ -35,7 +35,13 @@ impl Memory {
         }
         (self.types, self.conversions, self.catalog_version) = Default::default();
         for variable in &program.variables {
-            let ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
+            let mut ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
+            if ty.derivation() == Derivation::Default
+                && !ty.is_domain()
+                && !matches!(variable.ty, Declared::Named(_, Some(_)))
+            {
+                ty = ty.collated(self.collation)?;
+            }
             if ty.def().category == Category::Pseudo && ![Type::RECORD, Type::RECORD_ARRAY].contains(&ty) {
                 bail!(FEATURE_NOT_SUPPORTED, "variable \"{}\" has pseudo-type {ty}", variable.name);
             }

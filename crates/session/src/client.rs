@@ -52,6 +52,8 @@ pub struct Column {
     pub name: String,
     pub def: &'static TypeDef,
     pub typmod: i32,
+    /// As routines see it: unlike `def`, it may be a domain.
+    pub ty: Type,
     /// The table and the column's number, if it is read straight from one.
     pub origin: Option<(Oid, i16)>,
 }
@@ -59,7 +61,7 @@ pub struct Column {
 impl Column {
     /// Clients are told the base type of a domain.
     pub(crate) fn new(name: &str, ty: Type) -> Column {
-        Column { name: name.to_owned(), def: ty.base().def(), typmod: ty.base().typmod, origin: None }
+        Column { name: name.to_owned(), def: ty.base().def(), typmod: ty.base().typmod, ty, origin: None }
     }
 }
 

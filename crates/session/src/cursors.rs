@@ -263,8 +263,7 @@ impl Context {
     /// Adds the rows that a motion fetches to `rows`, and gives their number and their type.
     pub fn collect_cursor(&mut self, name: &str, motion: Motion, rows: &mut Vec<Vec<Value>>) -> Result<(u64, Type)> {
         self.with_cursor(name, |cursor, cx| {
-            let (width, columns) =
-                (cursor.columns.len(), cursor.columns.iter().map(|it| (&*it.name, it.def.ty().with_typmod(it.typmod))));
+            let (width, columns) = (cursor.columns.len(), cursor.columns.iter().map(|it| (&*it.name, it.ty)));
             let row_type = *cursor.row_type.insert(cursor.row_type.map_or_else(|| types::record_of(columns), Ok)?);
             let mut keep = |cursor: &mut Cursor, _: &mut Context| {
                 cursor.current().map(|row| rows.extend(row.map(|row| row[..width].to_vec())))

@@ -105,7 +105,7 @@ pub(crate) fn is_generic(options: &[NamedOption]) -> bool {
 
 pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
     let ty = if Request::of(options)?.format == Format::Document(Markup::Json) { Type::JSON } else { Type::TEXT };
-    Ok(Some([Column { name: "QUERY PLAN".to_owned(), def: ty.def(), typmod: -1, origin: None }].into()))
+    Ok(Some([Column::new("QUERY PLAN", ty)].into()))
 }
 
 impl Context {

@@ -48,7 +48,9 @@ pub fn require_enforceable(table: &Table, index: &Index) -> Result<()> {
     let is_compared = |wanted: &IndexKey| {
         let mut keys =
             index.keys.iter().enumerate().filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
-        wanted.column().is_some() && keys.any(|(_, key)| key.column() == wanted.column())
+        let collation = |key: &IndexKey| key.collation.as_ref().map(|collation| collation.oid);
+        wanted.column().is_some()
+            && keys.any(|(_, key)| key.column() == wanted.column() && collation(key) == collation(wanted))
     };
     if (index.unique || !index.exclusion.is_empty())
         && !table.partition_key.iter().flat_map(|key| &key.keys).all(is_compared)

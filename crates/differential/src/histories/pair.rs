@@ -112,6 +112,12 @@ impl Pair {
             (Answer::Lines(_), Answer::Lines(_)) => {}
             _ if ours.is_one_of(BREAKDOWNS) => {}
             _ if theirs.is_breakdown_of_postgres() => return Ok(Verdict::Diverged),
+            // A comparison with no collation fails if it is made, and a plan decides whether it is.
+            (Answer::Error { message, .. }, Answer::Lines(_)) | (Answer::Lines(_), Answer::Error { message, .. })
+                if message.ends_with("which collation to use for string comparison") && step.changes_only_rows() =>
+            {
+                return Ok(Verdict::Diverged);
+            }
             _ if ours.code() == theirs.code() || has_two_faults(step, &ours, &theirs) => return Ok(Verdict::Failed),
             _ => {
                 if let Some(verdict) = self.explain_by_row_order(step, &ours, &theirs)? {
@@ -188,11 +194,14 @@ impl Pair {
     }
 }
 
-/// A statement with two faults may report either. It has two if one server objects to its text and the other to a value,
-/// and it may have if it is made of several actions.
+/// A statement with two faults may report either. One fault under two codes shows by its message. But the order in which
+/// a row meets its checks is fixed, unless the statement is made of several actions.
 fn has_two_faults(step: &Step, ours: &Answer, theirs: &Answer) -> bool {
-    let both_fail = ours.code() != "ok" && theirs.code() != "ok";
-    both_fail && (step.text.contains(ANOTHER_ACTION) || ours.is_one_of(ROW_ERRORS) != theirs.is_one_of(ROW_ERRORS))
+    let (Answer::Error { message: one, .. }, Answer::Error { message: other, .. }) = (ours, theirs) else {
+        return false;
+    };
+    let both_fail_on_a_row = ours.is_one_of(ROW_ERRORS) && theirs.is_one_of(ROW_ERRORS);
+    without_names(one) != without_names(other) && (!both_fail_on_a_row || step.text.contains(ANOTHER_ACTION))
 }
 
 /// A statement that fails inside a transaction is rolled back alone, as with psql's ON_ERROR_ROLLBACK.
