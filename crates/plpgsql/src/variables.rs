@@ -6,7 +6,7 @@ use base::{Result, bail, error};
 use commands::Sql;
 use storage::LockMode;
 use syntax::ast::QualifiedName;
-use types::{Category, Record, Type, Value};
+use types::{Category, Derivation, Record, Type, Value};
 
 use crate::layout::is_outdated;
 use crate::machine::{Machine, Memory};
@@ -35,7 +35,13 @@ impl Memory {
         }
         (self.types, self.conversions, self.catalog_version) = Default::default();
         for variable in &program.variables {
-            let ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
+            let mut ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
+            if ty.derivation() == Derivation::Default
+                && !ty.is_domain()
+                && !matches!(variable.ty, Declared::Named(_, Some(_)))
+            {
+                ty = ty.collated(self.collation)?;
+            }
             if ty.def().category == Category::Pseudo && ![Type::RECORD, Type::RECORD_ARRAY].contains(&ty) {
                 bail!(FEATURE_NOT_SUPPORTED, "variable \"{}\" has pseudo-type {ty}", variable.name);
             }
@@ -184,10 +190,21 @@ impl Machine<'_, '_> {
     /// One target of a row type takes the whole row, and otherwise each takes a value. No values stands for NULLs.
     pub fn assign_row(&mut self, targets: &[Target], mut values: Vec<Value>, row_type: Type) -> Result<()> {
         let fields = row_type.fields().unwrap_or_default();
+        let has_no_row = values.is_empty();
         values.resize(fields.len(), Value::Null);
         if let [Target { slot, field: None }] = *targets
             && is_row(self.memory.types[slot])
         {
+            let declared = self.memory.types[slot];
+            if has_no_row
+                && !declared.is_domain()
+                && let Some(fields) = declared.fields()
+            {
+                // A loop must be able to fetch past its last row, though a field's domain forbids NULL.
+                self.memory.values[slot] =
+                    Record { def: declared.def(), values: vec![Value::Null; fields.len()] }.into();
+                return Ok(());
+            }
             return self.assign(slot, Record { def: row_type.def(), values }.into(), row_type);
         }
         let mut given = values.into_iter().zip(fields.iter().map(|field| field.ty));

@@ -13,6 +13,10 @@ const COLLISIONS: &[&str] = &["23505", "23P01", "23503", "23001", "27000"];
 const NO_ROWS: &[&str] = &["INSERT 0 0", "UPDATE 0", "DELETE 0", "SELECT 0"];
 /// No SQL may bring these about.
 const BREAKDOWNS: &[&str] = &["XX", "lost"];
+/// PostgreSQL 18 fails with an ordinary code on a partition's generated column of a domain, and on WHERE CURRENT OF once the
+/// cursor has pruned a partition.
+const MISLABELLED_BREAKDOWNS: &[&str] =
+    &["has wrong type", "query-specified row type do not match", "does not have a FOR UPDATE/SHARE reference"];
 
 pub struct Pair {
     pub trunkline: Connection,
@@ -59,9 +63,8 @@ impl Answer {
     }
 
     fn is_breakdown_of_postgres(&self) -> bool {
-        // PostgreSQL gives its own type confusion an ordinary code.
-        self.is_one_of(BREAKDOWNS)
-            || matches!(self, Answer::Error { message, .. } if message.ends_with("has wrong type"))
+        let is_mislabelled = |message: &str| MISLABELLED_BREAKDOWNS.iter().any(|part| message.contains(part));
+        self.is_one_of(BREAKDOWNS) || matches!(self, Answer::Error { message, .. } if is_mislabelled(message))
     }
 
     fn describe(&self, other: &Answer) -> String {
@@ -99,19 +102,22 @@ impl Pair {
             let is_supported = self.rehearse(&request)?.code() == "ok";
             return Ok(if is_supported { Verdict::Unsupported(without_names(message)) } else { Verdict::Failed });
         }
-        let mut theirs = ask(&mut self.postgres, &request)?;
-        if let Answer::Error { message, .. } = &theirs
-            && message.contains("does not match that when preparing the plan")
-        {
-            // PL/pgSQL's cached plans do not follow a change of a field's type. A new session would not fail.
+        let theirs = ask(&mut self.postgres, &request)?;
+        if request.sql.starts_with("ALTER") || request.sql.starts_with("ROLLBACK") {
+            // PL/pgSQL's cached plans do not follow a field's new name or type there. A new session's would.
             self.postgres.require("DISCARD PLANS")?;
-            theirs = ask(&mut self.postgres, &request)?;
         }
         match (&ours, &theirs) {
             (Answer::Lines(ours), Answer::Lines(theirs)) if ours == theirs => return Ok(Verdict::Succeeded),
             (Answer::Lines(_), Answer::Lines(_)) => {}
             _ if ours.is_one_of(BREAKDOWNS) => {}
             _ if theirs.is_breakdown_of_postgres() => return Ok(Verdict::Diverged),
+            // A comparison with no collation fails if it is made, and a plan decides whether it is.
+            (Answer::Error { message, .. }, Answer::Lines(_)) | (Answer::Lines(_), Answer::Error { message, .. })
+                if message.ends_with("which collation to use for string comparison") && step.changes_only_rows() =>
+            {
+                return Ok(Verdict::Diverged);
+            }
             _ if ours.code() == theirs.code() || has_two_faults(step, &ours, &theirs) => return Ok(Verdict::Failed),
             _ => {
                 if let Some(verdict) = self.explain_by_row_order(step, &ours, &theirs)? {
@@ -188,11 +194,14 @@ impl Pair {
     }
 }
 
-/// A statement with two faults may report either. It has two if one server objects to its text and the other to a value,
-/// and it may have if it is made of several actions.
+/// A statement with two faults may report either. One fault under two codes shows by its message. But the order in which
+/// a row meets its checks is fixed, unless the statement is made of several actions.
 fn has_two_faults(step: &Step, ours: &Answer, theirs: &Answer) -> bool {
-    let both_fail = ours.code() != "ok" && theirs.code() != "ok";
-    both_fail && (step.text.contains(ANOTHER_ACTION) || ours.is_one_of(ROW_ERRORS) != theirs.is_one_of(ROW_ERRORS))
+    let (Answer::Error { message: one, .. }, Answer::Error { message: other, .. }) = (ours, theirs) else {
+        return false;
+    };
+    let both_fail_on_a_row = ours.is_one_of(ROW_ERRORS) && theirs.is_one_of(ROW_ERRORS);
+    without_names(one) != without_names(other) && (!both_fail_on_a_row || step.text.contains(ANOTHER_ACTION))
 }
 
 /// A statement that fails inside a transaction is rolled back alone, as with psql's ON_ERROR_ROLLBACK.
