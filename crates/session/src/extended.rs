@@ -9,7 +9,7 @@ use types::{TypeDef, Value};
 
 use crate::context::Context;
 use crate::outcome::{Fetch, Outcome};
-use crate::plans::Runner;
+use crate::plans::{Runner, State};
 use crate::statement::{Kind, Statement, inner_query, reparse, require_same_types};
 use crate::{Client, Column, Completion, Session, locate};
 
@@ -165,11 +165,12 @@ impl Session {
                 None => statement.runner(cx),
             };
             let mut runner = runner.map_err(|error| locate(error, &statement.text))?;
-            let slots = &mut runner.state()?.1.arguments;
+            // The plan has today's definitions of the types, which may have been altered since the Parse.
+            let (planned, State { arguments: slots, .. }) = runner.state()?;
             slots.resize(wanted, Value::Null);
-            for (index, ((argument, def), slot)) in arguments.zip(&statement.parameters).zip(slots).enumerate() {
-                read_argument(argument, def, cx, slot)
-                    .and_then(|()| def.check_domains(slot, cx))
+            for (index, ((argument, ty), slot)) in arguments.zip(&planned.plan.parameters).zip(slots).enumerate() {
+                read_argument(argument, ty.def(), cx, slot)
+                    .and_then(|()| ty.def().check_domains(slot, cx))
                     .map_err(|error| in_parameter(error, name, index))?;
             }
             portal.stage = match runner.planned.plan.kind {
@@ -181,11 +182,10 @@ impl Session {
             };
         } else if wanted > 0 {
             portal.arguments = vec![Value::Null; wanted];
-            for (index, ((argument, def), slot)) in
-                arguments.zip(&statement.parameters).zip(&mut portal.arguments).enumerate()
-            {
-                read_argument(argument, def, cx, slot)
-                    .and_then(|()| def.check_domains(slot, cx))
+            let types = statement.parameter_types(cx)?;
+            for (index, ((argument, ty), slot)) in arguments.zip(types).zip(&mut portal.arguments).enumerate() {
+                read_argument(argument, ty.def(), cx, slot)
+                    .and_then(|()| ty.def().check_domains(slot, cx))
                     .map_err(|error| in_parameter(error, name, index))?;
             }
         }
@@ -321,7 +321,7 @@ impl Session {
                         Ok(Outcome::Done(Completion::Tag("DECLARE CURSOR")))
                     }
                     _ if !types.is_empty() && inner_query(parsed).is_some() => {
-                        let variables = binder::Variables::numbered(statement.parameters.iter().map(|def| def.ty()));
+                        let variables = binder::Variables::numbered(statement.parameter_types(&self.cx)?);
                         self.cx.variables = Some((Arc::new(variables), std::mem::take(&mut portal.arguments)));
                         let started = self.start(parsed, &statement.text, client);
                         self.cx.variables = None;

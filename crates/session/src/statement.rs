@@ -15,6 +15,7 @@ use crate::plans::{Draft, Key, MAX_CACHED_TEXT_BYTES, Runner, describe};
 
 pub(crate) struct Statement {
     pub text: Box<str>,
+    /// As the client was told. Only their OIDs hold for later: a type may be altered.
     pub parameters: Box<[&'static TypeDef]>,
     pub columns: Columns,
     pub kind: Kind,
@@ -133,6 +134,15 @@ impl Statement {
         })?;
         require_same_types(runner.planned.columns.as_deref(), self.columns.as_deref())?;
         Ok(runner)
+    }
+
+    /// As they are now defined.
+    pub fn parameter_types(&self, cx: &Context) -> Result<Vec<Type>> {
+        let current = |def: &&TypeDef| {
+            let ty = cx.catalog.current().type_of(def.oid);
+            ty.ok_or_else(|| error!(UNDEFINED_OBJECT, "type with OID {} does not exist", def.oid))
+        };
+        self.parameters.iter().map(current).collect()
     }
 
     #[inline]

@@ -242,12 +242,15 @@ impl Context {
             return Err(error!(SYNTAX_ERROR, "wrong number of parameters for prepared statement \"{name}\"")
                 .detail(format!("Expected {wanted} parameters but got {given}.")));
         }
-        let cx = self;
-        let evaluate = |(position, (argument, def)): (usize, (_, &&'static types::TypeDef))| {
-            expr::evaluate(&binder::bind_argument(cx, argument, def.ty(), position)?, cx)
-        };
-        let arguments = args.iter().zip(&prepared.parameters).enumerate().map(evaluate).collect::<Result<_>>()?;
-        let mut runner = prepared.runner(cx).map_err(Error::without_offset)?;
+        // Waiting for the plan's locks may bring newer types for the arguments, so that comes first.
+        let mut runner = prepared.runner(self).map_err(Error::without_offset)?;
+        let (version, mut arguments) = (self.catalog.version(), Vec::new());
+        for (position, (argument, &ty)) in args.iter().zip(&runner.planned.plan.parameters).enumerate() {
+            arguments.push(expr::evaluate(&binder::bind_argument(self, argument, ty, position)?, self)?);
+        }
+        if self.catalog.version() != version {
+            runner = prepared.runner(self).map_err(Error::without_offset)?;
+        }
         runner.state()?.1.arguments = arguments;
         Ok((runner, Some(prepared)))
     }

@@ -90,6 +90,19 @@ fn a_prepared_statement_follows_ddl_unless_its_result_changes() {
 }
 
 #[test]
+fn a_prepared_statement_reads_its_arguments_by_their_altered_types() {
+    with_peer(|db| {
+        let run = |mood| [bind("", "s", &[mood, "(3,4)"]), execute("", 0), SYNC.to_vec()].concat();
+        let create = "CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (a int, b int)";
+        let alter =
+            "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'; ALTER TYPE pair DROP ATTRIBUTE a, ADD ATTRIBUTE z int";
+        let prepare = parse("s", "SELECT $1::mood::text || ($2::pair).b");
+        db.expect(&[&query(create), &prepare, &run("sad")], "C C ZI 1 2 Dsad4 C ZI");
+        db.expect(&[&query(alter), &run("blue"), &run("sad")], "C C ZI 2 Dblue3 C ZI E22P02 ZI");
+    });
+}
+
+#[test]
 fn copy_ignores_sync_and_drops_the_rest_after_a_failure() {
     with_peer(|db| {
         let (copy, data) = (statement("COPY t FROM STDIN"), |text| message(b'd', text));
