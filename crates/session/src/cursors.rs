@@ -7,7 +7,7 @@ use base::{Oid, Result, bail, error};
 use binder::Parameters;
 use executor::{Row, Sink, Spool};
 use syntax::ast::{Declare, Motion};
-use types::{Env, Type, Value};
+use types::{Category, Env, Pins, Type, Value};
 
 use crate::context::Context;
 use crate::outcome::Fetch;
@@ -33,6 +33,8 @@ pub(crate) struct Cursor {
     /// Whether a loop is reading it.
     pub is_pinned: bool,
     row_type: Option<Type>,
+    /// Of its columns' types, once it has outlived its session's lease.
+    pins: Pins,
     pub declared_at: i64,
     /// Orders it among savepoints. `None` once its transaction has committed.
     serial: Option<u64>,
@@ -56,6 +58,23 @@ impl Sink for Keep<'_> {
     }
 }
 
+impl Cursors {
+    /// Has the held cursors pin the definitions that they point at. False if one cannot tell which those are: a compound
+    /// value names its own type.
+    pub fn pin_definitions(&mut self) -> bool {
+        use Category::{Array, Composite, Pseudo, Range};
+        for cursor in self.open.values_mut() {
+            let is_compound = |column: &Column| matches!(column.def.category, Array | Composite | Pseudo | Range);
+            if cursor.runner.is_some() || cursor.columns.iter().any(is_compound) {
+                return false;
+            }
+            cursor.pins = Pins::new(cursor.columns.iter().flat_map(|it| [it.ty.handle(), it.def.ty().handle()]));
+            cursor.row_type = None;
+        }
+        true
+    }
+}
+
 impl Cursor {
     /// `hidden` columns follow the others in each row.
     fn new(all: &[Column], hidden: usize) -> Cursor {
@@ -67,6 +86,7 @@ impl Cursor {
             holds: false,
             is_pinned: false,
             row_type: None,
+            pins: Pins::default(),
             declared_at: 0,
             serial: None,
             runner: None,

@@ -24,7 +24,7 @@ impl Session {
     #[cold]
     fn renew_lease(&mut self) {
         self.cx.seat.0.plans.drop_outdated();
-        if self.cx.transaction.is_open() || !self.portals.is_empty() || !self.cx.cursors.open.is_empty() {
+        if self.cx.transaction.is_open() || !self.portals.is_empty() || !self.cx.cursors.pin_definitions() {
             return;
         }
         // Every field is named, so that whoever adds one must decide here whether it can point at a definition. One that
@@ -42,11 +42,12 @@ impl Session {
             variables,
             // A catalog pins the types of its objects.
             catalog: _,
+            // They have just been pinned.
+            cursors: _,
             // These point at no definition.
             activity: _,
             backup: _,
             clock_was_read: _,
-            cursors: _,
             database: _,
             depth: _,
             folded_bytes: _,
