@@ -169,7 +169,8 @@ impl Execution {
         sink: &mut dyn Sink,
     ) -> Result<(Arc<Plan>, Measures)> {
         let (snapshot, mut measures) = (host.txn().snapshot(), Measures::default());
-        let plan = plan.variant(host, snapshot.number(), parameters)?.unwrap_or_else(|| Arc::clone(plan));
+        let number = host.txn().number_for_indexes(&snapshot);
+        let plan = plan.variant(host, number, parameters)?.unwrap_or_else(|| Arc::clone(plan));
         let mut execution = Execution::build(Arc::clone(&plan), Some(&mut measures))?;
         execution.start_with(host, snapshot, parameters);
         let outcome = execution.run(host, sink, None);
@@ -208,7 +209,8 @@ impl Execution {
     pub fn start_at(&mut self, host: &mut dyn Host, snapshot: Snapshot, parameters: &[Value]) -> Result<()> {
         self.start_with(host, snapshot, parameters);
         self.plan.require_allowed()?;
-        let Some(plan) = self.plan.variant(host, snapshot.number(), parameters)? else { return Ok(()) };
+        let number = host.txn().number_for_indexes(&snapshot);
+        let Some(plan) = self.plan.variant(host, number, parameters)? else { return Ok(()) };
         let mut variant = match self.variants.iter().position(|variant| Arc::ptr_eq(&variant.plan, &plan)) {
             Some(position) => self.variants.remove(position),
             None => Execution::new(plan)?,

@@ -73,6 +73,7 @@ pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index, on_conflic
             on_conflict(indexer.entry.about_conflict(error, "key", &rival, registers, reader.host)?, [id, rival.id])?;
         }
     }
+    reader.host.txn().note_index_build();
     Ok(reader.snapshot.number())
 }
 

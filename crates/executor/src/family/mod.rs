@@ -72,10 +72,11 @@ impl<T> Members<T> {
         }
         base::stack::check()?;
         cx.host.lock_table(table, mode)?;
+        let number = cx.host.txn().number_for_indexes(cx.snapshot);
         let is_good = |Slot { member: Member { plan, .. }, catalog, .. }: &Slot<T>| {
             catalog.as_ref().is_some_and(|it| it.is(cx.host.catalog()))
                 && !plan.is_stale()
-                && plan.oldest_snapshot <= cx.snapshot.number()
+                && plan.oldest_snapshot <= number
         };
         let place = known.unwrap_or(self.slots.len());
         if !self.slots.get(place).is_some_and(is_good) {
@@ -87,7 +88,7 @@ impl<T> Members<T> {
                 .indexes_of(table.oid)
                 .map(|index| index.built_at)
                 .chain(catalog.children_of(table.oid).map(|it| it.detached_at))
-                .all(|at| at <= cx.snapshot.number());
+                .all(|at| at <= number);
             let catalog = sees_all.then_some(catalog);
             self.slots.splice(place..self.slots.len().min(place + 1), [Slot { member, catalog, is_entered: false }]);
         }

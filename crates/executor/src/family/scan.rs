@@ -133,12 +133,8 @@ impl FamilyScan {
             runtime::breathe()?;
             self.opened += 1;
             let make = |table: &_, cx: &mut Context<'_>| {
-                let plan = Arc::new(scan.plan_member(
-                    cx.host,
-                    (&self.columns, &self.parameters.0),
-                    table,
-                    cx.snapshot.number(),
-                )?);
+                let number = cx.host.txn().number_for_indexes(cx.snapshot);
+                let plan = Arc::new(scan.plan_member(cx.host, (&self.columns, &self.parameters.0), table, number)?);
                 let mut measures = self.measures.as_ref().map(|_| planner::Measures::default());
                 let mut builder = Builder::new(&plan, measures.as_mut());
                 let (part, registers) = (builder.node(&plan.root)?, builder.into_registers());

@@ -108,6 +108,7 @@ impl Txn {
             self.row_locks = Vec::new();
         }
         (self.xid, self.first_snapshot, self.has_snapshot, self.watches_all) = (None, None, false, false);
+        self.last_index_build = None;
         self.snapshots.clear();
         self.slot.epoch.store(self.slot.epoch.load(Relaxed) + 1, Relaxed);
         self.slot.show_snapshots(None);

@@ -59,6 +59,7 @@ pub struct Txn {
 
     xid: Option<Xid>,
     has_snapshot: bool,
+    last_index_build: Option<crate::undo::Position>,
     /// Above READ COMMITTED, the one that all statements share.
     first_snapshot: Option<Snapshot>,
     /// Those not yet released, in order.
@@ -125,6 +126,7 @@ impl Txn {
             observed: Lsn(0),
             xid: None,
             has_snapshot: false,
+            last_index_build: None,
             first_snapshot: None,
             snapshots: Vec::new(),
             peer: None,

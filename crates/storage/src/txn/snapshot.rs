@@ -89,6 +89,18 @@ impl Txn {
         }
     }
 
+    /// Says that an index has been built from this transaction's changes so far.
+    pub fn note_index_build(&mut self) {
+        self.last_index_build = Some(self.undo.position());
+    }
+
+    /// The snapshot's [number](Snapshot::number), for the choice of indexes. An index that this transaction has built lacks
+    /// the history of its own changes too, so a snapshot from before the build counts as older by one.
+    #[inline]
+    pub fn number_for_indexes(&self, snapshot: &Snapshot) -> u64 {
+        snapshot.number() - u64::from(self.last_index_build.is_some_and(|built| snapshot.position < built))
+    }
+
     /// Makes the snapshot of another transaction, which still holds it, this one's first. Only for REPEATABLE READ.
     pub fn adopt_snapshot(&mut self, theirs: Snapshot) {
         let own = self.retain(Snapshot { position: self.undo.position(), is_serializable: false, ..theirs });
@@ -149,7 +161,7 @@ impl Txn {
 
     #[inline]
     pub(super) fn sees_own(&self, version: Version, snapshot: &Snapshot) -> bool {
-        self.undo.position_of(version.undo) < snapshot.position
+        self.undo.position_of(version.undo) < snapshot.position || version.has(Version::BACKDATED)
     }
 
     #[inline]
