@@ -220,11 +220,26 @@ impl<'h> Binder<'h> {
                 self.stored(&collation.sql, |binder, key| binder.key_expr(key, row))
             }
             &KeyValue::Column(position) => Ok(self.columns.read(row.columns[position])),
-            KeyValue::Expression { sql, .. } => self.stored(sql, |binder, key| binder.key_expr(key, row)),
+            KeyValue::Expression { sql, ty, .. } => {
+                let key = self.stored(sql, |binder, key| binder.key_expr(key, row))?;
+                self.as_stored_type(key, *ty)
+            }
         };
         let keys = index.keys.iter().map(key).collect::<Result<_>>()?;
         let predicate = |sql| self.stored(sql, |binder, predicate| binder.predicate_expr(predicate, row));
         Ok(IndexTerms { keys, predicate: index.predicate.as_ref().map(predicate).transpose()? })
+    }
+
+    /// The catalog has a type for the value of a stored text. A later release may come to bind the text to another, whose
+    /// bytes would be misread.
+    pub(crate) fn as_stored_type(&mut self, value: Expr, ty: Type) -> Result<Expr> {
+        if value.ty.base().oid == ty.base().oid || self.shows_definition {
+            return Ok(value);
+        }
+        self.coerce_or(Operand { expr: value, offset: 0 }, ty, CastContext::Assignment, |now| {
+            error!(DATATYPE_MISMATCH, "a stored definition that gave type {ty} now gives type {now}")
+                .hint("Create it again, with a cast.")
+        })
     }
 
     pub(crate) fn default_expr(&mut self, default: &ast::Expr, column: &Column) -> Result<Expr> {

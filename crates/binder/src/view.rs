@@ -101,6 +101,9 @@ impl Binder<'_> {
             Arc::new(Sql { text, ..Sql::default() })
         });
         let mut bound = self.within_view(view, &sql, |binder, query| binder.query(query))?;
+        if bound.output.iter().zip(&view.columns).any(|(now, then)| now.ty.base().oid != then.ty.base().oid) {
+            bound = self.with_stored_types(bound, view)?;
+        }
         // No condition from outside may see a row that the view's own would hide.
         if view.has_option("security_barrier") && !self.shows_definition {
             bound.query.offset.get_or_insert(Expr::constant(Value::Int(0), Type::INT8));
@@ -109,6 +112,19 @@ impl Binder<'_> {
             (output.name, output.origin) = (column.name.clone(), Some((view.oid, number)));
         }
         Ok(bound)
+    }
+
+    fn with_stored_types(&mut self, BoundQuery { query, mut output }: BoundQuery, view: &Table) -> Result<BoundQuery> {
+        let mut targets = Vec::new();
+        for ((&id, described), column) in query.output.iter().zip(&mut output).zip(&view.columns) {
+            let expr = self.as_stored_type(self.columns.read(id), column.ty)?;
+            described.ty = expr.ty;
+            targets.push(Computed { id: self.columns.add(&column.name, expr.ty), expr });
+        }
+        let ids = targets.iter().map(|target| target.id).collect();
+        let from = vec![FromItem::Subquery { query: Box::new(query), alias: view.name.clone() }];
+        let select = Body::Select(Box::new(Select { from, targets, ..Select::default() }));
+        Ok(BoundQuery { query: Query::of(select, ids), output })
     }
 
     /// Parses a view's query for `bind`, and has the plan lock the view.

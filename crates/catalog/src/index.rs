@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, TreeId};
-use types::Type;
+use types::{Order, Type};
 
 use crate::{Column, Sql, Table};
 
@@ -181,6 +181,22 @@ impl Index {
     /// Whether this release might give a row other keys than the index has for it. It must then be built again.
     pub fn is_outdated(&self) -> bool {
         self.key_versions.as_ref().is_none_or(|used| !used.is_empty() && *used != key_versions())
+    }
+
+    /// Whether it is outdated, and may really hold other keys. Nobody reads or writes such an index.
+    pub fn awaits_rebuild(&self, table: &Table) -> bool {
+        self.is_outdated() && !self.has_plain_keys(table, |_| false)
+    }
+
+    /// Whether it has an entry for every row, made of nothing but columns that hold no text and no other values, or whose
+    /// order `is_also_plain`.
+    pub fn has_plain_keys(&self, table: &Table, is_also_plain: impl Fn(Order) -> bool) -> bool {
+        use Order::{Bool, Bytes, Float, Int, Interval, Numeric, Unsigned};
+        let is_plain =
+            |order| matches!(order, Bool | Int | Unsigned | Float | Numeric | Bytes | Interval) || is_also_plain(order);
+        !self.is_inverted
+            && self.predicate.is_none()
+            && self.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order)))
     }
 
     /// Whether it has exactly the entries of the table's rows, so that queries can rely on it.

@@ -24,28 +24,15 @@ pub fn create_for_index(host: &mut dyn Host, table: &Table, index: &mut Index) -
     let mut create = |kind| crate::create_tree(host, kind, table.persistence, index.tablespace);
     index.tree = create(TreeKind::Index)?;
     index.stored_keys = records_keys.then(|| create(TreeKind::Table)).transpose()?;
-    let is_own_encoding = |order| is_simple_order(order) || matches!(order, Order::Text | Order::PaddedText);
+    let is_own_encoding = |order| matches!(order, Order::Text | Order::PaddedText);
     index.key_versions =
-        Some(if has_plain_keys(table, index, is_own_encoding) { Vec::new() } else { catalog::key_versions() });
+        Some(if index.has_plain_keys(table, is_own_encoding) { Vec::new() } else { catalog::key_versions() });
     Ok(())
 }
 
 pub fn replace_for_index(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
     index.trees().try_for_each(|tree| drop_tree(host.txn(), tree))?;
     create_for_index(host, table, index)
-}
-
-/// Whether an index has an entry for every row, made of nothing but columns whose order `is_plain`.
-pub fn has_plain_keys(table: &Table, index: &Index, is_plain: impl Fn(Order) -> bool) -> bool {
-    !index.is_inverted
-        && index.predicate.is_none()
-        && index.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order)))
-}
-
-/// Whether values in this order hold no text and no other values.
-pub fn is_simple_order(order: Order) -> bool {
-    use Order::{Bool, Bytes, Float, Int, Interval, Numeric, Unsigned};
-    matches!(order, Bool | Int | Unsigned | Float | Numeric | Bytes | Interval)
 }
 
 /// Whether an expression is sure to give the same value for a row in any session, and after any DDL that leaves the index

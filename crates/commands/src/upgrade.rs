@@ -1,9 +1,11 @@
 //! Builds again the indexes that another release has made, wherever this one might give a row other keys.
 //!
 //! Format 1 could store a key in the wrong collation, and could not remove a key that it no longer computed. A new collator,
-//! stemmer or table of Unicode changes keys too. Until its turn, such an index is [outdated](Index::is_outdated): writers keep
-//! it as well as they can, and no query reads it. Each index takes a transaction of its own, so a crash loses only the one
-//! in hand.
+//! stemmer or table of Unicode changes keys too. Until its turn, such an index [awaits its rebuild](Index::awaits_rebuild):
+//! nobody reads or writes it, and a write that its constraint would have to judge is refused. Each index takes a transaction
+//! of its own, so a crash loses only the one in hand.
+
+use std::collections::HashSet;
 
 use base::{Error, Oid, Result, RowId};
 use catalog::{Index, IndexState, Object, Table};
@@ -24,13 +26,20 @@ pub struct Conflict {
 pub fn needs_rebuilding(table: &Table, index: &Index) -> bool {
     // One whose concurrent build was cut short has never been of use.
     let is_in_use = table.is_partitioned() || matches!(index.state, IndexState::Valid | IndexState::Violated);
-    is_in_use && !trees::has_plain_keys(table, index, trees::is_simple_order)
+    is_in_use && index.awaits_rebuild(table)
+}
+
+/// What [`upgrade_index`] takes on the table. It lets readers be, since none of them uses the index.
+pub fn table_lock(table: &Table, index: &Index) -> LockMode {
+    if needs_rebuilding(table, index) { LockMode::Exclusive } else { LockMode::ShareUpdateExclusive }
 }
 
 /// Gives the first `max_conflicts` conflicts, and the number of all. With any, no row is lost and the index has them all.
 pub fn upgrade_index(host: &mut dyn Host, oid: Oid, max_conflicts: usize) -> Result<(Vec<Conflict>, u64)> {
     let (catalog, txn) = host.catalog_txn();
-    let table = catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(catalog.index(oid)?.table))?;
+    let found = catalog.current().index(oid).and_then(|index| Some((catalog.current().table(index.table)?, index)));
+    let mode = found.map_or(LockMode::Exclusive, |(table, index)| table_lock(table, index));
+    let table = catalog.open(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;
     catalog.lock_object(txn, oid, LockMode::AccessExclusive)?;
     let index = catalog.current().index(oid).filter(|index| index.is_outdated());
     let (Some(Object::Table(table)), Some(mut index)) = (table, index.map(|index| Index::clone(index))) else {
@@ -43,10 +52,15 @@ pub fn upgrade_index(host: &mut dyn Host, oid: Oid, max_conflicts: usize) -> Res
         crate::put(host, Index { key_versions: Some(Vec::new()), ..index })?;
         return Ok((Vec::new(), 0));
     }
-    let (mut found, mut count) = (Vec::new(), 0);
+    let (mut found, mut named, mut count) = (Vec::new(), HashSet::new(), 0);
     let mut note_conflict = |error, rows: [RowId; 2]| {
+        // Under an exclusion constraint, each of two rows finds the other.
+        if named.contains(&[rows[1], rows[0]]) {
+            return Ok(());
+        }
         count += 1;
         if found.len() < max_conflicts {
+            named.insert(rows);
             found.push((error, rows));
         }
         Ok(())

@@ -231,7 +231,7 @@ impl<'a> Planner<'a> {
         for id in self
             .catalog
             .indexes_of(table.oid)
-            .filter(|index| index.is_maintained())
+            .filter(|index| index.is_maintained() && !index.awaits_rebuild(table))
             .flat_map(|index| index.trees())
             .chain(table.tree())
         {

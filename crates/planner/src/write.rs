@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use base::Result;
-use catalog::Event;
+use base::{Result, error};
+use catalog::{Event, IndexState, Table};
 use ir::{
     Assignments, Change, Check, CheckKind, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching,
     MergeAction, OnConflict, StatementKind, TableRef,
@@ -204,9 +204,31 @@ impl Planner<'_> {
     fn index_uses(&mut self, row: &TableRef) -> Result<Vec<IndexUse>> {
         self.catalog
             .indexes_of(row.table.oid)
-            .filter(|index| index.is_maintained())
+            .filter(|index| index.is_maintained() && !index.awaits_rebuild(&row.table))
             .map(|index| self.index_use(index, row))
             .collect()
+    }
+
+    /// An index that awaits its rebuild cannot hold a row to its constraint. `assigned` is `None` if any column may be new.
+    fn require_enforceable(&self, table: &Table, assigned: Option<&[usize]>) -> Result<()> {
+        for index in self.catalog.indexes_of(table.oid).filter(|index| index.awaits_rebuild(table)) {
+            let constrains = (index.unique || !index.exclusion.is_empty())
+                && matches!(index.state, IndexState::Valid | IndexState::Violated)
+                && !table.is_partitioned();
+            let keeps_keys = assigned.is_some_and(|assigned| {
+                index.predicate.is_none()
+                    && index.keys.iter().all(|key| key.column().is_some_and(|position| !assigned.contains(&position)))
+            });
+            if constrains && !keeps_keys {
+                let name = &index.name;
+                return Err(error!(
+                    OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "index \"{name}\" has yet to be rebuilt for this release"
+                )
+                .hint("Finish any prepared transaction that has written to its table, or see the server's log."));
+            }
+        }
+        Ok(())
     }
 
     fn delete(&mut self, target: &Target) -> Result<Action> {
@@ -243,7 +265,8 @@ impl Planner<'_> {
         if target.old.table.view().is_some() {
             exprs = self.prepare_all(exprs)?;
         }
-        let assigned = given.iter().map(|&(position, _)| position).collect();
+        let assigned = Vec::from_iter(given.iter().map(|&(position, _)| position));
+        self.require_enforceable(&target.new.table, (is_update && !target.is_rewritten).then_some(&assigned))?;
         for (position, expr) in given {
             exprs[position] = self.prepare(expr)?;
         }

@@ -116,6 +116,12 @@ impl Context {
     /// `keys` are the one that has gone, and any that has taken its place.
     fn tend_children(&mut self, sql: KeySql, action: KeyAction, keys: &[Value]) -> Result<()> {
         let (old, new) = keys.split_at(sql.key.columns.len());
+        // An upgrade may have found the key twice. Its children then stay with the row that is left.
+        let index = self.catalog.current().index(sql.key.index);
+        let may_repeat = index.is_some_and(|index| !index.is_always_unique());
+        if may_repeat && self.take_step(sql, Step::LockHeir, old, false, &mut Discard)? > 0 {
+            return Ok(());
+        }
         if !matches!(action, KeyAction::NoAction | KeyAction::Restrict) {
             self.require_children_seen(sql, old)?;
             // The triggers and defaults of the referring table run as its owner.

@@ -1,13 +1,13 @@
 //! Brings every database's indexes up to date at a start, and tells the log. [`commands::upgrade`] says why.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Oid, Result, SqlState};
 use catalog::{Catalog, Index};
-use commands::upgrade::{Conflict, needs_rebuilding, upgrade_index};
-use storage::{LockMode, LockTag};
+use commands::upgrade::{Conflict, needs_rebuilding, table_lock, upgrade_index};
+use storage::{LockInfo, LockMode, LockTag};
 
 use crate::Cluster;
 
@@ -53,7 +53,8 @@ impl Upgrade {
         upgrade.resume(cluster);
         if !upgrade.is_done() {
             tracing::warn!(
-                "upgrade: {} indexes must wait for prepared transactions to end, and no query uses them until then",
+                "upgrade: {} indexes must wait for prepared transactions to end. Until then no query uses them, and no \
+                 row can be added under a constraint that one of them serves",
                 upgrade.pending.len()
             );
         }
@@ -74,8 +75,7 @@ impl Upgrade {
     pub fn resume(&mut self, cluster: &Arc<Cluster>) {
         let _lease = types::Lease::take();
         // A prepared transaction has no label.
-        let held = cluster.engine.locks().into_iter().filter(|lock| lock.label == 0);
-        let held = HashSet::from_iter(held.map(|lock| lock.tag));
+        let held = Vec::from_iter(cluster.engine.locks().into_iter().filter(|lock| lock.label == 0));
         for (database, index) in std::mem::take(&mut self.pending) {
             if !self.see_to(cluster, database, index, &held) {
                 self.pending.insert((database, index));
@@ -87,9 +87,11 @@ impl Upgrade {
     }
 
     /// False if it is to be tried again.
-    fn see_to(&mut self, cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &HashSet<LockTag>) -> bool {
+    fn see_to(&mut self, cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
         let catalog = cluster.catalog.newest().seen_from(database);
-        let is_held = |table| held.contains(&LockTag::Table { database, table });
+        let is_held = |table, mode| {
+            held.iter().any(|lock| lock.tag == LockTag::Table { database, table } && lock.mode.conflicts_with(mode))
+        };
         let found = catalog.index(oid).and_then(|index| Some((index, catalog.table(index.table)?)));
         let Some((index, table)) = found else {
             let is_prepared = |(_, note): (_, crate::two_phase::Note)| {
@@ -99,7 +101,7 @@ impl Upgrade {
             return !crate::two_phase::list(&cluster.engine).any(is_prepared)
                 && cluster.catalog.newest().seen_from(database).index(oid).is_none();
         };
-        if is_held(table.oid) || is_held(oid) {
+        if is_held(table.oid, table_lock(table, index)) || is_held(oid, LockMode::AccessExclusive) {
             return false;
         }
         let name = catalog.describe_stored("index", index.schema, &index.name);
@@ -130,12 +132,13 @@ fn report(name: &str, outcome: Result<(Vec<Conflict>, u64)>) -> bool {
             }
             tracing::warn!(
                 "upgrade: {name} has {count} conflicts, and is marked invalid. All rows are kept, and new ones are held to \
-                 its constraint. Delete or change the conflicting rows, and then run REINDEX on it"
+                 its constraint, but pg_dump leaves it out. Delete or change the conflicting rows, and then run REINDEX on it"
             );
         }
         Err(error) if BUSY.contains(&error.code) => return false,
         Err(error) => tracing::error!(
-            "upgrade: could not rebuild {name}: {}. No query uses it. Mend the cause, and then run REINDEX on it or restart",
+            "upgrade: could not rebuild {name}: {}. No query uses it, and no row can be added under a constraint that it \
+             serves. Mend the cause, and then run REINDEX on it or restart",
             error.message
         ),
     }

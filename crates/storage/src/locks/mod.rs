@@ -70,7 +70,7 @@ impl LockMode {
         }
     }
 
-    pub(crate) fn conflicts_with(self, other: LockMode) -> bool {
+    pub fn conflicts_with(self, other: LockMode) -> bool {
         self.conflicts() & other.bit() != 0
     }
 }

@@ -19,9 +19,11 @@ fn the_folders_of_format_1_open_whole() {
     let trunkline = |arguments: &[&str]| run(env!("CARGO_BIN_EXE_trunkline"), arguments, scratch.path());
     run("tar", &["xzf", &format!("{kept}/folders.tar.gz")], scratch.path());
     trunkline(&["restore", "--from", "backup", "-D", "restored"]);
+    // That release showed an implicit cast where PostgreSQL does not.
+    let recorded = fs::read_to_string(format!("{kept}/answers")).unwrap().replace("FROM (title)::text", "FROM title");
     for folder in ["stopped", "killed", "restored"] {
         let answers = trunkline(&["sql", "-D", folder, "--plain", "-f", &format!("{kept}/questions.sql")]);
-        assert_eq!(answers, fs::read_to_string(format!("{kept}/answers")).unwrap(), "{folder}");
+        assert_eq!(answers, recorded, "{folder}");
         let last = trunkline(&[
             "sql",
             "-D",
@@ -47,9 +49,10 @@ fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
     let server = Running::spawn(serve.stderr(fs::File::create(&log).unwrap()));
     let log = fs::read_to_string(log).unwrap();
     for line in [
-        r#"rebuilding index "public.lost_pkey" in database "postgres" (1 of 6)"#,
+        r#"rebuilding index "public.lost_pkey" in database "postgres" (1 of 10)"#,
         "the rows with ctid (0,7) and (0,301) conflict. Key (name)=(Name 7) is duplicated.",
         r#"index "public.doubled_pkey" in database "postgres" has 2 conflicts"#,
+        r#"could not rebuild index "public.wide_pkey""#,
         "1 indexes must wait for prepared transactions",
     ] {
         assert!(log.contains(line), "{line} is not in {log}");
@@ -63,7 +66,20 @@ fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
         ("INSERT INTO doubled VALUES ('Name 9')", "E23505 ZI"),
         ("REINDEX INDEX doubled_pkey", "E23505 ZI"),
         ("DELETE FROM doubled WHERE copy = 2; REINDEX INDEX doubled_pkey", "C C ZI"),
+        // The row that stays keeps its children.
+        ("SELECT count(*) FROM child", "T D1 C ZI"),
+        // No key can be judged while a prepared writer holds up the rebuild. A prepared reader holds up nothing.
+        ("INSERT INTO held VALUES ('Name 5')", "E55000 ZI"),
+        ("DELETE FROM held WHERE name = 'Name 6'", "C ZI"),
+        ("INSERT INTO lost VALUES ('Name 5')", "E23505 ZI"),
         ("COMMIT PREPARED 'undecided'", "C ZI"),
+        // A row that keeps its index from being built can be deleted.
+        ("INSERT INTO wide VALUES ('short')", "E55000 ZI"),
+        ("DELETE FROM wide; REINDEX TABLE wide; INSERT INTO wide VALUES ('short')", "C C C ZI"),
+        // Stored texts keep their types.
+        ("REFRESH MATERIALIZED VIEW moments; SELECT count(*) FROM moments WHERE at = '2020-06-01'", "C T D1 C ZI"),
+        ("INSERT INTO spans VALUES ('2020-06-01', '2020-01-02'); SELECT count(*) FROM spans_2020", "C T D2 C ZI"),
+        ("SELECT count(*) FROM spans WHERE nullif(day, at) = '2020-06-01'", "T D2 C ZI"),
     ] {
         db.expect(&[&query(sql)], expected);
     }

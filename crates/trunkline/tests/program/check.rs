@@ -130,7 +130,7 @@ fn expression_keys_and_predicates_are_computed_offline_and_live() {
         server.stop(Signal::INT);
         fs::write(folder.path().join(INDEX), stale).unwrap();
         expect_check(folder.path(), 1, &[complaint, "1 damaged"]);
-        run(&Running::start(folder.path(), "trust"), "SELECT bt_index_check('computed')", "T EXX002 ZI");
+        run(&Running::start(folder.path(), "trust"), "SELECT bt_index_check('computed')", "T EXX001 ZI");
     }
 }
 
