@@ -182,7 +182,7 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
     let terms = binder::index_terms(host, &mut columns, index, &row)?;
     index.is_inverted = index.method == IndexMethod::Gin;
     for (key, term) in index.keys.iter_mut().zip(terms.keys) {
-        if matches!(index.method, IndexMethod::Gin | IndexMethod::Gist) || key.class.is_some() {
+        if index.method != IndexMethod::Btree || key.class.is_some() {
             key.class = class(host, index.method, key.chosen_class(index.method).map(|class| &*class.name), term.ty)?;
         }
         if let Some(class) = key.class.as_ref().filter(|class| class.ends_with("_pattern_ops"))

@@ -98,7 +98,12 @@ impl<'e> RowComparison<'e> {
             _ => vec![test],
         };
         let pairs = tests.iter().map(|test| Some(sides(test)?.1)).collect::<Option<_>>()?;
-        Some(RowComparison { operator: sides(tests.last()?)?.0, pairs })
+        let mut operator = sides(tests.last()?)?.0;
+        // One name serves all the pairs, so it can have an extension's schema only if the first pair's has too.
+        if sides(tests[0])?.0.extension.is_none() && operator.extension.is_some() {
+            operator = functions::operators(operator.operator?).iter().find(|it| it.extension.is_none())?;
+        }
+        Some(RowComparison { operator, pairs })
     }
 }
 

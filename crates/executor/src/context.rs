@@ -9,6 +9,7 @@ use crate::Host;
 use crate::common::Common;
 use crate::memory::Budget;
 use crate::subplan::Subplan;
+use crate::visited::VisitedRows;
 
 pub trait Operator: Send {
     /// Starts from the beginning, with the outer columns as they now are.
@@ -28,6 +29,7 @@ pub struct Context<'a> {
     pub host: &'a mut dyn Host,
     pub snapshot: &'a Snapshot,
     pub memory: &'a mut Budget,
+    pub visited: &'a mut VisitedRows,
     /// Each is taken out while it runs.
     pub subplans: &'a mut [Option<Box<Subplan>>],
     pub commons: &'a mut [Option<Box<Common>>],

@@ -18,6 +18,7 @@ use crate::hooks::StatementHooks;
 use crate::memory::Budget;
 use crate::spool::Saved;
 use crate::subplan::Subplan;
+use crate::visited::VisitedRows;
 use crate::write::Inserter;
 
 /// How many variants of its plan an execution keeps its state for.
@@ -88,6 +89,7 @@ struct Machine {
     commons: Shared<Common>,
     families: Vec<Selector>,
     memory: Budget,
+    visited: VisitedRows,
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
 }
@@ -96,7 +98,15 @@ impl Machine {
     fn new(mut builder: Builder<'_>) -> Result<Machine> {
         let families = builder.early_selectors()?;
         let (registers, subplans, commons) = builder.finish()?;
-        Ok(Machine { registers, subplans, commons, families, memory: Budget::default(), snapshot: None })
+        Ok(Machine {
+            registers,
+            subplans,
+            commons,
+            families,
+            memory: Budget::default(),
+            visited: VisitedRows::default(),
+            snapshot: None,
+        })
     }
 
     #[inline]
@@ -110,7 +120,15 @@ impl Machine {
     fn context<'a>(&'a mut self, host: &'a mut dyn Host) -> Result<Context<'a>> {
         let snapshot = self.snapshot.as_ref().ok_or_else(|| Error::internal("the statement is not running"))?;
         let (registers, subplans) = (&mut self.registers.values, &mut self.subplans);
-        Ok(Context { registers, host, snapshot, memory: &mut self.memory, subplans, commons: &mut self.commons })
+        Ok(Context {
+            registers,
+            host,
+            snapshot,
+            memory: &mut self.memory,
+            visited: &mut self.visited,
+            subplans,
+            commons: &mut self.commons,
+        })
     }
 
     #[inline]
@@ -121,6 +139,7 @@ impl Machine {
         self.subplans.iter_mut().flatten().for_each(|subplan| subplan.close());
         self.commons.iter_mut().flatten().for_each(|common| common.close());
         self.registers.trim();
+        self.visited.clear();
         self.memory = Budget::default();
     }
 }

@@ -58,6 +58,7 @@ impl Merge {
             if cx.registers[self.source_presence].is_null() { Matching::OnlyTarget } else { Matching::Matched };
         let mut snapshot = Some(cx.snapshot);
         while let Some(Action::Change(change)) = first_arm(&mut self.arms, when, cx)? {
+            let is_first_visit = change.visit(&self.target, cx)?;
             let Some(verdict) = change.apply(&self.target, snapshot.take(), None, cx)? else { break };
             match verdict {
                 Verdict::Done => {
@@ -75,6 +76,7 @@ impl Merge {
                     self.is_orphaned = when == Matching::Matched;
                     break;
                 }
+                Verdict::ChangedByMe if is_first_visit => return Err(change.overtaken()),
                 Verdict::ChangedByMe => {
                     return Err(error!(CARDINALITY_VIOLATION, "MERGE command cannot affect row a second time")
                         .hint("Ensure that not more than one source row matches any one target row."));

@@ -181,6 +181,7 @@ impl ConflictUpdate {
         if !cx.holds(&self.filter)? {
             return Ok(false);
         }
+        self.change.visit(target, cx)?;
         match self.change.apply(target, Some(snapshot), None, cx)? {
             Some(Verdict::ChangedByMe) => Err(self.change.overtaken()),
             None if self.change.take_has_left() => Err(cannot_move()),

@@ -1,6 +1,6 @@
 //! INSERT, UPDATE and DELETE. Each yields a row for every row that it writes.
 
-use base::{Result, RowId, error};
+use base::{Oid, Result, RowId, error};
 use storage::{RowLockMode, Snapshot, Tally, Tree, Verdict};
 
 use crate::context::{Context, Input, Operator};
@@ -10,7 +10,6 @@ use crate::indexer::Indexer;
 use crate::keys::Keys;
 use crate::lock::{Recheck, Target};
 use crate::new_row::{AncestorPolicies, NewRow};
-use crate::visited::VisitedRows;
 
 /// How much is gathered for storage to build whole pages from.
 const BATCH_BYTES: usize = 512 << 10;
@@ -90,6 +89,8 @@ pub struct Change {
     pub is_watched: bool,
     /// Whether only a trigger or a routine can have been at a row before us in this statement.
     pub is_sole_writer: bool,
+    /// Whether both the statement itself and a routine can have been at a row before, so that it must note its visits.
+    pub notes_visits: bool,
     /// Whether a delete is the first half of a move to another partition.
     pub is_move: bool,
     /// If the table has descendants. It then does all the work.
@@ -215,6 +216,17 @@ impl Change {
         Ok(Some(verdict))
     }
 
+    /// Comes before [`apply`](Self::apply). True if the statement is known not to have been at the row before.
+    #[inline]
+    pub fn visit(&self, target: &Target, cx: &mut Context<'_>) -> Result<bool> {
+        if !self.notes_visits {
+            return Ok(false);
+        }
+        let decoder = &target.decoder;
+        let table = decoder.member.map_or(decoder.table().oid, |member| Oid(cx.registers[member].as_int() as u32));
+        cx.visited.insert(table, decoder.row_id(cx.registers), cx.memory)
+    }
+
     /// Whether the last row was left as it was because it no longer belongs in its partition.
     pub fn take_has_left(&mut self) -> bool {
         self.new.as_mut().is_some_and(|new| std::mem::take(&mut new.has_left))
@@ -237,8 +249,6 @@ pub struct Modify {
     pub target: Target,
     pub change: Change,
     pub recheck: Recheck,
-    /// Kept only if both a join and a routine could have been at a row before.
-    pub visited: Option<VisitedRows>,
 }
 
 impl Operator for Modify {
@@ -248,14 +258,10 @@ impl Operator for Modify {
 
     /// If another transaction got to a row first, its newest version is written if it still qualifies.
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Modify { input, target, change, recheck, visited } = self;
+        let Modify { input, target, change, recheck } = self;
         while recheck.advance(input, cx)? {
             let mut snapshot = Some(cx.snapshot);
-            let mut is_first_visit = false;
-            if let Some(visited) = visited {
-                let table = target.decoder.member.map_or(0, |member| cx.registers[member].as_int() as u32);
-                is_first_visit = visited.insert(table, target.decoder.row_id(cx.registers), cx.memory)?;
-            }
+            let is_first_visit = change.visit(target, cx)?;
             loop {
                 match change.apply(target, snapshot.take(), None, cx)? {
                     Some(Verdict::Done) => return Ok(true),
@@ -271,9 +277,6 @@ impl Operator for Modify {
     fn close(&mut self) {
         self.change.close();
         self.recheck.forget();
-        if let Some(visited) = &mut self.visited {
-            *visited = VisitedRows::default();
-        }
         self.input.close();
     }
 }

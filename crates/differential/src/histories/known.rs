@@ -10,6 +10,31 @@ struct Known {
 
 const KNOWN: &[Known] = &[
     Known {
+        signature: "alter helper: 23505 for ok",
+        causes: &["DROP ATTRIBUTE"],
+        reason: "DROP ATTRIBUTE fails if it would make keys equal, where PostgreSQL keeps a broken index",
+    },
+    Known {
+        signature: "ok for 0A000: ALTER TABLE / SET EXPRESSION",
+        causes: &["VIRTUAL", "CHECK"],
+        reason: "SET EXPRESSION works on a virtual column of a table with checks",
+    },
+    Known {
+        signature: "ok for 0A000: cannot change persistence setting twice",
+        causes: &["LOGGED"],
+        reason: "one ALTER TABLE may change a table's persistence twice",
+    },
+    Known {
+        signature: "upsert: ok for 42P21",
+        causes: &["DO UPDATE", "COLLATE"],
+        reason: "the assignments of ON CONFLICT DO UPDATE may each have their own COLLATE",
+    },
+    Known {
+        signature: "ok for 42804: cannot determine element type",
+        causes: &["FOREIGN KEY", "[]"],
+        reason: "a foreign key may be an array of varchar or of a domain",
+    },
+    Known {
         signature: "dump: an index's name",
         causes: &[" RENAME "],
         reason: "a copy of an index is named after its columns as they are now, and not as they were",

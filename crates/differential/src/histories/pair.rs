@@ -147,6 +147,12 @@ impl Pair {
         self.postgres.require(begin)?;
         let answer = ask(&mut self.postgres, request)?;
         self.postgres.require(end)?;
+        // A rollback leaves a prepared statement.
+        if let ["PREPARE", name, ..] = request.sql.split(' ').collect::<Vec<_>>()[..]
+            && answer.code() == "ok"
+        {
+            self.postgres.require(&format!("DEALLOCATE {name}"))?;
+        }
         Ok(answer)
     }
 

@@ -39,14 +39,7 @@ impl Builder<'_> {
             Method::Always(plan::Action { old: None, store: Some(store) }) => {
                 boxed(Insert { input, inserter: self.inserter(write, store, many_rows)? })
             }
-            Method::Always(action) => {
-                let change = self.change(write, action)?;
-                // A family's members may have triggers of their own. What another part of a WITH has written is skipped.
-                let runs_routines = self.plan.looks_back || change.is_watched || change.family.is_some();
-                let has_siblings = self.plan.commons.iter().any(|common| common.changes_rows);
-                let visited = (runs_routines && !write.meets_rows_once && !has_siblings).then(Default::default);
-                boxed(Modify { input, target, change, recheck, visited })
-            }
+            Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
             Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
@@ -102,9 +95,13 @@ impl Builder<'_> {
     }
 
     pub(super) fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
-        let is_sole_writer = write.meets_rows_once && self.plan.commons.iter().all(|common| !common.changes_rows);
+        let has_siblings = self.plan.commons.iter().any(|common| common.changes_rows);
+        let is_sole_writer = write.meets_rows_once && !has_siblings;
+        // An upsert never comes to a row twice, so it notes its visits only for others. A view's rows have no ids.
+        let may_return = has_siblings || !(write.meets_rows_once || matches!(write.method, Method::Upsert { .. }));
+        let notes_visits = may_return && (self.plan.looks_back || self.plan.reacts) && write.new.table.view().is_none();
         if let Some(family) = self.family_change(write, action, is_sole_writer)? {
-            return Ok(Change { family: Some(Box::new(family)), ..Change::default() });
+            return Ok(Change { family: Some(Box::new(family)), notes_visits, ..Change::default() });
         }
         let new = action.store.as_ref().map(|store| self.new_row(write, store, Event::Update)).transpose()?;
         let hooks = if new.is_none() { self.row_hooks(write, Event::Delete)? } else { None };
@@ -112,6 +109,7 @@ impl Builder<'_> {
             old: self.indexers(&write.old.source, action.old.as_deref().unwrap_or_default())?,
             is_watched: new.as_ref().map_or(&hooks, |new| &new.hooks).as_ref().is_some_and(|it| !it.before.is_empty()),
             is_sole_writer,
+            notes_visits,
             new,
             hooks,
             ..Change::default()

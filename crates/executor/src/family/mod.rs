@@ -32,7 +32,15 @@ impl<T> Member<T> {
         let (registers, subplans, commons) = (&mut self.registers.values, &mut [], &mut []);
         work(
             &mut self.part,
-            &mut Context { registers, host: cx.host, snapshot: cx.snapshot, memory: cx.memory, subplans, commons },
+            &mut Context {
+                registers,
+                host: cx.host,
+                snapshot: cx.snapshot,
+                memory: cx.memory,
+                visited: cx.visited,
+                subplans,
+                commons,
+            },
         )
     }
 }

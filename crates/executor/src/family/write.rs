@@ -121,7 +121,7 @@ impl Delegate {
             }
         };
         let is_policed = ancestor.is_some() || maker.is_some_and(|maker| !maker.policies.is_empty());
-        let Context { registers: own, host, snapshot, memory, subplans, commons } = cx;
+        let Context { registers: own, host, snapshot, memory, visited, subplans, commons } = cx;
         let mut check_policies = |inner: &mut Context<'_>| {
             take_back(own, inner.registers);
             let outer = &mut Context {
@@ -129,6 +129,7 @@ impl Delegate {
                 host: inner.host,
                 snapshot: inner.snapshot,
                 memory: inner.memory,
+                visited: inner.visited,
                 subplans,
                 commons,
             };
@@ -142,6 +143,7 @@ impl Delegate {
             host: *host,
             snapshot,
             memory,
+            visited,
             subplans: &mut [],
             commons: &mut [],
         };
