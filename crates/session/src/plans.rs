@@ -265,7 +265,10 @@ impl Context {
         self.clock_was_read.set(draft.clock_was_read);
         self.routine_was_bound = draft.calls_routines;
         let planned = self.plan_bound((draft.statement, draft.lifted), draft.generation)?;
-        if let Some(key) = draft.key.filter(|_| planned.generation.is_some() && self.lease.is_current()) {
+        if let Some(key) = draft.key
+            && planned.generation.is_some()
+            && self.lease.is_current()
+        {
             self.seat.0.plans.shard(&key).lock().insert(&key, planned.clone());
         }
         Ok(self.runner(planned))
@@ -283,7 +286,7 @@ impl Context {
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
         let is_small = self.folded_bytes.get() - folded_before <= MAX_CACHED_CONSTANT_BYTES;
         let columns = describe(plan.kind, &plan.columns);
-        let generation = generation.filter(|_| is_small && !self.clock_was_read.get());
+        let generation = if is_small && !self.clock_was_read.get() { generation } else { None };
         let spare_states =
             (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
         let calls_routines = self.routine_was_bound || plan.reacts;

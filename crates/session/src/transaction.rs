@@ -202,11 +202,14 @@ impl Context {
 
     /// A command that drops or replaces a table conflicts with its readers only if the transaction has a snapshot.
     pub fn join_serializable_order(&mut self) -> Result<()> {
-        if self.txn.isolation() == Isolation::Serializable {
-            self.wait_if_deferrable()?;
-            let snapshot = self.txn.snapshot();
-            self.txn.release(snapshot);
-        }
+        if self.txn.isolation() == Isolation::Serializable { self.take_first_snapshot() } else { Ok(()) }
+    }
+
+    /// Fixes what the transaction will see, unless it is at READ COMMITTED or has done so.
+    pub fn take_first_snapshot(&mut self) -> Result<()> {
+        self.wait_if_deferrable()?;
+        let snapshot = self.txn.snapshot();
+        self.txn.release(snapshot);
         Ok(())
     }
 

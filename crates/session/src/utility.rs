@@ -51,6 +51,7 @@ impl Session {
                     error.offset = error.offset.map(|offset| offset + body.offset);
                     error
                 })?;
+                self.cx.take_first_snapshot()?;
                 self.name_statement(name, statement, Some(source)).map(|()| "PREPARE")?
             }
             ast::Statement::Deallocate(Some(name)) => {

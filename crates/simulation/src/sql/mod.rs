@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use base::{Result, Rng};
 use connection::Connection;
-use runtime::{Ending, Mutex, Service};
+use runtime::{Ending, Mutex};
 use session::{Cluster, Configuration, Sources};
 use storage::{Config, Engine, PAGE_BYTES};
 use vfs::SimDisk;
@@ -99,7 +99,9 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
         let (world, cluster, rng) = (Arc::clone(world), Arc::clone(&cluster), rng.fork());
         runtime::spawn("client", move || client(&world, &cluster, rng))
     };
-    (0..world.clients).map(start_client).collect::<Result<Vec<_>>>()?.into_iter().for_each(Service::join);
+    for client in (0..world.clients).map(start_client).collect::<Result<Vec<_>>>()? {
+        client.join();
+    }
     drop(season);
     audit::at_rest(world, &mut auditor)?;
     auditor.close();
