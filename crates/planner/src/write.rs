@@ -32,6 +32,23 @@ struct Target {
     given: Option<Vec<ColumnId>>,
 }
 
+/// A trigger on UPDATE OF a column fires for every update of a MERGE if any of them assigns that column. So each tells the
+/// family's members of them all.
+fn share_assigned_columns(arms: &mut [MergeArm]) {
+    let (mut updates, mut all) = (Vec::new(), Vec::new());
+    for arm in arms {
+        if let Some(Action { old: Some(_), store: Some(store) }) = &mut arm.action {
+            all.extend_from_slice(&store.assigned);
+            updates.push(store);
+        }
+    }
+    all.sort_unstable();
+    all.dedup();
+    for store in updates {
+        store.assigned.clone_from(&all);
+    }
+}
+
 impl Planner<'_> {
     pub(crate) fn plan_write(&mut self, write: ir::Write) -> Result<(Node, Vec<ColumnId>)> {
         let ir::Write { with, mut old, new, change, checks, mut hooks, view_rows, mut returning, delegated } = write;
@@ -190,15 +207,11 @@ impl Planner<'_> {
             };
             Ok(MergeArm { when, condition: condition.map(|condition| self.prepare(condition)).transpose()?, action })
         };
-        Ok((
-            input,
-            Method::Merge {
-                arms: arms.into_iter().map(arm).collect::<Result<_>>()?,
-                condition,
-                source_presence,
-                label,
-            },
-        ))
+        let mut arms: Vec<_> = arms.into_iter().map(arm).collect::<Result<_>>()?;
+        if target.old.member.is_some() {
+            share_assigned_columns(&mut arms);
+        }
+        Ok((input, Method::Merge { arms, condition, source_presence, label }))
     }
 
     fn index_uses(&mut self, row: &TableRef) -> Result<Vec<IndexUse>> {

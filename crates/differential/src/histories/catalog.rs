@@ -23,7 +23,9 @@ const QUERY: &str = "
             (SELECT format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = indexrelid AND attnum = place)
         FROM pg_index, generate_series(1, indnkeyatts) place WHERE indrelid = objid
         UNION ALL
-        SELECT 'constraint', conname, 0, '', '', false, '' FROM pg_constraint WHERE conrelid = objid
+        SELECT 'constraint', conname, 0, '', '', false, '' FROM pg_constraint own WHERE conrelid = objid
+            -- A foreign key to a partitioned table has a row for each partition only in PostgreSQL.
+            AND NOT EXISTS (SELECT FROM pg_constraint WHERE oid = own.conparentid AND conrelid = objid)
         UNION ALL
         SELECT 'trigger', tgname, 0, '', '', false, '' FROM pg_trigger WHERE tgrelid = objid AND NOT tgisinternal
         UNION ALL

@@ -35,6 +35,11 @@ const KNOWN: &[Known] = &[
         reason: "a foreign key may be an array of varchar or of a domain",
     },
     Known {
+        signature: "ok for 42883: operator does not exist: anyarray",
+        causes: &["FOREIGN KEY", "[]"],
+        reason: "a foreign key may be an array of varchar or of a domain",
+    },
+    Known {
         signature: "dump: an index's name",
         causes: &[" RENAME "],
         reason: "a copy of an index is named after its columns as they are now, and not as they were",

@@ -321,8 +321,10 @@ impl Generator {
             } else {
                 format!("UPDATE SET {}", self.assignments(&table, &own, "t.")?)
             };
+            // PostgreSQL 18 gives both of two such assignments in one MERGE the same subquery's row.
+            let action = if action.contains("= (SELECT") && sql.contains("= (SELECT") { "DELETE" } else { &action };
             sql += &format!("«: WHEN NOT MATCHED BY SOURCE AND {} THEN {action}»", self.condition(&own));
-            count = format!("SELECT count(*) + 1 FROM {name}");
+            count = format!("SELECT count(*) + {} FROM {name}", ids.len());
         }
         sql += &self.sometimes(2, "RETURNING merge_action(), old.*, new.*");
         self.write("merge", &table, sql, RowOrder::DecidesCollisions(count));
