@@ -103,8 +103,9 @@ impl Pair {
             return Ok(if is_supported { Verdict::Unsupported(without_names(message)) } else { Verdict::Failed });
         }
         let theirs = ask(&mut self.postgres, &request)?;
-        if request.sql.starts_with("ALTER") || request.sql.starts_with("ROLLBACK") {
-            // PL/pgSQL's cached plans do not follow a field's new name or type there. A new session's would.
+        if ["ALTER", "ROLLBACK", "SET timezone"].iter().any(|start| request.sql.starts_with(start)) {
+            // The plans that it caches for routines follow neither a field's new name or type, nor a literal's new
+            // meaning. A new session's would.
             self.postgres.require("DISCARD PLANS")?;
         }
         match (&ours, &theirs) {

@@ -120,8 +120,13 @@ impl Restored {
         for entry in theirs {
             let request = Step::new("restore", entry.sql.clone()).request();
             let answer = self.both.postgres.attempt(&request.sql, None, &request.copy_data)?;
-            if answer.iter().any(|line| line.starts_with("ERROR")) != failed.contains(&&entry.title) {
-                let signature = format!("dump: only one dump's {} restores", entry.kind());
+            let (theirs_fails, ours_fails) =
+                (answer.iter().any(|line| line.starts_with("ERROR")), failed.contains(&&entry.title));
+            if theirs_fails && !ours_fails {
+                // PostgreSQL's own dump is at fault, which leaves nothing to compare with.
+                return Ok(Some(spelling));
+            } else if ours_fails && !theirs_fails {
+                let signature = format!("dump: only PostgreSQL's {} restores", entry.kind());
                 return Ok(Some(contrast(signature, &text_of(ours, &entry.title), &entry.sql)));
             }
         }
