@@ -6,7 +6,7 @@ use base::{Oid, Result, bail, error};
 use catalog::{Address, Constraint, Family, Index, IndexMethod, OperatorClass};
 use ir::{ColumnId, ConflictUpdate, Expr, ExprKind, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
-use types::Collation;
+use types::{Collation, Derivation};
 
 use crate::Binder;
 use crate::clause::Clause;
@@ -201,6 +201,13 @@ impl Binder<'_> {
     /// Makes expressions that say the same equal, though they were bound apart.
     fn normalize(&mut self, expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
         self.host.fold(expr)?;
+        // What a constant is compared under shows in the expression around it.
+        expr.walk_mut(&mut |node| {
+            if let Some(value) = node.unlabelled().as_const().cloned() {
+                *node = Expr::constant(value, node.ty.collated(Derivation::Default)?);
+            }
+            Ok(())
+        })?;
         share_columns(expr, held)
     }
 }

@@ -124,13 +124,16 @@ impl Binder<'_> {
         Ok(row.only_if(self.columns.read(presence).is_null().negated()).written_as(notation))
     }
 
-    /// In a definition, a row of a named type gains and loses columns with that type, and depends on none of them.
+    /// In a definition, a whole row depends on none of its columns. That of a named type gains and loses them with the type,
+    /// and that of a join only loses them.
     fn fields_of_row(&mut self, path: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
         let relation = self.relation(path, offset)?;
-        if relation.row_type.is_none() && relation.table.as_ref().is_none_or(|row| row.table.row_type == Oid(0)) {
-            return self.star(path, offset);
-        }
-        let columns = relation.present_columns.as_ref().unwrap_or(&relation.columns).clone();
+        let columns = match (relation.row_type, &relation.table) {
+            (None, Some(row)) if row.table.row_type == Oid(0) => return self.star(path, offset),
+            // A constant keeps the place of a column that has been dropped.
+            (None, None) => relation.columns.iter().filter(|it| it.expr.as_const().is_none()).cloned().collect(),
+            _ => relation.present_columns.as_ref().unwrap_or(&relation.columns).clone(),
+        };
         columns.iter().try_for_each(|column| self.read_column(column, offset)).map(|()| columns)
     }
 
