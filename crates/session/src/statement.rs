@@ -156,6 +156,18 @@ impl Statement {
         let _runner = self.spare.lock().take();
     }
 
+    /// Takes the locks that binding it would, so that its description holds until the transaction ends. False if it has no
+    /// plan that is still valid then.
+    fn lock_tables(&self, cx: &mut Context) -> Result<bool> {
+        if !matches!(self.kind, Kind::Planned) {
+            return Ok(true);
+        }
+        let Some(runner) = self.spare.lock().take() else { return Ok(false) };
+        let is_valid = runner.acquire(cx)?;
+        self.keep(runner);
+        Ok(is_valid)
+    }
+
     /// Whether preparing its text again would give the same.
     fn is_current(&self, cx: &Context) -> bool {
         match self.kind {
@@ -188,7 +200,9 @@ impl Session {
         write_key(text, types, &mut self.key);
         if let Some(known) = self.parsed.get_mut(&self.key).filter(|known| known.is_current(&self.cx)) {
             known.kind.admit(&self.cx)?;
-            return Ok((known.clone(), None));
+            if known.lock_tables(&mut self.cx)? {
+                return Ok((known.clone(), None));
+            }
         }
         let (statement, draft) = self.new_statement(text, types, true)?;
         self.parsed.insert(&self.key, statement.clone());

@@ -103,6 +103,16 @@ fn a_prepared_statement_reads_its_arguments_by_their_altered_types() {
 }
 
 #[test]
+fn a_parse_locks_its_tables_even_if_the_session_has_seen_its_text() {
+    with_peer(|db| {
+        let locks = query("SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass");
+        db.expect(&[&query("CREATE TABLE t (n int)"), &statement("TABLE t"), SYNC], "C ZI 1 2 C ZI");
+        db.expect(&[&query("BEGIN"), &parse("", "TABLE t"), SYNC, &locks], "C ZT 1 ZT T D1 C ZT");
+        db.expect(&[&query("ROLLBACK")], "C ZI");
+    });
+}
+
+#[test]
 fn copy_ignores_sync_and_drops_the_rest_after_a_failure() {
     with_peer(|db| {
         let (copy, data) = (statement("COPY t FROM STDIN"), |text| message(b'd', text));
