@@ -11,7 +11,7 @@ use std::sync::Arc;
 use base::{Oid, Result};
 use types::cost::without_parking;
 use types::row::{self, RowReader};
-use types::{Handle, Identity, Pins, Type, Value};
+use types::{Identity, Pins, Type, Value};
 
 use crate::{Catalog, Column, Constraint, IndexKey, KeyValue, Object, RoutineBody, Sql, Table};
 
@@ -147,7 +147,7 @@ impl Object {
         let mut handles = Vec::from_iter(self.types().into_iter().map(Type::handle));
         if let Object::Table(table) = self {
             for column in &table.columns {
-                add_types_within(&column.missing, &mut handles);
+                column.missing.for_each_type_within(&mut |handle| handles.push(handle));
             }
         }
         handles.sort_unstable();
@@ -193,20 +193,6 @@ impl Object {
     }
 }
 
-/// A compound value names its own type, which need not be the very definition that its column has.
-fn add_types_within(value: &Value, handles: &mut Vec<Handle>) {
-    let (def, parts): (_, Vec<&Value>) = match value {
-        Value::Array(array) => (array.element, array.items.iter().collect()),
-        Value::Record(record) => (record.def, record.values.iter().collect()),
-        Value::Range(range) => (range.def, range.bounds.iter().flatten().map(|bound| &bound.value).collect()),
-        _ => return,
-    };
-    handles.push(def.ty().handle());
-    for part in parts {
-        add_types_within(part, handles);
-    }
-}
-
 impl IndexKey {
     fn computed_type(&mut self) -> Option<&mut Type> {
         if let KeyValue::Expression { ty, .. } = &mut self.value { Some(ty) } else { None }
@@ -217,7 +203,7 @@ impl Column {
     /// Keeps alive every definition that its values point at.
     pub fn pins(&self) -> Pins {
         let mut handles = vec![self.ty.handle()];
-        add_types_within(&self.missing, &mut handles);
+        self.missing.for_each_type_within(&mut |handle| handles.push(handle));
         Pins::new(handles)
     }
 

@@ -56,17 +56,16 @@ fn dropped_definitions_are_freed() {
         assert_eq!(read(&mut idler), expected);
     }
 
-    // A held cursor keeps its rows' types, though they are dropped, and so for a while everything else.
-    holder
-        .require("CREATE TYPE gone AS ENUM ('kept'); DECLARE held CURSOR WITH HOLD FOR SELECT ROW('kept'::gone, 1)")
-        .unwrap();
+    // A held cursor keeps its rows' types, though they are dropped, and nothing else. The last rows have been spilled.
+    let held = "CREATE TYPE gone AS ENUM ('kept'); SET work_mem = '64kB';
+        DECLARE held CURSOR WITH HOLD FOR SELECT 'kept'::gone, ROW(ARRAY['kept'::gone], ROW(n)) FROM generate_series(1, 9000) n";
+    holder.require(held).unwrap();
     churner.require("DROP TYPE gone").unwrap();
     for round in 0..ROUNDS {
         churner.require(&shapes.replace('?', &round.to_string())).unwrap();
     }
-    assert!(types::interned_bytes() > KEPT_BYTES);
-    assert_eq!(holder.query("FETCH held").unwrap()[1], "(kept,1)");
-    holder.require("CLOSE held").unwrap();
-    assert_eq!(read(&mut idler), expected);
     assert!(types::interned_bytes() < KEPT_BYTES);
+    assert_eq!(holder.query("FETCH held").unwrap()[1], "kept | ({kept},\"(1)\")");
+    assert_eq!(holder.query("FETCH LAST held").unwrap()[1], "kept | ({kept},\"(9000)\")");
+    assert_eq!(read(&mut idler), expected);
 }

@@ -1,13 +1,13 @@
 //! Cursors. A plan runs only forward, so a cursor that may go back keeps the rows that it has read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use binder::Parameters;
 use executor::{Row, Sink, Spool};
 use syntax::ast::{Declare, Motion};
-use types::{Category, Env, Pins, Type, Value};
+use types::{Env, Handle, Pins, Type, Value};
 
 use crate::context::Context;
 use crate::outcome::Fetch;
@@ -33,7 +33,9 @@ pub(crate) struct Cursor {
     /// Whether a loop is reading it.
     pub is_pinned: bool,
     row_type: Option<Type>,
-    /// Of its columns' types, once it has outlived its session's lease.
+    /// If it is held, those that its compound values name.
+    types_within: BTreeSet<Handle>,
+    /// Of those and of its columns' types, once it has outlived its session's lease.
     pins: Pins,
     pub declared_at: i64,
     /// Orders it among savepoints. `None` once its transaction has committed.
@@ -50,25 +52,31 @@ pub(crate) struct Cursor {
     has_failed: bool,
 }
 
-struct Keep<'a>(&'a mut Spool);
+/// Adds rows to a cursor's.
+struct Keep<'a> {
+    rows: &'a mut Spool,
+    /// If the cursor is held.
+    types_within: Option<&'a mut BTreeSet<Handle>>,
+}
 
 impl Sink for Keep<'_> {
     fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
-        self.0.push(Context::of(env), row.iter())
+        if let Some(types) = &mut self.types_within {
+            row.iter().for_each(|value| value.for_each_type_within(&mut |handle| _ = types.insert(handle)));
+        }
+        self.rows.push(Context::of(env), row.iter())
     }
 }
 
 impl Cursors {
-    /// Has the held cursors pin the definitions that they point at. False if one cannot tell which those are: a compound
-    /// value names its own type.
+    /// Has the held cursors pin the definitions that they point at. False if one still has its plan.
     pub fn pin_definitions(&mut self) -> bool {
-        use Category::{Array, Composite, Pseudo, Range};
         for cursor in self.open.values_mut() {
-            let is_compound = |column: &Column| matches!(column.def.category, Array | Composite | Pseudo | Range);
-            if cursor.runner.is_some() || cursor.columns.iter().any(is_compound) {
+            if cursor.runner.is_some() {
                 return false;
             }
-            cursor.pins = Pins::new(cursor.columns.iter().flat_map(|it| [it.ty.handle(), it.def.ty().handle()]));
+            let of_columns = cursor.columns.iter().flat_map(|it| [it.ty.handle(), it.def.ty().handle()]);
+            cursor.pins = Pins::new(of_columns.chain(cursor.types_within.iter().copied()));
             cursor.row_type = None;
         }
         true
@@ -86,6 +94,7 @@ impl Cursor {
             holds: false,
             is_pinned: false,
             row_type: None,
+            types_within: BTreeSet::new(),
             pins: Pins::default(),
             declared_at: 0,
             serial: None,
@@ -110,7 +119,7 @@ impl Cursor {
     }
 
     pub fn filler(&mut self) -> impl Sink {
-        Keep(&mut self.rows)
+        Keep { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) }
     }
 
     fn rows_read(&self) -> usize {
@@ -127,7 +136,8 @@ impl Cursor {
                 self.rows.clear();
             }
             self.has_failed = true;
-            if runner.run(cx, &mut Keep(&mut self.rows), Some((expected - read).min(BATCH_ROWS) as u64))?.done {
+            let mut keep = Keep { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) };
+            if runner.run(cx, &mut keep, Some((expected - read).min(BATCH_ROWS) as u64))?.done {
                 self.stop(cx);
             }
             self.has_failed = false;

@@ -42,6 +42,19 @@ macro_rules! accessors {
 }
 
 impl Value {
+    /// A compound value names its own type, which need not be the very definition that its column has. Whoever keeps the
+    /// value for long must [pin](crate::Pins) these.
+    pub fn for_each_type_within(&self, visit: &mut dyn FnMut(crate::Handle)) {
+        let (def, parts): (_, &mut dyn Iterator<Item = &Value>) = match self {
+            Value::Array(array) => (array.element, &mut array.items.iter()),
+            Value::Record(record) => (record.def, &mut record.values.iter()),
+            Value::Range(range) => (range.def, &mut range.bounds.iter().flatten().map(|bound| &bound.value)),
+            _ => return,
+        };
+        visit(def.ty().handle());
+        parts.for_each(|part| part.for_each_type_within(visit));
+    }
+
     accessors! {
         as_bool -> bool: Bool(b) => *b;
         as_int -> i64: Int(n) => *n;
