@@ -207,7 +207,10 @@ impl WindowCall {
         let Running { mut accumulator, rows, result } = kept.unwrap_or_else(fresh);
         let mut call = self.signature.call(cx.host);
         self.each(rows.end..frame.end, place, |args| call.accumulate(&mut *accumulator, args).map(|()| true))?;
-        let result = result.filter(|_| rows == frame).map_or_else(|| call.result_of(&mut *accumulator), Ok)?;
+        let result = match result {
+            Some(unchanged) if rows == frame => unchanged,
+            _ => call.result_of(&mut *accumulator)?,
+        };
         self.state = Some(Running { accumulator, rows: frame, result: Some(result.clone()) });
         Ok(result)
     }

@@ -168,11 +168,7 @@ impl Session {
             // The plan has today's definitions of the types, which may have been altered since the Parse.
             let (planned, State { arguments: slots, .. }) = runner.state()?;
             slots.resize(wanted, Value::Null);
-            for (index, ((argument, ty), slot)) in arguments.zip(&planned.plan.parameters).zip(slots).enumerate() {
-                read_argument(argument, ty.def(), cx, slot)
-                    .and_then(|()| ty.def().check_domains(slot, cx))
-                    .map_err(|error| in_parameter(error, name, index))?;
-            }
+            read_arguments(name, arguments, &planned.plan.parameters, cx, slots)?;
             portal.stage = match runner.planned.plan.kind {
                 ir::StatementKind::Select if !runner.planned.plan.changes_rows => {
                     runner.start(cx)?;
@@ -183,11 +179,7 @@ impl Session {
         } else if wanted > 0 {
             portal.arguments = vec![Value::Null; wanted];
             let types = statement.parameter_types(cx)?;
-            for (index, ((argument, ty), slot)) in arguments.zip(types).zip(&mut portal.arguments).enumerate() {
-                read_argument(argument, ty.def(), cx, slot)
-                    .and_then(|()| ty.def().check_domains(slot, cx))
-                    .map_err(|error| in_parameter(error, name, index))?;
-            }
+            read_arguments(name, arguments, &types, cx, &mut portal.arguments)?;
         }
         self.portals.opened += 1;
         portal.serial = self.portals.opened;
@@ -366,6 +358,22 @@ fn expand_formats(given: impl Iterator<Item = bool>, columns: Option<&[Column]>,
             bail!(PROTOCOL_VIOLATION, "bind message has {formats} result formats but query has {columns} columns");
         }
         _ => {}
+    }
+    Ok(())
+}
+
+#[inline]
+fn read_arguments<'a>(
+    portal: &str,
+    arguments: impl Iterator<Item = (Option<&'a [u8]>, bool)>,
+    types: &[types::Type],
+    cx: &mut Context,
+    slots: &mut [Value],
+) -> Result<()> {
+    for (index, ((argument, ty), slot)) in arguments.zip(types).zip(slots).enumerate() {
+        read_argument(argument, ty.def(), cx, slot)
+            .and_then(|()| ty.def().check_domains(slot, cx))
+            .map_err(|error| in_parameter(error, portal, index))?;
     }
     Ok(())
 }

@@ -116,10 +116,11 @@ fn size(call: &mut Call, oid: i64, with_own: bool, with_indexes: bool) -> Result
     if cx.catalog.current().table(table).is_some_and(|table| table.is_partitioned()) {
         return Ok(Some(0));
     }
-    let own = if with_own { relation.trees() } else { Vec::new() };
-    let indexes =
-        cx.catalog.current().indexes_of(relation.oid()).filter(|_| with_indexes).flat_map(|index| index.trees());
-    let pages = indexes.chain(own).map(|tree| Ok(cx.txn.engine().tree(tree)?.pages())).sum::<Result<u64>>()?;
+    let mut trees = if with_own { relation.trees() } else { Vec::new() };
+    if with_indexes {
+        trees.extend(cx.catalog.current().indexes_of(relation.oid()).flat_map(|index| index.trees()));
+    }
+    let pages = trees.into_iter().map(|tree| Ok(cx.txn.engine().tree(tree)?.pages())).sum::<Result<u64>>()?;
     Ok(Some(pages as i64 * PAGE_BYTES as i64))
 }
 
