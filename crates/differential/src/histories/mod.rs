@@ -3,8 +3,8 @@
 //! dumps must mean the same, Trunkline's must restore alike into both, and `trunkline check` must pass.
 //!
 //! Only what SQL leaves open is excused: the order of rows and what follows from it ([`step::RowOrder`]), which of a
-//! statement's two faults is reported, the gaps that a failed statement leaves in a sequence, and what is read through an index whose function has changed. A step that
-//! Trunkline refuses with 0A000 is skipped and counted.
+//! statement's two faults is reported, the gaps that a failed statement leaves in a sequence, and what is read through an
+//! index whose function has changed. A step that Trunkline refuses with 0A000 is skipped and counted.
 
 mod catalog;
 mod dump;
@@ -251,9 +251,14 @@ impl Run<'_> {
             self.tally().spelled_otherwise += 1;
             return Ok(());
         }
-        let text: String = history.steps.iter().map(Step::to_string).collect();
-        if let Some(reason) = known::reason(&difference.signature, &text) {
-            *self.tally().known.entry(reason).or_default() += 1;
+        let find_known = |history: &History, difference: &Difference| {
+            known::find(&difference.signature, &history.steps.iter().map(Step::to_string).collect::<String>())
+        };
+        if known::is_vague(&difference.signature) && find_known(&history, &difference).is_some() {
+            shrink::shrink(site, &mut history, &mut difference)?;
+        }
+        if let Some(known) = find_known(&history, &difference) {
+            *self.tally().known.entry(known.reason).or_default() += 1;
             return Ok(());
         }
         let seen = {

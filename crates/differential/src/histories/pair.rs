@@ -115,7 +115,8 @@ impl Pair {
             _ if theirs.is_breakdown_of_postgres() => return Ok(Verdict::Diverged),
             // A comparison with no collation fails if it is made, and a plan decides whether it is.
             (Answer::Error { message, .. }, Answer::Lines(_)) | (Answer::Lines(_), Answer::Error { message, .. })
-                if message.ends_with("which collation to use for string comparison") && step.changes_only_rows() =>
+                if message.contains("which collation to use for string")
+                    && (step.changes_only_rows() || request.sql.contains(" MATERIALIZED VIEW ")) =>
             {
                 return Ok(Verdict::Diverged);
             }
@@ -161,12 +162,9 @@ impl Pair {
     /// earlier row has failed in another way. Its own generic plans do neither.
     fn explain_by_folding(&mut self, request: Request, ours: &Answer, theirs: &Answer) -> io::Result<Option<Verdict>> {
         let has_unused_parts = request.sql.starts_with("MERGE") || request.sql.contains(" DO UPDATE ");
+        let is_computed_late = has_unused_parts || request.parameters.is_some() || request.sql.contains("), (");
         let verdict = match ours {
-            Answer::Error { .. }
-                if ours.is_one_of(ROW_ERRORS) && (has_unused_parts || request.parameters.is_some()) =>
-            {
-                Verdict::Failed
-            }
+            Answer::Error { .. } if ours.is_one_of(ROW_ERRORS) && is_computed_late => Verdict::Failed,
             Answer::Lines(lines) if has_unused_parts || lines.iter().any(|line| NO_ROWS.contains(&line.as_str())) => {
                 Verdict::Diverged
             }
@@ -208,7 +206,10 @@ fn has_two_faults(step: &Step, ours: &Answer, theirs: &Answer) -> bool {
         return false;
     };
     let both_fail_on_a_row = ours.is_one_of(ROW_ERRORS) && theirs.is_one_of(ROW_ERRORS);
-    without_names(one) != without_names(other) && (!both_fail_on_a_row || step.text.contains(ANOTHER_ACTION))
+    // Indexes are tested in the order of their OIDs, and PostgreSQL gives one a new OID when it is rebuilt for a new type.
+    let both_fail_in_an_index = [ours, theirs].iter().all(|answer| answer.is_one_of(&["23505", "23P01"]));
+    let is_order_open = !both_fail_on_a_row || both_fail_in_an_index || step.text.contains(ANOTHER_ACTION);
+    without_names(one) != without_names(other) && is_order_open
 }
 
 /// A statement that fails inside a transaction is rolled back alone, as with psql's ON_ERROR_ROLLBACK.
