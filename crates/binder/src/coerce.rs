@@ -78,7 +78,7 @@ impl Binder<'_> {
             checked(typed, to.bare())
         } else if let Some(converted) = self.user_cast(&value.expr, to, context)? {
             converted
-        } else if !can_coerce(from, to, context) {
+        } else if !can_coerce(from, to, context) || self.is_barred(from, to, context) {
             return Err(refusal(from).at(offset));
         } else if to.is_domain() {
             return self.convert(value, to.base(), context).map(|base| checked(base, to));
@@ -94,6 +94,13 @@ impl Binder<'_> {
             _ if explicit => Expr::new(ExprKind::Relabel(Box::new(expr)), to),
             _ => expr,
         })
+    }
+
+    /// A user's cast takes the place of the one through text, even in a context in which it does not apply.
+    fn is_barred(&mut self, from: Type, to: Type, context: CastContext) -> bool {
+        let casts = self.user_casts();
+        let of_items = || casts.find(from.base().element()?, to.element()?);
+        casts.find(from, to).or_else(of_items).is_some_and(|cast| cast.context as u8 > context as u8)
     }
 
     fn is_parameter(&self, expr: &Expr) -> bool {

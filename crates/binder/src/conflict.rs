@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use catalog::{Address, Constraint, Family, Index, IndexMethod, OperatorClass};
-use ir::{ColumnId, ConflictUpdate, Expr, ExprKind, OnConflict, TableRef};
+use ir::{ColumnId, ConflictUpdate, Expr, ExprKind, OnConflict, TableRef, UndecidedArbiters};
 use syntax::ast::{self, Arbiter};
 use types::{Collation, Derivation};
 
@@ -56,9 +56,9 @@ impl ArbiterKey {
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
         let catalog = self.host.current_catalog();
-
         let possible: Vec<_> =
             catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();
+        let mut undecided = None;
         let arbiters: Vec<_> = match clause.arbiter {
             None if clause.assignments.is_empty() => possible.iter().map(|index| index.oid).collect(),
             None => {
@@ -93,7 +93,10 @@ impl Binder<'_> {
                 vec![index]
             }
             Some(Arbiter::Index { keys, filter }) => {
-                self.keeping_literals(true, |binder| binder.infer_arbiters(old, &possible, keys, filter))?
+                let inferred;
+                (inferred, undecided) =
+                    self.keeping_literals(true, |binder| binder.infer_arbiters(old, &possible, keys, filter))?;
+                inferred
             }
         };
         for index in possible.iter().filter(|index| arbiters.contains(&index.oid)) {
@@ -103,24 +106,30 @@ impl Binder<'_> {
         }
         let is_inferred = clause.arbiter.is_some();
         if clause.assignments.is_empty() {
-            return Ok(Box::new(OnConflict { arbiters, is_inferred, update: None }));
+            return Ok(Box::new(OnConflict { arbiters, is_inferred, undecided, update: None }));
         }
         let excluded = self.columns.add_table(Arc::clone(&old.table), "excluded");
         let relation = Relation { table: None, ..self.target_relation(&excluded)? };
         self.level().relations.push(relation);
         let (values, filter) = (self.assignments(old, clause.assignments)?, self.where_clause(clause.filter)?);
         self.level().relations[1].hidden = true;
-        Ok(Box::new(OnConflict { arbiters, is_inferred, update: Some(ConflictUpdate { excluded, filter, values }) }))
+        Ok(Box::new(OnConflict {
+            arbiters,
+            is_inferred,
+            undecided,
+            update: Some(ConflictUpdate { excluded, filter, values }),
+        }))
     }
 
-    /// The unique indexes on exactly these keys, in any order, that have every row for which `filter` holds.
+    /// The unique indexes on exactly these keys, in any order, that have every row for which `filter` holds. Also gives
+    /// those of which that depends on the statement's arguments.
     fn infer_arbiters(
         &mut self,
         row: &TableRef,
         indexes: &[Arc<Index>],
         written: &[ast::IndexKey],
         filter: Option<&ast::Expr>,
-    ) -> Result<Vec<Oid>> {
+    ) -> Result<(Vec<Oid>, Option<UndecidedArbiters>)> {
         let held = &mut Vec::new();
         let wanted = written.iter().map(|key| self.wanted_key(key, held)).collect::<Result<Vec<_>>>()?;
         let mut known = Vec::new();
@@ -128,7 +137,7 @@ impl Binder<'_> {
             known.push(self.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", filter))?);
             self.normalize(&mut known[0], held)?;
         }
-        let mut arbiters = Vec::new();
+        let (mut arbiters, mut predicates) = (Vec::new(), Vec::new());
         for index in indexes.iter().filter(|index| index.unique) {
             let mut terms = crate::index_terms(self.host, &mut self.columns, index, row)?;
             let mut keys = Vec::new();
@@ -151,15 +160,18 @@ impl Binder<'_> {
             } else if let Some(predicate) = &mut terms.predicate {
                 self.normalize(predicate, held)?;
             }
-            if terms.predicate.is_none_or(|predicate| ir::implies(&known, &predicate)) {
-                arbiters.push(index.oid);
+            match terms.predicate {
+                Some(predicate) if !ir::implies(&known, &predicate) => predicates.push((index.oid, predicate)),
+                _ => arbiters.push(index.oid),
             }
         }
-        if arbiters.is_empty() {
-            let message = "there is no unique or exclusion constraint matching the ON CONFLICT specification";
-            return Err(error!(INVALID_COLUMN_REFERENCE, "{message}"));
-        }
-        Ok(arbiters)
+        let undecided = match known.pop() {
+            Some(known) if !predicates.is_empty() && has_parameter(&known)? => {
+                Some(UndecidedArbiters { known, predicates })
+            }
+            _ => None,
+        };
+        if arbiters.is_empty() && undecided.is_none() { Err(ir::no_arbiter()) } else { Ok((arbiters, undecided)) }
     }
 
     /// What the constraint that the text calls `written` is called now.
@@ -189,11 +201,7 @@ impl Binder<'_> {
 
     /// A key without its COLLATE, in the form in which keys are compared.
     fn key_value(&mut self, key: &Expr, held: &mut HeldValues) -> Result<Expr> {
-        let mut value = key;
-        while let Some((inner, _)) = value.as_collate() {
-            value = inner;
-        }
-        let mut value = value.clone();
+        let mut value = key.uncollated().clone();
         self.normalize(&mut value, held)?;
         Ok(value)
     }
@@ -205,11 +213,24 @@ impl Binder<'_> {
         expr.walk_mut(&mut |node| {
             if let Some(value) = node.unlabelled().as_const().cloned() {
                 *node = Expr::constant(value, node.ty.collated(Derivation::Default)?);
+            } else if matches!(node.kind, ExprKind::Relabel(_)) {
+                // A cast that changes nothing may have been written out, and then it takes more steps.
+                let value = Box::new(node.unlabelled().clone());
+                *node = Expr::new(ExprKind::Relabel(value), node.ty.bare().collated(node.ty.derivation())?);
             }
             Ok(())
         })?;
         share_columns(expr, held)
     }
+}
+
+fn has_parameter(expr: &Expr) -> Result<bool> {
+    let mut found = false;
+    expr.walk(&mut |node| {
+        found |= matches!(node.kind, ExprKind::Param(_));
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 /// A stored text remembers a constraint by its index, which has its name. No relation is written with an empty schema.

@@ -103,10 +103,17 @@ fn require_immutable(host: &mut dyn Host, bound: &Expr, what: &str) -> Result<()
 
 /// The keys and the predicate of an index, over the mention `row` of its table.
 pub fn index_terms(host: &mut dyn Host, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms> {
-    let mut binder = Binder { columns: std::mem::take(columns), ..Binder::new(host) };
-    let terms = binder.index_terms(index, row);
-    *columns = binder.columns;
-    terms
+    Binder::continuing(host, columns, |binder| binder.index_terms(index, row))
+}
+
+/// The position of the column that a key is, if it is one under any COLLATE.
+pub fn collated_column(host: &mut dyn Host, table: &Table, key: &KeyValue) -> Result<Option<usize>> {
+    let sql = match key {
+        &KeyValue::Column(position) => return Ok(Some(position)),
+        KeyValue::Expression { sql, .. } => sql,
+    };
+    let RowValues { row, values, .. } = bind_row_values(host, table, &[RowValue::Key(sql)])?;
+    Ok(row.columns.iter().position(|&id| values[0].uncollated().kind == ExprKind::Column(id)))
 }
 
 /// Something that DDL computes for each row of a table.
@@ -149,7 +156,8 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
         RowValue::Generated(position) => binder.generated_value(&row, position),
         RowValue::Converted(position, to, using) => binder.retyped(&row, position, to, using),
     };
-    let values = wanted.iter().map(bind).collect::<Result<_>>()?;
+    let mut values = wanted.iter().map(bind).collect::<Result<Vec<_>>>()?;
+    binder.expand_virtual_columns(&row, &mut values)?;
     Ok(RowValues { columns: binder.columns, row, values })
 }
 
@@ -171,6 +179,7 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
     for (position, column) in new.columns.iter().enumerate() {
         values.push(match row.columns.get(position) {
             _ if column.dropped => Expr::null(Type::BOOL),
+            _ if binder.host.current_catalog().is_computed_on_read(new, position) => Expr::null(column.ty),
             Some(&id) => binder.columns.read(id),
             None => Expr::constant(column.missing.clone(), column.ty),
         });
@@ -183,6 +192,9 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
             NewValue::Default => values[position] = binder.default_of(column)?,
             NewValue::Generated => generated.push(position),
         }
+        binder.expand_virtual_columns(&row, [&mut values[position]])?;
+        // A constant that does not fit its column is an error even if the table has no rows.
+        binder.host.fold(&mut values[position])?;
     }
     if generated.is_empty() {
         return Ok(RowValues { columns: binder.columns, row, values });
@@ -199,7 +211,7 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
         }
     }
     for position in generated {
-        values[position] = binder.generated_value(&new_row, position)?;
+        values[position] = binder.value_to_store(&new_row, position)?;
     }
     values[0] = held.around(values[0].clone());
     Ok(RowValues { columns: binder.columns, row, values })
@@ -225,9 +237,12 @@ impl<'h> Binder<'h> {
                 self.as_stored_type(key, *ty)
             }
         };
-        let keys = index.keys.iter().map(key).collect::<Result<_>>()?;
+        let mut keys = index.keys.iter().map(key).collect::<Result<Vec<_>>>()?;
         let predicate = |sql| self.stored(sql, |binder, predicate| binder.predicate_expr(predicate, row));
-        Ok(IndexTerms { keys, predicate: index.predicate.as_ref().map(predicate).transpose()? })
+        let mut predicate = index.predicate.as_ref().map(predicate).transpose()?;
+        // An index cannot name a virtual column, but a whole row has them.
+        self.expand_virtual_columns(row, keys.iter_mut().chain(&mut predicate))?;
+        Ok(IndexTerms { keys, predicate })
     }
 
     /// The catalog has a type for the value of a stored text. A later release may come to bind the text to another, whose

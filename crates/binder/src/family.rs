@@ -102,7 +102,7 @@ impl Binder<'_> {
                 let on_conflict = match errand {
                     &Errand::Upsert { ref arbiters, is_inferred } => {
                         let arbiters = arbiters_of(&catalog, member, is_inferred.then_some(arbiters));
-                        Some(Box::new(OnConflict { arbiters, is_inferred, update: None }))
+                        Some(Box::new(OnConflict { arbiters, is_inferred, undecided: None, update: None }))
                     }
                     _ => None,
                 };

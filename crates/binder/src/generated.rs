@@ -1,18 +1,18 @@
-//! Identity and generated columns, as writes see them.
+//! Identity and generated columns. A stored column is computed when its row is written, and a virtual one when it is read.
 
 use base::{Result, bail, error};
 use catalog::{Column, Event, Generated, Table, Timing, oids};
-use ir::{Assignments, Computed, Expr, ExprKind, TableRef};
+use ir::{Assignments, Columns, Computed, Expr, ExprKind, TableRef};
 use syntax::ast::Overriding;
 use types::Type;
 
 use crate::scope::for_new_row;
-use crate::{Binder, Operand};
+use crate::{Binder, Host, Operand};
 
 /// A virtual column may use only builtin types and functions. PostgreSQL computes one with the privileges of whoever reads
 /// it, so it refuses any other, and would not restore such a table.
 pub(crate) fn check_virtual(column: &Column, value: &Expr) -> Result<()> {
-    if column.generated != Some(Generated::Expression { is_virtual: true }) {
+    if !column.is_virtual() {
         return Ok(());
     }
     let name = &column.name;
@@ -37,7 +37,53 @@ fn is_users(ty: Type) -> bool {
     item.oid >= oids::FIRST_USER || [Type::CITEXT.oid, Type::HSTORE.oid].contains(&item.oid)
 }
 
+/// The columns of a mention of a table that are computed when they are read, each with its expression.
+pub fn virtual_columns(host: &mut dyn Host, columns: &mut Columns, row: &TableRef) -> Result<Vec<Computed>> {
+    Binder::continuing(host, columns, |binder| binder.virtual_columns(row))
+}
+
 impl Binder<'_> {
+    /// Read through a parent, a virtual column has the parent's expression, whatever a child has or stores.
+    fn virtual_columns(&mut self, row: &TableRef) -> Result<Vec<Computed>> {
+        let mut computed = Vec::new();
+        for (position, _) in row.table.live_columns().filter(|(_, column)| column.is_virtual()) {
+            if row.member.is_some() || self.host.current_catalog().is_computed_on_read(&row.table, position) {
+                let expr = for_new_row(self.generated_value(row, position)?, row)?;
+                computed.push(Computed { id: row.columns[position], expr });
+            }
+        }
+        Ok(computed)
+    }
+
+    /// Puts each virtual column's expression in its place. The planner does that for whatever it is given.
+    pub(crate) fn expand_virtual_columns<'e>(
+        &mut self,
+        row: &TableRef,
+        exprs: impl IntoIterator<Item = &'e mut Expr>,
+    ) -> Result<()> {
+        let computed = if self.shows_definition { Vec::new() } else { self.virtual_columns(row)? };
+        if computed.is_empty() {
+            return Ok(());
+        }
+        for expr in exprs {
+            expr.walk_mut(&mut |node| {
+                if let Some(column) = computed.iter().find(|column| node.kind == ExprKind::Column(column.id)) {
+                    *node = column.expr.clone();
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// What a row that is written holds for a generated column.
+    pub(crate) fn value_to_store(&mut self, row: &TableRef, position: usize) -> Result<Expr> {
+        if self.host.current_catalog().is_computed_on_read(&row.table, position) {
+            return Ok(Expr::null(row.table.columns[position].ty));
+        }
+        self.generated_value(row, position)
+    }
+
     /// What is left of a value that a statement gives a column. `None` asks for the default.
     pub(crate) fn admitted(
         &mut self,
@@ -111,7 +157,7 @@ impl Binder<'_> {
             row.shared.push(Computed { id, expr: std::mem::replace(value, self.columns.read(id)) });
         }
         for position in due {
-            let mut value = for_new_row(self.generated_value(&new, position)?, &new)?;
+            let mut value = for_new_row(self.value_to_store(&new, position)?, &new)?;
             value.walk_mut(&mut |node| {
                 if let Some(read) = node.as_column().and_then(|id| new.columns.binary_search(&id).ok()) {
                     *node = sources[read].clone();

@@ -149,8 +149,7 @@ impl Binder<'_> {
         let mut generated = Vec::new();
         if event != Event::Delete && on.old.member.is_none() && table.has_row_triggers(Timing::Before, event) {
             for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
-                generated
-                    .push(Computed { id: on.new.columns[position], expr: self.generated_value(on.new, position)? });
+                generated.push(Computed { id: on.new.columns[position], expr: self.value_to_store(on.new, position)? });
             }
         }
         let mut after_row = self.triggers(on, Timing::After, true)?;

@@ -38,7 +38,6 @@ mod returning;
 mod routine;
 mod scope;
 mod set_operation;
-
 mod stored;
 mod table_function;
 mod updatable;
@@ -60,12 +59,13 @@ use clause::Clause;
 pub use collate::{collate_type, find_collation};
 pub use cursor::add_row_ids;
 pub use definition::{
-    NewValue, RowValue, bind_rewrite, bind_row_values, index_terms, is_null_default, stored_condition, stored_default,
-    stored_generation, stored_key, stored_predicate, stored_statistics_key,
+    NewValue, RowValue, bind_rewrite, bind_row_values, collated_column, index_terms, is_null_default, stored_condition,
+    stored_default, stored_generation, stored_key, stored_predicate, stored_statistics_key,
 };
 pub use domain::{bind_domain_check, stored_domain_check};
 pub use family::{bind_bound_value, bind_errand, stored_partition_key};
 use functions::CastContext;
+pub use generated::virtual_columns;
 pub use hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
 use ir::{Command, Expr, ExprKind, OutputColumn};
 pub use lift::Lifted;
@@ -260,6 +260,14 @@ impl<'h> Binder<'h> {
             variables,
             procedure_at: None,
         }
+    }
+
+    /// Binds more of a statement that has been bound already, and has these columns.
+    fn continuing<T>(host: &'h mut dyn Host, columns: &mut ir::Columns, bind: impl FnOnce(&mut Self) -> T) -> T {
+        let mut binder = Binder { columns: std::mem::take(columns), ..Binder::new(host) };
+        let bound = bind(&mut binder);
+        *columns = binder.columns;
+        bound
     }
 
     fn into_statement(

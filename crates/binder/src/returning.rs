@@ -42,12 +42,13 @@ impl Binder<'_> {
         Ok(output)
     }
 
-    /// OLD or NEW. Where there is no such row, even the columns that a view computes are NULL.
+    /// OLD or NEW. Where there is no such row, even virtual columns and those that a view computes are NULL.
     fn row_if_present(&mut self, row: &TableRef) -> Result<Relation> {
         let mut relation = Relation { presence: Some(row.row_id), ..self.target_relation(row)? };
         let exists = self.columns.read(row.row_id).is_null().negated();
+        let is_stored = |id| row.columns.binary_search(&id).is_ok_and(|at| !row.table.columns[at].is_virtual());
         for column in relation.columns.iter_mut().chain(relation.present_columns.iter_mut().flatten()) {
-            if !column.expr.as_column().is_some_and(|id| row.columns.contains(&id)) {
+            if !column.expr.as_column().is_some_and(is_stored) {
                 column.expr = column.expr.clone().only_if(exists.clone());
             }
         }

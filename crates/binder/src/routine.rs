@@ -139,12 +139,11 @@ pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Resul
 pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Expr, usize)> {
     let mut binder = Binder::new(host);
     let mut expr = Expr::column(binder.columns.add("value", from), from);
-    let has_own = binder
-        .host
-        .current_catalog()
-        .cast(from.oid, to.oid)
-        .is_some_and(|it| it.context != catalog::CastContext::Explicit);
-    if !has_own && (from == Type::UNKNOWN || !crate::coerce::can_coerce(from, to, CastContext::Assignment)) {
+    let has_cast = match binder.host.current_catalog().cast(from.base().oid, to.oid) {
+        Some(own) => own.context != catalog::CastContext::Explicit,
+        None => from != Type::UNKNOWN && crate::coerce::can_coerce(from, to, CastContext::Assignment),
+    };
+    if !has_cast {
         expr = Expr::new(ExprKind::CastViaText(Box::new(expr)), to.base().bare());
     }
     let converted = binder.in_level(|binder| binder.convert(Operand { expr, offset: 0 }, to, CastContext::Assignment));

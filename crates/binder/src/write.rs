@@ -168,6 +168,12 @@ impl Binder<'_> {
                 checks.push(Check { name: constraint.name.clone(), condition, kind: CheckKind::Constraint });
             }
         }
+        for (position, column) in row.table.live_columns() {
+            if column.is_virtual() && column.not_null && row.member.is_none() {
+                let condition = self.columns.read(row.columns[position]).is_null().negated();
+                checks.push(Check { name: String::new(), condition, kind: CheckKind::NotNull(position) });
+            }
+        }
         checks.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some(view) = self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
             checks.extend(self.look_through(&view, Bottom::Known(row), false)?.checks);

@@ -174,6 +174,19 @@ impl Index {
         }
     }
 
+    /// The positions of the columns that its keys, its INCLUDE and its predicate name.
+    pub fn columns_read(&self) -> Vec<usize> {
+        let mut positions = self.include.clone();
+        for key in &self.keys {
+            match &key.value {
+                KeyValue::Column(position) => positions.push(*position),
+                KeyValue::Expression { sql, .. } => positions.extend(sql.columns_of(self.table)),
+            }
+        }
+        positions.extend(self.predicate.iter().flat_map(|sql| sql.columns_of(self.table)));
+        positions
+    }
+
     pub fn trees(&self) -> impl Iterator<Item = TreeId> + use<> {
         [self.tree].into_iter().chain(self.stored_keys)
     }

@@ -120,7 +120,10 @@ impl OperatorClass {
             input if input == Type::ANYMULTIRANGE => ty.range().is_some(),
             input if input == Type::RECORD => ty.fields().is_some(),
             input if input == Type::OID => ty.def().name.starts_with("reg"),
-            input if input == Type::TEXT && ty == Type::CITEXT => !self.is_default,
+            // Where `citext` has a default class of its own, that of `text` would make other values equal.
+            input if input == Type::TEXT && ty == Type::CITEXT => {
+                !self.is_default || !matches!(self.method, IndexMethod::Btree | IndexMethod::Hash)
+            }
             input if input == Type::INET => ty == Type::CIDR,
             input => [Type::TEXT, Type::BPCHAR].contains(&input) && [Type::TEXT, Type::VARCHAR].contains(&ty.bare()),
         }

@@ -229,7 +229,7 @@ pub struct Tuning {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Generated {
-    /// From the other columns of the row. A virtual column is stored all the same, since nothing can tell.
+    /// From the other columns of the row: when that is written, or for a virtual column when it is read.
     Expression {
         is_virtual: bool,
     },
@@ -261,5 +261,9 @@ impl Column {
 
     pub fn is_computed(&self) -> bool {
         matches!(self.generated, Some(Generated::Expression { .. }))
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        self.generated == Some(Generated::Expression { is_virtual: true })
     }
 }

@@ -31,8 +31,19 @@ struct Scope {
     users: OrdSet<(Oid, Oid)>,
     /// The object that has each inner OID.
     owners: OrdMap<Oid, Oid>,
+    /// The schema and the name of each constraint, and its table or domain.
+    constraint_names: OrdSet<(Oid, String, Oid)>,
     /// For each object that points at definitions that were made at run time, what keeps them alive.
     pins: OrdMap<Oid, Arc<types::Pins>>,
+}
+
+fn constraint_names(object: &Object) -> impl Iterator<Item = (Oid, String, Oid)> {
+    let (schema, constraints) = match object {
+        Object::Table(table) => (table.schema, &table.constraints[..]),
+        Object::UserType(ty) if let Some(domain) = ty.domain() => (ty.schema, &domain.constraints[..]),
+        _ => (Oid(0), &[][..]),
+    };
+    constraints.iter().map(move |constraint| (schema, constraint.name.clone(), object.oid()))
 }
 
 impl Scope {
@@ -42,6 +53,7 @@ impl Scope {
         self.names.entry(object.name_space()).or_default().insert(object.key().into_owned(), oid);
         self.users.extend(object.dependencies().iter().map(|dependency| (dependency.on.object, oid)));
         self.owners.extend(object.inner_oids().into_iter().map(|inner| (inner, oid)));
+        self.constraint_names.extend(constraint_names(&object));
         self.insert(object);
         self.resolve_types(oid);
     }
@@ -97,6 +109,7 @@ impl Scope {
         }
         object.dependencies().iter().for_each(|dependency| _ = self.users.remove(&(dependency.on.object, oid)));
         object.inner_oids().iter().for_each(|inner| _ = self.owners.remove(inner));
+        constraint_names(&object).for_each(|name| _ = self.constraint_names.remove(&name));
     }
 
     fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
@@ -239,6 +252,25 @@ impl Catalog {
 
     pub fn schema_named(&self, name: &str) -> Option<&Arc<Schema>> {
         self.schema(self.named(NameSpace::Schemas, name)?.oid())
+    }
+
+    /// Whether any table or domain of a schema has a constraint of that name.
+    pub fn has_constraint_named(&self, schema: Oid, name: &str) -> bool {
+        let key = |owner| (schema, name.to_owned(), Oid(owner));
+        self.visible_scopes().any(|scope| scope.constraint_names.range(key(0)..=key(u32::MAX)).next().is_some())
+    }
+
+    /// Whether rows hold no value for a column, which is then computed whenever it is read.
+    ///
+    /// That is any virtual column, but for those that format 1 let have an index, or a type or a function of the user's.
+    /// An index needs the stored value, and a user's code must not run with the privileges of whoever reads the table.
+    pub fn is_computed_on_read(&self, table: &Table, position: usize) -> bool {
+        let column = &table.columns[position];
+        column.is_virtual()
+            && !column.dropped
+            && column.ty.oid < oids::FIRST_USER
+            && column.default.iter().flat_map(|sql| &sql.uses).all(|used| used.object == table.oid)
+            && self.indexes_of(table.oid).all(|index| !index.columns_read().contains(&position))
     }
 
     /// The first table or index of that name in the given schemas.

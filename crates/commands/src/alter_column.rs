@@ -58,7 +58,7 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
         ColumnChange::DropExpression { if_exists } if !column.is_computed() => {
             return crate::skip_if(host, if_exists, unready("is not a generated column"));
         }
-        ColumnChange::DropExpression { .. } if column.generated == Some(Generated::Expression { is_virtual: true }) => {
+        ColumnChange::DropExpression { .. } if column.is_virtual() => {
             bail!(FEATURE_NOT_SUPPORTED, "ALTER TABLE / DROP EXPRESSION is not supported for virtual generated columns")
         }
         ColumnChange::DropExpression { .. } => (column.default, column.generated) = (None, None),

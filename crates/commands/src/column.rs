@@ -79,7 +79,7 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
 
 /// `what` is the kind of object that would use the columns, in the plural.
 pub fn refuse_virtual(table: &Table, positions: &[usize], what: &str) -> Result<()> {
-    if positions.iter().any(|&at| table.columns[at].generated == Some(Generated::Expression { is_virtual: true })) {
+    if positions.iter().any(|&at| table.columns[at].is_virtual()) {
         bail!(FEATURE_NOT_SUPPORTED, "{what} on virtual generated columns are not supported");
     }
     Ok(())

@@ -72,7 +72,7 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
                 return Ok(());
             }
             let read: Vec<_> = condition.columns_of(table.oid).map(|position| &*table.columns[position].name).collect();
-            let name = name_or_choose(table, name, if read.len() == 1 { &read } else { &[] }, "check")?;
+            let name = name_or_choose(host, table, name, if read.len() == 1 { &read } else { &[] }, "check")?;
             (name, ConstraintKind::Check { condition })
         }
         Written::NotNull(column) => {
@@ -92,12 +92,15 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
                 return Ok(());
             }
             table.columns[position].not_null = true;
-            (name_or_choose(table, name, &[column.name], "not_null")?, ConstraintKind::NotNull { column: position })
+            (
+                name_or_choose(host, table, name, &[column.name], "not_null")?,
+                ConstraintKind::NotNull { column: position },
+            )
         }
         Written::ForeignKey(key) => {
             let columns: Vec<_> = key.columns.iter().map(|column| column.name).collect();
             let key = foreign_key::define(host, table, key, name)?;
-            (name_or_choose(table, name, &columns, "fkey")?, ConstraintKind::ForeignKey(key.into()))
+            (name_or_choose(host, table, name, &columns, "fkey")?, ConstraintKind::ForeignKey(key.into()))
         }
         Written::Key(KeyConstraint { index: Some(_), .. }) if contents == Contents::Empty => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use an existing index in CREATE TABLE")
@@ -157,9 +160,20 @@ fn require_same_not_null(
     }
 }
 
-pub fn name_or_choose(table: &Table, name: Option<&str>, columns: &[&str], label: &str) -> Result<String> {
-    let choose = || naming::choose(&table.name, columns, label, |name| Ok(table.constraint_named(name).is_none()));
-    name.map_or_else(choose, |name| Ok(name.to_owned()))
+/// A name that is made up is unique in the schema, as in PostgreSQL.
+pub fn name_or_choose(
+    host: &dyn Host,
+    table: &Table,
+    name: Option<&str>,
+    columns: &[&str],
+    label: &str,
+) -> Result<String> {
+    if let Some(name) = name {
+        return Ok(name.to_owned());
+    }
+    naming::choose(&table.name, columns, label, |name| {
+        Ok(table.constraint_named(name).is_none() && !host.catalog().has_constraint_named(table.schema, name))
+    })
 }
 
 pub fn require_unused_name(table: &Table, name: &str) -> Result<()> {
@@ -196,7 +210,7 @@ pub fn forbid_nulls(
             continue;
         }
         table.columns[column].not_null = true;
-        let name = name_or_choose(table, name, &[&table.columns[column].name], "not_null")?;
+        let name = name_or_choose(host, table, name, &[&table.columns[column].name], "not_null")?;
         attach(host, table, name, ConstraintKind::NotNull { column })?;
     }
     Ok(())

@@ -39,6 +39,9 @@ pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, nam
     }
     crate::column::refuse_virtual(table, &columns, "foreign key constraints")?;
     let listed = positions(parent, written.parent_columns)?;
+    if referenced_index(host.catalog(), parent, &listed).is_err() {
+        refuse_collated_index(host, parent, &listed)?;
+    }
     let index = referenced_index(host.catalog(), parent, &listed)?;
     let parent_columns =
         if listed.is_empty() { index.keys.iter().filter_map(IndexKey::column).collect() } else { listed };
@@ -137,6 +140,24 @@ fn referenced_index<'a>(catalog: &'a Catalog, parent: &Table, columns: &[usize])
             "there is no unique constraint matching given keys for referenced table \"{name}\""
         ),
     }
+}
+
+/// Fails if the columns are unique by an index that orders them under another collation. Its keys are expressions, so an
+/// update of one would not take the lock that a foreign key relies on.
+fn refuse_collated_index(host: &mut dyn Host, parent: &Table, columns: &[usize]) -> Result<()> {
+    for index in crate::rewrite::indexes_of(host, parent.oid) {
+        let has_expressions = index.keys.iter().any(|key| key.column().is_none());
+        let mut fits =
+            has_expressions && index.unique && index.predicate.is_none() && index.keys.len() == columns.len();
+        for key in &index.keys {
+            fits = fits && binder::collated_column(host, parent, &key.value)?.is_some_and(|at| columns.contains(&at));
+        }
+        if fits {
+            return Err(Error::unsupported("a foreign key that relies on a unique index with COLLATE")
+                .hint("Add a unique constraint on the referenced columns."));
+        }
+    }
+    Ok(())
 }
 
 /// Whether `=` takes the two as they are.

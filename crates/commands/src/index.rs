@@ -79,7 +79,9 @@ pub fn for_exclusion(
         let (symbol, ty) = (operator.name, key.attribute(table).1);
         let is_known =
             symbol == "<>" || (matches!(symbol, "&&" | "-|-") && executor::exclusion_operator(symbol, ty).is_some());
-        if symbol != "=" && !(is_known && index.method == IndexMethod::Gist) {
+        // Only B-trees and hashes have a class with the operators of `citext`.
+        let is_foreign = ty.base() == Type::CITEXT && !matches!(index.method, IndexMethod::Btree | IndexMethod::Hash);
+        if is_foreign || (symbol != "=" && !(is_known && index.method == IndexMethod::Gist)) {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "operator {symbol}({ty},{ty}) cannot be used in an exclusion constraint with this access method"
@@ -214,20 +216,12 @@ pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: 
 
 /// PostgreSQL stores no value for such a column, so it could not restore the index.
 fn refuse_virtual_columns(table: &Table, index: &Index) -> Result<()> {
-    let mut positions = index.include.clone();
-    for key in &index.keys {
-        match &key.value {
-            KeyValue::Column(position) => positions.push(*position),
-            KeyValue::Expression { sql, .. } => positions.extend(sql.columns_of(table.oid)),
-        }
-    }
-    positions.extend(index.predicate.iter().flat_map(|sql| sql.columns_of(table.oid)));
     let what = match index.primary {
         true => "primary keys",
         false if index.unique || !index.exclusion.is_empty() => "unique constraints",
         false => "indexes",
     };
-    crate::column::refuse_virtual(table, &positions, what)
+    crate::column::refuse_virtual(table, &index.columns_read(), what)
 }
 
 /// Creates and fills an index. `label` ends its name, if one has to be made up.
@@ -249,8 +243,10 @@ pub fn add(
         None => {
             let columns = if index.primary { Vec::new() } else { index.columns(table) };
             let parts: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-            let is_free =
-                |name: &str| Ok(table.constraint_named(name).is_none() && naming::claim(host, table.schema, name)?);
+            let is_free = |name: &str| {
+                let is_constraint = label != "idx" && host.catalog().has_constraint_named(table.schema, name);
+                Ok(!is_constraint && table.constraint_named(name).is_none() && naming::claim(host, table.schema, name)?)
+            };
             naming::choose(&table.name, &parts, label, is_free)?
         }
     };

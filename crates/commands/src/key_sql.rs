@@ -144,8 +144,9 @@ impl KeySql<'_> {
         if !positions.iter().all(|&at| host.may_quote(table, Some(at))) {
             return Ok("Key".to_owned());
         }
-        let columns = positions.iter().map(|&at| (&*table.columns[at].name, table.columns[at].ty));
-        executor::describe_key(columns.zip(key), host).map(|key| format!("Key {key}"))
+        let columns = positions.iter().map(|&at| &table.columns[at]);
+        let names = Vec::from_iter(columns.clone().map(|column| syntax::quote_identifier(&column.name).into_owned()));
+        executor::describe_key(&names, columns.map(|column| column.ty).zip(key), host).map(|key| format!("Key {key}"))
     }
 
     pub fn lacks_parent(&self, key: &[Value], host: &dyn Host) -> Result<Error> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use binder::{NewValue, RowValue};
-use catalog::{Address, Constraint, ConstraintKind, Generated, Index, Part, Standing, Table};
+use catalog::{Address, Constraint, ConstraintKind, Index, Part, Standing, Table};
 use functions::Volatility;
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName, TypeName};
@@ -169,7 +169,12 @@ impl<'a> Member<'a> {
             changes.extend(change.map(|change| (position, change)));
         }
         let moves = (table.persistence, table.tablespace) != (original.persistence, original.tablespace);
-        let values = match moves || !changes.is_empty() {
+        // Rows hold nothing for a virtual column, unless format 1 wrote them. Such a value must not outlive its type.
+        let is_stored = |&(position, _): &(usize, NewValue)| {
+            !host.catalog().is_computed_on_read(&table, position)
+                || self.conversions.iter().any(|conversion| conversion.position == position)
+        };
+        let values = match moves || changes.iter().any(is_stored) {
             true => Some(binder::bind_rewrite(host, original, &table, &changes)?),
             false => None,
         };
@@ -184,7 +189,7 @@ impl<'a> Member<'a> {
             column.default.as_ref().map(|sql| sql.oid) != before.default.as_ref().map(|sql| sql.oid);
         // The values of a stored generated column are cast like any others, unless SET EXPRESSION has replaced the
         // expression that its conversion left it with.
-        let is_only_cast = column.generated == Some(Generated::Expression { is_virtual: false })
+        let is_only_cast = !column.is_virtual()
             && conversion.is_some_and(|conversion| conversion.carried == column.default.as_ref().map(|sql| sql.oid));
         if column.is_computed() && has_new_expression && !is_only_cast {
             return Some(NewValue::Generated);
@@ -194,7 +199,8 @@ impl<'a> Member<'a> {
 
     fn install(&self, host: &mut dyn Host, Job { table, values, replaced }: &Job) -> Result<()> {
         let has_grown = table.columns.len() > self.original.columns.len();
-        if values.is_none() && !has_grown && self.conversions.is_empty() {
+        let has_new_rows = has_grown || !self.conversions.is_empty() || (values.is_none() && !replaced.is_empty());
+        if values.is_none() && !has_new_rows {
             return Ok(());
         }
         crate::put(host, table.clone())?;
@@ -218,7 +224,7 @@ impl<'a> Member<'a> {
                 rewrite::index(host, table, index.clone())?;
             }
         }
-        if has_grown || !self.conversions.is_empty() { user_type::reindex_users(host, table.oid) } else { Ok(()) }
+        if has_new_rows { user_type::reindex_users(host, table.oid) } else { Ok(()) }
     }
 }
 

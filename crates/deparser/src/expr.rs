@@ -26,8 +26,10 @@ pub fn cast_operand(expr: &Expr) -> Option<&Expr> {
     match (&expr.kind, expr.notation) {
         _ if interval_literal(expr).is_some() => None,
         (ExprKind::Call { args, .. }, Notation::ImplicitCast | Notation::ExplicitCast) => args.first(),
-        (ExprKind::Call { function, args }, Notation::Usual) => {
-            args.first().filter(|_| function.cast.is_some() || std::ptr::eq(*function, functions::COLLATE))
+        (ExprKind::Call { function, args }, Notation::Usual)
+            if function.cast.is_some() || std::ptr::eq(*function, functions::COLLATE) =>
+        {
+            args.first()
         }
         (
             ExprKind::Relabel(value)
@@ -94,6 +96,7 @@ struct RowComparison<'e> {
     operator: &'static Function,
     /// Whether the operators of the fields are all built in, or all of one extension. If not, no schema has them all.
     is_uniform: bool,
+    tests: Vec<&'e Expr>,
     pairs: Vec<[&'e Expr; 2]>,
 }
 
@@ -109,7 +112,7 @@ impl<'e> RowComparison<'e> {
         let operator = sides(tests.last()?)?.0;
         let is_uniform =
             tests.iter().all(|test| sides(test).is_some_and(|(own, _)| own.extension == operator.extension));
-        Some(RowComparison { operator, is_uniform, pairs })
+        Some(RowComparison { operator, is_uniform, tests, pairs })
     }
 
     fn symbol(&self, names: &dyn Names) -> String {
@@ -207,6 +210,9 @@ impl Writer<'_> {
                 writer.operand(uncast(value), Place::Right(Shape::Not))
             })?,
             ExprKind::IsNull(_) | ExprKind::IsBool(..) => self.test(expr, false)?,
+            ExprKind::IsDistinct { equals, args } | ExprKind::NullIf { equals, args } if self.is_hidden(equals) => {
+                self.typed(&spelled_out(expr, equals, args))?
+            }
             ExprKind::IsDistinct { args, .. } => {
                 self.infix(&args[0], " IS DISTINCT FROM ", &args[1], Shape::Operator)?
             }
@@ -273,7 +279,10 @@ impl Writer<'_> {
             Notation::TableOid(handle) => self.sibling_column(handle, "tableoid"),
             Notation::Xmax(handle) => self.sibling_column(handle, "xmax"),
             Notation::JsonAggregate if let ExprKind::Column(id) = expr.kind => self.json_aggregate(id, expr.ty)?,
-            Notation::RowComparison if let Some(rows) = RowComparison::of(expr) => {
+            Notation::RowComparison
+                if let Some(rows) = RowComparison::of(expr)
+                    && (rows.is_uniform || !self.has_hidden_operator(&rows.tests)) =>
+            {
                 let (symbol, pairs) = (rows.symbol(self.names), rows.pairs);
                 self.put("(ROW(");
                 self.separated(&pairs, ", ", |writer, [left, _]| writer.single(left, Self::typed))?;
@@ -284,6 +293,17 @@ impl Writer<'_> {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Whether an operator needs its schema. IS DISTINCT FROM, NULLIF, a CASE with an operand and a comparison of rows have
+    /// no place for that, so they are written as the tests that they stand for. Otherwise a dump, whose search path is
+    /// empty, would come to compare a `citext` as text.
+    fn is_hidden(&self, operator: &Function) -> bool {
+        operator.operator.is_some_and(|symbol| self.names.of_operator(operator) != symbol)
+    }
+
+    fn has_hidden_operator(&self, tests: &[&Expr]) -> bool {
+        tests.iter().filter_map(|test| sides(uncast(test))).any(|(operator, _)| self.is_hidden(operator))
     }
 
     fn collate(&mut self, value: &Expr, collation: Option<types::Collation>) -> Result<()> {
@@ -475,7 +495,10 @@ impl Writer<'_> {
     /// A value that is computed once for several uses is written at each of them, as it is in SQL.
     fn held(&mut self, whole: &Expr, column: ColumnId, value: &Expr, body: &Expr) -> Result<()> {
         match (&value.kind, &body.kind) {
-            (_, ExprKind::Case { arms, otherwise }) if whole.notation == Notation::CaseOperand => {
+            (_, ExprKind::Case { arms, otherwise })
+                if whole.notation == Notation::CaseOperand
+                    && !self.has_hidden_operator(&Vec::from_iter(arms.iter().map(|arm| &arm.0))) =>
+            {
                 self.case(Some(value), arms, otherwise)
             }
             (ExprKind::Subquery(rows), _) if is_row_subquery(value) => {
@@ -567,6 +590,20 @@ impl Writer<'_> {
         self.put("))");
         Ok(())
     }
+}
+
+/// IS DISTINCT FROM or NULLIF, as a CASE that calls the operator.
+fn spelled_out(whole: &Expr, equals: &'static Function, args @ [left, right]: &[Expr; 2]) -> Expr {
+    let are_equal = Expr::new(ExprKind::Call { function: equals, args: args.to_vec() }, Type::BOOL);
+    let (arms, otherwise) = if matches!(whole.kind, ExprKind::NullIf { .. }) {
+        (vec![(are_equal, Expr::null(whole.ty))], left.clone())
+    } else {
+        let (lacks_left, lacks_right) = (left.clone().is_null(), right.clone().is_null());
+        (vec![(lacks_left, lacks_right.clone().negated()), (lacks_right, Expr::bool(true))], are_equal.negated())
+    };
+    // Like NULLIF, a COALESCE needs no brackets in the key of an index.
+    let case = Expr::new(ExprKind::Case { arms, otherwise: Box::new(otherwise) }, whole.ty);
+    Expr::new(ExprKind::Coalesce(vec![case]), whole.ty)
 }
 
 fn is_row_subquery(expr: &Expr) -> bool {

@@ -15,6 +15,9 @@ pub trait Host: planner::Host {
     /// Whether an error may quote the column at a position, or with none whatever the table holds.
     fn may_quote(&self, table: &catalog::Table, column: Option<usize>) -> bool;
 
+    /// What an error calls each key of an index, as SQL.
+    fn key_names(&mut self, table: &Arc<catalog::Table>, index: &catalog::Index) -> Result<Vec<String>>;
+
     /// Comes before the first change of a plan that [`reacts`](planner::Plan::reacts).
     fn begin_reactions(&mut self);
 

@@ -9,7 +9,7 @@ use ir::SortOrder;
 use search::inverted::{Class, Column, pack, unpack};
 use storage::{Tree, Txn};
 use types::key::KeyColumn;
-use types::{Env, Type, Value};
+use types::{Type, Value};
 
 use crate::Host;
 use crate::keys::{KeyEncoder, key_column};
@@ -49,7 +49,8 @@ impl IndexEntry {
             number,
             class: Class::of(key.class.as_deref(), ty),
         };
-        let inverted = (0..).zip(&index.keys).zip(&types).filter(|_| index.is_inverted).map(column).collect();
+        let inverted =
+            if index.is_inverted { (0..).zip(&index.keys).zip(&types).map(column).collect() } else { Vec::new() };
         IndexEntry {
             table: Arc::clone(table),
             index: Arc::clone(index),
@@ -128,14 +129,14 @@ impl IndexEntry {
     }
 
     #[cold]
-    pub fn duplicate(&self, registers: &[Value], host: &dyn Host) -> Result<Error> {
+    pub fn duplicate(&self, registers: &[Value], host: &mut dyn Host) -> Result<Error> {
         let error = error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{}\"", self.index.name);
         self.about_key(error, "already exists", registers, host)
     }
 
-    pub fn describe<'a>(&'a self, values: impl Iterator<Item = &'a Value>, env: &dyn Env) -> Result<String> {
-        let names = self.index.keys.iter().map(|key| key.attribute(&self.table).0);
-        describe_key(names.zip(self.types.iter().copied()).zip(values), env)
+    pub fn describe<'a>(&'a self, values: impl Iterator<Item = &'a Value>, host: &mut dyn Host) -> Result<String> {
+        let names = host.key_names(&self.table, &self.index)?;
+        describe_key(&names, self.types.iter().copied().zip(values), host)
     }
 
     #[inline]
@@ -151,7 +152,7 @@ impl IndexEntry {
 
     /// Adds "Key (a, b)=(1, 2) `verdict`." and the fields that name the constraint.
     #[cold]
-    pub fn about_key(&self, error: Error, verdict: &str, registers: &[Value], host: &dyn Host) -> Result<Error> {
+    pub fn about_key(&self, error: Error, verdict: &str, registers: &[Value], host: &mut dyn Host) -> Result<Error> {
         let detail = format!("Key {} {verdict}.", self.describe(self.values(registers), host)?);
         Ok(self.about(error, detail, host))
     }

@@ -20,6 +20,8 @@ pub struct RowMaker {
     pub columns: Vec<(Register, &'static TypeDef)>,
     /// Positions in the table.
     pub not_null: Vec<usize>,
+    /// Each with the test that it has a value.
+    pub virtual_not_null: Vec<(usize, Program)>,
     pub checks: Vec<(String, Program)>,
     /// Each of these, and of the views' check options, raises its own error.
     pub policies: Vec<Program>,
@@ -44,12 +46,12 @@ impl RowMaker {
     pub fn check_constraints(&self, cx: &mut Context<'_>) -> Result<()> {
         let table = &self.table.name;
         if let Some(&position) = self.not_null.iter().find(|&&at| cx.registers[self.columns[at].0].is_null()) {
-            let column = &self.table.columns[position].name;
-            let error = error!(
-                NOT_NULL_VIOLATION,
-                "null value in column \"{column}\" of relation \"{table}\" violates not-null constraint"
-            );
-            return Err(self.failing_row(error.column(column), cx)?);
+            return Err(self.lacks_value(position, cx)?);
+        }
+        for (position, has_value) in &self.virtual_not_null {
+            if let Value::Bool(false) = has_value.value(cx)? {
+                return Err(self.lacks_value(*position, cx)?);
+            }
         }
         for (name, condition) in &self.checks {
             if let Value::Bool(false) = condition.value(cx)? {
@@ -59,6 +61,16 @@ impl RowMaker {
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn lacks_value(&self, position: usize, cx: &Context<'_>) -> Result<Error> {
+        let (table, column) = (&self.table.name, &self.table.columns[position].name);
+        let error = error!(
+            NOT_NULL_VIOLATION,
+            "null value in column \"{column}\" of relation \"{table}\" violates not-null constraint"
+        );
+        self.failing_row(error.column(column), cx)
     }
 
     /// Whether the row lies within the partition's bound, at every level above it.
@@ -95,7 +107,8 @@ impl RowMaker {
         for (position, column) in self.table.live_columns().filter(|it| cx.host.may_quote(&self.table, Some(it.0))) {
             names.push(column.name.as_str());
             let (register, def) = self.columns[position];
-            let mut text = show(def, &cx.registers[register], cx.host)?;
+            let mut text =
+                if column.is_virtual() { "virtual".to_owned() } else { show(def, &cx.registers[register], cx.host)? };
             if text.len() > SHOWN_BYTES {
                 text.replace_range(text.floor_char_boundary(SHOWN_BYTES).., "...");
             }
@@ -120,12 +133,12 @@ pub fn about_table(error: Error, table: &Table, host: &dyn Host) -> Error {
     error.schema(schema).table(&table.name)
 }
 
-/// `(a, b)=(1, 2)`
-pub fn describe_key<'a>(columns: impl Iterator<Item = ((&'a str, Type), &'a Value)>, env: &dyn Env) -> Result<String> {
-    let (mut names, mut values) = (Vec::new(), Vec::new());
-    for ((name, ty), value) in columns {
-        names.push(syntax::quote_identifier(name));
-        values.push(show(ty.def(), value, env)?);
-    }
+/// `(a, b)=(1, 2)`, where the `names` are SQL.
+pub fn describe_key<'a>(
+    names: &[String],
+    values: impl Iterator<Item = (Type, &'a Value)>,
+    env: &dyn Env,
+) -> Result<String> {
+    let values = values.map(|(ty, value)| show(ty.def(), value, env)).collect::<Result<Vec<_>>>()?;
     Ok(format!("({})=({})", names.join(", "), values.join(", ")))
 }

@@ -225,6 +225,15 @@ impl Expr {
         Some((value, self.ty.derivation().collation()))
     }
 
+    /// The value under any COLLATE.
+    pub fn uncollated(&self) -> &Expr {
+        let mut value = self;
+        while let Some((inner, _)) = value.as_collate() {
+            value = inner;
+        }
+        value
+    }
+
     pub fn as_column(&self) -> Option<ColumnId> {
         match self.unlabelled().kind {
             ExprKind::Column(id) => Some(id),

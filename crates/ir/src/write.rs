@@ -75,6 +75,8 @@ pub struct Check {
 pub enum CheckKind {
     /// Row-level security, for one kind of write. It comes before the constraints, whose errors could leak the row.
     Policy(Event),
+    /// That of the virtual column at this position. The other columns are tested as they are stored.
+    NotNull(usize),
     Constraint,
     /// WITH CHECK OPTION. It comes last, and only for a row that has been stored.
     View,
@@ -95,8 +97,24 @@ pub struct OnConflict {
     pub arbiters: Vec<Oid>,
     /// If not, the clause names none, and a partition's own indexes count too.
     pub is_inferred: bool,
+    pub undecided: Option<UndecidedArbiters>,
     /// `None` for DO NOTHING.
     pub update: Option<ConflictUpdate>,
+}
+
+/// Partial indexes that are arbiters too, if the statement's arguments make `known` imply their predicates.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UndecidedArbiters {
+    /// The WHERE of the conflict target.
+    pub known: Expr,
+    pub predicates: Vec<(Oid, Expr)>,
+}
+
+pub fn no_arbiter() -> base::Error {
+    base::error!(
+        INVALID_COLUMN_REFERENCE,
+        "there is no unique or exclusion constraint matching the ON CONFLICT specification"
+    )
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -56,9 +56,19 @@ fn row_type(call: &Call, declared: Type, base: Option<&Value>) -> Result<Type> {
     }
 }
 
+/// Each field is held to its domains before the next is read, which decides the error for a row with two faults.
 fn row(json: Json, ty: Type, base: Option<&Value>, env: &mut dyn Env) -> Result<Value> {
-    let value = composite(json, ty.base(), base, env)?;
-    ty.def().check_domains(&value, env).map(|()| value)
+    let mut values = Vec::new();
+    for member in members(json, ty.base(), base, env)? {
+        let value = member.read(env)?;
+        member.ty.def().check_domains(&value, env)?;
+        values.push(value);
+    }
+    let value = Record { def: ty.base().def(), values: values.into_iter().collect() }.into();
+    if ty.is_domain() {
+        ty.def().check_domains(&value, env)?;
+    }
+    Ok(value)
 }
 
 fn row_set(call: &mut Call, json: Option<&Value>, base: Option<&Value>) -> Result<Vec<Value>> {
@@ -96,21 +106,37 @@ pub(crate) fn from_text(text: &str, ty: Type, env: &dyn Env) -> Result<Value> {
 }
 
 fn composite(json: Json, ty: Type, base: Option<&Value>, env: &dyn Env) -> Result<Value> {
+    let values = members(json, ty, base, env)?.into_iter().map(|member| member.read(env));
+    Ok(Record { def: ty.def(), values: values.collect::<Result<_>>()? }.into())
+}
+
+/// What an object has for one field of a row.
+struct Member<'a> {
+    ty: Type,
+    json: Option<Json<'a>>,
+    /// The field of the row that is being filled in.
+    old: Option<&'a Value>,
+}
+
+impl Member<'_> {
+    fn read(&self, env: &dyn Env) -> Result<Value> {
+        self.json.map_or_else(|| Ok(self.old.cloned().into()), |json| field(json, self.ty, self.old, env))
+    }
+}
+
+fn members<'a>(json: Json<'a>, ty: Type, base: Option<&'a Value>, env: &dyn Env) -> Result<Vec<Member<'a>>> {
     let fields = ty.fields().unwrap_or_default();
-    let mut members: HashMap<_, _> = fields.iter().map(|field| (field.name, None)).collect();
+    let mut found: HashMap<_, _> = fields.iter().map(|field| (field.name, None)).collect();
     for member in json.require(Shape::Object, "call populate_composite on")?.members() {
         env.breathe()?;
         let (name, value) = member?;
-        if let Some(wanted) = members.get_mut(&*name) {
+        if let Some(wanted) = found.get_mut(&*name) {
             *wanted = Some(value);
         }
     }
     let olds = if let Some(Value::Record(base)) = base { &base.values[..] } else { &[] };
-    let values = fields.iter().enumerate().map(|(position, wanted)| {
-        let old = olds.get(position);
-        members[wanted.name].map_or_else(|| Ok(old.cloned().into()), |json| field(json, wanted.ty, old, env))
-    });
-    Ok(Record { def: ty.def(), values: values.collect::<Result<_>>()? }.into())
+    let fields = fields.iter().enumerate();
+    Ok(fields.map(|(at, field)| Member { ty: field.ty, json: found[field.name], old: olds.get(at) }).collect())
 }
 
 /// The first element at each level says how many dimensions there are.

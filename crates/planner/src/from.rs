@@ -272,6 +272,7 @@ impl Planner<'_> {
         base::stack::check()?;
         let source = match item {
             FromItem::Table(mut table) => {
+                self.use_virtual_columns(&table, nullable)?;
                 self.prepare_policies(&mut table)?;
                 self.parts.writes |= table.lock.is_some();
                 self.use_table(&table, if table.lock.is_some() { LockMode::RowShare } else { LockMode::AccessShare })?;

@@ -70,6 +70,9 @@ pub trait Host: Env {
     /// Binds what an index holds, over the mention `row` of its table.
     fn index_terms(&mut self, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms>;
 
+    /// Binds the columns of a mention of a table that are computed when they are read.
+    fn virtual_columns(&mut self, columns: &mut Columns, row: &TableRef) -> Result<Vec<ir::Computed>>;
+
     fn bind_errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &ir::Errand) -> Result<Statement>;
 
     /// The catalog may be a newer one afterwards.
@@ -120,6 +123,8 @@ struct Parts {
     last_detachment: u64,
     /// What stands for each column that has no register of its own.
     replacements: HashMap<ColumnId, Expr>,
+    /// The expression of each virtual column. Unlike a replacement, it has not been prepared.
+    virtual_columns: HashMap<ColumnId, Expr>,
     /// The entries of WITH, by their numbers.
     common_tables: HashMap<usize, with::Common>,
     /// Every mention of a table so far.
@@ -141,6 +146,7 @@ struct Parts {
     changes_rows: bool,
     reacts: bool,
     looks_back: bool,
+    lacks_arbiter: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -194,6 +200,7 @@ impl<'a> Planner<'a> {
             changes_rows,
             reacts,
             looks_back,
+            lacks_arbiter: self.parts.lacks_arbiter,
             denial: None,
             locks,
             families,
@@ -223,6 +230,18 @@ impl<'a> Planner<'a> {
                 self.parts.locks.push((mention.table.oid, mode));
                 self.note_trees(&mention.table)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Has each virtual column of a mention stand for its expression. `nullable` if an outer join can null the row.
+    fn use_virtual_columns(&mut self, mention: &TableRef, nullable: bool) -> Result<()> {
+        if !mention.table.columns.iter().any(catalog::Column::is_virtual) {
+            return Ok(());
+        }
+        let is_present = self.columns.read(mention.row_id).is_null().negated();
+        for ir::Computed { id, expr } in self.host.virtual_columns(&mut self.columns, mention)? {
+            self.parts.virtual_columns.insert(id, if nullable { expr.only_if(is_present.clone()) } else { expr });
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Readies expressions for planning: replaces merged columns, folds constants, and turns subqueries into subplans.
+//! Readies expressions for planning: replaces virtual and merged columns, folds constants, and turns subqueries into subplans.
 
 use base::Result;
 use functions::Comparison;
@@ -12,6 +12,9 @@ use crate::{Planner, cost};
 
 impl Planner<'_> {
     pub(crate) fn prepare(&mut self, mut expr: Expr) -> Result<Expr> {
+        if !self.parts.virtual_columns.is_empty() {
+            substitute(&mut expr, &|id| self.parts.virtual_columns.get(&id).cloned())?;
+        }
         substitute(&mut expr, &|id| self.parts.replacements.get(&id).cloned())?;
         for fact in self.occasion.facts {
             let Fact::Equals(number, value) = fact else { continue };

@@ -125,6 +125,7 @@ impl Plan {
     /// The plan to run in this one's place, with the snapshot of this number and these arguments.
     #[inline]
     pub fn variant(&self, host: &mut dyn Host, snapshot: u64, arguments: &[Value]) -> Result<Option<Arc<Plan>>> {
-        self.variants.as_ref().map_or(Ok(None), |variants| variants.choose(host, snapshot, arguments))
+        let variant = self.variants.as_ref().map_or(Ok(None), |variants| variants.choose(host, snapshot, arguments))?;
+        if variant.as_deref().unwrap_or(self).lacks_arbiter { Err(ir::no_arbiter()) } else { Ok(variant) }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use base::{Result, error};
+use base::{Oid, Result, error};
 use catalog::{Event, IndexState, Table};
 use ir::{
     Assignments, Change, Check, CheckKind, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching,
-    MergeAction, OnConflict, StatementKind, TableRef,
+    MergeAction, OnConflict, StatementKind, TableRef, UndecidedArbiters,
 };
 use storage::LockMode;
 
@@ -55,6 +55,8 @@ impl Planner<'_> {
         let commons = self.plan_with(with)?;
         (self.parts.writes, self.parts.changes_rows) = (true, true);
         self.use_table(&old, LockMode::RowExclusive)?;
+        self.use_virtual_columns(&old, false)?;
+        self.use_virtual_columns(&new, false)?;
         self.prepare_policies(&mut old)?;
         let is_rewritten = hooks.iter().any(|it| !it.before_row.is_empty() || !it.generated.is_empty());
         let has_one_action = !is_rewritten
@@ -152,18 +154,36 @@ impl Planner<'_> {
         on_conflict: Option<Box<OnConflict>>,
     ) -> Result<Method> {
         let insert = self.store(target, values, false)?;
-        let Some(OnConflict { arbiters, is_inferred, update }) = on_conflict.map(|clause| *clause) else {
+        let Some(OnConflict { mut arbiters, is_inferred, undecided, update }) = on_conflict.map(|clause| *clause)
+        else {
             return Ok(Method::Always(Action { old: None, store: Some(insert) }));
         };
+        if let Some(undecided) = undecided {
+            arbiters.extend(self.decide_arbiters(undecided)?);
+            self.parts.lacks_arbiter |= arbiters.is_empty();
+        }
         let arbiters =
             (0..insert.indexes.len()).filter(|&at| arbiters.contains(&insert.indexes[at].index.oid)).collect();
         let plan = |ir::ConflictUpdate { excluded, filter, values }| {
+            self.use_virtual_columns(&excluded, false)?;
             let copy = |(&id, &new): (&ColumnId, &ColumnId)| Computed { id, expr: self.columns.read(new) };
             let excluded = excluded.columns.iter().zip(&target.new.columns).map(copy).collect();
             let filter = filter.map(|filter| self.prepare(filter)).transpose()?;
             self.update(target, values).map(|action| Box::new(ConflictUpdate { excluded, filter, action }))
         };
         Ok(Method::Upsert { insert, arbiters, is_inferred, update: update.map(plan).transpose()? })
+    }
+
+    /// Those that the known facts about the arguments make arbiters. For other arguments there are variants of the plan.
+    fn decide_arbiters(&mut self, UndecidedArbiters { known, predicates }: UndecidedArbiters) -> Result<Vec<Oid>> {
+        let (known, mut arbiters) = ([self.prepare(known)?], Vec::new());
+        for (index, predicate) in predicates {
+            self.ask_about(&known[0], &[], Some(&predicate))?;
+            if ir::implies(&known, &predicate) {
+                arbiters.push(index);
+            }
+        }
+        Ok(arbiters)
     }
 
     /// Joins the source and the target, keeping the rows without a partner that some arm is for.

@@ -29,7 +29,8 @@ impl Sink for Returned<'_, '_> {
             Some(_) => Record { def: ty.base().def(), values: row.iter().cloned().collect() }.into(),
             None => row.iter().next().cloned().unwrap_or_default(),
         };
-        if ty.def().has_domain {
+        // The columns have their declared types already. Only a domain over the whole row is new to them.
+        if ty.is_domain() && ty.base().fields().is_some() {
             ty.def().check_domains(&value, env)?;
         }
         receive(value, env)

@@ -215,6 +215,11 @@ impl executor::Host for Context {
             })
     }
 
+    fn key_names(&mut self, table: &std::sync::Arc<Table>, index: &catalog::Index) -> Result<Vec<String>> {
+        let names = self.names();
+        introspection::definitions::Definitions::new(self, names, true).key_names(table, index)
+    }
+
     fn begin_reactions(&mut self) {
         let queues = self.events.queues();
         match queues.statements.last_mut().filter(|_| std::mem::take(&mut queues.next_joins)) {

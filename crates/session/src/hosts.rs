@@ -190,6 +190,10 @@ impl planner::Host for Context {
         binder::index_terms(self, columns, index, row)
     }
 
+    fn virtual_columns(&mut self, columns: &mut ir::Columns, row: &ir::TableRef) -> Result<Vec<ir::Computed>> {
+        binder::virtual_columns(self, columns, row)
+    }
+
     fn bind_errand(
         &mut self,
         ancestor: &Arc<catalog::Table>,

@@ -113,7 +113,10 @@ pub fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool
         })
     };
     let constraint = affected_constraint(table, action)
-        .filter(|it| it.index().is_none() || !matches!(action, AlterAction::Rename(..)));
+        // A key or a foreign key has a name of its own in each table.
+        .filter(|it| {
+            (it.index().is_none() && it.foreign_key().is_none()) || !matches!(action, AlterAction::Rename(..))
+        });
     let problem = match *action {
         AlterAction::AddColumn { .. } if table.bound.is_some() => {
             bail!(WRONG_OBJECT_TYPE, "cannot add column to a partition")

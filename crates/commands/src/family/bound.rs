@@ -1,5 +1,7 @@
 //! Checks the bound of a new partition, against the key and against the other partitions.
 
+use std::sync::Arc;
+
 use base::{Result, bail, error};
 use catalog::{Edge, PartitionBound, Strategy, Table};
 use planner::compare_ends;
@@ -14,18 +16,28 @@ pub fn define(
     name: &str,
     written: &ast::PartitionBound,
 ) -> Result<PartitionBound> {
-    let (bound, types) = (evaluate(host, parent, written)?, parent.key_types());
-    if matches!(&bound, PartitionBound::Range { from, to } if compare_ends(&types, from, to).is_ge()) {
+    let bound = evaluate(host, parent, written)?;
+    require_disjoint(parent, name, &bound, host.catalog().children_of(parent.oid))?;
+    bound.encode(&parent.key_types())
+}
+
+/// Fails if the bound of the partition `name` is empty, or overlaps that of one of the `others`.
+pub fn require_disjoint<'a>(
+    parent: &Table,
+    name: &str,
+    bound: &PartitionBound<Value>,
+    others: impl Iterator<Item = &'a Arc<Table>>,
+) -> Result<()> {
+    let types = parent.key_types();
+    if matches!(bound, PartitionBound::Range { from, to } if compare_ends(&types, from, to).is_ge()) {
         bail!(INVALID_OBJECT_DEFINITION, "empty range bound specified for partition \"{name}\"");
     }
-    for (other, stored) in
-        host.catalog().children_of(parent.oid).filter_map(|other| Some((other, other.bound.as_ref()?)))
-    {
-        if overlap(&types, &bound, &stored.decode(&types)?)? {
+    for (other, stored) in others.filter_map(|other| Some((other, other.bound.as_ref()?))) {
+        if overlap(&types, bound, &stored.decode(&types)?)? {
             bail!(INVALID_OBJECT_DEFINITION, "partition \"{name}\" would overlap partition \"{}\"", other.name);
         }
     }
-    bound.encode(&types)
+    Ok(())
 }
 
 fn overlap(types: &[Type], a: &PartitionBound<Value>, b: &PartitionBound<Value>) -> Result<bool> {
@@ -86,7 +98,11 @@ fn evaluate(host: &mut dyn Host, parent: &Table, written: &ast::PartitionBound) 
 }
 
 fn value(host: &mut dyn Host, parent: &Table, column: usize, written: &ast::Expr) -> Result<Value> {
-    let bound = binder::bind_bound_value(host, written, parent.key_as_index().keys[column].attribute(parent))?;
+    let key = &parent.key_as_index().keys[column];
+    // A column under a COLLATE keeps its domain.
+    let own = binder::collated_column(host, parent, &key.value)?.map(|position| &parent.columns[position]);
+    let wanted = own.map_or(key.attribute(parent), |own| (&own.name, own.ty));
+    let bound = binder::bind_bound_value(host, written, wanted)?;
     expr::evaluate(&bound, host)
 }
 

@@ -135,7 +135,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
                 ConstraintKind::NotNull { column } => {
                     *column = child.inherited(parent, &[*column])[0];
                     child.columns[*column].not_null = true;
-                    name = free_name(&child, &name, &[*column], "not_null")?;
+                    name = free_name(host, &child, &name, &[*column], "not_null")?;
                 }
                 _ => unreachable!("no other kind is inherited by all"),
             }
@@ -162,9 +162,9 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
     pass_on(host, child, copy, contents, check)
 }
 
-fn free_name(table: &Table, wanted: &str, columns: &[usize], label: &str) -> Result<String> {
+fn free_name(host: &dyn Host, table: &Table, wanted: &str, columns: &[usize], label: &str) -> Result<String> {
     let columns = Vec::from_iter(columns.iter().map(|&position| &*table.columns[position].name));
-    constraint::name_or_choose(table, table.constraint_named(wanted).is_none().then_some(wanted), &columns, label)
+    constraint::name_or_choose(host, table, table.constraint_named(wanted).is_none().then_some(wanted), &columns, label)
 }
 
 /// A key of the partition's own that says the same becomes the copy.
@@ -187,7 +187,7 @@ fn foreign_key(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: 
         }
         Some(ours) => ours.oid,
         None => {
-            let name = free_name(&child, &theirs.name, &key.columns, "fkey")?;
+            let name = free_name(host, &child, &theirs.name, &key.columns, "fkey")?;
             let copy = constraint::attach(host, &mut child, name, ConstraintKind::ForeignKey(key.clone().into()))?;
             copy.standing = Standing::NotValid;
             copy.oid

@@ -84,6 +84,24 @@ pub fn require_room(host: &mut dyn Host, parent: &Table) -> Result<()> {
     )
 }
 
+/// For when the values of a table's key have come to compare or to hash in another way. Pruning would miss a row that is
+/// not where its key now leads.
+pub fn require_rows_in_place(host: &mut dyn Host, parent: &Table) -> Result<()> {
+    super::lock(host, parent.oid, LockMode::AccessExclusive)?;
+    let partitions = Vec::from_iter(host.catalog().children_of(parent.oid).cloned());
+    for (at, partition) in partitions.iter().enumerate() {
+        host.breathe()?;
+        let bound = partition.bound.as_ref().expect("a partition has a bound").decode(&parent.key_types())?;
+        bound::require_disjoint(parent, &partition.name, &bound, partitions[..at].iter())?;
+    }
+    for partition in &partitions {
+        if let Some(stray) = find_stray(host, partition.oid, 1)? {
+            bail!(CHECK_VIOLATION, "partition constraint of relation \"{stray}\" would be violated by some row");
+        }
+    }
+    Ok(())
+}
+
 /// The name of a table within a partition that has a row which does not belong, by the bounds of so many levels.
 fn find_stray(host: &mut dyn Host, partition: Oid, levels: usize) -> Result<Option<String>> {
     let (family, catalog) = (super::lock(host, partition, LockMode::AccessExclusive)?, host.catalog().clone());

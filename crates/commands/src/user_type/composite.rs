@@ -1,5 +1,7 @@
 //! Composite types, which are relations with no rows.
 
+use std::sync::Arc;
+
 use base::{Oid, Result, bail, error};
 use catalog::{Address, Column, Object, Persistence, Rows};
 use storage::LockMode;
@@ -107,6 +109,7 @@ fn require_unnamed(host: &dyn Host, attribute: Address) -> Result<()> {
 }
 
 /// Builds those indexes again that hold values of a row type whose attributes have changed, or compute from whole values of it.
+/// Fails if such values are a table's partition key, and no longer lead to where the rows are.
 pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     let catalog = host.catalog();
     let mut tables: Vec<Oid> = stored_uses(catalog, definer).iter().map(|used| used.table).collect();
@@ -121,20 +124,33 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     let Some(definer) = catalog.table(definer).cloned() else { return Ok(()) };
     for oid in tables {
         let Some(Object::Table(table)) = find::open_oid(host, oid, LockMode::AccessExclusive)? else { continue };
+        if table.is_partitioned() && is_keyed_by_rows(host, &table, &table.key_as_index(), &definer)? {
+            crate::family::partition::require_rows_in_place(host, &table)?;
+        }
         for index in rewrite::indexes_of(host, oid) {
-            let mut columns = ir::Columns::default();
-            let row = columns.add_table(table.clone(), "");
-            let terms = binder::index_terms(host, &mut columns, &index, &row)?;
-            let mut is_affected = false;
-            for term in terms.keys.iter().chain(&terms.predicate) {
-                is_affected |= uses_whole_rows(term, &definer)?;
-            }
-            if is_affected {
+            if is_keyed_by_rows(host, &table, &index, &definer)? {
                 rewrite::index(host, &table, catalog::Index::clone(&index))?;
             }
         }
     }
     Ok(())
+}
+
+fn is_keyed_by_rows(
+    host: &mut dyn Host,
+    table: &Arc<catalog::Table>,
+    index: &catalog::Index,
+    definer: &catalog::Table,
+) -> Result<bool> {
+    let mut columns = ir::Columns::default();
+    let row = columns.add_table(Arc::clone(table), "");
+    let terms = binder::index_terms(host, &mut columns, index, &row)?;
+    for term in terms.keys.iter().chain(&terms.predicate) {
+        if uses_whole_rows(term, definer)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Reading one field of a column does not count: that gives what it gave before.

@@ -212,15 +212,18 @@ impl Builder<'_> {
     pub(super) fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
         let (mut policies, mut checks, mut check_options) = (Vec::new(), Vec::new(), Vec::new());
+        let mut virtual_not_null = Vec::new();
         for check in &store.checks {
             let program = self.compiler.compile(&check.condition)?;
             match check.kind {
                 CheckKind::Policy(_) => policies.push(program),
+                CheckKind::NotNull(position) => virtual_not_null.push((position, program)),
                 CheckKind::Constraint => checks.push((check.name.clone(), program)),
                 CheckKind::View => check_options.push(program),
             }
         }
         Ok(RowMaker {
+            virtual_not_null,
             checks,
             policies,
             check_options,
@@ -236,7 +239,7 @@ impl Builder<'_> {
                 .collect(),
             not_null: table
                 .live_columns()
-                .filter(|(_, column)| column.not_null)
+                .filter(|(_, column)| column.not_null && !column.is_virtual())
                 .map(|(position, _)| position)
                 .collect(),
         })

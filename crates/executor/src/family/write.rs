@@ -186,16 +186,13 @@ impl Router {
     }
 
     #[cold]
-    fn homeless(&self, cx: &Context<'_>) -> Result<Error> {
+    fn homeless(&self, cx: &mut Context<'_>) -> Result<Error> {
         let table = &self.inserts.row.table;
-        let (keys, error) = (
-            table.key_as_index().keys,
-            error!(CHECK_VIOLATION, "no partition of relation \"{}\" found for row", table.name),
-        );
-        let shown = crate::describe_key(
-            keys.iter().map(|key| key.attribute(table)).zip(key_in(&self.key.1, cx.registers)),
-            cx.host,
-        )?;
+        let error = error!(CHECK_VIOLATION, "no partition of relation \"{}\" found for row", table.name);
+        let index = table.key_as_index();
+        let (names, keys) = (cx.host.key_names(table, &index)?, &index.keys);
+        let values = keys.iter().map(|key| key.attribute(table).1).zip(key_in(&self.key.1, cx.registers));
+        let shown = crate::describe_key(&names, values, cx.host)?;
         let may_show = keys.iter().all(|key| cx.host.may_quote(table, key.column()));
         let detail = format!("Partition key of the failing row contains {}.", shown.replacen(")=(", ") = (", 1));
         Ok(crate::about_table(if may_show { error.detail(detail) } else { error }, table, cx.host))

@@ -49,17 +49,23 @@ impl Definitions<'_> {
         self.names.catalog.table(oid).cloned().ok_or_else(|| Error::internal("a table has gone"))
     }
 
+    /// What an error calls each key of an index.
+    pub fn key_names(&mut self, table: &Arc<Table>, index: &Index) -> Result<Vec<String>> {
+        Ok(self.index_parts_over(Arc::clone(table), index)?.0.into_iter().map(|key| key.enclosed).collect())
+    }
+
     /// Its keys and its predicate.
     pub(super) fn index_parts(&mut self, index: &Index) -> Result<(Vec<KeyText>, Option<String>)> {
+        self.index_parts_over(self.table_of(index.table)?, index)
+    }
+
+    fn index_parts_over(&mut self, table: Arc<Table>, index: &Index) -> Result<(Vec<KeyText>, Option<String>)> {
         let mut columns = ir::Columns::default();
-        let row = columns.add_table(self.table_of(index.table)?, "");
+        let row = columns.add_table(table, "");
         let terms = binder::index_terms(self.host, &mut columns, index, &row)?;
         let (mut writer, mut keys) = (self.writer(&columns).with_row(&row, None), Vec::new());
         for (key, term) in index.keys.iter().zip(&terms.keys) {
-            let mut value = term;
-            while let Some((inner, _)) = value.as_collate() {
-                value = inner;
-            }
+            let value = term.uncollated();
             let (bare, collation) = (writer.expression(value)?, term.ty.derivation().collation());
             let is_usual = collation == value.ty.derivation().collation();
             let collation = (!is_usual).then(|| format!(" COLLATE {}", self.names.of_collation(collation)));
