@@ -100,7 +100,7 @@ impl Binder<'_> {
     fn is_barred(&mut self, from: Type, to: Type, context: CastContext) -> bool {
         let casts = self.user_casts();
         let of_items = || casts.find(from.base().element()?, to.element()?);
-        casts.find(from, to).or_else(of_items).is_some_and(|cast| cast.context as u8 > context as u8)
+        casts.find(from, to.base()).or_else(of_items).is_some_and(|cast| cast.context as u8 > context as u8)
     }
 
     fn is_parameter(&self, expr: &Expr) -> bool {

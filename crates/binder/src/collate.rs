@@ -63,7 +63,7 @@ impl Binder<'_> {
 }
 
 /// A relabelling is seen through when values are sorted or matched with an index, so a new order takes a call.
-fn retyped(value: Expr, ty: Type) -> Expr {
+pub(crate) fn retyped(value: Expr, ty: Type) -> Expr {
     if value.ty.def().order == ty.def().order {
         Expr::new(ExprKind::Relabel(Box::new(value)), ty)
     } else {

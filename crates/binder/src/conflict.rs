@@ -165,13 +165,10 @@ impl Binder<'_> {
                 _ => arbiters.push(index.oid),
             }
         }
-        let undecided = match known.pop() {
-            Some(known) if !predicates.is_empty() && has_parameter(&known)? => {
-                Some(UndecidedArbiters { known, predicates })
-            }
-            _ => None,
-        };
-        if arbiters.is_empty() && undecided.is_none() { Err(ir::no_arbiter()) } else { Ok((arbiters, undecided)) }
+        // To have no arbiter is an error only when the statement runs. A dump creates routines before indexes.
+        let known = known.pop().unwrap_or(Expr::bool(true));
+        let is_decided = predicates.is_empty() && !arbiters.is_empty();
+        Ok((arbiters, (!is_decided).then_some(UndecidedArbiters { known, predicates })))
     }
 
     /// What the constraint that the text calls `written` is called now.
@@ -208,6 +205,15 @@ impl Binder<'_> {
 
     /// Makes expressions that say the same equal, though they were bound apart.
     fn normalize(&mut self, expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
+        // As a dump would have restored them.
+        expr.walk_mut(&mut |node| {
+            if let Some((equals, spelled)) = node.spelled_out()
+                && equals.extension.is_some()
+            {
+                *node = spelled;
+            }
+            Ok(())
+        })?;
         self.host.fold(expr)?;
         // What a constant is compared under shows in the expression around it.
         expr.walk_mut(&mut |node| {
@@ -222,15 +228,6 @@ impl Binder<'_> {
         })?;
         share_columns(expr, held)
     }
-}
-
-fn has_parameter(expr: &Expr) -> Result<bool> {
-    let mut found = false;
-    expr.walk(&mut |node| {
-        found |= matches!(node.kind, ExprKind::Param(_));
-        Ok(())
-    })?;
-    Ok(found)
 }
 
 /// A stored text remembers a constraint by its index, which has its name. No relation is written with an empty schema.

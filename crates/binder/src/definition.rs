@@ -147,8 +147,7 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
         RowValue::Key(sql) => binder.stored(sql, |binder, key| binder.key_expr(key, &row)),
         RowValue::Predicate(sql) => binder.stored(sql, |binder, predicate| binder.predicate_expr(predicate, &row)),
         RowValue::Check(sql) => binder.stored(sql, |binder, condition| binder.check_expr(condition, &row)),
-        RowValue::Filter(filter) => binder
-            .over_row(&row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter))),
+        RowValue::Filter(filter) => binder.copy_filter(filter, &row),
         RowValue::DomainCheck(position, base, sql) => binder.stored(sql, |binder, condition| {
             binder.domain_check(condition, binder.columns.read(row.columns[position]), base)
         }),
@@ -241,7 +240,7 @@ impl<'h> Binder<'h> {
         let predicate = |sql| self.stored(sql, |binder, predicate| binder.predicate_expr(predicate, row));
         let mut predicate = index.predicate.as_ref().map(predicate).transpose()?;
         // An index cannot name a virtual column, but a whole row has them.
-        self.expand_virtual_columns(row, keys.iter_mut().chain(&mut predicate))?;
+        self.expand_virtual_columns(&TableRef { member: None, ..row.clone() }, keys.iter_mut().chain(&mut predicate))?;
         Ok(IndexTerms { keys, predicate })
     }
 
@@ -276,6 +275,17 @@ impl<'h> Binder<'h> {
         self.over_row(row, |binder| {
             binder.in_clause(Clause::IndexPredicate, |binder| binder.condition("WHERE", predicate))
         })
+    }
+
+    /// It is tested before the generated columns have values.
+    fn copy_filter(&mut self, filter: &ast::Expr, row: &TableRef) -> Result<Expr> {
+        let bound = self
+            .over_row(row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter)))?;
+        let read = columns_read(&bound)?;
+        if row.table.columns.iter().zip(&row.columns).any(|(column, id)| column.is_computed() && read.contains(id)) {
+            bail!(INVALID_COLUMN_REFERENCE, "generated columns are not supported in COPY FROM WHERE conditions");
+        }
+        Ok(bound)
     }
 
     fn generation_expr(&mut self, value: &ast::Expr, row: &TableRef, position: usize) -> Result<Expr> {

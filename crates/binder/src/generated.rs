@@ -1,5 +1,7 @@
 //! Identity and generated columns. A stored column is computed when its row is written, and a virtual one when it is read.
 
+use std::sync::Arc;
+
 use base::{Result, bail, error};
 use catalog::{Column, Event, Generated, Table, Timing, oids};
 use ir::{Assignments, Columns, Computed, Expr, ExprKind, TableRef};
@@ -43,12 +45,21 @@ pub fn virtual_columns(host: &mut dyn Host, columns: &mut Columns, row: &TableRe
 }
 
 impl Binder<'_> {
-    /// Read through a parent, a virtual column has the parent's expression, whatever a child has or stores.
+    /// Read through a parent, a virtual column has the parent's expression, whatever that of a child.
     fn virtual_columns(&mut self, row: &TableRef) -> Result<Vec<Computed>> {
         let mut computed = Vec::new();
         for (position, _) in row.table.live_columns().filter(|(_, column)| column.is_virtual()) {
-            if row.member.is_some() || self.host.current_catalog().is_computed_on_read(&row.table, position) {
+            let catalog = self.host.current_catalog();
+            let lacks_value = |table: &Arc<Table>| {
+                table.counterpart(&row.table, position).is_some_and(|own| catalog.is_computed_on_read(table, own))
+            };
+            if lacks_value(&row.table)
+                || (row.member.is_some() && catalog.family_of(row.table.oid).into_iter().any(lacks_value))
+            {
                 let expr = for_new_row(self.generated_value(row, position)?, row)?;
+                // It has the column's collation, whatever those of its sources.
+                let ty = row.table.columns[position].ty;
+                let expr = if ty.def().is_collatable() { crate::collate::retyped(expr, ty) } else { expr };
                 computed.push(Computed { id: row.columns[position], expr });
             }
         }

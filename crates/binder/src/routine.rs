@@ -139,7 +139,7 @@ pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Resul
 pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Expr, usize)> {
     let mut binder = Binder::new(host);
     let mut expr = Expr::column(binder.columns.add("value", from), from);
-    let has_cast = match binder.host.current_catalog().cast(from.base().oid, to.oid) {
+    let has_cast = match binder.host.current_catalog().cast(from.base().oid, to.base().oid) {
         Some(own) => own.context != catalog::CastContext::Explicit,
         None => from != Type::UNKNOWN && crate::coerce::can_coerce(from, to, CastContext::Assignment),
     };

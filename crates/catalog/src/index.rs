@@ -120,6 +120,16 @@ pub enum KeyValue {
     Expression { sql: Arc<Sql>, name: String, ty: Type },
 }
 
+impl KeyValue {
+    /// The positions of the columns of its table that it names.
+    pub fn columns_read(&self, table: Oid) -> Vec<usize> {
+        match self {
+            KeyValue::Column(position) => vec![*position],
+            KeyValue::Expression { sql, .. } => sql.columns_of(table).collect(),
+        }
+    }
+}
+
 impl IndexKey {
     /// Ascending, with the default class and collation.
     pub fn new(value: KeyValue) -> IndexKey {
@@ -178,10 +188,7 @@ impl Index {
     pub fn columns_read(&self) -> Vec<usize> {
         let mut positions = self.include.clone();
         for key in &self.keys {
-            match &key.value {
-                KeyValue::Column(position) => positions.push(*position),
-                KeyValue::Expression { sql, .. } => positions.extend(sql.columns_of(self.table)),
-            }
+            positions.extend(key.value.columns_read(self.table));
         }
         positions.extend(self.predicate.iter().flat_map(|sql| sql.columns_of(self.table)));
         positions

@@ -266,10 +266,13 @@ impl Catalog {
     /// An index needs the stored value, and a user's code must not run with the privileges of whoever reads the table.
     pub fn is_computed_on_read(&self, table: &Table, position: usize) -> bool {
         let column = &table.columns[position];
+        let is_code = |used: &Address| {
+            matches!(self.owner_of(used.object), Some(Object::Routine(_) | Object::UserType(_) | Object::Cast(_)))
+        };
         column.is_virtual()
             && !column.dropped
             && column.ty.oid < oids::FIRST_USER
-            && column.default.iter().flat_map(|sql| &sql.uses).all(|used| used.object == table.oid)
+            && !column.default.iter().flat_map(|sql| &sql.uses).any(is_code)
             && self.indexes_of(table.oid).all(|index| !index.columns_read().contains(&position))
     }
 

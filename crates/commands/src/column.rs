@@ -77,9 +77,9 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
     Ok(column)
 }
 
-/// `what` is the kind of object that would use the columns, in the plural.
-pub fn refuse_virtual(table: &Table, positions: &[usize], what: &str) -> Result<()> {
-    if positions.iter().any(|&at| table.columns[at].is_virtual()) {
+/// `what` is the kind of object that would use the columns, in the plural. One that is stored after all may have them.
+pub fn refuse_virtual(host: &dyn Host, table: &Table, positions: &[usize], what: &str) -> Result<()> {
+    if positions.iter().any(|&at| host.catalog().is_computed_on_read(table, at)) {
         bail!(FEATURE_NOT_SUPPORTED, "{what} on virtual generated columns are not supported");
     }
     Ok(())

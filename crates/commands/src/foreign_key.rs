@@ -37,7 +37,7 @@ pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, nam
             "column \"{name}\" referenced in ON DELETE SET action must be part of foreign key"
         );
     }
-    crate::column::refuse_virtual(table, &columns, "foreign key constraints")?;
+    crate::column::refuse_virtual(host, table, &columns, "foreign key constraints")?;
     let listed = positions(parent, written.parent_columns)?;
     if referenced_index(host.catalog(), parent, &listed).is_err() {
         refuse_collated_index(host, parent, &listed)?;

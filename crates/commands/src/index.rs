@@ -215,13 +215,13 @@ pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: 
 }
 
 /// PostgreSQL stores no value for such a column, so it could not restore the index.
-fn refuse_virtual_columns(table: &Table, index: &Index) -> Result<()> {
+fn refuse_virtual_columns(host: &dyn Host, table: &Table, index: &Index) -> Result<()> {
     let what = match index.primary {
         true => "primary keys",
         false if index.unique || !index.exclusion.is_empty() => "unique constraints",
         false => "indexes",
     };
-    crate::column::refuse_virtual(table, &index.columns_read(), what)
+    crate::column::refuse_virtual(host, table, &index.columns_read(), what)
 }
 
 /// Creates and fills an index. `label` ends its name, if one has to be made up.
@@ -235,7 +235,7 @@ pub fn add(
 ) -> Result<Index> {
     (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
     check_keys(host, table, &mut index)?;
-    refuse_virtual_columns(table, &index)?;
+    refuse_virtual_columns(host, table, &index)?;
     family::partition::require_enforceable(table, &index)?;
     index.name = match name {
         Some(name) if naming::claim(host, table.schema, name)? => name.to_owned(),

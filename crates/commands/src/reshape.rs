@@ -207,10 +207,12 @@ impl<'a> Member<'a> {
         for index in &self.indexes {
             crate::put(host, index.clone())?;
         }
-        // A check may mean something else in a new type, even if the values stay.
+        // A check may mean something else in a new type, even if the values stay. One that reads the whole row names no column.
+        let has_new_virtual = replaced.iter().any(|&position| table.columns[position].is_virtual());
         let is_affected = |constraint: &&Constraint| match &constraint.kind {
             _ if constraint.standing != Standing::Valid => false,
             ConstraintKind::NotNull { column } => replaced.contains(column),
+            ConstraintKind::Check { .. } if has_new_virtual => true,
             ConstraintKind::Check { condition } => condition
                 .columns_of(table.oid)
                 .any(|read| replaced.contains(&read) || self.conversions.iter().any(|it| it.position == read)),

@@ -17,6 +17,9 @@ pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
         .iter()
         .map(|key| binder::stored_statistics_key(host, key.value, &table))
         .collect::<Result<Vec<_>>>()?;
+    for key in &keys {
+        crate::column::refuse_virtual(host, &table, &key.columns_read(table.oid), "statistics")?;
+    }
     let label =
         |key: &KeyValue| if let &KeyValue::Column(position) = key { &*table.columns[position].name } else { "expr" };
     let labels = Vec::from_iter(keys.iter().map(label));

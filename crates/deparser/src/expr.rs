@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use base::Result;
-use functions::Function;
+use functions::{Function, Volatility};
 use ir::written::{Notation, SESSION_VALUES};
 use ir::{ColumnId, Expr, ExprKind, Quantifier, Subquery, SubqueryKind, Subscript};
 use types::{Type, Value, oid};
@@ -210,8 +210,12 @@ impl Writer<'_> {
                 writer.operand(uncast(value), Place::Right(Shape::Not))
             })?,
             ExprKind::IsNull(_) | ExprKind::IsBool(..) => self.test(expr, false)?,
-            ExprKind::IsDistinct { equals, args } | ExprKind::NullIf { equals, args } if self.is_hidden(equals) => {
-                self.typed(&spelled_out(expr, equals, args))?
+            ExprKind::IsDistinct { equals, .. } | ExprKind::NullIf { equals, .. }
+                if self.is_hidden(equals)
+                    && self.can_repeat(expr)
+                    && let Some((_, spelled)) = expr.spelled_out() =>
+            {
+                self.typed(&spelled)?
             }
             ExprKind::IsDistinct { args, .. } => {
                 self.infix(&args[0], " IS DISTINCT FROM ", &args[1], Shape::Operator)?
@@ -281,7 +285,7 @@ impl Writer<'_> {
             Notation::JsonAggregate if let ExprKind::Column(id) = expr.kind => self.json_aggregate(id, expr.ty)?,
             Notation::RowComparison
                 if let Some(rows) = RowComparison::of(expr)
-                    && (rows.is_uniform || !self.has_hidden_operator(&rows.tests)) =>
+                    && (rows.is_uniform || !self.must_spell_out(&rows.tests)) =>
             {
                 let (symbol, pairs) = (rows.symbol(self.names), rows.pairs);
                 self.put("(ROW(");
@@ -302,8 +306,26 @@ impl Writer<'_> {
         operator.operator.is_some_and(|symbol| self.names.of_operator(operator) != symbol)
     }
 
-    fn has_hidden_operator(&self, tests: &[&Expr]) -> bool {
+    fn must_spell_out(&self, tests: &[&Expr]) -> bool {
         tests.iter().filter_map(|test| sides(uncast(test))).any(|(operator, _)| self.is_hidden(operator))
+            && tests.iter().all(|test| self.can_repeat(test))
+    }
+
+    /// Whether it would do no harm to compute an expression several times, or within a CASE or a subquery.
+    fn can_repeat(&self, expr: &Expr) -> bool {
+        let mut is_harmless = true;
+        let walked = expr.walk(&mut |node| {
+            is_harmless &= match &node.kind {
+                ExprKind::Call { function, .. } => function.volatility != Volatility::Volatile && !node.is_set(),
+                ExprKind::Column(id) => match self.meanings.get(id) {
+                    Some(Meaning::Computed(value)) => self.can_repeat(value),
+                    meaning => !matches!(meaning, Some(Meaning::Window(..))),
+                },
+                _ => true,
+            };
+            Ok(())
+        });
+        walked.is_ok() && is_harmless
     }
 
     fn collate(&mut self, value: &Expr, collation: Option<types::Collation>) -> Result<()> {
@@ -497,7 +519,8 @@ impl Writer<'_> {
         match (&value.kind, &body.kind) {
             (_, ExprKind::Case { arms, otherwise })
                 if whole.notation == Notation::CaseOperand
-                    && !self.has_hidden_operator(&Vec::from_iter(arms.iter().map(|arm| &arm.0))) =>
+                    && !(self.can_repeat(value)
+                        && self.must_spell_out(&Vec::from_iter(arms.iter().map(|arm| &arm.0)))) =>
             {
                 self.case(Some(value), arms, otherwise)
             }
@@ -568,6 +591,12 @@ impl Writer<'_> {
             test = body;
         }
         let rows = RowComparison::of(test).expect("the binder compares rows field by field");
+        if let Some(quantifier) = quantifier
+            && !rows.is_uniform
+            && self.must_spell_out(&rows.tests)
+        {
+            return self.tested_in_query(test, quantifier, query);
+        }
         let (symbol, pairs) = (rows.symbol(self.names), rows.pairs);
         self.put("(");
         match pairs[..] {
@@ -590,20 +619,26 @@ impl Writer<'_> {
         self.put("))");
         Ok(())
     }
-}
 
-/// IS DISTINCT FROM or NULLIF, as a CASE that calls the operator.
-fn spelled_out(whole: &Expr, equals: &'static Function, args @ [left, right]: &[Expr; 2]) -> Expr {
-    let are_equal = Expr::new(ExprKind::Call { function: equals, args: args.to_vec() }, Type::BOOL);
-    let (arms, otherwise) = if matches!(whole.kind, ExprKind::NullIf { .. }) {
-        (vec![(are_equal, Expr::null(whole.ty))], left.clone())
-    } else {
-        let (lacks_left, lacks_right) = (left.clone().is_null(), right.clone().is_null());
-        (vec![(lacks_left, lacks_right.clone().negated()), (lacks_right, Expr::bool(true))], are_equal.negated())
-    };
-    // Like NULLIF, a COALESCE needs no brackets in the key of an index.
-    let case = Expr::new(ExprKind::Case { arms, otherwise: Box::new(otherwise) }, whole.ty);
-    Expr::new(ExprKind::Coalesce(vec![case]), whole.ty)
+    /// `true = ANY (SELECT test FROM (query))`, in which each field's operator can have its schema.
+    fn tested_in_query(&mut self, test: &Expr, quantifier: Quantifier, query: &ir::Query) -> Result<()> {
+        self.scopes.push(crate::naming::Scope::default());
+        let (alias, outer) = (self.claim("compared"), std::mem::replace(&mut self.qualifies, true));
+        let names = Vec::from_iter((1..=query.output.len()).map(|number| format!("column{number}")));
+        for (&id, name) in query.output.iter().zip(&names) {
+            self.define(id, Meaning::column(&alias, name));
+        }
+        self.put(&format!("(true = {} (SELECT ", quantifier_word(quantifier)));
+        self.typed(test)?;
+        self.put(" FROM (");
+        self.query(query, Labels::Unseen)?;
+        self.put(&format!(") {alias}("));
+        self.name_list(&names);
+        self.put(")))");
+        self.scopes.pop();
+        self.qualifies = outer;
+        Ok(())
+    }
 }
 
 fn is_row_subquery(expr: &Expr) -> bool {

@@ -225,6 +225,25 @@ impl Expr {
         Some((value, self.ty.derivation().collation()))
     }
 
+    /// If it is IS DISTINCT FROM or NULLIF: its operator, and a CASE that says the same by calling that. The CASE computes
+    /// the operands more than once.
+    pub fn spelled_out(&self) -> Option<(&'static Function, Expr)> {
+        let (&ExprKind::IsDistinct { equals, ref args } | &ExprKind::NullIf { equals, ref args }) = &self.kind else {
+            return None;
+        };
+        let [left, right] = &**args;
+        let are_equal = Expr::new(ExprKind::Call { function: equals, args: args.to_vec() }, Type::BOOL);
+        let (arms, otherwise) = if matches!(self.kind, ExprKind::NullIf { .. }) {
+            (vec![(are_equal, Expr::null(self.ty))], left.clone())
+        } else {
+            let (lacks_left, lacks_right) = (left.clone().is_null(), right.clone().is_null());
+            (vec![(lacks_left, lacks_right.clone().negated()), (lacks_right, Expr::bool(true))], are_equal.negated())
+        };
+        // Like NULLIF, a COALESCE needs no brackets in the key of an index.
+        let case = Expr::new(ExprKind::Case { arms, otherwise: Box::new(otherwise) }, self.ty);
+        Some((equals, Expr::new(ExprKind::Coalesce(vec![case]), self.ty)))
+    }
+
     /// The value under any COLLATE.
     pub fn uncollated(&self) -> &Expr {
         let mut value = self;

@@ -102,19 +102,13 @@ pub struct OnConflict {
     pub update: Option<ConflictUpdate>,
 }
 
-/// Partial indexes that are arbiters too, if the statement's arguments make `known` imply their predicates.
+/// Partial indexes that are arbiters too, if the statement's arguments make `known` imply their predicates. It is an error to
+/// run with no arbiter at all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UndecidedArbiters {
     /// The WHERE of the conflict target.
     pub known: Expr,
     pub predicates: Vec<(Oid, Expr)>,
-}
-
-pub fn no_arbiter() -> base::Error {
-    base::error!(
-        INVALID_COLUMN_REFERENCE,
-        "there is no unique or exclusion constraint matching the ON CONFLICT specification"
-    )
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -130,7 +130,7 @@ impl Planner<'_> {
     }
 
     /// Notes what would have to be true of the arguments for an index to match a part of the condition.
-    pub(crate) fn ask_about(&mut self, condition: &Expr, keys: &[Expr], predicate: Option<&Expr>) -> Result<()> {
+    fn ask_about(&mut self, condition: &Expr, keys: &[Expr], predicate: Option<&Expr>) -> Result<()> {
         let mut facts = Vec::new();
         if let Some((text, Expr { kind: ExprKind::Param(number), .. })) =
             implied::like(condition).map(|(a, b)| (a, b.unlabelled()))

@@ -141,6 +141,7 @@ struct Parts {
     sizes_matter: bool,
     guards: Vec<Guard>,
     questions: Vec<Fact>,
+    decisive_arguments: Vec<usize>,
     sources: usize,
     writes: bool,
     changes_rows: bool,
@@ -176,6 +177,7 @@ impl<'a> Planner<'a> {
             mut looks_back,
             guards,
             questions,
+            decisive_arguments,
             ..
         } = self.parts;
         let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
@@ -211,7 +213,8 @@ impl<'a> Planner<'a> {
             registers: self.columns,
             size_limits: sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect(),
             trees,
-            variants: statement.and_then(|statement| Variants::new(statement, oldest_snapshot, guards, questions)),
+            variants: statement
+                .and_then(|statement| Variants::new(statement, oldest_snapshot, guards, questions, decisive_arguments)),
             oldest_snapshot,
         })
     }

@@ -33,7 +33,7 @@ pub struct Plan {
     pub reacts: bool,
     /// Whether it may call a routine, directly or from a domain or an aggregate. Its queries see the rows that it has written so far.
     pub looks_back: bool,
-    /// If so, its ON CONFLICT infers an index only for certain arguments, which have a variant. It must not run itself.
+    /// If so, its ON CONFLICT infers no index, and it must not run. A variant for certain arguments may.
     pub(crate) lacks_arbiter: bool,
     /// Why it may neither run nor be shown.
     pub denial: Option<base::Error>,

@@ -1,9 +1,8 @@
 //! Other plans of the same statement: for a snapshot that is older than an index, and for unusual arguments.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use base::Result;
+use base::{Result, bail};
 use ir::Statement;
 use runtime::Mutex;
 use types::Value;
@@ -46,7 +45,7 @@ impl Fact {
 pub(crate) struct Occasion<'a> {
     /// The number of the snapshot. Indexes that are too new for it are left out.
     pub snapshot: u64,
-    /// They steer estimates only.
+    /// They steer estimates only, but for the decisive ones.
     pub arguments: Option<&'a [Value]>,
     /// The plan may rely on these.
     pub facts: &'a [Fact],
@@ -67,8 +66,19 @@ pub(crate) struct Variants {
     oldest_snapshot: u64,
     guards: Vec<Guard>,
     questions: Vec<Fact>,
-    /// By the classes of the guards' shares, and the answers to the questions.
-    by_signature: Mutex<BTreeMap<[u64; 2], Arc<Plan>>>,
+    /// The numbers of the arguments whose very values a variant relies on.
+    decisive: Vec<usize>,
+    by_signature: Mutex<Vec<(Signature, Arc<Plan>)>>,
+}
+
+/// What the arguments that share a variant have in common.
+#[derive(PartialEq)]
+struct Signature {
+    /// Of the guards' shares.
+    classes: u64,
+    /// To the questions.
+    answers: u64,
+    decisive: Vec<Value>,
 }
 
 impl Variants {
@@ -77,12 +87,13 @@ impl Variants {
         oldest_snapshot: u64,
         mut guards: Vec<Guard>,
         mut questions: Vec<Fact>,
+        decisive: Vec<usize>,
     ) -> Option<Box<Variants>> {
         guards.truncate(MAX_GUARDS);
         questions.truncate(MAX_GUARDS);
-        let (is_needed, by_signature) =
-            (oldest_snapshot > 0 || !guards.is_empty() || !questions.is_empty(), Mutex::default());
-        is_needed.then(|| Box::new(Variants { statement, oldest_snapshot, guards, questions, by_signature }))
+        let is_needed = oldest_snapshot > 0 || !guards.is_empty() || !questions.is_empty() || !decisive.is_empty();
+        let by_signature = Mutex::default();
+        is_needed.then(|| Box::new(Variants { statement, oldest_snapshot, guards, questions, decisive, by_signature }))
     }
 
     fn plan(&self, host: &mut dyn Host, snapshot: u64, arguments: &[Value]) -> Result<Arc<Plan>> {
@@ -98,12 +109,14 @@ impl Variants {
             classes = classes << 2 | class_of(guard.restriction.share(Some(arguments), host)?);
             assumed = assumed << 2 | class_of(guard.assumed);
         }
-        let signature =
-            [classes, self.questions.iter().fold(0, |answers, fact| answers << 1 | u64::from(fact.holds(arguments)))];
-        if signature == [assumed, 0] {
+        let answers = self.questions.iter().fold(0, |answers, fact| answers << 1 | u64::from(fact.holds(arguments)));
+        if classes == assumed && answers == 0 && self.decisive.is_empty() {
             return (snapshot < self.oldest_snapshot).then(|| self.plan(host, snapshot, arguments)).transpose();
         }
-        let known = self.by_signature.lock().get(&signature).filter(|plan| !plan.is_stale()).cloned();
+        let decisive = self.decisive.iter().map(|&number| arguments[number].clone()).collect();
+        let signature = Signature { classes, answers, decisive };
+        let fits = |(own, plan): &&(Signature, Arc<Plan>)| *own == signature && !plan.is_stale();
+        let known = self.by_signature.lock().iter().find(fits).map(|(_, plan)| Arc::clone(plan));
         let plan = match known {
             Some(plan) => plan,
             None => self.plan(host, u64::MAX, arguments).inspect(|plan| self.keep(signature, plan))?,
@@ -112,12 +125,13 @@ impl Variants {
         if is_too_new { self.plan(host, snapshot, arguments).map(Some) } else { Ok(Some(plan)) }
     }
 
-    fn keep(&self, signature: [u64; 2], plan: &Arc<Plan>) {
+    fn keep(&self, signature: Signature, plan: &Arc<Plan>) {
         let mut kept = self.by_signature.lock();
         if kept.len() == MAX_VARIANTS {
             kept.clear();
         }
-        kept.insert(signature, Arc::clone(plan));
+        kept.retain(|(own, _)| *own != signature);
+        kept.push((signature, Arc::clone(plan)));
     }
 }
 
@@ -126,6 +140,12 @@ impl Plan {
     #[inline]
     pub fn variant(&self, host: &mut dyn Host, snapshot: u64, arguments: &[Value]) -> Result<Option<Arc<Plan>>> {
         let variant = self.variants.as_ref().map_or(Ok(None), |variants| variants.choose(host, snapshot, arguments))?;
-        if variant.as_deref().unwrap_or(self).lacks_arbiter { Err(ir::no_arbiter()) } else { Ok(variant) }
+        if variant.as_deref().unwrap_or(self).lacks_arbiter {
+            bail!(
+                INVALID_COLUMN_REFERENCE,
+                "there is no unique or exclusion constraint matching the ON CONFLICT specification"
+            );
+        }
+        Ok(variant)
     }
 }

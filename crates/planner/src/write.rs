@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Oid, Result, error};
 use catalog::{Event, IndexState, Table};
 use ir::{
-    Assignments, Change, Check, CheckKind, ColumnId, Computed, Expr, FromItem, Hooks, InsertSource, Matching,
+    Assignments, Change, Check, CheckKind, ColumnId, Computed, Expr, ExprKind, FromItem, Hooks, InsertSource, Matching,
     MergeAction, OnConflict, StatementKind, TableRef, UndecidedArbiters,
 };
 use storage::LockMode;
@@ -174,16 +174,21 @@ impl Planner<'_> {
         Ok(Method::Upsert { insert, arbiters, is_inferred, update: update.map(plan).transpose()? })
     }
 
-    /// Those that the known facts about the arguments make arbiters. For other arguments there are variants of the plan.
-    fn decide_arbiters(&mut self, UndecidedArbiters { known, predicates }: UndecidedArbiters) -> Result<Vec<Oid>> {
-        let (known, mut arbiters) = ([self.prepare(known)?], Vec::new());
-        for (index, predicate) in predicates {
-            self.ask_about(&known[0], &[], Some(&predicate))?;
-            if ir::implies(&known, &predicate) {
-                arbiters.push(index);
+    /// Those that the arguments make arbiters. So the plan has a variant for each set of values that `known` reads.
+    fn decide_arbiters(&mut self, UndecidedArbiters { mut known, predicates }: UndecidedArbiters) -> Result<Vec<Oid>> {
+        known.walk_mut(&mut |node| {
+            if let ExprKind::Param(number) = node.kind {
+                self.parts.decisive_arguments.push(number);
+                if let Some(arguments) = self.occasion.arguments {
+                    node.kind = ExprKind::Const(arguments[number].clone());
+                }
             }
-        }
-        Ok(arbiters)
+            Ok(())
+        })?;
+        crate::fold::fold(&mut known, self.host)?;
+        let implied =
+            predicates.into_iter().filter(|(_, predicate)| ir::implies(std::slice::from_ref(&known), predicate));
+        Ok(implied.map(|(index, _)| index).collect())
     }
 
     /// Joins the source and the target, keeping the rows without a partner that some arm is for.

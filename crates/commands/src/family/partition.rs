@@ -37,10 +37,8 @@ pub fn define_key(host: &mut dyn Host, table: &Table, written: &ast::PartitionKe
 }
 
 pub fn is_in_key(table: &Table, position: usize) -> bool {
-    table.partition_key.iter().flat_map(|key| &key.keys).any(|key| match &key.value {
-        catalog::KeyValue::Column(own) => *own == position,
-        catalog::KeyValue::Expression { sql, .. } => sql.columns_of(table.oid).any(|own| own == position),
-    })
+    let mut keys = table.partition_key.iter().flat_map(|key| &key.keys);
+    keys.any(|key| key.value.columns_read(table.oid).contains(&position))
 }
 
 /// Each partition enforces a key by itself, so rows that could conflict must be in the same one.

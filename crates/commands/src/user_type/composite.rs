@@ -114,10 +114,15 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     let catalog = host.catalog();
     let mut tables: Vec<Oid> = stored_uses(catalog, definer).iter().map(|used| used.table).collect();
     let users = catalog.dependents(Address::whole(definer));
-    tables.extend(users.iter().filter_map(|user| Some(catalog.index(user.dependent.object)?.table)));
-    // An index may also have the type only from the signature of a function.
+    let keyed_table = |user: Oid| match catalog.object(user)? {
+        Object::Index(index) => Some(index.table),
+        Object::Table(table) if table.is_partitioned() => Some(table.oid),
+        _ => None,
+    };
+    tables.extend(users.iter().filter_map(|user| keyed_table(user.dependent.object)));
+    // A key may also have the type only from the signature of a function.
     for user in users.iter().filter(|user| catalog.routine(user.dependent.object).is_some()) {
-        tables.extend(catalog.users_of(user.dependent.object).filter_map(|caller| Some(catalog.index(caller)?.table)));
+        tables.extend(catalog.users_of(user.dependent.object).filter_map(keyed_table));
     }
     tables.sort_unstable();
     tables.dedup();

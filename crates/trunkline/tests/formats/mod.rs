@@ -89,3 +89,26 @@ fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
     assert_eq!(trunkline(&["sql", "-D", "spoiled", "--plain", "-c", invalid]), "0\n");
     trunkline(&["check", "spoiled"]);
 }
+
+#[test]
+fn the_virtual_columns_of_format_1_keep_their_values_and_their_indexes() {
+    let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
+    run("tar", &["xzf", &format!("{kept}/virtual.tar.gz")], scratch.path());
+    let trunkline = |arguments: &[&str]| run(env!("CARGO_BIN_EXE_trunkline"), arguments, scratch.path());
+    let answer = |change: &str, value: &str| {
+        let read = format!("SELECT string_agg(({value})::text, ' ' ORDER BY a) FROM t");
+        trunkline(&["sql", "-D", "virtual", "--plain", "-c", change, "-c", &read]).trim().to_owned()
+    };
+    let change = "UPDATE t SET a = 4 WHERE a = 1; INSERT INTO heir VALUES (5)";
+    assert_eq!(answer(change, "plain, keyed"), "(3,20) (4,30) (5,40) (6,50)");
+    assert_eq!(answer("INSERT INTO t VALUES (4) ON CONFLICT (keyed) DO NOTHING", "a"), "2 3 4 5");
+    // The owner's function does not run for whoever reads the table.
+    assert_eq!(answer("SET ROLE reader", "own"), "postgres2 postgres3 postgres4 postgres5");
+    assert_eq!(answer("ALTER TABLE t ALTER plain TYPE text; UPDATE t SET a = a", "plain"), "3 4 5 6");
+    assert_eq!(answer("ALTER TABLE t ALTER keyed SET EXPRESSION AS (-a)", "keyed"), "-2 -3 -4 -5");
+    trunkline(&["check", "virtual"]);
+    assert_eq!(
+        answer("ALTER TABLE t DROP CONSTRAINT t_keyed_key; INSERT INTO t VALUES (6)", "keyed"),
+        "-2 -3 -4 -5 -6"
+    );
+}
