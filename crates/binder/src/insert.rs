@@ -42,8 +42,8 @@ impl Binder<'_> {
         let values = self.with_defaults(table, values)?;
         let mut on_conflict = insert.on_conflict.map(|clause| self.on_conflict(&target.old, clause)).transpose()?;
         if target.old.table.view().is_some() {
-            // Its INSTEAD OF triggers store the row, and it has no index for one to conflict in.
-            on_conflict = None;
+            // Its INSTEAD OF triggers store the row. It has no index, so a clause that asks for one fails when it runs.
+            on_conflict.take_if(|clause| clause.undecided.is_none());
         }
         self.finish_write(target, Change::Insert { source, values, on_conflict }, insert.returning)
     }
