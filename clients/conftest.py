@@ -63,9 +63,13 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def serve(launch):
+def serve(launch, tmp_path):
     def start(data, *options, auth="trust"):
-        return launch([os.environ["TRUNKLINE_BIN"], "serve", "-D", data, "-p", "0", "-k", "", "--auth", auth, *options])
+        program = os.environ["TRUNKLINE_BIN"]
+        server = launch([program, "serve", "-D", data, "-p", "0", "-k", "", "--auth", auth, *options])
+        if (file := tmp_path / data / "password").exists():
+            server.url = server.url.replace("@", f":{file.read_text().strip()}@")
+        return server
 
     return start
 

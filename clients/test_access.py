@@ -86,3 +86,35 @@ def test_the_disk_is_guarded_and_given_back(serve, eventually):
     server.sql("DELETE FROM t WHERE n > 10")
     server.sql("VACUUM FULL t")
     assert server.sql("SELECT count(*) = 10 AND pg_relation_size('t') < 50000 FROM t")
+
+
+def test_missing_rules_admit_nobody_new(serve, trunkline, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/pg_hba.conf").write_text("host replication all all reject\nhost all postgres all trust\n")
+    server = serve("data")
+    assert "make backups" in trunkline("backup", "--from", server.url, "--to", "place", status=1)
+    (tmp_path / "data/pg_hba.conf").unlink()
+    server.sql("CREATE ROLE ann LOGIN; SELECT pg_reload_conf()")
+    with pytest.raises(psycopg.OperationalError, match="no pg_hba.conf entry"):
+        psycopg.connect(server.url, user="ann")
+    server.stop()
+    assert "pg_hba.conf" in trunkline("serve", "-D", "data", "-p", "0", "-k", "", status=1)
+    assert serve("data", "-c", "hba_file=").sql("SELECT 1") == 1
+    (tmp_path / "data").chmod(0o775)
+    assert "others can write" in trunkline("sql", "-D", "data", status=1)
+
+
+def test_a_replaced_password_is_dead_and_the_tools_find_the_new_one(serve, trunkline, tmp_path):
+    server, new = serve("data", auth="scram-sha-256"), "x:\N{MODIFIER LETTER CAPITAL A}"
+    port = urlsplit(server.url).port
+    server.sql(f"ALTER ROLE postgres PASSWORD '{new}'")
+    assert not (tmp_path / "data/password").exists()
+    psycopg.connect(server.url, password=new).close()
+    (tmp_path / ".pgpass").touch(0o600)
+    (tmp_path / ".pgpass").write_text(f"localhost:{port}:*:postgres:" + new.replace(":", "\\:"))
+    trunkline(
+        "sql", f"postgresql://127.0.0.1:{port}", "-c", "ALTER ROLE postgres PASSWORD NULL", env={"HOME": tmp_path}
+    )
+    with pytest.raises(psycopg.OperationalError, match="authentication failed"):
+        psycopg.connect(server.url)
+    assert "sesame" not in trunkline("top", "postgresql://", "postgresql://ann:sesame@localhost", status=2)

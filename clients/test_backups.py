@@ -154,3 +154,72 @@ def test_an_interrupted_backup_is_none(serve, trunkline, tool, eventually, tmp_p
     trunkline("backups", "prune", "place", "--keep", 5)
     assert len(list(tmp_path.glob("place/backups/*"))) == 1
     trunkline("backups", "verify", "place")
+
+
+def refusal(trunkline, data, *options):
+    return trunkline("serve", "-D", data, "-p", "0", "-k", "", *options, status=1)
+
+
+def test_a_place_has_one_owner_until_another_takes_it_over(history, restored, serve, trunkline, tmp_path):
+    archive = ["-c", f"archive_to={tmp_path}/place"]
+    shutil.copytree(tmp_path / "data", tmp_path / "clone")
+    trunkline("restore", "--from", "place", "-D", "trial")
+    for data, reason in [("clone", "another copy"), ("trial", "another copy"), ("stranger", "another cluster")]:
+        assert reason in refusal(trunkline, data, *archive)
+        server = serve(data, "-c", "archive_to=")
+        assert reason in trunkline("backup", "--from", server.url, "--to", "place", status=1)
+        server.stop()
+
+    assert "new backup" not in trunkline(
+        "restore", "--from", "place", "-D", "heir", "--time", history[1], "--take-over"
+    )
+    heir = serve("heir")
+    heir.sql("INSERT INTO t VALUES (20)")
+    heir.sql("SELECT pg_switch_wal()")
+    heir.kill()
+    assert "another copy" in refusal(trunkline, "data", *archive)
+    assert [restored(), restored("--time", history[3]), restored("--point", "after 3")] == [20, 4, 3]
+    # The newest backup is of a future that the heir never had.
+    trunkline("backups", "prune", "place", "--keep", 1)
+    assert "A restore can reach" in trunkline("backups", "verify", "place")
+    assert restored() == 20
+
+    shutil.copytree(tmp_path / "heir", tmp_path / "moved")
+    assert "new backup" not in trunkline("backups", "take-over", "place", "-D", "moved")
+    trunkline("sql", "-D", "moved", "-c", "INSERT INTO t VALUES (30)")
+    assert restored() == 30
+    assert "new backup" in trunkline("backups", "take-over", "place", "-D", "heir")
+    assert "no backup leads" in trunkline("backups", "verify", "place", status=1)
+
+
+def test_log_is_kept_for_an_archive_that_is_not_set_or_is_away(history, restored, serve, trunkline, tmp_path):
+    def run(number, *options):
+        server = serve("data", "-c", "max_wal_size=2MB", *options)
+        server.sql("CREATE TABLE bulk AS SELECT repeat(md5(n::text), 30) FROM generate_series(1, 20000) n")
+        server.sql(f"DROP TABLE bulk; INSERT INTO t VALUES ({number})")
+        server.sql("SELECT pg_switch_wal()")
+        state = [statistic(server, name) for name in ("archive_enabled", "archive_failing")]
+        assert statistic(server, "last_backup_age_seconds") >= 0
+        server.stop()
+        return state
+
+    archive = ["-c", f"archive_to={tmp_path}/place"]
+    assert run(5) == [1, 1]
+    away = (tmp_path / "place").rename(tmp_path / "away")
+    assert run(6, *archive) == [1, 1]
+    away.rename(tmp_path / "place")
+    assert run(7, *archive) == [1, 0] and restored() == 7
+    assert run(8, "-c", "archive_to=") == [0, 0]
+    late = trunkline("restore", "--from", "place", "-D", "copy", "--time", "2999-01-01T00:00Z", status=1)
+    assert restored("--time", late.split("whole up to ")[1].split(". ")[0]) == 7
+
+
+def test_a_mistyped_place_is_an_error_and_other_files_are_spared(history, trunkline, tmp_path):
+    assert "no folder" in refusal(trunkline, "new", "-c", f"archive_to={tmp_path}/typo/place")
+    for command in (["list"], ["verify"], ["prune", "--keep", 1]):
+        assert "no complete backup" in trunkline("backups", *command, "typo", status=1)
+    others = [min(tmp_path.glob("place/backups/*")) / "notes.txt", tmp_path / "place/backups/2020-01-01.sql.gz"]
+    for file in others:
+        file.touch()
+    assert "Deleted" in trunkline("backups", "prune", "place", "--keep", 1)
+    assert all(file.exists() for file in others)

@@ -28,7 +28,8 @@ def test_an_import_reports_first_and_then_copies_everything(postgres, url, serve
     command = ["import", "--from", postgres, "--to", url, "--pg-dump", Path(os.environ["PG_BIN"], "pg_dump")]
     assert "unsupported: CREATE TABLE public.shapes" in trunkline(*command, status=1)
     assert dump(url) == empty
-    assert "5 tables with 5 rows" in trunkline(*command, "--skip-unsupported")
+    assert "warning: library.books (" in trunkline(*command, "--skip-unsupported", status=1)
+    assert "5 tables with 5 rows" in trunkline(*command, "--skip-unsupported", "--accept-differences")
     by_hand = serve("by_hand").url
     tool(
         "psql", by_hand, "-v", "ON_ERROR_STOP=1", "-c", "CREATE ROLE clerk", "-f", "-", input="\n".join(dump(postgres))
@@ -37,11 +38,82 @@ def test_an_import_reports_first_and_then_copies_everything(postgres, url, serve
     assert "must be an empty database" in trunkline(*command, status=1)
 
 
+def test_a_dry_run_tries_the_rows_and_an_import_carries_the_database(postgres, serve, trunkline, tool):
+    script = """CREATE ROLE app LOGIN; CREATE DATABASE shop OWNER app; REVOKE ALL ON DATABASE shop FROM PUBLIC;
+        ALTER ROLE app SET search_path = "My, own", public; ALTER DATABASE shop SET timezone = 'Asia/Tokyo';
+        \\c shop
+        CREATE TABLE sums (n int, twice int GENERATED ALWAYS AS (2 * n) STORED); INSERT INTO sums VALUES (1), (NULL);
+        CREATE TABLE logins AS SELECT unnest('{É,é}'::text[]) AS name; CREATE UNIQUE INDEX ON logins (lower(name));
+        ALTER ROLE postgres IN DATABASE shop SET idle_in_transaction_session_timeout = 1;"""
+    trunkline("sql", postgres, input=script)
+    server = serve("data")
+    server.sql("CREATE DATABASE shop")
+    source, target = (url.removesuffix("postgres") + "shop" for url in (postgres, server.url))
+    command = ["import", "--from", source, "--to", target, "--pg-dump", Path(os.environ["PG_BIN"], "pg_dump")]
+    assert "would fail: CREATE UNIQUE INDEX logins" in trunkline(
+        *command, "--dry-run", "--accept-differences", status=1
+    )
+    assert server.sql("SELECT count(*) FROM pg_roles WHERE rolname = 'app'") == 0
+    tool("psql", source, "-c", "DROP TABLE logins")
+    assert "1 tables with 2 rows" in trunkline(*command)
+    facts = """SELECT pg_get_userbyid(datdba), datacl, current_setting('search_path'), current_setting('timezone')
+        FROM pg_database WHERE datname = 'shop'"""
+    before, after = (tool("psql", f"{url}?user=app", "-Atc", facts) for url in (source, target))
+    assert before == after
+
+
+def test_the_shell_runs_the_scripts_of_psql(url, trunkline, tmp_path):
+    script = r"""\set name 'o''clock'
+        CREATE DATABASE :"name";
+        \c :name
+        SET client_encoding = 'SJIS';
+        CREATE TABLE t AS SELECT '表' AS word, :'name' AS name;
+        \copy t TO 'rows.csv' (FORMAT csv)
+        \copy t FROM rows.csv CSV
+        SELECT count(*) AS rows FROM t \gset
+        \echo :rows rows
+        \set ON_ERROR_STOP off
+        \restrict key
+        \copy t TO 'forged'
+        \unrestrict key
+        \set AUTOCOMMIT off
+        DELETE FROM t;
+        ROLLBACK;
+        \x on
+        SELECT DISTINCT * FROM t;"""
+    (tmp_path / "script.sql").write_text(script, encoding="sjis")
+    assert trunkline("sql", url, "--plain", "-f", "script.sql").splitlines() == [
+        "2 rows",
+        "ERROR 42501: backslash commands are restricted; only \\unrestrict is allowed",
+        *["word\t表", "name\to'clock"],
+    ]
+    assert (tmp_path / "rows.csv").read_text(encoding="sjis") == "表,o'clock\n"
+
+
+def test_the_log_has_errors_and_what_the_settings_ask_for(serve, trunkline):
+    settings = ["log_statement=ddl", "log_connections=on", "log_disconnections=on", "log_destination=jsonlog"]
+    server = serve("data", *(f"--set={setting}" for setting in settings))
+    script = """\\set ON_ERROR_STOP off
+        CREATE TABLE t (n int); INSERT INTO t VALUES (1); SELECT 1 / 0; CHECKPOINT;
+        ALTER ROLE postgres PASSWORD 'sesame; SET log_min_messages = fatal; SELECT 2 / 0;"""
+    trunkline("sql", server.url, input=script)
+    trunkline("sql", server.url, "-c", "SET log_min_messages = fatal", "-c", "SELECT 3 / 0", status=1)
+    server.stop()
+    events = [(line["message"], line.get("statement")) for line in map(json.loads, server.log.read_text().splitlines())]
+    assert [event for event in events if event[1]] == [
+        ("statement", "CREATE TABLE t (n int);"),
+        ("division by zero", "SELECT 1 / 0;"),
+        ("unterminated quoted string at or near <hidden>", "ALTER ROLE postgres PASSWORD <hidden>"),
+    ]
+    assert {"connection authorized", "disconnection", "checkpoint complete"} <= {message for message, _ in events}
+
+
 def test_the_shell_runs_scripts_up_to_their_first_error(trunkline):
     script = (
         "\ufeffCREATE TABLE t (n int, s text);\r\nCOPY t FROM stdin;\n10\ta;\\nb\n\\.\nTABLE t; TABLE u; DROP TABLE t;"
     )
     assert trunkline("sql", "-D", "data", input=script, status=1).splitlines() == [
+        'NOTICE: created a new, empty data folder in "data"',
         *["CREATE TABLE", "COPY 1", "  n | s", "----+-------", " 10 | a;\\nb", "(1 row)"],
         'ERROR 42P01: relation "u" does not exist',
     ]
@@ -73,7 +145,7 @@ def test_a_wait_for_a_lock_can_be_seen(serve, trunkline, eventually):
     assert server.sql("SELECT calls FROM pg_stat_statements WHERE query = 'SELECT count(*) FROM t WHERE n = $1'") == 2
     assert all(json.loads(line)["message"] for line in server.log.read_text().splitlines())
     site = f"http://127.0.0.1:{server.sql('SHOW metrics_port')}"
-    assert urllib.request.urlopen(f"{site}/health").read() == b"ok\n"
+    assert urllib.request.urlopen(f"{site}/health").read().startswith(b"ok\ndisk: has room\narchive: none\n")
     assert re.search(rb"^trunkline_commits_total [1-9]", urllib.request.urlopen(f"{site}/metrics").read(), re.MULTILINE)
 
 

@@ -1,94 +1,211 @@
 //! Copies the log to a place as it grows. While that fails, the engine keeps the log.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use base::{Lsn, Result, bail};
-use storage::Archive;
+use base::{Error, Lsn, Result, SqlState, error};
+use runtime::Instant;
+use storage::{Archive, ArchiveState, LogPiece, unix_micros};
 
-use crate::inventory::{Manifest, Stretch, head_of, log_folder};
+use crate::claims::Owner;
+use crate::history::{agree, route};
+use crate::inventory::{Head, Stretch, log_folder};
 use crate::place::Place;
 
 const STRETCH_BYTES: usize = 16 << 20;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// A lease lasts for two rounds of the archiver, and this much more.
+const LEASE_MARGIN: Duration = Duration::from_secs(5);
+
+/// Where the data folder is: its [`base::fingerprint`] and its [`base::mount_id`].
+#[derive(Clone)]
+pub struct Home {
+    pub fingerprint: String,
+    pub mount_id: String,
+}
 
 pub struct Archiver {
     log: Archive,
     place: Place,
-    /// Where the archive ends, once that has been looked up.
-    end: Option<Lsn>,
-    last_attempt: Instant,
+    home: Home,
+    /// Known once the place has been looked at, and forgotten at each failure.
+    position: Option<Position>,
+    /// `None` until the first, which is due at once.
+    last_attempt: Option<Instant>,
     is_failing: bool,
 }
 
+#[derive(Clone, Copy)]
+struct Position {
+    claim: u64,
+    end: Lsn,
+}
+
 impl Archiver {
-    pub fn new(log: Archive, place: Place) -> Archiver {
-        Archiver { log, place, end: None, last_attempt: Instant::now(), is_failing: false }
+    pub fn new(log: Archive, place: Place, home: Home) -> Archiver {
+        Archiver { log, place, home, position: None, last_attempt: None, is_failing: false }
     }
 
-    /// Call it often. It stores what fills a stretch, or has waited for `patience`.
-    pub fn tend(&mut self, patience: Option<Duration>) {
-        let waited = self.last_attempt.elapsed();
-        let is_full = self.end.is_none_or(|end| self.log.available().end >= end + STRETCH_BYTES as u64);
-        if if self.is_failing {
-            waited >= RETRY_PAUSE
-        } else {
-            is_full || patience.is_some_and(|limit| waited >= limit)
-        } {
-            self.catch_up();
-        }
-    }
-
-    pub fn catch_up(&mut self) {
-        let outcome = self.store();
-        match &outcome {
-            Ok(()) if self.is_failing => tracing::info!("the log is archived again"),
-            Err(error) if !self.is_failing => tracing::error!("the log is kept until it can be archived: {error}"),
-            _ => {}
-        }
-        if outcome.is_err() {
-            self.log.note_failure();
-        }
-        (self.last_attempt, self.is_failing) = (Instant::now(), outcome.is_err());
-    }
-
-    fn store(&mut self) -> Result<()> {
-        self.log.flush();
-        let (timeline, goal) = (self.log.timeline(), self.log.available().end);
-        let mut end = self.end.map_or_else(|| self.find_end(timeline), Ok)?;
-        loop {
-            self.end = Some(end);
-            self.log.confirm(end);
-            let Some(piece) = (end < goal).then(|| self.log.read(end, STRETCH_BYTES)).transpose()?.flatten() else {
-                return Ok(());
-            };
-            let name = format!("{}/{}", log_folder(timeline), Stretch::file_name(&piece));
-            self.place.put(&name, &piece.bytes).and_then(|()| self.place.put(&head_of(timeline), name.as_bytes()))?;
-            end = piece.end();
-        }
-    }
-
-    fn find_end(&self, timeline: u64) -> Result<Lsn> {
-        let has_backup =
-            |(id, _): &(String, u64)| Manifest::read(&self.place, id).is_ok_and(|backup| backup.timeline == timeline);
-        if !self.place.backups()?.iter().rev().any(has_backup) {
-            tracing::warn!("the archive is of no use until there is a backup of this server beside it");
-        }
-        let available = self.log.available();
-        let Some(last) = self.place.archive(timeline)?.pop() else { return Ok(available.start) };
-        if last.end < available.start {
-            tracing::warn!("the archive has a gap from {} to {}: make a new backup", last.end, available.start);
-            return Ok(available.start);
-        }
-        let start = last.start.max(available.start);
-        let own = self.log.read(start, (last.end.0 - start.0) as usize)?.map(|piece| piece.bytes).unwrap_or_default();
-        match last.fetch(&self.place) {
-            Ok(theirs) if last.end <= available.end && theirs.bytes.ends_with(&own) => Ok(last.end),
-            Ok(_) => bail!(OBJECT_IN_USE, "{} was written by another copy of this data folder", last.name),
-            Err(error) if error.code == base::SqlState::IO_ERROR => Err(error),
-            Err(error) => {
-                tracing::warn!("{error}: make a new backup");
-                Ok(start)
+    /// For a start. It fails if the place is another's, or has never worked. Any other trouble may pass.
+    pub fn begin(&mut self) -> Result<()> {
+        match self.attach() {
+            Err(error) if error.code == SqlState::OBJECT_IN_USE || !self.log.was_attached() => Err(error),
+            outcome => {
+                self.report(outcome.map(drop));
+                Ok(())
             }
         }
+    }
+
+    /// Makes the place this folder's, whichever copy of the cluster had it. If their logs have parted, this one goes on as
+    /// `spare_timeline`.
+    pub fn take_over(&mut self, spare_timeline: u64) -> Result<()> {
+        match self.find_end() {
+            Err(error) if error.code == SqlState::OBJECT_IN_USE => self.log.begin_timeline(spare_timeline)?,
+            found => _ = found?,
+        }
+        self.place.hold(&self.owner(), self.log.branch(), true)?;
+        // It ends the other's lease.
+        let timeline = self.log.timeline();
+        Head { lease_micros: 0, ..self.head()? }.write(&self.place, timeline)?;
+        self.attach().map(drop)
+    }
+
+    /// Call it often. It stores what fills a stretch, is awaited, or has waited for `patience`.
+    pub fn tend(&mut self, patience: Option<Duration>) {
+        let waited = self.last_attempt.map_or(Duration::MAX, |attempt| attempt.elapsed());
+        let is_due = match self.position {
+            _ if self.is_failing => waited >= RETRY_PAUSE,
+            Some(Position { end, .. }) if self.log.available().end < end + STRETCH_BYTES as u64 => {
+                self.log.is_awaited() || patience.is_some_and(|limit| waited >= limit)
+            }
+            _ => true,
+        };
+        if is_due {
+            self.catch_up(patience);
+        }
+    }
+
+    /// Stores all that has been logged. `next_round` is how soon it will be called again, if that is known.
+    pub fn catch_up(&mut self, next_round: Option<Duration>) {
+        let outcome = self.store(next_round);
+        self.last_attempt = Some(runtime::now());
+        self.report(outcome);
+    }
+
+    fn report(&mut self, outcome: Result<()>) {
+        self.is_failing = outcome.is_err();
+        let Err(error) = outcome else {
+            if self.log.report(ArchiveState::Working) != ArchiveState::Working {
+                tracing::info!("the log is archived again");
+            }
+            return;
+        };
+        self.position = None;
+        if self.log.report(ArchiveState::Failing(error.message.clone())) == ArchiveState::Working {
+            tracing::error!(hint = error.hint, "the log is kept until it can be archived: {error}");
+        }
+    }
+
+    fn store(&mut self, next_round: Option<Duration>) -> Result<()> {
+        let Position { claim, mut end } = match self.position {
+            Some(known) if self.place.newest_claim_number()? == Some(known.claim) => known,
+            _ => self.attach()?,
+        };
+        let (timeline, as_of_micros) = (self.log.timeline(), unix_micros());
+        self.log.flush();
+        let goal = self.log.available().end;
+        while end < goal
+            && let Some(piece) = self.log.read(end, STRETCH_BYTES)?
+        {
+            end = self.append(timeline, &piece)?;
+            self.position = Some(Position { claim, end });
+            if end < goal {
+                self.log.confirm(end);
+            }
+        }
+        let lease = next_round.map(|pause| unix_micros() + (2 * pause + LEASE_MARGIN).as_micros() as u64);
+        Head { end, as_of_micros, lease_micros: lease.unwrap_or(0), mount_id: self.home.mount_id.clone() }
+            .write(&self.place, timeline)?;
+        self.log.confirm(end);
+        Ok(())
+    }
+
+    /// Gives the new end of the archive.
+    fn append(&self, timeline: u64, piece: &LogPiece) -> Result<Lsn> {
+        let name = format!("{}/{}", log_folder(timeline), Stretch::file_name(piece.start));
+        if self.place.create(&name, &piece.bytes)? {
+            return Ok(piece.end());
+        }
+        // An earlier try has got through after all, or else another writer.
+        self.recognize(&Stretch { name, start: piece.start })
+    }
+
+    /// Gives the end of a stored stretch, if it is part of this folder's log.
+    fn recognize(&self, stretch: &Stretch) -> Result<Lsn> {
+        let (stored, available) = (stretch.fetch(&self.place)?, self.log.available());
+        let start = stored.start.max(available.start);
+        let own = self.log.read(start, stored.end().0.saturating_sub(start.0) as usize)?;
+        if stored.end() > available.end || own.is_some_and(|own| !agree(&own, &stored)) {
+            return Err(self.place.belongs_to_another().detail(format!("That has written {}.", stretch.name)));
+        }
+        Ok(stored.end())
+    }
+
+    fn owner(&self) -> Owner {
+        Owner {
+            identity: self.log.identity(),
+            timeline: self.log.timeline(),
+            fingerprint: self.home.fingerprint.clone(),
+        }
+    }
+
+    /// A damaged one is as good as none, since the next round replaces it.
+    fn head(&self) -> Result<Head> {
+        match Head::read(&self.place, self.log.timeline()) {
+            Err(error) if error.code == SqlState::DATA_CORRUPTED => Ok(Head::default()),
+            head => head,
+        }
+    }
+
+    fn attach(&mut self) -> Result<Position> {
+        if self.log.was_attached() && self.place.newest_claim_number()?.is_none() {
+            let error = error!(UNDEFINED_FILE, "the place \"{}\" no longer has this server's archive", self.place);
+            return Err(error.hint("If its disk is not mounted, mount it. To begin anew there, make a backup to it."));
+        }
+        let claim = self.place.hold(&self.owner(), self.log.branch(), false)?;
+        self.head()?.require_free_for(&self.home.mount_id, unix_micros())?;
+        let (reached, kept_from) = (self.find_end()?, self.log.available().start);
+        let (claims, timeline) = (self.place.claims()?, self.log.timeline());
+        // The archive is of use if some backup leads to where it goes on.
+        let leads_there = |backup: &crate::Manifest| {
+            let is_unbroken = reached.is_some_and(|end| end >= kept_from) || backup.log_end >= kept_from;
+            is_unbroken && route(&claims, backup, timeline).is_some()
+        };
+        if !self.place.backups()?.iter().any(leads_there) {
+            tracing::warn!("the archive is of no use until a new backup of this server is made beside it");
+            self.log.forget_backups()?;
+        }
+        let end = reached.unwrap_or(kept_from).max(kept_from);
+        self.log.attach(end)?;
+        Ok(*self.position.insert(Position { claim, end }))
+    }
+
+    /// How far the place has this folder's log, if it has any. It fails if it has another's under the same timeline.
+    fn find_end(&self) -> Result<Option<Lsn>> {
+        if self.head()?.end > self.log.available().end {
+            return Err(self.place.belongs_to_another().detail("Its archive is ahead of this folder's log."));
+        }
+        let Some(last) = self.place.stretches(self.log.timeline())?.pop() else {
+            return Ok(self.log.branch().map(|branch| branch.at));
+        };
+        match self.recognize(&last) {
+            Err(error) if error.code == SqlState::DATA_CORRUPTED => self.replace_damaged(&last, &error),
+            end => end.map(Some),
+        }
+    }
+
+    fn replace_damaged(&self, last: &Stretch, damage: &Error) -> Result<Option<Lsn>> {
+        tracing::warn!("{damage}. It is stored again, as far as the log is still there");
+        self.place.delete(&last.name).map(|()| Some(last.start))
     }
 }

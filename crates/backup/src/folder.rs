@@ -1,24 +1,58 @@
 //! Pieces as files. It is not `object_store`'s kind, which neither syncs them nor keeps them private.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::place::Store;
 
+/// Ends the name of a piece that is still being written.
+pub(crate) const DRAFT: &str = ".new";
+
+/// The path is absolute.
 pub(crate) struct Folder(pub PathBuf);
 
-fn create_durably(folder: &Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
-    create_durably(parent)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| File::open(parent)?.sync_all())
+impl Folder {
+    /// The place itself is created too, but nothing above it: that is more likely a slip, or a disk that is not mounted.
+    fn create(&self, folder: &Path) -> io::Result<()> {
+        let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+        if folder != self.0 {
+            self.create(parent)?;
+        } else if !parent.is_dir() {
+            return Err(io::Error::new(ErrorKind::NotFound, format!("there is no folder \"{}\"", parent.display())));
+        }
+        match DirBuilder::new().mode(0o700).create(folder) {
+            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
+            _ => base::sync_folder(parent),
+        }
+    }
+
+    fn refuse_root(&self) -> io::Result<()> {
+        match self.0.metadata() {
+            Ok(facts) if facts.uid() != 0 && rustix::process::geteuid().is_root() => Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                format!(
+                    "the place belongs to user {}, who could not read root's files: run this as that user",
+                    facts.uid()
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Store for Folder {
-    fn put(&self, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        let path = std::path::absolute(self.0.join(name))?;
-        path.parent().map_or(Ok(()), create_durably).and_then(|()| base::write_private_file(&path, &bytes))
+    fn put(&self, name: &str, bytes: Vec<u8>, may_replace: bool) -> io::Result<()> {
+        let path = self.0.join(name);
+        let (folder, file) = path.parent().zip(path.file_name()).expect("a piece has a folder and a name");
+        self.refuse_root()?;
+        self.create(folder)?;
+        let mut draft = tempfile::Builder::new().prefix(file).suffix(DRAFT).tempfile_in(folder)?;
+        draft.write_all(&bytes)?;
+        draft.as_file().sync_all()?;
+        if may_replace { draft.persist(&path) } else { draft.persist_noclobber(&path) }?;
+        base::sync_folder(folder)
     }
 
     fn get(&self, name: &str) -> io::Result<Vec<u8>> {
@@ -50,5 +84,9 @@ impl Store for Folder {
         // It goes only with its last piece.
         let _ = path.parent().map(fs::remove_dir);
         Ok(())
+    }
+
+    fn parallel_requests(&self) -> usize {
+        4
     }
 }

@@ -3,13 +3,51 @@
 use std::collections::BTreeMap;
 
 use base::format::{VERSION, require_known};
-use base::{Error, Lsn, Result, error};
-use storage::LogPiece;
+use base::{Error, Lsn, Result, SqlState, error};
+use storage::{LogPiece, Origin};
 
 use crate::Place;
 
+pub(crate) const BACKUPS: &str = "backups";
+pub(crate) const MANIFEST: &str = "manifest.zst";
+pub(crate) const CONTROL: &str = "control.zst";
+pub(crate) const PAGES: &str = "pages.";
+pub(crate) const SETTINGS_FILES: [&str; 3] = ["postgresql.conf", "postgresql.auto.conf", "pg_hba.conf"];
+/// A backup's id is the time at which it began.
+pub(crate) const ID_FORMAT: &str = "%Y%m%d-%H%M%S-%6f";
+
 pub fn show_time(micros: u64) -> String {
     jiff::Timestamp::from_microsecond(micros as i64).map_or_else(|_| micros.to_string(), |time| time.to_string())
+}
+
+/// The text of a small piece: a line with the format and some numbers, and then any other lines.
+pub(crate) struct Fields<'a, const N: usize> {
+    pub numbers: [u64; N],
+    pub lines: std::str::Lines<'a>,
+}
+
+impl<'a, const N: usize> Fields<'a, N> {
+    pub fn text<'b>(numbers: [u64; N], lines: impl IntoIterator<Item = &'b String>) -> String {
+        let head = numbers.iter().fold(VERSION.to_string(), |head, number| format!("{head} {number}"));
+        lines.into_iter().fold(head + "\n", |text, line| text + line + "\n")
+    }
+
+    pub fn parse(name: &str, text: &'a str) -> Result<Self> {
+        let mut lines = text.lines();
+        let head: Option<Vec<u64>> = lines.next().and_then(|head| head.split(' ').map(|it| it.parse().ok()).collect());
+        let (version, numbers) = head.as_deref().and_then(<[u64]>::split_first).ok_or_else(|| malformed(name))?;
+        require_known(*version, name)?;
+        Ok(Fields { numbers: numbers.try_into().map_err(|_| malformed(name))?, lines })
+    }
+}
+
+pub(crate) fn malformed(name: &str) -> Error {
+    Error::corrupted(format!("{name} is damaged: its contents make no sense"))
+}
+
+/// The number that the last part of a path spells.
+pub(crate) fn hex_name(path: &str) -> Option<u64> {
+    u64::from_str_radix(path.rsplit('/').next().filter(|digits| digits.len() == 16)?, 16).ok()
 }
 
 pub struct Manifest {
@@ -23,74 +61,75 @@ pub struct Manifest {
 }
 
 pub(crate) fn in_backup(id: &str, piece: &str) -> String {
-    format!("backups/{id}/{piece}")
+    format!("{BACKUPS}/{id}/{piece}")
+}
+
+/// The backup and the piece that a name stands for, if we could have given it. A draft counts as its piece (K6).
+pub(crate) fn backup_piece(name: &str) -> Option<(&str, &str)> {
+    let [BACKUPS, id, file] = name.split('/').collect::<Vec<_>>()[..] else { return None };
+    let (stem, rest) = file.split_once(".zst")?;
+    let piece = &file[..file.len() - rest.len()];
+    let is_ours = [MANIFEST, CONTROL].contains(&piece)
+        || SETTINGS_FILES.contains(&stem)
+        || stem.strip_prefix(PAGES).is_some_and(|number| number.parse::<u32>().is_ok())
+        || Stretch::named(piece).is_some();
+    let has_our_id = jiff::civil::DateTime::strptime(ID_FORMAT, id).is_ok();
+    (is_ours && has_our_id && (rest.is_empty() || rest.ends_with(crate::folder::DRAFT))).then_some((id, file))
 }
 
 impl Manifest {
-    pub(crate) const NAME: &str = "manifest.zst";
-
     pub(crate) fn path(&self, piece: &str) -> String {
         in_backup(&self.id, piece)
     }
 
     pub(crate) fn write(&self, place: &Place) -> Result<()> {
-        let head = format!("{VERSION} {} {} {}\n", self.timeline, self.finished_micros, self.log_end.0);
-        place.put(
-            &self.path(Manifest::NAME),
-            self.pieces.iter().fold(head, |text, piece| text + piece + "\n").as_bytes(),
-        )
+        let text = Fields::text([self.timeline, self.finished_micros, self.log_end.0], &self.pieces);
+        place.put(&self.path(MANIFEST), text.as_bytes())
     }
 
     pub fn read(place: &Place, id: &str) -> Result<Manifest> {
-        let text = String::from_utf8(place.get(&in_backup(id, Manifest::NAME))?).unwrap_or_default();
-        let mut lines = text.lines();
-        let head: Option<Vec<u64>> =
-            lines.next().and_then(|head| head.split(' ').map(|number| number.parse().ok()).collect());
-        let Some(&[version, timeline, finished_micros, log_end]) = head.as_deref() else {
-            return Err(Error::unsupported(format_args!("the format of backup {id}")));
-        };
-        require_known(version, format_args!("backup {id}"))?;
-        Ok(Manifest {
-            id: id.into(),
-            timeline,
-            finished_micros,
-            log_end: Lsn(log_end),
-            pieces: lines.map(str::to_owned).collect(),
-        })
+        let name = in_backup(id, MANIFEST);
+        let text = place.get_text(&name)?;
+        let Fields { numbers: [timeline, finished_micros, log_end], lines } = Fields::parse(&name, &text)?;
+        let pieces = lines.map(str::to_owned).collect();
+        Ok(Manifest { id: id.into(), timeline, finished_micros, log_end: Lsn(log_end), pieces })
+    }
+
+    /// That of its cluster.
+    pub(crate) fn identity(&self, place: &Place) -> Result<u64> {
+        Ok(Origin::of(&place.get(&self.path(CONTROL))?)?.identity)
+    }
+
+    pub(crate) fn pages(&self) -> impl Iterator<Item = String> {
+        self.pieces.iter().filter(|piece| piece.starts_with(PAGES)).map(|piece| self.path(piece))
+    }
+
+    pub(crate) fn log(&self) -> Vec<Stretch> {
+        self.pieces.iter().filter_map(|piece| Stretch::named(&self.path(piece))).collect()
     }
 }
 
 /// A stored piece of the log.
 #[derive(Clone)]
-pub struct Stretch {
-    pub(crate) name: String,
+pub(crate) struct Stretch {
+    pub name: String,
     pub start: Lsn,
-    pub end: Lsn,
 }
 
 impl Stretch {
-    pub(crate) fn file_name(piece: &LogPiece) -> String {
-        format!("{:016x}-{:016x}.zst", piece.start.0, piece.end().0)
+    pub fn file_name(start: Lsn) -> String {
+        format!("{:016x}.zst", start.0)
     }
 
-    pub(crate) fn named(name: &str) -> Option<Stretch> {
-        let (start, end) = name.rsplit('/').next()?.strip_suffix(".zst")?.split_once('-')?;
-        let place = |digits| u64::from_str_radix(digits, 16).ok().map(Lsn);
-        Some(Stretch { name: name.into(), start: place(start)?, end: place(end)? })
+    /// Format 1 has the end in the name too.
+    pub fn named(name: &str) -> Option<Stretch> {
+        let file = name.rsplit('/').next()?.strip_suffix(".zst")?;
+        let (start, end) = file.split_once('-').unwrap_or((file, file));
+        hex_name(end).and(hex_name(start)).map(|start| Stretch { name: name.into(), start: Lsn(start) })
     }
 
-    pub(crate) fn fetch(&self, place: &Place) -> Result<LogPiece> {
+    pub fn fetch(&self, place: &Place) -> Result<LogPiece> {
         Ok(LogPiece { start: self.start, bytes: place.get(&self.name)? })
-    }
-
-    /// Fails unless it joins a log that ends at `end`.
-    pub(crate) fn follows(&self, end: Lsn) -> Result<()> {
-        let folder = self.name.rsplit_once('/').map_or("", |(folder, _)| folder);
-        if self.start <= end {
-            Ok(())
-        } else {
-            Err(error!(UNDEFINED_FILE, "{folder}/{:016x}-{:016x}.zst is missing", end.0, self.start.0))
-        }
     }
 }
 
@@ -98,33 +137,111 @@ pub(crate) fn log_folder(timeline: u64) -> String {
     format!("log/{timeline:016x}")
 }
 
-/// It names the newest stretch, whose loss would otherwise go unnoticed.
-pub(crate) fn head_of(timeline: u64) -> String {
+pub(crate) fn missing_stretch(folder: &str, start: Lsn) -> Error {
+    error!(UNDEFINED_FILE, "{folder}/{} is missing", Stretch::file_name(start))
+}
+
+/// What a timeline's archiver has last said.
+#[derive(Default)]
+pub(crate) struct Head {
+    /// Without it, the loss of the newest stretch would go unnoticed.
+    pub end: Lsn,
+    /// Every commit up to this time lies before `end`.
+    pub as_of_micros: u64,
+    /// Until then the archiver is taken to be running, on the mount with that id.
+    pub lease_micros: u64,
+    pub mount_id: String,
+}
+
+fn head_name(timeline: u64) -> String {
     format!("{}/head.zst", log_folder(timeline))
+}
+
+impl Head {
+    pub fn write(&self, place: &Place, timeline: u64) -> Result<()> {
+        let text = Fields::text([self.end.0, self.as_of_micros, self.lease_micros], [&self.mount_id]);
+        place.put(&head_name(timeline), text.as_bytes())
+    }
+
+    pub fn read(place: &Place, timeline: u64) -> Result<Head> {
+        let name = head_name(timeline);
+        let text = match place.get_text(&name) {
+            Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(Head::default()),
+            text => text?,
+        };
+        // Format 1 has only the name of the newest stretch.
+        if let Some((_, end)) = text.strip_suffix(".zst").and_then(|stretch| stretch.rsplit_once('-')) {
+            return Ok(Head { end: Lsn(hex_name(end).ok_or_else(|| malformed(&name))?), ..Head::default() });
+        }
+        let Fields { numbers: [end, as_of_micros, lease_micros], mut lines } = Fields::parse(&name, &text)?;
+        Ok(Head { end: Lsn(end), as_of_micros, lease_micros, mount_id: lines.next().unwrap_or_default().to_owned() })
+    }
+
+    /// A copy of a whole disk has the owner's fingerprint, so only this keeps it out.
+    pub fn require_free_for(&self, mount_id: &str, now_micros: u64) -> Result<()> {
+        if self.mount_id != mount_id && now_micros < self.lease_micros {
+            let until = show_time(self.lease_micros);
+            let error =
+                error!(LOCK_NOT_AVAILABLE, "a server on another disk is archiving there, and holds it until {until}");
+            return Err(
+                error.hint("If that is this server before a reboot, it goes on then. Run a copy with archive_to = ''.")
+            );
+        }
+        Ok(())
+    }
 }
 
 impl Place {
     /// The ids of the complete backups, oldest first, with their stored sizes.
-    pub fn backups(&self) -> Result<Vec<(String, u64)>> {
+    pub fn backup_ids(&self) -> Result<Vec<(String, u64)>> {
         let mut all = BTreeMap::<String, (bool, u64)>::new();
-        for (name, bytes) in self.list("backups")? {
-            if let [_, id, piece] = name.split('/').collect::<Vec<_>>()[..] {
+        for (name, bytes) in self.list(BACKUPS)? {
+            if let Some((id, piece)) = backup_piece(&name) {
                 let (is_complete, size) = all.entry(id.into()).or_default();
-                (*is_complete, *size) = (*is_complete || piece == Manifest::NAME, *size + bytes);
+                *is_complete |= piece == MANIFEST;
+                *size += bytes;
             }
         }
         Ok(all.into_iter().filter_map(|(id, (is_complete, size))| is_complete.then_some((id, size))).collect())
     }
 
-    /// The stretches that there should be, in order.
-    pub fn archive(&self, timeline: u64) -> Result<Vec<Stretch>> {
-        let (mut names, head) =
-            (Vec::from_iter(self.list(&log_folder(timeline))?.into_iter().map(|(name, _)| name)), head_of(timeline));
-        if names.contains(&head) {
-            names.push(String::from_utf8(self.get(&head)?).unwrap_or_default());
-            names.sort();
-            names.dedup();
+    /// The oldest comes first. One whose manifest is damaged is left out, with a warning.
+    pub(crate) fn backups(&self) -> Result<Vec<Manifest>> {
+        let mut backups = Vec::new();
+        for (id, _) in self.backup_ids()? {
+            match Manifest::read(self, &id) {
+                Ok(manifest) => backups.push(manifest),
+                Err(error) if error.code == SqlState::DATA_CORRUPTED => tracing::warn!("{error}"),
+                Err(error) => return Err(error),
+            }
         }
-        Ok(names.iter().filter_map(|name| Stretch::named(name)).collect())
+        Ok(backups)
+    }
+
+    /// In the order of the log.
+    pub(crate) fn stretches(&self, timeline: u64) -> Result<Vec<Stretch>> {
+        Ok(self.list(&log_folder(timeline))?.iter().filter_map(|(name, _)| Stretch::named(name)).collect())
+    }
+
+    /// Where a timeline's archive ends, if it has one.
+    pub fn archive_end(&self, timeline: u64) -> Result<Option<Lsn>> {
+        Ok(Some(Head::read(self, timeline)?.end).filter(|end| end.0 > 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_names_are_pieces() {
+        let is_piece = |file: &str| backup_piece(&format!("backups/20270102-123456-000001/{file}")).is_some();
+        let ours = ["manifest.zst", "pages.000001.zstAb12Cd.new", "pg_hba.conf.zst", "0000000001000000.zst"];
+        assert_eq!(ours.map(is_piece), [true; 4]);
+        assert_eq!(
+            ["notes.txt", "shop.zst", "pages.old.zst", "control.zst.bak", "a/control.zst"].map(is_piece),
+            [false; 5]
+        );
+        assert!(backup_piece("backups/2026-11-30/manifest.zst").is_none());
     }
 }

@@ -1,55 +1,96 @@
 //! Named pieces, compressed and checksummed, wherever they are kept.
 
+use std::fmt;
 use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
 use base::{Error, Result, bail, error};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::folder::Folder;
 
-/// Enough to keep a distant store busy.
-pub(crate) const THREADS: usize = 4;
 const MAX_PIECE_BYTES: u64 = 1 << 30;
 
-pub(crate) trait Store: Send + Sync {
-    /// Durably, and whole or not at all.
-    fn put(&self, name: &str, bytes: Vec<u8>) -> io::Result<()>;
+pub trait Store: Send + Sync {
+    /// Durably, and whole or not at all. Unless it `may_replace`, it is one step that fails with `AlreadyExists`.
+    fn put(&self, name: &str, bytes: Vec<u8>, may_replace: bool) -> io::Result<()>;
     fn get(&self, name: &str) -> io::Result<Vec<u8>>;
     /// The names of all pieces beneath a folder, with their sizes.
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>>;
     fn delete(&self, name: &str) -> io::Result<()>;
+    /// How many it takes to keep the store busy.
+    fn parallel_requests(&self) -> usize;
 }
 
-pub struct Place(Box<dyn Store>);
+pub struct Place {
+    name: String,
+    store: Box<dyn Store>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
 
 impl Place {
-    /// A folder, or `s3://bucket/prefix`.
-    pub fn open(place: &str) -> Result<Place> {
-        Ok(Place(match place.split_once("://") {
+    /// `s3://bucket/prefix`, or a folder. A relative one starts at `base`, which is absolute.
+    pub fn open(place: &str, base: &Path) -> Result<Place> {
+        match place.split_once("://") {
             None if place.is_empty() => bail!(INVALID_PARAMETER_VALUE, "the place of the backups is empty"),
-            None => Box::new(Folder(place.into())),
+            None if place.to_ascii_lowercase().starts_with("s3:") => {
+                bail!(INVALID_PARAMETER_VALUE, "a place in an object store looks like s3://bucket/prefix")
+            }
+            None => {
+                let folder = PathBuf::from_iter(base.join(place).components());
+                Ok(Place::in_store(folder.display().to_string(), Box::new(Folder(folder))))
+            }
             #[cfg(feature = "s3")]
-            Some(("s3", path)) => Box::new(crate::bucket::Bucket::open(path)?),
-            Some((scheme, _)) => return Err(Error::unsupported(format_args!("a place at {scheme}://"))),
-        }))
+            Some(("s3", path)) => Ok(Place::in_store(place.into(), Box::new(crate::bucket::Bucket::open(path)?))),
+            Some((scheme, _)) => Err(Error::unsupported(format_args!("a place at {scheme}://"))),
+        }
+    }
+
+    pub fn in_store(name: String, store: Box<dyn Store>) -> Place {
+        Place { name, store }
+    }
+
+    pub(crate) fn parallel_requests(&self) -> usize {
+        self.store.parallel_requests()
     }
 
     pub(crate) fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let seal = || {
-            let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
-            encoder.include_checksum(true)?;
-            encoder.write_all(bytes).and_then(|()| encoder.write_all(name.as_bytes()))?;
-            encoder.finish()
-        };
-        seal()
-            .and_then(|sealed| self.0.put(name, sealed))
-            .map_err(|cause| Error::io(format_args!("store {name}"), &cause))
+        self.seal_and_put(name, bytes, true).map_err(|cause| self.failed("store", name, &cause))
+    }
+
+    /// False if there is such a piece already.
+    pub(crate) fn create(&self, name: &str, bytes: &[u8]) -> Result<bool> {
+        match self.seal_and_put(name, bytes, false) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            stored => stored.map(|()| true).map_err(|cause| self.failed("store", name, &cause)),
+        }
+    }
+
+    fn seal_and_put(&self, name: &str, bytes: &[u8], may_replace: bool) -> io::Result<()> {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+        encoder.include_checksum(true)?;
+        encoder.write_all(bytes)?;
+        encoder.write_all(name.as_bytes())?;
+        self.store.put(name, encoder.finish()?, may_replace)
+    }
+
+    fn failed(&self, action: &str, name: &str, cause: &io::Error) -> Error {
+        Error::io(format_args!("{action} {name} in \"{self}\""), cause)
+    }
+
+    pub(crate) fn get_text(&self, name: &str) -> Result<String> {
+        String::from_utf8(self.get(name)?).map_err(|_| crate::inventory::malformed(name))
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<Vec<u8>> {
-        let sealed = self.0.get(name).map_err(|cause| match cause.kind() {
+        let sealed = self.store.get(name).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => error!(UNDEFINED_FILE, "{name} is missing"),
-            _ => Error::io(format_args!("fetch {name}"), &cause),
+            _ => self.failed("fetch", name, &cause),
         })?;
         let mut bytes = Vec::new();
         match zstd::Decoder::with_buffer(&sealed[..])
@@ -64,13 +105,13 @@ impl Place {
 
     /// In the order of their names.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
-        let mut pieces = self.0.list(folder).map_err(|cause| Error::io(format_args!("list {folder}"), &cause))?;
+        let mut pieces = self.store.list(folder).map_err(|cause| self.failed("list", folder, &cause))?;
         pieces.sort();
         Ok(pieces)
     }
 
     pub(crate) fn delete(&self, name: &str) -> Result<()> {
-        self.0.delete(name).map_err(|cause| Error::io(format_args!("delete {name}"), &cause))
+        self.store.delete(name).map_err(|cause| self.failed("delete", name, &cause))
     }
 }
 

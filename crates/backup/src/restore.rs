@@ -1,118 +1,174 @@
 //! Makes a data folder from a backup and the archive.
 
-use std::fs;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use base::{Error, Result, bail, error, share_out};
-use storage::{Engine, Reached, Restoration, Target};
+use base::{Error, Lsn, Result, error};
+use storage::{LogScan, Restoration, Target, unix_micros};
+use vfs::Vfs;
 
-use crate::inventory::{Manifest, Stretch, show_time};
-use crate::place::{Place, THREADS, progress};
-use crate::take::{CONTROL, PAGES, SETTINGS_FILES};
+use crate::claims::Claim;
+use crate::history::{Follower, Leg, current_timeline, route};
+use crate::inventory::{CONTROL, Head, Manifest, SETTINGS_FILES, show_time};
+use crate::pipeline::pipeline;
+use crate::place::{Place, progress};
+
+/// Somewhat more than the usual `archive_timeout`.
+const PATIENCE: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(250);
 
 pub struct Restored {
     pub backup: String,
-    pub reached: Reached,
+    pub last_commit_micros: Option<u64>,
 }
 
-/// The folder is then as a crash would leave it. `only` names the backup to start from.
-pub fn restore(place: &Place, folder: &Path, target: &Target, only: Option<&str>) -> Result<Restored> {
-    let fail = |cause| Error::io(format_args!("restore into \"{}\"", folder.display()), &cause);
-    let folder = &std::path::absolute(folder).map_err(fail)?;
-    if folder.exists() && contents(folder).map_err(fail)?.next().is_some() {
-        bail!(DUPLICATE_FILE, "\"{}\" is not empty, and a restore overwrites nothing", folder.display());
-    }
-    let ids = match only {
-        Some(id) => vec![id.to_owned()],
-        None => place.backups()?.into_iter().map(|(id, _)| id).collect(),
+/// `folder` must be absolute. It is then as a crash would leave it, and goes on in `timeline`. `only` names the backup to
+/// start from.
+pub fn restore(
+    place: &Place,
+    vfs: &Arc<dyn Vfs>,
+    folder: &Path,
+    target: &Target,
+    only: Option<&str>,
+    timeline: u64,
+) -> Result<Restored> {
+    place.require_used()?;
+    let claims = place.claims()?;
+    let mut backups = match only {
+        Some(id) => vec![Manifest::read(place, id)?],
+        None => place.backups()?,
     };
-    for id in ids.iter().rev() {
-        let manifest = Manifest::read(place, id)?;
-        if matches!(target, Target::Time(time) if *time < manifest.finished_micros) {
-            continue;
+    let has_backups = !backups.is_empty();
+    backups.retain(|backup| !matches!(target, Target::Time(time) if *time < backup.finished_micros));
+    Restoration::prepare(vfs.clone(), folder)?;
+    for goal in goals(&claims, &backups, target, only.is_some()) {
+        if let Target::Time(time) = *target {
+            await_archiver(place, goal, time);
         }
-        let outcome = attempt(place, &manifest, folder, target);
-        if !matches!(outcome, Ok(Some(_))) && folder.exists() {
-            let remove =
-                |entry: fs::DirEntry| fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
-            contents(folder).and_then(|mut entries| entries.try_for_each(remove)).map_err(fail)?;
-        }
-        if let Some(reached) = outcome? {
-            return Ok(Restored { backup: manifest.id, reached });
+        // A point that does not follow a backup can only precede it.
+        let mut searched_from = None;
+        for backup in backups.iter().rev() {
+            let Some(route) = route(&claims, backup, goal) else { continue };
+            let route = searched_from.map_or_else(|| route.clone(), |(timeline, end)| cut_short(&route, timeline, end));
+            let outcome = attempt(place, vfs, folder, backup, &route, target, timeline);
+            if !matches!(outcome, Ok(Some(_))) {
+                Restoration::discard(vfs.clone(), folder)?;
+            }
+            if let Some(restored) = outcome? {
+                return Ok(restored);
+            }
+            searched_from = Some((backup.timeline, backup.log_end));
         }
     }
     Err(match target {
-        Target::Time(time) if !ids.is_empty() => {
-            error!(UNDEFINED_FILE, "no backup was complete by {}", show_time(*time))
-        }
-        Target::Point(name) if !ids.is_empty() => {
-            error!(UNDEFINED_OBJECT, "the archive has no restore point \"{name}\" after a backup")
-        }
-        _ => error!(UNDEFINED_FILE, "there is no complete backup in that place"),
+        _ if !has_backups => error!(UNDEFINED_FILE, "there is no complete backup in \"{place}\""),
+        Target::Time(time) => error!(UNDEFINED_FILE, "no backup was complete by {}", show_time(*time)),
+        Target::Point(name) => error!(UNDEFINED_OBJECT, "the archive has no restore point \"{name}\" after a backup"),
+        Target::Latest => error!(UNDEFINED_FILE, "no backup leads to the server that has taken the place over")
+            .hint("To restore what an earlier server has left, name its backup with --backup."),
     })
 }
 
-/// All but what a new file system has.
-fn contents(folder: &Path) -> std::io::Result<impl Iterator<Item = fs::DirEntry>> {
-    Ok(fs::read_dir(folder)?
-        .collect::<Result<Vec<_>, _>>()?
-        .into_iter()
-        .filter(|entry| entry.file_name() != "lost+found"))
+/// The timelines to restore along, the best first. A time means the one that the place then belonged to.
+fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chosen: bool) -> Vec<u64> {
+    let claims = match target {
+        Target::Time(time) => &claims[..claims.partition_point(|claim| claim.since_micros <= *time)],
+        _ => claims,
+    };
+    if !is_backup_chosen && !matches!(target, Target::Point(_)) {
+        return Vec::from_iter(current_timeline(claims, backups));
+    }
+    let (claimed, backed_up) = (claims.iter().map(|it| it.owner.timeline), backups.iter().map(|it| it.timeline));
+    let mut goals = Vec::new();
+    for timeline in claimed.rev().chain(backed_up.rev()) {
+        if !goals.contains(&timeline) {
+            goals.push(timeline);
+        }
+    }
+    goals
 }
 
-/// `None` if the target is a point that does not follow this backup. The log comes first, to learn that early.
-fn attempt(place: &Place, manifest: &Manifest, folder: &Path, target: &Target) -> Result<Option<Reached>> {
-    let mut archived = place.archive(manifest.timeline)?;
-    archived.retain(|stretch| stretch.end > manifest.log_end);
-    let bar = progress("restoring", (manifest.pieces.len() + archived.len()) as u64);
-    let mut restoration =
-        Restoration::begin(Arc::new(vfs::Disk), folder, &place.get(&manifest.path(CONTROL))?, Engine::new_identity()?)?;
-    for stretch in manifest.pieces.iter().filter_map(|piece| Stretch::named(&manifest.path(piece))) {
-        restoration.add_log(&stretch.fetch(place)?)?;
-        bar.inc(1);
+/// A time that has only just passed is about to be archived, if the server is running.
+fn await_archiver(place: &Place, timeline: u64, time: u64) {
+    let deadline = unix_micros() + PATIENCE.as_micros() as u64;
+    let is_coming =
+        |head: Head| head.as_of_micros < time && (time..deadline.min(head.lease_micros)).contains(&unix_micros());
+    while Head::read(place, timeline).is_ok_and(is_coming) {
+        runtime::pause(POLL);
     }
-    let followed = archived.iter().try_fold(manifest.log_end, |end, stretch| {
-        stretch.follows(end).and_then(|()| restoration.add_log(&stretch.fetch(place)?))?;
+}
+
+fn cut_short(route: &[Leg], timeline: u64, end: Lsn) -> Vec<Leg> {
+    let before = route.iter().copied().take_while(|leg| leg.timeline != timeline);
+    before.chain([Leg { timeline, until: Some(end) }]).collect()
+}
+
+/// `None` if the target is a point that is not on the route. The log comes first, to learn that early.
+fn attempt(
+    place: &Place,
+    vfs: &Arc<dyn Vfs>,
+    folder: &Path,
+    backup: &Manifest,
+    route: &[Leg],
+    target: &Target,
+    timeline: u64,
+) -> Result<Option<Restored>> {
+    let control = place.get(&backup.path(CONTROL))?;
+    let restoration = Restoration::begin(vfs.clone(), folder, &control)?;
+    let bar = progress("restoring", backup.pages().count() as u64);
+    let mut write_log = |piece: &_| {
+        bar.inc_length(1);
         bar.inc(1);
-        Ok::<_, Error>(end.max(stretch.end))
-    });
-    let reached = restoration.cut_log(manifest.log_end, target)?;
-    let whole_until = reached.last_commit_micros.unwrap_or(0).max(manifest.finished_micros);
-    match followed {
-        _ if reached.is_target || matches!(target, Target::Time(time) if *time <= whole_until) => {}
-        Err(error) => {
-            return Err(error.hint(format!(
-                "The archive is whole up to {}. To restore that much, give it with --time.",
-                show_time(whole_until)
-            )));
+        restoration.add_log(piece)
+    };
+    let mut follower =
+        Follower::begin(place, backup, LogScan::new(&control, backup.log_end, target.clone())?, &mut write_log)?;
+    let followed = follower.follow(route);
+    let complete = follower.complete_micros();
+    let advise = |error: Error| {
+        error.hint(format!(
+            "The archive is whole up to {}. To restore that much, give it with --time.",
+            show_time(complete)
+        ))
+    };
+    match (target, followed) {
+        (Target::Time(time), _) if *time <= complete => {}
+        (_, Err(error)) => return Err(advise(error)),
+        _ if follower.scan.has_found_target => {}
+        (Target::Latest, _) => {}
+        (Target::Point(_), _) => return Ok(None),
+        (Target::Time(time), _) => {
+            let (time, complete) = (show_time(*time), show_time(complete));
+            return Err(advise(error!(UNDEFINED_FILE, "the archive has reached {complete}, and not yet {time}")));
         }
-        Ok(_) if matches!(target, Target::Point(_)) => return Ok(None),
-        Ok(_) => {}
     }
-    share_out(THREADS, manifest.pieces.iter().filter(|piece| piece.starts_with(PAGES)), |pieces| {
-        for piece in pieces {
-            restoration.add_pages(&place.get(&manifest.path(piece))?)?;
-            bar.inc(1);
-        }
-        Ok(())
+    let Follower { scan, timeline: parent, .. } = follower;
+
+    let fetch = |name: String| place.get(&name);
+    pipeline(place.parallel_requests(), bar.wrap_iter(backup.pages()), fetch, |runs| {
+        restoration.add_pages(&runs?).map(ControlFlow::Continue)
     })?;
-    restore_settings(place, manifest, folder)?;
-    restoration.finish().map(|()| Some(reached))
+    restore_settings(place, backup, &restoration)?;
+    restoration.finish(&scan, parent, timeline, backup.finished_micros)?;
+    Ok(Some(Restored { backup: backup.id.clone(), last_commit_micros: scan.last_commit_micros }))
 }
 
-fn restore_settings(place: &Place, manifest: &Manifest, folder: &Path) -> Result<()> {
+fn restore_settings(place: &Place, backup: &Manifest, restoration: &Restoration) -> Result<()> {
+    const SETTING: &[u8] = b"archive_to";
+    let mut names_archive = false;
     for name in SETTINGS_FILES {
         let piece = format!("{name}.zst");
-        let mut contents =
-            if manifest.pieces.contains(&piece) { place.get(&manifest.path(&piece))? } else { Vec::new() };
-        // A trial must not write among the backups of the server that it was taken from.
-        if name == "postgresql.auto.conf" {
-            contents.extend(b"\narchive_to = ''\n");
+        let mut contents = backup.pieces.contains(&piece).then(|| place.get(&backup.path(&piece))).transpose()?;
+        names_archive |=
+            contents.iter().flat_map(|text| text.windows(SETTING.len())).any(|it| it.eq_ignore_ascii_case(SETTING));
+        // The place is not the restored server's, and a trial should start without a change.
+        if name == "postgresql.auto.conf" && names_archive {
+            contents.get_or_insert_default().extend(b"\narchive_to = ''\n");
         }
-        if manifest.pieces.contains(&piece) || !contents.is_empty() {
-            base::write_private_file(&folder.join(name), &contents)
-                .map_err(|cause| Error::io(format_args!("write {name}"), &cause))?;
+        if let Some(contents) = contents {
+            restoration.add_file(name, &contents)?;
         }
     }
     Ok(())

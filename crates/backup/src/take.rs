@@ -1,73 +1,121 @@
 //! Makes a backup of a running server.
 
-use std::iter::from_fn;
+use std::ops::ControlFlow;
 
-use base::{Error, Lsn, Result, bail, share_out};
+use base::{Error, Lsn, Result, bail};
 use client::Connection;
-use storage::{LogPiece, Origin};
+use storage::Origin;
 
-use crate::inventory::{Manifest, Stretch, in_backup};
-use crate::place::{Place, THREADS, progress};
+use crate::Home;
+use crate::claims::Owner;
+use crate::inventory::{BACKUPS, CONTROL, Head, ID_FORMAT, Manifest, PAGES, SETTINGS_FILES, Stretch, in_backup};
+use crate::pipeline::pipeline;
+use crate::place::{Place, progress};
 
-pub(crate) const CONTROL: &str = "control.zst";
-pub(crate) const PAGES: &str = "pages.";
-pub(crate) const SETTINGS_FILES: [&str; 3] = ["postgresql.conf", "postgresql.auto.conf", "pg_hba.conf"];
-
-pub fn take(server: &mut Connection, place: &Place) -> Result<Manifest> {
-    server.query("SET statement_timeout = 0; SET idle_session_timeout = 0; SET transaction_timeout = 0")?;
-    let control = server.binary("SELECT pg_catalog.trunkline_backup_begin()")?.concat();
-    let Origin { timeline, log_start: mut log_end, page_bytes } = Origin::of(&control)?;
-    let id = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%6f").to_string();
-    let files = server.binary("SELECT name, contents FROM pg_catalog.trunkline_backup_settings()")?;
-    let files = files.as_chunks().0.iter().filter_map(|[name, contents]| {
-        SETTINGS_FILES
-            .iter()
-            .find(|known| known.as_bytes() == name)
-            .map(|name| (format!("{name}.zst"), contents.clone()))
-    });
-    let small = files.chain([(CONTROL.to_owned(), control)]).map(Ok);
-
-    let (bar, mut pieces, mut page_pieces, mut has_pages) = (progress("backing up", page_bytes), Vec::new(), 0, true);
-    let mut next = || -> Result<Option<(String, Vec<u8>)>> {
-        if has_pages && let Some(runs) = server.binary("SELECT pg_catalog.trunkline_backup_pages()")?.pop() {
-            page_pieces += 1;
-            bar.inc(runs.len() as u64);
-            return Ok(Some((format!("{PAGES}{page_pieces:06}.zst"), runs)));
-        }
-        has_pages = false;
-        Ok(server.binary("SELECT pg_catalog.trunkline_backup_log()")?.pop().map(|bytes| {
-            let piece = LogPiece { start: log_end, bytes };
-            log_end = piece.end();
-            (Stretch::file_name(&piece), piece.bytes)
-        }))
-    };
-    // The first failure is the one to tell, so nothing is asked after it.
-    let mut has_failed = false;
-    let large =
-        from_fn(|| if has_failed { None } else { next().inspect_err(|_| has_failed = true).transpose() }).fuse();
-    let jobs = small.chain(large).inspect(|job| pieces.extend(job.iter().map(|(name, _)| name.clone())));
-    share_out(THREADS, jobs, |jobs| {
-        for job in jobs {
-            job.and_then(|(name, bytes)| place.put(&in_backup(&id, &name), &bytes))?;
-        }
-        Ok(())
-    })?;
-    finish(server, place, id, timeline, log_end, pieces)
+/// A server, as a backup reads it: first all its pages, and then its log.
+pub trait Source {
+    fn begin(&mut self) -> Result<Beginning>;
+    fn next_pages(&mut self) -> Result<Option<Vec<u8>>>;
+    /// The first call fixes where the log ends.
+    fn next_log(&mut self) -> Result<Option<Vec<u8>>>;
+    fn now_micros(&mut self) -> Result<u64>;
+    /// Tells it that the backup is stored.
+    fn end(&mut self) -> Result<()>;
 }
 
-fn finish(
-    server: &mut Connection,
-    place: &Place,
-    id: String,
-    timeline: u64,
-    log_end: Lsn,
-    pieces: Vec<String>,
-) -> Result<Manifest> {
-    let now = server.value("SELECT (extract(epoch FROM pg_catalog.clock_timestamp()) * 1000000)::pg_catalog.int8")?;
-    let finished_micros = now.parse().map_err(|_| Error::internal("the server's clock makes no sense"))?;
-    if place.list(&format!("backups/{id}"))?.len() < pieces.len() {
-        bail!(UNDEFINED_FILE, "pieces of backup {id} were deleted while it was made");
+pub struct Beginning {
+    pub control: Vec<u8>,
+    pub home: Home,
+    /// Each file's name and contents.
+    pub settings: Vec<(String, Vec<u8>)>,
+}
+
+impl Source for Connection {
+    fn begin(&mut self) -> Result<Beginning> {
+        self.query("SET statement_timeout = 0; SET idle_session_timeout = 0; SET transaction_timeout = 0")?;
+        self.query(client::SAFE_PATH)?;
+        let control = self.binary("SELECT trunkline_backup_begin()")?.concat();
+        let home = self.table("SELECT fingerprint, mount_id FROM trunkline_backup_home()")?.pop();
+        let [fingerprint, mount_id] = home.ok_or_else(|| Error::internal("the server has no data folder"))?;
+        let files = self.binary("SELECT name, contents FROM trunkline_backup_settings()")?;
+        let settings = files.as_chunks().0.iter().filter_map(|[name, contents]| {
+            let name = SETTINGS_FILES.iter().find(|known| known.as_bytes() == name)?;
+            Some((name.to_string(), contents.clone()))
+        });
+        Ok(Beginning { control, home: Home { fingerprint, mount_id }, settings: settings.collect() })
     }
-    let manifest = Manifest { id, timeline, finished_micros, log_end, pieces };
-    manifest.write(place).map(|()| manifest)
+
+    fn next_pages(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(self.binary("SELECT trunkline_backup_pages()")?.pop())
+    }
+
+    fn next_log(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(self.binary("SELECT trunkline_backup_log()")?.pop())
+    }
+
+    fn now_micros(&mut self) -> Result<u64> {
+        let now = self.value("SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8")?;
+        now.parse().map_err(|_| Error::internal("the server's clock makes no sense"))
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.query("SELECT trunkline_backup_end()").map(drop)
+    }
+}
+
+pub fn take(server: &mut dyn Source, place: &Place) -> Result<Manifest> {
+    let Beginning { control, home, settings } = server.begin()?;
+    let Origin { identity, timeline, branch, log_start, page_bytes } = Origin::of(&control)?;
+    place.hold(&Owner { identity, timeline, fingerprint: home.fingerprint }, branch, false)?;
+    if let Ok(head) = Head::read(place, timeline) {
+        head.require_free_for(&home.mount_id, server.now_micros()?)?;
+    }
+    let id = jiff::Timestamp::now().strftime(ID_FORMAT).to_string();
+    let mut manifest = Manifest { id, timeline, finished_micros: 0, log_end: log_start, pieces: Vec::new() };
+
+    let mut small = settings.into_iter().map(|(name, contents)| (format!("{name}.zst"), contents));
+    store(place, &mut manifest, |_| Ok(small.next()))?;
+    let mut control = Some(control);
+    store(place, &mut manifest, |_| Ok(control.take().map(|control| (CONTROL.to_owned(), control))))?;
+
+    let (bar, mut count) = (progress("backing up", page_bytes), 0);
+    store(place, &mut manifest, |_| {
+        let Some(runs) = server.next_pages()? else { return Ok(None) };
+        count += 1;
+        bar.inc(runs.len() as u64);
+        Ok(Some((format!("{PAGES}{count:06}.zst"), runs)))
+    })?;
+    store(place, &mut manifest, |manifest| {
+        let bytes = server.next_log()?;
+        if manifest.finished_micros == 0 {
+            manifest.finished_micros = server.now_micros()?;
+        }
+        let Some(bytes) = bytes else { return Ok(None) };
+        let name = Stretch::file_name(manifest.log_end);
+        manifest.log_end = Lsn(manifest.log_end.0 + bytes.len() as u64);
+        Ok(Some((name, bytes)))
+    })?;
+
+    if place.list(&format!("{BACKUPS}/{}", manifest.id))?.len() < manifest.pieces.len() {
+        bail!(UNDEFINED_FILE, "pieces of backup {} were deleted while it was made", manifest.id);
+    }
+    manifest.write(place)?;
+    server.end().map(|()| manifest)
+}
+
+/// Stores the pieces that `next` gives by name, and lists them in the manifest.
+fn store(
+    place: &Place,
+    manifest: &mut Manifest,
+    mut next: impl FnMut(&mut Manifest) -> Result<Option<(String, Vec<u8>)>>,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    let jobs = std::iter::from_fn(|| {
+        let (name, bytes) = next(manifest).map_err(|error| outcome = Err(error)).ok()??;
+        manifest.pieces.push(name.clone());
+        Some((in_backup(&manifest.id, &name), bytes))
+    });
+    let put = |(name, bytes): (String, Vec<u8>)| place.put(&name, &bytes);
+    pipeline(place.parallel_requests(), jobs.fuse(), put, |stored| stored.map(ControlFlow::Continue))?;
+    outcome
 }

@@ -44,6 +44,8 @@ pub struct Index {
     pub stored_keys: Option<TreeId>,
     /// The name and version of each library that has shaped its keys. `None` for an index of format 1.
     pub key_versions: Option<Vec<(String, String)>>,
+    /// Whether recovery or a rollback has had to leave a change to it out. Only a rebuild mends that.
+    pub is_damaged: bool,
     /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
     pub built_at: u64,
 }
@@ -180,6 +182,7 @@ impl Index {
             tree: TreeId(0),
             stored_keys: None,
             key_versions: Some(Vec::new()),
+            is_damaged: false,
             built_at: 0,
         }
     }
@@ -203,9 +206,9 @@ impl Index {
         self.key_versions.as_ref().is_none_or(|used| !used.is_empty() && *used != key_versions())
     }
 
-    /// Whether it is outdated, and may really hold other keys. Nobody reads or writes such an index.
+    /// Whether it is damaged, or is outdated and may really hold other keys. Nobody reads or writes such an index.
     pub fn awaits_rebuild(&self, table: &Table) -> bool {
-        self.is_outdated() && !self.has_plain_keys(table, |_| false)
+        self.is_damaged || (self.is_outdated() && !self.has_plain_keys(table, |_| false))
     }
 
     /// Whether it has an entry for every row, made of nothing but columns that hold no text and no other values, or whose
@@ -221,7 +224,7 @@ impl Index {
 
     /// Whether it has exactly the entries of the table's rows, so that queries can rely on it.
     pub fn is_complete(&self) -> bool {
-        matches!(self.state, IndexState::Valid | IndexState::Violated) && !self.is_outdated()
+        matches!(self.state, IndexState::Valid | IndexState::Violated) && !self.is_outdated() && !self.is_damaged
     }
 
     /// Whether a foreign key can refer to it, so that a change of its keys must wait for the rows that do.

@@ -24,6 +24,8 @@ pub struct Role {
     /// A SCRAM verifier, as `pg_authid` shows it, and when that expires.
     pub password: Option<String>,
     pub valid_until: Option<i64>,
+    /// Whether a password was ever set or cleared. Until then the first role has the one that the first start made.
+    pub has_set_password: bool,
     /// What its sessions start with, in one database or with zero in all: names and values.
     pub settings: Vec<(Oid, Vec<(String, String)>)>,
     /// The roles that it is a member of.
@@ -54,6 +56,7 @@ impl Role {
             bypasses_row_security: false,
             connection_limit: -1,
             password: None,
+            has_set_password: false,
             valid_until: None,
             settings: Vec::new(),
             memberships: Vec::new(),

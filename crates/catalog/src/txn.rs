@@ -231,6 +231,11 @@ impl CatalogTxn {
         self.rollback_to(Mark(0));
     }
 
+    #[inline]
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
     /// Commits the storage transaction too. After an error the caller must roll back.
     #[inline]
     pub fn commit(&mut self, txn: &mut Txn) -> Result<()> {

@@ -75,7 +75,7 @@ impl Checker<'_> {
             let is_sound = self.check_trees(&name, table.tree(), read).is_some();
             for index in catalog.indexes_of(table.oid) {
                 let name = catalog.describe_stored("index", index.schema, &index.name);
-                if index.awaits_rebuild(table) {
+                if index.awaits_rebuild(table) && !index.is_damaged {
                     tracing::warn!("{name} has yet to be rebuilt for this release, so only its pages are checked");
                 }
                 if !is_sound || !index.is_complete() {

@@ -41,6 +41,8 @@ pub struct Connection {
     message: Vec<u8>,
     canceller: Canceller,
     pub is_in_transaction: bool,
+    /// As the server has last reported it.
+    pub encoding: String,
 }
 
 #[derive(Clone)]
@@ -60,7 +62,7 @@ impl Connection {
     pub(crate) fn new(stream: Box<dyn Stream>, address: Address) -> Connection {
         let (stream, canceller) =
             (BufReader::with_capacity(BUFFER_BYTES, stream), Canceller { address, key: Vec::new() });
-        Connection { stream, message: Vec::new(), canceller, is_in_transaction: false }
+        Connection { stream, message: Vec::new(), canceller, is_in_transaction: false, encoding: "UTF8".into() }
     }
 
     pub fn canceller(&self) -> Canceller {
@@ -97,6 +99,11 @@ impl Connection {
         loop {
             match self.receive()?.0 {
                 b'K' => self.canceller.key = self.message.clone(),
+                b'S' => {
+                    if let Some(mut value) = self.message.strip_prefix(b"client_encoding\0") {
+                        self.encoding = take_string(&mut value).ok_or_else(malformed)?;
+                    }
+                }
                 b'Z' => {
                     self.is_in_transaction = self.message != b"I";
                     return Ok(Reply::Ready);

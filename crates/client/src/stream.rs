@@ -9,10 +9,13 @@ use std::time::Duration;
 use base::{Result, error};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme, StreamOwned};
+
+use wire::certificate::Certificate;
 
 use crate::Address;
 
@@ -79,7 +82,7 @@ fn negotiate(mut socket: TcpStream, address: &Address) -> Result<Opened, Failure
     while tls.is_handshaking() {
         tls.complete_io(&mut socket)?;
     }
-    let binding = tls.peer_certificates().and_then(|chain| wire::binding::of(chain.first()?));
+    let binding = tls.peer_certificates().and_then(|chain| Certificate::parse(chain.first()?)?.binding());
     Ok((Box::new(StreamOwned::new(tls, socket)), binding))
 }
 
@@ -101,14 +104,20 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(roots) = &self.roots {
-            let (parsed, mut store) = (own.try_into()?, RootCertStore::empty());
+            let (parsed, mut store) = (ParsedCertificate::try_from(own), RootCertStore::empty());
             store.add_parsable_certificates(roots.iter().cloned());
             // One that signs itself is often marked as an authority, which a chain may not end in.
             if !roots.contains(own) {
-                verify_server_cert_signed_by_trust_anchor(&parsed, &store, chain, now, self.algorithms.all)?;
+                verify_server_cert_signed_by_trust_anchor(
+                    parsed.as_ref().map_err(Clone::clone)?,
+                    &store,
+                    chain,
+                    now,
+                    self.algorithms.all,
+                )?;
             }
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
+            if self.checks_name && !Certificate::parse(own).is_some_and(|own| own.has_common_name(&name.to_str())) {
+                verify_server_name(&parsed?, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())
@@ -129,7 +138,8 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, own, signed, &self.algorithms)
+        let own = Certificate::parse(own).ok_or(rustls::CertificateError::BadEncoding)?;
+        verify_tls13_signature_with_raw_key(message, &own.public_key().into(), signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -97,7 +97,14 @@ pub fn rebuild(host: &mut dyn Host, table: &Table, old: &Index) -> Result<()> {
 
 fn with_trees_of(other: &Index, index: &Index) -> Index {
     let &Index { tree, stored_keys, built_at, .. } = other;
-    Index { tree, stored_keys, built_at, key_versions: other.key_versions.clone(), ..index.clone() }
+    Index {
+        tree,
+        stored_keys,
+        built_at,
+        is_damaged: other.is_damaged,
+        key_versions: other.key_versions.clone(),
+        ..index.clone()
+    }
 }
 
 /// Readers are the first to let go of it, and then writers.

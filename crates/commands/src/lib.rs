@@ -297,7 +297,7 @@ fn put(host: &mut dyn Host, object: impl Into<Object>) -> Result<()> {
     catalog.put(txn, object)
 }
 
-fn create_tree(host: &mut dyn Host, kind: TreeKind, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
+fn create_tree(host: &mut dyn Host, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
     let logged = persistence == Persistence::Permanent;
-    Ok(host.txn().create_tree(TreeOptions::new(kind, logged, tablespace))?.id())
+    Ok(host.txn().create_tree(TreeOptions::new(TreeKind::Table, logged, tablespace))?.id())
 }

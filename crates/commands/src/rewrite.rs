@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use catalog::{Index, IndexState, Rows, Table};
-use storage::{Backdating, TreeKind};
+use storage::Backdating;
 
 use crate::drop::drop_tree;
 use crate::{Host, trees};
@@ -15,7 +15,7 @@ pub fn indexes_of(host: &dyn Host, table: Oid) -> Vec<Arc<Index>> {
 
 pub fn empty(host: &mut dyn Host, table: &Table) -> Result<()> {
     table.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
-    let rows = Rows::Stored(crate::create_tree(host, TreeKind::Table, table.persistence, table.tablespace)?);
+    let rows = Rows::Stored(crate::create_tree(host, table.persistence, table.tablespace)?);
     let table = Table { rows, ..table.clone() };
     crate::put(host, table.clone())?;
     for index in indexes_of(host, table.oid) {
@@ -43,7 +43,7 @@ pub fn table(host: &mut dyn Host, old: &Table, new: Table) -> Result<()> {
 /// Gives `new` a tree with the `values` of each old row. The catalog does not change until [`replace`].
 /// If it `keeps_values`, the old rows would do for it as they are stored.
 pub fn copy(host: &mut dyn Host, values: &ir::RowValues, mut new: Table, keeps_values: bool) -> Result<Table> {
-    let tree = crate::create_tree(host, TreeKind::Table, new.persistence, new.tablespace)?;
+    let tree = crate::create_tree(host, new.persistence, new.tablespace)?;
     let (source, target) = (executor::tree_of(host, &values.row.table)?, host.txn().engine().tree(tree)?);
     let last_change = host.txn().last_change(&source)?;
     new.rows = Rows::Stored(tree);

@@ -2,7 +2,7 @@
 
 use base::{Oid, Result, TreeId, bail, error};
 use catalog::{Address, Catalog, Column, Part, Persistence, Rows, Sequence, Table};
-use storage::{Count, LockMode, TreeKind};
+use storage::{Count, LockMode};
 use syntax::ast::{self, ObjectKind, ObjectName, QualifiedName, RelationHead, SequenceOption};
 use types::Type;
 
@@ -74,7 +74,7 @@ pub fn add_for_column(host: &mut dyn Host, table: &Table, position: usize, optio
 }
 
 fn new_counter(host: &mut dyn Host, persistence: Persistence, count: Count) -> Result<TreeId> {
-    let id = crate::create_tree(host, TreeKind::Table, persistence, Oid(0))?;
+    let id = crate::create_tree(host, persistence, Oid(0))?;
     let tree = host.txn().engine().tree(id)?;
     host.txn().set_count(&tree, count.value, count.is_called).map(|()| id)
 }

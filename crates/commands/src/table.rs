@@ -5,7 +5,6 @@ use std::sync::Arc;
 use base::{Oid, Result, bail, error};
 use catalog::{Column, Object, OnCommit, Persistence, Rows, Securable, Table};
 use executor::{Execution, Loader};
-use storage::TreeKind;
 use syntax::ast::{self, TableElement};
 use types::Value;
 
@@ -48,7 +47,7 @@ fn add(
     let tablespace = tablespace::choose(host, storage.tablespace)?;
     column::check_all(&columns, true)?;
     naming::require_free(host, place.schema, name)?;
-    let rows = Rows::Stored(crate::create_tree(host, TreeKind::Table, place.persistence, tablespace)?);
+    let rows = Rows::Stored(crate::create_tree(host, place.persistence, tablespace)?);
     let table = Table { options, tablespace, ..blank(host, place, name, columns, rows)? };
     crate::put(host, table.clone()).map(|()| table)
 }

@@ -6,7 +6,7 @@ use base::Result;
 use catalog::{Index, Table};
 use functions::Volatility;
 use ir::{Expr, ExprKind};
-use storage::{Backdating, TreeKind};
+use storage::{Backdating, TreeKind, TreeOptions};
 use types::{Category, Order, Type};
 
 use crate::Host;
@@ -21,9 +21,12 @@ pub fn create_for_index(host: &mut dyn Host, table: &Table, index: &mut Index) -
     for term in terms.keys.iter().chain(&terms.predicate) {
         records_keys |= term.as_column().is_none() && !is_pure(term)?;
     }
-    let mut create = |kind| crate::create_tree(host, kind, table.persistence, index.tablespace);
+    let is_logged = table.persistence == catalog::Persistence::Permanent;
+    let options = |kind| TreeOptions { is_derived: true, ..TreeOptions::new(kind, is_logged, index.tablespace) };
+    let mut create = |kind| host.txn().create_tree(options(kind)).map(|tree| tree.id());
     index.tree = create(TreeKind::Index)?;
     index.stored_keys = records_keys.then(|| create(TreeKind::Table)).transpose()?;
+    index.is_damaged = false;
     let is_own_encoding = |order| matches!(order, Order::Text | Order::PaddedText);
     index.key_versions =
         Some(if index.has_plain_keys(table, is_own_encoding) { Vec::new() } else { catalog::key_versions() });

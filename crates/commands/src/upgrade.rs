@@ -74,3 +74,14 @@ pub fn upgrade_index(host: &mut dyn Host, oid: Oid, max_conflicts: usize) -> Res
         |(error, [first, second]): (Error, [RowId; 2])| Ok(Conflict { error, rows: [ctid(first)?, ctid(second)?] });
     Ok((found.into_iter().map(describe).collect::<Result<_>>()?, count))
 }
+
+/// Takes an index out of use until it is built again, if any of its trees is condemned.
+pub fn mark_damaged(host: &mut dyn Host, oid: Oid) -> Result<()> {
+    let (catalog, txn) = host.catalog_txn();
+    catalog.open(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(catalog.index(oid)?.table))?;
+    let Some(index) = catalog.current().index(oid).cloned() else { return Ok(()) };
+    if !index.trees().any(|id| txn.engine().tree(id).is_ok_and(|tree| tree.is_condemned())) {
+        return Ok(());
+    }
+    crate::put(host, Index { is_damaged: true, ..Index::clone(&index) })
+}

@@ -1,16 +1,15 @@
 //! The memory that all statements together may hold.
 
-use std::fs;
-use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+
+use base::machine::memory_bytes;
 
 /// Memory is claimed in steps, and the first is free, so that a small statement writes nothing shared and cannot fail.
 const STEP_BYTES: usize = 256 << 10;
 /// A growing buffer may take twice what is counted, and the pool and the operating system's cache need the rest.
 const SHARE_OF_MACHINE: usize = 4;
-const UNKNOWN_MACHINE_BYTES: usize = 8 << 30;
 
 pub struct Allowance {
     pub limit_bytes: usize,
@@ -19,22 +18,6 @@ pub struct Allowance {
 
 pub static SERVER: LazyLock<Allowance> =
     LazyLock::new(|| Allowance { limit_bytes: memory_bytes() / SHARE_OF_MACHINE, claimed_bytes: AtomicUsize::new(0) });
-
-/// That of the machine, or of the container.
-pub fn memory_bytes() -> usize {
-    machine_bytes(|path| fs::read_to_string(path).ok()).unwrap_or(UNKNOWN_MACHINE_BYTES)
-}
-
-/// The least of the machine's memory and the limits of the control groups that the process is in.
-fn machine_bytes(read: impl Fn(&Path) -> Option<String>) -> Option<usize> {
-    let info = read(Path::new("/proc/meminfo")).unwrap_or_default();
-    let total = info.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok());
-    let groups = read(Path::new("/proc/self/cgroup")).unwrap_or_default();
-    let own = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
-    let files = own.ancestors().map(|group| group.join("memory.max")).chain(["memory/memory.limit_in_bytes".into()]);
-    let limits = files.filter_map(|file| read(&Path::new("/sys/fs/cgroup").join(file))?.trim().parse().ok());
-    limits.chain(total.map(|kilobytes: usize| kilobytes << 10)).min()
-}
 
 /// One holder's part of an allowance, which it returns when dropped.
 #[derive(Default)]
@@ -83,19 +66,5 @@ mod tests {
         assert!(!second.grow(&SMALL, 4 << 20) && second.cover(3 << 20));
         drop(first);
         assert!(second.grow(&SMALL, 10 << 20));
-    }
-
-    #[test]
-    fn the_tightest_limit_counts() {
-        let with_limit = |limit: &'static str| {
-            machine_bytes(|path| match path.to_str()? {
-                "/proc/meminfo" => Some("MemTotal:    4096 kB\nMemFree: 1 kB\n".into()),
-                "/proc/self/cgroup" => Some("0::/outer/inner\n".into()),
-                "/sys/fs/cgroup/outer/inner/memory.max" => Some("max\n".into()),
-                "/sys/fs/cgroup/outer/memory.max" => Some(limit.into()),
-                _ => None,
-            })
-        };
-        assert_eq!(["1000\n", "9999999\n", "max\n"].map(with_limit), [Some(1000), Some(4 << 20), Some(4 << 20)]);
     }
 }

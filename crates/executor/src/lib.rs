@@ -49,7 +49,6 @@ mod visited;
 mod window;
 mod write;
 
-pub use allowance::memory_bytes;
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
 pub use hooks::Host;
 pub use index_build::{Conflicts, build_index, complete_index, last_row};

@@ -247,7 +247,7 @@ virtual_table! {
         indisexclusion: BOOL = !index.exclusion.is_empty(),
         indimmediate: BOOL = !index.deferrable,
         indisclustered: BOOL = table.clustered_on == Some(index.oid),
-        indisvalid: BOOL = index.state == IndexState::Valid,
+        indisvalid: BOOL = index.state == IndexState::Valid && !index.is_damaged,
         indcheckxmin: BOOL = false,
         indisready: BOOL = index.state != IndexState::Abandoned,
         indislive: BOOL = true,

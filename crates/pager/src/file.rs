@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::SystemTime;
 
 use base::{Error, Result, bail};
 use runtime::{Gate, Mutex};
@@ -37,6 +38,13 @@ pub struct FileSpec {
     pub device: u32,
 }
 
+/// What has been found wrong with a file since the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Damage {
+    pub count: u64,
+    pub last: Option<SystemTime>,
+}
+
 pub struct PageFile {
     pub(crate) number: u32,
     pub(crate) table: PageTable,
@@ -49,6 +57,9 @@ pub struct PageFile {
     exists: AtomicBool,
     handle: Mutex<Option<Arc<dyn File>>>,
     opening: Gate<()>,
+    damage: Mutex<Damage>,
+    is_condemned: AtomicBool,
+    is_closed: AtomicBool,
 }
 
 impl PageFile {
@@ -66,6 +77,18 @@ impl PageFile {
     /// Counts a new page. Call it before logging the page's first record.
     pub fn include(&self, page: PageNo) {
         self.pages.fetch_max(page.0 + 1, SeqCst);
+    }
+
+    pub fn damage(&self) -> Damage {
+        *self.damage.lock()
+    }
+
+    pub fn is_condemned(&self) -> bool {
+        self.is_condemned.load(SeqCst)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
     }
 
     #[inline]
@@ -100,9 +123,29 @@ impl Pool {
             exists: AtomicBool::new(pages > 0),
             handle: Mutex::default(),
             opening: Gate::default(),
+            damage: Mutex::default(),
+            is_condemned: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
         });
         files.by_number.insert(file.number, file.clone());
         file
+    }
+
+    pub fn note_damage(&self, file: &PageFile) {
+        let mut damage = file.damage.lock();
+        *damage = Damage { count: damage.count + 1, last: Some(SystemTime::now()) };
+        self.has_met_damage.store(true, SeqCst);
+    }
+
+    /// For a file that has missed a change. If it `closes`, none of its pages is loaded again.
+    pub fn condemn(&self, file: &PageFile, closes: bool) {
+        file.is_closed.fetch_or(closes, SeqCst);
+        file.is_condemned.store(true, SeqCst);
+        self.has_met_damage.store(true, SeqCst);
+    }
+
+    pub fn has_met_damage(&self) -> bool {
+        self.has_met_damage.load(SeqCst)
     }
 
     /// Forgets a file that nobody uses any more, and removes it from the disk.

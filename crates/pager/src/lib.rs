@@ -29,7 +29,7 @@ use runtime::{Gate, Mutex, Padded, Service, Signal, Wait, waiting};
 use vfs::{Advice, Vfs};
 
 pub use checkpoint::CheckpointPlan;
-pub use file::{Durability, FileSpec, PageFile};
+pub use file::{Damage, Durability, FileSpec, PageFile};
 pub use frames::{ExclusivePage, Peek, SharedPage};
 use frames::{FrameId, Frames, PageId, Vacant};
 pub use images::Repairs;
@@ -125,6 +125,7 @@ pub struct Pool {
     /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
     starved: AtomicBool,
     stopping: AtomicBool,
+    has_met_damage: AtomicBool,
     background_writer: Mutex<Option<Service>>,
     pub stats: Padded<Stats>,
 }
@@ -147,6 +148,7 @@ impl Pool {
             loaded: Padded::default(),
             starved: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
+            has_met_damage: AtomicBool::new(false),
             background_writer: Mutex::default(),
             stats: Padded::default(),
             vfs,
@@ -309,6 +311,11 @@ impl Pool {
     }
 
     fn read(&self, file: &Arc<PageFile>, page: PageNo, access: Access, bytes: &mut Page) -> Result<()> {
+        if file.is_closed() {
+            return Err(Error::corrupted(format!("file \"{}\" is damaged", file.spec.path.display()))
+                .detail("Recovery or a rollback could not change one of its pages.")
+                .hint("REINDEX an index. To save the rest of a table, start with zero_damaged_pages = on."));
+        }
         let handle = self.handle(file, false)?;
         self.stats.reads.fetch_add(1, Relaxed);
         if !handle.read_if_cached(bytes, page.offset()) {
@@ -325,9 +332,13 @@ impl Pool {
         if bytes[..4] == file.checksum(page, bytes) {
             return Ok(());
         }
+        // Until the log runs, it may be a torn page that recovery will repair.
+        if self.log().is_some() {
+            self.note_damage(file);
+        }
         Err(Error::corrupted(format!("could not verify page {} of file \"{}\"", page.0, file.spec.path.display()))
             .detail("The stored checksum does not match the page's contents.")
-            .hint("Restore the data folder from a backup."))
+            .hint("REINDEX an index. Restore a table from a backup, or read the rest of it with zero_damaged_pages."))
     }
 
     /// Fills `pages` with whole versions that are no older than the last checkpoint. Most come straight from the file.

@@ -259,6 +259,10 @@ impl Planner<'_> {
             });
             if constrains && !keeps_keys {
                 let name = &index.name;
+                if index.is_damaged {
+                    let error = error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{name}\" is damaged");
+                    return Err(error.hint("Run REINDEX on it."));
+                }
                 return Err(error!(
                     OBJECT_NOT_IN_PREREQUISITE_STATE,
                     "index \"{name}\" has yet to be rebuilt for this release"

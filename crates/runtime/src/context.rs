@@ -236,6 +236,6 @@ pub fn fatal(error: &Error) -> ! {
             with_context(|context| context.expect("simulated code runs in tasks").suspend(Suspension::Yield));
         }
     }
-    tracing::error!("stopping at once, to recover at the next start: {error}");
+    tracing::error!(hint = error.hint, "stopping at once, to recover at the next start: {error}");
     std::process::abort()
 }

@@ -2,15 +2,28 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::stack::{DefaultStack, Stack};
 use rustix::mm::{Advice, madvise};
 
 /// Address space only: pages are backed when first touched. The deepest statement takes about 2 kB a level.
 pub(crate) const STACK_BYTES: usize = 32 << 20;
+/// Where address space is charged, full stacks may take this share of it. Further ones are small, so that those who wait
+/// for a lock cannot leave its holder without a stack on which to commit.
+const SHARE_OF_ADDRESS_SPACE: usize = 8;
+const SMALL_STACK_BYTES: usize = 1 << 20;
 /// What a pooled stack may keep backed.
 const WARM_STACK_BYTES: usize = 64 << 10;
 const WARM_BUFFER_BYTES: usize = 256 << 10;
+
+/// How many more full stacks the workers may map.
+static FULL_STACKS_LEFT: LazyLock<AtomicUsize> = LazyLock::new(|| {
+    let bytes = base::machine::address_space_bytes().unwrap_or(usize::MAX);
+    AtomicUsize::new((bytes / SHARE_OF_ADDRESS_SPACE / STACK_BYTES).max(1))
+});
 
 /// Empty at the start of each turn.
 #[derive(Default)]
@@ -29,6 +42,8 @@ struct Kit {
 #[derive(Default)]
 pub(crate) struct Kits {
     spare: Vec<Kit>,
+    /// Lent only when no full stack is to be had.
+    small: Vec<DefaultStack>,
 }
 
 pub(crate) fn new_stack() -> io::Result<DefaultStack> {
@@ -39,11 +54,25 @@ impl Kits {
     pub(crate) fn lend(&mut self) -> io::Result<(DefaultStack, Buffers)> {
         match self.spare.pop() {
             Some(kit) => Ok((kit.stack, kit.buffers)),
-            None => Ok((new_stack()?, Buffers::default())),
+            None => Ok((self.another_stack()?, Buffers::default())),
         }
     }
 
+    #[cold]
+    fn another_stack(&mut self) -> io::Result<DefaultStack> {
+        if FULL_STACKS_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            match new_stack() {
+                Ok(stack) => return Ok(stack),
+                Err(_) => FULL_STACKS_LEFT.fetch_add(1, Relaxed),
+            };
+        }
+        self.small.pop().map_or_else(|| DefaultStack::new(SMALL_STACK_BYTES), Ok)
+    }
+
     pub(crate) fn take_back(&mut self, stack: DefaultStack, mut buffers: Buffers) {
+        if stack.base().get() - stack.limit().get() < STACK_BYTES {
+            return self.small.push(stack);
+        }
         for buffer in [&mut buffers.input, &mut buffers.output] {
             buffer.clear();
             if buffer.capacity() > WARM_BUFFER_BYTES {
@@ -54,16 +83,24 @@ impl Kits {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.spare.is_empty()
+        self.spare.is_empty() && self.small.is_empty()
     }
 
     /// Frees the kits that nobody borrowed since the last call, and the deep end of the other stacks.
     pub(crate) fn trim(&mut self) {
-        self.spare.retain_mut(|kit| std::mem::take(&mut kit.used_since_trim));
+        let unused = self.spare.extract_if(.., |kit| !std::mem::take(&mut kit.used_since_trim)).count();
+        FULL_STACKS_LEFT.fetch_add(unused, Relaxed);
+        self.small.clear();
         for kit in &self.spare {
             let deep_end = std::ptr::with_exposed_provenance_mut(kit.stack.base().get() - STACK_BYTES);
             // SAFETY: The range lies inside the stack's own mapping, and no coroutine is on a spare stack.
             let _ = unsafe { madvise(deep_end, STACK_BYTES - WARM_STACK_BYTES, Advice::LinuxDontNeed) };
         }
+    }
+}
+
+impl Drop for Kits {
+    fn drop(&mut self) {
+        FULL_STACKS_LEFT.fetch_add(self.spare.len(), Relaxed);
     }
 }

@@ -70,7 +70,11 @@ impl ClientConnection {
     }
 
     fn turn(&mut self, socket: &mut Wire, Buffers { input, output }: &mut Buffers) -> Result<Flow> {
+        let is_new = self.identity.is_none();
         let pid = self.check_in()?;
+        if is_new && self.shared.cluster.configuration().settings.logs_login("receipt") {
+            tracing::info!(pid, client = socket.client(), "connection received");
+        }
         if !self.incomplete.is_empty() {
             *input = mem::take(&mut self.incomplete);
         }
@@ -147,15 +151,24 @@ impl ClientConnection {
     }
 
     fn close(&mut self, error: Option<Error>, socket: &mut Wire, output: &mut Vec<u8>) {
-        if let Phase::Ready(exchange) = mem::replace(&mut self.phase, Phase::Handshake(Box::default())) {
-            exchange.session.close();
-        }
-        if let Some(error) = error.filter(|error| error.code != SqlState::CONNECTION_FAILURE) {
-            if error.code.as_str().starts_with("28") {
-                let client = socket.socket.ends().map_or("local".to_owned(), |ends| ends.0.to_string());
-                tracing::warn!(client, "{}", error.message);
+        let error =
+            error.filter(|error| error.code != SqlState::CONNECTION_FAILURE).map(|it| it.severity(Severity::Fatal));
+        match (mem::replace(&mut self.phase, Phase::Handshake(Box::default())), &error) {
+            (Phase::Ready(exchange), _) => {
+                if let Some(error) = &error {
+                    exchange.session.log_error(error, None);
+                }
+                exchange.session.close();
             }
-            backend::report(&error.severity(Severity::Fatal), output);
+            (Phase::Handshake(_), Some(error))
+                if self.shared.cluster.configuration().settings.logs(Severity::Fatal) =>
+            {
+                tracing::error!(client = socket.client(), code = error.code.as_str(), "{error}");
+            }
+            _ => {}
+        }
+        if let Some(error) = error {
+            backend::report(&error, output);
         }
         // The client may well have gone. It stays registered until now, so that a shutdown can end this wait.
         let _ = crate::reply::send(socket, output);

@@ -85,6 +85,7 @@ impl Exchange {
             if error.severity == Severity::Fatal {
                 return Err(error);
             }
+            self.session.log_error(&error, statement_in(frame).map(String::from_utf8_lossy).as_deref());
             self.session.fail(&error);
             reply.notice(&error);
             (self.skipping_to_sync, self.was_flushed) = (!ends_exchange, false);
@@ -134,6 +135,13 @@ fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Resul
         Message::Flush | Message::CopyData(_) | Message::CopyDone | Message::CopyFail(_) | Message::Terminate => {}
     }
     Ok(())
+}
+
+fn statement_in(frame: Frame<'_>) -> Option<&[u8]> {
+    match frame.decode().ok()? {
+        Message::Query(text) | Message::Parse { text, .. } => Some(text),
+        _ => None,
+    }
 }
 
 /// A protocol string cannot hold a zero byte, so only the encoding needs checking.

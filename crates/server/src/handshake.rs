@@ -23,6 +23,9 @@ pub(crate) struct Handshake {
     minor: u16,
     was_asked_for_tls: bool,
     was_asked_for_gss: bool,
+    /// Whether the client has begun TLS without asking.
+    is_direct: bool,
+    method: Option<Method>,
     /// That of the certificate which the client was shown.
     binding: Option<Vec<u8>>,
 }
@@ -56,10 +59,18 @@ impl Handshake {
         loop {
             match self.step {
                 Step::Opening if input.first() == Some(&TLS_HANDSHAKE) && wire.tls.is_none() => {
+                    self.is_direct = true;
                     return Ok(self.offer_tls(shared, wire)?.unwrap_or(Outcome::Finished));
                 }
                 Step::Opening => match frontend::split_opening(input)? {
                     None => return Ok(Outcome::NeedsInput),
+                    // Or a client of another protocol could be led to talk to us.
+                    Some(_) if self.is_direct && wire.tls.as_ref().is_some_and(|tls| tls.alpn_protocol().is_none()) => {
+                        bail!(
+                            PROTOCOL_VIOLATION,
+                            "received direct SSL connection request without ALPN protocol negotiation extension"
+                        )
+                    }
                     Some(Opening::Ssl) => match self.offer_tls(shared, wire)? {
                         // What was sent ahead may be anyone's.
                         Some(_) if !input.is_empty() => {
@@ -85,7 +96,7 @@ impl Handshake {
                     Some(Frame { kind: b'X', .. }) => return Ok(Outcome::Finished),
                     Some(frame) => self.authenticate(frame, out)?,
                 },
-                Step::Authenticated => return self.log_in(shared, pid, out).map(Outcome::LoggedIn),
+                Step::Authenticated => return self.log_in(shared, wire, pid, out).map(Outcome::LoggedIn),
             }
         }
     }
@@ -132,12 +143,15 @@ impl Handshake {
         self.choose_method(shared, wire, out).map(|step| self.step = step)
     }
 
-    fn choose_method(&self, shared: &Shared, wire: &Wire, out: &mut Vec<u8>) -> Result<Step> {
-        let Login { user, database, ends, .. } = &self.login;
+    fn choose_method(&mut self, shared: &Shared, wire: &Wire, out: &mut Vec<u8>) -> Result<Step> {
+        let Login { ref user, ref database, ends, .. } = self.login;
         let (addresses, is_member_of) =
             (ends.map(|(theirs, ours)| (theirs.ip(), ours.ip())), &|group: &str| shared.cluster.is_member(user, group));
         let request = Request { addresses, is_encrypted: wire.tls.is_some(), user, database, is_member_of };
-        let method = shared.access.rules.load().method_for(&request);
+        let rules = shared.access.rules.load();
+        let method = rules.method_for(&request);
+        self.method = method;
+        self.login.is_barred_from_backups = !method.is_some_and(|method| rules.admit_backup(&request, method));
         match method {
             Some(Method::Trust) => Ok(Step::Authenticated),
             Some(Method::Peer) if wire.socket.peer_user().and_then(system_user).as_ref() == Some(user) => {
@@ -195,8 +209,22 @@ impl Handshake {
         Ok(())
     }
 
-    fn log_in(&mut self, shared: &Shared, pid: i32, out: &mut Vec<u8>) -> Result<Box<Session>> {
-        let secret = scram::random_bytes::<32>()?;
+    fn log_in(&mut self, shared: &Shared, wire: &Wire, pid: i32, out: &mut Vec<u8>) -> Result<Box<Session>> {
+        let (settings, Login { user, database, .. }) = (&shared.cluster.configuration().settings, &self.login);
+        if settings.logs_login("authentication") {
+            tracing::info!(pid, user, method = self.method.map(Method::name), "connection authenticated");
+        }
+        if settings.logs_login("authorization") {
+            tracing::info!(
+                pid,
+                user,
+                database,
+                client = wire.client(),
+                ssl = wire.tls.is_some(),
+                "connection authorized"
+            );
+        }
+        let secret = wire::scram::random_bytes::<32>()?;
         let secret = if self.minor >= 2 { &secret[..] } else { &secret[..4] };
         backend::authentication(Authentication::Ok, out);
         let mut session = Box::new(Session::open(&shared.cluster, std::mem::take(&mut self.login), pid)?);

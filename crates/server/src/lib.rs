@@ -4,6 +4,7 @@
 //! S2. Nothing is written before the session's durability gate has been passed.
 //! S3. A connection at rest holds only its session and any incomplete message.
 
+mod addresses;
 mod connection;
 mod exchange;
 mod handshake;
@@ -17,6 +18,7 @@ mod transcode;
 
 use std::sync::Arc;
 
+pub use addresses::listen_on;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use base::Result;
 pub use listener::Listeners;
@@ -32,8 +34,8 @@ use crate::listener::Acceptor;
 /// How clients on this machine prove who they are, unless there is a file of rules.
 pub enum Authentication {
     Trust,
-    /// SCRAM-SHA-256. The password is that of the first role, for as long as the catalog has none for it.
-    Password(String),
+    /// SCRAM-SHA-256. The password is the one that the first role has until it is given another.
+    Password(Option<String>),
 }
 
 /// What all connections share.
@@ -80,10 +82,10 @@ impl Server {
     pub fn start(listeners: Listeners, cluster: Arc<Cluster>, authentication: Authentication) -> Result<Server> {
         let (nearby, first) = match authentication {
             Authentication::Trust => ("trust", None),
-            Authentication::Password(first) => ("scram-sha-256", Some(first)),
+            Authentication::Password(first) => ("scram-sha-256", first),
         };
         let (access, passwords) = (
-            Access::follow(&cluster, nearby, listeners.has_remote_address())?,
+            Access::follow(&cluster, nearby, listeners.remote_address().is_some())?,
             scram::Passwords::new(first, cluster.engine().identity()),
         );
         let workers = Workers::start(cluster.configuration().settings.worker_threads())?;

@@ -30,6 +30,11 @@ impl Wire<'_> {
         decrypt(self.tls.insert(Box::new(tls)), self.socket, early, plain)
     }
 
+    /// For the log.
+    pub fn client(&self) -> String {
+        self.socket.ends().map_or("local".to_owned(), |ends| ends.0.to_string())
+    }
+
     /// The version and the cipher.
     pub fn encryption(&self) -> Option<Box<[String; 2]>> {
         let tls = self.tls.as_ref()?;

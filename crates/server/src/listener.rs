@@ -14,14 +14,13 @@ use base::{Error, Result, Severity, error};
 use runtime::Workers;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::net::{SendFlags, SocketFlags, accept_with, listen, send, sockopt};
+use rustix::net::{SendFlags, SocketFlags, accept_with, send, sockopt};
 use rustix::process::{Resource, getrlimit};
 use session::{Setting, Settings};
 
 use crate::Shared;
 use crate::connection::ClientConnection;
 
-const BACKLOG: i32 = 4096;
 /// How long to wait for a descriptor to come free. New clients stay in the backlog meanwhile.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -33,16 +32,18 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    /// Port 0 picks a free one.
-    pub fn bind(addresses: &[IpAddr], port: u16, socket_directories: &[&Path]) -> Result<Listeners> {
-        let mut listeners = Listeners { tcp: Vec::new(), unix: Vec::new(), port };
-        for &ip in addresses {
-            let address = SocketAddr::new(ip, listeners.port);
-            listeners.bind_tcp(address).map_err(|cause| Error::io(format_args!("listen on {address}"), &cause))?;
-        }
-        for directory in socket_directories {
-            let path = directory.join(format!(".s.PGSQL.{}", listeners.port));
-            listeners.bind_unix(&path).map_err(|cause| Error::io(format_args!("listen on {path:?}"), &cause))?;
+    pub fn bind(settings: &Settings) -> Result<Listeners> {
+        let port = settings.amount(Setting::Port) as u16;
+        let tcp = crate::listen_on(settings.items(Setting::ListenAddresses), port)?;
+        let mut listeners = Listeners { tcp, unix: Vec::new(), port };
+        listeners.port = listeners.addresses().first().map_or(port, SocketAddr::port);
+        let mode = u32::from_str_radix(settings.get(Setting::UnixSocketPermissions).as_str(), 8);
+        let (mode, group) = (mode.expect("it was checked when it was set"), socket_group(settings)?);
+        for directory in settings.items(Setting::UnixSocketDirectories) {
+            let path = Path::new(directory).join(format!(".s.PGSQL.{}", listeners.port));
+            listeners
+                .bind_unix(&path, mode, group)
+                .map_err(|cause| Error::io(format_args!("listen on {path:?}"), &cause))?;
         }
         Ok(listeners)
     }
@@ -51,31 +52,23 @@ impl Listeners {
         self.port
     }
 
-    pub(crate) fn has_remote_address(&self) -> bool {
-        self.tcp.iter().any(|listener| listener.local_addr().is_ok_and(|address| !address.ip().is_loopback()))
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.tcp.iter().filter_map(|listener| listener.local_addr().ok()).collect()
     }
 
-    fn bind_tcp(&mut self, address: SocketAddr) -> io::Result<()> {
-        let listener = TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        listen(&listener, BACKLOG)?;
-        // Accepted sockets inherit these.
-        sockopt::set_tcp_nodelay(&listener, true)?;
-        sockopt::set_socket_keepalive(&listener, true)?;
-        self.port = listener.local_addr()?.port();
-        self.tcp.push(listener);
-        Ok(())
+    pub fn remote_address(&self) -> Option<IpAddr> {
+        self.addresses().iter().map(SocketAddr::ip).find(|ip| !ip.is_loopback())
     }
 
-    fn bind_unix(&mut self, path: &Path) -> io::Result<()> {
+    fn bind_unix(&mut self, path: &Path, mode: u32, group: Option<u32>) -> io::Result<()> {
         let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
         if is_socket && UnixStream::connect(path).is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused) {
             // Left behind by a server that was killed.
             std::fs::remove_file(path)?;
         }
         let (listener, _) = self.unix.push_mut((UnixListener::bind(path)?, path.to_owned()));
-        // The rules say who may connect.
-        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o777))?;
+        std::os::unix::fs::chown(path, None, group)?;
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
         listener.set_nonblocking(true)
     }
 
@@ -111,6 +104,15 @@ impl Drop for Listeners {
     }
 }
 
+fn socket_group(settings: &Settings) -> Result<Option<u32>> {
+    let name = settings.get(Setting::UnixSocketGroup).as_str();
+    if name.is_empty() {
+        return Ok(None);
+    }
+    let id = name.parse().ok().or_else(|| Some(nix::unistd::Group::from_name(name).ok()??.gid.as_raw()));
+    id.map(Some).ok_or_else(|| error!(CONFIG_FILE_ERROR, "group \"{name}\" does not exist"))
+}
+
 /// Leaves descriptors to the engine: a quarter for its tables and sorts, and some for its log and its threads.
 fn socket_limit() -> usize {
     let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
@@ -129,6 +131,7 @@ fn keep_alive(socket: &OwnedFd, settings: &Settings) -> rustix::io::Result<()> {
 fn turn_away(socket: OwnedFd) {
     let error = error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")
         .detail("The server is near its limit on open files.");
+    tracing::error!(code = error.code.as_str(), detail = error.detail, "{error}");
     let mut report = Vec::new();
     wire::backend::report(&error.severity(Severity::Fatal), &mut report);
     // The client may have gone.

@@ -1,10 +1,10 @@
 //! Who may connect, and how: the format of `pg_hba.conf`. The first rule that matches decides.
 
+use std::fs;
 use std::net::IpAddr;
-use std::{fs, io};
 
 use base::{Error, Result, error};
-use session::{Setting, Settings};
+use session::{HAD_RULES_FILE, Setting, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
@@ -13,6 +13,17 @@ pub(crate) enum Method {
     /// The client's user on this machine must have the role's name.
     Peer,
     Reject,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Method::Trust => "trust",
+            Method::Password => "scram-sha-256",
+            Method::Peer => "peer",
+            Method::Reject => "reject",
+        }
+    }
 }
 
 pub(crate) struct Rules(Vec<Rule>);
@@ -57,18 +68,26 @@ pub(crate) struct Request<'a> {
 }
 
 impl Rules {
-    /// With no file, clients on this machine go by the method `nearby`, and others need TLS and a password.
+    /// With no file, clients on this machine go by the method `nearby`, and others need TLS and a password. But once there
+    /// has been a file, its absence is an error: it may have kept out those whom the defaults admit.
     pub fn load(settings: &Settings, nearby: &str) -> Result<Rules> {
-        let path = settings.path(Setting::HbaFile);
-        let text = match (!settings.get(Setting::HbaFile).as_str().is_empty()).then(|| fs::read(&path)) {
-            Some(Ok(bytes)) => String::from_utf8_lossy(&bytes).into_owned(),
-            Some(Err(cause)) if cause.kind() != io::ErrorKind::NotFound || !settings.is_default(Setting::HbaFile) => {
-                return Err(Error::io(format_args!("read \"{}\"", path.display()), &cause));
-            }
-            _ => default_rules(nearby),
-        };
-        Rules::parse(&text)
-            .map_err(|(line, fault)| error!(CONFIG_FILE_ERROR, "line {line} of \"{}\": {fault}", path.display()))
+        let (path, marker) =
+            (settings.path(Setting::HbaFile), settings.path(Setting::DataDirectory).join(HAD_RULES_FILE));
+        let is_expected = !settings.is_default(Setting::HbaFile) || marker.exists() || path.symlink_metadata().is_ok();
+        if settings.get(Setting::HbaFile).as_str().is_empty() || !is_expected {
+            return Ok(Rules::parse(&default_rules(nearby)).expect("the default rules are valid"));
+        }
+        let bytes = fs::read(&path).map_err(|cause| {
+            Error::io(format_args!("read \"{}\"", path.display()), &cause)
+                .hint("To go by the default rules, set hba_file = ''.")
+        })?;
+        let rules = Rules::parse(&String::from_utf8_lossy(&bytes))
+            .map_err(|(line, fault)| error!(CONFIG_FILE_ERROR, "line {line} of \"{}\": {fault}", path.display()))?;
+        if !marker.exists() {
+            base::write_private_file(&marker, b"")
+                .map_err(|cause| Error::io(format_args!("write \"{}\"", marker.display()), &cause))?;
+        }
+        Ok(rules)
     }
 
     fn parse(text: &str) -> Result<Rules, (usize, String)> {
@@ -85,7 +104,17 @@ impl Rules {
     }
 
     pub fn method_for(&self, request: &Request) -> Option<Method> {
-        self.0.iter().find(|rule| rule.matches(request)).map(|rule| rule.method)
+        self.0.iter().find(|rule| rule.has_database(request) && rule.has_client(request)).map(|rule| rule.method)
+    }
+
+    /// For a client that logs in by `method`. If there are `replication` lines, the first that matches must be content with that.
+    pub fn admit_backup(&self, request: &Request, method: Method) -> bool {
+        let is_for_replication = |rule: &&Rule| rule.databases.iter().any(|word| word.keyword() == "replication");
+        let mut rules = self.0.iter().filter(is_for_replication).peekable();
+        rules.peek().is_none()
+            || rules
+                .find(|rule| rule.has_client(request))
+                .is_some_and(|rule| [Method::Trust, method].contains(&rule.method))
     }
 }
 
@@ -183,7 +212,17 @@ impl Rule {
         Ok(Some(Rule { network, wants_tls, databases, users, method }))
     }
 
-    fn matches(&self, &Request { addresses, is_encrypted, user, database, is_member_of }: &Request) -> bool {
+    fn has_database(&self, &Request { user, database, is_member_of, .. }: &Request) -> bool {
+        self.databases.iter().any(|word| match word.keyword() {
+            "all" => true,
+            "sameuser" => database == user,
+            "samerole" | "samegroup" => is_member_of(database),
+            "replication" => false,
+            _ => word.text == database,
+        })
+    }
+
+    fn has_client(&self, &Request { addresses, is_encrypted, user, is_member_of, .. }: &Request) -> bool {
         let is_from = match (self.network, addresses.map(|(theirs, ours)| (theirs.to_canonical(), ours.to_canonical())))
         {
             (None, None) | (Some(Network::All), Some(_)) => true,
@@ -194,20 +233,10 @@ impl Rule {
             }
             _ => false,
         };
-        let is_database = |word: &Word| match word.keyword() {
-            "all" => true,
-            "sameuser" => database == user,
-            "samerole" | "samegroup" => is_member_of(database),
-            "replication" => false,
-            _ => word.text == database,
-        };
         let is_user = |word: &Word| {
             word.keyword() == "all" || word.keyword().strip_prefix('+').map_or(word.text == user, is_member_of)
         };
-        is_from
-            && self.wants_tls.is_none_or(|wanted| wanted == is_encrypted)
-            && self.databases.iter().any(is_database)
-            && self.users.iter().any(is_user)
+        is_from && self.wants_tls.is_none_or(|wanted| wanted == is_encrypted) && self.users.iter().any(is_user)
     }
 }
 
@@ -256,6 +285,23 @@ mod tests {
                 expected,
                 "{address} {user} {database}"
             );
+        }
+    }
+
+    #[test]
+    fn replication_lines_decide_who_may_back_up() {
+        let request =
+            Request { addresses: None, is_encrypted: false, user: "ann", database: "shop", is_member_of: &|_| false };
+        for (line, expected) in [
+            ("", true),
+            ("local replication ann peer", true),
+            ("local replication,other all trust", true),
+            ("local replication ann md5", false),
+            ("local replication bob peer", false),
+            ("local replication all reject", false),
+        ] {
+            let rules = Rules::parse(&format!("local all all peer\n{line}")).unwrap();
+            assert_eq!(rules.admit_backup(&request, Peer), expected, "{line}");
         }
     }
 

@@ -6,12 +6,13 @@ use base::{Error, Result, error};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD as BASE64, BASE64_URL_SAFE_NO_PAD};
 use session::Credentials;
-use session::password::{ITERATIONS, Key, SALT_BYTES, decode_key, hmac, xor};
-pub(crate) use session::password::{Verifier, random_bytes};
+pub(crate) use session::password::Verifier;
+use session::password::{ITERATIONS, SALT_BYTES, decode_key};
 use sha2::{Digest, Sha256};
+use wire::scram::{Key, MECHANISM, MECHANISM_WITH_BINDING, hmac, random_bytes, xor};
 
 /// With channel binding, and without.
-pub(crate) const MECHANISMS: [&str; 2] = ["SCRAM-SHA-256-PLUS", session::password::MECHANISM];
+pub(crate) const MECHANISMS: [&str; 2] = [MECHANISM_WITH_BINDING, MECHANISM];
 
 pub(crate) enum Binding<'a> {
     NotOffered,

@@ -7,8 +7,14 @@ use std::sync::Arc;
 use base::{Error, Result, bail, error};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, version};
 use session::{Setting, Settings};
+use wire::certificate::Certificate;
+
+const HOW_TO_MAKE: &str = "The files must be PEM, and the key RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519, with no \
+    passphrase. To make a pair: openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=HOST \
+    -addext subjectAltName=DNS:HOST -keyout server.key -out server.crt";
 
 pub(crate) struct Tls {
     pub config: Arc<ServerConfig>,
@@ -20,7 +26,7 @@ impl Tls {
     /// `None` if it is off.
     pub fn load(settings: &Settings, has_remote_address: bool) -> Result<Option<Tls>> {
         let (certificate, key) = (settings.path(Setting::SslCertFile), settings.path(Setting::SslKeyFile));
-        let is_given = certificate.exists()
+        let is_given = certificate.symlink_metadata().is_ok()
             || !settings.is_default(Setting::SslCertFile)
             || !settings.is_default(Setting::SslKeyFile);
         match settings.choice(Setting::Ssl) {
@@ -30,7 +36,7 @@ impl Tls {
             _ => generate(settings, &certificate, &key)?,
         }
         let bad = |path: &Path, cause: &dyn std::fmt::Display| {
-            error!(CONFIG_FILE_ERROR, "could not load \"{}\": {cause}", path.display())
+            error!(CONFIG_FILE_ERROR, "could not load \"{}\": {cause}", path.display()).hint(HOW_TO_MAKE)
         };
         let chain = CertificateDer::pem_file_iter(&certificate)
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)
@@ -39,18 +45,25 @@ impl Tls {
         if key.metadata().is_ok_and(|file| file.mode() & if file.uid() == 0 { 0o037 } else { 0o077 } != 0) {
             bail!(CONFIG_FILE_ERROR, "others can read the private key \"{}\": give it the mode 0600", key.display());
         }
-        let binding = wire::binding::of(chain.first().ok_or_else(|| bad(&certificate, &"it has no certificate"))?);
+        let own = chain.first().and_then(|first| Certificate::parse(first));
+        let own = own.ok_or_else(|| bad(&certificate, &"it has no certificate"))?;
+        #[allow(deprecated, reason = "ring needs no build tools beyond a C compiler")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let private = provider.key_provider.load_private_key(private).map_err(|cause| bad(&key, &cause))?;
+        if private.public_key().is_some_and(|public| *public != *own.public_key()) {
+            return Err(bad(&key, &"it is not the key of the certificate"));
+        }
+        let binding = own.binding();
         let versions = if settings.choice(Setting::SslMinProtocolVersion) == "TLSv1.3" {
             &[&version::TLS13][..]
         } else {
             rustls::ALL_VERSIONS
         };
-        #[allow(deprecated, reason = "ring needs no build tools beyond a C compiler")]
-        let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_protocol_versions(versions);
+        let builder = ServerConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let mut config = builder
-            .and_then(|it| it.with_no_client_auth().with_single_cert(chain, private))
-            .map_err(|cause| bad(&certificate, &cause))?;
+            .map_err(|cause| bad(&certificate, &cause))?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, private))));
         // A session that is resumed would be bound to the certificate of its first handshake.
         (config.session_storage, config.send_tls13_tickets) = (Arc::new(rustls::server::NoServerSessionStorage {}), 0);
         config.alpn_protocols = vec![b"postgresql".to_vec()];
@@ -58,19 +71,42 @@ impl Tls {
     }
 }
 
-/// It signs itself, and names this machine. The certificate is written last, since it says that both are there.
+/// It signs itself, and names this machine. A key that is there already is used, and never replaced.
 fn generate(settings: &Settings, certificate: &Path, key: &Path) -> Result<()> {
-    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let names = ["localhost", "127.0.0.1", &machine].into_iter().chain(settings.items(Setting::ListenAddresses));
-    let names = Vec::from_iter(
-        names.filter(|name| name.is_ascii() && !["*", "0.0.0.0", "::"].contains(name)).map(str::to_owned),
-    );
-    let made = rcgen::generate_simple_self_signed(names)
-        .map_err(|cause| Error::internal(format!("could not make a certificate: {cause}")))?;
-    for (path, text) in [(key, made.signing_key.serialize_pem()), (certificate, made.cert.pem())] {
+    let failed = |cause: rcgen::Error| {
+        error!(CONFIG_FILE_ERROR, "could not make a certificate for \"{}\": {cause}", key.display()).hint(HOW_TO_MAKE)
+    };
+    let write = |path: &Path, text: String| {
         base::write_private_file(path, text.as_bytes())
-            .map_err(|cause| Error::io(format_args!("write \"{}\"", path.display()), &cause))?;
+            .map_err(|cause| Error::io(format_args!("write \"{}\"", path.display()), &cause))
+    };
+    if key.symlink_metadata().is_err() {
+        write(key, rcgen::KeyPair::generate().map_err(failed)?.serialize_pem())?;
     }
+    let text =
+        std::fs::read_to_string(key).map_err(|cause| Error::io(format_args!("read \"{}\"", key.display()), &cause))?;
+    let pair = rcgen::KeyPair::from_pem(&text).map_err(failed)?;
+    let made = rcgen::CertificateParams::new(own_names(settings)).and_then(|names| names.self_signed(&pair));
+    write(certificate, made.map_err(failed)?.pem())?;
     tracing::info!("made a certificate that signs itself: {}", certificate.display());
     Ok(())
+}
+
+fn own_names(settings: &Settings) -> Vec<String> {
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let mut names = vec!["localhost".to_owned(), "127.0.0.1".to_owned(), "::1".to_owned(), machine];
+    for host in settings.items(Setting::ListenAddresses) {
+        if !["*", "0.0.0.0", "::"].contains(&host) {
+            names.push(host.to_owned());
+            continue;
+        }
+        for address in nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address) {
+            names.extend(address.as_sockaddr_in().map(|it| it.ip().to_string()));
+            names.extend(address.as_sockaddr_in6().map(|it| it.ip().to_string()));
+        }
+    }
+    names.retain(|name| name.is_ascii());
+    names.sort();
+    names.dedup();
+    names
 }

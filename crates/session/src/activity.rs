@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use base::{Oid, Result};
-use catalog::{VirtualScan, VirtualTable, oids};
+use catalog::{VirtualScan, VirtualTable};
 use runtime::{Mutex, Wait};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,7 @@ pub(crate) struct Activity {
     /// The client's end and ours.
     pub ends: Option<(SocketAddr, SocketAddr)>,
     pub encryption: Option<Box<[String; 2]>>,
-    started_at: i64,
+    pub started_at: i64,
     pub state: Mutex<State>,
     counts: [AtomicU64; EVENTS],
 }
@@ -52,6 +52,12 @@ impl Activity {
     pub fn count(&self, event: Event) {
         let count = &self.counts[event as usize];
         count.store(count.load(Relaxed) + 1, Relaxed);
+    }
+
+    /// Empty if the session is waiting for its client.
+    pub fn running_statement(&self) -> String {
+        let state = self.state.lock();
+        if state.status.is_none() { state.query.clone() } else { String::new() }
     }
 
     pub fn add_counts_to(&self, totals: &mut [u64; EVENTS]) {
@@ -108,7 +114,7 @@ fn awaited(lock: &LockInfo) -> &'static str {
 fn scan(scan: &mut VirtualScan) -> Result<()> {
     let (cx, catalog, locks) = (Context::of(scan.env), scan.catalog, scan.engine.locks());
     for (pid, database, role, activity, wait) in cx.seat.0.backends.activities() {
-        let (state, own) = (activity.state.lock().clone(), cx.identity.current);
+        let state = activity.state.lock().clone();
         let locks = &locks[locks.partition_point(|lock| lock.label < pid as u32)
             ..locks.partition_point(|lock| lock.label <= pid as u32)];
         let words = match state.status {
@@ -144,7 +150,7 @@ fn scan(scan: &mut VirtualScan) -> Result<()> {
                 .map(Value::from),
         );
         scan.values.extend([wait.map(|it| it.0).into(), wait.map(|it| it.1).into(), words.into()]);
-        let may_see = catalog.acts_as(own, role) || catalog.acts_as(own, oids::READ_ALL_STATS);
+        let may_see = cx.may_watch(role);
         if !may_see {
             scan.values[private..].fill(Value::Null);
         }

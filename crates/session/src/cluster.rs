@@ -1,8 +1,8 @@
 //! What all sessions share: the data folder, the catalog, the plans and the server's settings.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::settings::{Configuration, Id, Sources};
 use arc_swap::ArcSwap;
@@ -16,6 +16,9 @@ use storage::Engine;
 use crate::plans::SharedPlans;
 use crate::{Backends, Settings};
 
+/// It holds the first role's password, from the first start until that role is given another.
+pub const PASSWORD_FILE: &str = "password";
+
 /// Hears of each reloaded configuration.
 type Listener = Arc<dyn Fn(&Settings) + Send + Sync>;
 
@@ -28,7 +31,7 @@ pub struct Cluster {
     pub(crate) exports: crate::exports::Exports,
     pub(crate) started_at: i64,
     pub(crate) statements: crate::statement_counts::Table,
-    pub(crate) sources: Sources,
+    pub sources: Sources,
     configuration: ArcSwap<Configuration>,
     /// Counts the reloads, for sessions to poll.
     pub(crate) reloads: AtomicU64,
@@ -36,6 +39,7 @@ pub struct Cluster {
     pub(crate) first_settings: Gate<Settings>,
     listeners: Mutex<Vec<Listener>>,
     sessions: AtomicUsize,
+    may_have_password_file: AtomicBool,
 }
 
 /// What a client asked for when it connected.
@@ -48,13 +52,15 @@ pub struct Login {
     pub ends: Option<(std::net::SocketAddr, std::net::SocketAddr)>,
     /// The version of TLS and its cipher.
     pub encryption: Option<Box<[String; 2]>>,
+    /// By the `replication` lines of the rules for clients.
+    pub is_barred_from_backups: bool,
 }
 
 /// What a user's password is checked against.
 pub enum Credentials {
     /// In PostgreSQL's format.
     Verifier(String),
-    /// The role that the cluster was created with, while it has no password in the catalog.
+    /// The role that the cluster was created with, until its password is first set or cleared.
     FirstRole,
     None,
 }
@@ -69,12 +75,15 @@ impl Cluster {
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
         let _lease = types::Lease::take();
-        let settings = &configuration.settings;
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
-        let engine = Engine::open_on(disk, &sources.folder, settings.storage(), Engine::new_identity()?)?;
+        let engine = Engine::open_on(disk, &sources.folder, configuration.storage(), Engine::new_identity()?)?;
         let opened = Cluster::on(engine.clone(), sources, configuration, first_settings)
             .and_then(|cluster| cluster.clear_orphans().map(|()| cluster));
-        opened.inspect_err(|_| drop(engine.close()))
+        let cluster = opened.inspect_err(|_| drop(engine.close()))?;
+        cluster.configure_engine();
+        cluster.may_have_password_file.store(true, Relaxed);
+        cluster.remove_dead_password();
+        Ok(cluster)
     }
 
     /// Loads the catalog of an engine that is open, or creates it.
@@ -104,7 +113,13 @@ impl Cluster {
             first_settings: Gate::new(first_settings),
             listeners: Mutex::default(),
             sessions: AtomicUsize::new(0),
+            may_have_password_file: AtomicBool::new(false),
         }))
+    }
+
+    fn configure_engine(&self) {
+        let settings = &self.configuration().settings;
+        self.engine.log_checkpoints(settings.is_on(Id::LogCheckpoints) && settings.logs(base::Severity::Log));
     }
 
     /// Drops what the sessions of the last run left behind. It must come before any session of this one.
@@ -141,14 +156,16 @@ impl Cluster {
     /// Reads the files again. If one is bad, that is logged and nothing changes.
     pub fn reload(&self) -> Result<()> {
         let first_settings = self.first_settings.enter();
-        let loaded = runtime::blocking(|| Configuration::load(&self.sources));
+        let running = self.configuration();
+        let loaded = runtime::blocking(|| running.reload(&self.sources));
         let mut next =
             loaded.inspect_err(|error| tracing::error!("the settings stay as they were: {}", error.message))?;
-        next.succeed(&first_settings, &self.configuration().settings);
+        next.succeed(&first_settings, &running.settings);
         next.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (next, listeners) = (Arc::new(next), self.listeners.lock().clone());
         self.configuration.store(Arc::clone(&next));
         self.reloads.fetch_add(1, Release);
+        self.configure_engine();
         runtime::blocking(|| listeners.iter().for_each(|listener| listener(&next.settings)));
         tracing::info!("reloaded the settings");
         Ok(())
@@ -180,11 +197,32 @@ impl Cluster {
         false
     }
 
+    /// Whether the first role still has the password that a start makes.
+    pub fn has_first_password(&self) -> bool {
+        self.catalog
+            .newest()
+            .role(oids::BOOTSTRAP_ROLE)
+            .is_some_and(|role| role.password.is_none() && !role.has_set_password)
+    }
+
+    /// If a crash takes back the commit that has replaced the password, the next start makes a new one.
+    pub(crate) fn remove_dead_password(&self) {
+        if self.has_first_password() || !self.may_have_password_file.swap(false, Relaxed) {
+            return;
+        }
+        let path = self.sources.folder.join(PASSWORD_FILE);
+        if let Err(cause) = runtime::blocking(|| std::fs::remove_file(&path))
+            && cause.kind() != std::io::ErrorKind::NotFound
+        {
+            tracing::warn!("could not remove \"{}\", whose password no longer holds: {cause}", path.display());
+        }
+    }
+
     pub fn credentials(&self, user: &str) -> Credentials {
         let is_current = |role: &&Arc<catalog::Role>| role.valid_until.is_none_or(|end| end > types::datetime::clock());
         match self.catalog.newest().role_named(user).filter(is_current).map(|role| (role.oid, role.password.clone())) {
             Some((_, Some(verifier))) => Credentials::Verifier(verifier),
-            Some((oids::BOOTSTRAP_ROLE, None)) => Credentials::FirstRole,
+            Some((oids::BOOTSTRAP_ROLE, None)) if self.has_first_password() => Credentials::FirstRole,
             _ => Credentials::None,
         }
     }

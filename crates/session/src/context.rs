@@ -29,6 +29,7 @@ pub(crate) struct Context {
     /// The cluster's count when `settings` last followed it.
     pub reloads: u64,
     pub backup: Option<Box<storage::Backup>>,
+    pub is_barred_from_backups: bool,
     pub transaction: Transaction,
     pub scope: Scope,
     pub domains: crate::domains::Domains,
@@ -101,7 +102,7 @@ impl Scope {
 
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
-        let Login { user, database, settings, ends, encryption } = login;
+        let Login { user, database, settings, ends, encryption, is_barred_from_backups } = login;
         let lease = types::Lease::take();
         let (reloads, configuration, catalog) =
             (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
@@ -124,6 +125,7 @@ impl Context {
             settings: SessionSettings::new(configuration, &user),
             reloads,
             backup: None,
+            is_barred_from_backups,
             txn,
             catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
             transaction: Transaction::default(),
@@ -202,11 +204,14 @@ impl Context {
     }
 
     pub fn derive_from_settings(&mut self) {
+        // They must not go with the setting.
+        self.report_losses();
         self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
         self.format = settings.format();
         settings.get(Id::ApplicationName).as_str().clone_into(&mut self.activity.state.lock().application);
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
+        self.txn.pass_over_damage(settings.is_on(Id::ZeroDamagedPages));
         self.txn.log_lock_waits(settings.is_on(Id::LogLockWaits));
         runtime::current().disk().limit.store(settings.limit(Id::TempFileLimit).unwrap_or(u64::MAX), Relaxed);
         let [path, zone, dates] = [Id::SearchPath, Id::TimeZone, Id::DateStyle].map(|id| settings.get(id).as_str());
@@ -241,6 +246,9 @@ impl Context {
 
     #[inline]
     pub fn send_notices(&mut self, client: &mut dyn Client) {
+        if self.txn.losses().is_some() {
+            self.report_losses();
+        }
         if !self.notices.is_empty() {
             self.output_is_gated = true;
             self.notices.take().iter().for_each(|notice| client.notice(notice));

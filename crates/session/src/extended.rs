@@ -212,7 +212,10 @@ impl Session {
 
     pub fn execute(&mut self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<()> {
         match self.portals.get(name) {
-            Ok((_, statement)) => statement.kind.admit(&self.cx)?,
+            Ok((_, statement)) => {
+                self.cx.log_statement(&statement.text);
+                statement.kind.admit(&self.cx)?;
+            }
             Err(_) if self.cx.cursors.open.contains_key(name) => return self.execute_cursor(name, max_rows, client),
             Err(missing) => return Err(missing),
         }

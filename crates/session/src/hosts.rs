@@ -73,6 +73,7 @@ impl Env for Context {
     }
 
     fn notice(&mut self, notice: Error) {
+        self.log_message(&notice, None);
         if self.settings.current.admits(notice.severity) {
             self.notices.push(notice.without_offset());
         }

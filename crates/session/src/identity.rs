@@ -91,6 +91,12 @@ impl Context {
         outcome
     }
 
+    /// Whether the current role may see what another's sessions do.
+    pub fn may_watch(&self, role: Oid) -> bool {
+        let (catalog, own) = (self.catalog.current(), self.identity.current);
+        catalog.acts_as(own, role) || catalog.acts_as(own, catalog::oids::READ_ALL_STATS)
+    }
+
     pub fn may_signal(&self, pid: i32) -> bool {
         let (catalog, own) = (self.catalog.current(), self.identity.current);
         self.seat.0.backends.role_of(pid).is_none_or(|theirs| {

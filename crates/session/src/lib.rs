@@ -19,8 +19,10 @@ mod explain;
 mod exports;
 mod extended;
 mod foreign_keys;
+mod health;
 mod hosts;
 mod identity;
+mod logging;
 mod mail;
 mod maintenance;
 mod metrics;
@@ -45,11 +47,13 @@ use std::sync::Arc;
 pub use backends::Backends;
 use base::{Error, Result};
 pub use client::{Client, Column, Completion};
-pub use cluster::{Cluster, Credentials, Login};
+pub use cluster::{Cluster, Credentials, Login, PASSWORD_FILE};
 pub use commands::password;
+pub use health::Health;
 pub use metrics::Metric;
 use runtime::Deadline;
 pub use settings::{Configuration, Id as Setting, Settings, Sources, manual_table as settings_manual};
+pub use storage::ArchiveState;
 pub use transaction::Status;
 pub use upgrade::Upgrade;
 
@@ -59,6 +63,8 @@ use crate::extended::Portals;
 use crate::plans::Runner;
 use crate::statement::Statement;
 
+/// Is in the data folder once the server has gone by a file of rules for clients.
+pub const HAD_RULES_FILE: &str = "hba_file.used";
 /// How much statement text each of a session's own caches remembers.
 const LOCAL_CACHE_BYTES: usize = 8 << 10;
 
@@ -94,6 +100,9 @@ impl Session {
 
     /// Rolls back what is open, and passes the gate for any last output.
     pub fn close(mut self) {
+        if self.cx.settings.current.is_on(Setting::LogDisconnections) {
+            self.cx.log_event("disconnection", None, Some(types::datetime::clock() - self.cx.activity.started_at));
+        }
         self.close_without_waiting();
         self.cx.pass_durability_gate();
     }

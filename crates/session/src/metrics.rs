@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base::Oid;
 use catalog::VirtualTable;
-use storage::{Stats, WriteCause};
+use storage::{ArchiveState, Stats, WriteCause};
 use types::Type;
 
 use crate::Cluster;
@@ -16,7 +16,7 @@ pub struct Metric {
     pub name: &'static str,
     /// If so, it only grows.
     pub is_counter: bool,
-    pub value: u64,
+    pub value: i64,
     pub description: &'static str,
 }
 
@@ -30,6 +30,7 @@ impl Cluster {
         let began = self.backends.activity_of(holder as i32).and_then(|it| it.state.lock().transaction_start);
         let age = began.map_or(0, |began| (types::datetime::clock() - began).max(0) as u64 / 1_000_000);
         let progress = self.engine.checkpoint_progress();
+        let health = self.health();
         let counters = [
             ("commits", events[Event::Commit as usize], "Transactions that have committed."),
             ("rollbacks", events[Event::Rollback as usize], "Transactions that have rolled back."),
@@ -61,12 +62,23 @@ impl Cluster {
             ("oldest_snapshot_seconds", age, "How long its transaction has been open."),
             ("oldest_snapshot_undo_bytes", kept, "The undo that is kept for it."),
             ("undo_bytes", stats.scratch_bytes, "The size of all undo and of the spilled commit log."),
-            ("unarchived_bytes", stats.unarchived_bytes, "Log of this run that the archive lacks."),
+            ("unarchived_bytes", stats.unarchived_bytes, "Log that the archive lacks."),
+            ("archive_enabled", (health.archive != ArchiveState::None).into(), "One if there is an archive, and else zero."),
+            ("archive_failing", matches!(health.archive, ArchiveState::Failing(_)).into(), "One while the log cannot be archived."),
+            ("disk_full", health.is_disk_full.into(), "One while a disk is too full to write to."),
+            ("damaged_relations", health.damaged as u64, "Tables and indexes in which damage has been found."),
             ("horizon", stats.horizon.0, "Every snapshot sees the transactions before this one as ended."),
             ("next_xid", stats.next_xid.0, "The id that the next writer gets."),
         ];
         let all = counters.map(|it| (true, it)).into_iter().chain(gauges.map(|it| (false, it)));
-        all.map(|(is_counter, (name, value, description))| Metric { name, is_counter, value, description }).collect()
+        let backup_age = Metric {
+            name: "last_backup_age_seconds",
+            is_counter: false,
+            value: health.last_backup_age.map_or(-1, |age| age.as_secs() as i64),
+            description: "The age of the last backup, or -1 if there is none.",
+        };
+        let all = all.map(|(is_counter, (name, value, description))| Metric { name, is_counter, value: value as i64, description });
+        all.chain([backup_age]).collect()
     }
 }
 
@@ -78,7 +90,7 @@ pub(crate) static TRUNKLINE_STATS: VirtualTable = VirtualTable {
     keys: &[],
     scan: |scan| {
         for Metric { name, value, description, .. } in Context::of(scan.env).seat.0.metrics() {
-            scan.values.extend([name.into(), (value as i64).into(), description.into()]);
+            scan.values.extend([name.into(), value.into(), description.into()]);
         }
         Ok(())
     },

@@ -71,6 +71,7 @@ impl Session {
             transaction: _,
             txn: _,
             uses_temporary: _,
+            is_barred_from_backups: _,
         } = cx;
         for statement in named.values().map(|named| &named.statement).chain(&*unnamed) {
             statement.forget_plan();

@@ -113,7 +113,7 @@ impl Context {
             if let Completion::Count(_, rows) = completion { rows } else { 0 },
         );
         if slow.is_some_and(|slow| micros as u64 >= slow) {
-            self.log_slow(text, micros);
+            self.log_event("slow statement", Some(text), Some(micros));
         }
         if is_counted && completion != Completion::Empty {
             let (role, total) = (self.identity.current, micros as f64);
@@ -131,22 +131,12 @@ impl Context {
             entry.lines[runtime::worker_index() % entry.lines.len()].lock().add(run);
         }
     }
-
-    #[cold]
-    fn log_slow(&self, text: &str, micros: i64) {
-        use types::Env;
-        let statement = &*syntax::without_passwords(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
-        let (pid, user, database, duration_ms) =
-            (self.backend_pid(), self.user(), self.database(), micros as f64 / 1000.0);
-        tracing::info!(pid, user, database, duration_ms, statement, "slow statement");
-    }
 }
 
 fn row(cx: &Context, entry: &Entry) -> Option<Vec<Value>> {
     let (Counts { since, calls, rows, total, squares, least, most }, (role, database, id)) =
         (entry.counts(), entry.key);
-    let (catalog, own, mean) = (cx.catalog.current(), cx.identity.current, total / calls as f64);
-    let may_see = catalog.acts_as(own, role) || catalog.acts_as(own, catalog::oids::READ_ALL_STATS);
+    let (may_see, mean) = (cx.may_watch(role), total / calls as f64);
     let text = if may_see { &entry.text } else { "<insufficient privilege>" };
     let mut values = vec![
         role.into(),

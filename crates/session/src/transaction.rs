@@ -278,10 +278,17 @@ impl Context {
             commands::before_commit(self)?;
         }
         self.withdraw_exports();
+        if self.txn.losses().is_some() {
+            self.report_losses();
+        }
+        let changes_catalog = self.catalog.has_changes();
         if self.mail.is_idle() {
             self.catalog.commit(&mut self.txn)?
         } else {
             self.commit_with_mail()?
+        }
+        if changes_catalog {
+            self.seat.0.remove_dead_password();
         }
         self.note_cursors_committed();
         self.activity.count(Event::Commit);
@@ -453,7 +460,9 @@ impl Session {
                 self.cx.end_transaction();
                 Ok("PREPARE TRANSACTION")
             }
-            ast::Transaction::Finish { name, commits } => self.cx.finish_prepared(name, commits),
+            ast::Transaction::Finish { name, commits } => {
+                self.cx.finish_prepared(name, commits).inspect(|_| self.cx.seat.0.remove_dead_password())
+            }
             ast::Transaction::Savepoint(name) => {
                 transaction.require_explicit("SAVEPOINT")?;
                 self.cx.add_savepoint(name, self.portals.mark());

@@ -286,6 +286,9 @@ impl Context {
             bail!(ACTIVE_SQL_TRANSACTION, "ALTER SYSTEM cannot run inside a transaction block");
         }
         self.require_superuser("run ALTER SYSTEM")?;
+        if !self.settings.current.is_on(crate::Setting::AllowAlterSystem) {
+            bail!(FEATURE_NOT_SUPPORTED, "ALTER SYSTEM is not allowed in this environment");
+        }
         let (name, value) = match change {
             ast::SettingChange::Set(name, values) => (Some(name), SessionSettings::flatten(name, values)?),
             ast::SettingChange::FromCurrent(name) => (Some(name), self.setting(name)),

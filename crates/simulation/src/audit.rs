@@ -63,7 +63,7 @@ pub fn after_recovery(world: &World, engine: &Engine) -> Result<()> {
         unlogged_fates.iter().any(|&kept| matches(&model, &tables, |commit| survivors.contains(&commit), kept))
     };
     let survivors = model.possible_survivors().find(explains).expect("recovery left what no commits explain");
-    assert_eq!(model.broken_promises(&survivors), [], "recovery lost commits that a client had been shown");
+    assert_eq!(model.broken_promises(&survivors), [0usize; 0], "recovery lost commits that a client had been shown");
     world.report.lock().commits_lost += (model.commits() + 1 - survivors.len()) as u64;
     model.restart(tables);
     Ok(())

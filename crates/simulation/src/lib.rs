@@ -79,7 +79,7 @@ struct World {
     shape: Shape,
     disk: SimDisk,
     weather: Weather,
-    vault: Mutex<vault::Vault>,
+    vault: vault::Vault,
 }
 
 /// Runs one seed. It panics at the first broken promise.
@@ -104,7 +104,7 @@ pub fn run(seed: u64) -> Report {
         shape,
         disk,
         weather,
-        vault: Mutex::default(),
+        vault: vault::Vault::new(rng.fork()),
     });
     for _ in 0..1 + rng.below(5) {
         // Early crashes strike the folder's creation, and recovery.
@@ -180,7 +180,7 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
     let engine = Engine::open_on(
         Arc::new(disk),
         Path::new("/data"),
-        Config { is_archived: world.shape.is_archived, ..draw_config(rng) },
+        Config { archiving: vault::archiving(world.shape.is_archived), ..draw_config(rng) },
         1,
     )?;
     audit::after_recovery(world, &engine)?;

@@ -1,84 +1,219 @@
-//! A backup and the archive of the log, kept where no crash reaches them.
+//! The real archiver, backups, pruning and restores, on a store that no crash reaches and whose requests fail.
 
+use std::collections::BTreeMap;
+use std::io;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base::{Lsn, Result, Rng};
-use storage::{Archive, Config, Engine, LogPiece, Origin, Restoration, Target};
-use vfs::SimDisk;
+use backup::{Archiver, Beginning, Home, Place, Source, Store};
+use base::{Result, Rng, SqlState};
+use runtime::Mutex;
+use storage::{ArchiveState, Archiving, Backup, Config, Engine, Origin, Target};
+use vfs::{SimDisk, Vfs};
 
 use crate::{World, audit};
 
-#[derive(Default)]
-pub struct Vault {
-    /// The last one that was completed.
-    backup: Option<Copy>,
-    archive: Vec<LogPiece>,
+const PLACE: &str = "vault";
+const RESTORED: &str = "/restored";
+
+#[derive(Clone)]
+pub struct Vault(Arc<Mutex<Contents>>);
+
+struct Contents {
+    pieces: BTreeMap<String, Vec<u8>>,
+    rng: Rng,
+    /// Zero if no request fails.
+    failure_odds: u64,
 }
 
-struct Copy {
-    control: Vec<u8>,
-    pages: Vec<Vec<u8>>,
-    log: Vec<LogPiece>,
+impl Vault {
+    pub fn new(rng: Rng) -> Vault {
+        Vault(Arc::new(Mutex::new(Contents { pieces: BTreeMap::new(), rng, failure_odds: 0 })))
+    }
+
+    fn place(&self) -> Place {
+        Place::in_store(PLACE.into(), Box::new(self.clone()))
+    }
+
+    fn set_failure_odds(&self, odds: u64) {
+        self.0.lock().failure_odds = odds;
+    }
+
+    /// Others run meanwhile. A request may be lost on its way there, or its answer on the way back.
+    fn request<T>(&self, serve: impl FnOnce(&mut BTreeMap<String, Vec<u8>>) -> io::Result<T>) -> io::Result<T> {
+        runtime::interleave();
+        let Contents { pieces, rng, failure_odds } = &mut *self.0.lock();
+        let mut travel = || match *failure_odds > 0 && rng.one_in(*failure_odds) {
+            true => Err(io::Error::other("the store is away")),
+            false => Ok(()),
+        };
+        travel()?;
+        let answer = serve(pieces);
+        travel().and(answer)
+    }
 }
 
-/// Runs beside the clients. It gives up at a failure of the disk, as an operator's tools would.
+impl Store for Vault {
+    fn put(&self, name: &str, bytes: Vec<u8>, may_replace: bool) -> io::Result<()> {
+        self.request(|pieces| {
+            if !may_replace && pieces.contains_key(name) {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            pieces.insert(name.into(), bytes);
+            Ok(())
+        })
+    }
+
+    fn get(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.request(|pieces| pieces.get(name).cloned().ok_or(io::ErrorKind::NotFound.into()))
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
+        self.request(|pieces| {
+            let within = pieces.iter().filter(|(name, _)| name.starts_with(folder));
+            Ok(within.map(|(name, bytes)| (name.clone(), bytes.len() as u64)).collect())
+        })
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        self.request(|pieces| pieces.remove(name).map(drop).ok_or(io::ErrorKind::NotFound.into()))
+    }
+
+    fn parallel_requests(&self) -> usize {
+        1
+    }
+}
+
+struct Server<'a> {
+    engine: &'a Engine,
+    backup: Option<Backup>,
+    rng: Rng,
+}
+
+impl Source for Server<'_> {
+    fn begin(&mut self) -> Result<Beginning> {
+        let control = self.backup.insert(self.engine.begin_backup()?).control.clone();
+        Ok(Beginning { control, home: home("original"), settings: Vec::new() })
+    }
+
+    fn next_pages(&mut self) -> Result<Option<Vec<u8>>> {
+        runtime::pause(Duration::from_millis(self.rng.below(3)));
+        self.backup.as_mut().expect("it has begun").next_pages(1 + self.rng.below(50_000) as usize)
+    }
+
+    fn next_log(&mut self) -> Result<Option<Vec<u8>>> {
+        let piece = self.backup.as_mut().expect("it has begun").next_log(1 + self.rng.below(200_000) as usize)?;
+        Ok(piece.map(|piece| piece.bytes))
+    }
+
+    fn now_micros(&mut self) -> Result<u64> {
+        Ok(storage::unix_micros())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.engine.note_backup()
+    }
+}
+
+pub fn archiving(is_archived: bool) -> Archiving {
+    if is_archived { Archiving::To(PLACE.into()) } else { Archiving::Unknown }
+}
+
+fn home(name: &str) -> Home {
+    Home { fingerprint: name.into(), mount_id: name.into() }
+}
+
+fn archiver(world: &World, engine: &Engine, name: &str) -> Option<Archiver> {
+    Some(Archiver::new(engine.archive()?, world.vault.place(), home(name)))
+}
+
+/// Runs beside the clients. A command that fails is given up, as an operator's would be.
 pub fn fill(world: &World, engine: &Engine, mut rng: Rng) -> Result<()> {
-    let Some(archive) = engine.archive() else { return Ok(()) };
-    for _ in 0..rng.below(6) {
+    let Some(mut archiver) = archiver(world, engine, "original") else { return Ok(()) };
+    world.vault.set_failure_odds(0);
+    archiver.begin()?;
+    world.vault.set_failure_odds(*rng.pick(&[0, 10, 100]));
+    let place = world.vault.place();
+    for _ in 0..rng.below(8) {
         runtime::pause(Duration::from_millis(rng.below(30)));
-        if rng.one_in(2) { back_up(world, engine, &mut rng) } else { catch_up(world, &archive, &mut rng) }?;
+        let outcome = match rng.below(5) {
+            0 | 1 => backup::take(&mut Server { engine, backup: None, rng: rng.fork() }, &place).map(drop),
+            2 => backup::prune(&place, NonZeroUsize::MIN).map(drop),
+            _ => {
+                archiver.catch_up(None);
+                Ok(())
+            }
+        };
+        assert!(outcome.as_ref().err().is_none_or(crate::is_disk_error), "{outcome:?}");
     }
     Ok(())
 }
 
-fn back_up(world: &World, engine: &Engine, rng: &mut Rng) -> Result<()> {
-    let mut backup = engine.begin_backup()?;
-    let mut copy = Copy { control: backup.control.clone(), pages: Vec::new(), log: Vec::new() };
-    while let Some(runs) = backup.next_pages(1 + rng.below(50_000) as usize)? {
-        copy.pages.push(runs);
-        runtime::pause(Duration::from_millis(rng.below(3)));
-    }
-    while let Some(piece) = backup.next_log(1 + rng.below(200_000) as usize)? {
-        copy.log.push(piece);
-    }
-    world.vault.lock().backup = Some(copy);
-    Ok(())
-}
-
-fn catch_up(world: &World, archive: &Archive, rng: &mut Rng) -> Result<()> {
-    archive.flush();
-    let stored = world.vault.lock().archive.last().map(LogPiece::end);
-    let mut end = stored.unwrap_or_else(|| archive.available().start);
-    assert!(archive.available().start <= end && end <= archive.available().end, "the log no longer joins its archive");
-    while let Some(piece) = archive.read(end, 1 + rng.below(200_000) as usize)? {
-        end = piece.end();
-        world.vault.lock().archive.push(piece);
-        archive.confirm(end);
-    }
-    Ok(())
-}
-
-/// With the engine at rest, a restore on another disk must give what it has, even if the power is cut right after.
+/// With the engine at rest, a restore must give what it has. So must one made after a second writer has tried its luck.
 pub fn judge(world: &World, engine: &Engine, config: Config, rng: &mut Rng) -> Result<()> {
-    let Some(archive) = engine.archive() else { return Ok(()) };
-    catch_up(world, &archive, rng)?;
-    let Vault { backup: Some(copy), archive } = std::mem::take(&mut *world.vault.lock()) else { return Ok(()) };
-    let (disk, root) = (SimDisk::new(rng.next_u64()), Path::new("/restored"));
-    let end: Lsn = copy.log.last().map_or(Origin::of(&copy.control)?.log_start, LogPiece::end);
-    let mut restoration = Restoration::begin(Arc::new(disk.clone()), root, &copy.control, 2)?;
-    copy.log
-        .iter()
-        .chain(archive.iter().filter(|piece| piece.end() > end))
-        .try_for_each(|piece| restoration.add_log(piece))?;
-    restoration.cut_log(end, &Target::Latest)?;
-    copy.pages.iter().try_for_each(|runs| restoration.add_pages(runs))?;
-    restoration.finish()?;
+    let Some(mut original) = archiver(world, engine, "original") else { return Ok(()) };
+    world.vault.set_failure_odds(0);
+    original.catch_up(None);
+    assert_eq!(engine.archive_state(), ArchiveState::Working);
+    if world.vault.place().backup_ids()?.is_empty() {
+        return Ok(());
+    }
+    let timeline = Origin::of(&engine.begin_backup()?.control)?.timeline;
+    original.catch_up(None);
+    // With the same timeline and fingerprint, it is a copy of the whole disk.
+    let is_twin = rng.one_in(2);
+    let second = restore(world, &config, rng, if is_twin { timeline } else { timeline + 1 })?;
+    let mut rival = archiver(world, &second, if is_twin { "original" } else { "restored" }).expect("it has a place");
+    second.create_restore_point("second")?;
+    engine.create_restore_point("the original")?;
+    let winner = if is_twin {
+        race(world, [(engine, &mut original), (&second, &mut rival)], rng)
+    } else {
+        assert_eq!(rival.begin().map_err(|error| error.code), Err(SqlState::OBJECT_IN_USE));
+        rival.take_over(timeline + 2)?;
+        original.catch_up(None);
+        rival.catch_up(None);
+        1
+    };
+    for (number, writer) in [engine, &second].into_iter().enumerate() {
+        assert_eq!(writer.archive_state() == ArchiveState::Working, number == winner);
+    }
+    restore(world, &config, rng, timeline + 3)?.close()?;
+    world.report.lock().restores += 1;
+    second.close()
+}
+
+/// Two writers whose logs have parted take turns. Gives the one that the archive follows.
+fn race(world: &World, mut writers: [(&Engine, &mut Archiver); 2], rng: &mut Rng) -> usize {
+    world.vault.set_failure_odds(8);
+    for _ in 0..rng.below(6) {
+        writers[rng.index(2)].1.catch_up(None);
+    }
+    world.vault.set_failure_odds(0);
+    for (_, archiver) in &mut writers {
+        archiver.catch_up(None);
+    }
+    usize::from(writers[0].0.archive_state() != ArchiveState::Working)
+}
+
+/// On another disk, whose power is cut right after.
+fn restore(world: &World, config: &Config, rng: &mut Rng, timeline: u64) -> Result<Engine> {
+    let place = world.vault.place();
+    let verdict = backup::verify(&place)?;
+    assert!(verdict.faults.is_empty() && verdict.complete_micros.is_some(), "{:?}", verdict.faults);
+    let (disk, root) = (SimDisk::new(rng.next_u64()), Path::new(RESTORED));
+    let files: Arc<dyn Vfs> = Arc::new(disk.clone());
+    world.vault.set_failure_odds(20);
+    let first_try = backup::restore(&place, &files, root, &Target::Latest, None, timeline);
+    world.vault.set_failure_odds(0);
+    if first_try.is_err() {
+        backup::restore(&place, &files, root, &Target::Latest, None, timeline)?;
+    }
     disk.disconnect();
     disk.cut_power();
-    let restored = Engine::open_on(Arc::new(disk.reconnect()), root, Config { is_archived: false, ..config }, 1)?;
-    audit::after_restore(world, &restored)?;
-    world.report.lock().restores += 1;
-    restored.close()
+    let config = Config { archiving: archiving(true), ..config.clone() };
+    let restored = Engine::open_on(Arc::new(disk.reconnect()), root, config, 1)?;
+    audit::after_restore(world, &restored).map(|()| restored)
 }

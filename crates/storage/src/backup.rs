@@ -11,12 +11,12 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use base::codec::{Put, Reader};
-use base::{Lsn, Oid, Result, Xid};
+use base::{Lsn, Oid, Result, TreeId, Xid};
 use pager::{PAGE_BYTES, PageNo};
 use runtime::Mutex;
 use wal::Purpose;
 
-use crate::control::{Control, ListedTree};
+use crate::control::{Branch, Control, ListedTree};
 use crate::engine::{Core, Engine};
 use crate::record::{Record, RecordKind};
 
@@ -29,40 +29,31 @@ pub(crate) enum Mark<'a> {
     Point(&'a str),
     /// It has been created.
     Tablespace(Oid),
+    /// A rollback has left out a change to this tree.
+    Condemned(TreeId),
 }
 
 impl Mark<'_> {
     pub fn decode(bytes: &[u8]) -> Result<Mark<'_>> {
         let mut reader = Reader::new(bytes);
-        if reader.u8()? == b'p' {
-            reader.str().map(Mark::Point)
-        } else {
-            reader.u32().map(|oid| Mark::Tablespace(Oid(oid)))
+        match reader.u8()? {
+            b'p' => reader.str().map(Mark::Point),
+            b'c' => reader.u64().map(|id| Mark::Condemned(TreeId(id))),
+            _ => reader.u32().map(|oid| Mark::Tablespace(Oid(oid))),
         }
     }
 }
 
-/// The places from which someone still needs the log.
-pub(crate) struct Holds {
-    of_backups: Mutex<Vec<Weak<AtomicU64>>>,
-    pub archived: AtomicU64,
-    pub archive_failures: AtomicU64,
-}
+/// The places from which backups still need the log.
+#[derive(Default)]
+pub(crate) struct Holds(Mutex<Vec<Weak<AtomicU64>>>);
 
 impl Holds {
-    pub fn new(is_archived: bool) -> Holds {
-        Holds {
-            of_backups: Mutex::default(),
-            archived: AtomicU64::new(if is_archived { 0 } else { u64::MAX }),
-            archive_failures: AtomicU64::new(0),
-        }
-    }
-
     pub fn earliest(&self, limit: Lsn) -> Lsn {
-        let mut holds = self.of_backups.lock();
+        let mut holds = self.0.lock();
         holds.retain(|hold| hold.strong_count() > 0);
         let places = holds.iter().filter_map(Weak::upgrade).map(|hold| hold.load(SeqCst));
-        Lsn(places.chain([self.archived.load(SeqCst)]).fold(limit.0, u64::min))
+        Lsn(places.fold(limit.0, u64::min))
     }
 }
 
@@ -80,18 +71,27 @@ impl LogPiece {
 
 impl Core {
     pub(crate) fn mark(&self, mark: Mark<'_>) -> Result<Lsn> {
-        let mut undo = vec![if let Mark::Point(_) = mark { b'p' } else { b't' }];
+        let (mut undo, mut purpose) = (Vec::new(), Purpose::Change);
         match mark {
-            Mark::Point(name) => undo.put_counted(name.as_bytes()),
-            Mark::Tablespace(oid) => undo.put_u32(oid.0),
+            Mark::Point(name) => {
+                undo.put_u8(b'p');
+                undo.put_counted(name.as_bytes());
+            }
+            Mark::Tablespace(oid) => {
+                undo.put_u8(b't');
+                undo.put_u32(oid.0);
+            }
+            Mark::Condemned(tree) => {
+                undo.put_u8(b'c');
+                undo.put_u64(tree.0);
+                purpose = Purpose::Finish;
+            }
         }
-        self.log.make_room(Purpose::Change)?;
-        let end = self.log.append(&Record { undo: &undo, ..Record::ending(RecordKind::Mark, Xid(0)) }.to_vec());
-        self.log.flush_to(end);
-        Ok(end)
+        self.log.make_room(purpose)?;
+        Ok(self.log.append(&Record { undo: &undo, ..Record::ending(RecordKind::Mark, Xid(0)) }.to_vec()))
     }
 
-    fn read_log(&self, start: Lsn, end: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+    pub(crate) fn read_log(&self, start: Lsn, end: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
         let mut bytes = vec![0; (end.0.saturating_sub(start.0) as usize).min(max_bytes)];
         self.log.read(start, &mut bytes)?;
         Ok((!bytes.is_empty()).then_some(LogPiece { start, bytes }))
@@ -101,13 +101,13 @@ impl Core {
 impl Engine {
     /// Names this place in the log, for a restore to stop at.
     pub fn create_restore_point(&self, name: &str) -> Result<Lsn> {
-        self.0.mark(Mark::Point(name))
+        self.0.mark(Mark::Point(name)).inspect(|&end| self.0.log.flush_to(end))
     }
 
     /// Runs a checkpoint.
     pub fn begin_backup(&self) -> Result<Backup> {
         let hold = Arc::new(AtomicU64::new(0));
-        self.0.holds.of_backups.lock().push(Arc::downgrade(&hold));
+        self.0.holds.0.lock().push(Arc::downgrade(&hold));
         self.checkpoint()?;
         let control = self.0.control.enter().clone();
         hold.store(control.undo_start.0, SeqCst);
@@ -115,13 +115,20 @@ impl Engine {
         Ok(Backup { engine: self.clone(), control: control.encode(), trees, next_page: 0, hold, end: None })
     }
 
-    pub fn archive(&self) -> Option<Archive> {
-        self.0.config.is_archived.then(|| Archive(self.clone()))
+    /// For when a backup has been stored whole.
+    pub fn note_backup(&self) -> Result<()> {
+        self.0.change_control(|control| control.last_backup_micros = Some(unix_micros()))
+    }
+
+    pub fn last_backup_micros(&self) -> Option<u64> {
+        self.0.control.enter().last_backup_micros
     }
 }
 
 /// What a backup's control file says of it.
 pub struct Origin {
+    pub identity: u64,
+    pub branch: Option<Branch>,
     pub timeline: u64,
     pub log_start: Lsn,
     pub page_bytes: u64,
@@ -132,7 +139,8 @@ impl Origin {
         let control = Control::decode(control, "control".as_ref())?;
         let pages: u64 =
             control.trees.iter().filter(|tree| tree.options.logged).map(|tree| u64::from(tree.pages)).sum();
-        Ok(Origin { timeline: control.timeline, log_start: control.undo_start, page_bytes: pages * PAGE_BYTES as u64 })
+        let Control { identity, timeline, branch, .. } = control;
+        Ok(Origin { identity, timeline, branch, log_start: control.undo_start, page_bytes: pages * PAGE_BYTES as u64 })
     }
 }
 
@@ -186,36 +194,5 @@ impl Backup {
         core.log.flush_to(end);
         let piece = core.read_log(Lsn(self.hold.load(SeqCst)), end, max_bytes)?;
         Ok(piece.inspect(|piece| self.hold.store(piece.end().0, SeqCst)))
-    }
-}
-
-/// The engine's side of archiving. The log is kept from the place that was last confirmed.
-pub struct Archive(Engine);
-
-impl Archive {
-    pub fn timeline(&self) -> u64 {
-        self.0.0.control.enter().timeline
-    }
-
-    /// The part of the log that can be read.
-    pub fn available(&self) -> std::ops::Range<Lsn> {
-        self.0.0.log.start_of_kept()..self.0.durable_lsn()
-    }
-
-    /// Makes all that has been logged available.
-    pub fn flush(&self) {
-        self.0.0.log.flush_to(self.0.current_lsn());
-    }
-
-    pub fn read(&self, start: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
-        self.0.0.read_log(start, self.0.durable_lsn(), max_bytes)
-    }
-
-    pub fn confirm(&self, end: Lsn) {
-        self.0.0.holds.archived.store(end.0, SeqCst);
-    }
-
-    pub fn note_failure(&self) {
-        self.0.0.holds.archive_failures.fetch_add(1, SeqCst);
     }
 }

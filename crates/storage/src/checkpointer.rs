@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use base::{Error, Lsn, Oid, Result};
-use pager::{CheckpointPlan, PAGE_BYTES};
+use pager::CheckpointPlan;
 use runtime::{Alarm, Instant, Mutex, Padded, Signal, Wait, waiting};
 
 use crate::config::Config;
-use crate::control::Control;
+use crate::control::{Archived, Control};
 use crate::engine::{Core, Engine};
 
 /// Small enough that a commit's flush never queues behind much.
@@ -43,6 +43,7 @@ pub(crate) struct Checkpointer {
     state: Mutex<State>,
     finished: Signal,
     stopping: AtomicBool,
+    is_logged: AtomicBool,
     pub stats: CheckpointStats,
 }
 
@@ -75,6 +76,7 @@ impl Checkpointer {
             state: Mutex::new(State { redo, started: 0, ended: 0, awaited, failure: None, progress: Vec::new() }),
             finished: Signal::default(),
             stopping: AtomicBool::new(false),
+            is_logged: AtomicBool::new(false),
             stats: CheckpointStats::default(),
         }
     }
@@ -106,6 +108,11 @@ impl Engine {
         alarm.ring();
         waiting(Wait::CheckpointDone, || finished.wait_interruptibly(|| state.lock().ended >= number))?;
         state.lock().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// `log_checkpoints`
+    pub fn log_checkpoints(&self, is_on: bool) {
+        self.0.checkpointer.is_logged.store(is_on, Relaxed);
     }
 
     /// For each tablespace, how many pages the running checkpoint has dealt with, and how many it has in all.
@@ -203,6 +210,9 @@ impl Core {
         // In this order. A transaction that the slots no longer show has marked the trees that it dropped, and a tree that
         // is not listed yet is created after the redo point.
         let (began, redo) = (runtime::now(), self.log.end());
+        if self.checkpointer.is_logged.load(Relaxed) {
+            tracing::info!("checkpoint starting");
+        }
         let undo_start = self.slots.first_lsn(redo);
         let (trees, next_tree) = self.forest.list(!(is_clean && self.purge.has_finished()));
         let next_xid = self.commit_log.next_xid();
@@ -220,6 +230,7 @@ impl Core {
         // What the lists above say must not outlive a crash that takes back its cause.
         self.log.flush_to(self.log.end());
 
+        let archived = Lsn(self.archive.archived.load(SeqCst));
         let first_generation = if undo_start < self.first_lsn { control.first_generation } else { control.generation };
         let next = Control {
             first_generation,
@@ -232,18 +243,22 @@ impl Core {
             outcomes,
             trees,
             tablespaces: control.tablespaces.clone(),
+            archived: control.archived.clone().map(|it| Archived { end: archived.max(it.end), ..it }),
             ..*control
         };
         next.write(&self.folder)?;
         *control = next;
         drop(control);
-        self.log.release_before(self.holds.earliest(undo_start));
+        self.log.release_before(self.holds.earliest(undo_start.min(archived)));
         self.pool.remove_images_before(image_epoch);
 
         let stats = &self.checkpointer.stats;
         stats.write_micros.fetch_add((written - began).as_micros() as u64, Relaxed);
         stats.sync_micros.fetch_add(written.elapsed().as_micros() as u64, Relaxed);
-        tracing::debug!("checkpoint of {} kB at {redo} took {:?}", pages * PAGE_BYTES / 1024, began.elapsed());
+        if self.checkpointer.is_logged.load(Relaxed) {
+            let [write_ms, sync_ms] = [written - began, written.elapsed()].map(|time| time.as_millis() as u64);
+            tracing::info!(pages, write_ms, sync_ms, redo = %redo, "checkpoint complete");
+        }
         Ok(redo)
     }
 

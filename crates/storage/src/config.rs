@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Archiving;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     /// `shared_buffers`
@@ -33,8 +35,9 @@ pub struct Config {
     pub threads: usize,
     /// For looking at a folder that may be damaged: a lost file does not stop recovery, and no purge changes the trees.
     pub is_inspection: bool,
-    /// Whether the log is kept until the [`crate::Archive`] has it.
-    pub is_archived: bool,
+    /// `zero_damaged_pages`, as the server starts: whether it goes on without a page of a table that recovery needs.
+    pub salvages: bool,
+    pub archiving: Archiving,
 }
 
 impl Default for Config {
@@ -57,7 +60,8 @@ impl Default for Config {
             max_read_notes: 1 << 16,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             is_inspection: false,
-            is_archived: false,
+            salvages: false,
+            archiving: Archiving::Unknown,
         }
     }
 }

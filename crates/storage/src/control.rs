@@ -14,6 +14,7 @@ use crate::outcomes::Outcomes;
 use crate::tree::TreeOptions;
 
 const MAGIC: Magic = Magic(b"TRUNKCTL");
+const CHECKSUM_BYTES: usize = 4;
 /// The table that holds the catalog.
 pub(crate) const SYSTEM_TREE: TreeId = TreeId(1);
 
@@ -39,6 +40,24 @@ pub(crate) struct Control {
     pub outcomes: Outcomes,
     pub tablespaces: BTreeMap<Oid, PathBuf>,
     pub trees: Vec<ListedTree>,
+    /// Format 1 has none of the rest.
+    pub branch: Option<Branch>,
+    pub archived: Option<Archived>,
+    pub last_backup_micros: Option<u64>,
+}
+
+/// A timeline's log is that of its parent up to this place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Branch {
+    pub parent: u64,
+    pub at: Lsn,
+}
+
+/// The archive in that place has the log at least up to `end`.
+#[derive(Clone)]
+pub(crate) struct Archived {
+    pub place: String,
+    pub end: Lsn,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +66,7 @@ pub(crate) struct ListedTree {
     pub options: TreeOptions,
     pub pages: u32,
     pub has_marks: bool,
+    pub is_condemned: bool,
 }
 
 impl ListedTree {
@@ -74,6 +94,9 @@ impl Control {
             outcomes: Outcomes::since(next_xid),
             tablespaces: BTreeMap::new(),
             trees: Vec::new(),
+            branch: None,
+            archived: None,
+            last_backup_micros: None,
         }
     }
 
@@ -108,8 +131,15 @@ impl Control {
             out.put_varint(tree.id.0);
             tree.options.encode(&mut out);
             out.put_varint(tree.pages.into());
-            out.put_u8(tree.has_marks.into());
+            out.put_u8(u8::from(tree.has_marks) | u8::from(tree.is_condemned) << 1);
         }
+        // No place in the log is zero, and no time.
+        let branch = self.branch.unwrap_or(Branch { parent: 0, at: Lsn(0) });
+        let (place, archived) = self.archived.as_ref().map_or(("", Lsn(0)), |it| (&it.place, it.end));
+        for number in [branch.parent, branch.at.0, self.last_backup_micros.unwrap_or(0), archived.0] {
+            out.put_u64(number);
+        }
+        out.put_counted(place.as_bytes());
         folder::seal(out)
     }
 
@@ -126,9 +156,10 @@ impl Control {
             |reader: &mut Reader<'_>| Ok((Oid(reader.u32()?), OsStr::from_bytes(reader.counted()?).into()));
         let tree = |reader: &mut Reader<'_>| {
             let (id, options) = (TreeId(reader.varint()?), TreeOptions::decode(reader)?);
-            Ok(ListedTree { id, options, pages: reader.varint_as()?, has_marks: reader.u8()? != 0 })
+            let (pages, flags) = (reader.varint_as()?, reader.u8()?);
+            Ok(ListedTree { id, options, pages, has_marks: flags & 1 != 0, is_condemned: flags & 2 != 0 })
         };
-        Ok(Control {
+        let mut control = Control {
             identity: reader.u64()?,
             timeline: reader.u64()?,
             segment_bytes: reader.u64()?,
@@ -143,6 +174,16 @@ impl Control {
             outcomes: Outcomes::decode(reader)?,
             tablespaces: (0..reader.varint()?).map(|_| tablespace(reader)).collect::<Result<_>>()?,
             trees: (0..reader.varint()?).map(|_| tree(reader)).collect::<Result<_>>()?,
-        })
+            branch: None,
+            archived: None,
+            last_backup_micros: None,
+        };
+        if reader.rest().len() > CHECKSUM_BYTES {
+            control.branch = Some(Branch { parent: reader.u64()?, at: Lsn(reader.u64()?) }).filter(|it| it.at.0 > 0);
+            control.last_backup_micros = Some(reader.u64()?).filter(|&micros| micros > 0);
+            let (end, place) = (Lsn(reader.u64()?), reader.str()?.to_owned());
+            control.archived = (end.0 > 0).then_some(Archived { place, end });
+        }
+        Ok(control)
     }
 }

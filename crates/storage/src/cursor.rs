@@ -3,9 +3,11 @@
 
 use std::ops::Bound;
 
-use base::{Result, RowId, Xid};
-use pager::{Access, Page};
+use base::{Error, Result, RowId, SqlState, Xid};
+use pager::{Access, Page, PageNo};
 
+use crate::Loss;
+use crate::control::SYSTEM_TREE;
 use crate::ssi::Read;
 use crate::tree::node::{Node, Searchable};
 use crate::tree::{Seek, Tree, TreeKind, row_key, split_row_id};
@@ -49,6 +51,8 @@ pub struct Cursor {
     given: usize,
     /// A fence, or a row that had to be reconstructed.
     spare: Vec<u8>,
+    /// The leaves beneath a damaged inner page, which come before `lower`. The next is last.
+    stray_leaves: Vec<PageNo>,
 }
 
 /// Where a key begins, where its value does, and where that ends.
@@ -108,6 +112,7 @@ impl Cursor {
         (self.direction, self.is_whole_table, self.batches, self.given) = (direction, false, 0, 0);
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
         self.cells.clear();
+        self.stray_leaves.clear();
     }
 
     /// Frees what a long scan has needed.
@@ -134,14 +139,17 @@ impl Cursor {
     ) -> Result<Option<Entry<'_>>> {
         loop {
             let Some(&Cell(ends)) = self.cells.get(self.given) else {
-                if !self.has_more {
+                if let Some(leaf) = self.stray_leaves.pop() {
+                    self.copy_stray_leaf(tree, leaf, snapshot)?;
+                    continue;
+                } else if !self.has_more {
                     return Ok(None);
                 }
                 if self.batches == 0 {
                     txn.require_history(tree, snapshot)?;
                     txn.note_read(snapshot, tree, || self.as_read())?;
                 }
-                self.refill(tree, snapshot)?;
+                self.refill(tree, snapshot).or_else(|error| self.pass_over_page(error, txn, tree))?;
                 continue;
             };
             self.given += 1;
@@ -153,8 +161,14 @@ impl Cursor {
             if !is_plain {
                 assign(&mut self.spare, body);
                 runtime::breathe()?;
-                let Some(visible) = txn.resolve(tree, version, &mut self.spare, snapshot)? else { continue };
-                writer = visible;
+                match txn.resolve(tree, version, &mut self.spare, snapshot) {
+                    Ok(Some(visible)) => writer = visible,
+                    Ok(None) => continue,
+                    Err(error) => {
+                        self.pass_over_row(error, txn, tree, split_row_id(&self.batch[key]).1)?;
+                        continue;
+                    }
+                }
             }
             if !is_wanted(if is_plain { body } else { &self.spare }) {
                 continue;
@@ -224,6 +238,44 @@ impl Cursor {
             (Stop::Edge, Some(_)) => self.cells.clear(),
         }
         self.batches += 1;
+        Ok(())
+    }
+
+    /// Where to note a loss, if this error is one that the scan may pass over.
+    fn losses<'t>(&self, error: &Error, txn: &'t mut Txn, tree: &Tree) -> Option<&'t mut Vec<Loss>> {
+        let is_salvageable =
+            self.is_whole_table && !tree.options().is_derived && !tree.file().is_closed() && tree.id() != SYSTEM_TREE;
+        txn.losses().filter(|_| is_salvageable && error.code == SqlState::DATA_CORRUPTED)
+    }
+
+    #[cold]
+    fn pass_over_page(&mut self, cause: Error, txn: &mut Txn, tree: &Tree) -> Result<()> {
+        let Some(losses) = self.losses(&cause, txn, tree) else { return Err(cause) };
+        let Some(gap) = tree.gap_at(&self.lower)? else { return Err(cause) };
+        losses.push(Loss { tree: tree.id(), rows: gap.rows(), is_lost: gap.is_lost, cause });
+        self.stray_leaves = gap.leaves;
+        self.has_more = gap.upper.is_some();
+        self.lower = gap.upper.unwrap_or_default();
+        self.batches += 1;
+        Ok(())
+    }
+
+    /// For a large row, whose pieces lie on other pages.
+    #[cold]
+    fn pass_over_row(&self, cause: Error, txn: &mut Txn, tree: &Tree, id: RowId) -> Result<()> {
+        let Some(losses) = self.losses(&cause, txn, tree) else { return Err(cause) };
+        losses.push(Loss { tree: tree.id(), rows: id..RowId(id.0 + 1), is_lost: true, cause });
+        Ok(())
+    }
+
+    #[cold]
+    fn copy_stray_leaf(&mut self, tree: &Tree, number: PageNo, snapshot: &Snapshot) -> Result<()> {
+        self.batch.clear();
+        self.cells.clear();
+        (self.given, self.batches) = (0, self.batches.max(FIRST_WHOLE_BATCH));
+        let page = tree.pool().shared(tree.file(), number, Access::Bulk)?;
+        let (Ok(first_row) | Err(first_row)) = page.search(&row_key(RowId(1)));
+        self.copy(&page, first_row..page.count(), snapshot);
         Ok(())
     }
 

@@ -54,12 +54,25 @@ pub(crate) struct Core {
     pub purge: Purge,
     pub prepared: Registry,
     pub holds: crate::backup::Holds,
+    pub archive: crate::archive::Progress,
     /// Where this run's log begins.
     pub first_lsn: Lsn,
     pub checkpointer: Checkpointer,
     pub temp_files: AtomicU64,
     services: Mutex<Vec<Service>>,
     folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
+}
+
+impl Core {
+    /// The change is durable on return, or else has not been made.
+    pub fn change_control(&self, change: impl FnOnce(&mut Control)) -> Result<()> {
+        let mut control = self.control.enter();
+        let mut next = control.clone();
+        change(&mut next);
+        next.write(&self.folder)?;
+        *control = next;
+        Ok(())
+    }
 }
 
 impl Engine {
@@ -93,6 +106,7 @@ impl Engine {
 
         let was_clean = std::mem::replace(&mut control.is_clean, false);
         control.generation = control.generation.wrapping_add(1);
+        let archive = crate::archive::Progress::resume(&config.archiving, &mut control);
         let options = wal::Options {
             buffer_bytes: config.effective_wal_buffer_bytes(),
             threads: config.threads as u64 + APPENDING_SERVICES,
@@ -114,7 +128,8 @@ impl Engine {
             control: Gate::new(control),
             temp_files: AtomicU64::new(0),
             prepared: Registry::default(),
-            holds: crate::backup::Holds::new(config.is_archived),
+            holds: Default::default(),
+            archive,
             first_lsn: end,
             services: Mutex::default(),
             folder_lock: Mutex::new(Some(folder_lock)),

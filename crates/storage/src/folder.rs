@@ -22,6 +22,8 @@ pub(crate) const LOG: &str = "log";
 pub(crate) const IMAGES: &str = "images";
 pub(crate) const TEMP: &str = "temp";
 const SUBFOLDERS: [&str; 4] = [TREES, LOG, IMAGES, TEMP];
+/// A new file system has it.
+pub(crate) const LOST_AND_FOUND: &str = "lost+found";
 const UNFINISHED_SUFFIX: &str = ".new";
 
 #[derive(Clone)]
@@ -88,7 +90,7 @@ impl Folder {
             let is_leftover = name.strip_suffix(UNFINISHED_SUFFIX) == Some(CONTROL)
                 || (SUBFOLDERS.contains(&&name[..]) && self.list(&self.path(&name))?.is_empty());
             let is_configuration = [".conf", ".crt", ".key", "conf.d"].iter().any(|end| name.ends_with(end));
-            if !is_leftover && !is_configuration && name != "lost+found" {
+            if !is_leftover && !is_configuration && name != LOST_AND_FOUND {
                 let root = self.root.display();
                 bail!(
                     OBJECT_NOT_IN_PREREQUISITE_STATE,

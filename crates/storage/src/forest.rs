@@ -103,6 +103,9 @@ impl Forest {
         if listed.has_marks {
             tree.note_mark();
         }
+        if listed.is_condemned {
+            tree.condemn();
+        }
         self.state.lock().trees.insert(listed.id, tree.clone());
         Ok(tree)
     }
@@ -153,6 +156,7 @@ impl Forest {
             options: tree.options(),
             pages: tree.file().pages(),
             has_marks: with_marks && tree.has_marks(),
+            is_condemned: tree.is_condemned(),
         };
         (self.trees().into_iter().map(listed).collect(), TreeId(self.next_id.load(SeqCst)))
     }
@@ -176,7 +180,7 @@ impl Engine {
         next.write(&core.folder)?;
         *control = next;
         core.forest.state.lock().folders.insert(oid, path);
-        core.mark(crate::backup::Mark::Tablespace(oid)).map(drop)
+        core.mark(crate::backup::Mark::Tablespace(oid)).map(|end| core.log.flush_to(end))
     }
 
     /// The caller's locks must keep others from creating trees there. It fails with 55000 if any are left.
@@ -191,11 +195,7 @@ impl Engine {
         while core.forest.state.lock().trees.values().any(lives_there) {
             runtime::sleep(std::time::Duration::from_millis(10))?;
         }
-        let mut control = core.control.enter();
-        let mut next = control.clone();
-        next.tablespaces.remove(&oid);
-        next.write(&core.folder)?;
-        *control = next;
+        core.change_control(|control| _ = control.tablespaces.remove(&oid))?;
         let path = core.forest.state.lock().folders.remove(&oid);
         path.map_or(Ok(()), |path| core.folder.call("remove folder", &path, |vfs, path| vfs.remove_folder(path)))
     }

@@ -11,12 +11,14 @@
 //!
 //! Latch order: a tree's meta page, its other pages, a scratch page, the commit log's latch, then any mutex.
 
+mod archive;
 mod backup;
 mod checkpointer;
 mod commit_log;
 mod config;
 mod control;
 mod cursor;
+mod damage;
 mod engine;
 mod folder;
 mod forest;
@@ -38,17 +40,20 @@ mod txn;
 mod undo;
 mod version;
 
-pub use backup::{Archive, Backup, LogPiece, Origin, unix_micros};
+pub use archive::{Archive, ArchiveState, Archiving};
+pub use backup::{Backup, LogPiece, Origin, unix_micros};
 pub use checkpointer::CheckpointStats;
 pub use commit_log::CommitLogStats;
 pub use config::Config;
+pub use control::Branch;
 pub use cursor::{Cursor, Direction, Entry};
+pub use damage::Loss;
 pub use engine::Engine;
 pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
 pub use monitor::{BufferInfo, Stats};
 pub use outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
-pub use restore::{Reached, Restoration, Target};
+pub use restore::{LogScan, Restoration, Target};
 pub use temp::TempFile;
 pub use tree::{MAX_EXPECTED_ROWS, Tally, Tree, TreeKind, TreeOptions};
 pub use txn::{

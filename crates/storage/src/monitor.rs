@@ -42,6 +42,10 @@ pub struct BufferInfo {
 impl Engine {
     pub fn stats(&self) -> Stats<'_> {
         let core = &self.0;
+        let archived = match core.archive.archived.load(Relaxed) {
+            0 => core.log.start_of_kept().0,
+            known => known,
+        };
         Stats {
             pool: &core.pool.stats,
             log: &core.log.stats,
@@ -53,12 +57,8 @@ impl Engine {
             scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,
             horizon: core.commit_log.horizon(),
             next_xid: core.commit_log.next_xid(),
-            unarchived_bytes: core
-                .log
-                .durable()
-                .0
-                .saturating_sub(core.holds.archived.load(Relaxed).max(core.first_lsn.0)),
-            archive_failures: core.holds.archive_failures.load(Relaxed),
+            unarchived_bytes: core.log.durable().0.saturating_sub(archived),
+            archive_failures: core.archive.failures.load(Relaxed),
         }
     }
 

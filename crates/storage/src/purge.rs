@@ -204,7 +204,9 @@ impl Purger<'_> {
             address = previous;
             let Undo::Replaced { key, is_delete: true, .. } = Undo::decode(&body)? else { continue };
             tree = tree.filter(|tree| tree.id() == id).or_else(|| self.core.forest.find(id));
-            let Some(tree) = tree.as_ref().filter(|tree| !tree.is_doomed()) else { continue };
+            let Some(tree) = tree.as_ref().filter(|tree| !tree.is_doomed() && !tree.is_condemned()) else {
+                continue;
+            };
             match self.purge_entry(tree, key, deletes, census) {
                 Ok(seen_by) => witness = witness.max(seen_by),
                 // A damaged page will not get better, and must not hold up the rest.

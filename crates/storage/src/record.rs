@@ -22,7 +22,7 @@ pub(crate) enum RecordKind {
     Note = 6,
     /// The notes are complete. From here on, recovery keeps the transaction, unless its rollback has begun.
     Prepare = 7,
-    /// Belongs to no transaction, and matters only to a restore. Its undo part is a [`Mark`](crate::backup::Mark).
+    /// Belongs to no transaction, and changes no page. Its undo part is a [`Mark`](crate::backup::Mark).
     Mark = 8,
 }
 

@@ -12,6 +12,7 @@ use base::codec::Reader;
 use base::{Error, Lsn, Result, TreeId, Xid};
 use pager::{Durability, FileSpec, PAGE_BYTES, Pool, Repairs};
 
+use crate::backup::Mark;
 use crate::config::Config;
 use crate::control::{Control, ListedTree};
 use crate::engine::Engine;
@@ -60,6 +61,7 @@ struct Analysis {
     /// Created from the redo point on.
     created: BTreeMap<TreeId, TreeOptions>,
     gone: BTreeSet<TreeId>,
+    condemned: BTreeSet<TreeId>,
     next_xid: Xid,
     next_tree: TreeId,
     outcomes: Outcomes,
@@ -97,10 +99,14 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
         let path = log.path_of(log.segment_of(end.lsn));
         return Err(Error::corrupted(format!("the log is damaged at {}, in file \"{}\"", end.lsn, path.display())));
     }
-    let trees = analysis.live_trees(&control);
-    if let Some(lost) = trees.iter().find(|tree| tree.pages > 0 && !files.contains(&tree.file()))
-        && !config.is_inspection
-    {
+    let mut trees = analysis.live_trees(&control);
+    for lost in trees.iter_mut().filter(|tree| tree.pages > 0 && !files.contains(&tree.file())) {
+        if config.is_inspection {
+            continue;
+        } else if lost.options.is_derived {
+            lost.is_condemned = true;
+            continue;
+        }
         let path = forest::tree_folders(folder, &control).remove(&lost.options.tablespace).unwrap_or_default();
         return Err(Error::corrupted(format!("file \"{}\" is missing", path.join(lost.id.to_string()).display())));
     }
@@ -114,7 +120,8 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
         FileSpec { path: folder.path(TEMP).join("undo"), identity: 0, durability: Durability::Scratch, device: 0 };
     let scratch = Arc::new(Scratch::new(pool.clone(), pool.attach(spec, 0)));
     let forest = Forest::new(pool.clone(), forest::tree_folders(folder, &control), analysis.next_tree);
-    let mut redo = Redo { scratch: &scratch, trees: BTreeMap::new(), open: analysis.open, repairs: Repairs::default() };
+    let mut redo =
+        Redo { config, scratch: &scratch, trees: BTreeMap::new(), open: analysis.open, repairs: Repairs::default() };
 
     let replay = || {
         // A tree with no pages listed is rebuilt from nothing, so a file of that name is stale too.
@@ -134,6 +141,10 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
         })
     };
     replay().inspect_err(|_| pool.stop())?;
+    for tree in redo.trees.values().filter(|tree| tree.file().is_closed()) {
+        // Redo has given up on these pages midway.
+        (0..tree.file().pages()).for_each(|page| pool.discard(tree.file(), pager::PageNo(page)));
+    }
     if !control.is_clean {
         let (bytes, repaired, open) = (end.lsn.0 - control.redo.0, redo.repairs.repaired, redo.open.len());
         tracing::info!("recovered from a crash: {bytes} bytes of log, {repaired} torn pages, {open} open transactions");
@@ -169,6 +180,7 @@ pub(crate) fn settle(engine: &Engine, unfinished: BTreeMap<Xid, Unfinished>) -> 
             txn.rollback();
         }
     }
+    engine.close_condemned_tables();
     Ok(())
 }
 
@@ -181,6 +193,7 @@ impl Analysis {
             open: BTreeMap::new(),
             created: BTreeMap::new(),
             gone: BTreeSet::new(),
+            condemned: BTreeSet::new(),
             next_xid,
             next_tree,
             outcomes,
@@ -216,7 +229,11 @@ impl Analysis {
                     open.dropping.retain(|&dropping| undo != [Undo::DROPPED_TREE] || dropping != tree);
                 }
             }
-            RecordKind::Mark => {}
+            RecordKind::Mark => {
+                if let Mark::Condemned(tree) = Mark::decode(undo)? {
+                    self.condemned.insert(tree);
+                }
+            }
             RecordKind::Note => self.open(xid, start).notes.extend(undo),
             RecordKind::Prepare => self.open(xid, start).is_prepared = true,
             RecordKind::Commit => {
@@ -232,13 +249,22 @@ impl Analysis {
         let is_kept = |tree: &ListedTree| tree.options.logged || control.is_clean;
         let old =
             control.trees.iter().map(|&tree| ListedTree { pages: if is_kept(&tree) { tree.pages } else { 0 }, ..tree });
-        let new = self.created.iter().map(|(&id, &options)| ListedTree { id, options, pages: 0, has_marks: false });
+        let new = self.created.iter().map(|(&id, &options)| ListedTree {
+            id,
+            options,
+            pages: 0,
+            has_marks: false,
+            is_condemned: false,
+        });
         let all = old.filter(|tree| !self.created.contains_key(&tree.id)).chain(new);
-        all.filter(|tree| !self.gone.contains(&tree.id)).collect()
+        all.filter(|tree| !self.gone.contains(&tree.id))
+            .map(|tree| ListedTree { is_condemned: tree.is_condemned || self.condemned.contains(&tree.id), ..tree })
+            .collect()
     }
 }
 
 struct Redo<'a> {
+    config: &'a Config,
     scratch: &'a Scratch,
     trees: BTreeMap<TreeId, Tree>,
     open: BTreeMap<Xid, Unfinished>,
@@ -258,6 +284,10 @@ impl Redo<'_> {
 
     fn repeat(&mut self, end: Lsn, record: Record<'_>, mut operations: Reader<'_>) -> Result<()> {
         let Some(tree) = self.trees.get(&record.tree) else { return Ok(()) };
+        if tree.file().is_closed() {
+            // Its file may be gone, and nothing of it is of use any more.
+            return Ok(());
+        }
         if record.kind == RecordKind::Write
             && matches!(Undo::decode(record.undo)?, Undo::Replaced { is_delete: true, .. })
         {
@@ -269,9 +299,17 @@ impl Redo<'_> {
                 return Err(tree.damaged(format_args!("page {} lies beyond the end", number.0)));
             }
             let is_image = matches!(op, PageOp::Image { .. });
-            let mut page = match is_image {
-                true => tree.pool().create(tree.file(), number)?,
-                false => tree.pool().exclusive_repaired(tree.file(), number, &mut self.repairs)?,
+            let latched = match is_image {
+                true => tree.pool().create(tree.file(), number),
+                false => tree.pool().exclusive_repaired(tree.file(), number, &mut self.repairs),
+            };
+            let mut page = match latched {
+                Ok(page) => page,
+                Err(error) => {
+                    tree.excuse(error, self.config)?;
+                    tree.condemn();
+                    continue;
+                }
             };
             if is_image || page.lsn() < end {
                 if !op.suits(&page) {

@@ -1,17 +1,18 @@
 //! Puts a data folder together from a backup. Its control file comes last, so one that is unfinished never starts.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base::codec::Reader;
-use base::{Error, Lsn, Oid, Result, TreeId};
+use base::{Error, Lsn, Oid, Result, TreeId, bail};
 use pager::PAGE_BYTES;
 use vfs::{Open, Vfs};
 
 use crate::backup::{LogPiece, Mark};
-use crate::control::Control;
-use crate::folder::Folder;
+use crate::control::{Branch, Control};
+use crate::folder::{Folder, LOST_AND_FOUND};
 use crate::forest::{folder_in, tree_folders};
 use crate::record::{Record, RecordKind};
 
@@ -26,11 +27,64 @@ pub enum Target {
     Point(String),
 }
 
-pub struct Reached {
+/// Reads a backup's log, and then the archive's, in search of a target. It checks each record on the way.
+pub struct LogScan {
+    stream: wal::Stream,
+    /// The pages may be as new as this, so no restore can stop earlier.
+    backup_end: Lsn,
+    target: Target,
+    tablespaces: Vec<Oid>,
+    /// Of the last record before the target.
     pub end: Lsn,
-    /// False if the log ended first.
-    pub is_target: bool,
+    pub has_found_target: bool,
     pub last_commit_micros: Option<u64>,
+}
+
+impl LogScan {
+    pub fn new(control: &[u8], backup_end: Lsn, target: Target) -> Result<LogScan> {
+        let control = Control::decode(control, "control".as_ref())?;
+        Ok(LogScan {
+            stream: wal::Stream::new(control.identity, control.undo_start, control.first_generation),
+            backup_end,
+            target,
+            tablespaces: Vec::new(),
+            end: control.undo_start,
+            has_found_target: false,
+            last_commit_micros: None,
+        })
+    }
+
+    /// Where the next piece must begin.
+    pub fn next_lsn(&self) -> Lsn {
+        self.stream.end()
+    }
+
+    pub fn push(&mut self, piece: &LogPiece) -> Result<()> {
+        assert_eq!(piece.start, self.next_lsn(), "the pieces of a log come in order");
+        self.stream.push(&piece.bytes);
+        while !self.has_found_target
+            && let Some(wal::Record { start, end, payload }) = self.stream.next_record()?
+        {
+            let Record { kind, undo, .. } = Record::decode(payload)?.0;
+            let time = (kind == RecordKind::Commit).then(|| Reader::new(undo).u64()).transpose()?;
+            let mark = (kind == RecordKind::Mark).then(|| Mark::decode(undo)).transpose()?;
+            let is_target = match (&self.target, &mark) {
+                (Target::Point(wanted), Some(Mark::Point(name))) => name == wanted,
+                (Target::Time(limit), _) => time > Some(*limit),
+                _ => false,
+            };
+            if is_target && start >= self.backup_end {
+                self.has_found_target = true;
+                break;
+            }
+            if let Some(Mark::Tablespace(oid)) = mark {
+                self.tablespaces.push(oid);
+            }
+            self.end = end;
+            self.last_commit_micros = self.last_commit_micros.max(time);
+        }
+        Ok(())
+    }
 }
 
 pub struct Restoration {
@@ -41,9 +95,28 @@ pub struct Restoration {
 }
 
 impl Restoration {
-    /// `root` must be absolute, and empty if it exists.
-    pub fn begin(vfs: Arc<dyn Vfs>, root: &Path, control: &[u8], timeline: u64) -> Result<Restoration> {
-        let control = Control { is_clean: false, timeline, ..Control::decode(control, "control".as_ref())? };
+    /// Creates the folder, or makes sure that it is empty. `root` must be absolute.
+    pub fn prepare(vfs: Arc<dyn Vfs>, root: &Path) -> Result<()> {
+        let folder = Folder { vfs, root: root.into() };
+        folder.create_folder(root)?;
+        if folder.list(root)?.iter().any(|name| name != LOST_AND_FOUND) {
+            bail!(DUPLICATE_FILE, "\"{}\" is not empty, and a restore overwrites nothing", root.display());
+        }
+        Ok(())
+    }
+
+    /// Empties a prepared folder again.
+    pub fn discard(vfs: Arc<dyn Vfs>, root: &Path) -> Result<()> {
+        let folder = Folder { vfs, root: root.into() };
+        for name in folder.list(root)?.iter().filter(|&name| name != LOST_AND_FOUND) {
+            folder.call("remove", &folder.path(name), remove_all)?;
+        }
+        Ok(())
+    }
+
+    /// The folder must have been prepared.
+    pub fn begin(vfs: Arc<dyn Vfs>, root: &Path, control: &[u8]) -> Result<Restoration> {
+        let control = Control { is_clean: false, archived: None, ..Control::decode(control, "control".as_ref())? };
         let mut restoration =
             Restoration { folder: Folder { vfs, root: root.into() }, control, files: BTreeMap::new() };
         restoration.folder.create_subfolders()?;
@@ -86,40 +159,34 @@ impl Restoration {
         Ok(())
     }
 
-    /// Ends the log at the target, once all of it has been added. It never ends before `backup_end`.
-    pub fn cut_log(&mut self, backup_end: Lsn, target: &Target) -> Result<Reached> {
-        let (log, first) = (self.control.log_folder(&self.folder), self.control.first_generation);
-        let mut reader = wal::Reader::new(&log, self.control.undo_start, first..=first.wrapping_add(u16::MAX / 2));
-        let mut reached = Reached { end: self.control.undo_start, is_target: false, last_commit_micros: None };
-        while let Some(wal::Record { start, end, payload }) = reader.next_record()? {
-            let (Record { kind, undo, .. }, may_stop) = (Record::decode(payload)?.0, start >= backup_end);
-            let time = (kind == RecordKind::Commit).then(|| Reader::new(undo).u64()).transpose()?;
-            reached.is_target = match ((kind == RecordKind::Mark).then(|| Mark::decode(undo)).transpose()?, target) {
-                (Some(Mark::Tablespace(oid)), _) => self.add_tablespace(oid).map(|()| false)?,
-                (Some(Mark::Point(name)), Target::Point(wanted)) => may_stop && name == wanted,
-                (_, Target::Time(limit)) => may_stop && time > Some(*limit),
-                _ => false,
-            };
-            if reached.is_target {
-                break;
-            }
-            (reached.end, reached.last_commit_micros) = (end, time.or(reached.last_commit_micros));
-        }
-        self.control.generation = reader.generation().wrapping_add(1);
-        if reached.end < backup_end {
-            return Err(Error::corrupted(format!("the backup's log ends at {}, and not at {backup_end}", reached.end)));
-        } else if !reached.is_target {
-            reader.confirm_end()?;
-        }
-        log.cut(reached.end).map(|()| reached)
+    pub fn add_file(&self, name: &str, contents: &[u8]) -> Result<()> {
+        self.folder.replace_file(name, contents)
     }
 
-    /// The next start recovers the folder.
-    pub fn finish(self) -> Result<()> {
+    /// Ends the log where the scan has stopped, which is on the timeline `parent`. The next start recovers the folder, and
+    /// goes on in `timeline`.
+    pub fn finish(mut self, scan: &LogScan, parent: u64, timeline: u64, backup_micros: u64) -> Result<()> {
+        assert!(scan.end >= scan.backup_end, "the pages are ahead of the log");
+        scan.tablespaces.iter().try_for_each(|&oid| self.add_tablespace(oid))?;
+        self.control.log_folder(&self.folder).cut(scan.end)?;
         for path in self.files.values() {
             self.folder.call("sync file", path, |vfs, path| vfs.open(path, Open::Existing)?.sync())?;
         }
         tree_folders(&self.folder, &self.control).values().for_each(|path| self.folder.sync_folder(path));
-        self.control.write(&self.folder)
+        let control = Control {
+            timeline,
+            branch: Some(Branch { parent, at: scan.end }),
+            generation: scan.stream.generation().wrapping_add(1),
+            last_backup_micros: Some(backup_micros),
+            ..self.control
+        };
+        control.write(&self.folder)
     }
+}
+
+fn remove_all(vfs: &dyn Vfs, path: &Path) -> io::Result<()> {
+    vfs.remove(path).or_else(|_| {
+        vfs.list(path)?.iter().try_for_each(|name| remove_all(vfs, &path.join(name)))?;
+        vfs.remove_folder(path)
+    })
 }

@@ -1,6 +1,10 @@
 //! Cuts a script into statements and backslash commands, as its lines arrive.
 
+use std::collections::BTreeMap;
+
 use syntax::{Lexer, TokenKind};
+
+pub(crate) type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Step {
@@ -19,6 +23,8 @@ pub(crate) struct Splitter {
     depth: usize,
     is_atomic: bool,
     follows_begin: bool,
+    /// How much of the end of the text is still as the script has it. What a variable has put in is not expanded again.
+    unexpanded: usize,
 }
 
 impl Splitter {
@@ -28,10 +34,18 @@ impl Splitter {
             self.text.drain(..std::mem::take(&mut self.scanned));
         }
         self.text.push_str(lines);
+        self.unexpanded += lines.len();
     }
 
     pub fn is_at_rest(&self) -> bool {
         self.start.is_none() && self.text[self.scanned..].is_empty()
+    }
+
+    /// Ends the statement so far, as `\g` does.
+    pub fn take_statement(&mut self) -> Option<String> {
+        let start = self.start.take()?;
+        (self.depth, self.is_atomic) = (0, false);
+        Some(self.text[start..self.scanned].into())
     }
 
     /// What has no semicolon at the end of the script.
@@ -39,12 +53,8 @@ impl Splitter {
         let done = std::mem::take(self);
         (!done.is_at_rest()).then(|| Step::Sql(done.text[done.start.unwrap_or(done.scanned)..].into()))
     }
-}
 
-impl Iterator for Splitter {
-    type Item = Step;
-
-    fn next(&mut self) -> Option<Step> {
+    pub fn next(&mut self, variables: &Variables) -> Option<Step> {
         loop {
             let rest = &self.text[self.scanned..];
             let token = Lexer::new(rest).next_token();
@@ -60,11 +70,20 @@ impl Iterator for Splitter {
                     let end = self.text[at..].find('\n').map_or(self.text.len(), |len| at + len);
                     let command = self.text[at + 1..end].trim().to_owned();
                     if self.start.is_some() {
+                        self.unexpanded = self.unexpanded.min(self.text.len() - end);
                         self.text.replace_range(at..end, "")
                     } else {
                         self.scanned = end
                     }
                     return Some(Step::Command(command));
+                }
+                _ if word == ":"
+                    && self.text.len() - at <= self.unexpanded
+                    && let Some((value, len)) = expand(&self.text[at..], variables) =>
+                {
+                    self.unexpanded = self.text.len() - (at + len);
+                    self.text.replace_range(at..at + len, &value);
+                    continue;
                 }
                 _ => self.scanned += token.end as usize,
             }
@@ -83,6 +102,22 @@ impl Iterator for Splitter {
     }
 }
 
+/// If the text begins with `:name`, `:'name'` or `:"name"` of a variable that is set: what that stands for, and its length.
+pub(crate) fn expand(text: &str, variables: &Variables) -> Option<(String, usize)> {
+    let rest = text.strip_prefix(':')?;
+    let quote = rest.chars().next().filter(|c| ['\'', '"'].contains(c));
+    let rest = &rest[usize::from(quote.is_some())..];
+    let (name, after) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()));
+    let value = variables.get(name)?;
+    match quote {
+        None => Some((value.clone(), 1 + name.len())),
+        Some(quote) if !after.starts_with(quote) => None,
+        Some('"') => Some((format!("\"{}\"", value.replace('"', "\"\"")), 3 + name.len())),
+        Some(_) if value.contains('\\') => Some((format!(" {}", client::literal(value)), 3 + name.len())),
+        Some(_) => Some((format!("'{}'", value.replace('\'', "''")), 3 + name.len())),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -97,7 +132,7 @@ mod tests {
         let (mut splitter, mut steps) = (Splitter::default(), Vec::new());
         for line in format!("-- ;\n{}\n\\d t\nEND", whole.join(" ")).split_inclusive('\n') {
             splitter.push(line);
-            steps.extend(&mut splitter);
+            steps.extend(std::iter::from_fn(|| splitter.next(&Variables::new())));
         }
         assert!(
             steps
@@ -105,5 +140,14 @@ mod tests {
                 .eq(whole.map(|sql| Step::Sql(sql.into())).into_iter().chain([Step::Command("d t".into())]))
         );
         assert_eq!(splitter.finish(), Some(Step::Sql("END".into())));
+    }
+
+    #[test]
+    fn variables_are_expanded_once_and_not_in_strings() {
+        let variables = Variables::from([("a".into(), "it's".into()), ("n".into(), ":n".into())]);
+        let mut splitter = Splitter::default();
+        splitter.push("SELECT :'a', :\"a\", ':a', x::a, y[1:b], :n, :n;");
+        let expected = "SELECT 'it''s', \"it's\", ':a', x::a, y[1:b], :n, :n;";
+        assert_eq!(splitter.next(&variables), Some(Step::Sql(expected.into())));
     }
 }

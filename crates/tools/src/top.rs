@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use base::Result;
 use client::{Column, Connection};
 use crossterm::event::{self, Event, KeyCode, KeyEvent};
-use crossterm::style::Print;
+use crossterm::style::{Print, Stylize};
 use crossterm::terminal::{self, Clear, ClearType};
 use crossterm::{cursor, execute, queue};
-use indicatif::HumanBytes;
+use indicatif::{HumanBytes, HumanDuration};
 
 use crate::{one_line, output_failed, say, table};
 
@@ -18,6 +18,9 @@ const SESSIONS: &str = r"SELECT pid, coalesce(round(extract(epoch FROM clock_tim
     left(regexp_replace(query, '\s+', ' ', 'g'), 200) FROM pg_stat_activity WHERE state <> 'idle' AND pid <> pg_backend_pid() ORDER BY 2 DESC, 1 LIMIT 10";
 const STATEMENTS: &str = r"SELECT calls, round(total_exec_time), round(mean_exec_time::numeric, 3), left(regexp_replace(query, '\s+', ' ', 'g'), 200)
     FROM pg_stat_statements ORDER BY total_exec_time DESC LIMIT 10";
+
+/// A line with this word is shown in red.
+const ALARM: &str = "ALARM";
 
 struct Sample {
     at: Instant,
@@ -40,6 +43,7 @@ impl Sample {
 
 /// Without a terminal it prints one screen.
 pub fn run(server: &mut Connection, interval: Duration) -> Result<()> {
+    server.query(client::SAFE_PATH)?;
     let mut last = Sample::take(server)?;
     if !io::stdout().is_terminal() {
         std::thread::sleep(interval);
@@ -96,11 +100,34 @@ fn screen(server: &mut Connection, last: &mut Sample) -> Result<Vec<String>> {
             bytes(now("oldest_snapshot_undo_bytes")),
             now("oldest_snapshot_pid")
         ),
-        format!("Archive      {} behind, {} failures", bytes(now("unarchived_bytes")), now("archive_failures")),
     ];
+    lines.extend(safety(last));
     lines.extend(section(server, SESSIONS, ["pid", "seconds", "user", "state", "waits for", "query"], 2)?);
     lines.extend(section(server, STATEMENTS, ["calls", "total ms", "mean ms", "statement"], 3)?);
     Ok(lines)
+}
+
+/// The archive, the last backup, and whatever puts the data at risk.
+fn safety(sample: &Sample) -> Vec<String> {
+    let behind = HumanBytes(sample.get("unarchived_bytes") as u64);
+    let archive = match (sample.get("archive_enabled") > 0.0, sample.get("archive_failing") > 0.0) {
+        (false, _) => "none".to_owned(),
+        (true, true) => format!("{ALARM}: it is failing, and is {behind} behind"),
+        (true, false) if behind.0 == 0 => "up to date".to_owned(),
+        (true, false) => format!("{behind} behind"),
+    };
+    let backup = match Duration::try_from_secs_f64(sample.get("last_backup_age_seconds")) {
+        Ok(age) => format!("{} ago", HumanDuration(age)),
+        Err(_) => "none".to_owned(),
+    };
+    let mut lines = vec![format!("Archive      {archive}"), format!("Last backup  {backup}")];
+    if sample.get("disk_full") > 0.0 {
+        lines.push(format!("Disk         {ALARM}: it is full"));
+    }
+    if let damaged @ 1.. = sample.get("damaged_relations") as u64 {
+        lines.push(format!("Damage       {ALARM}: in {damaged} tables and indexes"));
+    }
+    lines
 }
 
 /// The first `numbers` columns are numbers.
@@ -122,6 +149,7 @@ fn draw(lines: &[String]) -> io::Result<()> {
     let ((width, height), mut out) = (terminal::size()?, Vec::new());
     for (row, line) in (0..height.saturating_sub(1)).zip(lines) {
         let shown = String::from_iter(line.chars().take(usize::from(width).saturating_sub(1)));
+        let shown = if line.contains(ALARM) { shown.red() } else { shown.stylize() };
         queue!(out, cursor::MoveTo(0, row), Print(shown), Clear(ClearType::UntilNewLine))?;
     }
     queue!(out, Clear(ClearType::FromCursorDown), cursor::MoveTo(0, height.saturating_sub(1)), Print("q quits"))?;

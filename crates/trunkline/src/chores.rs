@@ -6,11 +6,15 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
-use backup::{Archiver, Place};
+use backup::{Archiver, Home, Place};
 use base::{Error, Result};
-use session::{Cluster, Setting, Upgrade};
+use session::{ArchiveState, Cluster, Setting, Upgrade};
+
+use crate::config::Purpose;
 
 const TICK: Duration = Duration::from_millis(200);
+/// A restore point waits for the archiver.
+const ARCHIVER_TICK: Duration = Duration::from_millis(50);
 /// Between two tries at the indexes that the start had to leave.
 const UPGRADE_PAUSE: Duration = Duration::from_secs(2);
 
@@ -26,11 +30,15 @@ impl Clock {
 }
 
 impl Chores {
-    pub fn start(cluster: &Arc<Cluster>, monitor: Option<TcpListener>, mut upgrade: Upgrade) -> Result<Chores> {
+    pub fn start(cluster: &Arc<Cluster>, monitor: Vec<TcpListener>, purpose: Purpose) -> Result<Chores> {
+        let archiver = start_archiver(cluster, purpose)?;
+        let mut upgrade = Upgrade::start(cluster);
+        cluster.retire_damaged_indexes();
         let mut chores = Chores(Vec::new());
-        chores.spawn("undo guard", cluster, |cluster, clock| {
+        chores.spawn("guard", cluster, |cluster, clock| {
             while clock.wait(TICK) {
-                cluster.limit_undo()
+                cluster.limit_undo();
+                cluster.retire_damaged_indexes();
             }
         })?;
         if !upgrade.is_done() {
@@ -40,22 +48,16 @@ impl Chores {
                 }
             })?;
         }
-        if let Some(log) = cluster.engine().archive() {
-            let settings = &cluster.configuration().settings;
-            let (place, folder) = (settings.get(Setting::ArchiveTo).as_str(), settings.path(Setting::ArchiveTo));
-            let mut archiver = Archiver::new(
-                log,
-                Place::open(&if place.contains("://") { place.into() } else { folder.to_string_lossy() })?,
-            );
+        if let Some(mut archiver) = archiver {
             chores.spawn("archiver", cluster, move |cluster, clock| {
-                while clock.wait(TICK) {
+                while clock.wait(ARCHIVER_TICK) {
                     archiver.tend(cluster.configuration().settings.timeout(Setting::ArchiveTimeout));
                 }
-                archiver.catch_up();
+                archiver.catch_up(None);
             })?;
         }
-        if let Some(listener) = monitor {
-            chores.spawn("metrics", cluster, move |cluster, clock| crate::metrics::serve(&listener, cluster, clock))?;
+        if !monitor.is_empty() {
+            chores.spawn("metrics", cluster, move |cluster, clock| crate::metrics::serve(&monitor, cluster, clock))?;
         }
         Ok(chores)
     }
@@ -70,6 +72,35 @@ impl Chores {
         let thread = Builder::new().name(name.into()).spawn(move || work(&cluster, &Clock(stopped)));
         self.0.push((stop, thread.map_err(|cause| Error::io("start a thread", &cause))?));
         Ok(())
+    }
+}
+
+fn start_archiver(cluster: &Cluster, purpose: Purpose) -> Result<Option<Archiver>> {
+    let Some(log) = cluster.engine().archive() else {
+        if let (ArchiveState::Failing(reason), Purpose::Serving) = (cluster.engine().archive_state(), purpose) {
+            tracing::error!("{reason}");
+        }
+        return Ok(None);
+    };
+    let settings = &cluster.configuration().settings;
+    let start = || -> Result<_> {
+        let place = Place::open(settings.get(Setting::ArchiveTo).as_str(), &settings.path(Setting::DataDirectory))?;
+        let [fingerprint, mount_id] = cluster.sources.home()?;
+        let mut archiver = Archiver::new(log, place, Home { fingerprint, mount_id });
+        match purpose {
+            Purpose::TakingOver => archiver.take_over(storage::Engine::new_identity()?),
+            Purpose::Serving | Purpose::Private => archiver.begin(),
+        }?;
+        Ok(Some(archiver))
+    };
+    match start() {
+        // The shell is the way to mend the setting.
+        Err(error) if purpose == Purpose::Private => {
+            tracing::warn!("the log is kept, since it cannot be archived now: {error}");
+            cluster.engine().archive().inspect(|log| _ = log.report(ArchiveState::Failing(format!("{error}"))));
+            Ok(None)
+        }
+        started => started,
     }
 }
 

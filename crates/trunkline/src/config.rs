@@ -1,15 +1,22 @@
 //! What a server is started with.
 
-use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
-use std::path::PathBuf;
-
-use base::{Error, Result};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) data: Option<PathBuf>,
     pub(crate) auth: Auth,
     pub(crate) settings: Vec<(String, String)>,
+    pub(crate) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Serving,
+    /// For one command of the program's.
+    Private,
+    /// The same, to make the place of the archive this folder's.
+    TakingOver,
 }
 
 /// How clients on this machine prove who they are, unless there is a `pg_hba.conf`.
@@ -25,15 +32,40 @@ pub enum Auth {
 impl Config {
     /// The data folder is created if need be, and its settings files are read.
     pub fn new(data: impl Into<PathBuf>) -> Config {
-        Config { data: Some(data.into()), auth: Auth::Password, settings: Vec::new() }
+        Config { data: Some(data.into()), auth: Auth::Password, settings: Vec::new(), purpose: Purpose::Serving }
     }
 
     /// It takes a free port on loopback, trusts its clients, syncs nothing, and deletes its data when it stops.
     pub fn temporary() -> Config {
-        Config { data: None, auth: Auth::Trust, settings: Vec::new() }
+        Config { data: None, auth: Auth::Trust, settings: Vec::new(), purpose: Purpose::Serving }
             .set("port", "0")
             .set("unix_socket_directories", "")
             .set("shared_buffers", "128MB")
+    }
+
+    /// A server that is reached only through `socket_folder`, whatever the folder's settings say. It is no part of the API.
+    #[doc(hidden)]
+    pub fn private(data: &Path, socket_folder: &Path) -> Config {
+        Config { purpose: Purpose::Private, ..Config::new(data) }
+            .auth(Auth::Trust)
+            .set("listen_addresses", "")
+            .set("unix_socket_directories", socket_folder.to_string_lossy())
+            .set("unix_socket_group", "")
+            .set("unix_socket_permissions", "0700")
+            .set("hba_file", "")
+            .set("ssl", "off")
+            .set("metrics_port", "-1")
+            .set("pg_prewarm.autoprewarm", "off")
+            .set("allow_alter_system", "on")
+            // The shell shows them.
+            .set("log_min_messages", "panic")
+    }
+
+    /// For a private server. It is no part of the API.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn taking_over(self, place: &str) -> Config {
+        Config { purpose: Purpose::TakingOver, ..self }.set("archive_to", place)
     }
 
     #[must_use]
@@ -47,24 +79,4 @@ impl Config {
         self.settings.push((name.into(), value.into()));
         self
     }
-}
-
-pub(crate) fn resolve<'a>(hosts: impl Iterator<Item = &'a str>) -> Result<Vec<IpAddr>> {
-    let mut addresses = Vec::new();
-    for host in hosts {
-        match host {
-            "*" => addresses.push(Ipv4Addr::UNSPECIFIED.into()),
-            // Many machines list ::1 under this name and cannot bind to it.
-            "localhost" => addresses.push(Ipv4Addr::LOCALHOST.into()),
-            _ => addresses.extend(
-                (host, 0)
-                    .to_socket_addrs()
-                    .map_err(|cause| Error::io(format_args!("resolve {host:?}"), &cause))?
-                    .map(|at| at.ip()),
-            ),
-        }
-    }
-    addresses.sort();
-    addresses.dedup();
-    Ok(addresses)
 }

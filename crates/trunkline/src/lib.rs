@@ -9,6 +9,7 @@
 
 mod chores;
 mod config;
+mod folder;
 mod metrics;
 mod password;
 
@@ -20,10 +21,12 @@ use base::bail;
 pub use base::{Error, Result};
 pub use check::{Damage, check};
 use chores::Chores;
+use config::Purpose;
 pub use config::{Auth, Config};
+pub use folder::require_own_folder;
 pub use password::Password;
 use server::{Authentication, Listeners};
-use session::{Cluster, Configuration, Setting, Sources, Upgrade};
+use session::{Cluster, Configuration, Setting, Sources};
 use tempfile::TempDir;
 
 /// A running server. Dropping it stops it.
@@ -53,8 +56,10 @@ impl Server {
         let temporary = config.data.is_none().then(|| TempDir::with_prefix("trunkline-")).transpose();
         let temporary = temporary.map_err(|cause| Error::io("make a temporary folder", &cause))?;
         let folder: PathBuf = config.data.or_else(|| Some(temporary.as_ref()?.path().join("data"))).unwrap_or_default();
+        require_own_folder(&folder)?;
         let sources = Sources { folder: folder.clone(), overrides: config.settings };
         let mut configuration = Configuration::load(&sources)?;
+        configuration.is_private = config.purpose != Purpose::Serving;
         let observe =
             move |settings: &session::Settings| observe(settings.choice(Setting::LogDestination) == "jsonlog");
         observe(&configuration.settings);
@@ -67,11 +72,13 @@ impl Server {
         let cluster = Cluster::open(sources, configuration, first_settings, temporary.is_some())?;
         cluster.on_reload(observe);
         let serve = || {
-            let password = (config.auth == Auth::Password).then(|| Password::load_or_create(&folder)).transpose()?;
-            let authentication = password
-                .as_ref()
-                .map_or(Authentication::Trust, |password| Authentication::Password(password.text.clone()));
-            let chores = Chores::start(&cluster, monitor, Upgrade::start(&cluster))?;
+            let needs_password = config.auth == Auth::Password && cluster.has_first_password();
+            let password = needs_password.then(|| Password::load_or_create(&folder)).transpose()?;
+            let authentication = match config.auth {
+                Auth::Password => Authentication::Password(password.as_ref().map(|password| password.text.clone())),
+                Auth::Trust => Authentication::Trust,
+            };
+            let chores = Chores::start(&cluster, monitor, config.purpose)?;
             let running = Some((server::Server::start(listeners, cluster.clone(), authentication)?, chores));
             Ok(Server { running, cluster: cluster.clone(), port, url, password, _temporary_folder: temporary })
         };
@@ -84,9 +91,13 @@ impl Server {
 
     /// The password of the user `postgres`, unless clients are trusted or the role has been given another.
     pub fn password(&self) -> Option<&Password> {
-        self.password
-            .as_ref()
-            .filter(|_| matches!(self.cluster.credentials("postgres"), session::Credentials::FirstRole))
+        self.password.as_ref().filter(|_| self.cluster.has_first_password())
+    }
+
+    /// It is no part of the API.
+    #[doc(hidden)]
+    pub fn has_backup(&self) -> bool {
+        self.cluster.engine().last_backup_micros().is_some()
     }
 
     /// Where to connect. It holds no password.
@@ -122,12 +133,12 @@ impl Drop for Server {
 
 /// Also gives the URL at which a client on this machine finds the server.
 fn listen(settings: &session::Settings, auth: Auth) -> Result<(Listeners, String)> {
-    let addresses = config::resolve(settings.items(Setting::ListenAddresses))?;
-    if let (Auth::Trust, Some(open)) = (auth, addresses.iter().find(|ip| !ip.is_loopback())) {
+    let listeners = Listeners::bind(settings)?;
+    if let (Auth::Trust, Some(open)) = (auth, listeners.remote_address()) {
         bail!(INVALID_PARAMETER_VALUE, "cannot trust clients on {open}, which is not a loopback address");
     }
+    let addresses = Vec::from_iter(listeners.addresses().iter().map(SocketAddr::ip));
     let folders = Vec::from_iter(settings.items(Setting::UnixSocketDirectories).map(Path::new));
-    let listeners = Listeners::bind(&addresses, settings.amount(Setting::Port) as u16, &folders)?;
     let at = |ip: IpAddr| SocketAddr::new(ip, listeners.port()).to_string();
     let place = match (addresses.first(), folders.first()) {
         (Some(&ip), _) if !ip.is_unspecified() => at(ip),

@@ -6,9 +6,9 @@ use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use base::{Error, Result};
+use base::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use session::{Cluster, Configuration, Metric, Setting};
+use session::{ArchiveState, Cluster, Configuration, Health, Metric, Setting};
 
 use crate::chores::Clock;
 
@@ -16,30 +16,25 @@ const MAX_CLIENTS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 8 << 10;
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) fn listen(configuration: &mut Configuration) -> Result<Option<TcpListener>> {
+pub(crate) fn listen(configuration: &mut Configuration) -> Result<Vec<TcpListener>> {
     let settings = &configuration.settings;
-    let Some(port) = settings.limit(Setting::MetricsPort) else { return Ok(None) };
-    let addresses = crate::config::resolve(settings.items(Setting::MetricsAddress))?;
-    let bind = || {
-        let listener = TcpListener::bind(&*Vec::from_iter(addresses.into_iter().map(|ip| (ip, port as u16).into())))?;
-        listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map(|address| (listener, address))
-    };
-    let (listener, address) =
-        bind().map_err(|cause| Error::io(format_args!("listen for metrics on port {port}"), &cause))?;
-    configuration.show_port(Setting::MetricsPort, address.port());
-    Ok(Some(listener))
+    let Some(port) = settings.limit(Setting::MetricsPort) else { return Ok(Vec::new()) };
+    let listeners = server::listen_on(settings.items(Setting::MetricsAddress), port as u16)?;
+    if let Some(Ok(address)) = listeners.first().map(TcpListener::local_addr) {
+        configuration.show_port(Setting::MetricsPort, address.port());
+    }
+    Ok(listeners)
 }
 
-pub(crate) fn serve(listener: &TcpListener, cluster: &Cluster, clock: &Clock) {
+pub(crate) fn serve(listeners: &[TcpListener], cluster: &Cluster, clock: &Clock) {
     let mut clients = VecDeque::<(TcpStream, Vec<u8>, Instant)>::new();
     // The pause bounds what a flood of clients can cost.
     while clock.wait(Duration::from_millis(2)) {
-        let sockets = clients.iter().map(|(socket, ..)| socket.as_fd()).chain([listener.as_fd()]);
+        let sockets = clients.iter().map(|(socket, ..)| socket.as_fd()).chain(listeners.iter().map(AsFd::as_fd));
         let mut polled = Vec::from_iter(sockets.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::IN)));
         let _ = poll(&mut polled, Some(&Timespec { tv_sec: 0, tv_nsec: 200_000_000 }));
-        if let Ok((socket, _)) = listener.accept()
-            && socket.set_nonblocking(true).is_ok()
-        {
+        let arrivals = listeners.iter().filter_map(|listener| listener.accept().ok());
+        for (socket, _) in arrivals.filter(|(socket, _)| socket.set_nonblocking(true).is_ok()) {
             clients.drain(..usize::from(clients.len() == MAX_CLIENTS));
             clients.push_back((socket, Vec::new(), Instant::now()));
         }
@@ -60,10 +55,10 @@ fn answer(request: &[u8], cluster: &Cluster) -> String {
     let method = words.next().unwrap_or_default();
     let (status, body) = match (method, words.next().unwrap_or_default()) {
         (b"GET" | b"HEAD", b"/metrics") => ("200 OK", cluster.metrics().iter().map(exposition).collect()),
-        (b"GET" | b"HEAD", b"/health") => match cluster.engine().check_writable() {
-            Ok(()) => ("200 OK", "ok\n".into()),
-            Err(error) => ("503 Service Unavailable", format!("writes fail with {}\n", error.code)),
-        },
+        (b"GET" | b"HEAD", b"/health") => {
+            let health = cluster.health();
+            (if health.is_good() { "200 OK" } else { "503 Service Unavailable" }, report(&health))
+        }
         (b"GET" | b"HEAD", _) => ("404 Not Found", "try /metrics or /health\n".into()),
         _ => ("405 Method Not Allowed", String::new()),
     };
@@ -72,6 +67,22 @@ fn answer(request: &[u8], cluster: &Cluster) -> String {
         body.len()
     );
     if method == b"HEAD" { head } else { head + &body }
+}
+
+/// The port has no password, so this names no path and no table.
+fn report(health: &Health) -> String {
+    let verdict = if health.is_good() { "ok" } else { "failing" };
+    let disk = if health.is_disk_full { "full" } else { "has room" };
+    let archive = match health.archive {
+        ArchiveState::None => "none",
+        ArchiveState::Working => "up to date",
+        ArchiveState::Failing(_) => "failing",
+    };
+    let backup = health.last_backup_age.map_or("none".into(), |age| format!("{} s ago", age.as_secs()));
+    let damaged = health.damaged;
+    format!(
+        "{verdict}\ndisk: {disk}\narchive: {archive}\nlast backup: {backup}\ndamaged tables and indexes: {damaged}\n"
+    )
 }
 
 fn exposition(Metric { name, is_counter, value, description }: &Metric) -> String {

@@ -15,7 +15,7 @@ pub struct Password {
 
 impl Password {
     pub(crate) fn load_or_create(folder: &Path) -> Result<Password> {
-        let file = folder.join("password");
+        let file = folder.join(session::PASSWORD_FILE);
         match fs::read_to_string(&file) {
             Ok(text) if text.trim().is_empty() => bail!(CONFIG_FILE_ERROR, "the password file {file:?} is empty"),
             Ok(text) => Ok(Password { text: text.trim_end_matches(['\r', '\n']).to_owned(), file, is_new: false }),

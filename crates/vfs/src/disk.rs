@@ -58,11 +58,11 @@ impl Vfs for Disk {
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         // Callers take a failure for a failed sync, which a passing lack of descriptors is not.
         loop {
-            match fs::File::open(folder) {
+            match base::sync_folder(folder) {
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
                     std::thread::sleep(std::time::Duration::from_millis(50));
                 }
-                opened => return opened?.sync_all(),
+                synced => return synced,
             }
         }
     }
@@ -125,7 +125,7 @@ impl File for DiskFile {
 
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
         match rustix::io::retry_on_intr(|| fallocate(&self.0, FallocateFlags::empty(), offset, len)) {
-            Err(Errno::OPNOTSUPP) => self.extend_with_zeros(offset + len),
+            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => self.extend_with_zeros(offset + len),
             result => Ok(result?),
         }
     }

@@ -12,6 +12,7 @@ mod reader;
 mod record;
 mod ring;
 mod segments;
+mod stream;
 mod waiters;
 
 use std::collections::BTreeSet;
@@ -27,6 +28,7 @@ pub use record::{MAX_PAYLOAD_BYTES, checksum};
 use ring::Ring;
 use segments::Supply;
 pub use segments::{Folder, Segment};
+pub use stream::Stream;
 use waiters::Waiters;
 
 #[derive(Clone, Copy, Debug)]

@@ -51,11 +51,6 @@ impl<'a> Reader<'a> {
         Ok(Some(Record { start, end: self.position, payload }))
     }
 
-    /// That of the last record.
-    pub fn generation(&self) -> u16 {
-        *self.generations.start()
-    }
-
     /// Once the records have stopped: fails if that is for want of a file. Segments are made ahead of need.
     pub fn confirm_files(&self) -> Result<()> {
         let next = Header::peek(&self.window[(self.position.0 - self.window_start.0) as usize..]);

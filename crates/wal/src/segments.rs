@@ -155,6 +155,8 @@ impl Folder {
 /// The segments that exist, from `oldest` up to but not including `next`.
 pub(crate) struct Supply {
     oldest: Segment,
+    /// A crash can bring back some removed segments and not others. From this one on, none is missing.
+    unbroken_from: Segment,
     pub next: Segment,
 }
 
@@ -163,12 +165,16 @@ impl Supply {
         let existing = runtime::blocking(|| folder.list())?;
         let mut next = folder.segment_of(end);
         let oldest = existing.first().map_or(next, |&first| first.min(next));
+        let mut unbroken_from = next;
+        while unbroken_from > oldest && existing.binary_search(&Segment(unbroken_from.0 - 1)).is_ok() {
+            unbroken_from.0 -= 1;
+        }
         while existing.binary_search(&next).is_ok() {
             next.0 += 1;
         }
         // The last run may have died before it made their names durable.
         runtime::blocking(|| folder.sync());
-        Ok(Supply { oldest, next })
+        Ok(Supply { oldest, unbroken_from, next })
     }
 }
 
@@ -200,7 +206,8 @@ impl Log {
 
     /// Nothing before this can be read any more.
     pub fn start_of_kept(&self) -> Lsn {
-        self.folder.start_of(self.supply.enter().oldest)
+        let supply = self.supply.enter();
+        self.folder.start_of(supply.oldest.max(supply.unbroken_from))
     }
 
     /// The stretch must be durable, and kept from being released.

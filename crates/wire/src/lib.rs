@@ -4,8 +4,9 @@
 //! trusts a length. Strings stay bytes, since their encoding is the session's business.
 
 pub mod backend;
-pub mod binding;
+pub mod certificate;
 pub mod frontend;
+pub mod scram;
 
 /// The newest minor version of protocol 3 that we speak.
 pub const NEWEST_MINOR: u16 = 2;

@@ -96,7 +96,8 @@ impl Stored for Column {
 structs! {
     Role {
         1 oid, 2 name, 3 superuser, 4 can_login, 5 inherits, 6 creates_roles, 7 creates_databases, 8 replicates,
-        9 bypasses_row_security, 10 connection_limit, 11 password, 12 valid_until, 13 settings, 14 memberships
+        9 bypasses_row_security, 10 connection_limit, 11 password, 12 valid_until, 13 settings, 14 memberships;
+        added 15 has_set_password
     }
     Membership { 1 oid, 2 role, 3 grantor, 4 admin, 5 inherit, 6 set }
     Grant { 1 grantee, 2 grantor, 3 privileges, 4 options }
@@ -132,7 +133,7 @@ structs! {
     Index {
         1 oid, 2 schema, 3 name, 4 table, 5 tablespace, 6 method, 7 keys, 8 include, 9 predicate, 10 unique,
         11 nulls_distinct, 12 primary, 13 deferrable, 14 exclusion, 15 options, 16 state, 17 tree, 18 parent,
-        19 is_inverted; added 20 stored_keys, 21 key_versions; transient built_at: 0
+        19 is_inverted; added 20 stored_keys, 21 key_versions, 22 is_damaged; transient built_at: 0
     }
     IndexKey { 1 value, 2 descending, 3 nulls_first, 4 class; added 5 collation }
     KeyCollation { 1 oid, 2 sql }

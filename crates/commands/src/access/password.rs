@@ -3,29 +3,10 @@
 use base::{Error, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
-use hmac::{Hmac, Mac};
-use sha2::{Digest, Sha256};
+use wire::scram::{Key, Keys, MECHANISM, random_bytes};
 
-pub const MECHANISM: &str = "SCRAM-SHA-256";
 pub const ITERATIONS: u32 = 4096;
 pub const SALT_BYTES: usize = 16;
-
-pub type Key = [u8; 32];
-
-pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| Error::internal(format!("could not get random bytes: {cause}")))?;
-    Ok(bytes)
-}
-
-pub fn hmac(key: &[u8], message: &[u8]) -> Key {
-    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    mac.chain_update(message).finalize().into_bytes().into()
-}
-
-pub fn xor(a: Key, b: Key) -> Key {
-    std::array::from_fn(|i| a[i] ^ b[i])
-}
 
 pub fn decode_key(text: &str) -> Option<Key> {
     BASE64.decode(text).ok()?.try_into().ok()
@@ -42,15 +23,8 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(password: &str, salt: &[u8]) -> Verifier {
-        let password = stringprep::saslprep(password).unwrap_or(password.into());
-        let mut round = hmac(password.as_bytes(), &[salt, &1u32.to_be_bytes()].concat());
-        let mut salted = round;
-        for _ in 1..ITERATIONS {
-            round = hmac(password.as_bytes(), &round);
-            salted = xor(salted, round);
-        }
-        let stored_key = Sha256::digest(hmac(&salted, b"Client Key")).into();
-        Verifier { iterations: ITERATIONS, salt: salt.to_vec(), stored_key, server_key: hmac(&salted, b"Server Key") }
+        let Keys { stored, server, .. } = Keys::derive(password, salt, ITERATIONS);
+        Verifier { iterations: ITERATIONS, salt: salt.to_vec(), stored_key: stored, server_key: server }
     }
 
     /// `SCRAM-SHA-256$iterations:salt$stored key:server key`

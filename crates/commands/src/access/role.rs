@@ -124,7 +124,8 @@ fn set_attributes(host: &mut dyn Host, role: &mut Role, options: &[RoleOption], 
             }
             RoleOption::Flag(name, is_on) => *flag(role, name) = is_on,
             RoleOption::Password(text) => {
-                role.password = text.filter(|text| !text.is_empty()).map(password::stored).transpose()?
+                role.password = text.filter(|text| !text.is_empty()).map(password::stored).transpose()?;
+                role.has_set_password = true;
             }
             RoleOption::ConnectionLimit(text) => role.connection_limit = crate::database::connection_limit(host, text)?,
             RoleOption::ValidUntil(text) => role.valid_until = Some(Type::TIMESTAMPTZ.parse(text, host)?.as_int()),

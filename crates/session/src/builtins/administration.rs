@@ -1,9 +1,12 @@
 //! Reloading, what `trunkline backup` calls, and the sources of some statistics views.
 
-use base::{Oid, Result, bail, error};
+use std::io::ErrorKind;
+use std::path::Path;
+
+use base::{Error, Lsn, Oid, Result, Severity, bail, error};
 use functions::{Call, Function, builtins};
-use storage::{Backup, Tally};
-use types::{Array, Record, Type, Value};
+use storage::{ArchiveState, Backup, Tally};
+use types::{Array, Env, Record, Type, Value};
 
 use crate::context::Context;
 use crate::settings::Id;
@@ -21,7 +24,14 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         if name.len() > MAX_POINT_NAME_BYTES {
             bail!(INVALID_PARAMETER_VALUE, "value too long for restore point (maximum {MAX_POINT_NAME_BYTES} characters)");
         }
-        for_backups(call)?.txn.engine().create_restore_point(name)?.0 as i64
+        let cx = for_replication(call)?;
+        let end = cx.txn.engine().create_restore_point(name)?;
+        archive_to(cx, end)?
+    }
+    volatile "pg_switch_wal" [call] () -> PG_LSN {
+        let cx = for_replication(call)?;
+        let end = cx.txn.engine().current_lsn();
+        archive_to(cx, end)?
     }
     volatile "trunkline_backup_begin" [call] () -> BYTEA {
         let cx = for_backups(call)?;
@@ -37,28 +47,70 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         let (def, cx) = (call.result_type.def(), for_backups(call)?);
         let (settings, folder) = (&cx.settings.current, &cx.seat.0.sources.folder);
         let paths = [settings.path(Id::ConfigFile), folder.join("postgresql.auto.conf"), settings.path(Id::HbaFile)];
-        let files = runtime::blocking(|| paths.map(|path| std::fs::read(path).ok()));
+        let files = runtime::blocking(|| paths.iter().map(|path| read_if_there(path)).collect::<Result<Vec<_>>>())?;
+        // The restored server would admit those whom the rules in force keep out.
+        if files[2].is_none() && folder.join(crate::HAD_RULES_FILE).exists() && !settings.get(Id::HbaFile).as_str().is_empty() {
+            bail!(UNDEFINED_FILE, "the file \"{}\" is missing, so no backup can have it", paths[2].display());
+        }
         ["postgresql.conf", "postgresql.auto.conf", "pg_hba.conf"].into_iter().zip(files).filter_map(move |(name, contents)| {
             Some(Ok(Record { def, values: vec![name.into(), contents?[..].into()] }.into()))
         })
     }
+    volatile "trunkline_backup_home" [call] () -> RECORD ["fingerprint": TEXT, "mount_id": TEXT] rows {
+        let (def, cx) = (call.result_type.def(), for_backups(call)?);
+        let values = runtime::blocking(|| cx.seat.0.sources.home())?.map(Value::from).into();
+        std::iter::once(Ok(Record { def, values }.into()))
+    }
+    volatile "trunkline_backup_end" [call] () -> BOOL { for_backups(call)?.txn.engine().note_backup().map(|()| true)? }
     volatile "trunkline_encryption" [call] (pid: INT4) -> TEXT_ARRAY {
-        let names = Context::of(call.env).seat.0.backends.activity_of(pid as i32).and_then(|it| it.encryption.clone());
+        let cx = Context::of(call.env);
+        let (backends, pid) = (&cx.seat.0.backends, pid as i32);
+        let activity = backends.activity_of(pid).filter(|_| backends.role_of(pid).is_some_and(|role| cx.may_watch(role)));
+        let names = activity.and_then(|it| it.encryption.clone());
         names.map(|names| Array::new(Type::TEXT.def(), names.map(Value::from).into()))
     }
-    // Those of `Event`, and then rows read, inserted, updated and deleted.
+    // Those of `Event`, then rows read, inserted, updated and deleted, and then damage: how often, and when last.
     volatile "trunkline_database_counts" [call] (database: OID) -> INT8_ARRAY {
         let (cx, database) = (Context::of(call.env), Oid(database as u32));
         let catalog = cx.catalog.current().seen_from(database);
         let trees = Vec::from_iter(catalog.own_objects().filter_map(|it| cx.txn.engine().tree(it.storage()?.0).ok()));
         let rows = [Tally::Read, Tally::Inserted, Tally::Updated, Tally::Deleted].map(|what| trees.iter().map(|tree| tree.total(what)).sum());
-        let counts = cx.seat.0.backends.counts(Some(database)).into_iter().chain(rows);
+        let damage = trees.iter().map(|tree| tree.damage());
+        let last = damage.clone().filter_map(|it| it.last?.duration_since(std::time::UNIX_EPOCH).ok()).max();
+        let damage = [damage.map(|it| it.count).sum(), last.unwrap_or_default().as_micros() as u64];
+        let counts = cx.seat.0.backends.counts(Some(database)).into_iter().chain(rows).chain(damage);
         Array::new(Type::INT8.def(), counts.map(|count| Value::from(count as i64)).collect())
     }
 };
 
-/// A backup has everything, so it takes a superuser or a role with REPLICATION.
+fn archive_to(cx: &mut Context, end: Lsn) -> Result<i64> {
+    if let ArchiveState::Failing(reason) = cx.txn.engine().await_archive(end)? {
+        cx.notice(error!(WARNING, "the log could not be archived yet: {reason}").severity(Severity::Warning));
+    }
+    Ok(end.0 as i64)
+}
+
+fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => Ok(None),
+        read => read.map(Some).map_err(|cause| Error::io(format_args!("read \"{}\"", path.display()), &cause)),
+    }
+}
+
 fn for_backups<'a>(call: &'a mut Call) -> Result<&'a mut Context> {
+    let cx = for_replication(call)?;
+    if cx.is_barred_from_backups {
+        let error =
+            error!(INVALID_AUTHORIZATION_SPECIFICATION, "pg_hba.conf does not let this connection make backups");
+        return Err(
+            error.hint("A \"replication\" line must admit it, by trust or by the method that it has logged in with.")
+        );
+    }
+    Ok(cx)
+}
+
+/// A backup has everything, so it takes a superuser or a role with REPLICATION.
+fn for_replication<'a>(call: &'a mut Call) -> Result<&'a mut Context> {
     let cx = Context::of(call.env);
     if !cx.catalog.current().role(cx.identity.current).is_some_and(|role| role.replicates) {
         cx.require_superuser("make backups")?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use base::{Error, Result, SqlState, bail};
+use storage::Archiving;
 use types::Value;
 
 use super::file::{self, Entry, Place};
@@ -13,6 +14,17 @@ use super::{Id, Settings, find, unchangeable, unrecognized};
 const ALTERED: &str = "postgresql.auto.conf";
 /// The settings of PostgreSQL that mean nothing here.
 const FOREIGN: &str = include_str!("foreign.names");
+/// Those among them that keep clients out, each with the values that do not. To leave one out would let those clients in.
+const RESTRICTIONS: [(&str, &[&str]); 8] = [
+    ("reserved_connections", &["0"]),
+    ("ssl_ciphers", &["HIGH:MEDIUM:+3DES:!aNULL", "HIGH:!aNULL"]),
+    ("ssl_crl_dir", &[""]),
+    ("ssl_crl_file", &[""]),
+    ("ssl_ecdh_curve", &["prime256v1"]),
+    ("ssl_groups", &["X25519:prime256v1"]),
+    ("ssl_max_protocol_version", &["", "TLSv1.3"]),
+    ("ssl_tls13_ciphers", &[""]),
+];
 
 #[derive(Clone)]
 pub struct Sources {
@@ -31,22 +43,45 @@ pub struct Configuration {
     /// Those that a restart would change.
     pub(super) pending: Vec<usize>,
     pub warnings: Vec<String>,
+    has_main_file: bool,
+    /// Whether it is for a server that only its own process uses, and that is not told what the usual one is.
+    pub is_private: bool,
 }
 
 impl Configuration {
     pub fn defaults() -> Configuration {
         let (settings, (custom, origins, pending, warnings)) =
             (Settings(TABLE.iter().map(Setting::default_value).collect()), Default::default());
-        Configuration { settings, custom, origins, pending, warnings }
+        Configuration { settings, custom, origins, pending, warnings, has_main_file: false, is_private: false }
     }
 
     pub fn load(sources: &Sources) -> Result<Configuration> {
+        Configuration::read(sources, false)
+    }
+
+    /// A file that has gone is an error, since the defaults may be more open than it was.
+    pub(crate) fn reload(&self, sources: &Sources) -> Result<Configuration> {
+        Configuration::read(sources, self.has_main_file)
+    }
+
+    pub(crate) fn storage(&self) -> storage::Config {
+        let is_given = self.origins.contains_key(&(Id::ArchiveTo as usize));
+        let archiving = match self.settings.get(Id::ArchiveTo).as_str() {
+            "" if is_given && !self.is_private => Archiving::Off,
+            "" => Archiving::Unknown,
+            place => Archiving::To(place.to_owned()),
+        };
+        storage::Config { archiving, ..self.settings.storage() }
+    }
+
+    fn read(sources: &Sources, needs_main_file: bool) -> Result<Configuration> {
         let (mut loaded, mut entries) = (Configuration::defaults(), Vec::new());
         let given =
             sources.overrides.iter().rfind(|(name, _)| find(&name.replace('-', "_")) == Some(Id::ConfigFile as usize));
         let main = given
             .map_or_else(|| sources.folder.join(loaded.settings.get(Id::ConfigFile).as_str()), |(_, path)| path.into());
-        file::read(&main, given.is_none(), 0, &mut entries)?;
+        loaded.has_main_file = main.exists();
+        file::read(&main, given.is_none() && !needs_main_file, 0, &mut entries)?;
         file::read(&sources.folder.join(ALTERED), true, 0, &mut entries)?;
         entries.into_iter().try_for_each(|entry| loaded.take_entry(entry))?;
         sources.overrides.iter().try_for_each(|(name, text)| loaded.assign(&name.replace('-', "_"), text, None))?;
@@ -60,6 +95,12 @@ impl Configuration {
 
     /// A file may have been written for PostgreSQL, so what is only valid there is left out with a warning.
     fn take_entry(&mut self, Entry { name, value, place }: Entry) -> Result<()> {
+        if RESTRICTIONS.iter().any(|(known, harmless)| *known == name && !harmless.contains(&&*value)) {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "{place}: \"{name}\" is not supported, and without it more clients would get in"
+            );
+        }
         let is_foreign = find(&name)
             .map_or_else(|| FOREIGN.split_whitespace().any(|known| known == name), |index| !TABLE[index].has_effect());
         let outcome = if is_foreign { Ok(()) } else { self.assign(&name, &value, Some(place.clone())) };
@@ -110,12 +151,20 @@ impl Configuration {
 }
 
 impl Sources {
+    /// The data folder's [`base::fingerprint`] and [`base::mount_id`].
+    pub fn home(&self) -> Result<[String; 2]> {
+        // The folder itself may be the root of a file system, and those are all alike.
+        let log = self.folder.join("log");
+        let home = || Ok([base::fingerprint(&log)?, base::mount_id(&log)?]);
+        home().map_err(|cause| Error::io(format_args!("look at \"{}\"", log.display()), &cause))
+    }
+
     /// With no name, it resets all. The caller keeps others from doing the same meanwhile.
     pub(crate) fn alter(&self, name: Option<&str>, value: Option<&str>) -> Result<()> {
         if let Some(name) = name {
             match find(name).map(|index| (index, TABLE[index].scope)) {
                 Some((index, scope))
-                    if index == Id::ConfigFile as usize
+                    if [Id::ConfigFile, Id::AllowAlterSystem].map(|id| id as usize).contains(&index)
                         || matches!(scope, Scope::Fixed | Scope::Transaction | Scope::Identity) =>
                 {
                     return Err(unchangeable(name, ""));

@@ -31,17 +31,19 @@ pub(super) fn read(file: &Path, is_optional: bool, depth: usize, entries: &mut V
         Err(cause) if is_optional && cause.kind() == io::ErrorKind::NotFound => return Ok(()),
         read => read.map_err(|cause| Error::io(format_args!("read \"{}\"", file.display()), &cause))?,
     };
-    // A comment may be in any encoding.
-    for (line, text) in (1..).zip(String::from_utf8_lossy(&bytes).trim_start_matches('\u{FEFF}').lines()) {
+    let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&bytes);
+    for (line, raw) in (1..).zip(bytes.split(|&byte| byte == b'\n')) {
+        // A comment may be in any encoding.
+        let text = String::from_utf8_lossy(raw);
+        let is_garbled = |value: &str| value.contains(char::REPLACEMENT_CHARACTER) && text.as_bytes() != raw;
         let place = Place { file: file.into(), line };
         if text.trim_start().chars().next().is_none_or(|first| first == '#') {
             continue;
         }
         let malformed =
             || error!(CONFIG_FILE_ERROR, "{place}: expected name = value, with quotes around a value that has spaces");
-        let (name, value) = parse(text)
-            .filter(|(_, value)| !value.contains(['\0', char::REPLACEMENT_CHARACTER]))
-            .ok_or_else(malformed)?;
+        let (name, value) =
+            parse(&text).filter(|(_, value)| !value.contains('\0') && !is_garbled(value)).ok_or_else(malformed)?;
         let other = file.parent().unwrap_or(file).join(&value);
         match &*name {
             "include" | "include_if_exists" | "include_dir" if depth == MAX_INCLUDE_DEPTH => {
@@ -72,8 +74,9 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 
 fn parse(line: &str) -> Option<(String, String)> {
     let line = line.trim_start();
-    let (name, rest) =
-        line.split_at(line.find(|c: char| !c.is_alphanumeric() && !"_.$".contains(c)).filter(|&end| end > 0)?);
+    let (name, rest) = line.split_at(
+        line.find(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"_.$".contains(c)).filter(|&end| end > 0)?,
+    );
     let rest = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
     let (value, rest) = match rest.strip_prefix('\'') {
         Some(quoted) => unquote(quoted)?,
@@ -83,7 +86,7 @@ fn parse(line: &str) -> Option<(String, String)> {
             (rest[..end].to_owned(), &rest[end..])
         }
     };
-    rest.trim_start().chars().next().is_none_or(|next| next == '#').then(|| (name.to_lowercase(), value))
+    rest.trim_start().chars().next().is_none_or(|next| next == '#').then(|| (name.to_ascii_lowercase(), value))
 }
 
 /// Gives what follows the closing quote too.

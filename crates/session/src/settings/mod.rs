@@ -140,7 +140,7 @@ impl Settings {
             wal_buffer_bytes: self.amount(Id::WalBuffers),
             autoprewarm: self.is_on(Id::Autoprewarm),
             threads: self.worker_threads(),
-            is_archived: !self.get(Id::ArchiveTo).as_str().is_empty(),
+            salvages: self.is_on(Id::ZeroDamagedPages),
             ..storage::Config::default()
         }
     }

@@ -61,6 +61,8 @@ const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
 const ISOLATION: Kind = one_of(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
 const MESSAGE_LEVELS: &[&str] =
     &["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"];
+const LOG_LEVELS: &[&str] =
+    &["debug5", "debug4", "debug3", "debug2", "debug1", "info", "notice", "warning", "error", "log", "fatal", "panic"];
 
 const fn int(min: i64, max: i64, unit: Unit) -> Kind {
     Kind::Int { min, max, unit }
@@ -71,6 +73,7 @@ const fn one_of(choices: &'static [&'static str]) -> Kind {
 }
 
 settings! {
+    AllowAlterSystem "allow_alter_system" Reload = "on", BOOL, "Whether ALTER SYSTEM may be used.";
     ApplicationName "application_name" Session reported = "", Kind::Text(application_name),
         "The name that the client goes by.";
     ArchiveTimeout "archive_timeout" Reload = "10s", int(0, MAX, SECONDS),
@@ -136,12 +139,22 @@ settings! {
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
     ListenAddresses "listen_addresses" Server = "localhost", Kind::List(any_text),
-        "Where to listen; * is every IPv4 address.";
+        "Where to listen; * is every address.";
+    LogCheckpoints "log_checkpoints" Reload = "on", BOOL, "Whether checkpoints are logged.";
+    LogConnections "log_connections" Reload = "", Kind::List(login_steps),
+        "Which steps of a login are logged: receipt, authentication, authorization, or all.";
+    LogDisconnections "log_disconnections" Reload = "off", BOOL, "Whether the end of each session is logged.";
     LogDestination "log_destination" Reload = "stderr", Kind::Choice(&["stderr", "jsonlog"], &["csvlog", "syslog"]),
         "Whether the log on standard error is text or JSON.";
     LogLockWaits "log_lock_waits" Privileged = "on", BOOL, "Whether a wait beyond deadlock_timeout is logged.";
     LogMinDurationStatement "log_min_duration_statement" Privileged = "-1", int(-1, MAX, MILLISECONDS),
         "Statements that take this long are logged; -1 logs none.";
+    LogMinErrorStatement "log_min_error_statement" Privileged = "error", one_of(LOG_LEVELS),
+        "The least severe message that is logged with its statement.";
+    LogMinMessages "log_min_messages" Privileged = "warning", one_of(LOG_LEVELS),
+        "The least severe message of a session that is logged.";
+    LogStatement "log_statement" Privileged = "none", one_of(&["none", "ddl", "mod", "all"]),
+        "Which statements are logged before they run.";
     LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
     LcMessages "lc_messages" Session = "C", Kind::Text(c_locale), "The language of messages.";
     LcMonetary "lc_monetary" Session = "C", Kind::Text(c_locale), "The locale in which money is written.";
@@ -233,12 +246,17 @@ settings! {
     TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT,
         "How long a transaction may last before its connection is ended.";
     UnixSocketDirectories "unix_socket_directories" Server = "/tmp", Kind::List(any_text), "Where Unix sockets go.";
+    UnixSocketGroup "unix_socket_group" Server = "", TEXT, "The group that owns the Unix sockets.";
+    UnixSocketPermissions "unix_socket_permissions" Server = "0777", Kind::Text(file_mode),
+        "Who may reach the Unix sockets.";
     WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB),
         "The memory for the log's tail; -1 chooses a size.";
     WorkMem "work_mem" Session = AUTOMATIC, int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
     WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
         "How many threads serve clients; zero is one for each core.";
     XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Has no effect.";
+    ZeroDamagedPages "zero_damaged_pages" Privileged = "off", BOOL,
+        "Whether a scan of a table leaves out the rows of a damaged page, with a warning.";
     // For the planner, the buffers and the vacuum of PostgreSQL. Applications and scripts set them.
     EnableAsyncAppend "enable_async_append" Session = "on", BOOL, "Has no effect.";
     EnableDistinctReordering "enable_distinct_reordering" Session = "on", BOOL, "Has no effect.";
@@ -296,7 +314,7 @@ pub(super) const CONFIDENTIAL: [Id; 6] = [
 
 impl Setting {
     pub fn default_value(&self) -> types::Value {
-        static MEMORY_KB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| executor::memory_bytes() >> 10);
+        static MEMORY_KB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| base::machine::memory_bytes() >> 10);
         let text = match self.name {
             "shared_buffers" => &format!("{}MB", (*MEMORY_KB / 4 / 1024).max(16)),
             "work_mem" => &format!("{}MB", (*MEMORY_KB / 1024 / 1024).clamp(4, 64)),
@@ -319,6 +337,22 @@ fn application_name(name: &str) -> Result<String> {
     let printable =
         |byte: u8| if matches!(byte, b' '..=b'~') { char::from(byte).into() } else { format!("\\x{byte:02x}") };
     Ok(types::string::clip_name(name).bytes().map(printable).collect())
+}
+
+fn login_steps(text: &str) -> Result<String> {
+    const STEPS: [&str; 6] = ["", "all", "receipt", "authentication", "authorization", "setup_durations"];
+    let is_step = |step: &str| STEPS.iter().any(|known| known.eq_ignore_ascii_case(step.trim()));
+    if types::scalar::parse_bool(text).is_none() && !text.split(',').all(is_step) {
+        base::bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"log_connections\": \"{text}\"");
+    }
+    Ok(text.to_owned())
+}
+
+/// As in PostgreSQL, the number is octal only if it begins with a zero.
+fn file_mode(text: &str) -> Result<String> {
+    let mode = u32::from_str_radix(text, if text.starts_with('0') { 8 } else { 10 }).ok().filter(|&mode| mode <= 0o777);
+    let invalid = || base::error!(INVALID_PARAMETER_VALUE, "\"{text}\" is no mode from 0000 to 0777");
+    mode.map(|mode| format!("{mode:04o}")).ok_or_else(invalid)
 }
 
 fn encoding(name: &str) -> Result<String> {

@@ -10,7 +10,7 @@ use super::node::{Kind, Node, Searchable, copy_key, likely_places};
 use super::{ROOT, Tree, TreeKind, row_key};
 
 /// Far beyond any real tree. It keeps a damaged one from being descended for ever.
-pub(super) const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 /// Which leaf to find.
 #[derive(Clone, Copy)]

@@ -29,7 +29,7 @@ use pager::{ExclusivePage, PageFile, PageNo, Pool};
 use runtime::{Mutex, Padded};
 use wal::Log;
 
-pub(crate) use descent::{Leaf, Seek};
+pub(crate) use descent::{Leaf, MAX_DEPTH, Seek};
 use graveyards::Graveyards;
 use op::PageOp;
 pub use recent::MAX_EXPECTED_ROWS;
@@ -59,25 +59,30 @@ pub struct TreeOptions {
     pub tablespace: Oid,
     /// The format of its pages and entries: that of the release that made it.
     pub format: u8,
+    /// Whether it can be built again from a table.
+    pub is_derived: bool,
 }
 
 impl TreeOptions {
     pub fn new(kind: TreeKind, logged: bool, tablespace: Oid) -> TreeOptions {
-        TreeOptions { kind, logged, tablespace, format: base::format::VERSION }
+        TreeOptions { kind, logged, tablespace, format: base::format::VERSION, is_derived: kind == TreeKind::Index }
     }
 
-    /// One byte has the kind, whether it is logged, and in its upper six bits the format less one.
+    /// One byte has the kind, whether it is logged, in five bits the format less one, and whether a table is derived.
     pub(crate) fn encode(self, out: &mut Vec<u8>) {
-        out.put_u8(u8::from(self.kind == TreeKind::Index) | u8::from(self.logged) << 1 | (self.format - 1) << 2);
+        let (is_index, is_derived) = (self.kind == TreeKind::Index, self.kind == TreeKind::Table && self.is_derived);
+        out.put_u8(
+            u8::from(is_index) | u8::from(self.logged) << 1 | (self.format - 1) << 2 | u8::from(is_derived) << 7,
+        );
         out.put_varint(self.tablespace.0.into());
     }
 
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<TreeOptions> {
         let flags = reader.u8()?;
         let kind = if flags & 1 == 0 { TreeKind::Table } else { TreeKind::Index };
-        let format = (flags >> 2) + 1;
+        let (format, is_derived) = ((flags >> 2 & 31) + 1, flags >> 7 != 0 || kind == TreeKind::Index);
         base::format::require_known(format.into(), "a table or an index")?;
-        Ok(TreeOptions { kind, logged: flags & 2 != 0, tablespace: Oid(reader.varint_as()?), format })
+        Ok(TreeOptions { kind, logged: flags & 2 != 0, tablespace: Oid(reader.varint_as()?), format, is_derived })
     }
 }
 
@@ -211,6 +216,7 @@ impl Tree {
 
     /// An XX001 that names the tree's file.
     pub fn damaged(&self, what: impl fmt::Display) -> Error {
+        self.pool().note_damage(self.file());
         Error::corrupted(format!("file \"{}\" is damaged: {what}", self.file().spec.path.display()))
     }
 }

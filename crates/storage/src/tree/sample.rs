@@ -30,7 +30,7 @@ impl Tree {
     pub fn sample(&self, count: usize) -> Result<Vec<Neighbours>> {
         let (mut rng, mut taken, mut rows) = (Rng::new(self.pages()), BTreeSet::new(), Vec::new());
         // A tree of one leaf is simply read.
-        let is_one_leaf = self.pool().shared(self.file(), ROOT, Access::Normal)?.level() == 0;
+        let is_one_leaf = self.read_if_sound(ROOT, Access::Normal)?.is_some_and(|root| root.level() == 0);
         for draw in 0..count {
             runtime::breathe()?;
             let Some((page, leaf, _)) = self.random_leaf(&mut rng)? else { continue };
@@ -44,11 +44,12 @@ impl Tree {
         Ok(rows)
     }
 
-    /// A leaf, and how many there would be if every page had the fan-out met on the way. None if the tree changed.
+    /// A leaf, and how many there would be if every page had the fan-out met on the way. None if the tree changed,
+    /// or is damaged there: that is for a scan to report, or to pass over.
     fn random_leaf(&self, rng: &mut Rng) -> Result<Option<(PageNo, SharedPage<'_>, u64)>> {
         let (mut page, mut leaves) = (ROOT, 1u64);
         for _ in 0..MAX_DEPTH {
-            let node = self.pool().shared(self.file(), page, Access::Normal)?;
+            let Some(node) = self.read_if_sound(page, Access::Normal)? else { break };
             if !node.is(super::node::Kind::Node) {
                 break;
             } else if node.level() == 0 {

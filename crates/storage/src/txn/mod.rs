@@ -54,6 +54,8 @@ pub struct Txn {
     lock_timeout: Option<Duration>,
     deadlock_timeout: Duration,
     logs_waits: bool,
+    /// What scans have passed over, if they may pass over damage.
+    pub(crate) losses: Option<Vec<crate::Loss>>,
     /// The newest commit that the session has made or seen.
     observed: Lsn,
 
@@ -123,6 +125,7 @@ impl Txn {
             lock_timeout: None,
             deadlock_timeout: Duration::from_secs(1),
             logs_waits: false,
+            losses: None,
             observed: Lsn(0),
             xid: None,
             has_snapshot: false,
@@ -154,6 +157,16 @@ impl Txn {
     /// The number by which lists of locks and reports of deadlocks name this session.
     pub fn set_label(&mut self, label: u32) {
         self.slot.label.store(label, Relaxed);
+    }
+
+    /// `zero_damaged_pages`: whether a scan of a table passes over what it cannot read.
+    pub fn pass_over_damage(&mut self, is_on: bool) {
+        self.losses = is_on.then(|| self.losses.take().unwrap_or_default());
+    }
+
+    #[inline]
+    pub fn losses(&mut self) -> Option<&mut Vec<crate::Loss>> {
+        self.losses.as_mut()
     }
 
     pub fn xid(&self) -> Option<Xid> {

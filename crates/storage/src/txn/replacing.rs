@@ -101,14 +101,20 @@ impl Txn {
             None => Csn(0),
         };
         let horizon = commit_log.horizon();
-        table.for_each_entry(|_, value| {
+        let read = table.for_each_entry(|_, value| {
             let version = Version::of(value).0;
             if version.writer >= horizon && !version.has(Version::BACKDATED) {
                 last = last.max(commit_of(version.writer)?);
             }
             Ok(())
-        })?;
-        Ok(LastChange(last))
+        });
+        match read {
+            // No older snapshot has seen the table without the rows that are to be lost.
+            Err(error) if error.code == base::SqlState::DATA_CORRUPTED && self.losses.is_some() => {
+                Ok(LastChange(LastChange::UNCOMMITTED))
+            }
+            read => read.map(|()| LastChange(last)),
+        }
     }
 
     /// Whether an open snapshot sees an earlier state, which [`Txn::copy_with_history`] can keep for it.

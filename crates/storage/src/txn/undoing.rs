@@ -8,6 +8,7 @@ use base::{Result, RowId, SqlState, TreeId, Xid};
 use wal::Purpose;
 
 use super::Txn;
+use crate::backup::Mark;
 use crate::record::{Record, RecordKind};
 use crate::tree::node::{Node, Searchable};
 use crate::tree::op::PageOp;
@@ -60,7 +61,16 @@ impl Txn {
             _ => cached.insert(self.core().forest.get(id)?),
         };
         body.clone_into(&mut self.undo_body);
-        match Undo::decode(body)? {
+        let Err(error) = self.apply_undo(tree, Undo::decode(body)?) else { return Ok(()) };
+        tree.excuse(error, &self.core().config)?;
+        tree.condemn();
+        // A restore from a sound backup must learn of this too.
+        self.core().mark(Mark::Condemned(id))?;
+        if tree.options().logged { self.compensate(tree) } else { Ok(()) }
+    }
+
+    fn apply_undo(&mut self, tree: &Tree, undo: Undo<'_>) -> Result<()> {
+        match undo {
             Undo::Inserted { key } => self.restore(tree, key, None),
             Undo::Replaced { key, before, splice, .. } => self.restore(tree, key, Some((before, splice))),
             Undo::Appended { first, count } => {

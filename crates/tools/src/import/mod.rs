@@ -1,19 +1,31 @@
 //! Copies a live PostgreSQL database from one snapshot: a rehearsal, the tables, their rows, a comparison, the indexes.
 
+mod database;
+mod differences;
 mod rows;
 mod schema;
 
 use std::path::Path;
 
-use base::{Result, bail};
+use base::{Error, Result, Severity, bail, error};
 use client::{Address, Connection, literal};
 
 use crate::say;
+use database::Database;
+use differences::Locale;
+use rows::Table;
 use schema::Schema;
 
-/// Both ends then write each value as the same text, and nothing is cut short or hidden.
-const SETTINGS: &str = "SET search_path = ''; SET datestyle = ISO; SET intervalstyle = postgres; SET timezone = UTC; SET extra_float_digits = 3;
-    SET bytea_output = hex; SET row_security = off; SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0";
+/// The first statement must be one that no time-out can cut short. Older servers lack some of the others.
+const NO_TIMEOUTS: [&str; 2] = [
+    "SET statement_timeout = 0",
+    "SELECT pg_catalog.set_config(name, '0', false) FROM pg_catalog.pg_settings WHERE name OPERATOR(pg_catalog.=)
+        ANY ('{transaction_timeout,lock_timeout,idle_session_timeout,idle_in_transaction_session_timeout}')",
+];
+/// Both ends then write each value as the same text, and nothing is hidden.
+const SETTINGS: &str = "SET search_path = ''; SET datestyle = ISO; SET intervalstyle = postgres; SET timezone = UTC;
+    SET extra_float_digits = 3; SET bytea_output = hex; SET lc_monetary = 'C'; SET row_security = off;
+    SET standard_conforming_strings = on";
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// Of `pg_class c` and `pg_namespace n`.
 const IS_USERS: &str = "n.oid = relnamespace AND nspname !~ '^pg_' AND nspname <> 'information_schema'
@@ -24,57 +36,169 @@ pub struct Import<'a> {
     pub target: Address,
     pub jobs: usize,
     pub pg_dump: &'a Path,
-    /// Stop after the report, having changed nothing.
+    /// Try the rows too, and stop after the report, having changed nothing.
     pub is_rehearsal: bool,
-    /// Go on without what the report lists.
+    /// Go on without what is unsupported.
     pub skips_unsupported: bool,
+    /// Go on with what would give other answers.
+    pub accepts_differences: bool,
+}
+
+fn connect_plainly(address: &mut Address) -> Result<Connection> {
+    let mut server = address.connect()?;
+    for sql in NO_TIMEOUTS {
+        server.query(sql)?;
+    }
+    Ok(server)
 }
 
 fn connect(address: &mut Address) -> Result<Connection> {
-    let mut server = address.connect()?;
+    let mut server = connect_plainly(address)?;
     server.query(SETTINGS).map(|_| server)
+}
+
+/// Runs `work` under a savepoint. An error of the server's is given back inside, and leaves the transaction usable.
+fn attempt<T>(target: &mut Connection, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<Result<T>> {
+    target.query("SAVEPOINT attempt")?;
+    match work(target) {
+        Ok(done) => target.query("RELEASE attempt").map(|_| Ok(done)),
+        Err(error) if error.severity == Severity::Error => {
+            target.query("ROLLBACK TO attempt; RELEASE attempt").map(|_| Err(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// What stands in the way of an import. Each is printed as it is found.
+#[derive(Default)]
+struct Objections {
+    unsupported: usize,
+    differences: usize,
+    /// No option gets past these.
+    failures: usize,
+}
+
+impl Objections {
+    fn unsupported(&mut self, what: &str) -> Result<()> {
+        self.unsupported += 1;
+        say(&format!("unsupported: {what}"))
+    }
+
+    fn differs(&mut self, what: &str) -> Result<()> {
+        self.differences += 1;
+        say(&format!("warning: {what}"))
+    }
+
+    fn fails(&mut self, what: &str, error: &Error) -> Result<()> {
+        self.failures += 1;
+        say(&format!("would fail: {what}: {}", error.message))
+    }
 }
 
 impl Import<'_> {
     pub fn run(mut self) -> Result<()> {
-        let (mut source, mut target) = (connect(&mut self.source)?, connect(&mut self.target)?);
-        if let Some([name]) = target.table(&format!("SELECT c.oid::regclass FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind IN ('r', 'p') LIMIT 1"))?.pop() {
+        let (mut source, mut target) = (connect_plainly(&mut self.source)?, connect_plainly(&mut self.target)?);
+        let server_settings = database::server_settings(&mut source, &mut target)?;
+        for server in [&mut source, &mut target] {
+            server.query(client::SAFE_PATH)?;
+        }
+        let has_other_money = differences::has_other_money(&mut source, &mut target)?;
+        for server in [&mut source, &mut target] {
+            server.query(SETTINGS)?;
+        }
+        let locale = Locale::compare(&mut source, &mut target)?;
+        let tables = format!(
+            "SELECT c.oid::regclass FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind IN ('r', 'p')"
+        );
+        if let Some([name]) = target.table(&format!("{tables} LIMIT 1"))?.pop() {
             bail!(DUPLICATE_TABLE, "the target must be an empty database, and it has the table {name}");
         }
         source.query(BEGIN_READING)?;
         let snapshot = source.value("SELECT pg_export_snapshot()")?;
         let mut tables = rows::lock_tables(&mut source)?;
-        let mut schema = Schema::read(&self, &mut source, &mut target, &snapshot)?;
-        let refused = schema.rehearse(&mut source, &mut target)?;
-        if refused > 0 && !self.skips_unsupported {
-            return Err(base::Error::new(
-                base::SqlState::FEATURE_NOT_SUPPORTED,
-                format!("{refused} things cannot be imported, and nothing was changed"),
-            )
-            .hint("To import the rest, add --skip-unsupported."));
-        } else if self.is_rehearsal {
-            return say(&format!(
-                "The schema can be imported{}.",
-                if refused > 0 { ", but for the above" } else { "" }
-            ));
+        let mut schema = Schema::read(&self, &snapshot, Database::read(&mut source, &mut target, &server_settings)?)?;
+
+        let mut objections = Objections::default();
+        for difference in differences::find(&mut source, &locale, has_other_money)? {
+            objections.differs(&difference)?;
+        }
+        if source.value("SELECT to_regclass('pg_largeobject_metadata') IS NULL")? == "f"
+            && !source.query("SELECT FROM pg_largeobject_metadata LIMIT 1")?.is_empty()
+        {
+            objections.unsupported("large objects")?;
+        }
+        self.rehearse(&mut source, &mut target, &mut schema, &mut tables, &mut objections)?;
+        self.judge(&objections)?;
+        if self.is_rehearsal {
+            let is_clean = objections.unsupported + objections.differences == 0;
+            return say(&format!("The database can be imported{}.", if is_clean { "" } else { ", but for the above" }));
         }
         schema.create_tables(&mut target)?;
-        let mut fill = || {
-            if refused > 0 {
-                let made = target.table("SELECT oid::regclass FROM pg_class")?;
-                tables.retain(|table| made.iter().any(|[name]| *name == table.name));
-            }
-            let sums = rows::copy(&self, &snapshot, &tables)?;
-            copy_sequences(&mut source, &mut target)?;
-            rows::compare(&self, &tables, &sums)?;
-            schema.finish(&self, &mut target)?;
-            say(&format!(
-                "Imported {} tables with {} rows. Every count and checksum agrees.",
-                tables.len(),
-                sums.iter().map(|sum| sum.rows).sum::<u64>()
-            ))
-        };
-        fill().map_err(|error| error.hint("The target is incomplete. Drop its database before you try again."))
+        self.fill(&mut source, &mut target, &snapshot, &schema, &tables)
+            .map_err(|error| error.hint("The target is incomplete. Drop its database before you try again."))
+    }
+
+    /// Tries everything in a transaction that is rolled back. What is unsupported is taken out.
+    fn rehearse(
+        &self,
+        source: &mut Connection,
+        target: &mut Connection,
+        schema: &mut Schema,
+        tables: &mut Vec<Table>,
+        objections: &mut Objections,
+    ) -> Result<()> {
+        target.query("BEGIN")?;
+        schema::rehearse(&mut schema.before_rows, target, objections)?;
+        if objections.unsupported > 0 {
+            let made = target.table("SELECT oid::regclass FROM pg_class")?;
+            tables.retain(|table| made.iter().any(|[name]| *name == table.name));
+        }
+        // First without rows, to tell what is unsupported from what the rows make fail.
+        target.query("SAVEPOINT empty")?;
+        schema::rehearse(&mut schema.after_rows, target, objections)?;
+        if self.is_rehearsal {
+            target.query("ROLLBACK TO empty")?;
+            rows::rehearse(source, target, tables, objections)?;
+            schema.rehearse_with_rows(target, objections)?;
+        }
+        target.query("ROLLBACK").map(drop)
+    }
+
+    fn judge(&self, &Objections { unsupported, differences, failures }: &Objections) -> Result<()> {
+        let (mut count, mut advice) = (failures, Vec::new());
+        if failures > 0 {
+            advice.push("Change what would fail in the source.");
+        }
+        if unsupported > 0 && !self.skips_unsupported {
+            count += unsupported;
+            advice.push("To go on without what is unsupported, add --skip-unsupported.");
+        }
+        if differences > 0 && !self.accepts_differences {
+            count += differences;
+            advice.push("To go on despite the warnings, add --accept-differences.");
+        }
+        if count == 0 {
+            return Ok(());
+        }
+        let error =
+            error!(FEATURE_NOT_SUPPORTED, "{count} things cannot be imported as they are, and nothing was changed");
+        Err(error.hint(advice.join(" ")))
+    }
+
+    fn fill(
+        &self,
+        source: &mut Connection,
+        target: &mut Connection,
+        snapshot: &str,
+        schema: &Schema,
+        tables: &[Table],
+    ) -> Result<()> {
+        let sums = rows::copy(self, snapshot, tables)?;
+        copy_sequences(source, target)?;
+        rows::compare(self, tables, &sums)?;
+        schema.finish(self, target)?;
+        let rows: u64 = sums.iter().map(|sum| sum.rows).sum();
+        say(&format!("Imported {} tables with {rows} rows. Every count and checksum agrees.", tables.len()))
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::sync::mpsc;
 
-use base::{Error, Result, share_out};
+use base::{Error, Result, Severity, share_out};
 use client::{Connection, Reply, literal};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{BEGIN_READING, IS_USERS, Import, connect};
+use super::{BEGIN_READING, IS_USERS, Import, Objections, attempt, connect};
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// A table with more of the source's pages than this is copied in parts.
@@ -18,6 +18,9 @@ pub(super) struct Table {
     pub name: String,
     /// All but the generated ones.
     columns: String,
+    /// The stored generated ones. They are not copied, but they are compared.
+    generated: String,
+    generated_count: usize,
     /// Zero if the source cannot read ranges of them.
     pages: u64,
     rows: u64,
@@ -25,7 +28,73 @@ pub(super) struct Table {
 
 impl Table {
     fn copy_out(&self, condition: &str) -> String {
-        format!("COPY (SELECT {} FROM ONLY {} WHERE {condition}) TO STDOUT", self.columns, self.name)
+        let separator = if self.columns.is_empty() || self.generated.is_empty() { "" } else { ", " };
+        let Table { name, columns, generated, .. } = self;
+        format!("COPY (SELECT {columns}{separator}{generated} FROM ONLY {name} WHERE {condition}) TO STDOUT")
+    }
+
+    /// Appends a row of [`Table::copy_out`], without its generated columns. A tab within a value is escaped.
+    fn append_plain(&self, row: &[u8], out: &mut Vec<u8>) {
+        if self.generated_count == 0 {
+            return out.extend_from_slice(row);
+        }
+        out.extend_from_slice(
+            row.rsplitn(self.generated_count + 1, |&byte| byte == b'\t').nth(self.generated_count).unwrap_or_default(),
+        );
+        out.push(b'\n');
+    }
+
+    fn copy(
+        &self,
+        source: &mut Connection,
+        target: &mut Connection,
+        condition: &str,
+        bar: &ProgressBar,
+    ) -> Result<Sum> {
+        let columns = if self.columns.is_empty() { String::new() } else { format!("({})", self.columns) };
+        target.start(&format!("COPY {} {columns} FROM STDIN", self.name))?;
+        let sum = self.read(source, condition, bar, |chunk| target.send_copy_data(chunk));
+        // The source's transaction is of no more use after an error.
+        let sum = sum.map_err(|error| error.severity(Severity::Fatal))?;
+        target.end_copy(true).and_then(|()| target.finish(|_| Ok(()))).map(|()| sum)
+    }
+
+    /// Passes the rows on in chunks.
+    fn read(
+        &self,
+        server: &mut Connection,
+        condition: &str,
+        bar: &ProgressBar,
+        mut pass_on: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Sum> {
+        let (mut sum, mut chunk, mut shown) = (Sum::default(), Vec::new(), 0);
+        server.start(&self.copy_out(condition))?;
+        server.finish(|reply| {
+            // A server sends one row in each message.
+            if let Reply::CopyData(row) = reply {
+                sum.add(Sum { rows: 1, hash: xxh3_64(row) });
+                self.append_plain(row, &mut chunk);
+            }
+            if chunk.len() >= CHUNK_BYTES || matches!(reply, Reply::Done(_)) {
+                pass_on(&chunk)?;
+                chunk.clear();
+                bar.inc(sum.rows - std::mem::replace(&mut shown, sum.rows));
+            }
+            Ok(())
+        })?;
+        Ok(sum)
+    }
+
+    fn compare(&self, target: &mut Connection, sent: Sum, bar: &ProgressBar) -> Result<()> {
+        let found = self.read(target, "true", bar, |_| Ok(()))?;
+        if found == sent {
+            return Ok(());
+        }
+        let [sent, found] = [sent, found].map(|sum| format!("{} rows with the checksum {:016x}", sum.rows, sum.hash));
+        let Table { name, generated, .. } = self;
+        let suspects =
+            if generated.is_empty() { String::new() } else { format!(". It computes {generated} by itself") };
+        Err(Error::corrupted(format!("{name} differs: the source has {sent}, and the target has {found}{suspects}")))
     }
 
     fn parts(&self) -> impl Iterator<Item = String> + use<> {
@@ -56,15 +125,21 @@ pub(super) fn lock_tables(source: &mut Connection) -> Result<Vec<Table>> {
     let listed = source.table(&format!(
         "SELECT c.oid::regclass, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
+        (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
+            WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated = 's'),
+        (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated = 's'),
         CASE WHEN current_setting('server_version_num')::int >= 140000 AND to_regclass('trunkline_stats') IS NULL THEN pg_relation_size(c.oid) / 8192 END,
         greatest(reltuples, 0)::int8 FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind = 'r' ORDER BY relpages DESC, 1"))?;
     let number = |text: String| text.parse().unwrap_or(0);
-    let tables = Vec::from_iter(listed.into_iter().map(|[name, columns, pages, rows]| Table {
-        name,
-        columns,
-        pages: number(pages),
-        rows: number(rows),
-    }));
+    let tables =
+        Vec::from_iter(listed.into_iter().map(|[name, columns, generated, generated_count, pages, rows]| Table {
+            name,
+            columns,
+            generated,
+            generated_count: number(generated_count) as usize,
+            pages: number(pages),
+            rows: number(rows),
+        }));
     for some in tables.chunks(100) {
         source.query(&format!(
             "LOCK {} IN ACCESS SHARE MODE",
@@ -79,29 +154,24 @@ fn progress(what: &'static str, rows: u64) -> ProgressBar {
     ProgressBar::new(rows).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear)
 }
 
-/// Passes the rows on in chunks.
-fn read(
-    server: &mut Connection,
-    sql: &str,
-    bar: &ProgressBar,
-    mut pass_on: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<Sum> {
-    let (mut sum, mut chunk, mut shown) = (Sum::default(), Vec::new(), 0);
-    server.start(sql)?;
-    server.finish(|reply| {
-        // A server sends one row in each message.
-        if let Reply::CopyData(row) = reply {
-            sum.add(Sum { rows: 1, hash: xxh3_64(row) });
-            chunk.extend_from_slice(row);
+/// Copies and compares each table within the target's open transaction.
+pub(super) fn rehearse(
+    source: &mut Connection,
+    target: &mut Connection,
+    tables: &[Table],
+    objections: &mut Objections,
+) -> Result<()> {
+    let bar = progress("trying", 2 * tables.iter().map(|table| table.rows).sum::<u64>());
+    for table in tables {
+        let copy = |target: &mut Connection| {
+            let sent = table.copy(source, target, "true", &bar)?;
+            table.compare(target, sent, &bar)
+        };
+        if let Err(error) = attempt(target, copy)? {
+            bar.suspend(|| objections.fails(&format!("the rows of {}", table.name), &error))?;
         }
-        if chunk.len() >= CHUNK_BYTES || matches!(reply, Reply::Done(_)) {
-            pass_on(&chunk)?;
-            chunk.clear();
-            bar.inc(sum.rows - std::mem::replace(&mut shown, sum.rows));
-        }
-        Ok(())
-    })?;
-    Ok(sum)
+    }
+    Ok(())
 }
 
 pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<Vec<Sum>> {
@@ -111,15 +181,11 @@ pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<
     share_out(import.jobs, parts, |parts| {
         let (mut source, mut target) = (connect(&mut import.source.clone())?, connect(&mut import.target.clone())?);
         source.query(&format!("{BEGIN_READING}; SET TRANSACTION SNAPSHOT {}", literal(snapshot)))?;
-        target.query("SET client_min_messages = error")?;
+        // The commits that follow make these durable.
+        target.query("SET client_min_messages = error; SET synchronous_commit = off")?;
         for (at, table, condition) in parts {
-            let columns = if table.columns.is_empty() { String::new() } else { format!("({})", table.columns) };
-            let mut copy = || {
-                target.start(&format!("COPY {} {columns} FROM STDIN", table.name))?;
-                let sum = read(&mut source, &table.copy_out(&condition), &bar, |chunk| target.send_copy_data(chunk))?;
-                target.end_copy(true).and_then(|()| target.finish(|_| Ok(()))).map(|()| sum)
-            };
-            _ = tell.send((at, copy().map_err(|error| error.context(format!("while copying {}", table.name)))?));
+            let sum = table.copy(&mut source, &mut target, &condition, &bar);
+            _ = tell.send((at, sum.map_err(|error| error.context(format!("while copying {}", table.name)))?));
         }
         Ok(())
     })?;
@@ -132,16 +198,8 @@ pub(super) fn compare(import: &Import, tables: &[Table], sums: &[Sum]) -> Result
     let bar = progress("comparing", sums.iter().map(|sum| sum.rows).sum());
     share_out(import.jobs, tables.iter().zip(sums), |tables| {
         let mut target = connect(&mut import.target.clone())?;
-        for (table, sent) in tables {
-            let found = read(&mut target, &table.copy_out("true"), &bar, |_| Ok(()))?;
-            if found != *sent {
-                let [sent, found] =
-                    [*sent, found].map(|sum| format!("{} rows with the checksum {:016x}", sum.rows, sum.hash));
-                return Err(Error::corrupted(format!(
-                    "{} differs: the source has {sent}, and the target has {found}",
-                    table.name
-                )));
-            }
+        for (table, &sent) in tables {
+            table.compare(&mut target, sent, &bar)?;
         }
         Ok(())
     })

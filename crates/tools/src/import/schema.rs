@@ -1,76 +1,50 @@
-//! Roles, and the schema as `pg_dump` gives it.
+//! The schema, as `pg_dump` gives it.
 
 use std::process::{Command, Stdio};
 
-use base::{Error, Result, Severity, bail, share_out};
+use base::{Error, Result, bail, share_out};
 use client::Connection;
 
-use super::{Import, connect};
-use crate::say;
-use crate::script::{Splitter, Step};
-
-/// Gives each role's name, and the statements that make it.
-const ROLES: &str = "SELECT rolname, concat_ws(' ', 'CREATE ROLE', quote_ident(rolname), CASE WHEN rolsuper THEN 'SUPERUSER' END,
-    CASE WHEN NOT rolinherit THEN 'NOINHERIT' END, CASE WHEN rolcreaterole THEN 'CREATEROLE' END, CASE WHEN rolcreatedb THEN 'CREATEDB' END,
-    CASE WHEN rolcanlogin THEN 'LOGIN' END, CASE WHEN rolreplication THEN 'REPLICATION' END, CASE WHEN rolbypassrls THEN 'BYPASSRLS' END,
-    'CONNECTION LIMIT', rolconnlimit, 'VALID UNTIL ' || quote_literal(rolvaliduntil),
-    CASE WHEN rolpassword LIKE 'SCRAM-%' THEN 'PASSWORD ' || quote_literal(rolpassword) END),
-    rolcanlogin AND coalesce(rolpassword, '') NOT LIKE 'SCRAM-%' FROM $roles WHERE rolname !~ '^pg_' ORDER BY 1";
-const MEMBERSHIPS: &str = "SELECT pg_get_userbyid(member), format('GRANT %I TO %I WITH ADMIN %s, INHERIT %s, SET %s', pg_get_userbyid(roleid), pg_get_userbyid(member),
-    admin_option::text, coalesce(to_jsonb(m) ->> 'inherit_option', (SELECT rolinherit::text FROM pg_roles WHERE oid = member)), coalesce(to_jsonb(m) ->> 'set_option', 'true')) FROM pg_auth_members m";
-const OWN_SETTINGS: &str = "SELECT CASE setrole WHEN 0 THEN 'the database' ELSE 'the role ' || pg_get_userbyid(setrole) END, split_part(unnest(setconfig), '=', 1)
-    FROM pg_db_role_setting WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))";
-const COLLATION: &str =
-    "SELECT coalesce(to_jsonb(d) ->> 'datlocale', datcollate) FROM pg_database d WHERE datname = current_database()";
+use super::database::Database;
+use super::{Import, Objections, attempt, connect};
+use crate::script::{Splitter, Step, Variables};
 
 pub(super) struct Schema {
-    before_rows: Vec<String>,
-    after_rows: Vec<String>,
+    pub before_rows: Vec<String>,
+    pub after_rows: Vec<String>,
+}
+
+/// Runs each statement, and takes out those that fail.
+pub(super) fn rehearse(
+    statements: &mut Vec<String>,
+    target: &mut Connection,
+    objections: &mut Objections,
+) -> Result<()> {
+    for sql in std::mem::take(statements) {
+        match attempt(target, |target| target.query(&sql))? {
+            Ok(_) => statements.push(sql),
+            Err(error) => objections.unsupported(&format!("{}: {}", beginning(&sql), error.message))?,
+        }
+    }
+    Ok(())
 }
 
 impl Schema {
-    pub fn read(import: &Import, source: &mut Connection, target: &mut Connection, snapshot: &str) -> Result<Schema> {
+    pub fn read(import: &Import, snapshot: &str, database: Database) -> Result<Schema> {
         let (before, after) = std::thread::scope(|scope| {
             let after = scope.spawn(|| dump(import, snapshot, "post-data"));
             (dump(import, snapshot, "pre-data"), after.join().expect("it does not panic"))
         });
-        Ok(Schema { before_rows: [new_roles(source, target)?, before?].concat(), after_rows: after? })
+        Ok(Schema { before_rows: [database.first, before?].concat(), after_rows: [after?, database.last].concat() })
     }
 
-    /// Tries everything in a transaction that is rolled back. What fails is reported, counted and taken out.
-    pub fn rehearse(&mut self, source: &mut Connection, target: &mut Connection) -> Result<usize> {
-        let (theirs, ours) = (source.value(COLLATION)?, target.value(COLLATION)?);
-        let is_by_code_point = |name: &str| name == "C" || name == "POSIX" || name.starts_with("C.");
-        if theirs != ours && !(is_by_code_point(&theirs) && is_by_code_point(&ours)) {
-            say(&format!("note: the source sorts text by {theirs}, and the target by {ours}"))?;
-        }
-        for [whose, name] in source.table(OWN_SETTINGS)? {
-            say(&format!("note: {whose} has a setting of its own, {name}, which is not copied"))?;
-        }
-        let mut refused = 0;
-        if source.value("SELECT to_regclass('pg_largeobject_metadata') IS NULL")? == "f"
-            && !source.query("SELECT FROM pg_largeobject_metadata LIMIT 1")?.is_empty()
-        {
-            refused += 1;
-            say("unsupported: large objects")?;
-        }
-        target.query("BEGIN")?;
-        for statements in [&mut self.before_rows, &mut self.after_rows] {
-            for sql in std::mem::take(statements) {
-                target.query("SAVEPOINT statement")?;
-                match target.query(&sql) {
-                    Ok(_) => statements.push(sql),
-                    Err(error) if error.severity == Severity::Error => {
-                        refused += 1;
-                        say(&format!("unsupported: {}: {}", beginning(&sql), error.message))?;
-                        target.query("ROLLBACK TO statement")?;
-                    }
-                    Err(error) => return Err(error),
-                }
-                target.query("RELEASE statement")?;
+    pub fn rehearse_with_rows(&self, target: &mut Connection, objections: &mut Objections) -> Result<()> {
+        for sql in &self.after_rows {
+            if let Err(error) = attempt(target, |target| target.query(sql))? {
+                objections.fails(&beginning(sql), &error)?;
             }
         }
-        target.query("ROLLBACK").map(|_| refused)
+        Ok(())
     }
 
     pub fn create_tables(&self, target: &mut Connection) -> Result<()> {
@@ -99,32 +73,12 @@ impl Schema {
 }
 
 fn beginning(sql: &str) -> String {
-    syntax::without_passwords(sql).lines().next().unwrap_or_default().chars().take(120).collect()
+    let sql = syntax::without_passwords(sql);
+    Vec::from_iter(sql.split_whitespace().take(20)).join(" ").chars().take(120).collect()
 }
 
 fn run(target: &mut Connection, sql: &str) -> Result<()> {
     target.query(sql).map(drop).map_err(|error| error.context(beginning(sql)))
-}
-
-/// A role that the target has stays as it is.
-fn new_roles(source: &mut Connection, target: &mut Connection) -> Result<Vec<String>> {
-    let known = target.table("SELECT rolname FROM pg_roles")?;
-    let is_new = |name: &String| !name.starts_with("pg_") && known.iter().all(|[other]| other != name);
-    let sees_passwords = source.value("SELECT has_table_privilege('pg_authid', 'SELECT')")? == "t";
-    let mut statements = Vec::new();
-    for [name, sql, lacks_password] in
-        source.table(&ROLES.replace("$roles", if sees_passwords { "pg_authid" } else { "pg_roles" }))?
-    {
-        if is_new(&name) {
-            statements.push(sql);
-            if lacks_password == "t" {
-                say(&format!("note: the role {name} comes without a password"))?;
-            }
-        }
-    }
-    statements
-        .extend(source.table(MEMBERSHIPS)?.into_iter().filter_map(|[member, sql]| is_new(&member).then_some(sql)));
-    Ok(statements)
 }
 
 fn dump(import: &Import, snapshot: &str, section: &str) -> Result<Vec<String>> {
@@ -151,5 +105,6 @@ fn dump(import: &Import, snapshot: &str, section: &str) -> Result<Vec<String>> {
         &String::from_utf8(output.stdout)
             .map_err(|_| base::error!(CHARACTER_NOT_IN_REPERTOIRE, "the schema is not valid UTF-8"))?,
     );
-    Ok(splitter.filter_map(|step| if let Step::Sql(sql) = step { Some(sql) } else { None }).collect())
+    let steps = std::iter::from_fn(|| splitter.next(&Variables::new()));
+    Ok(steps.filter_map(|step| if let Step::Sql(sql) = step { Some(sql) } else { None }).collect())
 }

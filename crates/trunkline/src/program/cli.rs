@@ -88,7 +88,7 @@ pub struct Serve {
     /// The port; 0 picks a free one [default: 5432]
     #[arg(short, long)]
     pub port: Option<u16>,
-    /// The addresses to listen on, separated by commas; '*' is every IPv4 address [default: localhost]
+    /// The addresses to listen on, separated by commas; '*' is every address [default: localhost]
     #[arg(short = 'h', long, value_name = "ADDRESS")]
     pub host: Vec<String>,
     /// The folder for the Unix socket; '' for none [default: /tmp]
@@ -144,12 +144,15 @@ pub struct Import {
     /// How many connections copy at once
     #[arg(short, long, default_value = "4")]
     pub jobs: NonZeroUsize,
-    /// Only report what is unsupported
+    /// Try it all in a transaction that is rolled back, and report what would fail or differ
     #[arg(long)]
     pub dry_run: bool,
     /// Go on without what is unsupported
     #[arg(long)]
     pub skip_unsupported: bool,
+    /// Go on although some answers would differ, as the order of text may
+    #[arg(long)]
+    pub accept_differences: bool,
     /// The program that reads the schema; it must be as new as the source
     #[arg(long, value_name = "PROGRAM", default_value = "pg_dump")]
     pub pg_dump: PathBuf,
@@ -159,7 +162,7 @@ pub struct Import {
 pub enum Backups {
     /// Show the complete backups, oldest first
     List { place: String },
-    /// Read every piece, and name those that are damaged or missing
+    /// Prove that a restore is possible, and say up to what moment
     Verify { place: String },
     /// Delete older backups, and the log that only they need
     Prune {
@@ -167,6 +170,13 @@ pub enum Backups {
         /// How many of the newest to keep
         #[arg(long, value_name = "COUNT")]
         keep: NonZeroUsize,
+    },
+    /// Have a restored or moved data folder archive to the place, in the stead of the one that did
+    TakeOver {
+        place: String,
+        /// The data folder, which no server may be using
+        #[arg(short = 'D', long, value_name = "DIR")]
+        data: PathBuf,
     },
 }
 
@@ -187,6 +197,9 @@ pub struct Restore {
     /// Start from this backup, and not from the newest that fits
     #[arg(long, value_name = "ID")]
     pub backup: Option<String>,
+    /// Replace the server that the backups are of: archive to the place from now on, and refuse that server
+    #[arg(long)]
+    pub take_over: bool,
 }
 
 fn split_setting(text: &str) -> Result<(String, String), &'static str> {

@@ -23,16 +23,35 @@ static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 fn main() -> ExitCode {
     let default = (std::env::args_os().len() < 2).then(|| "serve".into());
-    let matches = Command::command().get_matches_from(std::env::args_os().chain(default));
+    let matches = match Command::command().try_get_matches_from(std::env::args_os().chain(default)) {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => {
+            eprint!("{}", without_urls(&error.to_string()));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     log::install(matches!(command, Command::Serve(_) | Command::Check { .. }));
     serve::raise_open_file_limit();
     let prefix = |error: &Error| {
         if matches.subcommand_name() == Some("sql") { format!("ERROR {}", error.code) } else { "trunkline".into() }
     };
-    run(command, &matches).unwrap_or_else(|error| {
+    run(command, &matches).unwrap_or_else(|mut error| {
+        error.message = without_urls(&error.message);
         tools::complain(&prefix(&error), &error);
         ExitCode::FAILURE
+    })
+}
+
+/// A URL that is given in the wrong place would be quoted back, with its password.
+fn without_urls(message: &str) -> String {
+    let arguments = std::env::args_os().filter_map(|argument| argument.into_string().ok());
+    arguments.fold(message.to_owned(), |message, argument| {
+        let login = argument.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map(|(login, _)| login);
+        let password = argument.split_once("password=").map(|(_, rest)| rest);
+        let secrets = login.filter(|login| login.contains(':')).into_iter().chain(password);
+        secrets.filter(|secret| !secret.is_empty()).fold(message, |message, secret| message.replace(secret, "<hidden>"))
     })
 }
 
@@ -40,7 +59,7 @@ fn run(command: Command, matches: &ArgMatches) -> Result<ExitCode> {
     match command {
         Command::Serve(options) => serve::serve(options)?,
         Command::Sql(options) => sql(&options, matches.subcommand_matches("sql").unwrap_or(matches))?,
-        Command::Import(cli::Import { from, to, jobs, dry_run, skip_unsupported, pg_dump }) => {
+        Command::Import(cli::Import { from, to, jobs, dry_run, skip_unsupported, accept_differences, pg_dump }) => {
             let (source, target) = (Address::parse(&from)?, Address::parse(&to)?);
             Import {
                 source,
@@ -49,6 +68,7 @@ fn run(command: Command, matches: &ArgMatches) -> Result<ExitCode> {
                 pg_dump: &pg_dump,
                 is_rehearsal: dry_run,
                 skips_unsupported: skip_unsupported,
+                accepts_differences: accept_differences,
             }
             .run()?;
         }
@@ -70,9 +90,13 @@ fn run(command: Command, matches: &ArgMatches) -> Result<ExitCode> {
 }
 
 fn sql(options: &cli::Sql, matches: &ArgMatches) -> Result<()> {
-    let own = options.data.as_deref().map(serve::Private::start).transpose()?;
+    let new_folder = options.data.as_deref().filter(|data| !data.join("control").exists());
+    let own = options.data.as_deref().map(|data| serve::Private::start(data, |config| config)).transpose()?;
+    if let Some(data) = new_folder {
+        eprintln!("NOTICE: created a new, empty data folder in {data:?}");
+    }
     let url = own.as_ref().map_or_else(|| options.url.clone(), |own| own.server.url());
-    let mut shell = Shell::new(Address::parse(&url)?.connect()?, options.plain);
+    let mut shell = Shell::connect(Address::parse(&url)?, options.plain)?;
     let places = |name| matches.indices_of(name).into_iter().flatten();
     let texts = places("command").zip(options.command.iter().map(Ok));
     let steps = std::collections::BTreeMap::from_iter(texts.chain(places("file").zip(options.file.iter().map(Err))));

@@ -1,6 +1,6 @@
 //! Running the server.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -44,8 +44,8 @@ fn greeting(server: &Server) -> String {
     let url = server.url();
     match server.password() {
         None => format!("Trunkline is ready: {url}\n"),
-        // A service's output is a log.
-        Some(password) if password.is_new && std::env::var_os("JOURNAL_STREAM").is_none() => format!(
+        // Any other output is likely a log.
+        Some(password) if password.is_new && std::io::stdout().is_terminal() => format!(
             "Trunkline is ready: {}\nThe password in this URL is shown only once. It is kept in {:?}.\n",
             url.replacen('@', &format!(":{}@", password.text), 1),
             password.file
@@ -70,21 +70,11 @@ pub struct Private {
 }
 
 impl Private {
-    pub fn start(data: &Path) -> Result<Private> {
+    pub fn start(data: &Path, adjust: impl FnOnce(Config) -> Config) -> Result<Private> {
         let folder =
             tempfile::Builder::new().prefix("trunkline-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
         let folder = folder.map_err(|cause| Error::io("make a temporary folder", &cause))?;
-        let closed = [
-            ("listen_addresses", ""),
-            ("hba_file", ""),
-            ("ssl", "off"),
-            ("metrics_port", "-1"),
-            ("pg_prewarm.autoprewarm", "off"),
-        ];
-        let config = closed
-            .into_iter()
-            .fold(Config::new(data).auth(Auth::Trust), |config, (name, value)| config.set(name, value));
-        let server = Server::start(config.set("unix_socket_directories", folder.path().to_string_lossy()))?;
+        let server = Server::start(adjust(Config::private(data, folder.path())))?;
         Ok(Private { server, _socket_folder: folder })
     }
 }

@@ -55,7 +55,7 @@ fn expect_check(folder: &Path, status: i32, fragments: &[&str]) {
     assert!(contents(folder) == before, "the folder was changed");
 }
 
-fn flip_byte(file: &Path, offset: usize) {
+pub fn flip_byte(file: &Path, offset: usize) {
     let mut bytes = fs::read(file).unwrap();
     bytes[offset] ^= 1;
     fs::write(file, bytes).unwrap();

@@ -1,6 +1,7 @@
 //! The program: starting, refusing to start, and stopping.
 
 mod check;
+mod damage;
 mod faults;
 mod restarts;
 
@@ -91,13 +92,13 @@ fn types_that_users_define_outlast_a_restart() {
 }
 
 #[test]
-fn the_password_is_shown_once_and_asked_for() {
+fn the_password_is_kept_out_of_a_pipe_and_asked_for() {
     let folder = tempfile::tempdir().unwrap();
     let data = folder.path().join("data");
     let server = Running::start(&data, "scram-sha-256");
     let file = data.join("password");
     let password = std::fs::read_to_string(&file).unwrap();
-    assert!(server.url.contains(&format!(":{}@127.0.0.1:", password.trim())));
+    assert!(server.url.contains("//postgres@") && password.len() > 20);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let mut db = Peer::open(server.port);
     assert_eq!(db.expect(&[&startup(0, "user\0postgres\0")], "R")[0], b"\0\0\0\x0aSCRAM-SHA-256\0\0");

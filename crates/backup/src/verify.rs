@@ -1,0 +1,94 @@
+//! Does all that a restore would, but for writing the folder.
+
+use std::ops::ControlFlow;
+
+use base::{Error, Result, bail, error};
+use storage::{LogScan, Target};
+
+use crate::history::{Follower, Leg, current_timeline, route};
+use crate::inventory::{CONTROL, Manifest, Stretch};
+use crate::pipeline::pipeline;
+use crate::place::{Place, progress};
+
+#[derive(Default)]
+pub struct Verdict {
+    pub pieces: usize,
+    pub faults: Vec<Error>,
+    /// The newest moment that a restore can reach. `None` if it can reach none.
+    pub complete_micros: Option<u64>,
+}
+
+/// Reads every backup, and the log from each to the next. From the newest it reads on to the end of the archive.
+pub fn verify(place: &Place) -> Result<Verdict> {
+    let (ids, claims, mut verdict) = (place.backup_ids()?, place.claims()?, Verdict::default());
+    if ids.is_empty() {
+        bail!(UNDEFINED_FILE, "there is no complete backup in \"{place}\"");
+    }
+    let backups = Vec::from_iter(ids.iter().filter_map(|(id, _)| verdict.note(Manifest::read(place, id))));
+    let current = current_timeline(&claims, &backups);
+    let way_to_now = |backup| route(&claims, backup, current?);
+    if !backups.is_empty() && backups.iter().all(|backup| way_to_now(backup).is_none()) {
+        verdict.faults.push(error!(UNDEFINED_FILE, "no backup leads to the server that has taken the place over"));
+    }
+    for (position, backup) in backups.iter().enumerate() {
+        let is_whole = verdict.read_pieces(place, backup)?;
+        let mut route = way_to_now(backup).unwrap_or(vec![Leg { timeline: backup.timeline, until: None }]);
+        let is_on_route = |later: &&Manifest| {
+            later.timeline == backup.timeline && route[0].until.is_none_or(|until| later.log_end <= until)
+        };
+        if let Some(next) = backups[position + 1..].iter().find(is_on_route) {
+            // Unless the archive spans the two, nothing was promised of the time between them.
+            let is_archived = place.stretches(backup.timeline)?.first().is_some_and(|it| it.start <= backup.log_end)
+                && place.archive_end(backup.timeline).is_ok_and(|end| end >= Some(next.log_end));
+            route = vec![Leg { timeline: backup.timeline, until: Some(next.log_end) }];
+            route.retain(|_| is_archived && next.log_end > backup.log_end);
+        }
+        let complete_micros = verdict.read_log(place, backup, &route);
+        if is_whole && way_to_now(backup).is_some() {
+            verdict.complete_micros = verdict.complete_micros.max(complete_micros);
+        }
+    }
+    Ok(verdict)
+}
+
+impl Verdict {
+    fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        let fault = match outcome {
+            Ok(result) => return Some(result),
+            Err(fault) => fault,
+        };
+        if !self.faults.contains(&fault) {
+            self.faults.push(fault);
+        }
+        None
+    }
+
+    /// All but its log. False if any is damaged or missing.
+    fn read_pieces(&mut self, place: &Place, backup: &Manifest) -> Result<bool> {
+        let names =
+            backup.pieces.iter().filter(|piece| Stretch::named(piece).is_none()).map(|piece| backup.path(piece));
+        let (bar, mut is_whole) = (progress("verifying", backup.pieces.len() as u64), true);
+        pipeline(
+            place.parallel_requests(),
+            bar.wrap_iter(names),
+            |name| place.get(&name).map(drop),
+            |read| {
+                self.pieces += 1;
+                is_whole &= self.note(read).is_some();
+                Ok(ControlFlow::Continue(()))
+            },
+        )?;
+        Ok(is_whole)
+    }
+
+    /// Gives the moment up to which it is whole.
+    fn read_log(&mut self, place: &Place, backup: &Manifest, route: &[Leg]) -> Option<u64> {
+        let mut discard = |_: &_| Ok(());
+        let scan =
+            place.get(&backup.path(CONTROL)).and_then(|control| LogScan::new(&control, backup.log_end, Target::Latest));
+        let mut follower = self.note(scan.and_then(|scan| Follower::begin(place, backup, scan, &mut discard)))?;
+        self.note(follower.follow(route));
+        self.pieces += follower.pieces_read;
+        Some(follower.complete_micros())
+    }
+}

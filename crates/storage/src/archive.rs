@@ -1,0 +1,166 @@
+//! The engine's side of archiving: it keeps the log until the archive has it.
+//!
+//! A1. From the first time that an archive is attached, the control file says where its log ends. So every later run keeps
+//!     the rest, even one that was not told of the archive, until a run is told that there is none.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use base::{Lsn, Result};
+use runtime::Mutex;
+
+use crate::backup::LogPiece;
+use crate::control::{Archived, Branch, Control};
+use crate::engine::Engine;
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// What a run is told of the archive.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Archiving {
+    /// Nothing. If an earlier run had one, the log is kept for it.
+    #[default]
+    Unknown,
+    /// There is none, so no log is kept for it.
+    Off,
+    /// The name of the place.
+    To(String),
+}
+
+/// How the archive is doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ArchiveState {
+    None,
+    Working,
+    /// With the reason.
+    Failing(String),
+}
+
+pub(crate) struct Progress {
+    /// The log is kept from here on. `u64::MAX` if there is no archive.
+    pub archived: AtomicU64,
+    /// Someone waits for the archive to reach this.
+    wanted: AtomicU64,
+    pub failures: AtomicU64,
+    state: Mutex<ArchiveState>,
+}
+
+impl Progress {
+    /// At a start. It brings `control` in line with what the run is told.
+    pub fn resume(archiving: &Archiving, control: &mut Control) -> Progress {
+        if *archiving == Archiving::Off
+            && let Some(Archived { place, .. }) = control.archived.take()
+        {
+            tracing::warn!("archiving is turned off, so the archive at \"{place}\" ends here");
+        }
+        let (archived, state) = match (archiving, &control.archived) {
+            (Archiving::To(place), Some(known)) if known.place == *place => (known.end.0, ArchiveState::Working),
+            (Archiving::To(_), _) => (0, ArchiveState::Working),
+            (_, None) => (u64::MAX, ArchiveState::None),
+            (_, Some(Archived { place, end })) => {
+                let reason = format!(
+                    "archive_to is not set, and the log is kept for the archive at \"{place}\". Set archive_to again, or \
+                     set it to '' to do without"
+                );
+                (end.0, ArchiveState::Failing(reason))
+            }
+        };
+        Progress { archived: archived.into(), wanted: 0.into(), failures: 0.into(), state: Mutex::new(state) }
+    }
+}
+
+impl Engine {
+    /// For the archiver, if this run has a place.
+    pub fn archive(&self) -> Option<Archive> {
+        let Archiving::To(place) = &self.0.config.archiving else { return None };
+        Some(Archive { engine: self.clone(), place: place.clone() })
+    }
+
+    pub fn archive_state(&self) -> ArchiveState {
+        self.0.archive.state.lock().clone()
+    }
+
+    /// Has the archiver store the log up to `end` at once, and waits until it has, or has failed.
+    pub fn await_archive(&self, end: Lsn) -> Result<ArchiveState> {
+        let progress = &self.0.archive;
+        progress.wanted.fetch_max(end.0, SeqCst);
+        while progress.archived.load(SeqCst) < end.0 && self.archive_state() == ArchiveState::Working {
+            runtime::sleep(POLL)?;
+        }
+        Ok(self.archive_state())
+    }
+}
+
+pub struct Archive {
+    engine: Engine,
+    place: String,
+}
+
+impl Archive {
+    pub fn identity(&self) -> u64 {
+        self.engine.identity()
+    }
+
+    pub fn timeline(&self) -> u64 {
+        self.engine.0.control.enter().timeline
+    }
+
+    /// Where this timeline has left another, if a restore began it.
+    pub fn branch(&self) -> Option<Branch> {
+        self.engine.0.control.enter().branch
+    }
+
+    /// For a folder whose log is not the one that the archive has under its timeline.
+    pub fn begin_timeline(&self, timeline: u64) -> Result<()> {
+        self.engine.0.change_control(|control| (control.timeline, control.branch) = (timeline, None))
+    }
+
+    /// Whether this folder has archived to the place before.
+    pub fn was_attached(&self) -> bool {
+        self.engine.0.control.enter().archived.as_ref().is_some_and(|known| known.place == self.place)
+    }
+
+    /// Makes it durable that the place has the log up to `end`, and needs the rest.
+    pub fn attach(&self, end: Lsn) -> Result<()> {
+        self.confirm(end);
+        self.engine.0.change_control(|control| control.archived = Some(Archived { place: self.place.clone(), end }))
+    }
+
+    /// For when no backup leads to the log that is archived from now on.
+    pub fn forget_backups(&self) -> Result<()> {
+        self.engine.0.change_control(|control| control.last_backup_micros = None)
+    }
+
+    /// The part of the log that can be read.
+    pub fn available(&self) -> Range<Lsn> {
+        self.engine.0.log.start_of_kept()..self.engine.durable_lsn()
+    }
+
+    /// Makes all that has been logged available.
+    pub fn flush(&self) {
+        self.engine.0.log.flush_to(self.engine.current_lsn());
+    }
+
+    pub fn read(&self, start: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+        self.engine.0.read_log(start, self.engine.durable_lsn(), max_bytes)
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        let progress = &self.engine.0.archive;
+        progress.wanted.load(SeqCst) > progress.archived.load(SeqCst)
+    }
+
+    /// The log before `end` need no longer be kept.
+    pub fn confirm(&self, end: Lsn) {
+        self.engine.0.archive.archived.store(end.0, SeqCst);
+    }
+
+    /// Returns the state before.
+    pub fn report(&self, state: ArchiveState) -> ArchiveState {
+        let progress = &self.engine.0.archive;
+        progress.failures.fetch_add((state != ArchiveState::Working).into(), SeqCst);
+        std::mem::replace(&mut progress.state.lock(), state)
+    }
+}
