@@ -213,6 +213,14 @@ def test_log_is_kept_for_an_archive_that_is_not_set_or_is_away(history, restored
     late = trunkline("restore", "--from", "place", "-D", "copy", "--time", "2999-01-01T00:00Z", status=1)
     assert restored("--time", late.split("whole up to ")[1].split(". ")[0]) == 7
 
+    server = serve("data", "-c", "archive_to=")
+    server.sql("CREATE TABLE bulk AS SELECT repeat(md5(n::text), 30) FROM generate_series(1, 20000) n")
+    server.stop()
+    server = serve("data", *archive)
+    assert statistic(server, "archive_gap") == 1
+    trunkline("backup", "--from", server.url, "--to", "place")
+    assert statistic(server, "archive_gap") == 0 and restored() == 8
+
 
 def test_a_mistyped_place_is_an_error_and_other_files_are_spared(history, trunkline, tmp_path):
     assert "no folder" in refusal(trunkline, "new", "-c", f"archive_to={tmp_path}/typo/place")
@@ -223,3 +231,14 @@ def test_a_mistyped_place_is_an_error_and_other_files_are_spared(history, trunkl
         file.touch()
     assert "Deleted" in trunkline("backups", "prune", "place", "--keep", 1)
     assert all(file.exists() for file in others)
+
+
+def test_a_lost_claim_or_archive_does_not_pass_for_an_earlier_state(history, trunkline, tmp_path):
+    trunkline("restore", "--from", "place", "-D", "heir", "--time", history[1], "--take-over")
+    *_, claim, newest = sorted(tmp_path.glob("place/owner/*"))
+    for number, lost in enumerate([[claim, newest], [tmp_path / "place/log"]]):
+        moved = [path.rename(tmp_path / f"{number}{path.name}") for path in lost]
+        assert "is missing" in trunkline("backups", "verify", "place", status=1)
+        assert "is missing" in trunkline("restore", "--from", "place", "-D", "copy", status=1)
+        for path, home in zip(moved, lost):
+            path.rename(home)

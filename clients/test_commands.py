@@ -85,6 +85,7 @@ def test_the_shell_runs_the_scripts_of_psql(url, trunkline, tmp_path):
     assert trunkline("sql", url, "--plain", "-f", "script.sql").splitlines() == [
         "2 rows",
         "ERROR 42501: backslash commands are restricted; only \\unrestrict is allowed",
+        "CONTEXT: in script.sql, line 12",
         *["word\t表", "name\to'clock"],
     ]
     assert (tmp_path / "rows.csv").read_text(encoding="sjis") == "表,o'clock\n"

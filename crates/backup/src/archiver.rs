@@ -6,7 +6,7 @@ use base::{Error, Lsn, Result, SqlState, error};
 use runtime::Instant;
 use storage::{Archive, ArchiveState, LogPiece, unix_micros};
 
-use crate::claims::Owner;
+use crate::claims::{Intent, Owner};
 use crate::history::{agree, route};
 use crate::inventory::{Head, Stretch, log_folder};
 use crate::place::Place;
@@ -63,7 +63,7 @@ impl Archiver {
             Err(error) if error.code == SqlState::OBJECT_IN_USE => self.log.begin_timeline(spare_timeline)?,
             found => _ = found?,
         }
-        self.place.hold(&self.owner(), self.log.branch(), true)?;
+        self.place.hold(&self.owner(), self.log.branch(), Intent::TakeOver)?;
         // It ends the other's lease.
         let timeline = self.log.timeline();
         Head { lease_micros: 0, ..self.head()? }.write(&self.place, timeline)?;
@@ -124,8 +124,14 @@ impl Archiver {
             }
         }
         let lease = next_round.map(|pause| unix_micros() + (2 * pause + LEASE_MARGIN).as_micros() as u64);
-        Head { end, as_of_micros, lease_micros: lease.unwrap_or(0), mount_id: self.home.mount_id.clone() }
-            .write(&self.place, timeline)?;
+        Head {
+            end,
+            as_of_micros,
+            lease_micros: lease.unwrap_or(0),
+            mount_id: self.home.mount_id.clone(),
+            has_claim: true,
+        }
+        .write(&self.place, timeline)?;
         self.log.confirm(end);
         Ok(())
     }
@@ -172,8 +178,9 @@ impl Archiver {
             let error = error!(UNDEFINED_FILE, "the place \"{}\" no longer has this server's archive", self.place);
             return Err(error.hint("If its disk is not mounted, mount it. To begin anew there, make a backup to it."));
         }
-        let claim = self.place.hold(&self.owner(), self.log.branch(), false)?;
-        self.head()?.require_free_for(&self.home.mount_id, unix_micros())?;
+        self.place.hold(&self.owner(), self.log.branch(), Intent::Write)?;
+        let head = self.head()?;
+        head.require_free_for(&self.home.mount_id, unix_micros())?;
         let (reached, kept_from) = (self.find_end()?, self.log.available().start);
         let (claims, timeline) = (self.place.claims()?, self.log.timeline());
         // The archive is of use if some backup leads to where it goes on.
@@ -181,11 +188,16 @@ impl Archiver {
             let is_unbroken = reached.is_some_and(|end| end >= kept_from) || backup.log_end >= kept_from;
             is_unbroken && route(&claims, backup, timeline).is_some()
         };
-        if !self.place.backups()?.iter().any(leads_there) {
+        let backups = self.place.backups()?;
+        if !backups.iter().any(leads_there) {
             tracing::warn!("the archive is of no use until a new backup of this server is made beside it");
-            self.log.forget_backups()?;
+            self.log.forget_backups(!backups.is_empty())?;
         }
         let end = reached.unwrap_or(kept_from).max(kept_from);
+        if head.end == Lsn(0) {
+            Head { end, ..head }.write(&self.place, timeline)?;
+        }
+        let claim = self.place.hold(&self.owner(), self.log.branch(), Intent::Archive)?;
         self.log.attach(end)?;
         Ok(*self.position.insert(Position { claim, end }))
     }

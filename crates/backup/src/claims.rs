@@ -4,7 +4,7 @@ use base::{Lsn, Result, bail, error};
 use storage::Branch;
 
 use crate::Place;
-use crate::inventory::{Fields, hex_name, malformed};
+use crate::inventory::{Fields, Head, hex_name, log_folder, malformed};
 
 const OWNER: &str = "owner";
 
@@ -21,6 +21,16 @@ pub(crate) struct Claim {
     pub owner: Owner,
     pub branch: Option<Branch>,
     pub since_micros: u64,
+    /// If so, its timeline has a head, and the loss of its whole archive can be told from having none.
+    pub is_archived: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Write,
+    /// The same, and to record that its timeline has a head.
+    Archive,
+    TakeOver,
 }
 
 fn name_of(number: u64) -> String {
@@ -41,22 +51,43 @@ impl Place {
         self.claim_numbers()?.into_iter().map(|number| self.read_claim(number)).collect()
     }
 
+    /// For choosing a history. Without its newest claim, a place would pass for that of the server before.
+    pub(crate) fn all_claims(&self) -> Result<Vec<Claim>> {
+        let (timelines, claims) = (self.archived_timelines()?, self.claims()?);
+        for timeline in timelines.into_iter().filter(|&it| claims.iter().all(|claim| claim.owner.timeline != it)) {
+            if Head::read(self, timeline).is_ok_and(|head| head.has_claim) {
+                let number =
+                    (1..).find(|&number| claims.iter().all(|claim| claim.number != number)).unwrap_or_default();
+                let error = error!(
+                    UNDEFINED_FILE,
+                    "{} is missing: it is the claim of {}",
+                    name_of(number),
+                    log_folder(timeline)
+                );
+                return Err(error.hint("To restore without it, name a backup with --backup."));
+            }
+        }
+        Ok(claims)
+    }
+
     fn read_claim(&self, number: u64) -> Result<Claim> {
         let name = name_of(number);
         let text = self.get_text(&name)?;
-        let Fields { numbers: [identity, timeline, since_micros, parent, at], mut lines } =
-            Fields::parse(&name, &text)?;
+        let Fields { numbers, mut lines } = Fields::parse(&name, &text)?;
+        let [identity, timeline, since_micros, parent, at, is_archived] = numbers;
         let fingerprint = lines.next().ok_or_else(|| malformed(&name))?.to_owned();
         let branch = (at > 0).then_some(Branch { parent, at: Lsn(at) });
-        Ok(Claim { number, owner: Owner { identity, timeline, fingerprint }, branch, since_micros })
+        let owner = Owner { identity, timeline, fingerprint };
+        Ok(Claim { number, owner, branch, since_micros, is_archived: is_archived > 0 })
     }
 
     /// Makes sure that the place is this folder's, and claims it if it is nobody's. Gives the number of the claim.
-    pub(crate) fn hold(&self, own: &Owner, branch: Option<Branch>, takes_over: bool) -> Result<u64> {
+    pub(crate) fn hold(&self, own: &Owner, branch: Option<Branch>, intent: Intent) -> Result<u64> {
+        let is_archived = intent == Intent::Archive;
         loop {
             let newest = self.newest_claim_number()?.map(|number| self.read_claim(number)).transpose()?;
             let holder = match &newest {
-                Some(claim) if claim.owner == *own => return Ok(claim.number),
+                Some(claim) if claim.owner == *own && (claim.is_archived || !is_archived) => return Ok(claim.number),
                 Some(claim) => Some(claim.owner.clone()),
                 None => self.owner_of_backups(own)?,
             };
@@ -65,14 +96,13 @@ impl Place {
                     let error = error!(OBJECT_IN_USE, "the place \"{self}\" has the backups of another cluster");
                     return Err(error.hint("Give each server a place of its own."));
                 }
-                Some(holder) if holder != *own && !takes_over => return Err(self.belongs_to_another()),
+                Some(holder) if holder != *own && intent != Intent::TakeOver => return Err(self.belongs_to_another()),
                 _ => {}
             }
             let number = newest.map_or(1, |claim| claim.number + 1);
             let Branch { parent, at } = branch.unwrap_or(Branch { parent: 0, at: Lsn(0) });
-            let text =
-                Fields::text([own.identity, own.timeline, storage::unix_micros(), parent, at.0], [&own.fingerprint]);
-            if self.create(&name_of(number), text.as_bytes())? {
+            let numbers = [own.identity, own.timeline, storage::unix_micros(), parent, at.0, is_archived.into()];
+            if self.create(&name_of(number), Fields::text(numbers, [&own.fingerprint]).as_bytes())? {
                 return Ok(number);
             }
         }

@@ -5,12 +5,12 @@
 
 use std::ops::ControlFlow;
 
-use base::{Error, Lsn, Result};
+use base::{Error, Lsn, Result, bail};
 use storage::{LogPiece, LogScan};
 
 use crate::Place;
 use crate::claims::Claim;
-use crate::inventory::{BACKUPS, Head, Manifest, Stretch, log_folder, missing_stretch};
+use crate::inventory::{BACKUPS, Head, Manifest, Stretch, head_name, log_folder, missing_stretch};
 use crate::pipeline::pipeline;
 
 /// The part of a route that lies on one timeline.
@@ -19,15 +19,24 @@ pub(crate) struct Leg {
     pub timeline: u64,
     /// Where the next leg branches off. The last one has none.
     pub until: Option<Lsn>,
+    /// Whether it must have a head, which is what tells where the last leg ends.
+    pub needs_head: bool,
+}
+
+impl Leg {
+    pub fn ending_at(timeline: u64, end: Lsn) -> Leg {
+        Leg { timeline, until: Some(end), needs_head: false }
+    }
 }
 
 /// `None` if the backup is not in that timeline's past.
 pub(crate) fn route(claims: &[Claim], backup: &Manifest, timeline: u64) -> Option<Vec<Leg>> {
-    let mut legs = vec![Leg { timeline, until: None }];
+    let needs_head = claims.iter().any(|claim| claim.owner.timeline == timeline && claim.is_archived);
+    let mut legs = vec![Leg { timeline, until: None, needs_head }];
     while legs[0].timeline != backup.timeline && legs.len() <= claims.len() {
         let branch =
             claims.iter().filter(|claim| claim.owner.timeline == legs[0].timeline).find_map(|claim| claim.branch)?;
-        legs.insert(0, Leg { timeline: branch.parent, until: Some(branch.at) });
+        legs.insert(0, Leg::ending_at(branch.parent, branch.at));
     }
     (legs[0].timeline == backup.timeline && legs[0].until.is_none_or(|until| backup.log_end <= until)).then_some(legs)
 }
@@ -78,7 +87,7 @@ impl<'a> Follower<'a> {
 
     /// Goes on until the scan has found its target, or the archive ends. It fails at a hole.
     pub fn follow(&mut self, route: &[Leg]) -> Result<()> {
-        for &Leg { timeline, until } in route {
+        for &Leg { timeline, until, needs_head } in route {
             self.timeline = timeline;
             // In this order, so that a running archiver does not seem to have lost a stretch.
             let (head, mut stretches) = (Head::read(self.place, timeline), self.place.stretches(timeline)?);
@@ -94,6 +103,8 @@ impl<'a> Follower<'a> {
             let head = head?;
             if self.scan.next_lsn() < until.unwrap_or(head.end) {
                 return Err(missing_stretch(&log_folder(timeline), self.scan.next_lsn()));
+            } else if needs_head && head.end == Lsn(0) {
+                bail!(UNDEFINED_FILE, "{} is missing", head_name(timeline));
             } else if until.is_none() {
                 self.complete_micros = self.complete_micros.max(head.as_of_micros);
             }

@@ -151,9 +151,11 @@ pub(crate) struct Head {
     /// Until then the archiver is taken to be running, on the mount with that id.
     pub lease_micros: u64,
     pub mount_id: String,
+    /// False if format 1 has written it, or if there is none.
+    pub has_claim: bool,
 }
 
-fn head_name(timeline: u64) -> String {
+pub(crate) fn head_name(timeline: u64) -> String {
     format!("{}/head.zst", log_folder(timeline))
 }
 
@@ -174,7 +176,13 @@ impl Head {
             return Ok(Head { end: Lsn(hex_name(end).ok_or_else(|| malformed(&name))?), ..Head::default() });
         }
         let Fields { numbers: [end, as_of_micros, lease_micros], mut lines } = Fields::parse(&name, &text)?;
-        Ok(Head { end: Lsn(end), as_of_micros, lease_micros, mount_id: lines.next().unwrap_or_default().to_owned() })
+        Ok(Head {
+            end: Lsn(end),
+            as_of_micros,
+            lease_micros,
+            mount_id: lines.next().unwrap_or_default().to_owned(),
+            has_claim: true,
+        })
     }
 
     /// A copy of a whole disk has the owner's fingerprint, so only this keeps it out.
@@ -216,6 +224,10 @@ impl Place {
             }
         }
         Ok(backups)
+    }
+
+    pub(crate) fn archived_timelines(&self) -> Result<Vec<u64>> {
+        Ok(self.list("log")?.iter().filter_map(|(name, _)| hex_name(name.strip_suffix("/head.zst")?)).collect())
     }
 
     /// In the order of the log.

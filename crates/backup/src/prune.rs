@@ -13,7 +13,7 @@ use crate::place::Place;
 /// Keeps the newest backups and the log that follows them. Gives the ids of those that went.
 pub fn prune(place: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
     place.require_used()?;
-    let (claims, stored) = (place.claims()?, place.list(BACKUPS)?);
+    let (claims, stored) = (place.all_claims()?, place.list(BACKUPS)?);
     let complete = stored.iter().filter_map(|(name, _)| backup_piece(name)).filter(|&(_, piece)| piece == MANIFEST);
     let backups = complete.map(|(id, _)| Manifest::read(place, id)).collect::<Result<Vec<_>>>()?;
     let Some(newest) = backups.last() else { return Ok(Vec::new()) };

@@ -35,7 +35,7 @@ pub fn restore(
     timeline: u64,
 ) -> Result<Restored> {
     place.require_used()?;
-    let claims = place.claims()?;
+    let claims = if only.is_some() { place.claims() } else { place.all_claims() }?;
     let mut backups = match only {
         Some(id) => vec![Manifest::read(place, id)?],
         None => place.backups()?,
@@ -102,7 +102,7 @@ fn await_archiver(place: &Place, timeline: u64, time: u64) {
 
 fn cut_short(route: &[Leg], timeline: u64, end: Lsn) -> Vec<Leg> {
     let before = route.iter().copied().take_while(|leg| leg.timeline != timeline);
-    before.chain([Leg { timeline, until: Some(end) }]).collect()
+    before.chain([Leg::ending_at(timeline, end)]).collect()
 }
 
 /// `None` if the target is a point that is not on the route. The log comes first, to learn that early.

@@ -7,7 +7,7 @@ use client::Connection;
 use storage::Origin;
 
 use crate::Home;
-use crate::claims::Owner;
+use crate::claims::{Intent, Owner};
 use crate::inventory::{BACKUPS, CONTROL, Head, ID_FORMAT, Manifest, PAGES, SETTINGS_FILES, Stretch, in_backup};
 use crate::pipeline::pipeline;
 use crate::place::{Place, progress};
@@ -66,7 +66,7 @@ impl Source for Connection {
 pub fn take(server: &mut dyn Source, place: &Place) -> Result<Manifest> {
     let Beginning { control, home, settings } = server.begin()?;
     let Origin { identity, timeline, branch, log_start, page_bytes } = Origin::of(&control)?;
-    place.hold(&Owner { identity, timeline, fingerprint: home.fingerprint }, branch, false)?;
+    place.hold(&Owner { identity, timeline, fingerprint: home.fingerprint }, branch, Intent::Write)?;
     if let Ok(head) = Head::read(place, timeline) {
         head.require_free_for(&home.mount_id, server.now_micros()?)?;
     }

@@ -20,7 +20,7 @@ pub struct Verdict {
 
 /// Reads every backup, and the log from each to the next. From the newest it reads on to the end of the archive.
 pub fn verify(place: &Place) -> Result<Verdict> {
-    let (ids, claims, mut verdict) = (place.backup_ids()?, place.claims()?, Verdict::default());
+    let (ids, claims, mut verdict) = (place.backup_ids()?, place.all_claims()?, Verdict::default());
     if ids.is_empty() {
         bail!(UNDEFINED_FILE, "there is no complete backup in \"{place}\"");
     }
@@ -32,7 +32,8 @@ pub fn verify(place: &Place) -> Result<Verdict> {
     }
     for (position, backup) in backups.iter().enumerate() {
         let is_whole = verdict.read_pieces(place, backup)?;
-        let mut route = way_to_now(backup).unwrap_or(vec![Leg { timeline: backup.timeline, until: None }]);
+        let mut route =
+            way_to_now(backup).unwrap_or(vec![Leg { timeline: backup.timeline, until: None, needs_head: false }]);
         let is_on_route = |later: &&Manifest| {
             later.timeline == backup.timeline && route[0].until.is_none_or(|until| later.log_end <= until)
         };
@@ -40,7 +41,7 @@ pub fn verify(place: &Place) -> Result<Verdict> {
             // Unless the archive spans the two, nothing was promised of the time between them.
             let is_archived = place.stretches(backup.timeline)?.first().is_some_and(|it| it.start <= backup.log_end)
                 && place.archive_end(backup.timeline).is_ok_and(|end| end >= Some(next.log_end));
-            route = vec![Leg { timeline: backup.timeline, until: Some(next.log_end) }];
+            route = vec![Leg::ending_at(backup.timeline, next.log_end)];
             route.retain(|_| is_archived && next.log_end > backup.log_end);
         }
         let complete_micros = verdict.read_log(place, backup, &route);

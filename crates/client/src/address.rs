@@ -67,7 +67,7 @@ impl Address {
         base.with(parameters)
     }
 
-    pub(crate) fn get(&self, name: &str) -> &str {
+    pub fn get(&self, name: &str) -> &str {
         &self.0[name]
     }
 

@@ -95,7 +95,11 @@ impl Cluster {
     ) -> Result<Arc<Cluster>> {
         let _lease = types::Lease::take();
         crate::builtins::register();
-        let catalog = Store::open(&mut engine.txn()?, crate::builtins::objects())?;
+        let catalog =
+            Store::open(&mut engine.txn()?, crate::builtins::objects()).map_err(|error| match error.code {
+                base::SqlState::DATA_CORRUPTED => error.hint("The catalog is damaged. Restore a backup."),
+                _ => error,
+            })?;
         crate::two_phase::reserve_oids(&engine, &catalog)?;
         let settings = &configuration.settings;
         Ok(Arc::new(Cluster {

@@ -17,6 +17,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 pub struct Health {
     pub is_disk_full: bool,
     pub archive: ArchiveState,
+    pub has_archive_gap: bool,
     pub last_backup_age: Option<Duration>,
     /// Tables and indexes.
     pub damaged: usize,
@@ -24,7 +25,10 @@ pub struct Health {
 
 impl Health {
     pub fn is_good(&self) -> bool {
-        !self.is_disk_full && !matches!(self.archive, ArchiveState::Failing(_)) && self.damaged == 0
+        !self.is_disk_full
+            && !matches!(self.archive, ArchiveState::Failing(_))
+            && !self.has_archive_gap
+            && self.damaged == 0
     }
 }
 
@@ -40,6 +44,7 @@ impl Cluster {
         Health {
             is_disk_full: lacks_room || engine.check_writable().is_err(),
             archive: engine.archive_state(),
+            has_archive_gap: engine.has_archive_gap(),
             last_backup_age: engine.last_backup_micros().map(age),
             damaged: engine.damaged_trees().len(),
         }

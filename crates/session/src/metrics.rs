@@ -65,6 +65,7 @@ impl Cluster {
             ("unarchived_bytes", stats.unarchived_bytes, "Log that the archive lacks."),
             ("archive_enabled", (health.archive != ArchiveState::None).into(), "One if there is an archive, and else zero."),
             ("archive_failing", matches!(health.archive, ArchiveState::Failing(_)).into(), "One while the log cannot be archived."),
+            ("archive_gap", health.has_archive_gap.into(), "One while the archive continues none of the backups beside it."),
             ("disk_full", health.is_disk_full.into(), "One while a disk is too full to write to."),
             ("damaged_relations", health.damaged as u64, "Tables and indexes in which damage has been found."),
             ("horizon", stats.horizon.0, "Every snapshot sees the transactions before this one as ended."),

@@ -82,6 +82,12 @@ impl Engine {
         self.0.archive.state.lock().clone()
     }
 
+    /// Whether the archive is cut off from the backups beside it, so that it takes a new one to restore what comes now.
+    pub fn has_archive_gap(&self) -> bool {
+        let control = self.0.control.enter();
+        control.has_archive_gap && control.archived.is_some()
+    }
+
     /// Has the archiver store the log up to `end` at once, and waits until it has, or has failed.
     pub fn await_archive(&self, end: Lsn) -> Result<ArchiveState> {
         let progress = &self.0.archive;
@@ -128,9 +134,9 @@ impl Archive {
         self.engine.0.change_control(|control| control.archived = Some(Archived { place: self.place.clone(), end }))
     }
 
-    /// For when no backup leads to the log that is archived from now on.
-    pub fn forget_backups(&self) -> Result<()> {
-        self.engine.0.change_control(|control| control.last_backup_micros = None)
+    /// For when no backup leads to the log that is archived from now on. It `has_gap` if the place has backups all the same.
+    pub fn forget_backups(&self, has_gap: bool) -> Result<()> {
+        self.engine.0.change_control(|control| (control.last_backup_micros, control.has_archive_gap) = (None, has_gap))
     }
 
     /// The part of the log that can be read.

@@ -111,13 +111,17 @@ impl Engine {
         self.checkpoint()?;
         let control = self.0.control.enter().clone();
         hold.store(control.undo_start.0, SeqCst);
-        let trees = control.trees.iter().rev().filter(|tree| tree.options.logged).copied().collect();
+        // A condemned index is never read again.
+        let is_needed = |tree: &&ListedTree| tree.options.logged && !(tree.is_condemned && tree.options.is_derived);
+        let trees = control.trees.iter().rev().filter(is_needed).copied().collect();
         Ok(Backup { engine: self.clone(), control: control.encode(), trees, next_page: 0, hold, end: None })
     }
 
     /// For when a backup has been stored whole.
     pub fn note_backup(&self) -> Result<()> {
-        self.0.change_control(|control| control.last_backup_micros = Some(unix_micros()))
+        self.0.change_control(|control| {
+            (control.last_backup_micros, control.has_archive_gap) = (Some(unix_micros()), false)
+        })
     }
 
     pub fn last_backup_micros(&self) -> Option<u64> {

@@ -44,6 +44,7 @@ pub(crate) struct Control {
     pub branch: Option<Branch>,
     pub archived: Option<Archived>,
     pub last_backup_micros: Option<u64>,
+    pub has_archive_gap: bool,
 }
 
 /// A timeline's log is that of its parent up to this place.
@@ -97,6 +98,7 @@ impl Control {
             branch: None,
             archived: None,
             last_backup_micros: None,
+            has_archive_gap: false,
         }
     }
 
@@ -140,6 +142,7 @@ impl Control {
             out.put_u64(number);
         }
         out.put_counted(place.as_bytes());
+        out.put_u8(self.has_archive_gap.into());
         folder::seal(out)
     }
 
@@ -177,12 +180,14 @@ impl Control {
             branch: None,
             archived: None,
             last_backup_micros: None,
+            has_archive_gap: false,
         };
         if reader.rest().len() > CHECKSUM_BYTES {
             control.branch = Some(Branch { parent: reader.u64()?, at: Lsn(reader.u64()?) }).filter(|it| it.at.0 > 0);
             control.last_backup_micros = Some(reader.u64()?).filter(|&micros| micros > 0);
             let (end, place) = (Lsn(reader.u64()?), reader.str()?.to_owned());
             control.archived = (end.0 > 0).then_some(Archived { place, end });
+            control.has_archive_gap = reader.u8()? != 0;
         }
         Ok(control)
     }

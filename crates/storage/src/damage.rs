@@ -82,8 +82,10 @@ impl Tree {
 
     /// For an error of redo or of a rollback: gives it back, unless the work may go on without this tree.
     pub(crate) fn excuse(&self, error: Error, config: &Config) -> Result<()> {
-        if error.code != SqlState::DATA_CORRUPTED || self.id() == SYSTEM_TREE {
+        if error.code != SqlState::DATA_CORRUPTED {
             return Err(error);
+        } else if self.id() == SYSTEM_TREE {
+            return Err(error.hint("This file holds the catalog. Restore a backup."));
         } else if !self.options().is_derived && !config.salvages && !self.is_condemned() {
             return Err(error.hint(
                 "Restore a backup. Or start with zero_damaged_pages = on, to save the rest of the table by VACUUM FULL.",

@@ -178,6 +178,7 @@ impl Restoration {
             branch: Some(Branch { parent, at: scan.end }),
             generation: scan.stream.generation().wrapping_add(1),
             last_backup_micros: Some(backup_micros),
+            has_archive_gap: false,
             ..self.control
         };
         control.write(&self.folder)

@@ -23,9 +23,29 @@ pub fn without_passwords(text: &str) -> Cow<'_, str> {
         !matches!(rest, [b'$', b'0'..=b'9', ..])
             && (is_quoted || rest.starts_with(b"$") || text[end..].starts_with('='))
     };
-    ends.map(|(start, _)| start + WORD.len())
-        .find(secret_follows)
-        .map_or(text.into(), |end| format!("{} <hidden>", &text[..end]).into())
+    let proper = ends.map(|(start, _)| start + WORD.len()).find(secret_follows);
+    let end = proper.into_iter().chain(mistyped_password(text)).min();
+    end.map_or(text.into(), |end| format!("{} <hidden>", &text[..end]).into())
+}
+
+/// A statement about a role is logged when it fails, and it may fail because its password is quoted or introduced wrongly.
+/// Gives the end of the word before whatever could be one.
+fn mistyped_password(text: &str) -> Option<usize> {
+    let is = |word: &str, choices: &[&str]| choices.iter().any(|choice| word.eq_ignore_ascii_case(choice));
+    let (mut before, mut end_before, mut is_about_role) = ("", 0, false);
+    for word in text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()) {
+        let start = word.as_ptr().addr() - text.as_ptr().addr();
+        let between = &text[end_before..start];
+        let is_introduced = is(before, &["password", "by"]) && !is(word, &["null"]) && !between.ends_with('$');
+        is_about_role &= !between.starts_with(';');
+        if is_about_role && (is_introduced || (between.contains('\'') && !is(before, &["until"]))) {
+            return Some(end_before);
+        }
+        is_about_role |= is(before, &["create", "alter"]) && is(word, &["role", "user", "group"]);
+        is_about_role &= !is(word, &["set"]);
+        (before, end_before) = (word, start + word.len());
+    }
+    None
 }
 
 /// With a parameter in the place of each constant, and without the semicolon.
@@ -67,6 +87,15 @@ mod tests {
         }
         let harmless = "SELECT password FROM users WHERE password = $1";
         assert_eq!(without_passwords(harmless), harmless);
+        for slip in ["PASSWORD \"sesame\"", "WITH password sesame", "pasword 'sesame'", "IDENTIFIED BY sesame"] {
+            assert!(
+                !without_passwords(&format!("DO $$BEGIN CREATE USER ann {slip}; END$$")).contains("sesame"),
+                "{slip}"
+            );
+        }
+        for plain in ["ALTER ROLE ann SET work_mem = '1MB'", "ALTER ROLE ann PASSWORD NULL; SELECT 'a' ORDER BY 1"] {
+            assert_eq!(without_passwords(plain), plain);
+        }
     }
 
     #[test]

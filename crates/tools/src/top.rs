@@ -113,6 +113,7 @@ fn safety(sample: &Sample) -> Vec<String> {
     let archive = match (sample.get("archive_enabled") > 0.0, sample.get("archive_failing") > 0.0) {
         (false, _) => "none".to_owned(),
         (true, true) => format!("{ALARM}: it is failing, and is {behind} behind"),
+        (true, false) if sample.get("archive_gap") > 0.0 => format!("{ALARM}: it has a gap, and needs a new backup"),
         (true, false) if behind.0 == 0 => "up to date".to_owned(),
         (true, false) => format!("{behind} behind"),
     };

@@ -75,6 +75,7 @@ fn report(health: &Health) -> String {
     let disk = if health.is_disk_full { "full" } else { "has room" };
     let archive = match health.archive {
         ArchiveState::None => "none",
+        ArchiveState::Working if health.has_archive_gap => "needs a new backup",
         ArchiveState::Working => "up to date",
         ArchiveState::Failing(_) => "failing",
     };

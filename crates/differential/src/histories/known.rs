@@ -94,6 +94,11 @@ const KNOWN: &[Known] = &[
         reason: "a transition table has the rows that MERGE moves between partitions, which PostgreSQL leaves out",
     },
     Known {
+        signature: "journal: ok for ok: other rows",
+        causes: &["VIRTUAL", "BEFORE INSERT", "PARTITION BY", "UPDATE "],
+        reason: "a trigger sees NULL in a virtual column of a moved row, where PostgreSQL can show the old row's value",
+    },
+    Known {
         signature: "rename: 42P01 for ok",
         causes: &[" RENAME ", "ALTER INDEX"],
         reason: "a copy of an index is named after its columns as they are now, and not as they were",

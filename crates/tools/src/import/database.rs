@@ -17,6 +17,14 @@ const MEMBERSHIPS: &str = "SELECT pg_get_userbyid(member), pg_get_userbyid(rolei
     format('GRANT %I TO %I WITH ADMIN %s, INHERIT %s, SET %s', pg_get_userbyid(roleid), pg_get_userbyid(member),
     admin_option::text, coalesce(to_jsonb(m) ->> 'inherit_option', (SELECT rolinherit::text FROM pg_roles WHERE oid = member)),
     coalesce(to_jsonb(m) ->> 'set_option', 'true')) FROM pg_auth_members m";
+const COMMENTS: &str = "SELECT rolname, format('COMMENT ON ROLE %I IS %L', rolname, note)
+    FROM pg_roles, shobj_description(oid, 'pg_authid') note WHERE note IS NOT NULL";
+const PARAMETER_GRANTS: &str = "SELECT format('GRANT %s ON PARAMETER %I TO %s', privilege_type, parname,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(grantee)) END)
+    FROM pg_parameter_acl, aclexplode(paracl) WHERE grantee NOT IN (SELECT oid FROM pg_roles WHERE rolsuper)";
+const ATTRIBUTES: &str =
+    "SELECT rolname, (rolsuper, rolinherit, rolcreaterole, rolcreatedb, rolcanlogin, rolreplication, rolbypassrls)
+    FROM pg_roles WHERE rolname !~ '^pg_'";
 const OWN: &str =
     "SELECT quote_ident(pg_get_userbyid(datdba)), datconnlimit, shobj_description(oid, 'pg_database'), datacl IS NULL
     FROM pg_database WHERE datname = current_database()";
@@ -31,7 +39,7 @@ const SETTINGS: &str =
 const SERVER_SETTINGS: &str = "SELECT name, reset_val FROM pg_catalog.pg_settings
     WHERE source OPERATOR(pg_catalog.=) ANY ('{configuration file,command line}')
     AND name OPERATOR(pg_catalog.=) ANY ('{TimeZone,DateStyle,IntervalStyle,bytea_output,extra_float_digits,search_path,
-        default_text_search_config,default_transaction_isolation}')";
+        default_text_search_config,default_transaction_isolation,transform_null_equals,array_nulls}')";
 
 /// The statements to run on the target.
 pub(super) struct Database {
@@ -72,7 +80,14 @@ impl Database {
     }
 }
 
-/// A role that the target has keeps its attributes.
+/// Those that the target has already, with other attributes, which it keeps. The importer's own does not count.
+pub(super) fn unlike_roles(source: &mut Connection, target: &mut Connection) -> Result<Vec<String>> {
+    let ours = target.table::<2>(&format!("{ATTRIBUTES} AND rolname <> current_user"))?;
+    let is_unlike =
+        |[name, attributes]: &[String; 2]| ours.iter().any(|[own, others]| own == name && others != attributes);
+    Ok(source.table(ATTRIBUTES)?.into_iter().filter(is_unlike).map(|[name, _]| name).collect())
+}
+
 fn roles(source: &mut Connection, is_new: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
     let sees_passwords = source.value("SELECT has_table_privilege('pg_authid', 'SELECT')")? == "t";
     let mut statements = Vec::new();
@@ -85,6 +100,14 @@ fn roles(source: &mut Connection, is_new: &dyn Fn(&str) -> bool) -> Result<Vec<S
                 say(&format!("note: the role {name} comes without a password"))?;
             }
         }
+    }
+    for [name, sql] in source.table(COMMENTS)? {
+        if is_new(&name) {
+            statements.push(sql);
+        }
+    }
+    if source.value("SELECT to_regclass('pg_parameter_acl') IS NULL")? == "f" {
+        statements.extend(source.table(PARAMETER_GRANTS)?.into_iter().map(|[sql]| sql));
     }
     for [member, role, sql] in source.table(MEMBERSHIPS)? {
         if is_new(&member) || is_new(&role) {

@@ -85,6 +85,16 @@ pub(super) fn find(source: &mut Connection, locale: &Locale, has_other_money: bo
             }
         }
     }
+    let encoding = source.value("SHOW server_encoding")?;
+    if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
+        for [table, has_rows, names] in columns(source, "attcollation <> 0")? {
+            if has_rows == "t" && goes_beyond_ascii(source, &table, &names)? {
+                found.push(format!(
+                    "{table} ({names}) would have other bytes than in {encoding}, for hashes, lengths and the C order"
+                ));
+            }
+        }
+    }
     if has_other_money {
         for [table, _, names] in columns(source, &of_type("money"))? {
             found.push(format!(

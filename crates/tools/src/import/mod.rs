@@ -122,6 +122,10 @@ impl Import<'_> {
         for difference in differences::find(&mut source, &locale, has_other_money)? {
             objections.differs(&difference)?;
         }
+        for role in database::unlike_roles(&mut source, &mut target)? {
+            objections
+                .differs(&format!("the role {role} exists in the target, and would keep its other attributes"))?;
+        }
         if source.value("SELECT to_regclass('pg_largeobject_metadata') IS NULL")? == "f"
             && !source.query("SELECT FROM pg_largeobject_metadata LIMIT 1")?.is_empty()
         {
@@ -198,7 +202,10 @@ impl Import<'_> {
         rows::compare(self, tables, &sums)?;
         schema.finish(self, target)?;
         let rows: u64 = sums.iter().map(|sum| sum.rows).sum();
-        say(&format!("Imported {} tables with {rows} rows. Every count and checksum agrees.", tables.len()))
+        say(&format!(
+            "Imported {} tables with {rows} rows. Every count and checksum of what was copied agrees.",
+            tables.len()
+        ))
     }
 }
 

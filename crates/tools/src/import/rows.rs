@@ -2,12 +2,13 @@
 
 use std::sync::mpsc;
 
-use base::{Error, Result, Severity, share_out};
+use base::{Error, Result, Severity, bail, share_out};
 use client::{Connection, Reply, literal};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{BEGIN_READING, IS_USERS, Import, Objections, attempt, connect};
+use crate::say;
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// A table with more of the source's pages than this is copied in parts.
@@ -72,8 +73,10 @@ impl Table {
         server.finish(|reply| {
             // A server sends one row in each message.
             if let Reply::CopyData(row) = reply {
-                sum.add(Sum { rows: 1, hash: xxh3_64(row) });
+                let start = chunk.len();
                 self.append_plain(row, &mut chunk);
+                let whole = if self.generated_count > 0 { xxh3_64(row) } else { 0 };
+                sum.add(Sum { rows: 1, copied: xxh3_64(&chunk[start..]), whole });
             }
             if chunk.len() >= CHUNK_BYTES || matches!(reply, Reply::Done(_)) {
                 pass_on(&chunk)?;
@@ -85,16 +88,15 @@ impl Table {
         Ok(sum)
     }
 
-    fn compare(&self, target: &mut Connection, sent: Sum, bar: &ProgressBar) -> Result<()> {
-        let found = self.read(target, "true", bar, |_| Ok(()))?;
-        if found == sent {
-            return Ok(());
+    /// Fails unless the copied columns are the source's. Says so if the generated ones are not.
+    fn compare(&self, target: &mut Connection, sent: Sum, bar: &ProgressBar) -> Result<Option<String>> {
+        let (found, Table { name, generated, .. }) = (self.read(target, "true", bar, |_| Ok(()))?, self);
+        if (found.rows, found.copied) != (sent.rows, sent.copied) {
+            let [sent, found] =
+                [sent, found].map(|sum| format!("{} rows with the checksum {:016x}", sum.rows, sum.copied));
+            return Err(Error::corrupted(format!("{name} differs: the source has {sent}, and the target has {found}")));
         }
-        let [sent, found] = [sent, found].map(|sum| format!("{} rows with the checksum {:016x}", sum.rows, sum.hash));
-        let Table { name, generated, .. } = self;
-        let suspects =
-            if generated.is_empty() { String::new() } else { format!(". It computes {generated} by itself") };
-        Err(Error::corrupted(format!("{name} differs: the source has {sent}, and the target has {found}{suspects}")))
+        Ok((found != sent).then(|| format!("{name} ({generated}) is computed to other values than the source has")))
     }
 
     fn parts(&self) -> impl Iterator<Item = String> + use<> {
@@ -111,12 +113,16 @@ impl Table {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Sum {
     pub rows: u64,
-    hash: u64,
+    /// The hashes of the rows without their generated columns, and with them.
+    copied: u64,
+    whole: u64,
 }
 
 impl Sum {
     fn add(&mut self, other: Sum) {
-        *self = Sum { rows: self.rows + other.rows, hash: self.hash.wrapping_add(other.hash) };
+        self.rows += other.rows;
+        self.copied = self.copied.wrapping_add(other.copied);
+        self.whole = self.whole.wrapping_add(other.whole);
     }
 }
 
@@ -167,8 +173,10 @@ pub(super) fn rehearse(
             let sent = table.copy(source, target, "true", &bar)?;
             table.compare(target, sent, &bar)
         };
-        if let Err(error) = attempt(target, copy)? {
-            bar.suspend(|| objections.fails(&format!("the rows of {}", table.name), &error))?;
+        match attempt(target, copy).map_err(|error| error.context(format!("while copying {}", table.name)))? {
+            Ok(None) => {}
+            Ok(Some(difference)) => bar.suspend(|| objections.differs(&difference))?,
+            Err(error) => bar.suspend(|| objections.fails(&format!("the rows of {}", table.name), &error))?,
         }
     }
     Ok(())
@@ -199,7 +207,13 @@ pub(super) fn compare(import: &Import, tables: &[Table], sums: &[Sum]) -> Result
     share_out(import.jobs, tables.iter().zip(sums), |tables| {
         let mut target = connect(&mut import.target.clone())?;
         for (table, &sent) in tables {
-            table.compare(&mut target, sent, &bar)?;
+            match table.compare(&mut target, sent, &bar)? {
+                Some(difference) if import.accepts_differences => {
+                    bar.suspend(|| say(&format!("warning: {difference}")))?
+                }
+                Some(difference) => bail!(FEATURE_NOT_SUPPORTED, "{difference}, which takes --accept-differences"),
+                None => {}
+            }
         }
         Ok(())
     })

@@ -59,14 +59,16 @@ impl Shell {
         if self.restriction.is_some() && name != "unrestrict" {
             // A dump says so, in case a name in it has been made to look like a command.
             bail!(INSUFFICIENT_PRIVILEGE, "backslash commands are restricted; only \\unrestrict is allowed");
-        } else if name == "copy" {
+        } else if name.eq_ignore_ascii_case("copy") {
             let (sql, files) = copy::translate(line)?;
             return self.execute(&sql, input, files);
         }
         let line = if ["set", "echo", "qecho", "warn"].contains(&name) { line } else { line.trim_end_matches(';') };
         let arguments = arguments::split(line, &self.variables)?;
-        let mut statement =
-            || splitter.take_statement().ok_or_else(|| error!(SYNTAX_ERROR, "\\{name} must follow a statement"));
+        let last = self.last_statement.clone();
+        let statement = || {
+            splitter.take_statement().or(last).ok_or_else(|| error!(SYNTAX_ERROR, "\\{name} must follow a statement"))
+        };
         let sql = match (name, &Vec::from_iter(arguments.iter().map(String::as_str))[..]) {
             ("d" | "dt", []) => RELATIONS.into(),
             ("d", [name]) => {
@@ -119,7 +121,7 @@ impl Shell {
         Ok(())
     }
 
-    fn set(&mut self, name: &str, mut value: String) -> Result<()> {
+    pub fn set(&mut self, name: &str, mut value: String) -> Result<()> {
         if ["ON_ERROR_STOP", "AUTOCOMMIT"].contains(&name) && !value.is_empty() {
             switch(false, &[&value])?;
         } else if name == "ON_ERROR_ROLLBACK" && value.is_empty() {
@@ -175,7 +177,16 @@ impl Shell {
         self.server = address.connect().map_err(|error| error.severity(Severity::Error))?;
         *self.canceller.lock().unwrap_or_else(PoisonError::into_inner) = self.server.canceller();
         (self.address, self.encoding) = (address, ScriptEncoding::from_environment()?);
+        self.describe_connection();
         Ok(())
+    }
+
+    /// Sets the variables that psql does.
+    pub(super) fn describe_connection(&mut self) {
+        let [database, user, host, port] = ["dbname", "user", "host", "port"].map(|name| self.address.get(name));
+        let database = if database.is_empty() { user } else { database };
+        let facts = [("DBNAME", database), ("USER", user), ("HOST", host), ("PORT", port)];
+        self.variables.extend(facts.map(|(name, value)| (name.to_owned(), value.to_owned())));
     }
 }
 

@@ -28,7 +28,8 @@ use printer::{Printer, Style};
 const MAX_FILE_DEPTH: usize = 16;
 
 enum Input<'a> {
-    Script(&'a mut dyn BufRead),
+    /// With the number of lines that have been read.
+    Script(&'a mut dyn BufRead, u64),
     Prompt(Box<DefaultEditor>),
 }
 
@@ -36,9 +37,10 @@ impl Input<'_> {
     /// Appends it with its line ending, and is false if there is none. Ctrl-C at a prompt gives QUERY_CANCELED.
     fn read_line(&mut self, prompt: &str, out: &mut Vec<u8>) -> Result<bool> {
         match self {
-            Input::Script(lines) => lines
+            Input::Script(lines, count) => lines
                 .read_until(b'\n', out)
                 .map(|len| len > 0)
+                .inspect(|&has_line| *count += u64::from(has_line))
                 .map_err(|cause| Error::io("read the script", &cause).severity(Severity::Fatal)),
             Input::Prompt(editor) => match editor.readline(prompt) {
                 Ok(line) => {
@@ -67,13 +69,15 @@ pub struct Shell {
     has_quit: bool,
     /// Those that are running, the innermost last.
     files: Vec<PathBuf>,
+    /// For a `\g` that follows a semicolon.
+    last_statement: Option<String>,
 }
 
 impl Shell {
     /// If it `is_plain`, values are shown alone, between tabs.
     pub fn connect(mut address: Address, is_plain: bool) -> Result<Shell> {
         let server = address.connect()?;
-        Ok(Shell {
+        let mut shell = Shell {
             address,
             canceller: Arc::new(Mutex::new(server.canceller())),
             server,
@@ -84,14 +88,17 @@ impl Shell {
             is_timed: false,
             has_quit: false,
             files: Vec::new(),
-        })
+            last_statement: None,
+        };
+        shell.describe_connection();
+        Ok(shell)
     }
 
     /// Several statements run as one transaction. COPY reads standard input.
     pub fn run_text(&mut self, text: &str) -> Result<()> {
         let step =
             text.strip_prefix('\\').map_or_else(|| Step::Sql(text.into()), |command| Step::Command(command.into()));
-        self.take(step, &mut Input::Script(&mut BufReader::new(io::stdin())), &mut Splitter::default())
+        self.take(step, &mut Input::Script(&mut BufReader::new(io::stdin()), 0), &mut Splitter::default())
     }
 
     /// It stops at the first error, unless the script has turned `ON_ERROR_STOP` off.
@@ -101,15 +108,15 @@ impl Shell {
         }
         let file = File::open(path).map_err(|cause| Error::io(format_args!("open \"{}\"", path.display()), &cause))?;
         self.files.push(path.into());
-        let outcome = self.run(&mut Input::Script(&mut BufReader::new(file)));
+        let outcome = self.run(&mut Input::Script(&mut BufReader::new(file), 0));
         self.files.pop();
-        outcome.map_err(|error| error.context(format!("in {}", path.display())))
+        outcome
     }
 
     /// Prompts if standard input is a terminal.
     pub fn run_input(&mut self) -> Result<()> {
         if !io::stdin().is_terminal() {
-            return self.run(&mut Input::Script(&mut BufReader::new(io::stdin())));
+            return self.run(&mut Input::Script(&mut BufReader::new(io::stdin()), 0));
         }
         let fail = |cause| Error::io("use the terminal", &cause);
         let (mut interrupts, canceller) = (Signals::new([SIGINT]).map_err(fail)?, self.canceller.clone());
@@ -154,9 +161,17 @@ impl Shell {
 
     fn take(&mut self, step: Step, input: &mut Input, splitter: &mut Splitter) -> Result<()> {
         let outcome = match step {
-            Step::Sql(sql) => self.execute(&sql, input, Files::default()),
+            Step::Sql(sql) => {
+                let outcome = self.execute(&sql, input, Files::default());
+                self.last_statement = Some(sql);
+                outcome
+            }
             Step::Command(command) => self.obey(&command, input, splitter),
         };
+        let outcome = outcome.map_err(|error| match (self.files.last(), &*input) {
+            (Some(file), Input::Script(_, line)) => error.context(format!("in {}, line {line}", file.display())),
+            _ => error,
+        });
         match outcome {
             Err(error) if error.severity == Severity::Error && !self.is_on("ON_ERROR_STOP") => {
                 complain(&format!("ERROR {}", error.code), &error);

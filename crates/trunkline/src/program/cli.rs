@@ -128,6 +128,9 @@ pub struct Sql {
     /// Run a file; - is standard input
     #[arg(short, long)]
     pub file: Vec<PathBuf>,
+    /// Set a variable, as \set does; ON_ERROR_STOP=off goes on after errors
+    #[arg(short = 'v', long = "set", value_name = "NAME=VALUE", value_parser = split_setting)]
+    pub variables: Vec<(String, String)>,
     /// Print values alone, between tabs
     #[arg(long)]
     pub plain: bool,

@@ -97,6 +97,9 @@ fn sql(options: &cli::Sql, matches: &ArgMatches) -> Result<()> {
     }
     let url = own.as_ref().map_or_else(|| options.url.clone(), |own| own.server.url());
     let mut shell = Shell::connect(Address::parse(&url)?, options.plain)?;
+    for (name, value) in &options.variables {
+        shell.set(name, value.clone())?;
+    }
     let places = |name| matches.indices_of(name).into_iter().flatten();
     let texts = places("command").zip(options.command.iter().map(Ok));
     let steps = std::collections::BTreeMap::from_iter(texts.chain(places("file").zip(options.file.iter().map(Err))));
