@@ -156,6 +156,15 @@ def test_an_interrupted_backup_is_none(serve, trunkline, tool, eventually, tmp_p
     trunkline("backups", "verify", "place")
 
 
+def test_a_backup_has_the_settings_of_included_files(serve, trunkline, tmp_path):
+    (tmp_path / "data/conf.d").mkdir(parents=True)
+    (tmp_path / "data/postgresql.conf").write_text("include_dir 'conf.d'\n")
+    (tmp_path / "data/conf.d/own.conf").write_text("work_mem = 7MB\n")
+    trunkline("backup", "--from", serve("data").url, "--to", "place")
+    trunkline("restore", "--from", "place", "-D", "copy")
+    assert serve("copy").sql("SHOW work_mem") == "7MB"
+
+
 def refusal(trunkline, data, *options):
     return trunkline("serve", "-D", data, "-p", "0", "-k", "", *options, status=1)
 

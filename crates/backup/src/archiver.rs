@@ -148,13 +148,19 @@ impl Archiver {
 
     /// Gives the end of a stored stretch, if it is part of this folder's log.
     fn recognize(&self, stretch: &Stretch) -> Result<Lsn> {
-        let (stored, available) = (stretch.fetch(&self.place)?, self.log.available());
-        let start = stored.start.max(available.start);
-        let own = self.log.read(start, stored.end().0.saturating_sub(start.0) as usize)?;
-        if stored.end() > available.end || own.is_some_and(|own| !agree(&own, &stored)) {
-            return Err(self.place.belongs_to_another().detail(format!("That has written {}.", stretch.name)));
+        let stored = stretch.fetch(&self.place)?;
+        loop {
+            let available = self.log.available();
+            let start = stored.start.max(available.start);
+            let own = self.log.read(start, stored.end().0.saturating_sub(start.0) as usize);
+            // Log that is archived already is not held, so a checkpoint may have released it under the read.
+            if self.log.available().start > start {
+                continue;
+            } else if stored.end() > available.end || own?.is_some_and(|own| !agree(&own, &stored)) {
+                return Err(self.place.belongs_to_another().detail(format!("That has written {}.", stretch.name)));
+            }
+            return Ok(stored.end());
         }
-        Ok(stored.end())
     }
 
     fn owner(&self) -> Owner {

@@ -59,14 +59,22 @@ impl Engine {
     }
 
     /// For the end of recovery, which has changed what it could of them.
-    pub(crate) fn close_condemned_tables(&self) {
-        for tree in self.damaged_trees().iter().filter(|tree| tree.is_condemned() && !tree.options().is_derived) {
+    pub(crate) fn close_condemned_trees(&self) {
+        for tree in self.damaged_trees().iter().filter(|tree| tree.is_condemned()) {
+            tree.forget_pages_if_closed();
             self.0.pool.condemn(tree.file(), !self.0.config.salvages);
         }
     }
 }
 
 impl Tree {
+    /// Recovery has given up on them midway.
+    pub(crate) fn forget_pages_if_closed(&self) {
+        if self.file().is_closed() {
+            (0..self.file().pages()).for_each(|page| self.pool().discard(self.file(), PageNo(page)));
+        }
+    }
+
     pub(crate) fn condemn(&self) {
         self.pool().condemn(self.file(), self.options().is_derived);
     }

@@ -141,10 +141,7 @@ pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recover
         })
     };
     replay().inspect_err(|_| pool.stop())?;
-    for tree in redo.trees.values().filter(|tree| tree.file().is_closed()) {
-        // Redo has given up on these pages midway.
-        (0..tree.file().pages()).for_each(|page| pool.discard(tree.file(), pager::PageNo(page)));
-    }
+    redo.trees.values().for_each(Tree::forget_pages_if_closed);
     if !control.is_clean {
         let (bytes, repaired, open) = (end.lsn.0 - control.redo.0, redo.repairs.repaired, redo.open.len());
         tracing::info!("recovered from a crash: {bytes} bytes of log, {repaired} torn pages, {open} open transactions");
@@ -180,7 +177,7 @@ pub(crate) fn settle(engine: &Engine, unfinished: BTreeMap<Xid, Unfinished>) -> 
             txn.rollback();
         }
     }
-    engine.close_condemned_tables();
+    engine.close_condemned_trees();
     Ok(())
 }
 

@@ -4,6 +4,7 @@ pub mod ast;
 mod keyword;
 mod lexer;
 mod parser;
+mod quoted;
 mod redact;
 mod shape;
 
@@ -13,6 +14,7 @@ use base::{Error, Result};
 pub use bumpalo::Bump as Arena;
 pub use keyword::{Category, Keyword};
 pub use lexer::{Kind as TokenKind, Lexer, Token};
+pub use quoted::read_quoted;
 pub use redact::{without_constants, without_passwords};
 pub use shape::{LiteralKind, LiteralToken, Shape};
 

@@ -47,7 +47,10 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         let (def, cx) = (call.result_type.def(), for_backups(call)?);
         let (settings, folder) = (&cx.settings.current, &cx.seat.0.sources.folder);
         let paths = [settings.path(Id::ConfigFile), folder.join("postgresql.auto.conf"), settings.path(Id::HbaFile)];
-        let files = runtime::blocking(|| paths.iter().map(|path| read_if_there(path)).collect::<Result<Vec<_>>>())?;
+        let mut files = runtime::blocking(|| paths.iter().map(|path| read_if_there(path)).collect::<Result<Vec<_>>>())?;
+        if let Some(whole) = runtime::blocking(|| crate::settings::flattened(&paths[0]))? {
+            files[0] = Some(whole);
+        }
         // The restored server would admit those whom the rules in force keep out.
         if files[2].is_none() && folder.join(crate::HAD_RULES_FILE).exists() && !settings.get(Id::HbaFile).as_str().is_empty() {
             bail!(UNDEFINED_FILE, "the file \"{}\" is missing, so no backup can have it", paths[2].display());

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use base::{Error, Result, error};
+use syntax::read_quoted;
 
 const MAX_INCLUDE_DEPTH: usize = 10;
 
@@ -60,6 +61,14 @@ pub(super) fn read(file: &Path, is_optional: bool, depth: usize, entries: &mut V
     Ok(())
 }
 
+/// The settings of a file that includes others, as one file. `None` if it includes none.
+pub(crate) fn flattened(file: &Path) -> Result<Option<Vec<u8>>> {
+    let mut entries = Vec::new();
+    read(file, true, 0, &mut entries)?;
+    let has_includes = entries.iter().any(|entry| entry.place.file != file);
+    Ok(has_includes.then(|| entries.iter().flat_map(|entry| line(&entry.name, &entry.value).into_bytes()).collect()))
+}
+
 /// A folder that is not there has none, since a file is often copied without the empty one beside it.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let is_wanted = |entry: &fs::DirEntry| {
@@ -79,7 +88,7 @@ fn parse(line: &str) -> Option<(String, String)> {
     );
     let rest = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
     let (value, rest) = match rest.strip_prefix('\'') {
-        Some(quoted) => unquote(quoted)?,
+        Some(quoted) => read_quoted(quoted)?,
         None => {
             let end = Some(rest.find(|c: char| c.is_whitespace() || c == '#').unwrap_or(rest.len()))
                 .filter(|&end| end > 0)?;
@@ -87,24 +96,6 @@ fn parse(line: &str) -> Option<(String, String)> {
         }
     };
     rest.trim_start().chars().next().is_none_or(|next| next == '#').then(|| (name.to_ascii_lowercase(), value))
-}
-
-/// Gives what follows the closing quote too.
-fn unquote(text: &str) -> Option<(String, &str)> {
-    let (mut value, mut chars) = (String::new(), text.chars());
-    loop {
-        value.push(match chars.next()? {
-            '\'' if !chars.as_str().starts_with('\'') => return Some((value, chars.as_str())),
-            '\'' => chars.next()?,
-            '\\' => match chars.next()? {
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                other => other,
-            },
-            other => other,
-        });
-    }
 }
 
 pub(super) fn line(name: &str, value: &str) -> String {

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use base::{Error, Result, Severity, bail, error};
 pub use configuration::{Configuration, Sources};
+pub(crate) use file::flattened;
 use kind::Kind;
 use std::sync::Arc;
 use syntax::ast::SetValue;

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base::codec::{Put, Reader};
 use base::{Error, Oid, Result, RowId, TreeId, Xid, bail, error};
+use pager::ExclusivePage;
 use runtime::Mutex;
 use wal::Purpose;
 
@@ -19,6 +20,7 @@ use crate::locks::{LockMode, LockTag, RowLockMode};
 use crate::record::{Record, RecordKind};
 use crate::recovery::Unfinished;
 use crate::tree::op::PageOp;
+use crate::tree::{Leaf, Tree};
 use crate::undo::{MAX_UNDO_BYTES, Undo, UndoAddress, UndoLog};
 use crate::version::{Splice, Version};
 
@@ -211,29 +213,16 @@ impl Txn {
         for &address in addresses.iter().rev().skip(1) {
             let tree = core.forest.get(core.scratch.copy_undo(address, &mut body)?.1)?;
             let mut undo = Undo::decode(&body)?;
-            let own_version = |value: Option<&[u8]>| {
-                let found = value
-                    .map(Version::of)
-                    .filter(|(version, _)| version.writer == xid)
-                    .map(|(version, body)| (version, body.len()));
-                found.ok_or_else(|| tree.damaged("an entry that a prepared transaction wrote is missing"))
-            };
             if let Undo::Replaced { key, before, .. } = &mut undo
                 && before.writer == xid
+                && let Some((version, _)) = self.unless_damaged(&tree, own_entry(&tree, key, xid).map(|it| it.1))?
             {
-                before.undo = own_version(tree.write_leaf(key, Purpose::Finish)?.value())?.0.undo;
+                before.undo = version.undo;
             }
             let address = self.stage_undo(tree.id(), undo)?;
             self.note_written(address, true);
             if let Undo::Inserted { key } | Undo::Replaced { key, .. } = undo {
-                let mut leaf = tree.write_leaf(key, Purpose::Finish)?;
-                let (version, len) = own_version(leaf.value())?;
-                let op = PageOp::Patch {
-                    index: leaf.index,
-                    version: Version { undo: address, ..version },
-                    splice: Splice::keeping(len),
-                };
-                tree.change(&mut Record::redo_only(tree.id()).to_vec(), leaf.number, &mut leaf.page, op);
+                self.unless_damaged(&tree, point_at(&tree, key, xid, address))?;
             }
             match undo {
                 Undo::Replaced { is_delete: true, .. } => self.writes.has_deletes = true,
@@ -244,6 +233,22 @@ impl Txn {
         core.purge.free_later(core.commit_log.visible(), rebuilt.close());
         Ok(())
     }
+}
+
+/// The leaf of an entry that `xid` has written, with the entry's version and the length of its body.
+fn own_entry<'t>(tree: &'t Tree, key: &[u8], xid: Xid) -> Result<(Leaf<'t, ExclusivePage<'t>>, (Version, usize))> {
+    let leaf = tree.write_leaf(key, Purpose::Finish)?;
+    match leaf.value().map(Version::of).map(|(version, body)| (version, body.len())) {
+        Some(entry) if entry.0.writer == xid => Ok((leaf, entry)),
+        _ => Err(tree.damaged("an entry that a prepared transaction wrote is missing")),
+    }
+}
+
+fn point_at(tree: &Tree, key: &[u8], xid: Xid, undo: UndoAddress) -> Result<()> {
+    let (mut leaf, (version, len)) = own_entry(tree, key, xid)?;
+    let op = PageOp::Patch { index: leaf.index, version: Version { undo, ..version }, splice: Splice::keeping(len) };
+    tree.change(&mut Record::redo_only(tree.id()).to_vec(), leaf.number, &mut leaf.page, op);
+    Ok(())
 }
 
 /// The kinds of what is held. Each holding is noted as its kind, its mode and three more numbers.

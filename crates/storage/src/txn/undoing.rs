@@ -61,12 +61,22 @@ impl Txn {
             _ => cached.insert(self.core().forest.get(id)?),
         };
         body.clone_into(&mut self.undo_body);
-        let Err(error) = self.apply_undo(tree, Undo::decode(body)?) else { return Ok(()) };
-        tree.excuse(error, &self.core().config)?;
+        let outcome = self.apply_undo(tree, Undo::decode(body)?);
+        match self.unless_damaged(tree, outcome)? {
+            None if tree.options().logged => self.compensate(tree),
+            _ => Ok(()),
+        }
+    }
+
+    /// For the outcome of work on a tree that cannot be put off. `None` if it has met damage, and the tree is condemned for that.
+    pub(super) fn unless_damaged<T>(&self, tree: &Tree, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Ok(done) => return Ok(Some(done)),
+            Err(error) => tree.excuse(error, &self.core().config)?,
+        }
         tree.condemn();
         // A restore from a sound backup must learn of this too.
-        self.core().mark(Mark::Condemned(id))?;
-        if tree.options().logged { self.compensate(tree) } else { Ok(()) }
+        self.core().mark(Mark::Condemned(tree.id())).map(|_| None)
     }
 
     fn apply_undo(&mut self, tree: &Tree, undo: Undo<'_>) -> Result<()> {

@@ -199,8 +199,12 @@ impl Import<'_> {
     ) -> Result<()> {
         let sums = rows::copy(self, snapshot, tables)?;
         copy_sequences(source, target)?;
-        rows::compare(self, tables, &sums)?;
-        schema.finish(self, target)?;
+        let (indexes, rest) = schema.indexes_and_rest(tables);
+        std::thread::scope(|scope| {
+            let building = scope.spawn(|| schema::build_indexes(self, &indexes));
+            rows::compare(self, tables, &sums).and(building.join().expect("it does not panic"))
+        })?;
+        rest.iter().try_for_each(|sql| schema::run(target, sql))?;
         let rows: u64 = sums.iter().map(|sum| sum.rows).sum();
         say(&format!(
             "Imported {} tables with {rows} rows. Every count and checksum of what was copied agrees.",

@@ -1,11 +1,14 @@
 //! The schema, as `pg_dump` gives it.
 
+use std::collections::HashSet;
 use std::process::{Command, Stdio};
 
 use base::{Error, Result, bail, share_out};
 use client::Connection;
+use syntax::Lexer;
 
 use super::database::Database;
+use super::rows::Table;
 use super::{Import, Objections, attempt, connect};
 use crate::script::{Splitter, Step, Variables};
 
@@ -53,23 +56,45 @@ impl Schema {
         target.query("COMMIT").map(drop)
     }
 
-    /// Plain indexes depend on nothing of each other, so each run of them is built in parallel.
-    pub fn finish(&self, import: &Import, target: &mut Connection) -> Result<()> {
-        let is_index = |sql: &String| sql.starts_with("CREATE INDEX ") || sql.starts_with("CREATE UNIQUE INDEX ");
-        for group in self.after_rows.chunk_by(|one, next| is_index(one) && is_index(next)) {
-            match group {
-                [sql] => run(target, sql)?,
-                _ => share_out(import.jobs.min(group.len()), group.iter(), |indexes| {
-                    let mut target = connect(&mut import.target.clone())?;
-                    for sql in indexes {
-                        run(&mut target, sql)?;
-                    }
-                    Ok(())
-                })?,
+    /// Splits what follows the rows into the indexes of tables, and the rest. An index depends on nothing of the rest, and
+    /// lets its table be read meanwhile. So a key is built as an index too, which its constraint then takes over.
+    pub fn indexes_and_rest(&self, tables: &[Table]) -> (Vec<String>, Vec<String>) {
+        let names = HashSet::from_iter(tables.iter().map(|table| &*table.name));
+        let (mut indexes, mut rest) = (Vec::new(), Vec::new());
+        for sql in &self.after_rows {
+            if sql.starts_with("CREATE INDEX ") || sql.starts_with("CREATE UNIQUE INDEX ") {
+                indexes.push(sql.clone());
+            } else if let Some((index, constraint)) = split_key(sql, &names) {
+                indexes.push(index);
+                rest.push(constraint);
+            } else {
+                rest.push(sql.clone());
             }
         }
-        Ok(())
+        (indexes, rest)
     }
+}
+
+/// For a primary key or a unique constraint of one of these tables, unless it is deferrable.
+fn split_key(sql: &str, tables: &HashSet<&str>) -> Option<(String, String)> {
+    let (table, rest) = sql.strip_prefix("ALTER TABLE ONLY ")?.split_once("\n    ADD CONSTRAINT ")?;
+    let (name, rest) = rest.split_at(Lexer::new(rest).next_token().end as usize);
+    let (kind, columns) = rest.split_at(rest.find('(')?);
+    let is_plain = [" PRIMARY KEY ", " UNIQUE "].contains(&kind) && columns.ends_with(");") && tables.contains(table);
+    is_plain.then(|| {
+        let index = format!("CREATE UNIQUE INDEX {name} ON {table} {columns}");
+        (index, format!("ALTER TABLE ONLY {table} ADD CONSTRAINT {name}{kind}USING INDEX {name}"))
+    })
+}
+
+pub(super) fn build_indexes(import: &Import, indexes: &[String]) -> Result<()> {
+    share_out(import.jobs.min(indexes.len()), indexes.iter(), |indexes| {
+        let mut target = connect(&mut import.target.clone())?;
+        for sql in indexes {
+            run(&mut target, sql)?;
+        }
+        Ok(())
+    })
 }
 
 fn beginning(sql: &str) -> String {
@@ -77,7 +102,7 @@ fn beginning(sql: &str) -> String {
     Vec::from_iter(sql.split_whitespace().take(20)).join(" ").chars().take(120).collect()
 }
 
-fn run(target: &mut Connection, sql: &str) -> Result<()> {
+pub(super) fn run(target: &mut Connection, sql: &str) -> Result<()> {
     target.query(sql).map(drop).map_err(|error| error.context(beginning(sql)))
 }
 

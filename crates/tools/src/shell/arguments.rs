@@ -38,20 +38,9 @@ pub(super) fn split(line: &str, variables: &Variables) -> Result<Vec<String>> {
 
 /// Reads on from just after an opening single quote.
 fn unquote(chars: &mut Chars) -> Option<String> {
-    let mut text = String::new();
-    loop {
-        text.push(match chars.next()? {
-            '\'' if !chars.as_str().starts_with('\'') => return Some(text),
-            '\'' => chars.next()?,
-            '\\' => match chars.next()? {
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                other => other,
-            },
-            other => other,
-        });
-    }
+    let (text, rest) = syntax::read_quoted(chars.as_str())?;
+    *chars = rest.chars();
+    Some(text)
 }
 
 fn unterminated() -> Error {

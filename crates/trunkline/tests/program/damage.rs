@@ -59,6 +59,21 @@ fn an_index_that_recovery_cannot_mend_is_invalid_until_it_is_rebuilt() {
 }
 
 #[test]
+fn a_prepared_transaction_outlasts_damage_to_its_index() {
+    for (ending, least) in [("COMMIT", -5000), ("ROLLBACK", 1)] {
+        let folder = killed_during("LOCK t");
+        let server = Running::start(folder.path(), "trust");
+        Peer::log_in(server.port).expect(&[&query("BEGIN; UPDATE t SET n = -n; PREPARE TRANSACTION 'p'")], "C C C ZI");
+        server.stop(Signal::INT);
+        damage(&folder.path().join(INDEX), 5);
+        let server = Running::start(folder.path(), "trust");
+        let mut db = Peer::log_in(server.port);
+        db.expect(&[&query("SELECT min(n) FROM t"), &query(&format!("{ending} PREPARED 'p'"))], "T D1 C ZI C ZI");
+        db.expect(&[&query("REINDEX INDEX t_n; SELECT min(n) FROM t")], &format!("C T D{least} C ZI"));
+    }
+}
+
+#[test]
 fn the_rest_of_a_table_is_saved_and_the_lost_rows_are_named() {
     // A leaf, and the root.
     for (page, is_whole) in [(20, "f"), (1, "t")] {
