@@ -16,7 +16,10 @@ pub(crate) struct Folder(pub PathBuf);
 impl Folder {
     /// The place itself is created too, but nothing above it: that is more likely a slip, or a disk that is not mounted.
     fn create(&self, folder: &Path) -> io::Result<()> {
-        let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+        if folder.is_dir() {
+            return Ok(());
+        }
+        let parent = folder.parent().expect("the root is there");
         if folder != self.0 {
             self.create(parent)?;
         } else if !parent.is_dir() {

@@ -29,8 +29,9 @@ fn least_limit(read: ReadFile) -> Option<usize> {
 fn address_space_limit(read: ReadFile) -> Option<usize> {
     let is_strict = number_after(read, "/proc/sys/vm/overcommit_memory", "") == Some(2);
     let commit_limit = number_after(read, "/proc/meminfo", "CommitLimit:").map(|kilobytes| kilobytes << 10);
-    let own = ["Max data size", "Max address space"].map(|label| number_after(read, "/proc/self/limits", label));
-    own.into_iter().chain([commit_limit.filter(|_| is_strict)]).flatten().min()
+    let [data, all] =
+        ["Max data size", "Max address space"].map(|label| number_after(read, "/proc/self/limits", label));
+    [data, all, if is_strict { commit_limit } else { None }].into_iter().flatten().min()
 }
 
 /// A group is held to the limits of its ancestors too.

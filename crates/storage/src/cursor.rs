@@ -245,7 +245,7 @@ impl Cursor {
     fn losses<'t>(&self, error: &Error, txn: &'t mut Txn, tree: &Tree) -> Option<&'t mut Vec<Loss>> {
         let is_salvageable =
             self.is_whole_table && !tree.options().is_derived && !tree.file().is_closed() && tree.id() != SYSTEM_TREE;
-        txn.losses().filter(|_| is_salvageable && error.code == SqlState::DATA_CORRUPTED)
+        if is_salvageable && error.code == SqlState::DATA_CORRUPTED { txn.losses() } else { None }
     }
 
     #[cold]

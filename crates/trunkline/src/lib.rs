@@ -91,7 +91,7 @@ impl Server {
 
     /// The password of the user `postgres`, unless clients are trusted or the role has been given another.
     pub fn password(&self) -> Option<&Password> {
-        self.password.as_ref().filter(|_| self.cluster.has_first_password())
+        if self.cluster.has_first_password() { self.password.as_ref() } else { None }
     }
 
     /// It is no part of the API.

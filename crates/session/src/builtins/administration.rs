@@ -68,8 +68,8 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     volatile "trunkline_encryption" [call] (pid: INT4) -> TEXT_ARRAY {
         let cx = Context::of(call.env);
         let (backends, pid) = (&cx.seat.0.backends, pid as i32);
-        let activity = backends.activity_of(pid).filter(|_| backends.role_of(pid).is_some_and(|role| cx.may_watch(role)));
-        let names = activity.and_then(|it| it.encryption.clone());
+        let may_see = backends.role_of(pid).is_some_and(|role| cx.may_watch(role));
+        let names = if may_see { backends.activity_of(pid).and_then(|it| it.encryption.clone()) } else { None };
         names.map(|names| Array::new(Type::TEXT.def(), names.map(Value::from).into()))
     }
     // Those of `Event`, then rows read, inserted, updated and deleted, and then damage: how often, and when last.
