@@ -12,6 +12,13 @@ use crate::{Binder, Operand, collate};
 
 pub(crate) const REWRITE_HINT: &str = "You will need to rewrite or cast the expression.";
 
+/// An explicit cast of the first column, and the number of columns.
+pub fn bind_cast(host: &mut dyn crate::Host, from: Type, to: Type) -> Result<(Expr, usize)> {
+    let mut binder = Binder::new(host);
+    let expr = Expr::column(binder.columns.add("value", from), from);
+    Ok((binder.cast(Operand { expr, offset: 0 }, to, 0)?, binder.columns.len()))
+}
+
 pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
     from.oid == to.oid
         || from.oid == oid::UNKNOWN

@@ -56,6 +56,7 @@ use base::{Error, Oid, Result, error};
 pub use call::{MAX_ARGUMENTS, exact_function};
 use catalog::{CatalogTxn, Table};
 use clause::Clause;
+pub use coerce::bind_cast;
 pub use collate::{collate_type, find_collation};
 pub use cursor::add_row_ids;
 pub use definition::{

@@ -64,7 +64,7 @@ pub(crate) fn finish(text: Vec<u8>, ty: Type) -> Result<Value> {
     if ty.oid == oid::JSONB { json::to_binary(&text) } else { Ok(text.into()) }
 }
 
-pub(crate) fn converted(call: &Call, value: &Value, pretty: bool) -> Result<Value> {
+pub(crate) fn converted(call: &mut Call, value: &Value, pretty: bool) -> Result<Value> {
     let mut out = Vec::new();
     Writer { env: call.env, out: &mut out }.value(value, call.arg_types[0], if pretty { ",\n " } else { "," })?;
     finish(out, call.result_type)
@@ -75,13 +75,13 @@ fn types_of<'a>(call: &Call<'a>, args: &[&Value]) -> &'a [Type] {
     &call.arg_types[call.arg_types.len() - args.len()..]
 }
 
-pub(crate) fn build_array(call: &Call, args: &[&Value], options: Options) -> Result<Value> {
+pub(crate) fn build_array(call: &mut Call, args: &[&Value], options: Options) -> Result<Value> {
     let mut elements = Elements::new(options);
     args.iter().zip(types_of(call, args)).try_for_each(|(value, &ty)| elements.add(value, ty, "", call.env))?;
     elements.finish(call.result_type)
 }
 
-pub(crate) fn build_object(call: &Call, args: &[&Value], options: Options) -> Result<Value> {
+pub(crate) fn build_object(call: &mut Call, args: &[&Value], options: Options) -> Result<Value> {
     if !args.len().is_multiple_of(2) {
         bail!(INVALID_PARAMETER_VALUE, "argument list must have even number of elements");
     }
@@ -92,7 +92,7 @@ pub(crate) fn build_object(call: &Call, args: &[&Value], options: Options) -> Re
     members.finish("", call.result_type)
 }
 
-fn object_of_texts<'a>(call: &Call, pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<Value> {
+fn object_of_texts<'a>(call: &mut Call, pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<Value> {
     let mut members = Members::new(Options::default());
     for (key, value) in pairs {
         members.add(&[key, value], &[Type::TEXT; 2], Type::JSON, call.env)?;
@@ -112,7 +112,7 @@ impl Elements {
     }
 
     /// `gap` follows the comma.
-    pub fn add(&mut self, value: &Value, ty: Type, gap: &str, env: &dyn Env) -> Result<()> {
+    pub fn add(&mut self, value: &Value, ty: Type, gap: &str, env: &mut dyn Env) -> Result<()> {
         if value.is_null() && self.options.skips_nulls {
             return Ok(());
         } else if !self.text.is_empty() {
@@ -142,7 +142,7 @@ impl Members {
         Members { text: Vec::new(), keys: HashSet::new(), options }
     }
 
-    pub fn add(&mut self, pair: &[&Value], types: &[Type], result: Type, env: &dyn Env) -> Result<()> {
+    pub fn add(&mut self, pair: &[&Value], types: &[Type], result: Type, env: &mut dyn Env) -> Result<()> {
         let (key, key_type) = (pair[0], types[0].base());
         if key.is_null() && result.oid == oid::JSONB {
             bail!(INVALID_PARAMETER_VALUE, "key must not be null");
@@ -188,7 +188,7 @@ fn is_structure(value: &Value, ty: Type) -> bool {
 }
 
 pub(crate) struct Writer<'a> {
-    pub env: &'a dyn Env,
+    pub env: &'a mut dyn Env,
     pub out: &'a mut Vec<u8>,
 }
 
@@ -219,7 +219,10 @@ impl Writer<'_> {
                 self.put("\"");
             }
             (Value::Text(text), oid::TEXT) => put_string(text, self.out)?,
-            _ => put_string(&def.to_text(value, self.env)?, self.out)?,
+            _ => match self.env.cast_to_json(def.ty(), value)? {
+                Some(json) => self.value(&json, Type::JSON, separator)?,
+                None => put_string(&def.to_text(value, self.env)?, self.out)?,
+            },
         }
         types::check_size(self.out.len())
     }

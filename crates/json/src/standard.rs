@@ -123,8 +123,8 @@ impl Plan {
 }
 
 /// The values of a PASSING clause, as items.
-pub(crate) fn variables<'a>(passing: &Record, env: &dyn Env, arena: &'a Bump) -> Result<Vec<(&'a str, Item<'a>)>> {
-    let item = |value: &Value, ty: Type| {
+pub(crate) fn variables<'a>(passing: &Record, env: &mut dyn Env, arena: &'a Bump) -> Result<Vec<(&'a str, Item<'a>)>> {
+    let mut item = |value: &Value, ty: Type| {
         if let Some(moment) = Item::of_moment(value, ty.base(), env) {
             return Ok(moment);
         }

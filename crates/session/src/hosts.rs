@@ -129,6 +129,10 @@ impl Env for Context {
         crate::domains::check(self, domain, wanted, value)
     }
 
+    fn cast_to_json(&mut self, ty: types::Type, value: &types::Value) -> Result<Option<types::Value>> {
+        crate::json_casts::apply(self, ty, value)
+    }
+
     fn random(&mut self) -> Option<&mut types::Random> {
         Some(&mut self.random)
     }

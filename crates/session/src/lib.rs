@@ -22,6 +22,7 @@ mod foreign_keys;
 mod health;
 mod hosts;
 mod identity;
+mod json_casts;
 mod logging;
 mod mail;
 mod maintenance;

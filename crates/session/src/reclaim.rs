@@ -34,6 +34,7 @@ impl Session {
             lease,
             named,
             domains,
+            json_casts,
             routines,
             key_statements,
             events,
@@ -81,6 +82,7 @@ impl Session {
         *draft = None;
         *portals = Default::default();
         *domains = Default::default();
+        *json_casts = Default::default();
         *routines = Default::default();
         *key_statements = Default::default();
         *events = Default::default();

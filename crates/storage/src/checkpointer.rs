@@ -180,7 +180,8 @@ impl Core {
     }
 
     pub(crate) fn checkpoint_at_shutdown(&self) -> Result<()> {
-        self.run_checkpoint(self.slots.running().len() == self.prepared.count_recoverable())?;
+        let prepared = self.prepared.save_unlogged_undo(self)?;
+        self.run_checkpoint(self.slots.running().len() == prepared)?;
         self.save_prewarm_list();
         Ok(())
     }

@@ -14,7 +14,6 @@ use crate::outcomes::Outcomes;
 use crate::tree::TreeOptions;
 
 const MAGIC: Magic = Magic(b"TRUNKCTL");
-const CHECKSUM_BYTES: usize = 4;
 /// The table that holds the catalog.
 pub(crate) const SYSTEM_TREE: TreeId = TreeId(1);
 
@@ -182,7 +181,7 @@ impl Control {
             last_backup_micros: None,
             has_archive_gap: false,
         };
-        if reader.rest().len() > CHECKSUM_BYTES {
+        if reader.rest().len() > folder::SEAL_BYTES {
             control.branch = Some(Branch { parent: reader.u64()?, at: Lsn(reader.u64()?) }).filter(|it| it.at.0 > 0);
             control.last_backup_micros = Some(reader.u64()?).filter(|&micros| micros > 0);
             let (end, place) = (Lsn(reader.u64()?), reader.str()?.to_owned());

@@ -142,7 +142,7 @@ impl Engine {
             purge,
         }));
         let start = || {
-            recovery::settle(&engine, unfinished)?;
+            recovery::settle(&engine, unfinished, was_clean)?;
             engine.0.commit_log.advance_horizon(engine.0.commit_log.settled());
             engine.create_system_table()?;
             if !engine.0.config.is_inspection {

@@ -8,6 +8,7 @@
 //! | `images/` | page images that repair torn writes |
 //! | `temp/` | undo and sort files, emptied at each start |
 //! | `prewarm` | the pages that were in the pool |
+//! | `unlogged_undo` | after a clean stop, what prepared transactions have done to unlogged trees |
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,8 @@ pub(crate) const TREES: &str = "trees";
 pub(crate) const LOG: &str = "log";
 pub(crate) const IMAGES: &str = "images";
 pub(crate) const TEMP: &str = "temp";
+pub(crate) const UNLOGGED_UNDO: &str = "unlogged_undo";
+pub(crate) const SEAL_BYTES: usize = 4;
 const SUBFOLDERS: [&str; 4] = [TREES, LOG, IMAGES, TEMP];
 /// A new file system has it.
 pub(crate) const LOST_AND_FOUND: &str = "lost+found";

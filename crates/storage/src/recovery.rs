@@ -167,7 +167,10 @@ fn pool_options(folder: &Folder, config: &Config, control: &Control) -> pager::O
     }
 }
 
-pub(crate) fn settle(engine: &Engine, unfinished: BTreeMap<Xid, Unfinished>) -> Result<()> {
+pub(crate) fn settle(engine: &Engine, mut unfinished: BTreeMap<Xid, Unfinished>, was_clean: bool) -> Result<()> {
+    if was_clean && !unfinished.is_empty() {
+        crate::txn::load_unlogged_undo(&engine.0, &mut unfinished)?;
+    }
     let mut txn = engine.txn()?;
     for (xid, open) in unfinished {
         if open.is_prepared {

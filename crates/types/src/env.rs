@@ -104,6 +104,11 @@ pub trait Env: Send {
         Err(no_session())
     }
 
+    /// Applies a user's cast to `json` by a function, if a type that is not the system's has one.
+    fn cast_to_json(&mut self, _ty: crate::Type, _value: &crate::Value) -> Result<Option<crate::Value>> {
+        Ok(None)
+    }
+
     /// Sends a notice or a warning to the client.
     fn notice(&mut self, _notice: Error) {}
 

@@ -29,7 +29,7 @@ pub use finish::Savepoint;
 pub use index::{MAX_KEY_BYTES, Neighbour, Undecided, index_entry};
 use locking::HeldLocks;
 pub use prepared::PreparedInfo;
-pub(crate) use prepared::Registry;
+pub(crate) use prepared::{Registry, load_unlogged_undo};
 pub(crate) use replacing::Rewrite;
 pub use replacing::{Backdating, LastChange};
 pub use rows::Verdict;
@@ -98,7 +98,6 @@ enum Role {
 struct Writes {
     logged: bool,
     has_deletes: bool,
-    unlogged: bool,
     /// About how much log a rollback would append, and how much of that the log has set aside.
     rollback_bytes: u64,
     set_aside_bytes: u64,

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::codec::{Put, Reader};
-use base::{Error, Oid, Result, RowId, TreeId, Xid, bail, error};
+use base::{Error, Oid, Result, RowId, SqlState, TreeId, Xid, bail, error};
 use pager::ExclusivePage;
 use runtime::Mutex;
 use wal::Purpose;
 
 use super::{Role, Txn};
-use crate::engine::Engine;
+use crate::engine::{Core, Engine};
+use crate::folder::{self, UNLOGGED_UNDO};
 use crate::locks::{LockMode, LockTag, RowLockMode};
 use crate::record::{Record, RecordKind};
 use crate::recovery::Unfinished;
@@ -67,13 +68,29 @@ impl Registry {
         }
     }
 
-    /// How many have all their writes in the log.
-    pub fn count_recoverable(&self) -> usize {
-        self.0
-            .lock()
-            .values()
-            .filter(|entry| matches!(entry, Entry::Prepared(_, Some(txn)) if !txn.writes.unlogged))
-            .count()
+    /// For a clean stop, which keeps the unlogged trees: saves the undo of the writes to those, since the log lacks it.
+    /// Gives the number of transactions.
+    pub fn save_unlogged_undo(&self, core: &Core) -> Result<usize> {
+        let open = |entry: &Entry| match entry {
+            Entry::Prepared(info, Some(txn)) => Some((info.xid, txn.undo.last)),
+            _ => None,
+        };
+        let (all, mut out, mut body) =
+            (Vec::from_iter(self.0.lock().values().filter_map(open)), Vec::new(), Vec::new());
+        if all.is_empty() {
+            return Ok(0);
+        }
+        for &(xid, last) in &all {
+            for address in oldest_first(core, last)? {
+                let tree = core.forest.get(core.scratch.copy_undo(address, &mut body)?.1)?;
+                if !is_logged(&tree, Undo::decode(&body)?) {
+                    out.put_varint(xid.0);
+                    out.put_varint(tree.id().0);
+                    out.put_counted(&body);
+                }
+            }
+        }
+        core.folder.replace_file(UNLOGGED_UNDO, &folder::seal(out)).map(|()| all.len())
     }
 
     /// For the end of the run, since each keeps the engine alive.
@@ -81,6 +98,42 @@ impl Registry {
         let all = std::mem::take(&mut *self.0.lock());
         drop(all);
     }
+}
+
+/// For the start after a clean stop: adds what [`Registry::save_unlogged_undo`] has saved to what the log has given.
+pub(crate) fn load_unlogged_undo(core: &Core, unfinished: &mut BTreeMap<Xid, Unfinished>) -> Result<()> {
+    let bytes = match core.folder.read_file(UNLOGGED_UNDO) {
+        // Format 1 made no clean stop if there was any.
+        Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(()),
+        bytes => bytes?,
+    };
+    if !folder::is_sealed(&bytes) {
+        return Err(Error::corrupted(format!("file \"{}\" is damaged", core.folder.path(UNLOGGED_UNDO).display())));
+    }
+    let mut reader = Reader::new(&bytes[..bytes.len() - folder::SEAL_BYTES]);
+    while !reader.is_empty() {
+        let (xid, tree, body) = (Xid(reader.varint()?), TreeId(reader.varint()?), reader.counted()?);
+        if let Some(Unfinished { undo, .. }) = unfinished.get_mut(&xid) {
+            undo.last = undo.write(&core.scratch, tree, body)?;
+        }
+    }
+    Ok(())
+}
+
+/// Even an unlogged tree's creation and end are logged.
+fn is_logged(tree: &Tree, undo: Undo<'_>) -> bool {
+    tree.options().logged || matches!(undo, Undo::CreatedTree(_) | Undo::DroppedTree)
+}
+
+/// The undo records that end with `last`.
+fn oldest_first(core: &Core, mut last: UndoAddress) -> Result<Vec<UndoAddress>> {
+    let mut addresses = Vec::new();
+    while last != UndoAddress::NONE {
+        addresses.push(last);
+        last = core.scratch.read_undo(last, |record| Ok(record.previous))?;
+    }
+    addresses.reverse();
+    Ok(addresses)
 }
 
 impl Engine {
@@ -206,11 +259,8 @@ impl Txn {
     /// Entries and undo records still hold the undo addresses of the earlier run. This writes the undo anew, in order, and
     /// points each entry at its record. So an entry also tells the next record for its key where the one before is.
     fn relink(&mut self, xid: Xid, mut rebuilt: UndoLog) -> Result<()> {
-        let (core, mut body, mut addresses) = (self.engine.0.clone(), Vec::new(), vec![rebuilt.last]);
-        while let Some(&address) = addresses.last().filter(|&&address| address != UndoAddress::NONE) {
-            addresses.push(core.scratch.read_undo(address, |record| Ok(record.previous))?);
-        }
-        for &address in addresses.iter().rev().skip(1) {
+        let (core, mut body) = (self.engine.0.clone(), Vec::new());
+        for address in oldest_first(&core, rebuilt.last)? {
             let tree = core.forest.get(core.scratch.copy_undo(address, &mut body)?.1)?;
             let mut undo = Undo::decode(&body)?;
             if let Undo::Replaced { key, before, .. } = &mut undo
@@ -220,7 +270,7 @@ impl Txn {
                 before.undo = version.undo;
             }
             let address = self.stage_undo(tree.id(), undo)?;
-            self.note_written(address, true);
+            self.note_written(address, is_logged(&tree, undo));
             if let Undo::Inserted { key } | Undo::Replaced { key, .. } = undo {
                 self.unless_damaged(&tree, point_at(&tree, key, xid, address))?;
             }

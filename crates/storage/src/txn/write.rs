@@ -135,7 +135,6 @@ impl Txn {
     #[inline]
     pub(super) fn note_written(&mut self, address: UndoAddress, logged: bool) {
         self.undo.last = address;
-        self.writes.unlogged |= !logged;
         if logged {
             self.writes.rollback_bytes += self.undo_body.len() as u64 + COMPENSATION_BYTES;
             if self.writes.rollback_bytes >= self.writes.set_aside_bytes + SET_ASIDE_STEP_BYTES / 8 {

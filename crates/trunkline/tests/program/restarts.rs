@@ -108,3 +108,33 @@ fn a_prepared_transaction_outlasts_stops_and_crashes_with_its_locks() {
     check::check(&data, &mut |found| damage.push(found)).unwrap();
     assert!(damage.is_empty(), "{damage:?}");
 }
+
+#[test]
+fn a_prepared_write_to_an_unlogged_table_outlasts_clean_stops() {
+    for (ending, last_stop, sum) in
+        [("COMMIT", Signal::TERM, 133), ("ROLLBACK", Signal::TERM, 6), ("COMMIT", Signal::KILL, 0)]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let mut server = Running::start(folder.path(), "trust");
+        let setup =
+            "CREATE UNLOGGED TABLE u (n int PRIMARY KEY); INSERT INTO u VALUES (1), (2), (3); CREATE TABLE t ()";
+        let work = "BEGIN; UPDATE u SET n = 10 WHERE n = 1; INSERT INTO t DEFAULT VALUES; UPDATE u SET n = 30 WHERE n = 10;
+            DELETE FROM u WHERE n = 2; INSERT INTO u VALUES (100); CREATE UNLOGGED TABLE v AS SELECT 1; PREPARE TRANSACTION 'p'";
+        Peer::log_in(server.port).expect(&[&query(setup), &query(work)], "C C C ZI C C C C C C C C ZI");
+        for signal in [Signal::TERM, last_stop] {
+            assert_true(&mut Peer::log_in(server.port), "(SELECT sum(n) FROM u) = 6");
+            if signal == Signal::TERM {
+                server.stop(signal)
+            } else {
+                drop(server)
+            }
+            server = Running::start(folder.path(), "trust");
+        }
+        let mut db = Peer::log_in(server.port);
+        db.expect(&[&query(&format!("{ending} PREPARED 'p'"))], "C ZI");
+        assert_true(&mut db, &format!("(SELECT coalesce(sum(n), 0) FROM u) = {sum}"));
+        assert_true(&mut db, &format!("EXISTS (TABLE t) = {}", ending == "COMMIT"));
+        server.stop(Signal::TERM);
+        check::check(folder.path(), &mut |damage| panic!("{damage:?}")).unwrap();
+    }
+}
