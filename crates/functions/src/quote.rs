@@ -9,10 +9,12 @@ use crate::{Call, Function, builtins};
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "quote_ident" (name: TEXT) -> TEXT { syntax::quote_identifier(name).into_owned() }
     immutable "quote_literal" (text: TEXT) -> TEXT { literal(Some(text))? }
-    stable "quote_literal" [call] (value: ANYELEMENT) -> TEXT { literal(Some(&cast_to_text(call, 0, value)?))? }
+    stable "quote_literal" [call] (value: ANYELEMENT) -> TEXT {
+        cast_to_text(call, 0, value)?.map(|text| literal(Some(&text))).transpose()?
+    }
     immutable "quote_nullable" (text: TEXT?) -> TEXT { literal(text)? }
     stable "quote_nullable" [call] (value: ANYELEMENT?) -> TEXT {
-        literal(value.map(|value| cast_to_text(call, 0, value)).transpose()?.as_deref())?
+        literal(value.map(|value| cast_to_text(call, 0, value)).transpose()?.flatten().as_deref())?
     }
     stable "format" [call, args] (template: TEXT?) -> TEXT {
         template.map(|template| format(call, template, args)).transpose()?

@@ -30,10 +30,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 
     immutable "textcat" operator "||" (a: TEXT, b: TEXT) -> TEXT { concat(a, b)? }
     stable "textanycat" operator "||" [call] (a: TEXT, b: ANYNONARRAY) -> TEXT {
-        concat(a, &cast_to_text(call, 1, b)?)?
+        cast_to_text(call, 1, b)?.map(|b| concat(a, &b)).transpose()?
     }
     stable "anytextcat" operator "||" [call] (a: ANYNONARRAY, b: TEXT) -> TEXT {
-        concat(&cast_to_text(call, 0, a)?, b)?
+        cast_to_text(call, 0, a)?.map(|a| concat(&a, b)).transpose()?
     }
     stable "concat" [call, args] (_first: ANY?) variadic -> TEXT {
         join(call.arg_types.iter().map(|ty| ty.def()).zip(args.iter().copied()), "", call.env)?
@@ -222,15 +222,19 @@ fn concat(a: &str, b: &str) -> Result<String> {
     Ok([a, b].concat())
 }
 
-pub(crate) fn cast_to_text(call: &Call, index: usize, value: &Value) -> Result<String> {
-    match value {
+pub(crate) fn cast_to_text(call: &mut Call, index: usize, value: &Value) -> Result<Option<String>> {
+    if let Some(text) = call.env.apply_user_cast(call.arg_types[index].base(), types::Type::TEXT, value)? {
+        return Ok((!text.is_null()).then(|| text.as_str().to_owned()));
+    }
+    let text = match value {
         Value::Bool(b) => Ok(b.to_string()),
         Value::Text(text) if call.arg_types[index].oid == types::oid::BPCHAR => Ok(unpadded(text).into()),
         Value::Bytes(bytes) if call.arg_types[index].oid == types::oid::INET => {
             Ok(types::network::Inet::unpack(bytes).to_full_string())
         }
         _ => call.arg_types[index].def().to_text(value, call.env),
-    }
+    };
+    text.map(Some)
 }
 
 /// The text of each item that is not NULL.

@@ -219,7 +219,7 @@ impl Writer<'_> {
                 self.put("\"");
             }
             (Value::Text(text), oid::TEXT) => put_string(text, self.out)?,
-            _ => match self.env.cast_to_json(def.ty(), value)? {
+            _ => match self.env.apply_user_cast(def.ty(), Type::JSON, value)? {
                 Some(json) => self.value(&json, Type::JSON, separator)?,
                 None => put_string(&def.to_text(value, self.env)?, self.out)?,
             },

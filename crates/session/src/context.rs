@@ -33,7 +33,7 @@ pub(crate) struct Context {
     pub transaction: Transaction,
     pub scope: Scope,
     pub domains: crate::domains::Domains,
-    pub json_casts: crate::json_casts::JsonCasts,
+    pub user_casts: crate::user_casts::UserCasts,
     /// Whether the output so far holds more than bare tags of an open transaction.
     pub output_is_gated: bool,
     /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
@@ -136,7 +136,7 @@ impl Context {
             folded_bytes: Cell::new(0),
             running_snapshot: None,
             domains: Default::default(),
-            json_casts: Default::default(),
+            user_casts: Default::default(),
             named: HashMap::default(),
             cursors: Cursors::default(),
             routines: Routines::default(),

@@ -129,8 +129,13 @@ impl Env for Context {
         crate::domains::check(self, domain, wanted, value)
     }
 
-    fn cast_to_json(&mut self, ty: types::Type, value: &types::Value) -> Result<Option<types::Value>> {
-        crate::json_casts::apply(self, ty, value)
+    fn apply_user_cast(
+        &mut self,
+        from: types::Type,
+        to: types::Type,
+        value: &types::Value,
+    ) -> Result<Option<types::Value>> {
+        crate::user_casts::apply(self, from, to, value)
     }
 
     fn random(&mut self) -> Option<&mut types::Random> {

@@ -22,7 +22,6 @@ mod foreign_keys;
 mod health;
 mod hosts;
 mod identity;
-mod json_casts;
 mod logging;
 mod mail;
 mod maintenance;
@@ -40,6 +39,7 @@ mod statement_counts;
 mod transaction;
 mod two_phase;
 mod upgrade;
+mod user_casts;
 mod utility;
 mod views;
 

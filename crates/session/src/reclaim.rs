@@ -34,7 +34,7 @@ impl Session {
             lease,
             named,
             domains,
-            json_casts,
+            user_casts,
             routines,
             key_statements,
             events,
@@ -82,7 +82,7 @@ impl Session {
         *draft = None;
         *portals = Default::default();
         *domains = Default::default();
-        *json_casts = Default::default();
+        *user_casts = Default::default();
         *routines = Default::default();
         *key_statements = Default::default();
         *events = Default::default();

@@ -104,8 +104,13 @@ pub trait Env: Send {
         Err(no_session())
     }
 
-    /// Applies a user's cast to `json` by a function, if a type that is not the system's has one.
-    fn cast_to_json(&mut self, _ty: crate::Type, _value: &crate::Value) -> Result<Option<crate::Value>> {
+    /// Applies a user's cast by a function, if a type that is not the system's has one.
+    fn apply_user_cast(
+        &mut self,
+        _from: crate::Type,
+        _to: crate::Type,
+        _value: &crate::Value,
+    ) -> Result<Option<crate::Value>> {
         Ok(None)
     }
 
