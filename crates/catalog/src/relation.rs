@@ -214,6 +214,8 @@ pub struct Column {
     pub is_local: bool,
     pub tuning: Tuning,
     pub acl: Acl,
+    /// Whether its values were stored under another version of the stemmers.
+    pub predates_stemmers: bool,
 }
 
 /// What ALTER COLUMN has asked for that cannot change a result. It is only recorded.
@@ -252,7 +254,14 @@ impl Column {
             is_local: true,
             tuning,
             acl: None,
+            predates_stemmers: false,
         }
+    }
+
+    /// Whether it may hold stems that a search no longer looks for.
+    pub fn has_outdated_stems(&self) -> bool {
+        let ty = self.ty.base().element().unwrap_or(self.ty).base();
+        self.predates_stemmers && !self.dropped && [Type::TSVECTOR, Type::TSQUERY].contains(&ty)
     }
 
     pub fn is_identity(&self) -> bool {

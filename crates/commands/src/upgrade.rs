@@ -8,6 +8,7 @@
 use std::collections::HashSet;
 
 use base::{Error, Oid, Result, RowId};
+use binder::NewValue;
 use catalog::{Index, IndexState, Object, Table};
 use storage::LockMode;
 use types::{Type, Value};
@@ -73,6 +74,34 @@ pub fn upgrade_index(host: &mut dyn Host, oid: Oid, max_conflicts: usize) -> Res
     let describe =
         |(error, [first, second]): (Error, [RowId; 2])| Ok(Conflict { error, rows: [ctid(first)?, ctid(second)?] });
     Ok((found.into_iter().map(describe).collect::<Result<_>>()?, count))
+}
+
+/// Computes a table's generated columns again, if [their stems are outdated](catalog::Column::has_outdated_stems). Gives the
+/// names of its other such columns, which only the application can compute.
+pub fn upgrade_stems(host: &mut dyn Host, oid: Oid) -> Result<Vec<String>> {
+    let (catalog, txn) = host.catalog_txn();
+    let Some(Object::Table(old)) = catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(oid))? else {
+        return Ok(Vec::new());
+    };
+    let (mut new, mut recomputed, mut left) = (Table::clone(&old), Vec::new(), Vec::new());
+    for (position, column) in new.columns.iter_mut().enumerate() {
+        if column.has_outdated_stems() && old.tree().is_some() && !host.catalog().is_computed_on_read(&old, position) {
+            match column.is_computed() {
+                true => recomputed.push((position, NewValue::Generated)),
+                false => left.push(column.name.clone()),
+            }
+        }
+        column.predates_stemmers = false;
+    }
+    if recomputed.is_empty() {
+        return crate::put(host, new).map(|()| left);
+    }
+    host.as_owner(old.owner, &mut |host| {
+        let values = binder::bind_rewrite(host, &old, &new, &recomputed)?;
+        let new = rewrite::copy(host, &values, new.clone(), false)?;
+        rewrite::replace(host, &old, &new)
+    })?;
+    Ok(left)
 }
 
 /// Takes an index out of use until it is built again, if any of its trees is condemned.

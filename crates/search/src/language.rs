@@ -1,15 +1,21 @@
 //! The configurations of text search. Each has one dictionary, which drops stop words and stems the rest.
+//!
+//! The stems are PostgreSQL 18's, which took Snowball's rules between two of its releases. So a language comes from `frostem`
+//! if Snowball has not changed it since, and else from `tantivy-stemmers`, which is of that time.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use base::{Oid, Result, bail, error};
+use frostem::Algorithm;
 use functions::{Function, builtins};
-use rust_stemmers::{Algorithm, Stemmer};
+use tantivy_stemmers::algorithms as older;
 use types::search::MAX_LEXEME_BYTES;
 use types::{Array, Env, Record, Type, Value};
 
 use crate::tokens::{self, Kind};
+use Stemmer::{Current, Older};
 
 /// The one parser.
 pub const PARSER: Oid = Oid(3722);
@@ -21,44 +27,60 @@ pub struct Language {
     pub name: &'static str,
     pub configuration: Oid,
     pub dictionary: Oid,
-    algorithm: Option<Algorithm>,
+    stemmer: Option<Stemmer>,
     /// What its list of stop words goes by, if it has one.
     code: Option<&'static str>,
     stop_words: OnceLock<HashSet<&'static str>>,
 }
 
-const fn stemmed(name: &'static str, number: u32, algorithm: Algorithm, code: Option<&'static str>) -> Language {
-    let (configuration, dictionary) = (Oid(13_900 + 2 * number), Oid(13_901 + 2 * number));
-    Language { name, configuration, dictionary, algorithm: Some(algorithm), code, stop_words: OnceLock::new() }
+#[derive(Clone, Copy)]
+enum Stemmer {
+    Current(Algorithm),
+    Older(fn(&str) -> Cow<'_, str>),
 }
 
-pub static LANGUAGES: [Language; 19] = [
+const fn stemmed(name: &'static str, number: u32, stemmer: Stemmer, code: Option<&'static str>) -> Language {
+    let (configuration, dictionary) = (Oid(13_900 + 2 * number), Oid(13_901 + 2 * number));
+    Language { name, configuration, dictionary, stemmer: Some(stemmer), code, stop_words: OnceLock::new() }
+}
+
+pub static LANGUAGES: [Language; 29] = [
     Language {
         name: "simple",
         configuration: Oid(3748),
         dictionary: Oid(3765),
-        algorithm: None,
+        stemmer: None,
         code: None,
         stop_words: OnceLock::new(),
     },
-    stemmed("arabic", 0, Algorithm::Arabic, None),
-    stemmed("danish", 1, Algorithm::Danish, Some("da")),
-    stemmed("dutch", 2, Algorithm::Dutch, Some("nl")),
-    stemmed("english", 3, Algorithm::English, Some("en")),
-    stemmed("finnish", 4, Algorithm::Finnish, Some("fi")),
-    stemmed("french", 5, Algorithm::French, Some("fr")),
-    stemmed("german", 6, Algorithm::German, Some("de")),
-    stemmed("greek", 7, Algorithm::Greek, None),
-    stemmed("hungarian", 8, Algorithm::Hungarian, Some("hu")),
-    stemmed("italian", 9, Algorithm::Italian, Some("it")),
-    stemmed("norwegian", 10, Algorithm::Norwegian, Some("no")),
-    stemmed("portuguese", 11, Algorithm::Portuguese, Some("pt")),
-    stemmed("romanian", 12, Algorithm::Romanian, None),
-    stemmed("russian", 13, Algorithm::Russian, Some("ru")),
-    stemmed("spanish", 14, Algorithm::Spanish, Some("es")),
-    stemmed("swedish", 15, Algorithm::Swedish, Some("sv")),
-    stemmed("tamil", 16, Algorithm::Tamil, None),
-    stemmed("turkish", 17, Algorithm::Turkish, Some("tr")),
+    stemmed("arabic", 0, Current(Algorithm::Arabic), None),
+    stemmed("danish", 1, Older(older::danish), Some("da")),
+    stemmed("dutch", 2, Current(Algorithm::DutchPorter), Some("nl")),
+    stemmed("english", 3, Older(older::english_porter_2), Some("en")),
+    stemmed("finnish", 4, Older(older::finnish), Some("fi")),
+    stemmed("french", 5, Older(older::french), Some("fr")),
+    stemmed("german", 6, Older(crate::german::stem), Some("de")),
+    stemmed("greek", 7, Current(Algorithm::Greek), None),
+    stemmed("hungarian", 8, Current(Algorithm::Hungarian), Some("hu")),
+    stemmed("italian", 9, Older(older::italian), Some("it")),
+    stemmed("norwegian", 10, Older(older::norwegian_bokmal), Some("no")),
+    stemmed("portuguese", 11, Current(Algorithm::Portuguese), Some("pt")),
+    stemmed("romanian", 12, Current(Algorithm::Romanian), None),
+    stemmed("russian", 13, Current(Algorithm::Russian), Some("ru")),
+    stemmed("spanish", 14, Older(older::spanish), Some("es")),
+    stemmed("swedish", 15, Older(older::swedish), Some("sv")),
+    stemmed("tamil", 16, Current(Algorithm::Tamil), None),
+    stemmed("turkish", 17, Current(Algorithm::Turkish), Some("tr")),
+    stemmed("armenian", 18, Current(Algorithm::Armenian), None),
+    stemmed("basque", 19, Current(Algorithm::Basque), None),
+    stemmed("catalan", 20, Current(Algorithm::Catalan), None),
+    stemmed("estonian", 21, Older(older::estonian_freienthal), None),
+    stemmed("hindi", 22, Current(Algorithm::Hindi), None),
+    stemmed("indonesian", 23, Current(Algorithm::Indonesian), None),
+    stemmed("irish", 24, Current(Algorithm::Irish), None),
+    stemmed("lithuanian", 25, Older(older::lithuanian_jocas), None),
+    stemmed("serbian", 26, Current(Algorithm::Serbian), None),
+    stemmed("yiddish", 27, Current(Algorithm::Yiddish), None),
 ];
 
 /// What a language's list has and PostgreSQL indexes, besides contractions, and what PostgreSQL's has instead.
@@ -100,7 +122,7 @@ impl Language {
     }
 
     pub fn dictionary_name(&self) -> String {
-        format!("{}{}", self.name, if self.algorithm.is_some() { "_stem" } else { "" })
+        format!("{}{}", self.name, if self.stemmer.is_some() { "_stem" } else { "" })
     }
 
     /// The one whose dictionary gets tokens of a kind.
@@ -113,6 +135,15 @@ impl Language {
         }
     }
 
+    /// Drops an elided French article, and what Turkish appends to a proper noun. Neither crate has PostgreSQL's rule.
+    fn without_clitic<'a>(&self, word: &'a str) -> &'a str {
+        match (self.name, word.trim_start_matches('\'').split_once('\'')) {
+            ("french", Some(("c" | "d" | "j" | "l" | "m" | "n" | "s" | "t" | "qu", rest))) if !rest.is_empty() => rest,
+            ("turkish", Some((noun, _))) => noun,
+            _ => word,
+        }
+    }
+
     /// `None` for a stop word.
     fn lexeme(&self, word: &str) -> Option<String> {
         const MAX_STEMMED_BYTES: usize = 1000;
@@ -121,10 +152,19 @@ impl Language {
             let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
             self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
-        let lower = Some(types::Letters::Simple.lower(word))
-            .filter(|lower| !lower.is_empty() && !stop_words.contains(&**lower))?;
-        let algorithm = self.algorithm.filter(|_| lower.len() <= MAX_STEMMED_BYTES);
-        Some(algorithm.map(|algorithm| Stemmer::create(algorithm).stem(&lower).into_owned()).unwrap_or(lower))
+        let lower = types::Letters::Simple.lower(word);
+        if lower.is_empty() || stop_words.contains(&*lower) {
+            return None;
+        }
+        let word = self.without_clitic(&lower);
+        let stem = match self.stemmer {
+            _ if lower.len() > MAX_STEMMED_BYTES => return Some(lower),
+            Some(Current(algorithm)) => frostem::Stemmer::new(algorithm).stem(word),
+            Some(Older(stem)) => stem(word),
+            None => return Some(lower),
+        };
+        // A word that is nothing but suffixes stands for itself.
+        Some(if stem.is_empty() { lower } else { stem.into_owned() })
     }
 
     /// Every token, the blanks too. One that is too long counts as a blank.
@@ -250,7 +290,7 @@ mod tests {
         }
         assert_eq!(
             (types::versions::STEMMER, types::versions::fingerprint(lexemes)),
-            ("rust-stemmers 1.2, stop-words 0.10", 3162659591132304458)
+            ("snowball 2025-02", 15967816900233805189)
         );
     }
 }

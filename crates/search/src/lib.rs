@@ -3,6 +3,7 @@
 //! The tokens, the ranks and the headlines are PostgreSQL's, since applications store and compare them.
 
 mod documents;
+mod german;
 mod headline;
 pub mod inverted;
 mod language;

@@ -1,12 +1,13 @@
-//! Brings every database's indexes up to date at a start, and tells the log. [`commands::upgrade`] says why.
+//! Brings every database's indexes and stored stems up to date at a start, and tells the log. [`commands::upgrade`] says why.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Oid, Result, SqlState};
-use catalog::{Catalog, Index};
-use commands::upgrade::{Conflict, needs_rebuilding, table_lock, upgrade_index};
+use catalog::{Catalog, Column, Index};
+use commands::Host;
+use commands::upgrade::{Conflict, needs_rebuilding, table_lock, upgrade_index, upgrade_stems};
 use storage::{LockInfo, LockMode, LockTag};
 
 use crate::Cluster;
@@ -15,9 +16,13 @@ use crate::Cluster;
 const MAX_LOGGED_CONFLICTS: usize = 1000;
 /// Once clients are in, a wait for a table holds up those who come after.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+const BUSY: [SqlState; 3] =
+    [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::TOO_MANY_CONNECTIONS];
 
-/// The indexes that are still to be seen to, each with its database.
+/// What is still to be seen to, each with its database.
 pub struct Upgrade {
+    /// Those with outdated stems. They come first, since computing those again builds their indexes too.
+    tables: Vec<(Oid, Oid)>,
     pending: BTreeSet<(Oid, Oid)>,
     /// How many of them take a rebuild, and how many of those have been begun.
     rebuilds: usize,
@@ -28,13 +33,15 @@ impl Upgrade {
     /// Sees to all that it can. What a prepared transaction has locked is left for [`Upgrade::resume`].
     pub fn start(cluster: &Arc<Cluster>) -> Upgrade {
         let _lease = types::Lease::take();
-        let mut upgrade = Upgrade { pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
+        let mut upgrade = Upgrade { tables: Vec::new(), pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
         let newest = cluster.catalog.newest();
         for database in newest.databases() {
             let catalog = newest.seen_from(database.oid);
             for index in catalog.indexes().filter(|index| index.is_outdated()) {
                 upgrade.add(&catalog, index);
             }
+            let outdated = catalog.tables().filter(|table| table.columns.iter().any(Column::has_outdated_stems));
+            upgrade.tables.extend(outdated.map(|table| (database.oid, table.oid)));
         }
         // A prepared transaction may have made an index of its own.
         for (_, note) in crate::two_phase::list(&cluster.engine) {
@@ -51,7 +58,7 @@ impl Upgrade {
             upgrade.rebuilds
         );
         upgrade.resume(cluster);
-        if !upgrade.is_done() {
+        if !upgrade.pending.is_empty() {
             tracing::warn!(
                 "upgrade: {} indexes must wait for prepared transactions to end. Until then no query uses them, and no \
                  row can be added under a constraint that one of them serves",
@@ -68,7 +75,7 @@ impl Upgrade {
     }
 
     pub fn is_done(&self) -> bool {
-        self.pending.is_empty()
+        self.pending.is_empty() && self.tables.is_empty()
     }
 
     /// Tries those that are left. Clients may be at work.
@@ -76,6 +83,7 @@ impl Upgrade {
         let _lease = types::Lease::take();
         // A prepared transaction has no label.
         let held = Vec::from_iter(cluster.engine.locks().into_iter().filter(|lock| lock.label == 0));
+        self.tables.retain(|&(database, table)| !see_to_stems(cluster, database, table, &held));
         for (database, index) in std::mem::take(&mut self.pending) {
             if !self.see_to(cluster, database, index, &held) {
                 self.pending.insert((database, index));
@@ -109,20 +117,44 @@ impl Upgrade {
             self.begun += 1;
             tracing::info!("upgrade: rebuilding {name} ({} of {})", self.begun.min(self.rebuilds), self.rebuilds);
         }
-        let outcome = cluster.maintain(database, |host| {
-            host.txn().set_lock_timeouts(Some(LOCK_TIMEOUT), LOCK_TIMEOUT);
-            let (catalog, txn) = host.catalog_txn();
-            catalog.lock_object(txn, database, LockMode::RowExclusive)?;
-            upgrade_index(host, oid, MAX_LOGGED_CONFLICTS)
-        });
-        report(&name, outcome)
+        report(&name, in_database(cluster, database, |host| upgrade_index(host, oid, MAX_LOGGED_CONFLICTS)))
     }
+}
+
+fn in_database<T>(cluster: &Arc<Cluster>, database: Oid, work: impl FnOnce(&mut dyn Host) -> Result<T>) -> Result<T> {
+    cluster.maintain(database, |host| {
+        host.txn().set_lock_timeouts(Some(LOCK_TIMEOUT), LOCK_TIMEOUT);
+        let (catalog, txn) = host.catalog_txn();
+        catalog.lock_object(txn, database, LockMode::RowExclusive)?;
+        work(host)
+    })
+}
+
+/// False if it is to be tried again.
+fn see_to_stems(cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
+    let catalog = cluster.catalog.newest().seen_from(database);
+    let Some(table) = catalog.table(oid) else { return true };
+    if held.iter().any(|lock| lock.tag == LockTag::Table { database, table: oid }) {
+        return false;
+    }
+    let name = catalog.describe_stored("table", table.schema, &table.name);
+    match in_database(cluster, database, |host| upgrade_stems(host, oid)) {
+        Ok(left) if left.is_empty() => tracing::info!("upgrade: {name} has this release's stems"),
+        Ok(left) => tracing::warn!(
+            "upgrade: {name} has stems of another release in {left:?}, and a search may miss a few words. Compute them again"
+        ),
+        Err(error) if BUSY.contains(&error.code) => return false,
+        Err(error) => tracing::error!(
+            "upgrade: could not compute the generated columns of {name} again: {}. A search may miss a few words. Mend the \
+             cause, and then restart",
+            error.message
+        ),
+    }
+    true
 }
 
 /// False if the index was busy.
 fn report(name: &str, outcome: Result<(Vec<Conflict>, u64)>) -> bool {
-    const BUSY: [SqlState; 3] =
-        [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::TOO_MANY_CONNECTIONS];
     match outcome {
         Ok((_, 0)) => {}
         Ok((conflicts, count)) => {

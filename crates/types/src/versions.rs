@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 /// Of ICU's sort keys and its languages' rules for case. Change it whenever they change.
 pub const COLLATOR: &str = "icu4x 2.4, cldr 49";
 /// Of the stemmers and the lists of stop words of text search, which has the test. Change it whenever lexemes change.
-pub const STEMMER: &str = "rust-stemmers 1.2, stop-words 0.10";
+pub const STEMMER: &str = "snowball 2025-02";
 
 /// The name of each table, and its version.
 pub fn key_versions() -> &'static [(&'static str, &'static str)] {

@@ -8,6 +8,7 @@ use base::codec::{Put, Reader};
 use base::format::VERSION;
 use base::{Oid, Result};
 use codec::{END_OF_FIELDS, Fields, Input, Stored, enums, structs, unknown, write_field};
+use types::versions::STEMMER;
 use types::{Collation, CollationSpec, Derivation, Type};
 
 use crate::*;
@@ -69,6 +70,9 @@ impl Stored for Column {
         write_field(8, &self.tuning, out);
         write_field(9, &self.acl, out);
         write_field(10, &self.is_local, out);
+        if !self.predates_stemmers {
+            write_field(11, &STEMMER.to_owned(), out);
+        }
         out.put_varint(END_OF_FIELDS);
     }
 
@@ -87,6 +91,7 @@ impl Stored for Column {
             tuning: fields.required(8)?,
             acl: fields.required(9)?,
             is_local: fields.required(10)?,
+            predates_stemmers: fields.added::<String>(11)? != STEMMER,
         };
         fields.close("Column")?;
         Ok(column)

@@ -112,3 +112,22 @@ fn the_virtual_columns_of_format_1_keep_their_values_and_their_indexes() {
         "-2 -3 -4 -5 -6"
     );
 }
+
+#[test]
+fn the_upgrade_computes_generated_stems_again_and_names_the_others() {
+    let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
+    run("tar", &["xzf", &format!("{kept}/stems.tar.gz")], scratch.path());
+    let log = scratch.path().join("log");
+    for is_first_start in [true, false] {
+        let mut serve = program::serve(&scratch.path().join("stems"), &["-p", "0", "--auth", "trust"]);
+        let server = Running::spawn(serve.stderr(fs::File::create(&log).unwrap()));
+        let warning = r#"has stems of another release in ["by_hand"]"#;
+        assert_eq!(fs::read_to_string(&log).unwrap().contains(warning), is_first_start);
+        let search = "SELECT strip(signed) FROM posts WHERE words @@ to_tsquery('german', 'Lehrerin')";
+        let mut db = Peer::log_in(server.port);
+        // The function ran for the table's owner, and not for a superuser.
+        db.expect(&[&query(search)], "T D'author' C ZI");
+        db.expect(&[&query("CHECKPOINT")], "C ZI");
+    }
+    run(env!("CARGO_BIN_EXE_trunkline"), &["check", "stems"], scratch.path());
+}
