@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::Unbounded;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use base::{Result, TreeId};
@@ -69,22 +70,33 @@ pub fn after_recovery(world: &World, engine: &Engine) -> Result<()> {
     Ok(())
 }
 
-pub fn after_restore(world: &World, engine: &Engine) -> Result<()> {
-    engine.trees().iter().try_for_each(|tree| tree.verify())?;
+/// `commits` says how many it may have, if not all.
+pub fn after_restore(world: &World, engine: &Engine, commits: Option<RangeInclusive<CommitNo>>) -> Result<()> {
+    verify_after_purge(engine)?;
     let tables = read_all(world, engine)?;
-    assert!(matches(&world.model.lock(), &tables, |_| true, false), "the restore is not what the commits made");
+    let model = world.model.lock();
+    let commits = commits.unwrap_or(model.commits()..=model.commits());
+    // Each set also has commit zero.
+    let mut candidates = model.possible_survivors().filter(|survivors| commits.contains(&(survivors.len() - 1)));
+    let is_explained =
+        candidates.any(|survivors| matches(&model, &tables, |commit| survivors.contains(&commit), false));
+    assert!(is_explained, "the restore is not what {commits:?} commits made");
     Ok(())
 }
 
 /// Once the clients have left, purge must catch up and give all undo back, and every tree must be sound.
-pub fn at_rest(world: &World, engine: &Engine) -> Result<()> {
+fn verify_after_purge(engine: &Engine) -> Result<()> {
     let is_settled = || engine.stats().horizon == engine.stats().next_xid && engine.locks().is_empty();
     // Rolling back an abandoned transaction may have given the background one page of its own.
     while !is_settled() || engine.stats().scratch_bytes > PAGE_BYTES as u64 {
         runtime::pause(Duration::from_millis(100));
     }
     runtime::pause(Duration::from_secs(2));
-    engine.trees().iter().try_for_each(|tree| tree.verify())?;
+    engine.trees().iter().try_for_each(|tree| tree.verify())
+}
+
+pub fn at_rest(world: &World, engine: &Engine) -> Result<()> {
+    verify_after_purge(engine)?;
     let tables = read_all(world, engine)?;
     let model = world.model.lock();
     assert!(matches(&model, &tables, |_| true, true), "the tables are not what the commits made them");

@@ -45,6 +45,9 @@ pub struct Report {
     /// Commits that a crash took back before any client had been told of them.
     pub commits_lost: u64,
     pub restores: u64,
+    /// Those to a restore point or a time.
+    pub point_in_time_restores: u64,
+    pub damaged_pages: u64,
 }
 
 impl Report {
@@ -190,14 +193,15 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
         runtime::spawn("client", move || client::run(&world, &engine, rng))
     };
     let clients = (0..world.shape.clients).map(start_client).collect::<Result<Vec<_>>>()?;
-    if let Err(error) = vault::fill(world, &engine, rng.fork()) {
+    let mut marks = Vec::new();
+    if let Err(error) = vault::fill(world, &engine, &mut marks, rng.fork()) {
         assert!(has_trouble && is_disk_error(&error), "{error:?}");
     }
     clients.into_iter().for_each(Service::join);
     drop(weather);
     audit::at_rest(world, &engine)?;
     if !has_trouble {
-        vault::judge(world, &engine, draw_config(rng), rng)?;
+        vault::judge(world, &engine, &marks, draw_config(rng), rng)?;
     }
     world.model.lock().begin_shutdown();
     engine.close()
@@ -219,7 +223,7 @@ mod tests {
     #[test]
     fn no_promise_is_broken() {
         let reports: Vec<_> = (10..300).inspect(|seed| println!("seed {seed}")).map(run).collect();
-        let counts: [fn(&Report) -> u64; 7] = [
+        let counts: [fn(&Report) -> u64; 8] = [
             |r| r.crashes,
             |r| r.halts,
             |r| r.conflicts,
@@ -227,6 +231,7 @@ mod tests {
             |r| r.commits_lost,
             |r| r.rollbacks,
             |r| r.restores,
+            |r| r.point_in_time_restores,
         ];
         assert!(counts.iter().all(|count| reports.iter().any(|report| count(report) > 0)), "some trouble never struck");
     }

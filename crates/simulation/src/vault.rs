@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use runtime::Mutex;
 use storage::{ArchiveState, Archiving, Backup, Config, Engine, Origin, Target};
 use vfs::{SimDisk, Vfs};
 
+use crate::model::CommitNo;
 use crate::{World, audit};
 
 const PLACE: &str = "vault";
@@ -129,8 +131,32 @@ fn archiver(world: &World, engine: &Engine, name: &str) -> Option<Archiver> {
     Some(Archiver::new(engine.archive()?, world.vault.place(), home(name)))
 }
 
+/// A moment to restore to.
+pub struct Mark {
+    target: Target,
+    /// How many of this life's commits may lie before it.
+    commits: RangeInclusive<CommitNo>,
+    /// The backups that had ended by then.
+    backups: Vec<(String, u64)>,
+}
+
+fn mark(world: &World, engine: &Engine, rng: &mut Rng) -> Result<Mark> {
+    let (backups, before) = (world.vault.place().backup_ids()?, world.model.lock().commits());
+    let target = if rng.one_in(2) {
+        let name = rng.next_u64().to_string();
+        engine.create_restore_point(&name)?;
+        Target::Point(name)
+    } else {
+        Target::Time(storage::unix_micros())
+    };
+    // Later commits get later times.
+    runtime::pause(Duration::from_micros(1));
+    let model = world.model.lock();
+    Ok(Mark { target, commits: before..=model.commits() + model.offered.len(), backups })
+}
+
 /// Runs beside the clients. A command that fails is given up, as an operator's would be.
-pub fn fill(world: &World, engine: &Engine, mut rng: Rng) -> Result<()> {
+pub fn fill(world: &World, engine: &Engine, marks: &mut Vec<Mark>, mut rng: Rng) -> Result<()> {
     let Some(mut archiver) = archiver(world, engine, "original") else { return Ok(()) };
     world.vault.set_failure_odds(0);
     archiver.begin()?;
@@ -138,9 +164,10 @@ pub fn fill(world: &World, engine: &Engine, mut rng: Rng) -> Result<()> {
     let place = world.vault.place();
     for _ in 0..rng.below(8) {
         runtime::pause(Duration::from_millis(rng.below(30)));
-        let outcome = match rng.below(5) {
+        let outcome = match rng.below(7) {
             0 | 1 => backup::take(&mut Server { engine, backup: None, rng: rng.fork() }, &place).map(drop),
             2 => backup::prune(&place, NonZeroUsize::MIN).map(drop),
+            3 | 4 => mark(world, engine, &mut rng).map(|mark| marks.push(mark)),
             _ => {
                 archiver.catch_up(None);
                 Ok(())
@@ -152,19 +179,24 @@ pub fn fill(world: &World, engine: &Engine, mut rng: Rng) -> Result<()> {
 }
 
 /// With the engine at rest, a restore must give what it has. So must one made after a second writer has tried its luck.
-pub fn judge(world: &World, engine: &Engine, config: Config, rng: &mut Rng) -> Result<()> {
+pub fn judge(world: &World, engine: &Engine, marks: &[Mark], config: Config, rng: &mut Rng) -> Result<()> {
     let Some(mut original) = archiver(world, engine, "original") else { return Ok(()) };
     world.vault.set_failure_odds(0);
     original.catch_up(None);
     assert_eq!(engine.archive_state(), ArchiveState::Working);
-    if world.vault.place().backup_ids()?.is_empty() {
+    let backups = world.vault.place().backup_ids()?;
+    if backups.is_empty() {
         return Ok(());
     }
     let timeline = Origin::of(&engine.begin_backup()?.control)?.timeline;
     original.catch_up(None);
+    for mark in marks.iter().filter(|mark| mark.backups.iter().any(|id| backups.contains(id))) {
+        restore(world, &config, rng, Some(mark), timeline + 1)?.close()?;
+        world.report.lock().point_in_time_restores += 1;
+    }
     // With the same timeline and fingerprint, it is a copy of the whole disk.
     let is_twin = rng.one_in(2);
-    let second = restore(world, &config, rng, if is_twin { timeline } else { timeline + 1 })?;
+    let second = restore(world, &config, rng, None, if is_twin { timeline } else { timeline + 1 })?;
     let mut rival = archiver(world, &second, if is_twin { "original" } else { "restored" }).expect("it has a place");
     second.create_restore_point("second")?;
     engine.create_restore_point("the original")?;
@@ -180,7 +212,7 @@ pub fn judge(world: &World, engine: &Engine, config: Config, rng: &mut Rng) -> R
     for (number, writer) in [engine, &second].into_iter().enumerate() {
         assert_eq!(writer.archive_state() == ArchiveState::Working, number == winner);
     }
-    restore(world, &config, rng, timeline + 3)?.close()?;
+    restore(world, &config, rng, None, timeline + 3)?.close()?;
     world.report.lock().restores += 1;
     second.close()
 }
@@ -199,21 +231,22 @@ fn race(world: &World, mut writers: [(&Engine, &mut Archiver); 2], rng: &mut Rng
 }
 
 /// On another disk, whose power is cut right after.
-fn restore(world: &World, config: &Config, rng: &mut Rng, timeline: u64) -> Result<Engine> {
+fn restore(world: &World, config: &Config, rng: &mut Rng, mark: Option<&Mark>, timeline: u64) -> Result<Engine> {
+    let target = mark.map_or(&Target::Latest, |mark| &mark.target);
     let place = world.vault.place();
     let verdict = backup::verify(&place)?;
     assert!(verdict.faults.is_empty() && verdict.complete_micros.is_some(), "{:?}", verdict.faults);
     let (disk, root) = (SimDisk::new(rng.next_u64()), Path::new(RESTORED));
     let files: Arc<dyn Vfs> = Arc::new(disk.clone());
     world.vault.set_failure_odds(20);
-    let first_try = backup::restore(&place, &files, root, &Target::Latest, None, timeline);
+    let first_try = backup::restore(&place, &files, root, target, None, timeline);
     world.vault.set_failure_odds(0);
     if first_try.is_err() {
-        backup::restore(&place, &files, root, &Target::Latest, None, timeline)?;
+        backup::restore(&place, &files, root, target, None, timeline)?;
     }
     disk.disconnect();
     disk.cut_power();
     let config = Config { archiving: archiving(true), ..config.clone() };
     let restored = Engine::open_on(Arc::new(disk.reconnect()), root, config, 1)?;
-    audit::after_restore(world, &restored).map(|()| restored)
+    audit::after_restore(world, &restored, mark.map(|mark| mark.commits.clone())).map(|()| restored)
 }

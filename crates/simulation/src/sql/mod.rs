@@ -7,6 +7,7 @@
 mod audit;
 mod connection;
 mod ddl;
+mod downtime;
 #[cfg(test)]
 mod upgrade;
 mod work;
@@ -38,6 +39,7 @@ struct World {
     ddl_odds: u64,
     /// For each receipt that has been written, what its client was told.
     receipts: Mutex<BTreeMap<u64, Fate>>,
+    downtime: Mutex<downtime::Downtime>,
     report: Mutex<Report>,
 }
 
@@ -59,18 +61,22 @@ pub fn run(seed: u64) -> Report {
         transactions: 4 + rng.below(12),
         ddl_odds: *rng.pick(&[2, 4, 10]),
         receipts: Mutex::default(),
+        downtime: Mutex::default(),
         report: Mutex::default(),
     });
     let crashes = rng.below(3);
     for number in 0..=crashes {
         let crash_after = (number < crashes).then(|| {
-            let steps = *rng.pick(&[1000, 5000, 20_000]);
+            let steps = *rng.pick(&[1000, 5000, 20_000, 200_000]);
             rng.below(steps)
         });
         let (shared, has_trouble) = (Arc::clone(&world), crash_after.is_some());
         let (ending, _) = life(&disk, &mut rng, crash_after, move |disk, rng| serve(&shared, disk, rng, has_trouble));
         assert!(has_trouble || ending == Ending::Finished, "with no trouble at all, it must recover and finish");
         world.report.lock().note_life(&ending);
+        if rng.one_in(4) {
+            downtime::damage_an_index(&world, &disk, &mut rng);
+        }
     }
     world.report.lock().clone()
 }
@@ -87,12 +93,14 @@ fn open(disk: SimDisk, config: Config) -> Result<Arc<Cluster>> {
 }
 
 fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) -> Result<()> {
+    let drafts = world.downtime.lock().take_drafts();
     let pool_bytes = *rng.pick(&[64, 200, 1000]) * PAGE_BYTES as u64;
     let cluster = open(disk.clone(), Config { pool_bytes, max_txns: 64, ..draw_config(rng) })?;
     let mut auditor = Connection::open(&cluster, rng.fork())?;
     if auditor.value("SELECT to_regclass('account') IS NULL")? == "t" {
         auditor.run(SCHEMA)?;
     }
+    downtime::mend(world, &cluster, &mut auditor, drafts)?;
     audit::at_rest(world, &mut auditor)?;
     let season = has_trouble.then(|| world.weather.start(&disk, rng.fork()));
     let start_client = |_| {
@@ -104,8 +112,7 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
     }
     drop(season);
     audit::at_rest(world, &mut auditor)?;
-    auditor.close();
-    cluster.close()
+    downtime::stop(world, &cluster, auditor, rng)
 }
 
 fn client(world: &World, cluster: &Arc<Cluster>, mut rng: Rng) {
@@ -141,7 +148,8 @@ mod tests {
     #[test]
     fn every_invariant_holds() {
         let reports = Vec::from_iter((5..205).inspect(|seed| println!("seed {seed}")).map(run));
-        let counts: [fn(&Report) -> u64; 4] = [|r| r.crashes, |r| r.conflicts, |r| r.disk_errors, |r| r.reads];
+        let counts: [fn(&Report) -> u64; 5] =
+            [|r| r.crashes, |r| r.conflicts, |r| r.disk_errors, |r| r.reads, |r| r.damaged_pages];
         assert!(counts.iter().all(|count| reports.iter().any(|report| count(report) > 0)), "some trouble never struck");
     }
 }

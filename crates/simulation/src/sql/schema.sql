@@ -50,3 +50,5 @@ BEGIN
     RETURN (SELECT sum(balance) FROM public.account) || ' ' || (SELECT sum(balance) FROM public.summary) || ' '
         || (SELECT count(*) FROM public.reloaded);
 END $$;
+CREATE UNLOGGED TABLE draft (n int);
+CREATE INDEX ON draft (n);
