@@ -62,6 +62,27 @@ def test_a_dry_run_tries_the_rows_and_an_import_carries_the_database(postgres, s
     assert before == after
 
 
+def test_an_import_keeps_edge_values_and_finds_text_that_its_sample_missed(postgres, serve, trunkline, tool):
+    script = """CREATE DATABASE plain TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C';
+        \\c plain
+        CREATE TABLE edges AS SELECT x::float4 AS a, x::float8 AS b, x::numeric AS c, 'infinity'::interval AS d,
+            '24:00'::time AS e, '-infinity'::date AS f, '{"b": 1.50, "a": "é"}'::jsonb AS g, to_tsvector('added') AS h
+            FROM unnest('{NaN,-0,-Infinity,1e-30,NULL}'::text[]) x;
+        CREATE TABLE binary_edges AS SELECT a, b, c, d, e, f, g, -b AS negated FROM edges;
+        CREATE TABLE empty (n int);
+        CREATE TABLE late AS SELECT n, CASE n WHEN 20000 THEN 'É' END AS word FROM generate_series(1, 20000) n;"""
+    trunkline("sql", postgres, input=script)
+    source = postgres.removesuffix("postgres") + "plain"
+    command = ["import", "--from", source, "--pg-dump", Path(os.environ["PG_BIN"], "pg_dump"), "--to"]
+    refusal = trunkline(*command, serve("refused").url, status=1)
+    assert "public.late (word) would change case" in refusal
+    assert "edges" not in refusal
+    target = serve("accepted").url
+    assert "warning: public.late (word)" in trunkline(*command, target, "--accept-differences")
+    before, after = (tool("psql", url, "-Atc", "TABLE edges", "-c", "TABLE binary_edges") for url in (source, target))
+    assert before == after
+
+
 def test_the_shell_runs_the_scripts_of_psql(url, trunkline, tmp_path):
     script = r"""\set name 'o''clock'
         CREATE DATABASE :"name";

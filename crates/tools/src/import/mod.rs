@@ -1,5 +1,6 @@
 //! Copies a live PostgreSQL database from one snapshot: a rehearsal, the tables, their rows, a comparison, the indexes.
 
+mod copy_format;
 mod database;
 mod differences;
 mod rows;
@@ -12,7 +13,7 @@ use client::{Address, Connection, literal};
 
 use crate::say;
 use database::Database;
-use differences::Locale;
+use differences::{Locale, Suspect};
 use rows::Table;
 use schema::Schema;
 
@@ -119,8 +120,9 @@ impl Import<'_> {
         let mut schema = Schema::read(&self, &snapshot, Database::read(&mut source, &mut target, &server_settings)?)?;
 
         let mut objections = Objections::default();
-        for difference in differences::find(&mut source, &locale, has_other_money)? {
-            objections.differs(&difference)?;
+        let findings = differences::find(&mut source, &locale, has_other_money, !self.is_rehearsal)?;
+        for difference in &findings.certain {
+            objections.differs(difference)?;
         }
         for role in database::unlike_roles(&mut source, &mut target)? {
             objections
@@ -138,7 +140,7 @@ impl Import<'_> {
             return say(&format!("The database can be imported{}.", if is_clean { "" } else { ", but for the above" }));
         }
         schema.create_tables(&mut target)?;
-        self.fill(&mut source, &mut target, &snapshot, &schema, &tables)
+        self.fill(&mut source, &mut target, &snapshot, &schema, &tables, &findings.suspects)
             .map_err(|error| error.hint("The target is incomplete. Drop its database before you try again."))
     }
 
@@ -189,6 +191,14 @@ impl Import<'_> {
         Err(error.hint(advice.join(" ")))
     }
 
+    /// For a difference that only the copy has shown.
+    fn judge_late(&self, difference: &str) -> Result<()> {
+        if !self.accepts_differences {
+            bail!(FEATURE_NOT_SUPPORTED, "{difference}, which takes --accept-differences");
+        }
+        say(&format!("warning: {difference}"))
+    }
+
     fn fill(
         &self,
         source: &mut Connection,
@@ -196,8 +206,16 @@ impl Import<'_> {
         snapshot: &str,
         schema: &Schema,
         tables: &[Table],
+        suspects: &[Suspect],
     ) -> Result<()> {
         let sums = rows::copy(self, snapshot, tables)?;
+        for (table, _) in tables.iter().zip(&sums).filter(|(_, sum)| sum.has_non_ascii) {
+            for suspect in suspects.iter().filter(|suspect| suspect.table == table.name) {
+                if suspect.applies(source, None)? {
+                    self.judge_late(&suspect.message)?;
+                }
+            }
+        }
         copy_sequences(source, target)?;
         let (indexes, rest) = schema.indexes_and_rest(tables);
         std::thread::scope(|scope| {

@@ -2,13 +2,13 @@
 
 use std::sync::mpsc;
 
-use base::{Error, Result, Severity, bail, share_out};
+use base::{Error, Result, Severity, share_out};
 use client::{Connection, Reply, literal};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::copy_format::{BINARY_TYPES, Format};
 use super::{BEGIN_READING, IS_USERS, Import, Objections, attempt, connect};
-use crate::say;
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// A table with more of the source's pages than this is copied in parts.
@@ -21,7 +21,7 @@ pub(super) struct Table {
     columns: String,
     /// The stored generated ones. They are not copied, but they are compared.
     generated: String,
-    generated_count: usize,
+    format: Format,
     /// Zero if the source cannot read ranges of them.
     pages: u64,
     rows: u64,
@@ -30,19 +30,8 @@ pub(super) struct Table {
 impl Table {
     fn copy_out(&self, condition: &str) -> String {
         let separator = if self.columns.is_empty() || self.generated.is_empty() { "" } else { ", " };
-        let Table { name, columns, generated, .. } = self;
-        format!("COPY (SELECT {columns}{separator}{generated} FROM ONLY {name} WHERE {condition}) TO STDOUT")
-    }
-
-    /// Appends a row of [`Table::copy_out`], without its generated columns. A tab within a value is escaped.
-    fn append_plain(&self, row: &[u8], out: &mut Vec<u8>) {
-        if self.generated_count == 0 {
-            return out.extend_from_slice(row);
-        }
-        out.extend_from_slice(
-            row.rsplitn(self.generated_count + 1, |&byte| byte == b'\t').nth(self.generated_count).unwrap_or_default(),
-        );
-        out.push(b'\n');
+        let (Table { name, columns, generated, .. }, options) = (self, self.format.options());
+        format!("COPY (SELECT {columns}{separator}{generated} FROM ONLY {name} WHERE {condition}) TO STDOUT {options}")
     }
 
     fn copy(
@@ -53,7 +42,7 @@ impl Table {
         bar: &ProgressBar,
     ) -> Result<Sum> {
         let columns = if self.columns.is_empty() { String::new() } else { format!("({})", self.columns) };
-        target.start(&format!("COPY {} {columns} FROM STDIN", self.name))?;
+        target.start(&format!("COPY {} {columns} FROM STDIN {}", self.name, self.format.options()))?;
         let sum = self.read(source, condition, bar, |chunk| target.send_copy_data(chunk));
         // The source's transaction is of no more use after an error.
         let sum = sum.map_err(|error| error.severity(Severity::Fatal))?;
@@ -72,11 +61,11 @@ impl Table {
         server.start(&self.copy_out(condition))?;
         server.finish(|reply| {
             // A server sends one row in each message.
-            if let Reply::CopyData(row) = reply {
-                let start = chunk.len();
-                self.append_plain(row, &mut chunk);
-                let whole = if self.generated_count > 0 { xxh3_64(row) } else { 0 };
-                sum.add(Sum { rows: 1, copied: xxh3_64(&chunk[start..]), whole });
+            if let Reply::CopyData(message) = reply
+                && let Some((row, copied)) = self.format.append(message, &mut chunk)
+            {
+                let whole = if self.generated.is_empty() { 0 } else { xxh3_64(row) };
+                sum.add(Sum { rows: 1, copied: xxh3_64(copied), whole, has_non_ascii: !self.format.is_ascii(copied) });
             }
             if chunk.len() >= CHUNK_BYTES || matches!(reply, Reply::Done(_)) {
                 pass_on(&chunk)?;
@@ -116,6 +105,7 @@ pub(super) struct Sum {
     /// The hashes of the rows without their generated columns, and with them.
     copied: u64,
     whole: u64,
+    pub has_non_ascii: bool,
 }
 
 impl Sum {
@@ -123,6 +113,7 @@ impl Sum {
         self.rows += other.rows;
         self.copied = self.copied.wrapping_add(other.copied);
         self.whole = self.whole.wrapping_add(other.whole);
+        self.has_non_ascii |= other.has_non_ascii;
     }
 }
 
@@ -134,17 +125,25 @@ pub(super) fn lock_tables(source: &mut Connection) -> Result<Vec<Table>> {
         (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
             WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated = 's'),
         (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated = 's'),
+        (SELECT CASE WHEN bool_and(atttypid = ANY ('{{{BINARY_TYPES}}}'::regtype[]) AND attgenerated = '')
+            THEN string_agg((attcollation <> 0)::text, ' ' ORDER BY attnum) END
+            FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
         CASE WHEN current_setting('server_version_num')::int >= 140000 AND to_regclass('trunkline_stats') IS NULL THEN pg_relation_size(c.oid) / 8192 END,
         greatest(reltuples, 0)::int8 FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind = 'r' ORDER BY relpages DESC, 1"))?;
     let number = |text: String| text.parse().unwrap_or(0);
     let tables =
-        Vec::from_iter(listed.into_iter().map(|[name, columns, generated, generated_count, pages, rows]| Table {
-            name,
-            columns,
-            generated,
-            generated_count: number(generated_count) as usize,
-            pages: number(pages),
-            rows: number(rows),
+        Vec::from_iter(listed.into_iter().map(|[name, columns, generated, generated_count, is_text, pages, rows]| {
+            Table {
+                name,
+                columns,
+                generated,
+                format: match is_text.is_empty() {
+                    true => Format::Text { generated_count: number(generated_count) as usize },
+                    false => Format::Binary { is_text: is_text.split(' ').map(|flag| flag == "true").collect() },
+                },
+                pages: number(pages),
+                rows: number(rows),
+            }
         }));
     for some in tables.chunks(100) {
         source.query(&format!(
@@ -207,12 +206,8 @@ pub(super) fn compare(import: &Import, tables: &[Table], sums: &[Sum]) -> Result
     share_out(import.jobs, tables.iter().zip(sums), |tables| {
         let mut target = connect(&mut import.target.clone())?;
         for (table, &sent) in tables {
-            match table.compare(&mut target, sent, &bar)? {
-                Some(difference) if import.accepts_differences => {
-                    bar.suspend(|| say(&format!("warning: {difference}")))?
-                }
-                Some(difference) => bail!(FEATURE_NOT_SUPPORTED, "{difference}, which takes --accept-differences"),
-                None => {}
+            if let Some(difference) = table.compare(&mut target, sent, &bar)? {
+                bar.suspend(|| import.judge_late(&difference))?;
             }
         }
         Ok(())

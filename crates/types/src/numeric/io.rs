@@ -123,7 +123,9 @@ impl Numeric {
     /// Base-10,000 groups aligned on the point, without leading or trailing zero groups.
     fn send(&self, out: &mut Vec<u8>) {
         if let Some(word) = self.special_word() {
-            return out.extend([0, 0, word, 0].into_iter().flat_map(u16::to_be_bytes));
+            // The scale means nothing here. These are the ones that PostgreSQL sends.
+            let scale = if word == NAN { 0 } else { 32 };
+            return out.extend([0, 0, word, scale].into_iter().flat_map(u16::to_be_bytes));
         }
         self.with_digits(|digits| {
             let power = if digits.is_empty() { 3 } else { digits.len() as i64 - i64::from(self.scale()) - 1 };
