@@ -112,6 +112,30 @@ def test_the_shell_runs_the_scripts_of_psql(url, trunkline, tmp_path):
     assert (tmp_path / "rows.csv").read_text(encoding="sjis") == "表,o'clock\n"
 
 
+def test_the_shell_takes_the_branches_that_psql_takes(url, trunkline, tool):
+    script = r"""\set ON_ERROR_STOP off \\ SELECT 1 AS one, true AS yes \gset \echo :ROW_COUNT :{?one} :{?two}
+        \if :yes \echo first \elif true \echo second \else \echo third \endif
+        SELECT
+        \if false
+            'skipped; \endif' :one; \if nonsense \echo inner \else \echo inner \endif
+            \set one 2
+        \elif :{?two}
+            'skipped too'
+        \else
+            'kept ' || :one
+        \endif
+        ;
+        CREATE TEMP TABLE t AS SELECT generate_series(1, 3) \; SELECT 1 / 0;
+        \echo :ERROR :SQLSTATE :LAST_ERROR_MESSAGE 'a \\ b'
+        CREATE TEMP TABLE t AS SELECT generate_series(1, 3);
+        \echo :ERROR :ROW_COUNT :LAST_ERROR_SQLSTATE
+        """
+    expected = ["1 TRUE FALSE", "first", "kept 1", r"true 22012 division by zero a \ b", "false 3 22012"]
+    for shown in (trunkline("sql", url, "--plain", input=script), tool("psql", url, "-qAt", input=script)):
+        assert [line for line in shown.splitlines() if "ERROR" not in line] == expected
+    assert "ends within" in trunkline("sql", url, input="\\if true\n", status=1)
+
+
 def test_the_log_has_errors_and_what_the_settings_ask_for(serve, trunkline):
     settings = ["log_statement=ddl", "log_connections=on", "log_disconnections=on", "log_destination=jsonlog"]
     server = serve("data", *(f"--set={setting}" for setting in settings))

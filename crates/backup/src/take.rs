@@ -73,10 +73,9 @@ pub fn take(server: &mut dyn Source, place: &Place) -> Result<Manifest> {
     let id = jiff::Timestamp::now().strftime(ID_FORMAT).to_string();
     let mut manifest = Manifest { id, timeline, finished_micros: 0, log_end: log_start, pieces: Vec::new() };
 
-    let mut small = settings.into_iter().map(|(name, contents)| (format!("{name}.zst"), contents));
+    let settings = settings.into_iter().map(|(name, contents)| (format!("{name}.zst"), contents));
+    let mut small = settings.chain([(CONTROL.to_owned(), control)]);
     store(place, &mut manifest, |_| Ok(small.next()))?;
-    let mut control = Some(control);
-    store(place, &mut manifest, |_| Ok(control.take().map(|control| (CONTROL.to_owned(), control))))?;
 
     let (bar, mut count) = (progress("backing up", page_bytes), 0);
     store(place, &mut manifest, |_| {

@@ -61,7 +61,6 @@ impl Session {
 }
 
 impl Context {
-    #[cold]
     pub fn log_message(&self, error: &Error, statement: Option<&str>) {
         let settings = &self.settings.current;
         if !settings.logs(error.severity) || self.pid == INTERNAL_PID {

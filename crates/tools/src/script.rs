@@ -1,8 +1,11 @@
 //! Cuts a script into statements and backslash commands, as its lines arrive.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use syntax::{Lexer, TokenKind};
+
+use crate::shell::Branches;
 
 pub(crate) type Variables = BTreeMap<String, String>;
 
@@ -25,6 +28,8 @@ pub(crate) struct Splitter {
     follows_begin: bool,
     /// How much of the end of the text is still as the script has it. What a variable has put in is not expanded again.
     unexpanded: usize,
+    /// SQL in a branch that is skipped is dropped, even in the middle of a statement.
+    pub branches: Branches,
 }
 
 impl Splitter {
@@ -54,6 +59,15 @@ impl Splitter {
         (!done.is_at_rest()).then(|| Step::Sql(done.text[done.start.unwrap_or(done.scanned)..].into()))
     }
 
+    fn discard(&mut self, range: Range<usize>) {
+        if self.start.is_some() {
+            self.unexpanded = self.unexpanded.min(self.text.len() - range.end);
+            self.text.replace_range(range, "");
+        } else {
+            self.scanned = range.end;
+        }
+    }
+
     pub fn next(&mut self, variables: &Variables) -> Option<Step> {
         loop {
             let rest = &self.text[self.scanned..];
@@ -66,16 +80,22 @@ impl Splitter {
                 }
                 // A later line may close it.
                 TokenKind::Invalid(flaw) if flaw.message().starts_with("unterminated") => return None,
+                // These two are taken as they are, and neither end a statement nor name a variable.
+                _ if word == "\\" && self.text[at + 1..].starts_with([';', ':']) && !self.branches.is_skipping() => {
+                    self.text.remove(at);
+                    self.start.get_or_insert(at);
+                    self.scanned = at + 1;
+                    continue;
+                }
                 _ if word == "\\" => {
-                    let end = self.text[at..].find('\n').map_or(self.text.len(), |len| at + len);
-                    let command = self.text[at + 1..end].trim().to_owned();
-                    if self.start.is_some() {
-                        self.unexpanded = self.unexpanded.min(self.text.len() - end);
-                        self.text.replace_range(at..end, "")
-                    } else {
-                        self.scanned = end
-                    }
+                    let (command, len) = command_at(&self.text[at + 1..]);
+                    let command = command.to_owned();
+                    self.discard(at..at + 1 + len);
                     return Some(Step::Command(command));
+                }
+                _ if self.branches.is_skipping() => {
+                    self.discard(self.scanned..self.scanned + token.end as usize);
+                    continue;
                 }
                 _ if word == ":"
                     && self.text.len() - at <= self.unexpanded
@@ -102,9 +122,33 @@ impl Splitter {
     }
 }
 
+/// The command that the text begins with, and how much of the text it takes. It ends with its line, or at a backslash outside
+/// quotes. Two backslashes only separate it from what follows.
+fn command_at(text: &str) -> (&str, usize) {
+    let line = text.split('\n').next().unwrap_or_default();
+    if line.get(..4).is_some_and(|name| name.eq_ignore_ascii_case("copy")) {
+        return (line.trim(), line.len());
+    }
+    let (mut chars, mut quote) = (line.char_indices(), None);
+    while let Some((at, c)) = chars.next() {
+        match (quote, c) {
+            (None, '\\') => return (line[..at].trim(), if line[at..].starts_with(r"\\") { at + 2 } else { at }),
+            (None, '\'' | '"') => quote = Some(c),
+            (Some('\''), '\\') => _ = chars.next(),
+            _ if quote == Some(c) => quote = None,
+            _ => {}
+        }
+    }
+    (line.trim(), line.len())
+}
+
 /// If the text begins with `:name`, `:'name'` or `:"name"` of a variable that is set: what that stands for, and its length.
+/// `:{?name}` stands for whether it is set.
 pub(crate) fn expand(text: &str, variables: &Variables) -> Option<(String, usize)> {
     let rest = text.strip_prefix(':')?;
+    if let Some((name, _)) = rest.strip_prefix("{?").and_then(|rest| rest.split_once('}')) {
+        return Some((if variables.contains_key(name) { "TRUE" } else { "FALSE" }.into(), 4 + name.len()));
+    }
     let quote = rest.chars().next().filter(|c| ['\'', '"'].contains(c));
     let rest = &rest[usize::from(quote.is_some())..];
     let (name, after) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()));

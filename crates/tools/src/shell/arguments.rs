@@ -25,7 +25,7 @@ pub(super) fn split(line: &str, variables: &Variables) -> Result<Vec<String>> {
                     chars = rest.chars();
                 }
                 Some('`') => return Err(Error::unsupported("running a program from the shell")),
-                Some('\\') => return Err(Error::unsupported("a second backslash command on one line")),
+                Some('\\') => return Err(Error::unsupported("a second backslash command in one argument")),
                 Some(c) if !c.is_whitespace() => argument.push(c),
                 _ => break,
             }

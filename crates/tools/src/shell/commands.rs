@@ -24,6 +24,7 @@ const HELP: &str = r#"End a statement with a semicolon. Ctrl-C cancels it.
   \copy ...               COPY from or to a file on this machine
   \set NAME VALUE         set a variable, for :NAME, :'NAME' and :"NAME"; \unset NAME
   \g  \gset  \gexec       run the statement so far; keep its row in variables; run each of its values
+  \if BOOLEAN             run what follows only if it is true; \elif, \else, \endif
   \echo TEXT              print a line
   \encoding NAME          the encoding of what follows
   \x [on|off]             a line for each value
@@ -59,6 +60,10 @@ impl Shell {
         if self.restriction.is_some() && name != "unrestrict" {
             // A dump says so, in case a name in it has been made to look like a command.
             bail!(INSUFFICIENT_PRIVILEGE, "backslash commands are restricted; only \\unrestrict is allowed");
+        }
+        let condition = || switch(false, &[&arguments::split(line, &self.variables)?.join(" ")]);
+        if splitter.branches.obey(name, condition)? || splitter.branches.is_skipping() {
+            return Ok(());
         } else if name.eq_ignore_ascii_case("copy") {
             let (sql, files) = copy::translate(line)?;
             return self.execute(&sql, input, files);
@@ -137,7 +142,7 @@ impl Shell {
     fn keep_row(&mut self, sql: &str, prefix: &str) -> Result<()> {
         let (mut names, mut rows) = (Vec::new(), Vec::new());
         self.server.start(sql)?;
-        self.server.finish(|reply| {
+        let outcome = self.server.finish(|reply| {
             match reply {
                 Reply::Columns(columns) => names = columns.into_iter().map(|column| column.name).collect(),
                 Reply::Row(values) if rows.len() < 2 => {
@@ -148,7 +153,9 @@ impl Shell {
                 _ => {}
             }
             Ok(())
-        })?;
+        });
+        self.describe_outcome(outcome.as_ref().map(|()| rows.len() as u64));
+        outcome?;
         let Ok([row]) = <[_; 1]>::try_from(rows) else { bail!(CARDINALITY_VIOLATION, "\\gset needs exactly one row") };
         for (name, value) in names.iter().map(|name| format!("{prefix}{name}")).zip(row) {
             match value {
@@ -181,7 +188,19 @@ impl Shell {
         Ok(())
     }
 
-    /// Sets the variables that psql does.
+    /// Sets the variables that psql does after a statement.
+    pub(super) fn describe_outcome(&mut self, outcome: Result<u64, &Error>) {
+        let mut set = |name: &str, value: String| self.variables.insert(name.into(), value);
+        set("ERROR", outcome.is_err().to_string());
+        set("ROW_COUNT", outcome.unwrap_or(0).to_string());
+        set("SQLSTATE", outcome.map_or_else(|error| error.code.to_string(), |_| "00000".into()));
+        if let Err(error) = outcome {
+            set("LAST_ERROR_SQLSTATE", error.code.to_string());
+            set("LAST_ERROR_MESSAGE", error.message.clone());
+        }
+    }
+
+    /// Sets the variables that psql does for a connection.
     pub(super) fn describe_connection(&mut self) {
         let [database, user, host, port] = ["dbname", "user", "host", "port"].map(|name| self.address.get(name));
         let database = if database.is_empty() { user } else { database };

@@ -1,6 +1,7 @@
 //! Runs statements from arguments, files or a prompt.
 
 mod arguments;
+mod branches;
 mod commands;
 mod copy;
 mod encoding;
@@ -21,6 +22,7 @@ use signal_hook::iterator::Signals;
 
 use crate::script::{Splitter, Step, Variables};
 use crate::{complain, output_failed, say};
+pub(crate) use branches::Branches;
 use copy::Files;
 use encoding::ScriptEncoding;
 use printer::{Printer, Style};
@@ -151,6 +153,9 @@ impl Shell {
             };
             line.clear();
             if !input.read_line(prompt, &mut line)? {
+                if splitter.branches.is_open() {
+                    bail!(SYNTAX_ERROR, "the script ends within an \\if");
+                }
                 return splitter.finish().map_or(Ok(()), |step| self.take(step, input, &mut splitter));
             }
             let text = self.encoding.decode(&line)?;
@@ -195,6 +200,7 @@ impl Shell {
         }
         let (began, mut outcome, mut printer) = (Instant::now(), Ok(()), Printer::new(self.style));
         let data_encoding = if copy::states_its_encoding(sql) { ScriptEncoding::default() } else { self.encoding };
+        let mut row_count = 0;
         self.server.start(sql)?;
         loop {
             match self.server.reply()? {
@@ -211,9 +217,15 @@ impl Shell {
                     });
                 }
                 Reply::CopyData(_) => {}
-                other => printer.show(other).map_err(output_failed)?,
+                other => {
+                    if let Reply::Done(tag) = &other {
+                        row_count = tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0);
+                    }
+                    printer.show(other).map_err(output_failed)?;
+                }
             }
         }
+        self.describe_outcome(outcome.as_ref().map(|()| row_count));
         printer.flush().map_err(output_failed)?;
         // The statement has set it in some other way.
         if self.server.encoding != "UTF8" {

@@ -25,6 +25,7 @@ const HELPERS: &[(&str, &str)] = &[
     ("spelled", "CREATE FUNCTION spelled(int) RETURNS text IMMUTABLE LANGUAGE sql AS $$SELECT to_hex($1) || '#'$$"),
     ("counted", "CREATE FUNCTION counted(text) RETURNS int IMMUTABLE LANGUAGE sql AS $$SELECT length($1)$$"),
     ("ranked", "CREATE FUNCTION ranked(@mood) RETURNS text IMMUTABLE LANGUAGE sql AS $$SELECT CASE WHEN $1 > enum_first($1) THEN 'up' END$$"),
+    ("wrapped", "CREATE FUNCTION wrapped(@mood) RETURNS json IMMUTABLE LANGUAGE sql AS $$SELECT to_json(ARRAY[$1 > enum_first($1)])$$"),
     ("note_row", "CREATE FUNCTION note_row() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN \
         INSERT INTO @journal VALUES (concat_ws(' ', TG_NAME, TG_OP, TG_TABLE_NAME, OLD, NEW)); \
         IF TG_OP = 'DELETE' THEN RETURN OLD; END IF; RETURN NEW; END$$"),
@@ -128,8 +129,13 @@ impl Generator {
             "(int AS text) WITH FUNCTION @spelled(int) AS IMPLICIT",
             "(text AS int) WITH FUNCTION @counted(text) AS ASSIGNMENT",
             "(@mood AS text) WITH FUNCTION @ranked(@mood) AS ASSIGNMENT",
+            "(@mood AS json) WITH FUNCTION @wrapped(@mood)",
         ]);
         self.ddl("create cast", format!("CREATE CAST {cast}"));
+        // These builtins cast by themselves.
+        let uses = "SELECT to_json(m)::text, jsonb_build_array(m, ARRAY[m]), 'a' || m, quote_nullable(m) \
+            FROM (VALUES ('sad'::@mood), ('glad')) moods (m)";
+        self.emit(Step::new("use cast", uses.to_owned()));
         Some(())
     }
 }
