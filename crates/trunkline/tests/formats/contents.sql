@@ -1,4 +1,4 @@
--- With clients/library.sql: each type, and each kind of object.
+-- With testing/clients/library.sql: each type, and each kind of object.
 SET search_path = public, library;
 CREATE EXTENSION hstore;
 CREATE TYPE pair AS (n int, s text);

@@ -26,7 +26,7 @@ def test_a_dump_goes_to_postgres_and_back(start_trunkline, postgres, tool, tmp_p
 
 
 def test_the_recipe_for_sharding(start_trunkline, postgres):
-    on_shards, on_coordinator = re.findall(r"```sql\n(.*?)```", Path("../docs/tools.md").read_text(), re.DOTALL)
+    on_shards, on_coordinator = re.findall(r"```sql\n(.*?)```", Path("../../docs/tools.md").read_text(), re.DOTALL)
     shards = [start_trunkline(), start_trunkline()]
     for number, shard in enumerate(shards):
         on_coordinator = on_coordinator.replace(f"'544{number}'", f"'{urlsplit(shard).port}'")

@@ -1,6 +1,6 @@
 //! What the fuzzers run. Each target takes arbitrary bytes, and panics if the server mishandles them.
 //!
-//! `fuzz/run` drives the targets with libFuzzer. The tests here drive them with seeded mutations of the same samples, and
+//! `testing/libfuzzer/run` drives the targets with libFuzzer. The tests here drive them with seeded mutations of the same samples, and
 //! replay what libFuzzer has found, which is kept in `found/<target>/`.
 
 pub mod builtins;

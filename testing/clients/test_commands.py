@@ -208,7 +208,7 @@ def test_the_manual_works(page, launch, program, trunkline, free_port, monkeypat
 
     server = start("trunkline serve -D data")
     monkeypatch.setenv("PGPASSWORD", (tmp_path / "data/password").read_text().strip())
-    blocks = re.findall(r"```(sh|sql)\n(.*?)```", Path(f"../docs/{page}.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```(sh|sql)\n(.*?)```", Path(f"../../docs/{page}.md").read_text(), re.DOTALL)
     assert blocks
     for language, text in blocks:
         if language == "sql":

@@ -14,7 +14,7 @@ use super::connection::Connection;
 use super::{FOLDER, audit, open};
 use crate::life;
 
-const SPOILED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../trunkline/tests/formats/1/spoiled.tar.gz");
+const SPOILED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/trunkline/tests/formats/1/spoiled.tar.gz");
 
 const ANSWERS: [(&str, &str); 7] = [
     (

@@ -7,7 +7,7 @@ use crate::client::{COPY_OPTIONS, COPY_TABLE, STARTUP, converse, message, openin
 
 /// Each statement of the SQL tests, after the first ones that create and fill the tables that it names.
 pub fn sql() -> Vec<Vec<u8>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../trunkline/tests/sql");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../crates/trunkline/tests/sql");
     let mut scripts: Vec<_> = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
     scripts.sort();
     let mut samples = Vec::new();
