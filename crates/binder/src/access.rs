@@ -31,7 +31,7 @@ impl Binder<'_> {
     /// With no position, any column will do.
     fn demand_of(&mut self, role: Oid, relation: &Arc<Table>, position: Option<usize>, wanted: Privileges) {
         if self.denial.is_none() {
-            self.denial = self.host.current_catalog().require_on_column(role, relation, position, wanted).err();
+            self.denial = self.host.catalog().require_on_column(role, relation, position, wanted).err();
         }
     }
 
@@ -48,7 +48,7 @@ impl Binder<'_> {
     /// A system column is open only to those who may read the whole table.
     pub(crate) fn demand_column(&mut self, column: &NamedColumn) {
         let Some((oid, number)) = column.origin else { return };
-        if let Some(relation) = self.host.current_catalog().table(oid).cloned() {
+        if let Some(relation) = self.host.catalog().table(oid).cloned() {
             let position = usize::try_from(number - 1).unwrap_or(usize::MAX);
             self.demand_of(self.role, &relation, Some(position), Privileges::SELECT);
         }

@@ -56,7 +56,7 @@ impl Binder<'_> {
             schema: name.schema.filter(|_| !matches!(self.host.recall(), crate::Recall::From(_))),
             ..*name
         };
-        let catalog = self.host.current_catalog();
+        let catalog = self.host.catalog();
         let exists = |function: &&Function| {
             function.extension.map_or(is_builtin, |it| crate::names::may_be_extended(catalog, &meant, it))
         };
@@ -263,7 +263,7 @@ impl Binder<'_> {
         if self.shows_definition && !call.args.is_empty() {
             resolved.args = Self::written_arguments(call, resolved.function, resolved.args);
         }
-        let is_procedure = self.host.current_catalog().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
+        let is_procedure = self.host.catalog().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
         if is_procedure != (self.procedure_at == Some(name.offset) && self.levels.len() == 1) {
             let (types, (verb, kind, hint)) = (
                 Vec::from_iter(types.iter().map(Type::to_string)).join(", "),
@@ -300,8 +300,7 @@ impl Binder<'_> {
     fn cast_in_disguise(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
         let builtin = types::by_name(name.name)
             .filter(|def| {
-                may_be_builtin(name)
-                    && self.host.current_catalog().home_of(catalog::Available::of_type(def.oid)).is_some()
+                may_be_builtin(name) && self.host.catalog().home_of(catalog::Available::of_type(def.oid)).is_some()
             })
             .map(|def| def.ty());
         let to = builtin.or_else(|| user_type(self.host, name).ok()?)?;

@@ -55,7 +55,7 @@ impl ArbiterKey {
 
 impl Binder<'_> {
     pub(crate) fn on_conflict(&mut self, old: &TableRef, clause: &ast::OnConflict) -> Result<Box<OnConflict>> {
-        let catalog = self.host.current_catalog();
+        let catalog = self.host.catalog();
         let possible: Vec<_> =
             catalog.indexes_of(old.table.oid).filter(|index| can_arbitrate(index)).cloned().collect();
         let mut undecided = None;
@@ -71,7 +71,7 @@ impl Binder<'_> {
             }
             Some(Arbiter::Constraint(name)) => {
                 let index = constraint_index(old, &self.arbiter_name(name.name))?;
-                if let Some(object) = self.host.current_catalog().object(index).cloned() {
+                if let Some(object) = self.host.catalog().object(index).cloned() {
                     self.host.recall().note_meaning(Family::Relation, &constraint_key(name.name), &object);
                     let served = old.table.constraint_of(index).expect("the index was found by its constraint");
                     self.host.recall().note_use(Address::constraint(old.table.oid, served.oid));
@@ -174,7 +174,7 @@ impl Binder<'_> {
     /// What the constraint that the text calls `written` is called now.
     pub(crate) fn arbiter_name(&mut self, written: &str) -> String {
         let meant = self.host.recall().meanings(Family::Relation, &constraint_key(written)).unwrap_or_default();
-        let index = meant.first().and_then(|&oid| self.host.current_catalog().index(oid));
+        let index = meant.first().and_then(|&oid| self.host.catalog().index(oid));
         index.map_or(written, |index| &index.name).to_owned()
     }
 

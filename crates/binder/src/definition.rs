@@ -178,7 +178,7 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
     for (position, column) in new.columns.iter().enumerate() {
         values.push(match row.columns.get(position) {
             _ if column.dropped => Expr::null(Type::BOOL),
-            _ if binder.host.current_catalog().is_computed_on_read(new, position) => Expr::null(column.ty),
+            _ if binder.host.catalog().is_computed_on_read(new, position) => Expr::null(column.ty),
             Some(&id) => binder.columns.read(id),
             None => Expr::constant(column.missing.clone(), column.ty),
         });

@@ -41,6 +41,6 @@ impl Binder<'_> {
 
     /// What a column of this type has for a default, unless it has one of its own.
     pub(crate) fn type_default(&mut self, ty: Type) -> Option<Arc<Sql>> {
-        self.host.current_catalog().user_type(ty.oid)?.domain()?.default.clone()
+        self.host.catalog().user_type(ty.oid)?.domain()?.default.clone()
     }
 }

@@ -69,7 +69,7 @@ impl Binder<'_> {
     /// A mention of a table, which unless it is written with ONLY stands for its descendants too.
     pub(crate) fn mention_table(&mut self, table: &Arc<Table>, alias: &str, only: bool) -> TableRef {
         let mut row = TableRef { only, ..self.columns.add_table(Arc::clone(table), alias) };
-        if !only && self.host.current_catalog().heads_family(table) {
+        if !only && self.host.catalog().heads_family(table) {
             self.columns.add_member(&mut row);
         }
         row
@@ -85,7 +85,7 @@ impl Binder<'_> {
     }
 
     fn errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<Command> {
-        let catalog = self.host.current_catalog().clone();
+        let catalog = self.host.catalog().clone();
         let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
         let mut old = self.columns.add_table(Arc::clone(member), &member.name);
         let value =

@@ -49,7 +49,7 @@ impl Binder<'_> {
     fn virtual_columns(&mut self, row: &TableRef) -> Result<Vec<Computed>> {
         let mut computed = Vec::new();
         for (position, _) in row.table.live_columns().filter(|(_, column)| column.is_virtual()) {
-            let catalog = self.host.current_catalog();
+            let catalog = self.host.catalog();
             let lacks_value = |table: &Arc<Table>| {
                 table.counterpart(&row.table, position).is_some_and(|own| catalog.is_computed_on_read(table, own))
             };
@@ -89,7 +89,7 @@ impl Binder<'_> {
 
     /// What a row that is written holds for a generated column.
     pub(crate) fn value_to_store(&mut self, row: &TableRef, position: usize) -> Result<Expr> {
-        if self.host.current_catalog().is_computed_on_read(&row.table, position) {
+        if self.host.catalog().is_computed_on_read(&row.table, position) {
             return Ok(Expr::null(row.table.columns[position].ty));
         }
         self.generated_value(row, position)

@@ -205,7 +205,7 @@ impl Binder<'_> {
     ) -> GroupingCheck<'a> {
         let mut constant: Vec<_> = keys.iter().filter_map(Expr::as_column).collect();
         // A table's primary key determines its other columns.
-        let catalog = self.host.current_catalog();
+        let catalog = self.host.catalog();
         let level = self.levels.last().expect("a query has a level");
         let mut relied_on = Vec::new();
         for table in level.relations.iter().filter_map(|relation| relation.table.as_ref()) {

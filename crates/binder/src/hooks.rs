@@ -216,7 +216,7 @@ impl Binder<'_> {
 
     /// The actions of the keys that refer to the table come before the checks of its own.
     fn foreign_key_hooks(&mut self, on: &Occasion) -> Vec<Hook> {
-        let (catalog, table) = (self.host.current_catalog().clone(), &on.old.table);
+        let (catalog, table) = (self.host.catalog().clone(), &on.old.table);
         let applies = |constraint: &Constraint, columns: &[usize]| {
             constraint.is_enforced()
                 && !table.suspended.contains(&constraint.oid)

@@ -54,7 +54,7 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
 pub use call::{MAX_ARGUMENTS, exact_function};
-use catalog::{CatalogTxn, Table};
+use catalog::{Table, TransactionAccess};
 use clause::Clause;
 pub use coerce::bind_cast;
 pub use collate::{collate_type, find_collation};
@@ -81,10 +81,9 @@ pub use routine::{
 };
 use scope::Level;
 pub use scope::is_system_column;
-use storage::Txn;
 pub use stored::Recall;
 use syntax::{Shape, ast};
-use types::{Env, Type, oid};
+use types::{Type, oid};
 pub use updatable::{check_view_options, updatable_columns};
 pub use variables::{OnConflict, Variable, Variables, lacks_field};
 pub use view::{bind_definition, bind_refresh, stored_query};
@@ -94,26 +93,13 @@ pub use volatility::volatility;
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
 /// The session, as the binder needs it.
-pub trait Host: Env {
-    fn catalog_txn(&mut self) -> (&mut CatalogTxn, &mut Txn);
-
-    /// As the transaction sees it now.
-    fn current_catalog(&self) -> &catalog::Catalog;
-
+pub trait Host: TransactionAccess {
     fn recall(&mut self) -> &mut Recall;
-
-    /// The one whose privileges count.
-    fn role(&self) -> Oid;
 
     /// Folds the constant parts of an expression, as the planner would.
     fn fold(&mut self, expr: &mut Expr) -> Result<()>;
     /// What runs a routine.
     fn body_of(&mut self, routine: &catalog::Routine) -> functions::Body;
-
-    /// The name of the schema for the session's temporary objects, which need not exist yet.
-    fn temporary_schema(&self) -> String {
-        format!("{}{}", catalog::Schema::TEMPORARY_PREFIX, self.backend_pid())
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -128,7 +114,7 @@ pub enum Parameters<'a> {
 pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     if let Parameters::Declared(declared) = parameters {
-        let catalog = binder.host.current_catalog();
+        let catalog = binder.host.catalog();
         let declare = |&oid: &Oid| match catalog.type_of(if oid == Oid(0) { oid::UNKNOWN } else { oid }) {
             Some(ty) => Ok(Parameter { ty, first_use: None }),
             None => Err(error!(UNDEFINED_OBJECT, "type with OID {oid} does not exist")),

@@ -16,7 +16,7 @@ const MISSING_TYPES: &[&str] = &["box", "circle", "line", "lseg", "path", "point
 /// The schemas in which an unqualified name is looked for.
 pub fn search_path(host: &mut dyn Host) -> Vec<Oid> {
     let names = host.schemas(true);
-    let catalog = host.current_catalog();
+    let catalog = host.catalog();
     names.iter().filter_map(|name| catalog.schema_named(name)).map(|schema| schema.oid).collect()
 }
 
@@ -35,7 +35,7 @@ fn find_schema(host: &mut dyn Host, name: &str) -> Result<Option<Oid>> {
     let is_exempt = own.is_some()
         || name == host.temporary_schema()
         || matches!(host.recall(), crate::Recall::From(_) | crate::Recall::Trusted);
-    let catalog = host.current_catalog();
+    let catalog = host.catalog();
     let schema = catalog.named(NameSpace::Schemas, own.as_deref().unwrap_or(name));
     schema.filter(|_| !is_exempt).map_or(Ok(()), |schema| catalog.require(role, schema, catalog::Privileges::USAGE))?;
     Ok(schema.map(Object::oid))
@@ -61,7 +61,7 @@ pub fn schemas_for(host: &mut dyn Host, family: Family, name: &QualifiedName) ->
         return Ok(vec![schema]);
     }
     let mut path = search_path(host);
-    let catalog = host.current_catalog();
+    let catalog = host.catalog();
     let is_lasting = |&schema: &Oid| catalog.schema(schema).is_some_and(|schema| !schema.is_temporary());
     path.retain(|schema| matches!(family, Family::Relation | Family::Type) || is_lasting(schema));
     Ok(path)
@@ -77,10 +77,10 @@ pub fn find_named(
     is_builtin: bool,
 ) -> Result<Option<Object>> {
     if let Some(meant) = host.recall().meanings(family, name) {
-        return Ok(meant.first().and_then(|&oid| host.current_catalog().object(oid).cloned()));
+        return Ok(meant.first().and_then(|&oid| host.catalog().object(oid).cloned()));
     }
     let schemas = schemas_for(host, family, name)?;
-    let catalog = host.current_catalog();
+    let catalog = host.catalog();
     let in_schema = |schema| match family {
         Family::Statistics => catalog.named(NameSpace::Statistics(schema), name.name),
         Family::Collation => catalog.named(NameSpace::Collations(schema), name.name),
@@ -154,7 +154,7 @@ pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
 
 /// The enum, domain, range or multirange that a function's name also names.
 pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Type>> {
-    if !matches!(host.recall(), crate::Recall::From(_)) && !host.current_catalog().has_type_named(name.name) {
+    if !matches!(host.recall(), crate::Recall::From(_)) && !host.catalog().has_type_named(name.name) {
         return Ok(None);
     }
     match find_named(host, Family::Type, name, types::by_name(name.name).is_some())? {
@@ -166,7 +166,7 @@ pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Opt
 pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Type> {
     let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
     check_database(host, &type_name.name)?;
-    let (catalog, is_stored) = (host.current_catalog().clone(), matches!(host.recall(), crate::Recall::From(_)));
+    let (catalog, is_stored) = (host.catalog().clone(), matches!(host.recall(), crate::Recall::From(_)));
     let ty = typed(
         type_name,
         |extension| is_stored || may_be_extended(&catalog, &type_name.name, extension),

@@ -81,7 +81,7 @@ impl Binder<'_> {
 
     /// A stored expression depends on the attributes that it reads.
     fn used_field(&mut self, record: &Expr, field: usize) -> Expr {
-        let address = match self.host.current_catalog().owner_of(record.ty.base().oid) {
+        let address = match self.host.catalog().owner_of(record.ty.base().oid) {
             Some(Object::Table(table)) => table.live_columns().nth(field).map(|(at, _)| Address::column(table.oid, at)),
             _ => None,
         };

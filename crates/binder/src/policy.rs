@@ -52,7 +52,7 @@ type Demands = Vec<(Option<String>, Expr)>;
 impl Binder<'_> {
     pub(crate) fn is_policed(&mut self, role: Oid, table: &Table) -> bool {
         let is_exempt = self.is_trusted || self.shows_definition || self.is_recording;
-        if !table.security.is_enabled || is_exempt || !self.host.current_catalog().is_policed(role, table) {
+        if !table.security.is_enabled || is_exempt || !self.host.catalog().is_policed(role, table) {
             return false;
         }
         if self.host.setting("row_security").as_deref() == Some("off") {
@@ -155,7 +155,7 @@ impl Binder<'_> {
     }
 
     fn demands(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Demands> {
-        let policies = self.host.current_catalog().policies_for(role, &row.table, scope);
+        let policies = self.host.catalog().policies_for(role, &row.table, scope);
         let condition_of = |policy: &Policy| {
             policy
                 .check

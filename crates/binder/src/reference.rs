@@ -174,7 +174,7 @@ impl Binder<'_> {
         if let Some(&[meant]) = self.host.recall().meanings(Family::Relation, &written).as_deref() {
             return Some(meant);
         }
-        let catalog = self.host.current_catalog();
+        let catalog = self.host.catalog();
         let found = catalog.find_relation(&[catalog.schema_named(schema)?.oid], name)?.clone();
         self.host.recall().note_meaning(Family::Relation, &written, &found);
         Some(found.oid())

@@ -60,6 +60,7 @@ fn intern(routine: &Routine, body: functions::Body) -> Result<&'static Function>
             },
             strict: *strict,
             intrinsic: None,
+            slot: 0,
             body,
         }
     })
@@ -139,7 +140,7 @@ pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Resul
 pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Expr, usize)> {
     let mut binder = Binder::new(host);
     let mut expr = Expr::column(binder.columns.add("value", from), from);
-    let has_cast = match binder.host.current_catalog().cast(from.base().oid, to.base().oid) {
+    let has_cast = match binder.host.catalog().cast(from.base().oid, to.base().oid) {
         Some(own) => own.context != catalog::CastContext::Explicit,
         None => from != Type::UNKNOWN && crate::coerce::can_coerce(from, to, CastContext::Assignment),
     };
@@ -209,7 +210,7 @@ impl<'h> Binder<'h> {
             && matches!(self.host.recall(), crate::Recall::From(_))
             && !crate::coerce::can_coerce(value.ty, to, context)
         {
-            found = self.host.current_catalog().cast(value.ty.base().oid, to.oid).map(|cast| (&**cast).into());
+            found = self.host.catalog().cast(value.ty.base().oid, to.oid).map(|cast| (&**cast).into());
         }
         let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8) else { return Ok(None) };
         self.host.recall().note_cast(&cast);
@@ -239,11 +240,11 @@ impl<'h> Binder<'h> {
         builtins: &[&Function],
     ) -> Result<Vec<&'static Function>> {
         let meant = self.host.recall().meanings(Family::Routine, name);
-        if !self.host.current_catalog().may_have_routine(name.name) {
+        if !self.host.catalog().may_have_routine(name.name) {
             return Ok(Vec::new());
         }
         let schemas = if meant.is_none() { schemas_for(self.host, Family::Routine, name)? } else { Vec::new() };
-        let catalog = self.host.current_catalog().clone();
+        let catalog = self.host.catalog().clone();
         let by_name = schemas.iter().flat_map(|&schema| catalog.routines_named(schema, name.name));
         let mut functions: Vec<&'static Function> = Vec::new();
         for routine in by_name.chain(meant.iter().flatten().filter_map(|&oid| catalog.routine(oid))) {
@@ -269,7 +270,7 @@ impl<'h> Binder<'h> {
     }
 
     pub(crate) fn default_argument(&mut self, function: &Function, position: usize) -> Result<Expr> {
-        let routine = self.host.current_catalog().routine(function.oid);
+        let routine = self.host.catalog().routine(function.oid);
         let default = routine.and_then(|routine| routine.arguments().nth(position)?.default.clone());
         let default =
             default.ok_or_else(|| error!(UNDEFINED_FUNCTION, "function {} has been changed", function.name))?;

@@ -112,7 +112,7 @@ fn column_names(table: &Table) -> Vec<String> {
 impl Binder<'_> {
     pub(crate) fn user_casts(&mut self) -> UserCasts<'_> {
         let stored = if let Recall::From(sql) = self.host.recall() { Some(Arc::clone(sql)) } else { None };
-        UserCasts { catalog: self.host.current_catalog(), stored }
+        UserCasts { catalog: self.host.catalog(), stored }
     }
 
     /// Makes the definition that is being recorded depend on a column that it mentions.
@@ -193,7 +193,7 @@ impl Binder<'_> {
             return Ok(value);
         }
         let named = match value {
-            Value::Int(oid) if def.name.starts_with("reg") => self.host.current_catalog().owner_of(Oid(oid as u32)),
+            Value::Int(oid) if def.name.starts_with("reg") => self.host.catalog().owner_of(Oid(oid as u32)),
             _ => None,
         };
         let (named, mut row) = (named.map(|object| Address::whole(object.oid())), Vec::new());
@@ -230,7 +230,7 @@ impl Binder<'_> {
     /// The fields that a row type had when the text being bound was written, each with its position if it is still there.
     pub(crate) fn known_fields(&mut self, row: Type) -> Option<Vec<(String, Option<usize>)>> {
         let fields = row.fields()?;
-        if let Some(Object::Table(table)) = self.host.current_catalog().owner_of(row.base().oid).cloned() {
+        if let Some(Object::Table(table)) = self.host.catalog().owner_of(row.base().oid).cloned() {
             self.host.recall().note_fields(&table);
             if let Some(names) = self.former_names(Family::Type, &table) {
                 let field_of = |column| table.live_columns().position(|(position, _)| position == column);

@@ -134,7 +134,7 @@ impl Binder<'_> {
         if let Some(fields) = call.ty.fields() {
             let columns: Vec<_> = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
             if self.is_recording
-                && let Some(Object::Table(table)) = self.host.current_catalog().owner_of(call.ty.base().oid)
+                && let Some(Object::Table(table)) = self.host.catalog().owner_of(call.ty.base().oid)
             {
                 let attributes = table.live_columns().map(|(position, _)| Address::column(table.oid, position));
                 self.function_fields.extend(columns.iter().copied().zip(attributes));

@@ -29,7 +29,7 @@ fn volatility_within(host: &mut dyn Host, expr: &Expr, depth: usize) -> Result<V
         if let ExprKind::Call { function, args } = &node.kind
             && own != Immutable
             && depth > 0
-            && let Some(routine) = host.current_catalog().routine(function.oid).cloned()
+            && let Some(routine) = host.catalog().routine(function.oid).cloned()
             && let Some(body) = inlined(host, &routine, args)?
         {
             host.breathe()?;

@@ -4,6 +4,7 @@
 //! [`CatalogTxn`] lays its uncommitted DDL over that.
 
 mod access;
+mod capabilities;
 mod constraint;
 mod dependency;
 mod extension;
@@ -27,6 +28,7 @@ mod value;
 mod virtual_table;
 
 pub use access::{Acl, DefaultGrants, Grant, Privileges, Securable};
+pub use capabilities::{CatalogAccess, TransactionAccess};
 pub use constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction, Standing};
 pub use dependency::{Address, Dependency, Part};
 pub use extension::{Available, Extension};

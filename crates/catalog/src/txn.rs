@@ -59,6 +59,11 @@ impl CatalogTxn {
         &self.current
     }
 
+    /// The newest committed catalog, without this transaction's changes.
+    pub fn committed(&self) -> Catalog {
+        self.store.newest().seen_from(self.current.current_database())
+    }
+
     pub fn set_temporary_schema(&mut self, name: String) {
         self.temporary_schema = Some(name);
     }

@@ -26,6 +26,7 @@ pub struct VirtualTable {
 
 /// One reading of a virtual table.
 pub struct VirtualScan<'a> {
+    pub table: Oid,
     pub catalog: &'a Catalog,
     pub engine: &'a Engine,
     pub env: &'a mut dyn Env,
@@ -38,6 +39,12 @@ pub struct VirtualScan<'a> {
 }
 
 impl VirtualTable {
+    /// A view whose rows only the session knows. It gives them in an [upcall](types::Upcalls::scan_view).
+    pub const fn of_session(oid: Oid, name: &'static str, columns: &'static [(&'static str, Type)]) -> VirtualTable {
+        let scan = |scan: &mut VirtualScan| scan.env.upcalls()?.scan_view(scan.table, scan.values);
+        VirtualTable { oid, name, is_view: true, columns, keys: &[], scan }
+    }
+
     pub fn table(&'static self) -> Table {
         Table::builtin(
             self.oid,

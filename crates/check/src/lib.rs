@@ -133,7 +133,7 @@ fn as_owner(
     mut work: impl FnMut(&mut dyn Host) -> Result<()>,
 ) -> Result<()> {
     cluster.maintain(catalog.current_database(), |host| {
-        host.as_owner(table.owner, &mut |host| {
+        host.security().as_owner(table.owner, &mut |host| {
             host.txn().set_lock_timeouts(Some(LOCK_TIMEOUT), LOCK_TIMEOUT);
             work(host)
         })

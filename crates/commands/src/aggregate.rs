@@ -109,7 +109,12 @@ fn sample(ty: Type) -> Type {
     }
 }
 
-fn call(host: &mut dyn Host, function: &TypeName, types: &[Type], is_variadic: bool) -> Result<(Expr, Arc<Sql>)> {
+fn call(
+    host: &mut dyn binder::Host,
+    function: &TypeName,
+    types: &[Type],
+    is_variadic: bool,
+) -> Result<(Expr, Arc<Sql>)> {
     let argument = |number| format!("{}${number}", if is_variadic && number == types.len() { "VARIADIC " } else { "" });
     let text =
         format!("{}({})", function.name.quoted(), (1..=types.len()).map(argument).collect::<Vec<_>>().join(", "));
@@ -121,6 +126,6 @@ fn call(host: &mut dyn Host, function: &TypeName, types: &[Type], is_variadic: b
     if !called(&bound).is_some_and(|found| types.iter().zip(found.args).all(fits)) {
         bail!(UNDEFINED_FUNCTION, "function {} does not exist for the types of the aggregate", function.name);
     }
-    called(&bound).map_or(Ok(()), |found| crate::require(host, found.oid, catalog::Privileges::EXECUTE))?;
+    called(&bound).map_or(Ok(()), |found| host.require_privilege(found.oid, catalog::Privileges::EXECUTE))?;
     Ok((bound, sql))
 }

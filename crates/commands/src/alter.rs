@@ -1,7 +1,7 @@
 //! What can be done to an object of any kind: rename it, move it to another schema, and give it away.
 
 use base::{Error, Oid, Result, SqlState, bail};
-use catalog::{NameSpace, Object, Privileges, oids};
+use catalog::{NameSpace, Object, Privileges, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::{ObjectChange, ObjectKind, ObjectName};
 
@@ -45,7 +45,7 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool, mode: Lock
 }
 
 /// Puts an object in the catalog under a name, or in a schema, that is new for it.
-fn put_under_new_name(host: &mut dyn Host, object: Object) -> Result<()> {
+fn put_under_new_name(host: &mut dyn TransactionAccess, object: Object) -> Result<()> {
     let (space, name) = (object.name_space(), object.name());
     let taken = match space {
         NameSpace::Relations(schema) if !matches!(object, Object::Index(_)) => {
@@ -69,7 +69,7 @@ pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     match &object {
         Object::Extension(_) => bail!(SYNTAX_ERROR, "an extension cannot be renamed"),
         Object::Schema(_) => schema::check_name(name)
-            .and_then(|()| crate::require(host, host.catalog().current_database(), Privileges::CREATE))?,
+            .and_then(|()| host.require_privilege(host.catalog().current_database(), Privileges::CREATE))?,
         Object::Role(role) if [host.role(), host.session_role()].contains(&role.oid) => {
             bail!(FEATURE_NOT_SUPPORTED, "current user cannot be renamed")
         }
@@ -91,9 +91,9 @@ pub fn rename(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     put_under_new_name(host, object.renamed(name))
 }
 
-fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
+fn set_schema(host: &mut dyn binder::Host, object: Object, name: &str) -> Result<()> {
     let (to, catalog) = (binder::existing_schema(host, name)?, host.catalog());
-    crate::require(host, to, Privileges::CREATE)?;
+    host.require_privilege(to, Privileges::CREATE)?;
     let is_temporary = |schema: Oid| catalog.schema(schema).is_some_and(|schema| schema.is_temporary());
     match (&object, object.schema()) {
         (Object::Index(_), _) | (_, None) => bail!(WRONG_OBJECT_TYPE, "cannot change schema of \"{}\"", object.name()),
@@ -116,7 +116,7 @@ fn set_schema(host: &mut dyn Host, object: Object, name: &str) -> Result<()> {
     moved.into_iter().try_for_each(|object| put_under_new_name(host, object.moved(to)))
 }
 
-pub fn set_owner(host: &mut dyn Host, object: Object, role: Option<&str>) -> Result<()> {
+pub fn set_owner(host: &mut dyn TransactionAccess, object: Object, role: Option<&str>) -> Result<()> {
     let (owner, catalog) = (crate::new_owner(host, role)?, host.catalog());
     if let Some(schema) =
         object.schema().and_then(|it| catalog.object(it)).filter(|_| !catalog.is_superuser(host.role()))

@@ -5,7 +5,7 @@
 //! most once, and tests the constraints at the end.
 
 use base::{Oid, Result, SqlState, bail, error};
-use catalog::{Address, ConstraintKind, Index, Object, Persistence, ReplicaIdentity, Rows, Table};
+use catalog::{Address, CatalogAccess, ConstraintKind, Index, Object, Persistence, ReplicaIdentity, Rows, Table};
 use storage::LockMode;
 use syntax::ast::{
     self, AlterAction, ColumnChange, ColumnDefinition, Constraint, ConstraintKind as Written, KeyConstraint, Member,
@@ -298,7 +298,7 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
 }
 
 /// One that has an entry for every row.
-fn whole_index<'h>(host: &'h dyn Host, table: &Table, name: &str) -> Result<&'h Index> {
+fn whole_index<'h>(host: &'h dyn CatalogAccess, table: &Table, name: &str) -> Result<&'h Index> {
     match host.catalog().named(catalog::NameSpace::Relations(table.schema), name) {
         Some(Object::Index(index)) if index.table == table.oid && index.predicate.is_none() => Ok(index),
         Some(Object::Index(index)) if index.table == table.oid => {
@@ -309,7 +309,7 @@ fn whole_index<'h>(host: &'h dyn Host, table: &Table, name: &str) -> Result<&'h 
     }
 }
 
-fn replica_identity(host: &dyn Host, table: &Table, written: ast::ReplicaIdentity) -> Result<ReplicaIdentity> {
+fn replica_identity(host: &dyn CatalogAccess, table: &Table, written: ast::ReplicaIdentity) -> Result<ReplicaIdentity> {
     let index = match written {
         ast::ReplicaIdentity::Default => return Ok(ReplicaIdentity::Default),
         ast::ReplicaIdentity::Nothing => return Ok(ReplicaIdentity::Nothing),
@@ -332,7 +332,7 @@ fn replica_identity(host: &dyn Host, table: &Table, written: ast::ReplicaIdentit
     Ok(ReplicaIdentity::Index(index.oid))
 }
 
-fn set_logged(host: &mut dyn Host, table: &mut Table, logged: bool) -> Result<()> {
+fn set_logged(host: &mut dyn binder::Host, table: &mut Table, logged: bool) -> Result<()> {
     let persistence = if logged { Persistence::Permanent } else { Persistence::Unlogged };
     if persistence == table.persistence {
         return Ok(());

@@ -7,19 +7,19 @@ use storage::LockMode;
 use syntax::ast::{CreateCast, ObjectName};
 use types::{Category, Type};
 
-use crate::{Host, find, naming, routine};
+use crate::{find, naming, routine};
 
-fn types_of(host: &mut dyn Host, written: &ObjectName) -> Result<Vec<Type>> {
+fn types_of(host: &mut dyn binder::Host, written: &ObjectName) -> Result<Vec<Type>> {
     written.parameters.unwrap_or_default().iter().map(|parameter| routine::declared_type(host, &parameter.ty)).collect()
 }
 
-pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result<Object> {
+pub fn open(host: &mut dyn binder::Host, written: &ObjectName, mode: LockMode) -> Result<Object> {
     let types = types_of(host, written)?;
     let missing = || error!(UNDEFINED_OBJECT, "cast from type {} to type {} does not exist", types[0], types[1]);
     find::open_in(host, NameSpace::Casts, &Cast::name_for(types[0].oid, types[1].oid), mode)?.ok_or_else(missing)
 }
 
-pub fn create(host: &mut dyn Host, create: &CreateCast) -> Result<()> {
+pub fn create(host: &mut dyn binder::Host, create: &CreateCast) -> Result<()> {
     let [source, target] = types_of(host, &create.types)?[..] else { unreachable!("a cast has two types") };
     if let Some(ty) = [source, target].iter().find(|ty| ty.def().category == Category::Pseudo) {
         bail!(WRONG_OBJECT_TYPE, "data type {ty} is a pseudo-type");
@@ -48,7 +48,7 @@ pub fn create(host: &mut dyn Host, create: &CreateCast) -> Result<()> {
     crate::put(host, cast)
 }
 
-fn call(host: &mut dyn Host, function: &ObjectName, source: Type, target: Type) -> Result<CastMethod> {
+fn call(host: &mut dyn binder::Host, function: &ObjectName, source: Type, target: Type) -> Result<CastMethod> {
     let (taken, count) = (types_of(host, function)?, function.parameters.map_or(1, <[_]>::len));
     let is_like =
         |a: Type, b: Type| functions::cast(a, b).is_some_and(|cast| cast.method == functions::CastMethod::Relabel);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Column, Generated, Table};
+use catalog::{CatalogAccess, Column, Generated, Table};
 use syntax::ast::{
     ColumnDefinition, ConstraintKind, Ident, Identity, QualifiedName, SequenceOption, SourceExpr, Tuning, TypeName,
 };
@@ -23,12 +23,16 @@ pub fn serial_type(written: &TypeName) -> Option<Type> {
     }
 }
 
-pub fn require_usable(host: &dyn Host, ty: Type) -> Result<()> {
+pub fn require_usable(host: &dyn CatalogAccess, ty: Type) -> Result<()> {
     let definer = host.catalog().owner_of(ty.oid).filter(|it| it.securable() == Some(catalog::Securable::Type));
-    definer.map_or(Ok(()), |definer| crate::require(host, definer.oid(), catalog::Privileges::USAGE))
+    definer.map_or(Ok(()), |definer| host.require_privilege(definer.oid(), catalog::Privileges::USAGE))
 }
 
-pub fn collated_type(host: &mut dyn Host, written: &TypeName, collation: Option<QualifiedName>) -> Result<Type> {
+pub fn collated_type(
+    host: &mut dyn binder::Host,
+    written: &TypeName,
+    collation: Option<QualifiedName>,
+) -> Result<Type> {
     let ty = binder::resolve_type(host, written)?;
     require_usable(host, ty)?;
     match collation {
@@ -44,7 +48,7 @@ pub fn collated_type(host: &mut dyn Host, written: &TypeName, collation: Option<
 }
 
 /// With only its name and type, and the mark of a generated one. [`complete`] adds the rest.
-pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> Result<Column> {
+pub fn bare(host: &mut dyn binder::Host, table: &str, definition: &ColumnDefinition) -> Result<Column> {
     let (name, serial) = (definition.name.name, serial_type(&definition.type_name));
     if serial.is_some() && definition.type_name.is_array {
         return Err(
@@ -78,7 +82,7 @@ pub fn bare(host: &mut dyn Host, table: &str, definition: &ColumnDefinition) -> 
 }
 
 /// `what` is the kind of object that would use the columns, in the plural. One that is stored after all may have them.
-pub fn refuse_virtual(host: &dyn Host, table: &Table, positions: &[usize], what: &str) -> Result<()> {
+pub fn refuse_virtual(host: &dyn CatalogAccess, table: &Table, positions: &[usize], what: &str) -> Result<()> {
     if positions.iter().any(|&at| host.catalog().is_computed_on_read(table, at)) {
         bail!(FEATURE_NOT_SUPPORTED, "{what} on virtual generated columns are not supported");
     }
@@ -86,7 +90,7 @@ pub fn refuse_virtual(host: &dyn Host, table: &Table, positions: &[usize], what:
 }
 
 /// Checks and records what cannot change a result.
-pub fn tune(host: &mut dyn Host, column: &mut Column, wish: &Tuning) -> Result<()> {
+pub fn tune(host: &mut dyn CatalogAccess, column: &mut Column, wish: &Tuning) -> Result<()> {
     const MAX_STATISTICS: i32 = 10_000;
     let (tuning, ty) = (&mut column.tuning, column.ty);
     let letter = |what: &str, name: &str, choices: &[(&str, u8)]| match choices.iter().find(|it| it.0 == name) {
@@ -148,13 +152,13 @@ pub fn complete(
     Ok(false)
 }
 
-pub fn set_default(host: &mut dyn Host, column: &mut Column, default: SourceExpr) -> Result<()> {
+pub fn set_default(host: &mut dyn binder::Host, column: &mut Column, default: SourceExpr) -> Result<()> {
     column.default = Some(binder::stored_default(host, default, column)?);
     Ok(())
 }
 
 /// `DEFAULT NULL` is not kept. All that it can do is to keep an inherited default away, so this comes after those.
-pub fn forget_null_default(host: &mut dyn Host, column: &mut Column) -> Result<()> {
+pub fn forget_null_default(host: &mut dyn binder::Host, column: &mut Column) -> Result<()> {
     if column.default.is_some() && binder::is_null_default(host, column)? {
         column.default = None;
     }

@@ -1,7 +1,7 @@
 //! COMMENT.
 
 use base::{Result, bail};
-use catalog::{Address, Comment};
+use catalog::{Address, Comment, TransactionAccess};
 use storage::LockMode;
 use syntax::ast::{Member, ObjectKind, ObjectName};
 
@@ -43,7 +43,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, text:
     set(host, subject, text)
 }
 
-pub fn set(host: &mut dyn Host, subject: Address, text: Option<&str>) -> Result<()> {
+pub fn set(host: &mut dyn TransactionAccess, subject: Address, text: Option<&str>) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
     let old = catalog.current().comment_on(subject).map(|comment| comment.oid);
     match text.filter(|text| !text.is_empty()) {

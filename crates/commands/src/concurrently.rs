@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail};
-use catalog::{Address, Index, IndexState, Object, Table};
+use catalog::{Address, CatalogAccess, Index, IndexState, Object, Table, TransactionAccess};
 use storage::{LockMode, LockTag};
 use syntax::ast::ObjectName;
 
@@ -26,16 +26,16 @@ pub fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host)
 }
 
 pub fn publish(host: &mut dyn Host, table: Oid) -> Result<()> {
-    host.commit_and_go_on().and_then(|()| await_users(host, table))
+    host.transaction().commit_and_begin().and_then(|()| await_users(host, table))
 }
 
 /// Waits for the transactions that are using the table now.
-pub fn await_users(host: &mut dyn Host, table: Oid) -> Result<()> {
+pub fn await_users(host: &mut dyn TransactionAccess, table: Oid) -> Result<()> {
     let tag = LockTag::Table { database: host.catalog().current_database(), table };
     host.txn().outwait(tag)
 }
 
-fn index_copy(host: &dyn Host, oid: Oid) -> Index {
+fn index_copy(host: &dyn CatalogAccess, oid: Oid) -> Index {
     Index::clone(host.catalog().index(oid).expect("its table is locked"))
 }
 
@@ -43,12 +43,12 @@ fn index_copy(host: &dyn Host, oid: Oid) -> Index {
 fn build(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&str>, label: &str) -> Result<Index> {
     let oid =
         index::add(host, table, Index { state: IndexState::Incomplete, ..draft }, name, label, Contents::Empty)?.oid;
-    host.commit_and_go_on()?;
+    host.transaction().commit_and_begin()?;
     let index = index_copy(host, oid);
     if let Err(error) = await_users(host, table.oid).and_then(|()| complete(host, table, index.clone())) {
-        host.rollback_and_go_on();
+        host.transaction().rollback_and_begin();
         crate::put(host, Index { state: IndexState::Abandoned, ..index })?;
-        return host.commit_and_go_on().and(Err(error));
+        return host.transaction().commit_and_begin().and(Err(error));
     }
     Ok(Index { built_at: host.txn().engine().snapshot_number(), ..index })
 }
@@ -58,13 +58,13 @@ fn complete(host: &mut dyn Host, table: &Table, index: Index) -> Result<()> {
     let (table, index, mut last) = (Arc::new(table.clone()), Arc::new(index), None);
     let end = executor::last_row(host, &table)?;
     loop {
-        host.as_owner(table.owner, &mut |host| {
+        host.security().as_owner(table.owner, &mut |host| {
             executor::complete_index(host, &table, &index, last, end).map(|next| last = next)
         })?;
         if last.is_none() {
             return Ok(());
         }
-        host.commit_and_go_on()?;
+        host.transaction().commit_and_begin()?;
     }
 }
 
@@ -73,7 +73,7 @@ pub fn create(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&st
     holding(host, table.oid, |host| {
         let index = build(host, table, draft, name, "idx")?;
         crate::put(host, Index { state: IndexState::Valid, ..index })?;
-        host.commit_and_go_on()
+        host.transaction().commit_and_begin()
     })
 }
 
@@ -119,7 +119,7 @@ fn retire(host: &mut dyn Host, oid: Oid) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
     index.trees().try_for_each(|tree| crate::drop::drop_tree(txn, tree))?;
     catalog.remove(txn, oid)?;
-    host.commit_and_go_on()
+    host.transaction().commit_and_begin()
 }
 
 pub fn drop(host: &mut dyn Host, name: &ObjectName, if_exists: bool) -> Result<()> {

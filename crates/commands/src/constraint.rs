@@ -1,7 +1,9 @@
 //! Adds constraints to a table, new or old.
 
 use base::{Error, Result, bail};
-use catalog::{Constraint, ConstraintKind, Deferral, Index, ReplicaIdentity, Standing, Table};
+use catalog::{
+    CatalogAccess, Constraint, ConstraintKind, Deferral, Index, ReplicaIdentity, Standing, Table, TransactionAccess,
+};
 use syntax::ast::{self, ConstraintAttributes, ConstraintKind as Written, KeyConstraint};
 
 use crate::{Host, find, foreign_key, index, key, naming, validation};
@@ -162,7 +164,7 @@ fn require_same_not_null(
 
 /// A name that is made up is unique in the schema, as in PostgreSQL.
 pub fn name_or_choose(
-    host: &dyn Host,
+    host: &dyn CatalogAccess,
     table: &Table,
     name: Option<&str>,
     columns: &[&str],
@@ -184,7 +186,7 @@ pub fn require_unused_name(table: &Table, name: &str) -> Result<()> {
 }
 
 pub fn attach<'t>(
-    host: &mut dyn Host,
+    host: &mut dyn TransactionAccess,
     table: &'t mut Table,
     name: String,
     kind: ConstraintKind,
@@ -217,7 +219,7 @@ pub fn forbid_nulls(
 }
 
 /// Fails if something else needs the column to be NOT NULL.
-pub fn require_nullable(host: &dyn Host, table: &Table, position: usize) -> Result<()> {
+pub fn require_nullable(host: &dyn CatalogAccess, table: &Table, position: usize) -> Result<()> {
     let (name, key) =
         (&table.columns[position].name, table.primary_key().and_then(|index| host.catalog().index(index)));
     if table.columns[position].is_identity() {
@@ -233,7 +235,12 @@ pub fn require_nullable(host: &dyn Host, table: &Table, position: usize) -> Resu
 }
 
 /// ALTER CONSTRAINT.
-pub fn alter(host: &mut dyn Host, table: &mut Table, name: &str, said: ConstraintAttributes) -> Result<()> {
+pub fn alter(
+    host: &mut dyn TransactionAccess,
+    table: &mut Table,
+    name: &str,
+    said: ConstraintAttributes,
+) -> Result<()> {
     let (oid, subject) =
         (find::constraint(table, name)?.oid, format!("constraint \"{name}\" of relation \"{}\"", table.name));
     let constraint = table.constraint_mut(oid);

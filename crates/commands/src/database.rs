@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Database, NameSpace, Object, Rows, oids};
+use catalog::{CatalogAccess, Database, NameSpace, Object, Rows, TransactionAccess, oids};
 use storage::{LockMode, Txn};
 use syntax::ast::{NamedOption, OptionValue, SettingChange};
 
@@ -18,7 +18,7 @@ use crate::{Host, find, naming, tablespace};
 const PATIENCE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(2);
 
-fn open(host: &mut dyn Host, name: &str, mode: LockMode) -> Result<Option<Arc<Database>>> {
+fn open(host: &mut dyn TransactionAccess, name: &str, mode: LockMode) -> Result<Option<Arc<Database>>> {
     Ok(find::open_in(host, NameSpace::Databases, name, mode)?
         .and_then(|found| host.catalog().database(found.oid()).cloned()))
 }
@@ -29,7 +29,7 @@ pub fn missing(name: &str) -> Error {
 
 pub fn require_unused(host: &mut dyn Host, database: &Database, terminate: bool) -> Result<()> {
     let give_up_at = runtime::now() + PATIENCE;
-    while let count @ 1.. = host.other_sessions(database.oid, terminate) {
+    while let count @ 1.. = host.usage().other_sessions(database.oid, terminate) {
         if runtime::now() >= give_up_at {
             return Err(error!(OBJECT_IN_USE, "database \"{}\" is being accessed by other users", database.name)
                 .detail(format!("Other sessions using the database: {count}.")));
@@ -112,7 +112,12 @@ fn with_own_tree(txn: &mut Txn, mut object: Object) -> Result<Object> {
     txn.copy_tree(&source, &target).map(|()| object)
 }
 
-fn apply_options(host: &mut dyn Host, database: &mut Database, options: &[NamedOption], is_new: bool) -> Result<()> {
+fn apply_options(
+    host: &mut dyn TransactionAccess,
+    database: &mut Database,
+    options: &[NamedOption],
+    is_new: bool,
+) -> Result<()> {
     for (position, option) in options.iter().enumerate() {
         let name = option.name.name;
         let is_one_of = |values: &[&str]| {
@@ -159,7 +164,7 @@ fn apply_options(host: &mut dyn Host, database: &mut Database, options: &[NamedO
     Ok(())
 }
 
-pub fn connection_limit(host: &dyn Host, text: &str) -> Result<i32> {
+pub fn connection_limit(host: &dyn CatalogAccess, text: &str) -> Result<i32> {
     match types::Type::INT4.parse(text, host)?.as_int() {
         limit @ -1.. => Ok(limit as i32),
         limit => bail!(INVALID_PARAMETER_VALUE, "invalid connection limit: {limit}"),

@@ -1,12 +1,10 @@
 //! Names objects in messages.
 
-use catalog::{Address, Object, Part};
+use catalog::{Address, CatalogAccess, Object, Part};
 use syntax::quote_identifier;
 
-use crate::Host;
-
 /// Such as `column a of table t`.
-pub fn describe(host: &dyn Host, address: Address) -> String {
+pub fn describe(host: &dyn CatalogAccess, address: Address) -> String {
     let catalog = host.catalog();
     let Some(object) = catalog.owner_of(address.object) else { return format!("object {}", address.object) };
     let unsearched = object

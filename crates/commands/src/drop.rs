@@ -3,7 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use base::{Result, SqlState, TreeId, bail, error};
-use catalog::{Address, CatalogTxn, Column, ConstraintKind, Dependency, Object, Part, Table, oids};
+use catalog::{
+    Address, CatalogAccess, CatalogTxn, Column, ConstraintKind, Dependency, Object, Part, Table, TransactionAccess,
+    oids,
+};
 use storage::{LockMode, Txn};
 use syntax::ast::ObjectName;
 use types::Type;
@@ -35,13 +38,13 @@ pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: 
 }
 
 /// Statements lock a partition after its parent, and so must its drop.
-fn lock_partitioned(host: &mut dyn Host, relation: &Object) -> Result<()> {
+fn lock_partitioned(host: &mut dyn TransactionAccess, relation: &Object) -> Result<()> {
     let parent = host.catalog().table(relation.oid()).and_then(|table| table.partition_of());
     parent.map_or(Ok(()), |parent| host.lock_table(parent, LockMode::AccessExclusive))
 }
 
 /// The owner of a schema may drop anything in it.
-pub fn require_dropper(host: &dyn Host, object: &Object) -> Result<()> {
+pub fn require_dropper(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     let catalog = host.catalog();
     let owns_schema = object.schema().and_then(|it| catalog.object(it)).is_some_and(|it| catalog.owns(host.role(), it));
     if owns_schema { find::refuse_builtin(object) } else { find::require_own(host, object) }

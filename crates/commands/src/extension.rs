@@ -26,7 +26,7 @@ pub fn create(
     if !available.is_trusted && !host.catalog().is_superuser(host.role()) {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create extension \"{name}\"");
     }
-    crate::require(host, host.catalog().current_database(), Privileges::CREATE)?;
+    host.require_privilege(host.catalog().current_database(), Privileges::CREATE)?;
     let schema = match schema {
         Some("pg_catalog") => catalog::oids::PG_CATALOG,
         _ => naming::creation_schema(host, &QualifiedName { schema, ..QualifiedName::bare(name, 0) })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, SqlState, bail, error};
-use catalog::{Address, Family, NameSpace, Object, Rows, Table, oids};
+use catalog::{Address, CatalogAccess, Family, NameSpace, Object, Rows, Table, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::{ObjectKind, ObjectName, QualifiedName};
 
@@ -16,7 +16,7 @@ pub fn is_absence(error: &Error) -> bool {
 }
 
 /// With `if_exists`, an absence is only a notice.
-pub fn optional<T>(host: &mut dyn Host, found: Result<T>, if_exists: bool) -> Result<Option<T>> {
+pub fn optional<T>(host: &mut dyn CatalogAccess, found: Result<T>, if_exists: bool) -> Result<Option<T>> {
     match found {
         Err(error) if if_exists && is_absence(&error) => {
             crate::skip(host, SqlState::SUCCESSFUL_COMPLETION, &error);
@@ -107,13 +107,18 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
     }
 }
 
-pub fn open_in(host: &mut dyn Host, space: NameSpace, name: &str, mode: LockMode) -> Result<Option<Object>> {
+pub fn open_in(
+    host: &mut dyn TransactionAccess,
+    space: NameSpace,
+    name: &str,
+    mode: LockMode,
+) -> Result<Option<Object>> {
     let (catalog, txn) = host.catalog_txn();
     catalog.open(txn, mode, |catalog| catalog.named(space, name))
 }
 
 /// A relation of any kind. An index is used under its table's lock, so that is the one that is taken.
-pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
+pub fn open_relation(host: &mut dyn binder::Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
     let schemas = binder::schemas_for(host, Family::Relation, name)?;
     let (catalog, txn) = host.catalog_txn();
     catalog.open(txn, mode, |catalog| match catalog.find_relation(&schemas, name.name)? {
@@ -124,7 +129,7 @@ pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) 
 }
 
 /// The relation that a name stands for just now, without its lock.
-pub fn glance(host: &mut dyn Host, name: &QualifiedName) -> Option<Object> {
+pub fn glance(host: &mut dyn binder::Host, name: &QualifiedName) -> Option<Object> {
     let schemas = binder::schemas_for(host, Family::Relation, name).ok()?;
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
@@ -133,24 +138,28 @@ pub fn glance(host: &mut dyn Host, name: &QualifiedName) -> Option<Object> {
 
 /// Refuses a role before it waits for a relation's lock, which would hold up all who come after it. The caller checks
 /// again once it has the lock.
-pub fn vet(host: &mut dyn Host, name: &QualifiedName, check: impl Fn(&dyn Host, &Object) -> Result<()>) -> Result<()> {
+pub fn vet(
+    host: &mut dyn Host,
+    name: &QualifiedName,
+    check: impl Fn(&dyn CatalogAccess, &Object) -> Result<()>,
+) -> Result<()> {
     glance(host, name).map_or(Ok(()), |relation| check(host, &relation))
 }
 
 /// Locks an object, unless it has gone meanwhile.
-pub fn open_oid(host: &mut dyn Host, oid: Oid, mode: LockMode) -> Result<Option<Object>> {
+pub fn open_oid(host: &mut dyn TransactionAccess, oid: Oid, mode: LockMode) -> Result<Option<Object>> {
     let (catalog, txn) = host.catalog_txn();
     catalog.open(txn, mode, |catalog| catalog.object(oid))
 }
 
 /// Unlike a query, a command tells a missing schema from a missing table.
-pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
+pub fn open_table(host: &mut dyn binder::Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
     binder::named_schema(host, name)?;
     binder::open_table(host, name, mode)
 }
 
 /// A table that has rows of its own, so not a view or a system catalog.
-pub fn open_stored_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
+pub fn open_stored_table(host: &mut dyn binder::Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
     let table = open_table(host, name, mode)?;
     refuse_builtin(&Object::Table(Arc::clone(&table)))?;
     table.tree().map(|_| table).ok_or_else(|| wrong_kind(name.name, ObjectKind::Table))
@@ -164,7 +173,7 @@ pub fn open_own_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode)
 }
 
 /// Only its owner may change an object.
-pub fn require_own(host: &dyn Host, object: &Object) -> Result<()> {
+pub fn require_own(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     match object {
         Object::Role(role) => crate::access::require_administers(host, role, "alter"),
         _ if host.catalog().owns(host.role(), object) => refuse_builtin(object),
@@ -172,19 +181,19 @@ pub fn require_own(host: &dyn Host, object: &Object) -> Result<()> {
     }
 }
 
-pub fn require_own_table(host: &dyn Host, table: &Arc<Table>) -> Result<()> {
+pub fn require_own_table(host: &dyn CatalogAccess, table: &Arc<Table>) -> Result<()> {
     require_own(host, &Object::Table(Arc::clone(table)))
 }
 
 /// For work that changes neither an object's definition nor its contents.
-pub fn require_maintainer(host: &dyn Host, object: &Object) -> Result<()> {
+pub fn require_maintainer(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     let (catalog, role) = (host.catalog(), host.role());
     let table = if let Object::Index(index) = object { index.table } else { object.oid() };
     let oversees = catalog.acts_as(role, oids::DATABASE_OWNER) || catalog.acts_as(role, oids::MAINTAIN);
     if oversees || catalog.owns(role, object) {
         Ok(())
     } else {
-        crate::require(host, table, catalog::Privileges::MAINTAIN)
+        host.require_privilege(table, catalog::Privileges::MAINTAIN)
     }
 }
 

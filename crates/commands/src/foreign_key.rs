@@ -16,7 +16,12 @@ use crate::{Host, find};
 pub const PARENT_LOCK: LockMode = LockMode::ShareRowExclusive;
 const MAX_COLUMNS: usize = 32;
 
-pub fn define(host: &mut dyn Host, table: &Table, written: &ast::ForeignKey, name: Option<&str>) -> Result<ForeignKey> {
+pub fn define(
+    host: &mut dyn binder::Host,
+    table: &Table,
+    written: &ast::ForeignKey,
+    name: Option<&str>,
+) -> Result<ForeignKey> {
     let parent = find::open_stored_table(host, &written.parent, PARENT_LOCK).map_err(Error::without_offset)?;
     if parent.materialized.is_some() {
         return Err(find::wrong_kind(&parent.name, ast::ObjectKind::Table));
@@ -144,7 +149,7 @@ fn referenced_index<'a>(catalog: &'a Catalog, parent: &Table, columns: &[usize])
 
 /// Fails if the columns are unique by an index that orders them under another collation. Its keys are expressions, so an
 /// update of one would not take the lock that a foreign key relies on.
-fn refuse_collated_index(host: &mut dyn Host, parent: &Table, columns: &[usize]) -> Result<()> {
+fn refuse_collated_index(host: &mut dyn binder::Host, parent: &Table, columns: &[usize]) -> Result<()> {
     for index in crate::rewrite::indexes_of(host, parent.oid) {
         let has_expressions = index.keys.iter().any(|key| key.column().is_none());
         let mut fits =

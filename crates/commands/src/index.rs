@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table};
+use catalog::{CatalogAccess, Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table, TransactionAccess};
 use executor::Conflicts;
 use search::inverted::Class;
 use storage::LockMode;
@@ -129,7 +129,7 @@ pub fn set_collation(key: &mut IndexKey, table: &Table, collated: KeyValue) {
 }
 
 /// The [`IndexKey::class`] of a key that asks for the class `name`.
-fn class(host: &dyn Host, method: IndexMethod, name: Option<&str>, ty: Type) -> Result<Option<String>> {
+fn class(host: &dyn CatalogAccess, method: IndexMethod, name: Option<&str>, ty: Type) -> Result<Option<String>> {
     let (exists, method_name) =
         (|class: &&OperatorClass| host.catalog().home_of(class.extension).is_some(), method.name());
     let default = OperatorClass::default_for(method, ty).filter(exists);
@@ -153,7 +153,7 @@ fn class(host: &dyn Host, method: IndexMethod, name: Option<&str>, ty: Type) -> 
 
 /// An index that is not unique, for [`add`] to give a name, an OID and a tree.
 pub fn draft(
-    host: &mut dyn Host,
+    host: &mut dyn TransactionAccess,
     table: &Table,
     keys: Vec<IndexKey>,
     include: &[Ident],
@@ -175,7 +175,7 @@ pub fn draft(
 }
 
 /// Also brings the types of its expressions up to date with those of the table's columns.
-pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
+pub fn check_keys(host: &mut dyn binder::Host, table: &Table, index: &mut Index) -> Result<()> {
     if index.keys.len() + index.include.len() > MAX_KEYS {
         bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_KEYS} columns in an index");
     }
@@ -209,13 +209,13 @@ pub fn check_keys(host: &mut dyn Host, table: &Table, index: &mut Index) -> Resu
 
 /// Its expressions run as the table's owner, whoever has asked for it.
 pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: Conflicts) -> Result<()> {
-    host.as_owner(table.owner, &mut |host| {
+    host.security().as_owner(table.owner, &mut |host| {
         executor::build_index(host, table, index, on_conflict).map(|number| index.built_at = number)
     })
 }
 
 /// PostgreSQL stores no value for such a column, so it could not restore the index.
-fn refuse_virtual_columns(host: &dyn Host, table: &Table, index: &Index) -> Result<()> {
+fn refuse_virtual_columns(host: &dyn CatalogAccess, table: &Table, index: &Index) -> Result<()> {
     let what = match index.primary {
         true => "primary keys",
         false if index.unique || !index.exclusion.is_empty() => "unique constraints",

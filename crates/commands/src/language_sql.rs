@@ -75,5 +75,5 @@ pub(crate) fn validate(host: &mut dyn Host, routine: &Routine) -> Result<()> {
         }
     };
     let in_function = |error: Error| error.without_offset().context(format!("SQL function \"{}\"", routine.name));
-    host.with_settings(&routine.settings, &mut check).map_err(in_function)
+    host.settings().with(&routine.settings, &mut check).map_err(in_function)
 }

@@ -22,6 +22,7 @@ mod extension;
 mod family;
 mod find;
 mod foreign_key;
+mod host;
 mod index;
 mod key;
 mod key_sql;
@@ -59,75 +60,16 @@ use std::sync::Arc;
 
 pub use access::password;
 use base::{Error, Oid, Result, Severity, TreeId, bail};
-use catalog::{Object, Persistence, Privileges, Store, Table};
+use catalog::{CatalogAccess, Object, Persistence, Store, Table, TransactionAccess};
 pub use copy::{CopyChannel, copy};
 pub use describe::describe;
+pub use host::{Compiler, Host, Security, Settings, TransactionControl, Usage, Work};
 pub use key_sql::KeySql;
 pub use language_sql::{returns_nothing, statements as statements_of};
 pub use nested::{Caller, CursorOptions, Nested, Outline, Sql};
-use planner::Plan;
 use storage::{TreeKind, TreeOptions, Txn};
 use syntax::ast::{self, Command};
 pub use temporary::{before_commit, drop_temporary};
-use types::Value;
-
-/// The session, as commands need it.
-pub trait Host: binder::Host + executor::Host {
-    /// Whether the transaction outlasts the statement: it is explicit, or the query has other statements.
-    fn in_transaction_block(&self) -> bool;
-
-    /// The plan of a query or an EXECUTE, with its tables locked, and its arguments.
-    fn plan_query(&mut self, statement: &ast::Statement) -> Result<(Arc<Plan>, Vec<Value>)>;
-
-    /// What SET would give a setting, which stays as it is. `None` for its default.
-    fn check_setting(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>>;
-
-    /// Whether only a superuser may change a setting, and the current role is none.
-    fn is_out_of_reach(&self, setting: &str) -> bool;
-
-    /// Does some work with these settings in force.
-    fn with_settings(
-        &mut self,
-        settings: &[(String, String)],
-        work: &mut dyn FnMut(&mut dyn Host) -> Result<()>,
-    ) -> Result<()>;
-
-    /// Whether a cursor, or a statement that has called a function, is still reading or writing a relation.
-    fn is_in_use(&self, relation: Oid) -> bool;
-
-    /// An expression of a table as SQL, with the names of today and its implicit casts written out.
-    fn deparse(&mut self, table: &Table, value: binder::RowValue) -> Result<String>;
-    /// Whether a change to the table has left a check or a trigger for the end of the transaction.
-    fn has_deferred_events(&self, table: Oid) -> bool;
-
-    /// How many other sessions are in a database. They may also be told to end.
-    fn other_sessions(&self, database: Oid, terminate: bool) -> usize;
-
-    /// Finds what is wrong with a body in PL/pgSQL before it is called.
-    fn check_procedural(&mut self, routine: &catalog::Routine) -> Result<()>;
-
-    /// From now on the session must call [`before_commit`], and [`drop_temporary`] when it ends.
-    fn note_temporary_schema(&mut self);
-
-    /// Does some work as another role, which it cannot leave.
-    fn as_role(&mut self, role: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
-
-    /// Runs code of an object's owner for whoever maintains the object. It runs as the owner, under a safe search path,
-    /// and can leave nothing behind in the session that would later run with the caller's rights.
-    fn as_owner(&mut self, owner: Oid, work: &mut dyn FnMut(&mut dyn Host) -> Result<()>) -> Result<()>;
-
-    /// Fails within [`Host::as_owner`]. `action` is what cannot be done there.
-    fn require_unrestricted(&self, action: &str) -> Result<()>;
-
-    /// The role that the session began with, or that SET SESSION AUTHORIZATION has named.
-    fn session_role(&self) -> Oid;
-
-    /// Commits, and goes on in a new transaction at READ COMMITTED. Only outside a transaction block.
-    fn commit_and_go_on(&mut self) -> Result<()>;
-
-    /// The same with a rollback.
-    fn rollback_and_go_on(&mut self);
-}
 
 /// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
 pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
@@ -205,7 +147,7 @@ pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
 
 /// A lock keeps out other sessions, but not this one's own statements.
 fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
-    if host.is_in_use(if let Object::Index(index) = object { index.table } else { object.oid() }) {
+    if host.usage().is_in_use(if let Object::Index(index) = object { index.table } else { object.oid() }) {
         bail!(
             OBJECT_IN_USE,
             "cannot change \"{}\" because it is being used by active queries in this session",
@@ -217,37 +159,37 @@ fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
 
 /// Deferred events name rows and columns, which must stay as they are.
 fn require_settled(host: &dyn Host, table: &Table, command: &str) -> Result<()> {
-    if host.has_deferred_events(table.oid) {
+    if host.usage().has_deferred_events(table.oid) {
         bail!(OBJECT_IN_USE, "cannot {command} \"{}\" because it has pending trigger events", table.name);
     }
     Ok(())
 }
 
-fn refuse_in_block(host: &dyn Host, command: &str) -> Result<()> {
-    if host.in_transaction_block() {
+fn refuse_in_block(host: &dyn TransactionAccess, command: &str) -> Result<()> {
+    if host.is_in_transaction_block() {
         bail!(ACTIVE_SQL_TRANSACTION, "{command} cannot run inside a transaction block");
     }
     Ok(())
 }
 
-fn require_writable(host: &dyn Host, command: &str) -> Result<()> {
+fn require_writable(host: &dyn CatalogAccess, command: &str) -> Result<()> {
     if host.setting("transaction_read_only").as_deref() == Some("on") {
         bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {command} in a read-only transaction");
     }
     Ok(())
 }
 
-fn notify(host: &mut dyn Host, notice: Error) {
+fn notify(host: &mut dyn CatalogAccess, notice: Error) {
     host.notice(notice.severity(Severity::Notice));
 }
 
 /// Says why `IF EXISTS` or `IF NOT EXISTS` left nothing to do.
-fn skip(host: &mut dyn Host, code: base::SqlState, reason: &Error) {
+fn skip(host: &mut dyn CatalogAccess, code: base::SqlState, reason: &Error) {
     notify(host, Error::new(code, format!("{reason}, skipping")));
 }
 
 /// An error, or with `IF EXISTS` or `IF NOT EXISTS` only a notice.
-fn skip_if(host: &mut dyn Host, is_tolerated: bool, error: Error) -> Result<()> {
+fn skip_if(host: &mut dyn CatalogAccess, is_tolerated: bool, error: Error) -> Result<()> {
     if !is_tolerated {
         return Err(error);
     }
@@ -258,7 +200,7 @@ fn skip_if(host: &mut dyn Host, is_tolerated: bool, error: Error) -> Result<()> 
     Ok(())
 }
 
-fn role(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
+fn role(host: &dyn CatalogAccess, name: ast::RoleName) -> Result<Oid> {
     let name = match name {
         None => return Ok(host.role()),
         Some(ast::SESSION_ROLE) => return Ok(host.session_role()),
@@ -269,7 +211,7 @@ fn role(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
 }
 
 /// A role that the current one may give an object to.
-fn new_owner(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
+fn new_owner(host: &dyn CatalogAccess, name: ast::RoleName) -> Result<Oid> {
     let owner = role(host, name)?;
     if !host.catalog().may_become(host.role(), owner) {
         bail!(INSUFFICIENT_PRIVILEGE, "must be able to SET ROLE \"{}\"", name.unwrap_or_default());
@@ -277,27 +219,22 @@ fn new_owner(host: &dyn Host, name: ast::RoleName) -> Result<Oid> {
     Ok(owner)
 }
 
-/// Fails unless the current role has one of these privileges on an object. One that is built in and has no entry is open to all.
-fn require(host: &dyn Host, object: Oid, wanted: Privileges) -> Result<()> {
-    host.catalog().object(object).map_or(Ok(()), |object| host.catalog().require(host.role(), object, wanted))
-}
-
 /// A table that is locked, to be changed and put back.
-fn table_copy(host: &dyn Host, oid: Oid) -> Table {
+fn table_copy(host: &dyn CatalogAccess, oid: Oid) -> Table {
     Table::clone(host.catalog().table(oid).expect("it is locked"))
 }
 
-fn new_oid(host: &mut dyn Host) -> Oid {
+fn new_oid(host: &mut dyn TransactionAccess) -> Oid {
     host.catalog_txn().0.new_oid()
 }
 
-fn put(host: &mut dyn Host, object: impl Into<Object>) -> Result<()> {
+fn put(host: &mut dyn TransactionAccess, object: impl Into<Object>) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
 
     catalog.put(txn, object)
 }
 
-fn create_tree(host: &mut dyn Host, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
+fn create_tree(host: &mut dyn TransactionAccess, persistence: Persistence, tablespace: Oid) -> Result<TreeId> {
     let logged = persistence == Persistence::Permanent;
     Ok(host.txn().create_tree(TreeOptions::new(TreeKind::Table, logged, tablespace))?.id())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail};
-use catalog::{Address, Column, ConstraintKind, Generated, Index, Table};
+use catalog::{Address, Column, ConstraintKind, Generated, Index, Table, TransactionAccess};
 use storage::LockMode;
 use syntax::ast::{Identity, Likeness, QualifiedName, SequenceOption};
 
@@ -20,7 +20,7 @@ pub struct Like<'a> {
 impl<'a> Like<'a> {
     /// Adds the bare columns.
     pub fn open(
-        host: &mut dyn Host,
+        host: &mut dyn binder::Host,
         name: &QualifiedName,
         including: &'a [Likeness],
         columns: &mut Vec<Column>,
@@ -29,7 +29,7 @@ impl<'a> Like<'a> {
         if source.sequence().is_some() {
             bail!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", source.name);
         }
-        crate::require(host, source.oid, catalog::Privileges::SELECT)?;
+        host.require_privilege(source.oid, catalog::Privileges::SELECT)?;
         let mut positions = vec![None; source.columns.len()];
         for (position, column) in source.live_columns() {
             positions[position] = Some(columns.len());
@@ -115,7 +115,7 @@ impl<'a> Like<'a> {
         }
     }
 
-    pub fn copy_comments(&self, host: &mut dyn Host, table: &Table) -> Result<()> {
+    pub fn copy_comments(&self, host: &mut dyn TransactionAccess, table: &Table) -> Result<()> {
         let columns = self.source.live_columns().map(|(old, _)| old);
         let columns =
             columns.map(|old| (Address::column(self.source.oid, old), Address::column(table.oid, self.position(old))));

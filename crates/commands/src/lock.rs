@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use base::{Result, bail};
-use catalog::{Family, Privileges, Table};
+use catalog::{Family, Privileges, Table, TransactionAccess};
 use storage::{LockMode, LockTag};
 use syntax::ast::{QualifiedName, TableLockMode};
 
 use crate::{Host, find};
 
 pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLockMode, nowait: bool) -> Result<()> {
-    if !host.in_transaction_block() {
+    if !host.is_in_transaction_block() {
         bail!(NO_ACTIVE_SQL_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
     }
     let mode = match mode {
@@ -30,7 +30,7 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLock
         _ => writing,
     };
     for &syntax::ast::TableRef { ref name, only, .. } in names {
-        find::vet(host, name, |host, relation| crate::require(host, relation.oid(), any_of))?;
+        find::vet(host, name, |host, relation| host.require_privilege(relation.oid(), any_of))?;
         if nowait && !try_lock(host, name, mode) {
             bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
         }
@@ -38,7 +38,7 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLock
         if table.sequence().is_some() || table.materialized.is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", table.name);
         }
-        crate::require(host, table.oid, any_of)?;
+        host.require_privilege(table.oid, any_of)?;
         if !only || table.view().is_some() {
             lock_beneath(host, &table, mode, nowait)?;
         }
@@ -47,7 +47,7 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLock
 }
 
 /// Locks a table's children or the relations that a view reads, and so on.
-fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool) -> Result<()> {
+fn lock_beneath(host: &mut dyn TransactionAccess, view: &Table, mode: LockMode, nowait: bool) -> Result<()> {
     let read_by = |catalog: &catalog::Catalog, view: &Table| {
         let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
         meanings
@@ -75,7 +75,7 @@ fn lock_beneath(host: &mut dyn Host, view: &Table, mode: LockMode, nowait: bool)
 }
 
 /// Returns false only if the relation exists and someone else holds a conflicting lock.
-fn try_lock(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> bool {
+fn try_lock(host: &mut dyn binder::Host, name: &QualifiedName, mode: LockMode) -> bool {
     let (found, database) = (find::glance(host, name), host.catalog().current_database());
     found.is_none_or(|relation| host.txn().try_lock(LockTag::Table { database, table: relation.oid() }, mode))
 }

@@ -25,7 +25,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTableAs, text: &str) -> R
 /// The query runs as the view's owner, so that whoever refreshes it lends it no privileges.
 fn fill(host: &mut dyn Host, view: Table) -> Result<u64> {
     let (view, mut rows) = (Arc::new(view), 0);
-    host.as_owner(view.owner, &mut |host| {
+    host.security().as_owner(view.owner, &mut |host| {
         let query = binder::bind_refresh(host, &view)?;
         let query = crate::statement::plan(host, query)?;
         table::load(host, Arc::clone(&view), query, &[]).map(|loaded| rows = loaded)
@@ -69,7 +69,7 @@ pub fn refresh(host: &mut dyn Host, name: &QualifiedName, concurrently: bool, wi
     } else {
         // Readers keep seeing the old rows by their snapshots. If a refresh has committed since this transaction's own, the
         // delete fails with 40001, and older rows do not take the place of newer ones.
-        host.as_owner(view.owner, &mut |host| {
+        host.security().as_owner(view.owner, &mut |host| {
             let delete = binder::bind_clearing(host, Arc::clone(&view))?;
             let delete = crate::statement::plan(host, delete)?;
             crate::statement::execute(host, delete, &mut executor::Discard).map(drop)

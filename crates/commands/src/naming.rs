@@ -1,7 +1,7 @@
 //! Claims names for new relations, and makes up those that a statement leaves out.
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{NameSpace, OnCommit, Persistence, oids};
+use catalog::{CatalogAccess, NameSpace, OnCommit, Persistence, TransactionAccess, oids};
 use syntax::MAX_NAME_BYTES;
 use syntax::ast::{self, QualifiedName, RelationHead};
 
@@ -37,9 +37,9 @@ pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid>
 }
 
 /// Fails unless the current role may put a new name in a schema.
-pub fn require_creator(host: &dyn Host, schema: Oid) -> Result<()> {
+pub fn require_creator(host: &dyn CatalogAccess, schema: Oid) -> Result<()> {
     let is_temporary = host.catalog().schema(schema).is_some_and(|schema| schema.is_temporary());
-    if is_temporary { Ok(()) } else { crate::require(host, schema, catalog::Privileges::CREATE) }
+    if is_temporary { Ok(()) } else { host.require_privilege(schema, catalog::Privileges::CREATE) }
 }
 
 pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
@@ -65,7 +65,7 @@ pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
 }
 
 /// Whether IF NOT EXISTS leaves nothing to do.
-pub fn skips(host: &mut dyn Host, head: &RelationHead, place: Place) -> Result<bool> {
+pub fn skips(host: &mut dyn TransactionAccess, head: &RelationHead, place: Place) -> Result<bool> {
     let skips = head.if_not_exists && !claim(host, place.schema, head.name.name)?;
     if skips {
         crate::skip_if(host, true, already_exists(head.name.name))?;
@@ -84,7 +84,7 @@ pub fn place_relation(host: &mut dyn Host, head: &RelationHead) -> Result<Option
 }
 
 /// Takes a name for a relation, and for the type of its rows.
-pub fn require_free(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
+pub fn require_free(host: &mut dyn TransactionAccess, schema: Oid, name: &str) -> Result<()> {
     if !claim(host, schema, name)? {
         return Err(already_exists(name));
     } else if !claim_in(host, NameSpace::Types(schema), name)? {
@@ -94,11 +94,11 @@ pub fn require_free(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> 
 }
 
 /// Returns whether a relation's name is free. If so, no other transaction can take it.
-pub fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<bool> {
+pub fn claim(host: &mut dyn TransactionAccess, schema: Oid, name: &str) -> Result<bool> {
     claim_in(host, NameSpace::Relations(schema), name)
 }
 
-pub fn claim_in(host: &mut dyn Host, space: NameSpace, name: &str) -> Result<bool> {
+pub fn claim_in(host: &mut dyn TransactionAccess, space: NameSpace, name: &str) -> Result<bool> {
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     if catalog.current().named(space, name).is_none() {

@@ -103,10 +103,10 @@ pub fn reset(kept: &mut Vec<String>, given: &[NamedOption]) -> Result<()> {
 
 pub fn change_setting(host: &mut dyn Host, settings: &mut Vec<(String, String)>, change: SettingChange) -> Result<()> {
     let (name, value) = match change {
-        SettingChange::Set(name, values) => (name, host.check_setting(name, values)?),
-        SettingChange::FromCurrent(name) => (name, host.check_setting(name, &[]).map(|_| host.setting(name))?),
+        SettingChange::Set(name, values) => (name, host.settings().check(name, values)?),
+        SettingChange::FromCurrent(name) => (name, host.settings().check(name, &[]).map(|_| host.setting(name))?),
         SettingChange::ResetAll => {
-            settings.retain(|(name, _)| host.is_out_of_reach(name));
+            settings.retain(|(name, _)| !host.settings().may_change(name));
             return Ok(());
         }
     };

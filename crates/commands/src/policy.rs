@@ -44,7 +44,7 @@ fn taken(table: &Table, name: &str) -> Error {
     base::error!(DUPLICATE_OBJECT, "policy \"{name}\" for table \"{}\" already exists", table.name)
 }
 
-fn with_terms(host: &mut dyn Host, table: &Table, mut policy: Policy, terms: PolicyTerms) -> Result<Policy> {
+fn with_terms(host: &mut dyn binder::Host, table: &Table, mut policy: Policy, terms: PolicyTerms) -> Result<Policy> {
     match policy.scope {
         PolicyScope::Select | PolicyScope::Write(Event::Delete) if terms.check.is_some() => {
             bail!(SYNTAX_ERROR, "WITH CHECK cannot be applied to SELECT or DELETE")

@@ -44,7 +44,7 @@ impl<'a> Reshaping<'a> {
     /// Checks a change of type for each table, before any action has been done.
     pub fn plan_conversion(
         &mut self,
-        host: &mut dyn Host,
+        host: &mut dyn binder::Host,
         name: &'a str,
         to: &TypeName<'a>,
         collation: Option<QualifiedName>,
@@ -158,7 +158,7 @@ struct Job {
 }
 
 impl<'a> Member<'a> {
-    fn plan(&self, host: &mut dyn Host) -> Result<Job> {
+    fn plan(&self, host: &mut dyn binder::Host) -> Result<Job> {
         let (original, mut table) = (&self.original, crate::table_copy(host, self.original.oid));
         let mut changes = Vec::new();
         for position in 0..table.columns.len() {
@@ -231,7 +231,11 @@ impl<'a> Member<'a> {
 }
 
 /// If all rows get the same value in a new column, the catalog holds it for them. Otherwise says how to compute it.
-fn fill_added_column(host: &mut dyn Host, table: &mut Table, position: usize) -> Result<Option<NewValue<'static>>> {
+fn fill_added_column(
+    host: &mut dyn binder::Host,
+    table: &mut Table,
+    position: usize,
+) -> Result<Option<NewValue<'static>>> {
     let column = &table.columns[position];
     if column.is_computed() {
         user_type::refuse_stored_rows(host, table)?;

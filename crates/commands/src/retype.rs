@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, SqlState, bail, error};
 use binder::RowValue;
-use catalog::{Address, Column, ConstraintKind, Index, KeyValue, Object, Part, Sql, Statistics, Table, Tuning};
+use catalog::{
+    Address, CatalogAccess, Column, ConstraintKind, Index, KeyValue, Object, Part, Sql, Statistics, Table, Tuning,
+};
 use syntax::ast::{self, QualifiedName, SequenceOption, SourceExpr, TypeName};
 use types::Type;
 
@@ -31,7 +33,7 @@ pub struct Conversion<'a> {
 impl<'a> Conversion<'a> {
     /// Checks the change against the table as it was before the statement, which is what USING reads.
     pub fn new(
-        host: &mut dyn Host,
+        host: &mut dyn binder::Host,
         table: &Table,
         name: &'a str,
         written: &TypeName<'a>,
@@ -117,7 +119,7 @@ pub fn carry_over(host: &mut dyn Host, old: &Table, mut new: Table, conversions:
     Ok(indexes)
 }
 
-fn statistics_of(host: &dyn Host, table: &Table) -> Vec<Arc<Statistics>> {
+fn statistics_of(host: &dyn CatalogAccess, table: &Table) -> Vec<Arc<Statistics>> {
     let mut all = Vec::new();
     for user in host.catalog().users_of(table.oid) {
         if let Some(Object::Statistics(statistics)) = host.catalog().object(user) {
@@ -131,8 +133,8 @@ fn statistics_of(host: &dyn Host, table: &Table) -> Vec<Arc<Statistics>> {
 fn deparse(host: &mut dyn Host, table: &Table, value: RowValue) -> Result<String> {
     let settings = [("datestyle", "ISO"), ("intervalstyle", "iso_8601"), ("extra_float_digits", "3")];
     let mut text = String::new();
-    host.with_settings(&settings.map(|(name, value)| (name.to_owned(), value.to_owned())), &mut |host| {
-        text = host.deparse(table, value)?;
+    host.settings().with(&settings.map(|(name, value)| (name.to_owned(), value.to_owned())), &mut |host| {
+        text = host.compiler().deparse(table, value)?;
         Ok(())
     })?;
     Ok(text)
@@ -227,7 +229,7 @@ impl Texts {
     }
 
     /// `None` if its definition stays as it is.
-    fn index(&self, host: &mut dyn Host, table: &Table, original: &Index) -> Result<Option<Index>> {
+    fn index(&self, host: &mut dyn binder::Host, table: &Table, original: &Index) -> Result<Option<Index>> {
         let (mut index, mut has_changed) = (original.clone(), false);
         if let Some(text) = original.predicate.as_ref().and_then(|predicate| self.of(predicate)) {
             index.predicate = Some(reparse(text, |parsed| binder::stored_predicate(host, parsed, table))?);
@@ -252,7 +254,7 @@ impl Texts {
         Ok(has_changed.then_some(index))
     }
 
-    fn statistics(&self, host: &mut dyn Host, table: &Table, original: &Statistics) -> Result<()> {
+    fn statistics(&self, host: &mut dyn binder::Host, table: &Table, original: &Statistics) -> Result<()> {
         let (mut statistics, mut has_changed) = (original.clone(), false);
         for key in &mut statistics.keys {
             has_changed |= self.key(key, |parsed| binder::stored_statistics_key(host, parsed, table))?;

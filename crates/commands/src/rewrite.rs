@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use base::{Oid, Result};
-use catalog::{Index, IndexState, Rows, Table};
+use catalog::{CatalogAccess, Index, IndexState, Rows, Table, TransactionAccess};
 use storage::Backdating;
 
 use crate::drop::drop_tree;
 use crate::{Host, trees};
 
-pub fn indexes_of(host: &dyn Host, table: Oid) -> Vec<Arc<Index>> {
+pub fn indexes_of(host: &dyn CatalogAccess, table: Oid) -> Vec<Arc<Index>> {
     host.catalog().indexes_of(table).cloned().collect()
 }
 
-pub fn empty(host: &mut dyn Host, table: &Table) -> Result<()> {
+pub fn empty(host: &mut dyn binder::Host, table: &Table) -> Result<()> {
     table.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
     let rows = Rows::Stored(crate::create_tree(host, table.persistence, table.tablespace)?);
     let table = Table { rows, ..table.clone() };
@@ -87,7 +87,7 @@ pub fn index(host: &mut dyn Host, table: &Table, mut index: Index) -> Result<()>
 
 /// Puts an index that has all its table's rows in the catalog, as valid or violated. An index of a partitioned table is
 /// violated while that of any partition is.
-pub fn set_complete(host: &mut dyn Host, table: &Table, index: Index, state: IndexState) -> Result<()> {
+pub fn set_complete(host: &mut dyn TransactionAccess, table: &Table, index: Index, state: IndexState) -> Result<()> {
     let mut parent = index.parent;
     crate::put(host, Index { state: if table.is_partitioned() { index.state } else { state }, ..index })?;
     while let Some(above) = parent.and_then(|oid| host.catalog().index(oid)).cloned() {

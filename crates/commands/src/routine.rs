@@ -4,14 +4,16 @@ use std::mem::discriminant;
 
 use base::{Error, Oid, Result, bail, error};
 use binder::{MAX_ARGUMENTS, Variables};
-use catalog::{Family, NameSpace, Object, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
+use catalog::{
+    Family, NameSpace, Object, Parameter, ParameterMode, Routine, RoutineBody, TransactionAccess, Volatility,
+};
 use storage::LockMode;
 use syntax::ast::{self, DeclaredType, ObjectKind, ObjectName, QualifiedName, RoutineOption};
 use types::{Category, Type, oid};
 
 use crate::{Host, find, language_sql, naming, options};
 
-pub fn declared_type(host: &mut dyn Host, written: &DeclaredType) -> Result<Type> {
+pub fn declared_type(host: &mut dyn binder::Host, written: &DeclaredType) -> Result<Type> {
     match *written {
         DeclaredType::Named(ref name) => Ok(binder::resolve_type(host, name)?.bare()),
         DeclaredType::OfColumn(QualifiedName { database, schema, name, offset }) => {
@@ -23,7 +25,7 @@ pub fn declared_type(host: &mut dyn Host, written: &DeclaredType) -> Result<Type
 }
 
 /// Finds and locks a routine. Its arguments may be left out if no other has its name.
-pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result<Object> {
+pub fn open(host: &mut dyn binder::Host, written: &ObjectName, mode: LockMode) -> Result<Object> {
     let (ObjectName { kind, name, parameters }, schemas) =
         (*written, binder::schemas_for(host, Family::Routine, &written.name)?);
     let inputs = parameters.map(|all| all.iter().filter(|it| it.mode != ast::ParameterMode::Out));
@@ -60,7 +62,7 @@ pub fn invalid(message: impl Into<String>) -> Error {
     Error::new(base::SqlState::INVALID_FUNCTION_DEFINITION, message)
 }
 
-pub fn parameters(host: &mut dyn Host, written: &[ast::Parameter]) -> Result<Vec<Parameter>> {
+pub fn parameters(host: &mut dyn binder::Host, written: &[ast::Parameter]) -> Result<Vec<Parameter>> {
     let mut all: Vec<Parameter> = Vec::new();
     for parameter in written {
         let mode = match parameter.mode {
@@ -170,7 +172,7 @@ fn apply_options(host: &mut dyn Host, routine: &mut Routine, written: &[RoutineO
     Ok(())
 }
 
-fn result_type(host: &mut dyn Host, parameters: &[Parameter], written: Option<&DeclaredType>) -> Result<Type> {
+fn result_type(host: &mut dyn binder::Host, parameters: &[Parameter], written: Option<&DeclaredType>) -> Result<Type> {
     let implied = match parameters.iter().filter(|it| it.mode.is_output()).collect::<Vec<_>>()[..] {
         [] => None,
         [only] => Some(only.ty),
@@ -225,7 +227,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateRoutine) -> Result<()> {
     let is_checked = create.body.is_some() || host.setting("check_function_bodies").as_deref() == Some("on");
     match is_procedural {
         _ if !is_checked => Ok(()),
-        true => host.with_settings(&routine.settings, &mut |host| host.check_procedural(&routine)),
+        true => host.settings().with(&routine.settings, &mut |host| host.compiler().check_procedural(&routine)),
         false => language_sql::validate(host, &routine),
     }
 }
@@ -247,7 +249,7 @@ fn is_procedural(create: &ast::CreateRoutine) -> Result<bool> {
 }
 
 fn body(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     routine: &Routine,
     create: &ast::CreateRoutine,
     is_procedural: bool,
@@ -290,7 +292,7 @@ fn body(
 }
 
 /// Gives a routine its OID, which is that of the one that it replaces, if any.
-pub fn put(host: &mut dyn Host, mut routine: Routine, replace: bool) -> Result<Routine> {
+pub fn put(host: &mut dyn TransactionAccess, mut routine: Routine, replace: bool) -> Result<Routine> {
     let (space, key) =
         (NameSpace::Routines(routine.schema), Routine::key(&routine.name, routine.inputs().map(|it| it.ty.oid)));
     let is_free = naming::claim_in(host, space, &key)?;

@@ -23,7 +23,7 @@ pub fn create(
 ) -> Result<()> {
     let owner = crate::new_owner(host, owner)?;
     let name = name.or(host.catalog().role(owner).map(|role| &*role.name)).unwrap_or_default().to_owned();
-    crate::require(host, host.catalog().current_database(), catalog::Privileges::CREATE)?;
+    host.require_privilege(host.catalog().current_database(), catalog::Privileges::CREATE)?;
     check_name(&name)?;
     if !naming::claim_in(host, NameSpace::Schemas, &name)? {
         let taken = error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists");
@@ -32,7 +32,11 @@ pub fn create(
     let oid = crate::new_oid(host);
     let acl = crate::access::initial_acl(host, owner, None, catalog::Securable::Schema);
     crate::put(host, Schema { oid, name: name.clone(), owner, acl })?;
-    if elements.is_empty() { Ok(()) } else { host.as_role(owner, &mut |host| create_elements(host, &name, elements)) }
+    if elements.is_empty() {
+        Ok(())
+    } else {
+        host.security().as_role(owner, &mut |host| create_elements(host, &name, elements))
+    }
 }
 
 /// They are made in an order in which each can use the others, with the new schema first in the path.

@@ -1,7 +1,7 @@
 //! Defines sequences. The session hands out their values.
 
 use base::{Oid, Result, TreeId, bail, error};
-use catalog::{Address, Catalog, Column, Part, Persistence, Rows, Sequence, Table};
+use catalog::{Address, Catalog, Column, Part, Persistence, Rows, Sequence, Table, TransactionAccess};
 use storage::{Count, LockMode};
 use syntax::ast::{self, ObjectKind, ObjectName, QualifiedName, RelationHead, SequenceOption};
 use types::Type;
@@ -21,7 +21,7 @@ pub fn create(host: &mut dyn Host, head: &RelationHead, options: &[SequenceOptio
 
 /// `owner` is a column and its type.
 fn add(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     place: Place,
     name: &str,
     options: &[SequenceOption],
@@ -43,7 +43,12 @@ fn add(
 }
 
 /// Makes the sequence of a serial or identity column of a table that is in the catalog.
-pub fn add_for_column(host: &mut dyn Host, table: &Table, position: usize, options: &[SequenceOption]) -> Result<Oid> {
+pub fn add_for_column(
+    host: &mut dyn binder::Host,
+    table: &Table,
+    position: usize,
+    options: &[SequenceOption],
+) -> Result<Oid> {
     let column = &table.columns[position];
     let mut place = Place { schema: table.schema, persistence: table.persistence };
     if table.persistence.is_temporary() {
@@ -73,7 +78,7 @@ pub fn add_for_column(host: &mut dyn Host, table: &Table, position: usize, optio
     add(host, place, &name, options, Some((Address::column(table.oid, position), column.ty)))
 }
 
-fn new_counter(host: &mut dyn Host, persistence: Persistence, count: Count) -> Result<TreeId> {
+fn new_counter(host: &mut dyn TransactionAccess, persistence: Persistence, count: Count) -> Result<TreeId> {
     let id = crate::create_tree(host, persistence, Oid(0))?;
     let tree = host.txn().engine().tree(id)?;
     host.txn().set_count(&tree, count.value, count.is_called).map(|()| id)
@@ -116,7 +121,7 @@ pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, options
 }
 
 /// The counter moves to a new tree, so that a rollback brings the old one back.
-pub fn change(host: &mut dyn Host, oid: Oid, options: &[SequenceOption]) -> Result<()> {
+pub fn change(host: &mut dyn binder::Host, oid: Oid, options: &[SequenceOption]) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
     catalog.lock_object(txn, oid, CHANGING)?;
     let Some(mut table) = catalog.current().table(oid).map(|table| Table::clone(table)) else { return Ok(()) };
@@ -147,7 +152,7 @@ fn limits(ty: Type) -> Result<(i64, i64)> {
 
 /// `count` is `None` for a new sequence, whose bounds and start then take their defaults.
 fn apply(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     old: Sequence,
     count: Option<Count>,
     options: &[SequenceOption],
@@ -203,7 +208,7 @@ fn apply(
     problem.map_or(Ok((new, count)), |problem| Err(error!(INVALID_PARAMETER_VALUE, "{problem}")))
 }
 
-fn owner(host: &mut dyn Host, path: &[&str], sequence_schema: Oid) -> Result<Option<Address>> {
+fn owner(host: &mut dyn binder::Host, path: &[&str], sequence_schema: Oid) -> Result<Option<Address>> {
     let (qualifiers, name, column) = match path {
         ["none"] => return Ok(None),
         [qualifiers @ .., name, column] if qualifiers.len() < 3 => (qualifiers, *name, *column),

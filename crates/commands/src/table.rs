@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Column, Object, OnCommit, Persistence, Rows, Securable, Table};
+use catalog::{Column, Object, OnCommit, Persistence, Rows, Securable, Table, TransactionAccess};
 use executor::{Execution, Loader};
 use syntax::ast::{self, TableElement};
 use types::Value;
@@ -14,7 +14,13 @@ use crate::naming::{self, Place};
 use crate::{Host, column, family, options, tablespace};
 
 /// A relation with nothing but columns. It is not in the catalog yet.
-pub fn blank(host: &mut dyn Host, place: Place, name: &str, columns: Vec<Column>, rows: Rows) -> Result<Table> {
+pub fn blank(
+    host: &mut dyn TransactionAccess,
+    place: Place,
+    name: &str,
+    columns: Vec<Column>,
+    rows: Rows,
+) -> Result<Table> {
     let oid = crate::new_oid(host);
     let [array_type, row_type] =
         [(); 2].map(|()| if let Rows::Sequence(_) = rows { Oid(0) } else { crate::new_oid(host) });
@@ -137,7 +143,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
 
 /// Gives the number of rows, if the query ran.
 pub fn create_as(host: &mut dyn Host, create: &ast::CreateTableAs) -> Result<Option<u64>> {
-    let (query, arguments) = host.plan_query(&create.source)?;
+    let (query, arguments) = host.compiler().plan_query(&create.source)?;
     let Some(place) = naming::place_relation(host, &create.head)? else { return Ok(None) };
     if query.kind != ir::StatementKind::Select {
         bail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT");

@@ -7,23 +7,23 @@
 use std::path::Path;
 
 use base::{Oid, Result, SqlState, bail, error};
-use catalog::{Catalog, NameSpace, Tablespace, oids};
+use catalog::{Catalog, NameSpace, Tablespace, TransactionAccess, oids};
 use storage::{Engine, LockMode};
 use syntax::ast::Ident;
 
-use crate::{Host, refuse_in_block};
+use crate::refuse_in_block;
 
 fn missing(name: &str) -> base::Error {
     error!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")
 }
 
-fn open(host: &mut dyn Host, name: &str, mode: LockMode) -> Result<Option<Oid>> {
+fn open(host: &mut dyn TransactionAccess, name: &str, mode: LockMode) -> Result<Option<Oid>> {
     Ok(crate::find::open_in(host, NameSpace::Tablespaces, name, mode)?.map(|found| found.oid()))
 }
 
 /// Where a relation goes: the named tablespace, or else `default_tablespace` if that exists. Zero stands for the
 /// database's own.
-pub fn choose(host: &mut dyn Host, name: Option<Ident>) -> Result<Oid> {
+pub fn choose(host: &mut dyn TransactionAccess, name: Option<Ident>) -> Result<Oid> {
     let found = match name {
         Some(Ident { name, .. }) => Some(open(host, name, LockMode::AccessShare)?.ok_or_else(|| missing(name))?),
         None => {
@@ -36,11 +36,11 @@ pub fn choose(host: &mut dyn Host, name: Option<Ident>) -> Result<Oid> {
         Some(oids::GLOBAL_TABLESPACE) => {
             bail!(INVALID_PARAMETER_VALUE, "only shared relations can be placed in pg_global tablespace")
         }
-        Some(oid) => crate::require(host, oid, catalog::Privileges::CREATE).map(|()| oid),
+        Some(oid) => host.require_privilege(oid, catalog::Privileges::CREATE).map(|()| oid),
     }
 }
 
-pub fn create(host: &mut dyn Host, name: &str, owner: Option<&str>, location: &str) -> Result<()> {
+pub fn create(host: &mut dyn TransactionAccess, name: &str, owner: Option<&str>, location: &str) -> Result<()> {
     refuse_in_block(host, "CREATE TABLESPACE")?;
     if !host.catalog().is_superuser(host.role()) {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create tablespace \"{name}\"");
@@ -67,7 +67,7 @@ pub fn create(host: &mut dyn Host, name: &str, owner: Option<&str>, location: &s
     catalog.commit(txn).inspect_err(|_| _ = engine.remove_tablespace(oid))
 }
 
-pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool) -> Result<()> {
+pub fn drop(host: &mut dyn TransactionAccess, name: &str, if_exists: bool) -> Result<()> {
     refuse_in_block(host, "DROP TABLESPACE")?;
     if host.catalog().named(NameSpace::Tablespaces, name).is_some_and(|found| found.oid() < oids::FIRST_USER) {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied for tablespace {name}");

@@ -6,29 +6,32 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, error};
-use catalog::{Address, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Schema, Store, Table};
+use catalog::{
+    Address, CatalogAccess, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Schema, Store, Table,
+    TransactionAccess,
+};
 use storage::{Cursor, LockMode, Txn};
 
 use crate::drop::remove_quietly;
 use crate::{Host, rewrite, truncate};
 
-fn existing(host: &dyn Host) -> Option<Oid> {
+fn existing(host: &dyn CatalogAccess) -> Option<Oid> {
     host.catalog().schema_named(&host.temporary_schema()).map(|schema| schema.oid)
 }
 
 /// A command can reach such a table only as the child of another.
-pub fn is_of_another_session(host: &dyn Host, table: &Table) -> bool {
+pub fn is_of_another_session(host: &dyn CatalogAccess, table: &Table) -> bool {
     table.persistence.is_temporary() && existing(host) != Some(table.schema)
 }
 
 /// The session's schema for temporary objects, which is made at its first use.
 pub fn schema(host: &mut dyn Host) -> Result<Oid> {
-    host.require_unrestricted("create temporary table")?;
-    crate::require(host, host.catalog().current_database(), catalog::Privileges::TEMPORARY)?;
+    host.security().require_unrestricted("create temporary table")?;
+    host.require_privilege(host.catalog().current_database(), catalog::Privileges::TEMPORARY)?;
     if let Some(oid) = existing(host) {
         return Ok(oid);
     }
-    host.note_temporary_schema();
+    host.transaction().note_temporary_schema();
     let schema = Schema {
         oid: crate::new_oid(host),
         name: host.temporary_schema(),
@@ -39,7 +42,7 @@ pub fn schema(host: &mut dyn Host) -> Result<Oid> {
 }
 
 /// Drops the session's temporary objects, and perhaps their schema too.
-pub fn drop_temporary(host: &mut dyn Host, with_schema: bool) -> Result<()> {
+pub fn drop_temporary(host: &mut dyn TransactionAccess, with_schema: bool) -> Result<()> {
     let Some(schema) = existing(host).map(Address::whole) else { return Ok(()) };
     let contents = host.catalog().dependents(schema).into_iter().map(|dependency| dependency.dependent);
     let roots: Vec<_> = contents.chain(with_schema.then_some(schema)).collect();
@@ -48,7 +51,7 @@ pub fn drop_temporary(host: &mut dyn Host, with_schema: bool) -> Result<()> {
 }
 
 /// Does what the session's temporary tables have asked for with ON COMMIT.
-pub fn before_commit(host: &mut dyn Host) -> Result<()> {
+pub fn before_commit(host: &mut dyn binder::Host) -> Result<()> {
     let Some(schema) = existing(host) else { return Ok(()) };
     let relations = host.catalog().objects_in(NameSpace::Relations(schema));
     let acting = relations.filter_map(|relation| match relation {
@@ -73,7 +76,7 @@ pub fn before_commit(host: &mut dyn Host) -> Result<()> {
     remove_quietly(catalog, txn, &dropped.iter().map(|table| Address::whole(table.oid)).collect::<Vec<_>>())
 }
 
-fn require_unreferenced(host: &dyn Host, parent: &Table, emptied: &[Arc<Table>]) -> Result<()> {
+fn require_unreferenced(host: &dyn CatalogAccess, parent: &Table, emptied: &[Arc<Table>]) -> Result<()> {
     let Some(child) = truncate::referrer_outside(host, parent, emptied) else { return Ok(()) };
     Err(error!(FEATURE_NOT_SUPPORTED, "unsupported ON COMMIT and foreign key combination").detail(format!(
         "Table \"{}\" references \"{}\", but they do not have the same ON COMMIT setting.",

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use base::{Result, bail};
 use binder::RowValue;
-use catalog::{Index, KeyValue, Sql, Table};
+use catalog::{Index, KeyValue, Sql, Table, TransactionAccess};
 use ir::written::Notation;
 
 use crate::Host;
 
-pub fn sql(host: &mut dyn Host, sql: &Sql, from: &Table, to: &Table) -> Arc<Sql> {
+pub fn sql(host: &mut dyn TransactionAccess, sql: &Sql, from: &Table, to: &Table) -> Arc<Sql> {
     Arc::new(sql.for_copy(from.oid, to.oid, crate::new_oid(host), &|position| to.counterpart(from, position)))
 }
 
 /// A draft, for [`index::add`](crate::index::add).
-pub fn index(host: &mut dyn Host, original: &Index, from: &Table, to: &Table) -> Index {
+pub fn index(host: &mut dyn TransactionAccess, original: &Index, from: &Table, to: &Table) -> Index {
     let mut index = Index { parent: None, state: catalog::IndexState::Valid, ..original.clone() };
     for key in &mut index.keys {
         if let Some(collation) = &mut key.collation {
@@ -31,7 +31,7 @@ pub fn index(host: &mut dyn Host, original: &Index, from: &Table, to: &Table) ->
 }
 
 /// Fails if one of a table's expressions reads its whole row. In a copy, that would be a value of another type.
-pub fn refuse_whole_row(host: &mut dyn Host, table: &Table, expressions: &[RowValue]) -> Result<()> {
+pub fn refuse_whole_row(host: &mut dyn binder::Host, table: &Table, expressions: &[RowValue]) -> Result<()> {
     for value in binder::bind_row_values(host, table, expressions)?.values {
         value.walk(&mut |node| match node.notation {
             Notation::WholeRow(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot convert whole-row table reference"),
@@ -59,7 +59,7 @@ pub fn is_same_check(host: &mut dyn Host, table: &Table, [a, b]: [&Arc<Sql>; 2])
 }
 
 /// Whether two indexes of one table hold the same, and promise the same.
-pub fn is_same_index(host: &mut dyn Host, table: &Table, a: &Index, b: &Index) -> Result<bool> {
+pub fn is_same_index(host: &mut dyn binder::Host, table: &Table, a: &Index, b: &Index) -> Result<bool> {
     let outline = |it: &Index| {
         let keys =
             Vec::from_iter(it.keys.iter().map(|key| (key.class.clone(), key.collation.as_ref().map(|it| it.oid))));

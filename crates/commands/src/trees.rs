@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::Result;
-use catalog::{Index, Table};
+use catalog::{Index, Table, TransactionAccess};
 use functions::Volatility;
 use ir::{Expr, ExprKind};
 use storage::{Backdating, TreeKind, TreeOptions};
@@ -13,7 +13,7 @@ use crate::Host;
 use crate::drop::drop_tree;
 
 /// Gives an index new, empty trees, and notes what will shape their keys.
-pub fn create_for_index(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
+pub fn create_for_index(host: &mut dyn binder::Host, table: &Table, index: &mut Index) -> Result<()> {
     let mut columns = ir::Columns::default();
     let row = columns.add_table(Arc::new(table.clone()), "");
     let terms = binder::index_terms(host, &mut columns, index, &row)?;
@@ -33,7 +33,7 @@ pub fn create_for_index(host: &mut dyn Host, table: &Table, index: &mut Index) -
     Ok(())
 }
 
-pub fn replace_for_index(host: &mut dyn Host, table: &Table, index: &mut Index) -> Result<()> {
+pub fn replace_for_index(host: &mut dyn binder::Host, table: &Table, index: &mut Index) -> Result<()> {
     index.trees().try_for_each(|tree| drop_tree(host.txn(), tree))?;
     create_for_index(host, table, index)
 }
@@ -74,7 +74,7 @@ fn has_fixed_text(ty: Type) -> bool {
 }
 
 /// Says which older snapshots will see what is now written to a table that this transaction has emptied.
-pub fn backdate(host: &mut dyn Host, table: &Table, backdating: Backdating) -> Result<()> {
+pub fn backdate(host: &mut dyn TransactionAccess, table: &Table, backdating: Backdating) -> Result<()> {
     let indexes = host.catalog().indexes_of(table.oid).map(|index| index.tree);
     for id in Vec::from_iter(table.tree().into_iter().chain(indexes)) {
         let tree = host.txn().engine().tree(id)?;

@@ -1,7 +1,9 @@
 //! Creates, renames, drops, enables and disables triggers.
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Address, ConstraintKind, Event, Firing, Object, Privileges, Rows, Table, Timing, Trigger};
+use catalog::{
+    Address, CatalogAccess, ConstraintKind, Event, Firing, Object, Privileges, Rows, Table, Timing, Trigger,
+};
 use storage::LockMode;
 use syntax::ast::{self, CreateTrigger, ObjectKind, ObjectName, TriggerAction, TriggerCommand, Triggers};
 
@@ -13,9 +15,9 @@ pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &Trigge
     } else {
         LockMode::AccessExclusive
     };
-    let require_right = |host: &dyn Host, table: &Object| match action {
+    let require_right = |host: &dyn catalog::CatalogAccess, table: &Object| match action {
         TriggerAction::Create(_) => {
-            find::refuse_builtin(table).and_then(|()| crate::require(host, table.oid(), Privileges::TRIGGER))
+            find::refuse_builtin(table).and_then(|()| host.require_privilege(table.oid(), Privileges::TRIGGER))
         }
         _ => find::require_own(host, table),
     };
@@ -66,7 +68,7 @@ pub fn require_unused_name(table: &Table, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn create(host: &mut dyn Host, table: &mut Table, name: &str, written: &CreateTrigger) -> Result<()> {
+fn create(host: &mut dyn binder::Host, table: &mut Table, name: &str, written: &CreateTrigger) -> Result<()> {
     let event = |event: &ast::Event| Event::ALL[*event as usize];
     let mut trigger = Trigger {
         oid: crate::new_oid(host),
@@ -95,7 +97,7 @@ fn create(host: &mut dyn Host, table: &mut Table, name: &str, written: &CreateTr
         Object::Routine(routine) if routine.result == types::Type::TRIGGER => routine.oid,
         _ => bail!(INVALID_OBJECT_DEFINITION, "function {} must return type trigger", written.function),
     };
-    crate::require(host, trigger.function, Privileges::EXECUTE)?;
+    host.require_privilege(trigger.function, Privileges::EXECUTE)?;
     for column in written.columns {
         let position = find::column(table, column.name)?;
         if trigger.columns.contains(&position) {
@@ -176,7 +178,7 @@ fn name_transitions(table: &Table, trigger: &mut Trigger, written: &CreateTrigge
 
 /// ENABLE or DISABLE TRIGGER. If it comes `from_parent`, it is only for the copies of that one's.
 pub fn set_firing(
-    host: &dyn Host,
+    host: &dyn CatalogAccess,
     table: &mut Table,
     which: Triggers,
     firing: ast::Firing,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{Event, Object, Table, Timing};
+use catalog::{CatalogAccess, Event, Object, Table, Timing, TransactionAccess};
 use ir::{Duty, Reaction};
 use storage::LockMode;
 use syntax::ast::SequenceOption;
@@ -16,7 +16,7 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
     for name in names {
         find::vet(host, &name.name, |host, relation| match relation {
             Object::Table(table) if table.tree().is_some() => {
-                crate::require(host, table.oid, catalog::Privileges::TRUNCATE)
+                host.require_privilege(table.oid, catalog::Privileges::TRUNCATE)
             }
             _ => Ok(()),
         })?;
@@ -51,8 +51,8 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
 }
 
 /// The privilege on a table goes for its descendants too.
-fn add(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, only: bool) -> Result<()> {
-    crate::require(host, table.oid, catalog::Privileges::TRUNCATE)?;
+fn add(host: &mut dyn TransactionAccess, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, only: bool) -> Result<()> {
+    host.require_privilege(table.oid, catalog::Privileges::TRUNCATE)?;
     let mut family = if only { vec![table] } else { crate::family::lock(host, table.oid, LockMode::AccessExclusive)? };
     family.retain(|member| {
         !crate::temporary::is_of_another_session(host, member) && tables.iter().all(|earlier| earlier.oid != member.oid)
@@ -62,12 +62,12 @@ fn add(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, onl
 }
 
 /// A table whose rows would be left to refer to those of `parent`, if only `emptied` lost theirs.
-pub(crate) fn referrer_outside(host: &dyn Host, parent: &Table, emptied: &[Arc<Table>]) -> Option<Arc<Table>> {
+pub(crate) fn referrer_outside(host: &dyn CatalogAccess, parent: &Table, emptied: &[Arc<Table>]) -> Option<Arc<Table>> {
     let mut children = host.catalog().references_to_rows(parent).map(|(child, ..)| child);
     children.find(|child| emptied.iter().all(|table| table.oid != child.oid)).cloned()
 }
 
-fn add_referring(host: &mut dyn Host, tables: &mut Vec<Arc<Table>>, cascade: bool) -> Result<()> {
+fn add_referring(host: &mut dyn TransactionAccess, tables: &mut Vec<Arc<Table>>, cascade: bool) -> Result<()> {
     let mut next = 0;
     while let Some(parent) = tables.get(next).cloned() {
         let Some(child) = referrer_outside(host, &parent, tables) else {

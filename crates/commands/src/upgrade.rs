@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use base::{Error, Oid, Result, RowId};
 use binder::NewValue;
-use catalog::{Index, IndexState, Object, Table};
+use catalog::{Index, IndexState, Object, Table, TransactionAccess};
 use storage::LockMode;
 use types::{Type, Value};
 
@@ -96,7 +96,7 @@ pub fn upgrade_stems(host: &mut dyn Host, oid: Oid) -> Result<Vec<String>> {
     if recomputed.is_empty() {
         return crate::put(host, new).map(|()| left);
     }
-    host.as_owner(old.owner, &mut |host| {
+    host.security().as_owner(old.owner, &mut |host| {
         let values = binder::bind_rewrite(host, &old, &new, &recomputed)?;
         let new = rewrite::copy(host, &values, new.clone(), false)?;
         rewrite::replace(host, &old, &new)
@@ -105,7 +105,7 @@ pub fn upgrade_stems(host: &mut dyn Host, oid: Oid) -> Result<Vec<String>> {
 }
 
 /// Takes an index out of use until it is built again, if any of its trees is condemned.
-pub fn mark_damaged(host: &mut dyn Host, oid: Oid) -> Result<()> {
+pub fn mark_damaged(host: &mut dyn TransactionAccess, oid: Oid) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
     catalog.open(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(catalog.index(oid)?.table))?;
     let Some(index) = catalog.current().index(oid).cloned() else { return Ok(()) };

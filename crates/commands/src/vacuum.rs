@@ -89,7 +89,7 @@ pub fn run(
 
 /// Writes a table and its indexes afresh, in a transaction of their own.
 fn compact(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
-    host.commit_and_go_on()?;
+    host.transaction().commit_and_begin()?;
     let Some(ref object @ Object::Table(ref table)) = crate::find::open_oid(host, oid, LockMode::AccessExclusive)?
     else {
         return Ok(());

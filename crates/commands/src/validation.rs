@@ -44,7 +44,7 @@ pub fn test_checks(host: &mut dyn Host, table: &Table, constraints: &[&Constrain
 
 /// The columns of which a valid check says `IS NOT NULL`, leaving out the `untested` checks. Migrations add such a check
 /// under a weak lock first, so that SET NOT NULL needs no scan under its strong one.
-fn proven_not_null(host: &mut dyn Host, table: &Table, untested: &[&Constraint]) -> Result<Vec<usize>> {
+fn proven_not_null(host: &mut dyn binder::Host, table: &Table, untested: &[&Constraint]) -> Result<Vec<usize>> {
     let mut checks = Vec::new();
     for constraint in &table.constraints {
         if let (ConstraintKind::Check { condition }, Standing::Valid) = (&constraint.kind, constraint.standing)

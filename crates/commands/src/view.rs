@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
-use catalog::{Column, Object, Rows, Sql, Table};
+use catalog::{CatalogAccess, Column, Object, Rows, Sql, Table, TransactionAccess};
 use storage::LockMode;
 use syntax::ast::{self, CreateView, ObjectKind, Persistence, RelationHead};
 use syntax::quote_identifier;
@@ -45,13 +45,13 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
 }
 
 /// Its owner is checked first, so that nobody else waits for its lock.
-fn open_replaced(host: &mut dyn Host, schema: base::Oid, name: &str) -> Result<Option<Object>> {
+fn open_replaced(host: &mut dyn TransactionAccess, schema: base::Oid, name: &str) -> Result<Option<Object>> {
     let space = catalog::NameSpace::Relations(schema);
     host.catalog().named(space, name).map_or(Ok(()), |old| find::require_own(host, old))?;
     find::open_in(host, space, name, LockMode::AccessExclusive)
 }
 
-fn recursive(host: &mut dyn Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<ir::OutputColumn>)> {
+fn recursive(host: &mut dyn binder::Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<ir::OutputColumn>)> {
     let columns: Vec<_> = create.columns.iter().map(|column| quote_identifier(column.name)).collect();
     let (name, columns) = (quote_identifier(create.head.name.name), columns.join(", "));
     let text = format!("WITH RECURSIVE {name} ({columns}) AS ({}) SELECT {columns} FROM {name}", create.query.text);
@@ -60,7 +60,7 @@ fn recursive(host: &mut dyn Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<
     syntax::parse(&arena, &text).map(|script| script.statements).and_then(bind).map_err(Error::without_offset)
 }
 
-pub fn uses_temporary(host: &dyn Host, query: &Sql) -> bool {
+pub fn uses_temporary(host: &dyn CatalogAccess, query: &Sql) -> bool {
     query.uses.iter().filter_map(|used| host.catalog().table(used.object)).any(|table| table.persistence.is_temporary())
 }
 

@@ -7,7 +7,7 @@ use expr::{Register, Registers};
 use planner::plan::{Action, Method, Node, Op};
 use planner::{Measures, Plan};
 use storage::Snapshot;
-use types::{Env, Value};
+use types::Value;
 
 use crate::Host;
 use crate::build::{Builder, Shared, registers};
@@ -26,12 +26,12 @@ const KEPT_VARIANTS: usize = 4;
 
 /// Takes a statement's results.
 pub trait Sink {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()>;
+    fn row(&mut self, row: Row<'_>, host: &mut dyn Host) -> Result<()>;
 }
 
 /// Keeps them all.
 impl Sink for Vec<Vec<Value>> {
-    fn row(&mut self, row: Row<'_>, _: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, row: Row<'_>, _: &mut dyn Host) -> Result<()> {
         self.push(row.iter().cloned().collect());
         Ok(())
     }
@@ -41,7 +41,7 @@ impl Sink for Vec<Vec<Value>> {
 pub struct Discard;
 
 impl Sink for Discard {
-    fn row(&mut self, _: Row<'_>, _: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, _: Row<'_>, _: &mut dyn Host) -> Result<()> {
         Ok(())
     }
 }

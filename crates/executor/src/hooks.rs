@@ -12,6 +12,9 @@ use crate::context::{Context, Input, Operator};
 
 /// The session, as execution sees it.
 pub trait Host: planner::Host {
+    /// Waits until no crash can take back what the statement has seen. It must come before any rows go to the client.
+    fn pass_durability_gate(&mut self);
+
     /// Whether an error may quote the column at a position, or with none whatever the table holds.
     fn may_quote(&self, table: &catalog::Table, column: Option<usize>) -> bool;
 

@@ -74,7 +74,15 @@ impl VirtualScan {
     fn read(&mut self, key: Option<(&'static str, &Value)>, cx: &mut Context<'_>) -> Result<()> {
         let (catalog, engine) = (&cx.host.catalog().clone(), &cx.host.txn().engine().clone());
         let (wanted, values) = (&self.is_wanted, &mut self.values);
-        (self.table.scan)(&mut catalog::VirtualScan { catalog, engine, env: cx.host, key, wanted, values })
+        (self.table.scan)(&mut catalog::VirtualScan {
+            table: self.table.oid,
+            catalog,
+            engine,
+            env: cx.host,
+            key,
+            wanted,
+            values,
+        })
     }
 
     /// A key may give more rows than its own, which another would give again.

@@ -18,15 +18,18 @@
 /// function see NULLs. A body yields anything that converts to a `Value`, or with `rows` an iterator of results, and
 /// may use `?`. Names in brackets are OUT parameters: with several, the body yields records of `call.result_type`.
 /// A call may name the arguments as they are named here, and leave out those that have a default, which is SQL.
+///
+/// After `for dyn Capability;` it declares [hosted](crate::Hosted) builtins, whose `call.env` is that capability.
 #[macro_export]
 macro_rules! builtins {
-    ($(
+    (for $capability:ty; $($declarations:tt)*) => { $crate::builtins!(@table [$capability] $($declarations)*) };
+    (@table $capability:tt $(
         $volatility:ident $name:tt $(operator $operator:literal)? $(cast $cast:ident)?
         $([$call:ident $(, $args:ident)?])? ($($params:tt)*) $($variadic:ident)? -> $result:ident
         $([$($output:literal: $output_type:ident),*])? $($rows:ident)?
         { $($body:tt)* }
     )*) => {
-        &[$($crate::Function {
+        &[$($crate::builtins!(@entry $capability [$($rows)?] {
             oid: $crate::base::Oid(0),
             extension: None,
             arg_names: $crate::builtins!(@names $($params)*),
@@ -42,14 +45,25 @@ macro_rules! builtins {
             strict: $crate::builtins!(@strict $($params)*),
             intrinsic: None,
             outputs: $crate::builtins!(@outputs $($($output $output_type)*)?),
-            body: $crate::builtins!(@body [$($rows)?] |_call, _args| {
-                $(let $call = _call; $(let $args = _args;)?)?
-                let mut _rest = _args.iter().copied();
-                $crate::builtins!(@bind _rest $($params)*);
-                $($body)*
-            }),
-        }),*]
+            slot: 0,
+        } |_call, _args| {
+            $(let $call = _call; $(let $args = _args;)?)?
+            let mut _rest = _args.iter().copied();
+            $crate::builtins!(@bind _rest $($params)*);
+            $($body)*
+        })),*]
     };
+    (@entry [] $rows:tt { $($fields:tt)* } $($body:tt)*) => {
+        $crate::Function { $($fields)* body: $crate::builtins!(@body Body $rows $($body)*) }
+    };
+    (@entry [$capability:ty] $rows:tt { $($fields:tt)* } $($body:tt)*) => {
+        $crate::Hosted::<$capability> {
+            function: $crate::Function { $($fields)* body: $crate::builtins!(@stub $rows) },
+            body: $crate::builtins!(@body HostedBody $rows $($body)*),
+        }
+    };
+    (@stub []) => { $crate::Body::SCALAR_UPCALL };
+    (@stub [rows]) => { $crate::Body::SET_UPCALL };
     (@outputs $($name:literal $type:ident)*) => {
         &[$($crate::types::Field { name: $name, ty: $crate::types::Type::$type }),*]
     };
@@ -73,12 +87,13 @@ macro_rules! builtins {
         let $arg = $crate::argument!($type value);
         $crate::builtins!(@bind $rest $($($more)*)?);
     };
-    (@body [] |$call:ident, $args:ident| $body:block) => {
-        $crate::Body::Scalar(|$call, $args| Ok($crate::types::Value::from($body)))
+    (@body $kind:ident [] |$call:ident, $args:ident| $body:block) => {
+        $crate::$kind::Scalar(|$call, $args| Ok($crate::types::Value::from($body)))
     };
-    (@body [rows] |$call:ident, $args:ident| $body:block) => {
-        $crate::Body::Set(|$call, $args| Ok(Box::new($body)))
+    (@body $kind:ident [rows] |$call:ident, $args:ident| $body:block) => {
+        $crate::$kind::Set(|$call, $args| Ok(Box::new($body)))
     };
+    ($($declarations:tt)*) => { $crate::builtins!(@table [] $($declarations)*) };
 }
 
 /// Declares builtins that cannot be called by name, each as a static of its own.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use base::{Error, Oid, Result, error};
 use types::key::KeyColumn;
-use types::{Decimal, Env, Field, Numeric, Order, Type, Value};
+use types::{Decimal, Env, Field, Numeric, Order, Rows, Type, Value};
 
 /// A function, which may also stand behind an operator or a cast.
 pub struct Function {
@@ -32,6 +32,8 @@ pub struct Function {
     /// The caller answers a NULL argument itself: with NULL, with no rows, or by skipping an aggregate's input row.
     pub strict: bool,
     pub intrinsic: Option<Intrinsic>,
+    /// For a [hosted](crate::Hosted) builtin, where the session finds its body.
+    pub slot: usize,
     pub body: Body,
 }
 
@@ -78,6 +80,7 @@ impl Function {
             volatility,
             strict: true,
             intrinsic,
+            slot: 0,
             body,
         }
     }
@@ -139,12 +142,10 @@ pub enum WindowFunction {
 
 pub type ScalarFn = fn(&mut Call, &[&Value]) -> Result<Value>;
 
-/// What a set-returning function yields.
-pub type Rows = Box<dyn Iterator<Item = Result<Value>> + Send>;
-
 /// One call's surroundings. The types are the actual ones, with polymorphism resolved.
-pub struct Call<'a> {
-    pub env: &'a mut dyn Env,
+pub struct Call<'a, C: ?Sized = dyn Env> {
+    /// The session, as the capability that the function needs.
+    pub env: &'a mut C,
     pub function: &'static Function,
     pub arg_types: &'a [Type],
     pub result_type: Type,

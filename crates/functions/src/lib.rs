@@ -14,6 +14,7 @@ mod declare;
 mod enums;
 mod function;
 mod hash;
+mod hosted;
 mod input;
 mod like;
 mod math;
@@ -42,14 +43,16 @@ pub use case::COLLATE;
 pub use compare::{ALIKE_RECORDS, CITEXT_COMPARISONS, HSTORE_COMPARISONS, reordered, require_comparable, undetermined};
 pub use datetime::mixed::{WIDEN, WIDEN_ITEMS, is_mixed_comparison};
 pub use function::{
-    Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, Rows, ScalarFn, Volatility,
-    Width, WindowFunction,
+    Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, ScalarFn, Volatility, Width,
+    WindowFunction,
 };
 pub use hash::partition_hash;
+pub use hosted::{Hosted, HostedBody, HostedFunctions};
 pub use range::range_constructors;
 pub use record::RECORD_ARRAYS;
 pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, register_extension, spreading};
 pub use system::SERVER_VERSION;
+pub use types::Rows;
 #[doc(hidden)]
 pub use {base, types};
 

@@ -42,7 +42,7 @@ use std::sync::Arc;
 
 pub use analyze::reads;
 use base::{Oid, Result, TreeId};
-use catalog::{Catalog, Index, Table};
+use catalog::{Catalog, Index, Table, TransactionAccess};
 pub use explain::{
     Format, Markup, Measure, Measures, MemberMeasures, Options as ExplainOptions, Serialization, explain,
 };
@@ -53,16 +53,11 @@ pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};
 pub use plan::Plan;
 use plan::{CommonPlan, Node, Op, Subplan};
 pub use statistics::forget_statistics;
-use storage::{LockMode, Tree, Txn};
-use types::Env;
+use storage::{LockMode, Tree};
 use variants::{Fact, Guard, Occasion, Variants};
 
 /// The session, as planning and execution see it.
-pub trait Host: Env {
-    fn txn(&mut self) -> &mut Txn;
-
-    fn catalog(&self) -> &Catalog;
-
+pub trait Host: TransactionAccess {
     fn planner_settings(&self) -> Settings;
 
     fn work_mem_bytes(&self) -> usize;
@@ -74,9 +69,6 @@ pub trait Host: Env {
     fn virtual_columns(&mut self, columns: &mut Columns, row: &TableRef) -> Result<Vec<ir::Computed>>;
 
     fn bind_errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &ir::Errand) -> Result<Statement>;
-
-    /// The catalog may be a newer one afterwards.
-    fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()>;
 }
 
 /// What is switched off is still used where there is no other way.

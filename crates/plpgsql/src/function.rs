@@ -223,7 +223,7 @@ impl Function {
             };
         }
         let mut result = Value::Null;
-        let receive = &mut |value, _: &mut dyn types::Env| {
+        let receive = &mut |value, _: &mut dyn executor::Host| {
             result = value;
             Ok(())
         };

@@ -6,13 +6,13 @@ use base::{Error, Result, bail};
 use binder::{Variable, Variables};
 use commands::{Caller, Nested, Outline, Sql};
 use executor::Sink;
-use types::{Derivation, Env, Type, Value};
+use types::{Derivation, Type, Value};
 
 use crate::control::Flow;
 use crate::function::Definition;
 use crate::tree::{self, Program, Source};
 
-pub type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn Env) -> Result<()>;
+pub type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn executor::Host) -> Result<()>;
 
 /// What a function keeps from one call to the next.
 pub(crate) struct Memory {

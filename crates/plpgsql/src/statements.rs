@@ -2,7 +2,7 @@
 
 use base::{Error, Result, bail, error};
 use executor::{Discard, Row, Sink};
-use types::{Env, Record, Type, Value};
+use types::{Record, Type, Value};
 
 use crate::function::require_shape;
 use crate::machine::{Machine, Receiver, Statement};
@@ -13,7 +13,7 @@ use crate::tree::{Kind, Source, Target};
 struct First(Option<Vec<Value>>);
 
 impl Sink for First {
-    fn row(&mut self, row: Row<'_>, _: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, row: Row<'_>, _: &mut dyn executor::Host) -> Result<()> {
         self.0.get_or_insert_with(|| row.iter().cloned().collect());
         Ok(())
     }
@@ -23,7 +23,7 @@ impl Sink for First {
 struct Returned<'a, 'r>(Type, &'a mut Receiver<'r>);
 
 impl Sink for Returned<'_, '_> {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, row: Row<'_>, env: &mut dyn executor::Host) -> Result<()> {
         let Returned(ty, receive) = self;
         let value = match ty.base().fields() {
             Some(_) => Record { def: ty.base().def(), values: row.iter().cloned().collect() }.into(),

@@ -235,7 +235,7 @@ impl Machine<'_, '_> {
         }
         let function = functions::parts::SET_ITEM;
         let functions::Body::Scalar(set) = function.body else { unreachable!("it gives one array") };
-        let call = &mut functions::Call {
+        let call: &mut functions::Call = &mut functions::Call {
             env: self.host,
             function,
             arg_types: &[result_type, element, Type::INT4],

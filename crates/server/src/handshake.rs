@@ -139,14 +139,15 @@ impl Handshake {
         } else if login.database.is_empty() {
             login.database.clone_from(&login.user);
         }
-        (login.ends, login.encryption) = (wire.socket.ends(), wire.encryption());
+        login.endpoints = wire.socket.ends().map(|(client, server)| session::Endpoints { client, server });
+        login.encryption = wire.encryption();
         self.choose_method(shared, wire, out).map(|step| self.step = step)
     }
 
     fn choose_method(&mut self, shared: &Shared, wire: &Wire, out: &mut Vec<u8>) -> Result<Step> {
-        let Login { ref user, ref database, ends, .. } = self.login;
-        let (addresses, is_member_of) =
-            (ends.map(|(theirs, ours)| (theirs.ip(), ours.ip())), &|group: &str| shared.cluster.is_member(user, group));
+        let Login { ref user, ref database, endpoints, .. } = self.login;
+        let addresses = endpoints.map(|ends| (ends.client.ip(), ends.server.ip()));
+        let is_member_of = &|group: &str| shared.cluster.is_member(user, group);
         let request = Request { addresses, is_encrypted: wire.tls.is_some(), user, database, is_member_of };
         let rules = shared.access.rules.load();
         let method = rules.method_for(&request);

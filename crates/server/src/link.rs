@@ -35,14 +35,12 @@ impl Wire<'_> {
         self.socket.ends().map_or("local".to_owned(), |ends| ends.0.to_string())
     }
 
-    /// The version and the cipher.
-    pub fn encryption(&self) -> Option<Box<[String; 2]>> {
+    pub fn encryption(&self) -> Option<Box<session::Encryption>> {
         let tls = self.tls.as_ref()?;
-        let names = [
-            tls.protocol_version()?.as_str()?.replace('_', "."),
-            tls.negotiated_cipher_suite()?.suite().as_str()?.replace("TLS13", "TLS"),
-        ];
-        Some(Box::new(names))
+        Some(Box::new(session::Encryption {
+            version: tls.protocol_version()?.as_str()?.replace('_', "."),
+            cipher: tls.negotiated_cipher_suite()?.suite().as_str()?.replace("TLS13", "TLS"),
+        }))
     }
 
     pub fn close(&mut self) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::IpAddr;
 
 use base::{Error, Result, error};
-use session::{HAD_RULES_FILE, Setting, Settings};
+use session::{HBA_MARKER_FILE, Setting, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
@@ -72,7 +72,7 @@ impl Rules {
     /// has been a file, its absence is an error: it may have kept out those whom the defaults admit.
     pub fn load(settings: &Settings, nearby: &str) -> Result<Rules> {
         let (path, marker) =
-            (settings.path(Setting::HbaFile), settings.path(Setting::DataDirectory).join(HAD_RULES_FILE));
+            (settings.path(Setting::HbaFile), settings.path(Setting::DataDirectory).join(HBA_MARKER_FILE));
         let is_expected = !settings.is_default(Setting::HbaFile) || marker.exists() || path.symlink_metadata().is_ok();
         if settings.get(Setting::HbaFile).as_str().is_empty() || !is_expected {
             return Ok(Rules::parse(&default_rules(nearby)).expect("the default rules are valid"));

@@ -4,7 +4,7 @@ use base::Result;
 use binder::Variables;
 use catalog::{Routine, RoutineBody};
 use functions::{Accumulator, Call};
-use types::{Type, Value};
+use types::{Type, Upcall, Value};
 
 use crate::context::Context;
 use crate::nested::Stamp;
@@ -34,8 +34,12 @@ impl Steps {
     }
 }
 
-fn with_steps<T>(call: &mut Call, work: impl FnOnce(&mut Context, &mut Steps) -> Result<T>) -> Result<T> {
-    with_routine(call, |cx, ready| {
+fn with_steps<T>(
+    cx: &mut Context,
+    call: Upcall,
+    work: impl FnOnce(&mut Context, &mut Steps) -> Result<T>,
+) -> Result<T> {
+    with_routine(cx, call, |cx, ready| {
         if !matches!(&ready.code, Code::Aggregate(steps) if steps.stamp == cx.stamp()) {
             ready.code = Code::Aggregate(Steps::new(cx, &ready.routine, &ready.arg_types)?.into());
         }
@@ -52,29 +56,39 @@ pub(crate) struct State(Option<Value>);
 
 impl Accumulator for State {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
-        with_steps(call, |cx, Steps { transition, initial, arguments, .. }| {
-            if transition.is_strict && args.iter().any(|arg| arg.is_null()) {
-                return Ok(());
-            }
-            self.0 = Some(match self.0.take() {
-                None if transition.is_strict && initial.is_null() => args[0].clone(),
-                state => {
-                    arguments.push(state.unwrap_or_else(|| initial.clone()));
-                    arguments.extend(args.iter().map(|&arg| arg.clone()));
-                    transition.compute(cx, arguments)?
-                }
-            });
-            Ok(())
-        })
+        let (session, call) = call.upcall()?;
+        session.advance_aggregate(call, &mut self.0, args)
     }
 
     fn result(&self, call: &mut Call) -> Result<Value> {
-        with_steps(call, |cx, steps| {
-            let state = self.0.as_ref().unwrap_or(&steps.initial).clone();
-            match &mut steps.finish {
-                Some(finish) => finish.compute(cx, &[state]),
-                None => Ok(state),
-            }
-        })
+        let (session, call) = call.upcall()?;
+        session.finish_aggregate(call, self.0.as_ref())
     }
+}
+
+pub(crate) fn advance(cx: &mut Context, call: Upcall, state: &mut Option<Value>, args: &[&Value]) -> Result<()> {
+    with_steps(cx, call, |cx, Steps { transition, initial, arguments, .. }| {
+        if transition.is_strict && args.iter().any(|arg| arg.is_null()) {
+            return Ok(());
+        }
+        *state = Some(match state.take() {
+            None if transition.is_strict && initial.is_null() => args[0].clone(),
+            state => {
+                arguments.push(state.unwrap_or_else(|| initial.clone()));
+                arguments.extend(args.iter().map(|&arg| arg.clone()));
+                transition.compute(cx, arguments)?
+            }
+        });
+        Ok(())
+    })
+}
+
+pub(crate) fn finish(cx: &mut Context, call: Upcall, state: Option<&Value>) -> Result<Value> {
+    with_steps(cx, call, |cx, steps| {
+        let state = state.unwrap_or(&steps.initial).clone();
+        match &mut steps.finish {
+            Some(finish) => finish.compute(cx, &[state]),
+            None => Ok(state),
+        }
+    })
 }

@@ -71,3 +71,13 @@ pub(crate) type Columns = Option<Arc<[Column]>>;
 pub(crate) fn text_columns(names: &[&str]) -> Arc<[Column]> {
     names.iter().map(|&name| Column::new(name, Type::TEXT)).collect()
 }
+
+/// Sends output from the middle of a statement, if much has gathered.
+#[inline]
+pub(crate) fn flush_if_full(client: &mut dyn Client, host: &mut dyn executor::Host) -> Result<()> {
+    if !client.is_full() {
+        return Ok(());
+    }
+    host.pass_durability_gate();
+    client.flush()
+}

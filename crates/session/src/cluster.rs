@@ -4,40 +4,40 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::settings::{Configuration, Id, Sources};
 use arc_swap::ArcSwap;
 use base::{Result, error};
 use catalog::{Store, oids};
 use runtime::{Gate, Mutex};
+use settings::{Configuration, Id, Sources};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
 use storage::Engine;
 
 use crate::plans::SharedPlans;
-use crate::{Backends, Settings};
+use crate::{Backends, Encryption, Endpoints, Settings};
 
 /// It holds the first role's password, from the first start until that role is given another.
 pub const PASSWORD_FILE: &str = "password";
 
 /// Hears of each reloaded configuration.
-type Listener = Arc<dyn Fn(&Settings) + Send + Sync>;
+type ReloadHook = Arc<dyn Fn(&Settings) + Send + Sync>;
 
 pub struct Cluster {
     pub backends: Backends,
     pub(crate) engine: Engine,
     pub(crate) catalog: Arc<Store>,
     pub(crate) plans: SharedPlans,
-    pub(crate) post: crate::mail::Post,
+    pub(crate) listeners: Arc<notify::Registry>,
     pub(crate) exports: crate::exports::Exports,
     pub(crate) started_at: i64,
-    pub(crate) statements: crate::statement_counts::Table,
+    pub(crate) statement_stats: monitoring::StatementStats,
     pub sources: Sources,
     configuration: ArcSwap<Configuration>,
     /// Counts the reloads, for sessions to poll.
     pub(crate) reloads: AtomicU64,
     /// As they were loaded at the start. Its gate is held to reload, and to alter.
     pub(crate) first_settings: Gate<Settings>,
-    listeners: Mutex<Vec<Listener>>,
+    reload_hooks: Mutex<Vec<ReloadHook>>,
     sessions: AtomicUsize,
     may_have_password_file: AtomicBool,
 }
@@ -48,10 +48,9 @@ pub struct Login {
     pub user: String,
     pub database: String,
     pub settings: Vec<(String, String)>,
-    /// The client's end and ours, unless it has come by a Unix socket.
-    pub ends: Option<(std::net::SocketAddr, std::net::SocketAddr)>,
-    /// The version of TLS and its cipher.
-    pub encryption: Option<Box<[String; 2]>>,
+    /// `None` for a Unix socket.
+    pub endpoints: Option<Endpoints>,
+    pub encryption: Option<Box<Encryption>>,
     /// By the `replication` lines of the rules for clients.
     pub is_barred_from_backups: bool,
 }
@@ -94,9 +93,9 @@ impl Cluster {
         first_settings: Settings,
     ) -> Result<Arc<Cluster>> {
         let _lease = types::Lease::take();
-        crate::builtins::register();
+        crate::upcalls::register_builtins();
         let catalog =
-            Store::open(&mut engine.txn()?, crate::builtins::objects()).map_err(|error| match error.code {
+            Store::open(&mut engine.txn()?, crate::upcalls::builtin_objects()).map_err(|error| match error.code {
                 base::SqlState::DATA_CORRUPTED => error.hint("The catalog is damaged. Restore a backup."),
                 _ => error,
             })?;
@@ -107,15 +106,15 @@ impl Cluster {
             engine,
             catalog,
             plans: SharedPlans::new(settings.worker_threads()),
-            post: Default::default(),
+            listeners: Default::default(),
             exports: Default::default(),
             started_at: types::datetime::clock(),
-            statements: crate::statement_counts::Table::new(settings.worker_threads()),
+            statement_stats: monitoring::StatementStats::new(settings.worker_threads()),
             sources,
             configuration: ArcSwap::from_pointee(configuration),
             reloads: AtomicU64::new(0),
             first_settings: Gate::new(first_settings),
-            listeners: Mutex::default(),
+            reload_hooks: Mutex::default(),
             sessions: AtomicUsize::new(0),
             may_have_password_file: AtomicBool::new(false),
         }))
@@ -153,8 +152,8 @@ impl Cluster {
         &self.engine
     }
 
-    pub fn on_reload(&self, listener: impl Fn(&Settings) + Send + Sync + 'static) {
-        self.listeners.lock().push(Arc::new(listener));
+    pub fn on_reload(&self, hook: impl Fn(&Settings) + Send + Sync + 'static) {
+        self.reload_hooks.lock().push(Arc::new(hook));
     }
 
     /// Reads the files again. If one is bad, that is logged and nothing changes.
@@ -166,11 +165,11 @@ impl Cluster {
             loaded.inspect_err(|error| tracing::error!("the settings stay as they were: {}", error.message))?;
         next.succeed(&first_settings, &running.settings);
         next.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let (next, listeners) = (Arc::new(next), self.listeners.lock().clone());
+        let (next, hooks) = (Arc::new(next), self.reload_hooks.lock().clone());
         self.configuration.store(Arc::clone(&next));
         self.reloads.fetch_add(1, Release);
         self.configure_engine();
-        runtime::blocking(|| listeners.iter().for_each(|listener| listener(&next.settings)));
+        runtime::blocking(|| hooks.iter().for_each(|hook| hook(&next.settings)));
         tracing::info!("reloaded the settings");
         Ok(())
     }
@@ -232,11 +231,13 @@ impl Cluster {
     }
 }
 
-/// One of the `max_connections` places.
-pub(crate) struct Seat(pub Arc<Cluster>);
+/// One of the `max_connections` slots.
+pub(crate) struct ConnectionSlot {
+    pub cluster: Arc<Cluster>,
+}
 
-impl Seat {
-    pub fn take(cluster: &Arc<Cluster>, settings: &Settings, is_superuser: bool) -> Result<Seat> {
+impl ConnectionSlot {
+    pub fn take(cluster: &Arc<Cluster>, settings: &Settings, is_superuser: bool) -> Result<ConnectionSlot> {
         let all = settings.max_connections();
         let limit = if is_superuser {
             all
@@ -244,7 +245,7 @@ impl Seat {
             all.saturating_sub(settings.amount(Id::SuperuserReservedConnections) as usize)
         };
         match cluster.sessions.fetch_update(Relaxed, Relaxed, |taken| (taken < limit).then_some(taken + 1)) {
-            Ok(_) => Ok(Seat(cluster.clone())),
+            Ok(_) => Ok(ConnectionSlot { cluster: cluster.clone() }),
             Err(taken) if taken < all => Err(error!(
                 TOO_MANY_CONNECTIONS,
                 "remaining connection slots are reserved for roles with the SUPERUSER attribute"
@@ -254,8 +255,8 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
-        self.0.sessions.fetch_sub(1, Relaxed);
+        self.cluster.sessions.fetch_sub(1, Relaxed);
     }
 }

@@ -4,79 +4,105 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use base::{Oid, Result, bail};
-use binder::Host as _;
-use catalog::{CatalogTxn, NameSpace, Privileges};
+use catalog::{CatalogAccess, CatalogTxn, NameSpace, Privileges};
 use foldhash::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use storage::{LockMode, Snapshot, Txn};
 use types::{Env, Format};
 
-use crate::activity::Activity;
-use crate::builtins::Sequences;
-use crate::cluster::Seat;
+use crate::cluster::ConnectionSlot;
 use crate::cursors::Cursors;
+use crate::identity::Identity;
 use crate::maintenance::INTERNAL_PID;
+use crate::nested::Stamp;
+use crate::notices::Notices;
 use crate::routines::Routines;
-use crate::settings::{Id, SessionSettings};
 use crate::statement::Named;
 use crate::transaction::Transaction;
 use crate::{Client, Cluster, Login};
+use monitoring::Activity;
+use settings::{Id, SessionSettings};
+use system::backups::Backups;
+use system::sequences::Sequences;
 
 pub(crate) struct Context {
     pub txn: Txn,
     pub catalog: CatalogTxn,
     pub settings: SessionSettings,
-    /// The cluster's count when `settings` last followed it.
-    pub reloads: u64,
-    pub backup: Option<Box<storage::Backup>>,
-    pub is_barred_from_backups: bool,
     pub transaction: Transaction,
-    pub scope: Scope,
-    pub domains: crate::domains::Domains,
-    pub user_casts: crate::user_casts::UserCasts,
+    pub identity: Identity,
+    pub derived: Derived,
     /// Whether the output so far holds more than bare tags of an open transaction.
     pub output_is_gated: bool,
-    /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
-    pub clock_was_read: Cell<bool>,
-    /// Of all the constants that the planner has computed so far.
-    pub folded_bytes: Cell<usize>,
-    /// That of the plan that is being run.
-    pub running_snapshot: Option<Snapshot>,
+    pub notices: Notices,
+    pub planning: Planning,
+    pub stack: CallStack,
+    pub compiled: Compiled,
     /// The prepared statements that have names.
     pub named: HashMap<Box<str>, Named>,
     pub cursors: Cursors,
-    pub routines: Routines,
-    /// The plans that are waiting for a function to return.
-    pub running: Vec<Arc<planner::Plan>>,
-    /// How many utility statements of functions are under way.
-    pub depth: u32,
-    /// Whether the plan that is being made calls a routine that a user has defined.
-    pub routine_was_bound: bool,
-    /// Whether the statement that a routine runs next may end the transaction.
-    pub may_commit: bool,
-    pub activity: Arc<Activity>,
-    pub callers: Vec<commands::Caller>,
-    /// What a query within a routine's utility statement can name, with their values.
-    pub variables: Option<(Arc<binder::Variables>, Vec<types::Value>)>,
-    pub events: crate::events::Events,
-    pub mail: crate::mail::Mail,
-    pub key_statements: crate::foreign_keys::KeyStatements,
+    pub triggers: triggers::Queue,
+    pub notifier: notify::Notifier,
     pub sequences: Sequences,
-    pub recall: binder::Recall,
+    pub backups: Backups,
+    pub activity: Arc<Activity>,
     /// Whether it has ever made its schema for temporary objects.
     pub uses_temporary: bool,
-    /// The search path, and when it was worked out.
-    pub path: RefCell<(Option<crate::nested::Stamp>, Vec<Oid>)>,
-    pub format: Format,
     pub random: types::Random,
-    pub notices: crate::notices::Notices,
-    pub identity: crate::identity::Identity,
     pub database: String,
     pub pid: i32,
     /// Keeps alive the definitions that the fields before it, and the rest of the session, point at.
     pub lease: types::Lease,
-    /// Last, so that the place is free only once `txn` is.
-    pub seat: Seat,
+    /// Last, so that the slot is free only once `txn` is.
+    pub slot: ConnectionSlot,
+}
+
+/// What is worked out from the settings.
+#[derive(Default)]
+pub(crate) struct Derived {
+    /// The cluster's count of reloads when the settings last followed it.
+    reloads: u64,
+    pub format: Format,
+    pub scope: Scope,
+    /// The schemas of the search path, and when they were looked up.
+    search_path: RefCell<(Option<Stamp>, Vec<Oid>)>,
+}
+
+/// What binding and planning have met so far. It decides whether their plan may be cached.
+#[derive(Default)]
+pub(crate) struct Planning {
+    /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
+    pub clock_was_read: Cell<bool>,
+    /// Of all the constants that the planner has computed so far.
+    pub folded_bytes: Cell<usize>,
+    /// Whether the plan calls a routine that a user has defined.
+    pub routine_was_bound: bool,
+    pub recall: binder::Recall,
+}
+
+/// The statements that are running, one within another.
+#[derive(Default)]
+pub(crate) struct CallStack {
+    /// That of the innermost plan.
+    pub snapshot: Option<Snapshot>,
+    /// The plans that are waiting for a function to return.
+    pub plans: Vec<Arc<planner::Plan>>,
+    /// How many utility statements of functions are under way.
+    pub utility_depth: u32,
+    /// Whether the statement that a routine runs next may end the transaction.
+    pub may_commit: bool,
+    pub callers: Vec<commands::Caller>,
+    /// What a query within a routine's utility statement can name, with their values.
+    pub variables: Option<(Arc<binder::Variables>, Vec<types::Value>)>,
+}
+
+/// Code that the session has compiled from the catalog. Any of it can be dropped between statements.
+#[derive(Default)]
+pub(crate) struct Compiled {
+    pub routines: Routines,
+    pub domains: crate::domains::Domains,
+    pub user_casts: crate::user_casts::UserCasts,
+    pub key_statements: triggers::KeyStatements,
 }
 
 /// All that a plan depends on, besides its text and the catalog.
@@ -103,12 +129,15 @@ impl Scope {
 
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
-        let Login { user, database, settings, ends, encryption, is_barred_from_backups } = login;
+        let Login { user, database, settings, endpoints, encryption, is_barred_from_backups } = login;
         let lease = types::Lease::take();
         let (reloads, configuration, catalog) =
             (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
-        let seat =
-            Seat::take(cluster, &configuration.settings, catalog.role_named(&user).is_some_and(|role| role.superuser))?;
+        let slot = ConnectionSlot::take(
+            cluster,
+            &configuration.settings,
+            catalog.role_named(&user).is_some_and(|role| role.superuser),
+        )?;
         let role = match catalog.role_named(&user) {
             Some(role) if role.can_login || pid == INTERNAL_PID => role,
             Some(_) => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" is not permitted to log in"),
@@ -117,51 +146,36 @@ impl Context {
         let mut txn = cluster.engine.txn()?;
         txn.set_label(pid as u32);
         let entered = enter_database(cluster, &mut txn, &database, pid)?;
-        let activity = Arc::new(Activity::new(ends, encryption));
+        let activity = Arc::new(Activity::new(endpoints, encryption));
         cluster.backends.show_role(pid, role.oid, &activity);
         admit(cluster, role, &entered)?;
         let (database_oid, own) =
             (entered.oid, role.settings.iter().filter(|own| [Oid(0), entered.oid].contains(&own.0)));
         let mut context = Context {
             settings: SessionSettings::new(configuration, &user),
-            reloads,
-            backup: None,
-            is_barred_from_backups,
             txn,
             catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
             transaction: Transaction::default(),
-            scope: Scope::default(),
+            identity: Identity::new(role),
+            derived: Derived { reloads, ..Derived::default() },
             output_is_gated: false,
-            clock_was_read: Cell::new(false),
-            folded_bytes: Cell::new(0),
-            running_snapshot: None,
-            domains: Default::default(),
-            user_casts: Default::default(),
+            notices: Notices::default(),
+            planning: Planning::default(),
+            stack: CallStack::default(),
+            compiled: Compiled::default(),
             named: HashMap::default(),
             cursors: Cursors::default(),
-            routines: Routines::default(),
-            running: Vec::new(),
-            depth: 0,
-            routine_was_bound: false,
-            may_commit: false,
-            activity,
-            callers: Vec::new(),
-            variables: None,
-            events: Default::default(),
-            mail: Default::default(),
-            key_statements: Default::default(),
+            triggers: triggers::Queue::default(),
+            notifier: notify::Notifier::new(Arc::clone(&cluster.listeners), database_oid),
             sequences: Sequences::default(),
-            recall: binder::Recall::Off,
+            backups: Backups::new(is_barred_from_backups),
+            activity,
             uses_temporary: false,
-            path: RefCell::default(),
-            format: Format::default(),
             random: types::Random::default(),
-            notices: Default::default(),
-            identity: crate::identity::Identity::new(role),
             database,
             pid,
             lease,
-            seat,
+            slot,
         };
         // Whoever stored these was allowed to, and one that no longer fits must not lock the role out.
         for (name, value) in entered.settings.iter().chain(own.flat_map(|own| &own.1)) {
@@ -182,11 +196,6 @@ impl Context {
         Ok(context)
     }
 
-    /// Finds the context again behind what the executor hands to a sink.
-    pub fn of(env: &mut dyn Env) -> &mut Context {
-        env.as_any().downcast_mut().expect("statements run in a session")
-    }
-
     /// Brings what is derived from the settings up to date.
     #[inline]
     pub fn apply_settings(&mut self) {
@@ -198,9 +207,9 @@ impl Context {
     /// For between transactions.
     #[inline]
     pub fn follow_reload(&mut self) {
-        let reloads = self.seat.0.reloads.load(Acquire);
-        if std::mem::replace(&mut self.reloads, reloads) != reloads {
-            self.settings.follow(self.seat.0.configuration());
+        let reloads = self.slot.cluster.reloads.load(Acquire);
+        if std::mem::replace(&mut self.derived.reloads, reloads) != reloads {
+            self.settings.follow(self.slot.cluster.configuration());
             self.apply_settings();
         }
     }
@@ -210,15 +219,15 @@ impl Context {
         self.report_losses();
         self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
-        self.format = settings.format();
-        settings.get(Id::ApplicationName).as_str().clone_into(&mut self.activity.state.lock().application);
+        self.derived.format = settings.format();
+        self.activity.show_application(settings.get(Id::ApplicationName).as_str());
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
         self.txn.pass_over_damage(settings.is_on(Id::ZeroDamagedPages));
         self.txn.log_lock_waits(settings.is_on(Id::LogLockWaits));
         runtime::current().disk().limit.store(settings.limit(Id::TempFileLimit).unwrap_or(u64::MAX), Relaxed);
         let [path, zone, dates] = [Id::SearchPath, Id::TimeZone, Id::DateStyle].map(|id| settings.get(id).as_str());
         let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
-        let (digits, escape) = (self.format.extra_float_digits, self.format.escape_bytea);
+        let (digits, escape) = (self.derived.format.extra_float_digits, self.derived.format.escape_bytea);
         let key = format!(
             "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {} {}\0",
             self.identity.current,
@@ -228,8 +237,8 @@ impl Context {
         );
         // Temporary objects hide others, so such a session shares no plans.
         let key = if self.uses_temporary { format!("{}\0{key}", self.temporary_schema()) } else { key };
-        if key != self.scope.key {
-            self.scope.enter(key);
+        if key != self.derived.scope.key {
+            self.derived.scope.enter(key);
         }
     }
 
@@ -240,10 +249,27 @@ impl Context {
         }
     }
 
-    /// Sends output from the middle of a statement.
-    pub fn flush(&mut self, client: &mut dyn Client) -> Result<()> {
-        self.pass_durability_gate();
-        client.flush()
+    /// Does some work with these names set to these values.
+    pub fn with_settings(
+        &mut self,
+        settings: &[(String, String)],
+        work: impl FnOnce(&mut Context) -> Result<()>,
+    ) -> Result<()> {
+        let mark = self.settings.mark();
+        for (name, value) in settings {
+            self.set_setting(name, Some(value), true)?;
+        }
+        work(self)?;
+        for (name, _) in settings {
+            self.settings.end_local(name, mark);
+        }
+        self.apply_settings();
+        Ok(())
+    }
+
+    #[inline]
+    pub fn show_running(&self, text: &str) {
+        self.activity.show_running(text, self.transaction.timestamp, self.transaction.statement_timestamp);
     }
 
     #[inline]
@@ -257,14 +283,9 @@ impl Context {
         }
     }
 
-    pub fn is_policed(&self, table: Oid) -> bool {
-        let catalog = self.catalog.current();
-        catalog.table(table).is_some_and(|table| catalog.is_policed(self.identity.current, table))
-    }
-
     /// For turning names into objects and back. Catalog queries ask for every row, so the path is kept.
     pub fn names(&self) -> introspection::Names {
-        let (catalog, mut known) = (self.catalog.current().clone(), self.path.borrow_mut());
+        let (catalog, mut known) = (self.catalog.current().clone(), self.derived.search_path.borrow_mut());
         if known.0 != Some(self.stamp()) {
             *known = (
                 Some(self.stamp()),

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use binder::Parameters;
+use catalog::TransactionAccess;
 use executor::{Row, Sink, Spool};
 use syntax::ast::{Declare, Motion};
-use types::{Env, Handle, Pins, Type, Value};
+use types::{Handle, Pins, Type, Value};
 
+use crate::client::flush_if_full;
 use crate::context::Context;
 use crate::outcome::Fetch;
 use crate::plans::{Key, Runner};
@@ -52,6 +54,12 @@ pub(crate) struct Cursor {
     has_failed: bool,
 }
 
+/// The row that a cursor is on, for WHERE CURRENT OF.
+pub(crate) struct CurrentRow {
+    pub ctid: Value,
+    pub tableoid: Value,
+}
+
 /// Adds rows to a cursor's.
 struct Keep<'a> {
     rows: &'a mut Spool,
@@ -60,11 +68,11 @@ struct Keep<'a> {
 }
 
 impl Sink for Keep<'_> {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, row: Row<'_>, host: &mut dyn executor::Host) -> Result<()> {
         if let Some(types) = &mut self.types_within {
             row.iter().for_each(|value| value.for_each_type_within(&mut |handle| _ = types.insert(handle)));
         }
-        self.rows.push(Context::of(env), row.iter())
+        self.rows.push(host, row.iter())
     }
 }
 
@@ -242,7 +250,7 @@ impl Context {
             bail!(FEATURE_NOT_SUPPORTED, "DECLARE CURSOR must not contain data-modifying statements in WITH");
         } else if locks_rows && (hold || scroll == Some(true)) {
             bail!(FEATURE_NOT_SUPPORTED, "a cursor with SCROLL or WITH HOLD must be read-only");
-        } else if !hold && !commands::Host::in_transaction_block(self) {
+        } else if !hold && !self.is_in_transaction_block() {
             bail!(NO_ACTIVE_SQL_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks");
         }
         runner.state()?.1.arguments = arguments;
@@ -317,7 +325,7 @@ impl Context {
             cursor.travel(cx, now, &mut |cursor, cx| {
                 let row = cursor.current()?.unwrap_or_default();
                 client.row(&mut row.iter().take(columns.len()), &columns, binary, cx)?;
-                if client.is_full() { cx.flush(client) } else { Ok(()) }
+                flush_if_full(client, cx)
             })
         })?;
         Ok(if limit == Some(count as i64) { Completion::Suspended } else { Completion::Count("FETCH", count) })
@@ -385,7 +393,7 @@ impl Context {
     }
 
     /// The `ctid` and the `tableoid` of the row that a cursor is on, in `table` or in an ancestor.
-    pub fn current_of(&mut self, name: &str, table: Oid) -> Result<[Value; 2]> {
+    pub fn current_of(&mut self, name: &str, table: Oid) -> Result<CurrentRow> {
         let (cursor, lineage) =
             (self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?, self.catalog.current().lineage_of(table));
         let places = cursor.tables.iter().zip((cursor.columns.len()..).step_by(2));
@@ -393,7 +401,7 @@ impl Context {
         match (cursor.serial, mentions.next(), mentions.next()) {
             (None, ..) => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is held from a previous transaction"),
             (_, Some((_, column)), None) => match cursor.current()? {
-                Some(row) => Ok([row[column].clone(), row[column + 1].clone()]),
+                Some(row) => Ok(CurrentRow { ctid: row[column].clone(), tableoid: row[column + 1].clone() }),
                 None => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is not positioned on a row"),
             },
             _ => bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is not a simply updatable scan of this table"),

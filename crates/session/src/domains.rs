@@ -59,12 +59,12 @@ pub(crate) fn check(cx: &mut Context, ty: Type, wanted: Type, value: &Value) -> 
         return Err(about(error!(NOT_NULL_VIOLATION, "domain {wanted} does not allow null values"), cx));
     }
     // A check may call a function that comes here again, so it is taken out while it runs.
-    let mut checks = match cx.domains.0.remove(&ty.oid) {
+    let mut checks = match cx.compiled.domains.0.remove(&ty.oid) {
         Some(checks) if Arc::ptr_eq(&checks.source, &source) => checks,
         _ => Checks::compile(cx, Arc::clone(&source))?,
     };
     let broken = checks.first_broken(value, cx);
-    cx.domains.0.insert(ty.oid, checks);
+    cx.compiled.domains.0.insert(ty.oid, checks);
     broken?.map_or(Ok(()), |name| {
         Err(about(
             error!(CHECK_VIOLATION, "value for domain {wanted} violates check constraint \"{name}\"").constraint(name),

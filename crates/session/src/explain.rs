@@ -7,7 +7,7 @@ use binder::Parameters;
 use executor::{Discard, Execution, Row, Sink};
 use planner::{ExplainOptions, Format, Markup, Measures, Serialization};
 use syntax::ast::{self, NamedOption, OptionValue};
-use types::{Env, Type, TypeDef};
+use types::{Type, TypeDef};
 
 use crate::client::{Column, Columns};
 use crate::context::Context;
@@ -83,7 +83,7 @@ struct Serializer {
 }
 
 impl Sink for Serializer {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, row: Row<'_>, env: &mut dyn executor::Host) -> Result<()> {
         let start = Instant::now();
         self.buffer.clear();
         for (value, def) in row.iter().zip(&self.columns).filter(|(value, _)| !value.is_null()) {

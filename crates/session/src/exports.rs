@@ -18,11 +18,11 @@ impl Context {
             bail!(ACTIVE_SQL_TRANSACTION, "cannot export a snapshot from a subtransaction");
         }
         let snapshot =
-            self.running_snapshot.map(|running| self.txn.retain(running)).unwrap_or_else(|| self.txn.snapshot());
+            self.stack.snapshot.map(|running| self.txn.retain(running)).unwrap_or_else(|| self.txn.snapshot());
         self.transaction.exports += 1;
         let name = format!("{:08X}-{:08X}-{}", self.backend_pid(), snapshot.number(), self.transaction.exports);
-        self.seat
-            .0
+        self.slot
+            .cluster
             .exports
             .0
             .lock()
@@ -33,7 +33,7 @@ impl Context {
     #[inline]
     pub fn withdraw_exports(&mut self) {
         if std::mem::take(&mut self.transaction.exports) > 0 {
-            self.seat.0.exports.0.lock().retain(|_, export| export.0 != self.backend_pid());
+            self.slot.cluster.exports.0.lock().retain(|_, export| export.0 != self.backend_pid());
         }
     }
 
@@ -51,7 +51,7 @@ impl Context {
             }
             Isolation::RepeatableRead => {}
         }
-        match self.seat.0.exports.0.lock().get(name) {
+        match self.slot.cluster.exports.0.lock().get(name) {
             Some(&(_, database, snapshot)) if database == self.catalog.current().current_database() => {
                 self.txn.adopt_snapshot(snapshot)
             }

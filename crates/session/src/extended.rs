@@ -317,9 +317,9 @@ impl Session {
                     }
                     _ if !types.is_empty() && inner_query(parsed).is_some() => {
                         let variables = binder::Variables::numbered(statement.parameter_types(&self.cx)?);
-                        self.cx.variables = Some((Arc::new(variables), std::mem::take(&mut portal.arguments)));
+                        self.cx.stack.variables = Some((Arc::new(variables), std::mem::take(&mut portal.arguments)));
                         let started = self.start(parsed, &statement.text, client);
-                        self.cx.variables = None;
+                        self.cx.stack.variables = None;
                         started
                     }
                     _ => self.start(parsed, &statement.text, client),

@@ -86,10 +86,7 @@ impl Context {
             let ctid = |id: RowId| Type::TID.def().to_text(&Value::Int(id.0 as i64), self).unwrap_or_default();
             let last = if rows.end == RowId(u64::MAX) { "the end".into() } else { ctid(RowId(rows.end.0 - 1)) };
             // A rewrite has given the table another tree by now.
-            let catalogs = [
-                self.catalog.current(),
-                &self.seat.0.catalog.newest().seen_from(self.catalog.current().current_database()),
-            ];
+            let catalogs = [self.catalog.current(), &self.catalog.committed()];
             let table = catalogs.iter().find_map(|it| it.tables().find(|table| table.tree() == Some(tree)));
             let table = table.map_or_else(String::new, |table| format!(" of table \"{}\"", table.name));
             let message = match is_lost {

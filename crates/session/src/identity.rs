@@ -1,10 +1,10 @@
 //! Whose privileges a session has: SET ROLE, SET SESSION AUTHORIZATION, and the owners of routines.
 
 use base::{Oid, Result, bail, error};
-use catalog::{Catalog, Privileges, Role};
+use catalog::{Catalog, CatalogAccess, Role};
 
 use crate::context::Context;
-use crate::settings::{Id, SessionSettings};
+use settings::{Id, SessionSettings};
 
 pub(crate) struct Identity {
     /// The role that logged in.
@@ -46,14 +46,14 @@ impl Context {
         self.catalog.current().acts_as(self.identity.current, catalog::oids::READ_ALL_SETTINGS)
     }
 
-    /// Whether only a superuser may change a setting, and the current role is none.
-    pub fn is_out_of_reach(&self, setting: &str) -> bool {
-        SessionSettings::is_privileged(setting) && !self.catalog.current().is_superuser(self.identity.current)
+    /// Some settings take a superuser.
+    pub fn may_change_setting(&self, name: &str) -> bool {
+        !SessionSettings::is_privileged(name) || self.is_superuser()
     }
 
     /// Fails unless the session may change a setting so. `None` resets it.
     pub fn admit_setting(&mut self, name: &str, value: Option<&str>) -> Result<()> {
-        if self.is_out_of_reach(name) {
+        if !self.may_change_setting(name) {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
         }
         let (catalog, Identity { login, session, stand_in, is_restricted, named, .. }) =
@@ -91,36 +91,9 @@ impl Context {
         outcome
     }
 
-    /// Whether the current role may see what another's sessions do.
-    pub fn may_watch(&self, role: Oid) -> bool {
-        let (catalog, own) = (self.catalog.current(), self.identity.current);
-        catalog.acts_as(own, role) || catalog.acts_as(own, catalog::oids::READ_ALL_STATS)
-    }
-
-    pub fn may_signal(&self, pid: i32) -> bool {
-        let (catalog, own) = (self.catalog.current(), self.identity.current);
-        self.seat.0.backends.role_of(pid).is_none_or(|theirs| {
-            let is_entitled = catalog.acts_as(own, theirs) || catalog.acts_as(own, catalog::oids::SIGNAL_BACKEND);
-            catalog.is_superuser(own) || (is_entitled && !catalog.is_superuser(theirs))
-        })
-    }
-
-    pub fn require_superuser(&self, action: &str) -> Result<()> {
-        if !self.catalog.current().is_superuser(self.identity.current) {
-            bail!(INSUFFICIENT_PRIVILEGE, "permission denied to {action}");
-        }
-        Ok(())
-    }
-
     /// For after a panic.
     pub fn stop_acting(&mut self) {
         self.settings.changed |= self.identity.stand_in.take().is_some();
         self.identity.is_restricted = false;
-    }
-
-    /// Fails if the object exists, and the current role has none of these privileges on it.
-    pub fn require(&self, object: Oid, wanted: Privileges) -> Result<()> {
-        let catalog = self.catalog.current();
-        catalog.object(object).map_or(Ok(()), |object| catalog.require(self.identity.current, object, wanted))
     }
 }

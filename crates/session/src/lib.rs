@@ -4,26 +4,21 @@
 //! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
 //! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
 
-mod activity;
 mod aggregates;
-mod backends;
-mod builtins;
 mod cache;
+mod capabilities;
 mod client;
 mod cluster;
 mod context;
 mod cursors;
 mod domains;
-mod events;
+mod env;
 mod explain;
 mod exports;
 mod extended;
-mod foreign_keys;
 mod health;
-mod hosts;
 mod identity;
 mod logging;
-mod mail;
 mod maintenance;
 mod metrics;
 mod nested;
@@ -32,12 +27,11 @@ mod outcome;
 mod plans;
 mod reclaim;
 mod routines;
-mod settings;
 mod simple;
 mod statement;
-mod statement_counts;
 mod transaction;
 mod two_phase;
+mod upcalls;
 mod upgrade;
 mod user_casts;
 mod utility;
@@ -45,17 +39,17 @@ mod views;
 
 use std::sync::Arc;
 
-pub use backends::Backends;
 use base::{Error, Result};
 pub use client::{Client, Column, Completion};
 pub use cluster::{Cluster, Credentials, Login, PASSWORD_FILE};
 pub use commands::password;
 pub use health::Health;
 pub use metrics::Metric;
+pub use monitoring::{Backends, Encryption, Endpoints, TransactionStatus as Status};
 use runtime::Deadline;
 pub use settings::{Configuration, Id as Setting, Settings, Sources, manual_table as settings_manual};
 pub use storage::ArchiveState;
-pub use transaction::Status;
+pub use system::backups::HBA_MARKER_FILE;
 pub use upgrade::Upgrade;
 
 use crate::cache::Cache;
@@ -64,8 +58,6 @@ use crate::extended::Portals;
 use crate::plans::Runner;
 use crate::statement::Statement;
 
-/// Is in the data folder once the server has gone by a file of rules for clients.
-pub const HAD_RULES_FILE: &str = "hba_file.used";
 /// How much statement text each of a session's own caches remembers.
 const LOCAL_CACHE_BYTES: usize = 8 << 10;
 
@@ -118,7 +110,7 @@ impl Session {
             self.rollback();
         }
         self.cx.txn.unlock_all_for_session();
-        self.cx.change_channels(mail::Request::Unlisten(None));
+        self.cx.notifier.close();
         self.release_definitions();
     }
 
@@ -149,6 +141,22 @@ impl Session {
     #[inline]
     pub fn report_settings(&mut self, tell: impl FnMut(&str, &str)) {
         self.cx.settings.report(tell);
+    }
+
+    /// For when the client is told that the session is ready. Gives what it is told.
+    #[inline]
+    pub fn show_waiting(&self) -> Status {
+        let status = self.status();
+        self.cx.activity.show_waiting(status);
+        status
+    }
+
+    /// Gives `receive` the sender, the channel and the payload of each notification, unless a transaction is open.
+    #[inline]
+    pub fn take_notifications(&mut self, receive: impl FnMut(i32, &str, &str)) {
+        if !self.cx.transaction.is_open() {
+            self.cx.notifier.take_arrived(receive);
+        }
     }
 
     /// When the connection must end if the client stays silent from now on.

@@ -9,8 +9,9 @@ use types::Env;
 
 use crate::context::Context;
 use crate::maintenance::INTERNAL_PID;
-use crate::settings::Id;
-use crate::{Session, Settings};
+use crate::{Completion, Session};
+use monitoring::{Execution, StatementMemo};
+use settings::Id;
 
 const MAX_STATEMENT_BYTES: usize = 8 << 10;
 
@@ -20,32 +21,6 @@ enum Class {
     Definition = 1,
     Modification,
     Any,
-}
-
-impl Settings {
-    /// Whether a message is as severe as a setting such as `log_min_messages` asks. Here LOG ranks above ERROR.
-    fn is_logged_under(&self, least: Id, severity: Severity) -> bool {
-        const ORDER: [&str; 7] = ["info", "notice", "warning", "error", "log", "fatal", "panic"];
-        let rank = |name: &str| ORDER.iter().position(|known| known.eq_ignore_ascii_case(name));
-        match (severity, self.choice(least)) {
-            // RAISE DEBUG is the most severe of the five debug levels.
-            (Severity::Debug, least) => least.starts_with("debug"),
-            (_, least) => rank(severity.as_str()) >= rank(least),
-        }
-    }
-
-    pub fn logs(&self, severity: Severity) -> bool {
-        self.is_logged_under(Id::LogMinMessages, severity)
-    }
-
-    /// Whether `log_connections` asks for this step of a login.
-    pub fn logs_login(&self, step: &str) -> bool {
-        let is_wanted = |item: &str| match types::scalar::parse_bool(item) {
-            Some(is_on) => is_on,
-            None => item.eq_ignore_ascii_case("all") || item.eq_ignore_ascii_case(step),
-        };
-        self.items(Id::LogConnections).any(is_wanted) && self.logs(Severity::Log)
-    }
 }
 
 fn fit_for_log(statement: &str) -> Cow<'_, str> {
@@ -100,6 +75,28 @@ impl Context {
         let wanted = self.settings.current.get(Id::LogStatement).as_int();
         if wanted > 0 && self.class_of_text(text) as i64 <= wanted {
             self.log_event("statement", Some(text), None);
+        }
+    }
+
+    /// For a statement of the client's that has succeeded: logs it if it was slow, and counts it in `pg_stat_statements`.
+    #[inline]
+    pub fn note_completed(&self, text: &str, memo: &StatementMemo, completion: Completion) {
+        let settings = &self.settings.current;
+        let is_counted = settings.get(Id::StatementsTrack).as_int() > 0;
+        let slow_micros = settings.limit(Id::LogMinDurationStatement);
+        if !is_counted && slow_micros.is_none() {
+            return;
+        }
+        let started_at = self.transaction.statement_timestamp;
+        let micros = (types::datetime::clock() - started_at).max(0);
+        if slow_micros.is_some_and(|slow| micros as u64 >= slow) {
+            self.log_event("slow statement", Some(text), Some(micros));
+        }
+        if is_counted && completion != Completion::Empty {
+            let rows = if let Completion::Count(_, rows) = completion { rows } else { 0 };
+            let (role, database) = (self.identity.current, self.catalog.current().current_database());
+            let execution = Execution { role, database, text, started_at, micros, rows };
+            self.slot.cluster.statement_stats.record(memo, execution, settings.amount(Id::StatementsMax) as usize);
         }
     }
 

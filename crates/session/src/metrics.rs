@@ -3,14 +3,14 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use base::Oid;
+use base::{Oid, Result};
 use catalog::VirtualTable;
 use storage::{ArchiveState, Stats, WriteCause};
-use types::Type;
+use types::{Type, Value};
 
 use crate::Cluster;
-use crate::activity::Event;
 use crate::context::Context;
+use monitoring::Counter;
 
 pub struct Metric {
     pub name: &'static str,
@@ -27,14 +27,14 @@ impl Cluster {
         let (events, count) = (self.backends.counts(None), |counter: &AtomicU64| counter.load(Relaxed));
         let written = |cause: WriteCause| count(&pool.pages_written[cause as usize]);
         let (holder, kept) = self.engine.oldest_snapshot().unwrap_or_default();
-        let began = self.backends.activity_of(holder as i32).and_then(|it| it.state.lock().transaction_start);
+        let began = self.backends.activity_of(holder as i32).and_then(|it| it.transaction_start());
         let age = began.map_or(0, |began| (types::datetime::clock() - began).max(0) as u64 / 1_000_000);
         let progress = self.engine.checkpoint_progress();
         let health = self.health();
         let counters = [
-            ("commits", events[Event::Commit as usize], "Transactions that have committed."),
-            ("rollbacks", events[Event::Rollback as usize], "Transactions that have rolled back."),
-            ("deadlocks", events[Event::Deadlock as usize], "Deadlocks that were broken."),
+            ("commits", events[Counter::Commit as usize], "Transactions that have committed."),
+            ("rollbacks", events[Counter::Rollback as usize], "Transactions that have rolled back."),
+            ("deadlocks", events[Counter::Deadlock as usize], "Deadlocks that were broken."),
             ("endings", stats.endings, "Transactions with an id that have ended."),
             ("groups", stats.groups, "The groups in which those endings were published."),
             ("spill_lookups", count(&commit_log.spill_lookups), "Look-ups in spilled pages of the commit log."),
@@ -83,16 +83,15 @@ impl Cluster {
     }
 }
 
-pub(crate) static TRUNKLINE_STATS: VirtualTable = VirtualTable {
-    oid: Oid(9002),
-    name: "trunkline_stats",
-    is_view: true,
-    columns: &[("name", Type::TEXT), ("value", Type::INT8), ("description", Type::TEXT)],
-    keys: &[],
-    scan: |scan| {
-        for Metric { name, value, description, .. } in Context::of(scan.env).seat.0.metrics() {
-            scan.values.extend([name.into(), value.into(), description.into()]);
-        }
-        Ok(())
-    },
-};
+pub(crate) static TRUNKLINE_STATS: VirtualTable = VirtualTable::of_session(
+    Oid(9002),
+    "trunkline_stats",
+    &[("name", Type::TEXT), ("value", Type::INT8), ("description", Type::TEXT)],
+);
+
+pub(crate) fn trunkline_stats(cx: &mut Context, values: &mut Vec<Value>) -> Result<()> {
+    for Metric { name, value, description, .. } in cx.slot.cluster.metrics() {
+        values.extend([name.into(), value.into(), description.into()]);
+    }
+    Ok(())
+}

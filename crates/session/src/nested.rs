@@ -74,17 +74,17 @@ fn send(rows: impl Iterator<Item = Vec<Value>>, sink: &mut dyn Sink, cx: &mut Co
 
 impl Context {
     pub fn stamp(&self) -> Stamp {
-        (self.catalog.version(), self.scope.version)
+        (self.catalog.version(), self.derived.scope.version)
     }
 
     /// Binds something in the midst of a statement, which may itself be being bound. Also says whether that read the clock.
     pub fn bind_apart<T>(&mut self, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<(T, bool)> {
-        let (recall, outer) = (std::mem::take(&mut self.recall), self.clock_was_read.replace(false));
-        let outer_routine = std::mem::take(&mut self.routine_was_bound);
+        let (recall, outer) = (std::mem::take(&mut self.planning.recall), self.planning.clock_was_read.replace(false));
+        let outer_routine = std::mem::take(&mut self.planning.routine_was_bound);
         let bound = bind(self).map_err(Error::without_offset);
-        (self.recall, self.routine_was_bound) = (recall, outer_routine);
-        let read_clock = self.clock_was_read.get();
-        self.clock_was_read.set(outer || read_clock);
+        (self.planning.recall, self.planning.routine_was_bound) = (recall, outer_routine);
+        let read_clock = self.planning.clock_was_read.get();
+        self.planning.clock_was_read.set(outer || read_clock);
         Ok((bound?, read_clock))
     }
 
@@ -118,7 +118,9 @@ impl Context {
                 Some(arguments.filter(|(it, _)| it.mode.is_output()).map(|(_, &variable)| variable).collect());
             return Ok((outline, Method::Call(self.runner_of(bound)?, callee)));
         }
-        if let Some(expr) = formula_of(&bound).filter(|_| !self.routine_was_bound && !nested.is_for_cursor).cloned() {
+        if let Some(expr) =
+            formula_of(&bound).filter(|_| !self.planning.routine_was_bound && !nested.is_for_cursor).cloned()
+        {
             let formula = binder::Formula { columns: bound.columns, parameters: bound.parameters.len(), expr };
             let mut outline = Outline::returning(Some(columns));
             outline.is_formula = true;
@@ -173,8 +175,8 @@ impl Context {
         if let ast::Statement::Do { body, language } = parsed {
             return self.run_block(body, language, may_commit).map(|()| 0);
         }
-        let outer = self.variables.replace((Arc::clone(&statement.variables), values.to_vec()));
-        self.depth += 1;
+        let outer = self.stack.variables.replace((Arc::clone(&statement.variables), values.to_vec()));
+        self.stack.utility_depth += 1;
         let outcome = self.start(&parsed, &statement.text).and_then(|outcome| match outcome {
             Outcome::Done(Completion::Count(_, rows)) => Ok(rows),
             Outcome::Done(_) => Ok(0),
@@ -190,12 +192,12 @@ impl Context {
                 Ok(progress?.rows)
             }
         });
-        (self.depth, self.variables) = (self.depth - 1, outer);
+        (self.stack.utility_depth, self.stack.variables) = (self.stack.utility_depth - 1, outer);
         outcome.map_err(Error::without_offset)
     }
 
     fn snapshot_for(&mut self, statement: &Nested) -> Snapshot {
-        match self.running_snapshot.filter(|_| statement.is_read_only) {
+        match self.stack.snapshot.filter(|_| statement.is_read_only) {
             Some(outer) => self.txn.retain(outer),
             None => self.txn.snapshot(),
         }
@@ -211,13 +213,13 @@ impl Context {
         max_rows: Option<u64>,
     ) -> Result<u64> {
         let (planned, state) = runner.state()?;
-        let outer = self.running_snapshot.replace(snapshot);
-        self.running.push(Arc::clone(&planned.plan));
+        let outer = self.stack.snapshot.replace(snapshot);
+        self.stack.plans.push(Arc::clone(&planned.plan));
         let execution = &mut state.execution;
         let outcome = execution.start_at(self, snapshot, values).and_then(|()| execution.run(self, sink, max_rows));
         execution.finish(self);
-        self.running_snapshot = outer;
-        self.running.pop();
+        self.stack.snapshot = outer;
+        self.stack.plans.pop();
         Ok(outcome?.rows)
     }
 
@@ -268,7 +270,7 @@ impl commands::Sql for Context {
         max_rows: Option<u64>,
     ) -> Result<u64> {
         base::stack::check()?;
-        let may_commit = std::mem::take(&mut self.may_commit);
+        let may_commit = std::mem::take(&mut self.stack.may_commit);
         let mut known = statement.prepared.take().ok_or_else(|| Error::internal("the statement is not prepared"))?;
         let outcome = match known.downcast_mut::<Prepared>().map(|known| &mut known.method) {
             Some(Method::Plan(runner, _)) => self.admit(&runner.planned.plan).and_then(|()| {
@@ -295,7 +297,7 @@ impl commands::Sql for Context {
     }
 
     fn allow_commit(&mut self) {
-        self.may_commit = true;
+        self.stack.may_commit = true;
     }
 
     fn open_nested(&mut self, statement: &mut Nested, values: &[Value], options: CursorOptions) -> Result<String> {
@@ -353,6 +355,6 @@ impl commands::Sql for Context {
     }
 
     fn callers(&mut self) -> &mut Vec<Caller> {
-        &mut self.callers
+        &mut self.stack.callers
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::Result;
 use executor::{Execution, Progress, Row, Sink};
 use ir::StatementKind;
-use types::{Env, Value};
+use types::Value;
 
 use crate::context::Context;
 use crate::plans::{Planned, Runner, State};
@@ -89,13 +89,13 @@ impl Planned {
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
     ) -> Result<Progress> {
-        let outer = std::mem::replace(&mut cx.running_snapshot, execution.snapshot());
-        cx.running.extend(self.calls_routines.then(|| Arc::clone(&self.plan)));
+        let outer = std::mem::replace(&mut cx.stack.snapshot, execution.snapshot());
+        cx.stack.plans.extend(self.calls_routines.then(|| Arc::clone(&self.plan)));
         let progress = execution.run(cx, sink, max_rows);
         if self.calls_routines {
-            cx.running.pop();
+            cx.stack.plans.pop();
         }
-        cx.running_snapshot = outer;
+        cx.stack.snapshot = outer;
         progress
     }
 }
@@ -129,8 +129,8 @@ struct Stream<'a> {
 }
 
 impl Sink for Stream<'_> {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
-        self.client.row(&mut row.iter(), self.columns, self.binary, env)?;
-        if self.client.is_full() { Context::of(env).flush(self.client) } else { Ok(()) }
+    fn row(&mut self, row: Row<'_>, host: &mut dyn executor::Host) -> Result<()> {
+        self.client.row(&mut row.iter(), self.columns, self.binary, host)?;
+        crate::client::flush_if_full(self.client, host)
     }
 }

@@ -18,7 +18,7 @@ use crate::Column;
 use crate::cache::Cache;
 use crate::client::Columns;
 use crate::context::Context;
-use crate::settings::Id;
+use settings::Id;
 
 /// The plan of a longer statement is not cached.
 pub(crate) const MAX_CACHED_TEXT_BYTES: usize = 16 << 10;
@@ -38,7 +38,7 @@ pub(crate) struct Planned {
     pub plan: Arc<Plan>,
     pub columns: Columns,
     pub calls_routines: bool,
-    pub counts: crate::statement_counts::Memo,
+    pub counts: monitoring::StatementMemo,
     /// How to find the arguments among the literals of a simple query.
     pub lifted: Option<Lifted>,
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
@@ -144,7 +144,7 @@ impl Runner {
     /// Locks the plan's tables, and says whether it may run.
     #[inline]
     pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
-        Ok(self.scope_version == cx.scope.version && cx.acquire(&self.planned)?)
+        Ok(self.scope_version == cx.derived.scope.version && cx.acquire(&self.planned)?)
     }
 
     #[inline]
@@ -231,18 +231,19 @@ impl Context {
             Key::Shape(key) => (b"S", key),
             _ => return None,
         };
-        Some([self.scope.key.as_bytes(), kind, key].concat())
+        Some([self.derived.scope.key.as_bytes(), kind, key].concat())
     }
 
     fn runner(&self, planned: Arc<Planned>) -> Box<Runner> {
-        Box::new(Runner { planned, state: None, scope_version: self.scope.version })
+        Box::new(Runner { planned, state: None, scope_version: self.derived.scope.version })
     }
 
     /// A runner whose tables are locked, if a valid plan is shared.
     pub fn shared_runner(&mut self, key: Key) -> Result<Option<Box<Runner>>> {
         // What the client is told of the statement comes from the catalog.
         self.output_is_gated = true;
-        let shared = self.scoped_key(key).and_then(|key| self.seat.0.plans.shard(&key).lock().get_mut(&key).cloned());
+        let shared =
+            self.scoped_key(key).and_then(|key| self.slot.cluster.plans.shard(&key).lock().get_mut(&key).cloned());
         Ok(match shared {
             Some(planned) if planned.lease.epoch() == self.lease.epoch() && self.acquire(&planned)? => {
                 Some(self.runner(planned))
@@ -253,23 +254,23 @@ impl Context {
 
     pub fn draft(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Draft> {
         let (key, generation) = (self.scoped_key(key), self.catalog.generation());
-        self.clock_was_read.set(false);
-        self.routine_was_bound = false;
+        self.planning.clock_was_read.set(false);
+        self.planning.routine_was_bound = false;
         let (statement, lifted) = bind(self)?;
-        let (clock_was_read, calls_routines) = (self.clock_was_read.get(), self.routine_was_bound);
+        let (clock_was_read, calls_routines) = (self.planning.clock_was_read.get(), self.planning.routine_was_bound);
         Ok(Draft { statement, lifted, key, generation, clock_was_read, calls_routines })
     }
 
     /// The session must still hold the locks that binding took.
     pub fn plan_draft(&mut self, draft: Draft) -> Result<Box<Runner>> {
-        self.clock_was_read.set(draft.clock_was_read);
-        self.routine_was_bound = draft.calls_routines;
+        self.planning.clock_was_read.set(draft.clock_was_read);
+        self.planning.routine_was_bound = draft.calls_routines;
         let planned = self.plan_bound((draft.statement, draft.lifted), draft.generation)?;
         if let Some(key) = draft.key
             && planned.generation.is_some()
             && self.lease.is_current()
         {
-            self.seat.0.plans.shard(&key).lock().insert(&key, planned.clone());
+            self.slot.cluster.plans.shard(&key).lock().insert(&key, planned.clone());
         }
         Ok(self.runner(planned))
     }
@@ -282,14 +283,14 @@ impl Context {
 
     fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<Planned>> {
         let catalog = self.catalog.current().clone();
-        let folded_before = self.folded_bytes.get();
+        let folded_before = self.planning.folded_bytes.get();
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
-        let is_small = self.folded_bytes.get() - folded_before <= MAX_CACHED_CONSTANT_BYTES;
+        let is_small = self.planning.folded_bytes.get() - folded_before <= MAX_CACHED_CONSTANT_BYTES;
         let columns = describe(plan.kind, &plan.columns);
-        let generation = if is_small && !self.clock_was_read.get() { generation } else { None };
+        let generation = if is_small && !self.planning.clock_was_read.get() { generation } else { None };
         let spare_states =
-            (0..generation.map_or(0, |_| self.seat.0.plans.workers)).map(|_| Padded::default()).collect();
-        let calls_routines = self.routine_was_bound || plan.reacts;
+            (0..generation.map_or(0, |_| self.slot.cluster.plans.workers)).map(|_| Padded::default()).collect();
+        let calls_routines = self.planning.routine_was_bound || plan.reacts;
         Ok(Arc::new(Planned {
             plan,
             columns,

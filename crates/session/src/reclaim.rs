@@ -14,7 +14,7 @@ impl Session {
     pub fn release_definitions(&mut self) {
         if types::advance_epoch_if_full() {
             // An idle session would otherwise keep its lease for as long as its client is silent.
-            self.cx.seat.0.backends.wake_all();
+            self.cx.slot.cluster.backends.wake_all();
         }
         if !self.cx.lease.is_current() {
             self.renew_lease();
@@ -23,7 +23,7 @@ impl Session {
 
     #[cold]
     fn renew_lease(&mut self) {
-        self.cx.seat.0.plans.drop_outdated();
+        self.cx.slot.cluster.plans.drop_outdated();
         if self.cx.transaction.is_open() || !self.portals.is_empty() || !self.cx.cursors.pin_definitions() {
             return;
         }
@@ -33,46 +33,31 @@ impl Session {
         let Context {
             lease,
             named,
-            domains,
-            user_casts,
-            routines,
-            key_statements,
-            events,
-            running,
-            callers,
-            variables,
+            compiled,
+            triggers,
+            stack,
             // A catalog pins the types of its objects.
             catalog: _,
             // They have just been pinned.
             cursors: _,
             // These point at no definition.
             activity: _,
-            backup: _,
-            clock_was_read: _,
+            backups: _,
             database: _,
-            depth: _,
-            folded_bytes: _,
-            format: _,
+            derived: _,
             identity: _,
-            mail: _,
-            may_commit: _,
             notices: _,
+            notifier: _,
             output_is_gated: _,
-            path: _,
             pid: _,
+            planning: _,
             random: _,
-            recall: _,
-            reloads: _,
-            routine_was_bound: _,
-            running_snapshot: _,
-            scope: _,
-            seat: _,
             sequences: _,
             settings: _,
+            slot: _,
             transaction: _,
             txn: _,
             uses_temporary: _,
-            is_barred_from_backups: _,
         } = cx;
         for statement in named.values().map(|named| &named.statement).chain(&*unnamed) {
             statement.forget_plan();
@@ -81,15 +66,9 @@ impl Session {
         shaped.clear();
         *draft = None;
         *portals = Default::default();
-        *domains = Default::default();
-        *user_casts = Default::default();
-        *routines = Default::default();
-        *key_statements = Default::default();
-        *events = Default::default();
-        // These are in use only while a statement runs.
-        running.clear();
-        callers.clear();
-        *variables = None;
+        *compiled = Default::default();
+        triggers.clear();
+        *stack = Default::default();
         *lease = Lease::take();
     }
 }

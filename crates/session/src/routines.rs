@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail, error};
 use binder::Callee;
+use catalog::CatalogAccess;
 use catalog::{Event, Routine, RoutineBody, Table, Trigger};
-use commands::{Host, Nested, Sql};
+use commands::{Nested, Sql};
 use executor::{Discard, Row, Sink, Spool};
 use expr::{Compiler, Program, Registers};
 use foldhash::HashMap;
-use functions::{Body, Call, Rows};
-use types::{Env, Type, Value, oid};
+use functions::Body;
+use types::{Env, Rows, Type, Upcall, Value, oid};
 
 use crate::aggregates;
 use crate::context::Context;
@@ -89,8 +90,8 @@ impl Formula {
 pub(crate) fn body_of(routine: &Routine) -> Body {
     match routine.body {
         RoutineBody::Aggregate(_) => Body::Aggregate(|| Box::new(aggregates::State::default())),
-        _ if routine.returns_set => Body::Set(call_set),
-        _ => Body::Scalar(call_scalar),
+        _ if routine.returns_set => Body::SET_UPCALL,
+        _ => Body::SCALAR_UPCALL,
     }
 }
 
@@ -104,10 +105,14 @@ struct Use<'a> {
 }
 
 /// Lends `work` the called routine, as the catalog has it now.
-pub(crate) fn with_routine<T>(call: &mut Call, work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>) -> Result<T> {
-    let used =
-        Use { routine: call.function.oid, arg_types: call.arg_types, result_type: call.result_type, trigger: None };
-    Context::of(call.env).lend(used, work)
+pub(crate) fn with_routine<T>(
+    cx: &mut Context,
+    call: Upcall,
+    work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>,
+) -> Result<T> {
+    let types::Callee::Routine(routine) = call.callee else { unreachable!("a builtin is not in the catalog") };
+    let used = Use { routine, arg_types: call.arg_types, result_type: call.result_type, trigger: None };
+    cx.lend(used, work)
 }
 
 impl Context {
@@ -115,7 +120,7 @@ impl Context {
         let missing = || error!(UNDEFINED_FUNCTION, "function with OID {} no longer exists", used.routine);
         let routine = self.catalog.current().routine(used.routine).ok_or_else(missing)?;
         let (key, table) = used.trigger.map_or((used.routine, None), |(table, trigger)| (trigger.oid, Some(table)));
-        let kept = self.routines.0.entry(key).or_default();
+        let kept = self.compiled.routines.0.entry(key).or_default();
         kept.retain(|ready| {
             Arc::ptr_eq(&ready.routine, routine) && ready.table.as_ref().map(Arc::as_ptr) == table.map(Arc::as_ptr)
         });
@@ -136,14 +141,14 @@ impl Context {
         };
         let stamp = Some(self.stamp());
         if ready.permitted != stamp && used.trigger.is_none() {
-            self.require(used.routine, catalog::Privileges::EXECUTE)?;
+            self.require_privilege(used.routine, catalog::Privileges::EXECUTE)?;
             ready.permitted = stamp;
         }
         let outcome = work(self, &mut ready);
-        if self.routines.0.len() > KEPT_ROUTINES {
-            self.routines.0.clear();
+        if self.compiled.routines.0.len() > KEPT_ROUTINES {
+            self.compiled.routines.0.clear();
         }
-        if let Some(kept) = self.routines.0.get_mut(&key).filter(|kept| kept.len() < KEPT_PER_ROUTINE) {
+        if let Some(kept) = self.compiled.routines.0.get_mut(&key).filter(|kept| kept.len() < KEPT_PER_ROUTINE) {
             kept.push(ready);
         }
         outcome
@@ -151,8 +156,7 @@ impl Context {
 
     /// Does some work with a routine's settings, and as its owner if it says so.
     fn within(&mut self, routine: &Routine, work: &mut dyn FnMut(&mut Context) -> Result<()>) -> Result<()> {
-        let mut configured =
-            |cx: &mut Context| cx.with_settings(&routine.settings, &mut |host| work(Context::of(host)));
+        let mut configured = |cx: &mut Context| cx.with_settings(&routine.settings, &mut *work);
         if routine.security_definer { self.acting_as(routine.owner, configured) } else { configured(self) }
     }
 
@@ -214,9 +218,9 @@ impl Context {
     }
 }
 
-fn call_scalar(call: &mut Call, args: &[&Value]) -> Result<Value> {
+pub(crate) fn call_scalar(cx: &mut Context, call: Upcall, args: &[&Value]) -> Result<Value> {
     let mut result = Value::Null;
-    run_function(call, args, &mut |value, _| {
+    run_function(cx, call, args, &mut |value, _| {
         result = value;
         Ok(())
     })?;
@@ -228,25 +232,25 @@ fn call_scalar(call: &mut Call, args: &[&Value]) -> Result<Value> {
 }
 
 /// The function runs to its end before the first row is given.
-fn call_set(call: &mut Call, args: &[&Value]) -> Result<Rows> {
+pub(crate) fn call_set(cx: &mut Context, call: Upcall, args: &[&Value]) -> Result<Rows> {
     let mut rows = Spool::new(vec![call.result_type.def()]);
-    run_function(call, args, &mut |value, env| rows.push(Context::of(env), [&value].into_iter()))?;
+    run_function(cx, call, args, &mut |value, host| rows.push(host, [&value].into_iter()))?;
     Ok(Box::new((0..rows.len()).map(move |position| rows.row(position).map(|row| row[0].clone()))))
 }
 
-type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn Env) -> Result<()>;
+type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn executor::Host) -> Result<()>;
 
 /// Turns a statement's rows into results.
 struct Results<'a, 'r>(&'a mut Formula, Receiver<'r>);
 
 impl Sink for Results<'_, '_> {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
-        (self.1)(self.0.compute(env, &row.iter().cloned().collect::<Vec<_>>())?, env)
+    fn row(&mut self, row: Row<'_>, host: &mut dyn executor::Host) -> Result<()> {
+        (self.1)(self.0.compute(host, &row.iter().cloned().collect::<Vec<_>>())?, host)
     }
 }
 
-fn run_function(call: &mut Call, args: &[&Value], receive: Receiver) -> Result<()> {
-    with_routine(call, |cx, ready| ready.run(cx, args, false, receive))
+fn run_function(cx: &mut Context, call: Upcall, args: &[&Value], receive: Receiver) -> Result<()> {
+    with_routine(cx, call, |cx, ready| ready.run(cx, args, false, receive))
 }
 
 impl Ready {

@@ -41,9 +41,7 @@ impl Session {
             if let Some(completion) = last {
                 client.complete(completion);
                 self.cx.end_statement();
-                if client.is_full() {
-                    self.cx.flush(client)?;
-                }
+                crate::client::flush_if_full(client, &mut self.cx)?;
                 self.cx.begin_statement();
                 runtime::breathe()?;
             }

@@ -19,7 +19,7 @@ pub(crate) struct Statement {
     pub parameters: Box<[&'static TypeDef]>,
     pub columns: Columns,
     pub kind: Kind,
-    pub counts: crate::statement_counts::Memo,
+    pub counts: monitoring::StatementMemo,
     /// The catalog and the scope in which the parameters and columns were worked out.
     generation: Option<u64>,
     scope_version: u64,
@@ -172,7 +172,7 @@ impl Statement {
     fn is_current(&self, cx: &Context) -> bool {
         match self.kind {
             Kind::Planned => {
-                self.scope_version == cx.scope.version
+                self.scope_version == cx.derived.scope.version
                     && self.generation.is_some_and(|own| cx.catalog.generation() == Some(own))
             }
             Kind::Empty | Kind::Control(_) => true,
@@ -220,7 +220,7 @@ impl Session {
         };
         let kind = statement.map_or(Kind::Empty, Kind::of);
         kind.admit(&self.cx)?;
-        let (generation, scope_version) = (self.cx.catalog.generation(), self.cx.scope.version);
+        let (generation, scope_version) = (self.cx.catalog.generation(), self.cx.derived.scope.version);
         let (mut spare, mut draft) = (None, None);
         let (parameters, columns) = match (statement, kind) {
             (None, _) => (self.declared_types(types), None),

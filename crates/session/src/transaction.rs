@@ -2,8 +2,9 @@
 //!
 //! Every statement runs in a transaction. One that the client did not ask for ends with the simple query, or at Sync.
 
-use crate::activity::Event;
 use base::{Error, Result, Severity, bail, error};
+use catalog::TransactionAccess;
+use monitoring::{Counter, TransactionStatus as Status};
 use runtime::Deadline;
 use storage::Isolation;
 use syntax::ast::{self, IsolationLevel, TransactionModes};
@@ -11,16 +12,7 @@ use types::Env;
 
 use crate::Session;
 use crate::context::Context;
-use crate::settings::{Id, Modes};
-
-/// The discriminant is what ReadyForQuery says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Status {
-    Idle = b'I',
-    InTransaction = b'T',
-    Failed = b'E',
-}
+use settings::{Id, Modes};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum State {
@@ -57,7 +49,7 @@ struct Savepoint {
     settings: usize,
     portals: u64,
     cursors: u64,
-    events: crate::events::Mark,
+    triggers: triggers::Savepoint,
     notifications: usize,
 }
 
@@ -148,7 +140,7 @@ impl Context {
     #[inline]
     pub fn end_statement(&mut self) {
         self.transaction.statement_is_open = false;
-        self.running_snapshot = None;
+        self.stack.snapshot = None;
         if std::mem::take(&mut self.transaction.has_set_deadline) {
             runtime::set_deadline(None);
         }
@@ -269,10 +261,10 @@ impl Context {
     fn commit(&mut self) -> Result<()> {
         // A failure from here on ends the block too.
         self.transaction.state = State::Single;
-        self.finish_events()?;
+        triggers::fire_at_commit(self)?;
         if !self.cursors.open.is_empty() {
             self.hold_cursors()?;
-            self.finish_events()?;
+            triggers::fire_at_commit(self)?;
         }
         if self.uses_temporary {
             commands::before_commit(self)?;
@@ -282,32 +274,44 @@ impl Context {
             self.report_losses();
         }
         let changes_catalog = self.catalog.has_changes();
-        if self.mail.is_idle() {
-            self.catalog.commit(&mut self.txn)?
+        if self.notifier.has_requests() {
+            self.commit_and_notify()?;
         } else {
-            self.commit_with_mail()?
+            self.catalog.commit(&mut self.txn)?;
         }
         if changes_catalog {
-            self.seat.0.remove_dead_password();
+            self.slot.cluster.remove_dead_password();
         }
         self.note_cursors_committed();
-        self.activity.count(Event::Commit);
+        self.activity.count(Counter::Commit);
         self.settings.commit();
         self.end_transaction();
         Ok(())
     }
 
+    #[cold]
+    fn commit_and_notify(&mut self) -> Result<()> {
+        let mut delivery = self.notifier.before_commit(self.pid)?;
+        let outcome = self.catalog.commit(&mut self.txn);
+        if outcome.is_ok() {
+            self.notifier.after_commit(&mut delivery);
+            self.pass_durability_gate();
+        }
+        delivery.release(outcome.is_ok());
+        outcome
+    }
+
     fn rollback(&mut self) {
         self.withdraw_exports();
         if !matches!(self.transaction.state, State::None | State::Failed) {
-            self.activity.count(Event::Rollback);
+            self.activity.count(Counter::Rollback);
         }
         self.close_cursors_since(0);
         self.txn.rollback();
         self.catalog.rollback();
         self.settings.rollback_to(0);
-        self.events.clear();
-        self.mail.rollback_to(0);
+        self.triggers.clear();
+        self.notifier.rollback_to(0);
         self.end_transaction();
     }
 
@@ -334,14 +338,14 @@ impl Context {
     }
 
     /// For a command that takes several transactions.
-    pub fn commit_and_go_on(&mut self) -> Result<()> {
+    pub fn commit_and_begin(&mut self) -> Result<()> {
         self.commit()?;
         self.begin_transaction(Modes::PLAIN);
         self.catalog.refresh(&mut self.txn);
         Ok(())
     }
 
-    pub fn rollback_and_go_on(&mut self) {
+    pub fn rollback_and_begin(&mut self) {
         self.rollback();
         self.begin_transaction(Modes::PLAIN);
         self.catalog.refresh(&mut self.txn);
@@ -355,21 +359,21 @@ impl Context {
             settings: self.settings.mark(),
             portals,
             cursors: self.cursors.mark(),
-            events: self.events.mark(),
-            notifications: self.mail.mark(),
+            triggers: self.triggers.savepoint(),
+            notifications: self.notifier.savepoint(),
         });
     }
 
     fn rollback_to(&mut self, index: usize) {
         self.transaction.savepoints.truncate(index + 1);
-        let Savepoint { storage, catalog, settings, cursors, events, notifications, .. } =
+        let Savepoint { storage, catalog, settings, cursors, triggers, notifications, .. } =
             self.transaction.savepoints[index];
         self.close_cursors_since(cursors);
         self.txn.rollback_to(storage);
         self.catalog.rollback_to(catalog);
         self.settings.rollback_to(settings);
-        self.events.rollback_to(events);
-        self.mail.rollback_to(notifications);
+        self.triggers.rollback_to(triggers);
+        self.notifier.rollback_to(notifications);
         self.apply_settings();
     }
 
@@ -381,7 +385,7 @@ impl Context {
     }
 
     pub fn warn_unless_in_block(&mut self, what: &str) {
-        if !commands::Host::in_transaction_block(self) {
+        if !self.is_in_transaction_block() {
             self.notice(needs_block(what).severity(Severity::Warning));
         }
     }
@@ -412,12 +416,13 @@ impl Session {
     /// Undoes the work of a statement that failed, and frees its locks at once.
     pub fn fail(&mut self, error: &Error) {
         if error.code == base::SqlState::T_R_DEADLOCK_DETECTED {
-            self.cx.activity.count(Event::Deadlock);
+            self.cx.activity.count(Counter::Deadlock);
         }
         self.cx.end_statement();
         self.cx.output_is_gated = true;
         // A panic leaves these as they were.
-        (self.cx.recall, self.cx.running, self.cx.depth, self.cx.callers, self.cx.variables) = Default::default();
+        self.cx.planning.recall = Default::default();
+        self.cx.stack = Default::default();
         self.cx.close_cursors(|cursor| cursor.is_pinned);
         self.cx.stop_acting();
         self.cx.transaction.savepoints.retain(|savepoint| !savepoint.name.is_empty());
@@ -461,7 +466,7 @@ impl Session {
                 Ok("PREPARE TRANSACTION")
             }
             ast::Transaction::Finish { name, commits } => {
-                self.cx.finish_prepared(name, commits).inspect(|_| self.cx.seat.0.remove_dead_password())
+                self.cx.finish_prepared(name, commits).inspect(|_| self.cx.slot.cluster.remove_dead_password())
             }
             ast::Transaction::Savepoint(name) => {
                 transaction.require_explicit("SAVEPOINT")?;

@@ -2,7 +2,7 @@
 
 use base::codec::{Put, Reader};
 use base::{Oid, Result, bail, error};
-use catalog::{Store, VirtualTable};
+use catalog::{Store, TransactionAccess, VirtualTable};
 use storage::{Engine, LockTag, PreparedInfo};
 use types::{Type, Value};
 
@@ -51,7 +51,7 @@ pub(crate) fn list(engine: &Engine) -> impl Iterator<Item = (PreparedInfo, Note)
 impl Context {
     /// After an error, the caller must roll back.
     pub fn prepare_transaction(&mut self, name: &str) -> Result<()> {
-        self.finish_events()?;
+        triggers::fire_at_commit(self)?;
         self.close_own_cursors()?;
         let limit = self.settings.current.max_prepared();
         let obstacle = match () {
@@ -61,12 +61,12 @@ impl Context {
             _ if limit == 0 => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "prepared transactions are disabled"),
             _ if self.uses_temporary && self.has_used_temporary() => Some("operated on temporary objects"),
             _ if self.transaction.exports > 0 => Some("exported snapshots"),
-            _ => (!self.mail.is_idle()).then_some("executed LISTEN, UNLISTEN, or NOTIFY"),
+            _ => (self.notifier.has_requests()).then_some("executed LISTEN, UNLISTEN, or NOTIFY"),
         };
         if let Some(obstacle) = obstacle {
             bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has {obstacle}");
         }
-        let (database, owner) = (self.catalog.current().current_database(), binder::Host::role(self));
+        let (database, owner) = (self.catalog.current().current_database(), self.identity.current);
         let note =
             Note { database, owner, prepared_at: types::datetime::clock(), changes: self.catalog.encode_changes() };
         self.txn.prepare(name, &note.encode(), limit)?;
@@ -78,7 +78,7 @@ impl Context {
     fn has_used_temporary(&self) -> bool {
         let current = self.catalog.current();
         let is_temporary = |oid: Oid| {
-            [current, &self.seat.0.catalog.newest().seen_from(current.current_database())].iter().any(|catalog| {
+            [current, &self.catalog.committed()].iter().any(|catalog| {
                 let schema = catalog.object(oid).and_then(|object| object.schema()).unwrap_or(oid);
                 catalog.schema(schema).is_some_and(|schema| schema.is_temporary())
             })
@@ -93,10 +93,10 @@ impl Context {
     /// Returns the command tag.
     pub fn finish_prepared(&mut self, name: &str, commits: bool) -> Result<&'static str> {
         let tag = if commits { "COMMIT PREPARED" } else { "ROLLBACK PREPARED" };
-        if commands::Host::in_transaction_block(self) {
+        if self.is_in_transaction_block() {
             bail!(ACTIVE_SQL_TRANSACTION, "{tag} cannot run inside a transaction block");
         }
-        let (catalog, role, store) = (self.catalog.current(), binder::Host::role(self), &self.seat.0.catalog);
+        let (catalog, role, store) = (self.catalog.current(), self.identity.current, &self.slot.cluster.catalog);
         self.txn.finish_prepared(name, |txn, note| {
             let note = Note::decode(note)?;
             if note.owner != role && !catalog.is_superuser(role) {
@@ -114,25 +114,24 @@ impl Context {
     }
 }
 
-pub(crate) static PG_PREPARED_XACTS: VirtualTable = VirtualTable {
-    oid: Oid(12090),
-    name: "pg_prepared_xacts",
-    is_view: true,
-    columns: &[
+pub(crate) static PG_PREPARED_XACTS: VirtualTable = VirtualTable::of_session(
+    Oid(12090),
+    "pg_prepared_xacts",
+    &[
         ("transaction", Type::XID),
         ("gid", Type::TEXT),
         ("prepared", Type::TIMESTAMPTZ),
         ("owner", Type::NAME),
         ("database", Type::NAME),
     ],
-    keys: &[],
-    scan: |scan| {
-        for (prepared, note) in list(scan.engine) {
-            scan.values.extend([executor::xmin(prepared.xid).into(), prepared.name.into(), note.prepared_at.into()]);
-            scan.values.extend(
-                [note.owner, note.database].map(|oid| Value::from(scan.catalog.object(oid).map(|it| it.name()))),
-            );
-        }
-        Ok(())
-    },
-};
+);
+
+pub(crate) fn pg_prepared_xacts(cx: &mut Context, values: &mut Vec<Value>) -> Result<()> {
+    for (prepared, note) in list(cx.txn.engine()) {
+        values.extend([executor::xmin(prepared.xid).into(), prepared.name.into(), note.prepared_at.into()]);
+        values.extend(
+            [note.owner, note.database].map(|oid| Value::from(cx.catalog.current().object(oid).map(|it| it.name()))),
+        );
+    }
+    Ok(())
+}

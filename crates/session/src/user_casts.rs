@@ -26,11 +26,11 @@ pub(crate) fn apply(cx: &mut Context, from: Type, to: Type, value: &Value) -> Re
         return Ok(None);
     };
     // Its function may come here again, so it is taken out while it runs.
-    let mut formula = match cx.user_casts.0.remove(&cast.oid) {
+    let mut formula = match cx.compiled.user_casts.0.remove(&cast.oid) {
         Some((compiled, formula)) if Arc::ptr_eq(&compiled, &cast) => formula,
         _ => binder::bind_cast(cx, from, to).and_then(|(bound, columns)| Formula::new(&bound, columns))?,
     };
     let result = formula.apply(value, cx);
-    cx.user_casts.0.insert(cast.oid, (cast, formula));
+    cx.compiled.user_casts.0.insert(cast.oid, (cast, formula));
     result.map(Some)
 }

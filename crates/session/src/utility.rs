@@ -9,12 +9,12 @@ use types::{Env, Value};
 
 use crate::client::{Columns, text_columns};
 use crate::context::Context;
-use crate::mail::Request;
 use crate::outcome::Outcome;
 use crate::plans::{Key, Runner};
-use crate::settings::{SessionSettings, unrecognized};
 use crate::statement::{Kind, Statement};
 use crate::{Client, Completion, Session, explain};
+use catalog::{CatalogAccess, TransactionAccess};
+use settings::{SessionSettings, unrecognized};
 
 const SHOW_ALL_COLUMNS: &[&str] = &["name", "setting", "description"];
 
@@ -102,7 +102,7 @@ impl Session {
                 self.cx.reset_settings();
                 self.cx.set_setting("session_authorization", None, false)?;
                 self.cx.txn.unlock_all_for_session();
-                self.cx.mail.request(Request::Unlisten(None));
+                self.cx.notifier.unlisten(None);
                 self.cx.sequences = Default::default();
                 commands::drop_temporary(&mut self.cx, false).map(|()| "DISCARD ALL")
             }
@@ -209,14 +209,14 @@ impl Context {
                 "CLOSE CURSOR ALL"
             }
             ast::Statement::Listen(channel) => {
-                self.mail.request(Request::Listen(channel.into()));
+                self.notifier.listen(channel);
                 "LISTEN"
             }
             ast::Statement::Unlisten(channel) => {
-                self.mail.request(Request::Unlisten(channel.map(Into::into)));
+                self.notifier.unlisten(channel);
                 "UNLISTEN"
             }
-            ast::Statement::Notify { channel, payload } => self.mail.notify(channel, payload).map(|()| "NOTIFY")?,
+            ast::Statement::Notify { channel, payload } => self.notifier.notify(channel, payload).map(|()| "NOTIFY")?,
             ast::Statement::AlterSystem(change) => self.alter_system(change).map(|()| "ALTER SYSTEM")?,
             ast::Statement::Unsupported(what) => return Err(Error::unsupported(what)),
             _ => return Err(Error::unsupported("this statement in a function")),
@@ -226,7 +226,7 @@ impl Context {
     /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
     pub fn runner_for(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
         let ast::Statement::Execute { name, args } = *statement else {
-            let (variables, arguments) = self.variables.clone().unzip();
+            let (variables, arguments) = self.stack.variables.clone().unzip();
             let bind = |cx: &mut Context| match &variables {
                 Some(variables) => binder::bind_nested(cx, statement, None, variables),
                 None => binder::bind(cx, statement, Parameters::None),
@@ -276,13 +276,13 @@ impl Context {
             Set::TransactionSnapshot(name) => self.import_snapshot(name),
             Set::Constraints { names, deferred } => {
                 self.warn_unless_in_block("SET CONSTRAINTS");
-                self.set_constraints(names, deferred)
+                triggers::set_constraints(self, names, deferred)
             }
         }
     }
 
     fn alter_system(&mut self, change: ast::SettingChange) -> Result<()> {
-        if commands::Host::in_transaction_block(self) {
+        if self.is_in_transaction_block() {
             bail!(ACTIVE_SQL_TRANSACTION, "ALTER SYSTEM cannot run inside a transaction block");
         }
         self.require_superuser("run ALTER SYSTEM")?;
@@ -294,7 +294,7 @@ impl Context {
             ast::SettingChange::FromCurrent(name) => (Some(name), self.setting(name)),
             ast::SettingChange::ResetAll => (None, None),
         };
-        let (_alone, sources) = (self.seat.0.first_settings.enter(), &self.seat.0.sources);
+        let (_alone, sources) = (self.slot.cluster.first_settings.enter(), &self.slot.cluster.sources);
         runtime::blocking(|| sources.alter(name, value.as_deref()))
     }
 
@@ -322,9 +322,9 @@ impl commands::CopyChannel for Channel<'_> {
         Ok(())
     }
 
-    fn write(&mut self, data: &[u8], env: &mut dyn Env) -> Result<()> {
+    fn write(&mut self, data: &[u8], host: &mut dyn executor::Host) -> Result<()> {
         self.0.write_copy_data(Some(data));
-        if self.0.is_full() { Context::of(env).flush(self.0) } else { Ok(()) }
+        crate::client::flush_if_full(self.0, host)
     }
 
     fn end_out(&mut self) -> Result<()> {

@@ -1,25 +1,32 @@
 //! The relations of `pg_catalog` whose rows need a session.
 
-use base::Oid;
+use base::{Oid, Result};
 use catalog::VirtualTable;
 use types::{Array, Type, Value};
 
 use crate::context::Context;
+use crate::{metrics, two_phase};
 
-pub(crate) static TABLES: &[&VirtualTable] = &[
-    &PG_CURSORS,
-    &PG_PREPARED_STATEMENTS,
-    &PG_SETTINGS,
-    &crate::activity::PG_STAT_ACTIVITY,
-    &crate::two_phase::PG_PREPARED_XACTS,
-    &crate::metrics::TRUNKLINE_STATS,
+#[derive(Clone, Copy)]
+pub(crate) struct View {
+    pub table: &'static VirtualTable,
+    /// Appends them one after another.
+    pub rows: fn(&mut Context, &mut Vec<Value>) -> Result<()>,
+}
+
+pub(crate) static ALL: [View; 6] = [
+    View { table: &PG_CURSORS, rows: pg_cursors },
+    View { table: &PG_PREPARED_STATEMENTS, rows: pg_prepared_statements },
+    View { table: &PG_SETTINGS, rows: pg_settings },
+    View { table: &monitoring::PG_STAT_ACTIVITY, rows: |cx, values| monitoring::pg_stat_activity(cx, values) },
+    View { table: &two_phase::PG_PREPARED_XACTS, rows: two_phase::pg_prepared_xacts },
+    View { table: &metrics::TRUNKLINE_STATS, rows: metrics::trunkline_stats },
 ];
 
-static PG_CURSORS: VirtualTable = VirtualTable {
-    oid: Oid(12077),
-    name: "pg_cursors",
-    is_view: true,
-    columns: &[
+static PG_CURSORS: VirtualTable = VirtualTable::of_session(
+    Oid(12077),
+    "pg_cursors",
+    &[
         ("name", Type::TEXT),
         ("statement", Type::TEXT),
         ("is_holdable", Type::BOOL),
@@ -27,22 +34,21 @@ static PG_CURSORS: VirtualTable = VirtualTable {
         ("is_scrollable", Type::BOOL),
         ("creation_time", Type::TIMESTAMPTZ),
     ],
-    keys: &[],
-    scan: |scan| {
-        for (name, cursor) in &Context::of(scan.env).cursors.open {
-            scan.values.extend([Value::text(&**name), Value::text(&*cursor.text)]);
-            scan.values.extend([cursor.holds, !cursor.binary.is_empty(), cursor.scrolls].map(Value::from));
-            scan.values.push(cursor.declared_at.into());
-        }
-        Ok(())
-    },
-};
+);
 
-static PG_PREPARED_STATEMENTS: VirtualTable = VirtualTable {
-    oid: Oid(12095),
-    name: "pg_prepared_statements",
-    is_view: true,
-    columns: &[
+fn pg_cursors(cx: &mut Context, values: &mut Vec<Value>) -> Result<()> {
+    for (name, cursor) in &cx.cursors.open {
+        values.extend([Value::text(&**name), Value::text(&*cursor.text)]);
+        values.extend([cursor.holds, !cursor.binary.is_empty(), cursor.scrolls].map(Value::from));
+        values.push(cursor.declared_at.into());
+    }
+    Ok(())
+}
+
+static PG_PREPARED_STATEMENTS: VirtualTable = VirtualTable::of_session(
+    Oid(12095),
+    "pg_prepared_statements",
+    &[
         ("name", Type::TEXT),
         ("statement", Type::TEXT),
         ("prepare_time", Type::TIMESTAMPTZ),
@@ -52,37 +58,31 @@ static PG_PREPARED_STATEMENTS: VirtualTable = VirtualTable {
         ("generic_plans", Type::INT8),
         ("custom_plans", Type::INT8),
     ],
-    keys: &[],
-    scan: |scan| {
-        let types =
-            |oids: &mut dyn Iterator<Item = Oid>| Array::new(Type::REGTYPE.def(), oids.map(Value::from).collect());
-        for (name, named) in &Context::of(scan.env).named {
-            let statement = &named.statement;
-            scan.values.extend([
-                Value::text(&**name),
-                Value::text(named.command.as_deref().unwrap_or(&statement.text)),
-                named.prepared_at.into(),
-                types(&mut statement.parameters.iter().map(|def| def.oid)).into(),
-                statement
-                    .columns
-                    .as_ref()
-                    .map(|columns| types(&mut columns.iter().map(|column| column.def.oid)))
-                    .into(),
-                named.command.is_some().into(),
-                // Executions are not counted.
-                Value::Null,
-                Value::Null,
-            ]);
-        }
-        Ok(())
-    },
-};
+);
 
-static PG_SETTINGS: VirtualTable = VirtualTable {
-    oid: Oid(12104),
-    name: "pg_settings",
-    is_view: true,
-    columns: &[
+fn pg_prepared_statements(cx: &mut Context, values: &mut Vec<Value>) -> Result<()> {
+    let types = |oids: &mut dyn Iterator<Item = Oid>| Array::new(Type::REGTYPE.def(), oids.map(Value::from).collect());
+    for (name, named) in &cx.named {
+        let statement = &named.statement;
+        values.extend([
+            Value::text(&**name),
+            Value::text(named.command.as_deref().unwrap_or(&statement.text)),
+            named.prepared_at.into(),
+            types(&mut statement.parameters.iter().map(|def| def.oid)).into(),
+            statement.columns.as_ref().map(|columns| types(&mut columns.iter().map(|column| column.def.oid))).into(),
+            named.command.is_some().into(),
+            // Executions are not counted.
+            Value::Null,
+            Value::Null,
+        ]);
+    }
+    Ok(())
+}
+
+static PG_SETTINGS: VirtualTable = VirtualTable::of_session(
+    Oid(12104),
+    "pg_settings",
+    &[
         ("name", Type::TEXT),
         ("setting", Type::TEXT),
         ("unit", Type::TEXT),
@@ -101,9 +101,8 @@ static PG_SETTINGS: VirtualTable = VirtualTable {
         ("sourceline", Type::INT4),
         ("pending_restart", Type::BOOL),
     ],
-    keys: &[],
-    scan: |scan| {
-        let cx = Context::of(scan.env);
-        cx.settings.describe(cx.reads_all_settings(), scan.values)
-    },
-};
+);
+
+fn pg_settings(cx: &mut Context, values: &mut Vec<Value>) -> Result<()> {
+    cx.settings.describe(cx.reads_all_settings(), values)
+}

@@ -1,10 +1,9 @@
 //! How types and builtins reach the session that runs them.
 
-use std::any::Any;
-
 use base::{Error, Oid, Result};
 
 use crate::datetime::{self, DateOrder, DateStyle, IntervalStyle, Zone};
+use crate::{Type, Value};
 
 /// The settings that shape the text of values.
 #[derive(Clone, Debug)]
@@ -52,11 +51,12 @@ pub enum ObjectKind {
 }
 
 /// The provided methods describe a world without a session, which is all that immutable functions need.
-pub trait Env: Send {
+pub trait Env: Send + 'static {
     fn format(&self) -> &Format;
 
-    /// Lets builtins of upper crates reach state whose type this crate cannot name.
-    fn as_any(&mut self) -> &mut dyn Any;
+    fn upcalls(&mut self) -> Result<&mut dyn Upcalls> {
+        Err(no_session())
+    }
 
     /// Call in long loops: it lets other work run, and reports cancel requests and time-outs.
     fn breathe(&self) -> Result<()> {
@@ -100,17 +100,12 @@ pub trait Env: Send {
 
     /// Evaluates the constraints that a domain adds to those of the type that it is over. An error names `wanted`,
     /// which is that domain or one over it.
-    fn check_domain(&mut self, _domain: crate::Type, _wanted: crate::Type, _value: &crate::Value) -> Result<()> {
+    fn check_domain(&mut self, _domain: Type, _wanted: Type, _value: &Value) -> Result<()> {
         Err(no_session())
     }
 
     /// Applies a user's cast by a function, if a type that is not the system's has one.
-    fn apply_user_cast(
-        &mut self,
-        _from: crate::Type,
-        _to: crate::Type,
-        _value: &crate::Value,
-    ) -> Result<Option<crate::Value>> {
+    fn apply_user_cast(&mut self, _from: Type, _to: Type, _value: &Value) -> Result<Option<Value>> {
         Ok(None)
     }
 
@@ -140,7 +135,7 @@ pub trait Env: Send {
     }
 
     /// Resolves a type's name, with its modifier.
-    fn type_named(&self, _name: &str) -> Result<crate::Type> {
+    fn type_named(&self, _name: &str) -> Result<Type> {
         Err(no_session())
     }
 
@@ -148,6 +143,40 @@ pub trait Env: Send {
     fn object_name(&self, _kind: ObjectKind, _oid: Oid) -> Option<String> {
         None
     }
+}
+
+/// What a set-returning function yields.
+pub type Rows = Box<dyn Iterator<Item = Result<Value>> + Send>;
+
+/// Runs code that lies in the crates above the executor, and that needs the session.
+pub trait Upcalls {
+    fn call_scalar(&mut self, call: Upcall, args: &[&Value]) -> Result<Value>;
+
+    fn call_set(&mut self, call: Upcall, args: &[&Value]) -> Result<Rows>;
+
+    /// Adds a row to an aggregate that a user has defined. Its `state` is `None` until a row has counted.
+    fn advance_aggregate(&mut self, call: Upcall, state: &mut Option<Value>, args: &[&Value]) -> Result<()>;
+
+    fn finish_aggregate(&mut self, call: Upcall, state: Option<&Value>) -> Result<Value>;
+
+    /// Appends the rows of a system view such as `pg_cursors`, one after another.
+    fn scan_view(&mut self, view: Oid, values: &mut Vec<Value>) -> Result<()>;
+}
+
+/// The types are the actual ones, with polymorphism resolved.
+#[derive(Clone, Copy)]
+pub struct Upcall<'a> {
+    pub callee: Callee,
+    pub arg_types: &'a [Type],
+    pub result_type: Type,
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    /// A hosted builtin, by its slot.
+    Builtin(usize),
+    /// A function or an aggregate that a user has defined.
+    Routine(Oid),
 }
 
 fn no_session() -> Error {
@@ -161,9 +190,5 @@ pub struct PlainEnv(pub Format);
 impl Env for PlainEnv {
     fn format(&self) -> &Format {
         &self.0
-    }
-
-    fn as_any(&mut self) -> &mut dyn Any {
-        self
     }
 }

@@ -50,7 +50,7 @@ pub use datetime::Interval;
 pub use def::{Category, Field, Kind, Type, TypeDef};
 pub use encoding::Encoding;
 pub use enums::{Label, key_between};
-pub use env::{Env, Format, ObjectKind, PlainEnv};
+pub use env::{Callee, Env, Format, ObjectKind, PlainEnv, Rows, Upcall, Upcalls};
 pub use intern::{Arena, Handle, Lease, Pins, advance_epoch_if_full, current_epoch, intern, interned_bytes};
 pub use letters::Letters;
 pub use numeric::{Decimal, Numeric};

@@ -1,7 +1,7 @@
 //! The privileges that new objects start with, and ALTER DEFAULT PRIVILEGES.
 
 use base::{Oid, Result, bail};
-use catalog::{Acl, Catalog, DefaultGrants, NameSpace, Object, Privileges, Securable};
+use catalog::{Acl, Catalog, CatalogAccess, DefaultGrants, NameSpace, Object, Privileges, Securable};
 use storage::LockMode;
 use syntax::ast::{self, ObjectKind, ObjectName, QualifiedName, RoleName};
 
@@ -16,7 +16,7 @@ fn defaults(catalog: &Catalog, role: Oid, schema: Option<Oid>, kind: Securable) 
 }
 
 /// That of a new object.
-pub fn initial_acl(host: &dyn Host, owner: Oid, schema: Option<Oid>, kind: Securable) -> Acl {
+pub fn initial_acl(host: &dyn CatalogAccess, owner: Oid, schema: Option<Oid>, kind: Securable) -> Acl {
     let (usual, catalog) = (kind.default_grants(owner), host.catalog());
     let mut grants = defaults(catalog, owner, None, kind).map_or(&usual, |global| &global.grants).clone();
     let local = schema.and_then(|_| defaults(catalog, owner, schema, kind));

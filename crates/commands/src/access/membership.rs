@@ -1,7 +1,7 @@
 //! GRANT and REVOKE of roles.
 
 use base::{Oid, Result, Severity, bail, error};
-use catalog::{Membership, NameSpace, oids};
+use catalog::{CatalogAccess, Membership, NameSpace, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::Grant;
 
@@ -50,12 +50,12 @@ pub fn run(host: &mut dyn Host, written: &Grant) -> Result<()> {
     Ok(())
 }
 
-fn name_of(host: &dyn Host, role: Oid) -> String {
+fn name_of(host: &dyn CatalogAccess, role: Oid) -> String {
     host.catalog().role(role).map(|role| role.name.clone()).unwrap_or_default()
 }
 
 /// The role in whose name the current one acts. Changes of membership take turns, so that two cannot close a loop.
-fn choose_grantor(host: &mut dyn Host, role: Oid, named: Option<Oid>) -> Result<Oid> {
+fn choose_grantor(host: &mut dyn TransactionAccess, role: Oid, named: Option<Oid>) -> Result<Oid> {
     let (catalog, txn) = host.catalog_txn();
     catalog.lock_name(txn, NameSpace::Roles, "")?;
     let (catalog, own) = (host.catalog(), host.role());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail};
-use catalog::{Address, Grant, Object, Privileges, oids};
+use catalog::{Address, CatalogAccess, Grant, Object, Privileges, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::RoleName;
 
@@ -24,7 +24,7 @@ fn grants_of(object: &mut Object) -> Vec<&mut Vec<Grant>> {
 }
 
 /// The new owner takes the old one's place in the grants, and gets a table's sequences too.
-pub fn transfer(host: &mut dyn Host, mut object: Object, new: Oid) -> Result<()> {
+pub fn transfer(host: &mut dyn TransactionAccess, mut object: Object, new: Oid) -> Result<()> {
     let Some(old) = object.owner_mut().map(|owner| std::mem::replace(owner, new)) else { return Ok(()) };
     let heir = |role| if role == old { new } else { role };
     for grants in grants_of(&mut object) {
@@ -38,7 +38,7 @@ pub fn transfer(host: &mut dyn Host, mut object: Object, new: Oid) -> Result<()>
     crate::put(host, object)
 }
 
-fn own_roles(host: &dyn Host, names: &[RoleName]) -> Result<Vec<Oid>> {
+fn own_roles(host: &dyn CatalogAccess, names: &[RoleName]) -> Result<Vec<Oid>> {
     let find = |&name: &RoleName| match crate::role(host, name)? {
         role if !host.catalog().acts_as(host.role(), role) => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to dispose of another role's objects")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, Severity, SqlState, bail, error};
-use catalog::{Acl, Catalog, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
+use catalog::{Acl, Catalog, CatalogAccess, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
 use storage::LockMode;
 use syntax::ast::{self, Grantable, ObjectKind, ObjectName, RoleName};
 
@@ -26,7 +26,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new(host: &dyn Host, written: &ast::Grant) -> Result<Change> {
+    pub fn new(host: &dyn CatalogAccess, written: &ast::Grant) -> Result<Change> {
         let grantee = |&name: &RoleName| if name == Some("public") { Ok(PUBLIC) } else { crate::role(host, name) };
         let (grantees, revokes) = (written.grantees.iter().map(grantee).collect::<Result<Vec<_>>>()?, written.revokes);
         let is_about_option = !written.options.is_empty();
@@ -160,7 +160,7 @@ fn find_objects(host: &mut dyn Host, subject: Grantable) -> Result<Vec<Oid>> {
 
 /// For one privilege. To revoke it on a table is to revoke it on the columns too.
 fn change_object(
-    host: &mut dyn Host,
+    host: &mut dyn CatalogAccess,
     object: &mut Object,
     change: &Change,
     name: &str,

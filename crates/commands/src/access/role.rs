@@ -1,7 +1,7 @@
 //! CREATE, ALTER and DROP ROLE.
 
 use base::{Oid, Result, bail, error};
-use catalog::{Address, Membership, NameSpace, Object, Role, oids};
+use catalog::{Address, CatalogAccess, Membership, NameSpace, Object, Role, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::{RoleName, RoleOption, SettingChange};
 use types::Type;
@@ -18,19 +18,19 @@ pub fn check_name(name: &str) -> Result<()> {
 }
 
 /// A role that is locked, to be changed and put back.
-pub(super) fn open(host: &mut dyn Host, oid: Oid, mode: LockMode) -> Result<Role> {
+pub(super) fn open(host: &mut dyn TransactionAccess, oid: Oid, mode: LockMode) -> Result<Role> {
     match find::open_oid(host, oid, mode)? {
         Some(Object::Role(role)) => Ok(Role::clone(&role)),
         _ => bail!(UNDEFINED_OBJECT, "role {oid} was concurrently dropped"),
     }
 }
 
-fn current(host: &dyn Host) -> Role {
+fn current(host: &dyn CatalogAccess) -> Role {
     host.catalog().role(host.role()).map_or_else(|| Role::new(host.role(), ""), |role| Role::clone(role))
 }
 
 /// `verb` says what the current role means to do to it.
-pub fn require_administers(host: &dyn Host, role: &Role, verb: &str) -> Result<()> {
+pub fn require_administers(host: &dyn CatalogAccess, role: &Role, verb: &str) -> Result<()> {
     let own = current(host);
     if !own.superuser
         && (role.superuser || !own.creates_roles || host.catalog().administrator(own.oid, role.oid).is_none())
@@ -100,7 +100,7 @@ fn flag<'r>(role: &'r mut Role, name: &str) -> &'r mut bool {
     }
 }
 
-fn set_attributes(host: &mut dyn Host, role: &mut Role, options: &[RoleOption], is_new: bool) -> Result<()> {
+fn set_attributes(host: &mut dyn CatalogAccess, role: &mut Role, options: &[RoleOption], is_new: bool) -> Result<()> {
     let mut own = current(host);
     for (position, option) in options.iter().enumerate() {
         let repeats = |earlier: &RoleOption| match (earlier, option) {

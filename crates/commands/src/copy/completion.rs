@@ -7,8 +7,6 @@ use expr::{Compiler, Program, Register, Registers};
 use syntax::ast;
 use types::{Env, Value};
 
-use crate::Host;
-
 pub struct Completion {
     registers: Registers,
     /// For each value of a row: its default, and where the filter reads it.
@@ -31,7 +29,7 @@ impl expr::Context for Frame<'_> {
 impl Completion {
     /// `positions` are those in the table of a row's values.
     pub fn new(
-        host: &mut dyn Host,
+        host: &mut dyn binder::Host,
         table: &Table,
         positions: &[usize],
         filter: Option<&ast::Expr>,

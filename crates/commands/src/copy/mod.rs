@@ -12,7 +12,6 @@ mod unload;
 use base::{Error, Result, bail};
 use catalog::Table;
 use syntax::ast::{CopyStatement, CopySubject, Ident};
-use types::Env;
 
 use crate::Host;
 
@@ -26,7 +25,7 @@ pub trait CopyChannel {
     fn begin_out(&mut self, binary: bool, columns: usize) -> Result<()>;
 
     /// Sends one row, as one message.
-    fn write(&mut self, data: &[u8], env: &mut dyn Env) -> Result<()>;
+    fn write(&mut self, data: &[u8], host: &mut dyn executor::Host) -> Result<()>;
 
     fn end_out(&mut self) -> Result<()>;
 }

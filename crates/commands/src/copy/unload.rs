@@ -82,7 +82,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn send(&mut self, env: &mut dyn Env) -> Result<()> {
+    fn send(&mut self, env: &mut dyn executor::Host) -> Result<()> {
         if self.format.kind != Kind::Binary {
             self.format.encoding.encode_tail(0, &mut self.message)?;
         }
@@ -97,7 +97,7 @@ impl Writer<'_> {
         }
     }
 
-    fn header(&mut self, names: &[&str], env: &mut dyn Env) -> Result<()> {
+    fn header(&mut self, names: &[&str], env: &mut dyn executor::Host) -> Result<()> {
         for (position, name) in names.iter().enumerate() {
             self.separate(position);
             write_field(name.as_bytes(), &self.format, false, &mut self.message);
@@ -139,7 +139,7 @@ impl Writer<'_> {
 }
 
 impl Sink for Writer<'_> {
-    fn row(&mut self, row: Row<'_>, env: &mut dyn Env) -> Result<()> {
+    fn row(&mut self, row: Row<'_>, env: &mut dyn executor::Host) -> Result<()> {
         match self.format.kind {
             Kind::Binary => self.binary_row(row)?,
             Kind::Text | Kind::Csv => self.delimited_row(row, env)?,

@@ -8,10 +8,8 @@ use planner::compare_ends;
 use syntax::ast::{self, ExprKind};
 use types::{Type, Value};
 
-use crate::Host;
-
 pub fn define(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     parent: &Table,
     name: &str,
     written: &ast::PartitionBound,
@@ -66,7 +64,11 @@ fn overlap(types: &[Type], a: &PartitionBound<Value>, b: &PartitionBound<Value>)
     })
 }
 
-fn evaluate(host: &mut dyn Host, parent: &Table, written: &ast::PartitionBound) -> Result<PartitionBound<Value>> {
+fn evaluate(
+    host: &mut dyn binder::Host,
+    parent: &Table,
+    written: &ast::PartitionBound,
+) -> Result<PartitionBound<Value>> {
     let strategy = parent.partition_key.as_ref().expect("the parent is partitioned").strategy;
     let problem = match (*written, strategy) {
         (ast::PartitionBound::Default, Strategy::Hash) => "a hash-partitioned table may not have a default partition",
@@ -97,7 +99,7 @@ fn evaluate(host: &mut dyn Host, parent: &Table, written: &ast::PartitionBound) 
     bail!(INVALID_TABLE_DEFINITION, "{problem}")
 }
 
-fn value(host: &mut dyn Host, parent: &Table, column: usize, written: &ast::Expr) -> Result<Value> {
+fn value(host: &mut dyn binder::Host, parent: &Table, column: usize, written: &ast::Expr) -> Result<Value> {
     let key = &parent.key_as_index().keys[column];
     // A column under a COLLATE keeps its domain.
     let own = binder::collated_column(host, parent, &key.value)?.map(|position| &parent.columns[position]);
@@ -106,7 +108,7 @@ fn value(host: &mut dyn Host, parent: &Table, column: usize, written: &ast::Expr
     expr::evaluate(&bound, host)
 }
 
-fn end(host: &mut dyn Host, parent: &Table, written: &[ast::Expr]) -> Result<Vec<Edge<Value>>> {
+fn end(host: &mut dyn binder::Host, parent: &Table, written: &[ast::Expr]) -> Result<Vec<Edge<Value>>> {
     if written.len() != parent.key_types().len() {
         bail!(INVALID_TABLE_DEFINITION, "FROM and TO must specify exactly one value per partitioning column");
     }

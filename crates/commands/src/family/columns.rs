@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Column, Table};
+use catalog::{CatalogAccess, Column, Table, TransactionAccess};
 
-use crate::{Host, transplant};
+use crate::transplant;
 
 /// Without its default, which [`copy_default`] adds.
 fn inherited(column: &Column) -> Column {
@@ -45,7 +45,7 @@ pub fn require_same_generation(theirs: &Column, ours: &Column) -> Result<()> {
 }
 
 /// Those that a new table starts with.
-pub fn of_parents(host: &mut dyn Host, parents: &[Arc<Table>]) -> Result<Vec<Column>> {
+pub fn of_parents(host: &mut dyn CatalogAccess, parents: &[Arc<Table>]) -> Result<Vec<Column>> {
     let mut columns = Vec::<Column>::new();
     for (_, column) in parents.iter().flat_map(|parent| parent.live_columns()) {
         match columns.iter().find(|known| known.name == column.name) {
@@ -66,7 +66,7 @@ pub fn of_parents(host: &mut dyn Host, parents: &[Arc<Table>]) -> Result<Vec<Col
 }
 
 /// Adds a column that a new table defines, unless it inherits one of that name. Gives its position.
-pub fn merge(host: &mut dyn Host, columns: &mut Vec<Column>, own: Column) -> Result<usize> {
+pub fn merge(host: &mut dyn CatalogAccess, columns: &mut Vec<Column>, own: Column) -> Result<usize> {
     let Some(position) = columns.iter().position(|known| known.name == own.name && !known.is_local) else {
         columns.push(own);
         return Ok(columns.len() - 1);
@@ -78,7 +78,7 @@ pub fn merge(host: &mut dyn Host, columns: &mut Vec<Column>, own: Column) -> Res
 }
 
 /// A partition also counts with its parent's identity.
-pub fn copy_default(host: &mut dyn Host, parent: &Table, position: usize, child: &mut Table) {
+pub fn copy_default(host: &mut dyn TransactionAccess, parent: &Table, position: usize, child: &mut Table) {
     let (column, own) = (&parent.columns[position], child.inherited(parent, &[position])[0]);
     if !column.is_identity() || child.bound.is_some() {
         child.columns[own].default = column.default.as_ref().map(|sql| transplant::sql(host, sql, parent, child));
@@ -87,7 +87,7 @@ pub fn copy_default(host: &mut dyn Host, parent: &Table, position: usize, child:
 }
 
 /// For a new table, whose own definitions have been applied.
-pub fn inherit_defaults(host: &mut dyn Host, parents: &[Arc<Table>], table: &mut Table) -> Result<()> {
+pub fn inherit_defaults(host: &mut dyn TransactionAccess, parents: &[Arc<Table>], table: &mut Table) -> Result<()> {
     let has_own = Vec::from_iter(table.columns.iter().map(|column| column.default.is_some()));
     for (parent, (position, theirs)) in
         parents.iter().flat_map(|parent| parent.live_columns().map(move |it| (parent, it)))
@@ -122,7 +122,7 @@ pub(super) fn require_all(parent: &Table, child: &mut Table) -> Result<()> {
 }
 
 /// Gives the descendants of a table the column that it has just gained.
-pub fn hand_down(host: &mut dyn Host, parent: Oid, position: usize) -> Result<()> {
+pub fn hand_down(host: &mut dyn TransactionAccess, parent: Oid, position: usize) -> Result<()> {
     base::stack::check()?;
     let parent = crate::table_copy(host, parent);
     let column = &parent.columns[position];
@@ -147,7 +147,7 @@ pub fn hand_down(host: &mut dyn Host, parent: Oid, position: usize) -> Result<()
 }
 
 /// Has every partition count with the identity that a table's column now has, or with none.
-pub(super) fn share_identity(host: &mut dyn Host, parent: &Table, position: usize) -> Result<()> {
+pub(super) fn share_identity(host: &mut dyn TransactionAccess, parent: &Table, position: usize) -> Result<()> {
     for partition in Vec::from_iter(host.catalog().family_of(parent.oid).into_iter().skip(1).cloned()) {
         let mut partition = Table::clone(&partition);
         copy_default(host, parent, position, &mut partition);

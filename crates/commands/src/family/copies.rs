@@ -1,7 +1,10 @@
 //! The constraints, indexes and triggers that a child has from its parents. All the tables here are locked.
 
 use base::{Error, Oid, Result, SqlState, bail};
-use catalog::{Constraint, ConstraintKind, Deferral, ForeignKey, Index, IndexState, Standing, Table, Trigger};
+use catalog::{
+    CatalogAccess, Constraint, ConstraintKind, Deferral, ForeignKey, Index, IndexState, Standing, Table,
+    TransactionAccess, Trigger,
+};
 
 use super::children;
 use crate::constraint::{self, Contents};
@@ -162,7 +165,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
     pass_on(host, child, copy, contents, check)
 }
 
-fn free_name(host: &dyn Host, table: &Table, wanted: &str, columns: &[usize], label: &str) -> Result<String> {
+fn free_name(host: &dyn CatalogAccess, table: &Table, wanted: &str, columns: &[usize], label: &str) -> Result<String> {
     let columns = Vec::from_iter(columns.iter().map(|&position| &*table.columns[position].name));
     constraint::name_or_choose(host, table, table.constraint_named(wanted).is_none().then_some(wanted), &columns, label)
 }
@@ -217,7 +220,7 @@ pub fn hand_down_index(host: &mut dyn Host, parent: &Table, own: &Index, only: b
 
 /// Whether an index of a partition can stand for one of its parent's.
 pub(super) fn can_stand_for(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     (parent, theirs): (&Table, &Index),
     (child, ours): (&Table, &Index),
 ) -> Result<bool> {
@@ -229,7 +232,7 @@ pub(super) fn can_stand_for(
 }
 
 pub(super) fn link_index(
-    host: &mut dyn Host,
+    host: &mut dyn TransactionAccess,
     (parent, theirs): (&Table, &Index),
     mut child: Table,
     ours: &Index,
@@ -264,7 +267,7 @@ fn index(host: &mut dyn Host, parent: &Table, theirs: &Index, child: Oid, conten
 }
 
 /// Makes or replaces the copies of a row trigger in a partition and its own partitions.
-pub fn trigger(host: &mut dyn Host, parent: &Table, theirs: &Trigger, child: Oid) -> Result<()> {
+pub fn trigger(host: &mut dyn TransactionAccess, parent: &Table, theirs: &Trigger, child: Oid) -> Result<()> {
     base::stack::check()?;
     if !theirs.for_each_row {
         return Ok(());

@@ -9,7 +9,7 @@ pub mod partition;
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Persistence, Table};
+use catalog::{CatalogAccess, Persistence, Table, TransactionAccess};
 use storage::LockMode;
 use syntax::ast;
 use syntax::ast::QualifiedName;
@@ -17,12 +17,12 @@ use syntax::ast::QualifiedName;
 use crate::constraint::Contents;
 use crate::{Host, find};
 
-pub fn children(host: &dyn Host, parent: Oid) -> Vec<Oid> {
+pub fn children(host: &dyn CatalogAccess, parent: Oid) -> Vec<Oid> {
     host.catalog().children_of(parent).map(|child| child.oid).collect()
 }
 
 /// Locks the descendants of a table that is locked, and gives the whole family, that table first.
-pub fn lock(host: &mut dyn Host, table: Oid, mode: LockMode) -> Result<Vec<Arc<Table>>> {
+pub fn lock(host: &mut dyn TransactionAccess, table: Oid, mode: LockMode) -> Result<Vec<Arc<Table>>> {
     let mut pending = children(host, table);
     while let Some(member) = pending.pop() {
         host.lock_table(member, mode)?;
@@ -101,7 +101,7 @@ fn join(host: &mut dyn Host, parent: &Table, mut child: Table) -> Result<()> {
 }
 
 /// Whatever a table no longer inherits becomes its own.
-fn take_over(host: &mut dyn Host, mut table: Table) -> Result<()> {
+fn take_over(host: &mut dyn TransactionAccess, mut table: Table) -> Result<()> {
     let (catalog, before) = (host.catalog(), table.clone());
     for (position, column) in table.columns.iter_mut().enumerate() {
         column.is_local |= catalog.column_inheritances(&before, position) == 0;
@@ -124,7 +124,7 @@ pub fn inherit(host: &mut dyn Host, child: Table, parent: &QualifiedName) -> Res
     join(host, &parent, child)
 }
 
-pub fn disinherit(host: &mut dyn Host, mut child: Table, parent: &QualifiedName) -> Result<()> {
+pub fn disinherit(host: &mut dyn binder::Host, mut child: Table, parent: &QualifiedName) -> Result<()> {
     let parent = binder::open_table(host, parent, LockMode::AccessShare)?;
     if child.bound.is_some() {
         bail!(WRONG_OBJECT_TYPE, "cannot change inheritance of a partition");

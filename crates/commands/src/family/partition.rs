@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail};
-use catalog::{Address, Index, IndexKey, IndexMethod, IndexState, Object, PartitionKey, Persistence, Strategy, Table};
+use catalog::{
+    Address, CatalogAccess, Index, IndexKey, IndexMethod, IndexState, Object, PartitionKey, Persistence, Strategy,
+    Table,
+};
 use planner::PartitionMap;
 use storage::LockMode;
 use syntax::ast::{self, Detaching, QualifiedName};
@@ -59,14 +62,19 @@ pub fn require_enforceable(table: &Table, index: &Index) -> Result<()> {
 }
 
 /// Gives a new table its bound. The caller then puts it in the catalog, and calls [`require_room`].
-pub fn place(host: &mut dyn Host, parent: &Table, table: &mut Table, written: &ast::PartitionBound) -> Result<()> {
+pub fn place(
+    host: &mut dyn binder::Host,
+    parent: &Table,
+    table: &mut Table,
+    written: &ast::PartitionBound,
+) -> Result<()> {
     if let Some(default) = default_of(host, parent) {
         host.lock_table(default, LockMode::AccessExclusive)?;
     }
     bound::define(host, parent, &table.name, written).map(|bound| table.bound = Some(bound))
 }
 
-fn default_of(host: &dyn Host, parent: &Table) -> Option<Oid> {
+fn default_of(host: &dyn CatalogAccess, parent: &Table) -> Option<Oid> {
     host.catalog().children_of(parent.oid).find(|it| it.is_default_partition()).map(|it| it.oid)
 }
 
@@ -187,7 +195,7 @@ pub fn attach(
 }
 
 /// The index becomes valid once every partition has one attached.
-pub fn attach_index(host: &mut dyn Host, theirs: &Index, name: &QualifiedName) -> Result<()> {
+pub fn attach_index(host: &mut dyn binder::Host, theirs: &Index, name: &QualifiedName) -> Result<()> {
     let parent = crate::table_copy(host, theirs.table);
     if !parent.is_partitioned() {
         bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a partitioned index", theirs.name);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Address, Column, Object, Persistence, Rows};
+use catalog::{Address, CatalogAccess, Column, Object, Persistence, Rows};
 use storage::LockMode;
 use syntax::ast::{AttributeChange, ColumnDefinition};
 
@@ -11,11 +11,11 @@ use super::{in_use, stored_uses};
 use crate::naming::{self, Place};
 use crate::{Host, column, drop, find, rewrite};
 
-fn attribute(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Column> {
+fn attribute(host: &mut dyn binder::Host, written: &ColumnDefinition) -> Result<Column> {
     Ok(Column::new(written.name.name, column::collated_type(host, &written.type_name, written.collation)?))
 }
 
-pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[ColumnDefinition]) -> Result<()> {
+pub fn create(host: &mut dyn binder::Host, schema: Oid, name: &str, attributes: &[ColumnDefinition]) -> Result<()> {
     let columns = attributes.iter().map(|written| attribute(host, written)).collect::<Result<Vec<_>>>()?;
     column::check_all(&columns, false)?;
     naming::require_free(host, schema, name)?;
@@ -61,7 +61,7 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
 }
 
 /// Fails if a table stores values of this row type. Nothing converts those.
-pub fn refuse_stored_rows(host: &dyn Host, definer: &catalog::Table) -> Result<()> {
+pub fn refuse_stored_rows(host: &dyn CatalogAccess, definer: &catalog::Table) -> Result<()> {
     match stored_uses(host.catalog(), definer.oid).first() {
         Some(used) if matches!(definer.rows, Rows::Composite) => Err(in_use(host.catalog(), &definer.name, used)),
         Some(used) => {
@@ -142,7 +142,7 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
 }
 
 fn is_keyed_by_rows(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     table: &Arc<catalog::Table>,
     index: &catalog::Index,
     definer: &catalog::Table,

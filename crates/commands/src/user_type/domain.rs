@@ -12,7 +12,7 @@ use types::{Category, Type, Value};
 use super::{in_use, stored_uses};
 use crate::{Host, column, naming};
 
-pub fn define(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Domain> {
+pub fn define(host: &mut dyn binder::Host, written: &ColumnDefinition) -> Result<Domain> {
     let (name, base) = (written.name.name, column::collated_type(host, &written.type_name, written.collation)?);
     if matches!(base.element().unwrap_or(base).def().category, Category::Pseudo | Category::Unknown) {
         bail!(DATATYPE_MISMATCH, "\"{base}\" is not a valid base type for a domain");
@@ -38,7 +38,12 @@ pub fn define(host: &mut dyn Host, written: &ColumnDefinition) -> Result<Domain>
     Ok(Domain { default: domain.default.or(inherited), ..domain })
 }
 
-fn stored_default(host: &mut dyn Host, default: SourceExpr, name: &str, base: Type) -> Result<Option<Arc<Sql>>> {
+fn stored_default(
+    host: &mut dyn binder::Host,
+    default: SourceExpr,
+    name: &str,
+    base: Type,
+) -> Result<Option<Arc<Sql>>> {
     let mut column = Column::new(name, base);
     crate::column::set_default(host, &mut column, default)?;
     crate::column::forget_null_default(host, &mut column)?;
@@ -53,7 +58,7 @@ fn require_unused(domain: &Domain, domain_name: &str, name: &str) -> Result<()> 
 }
 
 fn add_constraint(
-    host: &mut dyn Host,
+    host: &mut dyn binder::Host,
     domain_name: &str,
     domain: &mut Domain,
     written: &ast::Constraint,

@@ -1,10 +1,8 @@
 //! The labels of an enum.
 
 use base::{Result, bail, error};
-use catalog::Label;
+use catalog::{Label, TransactionAccess};
 use syntax::MAX_NAME_BYTES;
-
-use crate::Host;
 
 fn check_length(text: &str) -> Result<()> {
     if text.len() > MAX_NAME_BYTES {
@@ -23,7 +21,7 @@ fn duplicate(text: &str) -> base::Error {
     error!(DUPLICATE_OBJECT, "enum label \"{text}\" already exists")
 }
 
-pub fn labels(host: &mut dyn Host, texts: &[&str]) -> Result<Vec<Label>> {
+pub fn labels(host: &mut dyn TransactionAccess, texts: &[&str]) -> Result<Vec<Label>> {
     let mut labels = Vec::new();
     for text in texts {
         runtime::breathe()?;
@@ -36,7 +34,7 @@ pub fn labels(host: &mut dyn Host, texts: &[&str]) -> Result<Vec<Label>> {
 }
 
 pub fn add(
-    host: &mut dyn Host,
+    host: &mut dyn TransactionAccess,
     labels: &mut Vec<Label>,
     text: &str,
     if_not_exists: bool,

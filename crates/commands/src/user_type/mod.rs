@@ -6,7 +6,7 @@ mod enums;
 mod range;
 
 use base::{Oid, Result, bail};
-use catalog::{NameSpace, Object, Rows, Shape, UserType};
+use catalog::{NameSpace, Object, Rows, Shape, TransactionAccess, UserType};
 pub use composite::{refuse_stored_constants, refuse_stored_rows, reindex_users};
 use storage::LockMode;
 use syntax::ast::{ObjectName, QualifiedName, TypeChange, TypeDefinition};
@@ -26,7 +26,7 @@ pub fn create(host: &mut dyn Host, name: &QualifiedName, definition: &TypeDefini
 }
 
 /// Takes a name that neither a type nor the rows of a relation have.
-fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
+fn claim(host: &mut dyn TransactionAccess, schema: Oid, name: &str) -> Result<()> {
     let is_free = naming::claim(host, schema, name)?
         || host.catalog().named(NameSpace::Relations(schema), name).and_then(Object::type_oids).is_none();
     if !is_free || !naming::claim_in(host, NameSpace::Types(schema), name)? {
@@ -35,7 +35,7 @@ fn claim(host: &mut dyn Host, schema: Oid, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn add(host: &mut dyn Host, schema: Oid, name: &str, shape: Shape) -> Result<types::Type> {
+fn add(host: &mut dyn TransactionAccess, schema: Oid, name: &str, shape: Shape) -> Result<types::Type> {
     let (owner, [array_type, oid]) = (host.role(), [(); 2].map(|()| crate::new_oid(host)));
     let acl = crate::access::initial_acl(host, owner, Some(schema), catalog::Securable::Type);
     let defined = UserType { acl, oid, schema, name: name.to_owned(), owner, array_type, shape };

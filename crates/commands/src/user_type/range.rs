@@ -55,7 +55,7 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
 }
 
 /// The function only guides estimates in PostgreSQL, so it is checked and not kept.
-fn check_difference(host: &mut dyn Host, name: &QualifiedName, subtype: Type) -> Result<()> {
+fn check_difference(host: &mut dyn binder::Host, name: &QualifiedName, subtype: Type) -> Result<()> {
     match binder::exact_function(host, name, &[subtype; 2])? {
         None => bail!(UNDEFINED_FUNCTION, "function {name}({subtype}, {subtype}) does not exist"),
         Some(function) if function.result != Type::FLOAT8 => {

@@ -1,0 +1,161 @@
+//! How the values of settings are read and shown.
+
+use base::{Error, Result, error};
+use types::Value;
+use types::scalar::parse_bool;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Bool,
+    Int {
+        min: i64,
+        max: i64,
+        unit: Unit,
+    },
+    Real {
+        min: f64,
+        max: f64,
+    },
+    /// The choices that work, and those of PostgreSQL that do not. Held as an index into the first.
+    Choice(&'static [&'static str], &'static [&'static str]),
+    /// The function checks a value, and returns its usual spelling.
+    Text(fn(&str) -> Result<String>),
+    /// Text that SET takes as several items.
+    List(fn(&str) -> Result<String>),
+    /// A list of identifiers.
+    Names,
+}
+
+/// What a bare number counts, and the suffixes that it may carry, largest first, both in bytes or microseconds.
+#[derive(Clone, Copy)]
+pub(crate) struct Unit {
+    pub size: i64,
+    pub label: &'static str,
+    suffixes: &'static [(&'static str, i64)],
+}
+
+const MEMORY: &[(&str, i64)] = &[("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10), ("B", 1)];
+const TIME: &[(&str, i64)] =
+    &[("d", 86_400_000_000), ("h", 3_600_000_000), ("min", 60_000_000), ("s", 1_000_000), ("ms", 1000), ("us", 1)];
+
+pub(crate) const UNITLESS: Unit = Unit { size: 1, label: "", suffixes: &[] };
+pub(crate) const BYTES_KB: Unit = Unit { size: 1 << 10, label: " kB", suffixes: MEMORY };
+pub(crate) const BYTES_8KB: Unit = Unit { size: 8 << 10, label: " 8kB", suffixes: MEMORY };
+pub(crate) const BYTES_MB: Unit = Unit { size: 1 << 20, label: " MB", suffixes: MEMORY };
+pub(crate) const MILLISECONDS: Unit = Unit { size: 1000, label: " ms", suffixes: TIME };
+pub(crate) const SECONDS: Unit = Unit { size: 1_000_000, label: " s", suffixes: TIME };
+
+impl Unit {
+    fn read(self, text: &str) -> Option<i64> {
+        let number = text.trim().trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let size = match &text.trim()[number.len()..] {
+            "" => self.size,
+            suffix => self.suffixes.iter().find(|(known, _)| *known == suffix)?.1,
+        };
+        let count = number.trim_end().parse::<f64>().ok()? * size as f64 / self.size as f64;
+        (count.abs() <= i32::MAX.into()).then(|| count.round_ties_even() as i64)
+    }
+
+    fn show(self, count: i64) -> String {
+        match self.suffixes.iter().find(|(_, size)| count > 0 && count * self.size % size == 0) {
+            Some((suffix, size)) => format!("{}{suffix}", count * self.size / size),
+            None => count.to_string(),
+        }
+    }
+}
+
+impl Kind {
+    pub fn read(self, name: &str, text: &str) -> Result<Value> {
+        let invalid = || error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{text}\"");
+        let outside = |[value, min, max]: [String; 3]| {
+            error!(
+                INVALID_PARAMETER_VALUE,
+                "{value} is outside the valid range for parameter \"{name}\" ({min} .. {max})"
+            )
+        };
+        match self {
+            Kind::Bool => parse_bool(text)
+                .map(Value::Bool)
+                .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value")),
+            Kind::Int { min, max, unit } => match unit.read(text).ok_or_else(invalid)? {
+                count if (min..=max).contains(&count) => Ok(count.into()),
+                count => Err(outside([count, min, max].map(|count| format!("{count}{}", unit.label)))),
+            },
+            Kind::Real { min, max } => match text.trim().parse::<f64>().map_err(|_| invalid())? {
+                number if (min..=max).contains(&number) => Ok(number.into()),
+                number => Err(outside([number, min, max].map(|number| number.to_string()))),
+            },
+            Kind::Choice(choices, unsupported) => {
+                let find = |list: &[&str], word: &str| list.iter().position(|choice| choice.eq_ignore_ascii_case(word));
+                let as_switch = || find(choices, if parse_bool(text)? { "on" } else { "off" });
+                match find(choices, text).or_else(as_switch) {
+                    Some(index) => Ok(Value::Int(index as i64)),
+                    None if find(unsupported, text).is_some() => {
+                        Err(Error::unsupported(format_args!("{name} = {text}")))
+                    }
+                    None => Err(invalid().hint(format!("Available values: {}.", choices.join(", ")))),
+                }
+            }
+            Kind::Text(check) | Kind::List(check) => check(text).map(Value::from),
+            Kind::Names => {
+                split_names(text).map(|_| text.into()).ok_or_else(|| invalid().detail("List syntax is invalid."))
+            }
+        }
+    }
+
+    pub fn show(self, value: &Value) -> String {
+        match self {
+            Kind::Bool => if value.as_bool() { "on" } else { "off" }.to_owned(),
+            Kind::Int { unit, .. } => unit.show(value.as_int()),
+            Kind::Real { .. } => value.as_float().to_string(),
+            Kind::Choice(choices, _) => choices[value.as_int() as usize].to_owned(),
+            Kind::Text(_) | Kind::List(_) | Kind::Names => value.as_str().to_owned(),
+        }
+    }
+}
+
+/// Splits identifiers at commas. Those without quotes are folded to lower case.
+pub(crate) fn split_names(list: &str) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    let mut rest = list.trim();
+    while !rest.is_empty() {
+        if !names.is_empty() {
+            rest = rest.strip_prefix(',')?.trim_start();
+        }
+        let mut name = String::new();
+        if !rest.starts_with('"') {
+            let len = rest.find(|c: char| c == ',' || c.is_ascii_whitespace()).unwrap_or(rest.len());
+            name = Some(rest[..len].to_ascii_lowercase()).filter(|name| !name.is_empty())?;
+            rest = &rest[len..];
+        }
+        while let Some(quoted) = rest.strip_prefix('"') {
+            let (part, after) = quoted.split_once('"')?;
+            name.extend([part, if after.starts_with('"') { "\"" } else { "" }]);
+            rest = after;
+        }
+        names.push(types::string::clip_name(&name).to_owned());
+        rest = rest.trim_start();
+    }
+    Some(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_shown_in_their_largest_whole_unit() {
+        for (unit, text, shown) in
+            [(BYTES_8KB, "16384", "128MB"), (BYTES_KB, "1.5 GB", "1536MB"), (MILLISECONDS, "120s", "2min")]
+        {
+            assert_eq!(unit.show(unit.read(text).unwrap()), shown);
+        }
+        assert_eq!([BYTES_KB.read("1s"), BYTES_KB.read("1mb"), UNITLESS.read("nan"), SECONDS.read("")], [None; 4]);
+    }
+
+    #[test]
+    fn names_fold_unless_quoted() {
+        assert_eq!(split_names(r#" "$user" ,Public,"a""B","" "#).unwrap(), ["$user", "public", "a\"B", ""]);
+        assert_eq!([split_names("a,"), split_names("a b"), split_names("\"a")], [None, None, None]);
+    }
+}

@@ -1,0 +1,487 @@
+//! Settings: the server's, and each session's transactional copy of them.
+
+mod configuration;
+mod file;
+mod formats;
+mod kind;
+mod logging;
+mod table;
+mod view;
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+use base::{Error, Result, Severity, bail, error};
+pub use configuration::{Configuration, Sources};
+pub use file::flattened;
+use kind::Kind;
+use std::sync::Arc;
+use syntax::ast::SetValue;
+pub use table::Id;
+use table::{Scope, TABLE};
+use types::datetime::{IntervalStyle, Zone};
+use types::{Format, Value};
+pub use view::manual_table;
+
+/// Transactions beyond `max_connections`, for start-up and upkeep.
+const SPARE_TXNS: usize = 4;
+
+/// A value for each setting.
+#[derive(Clone)]
+pub struct Settings(Vec<Value>);
+
+fn find(name: &str) -> Option<usize> {
+    TABLE.iter().position(|setting| setting.name.eq_ignore_ascii_case(name))
+}
+
+pub fn unrecognized(name: &str) -> Error {
+    error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
+}
+
+/// The name of an application's own setting has a dot.
+fn require_custom(name: &str) -> Result<()> {
+    let is_word = |word: &str| {
+        word.starts_with(|c: char| !c.is_ascii_digit() && c != '$')
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '\u{80}'..))
+    };
+    if !name.contains('.') {
+        return Err(unrecognized(name));
+    } else if !name.split('.').all(is_word) {
+        bail!(INVALID_NAME, "invalid configuration parameter name \"{name}\"");
+    }
+    Ok(())
+}
+
+fn unchangeable(name: &str, when: &str) -> Error {
+    error!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed{when}")
+}
+
+impl Settings {
+    #[inline]
+    pub fn get(&self, id: Id) -> &Value {
+        &self.0[id as usize]
+    }
+
+    #[inline]
+    pub fn is_on(&self, id: Id) -> bool {
+        self.get(id).as_bool()
+    }
+
+    #[inline]
+    pub fn choice(&self, id: Id) -> &'static str {
+        let Kind::Choice(choices, _) = TABLE[id as usize].kind else { unreachable!("the setting is a choice") };
+        choices[self.get(id).as_int() as usize]
+    }
+
+    /// In bytes or microseconds. A negative value counts as zero.
+    #[inline]
+    pub fn amount(&self, id: Id) -> u64 {
+        let Kind::Int { unit, .. } = TABLE[id as usize].kind else { unreachable!("the setting is a number") };
+        (self.get(id).as_int().max(0) * unit.size) as u64
+    }
+
+    /// `None` if it is negative.
+    #[inline]
+    pub fn limit(&self, id: Id) -> Option<u64> {
+        (self.get(id).as_int() >= 0).then(|| self.amount(id))
+    }
+
+    /// The items of a list.
+    pub fn items(&self, id: Id) -> impl Iterator<Item = &str> {
+        self.get(id).as_str().split(',').map(|item| item.trim().trim_matches('"')).filter(|item| !item.is_empty())
+    }
+
+    /// A relative one starts in the data folder.
+    pub fn path(&self, id: Id) -> std::path::PathBuf {
+        std::path::Path::new(self.get(Id::DataDirectory).as_str()).join(self.get(id).as_str())
+    }
+
+    pub fn is_default(&self, id: Id) -> bool {
+        *self.get(id) == TABLE[id as usize].default_value()
+    }
+
+    pub fn duration(&self, id: Id) -> Duration {
+        Duration::from_micros(self.amount(id))
+    }
+
+    /// Zero turns a time-out off.
+    #[inline]
+    pub fn timeout(&self, id: Id) -> Option<Duration> {
+        (self.get(id).as_int() != 0).then(|| self.duration(id))
+    }
+
+    pub fn max_prepared(&self) -> usize {
+        self.amount(Id::MaxPreparedTransactions) as usize
+    }
+
+    pub fn max_connections(&self) -> usize {
+        self.amount(Id::MaxConnections) as usize
+    }
+
+    pub fn worker_threads(&self) -> usize {
+        match self.amount(Id::WorkerThreads) {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            count => count as usize,
+        }
+    }
+
+    pub fn storage(&self) -> storage::Config {
+        storage::Config {
+            pool_bytes: self.amount(Id::SharedBuffers),
+            max_txns: self.max_connections() + self.max_prepared() + SPARE_TXNS,
+            max_wal_bytes: self.amount(Id::MaxWalSize),
+            checkpoint_timeout: self.duration(Id::CheckpointTimeout),
+            checkpoint_completion_target: self.get(Id::CheckpointCompletionTarget).as_float(),
+            checkpoint_flush_after_bytes: self.amount(Id::CheckpointFlushAfter),
+            bgwriter_flush_after_bytes: self.amount(Id::BgwriterFlushAfter),
+            checkpoint_sort: self.is_on(Id::CheckpointSort),
+            free_list: self.is_on(Id::BgwriterFreeList),
+            group_update: self.is_on(Id::CommitGroupUpdate),
+            commit_log_bytes: self.amount(Id::TransactionBuffers),
+            wal_buffer_bytes: self.amount(Id::WalBuffers),
+            autoprewarm: self.is_on(Id::Autoprewarm),
+            threads: self.worker_threads(),
+            salvages: self.is_on(Id::ZeroDamagedPages),
+            ..storage::Config::default()
+        }
+    }
+
+    pub fn planner(&self) -> planner::Settings {
+        planner::Settings {
+            enable_seqscan: self.is_on(Id::EnableSeqscan),
+            enable_indexscan: self.is_on(Id::EnableIndexscan),
+            enable_indexonlyscan: self.is_on(Id::EnableIndexonlyscan),
+            enable_hashjoin: self.is_on(Id::EnableHashjoin),
+            enable_mergejoin: self.is_on(Id::EnableMergejoin),
+            enable_nestloop: self.is_on(Id::EnableNestloop),
+            enable_sort: self.is_on(Id::EnableSort),
+        }
+    }
+
+    /// [`planner`](Self::planner), as part of a plan's key.
+    pub fn planner_switches(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(self.planner())
+    }
+
+    pub fn format(&self) -> Format {
+        use IntervalStyle::*;
+        let (date_style, date_order) = formats::date_style_of(self.get(Id::DateStyle).as_str()).unwrap_or_default();
+        Format {
+            date_style: date_style.unwrap_or_default(),
+            date_order: date_order.unwrap_or_default(),
+            interval_style: [Postgres, Verbose, SqlStandard, Iso8601][self.get(Id::IntervalStyle).as_int() as usize],
+            encoding: types::Encoding::named(self.get(Id::ClientEncoding).as_str())
+                .expect("it was checked when it was set"),
+            zone: Zone::named(self.get(Id::TimeZone).as_str()).expect("the zone was checked when it was set"),
+            extra_float_digits: self.get(Id::ExtraFloatDigits).as_int() as i32,
+            escape_bytea: self.choice(Id::ByteaOutput) == "escape",
+        }
+    }
+
+    pub fn search_path(&self) -> Vec<String> {
+        kind::split_names(self.get(Id::SearchPath).as_str()).expect("the path was checked when it was set")
+    }
+
+    /// Whether `client_min_messages` lets a notice through.
+    pub fn admits(&self, severity: Severity) -> bool {
+        let least = match self.choice(Id::ClientMinMessages) {
+            "error" => Severity::Error,
+            "warning" => Severity::Warning,
+            "notice" => Severity::Notice,
+            "log" => Severity::Log,
+            _ => Severity::Debug,
+        };
+        severity >= least || severity == Severity::Info
+    }
+}
+
+/// One session's settings. Changes are undone when their transaction or savepoint is rolled back.
+pub struct SessionSettings {
+    /// Those of the table, and then the application's own.
+    pub current: Settings,
+    /// What RESET goes back to.
+    initial: Settings,
+    /// The server's, as they were last taken over.
+    pub server: Arc<Configuration>,
+    /// Those that the login, the role or the database has given, which a reload leaves alone.
+    pinned: Vec<usize>,
+    /// Where the application's own settings, which have dotted names, stand.
+    custom: HashMap<String, usize>,
+    changes: Vec<Change>,
+    /// Set by every change, for whoever derives something from the values to clear.
+    pub changed: bool,
+    /// What the client was last told. `None` before the first report.
+    reported: Option<Settings>,
+    may_need_report: bool,
+}
+
+/// The values of the settings that belong to one transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Modes {
+    pub isolation: i64,
+    pub read_only: bool,
+    pub deferrable: bool,
+}
+
+impl Modes {
+    /// READ COMMITTED, with writes.
+    pub const PLAIN: Modes = Modes { isolation: 1, read_only: false, deferrable: false };
+}
+
+struct Change {
+    index: usize,
+    before: Value,
+    local: bool,
+}
+
+impl SessionSettings {
+    pub fn new(server: Arc<Configuration>, user: &str) -> Self {
+        let mut current = server.settings.clone();
+        current.0[Id::SessionAuthorization as usize] = user.into();
+        let (initial, (custom, changes, pinned)) = (current.clone(), Default::default());
+        let mut own = Self {
+            current,
+            initial,
+            server: Arc::clone(&server),
+            pinned,
+            custom,
+            changes,
+            changed: true,
+            reported: None,
+            may_need_report: true,
+        };
+        own.follow_custom(&server);
+        own
+    }
+
+    /// Takes over a reloaded configuration. It is for between transactions.
+    pub fn follow(&mut self, server: Arc<Configuration>) {
+        let follows = |&index: &usize| server.settings.0[index] != self.server.settings.0[index];
+        for index in Vec::from_iter((0..TABLE.len()).filter(follows)) {
+            self.take_over(index, server.settings.0[index].clone());
+        }
+        self.follow_custom(&server);
+        self.server = server;
+    }
+
+    fn follow_custom(&mut self, server: &Configuration) {
+        let removed = self
+            .server
+            .custom
+            .keys()
+            .filter(|name| !server.custom.contains_key(*name))
+            .map(|name| (name.clone(), String::new()));
+        for (name, text) in Vec::from_iter(removed.chain(server.custom.clone())) {
+            if let Ok(index) = self.index_of(&name).map_or_else(|| self.add_custom(&name), Ok) {
+                self.take_over(index, text.into());
+            }
+        }
+    }
+
+    fn take_over(&mut self, index: usize, value: Value) {
+        if !self.pinned.contains(&index)
+            && std::mem::replace(&mut self.initial.0[index], value.clone()) == self.current.0[index]
+        {
+            self.replace(index, value);
+        }
+    }
+
+    pub fn is_privileged(name: &str) -> bool {
+        find(name).is_some_and(|index| TABLE[index].scope == Scope::Privileged)
+    }
+
+    pub fn is_confidential(name: &str) -> bool {
+        table::CONFIDENTIAL.iter().any(|&id| TABLE[id as usize].name.eq_ignore_ascii_case(name))
+    }
+
+    /// Makes the values so far those that RESET goes back to.
+    pub fn settle(&mut self) {
+        self.pinned = self.changes.iter().map(|change| change.index).collect();
+        self.commit();
+        self.initial = self.current.clone();
+    }
+
+    pub fn show_superuser(&mut self, is_superuser: bool) {
+        self.may_need_report |= self.current.is_on(Id::IsSuperuser) != is_superuser;
+        self.current.0[Id::IsSuperuser as usize] = is_superuser.into();
+    }
+
+    fn index_of(&self, name: &str) -> Option<usize> {
+        find(name).or_else(|| self.custom.get(&name.to_ascii_lowercase()).copied())
+    }
+
+    /// The setting's own spelling of its name, and its value.
+    pub fn show<'a>(&self, name: &'a str) -> Option<(&'a str, String)> {
+        let index = self.index_of(name)?;
+        let value = &self.current.0[index];
+        Some(
+            TABLE
+                .get(index)
+                .map_or_else(|| (name, value.as_str().to_owned()), |known| (known.name, known.kind.show(value))),
+        )
+    }
+
+    /// The name, value and description of each.
+    pub fn all(&self, with_confidential: bool) -> impl Iterator<Item = [Value; 3]> {
+        let settings = TABLE.iter().zip(&self.current.0);
+        settings
+            .filter(move |(setting, _)| with_confidential || !Self::is_confidential(setting.name))
+            .map(|(setting, value)| [setting.name.into(), setting.kind.show(value).into(), setting.description.into()])
+    }
+
+    /// Joins the items of a SET into one value.
+    pub fn flatten(name: &str, items: &[SetValue]) -> Result<Option<String>> {
+        let kind = find(name).map(|index| TABLE[index].kind);
+        if items.len() > 1 && !matches!(kind, Some(Kind::List(_) | Kind::Names)) {
+            bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument");
+        }
+        let spelled = items.iter().map(|item| match (item, kind) {
+            (SetValue::Text(name), Some(Kind::Names)) => syntax::quote_identifier(name),
+            _ => item.as_str().into(),
+        });
+        Ok((!items.is_empty()).then(|| spelled.collect::<Vec<_>>().join(", ")))
+    }
+
+    /// `None` resets it. A local change lasts until the transaction ends.
+    pub fn set(&mut self, name: &str, text: Option<&str>, local: bool) -> Result<()> {
+        let index = self.index_of(name).map_or_else(|| self.add_custom(name), Ok)?;
+        let value = match (TABLE.get(index), text) {
+            (Some(setting), _) if setting.scope == Scope::Fixed => return Err(unchangeable(setting.name, "")),
+            (Some(setting), _) if setting.scope == Scope::Server => {
+                return Err(unchangeable(setting.name, " without restarting the server"));
+            }
+            (Some(setting), _) if setting.scope == Scope::Reload => return Err(unchangeable(setting.name, " now")),
+            (Some(setting), None) if setting.scope == Scope::Transaction => {
+                bail!(FEATURE_NOT_SUPPORTED, "parameter \"{}\" cannot be reset", setting.name)
+            }
+            (_, None) => self.initial.0[index].clone(),
+            (_, Some(text)) if index == Id::DateStyle as usize => {
+                formats::complete_date_style(text, self.current.get(Id::DateStyle).as_str())?.into()
+            }
+            (Some(setting), Some(text)) => setting.kind.read(setting.name, text)?,
+            (None, Some(text)) => text.into(),
+        };
+        if index == Id::SessionAuthorization as usize {
+            self.change(Id::Role as usize, "none".into(), local);
+        }
+        self.change(index, value, local);
+        Ok(())
+    }
+
+    fn add_custom(&mut self, name: &str) -> Result<usize> {
+        require_custom(name)?;
+        let index = self.current.0.len();
+        self.custom.insert(name.to_ascii_lowercase(), index);
+        self.current.0.push("".into());
+        self.initial.0.push("".into());
+        Ok(index)
+    }
+
+    pub fn reset_all(&mut self) {
+        for index in 0..self.current.0.len() {
+            let is_resettable =
+                TABLE.get(index).is_none_or(|setting| matches!(setting.scope, Scope::Session | Scope::Privileged));
+            if is_resettable && (self.current.0[index] != self.initial.0[index] || !self.changes.is_empty()) {
+                self.change(index, self.initial.0[index].clone(), false);
+            }
+        }
+    }
+
+    fn change(&mut self, index: usize, value: Value, local: bool) {
+        let before = self.replace(index, value);
+        self.changes.push(Change { index, before, local });
+    }
+
+    fn replace(&mut self, index: usize, value: Value) -> Value {
+        if value != self.current.0[index]
+            && TABLE
+                .get(index)
+                .is_some_and(|setting| matches!(setting.scope, Scope::Session | Scope::Privileged | Scope::Identity))
+        {
+            (self.changed, self.may_need_report) = (true, true);
+        }
+        std::mem::replace(&mut self.current.0[index], value)
+    }
+
+    #[inline]
+    fn read_modes(&self, ids: [Id; 3]) -> Modes {
+        let [isolation, read_only, deferrable] = ids.map(|id| self.current.get(id));
+        Modes { isolation: isolation.as_int(), read_only: read_only.as_bool(), deferrable: deferrable.as_bool() }
+    }
+
+    #[inline]
+    pub fn modes(&self) -> Modes {
+        self.read_modes([Id::TransactionIsolation, Id::TransactionReadOnly, Id::TransactionDeferrable])
+    }
+
+    #[inline]
+    pub fn default_modes(&self) -> Modes {
+        self.read_modes([
+            Id::DefaultTransactionIsolation,
+            Id::DefaultTransactionReadOnly,
+            Id::DefaultTransactionDeferrable,
+        ])
+    }
+
+    /// For a new transaction: there is nothing to undo.
+    #[inline]
+    pub fn set_modes(&mut self, modes: Modes) {
+        if modes != self.modes() {
+            self.current.0[Id::TransactionIsolation as usize] = modes.isolation.into();
+            self.current.0[Id::TransactionReadOnly as usize] = modes.read_only.into();
+            self.current.0[Id::TransactionDeferrable as usize] = modes.deferrable.into();
+        }
+    }
+
+    pub fn mark(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn rollback_to(&mut self, mark: usize) {
+        for Change { index, before, .. } in self.changes.split_off(mark).into_iter().rev() {
+            self.replace(index, before);
+        }
+    }
+
+    /// Undoes the local changes to one setting since a mark, back to any lasting one.
+    pub fn end_local(&mut self, name: &str, mark: usize) {
+        let index = self.index_of(name);
+        while let Some(last) = self.changes[mark..].iter().rposition(|change| Some(change.index) == index)
+            && self.changes[mark + last].local
+        {
+            let Change { index, before, .. } = self.changes.remove(mark + last);
+            self.replace(index, before);
+        }
+    }
+
+    /// Undoes each local change that no lasting one has followed.
+    #[inline]
+    pub fn commit(&mut self) {
+        if self.changes.is_empty() {
+            return;
+        }
+        let mut settled = HashSet::new();
+        while let Some(Change { index, before, local }) = self.changes.pop() {
+            if !local {
+                settled.insert(index);
+            } else if !settled.contains(&index) {
+                self.replace(index, before);
+            }
+        }
+    }
+
+    /// Tells of each reported setting that differs from what the client knows.
+    #[inline]
+    pub fn report(&mut self, mut tell: impl FnMut(&str, &str)) {
+        if !std::mem::take(&mut self.may_need_report) {
+            return;
+        }
+        let known = self.reported.replace(self.current.clone());
+        for (index, (setting, value)) in TABLE.iter().zip(&self.current.0).enumerate() {
+            if setting.reported && known.as_ref().is_none_or(|known| known.0[index] != *value) {
+                tell(setting.name, &setting.kind.show(value));
+            }
+        }
+    }
+}

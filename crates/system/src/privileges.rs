@@ -1,0 +1,198 @@
+//! The functions that ask what a role may do.
+
+use std::sync::{Arc, LazyLock};
+
+use base::{Oid, Result, bail, error};
+use catalog::CatalogAccess;
+use catalog::{Catalog, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
+use functions::{Body, Call, Function, Hosted, HostedBody, Volatility, builtins};
+use types::{ObjectKind, Record, Type, Value};
+
+use crate::oid;
+
+pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
+    for dyn CatalogAccess;
+    stable "session_user" [call] () -> NAME { call.env.catalog().role(call.env.session_role()).map(|role| &*role.name) }
+    stable "row_security_active" [call] (table: OID) -> BOOL { call.env.has_row_security(oid(table)) }
+    stable "row_security_active" [call] (name: TEXT) -> BOOL {
+        call.env.has_row_security(call.env.object_oid(ObjectKind::Relation, name)?)
+    }
+    immutable "aclitemeq" operator "=" (a: ACLITEM, b: ACLITEM) -> BOOL { a == b }
+    stable "acldefault" [call] (kind: CHAR, owner: OID) -> ACLITEM_ARRAY {
+        let grants = match kind as u8 {
+            b'r' => Securable::Table.default_grants(oid(owner)),
+            b'c' => Securable::Column.default_grants(oid(owner)),
+            b's' => Securable::Sequence.default_grants(oid(owner)),
+            b'f' => Securable::Routine.default_grants(oid(owner)),
+            b'T' | b'l' => Securable::Type.default_grants(oid(owner)),
+            b'n' => Securable::Schema.default_grants(oid(owner)),
+            b'd' => Securable::Database.default_grants(oid(owner)),
+            b't' => Securable::Tablespace.default_grants(oid(owner)),
+            other => bail!(FEATURE_NOT_SUPPORTED, "there are no objects of the kind \"{}\"", char::from(other)),
+        };
+        introspection::acl_array(call.env.catalog(), &grants)
+    }
+    stable "makeaclitem" [call] (grantee: OID, grantor: OID, names: TEXT, is_grantable: BOOL) -> ACLITEM {
+        let privileges = wanted(names, Privileges(u16::MAX))?.0;
+        let options = if is_grantable { privileges } else { Privileges::NONE };
+        let grant = Grant { grantee: oid(grantee), grantor: oid(grantor), privileges, options };
+        introspection::acl_array(call.env.catalog(), &[grant]).items.remove(0)
+    }
+    stable "aclexplode" [call] (acl: ACLITEM_ARRAY)
+        -> RECORD ["grantor": OID, "grantee": OID, "privilege_type": TEXT, "is_grantable": BOOL] rows {
+        let (def, catalog) = (call.result_type.def(), call.env.catalog());
+        let items = acl.items.iter().filter(|item| !item.is_null()).map(|item| introspection::explode(catalog, item.as_str()));
+        let rows = items.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        rows.map(move |it| Ok(Record { def, values: vec![it.0.into(), it.1.into(), it.2.into(), it.3.into()] }.into()))
+    }
+};
+
+/// Each takes a role or none, an object, for some a column, and a list of privileges. All but the list are names or numbers.
+pub static INQUIRIES: LazyLock<Vec<Hosted<dyn CatalogAccess>>> = LazyLock::new(|| {
+    #[rustfmt::skip]
+    const NAMES: [&str; 11] = [
+        "has_table_privilege", "has_sequence_privilege", "has_any_column_privilege", "has_column_privilege",
+        "has_function_privilege", "has_type_privilege", "has_schema_privilege", "has_database_privilege",
+        "has_tablespace_privilege", "has_language_privilege", "pg_has_role",
+    ];
+    let mut all = Vec::new();
+    for name in NAMES {
+        let columns: &[&[Type]] = if name == "has_column_privilege" { &[&[Type::TEXT], &[Type::INT2]] } else { &[&[]] };
+        for role in [&[][..], &[Type::NAME], &[Type::OID]] {
+            for (object, column) in [if name == "pg_has_role" { Type::NAME } else { Type::TEXT }, Type::OID]
+                .into_iter()
+                .flat_map(|it| columns.iter().map(move |column| (it, column)))
+            {
+                let args = [role, &[object], column, &[Type::TEXT]].concat().leak();
+                let function = Function {
+                    volatility: Volatility::Stable,
+                    ..Function::plain(name, args, Type::BOOL, Body::SCALAR_UPCALL)
+                };
+                all.push(Hosted { function, body: HostedBody::Scalar(inquire) });
+            }
+        }
+    }
+    all
+});
+
+/// Those that are asked for as such, and those that are asked for WITH GRANT OPTION.
+fn wanted(names: &str, allowed: Privileges) -> Result<(Privileges, Privileges)> {
+    names.split(',').map(str::trim).try_fold(
+        Default::default(),
+        |(plain, options): (Privileges, Privileges), written| {
+            let lower = written.to_ascii_lowercase();
+            let name = lower.strip_suffix(" with grant option");
+            match Privileges::named(name.unwrap_or(&lower)).filter(|it| it.overlaps(allowed)) {
+                Some(privilege) => {
+                    Ok(if name.is_some() { (plain, options | privilege) } else { (plain | privilege, options) })
+                }
+                None => bail!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{written}\""),
+            }
+        },
+    )
+}
+
+fn find_role(catalog: &Catalog, role: &Value) -> Result<Oid> {
+    match role {
+        Value::Text(name) if **name == *"public" => Ok(PUBLIC),
+        Value::Text(name) => catalog
+            .role_named(name)
+            .map(|role| role.oid)
+            .ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{}\" does not exist", &**name)),
+        number => Ok(oid(number.as_int())),
+    }
+}
+
+fn has_role(catalog: &Catalog, member: Oid, role: Oid, names: &str) -> Result<bool> {
+    names.split(',').try_fold(false, |holds, written| {
+        Ok(holds
+            | match &*written.trim().to_ascii_lowercase() {
+                "usage" => catalog.acts_as(member, role),
+                "set" => catalog.may_become(member, role),
+                "member" => catalog.is_superuser(member) || catalog.roles_of(member, |_| true).contains(&role),
+                other if other.ends_with(" with admin option") || other.ends_with(" with grant option") => {
+                    catalog.administrator(member, role).is_some()
+                }
+                _ => bail!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{written}\""),
+            })
+    })
+}
+
+/// NULL if a number stands for nothing.
+fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value> {
+    let (host, subject) =
+        (&mut *call.env, call.function.name.trim_start_matches("has_").trim_end_matches("_privilege"));
+    let (role, rest) = args.split_at(args.len() - if subject == "column" { 3 } else { 2 });
+    let (catalog, object, names) = (host.catalog(), rest[0], rest[rest.len() - 1].as_str());
+    let role = role.first().map_or(Ok(host.role()), |role| find_role(catalog, role))?;
+    let kind = match subject {
+        "pg_has_role" => return has_role(catalog, role, find_role(catalog, object)?, names).map(Value::from),
+        "language" => {
+            return wanted(names, Privileges::USAGE)
+                .map(|(plain, _)| (!plain.is_empty() || catalog.is_superuser(role)).into());
+        }
+        "table" => Securable::Table,
+        "sequence" => Securable::Sequence,
+        "function" => Securable::Routine,
+        "type" => Securable::Type,
+        "schema" => Securable::Schema,
+        "database" => Securable::Database,
+        "tablespace" => Securable::Tablespace,
+        _ => Securable::Column,
+    };
+    let ((plain, options), oid) = (wanted(names, kind.privileges())?, find_object(host, kind, object)?);
+    let suffices = |held: (Privileges, Privileges)| held.0.overlaps(plain) || held.1.overlaps(options);
+    let found = if kind == Securable::Type { catalog.owner_of(oid) } else { catalog.object(oid) };
+    let (found, whole) = match found {
+        Some(found) if kind == Securable::Sequence && found.securable() != Some(kind) => {
+            bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", found.name())
+        }
+        Some(found) if !matches!(kind, Securable::Routine | Securable::Type) || found.securable() == Some(kind) => {
+            (found, suffices(catalog.privileges(role, found)))
+        }
+        _ if matches!(kind, Securable::Routine | Securable::Type)
+            && (found.is_some() || oid < catalog::oids::FIRST_USER) =>
+        {
+            return Ok(suffices(catalog.granted(role, catalog::oids::BOOTSTRAP_ROLE, kind, &None)).into());
+        }
+        _ => return Ok(Value::Null),
+    };
+    let (Object::Table(table), Securable::Column) = (found, kind) else { return Ok(whole.into()) };
+    let holds = |column: &catalog::Column| {
+        whole || (column.acl.is_some() && suffices(catalog.granted(role, table.owner, kind, &column.acl)))
+    };
+    Ok(match (subject, rest[1]) {
+        ("any_column", _) => (whole || table.live_columns().any(|(_, column)| holds(column))).into(),
+        (_, Value::Text(name)) if binder::is_system_column(name) => whole.into(),
+        (_, Value::Text(name)) => holds(column_named(table, name)?).into(),
+        (_, number) if number.as_int() < 0 => whole.into(),
+        (_, number) => table
+            .columns
+            .get((number.as_int() as usize).wrapping_sub(1))
+            .filter(|column| !column.dropped)
+            .map(holds)
+            .into(),
+    })
+}
+
+fn column_named<'t>(table: &'t Arc<catalog::Table>, name: &str) -> Result<&'t catalog::Column> {
+    let missing = || error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name);
+    table.column_named(name).map(|(_, column)| column).ok_or_else(missing)
+}
+
+fn find_object(host: &dyn CatalogAccess, kind: Securable, object: &Value) -> Result<Oid> {
+    let Value::Text(name) = object else { return Ok(oid(object.as_int())) };
+    let (space, code) = match kind {
+        Securable::Table | Securable::Column | Securable::Sequence => {
+            return host.object_oid(ObjectKind::Relation, name);
+        }
+        Securable::Routine => return host.object_oid(ObjectKind::Signature, name),
+        Securable::Type => return host.object_oid(ObjectKind::Type, name),
+        Securable::Schema => (NameSpace::Schemas, base::SqlState::INVALID_SCHEMA_NAME),
+        Securable::Database => (NameSpace::Databases, base::SqlState::INVALID_CATALOG_NAME),
+        Securable::Tablespace => (NameSpace::Tablespaces, base::SqlState::UNDEFINED_OBJECT),
+    };
+    let missing =
+        || base::Error::new(code, format!("{} \"{}\" does not exist", format!("{kind:?}").to_lowercase(), &**name));
+    host.catalog().named(space, name).map(Object::oid).ok_or_else(missing)
+}

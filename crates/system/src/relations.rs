@@ -1,0 +1,167 @@
+//! Where relations are kept, how large they are, and warming them.
+
+use base::{Oid, Result, bail, error};
+use catalog::Object;
+use catalog::TransactionAccess;
+use functions::{Call, Hosted, builtins};
+use storage::{LockMode, PAGE_BYTES, Warming};
+use types::Value;
+
+pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
+    for dyn TransactionAccess;
+    volatile "pg_relation_size" [call] (oid: REGCLASS) -> INT8 { size(call, oid, true, false)? }
+    volatile "pg_relation_size" [call] (oid: REGCLASS, fork: TEXT) -> INT8 { size(call, oid, is_main(fork)?, false)? }
+    volatile "pg_table_size" [call] (oid: REGCLASS) -> INT8 { size(call, oid, true, false)? }
+    volatile "pg_indexes_size" [call] (oid: REGCLASS) -> INT8 { size(call, oid, false, true)? }
+    volatile "pg_total_relation_size" [call] (oid: REGCLASS) -> INT8 { size(call, oid, true, true)? }
+    stable "pg_relation_filenode" [call] (oid: REGCLASS) -> OID {
+        let relation = call.env.catalog().object(Oid(oid as u32));
+        relation.and_then(Object::storage).map(|(tree, _)| Oid(tree.0 as u32))
+    }
+    volatile "pg_database_size" [call] (database: OID) -> INT8 { database_size(call.env, Oid(database as u32))? }
+    volatile "pg_database_size" [call] (name: NAME) -> INT8 {
+        let host = &mut *call.env;
+        let Some(database) = host.catalog().database_named(name).map(|database| database.oid) else {
+            bail!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist")
+        };
+        database_size(host, database)?
+    }
+    volatile "pg_tablespace_size" [call] (tablespace: OID) -> INT8 { tablespace_size(call.env, Oid(tablespace as u32)) }
+    volatile "pg_tablespace_size" [call] (name: NAME) -> INT8 {
+        let host = &mut *call.env;
+        let Some(tablespace) = host.catalog().named(catalog::NameSpace::Tablespaces, name).map(Object::oid) else {
+            bail!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")
+        };
+        tablespace_size(host, tablespace)
+    }
+    stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { estimate_rows(call.env, Oid(table as u32))? }
+    stable "pg_tablespace_location" [call] (oid: OID) -> TEXT {
+        let (host, oid) = (&mut *call.env, Oid(oid as u32));
+        if oid != Oid(0) && host.catalog().tablespace(oid).is_none() {
+            bail!(UNDEFINED_FILE, "tablespace with OID {oid} does not exist");
+        }
+        host.txn().engine().tablespaces().get(&oid).map_or_else(String::new, |path| path.display().to_string())
+    }
+
+    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?) -> INT8 { prewarm(call, args)? }
+    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?) -> INT8 { prewarm(call, args)? }
+    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?, _fork: TEXT?) -> INT8 { prewarm(call, args)? }
+    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?, _fork: TEXT?, _first: INT8?) -> INT8 {
+        prewarm(call, args)?
+    }
+    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?, _fork: TEXT?, _first: INT8?, _last: INT8?) -> INT8 {
+        prewarm(call, args)?
+    }
+};
+
+/// Locks a relation so that its tree stays. An index is used under its table's lock.
+pub(crate) fn open(host: &mut dyn TransactionAccess, oid: Oid) -> Result<Option<Object>> {
+    let table = match host.catalog().object(oid) {
+        Some(Object::Table(_)) => oid,
+        Some(Object::Index(index)) => index.table,
+        _ => return Ok(None),
+    };
+    let (catalog, txn) = host.catalog_txn();
+    catalog.lock_object(txn, table, LockMode::AccessShare)?;
+    Ok(host.catalog().object(oid).cloned())
+}
+
+fn database_size(host: &mut dyn TransactionAccess, database: Oid) -> Result<Option<i64>> {
+    host.require_privilege(database, catalog::Privileges::CONNECT)?;
+    let catalog = host.catalog().seen_from(database);
+    let pages = catalog
+        .own_objects()
+        .flat_map(Object::trees)
+        .filter_map(|tree| host.txn().engine().tree(tree).ok())
+        .map(|tree| tree.pages());
+    Ok(catalog.database(database).map(|_| pages.sum::<u64>() as i64 * PAGE_BYTES as i64))
+}
+
+fn tablespace_size(host: &mut dyn TransactionAccess, tablespace: Oid) -> Option<i64> {
+    let stored_as = if tablespace == catalog::oids::DEFAULT_TABLESPACE { Oid(0) } else { tablespace };
+    let pages = host
+        .txn()
+        .engine()
+        .trees()
+        .iter()
+        .filter(|tree| tree.options().tablespace == stored_as)
+        .map(|tree| tree.pages())
+        .sum::<u64>();
+    host.catalog().tablespace(tablespace).map(|_| pages as i64 * PAGE_BYTES as i64)
+}
+
+/// It waits for no lock and keeps none, so it is NULL while the table is being changed.
+fn estimate_rows(host: &mut dyn TransactionAccess, table: Oid) -> Result<Option<i64>> {
+    let tag = storage::LockTag::Table { database: host.catalog().current_database(), table };
+    let Some(tree) = host.catalog().table(table).and_then(|table| table.tree()) else { return Ok(None) };
+    let before = host.txn().savepoint();
+    let tree = host.txn().try_lock(tag, LockMode::AccessShare).then(|| host.txn().engine().tree(tree).ok()).flatten();
+    let rows = tree.map(|tree| tree.estimate_entries()).transpose();
+    host.txn().rollback_to(before);
+    Ok(rows?.map(|rows| rows as i64))
+}
+
+/// A relation has no other fork.
+fn is_main(fork: &str) -> Result<bool> {
+    match fork {
+        "main" | "fsm" | "vm" | "init" => Ok(fork == "main"),
+        _ => Err(error!(INVALID_PARAMETER_VALUE, "invalid fork name")
+            .hint("Valid fork names are \"main\", \"fsm\", \"vm\", and \"init\".")),
+    }
+}
+
+fn size(call: &mut Call<dyn TransactionAccess>, oid: i64, with_own: bool, with_indexes: bool) -> Result<Option<i64>> {
+    let host = &mut *call.env;
+    let Some(relation) = open(host, Oid(oid as u32))? else { return Ok(None) };
+    let table = if let Object::Index(index) = &relation { index.table } else { relation.oid() };
+    if host.catalog().table(table).is_some_and(|table| table.is_partitioned()) {
+        return Ok(Some(0));
+    }
+    let mut trees = if with_own { relation.trees() } else { Vec::new() };
+    if with_indexes {
+        trees.extend(host.catalog().indexes_of(relation.oid()).flat_map(|index| index.trees()));
+    }
+    let pages = trees.into_iter().map(|tree| Ok(host.txn().engine().tree(tree)?.pages())).sum::<Result<u64>>()?;
+    Ok(Some(pages as i64 * PAGE_BYTES as i64))
+}
+
+fn prewarm(call: &mut Call<dyn TransactionAccess>, args: &[&Value]) -> Result<i64> {
+    let required = |position: usize, what: &str| match args.get(position) {
+        Some(Value::Null) => Err(error!(INVALID_PARAMETER_VALUE, "{what} cannot be null")),
+        given => Ok(given.copied()),
+    };
+    let oid = Oid(required(0, "relation")?.map_or(0, Value::as_int) as u32);
+    let how = match required(1, "prewarm type")?.map_or("buffer", Value::as_str) {
+        "prefetch" => Warming::Prefetch,
+        "read" => Warming::Read,
+        "buffer" => Warming::Buffer,
+        _ => {
+            return Err(error!(INVALID_PARAMETER_VALUE, "invalid prewarm type")
+                .hint("Valid prewarm types are \"prefetch\", \"read\", and \"buffer\"."));
+        }
+    };
+    let fork = required(2, "relation fork")?.map_or("main", Value::as_str);
+    if !is_main(fork)? {
+        bail!(INVALID_PARAMETER_VALUE, "fork \"{fork}\" does not exist for this relation");
+    }
+    let host = &mut *call.env;
+    let Some(relation) = open(host, oid)? else { bail!(UNDEFINED_TABLE, "relation with OID {oid} does not exist") };
+    host.require_privilege(
+        if let Object::Index(index) = &relation { index.table } else { oid },
+        catalog::Privileges::SELECT,
+    )?;
+    let Some((tree, _)) = relation.storage() else {
+        bail!(WRONG_OBJECT_TYPE, "relation \"{}\" does not have storage", relation.name());
+    };
+    let tree = host.txn().engine().tree(tree)?;
+    let highest = tree.pages() as i64 - 1;
+    let block = |position: usize, default: i64, which: &str| match args.get(position) {
+        Some(&&Value::Int(block)) if (0..=highest).contains(&block) => Ok(block as u32),
+        Some(Value::Int(_)) => {
+            Err(error!(INVALID_PARAMETER_VALUE, "{which} block number must be between 0 and {highest}"))
+        }
+        _ => Ok(default as u32),
+    };
+    let (first, last) = (block(3, 0, "starting")?, block(4, highest, "ending")?);
+    if first > last { Ok(0) } else { Ok(tree.warm(first..last + 1, how)? as i64) }
+}

@@ -1,0 +1,190 @@
+//! `nextval` and its kin.
+
+use std::sync::Arc;
+
+use base::{Oid, Result, bail, error};
+use catalog::TransactionAccess;
+use catalog::{CatalogTxn, Object, Privileges, Sequence, Table};
+use foldhash::HashMap;
+use functions::{Call, Hosted, builtins};
+use storage::{LockMode, Tree, Txn};
+use types::{Array, Type};
+
+use crate::oid;
+
+pub trait SequenceAccess: TransactionAccess {
+    fn sequences(&mut self) -> SequenceSession<'_>;
+}
+
+/// The parts of a session that a sequence works with.
+pub struct SequenceSession<'a> {
+    pub sequences: &'a mut Sequences,
+    pub catalog: &'a mut CatalogTxn,
+    pub txn: &'a mut Txn,
+    pub is_read_only: bool,
+}
+
+pub static BUILTINS: &[Hosted<dyn SequenceAccess>] = builtins! {
+    for dyn SequenceAccess;
+    volatile "nextval" [call] (sequence: REGCLASS) -> INT8 { next(&mut permitted(call, sequence, Privileges::USAGE | Privileges::UPDATE)?, oid(sequence))? }
+    // The default of an identity column, for which the right to write to the table is enough.
+    volatile "trunkline_next_identity" [call] (sequence: REGCLASS) -> INT8 {
+        next(&mut call.env.sequences(), oid(sequence))?
+    }
+    volatile "currval" [call] (sequence: REGCLASS) -> INT8 { current(&mut permitted(call, sequence, Privileges::USAGE | Privileges::SELECT)?, oid(sequence))? }
+    volatile "lastval" [call] () -> INT8 { last(call.env)? }
+    volatile "setval" [call] (sequence: REGCLASS, value: INT8) -> INT8 { set(&mut permitted(call, sequence, Privileges::UPDATE)?, oid(sequence), value, true)? }
+    volatile "setval" [call] (sequence: REGCLASS, value: INT8, is_called: BOOL) -> INT8 {
+        set(&mut permitted(call, sequence, Privileges::UPDATE)?, oid(sequence), value, is_called)?
+    }
+    volatile "pg_sequence_last_value" [call] (sequence: REGCLASS) -> INT8 {
+        last_value(call.env, oid(sequence))?
+    }
+    volatile "pg_get_sequence_data" [call] (sequence: REGCLASS) -> RECORD ["last_value": INT8, "is_called": BOOL] {
+        let def = call.result_type.def();
+        let count = permitted(call, sequence, Privileges::SELECT).ok().map(|mut session| count(&mut session, oid(sequence))).transpose()?;
+        types::Record { def, values: vec![count.map(|it| it.value).into(), count.map(|it| it.is_called).into()] }
+    }
+    // What a query of the sequence itself reads.
+    volatile "trunkline_sequence_state" [call] (sequence: INT8) -> INT8_ARRAY {
+        let count = count(&mut call.env.sequences(), oid(sequence))?;
+        Array::new(Type::INT8.def(), [count.value, count.logged_ahead, count.is_called.into()].map(Into::into).to_vec())
+    }
+};
+
+fn permitted<'c>(
+    call: &'c mut Call<dyn SequenceAccess>,
+    sequence: i64,
+    wanted: Privileges,
+) -> Result<SequenceSession<'c>> {
+    call.env.require_privilege(oid(sequence), wanted)?;
+    Ok(call.env.sequences())
+}
+
+/// What a session remembers of the sequences that it has used.
+#[derive(Default)]
+pub struct Sequences {
+    used: HashMap<Oid, Used>,
+    latest: Option<Oid>,
+    /// How many were left when those that no longer exist were last forgotten.
+    survivors: usize,
+}
+
+struct Used {
+    counter: Tree,
+    /// What `currval` gives.
+    current: Option<i64>,
+    /// The next and the last of the values that the session has taken for itself, with CACHE.
+    cached: Option<(i64, i64)>,
+}
+
+impl Used {
+    /// Values that were cached from another counter are from before an ALTER.
+    fn of(used: &mut HashMap<Oid, Used>, oid: Oid, counter: Tree) -> &mut Used {
+        let known = used.entry(oid).or_insert_with(|| Used { counter: counter.clone(), current: None, cached: None });
+        if known.counter.id() != counter.id() {
+            (known.counter, known.cached) = (counter, None);
+        }
+        known
+    }
+}
+
+/// Keeps a session that makes and drops many sequences from remembering them all.
+fn forget_dropped(host: &mut SequenceSession) {
+    const FEW: usize = 64;
+    if host.sequences.used.len() < FEW + 2 * host.sequences.survivors {
+        return;
+    }
+    // A drop that has not been committed may yet be rolled back.
+    let own = host.catalog.current();
+    let committed = host.catalog.committed();
+    host.sequences.used.retain(|&oid, _| own.table(oid).is_some() || committed.table(oid).is_some());
+    host.sequences.survivors = host.sequences.used.len();
+}
+
+fn open(host: &mut SequenceSession, oid: Oid) -> Result<(Arc<Table>, Sequence, Tree)> {
+    forget_dropped(host);
+    host.catalog.lock_object(host.txn, oid, LockMode::RowExclusive)?;
+    match host.catalog.current().object(oid) {
+        Some(Object::Table(table)) if let Some(&sequence) = table.sequence() => {
+            let known =
+                host.sequences.used.get(&oid).map(|used| &used.counter).filter(|tree| tree.id() == sequence.tree);
+            Ok((Arc::clone(table), sequence, known.cloned().map_or_else(|| host.txn.engine().tree(sequence.tree), Ok)?))
+        }
+        Some(other) => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name()),
+        None => bail!(UNDEFINED_TABLE, "relation with OID {oid} does not exist"),
+    }
+}
+
+fn require_writable(host: &SequenceSession, table: &Table, function: &str) -> Result<()> {
+    if host.is_read_only && !table.persistence.is_temporary() {
+        bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {function}() in a read-only transaction");
+    }
+    Ok(())
+}
+
+fn next(host: &mut SequenceSession, oid: Oid) -> Result<i64> {
+    let (table, Sequence { start, increment, min, max, cache, cycles, .. }, counter) = open(host, oid)?;
+    require_writable(host, &table, "nextval")?;
+    let (first, limit) = if increment > 0 { (min, max) } else { (max, min) };
+    let skip = |value: i64, wanted: i64| {
+        let steps = ((i128::from(limit) - i128::from(value)) / i128::from(increment)).clamp(0, wanted.into());
+        ((i128::from(value) + steps * i128::from(increment)) as i64, steps as i64)
+    };
+    let after = |value| if let (next, 1) = skip(value, 1) { Some(next) } else { cycles.then_some(first) };
+    let used = Used::of(&mut host.sequences.used, oid, counter);
+    let taken = match used.cached {
+        None => host.txn.take_counts(&used.counter, start, cache, after, skip)?,
+        cached => cached,
+    };
+    let Some((value, last)) = taken else {
+        let (bound, name) = (if increment > 0 { "maximum" } else { "minimum" }, &table.name);
+        bail!(SEQUENCE_GENERATOR_LIMIT_EXCEEDED, "nextval: reached {bound} value of sequence \"{name}\" ({limit})");
+    };
+    (used.current, used.cached) = (Some(value), (value != last).then(|| (value + increment, last)));
+    host.sequences.latest = Some(oid);
+    Ok(value)
+}
+
+fn current(host: &mut SequenceSession, oid: Oid) -> Result<i64> {
+    let name = &open(host, oid)?.0.name.clone();
+    let undefined = || {
+        error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "currval of sequence \"{name}\" is not yet defined in this session")
+    };
+    host.sequences.used.get(&oid).and_then(|used| used.current).ok_or_else(undefined)
+}
+
+fn last(host: &mut dyn SequenceAccess) -> Result<i64> {
+    match host.sequences().sequences.latest.filter(|&oid| host.catalog().table(oid).is_some()) {
+        Some(oid) => host
+            .require_privilege(oid, Privileges::USAGE | Privileges::SELECT)
+            .and_then(|()| current(&mut host.sequences(), oid)),
+        None => bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session"),
+    }
+}
+
+fn set(host: &mut SequenceSession, oid: Oid, value: i64, is_called: bool) -> Result<i64> {
+    let (table, Sequence { min, max, .. }, counter) = open(host, oid)?;
+    require_writable(host, &table, "setval")?;
+    if !(min..=max).contains(&value) {
+        bail!(
+            NUMERIC_VALUE_OUT_OF_RANGE,
+            "setval: value {value} is out of bounds for sequence \"{}\" ({min}..{max})",
+            table.name
+        );
+    }
+    host.txn.set_count(&counter, value, is_called)?;
+    let used = Used::of(&mut host.sequences.used, oid, counter);
+    (used.current, used.cached) = (is_called.then_some(value).or(used.current), None);
+    Ok(value)
+}
+
+fn count(host: &mut SequenceSession, oid: Oid) -> Result<storage::Count> {
+    let (_, sequence, counter) = open(host, oid)?;
+    host.txn.count(&counter, sequence.start)
+}
+
+fn last_value(host: &mut dyn SequenceAccess, oid: Oid) -> Result<Option<i64>> {
+    let may_see = host.require_privilege(oid, Privileges::USAGE | Privileges::SELECT).is_ok();
+    count(&mut host.sequences(), oid).map(|count| (may_see && count.is_called).then_some(count.value))
+}

@@ -1,0 +1,190 @@
+//! Queues events, and fires them when their time has come.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use base::{Error, Oid, Result, RowId};
+use catalog::{Deferral, Event, Table};
+use executor::Spool;
+use ir::{Duty, Reaction};
+use types::{Type, Value};
+
+use crate::queue::{Fired, Queued, Running, StatementTrigger, TransitionTables, decode};
+use crate::{Host, Rows, foreign_keys};
+
+/// `arguments` are in the form of a row.
+pub fn enqueue(host: &mut impl Host, reaction: Reaction, deferral: Deferral, arguments: &[u8]) -> Result<()> {
+    if reaction.duty == Duty::Transition {
+        return add_to_transition_tables(host, reaction, arguments);
+    }
+    let is_deferred = host.trigger_queue().state().is_deferred(reaction.constraint, deferral);
+    if is_deferred {
+        host.security().require_unrestricted("fire deferred trigger")?;
+    }
+    // A queue that spills needs the session for its file, so it is taken out meanwhile.
+    let mut state = host.trigger_queue().0.take().expect("it was just made");
+    let mut event = Queued { reaction, deferral, batch: 0, role: host.role(), arguments };
+    let position = state.immediate.len();
+    if reaction.trigger != Oid(0)
+        && let Some((number, batch)) = state.batch(reaction)
+    {
+        event.batch = number;
+        if reaction.duty == Duty::StatementTrigger {
+            batch.triggers.retain(|queued| queued.trigger != reaction.trigger);
+            batch.triggers.push(StatementTrigger { trigger: reaction.trigger, position });
+        }
+    }
+    if is_deferred {
+        state.pending.push(Some(reaction.table));
+    }
+    let queue = if is_deferred { &mut state.deferred } else { &mut state.immediate };
+    let pushed = queue.push(host, [&event.encode()].into_iter());
+    debug_assert_eq!(state.pending.len(), state.deferred.len());
+    host.trigger_queue().0 = Some(state);
+    pushed
+}
+
+fn add_to_transition_tables(host: &mut impl Host, reaction: Reaction, arguments: &[u8]) -> Result<()> {
+    let table = host.catalog().table(reaction.table).cloned().ok_or_else(|| Error::internal("the table is gone"))?;
+    let (Rows { old, new }, row_type) = (decode_rows(&table, arguments)?, table.ty()?);
+    for (row, is_new) in [(old, false), (new, true)] {
+        if !row.is_null()
+            && let Some((_, batch)) = host.trigger_queue().state().batch(reaction)
+        {
+            let rows = if is_new { &mut batch.transitions.new } else { &mut batch.transitions.old };
+            let rows = Arc::clone(rows.get_or_insert_with(|| Arc::new(Mutex::new(Spool::new(vec![row_type.def()])))));
+            rows.lock().unwrap_or_else(PoisonError::into_inner).push(host, [&row].into_iter())?;
+        }
+    }
+    Ok(())
+}
+
+fn decode_rows(table: &Table, arguments: &[u8]) -> Result<Rows> {
+    let [old, new] = decode(arguments, [table.ty()?; 2])?.try_into().expect("two types give two values");
+    Ok(Rows { old, new })
+}
+
+/// Runs a BEFORE or INSTEAD OF trigger, and gives the row that it returns.
+pub fn fire_now(host: &mut impl Host, reaction: Reaction, rows: Rows) -> Result<Value> {
+    if reaction.duty == Duty::StatementTrigger
+        && reaction.event != Event::Truncate
+        && let Some((_, batch)) = host.trigger_queue().state().batch(reaction)
+    {
+        if batch.triggers.iter().any(|fired| fired.trigger == reaction.trigger) {
+            return Ok(Value::Null);
+        }
+        batch.triggers.push(StatementTrigger { trigger: reaction.trigger, position: 0 });
+    }
+    run_trigger(host, reaction, rows, TransitionTables::default())
+}
+
+/// Fires what the statement has queued and is not deferred. If the statement has failed, that is only forgotten.
+pub fn end_statement(host: &mut impl Host, has_succeeded: bool) -> Result<()> {
+    let statements = &mut host.trigger_queue().state().statements;
+    let depth = statements.len();
+    let Some(statement) = statements.last_mut() else { return Ok(()) };
+    if statement.key_actions > 0 {
+        statement.key_actions -= 1;
+        return Ok(());
+    }
+    let start = statement.start;
+    let outcome = if has_succeeded { fire_immediate(host, start) } else { Ok(()) };
+    let state = host.trigger_queue().state();
+    state.statements.truncate(depth - 1);
+    state.immediate.truncate(start);
+    outcome
+}
+
+/// An event may add more to the queue.
+fn fire_immediate(host: &mut impl Host, start: usize) -> Result<()> {
+    for position in start.. {
+        let queue = &mut host.trigger_queue().state().immediate;
+        if position >= queue.len() {
+            break;
+        }
+        let event = Queued::read(queue, position)?;
+        fire(host, &event, Some(position))?;
+    }
+    Ok(())
+}
+
+#[inline]
+pub fn fire_at_commit(host: &mut impl Host) -> Result<()> {
+    if host.trigger_queue().0.is_some() {
+        fire_deferred(host, true)?;
+        host.trigger_queue().clear();
+    }
+    Ok(())
+}
+
+/// Fires all the deferred events, or only those that SET CONSTRAINTS has since made immediate.
+pub(crate) fn fire_deferred(host: &mut impl Host, all: bool) -> Result<()> {
+    for position in 0.. {
+        let state = host.trigger_queue().state();
+        let table = match state.pending.get(position) {
+            Some(&Some(table)) => table,
+            Some(None) => continue,
+            None => break,
+        };
+        let event = Queued::read(&mut state.deferred, position)?;
+        if all || !state.is_deferred(event.reaction.constraint, event.deferral) {
+            state.pending[position] = None;
+            state.fired.push(Fired { position, table });
+            as_writer(host, event.role, |host| fire(host, &event, None))?;
+        }
+    }
+    Ok(())
+}
+
+/// An event fires as the role whose write has caused it. The action of a foreign key writes as its table's owner.
+fn as_writer<H: Host>(host: &mut H, role: Oid, work: impl FnOnce(&mut H) -> Result<()>) -> Result<()> {
+    if role == host.role() { work(host) } else { host.acting_as(role, work) }
+}
+
+/// `position` is the event's in the statement's queue, unless it was deferred. What has been dropped since is skipped.
+fn fire(host: &mut impl Host, event: &Queued, position: Option<usize>) -> Result<()> {
+    runtime::breathe()?;
+    let Some(table) = host.catalog().table(event.reaction.table).cloned() else { return Ok(()) };
+    match event.reaction.duty {
+        Duty::FindParent | Duty::TendChildren => foreign_keys::enforce(host, event.reaction, &event.arguments),
+        Duty::FindRival => recheck_constraint(host, &table, event),
+        Duty::RowTrigger | Duty::StatementTrigger | Duty::Transition => {
+            fire_after_trigger(host, &table, event, position)
+        }
+    }
+}
+
+/// For a row whose key conflicted with another's under a deferrable unique or exclusion constraint.
+fn recheck_constraint(host: &mut impl Host, table: &Arc<Table>, event: &Queued) -> Result<()> {
+    let index = table.constraint(event.reaction.constraint).and_then(|it| host.catalog().index(it.index()?));
+    let Some(index) = index.cloned() else { return Ok(()) };
+    let key_types = index.keys.iter().map(|key| key.attribute(table).1);
+    let values = decode(&event.arguments, [Type::TID].into_iter().chain(key_types))?;
+    executor::recheck_entry(host, table, &index, RowId(values[0].as_int() as u64), &values[1..])
+}
+
+fn fire_after_trigger(host: &mut impl Host, table: &Table, event: &Queued, position: Option<usize>) -> Result<()> {
+    let Some(trigger) = table.trigger(event.reaction.trigger) else { return Ok(()) };
+    let mut transitions = TransitionTables::default();
+    if let Some(position) = position
+        && let Some(statement) = host.trigger_queue().state().statements.last_mut()
+    {
+        let batch = &mut statement.batches[event.batch];
+        if !trigger.for_each_row && !batch.triggers.contains(&StatementTrigger { trigger: trigger.oid, position }) {
+            return Ok(());
+        } else if trigger.has_transitions() {
+            transitions = batch.transitions.clone();
+            batch.is_closed = true;
+        }
+    }
+    let rows = if trigger.for_each_row { decode_rows(table, &event.arguments)? } else { Rows::default() };
+    as_writer(host, event.role, |host| run_trigger(host, event.reaction, rows, transitions).map(drop))
+}
+
+fn run_trigger(host: &mut impl Host, reaction: Reaction, rows: Rows, transitions: TransitionTables) -> Result<Value> {
+    let Some(table) = host.catalog().table(reaction.table).cloned() else { return Ok(Value::Null) };
+    let Some(trigger) = table.trigger(reaction.trigger) else { return Ok(Value::Null) };
+    host.trigger_queue().state().running.push(Running { table: table.oid, transitions });
+    let outcome = host.call_trigger(&table, trigger, reaction.event, rows);
+    host.trigger_queue().state().running.pop();
+    outcome
+}
