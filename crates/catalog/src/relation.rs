@@ -258,10 +258,14 @@ impl Column {
         }
     }
 
+    /// Whether its type is one of text search, whose values hold stems.
+    pub fn has_search_type(&self) -> bool {
+        [Type::TSVECTOR, Type::TSQUERY].contains(&self.ty.base().element().unwrap_or(self.ty).base())
+    }
+
     /// Whether it may hold stems that a search no longer looks for.
-    pub fn has_outdated_stems(&self) -> bool {
-        let ty = self.ty.base().element().unwrap_or(self.ty).base();
-        self.predates_stemmers && !self.dropped && [Type::TSVECTOR, Type::TSQUERY].contains(&ty)
+    pub fn may_have_outdated_stems(&self) -> bool {
+        self.predates_stemmers && !self.dropped && (self.has_search_type() || self.is_computed())
     }
 
     pub fn is_identity(&self) -> bool {

@@ -31,14 +31,30 @@ struct Member<'a> {
     unconverted: Option<Table>,
     /// The definitions that the conversions have given its indexes. They are not in the catalog yet.
     indexes: Vec<Index>,
+    /// The positions of generated columns that are computed again, though their expressions stay.
+    recomputed: Vec<usize>,
 }
 
 impl<'a> Reshaping<'a> {
     /// The tables are locked.
     pub fn new(tables: Vec<Arc<Table>>) -> Self {
-        let member = |original| Member { original, conversions: Vec::new(), unconverted: None, indexes: Vec::new() };
+        let member = |original| Member {
+            original,
+            conversions: Vec::new(),
+            unconverted: None,
+            indexes: Vec::new(),
+            recomputed: Vec::new(),
+        };
         let stored = tables.into_iter().filter(|table| table.tree().is_some());
         Reshaping { members: stored.map(member).collect(), unsettled_keys: Vec::new() }
+    }
+
+    /// Computes some generated columns of a locked table again, and holds the new values to its constraints.
+    pub fn recompute(host: &mut dyn Host, table: Arc<Table>, positions: &[usize]) -> Result<()> {
+        let mut reshaping = Reshaping::new(vec![table]);
+        reshaping.members[0].recomputed = positions.to_vec();
+        reshaping.rewrite(host)?;
+        reshaping.validate(host)
     }
 
     /// Checks a change of type for each table, before any action has been done.
@@ -191,7 +207,7 @@ impl<'a> Member<'a> {
         // expression that its conversion left it with.
         let is_only_cast = !column.is_virtual()
             && conversion.is_some_and(|conversion| conversion.carried == column.default.as_ref().map(|sql| sql.oid));
-        if column.is_computed() && has_new_expression && !is_only_cast {
+        if (column.is_computed() && has_new_expression && !is_only_cast) || self.recomputed.contains(&position) {
             return Some(NewValue::Generated);
         }
         conversion.filter(|conversion| !conversion.keeps_values).map(|conversion| NewValue::Converted(conversion.using))

@@ -76,7 +76,7 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{}\" twice", before.name);
         }
         after.ty = conversion.to;
-        after.predates_stemmers = before.has_outdated_stems();
+        after.predates_stemmers = before.may_have_outdated_stems();
         after.tuning = Tuning { storage: None, compression: None, ..before.tuning.clone() };
     }
     let carrier = Carrier { old, new: &new.clone(), conversions };

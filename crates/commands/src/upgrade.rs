@@ -6,13 +6,15 @@
 //! of its own, so a crash loses only the one in hand.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use base::{Error, Oid, Result, RowId};
-use binder::NewValue;
+use base::{Error, Oid, Result, RowId, bail};
+use binder::RowValue;
 use catalog::{Index, IndexState, Object, Table};
 use storage::LockMode;
 use types::{Type, Value};
 
+use crate::reshape::Reshaping;
 use crate::{Host, rewrite, trees};
 
 /// Two rows that break an index's constraint, which the old entries had let in.
@@ -76,32 +78,52 @@ pub fn upgrade_index(host: &mut dyn Host, oid: Oid, max_conflicts: usize) -> Res
     Ok((found.into_iter().map(describe).collect::<Result<_>>()?, count))
 }
 
-/// Computes a table's generated columns again, if [their stems are outdated](catalog::Column::has_outdated_stems). Gives the
-/// names of its other such columns, which only the application can compute.
-pub fn upgrade_stems(host: &mut dyn Host, oid: Oid) -> Result<Vec<String>> {
+/// The columns of a table whose [stems were outdated](catalog::Column::may_have_outdated_stems), by name.
+#[derive(Default)]
+pub struct Stems {
+    pub recomputed: Vec<String>,
+    /// These are not generated, so only the application can compute them again.
+    pub left: Vec<String>,
+}
+
+/// Computes the generated columns that hold stems again. If that takes a rewrite and the table `is_in_use`, it fails with
+/// LOCK_NOT_AVAILABLE.
+pub fn upgrade_stems(host: &mut dyn Host, oid: Oid, is_in_use: bool) -> Result<Stems> {
     let (catalog, txn) = host.catalog_txn();
-    let Some(Object::Table(old)) = catalog.open(txn, LockMode::AccessExclusive, |catalog| catalog.object(oid))? else {
-        return Ok(Vec::new());
-    };
-    let (mut new, mut recomputed, mut left) = (Table::clone(&old), Vec::new(), Vec::new());
+    let found = catalog.open(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(oid))?;
+    let Some(Object::Table(old)) = found else { return Ok(Stems::default()) };
+    let (mut new, mut stems, mut positions) = (Table::clone(&old), Stems::default(), Vec::new());
     for (position, column) in new.columns.iter_mut().enumerate() {
-        if column.has_outdated_stems() && old.tree().is_some() && !host.catalog().is_computed_on_read(&old, position) {
-            match column.is_computed() {
-                true => recomputed.push((position, NewValue::Generated)),
-                false => left.push(column.name.clone()),
+        let is_stored = old.tree().is_some() && !host.catalog().is_computed_on_read(&old, position);
+        if is_stored && column.may_have_outdated_stems() {
+            if !column.is_computed() {
+                stems.left.push(column.name.clone());
+            } else if column.has_search_type() || uses_text_search(host, &old, position)? {
+                stems.recomputed.push(column.name.clone());
+                positions.push(position);
             }
         }
         column.predates_stemmers = false;
     }
-    if recomputed.is_empty() {
-        return crate::put(host, new).map(|()| left);
+    crate::put(host, new)?;
+    if positions.is_empty() {
+        return Ok(stems);
+    } else if is_in_use {
+        bail!(LOCK_NOT_AVAILABLE, "the table is in use");
     }
-    host.as_owner(old.owner, &mut |host| {
-        let values = binder::bind_rewrite(host, &old, &new, &recomputed)?;
-        let new = rewrite::copy(host, &values, new.clone(), false)?;
-        rewrite::replace(host, &old, &new)
+    host.lock_table(oid, LockMode::AccessExclusive)?;
+    host.as_owner(old.owner, &mut |host| Reshaping::recompute(host, Arc::clone(&old), &positions))?;
+    Ok(stems)
+}
+
+fn uses_text_search(host: &mut dyn Host, table: &Table, position: usize) -> Result<bool> {
+    const TYPES: [Type; 4] = [Type::TSVECTOR, Type::TSQUERY, Type::REGCONFIG, Type::REGDICTIONARY];
+    let mut is_found = false;
+    binder::bind_row_values(host, table, &[RowValue::Generated(position)])?.values[0].walk(&mut |node| {
+        is_found |= TYPES.contains(&node.ty.base());
+        Ok(())
     })?;
-    Ok(left)
+    Ok(is_found)
 }
 
 /// Takes an index out of use until it is built again, if any of its trees is condemned.

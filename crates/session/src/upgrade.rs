@@ -7,7 +7,7 @@ use std::time::Duration;
 use base::{Oid, Result, SqlState};
 use catalog::{Catalog, Column, Index};
 use commands::Host;
-use commands::upgrade::{Conflict, needs_rebuilding, table_lock, upgrade_index, upgrade_stems};
+use commands::upgrade::{Conflict, Stems, needs_rebuilding, table_lock, upgrade_index, upgrade_stems};
 use storage::{LockInfo, LockMode, LockTag};
 
 use crate::Cluster;
@@ -40,7 +40,7 @@ impl Upgrade {
             for index in catalog.indexes().filter(|index| index.is_outdated()) {
                 upgrade.add(&catalog, index);
             }
-            let outdated = catalog.tables().filter(|table| table.columns.iter().any(Column::has_outdated_stems));
+            let outdated = catalog.tables().filter(|table| table.columns.iter().any(Column::may_have_outdated_stems));
             upgrade.tables.extend(outdated.map(|table| (database.oid, table.oid)));
         }
         // A prepared transaction may have made an index of its own.
@@ -58,6 +58,14 @@ impl Upgrade {
             upgrade.rebuilds
         );
         upgrade.resume(cluster);
+        for &(database, oid) in &upgrade.tables {
+            let catalog = newest.seen_from(database);
+            let table = catalog.table(oid).expect("it was found there");
+            let name = catalog.describe_stored("table", table.schema, &table.name);
+            tracing::warn!(
+                "upgrade: {name} must wait for a prepared transaction. Until then a search may miss a few words"
+            );
+        }
         if !upgrade.pending.is_empty() {
             tracing::warn!(
                 "upgrade: {} indexes must wait for prepared transactions to end. Until then no query uses them, and no \
@@ -134,17 +142,27 @@ fn in_database<T>(cluster: &Arc<Cluster>, database: Oid, work: impl FnOnce(&mut 
 fn see_to_stems(cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
     let catalog = cluster.catalog.newest().seen_from(database);
     let Some(table) = catalog.table(oid) else { return true };
-    if held.iter().any(|lock| lock.tag == LockTag::Table { database, table: oid }) {
+    let mut locks = held.iter().filter(|lock| lock.tag == LockTag::Table { database, table: oid });
+    let is_in_use = locks.clone().next().is_some();
+    if locks.any(|lock| lock.mode.conflicts_with(LockMode::ShareUpdateExclusive)) {
         return false;
     }
     let name = catalog.describe_stored("table", table.schema, &table.name);
-    match in_database(cluster, database, |host| upgrade_stems(host, oid)) {
-        Ok(left) if left.is_empty() => tracing::info!("upgrade: {name} has this release's stems"),
-        Ok(left) => tracing::warn!(
-            "upgrade: {name} has stems of another release in {left:?}, and a search may miss a few words. Compute them again"
-        ),
+    match in_database(cluster, database, |host| upgrade_stems(host, oid, is_in_use)) {
+        Ok(Stems { recomputed, left }) => {
+            if !recomputed.is_empty() {
+                tracing::info!("upgrade: computed {recomputed:?} of {name} again, with this release's stems");
+            }
+            if !left.is_empty() {
+                tracing::warn!(
+                    "upgrade: {name} has stems of another release in {left:?}, and a search may miss a few words. \
+                     Compute them again"
+                );
+            }
+        }
         Err(error) if BUSY.contains(&error.code) => return false,
         Err(error) => tracing::error!(
+            detail = error.detail.as_deref(),
             "upgrade: could not compute the generated columns of {name} again: {}. A search may miss a few words. Mend the \
              cause, and then restart",
             error.message

@@ -123,10 +123,13 @@ fn the_upgrade_computes_generated_stems_again_and_names_the_others() {
         let server = Running::spawn(serve.stderr(fs::File::create(&log).unwrap()));
         let warning = r#"has stems of another release in ["by_hand"]"#;
         assert_eq!(fs::read_to_string(&log).unwrap().contains(warning), is_first_start);
+        let violation = r#"check constraint "checked_words_check" of relation "checked" is violated"#;
+        assert!(fs::read_to_string(&log).unwrap().contains(violation));
         let search = "SELECT strip(signed) FROM posts WHERE words @@ to_tsquery('german', 'Lehrerin')";
         let mut db = Peer::log_in(server.port);
         // The function ran for the table's owner, and not for a superuser.
         db.expect(&[&query(search)], "T D'author' C ZI");
+        db.expect(&[&query("SELECT words FROM tags")], "T D{lehr} C ZI");
         db.expect(&[&query("CHECKPOINT")], "C ZI");
     }
     run(env!("CARGO_BIN_EXE_trunkline"), &["check", "stems"], scratch.path());

@@ -11,3 +11,7 @@ CREATE TABLE all_posts PARTITION OF posts DEFAULT;
 ALTER TABLE all_posts OWNER TO author;
 CREATE INDEX ON posts USING gin (words);
 INSERT INTO posts (body, by_hand) VALUES ('Lehrerinnen', to_tsvector('german', 'Lehrerinnen'));
+CREATE TABLE tags (body text, words text[] GENERATED ALWAYS AS (tsvector_to_array(to_tsvector('german', body))) STORED);
+CREATE TABLE checked (body text, words tsvector GENERATED ALWAYS AS (to_tsvector('german', body)) STORED CHECK (words @@ 'lehrerinn'));
+INSERT INTO tags VALUES ('Lehrerinnen');
+INSERT INTO checked VALUES ('Lehrerinnen');
