@@ -83,6 +83,21 @@ def test_an_import_keeps_edge_values_and_finds_text_that_its_sample_missed(postg
     assert before == after
 
 
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_an_import_from_another_encoding_warns_and_still_verifies(postgres, url, trunkline, tool, encoding):
+    tool(
+        "psql",
+        postgres,
+        "-c",
+        f"CREATE DATABASE old TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C' ENCODING {encoding}",
+    )
+    source = postgres.removesuffix("postgres") + "old"
+    trunkline("sql", source, "-c", """CREATE TABLE t AS SELECT '{"é": 1, "zz": 3}'::jsonb AS a, 'é'::char(4) AS b""")
+    command = ["import", "--from", source, "--to", url, "--pg-dump", Path(os.environ["PG_BIN"], "pg_dump")]
+    assert "warning: public.t (" in trunkline(*command, "--accept-differences")
+    assert trunkline("sql", url, "--plain", "-c", "SELECT a ->> 'é', b::text FROM t") == "1\té\n"
+
+
 def test_the_shell_runs_the_scripts_of_psql(url, trunkline, tmp_path):
     script = r"""\set name 'o''clock'
         CREATE DATABASE :"name";
@@ -112,7 +127,7 @@ def test_the_shell_runs_the_scripts_of_psql(url, trunkline, tmp_path):
     assert (tmp_path / "rows.csv").read_text(encoding="sjis") == "表,o'clock\n"
 
 
-def test_the_shell_takes_the_branches_that_psql_takes(url, trunkline, tool):
+def test_the_shell_takes_the_branches_that_psql_takes(url, trunkline, tool, tmp_path):
     script = r"""\set ON_ERROR_STOP off \\ SELECT 1 AS one, true AS yes \gset \echo :ROW_COUNT :{?one} :{?two}
         \if :yes \echo first \elif true \echo second \else \echo third \endif
         SELECT
@@ -129,10 +144,24 @@ def test_the_shell_takes_the_branches_that_psql_takes(url, trunkline, tool):
         \echo :ERROR :SQLSTATE :LAST_ERROR_MESSAGE 'a \\ b'
         CREATE TEMP TABLE t AS SELECT generate_series(1, 3);
         \echo :ERROR :ROW_COUNT :LAST_ERROR_SQLSTATE
+        INSERT INTO t VALUES (4);
+        SELECT 7 \g
+        \g
+        \i missing \\ DELETE FROM t;
+        SELECT 1 AS none WHERE false \gset
+        \echo :ERROR
+        SELECT 'SELECT 1 / 0', 'SET work_mem = 1024' \gexec
+        \echo :ERROR
+        \i {quitting}
+        SET work_mem = 2048 \; SELECT count(*) AS rows, :SERVER_VERSION_NUM / 10000 AS major FROM t \gset
+        \echo :rows :major
         """
     expected = ["1 TRUE FALSE", "first", "kept 1", r"true 22012 division by zero a \ b", "false 3 22012"]
+    expected += ["7", "7", "true", "true", "4 18"]
+    (tmp_path / "quit.sql").write_text("\\q\nDELETE FROM t;")
+    script = script.replace("{quitting}", str(tmp_path / "quit.sql"))
     for shown in (trunkline("sql", url, "--plain", input=script), tool("psql", url, "-qAt", input=script)):
-        assert [line for line in shown.splitlines() if "ERROR" not in line] == expected
+        assert [line for line in shown.splitlines() if not re.search("ERROR|No such file|no rows", line)] == expected
     assert "ends within" in trunkline("sql", url, input="\\if true\n", status=1)
 
 

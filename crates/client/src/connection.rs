@@ -43,6 +43,7 @@ pub struct Connection {
     pub is_in_transaction: bool,
     /// As the server has last reported it.
     pub encoding: String,
+    pub server_version: String,
 }
 
 #[derive(Clone)]
@@ -62,7 +63,14 @@ impl Connection {
     pub(crate) fn new(stream: Box<dyn Stream>, address: Address) -> Connection {
         let (stream, canceller) =
             (BufReader::with_capacity(BUFFER_BYTES, stream), Canceller { address, key: Vec::new() });
-        Connection { stream, message: Vec::new(), canceller, is_in_transaction: false, encoding: "UTF8".into() }
+        Connection {
+            stream,
+            message: Vec::new(),
+            canceller,
+            is_in_transaction: false,
+            encoding: "UTF8".into(),
+            server_version: String::new(),
+        }
     }
 
     pub fn canceller(&self) -> Canceller {
@@ -102,6 +110,8 @@ impl Connection {
                 b'S' => {
                     if let Some(mut value) = self.message.strip_prefix(b"client_encoding\0") {
                         self.encoding = take_string(&mut value).ok_or_else(malformed)?;
+                    } else if let Some(mut value) = self.message.strip_prefix(b"server_version\0") {
+                        self.server_version = take_string(&mut value).ok_or_else(malformed)?;
                     }
                 }
                 b'Z' => {

@@ -59,6 +59,11 @@ impl Splitter {
         (!done.is_at_rest()).then(|| Step::Sql(done.text[done.start.unwrap_or(done.scanned)..].into()))
     }
 
+    /// Drops what is left of the line, as after a command that has failed.
+    pub fn skip_line(&mut self) {
+        self.discard(self.scanned..self.text.trim_end_matches('\n').len().max(self.scanned));
+    }
+
     fn discard(&mut self, range: Range<usize>) {
         if self.start.is_some() {
             self.unexpanded = self.unexpanded.min(self.text.len() - range.end);

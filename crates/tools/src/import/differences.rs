@@ -103,7 +103,7 @@ pub(super) fn find(
         source.table::<3>(&COLUMNS.replace("$users", IS_USERS).replace("$condition", condition))
     };
     let mut found = Findings::default();
-    let mut note = |source: &mut Connection, condition, difference, effect: &str| {
+    let mut note = |source: &mut Connection, condition: &str, difference, effect: &str| {
         if difference == Difference::None {
             return Ok(());
         }
@@ -126,12 +126,16 @@ pub(super) fn find(
     for (difference, effect) in effects {
         note(source, HAS_DEFAULT_COLLATION, difference, &format!("{effect}, and not as the source's locale says"))?;
     }
-    let encoding = source.value("SHOW server_encoding")?;
-    if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
-        let effect = format!("have other bytes than in {encoding}, for hashes, lengths and the C order");
-        note(source, "attcollation <> 0", Difference::BeyondAscii, &effect)?;
-    }
     let of_type = |name| format!("'{name}'::regtype IN (t.oid, t.typelem, t.typbasetype)");
+    match &*source.value("SHOW server_encoding")? {
+        "UTF8" => {}
+        "SQL_ASCII" => note(source, "attcollation <> 0", Difference::BeyondAscii, "count characters, and not bytes")?,
+        encoding => {
+            let effect =
+                format!("have other bytes than in {encoding}, for hashes, lengths and orders that go by bytes");
+            note(source, &format!("(attcollation <> 0 OR {})", of_type("jsonb")), Difference::BeyondAscii, &effect)?;
+        }
+    }
     let is_money = of_type("money");
     if has_other_money {
         note(source, &is_money, Difference::Always, "be read and shown as dollars and cents, and not by lc_monetary")?;

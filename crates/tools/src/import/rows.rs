@@ -5,7 +5,6 @@ use std::sync::mpsc;
 use base::{Error, Result, Severity, share_out};
 use client::{Connection, Reply, literal};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::copy_format::{BINARY_TYPES, Format};
 use super::{BEGIN_READING, IS_USERS, Import, Objections, attempt, connect};
@@ -64,8 +63,13 @@ impl Table {
             if let Reply::CopyData(message) = reply
                 && let Some((row, copied)) = self.format.append(message, &mut chunk)
             {
-                let whole = if self.generated.is_empty() { 0 } else { xxh3_64(row) };
-                sum.add(Sum { rows: 1, copied: xxh3_64(copied), whole, has_non_ascii: !self.format.is_ascii(copied) });
+                let whole = if self.generated.is_empty() { 0 } else { self.format.checksum(row) };
+                sum.add(Sum {
+                    rows: 1,
+                    copied: self.format.checksum(copied),
+                    whole,
+                    has_non_ascii: !self.format.is_ascii(copied),
+                });
             }
             if chunk.len() >= CHUNK_BYTES || matches!(reply, Reply::Done(_)) {
                 pass_on(&chunk)?;
@@ -130,6 +134,7 @@ pub(super) fn lock_tables(source: &mut Connection) -> Result<Vec<Table>> {
             FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
         CASE WHEN current_setting('server_version_num')::int >= 140000 AND to_regclass('trunkline_stats') IS NULL THEN pg_relation_size(c.oid) / 8192 END,
         greatest(reltuples, 0)::int8 FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind = 'r' ORDER BY relpages DESC, 1"))?;
+    let is_recoded = source.value("SHOW server_encoding")? != "UTF8";
     let number = |text: String| text.parse().unwrap_or(0);
     let tables =
         Vec::from_iter(listed.into_iter().map(|[name, columns, generated, generated_count, is_text, pages, rows]| {
@@ -137,8 +142,8 @@ pub(super) fn lock_tables(source: &mut Connection) -> Result<Vec<Table>> {
                 name,
                 columns,
                 generated,
-                format: match is_text.is_empty() {
-                    true => Format::Text { generated_count: number(generated_count) as usize },
+                format: match is_text.is_empty() || is_recoded {
+                    true => Format::Text { generated_count: number(generated_count) as usize, is_recoded },
                     false => Format::Binary { is_text: is_text.split(' ').map(|flag| flag == "true").collect() },
                 },
                 pages: number(pages),

@@ -70,9 +70,9 @@ impl Shell {
         }
         let line = if ["set", "echo", "qecho", "warn"].contains(&name) { line } else { line.trim_end_matches(';') };
         let arguments = arguments::split(line, &self.variables)?;
-        let last = self.last_statement.clone();
-        let statement = || {
-            splitter.take_statement().or(last).ok_or_else(|| error!(SYNTAX_ERROR, "\\{name} must follow a statement"))
+        let mut statement = || {
+            self.last_statement = splitter.take_statement().or(self.last_statement.take());
+            self.last_statement.clone().ok_or_else(|| error!(SYNTAX_ERROR, "\\{name} must follow a statement"))
         };
         let sql = match (name, &Vec::from_iter(arguments.iter().map(String::as_str))[..]) {
             ("d" | "dt", []) => RELATIONS.into(),
@@ -82,10 +82,15 @@ impl Shell {
             ("l", []) => DATABASES.into(),
             ("du", []) => ROLES.into(),
             ("g", []) => statement()?,
-            ("gset", prefix @ ([] | [_])) => return self.keep_row(&statement()?, &prefix.concat()),
+            ("gset", prefix @ ([] | [_])) => {
+                let sql = statement()?;
+                let outcome = self.keep_row(&sql, &prefix.concat());
+                self.describe_outcome(outcome.as_ref().map(|()| 1));
+                return outcome;
+            }
             ("gexec", []) => {
-                let mut generated = self.server.query(&statement()?)?.into_iter().flatten().flatten();
-                return generated.try_for_each(|sql| self.take(crate::script::Step::Sql(sql), input, splitter));
+                let sql = statement()?;
+                return self.run_generated(&sql, input);
             }
             (_, arguments) => return self.obey_locally(name, arguments),
         };
@@ -111,10 +116,10 @@ impl Shell {
             ("restrict", [key]) => self.restriction = Some(key.to_string()),
             ("unrestrict", [key]) if self.restriction.as_deref() == Some(key) => self.restriction = None,
             ("unrestrict", _) => bail!(INSUFFICIENT_PRIVILEGE, "\\unrestrict has the wrong key"),
-            ("i" | "include", [_, ..]) => self.run_file(arguments.join(" ").as_ref())?,
+            ("i" | "include", [_, ..]) => self.include(arguments.join(" ").as_ref())?,
             ("ir" | "include_relative", [path]) => {
                 let folder = self.files.last().and_then(|file| file.parent()).unwrap_or(Path::new(""));
-                self.run_file(&folder.join(path))?;
+                self.include(&folder.join(path))?;
             }
             // The rest of a script must not run in the wrong database.
             ("c" | "connect", _) if self.files.is_empty() && self.is_on("ON_ERROR_STOP") => {
@@ -124,6 +129,13 @@ impl Shell {
             _ => return Err(Error::unsupported(format_args!("this use of \\{name}")).hint(r"Type \? for help.")),
         }
         Ok(())
+    }
+
+    /// A `\q` in the file ends only that.
+    fn include(&mut self, path: &Path) -> Result<()> {
+        let outcome = self.run_file(path);
+        self.has_quit = false;
+        outcome
     }
 
     pub fn set(&mut self, name: &str, mut value: String) -> Result<()> {
@@ -139,12 +151,30 @@ impl Shell {
         Ok(())
     }
 
+    /// Runs each value that a query gives, as a statement.
+    fn run_generated(&mut self, query: &str, input: &mut Input) -> Result<()> {
+        let rows = self.server.query(query).inspect_err(|error| self.describe_outcome(Err(error)))?;
+        let mut failure = None;
+        for sql in rows.into_iter().flatten().flatten() {
+            if let Err(error) = self.execute(&sql, input, Files::default()) {
+                self.go_on_after(failure.insert(error).clone())?;
+            }
+        }
+        if let Some(error) = failure {
+            self.describe_outcome(Err(&error));
+        }
+        Ok(())
+    }
+
     fn keep_row(&mut self, sql: &str, prefix: &str) -> Result<()> {
         let (mut names, mut rows) = (Vec::new(), Vec::new());
         self.server.start(sql)?;
-        let outcome = self.server.finish(|reply| {
+        self.server.finish(|reply| {
             match reply {
-                Reply::Columns(columns) => names = columns.into_iter().map(|column| column.name).collect(),
+                // Of several statements, the last counts.
+                Reply::Columns(columns) => {
+                    (names, rows) = (columns.into_iter().map(|column| column.name).collect(), Vec::new())
+                }
                 Reply::Row(values) if rows.len() < 2 => {
                     rows.push(Vec::from_iter(
                         values.into_iter().map(|it| it.map(|it| String::from_utf8_lossy(it).into_owned())),
@@ -153,9 +183,7 @@ impl Shell {
                 _ => {}
             }
             Ok(())
-        });
-        self.describe_outcome(outcome.as_ref().map(|()| rows.len() as u64));
-        outcome?;
+        })?;
         let Ok([row]) = <[_; 1]>::try_from(rows) else { bail!(CARDINALITY_VIOLATION, "\\gset needs exactly one row") };
         for (name, value) in names.iter().map(|name| format!("{prefix}{name}")).zip(row) {
             match value {
@@ -206,6 +234,11 @@ impl Shell {
         let database = if database.is_empty() { user } else { database };
         let facts = [("DBNAME", database), ("USER", user), ("HOST", host), ("PORT", port)];
         self.variables.extend(facts.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let version = &self.server.server_version;
+        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(|part| part.parse().unwrap_or(0));
+        let number: u32 = numbers.next().unwrap_or(0) * 10_000 + numbers.next().unwrap_or(0);
+        self.variables.insert("SERVER_VERSION_NUM".into(), number.to_string());
+        self.variables.insert("SERVER_VERSION_NAME".into(), version.clone());
     }
 }
 

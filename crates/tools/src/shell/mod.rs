@@ -85,7 +85,7 @@ impl Shell {
             server,
             style: Style { is_plain, ..Style::default() },
             encoding: ScriptEncoding::from_environment()?,
-            variables: Variables::new(),
+            variables: Variables::from([("LAST_ERROR_SQLSTATE".into(), "00000".into())]),
             restriction: None,
             is_timed: false,
             has_quit: false,
@@ -171,19 +171,22 @@ impl Shell {
                 self.last_statement = Some(sql);
                 outcome
             }
-            Step::Command(command) => self.obey(&command, input, splitter),
+            Step::Command(command) => self.obey(&command, input, splitter).inspect_err(|_| splitter.skip_line()),
         };
         let outcome = outcome.map_err(|error| match (self.files.last(), &*input) {
             (Some(file), Input::Script(_, line)) => error.context(format!("in {}, line {line}", file.display())),
             _ => error,
         });
-        match outcome {
-            Err(error) if error.severity == Severity::Error && !self.is_on("ON_ERROR_STOP") => {
-                complain(&format!("ERROR {}", error.code), &error);
-                Ok(())
-            }
-            outcome => outcome,
+        outcome.or_else(|error| self.go_on_after(error))
+    }
+
+    /// Shows the error, or gives it back if the script must stop.
+    fn go_on_after(&self, error: Error) -> Result<()> {
+        if error.severity != Severity::Error || self.is_on("ON_ERROR_STOP") {
+            return Err(error);
         }
+        complain(&format!("ERROR {}", error.code), &error);
+        Ok(())
     }
 
     /// For a variable that is on unless it is set.
