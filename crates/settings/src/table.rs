@@ -12,12 +12,12 @@ pub(crate) enum Scope {
     Fixed,
     /// The server's configuration, when it starts.
     Server,
-    /// The same, and when that is reloaded.
+    /// The server's configuration, when it starts and when it is reloaded.
     Reload,
-    /// Like the next, but only a superuser.
+    /// Any session of a superuser.
     Privileged,
     Session,
-    /// Like the last, but RESET ALL leaves it.
+    /// Any session, but RESET ALL leaves it.
     Identity,
     /// Reset from its default when a transaction starts.
     Transaction,
@@ -77,8 +77,8 @@ settings! {
     ApplicationName "application_name" Session reported = "", Kind::Text(application_name),
         "The name that the client goes by.";
     ArchiveTimeout "archive_timeout" Reload = "10s", int(0, MAX, SECONDS),
-        "The longest that log waits to be archived; zero waits for 16 MB.";
-    ArchiveTo "archive_to" Server = "", TEXT, "The folder or the s3:// URL where the log is archived.";
+        "The longest that WAL waits to be archived; zero waits for 16 MB.";
+    ArchiveTo "archive_to" Server = "", TEXT, "The directory or the s3:// URL where the WAL is archived.";
     AuthenticationTimeout "authentication_timeout" Reload = "1min", int(1, 600, SECONDS),
         "How long a client may take to log in.";
     BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB),
@@ -101,7 +101,7 @@ settings! {
         "The least severe message that the client is sent.";
     CommitGroupUpdate "commit_group_update" Server = "on", BOOL, "Whether concurrent commits are published as a group.";
     ConfigFile "config_file" Server = "postgresql.conf", TEXT, "The file of settings.";
-    DataDirectory "data_directory" Fixed = "", TEXT, "The data folder.";
+    DataDirectory "data_directory" Fixed = "", TEXT, "The data directory.";
     DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(|text| complete_date_style(text, "")),
         "The text form of dates.";
     DeadlockTimeout "deadlock_timeout" Privileged = "1s", int(1, MAX, MILLISECONDS),
@@ -145,7 +145,7 @@ settings! {
         "Which steps of a login are logged: receipt, authentication, authorization, or all.";
     LogDisconnections "log_disconnections" Reload = "off", BOOL, "Whether the end of each session is logged.";
     LogDestination "log_destination" Reload = "stderr", Kind::Choice(&["stderr", "jsonlog"], &["csvlog", "syslog"]),
-        "Whether the log on standard error is text or JSON.";
+        "Whether the server log on standard error is text or JSON.";
     LogLockWaits "log_lock_waits" Privileged = "on", BOOL, "Whether a wait beyond deadlock_timeout is logged.";
     LogMinDurationStatement "log_min_duration_statement" Privileged = "-1", int(-1, MAX, MILLISECONDS),
         "Statements that take this long are logged; -1 logs none.";
@@ -182,7 +182,7 @@ settings! {
     MetricsPort "metrics_port" Server = "-1", int(-1, 65_535, UNITLESS),
         "The HTTP port for metrics and health; -1 is none.";
     MaxWalSize "max_wal_size" Server = "1GB", int(2, MAX, BYTES_MB),
-        "The size of the log that checkpoints aim to stay within.";
+        "The size of the WAL that checkpoints aim to stay within.";
     MinWalSize "min_wal_size" Server = "80MB", int(2, MAX, BYTES_MB), "Has no effect.";
     Autoprewarm "pg_prewarm.autoprewarm" Server = "on", BOOL,
         "Whether the pages that were in the pool are loaded again after a restart.";
@@ -250,7 +250,7 @@ settings! {
     UnixSocketPermissions "unix_socket_permissions" Server = "0777", Kind::Text(file_mode),
         "Who may reach the Unix sockets.";
     WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB),
-        "The memory for the log's tail; -1 chooses a size.";
+        "The memory for the WAL's tail; -1 chooses a size.";
     WorkMem "work_mem" Session = AUTOMATIC, int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
     WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
         "How many threads serve clients; zero is one for each core.";

@@ -44,14 +44,14 @@ pub enum Command {
         /// The server, as a superuser or a role with REPLICATION
         #[arg(long, value_name = "URL", default_value = LOCAL)]
         from: String,
-        /// A folder, or s3://BUCKET/PREFIX
+        /// A directory, or s3://BUCKET/PREFIX
         #[arg(long, value_name = "PLACE")]
         to: String,
     },
     /// List, verify or prune the backups in a place
     #[command(subcommand, after_help = "Example:\n  trunkline backups prune /mnt/backups --keep 7")]
     Backups(Backups),
-    /// Make a new data folder from a backup and the archived log
+    /// Make a new data directory from a backup and the archived WAL
     #[command(
         after_help = "Examples:\n  trunkline restore --from /mnt/backups -D data\n  trunkline restore --from /mnt/backups -D data --time '2026-03-01 14:30:00+01'"
     )]
@@ -65,9 +65,9 @@ pub enum Command {
         #[arg(short = 'n', long, value_name = "SECONDS", default_value = "1")]
         interval: NonZeroU64,
     },
-    /// Look for damage in a data folder that no server is using, without changing it
+    /// Look for damage in a data directory that no server is using, without changing it
     Check {
-        /// The data folder
+        /// The data directory
         #[arg(value_name = "DIR")]
         data: PathBuf,
     },
@@ -79,7 +79,7 @@ pub enum Command {
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct Serve {
-    /// The data folder, which is created if need be
+    /// The data directory, which is created if need be
     #[arg(short = 'D', long, value_name = "DIR", default_value = "trunkline-data")]
     pub data: PathBuf,
     /// For tests: take a free port, trust clients, sync nothing, and delete the data at the end
@@ -91,7 +91,7 @@ pub struct Serve {
     /// The addresses to listen on, separated by commas; '*' is every address [default: localhost]
     #[arg(short = 'h', long, value_name = "ADDRESS")]
     pub host: Vec<String>,
-    /// The folder for the Unix socket; '' for none [default: /tmp]
+    /// The directory for the Unix socket; '' for none [default: /tmp]
     #[arg(short = 'k', long, value_name = "DIR")]
     pub socket_directory: Option<String>,
     /// How clients on this machine prove who they are, unless there is a pg_hba.conf [default: scram-sha-256]
@@ -119,7 +119,7 @@ pub struct Sql {
     /// The server
     #[arg(default_value = LOCAL)]
     pub url: String,
-    /// Work straight on a data folder that no server is using
+    /// Work straight on a data directory that no server is using
     #[arg(short = 'D', long, value_name = "DIR", conflicts_with = "url")]
     pub data: Option<PathBuf>,
     /// Run this; -c and -f run in their order, up to the first error
@@ -167,17 +167,17 @@ pub enum Backups {
     List { place: String },
     /// Prove that a restore is possible, and say up to what moment
     Verify { place: String },
-    /// Delete older backups, and the log that only they need
+    /// Delete older backups, and the WAL that only they need
     Prune {
         place: String,
         /// How many of the newest to keep
         #[arg(long, value_name = "COUNT")]
         keep: NonZeroUsize,
     },
-    /// Have a restored or moved data folder archive to the place, in the stead of the one that did
+    /// Have a restored or moved data directory archive to the place, in the stead of the one that did
     TakeOver {
         place: String,
-        /// The data folder, which no server may be using
+        /// The data directory, which no server may be using
         #[arg(short = 'D', long, value_name = "DIR")]
         data: PathBuf,
     },
@@ -188,7 +188,7 @@ pub struct Restore {
     /// Where the backups are
     #[arg(long, value_name = "PLACE")]
     pub from: String,
-    /// The new data folder, which must be empty if it exists
+    /// The new data directory, which must be empty if it exists
     #[arg(short = 'D', long, value_name = "DIR")]
     pub data: PathBuf,
     /// Stop after the last commit up to this time, which needs its offset from UTC
