@@ -1,16 +1,15 @@
 //! A profile-guided build: the compiler lays the code out by what brief runs of the benchmarks have executed.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::{fs, io};
 
-use crate::{cargo, output, root, run};
+use crate::{cargo, llvm_tool, root, run};
 
 const BUILD: &str = "build --release --locked --package trunkline --target-dir target/guided";
 const TRAINING: &str = "run --release --package bench -- --quick versus applications tpcc tpch bulk --server";
 
 pub fn build() -> io::Result<()> {
-    let (merger, folder) = (merger()?, root().join("target/guided"));
+    let (mut merger, folder) = (llvm_tool("llvm-profdata")?, root().join("target/guided"));
     let (program, counts, profile) =
         (folder.join("release/trunkline"), folder.join("counts"), folder.join("trunkline.profdata"));
     let build_with = |option: &str, path: &Path| {
@@ -21,19 +20,8 @@ pub fn build() -> io::Result<()> {
     }
     build_with("profile-generate", &counts)?;
     run(cargo(TRAINING).arg(&program))?;
-    run(Command::new(merger).args(["merge", "--output"]).args([&profile, &counts]))?;
+    run(merger.args(["merge", "--output"]).args([&profile, &counts]))?;
     build_with("profile-use", &profile)?;
     eprintln!("built target/guided/release/trunkline");
     Ok(())
-}
-
-/// It must be of the compiler's own LLVM.
-fn merger() -> io::Result<PathBuf> {
-    let libraries = output(Command::new("rustc").args(["--print", "target-libdir"]))?;
-    let merger = Path::new(libraries.trim()).with_file_name("bin/llvm-profdata");
-    if merger.exists() {
-        Ok(merger)
-    } else {
-        Err(io::Error::other("llvm-profdata is missing: run `rustup component add llvm-tools`"))
-    }
 }

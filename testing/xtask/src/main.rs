@@ -1,5 +1,6 @@
 //! The project's chores, which developers and CI run alike.
 
+mod coverage;
 mod deb;
 mod guided;
 
@@ -27,6 +28,15 @@ enum Task {
     /// Compares random histories of DDL and writes with PostgreSQL's. Its --help lists the options.
     #[command(disable_help_flag = true)]
     Histories(PassedOn),
+    /// Runs the tests on an instrumented build, and shows the share of each product crate's lines that they reach.
+    Coverage {
+        /// Lists the lines that no test reaches, in the files whose paths hold this text.
+        #[arg(long, value_name = "TEXT")]
+        missed: Option<String>,
+        /// Reports on the last run, without another.
+        #[arg(long)]
+        again: bool,
+    },
     /// Makes a profile-guided build in target/guided. It needs what the benchmarks do.
     Guided,
     /// Makes a Debian package in the target folder.
@@ -58,6 +68,7 @@ fn main() -> ExitCode {
         Task::Sim(PassedOn { options }) => run(cargo("run --profile checked --package simulation --").args(options)),
         Task::Differ(PassedOn { options }) => differential("queries", &options),
         Task::Histories(PassedOn { options }) => differential("histories", &options),
+        Task::Coverage { missed, again } => coverage::measure(missed.as_deref(), again),
         Task::Guided => guided::build(),
         Task::Deb { program } => deb::build(program.as_deref()),
         Task::Record { url, scripts } => record(&url, scripts),
@@ -112,8 +123,20 @@ fn run(command: &mut Command) -> io::Result<()> {
 
 fn output(command: &mut Command) -> io::Result<String> {
     let output = command.output()?;
-    let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success());
-    text.ok_or_else(|| io::Error::other(format!("{} failed", command.get_program().display())))
+    if !output.status.success() {
+        return Err(io::Error::other(format!("{} failed", command.get_program().display())));
+    }
+    String::from_utf8(output.stdout).map_err(io::Error::other)
+}
+
+/// One of the programs of the compiler's own LLVM.
+fn llvm_tool(name: &str) -> io::Result<Command> {
+    let libraries = output(Command::new("rustc").args(["--print", "target-libdir"]))?;
+    let tool = Path::new(libraries.trim()).with_file_name("bin").join(name);
+    if !tool.exists() {
+        return Err(io::Error::other(format!("{name} is missing: run `rustup component add llvm-tools`")));
+    }
+    Ok(Command::new(tool))
 }
 
 /// Each script runs in a new database, made to behave as a new Trunkline does.
