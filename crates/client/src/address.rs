@@ -29,7 +29,7 @@ const ESCAPING: &str = "In a password or a name, write @ as %40, / as %2F, ? as 
 pub struct Address(BTreeMap<&'static str, String>);
 
 impl Address {
-    /// No error repeats any of the URL, which may hold a password.
+    /// Parses a URL. No error quotes any of it, since it may hold a password.
     pub fn parse(url: &str) -> Result<Address> {
         let from_environment =
             PARAMETERS.map(|(name, variable, default)| (name, std::env::var(variable).unwrap_or(default.into())));
@@ -56,7 +56,8 @@ impl Address {
         Ok(address)
     }
 
-    /// For another connection. As in psql, the password goes along only to the same user of the same server.
+    /// The address of another connection, with some parameters changed. As in psql, the password goes along only to the same
+    /// user of the same server.
     pub fn moved(&self, parameters: Vec<(String, String)>) -> Result<Address> {
         let changes =
             |(name, value): &(String, String)| ["host", "port", "user"].contains(&&**name) && self.get(name) != value;
@@ -113,7 +114,7 @@ impl Address {
         crate::login::log_in(self)
     }
 
-    /// Takes one of PostgreSQL's programs to the same place, with no password among its arguments.
+    /// Points one of PostgreSQL's programs at this server, with no password among its arguments.
     pub fn environment(&self) -> impl Iterator<Item = (&str, &str)> {
         PARAMETERS
             .into_iter()
@@ -122,7 +123,7 @@ impl Address {
     }
 }
 
-/// Each with its value, without its escapes.
+/// The parameters of a URL, each with its value unescaped.
 pub fn parameters_of(url: &str) -> Result<Vec<(String, String)>> {
     let Some(rest) = url.strip_prefix("postgresql://").or_else(|| url.strip_prefix("postgres://")) else {
         bail!(INVALID_PARAMETER_VALUE, "a URL looks like postgresql://user:password@host:port/database");

@@ -94,7 +94,7 @@ impl Connection {
         Ok((kind, &self.message))
     }
 
-    /// The replies must then be read, up to [`Reply::Ready`].
+    /// Sends a query. The caller must then read the replies, up to [`Reply::Ready`].
     pub fn start(&mut self, sql: &str) -> Result<()> {
         if sql.contains('\0') {
             base::bail!(CHARACTER_NOT_IN_REPERTOIRE, "the statement has a zero byte");
@@ -102,7 +102,7 @@ impl Connection {
         self.send(b"Q", &[sql.as_bytes(), b"\0"])
     }
 
-    /// It fails only if the connection has.
+    /// The next reply. An error of the statement is a reply too: this fails only if the connection has.
     pub fn reply(&mut self) -> Result<Reply<'_>> {
         loop {
             match self.receive()?.0 {

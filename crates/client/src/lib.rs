@@ -9,7 +9,7 @@ mod stream;
 pub use address::{Address, parameters_of};
 pub use connection::{Canceller, Column, Connection, Reply, Row};
 
-/// For a session of our own. The database's owner may have put a schema of theirs ahead of the catalogs.
+/// What the tools run first in their sessions. The database's owner may have put a schema of theirs ahead of the catalogs.
 pub const SAFE_PATH: &str = "SET search_path = pg_catalog";
 
 /// A string constant that means the same whatever `standard_conforming_strings` is.

@@ -25,7 +25,8 @@ pub(crate) fn log_in(address: &mut Address) -> Result<Connection> {
     match request.0 {
         10 => {
             let is_offered = request.1.split(|&byte| byte == 0).any(|name| name == MECHANISM_WITH_BINDING.as_bytes());
-            let (mechanism, flag, hash) = match binding.filter(|_| address.get("channel_binding") != "disable") {
+            let binding = if address.get("channel_binding") == "disable" { None } else { binding };
+            let (mechanism, flag, hash) = match binding {
                 Some(hash) if is_offered => (MECHANISM_WITH_BINDING, "p=tls-server-end-point", hash),
                 _ if needs_binding => return Err(refuse_unbound()),
                 Some(_) => (MECHANISM, "y", Vec::new()),

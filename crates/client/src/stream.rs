@@ -73,7 +73,7 @@ fn negotiate(mut socket: TcpStream, address: &Address) -> Result<Opened, Failure
         "" | "system" => Some(rustls_native_certs::load_native_certs().certs),
         path => Some(CertificateDer::pem_file_iter(path)?.collect::<Result<_, _>>()?),
     };
-    // Anyone can get some certificate from a public authority.
+    // The name must be checked under the system's roots, since anyone can get some certificate from a public authority.
     let checks_name = mode == "verify-full" || ["", "system"].contains(&address.get("sslrootcert"));
     let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -106,7 +106,8 @@ impl ServerCertVerifier for Verifier {
         if let Some(roots) = &self.roots {
             let (parsed, mut store) = (ParsedCertificate::try_from(own), RootCertStore::empty());
             store.add_parsable_certificates(roots.iter().cloned());
-            // One that signs itself is often marked as an authority, which a chain may not end in.
+            // A self-signed certificate is often marked as an authority, which a chain may not end in. So one that is itself a
+            // root is taken as it is.
             if !roots.contains(own) {
                 verify_server_cert_signed_by_trust_anchor(
                     parsed.as_ref().map_err(Clone::clone)?,

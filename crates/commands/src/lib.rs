@@ -4,72 +4,42 @@
 //! the names that it creates before it looks at them, and leaves the locks to the end of the transaction.
 
 mod access;
-mod aggregate;
-mod alter;
-mod alter_column;
 mod alter_table;
-mod cast;
-mod collation;
-mod column;
-mod comment;
-mod concurrently;
+mod cluster;
 mod constraint;
 mod copy;
-mod database;
-mod describe;
-mod drop;
-mod extension;
-mod family;
-mod find;
-mod foreign_key;
 mod host;
 mod index;
-mod key;
-mod key_sql;
-mod language_sql;
-mod like;
-mod lock;
-mod materialized;
-mod naming;
+mod inheritance;
+mod maintenance;
 mod nested;
-mod options;
-mod policy;
-mod reindex;
-mod reshape;
-mod retype;
-mod rewrite;
+mod object;
 mod routine;
-mod schema;
-mod sequence;
 mod statement;
-mod statistics;
 mod table;
-mod tablespace;
-mod temporary;
-mod transplant;
-mod trees;
-mod trigger;
-mod truncate;
-pub mod upgrade;
 mod user_type;
-mod vacuum;
-mod validation;
-mod view;
 
 use std::sync::Arc;
 
 pub use access::password;
 use base::{Error, Oid, Result, Severity, TreeId, bail};
 use catalog::{CatalogAccess, Object, Persistence, Store, Table, TransactionAccess};
+use cluster::{database, tablespace};
+pub use constraint::key_sql::KeySql;
 pub use copy::{CopyChannel, copy};
-pub use describe::describe;
 pub use host::{Compiler, Host, Security, Settings, TransactionControl, Usage, Work};
-pub use key_sql::KeySql;
-pub use language_sql::{returns_nothing, statements as statements_of};
+use index::{concurrently, reindex};
+pub use maintenance::upgrade;
+use maintenance::{lock, truncate, vacuum};
 pub use nested::{Caller, CursorOptions, Nested, Outline, Sql};
+pub use object::describe::describe;
+use object::{alter, cast, collation, comment, drop, extension, schema};
+use routine::aggregate;
+pub use routine::language_sql::{returns_nothing, statements as statements_of};
 use storage::{TreeKind, TreeOptions, Txn};
 use syntax::ast::{self, Command};
-pub use temporary::{before_commit, drop_temporary};
+pub use table::temporary::{before_commit, drop_temporary};
+use table::{materialized, policy, sequence, statistics, temporary, trigger, view};
 
 /// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
 pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
@@ -139,13 +109,13 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
     done.map(|()| None)
 }
 
-/// For the start, before any session: removes what a crash has left behind.
+/// Removes what a crash has left behind. It runs at the start, before any session.
 pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
     temporary::clear_orphans(store, txn)?;
     tablespace::clear_orphans(txn.engine(), &store.newest())
 }
 
-/// A lock keeps out other sessions, but not this one's own statements.
+/// Fails if one of this session's own statements or cursors is using a relation. A lock keeps out only other sessions.
 fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
     if host.usage().is_in_use(if let Object::Index(index) = object { index.table } else { object.oid() }) {
         bail!(
@@ -157,7 +127,7 @@ fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
     Ok(())
 }
 
-/// Deferred events name rows and columns, which must stay as they are.
+/// Fails if the table has deferred trigger events. They name its rows and columns, which must stay as they are.
 fn require_settled(host: &dyn Host, table: &Table, command: &str) -> Result<()> {
     if host.usage().has_deferred_events(table.oid) {
         bail!(OBJECT_IN_USE, "cannot {command} \"{}\" because it has pending trigger events", table.name);
@@ -219,7 +189,7 @@ fn new_owner(host: &dyn CatalogAccess, name: ast::RoleName) -> Result<Oid> {
     Ok(owner)
 }
 
-/// A table that is locked, to be changed and put back.
+/// A copy of a locked table, for the caller to change and put back in the catalog.
 fn table_copy(host: &dyn CatalogAccess, oid: Oid) -> Table {
     Table::clone(host.catalog().table(oid).expect("it is locked"))
 }

@@ -1,4 +1,4 @@
-//! The way into the session by which the statements of routines, triggers and foreign keys run.
+//! How routines, triggers and foreign keys run SQL from within a statement. PostgreSQL calls this the SPI.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -17,13 +17,13 @@ pub struct Nested {
     /// What its names meant, if it is part of a standard body.
     pub stored: Option<Arc<catalog::Sql>>,
     pub variables: Arc<Variables>,
-    /// If so, it sees what the calling statement sees, and may change nothing.
+    /// Whether it runs under the calling statement's snapshot and may change nothing, as in a STABLE function.
     pub is_read_only: bool,
-    /// If so, it keeps what WHERE CURRENT OF needs, and can only be opened as a cursor.
+    /// Whether it keeps the row ids that WHERE CURRENT OF needs. It can then only be opened as a cursor.
     pub is_for_cursor: bool,
-    /// If so, it is of our own making, and needs no privileges.
+    /// Whether the server has written it, as for a foreign key. It then needs no privileges.
     pub is_trusted: bool,
-    /// The session's to keep.
+    /// The session's plan for it, which is opaque here.
     pub prepared: Option<Box<dyn Any + Send>>,
 }
 
@@ -68,7 +68,7 @@ impl Outline {
 
 #[derive(Clone, Copy, Default)]
 pub struct CursorOptions<'a> {
-    /// With none, one is made up.
+    /// With no name, one is made up.
     pub name: Option<&'a str>,
     pub scroll: Option<bool>,
     /// Whether it drives a loop, and so outlasts the end of a transaction.
@@ -94,7 +94,7 @@ pub trait Sql: Host {
     /// Lets the statement that runs next end the transaction, if it is a CALL or a DO.
     fn allow_commit(&mut self);
 
-    /// Gives the cursor's name.
+    /// Opens a cursor on the statement, and gives its name.
     fn open_nested(&mut self, statement: &mut Nested, values: &[Value], options: CursorOptions) -> Result<String>;
 
     /// Moves a cursor, and adds the rows that it fetches to any `rows`. Gives their number and their type.

@@ -19,7 +19,7 @@ pub fn bind_and_plan(host: &mut dyn Host, statement: &ast::Statement) -> Result<
     plan(host, bound)
 }
 
-/// The first row of a query of our own making, which sees every commit whatever the isolation level.
+/// Runs a query that the server has written, and gives its first row. It sees every commit, whatever the isolation level.
 pub fn first_row(host: &mut dyn Host, text: &str) -> Result<Option<Vec<Value>>> {
     let (arena, mut rows) = (syntax::Arena::new(), Vec::new());
     let bound = binder::bind_trusted(host, &syntax::parse_routine_statement(&arena, text)?, &Default::default())

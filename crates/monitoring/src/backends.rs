@@ -62,19 +62,18 @@ impl Backends {
         }
     }
 
-    /// With no database, those of all.
+    /// The totals of each [`Counter`](crate::Counter) in a database, or with none in all.
     pub fn counts(&self, database: Option<Oid>) -> [u64; COUNTERS] {
         let (table, mut totals, is_wanted) =
             (self.0.lock(), [0; COUNTERS], |own: Oid| database.is_none_or(|wanted| wanted == own));
         for (_, counts) in table.departed.iter().filter(|it| is_wanted(*it.0)) {
-            totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+            for (total, count) in totals.iter_mut().zip(counts) {
+                *total += count;
+            }
         }
-        table
-            .entries
-            .values()
-            .filter(|it| is_wanted(it.database))
-            .filter_map(|it| it.activity.as_ref())
-            .for_each(|it| it.add_counts_to(&mut totals));
+        for it in table.entries.values().filter(|it| is_wanted(it.database)).filter_map(|it| it.activity.as_ref()) {
+            it.add_counts_to(&mut totals);
+        }
         totals
     }
 
@@ -157,7 +156,9 @@ impl Backends {
     pub fn terminate_all(&self) {
         let mut table = self.0.lock();
         table.closed = true;
-        table.entries.values().for_each(|entry| entry.task.interrupt(termination()));
+        for entry in table.entries.values() {
+            entry.task.interrupt(termination());
+        }
     }
 }
 

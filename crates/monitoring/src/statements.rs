@@ -34,7 +34,7 @@ pub struct StatementStats {
 struct Entry {
     key: Key,
     text: String,
-    /// One for each worker, or for a few.
+    /// The counts are striped: each worker, or each few, adds to a cache line of its own.
     stripes: Box<[Padded<Mutex<Counts>>]>,
 }
 
@@ -81,7 +81,9 @@ impl Counts {
 impl Entry {
     fn counts(&self) -> Counts {
         let mut sum = Counts::default();
-        self.stripes.iter().for_each(|stripe| sum.add(*stripe.lock()));
+        for stripe in &self.stripes {
+            sum.add(*stripe.lock());
+        }
         sum
     }
 }
@@ -109,12 +111,14 @@ impl StatementStats {
         let key = Key { role, database, query_id: BuildHasherDefault::<DefaultHasher>::new().hash_one(&text) };
         let mut shard = self.shards[key.query_id as usize % SHARDS].lock();
         if shard.len() >= limit.div_ceil(SHARDS) && !shard.contains_key(&key) {
-            // The least called go, unless a plan still counts in them.
+            // The least called statements are evicted, unless a plan still counts in them.
             let mut idle = Vec::from_iter(
                 shard.values().filter(|it| Arc::strong_count(it) == 1).map(|it| (it.counts().calls, it.key)),
             );
             idle.sort_unstable();
-            idle.iter().take(idle.len().div_ceil(8)).for_each(|(_, key)| _ = shard.remove(key));
+            for (_, key) in idle.iter().take(idle.len().div_ceil(8)) {
+                shard.remove(key);
+            }
         }
         let new = || Arc::new(Entry { key, text, stripes: (0..self.stripes).map(|_| Padded::default()).collect() });
         Arc::clone(shard.entry(key).or_insert_with(new))
@@ -161,7 +165,9 @@ pub(crate) static BUILTINS: &[Hosted<dyn Monitor>] = builtins! {
         call.env.require_superuser("reset the statistics of statements")?;
         for entry in call.env.statement_stats().entries() {
             if fits(userid, entry.key.role.0.into()) && fits(dbid, entry.key.database.0.into()) && fits(queryid, entry.key.query_id as i64) {
-                entry.stripes.iter().for_each(|stripe| *stripe.lock() = Counts::default());
+for stripe in &entry.stripes {
+*stripe.lock() = Counts::default();
+}
             }
         }
         types::datetime::clock()

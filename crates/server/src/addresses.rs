@@ -50,7 +50,7 @@ fn resolve<'a>(hosts: impl Iterator<Item = &'a str>) -> Result<Vec<Address>> {
         let has_ipv4 = ips.iter().any(IpAddr::is_ipv4);
         addresses.extend(ips.into_iter().map(|ip| Address { ip, is_optional: ip.is_ipv6() && has_ipv4 }));
     }
-    // A wildcard is the least of its kind, and covers the rest.
+    // A wildcard address sorts first within its IP version, and covers the other addresses of that version.
     addresses.sort_by_key(|address| (address.ip, address.is_optional));
     addresses.dedup_by(|next, kept| {
         next.ip == kept.ip || (kept.ip.is_unspecified() && kept.ip.is_ipv4() == next.ip.is_ipv4())

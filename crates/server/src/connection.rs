@@ -1,4 +1,4 @@
-//! One client's turns: read what has arrived, answer it, and rest.
+//! One client's connection. In each turn it reads what has arrived, answers it, and goes idle.
 
 use std::mem;
 use std::sync::Arc;
@@ -180,7 +180,8 @@ impl ClientConnection {
     }
 }
 
-/// With too many waiting, the one who has taken longest goes. So silent clients cannot keep out those who log in promptly.
+/// Notes a client that has yet to log in. If too many are waiting, the oldest is dropped, so silent clients cannot keep out
+/// those who log in promptly.
 fn queue_for_login(shared: &Shared, place: (Instant, i32)) {
     let (limit, mut pending) =
         (shared.cluster.configuration().settings.amount(Setting::MaxPendingLogins), shared.pending.lock());

@@ -26,7 +26,7 @@ pub(crate) struct Handshake {
     /// Whether the client has begun TLS without asking.
     is_direct: bool,
     method: Option<Method>,
-    /// That of the certificate which the client was shown.
+    /// The hash of the certificate that the client was shown, for SCRAM's channel binding.
     binding: Option<Vec<u8>>,
 }
 
@@ -64,7 +64,7 @@ impl Handshake {
                 }
                 Step::Opening => match frontend::split_opening(input)? {
                     None => return Ok(Outcome::NeedsInput),
-                    // Or a client of another protocol could be led to talk to us.
+                    // Direct TLS needs ALPN, or a client of another protocol could be led to talk to us.
                     Some(_) if self.is_direct && wire.tls.as_ref().is_some_and(|tls| tls.alpn_protocol().is_none()) => {
                         bail!(
                             PROTOCOL_VIOLATION,
@@ -72,7 +72,7 @@ impl Handshake {
                         )
                     }
                     Some(Opening::Ssl) => match self.offer_tls(shared, wire)? {
-                        // What was sent ahead may be anyone's.
+                        // Bytes that arrived before the encryption began may have been put there by anyone.
                         Some(_) if !input.is_empty() => {
                             bail!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request")
                         }
@@ -103,7 +103,8 @@ impl Handshake {
 
     fn offer_tls(&mut self, shared: &Shared, wire: &Wire) -> Result<Option<Outcome>> {
         ask_once(&mut self.was_asked_for_tls)?;
-        let Some(tls) = shared.access.tls.load_full().filter(|_| wire.socket.ends().is_some()) else { return Ok(None) };
+        let is_tcp = wire.socket.ends().is_some();
+        let (Some(tls), true) = (shared.access.tls.load_full(), is_tcp) else { return Ok(None) };
         self.binding.clone_from(&tls.binding);
         Ok(Some(Outcome::Encrypt(Arc::clone(&tls.config))))
     }

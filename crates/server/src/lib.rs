@@ -43,7 +43,7 @@ struct Shared {
     cluster: Arc<Cluster>,
     passwords: scram::Passwords,
     access: Arc<Access>,
-    /// Those who have not logged in, in the order of their arrival.
+    /// The clients that have not logged in yet, in the order of their arrival.
     pending: Mutex<BTreeMap<(Instant, i32), Task>>,
 }
 

@@ -30,7 +30,7 @@ impl Wire<'_> {
         decrypt(self.tls.insert(Box::new(tls)), self.socket, early, plain)
     }
 
-    /// For the log.
+    /// The client's address, for the server's log.
     pub fn client(&self) -> String {
         self.socket.ends().map_or("local".to_owned(), |ends| ends.0.to_string())
     }
@@ -55,7 +55,7 @@ impl Wire<'_> {
 fn decrypt(tls: &mut ServerConnection, socket: &mut Socket, mut records: &[u8], plain: &mut Vec<u8>) -> Result<()> {
     while !records.is_empty() {
         let is_sound = tls.read_tls(&mut records).is_ok_and(|read| read > 0) && tls.process_new_packets().is_ok();
-        // It always ends with an error, once there is no more.
+        // The read always ends with an error, once it has taken all that is there.
         let _ = tls.reader().read_to_end(plain);
         send_records(tls, socket)?;
         if !is_sound {

@@ -113,13 +113,14 @@ fn socket_group(settings: &Settings) -> Result<Option<u32>> {
     id.map(Some).ok_or_else(|| error!(CONFIG_FILE_ERROR, "group \"{name}\" does not exist"))
 }
 
-/// Leaves descriptors to the engine: a quarter for its tables and sorts, and some for its log and its threads.
+/// How many sockets may be open. The rest of the descriptors are the engine's: a quarter for its tables and sorts, and some for
+/// its WAL and its threads.
 fn socket_limit() -> usize {
     let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
     (files - files / 4).saturating_sub(32).max(files / 4)
 }
 
-/// Finds the clients that vanish without a word, whose locks and snapshots would otherwise stay.
+/// Turns on TCP keepalive. It finds the clients that vanish without a word, whose locks and snapshots would otherwise stay.
 fn keep_alive(socket: &OwnedFd, settings: &Settings) -> rustix::io::Result<()> {
     let number = |id| Some(settings.get(id).as_int() as u32).filter(|&number| number > 0);
     settings.timeout(Setting::TcpKeepalivesIdle).map_or(Ok(()), |time| sockopt::set_tcp_keepidle(socket, time))?;

@@ -48,7 +48,7 @@ enum Network {
 #[derive(Default)]
 struct Word {
     text: String,
-    /// If so, it is no keyword.
+    /// A quoted word is no keyword.
     is_quoted: bool,
 }
 
@@ -107,7 +107,8 @@ impl Rules {
         self.0.iter().find(|rule| rule.has_database(request) && rule.has_client(request)).map(|rule| rule.method)
     }
 
-    /// For a client that logs in by `method`. If there are `replication` lines, the first that matches must be content with that.
+    /// Whether a client that logs in by `method` may make backups. If there are `replication` lines, the first that matches
+    /// must accept that method.
     pub fn admit_backup(&self, request: &Request, method: Method) -> bool {
         let is_for_replication = |rule: &&Rule| rule.databases.iter().any(|word| word.keyword() == "replication");
         let mut rules = self.0.iter().filter(is_for_replication).peekable();
@@ -122,7 +123,7 @@ fn default_rules(nearby: &str) -> String {
     format!("local all all {nearby}\nhost all all localhost {nearby}\nhostssl all all all scram-sha-256")
 }
 
-/// Blanks part the fields, and commas the words of one.
+/// Splits a line into fields at blanks, and each field into words at commas.
 fn fields(line: &str) -> Vec<Vec<Word>> {
     let (mut fields, mut is_in_quotes, mut is_in_word, mut goes_on) = (Vec::<Vec<Word>>::new(), false, false, false);
     for c in line.chars() {
@@ -133,10 +134,11 @@ fn fields(line: &str) -> Vec<Vec<Word>> {
             }
             _ => {
                 if !std::mem::replace(&mut is_in_word, true) {
-                    match fields.last_mut().filter(|_| std::mem::take(&mut goes_on)) {
-                        Some(field) => field.push(Word::default()),
-                        None => fields.push(vec![Word::default()]),
+                    match fields.last_mut() {
+                        Some(field) if goes_on => field.push(Word::default()),
+                        _ => fields.push(vec![Word::default()]),
                     }
+                    goes_on = false;
                 }
                 let word = fields.last_mut().and_then(|field| field.last_mut()).expect("one has been begun");
                 is_in_quotes ^= c == '"';

@@ -87,7 +87,7 @@ impl Challenge {
         let hash = match (flag, binding) {
             ("n", Binding::NotOffered | Binding::Declined) | ("y", Binding::NotOffered) => &[][..],
             ("p=tls-server-end-point", Binding::Used(hash)) => hash,
-            // Someone between has taken the offer out.
+            // We offered channel binding and the client saw no offer, so someone in between has removed it.
             ("y", Binding::Declined) => {
                 return Err(error!(INVALID_AUTHORIZATION_SPECIFICATION, "SCRAM channel binding negotiation error"));
             }

@@ -71,7 +71,7 @@ impl Tls {
     }
 }
 
-/// It signs itself, and names this machine. A key that is there already is used, and never replaced.
+/// Makes a self-signed certificate that names this machine. A key that is there already is used, and never replaced.
 fn generate(settings: &Settings, certificate: &Path, key: &Path) -> Result<()> {
     let failed = |cause: rcgen::Error| {
         error!(CONFIG_FILE_ERROR, "could not make a certificate for \"{}\": {cause}", key.display()).hint(HOW_TO_MAKE)

@@ -4,59 +4,34 @@
 //! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
 //! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
 
-mod aggregates;
-mod cache;
-mod capabilities;
-mod client;
 mod cluster;
 mod context;
-mod cursors;
-mod domains;
-mod env;
-mod explain;
-mod exports;
-mod extended;
-mod health;
-mod identity;
-mod logging;
-mod maintenance;
-mod metrics;
-mod nested;
-mod notices;
-mod outcome;
 mod plans;
-mod reclaim;
+mod protocol;
 mod routines;
-mod simple;
-mod statement;
 mod transaction;
-mod two_phase;
-mod upcalls;
-mod upgrade;
-mod user_casts;
 mod utility;
-mod views;
 
 use std::sync::Arc;
 
 use base::{Error, Result};
-pub use client::{Client, Column, Completion};
-pub use cluster::{Cluster, Credentials, Login, PASSWORD_FILE};
 pub use commands::password;
-pub use health::Health;
-pub use metrics::Metric;
 pub use monitoring::{Backends, Encryption, Endpoints, TransactionStatus as Status};
 use runtime::Deadline;
 pub use settings::{Configuration, Id as Setting, Settings, Sources, manual_table as settings_manual};
 pub use storage::ArchiveState;
 pub use system::backups::HBA_MARKER_FILE;
-pub use upgrade::Upgrade;
 
-use crate::cache::Cache;
 use crate::context::Context;
-use crate::extended::Portals;
 use crate::plans::Runner;
-use crate::statement::Statement;
+use crate::plans::cache::Cache;
+use crate::protocol::extended::Portals;
+use crate::protocol::statement::Statement;
+pub use cluster::health::Health;
+pub use cluster::metrics::Metric;
+pub use cluster::upgrade::Upgrade;
+pub use cluster::{Cluster, Credentials, Login, PASSWORD_FILE};
+pub use protocol::client::{Client, Column, Completion};
 
 /// How much statement text each of a session's own caches remembers.
 const LOCAL_CACHE_BYTES: usize = 8 << 10;

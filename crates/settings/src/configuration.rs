@@ -14,7 +14,8 @@ use super::{Id, Settings, find, unchangeable, unrecognized};
 const ALTERED: &str = "postgresql.auto.conf";
 /// The settings of PostgreSQL that mean nothing here.
 const FOREIGN: &str = include_str!("foreign.names");
-/// Those among them that keep clients out, each with the values that do not. To leave one out would let those clients in.
+/// The settings among those that restrict access, each with its values that do not. To ignore one would let in clients that it
+/// keeps out.
 const RESTRICTIONS: [(&str, &[&str]); 8] = [
     ("reserved_connections", &["0"]),
     ("ssl_ciphers", &["HIGH:MEDIUM:+3DES:!aNULL", "HIGH:!aNULL"]),
@@ -36,11 +37,11 @@ pub struct Sources {
 #[derive(Clone)]
 pub struct Configuration {
     pub settings: Settings,
-    /// The applications' own.
+    /// The settings that applications define, whose names have a dot.
     pub custom: BTreeMap<String, String>,
-    /// Of those that were given, by their place in the table. `None` is the command line.
+    /// Where each setting was given, by its index in the table. `None` is the command line.
     pub(crate) origins: BTreeMap<usize, Option<Place>>,
-    /// Those that a restart would change.
+    /// The settings that a restart would change.
     pub(crate) pending: Vec<usize>,
     pub warnings: Vec<String>,
     pub loaded_at: i64,
@@ -69,7 +70,7 @@ impl Configuration {
         Configuration::read(sources, false)
     }
 
-    /// A file that has gone is an error, since the defaults may be more open than it was.
+    /// Loads the files again. One that has gone is an error, since the defaults may be more open than it was.
     pub fn reload(&self, sources: &Sources) -> Result<Configuration> {
         Configuration::read(sources, self.has_main_file)
     }
@@ -144,7 +145,7 @@ impl Configuration {
         Ok(())
     }
 
-    /// For when the port has been picked.
+    /// Records the port that the system has picked for a setting of zero.
     pub fn show_port(&mut self, id: Id, port: u16) {
         self.settings.0[id as usize] = i32::from(port).into();
     }
@@ -161,15 +162,15 @@ impl Configuration {
 }
 
 impl Sources {
-    /// The data folder's [`base::fingerprint`] and [`base::mount_id`].
+    /// The data directory's [`base::fingerprint`] and [`base::mount_id`].
     pub fn home(&self) -> Result<[String; 2]> {
-        // The folder itself may be the root of a file system, and those are all alike.
+        // The directory itself may be the root of a file system, and those are all alike.
         let log = self.folder.join("log");
         let home = || Ok([base::fingerprint(&log)?, base::mount_id(&log)?]);
         home().map_err(|cause| Error::io(format_args!("look at \"{}\"", log.display()), &cause))
     }
 
-    /// With no name, it resets all. The caller keeps others from doing the same meanwhile.
+    /// ALTER SYSTEM. With no name, it resets all. The caller keeps others from doing the same meanwhile.
     pub fn alter(&self, name: Option<&str>, value: Option<&str>) -> Result<()> {
         if let Some(name) = name {
             match find(name).map(|index| (index, TABLE[index].scope)) {

@@ -69,7 +69,7 @@ pub fn flattened(file: &Path) -> Result<Option<Vec<u8>>> {
     Ok(has_includes.then(|| entries.iter().flat_map(|entry| line(&entry.name, &entry.value).into_bytes()).collect()))
 }
 
-/// A folder that is not there has none, since a file is often copied without the empty one beside it.
+/// A directory that is not there has none, since a file is often copied without the empty one beside it.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let is_wanted = |entry: &fs::DirEntry| {
         entry.file_name().to_str().is_some_and(|name| name.ends_with(".conf") && !name.starts_with('.'))

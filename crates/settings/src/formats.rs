@@ -55,7 +55,10 @@ pub(crate) fn time_zone(name: &str) -> Result<String> {
         (Some((_, rest)), _) => {
             let span =
                 Type::INTERVAL.parse(rest.strip_suffix('\'').ok_or_else(invalid)?, &PlainEnv::default())?.as_interval();
-            Some(span.micros).filter(|_| span.months == 0 && span.days == 0).ok_or_else(invalid)?
+            if span.months != 0 || span.days != 0 {
+                return Err(invalid());
+            }
+            span.micros
         }
         (_, Ok(hours)) if hours.is_finite() => (hours * HOUR as f64) as i64,
         _ => {

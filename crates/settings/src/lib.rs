@@ -92,7 +92,7 @@ impl Settings {
         self.get(id).as_str().split(',').map(|item| item.trim().trim_matches('"')).filter(|item| !item.is_empty())
     }
 
-    /// A relative one starts in the data folder.
+    /// A setting as a path. A relative one starts in the data directory.
     pub fn path(&self, id: Id) -> std::path::PathBuf {
         std::path::Path::new(self.get(Id::DataDirectory).as_str()).join(self.get(id).as_str())
     }
@@ -198,13 +198,13 @@ impl Settings {
 
 /// One session's settings. Changes are undone when their transaction or savepoint is rolled back.
 pub struct SessionSettings {
-    /// Those of the table, and then the application's own.
+    /// The values of the built-in settings, and then of the application's own.
     pub current: Settings,
     /// What RESET goes back to.
     initial: Settings,
-    /// The server's, as they were last taken over.
+    /// The server's configuration, as of the last reload that this session has followed.
     pub server: Arc<Configuration>,
-    /// Those that the login, the role or the database has given, which a reload leaves alone.
+    /// The settings that the login, the role or the database has given, which a reload leaves alone.
     pinned: Vec<usize>,
     /// Where the application's own settings, which have dotted names, stand.
     custom: HashMap<String, usize>,
@@ -424,7 +424,7 @@ impl SessionSettings {
         ])
     }
 
-    /// For a new transaction: there is nothing to undo.
+    /// Sets the modes of a new transaction. There is nothing to undo, so no change is recorded.
     #[inline]
     pub fn set_modes(&mut self, modes: Modes) {
         if modes != self.modes() {

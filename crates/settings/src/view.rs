@@ -44,8 +44,8 @@ impl SessionSettings {
                 Scope::Session | Scope::Identity | Scope::Transaction => "user",
             };
             let (default, (min, max)) = (setting.default_value(), range.unzip());
-            let origin =
-                self.server.origins.get(&index).filter(|_| current == initial && !self.pinned.contains(&index));
+            let is_the_servers = current == initial && !self.pinned.contains(&index);
+            let origin = if is_the_servers { self.server.origins.get(&index) } else { None };
             let source = match origin {
                 _ if current != initial => "session",
                 Some(None) => "command line",
@@ -53,12 +53,8 @@ impl SessionSettings {
                 None if self.pinned.contains(&index) => "client",
                 None => "default",
             };
-            let (file, line) = origin
-                .cloned()
-                .flatten()
-                .filter(|_| with_confidential)
-                .map(|place| (place.file.display().to_string(), place.line as i32))
-                .unzip();
+            let shown_origin = if with_confidential { origin.cloned().flatten() } else { None };
+            let (file, line) = shown_origin.map(|place| (place.file.display().to_string(), place.line as i32)).unzip();
             values.extend([
                 setting.name.into(),
                 plain(current).into(),

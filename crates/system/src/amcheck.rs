@@ -40,7 +40,7 @@ pub static BUILTINS: &[Hosted<dyn commands::Host>] = builtins! {
     }
 };
 
-/// A check tells of rows whatever the privileges and policies on them.
+/// Only a superuser may check, since a check tells of rows whatever the privileges and policies on them.
 fn require_superuser(call: &mut Call<dyn commands::Host>) -> Result<()> {
     if !call.env.is_superuser() {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied for function {}", call.function.name);

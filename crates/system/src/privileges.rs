@@ -75,7 +75,7 @@ pub static INQUIRIES: LazyLock<Vec<Hosted<dyn CatalogAccess>>> = LazyLock::new(|
     all
 });
 
-/// Those that are asked for as such, and those that are asked for WITH GRANT OPTION.
+/// Parses a list of privileges into those that are asked for plainly, and those that are asked for WITH GRANT OPTION.
 fn wanted(names: &str, allowed: Privileges) -> Result<(Privileges, Privileges)> {
     names.split(',').map(str::trim).try_fold(
         Default::default(),
@@ -118,7 +118,7 @@ fn has_role(catalog: &Catalog, member: Oid, role: Oid, names: &str) -> Result<bo
     })
 }
 
-/// NULL if a number stands for nothing.
+/// The body of every `has_..._privilege` function. It gives NULL if an OID or a column's number stands for nothing.
 fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value> {
     let (host, subject) =
         (&mut *call.env, call.function.name.trim_start_matches("has_").trim_end_matches("_privilege"));

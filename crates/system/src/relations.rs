@@ -90,7 +90,7 @@ fn tablespace_size(host: &mut dyn TransactionAccess, tablespace: Oid) -> Option<
     host.catalog().tablespace(tablespace).map(|_| pages as i64 * PAGE_BYTES as i64)
 }
 
-/// It waits for no lock and keeps none, so it is NULL while the table is being changed.
+/// A table's estimated row count. It waits for no lock and keeps none, so it is NULL while the table is being changed.
 fn estimate_rows(host: &mut dyn TransactionAccess, table: Oid) -> Result<Option<i64>> {
     let tag = storage::LockTag::Table { database: host.catalog().current_database(), table };
     let Some(tree) = host.catalog().table(table).and_then(|table| table.tree()) else { return Ok(None) };

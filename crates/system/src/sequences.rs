@@ -79,7 +79,8 @@ struct Used {
 }
 
 impl Used {
-    /// Values that were cached from another counter are from before an ALTER.
+    /// Finds or makes the entry of a sequence. Values that were cached from another counter are from before an ALTER, and are
+    /// dropped.
     fn of(used: &mut HashMap<Oid, Used>, oid: Oid, counter: Tree) -> &mut Used {
         let known = used.entry(oid).or_insert_with(|| Used { counter: counter.clone(), current: None, cached: None });
         if known.counter.id() != counter.id() {

@@ -31,7 +31,9 @@ pub fn say(line: &str) -> Result<()> {
 pub fn complain(prefix: &str, error: &Error) {
     eprintln!("{prefix}: {}", one_line(&error.message));
     for (label, text) in [("DETAIL", &error.detail), ("HINT", &error.hint), ("CONTEXT", &error.context)] {
-        text.iter().flat_map(|text| text.lines()).for_each(|line| eprintln!("{label}: {}", one_line(line)));
+        for line in text.iter().flat_map(|text| text.lines()) {
+            eprintln!("{label}: {}", one_line(line));
+        }
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) enum Purpose {
     Serving,
     /// For one command of the program's.
     Private,
-    /// The same, to make the place of the archive this folder's.
+    /// The same, to make the place of the archive this directory's.
     TakingOver,
 }
 
@@ -23,14 +23,14 @@ pub(crate) enum Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Auth {
-    /// SCRAM-SHA-256, with a password that is made at the first start and kept in the data folder.
+    /// SCRAM-SHA-256, with a password that is made at the first start and kept in the data directory.
     Password,
     /// Anyone on this machine may connect as anyone. It is refused on any address but loopback.
     Trust,
 }
 
 impl Config {
-    /// The data folder is created if need be, and its settings files are read.
+    /// The data directory is created if need be, and its settings files are read.
     pub fn new(data: impl Into<PathBuf>) -> Config {
         Config { data: Some(data.into()), auth: Auth::Password, settings: Vec::new(), purpose: Purpose::Serving }
     }
@@ -43,7 +43,7 @@ impl Config {
             .set("shared_buffers", "128MB")
     }
 
-    /// A server that is reached only through `socket_folder`, whatever the folder's settings say. It is no part of the API.
+    /// A server that is reached only through `socket_folder`, whatever the directory's settings say. It is no part of the API.
     #[doc(hidden)]
     pub fn private(data: &Path, socket_folder: &Path) -> Config {
         Config { purpose: Purpose::Private, ..Config::new(data) }

@@ -7,23 +7,23 @@
 //! # Ok::<(), trunkline::Error>(())
 //! ```
 
-mod chores;
+mod background;
 mod config;
-mod folder;
 mod metrics;
+mod ownership;
 mod password;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use background::Chores;
 use base::bail;
 pub use base::{Error, Result};
 pub use check::{Damage, check};
-use chores::Chores;
 use config::Purpose;
 pub use config::{Auth, Config};
-pub use folder::require_own_folder;
+pub use ownership::require_own_folder;
 pub use password::Password;
 use server::{Authentication, Listeners};
 use session::{Cluster, Configuration, Setting, Sources};
@@ -63,7 +63,9 @@ impl Server {
         let observe =
             move |settings: &session::Settings| observe(settings.choice(Setting::LogDestination) == "jsonlog");
         observe(&configuration.settings);
-        configuration.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in &configuration.warnings {
+            tracing::warn!("{warning}");
+        }
 
         let first_settings = configuration.settings.clone();
         let (listeners, url) = listen(&configuration.settings, config.auth)?;

@@ -10,7 +10,7 @@ use base::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use session::{ArchiveState, Cluster, Configuration, Health, Metric, Setting};
 
-use crate::chores::Clock;
+use crate::background::Clock;
 
 const MAX_CLIENTS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 8 << 10;

@@ -1,4 +1,4 @@
-//! The password of the first user, kept in the data folder where only its owner can read it.
+//! The password of the first user, kept in the data directory where only its owner can read it.
 
 use std::fs::{self};
 use std::io::{self};

@@ -180,7 +180,9 @@ impl Connection {
 
     pub(crate) fn queue_message(&mut self, kind: &[u8], parts: &[&[u8]]) {
         let length = 4 + parts.iter().map(|part| part.len() as u32).sum::<u32>();
-        [kind, &length.to_be_bytes()].iter().chain(parts).for_each(|part| self.unsent.extend_from_slice(part));
+        for part in [kind, &length.to_be_bytes()].iter().chain(parts) {
+            self.unsent.extend_from_slice(part);
+        }
     }
 
     /// Sends a message, after any that are queued.

@@ -106,7 +106,9 @@ impl Script {
                 }
                 _ => steps.push(Step::starting_with(line, number, std::mem::take(&mut comments))),
             }
-            steps.last_mut().into_iter().for_each(|step| step.source.extend([line, "\n"]));
+            for step in steps.last_mut() {
+                step.source.extend([line, "\n"]);
+            }
         }
         match steps.last().filter(|step| !step.is_complete()) {
             Some(step) => Err(io::Error::other(format!("the statement at line {} has no semicolon", step.line))),

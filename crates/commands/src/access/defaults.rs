@@ -5,8 +5,9 @@ use catalog::{Acl, Catalog, CatalogAccess, DefaultGrants, NameSpace, Object, Pri
 use storage::LockMode;
 use syntax::ast::{self, ObjectKind, ObjectName, QualifiedName, RoleName};
 
-use super::privileges::{Change, add, privilege};
-use crate::{Host, find};
+use crate::Host;
+use crate::access::privileges::{Change, add, privilege};
+use crate::object::find;
 
 fn defaults(catalog: &Catalog, role: Oid, schema: Option<Oid>, kind: Securable) -> Option<&DefaultGrants> {
     match catalog.named(NameSpace::DefaultGrants, &DefaultGrants::name_for(role, schema, kind))? {
@@ -15,12 +16,17 @@ fn defaults(catalog: &Catalog, role: Oid, schema: Option<Oid>, kind: Securable) 
     }
 }
 
-/// That of a new object.
+/// The access control list that a new object starts with.
 pub fn initial_acl(host: &dyn CatalogAccess, owner: Oid, schema: Option<Oid>, kind: Securable) -> Acl {
     let (usual, catalog) = (kind.default_grants(owner), host.catalog());
     let mut grants = defaults(catalog, owner, None, kind).map_or(&usual, |global| &global.grants).clone();
-    let local = schema.and_then(|_| defaults(catalog, owner, schema, kind));
-    local.into_iter().flat_map(|local| &local.grants).for_each(|&grant| add(&mut grants, grant));
+    if schema.is_some()
+        && let Some(local) = defaults(catalog, owner, schema, kind)
+    {
+        for &grant in &local.grants {
+            add(&mut grants, grant);
+        }
+    }
     grants.sort_by_key(|grant| grant.grantee);
     Some(grants).filter(|grants| *grants != usual)
 }

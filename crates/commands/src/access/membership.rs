@@ -5,10 +5,10 @@ use catalog::{CatalogAccess, Membership, NameSpace, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::Grant;
 
-use super::role::open;
 use crate::Host;
+use crate::access::role::open;
 
-/// `None` where nothing is said.
+/// The options of a membership. Each is `None` if the statement leaves it out.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Options {
     pub admin: Option<bool>,
@@ -54,12 +54,14 @@ fn name_of(host: &dyn CatalogAccess, role: Oid) -> String {
     host.catalog().role(role).map(|role| role.name.clone()).unwrap_or_default()
 }
 
-/// The role in whose name the current one acts. Changes of membership take turns, so that two cannot close a loop.
+/// Chooses the grantor that a GRANT or a REVOKE is recorded under. It also takes a lock that all changes of membership share,
+/// so that two of them cannot form a cycle together.
 fn choose_grantor(host: &mut dyn TransactionAccess, role: Oid, named: Option<Oid>) -> Result<Oid> {
     let (catalog, txn) = host.catalog_txn();
     catalog.lock_name(txn, NameSpace::Roles, "")?;
     let (catalog, own) = (host.catalog(), host.role());
-    let usual = catalog.administrator(own, role).filter(|_| catalog.is_superuser(own) || !catalog.is_superuser(role));
+    let is_out_of_reach = catalog.is_superuser(role) && !catalog.is_superuser(own);
+    let usual = if is_out_of_reach { None } else { catalog.administrator(own, role) };
     let may_stand_in = |&other: &Oid| catalog.acts_as(own, other) && catalog.administrator(other, role) == Some(other);
     let denial =
         || error!(INSUFFICIENT_PRIVILEGE, "permission denied to grant or revoke role \"{}\"", name_of(host, role));
@@ -117,7 +119,7 @@ pub fn grant(host: &mut dyn Host, role: Oid, member: Oid, said: Options, grantor
     crate::put(host, member)
 }
 
-/// If anything is said, only that is taken away.
+/// If the statement names an option, only that option is revoked and the membership stays.
 pub fn revoke(
     host: &mut dyn Host,
     role: Oid,
@@ -139,7 +141,7 @@ pub fn revoke(
     Ok(())
 }
 
-/// What the member has passed on goes with its right to do so. False if there is no such membership.
+/// Removes a membership, and with it those that the member has granted to others. False if there is no such membership.
 pub fn withdraw(
     host: &mut dyn Host,
     role: Oid,

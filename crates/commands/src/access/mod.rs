@@ -8,12 +8,12 @@ mod privileges;
 mod role;
 
 use base::Result;
-pub use defaults::initial_acl;
-pub use owned::transfer;
-pub use role::{check_name, require_administers};
 use syntax::ast::AccessCommand;
 
 use crate::Host;
+pub use defaults::initial_acl;
+pub use owned::transfer;
+pub use role::{check_name, require_administers};
 
 pub fn run(host: &mut dyn Host, command: &AccessCommand) -> Result<()> {
     match *command {

@@ -7,9 +7,9 @@ use catalog::{Address, CatalogAccess, Grant, Object, Privileges, TransactionAcce
 use storage::LockMode;
 use syntax::ast::RoleName;
 
-use super::membership;
-use super::privileges::{self, Change};
 use crate::Host;
+use crate::access::privileges::Change;
+use crate::access::{membership, privileges};
 
 /// Every list of grants that an object has.
 fn grants_of(object: &mut Object) -> Vec<&mut Vec<Grant>> {
@@ -28,12 +28,13 @@ pub fn transfer(host: &mut dyn TransactionAccess, mut object: Object, new: Oid) 
     let Some(old) = object.owner_mut().map(|owner| std::mem::replace(owner, new)) else { return Ok(()) };
     let heir = |role| if role == old { new } else { role };
     for grants in grants_of(&mut object) {
-        std::mem::take(grants).into_iter().for_each(|it| {
-            privileges::add(grants, Grant { grantee: heir(it.grantee), grantor: heir(it.grantor), ..it })
-        });
+        for it in std::mem::take(grants) {
+            privileges::add(grants, Grant { grantee: heir(it.grantee), grantor: heir(it.grantor), ..it });
+        }
     }
     for oid in Vec::from_iter(host.catalog().sequences_of(object.oid()).map(|(_, sequence)| sequence.oid)) {
-        crate::find::open_oid(host, oid, LockMode::AccessExclusive)?.map_or(Ok(()), |it| transfer(host, it, new))?;
+        crate::object::find::open_oid(host, oid, LockMode::AccessExclusive)?
+            .map_or(Ok(()), |it| transfer(host, it, new))?;
     }
     crate::put(host, object)
 }
@@ -77,17 +78,19 @@ pub fn reassign(host: &mut dyn Host, names: &[RoleName], heir: RoleName) -> Resu
     )
 }
 
-/// A policy that is left with no role goes.
+/// Takes the roles out of every policy. A policy that is left with no role is dropped.
 fn leave_policies(host: &mut dyn Host, roles: &[Oid]) -> Result<()> {
     let names_them = |policy: &catalog::Policy| policy.roles.iter().any(|role| roles.contains(role));
     let has_such =
         |object: &Object| matches!(object, Object::Table(table) if table.security.policies.iter().any(names_them));
     for_each(host, LockMode::AccessExclusive, has_such, |host, object| {
         let mut table = crate::table_copy(host, object.oid());
-        table.security.policies.iter_mut().for_each(|policy| policy.roles.retain(|role| !roles.contains(role)));
+        for policy in &mut table.security.policies {
+            policy.roles.retain(|role| !roles.contains(role));
+        }
         let unused = table.security.policies.iter().filter(|policy| policy.roles.is_empty());
         let unused = Vec::from_iter(unused.map(|policy| Address::policy(table.oid, policy.oid)));
-        crate::put(host, table).and_then(|()| crate::drop::remove(host, &unused, false))
+        crate::put(host, table).and_then(|()| crate::object::drop::remove(host, &unused, false))
     })
 }
 
@@ -99,7 +102,7 @@ pub fn drop(host: &mut dyn Host, names: &[RoleName], cascade: bool) -> Result<()
     };
     let roots =
         Vec::from_iter(host.catalog().own_objects().filter(is_theirs).map(|object| Address::whole(object.oid())));
-    crate::drop::remove(host, &roots, cascade)?;
+    crate::object::drop::remove(host, &roots, cascade)?;
     leave_policies(host, &roles)?;
     let revocation = Change { grantees: roles.clone(), revokes: true, is_about_option: false, cascade: true };
     for_each(
@@ -127,7 +130,7 @@ pub fn drop(host: &mut dyn Host, names: &[RoleName], cascade: bool) -> Result<()
                 Object::DefaultGrants(it)
                     if it.grants == if it.schema.is_some() { Vec::new() } else { it.kind.default_grants(owner) } =>
                 {
-                    crate::drop::remove(host, &[Address::whole(it.oid)], false)
+                    crate::object::drop::remove(host, &[Address::whole(it.oid)], false)
                 }
                 _ => crate::put(host, object),
             }

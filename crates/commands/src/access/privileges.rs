@@ -7,9 +7,10 @@ use catalog::{Acl, Catalog, CatalogAccess, Grant, NameSpace, Object, PUBLIC, Pri
 use storage::LockMode;
 use syntax::ast::{self, Grantable, ObjectKind, ObjectName, RoleName};
 
-use crate::{Host, find};
+use crate::Host;
+use crate::object::find;
 
-/// It keeps out other changes to an object, and none of its users.
+/// This lock keeps out other changes to the object, and lets its readers and writers go on.
 pub const LOCK: LockMode = LockMode::ShareUpdateExclusive;
 
 pub fn dependents_exist() -> Error {
@@ -87,7 +88,7 @@ pub fn add(grants: &mut Vec<Grant>, new: Grant) {
     }
 }
 
-/// `None` for ALL.
+/// Looks a privilege up by its name. `None` stands for ALL.
 pub fn privilege(name: &str, allowed: Privileges, noun: &str) -> Result<Option<Privileges>> {
     match Privileges::named(name) {
         _ if name == "all" => Ok(None),
@@ -158,7 +159,7 @@ fn find_objects(host: &mut dyn Host, subject: Grantable) -> Result<Vec<Oid>> {
     Ok(found)
 }
 
-/// For one privilege. To revoke it on a table is to revoke it on the columns too.
+/// Grants or revokes one privilege on one object. To revoke it on a table is to revoke it on the columns too.
 fn change_object(
     host: &mut dyn CatalogAccess,
     object: &mut Object,
@@ -204,7 +205,9 @@ fn change_object(
         *acl = Some(grants).filter(|grants| kind != Securable::Column || !grants.is_empty());
         Ok(())
     };
-    if let Some(acl) = object.acl_mut().filter(|_| columns.is_empty()) {
+    if columns.is_empty()
+        && let Some(acl) = object.acl_mut()
+    {
         apply(acl, kind, true)?;
     }
     match object {

@@ -6,9 +6,10 @@ use storage::LockMode;
 use syntax::ast::{RoleName, RoleOption, SettingChange};
 use types::Type;
 
-use super::membership::{self, Options};
-use super::password;
-use crate::{Host, find, naming};
+use crate::Host;
+use crate::access::membership::Options;
+use crate::access::{membership, password};
+use crate::object::{find, naming};
 
 pub fn check_name(name: &str) -> Result<()> {
     if name.starts_with("pg_") || matches!(name, "public" | "none") {
@@ -17,7 +18,7 @@ pub fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// A role that is locked, to be changed and put back.
+/// Locks a role, and gives a copy for the caller to change and put back in the catalog.
 pub(super) fn open(host: &mut dyn TransactionAccess, oid: Oid, mode: LockMode) -> Result<Role> {
     match find::open_oid(host, oid, mode)? {
         Some(Object::Role(role)) => Ok(Role::clone(&role)),
@@ -29,7 +30,7 @@ fn current(host: &dyn CatalogAccess) -> Role {
     host.catalog().role(host.role()).map_or_else(|| Role::new(host.role(), ""), |role| Role::clone(role))
 }
 
-/// `verb` says what the current role means to do to it.
+/// Fails unless the current role may administer `role`. `verb` is for the message.
 pub fn require_administers(host: &dyn CatalogAccess, role: &Role, verb: &str) -> Result<()> {
     let own = current(host);
     if !own.superuser
@@ -109,7 +110,7 @@ fn set_attributes(host: &mut dyn CatalogAccess, role: &mut Role, options: &[Role
         };
         match *option {
             _ if options[..position].iter().any(repeats) => bail!(SYNTAX_ERROR, "conflicting or redundant options"),
-            // Nobody passes on what they lack.
+            // A role can give another only the attributes that it has itself.
             RoleOption::Flag(name, is_on)
                 if !own.superuser
                     && !matches!(name, "inherit" | "login")
@@ -127,7 +128,9 @@ fn set_attributes(host: &mut dyn CatalogAccess, role: &mut Role, options: &[Role
                 role.password = text.filter(|text| !text.is_empty()).map(password::stored).transpose()?;
                 role.has_set_password = true;
             }
-            RoleOption::ConnectionLimit(text) => role.connection_limit = crate::database::connection_limit(host, text)?,
+            RoleOption::ConnectionLimit(text) => {
+                role.connection_limit = crate::cluster::database::connection_limit(host, text)?
+            }
             RoleOption::ValidUntil(text) => role.valid_until = Some(Type::TIMESTAMPTZ.parse(text, host)?.as_int()),
             _ => {}
         }
@@ -162,19 +165,22 @@ pub fn change_setting(
 ) -> Result<()> {
     let name = match (name, database) {
         (Some(name), _) => name,
-        (None, Some(database)) => return crate::database::alter(host, database, &[], Some(change)),
+        (None, Some(database)) => return crate::cluster::database::alter(host, database, &[], Some(change)),
         (None, None) => return Err(base::Error::unsupported("a setting for all roles in all databases")),
     };
     let mut role = crate::role(host, name).and_then(|oid| open(host, oid, LockMode::ShareUpdateExclusive))?;
     if role.oid != host.role() {
         require_administers(host, &role, "alter")?;
     }
-    let named =
-        |name| host.catalog().database_named(name).map(|it| it.oid).ok_or_else(|| crate::database::missing(name));
+    let named = |name| {
+        host.catalog().database_named(name).map(|it| it.oid).ok_or_else(|| crate::cluster::database::missing(name))
+    };
     let database = database.map_or(Ok(Oid(0)), named)?;
     let mut settings = role.settings.extract_if(.., |own| own.0 == database).next().unwrap_or_default().1;
-    crate::options::change_setting(host, &mut settings, change)?;
-    role.settings.extend((!settings.is_empty()).then_some((database, settings)));
+    crate::object::options::change_setting(host, &mut settings, change)?;
+    if !settings.is_empty() {
+        role.settings.push((database, settings));
+    }
     role.settings.sort_by_key(|own| own.0);
     crate::put(host, role)
 }
@@ -198,7 +204,7 @@ pub fn drop(host: &mut dyn Host, name: RoleName, if_exists: bool) -> Result<()> 
         member.memberships.retain(|membership| membership.role != oid);
         crate::put(host, member)?;
     }
-    crate::comment::set(host, Address::whole(oid), None)?;
+    crate::object::comment::set(host, Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     catalog.remove(txn, oid)
 }
@@ -231,7 +237,7 @@ fn require_unneeded(host: &dyn Host, role: &Role) -> Result<()> {
     if lines.is_empty() {
         return Ok(());
     }
-    lines.truncate(crate::drop::LISTED);
+    lines.truncate(crate::object::drop::LISTED);
     Err(error!(DEPENDENT_OBJECTS_STILL_EXIST, "role \"{name}\" cannot be dropped because some objects depend on it")
         .detail(lines.join("\n")))
 }

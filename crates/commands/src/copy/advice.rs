@@ -2,13 +2,13 @@
 
 use base::{Error, SqlState};
 
-use super::format::{Format, Header, Kind};
+use crate::copy::format::{Format, Header, Kind};
 
-/// A title is looked for this far down.
+/// How many of the first lines may be a title above the header.
 const TITLE_LINES: u64 = 5;
 const SEPARATORS: [(char, &str); 4] = [(',', "','"), (';', "';'"), ('\t', "E'\\t'"), ('|', "'|'")];
 
-/// For a line, with this number, that does not fit the columns.
+/// Adds a hint to the error of a line that does not fit the columns.
 #[cold]
 pub fn about_line(error: Error, line: &str, number: u64, format: &Format, columns: &[&str]) -> Error {
     let delimiter = char::from(format.delimiter);
@@ -46,7 +46,7 @@ pub fn about_line(error: Error, line: &str, number: u64, format: &Format, column
     error.hint(hint)
 }
 
-/// For a line that is not valid in its encoding.
+/// Adds a hint to the error of a line that is not valid in its encoding.
 #[cold]
 pub fn about_encoding(error: Error, line: &[u8]) -> Error {
     match line {

@@ -2,7 +2,7 @@
 
 use base::Result;
 
-use super::bad_data;
+use crate::copy::bad_data;
 
 /// The signature, no flags, and no extension.
 pub const HEADER: &[u8] = b"PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0";

@@ -55,10 +55,9 @@ impl Completion {
             *value = self.default(env, index)?;
         }
         let Some(filter) = &self.filter else { return Ok(true) };
-        self.columns
-            .iter()
-            .zip(values)
-            .for_each(|((_, register), value)| self.registers.values[*register].clone_from(value));
+        for ((_, register), value) in self.columns.iter().zip(values) {
+            self.registers.values[*register].clone_from(value);
+        }
         filter.is_true(&mut Frame(&mut self.registers, env))
     }
 }

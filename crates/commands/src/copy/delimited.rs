@@ -5,8 +5,8 @@ use std::ops::Range;
 use base::Result;
 use memchr::memchr2;
 
-use super::bad_data;
-use super::format::{Format, Kind};
+use crate::copy::bad_data;
+use crate::copy::format::{Format, Kind};
 
 /// The fields of one row. The buffers are reused from row to row.
 #[derive(Default)]

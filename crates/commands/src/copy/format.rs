@@ -19,7 +19,7 @@ pub enum Header {
     Match,
 }
 
-/// What is said of the rows that are left out.
+/// LOG_VERBOSITY: how much is said of the rows that ON_ERROR skips.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verbosity {
     Silent,

@@ -3,8 +3,8 @@
 use base::{Error, Result};
 use memchr::memchr3;
 
-use super::bad_data;
-use super::format::{Format, Kind};
+use crate::copy::bad_data;
+use crate::copy::format::{Format, Kind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ending {
@@ -17,7 +17,7 @@ enum Ending {
 pub struct LineFinder {
     /// CSV's quote and escape.
     quoting: Option<(u8, u8)>,
-    /// The first line's, which every other must share.
+    /// The line ending of the first line, which every other line must share.
     ending: Option<Ending>,
     scanned: usize,
     in_quotes: bool,

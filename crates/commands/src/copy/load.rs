@@ -8,13 +8,13 @@ use storage::LockMode;
 use syntax::ast::{CopyStatement, Ident, QualifiedName};
 use types::{TypeDef, Value};
 
-use super::binary::{self, Field};
-use super::completion::Completion;
-use super::delimited::Fields;
-use super::format::{Format, Header, Kind, Verbosity};
-use super::lines::LineFinder;
-use super::{CopyChannel, advice, bad_data, copied_columns};
 use crate::Host;
+use crate::copy::binary::Field;
+use crate::copy::completion::Completion;
+use crate::copy::delimited::Fields;
+use crate::copy::format::{Format, Header, Kind, Verbosity};
+use crate::copy::lines::LineFinder;
+use crate::copy::{CopyChannel, advice, bad_data, binary, copied_columns};
 
 const MAX_ROW_BYTES: usize = 1 << 30;
 /// How much of a bad line or value an error shows.
@@ -27,17 +27,17 @@ pub fn run(
     statement: &CopyStatement,
     channel: &mut dyn CopyChannel,
 ) -> Result<u64> {
-    let table = crate::find::open_table(host, name, LockMode::RowExclusive)?;
+    let table = crate::object::find::open_table(host, name, LockMode::RowExclusive)?;
     if !table.has_row_triggers(catalog::Timing::InsteadOf, catalog::Event::Insert) {
-        crate::find::open_stored_table(host, name, LockMode::RowExclusive)?;
+        crate::object::find::open_stored_table(host, name, LockMode::RowExclusive)?;
     }
     if table.materialized.is_some() {
         bail!(WRONG_OBJECT_TYPE, "cannot copy to materialized view \"{}\"", table.name);
     }
     match statement.options.iter().find(|option| option.name.name == "freeze") {
-        Some(freeze) if freeze.boolean()? => {
-            crate::trees::freezing(host, &table, |host| load(host, Arc::clone(&table), listed, statement, channel))
-        }
+        Some(freeze) if freeze.boolean()? => crate::index::trees::freezing(host, &table, |host| {
+            load(host, Arc::clone(&table), listed, statement, channel)
+        }),
         _ => load(host, table, listed, statement, channel),
     }
 }
@@ -244,7 +244,7 @@ impl Load<'_> {
     #[cold]
     fn reject(&mut self, error: Error) -> Result<()> {
         let is_bad_value = ["22", "23"].iter().any(|class| error.code.as_str().starts_with(class));
-        let Some(limit) = self.format.reject_limit.filter(|_| is_bad_value) else { return Err(error) };
+        let (Some(limit), true) = (self.format.reject_limit, is_bad_value) else { return Err(error) };
         self.rejected += 1;
         if self.rejected > limit {
             let mut excess = base::error!(

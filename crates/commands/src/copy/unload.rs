@@ -9,10 +9,10 @@ use storage::LockMode;
 use syntax::ast::{self, CopySubject, Expr, ExprKind, Ident, NamedOption, QualifiedName};
 use types::{Env, TypeDef};
 
-use super::delimited::write_field;
-use super::format::{Format, Header, Kind};
-use super::{CopyChannel, binary, copied_columns};
 use crate::Host;
+use crate::copy::delimited::write_field;
+use crate::copy::format::{Format, Header, Kind};
+use crate::copy::{CopyChannel, binary, copied_columns};
 
 pub fn run(
     host: &mut dyn Host,
@@ -52,7 +52,7 @@ pub fn run(
 
 /// Plans `SELECT columns FROM table`.
 fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<Arc<Plan>> {
-    let table = crate::find::open_table(host, &name, LockMode::AccessShare)?;
+    let table = crate::object::find::open_table(host, &name, LockMode::AccessShare)?;
     if table.view().is_some() || table.sequence().is_some() || table.is_partitioned() {
         return Err(base::error!(
             WRONG_OBJECT_TYPE,

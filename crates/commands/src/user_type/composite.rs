@@ -7,9 +7,11 @@ use catalog::{Address, CatalogAccess, Column, Object, Persistence, Rows};
 use storage::LockMode;
 use syntax::ast::{AttributeChange, ColumnDefinition};
 
-use super::{in_use, stored_uses};
-use crate::naming::{self, Place};
-use crate::{Host, column, drop, find, rewrite};
+use crate::Host;
+use crate::object::naming::Place;
+use crate::object::{drop, find, naming};
+use crate::table::{column, rewrite};
+use crate::user_type::{in_use, stored_uses};
 
 fn attribute(host: &mut dyn binder::Host, written: &ColumnDefinition) -> Result<Column> {
     Ok(Column::new(written.name.name, column::collated_type(host, &written.type_name, written.collation)?))
@@ -130,7 +132,7 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     for oid in tables {
         let Some(Object::Table(table)) = find::open_oid(host, oid, LockMode::AccessExclusive)? else { continue };
         if table.is_partitioned() && is_keyed_by_rows(host, &table, &table.key_as_index(), &definer)? {
-            crate::family::partition::require_rows_in_place(host, &table)?;
+            crate::inheritance::partition::require_rows_in_place(host, &table)?;
         }
         for index in rewrite::indexes_of(host, oid) {
             if is_keyed_by_rows(host, &table, &index, &definer)? {
@@ -158,7 +160,8 @@ fn is_keyed_by_rows(
     Ok(false)
 }
 
-/// Reading one field of a column does not count: that gives what it gave before.
+/// Whether an expression uses whole values of a row type. Reading one field does not count, since that gives what it gave
+/// before.
 fn uses_whole_rows(expr: &ir::Expr, definer: &catalog::Table) -> Result<bool> {
     let mut found = holds_rows_of(expr.ty, definer);
     if !matches!(&expr.kind, ir::ExprKind::Field { record, .. } if record.as_column().is_some()) {

@@ -9,8 +9,10 @@ use storage::LockMode;
 use syntax::ast::{self, ColumnDefinition, ConstraintKind as Written, DomainChange, SourceExpr};
 use types::{Category, Type, Value};
 
-use super::{in_use, stored_uses};
-use crate::{Host, column, naming};
+use crate::Host;
+use crate::object::naming;
+use crate::table::column;
+use crate::user_type::{in_use, stored_uses};
 
 pub fn define(host: &mut dyn binder::Host, written: &ColumnDefinition) -> Result<Domain> {
     let (name, base) = (written.name.name, column::collated_type(host, &written.type_name, written.collation)?);
@@ -45,8 +47,8 @@ fn stored_default(
     base: Type,
 ) -> Result<Option<Arc<Sql>>> {
     let mut column = Column::new(name, base);
-    crate::column::set_default(host, &mut column, default)?;
-    crate::column::forget_null_default(host, &mut column)?;
+    crate::table::column::set_default(host, &mut column, default)?;
+    crate::table::column::forget_null_default(host, &mut column)?;
     Ok(column.default)
 }
 
@@ -137,7 +139,7 @@ fn validate(host: &mut dyn Host, oid: Oid, name: &str, base: Type, kind: &Constr
         if !used.is_direct {
             return Err(in_use(host.catalog(), name, &used));
         }
-        let Some(Object::Table(table)) = crate::find::open_oid(host, used.table, LockMode::Share)? else {
+        let Some(Object::Table(table)) = crate::object::find::open_oid(host, used.table, LockMode::Share)? else {
             continue;
         };
         let (value, is_wrong, code, problem): (_, fn(&Value) -> bool, _, _) = match kind {

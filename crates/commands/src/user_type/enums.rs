@@ -52,7 +52,9 @@ pub fn add(
     let key = types::key_between(before.map_or(&[][..], |label| &label.key), after.map(|label| &*label.key));
     let sort_order = match (before.map(|label| label.sort_order), after.map(|label| label.sort_order)) {
         (Some(low), Some(high)) if [low, high].contains(&low.midpoint(high)) => {
-            labels.iter_mut().zip(1u32..).for_each(|(label, number)| label.sort_order = number as f32);
+            for (label, number) in labels.iter_mut().zip(1u32..) {
+                label.sort_order = number as f32;
+            }
             at as f32 + 0.5
         }
         (Some(low), Some(high)) => low.midpoint(high),

@@ -7,11 +7,12 @@ mod range;
 
 use base::{Oid, Result, bail};
 use catalog::{NameSpace, Object, Rows, Shape, TransactionAccess, UserType};
-pub use composite::{refuse_stored_constants, refuse_stored_rows, reindex_users};
 use storage::LockMode;
 use syntax::ast::{ObjectName, QualifiedName, TypeChange, TypeDefinition};
 
-use crate::{Host, naming};
+use crate::Host;
+use crate::object::naming;
+pub use composite::{refuse_stored_constants, refuse_stored_rows, reindex_users};
 
 pub fn create(host: &mut dyn Host, name: &QualifiedName, definition: &TypeDefinition) -> Result<()> {
     let schema = naming::creation_schema(host, name)?;
@@ -45,7 +46,7 @@ fn add(host: &mut dyn TransactionAccess, schema: Oid, name: &str, shape: Shape) 
 
 pub fn alter(host: &mut dyn Host, name: &ObjectName, change: &TypeChange) -> Result<()> {
     let wrong = |noun| base::error!(WRONG_OBJECT_TYPE, "{} is not {noun}", name.name);
-    let mut defined = match (crate::alter::open(host, name, false, LockMode::AccessExclusive)?, change) {
+    let mut defined = match (crate::object::alter::open(host, name, false, LockMode::AccessExclusive)?, change) {
         (Object::Table(table), TypeChange::Attributes(changes)) if matches!(table.rows, Rows::Composite) => {
             return changes.iter().try_for_each(|change| composite::alter(host, table.oid, change));
         }
@@ -77,8 +78,10 @@ struct Use {
 fn stored_uses(catalog: &catalog::Catalog, definer: Oid) -> Vec<Use> {
     let (mut uses, mut pending, mut seen) = (Vec::new(), vec![(definer, true)], Vec::new());
     while let Some(next @ (definer, is_direct)) = pending.pop() {
-        let Some([own, array]) = catalog.object(definer).and_then(Object::type_oids).filter(|_| !seen.contains(&next))
-        else {
+        if seen.contains(&next) {
+            continue;
+        }
+        let Some([own, array]) = catalog.object(definer).and_then(Object::type_oids) else {
             continue;
         };
         seen.push(next);

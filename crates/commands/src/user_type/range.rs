@@ -6,7 +6,9 @@ use syntax::ast::{Attribute, QualifiedName, TypeName};
 use types::string::clip_name;
 use types::{Category, Type};
 
-use crate::{Host, column, naming};
+use crate::Host;
+use crate::object::naming;
+use crate::table::column;
 
 const ATTRIBUTES: [&str; 6] =
     ["subtype", "collation", "multirange_type_name", "subtype_diff", "subtype_opclass", "canonical"];
@@ -54,7 +56,7 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
     )
 }
 
-/// The function only guides estimates in PostgreSQL, so it is checked and not kept.
+/// Checks a `subtype_diff` function. It only guides estimates in PostgreSQL, so it is not kept.
 fn check_difference(host: &mut dyn binder::Host, name: &QualifiedName, subtype: Type) -> Result<()> {
     match binder::exact_function(host, name, &[subtype; 2])? {
         None => bail!(UNDEFINED_FUNCTION, "function {name}({subtype}, {subtype}) does not exist"),

@@ -5,7 +5,7 @@ use client::Connection;
 
 use super::IS_USERS;
 
-/// Each is asked of both servers. Locales are compared by what they do, since their names say little.
+/// Each of these queries is put to both servers. Locales are compared by what they do, since their names say little.
 const ORDER: &str =
     "SELECT string_agg(word, ' ' ORDER BY word) FROM unnest('{a,B,_c,é,Z,10,9,a b,ab,😀,ｚ}'::text[]) word";
 const ASCII_ORDER: &str =

@@ -231,7 +231,7 @@ impl Import<'_> {
     }
 }
 
-/// They stand outside of snapshots, so they are read last: no copied row is ahead of its sequence.
+/// Sequences stand outside of snapshots, so they are read last: then no copied row is ahead of its sequence.
 fn copy_sequences(source: &mut Connection, target: &mut Connection) -> Result<()> {
     for [name] in target
         .table(&format!("SELECT c.oid::regclass FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind = 'S'"))?

@@ -102,7 +102,7 @@ impl Table {
     }
 }
 
-/// It does not depend on the order of the rows.
+/// A table's checksum. It does not depend on the order of the rows.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Sum {
     pub rows: u64,
@@ -121,7 +121,8 @@ impl Sum {
     }
 }
 
-/// The largest come first. The locks keep them from being truncated or rewritten, which a snapshot would not.
+/// Lists and locks the source's tables, the largest first. The locks keep them from being truncated or rewritten, which a
+/// snapshot would not.
 pub(super) fn lock_tables(source: &mut Connection) -> Result<Vec<Table>> {
     let listed = source.table(&format!(
         "SELECT c.oid::regclass, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
@@ -202,7 +203,9 @@ pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<
         Ok(())
     })?;
     let mut sums = vec![Sum::default(); tables.len()];
-    told.try_iter().for_each(|(at, sum)| sums[at].add(sum));
+    for (at, sum) in told.try_iter() {
+        sums[at].add(sum);
+    }
     Ok(sums)
 }
 

@@ -249,7 +249,7 @@ fn print(text: &str) -> Result<()> {
     out.write_all(String::from_iter(shown).as_bytes()).and_then(|()| out.flush()).map_err(output_failed)
 }
 
-/// With no argument, it is turned over.
+/// The new value of a switch such as `\timing`. With no argument, it is toggled.
 fn switch(is_on: bool, arguments: &[&str]) -> Result<bool> {
     let Some(word) = arguments.first() else { return Ok(!is_on) };
     types::scalar::parse_bool(word).ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "\"{word}\" is neither on nor off"))

@@ -86,7 +86,7 @@ pub(super) fn translate(line: &str) -> Result<(String, Files)> {
     Ok((format!("COPY {subject} {} {options}", if is_from { "STDIN" } else { "STDOUT" }), files))
 }
 
-/// If so, the data of a COPY must pass as it is.
+/// Whether a COPY names its own encoding or is binary. Its data must then pass unconverted.
 pub(super) fn states_its_encoding(sql: &str) -> bool {
     let is = |word: &str, options: [&str; 2]| options.iter().any(|it| word.trim_matches('\'').eq_ignore_ascii_case(it));
     words(sql).next().is_some_and(|(first, _)| first.eq_ignore_ascii_case("copy"))

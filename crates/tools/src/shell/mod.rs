@@ -60,7 +60,7 @@ impl Input<'_> {
 pub struct Shell {
     address: Address,
     server: Connection,
-    /// That of `server`, for the thread that hears of Ctrl-C.
+    /// Cancels the statement of `server`, for the thread that hears of Ctrl-C.
     canceller: Arc<Mutex<Canceller>>,
     style: Style,
     encoding: ScriptEncoding,

@@ -35,7 +35,9 @@ pub fn serve(options: Serve) -> Result<()> {
     let _ = std::io::stdout().write_all(greeting(&server).as_bytes());
     tell_systemd();
     // A failure to reload has been logged.
-    signals.forever().take_while(|&signal| signal == SIGHUP).for_each(|_| _ = server.reload());
+    for _ in signals.forever().take_while(|&signal| signal == SIGHUP) {
+        server.reload();
+    }
     tracing::info!("shutting down");
     server.stop()
 }
@@ -63,7 +65,7 @@ fn tell_systemd() {
     }
 }
 
-/// A server that only this process's user can reach, whatever the folder's settings say.
+/// A server that only this process's user can reach, whatever the directory's settings say.
 pub struct Private {
     pub server: Server,
     _socket_folder: TempDir,

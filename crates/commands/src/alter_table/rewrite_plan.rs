@@ -1,0 +1,292 @@
+//! What one ALTER TABLE does to stored rows. It corresponds to the work queue and phase 3 of PostgreSQL's `tablecmds.c`.
+//!
+//! The early passes change only the catalog. A table whose rows then differ from its definition is rewritten once, however
+//! many of its columns were converted, added or given a new expression, and wherever it moves. The later passes add
+//! constraints without testing them, and [`Reshaping::validate`] tests them all at the end.
+
+use std::sync::Arc;
+
+use base::{Oid, Result};
+use binder::{NewValue, RowValue};
+use catalog::{Address, Constraint, ConstraintKind, Index, Part, Standing, Table};
+use functions::Volatility;
+use storage::LockMode;
+use syntax::ast::{self, QualifiedName, TypeName};
+
+use crate::alter_table::retype;
+use crate::alter_table::retype::Conversion;
+use crate::constraint::{foreign_key, validation};
+use crate::table::rewrite;
+use crate::{Host, user_type};
+
+/// The tables that a statement alters, ancestors first.
+pub struct Reshaping<'a> {
+    members: Vec<Member<'a>>,
+    /// The foreign keys, of any table, with a column on either side whose values have been replaced.
+    unsettled_keys: Vec<Oid>,
+}
+
+struct Member<'a> {
+    /// As it was before the statement, and as its rows are stored until it is rewritten.
+    original: Arc<Table>,
+    conversions: Vec<Conversion<'a>>,
+    /// If there are conversions, the table as it was just before them.
+    unconverted: Option<Table>,
+    /// The definitions that the conversions have given its indexes. They are not in the catalog yet.
+    indexes: Vec<Index>,
+    /// The positions of generated columns that are computed again, though their expressions stay.
+    recomputed: Vec<usize>,
+}
+
+impl<'a> Reshaping<'a> {
+    /// The caller has locked the tables.
+    pub fn new(tables: Vec<Arc<Table>>) -> Self {
+        let member = |original| Member {
+            original,
+            conversions: Vec::new(),
+            unconverted: None,
+            indexes: Vec::new(),
+            recomputed: Vec::new(),
+        };
+        let stored = tables.into_iter().filter(|table| table.tree().is_some());
+        Reshaping { members: stored.map(member).collect(), unsettled_keys: Vec::new() }
+    }
+
+    /// Computes some generated columns of a locked table again, and holds the new values to its constraints.
+    pub fn recompute(host: &mut dyn Host, table: Arc<Table>, positions: &[usize]) -> Result<()> {
+        let mut reshaping = Reshaping::new(vec![table]);
+        reshaping.members[0].recomputed = positions.to_vec();
+        reshaping.rewrite(host)?;
+        reshaping.validate(host)
+    }
+
+    /// Checks a change of type for each table, before any action has been done.
+    pub fn plan_conversion(
+        &mut self,
+        host: &mut dyn binder::Host,
+        name: &'a str,
+        to: &TypeName<'a>,
+        collation: Option<QualifiedName>,
+        using: Option<&'a ast::Expr<'a>>,
+    ) -> Result<()> {
+        for member in &mut self.members {
+            member.conversions.push(Conversion::new(host, &member.original, name, to, collation, using)?);
+        }
+        Ok(())
+    }
+
+    /// Changes all the types at once, so that a check or a foreign key over two columns never sees only one converted.
+    pub fn change_types(&mut self, host: &mut dyn Host) -> Result<()> {
+        let mut converted = Vec::new();
+        for member in self.members.iter_mut().filter(|member| !member.conversions.is_empty()) {
+            let old = crate::table_copy(host, member.original.oid);
+            let new = retype::new_columns(host, &old, &member.conversions)?;
+            for conversion in &mut member.conversions {
+                conversion.carried = new.columns[conversion.position].default.as_ref().map(|sql| sql.oid);
+            }
+            converted.push((member, old, new));
+        }
+        for (member, old, new) in converted {
+            user_type::refuse_stored_rows(host, &old)?;
+            user_type::refuse_stored_constants(host, &old)?;
+            member.indexes = retype::carry_over(host, &old, new, &member.conversions)?;
+            member.unconverted = Some(old);
+        }
+        for member in &self.members {
+            for conversion in &member.conversions {
+                for oid in foreign_keys_on(host, member.original.oid, conversion.position)? {
+                    let Some((table, constraint)) = host.catalog().table_constraint(oid) else { continue };
+                    let key = constraint.foreign_key().expect("only foreign keys were sought");
+                    foreign_key::require_comparable(
+                        table,
+                        &crate::table_copy(host, key.parent),
+                        key,
+                        &constraint.name,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the rows and the indexes of each table agree with the catalog again.
+    pub fn rewrite(&mut self, host: &mut dyn Host) -> Result<()> {
+        let mut jobs = Vec::new();
+        for member in &self.members {
+            jobs.push(member.plan(host)?);
+        }
+        // A function in a default or a USING may read these tables, so meanwhile the catalog must describe their old rows.
+        for (member, job) in self.members.iter().zip(&jobs) {
+            if let Some(mut table) = member.unconverted.clone() {
+                table.columns.extend_from_slice(&job.table.columns[table.columns.len()..]);
+                crate::put(host, table)?;
+            }
+        }
+        for job in &mut jobs {
+            if let Some(values) = &job.values {
+                job.table = rewrite::copy(host, values, job.table.clone(), job.replaced.is_empty())?;
+            }
+        }
+        for (member, job) in self.members.iter().zip(&jobs) {
+            member.install(host, job)?;
+            for &position in &job.replaced {
+                self.unsettled_keys.extend(foreign_keys_on(host, job.table.oid, position)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tests the rows against every constraint that has become valid, and then against the foreign keys.
+    pub fn validate(&self, host: &mut dyn Host) -> Result<()> {
+        let mut keys = self.unsettled_keys.clone();
+        for Member { original, .. } in &self.members {
+            let Some(table) = host.catalog().table(original.oid).cloned() else { continue };
+            let was_valid =
+                |it: &Constraint| original.constraint(it.oid).is_some_and(|old| old.standing == Standing::Valid);
+            let new: Vec<_> =
+                table.constraints.iter().filter(|it| it.standing == Standing::Valid && !was_valid(it)).collect();
+            validation::test_checks(host, &table, &new)?;
+            keys.extend(new.iter().filter(|it| it.foreign_key().is_some()).map(|it| it.oid));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        for &oid in &keys {
+            let Some((table, constraint)) = host.catalog().table_constraint(oid) else { continue };
+            let (table, constraint) = (Arc::clone(table), constraint.clone());
+            // The test of a partitioned table's key covers the copies in its partitions.
+            let is_valid =
+                |oid| host.catalog().table_constraint(oid).is_some_and(|(_, it)| it.standing == Standing::Valid);
+            let is_covered =
+                constraint.parent.is_some_and(|parent| keys.binary_search(&parent).is_ok() && is_valid(parent));
+            if let (Some(key), Standing::Valid, false) = (constraint.foreign_key(), constraint.standing, is_covered) {
+                foreign_key::test_rows(host, &table, &constraint, key)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What is to be done about the rows of one table.
+struct Job {
+    /// Its new definition.
+    table: Table,
+    /// Its new rows, unless the old ones will do.
+    values: Option<ir::RowValues>,
+    /// The positions of the columns whose values are replaced.
+    replaced: Vec<usize>,
+}
+
+impl<'a> Member<'a> {
+    fn plan(&self, host: &mut dyn binder::Host) -> Result<Job> {
+        let (original, mut table) = (&self.original, crate::table_copy(host, self.original.oid));
+        let mut changes = Vec::new();
+        for position in 0..table.columns.len() {
+            let change = match position < original.columns.len() {
+                true => self.change_of(&table, position),
+                false => fill_added_column(host, &mut table, position)?,
+            };
+            changes.extend(change.map(|change| (position, change)));
+        }
+        let moves = (table.persistence, table.tablespace) != (original.persistence, original.tablespace);
+        // Rows hold nothing for a virtual column, unless format 1 wrote them. Such a value must not outlive its type.
+        let is_stored = |&(position, _): &(usize, NewValue)| {
+            !host.catalog().is_computed_on_read(&table, position)
+                || self.conversions.iter().any(|conversion| conversion.position == position)
+        };
+        let values = match moves || changes.iter().any(is_stored) {
+            true => Some(binder::bind_rewrite(host, original, &table, &changes)?),
+            false => None,
+        };
+        Ok(Job { table, values, replaced: changes.into_iter().map(|(position, _)| position).collect() })
+    }
+
+    /// What becomes of the values of a column that the table had before.
+    fn change_of(&self, table: &Table, position: usize) -> Option<NewValue<'a>> {
+        let (before, column) = (&self.original.columns[position], &table.columns[position]);
+        let conversion = self.conversions.iter().rfind(|conversion| conversion.position == position);
+        let has_new_expression =
+            column.default.as_ref().map(|sql| sql.oid) != before.default.as_ref().map(|sql| sql.oid);
+        // The values of a stored generated column are cast like any others, unless SET EXPRESSION has replaced the
+        // expression that its conversion left it with.
+        let is_only_cast = !column.is_virtual()
+            && conversion.is_some_and(|conversion| conversion.carried == column.default.as_ref().map(|sql| sql.oid));
+        if (column.is_computed() && has_new_expression && !is_only_cast) || self.recomputed.contains(&position) {
+            return Some(NewValue::Generated);
+        }
+        conversion.filter(|conversion| !conversion.keeps_values).map(|conversion| NewValue::Converted(conversion.using))
+    }
+
+    fn install(&self, host: &mut dyn Host, Job { table, values, replaced }: &Job) -> Result<()> {
+        let has_grown = table.columns.len() > self.original.columns.len();
+        let has_new_rows = has_grown || !self.conversions.is_empty() || (values.is_none() && !replaced.is_empty());
+        if values.is_none() && !has_new_rows {
+            return Ok(());
+        }
+        crate::put(host, table.clone())?;
+        for index in &self.indexes {
+            crate::put(host, index.clone())?;
+        }
+        // A check may mean something else in a new type, even if the values stay. One that reads the whole row names no column.
+        let has_new_virtual = replaced.iter().any(|&position| table.columns[position].is_virtual());
+        let is_affected = |constraint: &&Constraint| match &constraint.kind {
+            _ if constraint.standing != Standing::Valid => false,
+            ConstraintKind::NotNull { column } => replaced.contains(column),
+            ConstraintKind::Check { .. } if has_new_virtual => true,
+            ConstraintKind::Check { condition } => condition
+                .columns_of(table.oid)
+                .any(|read| replaced.contains(&read) || self.conversions.iter().any(|it| it.position == read)),
+            _ => false,
+        };
+        validation::test_checks(host, table, &table.constraints.iter().filter(is_affected).collect::<Vec<_>>())?;
+        if values.is_some() {
+            rewrite::replace(host, &self.original, table)?;
+        } else {
+            for index in &self.indexes {
+                rewrite::index(host, table, index.clone())?;
+            }
+        }
+        if has_new_rows { user_type::reindex_users(host, table.oid) } else { Ok(()) }
+    }
+}
+
+/// If all rows get the same value in a new column, the catalog holds it for them. Otherwise says how to compute it.
+fn fill_added_column(
+    host: &mut dyn binder::Host,
+    table: &mut Table,
+    position: usize,
+) -> Result<Option<NewValue<'static>>> {
+    let column = &table.columns[position];
+    if column.is_computed() {
+        user_type::refuse_stored_rows(host, table)?;
+        return Ok(Some(NewValue::Generated));
+    }
+    let default = binder::bind_row_values(host, table, &[RowValue::Default(column)])?.values.remove(0);
+    if default.kind == ir::ExprKind::Const(types::Value::Null) {
+        return Ok(None);
+    } else if column.default.is_some() || column.ty.is_domain() {
+        user_type::refuse_stored_rows(host, table)?;
+    }
+    // A domain's constraints are checked for each row, and so not at all in an empty table.
+    if column.ty.def().has_domain || binder::volatility(host, &default)? == Volatility::Volatile {
+        return Ok(Some(NewValue::Default));
+    }
+    table.columns[position].missing = expr::evaluate(&default, host)?;
+    Ok(None)
+}
+
+/// The foreign keys that have a column on either side. Their tables get locked.
+fn foreign_keys_on(host: &mut dyn Host, table: Oid, position: usize) -> Result<Vec<Oid>> {
+    let mut keys = Vec::new();
+    for dependency in host.catalog().dependents(Address::column(table, position)) {
+        let Address { object, part: Part::Constraint(oid) } = dependency.dependent else { continue };
+        let Some(key) = host.catalog().table_constraint(oid).and_then(|(_, it)| it.foreign_key()) else { continue };
+        for side in [object, key.parent] {
+            host.lock_table(side, LockMode::AccessExclusive)?;
+            if let Some(side) = host.catalog().table(side) {
+                crate::require_settled(host, side, "ALTER TABLE")?;
+            }
+        }
+        keys.push(oid);
+    }
+    Ok(keys)
+}

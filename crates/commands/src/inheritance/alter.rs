@@ -1,0 +1,232 @@
+//! How an action of ALTER TABLE reaches a table's descendants, and what a child may not change by itself.
+
+use base::{Oid, Result, bail};
+use catalog::{Address, Catalog, Constraint, ConstraintKind, Table};
+use syntax::ast::{AlterAction, ColumnChange, Member, Tuning};
+
+use crate::inheritance::{children, columns, copies, partition};
+use crate::object::find;
+use crate::{Host, alter_table};
+
+/// Performs an action on a table. Unless `only`, it then recurses to the descendants, which the caller has locked.
+pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> Result<()> {
+    let before = crate::table_copy(host, oid);
+    let heirs = Vec::from_iter(host.catalog().family_of(oid).iter().skip(1).map(|heir| heir.oid));
+    refuse(host.catalog(), &before, action, only)?;
+    match *action {
+        AlterAction::Attach(ref name, bound) => return partition::attach(host, &before, name, bound.as_ref()),
+        AlterAction::Detach(ref name, how) => return partition::detach(host, &before, name, how),
+        AlterAction::Inherit(ref parent) => return super::inherit(host, before, parent),
+        AlterAction::Disinherit(ref parent) => return super::disinherit(host, before, parent),
+        _ => {}
+    }
+    // The copies that go with the table's own are found while that is still there.
+    let doomed = if only { Vec::new() } else { doomed_copies(host.catalog(), &before, action) };
+    let renamed =
+        Vec::from_iter(heirs.iter().copied().filter(|&heir| has_renamed_copy(host.catalog(), &before, heir, action)));
+    if let AlterAction::AlterColumn(name, ColumnChange::DropIdentity { .. }) = action
+        && let Some((position, _)) =
+            before.column_named(name).filter(|it| it.1.is_identity() && before.is_partitioned())
+    {
+        let mut plain = before.clone();
+        (plain.columns[position].default, plain.columns[position].generated) = (None, None);
+        columns::share_identity(host, &plain, position)?;
+    }
+    alter_table::alter_table(host, oid, action, &doomed)?;
+    if heirs.is_empty() && !before.is_partitioned() {
+        return Ok(());
+    }
+    let mut after = crate::table_copy(host, oid);
+    use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, SetDefault, SetExpression, SetNotNull, Tune};
+    match *action {
+        AlterAction::AlterColumn(
+            _,
+            SetDefault(_) | SetExpression(_) | DropExpression { .. } | Tune(Tuning::Statistics(_) | Tuning::Storage(_)),
+        ) if !only => heirs.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?,
+        // With ONLY, a new constraint is the parent's alone.
+        AlterAction::AlterColumn(_, SetNotNull(true)) if only && !after.is_partitioned() => {
+            for added in after.constraints.iter_mut().filter(|it| before.constraint(it.oid).is_none()) {
+                added.no_inherit = true;
+            }
+            crate::put(host, after.clone())?;
+        }
+        AlterAction::AlterColumn(name, AddIdentity(_) | AlterIdentity { .. }) if after.is_partitioned() => {
+            columns::share_identity(host, &after, find::column(&after, name)?)?
+        }
+        AlterAction::Rename(..) => {
+            renamed.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?
+        }
+        AlterAction::SetFiring(which, firing) if after.is_partitioned() && !only => {
+            for mut heir in Vec::from_iter(heirs.iter().map(|&heir| crate::table_copy(host, heir))) {
+                crate::table::trigger::set_firing(host, &mut heir, which, firing, true)?;
+                crate::put(host, heir)?;
+            }
+        }
+        AlterAction::Drop { .. }
+        | AlterAction::AlterColumn(_, SetNotNull(false))
+        | AlterAction::AlterConstraint(..) => children(host, oid).into_iter().try_for_each(|child| {
+            let mut child = crate::table_copy(host, child);
+            // What ONLY leaves behind is the child's own, though another parent has it too.
+            if let AlterAction::Drop { member: Member::Column(name), .. } = action
+                && only
+            {
+                for column in child.columns.iter_mut().filter(|column| column.name == *name) {
+                    column.is_local = true;
+                }
+            }
+            super::take_over(host, child)
+        })?,
+        _ => {}
+    }
+    let state = |it: &Constraint| (it.standing, it.deferral, it.no_inherit);
+    for constraint in after.constraints.iter().filter(|it| before.constraint(it.oid).map(state) != Some(state(it))) {
+        if only && after.is_partitioned() && constraint.foreign_key().is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot use ONLY for foreign key on partitioned table \"{}\"", after.name);
+        }
+        copies::hand_down(host, &after, constraint, only)?;
+    }
+    Ok(())
+}
+
+/// The constraint that an action takes away or weakens.
+fn affected_constraint<'t>(table: &'t Table, action: &AlterAction) -> Option<&'t Constraint> {
+    match *action {
+        AlterAction::Drop { member: Member::Constraint(name), .. }
+        | AlterAction::Rename(Member::Constraint(name), _) => table.constraint_named(name),
+        AlterAction::AlterColumn(name, ColumnChange::SetNotNull(false)) => {
+            table.not_null_of(table.column_named(name)?.0)
+        }
+        _ => None,
+    }
+}
+
+/// Fails if the action would leave the table at odds with its parents or its children.
+pub fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool) -> Result<()> {
+    let leaves_out_heirs = only && catalog.children_of(table.oid).next().is_some();
+    use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, DropIdentity, SetType};
+    let position = |name| table.column_named(name).map(|it| it.0);
+    let is_inherited = |name| position(name).is_some_and(|at| catalog.column_inheritances(table, at) > 0);
+    let is_in_key = |name| {
+        position(name).is_some_and(|at| {
+            catalog.family_of(table.oid).iter().any(|it| partition::is_in_key(it, it.inherited(table, &[at])[0]))
+        })
+    };
+    let constraint = affected_constraint(table, action)
+        // A key or a foreign key has a name of its own in each table.
+        .filter(|it| {
+            (it.index().is_none() && it.foreign_key().is_none()) || !matches!(action, AlterAction::Rename(..))
+        });
+    let problem = match *action {
+        AlterAction::AddColumn { .. } if table.bound.is_some() => {
+            bail!(WRONG_OBJECT_TYPE, "cannot add column to a partition")
+        }
+        AlterAction::SetLogged(_) | AlterAction::SetOptions(_) if table.is_partitioned() => {
+            bail!(WRONG_OBJECT_TYPE, "this ALTER action cannot be performed on partitioned table \"{}\"", table.name)
+        }
+        AlterAction::AlterColumn(name, ColumnChange::SetNotNull(true))
+            if !only
+                && let Some(own) = position(name).and_then(|at| table.not_null_of(at))
+                && own.no_inherit =>
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot change NO INHERIT status of NOT NULL constraint \"{}\" on relation \"{}\"",
+                own.name,
+                table.name
+            )
+        }
+        AlterAction::ClusterOn(_) if table.is_partitioned() => {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot mark index clustered in partitioned table")
+        }
+        AlterAction::AlterConstraint(name, _) if table.constraint_named(name).is_some_and(|it| it.parent.is_some()) => {
+            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot alter constraint \"{name}\", which is derived from another")
+        }
+        AlterAction::AlterColumn(_, DropExpression { .. }) if leaves_out_heirs => {
+            bail!(FEATURE_NOT_SUPPORTED, "ALTER TABLE / DROP EXPRESSION must be applied to child tables too")
+        }
+        AlterAction::AlterColumn(_, AddIdentity(_) | AlterIdentity { .. } | DropIdentity { .. })
+            if table.bound.is_some() || (leaves_out_heirs && table.is_partitioned()) =>
+        {
+            "cannot change the identity of a column in only a part of a partitioned table".to_owned()
+        }
+        AlterAction::AlterColumn(name, SetType { .. } | DropExpression { .. })
+        | AlterAction::Rename(Member::Column(name), _)
+        | AlterAction::Drop { member: Member::Column(name), .. }
+            if is_inherited(name) =>
+        {
+            format!("cannot change inherited column \"{name}\"")
+        }
+        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Drop { member: Member::Column(name), .. }
+            if is_in_key(name) =>
+        {
+            format!("cannot change column \"{name}\" because it is part of a partition key")
+        }
+        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Rename(Member::Column(name), _)
+            if let Some(at) = position(name)
+                && let family = catalog.family_of(table.oid)
+                && let is_outsider =
+                    (|parent: &&std::sync::Arc<Table>| family.iter().all(|it| it.oid != parent.oid))
+                && family
+                    .iter()
+                    .flat_map(|it| catalog.parents_of(it))
+                    .filter(is_outsider)
+                    .any(|it| it.counterpart(table, at).is_some()) =>
+        {
+            format!("cannot change column \"{name}\", which a child also inherits from another table")
+        }
+        _ if let Some(constraint) = constraint.filter(|it| catalog.constraint_inheritances(table, it) > 0) => {
+            format!("cannot change inherited constraint \"{}\" of relation \"{}\"", constraint.name, table.name)
+        }
+        _ if !leaves_out_heirs => return Ok(()),
+        AlterAction::Rename(Member::Constraint(_), _) if constraint.is_none_or(|it| it.no_inherit) => return Ok(()),
+        AlterAction::Drop { member: Member::Column(_), .. } if !table.is_partitioned() => return Ok(()),
+        AlterAction::AlterColumn(name, SetType { .. }) => {
+            format!("type of inherited column \"{name}\" must be changed in child tables too")
+        }
+        AlterAction::AddColumn { .. }
+        | AlterAction::Rename(..)
+        | AlterAction::Drop { member: Member::Column(_), .. } => {
+            "this change must be applied to child tables too".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    bail!(INVALID_TABLE_DEFINITION, "{problem}")
+}
+
+fn has_renamed_copy(catalog: &Catalog, table: &Table, heir: Oid, action: &AlterAction) -> bool {
+    let is_shared = |it: &Constraint| {
+        !it.no_inherit && matches!(it.kind, ConstraintKind::Check { .. } | ConstraintKind::NotNull { .. })
+    };
+    match (action, affected_constraint(table, action)) {
+        (AlterAction::Rename(Member::Column(_), _), _) => true,
+        (AlterAction::Rename(..), Some(own)) if is_shared(own) => {
+            catalog.table(heir).is_some_and(|it| it.constraint_named(&own.name).is_some())
+        }
+        _ => false,
+    }
+}
+
+/// The copies of a column or a check that the descendants have only for the sake of the one that an action drops.
+fn doomed_copies(catalog: &Catalog, table: &Table, action: &AlterAction) -> Vec<Address> {
+    let copy_in = |kin: &Table| match (action, affected_constraint(table, action)) {
+        (AlterAction::Rename(..), _) => None,
+        (AlterAction::Drop { member: Member::Column(name), .. }, _) => {
+            kin.column_named(name).map(|(position, column)| (Address::column(kin.oid, position), column.is_local))
+        }
+        (_, own) => kin.kindred_constraint(table, own?).map(|it| (Address::constraint(kin.oid, it.oid), it.is_local)),
+    };
+    let (family, mut doomed) = (catalog.family_of(table.oid), std::collections::BTreeMap::from([(table.oid, None)]));
+    loop {
+        let count = doomed.len();
+        for heir in &family[1..] {
+            let loses_it =
+                catalog.parents_of(heir).all(|parent| doomed.contains_key(&parent.oid) || copy_in(parent).is_none());
+            if let (true, Some((address, false))) = (loses_it, copy_in(heir)) {
+                doomed.insert(heir.oid, Some(address));
+            }
+        }
+        if doomed.len() == count {
+            return doomed.into_values().flatten().collect();
+        }
+    }
+}

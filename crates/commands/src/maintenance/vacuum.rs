@@ -1,0 +1,101 @@
+//! VACUUM and ANALYZE.
+
+use base::{Result, bail, error};
+use catalog::{Object, Table};
+use std::sync::Arc;
+use storage::LockMode;
+use syntax::ast::{Ident, NamedOption, QualifiedName};
+
+use crate::Host;
+
+const ANALYZE_OPTIONS: &[&str] = &["verbose", "skip_locked", "buffer_usage_limit"];
+const VACUUM_OPTIONS: &[&str] = &[
+    "analyze",
+    "disable_page_skipping",
+    "freeze",
+    "full",
+    "index_cleanup",
+    "only_database_stats",
+    "parallel",
+    "process_main",
+    "process_toast",
+    "skip_database_stats",
+    "truncate",
+];
+
+/// Purge removes dead rows in the background. So VACUUM only has the planner sample the tables afresh, or with FULL compacts
+/// them.
+pub fn run(
+    host: &mut dyn Host,
+    is_vacuum: bool,
+    options: &[NamedOption],
+    tables: &[(QualifiedName, &[Ident])],
+) -> Result<()> {
+    let (mut analyzes, mut is_full) = (!is_vacuum, false);
+    for option in options {
+        let Ident { name, offset } = option.name;
+        if !(ANALYZE_OPTIONS.contains(&name) || (is_vacuum && VACUUM_OPTIONS.contains(&name))) {
+            let command = if is_vacuum { "VACUUM" } else { "ANALYZE" };
+            return Err(error!(SYNTAX_ERROR, "unrecognized {command} option \"{name}\"").at(offset));
+        }
+        match name {
+            "analyze" => analyzes = option.boolean()?,
+            "full" => is_full = option.boolean()?,
+            "parallel" if option.text()?.parse::<u16>().is_err() => {
+                bail!(SYNTAX_ERROR, "parallel requires an integer value")
+            }
+            "index_cleanup" if option.text().is_ok_and(|text| text.eq_ignore_ascii_case("auto")) => {}
+            "parallel" | "buffer_usage_limit" => _ = option.text()?,
+            _ => _ = option.boolean()?,
+        }
+    }
+    if !analyzes && tables.iter().any(|(_, columns)| !columns.is_empty()) {
+        bail!(FEATURE_NOT_SUPPORTED, "ANALYZE option must be specified when a column list is provided");
+    }
+    if is_vacuum {
+        crate::refuse_in_block(host, "VACUUM")?;
+    }
+    let mut chosen = Vec::new();
+    for (name, columns) in tables {
+        let table = crate::object::find::open_table(host, name, LockMode::AccessShare)?;
+        if let Some(missing) = columns.iter().find(|column| table.column_named(column.name).is_none()) {
+            bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
+        }
+        if crate::object::find::require_maintainer(host, &catalog::Object::Table(table.clone())).is_ok() {
+            chosen.extend(host.catalog().family_of(table.oid).into_iter().cloned());
+        } else {
+            let verb = if is_vacuum { "vacuum" } else { "analyze" };
+            let warning = error!(WARNING, "permission denied to {verb} \"{}\", skipping it", table.name);
+            host.notice(warning.severity(base::Severity::Warning));
+        }
+    }
+    if tables.is_empty() {
+        let may = |table: &&Arc<Table>| {
+            !table.persistence.is_temporary()
+                && crate::object::find::require_maintainer(host, &Object::Table(Arc::clone(table))).is_ok()
+        };
+        chosen.extend(host.catalog().tables().filter(may).cloned());
+    }
+    for (table, tree) in chosen.iter().filter_map(|table| Some((table, table.tree()?))) {
+        if is_full && !table.is_partitioned() {
+            compact(host, table.oid)?;
+        }
+        // A table that is not locked may have been dropped.
+        else if let (true, Ok(tree)) = (analyzes, host.txn().engine().tree(tree)) {
+            planner::forget_statistics(&tree);
+        }
+    }
+    Ok(())
+}
+
+/// Writes a table and its indexes afresh, in a transaction of their own.
+fn compact(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
+    host.transaction().commit_and_begin()?;
+    let Some(ref object @ Object::Table(ref table)) =
+        crate::object::find::open_oid(host, oid, LockMode::AccessExclusive)?
+    else {
+        return Ok(());
+    };
+    crate::require_unused(host, object)?;
+    crate::table::rewrite::table(host, table, Table::clone(table))
+}

@@ -1,0 +1,313 @@
+//! The plan cache: makes plans, shares them between sessions, and decides whether one may still run.
+//!
+//! A plan is found by its statement's text and its [scope](crate::context::Scope): the database, the role and the settings that
+//! shape plans. There are no invalidation messages as in PostgreSQL. A plan notes the catalog's generation, and any DDL makes a
+//! new one. Before a plan runs, its tables are locked and then the generation is compared (N3).
+
+pub mod cache;
+pub mod reclaim;
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base::{Result, bail};
+use binder::Lifted;
+use executor::Execution;
+use foldhash::fast::RandomState;
+use planner::Plan;
+use runtime::{Mutex, Padded};
+use storage::{LockMode, LockTag};
+use types::Value;
+
+use crate::Column;
+use crate::context::Context;
+use crate::protocol::client::Columns;
+use cache::Cache;
+use settings::Id;
+
+/// The plan of a longer statement is not cached.
+pub(crate) const MAX_CACHED_TEXT_BYTES: usize = 16 << 10;
+/// Nor is one whose constants, such as `repeat('x', 100000000)`, took more memory than this to compute.
+const MAX_CACHED_CONSTANT_BYTES: usize = 1 << 20;
+const SHARDS: usize = 16;
+const SHARD_BYTES: usize = 32 << 10;
+/// Arguments that hold more memory than this are not kept for reuse.
+const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
+/// For each plan and worker. More than one is needed only while statements wait.
+const MAX_SPARE_STATES: usize = 32;
+
+/// Boxed, so that lending one moves only a pointer.
+type SpareStates = Mutex<Vec<Box<State>>>;
+
+pub(crate) struct Planned {
+    pub plan: Arc<Plan>,
+    pub columns: Columns,
+    pub calls_routines: bool,
+    pub counts: monitoring::StatementMemo,
+    /// How to find the arguments among the literals of a simple query.
+    pub lifted: Option<Lifted>,
+    /// The catalog that it is valid for. `None` if it serves only the statement that made it.
+    generation: Option<u64>,
+    /// Execution states that are ready for reuse. They are kept by worker and not by session, so that the one lent next is in
+    /// that core's cache, however many sessions there are.
+    spare_states: Box<[Padded<SpareStates>]>,
+    /// A copy of the lease of the session that made it. Only sessions with a lease of the same epoch share the plan.
+    lease: types::Lease,
+}
+
+/// What one execution of a plan works in. It serves again and again.
+pub(crate) struct State {
+    pub execution: Execution,
+    pub arguments: Vec<Value>,
+}
+
+impl Planned {
+    #[inline]
+    fn spare_states(&self) -> Option<&SpareStates> {
+        runtime::worker_index().checked_rem(self.spare_states.len()).map(|index| &*self.spare_states[index])
+    }
+}
+
+pub(crate) struct SharedPlans {
+    shards: [Mutex<Cache<Arc<Planned>>>; SHARDS],
+    hasher: RandomState,
+    workers: usize,
+    /// The epoch in which they were last dropped.
+    swept_at: AtomicU64,
+}
+
+impl SharedPlans {
+    pub fn new(workers: usize) -> Self {
+        SharedPlans {
+            shards: std::array::from_fn(|_| Mutex::new(Cache::new(SHARD_BYTES))),
+            hasher: RandomState::default(),
+            workers,
+            swept_at: AtomicU64::new(0),
+        }
+    }
+
+    /// Drops the plans of earlier epochs, whose leases keep definitions from being freed.
+    pub fn drop_outdated(&self) {
+        let epoch = types::current_epoch();
+        if self.swept_at.load(Relaxed) == epoch || self.swept_at.swap(epoch, Relaxed) == epoch {
+            return;
+        }
+        for shard in &self.shards {
+            // They are dropped once the lock is free.
+            let _plans = std::mem::replace(&mut *shard.lock(), Cache::new(SHARD_BYTES));
+        }
+    }
+
+    fn shard(&self, key: &[u8]) -> &Mutex<Cache<Arc<Planned>>> {
+        &self.shards[self.hasher.hash_one(key) as usize % SHARDS]
+    }
+}
+
+/// One session's hold on a plan.
+pub(crate) struct Runner {
+    pub planned: Arc<Planned>,
+    /// Borrowed from the plan until the execution finishes.
+    state: Option<Box<State>>,
+    scope_version: u64,
+}
+
+/// What a shared plan is found by.
+#[derive(Clone, Copy)]
+pub(crate) enum Key<'a> {
+    /// Not shared.
+    None,
+    /// Parameter types and text.
+    Text(&'a [u8]),
+    Shape(&'a [u8]),
+}
+
+pub(crate) type Bound = (ir::Statement, Option<Lifted>);
+
+/// A statement that is bound and not yet planned. Planning computes constants, which may fail or take any time.
+pub(crate) struct Draft {
+    pub statement: ir::Statement,
+    lifted: Option<Lifted>,
+    /// What its plan will be shared by.
+    key: Option<Vec<u8>>,
+    /// The catalog in which binding began. It takes locks and may move on to a newer one, and the plan is then outdated.
+    generation: Option<u64>,
+    clock_was_read: bool,
+    calls_routines: bool,
+}
+
+impl Runner {
+    /// Whether the plan may serve another statement. If not, it is not worth keeping.
+    #[inline]
+    pub fn is_reusable(&self) -> bool {
+        self.planned.generation.is_some()
+    }
+
+    /// Another runner for the same plan.
+    pub fn twin(&self) -> Box<Runner> {
+        Box::new(Runner { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
+    }
+
+    /// Locks the plan's tables, and says whether it may run.
+    #[inline]
+    pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
+        Ok(self.scope_version == cx.derived.scope.version && cx.acquire(&self.planned)?)
+    }
+
+    #[inline]
+    pub fn state(&mut self) -> Result<(&Planned, &mut State)> {
+        let state = match self.state.take().or_else(|| self.planned.spare_states()?.lock().pop()) {
+            Some(state) => state,
+            None => Box::new(State { execution: Execution::new(self.planned.plan.clone())?, arguments: Vec::new() }),
+        };
+        Ok((&self.planned, self.state.insert(state)))
+    }
+
+    #[inline]
+    pub fn start(&mut self, cx: &mut Context) -> Result<()> {
+        cx.admit(&self.planned.plan)?;
+        let (_, State { execution, arguments }) = self.state()?;
+        execution.start(cx, arguments)
+    }
+
+    #[inline]
+    pub fn finish(&mut self, cx: &mut Context) {
+        let Some(mut state) = self.state.take() else { return };
+        state.execution.finish(cx);
+        for argument in &mut state.arguments {
+            if !matches!(argument, Value::Int(_)) && argument.memory_bytes() > MAX_KEPT_ARGUMENT_BYTES {
+                *argument = Value::Null;
+            }
+        }
+        if let Some(mut spare) =
+            self.planned.spare_states().map(Mutex::lock).filter(|spare| spare.len() < MAX_SPARE_STATES)
+        {
+            spare.push(state);
+        }
+    }
+}
+
+/// What a client is told of a statement's result.
+pub(crate) fn describe(kind: ir::StatementKind, output: &[ir::OutputColumn]) -> Columns {
+    let column = |column: &ir::OutputColumn| Column { origin: column.origin, ..Column::new(&column.name, column.ty) };
+    (kind == ir::StatementKind::Select || !output.is_empty()).then(|| output.iter().map(column).collect())
+}
+
+impl Context {
+    /// Checks that the transaction may run a plan, and waits if it must.
+    #[inline]
+    pub fn admit(&mut self, plan: &Plan) -> Result<()> {
+        if plan.writes && self.settings.current.is_on(Id::TransactionReadOnly) && !self.writes_only_temporary(plan) {
+            let what = if plan.changes_rows { plan.kind.keyword() } else { "SELECT FOR UPDATE" };
+            bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
+        }
+        self.wait_if_deferrable()
+    }
+
+    #[cold]
+    fn writes_only_temporary(&self, plan: &Plan) -> bool {
+        let mut written = plan.locks.iter().filter(|&&(_, mode)| mode != LockMode::AccessShare);
+        written.all(|&(oid, _)| self.catalog.current().table(oid).is_some_and(|table| table.persistence.is_temporary()))
+    }
+
+    #[inline]
+    fn acquire(&mut self, planned: &Planned) -> Result<bool> {
+        if planned.generation.is_none() || planned.generation != self.catalog.generation() || planned.plan.is_stale() {
+            return Ok(false);
+        }
+        let database = self.catalog.current().current_database();
+        for &(table, mode) in &planned.plan.locks {
+            self.txn.lock(LockTag::Table { database, table }, mode)?;
+        }
+        self.catalog.refresh(&mut self.txn);
+        Ok(planned.generation == self.catalog.generation())
+    }
+
+    /// A runner whose tables are locked: for the shared plan if there is a valid one, or else for what `bind` gives.
+    pub fn new_runner(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Box<Runner>> {
+        if let Some(shared) = self.shared_runner(key)? {
+            return Ok(shared);
+        }
+        let draft = self.draft(key, bind)?;
+        self.plan_draft(draft)
+    }
+
+    fn scoped_key(&self, key: Key) -> Option<Vec<u8>> {
+        let (kind, key) = match key {
+            Key::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => (b"T", key),
+            Key::Shape(key) => (b"S", key),
+            _ => return None,
+        };
+        Some([self.derived.scope.key.as_bytes(), kind, key].concat())
+    }
+
+    fn runner(&self, planned: Arc<Planned>) -> Box<Runner> {
+        Box::new(Runner { planned, state: None, scope_version: self.derived.scope.version })
+    }
+
+    /// A runner whose tables are locked, if a valid plan is shared.
+    pub fn shared_runner(&mut self, key: Key) -> Result<Option<Box<Runner>>> {
+        // What the client is told of the statement comes from the catalog.
+        self.output_is_gated = true;
+        let shared =
+            self.scoped_key(key).and_then(|key| self.slot.cluster.plans.shard(&key).lock().get_mut(&key).cloned());
+        Ok(match shared {
+            Some(planned) if planned.lease.epoch() == self.lease.epoch() && self.acquire(&planned)? => {
+                Some(self.runner(planned))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn draft(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Draft> {
+        let (key, generation) = (self.scoped_key(key), self.catalog.generation());
+        self.planning.clock_was_read.set(false);
+        self.planning.routine_was_bound = false;
+        let (statement, lifted) = bind(self)?;
+        let (clock_was_read, calls_routines) = (self.planning.clock_was_read.get(), self.planning.routine_was_bound);
+        Ok(Draft { statement, lifted, key, generation, clock_was_read, calls_routines })
+    }
+
+    /// The session must still hold the locks that binding took.
+    pub fn plan_draft(&mut self, draft: Draft) -> Result<Box<Runner>> {
+        self.planning.clock_was_read.set(draft.clock_was_read);
+        self.planning.routine_was_bound = draft.calls_routines;
+        let planned = self.plan_bound((draft.statement, draft.lifted), draft.generation)?;
+        if let Some(key) = draft.key
+            && planned.generation.is_some()
+            && self.lease.is_current()
+        {
+            self.slot.cluster.plans.shard(&key).lock().insert(&key, planned.clone());
+        }
+        Ok(self.runner(planned))
+    }
+
+    /// For a statement that has just been bound, whose plan is not shared.
+    pub fn runner_of(&mut self, statement: ir::Statement) -> Result<Box<Runner>> {
+        let planned = self.plan_bound((statement, None), self.catalog.generation())?;
+        Ok(self.runner(planned))
+    }
+
+    fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<Planned>> {
+        let catalog = self.catalog.current().clone();
+        let folded_before = self.planning.folded_bytes.get();
+        let plan = Arc::new(planner::plan(statement, &catalog, self)?);
+        let is_small = self.planning.folded_bytes.get() - folded_before <= MAX_CACHED_CONSTANT_BYTES;
+        let columns = describe(plan.kind, &plan.columns);
+        let generation = if is_small && !self.planning.clock_was_read.get() { generation } else { None };
+        let spare_states =
+            (0..generation.map_or(0, |_| self.slot.cluster.plans.workers)).map(|_| Padded::default()).collect();
+        let calls_routines = self.planning.routine_was_bound || plan.reacts;
+        Ok(Arc::new(Planned {
+            plan,
+            columns,
+            calls_routines,
+            counts: Default::default(),
+            lifted,
+            generation,
+            spare_states,
+            lease: self.lease.clone(),
+        }))
+    }
+}

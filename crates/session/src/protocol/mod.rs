@@ -1,0 +1,7 @@
+//! The session's side of the two query protocols. The bytes are `server`'s business.
+
+pub mod client;
+pub mod extended;
+pub mod outcome;
+pub mod simple;
+pub mod statement;

@@ -1,0 +1,124 @@
+//! The simple query protocol: any number of statements, without parameters, as one transaction unless they say otherwise.
+//!
+//! Statements that differ only in their literals share a plan, which is known as auto-parameterization. So `SELECT a FROM t
+//! WHERE id = 7` is neither parsed nor planned once `... id = 5` has run.
+
+use base::{Error, Result};
+use syntax::Arena;
+use types::Env;
+
+use crate::context::Context;
+use crate::plans::{Key, MAX_CACHED_TEXT_BYTES, Runner};
+use crate::protocol::outcome::Fetch;
+use crate::protocol::statement::Kind;
+use crate::{Client, Completion, Session, Status, locate};
+
+impl Session {
+    pub fn run_script(&mut self, text: &str, client: &mut dyn Client) -> Result<()> {
+        self.unnamed = None;
+        self.close_portal("");
+        self.cx.begin_statement();
+        self.cx.show_running(text);
+        self.cx.log_statement(text);
+        let completion = match self.run_by_shape(text, client) {
+            Ok(Some(completion)) => Ok(completion),
+            Ok(None) => self.run_statements(text, client),
+            Err(error) => Err(error),
+        };
+        let completion = completion.map_err(|error| locate(error, text))?;
+        // The last tag waits for the commit, which may still fail.
+        self.sync()?;
+        self.cx.send_notices(client);
+        client.complete(completion);
+        Ok(())
+    }
+
+    /// Returns the last statement's completion.
+    fn run_statements(&mut self, text: &str, client: &mut dyn Client) -> Result<Completion> {
+        let arena = Arena::new();
+        let script = syntax::parse(&arena, text)?;
+        for notice in script.notices {
+            self.cx.notice(notice);
+        }
+        let mut last = None;
+        for parsed in script.statements {
+            self.cx.send_notices(client);
+            if let Some(completion) = last {
+                client.complete(completion);
+                self.cx.end_statement();
+                crate::protocol::client::flush_if_full(client, &mut self.cx)?;
+                self.cx.begin_statement();
+                runtime::breathe()?;
+            }
+            if script.statements.len() > 1 {
+                self.cx.transaction.widen();
+            }
+            Kind::of(&parsed.statement).admit(&self.cx)?;
+            let mut outcome = self.start(&parsed.statement, text, client)?;
+            let binary = &outcome.binary();
+            if let Some(columns) = outcome.columns() {
+                client.columns(columns, binary);
+            }
+            let completion = outcome.fetch(&mut self.cx, Fetch { client, binary, max_rows: None });
+            outcome.close(&mut self.cx);
+            let completion = completion?;
+            self.cx.note_completed(parsed.text, &Default::default(), completion);
+            last = Some(completion);
+        }
+        Ok(last.unwrap_or(Completion::Empty))
+    }
+
+    /// Runs a statement by the plan of all those that differ from it only in their literals, if there is such a plan.
+    fn run_by_shape(&mut self, text: &str, client: &mut dyn Client) -> Result<Option<Completion>> {
+        if text.len() > MAX_CACHED_TEXT_BYTES || self.status() == Status::Failed || !self.shape.scan(text) {
+            return Ok(None);
+        }
+        let (cx, shape) = (&mut self.cx, &self.shape);
+        let mut slot = self.shaped.get_mut(shape.key());
+        let mut runner = match slot.as_mut().and_then(|slot| slot.take()) {
+            Some(runner) if runner.acquire(cx)? => runner,
+            _ => match plan_shape(cx, text, shape) {
+                Ok(runner) => runner,
+                Err(error) if depends_on_text(&error) => return Ok(None),
+                Err(error) => return Err(error),
+            },
+        };
+        let (planned, state) = runner.state()?;
+        let lifted = planned.lifted.as_ref().expect("a shape's plan has lifted literals");
+        let completion = lifted.arguments(text, shape, cx, &mut state.arguments).then(|| {
+            runner.start(cx)?;
+            if let Some(columns) = &runner.planned.columns {
+                client.columns(columns, &[]);
+            }
+            let completion = runner.fetch(cx, Fetch { client, binary: &[], max_rows: None })?;
+            cx.note_completed(text, &runner.planned.counts, completion);
+            Ok(completion)
+        });
+        runner.finish(cx);
+        match slot {
+            _ if !runner.is_reusable() => {}
+            Some(slot) => *slot = Some(runner),
+            None => self.shaped.insert(shape.key(), Some(runner)),
+        }
+        completion.transpose()
+    }
+}
+
+fn plan_shape(cx: &mut Context, text: &str, shape: &syntax::Shape) -> Result<Box<Runner>> {
+    cx.new_runner(Key::Shape(shape.key()), |cx| {
+        let arena = Arena::new();
+        let script = syntax::parse(&arena, text)?;
+        match script.statements {
+            [only] if script.notices.is_empty() && matches!(Kind::of(&only.statement), Kind::Planned) => {
+                binder::bind_lifted(cx, &only.statement, text, shape)
+                    .map(|(statement, lifted)| (statement, Some(lifted)))
+            }
+            _ => Err(Error::unsupported("sharing this statement's plan")),
+        }
+    })
+}
+
+/// Whether an error may be due to the literals having become parameters, unlike a lock time-out or a cancel request.
+fn depends_on_text(error: &Error) -> bool {
+    ["0A", "22", "42"].iter().any(|class| error.code.as_str().starts_with(class))
+}

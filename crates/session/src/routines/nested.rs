@@ -1,0 +1,363 @@
+//! Statements that run within another, for routines, triggers and foreign keys: what PostgreSQL calls the SPI.
+
+use std::sync::Arc;
+
+use base::{Error, Oid, Result, bail};
+use binder::Callee;
+use commands::{Caller, CursorOptions, Nested, Outline};
+use executor::{Row, Sink};
+use storage::{LockTag, Snapshot};
+use syntax::ast::Motion;
+use syntax::{Arena, ast};
+use types::{Type, Value};
+
+use crate::Completion;
+use crate::context::Context;
+use crate::plans::Runner;
+use crate::protocol::outcome::Outcome;
+use crate::routines::Formula;
+
+/// The versions of the catalog and of the scope. It changes whenever a name may have come to mean something else.
+pub(crate) type Stamp = (u64, u64);
+
+struct Prepared {
+    /// `None` if it serves only once.
+    stamp: Option<Stamp>,
+    outline: Outline,
+    method: Method,
+}
+
+enum Method {
+    /// It is parsed each time that it runs.
+    Utility,
+    /// It reads no table and calls no routine, so it needs no snapshot.
+    Formula(Box<Formula>),
+    /// With the tables whose row ids follow its columns.
+    Plan(Box<Runner>, Vec<Oid>),
+    /// The plan gives the arguments.
+    Call(Box<Runner>, Callee),
+}
+
+fn prepared(statement: &mut Nested) -> Option<&mut Prepared> {
+    statement.prepared.as_mut()?.downcast_mut()
+}
+
+/// The one value of a SELECT that has no other part.
+fn formula_of(statement: &ir::Statement) -> Option<&ir::Expr> {
+    let ir::Command::Select(query) = &statement.command else { return None };
+    let ir::Body::Select(select) = &query.body else { return None };
+    let [only] = &select.targets[..] else { return None };
+    let is_bare = query.with.is_empty()
+        && query.limit.is_none()
+        && query.offset.is_none()
+        && select.from.is_empty()
+        && select.filter.is_none()
+        && select.grouping.is_none()
+        && select.windows.is_empty()
+        && select.sets.is_empty();
+    let mut has_subquery = false;
+    let walked = only.expr.walk(&mut |node| {
+        has_subquery |= matches!(node.kind, ir::ExprKind::Subquery(_));
+        Ok(())
+    });
+    (is_bare && walked.is_ok() && !has_subquery && query.output.len() == 1).then_some(&only.expr)
+}
+
+fn send(rows: impl Iterator<Item = Vec<Value>>, sink: &mut dyn Sink, cx: &mut Context) -> Result<u64> {
+    let mut count = 0;
+    for row in rows {
+        sink.row(Row::new(&row, &Vec::from_iter(0..row.len())), cx)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+impl Context {
+    pub fn stamp(&self) -> Stamp {
+        (self.catalog.version(), self.derived.scope.version)
+    }
+
+    /// Binds something in the midst of a statement, which may itself be being bound. Also says whether that read the clock.
+    pub fn bind_apart<T>(&mut self, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<(T, bool)> {
+        let (recall, outer) = (std::mem::take(&mut self.planning.recall), self.planning.clock_was_read.replace(false));
+        let outer_routine = std::mem::take(&mut self.planning.routine_was_bound);
+        let bound = bind(self).map_err(Error::without_offset);
+        (self.planning.recall, self.planning.routine_was_bound) = (recall, outer_routine);
+        let read_clock = self.planning.clock_was_read.get();
+        self.planning.clock_was_read.set(outer || read_clock);
+        Ok((bound?, read_clock))
+    }
+
+    /// Locks the tables of a plan, and says whether it may run.
+    fn is_good(&mut self, prepared: &Prepared) -> Result<bool> {
+        if let Method::Plan(runner, _) | Method::Call(runner, _) = &prepared.method {
+            let (plan, database) = (&runner.planned.plan, self.catalog.current().current_database());
+            if prepared.stamp != Some(self.stamp()) || plan.is_stale() {
+                return Ok(false);
+            }
+            plan.locks.iter().try_for_each(|&(table, mode)| self.txn.lock(LockTag::Table { database, table }, mode))?;
+            self.catalog.refresh(&mut self.txn);
+        }
+        Ok(prepared.stamp == Some(self.stamp()))
+    }
+
+    fn plan_nested(&mut self, nested: &Nested, statement: &ast::Statement) -> Result<(Outline, Method)> {
+        let mut bound = match nested.is_trusted {
+            true => binder::bind_trusted(self, statement, &nested.variables)?,
+            false => binder::bind_nested(self, statement, nested.stored.as_ref(), &nested.variables)?,
+        };
+        let columns: Vec<_> = bound.output.iter().map(|column| (column.name.clone(), column.ty)).collect();
+        if let ast::Statement::Call(_) = statement {
+            let callee = binder::take_callee(&mut bound)?;
+            let mut outline = Outline::returning(
+                callee.result.fields().map(|all| all.iter().map(|it| (it.name.to_owned(), it.ty)).collect()),
+            );
+            let routine = self.catalog.current().routine(callee.function.oid);
+            let arguments = routine.iter().flat_map(|routine| routine.arguments()).zip(&callee.parameters);
+            outline.outputs =
+                Some(arguments.filter(|(it, _)| it.mode.is_output()).map(|(_, &variable)| variable).collect());
+            return Ok((outline, Method::Call(self.runner_of(bound)?, callee)));
+        }
+        if !self.planning.routine_was_bound
+            && !nested.is_for_cursor
+            && let Some(expr) = formula_of(&bound).cloned()
+        {
+            let formula = binder::Formula { columns: bound.columns, parameters: bound.parameters.len(), expr };
+            let mut outline = Outline::returning(Some(columns));
+            outline.is_formula = true;
+            return Ok((outline, Method::Formula(Formula::new(formula, bound.parameters)?.into())));
+        }
+        let tables = if nested.is_for_cursor { binder::add_row_ids(&mut bound) } else { Vec::new() };
+        let runner = self.runner_of(bound)?;
+        let mut outline = Outline::returning(runner.planned.plan.returns_rows.then_some(columns));
+        outline.is_write = runner.planned.plan.kind != ir::StatementKind::Select;
+        Ok((outline, Method::Plan(runner, tables)))
+    }
+
+    fn prepare_afresh(&mut self, nested: &Nested) -> Result<Prepared> {
+        let (arena, stamp) = (Arena::new(), self.stamp());
+        let ((outline, method), is_for_now) =
+            self.bind_apart(|cx| match syntax::parse_routine_statement(&arena, &nested.text)? {
+                statement if statement.is_plannable() || matches!(statement, ast::Statement::Call(_)) => {
+                    cx.plan_nested(nested, &statement)
+                }
+                ast::Statement::Transaction(_) | ast::Statement::Copy(_) => {
+                    Err(Error::unsupported("transaction control or COPY as a statement of a function"))
+                }
+                statement => {
+                    let columns = cx.utility_columns(&statement)?;
+                    let columns = columns.map(|all| {
+                        all.iter().map(|it| (it.name.clone(), it.def.ty().with_typmod(it.typmod))).collect()
+                    });
+                    Ok((Outline::returning(columns), Method::Utility))
+                }
+            })?;
+        let is_harmless = match &method {
+            Method::Utility => outline.columns.is_some(),
+            Method::Formula(_) => true,
+            Method::Plan(runner, _) => !runner.planned.plan.writes,
+            Method::Call(..) => false,
+        };
+        if nested.is_read_only && !is_harmless {
+            bail!(FEATURE_NOT_SUPPORTED, "only a plain SELECT is allowed in a non-volatile function");
+        }
+        Ok(Prepared { stamp: (!is_for_now && !matches!(method, Method::Utility)).then_some(stamp), outline, method })
+    }
+
+    fn run_utility(
+        &mut self,
+        statement: &Nested,
+        values: &[Value],
+        may_commit: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<u64> {
+        let arena = Arena::new();
+        let parsed = syntax::parse_routine_statement(&arena, &statement.text)?;
+        if let ast::Statement::Do { body, language } = parsed {
+            return self.run_block(body, language, may_commit).map(|()| 0);
+        }
+        let outer = self.stack.variables.replace((Arc::clone(&statement.variables), values.to_vec()));
+        self.stack.utility_depth += 1;
+        let outcome = self.start(&parsed, &statement.text).and_then(|outcome| match outcome {
+            Outcome::Done(Completion::Count(_, rows)) => Ok(rows),
+            Outcome::Done(_) => Ok(0),
+            Outcome::Listed { rows, .. } => send(rows, sink, self),
+            Outcome::Fetching { cursor, motion, .. } => {
+                let mut rows = Vec::new();
+                commands::Sql::fetch_nested(self, &cursor, motion, Some(&mut rows))
+                    .and_then(|_| send(rows.into_iter(), sink, self))
+            }
+            Outcome::Running { mut runner, lender } => {
+                let progress = runner.run(self, sink, None);
+                Outcome::Running { runner, lender }.close(self);
+                Ok(progress?.rows)
+            }
+        });
+        (self.stack.utility_depth, self.stack.variables) = (self.stack.utility_depth - 1, outer);
+        outcome.map_err(Error::without_offset)
+    }
+
+    fn snapshot_for(&mut self, statement: &Nested) -> Snapshot {
+        match self.stack.snapshot {
+            Some(outer) if statement.is_read_only => self.txn.retain(outer),
+            _ => self.txn.snapshot(),
+        }
+    }
+
+    /// Releases the snapshot. The runner keeps its state.
+    fn run_plan(
+        &mut self,
+        runner: &mut Runner,
+        snapshot: Snapshot,
+        values: &[Value],
+        sink: &mut dyn Sink,
+        max_rows: Option<u64>,
+    ) -> Result<u64> {
+        let (planned, state) = runner.state()?;
+        let outer = self.stack.snapshot.replace(snapshot);
+        self.stack.plans.push(Arc::clone(&planned.plan));
+        let execution = &mut state.execution;
+        let outcome = execution.start_at(self, snapshot, values).and_then(|()| execution.run(self, sink, max_rows));
+        execution.finish(self);
+        self.stack.snapshot = outer;
+        self.stack.plans.pop();
+        Ok(outcome?.rows)
+    }
+
+    /// Runs a query that has just been prepared, and lets it see every commit whatever the isolation level.
+    pub fn run_on_latest(&mut self, statement: &mut Nested, values: &[Value], sink: &mut dyn Sink) -> Result<u64> {
+        let Some(Prepared { method: Method::Plan(runner, _), .. }) = prepared(statement) else {
+            return Err(Error::internal("the statement has no plan"));
+        };
+        let snapshot = self.txn.latest_snapshot();
+        self.run_plan(runner, snapshot, values, sink, Some(1))
+    }
+
+    /// Runs a CALL whose plan gives the arguments. Gives the values of the outputs, if there are any.
+    pub fn run_call(
+        &mut self,
+        runner: &mut Runner,
+        callee: &Callee,
+        values: &[Value],
+        may_commit: bool,
+    ) -> Result<Option<Vec<Value>>> {
+        self.admit(&runner.planned.plan)?;
+        let (snapshot, mut rows) = (self.txn.snapshot(), Vec::<Vec<Value>>::new());
+        self.run_plan(runner, snapshot, values, &mut rows, None)?;
+        let (types, [arguments]) = (Vec::from_iter(runner.planned.plan.columns.iter().map(|it| it.ty)), &rows[..])
+        else {
+            bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in CALL arguments");
+        };
+        Ok(match self.call_procedure(callee, &types, arguments, may_commit)? {
+            Value::Record(outputs) => Some(outputs.values.clone()),
+            _ => callee.result.fields().map(|fields| vec![Value::Null; fields.len()]),
+        })
+    }
+}
+
+impl commands::Sql for Context {
+    fn prepare_nested<'a>(&mut self, statement: &'a mut Nested) -> Result<&'a mut Outline> {
+        if !prepared(statement).map_or(Ok(false), |known| self.is_good(known))? {
+            statement.prepared = Some(Box::new(self.prepare_afresh(statement)?));
+        }
+        Ok(&mut prepared(statement).expect("it was just prepared").outline)
+    }
+
+    fn run_nested(
+        &mut self,
+        statement: &mut Nested,
+        values: &[Value],
+        sink: &mut dyn Sink,
+        max_rows: Option<u64>,
+    ) -> Result<u64> {
+        base::stack::check()?;
+        let may_commit = std::mem::take(&mut self.stack.may_commit);
+        let mut known = statement.prepared.take().ok_or_else(|| Error::internal("the statement is not prepared"))?;
+        let outcome = match known.downcast_mut::<Prepared>().map(|known| &mut known.method) {
+            Some(Method::Plan(runner, _)) => self.admit(&runner.planned.plan).and_then(|()| {
+                let snapshot = self.snapshot_for(statement);
+                self.run_plan(runner, snapshot, values, sink, max_rows)
+            }),
+            Some(Method::Formula(formula)) => {
+                formula.compute(self, values).and_then(|value| sink.row(Row::new(&[value], &[0]), self)).map(|()| 1)
+            }
+            Some(Method::Call(runner, callee)) => {
+                self.run_call(runner, callee, values, may_commit).and_then(|row| send(row.into_iter(), sink, self))
+            }
+            _ => self.run_utility(statement, values, may_commit, sink),
+        };
+        statement.prepared = Some(known);
+        outcome
+    }
+
+    fn compute_nested(&mut self, statement: &mut Nested, values: &[Value]) -> Result<Value> {
+        match prepared(statement) {
+            Some(Prepared { method: Method::Formula(formula), .. }) => formula.compute(self, values),
+            _ => Err(Error::internal("the statement is no formula")),
+        }
+    }
+
+    fn allow_commit(&mut self) {
+        self.stack.may_commit = true;
+    }
+
+    fn open_nested(&mut self, statement: &mut Nested, values: &[Value], options: CursorOptions) -> Result<String> {
+        let name = options.name.map_or_else(|| self.cursors.unused_name(), str::to_owned);
+        let known = prepared(statement).ok_or_else(|| Error::internal("the statement is not prepared"))?;
+        let Some(columns) = known.outline.columns.clone() else {
+            bail!(INVALID_CURSOR_DEFINITION, "cannot open a statement that returns no rows as a cursor");
+        };
+        let mut cursor = match &known.method {
+            Method::Plan(runner, tables) => {
+                let (mut runner, tables) = (runner.twin(), tables.clone());
+                self.admit(&runner.planned.plan)?;
+                let snapshot = self.snapshot_for(statement);
+                runner.state()?.1.execution.start_at(self, snapshot, values)?;
+                crate::utility::cursors::Cursor::running(runner, tables)
+            }
+            _ => {
+                let mut cursor = crate::utility::cursors::Cursor::empty(&columns);
+                self.run_nested(statement, values, &mut cursor.filler(), None)?;
+                cursor
+            }
+        };
+        cursor.scrolls = options.scroll.unwrap_or(!options.is_pinned);
+        (cursor.text, cursor.is_pinned) = (statement.text.as_str().into(), options.is_pinned);
+        self.add_cursor(&name, cursor).map(|()| name)
+    }
+
+    fn fetch_nested(
+        &mut self,
+        cursor: &str,
+        motion: Motion,
+        rows: Option<&mut Vec<Vec<Value>>>,
+    ) -> Result<(u64, Type)> {
+        match rows {
+            Some(rows) => self.collect_cursor(cursor, motion, rows),
+            None => Ok((self.move_cursor(cursor, motion)?, Type::RECORD)),
+        }
+    }
+
+    fn close_nested(&mut self, cursor: &str, is_pinned: bool) -> Result<()> {
+        if is_pinned && let Some(cursor) = self.cursors.open.get_mut(cursor) {
+            cursor.is_pinned = false;
+        }
+        self.close_cursor(cursor)
+    }
+
+    fn begin_subtransaction(&mut self) {
+        self.add_savepoint("", 0);
+    }
+
+    fn end_subtransaction(&mut self, keep: bool) {
+        self.end_innermost_savepoint(keep);
+    }
+
+    fn restart_transaction(&mut self, commit: bool, chain: bool) -> Result<()> {
+        self.restart(commit, chain)
+    }
+
+    fn callers(&mut self) -> &mut Vec<Caller> {
+        &mut self.stack.callers
+    }
+}
