@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn a_flood_ends_with_one_warning() {
         let mut notices = Notices::default();
-        for _ in (0..9) {
+        for _ in 0..9 {
             notices.push(Error::new(base::SqlState::WARNING, "x".repeat(MAX_BYTES / 2)));
         }
         let codes: Vec<_> = notices.take().iter().map(|notice| notice.code).collect();

@@ -36,7 +36,7 @@ pub fn serve(options: Serve) -> Result<()> {
     tell_systemd();
     // A failure to reload has been logged.
     for _ in signals.forever().take_while(|&signal| signal == SIGHUP) {
-        server.reload();
+        let _ = server.reload();
     }
     tracing::info!("shutting down");
     server.stop()
