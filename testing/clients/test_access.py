@@ -1,6 +1,7 @@
 """TLS, passwords, rules and guard rails, through libpq."""
 
 import getpass
+import os
 import signal
 import socket
 from urllib.parse import urlsplit
@@ -21,6 +22,23 @@ def test_tls_binds_the_channel_and_takes_up_a_new_certificate(serve, trunkline, 
         assert db.execute(query).fetchone() == (True, "x" * 3000000)
     assert trunkline("sql", f"{strict}/data/server.crt", "--plain", "-c", query).startswith("t\txxx")
     assert not [path for path in (tmp_path / "data").rglob("*") if path.stat().st_mode & 0o077]
+
+
+def test_the_shell_finds_its_password_in_a_private_pgpass(serve, trunkline, tmp_path):
+    server = serve("data", auth="scram-sha-256")
+    server.sql(r"CREATE ROLE ann LOGIN PASSWORD 'open:ses\ame'")
+    url = f"postgresql://ann@127.0.0.1:{urlsplit(server.url).port}/postgres"
+    command = ["sql", url, "--plain", "-c", "DO $$BEGIN RAISE WARNING 'hello %', user; END$$"]
+    environment = {"env": {**os.environ, "HOME": str(tmp_path)}}
+    assert "the server wants a password" in trunkline(*command, status=1, **environment)
+    file = tmp_path / ".pgpass"
+    file.write_text("# comment\n*:*:other:ann:wrong\n127.0.0.1:*:*:ann:" + r"open\:ses\\ame")
+    file.chmod(0o644)
+    assert "others can read the password file" in trunkline(*command, status=1, **environment)
+    file.chmod(0o600)
+    assert "hello ann" in trunkline(*command, **environment)
+    command[1] += "?channel_binding=require&sslmode=disable"
+    assert "channel binding is required" in trunkline(*command, status=1, **environment)
 
 
 def test_a_password_shows_nowhere_and_a_stranger_learns_nothing(serve):

@@ -17,7 +17,8 @@
 //! b resumes:                    Takes its answer.
 //! ```
 //!
-//! A script whose first line starts with `# Not recorded` holds answers in which Trunkline differs on purpose.
+//! A script whose first line starts with `# Not recorded` holds answers in which Trunkline differs on purpose. One
+//! that starts with `# Codes only` keeps only the SQLSTATE of each error, since its messages need not be in the same words.
 
 mod client;
 mod pipeline;

@@ -106,7 +106,7 @@ impl Script {
                 }
                 _ => steps.push(Step::starting_with(line, number, std::mem::take(&mut comments))),
             }
-            for step in steps.last_mut() {
+            if let Some(step) = steps.last_mut() {
                 step.source.extend([line, "\n"]);
             }
         }
@@ -117,19 +117,29 @@ impl Script {
     }
 
     pub fn is_recorded(&self) -> bool {
-        !self.steps.first().is_some_and(|step| step.source.starts_with("# Not recorded"))
+        !self.is_marked("# Not recorded")
+    }
+
+    fn is_marked(&self, mark: &str) -> bool {
+        self.steps.first().is_some_and(|step| step.source.starts_with(mark))
     }
 
     /// Runs every step, and keeps the server's answers in place of the script's.
     pub fn run(&mut self, server: &Address) -> io::Result<Vec<Change>> {
         let (mut connections, mut changes) = (HashMap::new(), Vec::new());
+        let has_codes_only = self.is_marked("# Codes only");
         for step in &mut self.steps {
             let connection = match connections.entry(step.connection.clone()) {
                 Entry::Occupied(open) => open.into_mut(),
                 Entry::Vacant(slot) => slot.insert(Connection::open(server)?),
             };
-            let actual =
+            let mut actual =
                 step.run(connection).map_err(|error| io::Error::other(format!("line {}: {error}", step.line)))?;
+            if has_codes_only {
+                for error in actual.iter_mut().filter(|line| line.starts_with("ERROR ")) {
+                    error.truncate("ERROR 00000".len());
+                }
+            }
             if actual != step.answer {
                 let expected = std::mem::replace(&mut step.answer, actual.clone());
                 changes.push(Change { line: step.line, sql: step.sql.clone(), expected, actual });
