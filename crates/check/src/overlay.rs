@@ -1,4 +1,4 @@
-//! The real disk as it would be after some writes, which go to a nameless temporary file instead.
+//! A copy-on-write overlay: the real disk as it would be after some writes, which go to a nameless temporary file instead.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -105,13 +105,7 @@ impl Vfs for Overlay {
         Ok(())
     }
 
-    fn lock_folder(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
-        Disk.lock_folder(folder)
-    }
-
-    fn open_file_limit(&self) -> usize {
-        Disk.open_file_limit()
-    }
+    vfs::forward_vfs!(Disk: lock_folder, open_file_limit);
 }
 
 /// Cuts a stretch of a file at the blocks' ends: each piece's block, offset in the block, and range in the stretch.

@@ -3,6 +3,7 @@
 //! Every call but [`File::read_if_cached`] may block its thread.
 
 mod disk;
+mod forward;
 mod sim;
 mod throwaway;
 

@@ -23,7 +23,7 @@ pub struct SimDisk {
     life: u64,
 }
 
-/// Trouble that strikes one call in so many.
+/// An injected fault, which strikes one call in so many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Read,
@@ -38,7 +38,7 @@ struct Store {
     folders: BTreeSet<PathBuf>,
     names: BTreeMap<PathBuf, usize>,
     durable_names: BTreeMap<PathBuf, usize>,
-    /// Each takes effect whole or not at all, and touches one folder.
+    /// Changes of names that are not durable yet. Each takes effect whole or not at all, and touches one directory.
     unsynced_names: Vec<Vec<(PathBuf, Option<usize>)>>,
     locked: bool,
     full: bool,
@@ -270,7 +270,7 @@ impl Vfs for SimDisk {
         Ok(Box::new(Lock(self.clone())))
     }
 
-    /// Few, so that the cache of open files is put to work.
+    /// The limit is low, so that the cache of open files is put to work.
     fn open_file_limit(&self) -> usize {
         16
     }
@@ -324,7 +324,9 @@ impl File for SimFile {
         store.suffer(Fault::Sync)?;
         let node = &mut store.nodes[self.node];
         node.durable_reserved = node.reserved;
-        writes.iter().for_each(|(offset, bytes)| put(&mut node.durable, *offset, bytes));
+        for (offset, bytes) in &writes {
+            put(&mut node.durable, *offset, bytes);
+        }
         Ok(())
     }
 
@@ -340,7 +342,9 @@ impl File for SimFile {
         if advice == Advice::Discard
             && let Ok(mut store) = self.disk.store()
         {
-            store.nodes[self.node].visible.iter_mut().skip(offset as usize).take(len as usize).for_each(|b| *b = 0);
+            for byte in store.nodes[self.node].visible.iter_mut().skip(offset as usize).take(len as usize) {
+                *byte = 0;
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use vfs::{Advice, Disk, File, Open, Vfs};
+use vfs::{Advice, File, Open, Throwaway, Vfs};
 
 pub const DESCRIPTION: &str = "The simulated disk has one head, seeks in 0.2 to 2 ms by distance, writes 200 MB/s, \
     and has a 4 MB write-back cache whose oldest quarter is written, in order, when it is full.";
@@ -105,7 +105,7 @@ impl SeekingDisk {
 impl Vfs for SeekingDisk {
     fn open(&self, path: &Path, how: Open) -> io::Result<Arc<dyn File>> {
         let is_direct = how == Open::Direct;
-        let bytes = Disk.open(path, if is_direct { Open::Existing } else { how })?;
+        let bytes = Throwaway.open(path, how)?;
         let files = &mut self.0.lock().files;
         let number = files.iter().position(|known| known == path).unwrap_or_else(|| {
             files.push(path.into());
@@ -114,37 +114,7 @@ impl Vfs for SeekingDisk {
         Ok(Arc::new(SeekingFile { bytes, drive: self.0.clone(), start: number as u64 * FILE_SPACING_BYTES, is_direct }))
     }
 
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        Disk.remove(path)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        Disk.rename(from, to)
-    }
-
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
-        Disk.create_folder(path)
-    }
-
-    fn remove_folder(&self, path: &Path) -> io::Result<()> {
-        Disk.remove_folder(path)
-    }
-
-    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        Disk.list(folder)
-    }
-
-    fn sync_folder(&self, _: &Path) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn lock_folder(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
-        Disk.lock_folder(folder)
-    }
-
-    fn open_file_limit(&self) -> usize {
-        Disk.open_file_limit()
-    }
+    vfs::forward_vfs!(Throwaway: remove, rename, create_folder, remove_folder, list, sync_folder, lock_folder, open_file_limit);
 }
 
 struct SeekingFile {
@@ -166,20 +136,16 @@ impl SeekingFile {
 }
 
 impl File for SeekingFile {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.bytes.read_at(buffer, offset)
-    }
-
-    fn read_if_cached(&self, buffer: &mut [u8], offset: u64) -> bool {
-        self.bytes.read_if_cached(buffer, offset)
-    }
+    vfs::forward_file!(self.bytes: read_at, read_if_cached, size, reserve);
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         if self.is_direct {
             return self.write_durably_at(bytes, offset);
         }
         let overflow = self.drive.lock().remember(self.extent(offset, bytes.len() as u64));
-        overflow.into_iter().for_each(|batch| self.wait_for(batch));
+        if let Some(batch) = overflow {
+            self.wait_for(batch);
+        }
         self.bytes.write_at(bytes, offset)
     }
 
@@ -192,14 +158,6 @@ impl File for SeekingFile {
         let (_, ends) = self.drive.lock().write_back(self.extent(0, FILE_SPACING_BYTES));
         sleep_until(ends);
         Ok(())
-    }
-
-    fn size(&self) -> io::Result<u64> {
-        self.bytes.size()
-    }
-
-    fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
-        self.bytes.reserve(offset, len)
     }
 
     fn advise(&self, advice: Advice, offset: u64, len: u64) {
