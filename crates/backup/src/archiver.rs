@@ -1,4 +1,4 @@
-//! Copies the log to a place as it grows. While that fails, the engine keeps the log.
+//! The WAL archiver: copies the WAL to a repository as it grows. While that fails, the engine keeps the WAL.
 
 use std::time::Duration;
 
@@ -27,9 +27,9 @@ pub struct Archiver {
     log: Archive,
     place: Place,
     home: Home,
-    /// Known once the place has been looked at, and forgotten at each failure.
+    /// How far the archive has got. It is known once the repository has been looked at, and forgotten at each failure.
     position: Option<Position>,
-    /// `None` until the first, which is due at once.
+    /// `None` until the first attempt, which is due at once.
     last_attempt: Option<Instant>,
     is_failing: bool,
 }
@@ -45,7 +45,8 @@ impl Archiver {
         Archiver { log, place, home, position: None, last_attempt: None, is_failing: false }
     }
 
-    /// For a start. It fails if the place is another's, or has never worked. Any other trouble may pass.
+    /// Attaches to the repository when the server starts. It fails if the repository is another server's, or has never
+    /// worked. Any other trouble may pass, and is only reported.
     pub fn begin(&mut self) -> Result<()> {
         match self.attach() {
             Err(error) if error.code == SqlState::OBJECT_IN_USE || !self.log.was_attached() => Err(error),
@@ -56,21 +57,21 @@ impl Archiver {
         }
     }
 
-    /// Makes the place this folder's, whichever copy of the cluster had it. If their logs have parted, this one goes on as
-    /// `spare_timeline`.
+    /// Makes the repository this data directory's, whichever copy of the cluster had it. If their WALs have diverged, this
+    /// one goes on as `spare_timeline`.
     pub fn take_over(&mut self, spare_timeline: u64) -> Result<()> {
         match self.find_end() {
             Err(error) if error.code == SqlState::OBJECT_IN_USE => self.log.begin_timeline(spare_timeline)?,
             found => _ = found?,
         }
         self.place.hold(&self.owner(), self.log.branch(), Intent::TakeOver)?;
-        // It ends the other's lease.
+        // Rewriting the head ends the other server's lease.
         let timeline = self.log.timeline();
         Head { lease_micros: 0, ..self.head()? }.write(&self.place, timeline)?;
         self.attach().map(drop)
     }
 
-    /// Call it often. It stores what fills a stretch, is awaited, or has waited for `patience`.
+    /// Call it often. It archives the new WAL if that fills a file, is awaited, or has waited for `patience`.
     pub fn tend(&mut self, patience: Option<Duration>) {
         let waited = self.last_attempt.map_or(Duration::MAX, |attempt| attempt.elapsed());
         let is_due = match self.position {
@@ -136,17 +137,17 @@ impl Archiver {
         Ok(())
     }
 
-    /// Gives the new end of the archive.
+    /// Stores the next WAL file, and returns the new end of the archive.
     fn append(&self, timeline: u64, piece: &LogPiece) -> Result<Lsn> {
         let name = format!("{}/{}", log_folder(timeline), Stretch::file_name(piece.start));
         if self.place.create(&name, &piece.bytes)? {
             return Ok(piece.end());
         }
-        // An earlier try has got through after all, or else another writer.
+        // The file exists already: an earlier try has got through after all, or else another writer has.
         self.recognize(&Stretch { name, start: piece.start })
     }
 
-    /// Gives the end of a stored stretch, if it is part of this folder's log.
+    /// Gives the end of an archived WAL file, if it is part of this data directory's WAL.
     fn recognize(&self, stretch: &Stretch) -> Result<Lsn> {
         let stored = stretch.fetch(&self.place)?;
         loop {
@@ -171,7 +172,7 @@ impl Archiver {
         }
     }
 
-    /// A damaged one is as good as none, since the next round replaces it.
+    /// Reads the timeline's head. A damaged one is as good as none, since the next round replaces it.
     fn head(&self) -> Result<Head> {
         match Head::read(&self.place, self.log.timeline()) {
             Err(error) if error.code == SqlState::DATA_CORRUPTED => Ok(Head::default()),
@@ -208,7 +209,8 @@ impl Archiver {
         Ok(*self.position.insert(Position { claim, end }))
     }
 
-    /// How far the place has this folder's log, if it has any. It fails if it has another's under the same timeline.
+    /// How far the repository has this data directory's WAL, if it has any. It fails if it has another's under the same
+    /// timeline.
     fn find_end(&self) -> Result<Option<Lsn>> {
         if self.head()?.end > self.log.available().end {
             return Err(self.place.belongs_to_another().detail("Its archive is ahead of this folder's log."));

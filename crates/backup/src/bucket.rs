@@ -14,9 +14,9 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::place::Store;
 
-/// It need not exist.
+/// The name that is asked for to see whether the store answers. It need not exist.
 const PROBE: &str = "owner/probe";
-/// For one request, however slow the link.
+/// The time-out for one request, however slow the link.
 const LONGEST_TRANSFER: &str = "6h";
 
 pub(crate) struct Bucket {

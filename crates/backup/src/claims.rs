@@ -1,4 +1,5 @@
-//! Whose a place is (K4).
+//! Which server owns a repository (BK4). There is no lock service: a server takes ownership by creating the next numbered claim
+//! with a conditional write, so of two that both try to create claim 4, one fails.
 
 use base::{Lsn, Result, bail, error};
 use storage::Branch;
@@ -21,14 +22,15 @@ pub(crate) struct Claim {
     pub owner: Owner,
     pub branch: Option<Branch>,
     pub since_micros: u64,
-    /// If so, its timeline has a head, and the loss of its whole archive can be told from having none.
+    /// Whether the owner has archived WAL. If so, its timeline has a head, and the loss of its whole archive can be told
+    /// from having none.
     pub is_archived: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Intent {
     Write,
-    /// The same, and to record that its timeline has a head.
+    /// To write, and to record in the claim that the timeline has a head.
     Archive,
     TakeOver,
 }
@@ -46,12 +48,13 @@ impl Place {
         Ok(self.claim_numbers()?.pop())
     }
 
-    /// The oldest comes first.
+    /// The claims, oldest first.
     pub(crate) fn claims(&self) -> Result<Vec<Claim>> {
         self.claim_numbers()?.into_iter().map(|number| self.read_claim(number)).collect()
     }
 
-    /// For choosing a history. Without its newest claim, a place would pass for that of the server before.
+    /// The claims, or an error if one has been lost. Without its newest claim, a repository would pass for that of the
+    /// server before.
     pub(crate) fn all_claims(&self) -> Result<Vec<Claim>> {
         let (timelines, claims) = (self.archived_timelines()?, self.claims()?);
         for timeline in timelines.into_iter().filter(|&it| claims.iter().all(|claim| claim.owner.timeline != it)) {
@@ -81,7 +84,8 @@ impl Place {
         Ok(Claim { number, owner, branch, since_micros, is_archived: is_archived > 0 })
     }
 
-    /// Makes sure that the place is this folder's, and claims it if it is nobody's. Gives the number of the claim.
+    /// Makes sure that the repository is this data directory's, and claims it if it is nobody's. Gives the number of the
+    /// claim.
     pub(crate) fn hold(&self, own: &Owner, branch: Option<Branch>, intent: Intent) -> Result<u64> {
         let is_archived = intent == Intent::Archive;
         loop {
@@ -108,7 +112,7 @@ impl Place {
         }
     }
 
-    /// Format 1 made no claims, and kept no fingerprint.
+    /// The owner by the newest backup, for format 1, which made no claims and kept no fingerprint.
     fn owner_of_backups(&self, own: &Owner) -> Result<Option<Owner>> {
         let Some(newest) = self.backups()?.pop() else { return Ok(None) };
         Ok(Some(Owner { identity: newest.identity(self)?, timeline: newest.timeline, ..own.clone() }))

@@ -1,4 +1,4 @@
-//! Pieces as files. It is not `object_store`'s kind, which neither syncs them nor keeps them private.
+//! A repository in a local directory. It does not use `object_store`'s, which neither syncs files nor keeps them private.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
@@ -14,7 +14,8 @@ pub(crate) const DRAFT: &str = ".new";
 pub(crate) struct Folder(pub PathBuf);
 
 impl Folder {
-    /// The place itself is created too, but nothing above it: that is more likely a slip, or a disk that is not mounted.
+    /// Creates a directory. The repository itself is created too, but nothing above it: that is more likely a slip, or a
+    /// disk that is not mounted.
     fn create(&self, folder: &Path) -> io::Result<()> {
         if folder.is_dir() {
             return Ok(());
@@ -73,7 +74,7 @@ impl Store for Folder {
             let name = format!("{folder}/{}", entry.file_name().display());
             match entry.metadata() {
                 Ok(facts) if facts.is_dir() => pieces.extend(self.list(&name)?),
-                // A draft has got its name meanwhile.
+                // A draft has been renamed since it was listed.
                 Err(cause) if cause.kind() == ErrorKind::NotFound => {}
                 facts => pieces.push((name, facts?.len())),
             }
@@ -84,7 +85,7 @@ impl Store for Folder {
     fn delete(&self, name: &str) -> io::Result<()> {
         let path = self.0.join(name);
         fs::remove_file(&path)?;
-        // It goes only with its last piece.
+        // Removing the directory succeeds only after its last piece.
         let _ = path.parent().map(fs::remove_dir);
         Ok(())
     }

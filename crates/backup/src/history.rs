@@ -1,7 +1,12 @@
-//! Follows the log from a backup through the archive.
+//! Follows the WAL from a backup through the archive, across timelines.
 //!
-//! Timelines form a tree: a restored server that takes a place over branches off where its restore stopped. A *route* leads
-//! from a backup down that tree to one timeline.
+//! As in PostgreSQL, timelines form a tree: a restored server that takes a repository over branches off where its restore stopped.
+//! A *route* leads from a backup down that tree to one timeline.
+//!
+//! ```text
+//! timeline A:  backup ---- LSN 70 ---- 90      The route from the backup to B has two legs:
+//! timeline B:                \---- 85          A up to 70, and then B to its end.
+//! ```
 
 use std::ops::ControlFlow;
 
@@ -19,7 +24,7 @@ pub(crate) struct Leg {
     pub timeline: u64,
     /// Where the next leg branches off. The last one has none.
     pub until: Option<Lsn>,
-    /// Whether it must have a head, which is what tells where the last leg ends.
+    /// Whether the timeline must have a head, which is what tells where the last leg ends.
     pub needs_head: bool,
 }
 
@@ -29,7 +34,7 @@ impl Leg {
     }
 }
 
-/// `None` if the backup is not in that timeline's past.
+/// The route from a backup to a timeline. `None` if the backup is not in that timeline's past.
 pub(crate) fn route(claims: &[Claim], backup: &Manifest, timeline: u64) -> Option<Vec<Leg>> {
     let needs_head = claims.iter().any(|claim| claim.owner.timeline == timeline && claim.is_archived);
     let mut legs = vec![Leg { timeline, until: None, needs_head }];
@@ -51,9 +56,9 @@ pub(crate) struct Follower<'a> {
     pub scan: LogScan,
     /// Gets each new part of the log.
     sink: &'a mut dyn FnMut(&LogPiece) -> Result<()>,
-    /// Where two pieces overlap, they must agree.
+    /// The piece that was read last. Where the next overlaps it, they must agree.
     previous: Option<LogPiece>,
-    /// The one that the scan has come to.
+    /// The timeline that the scan has come to.
     pub timeline: u64,
     complete_micros: u64,
     pub pieces_read: usize,
@@ -89,7 +94,7 @@ impl<'a> Follower<'a> {
     pub fn follow(&mut self, route: &[Leg]) -> Result<()> {
         for &Leg { timeline, until, needs_head } in route {
             self.timeline = timeline;
-            // In this order, so that a running archiver does not seem to have lost a stretch.
+            // The head is read before the files are listed, so that a running archiver does not seem to have lost a file.
             let (head, mut stretches) = (Head::read(self.place, timeline), self.place.stretches(timeline)?);
             let behind = stretches.partition_point(|stretch| stretch.start < self.scan.next_lsn());
             stretches.drain(..behind.saturating_sub(1));

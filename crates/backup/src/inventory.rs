@@ -56,7 +56,7 @@ pub struct Manifest {
     /// By the server's clock. No commit in the backup is later.
     pub finished_micros: u64,
     pub(crate) log_end: Lsn,
-    /// Their names within the backup.
+    /// The names of its pieces, within the backup.
     pub(crate) pieces: Vec<String>,
 }
 
@@ -95,7 +95,7 @@ impl Manifest {
         Ok(Manifest { id: id.into(), timeline, finished_micros, log_end: Lsn(log_end), pieces })
     }
 
-    /// That of its cluster.
+    /// The system identifier of the cluster that was backed up.
     pub(crate) fn identity(&self, place: &Place) -> Result<u64> {
         Ok(Origin::of(&place.get(&self.path(CONTROL))?)?.identity)
     }
@@ -109,7 +109,7 @@ impl Manifest {
     }
 }
 
-/// A stored piece of the log.
+/// A stored range of the WAL.
 #[derive(Clone)]
 pub(crate) struct Stretch {
     pub name: String,
@@ -121,7 +121,7 @@ impl Stretch {
         format!("{:016x}.zst", start.0)
     }
 
-    /// Format 1 has the end in the name too.
+    /// Parses a WAL file's name. In format 1 the name has the end too.
     pub fn named(name: &str) -> Option<Stretch> {
         let file = name.rsplit('/').next()?.strip_suffix(".zst")?;
         let (start, end) = file.split_once('-').unwrap_or((file, file));
@@ -144,7 +144,7 @@ pub(crate) fn missing_stretch(folder: &str, start: Lsn) -> Error {
 /// What a timeline's archiver has last said.
 #[derive(Default)]
 pub(crate) struct Head {
-    /// Without it, the loss of the newest stretch would go unnoticed.
+    /// The end of the archived WAL. Without it, the loss of the newest file would go unnoticed.
     pub end: Lsn,
     /// Every commit up to this time lies before `end`.
     pub as_of_micros: u64,
@@ -185,7 +185,8 @@ impl Head {
         })
     }
 
-    /// A copy of a whole disk has the owner's fingerprint, so only this keeps it out.
+    /// Fails while a server on another disk holds the lease. A copy of a whole disk has the owner's fingerprint, so only
+    /// this keeps it out.
     pub fn require_free_for(&self, mount_id: &str, now_micros: u64) -> Result<()> {
         if self.mount_id != mount_id && now_micros < self.lease_micros {
             let until = show_time(self.lease_micros);
@@ -213,7 +214,7 @@ impl Place {
         Ok(all.into_iter().filter_map(|(id, (is_complete, size))| is_complete.then_some((id, size))).collect())
     }
 
-    /// The oldest comes first. One whose manifest is damaged is left out, with a warning.
+    /// The complete backups, oldest first. One whose manifest is damaged is left out, with a warning.
     pub(crate) fn backups(&self) -> Result<Vec<Manifest>> {
         let mut backups = Vec::new();
         for (id, _) in self.backup_ids()? {
@@ -230,7 +231,7 @@ impl Place {
         Ok(self.list("log")?.iter().filter_map(|(name, _)| hex_name(name.strip_suffix("/head.zst")?)).collect())
     }
 
-    /// In the order of the log.
+    /// A timeline's WAL files, in order.
     pub(crate) fn stretches(&self, timeline: u64) -> Result<Vec<Stretch>> {
         Ok(self.list(&log_folder(timeline))?.iter().filter_map(|(name, _)| Stretch::named(name)).collect())
     }

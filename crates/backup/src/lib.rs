@@ -1,11 +1,12 @@
-//! Backups and the archive of the log, in a folder or an object store. `docs/formats.md` has their layout.
+//! Base backups, WAL archiving and point-in-time recovery, in a *repository*: a directory or an object store. A repository holds
+//! named, compressed *pieces*, and `docs/formats.md` has their layout.
 //!
-//! K1. A piece appears whole or not at all, and is checksummed together with its name.
-//! K2. A backup's manifest is written last and deleted first. Without it there is no backup.
-//! K3. A restored folder starts a timeline of its own, so its log never mixes with that of its source.
-//! K4. A place belongs to the data folder that its newest claim names. Claims are numbered, and never overwritten.
-//! K5. A stretch of log is named by where it begins, and never overwritten. So of two writers only one can continue it.
-//! K6. Only pieces with names of our own are ever deleted.
+//! BK1. A piece appears whole or not at all, and is checksummed together with its name.
+//! BK2. A backup's manifest is written last and deleted first. Without it there is no backup.
+//! BK3. A restored data directory starts a timeline of its own, so its WAL never mixes with that of its source.
+//! BK4. A repository belongs to the data directory that its newest claim names. Claims are numbered, and never overwritten.
+//! BK5. A WAL file is named by the LSN at which it begins, and never overwritten. So of two writers only one can continue the WAL.
+//! BK6. Only pieces with names of our own are ever deleted.
 
 mod archiver;
 #[cfg(feature = "s3")]

@@ -1,4 +1,4 @@
-//! Named pieces, compressed and checksummed, wherever they are kept.
+//! A backup repository: named pieces, compressed and checksummed, in whichever store keeps them.
 
 use std::fmt;
 use std::io::{self, Read, Write};
@@ -12,13 +12,14 @@ use crate::folder::Folder;
 const MAX_PIECE_BYTES: u64 = 1 << 30;
 
 pub trait Store: Send + Sync {
-    /// Durably, and whole or not at all. Unless it `may_replace`, it is one step that fails with `AlreadyExists`.
+    /// Stores a piece durably, and whole or not at all. Unless it `may_replace`, it is a conditional write, which fails
+    /// with `AlreadyExists`.
     fn put(&self, name: &str, bytes: Vec<u8>, may_replace: bool) -> io::Result<()>;
     fn get(&self, name: &str) -> io::Result<Vec<u8>>;
     /// The names of all pieces beneath a folder, with their sizes.
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>>;
     fn delete(&self, name: &str) -> io::Result<()>;
-    /// How many it takes to keep the store busy.
+    /// How many requests at once it takes to keep the store busy.
     fn parallel_requests(&self) -> usize;
 }
 
@@ -63,7 +64,7 @@ impl Place {
         self.seal_and_put(name, bytes, true).map_err(|cause| self.failed("store", name, &cause))
     }
 
-    /// False if there is such a piece already.
+    /// Stores a new piece. False if there is such a piece already.
     pub(crate) fn create(&self, name: &str, bytes: &[u8]) -> Result<bool> {
         match self.seal_and_put(name, bytes, false) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(false),
@@ -103,7 +104,7 @@ impl Place {
         Ok(bytes)
     }
 
-    /// In the order of their names.
+    /// The pieces beneath a directory, with their sizes, in the order of their names.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
         let mut pieces = self.store.list(folder).map_err(|cause| self.failed("list", folder, &cause))?;
         pieces.sort();
@@ -115,7 +116,7 @@ impl Place {
     }
 }
 
-/// It shows only on a terminal.
+/// A progress bar, which shows only on a terminal.
 pub(crate) fn progress(what: &'static str, total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {eta}").expect("the template is valid");
     ProgressBar::new(total).with_style(style).with_message(what).with_finish(indicatif::ProgressFinish::AndClear)

@@ -23,7 +23,7 @@ pub fn prune(place: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
     if let Some(lost) = needed.find(|name| !is_stored(name)) {
         bail!(UNDEFINED_FILE, "{lost} is missing, so nothing was deleted");
     }
-    // An unfinished one that is newer than all may still be running.
+    // An unfinished backup that is newer than all complete ones may still be running.
     let is_dead = |id: &str| id <= newest.id.as_str() && kept.iter().all(|backup| backup.id != id);
     let old = Vec::from_iter(backups.iter().filter(|backup| is_dead(&backup.id)));
     for backup in &old {
@@ -64,7 +64,7 @@ fn prune_log(place: &Place, claims: &[Claim], backups: &[Manifest], kept: &[&Man
     for timeline in std::collections::BTreeSet::from_iter(timelines) {
         let leading_there = kept.iter().filter(|backup| route(claims, backup, timeline).is_some());
         let needed_from = leading_there.map(|backup| backup.log_end).min().unwrap_or(Lsn(u64::MAX));
-        // The newest stays, since the archiver resumes from it.
+        // The newest WAL file stays, since the archiver resumes from it.
         for pair in place.stretches(timeline)?.windows(2).filter(|pair| pair[1].start < needed_from) {
             place.delete(&pair[0].name)?;
         }

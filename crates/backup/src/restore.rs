@@ -24,8 +24,8 @@ pub struct Restored {
     pub last_commit_micros: Option<u64>,
 }
 
-/// `folder` must be absolute. It is then as a crash would leave it, and goes on in `timeline`. `only` names the backup to
-/// start from.
+/// Restores into `folder`, which must be absolute. It is then as a crash would leave it, and goes on in `timeline`. `only`
+/// names the backup to start from.
 pub fn restore(
     place: &Place,
     vfs: &Arc<dyn Vfs>,
@@ -47,7 +47,8 @@ pub fn restore(
         if let Target::Time(time) = *target {
             await_archiver(place, goal, time);
         }
-        // A point that does not follow a backup can only precede it.
+        // A restore point that does not follow a backup can only precede it, so each older backup's WAL is searched only up
+        // to the newer one.
         let mut searched_from = None;
         for backup in backups.iter().rev() {
             let Some(route) = route(&claims, backup, goal) else { continue };
@@ -71,7 +72,7 @@ pub fn restore(
     })
 }
 
-/// The timelines to restore along, the best first. A time means the one that the place then belonged to.
+/// The timelines to restore along, the best first. A time means the timeline that owned the repository then.
 fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chosen: bool) -> Vec<u64> {
     let claims = match target {
         Target::Time(time) => &claims[..claims.partition_point(|claim| claim.since_micros <= *time)],
@@ -90,7 +91,8 @@ fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chos
     goals
 }
 
-/// A time that has only just passed is about to be archived, if the server is running.
+/// Waits a little for the archive to reach `time`. A time that has only just passed is about to be archived, if the server
+/// is running.
 fn await_archiver(place: &Place, timeline: u64, time: u64) {
     let deadline = unix_micros() + PATIENCE.as_micros() as u64;
     let is_coming =
@@ -105,7 +107,8 @@ fn cut_short(route: &[Leg], timeline: u64, end: Lsn) -> Vec<Leg> {
     before.chain([Leg::ending_at(timeline, end)]).collect()
 }
 
-/// `None` if the target is a point that is not on the route. The log comes first, to learn that early.
+/// Restores from one backup. `None` if the target is a restore point that is not on the route. The WAL is fetched before
+/// the pages, to learn that early.
 fn attempt(
     place: &Place,
     vfs: &Arc<dyn Vfs>,
@@ -163,7 +166,7 @@ fn restore_settings(place: &Place, backup: &Manifest, restoration: &Restoration)
         let mut contents = backup.pieces.contains(&piece).then(|| place.get(&backup.path(&piece))).transpose()?;
         names_archive |=
             contents.iter().flat_map(|text| text.windows(SETTING.len())).any(|it| it.eq_ignore_ascii_case(SETTING));
-        // The place is not the restored server's, and a trial should start without a change.
+        // Archiving is turned off: the repository is not the restored server's, and a trial should start without a change.
         if name == "postgresql.auto.conf" && names_archive {
             contents.get_or_insert_default().extend(b"\narchive_to = ''\n");
         }

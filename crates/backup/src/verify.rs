@@ -41,8 +41,10 @@ pub fn verify(place: &Place) -> Result<Verdict> {
             // Unless the archive spans the two, nothing was promised of the time between them.
             let is_archived = place.stretches(backup.timeline)?.first().is_some_and(|it| it.start <= backup.log_end)
                 && place.archive_end(backup.timeline).is_ok_and(|end| end >= Some(next.log_end));
-            route = vec![Leg::ending_at(backup.timeline, next.log_end)];
-            route.retain(|_| is_archived && next.log_end > backup.log_end);
+            route.clear();
+            if is_archived && next.log_end > backup.log_end {
+                route.push(Leg::ending_at(backup.timeline, next.log_end));
+            }
         }
         let complete_micros = verdict.read_log(place, backup, &route);
         if is_whole && way_to_now(backup).is_some() {
@@ -64,7 +66,7 @@ impl Verdict {
         None
     }
 
-    /// All but its log. False if any is damaged or missing.
+    /// Reads all of a backup's pieces but its WAL. False if any is damaged or missing.
     fn read_pieces(&mut self, place: &Place, backup: &Manifest) -> Result<bool> {
         let names =
             backup.pieces.iter().filter(|piece| Stretch::named(piece).is_none()).map(|piece| backup.path(piece));
@@ -82,7 +84,7 @@ impl Verdict {
         Ok(is_whole)
     }
 
-    /// Gives the moment up to which it is whole.
+    /// Reads the WAL along a route, and gives the moment up to which it is whole.
     fn read_log(&mut self, place: &Place, backup: &Manifest, route: &[Leg]) -> Option<u64> {
         let mut discard = |_: &_| Ok(());
         let scan =

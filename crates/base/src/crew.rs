@@ -1,10 +1,11 @@
-//! Work shared out among a few threads, for the program's commands.
+//! A scoped worker pool: jobs shared out among a few threads, for the program's commands.
 
 use std::sync::{Mutex, PoisonError};
 
 use crate::Result;
 
-/// Each thread is given a way to take the next job. After a failure there are no more.
+/// Runs `work` on each of `threads` threads, with an iterator that takes the next job. After a failure it gives no more
+/// jobs.
 pub fn share_out<J>(
     threads: usize,
     jobs: impl Iterator<Item = J> + Send,

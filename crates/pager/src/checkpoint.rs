@@ -1,4 +1,5 @@
-//! The pool's part of a checkpoint: which pages, in what order, and the sync that ends it.
+//! The pool's part of a checkpoint: which pages, in what order, and the sync that ends it. As in PostgreSQL's `BufferSync`, the
+//! pages are sorted by file and position, and the writes are balanced between the tablespaces.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -46,7 +47,8 @@ impl CheckpointPlan {
 }
 
 impl Pool {
-    /// Call it after taking the redo point. It takes no latch: a page is marked by one atomic change of its flags.
+    /// Lists and marks the dirty pages. Call it after taking the redo point. It takes no latch: a page is marked by one
+    /// atomic change of its flags.
     pub fn plan_checkpoint(&self, with_unlogged: bool) -> CheckpointPlan {
         // With no batch under way, every page that is not on its file is dirty.
         let _writer = self.writer.enter();
@@ -70,9 +72,11 @@ impl Pool {
             }
         }
         if self.options.sort_checkpoints {
-            devices.values_mut().for_each(|share| share.pages.sort_unstable());
+            for share in devices.values_mut() {
+                share.pages.sort_unstable();
+            }
         }
-        let lengths = files.into_iter().map(|file| (file.pages(), file)).map(|(pages, file)| (file, pages)).collect();
+        let lengths = files.iter().map(|file| (file.clone(), file.pages())).collect();
         CheckpointPlan { devices, lengths }
     }
 
@@ -91,7 +95,7 @@ impl Pool {
     /// Makes every write so far durable, and returns the first epoch of images that recovery from this checkpoint needs.
     pub fn sync_checkpoint(&self, plan: CheckpointPlan) -> Result<u64> {
         let mut writer = self.writer.enter();
-        // Their images are about to go.
+        // A page whose write has failed may be torn, and its image is about to go, so it is written again first.
         let failed: Vec<_> = writer.failed.iter().copied().collect();
         failed
             .chunks(BATCH_PAGES)

@@ -52,7 +52,8 @@ pub struct PageFile {
     pages: AtomicU32,
     /// Pages below this have disk space, or are too few to need it.
     reserved: AtomicU32,
-    /// Pages from here on were first formatted after the point where recovery would start.
+    /// Pages from here on were first formatted after the point where recovery would start, so they need no double-write
+    /// image.
     pub(crate) fresh_from: AtomicU32,
     exists: AtomicBool,
     handle: Mutex<Option<Arc<dyn File>>>,
@@ -109,10 +110,12 @@ impl Pool {
     /// Begins to serve a file that had `pages` at the last checkpoint. With none, it does not exist yet.
     pub fn attach(&self, spec: FileSpec, pages: u32) -> Arc<PageFile> {
         let mut files = self.files.lock();
-        while {
+        loop {
             files.last_number = files.last_number.checked_add(1).unwrap_or(1);
-            files.by_number.contains_key(&files.last_number)
-        } {}
+            if !files.by_number.contains_key(&files.last_number) {
+                break;
+            }
+        }
         let file = Arc::new(PageFile {
             number: files.last_number,
             table: PageTable::default(),
@@ -137,7 +140,7 @@ impl Pool {
         self.has_met_damage.store(true, SeqCst);
     }
 
-    /// For a file that has missed a change. If it `closes`, none of its pages is loaded again.
+    /// Marks a file that has missed a change. If it `closes`, none of its pages is loaded again.
     pub fn condemn(&self, file: &PageFile, closes: bool) {
         file.is_closed.fetch_or(closes, SeqCst);
         file.is_condemned.store(true, SeqCst);
@@ -155,7 +158,9 @@ impl Pool {
             self.files.lock().by_number.remove(&file.number);
             writer.forget(file.number);
         }
-        (0..file.pages()).for_each(|page| self.discard(file, PageNo(page)));
+        for page in 0..file.pages() {
+            self.discard(file, PageNo(page));
+        }
         let _opening = file.opening.enter();
         let handle = file.handle.lock().take();
         if file.exists.swap(false, SeqCst) {
@@ -220,7 +225,7 @@ impl Pool {
         Ok(handle)
     }
 
-    /// Most descriptors are left to the connections.
+    /// How many files the pool may keep open. Most descriptors are left to the connections.
     pub(crate) fn open_file_allowance(&self) -> usize {
         (self.vfs.open_file_limit() / 8).clamp(2, 4096)
     }

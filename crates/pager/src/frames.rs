@@ -214,6 +214,12 @@ impl Frames {
     pub fn occupy(&self, Vacant(id): Vacant, page: PageId, access: Access) -> ExclusivePage<'_> {
         let frame = self.frame(id);
         let latch = frame.latch.exclusive();
+        debug_assert_eq!(frame.page.load(Relaxed), 0, "F1: a vacant frame holds no page");
+        debug_assert_eq!(
+            frame.flags.load(Relaxed) & (DIRTY | WRITING),
+            0,
+            "BP5: a frame is reused before it is written"
+        );
         frame.usage.store(u8::from(access == Access::Normal), Relaxed);
         frame.page.store(page.packed(), Release);
         ExclusivePage { id, frame, bytes: self.page(id), _latch: latch }

@@ -1,12 +1,20 @@
-//! Page images, which repair torn writes. They live beside the log, so that no commit ever waits for one.
+//! The double-write file, which repairs torn pages. The method is InnoDB's doublewrite buffer. PostgreSQL puts full-page images
+//! in the WAL instead, where every commit has to wait for them.
 //!
-//! An epoch runs from one checkpoint's sync to the next one's. Whatever was written before it began is synced by the
-//! time that checkpoint counts, so recovery needs only the images of that epoch and later ones. Each epoch has a file:
-//! a stamp, then for each image a checksum (4), its length (4), the file's identity (8), the page number (4), and the
-//! page compressed with LZ4.
+//! A disk writes a sector whole, but not a page. After a power cut a page may be part old and part new, and redo cannot be applied
+//! to that. So an image of the page is made durable here before the page is written in place (BP4):
 //!
-//! Freeing a large file can stall the disk, and every commit with it, so a needless one is kept as the spare, and a later
-//! epoch writes over it. A checksum depends on its epoch, so what is left of the old contents ends the file.
+//! 1. Page 7, with LSN 100, is evicted. Its image is saved, and then it is written in place.
+//! 2. It is changed at LSN 200, and evicted again. It has an image in this epoch, so none is saved. The power fails in mid-write.
+//! 3. Redo reads page 7, and the checksum is wrong. [`Pool::exclusive_repaired`] puts the image in its place.
+//! 4. The page now has LSN 100, so redo repeats the change at 200.
+//!
+//! An *epoch* runs from one checkpoint's sync to the next one's. Whatever was written before it began is synced by the time that
+//! checkpoint counts, so recovery needs only the images of that epoch and later ones. Each epoch has a file: a stamp, then for
+//! each image a checksum (4), its length (4), the file's identity (8), the page number (4), and the page compressed with LZ4.
+//!
+//! Freeing a large file can stall the disk, and every commit with it, so a needless one is kept as the spare, and a later epoch
+//! writes over it. A checksum depends on its epoch, so what is left of the old contents ends the file.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -65,7 +73,9 @@ impl Images {
     }
 
     pub fn begin_epoch(&mut self) -> u64 {
-        (self.last_len, self.file, self.len, self.reserved) = (self.len, None, 0, 0);
+        self.last_len = std::mem::take(&mut self.len);
+        self.file = None;
+        self.reserved = 0;
         self.saved.clear();
         self.epoch += 1;
         self.epoch
@@ -102,7 +112,8 @@ impl Images {
         Ok(self.file.insert(file).clone())
     }
 
-    fn is_needed(&self, Copied { file, page, .. }: &Copied) -> bool {
+    /// Whether a page must get an image before it is written in place.
+    pub fn needs_image(&self, Copied { file, page, .. }: &Copied) -> bool {
         let word = self.saved.get(&file.number).and_then(|bits| bits.get(page.0 as usize / 64));
         file.spec.durability == Durability::Logged
             && page.0 < file.fresh_from.load(SeqCst)
@@ -111,7 +122,7 @@ impl Images {
 
     /// Makes durable the images that a batch needs before it is written in place, and counts them.
     pub fn save(&mut self, batch: &[Copied], copies: &[Page]) -> Result<u64> {
-        let needed: Vec<_> = batch.iter().zip(copies).filter(|(copied, _)| self.is_needed(copied)).collect();
+        let needed: Vec<_> = batch.iter().zip(copies).filter(|(copied, _)| self.needs_image(copied)).collect();
         if needed.is_empty() {
             return Ok(0);
         }
@@ -216,7 +227,7 @@ impl Pool {
         // Any that stay behind go with the next checkpoint.
         runtime::blocking(|| {
             for old in epochs.into_iter().filter(|&old| old < epoch) {
-                // One from before a crash may be a second name of another.
+                // A file from before a crash may be a second name of another, so only one of this run becomes the spare.
                 let (path, is_of_this_run) = (path_of(folder, old), old + 1 == epoch && last_len > 0);
                 let _ = if is_of_this_run { self.vfs.rename(&path, &spare) } else { self.vfs.remove(&path) };
             }

@@ -1,12 +1,14 @@
 //! The buffer pool: pages of files, cached in frames, and everything that moves them to and from the disk.
 //!
-//! P1. A frame's page changes only under its exclusive latch. Look-ups are hints: whoever latches checks the page.
-//! P2. Nothing is pinned. A caller that finds a page missing lets go of its latches, loads it, and starts again.
-//! P3. A page reaches the disk only after the log that explains it.
-//! P4. A logged page is written in place only if a torn write could be repaired: an image of it is durable, or the log
-//!     that recovery would replay formats it.
-//! P5. A frame is not reused while it is dirty or being written, so a load never reads a stale page.
-//! P6. One batch of pages is written at a time, under the write gate. The gate is never entered under a latch.
+//! `replacement.rs` chooses what to evict, `writer.rs` writes dirty pages, and `double_write.rs` repairs torn ones.
+//!
+//! BP1. A frame's page changes only under its exclusive latch. Look-ups are hints: whoever latches checks the page.
+//! BP2. Nothing is pinned. A caller that finds a page missing lets go of its latches, loads it, and starts again.
+//! BP3. The WAL rule: a page reaches the disk only after the WAL is durable up to the page's LSN.
+//! BP4. A logged page is written in place only if a torn write could be repaired: an image of it is durable, or the WAL that
+//!      recovery would replay formats it.
+//! BP5. A frame is not reused while it is dirty or being written, so a load never reads a stale page.
+//! BP6. One batch of pages is written at a time, under the lock of the `Writer`. That lock is never taken under a latch.
 
 mod checkpoint;
 mod file;
@@ -15,6 +17,8 @@ mod images;
 mod page_table;
 mod prewarm;
 mod replacement;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -59,7 +63,8 @@ impl PageNo {
 pub enum Access {
     #[default]
     Normal,
-    /// One pass over many pages. It earns them no place in the pool, and recycles a small ring of frames.
+    /// One pass over many pages, like PostgreSQL's `BAS_BULKREAD`. It earns them no place in the pool, and recycles a small
+    /// ring of frames.
     Bulk,
 }
 
@@ -73,7 +78,7 @@ pub struct Options {
     pub checkpoint_flush_after_bytes: u64,
     pub bgwriter_flush_after_bytes: u64,
     pub image_folder: PathBuf,
-    /// The first generation of images that recovery may need.
+    /// The first epoch of double-write images that recovery may need.
     pub image_epoch: u64,
 }
 
@@ -95,7 +100,7 @@ pub struct Stats {
     pub evictions: AtomicU64,
     /// Frames recycled by bulk work.
     pub reuses: AtomicU64,
-    /// Listed pages that were used again in time.
+    /// Pages on the free list that were used again before their frame was taken.
     pub rescues: AtomicU64,
     pub reads: AtomicU64,
     /// Reads that the operating system's cache could not serve at once.
@@ -119,7 +124,7 @@ pub struct Pool {
     /// Files that hold a descriptor, oldest first.
     open_files: Mutex<VecDeque<Weak<PageFile>>>,
     writer: Gate<Writer>,
-    /// Absent while recovery replays a log that is durable already.
+    /// The WAL that BP3 waits for. It is absent while recovery replays WAL, which is durable already.
     log: OnceLock<Arc<wal::Log>>,
     loaded: Padded<Signal>,
     /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
@@ -162,7 +167,7 @@ impl Pool {
         Ok(pool)
     }
 
-    /// From now on, pages may be ahead of what is durable in `log`.
+    /// Attaches the running WAL. From now on a page may be ahead of what is durable, so BP3 must be enforced.
     pub fn follow(&self, log: Arc<wal::Log>) {
         self.log.get_or_init(|| log);
     }
@@ -176,7 +181,9 @@ impl Pool {
         self.stopping.store(true, SeqCst);
         self.replacement.demand.ring();
         let service = self.background_writer.lock().take();
-        service.into_iter().for_each(Service::join);
+        if let Some(service) = service {
+            service.join();
+        }
     }
 
     pub fn capacity(&self) -> usize {
@@ -187,7 +194,9 @@ impl Pool {
     #[inline]
     pub fn prefetch<const N: usize>(&self, file: &PageFile, page: PageNo, parts: [Range<usize>; N]) {
         if let Some(start) = file.table.frame_of(page).map(|frame| self.frames.prefetch(frame)) {
-            parts.into_iter().for_each(|part| base::prefetch_span(start, part));
+            for part in parts {
+                base::prefetch_span(start, part);
+            }
         }
     }
 
@@ -207,7 +216,7 @@ impl Pool {
         self.frames.exclusive(file.table.frame_of(page)?, file.page_id(page))
     }
 
-    /// May park, so the caller holds no other latch.
+    /// Latches a page for reading, and loads it if need be. It may park, so the caller holds no other latch.
     #[inline]
     pub fn shared(&self, file: &Arc<PageFile>, page: PageNo, access: Access) -> Result<SharedPage<'_>> {
         loop {
@@ -218,7 +227,7 @@ impl Pool {
         }
     }
 
-    /// May park, so the caller holds no other latch.
+    /// Latches a page for writing, and loads it if need be. It may park, so the caller holds no other latch.
     #[inline]
     pub fn exclusive(&self, file: &Arc<PageFile>, page: PageNo) -> Result<ExclusivePage<'_>> {
         loop {
@@ -299,6 +308,11 @@ impl Pool {
     }
 
     fn install(&self, vacant: Vacant, file: &PageFile, page: PageNo, access: Access) -> ExclusivePage<'_> {
+        debug_assert_eq!(
+            file.table.entry(page).load(Acquire),
+            Mapping::LOADING,
+            "BP1: only a claimed page gets a frame"
+        );
         let frame = vacant.id();
         let latched = self.frames.occupy(vacant, file.page_id(page), access);
         file.table.entry(page).store(Mapping::of(frame), Release);

@@ -1,7 +1,14 @@
-//! Where frames come from, and the background writer that keeps them coming.
+//! Page replacement by clock sweep, with a free list that the background writer keeps filled. The clock is that of PostgreSQL's
+//! `freelist.c`.
 //!
-//! A miss takes, in order: an empty frame, one never used, one from the free list, and last of all one that it finds
-//! by running the clock itself. A listed frame keeps its page until it is taken, so a hit in between rescues it.
+//! Each hit raises a frame's usage count, up to 3. The clock's hand goes round the frames and lowers each count that it passes,
+//! and a frame that it finds at 0 is a victim. With counts `[2, 0, 1]`, the hand leaves the first frame at 1 and takes the second.
+//!
+//! The background writer runs the clock ahead of demand, writes the dirty victims, and puts the victims on the free list. So a
+//! miss seldom sweeps or writes. It takes, in order: an empty frame, one never used, one from the free list, and last of all one
+//! that it finds by running the clock itself. A listed frame keeps its page until it is taken, so a hit in between rescues it.
+//!
+//! Bulk scans and loads recycle a small ring of frames instead, so that they do not push everything else out.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
@@ -24,10 +31,10 @@ const IDLE_ROUND: Duration = Duration::from_secs(1);
 
 pub(crate) struct Replacement {
     empty: Padded<Mutex<Vec<Vacant>>>,
-    /// So that a miss can skip the mutex.
+    /// The length of `empty`, so that a miss can skip the mutex.
     empty_count: AtomicUsize,
     free_list: ArrayQueue<FrameId>,
-    /// How long the background writer makes the list. It is called when half is gone.
+    /// How long the background writer makes the free list. It is woken when half of that is gone.
     target: AtomicUsize,
     pub demand: Alarm,
     hand: Padded<AtomicUsize>,
@@ -86,7 +93,7 @@ impl Replacement {
 
     fn oldest_of_full_ring(&self) -> Option<FrameId> {
         let ring = self.ring.lock();
-        ring.front().copied().filter(|_| ring.len() >= self.ring_capacity)
+        if ring.len() >= self.ring_capacity { ring.front().copied() } else { None }
     }
 }
 
@@ -96,7 +103,7 @@ impl Pool {
         self.frames.len() - self.frames.used().len() + self.replacement.empty_count.load(Relaxed)
     }
 
-    /// Never parks, so it may run under latches.
+    /// Takes a frame if one can be had with no write. It never parks, so it may run under latches.
     pub(crate) fn take_frame_if_ready(&self, access: Access) -> Option<Vacant> {
         let replacement = &self.replacement;
         let target = replacement.target.load(Relaxed);
@@ -200,7 +207,9 @@ impl Pool {
             }
         }
         let outcome = self.write_frames(&dirty, cause);
-        dirty.into_iter().for_each(|frame| self.list(frame));
+        for frame in dirty {
+            self.list(frame);
+        }
         outcome
     }
 

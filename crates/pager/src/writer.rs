@@ -1,4 +1,9 @@
-//! Writes one batch of pages: copy, flush the log, save images, and write in place in order, with neighbours merged.
+//! Writes one batch of dirty pages, in the order that keeps them recoverable:
+//!
+//! 1. Copy each page under its shared latch, so that no latch is held during I/O.
+//! 2. Flush the WAL up to the newest LSN among the copies (BP3).
+//! 3. Make their double-write images durable (BP4).
+//! 4. Write them in place, in file order, with neighbours merged into one call. The next checkpoint syncs them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +20,7 @@ pub(crate) const BATCH_PAGES: usize = 256;
 /// Linux caches a write in one piece as large as it is, and rewriting a single page later costs a walk over all of that.
 const MAX_WRITE_PAGES: usize = 16;
 
-/// What the write gate guards.
+/// The state of writing, which one task at a time has (BP6).
 pub(crate) struct Writer {
     pub images: Images,
     copies: Vec<Page>,
@@ -23,8 +28,14 @@ pub(crate) struct Writer {
     pub unsynced: BTreeMap<u32, (Arc<PageFile>, Arc<dyn File>)>,
     /// Pages whose last write failed, and which may therefore be torn on the disk.
     pub failed: BTreeSet<PageId>,
-    /// Written ranges whose write-back has not been started: the file, the offset and the length.
-    unflushed: Vec<(Arc<dyn File>, u64, u64)>,
+    /// Written ranges whose write-back has not been started.
+    unflushed: Vec<WrittenRange>,
+}
+
+struct WrittenRange {
+    file: Arc<dyn File>,
+    offset: u64,
+    len: u64,
 }
 
 pub(crate) struct Copied {
@@ -85,7 +96,9 @@ impl Pool {
         }
         let logged = batch.iter().zip(&writer.copies).filter(|(c, _)| c.file.spec.durability == Durability::Logged);
         let newest = logged.map(|(_, copy)| lsn_of(copy)).max().unwrap_or(Lsn(0));
-        self.log.get().inspect(|log| log.flush_to(newest));
+        if let Some(log) = self.log() {
+            log.flush_to(newest);
+        }
 
         let mut written = vec![false; batch.len()];
         let outcome = runtime::blocking(|| self.write_copies(writer, &batch, cause, &mut written));
@@ -99,7 +112,8 @@ impl Pool {
         outcome
     }
 
-    /// The latch is held for the copy and one change of flags, and for nothing else.
+    /// Copies the dirty pages, and marks them as being written. A latch is held for the copy and one change of flags, and
+    /// for nothing else.
     fn copy_dirty(&self, pages: &[PageId], required: u8, copies: &mut Vec<Page>) -> Vec<Copied> {
         let files: Vec<_> = {
             let files = self.files.lock();
@@ -116,6 +130,7 @@ impl Pool {
             if before & DIRTY == 0 || before & required == 0 {
                 return None;
             }
+            debug_assert!(before & WRITING == 0, "BP6: a page is in one batch at a time");
             flags.fetch_or(WRITING, AcqRel);
             let was_for_checkpoint = flags.fetch_and(!(DIRTY | CHECKPOINT), AcqRel) & CHECKPOINT != 0;
             copies.extend_from_slice(std::slice::from_ref(&latched));
@@ -124,7 +139,8 @@ impl Pool {
         pages.iter().zip(files).filter_map(copy).collect()
     }
 
-    /// Goes on after a file fails, so that one file's trouble does not keep the others' frames dirty.
+    /// Saves images, and writes the copies in place. It goes on after a file fails, so that one file's trouble does not
+    /// keep the others' frames dirty.
     fn write_copies(&self, writer: &mut Writer, batch: &[Copied], cause: Cause, written: &mut [bool]) -> Result<()> {
         for (copied, copy) in batch.iter().zip(&mut writer.copies) {
             let checksum = copied.file.checksum(copied.page, copy);
@@ -158,21 +174,36 @@ impl Pool {
             }
             writer.unsynced.insert(file.number, (file.clone(), handle.clone()));
         }
+        if file.spec.durability == Durability::Logged
+            && let Some(log) = self.log()
+        {
+            let is_explained = |copy| lsn_of(copy) <= log.durable();
+            assert!(writer.copies[start..][..run.len()].iter().all(is_explained), "BP3: a page is ahead of the WAL");
+        }
+        debug_assert!(
+            !run.iter().any(|copied| writer.images.needs_image(copied)),
+            "BP4: a torn write could not be repaired"
+        );
         let ids = run.iter().map(|copied| file.page_id(copied.page));
         if let Err(cause) = handle.write_at(writer.copies[start..][..run.len()].as_flattened(), page.offset()) {
-            writer.failed.extend(ids.filter(|_| !is_scratch));
+            if !is_scratch {
+                writer.failed.extend(ids);
+            }
             return Err(file.failed("write to", &cause));
         }
-        ids.for_each(|id| _ = writer.failed.remove(&id));
+        for id in ids {
+            writer.failed.remove(&id);
+        }
         self.stats.pages_written[cause as usize].fetch_add(run.len() as u64, Relaxed);
         self.stats.writes[cause as usize].fetch_add(1, Relaxed);
         if file.spec.durability == Durability::Logged {
-            self.schedule_write_back(writer, (handle, page.offset(), (run.len() * PAGE_BYTES) as u64), cause);
+            let range = WrittenRange { file: handle, offset: page.offset(), len: (run.len() * PAGE_BYTES) as u64 };
+            self.schedule_write_back(writer, range, cause);
         }
         Ok(())
     }
 
-    fn schedule_write_back(&self, writer: &mut Writer, range: (Arc<dyn File>, u64, u64), cause: Cause) {
+    fn schedule_write_back(&self, writer: &mut Writer, range: WrittenRange, cause: Cause) {
         let limit = match cause {
             Cause::Checkpoint => self.options.checkpoint_flush_after_bytes,
             Cause::BackgroundWriter | Cause::Bulk => self.options.bgwriter_flush_after_bytes,
@@ -182,12 +213,12 @@ impl Pool {
             return;
         }
         writer.unflushed.push(range);
-        if writer.unflushed.iter().map(|range| range.2).sum::<u64>() < limit {
+        if writer.unflushed.iter().map(|range| range.len).sum::<u64>() < limit {
             return;
         }
-        for ranges in writer.unflushed.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0) && a.1 < b.1) {
+        for ranges in writer.unflushed.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file) && a.offset < b.offset) {
             let (first, last) = (&ranges[0], &ranges[ranges.len() - 1]);
-            first.0.advise(Advice::WriteBack, first.1, last.1 + last.2 - first.1);
+            first.file.advise(Advice::WriteBack, first.offset, last.offset + last.len - first.offset);
             self.stats.write_backs[cause as usize].fetch_add(1, Relaxed);
         }
         writer.unflushed.clear();

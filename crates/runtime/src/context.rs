@@ -28,9 +28,9 @@ pub(crate) enum Suspension {
 struct Context<'a> {
     task: &'a Task,
     yielder: &'a Yielder<(), Suspension>,
-    /// Set by the first long breath, so that short work never reads the clock.
+    /// When the time slice began. The first look at the clock sets it, so that short work never reads the clock.
     slice_began: Cell<Option<Instant>>,
-    /// How many breaths this task takes between two looks at the clock.
+    /// How many yield points this task passes between two looks at the clock.
     pace: Cell<u32>,
 }
 
@@ -163,12 +163,13 @@ pub fn check_interrupts() -> Result<()> {
     with_task(Task::check_interrupts)
 }
 
-/// Returns the deadline that it replaces. A deadline fires once.
+/// Sets the task's deadline, and returns the one that it replaces. A deadline fires once.
 pub fn set_deadline(deadline: Option<Deadline>) -> Option<Deadline> {
     with_task(|task| task.set_deadline(deadline))
 }
 
-/// Call in each round of a long loop. It yields about every millisecond, and reports interruptions.
+/// A cooperative yield point, like PostgreSQL's `CHECK_FOR_INTERRUPTS`. Call it in each round of a long loop. It yields
+/// about every millisecond, and reports interruptions.
 #[inline]
 pub fn breathe() -> Result<()> {
     let left = BREATHS_LEFT.get() - 1;

@@ -80,10 +80,14 @@ impl Latch {
         loop {
             let word = self.word.fetch_add(READER, Acquire);
             if word & WRITER == 0 {
-                return Some(Shared { latch: self, _held: Held::new() }).filter(|_| is_wanted());
+                let guard = Shared { latch: self, _held: Held::new() };
+                return is_wanted().then_some(guard);
             }
             self.leave_shared();
-            is_wanted().then(|| self.wait_for_writer(word))?;
+            if !is_wanted() {
+                return None;
+            }
+            self.wait_for_writer(word);
         }
     }
 
@@ -93,9 +97,15 @@ impl Latch {
         while let word = self.word.fetch_or(WRITER, Acquire)
             && word & WRITER != 0
         {
-            is_wanted().then(|| self.wait_for_writer(word))?;
+            if !is_wanted() {
+                return None;
+            }
+            self.wait_for_writer(word);
         }
-        let guard = Some(self.entered_exclusively()).filter(|_| is_wanted())?;
+        let guard = self.entered_exclusively();
+        if !is_wanted() {
+            return None;
+        }
         if self.word.load(Acquire) & READERS != 0 {
             self.wait_until(|word| word & READERS == 0);
         }

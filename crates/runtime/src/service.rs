@@ -10,16 +10,22 @@ use base::{Error, Result};
 use crate::{Signal, context, sim};
 
 /// A background task. Dropping the handle leaves it running.
-pub struct Service(Arc<(AtomicBool, Signal)>);
+pub struct Service(Arc<Completion>);
+
+#[derive(Default)]
+struct Completion {
+    is_done: AtomicBool,
+    signal: Signal,
+}
 
 /// Starts a background task. If it panics, the process ends: nobody else would do its job.
 pub fn spawn(name: &'static str, body: impl FnOnce() + Send + 'static) -> Result<Service> {
-    let end = Arc::new((AtomicBool::new(false), Signal::default()));
+    let end = Arc::new(Completion::default());
     let service = Service(end.clone());
     let run = move || {
         body();
-        end.0.store(true, SeqCst);
-        end.1.notify();
+        end.is_done.store(true, SeqCst);
+        end.signal.notify();
     };
     if sim::is_running() {
         sim::spawn(Box::new(run));
@@ -38,6 +44,6 @@ pub fn spawn(name: &'static str, body: impl FnOnce() + Send + 'static) -> Result
 
 impl Service {
     pub fn join(self) {
-        self.0.1.wait_until(|| self.0.0.load(SeqCst));
+        self.0.signal.wait_until(|| self.0.is_done.load(SeqCst));
     }
 }

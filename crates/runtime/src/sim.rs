@@ -1,4 +1,5 @@
-//! The simulated twin: every task is a coroutine on the caller's thread, and one seed decides order and time.
+//! The simulated runtime, for deterministic simulation testing in the manner of FoundationDB. Every task is a coroutine on the
+//! caller's thread, and one seed decides order and time.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -35,7 +36,7 @@ pub enum Ending {
     Stuck,
 }
 
-/// What wakers reach.
+/// The tasks that have been woken and have not run yet.
 #[derive(Default)]
 pub(crate) struct World {
     ready: Mutex<Vec<usize>>,
@@ -107,7 +108,9 @@ struct Scheduler {
 
 impl Scheduler {
     fn step(&mut self, rng: &mut Rng, time_limit: Duration) -> Option<Ending> {
-        with_state(|state| std::mem::take(&mut state.spawned)).into_iter().for_each(|body| self.admit(body));
+        for body in with_state(|state| std::mem::take(&mut state.spawned)) {
+            self.admit(body);
+        }
         if self.advance_time(rng) > Instant(0) + time_limit {
             return Some(Ending::Stuck);
         }

@@ -38,7 +38,7 @@ struct Kit {
     used_since_trim: bool,
 }
 
-/// One worker's spare kits. The last one returned is the first lent, while it is still in the cache.
+/// One worker's spare stacks. The last one returned is the first lent, while it is still in the cache.
 #[derive(Default)]
 pub(crate) struct Kits {
     spare: Vec<Kit>,
@@ -86,7 +86,7 @@ impl Kits {
         self.spare.is_empty() && self.small.is_empty()
     }
 
-    /// Frees the kits that nobody borrowed since the last call, and the deep end of the other stacks.
+    /// Frees the stacks that nobody borrowed since the last call, and the deep end of the others.
     pub(crate) fn trim(&mut self) {
         let unused = self.spare.extract_if(.., |kit| !std::mem::take(&mut kit.used_since_trim)).count();
         FULL_STACKS_LEFT.fetch_add(unused, Relaxed);

@@ -23,7 +23,7 @@ impl<T> Deref for Padded<T> {
     }
 }
 
-/// Blocks the whole worker, so it guards only short sections that never park.
+/// A mutex that blocks the whole worker, so it guards only short sections that never park.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(parking_lot::Mutex<T>);
 
@@ -57,7 +57,8 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     }
 }
 
-/// Lets tasks wait for a condition that lives elsewhere. Whoever makes it true calls [`Signal::notify`] afterwards.
+/// A condition variable for tasks, whose condition lives elsewhere. Whoever makes it true calls [`Signal::notify`]
+/// afterwards.
 #[derive(Default)]
 pub struct Signal {
     awaited: AtomicBool,
@@ -73,7 +74,9 @@ impl Signal {
         if self.awaited.load(Relaxed) {
             let mut waiters = self.waiters.lock();
             self.awaited.store(false, Relaxed);
-            waiters.drain(..).for_each(|task| task.wake());
+            for task in waiters.drain(..) {
+                task.wake();
+            }
         }
     }
 
@@ -111,7 +114,7 @@ impl Signal {
     }
 }
 
-/// Calls one background task to work. A ring is never lost, and ringing twice is cheap.
+/// Wakes one background task, as PostgreSQL's `SetLatch` does. A ring is never lost, and ringing twice is cheap.
 #[derive(Default)]
 pub struct Alarm {
     rung: AtomicBool,
@@ -144,14 +147,14 @@ impl Alarm {
     }
 }
 
-/// A mutex that may be held across parks, and whose waiters park. They enter in order.
+/// A mutex that may be held across parks, and whose waiters park. It is a ticket lock, so they enter in order.
 pub struct Gate<T> {
     state: parking_lot::Mutex<GateState<T>>,
     opened: Signal,
 }
 
 struct GateState<T> {
-    /// Moves into the guard.
+    /// The value, which moves into the guard while the lock is held.
     value: Option<T>,
     next_ticket: u64,
     serving: u64,

@@ -32,7 +32,7 @@ struct Inner {
     /// A copy of the deadline's time that is cheap to read.
     due: AtomicU64,
     deadline: Mutex<Option<Deadline>>,
-    /// One more than the place of what it waits for, or zero.
+    /// The index in `Wait::ALL` of what the task waits for, plus one, or zero.
     wait: AtomicU8,
     disk: Quota,
 }
@@ -107,7 +107,7 @@ impl Task {
         self.0.wait.load(Relaxed).checked_sub(1).map(|place| crate::Wait::ALL[usize::from(place)])
     }
 
-    /// Only the task itself calls this. It gives what was shown before.
+    /// Publishes the task's wait event, and returns the one before. Only the task itself calls this.
     pub(crate) fn show_wait(&self, number: u8) -> u8 {
         let before = self.0.wait.load(Relaxed);
         self.0.wait.store(number, Relaxed);

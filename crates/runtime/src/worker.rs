@@ -1,4 +1,7 @@
-//! One worker's event loop.
+//! One worker's event loop: epoll, timers and a mailbox, over the connections that it owns.
+//!
+//! A connection at rest has no stack. When input arrives, the worker lends it one and runs a *turn* as a coroutine, which may park
+//! and resume any number of times before it ends and gives the stack back.
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
@@ -22,7 +25,7 @@ use crate::stacks::Kits;
 use crate::workers::{Arrival, Crew, Mail, Mailbox};
 use crate::{Buffers, Connection, Instant, Rest, Socket, Task, now};
 
-/// The events of the bell and of the clock, which only end a wait.
+/// The token of the eventfd's and the timer's events, which only end a wait.
 const NOBODY: u64 = u64::MAX;
 const TRIM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
@@ -51,10 +54,11 @@ type Turn = Coroutine<(), Suspension, (Box<Client>, Buffers, Rest), DefaultStack
 enum State {
     Vacant,
     Resting(Box<Client>),
-    /// With the lowest address of its stack.
+    /// In a turn, on the stack whose lowest address is given.
     Running(Turn, usize),
 }
 
+/// The worker's entry for one connection.
 struct Place {
     state: State,
     task: Task,
@@ -134,7 +138,7 @@ impl Worker {
                 self.resume(place);
             }
         }
-        self.crew.mailboxes.iter().for_each(|mailbox| mailbox.post(|_| {}));
+        self.crew.wake_all();
     }
 
     /// Workers leave together, since a connection may be on its way from one to another.
@@ -197,7 +201,9 @@ impl Worker {
                 self.run_place(place);
             }
         }
-        mail.arrivals.drain(..).for_each(|arrival| self.adopt(arrival));
+        for arrival in mail.arrivals.drain(..) {
+            self.adopt(arrival);
+        }
         self.mail = mail;
     }
 

@@ -1,4 +1,4 @@
-//! The set of worker threads, and how work is handed to one of them.
+//! The pool of worker threads, and how work is handed to one of them.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -44,7 +44,7 @@ pub(crate) struct Crew {
 pub(crate) struct Mailbox {
     pub mail: Mutex<Mail>,
     pub has_mail: AtomicBool,
-    /// Whether the worker may be inside `epoll_wait`, and so needs the bell.
+    /// Whether the worker may be inside `epoll_wait`, and so must be woken through `wake_fd`.
     pub asleep: AtomicBool,
     pub bell: OwnedFd,
     pub connections: AtomicUsize,
@@ -89,8 +89,18 @@ impl Workers {
     /// Waits until every connection has closed itself, which a fatal [`Task::interrupt`] asks of it.
     pub fn stop(self) {
         self.crew.stopping.store(true, SeqCst);
-        self.crew.mailboxes.iter().for_each(|mailbox| mailbox.post(|_| {}));
-        self.threads.into_iter().for_each(Service::join);
+        self.crew.wake_all();
+        for thread in self.threads {
+            thread.join();
+        }
+    }
+}
+
+impl Crew {
+    pub fn wake_all(&self) {
+        for mailbox in &self.mailboxes {
+            mailbox.post(|_| {});
+        }
     }
 }
 
@@ -119,7 +129,7 @@ impl Mailbox {
         write(&mut self.mail.lock());
         self.has_mail.store(true, SeqCst);
         if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
-            // The bell is edge-triggered and never read. Its counter cannot fill in any lifetime.
+            // The eventfd is edge-triggered and never read. Its counter cannot fill in any lifetime.
             let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
         }
     }

@@ -25,7 +25,7 @@ pub enum Archiving {
     Unknown,
     /// There is none, so no log is kept for it.
     Off,
-    /// The name of the place.
+    /// The name of the backup repository.
     To(String),
 }
 
@@ -34,7 +34,7 @@ pub enum Archiving {
 pub enum ArchiveState {
     None,
     Working,
-    /// With the reason.
+    /// Archiving fails, for this reason.
     Failing(String),
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    /// At a start. It brings `control` in line with what the run is told.
+    /// Resumes archiving at a start, and brings `control` in line with the settings.
     pub fn resume(archiving: &Archiving, control: &mut Control) -> Progress {
         if *archiving == Archiving::Off
             && let Some(Archived { place, .. }) = control.archived.take()
@@ -72,7 +72,7 @@ impl Progress {
 }
 
 impl Engine {
-    /// For the archiver, if this run has a place.
+    /// The archiver's handle, if this run has a backup repository.
     pub fn archive(&self) -> Option<Archive> {
         let Archiving::To(place) = &self.0.config.archiving else { return None };
         Some(Archive { engine: self.clone(), place: place.clone() })
@@ -118,23 +118,24 @@ impl Archive {
         self.engine.0.control.enter().branch
     }
 
-    /// For a folder whose log is not the one that the archive has under its timeline.
+    /// Moves to a new timeline, because this data directory's WAL is not the one that the archive has under the old.
     pub fn begin_timeline(&self, timeline: u64) -> Result<()> {
         self.engine.0.change_control(|control| (control.timeline, control.branch) = (timeline, None))
     }
 
-    /// Whether this folder has archived to the place before.
+    /// Whether this data directory has archived to this repository before.
     pub fn was_attached(&self) -> bool {
         self.engine.0.control.enter().archived.as_ref().is_some_and(|known| known.place == self.place)
     }
 
-    /// Makes it durable that the place has the log up to `end`, and needs the rest.
+    /// Records durably that the repository has the WAL up to `end`, and needs the rest.
     pub fn attach(&self, end: Lsn) -> Result<()> {
         self.confirm(end);
         self.engine.0.change_control(|control| control.archived = Some(Archived { place: self.place.clone(), end }))
     }
 
-    /// For when no backup leads to the log that is archived from now on. It `has_gap` if the place has backups all the same.
+    /// Records that no backup leads to the WAL that is archived from now on. `has_gap` says that the repository has backups
+    /// all the same.
     pub fn forget_backups(&self, has_gap: bool) -> Result<()> {
         self.engine.0.change_control(|control| (control.last_backup_micros, control.has_archive_gap) = (None, has_gap))
     }
@@ -163,7 +164,7 @@ impl Archive {
         self.engine.0.archive.archived.store(end.0, SeqCst);
     }
 
-    /// Returns the state before.
+    /// Sets the archive's state, and returns the state before.
     pub fn report(&self, state: ArchiveState) -> ArchiveState {
         let progress = &self.engine.0.archive;
         progress.failures.fetch_add((state != ArchiveState::Working).into(), SeqCst);

@@ -1,4 +1,4 @@
-//! Copies of a running engine.
+//! Online base backups, as `pg_basebackup` takes them: copies of a running engine.
 //!
 //! B1. A backup is a checkpoint's control file, the pages that it lists, and the log from its oldest open transaction to
 //!     past the copying. Recovery makes of those what it would make of a crash.
@@ -26,8 +26,9 @@ pub fn unix_micros() -> u64 {
 }
 
 pub(crate) enum Mark<'a> {
+    /// A named restore point.
     Point(&'a str),
-    /// It has been created.
+    /// A tablespace has been created.
     Tablespace(Oid),
     /// A rollback has left out a change to this tree.
     Condemned(TreeId),
@@ -44,7 +45,7 @@ impl Mark<'_> {
     }
 }
 
-/// The places from which backups still need the log.
+/// The LSNs from which running backups still need the WAL.
 #[derive(Default)]
 pub(crate) struct Holds(Mutex<Vec<Weak<AtomicU64>>>);
 
@@ -92,6 +93,7 @@ impl Core {
     }
 
     pub(crate) fn read_log(&self, start: Lsn, end: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+        assert!(end <= self.log.durable(), "B3: only durable WAL is copied");
         let mut bytes = vec![0; (end.0.saturating_sub(start.0) as usize).min(max_bytes)];
         self.log.read(start, &mut bytes)?;
         Ok((!bytes.is_empty()).then_some(LogPiece { start, bytes }))
@@ -104,7 +106,7 @@ impl Engine {
         self.0.mark(Mark::Point(name)).inspect(|&end| self.0.log.flush_to(end))
     }
 
-    /// Runs a checkpoint.
+    /// Begins a backup, with a checkpoint.
     pub fn begin_backup(&self) -> Result<Backup> {
         let hold = Arc::new(AtomicU64::new(0));
         self.0.holds.0.lock().push(Arc::downgrade(&hold));
@@ -117,7 +119,7 @@ impl Engine {
         Ok(Backup { engine: self.clone(), control: control.encode(), trees, next_page: 0, hold, end: None })
     }
 
-    /// For when a backup has been stored whole.
+    /// Records that a backup has been stored whole.
     pub fn note_backup(&self) -> Result<()> {
         self.0.change_control(|control| {
             (control.last_backup_micros, control.has_archive_gap) = (Some(unix_micros()), false)
@@ -152,7 +154,7 @@ impl Origin {
 pub struct Backup {
     engine: Engine,
     pub control: Vec<u8>,
-    /// The next one is last.
+    /// The trees that are left to copy, with the next one last.
     trees: Vec<ListedTree>,
     next_page: u32,
     hold: Arc<AtomicU64>,
@@ -166,14 +168,16 @@ impl Backup {
         while let Some(listed) = self.trees.last().filter(|_| out.len() < about_bytes) {
             let (start, room) = (out.len(), (about_bytes - out.len()).div_ceil(PAGE_BYTES) as u32);
             let count = (listed.pages - self.next_page).min(room);
-            [listed.id.0, self.next_page.into(), count.into()].into_iter().for_each(|number| out.put_varint(number));
+            out.put_varint(listed.id.0);
+            out.put_varint(self.next_page.into());
+            out.put_varint(count.into());
             let first = out.len();
             out.resize(first + count as usize * PAGE_BYTES, 0);
             let tree = core.forest.find(listed.id);
             let copied = tree
                 .as_ref()
                 .map(|tree| core.pool.copy_pages(tree.file(), PageNo(self.next_page), out[first..].as_chunks_mut().0));
-            // The log that is copied afterwards tells that it is gone.
+            // A tree that has been dropped meanwhile is left out: the WAL that is copied afterwards records the drop.
             let is_gone = tree.is_none_or(|tree| tree.is_doomed());
             if is_gone {
                 out.truncate(start)

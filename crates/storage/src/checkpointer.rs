@@ -1,8 +1,13 @@
-//! Checkpoints: when they start, how fast they go, and how writers are held back if the log outruns them.
+//! Fuzzy, spread checkpoints, as in PostgreSQL's `checkpointer.c`: when they start, how fast they go, and how writers are
+//! throttled if the WAL outruns them.
 //!
-//! A checkpoint takes its redo point, writes the pages that were dirty then, syncs, and replaces the control file. It
-//! spreads the writes so as to finish at `checkpoint_completion_target` of the way to the next one, by the clock or by
-//! the log's growth, whichever is further along.
+//! A checkpoint notes the end of the WAL as its *redo point*, writes the pages that were dirty then, syncs, and replaces the
+//! control file. Transactions go on meanwhile. From then on, redo starts at that point, and older WAL is released unless an open
+//! transaction, a backup or the archive needs it.
+//!
+//! The writes are spread so as to finish at `checkpoint_completion_target` of the way to the next checkpoint, by the clock or by
+//! the WAL's growth, whichever is further along. With a target of 0.9 and a time-out of 300 s, half of the pages are due after
+//! 135 s, or as soon as the WAL has grown by 45% of the distance between two checkpoints.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -26,7 +31,7 @@ const MAX_WRITE_DELAY: Duration = Duration::from_millis(4);
 
 #[derive(Debug, Default)]
 pub struct CheckpointStats {
-    /// Those that time called for, skipped ones included.
+    /// Checkpoints that the time-out called for, skipped ones included.
     pub timed: AtomicU64,
     pub requested: AtomicU64,
     pub done: AtomicU64,
@@ -37,7 +42,7 @@ pub struct CheckpointStats {
 }
 
 pub(crate) struct Checkpointer {
-    /// A writer that finds the log's end past this has something to do.
+    /// A writer that finds the WAL's end past this LSN wakes the checkpointer, and may be throttled.
     attention: Padded<AtomicU64>,
     alarm: Alarm,
     state: Mutex<State>,
@@ -48,7 +53,7 @@ pub(crate) struct Checkpointer {
 }
 
 struct State {
-    /// Of the last checkpoint that was completed.
+    /// The redo point of the last checkpoint that was completed.
     redo: Lsn,
     /// Checkpoints are numbered. These are the last that was started, that has ended, and that someone waits for.
     started: u64,
@@ -143,8 +148,11 @@ impl Core {
             let mut failure = None;
             finished.wait_interruptibly(|| {
                 let state = state.lock();
-                failure = state.failure.clone().filter(|_| excess(&state) >= 1.0);
-                excess(&state) < 1.0 || failure.is_some()
+                if excess(&state) < 1.0 {
+                    return true;
+                }
+                failure.clone_from(&state.failure);
+                failure.is_some()
             })?;
             failure.map_or(Ok(()), Err)?;
         } else if now_over > 0.0 {
@@ -206,10 +214,11 @@ impl Core {
         outcome.map(drop)
     }
 
-    /// Returns its redo point.
+    /// Writes one checkpoint, and returns its redo point.
     fn write_checkpoint(&self, is_clean: bool) -> Result<Lsn> {
-        // In this order. A transaction that the slots no longer show has marked the trees that it dropped, and a tree that
-        // is not listed yet is created after the redo point.
+        // The redo point is taken first, then the slots are read, and then the trees are listed. So a transaction that the
+        // slots no longer show has marked the trees that it dropped, and a tree that is not listed yet is created after the
+        // redo point.
         let (began, redo) = (runtime::now(), self.log.end());
         if self.checkpointer.is_logged.load(Relaxed) {
             tracing::info!("checkpoint starting");
@@ -227,8 +236,10 @@ impl Core {
         let (written, pages) = (runtime::now(), plan.pages());
         let image_epoch = self.pool.sync_checkpoint(plan)?;
         let mut control = self.control.enter();
-        self.forest.folders().iter().for_each(|folder| self.folder.sync_folder(folder));
-        // What the lists above say must not outlive a crash that takes back its cause.
+        for folder in self.forest.folders() {
+            self.folder.sync_folder(&folder);
+        }
+        // The control file must not record a commit or a tree that a crash could still take out of the WAL.
         self.log.flush_to(self.log.end());
 
         let archived = Lsn(self.archive.archived.load(SeqCst));
@@ -247,6 +258,8 @@ impl Core {
             archived: control.archived.clone().map(|it| Archived { end: archived.max(it.end), ..it }),
             ..*control
         };
+        assert!(control.redo <= redo, "the redo point never moves back");
+        assert!(undo_start <= redo && redo <= self.log.durable(), "recovery can read the WAL from where it must start");
         next.write(&self.folder)?;
         *control = next;
         drop(control);

@@ -1,12 +1,23 @@
-//! The commit log: what became of each transaction.
+//! The commit log: for each transaction id, whether it runs, has committed or has aborted. It is PostgreSQL's `pg_xact`
+//! (CLOG), with a commit sequence number (CSN) in each entry, and it is kept only for as long as some snapshot may ask.
 //!
-//! C1. A status is read with no lock and no write. Statuses are set, and pages are recycled, under `publishing`.
-//! C2. Recent ids live in a ring of pages. A page that the ring comes round to is dropped if it is below the horizon, and
-//!     otherwise spills to a scratch page. A transaction still running then becomes a straggler, with an entry in a map.
-//! C3. Every id below `settled` has ended durably, at or before the visible number. A snapshot remembers the `settled`
-//!     of its time, and never looks those ids up. So an old snapshot costs the new ones nothing.
-//! C4. Every id below `horizon` is seen as ended by every snapshot. A rollback has restored its entries by then, so an id
-//!     that is found in an entry and is below the horizon has committed.
+//! Two watermarks spare most look-ups:
+//!
+//! ```text
+//! ids:  ... 99 | 100        101      | 102      103        | 104 ...
+//!              | committed  aborted  | running  committed  | not given out
+//!           horizon               settled               next_xid
+//! ```
+//!
+//! A new snapshot has the floor 102, and looks up only 102 and 103. An old one that began while 100 ran keeps the horizon there.
+//!
+//! CL1. A status is read with no lock and no write. Statuses are set, and pages are recycled, under `publishing`.
+//! CL2. Recent ids live in a ring of pages. A page that the ring comes round to is dropped if it is below the horizon, and
+//!      otherwise spills to a scratch page. A transaction still running then becomes a straggler, with an entry in a map.
+//! CL3. Every id below `settled` has ended durably, at or before the visible CSN. A snapshot remembers the `settled` of its
+//!      time as its floor, and never looks those ids up. So an old snapshot costs the new ones nothing.
+//! CL4. Every id below `horizon` is seen as ended by every snapshot. A rollback has restored its entries by then, so an id
+//!      that is found in an entry and is below the horizon has committed.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -31,7 +42,8 @@ pub(crate) struct Csn(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
-    /// It has its id, and has written nothing. The id is kept so that a late store cannot hit a recycled entry.
+    /// The transaction has its id, and has written nothing. The entry repeats the id, so that a late store cannot hit an
+    /// entry that has been recycled.
     Starting(Xid),
     Running(SlotId),
     /// `lsn` must be durable before any client is shown its effects.
@@ -101,8 +113,9 @@ pub(crate) struct CommitLog {
     page_xids: u64,
     scratch: Arc<Scratch>,
     next_xid: Padded<AtomicU64>,
-    /// The first of this run.
+    /// The first id that this run of the server gave out.
     first_xid: Xid,
+    /// The CSN of the last group that ended. A new snapshot takes this number.
     visible: Padded<AtomicU64>,
     marks: Padded<Marks>,
     pub publishing: Padded<Publishing>,
@@ -111,7 +124,7 @@ pub(crate) struct CommitLog {
     pub stats: Padded<CommitLogStats>,
 }
 
-/// Read all the time, and written seldom.
+/// Ids that are read all the time and written seldom, so they share a cache line.
 struct Marks {
     /// Ids below this have their entry in the ring.
     opened: AtomicU64,
@@ -122,7 +135,7 @@ struct Marks {
 #[derive(Default)]
 pub(crate) struct Publishing {
     pub latch: Latch,
-    /// The list of transactions that wait to be ended.
+    /// The head of group update's list: the slot that joined last, plus one, or zero.
     pub group: AtomicU32,
     /// How often the latch was taken to end transactions, and how many were ended.
     pub groups: AtomicU64,
@@ -204,7 +217,9 @@ impl CommitLog {
     /// Ends transactions, and makes them all visible in one step. The caller holds `publishing`.
     #[inline]
     pub fn publish(&self, csn: Csn, endings: impl Iterator<Item = (Xid, Status)>) {
+        debug_assert_eq!(csn.0, self.visible().0 + 1, "CL1: one group at a time is published");
         for (xid, status) in endings {
+            debug_assert!(status.has_ended(), "only the end of {xid} is published");
             let [word, lsn] = status.pack();
             match self.entry(xid) {
                 Some((_, entry)) => {
@@ -221,11 +236,15 @@ impl CommitLog {
     fn entry(&self, xid: Xid) -> Option<(&RingPage, &[AtomicU64; 2])> {
         let number = xid.0 / self.page_xids;
         let page = &self.ring[(number % self.ring.len() as u64) as usize];
-        let entries = page.entries.get().filter(|_| page.number.load(Acquire) == number)?;
+        let entries = page.entries.get()?;
+        if page.number.load(Acquire) != number {
+            return None;
+        }
         Some((page, &entries[(xid.0 % self.page_xids) as usize]))
     }
 
-    /// Never parks. The error is a scratch page for [`CommitLog::load`].
+    /// Looks a status up without parking. If it has spilled to a page that is not in the pool, the error names that page,
+    /// for [`CommitLog::load`].
     #[inline]
     pub fn try_status(&self, xid: Xid) -> Result<Status, PageNo> {
         if xid < self.horizon() {
@@ -265,8 +284,9 @@ impl CommitLog {
         if let Some(&status) = spill.stragglers.get(&xid) {
             return Ok(status);
         }
-        let Some(&page) = spill.pages.get(&(xid.0 / self.page_xids)).filter(|_| xid >= self.horizon()) else {
-            return Ok(Status::ANCIENT);
+        let page = match spill.pages.get(&(xid.0 / self.page_xids)) {
+            Some(&page) if xid >= self.horizon() => page,
+            _ => return Ok(Status::ANCIENT),
         };
         let latched = self.scratch.pool.shared_if_resident(&self.scratch.file, page, Access::Normal).ok_or(page)?;
         let entry = latched[HEADER_BYTES..].as_chunks::<ENTRY_BYTES>().0[(xid.0 % self.page_xids) as usize];
@@ -307,7 +327,9 @@ impl CommitLog {
                 spill.stragglers.insert(xid, status);
             }
         }
-        spill.pages.extend(home.map(|home| (old, home)));
+        if let Some(home) = home {
+            spill.pages.insert(old, home);
+        }
         page.number.store(number, Release);
         self.marks.opened.store((number + 1) * self.page_xids, Release);
         self.stats.pages_opened.fetch_add(1, Relaxed);
@@ -331,8 +353,10 @@ impl CommitLog {
         Ok((xid, visible))
     }
 
-    /// `horizon` is a value that `settled` had when the visible number was at most the oldest snapshot.
+    /// Forgets the transactions below `horizon`, which is a value that `settled` had at a time when the visible CSN was at
+    /// most the oldest snapshot.
     pub fn advance_horizon(&self, horizon: Xid) {
+        assert!(horizon <= self.settled(), "CL4: the horizon passes only transactions that have ended");
         self.marks.horizon.store(horizon.0, Release);
         let freed: Vec<_> = {
             let mut spill = self.spill.lock();
@@ -340,6 +364,8 @@ impl CommitLog {
             spill.pages.extract_if(..horizon.0 / self.page_xids, |_, _| true).collect()
         };
         self.stats.truncations.fetch_add(u64::from(!freed.is_empty()), Relaxed);
-        freed.into_iter().for_each(|(_, page)| self.scratch.release(page));
+        for (_, page) in freed {
+            self.scratch.release(page);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The control file: the last checkpoint, and all else that recovery must know before it reads the log.
+//! The control file, like `pg_control`: the last checkpoint, and all else that recovery must know before it reads the WAL.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -21,39 +21,41 @@ pub(crate) const SYSTEM_TREE: TreeId = TreeId(1);
 pub(crate) struct Control {
     /// Chosen at random when the folder is created.
     pub identity: u64,
-    /// Tells apart the histories that have grown from it: each restore begins another.
+    /// Tells apart the histories that have grown from one data directory: each restore begins another.
     pub timeline: u64,
     pub segment_bytes: u64,
-    /// The run that wrote the record at `undo_start`, and the last run that may have written any.
+    /// A generation is one run of the server. These are the run that wrote the record at `undo_start`, and the last run
+    /// that may have written any.
     pub first_generation: u16,
     pub generation: u16,
     /// Whether the server was shut down, with its unlogged trees written.
     pub is_clean: bool,
-    /// Every change before this is in the trees' files.
+    /// The redo point: every change before this is in the trees' files.
     pub redo: Lsn,
-    /// Every transaction that was open then begins at or after this.
+    /// Every transaction that was open at the checkpoint has its first record at or after this.
     pub undo_start: Lsn,
+    /// The first epoch of double-write images that recovery may need.
     pub image_epoch: u64,
     pub next_xid: Xid,
     pub next_tree: TreeId,
     pub outcomes: Outcomes,
     pub tablespaces: BTreeMap<Oid, PathBuf>,
     pub trees: Vec<ListedTree>,
-    /// Format 1 has none of the rest.
+    /// Format 1 has neither this field nor those after it.
     pub branch: Option<Branch>,
     pub archived: Option<Archived>,
     pub last_backup_micros: Option<u64>,
     pub has_archive_gap: bool,
 }
 
-/// A timeline's log is that of its parent up to this place.
+/// A timeline's WAL is that of its parent up to `at`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Branch {
     pub parent: u64,
     pub at: Lsn,
 }
 
-/// The archive in that place has the log at least up to `end`.
+/// The archive in the named repository has the WAL at least up to `end`.
 #[derive(Clone)]
 pub(crate) struct Archived {
     pub place: String,
@@ -134,7 +136,7 @@ impl Control {
             out.put_varint(tree.pages.into());
             out.put_u8(u8::from(tree.has_marks) | u8::from(tree.is_condemned) << 1);
         }
-        // No place in the log is zero, and no time.
+        // No real LSN or time is zero, so zero stands for none.
         let branch = self.branch.unwrap_or(Branch { parent: 0, at: Lsn(0) });
         let (place, archived) = self.archived.as_ref().map_or(("", Lsn(0)), |it| (&it.place, it.end));
         for number in [branch.parent, branch.at.0, self.last_backup_micros.unwrap_or(0), archived.0] {

@@ -20,9 +20,10 @@ const FIRST_BATCH_ENTRIES: usize = 4;
 const FIRST_WHOLE_BATCH: usize = 3;
 /// What the batch's buffer may keep for the next scan.
 const KEPT_BATCH_BYTES: usize = 4096;
-/// A scan that has read this share of the pool no longer competes for it.
+/// A scan that has read more than one part in so many of the pool switches to bulk access, and no longer competes for
+/// frames.
 const BULK_SHARE_OF_POOL: usize = 32;
-/// Fewer deleted entries in a row are not worth remembering.
+/// The fewest deleted entries in a row that are worth remembering as a dead range.
 const MANY_DEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,9 +56,13 @@ pub struct Cursor {
     stray_leaves: Vec<PageNo>,
 }
 
-/// Where a key begins, where its value does, and where that ends.
+/// An entry in the batch: its key lies from `start` to `middle`, and its value from there to `end`.
 #[derive(Clone, Copy)]
-struct Cell([u16; 3]);
+struct Cell {
+    start: u16,
+    middle: u16,
+    end: u16,
+}
 
 pub struct Entry<'a> {
     pub id: RowId,
@@ -109,7 +114,10 @@ impl Cursor {
             Bound::Excluded(_) => true,
             Bound::Unbounded => false,
         };
-        (self.direction, self.is_whole_table, self.batches, self.given) = (direction, false, 0, 0);
+        self.direction = direction;
+        self.is_whole_table = false;
+        self.batches = 0;
+        self.given = 0;
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
         self.cells.clear();
         self.stray_leaves.clear();
@@ -138,7 +146,7 @@ impl Cursor {
         mut is_wanted: impl FnMut(&[u8]) -> bool,
     ) -> Result<Option<Entry<'_>>> {
         loop {
-            let Some(&Cell(ends)) = self.cells.get(self.given) else {
+            let Some(&Cell { start, middle, end }) = self.cells.get(self.given) else {
                 if let Some(leaf) = self.stray_leaves.pop() {
                     self.copy_stray_leaf(tree, leaf, snapshot)?;
                     continue;
@@ -153,8 +161,8 @@ impl Cursor {
                 continue;
             };
             self.given += 1;
-            let [start, middle, end] = ends.map(usize::from);
-            let (key, value) = (start..middle, middle..end);
+            let key = usize::from(start)..usize::from(middle);
+            let value = usize::from(middle)..usize::from(end);
             let (version, body) = Version::of(&self.batch[value.clone()]);
             let is_plain = version.writer < snapshot.floor && !version.has(Version::FORM);
             let mut writer = version.writer;
@@ -186,7 +194,7 @@ impl Cursor {
     /// The row of the entry that is so many places after the next, if the cursor has come to it. It may prove invisible.
     #[inline]
     pub fn upcoming(&self, distance: usize) -> Option<RowId> {
-        let &Cell([start, middle, _]) = self.cells.get(self.given + distance)?;
+        let &Cell { start, middle, .. } = self.cells.get(self.given + distance)?;
         Some(split_row_id(&self.batch[start.into()..middle.into()]).1)
     }
 
@@ -225,7 +233,10 @@ impl Cursor {
             (Stop::Bound, _) | (Stop::Edge, None) => self.has_more = false,
             (Stop::Quota { last }, _) => {
                 assign(&mut self.spare, page.key(last));
-                self.spare.extend(forward.then_some(0));
+                if forward {
+                    // The least key above the last one copied.
+                    self.spare.push(0);
+                }
                 self.continue_at_spare();
             }
             (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => {
@@ -260,7 +271,7 @@ impl Cursor {
         Ok(())
     }
 
-    /// For a large row, whose pieces lie on other pages.
+    /// Passes over a large row, one of whose TOAST chunks lies on a damaged page.
     #[cold]
     fn pass_over_row(&self, cause: Error, txn: &mut Txn, tree: &Tree, id: RowId) -> Result<()> {
         let Some(losses) = self.losses(&cause, txn, tree) else { return Err(cause) };
@@ -320,7 +331,8 @@ impl Cursor {
             if !is_whole {
                 self.batch.extend_from_slice(page.key_and_value(index));
             }
-            self.cells.push(Cell([0, key.len(), key.len() + value.len()].map(|len| (start + len) as u16)));
+            let middle = start + key.len();
+            self.cells.push(Cell { start: start as u16, middle: middle as u16, end: (middle + value.len()) as u16 });
             if self.cells.len() == quota {
                 return Stop::Quota { last: index };
             }

@@ -42,7 +42,7 @@ impl Gap {
     }
 }
 
-/// A separator is only as long as it must be.
+/// The first row id at or after a separator, which suffix truncation may have cut short.
 fn row_at_or_after(separator: &[u8]) -> RowId {
     let mut key = separator.to_vec();
     key.resize(crate::tree::ROW_ID_BYTES, 0);
@@ -58,7 +58,7 @@ impl Engine {
         self.trees().into_iter().filter(|tree| tree.is_condemned() || tree.file().damage().count > 0).collect()
     }
 
-    /// For the end of recovery, which has changed what it could of them.
+    /// Closes the condemned trees at the end of recovery, which has changed what it could of them.
     pub(crate) fn close_condemned_trees(&self) {
         for tree in self.damaged_trees().iter().filter(|tree| tree.is_condemned()) {
             tree.forget_pages_if_closed();
@@ -68,10 +68,12 @@ impl Engine {
 }
 
 impl Tree {
-    /// Recovery has given up on them midway.
+    /// Drops a closed tree's pages from the pool, since recovery has left them half redone.
     pub(crate) fn forget_pages_if_closed(&self) {
         if self.file().is_closed() {
-            (0..self.file().pages()).for_each(|page| self.pool().discard(self.file(), PageNo(page)));
+            for page in 0..self.file().pages() {
+                self.pool().discard(self.file(), PageNo(page));
+            }
         }
     }
 
@@ -128,7 +130,8 @@ impl Tree {
         Ok(None)
     }
 
-    /// Reads the whole file, since leaves do not link to each other. No writer can reach those that it finds.
+    /// Finds the leaves beneath a damaged inner page. It reads the whole file, since leaves do not link to each other. No
+    /// writer can reach those that it finds.
     fn find_leaves(&self, damaged: PageNo, gap: &mut Gap) -> Result<()> {
         let (mut found, mut has_more_damage) = (Vec::new(), false);
         for number in (ROOT.0..self.file().pages()).map(PageNo).filter(|&number| number != damaged) {

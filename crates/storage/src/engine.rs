@@ -32,7 +32,7 @@ use crate::undo::Undo;
 /// The background tasks that append to the log, beside the workers.
 const APPENDING_SERVICES: u64 = 2;
 
-/// Clones share it. Its background tasks run until [`Engine::close`].
+/// An open data directory. Clones share it, and its background tasks run until [`Engine::close`].
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Core>);
 
@@ -49,7 +49,7 @@ pub(crate) struct Core {
     pub slots: Slots,
     pub locks: Locks,
     pub ssi: Ssi,
-    /// For unique keys whose entries lie in several leaves, by the key's hash.
+    /// Locks for the unique check of keys whose entries lie in several leaves, chosen by the key's hash.
     pub key_gates: [Gate<()>; 16],
     pub purge: Purge,
     pub prepared: Registry,
@@ -64,7 +64,7 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    /// The change is durable on return, or else has not been made.
+    /// Changes the control file. The change is durable on return, or else has not been made.
     pub fn change_control(&self, change: impl FnOnce(&mut Control)) -> Result<()> {
         let mut control = self.control.enter();
         let mut next = control.clone();
@@ -85,12 +85,12 @@ impl Engine {
         getrandom::u64().map_err(|cause| Error::internal(format!("could not get random bytes: {cause}")))
     }
 
-    /// It is random, and lasts as long as the folder.
+    /// The system identifier. It is random, and lasts as long as the data directory.
     pub fn identity(&self) -> u64 {
         self.0.control.enter().identity
     }
 
-    /// The same on any disk. A new folder gets `identity`, which tells its log from any other's.
+    /// Like [`Engine::open`], on any disk. A new data directory gets `identity`, which tells its WAL from any other's.
     pub fn open_on(vfs: Arc<dyn Vfs>, folder: &Path, config: Config, identity: u64) -> Result<Engine> {
         let folder = Folder { vfs, root: folder.into() };
         let folder_lock = folder.lock()?;
@@ -178,7 +178,9 @@ impl Engine {
             return Ok(());
         }
         // A counter that cannot be settled only skips a few values.
-        self.trees().iter().for_each(|tree| _ = tree.settle_count());
+        for tree in self.trees() {
+            _ = tree.settle_count();
+        }
         self.shut_down(|| self.0.checkpoint_at_shutdown().and_then(|()| self.0.folder.empty(TEMP)))
     }
 
@@ -187,7 +189,9 @@ impl Engine {
         core.purge.stop();
         core.checkpointer.stop();
         let services = std::mem::take(&mut *core.services.lock());
-        services.into_iter().for_each(Service::join);
+        for service in services {
+            service.join();
+        }
         core.pool.stop();
         let result = last_work();
         core.log.stop();
@@ -210,7 +214,7 @@ impl Engine {
         self.0.forest.find(SYSTEM_TREE).expect("opening creates it")
     }
 
-    /// This takes a mutex, so keep the handle.
+    /// Looks a tree up. This takes a mutex, so keep the handle.
     pub fn tree(&self, id: TreeId) -> Result<Tree> {
         self.0.forest.get(id)
     }

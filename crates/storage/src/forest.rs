@@ -1,4 +1,4 @@
-//! All trees, and the folders that their files live in.
+//! The registry of all trees, and the directories that their files live in.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -76,7 +76,7 @@ impl Forest {
         self.find(id).ok_or_else(|| Error::corrupted(format!("tree {id} does not exist")))
     }
 
-    /// Those that are not doomed.
+    /// The trees that have not been dropped.
     pub fn trees(&self) -> Vec<Tree> {
         self.state.lock().trees.values().filter(|tree| !tree.is_doomed()).cloned().collect()
     }
@@ -132,19 +132,25 @@ impl Forest {
             Err(stall) => return tree.resolve(stall).map(|()| false),
         };
         let mut record = record.to_vec();
-        for (number, page) in [META, ROOT].into_iter().zip(&pages).filter(|_| tree.options().logged) {
-            PageOp::image_of(page).encode(number, &mut record);
+        if tree.options().logged {
+            for (number, page) in [META, ROOT].into_iter().zip(&pages) {
+                PageOp::image_of(page).encode(number, &mut record);
+            }
         }
-        // In one step, so that a checkpoint lists a tree if and only if its creation is in the log.
+        // The record is appended under the registry's mutex, so that a checkpoint lists a tree if and only if its creation
+        // is in the WAL.
         let mut state = self.state.lock();
         let lsn = log.append(&record);
         state.trees.insert(tree.id(), tree.clone());
-        pages.iter_mut().for_each(|page| page.set_lsn(lsn));
+        for page in &mut pages {
+            page.set_lsn(lsn);
+        }
         Ok(true)
     }
 
-    /// For a doomed tree, once its end is durable.
+    /// Removes a dropped tree and its file, once the drop is durable.
     pub fn remove(&self, tree: &Tree) {
+        assert!(tree.is_doomed(), "only the file of a dropped tree is removed");
         self.pool.remove(tree.file());
         self.state.lock().trees.remove(&tree.id());
     }

@@ -1,8 +1,12 @@
-//! Group update: how transactions end.
+//! Group update: how transactions end. PostgreSQL does the same in `TransactionGroupUpdateXidStatus` and
+//! `ProcArrayGroupClearXid`. It is not group commit, the sharing of one WAL flush, which comes later and is in the crate `wal`.
 //!
-//! One that finds nobody else ending does the work itself. Otherwise it joins a lock-free list, whose first member waits
-//! for the latch on behalf of all, reserves their log records at once, stores their statuses, and advances the visible
-//! number a single time. So the busier it gets, the less each ending costs.
+//! A transaction that finds the commit log's latch free does the work itself. Otherwise it joins a lock-free list. The first
+//! member of the list is the *leader*, which waits for the latch on behalf of all. So the busier it gets, the less each costs.
+//!
+//! Say that A holds the latch, with CSN 41, while B, C and D arrive. B finds the list empty and leads. Once it has the latch, it
+//! appends three commit records with one reservation, stores three statuses with CSN 42, advances the visible CSN a single
+//! time, and wakes C and D.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
@@ -26,9 +30,9 @@ const LOGGED: u8 = 2;
 pub(crate) struct Ending {
     pub xid: Xid,
     pub commits: bool,
-    /// Whether it has anything in the log. If not, its end is not logged either.
+    /// Whether the transaction has written any WAL. If not, its end is not logged either.
     pub logged: bool,
-    /// The newest commit that it has seen, which anyone who sees this one depends on too.
+    /// The newest commit that the transaction has seen. Whoever sees this transaction depends on that commit too.
     pub observed: Lsn,
 }
 
@@ -38,9 +42,10 @@ pub(crate) struct Request {
     /// The slot that joined before, plus one, or zero.
     next: AtomicU32,
     flags: AtomicU8,
-    /// What it has observed, and then the answer.
+    /// On the way in, the newest commit that the member has seen. On the way out, the LSN that must be durable for its own
+    /// end to count.
     lsn: AtomicU64,
-    /// Zero until it is answered.
+    /// The member's CSN, or zero until the leader has answered.
     csn: AtomicU64,
     answered: Signal,
 }
@@ -86,7 +91,12 @@ impl Core {
             self.lead();
         }
         let is_answered = || request.csn.load(Acquire) != 0;
-        (0..FOLLOWER_SPINS).take_while(|_| !is_answered()).for_each(|_| std::hint::spin_loop());
+        for _ in 0..FOLLOWER_SPINS {
+            if is_answered() {
+                break;
+            }
+            std::hint::spin_loop();
+        }
         request.answered.wait_until(is_answered);
         (Csn(request.csn.load(Relaxed)), Lsn(request.lsn.load(Relaxed)))
     }
@@ -111,10 +121,14 @@ impl Core {
         }
     }
 
-    /// Under the latch. Members of a group hold their locks until it is over, so none depends on another, and they can
-    /// share a number.
+    /// Ends a group, under the latch. Its members hold their locks until this is over, so none depends on another, and they
+    /// can share a CSN.
     #[inline]
     fn end_all(&self, endings: &[Ending]) -> (Csn, Lsn) {
+        debug_assert!(
+            !endings.is_empty() && endings.iter().all(|ending| ending.xid != Xid(0)),
+            "each member has an id"
+        );
         let time = crate::backup::unix_micros().to_le_bytes();
         let records: SmallVec<[EndRecord; 4]> =
             endings.iter().filter(|ending| ending.logged).map(|ending| ending.record(&time)).collect();

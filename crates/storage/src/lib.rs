@@ -1,13 +1,29 @@
-//! Transactions over ordered maps of bytes. Nothing here knows SQL.
+//! The storage engine: transactions over B+trees of bytes. Nothing here knows SQL.
 //!
-//! An [`Engine`] is an open data folder. Each session has a [`Txn`], through which it reads and writes [`Tree`]s.
+//! An [`Engine`] is an open data directory. Each session has a [`Txn`], through which it reads and writes [`Tree`]s.
 //!
-//! S1. An entry is changed in place, and its old bytes go to an undo record. A snapshot that must not see the change
-//!     applies that record to its own copy.
-//! S2. An entry's header names its last writer, and while that runs, it is the entry's lock.
-//! S3. A commit is visible, and its locks are gone, before it is durable. Each `Txn` remembers the newest commit that it
-//!     has made or seen, and [`Txn::wait_until_durable`] stands between that and the client.
-//! S4. A change makes room first (frames, file space, undo, log), and only then latches, checks and applies.
+//! | To learn | Read | In PostgreSQL |
+//! | --- | --- | --- |
+//! | How MVCC works here | `mvcc/mod.rs` | |
+//! | Which version of a row a snapshot sees | `txn/visibility.rs` | `heapam_visibility.c` |
+//! | How a snapshot is taken | `txn/snapshot.rs`, `mvcc/slots.rs` | `procarray.c` |
+//! | What became of a transaction | `mvcc/commit_log.rs`, `mvcc/group_update.rs` | `clog.c` |
+//! | How dead versions go | `mvcc/purge.rs` | VACUUM |
+//! | How a row is written and locked | `txn/rows.rs`, `txn/write.rs` | `heapam.c` |
+//! | How a large row is stored | `txn/toast.rs` | TOAST |
+//! | How a B+tree is searched and split | `btree/descent.rs`, `btree/split_merge.rs` | `nbtree` |
+//! | Crash recovery, after ARIES | `recovery/mod.rs` | `xlogrecovery.c` |
+//! | Checkpoints | `recovery/checkpointer.rs` | `checkpointer.c` |
+//! | How a torn page is repaired | `double_write.rs` of the crate `pager` | full-page writes |
+//! | Locks and deadlocks | `locks/` | `lock.c`, `deadlock.c` |
+//! | SERIALIZABLE | `ssi/` | `predicate.c` |
+//!
+//! ST1. An entry is changed in place, and its old bytes go to an undo record. A snapshot that must not see the change
+//!      applies that record to its own copy.
+//! ST2. An entry's header names its last writer. While that transaction runs, the header is the entry's lock.
+//! ST3. A commit is visible, and its locks are gone, before it is durable (early lock release). Each `Txn` remembers the
+//!      newest commit that it has made or seen, and [`Txn::wait_until_durable`] stands between that and the client.
+//! ST4. A change makes room first (frames, file space, undo, WAL), and only then latches, checks and applies.
 //!
 //! Latch order: a tree's meta page, its other pages, a scratch page, the commit log's latch, then any mutex.
 

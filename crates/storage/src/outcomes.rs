@@ -1,5 +1,5 @@
-//! Which recent transactions did not commit. Reading data never needs this, since a rollback leaves no trace. It is for
-//! the client that lost its connection during a commit, and asks what happened.
+//! Which recent transactions did not commit, for `pg_xact_status`. Reading data never needs this, since a rollback leaves no
+//! trace. It is for the client that lost its connection during a commit, and asks what happened.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use base::{Lsn, Result, Xid, bail};
 use crate::commit_log::Status;
 use crate::engine::{Core, Engine};
 
-/// Beyond this, the oldest are forgotten, and with them all that came before.
+/// The most runs of ids that are kept. Beyond this, the oldest run is forgotten, and with it every outcome before it.
 const MAX_RUNS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Outcomes {
         Outcomes { known_from, uncommitted: BTreeMap::new() }
     }
 
-    /// Ids come in order.
+    /// Adds ids, none of which may be below those that were added before.
     pub fn add_uncommitted(&mut self, xids: Range<u64>) {
         match self.uncommitted.last_entry() {
             Some(mut last) if *last.get() >= xids.start => *last.get_mut() = xids.end.max(*last.get()),
@@ -52,7 +52,9 @@ impl Outcomes {
     /// Forgets what it was told about `end` and later ids.
     pub fn truncate(&mut self, end: Xid) {
         self.uncommitted.split_off(&end.0);
-        self.uncommitted.last_entry().into_iter().for_each(|mut last| *last.get_mut() = end.0.min(*last.get()));
+        if let Some(mut last) = self.uncommitted.last_entry() {
+            *last.get_mut() = end.0.min(*last.get());
+        }
     }
 
     fn run_with(&self, xid: Xid) -> Option<Range<u64>> {
@@ -83,18 +85,22 @@ impl Core {
         for xid in settled.0..end.0 {
             let status = self.commit_log.status(Xid(xid))?;
             let is_aborted = status == Status::ANCIENT && self.outcomes.lock().run_with(Xid(xid)).is_some();
-            open.extend((is_aborted || !matches!(status, Status::Committed { .. })).then_some(xid));
+            if is_aborted || !matches!(status, Status::Committed { .. }) {
+                open.push(xid);
+            }
         }
         let mut outcomes = self.outcomes.lock().clone();
         outcomes.truncate(settled);
-        open.into_iter().for_each(|xid| outcomes.add_uncommitted(xid..xid + 1));
+        for xid in open {
+            outcomes.add_uncommitted(xid..xid + 1);
+        }
         Ok(outcomes)
     }
 }
 
 impl Engine {
-    /// With what a session must [observe](crate::Txn::observe) before it tells a client. `None` if the transaction is too
-    /// old to be remembered.
+    /// A transaction's outcome, and the LSN that a session must [observe](crate::Txn::observe) before it tells a client.
+    /// `None` if the transaction is too old to be remembered.
     pub fn outcome(&self, xid: Xid) -> Result<Option<(Outcome, Lsn)>> {
         if xid >= self.0.commit_log.next_xid() {
             bail!(INVALID_PARAMETER_VALUE, "transaction ID {xid} is in the future");

@@ -26,7 +26,10 @@ impl Core {
         pages.sort_unstable();
         let mut bytes = MAGIC.stamp().to_vec();
         for run in pages.chunk_by(|a, b| (a.0, a.1 + 1) == *b).flat_map(|run| run.chunks(MAX_RUN_PAGES)) {
-            [run[0].0, run[0].1.into(), run.len() as u64].into_iter().for_each(|number| bytes.put_varint(number));
+            let (tree, first_page) = run[0];
+            bytes.put_varint(tree);
+            bytes.put_varint(first_page.into());
+            bytes.put_varint(run.len() as u64);
         }
         if let Err(error) = self.folder.replace_file(NAME, &folder::seal(bytes)) {
             tracing::warn!("{error}");
@@ -34,9 +37,10 @@ impl Core {
     }
 
     pub(crate) fn prewarm(&self) {
-        let list = self.config.autoprewarm.then(|| self.folder.read_file(NAME).ok()).flatten();
-        if let Some(list) = list.filter(|list| folder::is_sealed(list))
-            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - 4])
+        if self.config.autoprewarm
+            && let Ok(list) = self.folder.read_file(NAME)
+            && folder::is_sealed(&list)
+            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - folder::SEAL_BYTES])
         {
             tracing::debug!("warmed the pool with {pages} pages");
         }

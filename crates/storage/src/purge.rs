@@ -1,8 +1,13 @@
-//! Purge: the background task that clears up after transactions, so that there is nothing to vacuum.
+//! Purge: the background task that collects MVCC's garbage, as InnoDB's purge does. It takes the place of VACUUM, and finds its
+//! work through the undo log instead of scanning tables.
 //!
-//! It removes a deleted entry as soon as no snapshot sees it alive, even while older snapshots stay open. It frees undo
-//! behind the oldest snapshot, removes the files of dropped trees, and moves the commit log's marks. It never acts on a
-//! commit that is not durable.
+//! It removes delete-marked entries, frees undo behind the oldest snapshot, removes the files of dropped trees, and advances
+//! the commit log's watermarks. It never acts on a commit that is not durable.
+//!
+//! An entry goes as soon as no snapshot sees it alive, even while older snapshots stay open (interval garbage collection: Lee
+//! and others, "Hybrid Garbage Collection for Multi-Version Concurrency Control in SAP HANA", 2016). With snapshots open at
+//! CSN 10 and 50, a row that was inserted at 20 and deleted at 30 goes at once. One that was inserted at 5 and deleted at 30
+//! waits for snapshot 10, which is called its *witness*.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -32,15 +37,17 @@ const IDLE_ROUND: Duration = Duration::from_millis(100);
 const CANDIDATE_SPACING: u64 = 4096;
 const SWEPT_LEAVES_A_ROUND: usize = 128;
 
-/// What a transaction leaves to be done.
+/// What an ended transaction leaves for purge to do.
 #[derive(Default)]
 pub(crate) struct Legacy {
     pub xid: Xid,
     pub csn: Csn,
     pub lsn: Lsn,
-    /// Its last undo record, if it deleted anything.
+    /// The transaction's last undo record, if it deleted anything.
     pub deletes: UndoAddress,
+    /// Dropped trees, whose files are to be removed.
     pub trees: Vec<Tree>,
+    /// Undo pages, to be freed once no snapshot needs them.
     pub pages: Vec<PageNo>,
 }
 
@@ -49,7 +56,7 @@ pub(crate) struct Purge {
     orphans: Sender<Txn>,
     alarm: Alarm,
     stopping: AtomicBool,
-    /// Set if it stopped with no deleted entry left anywhere.
+    /// Set if purge stopped with no delete-marked entry left anywhere.
     finished: AtomicBool,
     pub entries_removed: AtomicU64,
     /// The oldest snapshot at the last round, and how many pages of undo were waiting for it.
@@ -57,7 +64,8 @@ pub(crate) struct Purge {
 }
 
 impl Purge {
-    /// The task owns the receiver, since an orphan keeps the engine alive.
+    /// The receiver gets *orphans*: open transactions whose sessions have gone. The purge task owns it, since an orphan
+    /// keeps the engine alive.
     pub fn new() -> (Purge, Receiver<Txn>) {
         let (orphans, receiver) = channel();
         let (inbox, alarm, stopping, finished, entries_removed, kept) = Default::default();
@@ -100,6 +108,12 @@ struct Deletes {
     last: UndoAddress,
 }
 
+#[derive(Clone, Copy)]
+struct HorizonCandidate {
+    xid: Xid,
+    csn: Csn,
+}
+
 struct Purger<'a> {
     core: &'a Core,
     /// In the order of their arrival, which for one session is the order of its transactions.
@@ -108,8 +122,8 @@ struct Purger<'a> {
     witnessed: BTreeMap<Csn, Vec<Deletes>>,
     pages: VecDeque<(Csn, Vec<PageNo>)>,
     page_count: usize,
-    /// Each id can be the horizon once every snapshot has reached its number.
-    candidates: VecDeque<(Xid, Csn)>,
+    /// Future values of the commit log's horizon. Each id can become the horizon once every snapshot has reached its CSN.
+    candidates: VecDeque<HorizonCandidate>,
     /// Trees in which a crash may have left deleted entries, each with the key that the sweep has reached.
     unswept: Vec<(Tree, Vec<u8>)>,
 }
@@ -121,7 +135,9 @@ impl Core {
         let mut purger = Purger { core: self, fresh, witnessed, pages, page_count: 0, candidates, unswept };
         loop {
             let is_last = self.purge.stopping.load(SeqCst);
-            orphans.try_iter().for_each(|mut orphan| orphan.rollback());
+            for mut orphan in orphans.try_iter() {
+                orphan.rollback();
+            }
             if is_last {
                 self.log.flush_to(self.log.end());
             }
@@ -148,18 +164,22 @@ impl Purger<'_> {
         let on_abort = |xid: Xid| core.outcomes.lock().add_uncommitted(xid.0..xid.0 + 1);
         let (settled, visible) = core.commit_log.settle(durable, on_abort)?;
         let census = core.slots.census(visible);
-        self.advance_horizon((settled, visible), &census);
+        self.advance_horizon(HorizonCandidate { xid: settled, csn: visible }, &census);
 
         let is_ready = |legacy: &Legacy| legacy.lsn <= durable && legacy.csn <= census.cutoff;
         // Files first: when the disk is full, they are what makes room.
         for legacy in self.fresh.iter_mut().take_while(|legacy| is_ready(legacy)) {
-            legacy.trees.drain(..).for_each(|tree| core.forest.remove(&tree));
+            for tree in legacy.trees.drain(..) {
+                core.forest.remove(&tree);
+            }
         }
         while let Some(&Legacy { xid, csn, deletes, .. }) = self.fresh.front().filter(|legacy| is_ready(legacy)) {
             self.purge_deletes(Deletes { xid, csn, last: deletes }, &census)?;
-            self.page_count += self.fresh[0].pages.len();
-            self.pages
-                .extend(self.fresh.pop_front().map(|legacy| (csn, legacy.pages)).filter(|pages| !pages.1.is_empty()));
+            let Legacy { pages, .. } = self.fresh.pop_front().expect("the loop has just seen it");
+            self.page_count += pages.len();
+            if !pages.is_empty() {
+                self.pages.push_back((csn, pages));
+            }
         }
         for witness in self.witnessed.keys().copied().filter(|&witness| !census.includes(witness)).collect::<Vec<_>>() {
             while let Some(&deletes) = self.witnessed[&witness].last() {
@@ -168,36 +188,41 @@ impl Purger<'_> {
             }
             self.witnessed.remove(&witness);
         }
-        // Only now, since the deletes above were found through these pages.
+        // Undo pages are freed last, since the deletes above were found through them.
         while let Some((_, pages)) = self.pages.pop_front_if(|pages| pages.0 <= census.oldest) {
             self.page_count -= pages.len();
-            pages.into_iter().for_each(|page| core.scratch.release(page));
+            for page in pages {
+                core.scratch.release(page);
+            }
         }
         *core.purge.kept.lock() = (census.oldest, self.page_count);
         core.scratch.shrink();
         self.sweep()
     }
 
-    fn advance_horizon(&mut self, candidate: (Xid, Csn), census: &Census) {
-        if self
-            .candidates
-            .back()
-            .is_none_or(|last| last.0.0 + CANDIDATE_SPACING <= candidate.0.0 || candidate.1 <= census.oldest)
-        {
+    fn advance_horizon(&mut self, candidate: HorizonCandidate, census: &Census) {
+        let is_reached = |candidate: &HorizonCandidate| candidate.csn <= census.oldest;
+        let is_far_enough = self.candidates.back().is_none_or(|last| last.xid.0 + CANDIDATE_SPACING <= candidate.xid.0);
+        if is_far_enough || is_reached(&candidate) {
             self.candidates.push_back(candidate);
         }
-        let reached =
-            std::iter::from_fn(|| self.candidates.pop_front_if(|candidate| candidate.1 <= census.oldest)).last();
-        if let Some((horizon, _)) = reached {
+        let mut horizon = None;
+        while let Some(reached) = self.candidates.pop_front_if(|candidate| is_reached(candidate)) {
+            horizon = Some(reached.xid);
+        }
+        if let Some(horizon) = horizon {
             self.core.commit_log.advance_horizon(horizon);
         }
-        if self.candidates.is_empty() && candidate.1 > census.oldest {
+        if self.candidates.is_empty() && !is_reached(&candidate) {
             self.candidates.push_back(candidate);
         }
     }
 
     fn purge_deletes(&mut self, deletes: Deletes, census: &Census) -> Result<()> {
-        let (mut address, mut body, mut tree, mut witness) = (deletes.last, Vec::new(), None::<Tree>, None);
+        let mut address = deletes.last;
+        let mut body = Vec::new();
+        let mut tree: Option<Tree> = None;
+        let mut witness = None;
         while address != UndoAddress::NONE {
             runtime::interleave();
             let (previous, id) = self.core.scratch.copy_undo(address, &mut body)?;
@@ -214,7 +239,9 @@ impl Purger<'_> {
                 Err(error) => return Err(error),
             }
         }
-        witness.into_iter().for_each(|witness| self.witnessed.entry(witness).or_default().push(deletes));
+        if let Some(witness) = witness {
+            self.witnessed.entry(witness).or_default().push(deletes);
+        }
         Ok(())
     }
 
@@ -242,15 +269,17 @@ impl Purger<'_> {
         Ok(None)
     }
 
-    /// When an entry's first version was committed, or else a time that every snapshot has reached.
+    /// The CSN at which an entry's first version was committed, or else one that every snapshot has reached.
     fn birth(&self, mut version: Version, census: &Census) -> Result<Csn> {
         loop {
             if version.has(Version::ANY_BACKDATING) {
                 return Ok(Csn(0));
             }
             let Status::Committed { csn, .. } = self.core.commit_log.status(version.writer)? else { return Ok(Csn(0)) };
-            match (csn > census.oldest).then(|| self.core.scratch.version_before(version, None)).transpose()?.flatten()
-            {
+            if csn <= census.oldest {
+                return Ok(csn);
+            }
+            match self.core.scratch.version_before(version, None)? {
                 Some(before) => version = before,
                 None => return Ok(csn),
             }
@@ -272,7 +301,7 @@ impl Purger<'_> {
     }
 }
 
-/// Tidies the leaf for `key`, and puts where to go on in `next`. False after the last leaf.
+/// Prunes the leaf for `key`, and puts the key at which to go on in `next`. False after the last leaf.
 fn sweep_leaf(tree: &Tree, key: &[u8], horizon: Xid, next: &mut Vec<u8>) -> Result<bool> {
     let leaf = tree.read_leaf(Seek::At(key), Access::Bulk)?;
     let (is_untidy, has_next) = (op::untidiness(&leaf.page, horizon, false) > 0, leaf.upper.is_some());

@@ -1,7 +1,7 @@
-//! What the log's records mean.
+//! What WAL records mean. The crate `wal` frames and checksums them.
 //!
-//! A record is a kind, a transaction, a tree, an undo part, and then page operations to its end. Redo is by page and
-//! repeats everything. Undo is by tree and key, since entries move between pages.
+//! A record is a kind, a transaction, a tree, an undo part, and then page operations to its end. As in ARIES, redo is
+//! physiological (by page, and by slot within it) and undo is logical (by tree and key), since entries move between pages.
 
 use base::codec::{Put, Reader};
 use base::{Error, Result, TreeId, Xid};
@@ -12,7 +12,8 @@ pub(crate) enum RecordKind {
     RedoOnly = 1,
     /// Adds its undo part to the transaction's.
     Write = 2,
-    /// Has undone the transaction's last write that was still in force. Its undo part is that write's first byte.
+    /// A compensation log record (CLR): it has undone the transaction's last write that was still in force. Its undo part
+    /// is that write's first byte.
     Compensation = 3,
     /// Its undo part is the time, in microseconds since 1970.
     Commit = 4,

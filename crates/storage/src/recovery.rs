@@ -1,9 +1,22 @@
-//! Recovery, which every start runs, and which may itself be cut short at any point.
+//! Crash recovery, after ARIES (Mohan and others, 1992). Every start runs it, and it may itself be cut short at any point.
 //!
-//! 1. Analysis reads the log to its end, and learns which transactions were open and which trees are gone. Nothing is
-//!    written until the log and the folder have passed every check.
-//! 2. Redo repeats history from the redo point, page by page, and rebuilds the open transactions' undo.
-//! 3. Once the log runs again, those transactions are rolled back in the ordinary way, or if they were prepared are restored.
+//! 1. *Analysis* reads the WAL to its end, and learns which transactions were open and which trees are gone. Nothing is
+//!    written until the WAL and the data directory have passed every check.
+//! 2. *Redo* repeats history from the last checkpoint's redo point, for committed and open transactions alike. A page gets a
+//!    change only if its LSN is below the record's. A torn page is first restored from the double-write file. This pass also
+//!    rebuilds the open transactions' undo, from the undo part of their records.
+//! 3. *Undo* rolls the open transactions back in the ordinary way, by key, once the WAL can be written again. Each step logs a
+//!    compensation record (CLR), so it is never done twice. Prepared transactions are restored instead.
+//!
+//! ```text
+//! LSN:  10          20           30          40         50
+//! WAL:  A writes x  redo point   B writes y  B commits  A writes z   crash
+//! ```
+//!
+//! Analysis starts at 10, where the oldest open transaction began, and finds A open. Redo rebuilds A's undo from 10 and 50, and
+//! repeats 30 and 50 on the pages that lack them. Undo takes back z and then x.
+//!
+//! Unlike ARIES, there is no dirty page table: a checkpoint writes every page that was dirty at its redo point.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -30,7 +43,7 @@ use crate::undo::{MAX_UNDO_BYTES, Undo, UndoLog};
 const XIDS_SKIPPED_AFTER_CRASH: u64 = 1 << 16;
 /// Files grow in order, and a record has no room to format more pages than this.
 const MAX_NEW_PAGES: u32 = 1024;
-/// Out of reach of any real log, and far from overflow.
+/// A bound on the ids in a record, out of reach of any real WAL and far from overflow.
 const MAX_ID: u64 = 1 << 60;
 const MIN_FRAMES: usize = 16;
 
@@ -45,12 +58,12 @@ pub(crate) struct Recovered {
     pub unfinished: BTreeMap<Xid, Unfinished>,
 }
 
-/// A transaction that the log leaves open.
+/// A transaction that the WAL leaves open: in ARIES's terms a loser, unless it is prepared.
 #[derive(Default)]
 pub(crate) struct Unfinished {
     pub first_lsn: Lsn,
     pub undo: UndoLog,
-    /// The trees that it would drop.
+    /// The trees that the transaction drops if it commits.
     dropping: Vec<TreeId>,
     pub notes: Vec<u8>,
     pub is_prepared: bool,
@@ -58,7 +71,7 @@ pub(crate) struct Unfinished {
 
 struct Analysis {
     open: BTreeMap<Xid, Unfinished>,
-    /// Created from the redo point on.
+    /// The trees that were created from the redo point on.
     created: BTreeMap<TreeId, TreeOptions>,
     gone: BTreeSet<TreeId>,
     condemned: BTreeSet<TreeId>,
@@ -67,7 +80,7 @@ struct Analysis {
     outcomes: Outcomes,
 }
 
-/// Calls `visit` on each record from where undo may need them, with its start, its end and its page operations.
+/// Calls `visit` on each record from the oldest that undo may need, with its range of LSNs and its page operations.
 fn read_log<'f>(
     log: &'f wal::Folder,
     control: &Control,
@@ -82,6 +95,7 @@ fn read_log<'f>(
     Ok(reader)
 }
 
+/// The analysis and redo passes.
 pub(crate) fn repeat_history(folder: &Folder, config: &Config) -> Result<Recovered> {
     let control = Control::read(folder)?;
     let files = forest::tree_files(folder, &control)?;
@@ -167,6 +181,7 @@ fn pool_options(folder: &Folder, config: &Config, control: &Control) -> pager::O
     }
 }
 
+/// The undo pass.
 pub(crate) fn settle(engine: &Engine, mut unfinished: BTreeMap<Xid, Unfinished>, was_clean: bool) -> Result<()> {
     if was_clean && !unfinished.is_empty() {
         crate::txn::load_unlogged_undo(&engine.0, &mut unfinished)?;
@@ -215,15 +230,19 @@ impl Analysis {
         match kind {
             RecordKind::RedoOnly if undo.is_empty() => {}
             RecordKind::RedoOnly | RecordKind::Write => {
-                let dropping = (kind == RecordKind::Write).then(|| &mut self.open(xid, start).dropping);
+                if kind == RecordKind::Write {
+                    self.open(xid, start);
+                }
                 match Undo::decode(undo)? {
                     Undo::CreatedTree(options) if is_redone => _ = self.created.insert(tree, options),
-                    Undo::DroppedTree => dropping.into_iter().for_each(|dropping| dropping.push(tree)),
+                    Undo::DroppedTree if kind == RecordKind::Write => self.open(xid, start).dropping.push(tree),
                     _ => {}
                 }
             }
             RecordKind::Compensation => {
-                self.gone.extend((undo == [Undo::CREATED_TREE]).then_some(tree));
+                if undo == [Undo::CREATED_TREE] {
+                    self.gone.insert(tree);
+                }
                 if let Some(open) = self.open.get_mut(&xid) {
                     open.is_prepared = false;
                     open.dropping.retain(|&dropping| undo != [Undo::DROPPED_TREE] || dropping != tree);
@@ -282,6 +301,7 @@ impl Redo<'_> {
         Ok(())
     }
 
+    /// Applies the page operations of the record that ends at `end` to the pages that lack them.
     fn repeat(&mut self, end: Lsn, record: Record<'_>, mut operations: Reader<'_>) -> Result<()> {
         let Some(tree) = self.trees.get(&record.tree) else { return Ok(()) };
         if tree.file().is_closed() {
@@ -322,7 +342,8 @@ impl Redo<'_> {
                 page.set_lsn(end);
                 tree.file().include(number);
             } else {
-                // What we read may have come from the operating system's cache, after a sync that failed.
+                // The page has the change, but may have come from the operating system's cache after a sync that failed.
+                // Marking it dirty has it written again.
                 page.edit();
             }
         }

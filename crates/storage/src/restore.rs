@@ -1,4 +1,5 @@
-//! Puts a data folder together from a backup. Its control file comes last, so one that is unfinished never starts.
+//! Point-in-time recovery (PITR): puts a data directory together from a backup and archived WAL. Its control file comes last,
+//! so one that is unfinished never starts.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -34,7 +35,7 @@ pub struct LogScan {
     backup_end: Lsn,
     target: Target,
     tablespaces: Vec<Oid>,
-    /// Of the last record before the target.
+    /// The end of the last record before the target.
     pub end: Lsn,
     pub has_found_target: bool,
     pub last_commit_micros: Option<u64>,
@@ -135,7 +136,8 @@ impl Restoration {
     fn add_tablespace(&mut self, oid: Oid) -> Result<()> {
         let (all, location) = (self.folder.path(TABLESPACES), self.folder.path(TABLESPACES).join(oid.to_string()));
         self.folder.create_folder(&folder_in(&location, self.control.identity))?;
-        [&location, &all].into_iter().for_each(|path| self.folder.sync_folder(path));
+        self.folder.sync_folder(&location);
+        self.folder.sync_folder(&all);
         self.control.tablespaces.insert(oid, location);
         Ok(())
     }
@@ -172,7 +174,9 @@ impl Restoration {
         for path in self.files.values() {
             self.folder.call("sync file", path, |vfs, path| vfs.open(path, Open::Existing)?.sync())?;
         }
-        tree_folders(&self.folder, &self.control).values().for_each(|path| self.folder.sync_folder(path));
+        for path in tree_folders(&self.folder, &self.control).values() {
+            self.folder.sync_folder(path);
+        }
         let control = Control {
             timeline,
             branch: Some(Branch { parent, at: scan.end }),

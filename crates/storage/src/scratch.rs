@@ -41,7 +41,7 @@ impl Scratch {
         self.chunks.lock().pages_in_use
     }
 
-    /// A page that the caller must create in the pool before it reads it. A full disk is 53100.
+    /// Allocates a page, which the caller must create in the pool before it reads it. A full disk is 53100.
     pub fn allocate(&self) -> Result<PageNo> {
         loop {
             if let Some(page) = self.chunks.lock().take_page() {
@@ -70,6 +70,7 @@ impl Scratch {
         self.pool.discard(&self.file, page);
         let chunk = (page.0 / CHUNK_PAGES) as usize;
         let mut chunks = self.chunks.lock();
+        assert!(chunks.free[chunk] >> (page.0 % CHUNK_PAGES) & 1 == 0, "U2: scratch page {} is freed twice", page.0);
         chunks.free[chunk] |= 1 << (page.0 % CHUNK_PAGES);
         chunks.usable.insert(chunk);
         chunks.pages_in_use -= 1;

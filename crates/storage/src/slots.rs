@@ -1,5 +1,9 @@
-//! What each session shows of itself to the others. A slot is written by its owner and seldom read by anyone else, so
-//! taking a snapshot or a weak lock moves no cache line, however many sessions there are.
+//! Session slots: what each session publishes to the others, like PostgreSQL's `PGPROC` array. A slot is written by its owner
+//! and seldom read by anyone else, so taking a snapshot or a weak lock moves no cache line, however many sessions there are.
+//!
+//! Only purge needs all snapshots, and it collects them with no lock. It first publishes a cutoff and then reads the slots,
+//! while a session first publishes its snapshot and then reads the cutoff. So either purge sees the snapshot, or the session
+//! sees that its snapshot is too old and takes another.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
@@ -20,25 +24,25 @@ pub(crate) struct SlotId(pub u32);
 #[repr(align(128))]
 #[derive(Default)]
 pub(crate) struct Slot {
-    /// How many transactions have ended in it.
+    /// How many transactions have ended in this slot.
     pub epoch: AtomicU64,
-    /// The least and the greatest of its snapshots.
+    /// The least and the greatest CSN among the session's snapshots.
     oldest_snapshot: AtomicU64,
     newest_snapshot: AtomicU64,
-    /// No record of its open transaction is before this.
+    /// No WAL record of the open transaction is before this.
     first_lsn: AtomicU64,
-    /// Zero if it has none.
+    /// The open transaction's id, or zero if it has none.
     pub xid: AtomicU64,
     /// The number by which users know the session.
     pub label: AtomicU32,
     pub fast_locks: FastLocks,
-    /// Counts the times that it has let go of rows, by ending a transaction or by rolling back to a savepoint.
+    /// Counts the times that the session has released row locks, by ending a transaction or by rolling back to a savepoint.
     pub releases: AtomicU64,
     pub released: Signal,
     pub wait: Mutex<Wait>,
-    /// Set when the lock that it waits for is its own.
+    /// Set when the session has been granted the lock that it waits for.
     pub granted: AtomicBool,
-    /// Set when its place in a queue may have put it in a deadlock.
+    /// Set when the session's place in a lock queue may have put it in a deadlock, so that it checks at once.
     pub displaced: AtomicBool,
     pub request: Request,
 }
@@ -58,21 +62,28 @@ pub(crate) struct Census {
     /// Every later snapshot is at least this.
     pub cutoff: Csn,
     /// The first and last snapshot of each session that has one.
-    ranges: Vec<(Csn, Csn)>,
+    ranges: Vec<SnapshotRange>,
     /// Every snapshot, now or later, is at least this.
     pub oldest: Csn,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SnapshotRange {
+    oldest: Csn,
+    newest: Csn,
+}
+
 impl Census {
-    /// A session that may see the commit at `born` and not the one at `died`, which is not after the cutoff. It is named
-    /// by its first snapshot.
+    /// Finds a session that may see an entry alive: one that may see the commit at `born` and not the one at `died`. Gives
+    /// that session's oldest snapshot. `died` is not after the cutoff.
     pub fn witness(&self, born: Csn, died: Csn) -> Option<Csn> {
-        let sees_it_alive = |range: &&(Csn, Csn)| range.0 < died && range.1 >= born && born < died;
-        self.ranges.iter().rfind(sees_it_alive).map(|range| range.0)
+        debug_assert!(died <= self.cutoff, "a snapshot taken since could still see the entry");
+        let sees_it_alive = |range: &&SnapshotRange| range.oldest < died && range.newest >= born && born < died;
+        self.ranges.iter().rfind(sees_it_alive).map(|range| range.oldest)
     }
 
     pub fn includes(&self, witness: Csn) -> bool {
-        self.ranges.binary_search_by_key(&witness, |range| range.0).is_ok()
+        self.ranges.binary_search_by_key(&witness, |range| range.oldest).is_ok()
     }
 }
 
@@ -114,7 +125,7 @@ impl Slots {
         (0..self.used.load(SeqCst) as u32).map(|index| (SlotId(index), self.get(SlotId(index))))
     }
 
-    /// For a snapshot that a slot has just shown. False if a census may have missed it, and it must be taken again.
+    /// Checks a snapshot that a slot has just published. False if purge may have missed it, and it must be taken again.
     #[inline]
     pub fn is_in_time(&self, newest: Csn) -> bool {
         // Pairs with the fence in `census`: either it sees this snapshot, or we see its cutoff.
@@ -122,7 +133,7 @@ impl Slots {
         self.cutoff.load(Relaxed) <= newest.0
     }
 
-    /// For a slot that has just shown a snapshot which another still shows.
+    /// Call it when a slot has published a snapshot that it imported from another slot.
     pub fn note_handover(&self) {
         self.handovers.fetch_add(1, SeqCst);
     }
@@ -132,7 +143,7 @@ impl Slots {
         fence(SeqCst);
         let range = |(_, slot): (_, &Slot)| {
             let oldest = Some(slot.oldest_snapshot.load(Acquire)).filter(|&oldest| oldest != NONE)?;
-            Some((Csn(oldest), Csn(slot.newest_snapshot.load(Acquire))))
+            Some(SnapshotRange { oldest: Csn(oldest), newest: Csn(slot.newest_snapshot.load(Acquire)) })
         };
         // A snapshot that passes from one slot to another could be missed in both.
         let mut ranges: Vec<_> = loop {
@@ -143,7 +154,7 @@ impl Slots {
         };
         ranges.sort_unstable();
         ranges.dedup();
-        Census { cutoff: visible, oldest: ranges.first().map_or(visible, |range| range.0.min(visible)), ranges }
+        Census { cutoff: visible, oldest: ranges.first().map_or(visible, |range| range.oldest.min(visible)), ranges }
     }
 
     /// Where the log of the oldest open transaction begins, or else `limit`.
@@ -178,7 +189,7 @@ impl Slot {
         Csn(self.oldest_snapshot.load(Acquire))
     }
 
-    /// Wakes those who wait for its rows.
+    /// Wakes the sessions that wait for this one's row locks.
     #[inline]
     pub fn announce_release(&self) {
         self.releases.store(self.releases.load(Relaxed) + 1, Release);

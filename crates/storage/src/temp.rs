@@ -11,7 +11,8 @@ use vfs::{File, Open};
 use crate::engine::Engine;
 use crate::folder::{TEMP, failed};
 
-/// It has no name on the disk, so it is gone when dropped. Each call goes to an I/O thread: move 64 kB or more at a time.
+/// A temporary file. It has no name on the disk, so it is gone when dropped. Each call goes to an I/O thread: move 64 kB or
+/// more at a time.
 pub struct TempFile {
     file: Arc<dyn File>,
     /// What it was called, for messages.

@@ -1,4 +1,17 @@
-//! Undo records. One serves three readers: rollback, snapshots that need the version before, and purge.
+//! The undo log, as in InnoDB and Oracle. One record serves three readers: rollback, old snapshots, and purge.
+//!
+//! Each record is on two lists. A *transaction's chain* runs through `previous`, newest first: rollback and purge follow it.
+//! A row's *version chain* runs through the version headers: snapshots follow it.
+//!
+//! ```text
+//! transaction 9 updates row 1 and then row 2:
+//!
+//! row 2 in its leaf {writer 9} --> record B {row 2 as 5 wrote it} --> 5's record ...    a version chain
+//!                                     | previous
+//! row 1 in its leaf {writer 9} --> record A {row 1 as 7 wrote it} --> 7's record ...
+//! ```
+//!
+//! Undo lives in scratch pages, which a restart discards. Each WAL record carries its undo, and recovery rebuilds from that.
 //!
 //! U1. A record is never changed, and outlives every snapshot that does not see its transaction end. So a reader may
 //!     copy an entry, let go of the leaf, and follow the entry's undo address at leisure.
@@ -38,7 +51,8 @@ impl UndoAddress {
     }
 }
 
-/// How far a transaction has written. It only grows, even across a rollback to a savepoint.
+/// How far a transaction has written in its undo. It orders the transaction's own changes, as PostgreSQL's command id does,
+/// and it only grows, even across a rollback to a savepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     page_ordinal: u32,
@@ -153,7 +167,13 @@ impl Scratch {
         runtime::interleave();
         self.read_undo(version.undo, |record| match Undo::decode(record.body)? {
             Undo::Replaced { before, splice, .. } => {
-                body.into_iter().for_each(|body| splice.apply(body));
+                debug_assert!(
+                    body.as_ref().is_none_or(|body| splice.fits(body)),
+                    "U1: the undo is that of this version"
+                );
+                if let Some(body) = body {
+                    splice.apply(body);
+                }
                 Ok(Some(before))
             }
             _ => Err(Error::internal("a version's undo record replaces nothing")),
@@ -166,8 +186,9 @@ impl Scratch {
 pub(crate) struct UndoLog {
     /// The page being filled, and the offset of its free part.
     tail: Option<(PageNo, usize)>,
-    /// The pages that this transaction has left, in order.
+    /// The pages that this transaction has filled, in order.
     left: Vec<PageNo>,
+    /// The index of each page in `filled`.
     ordinals: HashMap<PageNo, u32>,
     /// This transaction's newest record that is still in force.
     pub last: UndoAddress,
@@ -179,7 +200,7 @@ impl UndoLog {
         Position { page_ordinal: self.left.len() as u32, offset: self.tail.map_or(0, |tail| tail.1 as u32) }
     }
 
-    /// For an address that this transaction wrote.
+    /// The position of a record that this transaction wrote.
     #[inline]
     pub fn position_of(&self, address: UndoAddress) -> Position {
         let page_ordinal = self.ordinals.get(&address.page()).copied().unwrap_or(self.left.len() as u32);
@@ -203,6 +224,7 @@ impl UndoLog {
 
     #[cold]
     pub fn make_room(&mut self, scratch: &Scratch, body: &[u8]) -> Result<()> {
+        assert!(body.len() <= MAX_UNDO_BYTES, "an undo record fits one page");
         if let Some((page, _)) = self.tail.filter(|tail| fits(tail.1, body)) {
             return scratch.pool.load(&scratch.file, page, Access::Normal);
         }
@@ -219,7 +241,7 @@ impl UndoLog {
         Ok(())
     }
 
-    /// For a caller that holds no latch.
+    /// Writes a record, and may park to make room for it. The caller holds no latch.
     pub fn write(&mut self, scratch: &Scratch, tree: TreeId, body: &[u8]) -> Result<UndoAddress> {
         loop {
             match self.try_write(scratch, tree, body) {

@@ -1,4 +1,16 @@
-//! The header that makes a tree's entry one version of many.
+//! The MVCC header of an entry, and the delta between two versions of its body.
+//!
+//! A leaf holds only the newest version of each entry. Its value begins with 16 bytes, which play the part of InnoDB's
+//! `DB_TRX_ID` and `DB_ROLL_PTR`:
+//!
+//! | Bytes | Holds |
+//! | --- | --- |
+//! | 0..8 | the id of the transaction that wrote this version |
+//! | 8..15 | the address of the undo record that leads to the version before |
+//! | 15 | flags, such as the delete mark |
+//!
+//! Older versions are stored as a [`Splice`]. To turn `qty=17;red` back into `qty=9;red`, the undo record says: keep 4 bytes
+//! at the front and 4 at the back, and put `9` between them.
 
 use base::codec::{Put, Reader};
 use base::{Result, Xid};
@@ -19,19 +31,21 @@ impl Version {
     pub const BYTES: usize = 16;
     pub const FROZEN: Version = Version { writer: Xid(0), undo: UndoAddress::NONE, flags: Version::FIRST };
 
+    /// The delete mark. The entry stays in its leaf, for older snapshots, until purge removes it.
     pub const DELETED: u8 = 1;
     /// The writer changed a column that a foreign key could refer to, or deleted the row.
     pub const KEY_CHANGED: u8 = 2;
     /// There is no version before this one.
     pub const FIRST: u8 = 4;
+    /// The row is compressed with LZ4.
     pub const COMPRESSED: u8 = 8;
-    /// The body only says where the row is.
+    /// The body is a TOAST pointer, and the row is in chunks elsewhere in the tree.
     pub const OUT_OF_LINE: u8 = 16;
     /// The row was deleted to go on in another partition.
     pub const MOVED: u8 = 32;
     /// Once committed, it is seen by every snapshot, however old. See [`crate::Backdating`].
     pub const BACKDATED: u8 = 64;
-    /// The same, but for the snapshots that last a whole transaction.
+    /// Like `BACKDATED`, but only the snapshots of single statements see it, and not those of whole transactions.
     pub const BACKDATED_FOR_STATEMENTS: u8 = 128;
     pub const ANY_BACKDATING: u8 = Version::BACKDATED | Version::BACKDATED_FOR_STATEMENTS;
     /// The flags that describe the body.
@@ -58,7 +72,7 @@ impl Version {
         self.flags & flag != 0
     }
 
-    /// Whether it was deleted by a transaction before `horizon`.
+    /// Whether the entry was deleted by a transaction before `horizon`, so that no snapshot can see it.
     #[inline]
     pub fn is_dead(self, horizon: Xid) -> bool {
         self.has(Version::DELETED) && self.writer < horizon

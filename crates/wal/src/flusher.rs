@@ -1,4 +1,4 @@
-//! The task that moves records from the buffer to the disk. While one flush runs, the next gathers.
+//! The WAL writer: the task that moves records from the buffer to the disk. While one flush runs, the next gathers.
 
 use std::io;
 use std::sync::Arc;
@@ -79,6 +79,10 @@ impl Flusher {
         if end.0 / eighth != self.durable.0 / eighth {
             log.supply_wanted.ring();
         }
+        assert!(
+            self.durable < end && end <= log.end(),
+            "the durable LSN only grows, and stays within what was appended"
+        );
         self.durable = end;
         log.marks.durable.store(end.0, SeqCst);
         self.wake_waiters(log);
@@ -146,11 +150,14 @@ impl Flusher {
 
     fn wake_waiters(&mut self, log: &Log) {
         log.waiters.lock().release(self.durable, &mut self.woken);
-        self.woken.drain(..).for_each(|task| task.wake());
+        for task in self.woken.drain(..) {
+            task.wake();
+        }
     }
 }
 
-/// Commits that came during a flush may wait for more. A flush takes as much of the processor as a few transactions do.
+/// Lets the commits that came during a flush wait for more, since a flush takes as much of the processor as a few
+/// transactions do.
 fn let_company_gather(log: &Log, patience: Duration) {
     let end = runtime::now() + patience;
     while log.waiters.lock().are_gathering() && runtime::now() < end {

@@ -1,10 +1,14 @@
-//! The log: one stream of checksummed records, whose meaning is the caller's business.
+//! The write-ahead log (WAL): one stream of checksummed records, whose meaning is the caller's business. An LSN is a byte's
+//! position in that stream.
 //!
-//! W1. [`Log::append`] neither fails nor parks, so it may run under a latch. The caller asks for room first, and does
-//!     not park in between; then each thread has at most one record on its way, and `slack` covers them all.
-//! W2. A record's checksum covers its position and the generation of the run that wrote it, so what is left in a
-//!     recycled segment, or beyond a crash's gap, is never taken for a record.
-//! W3. A record says how far the log was durable when it was written. A gap below that is damage, not the end.
+//! Appenders copy records into the buffer (`buffer.rs`). One task writes them to the segment files (`flusher.rs`, `segments.rs`),
+//! and each flush serves all who wait (`group_commit.rs`). Recovery reads them back (`reader.rs`).
+//!
+//! W1. [`Log::append`] neither fails nor parks, so it may run under a latch. The caller asks for room first, and does not park
+//!     in between; then each thread has at most one record on its way, and `slack` covers them all.
+//! W2. A record's checksum covers its position and the generation of the run that wrote it, so what is left in a recycled
+//!     segment, or beyond a crash's gap, is never taken for a record.
+//! W3. A record says how far the WAL was durable when it was written. A gap below that is damage, not the end.
 //! W4. A failed write or sync ends the process. It is never retried.
 
 mod flusher;
@@ -33,7 +37,7 @@ use waiters::Waiters;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Raised to what W1 needs.
+    /// The size of the buffer. It is raised to what W1 needs.
     pub buffer_bytes: u64,
     /// How many threads may append at once.
     pub threads: u64,
@@ -61,7 +65,7 @@ pub struct Log {
     options: Options,
     ring: Ring,
     slack: u64,
-    /// Read by every writer, and written about once a flush.
+    /// LSNs and sizes that are read by every writer, and written about once a flush.
     marks: Padded<Marks>,
     waiters: Padded<Mutex<Waiters>>,
     gathered: Alarm,
@@ -125,7 +129,9 @@ impl Log {
         self.flush_wanted.ring();
         self.supply_wanted.ring();
         let services = std::mem::take(&mut *self.services.lock());
-        services.into_iter().for_each(Service::join);
+        for service in services {
+            service.join();
+        }
     }
 
     /// Where the next record will begin.
@@ -198,7 +204,8 @@ impl Log {
     pub fn append_each<'a>(&self, payloads: impl Iterator<Item = &'a [u8]> + Clone) -> Lsn {
         let bytes = payloads.clone().map(|payload| record::size(payload.len()) as u64).sum();
         let start = self.ring.reserve(bytes);
-        // Only with more threads than `Options::threads`. The flusher takes no latch, so it will get there.
+        // The buffer can be full here only with more threads than `Options::threads`. The flusher takes no latch, so it
+        // will make room.
         while start.0 + bytes > self.durable().0 + self.ring.capacity() {
             self.flush_wanted.ring();
             std::thread::yield_now();
@@ -212,7 +219,8 @@ impl Log {
         self.flush_in_company(lsn, || 0);
     }
 
-    /// The same, but while the disk is busy the flush may be put off briefly, until so many are waiting.
+    /// Like [`Log::flush_to`], but while the disk is busy the flush may be put off briefly, until `group_size` tasks are
+    /// waiting.
     #[inline]
     pub fn flush_in_company(&self, lsn: Lsn, company: impl FnOnce() -> usize) {
         if lsn > self.durable() {

@@ -1,4 +1,4 @@
-//! The log's buffer. Appenders reserve with one `fetch_add` and copy in parallel; one reader drains it in order.
+//! The WAL buffer, a ring. Appenders reserve with one `fetch_add` and copy in parallel; one reader drains it in order.
 //!
 //! A record's first word holds its payload's length. It is stored last and is zero until then, so the reader knows
 //! where the complete records end without any list of who is still copying. The reader zeroes what it has taken.
@@ -48,7 +48,9 @@ impl Ring {
         let (whole, rest) = payload.as_chunks::<ALIGNMENT>();
         let (first, wrapped) = self.payload_words(at, whole.len());
         for (words, chunks) in [(first, whole), (wrapped, &whole[first.len()..])] {
-            words.iter().zip(chunks).for_each(|(word, &bytes)| word.store(u32::from_le_bytes(bytes), Relaxed));
+            for (word, &bytes) in words.iter().zip(chunks) {
+                word.store(u32::from_le_bytes(bytes), Relaxed);
+            }
         }
         if !rest.is_empty() {
             let place = at + (HEADER_BYTES + size_of_val(whole)) as u64;

@@ -92,7 +92,7 @@ impl Folder {
         runtime::blocking(|| self.create(self.segment_of(start)).map(|()| self.sync()))
     }
 
-    /// For a log that is put together from copies. It is durable once it has been [cut](Folder::cut).
+    /// Writes part of a WAL that a restore puts together from copies. It is durable once it has been [cut](Folder::cut).
     pub fn write(&self, start: Lsn, bytes: &[u8]) -> Result<()> {
         runtime::blocking(|| {
             self.pieces(start, bytes.len()).try_for_each(|(segment, offset, range)| {
@@ -108,7 +108,7 @@ impl Folder {
         })
     }
 
-    /// Leaves nothing from `end` on.
+    /// Truncates the WAL at `end`, and syncs it.
     pub fn cut(&self, end: Lsn) -> Result<()> {
         self.write(end, &vec![0; (self.segment_bytes - end.0 % self.segment_bytes) as usize])?;
         runtime::blocking(|| {
@@ -204,13 +204,13 @@ impl Log {
         self.marks.prepared.store(self.folder.start_of(supply.next).0, Release);
     }
 
-    /// Nothing before this can be read any more.
+    /// The first LSN that can still be read.
     pub fn start_of_kept(&self) -> Lsn {
         let supply = self.supply.enter();
         self.folder.start_of(supply.oldest.max(supply.unbroken_from))
     }
 
-    /// The stretch must be durable, and kept from being released.
+    /// Reads a range of the WAL, which must be durable, and kept from being released.
     pub fn read(&self, start: Lsn, bytes: &mut [u8]) -> Result<()> {
         runtime::blocking(|| self.folder.read(start, bytes))
     }

@@ -26,7 +26,7 @@ impl Stream {
         self.position + (self.bytes.len() - self.consumed) as u64
     }
 
-    /// That of the last record.
+    /// The generation of the last record.
     pub fn generation(&self) -> u16 {
         self.generation
     }
@@ -36,7 +36,8 @@ impl Stream {
         self.bytes.extend_from_slice(piece);
     }
 
-    /// `None` until the whole of it has arrived. Only durable log is copied, so a bad record is damage and never the end.
+    /// The next record, or `None` until the whole of it has arrived. Only durable WAL is copied, so a bad record is damage
+    /// and never the end.
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         let (start, rest) = (self.position, &self.bytes[self.consumed..]);
         if rest.len() < HEADER_BYTES {

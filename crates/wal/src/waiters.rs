@@ -1,4 +1,7 @@
-//! Those who wait for a flush, and how soon they want it.
+//! Group commit: the tasks that wait for a flush, and how large a group each is willing to wait for.
+//!
+//! One flush serves every commit that came during the one before. Like PostgreSQL's `commit_delay`, the flusher may also wait up
+//! to a millisecond for more. If the waiters ask for groups of 3, 9 and 9, it stops waiting when the third arrives.
 
 use base::Lsn;
 use runtime::Task;
@@ -12,12 +15,12 @@ struct Waiter {
 #[derive(Default)]
 pub(crate) struct Waiters {
     list: Vec<Waiter>,
-    /// The least company that any of them would wait for.
+    /// The smallest group that any waiter has asked for.
     quorum: usize,
 }
 
 impl Waiters {
-    /// Says whether that ends the gathering.
+    /// Adds a waiter, and says whether that completes the group.
     pub fn add(&mut self, lsn: Lsn, task: Task, company: usize) -> bool {
         let was_gathering = self.are_gathering();
         self.quorum = if self.list.is_empty() { company } else { self.quorum.min(company) };
@@ -25,7 +28,7 @@ impl Waiters {
         was_gathering && !self.are_gathering()
     }
 
-    /// Whether there are some, and all would wait for more.
+    /// Whether there are waiters, and all of them would wait for more.
     pub fn are_gathering(&self) -> bool {
         (1..self.quorum).contains(&self.list.len())
     }

@@ -42,7 +42,9 @@ pub fn figure(value: f64) -> String {
         ..100.0 => format!("{value:.1}"),
         _ => {
             let mut digits = format!("{value:.0}");
-            (1..digits.len().saturating_sub(2)).rev().step_by(3).for_each(|place| digits.insert(place, ','));
+            for index in (1..digits.len().saturating_sub(2)).rev().step_by(3) {
+                digits.insert(index, ',');
+            }
             digits
         }
     }

@@ -1,4 +1,5 @@
-//! What committed SERIALIZABLE transactions read and wrote, and whether some serial order explains it.
+//! What committed SERIALIZABLE transactions read and wrote, and whether some serial order explains it: that is, whether their
+//! direct serialization graph (Adya, 1999) has no cycle.
 
 use std::ops::{Bound, RangeBounds};
 
@@ -63,7 +64,9 @@ pub fn assert_serializable(model: &Model, ignored: TreeId) {
     // Whatever depends on nothing can go first. A cycle is what is left when nothing can.
     loop {
         let (mut must_wait, before) = (vec![false; history.len()], edges.len());
-        edges.iter().for_each(|edge| must_wait[edge.1] = true);
+        for &(_, later) in &edges {
+            must_wait[later] = true;
+        }
         edges.retain(|edge| must_wait[edge.0]);
         if edges.len() == before {
             return assert_eq!(edges, [], "no serial order explains these transactions");

@@ -1,8 +1,8 @@
-//! Runs the real engine on the simulated runtime and disk, from one seed that replays exactly.
+//! Deterministic simulation testing: runs the real engine on the simulated runtime and disk, from one seed that replays exactly.
 //!
-//! A run is several lives of one data folder. In each, clients work until the process is killed, the power is cut, the
-//! engine halts itself, or it is shut down. The next life recovers, and a simple [`model`] judges what it finds, as it
-//! judges every read. [`sql`] does the same with whole sessions.
+//! A run is several *lives* of one data directory, each from a start of the process to its end. In each, clients work until the
+//! process is killed, the power is cut, the engine halts itself, or it is shut down. The next life recovers, and a simple [`model`]
+//! judges what it finds, as it judges every read. [`sql`] does the same with whole sessions.
 
 mod audit;
 mod client;
@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use base::{Result, Rng, SqlState};
 use model::Model;
-use runtime::{Ending, Mutex, Service, Simulation};
+use runtime::{Ending, Mutex, Simulation};
 use storage::{Config, Engine, PAGE_BYTES};
 use vfs::SimDisk;
 use weather::Weather;
@@ -45,7 +45,7 @@ pub struct Report {
     /// Commits that a crash took back before any client had been told of them.
     pub commits_lost: u64,
     pub restores: u64,
-    /// Those to a restore point or a time.
+    /// The restores to a restore point or a time.
     pub point_in_time_restores: u64,
     pub damaged_pages: u64,
 }
@@ -187,7 +187,9 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
         1,
     )?;
     audit::after_recovery(world, &engine)?;
-    weather = weather.or_else(|| has_trouble.then(|| world.weather.start(&world.disk, rng.fork())));
+    if has_trouble && weather.is_none() {
+        weather = Some(world.weather.start(&world.disk, rng.fork()));
+    }
     let start_client = |_| {
         let (world, engine, rng) = (world.clone(), engine.clone(), rng.fork());
         runtime::spawn("client", move || client::run(&world, &engine, rng))
@@ -197,7 +199,9 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
     if let Err(error) = vault::fill(world, &engine, &mut marks, rng.fork()) {
         assert!(has_trouble && is_disk_error(&error), "{error:?}");
     }
-    clients.into_iter().for_each(Service::join);
+    for client in clients {
+        client.join();
+    }
     drop(weather);
     audit::at_rest(world, &engine)?;
     if !has_trouble {
@@ -217,7 +221,9 @@ mod tests {
 
     #[test]
     fn a_seed_replays_exactly() {
-        (0..10).for_each(|seed| assert_eq!(run(seed), run(seed)));
+        for seed in 0..10 {
+            assert_eq!(run(seed), run(seed));
+        }
     }
 
     #[test]

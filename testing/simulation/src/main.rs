@@ -55,7 +55,11 @@ fn main() -> ExitCode {
             }
         }
     };
-    std::thread::scope(|scope| (0..options.threads).for_each(|_| drop(scope.spawn(work))));
+    std::thread::scope(|scope| {
+        for _ in 0..options.threads {
+            scope.spawn(work);
+        }
+    });
     println!("{commits:?} commits and {crashes:?} crashes in {:.1?}", began.elapsed());
     println!("{passed:?} passed, {failed:?} failed");
     if failed.into_inner() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }

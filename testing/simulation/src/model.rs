@@ -23,7 +23,7 @@ pub struct Model {
     pub versions: BTreeMap<(TreeId, RowId), Vec<Version>>,
     /// Transactions that have asked to commit, and that the model has not seen do so.
     pub offered: BTreeMap<Xid, Changes>,
-    /// Each with the number of a snapshot that sees it. No client has taken one in between.
+    /// The commits, each with the number of a snapshot that sees it. No client has taken a snapshot in between.
     commits: Vec<(Xid, u64)>,
     /// Commits that became visible together. Their order in the log is not known.
     groups: Vec<Range<CommitNo>>,
@@ -40,7 +40,7 @@ pub struct Model {
 pub enum Shutdown {
     #[default]
     Crash,
-    /// It was cut short, before or after it counted.
+    /// The shutdown was cut short, before or after it counted.
     Unknown,
     Clean,
 }
@@ -51,11 +51,13 @@ impl Model {
         let first = self.commits() + 1;
         for (xid, changes) in group.iter().filter_map(|xid| self.offered.remove_entry(xid)) {
             self.commits.push((xid, number));
-            changes
-                .into_iter()
-                .for_each(|(key, row)| self.versions.entry(key).or_default().push((self.commits.len(), row)));
+            for (key, row) in changes {
+                self.versions.entry(key).or_default().push((self.commits.len(), row));
+            }
         }
-        self.groups.extend(Some(first..self.commits() + 1).filter(|group| !group.is_empty()));
+        if self.commits() >= first {
+            self.groups.push(first..self.commits() + 1);
+        }
     }
 
     pub fn commits(&self) -> CommitNo {

@@ -23,7 +23,9 @@ impl Table {
     /// Its row in the system table. `name` is what clients lock and look up.
     pub fn describe(&self, name: u8) -> Vec<u8> {
         let mut row = vec![name];
-        self.trees().into_iter().for_each(|tree| row.put_varint(tree.id().0));
+        for tree in self.trees() {
+            row.put_varint(tree.id().0);
+        }
         row
     }
 

@@ -71,16 +71,24 @@ impl<'a> Transaction<'a> {
         let (world, changes) = (self.world, std::mem::take(&mut self.changes));
         let is_logged = changes.keys().any(|key| !world.model.lock().unlogged.contains(&key.0));
         let xid = self.txn.xid();
-        world.model.lock().offered.extend(xid.map(|xid| (xid, changes)));
+        if let Some(xid) = xid {
+            world.model.lock().offered.insert(xid, changes);
+        }
         if let Err(error) = self.txn.commit() {
-            xid.inspect(|xid| _ = world.model.lock().offered.remove(xid));
+            if let Some(xid) = xid {
+                world.model.lock().offered.remove(&xid);
+            }
             self.rollback();
             return Err(error);
         }
         self.commits();
         let commit = xid.map(|xid| world.model.lock().place_of(xid));
-        self.unshown.extend(commit.filter(|_| is_logged));
-        if let Some(view) = self.first_view.filter(|_| world.shape.is_serializable) {
+        if is_logged && let Some(commit) = commit {
+            self.unshown.insert(commit);
+        }
+        if world.shape.is_serializable
+            && let Some(view) = self.first_view
+        {
             world.model.lock().history.push(Committed { view, commit, reads: std::mem::take(&mut self.reads) });
         }
         world.report.lock().commits += 1;
@@ -178,7 +186,9 @@ impl<'a> Transaction<'a> {
             0 => {
                 assert!(schema::scan_table(self.txn, &table.rows, &view.snapshot)? == view.rows, "a scan is wrong");
                 self.reads.push((table.rows.id(), Read::Table));
-                view.rows.keys().for_each(|&id| self.note_seen(view, id));
+                for &id in view.rows.keys() {
+                    self.note_seen(view, id);
+                }
             }
             1 => {
                 let heads = self.check_index(view, &table.by_key, &|row| schema::unique_key(row, padding))?;
@@ -195,7 +205,9 @@ impl<'a> Transaction<'a> {
                 let found = self.txn.get(&table.rows, id, &view.snapshot, &mut row)?.map(|_| &row[..]);
                 assert!(found == view.rows.get(&id).map(|row| &row[..]), "row {id} is wrong");
                 self.reads.push((table.rows.id(), Read::Row(id)));
-                found.inspect(|_| self.note_seen(view, id));
+                if found.is_some() {
+                    self.note_seen(view, id);
+                }
             }
         }
         Ok(())
@@ -351,7 +363,9 @@ impl<'a> Transaction<'a> {
                     None => self.txn.delete(&view.table.rows, id, snapshot)?,
                 };
                 if verdict == Verdict::Done {
-                    snapshot.map(|_| self.judge(view, id, verdict)).transpose()?;
+                    if snapshot.is_some() {
+                        self.judge(view, id, verdict)?;
+                    }
                     self.follow(&view.table, id, Some(&old), new)?;
                     break;
                 }

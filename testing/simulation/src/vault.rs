@@ -43,7 +43,8 @@ impl Vault {
         self.0.lock().failure_odds = odds;
     }
 
-    /// Others run meanwhile. A request may be lost on its way there, or its answer on the way back.
+    /// Serves one request, and lets other tasks run first. The request may be lost on its way there, or its answer on the
+    /// way back.
     fn request<T>(&self, serve: impl FnOnce(&mut BTreeMap<String, Vec<u8>>) -> io::Result<T>) -> io::Result<T> {
         runtime::interleave();
         let Contents { pieces, rng, failure_odds } = &mut *self.0.lock();
@@ -230,7 +231,7 @@ fn race(world: &World, mut writers: [(&Engine, &mut Archiver); 2], rng: &mut Rng
     usize::from(writers[0].0.archive_state() != ArchiveState::Working)
 }
 
-/// On another disk, whose power is cut right after.
+/// Restores to another disk, whose power is cut right after, and checks the result.
 fn restore(world: &World, config: &Config, rng: &mut Rng, mark: Option<&Mark>, timeline: u64) -> Result<Engine> {
     let target = mark.map_or(&Target::Latest, |mark| &mark.target);
     let place = world.vault.place();

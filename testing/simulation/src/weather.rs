@@ -1,4 +1,4 @@
-//! The disk's troubles: spells in which it is full, or its calls fail.
+//! Fault injection: spells in which the disk is full, or its calls fail.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -10,14 +10,14 @@ use vfs::{Fault, SimDisk};
 
 const FAULTS: [Fault; 3] = [Fault::Read, Fault::Write, Fault::Sync];
 
-/// Which troubles a run has.
+/// Which faults a run has.
 #[derive(Clone, Copy)]
 pub struct Weather {
     fills: bool,
     odds: [u64; 3],
 }
 
-/// The troubles come and go until this is dropped.
+/// Turns the faults on and off until it is dropped.
 pub struct Season {
     is_over: Arc<AtomicBool>,
     disk: SimDisk,
@@ -32,7 +32,9 @@ impl Weather {
 
     pub fn impose(self, disk: &SimDisk) {
         disk.set_full(self.fills);
-        FAULTS.into_iter().zip(self.odds).for_each(|(fault, odds)| disk.set_odds(fault, odds));
+        for (fault, odds) in FAULTS.into_iter().zip(self.odds) {
+            disk.set_odds(fault, odds);
+        }
     }
 
     pub fn start(self, disk: &SimDisk, mut rng: Rng) -> Season {

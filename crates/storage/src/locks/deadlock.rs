@@ -1,4 +1,16 @@
-//! The wait graph. It is not kept up: a session that has waited for `deadlock_timeout` works out the part that it needs.
+//! Deadlock detection, by the method of PostgreSQL's `deadlock.c`. No wait-for graph is kept up: a session that has waited for
+//! `deadlock_timeout` searches depth first for a path of waits that leads back to itself.
+//!
+//! An edge is *hard* if the other session holds a conflicting lock, and *soft* if it is only ahead in the queue. A cycle of hard
+//! edges is a deadlock, and the searcher fails with 40P01. A cycle with a soft edge is broken by reordering that queue:
+//!
+//! ```text
+//! A holds t1 (shared), and waits for t2       A -> C   hard
+//! B waits for t1 (exclusive)                  B -> A   hard
+//! C holds t2, and waits for t1 (shared)       C -> B   soft
+//! ```
+//!
+//! C moves ahead of B, shares t1 with A, and all three can finish.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -80,7 +92,7 @@ impl Locks {
             if !cycle.iter().all(|edge| self.edges_from(slots, edge.from).contains(edge)) {
                 continue;
             }
-            // The last, so that the same waiter goes first as in PostgreSQL.
+            // The last soft edge is reversed, so that the same waiter goes first as in PostgreSQL.
             match cycle.iter().rfind(|edge| edge.is_soft) {
                 Some(edge) if reorderings < MAX_REORDERINGS => self.overtake(slots, edge),
                 _ => {
@@ -104,7 +116,9 @@ impl Locks {
         // Any new cycle passes through the one that moved, or it would have been there before.
         let moved = slots.get(edge.from);
         moved.displaced.store(true, Release);
-        moved.wait.lock().current.iter().for_each(|(_, task)| task.wake());
+        if let Some((_, task)) = &moved.wait.lock().current {
+            task.wake();
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Weak table locks, which every statement takes, without a write to any shared cache line.
+//! Fast-path locking, as in PostgreSQL: the weak table locks that every statement takes write to no shared cache line.
 //!
 //! A session notes a weak lock in its own slot, and then checks that nobody wants a strong one. Whoever wants a strong
 //! one first counts itself, and then moves every such note to the lock table. One of the two always sees the other.

@@ -1,8 +1,8 @@
-//! Locks that are held until a transaction ends, and the one wait graph over them all.
+//! The lock manager: PostgreSQL's heavyweight locks, which are held until a transaction ends, and one wait-for graph over them.
 //!
-//! There are three kinds. Tables, catalog objects and advisory keys are locked in `queues`, with a shortcut for weak
-//! table locks in `fast`. A row is locked by being written, or explicitly in `rows`. To wait for a row is to stand in its
-//! queue, and from the head of that to wait for the holder's next release.
+//! Tables, catalog objects and advisory keys are locked in `queues`, with a shortcut for weak table locks in `fast_path`. A row
+//! is locked by being written (ST2), or explicitly in `rows`. To wait for a row is to stand in its queue, and from the head of
+//! that to wait for the holder's next release. `deadlock` looks for cycles among all of these waits.
 
 mod deadlock;
 mod fast;
@@ -24,7 +24,7 @@ pub(crate) use rows::RowLocks;
 
 use crate::slots::{Slot, SlotId, Slots};
 
-/// PostgreSQL's eight, from the weakest.
+/// PostgreSQL's eight lock modes, from the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockMode {
     AccessShare,
@@ -207,7 +207,8 @@ impl Locks {
         Locks { queues: Queues::new(), strong: StrongCounts::new(), rows: RowLocks::new(), detector: Mutex::default() }
     }
 
-    /// Who holds it in any mode, each with its epoch. That is read first, so it is never that of a later transaction.
+    /// The sessions that hold a lock in any mode, each with its slot's epoch. The epoch is read first, so it is never that
+    /// of a later transaction.
     pub fn holders(&self, slots: &Slots, tag: LockTag) -> Vec<(SlotId, u64)> {
         let noted = |slot: &Slot| slot.fast_locks.held().any(|held| held.0 == tag);
         let all = Vec::from_iter(slots.iter().map(|(id, slot)| (id, slot.epoch.load(SeqCst), noted(slot))));
@@ -221,17 +222,16 @@ impl Locks {
     /// Gives another slot all that one holds of a lock.
     pub fn pass_on(&self, tag: LockTag, from: SlotId, to: SlotId) {
         let mut shard = self.queues.shard(tag);
-        shard
-            .get_mut(&tag)
-            .into_iter()
-            .flat_map(|queue| &mut queue.holders)
-            .filter(|holder| holder.0 == from)
-            .for_each(|holder| holder.0 = to);
+        let Some(queue) = shard.get_mut(&tag) else { return };
+        for (holder, _) in &mut queue.holders {
+            if *holder == from {
+                *holder = to;
+            }
+        }
     }
 
     /// Every lock but those on rows, each as it was at some moment during the call.
     pub fn list(&self, slots: &Slots) -> Vec<LockInfo> {
-        use std::sync::atomic::Ordering::Relaxed;
         let mut locks = Vec::new();
         let mut add = |slot, tag, mode, granted, fast_path| {
             let (label, epoch) = (slots.get(slot).label.load(Relaxed), slots.get(slot).epoch.load(Relaxed));
@@ -239,7 +239,9 @@ impl Locks {
         };
         self.queues.for_each(|tag, slot, mode, granted| add(slot, tag, mode, granted, false));
         for (id, slot) in slots.iter() {
-            slot.fast_locks.held().for_each(|(tag, mode)| add(id, tag, mode, true, true));
+            for (tag, mode) in slot.fast_locks.held() {
+                add(id, tag, mode, true, true);
+            }
             let transaction = |slot: SlotId| LockTag::Transaction(Xid(slots.get(slot).xid.load(Relaxed)));
             if transaction(id) != LockTag::Transaction(Xid(0)) {
                 add(id, transaction(id), LockMode::Exclusive, true, false);

@@ -1,4 +1,9 @@
-//! The lock table: for each tag, who holds it and who waits, in order.
+//! The lock table: for each tag, who holds it and who waits, in order. The rules are those of PostgreSQL's `ProcSleep` and
+//! `ProcLockWakeup`.
+//!
+//! A request is granted if it conflicts with no holder and with no waiter ahead of it, so a strong lock cannot starve. Say that
+//! A reads a table (ACCESS SHARE), and B waits to alter it (ACCESS EXCLUSIVE). C's read then queues behind B, although it could
+//! share with A. But if A now asks for ROW EXCLUSIVE, it goes ahead of B, which is waiting for A anyway.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -50,8 +55,12 @@ impl Queues {
     pub fn for_each(&self, mut visit: impl FnMut(LockTag, SlotId, LockMode, bool)) {
         for shard in &self.0 {
             for (&tag, queue) in shard.lock().iter() {
-                queue.holders.iter().for_each(|&(slot, mode)| visit(tag, slot, mode, true));
-                queue.waiters.iter().for_each(|waiter| visit(tag, waiter.slot, waiter.mode, false));
+                for &(slot, mode) in &queue.holders {
+                    visit(tag, slot, mode, true);
+                }
+                for waiter in &queue.waiters {
+                    visit(tag, waiter.slot, waiter.mode, false);
+                }
             }
         }
     }
@@ -63,10 +72,13 @@ impl Queues {
         let result = change(entry.get_mut());
         let admitted = entry.get_mut().admit(slots);
         if entry.get().holders.is_empty() {
+            assert!(entry.get().waiters.is_empty(), "nobody waits for a lock that nobody holds");
             entry.remove();
         }
         drop(shard);
-        admitted.iter().for_each(Task::wake);
+        for task in &admitted {
+            task.wake();
+        }
         Some(result)
     }
 }

@@ -1,14 +1,18 @@
-//! Serializable snapshot isolation (Cahill, Röhm and Fekete 2008; Ports and Grittner 2012).
+//! Serializable snapshot isolation, or SSI (Cahill, Röhm and Fekete 2008; Ports and Grittner 2012).
 //!
-//! R → W means that R read something, or its absence, and that W wrote a version which R's snapshot does not see. Every
-//! anomaly of snapshot isolation contains two such edges in a row, T1 → T2 → T3, of which T3 commits first; and if T1
-//! only reads, T3 commits before T1's snapshot. When that structure appears, T2 fails, or T1 if it is too late for that.
+//! R → W is an *rw-antidependency*: R read something, or its absence, and W wrote a version of it that R's snapshot does not see.
+//! Every anomaly of snapshot isolation contains a *dangerous structure*: two such edges in a row, T1 → T2 → T3, of which T3
+//! commits first; and if T1 only reads, T3 commits before T1's snapshot. T2 is the *pivot*. When that structure appears, T2
+//! fails, or T1 if it is too late for that.
 //!
-//! X1. A reader notes what it will read and then reads, and a writer writes and then looks for notes. So each edge is
-//!     found by at least one of them.
-//! X2. A committed transaction is remembered while any that overlapped it runs. Past a limit, the oldest are folded into
-//!     a summary. That may fail transactions needlessly, and never lets an anomaly through.
-//! X3. Transactions at other levels never come here.
+//! Write skew is the smallest case. A and B each read that two doctors are on call, and each takes a different one off. That
+//! gives A → B and B → A. When A commits, it is both T1 and T3, so the pivot B is doomed and fails with 40001.
+//!
+//! SSI1. A reader takes its predicate lock and then reads, and a writer writes and then looks for predicate locks. So each edge
+//!       is found by at least one of them.
+//! SSI2. A committed transaction is remembered while any that overlapped it runs. Past a limit, the oldest are folded into a
+//!       summary. That may fail transactions needlessly, and never lets an anomaly through.
+//! SSI3. Transactions at other levels never come here.
 
 mod reads;
 
@@ -34,11 +38,12 @@ const NEVER: Csn = Csn(u64::MAX);
 pub(crate) struct Peer {
     pub slot: SlotId,
     pub snapshot: Csn,
-    /// Declared so, or committed without a write.
+    /// Whether the transaction was declared READ ONLY, or has committed without a write.
     is_read_only: AtomicBool,
     /// It has failed or will, so its edges no longer count.
     is_doomed: AtomicBool,
-    /// Its commit's number lies between these. The first is known once nothing can stop it, and the second afterwards.
+    /// The CSN of its commit lies between these two. The first is known once nothing can stop the commit, and the second
+    /// afterwards.
     commits_from: AtomicU64,
     committed_by: AtomicU64,
     /// Changed only under the graph's mutex.
@@ -47,11 +52,11 @@ pub(crate) struct Peer {
 }
 
 struct Edges {
-    /// Those that did not see its writes.
+    /// The edges in: the transactions that did not see this one's writes.
     readers: Vec<Arc<Peer>>,
     /// The last commit among such readers that have been summarized.
     summarized_reader: Option<Csn>,
-    /// The first commit whose writes it did not see.
+    /// The edges out, as one number: the first commit whose writes this transaction did not see.
     first_overwriter: Csn,
     xid: Option<Xid>,
 }
@@ -66,7 +71,7 @@ pub(crate) struct Ssi {
 
 struct Graph {
     running: BTreeMap<(Csn, SlotId), Arc<Peer>>,
-    /// Each with the number of its notes.
+    /// The committed transactions that are remembered, each with the number of its predicate locks.
     committed: VecDeque<(Arc<Peer>, usize)>,
     committed_notes: usize,
     writers: HashMap<Xid, Arc<Peer>>,
@@ -126,7 +131,7 @@ fn failure(reason: &str) -> Error {
 }
 
 impl Ssi {
-    /// Committed transactions are summarized once they hold more than `max_notes` notes of reads.
+    /// Committed transactions are summarized once they hold more than `max_notes` predicate locks.
     pub fn new(max_notes: usize) -> Ssi {
         let graph = Graph {
             running: BTreeMap::new(),
@@ -174,7 +179,7 @@ impl Ssi {
         self.graph.lock().summarized_pivot > snapshot
     }
 
-    /// Call it before the transaction's first write.
+    /// Registers the transaction's id, so that readers can find it. Call it before the first write.
     pub fn name_writer(&self, peer: &Arc<Peer>, xid: Xid) {
         self.graph.lock().writers.insert(xid, peer.clone());
         peer.edges.lock().xid = Some(xid);
@@ -203,7 +208,7 @@ impl Ssi {
             None => self.readers_of_tree(tree).into(),
         };
         readers.retain(|reader| !Arc::ptr_eq(reader, writer) && reader.committed_by() > writer.snapshot);
-        // After the notes, since a reader is summarized before its notes go.
+        // The summary is read after the predicate locks, since a reader is summarized before its locks go.
         let summarized = tree.reads().summarized().max(Csn(self.summarized_reader.load(Acquire)));
         if readers.is_empty() && summarized <= writer.snapshot {
             return Ok(());
@@ -225,14 +230,16 @@ impl Ssi {
         everyone.filter(|peer| peer.reads.lock().includes(tree)).cloned().collect()
     }
 
-    /// Notes on an index stand for rows of its table, which later writers will reach by other ways.
+    /// Summarizes the readers of a dropped index. Their predicate locks stand for rows of its table, which later writers
+    /// will reach by other ways.
     pub fn note_index_dropped(&self, index: &Tree) {
         let last =
             self.readers_of_tree(index).iter().map(|reader| reader.committed_by()).filter(|&csn| csn != NEVER).max();
         self.summarized_reader.fetch_max(last.unwrap_or_default().max(index.reads().summarized()).0, Release);
     }
 
-    /// The last check. If it passes, the transaction will commit after the number `visible` gives.
+    /// The check before a commit, like `PreCommit_CheckForSerializationFailure`. If it passes, the transaction will commit
+    /// after the CSN that `visible` gives.
     pub fn prepare(&self, peer: &Arc<Peer>, visible: impl FnOnce() -> Csn) -> Result<()> {
         let _graph = self.graph.lock();
         peer.check()?;
@@ -249,7 +256,9 @@ impl Ssi {
         if dangerous.iter().any(|pivot| pivot.commits_from() != NEVER) {
             return peer.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
         }
-        dangerous.iter().for_each(|pivot| pivot.is_doomed.store(true, Release));
+        for pivot in dangerous {
+            pivot.is_doomed.store(true, Release);
+        }
         for pivot in pivots.iter().filter(|pivot| pivot.committed_by() >= commits_from) {
             let mut edges = pivot.edges.lock();
             edges.first_overwriter = edges.first_overwriter.min(commits_from);
@@ -258,11 +267,13 @@ impl Ssi {
         Ok(())
     }
 
-    /// For a prepared transaction of an earlier run. Its edges are lost, so it gets all that it may have had.
+    /// Restores a prepared transaction of an earlier run. Its edges are lost, so it gets all that it may have had.
     pub fn restore(&self, slot: SlotId, xid: Xid, read: impl Iterator<Item = Tree>) -> Arc<Peer> {
         let peer = self.begin(slot, false, Csn::default);
         self.name_writer(&peer, xid);
-        read.for_each(|tree| self.note_read(&peer, &tree, Read::Range(&[], None)));
+        for tree in read {
+            self.note_read(&peer, &tree, Read::Range(&[], None));
+        }
         peer.commits_from.store(1, Release);
         peer.edges.lock().first_overwriter = Csn(1);
         for other in self.graph.lock().running.values().filter(|other| other.slot != slot) {
@@ -280,6 +291,7 @@ impl Ssi {
         graph.running.remove(&(peer.snapshot, peer.slot));
         if let Some(commit) = commit {
             peer.is_read_only.fetch_or(peer.edges.lock().xid.is_none(), Relaxed);
+            debug_assert!(peer.commits_from() != NEVER, "a serializable transaction commits only after its last check");
             peer.committed_by.store(commit.0, Release);
             let notes = 1 + peer.reads.lock().len();
             graph.committed_notes += notes;
@@ -302,10 +314,14 @@ impl Ssi {
         for peer in &forgotten {
             let mut edges = peer.edges.lock();
             edges.readers.clear();
-            edges.xid.inspect(|xid| _ = graph.writers.remove(xid));
+            if let Some(xid) = edges.xid {
+                graph.writers.remove(&xid);
+            }
         }
         drop(guard);
-        forgotten.iter().for_each(|peer| self.forget_reads(peer));
+        for peer in &forgotten {
+            self.forget_reads(peer);
+        }
     }
 }
 

@@ -1,7 +1,8 @@
-//! Notes of what serializable transactions have read, kept where a writer finds them quickly.
+//! Predicate locks (PostgreSQL's SIREAD locks): what serializable transactions have read, kept where a writer finds it quickly.
+//! They block nobody.
 //!
-//! A key or a key's prefix is noted by its hash. A range is noted in its tree's list. A transaction that has noted too
-//! much notes whole trees from then on, so its memory is bounded.
+//! A key or a key's prefix is locked by its hash, and a range in its tree's list. A transaction that holds too many locks whole
+//! trees from then on (lock escalation), so its memory is bounded.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::tree::Tree;
 
 const SHARDS: usize = 64;
 const MAX_POINTS: usize = 2048;
-/// For one tree.
+/// The most ranges that a transaction locks in one tree.
 const MAX_RANGES: usize = 16;
 /// A longer bound is cut short, which only widens the range.
 const MAX_BOUND_BYTES: usize = 63;
@@ -45,7 +46,7 @@ impl Points {
     }
 }
 
-/// A tree's part.
+/// The predicate locks that are kept with one tree.
 #[derive(Default)]
 pub(crate) struct TreeReads {
     /// A bit for each length of prefix that has ever been noted, so that a writer tries only those.
@@ -82,7 +83,7 @@ impl TreeReads {
     }
 }
 
-/// One transaction's notes.
+/// One transaction's predicate locks.
 #[derive(Default)]
 pub(super) struct ReadSet {
     points: Vec<usize>,
@@ -109,7 +110,9 @@ impl ReadSet {
     }
 
     pub fn summarize(&self, commit: Csn) {
-        self.trees.iter().for_each(|read| _ = read.tree.reads().summarized.fetch_max(commit.0, Release));
+        for read in &self.trees {
+            read.tree.reads().summarized.fetch_max(commit.0, Release);
+        }
     }
 }
 
@@ -172,8 +175,9 @@ impl Ssi {
         let ReadSet { points, trees } = std::mem::take(&mut *reader.reads.lock());
         for hash in points {
             if let Entry::Occupied(mut noted) = self.points.0[hash % SHARDS].lock().entry(hash) {
-                let place = noted.get().iter().position(|known| Arc::ptr_eq(known, reader));
-                place.into_iter().for_each(|place| drop(noted.get_mut().remove(place)));
+                if let Some(index) = noted.get().iter().position(|known| Arc::ptr_eq(known, reader)) {
+                    noted.get_mut().remove(index);
+                }
                 if noted.get().is_empty() {
                     noted.remove();
                 }

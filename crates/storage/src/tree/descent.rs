@@ -1,4 +1,14 @@
-//! From the root to one latched leaf, writing to no shared memory on the way.
+//! From the root to one latched leaf, by optimistic lock coupling (Leis and others, "The ART of Practical Synchronization",
+//! 2016). The descent writes to no shared memory on its way, so readers do not fight over the root's cache line.
+//!
+//! Each latch has a version, which every exclusive hold advances. For a tree of root, inner page and leaf:
+//!
+//! 1. Note the root's version, and search the root with no latch. What that gives may be garbage.
+//! 2. Check the root's version, so that the child's number can be trusted. Note the inner page's version, and check the root's
+//!    once more, in case the inner page was split in between.
+//! 3. Search the inner page in the same way, latch the leaf, and check the inner page's version.
+//!
+//! If a check fails, or a page is not in the pool, the descent starts again from the root.
 
 use std::ops::Deref;
 
@@ -47,9 +57,9 @@ pub(crate) struct Leaf<'t, Guard> {
     /// The key's slot, or where it belongs.
     pub index: usize,
     pub found: bool,
-    /// No key in the leaf is below this. The first leaf has none.
+    /// The low fence key: no key in the leaf is below it. The first leaf has none.
     pub lower: Option<Fence<'t>>,
-    /// Every key in the leaf is below this. The last leaf has none.
+    /// The high fence key: every key in the leaf is below it. The last leaf has none.
     pub upper: Option<Fence<'t>>,
 }
 
@@ -69,7 +79,7 @@ pub(crate) struct Fence<'t> {
 }
 
 impl Fence<'_> {
-    /// False if the ancestor has changed, and the caller must descend again.
+    /// Copies the separator to `key`. False if the ancestor has changed, and the caller must descend again.
     #[must_use]
     pub fn copy_to(&self, key: &mut Vec<u8>) -> bool {
         copy_key(&self.ancestor, self.index, key);
@@ -77,6 +87,7 @@ impl Fence<'_> {
     }
 }
 
+/// Why a descent did not reach its leaf.
 enum Setback {
     Missing(PageNo, Level),
     Changed,
@@ -114,7 +125,7 @@ impl Tree {
 
     /// The leaf where a table's row probably is. The row starts on its way into the processor's cache.
     pub(super) fn foresee_row(&self, id: RowId) -> Option<PageNo> {
-        // With no latch to be had, the descent ends just before the leaf.
+        // A latch function that always fails makes the descent end just before the leaf, having prefetched it.
         match self.descend(Seek::At(&row_key(id)), |_| None::<SharedPage<'_>>) {
             Err(Setback::Missing(page, Level::Leaf)) => Some(page),
             _ => None,

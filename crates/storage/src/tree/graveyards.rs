@@ -1,8 +1,10 @@
-//! Stretches of a tree that hold only deleted entries, which an old snapshot keeps purge from removing.
+//! Dead ranges: key ranges that hold only delete-marked entries, which an old snapshot keeps purge from removing.
 //!
-//! The head of a queue is the usual one. Newer snapshots jump over it, so they pay nothing for the old one. A stretch
-//! grows only under the shared latch of the leaf that it grows over, and is cut only under the exclusive latch of the leaf
-//! that gains an entry, so it never covers one that is alive.
+//! The head of a queue table is the usual one. If jobs 1 to 90,000 were deleted while a long report runs, each search for the
+//! first job would step over them all. Instead the first scan notes the range, and scans by newer snapshots jump over it.
+//!
+//! A range grows only under the shared latch of the leaf that it grows over, and is cut only under the exclusive latch of the
+//! leaf that gains an entry, so it never covers an entry that is alive.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,7 +46,8 @@ impl Graveyards {
         }
     }
 
-    /// Entries from `first` to `last` come alive in a latched leaf. Stretches that purge can see to are forgotten.
+    /// Cuts the ranges short of `first`, since entries from there to `last` come alive in a latched leaf. Ranges that purge
+    /// can now remove are forgotten.
     #[inline]
     pub fn disturb(&self, first: &[u8], last: &[u8], horizon: impl FnOnce() -> Xid) {
         if self.any.load(Relaxed) {

@@ -1,11 +1,13 @@
-//! B+trees of byte keys and versioned values, one to a file.
+//! B+trees of byte keys and versioned values, one to a file. A table is a tree keyed by row id, and an index is a tree whose
+//! keys end with a row id. `node.rs` has the layout of a page, `descent.rs` the search, and `split_merge.rs` the changes of
+//! structure.
 //!
-//! T1. Page 0 is the meta page, and page 1 is always the root.
-//! T2. Inner pages change only under the meta page's exclusive latch. Only its holder latches several of the tree's
-//!     pages at once, so their order does not matter.
-//! T3. Everyone else descends with no latch, latches one leaf, and then checks that its parent has not changed.
-//! T4. One log record holds a whole change of shape, so the tree is sound after any prefix of the log.
-//! T5. Pages have no links to their siblings. A scan descends again, with the separator that bounded its leaf.
+//! BT1. Page 0 is the meta page, and page 1 is always the root.
+//! BT2. Inner pages change only under the meta page's exclusive latch. Only its holder latches several of the tree's pages at
+//!      once, so their order does not matter.
+//! BT3. Everyone else descends with no latch, latches one leaf, and then checks that its parent has not changed.
+//! BT4. One WAL record holds a whole split or merge, so the tree is sound after any prefix of the WAL.
+//! BT5. Pages have no links to their siblings. A scan descends again, with the separator that bounded its leaf.
 
 mod descent;
 mod graveyards;
@@ -31,6 +33,7 @@ use wal::Log;
 
 pub(crate) use descent::{Leaf, MAX_DEPTH, Seek};
 use graveyards::Graveyards;
+use node::Searchable;
 use op::PageOp;
 pub use recent::MAX_EXPECTED_ROWS;
 pub(crate) use recent::RecentLeaves;
@@ -55,7 +58,7 @@ pub struct TreeOptions {
     pub kind: TreeKind,
     /// An unlogged tree is empty after a crash.
     pub logged: bool,
-    /// Zero is the data folder itself.
+    /// The tablespace of its file. Zero is the data directory itself.
     pub tablespace: Oid,
     /// The format of its pages and entries: that of the release that made it.
     pub format: u8,
@@ -95,7 +98,7 @@ pub(crate) struct Shared {
     options: TreeOptions,
     file: Arc<PageFile>,
     pool: Arc<Pool>,
-    /// Its end is decided, and only its file is left to remove.
+    /// The tree has been dropped for good, and only its file is left to remove.
     doomed: AtomicBool,
     /// Whether a crash now could leave deleted entries that no purge knows of.
     has_marks: AtomicBool,
@@ -105,7 +108,7 @@ pub(crate) struct Shared {
     notes: Mutex<Option<Box<dyn Any + Send>>>,
     /// The next row id, and the next number for a row kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
-    /// If the tree is a counter that has been used.
+    /// The current state, if the tree is a sequence that has been used.
     pub count: runtime::Mutex<crate::txn::LiveCount>,
     /// The transaction that made the tree, and in the lowest byte the [`crate::Backdating`] that it has asked for.
     pub backdating: AtomicU64,
@@ -169,10 +172,10 @@ impl Tree {
         &self.0.pool
     }
 
-    /// Where its changes are logged, if they are.
+    /// The WAL, unless the tree is unlogged or redo is still running.
     #[inline]
     pub(crate) fn log(&self) -> Option<&Log> {
-        self.pool().log().filter(|_| self.0.options.logged)
+        if self.0.options.logged { self.pool().log() } else { None }
     }
 
     pub(crate) fn reads(&self) -> &TreeReads {
@@ -192,7 +195,7 @@ impl Tree {
         self.0.doomed.load(SeqCst)
     }
 
-    /// Call it before logging a delete.
+    /// Notes that the tree may have delete-marked entries. Call it before logging a delete.
     #[inline]
     pub(crate) fn note_mark(&self) {
         if !self.0.has_marks.load(Relaxed) {
@@ -207,6 +210,8 @@ impl Tree {
     /// Makes a change to one page, and logs it at the end of `record`.
     #[inline]
     pub(crate) fn change(&self, record: &mut Vec<u8>, page: PageNo, latched: &mut ExclusivePage<'_>, op: PageOp<'_>) {
+        debug_assert!(page != META && latched.level() == 0, "BT2: only a leaf changes without the meta page's latch");
+        debug_assert!(op.suits(latched), "ST4: {op:?} does not fit page {}, so redo would refuse it", page.0);
         op.apply(latched.edit());
         if let Some(log) = self.log() {
             op.encode(page, record);

@@ -1,4 +1,5 @@
-//! The layout of a tree's page.
+//! The layout of a B+tree page: a slotted page, whose slots carry the first bytes of their keys ("poor man's normalized keys":
+//! Graefe and Larson, "B-tree Indexes and CPU Caches", 2001).
 //!
 //! | Bytes | Holds |
 //! | --- | --- |
@@ -72,7 +73,7 @@ pub(crate) trait Searchable {
     /// How the `len` bytes at `offset` compare with `key`.
     fn compare(&self, offset: usize, len: usize, key: &[u8]) -> Ordering;
 
-    /// Called with the slot that a search tries first.
+    /// Prefetches the cell of the slot that a search tries first.
     #[inline]
     fn expect_cell(&self, _index: usize) {}
 
@@ -131,7 +132,8 @@ pub(crate) trait Searchable {
             Ordering::Less => return Err(count),
             Ordering::Equal => {}
         }
-        // Keys are often evenly spread, and then a good guess saves most of a binary search's cache misses.
+        // Interpolation search: keys are often evenly spread, and then a good first guess saves most of a binary search's
+        // cache misses.
         let (head, first, last) = (head_of(key, skip), self.slot(0).head, self.word(LAST_HEAD) as u32);
         let (span, along) = (u64::from(last.saturating_sub(first)), u64::from(head.min(last).saturating_sub(first)));
         let mut probe = (along * (count as u64 - 1) + span / 2).checked_div(span).map_or(count / 2, |n| n as usize);
@@ -172,7 +174,10 @@ fn likely_cell(index: usize, count: usize, heap_bytes: usize) -> Range<usize> {
 pub(super) fn likely_places(parent: &impl Searchable, child: usize, key: &[u8]) -> Option<[Range<usize>; 2]> {
     let skip = usize::from(parent.word(PREFIX_LEN) as u8);
     let spare_bits = 8 * (skip + 4).checked_sub(key.len()).filter(|&bytes| bytes < 4)?;
-    let first = parent.slot(child.checked_sub(1).filter(|_| child < parent.count())?).head;
+    if child == 0 || child >= parent.count() {
+        return None;
+    }
+    let first = parent.slot(child - 1).head;
     let [index, count] =
         [head_of(key, skip), parent.slot(child).head].map(|head| (head.wrapping_sub(first) >> spare_bits) as usize);
     let heap_bytes = TABLE_LEAF_BYTES.checked_sub(count * SLOT_BYTES)?;
@@ -250,7 +255,7 @@ pub(crate) trait Node {
     fn key_and_value(&self, index: usize) -> &[u8];
     fn cell(&self, index: usize) -> (&[u8], &[u8]);
     fn value_mut(&mut self, index: usize) -> &mut [u8];
-    /// Garbage included.
+    /// The free bytes, including garbage that compaction would reclaim.
     fn room(&self) -> usize;
     /// Whether the last insert went to the slot before this one.
     fn continues_sequence(&self, index: usize) -> bool;
@@ -260,7 +265,7 @@ pub(crate) trait Node {
     fn is_sound(&self) -> bool;
 
     fn format(&mut self, kind: Kind, level: u8, link: PageNo);
-    /// The value comes in parts. There must be room.
+    /// Inserts a cell whose value is the given parts joined. There must be room.
     fn insert(&mut self, index: usize, key: &[u8], value: &[&[u8]]);
     fn remove(&mut self, indexes: Range<usize>);
 
@@ -334,7 +339,7 @@ impl Node for Page {
     }
 
     fn format(&mut self, kind: Kind, level: u8, link: PageNo) {
-        // Also so that a frame's earlier contents never reach another file.
+        // Zeroing also keeps a frame's earlier contents from reaching another file.
         self[KIND..].fill(0);
         (self[KIND], self[LEVEL]) = (kind as u8, level);
         set(self, HEAP, PAGE_BYTES);
@@ -347,7 +352,7 @@ impl Node for Page {
         if gap(self) < bytes {
             compact(self);
         }
-        assert!(index <= count && gap(self) >= bytes);
+        assert!(index <= count && gap(self) >= bytes, "ST4: room is made before a page is changed");
         let skip = usize::from(self[PREFIX_LEN]);
         if count == 0 {
             set_prefix(self, &key[..key.len().min(MAX_PREFIX)]);
@@ -359,10 +364,11 @@ impl Node for Page {
 
         let offset = get(self, HEAP) + SLOT_BYTES - bytes;
         set(self, offset, value_len);
-        std::iter::once(&key).chain(value).fold(offset + 2, |at, part| {
+        let mut at = offset + 2;
+        for part in std::iter::once(&key).chain(value) {
             self[at..][..part.len()].copy_from_slice(part);
-            at + part.len()
-        });
+            at += part.len();
+        }
         if index < count {
             self.copy_within(slot_at(index)..slot_at(count), slot_at(index + 1));
         }

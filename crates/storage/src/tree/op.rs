@@ -1,4 +1,4 @@
-//! Changes to one page. The same code makes them and redoes them.
+//! Physiological WAL operations: each names a page, and changes it by slot. The same code makes a change and redoes it.
 
 use base::codec::{Put, Reader};
 use base::{Error, Result, Xid};
@@ -30,7 +30,8 @@ pub(crate) enum PageOp<'a> {
         index: usize,
         count: usize,
     },
-    /// Removes the entries deleted before `horizon`, and perhaps freezes the others written before it.
+    /// Page pruning: removes the entries deleted before `horizon`. With `freeze`, it also strips the version header from
+    /// the other entries written before it.
     Tidy {
         horizon: Xid,
         freeze: bool,

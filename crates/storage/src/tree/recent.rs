@@ -1,4 +1,4 @@
-//! The leaves in which a session last found a row of each table. A row that is read is often written next, and so are
+//! Leaf hints: the leaf in which a session last found a row of each table. A row that is read is often written next, and so are
 //! its neighbours, which then need no descent.
 //!
 //! Rows that it is about to read have their leaves noted here too.
@@ -21,10 +21,17 @@ pub const MAX_EXPECTED_ROWS: usize = 4;
 #[derive(Default)]
 pub(crate) struct RecentLeaves {
     leaves: [Option<Recent>; TABLES],
-    /// The one to replace next.
+    /// The index in `leaves` of the hint to replace next.
     oldest: usize,
-    /// The latest is first.
-    expected: [(TreeId, RowId, PageNo); MAX_EXPECTED_ROWS],
+    /// The leaves of the rows that have been prefetched, the latest first.
+    expected: [Prefetched; MAX_EXPECTED_ROWS],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Prefetched {
+    table: TreeId,
+    id: RowId,
+    page: PageNo,
 }
 
 struct Recent {
@@ -37,11 +44,11 @@ impl RecentLeaves {
     pub fn expect(&mut self, table: &Tree, id: RowId) {
         if let Some(page) = table.foresee_row(id) {
             self.expected.copy_within(..MAX_EXPECTED_ROWS - 1, 1);
-            self.expected[0] = (table.id(), id, page);
+            self.expected[0] = Prefetched { table: table.id(), id, page };
         }
     }
 
-    /// The leaf may lack its fences.
+    /// Like [`Tree::read_leaf`], but the leaf may lack its fences.
     #[inline]
     pub fn read<'t>(&mut self, table: &'t Tree, id: RowId) -> Result<Leaf<'t, SharedPage<'t>>> {
         let latch = |page| table.pool().shared_if_resident(table.file(), page, Access::Normal);
@@ -67,7 +74,7 @@ impl RecentLeaves {
         let key = row_key(id);
         let place = self.leaves.iter().position(|leaf| leaf.as_ref().is_some_and(|leaf| leaf.table == table.id()));
         let recent = place.and_then(|place| self.leaves[place].as_ref()).filter(|recent| recent.ids.contains(&id.0));
-        let expected = || self.expected.iter().find(|it| (it.0, it.1) == (table.id(), id)).map(|it| it.2);
+        let expected = || self.expected.iter().find(|it| it.table == table.id() && it.id == id).map(|it| it.page);
         let leaf = if let Some(number) = recent.map(|recent| recent.page).or_else(expected)
             && let Some(page) = latch(number).filter(|page| page.is(Kind::Node) && page.level() == 0)
             && let Ok(index) = page.search(&key)

@@ -14,7 +14,8 @@ use crate::version::Version;
 type Neighbours = (Vec<u8>, Option<Vec<u8>>);
 
 impl Tree {
-    /// The mean, over a few random descents, of the product of the fan-outs met. It counts deleted entries too.
+    /// Knuth's estimator: the mean, over a few random descents, of the product of the fan-outs met. It counts deleted
+    /// entries too.
     pub fn estimate_entries(&self) -> Result<u64> {
         const DESCENTS: u64 = 8;
         let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);

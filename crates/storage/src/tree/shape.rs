@@ -1,7 +1,20 @@
-//! Changes of a tree's shape: splits, merges, and whole leaves added at once.
+//! B+tree structure modifications (SMOs): splits, merges, and whole leaves added by a bulk load.
 //!
-//! Each step first latches and allocates all that it needs, and backs out with a [`Stall`] if it cannot. From its first
-//! edit on, nothing can fail.
+//! A split moves the upper part of a full page to a new one, and gives the parent a separator. The separator is the shortest
+//! key that tells the two apart (suffix truncation: Bayer and Unterauer, "Prefix B-trees", 1977):
+//!
+//! ```text
+//! [ . ]                                     [ . "c" . ]
+//!   |                             ==>         |     |
+//! [ant bee cat dog]                     [ant bee] [cat dog]
+//! ```
+//!
+//! If the parent has no room for the separator, the parent is split instead, and the caller tries again. So each step changes
+//! at most three pages and the meta page, and is one WAL record that is never undone (BT4). The root never moves (BT1): when it
+//! is full, its contents go down into a new child, which is then split like any other.
+//!
+//! Each step first latches and allocates all that it needs, and backs out with a [`Stall`] if it cannot. From its first edit
+//! on, nothing can fail.
 
 use base::format::{Magic, STAMP_BYTES};
 use base::{Error, Result, Xid, error};
@@ -45,7 +58,7 @@ struct Step {
     child: usize,
 }
 
-/// One atomic change of shape, under the meta page's latch.
+/// One atomic structure modification, under the meta page's latch.
 struct Reshaping<'t> {
     tree: &'t Tree,
     meta: ExclusivePage<'t>,
@@ -66,6 +79,7 @@ impl Tree {
         Ok([meta, root])
     }
 
+    /// Gets what a stalled change lacked, so that it can be tried again. The caller holds no latch.
     #[cold]
     pub(crate) fn resolve(&self, stall: Stall) -> Result<()> {
         match stall {
@@ -139,6 +153,7 @@ impl Tree {
 
 /// The shortest key above `left` that is not above `right`.
 fn separator<'k>(left: &[u8], right: &'k [u8]) -> &'k [u8] {
+    debug_assert!(left < right, "a separator lies between two keys in order");
     &right[..=common_prefix(left, right)]
 }
 
@@ -211,7 +226,8 @@ impl<'t> Reshaping<'t> {
         self.meta.word(PAGE_COUNT) as u32
     }
 
-    /// The last thing that may stall, and so the first edit.
+    /// Takes a free page, or extends the file. It edits the meta page, so it must be the last thing in a step that may
+    /// stall.
     fn allocate(&mut self, access: Access) -> Result<Held<'t>, Stall> {
         let (file, pages) = (self.tree.file(), self.page_count());
         if self.meta.link() != META {
@@ -255,14 +271,18 @@ impl<'t> Reshaping<'t> {
         }
     }
 
-    /// Each page may have been changed once: redo tells by its LSN whether it has had the whole record.
+    /// Logs the step, and releases its pages. The record may change each page only once, since redo tells by a page's LSN
+    /// whether it has had the whole record.
     fn finish(mut self, changed: impl IntoIterator<Item = Held<'t>>) {
         self.changed.extend(changed.into_iter().map(|held| held.page));
+        debug_assert!(self.changed.iter().all(|page| page.is_sound()), "BT4: a split or merge leaves sound pages");
         if let Some(log) = self.tree.log() {
             let lsn = log.append(&self.record);
             // Only a page that the record names may be dirtied, since only those are repaired if their write is torn.
             let meta = self.meta_changed.then_some(&mut self.meta);
-            self.changed.iter_mut().chain(meta).for_each(|page| page.set_lsn(lsn));
+            for page in self.changed.iter_mut().chain(meta) {
+                page.set_lsn(lsn);
+            }
         }
     }
 
@@ -285,6 +305,11 @@ impl<'t> Reshaping<'t> {
         append_cells(right.page.edit(), &left.page, moved..count);
         self.log_image(&right);
         self.apply(&mut left, PageOp::Remove { index: cut, count: count - cut });
+        debug_assert!(
+            cut == 0 || left.page.key(cut - 1) < &separator[..],
+            "the left page's keys are below the separator"
+        );
+        debug_assert!(moved == count || right.page.key(0) >= &separator[..], "the right page's keys are not below it");
         self.add_child(&mut parent, depth - 1, &separator, right.number);
         self.finish([parent, left, right]);
         Ok(())
@@ -310,7 +335,8 @@ impl<'t> Reshaping<'t> {
         Ok(())
     }
 
-    /// `None` if it only made room in the ancestors.
+    /// Attaches a finished leaf after the one on the path, and says whether that was possible. `None` if it only made room
+    /// in the ancestors, and must be called again.
     fn graft(mut self, new: &Page, record: &[u8]) -> Result<Option<bool>, Stall> {
         let (first, last, depth) = (new.key(0), new.key(new.count() - 1), self.path.len() - 1);
         for step in &self.path[..depth] {

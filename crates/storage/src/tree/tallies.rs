@@ -1,4 +1,4 @@
-//! How a tree has been used since the start. Each worker counts on a cache line of its own.
+//! How a tree has been used since the start, for the `pg_stat` views. Each worker counts on a cache line of its own.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;

@@ -1,4 +1,4 @@
-//! Loading by the page: a leaf is filled in private, and then added to its tree and logged whole.
+//! Bulk loading: a leaf is filled in private, and then attached to its tree and logged whole.
 
 use std::ops::Bound;
 
@@ -15,7 +15,7 @@ use crate::tree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
 use crate::undo::Undo;
 use crate::version::Version;
 
-/// An index also takes new keys everywhere, and each needs a version.
+/// An index's fill factor is 90%, since it takes new keys everywhere, and each of those needs a version header.
 const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
 
 fn empty_leaf() -> Box<Page> {
@@ -41,10 +41,13 @@ impl Txn {
             // The rest of a load gets a page too, if it is not tiny. The next load then need not split it.
             let is_worth_a_page = bytes > if is_loading { TABLE_LEAF_BYTES / 4 } else { TABLE_LEAF_BYTES };
             is_loading = batch.len() > 2 && is_worth_a_page && self.append_leaf(table, next, batch)?;
-            for (id, row) in (next.0..).zip(batch).filter(|_| !is_loading) {
-                self.insert_as(table, RowId(id), row)?;
+            if !is_loading {
+                for (id, row) in (next.0..).zip(batch) {
+                    self.insert_as(table, RowId(id), row)?;
+                }
             }
-            (next.0, rows) = (next.0 + batch.len() as u64, &rows[batch.len()..]);
+            next.0 += batch.len() as u64;
+            rows = &rows[batch.len()..];
         }
         Ok(first)
     }
@@ -68,7 +71,7 @@ impl Txn {
         loader.map_or(Ok(()), |loader| loader.finish(self))
     }
 
-    /// False if someone else's rows are in the way.
+    /// Adds the rows as one new leaf. False if another transaction's rows are in the way.
     fn append_leaf(&mut self, table: &Tree, first: RowId, rows: &[&[u8]]) -> Result<bool> {
         let writer = self.prepare_to_write(table.options().logged)?;
         let undo = self.stage_undo(table.id(), Undo::Appended { first, count: rows.len() as u64 })?;

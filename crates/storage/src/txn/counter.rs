@@ -1,8 +1,8 @@
-//! Counters: numbers that are handed out for good, whatever becomes of the transaction.
+//! Sequences: numbers that are handed out for good, whatever becomes of the transaction.
 //!
-//! A counter is a tree with one unversioned entry. That entry runs ahead of the values handed out, so most of them log nothing,
-//! and a crash skips a few and repeats none. The true state is in memory, and is written back at shutdown. The entry's
-//! latch orders all who use it.
+//! A sequence is a tree with one unversioned entry. As in PostgreSQL, that entry runs 32 values ahead: handing out 1 logs 33,
+//! so 2 to 33 log nothing, and after a crash the next value is 34. The true state is in memory, and is written back at
+//! shutdown. The entry's latch orders all who use the sequence.
 
 use base::{Lsn, Result, RowId};
 use wal::Purpose;
@@ -15,7 +15,8 @@ use crate::tree::{Tree, row_key};
 use crate::version::{Splice, Version};
 
 const LOGGED_AHEAD: i64 = 32;
-/// No transaction wrote it. Unlike a frozen version it is stored, as it must be for the entry to have a body.
+/// The header of a sequence's entry, which no transaction wrote. Unlike a frozen version it is stored, as it must be for
+/// the entry to have a body.
 const UNVERSIONED: Version = Version { flags: 0, ..Version::FROZEN };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,13 +11,14 @@ use super::undoing::persist;
 use crate::commit_log::Csn;
 use crate::group::Ending;
 use crate::purge::Legacy;
-use crate::tree::Tree;
+
 use crate::undo::UndoAddress;
 
 /// What a buffer may keep between transactions.
 const RESTING_BUFFER_BYTES: usize = 1024;
 
-/// Three positions, and nothing more: it costs no id, no log record, and nothing at commit.
+/// A position in the undo and in each list of locks. Unlike a PostgreSQL subtransaction it costs no id, no WAL record, and
+/// nothing at commit.
 #[derive(Clone, Copy, Debug)]
 pub struct Savepoint {
     undo: UndoAddress,
@@ -45,7 +46,7 @@ impl Txn {
         self.release_all();
     }
 
-    /// Does not wait for the disk. After an error, the caller must roll back.
+    /// Commits, without waiting for the disk (ST3). After an error, the caller must roll back.
     #[inline]
     pub fn commit(&mut self) -> Result<()> {
         self.commit_with(|_| {})
@@ -56,13 +57,17 @@ impl Txn {
     pub fn commit_with(&mut self, publish: impl FnOnce(Lsn)) -> Result<()> {
         self.make_room_to_end()?;
         let core = self.core();
-        self.peer.iter().try_for_each(|peer| core.ssi.prepare(peer, || core.commit_log.visible()))?;
+        if let Some(peer) = &self.peer {
+            core.ssi.prepare(peer, || core.commit_log.visible())?;
+        }
         if let (super::Role::Prepared, Some(xid)) = (self.role, self.xid) {
-            // A recovered one is listed among those that did not commit.
+            // Recovery lists a prepared transaction among those that did not commit.
             core.outcomes.lock().set_committed(xid);
         }
         let ending = self.xid.map(|xid| self.end(xid, true));
-        ending.inspect(|&(_, lsn)| self.observe(lsn));
+        if let Some((_, lsn)) = ending {
+            self.observe(lsn);
+        }
         if let Some(peer) = self.peer.take() {
             let core = self.core();
             core.ssi.end(peer, Some(ending.map_or_else(|| core.commit_log.visible(), |(csn, _)| csn)));
@@ -78,11 +83,15 @@ impl Txn {
 
     fn end(&mut self, xid: Xid, commits: bool) -> (Csn, Lsn) {
         let core = &self.engine.0;
+        assert!(commits || self.undo.last == UndoAddress::NONE, "CL4: {xid} restores its entries before it aborts");
         let mut writes = mem::take(&mut self.writes);
         let (csn, lsn) =
             core.end_transaction(self.id, Ending { xid, commits, logged: writes.logged, observed: self.observed });
-        // While the slot still shows our first record: a checkpoint must leave these trees out, or keep that record.
-        writes.dropped.iter().for_each(Tree::doom);
+        // Trees are marked as dropped while the slot still shows our first record: a checkpoint must either leave these
+        // trees out, or keep that record.
+        for tree in &writes.dropped {
+            tree.doom();
+        }
         writes.doomed.append(&mut writes.dropped);
         self.slot.show_first_lsn(None);
         self.slot.xid.store(0, Release);
@@ -92,7 +101,7 @@ impl Txn {
 
         let deletes = if writes.has_deletes { self.undo.last } else { UndoAddress::NONE };
         core.purge.bequeath(Legacy { xid, csn, lsn, deletes, trees: writes.doomed, pages: self.undo.finish() });
-        for buffer in [&mut self.record, &mut self.undo_body, &mut self.key] {
+        for buffer in [&mut self.record, &mut self.undo_body, &mut self.key, &mut self.fence] {
             if buffer.capacity() > RESTING_BUFFER_BYTES {
                 *buffer = Vec::new();
             }
@@ -102,12 +111,17 @@ impl Txn {
 
     #[inline]
     pub(super) fn release_all(&mut self) {
-        self.peer.take().into_iter().for_each(|peer| self.core().ssi.end(peer, None));
+        if let Some(peer) = self.peer.take() {
+            self.core().ssi.end(peer, None);
+        }
         self.release_after(Savepoint { undo: UndoAddress::NONE, locks: 0, row_locks: 0 });
         if self.row_locks.capacity() > 32 {
             self.row_locks = Vec::new();
         }
-        (self.xid, self.first_snapshot, self.has_snapshot, self.watches_all) = (None, None, false, false);
+        self.xid = None;
+        self.first_snapshot = None;
+        self.has_snapshot = false;
+        self.watches_all = false;
         self.last_index_build = None;
         self.snapshots.clear();
         self.slot.epoch.store(self.slot.epoch.load(Relaxed) + 1, Relaxed);

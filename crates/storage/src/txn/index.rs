@@ -1,4 +1,5 @@
-//! An index's entries. Each is a key and a row id, and is written only by whoever holds that row.
+//! An index's entries, and the check of unique keys. An entry is a key and a row id, and is written only by the transaction
+//! that has locked that row. Entries are versioned like rows, so an index answers visibility by itself.
 
 use base::{Result, RowId, bail};
 use pager::{Access, Page};
@@ -15,11 +16,12 @@ use crate::version::Version;
 pub const MAX_KEY_BYTES: usize = 3900;
 const _: () = assert!(cell_bytes(MAX_KEY_BYTES + ROW_ID_BYTES, Version::BYTES) <= MAX_CELL_BYTES);
 
-/// Another row's claim on a unique key.
+/// Another row's entry for the same unique key.
 enum Rival {
     Live(RowId),
-    /// Whether its entry stays depends on how that transaction ends.
+    /// Whether the entry stays depends on how this running transaction ends.
     Undecided(Holder),
+    /// The status of the entry's writer must first be loaded.
     Unknown(Spilled),
 }
 
@@ -50,7 +52,7 @@ pub fn index_entry(key: &[u8], id: RowId) -> Result<Vec<u8>> {
 }
 
 impl Txn {
-    /// No whole key may begin another. A row is written before its index entries.
+    /// Adds an entry. No key may be a prefix of another, and a row is written before its index entries.
     pub fn index_insert(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
         self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, 0, Some(&[])))
     }
@@ -73,7 +75,8 @@ impl Txn {
             loop {
                 match txn.try_unique(index, entry)? {
                     None => return Ok(None),
-                    // Having looked for the key and not seen it is a failure to serialize, more than a duplicate.
+                    // At SERIALIZABLE, a transaction that has looked for the key and not seen it gets 40001 rather than a
+                    // duplicate-key error.
                     Some(Rival::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
                     Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
                     Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
@@ -126,18 +129,27 @@ impl Txn {
         }
     }
 
+    /// Whether a neighbouring leaf may hold entries with the same key as `entry`.
     fn may_reach_beyond(&mut self, leaf: &WritableLeaf<'_>, entry: &[u8]) -> bool {
         let (key, count) = (split_row_id(entry).0, leaf.page.count());
-        let lower = leaf.lower.filter(|_| leaf.index == 0 || leaf.page.key(0).starts_with(key));
-        let upper = leaf.upper.filter(|_| leaf.index == count || leaf.page.key(count - 1).starts_with(key));
-        let (fence, is_lower) = (&mut self.record, [true, false]);
-        [lower, upper].into_iter().zip(is_lower).any(|(bound, is_lower)| {
-            bound.is_some_and(|bound| !bound.copy_to(fence) || (fence.starts_with(key) && !(is_lower && fence == key)))
-        })
+        let fence = &mut self.fence;
+        if let Some(lower) = leaf.lower
+            && (leaf.index == 0 || leaf.page.key(0).starts_with(key))
+            && (!lower.copy_to(fence) || (fence.starts_with(key) && fence != key))
+        {
+            return true;
+        }
+        if let Some(upper) = leaf.upper
+            && (leaf.index == count || leaf.page.key(count - 1).starts_with(key))
+        {
+            return !upper.copy_to(fence) || fence.starts_with(key);
+        }
+        false
     }
 
-    /// Inserts first and looks afterwards, so that whoever takes the short way meanwhile either sees us or is seen. A
-    /// gate keeps two who take this way from seeing each other.
+    /// The unique check for a key whose entries may span leaves. It inserts first and looks afterwards, so that an insert
+    /// that checks a single leaf meanwhile either sees us or is seen. A lock on the key's hash keeps two who come here from
+    /// seeing each other.
     #[cold]
     fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
         let (engine, key) = (self.engine.clone(), split_row_id(entry).0);
@@ -198,7 +210,10 @@ impl Txn {
     ) -> Result<Option<Neighbour>> {
         let (mut from, mut fence, forward) = (Vec::new(), Vec::new(), direction == Direction::Forward);
         entry_key(key, id, &mut from)?;
-        from.extend(forward.then_some(0));
+        if forward {
+            // The least key above this one.
+            from.push(0);
+        }
         while from.starts_with(prefix) {
             runtime::breathe()?;
             let leaf = index.read_leaf(if forward { Seek::At(&from) } else { Seek::Before(&from) }, Access::Normal)?;
@@ -226,7 +241,8 @@ impl Txn {
         Ok(None)
     }
 
-    /// Look again afterwards: the writer may only have let go of something else.
+    /// Waits for an undecided entry's writer. Look at the entry again afterwards: the writer may only have released some
+    /// other row.
     pub fn wait_for(&mut self, Undecided(holder): Undecided) -> Result<()> {
         self.wait_for_release(holder)
     }

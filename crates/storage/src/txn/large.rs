@@ -1,8 +1,16 @@
-//! Rows too large for a page. One is compressed, and if that is not enough, cut into pieces.
+//! TOAST: rows too large for a page. Such a row is compressed, and if that is not enough, cut into chunks. Unlike PostgreSQL's
+//! TOAST, this works on the whole row and not on a column, and needs no second table.
 //!
-//! The pieces are ordinary entries of the same tree, under row id 0, so that undo, recovery and purge need not know of
-//! them. A piece never changes, and is deleted with the last version that refers to it. So whoever sees that version
-//! finds all its pieces, and need not ask who wrote them.
+//! The chunks are ordinary entries of the same tree, under row id 0, so that undo, recovery and purge need not know of them.
+//! Row 7, of 10,000 bytes that do not compress, as the table's third row out of line:
+//!
+//! ```text
+//! key (0, 3, 0) -> 4,000 bytes     key (0, 3, 2) -> 2,000 bytes
+//! key (0, 3, 1) -> 4,000 bytes     key (7)       -> OUT_OF_LINE, and the pointer {number 3, length 10,000}
+//! ```
+//!
+//! A chunk never changes, and is deleted with the last version that points at it. So whoever sees that version finds all its
+//! chunks, and need not ask who wrote them.
 
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -16,9 +24,9 @@ use crate::tree::node::{MAX_CELL_BYTES, Node, cell_bytes};
 use crate::tree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
 use crate::version::Version;
 
-/// The longest body, and the length of a piece.
+/// The longest body that is stored in line, which is also the length of a chunk.
 pub(super) const MAX_INLINE_BYTES: usize = 4000;
-/// Row id 0, the row's number, and the piece's.
+/// A chunk's key is row id 0, the pointer's number, and the chunk's index.
 const PIECE_KEY_BYTES: usize = 2 * ROW_ID_BYTES + 4;
 const _: () = assert!(cell_bytes(PIECE_KEY_BYTES, Version::BYTES + MAX_INLINE_BYTES) <= MAX_CELL_BYTES);
 const MAX_ROW_BYTES: usize = i32::MAX as usize;
@@ -62,7 +70,7 @@ fn off_the_worker<T: Send>(bytes: usize, work: impl FnOnce() -> T + Send) -> T {
     if bytes > MAX_WORKER_BYTES { runtime::blocking(work) } else { work() }
 }
 
-/// The row that a body in a special form stands for.
+/// Gives the row that a compressed or out-of-line body stands for.
 #[cold]
 pub(super) fn expand(table: &Tree, version: Version, body: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Cow::Borrowed(body);

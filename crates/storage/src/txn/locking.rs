@@ -12,20 +12,27 @@ use runtime::Instant;
 use super::Txn;
 use crate::locks::{Admission, Awaited, Holder, LockMode, LockTag};
 
-/// Up to this many, a search of the list beats a hash.
+/// Up to this many locks, a search of the list beats a hash table.
 const FEW_LOCKS: usize = 16;
-/// Each takes a few hundred bytes of memory.
+/// The most locks of one session. Each takes a few hundred bytes of memory.
 const MAX_LOCKS: usize = 1_000_000;
 const POLL: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct HeldLocks {
-    /// The transaction's, in the order taken, each with its note if it took the fast path.
-    list: Vec<(LockTag, LockMode, Option<u8>)>,
-    /// Those after the first few.
+    /// The transaction's locks, in the order taken.
+    list: Vec<HeldLock>,
+    /// An index of the locks in `list` after the first [`FEW_LOCKS`].
     later: HashSet<(LockTag, LockMode)>,
-    /// The session's, with how many times each was taken.
+    /// The session-level locks, with how many times each was taken.
     for_session: BTreeMap<(LockTag, LockMode), u64>,
+}
+
+struct HeldLock {
+    tag: LockTag,
+    mode: LockMode,
+    /// Its index among the slot's fast-path locks, if it took the fast path.
+    fast_path: Option<u8>,
 }
 
 impl HeldLocks {
@@ -35,7 +42,7 @@ impl HeldLocks {
 
     #[inline]
     fn contains(&self, tag: LockTag, mode: LockMode) -> bool {
-        self.list.iter().take(FEW_LOCKS).any(|held| held.1 == mode && held.0 == tag)
+        self.list.iter().take(FEW_LOCKS).any(|held| held.mode == mode && held.tag == tag)
             || (self.list.len() > FEW_LOCKS && self.later.contains(&(tag, mode)))
     }
 
@@ -44,7 +51,7 @@ impl HeldLocks {
         if self.list.len() >= FEW_LOCKS {
             self.later.insert((tag, mode));
         }
-        self.list.push((tag, mode, note));
+        self.list.push(HeldLock { tag, mode, fast_path: note });
     }
 }
 
@@ -107,12 +114,14 @@ impl Txn {
     }
 
     pub fn unlock_all_for_session(&mut self) {
-        std::mem::take(&mut self.locks.for_session).into_keys().for_each(|(tag, mode)| self.leave_queue(tag, mode));
+        for (tag, mode) in std::mem::take(&mut self.locks.for_session).into_keys() {
+            self.leave_queue(tag, mode);
+        }
     }
 
-    /// The transaction's, without those on rows.
+    /// The transaction's locks, without those on rows.
     pub(super) fn held_locks(&self) -> impl Iterator<Item = (LockTag, LockMode)> {
-        self.locks.list.iter().map(|&(tag, mode, _)| (tag, mode))
+        self.locks.list.iter().map(|held| (held.tag, held.mode))
     }
 
     /// What the transaction has locked, other than rows.
@@ -132,7 +141,9 @@ impl Txn {
 
     pub(super) fn pass_session_locks_to(&mut self, heir: &mut Txn) {
         heir.locks.for_session = std::mem::take(&mut self.locks.for_session);
-        heir.locks.for_session.keys().for_each(|&(tag, _)| self.core().locks.pass_on(tag, self.id, heir.id));
+        for &(tag, _) in heir.locks.for_session.keys() {
+            self.core().locks.pass_on(tag, self.id, heir.id);
+        }
     }
 
     /// Waits for the end of each transaction that holds a lock with this tag now. It stands in no queue, so it holds up nobody.
@@ -142,7 +153,7 @@ impl Txn {
             let other = slots.get(slot);
             while other.epoch.load(Acquire) == epoch {
                 let holder = Holder { slot, releases: other.releases.load(Acquire) };
-                // A reader tells nobody of its end.
+                // A transaction that only reads announces no end, so this wait polls.
                 let is_over = || other.epoch.load(Acquire) != epoch || other.releases.load(Acquire) != holder.releases;
                 self.wait(Awaited::Release(holder), Some(POLL), is_over)?;
             }
@@ -154,11 +165,11 @@ impl Txn {
     #[inline]
     pub(super) fn unlock_after(&mut self, kept: usize) {
         let (core, was_long) = (&self.engine.0, self.locks.list.len() > FEW_LOCKS);
-        for (tag, mode, note) in self.locks.list.drain(kept..).rev() {
+        for HeldLock { tag, mode, fast_path } in self.locks.list.drain(kept..).rev() {
             if was_long {
                 self.locks.later.remove(&(tag, mode));
             }
-            match note {
+            match fast_path {
                 Some(note) => core.locks.release_fast(&core.slots, (self.id, &self.slot), note, tag, mode),
                 None => core.locks.release(&core.slots, self.id, tag, mode),
             }

@@ -15,6 +15,7 @@ mod rows;
 mod serializable;
 mod snapshot;
 mod undoing;
+mod visibility;
 mod write;
 
 use std::sync::Arc;
@@ -43,7 +44,7 @@ use crate::ssi::Peer;
 use crate::tree::{RecentLeaves, Tree};
 use crate::undo::UndoLog;
 
-/// Dropping one whose transaction is open leaves the rollback to the background.
+/// A session's handle on the engine. If it is dropped while its transaction is open, the purge task rolls that back.
 pub struct Txn {
     engine: Engine,
     id: SlotId,
@@ -62,13 +63,14 @@ pub struct Txn {
     xid: Option<Xid>,
     has_snapshot: bool,
     last_index_build: Option<crate::undo::Position>,
-    /// Above READ COMMITTED, the one that all statements share.
+    /// Above READ COMMITTED, the snapshot that all statements share.
     first_snapshot: Option<Snapshot>,
-    /// Those not yet released, in order.
+    /// The CSNs of the snapshots that have not been released, in order.
     snapshots: Vec<Csn>,
-    /// At SERIALIZABLE, from the first snapshot on.
+    /// The transaction's state in SSI: at SERIALIZABLE, from the first snapshot on.
     peer: Option<Arc<Peer>>,
-    /// Whether it must also find the entries that came and went after its snapshot, which purge would otherwise remove.
+    /// Whether the transaction must also find the entries that came and went after its snapshot, which purge would
+    /// otherwise remove. SSI needs them to detect conflicts.
     watches_all: bool,
     undo: UndoLog,
     writes: Writes,
@@ -76,10 +78,11 @@ pub struct Txn {
     row_locks: Vec<(TreeId, RowId, RowLockMode)>,
 
     recent_leaves: RecentLeaves,
-    /// Reused, so that a write allocates nothing.
+    /// This buffer and those after it are reused, so that a write allocates nothing.
     record: Vec<u8>,
     undo_body: Vec<u8>,
     key: Vec<u8>,
+    fence: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +90,7 @@ enum Role {
     Session,
     /// Its session has gone, and the background will roll it back.
     Orphan,
-    /// What is left where an orphan was moved from.
+    /// The placeholder that `drop` leaves behind when it moves an orphan out.
     Husk,
     /// It waits to be told how to end, if need be in a later run.
     Prepared,
@@ -101,9 +104,9 @@ struct Writes {
     /// About how much log a rollback would append, and how much of that the log has set aside.
     rollback_bytes: u64,
     set_aside_bytes: u64,
-    /// To go at commit.
+    /// Trees that the transaction drops if it commits.
     dropped: Vec<Tree>,
-    /// Created and rolled back.
+    /// Trees whose creation has been rolled back, so that they go however the transaction ends.
     doomed: Vec<Tree>,
 }
 
@@ -141,6 +144,7 @@ impl Txn {
             record: Vec::new(),
             undo_body: Vec::new(),
             key: Vec::new(),
+            fence: Vec::new(),
         }
     }
 
@@ -180,7 +184,9 @@ impl Txn {
         }
         let xid = self.core().commit_log.begin(self.id)?;
         self.slot.xid.store(xid.0, Release);
-        self.peer.iter().for_each(|peer| self.core().ssi.name_writer(peer, xid));
+        if let Some(peer) = &self.peer {
+            self.core().ssi.name_writer(peer, xid);
+        }
         Ok(*self.xid.insert(xid))
     }
 
@@ -194,9 +200,12 @@ impl Txn {
     #[inline]
     pub fn wait_until_durable(&mut self) {
         if self.observed != Lsn(0) {
-            // So few can wait without leaving the workers idle. One that still holds locks would hold up others too.
+            // Like `commit_siblings`: the flush may wait until a third of the open writers are waiting for it, which leaves
+            // enough of them to keep the workers busy. A transaction that still holds locks would hold up others, so it
+            // asks for no delay.
             let company = || if self.xid.is_some() { 0 } else { self.core().commit_log.open_writers() as usize / 3 };
             self.core().log.flush_in_company(self.observed, company);
+            debug_assert!(self.core().log.durable() >= self.observed, "ST3: a client is shown only durable commits");
             self.observed = Lsn(0);
         }
     }

@@ -1,8 +1,8 @@
-//! Prepared transactions. One keeps its slot, its undo and its locks, and its session goes on in another slot.
+//! Two-phase commit. A prepared transaction keeps its slot, its undo and its locks, and its session goes on in another slot.
 //!
-//! P1. Like any open transaction it keeps the log from its first record on, so recovery can rebuild its undo. What else
-//!     it has is logged as notes.
-//! P2. Nothing can make its commit fail, other than a full disk, which leaves it prepared.
+//! PT1. Like any open transaction it keeps the WAL from its first record on, so recovery can rebuild its undo. Its name, its
+//!      locks and its SSI reads are logged in `Note` records.
+//! PT2. Nothing can make its commit fail, other than a full disk, which leaves it prepared.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -93,7 +93,7 @@ impl Registry {
         core.folder.replace_file(UNLOGGED_UNDO, &folder::seal(out)).map(|()| all.len())
     }
 
-    /// For the end of the run, since each keeps the engine alive.
+    /// Drops the prepared transactions from memory at shutdown, since each keeps the engine alive.
     pub fn forget_all(&self) {
         let all = std::mem::take(&mut *self.0.lock());
         drop(all);
@@ -160,8 +160,8 @@ impl Txn {
         let logged = engine.txn().and_then(|heir| Ok((heir, self.log_preparation(name, note)?)));
         let (mut heir, xid) = logged.inspect_err(|_| drop(engine.0.prepared.0.lock().remove(name)))?;
         heir.set_label(self.slot.label.swap(0, Relaxed));
-        (heir.isolation, heir.lock_timeout, heir.deadlock_timeout) =
-            (self.isolation, self.lock_timeout, self.deadlock_timeout);
+        heir.isolation = self.isolation;
+        heir.set_lock_timeouts(self.lock_timeout, self.deadlock_timeout);
         heir.logs_waits = self.logs_waits;
         self.pass_session_locks_to(&mut heir);
         self.slot.show_snapshots(None);
@@ -173,7 +173,9 @@ impl Txn {
 
     fn log_preparation(&mut self, name: &str, note: &[u8]) -> Result<Xid> {
         let (xid, core) = (self.prepare_to_write(true)?, self.core());
-        self.peer.iter().try_for_each(|peer| core.ssi.prepare(peer, || core.commit_log.visible()))?;
+        if let Some(peer) = &self.peer {
+            core.ssi.prepare(peer, || core.commit_log.visible())?;
+        }
         let notes = self.describe_holdings(name, note);
         let pieces =
             notes.chunks(MAX_UNDO_BYTES).map(|piece| Record { undo: piece, ..Record::ending(RecordKind::Note, xid) });
@@ -216,11 +218,13 @@ impl Txn {
             .iter()
             .flat_map(|peer| [TreeId(0)].into_iter().chain(peer.trees_read()))
             .map(|tree| [READ, 0, tree.0, 0, 0]);
-        locks.chain(rows).chain(reads).flatten().for_each(|number| out.put_varint(number));
+        for number in locks.chain(rows).chain(reads).flatten() {
+            out.put_varint(number);
+        }
         out
     }
 
-    /// For recovery, before there is any session.
+    /// Restores a prepared transaction with its locks. Recovery calls it, before there is any session.
     pub(crate) fn restore_prepared(mut self, xid: Xid, open: Unfinished) -> Result<()> {
         let (engine, mut reader, mut read) = (self.engine.clone(), Reader::new(&open.notes), Vec::new());
         self.role = Role::Prepared;
@@ -249,7 +253,9 @@ impl Txn {
                 }
                 _ => return Err(malformed()),
             };
-            LockMode::ALL.get(mode).filter(|&&mode| self.try_lock(tag, mode)).ok_or_else(malformed)?;
+            if !self.try_lock(tag, *LockMode::ALL.get(mode).ok_or_else(malformed)?) {
+                return Err(malformed());
+            }
         }
         self.peer = (!read.is_empty()).then(|| engine.0.ssi.restore(self.id, xid, read.into_iter().flatten()));
         engine.0.prepared.keep(info, Box::new(self));

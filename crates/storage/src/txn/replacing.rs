@@ -36,7 +36,7 @@ pub enum Backdating {
 pub struct LastChange(Csn);
 
 impl LastChange {
-    /// By the transaction that asks.
+    /// Stands for a change by the asking transaction itself.
     const UNCOMMITTED: Csn = Csn(u64::MAX);
 }
 
@@ -44,7 +44,7 @@ impl LastChange {
 #[derive(Clone, Copy)]
 pub(crate) struct Rewrite {
     by: Xid,
-    /// That of the other tree.
+    /// The last change to the other tree.
     last_change: Csn,
 }
 
@@ -79,7 +79,7 @@ impl Tree {
 }
 
 impl Txn {
-    /// Holds for this transaction's further writes to a tree that it has made, and that others cannot reach yet.
+    /// Backdates this transaction's further writes to a tree that it has made, and that others cannot reach yet.
     pub fn backdate(&mut self, tree: &Tree, backdating: Backdating) {
         let own = self.xid.expect("making a tree assigns one");
         tree.0.backdating.store(own.0 << 8 | backdating as u64, Relaxed);
@@ -89,7 +89,7 @@ impl Txn {
         self.xid.is_some_and(|own| tree.backdating_flag(own) != 0)
     }
 
-    /// It reads the whole table, whose lock must keep other writers out.
+    /// Finds when a table last changed. It reads the whole table, whose lock must keep other writers out.
     pub fn last_change(&mut self, table: &Tree) -> Result<LastChange> {
         let commit_log = &self.core().commit_log;
         let commit_of = |writer| match commit_log.status(writer)? {

@@ -1,4 +1,8 @@
-//! Inserting, changing and locking a table's rows.
+//! Inserting, changing and locking a table's rows: what `heap_update` and `heap_lock_tuple` do in PostgreSQL.
+//!
+//! The first updater wins. If B wants a row that A has written, B waits for A's end. If A rolled back, B goes on. If A
+//! committed, B gets [`Verdict::Updated`] at READ COMMITTED, and the executor checks the new version again (EvalPlanQual). At a
+//! higher level, B fails with 40001.
 
 use base::{Result, RowId, bail};
 use pager::Access;
@@ -12,7 +16,7 @@ use crate::locks::{Holder, LockTag, RowLockMode};
 use crate::tree::{Seek, Tree, row_key};
 use crate::version::Version;
 
-/// Each takes about 100 bytes of memory.
+/// The most explicit row locks of one transaction. Each takes about 100 bytes of memory.
 const MAX_ROW_LOCKS: usize = 50_000_000;
 
 /// The answer to a write or lock of a row. Above READ COMMITTED, `Updated` and `Deleted` are error 40001.
@@ -27,7 +31,7 @@ pub enum Verdict {
     Deleted,
     /// This transaction changed or deleted it after the snapshot was taken. Nothing was done.
     ChangedByMe,
-    /// Only when told not to wait.
+    /// Another transaction has locked the row, and the caller asked not to wait.
     Busy,
 }
 
@@ -46,7 +50,7 @@ struct Claim<'a> {
     action: Action<'a>,
 }
 
-/// What stands between a claim and its row.
+/// The state in which a request finds its row.
 enum Prospect {
     /// `is_held` says whether we have the row in this mode already.
     Free {
@@ -68,13 +72,14 @@ impl Txn {
         self.insert_as(table, id, row).map(|()| id)
     }
 
-    /// For a map whose ids are those of another tree's rows. The caller holds that row, and the map has none with its id.
+    /// Inserts a row under a given id, in a tree whose ids are those of another tree's rows. The caller has locked that
+    /// other row, and this tree has none with its id.
     pub fn insert_as(&mut self, table: &Tree, id: RowId, row: &[u8]) -> Result<()> {
         let (form, body) = self.shrink(table, row)?;
         self.put_unclaimed(table, &row_key(id), form, Some(&body))
     }
 
-    /// For an entry that nobody else can be writing.
+    /// Writes an entry that no other transaction can be writing, so it checks for no lock.
     #[inline]
     pub(super) fn put_unclaimed(&mut self, tree: &Tree, key: &[u8], flags: u8, body: Option<&[u8]>) -> Result<()> {
         loop {
@@ -101,7 +106,7 @@ impl Txn {
         let (mode, flags) =
             if key_changed { (RowLockMode::Update, Version::KEY_CHANGED) } else { (RowLockMode::NoKeyUpdate, 0) };
         let claim = Claim { table, id, snapshot, mode, action: Action::Lock { wait: true } };
-        // A large row's pieces are written before the row, so it must be ours first.
+        // A large row's TOAST chunks are written before the row, so the row must be locked first.
         if row.len() > MAX_INLINE_BYTES
             && let verdict = self.claim(claim)?
             && verdict != Verdict::Done
@@ -135,7 +140,7 @@ impl Txn {
         wait: bool,
     ) -> Result<Verdict> {
         let verdict = self.claim(Claim { table, id, snapshot: Some(snapshot), mode, action: Action::Lock { wait } })?;
-        // This mode is content with any version that has the same key.
+        // FOR KEY SHARE is content with any version that has the same key.
         if verdict == Verdict::Updated
             && mode == RowLockMode::KeyShare
             && !self.key_changed_since(table, id, snapshot)?
@@ -181,13 +186,15 @@ impl Txn {
                     "tuple to be locked was already moved to another partition due to concurrent update"
                 ),
                 (Ok(Prospect::Free { is_stale: false, .. }), Action::Put { flags, body }) => {
-                    let pieces =
-                        leaf.value().map(Version::of).map(|(old, body)| large::pieces(old, body)).transpose()?;
+                    let pieces = match leaf.value().map(Version::of) {
+                        Some((old, body)) => large::pieces(old, body)?,
+                        None => None,
+                    };
                     if self.put(table, leaf, &key, flags, body)? {
-                        return pieces
-                            .flatten()
-                            .map_or(Ok(()), |old| self.delete_pieces(table, old))
-                            .map(|()| Verdict::Done);
+                        if let Some(old) = pieces {
+                            self.delete_pieces(table, old)?;
+                        }
+                        return Ok(Verdict::Done);
                     }
                 }
                 (Ok(Prospect::Free { is_stale, is_held }), _) => {

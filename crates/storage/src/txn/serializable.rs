@@ -20,7 +20,9 @@ impl Txn {
         let (engine, mut taken) = (self.engine.clone(), None);
         self.watches_all = true;
         let peer = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
-        self.xid.inspect(|&xid| engine.0.ssi.name_writer(&peer, xid));
+        if let Some(xid) = self.xid {
+            engine.0.ssi.name_writer(&peer, xid);
+        }
         self.peer = Some(peer);
         Snapshot { is_serializable: true, ..taken.expect("beginning takes it") }
     }
@@ -31,7 +33,9 @@ impl Txn {
         while self.isolation == Isolation::Serializable && self.is_read_only && self.first_snapshot.is_none() {
             let snapshot = self.first_serializable_snapshot();
             let is_safe = self.outlast_writers();
-            self.peer.take().into_iter().for_each(|peer| self.core().ssi.end(peer, None));
+            if let Some(peer) = self.peer.take() {
+                self.core().ssi.end(peer, None);
+            }
             self.watches_all = false;
             if is_safe == Ok(true) {
                 self.first_snapshot = Some(Snapshot { is_serializable: false, ..snapshot });
@@ -43,7 +47,7 @@ impl Txn {
         Ok(())
     }
 
-    /// Says whether none of those that overlap the snapshot made it unsafe.
+    /// Waits for the writers that overlap the snapshot, and says whether the snapshot is safe (Ports and Grittner 2012).
     fn outlast_writers(&self) -> Result<bool> {
         let (core, own) = (self.core(), self.peer.as_ref().expect("the snapshot has just been taken"));
         let writers = core.ssi.overlapping_writers(own);
@@ -70,16 +74,22 @@ impl Txn {
         tree: &Tree,
         read: impl FnOnce() -> Read<'k>,
     ) -> Result<()> {
-        let Some(peer) = self.peer.as_ref().filter(|_| snapshot.is_serializable) else { return Ok(()) };
-        peer.check().map(|()| self.core().ssi.note_read(peer, tree, read()))
+        if snapshot.is_serializable
+            && let Some(peer) = &self.peer
+        {
+            peer.check()?;
+            self.core().ssi.note_read(peer, tree, read());
+        }
+        Ok(())
     }
 
-    /// The snapshot has passed over a version by `writer`.
+    /// Reports to SSI that the snapshot has passed over a version by `writer`.
     #[inline]
     pub(super) fn note_unseen(&self, snapshot: &Snapshot, writer: Xid) -> Result<()> {
-        let Some(peer) = self.peer.as_ref().filter(|_| snapshot.is_serializable && Some(writer) != self.xid) else {
+        let Some(peer) = &self.peer else { return Ok(()) };
+        if !snapshot.is_serializable || Some(writer) == self.xid {
             return Ok(());
-        };
+        }
         let commit_log = &self.core().commit_log;
         // If it has been summarized by now, it has committed. Should its status be out of reach, assume the worst.
         let commit = || match commit_log.try_status(writer) {
@@ -90,7 +100,7 @@ impl Txn {
         self.core().ssi.note_unseen(peer, writer, commit)
     }
 
-    /// With no key, the whole tree has changed.
+    /// Reports a write to SSI. With no key, the whole tree has changed.
     #[inline]
     pub(super) fn note_write(&self, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
         self.peer.as_ref().map_or(Ok(()), |peer| self.core().ssi.note_write(peer, tree, key))

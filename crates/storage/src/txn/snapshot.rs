@@ -1,4 +1,11 @@
-//! Snapshots, and which version each one sees.
+//! Taking and releasing MVCC snapshots. `visibility.rs` decides what one sees.
+//!
+//! A snapshot is a commit sequence number (CSN): it sees the transactions that committed at or before that number. Taking one
+//! reads two counters and writes the session's own slot. PostgreSQL's `GetSnapshotData` lists every running transaction
+//! instead, so its cost grows with the connections.
+//!
+//! If the newest commit has CSN 41, a snapshot taken now is 41. A transaction that is still running will get 42 or more, so
+//! the snapshot never sees it, whatever its id.
 
 use base::{Error, Result, RowId, Xid};
 
@@ -22,10 +29,11 @@ pub enum Isolation {
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot {
     pub(super) csn: Csn,
-    /// It sees every transaction below this, with no look-up.
+    /// The snapshot sees every transaction whose id is below this, with no look-up. It is PostgreSQL's `xmin`.
     pub(crate) floor: Xid,
+    /// The snapshot sees those of its own transaction's changes whose undo lies before this.
     pub(super) position: Position,
-    /// Whether what it reads is noted.
+    /// Whether reads through this snapshot take SSI's predicate locks.
     pub(super) is_serializable: bool,
     /// The flags of the backdated versions that it sees.
     pub(super) backdating: u8,
@@ -40,7 +48,7 @@ impl Snapshot {
 }
 
 impl Txn {
-    /// It is kept until changed, and may change only while the transaction has taken no snapshot.
+    /// The level holds for later transactions too. It may change only while the transaction has taken no snapshot.
     pub fn set_isolation(&mut self, isolation: Isolation) {
         self.isolation = isolation;
     }
@@ -78,7 +86,7 @@ impl Txn {
     pub fn latest_snapshot(&mut self) -> Snapshot {
         let core = &self.engine.0;
         loop {
-            // In this order, so that all below the floor are visible.
+            // The floor is read first, so that every transaction below it has a CSN that the snapshot sees.
             let (floor, csn) = (core.commit_log.settled(), core.commit_log.visible());
             self.show_snapshots(Some((self.snapshots.first().copied().unwrap_or(csn), csn)));
             if core.slots.is_in_time(csn) {
@@ -109,7 +117,7 @@ impl Txn {
         (self.first_snapshot, self.has_snapshot) = (Some(own), true);
     }
 
-    /// A snapshot that is held already, to be released once more.
+    /// Registers a held snapshot a second time, so that it must be released twice.
     pub fn retain(&mut self, snapshot: Snapshot) -> Snapshot {
         self.snapshots.insert(self.snapshots.partition_point(|&csn| csn <= snapshot.csn), snapshot.csn);
         snapshot
@@ -127,11 +135,12 @@ impl Txn {
     #[inline]
     fn show_snapshots(&self, range: Option<(Csn, Csn)>) {
         let widened = |(first, last)| (first, if self.watches_all { Csn(u64::MAX) } else { last });
+        debug_assert!(self.snapshots.is_sorted(), "the first registered snapshot is the oldest, and holds purge back");
         self.slot.show_snapshots(range.map(widened));
     }
 
-    /// A snapshot in terms of ids: all below the first had ended, none from the second on had, and the list is the
-    /// others that had not.
+    /// The snapshot as `pg_current_snapshot` shows one: `xmin`, below which all had ended; `xmax`, from which on none had;
+    /// and the ids between them that were still running.
     pub fn describe(&mut self, snapshot: &Snapshot) -> Result<(Xid, Xid, Vec<Xid>)> {
         let (mut end, mut open, mut first_open) = (snapshot.floor, Vec::new(), None);
         for xid in (snapshot.floor.0..self.core().commit_log.next_xid().0).map(Xid) {
@@ -147,62 +156,10 @@ impl Txn {
         Ok((first_open.map_or(end, |first| first.min(end)), end, open))
     }
 
-    #[inline]
-    pub(super) fn sees(&mut self, version: Version, snapshot: &Snapshot) -> Result<bool> {
-        if version.writer < snapshot.floor {
-            return Ok(true);
-        }
-        if Some(version.writer) == self.xid {
-            return Ok(self.sees_own(version, snapshot));
-        }
-        let status = self.core().commit_log.status(version.writer)?;
-        Ok(self.sees_committed(version, status, snapshot))
-    }
-
-    #[inline]
-    pub(super) fn sees_own(&self, version: Version, snapshot: &Snapshot) -> bool {
-        self.undo.position_of(version.undo) < snapshot.position || version.has(Version::BACKDATED)
-    }
-
-    #[inline]
-    pub(super) fn sees_committed(&mut self, version: Version, status: Status, snapshot: &Snapshot) -> bool {
-        let Status::Committed { csn, lsn } = status else { return false };
-        let is_seen = csn <= snapshot.csn || version.has(snapshot.backdating);
-        if is_seen {
-            self.observe(lsn);
-        }
-        is_seen
-    }
-
-    /// Takes a private copy of an entry back to the version that the snapshot sees, and gives its row in plain form.
-    /// `None` if the snapshot sees no version, or a deleted one.
-    #[inline]
-    pub(crate) fn resolve(
-        &mut self,
-        tree: &Tree,
-        mut version: Version,
-        body: &mut Vec<u8>,
-        snapshot: &Snapshot,
-    ) -> Result<Option<Xid>> {
-        while !self.sees(version, snapshot)? {
-            runtime::breathe()?;
-            self.note_unseen(snapshot, version.writer)?;
-            let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
-            version = before;
-        }
-        if version.has(Version::DELETED) {
-            return Ok(None);
-        }
-        if version.has(Version::FORM) {
-            *body = super::large::expand(tree, version, body)?;
-        }
-        Ok(Some(version.writer))
-    }
-
     /// Replaces `row` with the version that the snapshot sees, and returns its writer. `None` if there is none.
     #[inline]
     pub fn get(&mut self, table: &Tree, id: RowId, snapshot: &Snapshot, row: &mut Vec<u8>) -> Result<Option<Xid>> {
-        if id.0 == 0 || id.0 >> 48 != 0 {
+        if id.0 == 0 || id.0 >> (8 * crate::tree::ROW_ID_BYTES) != 0 {
             return Ok(None);
         }
         let key = row_key(id);

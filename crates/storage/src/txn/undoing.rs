@@ -1,5 +1,5 @@
-//! Applying undo records, for a rollback or for recovery. Each is logged as a compensation, so a crash in the middle
-//! neither repeats nor skips one.
+//! Rollback: applying undo records, newest first, for a session or for recovery. Each is logged as a compensation log record
+//! (ARIES's CLR), so a crash in the middle neither repeats nor skips one.
 
 use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
@@ -19,8 +19,8 @@ use crate::version::{Splice, Version};
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const IO_ERROR_TRIES: u32 = 10;
 
-/// For work that can neither fail nor be left half done. It waits for disk space. Anything else that persists ends the
-/// process, and leaves the work to recovery.
+/// Retries work that can neither fail nor be left half done. It waits for disk space. Any other error that persists ends
+/// the process, and leaves the work to recovery.
 pub(super) fn persist<T>(mut attempt: impl FnMut() -> Result<T>) -> T {
     let mut failures = 0;
     loop {
@@ -46,6 +46,7 @@ impl Txn {
     pub(super) fn undo_to(&mut self, target: UndoAddress) {
         let (mut body, mut tree) = (Vec::new(), None);
         while self.undo.last != target {
+            assert!(self.undo.last != UndoAddress::NONE, "a savepoint lies on its transaction's undo chain");
             self.undo.last = persist(|| {
                 let (previous, id) = self.core().scratch.copy_undo(self.undo.last, &mut body)?;
                 self.undo_one(id, &mut tree, &body).map(|()| previous)
@@ -54,7 +55,7 @@ impl Txn {
         }
     }
 
-    /// If it fails, it has logged no compensation, and may be tried again.
+    /// Applies one undo record. If that fails, no compensation has been logged, and it may be tried again.
     fn undo_one(&mut self, id: TreeId, cached: &mut Option<Tree>, body: &[u8]) -> Result<()> {
         let tree = match cached {
             Some(tree) if tree.id() == id => tree,
@@ -68,7 +69,8 @@ impl Txn {
         }
     }
 
-    /// For the outcome of work on a tree that cannot be put off. `None` if it has met damage, and the tree is condemned for that.
+    /// Takes the outcome of work on a tree that cannot be put off. `None` if the work has met damage, for which the tree is
+    /// then condemned.
     pub(super) fn unless_damaged<T>(&self, tree: &Tree, outcome: Result<T>) -> Result<Option<T>> {
         match outcome {
             Ok(done) => return Ok(Some(done)),

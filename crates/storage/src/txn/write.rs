@@ -1,4 +1,7 @@
 //! The one path by which a transaction changes an entry, and the one by which it learns who else has.
+//!
+//! Under the leaf's exclusive latch, [`Txn::put`] writes the undo record, changes the page, and appends one WAL record that
+//! holds both. None of those can fail or park (ST4).
 
 use std::sync::atomic::Ordering::Acquire;
 
@@ -16,7 +19,7 @@ use crate::tree::{Leaf, Tree, TreeKind, TreeOptions};
 use crate::undo::{Undo, UndoAddress};
 use crate::version::{Splice, Version};
 
-/// A transaction tells the log of its need in steps of this size. Smaller ones share a common reserve.
+/// A transaction reserves WAL space for its rollback in steps of this size. Smaller transactions share a common reserve.
 const SET_ASIDE_STEP_BYTES: u64 = 64 << 10;
 /// What a compensation record takes beyond the undo that it applies.
 const COMPENSATION_BYTES: u64 = 32;
@@ -34,7 +37,7 @@ pub(super) enum Writer {
 pub(super) struct Spilled(Xid, PageNo);
 
 impl Txn {
-    /// What must come before any write. It may park, so it also comes before the leaf is latched.
+    /// Assigns an id, and lets the checkpointer throttle the writer. It may park, so it comes before the leaf is latched.
     #[inline]
     pub(super) fn prepare_to_write(&mut self, logged: bool) -> Result<Xid> {
         let xid = self.assign_xid()?;
@@ -80,6 +83,10 @@ impl Txn {
     ) -> Result<bool> {
         let (core, index) = (&self.engine.0, leaf.index);
         let writer = self.xid.expect("latching the leaf has assigned one");
+        debug_assert!(
+            self.writes.logged || !tree.options().logged,
+            "a checkpoint must know where this transaction's WAL begins"
+        );
         flags |= tree.backdating_flag(writer);
         self.undo_body.clear();
         let splice = match leaf.value().map(Version::of) {
@@ -89,11 +96,21 @@ impl Txn {
                 None
             }
             Some((before, old)) => {
+                debug_assert!(
+                    before.writer == writer
+                        || !matches!(core.commit_log.try_status(before.writer), Ok(Status::Running(_))),
+                    "ST2: {writer} overwrites an entry that {} has locked",
+                    before.writer
+                );
                 let splice = body.map_or(Splice::keeping(old.len()), |body| Splice::between(old, body));
                 let is_delete = flags & Version::DELETED != 0;
                 Undo::Replaced { key, before, splice: splice.reverse(old), is_delete }.encode(&mut self.undo_body);
-                flags |= before.flags & if body.is_none() { Version::FORM } else { 0 };
-                flags |= before.flags & if before.writer == writer { Version::KEY_CHANGED } else { 0 };
+                if body.is_none() {
+                    flags |= before.flags & Version::FORM;
+                }
+                if before.writer == writer {
+                    flags |= before.flags & Version::KEY_CHANGED;
+                }
                 Some(splice)
             }
         };
@@ -151,7 +168,7 @@ impl Txn {
         self.undo.write(&self.engine.0.scratch, tree, &self.undo_body)
     }
 
-    /// For a version in a latched leaf. It never parks.
+    /// Finds out what became of the writer of a version in a latched leaf. It never parks.
     #[inline]
     pub(super) fn writer_of(&self, version: Version) -> Result<Writer, Spilled> {
         if Some(version.writer) == self.xid {
@@ -162,7 +179,8 @@ impl Txn {
         let status = || commit_log.try_status(version.writer).map_err(|page| Spilled(version.writer, page));
         let mut seen = status()?;
         if let Status::Running(slot) = seen {
-            // If it still runs after we read this, its end will be a later release.
+            // If the writer still runs after we have read its count of releases, its end will raise that count, so we
+            // cannot miss it.
             let releases = engine.0.slots.get(slot).releases.load(Acquire);
             seen = status()?;
             if seen == Status::Running(slot) {
@@ -173,7 +191,8 @@ impl Txn {
             unreachable!("an entry names {}, which is {seen:?}", version.writer)
         };
         if csn.0 != 0 && csn > commit_log.visible() {
-            // We are about to build on it, so our next snapshot must include it. Its group is just finishing.
+            // We are about to build on this commit, so our next snapshot must include it. Its group is just finishing:
+            // taking the latch waits for that.
             drop(commit_log.publishing.latch.shared());
         }
         Ok(Writer::Committed(seen))

@@ -90,7 +90,9 @@ fn a_full_scan_does_not_evict_the_working_set() {
         let (large, (mut txn, hot)) = (create_table(engine, true, 8000)?.1, create_table(engine, true, 800)?);
         let mut misses_of_look_ups = || {
             let (before, snapshot) = (count(&engine.stats().pool.reads), txn.snapshot());
-            (1..=800).for_each(|id| assert!(txn.get(&hot, RowId(id), &snapshot, &mut Vec::new()).unwrap().is_some()));
+            for id in 1..=800 {
+                assert!(txn.get(&hot, RowId(id), &snapshot, &mut Vec::new()).unwrap().is_some());
+            }
             count(&engine.stats().pool.reads) - before
         };
         misses_of_look_ups();

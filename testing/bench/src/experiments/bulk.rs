@@ -23,7 +23,9 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     for _ in options.rounds() {
         let mut sums = Vec::new();
         for (name, server) in &servers {
-            STEPS.into_iter().zip(time_steps(server, &data)?).for_each(|(step, time)| table.record(step, name, time));
+            for (step, time) in STEPS.into_iter().zip(time_steps(server, &data)?) {
+                table.record(step, name, time);
+            }
             sums.push(server.value(SUMS)?);
             server.run("DROP TABLE sales")?;
         }

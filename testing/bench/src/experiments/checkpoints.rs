@@ -96,7 +96,9 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     }
     report.table_and_bars(&rates);
     report.table_and_bars(&late);
-    latencies.into_iter().for_each(|curves| report.curves(curves));
+    for curves in latencies {
+        report.curves(curves);
+    }
     report.table_and_bars(&merged);
     tablespaces(options, report)
 }
@@ -218,7 +220,9 @@ fn tablespaces(options: &Options, report: &mut Report) -> Result<()> {
     table.record_all(lines.len(), "lead", &gaps);
     report.table(&table);
     let mut curves = Curves::new("Each tablespace's progress through a checkpoint", "% of its pages");
-    lines.into_iter().for_each(|((_, pages), points)| curves.add(&format!("{pages} pages"), points));
+    for ((_, pages), points) in lines {
+        curves.add(&format!("{pages} pages"), points);
+    }
     report.curves(curves);
     Ok(())
 }

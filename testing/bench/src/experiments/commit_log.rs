@@ -80,7 +80,9 @@ fn engine_commits(options: &Options, report: &mut Report) -> Result<()> {
         let rows = engine.create_table(most_threads as u64 * ROW_SPACING, Oid(0))?;
         for (threads, (savepoints, label)) in THREADS.into_iter().flat_map(|threads| SAVEPOINTS.map(|s| (threads, s))) {
             let rate = race(&mut Worker::team(threads, || Session::new(&engine))?, options.burst(), |worker| {
-                (0..savepoints).for_each(|_| _ = black_box(worker.state.txn.savepoint()));
+                for _ in 0..savepoints {
+                    black_box(worker.state.txn.savepoint());
+                }
                 worker.state.credit(&rows, RowId(1 + worker.index as u64 * ROW_SPACING))?;
                 Ok(worker.state.txn.commit()?)
             })?;

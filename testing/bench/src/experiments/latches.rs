@@ -70,7 +70,11 @@ fn contend<L: RwLatch>(
     let rate = race(&mut workers, duration, |worker| {
         if worker.below(100) < percent_writers {
             let asked = Instant::now();
-            latch.writing(|| words.iter().for_each(|word| word.store(word.load(Relaxed) + 1, Relaxed)));
+            latch.writing(|| {
+                for word in words.iter() {
+                    word.store(word.load(Relaxed) + 1, Relaxed);
+                }
+            });
             // The clock is read outside, so as not to lengthen the hold.
             worker.state = worker.state.max(asked.elapsed());
         } else if latch.reading(|| words.iter().any(|word| word.load(Relaxed) != words[0].load(Relaxed))) {
@@ -101,7 +105,9 @@ fn snapshots(options: &Options, report: &mut Report) -> Result<()> {
             txn.release(snapshot);
             Ok(())
         });
-        txns.iter_mut().for_each(storage::Txn::rollback);
+        for txn in &mut txns {
+            txn.rollback();
+        }
         table.record(figure(sessions as f64).trim_end_matches(".0"), "take and release", 1e9 / rate?);
     }
     report.table_and_bars(&table);

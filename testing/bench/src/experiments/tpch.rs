@@ -64,7 +64,9 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     for (number, query) in (1..).zip(PARAMETERS).map(|(number, values)| (number, text(number, values))) {
         // The first run warms the pool. Rows that tie may come in any order.
         let mut answers = [connections[0].query(&query)?, connections[1].query(&query)?];
-        answers.iter_mut().for_each(|lines| lines.sort_unstable());
+        for lines in &mut answers {
+            lines.sort_unstable();
+        }
         if answers[0] != answers[1] {
             return Err(format!("query {number} has another answer than on PostgreSQL").into());
         }

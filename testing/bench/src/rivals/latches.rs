@@ -65,7 +65,10 @@ impl Counter for UnderSpinlock {
             }
         }
         let old = self.value.load(Relaxed);
-        let new = change(old).inspect(|&new| self.value.store(new, Relaxed));
+        let new = change(old);
+        if let Some(new) = new {
+            self.value.store(new, Relaxed);
+        }
         self.is_locked.store(false, Release);
         new.and(Some(old))
     }
@@ -91,7 +94,13 @@ impl Counter for CompareAndSwap {
 }
 
 fn spin_until(is_done: impl Fn() -> bool) -> bool {
-    (0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| is_done())
+    for _ in 0..SPINS {
+        std::hint::spin_loop();
+        if is_done() {
+            return true;
+        }
+    }
+    false
 }
 
 /// A latch that counts its holders.
@@ -165,7 +174,11 @@ mod tests {
                 assert_eq!(latch.reading(|| value.load(Relaxed)) % 2, 0, "{}", L::NAME);
             }
         };
-        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(work);
+            }
+        });
         assert_eq!(value.into_inner(), 800, "{}", L::NAME);
     }
 

@@ -110,7 +110,12 @@ impl StatusLog {
             self.lead();
         }
         let is_done = || request.is_done.load(Acquire);
-        (0..FOLLOWER_SPINS).take_while(|_| !is_done()).for_each(|_| std::hint::spin_loop());
+        for _ in 0..FOLLOWER_SPINS {
+            if is_done() {
+                break;
+            }
+            std::hint::spin_loop();
+        }
         request.done.wait_until(is_done);
     }
 
@@ -120,7 +125,9 @@ impl StatusLog {
         let last = at(self.group.swap(0, AcqRel));
         // This reads a member's link before it yields the member, who may use the link again once told.
         let members = || std::iter::successors(last, |member| at(member.next.load(Relaxed)));
-        members().for_each(|member| self.set(member.start.load(Relaxed)..member.end.load(Relaxed), COMMITTED));
+        for member in members() {
+            self.set(member.start.load(Relaxed)..member.end.load(Relaxed), COMMITTED);
+        }
         drop(guard);
         for member in members() {
             member.is_done.store(true, Release);
@@ -135,7 +142,9 @@ impl StatusLog {
 
     /// Under a lock that covers the ids.
     fn set(&self, ids: Range<u64>, status: u64) {
-        ids.for_each(|id| self.word(id).store(with_status(self.word(id).load(Relaxed), id, status), Relaxed));
+        for id in ids {
+            self.word(id).store(with_status(self.word(id).load(Relaxed), id, status), Relaxed);
+        }
     }
 
     fn word(&self, id: u64) -> &AtomicU64 {
@@ -148,8 +157,12 @@ impl StatusLog {
 }
 
 fn in_three_steps(ids: Range<u64>, set: impl Fn(u64, u64)) {
-    (ids.start + 1..ids.end).for_each(|child| set(child, COMMITTED_IF_PARENT_IS));
-    ids.for_each(|id| set(id, COMMITTED));
+    for child in ids.start + 1..ids.end {
+        set(child, COMMITTED_IF_PARENT_IS);
+    }
+    for id in ids {
+        set(id, COMMITTED);
+    }
 }
 
 fn shift(id: u64) -> u64 {
@@ -173,7 +186,11 @@ mod tests {
             let log = &StatusLog::new(way, THREADS);
             std::thread::scope(|scope| {
                 for thread in 0..THREADS {
-                    scope.spawn(move || (0..COMMITS).for_each(|_| log.commit(thread, log.begin(2))));
+                    scope.spawn(move || {
+                        for _ in 0..COMMITS {
+                            log.commit(thread, log.begin(2));
+                        }
+                    });
                 }
             });
             let first_open = (0..).find(|&id| !log.has_committed(id));

@@ -76,6 +76,8 @@ impl Random {
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        (1..items.len()).for_each(|last| items.swap(last, self.0.index(last + 1)));
+        for last in 1..items.len() {
+            items.swap(last, self.0.index(last + 1));
+        }
     }
 }

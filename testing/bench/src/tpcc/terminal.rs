@@ -12,9 +12,9 @@ pub struct Terminal {
     random: Random,
     warehouses: u32,
     home: u32,
-    /// The one whose stock level it looks at.
+    /// The district whose stock level this terminal looks at.
     own_district: u32,
-    /// Those that were committed.
+    /// The New-Order transactions that were committed.
     pub new_orders: u64,
 }
 
@@ -46,7 +46,7 @@ impl Terminal {
         })
     }
 
-    /// Runs one, in the standard mix.
+    /// Runs one transaction, drawn from the standard mix.
     pub fn transact(&mut self) -> Result<()> {
         let district = self.random.between(1, DISTRICTS);
         self.server.queue("begin", &[]);
@@ -64,7 +64,7 @@ impl Terminal {
         Ok(self.server.sync().map(drop)?)
     }
 
-    /// Our own, or by this chance in a hundred another.
+    /// The home warehouse, or by this chance in a hundred another.
     fn warehouse(&mut self, remote_percent: u32) -> u32 {
         if self.warehouses == 1 || !self.random.percent(remote_percent) {
             return self.home;
@@ -147,7 +147,9 @@ impl Terminal {
 
     fn delivery(&mut self) -> Result<()> {
         let (home, carrier) = (self.home, self.random.between(1, 10));
-        (1..=DISTRICTS).for_each(|district| self.server.queue("oldest_order", &[&home, &district]));
+        for district in 1..=DISTRICTS {
+            self.server.queue("oldest_order", &[&home, &district]);
+        }
         let oldest = self.server.sync()?;
         let orders = Vec::from_iter(
             (1u32..).zip(&oldest[1..]).filter_map(|(district, rows)| Some((district, first(rows).ok()?))),

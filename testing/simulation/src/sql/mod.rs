@@ -142,7 +142,9 @@ mod tests {
 
     #[test]
     fn a_seed_replays_exactly() {
-        (0..5).for_each(|seed| assert_eq!(run(seed), run(seed), "seed {seed}"));
+        for seed in 0..5 {
+            assert_eq!(run(seed), run(seed), "seed {seed}");
+        }
     }
 
     #[test]

@@ -1,0 +1,84 @@
+//! MVCC visibility: which version of an entry a snapshot sees. It is PostgreSQL's `HeapTupleSatisfiesMVCC`, followed by a walk
+//! down the version chain as in InnoDB.
+//!
+//! A version is visible if any of these holds, and they are tried from the cheapest:
+//!
+//! 1. Its writer's id is below the snapshot's floor.
+//! 2. The reader's own transaction wrote it, before the snapshot was taken.
+//! 3. The commit log says that its writer committed, with a CSN that is at most the snapshot's.
+//!
+//! A table rewrite can also mark its rows as visible to older snapshots: see `rewrite.rs`.
+//!
+//! If a version is not visible, the reader applies its undo record to a private copy, and asks again. For a snapshot with CSN 41:
+//!
+//! | Where | `qty` | Writer | In the commit log | |
+//! | --- | --- | --- | --- | --- |
+//! | the leaf | 3 | 108 | running | not visible |
+//! | 108's undo | 5 | 105 | committed at 43 | not visible |
+//! | 105's undo | 8 | 106 | committed at 40 | visible, so `qty` is 8 |
+//!
+//! The row does not exist for the snapshot if the chain ends first, or if the visible version is delete-marked.
+
+use base::{Result, Xid};
+
+use super::{Snapshot, Txn};
+use crate::commit_log::Status;
+use crate::tree::Tree;
+use crate::version::Version;
+
+impl Txn {
+    /// Whether the snapshot sees this version. It may park, to load a spilled page of the commit log.
+    #[inline]
+    pub(super) fn sees(&mut self, version: Version, snapshot: &Snapshot) -> Result<bool> {
+        if version.writer < snapshot.floor {
+            return Ok(true);
+        }
+        if Some(version.writer) == self.xid {
+            return Ok(self.sees_own(version, snapshot));
+        }
+        let status = self.core().commit_log.status(version.writer)?;
+        Ok(self.sees_committed(version, status, snapshot))
+    }
+
+    /// Rule 2, for a version that this transaction wrote.
+    #[inline]
+    pub(super) fn sees_own(&self, version: Version, snapshot: &Snapshot) -> bool {
+        self.undo.position_of(version.undo) < snapshot.position || version.has(Version::BACKDATED)
+    }
+
+    /// Rule 3, for a version whose writer has this status. The session then depends on that commit being durable (ST3).
+    #[inline]
+    pub(super) fn sees_committed(&mut self, version: Version, status: Status, snapshot: &Snapshot) -> bool {
+        let Status::Committed { csn, lsn } = status else { return false };
+        let is_seen = csn <= snapshot.csn || version.has(snapshot.backdating);
+        if is_seen {
+            self.observe(lsn);
+        }
+        is_seen
+    }
+
+    /// Takes `body`, a private copy of an entry, back to the version that the snapshot sees, detoasts it, and returns that
+    /// version's writer. `None` if the snapshot sees no version, or a deleted one.
+    #[inline]
+    pub(crate) fn resolve(
+        &mut self,
+        tree: &Tree,
+        mut version: Version,
+        body: &mut Vec<u8>,
+        snapshot: &Snapshot,
+    ) -> Result<Option<Xid>> {
+        while !self.sees(version, snapshot)? {
+            runtime::breathe()?;
+            self.note_unseen(snapshot, version.writer)?;
+            let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
+            version = before;
+        }
+        if version.has(Version::DELETED) {
+            return Ok(None);
+        }
+        if version.has(Version::FORM) {
+            *body = super::large::expand(tree, version, body)?;
+        }
+        Ok(Some(version.writer))
+    }
+}
