@@ -7,16 +7,16 @@ use runtime::Instant;
 use storage::{Archive, ArchiveState, LogPiece, unix_micros};
 
 use crate::claims::{Intent, Owner};
-use crate::history::{agree, route};
-use crate::inventory::{Head, Stretch, log_folder};
-use crate::place::Place;
+use crate::inventory::{TimelineHead, WalFile, wal_directory};
+use crate::repository::Place;
+use crate::timelines::{agree, route};
 
-const STRETCH_BYTES: usize = 16 << 20;
+const WAL_FILE_BYTES: usize = 16 << 20;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A lease lasts for two rounds of the archiver, and this much more.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 
-/// Where the data folder is: its [`base::fingerprint`] and its [`base::mount_id`].
+/// Where the data directory is: its [`base::fingerprint`] and its [`base::mount_id`].
 #[derive(Clone)]
 pub struct Home {
     pub fingerprint: String,
@@ -25,7 +25,7 @@ pub struct Home {
 
 pub struct Archiver {
     log: Archive,
-    place: Place,
+    repository: Place,
     home: Home,
     /// How far the archive has got. It is known once the repository has been looked at, and forgotten at each failure.
     position: Option<Position>,
@@ -41,8 +41,8 @@ struct Position {
 }
 
 impl Archiver {
-    pub fn new(log: Archive, place: Place, home: Home) -> Archiver {
-        Archiver { log, place, home, position: None, last_attempt: None, is_failing: false }
+    pub fn new(log: Archive, repository: Place, home: Home) -> Archiver {
+        Archiver { log, repository, home, position: None, last_attempt: None, is_failing: false }
     }
 
     /// Attaches to the repository when the server starts. It fails if the repository is another server's, or has never
@@ -64,10 +64,10 @@ impl Archiver {
             Err(error) if error.code == SqlState::OBJECT_IN_USE => self.log.begin_timeline(spare_timeline)?,
             found => _ = found?,
         }
-        self.place.hold(&self.owner(), self.log.branch(), Intent::TakeOver)?;
+        self.repository.hold(&self.owner(), self.log.branch(), Intent::TakeOver)?;
         // Rewriting the head ends the other server's lease.
         let timeline = self.log.timeline();
-        Head { lease_micros: 0, ..self.head()? }.write(&self.place, timeline)?;
+        TimelineHead { lease_micros: 0, ..self.head()? }.write(&self.repository, timeline)?;
         self.attach().map(drop)
     }
 
@@ -76,7 +76,7 @@ impl Archiver {
         let waited = self.last_attempt.map_or(Duration::MAX, |attempt| attempt.elapsed());
         let is_due = match self.position {
             _ if self.is_failing => waited >= RETRY_PAUSE,
-            Some(Position { end, .. }) if self.log.available().end < end + STRETCH_BYTES as u64 => {
+            Some(Position { end, .. }) if self.log.available().end < end + WAL_FILE_BYTES as u64 => {
                 self.log.is_awaited() || patience.is_some_and(|limit| waited >= limit)
             }
             _ => true,
@@ -109,14 +109,14 @@ impl Archiver {
 
     fn store(&mut self, next_round: Option<Duration>) -> Result<()> {
         let Position { claim, mut end } = match self.position {
-            Some(known) if self.place.newest_claim_number()? == Some(known.claim) => known,
+            Some(known) if self.repository.newest_claim_number()? == Some(known.claim) => known,
             _ => self.attach()?,
         };
         let (timeline, as_of_micros) = (self.log.timeline(), unix_micros());
         self.log.flush();
         let goal = self.log.available().end;
         while end < goal
-            && let Some(piece) = self.log.read(end, STRETCH_BYTES)?
+            && let Some(piece) = self.log.read(end, WAL_FILE_BYTES)?
         {
             end = self.append(timeline, &piece)?;
             self.position = Some(Position { claim, end });
@@ -125,40 +125,43 @@ impl Archiver {
             }
         }
         let lease = next_round.map(|pause| unix_micros() + (2 * pause + LEASE_MARGIN).as_micros() as u64);
-        Head {
+        TimelineHead {
             end,
             as_of_micros,
             lease_micros: lease.unwrap_or(0),
             mount_id: self.home.mount_id.clone(),
             has_claim: true,
         }
-        .write(&self.place, timeline)?;
+        .write(&self.repository, timeline)?;
         self.log.confirm(end);
         Ok(())
     }
 
     /// Stores the next WAL file, and returns the new end of the archive.
     fn append(&self, timeline: u64, piece: &LogPiece) -> Result<Lsn> {
-        let name = format!("{}/{}", log_folder(timeline), Stretch::file_name(piece.start));
-        if self.place.create(&name, &piece.bytes)? {
+        let name = format!("{}/{}", wal_directory(timeline), WalFile::file_name(piece.start));
+        if self.repository.create(&name, &piece.bytes)? {
             return Ok(piece.end());
         }
         // The file exists already: an earlier try has got through after all, or else another writer has.
-        self.recognize(&Stretch { name, start: piece.start })
+        self.recognize(&WalFile { name, start: piece.start })
     }
 
     /// Gives the end of an archived WAL file, if it is part of this data directory's WAL.
-    fn recognize(&self, stretch: &Stretch) -> Result<Lsn> {
-        let stored = stretch.fetch(&self.place)?;
+    fn recognize(&self, wal_file: &WalFile) -> Result<Lsn> {
+        let stored = wal_file.fetch(&self.repository)?;
         loop {
             let available = self.log.available();
             let start = stored.start.max(available.start);
             let own = self.log.read(start, stored.end().0.saturating_sub(start.0) as usize);
-            // Log that is archived already is not held, so a checkpoint may have released it under the read.
+            // WAL that is archived already is not held, so a checkpoint may have released it under the read.
             if self.log.available().start > start {
                 continue;
             } else if stored.end() > available.end || own?.is_some_and(|own| !agree(&own, &stored)) {
-                return Err(self.place.belongs_to_another().detail(format!("That has written {}.", stretch.name)));
+                return Err(self
+                    .repository
+                    .belongs_to_another()
+                    .detail(format!("That has written {}.", wal_file.name)));
             }
             return Ok(stored.end());
         }
@@ -173,38 +176,38 @@ impl Archiver {
     }
 
     /// Reads the timeline's head. A damaged one is as good as none, since the next round replaces it.
-    fn head(&self) -> Result<Head> {
-        match Head::read(&self.place, self.log.timeline()) {
-            Err(error) if error.code == SqlState::DATA_CORRUPTED => Ok(Head::default()),
+    fn head(&self) -> Result<TimelineHead> {
+        match TimelineHead::read(&self.repository, self.log.timeline()) {
+            Err(error) if error.code == SqlState::DATA_CORRUPTED => Ok(TimelineHead::default()),
             head => head,
         }
     }
 
     fn attach(&mut self) -> Result<Position> {
-        if self.log.was_attached() && self.place.newest_claim_number()?.is_none() {
-            let error = error!(UNDEFINED_FILE, "the place \"{}\" no longer has this server's archive", self.place);
+        if self.log.was_attached() && self.repository.newest_claim_number()?.is_none() {
+            let error = error!(UNDEFINED_FILE, "the place \"{}\" no longer has this server's archive", self.repository);
             return Err(error.hint("If its disk is not mounted, mount it. To begin anew there, make a backup to it."));
         }
-        self.place.hold(&self.owner(), self.log.branch(), Intent::Write)?;
+        self.repository.hold(&self.owner(), self.log.branch(), Intent::Write)?;
         let head = self.head()?;
         head.require_free_for(&self.home.mount_id, unix_micros())?;
         let (reached, kept_from) = (self.find_end()?, self.log.available().start);
-        let (claims, timeline) = (self.place.claims()?, self.log.timeline());
+        let (claims, timeline) = (self.repository.claims()?, self.log.timeline());
         // The archive is of use if some backup leads to where it goes on.
         let leads_there = |backup: &crate::Manifest| {
-            let is_unbroken = reached.is_some_and(|end| end >= kept_from) || backup.log_end >= kept_from;
+            let is_unbroken = reached.is_some_and(|end| end >= kept_from) || backup.wal_end >= kept_from;
             is_unbroken && route(&claims, backup, timeline).is_some()
         };
-        let backups = self.place.backups()?;
+        let backups = self.repository.backups()?;
         if !backups.iter().any(leads_there) {
             tracing::warn!("the archive is of no use until a new backup of this server is made beside it");
             self.log.forget_backups(!backups.is_empty())?;
         }
         let end = reached.unwrap_or(kept_from).max(kept_from);
         if head.end == Lsn(0) {
-            Head { end, ..head }.write(&self.place, timeline)?;
+            TimelineHead { end, ..head }.write(&self.repository, timeline)?;
         }
-        let claim = self.place.hold(&self.owner(), self.log.branch(), Intent::Archive)?;
+        let claim = self.repository.hold(&self.owner(), self.log.branch(), Intent::Archive)?;
         self.log.attach(end)?;
         Ok(*self.position.insert(Position { claim, end }))
     }
@@ -213,9 +216,9 @@ impl Archiver {
     /// timeline.
     fn find_end(&self) -> Result<Option<Lsn>> {
         if self.head()?.end > self.log.available().end {
-            return Err(self.place.belongs_to_another().detail("Its archive is ahead of this folder's log."));
+            return Err(self.repository.belongs_to_another().detail("Its archive is ahead of this folder's log."));
         }
-        let Some(last) = self.place.stretches(self.log.timeline())?.pop() else {
+        let Some(last) = self.repository.wal_files(self.log.timeline())?.pop() else {
             return Ok(self.log.branch().map(|branch| branch.at));
         };
         match self.recognize(&last) {
@@ -224,8 +227,8 @@ impl Archiver {
         }
     }
 
-    fn replace_damaged(&self, last: &Stretch, damage: &Error) -> Result<Option<Lsn>> {
+    fn replace_damaged(&self, last: &WalFile, damage: &Error) -> Result<Option<Lsn>> {
         tracing::warn!("{damage}. It is stored again, as far as the log is still there");
-        self.place.delete(&last.name).map(|()| Some(last.start))
+        self.repository.delete(&last.name).map(|()| Some(last.start))
     }
 }

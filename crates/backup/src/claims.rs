@@ -5,11 +5,11 @@ use base::{Lsn, Result, bail, error};
 use storage::Branch;
 
 use crate::Place;
-use crate::inventory::{Fields, Head, hex_name, log_folder, malformed};
+use crate::inventory::{Fields, TimelineHead, hex_name, malformed, wal_directory};
 
 const OWNER: &str = "owner";
 
-/// One data folder, among all the copies and restores of a cluster.
+/// One data directory, among all the copies and restores of a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Owner {
     pub identity: u64,
@@ -58,14 +58,14 @@ impl Place {
     pub(crate) fn all_claims(&self) -> Result<Vec<Claim>> {
         let (timelines, claims) = (self.archived_timelines()?, self.claims()?);
         for timeline in timelines.into_iter().filter(|&it| claims.iter().all(|claim| claim.owner.timeline != it)) {
-            if Head::read(self, timeline).is_ok_and(|head| head.has_claim) {
+            if TimelineHead::read(self, timeline).is_ok_and(|head| head.has_claim) {
                 let number =
                     (1..).find(|&number| claims.iter().all(|claim| claim.number != number)).unwrap_or_default();
                 let error = error!(
                     UNDEFINED_FILE,
                     "{} is missing: it is the claim of {}",
                     name_of(number),
-                    log_folder(timeline)
+                    wal_directory(timeline)
                 );
                 return Err(error.hint("To restore without it, name a backup with --backup."));
             }
@@ -125,7 +125,7 @@ impl Place {
         )
     }
 
-    /// Fails if there is no sign of Trunkline in the place.
+    /// Fails if there is no sign of Trunkline in the repository.
     pub fn require_used(&self) -> Result<()> {
         if self.newest_claim_number()?.is_none() && self.backup_ids()?.is_empty() {
             bail!(UNDEFINED_FILE, "there is no complete backup in \"{self}\", and no server archives there");

@@ -1,4 +1,4 @@
-//! What a place holds: backups, and the archived log of each timeline.
+//! What a repository holds: backups, and the archived WAL of each timeline.
 
 use std::collections::BTreeMap;
 
@@ -55,7 +55,7 @@ pub struct Manifest {
     pub timeline: u64,
     /// By the server's clock. No commit in the backup is later.
     pub finished_micros: u64,
-    pub(crate) log_end: Lsn,
+    pub(crate) wal_end: Lsn,
     /// The names of its pieces, within the backup.
     pub(crate) pieces: Vec<String>,
 }
@@ -64,7 +64,7 @@ pub(crate) fn in_backup(id: &str, piece: &str) -> String {
     format!("{BACKUPS}/{id}/{piece}")
 }
 
-/// The backup and the piece that a name stands for, if we could have given it. A draft counts as its piece (K6).
+/// The backup and the piece that a name stands for, if we could have given it. A draft counts as its piece (BK6).
 pub(crate) fn backup_piece(name: &str) -> Option<(&str, &str)> {
     let [BACKUPS, id, file] = name.split('/').collect::<Vec<_>>()[..] else { return None };
     let (stem, rest) = file.split_once(".zst")?;
@@ -72,9 +72,9 @@ pub(crate) fn backup_piece(name: &str) -> Option<(&str, &str)> {
     let is_ours = [MANIFEST, CONTROL].contains(&piece)
         || SETTINGS_FILES.contains(&stem)
         || stem.strip_prefix(PAGES).is_some_and(|number| number.parse::<u32>().is_ok())
-        || Stretch::named(piece).is_some();
+        || WalFile::named(piece).is_some();
     let has_our_id = jiff::civil::DateTime::strptime(ID_FORMAT, id).is_ok();
-    (is_ours && has_our_id && (rest.is_empty() || rest.ends_with(crate::folder::DRAFT))).then_some((id, file))
+    (is_ours && has_our_id && (rest.is_empty() || rest.ends_with(crate::directory_store::DRAFT))).then_some((id, file))
 }
 
 impl Manifest {
@@ -82,68 +82,68 @@ impl Manifest {
         in_backup(&self.id, piece)
     }
 
-    pub(crate) fn write(&self, place: &Place) -> Result<()> {
-        let text = Fields::text([self.timeline, self.finished_micros, self.log_end.0], &self.pieces);
-        place.put(&self.path(MANIFEST), text.as_bytes())
+    pub(crate) fn write(&self, repository: &Place) -> Result<()> {
+        let text = Fields::text([self.timeline, self.finished_micros, self.wal_end.0], &self.pieces);
+        repository.put(&self.path(MANIFEST), text.as_bytes())
     }
 
-    pub fn read(place: &Place, id: &str) -> Result<Manifest> {
+    pub fn read(repository: &Place, id: &str) -> Result<Manifest> {
         let name = in_backup(id, MANIFEST);
-        let text = place.get_text(&name)?;
-        let Fields { numbers: [timeline, finished_micros, log_end], lines } = Fields::parse(&name, &text)?;
+        let text = repository.get_text(&name)?;
+        let Fields { numbers: [timeline, finished_micros, wal_end], lines } = Fields::parse(&name, &text)?;
         let pieces = lines.map(str::to_owned).collect();
-        Ok(Manifest { id: id.into(), timeline, finished_micros, log_end: Lsn(log_end), pieces })
+        Ok(Manifest { id: id.into(), timeline, finished_micros, wal_end: Lsn(wal_end), pieces })
     }
 
     /// The system identifier of the cluster that was backed up.
-    pub(crate) fn identity(&self, place: &Place) -> Result<u64> {
-        Ok(Origin::of(&place.get(&self.path(CONTROL))?)?.identity)
+    pub(crate) fn identity(&self, repository: &Place) -> Result<u64> {
+        Ok(Origin::of(&repository.get(&self.path(CONTROL))?)?.identity)
     }
 
     pub(crate) fn pages(&self) -> impl Iterator<Item = String> {
         self.pieces.iter().filter(|piece| piece.starts_with(PAGES)).map(|piece| self.path(piece))
     }
 
-    pub(crate) fn log(&self) -> Vec<Stretch> {
-        self.pieces.iter().filter_map(|piece| Stretch::named(&self.path(piece))).collect()
+    pub(crate) fn log(&self) -> Vec<WalFile> {
+        self.pieces.iter().filter_map(|piece| WalFile::named(&self.path(piece))).collect()
     }
 }
 
 /// A stored range of the WAL.
 #[derive(Clone)]
-pub(crate) struct Stretch {
+pub(crate) struct WalFile {
     pub name: String,
     pub start: Lsn,
 }
 
-impl Stretch {
+impl WalFile {
     pub fn file_name(start: Lsn) -> String {
         format!("{:016x}.zst", start.0)
     }
 
     /// Parses a WAL file's name. In format 1 the name has the end too.
-    pub fn named(name: &str) -> Option<Stretch> {
+    pub fn named(name: &str) -> Option<WalFile> {
         let file = name.rsplit('/').next()?.strip_suffix(".zst")?;
         let (start, end) = file.split_once('-').unwrap_or((file, file));
-        hex_name(end).and(hex_name(start)).map(|start| Stretch { name: name.into(), start: Lsn(start) })
+        hex_name(end).and(hex_name(start)).map(|start| WalFile { name: name.into(), start: Lsn(start) })
     }
 
-    pub fn fetch(&self, place: &Place) -> Result<LogPiece> {
-        Ok(LogPiece { start: self.start, bytes: place.get(&self.name)? })
+    pub fn fetch(&self, repository: &Place) -> Result<LogPiece> {
+        Ok(LogPiece { start: self.start, bytes: repository.get(&self.name)? })
     }
 }
 
-pub(crate) fn log_folder(timeline: u64) -> String {
+pub(crate) fn wal_directory(timeline: u64) -> String {
     format!("log/{timeline:016x}")
 }
 
-pub(crate) fn missing_stretch(folder: &str, start: Lsn) -> Error {
-    error!(UNDEFINED_FILE, "{folder}/{} is missing", Stretch::file_name(start))
+pub(crate) fn missing_wal_file(directory: &str, start: Lsn) -> Error {
+    error!(UNDEFINED_FILE, "{directory}/{} is missing", WalFile::file_name(start))
 }
 
 /// What a timeline's archiver has last said.
 #[derive(Default)]
-pub(crate) struct Head {
+pub(crate) struct TimelineHead {
     /// The end of the archived WAL. Without it, the loss of the newest file would go unnoticed.
     pub end: Lsn,
     /// Every commit up to this time lies before `end`.
@@ -156,27 +156,30 @@ pub(crate) struct Head {
 }
 
 pub(crate) fn head_name(timeline: u64) -> String {
-    format!("{}/head.zst", log_folder(timeline))
+    format!("{}/head.zst", wal_directory(timeline))
 }
 
-impl Head {
-    pub fn write(&self, place: &Place, timeline: u64) -> Result<()> {
+impl TimelineHead {
+    pub fn write(&self, repository: &Place, timeline: u64) -> Result<()> {
         let text = Fields::text([self.end.0, self.as_of_micros, self.lease_micros], [&self.mount_id]);
-        place.put(&head_name(timeline), text.as_bytes())
+        repository.put(&head_name(timeline), text.as_bytes())
     }
 
-    pub fn read(place: &Place, timeline: u64) -> Result<Head> {
+    pub fn read(repository: &Place, timeline: u64) -> Result<TimelineHead> {
         let name = head_name(timeline);
-        let text = match place.get_text(&name) {
-            Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(Head::default()),
+        let text = match repository.get_text(&name) {
+            Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(TimelineHead::default()),
             text => text?,
         };
-        // Format 1 has only the name of the newest stretch.
-        if let Some((_, end)) = text.strip_suffix(".zst").and_then(|stretch| stretch.rsplit_once('-')) {
-            return Ok(Head { end: Lsn(hex_name(end).ok_or_else(|| malformed(&name))?), ..Head::default() });
+        // Format 1 has only the name of the newest WAL file.
+        if let Some((_, end)) = text.strip_suffix(".zst").and_then(|wal_file| wal_file.rsplit_once('-')) {
+            return Ok(TimelineHead {
+                end: Lsn(hex_name(end).ok_or_else(|| malformed(&name))?),
+                ..TimelineHead::default()
+            });
         }
         let Fields { numbers: [end, as_of_micros, lease_micros], mut lines } = Fields::parse(&name, &text)?;
-        Ok(Head {
+        Ok(TimelineHead {
             end: Lsn(end),
             as_of_micros,
             lease_micros,
@@ -232,13 +235,13 @@ impl Place {
     }
 
     /// A timeline's WAL files, in order.
-    pub(crate) fn stretches(&self, timeline: u64) -> Result<Vec<Stretch>> {
-        Ok(self.list(&log_folder(timeline))?.iter().filter_map(|(name, _)| Stretch::named(name)).collect())
+    pub(crate) fn wal_files(&self, timeline: u64) -> Result<Vec<WalFile>> {
+        Ok(self.list(&wal_directory(timeline))?.iter().filter_map(|(name, _)| WalFile::named(name)).collect())
     }
 
     /// Where a timeline's archive ends, if it has one.
     pub fn archive_end(&self, timeline: u64) -> Result<Option<Lsn>> {
-        Ok(Some(Head::read(self, timeline)?.end).filter(|end| end.0 > 0))
+        Ok(Some(TimelineHead::read(self, timeline)?.end).filter(|end| end.0 > 0))
     }
 }
 

@@ -9,24 +9,24 @@
 //! BK6. Only pieces with names of our own are ever deleted.
 
 mod archiver;
-#[cfg(feature = "s3")]
-mod bucket;
+mod base_backup;
 mod claims;
-mod folder;
-mod history;
+mod directory_store;
 mod inventory;
 mod pipeline;
-mod place;
 mod prune;
+mod repository;
 mod restore;
-mod take;
+#[cfg(feature = "s3")]
+mod s3_store;
+mod timelines;
 mod verify;
 
 pub use archiver::{Archiver, Home};
+pub use base_backup::{Beginning, Source, take};
 pub use inventory::{Manifest, show_time};
-pub use place::{Place, Store};
 pub use prune::prune;
+pub use repository::{Place, Store};
 pub use restore::{Restored, restore};
 pub use storage::Target;
-pub use take::{Beginning, Source, take};
 pub use verify::{Verdict, verify};

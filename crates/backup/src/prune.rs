@@ -1,4 +1,4 @@
-//! Deletes old backups, and the log that only they need.
+//! Deletes old backups, and the WAL that only they need.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -6,18 +6,18 @@ use std::num::NonZeroUsize;
 use base::{Lsn, Result, bail};
 
 use crate::claims::Claim;
-use crate::history::{current_timeline, route};
 use crate::inventory::{BACKUPS, MANIFEST, Manifest, backup_piece};
-use crate::place::Place;
+use crate::repository::Place;
+use crate::timelines::{current_timeline, route};
 
-/// Keeps the newest backups and the log that follows them. Gives the ids of those that went.
-pub fn prune(place: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
-    place.require_used()?;
-    let (claims, stored) = (place.all_claims()?, place.list(BACKUPS)?);
+/// Keeps the newest backups and the WAL that follows them. Gives the ids of those that went.
+pub fn prune(repository: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
+    repository.require_used()?;
+    let (claims, stored) = (repository.all_claims()?, repository.list(BACKUPS)?);
     let complete = stored.iter().filter_map(|(name, _)| backup_piece(name)).filter(|&(_, piece)| piece == MANIFEST);
-    let backups = complete.map(|(id, _)| Manifest::read(place, id)).collect::<Result<Vec<_>>>()?;
+    let backups = complete.map(|(id, _)| Manifest::read(repository, id)).collect::<Result<Vec<_>>>()?;
     let Some(newest) = backups.last() else { return Ok(Vec::new()) };
-    let kept = choose(place, &claims, &backups, keep)?;
+    let kept = choose(repository, &claims, &backups, keep)?;
     let is_stored = |name: &String| stored.binary_search_by(|(other, _)| other.cmp(name)).is_ok();
     let mut needed = kept.iter().flat_map(|backup| backup.pieces.iter().map(|piece| backup.path(piece)));
     if let Some(lost) = needed.find(|name| !is_stored(name)) {
@@ -27,30 +27,30 @@ pub fn prune(place: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
     let is_dead = |id: &str| id <= newest.id.as_str() && kept.iter().all(|backup| backup.id != id);
     let old = Vec::from_iter(backups.iter().filter(|backup| is_dead(&backup.id)));
     for backup in &old {
-        place.delete(&backup.path(MANIFEST))?;
+        repository.delete(&backup.path(MANIFEST))?;
     }
     for (name, _) in &stored {
         if backup_piece(name).is_some_and(|(id, piece)| is_dead(id) && piece != MANIFEST) {
-            place.delete(name)?;
+            repository.delete(name)?;
         }
     }
-    prune_log(place, &claims, &backups, &kept)?;
+    prune_wal(repository, &claims, &backups, &kept)?;
     Ok(old.iter().map(|backup| backup.id.clone()).collect())
 }
 
 fn choose<'a>(
-    place: &Place,
+    repository: &Place,
     claims: &[Claim],
     backups: &'a [Manifest],
     keep: NonZeroUsize,
 ) -> Result<Vec<&'a Manifest>> {
-    // Under format 1, several clusters could share a place.
+    // Under format 1, several clusters could share a repository.
     let (mut kept, mut counts) = (Vec::new(), BTreeMap::<u64, usize>::new());
     // After a restore to an earlier time, the newest backups are of a future that was abandoned.
     let current = current_timeline(claims, backups);
     let base = backups.iter().rfind(|backup| current.is_some_and(|current| route(claims, backup, current).is_some()));
     for backup in backups.iter().rev() {
-        let count = counts.entry(backup.identity(place)?).or_default();
+        let count = counts.entry(backup.identity(repository)?).or_default();
         *count += 1;
         if *count <= keep.get() || base.is_some_and(|base| base.id == backup.id) {
             kept.push(backup);
@@ -59,14 +59,14 @@ fn choose<'a>(
     Ok(kept)
 }
 
-fn prune_log(place: &Place, claims: &[Claim], backups: &[Manifest], kept: &[&Manifest]) -> Result<()> {
+fn prune_wal(repository: &Place, claims: &[Claim], backups: &[Manifest], kept: &[&Manifest]) -> Result<()> {
     let timelines = claims.iter().map(|claim| claim.owner.timeline).chain(backups.iter().map(|backup| backup.timeline));
     for timeline in std::collections::BTreeSet::from_iter(timelines) {
         let leading_there = kept.iter().filter(|backup| route(claims, backup, timeline).is_some());
-        let needed_from = leading_there.map(|backup| backup.log_end).min().unwrap_or(Lsn(u64::MAX));
+        let needed_from = leading_there.map(|backup| backup.wal_end).min().unwrap_or(Lsn(u64::MAX));
         // The newest WAL file stays, since the archiver resumes from it.
-        for pair in place.stretches(timeline)?.windows(2).filter(|pair| pair[1].start < needed_from) {
-            place.delete(&pair[0].name)?;
+        for pair in repository.wal_files(timeline)?.windows(2).filter(|pair| pair[1].start < needed_from) {
+            repository.delete(&pair[0].name)?;
         }
     }
     Ok(())

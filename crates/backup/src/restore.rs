@@ -1,4 +1,4 @@
-//! Makes a data folder from a backup and the archive.
+//! Makes a data directory from a backup and the archive.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -10,10 +10,10 @@ use storage::{LogScan, Restoration, Target, unix_micros};
 use vfs::Vfs;
 
 use crate::claims::Claim;
-use crate::history::{Follower, Leg, current_timeline, route};
-use crate::inventory::{CONTROL, Head, Manifest, SETTINGS_FILES, show_time};
+use crate::inventory::{CONTROL, Manifest, SETTINGS_FILES, TimelineHead, show_time};
 use crate::pipeline::pipeline;
-use crate::place::{Place, progress};
+use crate::repository::{Place, progress};
+use crate::timelines::{Leg, WalFollower, current_timeline, route};
 
 /// Somewhat more than the usual `archive_timeout`.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -24,28 +24,28 @@ pub struct Restored {
     pub last_commit_micros: Option<u64>,
 }
 
-/// Restores into `folder`, which must be absolute. It is then as a crash would leave it, and goes on in `timeline`. `only`
+/// Restores into `directory`, which must be absolute. It is then as a crash would leave it, and goes on in `timeline`. `only`
 /// names the backup to start from.
 pub fn restore(
-    place: &Place,
+    repository: &Place,
     vfs: &Arc<dyn Vfs>,
-    folder: &Path,
+    directory: &Path,
     target: &Target,
     only: Option<&str>,
     timeline: u64,
 ) -> Result<Restored> {
-    place.require_used()?;
-    let claims = if only.is_some() { place.claims() } else { place.all_claims() }?;
+    repository.require_used()?;
+    let claims = if only.is_some() { repository.claims() } else { repository.all_claims() }?;
     let mut backups = match only {
-        Some(id) => vec![Manifest::read(place, id)?],
-        None => place.backups()?,
+        Some(id) => vec![Manifest::read(repository, id)?],
+        None => repository.backups()?,
     };
     let has_backups = !backups.is_empty();
     backups.retain(|backup| !matches!(target, Target::Time(time) if *time < backup.finished_micros));
-    Restoration::prepare(vfs.clone(), folder)?;
+    Restoration::prepare(vfs.clone(), directory)?;
     for goal in goals(&claims, &backups, target, only.is_some()) {
         if let Target::Time(time) = *target {
-            await_archiver(place, goal, time);
+            await_archiver(repository, goal, time);
         }
         // A restore point that does not follow a backup can only precede it, so each older backup's WAL is searched only up
         // to the newer one.
@@ -53,18 +53,18 @@ pub fn restore(
         for backup in backups.iter().rev() {
             let Some(route) = route(&claims, backup, goal) else { continue };
             let route = searched_from.map_or_else(|| route.clone(), |(timeline, end)| cut_short(&route, timeline, end));
-            let outcome = attempt(place, vfs, folder, backup, &route, target, timeline);
+            let outcome = attempt(repository, vfs, directory, backup, &route, target, timeline);
             if !matches!(outcome, Ok(Some(_))) {
-                Restoration::discard(vfs.clone(), folder)?;
+                Restoration::discard(vfs.clone(), directory)?;
             }
             if let Some(restored) = outcome? {
                 return Ok(restored);
             }
-            searched_from = Some((backup.timeline, backup.log_end));
+            searched_from = Some((backup.timeline, backup.wal_end));
         }
     }
     Err(match target {
-        _ if !has_backups => error!(UNDEFINED_FILE, "there is no complete backup in \"{place}\""),
+        _ if !has_backups => error!(UNDEFINED_FILE, "there is no complete backup in \"{repository}\""),
         Target::Time(time) => error!(UNDEFINED_FILE, "no backup was complete by {}", show_time(*time)),
         Target::Point(name) => error!(UNDEFINED_OBJECT, "the archive has no restore point \"{name}\" after a backup"),
         Target::Latest => error!(UNDEFINED_FILE, "no backup leads to the server that has taken the place over")
@@ -93,11 +93,12 @@ fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chos
 
 /// Waits a little for the archive to reach `time`. A time that has only just passed is about to be archived, if the server
 /// is running.
-fn await_archiver(place: &Place, timeline: u64, time: u64) {
+fn await_archiver(repository: &Place, timeline: u64, time: u64) {
     let deadline = unix_micros() + PATIENCE.as_micros() as u64;
-    let is_coming =
-        |head: Head| head.as_of_micros < time && (time..deadline.min(head.lease_micros)).contains(&unix_micros());
-    while Head::read(place, timeline).is_ok_and(is_coming) {
+    let is_coming = |head: TimelineHead| {
+        head.as_of_micros < time && (time..deadline.min(head.lease_micros)).contains(&unix_micros())
+    };
+    while TimelineHead::read(repository, timeline).is_ok_and(is_coming) {
         runtime::pause(POLL);
     }
 }
@@ -110,24 +111,28 @@ fn cut_short(route: &[Leg], timeline: u64, end: Lsn) -> Vec<Leg> {
 /// Restores from one backup. `None` if the target is a restore point that is not on the route. The WAL is fetched before
 /// the pages, to learn that early.
 fn attempt(
-    place: &Place,
+    repository: &Place,
     vfs: &Arc<dyn Vfs>,
-    folder: &Path,
+    directory: &Path,
     backup: &Manifest,
     route: &[Leg],
     target: &Target,
     timeline: u64,
 ) -> Result<Option<Restored>> {
-    let control = place.get(&backup.path(CONTROL))?;
-    let restoration = Restoration::begin(vfs.clone(), folder, &control)?;
+    let control = repository.get(&backup.path(CONTROL))?;
+    let restoration = Restoration::begin(vfs.clone(), directory, &control)?;
     let bar = progress("restoring", backup.pages().count() as u64);
-    let mut write_log = |piece: &_| {
+    let mut write_wal = |piece: &_| {
         bar.inc_length(1);
         bar.inc(1);
         restoration.add_log(piece)
     };
-    let mut follower =
-        Follower::begin(place, backup, LogScan::new(&control, backup.log_end, target.clone())?, &mut write_log)?;
+    let mut follower = WalFollower::begin(
+        repository,
+        backup,
+        LogScan::new(&control, backup.wal_end, target.clone())?,
+        &mut write_wal,
+    )?;
     let followed = follower.follow(route);
     let complete = follower.complete_micros();
     let advise = |error: Error| {
@@ -147,23 +152,23 @@ fn attempt(
             return Err(advise(error!(UNDEFINED_FILE, "the archive has reached {complete}, and not yet {time}")));
         }
     }
-    let Follower { scan, timeline: parent, .. } = follower;
+    let WalFollower { scan, timeline: parent, .. } = follower;
 
-    let fetch = |name: String| place.get(&name);
-    pipeline(place.parallel_requests(), bar.wrap_iter(backup.pages()), fetch, |runs| {
+    let fetch = |name: String| repository.get(&name);
+    pipeline(repository.parallel_requests(), bar.wrap_iter(backup.pages()), fetch, |runs| {
         restoration.add_pages(&runs?).map(ControlFlow::Continue)
     })?;
-    restore_settings(place, backup, &restoration)?;
+    restore_settings(repository, backup, &restoration)?;
     restoration.finish(&scan, parent, timeline, backup.finished_micros)?;
     Ok(Some(Restored { backup: backup.id.clone(), last_commit_micros: scan.last_commit_micros }))
 }
 
-fn restore_settings(place: &Place, backup: &Manifest, restoration: &Restoration) -> Result<()> {
+fn restore_settings(repository: &Place, backup: &Manifest, restoration: &Restoration) -> Result<()> {
     const SETTING: &[u8] = b"archive_to";
     let mut names_archive = false;
     for name in SETTINGS_FILES {
         let piece = format!("{name}.zst");
-        let mut contents = backup.pieces.contains(&piece).then(|| place.get(&backup.path(&piece))).transpose()?;
+        let mut contents = backup.pieces.contains(&piece).then(|| repository.get(&backup.path(&piece))).transpose()?;
         names_archive |=
             contents.iter().flat_map(|text| text.windows(SETTING.len())).any(|it| it.eq_ignore_ascii_case(SETTING));
         // Archiving is turned off: the repository is not the restored server's, and a trial should start without a change.

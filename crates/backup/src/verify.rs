@@ -1,14 +1,14 @@
-//! Does all that a restore would, but for writing the folder.
+//! Does all that a restore would, but for writing the directory.
 
 use std::ops::ControlFlow;
 
 use base::{Error, Result, bail, error};
 use storage::{LogScan, Target};
 
-use crate::history::{Follower, Leg, current_timeline, route};
-use crate::inventory::{CONTROL, Manifest, Stretch};
+use crate::inventory::{CONTROL, Manifest, WalFile};
 use crate::pipeline::pipeline;
-use crate::place::{Place, progress};
+use crate::repository::{Place, progress};
+use crate::timelines::{Leg, WalFollower, current_timeline, route};
 
 #[derive(Default)]
 pub struct Verdict {
@@ -18,35 +18,36 @@ pub struct Verdict {
     pub complete_micros: Option<u64>,
 }
 
-/// Reads every backup, and the log from each to the next. From the newest it reads on to the end of the archive.
-pub fn verify(place: &Place) -> Result<Verdict> {
-    let (ids, claims, mut verdict) = (place.backup_ids()?, place.all_claims()?, Verdict::default());
+/// Reads every backup, and the WAL from each to the next. From the newest it reads on to the end of the archive.
+pub fn verify(repository: &Place) -> Result<Verdict> {
+    let (ids, claims, mut verdict) = (repository.backup_ids()?, repository.all_claims()?, Verdict::default());
     if ids.is_empty() {
-        bail!(UNDEFINED_FILE, "there is no complete backup in \"{place}\"");
+        bail!(UNDEFINED_FILE, "there is no complete backup in \"{repository}\"");
     }
-    let backups = Vec::from_iter(ids.iter().filter_map(|(id, _)| verdict.note(Manifest::read(place, id))));
+    let backups = Vec::from_iter(ids.iter().filter_map(|(id, _)| verdict.note(Manifest::read(repository, id))));
     let current = current_timeline(&claims, &backups);
     let way_to_now = |backup| route(&claims, backup, current?);
     if !backups.is_empty() && backups.iter().all(|backup| way_to_now(backup).is_none()) {
         verdict.faults.push(error!(UNDEFINED_FILE, "no backup leads to the server that has taken the place over"));
     }
     for (position, backup) in backups.iter().enumerate() {
-        let is_whole = verdict.read_pieces(place, backup)?;
+        let is_whole = verdict.read_pieces(repository, backup)?;
         let mut route =
             way_to_now(backup).unwrap_or(vec![Leg { timeline: backup.timeline, until: None, needs_head: false }]);
         let is_on_route = |later: &&Manifest| {
-            later.timeline == backup.timeline && route[0].until.is_none_or(|until| later.log_end <= until)
+            later.timeline == backup.timeline && route[0].until.is_none_or(|until| later.wal_end <= until)
         };
         if let Some(next) = backups[position + 1..].iter().find(is_on_route) {
             // Unless the archive spans the two, nothing was promised of the time between them.
-            let is_archived = place.stretches(backup.timeline)?.first().is_some_and(|it| it.start <= backup.log_end)
-                && place.archive_end(backup.timeline).is_ok_and(|end| end >= Some(next.log_end));
+            let is_archived =
+                repository.wal_files(backup.timeline)?.first().is_some_and(|it| it.start <= backup.wal_end)
+                    && repository.archive_end(backup.timeline).is_ok_and(|end| end >= Some(next.wal_end));
             route.clear();
-            if is_archived && next.log_end > backup.log_end {
-                route.push(Leg::ending_at(backup.timeline, next.log_end));
+            if is_archived && next.wal_end > backup.wal_end {
+                route.push(Leg::ending_at(backup.timeline, next.wal_end));
             }
         }
-        let complete_micros = verdict.read_log(place, backup, &route);
+        let complete_micros = verdict.read_wal(repository, backup, &route);
         if is_whole && way_to_now(backup).is_some() {
             verdict.complete_micros = verdict.complete_micros.max(complete_micros);
         }
@@ -67,14 +68,14 @@ impl Verdict {
     }
 
     /// Reads all of a backup's pieces but its WAL. False if any is damaged or missing.
-    fn read_pieces(&mut self, place: &Place, backup: &Manifest) -> Result<bool> {
+    fn read_pieces(&mut self, repository: &Place, backup: &Manifest) -> Result<bool> {
         let names =
-            backup.pieces.iter().filter(|piece| Stretch::named(piece).is_none()).map(|piece| backup.path(piece));
+            backup.pieces.iter().filter(|piece| WalFile::named(piece).is_none()).map(|piece| backup.path(piece));
         let (bar, mut is_whole) = (progress("verifying", backup.pieces.len() as u64), true);
         pipeline(
-            place.parallel_requests(),
+            repository.parallel_requests(),
             bar.wrap_iter(names),
-            |name| place.get(&name).map(drop),
+            |name| repository.get(&name).map(drop),
             |read| {
                 self.pieces += 1;
                 is_whole &= self.note(read).is_some();
@@ -85,11 +86,13 @@ impl Verdict {
     }
 
     /// Reads the WAL along a route, and gives the moment up to which it is whole.
-    fn read_log(&mut self, place: &Place, backup: &Manifest, route: &[Leg]) -> Option<u64> {
+    fn read_wal(&mut self, repository: &Place, backup: &Manifest, route: &[Leg]) -> Option<u64> {
         let mut discard = |_: &_| Ok(());
-        let scan =
-            place.get(&backup.path(CONTROL)).and_then(|control| LogScan::new(&control, backup.log_end, Target::Latest));
-        let mut follower = self.note(scan.and_then(|scan| Follower::begin(place, backup, scan, &mut discard)))?;
+        let scan = repository
+            .get(&backup.path(CONTROL))
+            .and_then(|control| LogScan::new(&control, backup.wal_end, Target::Latest));
+        let mut follower =
+            self.note(scan.and_then(|scan| WalFollower::begin(repository, backup, scan, &mut discard)))?;
         self.note(follower.follow(route));
         self.pieces += follower.pieces_read;
         Some(follower.complete_micros())

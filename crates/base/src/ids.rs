@@ -33,7 +33,7 @@ id! {
     Xid(u64)
 }
 
-/// A byte position in the log.
+/// A byte position in the WAL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lsn(pub u64);
 

@@ -1,7 +1,6 @@
 //! What every layer shares: errors with a SQLSTATE, ids, small codecs, a stack guard and seeded randomness.
 
 pub mod codec;
-mod crew;
 mod error;
 pub mod format;
 mod ids;
@@ -11,11 +10,12 @@ mod private_file;
 mod rng;
 mod sqlstate;
 pub mod stack;
+mod worker_pool;
 
-pub use crew::share_out;
 pub use error::{Error, ErrorFields, Result, Severity};
 pub use ids::{Lsn, Oid, RowId, TreeId, Xid};
 pub use prefetch::{CACHE_LINE_BYTES, prefetch, prefetch_span};
 pub use private_file::{fingerprint, mount_id, sync_folder, write_private_file};
 pub use rng::Rng;
 pub use sqlstate::SqlState;
+pub use worker_pool::share_out;

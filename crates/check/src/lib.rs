@@ -1,6 +1,6 @@
-//! Looks for damage in a data folder that no server is using.
+//! Looks for damage in a data directory that no server is using.
 //!
-//! The engine opens the folder through an [`overlay`], so recovery runs as it would at the next start, and the folder
+//! The engine opens the directory through an [`overlay`], so recovery runs as it would at the next start, and the directory
 //! stays as it is. Indexes are compared with their tables in a session, which can compute their expressions. Memory is the
 //! buffer pool, and a byte for each page of the largest tree.
 
@@ -30,7 +30,7 @@ pub struct Damage {
     pub error: Error,
 }
 
-/// Calls `report` on each damaged object, and returns how many trees there are. It fails if the folder is in use, or
+/// Calls `report` on each damaged object, and returns how many trees there are. It fails if the directory is in use, or
 /// cannot be recovered at all. An index that is sound but needs a REINDEX gets a warning in the log.
 pub fn check(folder: &Path, report: &mut dyn FnMut(Damage)) -> Result<usize> {
     if !folder.join("control").exists() {

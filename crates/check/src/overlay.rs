@@ -79,7 +79,7 @@ impl Vfs for Overlay {
         Ok(())
     }
 
-    /// Recovery only asks for folders that exist.
+    /// Recovery only asks for directories that exist.
     fn create_folder(&self, path: &Path) -> io::Result<()> {
         fs::metadata(path).map(drop)
     }

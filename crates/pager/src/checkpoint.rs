@@ -9,22 +9,22 @@ use base::Result;
 
 use crate::frames::{CHECKPOINT, DIRTY, PageId};
 use crate::writer::BATCH_PAGES;
-use crate::{Cause, Durability, PageFile, Pool};
+use crate::{BufferPool, Cause, Durability, PageFile};
 
 /// The pages that one checkpoint has still to write.
 pub struct CheckpointPlan {
-    devices: BTreeMap<u32, Share>,
+    devices: BTreeMap<u32, DeviceQueue>,
     /// Each file's length just after the redo point.
     lengths: Vec<(Arc<PageFile>, u32)>,
 }
 
 #[derive(Default)]
-struct Share {
+struct DeviceQueue {
     pages: Vec<PageId>,
     done: usize,
 }
 
-impl Share {
+impl DeviceQueue {
     fn progress(&self) -> f64 {
         self.done as f64 / self.pages.len() as f64
     }
@@ -32,21 +32,21 @@ impl Share {
 
 impl CheckpointPlan {
     pub fn pages(&self) -> usize {
-        self.devices.values().map(|share| share.pages.len()).sum()
+        self.devices.values().map(|queue| queue.pages.len()).sum()
     }
 
     /// From 0 to 1.
     pub fn progress(&self) -> f64 {
-        self.devices.values().map(|share| share.done).sum::<usize>() as f64 / self.pages().max(1) as f64
+        self.devices.values().map(|queue| queue.done).sum::<usize>() as f64 / self.pages().max(1) as f64
     }
 
     /// For each device, the pages dealt with and the pages in all.
     pub fn shares(&self) -> impl Iterator<Item = (u32, usize, usize)> {
-        self.devices.iter().map(|(&device, share)| (device, share.done, share.pages.len()))
+        self.devices.iter().map(|(&device, queue)| (device, queue.done, queue.pages.len()))
     }
 }
 
-impl Pool {
+impl BufferPool {
     /// Lists and marks the dirty pages. Call it after taking the redo point. It takes no latch: a page is marked by one
     /// atomic change of its flags.
     pub fn plan_checkpoint(&self, with_unlogged: bool) -> CheckpointPlan {
@@ -59,7 +59,7 @@ impl Pool {
         };
         let files: Vec<_> = self.files.lock().by_number.values().filter(is_wanted).cloned().collect();
         let device_of: HashMap<_, _> = files.iter().map(|file| (file.number, file.spec.device)).collect();
-        let mut devices = BTreeMap::<u32, Share>::new();
+        let mut devices = BTreeMap::<u32, DeviceQueue>::new();
         for id in self.frames.used() {
             let flags = &self.frames.frame(id).flags;
             if flags.load(Acquire) & DIRTY != 0
@@ -72,8 +72,8 @@ impl Pool {
             }
         }
         if self.options.sort_checkpoints {
-            for share in devices.values_mut() {
-                share.pages.sort_unstable();
+            for queue in devices.values_mut() {
+                queue.pages.sort_unstable();
             }
         }
         let lengths = files.iter().map(|file| (file.clone(), file.pages())).collect();
@@ -83,12 +83,12 @@ impl Pool {
     /// Writes up to `pages` more, on the device that is furthest behind. False once none are left. A page that anyone
     /// else has written since the plan was made has lost its mark, and is not written again.
     pub fn advance_checkpoint(&self, plan: &mut CheckpointPlan, pages: usize) -> Result<bool> {
-        let unfinished = plan.devices.values_mut().filter(|share| share.done < share.pages.len());
-        let Some(share) = unfinished.min_by(|a, b| a.progress().total_cmp(&b.progress())) else { return Ok(false) };
-        let batch = &share.pages[share.done..];
+        let unfinished = plan.devices.values_mut().filter(|queue| queue.done < queue.pages.len());
+        let Some(queue) = unfinished.min_by(|a, b| a.progress().total_cmp(&b.progress())) else { return Ok(false) };
+        let batch = &queue.pages[queue.done..];
         let batch = &batch[..batch.len().min(pages).min(BATCH_PAGES)];
         self.write_pages(&mut self.writer.enter(), batch, Cause::Checkpoint, CHECKPOINT)?;
-        share.done += batch.len();
+        queue.done += batch.len();
         Ok(true)
     }
 

@@ -13,7 +13,7 @@ use vfs::{Advice, File, Open};
 
 use crate::frames::PageId;
 use crate::page_table::PageTable;
-use crate::{PAGE_BYTES, Page, PageNo, Pool};
+use crate::{BufferPool, PAGE_BYTES, Page, PageNo};
 
 /// A file of so few pages is not created until one of them is written out.
 const UNBACKED_PAGES: u32 = 8;
@@ -70,7 +70,7 @@ impl PageFile {
         self.pages.load(SeqCst)
     }
 
-    /// Whether [`Pool::reserve`] has covered this page.
+    /// Whether [`BufferPool::reserve`] has covered this page.
     pub fn has_room_for(&self, page: PageNo) -> bool {
         page.0 < self.reserved.load(Acquire)
     }
@@ -106,7 +106,7 @@ impl PageFile {
     }
 }
 
-impl Pool {
+impl BufferPool {
     /// Begins to serve a file that had `pages` at the last checkpoint. With none, it does not exist yet.
     pub fn attach(&self, spec: FileSpec, pages: u32) -> Arc<PageFile> {
         let mut files = self.files.lock();

@@ -11,9 +11,9 @@
 //! BP6. One batch of pages is written at a time, under the lock of the `Writer`. That lock is never taken under a latch.
 
 mod checkpoint;
+mod double_write;
 mod file;
 mod frames;
-mod images;
 mod page_table;
 mod prewarm;
 mod replacement;
@@ -33,10 +33,10 @@ use runtime::{Gate, Mutex, Padded, Service, Signal, Wait, waiting};
 use vfs::{Advice, Vfs};
 
 pub use checkpoint::CheckpointPlan;
+pub use double_write::TornPageRepairs;
 pub use file::{Damage, Durability, FileSpec, PageFile};
 pub use frames::{ExclusivePage, Peek, SharedPage};
 use frames::{FrameId, Frames, PageId, Vacant};
-pub use images::Repairs;
 use page_table::Mapping;
 pub use prewarm::{Buffer, Warming};
 use replacement::Replacement;
@@ -77,7 +77,7 @@ pub struct Options {
     /// Write-back is started after so many bytes. Zero leaves it to the operating system.
     pub checkpoint_flush_after_bytes: u64,
     pub bgwriter_flush_after_bytes: u64,
-    pub image_folder: PathBuf,
+    pub double_write_directory: PathBuf,
     /// The first epoch of double-write images that recovery may need.
     pub image_epoch: u64,
 }
@@ -115,7 +115,7 @@ pub struct Stats {
     pub extensions: AtomicU64,
 }
 
-pub struct Pool {
+pub struct BufferPool {
     frames: Frames,
     replacement: Replacement,
     vfs: Arc<dyn Vfs>,
@@ -125,10 +125,10 @@ pub struct Pool {
     open_files: Mutex<VecDeque<Weak<PageFile>>>,
     writer: Gate<Writer>,
     /// The WAL that BP3 waits for. It is absent while recovery replays WAL, which is durable already.
-    log: OnceLock<Arc<wal::Log>>,
+    wal: OnceLock<Arc<wal::Log>>,
     loaded: Padded<Signal>,
     /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
-    starved: AtomicBool,
+    is_out_of_space: AtomicBool,
     stopping: AtomicBool,
     has_met_damage: AtomicBool,
     background_writer: Mutex<Option<Service>>,
@@ -141,17 +141,17 @@ struct Files {
     last_number: u32,
 }
 
-impl Pool {
-    pub fn start(vfs: Arc<dyn Vfs>, options: Options) -> Result<Arc<Pool>> {
-        let pool = Arc::new(Pool {
+impl BufferPool {
+    pub fn start(vfs: Arc<dyn Vfs>, options: Options) -> Result<Arc<BufferPool>> {
+        let pool = Arc::new(BufferPool {
             frames: Frames::new(options.frames)?,
             replacement: Replacement::new(options.frames),
             writer: Gate::new(Writer::new(&vfs, &options)?),
             files: Mutex::default(),
             open_files: Mutex::default(),
-            log: OnceLock::new(),
+            wal: OnceLock::new(),
             loaded: Padded::default(),
-            starved: AtomicBool::new(false),
+            is_out_of_space: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             has_met_damage: AtomicBool::new(false),
             background_writer: Mutex::default(),
@@ -161,20 +161,20 @@ impl Pool {
         });
         if pool.options.free_list {
             let own = pool.clone();
-            let service = runtime::spawn("bgwriter", move || own.keep_free_list_filled())?;
+            let service = runtime::spawn("bgwriter", move || own.run_background_writer())?;
             *pool.background_writer.lock() = Some(service);
         }
         Ok(pool)
     }
 
     /// Attaches the running WAL. From now on a page may be ahead of what is durable, so BP3 must be enforced.
-    pub fn follow(&self, log: Arc<wal::Log>) {
-        self.log.get_or_init(|| log);
+    pub fn attach_wal(&self, wal: Arc<wal::Log>) {
+        self.wal.get_or_init(|| wal);
     }
 
     #[inline]
-    pub fn log(&self) -> Option<&wal::Log> {
-        self.log.get().map(|log| &**log)
+    pub fn wal(&self) -> Option<&wal::Log> {
+        self.wal.get().map(|wal| &**wal)
     }
 
     pub fn stop(&self) {
@@ -239,7 +239,7 @@ impl Pool {
     }
 
     /// A frame for a page that the caller will overwrite whole, so its bytes are arbitrary. It never parks: `None`
-    /// means that the caller must let go of its latches, call [`Pool::wait_for_frames`], and try again.
+    /// means that the caller must let go of its latches, call [`BufferPool::wait_for_frames`], and try again.
     pub fn create_if_possible(&self, file: &PageFile, page: PageNo, access: Access) -> Option<ExclusivePage<'_>> {
         if let Some(latched) = self.exclusive_if_resident(file, page) {
             return Some(latched);
@@ -252,7 +252,7 @@ impl Pool {
         Some(self.install(vacant, file, page, access))
     }
 
-    /// Like [`Pool::create_if_possible`], for a caller that holds no other latch.
+    /// Like [`BufferPool::create_if_possible`], for a caller that holds no other latch.
     pub fn create(&self, file: &PageFile, page: PageNo) -> Result<ExclusivePage<'_>> {
         loop {
             match self.create_if_possible(file, page, Access::Normal) {
@@ -346,8 +346,8 @@ impl Pool {
         if bytes[..4] == file.checksum(page, bytes) {
             return Ok(());
         }
-        // Until the log runs, it may be a torn page that recovery will repair.
-        if self.log().is_some() {
+        // Until the WAL runs, it may be a torn page that recovery will repair.
+        if self.wal().is_some() {
             self.note_damage(file);
         }
         Err(Error::corrupted(format!("could not verify page {} of file \"{}\"", page.0, file.spec.path.display()))
@@ -381,7 +381,7 @@ impl Pool {
     }
 
     /// The page that a frame holds now, if any, and if its file still exists.
-    fn tenant(&self, frame: FrameId) -> Option<(Arc<PageFile>, PageNo)> {
+    fn page_of(&self, frame: FrameId) -> Option<(Arc<PageFile>, PageNo)> {
         let PageId { file, page } = self.frames.page_in(frame)?;
         Some((self.files.lock().by_number.get(&file)?.clone(), page))
     }

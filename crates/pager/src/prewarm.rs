@@ -8,7 +8,7 @@ use base::Result;
 use vfs::Advice;
 
 use crate::frames::{DIRTY, FrameId};
-use crate::{Access, PAGE_BYTES, PageFile, PageNo, Pool};
+use crate::{Access, BufferPool, PAGE_BYTES, PageFile, PageNo};
 
 const STRIDE_PAGES: u32 = 32;
 
@@ -32,11 +32,11 @@ pub enum Warming {
     SpareBuffers,
 }
 
-impl Pool {
+impl BufferPool {
     /// `None` for a frame that holds no page.
     pub fn buffer(&self, index: usize) -> Option<Buffer> {
         let id = FrameId(index as u32);
-        let (file, page) = (index < self.frames.used().len()).then(|| self.tenant(id))??;
+        let (file, page) = (index < self.frames.used().len()).then(|| self.page_of(id))??;
         let frame = self.frames.frame(id);
         Some(Buffer { file, page, is_dirty: frame.flags.load(Relaxed) & DIRTY != 0, usage: frame.usage.load(Relaxed) })
     }

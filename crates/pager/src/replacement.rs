@@ -21,7 +21,7 @@ use runtime::{Alarm, Mutex, Padded};
 
 use crate::frames::{DIRTY, FrameId, LISTED, Vacant, WRITING};
 use crate::writer::BATCH_PAGES;
-use crate::{Access, Cause, Pool};
+use crate::{Access, BufferPool, Cause};
 
 const MAX_FREE_LIST: usize = 8192;
 const MAX_RING: usize = 512;
@@ -46,7 +46,7 @@ pub(crate) struct Replacement {
 }
 
 /// What the clock's hand came to.
-enum Found {
+enum ClockStep {
     InUse,
     Clean(FrameId),
     Dirty(FrameId),
@@ -97,7 +97,7 @@ impl Replacement {
     }
 }
 
-impl Pool {
+impl BufferPool {
     /// Frames that can be had without evicting anything.
     pub(crate) fn spare_frames(&self) -> usize {
         self.frames.len() - self.frames.used().len() + self.replacement.empty_count.load(Relaxed)
@@ -150,25 +150,25 @@ impl Pool {
     fn sweep(&self) -> Option<Vacant> {
         self.stats.sweeps.fetch_add(1, Relaxed);
         (0..SWEEP_STEPS.min(self.frames.len())).find_map(|_| match self.tick() {
-            Found::Clean(frame) => self.frames.evict(frame),
+            ClockStep::Clean(frame) => self.frames.evict(frame),
             _ => None,
         })
     }
 
     /// Moves the clock's hand by one frame.
-    fn tick(&self) -> Found {
+    fn tick(&self) -> ClockStep {
         let id = FrameId((self.replacement.hand.fetch_add(1, Relaxed) % self.frames.len()) as u32);
         let frame = self.frames.frame(id);
         let (usage, flags) = (frame.usage.load(Relaxed), frame.flags.load(Acquire));
         if usage > 0 {
             frame.usage.store(usage - 1, Relaxed);
-            Found::InUse
+            ClockStep::InUse
         } else if flags & (LISTED | WRITING) != 0 || self.frames.page_in(id).is_none() {
-            Found::InUse
+            ClockStep::InUse
         } else if flags & DIRTY != 0 {
-            Found::Dirty(id)
+            ClockStep::Dirty(id)
         } else {
-            Found::Clean(id)
+            ClockStep::Clean(id)
         }
     }
 
@@ -195,12 +195,12 @@ impl Pool {
         let (mut clean, mut dirty) = (0, Vec::new());
         for _ in 0..4 * self.frames.len() {
             match self.tick() {
-                Found::InUse => continue,
-                Found::Clean(frame) => {
+                ClockStep::InUse => continue,
+                ClockStep::Clean(frame) => {
                     self.list(frame);
                     clean += 1;
                 }
-                Found::Dirty(frame) => dirty.push(frame),
+                ClockStep::Dirty(frame) => dirty.push(frame),
             }
             if clean + dirty.len() >= wanted || dirty.len() == BATCH_PAGES {
                 break;
@@ -244,7 +244,7 @@ impl Pool {
     }
 
     /// The background writer. It makes the list longer when misses had to sweep, and shorter when none come.
-    pub(crate) fn keep_free_list_filled(&self) {
+    pub(crate) fn run_background_writer(&self) {
         let Replacement { free_list, target, demand, ring_is_due, .. } = &self.replacement;
         let mut sweeps = 0;
         while !self.stopping.load(SeqCst) {

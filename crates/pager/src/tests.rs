@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use base::{Lsn, SqlState};
 use vfs::{Open, SimDisk, Vfs};
 
-use crate::{Access, Durability, FileSpec, HEADER_BYTES, Options, PAGE_BYTES, PageFile, PageNo, Pool, Repairs};
+use crate::{
+    Access, BufferPool, Durability, FileSpec, HEADER_BYTES, Options, PAGE_BYTES, PageFile, PageNo, TornPageRepairs,
+};
 
 const FRAMES: usize = 16;
 const TABLE: &str = "/data/table";
@@ -21,42 +23,42 @@ fn new_disk() -> SimDisk {
 }
 
 /// Starts a pool as after a checkpoint at which the table had `pages`.
-fn start(disk: &SimDisk, pages: u32, image_epoch: u64) -> (Arc<Pool>, Arc<PageFile>) {
+fn start(disk: &SimDisk, pages: u32, image_epoch: u64) -> (Arc<BufferPool>, Arc<PageFile>) {
     let options = Options {
         frames: FRAMES,
         free_list: false,
         sort_checkpoints: true,
         checkpoint_flush_after_bytes: 0,
         bgwriter_flush_after_bytes: 0,
-        image_folder: "/data/images".into(),
+        double_write_directory: "/data/images".into(),
         image_epoch,
     };
-    let pool = Pool::start(Arc::new(disk.reconnect()), options).unwrap();
+    let pool = BufferPool::start(Arc::new(disk.reconnect()), options).unwrap();
     let table =
         pool.attach(FileSpec { path: TABLE.into(), identity: 7, durability: Durability::Logged, device: 0 }, pages);
     (pool, table)
 }
 
-fn fill(pool: &Pool, table: &PageFile, page: u32, byte: u8, lsn: Lsn) {
+fn fill(pool: &BufferPool, table: &PageFile, page: u32, byte: u8, lsn: Lsn) {
     let mut latched = pool.create(table, PageNo(page)).unwrap();
     latched.edit().fill(byte);
     latched.set_lsn(lsn);
     table.include(PageNo(page));
 }
 
-fn is_filled(pool: &Pool, table: &Arc<PageFile>, page: u32, byte: u8) -> bool {
+fn is_filled(pool: &BufferPool, table: &Arc<PageFile>, page: u32, byte: u8) -> bool {
     pool.shared(table, PageNo(page), Access::Normal).unwrap()[HEADER_BYTES..] == [byte; PAGE_BYTES - HEADER_BYTES]
 }
 
 /// Writes the dirty pages in place, with no sync.
-fn write_dirty(pool: &Pool) -> crate::CheckpointPlan {
+fn write_dirty(pool: &BufferPool) -> crate::CheckpointPlan {
     let mut plan = pool.plan_checkpoint(false);
     while pool.advance_checkpoint(&mut plan, FRAMES).unwrap() {}
     plan
 }
 
 /// Returns the first epoch of images that recovery needs.
-fn checkpoint(pool: &Pool) -> u64 {
+fn checkpoint(pool: &BufferPool) -> u64 {
     pool.sync_checkpoint(write_dirty(pool)).unwrap()
 }
 
@@ -101,17 +103,17 @@ fn a_page_is_written_only_after_its_wal() {
         let directory =
             wal::Folder { vfs: Arc::new(disk), path: "/data/wal".into(), segment_bytes: 64 << 10, identity: 7 };
         let options = wal::Options { buffer_bytes: 0, threads: 1, spare_bytes: 0 };
-        let log = wal::Log::start(directory, Lsn(0), 1, options).unwrap();
-        pool.follow(log.clone());
-        log.make_room(wal::Purpose::Change).unwrap();
+        let wal = wal::Log::start(directory, Lsn(0), 1, options).unwrap();
+        pool.attach_wal(wal.clone());
+        wal.make_room(wal::Purpose::Change).unwrap();
         runtime::pause(std::time::Duration::from_millis(50));
 
-        let lsn = log.append(b"a change");
+        let lsn = wal.append(b"a change");
         fill(&pool, &table, 0, 1, lsn);
-        assert!(log.durable() < lsn);
+        assert!(wal.durable() < lsn);
         write_dirty(&pool);
-        assert!(log.durable() >= lsn);
-        log.stop();
+        assert!(wal.durable() >= lsn);
+        wal.stop();
     };
     assert_eq!(runtime::Simulation::new(1).run(main, || {}), runtime::Ending::Finished);
 }
@@ -154,7 +156,7 @@ fn a_torn_page_is_repaired_from_its_first_image_since_the_checkpoint() {
     overwrite(&disk, PAGE_BYTES + 100, &[0]);
 
     let (pool, table) = start(&disk, 2, epoch);
-    let mut repairs = Repairs::default();
+    let mut repairs = TornPageRepairs::default();
     assert_eq!(pool.exclusive_repaired(&table, PageNo(0), &mut repairs).unwrap().lsn(), Lsn(100));
     assert!(is_filled(&pool, &table, 0, 2));
     let without_image = pool.exclusive_repaired(&table, PageNo(1), &mut repairs).map(drop);

@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use base::{Lsn, Result};
 use vfs::{Advice, File, Vfs};
 
+use crate::double_write::DoubleWriteFile;
 use crate::frames::{CHECKPOINT, DIRTY, FrameId, PageId, WRITING, lsn_of};
-use crate::images::Images;
-use crate::{Access, Cause, Durability, Options, PAGE_BYTES, Page, PageFile, PageNo, Pool};
+use crate::{Access, BufferPool, Cause, Durability, Options, PAGE_BYTES, Page, PageFile, PageNo};
 
 pub(crate) const BATCH_PAGES: usize = 256;
 /// Linux caches a write in one piece as large as it is, and rewriting a single page later costs a walk over all of that.
@@ -22,7 +22,7 @@ const MAX_WRITE_PAGES: usize = 16;
 
 /// The state of writing, which one task at a time has (BP6).
 pub(crate) struct Writer {
-    pub images: Images,
+    pub images: DoubleWriteFile,
     copies: Vec<Page>,
     /// Files written since they were last synced. Their descriptors stay open, so that no error is lost.
     pub unsynced: BTreeMap<u32, (Arc<PageFile>, Arc<dyn File>)>,
@@ -48,7 +48,7 @@ pub(crate) struct Copied {
 impl Writer {
     pub fn new(vfs: &Arc<dyn Vfs>, options: &Options) -> Result<Writer> {
         Ok(Writer {
-            images: Images::open(vfs.clone(), options.image_folder.clone(), options.image_epoch)?,
+            images: DoubleWriteFile::open(vfs.clone(), options.double_write_directory.clone(), options.image_epoch)?,
             copies: Vec::new(),
             unsynced: BTreeMap::new(),
             failed: BTreeSet::new(),
@@ -64,17 +64,17 @@ impl Writer {
     }
 }
 
-impl Pool {
+impl BufferPool {
     /// Fails while dirty pages cannot be written for lack of disk space. Writers ask before they dirty more.
     #[inline]
     pub fn check_writable(&self) -> Result<()> {
-        if self.starved.load(Relaxed) { self.try_to_end_starvation() } else { Ok(()) }
+        if self.is_out_of_space.load(Relaxed) { self.check_space_again() } else { Ok(()) }
     }
 
     #[cold]
-    fn try_to_end_starvation(&self) -> Result<()> {
+    fn check_space_again(&self) -> Result<()> {
         self.writer.enter().images.reserve_ahead(self.frames.len())?;
-        self.starved.store(false, Relaxed);
+        self.is_out_of_space.store(false, Relaxed);
         Ok(())
     }
 
@@ -96,8 +96,8 @@ impl Pool {
         }
         let logged = batch.iter().zip(&writer.copies).filter(|(c, _)| c.file.spec.durability == Durability::Logged);
         let newest = logged.map(|(_, copy)| lsn_of(copy)).max().unwrap_or(Lsn(0));
-        if let Some(log) = self.log() {
-            log.flush_to(newest);
+        if let Some(wal) = self.wal() {
+            wal.flush_to(newest);
         }
 
         let mut written = vec![false; batch.len()];
@@ -147,7 +147,7 @@ impl Pool {
             copy[..4].copy_from_slice(&checksum);
         }
         if writer.images.reserve_ahead(self.frames.len()).is_err_and(|error| error.is_shortage()) {
-            self.starved.store(true, Relaxed);
+            self.is_out_of_space.store(true, Relaxed);
         }
         let saved = writer.images.save(batch, &writer.copies)?;
         self.stats.images.fetch_add(saved, Relaxed);
@@ -175,9 +175,9 @@ impl Pool {
             writer.unsynced.insert(file.number, (file.clone(), handle.clone()));
         }
         if file.spec.durability == Durability::Logged
-            && let Some(log) = self.log()
+            && let Some(wal) = self.wal()
         {
-            let is_explained = |copy| lsn_of(copy) <= log.durable();
+            let is_explained = |copy| lsn_of(copy) <= wal.durable();
             assert!(writer.copies[start..][..run.len()].iter().all(is_explained), "BP3: a page is ahead of the WAL");
         }
         debug_assert!(

@@ -59,7 +59,7 @@ pub fn blocking<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 /// Runs a long computation on a thread of its own, and waits for it.
 ///
 /// That thread acts as the calling task, so `work` may do whatever the task could: it sees the task's cancel requests
-/// and deadline when it breathes, and if it parks, the task's wake-ups are passed on to it.
+/// and deadline at its yield points, and if it parks, the task's wake-ups are passed on to it.
 pub fn offload<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     held::assert_none();
     if sim::is_running() || !context::in_coroutine() {

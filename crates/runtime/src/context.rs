@@ -8,14 +8,14 @@ use std::time::Duration;
 use base::{Error, Result};
 use corosensei::Yielder;
 
-use crate::task::{Deadline, Home, Task};
+use crate::task::{Deadline, RunsOn, Task};
 use crate::time::{Instant, now};
 use crate::{held, sim};
 
 /// How long a task may keep its worker from the others.
 const SLICE: Duration = Duration::from_millis(1);
 /// Calls of [`breathe`] between two looks at the clock, unless the rounds between them turn out to be slow.
-const BREATHS: u32 = 64;
+const YIELD_CHECK_INTERVAL: u32 = 64;
 
 /// Why a coroutine gave up its thread.
 #[derive(Clone, Copy)]
@@ -37,10 +37,10 @@ struct Context<'a> {
 thread_local! {
     /// The coroutine that is running on this thread, or null.
     static CONTEXT: Cell<*const Context<'static>> = const { Cell::new(ptr::null()) };
-    static BREATHS_LEFT: Cell<u32> = const { Cell::new(BREATHS) };
-    static THREAD_TASK: Task = Task::new(Home::Thread(std::thread::current()));
+    static CALLS_UNTIL_CHECK: Cell<u32> = const { Cell::new(YIELD_CHECK_INTERVAL) };
+    static THREAD_TASK: Task = Task::new(RunsOn::Thread(std::thread::current()));
     /// The task whose computation this thread is running, if any.
-    static PRINCIPAL: RefCell<Option<Task>> = const { RefCell::new(None) };
+    static ACTING_FOR: RefCell<Option<Task>> = const { RefCell::new(None) };
 }
 
 /// Runs `work` on a plain thread as `task`, which is parked meanwhile.
@@ -48,10 +48,10 @@ pub(crate) fn act_as<T>(task: Task, work: impl FnOnce() -> T) -> T {
     struct Leave;
     impl Drop for Leave {
         fn drop(&mut self) {
-            PRINCIPAL.set(None);
+            ACTING_FOR.set(None);
         }
     }
-    PRINCIPAL.set(Some(task));
+    ACTING_FOR.set(Some(task));
     let _leave = Leave;
     work()
 }
@@ -64,7 +64,7 @@ pub(crate) fn enter<T>(task: &Task, yielder: &Yielder<(), Suspension>, body: imp
             CONTEXT.set(ptr::null());
         }
     }
-    let context = Context { task, yielder, slice_began: Cell::new(None), pace: Cell::new(BREATHS) };
+    let context = Context { task, yielder, slice_began: Cell::new(None), pace: Cell::new(YIELD_CHECK_INTERVAL) };
     CONTEXT.set((&raw const context).cast());
     let _leave = Leave;
     body()
@@ -95,7 +95,7 @@ pub fn in_coroutine() -> bool {
 pub(crate) fn with_task<T>(run: impl FnOnce(&Task) -> T) -> T {
     with_context(|context| match context {
         Some(context) => run(context.task),
-        None => PRINCIPAL.with_borrow(|principal| match principal {
+        None => ACTING_FOR.with_borrow(|acting_for| match acting_for {
             Some(task) => run(task),
             None => THREAD_TASK.with(run),
         }),
@@ -172,27 +172,28 @@ pub fn set_deadline(deadline: Option<Deadline>) -> Option<Deadline> {
 /// about every millisecond, and reports interruptions.
 #[inline]
 pub fn breathe() -> Result<()> {
-    let left = BREATHS_LEFT.get() - 1;
+    let left = CALLS_UNTIL_CHECK.get() - 1;
     if left > 0 {
-        BREATHS_LEFT.set(left);
+        CALLS_UNTIL_CHECK.set(left);
         return Ok(());
     }
-    breathe_deeply()
+    check_time_slice()
 }
 
 /// Makes the next [`breathe`] look at the clock. Call it for a round that is far slower than most. It never parks.
 #[inline]
 pub fn breathe_soon() {
-    BREATHS_LEFT.set(1);
+    CALLS_UNTIL_CHECK.set(1);
 }
 
 #[cold]
-fn breathe_deeply() -> Result<()> {
-    BREATHS_LEFT.set(BREATHS);
+fn check_time_slice() -> Result<()> {
+    CALLS_UNTIL_CHECK.set(YIELD_CHECK_INTERVAL);
     held::assert_none();
     if !sim::is_running() {
         share_worker();
-        BREATHS_LEFT.set(with_context(|context| context.map_or(BREATHS, |context| context.pace.get())));
+        CALLS_UNTIL_CHECK
+            .set(with_context(|context| context.map_or(YIELD_CHECK_INTERVAL, |context| context.pace.get())));
     }
     check_interrupts()
 }
@@ -209,7 +210,7 @@ fn share_worker() {
         }
         // A slice that ran far over shows that the rounds are slow, so the clock is then read after each.
         let ran_over = used.is_some_and(|used| used >= 4 * SLICE);
-        context.pace.set(if ran_over { 1 } else { BREATHS.min(2 * context.pace.get()) });
+        context.pace.set(if ran_over { 1 } else { YIELD_CHECK_INTERVAL.min(2 * context.pace.get()) });
     });
 }
 

@@ -3,7 +3,7 @@
 //! L1. A reader gets in with one `fetch_add`, however many other readers come and go. Only a writer sends it back.
 //! L2. A writer sets its bit first and then waits for the readers to drain, so a stream of readers cannot starve it.
 //! L3. Every exclusive hold ends with a new version.
-//! L4. A thread sleeps only after setting `SLEEPERS` in a word that still blocks it, under its bench's mutex. Whoever
+//! L4. A thread sleeps only after setting `SLEEPERS` in a word that still blocks it, under its wait queue's mutex. Whoever
 //!     unblocks it sees that bit in the same atomic step, and takes the same mutex to wake it.
 //!
 //! Holders never park, so a wait is short unless the holder was preempted: spin a little, then sleep.
@@ -36,7 +36,7 @@ const SPINS: u32 = if cfg!(loom) { 0 } else { 200 };
 pub struct Latch {
     word: AtomicU64,
     #[cfg(loom)]
-    bench: Bench,
+    wait_queue: WaitQueue,
 }
 
 /// What an optimistic reader saw before it began.
@@ -45,7 +45,7 @@ pub struct Version(u64);
 
 /// Where threads sleep. Latches share them by address.
 #[derive(Default)]
-struct Bench {
+struct WaitQueue {
     mutex: Mutex<()>,
     woken: Condvar,
 }
@@ -167,34 +167,35 @@ impl Latch {
             std::hint::spin_loop();
         }
         LATCH_SLEEPS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        let bench = self.bench();
-        let mut seat = bench.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        let wait_queue = self.wait_queue();
+        let mut guard = wait_queue.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             let word = self.word.fetch_or(SLEEPERS, Acquire);
             if is_clear(word) {
                 return word;
             }
-            seat = bench.woken.wait(seat).unwrap_or_else(PoisonError::into_inner);
+            guard = wait_queue.woken.wait(guard).unwrap_or_else(PoisonError::into_inner);
         }
     }
 
     #[cold]
     fn wake_sleepers(&self) {
-        let bench = self.bench();
-        let _seat = bench.mutex.lock();
+        let wait_queue = self.wait_queue();
+        let _guard = wait_queue.mutex.lock();
         self.word.fetch_and(!SLEEPERS, Relaxed);
-        bench.woken.notify_all();
+        wait_queue.woken.notify_all();
     }
 
     #[cfg(not(loom))]
-    fn bench(&self) -> &Bench {
-        static BENCHES: [Bench; 61] = [const { Bench { mutex: Mutex::new(()), woken: Condvar::new() } }; 61];
-        &BENCHES[std::ptr::from_ref(self).addr() % BENCHES.len()]
+    fn wait_queue(&self) -> &WaitQueue {
+        static WAIT_QUEUES: [WaitQueue; 61] =
+            [const { WaitQueue { mutex: Mutex::new(()), woken: Condvar::new() } }; 61];
+        &WAIT_QUEUES[std::ptr::from_ref(self).addr() % WAIT_QUEUES.len()]
     }
 
     #[cfg(loom)]
-    fn bench(&self) -> &Bench {
-        &self.bench
+    fn wait_queue(&self) -> &WaitQueue {
+        &self.wait_queue
     }
 }
 

@@ -22,7 +22,7 @@ mod task;
 mod time;
 mod wait;
 mod worker;
-mod workers;
+mod worker_pool;
 
 pub use blocking::{OFFLOADS, blocking, offload};
 pub use context::{
@@ -39,4 +39,4 @@ pub use task::{Deadline, Quota, Task};
 pub use time::{Instant, now};
 pub use wait::{Wait, waiting};
 pub use worker::worker_index;
-pub use workers::{Connection, Rest, Workers};
+pub use worker_pool::{Connection, Rest, Workers};

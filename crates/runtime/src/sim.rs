@@ -12,7 +12,7 @@ use corosensei::{Coroutine, CoroutineResult};
 use parking_lot::Mutex;
 
 use crate::context::{self, Suspension};
-use crate::task::Home;
+use crate::task::RunsOn;
 use crate::{Instant, Task, stacks};
 
 type Body = Box<dyn FnOnce()>;
@@ -38,7 +38,7 @@ pub enum Ending {
 
 /// The tasks that have been woken and have not run yet.
 #[derive(Default)]
-pub(crate) struct World {
+pub(crate) struct ReadyQueue {
     ready: Mutex<Vec<usize>>,
 }
 
@@ -101,7 +101,7 @@ impl Simulation {
 
 #[derive(Default)]
 struct Scheduler {
-    world: Arc<World>,
+    ready_queue: Arc<ReadyQueue>,
     tasks: Vec<Simulated>,
     timers: BTreeSet<(Instant, usize)>,
 }
@@ -115,7 +115,7 @@ impl Scheduler {
             return Some(Ending::Stuck);
         }
         let index = {
-            let mut ready = self.world.ready.lock();
+            let mut ready = self.ready_queue.ready.lock();
             let chosen = rng.index(ready.len());
             ready.swap_remove(chosen)
         };
@@ -125,7 +125,7 @@ impl Scheduler {
     }
 
     fn admit(&mut self, body: Body) {
-        let task = Task::new(Home::Simulation(self.world.clone(), self.tasks.len()));
+        let task = Task::new(RunsOn::Simulation(self.ready_queue.clone(), self.tasks.len()));
         let stack = SPARE_STACKS.with_borrow_mut(Vec::pop).or_else(|| stacks::new_stack().ok());
         let stack = stack.expect("there is room for a stack");
         let stack_limit = stack.limit().get();
@@ -138,7 +138,7 @@ impl Scheduler {
     /// A step takes a few microseconds. If nobody is ready, time jumps to the next timer.
     fn advance_time(&mut self, rng: &mut Rng) -> Instant {
         let mut now = with_state(|state| state.now) + Duration::from_micros(rng.below(20));
-        if self.world.ready.lock().is_empty() {
+        if self.ready_queue.ready.lock().is_empty() {
             now = now.max(self.timers.first().map_or(Instant::NEVER, |timer| timer.0));
         }
         while let Some(&(_, index)) = self.timers.first().filter(|timer| timer.0 <= now) {
@@ -180,7 +180,7 @@ impl Drop for Simulated {
     }
 }
 
-impl World {
+impl ReadyQueue {
     pub(crate) fn make_ready(&self, index: usize) {
         self.ready.lock().push(index);
     }

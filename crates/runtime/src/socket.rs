@@ -39,7 +39,7 @@ pub struct Socket {
     pub(crate) fd: OwnedFd,
     pub(crate) readiness: Rc<Readiness>,
     pub(crate) poller: Rc<OwnedFd>,
-    pub(crate) place: u32,
+    pub(crate) slot: u32,
 }
 
 impl Socket {
@@ -116,7 +116,7 @@ impl Socket {
     }
 
     fn listen_for(&self, events: EventFlags) -> Result<()> {
-        epoll::modify(&*self.poller, &self.fd, EventData::new_u64(self.place.into()), events)
+        epoll::modify(&*self.poller, &self.fd, EventData::new_u64(self.slot.into()), events)
             .map_err(|_| connection_lost())
     }
 }

@@ -32,7 +32,7 @@ pub struct Buffers {
     pub output: Vec<u8>,
 }
 
-struct Kit {
+struct SpareStack {
     stack: DefaultStack,
     buffers: Buffers,
     used_since_trim: bool,
@@ -40,8 +40,8 @@ struct Kit {
 
 /// One worker's spare stacks. The last one returned is the first lent, while it is still in the cache.
 #[derive(Default)]
-pub(crate) struct Kits {
-    spare: Vec<Kit>,
+pub(crate) struct StackPool {
+    spare: Vec<SpareStack>,
     /// Lent only when no full stack is to be had.
     small: Vec<DefaultStack>,
 }
@@ -50,10 +50,10 @@ pub(crate) fn new_stack() -> io::Result<DefaultStack> {
     DefaultStack::new(STACK_BYTES)
 }
 
-impl Kits {
+impl StackPool {
     pub(crate) fn lend(&mut self) -> io::Result<(DefaultStack, Buffers)> {
         match self.spare.pop() {
-            Some(kit) => Ok((kit.stack, kit.buffers)),
+            Some(spare) => Ok((spare.stack, spare.buffers)),
             None => Ok((self.another_stack()?, Buffers::default())),
         }
     }
@@ -79,7 +79,7 @@ impl Kits {
                 *buffer = Vec::new();
             }
         }
-        self.spare.push(Kit { stack, buffers, used_since_trim: true });
+        self.spare.push(SpareStack { stack, buffers, used_since_trim: true });
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -88,18 +88,18 @@ impl Kits {
 
     /// Frees the stacks that nobody borrowed since the last call, and the deep end of the others.
     pub(crate) fn trim(&mut self) {
-        let unused = self.spare.extract_if(.., |kit| !std::mem::take(&mut kit.used_since_trim)).count();
+        let unused = self.spare.extract_if(.., |spare| !std::mem::take(&mut spare.used_since_trim)).count();
         FULL_STACKS_LEFT.fetch_add(unused, Relaxed);
         self.small.clear();
-        for kit in &self.spare {
-            let deep_end = std::ptr::with_exposed_provenance_mut(kit.stack.base().get() - STACK_BYTES);
+        for spare in &self.spare {
+            let deep_end = std::ptr::with_exposed_provenance_mut(spare.stack.base().get() - STACK_BYTES);
             // SAFETY: The range lies inside the stack's own mapping, and no coroutine is on a spare stack.
             let _ = unsafe { madvise(deep_end, STACK_BYTES - WARM_STACK_BYTES, Advice::LinuxDontNeed) };
         }
     }
 }
 
-impl Drop for Kits {
+impl Drop for StackPool {
     fn drop(&mut self) {
         FULL_STACKS_LEFT.fetch_add(self.spare.len(), Relaxed);
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use std::sync::atomic::AtomicU8;
 
 use crate::time::{Instant, now};
-use crate::{sim, workers};
+use crate::{sim, worker_pool};
 
 /// A connection keeps one task for life, at rest too.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Deadline {
 }
 
 struct Inner {
-    home: Home,
+    home: RunsOn,
     /// Set from a wake-up until the task next runs, so that it is queued once.
     woken: AtomicBool,
     interrupted: AtomicBool,
@@ -43,15 +43,15 @@ pub struct Quota {
     pub limit: AtomicU64,
 }
 
-pub(crate) enum Home {
+pub(crate) enum RunsOn {
     Thread(Thread),
-    /// The address is the worker's index and the connection's place in it.
-    Worker(Arc<workers::Crew>, AtomicU64),
-    Simulation(Arc<sim::World>, usize),
+    /// The address is the worker's index and the connection's slot in it.
+    Worker(Arc<worker_pool::WorkerPool>, AtomicU64),
+    Simulation(Arc<sim::ReadyQueue>, usize),
 }
 
 impl Task {
-    pub(crate) fn new(home: Home) -> Task {
+    pub(crate) fn new(home: RunsOn) -> Task {
         Task(Arc::new(Inner {
             home,
             woken: AtomicBool::new(false),
@@ -70,12 +70,12 @@ impl Task {
             return;
         }
         match &self.0.home {
-            Home::Thread(thread) => thread.unpark(),
-            Home::Worker(crew, address) => {
+            RunsOn::Thread(thread) => thread.unpark(),
+            RunsOn::Worker(pool, address) => {
                 let address = address.load(SeqCst);
-                crew.mailboxes[(address >> 32) as usize].wake(address as u32);
+                pool.mailboxes[(address >> 32) as usize].wake(address as u32);
             }
-            Home::Simulation(world, index) => world.make_ready(*index),
+            RunsOn::Simulation(ready_queue, index) => ready_queue.make_ready(*index),
         }
     }
 
@@ -104,7 +104,7 @@ impl Task {
     }
 
     pub fn wait(&self) -> Option<crate::Wait> {
-        self.0.wait.load(Relaxed).checked_sub(1).map(|place| crate::Wait::ALL[usize::from(place)])
+        self.0.wait.load(Relaxed).checked_sub(1).map(|slot| crate::Wait::ALL[usize::from(slot)])
     }
 
     /// Publishes the task's wait event, and returns the one before. Only the task itself calls this.
@@ -160,9 +160,9 @@ impl Task {
         self.0.woken.swap(false, AcqRel)
     }
 
-    pub(crate) fn move_to(&self, worker: usize, place: u32) {
-        if let Home::Worker(_, address) = &self.0.home {
-            address.store((worker as u64) << 32 | u64::from(place), SeqCst);
+    pub(crate) fn move_to(&self, worker: usize, slot: u32) {
+        if let RunsOn::Worker(_, address) = &self.0.home {
+            address.store((worker as u64) << 32 | u64::from(slot), SeqCst);
             self.0.woken.swap(false, SeqCst);
         }
     }

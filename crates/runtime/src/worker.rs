@@ -21,8 +21,8 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, 
 
 use crate::context::{self, Suspension};
 use crate::socket::{INTEREST, Readiness};
-use crate::stacks::Kits;
-use crate::workers::{Arrival, Crew, Mail, Mailbox};
+use crate::stacks::StackPool;
+use crate::worker_pool::{Arrival, Mail, Mailbox, WorkerPool};
 use crate::{Buffers, Connection, Instant, Rest, Socket, Task, now};
 
 /// The token of the eventfd's and the timer's events, which only end a wait.
@@ -59,7 +59,7 @@ enum State {
 }
 
 /// The worker's entry for one connection.
-struct Place {
+struct Slot {
     state: State,
     task: Task,
     readiness: Rc<Readiness>,
@@ -68,17 +68,17 @@ struct Place {
 }
 
 pub(crate) struct Worker {
-    crew: Arc<Crew>,
+    pool: Arc<WorkerPool>,
     index: usize,
     poller: Rc<OwnedFd>,
     /// Ends the poll when a timer is due. A time-out on the poll itself would set a kernel timer for every wait.
     clock: OwnedFd,
     clock_set_for: Instant,
-    places: Vec<Place>,
+    slots: Vec<Slot>,
     vacant: Vec<u32>,
     timers: BTreeSet<(Instant, u32)>,
     yielded: VecDeque<u32>,
-    kits: Kits,
+    stacks: StackPool,
     next_trim: Instant,
     turns: u32,
     /// Swapped with the mailbox's, so that neither side allocates.
@@ -95,7 +95,7 @@ impl Descriptors {
     pub(crate) fn new(mailbox: &Mailbox) -> io::Result<Descriptors> {
         let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let clock = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        for source in [&mailbox.bell, &clock] {
+        for source in [&mailbox.wake_fd, &clock] {
             epoll::add(&poller, source, EventData::new_u64(NOBODY), EventFlags::IN | EventFlags::ET)?;
         }
         Ok(Descriptors { poller, clock })
@@ -103,18 +103,18 @@ impl Descriptors {
 }
 
 impl Worker {
-    pub(crate) fn new(crew: Arc<Crew>, index: usize, Descriptors { poller, clock }: Descriptors) -> Worker {
+    pub(crate) fn new(pool: Arc<WorkerPool>, index: usize, Descriptors { poller, clock }: Descriptors) -> Worker {
         Worker {
-            crew,
+            pool,
             index,
             poller: Rc::new(poller),
             clock,
             clock_set_for: Instant::NEVER,
-            places: Vec::new(),
+            slots: Vec::new(),
             vacant: Vec::new(),
             timers: BTreeSet::new(),
             yielded: VecDeque::new(),
-            kits: Kits::default(),
+            stacks: StackPool::default(),
             next_trim: now(),
             turns: 0,
             mail: Mail::default(),
@@ -134,20 +134,20 @@ impl Worker {
             self.read_mail();
             self.fire_timers();
             // One slice between two polls, however many long statements there are.
-            if let Some(place) = self.yielded.pop_front() {
-                self.resume(place);
+            if let Some(slot) = self.yielded.pop_front() {
+                self.resume(slot);
             }
         }
-        self.crew.wake_all();
+        self.pool.wake_all();
     }
 
     /// Workers leave together, since a connection may be on its way from one to another.
     fn is_finished(&self) -> bool {
-        self.crew.stopping.load(SeqCst) && self.crew.mailboxes.iter().all(|other| other.connections.load(SeqCst) == 0)
+        self.pool.stopping.load(SeqCst) && self.pool.mailboxes.iter().all(|other| other.connections.load(SeqCst) == 0)
     }
 
     fn mailbox(&self) -> &Mailbox {
-        &self.crew.mailboxes[self.index]
+        &self.pool.mailboxes[self.index]
     }
 
     fn poll(&mut self, events: &mut Vec<Event>) {
@@ -164,7 +164,7 @@ impl Worker {
     }
 
     fn set_clock(&mut self) {
-        let next_trim = if self.kits.is_empty() { Instant::NEVER } else { self.next_trim };
+        let next_trim = if self.stacks.is_empty() { Instant::NEVER } else { self.next_trim };
         let due = self.timers.first().map_or(Instant::NEVER, |timer| timer.0).min(next_trim);
         if due < self.clock_set_for {
             let once = Itimerspec { it_interval: Timespec::default(), it_value: due.timespec() };
@@ -175,30 +175,30 @@ impl Worker {
 
     fn on_event(&mut self, event: Event) {
         let (flags, data) = (event.flags, event.data);
-        let Some(place) = self.places.get(data.u64() as usize) else { return };
+        let Some(slot) = self.slots.get(data.u64() as usize) else { return };
         let hung_up = flags.intersects(EventFlags::RDHUP | EventFlags::HUP | EventFlags::ERR);
         if hung_up {
-            place.readiness.hung_up.set(true);
+            slot.readiness.hung_up.set(true);
         }
         if hung_up || flags.contains(EventFlags::IN) {
-            place.readiness.readable.set(true);
+            slot.readiness.readable.set(true);
         }
-        if place.readiness.awaited.get() || matches!(place.state, State::Resting(_)) {
-            self.run_place(data.u64() as u32);
+        if slot.readiness.awaited.get() || matches!(slot.state, State::Resting(_)) {
+            self.run_slot(data.u64() as u32);
         }
     }
 
     fn read_mail(&mut self) {
-        let mailbox = &self.crew.mailboxes[self.index];
+        let mailbox = &self.pool.mailboxes[self.index];
         if !mailbox.has_mail.load(Relaxed) {
             return;
         }
         mailbox.has_mail.swap(false, SeqCst);
         let mut mail = mem::replace(&mut *mailbox.mail.lock(), mem::take(&mut self.mail));
-        for place in mail.woken.drain(..) {
+        for slot in mail.woken.drain(..) {
             // The address is stale if the connection has moved or closed since.
-            if self.places.get(place as usize).is_some_and(|place| place.take_wake()) {
-                self.run_place(place);
+            if self.slots.get(slot as usize).is_some_and(|slot| slot.take_wake()) {
+                self.run_slot(slot);
             }
         }
         for arrival in mail.arrivals.drain(..) {
@@ -212,52 +212,52 @@ impl Worker {
         if now >= self.clock_set_for {
             self.clock_set_for = Instant::NEVER;
         }
-        while let Some(&(_, place)) = self.timers.first().filter(|timer| timer.0 <= now) {
+        while let Some(&(_, slot)) = self.timers.first().filter(|timer| timer.0 <= now) {
             self.timers.pop_first();
-            self.places[place as usize].timer = Instant::NEVER;
-            self.run_place(place);
+            self.slots[slot as usize].timer = Instant::NEVER;
+            self.run_slot(slot);
         }
         if now >= self.next_trim {
-            self.kits.trim();
+            self.stacks.trim();
             self.next_trim = now + TRIM_EVERY;
         }
     }
 
-    fn set_timer(&mut self, place: u32, time: Instant) {
-        let timer = &mut self.places[place as usize].timer;
+    fn set_timer(&mut self, slot: u32, time: Instant) {
+        let timer = &mut self.slots[slot as usize].timer;
         if time < *timer {
-            self.timers.remove(&(mem::replace(timer, time), place));
-            self.timers.insert((time, place));
+            self.timers.remove(&(mem::replace(timer, time), slot));
+            self.timers.insert((time, slot));
         }
     }
 
     fn adopt(&mut self, Arrival { fd, connection, task }: Arrival) {
-        let place = self.vacant.pop().unwrap_or(self.places.len() as u32);
-        if let Err(cause) = epoll::add(&*self.poller, &fd, EventData::new_u64(place.into()), INTEREST) {
+        let slot = self.vacant.pop().unwrap_or(self.slots.len() as u32);
+        if let Err(cause) = epoll::add(&*self.poller, &fd, EventData::new_u64(slot.into()), INTEREST) {
             let error = base::Error::io("watch the client's socket", &cause.into());
             task.interrupt(error.severity(base::Severity::Fatal));
         }
-        task.move_to(self.index, place);
+        task.move_to(self.index, slot);
         let readiness = Rc::new(Readiness::default());
         readiness.readable.set(true);
-        let socket = Socket { fd, readiness: readiness.clone(), poller: self.poller.clone(), place };
+        let socket = Socket { fd, readiness: readiness.clone(), poller: self.poller.clone(), slot };
         let client = Box::new(Client { socket, connection: Some(connection), task: task.clone() });
-        let adopted = Place { state: State::Resting(client), task, readiness, timer: Instant::NEVER };
-        match self.places.get_mut(place as usize) {
+        let adopted = Slot { state: State::Resting(client), task, readiness, timer: Instant::NEVER };
+        match self.slots.get_mut(slot as usize) {
             Some(vacant) => *vacant = adopted,
-            None => self.places.push(adopted),
+            None => self.slots.push(adopted),
         }
-        self.begin_turn(place);
+        self.begin_turn(slot);
     }
 
-    fn run_place(&mut self, place: u32) {
-        match self.places[place as usize].state {
+    fn run_slot(&mut self, slot: u32) {
+        match self.slots[slot as usize].state {
             State::Vacant => {}
-            State::Running(..) if self.yielded.contains(&place) => {}
-            State::Running(..) => self.resume(place),
+            State::Running(..) if self.yielded.contains(&slot) => {}
+            State::Running(..) => self.resume(slot),
             State::Resting(_) => match self.better_worker() {
-                Some(other) => self.send_away(place, other),
-                None => self.begin_turn(place),
+                Some(other) => self.send_away(slot, other),
+                None => self.begin_turn(slot),
             },
         }
     }
@@ -269,36 +269,36 @@ impl Worker {
             return None;
         }
         let load = |mailbox: &Mailbox| (mailbox.long_runners.load(Relaxed), mailbox.connections.load(Relaxed) + 1);
-        let (other, least) = self.crew.mailboxes.iter().map(|m| load(m)).enumerate().min_by_key(|entry| entry.1)?;
+        let (other, least) = self.pool.mailboxes.iter().map(|m| load(m)).enumerate().min_by_key(|entry| entry.1)?;
         (other != self.index && least < (self.yielded.len(), self.mailbox().connections.load(Relaxed))).then_some(other)
     }
 
-    fn send_away(&mut self, place: u32, other: usize) {
-        let client = self.take_client(place);
+    fn send_away(&mut self, slot: u32, other: usize) {
+        let client = self.take_client(slot);
         let _ = epoll::delete(&*self.poller, &client.socket.fd);
         let connection = client.connection.expect("a resting client is open");
-        self.crew.mailboxes[other].hand_over(Arrival { fd: client.socket.fd, connection, task: client.task });
-        self.vacate(place);
+        self.pool.mailboxes[other].hand_over(Arrival { fd: client.socket.fd, connection, task: client.task });
+        self.vacate(slot);
     }
 
-    fn take_client(&mut self, place: u32) -> Box<Client> {
-        match mem::replace(&mut self.places[place as usize].state, State::Vacant) {
+    fn take_client(&mut self, slot: u32) -> Box<Client> {
+        match mem::replace(&mut self.slots[slot as usize].state, State::Vacant) {
             State::Resting(client) => client,
             _ => unreachable!("the caller saw it resting"),
         }
     }
 
-    fn vacate(&mut self, place: u32) {
-        self.timers.remove(&(self.places[place as usize].timer, place));
-        self.vacant.push(place);
+    fn vacate(&mut self, slot: u32) {
+        self.timers.remove(&(self.slots[slot as usize].timer, slot));
+        self.vacant.push(slot);
         self.mailbox().connections.fetch_sub(1, SeqCst);
     }
 
-    fn begin_turn(&mut self, place: u32) {
-        let Ok((stack, mut buffers)) = self.kits.lend() else {
-            return self.set_timer(place, now() + RETRY_STACK_AFTER);
+    fn begin_turn(&mut self, slot: u32) {
+        let Ok((stack, mut buffers)) = self.stacks.lend() else {
+            return self.set_timer(slot, now() + RETRY_STACK_AFTER);
         };
-        let mut client = self.take_client(place);
+        let mut client = self.take_client(slot);
         let limit = stack.limit().get();
         let turn = Coroutine::with_stack(stack, move |yielder, ()| {
             let Client { socket, connection, task } = &mut *client;
@@ -311,37 +311,37 @@ impl Worker {
             });
             (client, buffers, rest)
         });
-        self.places[place as usize].state = State::Running(turn, limit);
-        self.resume(place);
+        self.slots[slot as usize].state = State::Running(turn, limit);
+        self.resume(slot);
     }
 
-    fn resume(&mut self, place: u32) {
-        let state = &mut self.places[place as usize].state;
+    fn resume(&mut self, slot: u32) {
+        let state = &mut self.slots[slot as usize].state;
         let State::Running(turn, limit) = state else { return };
         match base::stack::with_limit(*limit, || turn.resume(())) {
-            CoroutineResult::Yield(Suspension::Park(time)) => self.set_timer(place, time),
-            CoroutineResult::Yield(Suspension::Yield) => self.yielded.push_back(place),
+            CoroutineResult::Yield(Suspension::Park(time)) => self.set_timer(slot, time),
+            CoroutineResult::Yield(Suspension::Yield) => self.yielded.push_back(slot),
             CoroutineResult::Return((client, buffers, rest)) => {
                 if let State::Running(turn, _) = mem::replace(state, State::Vacant) {
-                    self.kits.take_back(turn.into_stack(), buffers);
+                    self.stacks.take_back(turn.into_stack(), buffers);
                 }
-                self.end_turn(place, client, rest);
+                self.end_turn(slot, client, rest);
             }
         }
     }
 
-    fn end_turn(&mut self, place: u32, client: Box<Client>, rest: Rest) {
-        let Rest::Until(time) = rest else { return self.vacate(place) };
+    fn end_turn(&mut self, slot: u32, client: Box<Client>, rest: Rest) {
+        let Rest::Until(time) = rest else { return self.vacate(slot) };
         // An event or an interruption that came while the turn was parked has not been acted on.
         if client.socket.readiness.readable.get() || client.task.is_doomed() {
             client.task.wake();
         }
-        self.places[place as usize].state = State::Resting(client);
-        self.set_timer(place, time);
+        self.slots[slot as usize].state = State::Resting(client);
+        self.set_timer(slot, time);
     }
 }
 
-impl Place {
+impl Slot {
     fn take_wake(&self) -> bool {
         !matches!(self.state, State::Vacant) && self.task.take_wake()
     }
@@ -352,7 +352,7 @@ impl Drop for Worker {
     /// an I/O thread is using.
     fn drop(&mut self) {
         if std::thread::panicking() {
-            mem::forget(mem::take(&mut self.places));
+            mem::forget(mem::take(&mut self.slots));
         }
     }
 }

@@ -25,7 +25,7 @@ pub struct Config {
     pub commit_log_bytes: u64,
     /// `wal_buffers`. Zero chooses a size.
     pub wal_buffer_bytes: u64,
-    /// The size of the log's files, if the folder is new.
+    /// The size of the WAL's files, if the directory is new.
     pub wal_segment_bytes: u64,
     /// Whether to note which pages are in the pool, and load them again after a restart.
     pub autoprewarm: bool,
@@ -33,7 +33,7 @@ pub struct Config {
     pub max_read_notes: usize,
     /// How many threads may run transactions at once.
     pub threads: usize,
-    /// For looking at a folder that may be damaged: a lost file does not stop recovery, and no purge changes the trees.
+    /// For looking at a directory that may be damaged: a lost file does not stop recovery, and no purge changes the trees.
     pub is_inspection: bool,
     /// `zero_damaged_pages`, as the server starts: whether it goes on without a page of a table that recovery needs.
     pub salvages: bool,

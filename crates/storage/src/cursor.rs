@@ -7,12 +7,12 @@ use base::{Error, Result, RowId, SqlState, Xid};
 use pager::{Access, Page, PageNo};
 
 use crate::Loss;
-use crate::control::SYSTEM_TREE;
+use crate::btree::node::{Node, Searchable};
+use crate::btree::{Seek, Tree, TreeKind, row_key, split_row_id};
+use crate::mvcc::version::Version;
+use crate::recovery::control_file::SYSTEM_TREE;
 use crate::ssi::Read;
-use crate::tree::node::{Node, Searchable};
-use crate::tree::{Seek, Tree, TreeKind, row_key, split_row_id};
 use crate::txn::{Snapshot, Txn};
-use crate::version::Version;
 
 /// A scan often stops after a row or two, so the first batch is small, and each further one is larger.
 const FIRST_BATCH_ENTRIES: usize = 4;
@@ -169,7 +169,7 @@ impl Cursor {
             if !is_plain {
                 assign(&mut self.spare, body);
                 runtime::breathe()?;
-                match txn.resolve(tree, version, &mut self.spare, snapshot) {
+                match txn.visible_version(tree, version, &mut self.spare, snapshot) {
                     Ok(Some(visible)) => writer = visible,
                     Ok(None) => continue,
                     Err(error) => {
@@ -241,7 +241,7 @@ impl Cursor {
             }
             (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => {
                 if forward && self.cells.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
-                    tree.graveyards().cross(&self.lower, &mut self.spare, snapshot.floor);
+                    tree.dead_ranges().skip(&self.lower, &mut self.spare, snapshot.floor);
                 }
                 self.continue_at_spare();
             }

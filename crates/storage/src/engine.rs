@@ -1,35 +1,35 @@
-//! An open data folder: its parts, and their start and end.
+//! An open data directory: its parts, and their start and end.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use base::{Error, Lsn, Oid, Result, TreeId};
-use pager::Pool;
+use pager::BufferPool;
 use runtime::{Gate, Mutex, Service};
 use vfs::{Disk, Vfs};
 use wal::Log;
 
-use crate::checkpointer::Checkpointer;
-use crate::commit_log::CommitLog;
+use crate::btree::registry::TreeRegistry;
+use crate::btree::{Tree, TreeKind, TreeOptions};
 use crate::config::Config;
-use crate::control::{Control, SYSTEM_TREE};
-use crate::folder::{Folder, TEMP};
-use crate::forest::Forest;
+use crate::data_directory::{DataDirectory, TEMP};
 use crate::locks::Locks;
-use crate::outcomes::Outcomes;
-use crate::purge::Purge;
-use crate::record::Record;
+use crate::mvcc::commit_log::CommitLog;
+use crate::mvcc::outcomes::Outcomes;
+use crate::mvcc::purge::Purge;
+use crate::mvcc::scratch::Scratch;
+use crate::mvcc::slots::Slots;
+use crate::mvcc::undo::Undo;
+use crate::recovery::checkpointer::Checkpointer;
+use crate::recovery::control_file::{Control, SYSTEM_TREE};
+use crate::recovery::wal_record::Record;
 use crate::recovery::{self, Recovered};
-use crate::scratch::Scratch;
-use crate::slots::Slots;
 use crate::ssi::Ssi;
-use crate::tree::{Tree, TreeKind, TreeOptions};
-use crate::txn::Registry;
+use crate::txn::PreparedTxns;
 use crate::txn::Txn;
-use crate::undo::Undo;
 
-/// The background tasks that append to the log, beside the workers.
+/// The background tasks that append to the WAL, beside the workers.
 const APPENDING_SERVICES: u64 = 2;
 
 /// An open data directory. Clones share it, and its background tasks run until [`Engine::close`].
@@ -38,29 +38,29 @@ pub struct Engine(pub(crate) Arc<Core>);
 
 pub(crate) struct Core {
     pub config: Config,
-    pub folder: Folder,
+    pub directory: DataDirectory,
     pub control: Gate<Control>,
-    pub log: Arc<Log>,
-    pub pool: Arc<Pool>,
+    pub wal: Arc<Log>,
+    pub pool: Arc<BufferPool>,
     pub scratch: Arc<Scratch>,
-    pub forest: Forest,
+    pub tree_registry: TreeRegistry,
     pub commit_log: CommitLog,
     pub outcomes: Mutex<Outcomes>,
     pub slots: Slots,
     pub locks: Locks,
     pub ssi: Ssi,
     /// Locks for the unique check of keys whose entries lie in several leaves, chosen by the key's hash.
-    pub key_gates: [Gate<()>; 16],
+    pub unique_key_locks: [Gate<()>; 16],
     pub purge: Purge,
-    pub prepared: Registry,
-    pub holds: crate::backup::Holds,
-    pub archive: crate::archive::Progress,
-    /// Where this run's log begins.
+    pub prepared: PreparedTxns,
+    pub holds: crate::backup::WalRetention,
+    pub archive: crate::backup::archive::ArchiveProgress,
+    /// Where this run's WAL begins.
     pub first_lsn: Lsn,
     pub checkpointer: Checkpointer,
     pub temp_files: AtomicU64,
     services: Mutex<Vec<Service>>,
-    folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
+    directory_lock: Mutex<Option<Box<dyn Send + Sync>>>,
 }
 
 impl Core {
@@ -69,16 +69,16 @@ impl Core {
         let mut control = self.control.enter();
         let mut next = control.clone();
         change(&mut next);
-        next.write(&self.folder)?;
+        next.write(&self.directory)?;
         *control = next;
         Ok(())
     }
 }
 
 impl Engine {
-    /// Locks the folder, and creates or recovers it. Once this has returned, other files may be put there.
-    pub fn open(folder: &Path, config: Config) -> Result<Engine> {
-        Engine::open_on(Arc::new(Disk), folder, config, Engine::new_identity()?)
+    /// Locks the directory, and creates or recovers it. Once this has returned, other files may be put there.
+    pub fn open(directory: &Path, config: Config) -> Result<Engine> {
+        Engine::open_on(Arc::new(Disk), directory, config, Engine::new_identity()?)
     }
 
     pub fn new_identity() -> Result<u64> {
@@ -91,30 +91,30 @@ impl Engine {
     }
 
     /// Like [`Engine::open`], on any disk. A new data directory gets `identity`, which tells its WAL from any other's.
-    pub fn open_on(vfs: Arc<dyn Vfs>, folder: &Path, config: Config, identity: u64) -> Result<Engine> {
-        let folder = Folder { vfs, root: folder.into() };
-        let folder_lock = folder.lock()?;
-        if folder.is_initialized()? {
+    pub fn open_on(vfs: Arc<dyn Vfs>, directory: &Path, config: Config, identity: u64) -> Result<Engine> {
+        let directory = DataDirectory { vfs, root: directory.into() };
+        let directory_lock = directory.lock()?;
+        if directory.is_initialized()? {
             // A killed run may have left its control file's name unsynced, and nothing may be built on that.
-            folder.sync_folder(&folder.root);
+            directory.sync_folder(&directory.root);
         } else {
-            folder.create_subfolders()?;
-            Control::new(identity, config.wal_segment_bytes).write(&folder)?;
+            directory.create_subdirectories()?;
+            Control::new(identity, config.wal_segment_bytes).write(&directory)?;
         }
-        let Recovered { mut control, pool, scratch, forest, end, next_xid, outcomes, unfinished } =
-            recovery::repeat_history(&folder, &config)?;
+        let Recovered { mut control, pool, scratch, tree_registry, end, next_xid, outcomes, unfinished } =
+            recovery::analyze_and_redo(&directory, &config)?;
 
         let was_clean = std::mem::replace(&mut control.is_clean, false);
         control.generation = control.generation.wrapping_add(1);
-        let archive = crate::archive::Progress::resume(&config.archiving, &mut control);
+        let archive = crate::backup::archive::ArchiveProgress::resume(&config.archiving, &mut control);
         let options = wal::Options {
             buffer_bytes: config.effective_wal_buffer_bytes(),
             threads: config.threads as u64 + APPENDING_SERVICES,
             spare_bytes: config.max_wal_bytes / 2,
         };
-        let start_log = |()| Log::start(control.log_folder(&folder), end, control.generation, options);
-        let log = control.write(&folder).and_then(start_log).inspect_err(|_| pool.stop())?;
-        pool.follow(log.clone());
+        let start_wal = |()| Log::start(control.wal_directory(&directory), end, control.generation, options);
+        let wal = control.write(&directory).and_then(start_wal).inspect_err(|_| pool.stop())?;
+        pool.attach_wal(wal.clone());
 
         let (purge, orphans) = Purge::new();
         let engine = Engine(Arc::new(Core {
@@ -123,32 +123,32 @@ impl Engine {
             slots: Slots::new(config.max_txns),
             locks: Locks::new(),
             ssi: Ssi::new(config.max_read_notes),
-            key_gates: Default::default(),
+            unique_key_locks: Default::default(),
             checkpointer: Checkpointer::new(&config, control.redo, !was_clean),
             control: Gate::new(control),
             temp_files: AtomicU64::new(0),
-            prepared: Registry::default(),
+            prepared: PreparedTxns::default(),
             holds: Default::default(),
             archive,
             first_lsn: end,
             services: Mutex::default(),
-            folder_lock: Mutex::new(Some(folder_lock)),
+            directory_lock: Mutex::new(Some(directory_lock)),
             config,
-            folder,
-            log,
+            directory,
+            wal,
             pool,
             scratch,
-            forest,
+            tree_registry,
             purge,
         }));
         let start = || {
-            recovery::settle(&engine, unfinished, was_clean)?;
+            recovery::undo_open_txns(&engine, unfinished, was_clean)?;
             engine.0.commit_log.advance_horizon(engine.0.commit_log.settled());
             engine.create_system_table()?;
             if !engine.0.config.is_inspection {
-                engine.spawn("purge", move |core| core.keep_purging(orphans))?;
+                engine.spawn("purge", move |core| core.run_purge(orphans))?;
             }
-            engine.spawn("checkpointer", Core::keep_checkpointing)?;
+            engine.spawn("checkpointer", Core::run_checkpointer)?;
             engine.spawn("prewarm", Core::prewarm)
         };
         start().inspect_err(|_| engine.shut_down(|| ()))?;
@@ -163,25 +163,25 @@ impl Engine {
     }
 
     fn create_system_table(&self) -> Result<()> {
-        if self.0.forest.find(SYSTEM_TREE).is_none() {
+        if self.0.tree_registry.find(SYSTEM_TREE).is_none() {
             let options = TreeOptions::new(TreeKind::Table, true, Oid(0));
             let mut undo = Vec::new();
             Undo::CreatedTree(options).encode(&mut undo);
-            self.0.forest.create(Record { undo: &undo, ..Record::redo_only(SYSTEM_TREE) }, options)?;
+            self.0.tree_registry.create(Record { undo: &undo, ..Record::redo_only(SYSTEM_TREE) }, options)?;
         }
         Ok(())
     }
 
-    /// Writes a last checkpoint, stops the background tasks and unlocks the folder. Every [`Txn`] must have ended.
+    /// Writes a last checkpoint, stops the background tasks and unlocks the directory. Every [`Txn`] must have ended.
     pub fn close(&self) -> Result<()> {
-        if self.0.folder_lock.lock().is_none() {
+        if self.0.directory_lock.lock().is_none() {
             return Ok(());
         }
-        // A counter that cannot be settled only skips a few values.
+        // A sequence that cannot be settled only skips a few values.
         for tree in self.trees() {
-            _ = tree.settle_count();
+            _ = tree.write_back_sequence();
         }
-        self.shut_down(|| self.0.checkpoint_at_shutdown().and_then(|()| self.0.folder.empty(TEMP)))
+        self.shut_down(|| self.0.checkpoint_at_shutdown().and_then(|()| self.0.directory.empty(TEMP)))
     }
 
     fn shut_down<T>(&self, last_work: impl FnOnce() -> T) -> T {
@@ -194,9 +194,9 @@ impl Engine {
         }
         core.pool.stop();
         let result = last_work();
-        core.log.stop();
+        core.wal.stop();
         core.prepared.forget_all();
-        *core.folder_lock.lock() = None;
+        *core.directory_lock.lock() = None;
         result
     }
 
@@ -211,17 +211,17 @@ impl Engine {
 
     /// A table that exists from the start, for the catalog.
     pub fn system_table(&self) -> Tree {
-        self.0.forest.find(SYSTEM_TREE).expect("opening creates it")
+        self.0.tree_registry.find(SYSTEM_TREE).expect("opening creates it")
     }
 
     /// Looks a tree up. This takes a mutex, so keep the handle.
     pub fn tree(&self, id: TreeId) -> Result<Tree> {
-        self.0.forest.get(id)
+        self.0.tree_registry.get(id)
     }
 
     /// Every tree that has not been dropped, committed or not.
     pub fn trees(&self) -> Vec<Tree> {
-        self.0.forest.trees()
+        self.0.tree_registry.trees()
     }
 
     /// What [`crate::Snapshot::number`] would be for a snapshot taken now.
@@ -229,12 +229,12 @@ impl Engine {
         self.0.commit_log.visible().0
     }
 
-    /// The end of the log.
+    /// The end of the WAL.
     pub fn current_lsn(&self) -> Lsn {
-        self.0.log.end()
+        self.0.wal.end()
     }
 
     pub fn durable_lsn(&self) -> Lsn {
-        self.0.log.durable()
+        self.0.wal.durable()
     }
 }

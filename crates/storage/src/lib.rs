@@ -27,51 +27,37 @@
 //!
 //! Latch order: a tree's meta page, its other pages, a scratch page, the commit log's latch, then any mutex.
 
-mod archive;
 mod backup;
-mod checkpointer;
-mod commit_log;
+mod btree;
 mod config;
-mod control;
 mod cursor;
-mod damage;
+mod data_directory;
 mod engine;
-mod folder;
-mod forest;
-mod group;
 mod locks;
 mod monitor;
-mod outcomes;
+mod mvcc;
 mod prewarm;
-mod purge;
-mod record;
 mod recovery;
-mod restore;
-mod scratch;
-mod slots;
 mod ssi;
 mod temp;
-mod tree;
 mod txn;
-mod undo;
-mod version;
 
-pub use archive::{Archive, ArchiveState, Archiving};
+pub use backup::archive::{Archive, ArchiveState, Archiving};
+pub use backup::restore::{LogScan, Restoration, Target};
 pub use backup::{Backup, LogPiece, Origin, unix_micros};
-pub use checkpointer::CheckpointStats;
-pub use commit_log::CommitLogStats;
+pub use btree::{MAX_EXPECTED_ROWS, Tally, Tree, TreeKind, TreeOptions};
 pub use config::Config;
-pub use control::Branch;
 pub use cursor::{Cursor, Direction, Entry};
-pub use damage::Loss;
 pub use engine::Engine;
 pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
 pub use monitor::{BufferInfo, Stats};
-pub use outcomes::Outcome;
+pub use mvcc::commit_log::CommitLogStats;
+pub use mvcc::outcomes::Outcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
-pub use restore::{LogScan, Restoration, Target};
+pub use recovery::checkpointer::CheckpointStats;
+pub use recovery::control_file::Branch;
+pub use recovery::damage::Loss;
 pub use temp::TempFile;
-pub use tree::{MAX_EXPECTED_ROWS, Tally, Tree, TreeKind, TreeOptions};
 pub use txn::{
     Backdating, Count, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo, Savepoint, Snapshot,
     Txn, Undecided, Verdict, index_entry,

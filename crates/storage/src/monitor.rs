@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use base::{TreeId, Xid};
 use pager::{Durability, PAGE_BYTES};
 
-use crate::checkpointer::CheckpointStats;
-use crate::commit_log::CommitLogStats;
 use crate::engine::Engine;
 use crate::locks::LockInfo;
+use crate::mvcc::commit_log::CommitLogStats;
+use crate::recovery::checkpointer::CheckpointStats;
 
 /// Counters since the start. None is written by a read that finds its pages in the pool.
 pub struct Stats<'a> {
@@ -25,7 +25,7 @@ pub struct Stats<'a> {
     /// Every transaction before this is seen as ended by every snapshot.
     pub horizon: Xid,
     pub next_xid: Xid,
-    /// How much durable log the archive lacks, if there is one.
+    /// How much durable WAL the archive lacks, if there is one.
     pub unarchived_bytes: u64,
     pub archive_failures: u64,
 }
@@ -43,12 +43,12 @@ impl Engine {
     pub fn stats(&self) -> Stats<'_> {
         let core = &self.0;
         let archived = match core.archive.archived.load(Relaxed) {
-            0 => core.log.start_of_kept().0,
+            0 => core.wal.start_of_kept().0,
             known => known,
         };
         Stats {
             pool: &core.pool.stats,
-            log: &core.log.stats,
+            log: &core.wal.stats,
             checkpoints: &core.checkpointer.stats,
             commit_log: &core.commit_log.stats,
             endings: core.commit_log.publishing.endings.load(Relaxed),
@@ -57,7 +57,7 @@ impl Engine {
             scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,
             horizon: core.commit_log.horizon(),
             next_xid: core.commit_log.next_xid(),
-            unarchived_bytes: core.log.durable().0.saturating_sub(archived),
+            unarchived_bytes: core.wal.durable().0.saturating_sub(archived),
             archive_failures: core.archive.failures.load(Relaxed),
         }
     }
@@ -80,7 +80,7 @@ impl Engine {
 
     /// Fails if a write would, for want of disk space.
     pub fn check_writable(&self) -> base::Result<()> {
-        self.0.pool.check_writable().and_then(|()| self.0.log.make_room(wal::Purpose::Change))
+        self.0.pool.check_writable().and_then(|()| self.0.wal.make_room(wal::Purpose::Change))
     }
 
     pub fn locks(&self) -> Vec<LockInfo> {

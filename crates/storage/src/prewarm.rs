@@ -8,8 +8,8 @@ use base::format::Magic;
 use base::{Result, TreeId};
 use pager::{Durability, Warming};
 
+use crate::data_directory;
 use crate::engine::Core;
-use crate::folder;
 
 const MAGIC: Magic = Magic(b"TRUNKWRM");
 const NAME: &str = "prewarm";
@@ -31,16 +31,16 @@ impl Core {
             bytes.put_varint(first_page.into());
             bytes.put_varint(run.len() as u64);
         }
-        if let Err(error) = self.folder.replace_file(NAME, &folder::seal(bytes)) {
+        if let Err(error) = self.directory.replace_file(NAME, &data_directory::seal(bytes)) {
             tracing::warn!("{error}");
         }
     }
 
     pub(crate) fn prewarm(&self) {
         if self.config.autoprewarm
-            && let Ok(list) = self.folder.read_file(NAME)
-            && folder::is_sealed(&list)
-            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - folder::SEAL_BYTES])
+            && let Ok(list) = self.directory.read_file(NAME)
+            && data_directory::is_sealed(&list)
+            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - data_directory::SEAL_BYTES])
         {
             tracing::debug!("warmed the pool with {pages} pages");
         }
@@ -51,7 +51,7 @@ impl Core {
         while !reader.is_empty() && !self.checkpointer.is_stopping() {
             let (tree, first, count) = (TreeId(reader.varint()?), reader.varint_as::<u32>()?, reader.varint_as()?);
             let warm = |tree: crate::Tree| tree.warm(first..first.saturating_add(count), Warming::SpareBuffers).ok();
-            loaded += self.forest.find(tree).and_then(warm).unwrap_or(0);
+            loaded += self.tree_registry.find(tree).and_then(warm).unwrap_or(0);
         }
         Ok(loaded)
     }

@@ -8,8 +8,8 @@ use base::Result;
 use runtime::{Quota, Task, Wait, waiting};
 use vfs::{File, Open};
 
+use crate::data_directory::{TEMP, failed};
 use crate::engine::Engine;
-use crate::folder::{TEMP, failed};
 
 /// A temporary file. It has no name on the disk, so it is gone when dropped. Each call goes to an I/O thread: move 64 kB or
 /// more at a time.
@@ -30,8 +30,8 @@ impl Drop for TempFile {
 
 impl Engine {
     pub fn temp_file(&self) -> Result<TempFile> {
-        let path = self.0.folder.path(TEMP).join(self.0.temp_files.fetch_add(1, Relaxed).to_string());
-        let file = self.0.folder.call("create temporary file", &path, |vfs, path| {
+        let path = self.0.directory.path(TEMP).join(self.0.temp_files.fetch_add(1, Relaxed).to_string());
+        let file = self.0.directory.call("create temporary file", &path, |vfs, path| {
             let file = vfs.open(path, Open::Create)?;
             vfs.remove(path).map(|()| file)
         })?;

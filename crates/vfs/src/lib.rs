@@ -35,11 +35,11 @@ pub trait Vfs: Send + Sync {
     /// With any missing parents.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
-    /// The names in a folder, in order.
+    /// The names in a directory, in order.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
-    /// Makes the folder's creations, removals and renames durable.
+    /// Makes the directory's creations, removals and renames durable.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
-    /// Excludes other processes from a folder until the result is dropped. `WouldBlock` if one has it.
+    /// Excludes other processes from a directory until the result is dropped. `WouldBlock` if one has it.
     fn lock_folder(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>>;
     /// How many files the process may have open.
     fn open_file_limit(&self) -> usize;

@@ -1,8 +1,8 @@
 //! A disk in memory that keeps only the promises that a real one makes.
 //!
-//! D1. Until a sync, each sector of each write may be kept or lost, whatever became of the others.
-//! D2. Until its folder is synced, each creation, removal and rename may be kept or lost.
-//! D3. A failed sync forgets its writes: reads still show them, and the next sync succeeds without them.
+//! SD1. Until a sync, each sector of each write may be kept or lost, whatever became of the others.
+//! SD2. Until its directory is synced, each creation, removal and rename may be kept or lost.
+//! SD3. A failed sync forgets its writes: reads still show them, and the next sync succeeds without them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};

@@ -34,87 +34,87 @@ pub(crate) struct Flusher {
 }
 
 impl Flusher {
-    pub fn new(folder: &Folder, end: Lsn, generation: u16) -> Result<Flusher> {
+    pub fn new(directory: &Folder, end: Lsn, generation: u16) -> Result<Flusher> {
         let mut blocks = Blocks::new(MAX_FLUSH_BYTES);
         let kept = end.0 % BLOCK_BYTES as u64;
-        runtime::blocking(|| folder.read(Lsn(end.0 - kept), &mut blocks[..kept as usize]))?;
+        runtime::blocking(|| directory.read(Lsn(end.0 - kept), &mut blocks[..kept as usize]))?;
         Ok(Flusher { generation, blocks, durable: end, mapped: end, open: None, woken: Vec::new() })
     }
 
-    pub fn run(mut self, log: &Log) {
-        while !log.stopping.load(SeqCst) {
-            log.flush_wanted.wait(IDLE_FLUSH_DELAY);
-            let (goal, began) = (log.end(), runtime::now());
+    pub fn run(mut self, wal: &Log) {
+        while !wal.stopping.load(SeqCst) {
+            wal.flush_wanted.wait(IDLE_FLUSH_DELAY);
+            let (goal, began) = (wal.end(), runtime::now());
             while self.durable < goal {
-                if let Err(cause) = self.flush(log) {
-                    runtime::fatal(&log.folder.failed("write", &cause));
+                if let Err(cause) = self.flush(wal) {
+                    runtime::fatal(&wal.directory.failed("write", &cause));
                 }
             }
-            self.wake_waiters(log);
-            let_company_gather(log, (2 * began.elapsed()).min(MAX_GATHERING));
+            self.wake_waiters(wal);
+            let_group_gather(wal, (2 * began.elapsed()).min(MAX_GATHERING));
         }
     }
 
-    fn flush(&mut self, log: &Log) -> io::Result<()> {
+    fn flush(&mut self, wal: &Log) -> io::Result<()> {
         let kept = self.durable.0 as usize % BLOCK_BYTES;
         let start = Lsn(self.durable.0 - kept as u64);
-        let filled = self.gather(log, start, kept);
+        let filled = self.gather(wal, start, kept);
         if filled == kept {
             // An appender has reserved the next record, and is still copying it.
             runtime::yield_now();
             return Ok(());
         }
         let end = start + filled as u64;
-        let len = self.extent(log, start, filled);
+        let len = self.extent(wal, start, filled);
         self.blocks[filled..len].fill(0);
-        for (segment, offset, range) in log.folder.pieces(start, len) {
-            let file = self.file(log, segment);
+        for (segment, offset, range) in wal.directory.pieces(start, len) {
+            let file = self.file(wal, segment);
             runtime::blocking(|| file.write_durably_at(&self.blocks[range], offset))?;
         }
         self.blocks.copy_within(filled - filled % BLOCK_BYTES..filled, 0);
 
-        log.stats.bytes.fetch_add(end.0 - self.durable.0, Relaxed);
-        log.stats.flushes.fetch_add(1, Relaxed);
-        let eighth = log.folder.segment_bytes / 8;
+        wal.stats.bytes.fetch_add(end.0 - self.durable.0, Relaxed);
+        wal.stats.flushes.fetch_add(1, Relaxed);
+        let eighth = wal.directory.segment_bytes / 8;
         if end.0 / eighth != self.durable.0 / eighth {
-            log.supply_wanted.ring();
+            wal.segment_wanted.ring();
         }
         assert!(
-            self.durable < end && end <= log.end(),
+            self.durable < end && end <= wal.end(),
             "the durable LSN only grows, and stays within what was appended"
         );
         self.durable = end;
-        log.marks.durable.store(end.0, SeqCst);
-        self.wake_waiters(log);
+        wal.watermarks.durable.store(end.0, SeqCst);
+        self.wake_waiters(wal);
         Ok(())
     }
 
     /// Moves complete records into `blocks`, which begins at `start`, and returns how much of it is filled.
-    fn gather(&mut self, log: &Log, start: Lsn, mut filled: usize) -> usize {
+    fn gather(&mut self, wal: &Log, start: Lsn, mut filled: usize) -> usize {
         // Past this, the buffer could wrap onto a record that has been taken.
-        let limit = log.end().min(self.durable + log.ring.capacity());
+        let limit = wal.end().min(self.durable + wal.buffer.capacity());
         let mut records = 0;
         while filled + record::MAX_BYTES <= MAX_FLUSH_BYTES && start + (filled as u64) < limit {
             let (at, place) = (start + filled as u64, &mut self.blocks[filled..]);
-            let Some(payload_len) = log.ring.take(at, place) else { break };
+            let Some(payload_len) = wal.buffer.take(at, place) else { break };
             let size = record::size(payload_len);
             let header =
                 Header { payload_len, generation: self.generation, unsynced_bytes: (at.0 - self.durable.0) as u32 };
-            header.seal(&mut place[..size], at, log.folder.identity);
+            header.seal(&mut place[..size], at, wal.directory.identity);
             filled += size;
             records += 1;
         }
-        log.stats.records.fetch_add(records, Relaxed);
+        wal.stats.records.fetch_add(records, Relaxed);
         filled
     }
 
     /// How many bytes to write, for `filled` bytes of records.
-    fn extent(&mut self, log: &Log, start: Lsn, filled: usize) -> usize {
+    fn extent(&mut self, wal: &Log, start: Lsn, filled: usize) -> usize {
         let mut len = filled.next_multiple_of(BLOCK_BYTES);
         if start + len as u64 > self.mapped {
-            let segment = log.folder.segment_of(start + (len - 1) as u64);
-            let segment_end = log.folder.start_of(Segment(segment.0 + 1));
-            let mut recycled = log.recycled.lock();
+            let segment = wal.directory.segment_of(start + (len - 1) as u64);
+            let segment_end = wal.directory.start_of(Segment(segment.0 + 1));
+            let mut recycled = wal.recycled.lock();
             *recycled = recycled.split_off(&segment);
             if recycled.contains(&segment) {
                 self.mapped = segment_end;
@@ -128,16 +128,17 @@ impl Flusher {
         len
     }
 
-    fn file(&mut self, log: &Log, segment: Segment) -> Arc<dyn File> {
+    fn file(&mut self, wal: &Log, segment: Segment) -> Arc<dyn File> {
         if let Some((_, file)) = self.open.as_ref().filter(|open| open.0 == segment) {
             return file.clone();
         }
         // Closing first frees a descriptor, should the process have run out of them.
         self.open = None;
         loop {
-            let opened = log.prepare_to(log.folder.start_of(segment) + 1).and_then(|()| {
-                let opened = runtime::blocking(|| log.folder.vfs.open(&log.folder.path_of(segment), Open::Direct));
-                opened.map_err(|cause| log.folder.failed("open", &cause))
+            let opened = wal.prepare_to(wal.directory.start_of(segment) + 1).and_then(|()| {
+                let opened =
+                    runtime::blocking(|| wal.directory.vfs.open(&wal.directory.path_of(segment), Open::Direct));
+                opened.map_err(|cause| wal.directory.failed("open", &cause))
             });
             match opened {
                 Ok(file) => return self.open.insert((segment, file)).1.clone(),
@@ -148,8 +149,8 @@ impl Flusher {
         }
     }
 
-    fn wake_waiters(&mut self, log: &Log) {
-        log.waiters.lock().release(self.durable, &mut self.woken);
+    fn wake_waiters(&mut self, wal: &Log) {
+        wal.waiters.lock().release(self.durable, &mut self.woken);
         for task in self.woken.drain(..) {
             task.wake();
         }
@@ -158,9 +159,9 @@ impl Flusher {
 
 /// Lets the commits that came during a flush wait for more, since a flush takes as much of the processor as a few
 /// transactions do.
-fn let_company_gather(log: &Log, patience: Duration) {
+fn let_group_gather(wal: &Log, patience: Duration) {
     let end = runtime::now() + patience;
-    while log.waiters.lock().are_gathering() && runtime::now() < end {
-        log.gathered.wait(end - runtime::now());
+    while wal.waiters.lock().are_gathering() && runtime::now() < end {
+        wal.gathered.wait(end - runtime::now());
     }
 }

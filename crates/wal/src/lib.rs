@@ -11,13 +11,13 @@
 //! W3. A record says how far the WAL was durable when it was written. A gap below that is damage, not the end.
 //! W4. A failed write or sync ends the process. It is never retried.
 
+mod buffer;
 mod flusher;
+mod group_commit;
 mod reader;
 mod record;
-mod ring;
 mod segments;
 mod stream;
-mod waiters;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,13 +27,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use base::{Lsn, Result};
 use runtime::{Alarm, Gate, Mutex, Padded, Service};
 
+use buffer::WalBuffer;
+use group_commit::Waiters;
 pub use reader::{End, Reader, Record};
 pub use record::{MAX_PAYLOAD_BYTES, checksum};
-use ring::Ring;
-use segments::Supply;
+use segments::SegmentRange;
 pub use segments::{Folder, Segment};
 pub use stream::Stream;
-use waiters::Waiters;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -41,7 +41,7 @@ pub struct Options {
     pub buffer_bytes: u64,
     /// How many threads may append at once.
     pub threads: u64,
-    /// How much of the old log to keep as spare segments.
+    /// How much of the old WAL to keep as spare segments.
     pub spare_bytes: u64,
 }
 
@@ -61,17 +61,17 @@ pub struct Stats {
 }
 
 pub struct Log {
-    folder: Folder,
+    directory: Folder,
     options: Options,
-    ring: Ring,
+    buffer: WalBuffer,
     slack: u64,
     /// LSNs and sizes that are read by every writer, and written about once a flush.
-    marks: Padded<Marks>,
+    watermarks: Padded<Watermarks>,
     waiters: Padded<Mutex<Waiters>>,
     gathered: Alarm,
     flush_wanted: Padded<Alarm>,
-    supply: Gate<Supply>,
-    supply_wanted: Alarm,
+    segments: Gate<SegmentRange>,
+    segment_wanted: Alarm,
     /// Spare segments whose every block has been written before.
     recycled: Mutex<BTreeSet<Segment>>,
     stopping: AtomicBool,
@@ -79,7 +79,7 @@ pub struct Log {
     pub stats: Stats,
 }
 
-struct Marks {
+struct Watermarks {
     durable: AtomicU64,
     /// The end of the segments that exist.
     prepared: AtomicU64,
@@ -88,38 +88,38 @@ struct Marks {
 }
 
 impl Log {
-    /// Continues the log after `end`, which recovery has made durable. No earlier run may have had this `generation`.
-    pub fn start(folder: Folder, end: Lsn, generation: u16, options: Options) -> Result<Arc<Log>> {
+    /// Continues the WAL after `end`, which recovery has made durable. No earlier run may have had this `generation`.
+    pub fn start(directory: Folder, end: Lsn, generation: u16, options: Options) -> Result<Arc<Log>> {
         let slack = options.threads * record::MAX_BYTES as u64;
-        let supply = Supply::survey(&folder, end)?;
-        let flusher = flusher::Flusher::new(&folder, end, generation)?;
-        let log = Arc::new(Log {
-            ring: Ring::new(options.buffer_bytes.max(4 * slack).next_power_of_two(), end),
+        let segments = SegmentRange::scan(&directory, end)?;
+        let flusher = flusher::Flusher::new(&directory, end, generation)?;
+        let wal = Arc::new(Log {
+            buffer: WalBuffer::new(options.buffer_bytes.max(4 * slack).next_power_of_two(), end),
             slack,
-            marks: Padded(Marks {
+            watermarks: Padded(Watermarks {
                 durable: AtomicU64::new(end.0),
-                prepared: AtomicU64::new(folder.start_of(supply.next).0),
+                prepared: AtomicU64::new(directory.start_of(segments.next).0),
                 set_aside: AtomicU64::new(0),
             }),
             waiters: Padded::default(),
             gathered: Alarm::default(),
             flush_wanted: Padded::default(),
-            supply: Gate::new(supply),
-            supply_wanted: Alarm::default(),
+            segments: Gate::new(segments),
+            segment_wanted: Alarm::default(),
             recycled: Mutex::default(),
             stopping: AtomicBool::new(false),
             services: Mutex::default(),
             stats: Stats::default(),
-            folder,
+            directory,
             options,
         });
-        let (flushing, supplying) = (log.clone(), log.clone());
+        let (flushing, supplying) = (wal.clone(), wal.clone());
         let services = vec![
             runtime::spawn("log flusher", move || flusher.run(&flushing))?,
-            runtime::spawn("log supplier", move || supplying.keep_supplied())?,
+            runtime::spawn("log supplier", move || supplying.run_preallocator())?,
         ];
-        *log.services.lock() = services;
-        Ok(log)
+        *wal.services.lock() = services;
+        Ok(wal)
     }
 
     /// Flushes what was appended, and ends the background tasks.
@@ -127,7 +127,7 @@ impl Log {
         self.flush_to(self.end());
         self.stopping.store(true, SeqCst);
         self.flush_wanted.ring();
-        self.supply_wanted.ring();
+        self.segment_wanted.ring();
         let services = std::mem::take(&mut *self.services.lock());
         for service in services {
             service.join();
@@ -137,25 +137,25 @@ impl Log {
     /// Where the next record will begin.
     #[inline]
     pub fn end(&self) -> Lsn {
-        self.ring.end()
+        self.buffer.end()
     }
 
     #[inline]
     pub fn durable(&self) -> Lsn {
-        Lsn(self.marks.durable.load(Acquire))
+        Lsn(self.watermarks.durable.load(Acquire))
     }
 
     /// Waits until one record is sure to fit the buffer and the disk. A full disk is 53100.
     #[inline]
     pub fn make_room(&self, purpose: Purpose) -> Result<()> {
         let end = self.end();
-        let roomy = end.0 + self.ring.capacity() / 2 <= self.durable().0 + self.ring.capacity();
+        let roomy = end.0 + self.buffer.capacity() / 2 <= self.durable().0 + self.buffer.capacity();
         if roomy && self.is_prepared(end + self.disk_margin(purpose)) { Ok(()) } else { self.wait_for_room(purpose) }
     }
 
     #[cold]
     fn wait_for_room(&self, purpose: Purpose) -> Result<()> {
-        let fits_buffer = || self.end().0 + self.slack <= self.durable().0 + self.ring.capacity();
+        let fits_buffer = || self.end().0 + self.slack <= self.durable().0 + self.buffer.capacity();
         loop {
             self.flush_wanted.ring();
             let needed = self.end() + self.disk_margin(purpose);
@@ -172,25 +172,25 @@ impl Log {
 
     #[inline]
     fn is_prepared(&self, lsn: Lsn) -> bool {
-        lsn.0 <= self.marks.prepared.load(Acquire)
+        lsn.0 <= self.watermarks.prepared.load(Acquire)
     }
 
     #[inline]
     fn disk_margin(&self, purpose: Purpose) -> u64 {
         match purpose {
             // Small transactions share a quarter of a segment, and do not account for themselves.
-            Purpose::Change => self.slack + self.folder.segment_bytes / 4 + self.marks.set_aside.load(Relaxed),
+            Purpose::Change => self.slack + self.directory.segment_bytes / 4 + self.watermarks.set_aside.load(Relaxed),
             Purpose::Finish => self.slack,
         }
     }
 
     /// Keeps disk space that only [`Purpose::Finish`] can use, until it is given back.
     pub fn set_aside(&self, bytes: u64) {
-        self.marks.set_aside.fetch_add(bytes, Relaxed);
+        self.watermarks.set_aside.fetch_add(bytes, Relaxed);
     }
 
     pub fn give_back(&self, bytes: u64) {
-        self.marks.set_aside.fetch_sub(bytes, Relaxed);
+        self.watermarks.set_aside.fetch_sub(bytes, Relaxed);
     }
 
     /// Returns the record's end: the position that must be durable for it to survive.
@@ -203,34 +203,34 @@ impl Log {
     #[inline]
     pub fn append_each<'a>(&self, payloads: impl Iterator<Item = &'a [u8]> + Clone) -> Lsn {
         let bytes = payloads.clone().map(|payload| record::size(payload.len()) as u64).sum();
-        let start = self.ring.reserve(bytes);
+        let start = self.buffer.reserve(bytes);
         // The buffer can be full here only with more threads than `Options::threads`. The flusher takes no latch, so it
         // will make room.
-        while start.0 + bytes > self.durable().0 + self.ring.capacity() {
+        while start.0 + bytes > self.durable().0 + self.buffer.capacity() {
             self.flush_wanted.ring();
             std::thread::yield_now();
         }
-        payloads.fold(start, |at, payload| self.ring.publish(at, payload))
+        payloads.fold(start, |at, payload| self.buffer.publish(at, payload))
     }
 
-    /// Parks until the log is durable up to `lsn`. One flush serves everyone who is waiting.
+    /// Parks until the WAL is durable up to `lsn`. One flush serves everyone who is waiting.
     #[inline]
     pub fn flush_to(&self, lsn: Lsn) {
-        self.flush_in_company(lsn, || 0);
+        self.flush_in_group(lsn, || 0);
     }
 
     /// Like [`Log::flush_to`], but while the disk is busy the flush may be put off briefly, until `group_size` tasks are
     /// waiting.
     #[inline]
-    pub fn flush_in_company(&self, lsn: Lsn, company: impl FnOnce() -> usize) {
+    pub fn flush_in_group(&self, lsn: Lsn, group_size: impl FnOnce() -> usize) {
         if lsn > self.durable() {
-            self.wait_for_flush(lsn, company());
+            self.wait_for_flush(lsn, group_size());
         }
     }
 
-    fn wait_for_flush(&self, lsn: Lsn, company: usize) {
+    fn wait_for_flush(&self, lsn: Lsn, group_size: usize) {
         debug_assert!(lsn <= self.end());
-        let is_last_awaited = self.waiters.lock().add(lsn, runtime::current(), company);
+        let is_last_awaited = self.waiters.lock().add(lsn, runtime::current(), group_size);
         if is_last_awaited {
             self.gathered.ring();
         }

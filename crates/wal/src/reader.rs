@@ -30,10 +30,10 @@ pub struct End {
 }
 
 pub struct Reader<'a> {
-    folder: &'a Folder,
+    directory: &'a Folder,
     position: Lsn,
     vouched: Lsn,
-    /// Generations never go down along the log. They wrap around, so the range is taken modulo 2^16.
+    /// Generations never go down along the WAL. They wrap around, so the range is taken modulo 2^16.
     generations: RangeInclusive<u16>,
     window: Vec<u8>,
     window_start: Lsn,
@@ -41,8 +41,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads from the record at `start`. No run before or after `generations` wrote from there on.
-    pub fn new(folder: &'a Folder, start: Lsn, generations: RangeInclusive<u16>) -> Reader<'a> {
-        Reader { folder, position: start, vouched: start, generations, window: Vec::new(), window_start: start }
+    pub fn new(directory: &'a Folder, start: Lsn, generations: RangeInclusive<u16>) -> Reader<'a> {
+        Reader { directory, position: start, vouched: start, generations, window: Vec::new(), window_start: start }
     }
 
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
@@ -60,10 +60,10 @@ impl<'a> Reader<'a> {
         let next = Header::peek(&self.window[(self.position.0 - self.window_start.0) as usize..]);
         let next = next.filter(|header| self.admits(header.generation));
         let last = self.position + (record::size(next.map_or(0, |header| header.payload_len)) - 1) as u64;
-        let existing = runtime::blocking(|| self.folder.list())?;
-        let needed = [self.position, last].map(|lsn| self.folder.segment_of(lsn));
+        let existing = runtime::blocking(|| self.directory.list())?;
+        let needed = [self.position, last].map(|lsn| self.directory.segment_of(lsn));
         let Some(lost) = needed.into_iter().find(|segment| !existing.contains(segment)) else { return Ok(()) };
-        Err(Error::corrupted(format!("file \"{}\" is missing", self.folder.path_of(lost).display()))
+        Err(Error::corrupted(format!("file \"{}\" is missing", self.directory.path_of(lost).display()))
             .hint("Restore the file, or the whole data folder, from a backup."))
     }
 
@@ -77,15 +77,16 @@ impl<'a> Reader<'a> {
         let end = End { lsn: self.position, vouched: self.vouched };
         // The records of the same flush vouch for nothing here, so look as far as two flushes reach. Damage may be
         // wider than that, and then shows at the start of a later segment.
-        let later = runtime::blocking(|| self.folder.list())?.into_iter().map(|segment| self.folder.start_of(segment));
+        let later =
+            runtime::blocking(|| self.directory.list())?.into_iter().map(|segment| self.directory.start_of(segment));
         let later: Vec<_> = later.filter(|&start| start > end.lsn).collect();
-        let reach = later.last().map_or(end.lsn, |&last| last).0 + self.folder.segment_bytes - end.lsn.0;
+        let reach = later.last().map_or(end.lsn, |&last| last).0 + self.directory.segment_bytes - end.lsn.0;
         let nearby = (end.lsn, reach.min(2 * MAX_FLUSH_BYTES as u64));
         for (start, len) in [nearby].into_iter().chain(later.into_iter().map(|start| (start, record::MAX_BYTES as u64)))
         {
             for at in (start.0..start.0 + len).step_by(ALIGNMENT).map(Lsn) {
                 if self.header_at(at)?.is_some_and(|header| header.vouches_for(at) > end.lsn) {
-                    let path = self.folder.path_of(self.folder.segment_of(end.lsn));
+                    let path = self.directory.path_of(self.directory.segment_of(end.lsn));
                     let message = format!("the log is damaged at {}, in file \"{}\"", end.lsn, path.display());
                     return Err(Error::corrupted(message)
                         .detail(format!("The record at {at} was written after that place had reached the disk."))
@@ -101,27 +102,27 @@ impl<'a> Reader<'a> {
         if at < self.window_start || at + record::MAX_BYTES as u64 > self.window_start + self.window.len() as u64 {
             self.window.resize(WINDOW_BYTES, 0);
             self.window_start = at;
-            runtime::blocking(|| self.folder.read(at, &mut self.window))?;
+            runtime::blocking(|| self.directory.read(at, &mut self.window))?;
         }
         let bytes = &self.window[(at.0 - self.window_start.0) as usize..];
         Ok(Header::peek(bytes)
             .filter(|header| self.admits(header.generation))
             .filter(|header| header.unsynced_bytes as usize <= MAX_FLUSH_BYTES)
-            .filter(|header| header.is_intact(bytes, at, self.folder.identity)))
+            .filter(|header| header.is_intact(bytes, at, self.directory.identity)))
     }
 }
 
 impl End {
     /// Writes the unvouched tail again, since a failed sync may have left it readable and yet not on the disk.
-    pub fn make_durable(self, folder: &Folder) -> Result<()> {
+    pub fn make_durable(self, directory: &Folder) -> Result<()> {
         let start = Lsn(self.vouched.0 - self.vouched.0 % BLOCK_BYTES as u64);
         let mut tail = vec![0; (self.lsn.0 - start.0) as usize];
         runtime::blocking(|| {
-            folder.read(start, &mut tail)?;
-            folder.pieces(start, tail.len()).try_for_each(|(segment, offset, range)| {
-                let file = folder.vfs.open(&folder.path_of(segment), Open::Existing);
+            directory.read(start, &mut tail)?;
+            directory.pieces(start, tail.len()).try_for_each(|(segment, offset, range)| {
+                let file = directory.vfs.open(&directory.path_of(segment), Open::Existing);
                 let written = file.and_then(|file| file.write_durably_at(&tail[range], offset));
-                written.map_err(|cause| folder.failed("rewrite the end of", &cause))
+                written.map_err(|cause| directory.failed("rewrite the end of", &cause))
             })
         })
     }

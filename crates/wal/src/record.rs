@@ -2,10 +2,10 @@
 //!
 //! | Bytes | Holds |
 //! | --- | --- |
-//! | 0..4 | CRC-32C of the rest of the record, mixed with its position and the folder's identity |
+//! | 0..4 | CRC-32C of the rest of the record, mixed with its position and the directory's identity |
 //! | 4..6 | the payload's length, never zero |
 //! | 6..8 | the generation |
-//! | 8..12 | how far before this record the log was known to be durable |
+//! | 8..12 | how far before this record the WAL was known to be durable |
 
 use base::Lsn;
 
@@ -58,7 +58,7 @@ impl Header {
         record.is_some_and(|record| checksum(&record[4..], at.0 ^ identity).to_le_bytes() == record[..4])
     }
 
-    /// The log was durable up to here when the record at `at` was written.
+    /// The WAL was durable up to here when the record at `at` was written.
     pub fn vouches_for(self, at: Lsn) -> Lsn {
         Lsn(at.0.saturating_sub(self.unsynced_bytes.into()))
     }

@@ -1,4 +1,4 @@
-//! The log's files. Each is named by its number, and holds one block with the format's stamp and then its share of
+//! The WAL's files. Each is named by its number, and holds one block with the format's stamp and then its share of
 //! the stream. They are made ahead of need, so that a full disk is met before a change and not under it.
 
 use std::ops::Range;
@@ -21,14 +21,14 @@ const UNFINISHED: &str = "next";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Segment(pub u64);
 
-/// Where a log lives.
+/// Where a WAL lives.
 #[derive(Clone)]
 pub struct Folder {
     pub vfs: Arc<dyn Vfs>,
     pub path: PathBuf,
-    /// A multiple of the block size, fixed for the folder's life.
+    /// A multiple of the block size, fixed for the directory's life.
     pub segment_bytes: u64,
-    /// Tells this log's records from any other's.
+    /// Tells this WAL's records from any other's.
     pub identity: u64,
 }
 
@@ -87,7 +87,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Makes the segment in which a new log begins. From then on, there is always one at the log's end.
+    /// Makes the segment in which a new WAL begins. From then on, there is always one at the WAL's end.
     pub fn begin(&self, start: Lsn) -> Result<()> {
         runtime::blocking(|| self.create(self.segment_of(start)).map(|()| self.sync()))
     }
@@ -153,17 +153,17 @@ impl Folder {
 }
 
 /// The segments that exist, from `oldest` up to but not including `next`.
-pub(crate) struct Supply {
+pub(crate) struct SegmentRange {
     oldest: Segment,
     /// A crash can bring back some removed segments and not others. From this one on, none is missing.
     unbroken_from: Segment,
     pub next: Segment,
 }
 
-impl Supply {
-    pub fn survey(folder: &Folder, end: Lsn) -> Result<Supply> {
-        let existing = runtime::blocking(|| folder.list())?;
-        let mut next = folder.segment_of(end);
+impl SegmentRange {
+    pub fn scan(directory: &Folder, end: Lsn) -> Result<SegmentRange> {
+        let existing = runtime::blocking(|| directory.list())?;
+        let mut next = directory.segment_of(end);
         let oldest = existing.first().map_or(next, |&first| first.min(next));
         let mut unbroken_from = next;
         while unbroken_from > oldest && existing.binary_search(&Segment(unbroken_from.0 - 1)).is_ok() {
@@ -173,65 +173,65 @@ impl Supply {
             next.0 += 1;
         }
         // The last run may have died before it made their names durable.
-        runtime::blocking(|| folder.sync());
-        Ok(Supply { oldest, unbroken_from, next })
+        runtime::blocking(|| directory.sync());
+        Ok(SegmentRange { oldest, unbroken_from, next })
     }
 }
 
 impl Log {
-    pub(crate) fn keep_supplied(&self) {
+    pub(crate) fn run_preallocator(&self) {
         while !self.stopping.load(SeqCst) {
             // A writer that runs out tries for itself, and reports the error.
-            let _ = self.prepare_to(self.end() + self.disk_margin(Purpose::Change) + self.folder.segment_bytes / 2);
-            self.supply_wanted.wait(Duration::from_secs(60));
+            let _ = self.prepare_to(self.end() + self.disk_margin(Purpose::Change) + self.directory.segment_bytes / 2);
+            self.segment_wanted.wait(Duration::from_secs(60));
         }
     }
 
     pub(crate) fn prepare_to(&self, lsn: Lsn) -> Result<()> {
         while !self.is_prepared(lsn) {
-            let mut supply = self.supply.enter();
+            let mut segments = self.segments.enter();
             if !self.is_prepared(lsn) {
-                runtime::blocking(|| self.folder.create(supply.next))?;
-                supply.next.0 += 1;
-                self.publish_supply(&supply);
+                runtime::blocking(|| self.directory.create(segments.next))?;
+                segments.next.0 += 1;
+                self.publish_segments(&segments);
             }
         }
         Ok(())
     }
 
-    fn publish_supply(&self, supply: &Supply) {
-        runtime::blocking(|| self.folder.sync());
-        self.marks.prepared.store(self.folder.start_of(supply.next).0, Release);
+    fn publish_segments(&self, segments: &SegmentRange) {
+        runtime::blocking(|| self.directory.sync());
+        self.watermarks.prepared.store(self.directory.start_of(segments.next).0, Release);
     }
 
     /// The first LSN that can still be read.
     pub fn start_of_kept(&self) -> Lsn {
-        let supply = self.supply.enter();
-        self.folder.start_of(supply.oldest.max(supply.unbroken_from))
+        let segments = self.segments.enter();
+        self.directory.start_of(segments.oldest.max(segments.unbroken_from))
     }
 
     /// Reads a range of the WAL, which must be durable, and kept from being released.
     pub fn read(&self, start: Lsn, bytes: &mut [u8]) -> Result<()> {
-        runtime::blocking(|| self.folder.read(start, bytes))
+        runtime::blocking(|| self.directory.read(start, bytes))
     }
 
     /// Gives up the segments wholly before `lsn`. Some become spares, and the rest are removed.
     pub fn release_before(&self, lsn: Lsn) {
         loop {
-            let mut supply = self.supply.enter();
-            if supply.oldest >= self.folder.segment_of(lsn) {
+            let mut segments = self.segments.enter();
+            if segments.oldest >= self.directory.segment_of(lsn) {
                 return;
             }
-            let (vfs, old) = (&self.folder.vfs, self.folder.path_of(supply.oldest));
-            supply.oldest.0 += 1;
+            let (vfs, old) = (&self.directory.vfs, self.directory.path_of(segments.oldest));
+            segments.oldest.0 += 1;
             if self.is_prepared(self.end() + self.options.spare_bytes) {
-                drop(supply);
+                drop(segments);
                 // One that stays behind is found at the next start.
                 let _ = runtime::blocking(|| vfs.remove(&old));
-            } else if runtime::blocking(|| vfs.rename(&old, &self.folder.path_of(supply.next))).is_ok() {
-                self.recycled.lock().insert(supply.next);
-                supply.next.0 += 1;
-                self.publish_supply(&supply);
+            } else if runtime::blocking(|| vfs.rename(&old, &self.directory.path_of(segments.next))).is_ok() {
+                self.recycled.lock().insert(segments.next);
+                segments.next.0 += 1;
+                self.publish_segments(&segments);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Reads records from a copy of the log that arrives in pieces, as it does from an archive.
+//! Reads records from a copy of the WAL that arrives in pieces, as it does from an archive.
 
 use base::{Error, Lsn, Result};
 

@@ -3,13 +3,13 @@
 //! Rivals take turns within each round, so that a drift in the machine's speed touches them all alike.
 
 mod bank;
+mod baselines;
 mod experiments;
 mod pair;
 mod pgbench;
 mod plot;
 mod programs;
 mod report;
-mod rivals;
 mod seeking_disk;
 mod server;
 mod table;

@@ -1,4 +1,4 @@
-//! Trunkline and PostgreSQL 18, each with a data folder of its own.
+//! Trunkline and PostgreSQL 18, each with a data directory of its own.
 
 use crate::server::{Cluster, Server};
 use crate::{Options, Result, programs};

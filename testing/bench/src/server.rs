@@ -1,4 +1,4 @@
-//! Servers in temporary folders, on free loopback ports. Dropping one stops it.
+//! Servers in temporary directories, on free loopback ports. Dropping one stops it.
 
 use std::collections::HashMap;
 use std::fs;
@@ -24,7 +24,7 @@ const COUNTERS: &str = "SELECT name, value FROM trunkline_stats;
     SELECT 'pages_read', sum(reads) FROM pg_stat_io WHERE object = 'relation';
     SELECT 'bytes_written_by_clients', sum(write_bytes) FROM pg_stat_io WHERE backend_type = 'client backend'";
 
-/// A data folder, which outlives the servers that are started on it.
+/// A data directory, which outlives the servers that are started on it.
 pub struct Cluster {
     home: TempDir,
     program: PathBuf,
@@ -89,7 +89,7 @@ impl Cluster {
         Ok(server)
     }
 
-    /// The disk space that the files in one of Trunkline's subfolders take.
+    /// The disk space that the files in one of Trunkline's subdirectories take.
     pub fn megabytes_in(&self, subfolder: &str) -> Result<f64> {
         let files = fs::read_dir(self.home.path().join("data").join(subfolder))?;
         // A file may go while we look.

@@ -23,7 +23,7 @@ fn read_all(world: &World, engine: &Engine) -> Result<Tables> {
     for description in catalog.values() {
         let table = Table::open(engine, description)?;
         let rows = schema::scan_table(&mut txn, &table.rows, &snapshot)?;
-        let by_key = schema::entries(&rows, |row| schema::unique_key(row, world.shape.key_padding));
+        let by_key = schema::entries(&rows, |row| schema::unique_key(row, world.workload.key_padding));
         assert!(by_key.windows(2).all(|pair| pair[0].1 != pair[1].1), "a unique key is there twice");
         for (index, expected) in [(&table.by_key, by_key), (&table.by_tag, schema::entries(&rows, schema::tag_key))] {
             let mut cursor = Cursor::default();

@@ -17,7 +17,7 @@ const CONFLICTS: [SqlState; 4] = [
 
 pub fn run(world: &World, engine: &Engine, mut rng: Rng) {
     let mut txn = connect(engine, &mut rng);
-    for _ in 0..world.shape.transactions {
+    for _ in 0..world.workload.transactions {
         match rng.below(30) {
             0 => tolerate(world, engine.checkpoint()),
             1 => runtime::pause(Duration::from_millis(rng.below(300))),
@@ -55,7 +55,7 @@ fn tolerate(world: &World, outcome: Result<()>) {
 /// False if the client vanishes with its transaction open.
 fn transact(world: &World, txn: &mut Txn, rng: &mut Rng) -> bool {
     let weak = *rng.pick(&[Isolation::ReadCommitted, Isolation::RepeatableRead]);
-    txn.set_isolation(if world.shape.is_serializable { Isolation::Serializable } else { weak });
+    txn.set_isolation(if world.workload.is_serializable { Isolation::Serializable } else { weak });
     // One that only reads, slowly, keeps an old snapshot.
     let is_slow_reader = rng.one_in(12);
     txn.set_read_only(is_slow_reader && rng.one_in(2));

@@ -5,7 +5,9 @@
 //! judges what it finds, as it judges every read. [`sql`] does the same with whole sessions.
 
 mod audit;
+mod backups;
 mod client;
+mod fault_injection;
 mod history;
 mod model;
 mod schema;
@@ -13,8 +15,6 @@ pub mod sql;
 #[cfg(test)]
 mod threads;
 mod transaction;
-mod vault;
-mod weather;
 
 use std::cell::Cell;
 use std::path::Path;
@@ -23,11 +23,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Result, Rng, SqlState};
+use fault_injection::FaultPlan;
 use model::Model;
 use runtime::{Ending, Mutex, Simulation};
 use storage::{Config, Engine, PAGE_BYTES};
 use vfs::SimDisk;
-use weather::Weather;
 
 /// What one run did. Two runs of a seed give equal reports.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Report {
 
 /// What the seed decides about the work.
 #[derive(Clone, Copy)]
-struct Shape {
+struct Workload {
     clients: u64,
     transactions: u64,
     /// Few keys make conflicts, and many make splits.
@@ -79,17 +79,17 @@ struct Shape {
 struct World {
     model: Mutex<Model>,
     report: Mutex<Report>,
-    shape: Shape,
+    workload: Workload,
     disk: SimDisk,
-    weather: Weather,
-    vault: vault::Vault,
+    faults: FaultPlan,
+    store: backups::FlakyStore,
 }
 
 /// Runs one seed. It panics at the first broken promise.
 pub fn run(seed: u64) -> Report {
     let mut rng = Rng::new(seed);
     let scale = if rng.one_in(100) { 15 } else { 1 };
-    let shape = Shape {
+    let workload = Workload {
         clients: 1 + rng.below(8),
         transactions: scale * (5 + rng.below(25)),
         keys: *rng.pick(&[4, 30, 200, 1000]),
@@ -100,17 +100,17 @@ pub fn run(seed: u64) -> Report {
         is_serializable: rng.one_in(4),
         is_archived: rng.one_in(3),
     };
-    let (disk, weather) = (SimDisk::new(rng.next_u64()), Weather::draw(&mut rng));
+    let (disk, faults) = (SimDisk::new(rng.next_u64()), FaultPlan::draw(&mut rng));
     let world = Arc::new(World {
         model: Mutex::default(),
         report: Mutex::default(),
-        shape,
+        workload,
         disk,
-        weather,
-        vault: vault::Vault::new(rng.fork()),
+        faults,
+        store: backups::FlakyStore::new(rng.fork()),
     });
     for _ in 0..1 + rng.below(5) {
-        // Early crashes strike the folder's creation, and recovery.
+        // Early crashes strike the directory's creation, and recovery.
         let steps = *rng.pick(&[60, 400, 4000, 20_000, 100_000]) * scale;
         let steps = rng.below(steps);
         live(&world, &mut rng, Some(steps));
@@ -171,7 +171,7 @@ fn life(
         Ending::Halted(error) => assert!(crash_after.is_some() && is_disk_error(error), "halted: {error:?}"),
         Ending::Finished | Ending::Crashed => {}
     }
-    Weather::CALM.impose(disk);
+    FaultPlan::NONE.apply(disk);
     if !rng.one_in(3) {
         disk.cut_power();
     }
@@ -179,33 +179,33 @@ fn life(
 }
 
 fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) -> Result<()> {
-    let mut weather = (has_trouble && rng.one_in(3)).then(|| world.weather.start(&world.disk, rng.fork()));
+    let mut faults = (has_trouble && rng.one_in(3)).then(|| world.faults.start(&world.disk, rng.fork()));
     let engine = Engine::open_on(
         Arc::new(disk),
         Path::new("/data"),
-        Config { archiving: vault::archiving(world.shape.is_archived), ..draw_config(rng) },
+        Config { archiving: backups::archiving(world.workload.is_archived), ..draw_config(rng) },
         1,
     )?;
     audit::after_recovery(world, &engine)?;
-    if has_trouble && weather.is_none() {
-        weather = Some(world.weather.start(&world.disk, rng.fork()));
+    if has_trouble && faults.is_none() {
+        faults = Some(world.faults.start(&world.disk, rng.fork()));
     }
     let start_client = |_| {
         let (world, engine, rng) = (world.clone(), engine.clone(), rng.fork());
         runtime::spawn("client", move || client::run(&world, &engine, rng))
     };
-    let clients = (0..world.shape.clients).map(start_client).collect::<Result<Vec<_>>>()?;
+    let clients = (0..world.workload.clients).map(start_client).collect::<Result<Vec<_>>>()?;
     let mut marks = Vec::new();
-    if let Err(error) = vault::fill(world, &engine, &mut marks, rng.fork()) {
+    if let Err(error) = backups::run_operator(world, &engine, &mut marks, rng.fork()) {
         assert!(has_trouble && is_disk_error(&error), "{error:?}");
     }
     for client in clients {
         client.join();
     }
-    drop(weather);
+    drop(faults);
     audit::at_rest(world, &engine)?;
     if !has_trouble {
-        vault::judge(world, &engine, &marks, draw_config(rng), rng)?;
+        backups::judge(world, &engine, &marks, draw_config(rng), rng)?;
     }
     world.model.lock().begin_shutdown();
     engine.close()

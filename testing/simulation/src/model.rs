@@ -25,7 +25,7 @@ pub struct Model {
     pub offered: BTreeMap<Xid, Changes>,
     /// The commits, each with the number of a snapshot that sees it. No client has taken a snapshot in between.
     commits: Vec<(Xid, u64)>,
-    /// Commits that became visible together. Their order in the log is not known.
+    /// Commits that became visible together. Their order in the WAL is not known.
     groups: Vec<Range<CommitNo>>,
     /// Commits that a client has been told of, or shown.
     promised: BTreeSet<CommitNo>,
@@ -110,14 +110,14 @@ impl Model {
     }
 
     pub fn end_life(&mut self, was_closed: bool) {
-        // Whether these got into the log is unknown.
+        // Whether these got into the WAL is unknown.
         self.commit(&self.offered.keys().copied().collect::<Vec<_>>(), u64::MAX);
         match self.shutdown {
             _ if was_closed => {
                 self.promise(0..=self.commits());
                 self.shutdown = Shutdown::Clean;
             }
-            // It may have been cut short before it marked the folder as in use.
+            // It may have been cut short before it marked the directory as in use.
             Shutdown::Clean => self.shutdown = Shutdown::Unknown,
             Shutdown::Crash | Shutdown::Unknown => {}
         }

@@ -86,7 +86,7 @@ impl<'a> Transaction<'a> {
         if is_logged && let Some(commit) = commit {
             self.unshown.insert(commit);
         }
-        if world.shape.is_serializable
+        if world.workload.is_serializable
             && let Some(view) = self.first_view
         {
             world.model.lock().history.push(Committed { view, commit, reads: std::mem::take(&mut self.reads) });
@@ -116,7 +116,7 @@ impl<'a> Transaction<'a> {
     pub fn statement(&mut self) -> Result<()> {
         let name = self.rng.below(TABLE_NAMES) as u8;
         let work = match self.rng.below(16) {
-            _ if self.rng.one_in(self.world.shape.ddl_odds) => return self.change_schema(name),
+            _ if self.rng.one_in(self.world.workload.ddl_odds) => return self.change_schema(name),
             0..4 => return self.read(),
             4..8 => Transaction::insert,
             8 => Transaction::load,
@@ -181,7 +181,7 @@ impl<'a> Transaction<'a> {
 
     fn check_reads(&mut self, view: &View) -> Result<()> {
         self.world.report.lock().reads += 1;
-        let (table, padding) = (&view.table, self.world.shape.key_padding);
+        let (table, padding) = (&view.table, self.world.workload.key_padding);
         match self.rng.below(4) {
             0 => {
                 assert!(schema::scan_table(self.txn, &table.rows, &view.snapshot)? == view.rows, "a scan is wrong");
@@ -250,20 +250,21 @@ impl<'a> Transaction<'a> {
     }
 
     fn row_head(&mut self) -> [u8; 3] {
-        let [high, low] = (self.rng.below(self.world.shape.keys) as u16).to_be_bytes();
+        let [high, low] = (self.rng.below(self.world.workload.keys) as u16).to_be_bytes();
         [high, low, self.rng.below(TAGS) as u8]
     }
 
     fn new_row(&mut self, head: [u8; 3]) -> Row {
-        let shape = self.world.shape;
-        let len = self.rng.index(if self.rng.clone().one_in(shape.large_row_odds) { 30_000 } else { shape.row_bytes });
+        let workload = self.world.workload;
+        let len =
+            self.rng.index(if self.rng.clone().one_in(workload.large_row_odds) { 30_000 } else { workload.row_bytes });
         let tail = if self.rng.one_in(3) { vec![self.rng.next_u64() as u8; len] } else { self.rng.bytes(len) };
         [&head[..], &tail].concat().into()
     }
 
     /// Brings the indexes and the model in line with a row that has been written.
     fn follow(&mut self, table: &Table, id: RowId, old: Option<&[u8]>, new: Option<Row>) -> Result<()> {
-        let padding = self.world.shape.key_padding;
+        let padding = self.world.workload.key_padding;
         let [old_key, new_key] = [old, new.as_deref()].map(|row| row.map(|row| schema::unique_key(row, padding)));
         let [old_tag, new_tag] = [old, new.as_deref()].map(|row| row.map(schema::tag_key));
         self.changes.insert((table.rows.id(), id), new);

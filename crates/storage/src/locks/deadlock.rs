@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use base::{Error, Result, error};
 
 use super::{Awaited, Locks};
-use crate::slots::{SlotId, Slots};
+use crate::mvcc::slots::{SlotId, Slots};
 
 /// Reordering one queue can close another cycle. After so many tries, a victim is named instead.
 const MAX_REORDERINGS: usize = 32;
@@ -53,9 +53,9 @@ impl Locks {
             Awaited::Lock(tag, mode) => {
                 let shard = self.queues.shard(tag);
                 let placed = shard.get(&tag).and_then(|q| Some((q, q.waiters.iter().position(|w| w.slot == from)?)));
-                let Some((queue, place)) = placed else { return Vec::new() };
+                let Some((queue, position)) = placed else { return Vec::new() };
                 let holders = queue.holders.iter().filter(|holder| holder.0 != from && holder.1.conflicts_with(mode));
-                let ahead = queue.waiters.range(..place).filter(|waiter| waiter.mode.conflicts_with(mode));
+                let ahead = queue.waiters.range(..position).filter(|waiter| waiter.mode.conflicts_with(mode));
                 holders.map(|holder| edge(holder.0, false)).chain(ahead.map(|waiter| edge(waiter.slot, true))).collect()
             }
         }
@@ -107,9 +107,9 @@ impl Locks {
     /// Moves a waiter ahead of the one that it queues behind.
     fn overtake(&self, slots: &Slots, edge: &Edge) {
         let Awaited::Lock(tag, _) = edge.awaited else { return };
-        self.queues.amend(slots, tag, |queue| {
-            let place_of = |slot| queue.waiters.iter().position(|waiter| waiter.slot == slot);
-            if let (Some(front), Some(back)) = (place_of(edge.to), place_of(edge.from)) {
+        self.queues.update(slots, tag, |queue| {
+            let position_of = |slot| queue.waiters.iter().position(|waiter| waiter.slot == slot);
+            if let (Some(front), Some(back)) = (position_of(edge.to), position_of(edge.from)) {
                 queue.waiters.make_contiguous()[front..=back].rotate_right(1);
             }
         });

@@ -5,7 +5,7 @@
 //! that to wait for the holder's next release. `deadlock` looks for cycles among all of these waits.
 
 mod deadlock;
-mod fast;
+mod fast_path;
 mod queues;
 mod rows;
 
@@ -16,13 +16,13 @@ use runtime::{Mutex, Task};
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-pub(crate) use fast::FastLocks;
-use fast::StrongCounts;
+pub(crate) use fast_path::FastLocks;
+use fast_path::StrongCounts;
 pub(crate) use queues::Admission;
 use queues::Queues;
 pub(crate) use rows::RowLocks;
 
-use crate::slots::{Slot, SlotId, Slots};
+use crate::mvcc::slots::{Slot, SlotId, Slots};
 
 /// PostgreSQL's eight lock modes, from the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -188,7 +188,7 @@ impl Awaited {
 
 /// What a session waits for.
 #[derive(Default)]
-pub(crate) struct Wait {
+pub(crate) struct LockWait {
     pub current: Option<(Awaited, Task)>,
     /// Tells one wait from the next.
     pub number: u64,
@@ -257,6 +257,6 @@ impl Locks {
 }
 
 /// Spreads keys over shards. It is the same in every run, so that a simulation replays.
-pub(crate) fn spread(key: impl std::hash::Hash) -> usize {
+pub(crate) fn shard_hash(key: impl std::hash::Hash) -> usize {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::with_seed(0), key) as usize
 }

@@ -13,8 +13,8 @@ use foldhash::HashMap;
 use runtime::{Mutex, MutexGuard, Padded, Task};
 use smallvec::SmallVec;
 
-use super::{LockMode, LockTag, Locks, spread};
-use crate::slots::{SlotId, Slots};
+use super::{LockMode, LockTag, Locks, shard_hash};
+use crate::mvcc::slots::{SlotId, Slots};
 
 const SHARDS: usize = 64;
 
@@ -49,7 +49,7 @@ impl Queues {
     }
 
     pub fn shard(&self, tag: LockTag) -> MutexGuard<'_, Shard> {
-        self.0[spread(tag) % SHARDS].lock()
+        self.0[shard_hash(tag) % SHARDS].lock()
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(LockTag, SlotId, LockMode, bool)) {
@@ -66,7 +66,7 @@ impl Queues {
     }
 
     /// Changes a queue, and then lets in whoever can go on.
-    pub fn amend<T>(&self, slots: &Slots, tag: LockTag, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+    pub fn update<T>(&self, slots: &Slots, tag: LockTag, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
         let mut shard = self.shard(tag);
         let Entry::Occupied(mut entry) = shard.entry(tag) else { return None };
         let result = change(entry.get_mut());
@@ -113,9 +113,9 @@ impl Locks {
         // Behind someone who waits for us we would wait for ever, so an upgrade goes ahead of them.
         let own = queue.modes_held(|holder| holder == slot);
         let blocked_by_us = |waiter: &Waiter| waiter.mode.conflicts() & own != 0;
-        let place = queue.waiters.iter().position(blocked_by_us).unwrap_or(queue.waiters.len());
+        let position = queue.waiters.iter().position(blocked_by_us).unwrap_or(queue.waiters.len());
         let is_free = mode.conflicts() & queue.modes_held(|holder| holder != slot) == 0
-            && !queue.waiters.range(..place).any(|waiter| waiter.mode.conflicts_with(mode));
+            && !queue.waiters.range(..position).any(|waiter| waiter.mode.conflicts_with(mode));
         if is_free || own & mode.bit() != 0 {
             queue.holders.push((slot, mode));
             Admission::Granted
@@ -124,11 +124,11 @@ impl Locks {
             // Two upgrades that wait for each other are a sure deadlock, so the later one looks for it at once.
             let holds_us_up =
                 |waiter: &Waiter| mode.conflicts() & queue.modes_held(|holder| holder == waiter.slot) != 0;
-            if queue.waiters.get(place).is_some_and(holds_us_up) {
+            if queue.waiters.get(position).is_some_and(holds_us_up) {
                 slots.get(slot).displaced.store(true, Release);
                 runtime::current().wake();
             }
-            queue.waiters.insert(place, Waiter { slot, mode, task: runtime::current() });
+            queue.waiters.insert(position, Waiter { slot, mode, task: runtime::current() });
             Admission::Queued
         } else {
             self.reopen_fast_path(tag, mode);
@@ -139,14 +139,14 @@ impl Locks {
     /// Gives up a request that was queued, whether or not it has been granted since.
     pub fn withdraw(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode) {
         let leave = |queue: &mut Queue| queue.waiters.remove(queue.waiters.iter().position(|w| w.slot == slot)?);
-        match self.queues.amend(slots, tag, leave).flatten() {
+        match self.queues.update(slots, tag, leave).flatten() {
             Some(_) => self.reopen_fast_path(tag, mode),
             None => self.release(slots, slot, tag, mode),
         }
     }
 
     pub fn release(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode) {
-        self.queues.amend(slots, tag, |queue| {
+        self.queues.update(slots, tag, |queue| {
             let held = queue.holders.iter().position(|&holder| holder == (slot, mode));
             queue.holders.swap_remove(held.expect("only a lock that is held is released"));
         });

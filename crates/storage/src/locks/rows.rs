@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use runtime::{Mutex, Padded};
 use smallvec::SmallVec;
 
-use super::{Holder, RowLockMode, spread};
-use crate::slots::{SlotId, Slots};
+use super::{Holder, RowLockMode, shard_hash};
+use crate::mvcc::slots::{SlotId, Slots};
 
 const SHARDS: usize = 256;
 
@@ -29,15 +29,15 @@ struct Shard {
 
 /// What the explicit locks on a row mean for one request.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct RowLockStatus {
     /// The strongest mode that the asker has.
     pub own: Option<RowLockMode>,
     pub blocker: Option<Holder>,
 }
 
-fn standing(holders: &Holders, slots: &Slots, asker: SlotId, mode: RowLockMode) -> Standing {
+fn lock_status(holders: &Holders, slots: &Slots, asker: SlotId, mode: RowLockMode) -> RowLockStatus {
     let blocker = holders.iter().find(|&&(slot, held)| slot != asker && held.conflicts_with(mode));
-    Standing {
+    RowLockStatus {
         own: holders.iter().filter(|holder| holder.0 == asker).map(|holder| holder.1).max(),
         // A holder removes its locks first, and counts the release afterwards.
         blocker: blocker.map(|&(slot, _)| Holder { slot, releases: slots.get(slot).releases.load(Acquire) }),
@@ -51,16 +51,16 @@ impl RowLocks {
 
     #[inline]
     fn shard(&self, row: Row) -> &Shard {
-        &self.0[spread(row) % SHARDS]
+        &self.0[shard_hash(row) % SHARDS]
     }
 
     #[inline]
-    pub fn examine(&self, slots: &Slots, row: Row, asker: SlotId, mode: RowLockMode) -> Standing {
+    pub fn examine(&self, slots: &Slots, row: Row, asker: SlotId, mode: RowLockMode) -> RowLockStatus {
         let shard = self.shard(row);
         if shard.len.load(Relaxed) == 0 {
-            return Standing::default();
+            return RowLockStatus::default();
         }
-        shard.rows.lock().get(&row).map(|holders| standing(holders, slots, asker, mode)).unwrap_or_default()
+        shard.rows.lock().get(&row).map(|holders| lock_status(holders, slots, asker, mode)).unwrap_or_default()
     }
 
     /// The caller holds the leaf exclusively, and has found no blocker.

@@ -14,7 +14,7 @@
 //!       summary. That may fail transactions needlessly, and never lets an anomaly through.
 //! SSI3. Transactions at other levels never come here.
 
-mod reads;
+mod predicate_locks;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -25,17 +25,17 @@ use base::{Error, Result, Xid, error};
 use foldhash::HashMap;
 use runtime::{Mutex, Padded};
 
-use reads::{Points, ReadSet};
-pub(crate) use reads::{Read, TreeReads};
+use predicate_locks::{PointLocks, ReadSet};
+pub(crate) use predicate_locks::{Read, TreePredicateLocks};
 
-use crate::commit_log::Csn;
-use crate::slots::SlotId;
-use crate::tree::Tree;
+use crate::btree::Tree;
+use crate::mvcc::commit_log::Csn;
+use crate::mvcc::slots::SlotId;
 
 const NEVER: Csn = Csn(u64::MAX);
 
 /// One serializable transaction.
-pub(crate) struct Peer {
+pub(crate) struct SerializableTxn {
     pub slot: SlotId,
     pub snapshot: Csn,
     /// Whether the transaction was declared READ ONLY, or has committed without a write.
@@ -53,7 +53,7 @@ pub(crate) struct Peer {
 
 struct Edges {
     /// The edges in: the transactions that did not see this one's writes.
-    readers: Vec<Arc<Peer>>,
+    readers: Vec<Arc<SerializableTxn>>,
     /// The last commit among such readers that have been summarized.
     summarized_reader: Option<Csn>,
     /// The edges out, as one number: the first commit whose writes this transaction did not see.
@@ -63,24 +63,24 @@ struct Edges {
 
 pub(crate) struct Ssi {
     graph: Padded<Mutex<Graph>>,
-    points: Points,
+    points: PointLocks,
     /// The last commit of a summarized transaction that may have read anything at all.
     summarized_reader: AtomicU64,
     max_notes: usize,
 }
 
 struct Graph {
-    running: BTreeMap<(Csn, SlotId), Arc<Peer>>,
+    running: BTreeMap<(Csn, SlotId), Arc<SerializableTxn>>,
     /// The committed transactions that are remembered, each with the number of its predicate locks.
-    committed: VecDeque<(Arc<Peer>, usize)>,
+    committed: VecDeque<(Arc<SerializableTxn>, usize)>,
     committed_notes: usize,
-    writers: HashMap<Xid, Arc<Peer>>,
+    writers: HashMap<Xid, Arc<SerializableTxn>>,
     /// The last commit of a summarized writer, and of one that had an overwriter.
     summarized_writer: Csn,
     summarized_pivot: Csn,
 }
 
-impl Peer {
+impl SerializableTxn {
     fn commits_from(&self) -> Csn {
         Csn(self.commits_from.load(Acquire))
     }
@@ -141,13 +141,18 @@ impl Ssi {
             summarized_writer: Csn(0),
             summarized_pivot: Csn(0),
         };
-        Ssi { graph: Padded(Mutex::new(graph)), points: Points::new(), summarized_reader: AtomicU64::new(0), max_notes }
+        Ssi {
+            graph: Padded(Mutex::new(graph)),
+            points: PointLocks::new(),
+            summarized_reader: AtomicU64::new(0),
+            max_notes,
+        }
     }
 
     /// Takes a snapshot and enrols its transaction in one step, so that nothing that it overlaps is forgotten between.
-    pub fn begin(&self, slot: SlotId, is_read_only: bool, take_snapshot: impl FnOnce() -> Csn) -> Arc<Peer> {
+    pub fn begin(&self, slot: SlotId, is_read_only: bool, take_snapshot: impl FnOnce() -> Csn) -> Arc<SerializableTxn> {
         let mut graph = self.graph.lock();
-        let peer = Arc::new(Peer {
+        let txn = Arc::new(SerializableTxn {
             slot,
             snapshot: take_snapshot(),
             is_read_only: AtomicBool::new(is_read_only),
@@ -162,15 +167,16 @@ impl Ssi {
             }),
             reads: Mutex::default(),
         });
-        graph.running.insert((peer.snapshot, slot), peer.clone());
-        peer
+        graph.running.insert((txn.snapshot, slot), txn.clone());
+        txn
     }
 
     /// The transactions that may write, and that began before this one and were running then.
-    pub fn overlapping_writers(&self, peer: &Peer) -> Vec<Arc<Peer>> {
+    pub fn overlapping_writers(&self, txn: &SerializableTxn) -> Vec<Arc<SerializableTxn>> {
         let graph = self.graph.lock();
         let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
-        let overlaps = |other: &&Arc<Peer>| other.snapshot <= peer.snapshot && other.committed_by() > peer.snapshot;
+        let overlaps =
+            |other: &&Arc<SerializableTxn>| other.snapshot <= txn.snapshot && other.committed_by() > txn.snapshot;
         everyone.filter(overlaps).filter(|other| !other.is_read_only.load(Relaxed)).cloned().collect()
     }
 
@@ -180,13 +186,18 @@ impl Ssi {
     }
 
     /// Registers the transaction's id, so that readers can find it. Call it before the first write.
-    pub fn name_writer(&self, peer: &Arc<Peer>, xid: Xid) {
-        self.graph.lock().writers.insert(xid, peer.clone());
-        peer.edges.lock().xid = Some(xid);
+    pub fn register_writer(&self, txn: &Arc<SerializableTxn>, xid: Xid) {
+        self.graph.lock().writers.insert(xid, txn.clone());
+        txn.edges.lock().xid = Some(xid);
     }
 
     /// `reader` has passed over a version by `writer`, which has committed at `commit` or else not yet.
-    pub fn note_unseen(&self, reader: &Arc<Peer>, writer: Xid, commit: impl FnOnce() -> Option<Csn>) -> Result<()> {
+    pub fn note_unseen(
+        &self,
+        reader: &Arc<SerializableTxn>,
+        writer: Xid,
+        commit: impl FnOnce() -> Option<Csn>,
+    ) -> Result<()> {
         const REASON: &str = "Canceled on conflict out, during read.";
         let graph = self.graph.lock();
         if let Some(writer) = graph.writers.get(&writer) {
@@ -200,7 +211,7 @@ impl Ssi {
     }
 
     /// `writer` has changed the entry for `key`, or with none the whole tree.
-    pub fn note_write(&self, writer: &Arc<Peer>, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
+    pub fn note_write(&self, writer: &Arc<SerializableTxn>, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
         const REASON: &str = "Canceled on identification as a pivot, during write.";
         writer.check()?;
         let mut readers = match key {
@@ -224,10 +235,10 @@ impl Ssi {
         readers.iter().try_for_each(|reader| link(reader, writer, writer, REASON))
     }
 
-    fn readers_of_tree(&self, tree: &Tree) -> Vec<Arc<Peer>> {
+    fn readers_of_tree(&self, tree: &Tree) -> Vec<Arc<SerializableTxn>> {
         let graph = self.graph.lock();
         let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
-        everyone.filter(|peer| peer.reads.lock().includes(tree)).cloned().collect()
+        everyone.filter(|txn| txn.reads.lock().includes(tree)).cloned().collect()
     }
 
     /// Summarizes the readers of a dropped index. Their predicate locks stand for rows of its table, which later writers
@@ -240,21 +251,21 @@ impl Ssi {
 
     /// The check before a commit, like `PreCommit_CheckForSerializationFailure`. If it passes, the transaction will commit
     /// after the CSN that `visible` gives.
-    pub fn prepare(&self, peer: &Arc<Peer>, visible: impl FnOnce() -> Csn) -> Result<()> {
+    pub fn prepare(&self, txn: &Arc<SerializableTxn>, visible: impl FnOnce() -> Csn) -> Result<()> {
         let _graph = self.graph.lock();
-        peer.check()?;
-        if peer.commits_from() != NEVER {
+        txn.check()?;
+        if txn.commits_from() != NEVER {
             return Ok(());
         }
         let commits_from = Csn(visible().0 + 1);
-        let pivots = peer.edges.lock().readers.clone();
-        let is_dangerous = |pivot: &&Arc<Peer>| {
+        let pivots = txn.edges.lock().readers.clone();
+        let is_dangerous = |pivot: &&Arc<SerializableTxn>| {
             let has_first = || pivot.edges.lock().readers.iter().any(|first| first.completes(commits_from));
             !pivot.is_doomed() && pivot.committed_by() >= commits_from && has_first()
         };
         let dangerous: Vec<_> = pivots.iter().filter(is_dangerous).collect();
         if dangerous.iter().any(|pivot| pivot.commits_from() != NEVER) {
-            return peer.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
+            return txn.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
         }
         for pivot in dangerous {
             pivot.is_doomed.store(true, Release);
@@ -263,72 +274,72 @@ impl Ssi {
             let mut edges = pivot.edges.lock();
             edges.first_overwriter = edges.first_overwriter.min(commits_from);
         }
-        peer.commits_from.store(commits_from.0, Release);
+        txn.commits_from.store(commits_from.0, Release);
         Ok(())
     }
 
     /// Restores a prepared transaction of an earlier run. Its edges are lost, so it gets all that it may have had.
-    pub fn restore(&self, slot: SlotId, xid: Xid, read: impl Iterator<Item = Tree>) -> Arc<Peer> {
-        let peer = self.begin(slot, false, Csn::default);
-        self.name_writer(&peer, xid);
+    pub fn restore(&self, slot: SlotId, xid: Xid, read: impl Iterator<Item = Tree>) -> Arc<SerializableTxn> {
+        let txn = self.begin(slot, false, Csn::default);
+        self.register_writer(&txn, xid);
         for tree in read {
-            self.note_read(&peer, &tree, Read::Range(&[], None));
+            self.note_read(&txn, &tree, Read::Range(&[], None));
         }
-        peer.commits_from.store(1, Release);
-        peer.edges.lock().first_overwriter = Csn(1);
+        txn.commits_from.store(1, Release);
+        txn.edges.lock().first_overwriter = Csn(1);
         for other in self.graph.lock().running.values().filter(|other| other.slot != slot) {
-            other.edges.lock().readers.push(peer.clone());
-            peer.edges.lock().readers.push(other.clone());
+            other.edges.lock().readers.push(txn.clone());
+            txn.edges.lock().readers.push(other.clone());
         }
-        peer
+        txn
     }
 
     /// The transaction has committed at `commit`, or has rolled back.
-    pub fn end(&self, peer: Arc<Peer>, commit: Option<Csn>) {
-        let mut forgotten = smallvec::SmallVec::<[Arc<Peer>; 4]>::new();
+    pub fn end(&self, txn: Arc<SerializableTxn>, commit: Option<Csn>) {
+        let mut forgotten = smallvec::SmallVec::<[Arc<SerializableTxn>; 4]>::new();
         let mut guard = self.graph.lock();
         let graph = &mut *guard;
-        graph.running.remove(&(peer.snapshot, peer.slot));
+        graph.running.remove(&(txn.snapshot, txn.slot));
         if let Some(commit) = commit {
-            peer.is_read_only.fetch_or(peer.edges.lock().xid.is_none(), Relaxed);
-            debug_assert!(peer.commits_from() != NEVER, "a serializable transaction commits only after its last check");
-            peer.committed_by.store(commit.0, Release);
-            let notes = 1 + peer.reads.lock().len();
+            txn.is_read_only.fetch_or(txn.edges.lock().xid.is_none(), Relaxed);
+            debug_assert!(txn.commits_from() != NEVER, "a serializable transaction commits only after its last check");
+            txn.committed_by.store(commit.0, Release);
+            let notes = 1 + txn.reads.lock().len();
             graph.committed_notes += notes;
-            graph.committed.push_back((peer, notes));
+            graph.committed.push_back((txn, notes));
         } else {
-            peer.is_doomed.store(true, Release);
-            forgotten.push(peer);
+            txn.is_doomed.store(true, Release);
+            forgotten.push(txn);
         }
         let oldest = graph.running.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        while let Some((peer, notes)) = graph
+        while let Some((txn, notes)) = graph
             .committed
             .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_notes > self.max_notes)
         {
             graph.committed_notes -= notes;
-            if peer.committed_by() > oldest {
-                graph.summarize(&peer);
+            if txn.committed_by() > oldest {
+                graph.summarize(&txn);
             }
-            forgotten.push(peer);
+            forgotten.push(txn);
         }
-        for peer in &forgotten {
-            let mut edges = peer.edges.lock();
+        for txn in &forgotten {
+            let mut edges = txn.edges.lock();
             edges.readers.clear();
             if let Some(xid) = edges.xid {
                 graph.writers.remove(&xid);
             }
         }
         drop(guard);
-        for peer in &forgotten {
-            self.forget_reads(peer);
+        for txn in &forgotten {
+            self.forget_reads(txn);
         }
     }
 }
 
 impl Graph {
-    fn summarize(&mut self, peer: &Peer) {
-        let (commit, edges) = (peer.committed_by(), peer.edges.lock());
-        peer.reads.lock().summarize(commit);
+    fn summarize(&mut self, txn: &SerializableTxn) {
+        let (commit, edges) = (txn.committed_by(), txn.edges.lock());
+        txn.reads.lock().summarize(commit);
         if edges.xid.is_some() {
             self.summarized_writer = self.summarized_writer.max(commit);
             if edges.first_overwriter <= commit {
@@ -339,14 +350,19 @@ impl Graph {
 }
 
 /// Notes that `pivot` did not see a commit, and says whether that completes a structure.
-fn note_overwriter(pivot: &Peer, commit: Csn) -> bool {
+fn note_overwriter(pivot: &SerializableTxn, commit: Csn) -> bool {
     let mut edges = pivot.edges.lock();
     edges.first_overwriter = edges.first_overwriter.min(commit);
     edges.summarized_reader >= Some(commit) || edges.readers.iter().any(|first| first.completes(commit))
 }
 
 /// Adds the edge `reader` → `writer`, which `finder`, one of the two, has found. The caller holds the graph's mutex.
-fn link(reader: &Arc<Peer>, writer: &Arc<Peer>, finder: &Peer, reason: &str) -> Result<()> {
+fn link(
+    reader: &Arc<SerializableTxn>,
+    writer: &Arc<SerializableTxn>,
+    finder: &SerializableTxn,
+    reason: &str,
+) -> Result<()> {
     if reader.is_doomed() || writer.is_doomed() {
         return finder.check();
     }

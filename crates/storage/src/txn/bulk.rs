@@ -7,20 +7,20 @@ use pager::{PAGE_BYTES, Page, PageNo};
 
 use super::Txn;
 use super::index::entry_key;
-use super::large::{Counter, MAX_INLINE_BYTES};
+use super::toast::{IdCounter, MAX_INLINE_BYTES};
+use crate::btree::node::{CAPACITY, Node, PageKind, Searchable, TABLE_LEAF_BYTES, cell_bytes};
+use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
 use crate::cursor::{Cursor, Direction};
-use crate::record::{Record, RecordKind};
-use crate::tree::node::{CAPACITY, Kind, Node, Searchable, TABLE_LEAF_BYTES, cell_bytes};
-use crate::tree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
-use crate::undo::Undo;
-use crate::version::Version;
+use crate::mvcc::undo::Undo;
+use crate::mvcc::version::Version;
+use crate::recovery::wal_record::{Record, RecordKind};
 
 /// An index's fill factor is 90%, since it takes new keys everywhere, and each of those needs a version header.
 const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
 
 fn empty_leaf() -> Box<Page> {
     let mut leaf = Box::new([0; PAGE_BYTES]);
-    leaf.format(Kind::Node, 0, PageNo(0));
+    leaf.format(PageKind::Node, 0, PageNo(0));
     leaf
 }
 
@@ -28,7 +28,7 @@ impl Txn {
     /// Inserts rows under consecutive ids, and returns the first. Give it a few hundred kB at a time. A small batch costs
     /// what single inserts do.
     pub fn insert_many(&mut self, table: &Tree, mut rows: &[&[u8]]) -> Result<RowId> {
-        let first = RowId(table.take_numbers(Counter::Rows, rows.len() as u64)?);
+        let first = RowId(table.reserve_ids(IdCounter::Rows, rows.len() as u64)?);
         let (mut next, mut is_loading) = (first, false);
         while !rows.is_empty() {
             runtime::interleave();
@@ -82,12 +82,12 @@ impl Txn {
             }
         });
         self.begin_record(RecordKind::Write, table);
-        let grafted = table.graft(&leaf, &self.record)?;
-        if grafted {
+        let attached = table.attach_leaf(&leaf, &self.record)?;
+        if attached {
             self.note_written(undo, table.options().logged);
             (0..leaf.count()).try_for_each(|index| self.note_write(table, Some(leaf.key(index))))?;
         }
-        Ok(grafted)
+        Ok(attached)
     }
 }
 
@@ -131,10 +131,10 @@ impl IndexLoader {
 
     fn flush(&mut self, txn: &mut Txn) -> Result<()> {
         txn.prepare_to_write(self.index.options().logged)?;
-        if !self.index.graft(&self.leaf, &Record::redo_only(self.index.id()).to_vec())? {
+        if !self.index.attach_leaf(&self.leaf, &Record::redo_only(self.index.id()).to_vec())? {
             return Err(out_of_order());
         }
-        self.leaf.format(Kind::Node, 0, PageNo(0));
+        self.leaf.format(PageKind::Node, 0, PageNo(0));
         Ok(())
     }
 }

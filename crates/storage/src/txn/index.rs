@@ -5,24 +5,24 @@ use base::{Result, RowId, bail};
 use pager::{Access, Page};
 
 use super::Txn;
-use super::write::{Spilled, WritableLeaf, Writer};
+use super::write::{LastWriter, SpilledStatus, WritableLeaf};
 use crate::Direction;
-use crate::locks::{Holder, spread};
-use crate::tree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
-use crate::tree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
-use crate::version::Version;
+use crate::btree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
+use crate::btree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
+use crate::locks::{Holder, shard_hash};
+use crate::mvcc::version::Version;
 
 /// The longest index key. A longer one is refused with 54000.
 pub const MAX_KEY_BYTES: usize = 3900;
 const _: () = assert!(cell_bytes(MAX_KEY_BYTES + ROW_ID_BYTES, Version::BYTES) <= MAX_CELL_BYTES);
 
 /// Another row's entry for the same unique key.
-enum Rival {
+enum Conflict {
     Live(RowId),
     /// Whether the entry stays depends on how this running transaction ends.
     Undecided(Holder),
     /// The status of the entry's writer must first be loaded.
-    Unknown(Spilled),
+    Unknown(SpilledStatus),
 }
 
 pub struct Neighbour {
@@ -54,11 +54,11 @@ pub fn index_entry(key: &[u8], id: RowId) -> Result<Vec<u8>> {
 impl Txn {
     /// Adds an entry. No key may be a prefix of another, and a row is written before its index entries.
     pub fn index_insert(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
-        self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, 0, Some(&[])))
+        self.with_entry_key(key, id, |txn, entry| txn.put_unchecked(index, entry, 0, Some(&[])))
     }
 
     pub fn index_delete(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
-        self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, Version::DELETED, None))
+        self.with_entry_key(key, id, |txn, entry| txn.put_unchecked(index, entry, Version::DELETED, None))
     }
 
     /// Whether the newest version of the index has the entry. The row must be locked.
@@ -77,9 +77,9 @@ impl Txn {
                     None => return Ok(None),
                     // At SERIALIZABLE, a transaction that has looked for the key and not seen it gets 40001 rather than a
                     // duplicate-key error.
-                    Some(Rival::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
-                    Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
-                    Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                    Some(Conflict::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
+                    Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
+                    Some(Conflict::Unknown(spilled)) => txn.load_spilled(spilled)?,
                 }
             }
         })
@@ -89,11 +89,11 @@ impl Txn {
     pub fn index_find_unique(&mut self, index: &Tree, key: &[u8]) -> Result<Option<RowId>> {
         self.with_entry_key(key, RowId(0), |txn, entry| {
             loop {
-                match txn.rival_anywhere(index, entry)? {
+                match txn.find_conflict(index, entry)? {
                     None => return Ok(None),
-                    Some(Rival::Live(row)) => return Ok(Some(row)),
-                    Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
-                    Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                    Some(Conflict::Live(row)) => return Ok(Some(row)),
+                    Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
+                    Some(Conflict::Unknown(spilled)) => txn.load_spilled(spilled)?,
                 }
             }
         })
@@ -113,11 +113,11 @@ impl Txn {
     }
 
     /// Nearly always all of a key's entries belong in one leaf, whose latch then makes the check and the insert one step.
-    fn try_unique(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+    fn try_unique(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         loop {
             let leaf = self.latch_leaf(index, entry)?;
-            if let Some(rival) = self.rival_in(&leaf.page, leaf.index, entry) {
-                return Ok(Some(rival));
+            if let Some(conflict) = self.conflict_in_leaf(&leaf.page, leaf.index, entry) {
+                return Ok(Some(conflict));
             }
             if self.may_reach_beyond(&leaf, entry) {
                 drop(leaf);
@@ -151,52 +151,52 @@ impl Txn {
     /// that checks a single leaf meanwhile either sees us or is seen. A lock on the key's hash keeps two who come here from
     /// seeing each other.
     #[cold]
-    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         let (engine, key) = (self.engine.clone(), split_row_id(entry).0);
-        let _alone = engine.0.key_gates[spread(key) % engine.0.key_gates.len()].enter();
-        if let Some(rival) = self.rival_anywhere(index, entry)? {
-            return Ok(Some(rival));
+        let _key_lock = engine.0.unique_key_locks[shard_hash(key) % engine.0.unique_key_locks.len()].enter();
+        if let Some(conflict) = self.find_conflict(index, entry)? {
+            return Ok(Some(conflict));
         }
         let before = self.savepoint();
-        self.put_unclaimed(index, entry, 0, Some(&[]))?;
-        let rival = self.rival_anywhere(index, entry)?;
-        if rival.is_some() {
+        self.put_unchecked(index, entry, 0, Some(&[]))?;
+        let conflict = self.find_conflict(index, entry)?;
+        if conflict.is_some() {
             self.rollback_to(before);
         }
-        Ok(rival)
+        Ok(conflict)
     }
 
-    fn rival_anywhere(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+    fn find_conflict(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         let key = split_row_id(entry).0;
         let (mut from, mut fence) = (key.to_vec(), Vec::new());
         loop {
             let leaf = index.read_leaf(Seek::At(&from), Access::Normal)?;
-            match (self.rival_in(&leaf.page, leaf.index, entry), leaf.upper) {
+            match (self.conflict_in_leaf(&leaf.page, leaf.index, entry), leaf.upper) {
                 (None, Some(upper)) if !upper.copy_to(&mut fence) => {}
                 (None, Some(_)) if fence.starts_with(key) => from.clone_from(&fence),
-                (rival, _) => return Ok(rival),
+                (conflict, _) => return Ok(conflict),
             }
         }
     }
 
     /// Looks at the entries around `index` that have the same key as `entry`, and another row.
-    fn rival_in(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Rival> {
+    fn conflict_in_leaf(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Conflict> {
         let same_key = |&index: &usize| page.key(index).starts_with(split_row_id(entry).0);
         let run = (0..index).rev().take_while(same_key).chain((index..page.count()).take_while(same_key));
-        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_rival(cell))
+        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_conflict(cell))
     }
 
     /// `None` if the entry is gone for good.
     #[inline]
-    fn as_rival(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Rival> {
+    fn as_conflict(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Conflict> {
         let version = Version::of(value).0;
         match self.writer_of(version) {
-            Err(spilled) => return Some(Rival::Unknown(spilled)),
-            Ok(Writer::Running(holder)) => return Some(Rival::Undecided(holder)),
-            Ok(Writer::Committed(status)) => self.depend_on(status),
-            Ok(Writer::Me) => {}
+            Err(spilled) => return Some(Conflict::Unknown(spilled)),
+            Ok(LastWriter::Running(holder)) => return Some(Conflict::Undecided(holder)),
+            Ok(LastWriter::Committed(status)) => self.depend_on(status),
+            Ok(LastWriter::Me) => {}
         }
-        (!version.has(Version::DELETED)).then(|| Rival::Live(split_row_id(entry).1))
+        (!version.has(Version::DELETED)).then(|| Conflict::Live(split_row_id(entry).1))
     }
 
     /// The nearest entry on one side of `(key, id)` that is there or may yet be, whatever the snapshot, among those whose
@@ -222,15 +222,16 @@ impl Txn {
                 (0..count).map(|step| leaf.page.cell(if forward { leaf.index + step } else { leaf.index - 1 - step }));
             let found = cells
                 .take_while(|cell| cell.0.starts_with(prefix))
-                .find_map(|cell| Some((cell.0, self.as_rival(cell)?)));
+                .find_map(|cell| Some((cell.0, self.as_conflict(cell)?)));
             match (found, if forward { leaf.upper } else { leaf.lower }) {
-                (Some((_, Rival::Unknown(spilled))), _) => {
+                (Some((_, Conflict::Unknown(spilled))), _) => {
                     drop(leaf);
                     self.load_spilled(spilled)?;
                 }
-                (Some((entry, rival)), _) => {
+                (Some((entry, conflict)), _) => {
                     let (key, id) = split_row_id(entry);
-                    let undecided = if let Rival::Undecided(holder) = rival { Some(Undecided(holder)) } else { None };
+                    let undecided =
+                        if let Conflict::Undecided(holder) = conflict { Some(Undecided(holder)) } else { None };
                     return Ok(Some(Neighbour { key: key.to_vec(), id, undecided }));
                 }
                 (None, Some(bound)) if bound.copy_to(&mut fence) => from.clone_from(&fence),

@@ -139,10 +139,10 @@ impl Txn {
         })
     }
 
-    pub(super) fn pass_session_locks_to(&mut self, heir: &mut Txn) {
-        heir.locks.for_session = std::mem::take(&mut self.locks.for_session);
-        for &(tag, _) in heir.locks.for_session.keys() {
-            self.core().locks.pass_on(tag, self.id, heir.id);
+    pub(super) fn pass_session_locks_to(&mut self, successor: &mut Txn) {
+        successor.locks.for_session = std::mem::take(&mut self.locks.for_session);
+        for &(tag, _) in successor.locks.for_session.keys() {
+            self.core().locks.pass_on(tag, self.id, successor.id);
         }
     }
 
@@ -232,12 +232,17 @@ impl Txn {
             wait.number += 1;
             wait.current = Some((awaited, runtime::current()));
         }
-        let outcome = self.wait_watchfully(awaited, poll, is_over);
+        let outcome = self.wait_with_deadlock_check(awaited, poll, is_over);
         self.slot.wait.lock().current = None;
         outcome
     }
 
-    fn wait_watchfully(&self, awaited: Awaited, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
+    fn wait_with_deadlock_check(
+        &self,
+        awaited: Awaited,
+        poll: Option<Duration>,
+        is_over: impl Fn() -> bool,
+    ) -> Result<()> {
         let began = runtime::now();
         let give_up_at = self.lock_timeout.map_or(Instant::NEVER, |timeout| began + timeout);
         let mut check_at = began + self.deadlock_timeout;

@@ -4,17 +4,17 @@
 //! by itself. The caller follows any error with [`Txn::rollback_to`] or [`Txn::rollback`].
 
 mod bulk;
-mod counter;
-mod finish;
+mod commit;
 mod index;
-mod large;
 mod locking;
 mod prepared;
-mod replacing;
+mod rewrite;
+mod rollback;
 mod rows;
+mod sequence;
 mod serializable;
 mod snapshot;
-mod undoing;
+mod toast;
 mod visibility;
 mod write;
 
@@ -24,25 +24,25 @@ use std::time::Duration;
 
 use base::{Lsn, Result, RowId, TreeId, Xid};
 pub use bulk::IndexLoader;
-pub use counter::Count;
-pub(crate) use counter::LiveCount;
-pub use finish::Savepoint;
+pub use commit::Savepoint;
 pub use index::{MAX_KEY_BYTES, Neighbour, Undecided, index_entry};
 use locking::HeldLocks;
 pub use prepared::PreparedInfo;
-pub(crate) use prepared::{Registry, load_unlogged_undo};
-pub(crate) use replacing::Rewrite;
-pub use replacing::{Backdating, LastChange};
+pub(crate) use prepared::{PreparedTxns, load_unlogged_undo};
+pub(crate) use rewrite::Rewrite;
+pub use rewrite::{Backdating, LastChange};
 pub use rows::Verdict;
+pub(crate) use sequence::CachedSequence;
+pub use sequence::Count;
 pub use snapshot::{Isolation, Snapshot};
 
-use crate::commit_log::Csn;
+use crate::btree::{LeafHints, Tree};
 use crate::engine::{Core, Engine};
 use crate::locks::RowLockMode;
-use crate::slots::{Slot, SlotId};
-use crate::ssi::Peer;
-use crate::tree::{RecentLeaves, Tree};
-use crate::undo::UndoLog;
+use crate::mvcc::commit_log::Csn;
+use crate::mvcc::slots::{Slot, SlotId};
+use crate::mvcc::undo::UndoLog;
+use crate::ssi::SerializableTxn;
 
 /// A session's handle on the engine. If it is dropped while its transaction is open, the purge task rolls that back.
 pub struct Txn {
@@ -62,13 +62,13 @@ pub struct Txn {
 
     xid: Option<Xid>,
     has_snapshot: bool,
-    last_index_build: Option<crate::undo::Position>,
+    last_index_build: Option<crate::mvcc::undo::UndoPosition>,
     /// Above READ COMMITTED, the snapshot that all statements share.
     first_snapshot: Option<Snapshot>,
     /// The CSNs of the snapshots that have not been released, in order.
     snapshots: Vec<Csn>,
     /// The transaction's state in SSI: at SERIALIZABLE, from the first snapshot on.
-    peer: Option<Arc<Peer>>,
+    serializable: Option<Arc<SerializableTxn>>,
     /// Whether the transaction must also find the entries that came and went after its snapshot, which purge would
     /// otherwise remove. SSI needs them to detect conflicts.
     watches_all: bool,
@@ -77,7 +77,7 @@ pub struct Txn {
     locks: HeldLocks,
     row_locks: Vec<(TreeId, RowId, RowLockMode)>,
 
-    recent_leaves: RecentLeaves,
+    leaf_hints: LeafHints,
     /// This buffer and those after it are reused, so that a write allocates nothing.
     record: Vec<u8>,
     undo_body: Vec<u8>,
@@ -91,7 +91,7 @@ enum Role {
     /// Its session has gone, and the background will roll it back.
     Orphan,
     /// The placeholder that `drop` leaves behind when it moves an orphan out.
-    Husk,
+    MovedOut,
     /// It waits to be told how to end, if need be in a later run.
     Prepared,
 }
@@ -101,7 +101,7 @@ enum Role {
 struct Writes {
     logged: bool,
     has_deletes: bool,
-    /// About how much log a rollback would append, and how much of that the log has set aside.
+    /// About how much WAL a rollback would append, and how much of that the WAL has set aside.
     rollback_bytes: u64,
     set_aside_bytes: u64,
     /// Trees that the transaction drops if it commits.
@@ -134,13 +134,13 @@ impl Txn {
             last_index_build: None,
             first_snapshot: None,
             snapshots: Vec::new(),
-            peer: None,
+            serializable: None,
             watches_all: false,
             undo: UndoLog::default(),
             writes: Writes::default(),
             locks: HeldLocks::default(),
             row_locks: Vec::new(),
-            recent_leaves: RecentLeaves::default(),
+            leaf_hints: LeafHints::default(),
             record: Vec::new(),
             undo_body: Vec::new(),
             key: Vec::new(),
@@ -184,8 +184,8 @@ impl Txn {
         }
         let xid = self.core().commit_log.begin(self.id)?;
         self.slot.xid.store(xid.0, Release);
-        if let Some(peer) = &self.peer {
-            self.core().ssi.name_writer(peer, xid);
+        if let Some(serializable) = &self.serializable {
+            self.core().ssi.register_writer(serializable, xid);
         }
         Ok(*self.xid.insert(xid))
     }
@@ -203,9 +203,9 @@ impl Txn {
             // Like `commit_siblings`: the flush may wait until a third of the open writers are waiting for it, which leaves
             // enough of them to keep the workers busy. A transaction that still holds locks would hold up others, so it
             // asks for no delay.
-            let company = || if self.xid.is_some() { 0 } else { self.core().commit_log.open_writers() as usize / 3 };
-            self.core().log.flush_in_company(self.observed, company);
-            debug_assert!(self.core().log.durable() >= self.observed, "ST3: a client is shown only durable commits");
+            let group_size = || if self.xid.is_some() { 0 } else { self.core().commit_log.open_writers() as usize / 3 };
+            self.core().wal.flush_in_group(self.observed, group_size);
+            debug_assert!(self.core().wal.durable() >= self.observed, "ST3: a client is shown only durable commits");
             self.observed = Lsn(0);
         }
     }
@@ -215,7 +215,7 @@ impl Drop for Txn {
     fn drop(&mut self) {
         match self.role {
             Role::Session if self.xid.is_some() => {
-                let husk = Txn::in_slot(self.engine.clone(), self.id, self.slot.clone(), Role::Husk);
+                let husk = Txn::in_slot(self.engine.clone(), self.id, self.slot.clone(), Role::MovedOut);
                 let mut orphan = std::mem::replace(self, husk);
                 orphan.role = Role::Orphan;
                 self.core().purge.adopt(orphan);

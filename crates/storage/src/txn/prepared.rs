@@ -15,15 +15,15 @@ use runtime::Mutex;
 use wal::Purpose;
 
 use super::{Role, Txn};
+use crate::btree::page_op::PageOp;
+use crate::btree::{Leaf, Tree};
+use crate::data_directory::{self, UNLOGGED_UNDO};
 use crate::engine::{Core, Engine};
-use crate::folder::{self, UNLOGGED_UNDO};
 use crate::locks::{LockMode, LockTag, RowLockMode};
-use crate::record::{Record, RecordKind};
-use crate::recovery::Unfinished;
-use crate::tree::op::PageOp;
-use crate::tree::{Leaf, Tree};
-use crate::undo::{MAX_UNDO_BYTES, Undo, UndoAddress, UndoLog};
-use crate::version::{Splice, Version};
+use crate::mvcc::undo::{MAX_UNDO_BYTES, Undo, UndoAddress, UndoLog};
+use crate::mvcc::version::{Splice, Version};
+use crate::recovery::OpenTxn;
+use crate::recovery::wal_record::{Record, RecordKind};
 
 #[derive(Clone)]
 pub struct PreparedInfo {
@@ -40,9 +40,9 @@ enum Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Registry(Mutex<BTreeMap<String, Entry>>);
+pub(crate) struct PreparedTxns(Mutex<BTreeMap<String, Entry>>);
 
-impl Registry {
+impl PreparedTxns {
     fn reserve(&self, name: &str, limit: usize) -> Result<()> {
         let mut all = self.0.lock();
         if all.contains_key(name) {
@@ -68,7 +68,7 @@ impl Registry {
         }
     }
 
-    /// For a clean stop, which keeps the unlogged trees: saves the undo of the writes to those, since the log lacks it.
+    /// For a clean stop, which keeps the unlogged trees: saves the undo of the writes to those, since the WAL lacks it.
     /// Gives the number of transactions.
     pub fn save_unlogged_undo(&self, core: &Core) -> Result<usize> {
         let open = |entry: &Entry| match entry {
@@ -82,7 +82,7 @@ impl Registry {
         }
         for &(xid, last) in &all {
             for address in oldest_first(core, last)? {
-                let tree = core.forest.get(core.scratch.copy_undo(address, &mut body)?.1)?;
+                let tree = core.tree_registry.get(core.scratch.copy_undo(address, &mut body)?.1)?;
                 if !is_logged(&tree, Undo::decode(&body)?) {
                     out.put_varint(xid.0);
                     out.put_varint(tree.id().0);
@@ -90,7 +90,7 @@ impl Registry {
                 }
             }
         }
-        core.folder.replace_file(UNLOGGED_UNDO, &folder::seal(out)).map(|()| all.len())
+        core.directory.replace_file(UNLOGGED_UNDO, &data_directory::seal(out)).map(|()| all.len())
     }
 
     /// Drops the prepared transactions from memory at shutdown, since each keeps the engine alive.
@@ -100,20 +100,20 @@ impl Registry {
     }
 }
 
-/// For the start after a clean stop: adds what [`Registry::save_unlogged_undo`] has saved to what the log has given.
-pub(crate) fn load_unlogged_undo(core: &Core, unfinished: &mut BTreeMap<Xid, Unfinished>) -> Result<()> {
-    let bytes = match core.folder.read_file(UNLOGGED_UNDO) {
+/// For the start after a clean stop: adds what [`PreparedTxns::save_unlogged_undo`] has saved to what the WAL has given.
+pub(crate) fn load_unlogged_undo(core: &Core, unfinished: &mut BTreeMap<Xid, OpenTxn>) -> Result<()> {
+    let bytes = match core.directory.read_file(UNLOGGED_UNDO) {
         // Format 1 made no clean stop if there was any.
         Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(()),
         bytes => bytes?,
     };
-    if !folder::is_sealed(&bytes) {
-        return Err(Error::corrupted(format!("file \"{}\" is damaged", core.folder.path(UNLOGGED_UNDO).display())));
+    if !data_directory::is_sealed(&bytes) {
+        return Err(Error::corrupted(format!("file \"{}\" is damaged", core.directory.path(UNLOGGED_UNDO).display())));
     }
-    let mut reader = Reader::new(&bytes[..bytes.len() - folder::SEAL_BYTES]);
+    let mut reader = Reader::new(&bytes[..bytes.len() - data_directory::SEAL_BYTES]);
     while !reader.is_empty() {
         let (xid, tree, body) = (Xid(reader.varint()?), TreeId(reader.varint()?), reader.counted()?);
-        if let Some(Unfinished { undo, .. }) = unfinished.get_mut(&xid) {
+        if let Some(OpenTxn { undo, .. }) = unfinished.get_mut(&xid) {
             undo.last = undo.write(&core.scratch, tree, body)?;
         }
     }
@@ -157,33 +157,33 @@ impl Txn {
         }
         let engine = self.engine.clone();
         engine.0.prepared.reserve(name, limit)?;
-        let logged = engine.txn().and_then(|heir| Ok((heir, self.log_preparation(name, note)?)));
-        let (mut heir, xid) = logged.inspect_err(|_| drop(engine.0.prepared.0.lock().remove(name)))?;
-        heir.set_label(self.slot.label.swap(0, Relaxed));
-        heir.isolation = self.isolation;
-        heir.set_lock_timeouts(self.lock_timeout, self.deadlock_timeout);
-        heir.logs_waits = self.logs_waits;
-        self.pass_session_locks_to(&mut heir);
-        self.slot.show_snapshots(None);
+        let logged = engine.txn().and_then(|successor| Ok((successor, self.log_preparation(name, note)?)));
+        let (mut successor, xid) = logged.inspect_err(|_| drop(engine.0.prepared.0.lock().remove(name)))?;
+        successor.set_label(self.slot.label.swap(0, Relaxed));
+        successor.isolation = self.isolation;
+        successor.set_lock_timeouts(self.lock_timeout, self.deadlock_timeout);
+        successor.logs_waits = self.logs_waits;
+        self.pass_session_locks_to(&mut successor);
+        self.slot.publish_snapshots(None);
         self.role = Role::Prepared;
         let info = PreparedInfo { name: name.to_owned(), xid, note: note.into() };
-        engine.0.prepared.keep(info, Box::new(std::mem::replace(self, heir)));
+        engine.0.prepared.keep(info, Box::new(std::mem::replace(self, successor)));
         Ok(())
     }
 
     fn log_preparation(&mut self, name: &str, note: &[u8]) -> Result<Xid> {
         let (xid, core) = (self.prepare_to_write(true)?, self.core());
-        if let Some(peer) = &self.peer {
-            core.ssi.prepare(peer, || core.commit_log.visible())?;
+        if let Some(serializable) = &self.serializable {
+            core.ssi.prepare(serializable, || core.commit_log.visible())?;
         }
-        let notes = self.describe_holdings(name, note);
+        let notes = self.encode_prepared_state(name, note);
         let pieces =
             notes.chunks(MAX_UNDO_BYTES).map(|piece| Record { undo: piece, ..Record::ending(RecordKind::Note, xid) });
         for record in pieces.chain([Record::ending(RecordKind::Prepare, xid)]) {
-            core.log.make_room(Purpose::Change)?;
-            core.log.append(&record.to_vec());
+            core.wal.make_room(Purpose::Change)?;
+            core.wal.append(&record.to_vec());
         }
-        core.log.flush_to(core.log.end());
+        core.wal.flush_to(core.wal.end());
         Ok(xid)
     }
 
@@ -196,12 +196,12 @@ impl Txn {
             return Err(error);
         }
         // Even a rollback must be durable before anyone hears of it, or a crash would bring the transaction back.
-        core.log.flush_to(core.log.end());
+        core.wal.flush_to(core.wal.end());
         core.prepared.0.lock().remove(name);
         Ok(())
     }
 
-    fn describe_holdings(&self, name: &str, note: &[u8]) -> Vec<u8> {
+    fn encode_prepared_state(&self, name: &str, note: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_counted(name.as_bytes());
         out.put_counted(note);
@@ -214,9 +214,9 @@ impl Txn {
         let rows = self.row_locks.iter().map(|&(tree, row, mode)| [ROW, mode as u64, tree.0, row.0, 0]);
         // No tree has the id zero, which thus only says that it is serializable.
         let reads = self
-            .peer
+            .serializable
             .iter()
-            .flat_map(|peer| [TreeId(0)].into_iter().chain(peer.trees_read()))
+            .flat_map(|serializable| [TreeId(0)].into_iter().chain(serializable.trees_read()))
             .map(|tree| [READ, 0, tree.0, 0, 0]);
         for number in locks.chain(rows).chain(reads).flatten() {
             out.put_varint(number);
@@ -225,11 +225,11 @@ impl Txn {
     }
 
     /// Restores a prepared transaction with its locks. Recovery calls it, before there is any session.
-    pub(crate) fn restore_prepared(mut self, xid: Xid, open: Unfinished) -> Result<()> {
+    pub(crate) fn restore_prepared(mut self, xid: Xid, open: OpenTxn) -> Result<()> {
         let (engine, mut reader, mut read) = (self.engine.clone(), Reader::new(&open.notes), Vec::new());
         self.role = Role::Prepared;
         self.resume(xid, UndoLog::default());
-        self.slot.show_first_lsn(Some(open.first_lsn));
+        self.slot.publish_first_lsn(Some(open.first_lsn));
         engine.0.commit_log.restore(xid, self.id);
         self.relink(xid, open.undo)?;
         let info = PreparedInfo { name: reader.str()?.to_owned(), xid, note: reader.counted()?.into() };
@@ -248,7 +248,7 @@ impl Txn {
                     continue;
                 }
                 (READ, _) => {
-                    read.push(engine.0.forest.find(TreeId(a)));
+                    read.push(engine.0.tree_registry.find(TreeId(a)));
                     continue;
                 }
                 _ => return Err(malformed()),
@@ -257,7 +257,7 @@ impl Txn {
                 return Err(malformed());
             }
         }
-        self.peer = (!read.is_empty()).then(|| engine.0.ssi.restore(self.id, xid, read.into_iter().flatten()));
+        self.serializable = (!read.is_empty()).then(|| engine.0.ssi.restore(self.id, xid, read.into_iter().flatten()));
         engine.0.prepared.keep(info, Box::new(self));
         Ok(())
     }
@@ -267,7 +267,7 @@ impl Txn {
     fn relink(&mut self, xid: Xid, mut rebuilt: UndoLog) -> Result<()> {
         let (core, mut body) = (self.engine.0.clone(), Vec::new());
         for address in oldest_first(&core, rebuilt.last)? {
-            let tree = core.forest.get(core.scratch.copy_undo(address, &mut body)?.1)?;
+            let tree = core.tree_registry.get(core.scratch.copy_undo(address, &mut body)?.1)?;
             let mut undo = Undo::decode(&body)?;
             if let Undo::Replaced { key, before, .. } = &mut undo
                 && before.writer == xid

@@ -8,13 +8,13 @@ use base::{Result, RowId, bail};
 use pager::Access;
 use wal::Purpose;
 
-use super::large::{self, Counter, MAX_INLINE_BYTES};
 use super::snapshot::serialization_failure;
-use super::write::{Spilled, WritableLeaf, Writer};
+use super::toast::{self, IdCounter, MAX_INLINE_BYTES};
+use super::write::{LastWriter, SpilledStatus, WritableLeaf};
 use super::{Isolation, Snapshot, Txn};
+use crate::btree::{Seek, Tree, row_key};
 use crate::locks::{Holder, LockTag, RowLockMode};
-use crate::tree::{Seek, Tree, row_key};
-use crate::version::Version;
+use crate::mvcc::version::Version;
 
 /// The most explicit row locks of one transaction. Each takes about 100 bytes of memory.
 const MAX_ROW_LOCKS: usize = 50_000_000;
@@ -36,22 +36,22 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy)]
-enum Action<'a> {
+enum RowAction<'a> {
     Lock { wait: bool },
     Put { flags: u8, body: Option<&'a [u8]> },
 }
 
 #[derive(Clone, Copy)]
-struct Claim<'a> {
+struct RowRequest<'a> {
     table: &'a Tree,
     id: RowId,
     snapshot: Option<&'a Snapshot>,
     mode: RowLockMode,
-    action: Action<'a>,
+    action: RowAction<'a>,
 }
 
 /// The state in which a request finds its row.
-enum Prospect {
+enum RowState {
     /// `is_held` says whether we have the row in this mode already.
     Free {
         is_stale: bool,
@@ -68,20 +68,20 @@ enum Prospect {
 
 impl Txn {
     pub fn insert(&mut self, table: &Tree, row: &[u8]) -> Result<RowId> {
-        let id = RowId(table.take_numbers(Counter::Rows, 1)?);
+        let id = RowId(table.reserve_ids(IdCounter::Rows, 1)?);
         self.insert_as(table, id, row).map(|()| id)
     }
 
     /// Inserts a row under a given id, in a tree whose ids are those of another tree's rows. The caller has locked that
     /// other row, and this tree has none with its id.
     pub fn insert_as(&mut self, table: &Tree, id: RowId, row: &[u8]) -> Result<()> {
-        let (form, body) = self.shrink(table, row)?;
-        self.put_unclaimed(table, &row_key(id), form, Some(&body))
+        let (form, body) = self.toast_row(table, row)?;
+        self.put_unchecked(table, &row_key(id), form, Some(&body))
     }
 
     /// Writes an entry that no other transaction can be writing, so it checks for no lock.
     #[inline]
-    pub(super) fn put_unclaimed(&mut self, tree: &Tree, key: &[u8], flags: u8, body: Option<&[u8]>) -> Result<()> {
+    pub(super) fn put_unchecked(&mut self, tree: &Tree, key: &[u8], flags: u8, body: Option<&[u8]>) -> Result<()> {
         loop {
             let leaf = self.latch_leaf(tree, key)?;
             if body.is_none() && !leaf.found {
@@ -105,16 +105,16 @@ impl Txn {
     ) -> Result<Verdict> {
         let (mode, flags) =
             if key_changed { (RowLockMode::Update, Version::KEY_CHANGED) } else { (RowLockMode::NoKeyUpdate, 0) };
-        let claim = Claim { table, id, snapshot, mode, action: Action::Lock { wait: true } };
+        let request = RowRequest { table, id, snapshot, mode, action: RowAction::Lock { wait: true } };
         // A large row's TOAST chunks are written before the row, so the row must be locked first.
         if row.len() > MAX_INLINE_BYTES
-            && let verdict = self.claim(claim)?
+            && let verdict = self.request_row(request)?
             && verdict != Verdict::Done
         {
             return Ok(verdict);
         }
-        let (form, body) = self.shrink(table, row)?;
-        self.claim(Claim { action: Action::Put { flags: flags | form, body: Some(&body) }, ..claim })
+        let (form, body) = self.toast_row(table, row)?;
+        self.request_row(RowRequest { action: RowAction::Put { flags: flags | form, body: Some(&body) }, ..request })
     }
 
     pub fn delete(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> {
@@ -127,8 +127,8 @@ impl Txn {
     }
 
     fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags: u8) -> Result<Verdict> {
-        let action = Action::Put { flags: flags | Version::DELETED | Version::KEY_CHANGED, body: None };
-        self.claim(Claim { table, id, snapshot, mode: RowLockMode::Update, action })
+        let action = RowAction::Put { flags: flags | Version::DELETED | Version::KEY_CHANGED, body: None };
+        self.request_row(RowRequest { table, id, snapshot, mode: RowLockMode::Update, action })
     }
 
     pub fn lock_row(
@@ -139,7 +139,13 @@ impl Txn {
         mode: RowLockMode,
         wait: bool,
     ) -> Result<Verdict> {
-        let verdict = self.claim(Claim { table, id, snapshot: Some(snapshot), mode, action: Action::Lock { wait } })?;
+        let verdict = self.request_row(RowRequest {
+            table,
+            id,
+            snapshot: Some(snapshot),
+            mode,
+            action: RowAction::Lock { wait },
+        })?;
         // FOR KEY SHARE is content with any version that has the same key.
         if verdict == Verdict::Updated
             && mode == RowLockMode::KeyShare
@@ -159,52 +165,52 @@ impl Txn {
     }
 
     #[inline]
-    fn claim(&mut self, claim: Claim<'_>) -> Result<Verdict> {
+    fn request_row(&mut self, request: RowRequest<'_>) -> Result<Verdict> {
         let mut is_queued = false;
-        let verdict = self.pursue(claim, &mut is_queued);
+        let verdict = self.acquire_row(request, &mut is_queued);
         if is_queued {
-            self.leave_queue(LockTag::Row { tree: claim.table.id(), row: claim.id }, claim.mode.queue_mode());
+            self.leave_queue(LockTag::Row { tree: request.table.id(), row: request.id }, request.mode.queue_mode());
         }
-        if claim.mode == RowLockMode::KeyShare { verdict } else { self.at_isolation_level(verdict?) }
+        if request.mode == RowLockMode::KeyShare { verdict } else { self.at_isolation_level(verdict?) }
     }
 
     #[inline]
-    fn pursue(&mut self, claim: Claim<'_>, is_queued: &mut bool) -> Result<Verdict> {
-        let Claim { table, id, mode, action, .. } = claim;
+    fn acquire_row(&mut self, request: RowRequest<'_>, is_queued: &mut bool) -> Result<Verdict> {
+        let RowRequest { table, id, mode, action, .. } = request;
         let key = row_key(id);
         loop {
             let purpose = match action {
-                Action::Put { .. } => self.prepare_to_change(table).map(|()| Purpose::Change)?,
-                Action::Lock { .. } => self.assign_xid().map(|_| Purpose::Finish)?,
+                RowAction::Put { .. } => self.prepare_to_change(table).map(|()| Purpose::Change)?,
+                RowAction::Lock { .. } => self.assign_xid().map(|_| Purpose::Finish)?,
             };
-            let leaf = self.recent_leaves.write(table, id, purpose)?;
-            match (self.survey(claim, &leaf), action) {
-                (Ok(Prospect::Gone(verdict)), _) => return Ok(verdict),
-                (Ok(Prospect::Moved), _) if self.isolation > Isolation::ReadCommitted => return Ok(Verdict::Updated),
-                (Ok(Prospect::Moved), _) => bail!(
+            let leaf = self.leaf_hints.write(table, id, purpose)?;
+            match (self.inspect_row(request, &leaf), action) {
+                (Ok(RowState::Gone(verdict)), _) => return Ok(verdict),
+                (Ok(RowState::Moved), _) if self.isolation > Isolation::ReadCommitted => return Ok(Verdict::Updated),
+                (Ok(RowState::Moved), _) => bail!(
                     T_R_SERIALIZATION_FAILURE,
                     "tuple to be locked was already moved to another partition due to concurrent update"
                 ),
-                (Ok(Prospect::Free { is_stale: false, .. }), Action::Put { flags, body }) => {
-                    let pieces = match leaf.value().map(Version::of) {
-                        Some((old, body)) => large::pieces(old, body)?,
+                (Ok(RowState::Free { is_stale: false, .. }), RowAction::Put { flags, body }) => {
+                    let pointer = match leaf.value().map(Version::of) {
+                        Some((old, body)) => toast::toast_pointer(old, body)?,
                         None => None,
                     };
                     if self.put(table, leaf, &key, flags, body)? {
-                        if let Some(old) = pieces {
-                            self.delete_pieces(table, old)?;
+                        if let Some(old) = pointer {
+                            self.delete_chunks(table, old)?;
                         }
                         return Ok(Verdict::Done);
                     }
                 }
-                (Ok(Prospect::Free { is_stale, is_held }), _) => {
+                (Ok(RowState::Free { is_stale, is_held }), _) => {
                     if !is_held {
-                        self.add_row_lock(claim)?;
+                        self.add_row_lock(request)?;
                     }
                     return Ok(if is_stale { Verdict::Updated } else { Verdict::Done });
                 }
-                (Ok(Prospect::Taken { .. }), Action::Lock { wait: false }) => return Ok(Verdict::Busy),
-                (Ok(Prospect::Taken { holder, is_upgrade }), _) => {
+                (Ok(RowState::Taken { .. }), RowAction::Lock { wait: false }) => return Ok(Verdict::Busy),
+                (Ok(RowState::Taken { holder, is_upgrade }), _) => {
                     drop(leaf);
                     // Only the head of the queue waits for the holder, so a release wakes one. The queue may be waiting
                     // for us, so an upgrade does not join it.
@@ -224,42 +230,46 @@ impl Txn {
     }
 
     #[inline]
-    fn survey(&mut self, claim: Claim<'_>, leaf: &WritableLeaf<'_>) -> Result<Prospect, Spilled> {
-        let Some((version, _)) = leaf.value().map(Version::of) else { return Ok(Prospect::Gone(Verdict::Deleted)) };
+    fn inspect_row(&mut self, request: RowRequest<'_>, leaf: &WritableLeaf<'_>) -> Result<RowState, SpilledStatus> {
+        let Some((version, _)) = leaf.value().map(Version::of) else { return Ok(RowState::Gone(Verdict::Deleted)) };
         let core = self.core();
-        let explicit = core.locks.rows.examine(&core.slots, (claim.table.id(), claim.id), self.id, claim.mode);
+        let explicit = core.locks.rows.examine(&core.slots, (request.table.id(), request.id), self.id, request.mode);
         let written = if version.has(Version::KEY_CHANGED) { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
         let (own, is_stale) = match self.writer_of(version)? {
-            Writer::Me
-                if version.has(Version::DELETED) || claim.snapshot.is_some_and(|s| !self.sees_own(version, s)) =>
+            LastWriter::Me
+                if version.has(Version::DELETED)
+                    || request.snapshot.is_some_and(|s| !self.is_own_visible(version, s)) =>
             {
-                return Ok(Prospect::Gone(Verdict::ChangedByMe));
+                return Ok(RowState::Gone(Verdict::ChangedByMe));
             }
-            Writer::Me => (explicit.own.max(Some(written)), false),
-            Writer::Running(holder) if written.conflicts_with(claim.mode) => {
-                return Ok(Prospect::Taken { holder, is_upgrade: explicit.own.is_some() });
+            LastWriter::Me => (explicit.own.max(Some(written)), false),
+            LastWriter::Running(holder) if written.conflicts_with(request.mode) => {
+                return Ok(RowState::Taken { holder, is_upgrade: explicit.own.is_some() });
             }
             // Only KEY SHARE gets here, and its caller looks at what lies under this version.
-            Writer::Running(_) => (explicit.own, true),
-            Writer::Committed(status) => {
+            LastWriter::Running(_) => (explicit.own, true),
+            LastWriter::Committed(status) => {
                 self.depend_on(status);
                 if version.has(Version::DELETED) {
                     return Ok(if version.has(Version::MOVED) {
-                        Prospect::Moved
+                        RowState::Moved
                     } else {
-                        Prospect::Gone(Verdict::Deleted)
+                        RowState::Gone(Verdict::Deleted)
                     });
                 }
-                (explicit.own, claim.snapshot.is_some_and(|snapshot| !self.sees_committed(version, status, snapshot)))
+                (
+                    explicit.own,
+                    request.snapshot.is_some_and(|snapshot| !self.is_committed_visible(version, status, snapshot)),
+                )
             }
         };
         Ok(match explicit.blocker {
-            Some(holder) => Prospect::Taken { holder, is_upgrade: own.is_some() },
-            None => Prospect::Free { is_stale, is_held: own >= Some(claim.mode) },
+            Some(holder) => RowState::Taken { holder, is_upgrade: own.is_some() },
+            None => RowState::Free { is_stale, is_held: own >= Some(request.mode) },
         })
     }
 
-    fn add_row_lock(&mut self, Claim { table, id, mode, .. }: Claim<'_>) -> Result<()> {
+    fn add_row_lock(&mut self, RowRequest { table, id, mode, .. }: RowRequest<'_>) -> Result<()> {
         if self.row_locks.len() >= MAX_ROW_LOCKS {
             bail!(OUT_OF_MEMORY, "a transaction cannot lock more than {MAX_ROW_LOCKS} rows without changing them");
         }
@@ -273,7 +283,7 @@ impl Txn {
         let mut next =
             table.read_leaf(Seek::At(&row_key(id)), Access::Normal)?.value().map(|value| Version::of(value).0);
         while let Some(version) = next
-            && !self.sees(version, snapshot)?
+            && !self.is_visible(version, snapshot)?
         {
             if version.has(Version::KEY_CHANGED) {
                 return Ok(true);

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Acquire;
 use base::{Result, Xid};
 
 use super::{Isolation, Snapshot, Txn};
-use crate::commit_log::Status;
+use crate::btree::Tree;
 use crate::locks::Holder;
+use crate::mvcc::commit_log::Status;
 use crate::ssi::Read;
-use crate::tree::Tree;
 
 impl Txn {
     /// A promise, made before the first snapshot, that lets a SERIALIZABLE transaction fail less often.
@@ -19,11 +19,11 @@ impl Txn {
     pub(super) fn first_serializable_snapshot(&mut self) -> Snapshot {
         let (engine, mut taken) = (self.engine.clone(), None);
         self.watches_all = true;
-        let peer = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
+        let serializable = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
         if let Some(xid) = self.xid {
-            engine.0.ssi.name_writer(&peer, xid);
+            engine.0.ssi.register_writer(&serializable, xid);
         }
-        self.peer = Some(peer);
+        self.serializable = Some(serializable);
         Snapshot { is_serializable: true, ..taken.expect("beginning takes it") }
     }
 
@@ -33,8 +33,8 @@ impl Txn {
         while self.isolation == Isolation::Serializable && self.is_read_only && self.first_snapshot.is_none() {
             let snapshot = self.first_serializable_snapshot();
             let is_safe = self.outlast_writers();
-            if let Some(peer) = self.peer.take() {
-                self.core().ssi.end(peer, None);
+            if let Some(serializable) = self.serializable.take() {
+                self.core().ssi.end(serializable, None);
             }
             self.watches_all = false;
             if is_safe == Ok(true) {
@@ -49,7 +49,7 @@ impl Txn {
 
     /// Waits for the writers that overlap the snapshot, and says whether the snapshot is safe (Ports and Grittner 2012).
     fn outlast_writers(&self) -> Result<bool> {
-        let (core, own) = (self.core(), self.peer.as_ref().expect("the snapshot has just been taken"));
+        let (core, own) = (self.core(), self.serializable.as_ref().expect("the snapshot has just been taken"));
         let writers = core.ssi.overlapping_writers(own);
         if core.ssi.has_summarized_pivot_after(own.snapshot) {
             return Ok(false);
@@ -75,10 +75,10 @@ impl Txn {
         read: impl FnOnce() -> Read<'k>,
     ) -> Result<()> {
         if snapshot.is_serializable
-            && let Some(peer) = &self.peer
+            && let Some(serializable) = &self.serializable
         {
-            peer.check()?;
-            self.core().ssi.note_read(peer, tree, read());
+            serializable.check()?;
+            self.core().ssi.note_read(serializable, tree, read());
         }
         Ok(())
     }
@@ -86,7 +86,7 @@ impl Txn {
     /// Reports to SSI that the snapshot has passed over a version by `writer`.
     #[inline]
     pub(super) fn note_unseen(&self, snapshot: &Snapshot, writer: Xid) -> Result<()> {
-        let Some(peer) = &self.peer else { return Ok(()) };
+        let Some(serializable) = &self.serializable else { return Ok(()) };
         if !snapshot.is_serializable || Some(writer) == self.xid {
             return Ok(());
         }
@@ -95,14 +95,14 @@ impl Txn {
         let commit = || match commit_log.try_status(writer) {
             Ok(Status::Committed { csn, .. }) => Some(csn),
             Ok(_) => None,
-            Err(_) => Some(peer.snapshot),
+            Err(_) => Some(serializable.snapshot),
         };
-        self.core().ssi.note_unseen(peer, writer, commit)
+        self.core().ssi.note_unseen(serializable, writer, commit)
     }
 
     /// Reports a write to SSI. With no key, the whole tree has changed.
     #[inline]
     pub(super) fn note_write(&self, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
-        self.peer.as_ref().map_or(Ok(()), |peer| self.core().ssi.note_write(peer, tree, key))
+        self.serializable.as_ref().map_or(Ok(()), |serializable| self.core().ssi.note_write(serializable, tree, key))
     }
 }

@@ -10,11 +10,11 @@
 use base::{Error, Result, RowId, Xid};
 
 use super::Txn;
-use crate::commit_log::{Csn, Status};
+use crate::btree::{Tree, row_key};
+use crate::mvcc::commit_log::{Csn, Status};
+use crate::mvcc::undo::UndoPosition;
+use crate::mvcc::version::Version;
 use crate::ssi::Read;
-use crate::tree::{Tree, row_key};
-use crate::undo::Position;
-use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Isolation {
@@ -32,7 +32,7 @@ pub struct Snapshot {
     /// The snapshot sees every transaction whose id is below this, with no look-up. It is PostgreSQL's `xmin`.
     pub(crate) floor: Xid,
     /// The snapshot sees those of its own transaction's changes whose undo lies before this.
-    pub(super) position: Position,
+    pub(super) position: UndoPosition,
     /// Whether reads through this snapshot take SSI's predicate locks.
     pub(super) is_serializable: bool,
     /// The flags of the backdated versions that it sees.
@@ -88,7 +88,7 @@ impl Txn {
         loop {
             // The floor is read first, so that every transaction below it has a CSN that the snapshot sees.
             let (floor, csn) = (core.commit_log.settled(), core.commit_log.visible());
-            self.show_snapshots(Some((self.snapshots.first().copied().unwrap_or(csn), csn)));
+            self.publish_snapshots(Some((self.snapshots.first().copied().unwrap_or(csn), csn)));
             if core.slots.is_in_time(csn) {
                 self.snapshots.push(csn);
                 let (position, backdating) = (self.undo.position(), Version::ANY_BACKDATING);
@@ -112,7 +112,7 @@ impl Txn {
     /// Makes the snapshot of another transaction, which still holds it, this one's first. Only for REPEATABLE READ.
     pub fn adopt_snapshot(&mut self, theirs: Snapshot) {
         let own = self.retain(Snapshot { position: self.undo.position(), is_serializable: false, ..theirs });
-        self.show_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
+        self.publish_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
         self.core().slots.note_handover();
         (self.first_snapshot, self.has_snapshot) = (Some(own), true);
     }
@@ -128,15 +128,15 @@ impl Txn {
     pub fn release(&mut self, snapshot: Snapshot) {
         if let Some(index) = self.snapshots.iter().rposition(|&csn| csn == snapshot.csn) {
             self.snapshots.remove(index);
-            self.show_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
+            self.publish_snapshots(self.snapshots.first().copied().zip(self.snapshots.last().copied()));
         }
     }
 
     #[inline]
-    fn show_snapshots(&self, range: Option<(Csn, Csn)>) {
+    fn publish_snapshots(&self, range: Option<(Csn, Csn)>) {
         let widened = |(first, last)| (first, if self.watches_all { Csn(u64::MAX) } else { last });
         debug_assert!(self.snapshots.is_sorted(), "the first registered snapshot is the oldest, and holds purge back");
-        self.slot.show_snapshots(range.map(widened));
+        self.slot.publish_snapshots(range.map(widened));
     }
 
     /// The snapshot as `pg_current_snapshot` shows one: `xmin`, below which all had ended; `xmax`, from which on none had;
@@ -159,24 +159,24 @@ impl Txn {
     /// Replaces `row` with the version that the snapshot sees, and returns its writer. `None` if there is none.
     #[inline]
     pub fn get(&mut self, table: &Tree, id: RowId, snapshot: &Snapshot, row: &mut Vec<u8>) -> Result<Option<Xid>> {
-        if id.0 == 0 || id.0 >> (8 * crate::tree::ROW_ID_BYTES) != 0 {
+        if id.0 == 0 || id.0 >> (8 * crate::btree::ROW_ID_BYTES) != 0 {
             return Ok(None);
         }
         let key = row_key(id);
         self.require_history(table, snapshot)?;
         self.note_read(snapshot, table, || Read::Prefix(&key))?;
-        let leaf = self.recent_leaves.read(table, id)?;
+        let leaf = self.leaf_hints.read(table, id)?;
         let Some((version, body)) = leaf.value().map(Version::of) else { return Ok(None) };
         row.clear();
         row.extend_from_slice(body);
         drop(leaf);
-        self.resolve(table, version, row, snapshot)
+        self.visible_version(table, version, row, snapshot)
     }
 
     /// Says that a row will soon be asked for, so that the cache misses of several can overlap.
     #[inline]
     pub fn expect_row(&mut self, table: &Tree, id: RowId) {
-        self.recent_leaves.expect(table, id);
+        self.leaf_hints.expect(table, id);
     }
 
     /// The newest committed version, for the recheck after [`super::Verdict::Updated`].

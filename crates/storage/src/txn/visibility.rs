@@ -22,33 +22,33 @@
 use base::{Result, Xid};
 
 use super::{Snapshot, Txn};
-use crate::commit_log::Status;
-use crate::tree::Tree;
-use crate::version::Version;
+use crate::btree::Tree;
+use crate::mvcc::commit_log::Status;
+use crate::mvcc::version::Version;
 
 impl Txn {
     /// Whether the snapshot sees this version. It may park, to load a spilled page of the commit log.
     #[inline]
-    pub(super) fn sees(&mut self, version: Version, snapshot: &Snapshot) -> Result<bool> {
+    pub(super) fn is_visible(&mut self, version: Version, snapshot: &Snapshot) -> Result<bool> {
         if version.writer < snapshot.floor {
             return Ok(true);
         }
         if Some(version.writer) == self.xid {
-            return Ok(self.sees_own(version, snapshot));
+            return Ok(self.is_own_visible(version, snapshot));
         }
         let status = self.core().commit_log.status(version.writer)?;
-        Ok(self.sees_committed(version, status, snapshot))
+        Ok(self.is_committed_visible(version, status, snapshot))
     }
 
     /// Rule 2, for a version that this transaction wrote.
     #[inline]
-    pub(super) fn sees_own(&self, version: Version, snapshot: &Snapshot) -> bool {
+    pub(super) fn is_own_visible(&self, version: Version, snapshot: &Snapshot) -> bool {
         self.undo.position_of(version.undo) < snapshot.position || version.has(Version::BACKDATED)
     }
 
     /// Rule 3, for a version whose writer has this status. The session then depends on that commit being durable (ST3).
     #[inline]
-    pub(super) fn sees_committed(&mut self, version: Version, status: Status, snapshot: &Snapshot) -> bool {
+    pub(super) fn is_committed_visible(&mut self, version: Version, status: Status, snapshot: &Snapshot) -> bool {
         let Status::Committed { csn, lsn } = status else { return false };
         let is_seen = csn <= snapshot.csn || version.has(snapshot.backdating);
         if is_seen {
@@ -60,14 +60,14 @@ impl Txn {
     /// Takes `body`, a private copy of an entry, back to the version that the snapshot sees, detoasts it, and returns that
     /// version's writer. `None` if the snapshot sees no version, or a deleted one.
     #[inline]
-    pub(crate) fn resolve(
+    pub(crate) fn visible_version(
         &mut self,
         tree: &Tree,
         mut version: Version,
         body: &mut Vec<u8>,
         snapshot: &Snapshot,
     ) -> Result<Option<Xid>> {
-        while !self.sees(version, snapshot)? {
+        while !self.is_visible(version, snapshot)? {
             runtime::breathe()?;
             self.note_unseen(snapshot, version.writer)?;
             let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
@@ -77,7 +77,7 @@ impl Txn {
             return Ok(None);
         }
         if version.has(Version::FORM) {
-            *body = super::large::expand(tree, version, body)?;
+            *body = super::toast::detoast(tree, version, body)?;
         }
         Ok(Some(version.writer))
     }

@@ -10,14 +10,14 @@ use pager::{ExclusivePage, PageNo};
 use wal::Purpose;
 
 use super::Txn;
-use crate::commit_log::Status;
+use crate::btree::node::Node;
+use crate::btree::page_op::PageOp;
+use crate::btree::{Leaf, Tree, TreeKind, TreeOptions};
 use crate::locks::Holder;
-use crate::record::{Record, RecordKind};
-use crate::tree::node::Node;
-use crate::tree::op::PageOp;
-use crate::tree::{Leaf, Tree, TreeKind, TreeOptions};
-use crate::undo::{Undo, UndoAddress};
-use crate::version::{Splice, Version};
+use crate::mvcc::commit_log::Status;
+use crate::mvcc::undo::{Undo, UndoAddress};
+use crate::mvcc::version::{Splice, Version};
+use crate::recovery::wal_record::{Record, RecordKind};
 
 /// A transaction reserves WAL space for its rollback in steps of this size. Smaller transactions share a common reserve.
 const SET_ASIDE_STEP_BYTES: u64 = 64 << 10;
@@ -27,14 +27,14 @@ const COMPENSATION_BYTES: u64 = 32;
 pub(super) type WritableLeaf<'t> = Leaf<'t, ExclusivePage<'t>>;
 
 /// Who wrote an entry's newest version.
-pub(super) enum Writer {
+pub(super) enum LastWriter {
     Me,
     Running(Holder),
     Committed(Status),
 }
 
 /// A status that has spilled, and is not in the pool.
-pub(super) struct Spilled(Xid, PageNo);
+pub(super) struct SpilledStatus(Xid, PageNo);
 
 impl Txn {
     /// Assigns an id, and lets the checkpointer throttle the writer. It may park, so it comes before the leaf is latched.
@@ -44,13 +44,13 @@ impl Txn {
         let core = &self.engine.0;
         core.pool.check_writable()?;
         if logged {
-            let end = core.log.end();
+            let end = core.wal.end();
             if !self.writes.logged {
                 // Appending publishes this: a checkpoint that begins after our first record also sees it.
-                self.slot.show_first_lsn(Some(end));
+                self.slot.publish_first_lsn(Some(end));
                 self.writes.logged = true;
             }
-            core.pace_writer(end)?;
+            core.throttle_writer(end)?;
         }
         Ok(xid)
     }
@@ -129,10 +129,10 @@ impl Txn {
             return self.undo.make_room(&core.scratch, &self.undo_body).map(|()| false);
         };
         if flags & Version::DELETED != 0 {
-            tree.note_mark();
+            tree.note_delete_mark();
             self.writes.has_deletes = true;
         }
-        tree.graveyards().disturb(key, key, || core.commit_log.horizon());
+        tree.dead_ranges().invalidate(key, key, || core.commit_log.horizon());
         self.begin_record(RecordKind::Write, tree);
         tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
         drop(leaf);
@@ -156,7 +156,7 @@ impl Txn {
             self.writes.rollback_bytes += self.undo_body.len() as u64 + COMPENSATION_BYTES;
             if self.writes.rollback_bytes >= self.writes.set_aside_bytes + SET_ASIDE_STEP_BYTES / 8 {
                 self.writes.set_aside_bytes += SET_ASIDE_STEP_BYTES;
-                self.core().log.set_aside(SET_ASIDE_STEP_BYTES);
+                self.core().wal.set_aside(SET_ASIDE_STEP_BYTES);
             }
         }
     }
@@ -170,13 +170,13 @@ impl Txn {
 
     /// Finds out what became of the writer of a version in a latched leaf. It never parks.
     #[inline]
-    pub(super) fn writer_of(&self, version: Version) -> Result<Writer, Spilled> {
+    pub(super) fn writer_of(&self, version: Version) -> Result<LastWriter, SpilledStatus> {
         if Some(version.writer) == self.xid {
-            return Ok(Writer::Me);
+            return Ok(LastWriter::Me);
         }
         let Self { engine, .. } = self;
         let commit_log = &engine.0.commit_log;
-        let status = || commit_log.try_status(version.writer).map_err(|page| Spilled(version.writer, page));
+        let status = || commit_log.try_status(version.writer).map_err(|page| SpilledStatus(version.writer, page));
         let mut seen = status()?;
         if let Status::Running(slot) = seen {
             // If the writer still runs after we have read its count of releases, its end will raise that count, so we
@@ -184,7 +184,7 @@ impl Txn {
             let releases = engine.0.slots.get(slot).releases.load(Acquire);
             seen = status()?;
             if seen == Status::Running(slot) {
-                return Ok(Writer::Running(Holder { slot, releases }));
+                return Ok(LastWriter::Running(Holder { slot, releases }));
             }
         }
         let Status::Committed { csn, .. } = seen else {
@@ -195,11 +195,11 @@ impl Txn {
             // taking the latch waits for that.
             drop(commit_log.publishing.latch.shared());
         }
-        Ok(Writer::Committed(seen))
+        Ok(LastWriter::Committed(seen))
     }
 
     #[cold]
-    pub(super) fn load_spilled(&self, Spilled(xid, page): Spilled) -> Result<()> {
+    pub(super) fn load_spilled(&self, SpilledStatus(xid, page): SpilledStatus) -> Result<()> {
         self.core().commit_log.load(xid, page)
     }
 
@@ -214,10 +214,10 @@ impl Txn {
     /// The tree is gone again if the transaction rolls back.
     pub fn create_tree(&mut self, options: TreeOptions) -> Result<Tree> {
         let xid = self.prepare_to_write(true)?;
-        let id = self.core().forest.next_id();
+        let id = self.core().tree_registry.next_id();
         let address = self.stage_undo(id, Undo::CreatedTree(options))?;
         let record = Record { kind: RecordKind::Write, xid, tree: id, undo: &self.undo_body };
-        let tree = self.core().forest.create(record, options)?;
+        let tree = self.core().tree_registry.create(record, options)?;
         self.note_written(address, true);
         Ok(tree)
     }
@@ -226,9 +226,9 @@ impl Txn {
     pub fn drop_tree(&mut self, tree: &Tree) -> Result<()> {
         self.prepare_to_write(true)?;
         let address = self.stage_undo(tree.id(), Undo::DroppedTree)?;
-        self.core().log.make_room(Purpose::Change)?;
+        self.core().wal.make_room(Purpose::Change)?;
         self.begin_record(RecordKind::Write, tree);
-        self.core().log.append(&self.record);
+        self.core().wal.append(&self.record);
         self.note_written(address, true);
         self.writes.dropped.push(tree.clone());
         if tree.options().kind == TreeKind::Index {

@@ -43,7 +43,7 @@ fn a_transaction_that_logged_nothing_appends_and_flushes_nothing() {
 #[test]
 fn one_flush_serves_many_commits() {
     let mut machine = Machine::new(1);
-    // Room for every session's undo, since evicting a page would wait for the log.
+    // Room for every session's undo, since evicting a page would wait for the WAL.
     machine.config.pool_bytes *= 4;
     machine.run(|machine, engine| {
         let (table, passed) = (create_table(engine, true, 0)?.1, Arc::default());

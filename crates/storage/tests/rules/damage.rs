@@ -44,7 +44,7 @@ fn a_failed_sync_ends_the_process_and_what_recovery_shows_is_durable() {
 
 #[test]
 fn a_full_disk_fails_writes_until_there_is_room() {
-    // The first runs out of pages, and the second out of log.
+    // The first runs out of pages, and the second out of WAL.
     for is_inserting in [true, false] {
         let machine = Machine::new(1);
         machine.run(move |machine, engine| {

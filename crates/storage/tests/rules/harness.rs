@@ -33,7 +33,7 @@ pub struct Machine {
 
 #[derive(Default)]
 pub struct Watch {
-    /// While it is set, no flush of the log ends.
+    /// While it is set, no flush of the WAL ends.
     pub holds_log: AtomicBool,
     /// The pages written to [`TABLE_FILE`].
     pub pages_written: Mutex<Vec<u64>>,
@@ -51,7 +51,7 @@ impl Machine {
         Machine { disk: SimDisk::new(seed), config, seed, watch: Arc::default() }
     }
 
-    /// Opens the folder and runs `body`. The process is killed when that returns, or after so many task switches.
+    /// Opens the directory and runs `body`. The process is killed when that returns, or after so many task switches.
     pub fn run_for<T: 'static>(
         &self,
         steps: u64,
@@ -75,7 +75,7 @@ impl Machine {
         outcome.unwrap().unwrap()
     }
 
-    /// Why the folder cannot be opened. Trying must not change it.
+    /// Why the directory cannot be opened. Trying must not change it.
     #[track_caller]
     pub fn refusal(&self) -> Error {
         let before = self.files();

@@ -10,9 +10,9 @@ use vfs::Disk;
 
 use super::ON_AND_OFF;
 use crate::bank::{OpenEngine, Session};
+use crate::baselines::statuses::{StatusLog, WAYS};
 use crate::pgbench::{self, Load, Script};
 use crate::report::Report;
-use crate::rivals::statuses::{StatusLog, WAYS};
 use crate::server::{Cluster, temporary_folder};
 use crate::table::{Table, percentile};
 use crate::threads::{Worker, alongside, race};

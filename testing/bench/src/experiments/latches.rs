@@ -11,9 +11,9 @@ use storage::Config;
 use vfs::Disk;
 
 use crate::bank::OpenEngine;
+use crate::baselines::latches::{CompareAndSwap, Counting, RwLatch, UnderSpinlock};
 use crate::pgbench::{self, Load, Script};
 use crate::report::Report;
-use crate::rivals::latches::{CompareAndSwap, Counting, RwLatch, UnderSpinlock};
 use crate::server::{Cluster, temporary_folder};
 use crate::table::{Table, figure};
 use crate::threads::{Worker, race};

@@ -24,7 +24,7 @@ use session::{Cluster, Configuration, Sources};
 use storage::{Config, Engine, PAGE_BYTES};
 use vfs::SimDisk;
 
-use crate::weather::Weather;
+use crate::fault_injection::FaultPlan;
 use crate::{Report, draw_config, life};
 
 const FOLDER: &str = "/data";
@@ -32,7 +32,7 @@ const SCHEMA: &str = include_str!("schema.sql");
 
 /// What the tasks of one run share.
 struct World {
-    weather: Weather,
+    faults: FaultPlan,
     clients: u64,
     transactions: u64,
     /// One in how many of a client's turns changes the schema.
@@ -56,7 +56,7 @@ pub fn run(seed: u64) -> Report {
     let mut rng = Rng::new(seed);
     let disk = SimDisk::new(rng.next_u64());
     let world = Arc::new(World {
-        weather: if rng.one_in(3) { Weather::draw(&mut rng) } else { Weather::CALM },
+        faults: if rng.one_in(3) { FaultPlan::draw(&mut rng) } else { FaultPlan::NONE },
         clients: 2 + rng.below(4),
         transactions: 4 + rng.below(12),
         ddl_odds: *rng.pick(&[2, 4, 10]),
@@ -81,7 +81,7 @@ pub fn run(seed: u64) -> Report {
     world.report.lock().clone()
 }
 
-/// Recovers the folder, or creates it, as a server's start does.
+/// Recovers the directory, or creates it, as a server's start does.
 fn open(disk: SimDisk, config: Config) -> Result<Arc<Cluster>> {
     let folder = Path::new(FOLDER);
     let engine = Engine::open_on(Arc::new(disk), folder, config, 1)?;
@@ -102,7 +102,7 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
     }
     downtime::mend(world, &cluster, &mut auditor, drafts)?;
     audit::at_rest(world, &mut auditor)?;
-    let season = has_trouble.then(|| world.weather.start(&disk, rng.fork()));
+    let injector = has_trouble.then(|| world.faults.start(&disk, rng.fork()));
     let start_client = |_| {
         let (world, cluster, rng) = (Arc::clone(world), Arc::clone(&cluster), rng.fork());
         runtime::spawn("client", move || client(&world, &cluster, rng))
@@ -110,7 +110,7 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
     for client in (0..world.clients).map(start_client).collect::<Result<Vec<_>>>()? {
         client.join();
     }
-    drop(season);
+    drop(injector);
     audit::at_rest(world, &mut auditor)?;
     downtime::stop(world, &cluster, auditor, rng)
 }

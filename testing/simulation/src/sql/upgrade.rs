@@ -1,4 +1,4 @@
-//! Upgrades a folder that the release of format 1 has spoiled, and crashes on the way, again and again.
+//! Upgrades a directory that the release of format 1 has spoiled, and crashes on the way, again and again.
 
 use std::fs;
 use std::path::Path;

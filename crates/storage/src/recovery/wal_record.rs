@@ -1,0 +1,75 @@
+//! What WAL records mean. The crate `wal` frames and checksums them.
+//!
+//! A record is a kind, a transaction, a tree, an undo part, and then page operations to its end. As in ARIES, redo is
+//! physiological (by page, and by slot within it) and undo is logical (by tree and key), since entries move between pages.
+
+use base::codec::{Put, Reader};
+use base::{Error, Result, TreeId, Xid};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RecordKind {
+    /// Belongs to no transaction, and is never undone. It has an undo part only to say that it creates a tree.
+    RedoOnly = 1,
+    /// Adds its undo part to the transaction's.
+    Write = 2,
+    /// A compensation log record (CLR): it has undone the transaction's last write that was still in force. Its undo part
+    /// is that write's first byte.
+    Compensation = 3,
+    /// Its undo part is the time, in microseconds since 1970.
+    Commit = 4,
+    /// Everything has been undone.
+    Abort = 5,
+    /// Its undo part is a piece of what describes a prepared transaction.
+    Note = 6,
+    /// The notes are complete. From here on, recovery keeps the transaction, unless its rollback has begun.
+    Prepare = 7,
+    /// Belongs to no transaction, and changes no page. Its undo part is a [`Marker`](crate::backup::Marker).
+    Marker = 8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record<'a> {
+    pub kind: RecordKind,
+    pub xid: Xid,
+    pub tree: TreeId,
+    pub undo: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    pub fn redo_only(tree: TreeId) -> Record<'a> {
+        Record { kind: RecordKind::RedoOnly, xid: Xid(0), tree, undo: &[] }
+    }
+
+    pub fn ending(kind: RecordKind, xid: Xid) -> Record<'a> {
+        Record { kind, xid, tree: TreeId(0), undo: &[] }
+    }
+
+    /// Appends all that comes before the page operations.
+    #[inline]
+    pub fn encode(&self, out: &mut impl Put) {
+        out.put_u8(self.kind as u8);
+        out.put_varint(self.xid.0);
+        out.put_varint(self.tree.0);
+        out.put_counted(self.undo);
+    }
+
+    pub fn to_vec(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(64 + self.undo.len());
+        self.encode(&mut bytes);
+        bytes
+    }
+
+    /// Returns a reader at the page operations too.
+    pub fn decode(payload: &'a [u8]) -> Result<(Record<'a>, Reader<'a>)> {
+        use RecordKind::{Abort, Commit, Compensation, Marker, Note, Prepare, RedoOnly, Write};
+        let mut reader = Reader::new(payload);
+        let tag = reader.u8()?;
+        let kind = [RedoOnly, Write, Compensation, Commit, Abort, Note, Prepare, Marker]
+            .into_iter()
+            .find(|&kind| kind as u8 == tag);
+        let kind = kind.ok_or_else(|| Error::corrupted(format!("unknown kind of record {tag} in the log")))?;
+        let record =
+            Record { kind, xid: Xid(reader.varint()?), tree: TreeId(reader.varint()?), undo: reader.counted()? };
+        Ok((record, reader))
+    }
+}

@@ -1,0 +1,142 @@
+//! Commit, rollback and savepoints.
+
+use std::mem;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use base::{Lsn, Result, Xid};
+use wal::Purpose;
+
+use super::Txn;
+use super::rollback::retry_until_done;
+use crate::mvcc::commit_log::Csn;
+use crate::mvcc::group_update::TxnEnd;
+use crate::mvcc::purge::PurgeWork;
+
+use crate::mvcc::undo::UndoAddress;
+
+/// What a buffer may keep between transactions.
+const RESTING_BUFFER_BYTES: usize = 1024;
+
+/// A position in the undo and in each list of locks. Unlike a PostgreSQL subtransaction it costs no id, no WAL record, and
+/// nothing at commit.
+#[derive(Clone, Copy, Debug)]
+pub struct Savepoint {
+    undo: UndoAddress,
+    locks: usize,
+    row_locks: usize,
+}
+
+impl Txn {
+    pub fn savepoint(&mut self) -> Savepoint {
+        Savepoint { undo: self.undo.last, locks: self.locks.len(), row_locks: self.row_locks.len() }
+    }
+
+    /// Undoes the changes, and releases the locks, that came after the savepoint.
+    pub fn rollback_to(&mut self, savepoint: Savepoint) {
+        self.undo_to(savepoint.undo);
+        self.release_after(savepoint);
+    }
+
+    pub fn rollback(&mut self) {
+        if let Some(xid) = self.xid {
+            self.undo_to(UndoAddress::NONE);
+            retry_until_done(|| self.make_room_to_end());
+            self.end(xid, false);
+        }
+        self.release_all();
+    }
+
+    /// Commits, without waiting for the disk (ST3). After an error, the caller must roll back.
+    #[inline]
+    pub fn commit(&mut self) -> Result<()> {
+        self.commit_with(|_| {})
+    }
+
+    /// Calls `publish` with the commit's place in the WAL, once it is visible and before any lock is released.
+    #[inline]
+    pub fn commit_with(&mut self, publish: impl FnOnce(Lsn)) -> Result<()> {
+        self.make_room_to_end()?;
+        let core = self.core();
+        if let Some(serializable) = &self.serializable {
+            core.ssi.prepare(serializable, || core.commit_log.visible())?;
+        }
+        if let (super::Role::Prepared, Some(xid)) = (self.role, self.xid) {
+            // Recovery lists a prepared transaction among those that did not commit.
+            core.outcomes.lock().set_committed(xid);
+        }
+        let ending = self.xid.map(|xid| self.end(xid, true));
+        if let Some((_, lsn)) = ending {
+            self.observe(lsn);
+        }
+        if let Some(serializable) = self.serializable.take() {
+            let core = self.core();
+            core.ssi.end(serializable, Some(ending.map_or_else(|| core.commit_log.visible(), |(csn, _)| csn)));
+        }
+        publish(self.observed);
+        self.release_all();
+        Ok(())
+    }
+
+    fn make_room_to_end(&self) -> Result<()> {
+        if self.writes.logged { self.core().wal.make_room(Purpose::Finish) } else { Ok(()) }
+    }
+
+    fn end(&mut self, xid: Xid, commits: bool) -> (Csn, Lsn) {
+        let core = &self.engine.0;
+        assert!(commits || self.undo.last == UndoAddress::NONE, "CL4: {xid} restores its entries before it aborts");
+        let mut writes = mem::take(&mut self.writes);
+        let (csn, lsn) =
+            core.end_transaction(self.id, TxnEnd { xid, commits, logged: writes.logged, observed: self.observed });
+        // Trees are marked as dropped while the slot still shows our first record: a checkpoint must either leave these
+        // trees out, or keep that record.
+        for tree in &writes.dropped {
+            tree.mark_dropped();
+        }
+        writes.doomed.append(&mut writes.dropped);
+        self.slot.publish_first_lsn(None);
+        self.slot.xid.store(0, Release);
+        if writes.set_aside_bytes > 0 {
+            core.wal.give_back(writes.set_aside_bytes);
+        }
+
+        let deletes = if writes.has_deletes { self.undo.last } else { UndoAddress::NONE };
+        core.purge.enqueue(PurgeWork { xid, csn, lsn, deletes, trees: writes.doomed, pages: self.undo.finish() });
+        for buffer in [&mut self.record, &mut self.undo_body, &mut self.key, &mut self.fence] {
+            if buffer.capacity() > RESTING_BUFFER_BYTES {
+                *buffer = Vec::new();
+            }
+        }
+        (csn, lsn)
+    }
+
+    #[inline]
+    pub(super) fn release_all(&mut self) {
+        if let Some(serializable) = self.serializable.take() {
+            self.core().ssi.end(serializable, None);
+        }
+        self.release_after(Savepoint { undo: UndoAddress::NONE, locks: 0, row_locks: 0 });
+        if self.row_locks.capacity() > 32 {
+            self.row_locks = Vec::new();
+        }
+        self.xid = None;
+        self.first_snapshot = None;
+        self.has_snapshot = false;
+        self.watches_all = false;
+        self.last_index_build = None;
+        self.snapshots.clear();
+        self.slot.epoch.store(self.slot.epoch.load(Relaxed) + 1, Relaxed);
+        self.slot.publish_snapshots(None);
+    }
+
+    #[inline]
+    fn release_after(&mut self, savepoint: Savepoint) {
+        // A deferrable transaction may be waiting for a serializable one that never wrote.
+        if self.xid.is_some() || self.watches_all {
+            for (tree, row, mode) in self.row_locks.drain(savepoint.row_locks..) {
+                self.engine.0.locks.rows.remove((tree, row), self.id, mode);
+            }
+            self.slot.announce_release();
+        }
+        self.unlock_after(savepoint.locks);
+    }
+}

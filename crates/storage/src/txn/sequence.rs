@@ -1,0 +1,119 @@
+//! Sequences: numbers that are handed out for good, whatever becomes of the transaction.
+//!
+//! A sequence is a tree with one unversioned entry. As in PostgreSQL, that entry runs 32 values ahead: handing out 1 logs 33,
+//! so 2 to 33 log nothing, and after a crash the next value is 34. The true state is in memory, and is written back at
+//! shutdown. The entry's latch orders all who use the sequence.
+
+use base::{Lsn, Result, RowId};
+use wal::Purpose;
+
+use super::Txn;
+use super::write::WritableLeaf;
+use crate::btree::page_op::PageOp;
+use crate::btree::{Tree, row_key};
+use crate::mvcc::version::{Splice, Version};
+use crate::recovery::wal_record::Record;
+
+const LOGGED_AHEAD: i64 = 32;
+/// The header of a sequence's entry, which no transaction wrote. Unlike a frozen version it is stored, as it must be for
+/// the entry to have a body.
+const UNVERSIONED: Version = Version { flags: 0, ..Version::FROZEN };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    pub value: i64,
+    /// Whether `value` has been handed out. If not, it is the next.
+    pub is_called: bool,
+    /// How many more values the entry covers.
+    pub logged_ahead: i64,
+}
+
+/// A sequence's state, and the end of the record that covers it.
+pub(crate) type CachedSequence = Option<(Count, Lsn)>;
+
+impl Count {
+    pub fn at(value: i64, is_called: bool) -> Count {
+        Count { value, is_called, logged_ahead: 0 }
+    }
+}
+
+impl Tree {
+    fn latch_sequence(&self) -> Result<WritableLeaf<'_>> {
+        self.write_leaf(&row_key(RowId(1)), Purpose::Change)
+    }
+
+    /// `start` stands in for the entry that an unlogged tree has lost.
+    fn sequence_state(&self, leaf: &WritableLeaf<'_>, start: i64) -> (Count, Lsn) {
+        let stored = leaf.value().and_then(|value| Version::of(value).1.split_first_chunk());
+        let stored = stored.map(|(&value, flag)| Count::at(i64::from_le_bytes(value), flag == [1]));
+        self.0.count.lock().unwrap_or((stored.unwrap_or(Count::at(start, false)), Lsn(0)))
+    }
+
+    fn store_sequence(&self, leaf: &mut WritableLeaf<'_>, count: Count) -> Lsn {
+        let mut body = [u8::from(count.is_called); 9];
+        body[..8].copy_from_slice(&count.value.to_le_bytes());
+        let (index, key, version) = (leaf.index, &row_key(RowId(1)), UNVERSIONED);
+        let op = match leaf.value() {
+            Some(old) => PageOp::Patch { index, version, splice: Splice::between(Version::of(old).1, &body) },
+            None => PageOp::Insert { index, key, version, body: &body },
+        };
+        self.change(&mut Record::redo_only(self.id()).to_vec(), leaf.number, &mut leaf.page, op);
+        self.wal().map_or(Lsn(0), wal::Log::end)
+    }
+
+    /// Gives back what was logged ahead. Nobody may use the sequence afterwards.
+    pub(crate) fn write_back_sequence(&self) -> Result<()> {
+        let live = *self.0.count.lock();
+        if let Some((count, _)) = live.filter(|(count, _)| count.logged_ahead > 0) {
+            self.store_sequence(&mut self.latch_sequence()?, count);
+        }
+        Ok(())
+    }
+}
+
+impl Txn {
+    pub fn count(&mut self, counter: &Tree, start: i64) -> Result<Count> {
+        let (count, lsn) = counter.sequence_state(&counter.latch_sequence()?, start);
+        self.observe(lsn);
+        Ok(count)
+    }
+
+    pub fn set_count(&mut self, counter: &Tree, value: i64, is_called: bool) -> Result<()> {
+        self.core().pool.check_writable()?;
+        let (mut leaf, count) = (counter.latch_sequence()?, Count::at(value, is_called));
+        let lsn = counter.store_sequence(&mut leaf, count);
+        *counter.0.count.lock() = Some((count, lsn));
+        self.observe(lsn);
+        Ok(())
+    }
+
+    /// Hands out up to `wanted` values, and gives the first and the last. `None` if there are no more.
+    ///
+    /// `after` gives the value that follows another, if any. `skip(value, n)` goes up to `n` steps on without turning
+    /// round, and gives the value that it reached and the steps that it took.
+    pub fn take_counts(
+        &mut self,
+        counter: &Tree,
+        start: i64,
+        wanted: i64,
+        after: impl Fn(i64) -> Option<i64>,
+        skip: impl Fn(i64, i64) -> (i64, i64),
+    ) -> Result<Option<(i64, i64)>> {
+        self.core().pool.check_writable()?;
+        let mut leaf = counter.latch_sequence()?;
+        let (count, mut lsn) = counter.sequence_state(&leaf, start);
+        let Some(first) = (if count.is_called { after(count.value) } else { Some(count.value) }) else {
+            return Ok(None);
+        };
+        let (last, steps) = skip(first, wanted - 1);
+        let mut logged_ahead = count.logged_ahead - 1 - steps;
+        if logged_ahead < 0 {
+            let limit;
+            (limit, logged_ahead) = skip(last, LOGGED_AHEAD);
+            lsn = counter.store_sequence(&mut leaf, Count::at(limit, true));
+        }
+        *counter.0.count.lock() = Some((Count { value: last, is_called: true, logged_ahead }, lsn));
+        self.observe(lsn);
+        Ok(Some((first, last)))
+    }
+}
