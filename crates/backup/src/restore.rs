@@ -81,7 +81,8 @@ fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chos
     if !is_backup_chosen && !matches!(target, Target::Point(_)) {
         return Vec::from_iter(current_timeline(claims, backups));
     }
-    let (claimed, backed_up) = (claims.iter().map(|it| it.owner.timeline), backups.iter().map(|it| it.timeline));
+    let claimed = claims.iter().map(|it| it.owner.timeline);
+    let backed_up = backups.iter().map(|it| it.timeline);
     let mut goals = Vec::new();
     for timeline in claimed.rev().chain(backed_up.rev()) {
         if !goals.contains(&timeline) {

@@ -1,7 +1,7 @@
 //! Follows the WAL from a backup through the archive, across timelines.
 //!
-//! As in PostgreSQL, timelines form a tree: a restored server that takes a repository over branches off where its restore stopped.
-//! A *route* leads from a backup down that tree to one timeline.
+//! As in PostgreSQL, timelines form a tree: a restored server that takes a repository over branches off where its restore
+//! stopped. A *route* leads from a backup down that tree to one timeline.
 //!
 //! ```text
 //! timeline A:  backup ---- LSN 70 ---- 90      The route from the backup to B has two legs:
@@ -96,8 +96,8 @@ impl<'a> WalFollower<'a> {
         for &Leg { timeline, until, needs_head } in route {
             self.timeline = timeline;
             // The head is read before the files are listed, so that a running archiver does not seem to have lost a file.
-            let (head, mut wal_files) =
-                (TimelineHead::read(self.repository, timeline), self.repository.wal_files(timeline)?);
+            let head = TimelineHead::read(self.repository, timeline);
+            let mut wal_files = self.repository.wal_files(timeline)?;
             let behind = wal_files.partition_point(|wal_file| wal_file.start < self.scan.next_lsn());
             wal_files.drain(..behind.saturating_sub(1));
             wal_files.retain(|wal_file| until.is_none_or(|until| wal_file.start < until));

@@ -20,7 +20,9 @@ pub struct Verdict {
 
 /// Reads every backup, and the WAL from each to the next. From the newest it reads on to the end of the archive.
 pub fn verify(repository: &Place) -> Result<Verdict> {
-    let (ids, claims, mut verdict) = (repository.backup_ids()?, repository.all_claims()?, Verdict::default());
+    let ids = repository.backup_ids()?;
+    let claims = repository.all_claims()?;
+    let mut verdict = Verdict::default();
     if ids.is_empty() {
         bail!(UNDEFINED_FILE, "there is no complete backup in \"{repository}\"");
     }

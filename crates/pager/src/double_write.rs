@@ -1,17 +1,19 @@
 //! The double-write file, which repairs torn pages. The method is InnoDB's doublewrite buffer. PostgreSQL puts full-page images
 //! in the WAL instead, where every commit has to wait for them.
 //!
-//! A disk writes a sector whole, but not a page. After a power cut a page may be part old and part new, and redo cannot be applied
-//! to that. So an image of the page is made durable here before the page is written in place (BP4):
+//! A disk writes a sector whole, but not a page. After a power cut a page may be part old and part new, and redo cannot
+//! be applied to that. So an image of the page is made durable here before the page is written in place (BP4):
 //!
 //! 1. Page 7, with LSN 100, is evicted. Its image is saved, and then it is written in place.
-//! 2. It is changed at LSN 200, and evicted again. It has an image in this epoch, so none is saved. The power fails in mid-write.
+//! 2. It is changed at LSN 200, and evicted again. It has an image in this epoch, so none is saved. The power fails in
+//!    mid-write.
 //! 3. Redo reads page 7, and the checksum is wrong. [`BufferPool::exclusive_repaired`] puts the image in its place.
 //! 4. The page now has LSN 100, so redo repeats the change at 200.
 //!
-//! An *epoch* runs from one checkpoint's sync to the next one's. Whatever was written before it began is synced by the time that
-//! checkpoint counts, so recovery needs only the images of that epoch and later ones. Each epoch has a file: a stamp, then for
-//! each image a checksum (4), its length (4), the file's identity (8), the page number (4), and the page compressed with LZ4.
+//! An *epoch* runs from one checkpoint's sync to the next one's. Whatever was written before it began is synced by the
+//! time that checkpoint counts, so recovery needs only the images of that epoch and later ones. Each epoch has a file: a
+//! stamp, then for each image a checksum (4), its length (4), the file's identity (8), the page number (4), and the page
+//! compressed with LZ4.
 //!
 //! Freeing a large file can stall the disk, and every commit with it, so a needless one is kept as the spare, and a later epoch
 //! writes over it. A checksum depends on its epoch, so what is left of the old contents ends the file.
@@ -188,9 +190,9 @@ impl BufferPool {
             Some(index) => index,
             absent => absent.insert(self.index_images()?),
         };
-        let Some(place) = index.get(&(file.spec.identity, page)) else { return Err(damage) };
-        let (mut compressed, mut image) = (vec![0; place.len], [0; PAGE_BYTES]);
-        runtime::blocking(|| place.file.read_at(&mut compressed, place.offset))
+        let Some(location) = index.get(&(file.spec.identity, page)) else { return Err(damage) };
+        let (mut compressed, mut image) = (vec![0; location.len], [0; PAGE_BYTES]);
+        runtime::blocking(|| location.file.read_at(&mut compressed, location.offset))
             .map_err(|cause| failed("read", &self.options.double_write_directory, &cause))?;
         if lz4_flex::decompress_into(&compressed, &mut image).is_err() || image[..4] != file.checksum(page, &image) {
             return Err(damage);
@@ -224,13 +226,16 @@ impl BufferPool {
     /// Gives up the images that a completed checkpoint has made needless. The spare goes too if it is far larger than
     /// an epoch now needs.
     pub fn remove_images_before(&self, epoch: u64) {
-        let (directory, last_len) = (&self.options.double_write_directory, self.writer.enter().images.last_len);
-        let (epochs, spare) = (list_epochs(&*self.vfs, directory).unwrap_or_default(), directory.join(SPARE));
+        let directory = &self.options.double_write_directory;
+        let last_len = self.writer.enter().images.last_len;
+        let epochs = list_epochs(&*self.vfs, directory).unwrap_or_default();
+        let spare = directory.join(SPARE);
         // Any that stay behind go with the next checkpoint.
         runtime::blocking(|| {
             for old in epochs.into_iter().filter(|&old| old < epoch) {
                 // A file from before a crash may be a second name of another, so only one of this run becomes the spare.
-                let (path, is_of_this_run) = (path_of(directory, old), old + 1 == epoch && last_len > 0);
+                let path = path_of(directory, old);
+                let is_of_this_run = old + 1 == epoch && last_len > 0;
                 let _ = if is_of_this_run { self.vfs.rename(&path, &spare) } else { self.vfs.remove(&path) };
             }
             let size = self.vfs.open(&spare, Open::Existing).and_then(|file| file.size());

@@ -121,7 +121,8 @@ impl Vacant {
 
 impl Frames {
     pub fn new(len: usize) -> Result<Frames> {
-        let (headers, pages) = (Region::new(len * size_of::<Frame>())?, Region::new(len * PAGE_STRIDE_BYTES)?);
+        let headers = Region::new(len * size_of::<Frame>())?;
+        let pages = Region::new(len * PAGE_STRIDE_BYTES)?;
         Ok(Frames { headers, pages, len, used: AtomicUsize::new(0) })
     }
 

@@ -363,7 +363,8 @@ impl BufferPool {
         let is_read = self.handle(file, false).ok().and_then(read).is_some();
         for (number, copy) in (first.0..).map(PageNo).zip(pages) {
             runtime::breathe()?;
-            // It may have been read while it was being written.
+            // A copy with a wrong checksum may have been read while the page was being written, so it is taken from the
+            // pool instead.
             if !is_read || copy[..4] != file.checksum(number, copy) {
                 copy.copy_from_slice(&self.shared(file, number, Access::Bulk)?[..]);
                 let checksum = file.checksum(number, copy);

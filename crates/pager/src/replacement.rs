@@ -1,12 +1,14 @@
 //! Page replacement by clock sweep, with a free list that the background writer keeps filled. The clock is that of PostgreSQL's
 //! `freelist.c`.
 //!
-//! Each hit raises a frame's usage count, up to 3. The clock's hand goes round the frames and lowers each count that it passes,
-//! and a frame that it finds at 0 is a victim. With counts `[2, 0, 1]`, the hand leaves the first frame at 1 and takes the second.
+//! Each hit raises a frame's usage count, up to 3. The clock's hand goes round the frames and lowers each count that it
+//! passes, and a frame that it finds at 0 is a victim. With counts `[2, 0, 1]`, the hand leaves the first frame at 1 and
+//! takes the second.
 //!
-//! The background writer runs the clock ahead of demand, writes the dirty victims, and puts the victims on the free list. So a
-//! miss seldom sweeps or writes. It takes, in order: an empty frame, one never used, one from the free list, and last of all one
-//! that it finds by running the clock itself. A listed frame keeps its page until it is taken, so a hit in between rescues it.
+//! The background writer runs the clock ahead of demand, writes the dirty victims, and puts the victims on the free list.
+//! So a miss seldom sweeps or writes. It takes, in order: an empty frame, one never used, one from the free list, and
+//! last of all one that it finds by running the clock itself. A listed frame keeps its page until it is taken, so a hit
+//! in between rescues it.
 //!
 //! Bulk scans and loads recycle a small ring of frames instead, so that they do not push everything else out.
 

@@ -14,7 +14,7 @@ use crate::{held, sim};
 
 /// How long a task may keep its worker from the others.
 const SLICE: Duration = Duration::from_millis(1);
-/// Calls of [`breathe`] between two looks at the clock, unless the rounds between them turn out to be slow.
+/// Calls of [`yield_point`] between two looks at the clock, unless the rounds between them turn out to be slow.
 const YIELD_CHECK_INTERVAL: u32 = 64;
 
 /// Why a coroutine gave up its thread.
@@ -180,7 +180,7 @@ pub fn breathe() -> Result<()> {
     check_time_slice()
 }
 
-/// Makes the next [`breathe`] look at the clock. Call it for a round that is far slower than most. It never parks.
+/// Makes the next [`yield_point`] look at the clock. Call it for a round that is far slower than most. It never parks.
 #[inline]
 pub fn breathe_soon() {
     CALLS_UNTIL_CHECK.set(1);

@@ -4,8 +4,8 @@
 //! written in blocking style and cannot tell which.
 //!
 //! R1. A worker never waits for a client, a lock or a disk: its tasks [`park`], and file work goes through [`blocking`].
-//!     Nor does it compute for long: a task calls [`breathe`] as it goes, or has the work done by [`offload`].
-//! R2. No [`Latch`] or [`Mutex`] is held across a park. Debug builds assert it. A [`Gate`] may be.
+//!     Nor does it compute for long: a task calls [`yield_point`] as it goes, or has the work done by [`offload`].
+//! R2. No [`Latch`] or [`Mutex`] is held across a park. Debug builds assert it. A [`TaskMutex`] may be.
 //! R3. A park may end early, so every wait is a loop around its condition.
 //! R4. A running task stays on its thread. A connection changes workers only while at rest.
 

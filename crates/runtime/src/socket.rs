@@ -45,7 +45,8 @@ pub struct Socket {
 impl Socket {
     /// The client's address and ours, unless it is a Unix socket.
     pub fn ends(&self) -> Option<(std::net::SocketAddr, std::net::SocketAddr)> {
-        let (theirs, ours) = (rustix::net::getpeername(&self.fd).ok()??, rustix::net::getsockname(&self.fd).ok()?);
+        let theirs = rustix::net::getpeername(&self.fd).ok()??;
+        let ours = rustix::net::getsockname(&self.fd).ok()?;
         theirs.try_into().ok().zip(ours.try_into().ok())
     }
 

@@ -4,14 +4,14 @@ use crate::context::with_task;
 
 macro_rules! waits {
     ($($class:ident: $($name:ident)*;)*) => {
-        /// Each has the name of PostgreSQL's wait event.
+        /// A wait event, with the name that PostgreSQL gives it in `pg_stat_activity`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Wait { $($($name,)*)* }
 
         impl Wait {
             pub(crate) const ALL: &[Wait] = &[$($(Wait::$name,)*)*];
 
-            /// Its class and its name.
+            /// The event's class and name.
             pub fn names(self) -> (&'static str, &'static str) {
                 match self { $($(Wait::$name => (stringify!($class), stringify!($name)),)*)* }
             }

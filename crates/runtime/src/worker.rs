@@ -1,7 +1,7 @@
 //! One worker's event loop: epoll, timers and a mailbox, over the connections that it owns.
 //!
-//! A connection at rest has no stack. When input arrives, the worker lends it one and runs a *turn* as a coroutine, which may park
-//! and resume any number of times before it ends and gives the stack back.
+//! A connection at rest has no stack. When input arrives, the worker lends it one and runs a *turn* as a coroutine, which
+//! may park and resume any number of times before it ends and gives the stack back.
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};

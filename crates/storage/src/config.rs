@@ -14,7 +14,7 @@ pub struct Config {
     pub max_wal_bytes: u64,
     pub checkpoint_timeout: Duration,
     pub checkpoint_completion_target: f64,
-    /// Zero turns it off.
+    /// `checkpoint_flush_after`: after how many bytes write-back is started. Zero leaves that to the operating system.
     pub checkpoint_flush_after_bytes: u64,
     pub bgwriter_flush_after_bytes: u64,
     pub checkpoint_sort: bool,
@@ -29,11 +29,12 @@ pub struct Config {
     pub wal_segment_bytes: u64,
     /// Whether to note which pages are in the pool, and load them again after a restart.
     pub autoprewarm: bool,
-    /// How many notes of reads committed SERIALIZABLE transactions may hold, before the oldest are summarized.
+    /// How many predicate locks committed SERIALIZABLE transactions may hold, before the oldest are summarized.
     pub max_read_notes: usize,
     /// How many threads may run transactions at once.
     pub threads: usize,
-    /// For looking at a directory that may be damaged: a lost file does not stop recovery, and no purge changes the trees.
+    /// Whether the data directory is only being checked for damage: a lost file does not stop recovery, and no purge
+    /// changes the trees.
     pub is_inspection: bool,
     /// `zero_damaged_pages`, as the server starts: whether it goes on without a page of a table that recovery needs.
     pub salvages: bool,

@@ -33,7 +33,8 @@ pub enum Direction {
     Backward,
 }
 
-/// Reusable, and allocates nothing once warm. Each call of [`Cursor::next`] must have the same tree and snapshot.
+/// A scan of one tree. It is reusable, and allocates nothing once warm. Each call of [`Cursor::next`] must have the same
+/// tree and snapshot.
 #[derive(Default)]
 pub struct Cursor {
     /// What is left to copy: from `lower` up to but not including `upper`, if `has_upper`.
@@ -43,15 +44,17 @@ pub struct Cursor {
     has_more: bool,
     direction: Direction,
     is_whole_table: bool,
-    /// Whether it takes in exactly the keys that begin with `lower`.
+    /// Whether the scan takes in exactly the keys that begin with `lower`.
     is_prefix: bool,
     batches: usize,
     batch: Vec<u8>,
     /// The entries in `batch`, and how many of them have been given.
     cells: Vec<Cell>,
     given: usize,
-    /// A fence, or a row that had to be reconstructed.
-    spare: Vec<u8>,
+    /// The key at which the next batch begins, while that is being worked out.
+    next_bound: Vec<u8>,
+    /// The current row, if it had to be rebuilt from undo or detoasted.
+    rebuilt_row: Vec<u8>,
     /// The leaves beneath a damaged inner page, which come before `lower`. The next is last.
     stray_leaves: Vec<PageNo>,
 }
@@ -167,9 +170,9 @@ impl Cursor {
             let is_plain = version.writer < snapshot.floor && !version.has(Version::FORM);
             let mut writer = version.writer;
             if !is_plain {
-                assign(&mut self.spare, body);
+                assign(&mut self.rebuilt_row, body);
                 runtime::breathe()?;
-                match txn.visible_version(tree, version, &mut self.spare, snapshot) {
+                match txn.visible_version(tree, version, &mut self.rebuilt_row, snapshot) {
                     Ok(Some(visible)) => writer = visible,
                     Ok(None) => continue,
                     Err(error) => {
@@ -178,14 +181,14 @@ impl Cursor {
                     }
                 }
             }
-            if !is_wanted(if is_plain { body } else { &self.spare }) {
+            if !is_wanted(if is_plain { body } else { &self.rebuilt_row }) {
                 continue;
             }
             let (key, id) = split_row_id(&self.batch[key]);
             let bytes = match tree.options().kind {
                 TreeKind::Index => key,
                 TreeKind::Table if is_plain => Version::of(&self.batch[value]).1,
-                TreeKind::Table => &self.spare,
+                TreeKind::Table => &self.rebuilt_row,
             };
             return Ok(Some(Entry { id, bytes, writer }));
         }
@@ -232,18 +235,18 @@ impl Cursor {
         match (stop, fence) {
             (Stop::Bound, _) | (Stop::Edge, None) => self.has_more = false,
             (Stop::Quota { last }, _) => {
-                assign(&mut self.spare, page.key(last));
+                assign(&mut self.next_bound, page.key(last));
                 if forward {
                     // The least key above the last one copied.
-                    self.spare.push(0);
+                    self.next_bound.push(0);
                 }
-                self.continue_at_spare();
+                self.continue_at_next_bound();
             }
-            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => {
+            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.next_bound) => {
                 if forward && self.cells.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
-                    tree.dead_ranges().skip(&self.lower, &mut self.spare, snapshot.floor);
+                    tree.dead_ranges().skip(&self.lower, &mut self.next_bound, snapshot.floor);
                 }
-                self.continue_at_spare();
+                self.continue_at_next_bound();
             }
             // We do not know where the leaf ends, so read it again.
             (Stop::Edge, Some(_)) => self.cells.clear(),
@@ -290,11 +293,11 @@ impl Cursor {
         Ok(())
     }
 
-    fn continue_at_spare(&mut self) {
+    fn continue_at_next_bound(&mut self) {
         match self.direction {
-            Direction::Forward => std::mem::swap(&mut self.lower, &mut self.spare),
+            Direction::Forward => std::mem::swap(&mut self.lower, &mut self.next_bound),
             Direction::Backward => {
-                std::mem::swap(&mut self.upper, &mut self.spare);
+                std::mem::swap(&mut self.upper, &mut self.next_bound);
                 self.has_upper = true;
             }
         }

@@ -49,7 +49,9 @@ impl Core {
     fn load_listed(&self, list: &[u8]) -> Result<u64> {
         let (mut reader, mut loaded) = (Reader::new(MAGIC.check(list, NAME)?), 0);
         while !reader.is_empty() && !self.checkpointer.is_stopping() {
-            let (tree, first, count) = (TreeId(reader.varint()?), reader.varint_as::<u32>()?, reader.varint_as()?);
+            let tree = TreeId(reader.varint()?);
+            let first = reader.varint_as::<u32>()?;
+            let count = reader.varint_as()?;
             let warm = |tree: crate::Tree| tree.warm(first..first.saturating_add(count), Warming::SpareBuffers).ok();
             loaded += self.tree_registry.find(tree).and_then(warm).unwrap_or(0);
         }

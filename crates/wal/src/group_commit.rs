@@ -1,7 +1,8 @@
 //! Group commit: the tasks that wait for a flush, and how large a group each is willing to wait for.
 //!
-//! One flush serves every commit that came during the one before. Like PostgreSQL's `commit_delay`, the flusher may also wait up
-//! to a millisecond for more. If the waiters ask for groups of 3, 9 and 9, it stops waiting when the third arrives.
+//! One flush serves every commit that came during the one before. Like PostgreSQL's `commit_delay`, the flusher may also
+//! wait up to a millisecond for more. If the waiters ask for groups of 3, 9 and 9, it stops waiting when the third
+//! arrives.
 
 use base::Lsn;
 use runtime::Task;

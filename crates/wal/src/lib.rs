@@ -1,10 +1,10 @@
 //! The write-ahead log (WAL): one stream of checksummed records, whose meaning is the caller's business. An LSN is a byte's
 //! position in that stream.
 //!
-//! Appenders copy records into the buffer (`buffer.rs`). One task writes them to the segment files (`flusher.rs`, `segments.rs`),
-//! and each flush serves all who wait (`group_commit.rs`). Recovery reads them back (`reader.rs`).
+//! Appenders copy records into the buffer (`buffer.rs`). One task writes them to the segment files (`flusher.rs`,
+//! `segments.rs`), and each flush serves all who wait (`group_commit.rs`). Recovery reads them back (`reader.rs`).
 //!
-//! W1. [`Log::append`] neither fails nor parks, so it may run under a latch. The caller asks for room first, and does not park
+//! W1. [`Wal::append`] neither fails nor parks, so it may run under a latch. The caller asks for room first, and does not park
 //!     in between; then each thread has at most one record on its way, and `slack` covers them all.
 //! W2. A record's checksum covers its position and the generation of the run that wrote it, so what is left in a recycled
 //!     segment, or beyond a crash's gap, is never taken for a record.
@@ -219,7 +219,7 @@ impl Log {
         self.flush_in_group(lsn, || 0);
     }
 
-    /// Like [`Log::flush_to`], but while the disk is busy the flush may be put off briefly, until `group_size` tasks are
+    /// Like [`Wal::flush_to`], but while the disk is busy the flush may be put off briefly, until `group_size` tasks are
     /// waiting.
     #[inline]
     pub fn flush_in_group(&self, lsn: Lsn, group_size: impl FnOnce() -> usize) {

@@ -1,8 +1,8 @@
 //! Reads the WAL back, and tells its end from damage.
 //!
-//! A crash can tear the last flush, so a bad record may simply be the end. But each record *vouches* for the WAL that was durable
-//! when it was written (W3). If the record at 500 is bad, and one at 900 says that 800 was durable, the disk has lost commits, and
-//! recovery fails. If nothing vouches for more than 500, the WAL ends there.
+//! A crash can tear the last flush, so a bad record may simply be the end. But each record *vouches* for the WAL that was
+//! durable when it was written (W3). If the record at 500 is bad, and one at 900 says that 800 was durable, the disk has
+//! lost commits, and recovery fails. If nothing vouches for more than 500, the WAL ends there.
 
 use std::ops::RangeInclusive;
 

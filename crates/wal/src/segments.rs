@@ -63,7 +63,7 @@ impl Folder {
         Ok(numbered.filter_map(|name| u64::from_str_radix(name, 16).ok().map(Segment)).collect())
     }
 
-    /// `None` if there is no such segment.
+    /// Opens a segment and checks its stamp. `None` if there is no such segment.
     pub(crate) fn open_to_read(&self, segment: Segment) -> Result<Option<Arc<dyn File>>> {
         let path = self.path_of(segment);
         let file = match self.vfs.open(&path, Open::Existing) {
@@ -92,7 +92,7 @@ impl Folder {
         runtime::blocking(|| self.create(self.segment_of(start)).map(|()| self.sync()))
     }
 
-    /// Writes part of a WAL that a restore puts together from copies. It is durable once it has been [cut](Folder::cut).
+    /// Writes part of a WAL that a restore puts together from copies. It is durable once it has been [cut](WalDirectory::cut).
     pub fn write(&self, start: Lsn, bytes: &[u8]) -> Result<()> {
         runtime::blocking(|| {
             self.pieces(start, bytes.len()).try_for_each(|(segment, offset, range)| {

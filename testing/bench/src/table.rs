@@ -64,7 +64,9 @@ pub struct Table {
 
 impl Table {
     pub fn new(title: &str, unit: &str, axis: &str) -> Table {
-        let (title, unit, axis) = (title.to_owned(), unit.to_owned(), axis.to_owned());
+        let title = title.to_owned();
+        let unit = unit.to_owned();
+        let axis = axis.to_owned();
         Table { title, unit, axis, rows: Vec::new(), columns: Vec::new(), samples: Vec::new() }
     }
 
@@ -76,7 +78,8 @@ impl Table {
     pub fn record_all(&mut self, row: impl Display, column: impl Display, samples: &[f64]) {
         let Some(spread) = Spread::of(samples) else { return };
         eprintln!("  {} [{row} | {column}]: {spread} {}", self.title, self.unit);
-        let (row, column) = (place(&mut self.rows, row.to_string()), place(&mut self.columns, column.to_string()));
+        let row = place(&mut self.rows, row.to_string());
+        let column = place(&mut self.columns, column.to_string());
         self.samples.extend(samples.iter().map(|&sample| (row, column, sample)));
     }
 

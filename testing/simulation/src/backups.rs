@@ -142,7 +142,8 @@ pub struct RestoreTarget {
 }
 
 fn mark(world: &World, engine: &Engine, rng: &mut Rng) -> Result<RestoreTarget> {
-    let (backups, before) = (world.store.place().backup_ids()?, world.model.lock().commits());
+    let backups = world.store.place().backup_ids()?;
+    let before = world.model.lock().commits();
     let target = if rng.one_in(2) {
         let name = rng.next_u64().to_string();
         engine.create_restore_point(&name)?;

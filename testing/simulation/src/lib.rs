@@ -1,8 +1,9 @@
-//! Deterministic simulation testing: runs the real engine on the simulated runtime and disk, from one seed that replays exactly.
+//! Deterministic simulation testing: runs the real engine on the simulated runtime and disk, from one seed that replays
+//! exactly.
 //!
-//! A run is several *lives* of one data directory, each from a start of the process to its end. In each, clients work until the
-//! process is killed, the power is cut, the engine halts itself, or it is shut down. The next life recovers, and a simple [`model`]
-//! judges what it finds, as it judges every read. [`sql`] does the same with whole sessions.
+//! A run is several *lives* of one data directory, each from a start of the process to its end. In each, clients work
+//! until the process is killed, the power is cut, the engine halts itself, or it is shut down. The next life recovers,
+//! and a simple [`model`] judges what it finds, as it judges every read. [`sql`] does the same with whole sessions.
 
 mod audit;
 mod backups;
@@ -158,7 +159,9 @@ fn life(
 ) -> (Ending, bool) {
     let (connected, was_closed) = (disk.reconnect(), Rc::new(Cell::new(false)));
     let main = {
-        let (disk, was_closed, mut rng) = (connected.clone(), was_closed.clone(), rng.fork());
+        let disk = connected.clone();
+        let was_closed = was_closed.clone();
+        let mut rng = rng.fork();
         move || match serve(disk, &mut rng) {
             Ok(()) => was_closed.set(true),
             Err(error) => assert!(crash_after.is_some() && is_disk_error(&error), "{error:?}"),
@@ -191,7 +194,9 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
         faults = Some(world.faults.start(&world.disk, rng.fork()));
     }
     let start_client = |_| {
-        let (world, engine, rng) = (world.clone(), engine.clone(), rng.fork());
+        let world = world.clone();
+        let engine = engine.clone();
+        let rng = rng.fork();
         runtime::spawn("client", move || client::run(&world, &engine, rng))
     };
     let clients = (0..world.workload.clients).map(start_client).collect::<Result<Vec<_>>>()?;

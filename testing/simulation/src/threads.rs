@@ -42,7 +42,9 @@ impl Bank {
     }
 
     fn find(&self, txn: &mut Txn, snapshot: &Snapshot, account: u64) -> Result<(RowId, i64)> {
-        let (mut cursor, key, mut row) = (Cursor::default(), key(account), Vec::new());
+        let mut cursor = Cursor::default();
+        let key = key(account);
+        let mut row = Vec::new();
         cursor.open_index(Included(&key), Included(&key), Direction::Forward);
         let [(id, _)] = scan(txn, &mut cursor, &self.by_number, snapshot)?[..] else {
             panic!("{account} is not there once")

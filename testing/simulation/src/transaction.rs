@@ -149,8 +149,9 @@ impl<'a> Transaction<'a> {
     /// Locks a name, and returns its row in the system table.
     fn look_up(&mut self, name: u8, mode: LockMode) -> Result<Option<(RowId, Table)>> {
         self.txn.lock(LockTag::Table { database: Oid(1), table: Oid(1 + u32::from(name)) }, mode)?;
-        let (system, snapshot, commits) =
-            (self.txn.engine().system_table(), self.txn.latest_snapshot(), self.commits());
+        let system = self.txn.engine().system_table();
+        let snapshot = self.txn.latest_snapshot();
+        let commits = self.commits();
         let catalog = schema::scan_table(self.txn, &system, &snapshot)?;
         self.txn.release(snapshot);
         assert!(catalog == self.expected(system.id(), commits), "the system table is wrong");
@@ -309,7 +310,8 @@ impl<'a> Transaction<'a> {
 
     /// A run of the rows that the snapshot sees.
     fn choose_rows(&mut self, view: &View) -> Vec<(RowId, Row)> {
-        let (start, count) = (self.rng.index(view.rows.len()), *self.rng.pick(&[1, 1, 1, 3, 40]));
+        let start = self.rng.index(view.rows.len());
+        let count = *self.rng.pick(&[1, 1, 1, 3, 40]);
         view.rows.iter().skip(start).take(count).map(|(&id, row)| (id, row.clone())).collect()
     }
 
@@ -399,7 +401,8 @@ impl<'a> Transaction<'a> {
 
     /// Creates the table, drops it, or rebuilds an index of it.
     fn change_schema(&mut self, name: u8) -> Result<()> {
-        let (system, found) = (self.txn.engine().system_table(), self.look_up(name, LockMode::AccessExclusive)?);
+        let system = self.txn.engine().system_table();
+        let found = self.look_up(name, LockMode::AccessExclusive)?;
         let logged = found.as_ref().map_or(!self.rng.one_in(6), |(_, table)| table.rows.options().logged);
         let options = |kind| TreeOptions::new(kind, logged, Oid(0));
         let (id, description) = match found {
@@ -417,7 +420,8 @@ impl<'a> Transaction<'a> {
                 (Some(id), None)
             }
             Some((id, table)) => {
-                let (by_tag, commits) = (self.txn.create_tree(options(TreeKind::Index))?, self.commits());
+                let by_tag = self.txn.create_tree(options(TreeKind::Index))?;
+                let commits = self.commits();
                 let mut loader = IndexLoader::new(&by_tag);
                 for (id, key) in schema::entries(&self.expected(table.rows.id(), commits), schema::tag_key) {
                     loader.push(self.txn, &key, id)?;

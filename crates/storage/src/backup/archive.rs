@@ -51,17 +51,19 @@ impl ArchiveProgress {
     /// Resumes archiving at a start, and brings `control` in line with the settings.
     pub fn resume(archiving: &Archiving, control: &mut Control) -> ArchiveProgress {
         if *archiving == Archiving::Off
-            && let Some(Archived { place, .. }) = control.archived.take()
+            && let Some(Archived { repository, .. }) = control.archived.take()
         {
-            tracing::warn!("archiving is turned off, so the archive at \"{place}\" ends here");
+            tracing::warn!("archiving is turned off, so the archive at \"{repository}\" ends here");
         }
         let (archived, state) = match (archiving, &control.archived) {
-            (Archiving::To(place), Some(known)) if known.place == *place => (known.end.0, ArchiveState::Working),
+            (Archiving::To(repository), Some(known)) if known.repository == *repository => {
+                (known.end.0, ArchiveState::Working)
+            }
             (Archiving::To(_), _) => (0, ArchiveState::Working),
             (_, None) => (u64::MAX, ArchiveState::None),
-            (_, Some(Archived { place, end })) => {
+            (_, Some(Archived { repository, end })) => {
                 let reason = format!(
-                    "archive_to is not set, and the log is kept for the archive at \"{place}\". Set archive_to again, or \
+                    "archive_to is not set, and the log is kept for the archive at \"{repository}\". Set archive_to again, or \
                      set it to '' to do without"
                 );
                 (end.0, ArchiveState::Failing(reason))
@@ -74,8 +76,8 @@ impl ArchiveProgress {
 impl Engine {
     /// The archiver's handle, if this run has a backup repository.
     pub fn archive(&self) -> Option<Archive> {
-        let Archiving::To(place) = &self.0.config.archiving else { return None };
-        Some(Archive { engine: self.clone(), place: place.clone() })
+        let Archiving::To(repository) = &self.0.config.archiving else { return None };
+        Some(Archive { engine: self.clone(), repository: repository.clone() })
     }
 
     pub fn archive_state(&self) -> ArchiveState {
@@ -101,7 +103,7 @@ impl Engine {
 
 pub struct Archive {
     engine: Engine,
-    place: String,
+    repository: String,
 }
 
 impl Archive {
@@ -125,13 +127,15 @@ impl Archive {
 
     /// Whether this data directory has archived to this repository before.
     pub fn was_attached(&self) -> bool {
-        self.engine.0.control.enter().archived.as_ref().is_some_and(|known| known.place == self.place)
+        self.engine.0.control.enter().archived.as_ref().is_some_and(|known| known.repository == self.repository)
     }
 
     /// Records durably that the repository has the WAL up to `end`, and needs the rest.
     pub fn attach(&self, end: Lsn) -> Result<()> {
         self.confirm(end);
-        self.engine.0.change_control(|control| control.archived = Some(Archived { place: self.place.clone(), end }))
+        self.engine
+            .0
+            .change_control(|control| control.archived = Some(Archived { repository: self.repository.clone(), end }))
     }
 
     /// Records that no backup leads to the WAL that is archived from now on. `has_gap` says that the repository has backups

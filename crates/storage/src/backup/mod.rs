@@ -56,8 +56,8 @@ impl WalRetention {
     pub fn earliest(&self, limit: Lsn) -> Lsn {
         let mut holds = self.0.lock();
         holds.retain(|hold| hold.strong_count() > 0);
-        let places = holds.iter().filter_map(Weak::upgrade).map(|hold| hold.load(SeqCst));
-        Lsn(places.fold(limit.0, u64::min))
+        let lsns = holds.iter().filter_map(Weak::upgrade).map(|hold| hold.load(SeqCst));
+        Lsn(lsns.fold(limit.0, u64::min))
     }
 }
 
@@ -167,7 +167,8 @@ pub struct Backup {
 impl Backup {
     /// Runs of pages, each after its tree's id, its first page's number and its length.
     pub fn next_pages(&mut self, about_bytes: usize) -> Result<Option<Vec<u8>>> {
-        let (core, mut out) = (&self.engine.0, Vec::with_capacity(about_bytes + 2 * PAGE_BYTES));
+        let core = &self.engine.0;
+        let mut out = Vec::with_capacity(about_bytes + 2 * PAGE_BYTES);
         while let Some(listed) = self.trees.last().filter(|_| out.len() < about_bytes) {
             let (start, room) = (out.len(), (about_bytes - out.len()).div_ceil(PAGE_BYTES) as u32);
             let count = (listed.pages - self.next_page).min(room);

@@ -135,8 +135,8 @@ impl Restoration {
     }
 
     fn add_tablespace(&mut self, oid: Oid) -> Result<()> {
-        let (all, location) =
-            (self.directory.path(TABLESPACES), self.directory.path(TABLESPACES).join(oid.to_string()));
+        let all = self.directory.path(TABLESPACES);
+        let location = self.directory.path(TABLESPACES).join(oid.to_string());
         self.directory.create_folder(&directory_in(&location, self.control.identity))?;
         self.directory.sync_folder(&location);
         self.directory.sync_folder(&all);
@@ -152,9 +152,11 @@ impl Restoration {
     pub fn add_pages(&self, runs: &[u8]) -> Result<()> {
         let mut reader = Reader::new(runs);
         while !reader.is_empty() {
-            let (tree, first, count) =
-                (TreeId(reader.varint()?), reader.varint_as::<u32>()?, reader.varint_as::<u32>()?);
-            let (pages, offset) = (reader.bytes(count as usize * PAGE_BYTES)?, u64::from(first) * PAGE_BYTES as u64);
+            let tree = TreeId(reader.varint()?);
+            let first = reader.varint_as::<u32>()?;
+            let count = reader.varint_as::<u32>()?;
+            let pages = reader.bytes(count as usize * PAGE_BYTES)?;
+            let offset = u64::from(first) * PAGE_BYTES as u64;
             let path =
                 self.files.get(&tree).ok_or_else(|| Error::corrupted(format!("the backup has no tree {tree}")))?;
             self.directory

@@ -16,7 +16,7 @@ use base::{Result, RowId};
 use pager::{Access, ExclusivePage, Page, PageNo, Peek, SharedPage};
 use wal::Purpose;
 
-use super::node::{Node, PageKind, Searchable, copy_key, likely_places};
+use super::node::{Node, PageKind, Searchable, copy_key, likely_offsets};
 use super::{ROOT, Tree, TreeKind, row_key};
 
 /// Far beyond any real tree. It keeps a damaged one from being descended for ever.
@@ -155,11 +155,14 @@ impl Tree {
     ) -> Result<Leaf<'_, Guard>, Restart> {
         let peek = |page| self.pool().peek(self.file(), page).ok_or(Restart::Missing(page, Level::Inner));
         let unchanged = |node: &Peek<'_>| if node.is_valid() { Ok(()) } else { Err(Restart::Changed) };
-        let (mut number, mut lower, mut upper) = (ROOT, None, None);
+        let mut number = ROOT;
+        let mut lower = None;
+        let mut upper = None;
         let mut node = peek(ROOT)?;
         let mut level = node.level();
         while level > 0 {
-            let (index, is_in_place) = (seek.child_index(&node), node.level() == level && node.is(PageKind::Node));
+            let index = seek.child_index(&node);
+            let is_in_place = node.level() == level && node.is(PageKind::Node);
             if index > 0 {
                 lower = Some(Fence { ancestor: node, index: index - 1 });
             }
@@ -168,9 +171,9 @@ impl Tree {
             }
             let child = node.child(index);
             if let (1, Seek::At(key), TreeKind::Table) = (level, seek, self.options().kind)
-                && let Some(places) = likely_places(&node, index, key)
+                && let Some(offsets) = likely_offsets(&node, index, key)
             {
-                self.pool().prefetch(self.file(), child, places);
+                self.pool().prefetch(self.file(), child, offsets);
             }
             node.touch();
             unchanged(&node)?;

@@ -15,7 +15,7 @@ use super::node::{PageKind, Searchable};
 use super::{Leaf, Seek, Tree, row_key};
 
 const TABLES: usize = 4;
-/// How many rows may be [expected](crate::Txn::expect_row) and not yet read.
+/// How many rows may be [prefetched](crate::Txn::prefetch_row) and not yet read.
 pub const MAX_EXPECTED_ROWS: usize = 4;
 
 #[derive(Default)]

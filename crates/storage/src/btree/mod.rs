@@ -63,7 +63,7 @@ pub struct TreeOptions {
     pub tablespace: Oid,
     /// The format of its pages and entries: that of the release that made it.
     pub format: u8,
-    /// Whether it can be built again from a table.
+    /// Whether the tree can be built again from a table, as an index can.
     pub is_derived: bool,
 }
 
@@ -74,7 +74,8 @@ impl TreeOptions {
 
     /// One byte has the kind, whether it is logged, in five bits the format less one, and whether a table is derived.
     pub(crate) fn encode(self, out: &mut Vec<u8>) {
-        let (is_index, is_derived) = (self.kind == TreeKind::Index, self.kind == TreeKind::Table && self.is_derived);
+        let is_index = self.kind == TreeKind::Index;
+        let is_derived = self.kind == TreeKind::Table && self.is_derived;
         out.put_u8(
             u8::from(is_index) | u8::from(self.logged) << 1 | (self.format - 1) << 2 | u8::from(is_derived) << 7,
         );
@@ -84,7 +85,8 @@ impl TreeOptions {
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<TreeOptions> {
         let flags = reader.u8()?;
         let kind = if flags & 1 == 0 { TreeKind::Table } else { TreeKind::Index };
-        let (format, is_derived) = ((flags >> 2 & 31) + 1, flags >> 7 != 0 || kind == TreeKind::Index);
+        let format = (flags >> 2 & 31) + 1;
+        let is_derived = flags >> 7 != 0 || kind == TreeKind::Index;
         base::format::require_known(format.into(), "a table or an index")?;
         Ok(TreeOptions { kind, logged: flags & 2 != 0, tablespace: Oid(reader.varint_as()?), format, is_derived })
     }

@@ -125,7 +125,8 @@ pub(crate) trait Searchable {
     /// The slot of `key`, or else where it belongs.
     #[inline]
     fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        let (count, skip) = (self.count(), usize::from(self.word(PREFIX_LEN) as u8).min(MAX_PREFIX));
+        let count = self.count();
+        let skip = usize::from(self.word(PREFIX_LEN) as u8).min(MAX_PREFIX);
         match self.compare(PREFIX, skip, &key[..skip.min(key.len())]) {
             _ if count == 0 => return Err(0),
             Ordering::Greater => return Err(0),
@@ -134,11 +135,16 @@ pub(crate) trait Searchable {
         }
         // Interpolation search: keys are often evenly spread, and then a good first guess saves most of a binary search's
         // cache misses.
-        let (head, first, last) = (head_of(key, skip), self.slot(0).head, self.word(LAST_HEAD) as u32);
-        let (span, along) = (u64::from(last.saturating_sub(first)), u64::from(head.min(last).saturating_sub(first)));
+        let head = head_of(key, skip);
+        let first = self.slot(0).head;
+        let last = self.word(LAST_HEAD) as u32;
+        let span = u64::from(last.saturating_sub(first));
+        let along = u64::from(head.min(last).saturating_sub(first));
         let mut probe = (along * (count as u64 - 1) + span / 2).checked_div(span).map_or(count / 2, |n| n as usize);
         self.expect_cell(probe);
-        let (mut low, mut high, mut strides) = (0, count, [1, 8].into_iter());
+        let mut low = 0;
+        let mut high = count;
+        let mut strides = [1, 8].into_iter();
         loop {
             let slot = self.slot(probe);
             let order = slot.head.cmp(&head).then_with(|| self.compare(slot.offset + 2, slot.key_len, key));
@@ -171,7 +177,7 @@ fn likely_cell(index: usize, count: usize, heap_bytes: usize) -> Range<usize> {
 /// Where the slot and the cell of a row probably are in a table's leaf, going by its parent alone. Row ids have few gaps,
 /// and leaves are nearly full.
 #[inline]
-pub(super) fn likely_places(parent: &impl Searchable, child: usize, key: &[u8]) -> Option<[Range<usize>; 2]> {
+pub(super) fn likely_offsets(parent: &impl Searchable, child: usize, key: &[u8]) -> Option<[Range<usize>; 2]> {
     let skip = usize::from(parent.word(PREFIX_LEN) as u8);
     let spare_bits = 8 * (skip + 4).checked_sub(key.len()).filter(|&bytes| bytes < 4)?;
     if child == 0 || child >= parent.count() {
@@ -223,7 +229,7 @@ impl Searchable for Peek<'_> {
 impl Searchable for Page {
     #[inline]
     fn expect_cell(&self, index: usize) {
-        let heap_bytes = PAGE_BYTES.saturating_sub(get(self, HEAP));
+        let heap_bytes = PAGE_BYTES.saturating_sub(get_u16(self, HEAP));
         base::prefetch_span(self.as_ptr(), likely_cell(index, self.count(), heap_bytes));
     }
 
@@ -288,7 +294,7 @@ impl Node for Page {
     #[inline]
     fn key_and_value(&self, index: usize) -> &[u8] {
         let slot = self.slot(index);
-        &self[slot.offset + 2..][..slot.key_len + get(self, slot.offset)]
+        &self[slot.offset + 2..][..slot.key_len + get_u16(self, slot.offset)]
     }
 
     #[inline]
@@ -299,25 +305,27 @@ impl Node for Page {
     #[inline]
     fn value_mut(&mut self, index: usize) -> &mut [u8] {
         let slot = self.slot(index);
-        let len = get(self, slot.offset);
+        let len = get_u16(self, slot.offset);
         &mut self[slot.offset + 2 + slot.key_len..][..len]
     }
 
     #[inline]
     fn room(&self) -> usize {
-        gap(self) + get(self, GARBAGE)
+        gap(self) + get_u16(self, GARBAGE)
     }
 
     fn continues_sequence(&self, index: usize) -> bool {
-        index == get(self, NEXT_IN_SEQUENCE)
+        index == get_u16(self, NEXT_IN_SEQUENCE)
     }
 
     fn image(&self) -> (&[u8], &[u8]) {
-        (&self[KIND..SLOTS + self.count() * SLOT_BYTES], &self[get(self, HEAP)..])
+        (&self[KIND..SLOTS + self.count() * SLOT_BYTES], &self[get_u16(self, HEAP)..])
     }
 
     fn is_sound(&self) -> bool {
-        let (count, heap, skip) = (self.count(), get(self, HEAP), usize::from(self[PREFIX_LEN]));
+        let count = self.count();
+        let heap = get_u16(self, HEAP);
+        let skip = usize::from(self[PREFIX_LEN]);
         if !(SLOTS + count * SLOT_BYTES..=PAGE_BYTES).contains(&heap) || skip > MAX_PREFIX {
             return false;
         }
@@ -333,7 +341,7 @@ impl Node for Page {
                 && self.slot(index).head == head_of(self.key(index), skip)
         };
         (0..count).all(is_inside)
-            && cells + get(self, GARBAGE) == PAGE_BYTES - heap
+            && cells + get_u16(self, GARBAGE) == PAGE_BYTES - heap
             && (0..count).all(is_described)
             && (0..count).map(|index| self.key(index)).is_sorted_by(|a, b| a < b)
     }
@@ -342,7 +350,7 @@ impl Node for Page {
         // Zeroing also keeps a frame's earlier contents from reaching another file.
         self[KIND..].fill(0);
         (self[KIND], self[LEVEL]) = (kind as u8, level);
-        set(self, HEAP, PAGE_BYTES);
+        set_u16(self, HEAP, PAGE_BYTES);
         self[LINK..][..4].copy_from_slice(&link.0.to_le_bytes());
     }
 
@@ -362,8 +370,8 @@ impl Node for Page {
             set_prefix(self, &key[..shared]);
         }
 
-        let offset = get(self, HEAP) + SLOT_BYTES - bytes;
-        set(self, offset, value_len);
+        let offset = get_u16(self, HEAP) + SLOT_BYTES - bytes;
+        set_u16(self, offset, value_len);
         let mut at = offset + 2;
         for part in std::iter::once(&key).chain(value) {
             self[at..][..part.len()].copy_from_slice(part);
@@ -373,8 +381,8 @@ impl Node for Page {
             self.copy_within(slot_at(index)..slot_at(count), slot_at(index + 1));
         }
         set_slot(self, index, Slot { head: head_of(key, self[PREFIX_LEN].into()), offset, key_len: key.len() });
-        set(self, HEAP, offset);
-        set(self, NEXT_IN_SEQUENCE, index + 1);
+        set_u16(self, HEAP, offset);
+        set_u16(self, NEXT_IN_SEQUENCE, index + 1);
         set_count(self, count + 1);
     }
 
@@ -382,8 +390,8 @@ impl Node for Page {
         let freed: usize = indexes.clone().map(|index| 2 + self.key(index).len() + self.value(index).len()).sum();
         let count = self.count();
         self.copy_within(slot_at(indexes.end)..slot_at(count), slot_at(indexes.start));
-        set(self, GARBAGE, get(self, GARBAGE) + freed);
-        set(self, NEXT_IN_SEQUENCE, 0);
+        set_u16(self, GARBAGE, get_u16(self, GARBAGE) + freed);
+        set_u16(self, NEXT_IN_SEQUENCE, 0);
         set_count(self, count - indexes.len());
         if indexes.len() > 1 && self.count() > 0 {
             let mut prefix = [0; MAX_PREFIX];
@@ -394,13 +402,14 @@ impl Node for Page {
     }
 }
 
+/// Reads a 16-bit field.
 #[inline]
-fn get(page: &Page, offset: usize) -> usize {
+fn get_u16(page: &Page, offset: usize) -> usize {
     u16::from_le_bytes([page[offset], page[offset + 1]]).into()
 }
 
 #[inline]
-fn set(page: &mut Page, offset: usize, value: usize) {
+fn set_u16(page: &mut Page, offset: usize, value: usize) {
     page[offset..offset + 2].copy_from_slice(&(value as u16).to_le_bytes());
 }
 
@@ -412,7 +421,7 @@ fn slot_at(index: usize) -> usize {
 /// The room between the slots and the heap.
 #[inline]
 fn gap(page: &Page) -> usize {
-    get(page, HEAP) - slot_at(page.count())
+    get_u16(page, HEAP) - slot_at(page.count())
 }
 
 #[inline]
@@ -423,7 +432,7 @@ fn set_slot(page: &mut Page, index: usize, slot: Slot) {
 
 #[inline]
 fn set_count(page: &mut Page, count: usize) {
-    set(page, COUNT, count);
+    set_u16(page, COUNT, count);
     let last_head = page.slot(count.saturating_sub(1)).head;
     page[LAST_HEAD..][..4].copy_from_slice(&last_head.to_le_bytes());
 }
@@ -442,13 +451,13 @@ fn compact(page: &mut Page) {
     let (old, mut heap) = (*page, PAGE_BYTES);
     for index in 0..old.count() {
         let slot = old.slot(index);
-        let len = 2 + slot.key_len + get(&old, slot.offset);
+        let len = 2 + slot.key_len + get_u16(&old, slot.offset);
         heap -= len;
         page[heap..][..len].copy_from_slice(&old[slot.offset..][..len]);
         set_slot(page, index, Slot { offset: heap, ..slot });
     }
-    set(page, HEAP, heap);
-    set(page, GARBAGE, 0);
+    set_u16(page, HEAP, heap);
+    set_u16(page, GARBAGE, 0);
 }
 
 #[cfg(test)]

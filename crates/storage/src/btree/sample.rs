@@ -29,7 +29,9 @@ impl Tree {
 
     /// Copies of up to `count` different rows of a table. Large rows are left out.
     pub fn sample(&self, count: usize) -> Result<Vec<Neighbours>> {
-        let (mut rng, mut taken, mut rows) = (Rng::new(self.pages()), BTreeSet::new(), Vec::new());
+        let mut rng = Rng::new(self.pages());
+        let mut taken = BTreeSet::new();
+        let mut rows = Vec::new();
         // A tree of one leaf is simply read.
         let is_one_leaf = self.read_if_sound(ROOT, Access::Normal)?.is_some_and(|root| root.level() == 0);
         for draw in 0..count {

@@ -340,7 +340,9 @@ impl<'t> StructureChange<'t> {
     /// Attaches a finished leaf after the one on the path, and says whether that was possible. `None` if it only made room
     /// in the ancestors, and must be called again.
     fn attach_leaf(mut self, new: &Page, record: &[u8]) -> Result<Option<bool>, Stall> {
-        let (first, last, depth) = (new.key(0), new.key(new.count() - 1), self.path.len() - 1);
+        let first = new.key(0);
+        let last = new.key(new.count() - 1);
+        let depth = self.path.len() - 1;
         for step in &self.path[..depth] {
             let node = self.tree.pool().shared_if_resident(self.tree.file(), step.page, Access::Normal);
             let node = node.ok_or(Stall::Page(step.page))?;

@@ -1,8 +1,9 @@
 //! Deadlock detection, by the method of PostgreSQL's `deadlock.c`. No wait-for graph is kept up: a session that has waited for
 //! `deadlock_timeout` searches depth first for a path of waits that leads back to itself.
 //!
-//! An edge is *hard* if the other session holds a conflicting lock, and *soft* if it is only ahead in the queue. A cycle of hard
-//! edges is a deadlock, and the searcher fails with 40P01. A cycle with a soft edge is broken by reordering that queue:
+//! An edge is *hard* if the other session holds a conflicting lock, and *soft* if it is only ahead in the queue. A cycle
+//! of hard edges is a deadlock, and the searcher fails with 40P01. A cycle with a soft edge is broken by reordering that
+//! queue:
 //!
 //! ```text
 //! A holds t1 (shared), and waits for t2       A -> C   hard

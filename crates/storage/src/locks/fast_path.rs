@@ -1,7 +1,7 @@
 //! Fast-path locking, as in PostgreSQL: the weak table locks that every statement takes write to no shared cache line.
 //!
 //! A session notes a weak lock in its own slot, and then checks that nobody wants a strong one. Whoever wants a strong
-//! one first counts itself, and then moves every such note to the lock table. One of the two always sees the other.
+//! one first counts itself, and then moves every such lock to the lock table. One of the two always sees the other.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -12,16 +12,17 @@ use super::{LockMode, LockTag, Locks};
 use crate::mvcc::slots::{Slot, SlotId, Slots};
 
 const WEAK_MODES: [LockMode; 3] = [LockMode::AccessShare, LockMode::RowShare, LockMode::RowExclusive];
-const NOTES: usize = 16;
+const ENTRIES: usize = 16;
 const PARTITIONS: usize = 1024;
 
 const EMPTY: u64 = 0;
 /// The lock is in the lock table now.
 const MOVED: u64 = 1;
 
-/// A note is a table's OID (32 bits), its database's (30 bits), and the mode plus one (2 bits).
+/// A session's fast-path locks. Each entry is a table's OID (32 bits), its database's (30 bits), and the mode plus one (2
+/// bits).
 #[derive(Default)]
-pub(crate) struct FastLocks([AtomicU64; NOTES]);
+pub(crate) struct FastLocks([AtomicU64; ENTRIES]);
 
 /// How many strong locks are held or awaited, for the tables that fall in each partition.
 pub(super) struct StrongCounts(Box<[AtomicU32]>);
@@ -38,13 +39,13 @@ impl StrongCounts {
 }
 
 #[inline]
-fn note(tag: LockTag, mode: LockMode) -> Option<(Oid, u64)> {
+fn pack(tag: LockTag, mode: LockMode) -> Option<(Oid, u64)> {
     let LockTag::Table { database, table } = tag else { return None };
-    let note = u64::from(table.0) << 32 | u64::from(database.0) << 2 | (mode as u64 + 1);
-    (mode <= LockMode::RowExclusive && database.0 < 1 << 30 && table.0 != 0).then_some((table, note))
+    let entry = u64::from(table.0) << 32 | u64::from(database.0) << 2 | (mode as u64 + 1);
+    (mode <= LockMode::RowExclusive && database.0 < 1 << 30 && table.0 != 0).then_some((table, entry))
 }
 
-/// The table, if this lock conflicts with a weak one.
+/// The table, if this is a strong lock: one that conflicts with a weak one.
 fn strong(tag: LockTag, mode: LockMode) -> Option<Oid> {
     match tag {
         LockTag::Table { table, .. } if mode >= LockMode::Share => Some(table),
@@ -54,20 +55,21 @@ fn strong(tag: LockTag, mode: LockMode) -> Option<Oid> {
 
 impl FastLocks {
     pub(super) fn held(&self) -> impl Iterator<Item = (LockTag, LockMode)> {
-        self.0.iter().map(|note| note.load(Relaxed)).filter(|&note| note > MOVED).map(|note| {
-            let tag = LockTag::Table { database: Oid(note as u32 >> 2), table: Oid((note >> 32) as u32) };
-            (tag, WEAK_MODES[(note & 3) as usize - 1])
+        self.0.iter().map(|entry| entry.load(Relaxed)).filter(|&entry| entry > MOVED).map(|entry| {
+            let tag = LockTag::Table { database: Oid(entry as u32 >> 2), table: Oid((entry >> 32) as u32) };
+            (tag, WEAK_MODES[(entry & 3) as usize - 1])
         })
     }
 }
 
 impl Locks {
-    /// Returns the note's index, or `None` if the lock must be requested in the ordinary way.
+    /// Takes a weak lock in the session's own slot, and returns the entry's index. `None` if the lock must be requested in
+    /// the ordinary way.
     #[inline]
     pub fn take_fast(&self, slots: &Slots, (id, slot): (SlotId, &Slot), tag: LockTag, mode: LockMode) -> Option<u8> {
-        let (table, note) = note(tag, mode)?;
-        let index = slot.fast_locks.0.iter().position(|note| note.load(Relaxed) == EMPTY)? as u8;
-        slot.fast_locks.0[usize::from(index)].store(note, SeqCst);
+        let (table, entry) = pack(tag, mode)?;
+        let index = slot.fast_locks.0.iter().position(|entry| entry.load(Relaxed) == EMPTY)? as u8;
+        slot.fast_locks.0[usize::from(index)].store(entry, SeqCst);
         if self.strong.of(table).load(SeqCst) == 0 {
             return Some(index);
         }
@@ -82,17 +84,19 @@ impl Locks {
         }
     }
 
+    /// Before a strong lock is requested: turns the table's fast path off, and moves its fast-path locks to the lock table.
     pub(super) fn shut_fast_path(&self, slots: &Slots, tag: LockTag, mode: LockMode) {
         let Some(table) = strong(tag, mode) else { return };
         self.strong.of(table).fetch_add(1, SeqCst);
-        let wanted = WEAK_MODES.map(|mode| note(tag, mode).map(|note| note.1));
+        let wanted = WEAK_MODES.map(|mode| pack(tag, mode).map(|entry| entry.1));
         for (id, slot) in slots.iter() {
-            for place in &slot.fast_locks.0 {
-                let seen = place.load(SeqCst);
-                let Some(weak) = wanted.iter().position(|&note| note == Some(seen)) else { continue };
-                // Under the shard's mutex, so that an owner who finds the note moved also finds the lock.
+            for cell in &slot.fast_locks.0 {
+                let seen = cell.load(SeqCst);
+                let Some(weak) = wanted.iter().position(|&entry| entry == Some(seen)) else { continue };
+                // The move is made under the shard's mutex, so that an owner who finds its entry moved also finds the lock
+                // in the table.
                 let mut shard = self.queues.shard(tag);
-                if place.compare_exchange(seen, MOVED, SeqCst, SeqCst).is_ok() {
+                if cell.compare_exchange(seen, MOVED, SeqCst, SeqCst).is_ok() {
                     shard.entry(tag).or_default().holders.push((id, WEAK_MODES[weak]));
                 }
             }

@@ -234,7 +234,8 @@ impl Locks {
     pub fn list(&self, slots: &Slots) -> Vec<LockInfo> {
         let mut locks = Vec::new();
         let mut add = |slot, tag, mode, granted, fast_path| {
-            let (label, epoch) = (slots.get(slot).label.load(Relaxed), slots.get(slot).epoch.load(Relaxed));
+            let label = slots.get(slot).label.load(Relaxed);
+            let epoch = slots.get(slot).epoch.load(Relaxed);
             locks.push(LockInfo { label, epoch, tag, mode, granted, fast_path });
         };
         self.queues.for_each(|tag, slot, mode, granted| add(slot, tag, mode, granted, false));

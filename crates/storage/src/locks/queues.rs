@@ -90,7 +90,9 @@ impl Queue {
 
     /// Grants each waiter that conflicts with no holder and with nobody still ahead of it.
     fn admit(&mut self, slots: &Slots) -> SmallVec<[Task; 2]> {
-        let (mut admitted, mut ahead, mut index) = (SmallVec::new(), 0, 0);
+        let mut admitted = SmallVec::new();
+        let mut ahead = 0;
+        let mut index = 0;
         while let Some(&Waiter { slot, mode, .. }) = self.waiters.get(index) {
             if mode.conflicts() & ahead == 0 && mode.conflicts() & self.modes_held(|holder| holder != slot) == 0 {
                 self.holders.push((slot, mode));

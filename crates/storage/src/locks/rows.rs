@@ -1,5 +1,5 @@
-//! Explicit row locks, as taken by `SELECT ... FOR UPDATE` and its weaker forms. They live in memory, and change no page. One is
-//! taken only under the row's leaf latch, so it cannot cross a write to that row.
+//! Explicit row locks, as taken by `SELECT ... FOR UPDATE` and its weaker forms. They live in memory, and change no page.
+//! One is taken only under the row's leaf latch, so it cannot cross a write to that row.
 
 use std::collections::hash_map::Entry;
 use std::sync::atomic::AtomicUsize;

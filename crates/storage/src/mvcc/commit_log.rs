@@ -9,7 +9,8 @@
 //!           horizon               settled               next_xid
 //! ```
 //!
-//! A new snapshot has the floor 102, and looks up only 102 and 103. An old one that began while 100 ran keeps the horizon there.
+//! A new snapshot has the floor 102, and looks up only 102 and 103. An old one that began while 100 ran keeps the horizon
+//! there.
 //!
 //! CL1. A status is read with no lock and no write. Statuses are set, and pages are recycled, under `publishing`.
 //! CL2. Recent ids live in a ring of pages. A page that the ring comes round to is dropped if it is below the horizon, and
@@ -198,7 +199,8 @@ impl CommitLog {
                 Err(next) => self.open_page(Xid(next))?,
             }
         };
-        let (starting, running) = (Status::Starting(xid).pack()[0], Status::Running(slot).pack()[0]);
+        let starting = Status::Starting(xid).pack()[0];
+        let running = Status::Running(slot).pack()[0];
         if self
             .entry(xid)
             .is_none_or(|(_, entry)| entry[0].compare_exchange(starting, running, AcqRel, Relaxed).is_err())
@@ -208,7 +210,7 @@ impl CommitLog {
         Ok(xid)
     }
 
-    /// For recovery: a transaction of an earlier run goes on.
+    /// Marks a prepared transaction of an earlier run as running again.
     pub fn restore(&self, xid: Xid, slot: SlotId) {
         self.spill.lock().stragglers.insert(xid, Status::Running(slot));
         self.watermarks.settled.fetch_min(xid.0, Release);
@@ -307,9 +309,9 @@ impl CommitLog {
         let old = page.number.load(Acquire);
         let is_needed = old != RECYCLING && (old + 1) * self.page_xids > self.horizon().0;
         let Scratch { pool, file, .. } = &*self.scratch;
-        let home = is_needed.then(|| self.scratch.allocate()).transpose()?;
-        let create = |home| pool.create(file, home).inspect_err(|_| self.scratch.release(home));
-        let mut spilled = home.map(create).transpose()?;
+        let spill_page = is_needed.then(|| self.scratch.allocate()).transpose()?;
+        let create = |spill_page| pool.create(file, spill_page).inspect_err(|_| self.scratch.release(spill_page));
+        let mut spilled = spill_page.map(create).transpose()?;
 
         let _publishing = self.publishing.latch.exclusive();
         let mut spill = self.spill.lock();
@@ -320,15 +322,15 @@ impl CommitLog {
             let starting = if own < xid { Status::ANCIENT } else { Status::Starting(own) }.pack()[0];
             let words = [entry[0].swap(starting, AcqRel), entry[1].load(Relaxed)];
             let Some(spilled) = &mut spilled else { continue };
-            let place = &mut spilled.edit()[HEADER_BYTES..].as_chunks_mut::<ENTRY_BYTES>().0[index as usize];
-            *place = (u128::from(words[0]) | u128::from(words[1]) << 64).to_le_bytes();
+            let spilled_entry = &mut spilled.edit()[HEADER_BYTES..].as_chunks_mut::<ENTRY_BYTES>().0[index as usize];
+            *spilled_entry = (u128::from(words[0]) | u128::from(words[1]) << 64).to_le_bytes();
             let (xid, status) = (Xid(old * self.page_xids + index), Status::unpack(words));
             if !status.has_ended() && xid >= self.horizon() {
                 spill.stragglers.insert(xid, status);
             }
         }
-        if let Some(home) = home {
-            spill.pages.insert(old, home);
+        if let Some(spill_page) = spill_page {
+            spill.pages.insert(old, spill_page);
         }
         page.number.store(number, Release);
         self.watermarks.opened.store((number + 1) * self.page_xids, Release);
@@ -340,7 +342,9 @@ impl CommitLog {
     /// Moves `settled` over the transactions that have ended durably, and returns it with the number that sees them all.
     /// `on_abort` hears of each that rolled back.
     pub fn settle(&self, durable: Lsn, mut on_abort: impl FnMut(Xid)) -> Result<(Xid, Csn)> {
-        let (visible, next, mut xid) = (self.visible(), self.next_xid(), self.settled());
+        let visible = self.visible();
+        let next = self.next_xid();
+        let mut xid = self.settled();
         while xid < next {
             match self.status(xid)? {
                 Status::Committed { csn, lsn } if csn <= visible && lsn <= durable => {}

@@ -4,9 +4,9 @@
 //! A transaction that finds the commit log's latch free does the work itself. Otherwise it joins a lock-free list. The first
 //! member of the list is the *leader*, which waits for the latch on behalf of all. So the busier it gets, the less each costs.
 //!
-//! Say that A holds the latch, with CSN 41, while B, C and D arrive. B finds the list empty and leads. Once it has the latch, it
-//! appends three commit records with one reservation, stores three statuses with CSN 42, advances the visible CSN a single
-//! time, and wakes C and D.
+//! Say that A holds the latch, with CSN 41, while B, C and D arrive. B finds the list empty and leads. Once it has the
+//! latch, it appends three commit records with one reservation, stores three statuses with CSN 42, advances the visible
+//! CSN a single time, and wakes C and D.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};

@@ -1,5 +1,5 @@
-//! Multi-version concurrency control (MVCC), with updates in place and an undo log, as in InnoDB and Oracle. PostgreSQL keeps old
-//! versions in the table instead, which is why it needs VACUUM.
+//! Multi-version concurrency control (MVCC), with updates in place and an undo log, as in InnoDB and Oracle. PostgreSQL
+//! keeps old versions in the table instead, which is why it needs VACUUM.
 //!
 //! The life of one `UPDATE stock SET qty = 3`, where `qty` was 5:
 //!

@@ -318,7 +318,8 @@ impl Purger<'_> {
 /// Prunes the leaf for `key`, and puts the key at which to go on in `next`. False after the last leaf.
 fn sweep_leaf(tree: &Tree, key: &[u8], horizon: Xid, next: &mut Vec<u8>) -> Result<bool> {
     let leaf = tree.read_leaf(Seek::At(key), Access::Bulk)?;
-    let (is_prunable, has_next) = (page_op::prunable_bytes(&leaf.page, horizon, false) > 0, leaf.upper.is_some());
+    let is_prunable = page_op::prunable_bytes(&leaf.page, horizon, false) > 0;
+    let has_next = leaf.upper.is_some();
     if leaf.upper.is_some_and(|upper| !upper.copy_to(next)) {
         key.clone_into(next);
     }

@@ -102,10 +102,10 @@ impl Slots {
     pub fn claim(&self) -> Result<(SlotId, Arc<Slot>)> {
         let mut vacant = self.vacant.lock();
         let id = vacant.pop().unwrap_or(SlotId(self.used.load(Relaxed) as u32));
-        let Some(place) = self.slots.get(id.0 as usize) else {
+        let Some(cell) = self.slots.get(id.0 as usize) else {
             bail!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")
         };
-        let slot = place.get_or_init(|| {
+        let slot = cell.get_or_init(|| {
             Arc::new(Slot { oldest_snapshot: AtomicU64::new(NONE), first_lsn: AtomicU64::new(NONE), ..Slot::default() })
         });
         self.used.fetch_max(id.0 as usize + 1, SeqCst);
@@ -147,7 +147,8 @@ impl Slots {
         };
         // A snapshot that passes from one slot to another could be missed in both.
         let mut ranges: Vec<_> = loop {
-            let (before, ranges) = (self.handovers.load(SeqCst), self.iter().filter_map(range).collect());
+            let before = self.handovers.load(SeqCst);
+            let ranges = self.iter().filter_map(range).collect();
             if self.handovers.load(SeqCst) == before {
                 break ranges;
             }

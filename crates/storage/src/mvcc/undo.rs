@@ -147,7 +147,9 @@ impl Scratch {
     pub fn read_undo<T>(&self, address: UndoAddress, with: impl FnOnce(UndoRecord<'_>) -> Result<T>) -> Result<T> {
         let page = self.pool.shared(&self.file, address.page(), Access::Normal)?;
         let mut reader = Reader::new(&page[address.offset()..]);
-        let (len, previous, tree) = (reader.u16()?, UndoAddress(reader.u64()?), TreeId(reader.u64()?));
+        let len = reader.u16()?;
+        let previous = UndoAddress(reader.u64()?);
+        let tree = TreeId(reader.u64()?);
         with(UndoRecord { previous, tree, body: reader.bytes(len.into())? })
     }
 

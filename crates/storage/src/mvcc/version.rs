@@ -140,7 +140,8 @@ impl<'a> Splice<'a> {
 
     #[inline]
     pub fn decode(reader: &mut Reader<'a>) -> Result<Splice<'a>> {
-        let (front, back) = (reader.varint_as::<u16>()?.into(), reader.varint_as::<u16>()?.into());
+        let front = reader.varint_as::<u16>()?.into();
+        let back = reader.varint_as::<u16>()?.into();
         Ok(Splice { front, back, middle: reader.counted()? })
     }
 }

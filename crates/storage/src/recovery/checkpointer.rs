@@ -1,13 +1,13 @@
 //! Fuzzy, spread checkpoints, as in PostgreSQL's `checkpointer.c`: when they start, how fast they go, and how writers are
 //! throttled if the WAL outruns them.
 //!
-//! A checkpoint notes the end of the WAL as its *redo point*, writes the pages that were dirty then, syncs, and replaces the
-//! control file. Transactions go on meanwhile. From then on, redo starts at that point, and older WAL is released unless an open
-//! transaction, a backup or the archive needs it.
+//! A checkpoint notes the end of the WAL as its *redo point*, writes the pages that were dirty then, syncs, and replaces
+//! the control file. Transactions go on meanwhile. From then on, redo starts at that point, and older WAL is released
+//! unless an open transaction, a backup or the archive needs it.
 //!
-//! The writes are spread so as to finish at `checkpoint_completion_target` of the way to the next checkpoint, by the clock or by
-//! the WAL's growth, whichever is further along. With a target of 0.9 and a time-out of 300 s, half of the pages are due after
-//! 135 s, or as soon as the WAL has grown by 45% of the distance between two checkpoints.
+//! The writes are spread so as to finish at `checkpoint_completion_target` of the way to the next checkpoint, by the
+//! clock or by the WAL's growth, whichever is further along. With a target of 0.9 and a time-out of 300 s, half of the
+//! pages are due after 135 s, or as soon as the WAL has grown by 45% of the distance between two checkpoints.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};

@@ -58,7 +58,7 @@ pub struct Branch {
 /// The archive in the named repository has the WAL at least up to `end`.
 #[derive(Clone)]
 pub(crate) struct Archived {
-    pub place: String,
+    pub repository: String,
     pub end: Lsn,
 }
 
@@ -138,11 +138,11 @@ impl Control {
         }
         // No real LSN or time is zero, so zero stands for none.
         let branch = self.branch.unwrap_or(Branch { parent: 0, at: Lsn(0) });
-        let (place, archived) = self.archived.as_ref().map_or(("", Lsn(0)), |it| (&it.place, it.end));
+        let (repository, archived) = self.archived.as_ref().map_or(("", Lsn(0)), |it| (&it.repository, it.end));
         for number in [branch.parent, branch.at.0, self.last_backup_micros.unwrap_or(0), archived.0] {
             out.put_u64(number);
         }
-        out.put_counted(place.as_bytes());
+        out.put_counted(repository.as_bytes());
         out.put_u8(self.has_archive_gap.into());
         data_directory::seal(out)
     }
@@ -186,8 +186,8 @@ impl Control {
         if reader.rest().len() > data_directory::SEAL_BYTES {
             control.branch = Some(Branch { parent: reader.u64()?, at: Lsn(reader.u64()?) }).filter(|it| it.at.0 > 0);
             control.last_backup_micros = Some(reader.u64()?).filter(|&micros| micros > 0);
-            let (end, place) = (Lsn(reader.u64()?), reader.str()?.to_owned());
-            control.archived = (end.0 > 0).then_some(Archived { place, end });
+            let (end, repository) = (Lsn(reader.u64()?), reader.str()?.to_owned());
+            control.archived = (end.0 > 0).then_some(Archived { repository, end });
             control.has_archive_gap = reader.u8()? != 0;
         }
         Ok(control)

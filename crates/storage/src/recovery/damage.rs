@@ -19,7 +19,7 @@ use crate::recovery::control_file::SYSTEM_TREE;
 /// Rows that a scan has passed over, since their page is damaged.
 pub struct Loss {
     pub tree: TreeId,
-    /// It ends at `RowId(u64::MAX)` if the page was the table's last.
+    /// The ids of the rows. The range ends at `RowId(u64::MAX)` if the page was the table's last.
     pub rows: Range<RowId>,
     /// False if the page only led to the rows, and all of those have been found without it.
     pub is_lost: bool,
@@ -90,7 +90,7 @@ impl Tree {
         self.file().damage()
     }
 
-    /// For an error of redo or of a rollback: gives it back, unless the work may go on without this tree.
+    /// Takes an error of redo or of a rollback, and gives it back unless the work may go on without this tree.
     pub(crate) fn tolerate_damage(&self, error: Error, config: &Config) -> Result<()> {
         if error.code != SqlState::DATA_CORRUPTED {
             return Err(error);

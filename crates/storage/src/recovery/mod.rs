@@ -107,7 +107,7 @@ pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Re
     let wal = control.wal_directory(directory);
     let mut analysis = Analysis::new(&control);
     let reader =
-        read_wal(&wal, &control, |place, record, _| analysis.note(record, place.start, place.start >= control.redo))?;
+        read_wal(&wal, &control, |lsns, record, _| analysis.note(record, lsns.start, lsns.start >= control.redo))?;
     match reader.confirm_files() {
         // No run has used the WAL yet.
         Err(_) if control.generation == 0 && control.trees.is_empty() => wal.begin(control.redo)?,
@@ -162,15 +162,17 @@ pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Re
             }
             redo.trees.insert(listed.id, tree);
         }
-        read_wal(&wal, &control, |place, record, operations| {
+        read_wal(&wal, &control, |lsns, record, operations| {
             redo.rebuild_undo(record)?;
-            if place.start >= control.redo { redo.repeat(place.end, record, operations) } else { Ok(()) }
+            if lsns.start >= control.redo { redo.repeat(lsns.end, record, operations) } else { Ok(()) }
         })
     };
     replay().inspect_err(|_| pool.stop())?;
     redo.trees.values().for_each(Tree::forget_pages_if_closed);
     if !control.is_clean {
-        let (bytes, repaired, open) = (end.lsn.0 - control.redo.0, redo.repairs.repaired, redo.open.len());
+        let bytes = end.lsn.0 - control.redo.0;
+        let repaired = redo.repairs.repaired;
+        let open = redo.open.len();
         tracing::info!("recovered from a crash: {bytes} bytes of log, {repaired} torn pages, {open} open transactions");
     }
 
@@ -327,7 +329,7 @@ impl Redo<'_> {
     fn repeat(&mut self, end: Lsn, record: Record<'_>, mut operations: Reader<'_>) -> Result<()> {
         let Some(tree) = self.trees.get(&record.tree) else { return Ok(()) };
         if tree.file().is_closed() {
-            // Its file may be gone, and nothing of it is of use any more.
+            // The tree is a condemned index: its file may be gone, and nothing of it is of use any more.
             return Ok(());
         }
         if record.kind == RecordKind::Write

@@ -1,9 +1,9 @@
 //! Serializable snapshot isolation, or SSI (Cahill, Röhm and Fekete 2008; Ports and Grittner 2012).
 //!
-//! R → W is an *rw-antidependency*: R read something, or its absence, and W wrote a version of it that R's snapshot does not see.
-//! Every anomaly of snapshot isolation contains a *dangerous structure*: two such edges in a row, T1 → T2 → T3, of which T3
-//! commits first; and if T1 only reads, T3 commits before T1's snapshot. T2 is the *pivot*. When that structure appears, T2
-//! fails, or T1 if it is too late for that.
+//! R → W is an *rw-antidependency*: R read something, or its absence, and W wrote a version of it that R's snapshot does
+//! not see. Every anomaly of snapshot isolation contains a *dangerous structure*: two such edges in a row, T1 → T2 → T3,
+//! of which T3 commits first; and if T1 only reads, T3 commits before T1's snapshot. T2 is the *pivot*. When that
+//! structure appears, T2 fails, or T1 if it is too late for that.
 //!
 //! Write skew is the smallest case. A and B each read that two doctors are on call, and each takes a different one off. That
 //! gives A → B and B → A. When A commits, it is both T1 and T3, so the pivot B is doomed and fails with 40001.
@@ -40,7 +40,7 @@ pub(crate) struct SerializableTxn {
     pub snapshot: Csn,
     /// Whether the transaction was declared READ ONLY, or has committed without a write.
     is_read_only: AtomicBool,
-    /// It has failed or will, so its edges no longer count.
+    /// The transaction has failed or will, so its edges no longer count.
     is_doomed: AtomicBool,
     /// The CSN of its commit lies between these two. The first is known once nothing can stop the commit, and the second
     /// afterwards.
@@ -66,14 +66,14 @@ pub(crate) struct Ssi {
     points: PointLocks,
     /// The last commit of a summarized transaction that may have read anything at all.
     summarized_reader: AtomicU64,
-    max_notes: usize,
+    max_committed_locks: usize,
 }
 
 struct Graph {
     running: BTreeMap<(Csn, SlotId), Arc<SerializableTxn>>,
     /// The committed transactions that are remembered, each with the number of its predicate locks.
     committed: VecDeque<(Arc<SerializableTxn>, usize)>,
-    committed_notes: usize,
+    committed_locks: usize,
     writers: HashMap<Xid, Arc<SerializableTxn>>,
     /// The last commit of a summarized writer, and of one that had an overwriter.
     summarized_writer: Csn,
@@ -101,13 +101,13 @@ impl SerializableTxn {
         self.is_doomed() || self.committed_by() != NEVER
     }
 
-    /// Whether, as T1, it completes a structure whose T3 commits at `third`.
+    /// Whether this transaction, as T1, completes a dangerous structure whose T3 commits at `third`.
     fn completes(&self, third: Csn) -> bool {
         let limit = if self.is_read_only.load(Relaxed) { self.snapshot } else { self.committed_by() };
         third != NEVER && third <= limit && !self.is_doomed()
     }
 
-    /// Whether it has committed as a T2 for which a reader with this snapshot could be the T1.
+    /// Whether this transaction has committed as a pivot for which a reader with this snapshot could be the T1.
     pub fn endangers(&self, snapshot: Csn) -> bool {
         !self.is_doomed() && !self.is_read_only.load(Relaxed) && self.edges.lock().first_overwriter <= snapshot
     }
@@ -131,12 +131,12 @@ fn failure(reason: &str) -> Error {
 }
 
 impl Ssi {
-    /// Committed transactions are summarized once they hold more than `max_notes` predicate locks.
-    pub fn new(max_notes: usize) -> Ssi {
+    /// Committed transactions are summarized once they hold more than `max_committed_locks` predicate locks.
+    pub fn new(max_committed_locks: usize) -> Ssi {
         let graph = Graph {
             running: BTreeMap::new(),
             committed: VecDeque::new(),
-            committed_notes: 0,
+            committed_locks: 0,
             writers: HashMap::default(),
             summarized_writer: Csn(0),
             summarized_pivot: Csn(0),
@@ -145,7 +145,7 @@ impl Ssi {
             graph: Padded(Mutex::new(graph)),
             points: PointLocks::new(),
             summarized_reader: AtomicU64::new(0),
-            max_notes,
+            max_committed_locks,
         }
     }
 
@@ -203,7 +203,7 @@ impl Ssi {
         if let Some(writer) = graph.writers.get(&writer) {
             return link(reader, writer, reader, REASON);
         }
-        // It is not serializable, or it has rolled back, or it has been summarized.
+        // The writer is not serializable, or it has rolled back, or it has been summarized.
         match commit().filter(|&commit| commit <= graph.summarized_writer) {
             Some(commit) if commit <= graph.summarized_pivot || note_overwriter(reader, commit) => reader.fail(REASON),
             _ => Ok(()),
@@ -304,19 +304,19 @@ impl Ssi {
             txn.is_read_only.fetch_or(txn.edges.lock().xid.is_none(), Relaxed);
             debug_assert!(txn.commits_from() != NEVER, "a serializable transaction commits only after its last check");
             txn.committed_by.store(commit.0, Release);
-            let notes = 1 + txn.reads.lock().len();
-            graph.committed_notes += notes;
-            graph.committed.push_back((txn, notes));
+            let lock_count = 1 + txn.reads.lock().len();
+            graph.committed_locks += lock_count;
+            graph.committed.push_back((txn, lock_count));
         } else {
             txn.is_doomed.store(true, Release);
             forgotten.push(txn);
         }
         let oldest = graph.running.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        while let Some((txn, notes)) = graph
+        while let Some((txn, lock_count)) = graph
             .committed
-            .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_notes > self.max_notes)
+            .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_locks > self.max_committed_locks)
         {
-            graph.committed_notes -= notes;
+            graph.committed_locks -= lock_count;
             if txn.committed_by() > oldest {
                 graph.summarize(&txn);
             }

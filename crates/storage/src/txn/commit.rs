@@ -92,7 +92,7 @@ impl Txn {
         for tree in &writes.dropped {
             tree.mark_dropped();
         }
-        writes.doomed.append(&mut writes.dropped);
+        writes.to_remove.append(&mut writes.dropped);
         self.slot.publish_first_lsn(None);
         self.slot.xid.store(0, Release);
         if writes.set_aside_bytes > 0 {
@@ -100,7 +100,7 @@ impl Txn {
         }
 
         let deletes = if writes.has_deletes { self.undo.last } else { UndoAddress::NONE };
-        core.purge.enqueue(PurgeWork { xid, csn, lsn, deletes, trees: writes.doomed, pages: self.undo.finish() });
+        core.purge.enqueue(PurgeWork { xid, csn, lsn, deletes, trees: writes.to_remove, pages: self.undo.finish() });
         for buffer in [&mut self.record, &mut self.undo_body, &mut self.key, &mut self.fence] {
             if buffer.capacity() > RESTING_BUFFER_BYTES {
                 *buffer = Vec::new();

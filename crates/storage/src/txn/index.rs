@@ -186,7 +186,7 @@ impl Txn {
         run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_conflict(cell))
     }
 
-    /// `None` if the entry is gone for good.
+    /// The conflict that another row's entry stands for. `None` if the entry is deleted for good.
     #[inline]
     fn as_conflict(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Conflict> {
         let version = Version::of(value).0;
@@ -208,7 +208,9 @@ impl Txn {
         prefix: &[u8],
         direction: Direction,
     ) -> Result<Option<Neighbour>> {
-        let (mut from, mut fence, forward) = (Vec::new(), Vec::new(), direction == Direction::Forward);
+        let mut from = Vec::new();
+        let mut fence = Vec::new();
+        let forward = direction == Direction::Forward;
         entry_key(key, id, &mut from)?;
         if forward {
             // The least key above this one.

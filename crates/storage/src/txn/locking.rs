@@ -47,11 +47,11 @@ impl HeldLocks {
     }
 
     #[inline]
-    fn push(&mut self, tag: LockTag, mode: LockMode, note: Option<u8>) {
+    fn push(&mut self, tag: LockTag, mode: LockMode, fast_path: Option<u8>) {
         if self.list.len() >= FEW_LOCKS {
             self.later.insert((tag, mode));
         }
-        self.list.push(HeldLock { tag, mode, fast_path: note });
+        self.list.push(HeldLock { tag, mode, fast_path });
     }
 }
 
@@ -84,10 +84,10 @@ impl Txn {
             return Ok(true);
         }
         let core = self.core();
-        let note = core.locks.take_fast(&core.slots, (self.id, &self.slot), tag, mode);
-        let granted = note.is_some() || self.acquire(tag, mode, wait)?;
+        let fast_path = core.locks.take_fast(&core.slots, (self.id, &self.slot), tag, mode);
+        let granted = fast_path.is_some() || self.acquire(tag, mode, wait)?;
         if granted {
-            self.locks.push(tag, mode, note);
+            self.locks.push(tag, mode, fast_path);
         }
         Ok(granted)
     }
@@ -102,7 +102,7 @@ impl Txn {
         Ok(granted)
     }
 
-    /// False if the session did not hold it.
+    /// Releases one hold of a session-level lock. False if the session did not hold it.
     pub fn unlock_for_session(&mut self, tag: LockTag, mode: LockMode) -> bool {
         let Some(count) = self.locks.for_session.get_mut(&(tag, mode)) else { return false };
         *count -= 1;
@@ -170,7 +170,7 @@ impl Txn {
                 self.locks.later.remove(&(tag, mode));
             }
             match fast_path {
-                Some(note) => core.locks.release_fast(&core.slots, (self.id, &self.slot), note, tag, mode),
+                Some(fast_path) => core.locks.release_fast(&core.slots, (self.id, &self.slot), fast_path, tag, mode),
                 None => core.locks.release(&core.slots, self.id, tag, mode),
             }
         }

@@ -88,11 +88,11 @@ pub struct Txn {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Session,
-    /// Its session has gone, and the background will roll it back.
+    /// The session has gone, and the purge task will roll the transaction back.
     Orphan,
     /// The placeholder that `drop` leaves behind when it moves an orphan out.
     MovedOut,
-    /// It waits to be told how to end, if need be in a later run.
+    /// The transaction waits for COMMIT PREPARED or ROLLBACK PREPARED, if need be in a later run.
     Prepared,
 }
 
@@ -107,7 +107,7 @@ struct Writes {
     /// Trees that the transaction drops if it commits.
     dropped: Vec<Tree>,
     /// Trees whose creation has been rolled back, so that they go however the transaction ends.
-    doomed: Vec<Tree>,
+    to_remove: Vec<Tree>,
 }
 
 impl Txn {
@@ -176,7 +176,7 @@ impl Txn {
         self.xid
     }
 
-    /// Only a transaction that writes, or asks, gets an id.
+    /// Returns the transaction's id, and assigns one if need be. Only a transaction that writes, or asks, gets an id.
     #[inline]
     pub fn assign_xid(&mut self) -> Result<Xid> {
         if let Some(xid) = self.xid {

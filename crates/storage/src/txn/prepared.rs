@@ -35,7 +35,7 @@ pub struct PreparedInfo {
 
 enum Entry {
     Preparing,
-    /// It has no transaction while someone is finishing that.
+    /// The transaction is taken out while some session is finishing it.
     Prepared(PreparedInfo, Option<Box<Txn>>),
 }
 
@@ -112,7 +112,9 @@ pub(crate) fn load_unlogged_undo(core: &Core, unfinished: &mut BTreeMap<Xid, Ope
     }
     let mut reader = Reader::new(&bytes[..bytes.len() - data_directory::SEAL_BYTES]);
     while !reader.is_empty() {
-        let (xid, tree, body) = (Xid(reader.varint()?), TreeId(reader.varint()?), reader.counted()?);
+        let xid = Xid(reader.varint()?);
+        let tree = TreeId(reader.varint()?);
+        let body = reader.counted()?;
         if let Some(OpenTxn { undo, .. }) = unfinished.get_mut(&xid) {
             undo.last = undo.write(&core.scratch, tree, body)?;
         }
@@ -226,7 +228,9 @@ impl Txn {
 
     /// Restores a prepared transaction with its locks. Recovery calls it, before there is any session.
     pub(crate) fn restore_prepared(mut self, xid: Xid, open: OpenTxn) -> Result<()> {
-        let (engine, mut reader, mut read) = (self.engine.clone(), Reader::new(&open.notes), Vec::new());
+        let engine = self.engine.clone();
+        let mut reader = Reader::new(&open.notes);
+        let mut read = Vec::new();
         self.role = Role::Prepared;
         self.resume(xid, UndoLog::default());
         self.slot.publish_first_lsn(Some(open.first_lsn));
@@ -236,7 +240,9 @@ impl Txn {
         let malformed = || Error::corrupted(format!("the notes of prepared transaction {xid} are malformed"));
         while !reader.is_empty() {
             let (kind, mode) = (reader.varint()?, reader.varint_as::<usize>()?);
-            let (a, b, c) = (reader.varint()?, reader.varint()?, reader.varint()?);
+            let a = reader.varint()?;
+            let b = reader.varint()?;
+            let c = reader.varint()?;
             let tag = match (kind, Oid(a as u32)) {
                 (TABLE, database) => LockTag::Table { database, table: Oid(b as u32) },
                 (OBJECT, database) => LockTag::Object { database, class: Oid(b as u32), id: c },

@@ -26,7 +26,7 @@ use crate::mvcc::version::Version;
 #[repr(u8)]
 pub enum Backdating {
     None = 0,
-    /// Those of READ COMMITTED, which promises nothing about a table that the statement has had to wait for.
+    /// The snapshots of READ COMMITTED, which promises nothing about a table that the statement has had to wait for.
     ForStatements = Version::BACKDATED_FOR_STATEMENTS,
     ForAll = Version::BACKDATED,
 }
@@ -65,7 +65,9 @@ impl Tree {
             if leaf.upper.is_some_and(|upper| !upper.copy_to(&mut fence)) {
                 continue;
             }
-            let (page, first, is_last) = (Box::new(*leaf.page), leaf.index, leaf.upper.is_none());
+            let page = Box::new(*leaf.page);
+            let first = leaf.index;
+            let is_last = leaf.upper.is_none();
             drop(leaf);
             for (key, value) in (first..page.count()).map(|index| page.cell(index)) {
                 visit(key, value)?;
@@ -126,7 +128,8 @@ impl Txn {
 
     /// Fills a new tree with another's entries as they are stored, row ids and version headers included.
     pub fn copy_with_history(&mut self, source: &Tree, target: &Tree) -> Result<()> {
-        let (mut loader, horizon) = (IndexLoader::new(target), self.core().commit_log.horizon());
+        let mut loader = IndexLoader::new(target);
+        let horizon = self.core().commit_log.horizon();
         source.for_each_entry(|key, value| {
             let version = Version::of(value).0;
             if version.is_dead(horizon) {

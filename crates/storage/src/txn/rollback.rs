@@ -92,7 +92,7 @@ impl Txn {
             Undo::CreatedTree(_) => {
                 self.compensate(tree)?;
                 tree.mark_dropped();
-                self.writes.doomed.push(tree.clone());
+                self.writes.to_remove.push(tree.clone());
                 Ok(())
             }
             Undo::DroppedTree => {

@@ -1,7 +1,7 @@
 //! Inserting, changing and locking a table's rows: what `heap_update` and `heap_lock_tuple` do in PostgreSQL.
 //!
 //! The first updater wins. If B wants a row that A has written, B waits for A's end. If A rolled back, B goes on. If A
-//! committed, B gets [`Verdict::Updated`] at READ COMMITTED, and the executor checks the new version again (EvalPlanQual). At a
+//! committed, B gets [`WriteOutcome::Updated`] at READ COMMITTED, and the executor checks the new version again (EvalPlanQual). At a
 //! higher level, B fails with 40001.
 
 use base::{Result, RowId, bail};

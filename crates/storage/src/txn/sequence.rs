@@ -52,7 +52,9 @@ impl Tree {
     fn store_sequence(&self, leaf: &mut WritableLeaf<'_>, count: Count) -> Lsn {
         let mut body = [u8::from(count.is_called); 9];
         body[..8].copy_from_slice(&count.value.to_le_bytes());
-        let (index, key, version) = (leaf.index, &row_key(RowId(1)), UNVERSIONED);
+        let index = leaf.index;
+        let key = &row_key(RowId(1));
+        let version = UNVERSIONED;
         let op = match leaf.value() {
             Some(old) => PageOp::Patch { index, version, splice: Splice::between(Version::of(old).1, &body) },
             None => PageOp::Insert { index, key, version, body: &body },

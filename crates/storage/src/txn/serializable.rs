@@ -49,7 +49,8 @@ impl Txn {
 
     /// Waits for the writers that overlap the snapshot, and says whether the snapshot is safe (Ports and Grittner 2012).
     fn outlast_writers(&self) -> Result<bool> {
-        let (core, own) = (self.core(), self.serializable.as_ref().expect("the snapshot has just been taken"));
+        let core = self.core();
+        let own = self.serializable.as_ref().expect("the snapshot has just been taken");
         let writers = core.ssi.overlapping_writers(own);
         if core.ssi.has_summarized_pivot_after(own.snapshot) {
             return Ok(false);

@@ -142,7 +142,9 @@ impl Txn {
     /// The snapshot as `pg_current_snapshot` shows one: `xmin`, below which all had ended; `xmax`, from which on none had;
     /// and the ids between them that were still running.
     pub fn describe(&mut self, snapshot: &Snapshot) -> Result<(Xid, Xid, Vec<Xid>)> {
-        let (mut end, mut open, mut first_open) = (snapshot.floor, Vec::new(), None);
+        let mut end = snapshot.floor;
+        let mut open = Vec::new();
+        let mut first_open = None;
         for xid in (snapshot.floor.0..self.core().commit_log.next_xid().0).map(Xid) {
             runtime::breathe()?;
             match self.core().commit_log.status(xid)? {
@@ -179,7 +181,7 @@ impl Txn {
         self.leaf_hints.expect(table, id);
     }
 
-    /// The newest committed version, for the recheck after [`super::Verdict::Updated`].
+    /// The newest committed version, for the recheck after [`super::WriteOutcome::Updated`].
     pub fn get_locked(&mut self, table: &Tree, id: RowId, row: &mut Vec<u8>) -> Result<Option<Xid>> {
         self.with_latest_snapshot(|txn, latest| txn.get(table, id, latest, row))
     }
@@ -190,7 +192,8 @@ impl Txn {
             return Ok(());
         }
         let mut row = Vec::new();
-        let (seen, newest) = (self.get(table, id, snapshot, &mut row)?, self.get_locked(table, id, &mut row)?);
+        let seen = self.get(table, id, snapshot, &mut row)?;
+        let newest = self.get_locked(table, id, &mut row)?;
         if newest == seen || (newest.is_some() && newest == self.xid) {
             Ok(())
         } else {

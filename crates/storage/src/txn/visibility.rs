@@ -9,7 +9,8 @@
 //!
 //! A table rewrite can also mark its rows as visible to older snapshots: see `rewrite.rs`.
 //!
-//! If a version is not visible, the reader applies its undo record to a private copy, and asks again. For a snapshot with CSN 41:
+//! If a version is not visible, the reader applies its undo record to a private copy, and asks again. For a snapshot with
+//! CSN 41:
 //!
 //! | Where | `qty` | Writer | In the commit log | |
 //! | --- | --- | --- | --- | --- |

@@ -48,7 +48,9 @@ pub fn data(rows: u64) -> String {
     for id in 0..rows {
         let [customer, quantity, whole, cents, month, day] =
             [rows / 10, 50, 10_000, 100, 12, 28].map(|limit| rng.below(limit));
-        let (month, day, note) = (month + 1, day + 1, rng.next_u64());
+        let month = month + 1;
+        let day = day + 1;
+        let note = rng.next_u64();
         writeln!(lines, "{id}\t{customer}\t{quantity}\t{whole}.{cents:02}\t2025-{month:02}-{day:02}\tsale {note:016x}")
             .expect("memory takes any write");
     }

@@ -125,7 +125,8 @@ impl Trial {
         rustix::fs::syncfs(std::fs::File::open(folder)?)?;
         let simulated = Arc::new(SeekingDisk::default());
         let disk: Arc<dyn Vfs> = if self.is_simulated { simulated.clone() } else { Arc::new(Disk) };
-        let (length, warm_up) = (Duration::from_secs(self.seconds.into()), self.config.checkpoint_timeout);
+        let length = Duration::from_secs(self.seconds.into());
+        let warm_up = self.config.checkpoint_timeout;
         let engine = OpenEngine::new(disk, folder, self.config)?;
         let bank = Bank::open(&engine, trees, scale)?;
         let mut clients = Worker::team(CLIENTS, || Session::new(&engine))?;
@@ -178,12 +179,14 @@ fn drive(
 fn tablespaces(options: &Options, report: &mut Report) -> Result<()> {
     /// Fewer than a page holds.
     const ROW_STEP: usize = 40;
-    let (folder, timeout) = (temporary_folder()?, Duration::from_secs(options.whole_seconds(2).into()));
+    let folder = temporary_folder()?;
+    let timeout = Duration::from_secs(options.whole_seconds(2).into());
     let open = |config| OpenEngine::new(Arc::new(Disk), &folder.path().join("data"), config);
     let mut tables = Vec::new();
     let engine = open(Config::default())?;
     for (tablespace, share) in [(Oid(1), 1), (Oid(2), 2), (Oid(3), 4)] {
-        let (location, rows) = (folder.path().join(tablespace.0.to_string()), share * options.size(50_000, 10_000));
+        let location = folder.path().join(tablespace.0.to_string());
+        let rows = share * options.size(50_000, 10_000);
         std::fs::create_dir(&location)?;
         engine.add_tablespace(tablespace, &location)?;
         tables.push((engine.create_table(rows, tablespace)?.id(), rows));
@@ -205,7 +208,8 @@ fn tablespaces(options: &Options, report: &mut Report) -> Result<()> {
         }
         let mut percents = Vec::new();
         for (tablespace, done, all) in engine.checkpoint_progress() {
-            let (at, percent) = (began.get_or_insert_with(Instant::now).elapsed(), 100.0 * done as f64 / all as f64);
+            let at = began.get_or_insert_with(Instant::now).elapsed();
+            let percent = 100.0 * done as f64 / all as f64;
             lines.entry((tablespace.0, all)).or_default().push((at.as_secs_f64(), percent));
             percents.push(percent);
         }

@@ -16,8 +16,9 @@ const CLIENTS: u32 = 32;
 const WINDOW_SECONDS: u32 = 10;
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (scale, seconds, cluster) =
-        (options.size(20, 2), options.size(900 * options.seconds, 60), Cluster::trunkline(options)?);
+    let scale = options.size(20, 2);
+    let seconds = options.size(900 * options.seconds, 60);
+    let cluster = Cluster::trunkline(options)?;
     let server = cluster.start(SETTINGS)?;
     pgbench::initialize(&server, scale, &[])?;
     let began = Instant::now();

@@ -21,7 +21,8 @@ const JOBS: [(&str, u64, Job); 4] = [
 ];
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (mut times, mut memory) = (Table::new("Time", "s", "Job"), Table::new("Peak memory", "MB", "Job"));
+    let mut times = Table::new("Time", "s", "Job");
+    let mut memory = Table::new("Peak memory", "MB", "Job");
     for (unit, size, job) in options.rounds().flat_map(|_| JOBS) {
         let size = options.size(size, size / 100);
         let row = format!("{} {unit}", figure(size as f64));

@@ -129,7 +129,8 @@ fn around_an_old_snapshot(options: &Options, script: &str, phase_seconds: u32) -
     let (phase, began) = (Duration::from_secs(phase_seconds.into()), Instant::now());
 
     let hold_a_snapshot = || -> Result<()> {
-        let (mut old, look) = (server.connect()?, "SELECT (SELECT hits FROM hot), count(*), sum(id) FROM queue");
+        let mut old = server.connect()?;
+        let look = "SELECT (SELECT hits FROM hot), count(*), sum(id) FROM queue";
         thread::sleep(phase);
         old.require("BEGIN ISOLATION LEVEL REPEATABLE READ")?;
         let seen = old.query(look)?;

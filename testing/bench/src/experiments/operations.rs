@@ -12,12 +12,15 @@ use crate::{Options, Result, pgbench, programs};
 const SETTINGS: &str = "shared_buffers=1GB max_wal_size=4GB";
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (scale, pair, trunkline) = (options.size(30, 2), Pair::new(options)?, programs::trunkline(options)?);
+    let scale = options.size(30, 2);
+    let pair = Pair::new(options)?;
+    let trunkline = programs::trunkline(options)?;
     let [(_, ours), (_, theirs)] = &pair.start(SETTINGS)?;
     [ours, theirs].into_iter().try_for_each(|server| pgbench::initialize(server, scale, &[]))?;
-    let (source, time) =
-        (theirs.url("postgres"), |command: &mut Command| timed(|| programs::output(command).map(drop)));
-    let (mut backups, mut imports) = (Table::new("Backing up", "s", "Tool"), Table::new("Importing", "s", "Tool"));
+    let source = theirs.url("postgres");
+    let time = |command: &mut Command| timed(|| programs::output(command).map(drop));
+    let mut backups = Table::new("Backing up", "s", "Tool");
+    let mut imports = Table::new("Importing", "s", "Tool");
     for _ in options.rounds() {
         let folder = temporary_folder()?;
         let mut backup = Command::new(&trunkline);

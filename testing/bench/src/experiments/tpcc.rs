@@ -17,8 +17,11 @@ const TERMINALS: u32 = 32;
 const SIZE: &str = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace";
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (warehouses, seconds, pair) = (options.size(10, 1), options.whole_seconds(10), Pair::new(options)?);
-    let (mut table, mut first_size_mb) = (Table::new("TPC-C", "transactions/s", "Data"), None);
+    let warehouses = options.size(10, 1);
+    let seconds = options.whole_seconds(10);
+    let pair = Pair::new(options)?;
+    let mut table = Table::new("TPC-C", "transactions/s", "Data");
+    let mut first_size_mb = None;
     // They do not take turns, since what one has left to do in the background would be charged to the other.
     for (name, cluster) in pair.clusters() {
         eprintln!("loading {warehouses} warehouses into {name}");

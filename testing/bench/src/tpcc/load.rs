@@ -39,7 +39,9 @@ pub fn load(server: &mut Connection, warehouses: u32) -> Result<()> {
 fn items(random: &mut Random) -> Lines {
     let mut lines = Lines::default();
     for item in 1..=ITEMS {
-        let (image, name, price) = (random.between(1, 10_000), random.letters(14, 24), random.decimal(100, 10_000, 2));
+        let image = random.between(1, 10_000);
+        let name = random.letters(14, 24);
+        let price = random.decimal(100, 10_000, 2);
         lines.add("item", format_args!("{item}\t{image}\t{name}\t{price}\t{}", random.description()));
     }
     lines
@@ -69,7 +71,8 @@ fn add_customers(district: &str, random: &mut Random, lines: &mut Lines) {
     for id in 1..=CUSTOMERS {
         let last = if id <= 1000 { last_name(id - 1) } else { random.last_name(LOADED_NAMES) };
         let person = format!("{}\tOE\t{last}\t{}\t{}", random.letters(8, 16), random.address(), random.digits(16));
-        let (credit, discount) = (if random.percent(10) { "BC" } else { "GC" }, random.decimal(0, 5000, 4));
+        let credit = if random.percent(10) { "BC" } else { "GC" };
+        let discount = random.decimal(0, 5000, 4);
         let account = format!("{LOADED_AT}\t{credit}\t50000\t{discount}\t-10\t10\t1\t0");
         lines.add("customer", format_args!("{district}\t{id}\t{person}\t{account}\t{}", random.letters(300, 500)));
         lines.add("history", format_args!("{district}\t{id}\t{district}\t{LOADED_AT}\t10\t{}", random.letters(12, 24)));

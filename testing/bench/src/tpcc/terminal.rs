@@ -35,7 +35,8 @@ impl Terminal {
             let (name, sql) = statement.split_once(": ").ok_or("a statement has no name")?;
             server.prepare(name.trim(), sql)?;
         }
-        let (home, own_district) = (1 + number % warehouses, 1 + number / warehouses % DISTRICTS);
+        let home = 1 + number % warehouses;
+        let own_district = 1 + number / warehouses % DISTRICTS;
         Ok(Terminal {
             server,
             random: Random::new(seed << 32 | u64::from(number)),
@@ -86,7 +87,9 @@ impl Terminal {
 
     /// False if an item does not exist, as in one order of a hundred.
     fn new_order(&mut self, district: u32) -> Result<bool> {
-        let (home, customer, lines) = (self.home, self.random.customer(), self.order_lines());
+        let home = self.home;
+        let customer = self.random.customer();
+        let lines = self.order_lines();
         self.server.queue("rates", &[&home, &district, &customer]);
         self.server.queue("number_order", &[&home, &district]);
         for Line { item, supplier, quantity } in &lines {
@@ -96,7 +99,8 @@ impl Terminal {
         let answers = self.server.sync()?;
         let [_begin, _rates, order, for_lines @ ..] = &answers[..] else { return Err("answers are missing".into()) };
 
-        let (order, is_local) = (first(order)?, u8::from(lines.iter().all(|line| line.supplier == home)));
+        let order = first(order)?;
+        let is_local = u8::from(lines.iter().all(|line| line.supplier == home));
         self.server.queue("add_order", &[&home, &district, order, &customer, &lines.len(), &is_local]);
         self.server.queue("add_new_order", &[&home, &district, order]);
         for ((number, line), [item, stock]) in (1..).zip(&lines).zip(for_lines.as_chunks().0) {
@@ -122,7 +126,9 @@ impl Terminal {
     }
 
     fn payment(&mut self, district: u32) -> Result<()> {
-        let (home, amount, their_warehouse) = (self.home, self.random.decimal(100, 500_000, 2), self.warehouse(15));
+        let home = self.home;
+        let amount = self.random.decimal(100, 500_000, 2);
+        let their_warehouse = self.warehouse(15);
         let their_district = if their_warehouse == home { district } else { self.random.between(1, DISTRICTS) };
         self.server.queue("pay_warehouse", &[&home, &amount]);
         self.server.queue("pay_district", &[&home, &district, &amount]);
@@ -169,7 +175,9 @@ impl Terminal {
     }
 
     fn stock_level(&mut self) -> Result<()> {
-        let (home, district, threshold) = (self.home, self.own_district, self.random.between(10, 20));
+        let home = self.home;
+        let district = self.own_district;
+        let threshold = self.random.between(10, 20);
         self.server.queue("next_order", &[&home, &district]);
         let answers = self.server.sync()?;
         self.server.queue("low_stock", &[&home, &district, first(&answers[1])?, &threshold]);

@@ -69,7 +69,9 @@ fn outside_a_block(rng: &mut Rng) -> String {
 }
 
 fn within_a_block(rng: &mut Rng) -> Vec<String> {
-    let (index, region, account) = (*rng.pick(&INDEXES), 1 + rng.below(3), 1 + rng.below(10));
+    let index = *rng.pick(&INDEXES);
+    let region = 1 + rng.below(3);
+    let account = 1 + rng.below(10);
     let width = *rng.pick(&["int", "bigint"]);
     let script = match rng.below(18) {
         0 => format!("CREATE {}", index.replace("{how}", "")),

@@ -85,8 +85,8 @@ pub fn run(seed: u64) -> Report {
 fn open(disk: SimDisk, config: Config) -> Result<Arc<Cluster>> {
     let folder = Path::new(FOLDER);
     let engine = Engine::open_on(Arc::new(disk), folder, config, 1)?;
-    let (sources, configuration) =
-        (Sources { folder: folder.into(), overrides: Vec::new() }, Configuration::defaults());
+    let sources = Sources { folder: folder.into(), overrides: Vec::new() };
+    let configuration = Configuration::defaults();
     let settings = configuration.settings.clone();
     let cluster = Cluster::on(engine, sources, configuration, settings)?;
     cluster.clear_orphans().map(|()| cluster)
@@ -104,7 +104,9 @@ fn serve(world: &Arc<World>, disk: SimDisk, rng: &mut Rng, has_trouble: bool) ->
     audit::at_rest(world, &mut auditor)?;
     let injector = has_trouble.then(|| world.faults.start(&disk, rng.fork()));
     let start_client = |_| {
-        let (world, cluster, rng) = (Arc::clone(world), Arc::clone(&cluster), rng.fork());
+        let world = Arc::clone(world);
+        let cluster = Arc::clone(&cluster);
+        let rng = rng.fork();
         runtime::spawn("client", move || client(&world, &cluster, rng))
     };
     for client in (0..world.clients).map(start_client).collect::<Result<Vec<_>>>()? {

@@ -37,7 +37,8 @@ fn copy_folder(from: &Path, disk: &SimDisk, to: &Path) {
             copy_folder(&entry.path(), disk, &target);
             continue;
         }
-        let (bytes, file) = (fs::read(entry.path()).unwrap(), disk.open(&target, Open::Create).unwrap());
+        let bytes = fs::read(entry.path()).unwrap();
+        let file = disk.open(&target, Open::Create).unwrap();
         file.write_at(&bytes, 0).and_then(|()| file.sync()).unwrap();
     }
     disk.sync_folder(to).unwrap();

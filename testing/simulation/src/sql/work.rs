@@ -65,7 +65,9 @@ fn step(world: &World, connection: &mut Connection, rng: &mut Rng, receipts: &mu
 }
 
 fn transfer(connection: &mut Connection, rng: &mut Rng, receipt: u64) -> Result<()> {
-    let (from, to, amount) = (1 + rng.below(6), 1 + rng.below(6), rng.below(60));
+    let from = 1 + rng.below(6);
+    let to = 1 + rng.below(6);
+    let amount = rng.below(60);
     let debit = format!("UPDATE account SET balance = balance - {amount}, debits = debits + 1 WHERE id = {from}");
     connection.attempt(&debit, &[SqlState::CHECK_VIOLATION])?;
     connection.run(&format!("INSERT INTO receipt VALUES ({receipt})"))?;
@@ -73,9 +75,13 @@ fn transfer(connection: &mut Connection, rng: &mut Rng, receipt: u64) -> Result<
 }
 
 fn statement(rng: &mut Rng) -> String {
-    let (any, guest, other_guest) = (1 + rng.below(10), 7 + rng.below(4), 7 + rng.below(4));
+    let any = 1 + rng.below(10);
+    let guest = 7 + rng.below(4);
+    let other_guest = 7 + rng.below(4);
     let name = format!("{} {}", rng.pick(&["ann", "Ann", "ANN", "Bo"]), rng.below(3));
-    let (region, id, start) = (rng.below(4), rng.below(6), rng.below(12));
+    let region = rng.below(4);
+    let id = rng.below(6);
+    let start = rng.below(12);
     match rng.below(15) {
         0 => format!("INSERT INTO account (id, name) SELECT {guest}, '{name}' FROM generate_series(1, 1)"),
         1 => format!(
