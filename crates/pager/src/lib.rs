@@ -1,20 +1,24 @@
 //! The buffer pool: pages of files, cached in frames, and everything that moves them to and from the disk.
 //!
-//! P1. A frame's page changes only under its exclusive latch. Look-ups are hints: whoever latches checks the page.
-//! P2. Nothing is pinned. A caller that finds a page missing lets go of its latches, loads it, and starts again.
-//! P3. A page reaches the disk only after the log that explains it.
-//! P4. A logged page is written in place only if a torn write could be repaired: an image of it is durable, or the log
-//!     that recovery would replay formats it.
-//! P5. A frame is not reused while it is dirty or being written, so a load never reads a stale page.
-//! P6. One batch of pages is written at a time, under the write gate. The gate is never entered under a latch.
+//! `replacement.rs` chooses what to evict, `writer.rs` writes dirty pages, and `double_write.rs` repairs torn ones.
+//!
+//! BP1. A frame's page changes only under its exclusive latch. Look-ups are hints: whoever latches checks the page.
+//! BP2. Nothing is pinned. A caller that finds a page missing lets go of its latches, loads it, and starts again.
+//! BP3. The WAL rule: a page reaches the disk only after the WAL is durable up to the page's LSN.
+//! BP4. A logged page is written in place only if a torn write could be repaired: an image of it is durable, or the WAL that
+//!      recovery would replay formats it.
+//! BP5. A frame is not reused while it is dirty or being written, so a load never reads a stale page.
+//! BP6. One batch of pages is written at a time, under the lock of the `Writer`. That lock is never taken under a latch.
 
 mod checkpoint;
+mod double_write;
 mod file;
 mod frames;
-mod images;
 mod page_table;
 mod prewarm;
 mod replacement;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -29,10 +33,10 @@ use runtime::{Gate, Mutex, Padded, Service, Signal, Wait, waiting};
 use vfs::{Advice, Vfs};
 
 pub use checkpoint::CheckpointPlan;
+pub use double_write::TornPageRepairs;
 pub use file::{Damage, Durability, FileSpec, PageFile};
 pub use frames::{ExclusivePage, Peek, SharedPage};
 use frames::{FrameId, Frames, PageId, Vacant};
-pub use images::Repairs;
 use page_table::Mapping;
 pub use prewarm::{Buffer, Warming};
 use replacement::Replacement;
@@ -59,7 +63,8 @@ impl PageNo {
 pub enum Access {
     #[default]
     Normal,
-    /// One pass over many pages. It earns them no place in the pool, and recycles a small ring of frames.
+    /// One pass over many pages, like PostgreSQL's `BAS_BULKREAD`. It earns them no place in the pool, and recycles a small
+    /// ring of frames.
     Bulk,
 }
 
@@ -72,8 +77,8 @@ pub struct Options {
     /// Write-back is started after so many bytes. Zero leaves it to the operating system.
     pub checkpoint_flush_after_bytes: u64,
     pub bgwriter_flush_after_bytes: u64,
-    pub image_folder: PathBuf,
-    /// The first generation of images that recovery may need.
+    pub double_write_directory: PathBuf,
+    /// The first epoch of double-write images that recovery may need.
     pub image_epoch: u64,
 }
 
@@ -95,7 +100,7 @@ pub struct Stats {
     pub evictions: AtomicU64,
     /// Frames recycled by bulk work.
     pub reuses: AtomicU64,
-    /// Listed pages that were used again in time.
+    /// Pages on the free list that were used again before their frame was taken.
     pub rescues: AtomicU64,
     pub reads: AtomicU64,
     /// Reads that the operating system's cache could not serve at once.
@@ -110,7 +115,7 @@ pub struct Stats {
     pub extensions: AtomicU64,
 }
 
-pub struct Pool {
+pub struct BufferPool {
     frames: Frames,
     replacement: Replacement,
     vfs: Arc<dyn Vfs>,
@@ -119,11 +124,11 @@ pub struct Pool {
     /// Files that hold a descriptor, oldest first.
     open_files: Mutex<VecDeque<Weak<PageFile>>>,
     writer: Gate<Writer>,
-    /// Absent while recovery replays a log that is durable already.
-    log: OnceLock<Arc<wal::Log>>,
+    /// The WAL that BP3 waits for. It is absent while recovery replays WAL, which is durable already.
+    wal: OnceLock<Arc<wal::Log>>,
     loaded: Padded<Signal>,
     /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
-    starved: AtomicBool,
+    is_out_of_space: AtomicBool,
     stopping: AtomicBool,
     has_met_damage: AtomicBool,
     background_writer: Mutex<Option<Service>>,
@@ -136,17 +141,17 @@ struct Files {
     last_number: u32,
 }
 
-impl Pool {
-    pub fn start(vfs: Arc<dyn Vfs>, options: Options) -> Result<Arc<Pool>> {
-        let pool = Arc::new(Pool {
+impl BufferPool {
+    pub fn start(vfs: Arc<dyn Vfs>, options: Options) -> Result<Arc<BufferPool>> {
+        let pool = Arc::new(BufferPool {
             frames: Frames::new(options.frames)?,
             replacement: Replacement::new(options.frames),
             writer: Gate::new(Writer::new(&vfs, &options)?),
             files: Mutex::default(),
             open_files: Mutex::default(),
-            log: OnceLock::new(),
+            wal: OnceLock::new(),
             loaded: Padded::default(),
-            starved: AtomicBool::new(false),
+            is_out_of_space: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             has_met_damage: AtomicBool::new(false),
             background_writer: Mutex::default(),
@@ -156,27 +161,29 @@ impl Pool {
         });
         if pool.options.free_list {
             let own = pool.clone();
-            let service = runtime::spawn("bgwriter", move || own.keep_free_list_filled())?;
+            let service = runtime::spawn("bgwriter", move || own.run_background_writer())?;
             *pool.background_writer.lock() = Some(service);
         }
         Ok(pool)
     }
 
-    /// From now on, pages may be ahead of what is durable in `log`.
-    pub fn follow(&self, log: Arc<wal::Log>) {
-        self.log.get_or_init(|| log);
+    /// Attaches the running WAL. From now on a page may be ahead of what is durable, so BP3 must be enforced.
+    pub fn attach_wal(&self, wal: Arc<wal::Log>) {
+        self.wal.get_or_init(|| wal);
     }
 
     #[inline]
-    pub fn log(&self) -> Option<&wal::Log> {
-        self.log.get().map(|log| &**log)
+    pub fn wal(&self) -> Option<&wal::Log> {
+        self.wal.get().map(|wal| &**wal)
     }
 
     pub fn stop(&self) {
         self.stopping.store(true, SeqCst);
         self.replacement.demand.ring();
         let service = self.background_writer.lock().take();
-        service.into_iter().for_each(Service::join);
+        if let Some(service) = service {
+            service.join();
+        }
     }
 
     pub fn capacity(&self) -> usize {
@@ -187,7 +194,9 @@ impl Pool {
     #[inline]
     pub fn prefetch<const N: usize>(&self, file: &PageFile, page: PageNo, parts: [Range<usize>; N]) {
         if let Some(start) = file.table.frame_of(page).map(|frame| self.frames.prefetch(frame)) {
-            parts.into_iter().for_each(|part| base::prefetch_span(start, part));
+            for part in parts {
+                base::prefetch_span(start, part);
+            }
         }
     }
 
@@ -207,7 +216,7 @@ impl Pool {
         self.frames.exclusive(file.table.frame_of(page)?, file.page_id(page))
     }
 
-    /// May park, so the caller holds no other latch.
+    /// Latches a page for reading, and loads it if need be. It may park, so the caller holds no other latch.
     #[inline]
     pub fn shared(&self, file: &Arc<PageFile>, page: PageNo, access: Access) -> Result<SharedPage<'_>> {
         loop {
@@ -218,7 +227,7 @@ impl Pool {
         }
     }
 
-    /// May park, so the caller holds no other latch.
+    /// Latches a page for writing, and loads it if need be. It may park, so the caller holds no other latch.
     #[inline]
     pub fn exclusive(&self, file: &Arc<PageFile>, page: PageNo) -> Result<ExclusivePage<'_>> {
         loop {
@@ -230,7 +239,7 @@ impl Pool {
     }
 
     /// A frame for a page that the caller will overwrite whole, so its bytes are arbitrary. It never parks: `None`
-    /// means that the caller must let go of its latches, call [`Pool::wait_for_frames`], and try again.
+    /// means that the caller must let go of its latches, call [`BufferPool::wait_for_frames`], and try again.
     pub fn create_if_possible(&self, file: &PageFile, page: PageNo, access: Access) -> Option<ExclusivePage<'_>> {
         if let Some(latched) = self.exclusive_if_resident(file, page) {
             return Some(latched);
@@ -243,7 +252,7 @@ impl Pool {
         Some(self.install(vacant, file, page, access))
     }
 
-    /// Like [`Pool::create_if_possible`], for a caller that holds no other latch.
+    /// Like [`BufferPool::create_if_possible`], for a caller that holds no other latch.
     pub fn create(&self, file: &PageFile, page: PageNo) -> Result<ExclusivePage<'_>> {
         loop {
             match self.create_if_possible(file, page, Access::Normal) {
@@ -299,6 +308,11 @@ impl Pool {
     }
 
     fn install(&self, vacant: Vacant, file: &PageFile, page: PageNo, access: Access) -> ExclusivePage<'_> {
+        debug_assert_eq!(
+            file.table.entry(page).load(Acquire),
+            Mapping::LOADING,
+            "BP1: only a claimed page gets a frame"
+        );
         let frame = vacant.id();
         let latched = self.frames.occupy(vacant, file.page_id(page), access);
         file.table.entry(page).store(Mapping::of(frame), Release);
@@ -332,8 +346,8 @@ impl Pool {
         if bytes[..4] == file.checksum(page, bytes) {
             return Ok(());
         }
-        // Until the log runs, it may be a torn page that recovery will repair.
-        if self.log().is_some() {
+        // Until the WAL runs, it may be a torn page that recovery will repair.
+        if self.wal().is_some() {
             self.note_damage(file);
         }
         Err(Error::corrupted(format!("could not verify page {} of file \"{}\"", page.0, file.spec.path.display()))
@@ -349,7 +363,8 @@ impl Pool {
         let is_read = self.handle(file, false).ok().and_then(read).is_some();
         for (number, copy) in (first.0..).map(PageNo).zip(pages) {
             runtime::breathe()?;
-            // It may have been read while it was being written.
+            // A copy with a wrong checksum may have been read while the page was being written, so it is taken from the
+            // pool instead.
             if !is_read || copy[..4] != file.checksum(number, copy) {
                 copy.copy_from_slice(&self.shared(file, number, Access::Bulk)?[..]);
                 let checksum = file.checksum(number, copy);
@@ -367,7 +382,7 @@ impl Pool {
     }
 
     /// The page that a frame holds now, if any, and if its file still exists.
-    fn tenant(&self, frame: FrameId) -> Option<(Arc<PageFile>, PageNo)> {
+    fn page_of(&self, frame: FrameId) -> Option<(Arc<PageFile>, PageNo)> {
         let PageId { file, page } = self.frames.page_in(frame)?;
         Some((self.files.lock().by_number.get(&file)?.clone(), page))
     }

@@ -1,7 +1,16 @@
-//! Where frames come from, and the background writer that keeps them coming.
+//! Page replacement by clock sweep, with a free list that the background writer keeps filled. The clock is that of PostgreSQL's
+//! `freelist.c`.
 //!
-//! A miss takes, in order: an empty frame, one never used, one from the free list, and last of all one that it finds
-//! by running the clock itself. A listed frame keeps its page until it is taken, so a hit in between rescues it.
+//! Each hit raises a frame's usage count, up to 3. The clock's hand goes round the frames and lowers each count that it
+//! passes, and a frame that it finds at 0 is a victim. With counts `[2, 0, 1]`, the hand leaves the first frame at 1 and
+//! takes the second.
+//!
+//! The background writer runs the clock ahead of demand, writes the dirty victims, and puts the victims on the free list.
+//! So a miss seldom sweeps or writes. It takes, in order: an empty frame, one never used, one from the free list, and
+//! last of all one that it finds by running the clock itself. A listed frame keeps its page until it is taken, so a hit
+//! in between rescues it.
+//!
+//! Bulk scans and loads recycle a small ring of frames instead, so that they do not push everything else out.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
@@ -14,7 +23,7 @@ use runtime::{Alarm, Mutex, Padded};
 
 use crate::frames::{DIRTY, FrameId, LISTED, Vacant, WRITING};
 use crate::writer::BATCH_PAGES;
-use crate::{Access, Cause, Pool};
+use crate::{Access, BufferPool, Cause};
 
 const MAX_FREE_LIST: usize = 8192;
 const MAX_RING: usize = 512;
@@ -24,10 +33,10 @@ const IDLE_ROUND: Duration = Duration::from_secs(1);
 
 pub(crate) struct Replacement {
     empty: Padded<Mutex<Vec<Vacant>>>,
-    /// So that a miss can skip the mutex.
+    /// The length of `empty`, so that a miss can skip the mutex.
     empty_count: AtomicUsize,
     free_list: ArrayQueue<FrameId>,
-    /// How long the background writer makes the list. It is called when half is gone.
+    /// How long the background writer makes the free list. It is woken when half of that is gone.
     target: AtomicUsize,
     pub demand: Alarm,
     hand: Padded<AtomicUsize>,
@@ -39,7 +48,7 @@ pub(crate) struct Replacement {
 }
 
 /// What the clock's hand came to.
-enum Found {
+enum ClockStep {
     InUse,
     Clean(FrameId),
     Dirty(FrameId),
@@ -86,17 +95,17 @@ impl Replacement {
 
     fn oldest_of_full_ring(&self) -> Option<FrameId> {
         let ring = self.ring.lock();
-        ring.front().copied().filter(|_| ring.len() >= self.ring_capacity)
+        if ring.len() >= self.ring_capacity { ring.front().copied() } else { None }
     }
 }
 
-impl Pool {
+impl BufferPool {
     /// Frames that can be had without evicting anything.
     pub(crate) fn spare_frames(&self) -> usize {
         self.frames.len() - self.frames.used().len() + self.replacement.empty_count.load(Relaxed)
     }
 
-    /// Never parks, so it may run under latches.
+    /// Takes a frame if one can be had with no write. It never parks, so it may run under latches.
     pub(crate) fn take_frame_if_ready(&self, access: Access) -> Option<Vacant> {
         let replacement = &self.replacement;
         let target = replacement.target.load(Relaxed);
@@ -143,25 +152,25 @@ impl Pool {
     fn sweep(&self) -> Option<Vacant> {
         self.stats.sweeps.fetch_add(1, Relaxed);
         (0..SWEEP_STEPS.min(self.frames.len())).find_map(|_| match self.tick() {
-            Found::Clean(frame) => self.frames.evict(frame),
+            ClockStep::Clean(frame) => self.frames.evict(frame),
             _ => None,
         })
     }
 
     /// Moves the clock's hand by one frame.
-    fn tick(&self) -> Found {
+    fn tick(&self) -> ClockStep {
         let id = FrameId((self.replacement.hand.fetch_add(1, Relaxed) % self.frames.len()) as u32);
         let frame = self.frames.frame(id);
         let (usage, flags) = (frame.usage.load(Relaxed), frame.flags.load(Acquire));
         if usage > 0 {
             frame.usage.store(usage - 1, Relaxed);
-            Found::InUse
+            ClockStep::InUse
         } else if flags & (LISTED | WRITING) != 0 || self.frames.page_in(id).is_none() {
-            Found::InUse
+            ClockStep::InUse
         } else if flags & DIRTY != 0 {
-            Found::Dirty(id)
+            ClockStep::Dirty(id)
         } else {
-            Found::Clean(id)
+            ClockStep::Clean(id)
         }
     }
 
@@ -188,19 +197,21 @@ impl Pool {
         let (mut clean, mut dirty) = (0, Vec::new());
         for _ in 0..4 * self.frames.len() {
             match self.tick() {
-                Found::InUse => continue,
-                Found::Clean(frame) => {
+                ClockStep::InUse => continue,
+                ClockStep::Clean(frame) => {
                     self.list(frame);
                     clean += 1;
                 }
-                Found::Dirty(frame) => dirty.push(frame),
+                ClockStep::Dirty(frame) => dirty.push(frame),
             }
             if clean + dirty.len() >= wanted || dirty.len() == BATCH_PAGES {
                 break;
             }
         }
         let outcome = self.write_frames(&dirty, cause);
-        dirty.into_iter().for_each(|frame| self.list(frame));
+        for frame in dirty {
+            self.list(frame);
+        }
         outcome
     }
 
@@ -235,7 +246,7 @@ impl Pool {
     }
 
     /// The background writer. It makes the list longer when misses had to sweep, and shorter when none come.
-    pub(crate) fn keep_free_list_filled(&self) {
+    pub(crate) fn run_background_writer(&self) {
         let Replacement { free_list, target, demand, ring_is_due, .. } = &self.replacement;
         let mut sweeps = 0;
         while !self.stopping.load(SeqCst) {

@@ -39,13 +39,14 @@ pub struct Socket {
     pub(crate) fd: OwnedFd,
     pub(crate) readiness: Rc<Readiness>,
     pub(crate) poller: Rc<OwnedFd>,
-    pub(crate) place: u32,
+    pub(crate) slot: u32,
 }
 
 impl Socket {
     /// The client's address and ours, unless it is a Unix socket.
     pub fn ends(&self) -> Option<(std::net::SocketAddr, std::net::SocketAddr)> {
-        let (theirs, ours) = (rustix::net::getpeername(&self.fd).ok()??, rustix::net::getsockname(&self.fd).ok()?);
+        let theirs = rustix::net::getpeername(&self.fd).ok()??;
+        let ours = rustix::net::getsockname(&self.fd).ok()?;
         theirs.try_into().ok().zip(ours.try_into().ok())
     }
 
@@ -116,7 +117,7 @@ impl Socket {
     }
 
     fn listen_for(&self, events: EventFlags) -> Result<()> {
-        epoll::modify(&*self.poller, &self.fd, EventData::new_u64(self.place.into()), events)
+        epoll::modify(&*self.poller, &self.fd, EventData::new_u64(self.slot.into()), events)
             .map_err(|_| connection_lost())
     }
 }

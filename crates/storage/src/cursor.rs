@@ -7,12 +7,12 @@ use base::{Error, Result, RowId, SqlState, Xid};
 use pager::{Access, Page, PageNo};
 
 use crate::Loss;
-use crate::control::SYSTEM_TREE;
+use crate::btree::node::{Node, Searchable};
+use crate::btree::{Seek, Tree, TreeKind, row_key, split_row_id};
+use crate::mvcc::version::Version;
+use crate::recovery::control_file::SYSTEM_TREE;
 use crate::ssi::Read;
-use crate::tree::node::{Node, Searchable};
-use crate::tree::{Seek, Tree, TreeKind, row_key, split_row_id};
 use crate::txn::{Snapshot, Txn};
-use crate::version::Version;
 
 /// A scan often stops after a row or two, so the first batch is small, and each further one is larger.
 const FIRST_BATCH_ENTRIES: usize = 4;
@@ -20,9 +20,10 @@ const FIRST_BATCH_ENTRIES: usize = 4;
 const FIRST_WHOLE_BATCH: usize = 3;
 /// What the batch's buffer may keep for the next scan.
 const KEPT_BATCH_BYTES: usize = 4096;
-/// A scan that has read this share of the pool no longer competes for it.
+/// A scan that has read more than one part in so many of the pool switches to bulk access, and no longer competes for
+/// frames.
 const BULK_SHARE_OF_POOL: usize = 32;
-/// Fewer deleted entries in a row are not worth remembering.
+/// The fewest deleted entries in a row that are worth remembering as a dead range.
 const MANY_DEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +33,8 @@ pub enum Direction {
     Backward,
 }
 
-/// Reusable, and allocates nothing once warm. Each call of [`Cursor::next`] must have the same tree and snapshot.
+/// A scan of one tree. It is reusable, and allocates nothing once warm. Each call of [`Cursor::next`] must have the same
+/// tree and snapshot.
 #[derive(Default)]
 pub struct Cursor {
     /// What is left to copy: from `lower` up to but not including `upper`, if `has_upper`.
@@ -42,22 +44,28 @@ pub struct Cursor {
     has_more: bool,
     direction: Direction,
     is_whole_table: bool,
-    /// Whether it takes in exactly the keys that begin with `lower`.
+    /// Whether the scan takes in exactly the keys that begin with `lower`.
     is_prefix: bool,
     batches: usize,
     batch: Vec<u8>,
     /// The entries in `batch`, and how many of them have been given.
     cells: Vec<Cell>,
     given: usize,
-    /// A fence, or a row that had to be reconstructed.
-    spare: Vec<u8>,
+    /// The key at which the next batch begins, while that is being worked out.
+    next_bound: Vec<u8>,
+    /// The current row, if it had to be rebuilt from undo or detoasted.
+    rebuilt_row: Vec<u8>,
     /// The leaves beneath a damaged inner page, which come before `lower`. The next is last.
     stray_leaves: Vec<PageNo>,
 }
 
-/// Where a key begins, where its value does, and where that ends.
+/// An entry in the batch: its key lies from `start` to `middle`, and its value from there to `end`.
 #[derive(Clone, Copy)]
-struct Cell([u16; 3]);
+struct Cell {
+    start: u16,
+    middle: u16,
+    end: u16,
+}
 
 pub struct Entry<'a> {
     pub id: RowId,
@@ -109,7 +117,10 @@ impl Cursor {
             Bound::Excluded(_) => true,
             Bound::Unbounded => false,
         };
-        (self.direction, self.is_whole_table, self.batches, self.given) = (direction, false, 0, 0);
+        self.direction = direction;
+        self.is_whole_table = false;
+        self.batches = 0;
+        self.given = 0;
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
         self.cells.clear();
         self.stray_leaves.clear();
@@ -138,7 +149,7 @@ impl Cursor {
         mut is_wanted: impl FnMut(&[u8]) -> bool,
     ) -> Result<Option<Entry<'_>>> {
         loop {
-            let Some(&Cell(ends)) = self.cells.get(self.given) else {
+            let Some(&Cell { start, middle, end }) = self.cells.get(self.given) else {
                 if let Some(leaf) = self.stray_leaves.pop() {
                     self.copy_stray_leaf(tree, leaf, snapshot)?;
                     continue;
@@ -153,15 +164,15 @@ impl Cursor {
                 continue;
             };
             self.given += 1;
-            let [start, middle, end] = ends.map(usize::from);
-            let (key, value) = (start..middle, middle..end);
+            let key = usize::from(start)..usize::from(middle);
+            let value = usize::from(middle)..usize::from(end);
             let (version, body) = Version::of(&self.batch[value.clone()]);
             let is_plain = version.writer < snapshot.floor && !version.has(Version::FORM);
             let mut writer = version.writer;
             if !is_plain {
-                assign(&mut self.spare, body);
+                assign(&mut self.rebuilt_row, body);
                 runtime::breathe()?;
-                match txn.resolve(tree, version, &mut self.spare, snapshot) {
+                match txn.visible_version(tree, version, &mut self.rebuilt_row, snapshot) {
                     Ok(Some(visible)) => writer = visible,
                     Ok(None) => continue,
                     Err(error) => {
@@ -170,14 +181,14 @@ impl Cursor {
                     }
                 }
             }
-            if !is_wanted(if is_plain { body } else { &self.spare }) {
+            if !is_wanted(if is_plain { body } else { &self.rebuilt_row }) {
                 continue;
             }
             let (key, id) = split_row_id(&self.batch[key]);
             let bytes = match tree.options().kind {
                 TreeKind::Index => key,
                 TreeKind::Table if is_plain => Version::of(&self.batch[value]).1,
-                TreeKind::Table => &self.spare,
+                TreeKind::Table => &self.rebuilt_row,
             };
             return Ok(Some(Entry { id, bytes, writer }));
         }
@@ -186,7 +197,7 @@ impl Cursor {
     /// The row of the entry that is so many places after the next, if the cursor has come to it. It may prove invisible.
     #[inline]
     pub fn upcoming(&self, distance: usize) -> Option<RowId> {
-        let &Cell([start, middle, _]) = self.cells.get(self.given + distance)?;
+        let &Cell { start, middle, .. } = self.cells.get(self.given + distance)?;
         Some(split_row_id(&self.batch[start.into()..middle.into()]).1)
     }
 
@@ -224,15 +235,18 @@ impl Cursor {
         match (stop, fence) {
             (Stop::Bound, _) | (Stop::Edge, None) => self.has_more = false,
             (Stop::Quota { last }, _) => {
-                assign(&mut self.spare, page.key(last));
-                self.spare.extend(forward.then_some(0));
-                self.continue_at_spare();
-            }
-            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.spare) => {
-                if forward && self.cells.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
-                    tree.graveyards().cross(&self.lower, &mut self.spare, snapshot.floor);
+                assign(&mut self.next_bound, page.key(last));
+                if forward {
+                    // The least key above the last one copied.
+                    self.next_bound.push(0);
                 }
-                self.continue_at_spare();
+                self.continue_at_next_bound();
+            }
+            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.next_bound) => {
+                if forward && self.cells.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
+                    tree.dead_ranges().skip(&self.lower, &mut self.next_bound, snapshot.floor);
+                }
+                self.continue_at_next_bound();
             }
             // We do not know where the leaf ends, so read it again.
             (Stop::Edge, Some(_)) => self.cells.clear(),
@@ -260,7 +274,7 @@ impl Cursor {
         Ok(())
     }
 
-    /// For a large row, whose pieces lie on other pages.
+    /// Passes over a large row, one of whose TOAST chunks lies on a damaged page.
     #[cold]
     fn pass_over_row(&self, cause: Error, txn: &mut Txn, tree: &Tree, id: RowId) -> Result<()> {
         let Some(losses) = self.losses(&cause, txn, tree) else { return Err(cause) };
@@ -279,11 +293,11 @@ impl Cursor {
         Ok(())
     }
 
-    fn continue_at_spare(&mut self) {
+    fn continue_at_next_bound(&mut self) {
         match self.direction {
-            Direction::Forward => std::mem::swap(&mut self.lower, &mut self.spare),
+            Direction::Forward => std::mem::swap(&mut self.lower, &mut self.next_bound),
             Direction::Backward => {
-                std::mem::swap(&mut self.upper, &mut self.spare);
+                std::mem::swap(&mut self.upper, &mut self.next_bound);
                 self.has_upper = true;
             }
         }
@@ -320,7 +334,8 @@ impl Cursor {
             if !is_whole {
                 self.batch.extend_from_slice(page.key_and_value(index));
             }
-            self.cells.push(Cell([0, key.len(), key.len() + value.len()].map(|len| (start + len) as u16)));
+            let middle = start + key.len();
+            self.cells.push(Cell { start: start as u16, middle: middle as u16, end: (middle + value.len()) as u16 });
             if self.cells.len() == quota {
                 return Stop::Quota { last: index };
             }

@@ -8,8 +8,8 @@ use base::format::Magic;
 use base::{Result, TreeId};
 use pager::{Durability, Warming};
 
+use crate::data_directory;
 use crate::engine::Core;
-use crate::folder;
 
 const MAGIC: Magic = Magic(b"TRUNKWRM");
 const NAME: &str = "prewarm";
@@ -26,17 +26,21 @@ impl Core {
         pages.sort_unstable();
         let mut bytes = MAGIC.stamp().to_vec();
         for run in pages.chunk_by(|a, b| (a.0, a.1 + 1) == *b).flat_map(|run| run.chunks(MAX_RUN_PAGES)) {
-            [run[0].0, run[0].1.into(), run.len() as u64].into_iter().for_each(|number| bytes.put_varint(number));
+            let (tree, first_page) = run[0];
+            bytes.put_varint(tree);
+            bytes.put_varint(first_page.into());
+            bytes.put_varint(run.len() as u64);
         }
-        if let Err(error) = self.folder.replace_file(NAME, &folder::seal(bytes)) {
+        if let Err(error) = self.directory.replace_file(NAME, &data_directory::seal(bytes)) {
             tracing::warn!("{error}");
         }
     }
 
     pub(crate) fn prewarm(&self) {
-        let list = self.config.autoprewarm.then(|| self.folder.read_file(NAME).ok()).flatten();
-        if let Some(list) = list.filter(|list| folder::is_sealed(list))
-            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - 4])
+        if self.config.autoprewarm
+            && let Ok(list) = self.directory.read_file(NAME)
+            && data_directory::is_sealed(&list)
+            && let Ok(pages @ 1..) = self.load_listed(&list[..list.len() - data_directory::SEAL_BYTES])
         {
             tracing::debug!("warmed the pool with {pages} pages");
         }
@@ -45,9 +49,11 @@ impl Core {
     fn load_listed(&self, list: &[u8]) -> Result<u64> {
         let (mut reader, mut loaded) = (Reader::new(MAGIC.check(list, NAME)?), 0);
         while !reader.is_empty() && !self.checkpointer.is_stopping() {
-            let (tree, first, count) = (TreeId(reader.varint()?), reader.varint_as::<u32>()?, reader.varint_as()?);
+            let tree = TreeId(reader.varint()?);
+            let first = reader.varint_as::<u32>()?;
+            let count = reader.varint_as()?;
             let warm = |tree: crate::Tree| tree.warm(first..first.saturating_add(count), Warming::SpareBuffers).ok();
-            loaded += self.forest.find(tree).and_then(warm).unwrap_or(0);
+            loaded += self.tree_registry.find(tree).and_then(warm).unwrap_or(0);
         }
         Ok(loaded)
     }

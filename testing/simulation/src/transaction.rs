@@ -71,16 +71,24 @@ impl<'a> Transaction<'a> {
         let (world, changes) = (self.world, std::mem::take(&mut self.changes));
         let is_logged = changes.keys().any(|key| !world.model.lock().unlogged.contains(&key.0));
         let xid = self.txn.xid();
-        world.model.lock().offered.extend(xid.map(|xid| (xid, changes)));
+        if let Some(xid) = xid {
+            world.model.lock().offered.insert(xid, changes);
+        }
         if let Err(error) = self.txn.commit() {
-            xid.inspect(|xid| _ = world.model.lock().offered.remove(xid));
+            if let Some(xid) = xid {
+                world.model.lock().offered.remove(&xid);
+            }
             self.rollback();
             return Err(error);
         }
         self.commits();
         let commit = xid.map(|xid| world.model.lock().place_of(xid));
-        self.unshown.extend(commit.filter(|_| is_logged));
-        if let Some(view) = self.first_view.filter(|_| world.shape.is_serializable) {
+        if is_logged && let Some(commit) = commit {
+            self.unshown.insert(commit);
+        }
+        if world.workload.is_serializable
+            && let Some(view) = self.first_view
+        {
             world.model.lock().history.push(Committed { view, commit, reads: std::mem::take(&mut self.reads) });
         }
         world.report.lock().commits += 1;
@@ -108,7 +116,7 @@ impl<'a> Transaction<'a> {
     pub fn statement(&mut self) -> Result<()> {
         let name = self.rng.below(TABLE_NAMES) as u8;
         let work = match self.rng.below(16) {
-            _ if self.rng.one_in(self.world.shape.ddl_odds) => return self.change_schema(name),
+            _ if self.rng.one_in(self.world.workload.ddl_odds) => return self.change_schema(name),
             0..4 => return self.read(),
             4..8 => Transaction::insert,
             8 => Transaction::load,
@@ -141,8 +149,9 @@ impl<'a> Transaction<'a> {
     /// Locks a name, and returns its row in the system table.
     fn look_up(&mut self, name: u8, mode: LockMode) -> Result<Option<(RowId, Table)>> {
         self.txn.lock(LockTag::Table { database: Oid(1), table: Oid(1 + u32::from(name)) }, mode)?;
-        let (system, snapshot, commits) =
-            (self.txn.engine().system_table(), self.txn.latest_snapshot(), self.commits());
+        let system = self.txn.engine().system_table();
+        let snapshot = self.txn.latest_snapshot();
+        let commits = self.commits();
         let catalog = schema::scan_table(self.txn, &system, &snapshot)?;
         self.txn.release(snapshot);
         assert!(catalog == self.expected(system.id(), commits), "the system table is wrong");
@@ -173,12 +182,14 @@ impl<'a> Transaction<'a> {
 
     fn check_reads(&mut self, view: &View) -> Result<()> {
         self.world.report.lock().reads += 1;
-        let (table, padding) = (&view.table, self.world.shape.key_padding);
+        let (table, padding) = (&view.table, self.world.workload.key_padding);
         match self.rng.below(4) {
             0 => {
                 assert!(schema::scan_table(self.txn, &table.rows, &view.snapshot)? == view.rows, "a scan is wrong");
                 self.reads.push((table.rows.id(), Read::Table));
-                view.rows.keys().for_each(|&id| self.note_seen(view, id));
+                for &id in view.rows.keys() {
+                    self.note_seen(view, id);
+                }
             }
             1 => {
                 let heads = self.check_index(view, &table.by_key, &|row| schema::unique_key(row, padding))?;
@@ -195,7 +206,9 @@ impl<'a> Transaction<'a> {
                 let found = self.txn.get(&table.rows, id, &view.snapshot, &mut row)?.map(|_| &row[..]);
                 assert!(found == view.rows.get(&id).map(|row| &row[..]), "row {id} is wrong");
                 self.reads.push((table.rows.id(), Read::Row(id)));
-                found.inspect(|_| self.note_seen(view, id));
+                if found.is_some() {
+                    self.note_seen(view, id);
+                }
             }
         }
         Ok(())
@@ -238,20 +251,21 @@ impl<'a> Transaction<'a> {
     }
 
     fn row_head(&mut self) -> [u8; 3] {
-        let [high, low] = (self.rng.below(self.world.shape.keys) as u16).to_be_bytes();
+        let [high, low] = (self.rng.below(self.world.workload.keys) as u16).to_be_bytes();
         [high, low, self.rng.below(TAGS) as u8]
     }
 
     fn new_row(&mut self, head: [u8; 3]) -> Row {
-        let shape = self.world.shape;
-        let len = self.rng.index(if self.rng.clone().one_in(shape.large_row_odds) { 30_000 } else { shape.row_bytes });
+        let workload = self.world.workload;
+        let len =
+            self.rng.index(if self.rng.clone().one_in(workload.large_row_odds) { 30_000 } else { workload.row_bytes });
         let tail = if self.rng.one_in(3) { vec![self.rng.next_u64() as u8; len] } else { self.rng.bytes(len) };
         [&head[..], &tail].concat().into()
     }
 
     /// Brings the indexes and the model in line with a row that has been written.
     fn follow(&mut self, table: &Table, id: RowId, old: Option<&[u8]>, new: Option<Row>) -> Result<()> {
-        let padding = self.world.shape.key_padding;
+        let padding = self.world.workload.key_padding;
         let [old_key, new_key] = [old, new.as_deref()].map(|row| row.map(|row| schema::unique_key(row, padding)));
         let [old_tag, new_tag] = [old, new.as_deref()].map(|row| row.map(schema::tag_key));
         self.changes.insert((table.rows.id(), id), new);
@@ -296,7 +310,8 @@ impl<'a> Transaction<'a> {
 
     /// A run of the rows that the snapshot sees.
     fn choose_rows(&mut self, view: &View) -> Vec<(RowId, Row)> {
-        let (start, count) = (self.rng.index(view.rows.len()), *self.rng.pick(&[1, 1, 1, 3, 40]));
+        let start = self.rng.index(view.rows.len());
+        let count = *self.rng.pick(&[1, 1, 1, 3, 40]);
         view.rows.iter().skip(start).take(count).map(|(&id, row)| (id, row.clone())).collect()
     }
 
@@ -351,7 +366,9 @@ impl<'a> Transaction<'a> {
                     None => self.txn.delete(&view.table.rows, id, snapshot)?,
                 };
                 if verdict == Verdict::Done {
-                    snapshot.map(|_| self.judge(view, id, verdict)).transpose()?;
+                    if snapshot.is_some() {
+                        self.judge(view, id, verdict)?;
+                    }
                     self.follow(&view.table, id, Some(&old), new)?;
                     break;
                 }
@@ -384,7 +401,8 @@ impl<'a> Transaction<'a> {
 
     /// Creates the table, drops it, or rebuilds an index of it.
     fn change_schema(&mut self, name: u8) -> Result<()> {
-        let (system, found) = (self.txn.engine().system_table(), self.look_up(name, LockMode::AccessExclusive)?);
+        let system = self.txn.engine().system_table();
+        let found = self.look_up(name, LockMode::AccessExclusive)?;
         let logged = found.as_ref().map_or(!self.rng.one_in(6), |(_, table)| table.rows.options().logged);
         let options = |kind| TreeOptions::new(kind, logged, Oid(0));
         let (id, description) = match found {
@@ -402,7 +420,8 @@ impl<'a> Transaction<'a> {
                 (Some(id), None)
             }
             Some((id, table)) => {
-                let (by_tag, commits) = (self.txn.create_tree(options(TreeKind::Index))?, self.commits());
+                let by_tag = self.txn.create_tree(options(TreeKind::Index))?;
+                let commits = self.commits();
                 let mut loader = IndexLoader::new(&by_tag);
                 for (id, key) in schema::entries(&self.expected(table.rows.id(), commits), schema::tag_key) {
                     loader.push(self.txn, &key, id)?;

@@ -1,4 +1,17 @@
-//! The wait graph. It is not kept up: a session that has waited for `deadlock_timeout` works out the part that it needs.
+//! Deadlock detection, by the method of PostgreSQL's `deadlock.c`. No wait-for graph is kept up: a session that has waited for
+//! `deadlock_timeout` searches depth first for a path of waits that leads back to itself.
+//!
+//! An edge is *hard* if the other session holds a conflicting lock, and *soft* if it is only ahead in the queue. A cycle
+//! of hard edges is a deadlock, and the searcher fails with 40P01. A cycle with a soft edge is broken by reordering that
+//! queue:
+//!
+//! ```text
+//! A holds t1 (shared), and waits for t2       A -> C   hard
+//! B waits for t1 (exclusive)                  B -> A   hard
+//! C holds t2, and waits for t1 (shared)       C -> B   soft
+//! ```
+//!
+//! C moves ahead of B, shares t1 with A, and all three can finish.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -7,7 +20,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use base::{Error, Result, error};
 
 use super::{Awaited, Locks};
-use crate::slots::{SlotId, Slots};
+use crate::mvcc::slots::{SlotId, Slots};
 
 /// Reordering one queue can close another cycle. After so many tries, a victim is named instead.
 const MAX_REORDERINGS: usize = 32;
@@ -41,9 +54,9 @@ impl Locks {
             Awaited::Lock(tag, mode) => {
                 let shard = self.queues.shard(tag);
                 let placed = shard.get(&tag).and_then(|q| Some((q, q.waiters.iter().position(|w| w.slot == from)?)));
-                let Some((queue, place)) = placed else { return Vec::new() };
+                let Some((queue, position)) = placed else { return Vec::new() };
                 let holders = queue.holders.iter().filter(|holder| holder.0 != from && holder.1.conflicts_with(mode));
-                let ahead = queue.waiters.range(..place).filter(|waiter| waiter.mode.conflicts_with(mode));
+                let ahead = queue.waiters.range(..position).filter(|waiter| waiter.mode.conflicts_with(mode));
                 holders.map(|holder| edge(holder.0, false)).chain(ahead.map(|waiter| edge(waiter.slot, true))).collect()
             }
         }
@@ -80,7 +93,7 @@ impl Locks {
             if !cycle.iter().all(|edge| self.edges_from(slots, edge.from).contains(edge)) {
                 continue;
             }
-            // The last, so that the same waiter goes first as in PostgreSQL.
+            // The last soft edge is reversed, so that the same waiter goes first as in PostgreSQL.
             match cycle.iter().rfind(|edge| edge.is_soft) {
                 Some(edge) if reorderings < MAX_REORDERINGS => self.overtake(slots, edge),
                 _ => {
@@ -95,16 +108,18 @@ impl Locks {
     /// Moves a waiter ahead of the one that it queues behind.
     fn overtake(&self, slots: &Slots, edge: &Edge) {
         let Awaited::Lock(tag, _) = edge.awaited else { return };
-        self.queues.amend(slots, tag, |queue| {
-            let place_of = |slot| queue.waiters.iter().position(|waiter| waiter.slot == slot);
-            if let (Some(front), Some(back)) = (place_of(edge.to), place_of(edge.from)) {
+        self.queues.update(slots, tag, |queue| {
+            let position_of = |slot| queue.waiters.iter().position(|waiter| waiter.slot == slot);
+            if let (Some(front), Some(back)) = (position_of(edge.to), position_of(edge.from)) {
                 queue.waiters.make_contiguous()[front..=back].rotate_right(1);
             }
         });
         // Any new cycle passes through the one that moved, or it would have been there before.
         let moved = slots.get(edge.from);
         moved.displaced.store(true, Release);
-        moved.wait.lock().current.iter().for_each(|(_, task)| task.wake());
+        if let Some((_, task)) = &moved.wait.lock().current {
+            task.wake();
+        }
     }
 }
 

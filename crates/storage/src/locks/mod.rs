@@ -1,11 +1,11 @@
-//! Locks that are held until a transaction ends, and the one wait graph over them all.
+//! The lock manager: PostgreSQL's heavyweight locks, which are held until a transaction ends, and one wait-for graph over them.
 //!
-//! There are three kinds. Tables, catalog objects and advisory keys are locked in `queues`, with a shortcut for weak
-//! table locks in `fast`. A row is locked by being written, or explicitly in `rows`. To wait for a row is to stand in its
-//! queue, and from the head of that to wait for the holder's next release.
+//! Tables, catalog objects and advisory keys are locked in `queues`, with a shortcut for weak table locks in `fast_path`. A row
+//! is locked by being written (ST2), or explicitly in `rows`. To wait for a row is to stand in its queue, and from the head of
+//! that to wait for the holder's next release. `deadlock` looks for cycles among all of these waits.
 
 mod deadlock;
-mod fast;
+mod fast_path;
 mod queues;
 mod rows;
 
@@ -16,15 +16,15 @@ use runtime::{Mutex, Task};
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-pub(crate) use fast::FastLocks;
-use fast::StrongCounts;
+pub(crate) use fast_path::FastLocks;
+use fast_path::StrongCounts;
 pub(crate) use queues::Admission;
 use queues::Queues;
 pub(crate) use rows::RowLocks;
 
-use crate::slots::{Slot, SlotId, Slots};
+use crate::mvcc::slots::{Slot, SlotId, Slots};
 
-/// PostgreSQL's eight, from the weakest.
+/// PostgreSQL's eight lock modes, from the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockMode {
     AccessShare,
@@ -188,7 +188,7 @@ impl Awaited {
 
 /// What a session waits for.
 #[derive(Default)]
-pub(crate) struct Wait {
+pub(crate) struct LockWait {
     pub current: Option<(Awaited, Task)>,
     /// Tells one wait from the next.
     pub number: u64,
@@ -207,7 +207,8 @@ impl Locks {
         Locks { queues: Queues::new(), strong: StrongCounts::new(), rows: RowLocks::new(), detector: Mutex::default() }
     }
 
-    /// Who holds it in any mode, each with its epoch. That is read first, so it is never that of a later transaction.
+    /// The sessions that hold a lock in any mode, each with its slot's epoch. The epoch is read first, so it is never that
+    /// of a later transaction.
     pub fn holders(&self, slots: &Slots, tag: LockTag) -> Vec<(SlotId, u64)> {
         let noted = |slot: &Slot| slot.fast_locks.held().any(|held| held.0 == tag);
         let all = Vec::from_iter(slots.iter().map(|(id, slot)| (id, slot.epoch.load(SeqCst), noted(slot))));
@@ -221,25 +222,27 @@ impl Locks {
     /// Gives another slot all that one holds of a lock.
     pub fn pass_on(&self, tag: LockTag, from: SlotId, to: SlotId) {
         let mut shard = self.queues.shard(tag);
-        shard
-            .get_mut(&tag)
-            .into_iter()
-            .flat_map(|queue| &mut queue.holders)
-            .filter(|holder| holder.0 == from)
-            .for_each(|holder| holder.0 = to);
+        let Some(queue) = shard.get_mut(&tag) else { return };
+        for (holder, _) in &mut queue.holders {
+            if *holder == from {
+                *holder = to;
+            }
+        }
     }
 
     /// Every lock but those on rows, each as it was at some moment during the call.
     pub fn list(&self, slots: &Slots) -> Vec<LockInfo> {
-        use std::sync::atomic::Ordering::Relaxed;
         let mut locks = Vec::new();
         let mut add = |slot, tag, mode, granted, fast_path| {
-            let (label, epoch) = (slots.get(slot).label.load(Relaxed), slots.get(slot).epoch.load(Relaxed));
+            let label = slots.get(slot).label.load(Relaxed);
+            let epoch = slots.get(slot).epoch.load(Relaxed);
             locks.push(LockInfo { label, epoch, tag, mode, granted, fast_path });
         };
         self.queues.for_each(|tag, slot, mode, granted| add(slot, tag, mode, granted, false));
         for (id, slot) in slots.iter() {
-            slot.fast_locks.held().for_each(|(tag, mode)| add(id, tag, mode, true, true));
+            for (tag, mode) in slot.fast_locks.held() {
+                add(id, tag, mode, true, true);
+            }
             let transaction = |slot: SlotId| LockTag::Transaction(Xid(slots.get(slot).xid.load(Relaxed)));
             if transaction(id) != LockTag::Transaction(Xid(0)) {
                 add(id, transaction(id), LockMode::Exclusive, true, false);
@@ -255,6 +258,6 @@ impl Locks {
 }
 
 /// Spreads keys over shards. It is the same in every run, so that a simulation replays.
-pub(crate) fn spread(key: impl std::hash::Hash) -> usize {
+pub(crate) fn shard_hash(key: impl std::hash::Hash) -> usize {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::with_seed(0), key) as usize
 }

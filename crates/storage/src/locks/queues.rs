@@ -1,4 +1,9 @@
-//! The lock table: for each tag, who holds it and who waits, in order.
+//! The lock table: for each tag, who holds it and who waits, in order. The rules are those of PostgreSQL's `ProcSleep` and
+//! `ProcLockWakeup`.
+//!
+//! A request is granted if it conflicts with no holder and with no waiter ahead of it, so a strong lock cannot starve. Say that
+//! A reads a table (ACCESS SHARE), and B waits to alter it (ACCESS EXCLUSIVE). C's read then queues behind B, although it could
+//! share with A. But if A now asks for ROW EXCLUSIVE, it goes ahead of B, which is waiting for A anyway.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -8,8 +13,8 @@ use foldhash::HashMap;
 use runtime::{Mutex, MutexGuard, Padded, Task};
 use smallvec::SmallVec;
 
-use super::{LockMode, LockTag, Locks, spread};
-use crate::slots::{SlotId, Slots};
+use super::{LockMode, LockTag, Locks, shard_hash};
+use crate::mvcc::slots::{SlotId, Slots};
 
 const SHARDS: usize = 64;
 
@@ -44,29 +49,36 @@ impl Queues {
     }
 
     pub fn shard(&self, tag: LockTag) -> MutexGuard<'_, Shard> {
-        self.0[spread(tag) % SHARDS].lock()
+        self.0[shard_hash(tag) % SHARDS].lock()
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(LockTag, SlotId, LockMode, bool)) {
         for shard in &self.0 {
             for (&tag, queue) in shard.lock().iter() {
-                queue.holders.iter().for_each(|&(slot, mode)| visit(tag, slot, mode, true));
-                queue.waiters.iter().for_each(|waiter| visit(tag, waiter.slot, waiter.mode, false));
+                for &(slot, mode) in &queue.holders {
+                    visit(tag, slot, mode, true);
+                }
+                for waiter in &queue.waiters {
+                    visit(tag, waiter.slot, waiter.mode, false);
+                }
             }
         }
     }
 
     /// Changes a queue, and then lets in whoever can go on.
-    pub fn amend<T>(&self, slots: &Slots, tag: LockTag, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+    pub fn update<T>(&self, slots: &Slots, tag: LockTag, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
         let mut shard = self.shard(tag);
         let Entry::Occupied(mut entry) = shard.entry(tag) else { return None };
         let result = change(entry.get_mut());
         let admitted = entry.get_mut().admit(slots);
         if entry.get().holders.is_empty() {
+            assert!(entry.get().waiters.is_empty(), "nobody waits for a lock that nobody holds");
             entry.remove();
         }
         drop(shard);
-        admitted.iter().for_each(Task::wake);
+        for task in &admitted {
+            task.wake();
+        }
         Some(result)
     }
 }
@@ -78,7 +90,9 @@ impl Queue {
 
     /// Grants each waiter that conflicts with no holder and with nobody still ahead of it.
     fn admit(&mut self, slots: &Slots) -> SmallVec<[Task; 2]> {
-        let (mut admitted, mut ahead, mut index) = (SmallVec::new(), 0, 0);
+        let mut admitted = SmallVec::new();
+        let mut ahead = 0;
+        let mut index = 0;
         while let Some(&Waiter { slot, mode, .. }) = self.waiters.get(index) {
             if mode.conflicts() & ahead == 0 && mode.conflicts() & self.modes_held(|holder| holder != slot) == 0 {
                 self.holders.push((slot, mode));
@@ -101,9 +115,9 @@ impl Locks {
         // Behind someone who waits for us we would wait for ever, so an upgrade goes ahead of them.
         let own = queue.modes_held(|holder| holder == slot);
         let blocked_by_us = |waiter: &Waiter| waiter.mode.conflicts() & own != 0;
-        let place = queue.waiters.iter().position(blocked_by_us).unwrap_or(queue.waiters.len());
+        let position = queue.waiters.iter().position(blocked_by_us).unwrap_or(queue.waiters.len());
         let is_free = mode.conflicts() & queue.modes_held(|holder| holder != slot) == 0
-            && !queue.waiters.range(..place).any(|waiter| waiter.mode.conflicts_with(mode));
+            && !queue.waiters.range(..position).any(|waiter| waiter.mode.conflicts_with(mode));
         if is_free || own & mode.bit() != 0 {
             queue.holders.push((slot, mode));
             Admission::Granted
@@ -112,11 +126,11 @@ impl Locks {
             // Two upgrades that wait for each other are a sure deadlock, so the later one looks for it at once.
             let holds_us_up =
                 |waiter: &Waiter| mode.conflicts() & queue.modes_held(|holder| holder == waiter.slot) != 0;
-            if queue.waiters.get(place).is_some_and(holds_us_up) {
+            if queue.waiters.get(position).is_some_and(holds_us_up) {
                 slots.get(slot).displaced.store(true, Release);
                 runtime::current().wake();
             }
-            queue.waiters.insert(place, Waiter { slot, mode, task: runtime::current() });
+            queue.waiters.insert(position, Waiter { slot, mode, task: runtime::current() });
             Admission::Queued
         } else {
             self.reopen_fast_path(tag, mode);
@@ -127,14 +141,14 @@ impl Locks {
     /// Gives up a request that was queued, whether or not it has been granted since.
     pub fn withdraw(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode) {
         let leave = |queue: &mut Queue| queue.waiters.remove(queue.waiters.iter().position(|w| w.slot == slot)?);
-        match self.queues.amend(slots, tag, leave).flatten() {
+        match self.queues.update(slots, tag, leave).flatten() {
             Some(_) => self.reopen_fast_path(tag, mode),
             None => self.release(slots, slot, tag, mode),
         }
     }
 
     pub fn release(&self, slots: &Slots, slot: SlotId, tag: LockTag, mode: LockMode) {
-        self.queues.amend(slots, tag, |queue| {
+        self.queues.update(slots, tag, |queue| {
             let held = queue.holders.iter().position(|&holder| holder == (slot, mode));
             queue.holders.swap_remove(held.expect("only a lock that is held is released"));
         });

@@ -1,16 +1,20 @@
-//! Serializable snapshot isolation (Cahill, Röhm and Fekete 2008; Ports and Grittner 2012).
+//! Serializable snapshot isolation, or SSI (Cahill, Röhm and Fekete 2008; Ports and Grittner 2012).
 //!
-//! R → W means that R read something, or its absence, and that W wrote a version which R's snapshot does not see. Every
-//! anomaly of snapshot isolation contains two such edges in a row, T1 → T2 → T3, of which T3 commits first; and if T1
-//! only reads, T3 commits before T1's snapshot. When that structure appears, T2 fails, or T1 if it is too late for that.
+//! R → W is an *rw-antidependency*: R read something, or its absence, and W wrote a version of it that R's snapshot does
+//! not see. Every anomaly of snapshot isolation contains a *dangerous structure*: two such edges in a row, T1 → T2 → T3,
+//! of which T3 commits first; and if T1 only reads, T3 commits before T1's snapshot. T2 is the *pivot*. When that
+//! structure appears, T2 fails, or T1 if it is too late for that.
 //!
-//! X1. A reader notes what it will read and then reads, and a writer writes and then looks for notes. So each edge is
-//!     found by at least one of them.
-//! X2. A committed transaction is remembered while any that overlapped it runs. Past a limit, the oldest are folded into
-//!     a summary. That may fail transactions needlessly, and never lets an anomaly through.
-//! X3. Transactions at other levels never come here.
+//! Write skew is the smallest case. A and B each read that two doctors are on call, and each takes a different one off. That
+//! gives A → B and B → A. When A commits, it is both T1 and T3, so the pivot B is doomed and fails with 40001.
+//!
+//! SSI1. A reader takes its predicate lock and then reads, and a writer writes and then looks for predicate locks. So each edge
+//!       is found by at least one of them.
+//! SSI2. A committed transaction is remembered while any that overlapped it runs. Past a limit, the oldest are folded into a
+//!       summary. That may fail transactions needlessly, and never lets an anomaly through.
+//! SSI3. Transactions at other levels never come here.
 
-mod reads;
+mod predicate_locks;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -21,24 +25,25 @@ use base::{Error, Result, Xid, error};
 use foldhash::HashMap;
 use runtime::{Mutex, Padded};
 
-use reads::{Points, ReadSet};
-pub(crate) use reads::{Read, TreeReads};
+use predicate_locks::{PointLocks, ReadSet};
+pub(crate) use predicate_locks::{Read, TreePredicateLocks};
 
-use crate::commit_log::Csn;
-use crate::slots::SlotId;
-use crate::tree::Tree;
+use crate::btree::Tree;
+use crate::mvcc::commit_log::Csn;
+use crate::mvcc::slots::SlotId;
 
 const NEVER: Csn = Csn(u64::MAX);
 
 /// One serializable transaction.
-pub(crate) struct Peer {
+pub(crate) struct SerializableTxn {
     pub slot: SlotId,
     pub snapshot: Csn,
-    /// Declared so, or committed without a write.
+    /// Whether the transaction was declared READ ONLY, or has committed without a write.
     is_read_only: AtomicBool,
-    /// It has failed or will, so its edges no longer count.
+    /// The transaction has failed or will, so its edges no longer count.
     is_doomed: AtomicBool,
-    /// Its commit's number lies between these. The first is known once nothing can stop it, and the second afterwards.
+    /// The CSN of its commit lies between these two. The first is known once nothing can stop the commit, and the second
+    /// afterwards.
     commits_from: AtomicU64,
     committed_by: AtomicU64,
     /// Changed only under the graph's mutex.
@@ -47,35 +52,35 @@ pub(crate) struct Peer {
 }
 
 struct Edges {
-    /// Those that did not see its writes.
-    readers: Vec<Arc<Peer>>,
+    /// The edges in: the transactions that did not see this one's writes.
+    readers: Vec<Arc<SerializableTxn>>,
     /// The last commit among such readers that have been summarized.
     summarized_reader: Option<Csn>,
-    /// The first commit whose writes it did not see.
+    /// The edges out, as one number: the first commit whose writes this transaction did not see.
     first_overwriter: Csn,
     xid: Option<Xid>,
 }
 
 pub(crate) struct Ssi {
     graph: Padded<Mutex<Graph>>,
-    points: Points,
+    points: PointLocks,
     /// The last commit of a summarized transaction that may have read anything at all.
     summarized_reader: AtomicU64,
-    max_notes: usize,
+    max_committed_locks: usize,
 }
 
 struct Graph {
-    running: BTreeMap<(Csn, SlotId), Arc<Peer>>,
-    /// Each with the number of its notes.
-    committed: VecDeque<(Arc<Peer>, usize)>,
-    committed_notes: usize,
-    writers: HashMap<Xid, Arc<Peer>>,
+    running: BTreeMap<(Csn, SlotId), Arc<SerializableTxn>>,
+    /// The committed transactions that are remembered, each with the number of its predicate locks.
+    committed: VecDeque<(Arc<SerializableTxn>, usize)>,
+    committed_locks: usize,
+    writers: HashMap<Xid, Arc<SerializableTxn>>,
     /// The last commit of a summarized writer, and of one that had an overwriter.
     summarized_writer: Csn,
     summarized_pivot: Csn,
 }
 
-impl Peer {
+impl SerializableTxn {
     fn commits_from(&self) -> Csn {
         Csn(self.commits_from.load(Acquire))
     }
@@ -96,13 +101,13 @@ impl Peer {
         self.is_doomed() || self.committed_by() != NEVER
     }
 
-    /// Whether, as T1, it completes a structure whose T3 commits at `third`.
+    /// Whether this transaction, as T1, completes a dangerous structure whose T3 commits at `third`.
     fn completes(&self, third: Csn) -> bool {
         let limit = if self.is_read_only.load(Relaxed) { self.snapshot } else { self.committed_by() };
         third != NEVER && third <= limit && !self.is_doomed()
     }
 
-    /// Whether it has committed as a T2 for which a reader with this snapshot could be the T1.
+    /// Whether this transaction has committed as a pivot for which a reader with this snapshot could be the T1.
     pub fn endangers(&self, snapshot: Csn) -> bool {
         !self.is_doomed() && !self.is_read_only.load(Relaxed) && self.edges.lock().first_overwriter <= snapshot
     }
@@ -126,23 +131,28 @@ fn failure(reason: &str) -> Error {
 }
 
 impl Ssi {
-    /// Committed transactions are summarized once they hold more than `max_notes` notes of reads.
-    pub fn new(max_notes: usize) -> Ssi {
+    /// Committed transactions are summarized once they hold more than `max_committed_locks` predicate locks.
+    pub fn new(max_committed_locks: usize) -> Ssi {
         let graph = Graph {
             running: BTreeMap::new(),
             committed: VecDeque::new(),
-            committed_notes: 0,
+            committed_locks: 0,
             writers: HashMap::default(),
             summarized_writer: Csn(0),
             summarized_pivot: Csn(0),
         };
-        Ssi { graph: Padded(Mutex::new(graph)), points: Points::new(), summarized_reader: AtomicU64::new(0), max_notes }
+        Ssi {
+            graph: Padded(Mutex::new(graph)),
+            points: PointLocks::new(),
+            summarized_reader: AtomicU64::new(0),
+            max_committed_locks,
+        }
     }
 
     /// Takes a snapshot and enrols its transaction in one step, so that nothing that it overlaps is forgotten between.
-    pub fn begin(&self, slot: SlotId, is_read_only: bool, take_snapshot: impl FnOnce() -> Csn) -> Arc<Peer> {
+    pub fn begin(&self, slot: SlotId, is_read_only: bool, take_snapshot: impl FnOnce() -> Csn) -> Arc<SerializableTxn> {
         let mut graph = self.graph.lock();
-        let peer = Arc::new(Peer {
+        let txn = Arc::new(SerializableTxn {
             slot,
             snapshot: take_snapshot(),
             is_read_only: AtomicBool::new(is_read_only),
@@ -157,15 +167,16 @@ impl Ssi {
             }),
             reads: Mutex::default(),
         });
-        graph.running.insert((peer.snapshot, slot), peer.clone());
-        peer
+        graph.running.insert((txn.snapshot, slot), txn.clone());
+        txn
     }
 
     /// The transactions that may write, and that began before this one and were running then.
-    pub fn overlapping_writers(&self, peer: &Peer) -> Vec<Arc<Peer>> {
+    pub fn overlapping_writers(&self, txn: &SerializableTxn) -> Vec<Arc<SerializableTxn>> {
         let graph = self.graph.lock();
         let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
-        let overlaps = |other: &&Arc<Peer>| other.snapshot <= peer.snapshot && other.committed_by() > peer.snapshot;
+        let overlaps =
+            |other: &&Arc<SerializableTxn>| other.snapshot <= txn.snapshot && other.committed_by() > txn.snapshot;
         everyone.filter(overlaps).filter(|other| !other.is_read_only.load(Relaxed)).cloned().collect()
     }
 
@@ -174,20 +185,25 @@ impl Ssi {
         self.graph.lock().summarized_pivot > snapshot
     }
 
-    /// Call it before the transaction's first write.
-    pub fn name_writer(&self, peer: &Arc<Peer>, xid: Xid) {
-        self.graph.lock().writers.insert(xid, peer.clone());
-        peer.edges.lock().xid = Some(xid);
+    /// Registers the transaction's id, so that readers can find it. Call it before the first write.
+    pub fn register_writer(&self, txn: &Arc<SerializableTxn>, xid: Xid) {
+        self.graph.lock().writers.insert(xid, txn.clone());
+        txn.edges.lock().xid = Some(xid);
     }
 
     /// `reader` has passed over a version by `writer`, which has committed at `commit` or else not yet.
-    pub fn note_unseen(&self, reader: &Arc<Peer>, writer: Xid, commit: impl FnOnce() -> Option<Csn>) -> Result<()> {
+    pub fn note_unseen(
+        &self,
+        reader: &Arc<SerializableTxn>,
+        writer: Xid,
+        commit: impl FnOnce() -> Option<Csn>,
+    ) -> Result<()> {
         const REASON: &str = "Canceled on conflict out, during read.";
         let graph = self.graph.lock();
         if let Some(writer) = graph.writers.get(&writer) {
             return link(reader, writer, reader, REASON);
         }
-        // It is not serializable, or it has rolled back, or it has been summarized.
+        // The writer is not serializable, or it has rolled back, or it has been summarized.
         match commit().filter(|&commit| commit <= graph.summarized_writer) {
             Some(commit) if commit <= graph.summarized_pivot || note_overwriter(reader, commit) => reader.fail(REASON),
             _ => Ok(()),
@@ -195,7 +211,7 @@ impl Ssi {
     }
 
     /// `writer` has changed the entry for `key`, or with none the whole tree.
-    pub fn note_write(&self, writer: &Arc<Peer>, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
+    pub fn note_write(&self, writer: &Arc<SerializableTxn>, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
         const REASON: &str = "Canceled on identification as a pivot, during write.";
         writer.check()?;
         let mut readers = match key {
@@ -203,7 +219,7 @@ impl Ssi {
             None => self.readers_of_tree(tree).into(),
         };
         readers.retain(|reader| !Arc::ptr_eq(reader, writer) && reader.committed_by() > writer.snapshot);
-        // After the notes, since a reader is summarized before its notes go.
+        // The summary is read after the predicate locks, since a reader is summarized before its locks go.
         let summarized = tree.reads().summarized().max(Csn(self.summarized_reader.load(Acquire)));
         if readers.is_empty() && summarized <= writer.snapshot {
             return Ok(());
@@ -219,100 +235,111 @@ impl Ssi {
         readers.iter().try_for_each(|reader| link(reader, writer, writer, REASON))
     }
 
-    fn readers_of_tree(&self, tree: &Tree) -> Vec<Arc<Peer>> {
+    fn readers_of_tree(&self, tree: &Tree) -> Vec<Arc<SerializableTxn>> {
         let graph = self.graph.lock();
         let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
-        everyone.filter(|peer| peer.reads.lock().includes(tree)).cloned().collect()
+        everyone.filter(|txn| txn.reads.lock().includes(tree)).cloned().collect()
     }
 
-    /// Notes on an index stand for rows of its table, which later writers will reach by other ways.
+    /// Summarizes the readers of a dropped index. Their predicate locks stand for rows of its table, which later writers
+    /// will reach by other ways.
     pub fn note_index_dropped(&self, index: &Tree) {
         let last =
             self.readers_of_tree(index).iter().map(|reader| reader.committed_by()).filter(|&csn| csn != NEVER).max();
         self.summarized_reader.fetch_max(last.unwrap_or_default().max(index.reads().summarized()).0, Release);
     }
 
-    /// The last check. If it passes, the transaction will commit after the number `visible` gives.
-    pub fn prepare(&self, peer: &Arc<Peer>, visible: impl FnOnce() -> Csn) -> Result<()> {
+    /// The check before a commit, like `PreCommit_CheckForSerializationFailure`. If it passes, the transaction will commit
+    /// after the CSN that `visible` gives.
+    pub fn prepare(&self, txn: &Arc<SerializableTxn>, visible: impl FnOnce() -> Csn) -> Result<()> {
         let _graph = self.graph.lock();
-        peer.check()?;
-        if peer.commits_from() != NEVER {
+        txn.check()?;
+        if txn.commits_from() != NEVER {
             return Ok(());
         }
         let commits_from = Csn(visible().0 + 1);
-        let pivots = peer.edges.lock().readers.clone();
-        let is_dangerous = |pivot: &&Arc<Peer>| {
+        let pivots = txn.edges.lock().readers.clone();
+        let is_dangerous = |pivot: &&Arc<SerializableTxn>| {
             let has_first = || pivot.edges.lock().readers.iter().any(|first| first.completes(commits_from));
             !pivot.is_doomed() && pivot.committed_by() >= commits_from && has_first()
         };
         let dangerous: Vec<_> = pivots.iter().filter(is_dangerous).collect();
         if dangerous.iter().any(|pivot| pivot.commits_from() != NEVER) {
-            return peer.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
+            return txn.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
         }
-        dangerous.iter().for_each(|pivot| pivot.is_doomed.store(true, Release));
+        for pivot in dangerous {
+            pivot.is_doomed.store(true, Release);
+        }
         for pivot in pivots.iter().filter(|pivot| pivot.committed_by() >= commits_from) {
             let mut edges = pivot.edges.lock();
             edges.first_overwriter = edges.first_overwriter.min(commits_from);
         }
-        peer.commits_from.store(commits_from.0, Release);
+        txn.commits_from.store(commits_from.0, Release);
         Ok(())
     }
 
-    /// For a prepared transaction of an earlier run. Its edges are lost, so it gets all that it may have had.
-    pub fn restore(&self, slot: SlotId, xid: Xid, read: impl Iterator<Item = Tree>) -> Arc<Peer> {
-        let peer = self.begin(slot, false, Csn::default);
-        self.name_writer(&peer, xid);
-        read.for_each(|tree| self.note_read(&peer, &tree, Read::Range(&[], None)));
-        peer.commits_from.store(1, Release);
-        peer.edges.lock().first_overwriter = Csn(1);
-        for other in self.graph.lock().running.values().filter(|other| other.slot != slot) {
-            other.edges.lock().readers.push(peer.clone());
-            peer.edges.lock().readers.push(other.clone());
+    /// Restores a prepared transaction of an earlier run. Its edges are lost, so it gets all that it may have had.
+    pub fn restore(&self, slot: SlotId, xid: Xid, read: impl Iterator<Item = Tree>) -> Arc<SerializableTxn> {
+        let txn = self.begin(slot, false, Csn::default);
+        self.register_writer(&txn, xid);
+        for tree in read {
+            self.note_read(&txn, &tree, Read::Range(&[], None));
         }
-        peer
+        txn.commits_from.store(1, Release);
+        txn.edges.lock().first_overwriter = Csn(1);
+        for other in self.graph.lock().running.values().filter(|other| other.slot != slot) {
+            other.edges.lock().readers.push(txn.clone());
+            txn.edges.lock().readers.push(other.clone());
+        }
+        txn
     }
 
     /// The transaction has committed at `commit`, or has rolled back.
-    pub fn end(&self, peer: Arc<Peer>, commit: Option<Csn>) {
-        let mut forgotten = smallvec::SmallVec::<[Arc<Peer>; 4]>::new();
+    pub fn end(&self, txn: Arc<SerializableTxn>, commit: Option<Csn>) {
+        let mut forgotten = smallvec::SmallVec::<[Arc<SerializableTxn>; 4]>::new();
         let mut guard = self.graph.lock();
         let graph = &mut *guard;
-        graph.running.remove(&(peer.snapshot, peer.slot));
+        graph.running.remove(&(txn.snapshot, txn.slot));
         if let Some(commit) = commit {
-            peer.is_read_only.fetch_or(peer.edges.lock().xid.is_none(), Relaxed);
-            peer.committed_by.store(commit.0, Release);
-            let notes = 1 + peer.reads.lock().len();
-            graph.committed_notes += notes;
-            graph.committed.push_back((peer, notes));
+            txn.is_read_only.fetch_or(txn.edges.lock().xid.is_none(), Relaxed);
+            debug_assert!(txn.commits_from() != NEVER, "a serializable transaction commits only after its last check");
+            txn.committed_by.store(commit.0, Release);
+            let lock_count = 1 + txn.reads.lock().len();
+            graph.committed_locks += lock_count;
+            graph.committed.push_back((txn, lock_count));
         } else {
-            peer.is_doomed.store(true, Release);
-            forgotten.push(peer);
+            txn.is_doomed.store(true, Release);
+            forgotten.push(txn);
         }
         let oldest = graph.running.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        while let Some((peer, notes)) = graph
+        while let Some((txn, lock_count)) = graph
             .committed
-            .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_notes > self.max_notes)
+            .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_locks > self.max_committed_locks)
         {
-            graph.committed_notes -= notes;
-            if peer.committed_by() > oldest {
-                graph.summarize(&peer);
+            graph.committed_locks -= lock_count;
+            if txn.committed_by() > oldest {
+                graph.summarize(&txn);
             }
-            forgotten.push(peer);
+            forgotten.push(txn);
         }
-        for peer in &forgotten {
-            let mut edges = peer.edges.lock();
+        for txn in &forgotten {
+            let mut edges = txn.edges.lock();
             edges.readers.clear();
-            edges.xid.inspect(|xid| _ = graph.writers.remove(xid));
+            if let Some(xid) = edges.xid {
+                graph.writers.remove(&xid);
+            }
         }
         drop(guard);
-        forgotten.iter().for_each(|peer| self.forget_reads(peer));
+        for txn in &forgotten {
+            self.forget_reads(txn);
+        }
     }
 }
 
 impl Graph {
-    fn summarize(&mut self, peer: &Peer) {
-        let (commit, edges) = (peer.committed_by(), peer.edges.lock());
-        peer.reads.lock().summarize(commit);
+    fn summarize(&mut self, txn: &SerializableTxn) {
+        let (commit, edges) = (txn.committed_by(), txn.edges.lock());
+        txn.reads.lock().summarize(commit);
         if edges.xid.is_some() {
             self.summarized_writer = self.summarized_writer.max(commit);
             if edges.first_overwriter <= commit {
@@ -323,14 +350,19 @@ impl Graph {
 }
 
 /// Notes that `pivot` did not see a commit, and says whether that completes a structure.
-fn note_overwriter(pivot: &Peer, commit: Csn) -> bool {
+fn note_overwriter(pivot: &SerializableTxn, commit: Csn) -> bool {
     let mut edges = pivot.edges.lock();
     edges.first_overwriter = edges.first_overwriter.min(commit);
     edges.summarized_reader >= Some(commit) || edges.readers.iter().any(|first| first.completes(commit))
 }
 
 /// Adds the edge `reader` → `writer`, which `finder`, one of the two, has found. The caller holds the graph's mutex.
-fn link(reader: &Arc<Peer>, writer: &Arc<Peer>, finder: &Peer, reason: &str) -> Result<()> {
+fn link(
+    reader: &Arc<SerializableTxn>,
+    writer: &Arc<SerializableTxn>,
+    finder: &SerializableTxn,
+    reason: &str,
+) -> Result<()> {
     if reader.is_doomed() || writer.is_doomed() {
         return finder.check();
     }

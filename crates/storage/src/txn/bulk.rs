@@ -1,4 +1,4 @@
-//! Loading by the page: a leaf is filled in private, and then added to its tree and logged whole.
+//! Bulk loading: a leaf is filled in private, and then attached to its tree and logged whole.
 
 use std::ops::Bound;
 
@@ -7,20 +7,20 @@ use pager::{PAGE_BYTES, Page, PageNo};
 
 use super::Txn;
 use super::index::entry_key;
-use super::large::{Counter, MAX_INLINE_BYTES};
+use super::toast::{IdCounter, MAX_INLINE_BYTES};
+use crate::btree::node::{CAPACITY, Node, PageKind, Searchable, TABLE_LEAF_BYTES, cell_bytes};
+use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
 use crate::cursor::{Cursor, Direction};
-use crate::record::{Record, RecordKind};
-use crate::tree::node::{CAPACITY, Kind, Node, Searchable, TABLE_LEAF_BYTES, cell_bytes};
-use crate::tree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
-use crate::undo::Undo;
-use crate::version::Version;
+use crate::mvcc::undo::Undo;
+use crate::mvcc::version::Version;
+use crate::recovery::wal_record::{Record, RecordKind};
 
-/// An index also takes new keys everywhere, and each needs a version.
+/// An index's fill factor is 90%, since it takes new keys everywhere, and each of those needs a version header.
 const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
 
 fn empty_leaf() -> Box<Page> {
     let mut leaf = Box::new([0; PAGE_BYTES]);
-    leaf.format(Kind::Node, 0, PageNo(0));
+    leaf.format(PageKind::Node, 0, PageNo(0));
     leaf
 }
 
@@ -28,7 +28,7 @@ impl Txn {
     /// Inserts rows under consecutive ids, and returns the first. Give it a few hundred kB at a time. A small batch costs
     /// what single inserts do.
     pub fn insert_many(&mut self, table: &Tree, mut rows: &[&[u8]]) -> Result<RowId> {
-        let first = RowId(table.take_numbers(Counter::Rows, rows.len() as u64)?);
+        let first = RowId(table.reserve_ids(IdCounter::Rows, rows.len() as u64)?);
         let (mut next, mut is_loading) = (first, false);
         while !rows.is_empty() {
             runtime::interleave();
@@ -41,10 +41,13 @@ impl Txn {
             // The rest of a load gets a page too, if it is not tiny. The next load then need not split it.
             let is_worth_a_page = bytes > if is_loading { TABLE_LEAF_BYTES / 4 } else { TABLE_LEAF_BYTES };
             is_loading = batch.len() > 2 && is_worth_a_page && self.append_leaf(table, next, batch)?;
-            for (id, row) in (next.0..).zip(batch).filter(|_| !is_loading) {
-                self.insert_as(table, RowId(id), row)?;
+            if !is_loading {
+                for (id, row) in (next.0..).zip(batch) {
+                    self.insert_as(table, RowId(id), row)?;
+                }
             }
-            (next.0, rows) = (next.0 + batch.len() as u64, &rows[batch.len()..]);
+            next.0 += batch.len() as u64;
+            rows = &rows[batch.len()..];
         }
         Ok(first)
     }
@@ -68,7 +71,7 @@ impl Txn {
         loader.map_or(Ok(()), |loader| loader.finish(self))
     }
 
-    /// False if someone else's rows are in the way.
+    /// Adds the rows as one new leaf. False if another transaction's rows are in the way.
     fn append_leaf(&mut self, table: &Tree, first: RowId, rows: &[&[u8]]) -> Result<bool> {
         let writer = self.prepare_to_write(table.options().logged)?;
         let undo = self.stage_undo(table.id(), Undo::Appended { first, count: rows.len() as u64 })?;
@@ -79,12 +82,12 @@ impl Txn {
             }
         });
         self.begin_record(RecordKind::Write, table);
-        let grafted = table.graft(&leaf, &self.record)?;
-        if grafted {
+        let attached = table.attach_leaf(&leaf, &self.record)?;
+        if attached {
             self.note_written(undo, table.options().logged);
             (0..leaf.count()).try_for_each(|index| self.note_write(table, Some(leaf.key(index))))?;
         }
-        Ok(grafted)
+        Ok(attached)
     }
 }
 
@@ -128,10 +131,10 @@ impl IndexLoader {
 
     fn flush(&mut self, txn: &mut Txn) -> Result<()> {
         txn.prepare_to_write(self.index.options().logged)?;
-        if !self.index.graft(&self.leaf, &Record::redo_only(self.index.id()).to_vec())? {
+        if !self.index.attach_leaf(&self.leaf, &Record::redo_only(self.index.id()).to_vec())? {
             return Err(out_of_order());
         }
-        self.leaf.format(Kind::Node, 0, PageNo(0));
+        self.leaf.format(PageKind::Node, 0, PageNo(0));
         Ok(())
     }
 }

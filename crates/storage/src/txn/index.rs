@@ -1,26 +1,28 @@
-//! An index's entries. Each is a key and a row id, and is written only by whoever holds that row.
+//! An index's entries, and the check of unique keys. An entry is a key and a row id, and is written only by the transaction
+//! that has locked that row. Entries are versioned like rows, so an index answers visibility by itself.
 
 use base::{Result, RowId, bail};
 use pager::{Access, Page};
 
 use super::Txn;
-use super::write::{Spilled, WritableLeaf, Writer};
+use super::write::{LastWriter, SpilledStatus, WritableLeaf};
 use crate::Direction;
-use crate::locks::{Holder, spread};
-use crate::tree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
-use crate::tree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
-use crate::version::Version;
+use crate::btree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
+use crate::btree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
+use crate::locks::{Holder, shard_hash};
+use crate::mvcc::version::Version;
 
 /// The longest index key. A longer one is refused with 54000.
 pub const MAX_KEY_BYTES: usize = 3900;
 const _: () = assert!(cell_bytes(MAX_KEY_BYTES + ROW_ID_BYTES, Version::BYTES) <= MAX_CELL_BYTES);
 
-/// Another row's claim on a unique key.
-enum Rival {
+/// Another row's entry for the same unique key.
+enum Conflict {
     Live(RowId),
-    /// Whether its entry stays depends on how that transaction ends.
+    /// Whether the entry stays depends on how this running transaction ends.
     Undecided(Holder),
-    Unknown(Spilled),
+    /// The status of the entry's writer must first be loaded.
+    Unknown(SpilledStatus),
 }
 
 pub struct Neighbour {
@@ -50,13 +52,13 @@ pub fn index_entry(key: &[u8], id: RowId) -> Result<Vec<u8>> {
 }
 
 impl Txn {
-    /// No whole key may begin another. A row is written before its index entries.
+    /// Adds an entry. No key may be a prefix of another, and a row is written before its index entries.
     pub fn index_insert(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
-        self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, 0, Some(&[])))
+        self.with_entry_key(key, id, |txn, entry| txn.put_unchecked(index, entry, 0, Some(&[])))
     }
 
     pub fn index_delete(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
-        self.with_entry_key(key, id, |txn, entry| txn.put_unclaimed(index, entry, Version::DELETED, None))
+        self.with_entry_key(key, id, |txn, entry| txn.put_unchecked(index, entry, Version::DELETED, None))
     }
 
     /// Whether the newest version of the index has the entry. The row must be locked.
@@ -73,10 +75,11 @@ impl Txn {
             loop {
                 match txn.try_unique(index, entry)? {
                     None => return Ok(None),
-                    // Having looked for the key and not seen it is a failure to serialize, more than a duplicate.
-                    Some(Rival::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
-                    Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
-                    Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                    // At SERIALIZABLE, a transaction that has looked for the key and not seen it gets 40001 rather than a
+                    // duplicate-key error.
+                    Some(Conflict::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
+                    Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
+                    Some(Conflict::Unknown(spilled)) => txn.load_spilled(spilled)?,
                 }
             }
         })
@@ -86,11 +89,11 @@ impl Txn {
     pub fn index_find_unique(&mut self, index: &Tree, key: &[u8]) -> Result<Option<RowId>> {
         self.with_entry_key(key, RowId(0), |txn, entry| {
             loop {
-                match txn.rival_anywhere(index, entry)? {
+                match txn.find_conflict(index, entry)? {
                     None => return Ok(None),
-                    Some(Rival::Live(row)) => return Ok(Some(row)),
-                    Some(Rival::Undecided(holder)) => txn.wait_for_release(holder)?,
-                    Some(Rival::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                    Some(Conflict::Live(row)) => return Ok(Some(row)),
+                    Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
+                    Some(Conflict::Unknown(spilled)) => txn.load_spilled(spilled)?,
                 }
             }
         })
@@ -110,11 +113,11 @@ impl Txn {
     }
 
     /// Nearly always all of a key's entries belong in one leaf, whose latch then makes the check and the insert one step.
-    fn try_unique(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+    fn try_unique(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         loop {
             let leaf = self.latch_leaf(index, entry)?;
-            if let Some(rival) = self.rival_in(&leaf.page, leaf.index, entry) {
-                return Ok(Some(rival));
+            if let Some(conflict) = self.conflict_in_leaf(&leaf.page, leaf.index, entry) {
+                return Ok(Some(conflict));
             }
             if self.may_reach_beyond(&leaf, entry) {
                 drop(leaf);
@@ -126,65 +129,74 @@ impl Txn {
         }
     }
 
+    /// Whether a neighbouring leaf may hold entries with the same key as `entry`.
     fn may_reach_beyond(&mut self, leaf: &WritableLeaf<'_>, entry: &[u8]) -> bool {
         let (key, count) = (split_row_id(entry).0, leaf.page.count());
-        let lower = leaf.lower.filter(|_| leaf.index == 0 || leaf.page.key(0).starts_with(key));
-        let upper = leaf.upper.filter(|_| leaf.index == count || leaf.page.key(count - 1).starts_with(key));
-        let (fence, is_lower) = (&mut self.record, [true, false]);
-        [lower, upper].into_iter().zip(is_lower).any(|(bound, is_lower)| {
-            bound.is_some_and(|bound| !bound.copy_to(fence) || (fence.starts_with(key) && !(is_lower && fence == key)))
-        })
+        let fence = &mut self.fence;
+        if let Some(lower) = leaf.lower
+            && (leaf.index == 0 || leaf.page.key(0).starts_with(key))
+            && (!lower.copy_to(fence) || (fence.starts_with(key) && fence != key))
+        {
+            return true;
+        }
+        if let Some(upper) = leaf.upper
+            && (leaf.index == count || leaf.page.key(count - 1).starts_with(key))
+        {
+            return !upper.copy_to(fence) || fence.starts_with(key);
+        }
+        false
     }
 
-    /// Inserts first and looks afterwards, so that whoever takes the short way meanwhile either sees us or is seen. A
-    /// gate keeps two who take this way from seeing each other.
+    /// The unique check for a key whose entries may span leaves. It inserts first and looks afterwards, so that an insert
+    /// that checks a single leaf meanwhile either sees us or is seen. A lock on the key's hash keeps two who come here from
+    /// seeing each other.
     #[cold]
-    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         let (engine, key) = (self.engine.clone(), split_row_id(entry).0);
-        let _alone = engine.0.key_gates[spread(key) % engine.0.key_gates.len()].enter();
-        if let Some(rival) = self.rival_anywhere(index, entry)? {
-            return Ok(Some(rival));
+        let _key_lock = engine.0.unique_key_locks[shard_hash(key) % engine.0.unique_key_locks.len()].enter();
+        if let Some(conflict) = self.find_conflict(index, entry)? {
+            return Ok(Some(conflict));
         }
         let before = self.savepoint();
-        self.put_unclaimed(index, entry, 0, Some(&[]))?;
-        let rival = self.rival_anywhere(index, entry)?;
-        if rival.is_some() {
+        self.put_unchecked(index, entry, 0, Some(&[]))?;
+        let conflict = self.find_conflict(index, entry)?;
+        if conflict.is_some() {
             self.rollback_to(before);
         }
-        Ok(rival)
+        Ok(conflict)
     }
 
-    fn rival_anywhere(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Rival>> {
+    fn find_conflict(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         let key = split_row_id(entry).0;
         let (mut from, mut fence) = (key.to_vec(), Vec::new());
         loop {
             let leaf = index.read_leaf(Seek::At(&from), Access::Normal)?;
-            match (self.rival_in(&leaf.page, leaf.index, entry), leaf.upper) {
+            match (self.conflict_in_leaf(&leaf.page, leaf.index, entry), leaf.upper) {
                 (None, Some(upper)) if !upper.copy_to(&mut fence) => {}
                 (None, Some(_)) if fence.starts_with(key) => from.clone_from(&fence),
-                (rival, _) => return Ok(rival),
+                (conflict, _) => return Ok(conflict),
             }
         }
     }
 
     /// Looks at the entries around `index` that have the same key as `entry`, and another row.
-    fn rival_in(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Rival> {
+    fn conflict_in_leaf(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Conflict> {
         let same_key = |&index: &usize| page.key(index).starts_with(split_row_id(entry).0);
         let run = (0..index).rev().take_while(same_key).chain((index..page.count()).take_while(same_key));
-        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_rival(cell))
+        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_conflict(cell))
     }
 
-    /// `None` if the entry is gone for good.
+    /// The conflict that another row's entry stands for. `None` if the entry is deleted for good.
     #[inline]
-    fn as_rival(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Rival> {
+    fn as_conflict(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Conflict> {
         let version = Version::of(value).0;
         match self.writer_of(version) {
-            Err(spilled) => return Some(Rival::Unknown(spilled)),
-            Ok(Writer::Running(holder)) => return Some(Rival::Undecided(holder)),
-            Ok(Writer::Committed(status)) => self.depend_on(status),
-            Ok(Writer::Me) => {}
+            Err(spilled) => return Some(Conflict::Unknown(spilled)),
+            Ok(LastWriter::Running(holder)) => return Some(Conflict::Undecided(holder)),
+            Ok(LastWriter::Committed(status)) => self.depend_on(status),
+            Ok(LastWriter::Me) => {}
         }
-        (!version.has(Version::DELETED)).then(|| Rival::Live(split_row_id(entry).1))
+        (!version.has(Version::DELETED)).then(|| Conflict::Live(split_row_id(entry).1))
     }
 
     /// The nearest entry on one side of `(key, id)` that is there or may yet be, whatever the snapshot, among those whose
@@ -196,9 +208,14 @@ impl Txn {
         prefix: &[u8],
         direction: Direction,
     ) -> Result<Option<Neighbour>> {
-        let (mut from, mut fence, forward) = (Vec::new(), Vec::new(), direction == Direction::Forward);
+        let mut from = Vec::new();
+        let mut fence = Vec::new();
+        let forward = direction == Direction::Forward;
         entry_key(key, id, &mut from)?;
-        from.extend(forward.then_some(0));
+        if forward {
+            // The least key above this one.
+            from.push(0);
+        }
         while from.starts_with(prefix) {
             runtime::breathe()?;
             let leaf = index.read_leaf(if forward { Seek::At(&from) } else { Seek::Before(&from) }, Access::Normal)?;
@@ -207,15 +224,16 @@ impl Txn {
                 (0..count).map(|step| leaf.page.cell(if forward { leaf.index + step } else { leaf.index - 1 - step }));
             let found = cells
                 .take_while(|cell| cell.0.starts_with(prefix))
-                .find_map(|cell| Some((cell.0, self.as_rival(cell)?)));
+                .find_map(|cell| Some((cell.0, self.as_conflict(cell)?)));
             match (found, if forward { leaf.upper } else { leaf.lower }) {
-                (Some((_, Rival::Unknown(spilled))), _) => {
+                (Some((_, Conflict::Unknown(spilled))), _) => {
                     drop(leaf);
                     self.load_spilled(spilled)?;
                 }
-                (Some((entry, rival)), _) => {
+                (Some((entry, conflict)), _) => {
                     let (key, id) = split_row_id(entry);
-                    let undecided = if let Rival::Undecided(holder) = rival { Some(Undecided(holder)) } else { None };
+                    let undecided =
+                        if let Conflict::Undecided(holder) = conflict { Some(Undecided(holder)) } else { None };
                     return Ok(Some(Neighbour { key: key.to_vec(), id, undecided }));
                 }
                 (None, Some(bound)) if bound.copy_to(&mut fence) => from.clone_from(&fence),
@@ -226,7 +244,8 @@ impl Txn {
         Ok(None)
     }
 
-    /// Look again afterwards: the writer may only have let go of something else.
+    /// Waits for an undecided entry's writer. Look at the entry again afterwards: the writer may only have released some
+    /// other row.
     pub fn wait_for(&mut self, Undecided(holder): Undecided) -> Result<()> {
         self.wait_for_release(holder)
     }

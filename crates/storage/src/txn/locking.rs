@@ -12,20 +12,27 @@ use runtime::Instant;
 use super::Txn;
 use crate::locks::{Admission, Awaited, Holder, LockMode, LockTag};
 
-/// Up to this many, a search of the list beats a hash.
+/// Up to this many locks, a search of the list beats a hash table.
 const FEW_LOCKS: usize = 16;
-/// Each takes a few hundred bytes of memory.
+/// The most locks of one session. Each takes a few hundred bytes of memory.
 const MAX_LOCKS: usize = 1_000_000;
 const POLL: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct HeldLocks {
-    /// The transaction's, in the order taken, each with its note if it took the fast path.
-    list: Vec<(LockTag, LockMode, Option<u8>)>,
-    /// Those after the first few.
+    /// The transaction's locks, in the order taken.
+    list: Vec<HeldLock>,
+    /// An index of the locks in `list` after the first [`FEW_LOCKS`].
     later: HashSet<(LockTag, LockMode)>,
-    /// The session's, with how many times each was taken.
+    /// The session-level locks, with how many times each was taken.
     for_session: BTreeMap<(LockTag, LockMode), u64>,
+}
+
+struct HeldLock {
+    tag: LockTag,
+    mode: LockMode,
+    /// Its index among the slot's fast-path locks, if it took the fast path.
+    fast_path: Option<u8>,
 }
 
 impl HeldLocks {
@@ -35,16 +42,16 @@ impl HeldLocks {
 
     #[inline]
     fn contains(&self, tag: LockTag, mode: LockMode) -> bool {
-        self.list.iter().take(FEW_LOCKS).any(|held| held.1 == mode && held.0 == tag)
+        self.list.iter().take(FEW_LOCKS).any(|held| held.mode == mode && held.tag == tag)
             || (self.list.len() > FEW_LOCKS && self.later.contains(&(tag, mode)))
     }
 
     #[inline]
-    fn push(&mut self, tag: LockTag, mode: LockMode, note: Option<u8>) {
+    fn push(&mut self, tag: LockTag, mode: LockMode, fast_path: Option<u8>) {
         if self.list.len() >= FEW_LOCKS {
             self.later.insert((tag, mode));
         }
-        self.list.push((tag, mode, note));
+        self.list.push(HeldLock { tag, mode, fast_path });
     }
 }
 
@@ -77,10 +84,10 @@ impl Txn {
             return Ok(true);
         }
         let core = self.core();
-        let note = core.locks.take_fast(&core.slots, (self.id, &self.slot), tag, mode);
-        let granted = note.is_some() || self.acquire(tag, mode, wait)?;
+        let fast_path = core.locks.take_fast(&core.slots, (self.id, &self.slot), tag, mode);
+        let granted = fast_path.is_some() || self.acquire(tag, mode, wait)?;
         if granted {
-            self.locks.push(tag, mode, note);
+            self.locks.push(tag, mode, fast_path);
         }
         Ok(granted)
     }
@@ -95,7 +102,7 @@ impl Txn {
         Ok(granted)
     }
 
-    /// False if the session did not hold it.
+    /// Releases one hold of a session-level lock. False if the session did not hold it.
     pub fn unlock_for_session(&mut self, tag: LockTag, mode: LockMode) -> bool {
         let Some(count) = self.locks.for_session.get_mut(&(tag, mode)) else { return false };
         *count -= 1;
@@ -107,12 +114,14 @@ impl Txn {
     }
 
     pub fn unlock_all_for_session(&mut self) {
-        std::mem::take(&mut self.locks.for_session).into_keys().for_each(|(tag, mode)| self.leave_queue(tag, mode));
+        for (tag, mode) in std::mem::take(&mut self.locks.for_session).into_keys() {
+            self.leave_queue(tag, mode);
+        }
     }
 
-    /// The transaction's, without those on rows.
+    /// The transaction's locks, without those on rows.
     pub(super) fn held_locks(&self) -> impl Iterator<Item = (LockTag, LockMode)> {
-        self.locks.list.iter().map(|&(tag, mode, _)| (tag, mode))
+        self.locks.list.iter().map(|held| (held.tag, held.mode))
     }
 
     /// What the transaction has locked, other than rows.
@@ -130,9 +139,11 @@ impl Txn {
         })
     }
 
-    pub(super) fn pass_session_locks_to(&mut self, heir: &mut Txn) {
-        heir.locks.for_session = std::mem::take(&mut self.locks.for_session);
-        heir.locks.for_session.keys().for_each(|&(tag, _)| self.core().locks.pass_on(tag, self.id, heir.id));
+    pub(super) fn pass_session_locks_to(&mut self, successor: &mut Txn) {
+        successor.locks.for_session = std::mem::take(&mut self.locks.for_session);
+        for &(tag, _) in successor.locks.for_session.keys() {
+            self.core().locks.pass_on(tag, self.id, successor.id);
+        }
     }
 
     /// Waits for the end of each transaction that holds a lock with this tag now. It stands in no queue, so it holds up nobody.
@@ -142,7 +153,7 @@ impl Txn {
             let other = slots.get(slot);
             while other.epoch.load(Acquire) == epoch {
                 let holder = Holder { slot, releases: other.releases.load(Acquire) };
-                // A reader tells nobody of its end.
+                // A transaction that only reads announces no end, so this wait polls.
                 let is_over = || other.epoch.load(Acquire) != epoch || other.releases.load(Acquire) != holder.releases;
                 self.wait(Awaited::Release(holder), Some(POLL), is_over)?;
             }
@@ -154,12 +165,12 @@ impl Txn {
     #[inline]
     pub(super) fn unlock_after(&mut self, kept: usize) {
         let (core, was_long) = (&self.engine.0, self.locks.list.len() > FEW_LOCKS);
-        for (tag, mode, note) in self.locks.list.drain(kept..).rev() {
+        for HeldLock { tag, mode, fast_path } in self.locks.list.drain(kept..).rev() {
             if was_long {
                 self.locks.later.remove(&(tag, mode));
             }
-            match note {
-                Some(note) => core.locks.release_fast(&core.slots, (self.id, &self.slot), note, tag, mode),
+            match fast_path {
+                Some(fast_path) => core.locks.release_fast(&core.slots, (self.id, &self.slot), fast_path, tag, mode),
                 None => core.locks.release(&core.slots, self.id, tag, mode),
             }
         }
@@ -221,12 +232,17 @@ impl Txn {
             wait.number += 1;
             wait.current = Some((awaited, runtime::current()));
         }
-        let outcome = self.wait_watchfully(awaited, poll, is_over);
+        let outcome = self.wait_with_deadlock_check(awaited, poll, is_over);
         self.slot.wait.lock().current = None;
         outcome
     }
 
-    fn wait_watchfully(&self, awaited: Awaited, poll: Option<Duration>, is_over: impl Fn() -> bool) -> Result<()> {
+    fn wait_with_deadlock_check(
+        &self,
+        awaited: Awaited,
+        poll: Option<Duration>,
+        is_over: impl Fn() -> bool,
+    ) -> Result<()> {
         let began = runtime::now();
         let give_up_at = self.lock_timeout.map_or(Instant::NEVER, |timeout| began + timeout);
         let mut check_at = began + self.deadlock_timeout;

@@ -4,17 +4,18 @@
 //! by itself. The caller follows any error with [`Txn::rollback_to`] or [`Txn::rollback`].
 
 mod bulk;
-mod counter;
-mod finish;
+mod commit;
 mod index;
-mod large;
 mod locking;
 mod prepared;
-mod replacing;
+mod rewrite;
+mod rollback;
 mod rows;
+mod sequence;
 mod serializable;
 mod snapshot;
-mod undoing;
+mod toast;
+mod visibility;
 mod write;
 
 use std::sync::Arc;
@@ -23,27 +24,27 @@ use std::time::Duration;
 
 use base::{Lsn, Result, RowId, TreeId, Xid};
 pub use bulk::IndexLoader;
-pub use counter::Count;
-pub(crate) use counter::LiveCount;
-pub use finish::Savepoint;
+pub use commit::Savepoint;
 pub use index::{MAX_KEY_BYTES, Neighbour, Undecided, index_entry};
 use locking::HeldLocks;
 pub use prepared::PreparedInfo;
-pub(crate) use prepared::{Registry, load_unlogged_undo};
-pub(crate) use replacing::Rewrite;
-pub use replacing::{Backdating, LastChange};
+pub(crate) use prepared::{PreparedTxns, load_unlogged_undo};
+pub(crate) use rewrite::Rewrite;
+pub use rewrite::{Backdating, LastChange};
 pub use rows::Verdict;
+pub(crate) use sequence::CachedSequence;
+pub use sequence::Count;
 pub use snapshot::{Isolation, Snapshot};
 
-use crate::commit_log::Csn;
+use crate::btree::{LeafHints, Tree};
 use crate::engine::{Core, Engine};
 use crate::locks::RowLockMode;
-use crate::slots::{Slot, SlotId};
-use crate::ssi::Peer;
-use crate::tree::{RecentLeaves, Tree};
-use crate::undo::UndoLog;
+use crate::mvcc::commit_log::Csn;
+use crate::mvcc::slots::{Slot, SlotId};
+use crate::mvcc::undo::UndoLog;
+use crate::ssi::SerializableTxn;
 
-/// Dropping one whose transaction is open leaves the rollback to the background.
+/// A session's handle on the engine. If it is dropped while its transaction is open, the purge task rolls that back.
 pub struct Txn {
     engine: Engine,
     id: SlotId,
@@ -61,35 +62,37 @@ pub struct Txn {
 
     xid: Option<Xid>,
     has_snapshot: bool,
-    last_index_build: Option<crate::undo::Position>,
-    /// Above READ COMMITTED, the one that all statements share.
+    last_index_build: Option<crate::mvcc::undo::UndoPosition>,
+    /// Above READ COMMITTED, the snapshot that all statements share.
     first_snapshot: Option<Snapshot>,
-    /// Those not yet released, in order.
+    /// The CSNs of the snapshots that have not been released, in order.
     snapshots: Vec<Csn>,
-    /// At SERIALIZABLE, from the first snapshot on.
-    peer: Option<Arc<Peer>>,
-    /// Whether it must also find the entries that came and went after its snapshot, which purge would otherwise remove.
+    /// The transaction's state in SSI: at SERIALIZABLE, from the first snapshot on.
+    serializable: Option<Arc<SerializableTxn>>,
+    /// Whether the transaction must also find the entries that came and went after its snapshot, which purge would
+    /// otherwise remove. SSI needs them to detect conflicts.
     watches_all: bool,
     undo: UndoLog,
     writes: Writes,
     locks: HeldLocks,
     row_locks: Vec<(TreeId, RowId, RowLockMode)>,
 
-    recent_leaves: RecentLeaves,
-    /// Reused, so that a write allocates nothing.
+    leaf_hints: LeafHints,
+    /// This buffer and those after it are reused, so that a write allocates nothing.
     record: Vec<u8>,
     undo_body: Vec<u8>,
     key: Vec<u8>,
+    fence: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Session,
-    /// Its session has gone, and the background will roll it back.
+    /// The session has gone, and the purge task will roll the transaction back.
     Orphan,
-    /// What is left where an orphan was moved from.
-    Husk,
-    /// It waits to be told how to end, if need be in a later run.
+    /// The placeholder that `drop` leaves behind when it moves an orphan out.
+    MovedOut,
+    /// The transaction waits for COMMIT PREPARED or ROLLBACK PREPARED, if need be in a later run.
     Prepared,
 }
 
@@ -98,13 +101,13 @@ enum Role {
 struct Writes {
     logged: bool,
     has_deletes: bool,
-    /// About how much log a rollback would append, and how much of that the log has set aside.
+    /// About how much WAL a rollback would append, and how much of that the WAL has set aside.
     rollback_bytes: u64,
     set_aside_bytes: u64,
-    /// To go at commit.
+    /// Trees that the transaction drops if it commits.
     dropped: Vec<Tree>,
-    /// Created and rolled back.
-    doomed: Vec<Tree>,
+    /// Trees whose creation has been rolled back, so that they go however the transaction ends.
+    to_remove: Vec<Tree>,
 }
 
 impl Txn {
@@ -131,16 +134,17 @@ impl Txn {
             last_index_build: None,
             first_snapshot: None,
             snapshots: Vec::new(),
-            peer: None,
+            serializable: None,
             watches_all: false,
             undo: UndoLog::default(),
             writes: Writes::default(),
             locks: HeldLocks::default(),
             row_locks: Vec::new(),
-            recent_leaves: RecentLeaves::default(),
+            leaf_hints: LeafHints::default(),
             record: Vec::new(),
             undo_body: Vec::new(),
             key: Vec::new(),
+            fence: Vec::new(),
         }
     }
 
@@ -172,7 +176,7 @@ impl Txn {
         self.xid
     }
 
-    /// Only a transaction that writes, or asks, gets an id.
+    /// Returns the transaction's id, and assigns one if need be. Only a transaction that writes, or asks, gets an id.
     #[inline]
     pub fn assign_xid(&mut self) -> Result<Xid> {
         if let Some(xid) = self.xid {
@@ -180,7 +184,9 @@ impl Txn {
         }
         let xid = self.core().commit_log.begin(self.id)?;
         self.slot.xid.store(xid.0, Release);
-        self.peer.iter().for_each(|peer| self.core().ssi.name_writer(peer, xid));
+        if let Some(serializable) = &self.serializable {
+            self.core().ssi.register_writer(serializable, xid);
+        }
         Ok(*self.xid.insert(xid))
     }
 
@@ -194,9 +200,12 @@ impl Txn {
     #[inline]
     pub fn wait_until_durable(&mut self) {
         if self.observed != Lsn(0) {
-            // So few can wait without leaving the workers idle. One that still holds locks would hold up others too.
-            let company = || if self.xid.is_some() { 0 } else { self.core().commit_log.open_writers() as usize / 3 };
-            self.core().log.flush_in_company(self.observed, company);
+            // Like `commit_siblings`: the flush may wait until a third of the open writers are waiting for it, which leaves
+            // enough of them to keep the workers busy. A transaction that still holds locks would hold up others, so it
+            // asks for no delay.
+            let group_size = || if self.xid.is_some() { 0 } else { self.core().commit_log.open_writers() as usize / 3 };
+            self.core().wal.flush_in_group(self.observed, group_size);
+            debug_assert!(self.core().wal.durable() >= self.observed, "ST3: a client is shown only durable commits");
             self.observed = Lsn(0);
         }
     }
@@ -206,7 +215,7 @@ impl Drop for Txn {
     fn drop(&mut self) {
         match self.role {
             Role::Session if self.xid.is_some() => {
-                let husk = Txn::in_slot(self.engine.clone(), self.id, self.slot.clone(), Role::Husk);
+                let husk = Txn::in_slot(self.engine.clone(), self.id, self.slot.clone(), Role::MovedOut);
                 let mut orphan = std::mem::replace(self, husk);
                 orphan.role = Role::Orphan;
                 self.core().purge.adopt(orphan);

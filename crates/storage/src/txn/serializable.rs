@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Acquire;
 use base::{Result, Xid};
 
 use super::{Isolation, Snapshot, Txn};
-use crate::commit_log::Status;
+use crate::btree::Tree;
 use crate::locks::Holder;
+use crate::mvcc::commit_log::Status;
 use crate::ssi::Read;
-use crate::tree::Tree;
 
 impl Txn {
     /// A promise, made before the first snapshot, that lets a SERIALIZABLE transaction fail less often.
@@ -19,9 +19,11 @@ impl Txn {
     pub(super) fn first_serializable_snapshot(&mut self) -> Snapshot {
         let (engine, mut taken) = (self.engine.clone(), None);
         self.watches_all = true;
-        let peer = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
-        self.xid.inspect(|&xid| engine.0.ssi.name_writer(&peer, xid));
-        self.peer = Some(peer);
+        let serializable = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
+        if let Some(xid) = self.xid {
+            engine.0.ssi.register_writer(&serializable, xid);
+        }
+        self.serializable = Some(serializable);
         Snapshot { is_serializable: true, ..taken.expect("beginning takes it") }
     }
 
@@ -31,7 +33,9 @@ impl Txn {
         while self.isolation == Isolation::Serializable && self.is_read_only && self.first_snapshot.is_none() {
             let snapshot = self.first_serializable_snapshot();
             let is_safe = self.outlast_writers();
-            self.peer.take().into_iter().for_each(|peer| self.core().ssi.end(peer, None));
+            if let Some(serializable) = self.serializable.take() {
+                self.core().ssi.end(serializable, None);
+            }
             self.watches_all = false;
             if is_safe == Ok(true) {
                 self.first_snapshot = Some(Snapshot { is_serializable: false, ..snapshot });
@@ -43,9 +47,10 @@ impl Txn {
         Ok(())
     }
 
-    /// Says whether none of those that overlap the snapshot made it unsafe.
+    /// Waits for the writers that overlap the snapshot, and says whether the snapshot is safe (Ports and Grittner 2012).
     fn outlast_writers(&self) -> Result<bool> {
-        let (core, own) = (self.core(), self.peer.as_ref().expect("the snapshot has just been taken"));
+        let core = self.core();
+        let own = self.serializable.as_ref().expect("the snapshot has just been taken");
         let writers = core.ssi.overlapping_writers(own);
         if core.ssi.has_summarized_pivot_after(own.snapshot) {
             return Ok(false);
@@ -70,29 +75,35 @@ impl Txn {
         tree: &Tree,
         read: impl FnOnce() -> Read<'k>,
     ) -> Result<()> {
-        let Some(peer) = self.peer.as_ref().filter(|_| snapshot.is_serializable) else { return Ok(()) };
-        peer.check().map(|()| self.core().ssi.note_read(peer, tree, read()))
+        if snapshot.is_serializable
+            && let Some(serializable) = &self.serializable
+        {
+            serializable.check()?;
+            self.core().ssi.note_read(serializable, tree, read());
+        }
+        Ok(())
     }
 
-    /// The snapshot has passed over a version by `writer`.
+    /// Reports to SSI that the snapshot has passed over a version by `writer`.
     #[inline]
     pub(super) fn note_unseen(&self, snapshot: &Snapshot, writer: Xid) -> Result<()> {
-        let Some(peer) = self.peer.as_ref().filter(|_| snapshot.is_serializable && Some(writer) != self.xid) else {
+        let Some(serializable) = &self.serializable else { return Ok(()) };
+        if !snapshot.is_serializable || Some(writer) == self.xid {
             return Ok(());
-        };
+        }
         let commit_log = &self.core().commit_log;
         // If it has been summarized by now, it has committed. Should its status be out of reach, assume the worst.
         let commit = || match commit_log.try_status(writer) {
             Ok(Status::Committed { csn, .. }) => Some(csn),
             Ok(_) => None,
-            Err(_) => Some(peer.snapshot),
+            Err(_) => Some(serializable.snapshot),
         };
-        self.core().ssi.note_unseen(peer, writer, commit)
+        self.core().ssi.note_unseen(serializable, writer, commit)
     }
 
-    /// With no key, the whole tree has changed.
+    /// Reports a write to SSI. With no key, the whole tree has changed.
     #[inline]
     pub(super) fn note_write(&self, tree: &Tree, key: Option<&[u8]>) -> Result<()> {
-        self.peer.as_ref().map_or(Ok(()), |peer| self.core().ssi.note_write(peer, tree, key))
+        self.serializable.as_ref().map_or(Ok(()), |serializable| self.core().ssi.note_write(serializable, tree, key))
     }
 }

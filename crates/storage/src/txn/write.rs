@@ -1,4 +1,7 @@
 //! The one path by which a transaction changes an entry, and the one by which it learns who else has.
+//!
+//! Under the leaf's exclusive latch, [`Txn::put`] writes the undo record, changes the page, and appends one WAL record that
+//! holds both. None of those can fail or park (ST4).
 
 use std::sync::atomic::Ordering::Acquire;
 
@@ -7,16 +10,16 @@ use pager::{ExclusivePage, PageNo};
 use wal::Purpose;
 
 use super::Txn;
-use crate::commit_log::Status;
+use crate::btree::node::Node;
+use crate::btree::page_op::PageOp;
+use crate::btree::{Leaf, Tree, TreeKind, TreeOptions};
 use crate::locks::Holder;
-use crate::record::{Record, RecordKind};
-use crate::tree::node::Node;
-use crate::tree::op::PageOp;
-use crate::tree::{Leaf, Tree, TreeKind, TreeOptions};
-use crate::undo::{Undo, UndoAddress};
-use crate::version::{Splice, Version};
+use crate::mvcc::commit_log::Status;
+use crate::mvcc::undo::{Undo, UndoAddress};
+use crate::mvcc::version::{Splice, Version};
+use crate::recovery::wal_record::{Record, RecordKind};
 
-/// A transaction tells the log of its need in steps of this size. Smaller ones share a common reserve.
+/// A transaction reserves WAL space for its rollback in steps of this size. Smaller transactions share a common reserve.
 const SET_ASIDE_STEP_BYTES: u64 = 64 << 10;
 /// What a compensation record takes beyond the undo that it applies.
 const COMPENSATION_BYTES: u64 = 32;
@@ -24,30 +27,30 @@ const COMPENSATION_BYTES: u64 = 32;
 pub(super) type WritableLeaf<'t> = Leaf<'t, ExclusivePage<'t>>;
 
 /// Who wrote an entry's newest version.
-pub(super) enum Writer {
+pub(super) enum LastWriter {
     Me,
     Running(Holder),
     Committed(Status),
 }
 
 /// A status that has spilled, and is not in the pool.
-pub(super) struct Spilled(Xid, PageNo);
+pub(super) struct SpilledStatus(Xid, PageNo);
 
 impl Txn {
-    /// What must come before any write. It may park, so it also comes before the leaf is latched.
+    /// Assigns an id, and lets the checkpointer throttle the writer. It may park, so it comes before the leaf is latched.
     #[inline]
     pub(super) fn prepare_to_write(&mut self, logged: bool) -> Result<Xid> {
         let xid = self.assign_xid()?;
         let core = &self.engine.0;
         core.pool.check_writable()?;
         if logged {
-            let end = core.log.end();
+            let end = core.wal.end();
             if !self.writes.logged {
                 // Appending publishes this: a checkpoint that begins after our first record also sees it.
-                self.slot.show_first_lsn(Some(end));
+                self.slot.publish_first_lsn(Some(end));
                 self.writes.logged = true;
             }
-            core.pace_writer(end)?;
+            core.throttle_writer(end)?;
         }
         Ok(xid)
     }
@@ -80,6 +83,10 @@ impl Txn {
     ) -> Result<bool> {
         let (core, index) = (&self.engine.0, leaf.index);
         let writer = self.xid.expect("latching the leaf has assigned one");
+        debug_assert!(
+            self.writes.logged || !tree.options().logged,
+            "a checkpoint must know where this transaction's WAL begins"
+        );
         flags |= tree.backdating_flag(writer);
         self.undo_body.clear();
         let splice = match leaf.value().map(Version::of) {
@@ -89,11 +96,21 @@ impl Txn {
                 None
             }
             Some((before, old)) => {
+                debug_assert!(
+                    before.writer == writer
+                        || !matches!(core.commit_log.try_status(before.writer), Ok(Status::Running(_))),
+                    "ST2: {writer} overwrites an entry that {} has locked",
+                    before.writer
+                );
                 let splice = body.map_or(Splice::keeping(old.len()), |body| Splice::between(old, body));
                 let is_delete = flags & Version::DELETED != 0;
                 Undo::Replaced { key, before, splice: splice.reverse(old), is_delete }.encode(&mut self.undo_body);
-                flags |= before.flags & if body.is_none() { Version::FORM } else { 0 };
-                flags |= before.flags & if before.writer == writer { Version::KEY_CHANGED } else { 0 };
+                if body.is_none() {
+                    flags |= before.flags & Version::FORM;
+                }
+                if before.writer == writer {
+                    flags |= before.flags & Version::KEY_CHANGED;
+                }
                 Some(splice)
             }
         };
@@ -112,10 +129,10 @@ impl Txn {
             return self.undo.make_room(&core.scratch, &self.undo_body).map(|()| false);
         };
         if flags & Version::DELETED != 0 {
-            tree.note_mark();
+            tree.note_delete_mark();
             self.writes.has_deletes = true;
         }
-        tree.graveyards().disturb(key, key, || core.commit_log.horizon());
+        tree.dead_ranges().invalidate(key, key, || core.commit_log.horizon());
         self.begin_record(RecordKind::Write, tree);
         tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
         drop(leaf);
@@ -139,7 +156,7 @@ impl Txn {
             self.writes.rollback_bytes += self.undo_body.len() as u64 + COMPENSATION_BYTES;
             if self.writes.rollback_bytes >= self.writes.set_aside_bytes + SET_ASIDE_STEP_BYTES / 8 {
                 self.writes.set_aside_bytes += SET_ASIDE_STEP_BYTES;
-                self.core().log.set_aside(SET_ASIDE_STEP_BYTES);
+                self.core().wal.set_aside(SET_ASIDE_STEP_BYTES);
             }
         }
     }
@@ -151,36 +168,38 @@ impl Txn {
         self.undo.write(&self.engine.0.scratch, tree, &self.undo_body)
     }
 
-    /// For a version in a latched leaf. It never parks.
+    /// Finds out what became of the writer of a version in a latched leaf. It never parks.
     #[inline]
-    pub(super) fn writer_of(&self, version: Version) -> Result<Writer, Spilled> {
+    pub(super) fn writer_of(&self, version: Version) -> Result<LastWriter, SpilledStatus> {
         if Some(version.writer) == self.xid {
-            return Ok(Writer::Me);
+            return Ok(LastWriter::Me);
         }
         let Self { engine, .. } = self;
         let commit_log = &engine.0.commit_log;
-        let status = || commit_log.try_status(version.writer).map_err(|page| Spilled(version.writer, page));
+        let status = || commit_log.try_status(version.writer).map_err(|page| SpilledStatus(version.writer, page));
         let mut seen = status()?;
         if let Status::Running(slot) = seen {
-            // If it still runs after we read this, its end will be a later release.
+            // If the writer still runs after we have read its count of releases, its end will raise that count, so we
+            // cannot miss it.
             let releases = engine.0.slots.get(slot).releases.load(Acquire);
             seen = status()?;
             if seen == Status::Running(slot) {
-                return Ok(Writer::Running(Holder { slot, releases }));
+                return Ok(LastWriter::Running(Holder { slot, releases }));
             }
         }
         let Status::Committed { csn, .. } = seen else {
             unreachable!("an entry names {}, which is {seen:?}", version.writer)
         };
         if csn.0 != 0 && csn > commit_log.visible() {
-            // We are about to build on it, so our next snapshot must include it. Its group is just finishing.
+            // We are about to build on this commit, so our next snapshot must include it. Its group is just finishing:
+            // taking the latch waits for that.
             drop(commit_log.publishing.latch.shared());
         }
-        Ok(Writer::Committed(seen))
+        Ok(LastWriter::Committed(seen))
     }
 
     #[cold]
-    pub(super) fn load_spilled(&self, Spilled(xid, page): Spilled) -> Result<()> {
+    pub(super) fn load_spilled(&self, SpilledStatus(xid, page): SpilledStatus) -> Result<()> {
         self.core().commit_log.load(xid, page)
     }
 
@@ -195,10 +214,10 @@ impl Txn {
     /// The tree is gone again if the transaction rolls back.
     pub fn create_tree(&mut self, options: TreeOptions) -> Result<Tree> {
         let xid = self.prepare_to_write(true)?;
-        let id = self.core().forest.next_id();
+        let id = self.core().tree_registry.next_id();
         let address = self.stage_undo(id, Undo::CreatedTree(options))?;
         let record = Record { kind: RecordKind::Write, xid, tree: id, undo: &self.undo_body };
-        let tree = self.core().forest.create(record, options)?;
+        let tree = self.core().tree_registry.create(record, options)?;
         self.note_written(address, true);
         Ok(tree)
     }
@@ -207,9 +226,9 @@ impl Txn {
     pub fn drop_tree(&mut self, tree: &Tree) -> Result<()> {
         self.prepare_to_write(true)?;
         let address = self.stage_undo(tree.id(), Undo::DroppedTree)?;
-        self.core().log.make_room(Purpose::Change)?;
+        self.core().wal.make_room(Purpose::Change)?;
         self.begin_record(RecordKind::Write, tree);
-        self.core().log.append(&self.record);
+        self.core().wal.append(&self.record);
         self.note_written(address, true);
         self.writes.dropped.push(tree.clone());
         if tree.options().kind == TreeKind::Index {

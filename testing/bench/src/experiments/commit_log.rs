@@ -10,9 +10,9 @@ use vfs::Disk;
 
 use super::ON_AND_OFF;
 use crate::bank::{OpenEngine, Session};
+use crate::baselines::statuses::{StatusLog, WAYS};
 use crate::pgbench::{self, Load, Script};
 use crate::report::Report;
-use crate::rivals::statuses::{StatusLog, WAYS};
 use crate::server::{Cluster, temporary_folder};
 use crate::table::{Table, percentile};
 use crate::threads::{Worker, alongside, race};
@@ -80,7 +80,9 @@ fn engine_commits(options: &Options, report: &mut Report) -> Result<()> {
         let rows = engine.create_table(most_threads as u64 * ROW_SPACING, Oid(0))?;
         for (threads, (savepoints, label)) in THREADS.into_iter().flat_map(|threads| SAVEPOINTS.map(|s| (threads, s))) {
             let rate = race(&mut Worker::team(threads, || Session::new(&engine))?, options.burst(), |worker| {
-                (0..savepoints).for_each(|_| _ = black_box(worker.state.txn.savepoint()));
+                for _ in 0..savepoints {
+                    black_box(worker.state.txn.savepoint());
+                }
                 worker.state.credit(&rows, RowId(1 + worker.index as u64 * ROW_SPACING))?;
                 Ok(worker.state.txn.commit()?)
             })?;

@@ -12,9 +12,9 @@ pub struct Terminal {
     random: Random,
     warehouses: u32,
     home: u32,
-    /// The one whose stock level it looks at.
+    /// The district whose stock level this terminal looks at.
     own_district: u32,
-    /// Those that were committed.
+    /// The New-Order transactions that were committed.
     pub new_orders: u64,
 }
 
@@ -35,7 +35,8 @@ impl Terminal {
             let (name, sql) = statement.split_once(": ").ok_or("a statement has no name")?;
             server.prepare(name.trim(), sql)?;
         }
-        let (home, own_district) = (1 + number % warehouses, 1 + number / warehouses % DISTRICTS);
+        let home = 1 + number % warehouses;
+        let own_district = 1 + number / warehouses % DISTRICTS;
         Ok(Terminal {
             server,
             random: Random::new(seed << 32 | u64::from(number)),
@@ -46,7 +47,7 @@ impl Terminal {
         })
     }
 
-    /// Runs one, in the standard mix.
+    /// Runs one transaction, drawn from the standard mix.
     pub fn transact(&mut self) -> Result<()> {
         let district = self.random.between(1, DISTRICTS);
         self.server.queue("begin", &[]);
@@ -64,7 +65,7 @@ impl Terminal {
         Ok(self.server.sync().map(drop)?)
     }
 
-    /// Our own, or by this chance in a hundred another.
+    /// The home warehouse, or by this chance in a hundred another.
     fn warehouse(&mut self, remote_percent: u32) -> u32 {
         if self.warehouses == 1 || !self.random.percent(remote_percent) {
             return self.home;
@@ -86,7 +87,9 @@ impl Terminal {
 
     /// False if an item does not exist, as in one order of a hundred.
     fn new_order(&mut self, district: u32) -> Result<bool> {
-        let (home, customer, lines) = (self.home, self.random.customer(), self.order_lines());
+        let home = self.home;
+        let customer = self.random.customer();
+        let lines = self.order_lines();
         self.server.queue("rates", &[&home, &district, &customer]);
         self.server.queue("number_order", &[&home, &district]);
         for Line { item, supplier, quantity } in &lines {
@@ -96,7 +99,8 @@ impl Terminal {
         let answers = self.server.sync()?;
         let [_begin, _rates, order, for_lines @ ..] = &answers[..] else { return Err("answers are missing".into()) };
 
-        let (order, is_local) = (first(order)?, u8::from(lines.iter().all(|line| line.supplier == home)));
+        let order = first(order)?;
+        let is_local = u8::from(lines.iter().all(|line| line.supplier == home));
         self.server.queue("add_order", &[&home, &district, order, &customer, &lines.len(), &is_local]);
         self.server.queue("add_new_order", &[&home, &district, order]);
         for ((number, line), [item, stock]) in (1..).zip(&lines).zip(for_lines.as_chunks().0) {
@@ -122,7 +126,9 @@ impl Terminal {
     }
 
     fn payment(&mut self, district: u32) -> Result<()> {
-        let (home, amount, their_warehouse) = (self.home, self.random.decimal(100, 500_000, 2), self.warehouse(15));
+        let home = self.home;
+        let amount = self.random.decimal(100, 500_000, 2);
+        let their_warehouse = self.warehouse(15);
         let their_district = if their_warehouse == home { district } else { self.random.between(1, DISTRICTS) };
         self.server.queue("pay_warehouse", &[&home, &amount]);
         self.server.queue("pay_district", &[&home, &district, &amount]);
@@ -147,7 +153,9 @@ impl Terminal {
 
     fn delivery(&mut self) -> Result<()> {
         let (home, carrier) = (self.home, self.random.between(1, 10));
-        (1..=DISTRICTS).for_each(|district| self.server.queue("oldest_order", &[&home, &district]));
+        for district in 1..=DISTRICTS {
+            self.server.queue("oldest_order", &[&home, &district]);
+        }
         let oldest = self.server.sync()?;
         let orders = Vec::from_iter(
             (1u32..).zip(&oldest[1..]).filter_map(|(district, rows)| Some((district, first(rows).ok()?))),
@@ -167,7 +175,9 @@ impl Terminal {
     }
 
     fn stock_level(&mut self) -> Result<()> {
-        let (home, district, threshold) = (self.home, self.own_district, self.random.between(10, 20));
+        let home = self.home;
+        let district = self.own_district;
+        let threshold = self.random.between(10, 20);
         self.server.queue("next_order", &[&home, &district]);
         let answers = self.server.sync()?;
         self.server.queue("low_stock", &[&home, &district, first(&answers[1])?, &threshold]);
