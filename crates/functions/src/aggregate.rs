@@ -1,4 +1,5 @@
-//! Aggregates.
+//! The common aggregates. Each is an [`Accumulator`], which plays the parts of PostgreSQL's state value, transition function,
+//! inverse transition function and final function.
 
 use std::cmp::Ordering;
 
@@ -21,8 +22,8 @@ pub(crate) use aggregates;
 macro_rules! extremes {
     ($($type:ident $order:ident),*) => {
         aggregates! {$(
-            "min" ($type) -> $type = Extreme::new(Order::$order, Ordering::Less);
-            "max" ($type) -> $type = Extreme::new(Order::$order, Ordering::Greater);
+            "min" ($type) -> $type = MinMax::new(Order::$order, Ordering::Less);
+            "max" ($type) -> $type = MinMax::new(Order::$order, Ordering::Greater);
         )*}
     };
 }
@@ -48,33 +49,33 @@ pub(crate) static TABLES: &[&[Function]] = &[
     aggregates! {
         "count" () -> INT8 = Count(0);
         "count" (ANY) -> INT8 = Count(0);
-        "sum" (INT2) -> INT8 = Total::new(bigint_sum);
-        "sum" (INT4) -> INT8 = Total::new(bigint_sum);
-        "sum" (INT8) -> NUMERIC = Total::new(|&sum: &i128, _| Ok(Numeric::from(sum).into()));
-        "sum" (NUMERIC) -> NUMERIC = Total::new(|sum: &Decimals, _| Ok(sum.total.clone().into()));
-        "sum" (MONEY) -> MONEY = Total::new(|&sum: &i128, _| sum.try_into().map(Value::Int).map_err(|_| money::out_of_range()));
+        "sum" (INT2) -> INT8 = SumAndCount::new(bigint_sum);
+        "sum" (INT4) -> INT8 = SumAndCount::new(bigint_sum);
+        "sum" (INT8) -> NUMERIC = SumAndCount::new(|&sum: &i128, _| Ok(Numeric::from(sum).into()));
+        "sum" (NUMERIC) -> NUMERIC = SumAndCount::new(|sum: &NumericSum, _| Ok(sum.total.clone().into()));
+        "sum" (MONEY) -> MONEY = SumAndCount::new(|&sum: &i128, _| sum.try_into().map(Value::Int).map_err(|_| money::out_of_range()));
         "sum" (FLOAT4) -> FLOAT4 = Fold::new(|a, b| Ok(single(a.as_float() + b.as_float())?.into()));
         "sum" (FLOAT8) -> FLOAT8 = Fold::new(|a, b| Ok(float_add(a.as_float(), b.as_float())?.into()));
-        "sum" (INTERVAL) -> INTERVAL = Total::new(|&sum: &Interval, _| Ok(sum.into()));
-        "avg" (INT2) -> NUMERIC = Total::new(integer_mean);
-        "avg" (INT4) -> NUMERIC = Total::new(integer_mean);
-        "avg" (INT8) -> NUMERIC = Total::new(integer_mean);
-        "avg" (NUMERIC) -> NUMERIC = Total::new(|sum: &Decimals, count| numeric_mean(&sum.total, count));
-        "avg" (FLOAT4) -> FLOAT8 = Total::new(float_mean);
-        "avg" (FLOAT8) -> FLOAT8 = Total::new(float_mean);
-        "avg" (INTERVAL) -> INTERVAL = Total::new(|sum: &Interval, n| Ok(sum.scaled(|x| x / n as f64)?.into()));
-        "bool_and" (BOOL) -> BOOL = Extreme::new(Order::Bool, Ordering::Less);
-        "every" (BOOL) -> BOOL = Extreme::new(Order::Bool, Ordering::Less);
-        "bool_or" (BOOL) -> BOOL = Extreme::new(Order::Bool, Ordering::Greater);
+        "sum" (INTERVAL) -> INTERVAL = SumAndCount::new(|&sum: &Interval, _| Ok(sum.into()));
+        "avg" (INT2) -> NUMERIC = SumAndCount::new(integer_mean);
+        "avg" (INT4) -> NUMERIC = SumAndCount::new(integer_mean);
+        "avg" (INT8) -> NUMERIC = SumAndCount::new(integer_mean);
+        "avg" (NUMERIC) -> NUMERIC = SumAndCount::new(|sum: &NumericSum, count| numeric_mean(&sum.total, count));
+        "avg" (FLOAT4) -> FLOAT8 = SumAndCount::new(float_mean);
+        "avg" (FLOAT8) -> FLOAT8 = SumAndCount::new(float_mean);
+        "avg" (INTERVAL) -> INTERVAL = SumAndCount::new(|sum: &Interval, n| Ok(sum.scaled(|x| x / n as f64)?.into()));
+        "bool_and" (BOOL) -> BOOL = MinMax::new(Order::Bool, Ordering::Less);
+        "every" (BOOL) -> BOOL = MinMax::new(Order::Bool, Ordering::Less);
+        "bool_or" (BOOL) -> BOOL = MinMax::new(Order::Bool, Ordering::Greater);
         "bit_and" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "AND", |a, b| a & b));
         "bit_or" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "OR", |a, b| a | b));
         "bit_xor" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "XOR", |a, b| a ^ b));
         "regr_count" (FLOAT8, FLOAT8) -> INT8 = Count(0);
-        "string_agg" (BYTEA, BYTEA) -> BYTEA "sees nulls" = Joined(None);
+        "string_agg" (BYTEA, BYTEA) -> BYTEA "sees nulls" = StringAgg(None);
         "any_value" (ANYELEMENT) -> ANYELEMENT = Fold::new(|first, _| Ok(first.clone()));
-        "string_agg" (TEXT, TEXT) -> TEXT "sees nulls" = Joined(None);
-        "array_agg" (ANYNONARRAY) -> ANYARRAY "sees nulls" = Collected::default();
-        "array_agg" (ANYARRAY) -> ANYARRAY "sees nulls" = Collected::default();
+        "string_agg" (TEXT, TEXT) -> TEXT "sees nulls" = StringAgg(None);
+        "array_agg" (ANYNONARRAY) -> ANYARRAY "sees nulls" = ArrayAgg::default();
+        "array_agg" (ANYARRAY) -> ANYARRAY "sees nulls" = ArrayAgg::default();
     },
 ];
 
@@ -96,19 +97,19 @@ impl Accumulator for Count {
     }
 }
 
-struct Extreme {
+struct MinMax {
     best: Value,
     order: Order,
     better: Ordering,
 }
 
-impl Extreme {
-    fn new(order: Order, better: Ordering) -> Extreme {
-        Extreme { best: Value::Null, order, better }
+impl MinMax {
+    fn new(order: Order, better: Ordering) -> MinMax {
+        MinMax { best: Value::Null, order, better }
     }
 }
 
-impl Accumulator for Extreme {
+impl Accumulator for MinMax {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
         if self.best.is_null() {
             self.order = self.order.collated(call.arg_types[0].derivation().require("string comparison")?);
@@ -129,7 +130,7 @@ impl Accumulator for Extreme {
     }
 }
 
-/// Starts from the first input.
+/// Combines the inputs with a binary function. The first input is the initial state.
 struct Fold {
     state: Value,
     step: fn(&Value, &Value) -> Result<Value>,
@@ -157,7 +158,7 @@ trait Summand: Send {
 
     fn add(&mut self, value: &Value) -> Result<()>;
 
-    /// False if that cannot be done exactly.
+    /// Subtracts a value that was added. False if that cannot be done exactly.
     fn remove(&mut self, _value: &Value) -> bool {
         false
     }
@@ -197,21 +198,24 @@ impl Summand for Interval {
     }
 }
 
-/// A sum of `numeric`s has the scale of the finest of them.
-struct Decimals {
+/// A sum of `numeric`s, which has the largest scale of its terms.
+struct NumericSum {
     total: Numeric,
-    /// How many have that scale.
-    finest: u64,
+    /// How many terms have that scale. Removing the last of them would lower the scale, so the sum must then be recomputed.
+    terms_at_max_scale: u64,
 }
 
-impl Summand for Decimals {
-    const ZERO: Self = Decimals { total: Numeric::ZERO, finest: 0 };
+impl Summand for NumericSum {
+    const ZERO: Self = NumericSum { total: Numeric::ZERO, terms_at_max_scale: 0 };
 
     #[inline]
     fn add(&mut self, value: &Value) -> Result<()> {
         let n = value.as_numeric();
-        self.finest =
-            if n.scale() > self.total.scale() { 1 } else { self.finest + u64::from(n.scale() == self.total.scale()) };
+        self.terms_at_max_scale = if n.scale() > self.total.scale() {
+            1
+        } else {
+            self.terms_at_max_scale + u64::from(n.scale() == self.total.scale())
+        };
         self.total.add(n)
     }
 
@@ -220,25 +224,25 @@ impl Summand for Decimals {
         if !self.total.is_finite() {
             return false;
         }
-        self.finest -= u64::from(n.scale() == self.total.scale());
-        self.finest > 0 && self.total.minus(n).map(|rest| self.total = rest).is_ok()
+        self.terms_at_max_scale -= u64::from(n.scale() == self.total.scale());
+        self.terms_at_max_scale > 0 && self.total.minus(n).map(|rest| self.total = rest).is_ok()
     }
 }
 
-/// A sum and a count, and what to make of them.
-struct Total<T> {
+/// The state of `sum` and `avg`: a sum, a count, and the final function.
+struct SumAndCount<T> {
     sum: T,
     count: i64,
     finish: fn(&T, i64) -> Result<Value>,
 }
 
-impl<T: Summand> Total<T> {
+impl<T: Summand> SumAndCount<T> {
     fn new(finish: fn(&T, i64) -> Result<Value>) -> Self {
-        Total { sum: T::ZERO, count: 0, finish }
+        SumAndCount { sum: T::ZERO, count: 0, finish }
     }
 }
 
-impl<T: Summand> Accumulator for Total<T> {
+impl<T: Summand> Accumulator for SumAndCount<T> {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         self.sum.add(args[0])?;
         self.count += 1;
@@ -271,10 +275,10 @@ fn float_mean(sum: &f64, count: i64) -> Result<Value> {
     Ok((sum / count as f64).into())
 }
 
-/// Text or bytes.
-struct Joined(Option<Vec<u8>>);
+/// The state of `string_agg`, for text or bytes. It is `None` until a value that is not NULL arrives.
+struct StringAgg(Option<Vec<u8>>);
 
-impl Accumulator for Joined {
+impl Accumulator for StringAgg {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         let [piece, separator] = [args[0], args[1]].map(|value| match value {
             Value::Null => None,
@@ -282,7 +286,7 @@ impl Accumulator for Joined {
             _ => Some(value.as_bytes()),
         });
         let Some(piece) = piece else { return Ok(()) };
-        let separator = separator.filter(|_| self.0.is_some()).unwrap_or_default();
+        let separator = if self.0.is_some() { separator.unwrap_or_default() } else { &[] };
         let joined = self.0.get_or_insert_default();
         types::check_size(joined.len() + separator.len() + piece.len())?;
         joined.extend_from_slice(separator);
@@ -303,12 +307,12 @@ impl Accumulator for Joined {
 }
 
 #[derive(Default)]
-struct Collected {
+struct ArrayAgg {
     items: Vec<Value>,
     bytes: usize,
 }
 
-impl Accumulator for Collected {
+impl Accumulator for ArrayAgg {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         self.bytes += args[0].memory_bytes();
         types::check_size(self.bytes)?;

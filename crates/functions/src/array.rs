@@ -69,8 +69,11 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     {
         let Some(mut array) = array.cloned() else { return Ok(Value::Null) };
         let order = item_order(call, &array, false)?;
-        let matches = array.items.iter_mut().filter(|item| order.compare(item, args[1]).is_eq());
-        matches.for_each(|item| *item = args[2].clone());
+        for item in &mut array.items {
+            if order.compare(item, args[1]).is_eq() {
+                *item = args[2].clone();
+            }
+        }
         array
     }
     immutable "array_fill" [call, args] (_value: ANYELEMENT?, lengths: INT4_ARRAY?) -> ANYARRAY {
@@ -86,7 +89,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
         kept.truncate(kept.len() - n as usize);
         let mut trimmed = assemble(array, kept);
-        trimmed.dims.iter_mut().for_each(|dim| dim.lower = 1);
+        for dim in &mut trimmed.dims {
+            dim.lower = 1;
+        }
         trimmed
     }
     immutable "array_reverse" (array: ANYARRAY) -> ANYARRAY { assemble(array, slabs(array).into_iter().rev()) }
@@ -98,7 +103,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     volatile "array_shuffle" [call] (array: ANYARRAY) -> ANYARRAY { assemble(array, sample(call, array, None)?) }
     volatile "array_sample" [call] (array: ANYARRAY, n: INT4) -> ANYARRAY {
         let mut chosen = assemble(array, sample(call, array, Some(n))?);
-        chosen.dims.iter_mut().take(1).for_each(|dim| dim.lower = 1);
+        if let Some(dim) = chosen.dims.first_mut() {
+            dim.lower = 1;
+        }
         chosen
     }
     immutable "width_bucket" [call] (operand: ANYCOMPATIBLE, thresholds: ANYCOMPATIBLEARRAY) -> INT4 {
@@ -161,7 +168,7 @@ fn count_members(call: &Call, items: &Array, set: &Array) -> Result<usize> {
     })
 }
 
-/// A stable sort that notices cancel requests: it sorts short runs, and then merges them in pairs.
+/// A merge sort that can yield and be cancelled, as the standard library's cannot. It is stable.
 fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Copy) -> Result<()> {
     const RUN_ITEMS: usize = 4096;
     if items.len() <= RUN_ITEMS {
@@ -183,7 +190,7 @@ fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Orde
     Ok(())
 }
 
-/// With no delimiter, into characters.
+/// Splits a text at a delimiter, or into characters if there is none.
 fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>, env: &dyn Env) -> Result<Vec<Value>> {
     let mut items = Vec::new();
     let mut add = |item: &str| {
@@ -216,12 +223,12 @@ fn positions<'a>(
     }))
 }
 
-/// The items, by their first subscript.
+/// Splits an array along its first dimension: into single items, or the rows of a matrix, and so on.
 fn slabs(array: &Array) -> Vec<&[Value]> {
     array.dims.first().map_or(Vec::new(), |dim| array.items.chunks(array.items.len() / dim.len as usize).collect())
 }
 
-/// An array like `model`, of some of its slabs.
+/// Builds an array with the element type and inner dimensions of `model` from some of its slabs.
 fn assemble<'a>(model: &Array, slabs: impl IntoIterator<Item = &'a [Value]>) -> Array {
     let (mut array, mut len) = (Array::new(model.element, Vec::new()), 0);
     for slab in slabs {
@@ -250,7 +257,7 @@ fn sort(call: &Call, array: &Array, descending: bool, nulls_first: bool) -> Resu
     Ok(assemble(array, slabs))
 }
 
-/// Some of the slabs, or all, in a random order.
+/// Picks `count` of the slabs, or all of them, in a random order, by a partial Fisher-Yates shuffle.
 fn sample<'a>(call: &mut Call, array: &'a Array, count: Option<i64>) -> Result<Vec<&'a [Value]>> {
     let mut slabs = slabs(array);
     let Some(count) = count.map_or(Ok(slabs.len()), usize::try_from).ok().filter(|&count| count <= slabs.len()) else {

@@ -30,11 +30,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "overlay" (bits: BIT, new: BIT, start: INT4, count: INT4) -> BIT { overlay(bits, new, start, count)? }
     immutable "position" (bits: BIT, part: BIT) -> INT4 {
         let [bits, part] = [bits, part].map(|packed| unpack(packed).map(u8::from).collect::<Vec<_>>());
-        memchr::memmem::find(&bits, &part).filter(|_| !bits.is_empty()).map_or(0, |at| at as i64 + 1)
+        if bits.is_empty() { 0 } else { memchr::memmem::find(&bits, &part).map_or(0, |at| at as i64 + 1) }
     }
     immutable "get_bit" (bits: BIT, n: INT4) -> INT4 { unpack(bits).nth(index(n, len(bits))?).map(i64::from) }
     immutable "set_bit" (bits: BIT, n: INT4, bit: INT4) -> BIT {
-        let (at, bit) = (index(n, len(bits))?, new_bit(bit)?);
+        let at = index(n, len(bits))?;
+        let bit = new_bit(bit)?;
         pack(unpack(bits).enumerate().map(|(i, old)| if i == at { bit } else { old }))
     }
     immutable "bit" cast Explicit [call] (n: INT4) -> BIT { from_int(n, call.result_type.typmod) }

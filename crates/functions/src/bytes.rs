@@ -13,7 +13,7 @@ use types::{Encoding, Env, Value, check_size};
 use crate::like::{like, with_escape};
 use crate::{Function, Width, builtins};
 
-/// How many bytes are dealt with between two breaths.
+/// How many bytes are processed between two yield points.
 const PIECE_BYTES: usize = 1 << 14;
 const BASE64_LINE_BYTES: usize = 57;
 
@@ -56,7 +56,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         changed
     }
     immutable "set_bit" (bytes: BYTEA, n: INT8, bit: INT4) -> BYTEA {
-        let (at, mut changed) = (index(n, bytes.len() * 8)?, bytes.to_vec());
+        let at = index(n, bytes.len() * 8)?;
+        let mut changed = bytes.to_vec();
         changed[at / 8] = changed[at / 8] & !(1 << (at % 8)) | u8::from(new_bit(bit)?) << (at % 8);
         changed
     }
@@ -91,7 +92,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             "hex" => hex(bytes)?,
             "base64" => in_pieces(bytes, BASE64_LINE_BYTES, call.env, |line, out| {
                 STANDARD.encode_string(line, out);
-                out.extend((line.len() == BASE64_LINE_BYTES).then_some('\n'));
+                if line.len() == BASE64_LINE_BYTES {
+                    out.push('\n');
+                }
             })?,
             "escape" => in_pieces(bytes, PIECE_BYTES, call.env, escape)?,
             _ => return Err(unknown_format(format)),
@@ -128,7 +131,7 @@ fn join(parts: &[&[u8]]) -> Result<Vec<u8>> {
     Ok(parts.concat())
 }
 
-/// What `substring` takes from so many units.
+/// The range that `substring` takes from a string of `len` bytes or bits.
 pub(crate) fn slice(len: usize, start: i64, count: Option<i64>) -> Result<Range<usize>> {
     let clamp = |position: i64| (position - 1).clamp(0, len as i64) as usize;
     match count {
@@ -137,7 +140,7 @@ pub(crate) fn slice(len: usize, start: i64, count: Option<i64>) -> Result<Range<
     }
 }
 
-/// What `overlay` keeps of so many units: those up to the first result, and those from the second.
+/// What `overlay` keeps of a string of `len` units: where the kept head ends, and where the kept tail starts.
 pub(crate) fn around(len: usize, start: i64, count: i64) -> Result<(usize, usize)> {
     Ok((slice(len, 1, Some(start - 1))?.end, slice(len, Width::Int4.check(start + count)?, None)?.start))
 }
@@ -150,7 +153,9 @@ fn overlay(bytes: &[u8], new: &[u8], start: i64, count: i64) -> Result<Vec<u8>> 
 /// From the first byte that is not in the set to the last.
 fn untrimmed(bytes: &[u8], set: &[u8]) -> Range<usize> {
     let mut is_kept = [true; 256];
-    set.iter().for_each(|&byte| is_kept[usize::from(byte)] = false);
+    for &byte in set {
+        is_kept[usize::from(byte)] = false;
+    }
     let is_kept = |byte: &u8| is_kept[usize::from(*byte)];
     bytes.iter().position(is_kept).unwrap_or(0)..bytes.iter().rposition(is_kept).map_or(0, |last| last + 1)
 }
@@ -164,7 +169,7 @@ pub(crate) fn new_bit(bit: i64) -> Result<bool> {
     if matches!(bit, 0 | 1) { Ok(bit == 1) } else { bail!(INVALID_PARAMETER_VALUE, "new bit must be 0 or 1") }
 }
 
-/// A character for each byte.
+/// Maps each byte to one character, so that the LIKE of text can match bytes.
 fn widened(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
 }

@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{Call, Function, builtins};
 
-/// How much text is dealt with between two breaths.
+/// How much text is processed between two yield points.
 const PIECE_BYTES: usize = 1 << 12;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
@@ -39,7 +39,7 @@ crate::unlisted! {
     COLLATE = { immutable "collate" (value: ANYELEMENT) -> ANYELEMENT { value.clone() } }
 }
 
-/// Those of the collation that the call's arguments have.
+/// The character classes and case mappings of the call's collation.
 pub(crate) fn letters(call: &Call) -> Result<Letters> {
     Ok(collation(call)?.map_or(Letters::Simple, Collation::letters))
 }
@@ -67,7 +67,7 @@ pub(crate) fn convert(call: &Call, mut text: &str, case: Case) -> Result<String>
     Ok(out)
 }
 
-/// A piece ends where no letter's case depends on what is across the cut.
+/// The length of the next piece to convert. It ends where no letter's case depends on what is across the cut.
 fn piece_len(text: &str, case: Case) -> usize {
     let start = text.floor_char_boundary(PIECE_BYTES);
     let mut previous = None;

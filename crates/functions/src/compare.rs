@@ -76,11 +76,11 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "tsquery_" TSQUERY TSQUERY Bytes;
 };
 
-/// These come with their extensions.
+/// The comparisons of `citext` and `hstore`, which are registered with their extensions.
 pub static CITEXT_COMPARISONS: &[Function] = comparisons!(@pair "citext_" CITEXT CITEXT Caseless);
 pub static HSTORE_COMPARISONS: &[Function] = comparisons!(@pair "hstore_" HSTORE HSTORE Jsonb Eq "eq" "=" Ne "ne" "<>");
 
-/// These take the place of the listed ones where both rows are known to have the same, comparable, fields.
+/// Faster record comparisons, which replace the general ones where both rows are known to have the same comparable fields.
 pub static ALIKE_RECORDS: &[Function] = comparisons!(@pair "record_" RECORD RECORD Record);
 
 /// Fails unless values of the type can be tested for equality or, if `orders`, sorted.
@@ -114,7 +114,7 @@ pub(crate) static THREE_WAY: &[Function] = three_way! {
     "macaddr_cmp" MACADDR MACADDR, "macaddr8_cmp" MACADDR8 MACADDR8, "bitcmp" BIT BIT, "pg_lsn_cmp" PG_LSN PG_LSN
 };
 
-/// A comparison in a collation's order, which its arguments' types have too.
+/// The variant of a comparison that follows a collation's order, which its arguments' types have too.
 pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order) -> Result<&'static Function> {
     let body = crate::Body::Scalar(|call, args| match call.function.intrinsic {
         Some(Intrinsic::Compare(comparison, order)) => Ok(comparison.holds(order.compare(args[0], args[1])).into()),

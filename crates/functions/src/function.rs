@@ -1,4 +1,4 @@
-//! What a builtin is.
+//! [`Function`]: the one declaration of a builtin, from which the binder, the executor and `pg_proc` are all fed.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -16,12 +16,12 @@ pub struct Function {
     pub name: &'static str,
     /// The operator that it implements: prefix with one argument, infix with two.
     pub operator: Option<&'static str>,
-    /// Where it is applied as the cast from its argument's type to its result's.
+    /// If it is the cast from its argument's type to its result's, the context in which that cast applies.
     pub cast: Option<CastContext>,
     pub args: &'static [Type],
-    /// Of the arguments, in order. It may be cut short, and a name may be empty.
+    /// The names of the arguments, in order. The list may be shorter than `args`, and a name may be empty.
     pub arg_names: &'static [&'static str],
-    /// Of the last arguments, as SQL.
+    /// The default values of the last arguments, as SQL text.
     pub defaults: &'static [&'static str],
     /// The last argument may repeat. If it is of type `"any"` the body gets each by itself, and otherwise an array.
     pub variadic: bool,
@@ -29,7 +29,8 @@ pub struct Function {
     /// Its OUT parameters. With more than one, the result is a record of them.
     pub outputs: &'static [Field],
     pub volatility: Volatility,
-    /// The caller answers a NULL argument itself: with NULL, with no rows, or by skipping an aggregate's input row.
+    /// A strict function never sees NULL. The caller handles a NULL argument itself: it gives NULL or no rows, or skips an
+    /// aggregate's input row.
     pub strict: bool,
     pub intrinsic: Option<Intrinsic>,
     /// For a [hosted](crate::Hosted) builtin, where the session finds its body.
@@ -62,24 +63,21 @@ impl Function {
 
     /// An immutable, strict function.
     pub const fn plain(name: &'static str, args: &'static [Type], result: Type, body: Body) -> Function {
-        let volatility = Volatility::Immutable;
-        let (operator, cast, intrinsic, variadic, outputs) = (None, None, None, false, &[]);
-        let (oid, arg_names, defaults) = (Oid(0), &[], &[]);
         Function {
-            oid,
-            name,
+            oid: Oid(0),
             extension: None,
-            operator,
-            cast,
+            name,
+            operator: None,
+            cast: None,
             args,
-            arg_names,
-            defaults,
-            variadic,
+            arg_names: &[],
+            defaults: &[],
+            variadic: false,
             result,
-            outputs,
-            volatility,
+            outputs: &[],
+            volatility: Volatility::Immutable,
             strict: true,
-            intrinsic,
+            intrinsic: None,
             slot: 0,
             body,
         }
@@ -116,7 +114,7 @@ pub enum CastContext {
 #[derive(Clone, Copy)]
 pub enum Body {
     Scalar(ScalarFn),
-    /// Starts one group.
+    /// An aggregate. The function makes the state for one group.
     Aggregate(fn() -> Box<dyn Accumulator>),
     /// An aggregate that is called WITHIN GROUP. Its rows come in the order given, each after the direct arguments.
     OrderedSet(fn(&[KeyColumn]) -> Box<dyn Accumulator>),
@@ -124,7 +122,7 @@ pub enum Body {
     Set(fn(&mut Call, &[&Value]) -> Result<Rows>),
 }
 
-/// These read the rows around them, so the executor computes them itself.
+/// Window functions read the rows around the current one, so the executor computes them itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowFunction {
     RowNumber,
@@ -142,7 +140,7 @@ pub enum WindowFunction {
 
 pub type ScalarFn = fn(&mut Call, &[&Value]) -> Result<Value>;
 
-/// One call's surroundings. The types are the actual ones, with polymorphism resolved.
+/// The context of one call, like PostgreSQL's `FunctionCallInfo`. The types are the actual ones, with polymorphism resolved.
 pub struct Call<'a, C: ?Sized = dyn Env> {
     /// The session, as the capability that the function needs.
     pub env: &'a mut C,
@@ -151,10 +149,12 @@ pub struct Call<'a, C: ?Sized = dyn Env> {
     pub result_type: Type,
 }
 
+/// The state of an aggregate for one group.
 pub trait Accumulator: Send {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()>;
 
-    /// Takes back a row, as a window moves on. False if it cannot do that exactly, and must be started afresh.
+    /// The inverse transition: removes a row that has left a window's frame. False if that cannot be done exactly, and the
+    /// frame must then be aggregated afresh.
     fn remove(&mut self, _args: &[&Value]) -> bool {
         false
     }
@@ -168,7 +168,7 @@ pub trait Accumulator: Send {
     fn result(&self, call: &mut Call) -> Result<Value>;
 }
 
-/// What a function means, for those who can do better than to call it.
+/// The meaning of a very common operator, which lets the expression compiler inline it and the planner reason about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intrinsic {
     /// `comparison.holds(order.compare(a, b))`. Both sides share the order's hash and key form, whatever their types:
@@ -232,7 +232,7 @@ impl Arithmetic {
         width.check(result.ok_or_else(|| width.out_of_range())?)
     }
 
-    /// `None` if it takes [`apply_exactly`](Self::apply_exactly).
+    /// The fast path for short `numeric`s. `None` if the operation needs [`apply_exactly`](Self::apply_exactly).
     #[inline]
     pub fn apply_to_decimals(self, a: Decimal, b: Decimal) -> Option<Decimal> {
         match self {

@@ -57,7 +57,9 @@ fn lookup3(bytes: &[u8], seed: i64) -> i64 {
         mix(&mut state);
     }
     let mut last = [0; 12];
-    tail.iter().enumerate().for_each(|(i, &byte)| last[i + i / 8] = byte);
+    for (i, &byte) in tail.iter().enumerate() {
+        last[i + i / 8] = byte;
+    }
     absorb(&mut state, &last);
     for (round, rotation) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
         let [x, y] = [(round + 2) % 3, (round + 1) % 3];
@@ -111,7 +113,7 @@ fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
     }
 }
 
-/// Its significant digits in base 10,000, and the weight of the first. The sign does not count.
+/// Hashes a `numeric` by its significant digits in base 10,000, and the weight of the first. The sign does not count.
 fn of_numeric(text: &str, seed: i64) -> i64 {
     if text.contains(char::is_alphabetic) {
         return seed;

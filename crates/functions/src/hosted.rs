@@ -11,7 +11,7 @@ use crate::{Body, Call, Function, Rows};
 
 /// A builtin that needs the capability `C`. [`builtins!`](crate::builtins) declares them, after `for C;`.
 pub struct Hosted<C: ?Sized + 'static> {
-    /// Its body is a stub.
+    /// The declaration. Its own body is a stub that makes the upcall.
     pub function: Function,
     pub body: HostedBody<C>,
 }

@@ -1,4 +1,8 @@
-//! LIKE patterns.
+//! LIKE: wildcard matching by a greedy scan that backtracks only to the latest `%`.
+//!
+//! An earlier `%` never needs another try, since the latest one can absorb whatever it would. Matching `%a_c` against
+//! "abdabc",
+//! the try at offset 0 fails at "d", those at 1 and 2 fail at once, and the one at 3 succeeds.
 
 use base::{Result, bail};
 use types::Env;

@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use base::{Error, Result, bail, error};
 use types::{Env, Numeric, Random};
 
-use crate::number::{in_range, numeric_to_int};
+use crate::number::{check_float_range, numeric_to_int};
 use crate::{Function, Width, builtins};
 
 const RADIANS_PER_DEGREE: f64 = PI / 180.0;
@@ -21,7 +21,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "cbrt" operator "||/" (x: FLOAT8) -> FLOAT8 { x.cbrt() }
     immutable "power" operator "^" (x: FLOAT8, y: FLOAT8) -> FLOAT8 { power(x, y)? }
     immutable "pow" (x: FLOAT8, y: FLOAT8) -> FLOAT8 { power(x, y)? }
-    immutable "exp" (x: FLOAT8) -> FLOAT8 { in_range(x.exp(), x.is_infinite(), x.is_infinite())? }
+    immutable "exp" (x: FLOAT8) -> FLOAT8 { check_float_range(x.exp(), x.is_infinite(), x.is_infinite())? }
     immutable "ln" (x: FLOAT8) -> FLOAT8 { positive(x)?.ln() }
     immutable "log" (x: FLOAT8) -> FLOAT8 { positive(x)?.log10() }
     immutable "log10" (x: FLOAT8) -> FLOAT8 { positive(x)?.log10() }
@@ -29,12 +29,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "erfc" (x: FLOAT8) -> FLOAT8 { libm::erfc(x) }
     immutable "gamma" (x: FLOAT8) -> FLOAT8 {
         let is_pole = x <= 0.0 && x.floor() == x;
-        in_range(if is_pole { f64::INFINITY } else { libm::tgamma(x) }, x == f64::INFINITY, false)?
+        check_float_range(if is_pole { f64::INFINITY } else { libm::tgamma(x) }, x == f64::INFINITY, false)?
     }
-    immutable "lgamma" (x: FLOAT8) -> FLOAT8 { in_range(libm::lgamma(x), x.is_infinite(), true)? }
+    immutable "lgamma" (x: FLOAT8) -> FLOAT8 { check_float_range(libm::lgamma(x), x.is_infinite(), true)? }
 
-    immutable "degrees" (x: FLOAT8) -> FLOAT8 { in_range(x / RADIANS_PER_DEGREE, x.is_infinite(), x == 0.0)? }
-    immutable "radians" (x: FLOAT8) -> FLOAT8 { in_range(x * RADIANS_PER_DEGREE, x.is_infinite(), x == 0.0)? }
+    immutable "degrees" (x: FLOAT8) -> FLOAT8 { check_float_range(x / RADIANS_PER_DEGREE, x.is_infinite(), x == 0.0)? }
+    immutable "radians" (x: FLOAT8) -> FLOAT8 { check_float_range(x * RADIANS_PER_DEGREE, x.is_infinite(), x == 0.0)? }
     immutable "sin" (x: FLOAT8) -> FLOAT8 { finite(x)?.sin() }
     immutable "cos" (x: FLOAT8) -> FLOAT8 { finite(x)?.cos() }
     immutable "tan" (x: FLOAT8) -> FLOAT8 { finite(x)?.tan() }
@@ -138,7 +138,7 @@ fn power(x: f64, y: f64) -> Result<f64> {
         );
     }
     let unbounded = x.is_infinite() || y.is_infinite();
-    in_range(x.powf(y), unbounded, unbounded || x == 0.0)
+    check_float_range(x.powf(y), unbounded, unbounded || x == 0.0)
 }
 
 fn positive(x: f64) -> Result<f64> {
@@ -162,7 +162,7 @@ fn within_one(x: f64) -> Result<f64> {
     if x.abs() > 1.0 { Err(outside_domain()) } else { Ok(x) }
 }
 
-/// Of an angle in degrees. Scaled so that they are exact at multiples of 30 and 90.
+/// The sine and cosine of an angle in degrees, scaled so that they are exact at multiples of 30 and 90.
 fn sine_and_cosine(degrees: f64) -> Result<(f64, f64)> {
     let sine = |x: f64| (x * RADIANS_PER_DEGREE).sin() / (30.0 * RADIANS_PER_DEGREE).sin() / 2.0;
     let cosine =
@@ -182,7 +182,7 @@ fn sine_and_cosine(degrees: f64) -> Result<(f64, f64)> {
     ))
 }
 
-/// Exact at 45 degrees, and never minus zero.
+/// The tangent or cotangent of an angle in degrees. It is exact at 45 degrees, and never minus zero.
 fn ratio_in_degrees(degrees: f64, ratio: fn((f64, f64)) -> f64) -> Result<f64> {
     Ok(ratio(sine_and_cosine(degrees)?) / ratio(sine_and_cosine(45.0)?) + 0.0)
 }
@@ -211,7 +211,8 @@ fn numeric_gcd(a: &Numeric, b: &Numeric, env: &dyn Env) -> Result<Numeric> {
     if !a.is_finite() || !b.is_finite() {
         return Ok(Numeric::NAN);
     }
-    let (scale, mut a, mut b) = (a.scale().max(b.scale()), a.abs(), b.abs());
+    let scale = a.scale().max(b.scale());
+    let (mut a, mut b) = (a.abs(), b.abs());
     while b.signum() != 0 {
         env.breathe()?;
         let rest = a.remainder(&b)?;
@@ -231,7 +232,7 @@ fn check_buckets(count: i64, has_nan: bool, is_bounded: bool, is_empty: bool) ->
     bail!(INVALID_ARGUMENT_FOR_WIDTH_BUCKET_FUNCTION, "{problem}")
 }
 
-/// The bounds may descend. `inside` counts the buckets below a value that lies between them.
+/// The result of `width_bucket`. The bounds may descend. `inside` counts the buckets below a value that lies between them.
 fn bucket<T: PartialOrd>(x: &T, low: &T, high: &T, count: i64, inside: impl FnOnce() -> Result<i64>) -> Result<i64> {
     let is_before = |a: &T, b: &T| if low < high { a < b } else { a > b };
     if is_before(x, low) {

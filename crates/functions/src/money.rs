@@ -70,7 +70,10 @@ fn fits(cents: Option<i64>) -> Result<i64> {
 }
 
 fn rounded(cents: f64) -> Result<i64> {
-    fits(i64::try_from(cents.round_ties_even() as i128).ok().filter(|_| !cents.is_nan()))
+    if cents.is_nan() {
+        return Err(out_of_range());
+    }
+    fits(i64::try_from(cents.round_ties_even() as i128).ok())
 }
 
 fn below_thousand(n: u64) -> String {

@@ -82,10 +82,10 @@ macro_rules! float_operators {
                 $narrow(float_add(a, -b)?)?
             }
             immutable (concat!($prefix, "mul")) operator "*" (a: $left, b: $right) -> $result {
-                $narrow(in_range(a * b, a.is_infinite() || b.is_infinite(), a == 0.0 || b == 0.0)?)?
+                $narrow(check_float_range(a * b, a.is_infinite() || b.is_infinite(), a == 0.0 || b == 0.0)?)?
             }
             immutable (concat!($prefix, "div")) operator "/" (a: $left, b: $right) -> $result {
-                $narrow(in_range(a / divisor(a, b)?, a.is_infinite(), a == 0.0 || b.is_infinite())?)?
+                $narrow(check_float_range(a / divisor(a, b)?, a.is_infinite(), a == 0.0 || b.is_infinite())?)?
             }
         }
     };
@@ -207,8 +207,8 @@ fn shift(bits: i64, width: Width) -> i64 {
     bits & if width == Width::Int8 { 63 } else { 31 }
 }
 
-/// Refuses an infinity or a zero that only the type's limits have caused.
-pub(crate) fn in_range(x: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
+/// Reports overflow and underflow: an infinite or zero result that the operands do not account for.
+pub(crate) fn check_float_range(x: f64, may_be_infinite: bool, may_be_zero: bool) -> Result<f64> {
     if x.is_infinite() && !may_be_infinite {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow");
     } else if x == 0.0 && !may_be_zero {
@@ -218,7 +218,7 @@ pub(crate) fn in_range(x: f64, may_be_infinite: bool, may_be_zero: bool) -> Resu
 }
 
 pub(crate) fn float_add(a: f64, b: f64) -> Result<f64> {
-    in_range(a + b, a.is_infinite() || b.is_infinite(), true)
+    check_float_range(a + b, a.is_infinite() || b.is_infinite(), true)
 }
 
 pub(crate) fn divisor(dividend: f64, divisor: f64) -> Result<f64> {
@@ -226,7 +226,7 @@ pub(crate) fn divisor(dividend: f64, divisor: f64) -> Result<f64> {
 }
 
 pub(crate) fn single(x: f64) -> Result<f64> {
-    in_range((x as f32).into(), x.is_infinite(), x == 0.0)
+    check_float_range((x as f32).into(), x.is_infinite(), x == 0.0)
 }
 
 fn double(x: f64) -> Result<f64> {
@@ -234,8 +234,10 @@ fn double(x: f64) -> Result<f64> {
 }
 
 fn float_to_int(x: f64, width: Width) -> Result<i64> {
-    let whole = i64::try_from(x.round_ties_even() as i128).ok().filter(|_| !x.is_nan());
-    width.check(whole.ok_or_else(|| width.out_of_range())?)
+    match i64::try_from(x.round_ties_even() as i128) {
+        Ok(whole) if !x.is_nan() => width.check(whole),
+        _ => Err(width.out_of_range()),
+    }
 }
 
 pub(crate) fn numeric_to_float(n: &Numeric, float: Type) -> Result<Value> {
@@ -267,7 +269,8 @@ fn numeric_series(from: &Numeric, to: &Numeric, step: &Numeric) -> Result<impl I
             bail!(INVALID_PARAMETER_VALUE, "{role} cannot be {}", if n.is_nan() { "NaN" } else { "infinity" });
         }
     }
-    let (to, step, direction) = (to.clone(), step.clone(), step.signum().cmp(&0));
+    let direction = step.signum().cmp(&0);
+    let (to, step) = (to.clone(), step.clone());
     if direction.is_eq() {
         return Err(zero_step());
     }
@@ -284,7 +287,7 @@ pub(crate) fn invalid_frame_offset() -> base::Error {
     error!(INVALID_PRECEDING_OR_FOLLOWING_SIZE, "invalid preceding or following size in window function")
 }
 
-/// The answer of `in_range`, from how the value compares with the frame's bound.
+/// The answer of `check_float_range`, from how the value compares with the frame's bound.
 pub(crate) fn within_frame(order: std::cmp::Ordering, less: bool) -> bool {
     if less { order.is_le() } else { order.is_ge() }
 }

@@ -1,4 +1,6 @@
-//! Aggregates that are called WITHIN GROUP. Their rows arrive sorted, each after the direct arguments.
+//! Ordered-set and hypothetical-set aggregates, which are called WITHIN GROUP. Their rows arrive sorted, and each row's
+//! values
+//! come after the direct arguments.
 
 use std::cmp::Ordering;
 
@@ -19,7 +21,7 @@ macro_rules! hypothetical {
         &[$(Function {
             strict: false,
             variadic: true,
-            ..Function::plain($name, &[Type::ANY], Type::$result, Body::OrderedSet(|keys| Standing::start(keys, $finish)))
+            ..Function::plain($name, &[Type::ANY], Type::$result, Body::OrderedSet(|keys| HypotheticalRank::start(keys, $finish)))
         }),*]
     };
 }
@@ -138,26 +140,28 @@ struct Counts {
     peers: i64,
 }
 
-struct Standing {
+struct HypotheticalRank {
     keys: Vec<KeyColumn>,
     counts: Counts,
     previous: Vec<u8>,
     finish: fn(&Counts) -> Value,
 }
 
-impl Standing {
+impl HypotheticalRank {
     fn start(keys: &[KeyColumn], finish: fn(&Counts) -> Value) -> Box<dyn Accumulator> {
-        Box::new(Standing { keys: keys.to_vec(), counts: Counts::default(), previous: Vec::new(), finish })
+        Box::new(HypotheticalRank { keys: keys.to_vec(), counts: Counts::default(), previous: Vec::new(), finish })
     }
 
     fn key(&self, values: &[&Value]) -> Vec<u8> {
         let mut key = Vec::new();
-        self.keys.iter().zip(values).for_each(|(column, value)| column.encode(value, &mut key));
+        for (column, value) in self.keys.iter().zip(values) {
+            column.encode(value, &mut key);
+        }
         key
     }
 }
 
-impl Accumulator for Standing {
+impl Accumulator for HypotheticalRank {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         let (direct, row) = args.split_at(args.len() - self.keys.len());
         let row = self.key(row);

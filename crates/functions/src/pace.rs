@@ -1,6 +1,8 @@
 //! The one way in which builtins are called, so that none can keep a worker busy or give a value that is too large.
 //!
-//! [`types::cost`] has the idea. A builtin needs to do nothing to be covered.
+//! The size of the arguments decides whether a call just runs, yields first, or moves to a compute thread: see
+//! [`types::cost`].
+//! A builtin needs to do nothing to be covered.
 
 use base::Result;
 use types::cost::{self, LIGHT};
@@ -22,12 +24,12 @@ impl Function {
         }
     }
 
-    /// If not, its body may be called directly with arguments of these types.
+    /// Whether arguments of these types can be large. If not, the function's body may be called directly.
     pub fn needs_pacing(&self, arg_types: &[Type]) -> bool {
         arg_types.iter().any(|ty| ty.def().len < 0) && !self.is_exempt()
     }
 
-    /// A user's function paces itself, as its statements run.
+    /// Whether the function skips the size checks. A user's function does, since its statements yield as they run.
     fn is_exempt(&self) -> bool {
         !self.is_builtin() || self.is_quick()
     }

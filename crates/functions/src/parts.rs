@@ -1,4 +1,5 @@
-//! What the binder calls for syntax that has no function's name: domains' checks, and changes to parts of values.
+//! Builtins with no SQL name, which the binder calls for special syntax: domain checks, and assignment to a field or
+//! subscript.
 
 use base::{Error, Result, bail, error};
 use types::{Array, Dimension, Record, Value};
@@ -56,7 +57,7 @@ unlisted! {
         immutable "spelled" (template: TEXT, _parts: ANY?) variadic -> ANY { template }
     }
 
-    /// The subscripts are lower and upper bounds by turns.
+    /// Assigns to a slice. The subscripts alternate between lower and upper bounds.
     SET_SLICE = {
         immutable "array_set_slice" [call, args] (array: ANYARRAY?, new: ANYARRAY?, _subscripts: ANY?) variadic -> ANY {
             let bounds = subscripts(&args[2..])?;
@@ -80,7 +81,7 @@ fn wrong_number() -> Error {
     error!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts")
 }
 
-/// Only an array of one dimension, or of none, grows to make room.
+/// Copies an array with `new` written over a slice of it. Only an array of one dimension, or of none, grows to make room.
 fn overwrite(call: &Call, old: Option<&Array>, bounds: &[[i64; 2]], new: &[Value]) -> Result<Array> {
     let element = call.result_type.element().expect("the result is an array").def();
     let old_dims = old.map_or(&[][..], |old| &old.dims);
@@ -114,6 +115,8 @@ fn overwrite(call: &Call, old: Option<&Array>, bounds: &[[i64; 2]], new: &[Value
     if new.len() < positions.len() {
         bail!(ARRAY_SUBSCRIPT_ERROR, "source array too small");
     }
-    positions.into_iter().zip(new).for_each(|(position, item)| array.items[position] = item.clone());
+    for (position, item) in positions.into_iter().zip(new) {
+        array.items[position] = item.clone();
+    }
     Ok(array)
 }

@@ -67,9 +67,9 @@ fn split_name(text: &str, strict: bool) -> Option<Vec<Value>> {
     }
 }
 
-/// The first argument is the template.
+/// SQL's `format`. `args[0]` is the template itself, so `%1$s` is `args[1]`.
 fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
-    let mut specifiers = Specifiers { rest: template, next: 1 };
+    let mut specifiers = SpecifierParser { rest: template, next: 1 };
     let mut out = String::new();
     let text_of = |position: usize| match args.get(position) {
         None => bail!(INVALID_PARAMETER_VALUE, "too few arguments for format()"),
@@ -123,13 +123,13 @@ enum Width {
     Argument(usize),
 }
 
-struct Specifiers<'a> {
+struct SpecifierParser<'a> {
     rest: &'a str,
     /// The argument after the last one used.
     next: usize,
 }
 
-impl Specifiers<'_> {
+impl SpecifierParser<'_> {
     fn eat(&mut self, c: char) -> bool {
         self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
     }
@@ -143,11 +143,15 @@ impl Specifiers<'_> {
 
     fn position(&mut self) -> Result<Option<usize>> {
         let start = self.rest;
-        match self.number()?.filter(|_| self.eat('$')) {
-            Some(0) => bail!(INVALID_PARAMETER_VALUE, "format specifies argument 0, but arguments are numbered from 1"),
-            Some(position) => return Ok(Some(position as usize)),
-            None => self.rest = start,
+        if let Some(position) = self.number()?
+            && self.eat('$')
+        {
+            if position == 0 {
+                bail!(INVALID_PARAMETER_VALUE, "format specifies argument 0, but arguments are numbered from 1");
+            }
+            return Ok(Some(position as usize));
         }
+        self.rest = start;
         Ok(None)
     }
 
@@ -157,7 +161,8 @@ impl Specifiers<'_> {
     }
 
     fn read(&mut self) -> Result<Specifier> {
-        let (position, on_left) = (self.position()?, self.eat('-'));
+        let position = self.position()?;
+        let on_left = self.eat('-');
         self.rest = self.rest.trim_start_matches('-');
         let width = match self.eat('*') {
             true => self.position().map(|at| Width::Argument(self.take(at)))?,

@@ -108,8 +108,8 @@ fn construct_range(call: &mut Call, args: &[&Value]) -> Result<Value> {
         Some(Value::Null) => bail!(DATA_EXCEPTION, "range constructor flags argument must not be null"),
         Some(_) => bail!(SYNTAX_ERROR, "invalid range bound flags"),
     };
-    let (lower, upper) =
-        (Bound::lower(args[0].clone(), marks.starts_with('[')), Bound::upper(args[1].clone(), marks.ends_with(']')));
+    let lower = Bound::lower(args[0].clone(), marks.starts_with('['));
+    let upper = Bound::upper(args[1].clone(), marks.ends_with(']'));
     Range::new(call.result_type.def(), lower, upper).map(Value::from)
 }
 
@@ -166,9 +166,9 @@ fn meets(a: &Value, b: &Value) -> bool {
 
 /// The spans of `set` that reach `from` and begin no later than `to`.
 fn between<'a>(set: &'a Value, from: &'a Bound, to: &'a Bound) -> impl Iterator<Item = &'a [Bound; 2]> {
-    let (ruler, spans) = (Range::empty(range_type(set)), spans(set));
-    let first = spans.partition_point(|span| ruler.order(&bounds(span)[1], from).is_lt());
-    spans[first..].iter().map(bounds).take_while(move |[lower, _]| ruler.order(lower, to).is_le())
+    let (comparator, spans) = (Range::empty(range_type(set)), spans(set));
+    let first = spans.partition_point(|span| comparator.order(&bounds(span)[1], from).is_lt());
+    spans[first..].iter().map(bounds).take_while(move |[lower, _]| comparator.order(lower, to).is_le())
 }
 
 fn holds(set: &Value, point: &Value) -> bool {
@@ -190,15 +190,15 @@ fn union(a: &Value, b: &Value) -> Value {
 
 /// The parts of `set` that lie within the windows, as a multirange.
 fn clipped<'a>(set: &Value, windows: impl Iterator<Item = &'a [Bound; 2]>) -> Result<Value> {
-    let (ruler, mut parts) = (Range::empty(range_type(set)), Vec::new());
+    let (comparator, mut parts) = (Range::empty(range_type(set)), Vec::new());
     for [from, to] in windows {
         for [lower, upper] in between(set, from, to) {
-            let lower = std::cmp::max_by(from, lower, |a, b| ruler.order(a, b));
-            let upper = std::cmp::min_by(upper, to, |a, b| ruler.order(a, b));
-            parts.push(Range::new(ruler.def, lower.clone(), upper.clone())?);
+            let lower = std::cmp::max_by(from, lower, |a, b| comparator.order(a, b));
+            let upper = std::cmp::min_by(upper, to, |a, b| comparator.order(a, b));
+            parts.push(Range::new(comparator.def, lower.clone(), upper.clone())?);
         }
     }
-    Ok(Range::gather(ruler.def, parts))
+    Ok(Range::gather(comparator.def, parts))
 }
 
 fn intersection(a: &Value, b: &Value) -> Result<Value> {

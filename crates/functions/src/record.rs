@@ -47,7 +47,7 @@ macro_rules! array_comparisons {
     };
 }
 
-/// These take the place of the listed ones for arrays of anonymous records, which may turn out to be unlike.
+/// Comparisons that replace the general ones for arrays of anonymous records, whose field types may turn out to differ.
 pub static RECORD_ARRAYS: &[Function] = array_comparisons! {
     "eq" "=" false is_eq;
     "ne" "<>" false is_ne;
@@ -72,7 +72,7 @@ fn compare_arrays(a: &Value, b: &Value, orders: bool) -> Result<Ordering> {
 
 type Field<'a> = (&'static types::TypeDef, &'a Value);
 
-/// The fields are found to be unlike only as they are reached.
+/// Compares two records field by field. As in PostgreSQL, a mismatch of types is an error only if the comparison reaches it.
 fn by_field(a: &Record, b: &Record, order: impl Fn(Field, Field) -> Result<Ordering>) -> Result<Ordering> {
     base::stack::check()?;
     for (number, (x, y)) in (1..).zip(a.fields().zip(b.fields())) {
@@ -104,7 +104,7 @@ pub(crate) fn compare(a: &Record, b: &Record, orders: bool) -> Result<Ordering> 
     })
 }
 
-/// Only values that are identical are equal.
+/// Compares by stored representation, as `*=` does: 1.0 and 1.00 differ.
 fn compare_images(a: &Record, b: &Record) -> Result<Ordering> {
     by_field(a, b, |(def, x), (_, y)| {
         let image = |value| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use types::regex::{Captures, Flags, Regex, compile};
+use regexp::{Captures, Flags, Regex, compile};
 use types::string::char_offset;
 use types::{Array, Type, Value, check_size};
 
@@ -38,7 +38,7 @@ static BUILTINS: &[Function] = builtins! {
         is_match(call, string, pattern, flags)?
     }
     immutable "regexp_count" [call] (string: TEXT, pattern: TEXT, start: INT4 = "1", flags: TEXT = "''") -> INT4 {
-        let regex = single(call, pattern, flags)?;
+        let regex = compile_non_global(call, pattern, flags)?;
         matches(call, &regex, string, byte_position(string, start)?, false).try_fold(0i64, |n, found| found.map(|_| n + 1))?
     }
     immutable "regexp_instr" [call] (
@@ -47,30 +47,30 @@ static BUILTINS: &[Function] = builtins! {
         if !(0..=1).contains(&endoption) {
             return Err(invalid_parameter("endoption", endoption));
         }
-        let found = nth_group(call, string, pattern, flags, [start, n, subexpr])?;
+        let found = nth_group(call, string, pattern, flags, start, n, subexpr)?;
         found.map_or(0, |span| string[..if endoption == 0 { span.start } else { span.end }].chars().count() as i64 + 1)
     }
     immutable "regexp_substr" [call]
         (string: TEXT, pattern: TEXT, start: INT4 = "1", n: INT4 = "1", flags: TEXT = "''", subexpr: INT4 = "0") -> TEXT {
-        nth_group(call, string, pattern, flags, [start, n, subexpr])?.map(|span| &string[span])
+        nth_group(call, string, pattern, flags, start, n, subexpr)?.map(|span| &string[span])
     }
     immutable "regexp_match" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> TEXT_ARRAY {
-        single(call, pattern, flags)?.find(string, 0, true, call.env)?.map(|found| groups(string, &found))
+        compile_non_global(call, pattern, flags)?.find(string, 0, true, &|| call.env.breathe())?.map(|found| groups(string, &found))
     }
     immutable "regexp_matches" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> TEXT_ARRAY rows {
-        let (regex, global) = with_options(call, pattern, flags)?;
+        let (regex, global) = compile_with_options(call, pattern, flags)?;
         let found = matches(call, &regex, string, 0, true).take(if global { usize::MAX } else { 1 });
         gather(found.map(|found| Ok(groups(string, &found?))))?.into_iter().map(Ok)
     }
     immutable "regexp_replace" [call] (string: TEXT, pattern: TEXT, replacement: TEXT, flags: TEXT = "''") -> TEXT {
-        replace(call, [string, pattern, replacement, flags], 1, None)?
+        replace(call, string, pattern, replacement, flags, 1, None)?
     }
     immutable "regexp_replace" [call] (string: TEXT, pattern: TEXT, replacement: TEXT, start: INT4) -> TEXT {
-        replace(call, [string, pattern, replacement, ""], start, None)?
+        replace(call, string, pattern, replacement, "", start, None)?
     }
     immutable "regexp_replace" [call]
         (string: TEXT, pattern: TEXT, replacement: TEXT, start: INT4, n: INT4, flags: TEXT = "''") -> TEXT {
-        replace(call, [string, pattern, replacement, flags], start, Some(n))?
+        replace(call, string, pattern, replacement, flags, start, Some(n))?
     }
     immutable "regexp_split_to_array" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> TEXT_ARRAY {
         Array::new(Type::TEXT.def(), split(call, string, pattern, flags)?)
@@ -94,7 +94,7 @@ fn invalid_parameter(name: &str, value: i64) -> base::Error {
 }
 
 /// The compiled pattern, and whether the options ask for every match.
-fn with_options(call: &Call, pattern: &str, options: &str) -> Result<(Arc<Regex>, bool)> {
+fn compile_with_options(call: &Call, pattern: &str, options: &str) -> Result<(Arc<Regex>, bool)> {
     let mut flags = Flags { letters: letters(call)?, ..Flags::default() };
     if let Some(letter) = options.chars().find(|&letter| letter != 'g' && !flags.apply(letter)) {
         bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{letter}\"");
@@ -102,18 +102,18 @@ fn with_options(call: &Call, pattern: &str, options: &str) -> Result<(Arc<Regex>
     Ok((compile(pattern, flags)?, options.contains('g')))
 }
 
-fn single(call: &Call, pattern: &str, options: &str) -> Result<Arc<Regex>> {
-    match with_options(call, pattern, options)? {
+fn compile_non_global(call: &Call, pattern: &str, options: &str) -> Result<Arc<Regex>> {
+    match compile_with_options(call, pattern, options)? {
         (_, true) => bail!(INVALID_PARAMETER_VALUE, "{}() does not support the \"global\" option", call.function.name),
         (regex, false) => Ok(regex),
     }
 }
 
 fn is_match(call: &Call, text: &str, pattern: &str, options: &str) -> Result<bool> {
-    single(call, pattern, options)?.is_match(text, call.env)
+    compile_non_global(call, pattern, options)?.is_match(text, &|| call.env.breathe())
 }
 
-/// Past the end for a start that lies beyond the text.
+/// The byte offset of the character `start`, counted from 1. It is past the end if `start` lies beyond the text.
 fn byte_position(text: &str, start: i64) -> Result<usize> {
     if start < 1 {
         return Err(invalid_parameter("start", start));
@@ -130,8 +130,11 @@ fn matches(
     with_groups: bool,
 ) -> impl Iterator<Item = Result<Captures>> {
     std::iter::from_fn(move || {
-        let search = || call.env.breathe().and_then(|()| regex.find(text, from, with_groups, call.env));
-        let found = (from <= text.len()).then(search)?.transpose()?;
+        if from > text.len() {
+            return None;
+        }
+        let yield_point = || call.env.breathe();
+        let found = yield_point().and_then(|()| regex.find(text, from, with_groups, &yield_point)).transpose()?;
         from = match found.as_ref().map(whole) {
             Ok(span) if span.is_empty() => span.end + text[span.end..].chars().next().map_or(1, char::len_utf8),
             Ok(span) => span.end,
@@ -161,7 +164,7 @@ fn groups(text: &str, found: &Captures) -> Value {
 }
 
 fn first_group<'a>(call: &Call, text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
-    let found = single(call, pattern, "")?.find(text, 0, true, call.env)?;
+    let found = compile_non_global(call, pattern, "")?.find(text, 0, true, &|| call.env.breathe())?;
     Ok(found.and_then(|found| found[usize::from(found.len() > 1)].clone()).map(|span| &text[span]))
 }
 
@@ -170,13 +173,15 @@ fn nth_group(
     text: &str,
     pattern: &str,
     options: &str,
-    [start, n, group]: [i64; 3],
+    start: i64,
+    n: i64,
+    group: i64,
 ) -> Result<Option<Range<usize>>> {
     let from = byte_position(text, start)?;
     if n < 1 || group < 0 {
         return Err(if n < 1 { invalid_parameter("n", n) } else { invalid_parameter("subexpr", group) });
     }
-    let regex = single(call, pattern, options)?;
+    let regex = compile_non_global(call, pattern, options)?;
     let group = if regex.groups() == 0 && group == 1 { 0 } else { group as usize };
     let found = (1..).zip(matches(call, &regex, text, from, group > 0)).find(|(i, found)| *i == n || found.is_err());
     Ok(found.map(|(_, found)| found).transpose()?.and_then(|found| found.get(group).cloned().flatten()))
@@ -185,7 +190,10 @@ fn nth_group(
 /// Replaces the `n`th match, or every one if that is 0.
 fn replace(
     call: &Call,
-    [text, pattern, replacement, options]: [&str; 4],
+    text: &str,
+    pattern: &str,
+    replacement: &str,
+    options: &str,
     start: i64,
     n: Option<i64>,
 ) -> Result<String> {
@@ -193,7 +201,7 @@ fn replace(
     if let Some(n @ ..0) = n {
         return Err(invalid_parameter("n", n));
     }
-    let (regex, global) = with_options(call, pattern, options)?;
+    let (regex, global) = compile_with_options(call, pattern, options)?;
     let n = n.unwrap_or(i64::from(!global));
     let (mut out, mut copied) = (String::new(), 0);
     let all = matches(call, &regex, text, from, replacement.contains('\\'));
@@ -226,7 +234,7 @@ fn expand(mut replacement: &str, text: &str, found: &Captures, out: &mut String)
 
 /// Empty matches at either end, or right after another match, do not split.
 fn split(call: &Call, text: &str, pattern: &str, options: &str) -> Result<Vec<Value>> {
-    let regex = single(call, pattern, options)?;
+    let regex = compile_non_global(call, pattern, options)?;
     let mut start = 0;
     let mut pieces =
         gather(matches(call, &regex, text, 0, false).filter_map(|found| match found.map(|found| whole(&found)) {
@@ -246,7 +254,7 @@ fn from_similar(pattern: &str, escape: &str) -> Result<String> {
     check_size(pattern.len() * 3)?;
     let mut out = String::from("^(?:");
     let mut separators = ["){1,1}?(", "){1,1}(?:"].into_iter();
-    // Inside brackets: how deep, and where the first member stands, since that may be a bracket itself.
+    // Inside a bracket expression: its nesting depth, and where its first member stands, since that may be a literal `]`.
     let (mut depth, mut first_member) = (0, 0);
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {
@@ -258,7 +266,8 @@ fn from_similar(pattern: &str, escape: &str) -> Result<String> {
                         "SQL regular expression may not contain more than two escape-double-quote separators"
                     )
                 })?),
-                escaped => out.extend(escaped.into_iter().flat_map(|c| ['\\', c])),
+                Some(escaped) => out.extend(['\\', escaped]),
+                None => {}
             },
             '\\' => out.push_str("\\\\"),
             '[' => {

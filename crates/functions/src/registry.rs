@@ -10,7 +10,7 @@ use types::{Category, Type, Value};
 use crate::{Body, Call, CastContext, Function, range_constructors};
 
 #[derive(Default)]
-struct Index {
+struct Registry {
     tables: Vec<&'static [Function]>,
     functions: HashMap<&'static str, Vec<&'static Function>>,
     operators: HashMap<&'static str, Vec<&'static Function>>,
@@ -18,9 +18,9 @@ struct Index {
     spreading: HashMap<&'static str, Function>,
 }
 
-impl Index {
-    fn new(tables: Vec<&'static [Function]>) -> &'static Index {
-        let mut index = Index::default();
+impl Registry {
+    fn new(tables: Vec<&'static [Function]>) -> &'static Registry {
+        let mut index = Registry::default();
         for function in tables.iter().copied().flatten() {
             // A function that stands behind two operators is declared twice.
             let overloads = index.functions.entry(function.name).or_default();
@@ -33,7 +33,8 @@ impl Index {
             if let (true, [fixed @ .., Type { oid: ANY, .. }], Body::Scalar(_)) =
                 (function.variadic, function.args, function.body)
             {
-                let (args, body) = ([fixed, &[Type::ANYARRAY]].concat().leak(), Body::Scalar(spread));
+                let args = [fixed, &[Type::ANYARRAY]].concat().leak();
+                let body = Body::Scalar(spread);
                 index.spreading.insert(function.name, Function { args, body, strict: false, ..*function });
             }
             if let Some(context) = function.cast {
@@ -41,20 +42,20 @@ impl Index {
             }
         }
         // One index is built for each crate that adds builtins, so the leak is bounded.
-        Box::leak(Box::new(Index { tables, ..index }))
+        Box::leak(Box::new(Registry { tables, ..index }))
     }
 }
 
-static INDEX: LazyLock<RwLock<&'static Index>> = LazyLock::new(|| {
+static INDEX: LazyLock<RwLock<&'static Registry>> = LazyLock::new(|| {
     // Interned definitions may be freed, so the index keeps copies.
     let _lease = types::Lease::take();
     let copy = |function: &Function| Function { args: function.args.to_vec().leak(), ..*function };
     let constructors =
         types::all().iter().map(|def| &*Vec::from_iter(range_constructors(def.ty()).iter().map(copy)).leak());
-    RwLock::new(Index::new(crate::TABLES.concat().into_iter().chain(constructors).collect()))
+    RwLock::new(Registry::new(crate::TABLES.concat().into_iter().chain(constructors).collect()))
 });
 
-fn index() -> &'static Index {
+fn index() -> &'static Registry {
     *INDEX.read().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -62,7 +63,7 @@ fn index() -> &'static Index {
 pub fn register(table: &'static [Function]) {
     let mut index = INDEX.write().unwrap_or_else(PoisonError::into_inner);
     if !index.tables.contains(&table) {
-        *index = Index::new([&index.tables[..], &[table]].concat());
+        *index = Registry::new([&index.tables[..], &[table]].concat());
     }
 }
 
@@ -73,7 +74,7 @@ pub fn register_extension(extension: Oid, tables: &[&'static [Function]]) {
         let own = Vec::from_iter(
             tables.iter().copied().flatten().map(|function| Function { extension: Some(extension), ..*function }),
         );
-        *index = Index::new([&index.tables[..], &[own.leak()]].concat());
+        *index = Registry::new([&index.tables[..], &[own.leak()]].concat());
     }
 }
 
@@ -93,7 +94,7 @@ pub fn operators(symbol: &str) -> &'static [&'static Function] {
 
 /// The form of a builtin with a variadic `"any"` that takes those arguments as an array.
 pub fn spreading(function: &Function) -> Option<&'static Function> {
-    index().spreading.get(function.name).filter(|_| function.is_builtin())
+    if function.is_builtin() { index().spreading.get(function.name) } else { None }
 }
 
 fn spread(call: &mut Call, args: &[&Value]) -> Result<Value> {
@@ -107,7 +108,7 @@ fn spread(call: &mut Call, args: &[&Value]) -> Result<Value> {
             args.extend(&array.items);
             types.resize(args.len(), array.element.ty());
         }
-        // It alone takes NULL for no arguments.
+        // Only `format` reads a NULL array as no arguments.
         _ if function.name == "format" => {}
         _ => return Ok(Value::Null),
     }
@@ -157,7 +158,7 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     if matches!((from.oid, to.oid), (TEXT | VARCHAR, CITEXT) | (CITEXT, BPCHAR)) {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
-    // A name of an object is an OID, and takes to integers as that does.
+    // A `reg*` type is an OID underneath, and casts to and from integers as `oid` does.
     let as_oid = |ty: Type| if ty.def().names_objects() { OID } else { ty.oid };
     match (from.oid, to.oid) {
         (REGPROC, REGPROCEDURE) | (REGPROCEDURE, REGPROC) | (REGOPER, REGOPERATOR) | (REGOPERATOR, REGOPER) => {}
@@ -166,8 +167,8 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     }
     if as_oid(from) == OID && as_oid(to) == OID {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
-    } else if let Some(&(context, function)) =
-        index().casts.get(&(as_oid(from), as_oid(to))).filter(|_| [from, to].map(as_oid).contains(&OID))
+    } else if let Some(&(context, function)) = index().casts.get(&(as_oid(from), as_oid(to)))
+        && (as_oid(from) == OID || as_oid(to) == OID)
     {
         return Some(Cast { context, method: CastMethod::Function(function) });
     } else if (as_oid(from), to.oid) == (OID, INT8) {

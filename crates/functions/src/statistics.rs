@@ -1,35 +1,40 @@
 //! Aggregates for variance, covariance and regression.
+//!
+//! The textbook formula `n * sum(x^2) - sum(x)^2` is used for integers and `numeric`, where it is exact. In floating point it
+//! would cancel catastrophically, so floats use the Youngs-Cramer algorithm, as PostgreSQL does. That updates the sum of
+//! squared
+//! deviations directly: the nth value `x` adds `(n * x - sum)^2 / (n * (n - 1))`, where `sum` includes `x`.
 
 use base::Result;
 use types::{Numeric, Value};
 
 use crate::aggregate::aggregates;
-use crate::number::in_range;
+use crate::number::check_float_range;
 use crate::{Accumulator, Call, Function};
 
-macro_rules! spreads {
+macro_rules! variances {
     ($($type:ident -> $result:ident $state:ident),*) => {
         aggregates! {$(
-            "var_pop" ($type) -> $result = $state::new(Spread { sample: false, root: false });
-            "var_samp" ($type) -> $result = $state::new(Spread { sample: true, root: false });
-            "variance" ($type) -> $result = $state::new(Spread { sample: true, root: false });
-            "stddev_pop" ($type) -> $result = $state::new(Spread { sample: false, root: true });
-            "stddev_samp" ($type) -> $result = $state::new(Spread { sample: true, root: true });
-            "stddev" ($type) -> $result = $state::new(Spread { sample: true, root: true });
+            "var_pop" ($type) -> $result = $state::new(VarianceKind { sample: false, root: false });
+            "var_samp" ($type) -> $result = $state::new(VarianceKind { sample: true, root: false });
+            "variance" ($type) -> $result = $state::new(VarianceKind { sample: true, root: false });
+            "stddev_pop" ($type) -> $result = $state::new(VarianceKind { sample: false, root: true });
+            "stddev_samp" ($type) -> $result = $state::new(VarianceKind { sample: true, root: true });
+            "stddev" ($type) -> $result = $state::new(VarianceKind { sample: true, root: true });
         )*}
     };
 }
 
 macro_rules! regressions {
     ($($name:literal |$sums:ident| $result:expr;)*) => {
-        aggregates! {$($name (FLOAT8, FLOAT8) -> FLOAT8 = Regression { pairs: Pairs::default(), finish: |$sums| $result };)*}
+        aggregates! {$($name (FLOAT8, FLOAT8) -> FLOAT8 = Regression { pairs: CoMoments::default(), finish: |$sums| $result };)*}
     };
 }
 
 pub(crate) static TABLES: &[&[Function]] = &[
-    spreads! {
-        INT2 -> NUMERIC ExactSpread, INT4 -> NUMERIC ExactSpread, INT8 -> NUMERIC ExactSpread,
-        NUMERIC -> NUMERIC ExactSpread, FLOAT4 -> FLOAT8 FloatSpread, FLOAT8 -> FLOAT8 FloatSpread
+    variances! {
+        INT2 -> NUMERIC ExactVariance, INT4 -> NUMERIC ExactVariance, INT8 -> NUMERIC ExactVariance,
+        NUMERIC -> NUMERIC ExactVariance, FLOAT4 -> FLOAT8 FloatVariance, FLOAT8 -> FLOAT8 FloatVariance
     },
     regressions! {
         "regr_sxx" |p| Some(p.x.squares);
@@ -49,26 +54,26 @@ pub(crate) static TABLES: &[&[Function]] = &[
 ];
 
 #[derive(Clone, Copy)]
-struct Spread {
+struct VarianceKind {
     sample: bool,
-    /// The standard deviation, and not the variance.
+    /// Whether the result is the standard deviation, and not the variance.
     root: bool,
 }
 
-struct ExactSpread {
-    spread: Spread,
+struct ExactVariance {
+    kind: VarianceKind,
     count: i64,
     sum: Numeric,
     squares: Numeric,
 }
 
-impl ExactSpread {
-    fn new(spread: Spread) -> ExactSpread {
-        ExactSpread { spread, count: 0, sum: Numeric::ZERO, squares: Numeric::ZERO }
+impl ExactVariance {
+    fn new(kind: VarianceKind) -> ExactVariance {
+        ExactVariance { kind, count: 0, sum: Numeric::ZERO, squares: Numeric::ZERO }
     }
 }
 
-impl Accumulator for ExactSpread {
+impl Accumulator for ExactVariance {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         let n = if let Value::Int(n) = *args[0] { &n.into() } else { args[0].as_numeric() };
         (self.count, self.sum, self.squares) = (self.count + 1, self.sum.plus(n)?, self.squares.plus(&n.times(n)?)?);
@@ -84,16 +89,16 @@ impl Accumulator for ExactSpread {
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
-        let freedom = self.count - i64::from(self.spread.sample);
-        if freedom <= 0 {
+        let degrees_of_freedom = self.count - i64::from(self.kind.sample);
+        if degrees_of_freedom <= 0 {
             return Ok(Value::Null);
         }
         let excess = self.squares.times(&self.count.into())?.minus(&self.sum.times(&self.sum)?)?;
         if excess.signum() <= 0 {
             return Ok(Numeric::ZERO.into());
         }
-        let variance = excess.divided_by(&(i128::from(self.count) * i128::from(freedom)).into())?;
-        Ok(if self.spread.root && variance.is_finite() { variance.sqrt_at(variance.scale())? } else { variance }.into())
+        let variance = excess.divided_by(&(i128::from(self.count) * i128::from(degrees_of_freedom)).into())?;
+        Ok(if self.kind.root && variance.is_finite() { variance.sqrt_at(variance.scale())? } else { variance }.into())
     }
 }
 
@@ -102,7 +107,7 @@ impl Accumulator for ExactSpread {
 pub(crate) struct Moments {
     pub count: f64,
     pub sum: f64,
-    /// Of the distances from the mean.
+    /// The sum of the squared deviations from the mean.
     pub squares: f64,
 }
 
@@ -113,11 +118,11 @@ impl Moments {
         grow(&mut self.squares, [distance; 2], term)
     }
 
-    /// Returns the value's distance from the mean, times the count.
+    /// Adds a value to the count and the sum, and returns its deviation from the mean, times the count.
     fn count_in(&mut self, x: f64) -> Result<f64> {
         let is_unbounded = !self.sum.is_finite() || !x.is_finite();
-        (self.count, self.sum) = (self.count + 1.0, in_range(self.sum + x, is_unbounded, true)?);
-        in_range(x * self.count - self.sum, is_unbounded, true)
+        (self.count, self.sum) = (self.count + 1.0, check_float_range(self.sum + x, is_unbounded, true)?);
+        check_float_range(x * self.count - self.sum, is_unbounded, true)
     }
 
     /// What a new value's product of distances is divided by. The first has no distance.
@@ -126,43 +131,44 @@ impl Moments {
     }
 }
 
-struct FloatSpread {
-    spread: Spread,
+struct FloatVariance {
+    kind: VarianceKind,
     moments: Moments,
 }
 
-impl FloatSpread {
-    fn new(spread: Spread) -> FloatSpread {
-        FloatSpread { spread, moments: Moments::default() }
+impl FloatVariance {
+    fn new(kind: VarianceKind) -> FloatVariance {
+        FloatVariance { kind, moments: Moments::default() }
     }
 }
 
 /// An infinite input makes the sum NaN. Finite ones may overflow it.
 fn grow(sum: &mut f64, distances: [f64; 2], term: f64) -> Result<()> {
-    *sum = if distances.iter().all(|d| d.is_finite()) { in_range(*sum + term, false, true)? } else { f64::NAN };
+    *sum =
+        if distances.iter().all(|d| d.is_finite()) { check_float_range(*sum + term, false, true)? } else { f64::NAN };
     Ok(())
 }
 
-impl Accumulator for FloatSpread {
+impl Accumulator for FloatVariance {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         self.moments.add(args[0].as_float())
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
-        let freedom = self.moments.count - f64::from(u8::from(self.spread.sample));
-        let variance = (freedom > 0.0).then(|| self.moments.squares / freedom);
-        Ok(if self.spread.root { variance.map(f64::sqrt) } else { variance }.into())
+        let degrees_of_freedom = self.moments.count - f64::from(u8::from(self.kind.sample));
+        let variance = (degrees_of_freedom > 0.0).then(|| self.moments.squares / degrees_of_freedom);
+        Ok(if self.kind.root { variance.map(f64::sqrt) } else { variance }.into())
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Pairs {
+pub(crate) struct CoMoments {
     pub x: Moments,
     pub y: Moments,
     pub products: f64,
 }
 
-impl Pairs {
+impl CoMoments {
     pub fn add(&mut self, y: f64, x: f64) -> Result<()> {
         let (dy, dx) = (self.y.count_in(y)?, self.x.count_in(x)?);
         let scale = 1.0 / self.x.weight();
@@ -173,8 +179,8 @@ impl Pairs {
 }
 
 struct Regression {
-    pairs: Pairs,
-    finish: fn(&Pairs) -> Option<f64>,
+    pairs: CoMoments,
+    finish: fn(&CoMoments) -> Option<f64>,
 }
 
 impl Accumulator for Regression {
@@ -183,6 +189,6 @@ impl Accumulator for Regression {
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
-        Ok((self.finish)(&self.pairs).filter(|_| self.pairs.x.count > 0.0).into())
+        Ok(if self.pairs.x.count > 0.0 { (self.finish)(&self.pairs).into() } else { Value::Null })
     }
 }

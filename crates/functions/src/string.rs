@@ -9,7 +9,7 @@ use types::{Env, Text, Type, TypeDef, Value, check_size};
 use crate::like::{like, with_escape};
 use crate::{Call, Function, Width, builtins};
 
-/// How much text is dealt with between two breaths.
+/// How much text is processed between two yield points.
 const PIECE_BYTES: usize = 1024;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
@@ -139,7 +139,7 @@ fn offset(text: &str, chars: i64) -> usize {
     char_offset(text, chars.max(0) as usize)
 }
 
-/// Like `Iterator::collect`, but long work lets others run.
+/// Like `Iterator::collect`, but it yields as it goes and limits the size.
 pub(crate) fn collect(chars: impl Iterator<Item = char>, env: &dyn Env) -> Result<String> {
     let mut text = String::with_capacity(chars.size_hint().0);
     for (i, c) in (1..).zip(chars) {
@@ -182,11 +182,16 @@ fn replace(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<String> {
 
 fn trim<'a>(mut text: &'a str, set: &str, start: bool, end: bool, env: &dyn Env) -> Result<&'a str> {
     let mut members = BTreeSet::new();
-    set.chars().try_for_each(|c| env.breathe().map(|()| _ = members.insert(c)))?;
+    for c in set.chars() {
+        env.breathe()?;
+        members.insert(c);
+    }
     let is_member = |c| members.contains(&c);
-    while let Some(rest) =
-        text.strip_prefix(is_member).filter(|_| start).or(text.strip_suffix(is_member).filter(|_| end))
-    {
+    while start && let Some(rest) = text.strip_prefix(is_member) {
+        env.breathe()?;
+        text = rest;
+    }
+    while end && let Some(rest) = text.strip_suffix(is_member) {
         env.breathe()?;
         text = rest;
     }

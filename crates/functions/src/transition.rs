@@ -1,9 +1,9 @@
-//! The steps of built-in aggregates under their own names, from which users make aggregates of their own.
+//! The transition, combine and final functions of built-in aggregates, under PostgreSQL's names, for use in CREATE AGGREGATE.
 
 use base::{Result, error};
 use types::{Array, Numeric, Type, Value};
 
-use crate::statistics::{Moments, Pairs};
+use crate::statistics::{CoMoments, Moments};
 use crate::{Arithmetic, Function, Width, builtins};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
@@ -35,7 +35,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "float8_regr_combine" (a: FLOAT8_ARRAY, b: FLOAT8_ARRAY) -> FLOAT8_ARRAY {
         let (a, b) = (pairs(a)?, pairs(b)?);
         let products = a.products + b.products + between([a.x, b.x], [a.y, b.y]);
-        from_pairs(Pairs { x: combine(a.x, b.x), y: combine(a.y, b.y), products })
+        from_pairs(CoMoments { x: combine(a.x, b.x), y: combine(a.y, b.y), products })
     }
     immutable "float8larger" (a: FLOAT8, b: FLOAT8) -> FLOAT8 { if a.is_nan() || a > b { a } else { b } }
     immutable "float8smaller" (a: FLOAT8, b: FLOAT8) -> FLOAT8 { if b.is_nan() || a < b { a } else { b } }
@@ -67,12 +67,12 @@ fn accumulate(state: &Array, x: f64) -> Result<Array> {
     all.add(x).map(|()| floats(&[all.count, all.sum, all.squares]))
 }
 
-fn pairs(state: &Array) -> Result<Pairs> {
+fn pairs(state: &Array) -> Result<CoMoments> {
     let [count, x, xx, y, yy, products] = items(state)?.each_ref().map(Value::as_float);
-    Ok(Pairs { x: Moments { count, sum: x, squares: xx }, y: Moments { count, sum: y, squares: yy }, products })
+    Ok(CoMoments { x: Moments { count, sum: x, squares: xx }, y: Moments { count, sum: y, squares: yy }, products })
 }
 
-fn from_pairs(Pairs { x, y, products }: Pairs) -> Array {
+fn from_pairs(CoMoments { x, y, products }: CoMoments) -> Array {
     floats(&[x.count, x.sum, x.squares, y.sum, y.squares, products])
 }
 

@@ -38,7 +38,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
 };
 
-/// Only the variant of RFC 9562 has one.
+/// The UUID's version. Only the variant of RFC 9562 has one.
 fn version(uuid: &[u8]) -> Option<i64> {
     (uuid[8] >> 6 == 0b10).then_some((uuid[6] >> 4).into())
 }

@@ -4,7 +4,7 @@ use base::Result;
 use functions::{Accumulator, Body, Call, Function, Volatility};
 use types::{Type, Value};
 
-use crate::construct::{Elements, Members, Options, gap_before};
+use crate::construct::{ArrayWriter, ObjectWriter, Options, gap_before};
 
 macro_rules! aggregates {
     ($($suffix:literal $args:tt $state:ident $skips_nulls:literal $unique_keys:literal;)*) => {
@@ -19,27 +19,27 @@ macro_rules! aggregates {
             volatility: Volatility::Stable,
             ..Function::plain(concat!($prefix, $suffix), &[$(Type::$arg),*], Type::$json, Body::Aggregate(|| {
                 let state = $state::new(Options { skips_nulls: $skips_nulls, unique_keys: $unique_keys });
-                Box::new(Gathering { state, has_rows: false })
+                Box::new(JsonAgg { state, has_rows: false })
             }))
         }
     };
 }
 
 pub(crate) static BUILTINS: &[Function] = aggregates! {
-    "_agg" (ANYELEMENT) Elements false false;
-    "_agg_strict" (ANYELEMENT) Elements true false;
-    "_object_agg" (ANY, ANY) Members false false;
-    "_object_agg_strict" (ANY, ANY) Members true false;
-    "_object_agg_unique" (ANY, ANY) Members false true;
-    "_object_agg_unique_strict" (ANY, ANY) Members true true;
+    "_agg" (ANYELEMENT) ArrayWriter false false;
+    "_agg_strict" (ANYELEMENT) ArrayWriter true false;
+    "_object_agg" (ANY, ANY) ObjectWriter false false;
+    "_object_agg_strict" (ANY, ANY) ObjectWriter true false;
+    "_object_agg_unique" (ANY, ANY) ObjectWriter false true;
+    "_object_agg_unique_strict" (ANY, ANY) ObjectWriter true true;
 };
 
-struct Gathering<T> {
+struct JsonAgg<T> {
     state: T,
     has_rows: bool,
 }
 
-impl Accumulator for Gathering<Elements> {
+impl Accumulator for JsonAgg<ArrayWriter> {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
         self.has_rows = true;
         let ty = call.arg_types[0];
@@ -55,7 +55,7 @@ impl Accumulator for Gathering<Elements> {
     }
 }
 
-impl Accumulator for Gathering<Members> {
+impl Accumulator for JsonAgg<ObjectWriter> {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
         self.has_rows = true;
         self.state.add(args, call.arg_types, call.result_type, call.env)

@@ -1,4 +1,4 @@
-//! Makes documents of SQL values. Both types are written as text first.
+//! Builds JSON from SQL values, as `to_json` and `json_build_object` do. A `jsonb` is first written as text, and then parsed.
 
 use std::collections::HashSet;
 
@@ -57,7 +57,7 @@ pub(crate) struct Options {
     pub unique_keys: bool,
 }
 
-/// A value of the type `json` or `jsonb`.
+/// Turns JSON text into a value of the type `ty`, which is `json` or `jsonb`.
 pub(crate) fn finish(text: Vec<u8>, ty: Type) -> Result<Value> {
     types::check_size(text.len())?;
     let text = String::from_utf8(text).expect("JSON is printed from strings");
@@ -76,7 +76,7 @@ fn types_of<'a>(call: &Call<'a>, args: &[&Value]) -> &'a [Type] {
 }
 
 pub(crate) fn build_array(call: &mut Call, args: &[&Value], options: Options) -> Result<Value> {
-    let mut elements = Elements::new(options);
+    let mut elements = ArrayWriter::new(options);
     args.iter().zip(types_of(call, args)).try_for_each(|(value, &ty)| elements.add(value, ty, "", call.env))?;
     elements.finish(call.result_type)
 }
@@ -85,7 +85,7 @@ pub(crate) fn build_object(call: &mut Call, args: &[&Value], options: Options) -
     if !args.len().is_multiple_of(2) {
         bail!(INVALID_PARAMETER_VALUE, "argument list must have even number of elements");
     }
-    let mut members = Members::new(options);
+    let mut members = ObjectWriter::new(options);
     for (pair, types) in args.chunks(2).zip(types_of(call, args).chunks(2)) {
         members.add(pair, types, call.result_type, call.env)?;
     }
@@ -93,25 +93,25 @@ pub(crate) fn build_object(call: &mut Call, args: &[&Value], options: Options) -
 }
 
 fn object_of_texts<'a>(call: &mut Call, pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<Value> {
-    let mut members = Members::new(Options::default());
+    let mut members = ObjectWriter::new(Options::default());
     for (key, value) in pairs {
         members.add(&[key, value], &[Type::TEXT; 2], Type::JSON, call.env)?;
     }
     members.finish("", call.result_type)
 }
 
-/// An array in the making.
-pub(crate) struct Elements {
+/// The text of an array that is being built.
+pub(crate) struct ArrayWriter {
     text: Vec<u8>,
     options: Options,
 }
 
-impl Elements {
-    pub fn new(options: Options) -> Elements {
-        Elements { text: Vec::new(), options }
+impl ArrayWriter {
+    pub fn new(options: Options) -> ArrayWriter {
+        ArrayWriter { text: Vec::new(), options }
     }
 
-    /// `gap` follows the comma.
+    /// Appends an element. `gap` is the white space that follows the comma before it.
     pub fn add(&mut self, value: &Value, ty: Type, gap: &str, env: &mut dyn Env) -> Result<()> {
         if value.is_null() && self.options.skips_nulls {
             return Ok(());
@@ -130,16 +130,16 @@ impl Elements {
     }
 }
 
-/// An object in the making.
-pub(crate) struct Members {
+/// The text of an object that is being built.
+pub(crate) struct ObjectWriter {
     text: Vec<u8>,
     keys: HashSet<Vec<u8>>,
     options: Options,
 }
 
-impl Members {
-    pub fn new(options: Options) -> Members {
-        Members { text: Vec::new(), keys: HashSet::new(), options }
+impl ObjectWriter {
+    pub fn new(options: Options) -> ObjectWriter {
+        ObjectWriter { text: Vec::new(), keys: HashSet::new(), options }
     }
 
     pub fn add(&mut self, pair: &[&Value], types: &[Type], result: Type, env: &mut dyn Env) -> Result<()> {
@@ -172,13 +172,13 @@ impl Members {
         self.text.len()
     }
 
-    /// `margin` is just inside the braces.
+    /// Closes the object. `margin` is the white space just inside the braces.
     pub fn finish(&self, margin: &str, ty: Type) -> Result<Value> {
         finish([b"{", margin.as_bytes(), &self.text, margin.as_bytes(), b"}"].concat(), ty)
     }
 }
 
-/// An aggregate starts a line for each row or array.
+/// The white space before an element of `json_agg`, which starts a new line for each row or array.
 pub(crate) fn gap_before(value: &Value, ty: Type) -> &'static str {
     if is_structure(value, ty) { "\n " } else { "" }
 }

@@ -1,4 +1,4 @@
-//! A part of a document of either type.
+//! [`Json`]: a value or a part of one, whether `json` or `jsonb`, so that a function can be written once for both types.
 
 use std::borrow::Cow;
 
@@ -17,7 +17,7 @@ impl<'a> Json<'a> {
         if let Value::Text(text) = value { Json::Text(JsonText::new(text)) } else { Json::Binary(Jsonb::of(value)) }
     }
 
-    /// For a function that reads strings.
+    /// Like [`Json::of`], for a function that decodes strings. It refuses escapes that no text can hold.
     pub fn decodable(value: &'a Value) -> Result<Self> {
         if let Value::Text(text) = value {
             json::check_escapes(text)?;
@@ -32,7 +32,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// `action` completes "cannot ...".
+    /// Fails unless the value is of this JSON type. `action` completes the message "cannot ...".
     pub fn require(self, shape: Shape, action: &str) -> Result<Self> {
         match self.shape() {
             found if found == shape => Ok(self),
@@ -42,7 +42,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// None of anything but an array.
+    /// An array's elements. Any other value has none.
     pub fn elements(self) -> Box<dyn Iterator<Item = Json<'a>> + 'a> {
         match self {
             Json::Text(json) => {
@@ -52,7 +52,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// None of anything but an object.
+    /// An object's members. Any other value has none.
     pub fn members(self) -> Box<dyn Iterator<Item = Result<(Cow<'a, str>, Json<'a>)>> + 'a> {
         match self {
             Json::Text(json) if json.shape() == Shape::Object => {
@@ -65,7 +65,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// The last of that name.
+    /// The value of an object's member. If `json` repeats the key, the last one counts.
     pub fn member(self, key: &str) -> Result<Option<Json<'a>>> {
         if let Json::Binary(json) = self {
             return Ok(json.member(key).map(Json::Binary));
@@ -136,7 +136,7 @@ pub(crate) fn printed(json: Jsonb, pretty: bool) -> Result<String> {
     Ok(String::from_utf8(out).expect("JSON is printed from strings"))
 }
 
-/// A step of a path that is given as text, where it meets an array.
+/// Reads a step of a text path, such as `{a,0}`, as an array index.
 pub(crate) fn parse_index(step: &str) -> Option<i64> {
     step.trim_ascii_start().parse::<i32>().ok().map(i64::from)
 }

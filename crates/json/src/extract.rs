@@ -1,4 +1,4 @@
-//! Takes parts out of documents.
+//! Takes parts out of documents: `->`, `#>`, `json_each` and the casts to scalars.
 
 use base::{Result, bail};
 use functions::{Call, CastMethod, Function, builtins};
@@ -77,7 +77,7 @@ pub(crate) static CASTS: &[Function] = builtins! {
 
 fn element(document: &Value, index: i64) -> Result<Option<Json<'_>>> {
     Ok(match Json::decodable(document)? {
-        // PostgreSQL holds a lone scalar as an array of one, and this shows it.
+        // PostgreSQL stores a lone scalar as an array of one, so `'1'::jsonb -> 0` is the scalar itself.
         scalar @ Json::Binary(_) if scalar.shape().is_scalar() => matches!(index, 0 | -1).then_some(scalar),
         json => json.element(index),
     })

@@ -5,12 +5,12 @@
 
 mod aggregate;
 mod construct;
+mod containment;
 mod document;
 mod extract;
 mod modify;
 mod path;
 mod populate;
-mod search;
 pub mod standard;
 pub mod table;
 
@@ -32,7 +32,7 @@ pub static TABLES: &[&[Function]] = &[
     populate::BUILTINS,
     populate::JSON,
     populate::JSONB,
-    search::BUILTINS,
+    containment::BUILTINS,
 ];
 
 /// The rows of a set-returning function that has computed them all.

@@ -7,8 +7,8 @@ use functions::{Function, builtins, unlisted};
 use types::json::{self, Builder, Jsonb, Shape};
 use types::{Array, Value, oid};
 
+use crate::containment::strings;
 use crate::document::{Json, parse_index};
-use crate::search::strings;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "jsonb_concat" operator "||" (a: JSONB, b: JSONB) -> JSONB { concatenate([a, b].map(Jsonb::of))? }
@@ -179,6 +179,7 @@ fn change(document: &Value, path: &[Value], how: Change, new: Jsonb) -> Result<V
     Builder::build(|out| Editor { path, how, new }.copy(json, 0, out))
 }
 
+/// Copies a document, and makes one change at the end of a path on the way.
 struct Editor<'a> {
     path: &'a [Value],
     how: Change,
@@ -212,7 +213,7 @@ impl Editor<'_> {
         level + 1 == self.path.len()
     }
 
-    /// Whether something takes a place that the path names and the document lacks.
+    /// Whether the step at `level` is created if the document lacks it.
     fn creates(&self, level: usize) -> bool {
         match self.how {
             Change::Assign => true,
@@ -232,7 +233,11 @@ impl Editor<'_> {
     }
 
     fn copy_members(&self, object: Jsonb, key: &str, level: usize, out: &mut Builder) -> Result<()> {
-        object.members().filter(|member| member.0 != key).for_each(|(key, value)| out.member(key, value));
+        for (other, value) in object.members() {
+            if other != key {
+                out.member(other, value);
+            }
+        }
         match (object.member(key), self.how) {
             (Some(_), Change::Delete) if self.is_last(level) => Ok(()),
             (Some(_), Change::Insert { .. }) if self.is_last(level) => {
@@ -251,12 +256,17 @@ impl Editor<'_> {
         let Some(index) = parse_index(step) else {
             bail!(INVALID_TEXT_REPRESENTATION, "path element at position {position} is not an integer: \"{step}\"")
         };
-        let (old, at) = (array.element(index), if index < 0 { index + len } else { index });
+        let old = array.element(index);
+        let at = if index < 0 { index + len } else { index };
         let mut elements = array.elements();
-        elements.by_ref().take(at.max(0) as usize).for_each(|element| out.value(element));
+        for element in elements.by_ref().take(at.max(0) as usize) {
+            out.value(element);
+        }
         match (old, self.how) {
             (Some(_), Change::Insert { after }) if self.is_last(level) => {
-                elements.by_ref().take(after.into()).for_each(|element| out.value(element));
+                if after && let Some(element) = elements.next() {
+                    out.value(element);
+                }
                 out.value(self.new);
             }
             (Some(_), Change::Delete) if self.is_last(level) => _ = elements.next(),
@@ -275,7 +285,9 @@ impl Editor<'_> {
             (None, _) if self.creates(level) => out.value(self.new),
             (None, _) => {}
         }
-        elements.for_each(|element| out.value(element));
+        for element in elements {
+            out.value(element);
+        }
         Ok(())
     }
 }

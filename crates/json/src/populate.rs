@@ -1,4 +1,4 @@
-//! Makes SQL values of documents.
+//! Makes rows and arrays of JSON documents, as `json_populate_record` and `json_to_record` do.
 
 use std::collections::HashMap;
 
@@ -56,7 +56,8 @@ fn row_type(call: &Call, declared: Type, base: Option<&Value>) -> Result<Type> {
     }
 }
 
-/// Each field is held to its domains before the next is read, which decides the error for a row with two faults.
+/// Makes a row of an object. Each field's domain is checked before the next field is read, which decides the error for a row
+/// with two faults.
 fn row(json: Json, ty: Type, base: Option<&Value>, env: &mut dyn Env) -> Result<Value> {
     let mut values = Vec::new();
     for member in members(json, ty.base(), base, env)? {
@@ -87,7 +88,7 @@ fn field(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Val
     }
 }
 
-/// Unlike a field, a scalar is read from its JSON text, quotes and all.
+/// Converts JSON to a type. Unlike in [`field`], a scalar is read from its JSON text, quotes and all.
 pub(crate) fn value(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Value> {
     base::stack::check()?;
     env.breathe()?;

@@ -6,9 +6,9 @@ use functions::{Call, unlisted};
 use types::json::{self, Jsonb, View};
 use types::{Env, Record, Type, Value, oid};
 
-use crate::construct::{self, Elements, Options, Writer};
+use crate::construct::{self, ArrayWriter, Options, Writer};
 use crate::document::Json;
-use crate::path::{self, Evaluator, Fault, Item, Outcome, Variables};
+use crate::path::{self, Evaluator, Item, PathError, PathResult, Variables};
 use crate::{is_data_error, populate};
 
 // A result declared as ANY has the type that the binder gives to the call.
@@ -28,7 +28,7 @@ unlisted! {
     /// Each row has one field.
     ARRAY_OF_ROWS = {
         stable "json_array" [call] (rows: ANYARRAY) -> JSON {
-            let mut elements = Elements::new(Options { skips_nulls: true, unique_keys: false });
+            let mut elements = ArrayWriter::new(Options { skips_nulls: true, unique_keys: false });
             for (def, value) in rows.items.iter().flat_map(|row| row.as_record().fields()) {
                 elements.add(value, def.ty(), construct::gap_before(value, def.ty()), call.env)?;
             }
@@ -81,7 +81,7 @@ unlisted! {
     }
 }
 
-/// Whether it is one of those here that depend on settings only through dates and times.
+/// Whether a function is one of the SQL/JSON builtins that depend on settings only through dates and times.
 pub fn is_among(function: &functions::Function) -> bool {
     [OBJECT, ARRAY, SCALAR, QUERY, STAND_IN].into_iter().any(|own| std::ptr::eq(own, function))
 }
@@ -105,7 +105,7 @@ pub struct Plan {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Status {
-    Found,
+    ItemSink,
     Empty,
     Error,
 }
@@ -139,24 +139,29 @@ pub(crate) fn variables<'a>(passing: &Record, env: &mut dyn Env, arena: &'a Bump
 fn query(call: &mut Call, document: Jsonb, path: &str, passing: &Record, plan: Plan) -> Result<Value> {
     let (def, arena) = (call.result_type.def(), Bump::new());
     let ty = def.fields().expect("the result is a record")[0].ty;
-    let (path, variables) = (path::parsed(path)?, variables(passing, call.env, &arena)?);
+    let path = path::parsed(path)?;
+    let variables = variables(passing, call.env, &arena)?;
     let evaluator = Evaluator::new(&path, document, Variables::Passed(&variables), true, call.env, &arena);
     let outcome = answer(&evaluator, plan.yields, ty, call.env);
     let checked = outcome.and_then(|value| {
-        value.iter().try_for_each(|value| ty.def().check_domains(value, call.env)).map_err(Fault::of).map(|()| value)
+        value
+            .iter()
+            .try_for_each(|value| ty.def().check_domains(value, call.env))
+            .map_err(PathError::of)
+            .map(|()| value)
     });
     let (value, status) = match checked {
-        Ok(Some(value)) => (value, Status::Found),
+        Ok(Some(value)) => (value, Status::ItemSink),
         Ok(None) if plan.raises_on_empty => bail!(NO_SQL_JSON_ITEM, "no SQL/JSON item found for specified path"),
         Ok(None) => (Value::Null, Status::Empty),
-        Err(Fault::Misfit(_)) if !plan.raises_on_error => (Value::Null, Status::Error),
-        Err(fault) => return Err(fault.into()),
+        Err(PathError::Suppressible(_)) if !plan.raises_on_error => (Value::Null, Status::Error),
+        Err(error) => return Err(error.into()),
     };
     Ok(Record { def, values: vec![value, Value::Int(status as i64)] }.into())
 }
 
 /// `None` if the path finds nothing.
-fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Outcome<Option<Value>> {
+fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> PathResult<Option<Value>> {
     let from_json = |json: &Value| populate::value(Json::of(json), ty, None, env);
     if yields == Yield::Exists {
         let exists = evaluator.exists()?;
@@ -165,7 +170,7 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Outc
         } else {
             from_json(&Jsonb::boolean(exists).into())
         };
-        return value.map(Some).map_err(Fault::of);
+        return value.map(Some).map_err(PathError::of);
     }
     let (items, outcome) = evaluator.items();
     outcome?;
@@ -187,7 +192,7 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Outc
             "JSON path expression must return single item when no wrapper is requested"
         )),
     };
-    value.map(Some).map_err(Fault::of)
+    value.map(Some).map_err(PathError::of)
 }
 
 fn scalar(item: &Item, ty: Type, env: &dyn Env) -> Result<Value> {
@@ -196,7 +201,7 @@ fn scalar(item: &Item, ty: Type, env: &dyn Env) -> Result<Value> {
         (_, Some(View::Null)) => return Ok(Value::Null),
         _ if matches!(ty.oid, oid::JSON | oid::JSONB) => Json::of(&json).source()?,
         _ if ty.is_domain() => Json::of(&json).unquoted()?,
-        (Item::Moment(moment), _) => moment.ty.def().to_text(&Value::Int(moment.value), env)?.into(),
+        (Item::DateTimeItem(moment), _) => moment.ty.def().to_text(&Value::Int(moment.value), env)?.into(),
         (_, Some(View::Boolean(value))) => if value { "t" } else { "f" }.into(),
         _ => Json::of(&json).unquoted()?,
     };

@@ -9,7 +9,7 @@ use functions::unlisted;
 use types::json::Jsonb;
 use types::{Array, Env, Record, TypeDef, Value};
 
-use crate::path::{self, Evaluator, Fault, Item, Variables};
+use crate::path::{self, Evaluator, Item, PathError, Variables};
 use crate::rows;
 use crate::standard::variables;
 
@@ -46,19 +46,22 @@ impl Table<'_> {
     /// Adds a row for each item of a path, or else those that the paths nested in it give, one path after another.
     fn expand(&mut self, number: usize, context: Jsonb) -> Result<()> {
         base::stack::check()?;
-        let (path, arena) = (path::parsed(self.paths.items[number].as_str())?, Bump::new());
+        let path = path::parsed(self.paths.items[number].as_str())?;
+        let arena = Bump::new();
         let evaluator = Evaluator::new(&path, context, Variables::Passed(self.variables), true, self.env, &arena);
         let items = match evaluator.items() {
-            (_, Err(Fault::Misfit(_))) if !self.raises => Vec::new(),
+            (_, Err(PathError::Suppressible(_))) if !self.raises => Vec::new(),
             (items, outcome) => outcome.map(|()| items)?,
         };
         let (depths, slot) = (&self.depths.items, 1 + 2 * number);
         let below = |other: &usize| depths[*other].as_int() - depths[number].as_int();
         for (ordinal, item) in (1..).zip(&items) {
-            let (item, rows_before) = (item.to_value()?, self.rows.len());
+            let item = item.to_value()?;
+            let rows_before = self.rows.len();
             self.bytes += item.memory_bytes() + size_of_val(&self.row[..]);
             types::check_size(self.bytes)?;
-            (self.row[slot], self.row[slot + 1]) = (item.clone(), Value::Int(ordinal));
+            self.row[slot] = item.clone();
+            self.row[slot + 1] = Value::Int(ordinal);
             for nested in
                 (number + 1..depths.len()).take_while(|other| below(other) > 0).filter(|other| below(other) == 1)
             {

@@ -4,7 +4,7 @@ use std::num::IntErrorKind;
 
 use base::{Error, Oid, Result, bail, error};
 
-use crate::def::{Io, invalid_binary, is_space, receive_counted, send_counted, take};
+use crate::def::{IoFunctions, invalid_binary, is_space, receive_counted, send_counted, take};
 use crate::scalar::print_fmt;
 use crate::{Category, Env, TypeDef, Value};
 
@@ -63,7 +63,9 @@ impl Array {
             bail!(PROGRAM_LIMIT_EXCEEDED, "array size exceeds the maximum allowed ({MAX_ITEMS})");
         }
         crate::check_size(count.saturating_mul(value.memory_bytes()))?;
-        dims.retain(|_| count > 0);
+        if count == 0 {
+            dims.clear();
+        }
         let items = crate::cost::off_worker_if_heavy(count * size_of::<Value>(), || vec![value.clone(); count]);
         Ok(Array { element, dims, items })
     }
@@ -88,7 +90,10 @@ impl Array {
 
     /// The item at these subscripts, if there is one.
     pub fn get(&self, subscripts: &[i64]) -> Option<&Value> {
-        let mut offset = (subscripts.len() == self.dims.len()).then_some(0)?;
+        if subscripts.len() != self.dims.len() {
+            return None;
+        }
+        let mut offset = 0;
         for (dim, subscript) in self.dims.iter().zip(subscripts) {
             let index = subscript.checked_sub(dim.lower.into()).filter(|i| (0..dim.len.into()).contains(i))?;
             offset = offset * dim.len as usize + index as usize;
@@ -96,7 +101,7 @@ impl Array {
         self.items.get(offset)
     }
 
-    /// Where the items are that lie within a window, which has a part of each dimension.
+    /// The positions in `items` of a slice. `window` has the slice's range in each dimension.
     pub fn positions(&self, window: &[Dimension]) -> Vec<usize> {
         self.dims.iter().zip(window).fold(vec![0], |outer, (dim, part)| {
             let first = |outer: usize| outer * dim.len as usize + (part.lower - dim.lower) as usize;
@@ -104,7 +109,7 @@ impl Array {
         })
     }
 
-    /// What orders two arrays whose items are equal.
+    /// The number of dimensions, their lengths and their lower bounds: the tie-break between arrays whose items are equal.
     pub(crate) fn shape(&self) -> impl Iterator<Item = i32> {
         let (lengths, lowers) = (self.dims.iter().map(|dim| dim.len), self.dims.iter().map(|dim| dim.lower));
         [self.dims.len() as i32].into_iter().chain(lengths).chain(lowers)
@@ -126,10 +131,10 @@ fn element_of(def: &TypeDef) -> &'static TypeDef {
     def.element.expect("an array type has an element type")
 }
 
-/// For a column of the catalog, whose arrays differ in type.
-pub(crate) static OF_ANY: Io = Io { print: IO.print, ..crate::scalar::PSEUDO };
+/// The I/O functions of `anyarray`, for a catalog column whose arrays differ in type.
+pub(crate) static OF_ANY: IoFunctions = IoFunctions { print: IO.print, ..crate::scalar::PSEUDO };
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let parser =
             Parser { whole: text, rest: text, env, array: Array::new(element_of(def), Vec::new()), depth: None };
@@ -139,7 +144,9 @@ pub(crate) static IO: Io = Io {
     print: |def, value, env, out| {
         let array = value.as_array();
         if array.dims.iter().any(|dim| dim.lower != 1) {
-            array.dims.iter().for_each(|dim| print_fmt(format_args!("[{}:{}]", dim.lower, dim.upper()), out));
+            for dim in &array.dims {
+                print_fmt(format_args!("[{}:{}]", dim.lower, dim.upper()), out);
+            }
             out.push(b'=');
         }
         print_slice(
@@ -162,11 +169,13 @@ pub(crate) static IO: Io = Io {
 };
 
 /// `int2vector` and `oidvector`: one dimension that counts from 0, written with spaces between its items.
-pub(crate) static VECTOR: Io = Io {
+pub(crate) static VECTOR: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let items = text.split_ascii_whitespace().map(|item| element_of(def).parse(item, env));
         let mut array = Array::new(element_of(def), crate::cost::gather(items)?);
-        array.dims.iter_mut().for_each(|dim| dim.lower = 0);
+        for dim in &mut array.dims {
+            dim.lower = 0;
+        }
         *slot = array.into();
         Ok(())
     },
@@ -222,7 +231,7 @@ pub(crate) fn put_escaped(text: &[u8], out: &mut Vec<u8>) -> Result<()> {
     put_in_quotes(text, |_| b'\\', out)
 }
 
-/// `escape` says what goes before a quote or a backslash.
+/// Appends a text in double quotes. `escape` gives the byte that goes before a quote or a backslash.
 pub(crate) fn put_in_quotes(text: &[u8], escape: fn(u8) -> u8, out: &mut Vec<u8>) -> Result<()> {
     crate::check_size(out.len() + text.len())?;
     out.push(b'"');
@@ -241,11 +250,14 @@ pub(crate) fn put_in_quotes(text: &[u8], escape: fn(u8) -> u8, out: &mut Vec<u8>
 
 fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {
     let int = |bytes: &mut &[u8]| take(bytes).map(i32::from_be_bytes);
-    let (dimensions, flags, oid) = (int(&mut bytes)?, int(&mut bytes)?, Oid(int(&mut bytes)? as u32));
+    let dimensions = int(&mut bytes)?;
+    let flags = int(&mut bytes)?;
+    let oid = Oid(int(&mut bytes)? as u32);
     if dimensions < 0 || flags & !1 != 0 {
         return Err(invalid_binary());
     } else if oid != element.oid {
-        let (found, wanted) = (crate::lookup(oid).map_or("-", |def| def.sql_name), element.sql_name);
+        let found = crate::lookup(oid).map_or("-", |def| def.sql_name);
+        let wanted = element.sql_name;
         let expected = element.oid;
         bail!(
             DATATYPE_MISMATCH,
@@ -258,7 +270,7 @@ fn receive(element: &'static TypeDef, mut bytes: &[u8]) -> Result<Array> {
     for _ in 0..dimensions {
         let dim = Dimension { len: int(&mut bytes)?, lower: int(&mut bytes)? };
         if dim.len < 0 || dim.lower.checked_add(dim.len).is_none() {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "array bounds are out of range");
+            return Err(out_of_bounds());
         }
         count = count.saturating_mul(dim.len as u64);
         array.dims.push(dim);
@@ -356,7 +368,10 @@ impl Parser<'_> {
         self.env.breathe()?;
         crate::check_size(size_of_val(&self.array.items[..]))?;
         let quoted = self.eat('"');
-        let (mut text, mut kept, mut escaped) = (String::new(), 0, false);
+        let mut text = String::new();
+        let mut escaped = false;
+        // The length of `text` without its unquoted trailing blanks.
+        let mut kept = 0;
         loop {
             let mut chars = self.rest.chars();
             let c = match chars.next() {

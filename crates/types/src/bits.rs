@@ -6,7 +6,7 @@
 use base::{Result, bail, error};
 
 use crate::cost::off_worker_if_heavy;
-use crate::def::{Io, Modifier, invalid_binary, take};
+use crate::def::{IoFunctions, TypmodFunctions, invalid_binary, take};
 use crate::{TypeDef, Value};
 
 const MAX_DECLARED_LENGTH: i32 = 80 << 20;
@@ -20,9 +20,12 @@ pub fn unpack(packed: &[u8]) -> impl DoubleEndedIterator<Item = bool> + ExactSiz
 }
 
 pub fn pack(bits: impl IntoIterator<Item = bool>) -> Value {
-    let (mut packed, mut byte, mut count) = (Vec::new(), 0u8, 0);
+    let mut packed = Vec::new();
+    let mut byte = 0u8;
+    let mut count = 0;
     for bit in bits {
-        (byte, count) = (byte | u8::from(bit) << (7 - count), count + 1);
+        byte |= u8::from(bit) << (7 - count);
+        count += 1;
         if count == 7 {
             packed.push(byte | 1);
             (byte, count) = (0, 0);
@@ -32,7 +35,7 @@ pub fn pack(bits: impl IntoIterator<Item = bool>) -> Value {
     packed.into()
 }
 
-/// Cut, or filled up with zeros.
+/// The bit string at a new length: truncated, or padded with zeros.
 pub fn resized(packed: &[u8], len: usize) -> Value {
     off_worker_if_heavy(len, || pack(unpack(packed).chain(std::iter::repeat(false)).take(len)))
 }
@@ -53,7 +56,7 @@ fn parse(text: &str) -> Result<Value> {
     ))
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| parse(text).map(|bits| *slot = bits),
     print: |_, value, _, out| {
         crate::check_size(len(value.as_bytes()))?;
@@ -73,7 +76,9 @@ pub(crate) static IO: Io = Io {
         out.extend((len as i32).to_be_bytes());
         let start = out.len();
         out.resize(start + len.div_ceil(8), 0);
-        unpack(value.as_bytes()).enumerate().for_each(|(i, bit)| out[start + i / 8] |= u8::from(bit) << (7 - i % 8));
+        for (i, bit) in unpack(value.as_bytes()).enumerate() {
+            out[start + i / 8] |= u8::from(bit) << (7 - i % 8);
+        }
         Ok(())
     },
 };
@@ -87,7 +92,7 @@ fn encode_length(def: &TypeDef, numbers: &[i32]) -> Result<i32> {
     }
 }
 
-pub(crate) static EXACT_LENGTH: Modifier = Modifier {
+pub(crate) static EXACT_LENGTH: TypmodFunctions = TypmodFunctions {
     encode: encode_length,
     show: |length| format!("({length})"),
     fit: |value, length, explicit| {
@@ -102,7 +107,7 @@ pub(crate) static EXACT_LENGTH: Modifier = Modifier {
     },
 };
 
-pub(crate) static MAX_LENGTH: Modifier = Modifier {
+pub(crate) static MAX_LENGTH: TypmodFunctions = TypmodFunctions {
     fit: |value, length, explicit| {
         match len(value.as_bytes()) {
             actual if actual <= length as usize => {}

@@ -1,4 +1,6 @@
 //! Strings that are cheap to clone, and that keep their allocation when they are overwritten.
+//!
+//! Up to 14 bytes are held inline (the small-string optimization). Longer strings are reference-counted and copied on write.
 
 use std::fmt;
 use std::ops::Deref;

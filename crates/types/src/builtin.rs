@@ -1,4 +1,8 @@
 //! The built-in types, a line each, with PostgreSQL's OIDs. Those from 13800 on belong to extensions.
+//!
+//! A line gives the constant, OID, `pg_type` name and SQL name; any (element type) and [array type]; then the category,
+//! `typlen`,
+//! sort order, I/O functions and any typmod functions.
 
 use base::Oid;
 

@@ -24,7 +24,7 @@ use crate::{Letters, Order, Type, TypeDef};
 /// The languages that change case by rules of their own.
 const TAILORED_LANGUAGES: [&str; 6] = ["az", "el", "hy", "lt", "nl", "tr"];
 
-/// All that tells one collation from another.
+/// Everything that distinguishes one collation from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CollationSpec {
     /// Zero for the built-in ICU ones.
@@ -58,7 +58,7 @@ impl PartialEq for Collation {
 
 impl Eq for Collation {}
 
-/// It tells any two apart, so it can be part of another definition's identity.
+/// The output differs for any two collations, so it can be part of another definition's identity.
 impl fmt::Debug for Collation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}#{}", self.0.spec.name, self.0.handle.0)
@@ -83,7 +83,7 @@ impl Collation {
             .map(Collation)
     }
 
-    /// The specification of one that every database has.
+    /// The specification of a built-in collation, which every database has.
     pub fn builtin(name: &str) -> Option<CollationSpec> {
         let (oid, is_icu, locale) = match name {
             "C" => (950, false, "C"),
@@ -137,7 +137,7 @@ impl Collation {
         if self.spec().deterministic { order.then_with(|| a.cmp(b)) } else { order }
     }
 
-    /// Different texts may be equal in this order.
+    /// Compares by the language's rules alone, with no tie-break. Different texts may be equal in this order.
     pub(crate) fn compare_linguistically(self, a: &str, b: &str) -> Ordering {
         match &self.0.collator {
             Some(collator) if a != b => collator.compare(a, b),
@@ -155,7 +155,7 @@ impl Collation {
     }
 }
 
-/// A language, and perhaps a script and a region, in their usual spelling.
+/// Whether a tag is just a language, and perhaps a script and a region, in their canonical spelling.
 fn is_plain_tag(tag: &str) -> bool {
     tag.parse::<Locale>().is_ok_and(|locale| locale.id.variants.is_empty() && locale.id.to_string() == tag)
 }
@@ -201,14 +201,15 @@ fn collator(name: &str, locale: Locale) -> Result<CollatorBorrowed<'static>> {
     Collator::try_new(locale.into(), options).map_err(|_| invalid_locale(name))
 }
 
-/// The collation of an expression, and how it came by it.
+/// Collation derivation, from the SQL standard: an expression's collation, and how strongly it holds. Explicit beats
+/// implicit, which beats the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Derivation {
     #[default]
     Default,
     /// From a column or a domain.
     Implicit(Collation),
-    /// Two implicit ones have met. That is an error only where a collation is needed.
+    /// Two different implicit collations have met. That is an error only where a collation is needed.
     Conflict,
     /// From COLLATE. `None` is the default collation.
     Explicit(Option<Collation>),
@@ -223,7 +224,7 @@ impl Derivation {
         }
     }
 
-    /// What is left of it once the value is a column.
+    /// The derivation that the value has as a subquery's column, where an explicit collation becomes implicit.
     pub fn weakened(self) -> Derivation {
         match self {
             Derivation::Explicit(collation) => collation.map_or(Derivation::Default, Derivation::Implicit),
@@ -325,7 +326,7 @@ impl Type {
         self.def.derivation()
     }
 
-    /// What it has been given in place of the one that its definition has, if anything.
+    /// The derivation that overrides the type's own, if this is a collated variant.
     pub fn own_derivation(self) -> Option<Derivation> {
         self.def.element.unwrap_or(self.def).collated.map(|(derivation, _)| derivation)
     }

@@ -9,7 +9,7 @@
 //! | Under 512 kB | The task first yields if its slice is used up, and notices cancel requests. |
 //! | More | The work runs on a thread of its own, while the worker serves its other connections. |
 //!
-//! Work that is slow for its input, or that makes much of little, must still breathe and call [`check_size`] as it goes.
+//! Work that is slow for its input, or that makes much of little, must still yield and call [`check_size`] as it goes.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -22,20 +22,21 @@ use crate::user::MAX_NESTING;
 use crate::{Env, Value};
 
 pub const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
+/// Work that costs less than this just runs, with no check for yielding.
 pub const LIGHT: usize = 4096;
 /// Changing threads takes some tens of microseconds, which is about as long as it takes to copy this much.
 const HEAVY: usize = 512 << 10;
 /// Multiplying or printing a long number takes far longer than reading it.
 const NUMERIC_FACTOR: usize = 64;
 
-// So a value that is nested too deeply is never light, and is checked.
+// A value that is nested too deeply must never count as light, or its depth would go unchecked.
 const _: () = assert!(MAX_NESTING as usize * size_of::<Value>() > LIGHT);
 
 static VALUE_LIMIT: AtomicUsize = AtomicUsize::new(MAX_VALUE_BYTES);
 static HEAVY_COST: AtomicUsize = AtomicUsize::new(HEAVY);
 
 thread_local! {
-    static MUST_STAY: Cell<bool> = const { Cell::new(false) };
+    static PARKING_FORBIDDEN: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Lets a test reach the limits with small values. It holds for the whole process.
@@ -56,7 +57,7 @@ fn too_large() -> base::Error {
     base::error!(PROGRAM_LIMIT_EXCEEDED, "requested length too large")
 }
 
-/// Collects the items of an array or the rows of a set, breathing and counting their memory as they come.
+/// Collects the items of an array or the rows of a set, yielding and counting their memory as they come.
 pub fn gather(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Value>> {
     let (mut gathered, mut bytes) = (Vec::new(), 0);
     for value in values {
@@ -69,6 +70,7 @@ pub fn gather(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Val
     Ok(gathered)
 }
 
+/// Runs `work` in the way that its cost calls for: see the table at the top of this module.
 #[inline]
 pub fn paced<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     if cost < LIGHT { work() } else { run_costly(cost, work) }
@@ -91,7 +93,7 @@ pub fn off_worker_if_heavy<T: Send>(cost: usize, work: impl FnOnce() -> T + Send
         return work();
     }
     runtime::breathe_soon();
-    if cost < HEAVY_COST.load(Relaxed) || MUST_STAY.get() { work() } else { runtime::offload(work) }
+    if cost < HEAVY_COST.load(Relaxed) || PARKING_FORBIDDEN.get() { work() } else { runtime::offload(work) }
 }
 
 /// Lets a caller that holds a mutex, and so must not park, convert values of any size to and from their stored forms.
@@ -99,10 +101,10 @@ pub fn without_parking<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            MUST_STAY.set(self.0);
+            PARKING_FORBIDDEN.set(self.0);
         }
     }
-    let _restore = Restore(MUST_STAY.replace(true));
+    let _restore = Restore(PARKING_FORBIDDEN.replace(true));
     work()
 }
 
@@ -173,7 +175,7 @@ impl Meter {
 }
 
 impl Value {
-    /// Exact only up to what counts as heavy.
+    /// An estimate of the work of reading the value once. Counting stops when the value is known to be heavy.
     #[inline]
     pub fn cost(&self) -> usize {
         match self {

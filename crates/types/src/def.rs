@@ -40,7 +40,7 @@ impl Type {
         self.def
     }
 
-    /// That of its definition.
+    /// The handle of the type's definition.
     pub fn handle(self) -> Handle {
         Handle(self.def.handle)
     }
@@ -76,7 +76,7 @@ impl Type {
         self.parse_into(text, env, &mut value).map(|()| value)
     }
 
-    /// What a domain is over in the end, with the modifier that it was given. Any other type is its own base.
+    /// The base type under any number of domains, with the modifier that it was given. Any other type is its own base.
     #[inline]
     pub fn base(mut self) -> Type {
         while let Kind::Domain(base) = self.def.kind {
@@ -99,14 +99,16 @@ impl Type {
         if let Kind::Multirange(range) = self.def.kind { Some(range.ty()) } else { None }
     }
 
-    /// Those of a row, if they are known before it is computed.
+    /// The fields of a row type, if they are known before a value is computed.
     pub fn fields(self) -> Option<&'static [Field]> {
         self.def.fields()
     }
 
     /// The SQL spelling with the modifier, such as `character varying(10)[]`.
     pub fn full_name(self) -> String {
-        if let Some(element) = self.element().filter(|_| self.is_array()) {
+        if self.is_array()
+            && let Some(element) = self.element()
+        {
             return element.full_name() + "[]";
         }
         let def = self.def();
@@ -204,26 +206,28 @@ pub struct TypeDef {
     pub order: Order,
     /// It is a domain, or its values hold values of one.
     pub has_domain: bool,
-    /// In a variant for a collation: which, and the plain definition.
+    /// Set in a collated variant of a type: the collation's derivation, and the definition without it.
     pub(crate) collated: Option<(crate::Derivation, &'static TypeDef)>,
     /// How many levels of users' types lie within it.
     pub(crate) nesting: u8,
-    pub(crate) io: &'static Io,
-    pub(crate) modifier: Option<&'static Modifier>,
-    /// Names this very definition.
+    pub(crate) io: &'static IoFunctions,
+    pub(crate) modifier: Option<&'static TypmodFunctions>,
+    /// Identifies this definition, as the OID does not: an altered type keeps its OID.
     pub(crate) handle: u64,
 }
 
-/// The text and binary forms. Input overwrites a slot, so that it can reuse its buffer. None sees a NULL.
-pub(crate) struct Io {
+/// A type's I/O functions: PostgreSQL's `typinput`, `typoutput`, `typreceive` and `typsend`. Input overwrites a slot, so that
+/// it can reuse the slot's buffer. None of them is called for a NULL.
+pub(crate) struct IoFunctions {
     pub parse: fn(&'static TypeDef, &str, &dyn Env, &mut Value) -> Result<()>,
     pub print: fn(&TypeDef, &Value, &dyn Env, &mut Vec<u8>) -> Result<()>,
     pub receive: fn(&'static TypeDef, &[u8], &mut Value) -> Result<()>,
     pub send: fn(&TypeDef, &Value, &mut Vec<u8>) -> Result<()>,
 }
 
-/// What the numbers in `numeric(10, 2)` mean.
-pub(crate) struct Modifier {
+/// The functions for a type modifier (typmod), such as the numbers in `numeric(10, 2)`: `encode` packs them into an integer,
+/// `show` prints that, and `fit` pads, rounds or checks a value for it.
+pub(crate) struct TypmodFunctions {
     pub encode: fn(&TypeDef, &[i32]) -> Result<i32>,
     pub show: fn(i32) -> String,
     pub fit: fn(&mut Value, i32, bool) -> Result<()>,
@@ -248,12 +252,12 @@ impl TypeDef {
         if let Kind::Multirange(range) = self.kind { Some(range) } else { self.element }
     }
 
-    /// Those of a row, or of a domain over one.
+    /// The fields of a row type, or of a domain over one.
     pub fn fields(&self) -> Option<&'static [Field]> {
         if let Kind::Row { fields, .. } = self.base().kind { Some(fields) } else { None }
     }
 
-    /// An enum's, in order.
+    /// An enum's labels, in order. Any other type has none.
     pub fn labels(&self) -> &'static [Label] {
         if let Kind::Enum(labels) = self.kind { labels } else { &[] }
     }
@@ -347,7 +351,7 @@ impl TypeDef {
     }
 
     /// Whether `test` holds for this type and for all that it is made of.
-    fn throughout(&self, test: fn(&TypeDef) -> bool, passed: &mut Vec<u64>) -> bool {
+    fn holds_recursively(&self, test: fn(&TypeDef) -> bool, passed: &mut Vec<u64>) -> bool {
         let def = self.base();
         let mut parts = def.fields().unwrap_or_default().iter().map(|field| field.ty.def).chain(def.element);
         if def.fields().is_some() {
@@ -356,24 +360,24 @@ impl TypeDef {
             }
             passed.push(def.handle);
         }
-        test(def) && parts.all(|part| part.throughout(test, passed))
+        test(def) && parts.all(|part| part.holds_recursively(test, passed))
     }
 
     /// Whether SQL may sort and index it.
     pub fn is_ordered(&self) -> bool {
-        self.throughout(|def| def.order != Order::None && def.oid != crate::oid::XID, &mut Vec::new())
+        self.holds_recursively(|def| def.order != Order::None && def.oid != crate::oid::XID, &mut Vec::new())
     }
 
     /// Whether SQL may group and hash it.
     pub fn has_equality(&self) -> bool {
-        self.throughout(|def| def.order != Order::None, &mut Vec::new())
+        self.holds_recursively(|def| def.order != Order::None, &mut Vec::new())
     }
 
     pub fn is_collatable(&self) -> bool {
         self.base().element.map_or(self.category == Category::String, TypeDef::is_collatable)
     }
 
-    /// Whether it is `regclass` or one of its kin.
+    /// Whether it is an object identifier type, such as `regclass` or `regtype`.
     pub fn names_objects(&self) -> bool {
         std::ptr::eq(self.io, &crate::scalar::OBJECT)
     }
@@ -438,7 +442,8 @@ pub(crate) fn send_counted(def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> R
 
 /// The reverse of [`send_counted`].
 pub(crate) fn receive_counted(def: &'static TypeDef, bytes: &mut &[u8]) -> Result<Value> {
-    let (mut value, len) = (Value::Null, i32::from_be_bytes(take(bytes)?));
+    let len = i32::from_be_bytes(take(bytes)?);
+    let mut value = Value::Null;
     if len != -1 {
         def.receive_into(bytes.split_off(..len as usize).ok_or_else(too_short)?, &mut value)?;
     }

@@ -2,7 +2,7 @@
 
 use base::Result;
 
-use crate::def::Io;
+use crate::def::IoFunctions;
 use crate::{Env, Kind, Type, TypeDef, Value};
 
 impl TypeDef {
@@ -45,7 +45,7 @@ fn read(def: &'static TypeDef, slot: &mut Value, read: impl FnOnce(Type, &mut Va
     base.def().fit(slot, base.typmod, false)
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| read(def, slot, |base, slot| base.parse_into(text, env, slot)),
     print: |def, value, env, out| def.base().print(value, env, out),
     receive: |def, bytes, slot| read(def, slot, |base, slot| base.def().receive_into(bytes, slot)),

@@ -61,15 +61,15 @@ static ALL: [Encoding; 28] = [
     encoding("WIN1257", 33, &["windows1257"], Some(&tables::WINDOWS_1257_INIT)),
 ];
 
-/// PostgreSQL has these too.
+/// The encodings that PostgreSQL has and we lack.
 #[rustfmt::skip]
 const UNSUPPORTED: [&str; 14] = [
     "big5", "euccn", "eucjis2004", "eucjp", "euckr", "euctw", "gb18030", "gbk", "johab", "koi8u", "muleinternal",
     "shiftjis2004", "sjis", "uhc",
 ];
 
-/// Case and punctuation do not count in a name.
-fn plain(name: &str) -> String {
+/// Normalizes an encoding's name, in which case and punctuation do not count.
+fn normalized(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
@@ -79,8 +79,8 @@ impl Encoding {
     }
 
     pub fn named(name: &str) -> Result<&'static Encoding> {
-        let wanted = plain(name);
-        match ALL.iter().find(|known| plain(known.name) == wanted || known.aliases.contains(&&*wanted)) {
+        let wanted = normalized(name);
+        match ALL.iter().find(|known| normalized(known.name) == wanted || known.aliases.contains(&&*wanted)) {
             Some(encoding) => Ok(encoding),
             None if UNSUPPORTED.contains(&&*wanted) => Err(Error::unsupported(format_args!("the encoding \"{name}\""))),
             None => Err(error!(INVALID_PARAMETER_VALUE, "invalid encoding name \"{name}\"")),
@@ -98,7 +98,8 @@ impl Encoding {
     }
 
     fn high_half(&self) -> &[Option<char>; 128] {
-        // The tables are the web's, which fill the gaps of Windows's pages with controls, and read ISO's as Windows's.
+        // The tables follow the WHATWG standard, which differs from PostgreSQL in two ways: it fills the gaps of Windows code
+        // pages with control characters, and it reads ISO 8859 as the similar Windows code page.
         let is_iso = self.name.starts_with("LATIN") || self.name.starts_with("ISO");
         let meaning = |byte: u8| match byte {
             ..0xA0 if is_iso => Some(byte.into()),

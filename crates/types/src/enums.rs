@@ -1,8 +1,11 @@
 //! Enums. A value is its label's key: bytes that sort as the labels do, and never change.
+//!
+//! The keys come from fractional indexing: there is a key between any two, so `ALTER TYPE ... ADD VALUE BEFORE` changes no
+//! stored value. Between `[1]` and `[2]` comes `[1, 1]`.
 
 use base::{Error, Result, error};
 
-use crate::def::Io;
+use crate::def::IoFunctions;
 use crate::{TypeDef, Value, string};
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +40,7 @@ fn label_of(def: &TypeDef, value: &Value) -> Option<&'static str> {
     labels.binary_search_by_key(&value.as_bytes(), |label| label.key).ok().map(|found| labels[found].text)
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| read(def, text, slot),
     print: |def, value, _, out| {
         let unknown = || Error::internal(format!("invalid internal value for enum {}", def.sql_name));

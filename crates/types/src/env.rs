@@ -58,7 +58,7 @@ pub trait Env: Send + 'static {
         Err(no_session())
     }
 
-    /// Call in long loops: it lets other work run, and reports cancel requests and time-outs.
+    /// Call this in long loops: it yields to other tasks, and reports cancel requests and time-outs.
     fn breathe(&self) -> Result<()> {
         Ok(())
     }
@@ -93,7 +93,7 @@ pub trait Env: Send + 'static {
         Ok(())
     }
 
-    /// `None` resets it.
+    /// Changes a setting, or resets it if the value is `None`.
     fn set_setting(&mut self, _name: &str, _value: Option<&str>, _local: bool) -> Result<()> {
         Err(no_session())
     }
@@ -173,7 +173,7 @@ pub struct Upcall<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Callee {
-    /// A hosted builtin, by its slot.
+    /// A builtin that is declared in `functions` and implemented in a higher crate, by its slot.
     Builtin(usize),
     /// A function or an aggregate that a user has defined.
     Routine(Oid),

@@ -3,7 +3,7 @@
 use base::{Result, error};
 
 use crate::Value;
-use crate::def::{Io, invalid_binary, is_space, take, too_short};
+use crate::def::{IoFunctions, invalid_binary, is_space, take, too_short};
 use crate::json::{Builder, Jsonb};
 
 pub fn pairs(value: &Value) -> impl Iterator<Item = (&str, Option<&str>)> {
@@ -85,7 +85,7 @@ fn receive_text<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a str>> {
     len.map(|len| crate::string::validate(bytes.split_off(..len).ok_or_else(too_short)?)).transpose()
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| parse(text).map(|value| *slot = value),
     print: |_, value, _, out| print(value, out),
     receive: |_, mut bytes, slot| {

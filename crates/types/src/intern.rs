@@ -1,17 +1,28 @@
-//! The definitions that are made while the server runs: of types, of collations, and of functions.
+//! Interning and epoch-based reclamation of the definitions that are made at run time: types, collations and functions.
 //!
-//! A [`Type`](crate::Type) is a plain pointer to its definition, so that values need no catalog and no counted reference.
+//! A [`Type`](crate::Type) is a plain pointer to its definition, so that values need no catalog and no reference count.
 //! A definition never changes: a changed type is a new definition, and equal ones are made only once.
 //!
-//! Definitions are handed out as `&'static`, and are freed by epoch-based reclamation (Fraser, 2004). Time is divided into
-//! epochs, and a new one begins when enough definitions have piled up. Each definition notes the last epoch in which it
-//! was handed out or pinned, and is freed once every [`Lease`] is of a later epoch. That is sound as long as:
+//! Definitions are handed out as `&'static`, and are freed by epoch-based reclamation (Fraser, "Practical lock-freedom",
+//! 2004).
+//! Time is divided into epochs, and a new one begins when enough possible garbage has piled up. Each definition notes the
+//! last
+//! epoch in which it was handed out or pinned, and is freed once every [`EpochGuard`] is of a later epoch:
 //!
-//! D1. Whoever uses a definition holds a [`Pins`] on it, or a [`Lease`] that they took before they came by it.
-//! D2. A definition that points at another names it as a part, which pins it.
+//! ```text
+//! epoch 7   Session A takes a guard, and copies the pointer to type T out of the catalog, which pins T.
+//!           Session B drops T. The catalog's pin goes, and T notes epoch 7.
+//! epoch 8   B renews its guard. T stays, since A's guard is of epoch 7 and A may still use its pointer.
+//!           A ends its transaction and renews its guard. Nobody is left in epoch 7, so T is freed.
+//! ```
 //!
-//! A session holds a lease, and so does each plan. Between transactions a session drops what it has cached and takes a new
-//! lease. What outlives that is pinned: the types of catalog objects, and of the descriptions of prepared statements. So
+//! That is sound as long as:
+//!
+//! EBR1. Whoever uses a definition holds [`Pins`] on it, or an [`EpochGuard`] that was taken before they got the pointer.
+//! EBR2. A definition that points at another names it as a part, which pins it.
+//!
+//! A session holds a guard, and so does each plan. Between transactions a session drops what it has cached and takes a new
+//! guard. What outlives that is pinned: the types of catalog objects, and of the descriptions of prepared statements. So
 //! no `static` may keep a type, a collation, a function or a compound value that is not built in.
 #![allow(unsafe_code)]
 
@@ -31,11 +42,11 @@ const OVERHEAD_BYTES: usize = 48;
 /// Lower handles are the OIDs of built-in types.
 const FIRST_HANDLE: u64 = 1 << 32;
 
-/// Copies of what the table knows, for sessions to poll.
+/// Copies of the table's state, which sessions can poll without taking its lock.
 static CURRENT_EPOCH: AtomicU64 = AtomicU64::new(0);
 static EPOCH_IS_FULL: AtomicBool = AtomicBool::new(false);
 
-/// Names one definition, and is never given to another.
+/// Identifies one definition. A handle is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle(pub(crate) u64);
 
@@ -53,19 +64,19 @@ pub struct Arena {
 }
 
 impl Arena {
-    /// That of the definition that is being made.
+    /// The handle of the definition that is being made.
     pub fn handle(&self) -> Handle {
         self.handle
     }
 
-    /// The result must go nowhere but into the definition.
+    /// Moves a value into the arena. The reference must be stored nowhere but in the definition.
     pub fn keep<T: Any + Send + Sync>(&mut self, value: T) -> &'static T {
         let block = Arc::new(value);
         let kept = Arc::as_ptr(&block);
         self.blocks.push(block);
         self.bytes += size_of::<T>() + OVERHEAD_BYTES;
         // SAFETY: The block neither moves nor changes, and lives as long as the arena. Only `intern` makes an arena, and
-        // only `sweep` drops one, when by D1 and D2 nobody can reach its definition any more.
+        // only `sweep` drops one, when by EBR1 and EBR2 nobody can reach its definition any more.
         unsafe { &*kept }
     }
 
@@ -90,21 +101,21 @@ struct Entry {
     last_epoch: u64,
 }
 
-struct Table {
+struct InternTable {
     by_identity: HashMap<Arc<str>, Handle>,
     entries: BTreeMap<Handle, Entry>,
     next_handle: u64,
     bytes: usize,
-    /// The table's own lease keeps the current epoch alive.
+    /// The table's own guard, which keeps the current epoch alive.
     current: Lease,
     live_epochs: BTreeSet<u64>,
-    /// Of the definitions that were made or unpinned in the current epoch.
+    /// The size of the definitions that were made or unpinned in the current epoch.
     epoch_bytes: usize,
 }
 
-fn table() -> MutexGuard<'static, Table> {
-    static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(|| {
-        Mutex::new(Table {
+fn table() -> MutexGuard<'static, InternTable> {
+    static TABLE: LazyLock<Mutex<InternTable>> = LazyLock::new(|| {
+        Mutex::new(InternTable {
             by_identity: HashMap::new(),
             entries: BTreeMap::new(),
             next_handle: FIRST_HANDLE,
@@ -117,9 +128,9 @@ fn table() -> MutexGuard<'static, Table> {
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Table {
+impl InternTable {
     fn entry(&mut self, handle: Handle) -> &mut Entry {
-        self.entries.get_mut(&handle).expect("D1: a definition is in use after it was freed")
+        self.entries.get_mut(&handle).expect("EBR1: a definition is in use after it was freed")
     }
 
     fn note_garbage(&mut self, bytes: usize) {
@@ -130,7 +141,7 @@ impl Table {
         }
     }
 
-    /// Takes out the definitions that nobody can reach.
+    /// Removes the definitions that nobody can reach. The caller drops them after unlocking the table.
     fn sweep(&mut self) -> Vec<Entry> {
         let oldest_epoch = *self.live_epochs.first().expect("the current epoch is alive");
         let mut freed = Vec::new();
@@ -248,12 +259,12 @@ impl Drop for Epoch {
     }
 }
 
-/// Keeps alive every definition that anyone comes by from the start of its epoch on.
+/// Keeps alive every definition that anyone obtains from the start of the guard's epoch on.
 #[derive(Clone)]
 pub struct Lease(Arc<Epoch>);
 
 impl Lease {
-    /// One of the current epoch.
+    /// Enters the current epoch.
     pub fn take() -> Lease {
         table().current.clone()
     }
@@ -263,7 +274,7 @@ impl Lease {
         self.0.0
     }
 
-    /// If not, it keeps memory from being freed.
+    /// Whether the guard is of the current epoch. An older guard keeps memory from being freed.
     #[inline]
     pub fn is_current(&self) -> bool {
         self.epoch() == current_epoch()
@@ -275,7 +286,7 @@ pub fn current_epoch() -> u64 {
     CURRENT_EPOCH.load(Relaxed)
 }
 
-/// Begins a new epoch if enough has piled up. The caller must then see to it that the holders of leases renew them.
+/// Begins a new epoch if enough has piled up. The caller must then make the holders of guards renew them.
 #[inline]
 pub fn advance_epoch_if_full() -> bool {
     if !EPOCH_IS_FULL.load(Relaxed) || !EPOCH_IS_FULL.swap(false, Relaxed) {
@@ -287,7 +298,7 @@ pub fn advance_epoch_if_full() -> bool {
     table.epoch_bytes = 0;
     CURRENT_EPOCH.store(epoch, Relaxed);
     let ended = std::mem::replace(&mut table.current, Lease(Arc::new(Epoch(epoch))));
-    // The end of an epoch locks the table.
+    // Dropping an epoch's last guard locks the table, so the table must be unlocked first.
     drop(table);
     drop(ended);
     true
@@ -306,7 +317,7 @@ mod tests {
         assert!(advance_epoch_if_full());
     }
 
-    /// They may hold leases too.
+    /// Waits for other tests to drop their guards of earlier epochs.
     fn wait_for_other_tests() {
         while table().live_epochs.len() > 1 {
             std::thread::sleep(std::time::Duration::from_millis(10));

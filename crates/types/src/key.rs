@@ -1,8 +1,21 @@
-//! The key form: bytes that sort as the values do.
+//! Order-preserving (memcomparable) keys: bytes that `memcmp` sorts as SQL sorts the values. MyRocks and CockroachDB encode
+//! index keys in the same way. It lets the B+tree and the sorter compare keys without knowing any types.
 //!
-//! K1. No column's encoding is a prefix of another's, so columns concatenate, and anything may follow them.
-//! K2. A value's first byte is neither [`NULL_FIRST`] nor [`NULL_LAST`], in either direction.
-//! K3. The form depends on the [`Order`] alone, so a `bigint` can bound an index on an `integer`.
+//! ```text
+//! -300   7D FE D4       an integer is one byte for its sign and length, then its significant bytes, big-endian
+//!   -1   7F
+//!    0   80
+//!    5   81 05
+//!  300   82 01 2C
+//! 'ab'   40 61 62 00    text ends with a zero, so it sorts before 'abc' whatever column follows
+//! NULL   00 or FF       for NULLS FIRST or NULLS LAST
+//! ```
+//!
+//! A key of several columns is their encodings one after another. A descending column has every bit inverted.
+//!
+//! KEY1. No column's encoding is a prefix of another's, so columns concatenate, and anything may follow them.
+//! KEY2. A value's first byte is neither [`NULL_FIRST`] nor [`NULL_LAST`], in either direction.
+//! KEY3. The encoding depends on the [`Order`] alone, so a `bigint` can bound an index on an `integer`.
 
 use crate::cost::off_worker_if_heavy;
 use crate::order::float_rank;
@@ -10,8 +23,9 @@ use crate::{Order, Value};
 
 pub const NULL_FIRST: u8 = 0x00;
 pub const NULL_LAST: u8 = 0xFF;
-/// Opens the forms whose own first byte could be anything.
+/// Precedes every encoding whose own first byte could be anything, to keep KEY2.
 const PRESENT: u8 = 0x40;
+/// The first byte of the integer zero. A positive integer adds its length, and a negative one subtracts its length plus one.
 const ZERO: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +55,7 @@ impl KeyColumn {
         if self.descending {
             invert(&mut out[start..]);
         }
+        debug_assert!(!matches!(out[start], NULL_FIRST | NULL_LAST), "KEY2: a value's key starts as a NULL's does");
     }
 
     /// Whether no two values share a key, so that [`decode`](Self::decode) can give the value back.
@@ -81,10 +96,12 @@ impl KeyColumn {
 }
 
 pub(crate) fn invert(bytes: &mut [u8]) {
-    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+    for byte in bytes {
+        *byte = !*byte;
+    }
 }
 
-/// The sign and the length in one byte, then only the bytes that matter.
+/// Appends an integer: its sign and length in one byte, then only the significant bytes.
 #[inline]
 pub(crate) fn put_int(n: i64, out: &mut Vec<u8>) {
     let len = 8 - (n ^ (n >> 63)).leading_zeros() as u8 / 8;
@@ -95,6 +112,7 @@ pub(crate) fn put_int(n: i64, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
+/// Appends a byte string and a terminating zero. The bytes 00 and 01 are escaped as 01 01 and 01 02, which keeps their order.
 fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     for &byte in bytes {
         if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
@@ -102,7 +120,7 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(0);
 }
 
-/// For the forms that take more work than a copy. A large value parks the task.
+/// Like [`put_other`], for encodings that take more work than a copy. A large value parks the task.
 fn put_paced(order: Order, value: &Value, out: &mut Vec<u8>) {
     off_worker_if_heavy(value.cost(), || put_other(order, value, out));
 }
@@ -139,7 +157,7 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
             for bound in range.bounds.iter().flatten() {
                 out.push((1 + bound.infinity()) as u8);
                 KeyColumn::ascending(range.subtype().order).encode(&bound.value, out);
-                out.push((1 + bound.nudge()) as u8);
+                out.push((1 + bound.offset_from_value()) as u8);
             }
         }
         Value::Bytes(bytes) => put_bytes(bytes, out),
@@ -150,7 +168,9 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
                 column.encode(item, out);
             }
             out.push(0);
-            array.shape().for_each(|n| put_int(n.into(), out));
+            for n in array.shape() {
+                put_int(n.into(), out);
+            }
         }
         Value::Record(record) => {
             // NULLs at the end are left out, so that adding an attribute to a type changes no key.

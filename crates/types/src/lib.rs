@@ -1,7 +1,14 @@
 //! SQL values and types.
 //!
-//! A [`Value`] knows only its physical shape. Its SQL [`Type`] is known statically, and leads to the one [`TypeDef`]
-//! that says how such values are read, written, ordered and hashed. [`row`] and [`key`] are the stored forms.
+//! A [`Value`] knows only its physical representation: a `date` and a `bigint` are both `Value::Int`. Its SQL [`Type`] is
+//! known
+//! statically, and leads to the one [`TypeDef`] that says how such values are read, written, ordered and hashed.
+//!
+//! | Form | Used for | Where |
+//! | --- | --- | --- |
+//! | Text and binary | Clients and COPY | Each type's input, output, receive and send functions |
+//! | Row | Tables and temporary files | [`row`] |
+//! | Key | Indexes and sorting | [`key`] |
 
 mod array;
 pub mod bits;
@@ -20,15 +27,17 @@ mod intern;
 pub mod json;
 pub mod jsonpath;
 pub mod key;
-pub mod letters;
+
 mod money;
 pub mod network;
 mod numeric;
 mod order;
+#[cfg(test)]
+mod property_tests;
 mod random;
 mod range;
 mod record;
-pub mod regex;
+
 pub mod row;
 pub mod scalar;
 pub mod search;
@@ -46,13 +55,13 @@ pub use buffer::{Bytes, Text};
 pub use builtin::{all, by_name, lookup, oid};
 pub use collation::{Collation, CollationSpec, Derivation};
 pub use cost::{MAX_VALUE_BYTES, check_size};
+pub use ctype::{self as letters, Letters};
 pub use datetime::Interval;
 pub use def::{Category, Field, Kind, Type, TypeDef};
 pub use encoding::Encoding;
 pub use enums::{Label, key_between};
 pub use env::{Callee, Env, Format, ObjectKind, PlainEnv, Rows, Upcall, Upcalls};
 pub use intern::{Arena, Handle, Lease, Pins, advance_epoch_if_full, current_epoch, intern, interned_bytes};
-pub use letters::Letters;
 pub use numeric::{Decimal, Numeric};
 pub use order::Order;
 pub use random::Random;

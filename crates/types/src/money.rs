@@ -3,16 +3,19 @@
 use base::{Result, error};
 
 use crate::TypeDef;
-use crate::def::{Io, is_space};
+use crate::def::{IoFunctions, is_space};
 use crate::scalar::{INT, print_fmt, send_int};
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| parse(def, text).map(|cents| slot.set_int(cents)),
     print: |_, value, _, out| {
         let cents = value.as_int().unsigned_abs();
         out.extend_from_slice(if value.as_int() < 0 { b"-$" } else { b"$" });
         for (i, group) in (cents / 100).to_string().as_bytes().rchunks(3).rev().enumerate() {
-            out.extend((i > 0).then_some(b',').iter().chain(group));
+            if i > 0 {
+                out.push(b',');
+            }
+            out.extend_from_slice(group);
         }
         print_fmt(format_args!(".{:02}", cents % 100), out);
         Ok(())

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use base::{Result, bail, error};
 
-use crate::def::{Io, exact, invalid_binary, take, trim};
+use crate::def::{IoFunctions, exact, invalid_binary, take, trim};
 use crate::scalar::{print_fmt, send_int};
 use crate::string::put_hex;
 use crate::{TypeDef, Value, oid};
@@ -63,8 +63,11 @@ impl Inet {
     fn parse_v6(text: &str, prefix: Option<u8>) -> Option<Inet> {
         // A network may leave out the zeros at the end of an embedded IPv4 address.
         let padded = |zeros: &str| format!("{text}{zeros}").parse::<Ipv6Addr>().ok();
-        let address =
-            padded("").or_else(|| [".0", ".0.0"].into_iter().filter(|_| text.contains('.')).find_map(padded))?;
+        let address = match padded("") {
+            Some(address) => address,
+            None if text.contains('.') => padded(".0").or_else(|| padded(".0.0"))?,
+            None => return None,
+        };
         Some(Inet { width: 128, address: address.into(), prefix: prefix.unwrap_or(128) })
     }
 
@@ -72,19 +75,17 @@ impl Inet {
         let mut octets =
             match text.strip_prefix("0x").or(text.strip_prefix("0X")).filter(|hex| is_cidr && !hex.is_empty()) {
                 Some(hex) => crate::string::parse_hex(&format!("{hex}{}", &"0"[..hex.len() % 2])).ok()?,
-                None => text
-                    .strip_suffix('.')
-                    .filter(|_| !is_cidr)
-                    .unwrap_or(text)
-                    .split('.')
-                    .map(decimal)
-                    .collect::<Option<_>>()?,
+                None => {
+                    let dotted = if is_cidr { text } else { text.strip_suffix('.').unwrap_or(text) };
+                    dotted.split('.').map(decimal).collect::<Option<_>>()?
+                }
             };
         let given = u8::try_from(octets.len()).ok().filter(|&count| count <= 4)? * 8;
         let prefix = match (prefix, octets[0]) {
             (Some(prefix), _) => Some(prefix).filter(|prefix| is_cidr || prefix / 8 <= given / 8)?,
-            (None, _) if !is_cidr => Some(32).filter(|_| given == 32)?,
-            // By the classes that networks once had.
+            (None, _) if !is_cidr && given == 32 => 32,
+            (None, _) if !is_cidr => return None,
+            // A `cidr` without a prefix gets that of its class, as in classful addressing.
             (None, 224) if given == 8 => 4,
             (None, 240..) => 32,
             (None, 192..224) => given.max(24),
@@ -110,7 +111,7 @@ impl Inet {
 }
 
 fn decimal(digits: &str) -> Option<u8> {
-    digits.parse().ok().filter(|_| !digits.starts_with('+'))
+    if digits.starts_with('+') { None } else { digits.parse().ok() }
 }
 
 /// `Bytes` that sort as SQL does: the family, the network, the prefix, and then the whole address.
@@ -137,7 +138,7 @@ impl fmt::Display for Inet {
 const V4: u8 = 2;
 const V6: u8 = 3;
 
-pub(crate) static INET: Io = Io {
+pub(crate) static INET: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| {
         let inet = Inet::parse(text, def.oid == oid::CIDR).ok_or_else(|| def.invalid_text(text))?;
         if def.oid == oid::CIDR && inet != inet.network() {
@@ -182,10 +183,10 @@ pub fn widen_mac(mac: i64) -> i64 {
 }
 
 fn parse_mac(def: &TypeDef, text: &str) -> Result<i64> {
-    let joint = text.chars().find(|c| ":-.".contains(*c)).unwrap_or(':');
-    let groups: Vec<_> = trim(text).split(joint).collect();
-    let hex = |group: &str| i64::from_str_radix(group, 16).ok().filter(|_| !group.starts_with(['+', '-']));
-    let is_grouped = match (groups.len(), joint) {
+    let separator = text.chars().find(|c| ":-.".contains(*c)).unwrap_or(':');
+    let groups: Vec<_> = trim(text).split(separator).collect();
+    let hex = |group: &str| if group.starts_with(['+', '-']) { None } else { i64::from_str_radix(group, 16).ok() };
+    let is_grouped = match (groups.len(), separator) {
         (6, ':' | '-') => {
             let octets = groups
                 .iter()
@@ -200,17 +201,23 @@ fn parse_mac(def: &TypeDef, text: &str) -> Result<i64> {
         (1, _) | (2, ':' | '-') | (3, '.' | '-') => groups.iter().all(|group| group.len() == 12 / groups.len()),
         _ => false,
     };
-    hex(&groups.concat()).filter(|_| is_grouped).ok_or_else(|| def.invalid_text(text))
+    if !is_grouped {
+        return Err(def.invalid_text(text));
+    }
+    hex(&groups.concat()).ok_or_else(|| def.invalid_text(text))
 }
 
 /// Pairs of digits, any of which may be followed by the one kind of separator.
 fn parse_long_mac(text: &str) -> Option<i64> {
-    let joint = text.chars().find(|c| ":-.".contains(*c)).unwrap_or(':');
+    let separator = text.chars().find(|c| ":-.".contains(*c)).unwrap_or(':');
     let (mut rest, mut octets) = (trim(text), Vec::new());
     while !rest.is_empty() && octets.len() <= 8 {
         let (pair, after) = rest.split_at_checked(2)?;
-        octets.push(u8::from_str_radix(pair, 16).ok().filter(|_| !pair.starts_with('+'))?);
-        rest = after.strip_prefix(joint).unwrap_or(after);
+        if pair.starts_with('+') {
+            return None;
+        }
+        octets.push(u8::from_str_radix(pair, 16).ok()?);
+        rest = after.strip_prefix(separator).unwrap_or(after);
     }
     long_mac(&octets)
 }
@@ -223,19 +230,21 @@ fn long_mac(octets: &[u8]) -> Option<i64> {
     }
 }
 
-pub(crate) static MAC: Io = Io {
+pub(crate) static MAC: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| parse_mac(def, text).map(|mac| slot.set_int(mac)),
     print: |def, value, _, out| {
         let octets = &value.as_int().to_be_bytes()[8 - def.len as usize..];
         put_hex(&octets[..1], out);
-        octets[1..].iter().for_each(|octet| print_fmt(format_args!(":{octet:02x}"), out));
+        for octet in &octets[1..] {
+            print_fmt(format_args!(":{octet:02x}"), out);
+        }
         Ok(())
     },
     receive: |_, bytes, slot| exact::<6>(bytes).map(|octets| slot.set_int(from_octets(&octets))),
     send: send_int,
 };
 
-pub(crate) static LONG_MAC: Io = Io {
+pub(crate) static LONG_MAC: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| parse_long_mac(text).map(|mac| slot.set_int(mac)).ok_or_else(|| def.invalid_text(text)),
     receive: |_, bytes, slot| long_mac(bytes).map(|mac| slot.set_int(mac)).ok_or_else(invalid_binary),
     ..MAC

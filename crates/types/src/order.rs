@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 use crate::json::{self, Jsonb};
 use crate::{Array, Letters, Record, Value};
 
+/// A sort order with its equality and hash: what a B-tree and a hash operator class give a type in PostgreSQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     /// SQL cannot compare these values.
@@ -19,9 +20,9 @@ pub enum Order {
     Numeric,
     /// By code point.
     Text,
-    /// Text whose trailing blanks do not count.
+    /// Text whose trailing blanks do not count, as in `char(n)`.
     PaddedText,
-    /// Text as it is in lower case.
+    /// Text compared in lower case, as in `citext`.
     Caseless,
     /// Text by a language's rules.
     Collated {
@@ -62,7 +63,8 @@ impl Order {
                 collation.compare(self.significant(a), self.significant(b.as_str()))
             }
             (Value::Text(a), _) if let Order::CollatedCaseless(collation) = self => {
-                let (a, b) = (Letters::Simple.lower(a), Letters::Simple.lower(b.as_str()));
+                let a = Letters::Simple.lower(a);
+                let b = Letters::Simple.lower(b.as_str());
                 collation.compare_linguistically(&a, &b).then_with(|| a.cmp(&b))
             }
             (Value::Text(a), _) if self == Order::Caseless => lowered(a).cmp(lowered(b.as_str())),
@@ -90,10 +92,18 @@ impl Order {
             {
                 collation.sort_key(self.significant(text)).hash(state);
             }
-            Value::Text(text) if self.uncollated() == Order::Caseless => lowered(text).for_each(|c| c.hash(state)),
+            Value::Text(text) if self.uncollated() == Order::Caseless => {
+                for c in lowered(text) {
+                    c.hash(state);
+                }
+            }
             Value::Text(text) => self.significant(text).hash(state),
             Value::Bytes(_) if self == Order::Jsonb => json::hash(Jsonb::of(value), state),
-            Value::Range(range) => range.values().for_each(|end| range.subtype().hash(end, state)),
+            Value::Range(range) => {
+                for end in range.values() {
+                    range.subtype().hash(end, state);
+                }
+            }
             Value::Bytes(bytes) => bytes[..].hash(state),
             Value::Interval(span) => span.span_micros().hash(state),
             Value::Array(array) => {
@@ -102,7 +112,11 @@ impl Order {
                     order.hash(item, state);
                 }
             }
-            Value::Record(record) => record.fields().for_each(|(def, field)| def.hash(field, state)),
+            Value::Record(record) => {
+                for (def, field) in record.fields() {
+                    def.hash(field, state);
+                }
+            }
         }
     }
 
@@ -116,7 +130,8 @@ fn lowered(text: &str) -> impl Iterator<Item = char> {
     text.chars().map(|c| Letters::Simple.lower_char(c))
 }
 
-/// An integer that orders as the float does in SQL.
+/// An integer that orders as the float does in SQL. A positive float gets its sign bit set, and a negative one has all its
+/// bits inverted. Adding zero turns -0 into 0.
 pub(crate) fn float_rank(x: f64) -> u64 {
     if x.is_nan() {
         return u64::MAX;

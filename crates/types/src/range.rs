@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use base::{Error, Result, bail, error};
 
-use crate::def::{Io, invalid_binary, is_space, receive_counted, send_counted, take, trim};
+use crate::def::{IoFunctions, invalid_binary, is_space, receive_counted, send_counted, take, trim};
 use crate::record::{put_quoted, read_quoted};
 use crate::{Array, Env, Kind, TypeDef, Value, datetime, oid};
 
@@ -45,13 +45,13 @@ impl Bound {
         Bound { value: self.value.clone(), inclusive: !self.inclusive, is_lower: !self.is_lower }
     }
 
-    /// Which end of the line it is at, if either.
+    /// -1 for an unbounded lower end, 1 for an unbounded upper end, and 0 for a finite bound.
     pub(crate) fn infinity(&self) -> i8 {
         if self.value.is_null() { -self.inward() } else { 0 }
     }
 
-    /// Which side of its value it is on, if either.
-    pub(crate) fn nudge(&self) -> i8 {
+    /// Where the bound lies relative to its value: 0 if inclusive, 1 (just above) for `(5,` and -1 (just below) for `,5)`.
+    pub(crate) fn offset_from_value(&self) -> i8 {
         if self.inclusive { 0 } else { self.inward() }
     }
 
@@ -65,7 +65,7 @@ impl Range {
         Range { def, bounds: None }
     }
 
-    /// Checks the bounds, and makes those of a discrete type `[)`.
+    /// Checks the bounds, and brings those of a discrete type into the canonical form `[)`: `[1,3]` becomes `[1,4)`.
     pub fn new(def: &'static TypeDef, lower: Bound, upper: Bound) -> Result<Range> {
         let (mut range, mut bounds) = (Range::empty(def), [lower, upper]);
         let [lower, upper] = &bounds;
@@ -89,7 +89,7 @@ impl Range {
     /// Orders any two bounds of this type of range.
     pub fn order(&self, a: &Bound, b: &Bound) -> Ordering {
         let by_value = || self.subtype().compare(&a.value, &b.value);
-        a.infinity().cmp(&b.infinity()).then_with(by_value).then(a.nudge().cmp(&b.nudge()))
+        a.infinity().cmp(&b.infinity()).then_with(by_value).then(a.offset_from_value().cmp(&b.offset_from_value()))
     }
 
     pub fn compare(&self, other: &Range) -> Ordering {
@@ -99,7 +99,7 @@ impl Range {
         }
     }
 
-    /// Whether `lower` takes up just where `upper` leaves off.
+    /// Whether two bounds are adjacent: `lower` starts exactly where `upper` ends.
     pub fn meet(&self, upper: &Bound, lower: &Bound) -> bool {
         upper.inclusive != lower.inclusive && self.subtype().compare(&upper.value, &lower.value).is_eq()
     }
@@ -107,11 +107,11 @@ impl Range {
     /// The union of any ranges of the type `def`, as a multirange.
     pub fn gather(def: &'static TypeDef, ranges: impl IntoIterator<Item = Range>) -> Value {
         let mut spans: Vec<_> = ranges.into_iter().filter_map(|range| range.bounds).collect();
-        let ruler = Range::empty(def);
-        spans.sort_by(|a, b| ruler.order(&a[0], &b[0]));
+        let comparator = Range::empty(def);
+        spans.sort_by(|a, b| comparator.order(&a[0], &b[0]));
         spans.dedup_by(|[lower, upper], [_, reached]| {
-            let joins = ruler.order(lower, reached).is_le() || ruler.meet(reached, lower);
-            if joins && ruler.order(upper, reached).is_gt() {
+            let joins = comparator.order(lower, reached).is_le() || comparator.meet(reached, lower);
+            if joins && comparator.order(upper, reached).is_gt() {
                 *reached = upper.clone();
             }
             joins
@@ -124,7 +124,7 @@ impl Range {
         self.bounds.as_ref().map_or(flag::EMPTY, |[lower, upper]| of(lower) | of(upper) << 1)
     }
 
-    /// Those of the bounds that are finite.
+    /// The values of the finite bounds.
     pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
         self.bounds.iter().flatten().map(|bound| &bound.value).filter(|value| !value.is_null())
     }
@@ -179,14 +179,16 @@ fn read(def: &'static TypeDef, rest: &mut &str, env: &dyn Env, malformed: &dyn F
         Ok::<_, Error>(matches!(first, Some('[' | ']')))
     };
     let bound = |rest: &mut &str| read_quoted(rest, ",)]").ok_or_else(|| malformed("Unexpected end of input."));
-    let (lower_inclusive, lower) = (mark(rest, &['[', '('], "Missing left parenthesis or bracket.")?, bound(rest)?);
+    let lower_inclusive = mark(rest, &['[', '('], "Missing left parenthesis or bracket.")?;
+    let lower = bound(rest)?;
     mark(rest, &[','], "Missing comma after lower bound.")?;
-    let (upper, upper_inclusive) = (bound(rest)?, mark(rest, &[']', ')'], "Too many commas.")?);
+    let upper = bound(rest)?;
+    let upper_inclusive = mark(rest, &[']', ')'], "Too many commas.")?;
     let value = |text: Option<String>| text.map_or(Ok(Value::Null), |text| subtype_of(def).parse(&text, env));
     Range::new(def, Bound::lower(value(lower)?, lower_inclusive), Bound::upper(value(upper)?, upper_inclusive))
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let malformed =
             |detail: &str| error!(INVALID_TEXT_REPRESENTATION, "malformed range literal: \"{text}\"").detail(detail);
@@ -222,7 +224,7 @@ pub(crate) static IO: Io = Io {
     },
 };
 
-pub(crate) static MULTI_IO: Io = Io {
+pub(crate) static MULTI_IO: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let malformed = |detail: &str| {
             error!(INVALID_TEXT_REPRESENTATION, "malformed multirange literal: \"{text}\"").detail(detail)
@@ -248,7 +250,9 @@ pub(crate) static MULTI_IO: Io = Io {
     print: |def, value, env, out| {
         out.push(b'{');
         for (i, range) in value.as_array().items.iter().enumerate() {
-            out.extend((i > 0).then_some(b','));
+            if i > 0 {
+                out.push(b',');
+            }
             range_of(def).print(range, env, out)?;
         }
         out.push(b'}');

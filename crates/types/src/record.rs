@@ -2,7 +2,7 @@
 
 use base::{Oid, Result, bail, error};
 
-use crate::def::{Io, invalid_binary, is_space, receive_counted, send_counted, take, trim};
+use crate::def::{IoFunctions, invalid_binary, is_space, receive_counted, send_counted, take, trim};
 use crate::{Env, Field, TypeDef, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,9 @@ impl Record {
 
 /// Reads a field, or a range's bound, up to one of `ends`. Nothing at all is NULL. `None` if the text ends first.
 pub(crate) fn read_quoted(rest: &mut &str, ends: &str) -> Option<Option<String>> {
-    let (mut text, mut quoted, mut chars) = (None::<String>, false, rest.chars());
+    let mut text = None::<String>;
+    let mut quoted = false;
+    let mut chars = rest.chars();
     loop {
         *rest = chars.as_str();
         let c = chars.next()?;
@@ -65,7 +67,7 @@ fn read_fields(def: &'static TypeDef, mut read: impl FnMut(usize, &Field) -> Res
     Ok(Record { def, values: values.collect::<Result<_>>()? }.into())
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let malformed =
             |detail| error!(INVALID_TEXT_REPRESENTATION, "malformed record literal: \"{text}\"").detail(detail);
@@ -91,7 +93,9 @@ pub(crate) static IO: Io = Io {
         base::stack::check()?;
         out.push(b'(');
         for (i, (def, field)) in value.as_record().fields().enumerate() {
-            out.extend((i > 0).then_some(b','));
+            if i > 0 {
+                out.push(b',');
+            }
             put_quoted(def, field, "()", env, out)?;
         }
         out.push(b')');

@@ -1,7 +1,18 @@
-//! The row form: a column count, then a tag and a payload for each column.
+//! The row format: how a tuple is stored in a table or a temporary file.
 //!
-//! Tags make a row readable without its schema, so adding and dropping columns rewrites nothing. Integers and floats
-//! take their type's full width, so changing one never resizes the row.
+//! A row is a varint count of columns, then a one-byte tag and a payload for each column. Like SQLite's record format, and
+//! unlike PostgreSQL's heap tuple, it describes itself and has no alignment padding. `(7::int4, 'hi', NULL, 1.50)` is:
+//!
+//! ```text
+//! 04                  four columns
+//! 04 07 00 00 00      INT32, little-endian
+//! 82 68 69            SHORT_TEXT + 2, and the two bytes
+//! 00                  NULL
+//! 0F 02 96 00 00 00   DECIMAL32: scale 2, coefficient 150
+//! ```
+//!
+//! Tags let a reader skip columns without the schema, so adding and dropping columns rewrites nothing. Integers and floats
+//! take their type's full width, so updating one never resizes the row.
 //!
 //! Converting a large array or record parks the task: see [`crate::cost`].
 
@@ -26,7 +37,7 @@ mod tag {
     pub const DECIMAL32: u8 = 15;
     pub const DECIMAL64: u8 = 16;
 
-    // These have a counted payload.
+    // The payload of each of the following tags starts with its length, as a varint.
     pub const TEXT: u8 = 8;
     /// A count of trailing blanks, and the text before them.
     pub const PADDED_TEXT: u8 = 9;
@@ -35,7 +46,7 @@ mod tag {
     pub const ARRAY: u8 = 12;
     pub const RECORD: u8 = 13;
     pub const RANGE: u8 = 14;
-    /// From here up: text, with its length in the tag.
+    /// This tag and all higher ones are short text, whose length is the tag minus this.
     pub const SHORT_TEXT: u8 = 128;
 
     /// The size of the payload, if the tag tells it.
@@ -58,10 +69,12 @@ mod tag {
 pub fn encode(defs: &[&TypeDef], values: &[Value], out: &mut Vec<u8>) {
     debug_assert_eq!(defs.len(), values.len());
     put_count(values.len(), out);
-    defs.iter().zip(values).for_each(|(def, value)| put_column(def, value, out));
+    for (def, value) in defs.iter().zip(values) {
+        put_column(def, value, out);
+    }
 }
 
-/// A column to decode.
+/// A column to decode, and the register that receives it.
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub column: usize,
@@ -74,6 +87,7 @@ pub struct Wanted {
 #[inline]
 pub fn decode(row: &[u8], wanted: &[Wanted], registers: &mut [Value]) -> Result<usize> {
     let mut reader = RowReader::new(row)?;
+    debug_assert!(wanted.is_sorted_by(|a, b| a.column < b.column), "columns are decoded in order");
     let count = reader.remaining();
     let mut next = 0;
     for &Wanted { column, register, def } in wanted {
@@ -158,7 +172,10 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
                 out.put_u32(dim.len as u32);
                 out.put_u32(dim.lower as u32);
             }
-            array.items.iter().for_each(|item| put_column(def.item().unwrap_or(array.element), item, out));
+            let element = def.item().unwrap_or(array.element);
+            for item in &array.items {
+                put_column(element, item, out);
+            }
         }),
         Value::Record(record) => put_compound(tag::RECORD, value, out, |out| {
             if def.fields().is_none() {
@@ -181,13 +198,15 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
                 out.put_varint(range.def.handle);
             }
             out.push(range.flags());
-            range.values().for_each(|end| put_column(range.subtype(), end, out));
+            for end in range.values() {
+                put_column(range.subtype(), end, out);
+            }
         }),
         Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) => put_column(def, value, out),
     }
 }
 
-/// The type at each place of a stored record, or `None` where an attribute was dropped.
+/// The type at each position of a stored record, or `None` where an attribute was dropped.
 fn stored_fields(def: &TypeDef) -> impl Iterator<Item = Option<&'static TypeDef>> + use<> {
     let (fields, dropped) =
         if let Kind::Row { fields, dropped } = def.kind { (fields, dropped) } else { (&[][..], &[][..]) };
@@ -199,7 +218,7 @@ fn put_compound(tag: u8, value: &Value, out: &mut Vec<u8>, payload: impl FnOnce(
     off_worker_if_heavy(value.cost(), || put_nested(tag, out, payload));
 }
 
-/// Writes a counted payload whose length is known only afterwards.
+/// Writes a length-prefixed payload whose length is known only afterwards: the length is appended, then rotated to the front.
 fn put_nested(tag: u8, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>)) {
     out.push(tag);
     let start = out.len();
@@ -229,7 +248,7 @@ impl<'a> RowReader<'a> {
         self.remaining
     }
 
-    /// Passes so many columns.
+    /// Skips this many columns.
     #[inline(always)]
     pub fn skip(&mut self, columns: usize) -> Result<()> {
         let columns = columns.min(self.remaining);
@@ -339,7 +358,7 @@ fn compare_text(tag: u8, mut bytes: Reader, order: Order, other: &[u8]) -> Optio
     Some(own.first().cmp(&other.first()).then_with(|| own.cmp(other)))
 }
 
-/// Gives what follows the column.
+/// Decodes one column into `slot`, and returns the bytes that follow it.
 #[inline(always)]
 fn read_column<'a>(column: &'a [u8], def: &'static TypeDef, slot: &mut Value) -> Result<&'a [u8]> {
     let mut bytes = Reader::new(column);
@@ -411,7 +430,8 @@ fn read_compound(tag: u8, mut bytes: Reader, def: &'static TypeDef) -> Result<Va
     })
 }
 
-/// Only a value of a pseudo-type names its type, and only temporary files hold those.
+/// Reads the type that a value of a pseudo-type, such as an anonymous record, is stored with. Only temporary files hold
+/// those.
 fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
     let handle = bytes.varint()?;
     let builtin = u32::try_from(handle).ok().and_then(|oid| crate::lookup(base::Oid(oid)));

@@ -4,10 +4,10 @@ use std::io::Write;
 
 use base::{Error, Lsn, Oid, Result, bail, error};
 
-use crate::def::{Io, exact, trim};
+use crate::def::{IoFunctions, exact, trim};
 use crate::{ObjectKind, TypeDef, Value, oid};
 
-pub(crate) static BOOL: Io = Io {
+pub(crate) static BOOL: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| {
         *slot = parse_bool(trim(text)).ok_or_else(|| def.invalid_text(text))?.into();
         Ok(())
@@ -31,7 +31,7 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     (truth != falsity).then_some(truth)
 }
 
-pub(crate) static INT: Io = Io {
+pub(crate) static INT: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| {
         let n = parse_integer(text).ok_or_else(|| def.invalid_text(text))?;
         let limit = 1i128 << (def.len * 8 - 1);
@@ -109,7 +109,7 @@ pub(crate) fn is_digit_run(text: &str, radix: u32) -> bool {
     text.split('_').all(|group| !group.is_empty() && group.chars().all(|c| c.is_digit(radix)))
 }
 
-/// Saturates, which puts the result outside every integer type.
+/// Parses an integer in any radix. One that is too long saturates, which puts it outside every integer type.
 #[inline]
 fn parse_integer(text: &str) -> Option<i128> {
     if let Ok(n) = text.parse::<i64>() {
@@ -117,7 +117,10 @@ fn parse_integer(text: &str) -> Option<i128> {
     }
     let (negative, rest) = split_sign(trim(text));
     let (radix, digits) = split_radix(rest);
-    let values = is_digit_run(digits, radix).then_some(digits)?.chars().filter_map(|c| c.to_digit(radix));
+    if !is_digit_run(digits, radix) {
+        return None;
+    }
+    let values = digits.chars().filter_map(|c| c.to_digit(radix));
     let n = values.fold(0i128, |n, digit| n.saturating_mul(radix.into()).saturating_add(digit.into()));
     Some(if negative { -n } else { n })
 }
@@ -132,7 +135,7 @@ fn parse_unsigned(def: &TypeDef, text: &str) -> Result<i64> {
     Ok(n.rem_euclid(modulus) as i64)
 }
 
-pub(crate) static UNSIGNED: Io = Io {
+pub(crate) static UNSIGNED: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| parse_unsigned(def, text).map(|n| slot.set_int(n)),
     print: |_, value, _, out| {
         print_int(value.as_int() as u64, out);
@@ -158,7 +161,7 @@ fn object_kind(def: &TypeDef) -> ObjectKind {
     }
 }
 
-pub(crate) static OBJECT: Io = Io {
+pub(crate) static OBJECT: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         slot.set_int(match text {
             "-" => 0,
@@ -179,7 +182,7 @@ pub(crate) static OBJECT: Io = Io {
     ..UNSIGNED
 };
 
-pub(crate) static TID: Io = Io {
+pub(crate) static TID: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| {
         let parts = || {
             let (block, item) = trim(text).strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
@@ -194,9 +197,10 @@ pub(crate) static TID: Io = Io {
     ..UNSIGNED
 };
 
-pub(crate) static LSN: Io = Io {
+pub(crate) static LSN: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| {
-        let half = |hex: &str| u32::from_str_radix(hex, 16).ok().filter(|_| hex.len() <= 8 && !hex.starts_with('+'));
+        let half =
+            |hex: &str| if hex.len() > 8 || hex.starts_with('+') { None } else { u32::from_str_radix(hex, 16).ok() };
         let halves = text.split_once('/').and_then(|(high, low)| half(high).zip(half(low)));
         let (high, low) = halves.ok_or_else(|| def.invalid_text(text))?;
         slot.set_int(i64::from(high) << 32 | i64::from(low));
@@ -209,7 +213,7 @@ pub(crate) static LSN: Io = Io {
     ..UNSIGNED
 };
 
-pub(crate) static FLOAT: Io = Io {
+pub(crate) static FLOAT: IoFunctions = IoFunctions {
     parse: |def, text, _, slot| {
         let number = trim(text);
         let parsed = if def.len == 4 { number.parse::<f32>().map(f64::from) } else { number.parse() };
@@ -241,7 +245,8 @@ pub(crate) static FLOAT: Io = Io {
     },
 };
 
-/// A large float's shortest digits may lie exactly halfway to its neighbour. Not every reader rounds those alike.
+/// The shortest scientific text that reads back as `x`. A large float's shortest digits may lie exactly halfway to its
+/// neighbour, which parsers round differently, so such a float gets more digits.
 fn shortest<F: std::fmt::LowerExp + std::str::FromStr + PartialEq + Copy>(x: F, is_large: bool) -> String {
     let text = format!("{x:e}");
     let is_safe = |text: &String| {
@@ -287,7 +292,7 @@ pub fn print_float(x: f64, single: bool, extra_digits: i32, out: &mut Vec<u8>) {
     }
 }
 
-pub(crate) static VOID: Io = Io {
+pub(crate) static VOID: IoFunctions = IoFunctions {
     parse: |_, _, _, slot| {
         slot.set_text("");
         Ok(())
@@ -297,7 +302,7 @@ pub(crate) static VOID: Io = Io {
     send: |_, _, _| Ok(()),
 };
 
-pub(crate) static PSEUDO: Io = Io {
+pub(crate) static PSEUDO: IoFunctions = IoFunctions {
     parse: |def, _, _, _| bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", def.name),
     print: |def, _, _, _| bail!(FEATURE_NOT_SUPPORTED, "cannot display a value of type {}", def.name),
     receive: |def, _, _| bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {}", def.name),
@@ -305,4 +310,5 @@ pub(crate) static PSEUDO: Io = Io {
 };
 
 /// Text that only the server writes.
-pub(crate) static INTERNAL_TEXT: Io = Io { parse: PSEUDO.parse, receive: PSEUDO.receive, ..crate::string::TEXT };
+pub(crate) static INTERNAL_TEXT: IoFunctions =
+    IoFunctions { parse: PSEUDO.parse, receive: PSEUDO.receive, ..crate::string::TEXT };

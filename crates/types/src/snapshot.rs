@@ -4,16 +4,16 @@ use std::fmt;
 
 use base::{Result, bail};
 
-use crate::def::{Io, invalid_binary, take};
+use crate::def::{IoFunctions, invalid_binary, take};
 use crate::{Type, Value};
 
 /// Which transactions had ended at some moment.
 pub struct Snapshot {
-    /// All below this had.
+    /// Every transaction below this id had ended.
     pub xmin: u64,
-    /// None from this on had.
+    /// No transaction from this id on had ended.
     pub xmax: u64,
-    /// Those between that had not, in order.
+    /// The transactions in between that were still in progress, in order.
     pub open: Vec<u64>,
 }
 
@@ -54,7 +54,7 @@ impl From<Snapshot> for Value {
     }
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| Snapshot::parse(text).map(|snapshot| *slot = snapshot.into()),
     print: |_, value, _, out| {
         out.extend_from_slice(value.as_str().as_bytes());

@@ -2,7 +2,7 @@
 
 use base::{Error, Result, bail, error};
 
-use crate::def::{Io, Modifier, exact};
+use crate::def::{IoFunctions, TypmodFunctions, exact};
 use crate::scalar::print_fmt;
 use crate::{TypeDef, Value, oid};
 
@@ -14,9 +14,14 @@ pub(crate) const TYPMOD_BIAS: i32 = 4;
 /// Checks text that comes from outside: it is UTF-8, and has no zero byte.
 #[inline]
 pub fn validate(bytes: &[u8]) -> Result<&str> {
-    crate::buffer::as_text(bytes).filter(|_| memchr::memchr(0, bytes).is_none()).ok_or_else(|| {
-        str::from_utf8(bytes)
-            .map_or_else(|error| invalid_sequence(&bytes[error.valid_up_to()..]), |_| invalid_sequence(&[0]))
+    if let Some(text) = crate::buffer::as_text(bytes)
+        && memchr::memchr(0, bytes).is_none()
+    {
+        return Ok(text);
+    }
+    Err(match str::from_utf8(bytes) {
+        Ok(_) => invalid_sequence(&[0]),
+        Err(error) => invalid_sequence(&bytes[error.valid_up_to()..]),
     })
 }
 
@@ -55,7 +60,7 @@ pub fn char_offset(text: &str, chars: usize) -> usize {
     text.char_indices().nth(chars).map_or(text.len(), |(offset, _)| offset)
 }
 
-pub(crate) static TEXT: Io = Io {
+pub(crate) static TEXT: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
         slot.set_text(text);
         Ok(())
@@ -71,7 +76,7 @@ pub(crate) static TEXT: Io = Io {
     },
 };
 
-pub(crate) static NAME: Io = Io {
+pub(crate) static NAME: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
         slot.set_text(clip_name(text));
         Ok(())
@@ -108,13 +113,13 @@ fn cut(value: &mut Value, length: usize, explicit: bool, type_name: &str) -> Res
     Ok(())
 }
 
-pub(crate) static MAX_LENGTH: Modifier = Modifier {
+pub(crate) static MAX_LENGTH: TypmodFunctions = TypmodFunctions {
     encode: encode_length,
     show: |typmod| format!("({})", typmod - TYPMOD_BIAS),
     fit: |value, typmod, explicit| cut(value, (typmod - TYPMOD_BIAS) as usize, explicit, "character varying"),
 };
 
-pub(crate) static PADDED_LENGTH: Modifier = Modifier {
+pub(crate) static PADDED_LENGTH: TypmodFunctions = TypmodFunctions {
     fit: |value, typmod, explicit| {
         let length = (typmod - TYPMOD_BIAS) as usize;
         cut(value, length, explicit, "character")?;
@@ -135,7 +140,7 @@ fn octal_byte(digits: &[u8]) -> Option<u8> {
 }
 
 /// One byte, held as an `Int` from 0 to 255.
-pub(crate) static CHAR: Io = Io {
+pub(crate) static CHAR: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
         let escaped = text.strip_prefix('\\').filter(|rest| rest.len() == 3).and_then(|d| octal_byte(d.as_bytes()));
         slot.set_int(escaped.or(text.bytes().next()).unwrap_or(0).into());
@@ -192,7 +197,7 @@ pub fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
     }
 }
 
-pub(crate) static BYTEA: Io = Io {
+pub(crate) static BYTEA: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
         *slot = text.strip_prefix("\\x").map_or_else(|| parse_escaped(text.as_bytes()), parse_hex)?.into();
         Ok(())

@@ -46,7 +46,9 @@ fn text_binary_and_row_forms_round_trip() {
         let def = ty.def();
         for (_, text, value) in values {
             assert_eq!(def.to_text(&value, &PlainEnv::default()).unwrap(), text);
-            let (mut sent, mut stored, mut read) = (Vec::new(), Vec::new(), [Value::Null, Value::Int(1)]);
+            let mut sent = Vec::new();
+            let mut stored = Vec::new();
+            let mut read = [Value::Null, Value::Int(1)];
             def.send(&value, &mut sent).unwrap();
             def.receive_into(&sent, &mut read[0]).unwrap();
             assert_eq!(read[0], value);
@@ -93,8 +95,8 @@ fn damaged_input_is_refused_or_read_whole() {
         for _ in 0..500 {
             let (_, text, value) = rng.pick(&values);
             let (mut chars, mut sent): (Vec<_>, _) = (text.chars().collect(), Vec::new());
-            let (at, stray) =
-                (rng.index(chars.len() + 1), *rng.pick(&['é', '9', '-', '.', ':', '{', '}', '"', '\\', ' ', 'e']));
+            let at = rng.index(chars.len() + 1);
+            let stray = *rng.pick(&['é', '9', '-', '.', ':', '{', '}', '"', '\\', ' ', 'e']);
             chars.splice(at..chars.len().min(at + rng.index(3)), [stray]);
             if let Ok(parsed) = def.parse(&String::from_iter(chars), &env) {
                 assert_eq!(def.parse(&def.to_text(&parsed, &env).unwrap(), &env), Ok(parsed));
@@ -139,7 +141,9 @@ fn the_calendar_counts_every_day_once() {
 #[test]
 fn a_snapshot_has_postgresqls_binary_form() {
     let def = Type::PG_SNAPSHOT.def();
-    let (value, mut sent, mut read) = (def.parse("1:4:2", &PlainEnv::default()).unwrap(), Vec::new(), Value::Null);
+    let value = def.parse("1:4:2", &PlainEnv::default()).unwrap();
+    let mut sent = Vec::new();
+    let mut read = Value::Null;
     def.send(&value, &mut sent).unwrap();
     assert_eq!(sent, [&1u32.to_be_bytes()[..], &[1u64, 4, 2].map(u64::to_be_bytes).concat()].concat());
     def.receive_into(&sent, &mut read).unwrap();

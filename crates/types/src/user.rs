@@ -82,7 +82,7 @@ impl Identity<'_> {
         })
     }
 
-    /// The labels come in the order of their keys.
+    /// Defines an enum. The labels come in the order of their keys.
     pub fn enumeration(self, labels: &[(&str, &[u8])]) -> Result<Type> {
         self.define(&[], &format!("enum {labels:?}"), |def, arena| {
             let keep = |&(text, key): &(&str, &[u8])| Label { text: arena.text(text), key: arena.slice(key.to_vec()) };
@@ -92,7 +92,7 @@ impl Identity<'_> {
         })
     }
 
-    /// `None` is an attribute that was dropped.
+    /// Defines a composite type. `None` is an attribute that was dropped.
     pub fn composite(self, attributes: &[Option<(&str, Type)>]) -> Result<Type> {
         let parts: Vec<_> = attributes.iter().flatten().map(|&(_, ty)| ty).collect();
         let names: Vec<_> = attributes.iter().map(|attribute| attribute.map(|(name, _)| name)).collect();
@@ -126,12 +126,12 @@ impl Identity<'_> {
 }
 
 impl Type {
-    /// Stands for a type of which only the OID is known yet.
+    /// A placeholder for a type of which only the OID is known yet.
     pub fn unresolved(oid: Oid) -> Type {
         Type { oid, ..Type::UNKNOWN }
     }
 
-    /// The same, for one that is to have a collation of its own.
+    /// Like [`Type::unresolved`], for a type that is to have a collation of its own.
     pub fn unresolved_under(oid: Oid, collation: crate::Collation) -> Result<Type> {
         Ok(Type { oid, ..Type::TEXT.collated(crate::Derivation::Implicit(collation))? })
     }
@@ -140,7 +140,7 @@ impl Type {
         self.oid == self.def.oid
     }
 
-    /// The type of a set of these ranges.
+    /// The multirange type of this range type.
     pub fn multirange(self) -> Option<Type> {
         let Kind::Range { multirange, .. } = self.def.kind else { return None };
         let Some(identity) = multirange else {

@@ -1,4 +1,4 @@
-//! A value, by its physical shape.
+//! [`Value`]: one SQL value in memory, like PostgreSQL's `Datum`, but tagged with its physical representation.
 
 use std::sync::Arc;
 
@@ -52,7 +52,9 @@ impl Value {
             _ => return,
         };
         visit(def.ty().handle());
-        parts.for_each(|part| part.for_each_type_within(visit));
+        for part in parts {
+            part.for_each_type_within(visit);
+        }
     }
 
     accessors! {
@@ -110,7 +112,7 @@ impl Value {
         }
     }
 
-    /// Becomes a clone of `other`, without the cost of dropping a number that takes another.
+    /// Becomes a clone of `other`. A number overwrites a number in place, which saves dropping the old value.
     #[inline]
     pub fn set(&mut self, other: &Value) {
         match other {

@@ -5,9 +5,9 @@
 
 use std::sync::LazyLock;
 
-/// Of ICU's sort keys and its languages' rules for case. Change it whenever they change.
+/// The version of ICU's sort keys and its languages' rules for case. Change it whenever they change.
 pub const COLLATOR: &str = "icu4x 2.4, cldr 49";
-/// Of the stemmers and the lists of stop words of text search, which has the test. Change it whenever lexemes change.
+/// The version of the stemmers and stop words of text search, whose crate has the test. Change it whenever lexemes change.
 pub const STEMMER: &str = "snowball 2025-02";
 
 /// The name of each table, and its version.
@@ -18,7 +18,7 @@ pub fn key_versions() -> &'static [(&'static str, &'static str)] {
     &*ALL
 }
 
-/// Of the tables of case, character classes and normal forms: the compiler's, and those of two crates.
+/// The version of the tables of case, character classes and normal forms: the compiler's, and those of two crates.
 fn unicode() -> String {
     let (std, classes, forms) =
         (char::UNICODE_VERSION, unicode_properties::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);

@@ -5,7 +5,7 @@ use types::datetime::{DAY, TimeTz, Zone, check_date, check_timestamp, is_infinit
 use types::{Interval, Value};
 
 use super::zones::whole_zone;
-use super::{at_greenwich, on_date, today, zone};
+use super::{on_date, today, utc_time, zone};
 use crate::number::{divisor, invalid_frame_offset, within_frame, zero_step};
 use crate::{Function, builtins};
 
@@ -33,19 +33,19 @@ pub(super) static BUILTINS: &[Function] = builtins! {
     immutable "datetime_pl" operator "+" (date: DATE, time: TIME) -> TIMESTAMP { on_date(date, time)? }
     immutable "timedate_pl" operator "+" (time: TIME, date: DATE) -> TIMESTAMP { on_date(date, time)? }
     immutable "datetimetz_pl" operator "+" (date: DATE, time: TIMETZ) -> TIMESTAMPTZ {
-        on_date(date, at_greenwich(time))?
+        on_date(date, utc_time(time))?
     }
     immutable "timetzdate_pl" operator "+" (time: TIMETZ, date: DATE) -> TIMESTAMPTZ {
-        on_date(date, at_greenwich(time))?
+        on_date(date, utc_time(time))?
     }
 
-    immutable "time_pl_interval" operator "+" (time: TIME, span: INTERVAL) -> TIME { turn(time, span, 1)? }
-    immutable "interval_pl_time" operator "+" (span: INTERVAL, time: TIME) -> TIME { turn(time, span, 1)? }
-    immutable "time_mi_interval" operator "-" (time: TIME, span: INTERVAL) -> TIME { turn(time, span, -1)? }
+    immutable "time_pl_interval" operator "+" (time: TIME, span: INTERVAL) -> TIME { add_to_time(time, span, 1)? }
+    immutable "interval_pl_time" operator "+" (span: INTERVAL, time: TIME) -> TIME { add_to_time(time, span, 1)? }
+    immutable "time_mi_interval" operator "-" (time: TIME, span: INTERVAL) -> TIME { add_to_time(time, span, -1)? }
     immutable "time_mi_time" operator "-" (a: TIME, b: TIME) -> INTERVAL { Interval::new(0, 0, (a - b).into())? }
-    immutable "timetz_pl_interval" operator "+" (time: TIMETZ, span: INTERVAL) -> TIMETZ { turn_zoned(time, span, 1)? }
-    immutable "interval_pl_timetz" operator "+" (span: INTERVAL, time: TIMETZ) -> TIMETZ { turn_zoned(time, span, 1)? }
-    immutable "timetz_mi_interval" operator "-" (time: TIMETZ, span: INTERVAL) -> TIMETZ { turn_zoned(time, span, -1)? }
+    immutable "timetz_pl_interval" operator "+" (time: TIMETZ, span: INTERVAL) -> TIMETZ { add_to_timetz(time, span, 1)? }
+    immutable "interval_pl_timetz" operator "+" (span: INTERVAL, time: TIMETZ) -> TIMETZ { add_to_timetz(time, span, 1)? }
+    immutable "timetz_mi_interval" operator "-" (time: TIMETZ, span: INTERVAL) -> TIMETZ { add_to_timetz(time, span, -1)? }
 
     immutable "timestamp_pl_interval" operator "+" (t: TIMESTAMP, span: INTERVAL) -> TIMESTAMP { span.add_to(t, UTC)? }
     immutable "interval_pl_timestamp" operator "+" (span: INTERVAL, t: TIMESTAMP) -> TIMESTAMP { span.add_to(t, UTC)? }
@@ -173,8 +173,8 @@ fn add_days(date: i64, days: i64) -> Result<i64> {
     if is_infinite_date(date) { Ok(date) } else { check_date(date + days) }
 }
 
-/// Moves the hands of a clock.
-fn turn(time: i64, span: Interval, direction: i64) -> Result<i64> {
+/// Adds an interval to a time of day, or subtracts it if `direction` is -1, wrapping around at midnight.
+fn add_to_time(time: i64, span: Interval, direction: i64) -> Result<i64> {
     match span.is_finite() {
         true => Ok((time + span.micros % DAY * direction).rem_euclid(DAY)),
         false if direction > 0 => bail!(DATETIME_FIELD_OVERFLOW, "cannot add infinite interval to time"),
@@ -182,9 +182,9 @@ fn turn(time: i64, span: Interval, direction: i64) -> Result<i64> {
     }
 }
 
-fn turn_zoned(packed: i64, span: Interval, direction: i64) -> Result<i64> {
+fn add_to_timetz(packed: i64, span: Interval, direction: i64) -> Result<i64> {
     let TimeTz { time, offset } = TimeTz::unpack(packed);
-    Ok(TimeTz { time: turn(time, span, direction)?, offset }.pack())
+    Ok(TimeTz { time: add_to_time(time, span, direction)?, offset }.pack())
 }
 
 fn bin(stride: Interval, timestamp: i64, origin: i64) -> Result<i64> {
@@ -236,11 +236,11 @@ fn time_in_range(value: i64, base: i64, offset: Interval, tick: i64, sub: bool, 
     Ok(within_frame(i128::from(value).cmp(&bound), less))
 }
 
-/// Its two ends, in either order.
+/// The two ends of a period for OVERLAPS, in either order.
 type Period = [Option<i64>; 2];
 
 fn times(start: Option<i64>, length: Option<Interval>) -> Result<Period> {
-    Ok([start, start.zip(length).map(|(start, length)| turn(start, length, 1)).transpose()?])
+    Ok([start, start.zip(length).map(|(start, length)| add_to_time(start, length, 1)).transpose()?])
 }
 
 fn period(start: Option<i64>, length: Option<Interval>, zone: &Zone) -> Result<Period> {

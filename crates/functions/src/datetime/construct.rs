@@ -5,7 +5,7 @@ use types::Interval;
 use types::datetime::{Civil, DAY, HOUR, MINUTE, UNIX_EPOCH_DAYS, check_date, check_timestamp, combine, parse_offset};
 
 use super::zone;
-use super::zones::Place;
+use super::zones::ZoneSpec;
 use crate::{Function, builtins};
 
 pub(super) static BUILTINS: &[Function] = builtins! {
@@ -26,7 +26,7 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         }
         match parse_offset(timezone)? {
             Some(offset) => combine(0, local - offset)?,
-            None => Place::named(timezone, call)?.to_instant(local)?,
+            None => ZoneSpec::named(timezone, call)?.to_instant(local)?,
         }
     }
     immutable "make_interval" (
@@ -36,7 +36,7 @@ pub(super) static BUILTINS: &[Function] = builtins! {
         if !secs.is_finite() {
             bail!(DATETIME_FIELD_OVERFLOW, "interval out of range");
         }
-        let micros = crate::number::in_range(secs * 1e6, false, true)?.round_ties_even().clamp(-1e30, 1e30) as i128;
+        let micros = crate::number::check_float_range(secs * 1e6, false, true)?.round_ties_even().clamp(-1e30, 1e30) as i128;
         let micros = micros + i128::from(hours * HOUR + mins * MINUTE);
         Interval::new((years * 12 + months).into(), (weeks * 7 + days).into(), micros)?
     }

@@ -69,7 +69,7 @@ enum Field {
 }
 
 /// A field's value, before it is made a `numeric` or a float.
-enum Part {
+enum FieldValue {
     Whole(i64),
     /// Microseconds, counted in units that have so many decimals.
     Fine(i128, u32),
@@ -101,7 +101,7 @@ fn unit(call: &Call, name: &str) -> Result<Unit> {
     }
 }
 
-fn part(call: &Call, name: &str, read: impl FnOnce(Field) -> Option<Part>) -> Result<Value> {
+fn part(call: &Call, name: &str, read: impl FnOnce(Field) -> Option<FieldValue>) -> Result<Value> {
     let field = match name.to_ascii_lowercase().as_str() {
         "epoch" => Field::Epoch,
         "j" | "jd" | "julian" => Field::Julian,
@@ -116,45 +116,45 @@ fn part(call: &Call, name: &str, read: impl FnOnce(Field) -> Option<Part>) -> Re
     if call.result_type == Type::FLOAT8 { Ok(part.to_float().into()) } else { part.to_numeric().map(Value::from) }
 }
 
-impl Part {
+impl FieldValue {
     fn to_float(&self) -> Option<f64> {
         let seconds = |micros: i64| (micros / SECOND) as f64 + (micros % SECOND) as f64 / 1e6;
         Some(match *self {
-            Part::Whole(n) => n as f64,
-            Part::Fine(micros, decimals) => {
+            FieldValue::Whole(n) => n as f64,
+            FieldValue::Fine(micros, decimals) => {
                 let (unit, fraction) = (10f64.powi(decimals as i32), micros % i128::from(SECOND));
                 (micros - fraction) as f64 / unit + fraction as f64 / unit
             }
-            Part::Epoch(micros) => micros as f64 / 1e6,
-            Part::Julian { day, time } => day as f64 + seconds(time) / 86_400.0,
-            Part::Infinite { negative } => f64::INFINITY * if negative { -1.0 } else { 1.0 },
-            Part::Undefined => return None,
+            FieldValue::Epoch(micros) => micros as f64 / 1e6,
+            FieldValue::Julian { day, time } => day as f64 + seconds(time) / 86_400.0,
+            FieldValue::Infinite { negative } => f64::INFINITY * if negative { -1.0 } else { 1.0 },
+            FieldValue::Undefined => return None,
         })
     }
 
     fn to_numeric(&self) -> Result<Option<Numeric>> {
         Ok(Some(match *self {
-            Part::Whole(n) => n.into(),
-            Part::Fine(micros, decimals) => Numeric::new(micros, decimals),
-            Part::Epoch(micros) => Numeric::new(micros, 6),
-            Part::Julian { day, time } => Numeric::from(time).divided_by(&DAY.into())?.plus(&day.into())?,
-            Part::Infinite { negative } => Numeric::infinity(negative),
-            Part::Undefined => return Ok(None),
+            FieldValue::Whole(n) => n.into(),
+            FieldValue::Fine(micros, decimals) => Numeric::new(micros, decimals),
+            FieldValue::Epoch(micros) => Numeric::new(micros, 6),
+            FieldValue::Julian { day, time } => Numeric::from(time).divided_by(&DAY.into())?.plus(&day.into())?,
+            FieldValue::Infinite { negative } => Numeric::infinity(negative),
+            FieldValue::Undefined => return Ok(None),
         }))
     }
 }
 
-fn of_infinity(field: Field, negative: bool) -> Part {
+fn of_infinity(field: Field, negative: bool) -> FieldValue {
     match field {
         Field::Unit(Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium)
         | Field::Epoch
         | Field::Julian
-        | Field::IsoYear => Part::Infinite { negative },
-        _ => Part::Undefined,
+        | Field::IsoYear => FieldValue::Infinite { negative },
+        _ => FieldValue::Undefined,
     }
 }
 
-fn of_date(field: Field, date: i64) -> Option<Part> {
+fn of_date(field: Field, date: i64) -> Option<FieldValue> {
     let civil = Civil::from_days(date);
     // There is no year 0, no century 0 and no millennium 0.
     let ordinal = |year: i64, size: i64| if year > 0 { (year + size - 1) / size } else { -((size - year) / size) };
@@ -175,30 +175,30 @@ fn of_date(field: Field, date: i64) -> Option<Part> {
         Field::DayOfYear => civil.day_of_year(),
         Field::IsoYear => ordinal(iso_week(date).0, 1),
     };
-    Some(if is_infinite_date(date) { of_infinity(field, date < 0) } else { Part::Whole(whole) })
+    Some(if is_infinite_date(date) { of_infinity(field, date < 0) } else { FieldValue::Whole(whole) })
 }
 
-fn of_time(field: Field, time: i64, offset: Option<i64>) -> Option<Part> {
+fn of_time(field: Field, time: i64, offset: Option<i64>) -> Option<FieldValue> {
     Some(match field {
-        Field::Unit(Unit::Microsecond) => Part::Whole(time % MINUTE),
-        Field::Unit(Unit::Millisecond) => Part::Fine((time % MINUTE).into(), 3),
-        Field::Unit(Unit::Second) => Part::Fine((time % MINUTE).into(), 6),
-        Field::Unit(Unit::Minute) => Part::Whole(time % HOUR / MINUTE),
-        Field::Unit(Unit::Hour) => Part::Whole(time / HOUR),
-        Field::Unit(Unit::Zone) => Part::Whole(offset? / SECOND),
-        Field::Unit(Unit::ZoneHour) => Part::Whole(offset? / HOUR),
-        Field::Unit(Unit::ZoneMinute) => Part::Whole(offset? % HOUR / MINUTE),
-        Field::Epoch => Part::Epoch(i128::from(time) - i128::from(offset.unwrap_or(0))),
+        Field::Unit(Unit::Microsecond) => FieldValue::Whole(time % MINUTE),
+        Field::Unit(Unit::Millisecond) => FieldValue::Fine((time % MINUTE).into(), 3),
+        Field::Unit(Unit::Second) => FieldValue::Fine((time % MINUTE).into(), 6),
+        Field::Unit(Unit::Minute) => FieldValue::Whole(time % HOUR / MINUTE),
+        Field::Unit(Unit::Hour) => FieldValue::Whole(time / HOUR),
+        Field::Unit(Unit::Zone) => FieldValue::Whole(offset? / SECOND),
+        Field::Unit(Unit::ZoneHour) => FieldValue::Whole(offset? / HOUR),
+        Field::Unit(Unit::ZoneMinute) => FieldValue::Whole(offset? % HOUR / MINUTE),
+        Field::Epoch => FieldValue::Epoch(i128::from(time) - i128::from(offset.unwrap_or(0))),
         _ => return None,
     })
 }
 
-fn of_zoned_time(field: Field, packed: i64) -> Option<Part> {
+fn of_zoned_time(field: Field, packed: i64) -> Option<FieldValue> {
     let TimeTz { time, offset } = TimeTz::unpack(packed);
     of_time(field, time, Some(offset))
 }
 
-fn of_timestamp(field: Field, timestamp: i64, zone: Option<&Zone>) -> Option<Part> {
+fn of_timestamp(field: Field, timestamp: i64, zone: Option<&Zone>) -> Option<FieldValue> {
     if is_infinite(timestamp) {
         return Some(of_infinity(field, timestamp < 0));
     }
@@ -206,29 +206,29 @@ fn of_timestamp(field: Field, timestamp: i64, zone: Option<&Zone>) -> Option<Par
     let local = timestamp + offset.unwrap_or(0);
     let (date, time) = (local.div_euclid(DAY), local.rem_euclid(DAY));
     match field {
-        Field::Epoch => Some(Part::Epoch(i128::from(timestamp) + i128::from(UNIX_EPOCH_DAYS * DAY))),
-        Field::Julian => Some(Part::Julian { day: date + JULIAN_EPOCH_DAYS, time }),
+        Field::Epoch => Some(FieldValue::Epoch(i128::from(timestamp) + i128::from(UNIX_EPOCH_DAYS * DAY))),
+        Field::Julian => Some(FieldValue::Julian { day: date + JULIAN_EPOCH_DAYS, time }),
         _ => of_time(field, time, offset).or_else(|| of_date(field, date)),
     }
 }
 
-fn of_interval(field: Field, span: Interval) -> Option<Part> {
+fn of_interval(field: Field, span: Interval) -> Option<FieldValue> {
     let (months, days) = (i64::from(span.months), i64::from(span.days));
     let part = match field {
         // A year counts as 365.25 days, which is 126 hours more than twelve months of 30.
-        Field::Epoch => Part::Epoch(span.span_micros() + i128::from(months / 12) * i128::from(126 * HOUR)),
-        Field::Unit(Unit::Day) => Part::Whole(days),
-        Field::Unit(Unit::Week) => Part::Whole(days / 7),
-        Field::Unit(Unit::Month) => Part::Whole(months % 12),
-        Field::Unit(Unit::Quarter) => Part::Whole(months % 12 / 3 + if months < 0 { -1 } else { 1 }),
+        Field::Epoch => FieldValue::Epoch(span.span_micros() + i128::from(months / 12) * i128::from(126 * HOUR)),
+        Field::Unit(Unit::Day) => FieldValue::Whole(days),
+        Field::Unit(Unit::Week) => FieldValue::Whole(days / 7),
+        Field::Unit(Unit::Month) => FieldValue::Whole(months % 12),
+        Field::Unit(Unit::Quarter) => FieldValue::Whole(months % 12 / 3 + if months < 0 { -1 } else { 1 }),
         Field::Unit(unit) => {
-            unit.months().map(|size| Part::Whole(months / size)).or(of_time(field, span.micros, None))?
+            unit.months().map(|size| FieldValue::Whole(months / size)).or(of_time(field, span.micros, None))?
         }
         _ => return None,
     };
     Some(match field {
         _ if span.is_finite() => part,
-        Field::Unit(Unit::Hour | Unit::Day) => Part::Infinite { negative: months < 0 },
+        Field::Unit(Unit::Hour | Unit::Day) => FieldValue::Infinite { negative: months < 0 },
         _ => of_infinity(field, months < 0),
     })
 }

@@ -54,7 +54,7 @@ static BUILTINS: &[Function] = builtins! {
     }
     immutable "timestamp" (date: DATE, time: TIME) -> TIMESTAMP { on_date(date, time)? }
     stable "timestamptz" [call] (date: DATE, time: TIME) -> TIMESTAMPTZ { zone(call).to_instant(on_date(date, time)?)? }
-    immutable "timestamptz" (date: DATE, time: TIMETZ) -> TIMESTAMPTZ { on_date(date, at_greenwich(time))? }
+    immutable "timestamptz" (date: DATE, time: TIMETZ) -> TIMESTAMPTZ { on_date(date, utc_time(time))? }
 
     immutable "isfinite" (date: DATE) -> BOOL { !is_infinite_date(date) }
     immutable "isfinite" (local: TIMESTAMP) -> BOOL { !is_infinite(local) }
@@ -79,8 +79,8 @@ fn on_date(date: i64, time: i64) -> base::Result<i64> {
     if is_infinite_date(date) { midnight(date) } else { combine(date, time) }
 }
 
-/// Of a `timetz`. It may lie outside the day.
-fn at_greenwich(packed: i64) -> i64 {
+/// The UTC time of a `timetz`. It may lie outside the day.
+fn utc_time(packed: i64) -> i64 {
     let TimeTz { time, offset } = TimeTz::unpack(packed);
     time - offset
 }

@@ -4,18 +4,18 @@ use base::{Result, bail, error};
 use types::datetime::{Abbreviation, DAY, Observance, SECOND, TimeTz, Zone, combine, is_infinite};
 use types::{Interval, Record, Type, Value};
 
-use super::{at_greenwich, zone};
+use super::{utc_time, zone};
 use crate::{Call, Function, builtins};
 
 pub(super) static BUILTINS: &[Function] = builtins! {
     immutable "timezone" [call] (name: TEXT, instant: TIMESTAMPTZ) -> TIMESTAMP {
-        Zone::fixed(Place::named(name, call)?.offset_at(instant)).to_local(instant)?
+        Zone::fixed(ZoneSpec::named(name, call)?.offset_at(instant)).to_local(instant)?
     }
     immutable "timezone" [call] (name: TEXT, local: TIMESTAMP) -> TIMESTAMPTZ {
-        Place::named(name, call)?.to_instant(local)?
+        ZoneSpec::named(name, call)?.to_instant(local)?
     }
     stable "timezone" [call] (name: TEXT, time: TIMETZ) -> TIMETZ {
-        moved(time, Place::named(name, call)?.offset_at(call.env.transaction_timestamp()))
+        moved(time, ZoneSpec::named(name, call)?.offset_at(call.env.transaction_timestamp()))
     }
     immutable "timezone" (span: INTERVAL, instant: TIMESTAMPTZ) -> TIMESTAMP {
         Zone::fixed(offset(span)?).to_local(instant)?
@@ -47,40 +47,40 @@ fn row(ty: Type, name: Option<&str>, Observance { abbreviation, offset, is_summe
     Ok(Record { def: ty.def(), values: name.map(Value::from).into_iter().chain(rest).collect() }.into())
 }
 
-/// What a function's argument names. Abbreviations come before zones.
-pub(super) enum Place {
+/// A time zone as a function's argument names it. Abbreviations take precedence over zone names.
+pub(super) enum ZoneSpec {
     Abbreviated(Abbreviation),
     Zone(Zone),
 }
 
-impl Place {
-    pub fn named(name: &str, call: &Call) -> Result<Place> {
-        let abbreviated = Abbreviation::find(&name.to_ascii_lowercase(), zone(call)).map(Place::Abbreviated);
-        let found = abbreviated.or_else(|| Zone::named(name).map(Place::Zone));
+impl ZoneSpec {
+    pub fn named(name: &str, call: &Call) -> Result<ZoneSpec> {
+        let abbreviated = Abbreviation::find(&name.to_ascii_lowercase(), zone(call)).map(ZoneSpec::Abbreviated);
+        let found = abbreviated.or_else(|| Zone::named(name).map(ZoneSpec::Zone));
         found.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"))
     }
 
     fn offset_at(&self, instant: i64) -> i64 {
         match self {
-            Place::Abbreviated(abbreviation) => abbreviation.meaning_at(instant).0,
-            Place::Zone(zone) => zone.offset_at(instant),
+            ZoneSpec::Abbreviated(abbreviation) => abbreviation.meaning_at(instant).0,
+            ZoneSpec::Zone(zone) => zone.offset_at(instant),
         }
     }
 
     pub fn to_instant(&self, local: i64) -> Result<i64> {
         match self {
             _ if is_infinite(local) => Ok(local),
-            Place::Abbreviated(abbreviation) => combine(0, local - abbreviation.offset_of_local(local)),
-            Place::Zone(zone) => zone.to_instant(local),
+            ZoneSpec::Abbreviated(abbreviation) => combine(0, local - abbreviation.offset_of_local(local)),
+            ZoneSpec::Zone(zone) => zone.to_instant(local),
         }
     }
 }
 
-/// For calendar arithmetic, where an abbreviation that has changed stands for its zone.
+/// Resolves a name for calendar arithmetic, where an abbreviation whose offset has changed stands for its whole zone.
 pub(super) fn whole_zone(name: &str, call: &Call) -> Result<Zone> {
-    Ok(match Place::named(name, call)? {
-        Place::Abbreviated(Abbreviation::Fixed { offset, .. }) => Zone::fixed(offset),
-        Place::Abbreviated(Abbreviation::Changing { zone, .. }) | Place::Zone(zone) => zone,
+    Ok(match ZoneSpec::named(name, call)? {
+        ZoneSpec::Abbreviated(Abbreviation::Fixed { offset, .. }) => Zone::fixed(offset),
+        ZoneSpec::Abbreviated(Abbreviation::Changing { zone, .. }) | ZoneSpec::Zone(zone) => zone,
     })
 }
 
@@ -96,5 +96,5 @@ fn offset(span: Interval) -> Result<i64> {
 }
 
 fn moved(time: i64, offset: i64) -> i64 {
-    TimeTz { time: (at_greenwich(time) + offset).rem_euclid(DAY), offset }.pack()
+    TimeTz { time: (utc_time(time) + offset).rem_euclid(DAY), offset }.pack()
 }

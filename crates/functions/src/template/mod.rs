@@ -105,8 +105,12 @@ fn take_literal(text: &mut &str, mut emit: impl FnMut(char, bool)) {
                 emit(if c == '\\' { chars.next().unwrap_or(c) } else { c }, true);
             }
         }
-        Some('\\') if chars.as_str().starts_with('"') => chars.next().into_iter().for_each(|c| emit(c, false)),
-        other => other.into_iter().for_each(|c| emit(c, false)),
+        Some('\\') if chars.as_str().starts_with('"') => {
+            chars.next();
+            emit('"', false);
+        }
+        Some(c) => emit(c, false),
+        None => {}
     }
     *text = chars.as_str();
 }

@@ -93,7 +93,7 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
     Ok(out)
 }
 
-/// Deals a number's digits out to the positions of a template, with the sign that clings to them.
+/// Fills the digit positions of a template from a number, one at a time, and prints a sign that is anchored to the digits.
 struct Digits<'a> {
     template: &'a Template,
     text: String,

@@ -10,8 +10,8 @@ use types::{Env, Interval};
 use super::time::{Field, Item, Pattern, items};
 use super::{Case, ordinal_suffix, roman};
 
-/// An interval's parts may be negative, and its hours are not limited.
-struct Subject {
+/// A timestamp or an interval, broken into fields. An interval's may be negative, and its hours are not limited.
+struct BrokenDownTime {
     date: Civil,
     day_of_year: i64,
     time: i64,
@@ -31,8 +31,9 @@ pub(crate) fn print_timestamp(
     }
     let observance = zone.map(|zone| zone.observance_at(timestamp));
     let (abbreviation, offset) = observance.map(|kept| (kept.abbreviation, kept.offset)).unwrap_or_default();
-    let (date, time) = (Civil::from_days((timestamp + offset).div_euclid(DAY)), (timestamp + offset).rem_euclid(DAY));
-    Subject { date, day_of_year: date.day_of_year(), time, offset, abbreviation, is_interval: false }
+    let date = Civil::from_days((timestamp + offset).div_euclid(DAY));
+    let time = (timestamp + offset).rem_euclid(DAY);
+    BrokenDownTime { date, day_of_year: date.day_of_year(), time, offset, abbreviation, is_interval: false }
         .print(template, env)
 }
 
@@ -41,12 +42,13 @@ pub(super) fn print_interval(span: Interval, template: &str, env: &dyn Env) -> R
         return Ok(None);
     }
     let [year, month, day, ..] = span.parts();
-    let (date, day_of_year) = (Civil::new(year, month, day), i64::from(span.months) * 30 + day);
-    Subject { date, day_of_year, time: span.micros, offset: 0, abbreviation: String::new(), is_interval: true }
+    let date = Civil::new(year, month, day);
+    let day_of_year = i64::from(span.months) * 30 + day;
+    BrokenDownTime { date, day_of_year, time: span.micros, offset: 0, abbreviation: String::new(), is_interval: true }
         .print(template, env)
 }
 
-impl Subject {
+impl BrokenDownTime {
     fn print(&self, template: &str, env: &dyn Env) -> Result<Option<String>> {
         let mut out = String::new();
         for item in items(template, false)? {
@@ -56,9 +58,11 @@ impl Subject {
                 Item::Field(field) => {
                     let text = self.field(field)?;
                     out.push_str(&text);
-                    out.extend(
-                        field.ordinal.filter(|_| field.pattern.is_numeric()).map(|case| ordinal_suffix(&text, case)),
-                    );
+                    if field.pattern.is_numeric()
+                        && let Some(case) = field.ordinal
+                    {
+                        out.push_str(&ordinal_suffix(&text, case));
+                    }
                 }
             }
         }
@@ -83,7 +87,9 @@ impl Subject {
             return Err(error!(INVALID_DATETIME_FORMAT, "invalid format specification for an interval value")
                 .hint("Intervals are not tied to specific calendar dates."));
         }
-        let (Civil { year, month, day }, days, hour) = (self.date, self.date.days(), self.time / HOUR);
+        let Civil { year, month, day } = self.date;
+        let days = self.date.days();
+        let hour = self.time / HOUR;
         // A minus comes on top of the width.
         let signed =
             |n: i64, width: usize| format!("{n:0width$}", width = if fill { 0 } else { width + usize::from(n < 0) });
@@ -97,7 +103,8 @@ impl Subject {
         };
         let letters =
             |word: &str, dotted: bool| case.apply(&if dotted { word.to_owned() } else { word.replace('.', "") });
-        let (sign, offset) = (if self.offset < 0 { '-' } else { '+' }, self.offset.abs());
+        let sign = if self.offset < 0 { '-' } else { '+' };
+        let offset = self.offset.abs();
         Ok(match pattern {
             Era { dotted } => letters(if year > 0 { "A.D." } else { "B.C." }, dotted),
             HalfDay { dotted } => letters(if hour % 24 >= 12 { "P.M." } else { "A.M." }, dotted),

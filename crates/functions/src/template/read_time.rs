@@ -60,9 +60,10 @@ pub fn read(text: &str, template: &str, strict: bool, env: &dyn Env) -> Result<R
     if strict && !reader.rest.trim_start_matches(is_blank).is_empty() {
         bail!(INVALID_DATETIME_FORMAT, "trailing characters remain in input string after datetime format");
     }
-    let (date, time) = (reader.date()?, reader.time()?);
-    let has = |wanted| items.iter().any(|item| matches!(item, Item::Field(field) if topic(field.pattern) == wanted));
-    let (has_date, has_time, has_zone) = (has(Topic::Date), has(Topic::Time), has(Topic::Zone));
+    let date = reader.date()?;
+    let time = reader.time()?;
+    let has = |wanted| items.iter().any(|item| matches!(item, Item::Field(field) if category(field.pattern) == wanted));
+    let (has_date, has_time, has_zone) = (has(FieldCategory::Date), has(FieldCategory::Time), has(FieldCategory::Zone));
     Ok(Reading {
         date,
         time,
@@ -83,20 +84,22 @@ fn is_numeric(item: Option<&Item>) -> bool {
 }
 
 #[derive(PartialEq)]
-enum Topic {
+enum FieldCategory {
     Date,
     Time,
     Zone,
     None,
 }
 
-fn topic(pattern: Pattern) -> Topic {
+fn category(pattern: Pattern) -> FieldCategory {
     use Pattern::*;
     match pattern {
-        HalfDay { .. } | Hour12 | Hour24 | Minute | Second | SecondOfDay | Fraction(_) | Precision(_) => Topic::Time,
-        ZoneName | ZoneHour | ZoneMinute | Offset => Topic::Zone,
-        Exact => Topic::None,
-        _ => Topic::Date,
+        HalfDay { .. } | Hour12 | Hour24 | Minute | Second | SecondOfDay | Fraction(_) | Precision(_) => {
+            FieldCategory::Time
+        }
+        ZoneName | ZoneHour | ZoneMinute | Offset => FieldCategory::Zone,
+        Exact => FieldCategory::None,
+        _ => FieldCategory::Date,
     }
 }
 
@@ -166,7 +169,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Passes what stands for a character of the template, whichever it is.
+    /// Skips the input that corresponds to one literal character of the template, which need not be the same character.
     fn filler(&mut self, is_punctuation: bool) {
         if self.exact || if is_punctuation { self.rest.starts_with(is_separator) } else { self.spare_blanks <= 0 } {
             self.skip_char();
@@ -324,7 +327,9 @@ impl Reader<'_> {
         self.rest = &self.rest[usize::from(has_sign)..];
         let hours = self.integer(field, 2, is_delimited)?.0;
         self.set(Slot::ZoneHour, hours, field)?;
-        if let Some(rest) = self.rest.strip_prefix(':').filter(|_| field.pattern != Pattern::ZoneHour) {
+        if let Some(rest) = self.rest.strip_prefix(':')
+            && field.pattern != Pattern::ZoneHour
+        {
             self.rest = rest;
             let minutes = self.integer(field, 2, is_delimited)?.0;
             self.set(Slot::ZoneMinute, minutes, field)?;
@@ -364,7 +369,9 @@ impl Reader<'_> {
         }
         date.day = given(Slot::WeekOfMonth).map(first_day).or(given(Slot::Day)).unwrap_or(date.day);
         date.month = given(Slot::Month).unwrap_or(date.month);
-        if let Some(day) = day_of_year.filter(|_| date.month <= 1 || date.day <= 1) {
+        if let Some(day) = day_of_year
+            && (date.month <= 1 || date.day <= 1)
+        {
             if date.year == 0 && given(Slot::BeforeChrist).is_none() {
                 bail!(INVALID_DATETIME_FORMAT, "cannot calculate day of year without year information");
             }

@@ -54,7 +54,7 @@ pub(super) enum Pattern {
 
 use Pattern::*;
 
-/// Each comes before those that start it.
+/// A keyword comes before any that is a prefix of it, so the first match is the longest.
 #[rustfmt::skip]
 const KEYWORDS: &[(&str, Pattern)] = &[
     ("A.D.", Era { dotted: true }), ("B.C.", Era { dotted: true }), ("AD", Era { dotted: false }),

@@ -8,7 +8,7 @@ use types::json::{Jsonb, Shape};
 use types::jsonpath::{DEEPEST, Method, Node, Operator, Path, Step};
 use types::{Env, Numeric};
 
-use super::{Fault, Item, Outcome, misfit};
+use super::{Item, PathError, PathResult, suppressible};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Variables<'a> {
@@ -29,29 +29,29 @@ pub(crate) struct Evaluator<'a> {
     pub(super) foreign_objects: Cell<i64>,
 }
 
-/// Where in the path the evaluation is.
+/// What an accessor needs to know of the filters and subscripts around it.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'p, 'a> {
+pub(super) struct Scope<'p, 'a> {
     /// `@`
     pub current: &'p Item<'a>,
     last_index: i64,
-    /// An accessor that finds nothing is no error.
-    forgiving: bool,
+    /// Whether an accessor may find nothing without an error, as in lax mode and under `.**`.
+    ignores_structural_errors: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Found<'a> {
+pub(super) struct ItemSink<'a> {
     pub items: Vec<Item<'a>>,
     wants_one: bool,
 }
 
-impl<'a> Found<'a> {
+impl<'a> ItemSink<'a> {
     /// Visits each of `sources` until enough has been found.
     pub fn gather<T>(
         &mut self,
         sources: impl IntoIterator<Item = T>,
-        mut visit: impl FnMut(T, &mut Self) -> Outcome,
-    ) -> Outcome {
+        mut visit: impl FnMut(T, &mut Self) -> PathResult,
+    ) -> PathResult {
         for source in sources {
             if self.wants_one && !self.items.is_empty() {
                 break;
@@ -82,35 +82,38 @@ impl<'a> Evaluator<'a> {
         !self.path.strict
     }
 
-    fn at_root<T>(&self, run: impl FnOnce(&'a Node, Place<'_, 'a>) -> T) -> T {
-        run(&self.path.root, Place { current: &Item::Json(self.root), last_index: 0, forgiving: self.is_lax() })
+    fn at_root<T>(&self, run: impl FnOnce(&'a Node, Scope<'_, 'a>) -> T) -> T {
+        run(
+            &self.path.root,
+            Scope { current: &Item::Json(self.root), last_index: 0, ignores_structural_errors: self.is_lax() },
+        )
     }
 
-    /// After a fault, the items that came before it.
-    pub fn items(&self) -> (Vec<Item<'a>>, Outcome) {
-        let mut found = Found::default();
-        let outcome = self.at_root(|node, place| self.node(node, &[], place, &mut found));
+    /// All the items of the path. After an error, they are those that came before it.
+    pub fn items(&self) -> (Vec<Item<'a>>, PathResult) {
+        let mut found = ItemSink::default();
+        let outcome = self.at_root(|node, scope| self.node(node, &[], scope, &mut found));
         (found.items, outcome)
     }
 
-    pub fn exists(&self) -> Outcome<bool> {
-        self.at_root(|node, place| self.yields_any(node, place))
+    pub fn exists(&self) -> PathResult<bool> {
+        self.at_root(|node, scope| self.yields_any(node, scope))
     }
 
-    /// A strict path must also be free of errors past its first item.
-    pub(super) fn yields_any(&self, node: &'a Node, place: Place<'_, 'a>) -> Outcome<bool> {
-        let mut found = Found { items: Vec::new(), wants_one: self.is_lax() };
-        self.node(node, &[], place, &mut found).map(|()| !found.items.is_empty())
+    /// Whether a node yields any item. In strict mode it runs to the end, since a later error must still be raised.
+    pub(super) fn yields_any(&self, node: &'a Node, scope: Scope<'_, 'a>) -> PathResult<bool> {
+        let mut found = ItemSink { items: Vec::new(), wants_one: self.is_lax() };
+        self.node(node, &[], scope, &mut found).map(|()| !found.items.is_empty())
     }
 
-    fn sequence(&self, node: &'a Node, place: Place<'_, 'a>) -> Outcome<Vec<Item<'a>>> {
-        let mut found = Found::default();
-        self.node(node, &[], place, &mut found).map(|()| found.items)
+    fn sequence(&self, node: &'a Node, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
+        let mut found = ItemSink::default();
+        self.node(node, &[], scope, &mut found).map(|()| found.items)
     }
 
     /// In lax mode an operand that is an array stands for its elements.
-    pub(super) fn operand(&self, node: &'a Node, unwraps: bool, place: Place<'_, 'a>) -> Outcome<Vec<Item<'a>>> {
-        let items = self.sequence(node, place)?;
+    pub(super) fn operand(&self, node: &'a Node, unwraps: bool, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
+        let items = self.sequence(node, scope)?;
         if !unwraps || !self.is_lax() || items.iter().all(Item::is_scalar) {
             return Ok(items);
         }
@@ -128,7 +131,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Applies `steps` to each item of `node`.
-    fn node(&self, node: &'a Node, steps: &'a [Step], place: Place<'_, 'a>, found: &mut Found<'a>) -> Outcome {
+    fn node(&self, node: &'a Node, steps: &'a [Step], scope: Scope<'_, 'a>, found: &mut ItemSink<'a>) -> PathResult {
         base::stack::check()?;
         let item = match node {
             Node::Null => Item::Json(Jsonb::NULL),
@@ -137,27 +140,27 @@ impl<'a> Evaluator<'a> {
             Node::String(text) => Item::String(text),
             Node::Variable(name) => self.variable(name)?,
             Node::Root => Item::Json(self.root),
-            Node::Current => place.current.clone(),
-            Node::Last => Item::Number(place.last_index.into()),
-            Node::Chain(start, steps) => return self.node(start, steps, place, found),
+            Node::Current => scope.current.clone(),
+            Node::Last => Item::Number(scope.last_index.into()),
+            Node::Chain(start, steps) => return self.node(start, steps, scope, found),
             Node::Sign { negative, operand } => {
-                return found.gather(self.operand(operand, true, place)?, |item, found| match item.number() {
-                    Some(n) => self.follow(Item::Number(if *negative { n.negated() } else { n }), steps, place, found),
+                return found.gather(self.operand(operand, true, scope)?, |item, found| match item.number() {
+                    Some(n) => self.follow(Item::Number(if *negative { n.negated() } else { n }), steps, scope, found),
                     None if found.wants_one && steps.is_empty() => Ok(()),
-                    None => Err(misfit!(
+                    None => Err(suppressible!(
                         SQL_JSON_NUMBER_NOT_FOUND,
                         "operand of unary jsonpath operator {} is not a numeric value",
                         if *negative { '-' } else { '+' }
                     )),
                 });
             }
-            Node::Binary(operator, sides) if !node.is_predicate() => self.arithmetic(*operator, sides, place)?,
-            _ => Item::truth(self.predicate(node, place)?),
+            Node::Binary(operator, sides) if !node.is_predicate() => self.arithmetic(*operator, sides, scope)?,
+            _ => Item::truth(self.predicate(node, scope)?),
         };
-        self.follow(item, steps, place, found)
+        self.follow(item, steps, scope, found)
     }
 
-    fn variable(&self, name: &str) -> Outcome<Item<'a>> {
+    fn variable(&self, name: &str) -> PathResult<Item<'a>> {
         let item = match self.variables {
             Variables::Object(object) => object.member(name).map(Item::Json),
             Variables::Passed(passed) => passed.iter().find(|each| each.0 == name).map(|each| each.1.clone()),
@@ -165,12 +168,17 @@ impl<'a> Evaluator<'a> {
         Ok(item.ok_or_else(|| error!(UNDEFINED_OBJECT, "could not find jsonpath variable \"{name}\""))?)
     }
 
-    fn arithmetic(&self, operator: Operator, [left, right]: &'a [Node; 2], place: Place<'_, 'a>) -> Outcome<Item<'a>> {
-        let (left, right) = (self.operand(left, true, place)?, self.operand(right, true, place)?);
+    fn arithmetic(
+        &self,
+        operator: Operator,
+        [left, right]: &'a [Node; 2],
+        scope: Scope<'_, 'a>,
+    ) -> PathResult<Item<'a>> {
+        let (left, right) = (self.operand(left, true, scope)?, self.operand(right, true, scope)?);
         let number = |items: &[Item], side| {
             let name = operator.name();
             only_number(items).ok_or_else(|| {
-                misfit!(
+                suppressible!(
                     SINGLETON_SQL_JSON_ITEM_REQUIRED,
                     "{side} operand of jsonpath operator {name} is not a single numeric value"
                 )
@@ -184,10 +192,10 @@ impl<'a> Evaluator<'a> {
             Operator::Divide => a.divided_by(&b),
             _ => a.remainder(&b),
         };
-        result.map(Item::Number).map_err(Fault::of)
+        result.map(Item::Number).map_err(PathError::of)
     }
 
-    fn follow(&self, item: Item<'a>, steps: &'a [Step], place: Place<'_, 'a>, found: &mut Found<'a>) -> Outcome {
+    fn follow(&self, item: Item<'a>, steps: &'a [Step], scope: Scope<'_, 'a>, found: &mut ItemSink<'a>) -> PathResult {
         base::stack::check()?;
         self.env.breathe()?;
         let Some((step, rest)) = steps.split_first() else {
@@ -198,11 +206,11 @@ impl<'a> Evaluator<'a> {
             step,
             Step::AnyElement | Step::Elements(_) | Step::Descendants(..) | Step::Method(Method::Type | Method::Size, _)
         );
-        match item.container(Shape::Array).filter(|_| self.is_lax() && !sees_arrays) {
-            Some(array) => {
-                found.gather(array.elements(), |each, found| self.step(Item::Json(each), step, rest, place, found))
+        match item.container(Shape::Array) {
+            Some(array) if self.is_lax() && !sees_arrays => {
+                found.gather(array.elements(), |each, found| self.step(Item::Json(each), step, rest, scope, found))
             }
-            None => self.step(item, step, rest, place, found),
+            _ => self.step(item, step, rest, scope, found),
         }
     }
 
@@ -211,62 +219,73 @@ impl<'a> Evaluator<'a> {
         item: Item<'a>,
         step: &'a Step,
         rest: &'a [Step],
-        place: Place<'_, 'a>,
-        found: &mut Found<'a>,
-    ) -> Outcome {
-        let next = |json, found: &mut Found<'a>| self.follow(Item::Json(json), rest, place, found);
+        scope: Scope<'_, 'a>,
+        found: &mut ItemSink<'a>,
+    ) -> PathResult {
+        let next = |json, found: &mut ItemSink<'a>| self.follow(Item::Json(json), rest, scope, found);
         let (array, object) = (item.container(Shape::Array), item.container(Shape::Object));
         match (step, array, object) {
             (Step::Key(key), _, Some(object)) => match object.member(key) {
                 Some(value) => next(value, found),
-                None if place.forgiving => Ok(()),
-                None => Err(misfit!(SQL_JSON_MEMBER_NOT_FOUND, "JSON object does not contain key \"{key}\"")),
+                None if scope.ignores_structural_errors => Ok(()),
+                None => Err(suppressible!(SQL_JSON_MEMBER_NOT_FOUND, "JSON object does not contain key \"{key}\"")),
             },
             (Step::AnyKey, _, Some(container)) | (Step::AnyElement, Some(container), _) => {
                 found.gather(children(container), next)
             }
-            (Step::AnyElement, ..) if self.is_lax() => self.follow(item, rest, place, found),
+            (Step::AnyElement, ..) if self.is_lax() => self.follow(item, rest, scope, found),
             (Step::Elements(ranges), ..) if array.is_some() || self.is_lax() => {
                 let len = array.map_or(1, |array| array.len() as i64);
                 found.gather(ranges, |(from, to), found| {
-                    let within = Place { last_index: len - 1, ..place };
+                    let within = Scope { last_index: len - 1, ..scope };
                     let from = self.index(from, within)?;
                     let to = to.as_ref().map_or(Ok(from), |to| self.index(to, within))?;
-                    if !place.forgiving && (from < 0 || from > to || to >= len) {
-                        return Err(misfit!(INVALID_SQL_JSON_SUBSCRIPT, "jsonpath array subscript is out of bounds"));
+                    if !scope.ignores_structural_errors && (from < 0 || from > to || to >= len) {
+                        return Err(suppressible!(
+                            INVALID_SQL_JSON_SUBSCRIPT,
+                            "jsonpath array subscript is out of bounds"
+                        ));
                     }
                     found.gather(from.max(0)..=to.min(len - 1), |index, found| {
                         let element = array.and_then(|array| array.element(index));
-                        self.follow(element.map_or_else(|| item.clone(), Item::Json), rest, place, found)
+                        self.follow(element.map_or_else(|| item.clone(), Item::Json), rest, scope, found)
                     })
                 })
             }
-            (&Step::Descendants(first, last), ..) => {
-                self.descendants(item, 0, [first, last], rest, Place { forgiving: true, ..place }, found)
-            }
-            (Step::Filter(condition), ..) => match self.predicate(condition, Place { current: &item, ..place })? {
-                Some(true) => self.follow(item, rest, place, found),
+            (&Step::Descendants(first, last), ..) => self.descendants(
+                item,
+                0,
+                [first, last],
+                rest,
+                Scope { ignores_structural_errors: true, ..scope },
+                found,
+            ),
+            (Step::Filter(condition), ..) => match self.predicate(condition, Scope { current: &item, ..scope })? {
+                Some(true) => self.follow(item, rest, scope, found),
                 _ => Ok(()),
             },
             (Step::Method(Method::KeyValue, _), _, Some(object)) => found.gather(self.pairs(object)?, next),
             (Step::Method(method, args), ..) if *method != Method::Size || array.is_some() || self.is_lax() => {
-                self.follow(self.method(*method, args, item)?, rest, place, found)
+                self.follow(self.method(*method, args, item)?, rest, scope, found)
             }
-            _ if place.forgiving => Ok(()),
-            (Step::Key(_), ..) => {
-                Err(misfit!(SQL_JSON_MEMBER_NOT_FOUND, "jsonpath member accessor can only be applied to an object"))
-            }
-            (Step::AnyKey, ..) => Err(misfit!(
+            _ if scope.ignores_structural_errors => Ok(()),
+            (Step::Key(_), ..) => Err(suppressible!(
+                SQL_JSON_MEMBER_NOT_FOUND,
+                "jsonpath member accessor can only be applied to an object"
+            )),
+            (Step::AnyKey, ..) => Err(suppressible!(
                 SQL_JSON_OBJECT_NOT_FOUND,
                 "jsonpath wildcard member accessor can only be applied to an object"
             )),
-            _ => Err(misfit!(SQL_JSON_ARRAY_NOT_FOUND, "jsonpath array accessor can only be applied to an array")),
+            _ => {
+                Err(suppressible!(SQL_JSON_ARRAY_NOT_FOUND, "jsonpath array accessor can only be applied to an array"))
+            }
         }
     }
 
-    fn index(&self, node: &'a Node, place: Place<'_, 'a>) -> Outcome<i64> {
-        let invalid = |problem| misfit!(INVALID_SQL_JSON_SUBSCRIPT, "jsonpath array subscript is {problem}");
-        let number = only_number(&self.sequence(node, place)?).ok_or_else(|| invalid("not a single numeric value"))?;
+    fn index(&self, node: &'a Node, scope: Scope<'_, 'a>) -> PathResult<i64> {
+        let invalid = |problem| suppressible!(INVALID_SQL_JSON_SUBSCRIPT, "jsonpath array subscript is {problem}");
+        let number = only_number(&self.sequence(node, scope)?).ok_or_else(|| invalid("not a single numeric value"))?;
         let index = number.truncate(0)?.to_int("integer")?.filter(|&index| i32::try_from(index).is_ok());
         index.ok_or_else(|| invalid("out of integer range"))
     }
@@ -277,16 +296,16 @@ impl<'a> Evaluator<'a> {
         depth: u32,
         [first, last]: [u32; 2],
         rest: &'a [Step],
-        place: Place<'_, 'a>,
-        found: &mut Found<'a>,
-    ) -> Outcome {
+        scope: Scope<'_, 'a>,
+        found: &mut ItemSink<'a>,
+    ) -> PathResult {
         base::stack::check()?;
         if depth >= first || [first, last] == [DEEPEST; 2] && depth > 0 && item.is_scalar() {
-            self.follow(item.clone(), rest, place, found)?;
+            self.follow(item.clone(), rest, scope, found)?;
         }
         let (Item::Json(json), true) = (item, depth < last) else { return Ok(()) };
         found.gather(children(json), |child, found| {
-            self.descendants(Item::Json(child), depth + 1, [first, last], rest, place, found)
+            self.descendants(Item::Json(child), depth + 1, [first, last], rest, scope, found)
         })
     }
 }

@@ -4,29 +4,29 @@ use base::Result;
 use types::json::{Builder, Jsonb, Shape, View};
 use types::{Numeric, Value};
 
-use super::moment::Moment;
+use super::datetime::DateTimeItem;
 
 #[derive(Clone)]
 pub(crate) enum Item<'a> {
     Json(Jsonb<'a>),
     String(&'a str),
     Number(Numeric),
-    Moment(Moment),
+    DateTimeItem(DateTimeItem),
 }
 
 impl<'a> Item<'a> {
-    /// Unknown is null.
+    /// The item for a truth value. Unknown becomes JSON's null.
     pub fn truth(truth: Option<bool>) -> Self {
         Item::Json(truth.map_or(Jsonb::NULL, Jsonb::boolean))
     }
 
-    /// A date or a time has none.
+    /// The item as a JSON value. A date or a time is none.
     pub fn view(&self) -> Option<View<'a>> {
         match self {
             Item::Json(json) => Some(json.view()),
             Item::String(text) => Some(View::String(text)),
             Item::Number(number) => Some(View::Number(number.clone())),
-            Item::Moment(_) => None,
+            Item::DateTimeItem(_) => None,
         }
     }
 
@@ -51,7 +51,7 @@ impl<'a> Item<'a> {
             Item::Json(json) => json.shape().name(),
             Item::String(_) => Shape::String.name(),
             Item::Number(_) => Shape::Number.name(),
-            Item::Moment(moment) => moment.ty.def().sql_name,
+            Item::DateTimeItem(moment) => moment.ty.def().sql_name,
         }
     }
 
@@ -60,7 +60,7 @@ impl<'a> Item<'a> {
             Item::Json(json) => out.value(*json),
             Item::String(text) => out.string(text),
             Item::Number(number) => out.number(number),
-            Item::Moment(moment) => out.string(&moment.to_text()),
+            Item::DateTimeItem(moment) => out.string(&moment.to_text()),
         }
         types::check_size(out.len_bytes())
     }

@@ -5,13 +5,13 @@ use types::json::{Builder, Jsonb, Shape, View};
 use types::jsonpath::{Method, Node};
 use types::{Numeric, Type, Value};
 
-use super::{Evaluator, Fault, Item, Outcome, misfit};
+use super::{Evaluator, Item, PathError, PathResult, suppressible};
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn method(&self, method: Method, args: &[Node], item: Item<'a>) -> Outcome<Item<'a>> {
+    pub(super) fn method(&self, method: Method, args: &[Node], item: Item<'a>) -> PathResult<Item<'a>> {
         use Method::*;
         let only_for = |what| {
-            misfit!(
+            suppressible!(
                 NON_NUMERIC_SQL_JSON_ITEM,
                 "jsonpath item method .{}() can only be applied to {what}",
                 method.name()
@@ -22,10 +22,10 @@ impl<'a> Evaluator<'a> {
             (Size, _) => Item::Number((item.container(Shape::Array).map_or(1, Jsonb::len) as i64).into()),
             (KeyValue, _) => {
                 let message = "jsonpath item method .keyvalue() can only be applied to an object";
-                return Err(misfit!(SQL_JSON_OBJECT_NOT_FOUND, "{message}"));
+                return Err(suppressible!(SQL_JSON_OBJECT_NOT_FOUND, "{message}"));
             }
             (Datetime | Date | Time | TimeTz | Timestamp | TimestampTz, _) => {
-                Item::Moment(self.moment(method, args.first(), &item)?)
+                Item::DateTimeItem(self.moment(method, args.first(), &item)?)
             }
             (Abs, Some(View::Number(n))) => Item::Number(if n.signum() < 0 { n.negated() } else { n }),
             (Floor, Some(View::Number(n))) => Item::Number(n.floor()?),
@@ -33,7 +33,7 @@ impl<'a> Evaluator<'a> {
             (Abs | Floor | Ceiling, _) => return Err(only_for("a numeric value")),
             (String, Some(View::String(_))) | (Boolean, Some(View::Boolean(_))) => item,
             (String, _) => Item::String(self.arena.alloc_str(&match (&item, item.view()) {
-                (Item::Moment(moment), _) => moment.to_text(),
+                (Item::DateTimeItem(moment), _) => moment.to_text(),
                 (_, Some(View::Number(n))) => n.to_string(),
                 (_, Some(View::Boolean(value))) => value.to_string(),
                 _ => return Err(only_for("a boolean, string, numeric, or datetime value")),
@@ -53,11 +53,11 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn read(&self, text: &str, ty: Type, method: Method) -> Outcome<Value> {
+    fn read(&self, text: &str, ty: Type, method: Method) -> PathResult<Value> {
         ty.def().parse(text, self.env).map_err(|_| invalid(text, method, ty))
     }
 
-    fn number(&self, text: &str, method: Method, args: &[Node]) -> Outcome<Item<'a>> {
+    fn number(&self, text: &str, method: Method, args: &[Node]) -> PathResult<Item<'a>> {
         let ty = match method {
             Method::Integer => Type::INT4,
             Method::Bigint => Type::INT8,
@@ -70,16 +70,17 @@ impl<'a> Evaluator<'a> {
             Value::Numeric(n) if n.is_finite() => n,
             _ => {
                 let name = method.name();
-                return Err(misfit!(
+                return Err(suppressible!(
                     NON_NUMERIC_SQL_JSON_ITEM,
                     "NaN or Infinity is not allowed for jsonpath item method .{name}()"
                 ));
             }
         };
         let out_of_range =
-            || misfit!(NON_NUMERIC_SQL_JSON_ITEM, "argument of .decimal() is out of range for type integer");
+            || suppressible!(NON_NUMERIC_SQL_JSON_ITEM, "argument of .decimal() is out of range for type integer");
         let modifiers = args.iter().map(|arg| integer_argument(arg).ok_or_else(out_of_range));
-        let (typmod, mut value) = (ty.def().typmod(&modifiers.collect::<Outcome<Vec<_>>>()?)?, number.into());
+        let typmod = ty.def().typmod(&modifiers.collect::<PathResult<Vec<_>>>()?)?;
+        let mut value = number.into();
         ty.def().fit(&mut value, typmod, false).map_err(|_| invalid(text, method, ty))?;
         Ok(Item::Number(value.as_numeric().clone()))
     }
@@ -113,14 +114,17 @@ pub(super) fn integer_argument(arg: &Node) -> Option<i32> {
     if let Node::Number(number) = arg { number.to_int("integer").ok()??.try_into().ok() } else { None }
 }
 
-/// The 15 that a `double precision` is sure of.
+/// Rounds a float to the 15 significant digits that `double precision` guarantees.
 fn significant_digits(x: f64) -> Result<Numeric> {
     let text = format!("{x:.14e}");
     let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     Numeric::parse(&format!("{}e{exponent}", digits.trim_end_matches('0').trim_end_matches('.')))
 }
 
-fn invalid(text: &str, method: Method, ty: Type) -> Fault {
+fn invalid(text: &str, method: Method, ty: Type) -> PathError {
     let name = method.name();
-    misfit!(NON_NUMERIC_SQL_JSON_ITEM, "argument \"{text}\" of jsonpath item method .{name}() is invalid for type {ty}")
+    suppressible!(
+        NON_NUMERIC_SQL_JSON_ITEM,
+        "argument \"{text}\" of jsonpath item method .{name}() is invalid for type {ty}"
+    )
 }

@@ -1,9 +1,15 @@
-//! Evaluates paths.
+//! Evaluates SQL/JSON paths (`jsonpath`), by the rules of the SQL standard and of PostgreSQL's `jsonpath_exec.c`.
+//!
+//! A path maps a document to a sequence of items. Each accessor is applied to each item so far, depth first. On
+//! `{"a": [1, 5, 9]}`, the path `$.a[*] ? (@ > 2)` goes from the object to the array, to 1, 5 and 9, and to 5 and 9.
+//!
+//! In lax mode, the default, an accessor unwraps an array where it needs a single item, and finding nothing is no error. In
+//! strict mode both are errors.
 
+mod datetime;
 mod evaluate;
 mod item;
 mod method;
-mod moment;
 mod predicate;
 
 use std::cell::RefCell;
@@ -21,37 +27,37 @@ use types::jsonpath::Path;
 use crate::rows;
 
 /// Why a path has no result.
-pub(crate) enum Fault {
-    /// The data does not suit it. A filter takes that for "unknown", and a caller may ask not to hear of it.
-    Misfit(Error),
+pub(crate) enum PathError {
+    /// The data does not suit the path. A filter takes that for "unknown", and `silent` or ON ERROR suppresses it.
+    Suppressible(Error),
     Fatal(Error),
 }
 
-impl Fault {
-    /// A misfit if the data is to blame.
-    pub fn of(error: Error) -> Fault {
-        if crate::is_data_error(&error) { Fault::Misfit(error) } else { Fault::Fatal(error) }
+impl PathError {
+    /// Classifies an error: it is suppressible if the data is to blame.
+    pub fn of(error: Error) -> PathError {
+        if crate::is_data_error(&error) { PathError::Suppressible(error) } else { PathError::Fatal(error) }
     }
 }
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Fault {
-        Fault::Fatal(error)
+impl From<Error> for PathError {
+    fn from(error: Error) -> PathError {
+        PathError::Fatal(error)
     }
 }
 
-impl From<Fault> for Error {
-    fn from((Fault::Misfit(error) | Fault::Fatal(error)): Fault) -> Error {
+impl From<PathError> for Error {
+    fn from((PathError::Suppressible(error) | PathError::Fatal(error)): PathError) -> Error {
         error
     }
 }
 
-pub(crate) type Outcome<T = ()> = Result<T, Fault>;
+pub(crate) type PathResult<T = ()> = Result<T, PathError>;
 
-macro_rules! misfit {
-    ($($error:tt)*) => { $crate::path::Fault::Misfit(base::error!($($error)*)) };
+macro_rules! suppressible {
+    ($($error:tt)*) => { $crate::path::PathError::Suppressible(base::error!($($error)*)) };
 }
-use misfit;
+use suppressible;
 
 macro_rules! queries {
     ($volatility:ident $suffix:literal) => {
@@ -97,7 +103,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
 };
 
-/// A statement mostly asks for the same few paths row after row.
+/// Parses a path. Each thread caches recent ones, since a statement mostly uses the same few row after row.
 pub(crate) fn parsed(text: &str) -> Result<Arc<Path>> {
     const KEPT_PATHS: usize = 32;
     const KEPT_BYTES: usize = 1024;
@@ -147,9 +153,9 @@ impl<'a> Query<'a> {
         Evaluator::new(&self.path, self.target, Variables::Object(self.vars), self.uses_zone, self.env, arena)
     }
 
-    fn unless_silent<T>(&self, outcome: Outcome<T>) -> Result<Option<T>> {
+    fn unless_silent<T>(&self, outcome: PathResult<T>) -> Result<Option<T>> {
         match outcome {
-            Err(Fault::Misfit(_)) if self.silent => Ok(None),
+            Err(PathError::Suppressible(_)) if self.silent => Ok(None),
             outcome => Ok(Some(outcome?)),
         }
     }
@@ -158,7 +164,7 @@ impl<'a> Query<'a> {
         self.unless_silent(self.evaluator(&Bump::new()).exists())
     }
 
-    /// A silent query has the items that it found before it failed.
+    /// Runs the path and passes its items to `read`. A silent query that fails gives the items that it found until then.
     fn items<T>(&self, read: impl FnOnce(&[Item]) -> Result<T>) -> Result<T> {
         let arena = Bump::new();
         let (items, outcome) = self.evaluator(&arena).items();
@@ -170,9 +176,10 @@ impl<'a> Query<'a> {
         self.items(|items| match if let [only] = items { only.view() } else { None } {
             Some(View::Boolean(value)) => Ok(Some(value)),
             Some(View::Null) => Ok(None),
-            _ => {
-                self.unless_silent(Err(misfit!(SINGLETON_SQL_JSON_ITEM_REQUIRED, "single boolean result is expected")))
-            }
+            _ => self.unless_silent(Err(suppressible!(
+                SINGLETON_SQL_JSON_ITEM_REQUIRED,
+                "single boolean result is expected"
+            ))),
         })
     }
 }

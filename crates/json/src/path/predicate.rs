@@ -5,27 +5,28 @@ use functions::Comparison;
 use types::json::View;
 use types::jsonpath::{Node, Operator};
 
-use super::evaluate::Place;
-use super::{Evaluator, Fault, Item, Outcome};
+use super::evaluate::Scope;
+use super::{Evaluator, Item, PathError, PathResult};
 
-fn unless_misfit<T>(outcome: Outcome<T>) -> Result<Option<T>> {
+fn unless_suppressed<T>(outcome: PathResult<T>) -> Result<Option<T>> {
     match outcome {
-        Err(Fault::Misfit(_)) => Ok(None),
+        Err(PathError::Suppressible(_)) => Ok(None),
         outcome => Ok(Some(outcome?)),
     }
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn predicate(&self, node: &'a Node, place: Place<'_, 'a>) -> Result<Option<bool>> {
+    pub(super) fn predicate(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<Option<bool>> {
         base::stack::check()?;
-        let operand = |node, unwraps| unless_misfit(self.operand(node, unwraps, place));
+        let operand = |node, unwraps| unless_suppressed(self.operand(node, unwraps, scope));
         match node {
-            Node::Not(inner) => Ok(self.predicate(inner, place)?.map(|truth| !truth)),
-            Node::IsUnknown(inner) => Ok(Some(self.predicate(inner, place)?.is_none())),
-            Node::Exists(inner) => unless_misfit(self.yields_any(inner, place)),
+            Node::Not(inner) => Ok(self.predicate(inner, scope)?.map(|truth| !truth)),
+            Node::IsUnknown(inner) => Ok(Some(self.predicate(inner, scope)?.is_none())),
+            Node::Exists(inner) => unless_suppressed(self.yields_any(inner, scope)),
             Node::Binary(operator @ (Operator::And | Operator::Or), sides) => {
-                let (decisive, left) = (Some(*operator == Operator::Or), self.predicate(&sides[0], place)?);
-                let right = if left == decisive { left } else { self.predicate(&sides[1], place)? };
+                let decisive = Some(*operator == Operator::Or);
+                let left = self.predicate(&sides[0], scope)?;
+                let right = if left == decisive { left } else { self.predicate(&sides[1], scope)? };
                 Ok(if right == decisive { right } else { left.and(right) })
             }
             Node::Binary(operator, sides) => {
@@ -36,13 +37,17 @@ impl<'a> Evaluator<'a> {
             Node::LikeRegex(inner, pattern) => {
                 let Some(items) = operand(inner, true)? else { return Ok(None) };
                 let regex = pattern.compile()?;
-                self.any(items.iter().map(|item| item.string().map(|text| regex.is_match(text, self.env)).transpose()))
+                self.any(
+                    items
+                        .iter()
+                        .map(|item| item.string().map(|text| regex.is_match(text, &|| self.env.breathe())).transpose()),
+                )
             }
             _ => unreachable!("the parser lets only predicates stand here"),
         }
     }
 
-    /// In lax mode truth outweighs an unknown, and in strict mode the reverse.
+    /// Whether any of the tests is true. In lax mode one true outweighs an unknown, and in strict mode the reverse.
     fn any(&self, truths: impl Iterator<Item = Result<Option<bool>>>) -> Result<Option<bool>> {
         let (decisive, mut so_far) = (self.is_lax().then_some(true), Some(false));
         for truth in truths {
@@ -67,7 +72,7 @@ impl<'a> Evaluator<'a> {
             _ => return Ok(a.string().zip(b.string()).map(|(whole, prefix)| whole.starts_with(prefix))),
         };
         let order = match (a, b, a.view(), b.view()) {
-            (Item::Moment(a), Item::Moment(b), ..) => self.compare_moments(*a, *b)?,
+            (Item::DateTimeItem(a), Item::DateTimeItem(b), ..) => self.compare_moments(*a, *b)?,
             (.., Some(x), Some(y)) if a.is_scalar() && a.type_name() == b.type_name() => Some(x.cmp(&y)),
             (.., Some(View::Null), _) | (.., Some(View::Null)) => return Ok(Some(comparison == Comparison::Ne)),
             _ => None,

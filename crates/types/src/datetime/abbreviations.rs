@@ -7,11 +7,11 @@ pub(super) enum Meaning {
     /// Minutes east of Greenwich.
     Standard(i16),
     Summer(i16),
-    /// It has changed over the years, along with this zone.
+    /// The offset has changed over the years, and follows this zone's history.
     Like(&'static str),
 }
 
-/// Sorted.
+/// Sorted by name, for binary search.
 #[rustfmt::skip]
 pub(super) static ABBREVIATIONS: &[(&str, Meaning)] = &[
     ("acdt", Summer(630)), ("acsst", Summer(630)), ("acst", Standard(570)), ("act", Standard(-300)),

@@ -8,13 +8,13 @@ use super::{
     DAY, HOUR, Interval, SECOND, TimeTz, Unit, check_date, check_timestamp, combine, interval_input, is_infinite,
     is_infinite_date,
 };
-use crate::def::{Io, Modifier, exact, take};
+use crate::def::{IoFunctions, TypmodFunctions, exact, take};
 use crate::scalar::send_int;
 use crate::{Env, TypeDef, Value, oid};
 
-pub(crate) static DATE: Io = Io {
+pub(crate) static DATE: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
-        slot.set_int(match parse::moment(text, false, env).map_err(|fault| fault.into_error(def, text))? {
+        slot.set_int(match parse::moment(text, false, env).map_err(|problem| problem.into_error(def, text))? {
             Moment::Infinite { negative } => if negative { i32::MIN } else { i32::MAX }.into(),
             Moment::Finite { date, .. } => {
                 check_date(date).map_err(|_| error!(DATETIME_FIELD_OVERFLOW, "date out of range: \"{text}\""))?
@@ -34,10 +34,10 @@ pub(crate) static DATE: Io = Io {
     send: send_int,
 };
 
-pub(crate) static TIMESTAMP: Io = Io {
+pub(crate) static TIMESTAMP: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let zoned = def.oid == oid::TIMESTAMPTZ;
-        slot.set_int(match parse::moment(text, zoned, env).map_err(|fault| fault.into_error(def, text))? {
+        slot.set_int(match parse::moment(text, zoned, env).map_err(|problem| problem.into_error(def, text))? {
             Moment::Infinite { negative: true } => i64::MIN,
             Moment::Infinite { negative: false } => i64::MAX,
             Moment::Finite { date, time, offset } => combine(date, if zoned { time - offset } else { time })
@@ -64,9 +64,9 @@ fn receive_time(bytes: [u8; 8]) -> Result<i64> {
     }
 }
 
-pub(crate) static TIME: Io = Io {
+pub(crate) static TIME: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
-        parse::time(text, env).map(|read| slot.set_int(read.time)).map_err(|fault| fault.into_error(def, text))
+        parse::time(text, env).map(|read| slot.set_int(read.time)).map_err(|problem| problem.into_error(def, text))
     },
     print: |_, value, _, out| {
         print_clock(value.as_int() as u64, 2, out);
@@ -76,9 +76,9 @@ pub(crate) static TIME: Io = Io {
     send: send_int,
 };
 
-pub(crate) static TIME_TZ: Io = Io {
+pub(crate) static TIME_TZ: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
-        parse::time(text, env).map(|read| slot.set_int(read.pack())).map_err(|fault| fault.into_error(def, text))
+        parse::time(text, env).map(|read| slot.set_int(read.pack())).map_err(|problem| problem.into_error(def, text))
     },
     print: |_, value, _, out| {
         let TimeTz { time, offset } = TimeTz::unpack(value.as_int());
@@ -119,7 +119,7 @@ pub fn round_micros(micros: i64, digits: i32) -> i64 {
     if is_infinite(micros) { micros } else { micros.saturating_add(micros.signum() * (unit / 2)) / unit * unit }
 }
 
-pub(crate) static PRECISION: Modifier = Modifier {
+pub(crate) static PRECISION: TypmodFunctions = TypmodFunctions {
     encode: encode_precision,
     show: |digits| format!("({digits})"),
     fit: |value, digits, _| {
@@ -128,7 +128,7 @@ pub(crate) static PRECISION: Modifier = Modifier {
     },
 };
 
-pub(crate) static TIME_TZ_PRECISION: Modifier = Modifier {
+pub(crate) static TIME_TZ_PRECISION: TypmodFunctions = TypmodFunctions {
     fit: |value, digits, _| {
         let TimeTz { time, offset } = TimeTz::unpack(value.as_int());
         value.set_int(TimeTz { time: round_micros(time, digits), offset }.pack());
@@ -137,7 +137,7 @@ pub(crate) static TIME_TZ_PRECISION: Modifier = Modifier {
     ..PRECISION
 };
 
-pub(crate) static INTERVAL: Io = Io {
+pub(crate) static INTERVAL: IoFunctions = IoFunctions {
     parse: |_, text, env, slot| parse_interval(text, -1, env).map(|span| *slot = span),
     print: |_, value, env, out| {
         value.as_interval().print(env.format().interval_style, out);
@@ -173,7 +173,7 @@ pub(crate) fn parse_interval(text: &str, typmod: i32, env: &dyn Env) -> Result<V
     interval_input::parse(text, fields(typmod), env.format().interval_style).map(Value::from)
 }
 
-pub(crate) static INTERVAL_FIELDS: Modifier = Modifier {
+pub(crate) static INTERVAL_FIELDS: TypmodFunctions = TypmodFunctions {
     encode: |def, numbers| match *numbers {
         [mask, ..] if mask != ALL_FIELDS && (mask > ALL_FIELDS || fields(mask << 16).is_none()) => {
             bail!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier")
@@ -210,7 +210,7 @@ pub(crate) static INTERVAL_FIELDS: Modifier = Modifier {
 /// A numeric zone such as `+05:30`. `None` if the text is something else.
 pub fn parse_offset(text: &str) -> Result<Option<i64>> {
     match text.strip_prefix(['+', '-']).map(|digits| super::tokens::offset(text.starts_with('-'), digits)) {
-        Some(Err(super::tokens::Fault::Offset)) => {
+        Some(Err(super::tokens::DateTimeError::Offset)) => {
             bail!(INVALID_PARAMETER_VALUE, "numeric time zone \"{text}\" out of range")
         }
         other => Ok(other.and_then(Result::ok)),

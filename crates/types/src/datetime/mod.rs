@@ -55,7 +55,7 @@ pub const JULIAN_EPOCH_DAYS: i64 = 2_451_545;
 const DATES: Range<i64> = Civil::new(-4713, 11, 24).days()..Civil::new(5_874_898, 1, 1).days();
 const TIMESTAMPS: Range<i64> = DATES.start * DAY..Civil::new(294_277, 1, 1).days() * DAY;
 
-/// The time of day, as a timestamp.
+/// The current time, as a timestamp.
 pub fn clock() -> i64 {
     let since_unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     since_unix.as_secs() as i64 * SECOND + i64::from(since_unix.subsec_micros()) - UNIX_EPOCH_DAYS * DAY
@@ -145,6 +145,7 @@ pub fn date_of(timestamp: i64) -> i64 {
     if is_infinite(timestamp) { timestamp >> 32 } else { timestamp.div_euclid(DAY) }
 }
 
+/// A date as year, month and day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Civil {
     pub year: i64,
@@ -152,7 +153,8 @@ pub struct Civil {
     pub day: i64,
 }
 
-// Years are counted from March, which puts the leap day last, in eras of 400.
+// The conversions are Howard Hinnant's `days_from_civil` and `civil_from_days`. Years are counted from March, which puts the
+// leap day last, in eras of 400 years, after which the calendar repeats.
 const ERA_DAYS: i64 = 146_097;
 const JANUARY_TO_MARCH_2000: i64 = 60;
 
@@ -181,7 +183,7 @@ impl Civil {
         (1..=12).contains(&self.month) && (1..=self.days_in_month()).contains(&self.day)
     }
 
-    /// As it is written, with BC or AD.
+    /// The year as it is written with BC or AD, which is always positive.
     pub fn year_of_era(self) -> i64 {
         if self.year > 0 { self.year } else { 1 - self.year }
     }

@@ -32,7 +32,7 @@ fn print_padded(n: u64, width: u32, out: &mut Vec<u8>) {
 fn print_day(date: Civil, style: DateStyle, order: DateOrder, out: &mut Vec<u8>) {
     let [year, month, day] = [(date.year_of_era(), 4), (date.month, 2), (date.day, 2)];
     let local = if order == DateOrder::Dmy { [day, month, year] } else { [month, day, year] };
-    let (parts, joint) = match style {
+    let (parts, separator) = match style {
         DateStyle::Iso => ([year, month, day], b'-'),
         DateStyle::Sql => (local, b'/'),
         DateStyle::Postgres => (local, b'-'),
@@ -40,7 +40,7 @@ fn print_day(date: Civil, style: DateStyle, order: DateOrder, out: &mut Vec<u8>)
     };
     for (n, width) in parts {
         print_padded(n as u64, width, out);
-        out.push(joint);
+        out.push(separator);
     }
     out.pop();
 }

@@ -1,10 +1,12 @@
 //! Reads dates, times and timestamps, in every spelling of PostgreSQL's manual.
 //!
 //! What a token means depends on which parts are already known, and no part may be given twice.
+//!
+//! PostgreSQL does the same in `DecodeDateTime`. In `jan 8 99`, the word gives the month, so 8 is the day and 99 the year.
 
 use super::tokens::{
-    Fault, Keyword, Parsed, Shape, Token, clock, fraction, fraction_of_second, leading_number, offset, require,
-    split_digits, tokenize,
+    DateTimeError, Keyword, Parsed, Token, TokenKind, clock, fraction, fraction_of_second, leading_number, offset,
+    require, split_digits, tokenize,
 };
 use super::{
     Abbreviation, Civil, DAY, DateOrder, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Zone,
@@ -30,23 +32,23 @@ pub(super) enum Moment {
     Finite { date: i64, time: i64, offset: i64 },
 }
 
-enum Place {
+enum ZoneSpec {
     Session,
     Offset(i64),
     Named(Zone),
     Abbreviated(Abbreviation),
 }
 
-struct Reader<'a> {
+struct Decoder<'a> {
     env: &'a dyn Env,
     time_only: bool,
     known: u16,
     date: Civil,
     day_of_year: Option<i64>,
     hours: i64,
-    /// Beyond the hours.
+    /// The time beyond the whole hours.
     micros: i64,
-    place: Place,
+    zone: ZoneSpec,
     /// The keyword that announced the next token.
     label: Option<Keyword>,
     infinite: Option<bool>,
@@ -59,35 +61,35 @@ struct Reader<'a> {
     year_is_final: bool,
 }
 
-/// The offset is worked out only if `zoned`.
+/// Parses a date or a timestamp. The UTC offset is worked out only if `zoned`.
 pub(super) fn moment(text: &str, zoned: bool, env: &dyn Env) -> Parsed<Moment> {
     if let Some((date, time)) = plain_iso(text.as_bytes()) {
         let offset = if zoned { env.format().zone.offset_of_local(date * DAY + time) } else { 0 };
         return Ok(Moment::Finite { date, time, offset });
     }
-    let reader = Reader::read(text, false, env)?;
-    if let Some(negative) = reader.infinite {
+    let decoder = Decoder::read(text, false, env)?;
+    if let Some(negative) = decoder.infinite {
         return Ok(Moment::Infinite { negative });
     }
-    require(reader.knows(part::DATE), Fault::Syntax)?;
-    let (date, time) = (reader.date.days(), reader.time());
-    Ok(Moment::Finite { date, time, offset: reader.offset(date)? })
+    require(decoder.knows(part::DATE), DateTimeError::Syntax)?;
+    let (date, time) = (decoder.date.days(), decoder.time());
+    Ok(Moment::Finite { date, time, offset: decoder.offset(date)? })
 }
 
 pub(super) fn time(text: &str, env: &dyn Env) -> Parsed<TimeTz> {
-    let reader = Reader::read(text, true, env)?;
-    require(reader.time() <= DAY, Fault::Range)?;
-    require(reader.knows(part::TIME), Fault::Syntax)?;
-    let date = match &reader.place {
-        _ if reader.knows(part::DATE) => reader.date.days(),
-        Place::Named(zone) if zone.constant_offset().is_none() => return Err(Fault::Syntax),
-        _ if reader.known & part::DATE != 0 => return Err(Fault::Syntax),
-        _ => reader.now().div_euclid(DAY),
+    let decoder = Decoder::read(text, true, env)?;
+    require(decoder.time() <= DAY, DateTimeError::Range)?;
+    require(decoder.knows(part::TIME), DateTimeError::Syntax)?;
+    let date = match &decoder.zone {
+        _ if decoder.knows(part::DATE) => decoder.date.days(),
+        ZoneSpec::Named(zone) if zone.constant_offset().is_none() => return Err(DateTimeError::Syntax),
+        _ if decoder.known & part::DATE != 0 => return Err(DateTimeError::Syntax),
+        _ => decoder.now().div_euclid(DAY),
     };
-    Ok(TimeTz { time: reader.time(), offset: reader.offset(date)? })
+    Ok(TimeTz { time: decoder.time(), offset: decoder.offset(date)? })
 }
 
-/// `2001-02-03` and `2001-02-03 04:05:06`, which bulk loads are made of.
+/// The fast path, for `2001-02-03` and `2001-02-03 04:05:06`, which bulk loads are made of.
 fn plain_iso(text: &[u8]) -> Option<(i64, i64)> {
     let number =
         |digits: &[u8]| digits.iter().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')));
@@ -102,11 +104,11 @@ fn plain_iso(text: &[u8]) -> Option<(i64, i64)> {
     is_valid.then(|| (date.days(), hours * HOUR + minutes * MINUTE + seconds * SECOND))
 }
 
-impl<'a> Reader<'a> {
-    fn read(text: &str, time_only: bool, env: &'a dyn Env) -> Parsed<Reader<'a>> {
+impl<'a> Decoder<'a> {
+    fn read(text: &str, time_only: bool, env: &'a dyn Env) -> Parsed<Decoder<'a>> {
         let text = text.to_ascii_lowercase();
         let tokens = tokenize(&text)?;
-        let mut reader = Reader {
+        let mut decoder = Decoder {
             env,
             time_only,
             known: 0,
@@ -114,7 +116,7 @@ impl<'a> Reader<'a> {
             day_of_year: None,
             hours: 0,
             micros: 0,
-            place: Place::Session,
+            zone: ZoneSpec::Session,
             label: None,
             infinite: None,
             afternoon: None,
@@ -125,25 +127,26 @@ impl<'a> Reader<'a> {
             year_is_final: false,
         };
         let dated_time = matches!(&tokens[..], [_, rest @ ..]
-            if rest.first().is_some_and(|next| next.shape == Shape::Clock)
-                || rest.last().is_some_and(|last| last.shape == Shape::Joined));
+            if rest.first().is_some_and(|next| next.kind == TokenKind::Clock)
+                || rest.last().is_some_and(|last| last.kind == TokenKind::Joined));
         for (position, &token) in tokens.iter().enumerate() {
             let may_be_date = if time_only { position == 0 && dated_time } else { true };
-            reader.token(token, may_be_date)?;
+            decoder.token(token, may_be_date)?;
         }
-        require(reader.label.is_none(), Fault::Syntax)?;
-        if reader.infinite.is_none() {
-            reader.settle()?;
+        require(decoder.label.is_none(), DateTimeError::Syntax)?;
+        if decoder.infinite.is_none() {
+            decoder.finish()?;
         }
-        Ok(reader)
+        Ok(decoder)
     }
 
     fn knows(&self, parts: u16) -> bool {
         self.known & parts == parts
     }
 
+    /// Records that the text has given these parts. Giving one twice is an error.
     fn claim(&mut self, parts: u16) -> Parsed {
-        require(self.known & parts == 0, Fault::Syntax)?;
+        require(self.known & parts == 0, DateTimeError::Syntax)?;
         self.known |= parts;
         Ok(())
     }
@@ -158,17 +161,17 @@ impl<'a> Reader<'a> {
 
     fn offset(&self, date: i64) -> Parsed<i64> {
         let local = date.saturating_mul(DAY).saturating_add(self.time());
-        Ok(match &self.place {
-            Place::Offset(offset) => offset + i64::from(self.extra_summer_hour) * HOUR,
-            _ if self.extra_summer_hour => return Err(Fault::Syntax),
-            Place::Session => self.env.format().zone.offset_of_local(local),
-            Place::Named(zone) => zone.offset_of_local(local),
-            Place::Abbreviated(abbreviation) => abbreviation.offset_of_local(local),
+        Ok(match &self.zone {
+            ZoneSpec::Offset(offset) => offset + i64::from(self.extra_summer_hour) * HOUR,
+            _ if self.extra_summer_hour => return Err(DateTimeError::Syntax),
+            ZoneSpec::Session => self.env.format().zone.offset_of_local(local),
+            ZoneSpec::Named(zone) => zone.offset_of_local(local),
+            ZoneSpec::Abbreviated(abbreviation) => abbreviation.offset_of_local(local),
         })
     }
 
-    fn set_place(&mut self, place: Place) -> Parsed {
-        self.place = place;
+    fn set_zone(&mut self, zone: ZoneSpec) -> Parsed {
+        self.zone = zone;
         self.claim(part::ZONE)
     }
 
@@ -182,18 +185,18 @@ impl<'a> Reader<'a> {
         self.claim(part::TIME)
     }
 
-    fn token(&mut self, Token { shape, sign, text }: Token, may_be_date: bool) -> Parsed {
-        match (shape, sign) {
-            (Shape::Word, _) => self.word(text, sign),
-            (_, Some(negative)) => self.set_place(Place::Offset(offset(negative, text)?)),
-            (Shape::Clock, _) => {
-                require(matches!(self.label.take(), None | Some(Keyword::Time)), Fault::Syntax)?;
+    fn token(&mut self, Token { kind, sign, text }: Token, may_be_date: bool) -> Parsed {
+        match (kind, sign) {
+            (TokenKind::Word, _) => self.word(text, sign),
+            (_, Some(negative)) => self.set_zone(ZoneSpec::Offset(offset(negative, text)?)),
+            (TokenKind::Clock, _) => {
+                require(matches!(self.label.take(), None | Some(Keyword::Time)), DateTimeError::Syntax)?;
                 (self.hours, self.micros) = clock(text, false)?;
-                require(self.time() <= DAY, Fault::Range)?;
+                require(self.time() <= DAY, DateTimeError::Range)?;
                 self.claim(part::TIME)
             }
-            (Shape::Joined, _) => self.joined(text, may_be_date),
-            (Shape::Number, _) => self.number(text, may_be_date),
+            (TokenKind::Joined, _) => self.joined(text, may_be_date),
+            (TokenKind::Number, _) => self.number(text, may_be_date),
         }
     }
 
@@ -202,15 +205,16 @@ impl<'a> Reader<'a> {
         if label.is_none() && may_be_date && !self.knows(part::MONTH | part::DAY) {
             return self.joined_date(text);
         } else if label.is_none() && !text.starts_with(|c: char| c.is_ascii_digit()) {
-            return self.set_place(Place::Named(Zone::named(text).ok_or_else(|| Fault::UnknownZone(text.into()))?));
+            return self
+                .set_zone(ZoneSpec::Named(Zone::named(text).ok_or_else(|| DateTimeError::UnknownZone(text.into()))?));
         }
-        // Digits that have run into a western offset.
-        let (digits, west) = text.split_once('-').ok_or(Fault::Syntax)?;
-        self.set_place(Place::Offset(offset(true, west)?))?;
+        // A time that is joined to a negative offset, as in `040506-08`.
+        let (digits, west) = text.split_once('-').ok_or(DateTimeError::Syntax)?;
+        self.set_zone(ZoneSpec::Offset(offset(true, west)?))?;
         match label {
             Some(Keyword::Julian) => self.julian_day(digits),
-            None | Some(Keyword::Time) => self.run_together(digits, self.time_only),
-            _ => Err(Fault::Syntax),
+            None | Some(Keyword::Time) => self.concatenated_fields(digits, self.time_only),
+            _ => Err(DateTimeError::Syntax),
         }
     }
 
@@ -219,20 +223,20 @@ impl<'a> Reader<'a> {
         let mut month_is_named = false;
         let mut rest = text;
         while !rest.is_empty() {
-            rest = &rest[rest.find(|c: char| c.is_ascii_alphanumeric()).ok_or(Fault::Syntax)?..];
+            rest = &rest[rest.find(|c: char| c.is_ascii_alphanumeric()).ok_or(DateTimeError::Syntax)?..];
             let letters = rest.bytes().take_while(u8::is_ascii_alphabetic).count();
             let (piece, after) = if letters > 0 { rest.split_at(letters) } else { split_digits(rest) };
             if letters == 0 {
                 numbers.push(piece);
             } else {
-                let Some(Keyword::Month(month)) = Keyword::named(piece) else { return Err(Fault::Syntax) };
+                let Some(Keyword::Month(month)) = Keyword::named(piece) else { return Err(DateTimeError::Syntax) };
                 (self.date.month, month_is_named) = (month, true);
                 self.claim(part::MONTH)?;
             }
             rest = after.get(1..).unwrap_or("");
         }
         numbers.into_iter().try_for_each(|number| self.date_part(number, month_is_named))?;
-        require(self.known & !part::ZONE == part::DATE, Fault::Syntax)
+        require(self.known & !part::ZONE == part::DATE, DateTimeError::Syntax)
     }
 
     fn number(&mut self, text: &str, may_be_date: bool) -> Parsed {
@@ -243,14 +247,16 @@ impl<'a> Reader<'a> {
                 self.label = None;
                 match label {
                     Keyword::Julian => self.julian_day(text),
-                    Keyword::Time => self.run_together(text, true),
-                    _ => Err(Fault::Syntax),
+                    Keyword::Time => self.concatenated_fields(text, true),
+                    _ => Err(DateTimeError::Syntax),
                 }
             }
             None if !decimals.is_empty() && may_be_date && lacks(part::DATE) => self.joined_date(text),
-            None if self.time_only => self.run_together(text, true),
-            None if !decimals.is_empty() && whole.len() > 2 => self.run_together(text, false),
-            None if text.len() >= 6 && (lacks(part::DATE) || lacks(part::TIME)) => self.run_together(text, false),
+            None if self.time_only => self.concatenated_fields(text, true),
+            None if !decimals.is_empty() && whole.len() > 2 => self.concatenated_fields(text, false),
+            None if text.len() >= 6 && (lacks(part::DATE) || lacks(part::TIME)) => {
+                self.concatenated_fields(text, false)
+            }
             None => self.date_part(text, self.month_is_named),
         }
     }
@@ -261,8 +267,8 @@ impl<'a> Reader<'a> {
         if decimals.is_empty() { Ok(()) } else { self.set_time((fraction(decimals)? * DAY as f64) as i64) }
     }
 
-    /// `yyyymmdd`, `yymmdd`, `hhmmss` or `hhmm`.
-    fn run_together(&mut self, text: &str, is_time: bool) -> Parsed {
+    /// Reads fields that have no separators: `yyyymmdd`, `yymmdd`, `hhmmss` or `hhmm`.
+    fn concatenated_fields(&mut self, text: &str, is_time: bool) -> Parsed {
         let (digits, decimals) = split_digits(text);
         let micros = fraction_of_second(decimals)?;
         let pair = |at: usize| digits.get(at..at + 2).map_or(Ok(0), |pair| leading_number(pair).map(|(n, _)| n));
@@ -272,8 +278,8 @@ impl<'a> Reader<'a> {
             self.year_is_short = year_len == 2;
             return self.claim(part::DATE);
         }
-        require(matches!(digits.len(), 4 | 6), Fault::Syntax)?;
-        require(!self.time_only || pair(2)? < 60 && pair(4)? <= 60, Fault::Range)?;
+        require(matches!(digits.len(), 4 | 6), DateTimeError::Syntax)?;
+        require(!self.time_only || pair(2)? < 60 && pair(4)? <= 60, DateTimeError::Range)?;
         (self.hours, self.micros) = (pair(0)?, pair(2)? * MINUTE + pair(4)? * SECOND + micros);
         self.claim(part::TIME)
     }
@@ -283,7 +289,7 @@ impl<'a> Reader<'a> {
         const YEAR_AND_MONTH: u16 = part::YEAR | part::MONTH;
         const MONTH_AND_DAY: u16 = part::MONTH | part::DAY;
         let (n, decimals) = leading_number(text)?;
-        require(decimals.len() < text.len(), Fault::Syntax)?;
+        require(decimals.len() < text.len(), DateTimeError::Syntax)?;
         if !decimals.is_empty() {
             self.micros += fraction_of_second(decimals)?;
         }
@@ -305,8 +311,8 @@ impl<'a> Reader<'a> {
             }
             part::MONTH | YEAR_AND_MONTH => part::DAY,
             MONTH_AND_DAY => part::YEAR,
-            part::DATE => return self.run_together(text, true),
-            _ => return Err(Fault::Syntax),
+            part::DATE => return self.concatenated_fields(text, true),
+            _ => return Err(DateTimeError::Syntax),
         };
         match part {
             part::YEAR => (self.date.year, self.year_is_short) = (n, !is_long),
@@ -318,20 +324,20 @@ impl<'a> Reader<'a> {
 
     fn word(&mut self, word: &str, sign: Option<bool>) -> Parsed {
         let keyword = Keyword::named(word);
-        require(sign.is_none() || keyword == Some(Keyword::Infinity), Fault::Syntax)?;
+        require(sign.is_none() || keyword == Some(Keyword::Infinity), DateTimeError::Syntax)?;
         let Some(keyword) = keyword else { return self.zone_word(word) };
         match keyword {
             Keyword::Noise => Ok(()),
             Keyword::Afternoon(is) => self.claim(part::HALF_DAY).map(|()| self.afternoon = Some(is)),
             Keyword::BeforeChrist(is) => self.claim(part::ERA).map(|()| self.before_christ = is),
             Keyword::Summer => self.claim(part::SUMMER).map(|()| self.extra_summer_hour = true),
-            Keyword::Midnight => self.set_time(0).and_then(|()| self.set_place(Place::Offset(0))),
+            Keyword::Midnight => self.set_time(0).and_then(|()| self.set_zone(ZoneSpec::Offset(0))),
             Keyword::Julian | Keyword::Time | Keyword::Label => {
-                require(keyword != Keyword::Time || self.time_only || self.knows(part::DATE), Fault::Syntax)?;
-                require(self.label.replace(keyword).is_none(), Fault::Syntax)
+                require(keyword != Keyword::Time || self.time_only || self.knows(part::DATE), DateTimeError::Syntax)?;
+                require(self.label.replace(keyword).is_none(), DateTimeError::Syntax)
             }
             Keyword::Now if self.time_only => self.set_time(self.now().rem_euclid(DAY)),
-            _ if self.time_only => Err(Fault::Syntax),
+            _ if self.time_only => Err(DateTimeError::Syntax),
             Keyword::Now => self.set_moment(self.now(), self.now() - self.env.transaction_timestamp()),
             Keyword::Epoch => self.set_moment(-UNIX_EPOCH_DAYS * DAY, 0),
             Keyword::Infinity => self.set_moment(0, 0).map(|()| self.infinite = Some(sign == Some(true))),
@@ -352,39 +358,39 @@ impl<'a> Reader<'a> {
     fn set_moment(&mut self, local: i64, offset: i64) -> Parsed {
         self.set_date(local.div_euclid(DAY))?;
         self.set_time(local.rem_euclid(DAY))?;
-        self.set_place(Place::Offset(offset))
+        self.set_zone(ZoneSpec::Offset(offset))
     }
 
     fn zone_word(&mut self, word: &str) -> Parsed {
-        let place = match Abbreviation::find(word, &self.env.format().zone) {
+        let zone = match Abbreviation::find(word, &self.env.format().zone) {
             Some(Abbreviation::Fixed { offset, is_summer }) => {
                 self.claim(if is_summer { part::SUMMER } else { 0 })?;
-                Place::Offset(offset)
+                ZoneSpec::Offset(offset)
             }
-            Some(changing) => Place::Abbreviated(changing),
-            None => Place::Named(Zone::named(word).ok_or(Fault::Syntax)?),
+            Some(changing) => ZoneSpec::Abbreviated(changing),
+            None => ZoneSpec::Named(Zone::named(word).ok_or(DateTimeError::Syntax)?),
         };
-        self.set_place(place)
+        self.set_zone(zone)
     }
 
     /// Applies the era and the half of the day, and checks the date.
-    fn settle(&mut self) -> Parsed {
+    fn finish(&mut self) -> Parsed {
         if self.knows(part::YEAR) && !self.year_is_final {
             self.date.year = match self.date.year {
                 year @ 1.. if self.before_christ => 1 - year,
                 year if self.year_is_short && !self.before_christ => year + if year < 70 { 2000 } else { 1900 },
                 year @ 1.. => year,
-                _ => return Err(Fault::Range),
+                _ => return Err(DateTimeError::Range),
             };
         }
         if let Some(day) = self.day_of_year {
             self.date = Civil::from_days(Civil::new(self.date.year, 1, 1).days() + day - 1);
         }
-        require(!self.knows(part::MONTH) || (1..=12).contains(&self.date.month), Fault::Order)?;
-        require(!self.knows(part::DAY) || (1..=31).contains(&self.date.day), Fault::Order)?;
-        require(!self.knows(part::DATE) || self.date.is_valid(), Fault::Range)?;
+        require(!self.knows(part::MONTH) || (1..=12).contains(&self.date.month), DateTimeError::Order)?;
+        require(!self.knows(part::DAY) || (1..=31).contains(&self.date.day), DateTimeError::Order)?;
+        require(!self.knows(part::DATE) || self.date.is_valid(), DateTimeError::Range)?;
         if let Some(afternoon) = self.afternoon {
-            require(self.hours <= 12, Fault::Range)?;
+            require(self.hours <= 12, DateTimeError::Range)?;
             self.hours = self.hours % 12 + if afternoon { 12 } else { 0 };
         }
         Ok(())

@@ -11,7 +11,7 @@ const MAX_TOKEN_BYTES: usize = 256;
 
 /// Why a text was refused.
 #[derive(Debug, PartialEq)]
-pub(super) enum Fault {
+pub(super) enum DateTimeError {
     Syntax,
     Range,
     /// A month or a day that could be right in another order.
@@ -20,35 +20,35 @@ pub(super) enum Fault {
     UnknownZone(String),
 }
 
-pub(super) type Parsed<T = ()> = Result<T, Fault>;
+pub(super) type Parsed<T = ()> = Result<T, DateTimeError>;
 
-impl Fault {
+impl DateTimeError {
     pub fn into_error(self, def: &TypeDef, text: &str) -> Error {
         let out_of_range = || error!(DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"{text}\"");
         match self {
-            Fault::Syntax => {
+            DateTimeError::Syntax => {
                 let name = def.sql_name.trim_end_matches(" without time zone");
                 error!(INVALID_DATETIME_FORMAT, "invalid input syntax for type {name}: \"{text}\"")
             }
-            Fault::Range if def.oid == oid::INTERVAL => {
+            DateTimeError::Range if def.oid == oid::INTERVAL => {
                 error!(INTERVAL_FIELD_OVERFLOW, "interval field value out of range: \"{text}\"")
             }
-            Fault::Range => out_of_range(),
-            Fault::Order => out_of_range().hint("Perhaps you need a different \"DateStyle\" setting."),
-            Fault::Offset => {
+            DateTimeError::Range => out_of_range(),
+            DateTimeError::Order => out_of_range().hint("Perhaps you need a different \"DateStyle\" setting."),
+            DateTimeError::Offset => {
                 error!(INVALID_TIME_ZONE_DISPLACEMENT_VALUE, "time zone displacement out of range: \"{text}\"")
             }
-            Fault::UnknownZone(name) => error!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"),
+            DateTimeError::UnknownZone(name) => error!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"),
         }
     }
 }
 
-pub(super) fn require(condition: bool, otherwise: Fault) -> Parsed {
+pub(super) fn require(condition: bool, otherwise: DateTimeError) -> Parsed {
     if condition { Ok(()) } else { Err(otherwise) }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum TokenKind {
     /// Digits, with at most one point.
     Number,
     /// Digits with colons.
@@ -60,7 +60,7 @@ pub(super) enum Shape {
 
 #[derive(Clone, Copy)]
 pub(super) struct Token<'a> {
-    pub shape: Shape,
+    pub kind: TokenKind,
     /// `Some(true)` for a minus. It is not part of the text.
     pub sign: Option<bool>,
     pub text: &'a str,
@@ -77,16 +77,16 @@ pub(super) fn tokenize(mut text: &str) -> Parsed<Vec<Token<'_>>> {
         if sign.is_some() {
             text = text[1..].trim_start_matches(is_space);
         }
-        let (shape, len) = measure(text, sign.is_some()).ok_or(Fault::Syntax)?;
+        let (kind, len) = measure(text, sign.is_some()).ok_or(DateTimeError::Syntax)?;
         bytes += len + 1;
-        require(tokens.len() < MAX_TOKENS && bytes <= MAX_TOKEN_BYTES, Fault::Syntax)?;
-        tokens.push(Token { shape, sign, text: &text[..len] });
+        require(tokens.len() < MAX_TOKENS && bytes <= MAX_TOKEN_BYTES, DateTimeError::Syntax)?;
+        tokens.push(Token { kind, sign, text: &text[..len] });
         text = &text[len..];
     }
 }
 
-/// The shape and the length of the token that starts the text.
-fn measure(text: &str, signed: bool) -> Option<(Shape, usize)> {
+/// The kind and the length of the token that starts the text.
+fn measure(text: &str, signed: bool) -> Option<(TokenKind, usize)> {
     let bytes = text.as_bytes();
     let at = |i: usize| bytes.get(i).copied().unwrap_or(0);
     let run = |from: usize, class: fn(&u8) -> bool, also: &[u8]| {
@@ -94,20 +94,22 @@ fn measure(text: &str, signed: bool) -> Option<(Shape, usize)> {
     };
     let digits = |from, also: &[u8]| run(from, u8::is_ascii_digit, also);
     Some(match at(0) {
-        b'0'..=b'9' if signed => (Shape::Number, digits(0, b":.-")),
+        b'0'..=b'9' if signed => (TokenKind::Number, digits(0, b":.-")),
         b'0'..=b'9' => {
             let end = digits(0, b"");
             match at(end) {
-                b':' => (Shape::Clock, digits(end, b":.")),
-                joint @ (b'-' | b'/' | b'.') if at(end + 1).is_ascii_digit() => match digits(end + 1, b"") {
-                    end if at(end) == joint => (Shape::Joined, digits(end, &[joint])),
-                    end => (if joint == b'.' { Shape::Number } else { Shape::Joined }, end),
+                b':' => (TokenKind::Clock, digits(end, b":.")),
+                separator @ (b'-' | b'/' | b'.') if at(end + 1).is_ascii_digit() => match digits(end + 1, b"") {
+                    end if at(end) == separator => (TokenKind::Joined, digits(end, &[separator])),
+                    end => (if separator == b'.' { TokenKind::Number } else { TokenKind::Joined }, end),
                 },
-                joint @ (b'-' | b'/' | b'.') => (Shape::Joined, run(end, u8::is_ascii_alphanumeric, &[joint])),
-                _ => (Shape::Number, end),
+                separator @ (b'-' | b'/' | b'.') => {
+                    (TokenKind::Joined, run(end, u8::is_ascii_alphanumeric, &[separator]))
+                }
+                _ => (TokenKind::Number, end),
             }
         }
-        b'.' if !signed => (Shape::Number, digits(1, b"")),
+        b'.' if !signed => (TokenKind::Number, digits(1, b"")),
         b'a'..=b'z' => {
             let end = run(0, u8::is_ascii_alphabetic, b"");
             let goes_on = match at(end) {
@@ -116,9 +118,9 @@ fn measure(text: &str, signed: bool) -> Option<(Shape, usize)> {
                 _ => false,
             };
             if goes_on && !signed {
-                (Shape::Joined, run(end, u8::is_ascii_alphanumeric, b"+-/_.:"))
+                (TokenKind::Joined, run(end, u8::is_ascii_alphanumeric, b"+-/_.:"))
             } else {
-                (Shape::Word, end)
+                (TokenKind::Word, end)
             }
         }
         _ => return None,
@@ -178,7 +180,7 @@ pub(super) fn split_digits(text: &str) -> (&str, &str) {
 /// The number that starts the text, and the rest. No digits count as zero.
 pub(super) fn leading_number(text: &str) -> Parsed<(i64, &str)> {
     let (digits, rest) = split_digits(text);
-    let n = if digits.is_empty() { 0 } else { digits.parse::<i32>().map_err(|_| Fault::Range)? };
+    let n = if digits.is_empty() { 0 } else { digits.parse::<i32>().map_err(|_| DateTimeError::Range)? };
     Ok((n.into(), rest))
 }
 
@@ -186,8 +188,10 @@ pub(super) fn leading_number(text: &str) -> Parsed<(i64, &str)> {
 pub(super) fn fraction(text: &str) -> Parsed<f64> {
     match text {
         "" | "." => Ok(0.0),
-        _ if text.starts_with('.') && split_digits(&text[1..]).1.is_empty() => text.parse().map_err(|_| Fault::Syntax),
-        _ => Err(Fault::Syntax),
+        _ if text.starts_with('.') && split_digits(&text[1..]).1.is_empty() => {
+            text.parse().map_err(|_| DateTimeError::Syntax)
+        }
+        _ => Err(DateTimeError::Syntax),
     }
 }
 
@@ -198,21 +202,21 @@ pub(super) fn fraction_of_second(text: &str) -> Parsed<i64> {
 /// `h:m`, `h:m:s.f` or `m:s.f`, as whole hours and the microseconds beyond them.
 pub(super) fn clock(text: &str, prefer_seconds: bool) -> Parsed<(i64, i64)> {
     let (digits, rest) = split_digits(text);
-    let first: i64 = digits.parse().map_err(|_| Fault::Range)?;
-    let (second, rest) = leading_number(rest.strip_prefix(':').ok_or(Fault::Syntax)?)?;
+    let first: i64 = digits.parse().map_err(|_| DateTimeError::Range)?;
+    let (second, rest) = leading_number(rest.strip_prefix(':').ok_or(DateTimeError::Syntax)?)?;
     let (hours, minutes, (seconds, rest)) = match rest.strip_prefix(':') {
         Some(rest) => (first, second, leading_number(rest)?),
         None if rest.is_empty() && !prefer_seconds => (first, second, (0, rest)),
         None => (0, first, (second, rest)),
     };
     let micros = fraction_of_second(rest)?;
-    require(minutes < 60 && seconds <= 60, Fault::Range)?;
+    require(minutes < 60 && seconds <= 60, DateTimeError::Range)?;
     Ok((hours, minutes * MINUTE + seconds * SECOND + micros))
 }
 
 /// What follows the sign in `+5`, `-0830`, `+05:30` or `+05:30:15`.
 pub(super) fn offset(negative: bool, text: &str) -> Parsed<i64> {
-    let number = |text| leading_number(text).map_err(|_| Fault::Offset);
+    let number = |text| leading_number(text).map_err(|_| DateTimeError::Offset);
     let (mut hours, mut rest) = number(text)?;
     let mut smaller = [0, 0];
     if rest.is_empty() && text.len() > 2 {
@@ -223,8 +227,8 @@ pub(super) fn offset(negative: bool, text: &str) -> Parsed<i64> {
             (*part, rest) = number(after)?;
         }
     }
-    require(hours < 16 && smaller[0] < 60 && smaller[1] < 60, Fault::Offset)?;
-    require(rest.is_empty(), Fault::Syntax)?;
+    require(hours < 16 && smaller[0] < 60 && smaller[1] < 60, DateTimeError::Offset)?;
+    require(rest.is_empty(), DateTimeError::Syntax)?;
     let size = hours * HOUR + smaller[0] * MINUTE + smaller[1] * SECOND;
     Ok(if negative { -size } else { size })
 }

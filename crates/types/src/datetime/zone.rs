@@ -20,7 +20,7 @@ pub struct Zone(Repr);
 
 #[derive(Clone, Debug)]
 enum Repr {
-    /// Without a label it is UTC, or is never shown.
+    /// A constant offset and its abbreviation. Without an abbreviation it is UTC, or is never shown.
     Fixed(i64, Option<Arc<str>>),
     Rules(Arc<Rules>),
 }
@@ -32,7 +32,7 @@ struct Rules {
     history: OnceLock<Vec<(i64, Observance)>>,
 }
 
-/// How a zone keeps time for a while.
+/// A zone's offset and abbreviation during some period, such as CEST in summer. The term is iCalendar's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observance {
     pub abbreviation: String,
@@ -64,7 +64,7 @@ impl Zone {
         }
     }
 
-    /// The names of the database.
+    /// The names in the IANA time zone database.
     pub fn names() -> impl Iterator<Item = String> {
         jiff::tz::db().available().map(|name| name.as_str().to_owned())
     }
@@ -92,7 +92,7 @@ impl Zone {
         Some(Zone(Repr::Fixed(if east { size } else { -size }, Some(label.into()))))
     }
 
-    /// The database's spelling.
+    /// The zone's name as the time zone database spells it.
     pub fn name(&self) -> Option<&str> {
         match &self.0 {
             Repr::Fixed(..) => None,
@@ -184,7 +184,7 @@ pub enum Abbreviation {
 }
 
 impl Abbreviation {
-    /// From a word in lower case. What it has meant in the session's zone comes first.
+    /// Looks up a word in lower case. What it has meant in the session's zone takes precedence over the fixed list.
     pub fn find(word: &str, session: &Zone) -> Option<Abbreviation> {
         if let Repr::Fixed(offset, Some(label)) = &session.0
             && label.eq_ignore_ascii_case(word)
@@ -209,7 +209,7 @@ impl Abbreviation {
         }
     }
 
-    /// All that a session knows, with their meanings at an instant.
+    /// Every abbreviation that a session knows, with its meaning at an instant.
     pub fn all(session: &Zone, instant: i64) -> Vec<Observance> {
         let own = session.history().iter().map(|(_, used)| used.abbreviation.to_ascii_lowercase());
         let own = own.filter(|name| name.bytes().all(|b| b.is_ascii_alphabetic()));

@@ -1,8 +1,17 @@
-//! The form in which `jsonb` is held and stored.
+//! The binary layout of `jsonb`, in memory and on disk.
+//!
+//! Like PostgreSQL's, it has a table of offsets and sorted keys, so an array element is found in constant time and an object
+//! member by binary search, without parsing the rest. Unlike PostgreSQL's, it is read from the end. `{"a": true, "bc": "x"}`
+//! is:
+//!
+//! ```text
+//! 61 03   02     62 63 03   78 03   02 03 06 08           04      0C
+//! "a"     true   "bc"       "x"     where each one ends   count   tag: an object with 1-byte offsets
+//! ```
 //!
 //! J1. A value is its payload and then a tag, so a container is built in place, and any part is a whole value.
-//! J2. A container's payload is its entries, the end of each, and their count. Those numbers have the 1, 2 or 4 bytes
-//!     that the tag says. An object's entries are keys and values by turns.
+//! J2. A container's payload is its entries, the end offset of each, and their count. Those numbers have the 1, 2 or 4 bytes
+//!     that the tag says. An object's entries alternate between keys and values.
 //! J3. Keys are unique, and sorted by length and then by bytes.
 
 use std::cmp::Ordering;
@@ -18,7 +27,7 @@ mod tag {
     pub const TRUE: u8 = 2;
     pub const STRING: u8 = 3;
     pub const NUMBER: u8 = 4;
-    /// The two low bits of a container's tag are the logarithm of its numbers' width.
+    /// The two low bits of a container's tag are the base-2 logarithm of the width of its offsets.
     pub const ARRAY: u8 = 8;
     pub const OBJECT: u8 = 12;
 }
@@ -26,7 +35,7 @@ mod tag {
 #[derive(Clone, Copy, Debug)]
 pub struct Jsonb<'a>(&'a [u8]);
 
-/// One level of a value. A container has its length.
+/// The top level of a value, decoded. A container shows only its length.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum View<'a> {
     Null,
@@ -101,19 +110,20 @@ impl<'a> Jsonb<'a> {
         (self.tag() == tag::STRING).then(|| self.text())
     }
 
-    /// One of a container's numbers, counted from the last, which is 1.
-    fn number(self, from_end: usize) -> usize {
+    /// Reads a number from a container's trailer, counting from the end: 1 is the count, and 2 is the last entry's end
+    /// offset.
+    fn trailer(self, from_end: usize) -> usize {
         let (payload, width) = (self.payload(), 1 << (self.tag() & 3));
         payload[payload.len() - from_end * width..][..width].iter().rfold(0, |n, &byte| n << 8 | usize::from(byte))
     }
 
     pub(super) fn entries(self) -> usize {
-        if self.tag() >= tag::ARRAY { self.number(1) } else { 0 }
+        if self.tag() >= tag::ARRAY { self.trailer(1) } else { 0 }
     }
 
     pub(super) fn entry(self, index: usize) -> Jsonb<'a> {
-        let from_end = self.number(1) - index + 1;
-        Jsonb(&self.0[if index == 0 { 0 } else { self.number(from_end + 1) }..self.number(from_end)])
+        let from_end = self.trailer(1) - index + 1;
+        Jsonb(&self.0[if index == 0 { 0 } else { self.trailer(from_end + 1) }..self.trailer(from_end)])
     }
 
     /// How many elements or members it has.
@@ -125,12 +135,12 @@ impl<'a> Jsonb<'a> {
         self.entries() == 0
     }
 
-    /// None of anything but an array.
+    /// An array's elements. Any other value has none.
     pub fn elements(self) -> impl ExactSizeIterator<Item = Jsonb<'a>> + Clone {
         (0..if self.shape() == Shape::Array { self.len() } else { 0 }).map(move |index| self.entry(index))
     }
 
-    /// None of anything but an object.
+    /// An object's members. Any other value has none.
     pub fn members(self) -> impl Iterator<Item = (&'a str, Jsonb<'a>)> {
         let count = if self.shape() == Shape::Object { self.len() } else { 0 };
         (0..count).map(move |index| (self.entry(2 * index).text(), self.entry(2 * index + 1)))
@@ -144,7 +154,8 @@ impl<'a> Jsonb<'a> {
     }
 
     pub fn member(self, key: &str) -> Option<Jsonb<'a>> {
-        let (mut low, mut high) = (0, (self.shape() == Shape::Object).then(|| self.len())?);
+        let mut low = 0;
+        let mut high = (self.shape() == Shape::Object).then(|| self.len())?;
         while low < high {
             let middle = low.midpoint(high);
             match key_order(self.entry(2 * middle).payload(), key.as_bytes()) {
@@ -156,7 +167,7 @@ impl<'a> Jsonb<'a> {
         None
     }
 
-    /// The value and all within it, keys too, with each container ahead of its entries. It does not recurse.
+    /// Visits the value and everything within it, keys too, in pre-order. It does not recurse.
     pub(super) fn walk(self) -> impl Iterator<Item = Jsonb<'a>> {
         let (mut root, mut open) = (Some(self), Vec::<(Jsonb, usize)>::new());
         std::iter::from_fn(move || {
@@ -187,8 +198,15 @@ pub struct Builder {
     bytes: Vec<u8>,
     /// Where each finished entry of the open containers ends.
     ends: Vec<usize>,
-    /// Where each open container starts, in `bytes` and in `ends`.
-    open: Vec<(usize, usize)>,
+    /// The containers that have begun and not ended, outermost first.
+    open: Vec<OpenContainer>,
+}
+
+struct OpenContainer {
+    /// Where it starts in [`Builder::bytes`].
+    start: usize,
+    /// Where its entries start in [`Builder::ends`].
+    first: usize,
 }
 
 impl Builder {
@@ -239,19 +257,20 @@ impl Builder {
         self.end(Shape::Object)
     }
 
-    /// What it will take, if the open containers are large.
+    /// The size that the value would have now, if the open containers got 4-byte offsets.
     pub fn len_bytes(&self) -> usize {
         self.bytes.len() + size_of::<u32>() * self.ends.len()
     }
 
     pub(super) fn begin(&mut self) {
-        self.open.push((self.bytes.len(), self.ends.len()));
+        self.open.push(OpenContainer { start: self.bytes.len(), first: self.ends.len() });
     }
 
     pub(super) fn end(&mut self, shape: Shape) -> Result<()> {
         crate::check_size(self.len_bytes())?;
-        let (start, first) = self.open.pop().expect("a container is open");
+        let OpenContainer { start, first } = self.open.pop().expect("a container is open");
         if shape == Shape::Object {
+            debug_assert!((self.ends.len() - first).is_multiple_of(2), "J2: a key has no value");
             self.sort_members(start, first);
         }
         let log_width = match self.bytes.len() - start {

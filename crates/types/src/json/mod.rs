@@ -13,7 +13,7 @@ pub use parse::{MAX_DEPTH, check_escapes, duplicate_key, to_binary, validate};
 pub use print::{print, put_string};
 pub use text::JsonText;
 
-use crate::def::{Io, too_short};
+use crate::def::{IoFunctions, too_short};
 use crate::{Value, string};
 
 /// What a JSON value is, in the order in which `jsonb` sorts.
@@ -49,13 +49,13 @@ pub(crate) fn versioned<'a>(type_name: &str, bytes: &'a [u8]) -> Result<&'a str>
     }
 }
 
-pub(crate) static TEXT_IO: Io = Io {
+pub(crate) static TEXT_IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| set_text(text, slot),
     receive: |_, bytes, slot| set_text(string::validate(bytes)?, slot),
     ..string::TEXT
 };
 
-pub(crate) static BINARY_IO: Io = Io {
+pub(crate) static BINARY_IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| to_binary(text).map(|value| *slot = value),
     print: |_, value, _, out| print(Jsonb::of(value), false, out),
     receive: |_, bytes, slot| to_binary(versioned("jsonb", bytes)?).map(|value| *slot = value),

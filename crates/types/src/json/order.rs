@@ -1,4 +1,4 @@
-//! How `jsonb` compares, hashes and is indexed: level by level, by shape, then by length or value.
+//! How `jsonb` compares, hashes and is indexed: node by node in pre-order, first by JSON type, then by length or value.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -7,20 +7,22 @@ use super::{Jsonb, Shape, View};
 use crate::key::put_int;
 
 /// PostgreSQL's indexes have always put an empty array at the top level ahead of the scalars.
-fn leads(json: Jsonb) -> bool {
+fn sorts_first(json: Jsonb) -> bool {
     json.shape() == Shape::Array && json.is_empty()
 }
 
 pub(crate) fn compare(a: Jsonb, b: Jsonb) -> Ordering {
-    leads(b).cmp(&leads(a)).then_with(|| a.walk().map(Jsonb::view).cmp(b.walk().map(Jsonb::view)))
+    sorts_first(b).cmp(&sorts_first(a)).then_with(|| a.walk().map(Jsonb::view).cmp(b.walk().map(Jsonb::view)))
 }
 
 pub(crate) fn hash(json: Jsonb, state: &mut impl Hasher) {
-    json.walk().for_each(|part| part.view().hash(state));
+    for part in json.walk() {
+        part.view().hash(state);
+    }
 }
 
 pub(crate) fn put_key(json: Jsonb, out: &mut Vec<u8>) {
-    if leads(json) {
+    if sorts_first(json) {
         return out.push(0);
     }
     for part in json.walk() {

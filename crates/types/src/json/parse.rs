@@ -1,4 +1,4 @@
-//! Reads JSON text.
+//! An event-driven (SAX-style) JSON parser. It keeps its own stack, so deep nesting cannot overflow the task's.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -10,7 +10,7 @@ use crate::{Numeric, Value};
 
 pub const MAX_DEPTH: usize = 8192;
 
-/// Is told what the parser finds.
+/// Receives the parser's events.
 trait Listener<'a> {
     /// Whether strings must stand for text that a value can hold. If not, they are passed as they are written.
     const DECODES: bool = true;
@@ -28,23 +28,23 @@ trait Listener<'a> {
     }
 }
 
-struct Syntax;
+struct SyntaxCheck;
 
-impl Listener<'_> for Syntax {
+impl Listener<'_> for SyntaxCheck {
     const DECODES: bool = false;
 }
 
-struct Escapes;
+struct EscapeCheck;
 
-impl Listener<'_> for Escapes {}
+impl Listener<'_> for EscapeCheck {}
 
 #[derive(Default)]
-struct Keys<'a> {
+struct DuplicateKeyFinder<'a> {
     open: Vec<HashSet<Cow<'a, str>>>,
     duplicate: Option<String>,
 }
 
-impl<'a> Listener<'a> for Keys<'a> {
+impl<'a> Listener<'a> for DuplicateKeyFinder<'a> {
     fn begin(&mut self, _: Shape) {
         self.open.push(HashSet::new());
     }
@@ -86,17 +86,17 @@ impl Listener<'_> for Builder {
 }
 
 pub fn validate(text: &str) -> Result<()> {
-    Parser::new(text).document(&mut Syntax)
+    Parser::new(text).document(&mut SyntaxCheck)
 }
 
-/// Refuses a `json` value with an escape that no text can hold, as everything that takes one apart does.
+/// Refuses a `json` value with an escape that no text can hold, such as `\u0000`. Functions that take a value apart call it.
 pub fn check_escapes(text: &str) -> Result<()> {
-    if text.contains("\\u") { Parser::new(text).document(&mut Escapes) } else { Ok(()) }
+    if text.contains("\\u") { Parser::new(text).document(&mut EscapeCheck) } else { Ok(()) }
 }
 
 /// The first key that some object has twice.
 pub fn duplicate_key(text: &str) -> Result<Option<String>> {
-    let mut keys = Keys::default();
+    let mut keys = DuplicateKeyFinder::default();
     Parser::new(text).document(&mut keys).map(|()| keys.duplicate)
 }
 

@@ -46,7 +46,7 @@ impl<'a> JsonText<'a> {
     }
 }
 
-/// How far it is to the next comma or colon that is inside nothing.
+/// The distance to the next comma or colon that is outside any string or nested container.
 fn entry_len(bytes: &[u8]) -> usize {
     let (mut at, mut depth, mut quoted) = (0, 0usize, false);
     while let Some(byte) = bytes.get(at) {

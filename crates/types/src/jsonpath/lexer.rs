@@ -85,9 +85,10 @@ impl Lexer<'_> {
     fn digits(&mut self, radix: u32) -> bool {
         let start = self.rest.len();
         let digit = |c: char| c.is_digit(radix);
-        while let Some(rest) = self.rest.strip_prefix(digit).or_else(|| {
-            self.rest.strip_prefix('_').filter(|_| self.rest.len() < start).and_then(|rest| rest.strip_prefix(digit))
-        }) {
+        loop {
+            let has_digit = self.rest.len() < start;
+            let next = if has_digit { self.rest.strip_prefix('_').unwrap_or(self.rest) } else { self.rest };
+            let Some(rest) = next.strip_prefix(digit) else { break };
             self.rest = rest;
         }
         self.rest.len() < start
@@ -157,13 +158,20 @@ impl Lexer<'_> {
     }
 
     fn code_unit(&mut self) -> Result<u32> {
-        let code = if self.eat("{") { self.hex(1, 6).filter(|_| self.eat("}")) } else { self.hex(4, 4) };
+        let is_braced = self.eat("{");
+        let mut code = if is_braced { self.hex(1, 6) } else { self.hex(4, 4) };
+        if is_braced && code.is_some() && !self.eat("}") {
+            code = None;
+        }
         code.ok_or_else(|| self.error("invalid Unicode escape sequence"))
     }
 
     fn hex(&mut self, least: usize, most: usize) -> Option<u32> {
         let (digits, rest) = self.rest.split_at(self.rest.bytes().take(most).take_while(u8::is_ascii_hexdigit).count());
         self.rest = rest;
-        u32::from_str_radix(digits, 16).ok().filter(|_| digits.len() >= least)
+        if digits.len() < least {
+            return None;
+        }
+        u32::from_str_radix(digits, 16).ok()
     }
 }

@@ -7,9 +7,10 @@ mod print;
 use std::sync::Arc;
 
 use base::Result;
+use regexp::{Flags, Regex};
 
-use crate::def::Io;
-use crate::regex::{self, Flags, Regex};
+use crate::def::IoFunctions;
+
 use crate::{Numeric, Value, string};
 
 #[derive(Debug)]
@@ -30,7 +31,7 @@ pub enum Node {
     /// `@`
     Current,
     Last,
-    /// The start is not a chain itself.
+    /// A value followed by accessors, such as `$.a[0]`. The value is not itself a chain.
     Chain(Box<Node>, Vec<Step>),
     Binary(Operator, Box<[Node; 2]>),
     Sign {
@@ -76,7 +77,7 @@ impl Pattern {
         } else {
             (flags.newline_stops, flags.newline_anchors) = (!has('s'), has('m'));
         }
-        regex::compile(&self.text, flags)
+        regexp::compile(&self.text, flags)
     }
 }
 
@@ -110,21 +111,21 @@ spelled!(Method {
     Datetime "datetime" Date "date" Time "time" TimeTz "time_tz" Timestamp "timestamp" TimestampTz "timestamp_tz"
 });
 
-/// How tightly things bind.
-mod priority {
+/// Operator precedence: a higher number binds more tightly.
+mod precedence {
     pub const COMPARISON: u8 = 2;
     pub const SIGN: u8 = 5;
     pub const PRIMARY: u8 = 6;
 }
 
 impl Operator {
-    fn priority(self) -> u8 {
+    fn precedence(self) -> u8 {
         match self {
             Operator::Or => 0,
             Operator::And => 1,
             Operator::Add | Operator::Subtract => 3,
             Operator::Multiply | Operator::Divide | Operator::Modulo => 4,
-            _ => priority::COMPARISON,
+            _ => precedence::COMPARISON,
         }
     }
 }
@@ -133,7 +134,7 @@ impl Node {
     /// Whether it is true, false or unknown, and not a sequence of items.
     pub fn is_predicate(&self) -> bool {
         match self {
-            Node::Binary(operator, _) => operator.priority() <= priority::COMPARISON,
+            Node::Binary(operator, _) => operator.precedence() <= precedence::COMPARISON,
             _ => matches!(self, Node::Not(_) | Node::IsUnknown(_) | Node::Exists(_) | Node::LikeRegex(..)),
         }
     }
@@ -143,7 +144,7 @@ fn read(text: &str, slot: &mut Value) -> Result<()> {
     Path::parse(text)?.to_text().map(|text| *slot = text.into())
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| read(text, slot),
     receive: |_, bytes, slot| read(crate::json::versioned("jsonpath", bytes)?, slot),
     send: |_, value, out| {

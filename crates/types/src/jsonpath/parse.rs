@@ -1,11 +1,11 @@
-//! Reads a path.
+//! Parses a `jsonpath` by recursive descent, with precedence climbing for its operators.
 
 use std::mem;
 
 use base::{Error, Result, bail, error};
 
 use super::lexer::{Lexer, Token};
-use super::{DEEPEST, Method, Node, Operator, Path, Pattern, Step, priority};
+use super::{DEEPEST, Method, Node, Operator, Path, Pattern, Step, precedence};
 
 /// Bounds the height of the tree, which is dropped by recursion.
 const MAX_DEPTH: usize = 1000;
@@ -27,10 +27,10 @@ impl Path {
 struct Parser<'a> {
     lexer: Lexer<'a>,
     token: Token,
-    /// How many have been read. Each may become a node.
+    /// How many tokens have been read. Each may become a node, so this bounds the tree's memory.
     tokens: usize,
     depth: usize,
-    /// How many of each enclose the token.
+    /// How many filters and subscripts enclose the current token. `@` is allowed only in the first, and `last` in the second.
     filters: usize,
     subscripts: usize,
 }
@@ -80,8 +80,8 @@ impl Parser<'_> {
         if node.is_predicate() == predicate { Ok(node) } else { Err(self.unexpected()) }
     }
 
-    fn operand(&mut self, predicate: bool, min_priority: u8) -> Result<Node> {
-        let node = self.expression(min_priority)?;
+    fn operand(&mut self, predicate: bool, min_precedence: u8) -> Result<Node> {
+        let node = self.expression(min_precedence)?;
         self.require(predicate, node)
     }
 
@@ -91,18 +91,18 @@ impl Parser<'_> {
         self.expect(")").map(|()| node)
     }
 
-    fn expression(&mut self, min_priority: u8) -> Result<Node> {
+    fn expression(&mut self, min_precedence: u8) -> Result<Node> {
         let outer_depth = self.depth;
         self.descend()?;
         let mut left = self.prefixed()?;
         loop {
             let operator = if let Token::Symbol(symbol) = self.token { Operator::named(symbol) } else { None };
-            left = if let Some(operator) = operator.filter(|operator| operator.priority() >= min_priority) {
-                let joins_predicates = operator.priority() < priority::COMPARISON;
+            left = if let Some(operator) = operator.filter(|operator| operator.precedence() >= min_precedence) {
+                let joins_predicates = operator.precedence() < precedence::COMPARISON;
                 let left = self.require(joins_predicates, left)?;
                 self.advance()?;
-                Node::Binary(operator, Box::new([left, self.operand(joins_predicates, operator.priority() + 1)?]))
-            } else if min_priority <= priority::COMPARISON && self.eat("starts")? {
+                Node::Binary(operator, Box::new([left, self.operand(joins_predicates, operator.precedence() + 1)?]))
+            } else if min_precedence <= precedence::COMPARISON && self.eat("starts")? {
                 self.expect("with")?;
                 let prefix = match self.advance()? {
                     Token::String(text) => Node::String(text),
@@ -110,7 +110,7 @@ impl Parser<'_> {
                     _ => return Err(self.unexpected()),
                 };
                 Node::Binary(Operator::StartsWith, Box::new([self.require(false, left)?, prefix]))
-            } else if min_priority <= priority::COMPARISON && self.eat("like_regex")? {
+            } else if min_precedence <= precedence::COMPARISON && self.eat("like_regex")? {
                 Node::LikeRegex(Box::new(self.require(false, left)?), self.pattern()?)
             } else {
                 self.depth = outer_depth;
@@ -137,7 +137,7 @@ impl Parser<'_> {
     fn prefixed(&mut self) -> Result<Node> {
         let negative = self.is_at("-");
         if self.eat("-")? || self.eat("+")? {
-            return Ok(match self.operand(false, priority::SIGN)? {
+            return Ok(match self.operand(false, precedence::SIGN)? {
                 Node::Number(number) => Node::Number(if negative { number.negated() } else { number }),
                 operand => Node::Sign { negative, operand: Box::new(operand) },
             });

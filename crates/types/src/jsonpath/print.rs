@@ -2,7 +2,7 @@
 
 use base::Result;
 
-use super::{DEEPEST, Node, Path, Step, priority};
+use super::{DEEPEST, Node, Path, Step, precedence};
 use crate::json::put_string;
 
 impl Path {
@@ -14,11 +14,11 @@ impl Path {
     }
 }
 
-fn priority_of(node: &Node) -> u8 {
+fn precedence_of(node: &Node) -> u8 {
     match node {
-        Node::Binary(operator, _) => operator.priority(),
-        Node::Sign { .. } => priority::SIGN,
-        _ => priority::PRIMARY,
+        Node::Binary(operator, _) => operator.precedence(),
+        Node::Sign { .. } => precedence::SIGN,
+        _ => precedence::PRIMARY,
     }
 }
 
@@ -40,7 +40,7 @@ impl Printer {
     }
 
     fn operand(&mut self, operand: &Node, parent: &Node) -> Result<()> {
-        self.node(operand, priority_of(operand) <= priority_of(parent))
+        self.node(operand, precedence_of(operand) <= precedence_of(parent))
     }
 
     fn node(&mut self, node: &Node, encloses_operator: bool) -> Result<()> {

@@ -1,4 +1,11 @@
-//! Arithmetic on `numeric`, with the result scales that PostgreSQL gives.
+//! Arithmetic on `numeric`, with the result scales that PostgreSQL gives (`numeric.c`). Each operation is integer arithmetic
+//! on the coefficients:
+//!
+//! ```text
+//! 1.5 + 0.25   align to the larger scale     150 + 25 = 175 at scale 2              1.75
+//! 1.5 * 0.25   add the scales                15 * 25 = 375 at scale 3               0.375
+//! 10 / 4       choose a scale, then divide   10 * 10^16 / 4, rounded, at scale 16   2.5000000000000000
+//! ```
 
 use base::{Result, bail};
 use num_bigint::{BigInt, Sign};
@@ -59,7 +66,8 @@ impl Numeric {
         }
     }
 
-    /// Keeps at least 16 significant digits, counted in groups of four, and no fewer decimals than either operand.
+    /// Divides at the scale that PostgreSQL's `select_div_scale` chooses: at least 16 significant digits, estimated in groups
+    /// of four, and no fewer decimals than either operand.
     pub fn divided_by(&self, divisor: &Numeric) -> Result<Numeric> {
         if let Some(special) = self.special_quotient(divisor)? {
             return Ok(special);
@@ -83,6 +91,7 @@ impl Numeric {
         }
     }
 
+    /// The quotient if an operand is NaN or infinite, and `None` if both are finite. A zero divisor is an error.
     fn special_quotient(&self, divisor: &Numeric) -> Result<Option<Numeric>> {
         Ok(match (self.is_finite(), divisor.is_finite()) {
             _ if self.is_nan() || divisor.is_nan() => Some(Numeric::NAN),
@@ -116,7 +125,7 @@ impl Numeric {
         })
     }
 
-    /// Halves go away from zero. A negative scale rounds before the point.
+    /// Rounds to `scale` decimals, with halves away from zero. A negative scale rounds before the point.
     pub fn round(&self, scale: i64) -> Result<Numeric> {
         self.rescale(scale, true)
     }
@@ -160,7 +169,8 @@ impl Numeric {
         Numeric::from_big((2..=n).try_fold(BigInt::from(1), |product, k| env.breathe().map(|()| product * k))?, 0)
     }
 
-    /// Any number of this scale from zero to this one, which is finite and not negative.
+    /// A uniformly random number of this scale from zero to this one, which is finite and not negative. It uses rejection
+    /// sampling.
     pub fn random_up_to(&self, random: &mut crate::Random) -> Result<Numeric> {
         let most = self.big_at(self.scale());
         let words: Vec<u64> = most.iter_u64_digits().collect();

@@ -1,10 +1,10 @@
-//! The numbers that are as short as most are, and so can be worked on in the processor's registers.
+//! The fast path of `numeric`: numbers whose coefficient fits in 64 bits, as nearly all do.
 
 use std::cmp::Ordering;
 
 use super::{Numeric, POWERS, Repr};
 
-/// `coefficient / 10^scale`. An operation gives `None` if it needs more, and is then one for [`Numeric`].
+/// `coefficient / 10^scale`. An operation gives `None` on overflow, and the caller then repeats it on [`Numeric`].
 #[derive(Clone, Copy)]
 pub struct Decimal {
     pub coefficient: i64,
@@ -55,7 +55,7 @@ impl Numeric {
         (i64::from(high) == coefficient >> 63).then_some(Decimal { coefficient, scale: scale.try_into().ok()? })
     }
 
-    /// Writes field by field. A number that is put together elsewhere and then moved whole stalls the processor.
+    /// Overwrites the number field by field. Building it elsewhere and then moving it whole stalls the processor.
     #[inline(always)]
     pub fn set(&mut self, n: Decimal) {
         match &mut self.0 {

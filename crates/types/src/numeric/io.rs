@@ -7,7 +7,7 @@ use base::{Result, bail, error};
 use num_bigint::BigInt;
 
 use super::{Decimal, MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, overflow, pow10, without_trailing_zeros};
-use crate::def::{Io, Modifier, invalid_binary, take, trim};
+use crate::def::{IoFunctions, TypmodFunctions, invalid_binary, take, trim};
 use crate::scalar::{is_digit_run, split_radix, split_sign};
 use crate::string::TYPMOD_BIAS;
 use crate::{Type, Value};
@@ -23,7 +23,7 @@ impl Numeric {
         Numeric::parse_plain(text.as_bytes()).map_or_else(|| Numeric::parse_any(text), |n| Ok(n.into()))
     }
 
-    /// A few digits, with at most a minus and a point.
+    /// The fast path of parsing: a few digits, with at most a minus and a point.
     fn parse_plain(text: &[u8]) -> Option<Decimal> {
         let digits = Some(text.strip_prefix(b"-").unwrap_or(text)).filter(|digits| digits.len() <= 18)?;
         let (mut coefficient, mut scale) = (0, None);
@@ -120,7 +120,7 @@ impl Numeric {
         }
     }
 
-    /// Base-10,000 groups aligned on the point, without leading or trailing zero groups.
+    /// Appends PostgreSQL's binary form: base-10,000 digits aligned on the point, without leading or trailing zero digits.
     fn send(&self, out: &mut Vec<u8>) {
         if let Some(word) = self.special_word() {
             // The scale means nothing here. These are the ones that PostgreSQL sends.
@@ -142,7 +142,10 @@ impl Numeric {
 
     fn receive(mut bytes: &[u8]) -> Result<Numeric> {
         let mut word = || take(&mut bytes).map(u16::from_be_bytes);
-        let (count, weight, sign, scale) = (word()?, word()? as i16, word()?, word()?);
+        let count = word()?;
+        let weight = word()? as i16;
+        let sign = word()?;
+        let scale = word()?;
         let groups = (0..count).map(|_| word()).collect::<Result<Vec<_>>>()?;
         if !bytes.is_empty() || u32::from(scale) > MAX_SCALE || groups.iter().any(|&group| group > 9999) {
             return Err(invalid_binary());
@@ -155,7 +158,7 @@ impl Numeric {
         Ok(if sign == NEGATIVE { magnitude.negated() } else { magnitude })
     }
 
-    /// The scale, then the coefficient in little-endian two's complement.
+    /// Appends the stored form: the scale, then the coefficient in little-endian two's complement.
     pub(crate) fn put_stored(&self, out: &mut Vec<u8>) {
         out.put_varint(self.special_word().map_or(self.scale().into(), u64::from));
         if let Some(small) = self.small() {
@@ -194,7 +197,7 @@ impl fmt::Debug for Numeric {
     }
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
         match Numeric::parse_plain(text.as_bytes()) {
             Some(n) => slot.set_decimal(n),
@@ -218,7 +221,7 @@ fn precision_and_scale(typmod: i32) -> (i32, i32) {
     ((typmod - TYPMOD_BIAS) >> 16, (typmod - TYPMOD_BIAS) << 21 >> 21)
 }
 
-pub(crate) static PRECISION: Modifier = Modifier {
+pub(crate) static PRECISION: TypmodFunctions = TypmodFunctions {
     encode: |_, numbers| match (numbers[0], numbers.get(1).copied().unwrap_or(0)) {
         _ if numbers.len() > 2 => bail!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier"),
         (precision @ 1..=1000, scale @ -1000..=1000) => Ok((precision << 16 | scale & 0x7FF) + TYPMOD_BIAS),

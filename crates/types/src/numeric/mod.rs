@@ -1,6 +1,13 @@
-//! `numeric`: an integer coefficient and the number of its digits that lie after the point.
+//! `numeric`: arbitrary-precision decimals, each an integer coefficient and a scale. 12.340 is 12340 at scale 3.
 //!
-//! Coefficients of up to 96 bits are inline and are computed on in `i128`. Longer ones use `num-bigint`.
+//! PostgreSQL keeps an array of base-10,000 digits. Here the coefficient is binary, so that ordinary numbers use the
+//! processor's own arithmetic. An operation tries three widths, and moves to the next on overflow:
+//!
+//! | Coefficient | Held as | Computed in |
+//! | --- | --- | --- |
+//! | Up to 64 bits | Inline, and read as a [`Decimal`] | `i64` |
+//! | Up to 96 bits | Inline | `i128` |
+//! | Longer | On the heap | `num-bigint` |
 
 mod arithmetic;
 mod decimal;
@@ -18,7 +25,7 @@ use num_bigint::{BigInt, Sign};
 
 const MAX_SCALE: u32 = 16_383;
 const MAX_WHOLE_DIGITS: i64 = 131_072;
-/// One step of arithmetic on a longer number is slow enough to be worth a look at the clock.
+/// One operation on a longer number is slow enough that the task should check whether to yield.
 const SLOW_DIGITS: u32 = 2000;
 const POWERS: [i32; 10] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 
@@ -54,6 +61,7 @@ impl Numeric {
     /// `coefficient / 10^scale`
     #[inline]
     pub fn new(coefficient: i128, scale: u32) -> Numeric {
+        debug_assert!(scale <= u16::MAX.into(), "a scale of {scale} does not fit");
         let scale = scale as u16;
         Numeric(match i32::try_from(coefficient >> 64) {
             Ok(high) => Repr::Small { scale, high, low: coefficient as u64 },
@@ -149,7 +157,7 @@ impl Numeric {
         }
     }
 
-    /// Orders the kinds of value.
+    /// Orders the classes of value: -2 for -Infinity, -1 for negative, 0, 1 for positive, 2 for Infinity and 3 for NaN.
     fn rank(&self) -> i32 {
         if self.is_nan() { 3 } else { self.signum() * if self.is_finite() { 1 } else { 2 } }
     }
@@ -168,6 +176,8 @@ impl Numeric {
         if let Repr::Big { coefficient, .. } = &self.0 { coefficient.bits() as usize / 8 } else { 0 }
     }
 
+    /// Appends the order-preserving key: the rank, the decimal exponent, then the digits in pairs and a terminating zero. All
+    /// after the rank is inverted for a negative number. Trailing zeros are left out, so 1.5 and 1.50 have the same key.
     pub(crate) fn put_key(&self, out: &mut Vec<u8>) {
         out.push((self.rank() + 2) as u8);
         if self.rank().abs() == 1 {

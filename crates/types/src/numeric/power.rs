@@ -12,15 +12,15 @@ use super::arithmetic::{MAX_RESULT_SCALE, MIN_RESULT_DIGITS, divide_big};
 use super::{MAX_WHOLE_DIGITS, Numeric, overflow, pow10};
 use crate::Env;
 
-const SPARE_BITS: u64 = 96;
+const GUARD_BITS: u64 = 96;
 /// `exp` overflows or vanishes from here on.
 const MAX_EXPONENT: f64 = 6000.0;
 
 fn bits_for(digits: f64) -> u64 {
-    (digits.max(0.0) * LOG2_10) as u64 + SPARE_BITS
+    (digits.max(0.0) * LOG2_10) as u64 + GUARD_BITS
 }
 
-/// For a result of about `10^magnitude`.
+/// The scale for a result of about `10^magnitude`.
 fn result_scale(magnitude: i64, arguments: &[&Numeric]) -> u32 {
     let least = arguments.iter().map(|n| i64::from(n.scale())).max().unwrap_or(0);
     (MIN_RESULT_DIGITS - magnitude).max(least).min(MAX_RESULT_SCALE) as u32
@@ -39,8 +39,8 @@ impl Numeric {
         Numeric::from_big(divide_big(fixed * pow10(scale), &(BigInt::from(1) << bits), true), scale)
     }
 
-    /// Of the magnitude of a number that is not zero, roughly.
-    fn rough_log10(&self) -> f64 {
+    /// An estimate of the base-10 logarithm of the absolute value, which must not be zero.
+    fn approximate_log10(&self) -> f64 {
         self.with_digits(|digits| {
             let head = &digits[..digits.len().min(17)];
             let leading = head.iter().fold(0.0, |n, digit| n * 10.0 + f64::from(digit - b'0'))
@@ -49,7 +49,7 @@ impl Numeric {
         })
     }
 
-    fn rough(&self) -> f64 {
+    fn approximate(&self) -> f64 {
         self.to_string().parse().expect("every numeric's text is a float's")
     }
 
@@ -62,7 +62,7 @@ impl Numeric {
         self.sqrt_at(result_scale(2 * self.leading_group().0 + 1, &[self]))
     }
 
-    /// Of a finite number that is not negative.
+    /// The square root, at a given scale, of a finite number that is not negative.
     pub fn sqrt_at(&self, scale: u32) -> Result<Numeric> {
         let root = (self.coefficient() * pow10(2 * scale + 2) / pow10(self.scale())).sqrt();
         Numeric::from_big((root + 5) / 10, scale)
@@ -72,7 +72,7 @@ impl Numeric {
         if !self.is_finite() {
             return Ok(if self.signum() < 0 { Numeric::ZERO } else { self.clone() });
         }
-        let x = self.rough();
+        let x = self.approximate();
         let scale = result_scale((x * LOG10_E).clamp(-2000.0, 2000.0) as i64, &[self]);
         if x.abs() >= MAX_EXPONENT {
             return if x > 0.0 { Err(overflow()) } else { Ok(Numeric::new(0, scale)) };
@@ -95,7 +95,7 @@ impl Numeric {
         Ok(match excess.signum() {
             0 => 0,
             _ if excess.abs() <= Numeric::new(1, 1) => excess.exponent() - 1,
-            _ => (self.rough_log10() * LN_10).abs().log10() as i64,
+            _ => (self.approximate_log10() * LN_10).abs().log10() as i64,
         })
     }
 
@@ -154,18 +154,19 @@ impl Numeric {
                 1 => Numeric::infinity(false),
                 _ => Numeric::ZERO,
             }
-        } else if let Some(times) = exponent.to_int("integer")?.and_then(|n| i32::try_from(n).ok()).filter(|_| is_whole)
+        } else if let Some(times) = exponent.to_int("integer")?.and_then(|n| i32::try_from(n).ok())
+            && is_whole
         {
-            base.whole_power(times, exponent, env)?
+            base.integer_power(times, exponent, env)?
         } else {
             base.real_power(exponent, env)?
         };
         Ok(if negative { magnitude.negated() } else { magnitude })
     }
 
-    /// By repeated squaring in decimal, so that short results are exact.
-    fn whole_power(&self, times: i32, exponent: &Numeric, env: &dyn Env) -> Result<Numeric> {
-        let magnitude = if self.signum() == 0 { 0.0 } else { f64::from(times) * self.rough_log10() };
+    /// Raises to an integer power by repeated squaring. It works in decimal, so that short results are exact.
+    fn integer_power(&self, times: i32, exponent: &Numeric, env: &dyn Env) -> Result<Numeric> {
+        let magnitude = if self.signum() == 0 { 0.0 } else { f64::from(times) * self.approximate_log10() };
         if magnitude > MAX_WHOLE_DIGITS as f64 {
             return Err(overflow());
         } else if magnitude + 1.0 < -MAX_RESULT_SCALE as f64 {
@@ -178,7 +179,8 @@ impl Numeric {
             let excess = (full.bits().saturating_sub(bits) as f64 / LOG2_10) as u32;
             (full / pow10(excess), a_scale + b_scale - i64::from(excess))
         };
-        let (base, mut result) = ((self.coefficient(), self.scale().into()), (BigInt::from(1), 0));
+        let base = (self.coefficient(), self.scale().into());
+        let mut result = (BigInt::from(1), 0);
         for bit in (0..32 - times.unsigned_abs().leading_zeros()).rev() {
             env.breathe()?;
             result = product(&result, &result);
@@ -186,7 +188,9 @@ impl Numeric {
                 result = product(&result, &base);
             }
         }
-        let (mut dividend, mut divisor, mut shift) = (result.0, BigInt::from(1), -result.1);
+        let mut dividend = result.0;
+        let mut divisor = BigInt::from(1);
+        let mut shift = -result.1;
         if times < 0 {
             (dividend, divisor, shift) = (divisor, dividend, -shift);
         }
@@ -215,7 +219,7 @@ impl Numeric {
                 (self.fixed_ln(bits + extra, env)? * exponent.coefficient() / pow10(exponent.scale())) >> extra,
             )
         };
-        let x = Numeric::from_fixed(scaled_ln(SPARE_BITS)?, SPARE_BITS, 8)?.rough();
+        let x = Numeric::from_fixed(scaled_ln(GUARD_BITS)?, GUARD_BITS, 8)?.approximate();
         if x.abs() >= MAX_EXPONENT {
             return extreme();
         }
@@ -225,7 +229,8 @@ impl Numeric {
     }
 }
 
-/// Halves the argument until the series is short, and squares the sum as often.
+/// e^x in fixed point, by argument reduction and a Taylor series. It halves x until the series converges quickly, and then
+/// squares the sum as many times, since e^x = (e^(x/2))^2.
 fn exp(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     let halvings = x.bits().saturating_sub(bits) + bits.isqrt() / 2;
     // With that many more bits, the same integer is the halved argument.
@@ -247,7 +252,8 @@ fn exp(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     Ok(sum >> halvings)
 }
 
-/// Of a number near 1. Square roots bring it nearer, and then ln x = 2 atanh((x - 1) / (x + 1)).
+/// ln x in fixed point, for x near 1. Square roots bring x nearer, and then ln x = 2 atanh((x - 1) / (x + 1)) is a short
+/// series.
 fn ln(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     let roots = bits.isqrt() / 8;
     let fine = bits + roots + 1;

@@ -1,4 +1,5 @@
-//! A query for documents: terms, and operators over them.
+//! `tsquery`: terms, and the operators `&`, `|`, `!` and `<->` over them. It is stored in prefix order, as PostgreSQL sends
+//! it.
 
 use std::borrow::Cow;
 
@@ -6,7 +7,7 @@ use base::{Result, bail};
 
 use super::{Weight, check_lexeme, print_word, put_word, read_word, syntax_error, take_word};
 use crate::Value;
-use crate::def::{Io, invalid_binary, take};
+use crate::def::{IoFunctions, invalid_binary, take};
 
 pub const MAX_DISTANCE: usize = 1 << 14;
 /// Queries are walked and dropped by recursion.
@@ -50,7 +51,7 @@ impl Operator {
         }
     }
 
-    /// As in the binary form.
+    /// The operator's code in the binary form.
     pub fn code(self) -> u8 {
         [3, 2, 4][usize::from(self.precedence() - 1)]
     }
@@ -89,15 +90,17 @@ impl<'a> Query<'a> {
         Query::Pair(operator, Box::new([left, right]))
     }
 
-    /// Parents first, and the right side before the left.
+    /// All nodes in stored order: parents first, and the right side before the left.
     pub fn nodes(&self) -> impl Iterator<Item = &Query<'a>> {
         let mut pending = vec![self];
         let all = std::iter::from_fn(move || {
-            pending.pop().inspect(|node| match node {
+            let node = pending.pop()?;
+            match node {
                 Query::Not(inner) => pending.push(inner),
                 Query::Pair(_, sides) => pending.extend(sides.iter()),
                 Query::Empty | Query::Term(_) => {}
-            })
+            }
+            Some(node)
         });
         all.filter(|node| !matches!(node, Query::Empty))
     }
@@ -163,26 +166,24 @@ impl<'a> Query<'a> {
         if parser.rest.is_empty() { Ok(query) } else { Err(syntax_error("tsquery", text)) }
     }
 
-    /// It is bracketed if it binds less tightly than `outer`.
+    /// Prints the query, in brackets if it binds less tightly than the precedence `outer`.
     pub fn print(&self, outer: u8, out: &mut Vec<u8>) -> Result<()> {
         base::stack::check()?;
         match *self {
             Query::Empty => {}
             Query::Term(ref term) => {
                 print_word(&term.word, out);
-                out.extend(
-                    (term.is_prefix || term.weights != 0)
-                        .then_some(b':')
-                        .into_iter()
-                        .chain(term.is_prefix.then_some(b'*')),
-                );
-                out.extend(
-                    Weight::ALL
-                        .into_iter()
-                        .rev()
-                        .filter(|&it| term.weights != 0 && term.admits(it))
-                        .map(|it| it.letter() as u8),
-                );
+                if term.is_prefix || term.weights != 0 {
+                    out.push(b':');
+                }
+                if term.is_prefix {
+                    out.push(b'*');
+                }
+                for weight in Weight::ALL.into_iter().rev() {
+                    if term.weights != 0 && term.admits(weight) {
+                        out.push(weight.letter() as u8);
+                    }
+                }
             }
             Query::Not(ref inner) => {
                 out.push(b'!');
@@ -233,7 +234,7 @@ impl Parser<'_> {
         Ok(left)
     }
 
-    /// With its length.
+    /// The operator that comes next, and its length in bytes.
     fn next_operator(&self) -> Result<Option<(Operator, usize)>> {
         let distance = self.rest.strip_prefix('<').and_then(|rest| rest.split_once('>')).map(|(distance, _)| distance);
         Ok(match (self.rest.bytes().next(), distance) {
@@ -248,7 +249,8 @@ impl Parser<'_> {
     }
 
     fn operand(&mut self) -> Result<Query<'static>> {
-        let (text, is_operator) = (self.text, |c| matches!(c, '!' | '&' | '|' | '(' | ')' | '<' | ':'));
+        let text = self.text;
+        let is_operator = |c| matches!(c, '!' | '&' | '|' | '(' | ')' | '<' | ':');
         let malformed = || syntax_error("tsquery", text);
         self.size.grow()?;
         if self.eat("!") {
@@ -284,7 +286,7 @@ impl Operator {
     }
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
         Query::parse(text, &mut |term, _| Ok(Query::Term(term)))?.value().map(|value| *slot = value)
     },

@@ -1,4 +1,5 @@
-//! A document, as its lexemes and where each occurs.
+//! `tsvector`: a document as its sorted lexemes, each with the positions where it occurs. In English, "the cat saw cats" is
+//! `'cat':2,4 'saw':3`.
 
 use std::borrow::Cow;
 
@@ -6,12 +7,12 @@ use base::{Result, bail};
 
 use super::{check_lexeme, print_word, put_word, read_word, syntax_error, take_word};
 use crate::Value;
-use crate::def::{Io, invalid_binary, take};
+use crate::def::{IoFunctions, invalid_binary, take};
 
 const MAX_POSITIONS: usize = 256;
 const MAX_BYTES: usize = 1 << 20;
 
-/// From the least, which is the default.
+/// A position's weight, from the lowest, which is the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Weight {
     D,
@@ -32,7 +33,7 @@ impl Weight {
     }
 }
 
-/// A word's number, from one, under two bits of weight.
+/// Where a word occurs: its number, from one, in the low 14 bits, and its weight in the top two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position(u16);
 
@@ -60,7 +61,7 @@ pub struct Lexeme<'a> {
 }
 
 impl<'a> Lexeme<'a> {
-    /// In order. There are none if the vector has been stripped.
+    /// The positions, in ascending order. There are none if the vector has been stripped.
     pub fn positions(self) -> impl ExactSizeIterator<Item = Position> + Clone + 'a {
         self.positions.iter().map(|&bytes| Position(u16::from_be_bytes(bytes)))
     }
@@ -75,7 +76,8 @@ impl<'a> Lexeme<'a> {
 pub struct Vector<'a>(&'a [u8]);
 
 fn take_lexeme<'a>(bytes: &mut &'a [u8]) -> Result<Lexeme<'a>> {
-    let (word, count) = (take_word(bytes)?, usize::from(u16::from_be_bytes(take(bytes)?)));
+    let word = take_word(bytes)?;
+    let count = usize::from(u16::from_be_bytes(take(bytes)?));
     Ok(Lexeme { word, positions: bytes.split_off(..2 * count).ok_or_else(invalid_binary)?.as_chunks().0 })
 }
 
@@ -123,7 +125,10 @@ fn parse_position(text: &str) -> Option<Position> {
     let (digits, marks) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let mut weight = Weight::D;
     for mark in marks.chars().filter(|mark| !mark.is_ascii_digit()) {
-        weight = Weight::of(if mark == '*' { 'A' } else { mark }).filter(|_| weight == Weight::D)?;
+        if weight != Weight::D {
+            return None;
+        }
+        weight = Weight::of(if mark == '*' { 'A' } else { mark })?;
     }
     let number =
         digits.bytes().fold(0usize, |number, digit| number.saturating_mul(10).saturating_add((digit - b'0').into()));
@@ -131,11 +136,14 @@ fn parse_position(text: &str) -> Option<Position> {
 }
 
 fn parse(text: &str) -> Result<Value> {
-    let (mut rest, mut entries, malformed) = (text.trim_start(), Vec::new(), || syntax_error("tsvector", text));
+    let malformed = || syntax_error("tsvector", text);
+    let mut rest = text.trim_start();
+    let mut entries = Vec::new();
     while !rest.is_empty() {
         runtime::breathe()?;
         crate::check_size(size_of_val(&entries[..]))?;
-        let (word, mut positions) = (read_word(&mut rest, |c| c == ':').ok_or_else(malformed)?, Vec::new());
+        let word = read_word(&mut rest, |c| c == ':').ok_or_else(malformed)?;
+        let mut positions = Vec::new();
         if let Some(after) = rest.strip_prefix(':') {
             let list;
             (list, rest) = after.split_once(char::is_whitespace).unwrap_or((after, ""));
@@ -147,16 +155,20 @@ fn parse(text: &str) -> Result<Value> {
     Vector::build(entries)
 }
 
-pub(crate) static IO: Io = Io {
+pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| parse(text).map(|value| *slot = value),
     print: |_, value, _, out| {
         for (number, lexeme) in Vector::of(value).lexemes().enumerate() {
-            out.extend((number > 0).then_some(b' '));
+            if number > 0 {
+                out.push(b' ');
+            }
             print_word(lexeme.word, out);
             for (number, position) in lexeme.positions().enumerate() {
                 out.push(if number == 0 { b':' } else { b',' });
                 crate::scalar::print_int(position.number(), out);
-                out.extend((position.weight() != Weight::D).then_some(position.weight().letter() as u8));
+                if position.weight() != Weight::D {
+                    out.push(position.weight().letter() as u8);
+                }
             }
         }
         Ok(())

@@ -1,12 +1,12 @@
-//! Reads a pattern into a tree.
+//! A recursive-descent parser for patterns, in POSIX's basic and extended flavors and PostgreSQL's advanced one.
 
 use std::collections::HashMap;
 
 use base::Result;
 
-use super::set::CharSet;
-use super::{Flags, Flavor, invalid};
-use crate::letters::Class;
+use crate::char_set::CharSet;
+use crate::{Flags, Flavor, invalid};
+use ctype::Class;
 
 const MAX_PATTERN_BYTES: usize = 1 << 17;
 const MAX_COUNT: u32 = 255;
@@ -17,7 +17,7 @@ const BAD_BRACKETS: &str = "brackets [] not balanced";
 const BAD_RANGE: &str = "invalid character range";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Anchor {
+pub(crate) enum Anchor {
     TextStart,
     TextEnd,
     LineStart,
@@ -29,24 +29,24 @@ pub(super) enum Anchor {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Preference {
+pub(crate) enum Preference {
     Longest,
     Shortest,
 }
 
-pub(super) enum Node {
+pub(crate) enum Node {
     /// One character of the set with this number.
     Set(u32),
     Anchor(Anchor),
-    Look {
+    Lookaround {
         ahead: bool,
         expected: bool,
         body: Box<Node>,
     },
     Group(usize, Box<Node>),
     BackReference(usize),
-    Sequence(Vec<Node>),
-    Choice(Vec<Node>),
+    Concatenation(Vec<Node>),
+    Alternation(Vec<Node>),
     /// A fixed count has no preference of its own.
     Repeat {
         body: Box<Node>,
@@ -56,7 +56,7 @@ pub(super) enum Node {
     },
 }
 
-pub(super) struct Parsed {
+pub(crate) struct Parsed {
     pub root: Node,
     pub sets: Vec<CharSet>,
     pub groups: usize,
@@ -76,20 +76,20 @@ struct Parser<'a> {
     literals: HashMap<u32, u32>,
     /// Whether each group has been closed.
     groups: Vec<bool>,
-    in_look: bool,
+    in_lookaround: bool,
 }
 
-pub(super) fn parse(pattern: &str, flags: Flags) -> Result<Parsed> {
+pub(crate) fn parse(pattern: &str, flags: Flags) -> Result<Parsed> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(invalid("regular expression is too complex"));
     }
     let (sets, literals, groups) = Default::default();
-    let mut parser = Parser { rest: pattern, flags, sets, literals, groups, in_look: false };
+    let mut parser = Parser { rest: pattern, flags, sets, literals, groups, in_lookaround: false };
     parser.options()?;
     let root = if parser.flags.flavor == Flavor::Literal {
-        Node::Sequence(std::mem::take(&mut parser.rest).chars().map(|c| parser.literal(c.into())).collect())
+        Node::Concatenation(std::mem::take(&mut parser.rest).chars().map(|c| parser.literal(c.into())).collect())
     } else {
-        parser.choice(false)?
+        parser.alternation(false)?
     };
     Ok(Parsed { root, sets: parser.sets, groups: parser.groups.len(), flags: parser.flags })
 }
@@ -100,7 +100,9 @@ impl Parser<'_> {
     }
 
     fn next(&mut self) -> Option<char> {
-        self.rest.chars().next().inspect(|c| self.rest = &self.rest[c.len_utf8()..])
+        let c = self.rest.chars().next()?;
+        self.rest = &self.rest[c.len_utf8()..];
+        Some(c)
     }
 
     fn is(&self, flavor: Flavor) -> bool {
@@ -119,7 +121,9 @@ impl Parser<'_> {
             self.flags.flavor = Flavor::Advanced;
         }
         let options = self.rest.strip_prefix("(?").filter(|rest| rest.starts_with(char::is_alphabetic));
-        if let Some(options) = options.filter(|_| self.is(Flavor::Advanced)) {
+        if let Some(options) = options
+            && self.is(Flavor::Advanced)
+        {
             let split = options.split_once(')').filter(|(letters, _)| letters.chars().all(|c| self.flags.apply(c)));
             self.rest = split.ok_or_else(|| invalid("invalid embedded option"))?.1;
         }
@@ -152,8 +156,8 @@ impl Parser<'_> {
         Node::Set(set)
     }
 
-    /// Up to the end, or if `nested` past the closing parenthesis.
-    fn choice(&mut self, nested: bool) -> Result<Node> {
+    /// Parses branches separated by `|`, up to the end of the pattern or, if `nested`, past the closing parenthesis.
+    fn alternation(&mut self, nested: bool) -> Result<Node> {
         base::stack::check()?;
         let (mut branches, mut items) = (Vec::new(), Vec::new());
         loop {
@@ -163,13 +167,13 @@ impl Parser<'_> {
                 if closes != nested {
                     return Err(invalid(BAD_PARENTHESES));
                 }
-                branches.push(Node::Sequence(items));
-                return Ok(if branches.len() == 1 { branches.remove(0) } else { Node::Choice(branches) });
+                branches.push(Node::Concatenation(items));
+                return Ok(if branches.len() == 1 { branches.remove(0) } else { Node::Alternation(branches) });
             } else if !self.is(Flavor::Basic) && self.eat("|") {
-                branches.push(Node::Sequence(std::mem::take(&mut items)));
+                branches.push(Node::Concatenation(std::mem::take(&mut items)));
             } else {
                 items.push(match self.atom(items.is_empty())? {
-                    constraint @ (Node::Anchor(_) | Node::Look { .. }) => constraint,
+                    constraint @ (Node::Anchor(_) | Node::Lookaround { .. }) => constraint,
                     atom => self.quantified(atom)?,
                 });
             }
@@ -221,7 +225,10 @@ impl Parser<'_> {
 
     fn digits(&mut self, radix: u32, fewest: usize, most: usize) -> Option<u32> {
         let len = self.rest.chars().take(most).take_while(|c| c.is_digit(radix)).count();
-        let n = u32::from_str_radix(&self.rest[..len], radix).ok().filter(|_| len >= fewest)?;
+        if len < fewest {
+            return None;
+        }
+        let n = u32::from_str_radix(&self.rest[..len], radix).ok()?;
         self.rest = &self.rest[len..];
         Some(n)
     }
@@ -260,25 +267,25 @@ impl Parser<'_> {
                 [("?=", true, true), ("?!", true, false), ("?<=", false, true), ("?<!", false, false)]
             {
                 if self.eat(opening) {
-                    let outer = std::mem::replace(&mut self.in_look, true);
-                    let body = Box::new(self.choice(true)?);
-                    self.in_look = outer;
-                    return Ok(Node::Look { ahead, expected, body });
+                    let outer = std::mem::replace(&mut self.in_lookaround, true);
+                    let body = Box::new(self.alternation(true)?);
+                    self.in_lookaround = outer;
+                    return Ok(Node::Lookaround { ahead, expected, body });
                 }
             }
         }
-        if self.is(Flavor::Advanced) && self.eat("?:") || self.in_look {
-            return self.choice(true);
+        if self.is(Flavor::Advanced) && self.eat("?:") || self.in_lookaround {
+            return self.alternation(true);
         }
         self.groups.push(false);
         let number = self.groups.len();
-        let body = self.choice(true)?;
+        let body = self.alternation(true)?;
         self.groups[number - 1] = true;
         Ok(Node::Group(number, Box::new(body)))
     }
 
     fn back_reference(&self, number: u32) -> Result<Escape> {
-        if self.in_look || self.groups.get(number as usize - 1) != Some(&true) {
+        if self.in_lookaround || self.groups.get(number as usize - 1) != Some(&true) {
             return Err(invalid("invalid backreference number"));
         }
         Ok(Escape::Node(Node::BackReference(number as usize)))

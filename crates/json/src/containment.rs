@@ -1,4 +1,8 @@
-//! Containment and existence.
+//! The containment (`@>`) and existence (`?`) operators of `jsonb`.
+//!
+//! An object contains another if it has each of its keys, with a value that contains the other's. An array contains another
+//! if
+//! each element of that is contained in some element of its own, in any order: `[1, [2, 3]]` contains `[[3], 1]`.
 
 use base::Result;
 use functions::{Function, builtins};

@@ -1,4 +1,5 @@
-//! What counts as a letter, and how its case changes.
+//! Character classes and case mapping: the part of a locale that POSIX calls `LC_CTYPE`. Collations, the case functions and
+//! regular expressions share it.
 
 use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCategory};
 

@@ -3,18 +3,18 @@
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use super::Flags;
-use crate::Letters;
-use crate::letters::Class;
+use crate::Flags;
+use ctype::Class;
+use ctype::Letters;
 
 #[derive(Default)]
-pub(super) struct CharSet {
+pub(crate) struct CharSet {
     pub ranges: Vec<RangeInclusive<u32>>,
     /// Each with whether it stands for its members, or for all other characters.
     pub classes: Vec<(Class, bool)>,
     pub negated: bool,
     pub flags: Flags,
-    /// The answer for each ASCII character.
+    /// A bitmap of the ASCII characters that are in the set.
     pub ascii: u128,
 }
 

@@ -10,7 +10,7 @@ use types::jsonpath::{Method, Node};
 use types::{Env, Type, Value, oid};
 
 use super::method::integer_argument;
-use super::{Evaluator, Fault, Item, Outcome, misfit};
+use super::{Evaluator, Item, PathError, PathResult, suppressible};
 
 /// What a string is tried against when no template is given.
 const ISO_TEMPLATES: &[&str] = &[
@@ -30,10 +30,10 @@ const ISO_TEMPLATES: &[&str] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub(crate) struct Moment {
+pub(crate) struct DateTimeItem {
     pub ty: Type,
     pub value: i64,
-    /// That with which a `timestamptz` is shown.
+    /// The UTC offset with which a `timestamptz` is shown.
     offset: i64,
 }
 
@@ -45,8 +45,8 @@ fn has_zone(ty: Type) -> bool {
     matches!(ty.oid, oid::TIMETZ | oid::TIMESTAMPTZ)
 }
 
-impl Moment {
-    fn read(text: &str, template: &str, env: &dyn Env) -> Result<Moment> {
+impl DateTimeItem {
+    fn read(text: &str, template: &str, env: &dyn Env) -> Result<DateTimeItem> {
         let Reading { date, time, offset, precision, has_date, has_time, has_zone } =
             template::read(text, template, true, env)?;
         let offset = offset.unwrap_or(0);
@@ -59,27 +59,27 @@ impl Moment {
             (true, false, true) => bail!(INVALID_DATETIME_FORMAT, "datetime format is zoned but not timed"),
             (false, false, _) => bail!(INVALID_DATETIME_FORMAT, "datetime format is not dated and not timed"),
         };
-        Moment { ty, value, offset }.rounded(precision)
+        DateTimeItem { ty, value, offset }.rounded(precision)
     }
 
-    fn rounded(self, digits: Option<i32>) -> Result<Moment> {
+    fn rounded(self, digits: Option<i32>) -> Result<DateTimeItem> {
         let mut value = Value::Int(self.value);
         self.ty.def().fit(&mut value, digits.map_or(-1, |digits| digits.min(6)), true)?;
-        Ok(Moment { value: value.as_int(), ..self })
+        Ok(DateTimeItem { value: value.as_int(), ..self })
     }
 
-    /// Through the session's zone, where that matters.
-    fn cast(self, to: Type, env: &dyn Env) -> Result<Moment> {
+    /// Converts to another type, through the session's time zone where that matters.
+    fn cast(self, to: Type, env: &dyn Env) -> Result<DateTimeItem> {
         let Some(CastMethod::Function(function)) = functions::cast(self.ty, to).map(|cast| cast.method) else {
             return Ok(self);
         };
         let value = function.invoke(&mut types::PlainEnv(env.format().clone()), &[&Value::Int(self.value)])?.as_int();
-        Ok(Moment::in_session(to, value, env))
+        Ok(DateTimeItem::in_session(to, value, env))
     }
 
-    fn in_session(ty: Type, value: i64, env: &dyn Env) -> Moment {
+    fn in_session(ty: Type, value: i64, env: &dyn Env) -> DateTimeItem {
         let is_instant = ty.oid == oid::TIMESTAMPTZ && !datetime::is_infinite(value);
-        Moment { ty, value, offset: if is_instant { env.format().zone.offset_at(value) } else { 0 } }
+        DateTimeItem { ty, value, offset: if is_instant { env.format().zone.offset_at(value) } else { 0 } }
     }
 
     pub fn to_text(self) -> String {
@@ -92,37 +92,36 @@ impl Moment {
 impl Item<'_> {
     pub fn of_moment(value: &Value, ty: Type, env: &dyn Env) -> Option<Self> {
         let is_moment = ty.def().category == types::Category::DateTime && !value.is_null();
-        is_moment.then(|| Item::Moment(Moment::in_session(ty.bare(), value.as_int(), env)))
+        is_moment.then(|| Item::DateTimeItem(DateTimeItem::in_session(ty.bare(), value.as_int(), env)))
     }
 }
 
 impl Evaluator<'_> {
-    pub(super) fn moment(&self, method: Method, arg: Option<&Node>, item: &Item) -> Outcome<Moment> {
+    pub(super) fn moment(&self, method: Method, arg: Option<&Node>, item: &Item) -> PathResult<DateTimeItem> {
         let name = method.name();
-        let invalid = |problem: String| misfit!(INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION, "{problem}");
+        let invalid = |problem: String| suppressible!(INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION, "{problem}");
         let not_string = || invalid(format!("jsonpath item method .{name}() can only be applied to a string"));
         let text = item.string().ok_or_else(not_string)?;
         if let Some(Node::String(template)) = arg {
-            return Moment::read(text, template, self.env).map_err(Fault::of);
+            return DateTimeItem::read(text, template, self.env).map_err(PathError::of);
         }
         let too_large =
             || invalid(format!("time precision of jsonpath item method .{name}() is out of range for type integer"));
         let precision = arg.map(|arg| integer_argument(arg).ok_or_else(too_large)).transpose()?;
         let unrecognized = || invalid(format!("{name} format is not recognized: \"{text}\""));
         let mut readings =
-            ISO_TEMPLATES.iter().map(|template| Moment::read(text, template, self.env).map_err(Fault::of));
-        let moment = readings.find(|reading| !matches!(reading, Err(Fault::Misfit(_)))).ok_or_else(unrecognized)??;
-        let (from, to) = (
-            moment.ty,
-            match method {
-                Method::Date => Type::DATE,
-                Method::Time => Type::TIME,
-                Method::TimeTz => Type::TIMETZ,
-                Method::Timestamp => Type::TIMESTAMP,
-                Method::TimestampTz => Type::TIMESTAMPTZ,
-                _ => moment.ty,
-            },
-        );
+            ISO_TEMPLATES.iter().map(|template| DateTimeItem::read(text, template, self.env).map_err(PathError::of));
+        let moment =
+            readings.find(|reading| !matches!(reading, Err(PathError::Suppressible(_)))).ok_or_else(unrecognized)??;
+        let from = moment.ty;
+        let to = match method {
+            Method::Date => Type::DATE,
+            Method::Time => Type::TIME,
+            Method::TimeTz => Type::TIMETZ,
+            Method::Timestamp => Type::TIMESTAMP,
+            Method::TimestampTz => Type::TIMESTAMPTZ,
+            _ => from,
+        };
         if functions::cast(from, to).is_none() {
             return Err(unrecognized());
         }
@@ -140,13 +139,13 @@ impl Evaluator<'_> {
     }
 
     /// `None` if only one of them has a date.
-    pub(super) fn compare_moments(&self, a: Moment, b: Moment) -> Result<Option<Ordering>> {
+    pub(super) fn compare_moments(&self, a: DateTimeItem, b: DateTimeItem) -> Result<Option<Ordering>> {
         if has_date(a.ty) != has_date(b.ty) {
             return Ok(None);
         }
         self.allow_conversion(a.ty, b.ty)?;
         let is_zoned = has_zone(a.ty) || has_zone(b.ty);
-        let rank = |moment: Moment| -> Result<i128> {
+        let rank = |moment: DateTimeItem| -> Result<i128> {
             let common = match (has_date(moment.ty), is_zoned) {
                 (true, true) => Type::TIMESTAMPTZ,
                 (true, false) => Type::TIMESTAMP,
@@ -154,7 +153,7 @@ impl Evaluator<'_> {
                 (false, false) => Type::TIME,
             };
             Ok(match moment.cast(common, self.env) {
-                Ok(Moment { value, .. }) if datetime::is_infinite(value) => i128::from(value) << 32,
+                Ok(DateTimeItem { value, .. }) if datetime::is_infinite(value) => i128::from(value) << 32,
                 Ok(converted) => converted.value.into(),
                 // A date may lie beyond every timestamp.
                 Err(_) => i128::from(moment.value) * i128::from(if moment.ty == Type::DATE { DAY } else { 1 }),

@@ -1,0 +1,228 @@
+//! Simulates an NFA in all its states at once: Thompson's algorithm, with each thread remembering where it started as in
+//! Pike's VM (see Cox, "Regular expression matching: the virtual machine approach", 2009).
+//!
+//! A thread is a path through the NFA that waits for a character. For each character of the text, every thread either dies or
+//! moves on, through the epsilon closure of its next state. Searching "aab" for `ab`:
+//!
+//! ```text
+//! at 0   [wants a, from 0]
+//! at 1   [wants b, from 0] [wants a, from 1]    a new thread starts at each position until there is a match
+//! at 2   [wants b, from 1] [wants a, from 2]    the thread from 0 wanted b, and has died
+//! at 3   the thread from 1 reaches the exit: the match is 1..3
+//! ```
+//!
+//! A state is entered at most once at each position, which bounds the threads by the size of the NFA. Older threads go first,
+//! so the one that keeps a state is the one that started leftmost.
+
+use std::ops::Range;
+
+use base::Result;
+
+use crate::Regex;
+use crate::YieldPoint;
+use crate::nfa::{Fragment, Label, State};
+use crate::parse::{Anchor, Preference};
+use ctype::Class;
+
+const STEPS_PER_YIELD: u64 = 1 << 12;
+
+pub(crate) struct PikeVm<'a> {
+    pub regex: &'a Regex,
+    pub text: &'a str,
+    yield_point: YieldPoint<'a>,
+    /// For each state, the last generation that has entered it. Each position of each run is a new generation, so this never
+    /// needs clearing.
+    reached: Vec<u64>,
+    generations: u64,
+    pending: Vec<State>,
+    pub steps: u64,
+}
+
+/// A path through the NFA that waits for a character.
+#[derive(Clone, Copy)]
+struct Thread {
+    /// `None` takes any character.
+    set: Option<u32>,
+    next: State,
+    start: usize,
+}
+
+/// All the threads at one position, those that started first in front.
+struct ThreadList {
+    ahead: bool,
+    goal: State,
+    at: usize,
+    generation: u64,
+    threads: Vec<Thread>,
+    spare: Vec<Thread>,
+    /// Where the first thread that has reached the goal here started.
+    match_start: Option<usize>,
+}
+
+impl<'a> PikeVm<'a> {
+    pub fn new(regex: &'a Regex, text: &'a str, yield_point: YieldPoint<'a>) -> PikeVm<'a> {
+        PikeVm { regex, text, yield_point, reached: Vec::new(), generations: 0, pending: Vec::new(), steps: 0 }
+    }
+
+    pub fn count_step(&mut self) -> Result<()> {
+        self.steps += 1;
+        if self.steps.is_multiple_of(STEPS_PER_YIELD) {
+            runtime::breathe_soon();
+            (self.yield_point)()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn list(&mut self, goal: State, at: usize, ahead: bool) -> ThreadList {
+        self.generations += 1;
+        let (threads, spare) = Default::default();
+        ThreadList { ahead, goal, at, generation: self.generations, threads, spare, match_start: None }
+    }
+
+    /// Adds the threads for the epsilon closure of a state: all that it leads to without consuming a character.
+    fn add_closure(&mut self, list: &mut ThreadList, state: State, start: usize) -> Result<()> {
+        let nfa = &self.regex.nfa;
+        let edges = if list.ahead { &nfa.forward } else { &nfa.backward };
+        self.reached.resize(edges.len(), 0);
+        let base = self.pending.len();
+        self.pending.push(state);
+        while self.pending.len() > base {
+            let state = self.pending.pop().expect("it is longer than it was");
+            if std::mem::replace(&mut self.reached[state as usize], list.generation) == list.generation {
+                continue;
+            } else if state == list.goal {
+                list.match_start = Some(start);
+                continue;
+            }
+            self.count_step()?;
+            for &(label, next) in &edges[state as usize] {
+                match label {
+                    Label::Set(set) => list.threads.push(Thread { set: Some(set), next, start }),
+                    Label::AnyChar => list.threads.push(Thread { set: None, next, start }),
+                    Label::Anchor(anchor) if !self.holds(anchor, list.at) => {}
+                    Label::Lookaround { ahead, expected, body }
+                        if self.lookaround_matches(body, list.at, ahead)? != expected => {}
+                    _ => self.pending.push(next),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves over one character. False at the text's end.
+    fn advance(&mut self, list: &mut ThreadList) -> Result<bool> {
+        let next =
+            if list.ahead { self.text[list.at..].chars().next() } else { self.text[..list.at].chars().next_back() };
+        let Some(c) = next else { return Ok(false) };
+        list.at = if list.ahead { list.at + c.len_utf8() } else { list.at - c.len_utf8() };
+        self.generations += 1;
+        (list.generation, list.match_start) = (self.generations, None);
+        let mut waiting = std::mem::replace(&mut list.threads, std::mem::take(&mut list.spare));
+        for Thread { set, next, start } in waiting.drain(..) {
+            if set.is_none_or(|set| self.regex.nfa.sets[set as usize].contains(c)) {
+                self.add_closure(list, next, start)?;
+            }
+        }
+        list.spare = waiting;
+        Ok(true)
+    }
+
+    fn holds(&self, anchor: Anchor, at: usize) -> bool {
+        let (before, after) = self.text.split_at(at);
+        let is_word = |c| self.regex.flags.letters.is(Class::Word, c);
+        let words = || (before.ends_with(is_word), after.starts_with(is_word));
+        match anchor {
+            Anchor::TextStart => before.is_empty(),
+            Anchor::TextEnd => after.is_empty(),
+            Anchor::LineStart => before.is_empty() || before.ends_with('\n'),
+            Anchor::LineEnd => after.is_empty() || after.starts_with('\n'),
+            Anchor::WordStart => words() == (false, true),
+            Anchor::WordEnd => words() == (true, false),
+            Anchor::WordEdge => words().0 != words().1,
+            Anchor::NoWordEdge => words().0 == words().1,
+        }
+    }
+
+    fn lookaround_matches(&mut self, body: Fragment, at: usize, ahead: bool) -> Result<bool> {
+        base::stack::check()?;
+        let mut found = false;
+        self.scan(body, at, if ahead { self.text.len() } else { 0 }, ahead, |_| {
+            found = true;
+            false
+        })?;
+        Ok(found)
+    }
+
+    /// Calls `goes_on` with each position up to `limit` where the fragment can end, until that returns false.
+    fn scan(
+        &mut self,
+        fragment: Fragment,
+        from: usize,
+        limit: usize,
+        ahead: bool,
+        mut goes_on: impl FnMut(usize) -> bool,
+    ) -> Result<()> {
+        let (first, goal) = if ahead { (fragment.entry, fragment.exit) } else { (fragment.exit, fragment.entry) };
+        let mut list = self.list(goal, from, ahead);
+        self.add_closure(&mut list, first, from)?;
+        while (list.match_start.is_none() || goes_on(list.at)) && list.at != limit && !list.threads.is_empty() {
+            self.advance(&mut list)?;
+        }
+        Ok(())
+    }
+
+    /// Where the fragment can end if it starts where the span does, in ascending order.
+    pub fn ends(&mut self, fragment: Fragment, span: &Range<usize>) -> Result<Vec<usize>> {
+        let mut ends = Vec::new();
+        self.scan(fragment, span.start, span.end, true, |end| {
+            ends.push(end);
+            true
+        })?;
+        Ok(ends)
+    }
+
+    /// Where the fragment can start if it ends where the span does, in ascending order.
+    pub fn starts(&mut self, fragment: Fragment, span: &Range<usize>) -> Result<Vec<usize>> {
+        let mut starts = Vec::new();
+        self.scan(fragment, span.end, span.start, false, |start| {
+            starts.push(start);
+            true
+        })?;
+        starts.reverse();
+        Ok(starts)
+    }
+
+    /// The leftmost match, of the length that the pattern prefers. With `any`, the one that is seen first.
+    pub fn search(&mut self, from: usize, any: bool) -> Result<Option<Range<usize>>> {
+        let Regex { nfa, root, .. } = self.regex;
+        let wants_longest = root.preference != Some(Preference::Shortest);
+        let mut list = self.list(root.fragment.exit, from, true);
+        let mut best = None;
+        loop {
+            if list.threads.is_empty() && list.match_start.is_none() {
+                if best.is_some() || nfa.is_anchored && list.at > 0 {
+                    return Ok(best);
+                } else if let Some(first) = nfa.first_ascii {
+                    let can_start = |&byte: &u8| byte >= 128 || first >> byte & 1 == 1;
+                    let Some(skipped) = self.text.as_bytes()[list.at..].iter().position(can_start) else {
+                        return Ok(None);
+                    };
+                    self.generations += 1;
+                    (list.at, list.generation) = (list.at + skipped, self.generations);
+                }
+            }
+            if best.is_none() {
+                let at = list.at;
+                self.add_closure(&mut list, root.fragment.entry, at)?;
+            }
+            if let Some(start) = list.match_start {
+                best = Some(start..list.at);
+                list.threads.retain(|thread| thread.start < start || wants_longest && thread.start == start);
+            }
+            if any && best.is_some() || !self.advance(&mut list)? {
+                return Ok(best);
+            }
+        }
+    }
+}
