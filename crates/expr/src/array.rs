@@ -14,10 +14,10 @@ pub(crate) enum Subscript {
 
 /// A sort cannot stop to yield, so a longer array is sorted on another thread.
 pub const MAX_WORKER_SORT_ITEMS: usize = 8192;
-/// A longer array is quicker to bisect than to search item by item.
+/// For a longer array, binary search is quicker than a linear one.
 pub const MAX_UNSORTED_ITEMS: usize = 8;
 
-/// `value = ANY (array)`, for an array that rarely changes: a long one is sorted once, and then bisected.
+/// `value = ANY (array)`, for an array that rarely changes. A long array is sorted once, and then binary-searched.
 pub(crate) struct Membership {
     pub order: Order,
     pub value: Register,

@@ -10,10 +10,10 @@ use ir::{ColumnId, Expr, ExprKind, Quantifier};
 use types::{Type, TypeDef, Value};
 
 use crate::array::{Membership, Subscript};
-use crate::program::{Producer, Program, Register, Step};
+use crate::program::{Instruction, Operation, Program, Register};
 
 /// A register keeps a buffer up to this size between executions, for the next to reuse.
-const KEPT_BYTES: usize = 512;
+const MAX_RETAINED_BYTES: usize = 512;
 
 pub struct Registers {
     pub values: Vec<Value>,
@@ -28,20 +28,20 @@ impl Registers {
             // Sharing the caller's buffer would keep the caller from reusing it.
             match value {
                 &Value::Int(n) => slot.set_int(n),
-                Value::Text(text) if text.len() <= KEPT_BYTES => slot.set_text(text),
+                Value::Text(text) if text.len() <= MAX_RETAINED_BYTES => slot.set_text(text),
                 _ => *slot = value.clone(),
             }
         }
     }
 
-    /// Lets go of the large values that an execution left behind.
+    /// Frees the large values that an execution left in the registers.
     #[inline]
     pub fn trim(&mut self) {
         for (value, &is_constant) in self.values.iter_mut().zip(&self.is_constant) {
             let is_small = match value {
                 Value::Null | Value::Bool(_) | Value::Int(_) => true,
                 Value::Array(_) | Value::Record(_) | Value::Range(_) => false,
-                _ => value.memory_bytes() <= KEPT_BYTES,
+                _ => value.memory_bytes() <= MAX_RETAINED_BYTES,
             };
             if !is_small && !is_constant {
                 *value = Value::Null;
@@ -52,9 +52,9 @@ impl Registers {
 
 pub struct Compiler {
     registers: Registers,
-    /// The program in the making.
-    steps: Vec<Step>,
-    /// The items of the arrays that are being cast.
+    /// The program that is being compiled.
+    instructions: Vec<Instruction>,
+    /// For each array cast that encloses the current expression, its item column and the register that holds the item.
     items: Vec<(ColumnId, Register)>,
 }
 
@@ -66,12 +66,12 @@ struct Operand {
 }
 
 impl Compiler {
-    /// A column's register is its id.
+    /// Reserves registers for the columns and the parameters. A column's register is its id.
     pub fn new(columns: usize, parameters: usize) -> Compiler {
         let count = columns + parameters;
         let (values, is_constant) = (vec![Value::Null; count], vec![false; count]);
         let registers = Registers { values, is_constant, parameters: columns..count };
-        Compiler { registers, steps: Vec::new(), items: Vec::new() }
+        Compiler { registers, instructions: Vec::new(), items: Vec::new() }
     }
 
     pub fn parameters(&self) -> Range<Register> {
@@ -89,7 +89,9 @@ impl Compiler {
 
     /// One program that computes each expression into its column.
     pub fn compile_into<'a>(&mut self, columns: impl IntoIterator<Item = (ColumnId, &'a Expr)>) -> Result<Program> {
-        columns.into_iter().try_for_each(|(column, expr)| self.emit(expr, column.index()))?;
+        for (column, expr) in columns {
+            self.emit(expr, column.index())?;
+        }
         Ok(self.take_program(0))
     }
 
@@ -100,7 +102,7 @@ impl Compiler {
     }
 
     fn take_program(&mut self, result: Register) -> Program {
-        Program { steps: mem::take(&mut self.steps).into(), result }
+        Program { instructions: mem::take(&mut self.instructions).into(), result }
     }
 
     fn temporary(&mut self) -> Register {
@@ -109,7 +111,7 @@ impl Compiler {
         self.registers.values.len() - 1
     }
 
-    /// Computes an expression, if need be, and says where it is.
+    /// Returns the register that holds an expression's value. Columns, parameters and constants need no instructions.
     fn operand(&mut self, expr: &Expr) -> Result<Register> {
         Ok(match &expr.unlabelled().kind {
             ExprKind::Column(id) => self.items.iter().find(|(item, _)| item == id).map_or(id.index(), |found| found.1),
@@ -135,12 +137,13 @@ impl Compiler {
         exprs.into_iter().map(|expr| self.operand(expr)).collect()
     }
 
+    /// Emits the instructions that compute `expr` into `out`.
     fn emit(&mut self, expr: &Expr, out: Register) -> Result<()> {
         base::stack::check()?;
-        let produce = |producer| Step::Produce { producer: Box::new(producer), out };
+        let compute = |operation| Instruction::Compute { operation: Box::new(operation), out };
         let step = match &expr.kind {
             ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_) => {
-                Step::Copy { from: self.operand(expr)?, out }
+                Instruction::Copy { from: self.operand(expr)?, out }
             }
             ExprKind::Relabel(inner) => return self.emit(inner, out),
             ExprKind::Call { function, args } => match &args[..] {
@@ -150,28 +153,29 @@ impl Compiler {
                 }
                 _ => {
                     let registers = self.operands(args)?;
-                    produce(call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?)
+                    compute(call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?)
                 }
             },
             ExprKind::CastViaText(arg) => {
-                produce(Producer::ViaText { from: arg.ty.def(), to: expr.ty.def(), arg: self.operand(arg)? })
+                compute(Operation::ViaText { from: arg.ty.def(), to: expr.ty.def(), arg: self.operand(arg)? })
             }
             ExprKind::Fit { value, explicit } => {
                 self.emit(value, out)?;
-                Step::Fit { def: expr.ty.def(), typmod: expr.ty.typmod, explicit: *explicit, out }
+                Instruction::Fit { def: expr.ty.def(), typmod: expr.ty.typmod, explicit: *explicit, out }
             }
             ExprKind::CastArray { array, item, element } => return self.emit_array_cast(array, *item, element, out),
             ExprKind::And(parts) => return self.emit_connective(false, parts, out, Self::operand),
             ExprKind::Or(parts) => return self.emit_connective(true, parts, out, Self::operand),
-            ExprKind::Not(arg) => Step::Not { arg: self.operand(arg)?, out },
-            ExprKind::IsNull(arg) => Step::IsNull { arg: self.operand(arg)?, out },
-            ExprKind::IsBool(arg, value) => Step::IsBool { arg: self.operand(arg)?, value: *value, out },
+            ExprKind::Not(arg) => Instruction::Not { arg: self.operand(arg)?, out },
+            ExprKind::IsNull(arg) => Instruction::IsNull { arg: self.operand(arg)?, out },
+            ExprKind::IsBool(arg, value) => Instruction::IsBool { arg: self.operand(arg)?, value: *value, out },
             ExprKind::IsDistinct { equals, args } | ExprKind::NullIf { equals, args } => {
                 let operands = [self.typed(&args[0])?, self.typed(&args[1])?];
-                let (equal, args) = (self.test(equals, operands)?, operands.map(|operand| operand.register));
-                produce(match expr.kind {
-                    ExprKind::NullIf { .. } => Producer::NullIf { arg: args[0], equal },
-                    _ => Producer::IsDistinct { args, equal },
+                let equal = self.test(equals, operands)?;
+                let args = operands.map(|operand| operand.register);
+                compute(match expr.kind {
+                    ExprKind::NullIf { .. } => Operation::NullIf { arg: args[0], equal },
+                    _ => Operation::IsDistinct { args, equal },
                 })
             }
             ExprKind::Case { arms, otherwise } => return self.emit_case(arms, otherwise, out),
@@ -183,38 +187,39 @@ impl Compiler {
                 let mut exits = Vec::new();
                 for arg in args {
                     self.emit(arg, out)?;
-                    exits.push(self.push(Step::JumpUnlessNull { arg: out, to: 0 }));
+                    exits.push(self.push(Instruction::JumpUnlessNull { arg: out, to: 0 }));
                 }
-                self.land(exits);
+                self.patch_jumps(exits);
                 return Ok(());
             }
             ExprKind::Extreme { greatest, args } => {
                 let keep = if *greatest { Ordering::Greater } else { Ordering::Less };
-                produce(Producer::Extreme { order: expr.ty.def().order, keep, args: self.operands(args)? })
+                compute(Operation::Extreme { order: expr.ty.def().order, keep, args: self.operands(args)? })
             }
             ExprKind::Quantified { operator, quantifier, left, array } => {
                 return self.emit_quantified(operator, *quantifier, left, array, out);
             }
             ExprKind::Array(items) => {
-                let (element, registers) = (element_of(expr.ty)?, self.operands(items)?);
-                produce(match is_flat(items) {
-                    true => Producer::Array { element, items: registers },
-                    false => Producer::Stack { element, arrays: registers },
+                let element = element_of(expr.ty)?;
+                let registers = self.operands(items)?;
+                compute(match is_flat(items) {
+                    true => Operation::Array { element, items: registers },
+                    false => Operation::Stack { element, arrays: registers },
                 })
             }
             ExprKind::Subscript { array, subscripts } => {
                 let array = self.operand(array)?;
                 let subscripts = subscripts.iter().map(|subscript| self.subscript(subscript)).collect::<Result<_>>()?;
-                produce(Producer::Subscript { array, subscripts })
+                compute(Operation::Subscript { array, subscripts })
             }
-            ExprKind::Row(fields) => produce(Producer::Row { def: expr.ty.def(), fields: self.operands(fields)? }),
+            ExprKind::Row(fields) => compute(Operation::Row { def: expr.ty.def(), fields: self.operands(fields)? }),
             ExprKind::Field { record, position } => {
-                produce(Producer::Field { record: self.operand(record)?, position: *position })
+                compute(Operation::Field { record: self.operand(record)?, position: *position })
             }
-            ExprKind::Subplan { index, .. } => Step::Subplan { index: *index, out },
+            ExprKind::Subplan { index, .. } => Instruction::Subplan { index: *index, out },
             ExprKind::Subquery(_) => return Err(Error::internal("a subquery has not been planned")),
         };
-        self.steps.push(step);
+        self.instructions.push(step);
         Ok(())
     }
 
@@ -236,39 +241,40 @@ impl Compiler {
     ) -> Result<()> {
         let args = operands.map(|operand| operand.register);
         let step = match function.intrinsic {
-            Some(Intrinsic::Compare(comparison, order)) => Step::Compare { comparison, order, args, out },
-            Some(Intrinsic::Integer(arithmetic, width)) => Step::Integer { arithmetic, width, args, out },
-            Some(Intrinsic::Decimal(arithmetic)) => Step::Decimal { arithmetic, args, out },
+            Some(Intrinsic::Compare(comparison, order)) => Instruction::Compare { comparison, order, args, out },
+            Some(Intrinsic::Integer(arithmetic, width)) => Instruction::Integer { arithmetic, width, args, out },
+            Some(Intrinsic::Decimal(arithmetic)) => Instruction::Decimal { arithmetic, args, out },
             None => {
-                let producer = call(function, args.into(), operands.map(|arg| arg.ty).into(), ty)?;
-                Step::Produce { producer: Box::new(producer), out }
+                let operation = call(function, args.into(), operands.map(|arg| arg.ty).into(), ty)?;
+                Instruction::Compute { operation: Box::new(operation), out }
             }
         };
-        self.steps.push(step);
+        self.instructions.push(step);
         Ok(())
     }
 
-    /// Applies a boolean operator, and says where its result is.
+    /// Emits a call of a boolean operator, and returns the register of its result.
     fn test(&mut self, operator: &'static Function, operands: [Operand; 2]) -> Result<Register> {
         let out = self.temporary();
         self.emit_binary(operator, operands, Type::BOOL, out)?;
         Ok(out)
     }
 
+    /// Emits an AND (`decisive` is false) or an OR (`decisive` is true) that short-circuits.
     fn emit_connective(
         &mut self,
         decisive: bool,
         parts: &[Expr],
         out: Register,
-        mut compute: impl FnMut(&mut Self, &Expr) -> Result<Register>,
+        mut emit_part: impl FnMut(&mut Self, &Expr) -> Result<Register>,
     ) -> Result<()> {
-        self.steps.push(Step::SetBool { value: !decisive, out });
+        self.instructions.push(Instruction::SetBool { value: !decisive, out });
         let mut exits = Vec::new();
         for part in parts {
-            let part = compute(self, part)?;
-            exits.push(self.push(Step::Connect { decisive, part, out, to: 0 }));
+            let part = emit_part(self, part)?;
+            exits.push(self.push(Instruction::AndOr { decisive, part, out, to: 0 }));
         }
-        self.land(exits);
+        self.patch_jumps(exits);
         Ok(())
     }
 
@@ -276,16 +282,17 @@ impl Compiler {
         let mut exits = Vec::new();
         for (condition, result) in arms {
             let arg = self.operand(condition)?;
-            let skip = self.push(Step::JumpUnlessTrue { arg, to: 0 });
+            let skip = self.push(Instruction::JumpUnlessTrue { arg, to: 0 });
             self.emit(result, out)?;
-            exits.push(self.push(Step::Jump { to: 0 }));
-            self.land([skip]);
+            exits.push(self.push(Instruction::Jump { to: 0 }));
+            self.patch_jumps([skip]);
         }
         self.emit(otherwise, out)?;
-        self.land(exits);
+        self.patch_jumps(exits);
         Ok(())
     }
 
+    /// Emits `left operator ANY (array)` or `ALL`: as a membership test, as an unrolled OR or AND, or else as a loop.
     fn emit_quantified(
         &mut self,
         operator: &'static Function,
@@ -294,12 +301,14 @@ impl Compiler {
         array: &Expr,
         out: Register,
     ) -> Result<()> {
-        let (left, decisive) = (self.typed(left)?, quantifier == Quantifier::Any);
+        let left = self.typed(left)?;
+        let decisive = quantifier == Quantifier::Any;
         let membership = if decisive { Comparison::Eq } else { Comparison::Ne };
         match (&array.unlabelled().kind, operator.intrinsic) {
             (kind, Some(Intrinsic::Compare(comparison, order))) if comparison == membership && is_invariant(kind) => {
-                let (array, source, sorted) = (self.operand(array)?, self.temporary(), self.temporary());
-                self.steps.push(Step::IsIn(Box::new(Membership {
+                let array = self.operand(array)?;
+                let (source, sorted) = (self.temporary(), self.temporary());
+                self.instructions.push(Instruction::IsIn(Box::new(Membership {
                     order,
                     value: left.register,
                     array,
@@ -307,7 +316,9 @@ impl Compiler {
                     sorted,
                     out,
                 })));
-                self.steps.extend((!decisive).then_some(Step::Not { arg: out, out }));
+                if quantifier == Quantifier::All {
+                    self.instructions.push(Instruction::Not { arg: out, out });
+                }
                 Ok(())
             }
             (ExprKind::Array(items), _) if is_flat(items) => {
@@ -317,11 +328,12 @@ impl Compiler {
                 })
             }
             _ => {
-                let (ty, array) = (element_of(array.ty)?.ty(), self.operand(array)?);
-                let start = |this: &mut Self| this.steps.push(Step::SetBool { value: !decisive, out });
+                let ty = element_of(array.ty)?.ty();
+                let array = self.operand(array)?;
+                let start = |this: &mut Self| this.instructions.push(Instruction::SetBool { value: !decisive, out });
                 self.emit_loop(array, out, start, |this, _, register| {
                     let part = this.test(operator, [left, Operand { register, ty }])?;
-                    Ok(Some(this.push(Step::Connect { decisive, part, out, to: 0 })))
+                    Ok(Some(this.push(Instruction::AndOr { decisive, part, out, to: 0 })))
                 })
             }
         }
@@ -329,19 +341,20 @@ impl Compiler {
 
     fn emit_array_cast(&mut self, array: &Expr, item: ColumnId, element: &Expr, out: Register) -> Result<()> {
         let array = self.operand(array)?;
-        let start = |this: &mut Self| this.produce(Producer::Retype { element: element.ty.def(), array }, out);
+        let start = |this: &mut Self| this.compute(Operation::Retype { element: element.ty.def(), array }, out);
         self.emit_loop(array, out, start, |this, cursor, register| {
             this.items.push((item, register));
             let item = this.operand(element)?;
             this.items.pop();
             let total = this.temporary();
-            this.steps.push(Step::SetItem { total, cursor, item, out });
+            this.instructions.push(Instruction::SetItem { total, cursor, item, out });
             Ok(None)
         })
     }
 
-    /// If the array is NULL, so is `out`. Otherwise `start` runs, and then `body` for each item. That is given the
-    /// registers of the cursor and the item, and may give back a step that leaves the loop.
+    /// Emits a loop over an array. If the array is NULL, so is `out`. Otherwise the code of `start` runs, and then that of
+    /// `body` for each item. `body` gets the registers of the cursor and the item, and may return a jump that leaves the
+    /// loop.
     fn emit_loop(
         &mut self,
         array: Register,
@@ -350,56 +363,61 @@ impl Compiler {
         body: impl FnOnce(&mut Self, Register, Register) -> Result<Option<usize>>,
     ) -> Result<()> {
         let (cursor, item) = (self.temporary(), self.temporary());
-        let present = self.push(Step::JumpUnlessNull { arg: array, to: 0 });
-        self.produce(Producer::Null, out);
-        let absent = self.push(Step::Jump { to: 0 });
-        self.land([present]);
+        let present = self.push(Instruction::JumpUnlessNull { arg: array, to: 0 });
+        self.compute(Operation::Null, out);
+        let absent = self.push(Instruction::Jump { to: 0 });
+        self.patch_jumps([present]);
         start(self);
-        self.produce(Producer::Null, cursor);
-        let top = self.push(Step::NextItem { array, cursor, out: item, to: 0 });
+        self.compute(Operation::Null, cursor);
+        let top = self.push(Instruction::NextItem { array, cursor, out: item, to: 0 });
         let exit = body(self, cursor, item)?;
-        self.steps.push(Step::Jump { to: top });
-        self.land([absent, top].into_iter().chain(exit));
+        self.instructions.push(Instruction::Jump { to: top });
+        self.patch_jumps([absent, top].into_iter().chain(exit));
         Ok(())
     }
 
-    fn produce(&mut self, producer: Producer, out: Register) {
-        self.steps.push(Step::Produce { producer: Box::new(producer), out });
+    fn compute(&mut self, operation: Operation, out: Register) {
+        self.instructions.push(Instruction::Compute { operation: Box::new(operation), out });
     }
 
-    /// Adds a step, and gives its number.
-    fn push(&mut self, step: Step) -> usize {
-        self.steps.push(step);
-        self.steps.len() - 1
+    /// Appends an instruction, and returns its index.
+    fn push(&mut self, step: Instruction) -> usize {
+        self.instructions.push(step);
+        self.instructions.len() - 1
     }
 
-    /// Points these jumps at the step that comes next.
-    fn land(&mut self, jumps: impl IntoIterator<Item = usize>) {
-        let here = self.steps.len();
+    /// Backpatching: points these forward jumps at the instruction that comes next.
+    fn patch_jumps(&mut self, jumps: impl IntoIterator<Item = usize>) {
+        let here = self.instructions.len();
         for jump in jumps {
-            match &mut self.steps[jump] {
-                Step::Jump { to }
-                | Step::JumpUnlessTrue { to, .. }
-                | Step::JumpUnlessNull { to, .. }
-                | Step::Connect { to, .. }
-                | Step::NextItem { to, .. } => *to = here,
-                _ => unreachable!("only jumps are landed"),
+            match &mut self.instructions[jump] {
+                Instruction::Jump { to }
+                | Instruction::JumpUnlessTrue { to, .. }
+                | Instruction::JumpUnlessNull { to, .. }
+                | Instruction::AndOr { to, .. }
+                | Instruction::NextItem { to, .. } => *to = here,
+                _ => unreachable!("only jumps are patched"),
             }
         }
     }
 }
 
-fn call(function: &'static Function, args: Vec<Register>, arg_types: Vec<Type>, result_type: Type) -> Result<Producer> {
+fn call(
+    function: &'static Function,
+    args: Vec<Register>,
+    arg_types: Vec<Type>,
+    result_type: Type,
+) -> Result<Operation> {
     match function.body {
         Body::Scalar(body) => {
             let is_paced = function.needs_pacing(&arg_types);
-            Ok(Producer::Call { function, body, args, arg_types, result_type, is_paced })
+            Ok(Operation::Call { function, body, args, arg_types, result_type, is_paced })
         }
         _ => Err(Error::internal(format!("function {} is called out of its place", function.name))),
     }
 }
 
-/// Whether it has one value for a whole execution.
+/// Whether an expression has the same value throughout one execution.
 fn is_invariant(kind: &ExprKind) -> bool {
     match kind {
         ExprKind::Subplan { reads, .. } => reads.is_empty(),

@@ -1,8 +1,20 @@
-//! Compiles expressions once, and evaluates them over registers.
+//! Expression evaluation: a register machine, in the manner of SQLite's VDBE and PostgreSQL's `execExprInterp.c`.
 //!
-//! A [`Program`] is a flat list of steps whose operands are all registers: a statement's columns first, then its
-//! parameters, then constants and intermediate results. Reading a column or a constant is no step at all, and
-//! evaluation neither recurses nor allocates beyond what a result needs.
+//! An expression is compiled once into a [`Program`], a flat list of instructions whose operands are all registers. The
+//! registers hold a statement's columns first, then its parameters, then constants and intermediate results. With the column
+//! `a` in r0 and `$1` in r1, `a > 5 AND a + 1 < $1` compiles to:
+//!
+//! ```text
+//! 0  SetBool   r2 = true
+//! 1  Compare   r3 = r0 > r4          r4 holds the constant 5
+//! 2  AndOr     fold r3 into r2; if r3 is false, jump to 6
+//! 3  Integer   r6 = r0 + r7          r7 holds the constant 1
+//! 4  Compare   r5 = r6 < r1
+//! 5  AndOr     fold r5 into r2; if r5 is false, jump to 6
+//! ```
+//!
+//! Reading a column or a constant takes no instruction at all. Evaluation does not recurse, and allocates only what a result
+//! needs.
 
 mod array;
 mod compile;
@@ -19,15 +31,16 @@ use types::{Env, Value};
 pub fn evaluate(expr: &Expr, env: &mut dyn Env) -> Result<Value> {
     let mut compiler = Compiler::new(0, 0);
     let program = compiler.compile(expr)?;
-    program.value(&mut Closed { registers: &mut compiler.finish(), env }).cloned()
+    program.value(&mut StandaloneContext { registers: &mut compiler.finish(), env }).cloned()
 }
 
-struct Closed<'a> {
+/// The context of an expression that has no subqueries, and so needs no executor.
+struct StandaloneContext<'a> {
     registers: &'a mut Registers,
     env: &'a mut dyn Env,
 }
 
-impl Context for Closed<'_> {
+impl Context for StandaloneContext<'_> {
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (&mut self.registers.values, self.env)
     }
@@ -37,7 +50,7 @@ impl Context for Closed<'_> {
     }
 }
 
-/// An expression of one value, its first column, that has no parameters or subqueries.
+/// A compiled function of one value, which it reads as its first column. It has no parameters or subqueries.
 pub struct Formula {
     program: Program,
     registers: Registers,
@@ -51,7 +64,7 @@ impl Formula {
 
     pub fn apply(&mut self, value: &Value, env: &mut dyn Env) -> Result<Value> {
         self.registers.values[0] = value.clone();
-        let result = self.program.value(&mut Closed { registers: &mut self.registers, env }).cloned();
+        let result = self.program.value(&mut StandaloneContext { registers: &mut self.registers, env }).cloned();
         self.registers.trim();
         result
     }

@@ -1,4 +1,4 @@
-//! The steps of a compiled expression, and the loop that runs them.
+//! The instructions of a compiled expression, and the interpreter loop that runs them.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::array::{self, Membership, Subscript};
 
 pub type Register = usize;
 
-/// What a program runs in.
+/// What a program needs from its caller: the registers, the session, and a way to run subqueries.
 pub trait Context {
     /// The registers, and the session.
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env);
@@ -22,12 +22,12 @@ pub trait Context {
 }
 
 pub struct Program {
-    pub(crate) steps: Box<[Step]>,
+    pub(crate) instructions: Box<[Instruction]>,
     pub(crate) result: Register,
 }
 
-/// `to` is the number of a step.
-pub(crate) enum Step {
+/// One instruction. `out` is the register that it writes, and `to` is the index of the instruction that it may jump to.
+pub(crate) enum Instruction {
     Copy {
         from: Register,
         out: Register,
@@ -77,8 +77,9 @@ pub(crate) enum Step {
         arg: Register,
         to: usize,
     },
-    /// Folds one part of an AND or an OR into `out`, and jumps if that settles it.
-    Connect {
+    /// Folds one operand of an AND or an OR into `out`, by three-valued logic. It short-circuits, and jumps, if the operand
+    /// equals `decisive`: false for AND, and true for OR.
+    AndOr {
         decisive: bool,
         part: Register,
         out: Register,
@@ -109,14 +110,15 @@ pub(crate) enum Step {
         index: usize,
         out: Register,
     },
-    Produce {
-        producer: Box<Producer>,
+    Compute {
+        operation: Box<Operation>,
         out: Register,
     },
 }
 
-/// A step that is not worth a place of its own in the loop.
-pub(crate) enum Producer {
+/// An operation that is too rare or too costly to gain from an instruction of its own. It is boxed, which keeps instructions
+/// small and the interpreter loop tight.
+pub(crate) enum Operation {
     Null,
     Call {
         function: &'static Function,
@@ -124,7 +126,7 @@ pub(crate) enum Producer {
         args: Vec<Register>,
         arg_types: Vec<Type>,
         result_type: Type,
-        /// Whether its arguments can be costly.
+        /// Whether the arguments can be large enough that the call must yield or leave the worker: see [`types::cost`].
         is_paced: bool,
     },
     ViaText {
@@ -174,7 +176,7 @@ pub(crate) enum Producer {
 }
 
 impl Program {
-    /// Where the value is once it has run.
+    /// The register that holds the result once the program has run.
     #[inline]
     pub fn result(&self) -> Register {
         self.result
@@ -186,19 +188,21 @@ impl Program {
         Ok(&cx.parts().0[self.result])
     }
 
-    /// If all that it does is to compare two registers.
+    /// The comparison, if all that the program does is compare two registers.
     #[inline]
     pub fn as_comparison(&self) -> Option<(Comparison, Order, [Register; 2])> {
-        match *self.steps {
-            [Step::Compare { comparison, order, args, out }] if out == self.result => Some((comparison, order, args)),
+        match *self.instructions {
+            [Instruction::Compare { comparison, order, args, out }] if out == self.result => {
+                Some((comparison, order, args))
+            }
             _ => None,
         }
     }
 
-    /// If all that it does is to look for one register's value in another's array.
+    /// The order and the registers of `value = ANY (array)`, if that is all that the program does.
     pub fn as_membership(&self) -> Option<(Order, [Register; 2])> {
-        match &*self.steps {
-            [Step::IsIn(it)] if it.out == self.result => Some((it.order, [it.value, it.array])),
+        match &*self.instructions {
+            [Instruction::IsIn(it)] if it.out == self.result => Some((it.order, [it.value, it.array])),
             _ => None,
         }
     }
@@ -216,60 +220,66 @@ impl Program {
 
     #[inline]
     pub fn run(&self, cx: &mut impl Context) -> Result<()> {
-        if self.steps.is_empty() { Ok(()) } else { self.run_steps(cx) }
+        if self.instructions.is_empty() { Ok(()) } else { self.interpret(cx) }
     }
 
-    fn run_steps(&self, cx: &mut impl Context) -> Result<()> {
+    fn interpret(&self, cx: &mut impl Context) -> Result<()> {
         let mut next = 0;
-        while let Some(step) = self.steps.get(next) {
+        while let Some(step) = self.instructions.get(next) {
             next += 1;
             let (registers, env) = cx.parts();
             match *step {
-                Step::Copy { from, out } => match registers[from] {
+                Instruction::Copy { from, out } => match registers[from] {
                     Value::Int(n) => registers[out].set_int(n),
                     _ => registers[out] = registers[from].clone(),
                 },
-                Step::SetBool { value, out } => set_bool(&mut registers[out], value),
-                Step::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                Instruction::SetBool { value, out } => set_bool(&mut registers[out], value),
+                Instruction::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
                     (a, b) => {
                         let holds = comparison.holds(compare(order, a, b)?);
                         set_bool(&mut registers[out], holds);
                     }
                 },
-                Step::Integer { arithmetic, width, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                Instruction::Integer { arithmetic, width, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (&Value::Int(a), &Value::Int(b)) => registers[out].set_int(arithmetic.apply(a, b, width)?),
                     _ => registers[out] = Value::Null,
                 },
-                Step::Decimal { arithmetic, args: [left, right], out } => match (&registers[left], &registers[right]) {
-                    (Value::Numeric(a), Value::Numeric(b)) => {
-                        match a.as_decimal().zip(b.as_decimal()).and_then(|(a, b)| arithmetic.apply_to_decimals(a, b)) {
-                            Some(result) => registers[out].set_decimal(result),
-                            None => {
-                                let cost = registers[left].cost() + registers[right].cost();
-                                registers[out] = cost::paced(cost, || arithmetic.apply_exactly(a, b))?.into();
+                Instruction::Decimal { arithmetic, args: [left, right], out } => {
+                    match (&registers[left], &registers[right]) {
+                        (Value::Numeric(a), Value::Numeric(b)) => {
+                            match a
+                                .as_decimal()
+                                .zip(b.as_decimal())
+                                .and_then(|(a, b)| arithmetic.apply_to_decimals(a, b))
+                            {
+                                Some(result) => registers[out].set_decimal(result),
+                                None => {
+                                    let cost = registers[left].cost() + registers[right].cost();
+                                    registers[out] = cost::paced(cost, || arithmetic.apply_exactly(a, b))?.into();
+                                }
                             }
                         }
+                        _ => registers[out] = Value::Null,
                     }
-                    _ => registers[out] = Value::Null,
-                },
-                Step::Not { arg, out } => match registers[arg] {
+                }
+                Instruction::Not { arg, out } => match registers[arg] {
                     Value::Bool(value) => set_bool(&mut registers[out], !value),
                     _ => registers[out] = Value::Null,
                 },
-                Step::IsNull { arg, out } => {
+                Instruction::IsNull { arg, out } => {
                     let is_null = registers[arg].is_null();
                     set_bool(&mut registers[out], is_null);
                 }
-                Step::IsBool { arg, value, out } => {
+                Instruction::IsBool { arg, value, out } => {
                     let is = matches!(registers[arg], Value::Bool(actual) if actual == value);
                     set_bool(&mut registers[out], is);
                 }
-                Step::Jump { to } => next = to,
-                Step::JumpUnlessTrue { arg, to } if !registers[arg].is_true() => next = to,
-                Step::JumpUnlessNull { arg, to } if !registers[arg].is_null() => next = to,
-                Step::JumpUnlessTrue { .. } | Step::JumpUnlessNull { .. } => {}
-                Step::Connect { decisive, part, out, to } => match registers[part] {
+                Instruction::Jump { to } => next = to,
+                Instruction::JumpUnlessTrue { arg, to } if !registers[arg].is_true() => next = to,
+                Instruction::JumpUnlessNull { arg, to } if !registers[arg].is_null() => next = to,
+                Instruction::JumpUnlessTrue { .. } | Instruction::JumpUnlessNull { .. } => {}
+                Instruction::AndOr { decisive, part, out, to } => match registers[part] {
                     Value::Bool(value) if value == decisive => {
                         set_bool(&mut registers[out], value);
                         next = to;
@@ -277,7 +287,7 @@ impl Program {
                     Value::Bool(_) => {}
                     _ => registers[out] = Value::Null,
                 },
-                Step::NextItem { array, cursor, out, to } => {
+                Instruction::NextItem { array, cursor, out, to } => {
                     env.breathe()?;
                     let position = if let Value::Int(last) = registers[cursor] { last + 1 } else { 0 };
                     match registers[array].as_array().items.get(position as usize).cloned() {
@@ -285,8 +295,9 @@ impl Program {
                         None => next = to,
                     }
                 }
-                Step::SetItem { total, cursor, item, out } => {
-                    let (position, item) = (registers[cursor].as_int() as usize, registers[item].clone());
+                Instruction::SetItem { total, cursor, item, out } => {
+                    let position = registers[cursor].as_int() as usize;
+                    let item = registers[item].clone();
                     let bytes =
                         item.memory_bytes() + if position == 0 { 0 } else { registers[total].as_int() as usize };
                     types::check_size(bytes)?;
@@ -295,10 +306,10 @@ impl Program {
                         Arc::make_mut(array).items[position] = item;
                     }
                 }
-                Step::Fit { def, typmod, explicit, out } => def.fit(&mut registers[out], typmod, explicit)?,
-                Step::Produce { ref producer, out } => registers[out] = producer.produce(registers, env)?,
-                Step::IsIn(ref membership) => membership.test(registers),
-                Step::Subplan { index, out } => {
+                Instruction::Fit { def, typmod, explicit, out } => def.fit(&mut registers[out], typmod, explicit)?,
+                Instruction::Compute { ref operation, out } => registers[out] = operation.compute(registers, env)?,
+                Instruction::IsIn(ref membership) => membership.test(registers),
+                Instruction::Subplan { index, out } => {
                     let value = cx.subplan(index)?;
                     cx.parts().0[out] = value;
                 }
@@ -318,7 +329,7 @@ fn compare(order: Order, a: &Value, b: &Value) -> Result<Ordering> {
 
 /// Makes an array or a record of some registers, within the limits on values.
 #[inline]
-fn compose(registers: &[Value], parts: &[Register], make: impl FnOnce(Vec<Value>) -> Result<Value>) -> Result<Value> {
+fn construct(registers: &[Value], parts: &[Register], make: impl FnOnce(Vec<Value>) -> Result<Value>) -> Result<Value> {
     let made = make(parts.iter().map(|&part| registers[part].clone()).collect())?;
     if parts.iter().any(|&part| registers[part].cost() >= LIGHT) {
         runtime::breathe_soon();
@@ -333,7 +344,7 @@ pub fn any_null(registers: &[Value], args: &[Register]) -> bool {
     args.iter().any(|&arg| registers[arg].is_null())
 }
 
-/// Lends the values of some registers in the form that builtins take.
+/// Passes the values of some registers to `call`, in the form that builtins take.
 #[inline]
 pub fn with_args<T>(registers: &[Value], args: &[Register], call: impl FnOnce(&[&Value]) -> T) -> T {
     match *args {
@@ -352,12 +363,12 @@ fn set_bool(slot: &mut Value, value: bool) {
     }
 }
 
-impl Producer {
-    fn produce(&self, registers: &[Value], env: &mut dyn Env) -> Result<Value> {
+impl Operation {
+    fn compute(&self, registers: &[Value], env: &mut dyn Env) -> Result<Value> {
         let copy = |&register: &Register| registers[register].clone();
         Ok(match self {
-            Producer::Null => Value::Null,
-            Producer::Call { function, body, args, arg_types, result_type, is_paced } => {
+            Operation::Null => Value::Null,
+            Operation::Call { function, body, args, arg_types, result_type, is_paced } => {
                 if function.strict && any_null(registers, args) {
                     return Ok(Value::Null);
                 }
@@ -366,39 +377,39 @@ impl Producer {
                     if *is_paced { call.scalar(*body, args) } else { body(&mut call, args) }
                 });
             }
-            Producer::ViaText { arg, .. } | Producer::Retype { array: arg, .. } if registers[*arg].is_null() => {
+            Operation::ViaText { arg, .. } | Operation::Retype { array: arg, .. } if registers[*arg].is_null() => {
                 Value::Null
             }
-            Producer::ViaText { from, to, arg } => to.parse(&from.to_text(&registers[*arg], env)?, env)?,
-            Producer::IsDistinct { args, equal } => match args.map(|arg| registers[arg].is_null()) {
+            Operation::ViaText { from, to, arg } => to.parse(&from.to_text(&registers[*arg], env)?, env)?,
+            Operation::IsDistinct { args, equal } => match args.map(|arg| registers[arg].is_null()) {
                 [false, false] => (!registers[*equal].is_true()).into(),
                 [a, b] => (a != b).into(),
             },
-            Producer::NullIf { equal, .. } if registers[*equal].is_true() => Value::Null,
-            Producer::NullIf { arg, .. } => copy(arg),
-            Producer::Extreme { order, keep, args } => {
+            Operation::NullIf { equal, .. } if registers[*equal].is_true() => Value::Null,
+            Operation::NullIf { arg, .. } => copy(arg),
+            Operation::Extreme { order, keep, args } => {
                 let present = args.iter().map(|&arg| &registers[arg]).filter(|value| !value.is_null());
                 let beats =
                     |next: &Value, best| cost::off_worker_if_heavy(next.cost(), || order.compare(next, best) == *keep);
                 let best = present.reduce(|best, next| if beats(next, best) { next } else { best });
                 best.cloned().unwrap_or_default()
             }
-            Producer::Array { element, items } => {
-                compose(registers, items, |items| Ok(Array::new(element, items).into()))?
+            Operation::Array { element, items } => {
+                construct(registers, items, |items| Ok(Array::new(element, items).into()))?
             }
-            Producer::Stack { element, arrays } => compose(registers, arrays, |arrays| {
+            Operation::Stack { element, arrays } => construct(registers, arrays, |arrays| {
                 cost::paced(arrays.iter().map(Value::cost).sum(), || Ok(Array::stack(element, &arrays)?.into()))
             })?,
-            Producer::Retype { element, array } => {
+            Operation::Retype { element, array } => {
                 let array = &registers[*array];
                 cost::paced(array.cost(), || Ok(Array { element, ..array.as_array().clone() }.into()))?
             }
-            Producer::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
-            Producer::Field { record, position } => match &registers[*record] {
+            Operation::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
+            Operation::Field { record, position } => match &registers[*record] {
                 Value::Record(record) => record.values.get(*position).cloned().unwrap_or_default(),
                 _ => Value::Null,
             },
-            Producer::Row { def, fields } => compose(registers, fields, |values| Ok(Record { def, values }.into()))?,
+            Operation::Row { def, fields } => construct(registers, fields, |values| Ok(Record { def, values }.into()))?,
         })
     }
 }

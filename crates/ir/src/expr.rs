@@ -25,7 +25,7 @@ impl PartialEq for Expr {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ExprKind {
     Const(Value),
-    /// `$1` is zero.
+    /// A parameter, counted from zero: `$1` is `Param(0)`.
     Param(usize),
     Column(ColumnId),
     /// A function, an operator or a cast's function. The arguments have the types that it takes.
@@ -33,11 +33,11 @@ pub enum ExprKind {
         function: &'static Function,
         args: Vec<Expr>,
     },
-    /// A cast that leaves the value as it is.
+    /// A cast between binary-compatible types, which leaves the value as it is (PostgreSQL's `RelabelType`).
     Relabel(Box<Expr>),
-    /// A cast through the text forms of the two types.
+    /// A cast that prints the value as text and parses that as the new type (PostgreSQL's `CoerceViaIO`).
     CastViaText(Box<Expr>),
-    /// Pads, rounds or checks a value for the modifier of this expression's type.
+    /// Pads, rounds or checks a value for the typmod of this expression's type, such as the 10 of `varchar(10)`.
     Fit {
         value: Box<Expr>,
         explicit: bool,
@@ -93,7 +93,7 @@ pub enum ExprKind {
         array: Box<Expr>,
         subscripts: Vec<Subscript>,
     },
-    /// Under a `Relabel` it is one value, and no longer a list to be compared field by field.
+    /// `ROW(...)`. Under a `Relabel` it is a single record, and no longer a list to be compared field by field.
     Row(Vec<Expr>),
     /// `position` is among the fields of the record's type.
     Field {
@@ -101,7 +101,7 @@ pub enum ExprKind {
         position: usize,
     },
     Subquery(Box<Subquery>),
-    /// What the planner leaves of a `Subquery`: its place among the plan's, and the outer columns that it reads.
+    /// A `Subquery` that has been planned: its index among the plan's subplans, and the outer columns that it reads.
     Subplan {
         index: usize,
         reads: Vec<ColumnId>,
@@ -131,7 +131,7 @@ pub struct Subquery {
 #[derive(Clone, Debug, PartialEq)]
 pub enum SubqueryKind {
     Scalar,
-    /// Its one row, as a record.
+    /// The subquery's only row, as a record.
     Row,
     Exists,
     /// `ARRAY(SELECT ...)`
@@ -195,7 +195,7 @@ impl Expr {
         Expr::new(ExprKind::Not(Box::new(self)), Type::BOOL)
     }
 
-    /// NULL where the condition is not true.
+    /// `CASE WHEN condition THEN self END`
     pub fn only_if(self, condition: Expr) -> Expr {
         let ty = self.ty;
         Expr::new(ExprKind::Case { arms: vec![(condition, self)], otherwise: Box::new(Expr::null(ty)) }, ty)
@@ -225,8 +225,8 @@ impl Expr {
         Some((value, self.ty.derivation().collation()))
     }
 
-    /// If it is IS DISTINCT FROM or NULLIF: its operator, and a CASE that says the same by calling that. The CASE computes
-    /// the operands more than once.
+    /// Rewrites IS DISTINCT FROM or NULLIF as a CASE that calls the equality operator, and returns that operator too. The
+    /// CASE computes the operands more than once. Any other expression gives `None`.
     pub fn spelled_out(&self) -> Option<(&'static Function, Expr)> {
         let (&ExprKind::IsDistinct { equals, ref args } | &ExprKind::NullIf { equals, ref args }) = &self.kind else {
             return None;
@@ -236,8 +236,10 @@ impl Expr {
         let (arms, otherwise) = if matches!(self.kind, ExprKind::NullIf { .. }) {
             (vec![(are_equal, Expr::null(self.ty))], left.clone())
         } else {
-            let (lacks_left, lacks_right) = (left.clone().is_null(), right.clone().is_null());
-            (vec![(lacks_left, lacks_right.clone().negated()), (lacks_right, Expr::bool(true))], are_equal.negated())
+            let left_is_null = left.clone().is_null();
+            let right_is_null = right.clone().is_null();
+            let arms = vec![(left_is_null, right_is_null.clone().negated()), (right_is_null, Expr::bool(true))];
+            (arms, are_equal.negated())
         };
         // Like NULLIF, a COALESCE needs no brackets in the key of an index.
         let case = Expr::new(ExprKind::Case { arms, otherwise: Box::new(otherwise) }, self.ty);

@@ -1,56 +1,63 @@
-//! What a write sets off besides the change itself: triggers, and the checks and actions of constraints.
+//! The triggers that a write fires: users' triggers, and the internal ones that enforce constraints.
+//!
+//! As in PostgreSQL, foreign keys and deferrable unique constraints are AFTER ROW triggers. The binder turns each trigger
+//! into
+//! a [`Hook`] of the statement. When a hook's condition holds, the executor passes its [`TriggerEvent`] and arguments to the
+//! session, which runs the event at once or queues it.
 
 use base::Oid;
 use catalog::{Deferral, Event};
 
 use crate::{Computed, Expr};
 
-/// Those of one kind of change to one table. Each list is in the order of firing.
+/// The hooks for one kind of change (insert, update or delete) to one table. Each list is in firing order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hooks {
     pub event: Event,
     pub before_statement: Vec<Hook>,
-    /// Each may replace the new row, or skip the change. A view's take the place of the change.
+    /// Each of these may replace the new row, or skip the change. On a view they are the INSTEAD OF triggers.
     pub before_row: Vec<Hook>,
-    /// The new row's generated columns, if they have had to wait for `before_row`.
+    /// The new row's generated columns, if they must be computed after the `before_row` hooks have changed the row.
     pub generated: Vec<Computed>,
     pub after_row: Vec<Hook>,
     pub after_statement: Vec<Hook>,
 }
 
+/// One trigger, bound to the rows of the statement that fires it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
     pub reaction: Reaction,
     pub deferral: Deferral,
     pub condition: Option<Expr>,
-    /// If there are any, one of these pairs must be of values that are not identical.
+    /// Old and new values of the columns that the hook watches. Unless this is empty, the hook fires only if a pair differs.
     pub changes: Vec<[Expr; 2]>,
     pub arguments: Vec<Expr>,
 }
 
-/// Something to be done about a change to `table`.
+/// Identifies the work that a change to `table` calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reaction {
     pub table: Oid,
     pub event: Event,
     pub duty: Duty,
-    /// Zero where there is none.
+    /// The OIDs of the trigger and of the constraint. Each is zero if there is none.
     pub trigger: Oid,
     pub constraint: Oid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duty {
-    /// Its arguments are the old and the new row.
+    /// Calls a FOR EACH ROW trigger. The arguments are the old and the new row.
     RowTrigger,
     StatementTrigger,
     /// Adds the old and the new row to the transition tables.
     Transition,
-    /// Checks a foreign key. Its arguments are the row's id and the key.
+    /// Checks that the row which a foreign key references exists. The arguments are the row's id and the key.
     FindParent,
-    /// Takes a foreign key's action. Its arguments are the key that has gone, and in an update the new one.
+    /// Applies a foreign key's ON DELETE or ON UPDATE action to the referencing rows. The arguments are the old key, and in
+    /// an update the new one.
     TendChildren,
-    /// Checks a deferrable index. Its arguments are the row's id and the key.
+    /// Checks a deferrable unique index for a conflicting row. The arguments are the row's id and the key.
     FindRival,
 }
 

@@ -1,9 +1,18 @@
-//! Bound, typed statements: what the binder makes and the planner takes.
+//! The intermediate representation (IR): bound, typed statements. The binder makes them and the planner takes them, like the
+//! `Query` tree of PostgreSQL's parse analysis.
 //!
-//! Names are gone. Every value that flows through a statement, whether a table's column, a grouping key, an aggregate's
-//! result or an item of a select list, has a [`ColumnId`] that is defined in exactly one place. An expression refers to
-//! it by that id from any depth, so a correlated or LATERAL reference needs no form of its own, and a subquery can be
-//! merged into its parent without renumbering. Every cast is explicit.
+//! Names have been resolved, and every cast is explicit. Each value that flows through a statement, whether a table's column,
+//! a grouping key, an aggregate's result or an item of a select list, has a [`ColumnId`] that is defined in exactly one
+//! place:
+//!
+//! ```text
+//! SELECT a + 1 FROM t WHERE EXISTS (SELECT FROM u WHERE u.b = t.a)
+//!
+//! t defines #0 (a), u defines #1 (b), and the select list defines #2 = #0 + 1. The subquery's filter is #1 = #0.
+//! ```
+//!
+//! An expression refers to a column by that id from any depth. So a correlated or LATERAL reference needs no form of its own
+//! (PostgreSQL has `varlevelsup`), and a subquery can be pulled up into its parent without renumbering.
 
 mod expr;
 mod hook;

@@ -1,9 +1,18 @@
-//! Proves that one condition implies another. The planner asks before it reads a partial index, and ON CONFLICT before it
-//! takes one as an arbiter.
+//! Predicate implication: proves that one condition implies another, as PostgreSQL's `predtest.c` does. The planner asks
+//! before it reads a partial index, and ON CONFLICT before it takes one as an arbiter.
 //!
-//! Both conditions are brought into negation normal form, with IN lists spelled out: `NOT (a < 1 OR b IN (2, 3))` becomes
-//! `a >= 1 AND b <> 2 AND b <> 3`. The proof then takes the ANDs and ORs apart, and compares the tests at the leaves.
-//! It is sound and incomplete: "no" only means that no proof was found. Constants must have been folded.
+//! Both conditions are brought into negation normal form, with IN lists expanded: `NOT (a < 1 OR b IN (2, 3))` becomes
+//! `a >= 1 AND b <> 2 AND b <> 3`. The prover then takes the ANDs and ORs apart, and compares the atoms at the leaves:
+//!
+//! ```text
+//! P => A AND B   if P implies both        P OR Q => A    if both imply A
+//! P => A OR B    if P implies either      P AND Q => A   if either implies A
+//!
+//! a IN (5, 7) AND b = 1  =>  a > 3      because  a = 5 => a > 3  and  a = 7 => a > 3
+//! lower(c) = 'x'  =>  c IS NOT NULL     because a strict function of NULL is NULL, which is not true
+//! ```
+//!
+//! The prover is sound but incomplete: "no" only means that it found no proof. Constants must have been folded.
 
 use std::cmp::Ordering;
 
@@ -12,19 +21,20 @@ use types::{Order, Value};
 
 use crate::{Expr, ExprKind, Quantifier};
 
-/// A longer IN list is one opaque test, since two lists are compared item by item.
+/// A longer IN list stays one opaque atom, since comparing two expanded lists takes quadratic time.
 const MAX_LIST_ITEMS: usize = 100;
 /// A proof gives up after so many steps. Deep alternations of AND and OR would take exponentially many.
 const MAX_STEPS: usize = 200_000;
 
 /// Whether `needed` is true for every row for which all of `known` are.
 pub fn implies(known: &[Expr], needed: &Expr) -> bool {
-    let known = Formula::All(known.iter().map(|condition| Formula::of(condition, true)).collect());
+    let known = Formula::And(known.iter().map(|condition| Formula::of(condition, true)).collect());
     Prover { steps_left: MAX_STEPS }.proves(&known, &Formula::of(needed, true))
 }
 
 impl Expr {
-    /// Its sides, if it is a comparison that their key forms decide.
+    /// The operator and its two operands, if this is a comparison that follows an [`Order`], and so can be decided on index
+    /// keys.
     pub fn comparison(&self) -> Option<(Comparison, &Expr, &Expr)> {
         let ExprKind::Call { function, args } = &self.kind else { return None };
         let Some(Intrinsic::Compare(comparison, _)) = function.intrinsic else { return None };
@@ -32,9 +42,10 @@ impl Expr {
     }
 }
 
+/// A condition in negation normal form. An empty `And` is true, and an empty `Or` is false.
 enum Formula<'a> {
-    All(Vec<Formula<'a>>),
-    Any(Vec<Formula<'a>>),
+    And(Vec<Formula<'a>>),
+    Or(Vec<Formula<'a>>),
     Compare(Compare<'a>),
     /// The expression has this truth value, and so is not NULL.
     Is(&'a Expr, bool),
@@ -45,44 +56,44 @@ enum Formula<'a> {
 struct Compare<'a> {
     left: &'a Expr,
     comparison: Comparison,
-    right: Side<'a>,
+    right: Operand<'a>,
     order: Order,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Side<'a> {
+enum Operand<'a> {
     Constant(&'a Value),
     Computed(&'a Expr),
 }
 
-impl<'a> Side<'a> {
-    fn of(expr: &'a Expr) -> Side<'a> {
+impl<'a> Operand<'a> {
+    fn of(expr: &'a Expr) -> Operand<'a> {
         let expr = compared_value(expr);
-        expr.as_const().map_or(Side::Computed(expr), Side::Constant)
+        expr.as_const().map_or(Operand::Computed(expr), Operand::Constant)
     }
 }
 
 impl<'a> Formula<'a> {
-    /// Says that `expr` has the value `truth`.
+    /// The formula which says that `expr` has the value `truth`. Negations are pushed down by De Morgan's laws.
     fn of(expr: &'a Expr, truth: bool) -> Formula<'a> {
         if base::stack::check().is_err() {
             return Formula::Is(expr, truth);
         }
         let each = |parts: &'a [Expr]| parts.iter().map(|part| Formula::of(part, truth)).collect();
         match &expr.kind {
-            &ExprKind::Const(Value::Bool(value)) if value == truth => Formula::All(Vec::new()),
+            &ExprKind::Const(Value::Bool(value)) if value == truth => Formula::And(Vec::new()),
             ExprKind::Not(inner) => Formula::of(inner, !truth),
-            ExprKind::And(parts) => Formula::join(truth, each(parts)),
-            ExprKind::Or(parts) => Formula::join(!truth, each(parts)),
+            ExprKind::And(parts) => Formula::connective(truth, each(parts)),
+            ExprKind::Or(parts) => Formula::connective(!truth, each(parts)),
             ExprKind::Call { function, args }
                 if let (Some(Intrinsic::Compare(comparison, order)), [left, right]) =
                     (function.intrinsic, &args[..]) =>
             {
                 match left.as_const() {
                     Some(constant) => {
-                        Formula::compare(right, comparison.commuted(), Side::Constant(constant), order, truth)
+                        Formula::compare(right, comparison.commuted(), Operand::Constant(constant), order, truth)
                     }
-                    None => Formula::compare(left, comparison, Side::of(right), order, truth),
+                    None => Formula::compare(left, comparison, Operand::of(right), order, truth),
                 }
             }
             ExprKind::Quantified { operator, quantifier, left, array }
@@ -90,21 +101,21 @@ impl<'a> Formula<'a> {
                     && let Some(items) = list_items(array) =>
             {
                 let tests = items.into_iter().map(|item| Formula::compare(left, comparison, item, order, truth));
-                Formula::join((*quantifier == Quantifier::All) == truth, tests.collect())
+                Formula::connective((*quantifier == Quantifier::All) == truth, tests.collect())
             }
             _ => Formula::Is(expr, truth),
         }
     }
 
-    fn join(all: bool, parts: Vec<Formula<'a>>) -> Formula<'a> {
-        if all { Formula::All(parts) } else { Formula::Any(parts) }
+    fn connective(is_and: bool, parts: Vec<Formula<'a>>) -> Formula<'a> {
+        if is_and { Formula::And(parts) } else { Formula::Or(parts) }
     }
 
-    fn compare(left: &'a Expr, comparison: Comparison, right: Side<'a>, order: Order, truth: bool) -> Formula<'a> {
+    fn compare(left: &'a Expr, comparison: Comparison, right: Operand<'a>, order: Order, truth: bool) -> Formula<'a> {
         let comparison = if truth { comparison } else { negated(comparison) };
         match (comparison, right) {
-            (Comparison::Eq, Side::Constant(&Value::Bool(value))) => Formula::of(left, value),
-            (Comparison::Ne, Side::Constant(&Value::Bool(value))) => Formula::of(left, !value),
+            (Comparison::Eq, Operand::Constant(&Value::Bool(value))) => Formula::of(left, value),
+            (Comparison::Ne, Operand::Constant(&Value::Bool(value))) => Formula::of(left, !value),
             _ => Formula::Compare(Compare { left: compared_value(left), comparison, right, order }),
         }
     }
@@ -131,14 +142,14 @@ fn negated(comparison: Comparison) -> Comparison {
     }
 }
 
-/// The items of a short array that is written out.
-fn list_items(array: &Expr) -> Option<Vec<Side<'_>>> {
+/// The items of an array constant or an `ARRAY[...]`, if it is short enough to expand.
+fn list_items(array: &Expr) -> Option<Vec<Operand<'_>>> {
     match &array.unlabelled().kind {
         ExprKind::Const(Value::Array(array)) if array.items.len() <= MAX_LIST_ITEMS => {
-            Some(array.items.iter().map(Side::Constant).collect())
+            Some(array.items.iter().map(Operand::Constant).collect())
         }
         ExprKind::Array(items) if items.len() <= MAX_LIST_ITEMS && !items.iter().any(|item| item.ty.is_array()) => {
-            Some(items.iter().map(Side::of).collect())
+            Some(items.iter().map(Operand::of).collect())
         }
         _ => None,
     }
@@ -155,14 +166,14 @@ impl Prover {
         }
         self.steps_left -= 1;
         match (known, needed) {
-            (_, Formula::All(parts)) => parts.iter().all(|part| self.proves(known, part)),
-            (Formula::Any(cases), _) => cases.iter().all(|case| self.proves(case, needed)),
-            (Formula::All(facts), Formula::Any(choices)) => {
+            (_, Formula::And(parts)) => parts.iter().all(|part| self.proves(known, part)),
+            (Formula::Or(cases), _) => cases.iter().all(|case| self.proves(case, needed)),
+            (Formula::And(facts), Formula::Or(choices)) => {
                 facts.iter().any(|fact| self.proves(fact, needed))
                     || choices.iter().any(|choice| self.proves(known, choice))
             }
-            (Formula::All(facts), _) => facts.iter().any(|fact| self.proves(fact, needed)),
-            (_, Formula::Any(choices)) => choices.iter().any(|choice| self.proves(known, choice)),
+            (Formula::And(facts), _) => facts.iter().any(|fact| self.proves(fact, needed)),
+            (_, Formula::Or(choices)) => choices.iter().any(|choice| self.proves(known, choice)),
             (Formula::Compare(known), Formula::Compare(needed)) => known.implies(needed),
             (Formula::Is(a, a_truth), Formula::Is(b, b_truth)) if a == b => a_truth == b_truth,
             (Formula::Is(a, a_truth), Formula::Is(b, b_truth)) if negates(a, b) || negates(b, a) => a_truth != b_truth,
@@ -180,7 +191,7 @@ impl Compare<'_> {
             return false;
         }
         match (self.right, needed.right) {
-            (Side::Constant(a), Side::Constant(b)) if self.left == needed.left => {
+            (Operand::Constant(a), Operand::Constant(b)) if self.left == needed.left => {
                 // A comparison with NULL is never true, so it implies anything, and nothing else implies it.
                 if a.is_null() || b.is_null() {
                     return a.is_null();
@@ -191,8 +202,10 @@ impl Compare<'_> {
                     side => !self.comparison.holds(side.reverse()) && needed.comparison.holds(side),
                 }
             }
-            (Side::Computed(a), Side::Computed(b)) if (self.left, a) == (needed.left, b) => covers(needed.comparison),
-            (Side::Computed(a), Side::Computed(b)) if (self.left, a) == (b, needed.left) => {
+            (Operand::Computed(a), Operand::Computed(b)) if (self.left, a) == (needed.left, b) => {
+                covers(needed.comparison)
+            }
+            (Operand::Computed(a), Operand::Computed(b)) if (self.left, a) == (b, needed.left) => {
                 covers(needed.comparison.commuted())
             }
             _ => false,
@@ -211,11 +224,11 @@ fn negates(a: &Expr, b: &Expr) -> bool {
     positive.is_some() && positive == b.operator && a_args == b_args
 }
 
-/// Whether a test fails wherever `subject` is NULL.
+/// Whether an atom cannot hold when `subject` is NULL, so that it implies `subject IS NOT NULL`.
 fn rules_out_null(test: &Formula, subject: &Expr) -> bool {
     match *test {
         Formula::Compare(Compare { left, right, .. }) => {
-            is_strict_in(left, subject) || matches!(right, Side::Computed(right) if is_strict_in(right, subject))
+            is_strict_in(left, subject) || matches!(right, Operand::Computed(right) if is_strict_in(right, subject))
         }
         Formula::Is(Expr { kind: ExprKind::Quantified { operator, quantifier, left, array }, .. }, truth) => {
             // ALL is true, and ANY false, of an empty array whatever is on the left.
@@ -226,7 +239,7 @@ fn rules_out_null(test: &Formula, subject: &Expr) -> bool {
         }
         // PostgreSQL draws no conclusion from `NOT column`, and ON CONFLICT is to find the same indexes.
         Formula::Is(expr, truth) => (truth || expr.as_column().is_none()) && is_strict_in(expr, subject),
-        Formula::All(_) | Formula::Any(_) => false,
+        Formula::And(_) | Formula::Or(_) => false,
     }
 }
 

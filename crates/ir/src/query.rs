@@ -1,4 +1,4 @@
-//! Queries, in the shape of their SQL.
+//! Bound queries. The tree keeps the structure of the SQL: clauses, not relational operators.
 
 use std::sync::Arc;
 
@@ -21,12 +21,12 @@ pub struct Query {
     pub offset: Option<Expr>,
     /// Whether the rows that tie with the last one pass the limit too.
     pub with_ties: bool,
-    /// Only in a definition that is to be shown.
+    /// The original spelling. It is recorded only when a definition is bound for the deparser.
     pub written: Option<Arc<written::Clauses>>,
 }
 
 impl Query {
-    /// With no clause around the body.
+    /// A query with no WITH, ORDER BY, LIMIT or OFFSET.
     pub fn of(body: Body, output: Vec<ColumnId>) -> Query {
         Query {
             with: Vec::new(),
@@ -41,19 +41,19 @@ impl Query {
     }
 }
 
-/// An entry of WITH.
+/// A common table expression (CTE): one entry of WITH.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CommonTable {
-    /// Unique in its statement.
+    /// Identifies the CTE within its statement.
     pub number: usize,
     pub name: String,
-    /// If `recursive`, a UNION whose last branch reads the table itself.
+    /// The CTE's statement. If `recursive`, it is a UNION whose last branch reads the CTE itself.
     pub command: Command,
     pub recursive: bool,
     pub materialized: Option<bool>,
-    /// How often it is read, not counting by itself.
+    /// How many times the CTE is referenced, not counting its own recursive reference.
     pub references: usize,
-    /// Only in a definition that is to be shown.
+    /// The original spelling. It is recorded only when a definition is bound for the deparser.
     pub written: Option<Arc<written::CommonClauses>>,
 }
 
@@ -89,19 +89,19 @@ pub struct Branch {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Select {
-    /// Their cross product. With none, there is one row.
+    /// The rows are the cross product of these items. With no item, there is one row.
     pub from: Vec<FromItem>,
     pub filter: Option<Expr>,
     pub grouping: Option<Grouping>,
     pub windows: Vec<Window>,
-    /// The calls of set-returning functions outside FROM, each after those that it reads.
+    /// The calls of set-returning functions outside FROM. Each comes after the calls whose results it reads.
     pub sets: Vec<Computed>,
     /// The select list, then what only ORDER BY and DISTINCT ON need. Each has an id of its own, even a plain column.
     pub targets: Vec<Computed>,
     pub distinct: Distinct,
 }
 
-/// Defines a column.
+/// An expression, and the column that holds its result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Computed {
     pub id: ColumnId,
@@ -114,21 +114,22 @@ pub struct Values {
     pub rows: Vec<Vec<Expr>>,
 }
 
-/// Above it, a column of FROM holds its value in one row of the group. That is enough for columns that are keys, or
-/// depend on them, so the binder checks those and rewrites nothing but aggregate calls.
+/// GROUP BY, the aggregates and HAVING.
+/// After grouping, a column of FROM holds its value from an arbitrary row of the group. That is right for columns that are
+/// grouping keys or functionally depend on them. So the binder only checks that, and rewrites nothing but aggregate calls.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grouping {
-    /// With none, there is exactly one group.
+    /// The GROUP BY expressions. With none, there is exactly one group.
     pub keys: Vec<Expr>,
     pub sets: Option<GroupingSets>,
     pub aggregates: Vec<AggregateCall>,
     pub having: Option<Expr>,
 }
 
-/// Several groupings at once. Here the binder does rewrite the expressions above: they read `columns` in place of keys.
+/// GROUPING SETS, ROLLUP and CUBE. Here the binder does rewrite later expressions, to read `columns` in place of the keys.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupingSets {
-    /// Each lists positions among the keys.
+    /// Each set lists positions in [`Grouping::keys`].
     pub sets: Vec<Vec<usize>>,
     /// One for each key: its value, or NULL in a set that lacks it.
     pub columns: Vec<ColumnId>,
@@ -186,7 +187,7 @@ pub enum FromItem {
         alias: String,
     },
     Functions(TableFunctions),
-    /// A mention of an entry of WITH. Within the entry's own recursion, it reads the rows of the round before.
+    /// A reference to a CTE. Within the CTE's own recursion, it reads the working table: the rows of the previous iteration.
     Common {
         number: usize,
         name: String,
@@ -196,7 +197,7 @@ pub enum FromItem {
     Join(Box<Join>),
 }
 
-/// Calls whose rows are laid side by side, the shorter padded with NULLs.
+/// Functions in FROM, as in `ROWS FROM (f(), g())`. Their rows are laid side by side, the shorter padded with NULLs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableFunctions {
     pub calls: Vec<TableFunction>,
@@ -213,7 +214,7 @@ pub struct TableFunction {
     pub expands: bool,
 }
 
-/// One mention of a table.
+/// One reference to a table (PostgreSQL's range table entry). A self-join has two, with different column ids.
 #[derive(Clone, Debug)]
 pub struct TableRef {
     pub table: Arc<Table>,
@@ -224,30 +225,35 @@ pub struct TableRef {
     pub row_id: ColumnId,
     /// `xmin`: the low half of the id of the row's last writer.
     pub writer: ColumnId,
-    /// If it stands for its descendants too: `tableoid`, the table that has the row.
+    /// `tableoid`: the table that holds the row. It is present only if the reference includes the table's descendants.
     pub member: Option<ColumnId>,
-    /// What row-level security asks of a row. No condition that could give the row away may see it first.
+    /// The conditions of row-level security. They run before any condition that is not leakproof.
     pub policies: Vec<Expr>,
-    /// What the views that it is written through ask of a row, innermost first, if one is a security barrier. They screen
-    /// the row as policies do, after those.
+    /// The conditions of the views that a write goes through, innermost first, if one of them is a security barrier. They run
+    /// after the policies, and likewise before any condition that is not leakproof.
     pub barrier: Vec<Expr>,
     /// Whether it is written with ONLY.
     pub only: bool,
-    /// From FOR UPDATE and its kin.
+    /// The row lock that FOR UPDATE, FOR SHARE or a variant asks for.
     pub lock: Option<RowLock>,
 }
 
 impl TableRef {
-    /// Whether some of its rows must be kept from the conditions that could give them away.
+    /// Whether it has conditions that must run before any that could leak a row's values.
     pub fn is_screened(&self) -> bool {
         !self.policies.is_empty() || !self.barrier.is_empty()
     }
-    /// Its name, if it is one of this table's.
+    /// The name of the column `id`, if that is one of this table's system columns.
     pub fn system_column(&self, id: ColumnId) -> Option<&'static str> {
-        (id == self.row_id)
-            .then_some("ctid")
-            .or((id == self.writer).then_some("xmin"))
-            .or((Some(id) == self.member).then_some("tableoid"))
+        if id == self.row_id {
+            Some("ctid")
+        } else if id == self.writer {
+            Some("xmin")
+        } else if Some(id) == self.member {
+            Some("tableoid")
+        } else {
+            None
+        }
     }
 
     pub fn system_columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
@@ -255,7 +261,7 @@ impl TableRef {
     }
 }
 
-/// What an index holds, in terms of one mention of its table.
+/// An index's key expressions and predicate, bound to the columns of one [`TableRef`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexTerms {
     pub keys: Vec<Expr>,
@@ -284,7 +290,7 @@ pub enum LockStrength {
     Update,
 }
 
-/// Of two clauses for one table, the greater wins.
+/// What to do about a row that is already locked. If two clauses name one table, the greater value wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LockWait {
     Wait,
@@ -300,9 +306,10 @@ pub struct Join {
     pub right: FromItem,
     pub condition: Option<Expr>,
 
-    /// For each side that can be padded with NULLs, a column that is true where it is not. See [`Columns::is_settled`].
+    /// For each side that an outer join can pad with NULLs, a column that is true where the side has a real row. It needs a
+    /// value only if something reads it: see [`Columns::is_used`].
     ///
-    /// [`Columns::is_settled`]: crate::Columns::is_settled
+    /// [`Columns::is_used`]: crate::Columns::is_used
     pub presence: [Option<ColumnId>; 2],
 }
 

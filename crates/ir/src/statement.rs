@@ -25,7 +25,7 @@ pub struct ColumnInfo {
     pub ty: Type,
 }
 
-/// Hands out a statement's column ids.
+/// The name and type of every column of a statement, indexed by [`ColumnId`]. It hands out the ids.
 #[derive(Clone, Debug, Default)]
 pub struct Columns(Vec<ColumnInfo>);
 
@@ -35,7 +35,7 @@ impl Columns {
         ColumnId(self.0.len() as u32 - 1)
     }
 
-    /// Defines the columns of one mention of a table.
+    /// Makes a reference to a table, with a new id for each of its columns.
     pub fn add_table(&mut self, table: Arc<Table>, alias: impl Into<String>) -> TableRef {
         let columns = table.columns.iter().map(|column| self.add(&column.name, column.ty)).collect();
         let (row_id, writer) = (self.add("ctid", Type::TID), self.add("xmin", Type::XID));
@@ -53,15 +53,15 @@ impl Columns {
         }
     }
 
-    /// The same rows, as those of a parent or a child. Only the columns that `row` lacks are new.
-    pub fn seen_as(&mut self, row: &TableRef, kin: &Arc<Table>) -> TableRef {
-        let column = |(position, column): (usize, &catalog::Column)| match row.table.counterpart(kin, position) {
+    /// Views the same rows as rows of `relative`, a parent or child table. Only the columns that `row` lacks get new ids.
+    pub fn seen_as(&mut self, row: &TableRef, relative: &Arc<Table>) -> TableRef {
+        let column = |(position, column): (usize, &catalog::Column)| match row.table.counterpart(relative, position) {
             Some(own) => row.columns[own],
             None => self.add(&column.name, column.ty),
         };
-        let columns = kin.columns.iter().enumerate().map(column).collect();
+        let columns = relative.columns.iter().enumerate().map(column).collect();
         TableRef {
-            table: Arc::clone(kin),
+            table: Arc::clone(relative),
             alias: row.alias.clone(),
             columns,
             member: None,
@@ -71,17 +71,17 @@ impl Columns {
         }
     }
 
-    /// Lets a mention of a table stand for its descendants too.
+    /// Makes a table reference include the table's descendants, by giving it a `tableoid` column.
     pub fn add_member(&mut self, row: &mut TableRef) {
         row.member = Some(self.add("tableoid", Type::OID));
     }
 
-    /// For a column whose type is settled only by its use.
+    /// Sets the type of a column that started as `unknown`, once a use has decided it.
     pub fn set_type(&mut self, id: ColumnId, ty: Type) {
         self.0[id.index()].ty = ty;
     }
 
-    /// A column that is seldom wanted starts as `unknown`, and needs no value unless a use has given it a type.
+    /// Whether anything reads a column that is seldom wanted. Such a column has the type `unknown` until its first use.
     pub fn is_settled(&self, id: ColumnId) -> bool {
         self[id].ty != Type::UNKNOWN
     }
@@ -117,7 +117,7 @@ pub struct Statement {
     pub output: Vec<OutputColumn>,
     /// The views and sequences that were expanded, which its plan must lock too.
     pub views: Vec<Oid>,
-    /// Why it may not run.
+    /// The permission error that binding found. It is raised when the statement runs, and not when it is prepared.
     pub denial: Option<base::Error>,
 }
 

@@ -12,7 +12,7 @@ pub struct Window {
     pub calls: Vec<WindowCall>,
 }
 
-/// Of a window function or an aggregate.
+/// A call of a window function, or of an aggregate with OVER.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WindowCall {
     /// Holds the result.
@@ -52,9 +52,9 @@ pub enum FrameBound {
     CurrentRow,
     Offset {
         preceding: bool,
-        /// A count as `int8`, or in a RANGE a distance.
+        /// In ROWS or GROUPS mode a count, as `int8`. In RANGE mode a distance from the current row's sort key.
         amount: Expr,
-        /// In a RANGE, the overload of `in_range` that measures it.
+        /// In RANGE mode, the overload of `in_range` that tests whether a row is within the distance.
         in_range: Option<&'static Function>,
     },
 }

@@ -1,4 +1,4 @@
-//! The statements that change rows.
+//! The statements that change rows: INSERT, UPDATE, DELETE and MERGE.
 
 use base::Oid;
 use catalog::Event;
@@ -13,18 +13,19 @@ pub struct Write {
     /// The row as it is written. Where a row is deleted, all of this is NULL.
     pub new: TableRef,
     pub change: Change,
-    /// On `new`, in the order in which they are tested.
+    /// The conditions that `new` must meet, in the order in which they are tested.
     pub checks: Vec<Check>,
-    /// For each kind of change that has any: insert, then update, then delete.
+    /// The triggers, for each kind of change that has any: insert, then update, then delete.
     pub hooks: Vec<Hooks>,
     /// If the target is a view with INSTEAD OF triggers, the query that defines the columns of `old`.
     pub view_rows: Option<FromItem>,
     pub returning: Vec<Computed>,
-    /// If it is one table's part in a write to an ancestor.
+    /// Set if this write applies to one partition or child table the rows that a write to an ancestor routes to it.
     pub delegated: Option<Delegated>,
 }
 
-/// A write to a table with descendants works out each row, and leaves the rest to the member that has the row or is to have it.
+/// What a write to a table hierarchy asks of one partition or child. The ancestor's plan computes each row, and routes it to
+/// the table that holds it or is to hold it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Errand {
     Insert,
@@ -32,16 +33,16 @@ pub enum Errand {
         arbiters: Vec<Oid>,
         is_inferred: bool,
     },
-    /// Of the columns at these positions of the ancestor.
+    /// Updates the columns at these positions of the ancestor.
     Update(Vec<usize>),
     Delete,
-    /// Deletes a row that an update takes to another partition.
+    /// The first half of row movement: deletes a row that an update moves to another partition.
     Leave,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delegated {
-    /// Where it is handed each column of the ancestor's new row.
+    /// The columns that receive the ancestor's new row, one for each of the ancestor's columns.
     pub given: Vec<ColumnId>,
     pub errand: Errand,
 }
@@ -56,7 +57,7 @@ pub enum Change {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Assignments {
-    /// What several of the values read, such as the row of `SET (a, b) = (SELECT ...)`.
+    /// Subexpressions that several of the values read, such as the row of `SET (a, b) = (SELECT ...)`.
     pub shared: Vec<Computed>,
     /// Positions in the table with their values, cast to the column's type and modifier. Defaults are among them.
     /// Any other column is NULL in an insert, and unchanged in an update.
@@ -70,12 +71,12 @@ pub struct Check {
     pub condition: Expr,
 }
 
-/// Where a check comes from, which decides when a row meets it.
+/// Where a check comes from, which decides when a row is tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckKind {
     /// Row-level security, for one kind of write. It comes before the constraints, whose errors could leak the row.
     Policy(Event),
-    /// That of the virtual column at this position. The other columns are tested as they are stored.
+    /// NOT NULL on the virtual generated column at this position. The other columns are tested as they are stored.
     NotNull(usize),
     Constraint,
     /// WITH CHECK OPTION. It comes last, and only for a row that has been stored.
@@ -93,17 +94,17 @@ pub enum InsertSource {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OnConflict {
-    /// The unique indexes whose conflicts are dealt with.
+    /// The arbiter indexes: the unique indexes whose conflicts the clause handles.
     pub arbiters: Vec<Oid>,
-    /// If not, the clause names none, and a partition's own indexes count too.
+    /// Whether the clause has a conflict target. Without one, a partition's own unique indexes are arbiters too.
     pub is_inferred: bool,
     pub undecided: Option<UndecidedArbiters>,
     /// `None` for DO NOTHING.
     pub update: Option<ConflictUpdate>,
 }
 
-/// Partial indexes that are arbiters too, if the statement's arguments make `known` imply their predicates. It is an error to
-/// run with no arbiter at all.
+/// Partial indexes that are arbiters only if `known` implies their predicates once the statement's parameters have values. It
+/// is an error to run with no arbiter at all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UndecidedArbiters {
     /// The WHERE of the conflict target.
@@ -123,7 +124,7 @@ pub struct ConflictUpdate {
 pub struct Merge {
     pub source: FromItem,
     pub condition: Expr,
-    /// The first that applies to a row decides.
+    /// The WHEN clauses. The first that applies to a row decides its action.
     pub arms: Vec<MergeArm>,
     /// True where the source has a row.
     pub source_presence: ColumnId,

@@ -1,6 +1,7 @@
-//! How a statement was written, where its bound form no longer tells. Only the deparser reads this.
+//! The original spelling of a statement, where its bound form no longer tells. Only the deparser reads this.
 //!
-//! Every expression has a [`Notation`]. The rest is recorded only for a definition that is bound to be shown, and such a
+//! For example, `CAST(x AS text)` and an implicit cast bind to the same tree, but `pg_get_viewdef` must show only the first.
+//! Every expression has a [`Notation`]. The rest is recorded only when a definition is bound for the deparser, and such a
 //! tree is never run: its views are not expanded, and its writes have no defaults, checks or triggers.
 
 use crate::{ColumnId, Expr, JoinKind, Matching, Query, RowLock, TableRef, Window};
@@ -8,18 +9,18 @@ use crate::{ColumnId, Expr, JoinKind, Matching, Query, RowLock, TableRef, Window
 /// Which of several spellings an expression had. It has no bearing on its value, nor on whether two are equal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Notation {
-    /// An operator if the function has one, and a cast, which is then implicit, if it is one.
+    /// The default spelling: a call is shown as an operator if its function has one, and a cast is implicit.
     #[default]
     Usual,
-    /// By name, with so many arguments. Any others are defaults.
+    /// A call by name, with this many arguments written. Any others are defaults.
     Function(u8),
-    /// With keywords between so many arguments, as in `TRIM(BOTH FROM x)`.
+    /// A call with keywords between this many arguments, as in `TRIM(BOTH FROM x)`.
     Keywords(u8),
     /// One of [`SESSION_VALUES`], with any precision.
     SessionValue(u8, Option<u8>),
     /// The call of a function that a user has made a cast.
     ImplicitCast,
-    /// The outermost step of a cast that was asked for.
+    /// The outermost step of a cast that was written out.
     ExplicitCast,
     Collate,
     /// NOT before a test, and not within it as in IS NOT NULL.
@@ -64,13 +65,13 @@ pub struct Clauses {
     pub windows: Vec<WindowClause>,
     /// The result of each window call, and its position among the `windows`.
     pub over: Vec<(ColumnId, usize)>,
-    /// By the handles of the sources.
+    /// The locking clauses, each with the [`Source::handle`] of the item that it locks.
     pub locks: Vec<(ColumnId, RowLock)>,
-    /// If so, the query only stands for this statement, and its select list is the RETURNING list.
+    /// If set, the query only stands for this write statement, and its select list is the RETURNING list.
     pub write: Option<Write>,
 }
 
-/// They only repeat what their query says, so they take no part in comparing two queries.
+/// The clauses only repeat what their query says, so they take no part in comparing two queries.
 impl PartialEq for Clauses {
     fn eq(&self, _: &Clauses) -> bool {
         true
@@ -81,14 +82,14 @@ impl PartialEq for Clauses {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub kind: SourceKind,
-    /// Stands for the item as a whole. A table's is its row id.
+    /// A column id that identifies the item as a whole. For a table it is the row id.
     pub handle: ColumnId,
     pub alias: Option<String>,
     /// What the text calls it, alias or not.
     pub name: Option<String>,
     /// The columns that it has now. A join has none of its own.
     pub columns: Vec<ColumnId>,
-    /// Those that it has gained since the text was written.
+    /// The columns that it has gained since the definition was written.
     pub added: Vec<ColumnId>,
     pub column_aliases: Vec<(ColumnId, String)>,
     pub is_lateral: bool,
@@ -98,7 +99,7 @@ pub struct Source {
 pub enum SourceKind {
     Table(TableRef),
     Subquery(Box<Query>),
-    /// An entry of WITH.
+    /// A reference to a CTE, by name.
     Common(String),
     Functions {
         calls: Vec<SourceCall>,
@@ -120,7 +121,7 @@ pub struct Join {
     pub kind: JoinKind,
     pub sides: [Source; 2],
     pub on: Option<Expr>,
-    /// By USING or NATURAL.
+    /// The columns that USING or NATURAL merges.
     pub merged: Vec<MergedColumn>,
     /// The alias after USING, and its handle.
     pub using_alias: Option<(String, ColumnId)>,
@@ -129,7 +130,7 @@ pub struct Join {
 #[derive(Clone, Debug, PartialEq)]
 pub struct MergedColumn {
     pub name: String,
-    /// That of one side, if it is just a copy of that.
+    /// The merged column's id. It is the id of one side's column if it is just a copy of that.
     pub id: ColumnId,
     pub sides: [ColumnId; 2],
 }
@@ -145,17 +146,17 @@ pub enum GroupItem {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WindowClause {
-    /// If it is in the WINDOW clause.
+    /// The window's name, if it is defined in the WINDOW clause.
     pub name: Option<String>,
-    /// The window that it adds to.
+    /// The named window that this one extends.
     pub base: Option<String>,
-    /// Without what it has from that one.
+    /// The parts of the window that do not come from `base`.
     pub own: Window,
     pub has_frame: bool,
     pub has_between: bool,
 }
 
-/// What an entry of WITH has besides its statement.
+/// The clauses of a CTE besides its statement.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CommonClauses {
     /// Whether RECURSIVE is written, needed or not.
@@ -211,7 +212,7 @@ pub struct Insert {
     pub columns: Vec<Expr>,
     /// `SYSTEM` or `USER`.
     pub overriding: Option<&'static str>,
-    /// Those of VALUES, in which `None` is DEFAULT. With none and no query, it is DEFAULT VALUES.
+    /// The rows of VALUES, in which `None` is DEFAULT. With no rows and no query, it is DEFAULT VALUES.
     pub rows: Vec<Vec<Option<Expr>>>,
     pub query: Option<Box<Query>>,
 }
@@ -226,7 +227,7 @@ pub enum Assignment {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OnConflict {
-    /// Each with any operator class.
+    /// The conflict target's expressions, each with its operator class if one is written.
     pub keys: Vec<(Expr, Option<String>)>,
     pub predicate: Option<Expr>,
     pub constraint: Option<String>,
