@@ -102,7 +102,7 @@ keywords! {
 const SLOT_COUNT: usize = 2048;
 const VACANT: u16 = u16::MAX;
 
-/// Open addressing, a quarter full.
+/// A hash table of indexes into `ENTRIES`, with linear probing. It is about a quarter full.
 static SLOTS: [u16; SLOT_COUNT] = {
     let mut slots = [VACANT; SLOT_COUNT];
     let mut entry = 0;
@@ -132,7 +132,7 @@ const fn first_slot(word: &[u8]) -> usize {
 }
 
 impl Keyword {
-    /// Ignores case.
+    /// Looks up a word, ignoring case.
     pub fn find(word: &str) -> Option<Keyword> {
         if word.len() < 2 {
             return None;

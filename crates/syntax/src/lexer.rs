@@ -1,9 +1,12 @@
-//! Finds where tokens start and end. It allocates nothing and never fails: a bad token is a kind of token.
+//! The lexer: finds where tokens start and end, by the lexical rules of PostgreSQL's `scan.l`.
+//!
+//! It allocates nothing and never fails: a bad token is a kind of token. The parser decodes a string or a name when it takes
+//! it.
 
 use memchr::{memchr, memchr2, memmem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// An unquoted identifier or keyword.
     Word,
     QuotedName,
@@ -25,7 +28,7 @@ pub enum Kind {
     Arrow,
     /// A character that no rule accepts.
     Stray,
-    Invalid(Flaw),
+    Invalid(LexError),
     End,
 }
 
@@ -41,7 +44,7 @@ pub enum Quoting {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub enum LexError {
     OpenComment,
     OpenName,
     OpenString(Quoting),
@@ -52,29 +55,29 @@ pub enum Flaw {
     LongOperator,
 }
 
-impl Flaw {
+impl LexError {
     pub fn message(self) -> &'static str {
         match self {
-            Flaw::OpenComment => "unterminated /* comment",
-            Flaw::OpenName => "unterminated quoted identifier",
-            Flaw::OpenString(Quoting::Bits) => "unterminated bit string literal",
-            Flaw::OpenString(Quoting::Hex) => "unterminated hexadecimal string literal",
-            Flaw::OpenString(Quoting::Dollar) => "unterminated dollar-quoted string",
-            Flaw::OpenString(_) => "unterminated quoted string",
-            Flaw::EmptyName => "zero-length delimited identifier",
-            Flaw::NumberJunk => "trailing junk after numeric literal",
-            Flaw::ParamJunk => "trailing junk after parameter",
-            Flaw::NoDigits { radix: 2 } => "invalid binary integer",
-            Flaw::NoDigits { radix: 8 } => "invalid octal integer",
-            Flaw::NoDigits { .. } => "invalid hexadecimal integer",
-            Flaw::LongOperator => "operator too long",
+            LexError::OpenComment => "unterminated /* comment",
+            LexError::OpenName => "unterminated quoted identifier",
+            LexError::OpenString(Quoting::Bits) => "unterminated bit string literal",
+            LexError::OpenString(Quoting::Hex) => "unterminated hexadecimal string literal",
+            LexError::OpenString(Quoting::Dollar) => "unterminated dollar-quoted string",
+            LexError::OpenString(_) => "unterminated quoted string",
+            LexError::EmptyName => "zero-length delimited identifier",
+            LexError::NumberJunk => "trailing junk after numeric literal",
+            LexError::ParamJunk => "trailing junk after parameter",
+            LexError::NoDigits { radix: 2 } => "invalid binary integer",
+            LexError::NoDigits { radix: 8 } => "invalid octal integer",
+            LexError::NoDigits { .. } => "invalid hexadecimal integer",
+            LexError::LongOperator => "operator too long",
         }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub start: u32,
     pub end: u32,
 }
@@ -85,7 +88,7 @@ impl Token {
     }
 }
 
-/// Copy it to look ahead.
+/// A position in a text. To look ahead, copy the lexer and advance the copy.
 #[derive(Clone, Copy)]
 pub struct Lexer<'a> {
     bytes: &'a [u8],
@@ -148,13 +151,13 @@ impl<'a> Lexer<'a> {
             self.skip_while(is_space);
             let start = self.at;
             let kind = match (self.byte(0), self.byte(1)) {
-                _ if start == self.bytes.len() => Kind::End,
+                _ if start == self.bytes.len() => TokenKind::End,
                 (b'-', b'-') => {
                     self.skip_while(|byte| !matches!(byte, b'\n' | b'\r'));
                     continue;
                 }
                 (b'/', b'*') if self.skip_block_comment() => continue,
-                (b'/', b'*') => self.unterminated(Flaw::OpenComment),
+                (b'/', b'*') => self.unterminated(LexError::OpenComment),
                 (first, second) => self.scan(first, second),
             };
             return Token { kind, start: start as u32, end: self.at as u32 };
@@ -162,42 +165,42 @@ impl<'a> Lexer<'a> {
     }
 
     #[inline]
-    fn scan(&mut self, first: u8, second: u8) -> Kind {
+    fn scan(&mut self, first: u8, second: u8) -> TokenKind {
         match (first, second) {
             (b'e' | b'E', b'\'') => self.string(2, Quoting::Escape),
             (b'n' | b'N', b'\'') => self.string(2, Quoting::National),
             (b'b' | b'B', b'\'') => self.string(2, Quoting::Bits),
             (b'x' | b'X', b'\'') => self.string(2, Quoting::Hex),
             (b'u' | b'U', b'&') if self.byte(2) == b'\'' => self.string(3, Quoting::Unicode),
-            (b'u' | b'U', b'&') if self.byte(2) == b'"' => self.quoted_name(3, Kind::UnicodeName),
+            (b'u' | b'U', b'&') if self.byte(2) == b'"' => self.quoted_name(3, TokenKind::UnicodeName),
             _ if starts_word(first) => {
                 self.skip_word();
-                Kind::Word
+                TokenKind::Word
             }
             (b'0'..=b'9', _) | (b'.', b'0'..=b'9') => self.number(),
             (b'\'', _) => self.string(1, Quoting::Plain),
-            (b'"', _) => self.quoted_name(1, Kind::QuotedName),
+            (b'"', _) => self.quoted_name(1, TokenKind::QuotedName),
             (b'$', b'0'..=b'9') => {
                 self.at += 1;
                 self.skip_while(|byte| byte.is_ascii_digit());
-                self.unless_junk(Kind::Param, Flaw::ParamJunk)
+                self.unless_junk(TokenKind::Param, LexError::ParamJunk)
             }
             (b'$', _) => self.dollar_string(),
-            (b':', b':') => self.take(2, Kind::Cast),
-            (b':', b'=') => self.take(2, Kind::Arrow),
-            (b'.', b'.') => self.take(2, Kind::Stray),
-            (b',' | b'(' | b')' | b'[' | b']' | b'.' | b';' | b':', _) => self.take(1, Kind::Char(first)),
+            (b':', b':') => self.take(2, TokenKind::Cast),
+            (b':', b'=') => self.take(2, TokenKind::Arrow),
+            (b'.', b'.') => self.take(2, TokenKind::Stray),
+            (b',' | b'(' | b')' | b'[' | b']' | b'.' | b';' | b':', _) => self.take(1, TokenKind::Char(first)),
             _ if is_operator_char(first) => self.operator(),
-            _ => self.take(1, Kind::Stray),
+            _ => self.take(1, TokenKind::Stray),
         }
     }
 
-    /// Zero past the end.
+    /// The byte that lies `ahead` of the current one, or zero past the end.
     fn byte(&self, ahead: usize) -> u8 {
         self.bytes.get(self.at + ahead).copied().unwrap_or(0)
     }
 
-    fn take(&mut self, length: usize, kind: Kind) -> Kind {
+    fn take(&mut self, length: usize, kind: TokenKind) -> TokenKind {
         self.at += length;
         kind
     }
@@ -213,9 +216,9 @@ impl<'a> Lexer<'a> {
         self.skip_while(|byte| CONTINUES_WORD[usize::from(byte)]);
     }
 
-    fn unterminated(&mut self, flaw: Flaw) -> Kind {
+    fn unterminated(&mut self, problem: LexError) -> TokenKind {
         self.at = self.bytes.len();
-        Kind::Invalid(flaw)
+        TokenKind::Invalid(problem)
     }
 
     /// Comments nest. Returns whether this one is closed.
@@ -234,7 +237,7 @@ impl<'a> Lexer<'a> {
         false
     }
 
-    fn string(&mut self, opening: usize, quoting: Quoting) -> Kind {
+    fn string(&mut self, opening: usize, quoting: Quoting) -> TokenKind {
         self.at += opening;
         let escape = if quoting == Quoting::Escape { b'\\' } else { b'\'' };
         let doubles_quotes = !matches!(quoting, Quoting::Bits | Quoting::Hex);
@@ -245,39 +248,39 @@ impl<'a> Lexer<'a> {
             } else if let Some(resume) = continuation(self.bytes, self.at + 1) {
                 self.at = resume;
             } else {
-                return self.take(1, Kind::String(quoting));
+                return self.take(1, TokenKind::String(quoting));
             }
         }
-        self.unterminated(Flaw::OpenString(quoting))
+        self.unterminated(LexError::OpenString(quoting))
     }
 
-    fn dollar_string(&mut self) -> Kind {
+    fn dollar_string(&mut self) -> TokenKind {
         let start = self.at;
         self.at += 1;
         self.skip_while(|byte| starts_word(byte) || byte.is_ascii_digit());
         if self.byte(0) != b'$' {
             self.at = start + 1;
-            return Kind::Stray;
+            return TokenKind::Stray;
         }
         self.at += 1;
         let delimiter = &self.bytes[start..self.at];
         match memmem::find(&self.bytes[self.at..], delimiter) {
-            Some(distance) => self.take(distance + delimiter.len(), Kind::String(Quoting::Dollar)),
-            None => self.unterminated(Flaw::OpenString(Quoting::Dollar)),
+            Some(distance) => self.take(distance + delimiter.len(), TokenKind::String(Quoting::Dollar)),
+            None => self.unterminated(LexError::OpenString(Quoting::Dollar)),
         }
     }
 
-    fn quoted_name(&mut self, opening: usize, kind: Kind) -> Kind {
+    fn quoted_name(&mut self, opening: usize, kind: TokenKind) -> TokenKind {
         self.at += opening;
         let first = self.at;
         while let Some(distance) = memchr(b'"', &self.bytes[self.at..]) {
             self.at += distance + 1;
             if self.byte(0) != b'"' {
-                return if self.at == first + 1 { Kind::Invalid(Flaw::EmptyName) } else { kind };
+                return if self.at == first + 1 { TokenKind::Invalid(LexError::EmptyName) } else { kind };
             }
             self.at += 1;
         }
-        self.unterminated(Flaw::OpenName)
+        self.unterminated(LexError::OpenName)
     }
 
     /// Digits, with single underscores before any of them.
@@ -293,23 +296,27 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn number(&mut self) -> Kind {
+    fn number(&mut self) -> TokenKind {
         if let Some(radix) = radix_prefix(&self.bytes[self.at..]) {
             self.at += 2;
             let first_digit = self.at;
             self.skip_digits(radix);
             if self.at > first_digit {
-                return self.unless_junk(Kind::Integer, Flaw::NumberJunk);
+                return self.unless_junk(TokenKind::Integer, LexError::NumberJunk);
             }
             self.at += usize::from(self.byte(0) == b'_');
             let prefix_end = self.at;
             self.skip_word();
-            return Kind::Invalid(if self.at > prefix_end { Flaw::NumberJunk } else { Flaw::NoDigits { radix } });
+            return TokenKind::Invalid(if self.at > prefix_end {
+                LexError::NumberJunk
+            } else {
+                LexError::NoDigits { radix }
+            });
         }
-        let mut kind = Kind::Integer;
+        let mut kind = TokenKind::Integer;
         self.skip_digits(10);
         if self.byte(0) == b'.' && self.byte(1) != b'.' {
-            kind = self.take(1, Kind::Decimal);
+            kind = self.take(1, TokenKind::Decimal);
             if self.byte(0).is_ascii_digit() {
                 self.skip_digits(10);
             }
@@ -318,26 +325,26 @@ impl<'a> Lexer<'a> {
             let signed = matches!(self.byte(1), b'+' | b'-');
             let marker = 1 + usize::from(signed);
             if self.byte(marker).is_ascii_digit() {
-                kind = self.take(marker, Kind::Decimal);
+                kind = self.take(marker, TokenKind::Decimal);
                 self.skip_digits(10);
             } else if signed {
-                return self.take(marker, Kind::Invalid(Flaw::NumberJunk));
+                return self.take(marker, TokenKind::Invalid(LexError::NumberJunk));
             }
         }
-        self.unless_junk(kind, Flaw::NumberJunk)
+        self.unless_junk(kind, LexError::NumberJunk)
     }
 
-    fn unless_junk(&mut self, kind: Kind, flaw: Flaw) -> Kind {
+    fn unless_junk(&mut self, kind: TokenKind, problem: LexError) -> TokenKind {
         if !starts_word(self.byte(0)) {
             return kind;
         }
         self.skip_word();
-        Kind::Invalid(flaw)
+        TokenKind::Invalid(problem)
     }
 
-    fn operator(&mut self) -> Kind {
+    fn operator(&mut self) -> TokenKind {
         if self.at < self.signs_end {
-            return self.take(1, Kind::Char(self.byte(0)));
+            return self.take(1, TokenKind::Char(self.byte(0)));
         }
         let mut length = 1;
         while is_operator_char(self.byte(length))
@@ -346,7 +353,8 @@ impl<'a> Lexer<'a> {
             length += 1;
         }
         let mut name = &self.bytes[self.at..self.at + length];
-        // `a<-1` compares with a negative number, so only an operator that the standard cannot mean ends in a sign.
+        // `a<-1` must mean `a < -1`. So an operator may end in a sign only if it has a character that no standard operator
+        // has.
         if length > 1 && !name.iter().copied().any(is_nonstandard_operator_char) {
             self.signs_end = self.at + length;
             while let [shorter @ .., b'+' | b'-'] = name
@@ -356,11 +364,11 @@ impl<'a> Lexer<'a> {
             }
         }
         let kind = match name {
-            [single @ (b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'<' | b'>' | b'=')] => Kind::Char(*single),
-            b"<=" | b">=" | b"<>" | b"!=" => Kind::Comparison,
-            b"=>" => Kind::Arrow,
-            _ if name.len() > crate::MAX_NAME_BYTES => Kind::Invalid(Flaw::LongOperator),
-            _ => Kind::Operator,
+            [single @ (b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'<' | b'>' | b'=')] => TokenKind::Char(*single),
+            b"<=" | b">=" | b"<>" | b"!=" => TokenKind::Comparison,
+            b"=>" => TokenKind::Arrow,
+            _ if name.len() > crate::MAX_NAME_BYTES => TokenKind::Invalid(LexError::LongOperator),
+            _ => TokenKind::Operator,
         };
         self.take(name.len(), kind)
     }
@@ -375,7 +383,7 @@ fn radix_prefix(number: &[u8]) -> Option<u8> {
     }
 }
 
-/// The value of an [`Kind::Integer`] token, if it fits.
+/// The value of an [`TokenKind::Integer`] token, if it fits.
 #[inline]
 pub fn integer_value(token: &str) -> Option<u64> {
     let bytes = token.as_bytes();

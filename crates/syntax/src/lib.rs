@@ -1,22 +1,25 @@
 //! SQL text to syntax tree. This crate knows PostgreSQL's grammar, and nothing of catalogs or types.
+//!
+//! The [`Lexer`] finds the tokens, and a hand-written recursive-descent parser builds the [`ast`] from them in an arena.
+//! A [`Fingerprint`] lets a statement that differs from an earlier one only in its literals skip the parser altogether.
 
 pub mod ast;
+mod config_string;
+mod fingerprint;
 mod keyword;
 mod lexer;
 mod parser;
-mod quoted;
 mod redact;
-mod shape;
 
 use std::borrow::Cow;
 
 use base::{Error, Result};
 pub use bumpalo::Bump as Arena;
+pub use config_string::read_quoted;
+pub use fingerprint::{LiteralKind, LiteralToken, Shape};
 pub use keyword::{Category, Keyword};
-pub use lexer::{Kind as TokenKind, Lexer, Token};
-pub use quoted::read_quoted;
+pub use lexer::{Lexer, Token, TokenKind};
 pub use redact::{without_constants, without_passwords};
-pub use shape::{LiteralKind, LiteralToken, Shape};
 
 /// The longest name. Longer ones are cut, with a notice.
 pub const MAX_NAME_BYTES: usize = 63;
@@ -27,7 +30,7 @@ pub const MAX_DEPTH: u32 = 10_000;
 #[derive(Debug)]
 pub struct Script<'a> {
     pub statements: &'a [ast::Parsed<'a>],
-    /// For the client, ahead of any result.
+    /// Notices for the client, such as that a name was truncated. They go out ahead of any result.
     pub notices: Vec<Error>,
 }
 
@@ -51,7 +54,7 @@ pub fn parse_type_name<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::TypeN
     parser::Parser::new(arena, text)?.whole(parser::Parser::type_name)
 }
 
-/// What the text of one token, a name or a string, stands for.
+/// The value of one quoted or unquoted token, which is a name or a string.
 pub fn unquote(token: &str) -> Result<String> {
     parser::Parser::new(&Arena::new(), token)?.whole(parser::Parser::name_or_string).map(str::to_owned)
 }

@@ -1,9 +1,9 @@
-//! Statements as others may see them.
+//! Redaction: removes passwords and constants from a statement's text, before it is logged or shown to other users.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use crate::lexer::{Kind, Lexer};
+use crate::lexer::{Lexer, TokenKind};
 
 /// Cuts a text short where a password may begin. It goes by the letters and not by the tokens, since the statement that
 /// sets one may itself be in a string.
@@ -52,19 +52,20 @@ fn mistyped_password(text: &str) -> Option<usize> {
 pub fn without_constants(text: &str) -> String {
     let tokens = || {
         let mut lexer = Lexer::new(text);
-        std::iter::from_fn(move || Some(lexer.next_token()).filter(|token| token.kind != Kind::End))
+        std::iter::from_fn(move || Some(lexer.next_token()).filter(|token| token.kind != TokenKind::End))
     };
     let parameters = tokens()
-        .filter(|token| token.kind == Kind::Param)
+        .filter(|token| token.kind == TokenKind::Param)
         .filter_map(|token| token.text(text)[1..].parse::<u16>().ok());
-    let (mut number, mut out, mut copied) =
-        (usize::from(parameters.max().unwrap_or(0)), String::with_capacity(text.len()), 0);
-    for token in tokens()
-        .filter(|token| matches!(token.kind, Kind::String(_) | Kind::Integer | Kind::Decimal | Kind::Invalid(_)))
-    {
+    let mut number = usize::from(parameters.max().unwrap_or(0));
+    let mut out = String::with_capacity(text.len());
+    let mut copied = 0;
+    for token in tokens().filter(|token| {
+        matches!(token.kind, TokenKind::String(_) | TokenKind::Integer | TokenKind::Decimal | TokenKind::Invalid(_))
+    }) {
         number += 1;
         let _ = write!(out, "{}${number}", &text[copied..token.start as usize]);
-        copied = if let Kind::Invalid(_) = token.kind { text.len() } else { token.end as usize };
+        copied = if let TokenKind::Invalid(_) = token.kind { text.len() } else { token.end as usize };
         if copied == text.len() {
             break;
         }

@@ -37,17 +37,17 @@ pub struct Field<'a> {
 }
 
 /// A message being written. Unless it is finished it is taken back, so an error or a panic leaves no half behind.
-struct Draft<'a> {
+struct MessageWriter<'a> {
     out: &'a mut Vec<u8>,
     start: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> MessageWriter<'a> {
     #[inline]
     fn new(kind: u8, out: &'a mut Vec<u8>) -> Self {
         let start = out.len();
         out.extend_from_slice(&[kind, 0, 0, 0, 0]);
-        Draft { out, start }
+        MessageWriter { out, start }
     }
 
     #[inline]
@@ -69,7 +69,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl Drop for Draft<'_> {
+impl Drop for MessageWriter<'_> {
     #[inline]
     fn drop(&mut self) {
         self.out.truncate(self.start);
@@ -81,110 +81,110 @@ pub fn signal(signal: Signal, out: &mut Vec<u8>) {
     out.extend_from_slice(&[signal as u8, 0, 0, 0, 4]);
 }
 
-/// `status` is `I`, `T` or `E`.
+/// ReadyForQuery. `status` is `I` when idle, `T` in a transaction block, and `E` in a failed one.
 #[inline]
 pub fn ready(status: u8, out: &mut Vec<u8>) {
     out.extend_from_slice(&[b'Z', 0, 0, 0, 5, status]);
 }
 
 pub fn authentication(step: Authentication, out: &mut Vec<u8>) {
-    let mut draft = Draft::new(b'R', out);
+    let mut message = MessageWriter::new(b'R', out);
     match step {
-        Authentication::Ok => draft.put(0u32.to_be_bytes()),
+        Authentication::Ok => message.put(0u32.to_be_bytes()),
         Authentication::Sasl { mechanisms } => {
-            mechanisms.iter().fold(draft.put(10u32.to_be_bytes()), |draft, name| draft.string(name)).string("")
+            mechanisms.iter().fold(message.put(10u32.to_be_bytes()), |message, name| message.string(name)).string("")
         }
-        Authentication::SaslContinue(data) => draft.put(11u32.to_be_bytes()).put(data),
-        Authentication::SaslFinal(data) => draft.put(12u32.to_be_bytes()).put(data),
+        Authentication::SaslContinue(data) => message.put(11u32.to_be_bytes()).put(data),
+        Authentication::SaslFinal(data) => message.put(12u32.to_be_bytes()).put(data),
     }
     .finish();
 }
 
 pub fn negotiate_version(minor: u16, unknown_options: &[&str], out: &mut Vec<u8>) {
-    let mut draft = Draft::new(b'v', out);
-    draft.put(3u16.to_be_bytes()).put(minor.to_be_bytes()).put((unknown_options.len() as u32).to_be_bytes());
+    let mut message = MessageWriter::new(b'v', out);
+    message.put(3u16.to_be_bytes()).put(minor.to_be_bytes()).put((unknown_options.len() as u32).to_be_bytes());
     for option in unknown_options {
-        draft.string(option);
+        message.string(option);
     }
-    draft.finish();
+    message.finish();
 }
 
 pub fn key_data(pid: i32, secret: &[u8], out: &mut Vec<u8>) {
-    Draft::new(b'K', out).put(pid.to_be_bytes()).put(secret).finish();
+    MessageWriter::new(b'K', out).put(pid.to_be_bytes()).put(secret).finish();
 }
 
 pub fn parameter_status(name: &str, value: &str, out: &mut Vec<u8>) {
-    Draft::new(b'S', out).string(name).string(value).finish();
+    MessageWriter::new(b'S', out).string(name).string(value).finish();
 }
 
 pub fn notification(sender: i32, channel: &str, payload: &str, out: &mut Vec<u8>) {
-    Draft::new(b'A', out).put(sender.to_be_bytes()).string(channel).string(payload).finish();
+    MessageWriter::new(b'A', out).put(sender.to_be_bytes()).string(channel).string(payload).finish();
 }
 
 pub fn parameter_description(types: impl ExactSizeIterator<Item = Oid>, out: &mut Vec<u8>) {
-    let mut draft = Draft::new(b't', out);
-    draft.put((types.len() as u16).to_be_bytes());
+    let mut message = MessageWriter::new(b't', out);
+    message.put((types.len() as u16).to_be_bytes());
     for oid in types {
-        draft.put(oid.0.to_be_bytes());
+        message.put(oid.0.to_be_bytes());
     }
-    draft.finish();
+    message.finish();
 }
 
 #[inline]
 pub fn row_description<'a>(fields: impl ExactSizeIterator<Item = Field<'a>>, out: &mut Vec<u8>) {
-    let mut draft = Draft::new(b'T', out);
-    draft.put((fields.len() as u16).to_be_bytes());
+    let mut message = MessageWriter::new(b'T', out);
+    message.put((fields.len() as u16).to_be_bytes());
     for Field { name, origin: (table, column), type_oid, type_len, typmod, binary } in fields {
-        draft.string(name).put(table.0.to_be_bytes()).put(column.to_be_bytes()).put(type_oid.0.to_be_bytes());
-        draft.put(type_len.to_be_bytes()).put(typmod.to_be_bytes()).put([0, binary.into()]);
+        message.string(name).put(table.0.to_be_bytes()).put(column.to_be_bytes()).put(type_oid.0.to_be_bytes());
+        message.put(type_len.to_be_bytes()).put(typmod.to_be_bytes()).put([0, binary.into()]);
     }
-    draft.finish();
+    message.finish();
 }
 
-/// `write` appends the bytes of each column that is not NULL.
+/// DataRow. `write` appends the bytes of each column that is not NULL.
 #[inline]
 pub fn data_row<T>(
     columns: impl ExactSizeIterator<Item = Option<T>>,
     out: &mut Vec<u8>,
     mut write: impl FnMut(T, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
-    let mut draft = Draft::new(b'D', out);
-    draft.put((columns.len() as u16).to_be_bytes());
+    let mut message = MessageWriter::new(b'D', out);
+    message.put((columns.len() as u16).to_be_bytes());
     for column in columns {
-        let value_start = draft.put((-1i32).to_be_bytes()).out.len();
+        let value_start = message.put((-1i32).to_be_bytes()).out.len();
         if let Some(column) = column {
-            write(column, draft.out)?;
-            if draft.out.len() - draft.start > MAX_MESSAGE_BYTES {
+            write(column, message.out)?;
+            if message.out.len() - message.start > MAX_MESSAGE_BYTES {
                 bail!(PROGRAM_LIMIT_EXCEEDED, "row is too large to send");
             }
-            let len = (draft.out.len() - value_start) as u32;
-            draft.out[value_start - 4..value_start].copy_from_slice(&len.to_be_bytes());
+            let len = (message.out.len() - value_start) as u32;
+            message.out[value_start - 4..value_start].copy_from_slice(&len.to_be_bytes());
         }
     }
-    draft.finish();
+    message.finish();
     Ok(())
 }
 
-/// The tag is the words, and then any count.
+/// CommandComplete. The tag is the words, and then any count.
 #[inline]
 pub fn command_complete(words: &str, count: Option<&str>, out: &mut Vec<u8>) {
-    let mut draft = Draft::new(b'C', out);
-    draft.put(words);
+    let mut message = MessageWriter::new(b'C', out);
+    message.put(words);
     if let Some(count) = count {
-        draft.put(" ").put(count);
+        message.put(" ").put(count);
     }
-    draft.string("").finish();
+    message.string("").finish();
 }
 
 /// CopyInResponse, or else CopyOutResponse.
 pub fn copy_response(inward: bool, binary: bool, columns: usize, out: &mut Vec<u8>) {
-    let mut draft = Draft::new(if inward { b'G' } else { b'H' }, out);
-    draft.put([binary.into()]).put((columns as u16).to_be_bytes()).put([0, binary.into()].repeat(columns)).finish();
+    let mut message = MessageWriter::new(if inward { b'G' } else { b'H' }, out);
+    message.put([binary.into()]).put((columns as u16).to_be_bytes()).put([0, binary.into()].repeat(columns)).finish();
 }
 
 #[inline]
 pub fn copy_data(data: &[u8], out: &mut Vec<u8>) {
-    Draft::new(b'd', out).put(data).finish();
+    MessageWriter::new(b'd', out).put(data).finish();
 }
 
 /// ErrorResponse or NoticeResponse, by the severity. The offset must by now count characters.
@@ -206,12 +206,12 @@ pub fn report(report: &Error, out: &mut Vec<u8>) {
         (b'n', report.constraint.as_deref()),
         (b'R', report.routine),
     ];
-    let mut draft = Draft::new(if report.severity >= Severity::Error { b'E' } else { b'N' }, out);
+    let mut message = MessageWriter::new(if report.severity >= Severity::Error { b'E' } else { b'N' }, out);
     for (code, text) in fields {
         if let Some(text) = text {
             // A message may quote bad input, whose zero bytes would end the field early.
-            draft.put([code]).string(&text.replace('\0', "\\0"));
+            message.put([code]).string(&text.replace('\0', "\\0"));
         }
     }
-    draft.string("").finish();
+    message.string("").finish();
 }

@@ -6,7 +6,7 @@ use x509_parser::extensions::GeneralName;
 use x509_parser::prelude::FromDer;
 use x509_parser::signature_algorithm::SignatureAlgorithm;
 
-/// Of any version. `rustls` parses only version 3.
+/// An X.509 certificate of any version. `rustls` parses only version 3.
 pub struct Certificate<'a> {
     bytes: &'a [u8],
     parsed: X509Certificate<'a>,
@@ -22,8 +22,8 @@ impl<'a> Certificate<'a> {
         self.parsed.tbs_certificate.subject_pki.raw
     }
 
-    /// For channel binding of the kind `tls-server-end-point` (RFC 5929): its hash by the function of its signature. `None`
-    /// if that has no such function.
+    /// The data for `tls-server-end-point` channel binding (RFC 5929): the certificate's hash, by the hash function of its
+    /// signature. `None` if the signature has no such function.
     pub fn binding(&self) -> Option<Vec<u8>> {
         let signature = &self.parsed.signature_algorithm;
         let algorithm = match SignatureAlgorithm::try_from(signature) {

@@ -1,6 +1,6 @@
 //! What clients send.
 //!
-//! An error from [`split_opening`] or [`split`] is fatal, because the next message can no longer be found. One from
+//! An error from [`split_startup_packet`] or [`split`] is fatal, because the next message can no longer be found. One from
 //! [`Frame::decode`] is not.
 
 use base::{Error, Oid, Result, Severity, error};
@@ -23,16 +23,16 @@ pub enum Opening<'a> {
     Startup { minor: u16, parameters: Vec<(&'a [u8], &'a [u8])> },
 }
 
-/// Takes the opening message off `input`, if all of it is there.
+/// Takes the startup packet off `input`, if all of it is there.
 pub fn split_opening<'a>(input: &mut &'a [u8]) -> Result<Option<Opening<'a>>> {
     let Some(len) = input.first_chunk().map(|len| u32::from_be_bytes(*len) as usize) else { return Ok(None) };
     if !(8..=MAX_OPENING_BYTES).contains(&len) {
         return Err(fatal(violation("invalid length of startup packet")));
     }
-    input.split_off(..len).map(|packet| opening(Fields(&packet[4..])).map_err(fatal)).transpose()
+    input.split_off(..len).map(|packet| opening(FieldReader(&packet[4..])).map_err(fatal)).transpose()
 }
 
-fn opening(mut fields: Fields<'_>) -> Result<Opening<'_>> {
+fn opening(mut fields: FieldReader<'_>) -> Result<Opening<'_>> {
     Ok(match (fields.u16()?, fields.u16()?) {
         SSL_REQUEST => Opening::Ssl,
         GSS_REQUEST => Opening::Gss,
@@ -103,7 +103,7 @@ pub enum Message<'a> {
 impl<'a> Frame<'a> {
     #[inline]
     pub fn decode(self) -> Result<Message<'a>> {
-        let mut fields = Fields(self.body);
+        let mut fields = FieldReader(self.body);
         let message = match self.kind {
             b'Q' => Message::Query(fields.string()?),
             b'P' => Message::Parse { name: fields.string()?, text: fields.string()?, types: Types(fields.list()?) },
@@ -133,7 +133,7 @@ impl<'a> Frame<'a> {
 
     /// The mechanism and the data of a SASLInitialResponse.
     pub fn sasl_initial_response(self) -> Result<(&'a [u8], &'a [u8])> {
-        let mut fields = Fields(self.body);
+        let mut fields = FieldReader(self.body);
         let response = (fields.string()?, fields.value()?.unwrap_or_default());
         fields.end(response)
     }
@@ -148,7 +148,7 @@ impl Types<'_> {
     }
 }
 
-/// Text or binary: none given means all text, and one stands for all.
+/// The format codes of a Bind. No codes means that all values are text, and a single code applies to all.
 #[derive(Clone, Copy, Debug)]
 pub struct Formats<'a>(&'a [[u8; 2]]);
 
@@ -163,7 +163,7 @@ impl Formats<'_> {
 #[derive(Clone, Debug)]
 pub struct Arguments<'a> {
     formats: &'a [[u8; 2]],
-    values: Fields<'a>,
+    values: FieldReader<'a>,
     remaining: usize,
 }
 
@@ -188,9 +188,9 @@ impl<'a> Iterator for Arguments<'a> {
 impl ExactSizeIterator for Arguments<'_> {}
 
 #[derive(Clone, Debug)]
-struct Fields<'a>(&'a [u8]);
+struct FieldReader<'a>(&'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     #[inline]
     fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
         self.0.split_off(..len).ok_or_else(|| violation("insufficient data left in message"))
@@ -244,7 +244,8 @@ impl<'a> Fields<'a> {
 
     #[inline]
     fn arguments(&mut self) -> Result<Arguments<'a>> {
-        let (Formats(formats), count) = (self.formats()?, usize::from(self.u16()?));
+        let Formats(formats) = self.formats()?;
+        let count = usize::from(self.u16()?);
         if formats.len() > 1 && formats.len() != count {
             let given = formats.len();
             return Err(error!(
@@ -253,7 +254,9 @@ impl<'a> Fields<'a> {
             ));
         }
         let values = self.clone();
-        (0..count).try_for_each(|_| self.value().map(drop))?;
+        for _ in 0..count {
+            self.value()?;
+        }
         Ok(Arguments { formats, values, remaining: count })
     }
 

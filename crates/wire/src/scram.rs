@@ -1,4 +1,11 @@
 //! The keys that both ends of SCRAM-SHA-256 derive from a password (RFC 5802 and RFC 7677).
+//!
+//! ```text
+//! salted = PBKDF2(password, salt, iterations)
+//! client = HMAC(salted, "Client Key")      stored = SHA-256(client)      server = HMAC(salted, "Server Key")
+//! ```
+//!
+//! The server keeps only `stored` and `server`. A client proves that it knows `client` without sending it or the password.
 
 use base::{Error, Result};
 use hmac::{Hmac, Mac};
@@ -19,7 +26,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn derive(password: &str, salt: &[u8], iterations: u32) -> Keys {
-        let password = prepare(password).unwrap_or_else(|| password.into());
+        let password = sasl_prep(password).unwrap_or_else(|| password.into());
         let mut round = hmac(password.as_bytes(), &[salt, &1u32.to_be_bytes()].concat());
         let mut salted = round;
         for _ in 1..iterations {
@@ -33,7 +40,7 @@ impl Keys {
 
 /// SASLprep (RFC 4013) as libpq has it, which looks for forbidden characters before it normalizes, and not after. `None` if
 /// there are any: the password then counts as it is.
-fn prepare(password: &str) -> Option<String> {
+fn sasl_prep(password: &str) -> Option<String> {
     let spaced = password.chars().map(|c| if tables::non_ascii_space_character(c) { ' ' } else { c });
     let mapped = String::from_iter(spaced.filter(|&c| !tables::commonly_mapped_to_nothing(c)));
     let forbidden = [
@@ -79,7 +86,7 @@ mod tests {
 
     #[test]
     fn a_letter_that_is_newer_than_the_tables_leaves_a_password_as_it_is() {
-        assert_eq!(prepare("I\u{AD}X\u{A0}\u{2168}").as_deref(), Some("IX IX"));
-        assert_eq!(["x\u{1D2C}", "a\u{7}", "\u{627}1", "\u{AD}"].map(prepare), [const { None }; 4]);
+        assert_eq!(sasl_prep("I\u{AD}X\u{A0}\u{2168}").as_deref(), Some("IX IX"));
+        assert_eq!(["x\u{1D2C}", "a\u{7}", "\u{627}1", "\u{AD}"].map(sasl_prep), [const { None }; 4]);
     }
 }

@@ -11,7 +11,7 @@ pub const SESSION_ROLE: &str = "";
 pub enum AccessCommand<'a> {
     CreateRole(&'a str, &'a [RoleOption<'a>]),
     AlterRole(RoleName<'a>, &'a [RoleOption<'a>]),
-    /// With no role, it is for all of them.
+    /// `ALTER ROLE ... SET`. With no role, the setting is for all roles.
     SetForRole {
         role: Option<RoleName<'a>>,
         database: Option<&'a str>,
@@ -28,7 +28,7 @@ pub enum AccessCommand<'a> {
         kind: ObjectKind,
         grant: Grant<'a>,
     },
-    /// The privileges are the roles.
+    /// `GRANT role TO role`, or its REVOKE. The granted roles are in the place of the privileges.
     Membership(Grant<'a>),
     ReassignOwned(&'a [RoleName<'a>], RoleName<'a>),
     DropOwned {
@@ -56,7 +56,7 @@ impl AccessCommand<'_> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RoleOption<'a> {
-    /// Such as `login`, and whether it is without NO.
+    /// An attribute such as `login`, and whether it is on: `NOLOGIN` is `("login", false)`.
     Flag(&'a str, bool),
     Password(Option<&'a str>),
     ConnectionLimit(&'a str),

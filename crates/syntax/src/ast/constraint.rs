@@ -10,7 +10,7 @@ pub struct Constraint<'a> {
     pub offset: u32,
 }
 
-/// `None` where nothing is said.
+/// The attributes after a constraint, such as DEFERRABLE. Each is `None` if it is not written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ConstraintAttributes {
     pub deferrable: Option<bool>,
@@ -30,7 +30,7 @@ impl ConstraintAttributes {
     }
 }
 
-/// A column's constraint names that column, as a table's would.
+/// A constraint on a column names that column, as if it had been written as a constraint on the table.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ConstraintKind<'a> {
     Null,
@@ -65,7 +65,7 @@ pub struct KeyConstraint<'a> {
 pub struct ForeignKey<'a> {
     pub columns: &'a [Ident<'a>],
     pub parent: QualifiedName<'a>,
-    /// With none, those of the primary key.
+    /// The referenced columns. With none, they are those of the primary key.
     pub parent_columns: &'a [Ident<'a>],
     pub match_full: bool,
     pub on_update: KeyAction,
@@ -102,7 +102,7 @@ pub struct CreateTrigger<'a> {
     pub timing: Timing,
     pub events: &'a [Event],
     pub columns: &'a [Ident<'a>],
-    /// If it is a constraint trigger.
+    /// Set if it is a constraint trigger.
     pub constraint: Option<ConstraintAttributes>,
     pub from_table: Option<QualifiedName<'a>>,
     /// Each name of REFERENCING, and whether it is for the new rows.

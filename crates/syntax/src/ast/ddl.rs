@@ -1,4 +1,4 @@
-//! Commands: statements that define or maintain objects, and answer with a tag alone.
+//! Utility commands: statements that define or maintain objects, and answer with a command tag alone.
 
 use super::*;
 
@@ -72,7 +72,7 @@ pub enum Command<'a> {
         change: TypeChange<'a>,
     },
     CreateSchema {
-        /// If there is none, the owner's.
+        /// The schema's name. If there is none, it is named after its owner.
         name: Option<&'a str>,
         owner: Option<&'a str>,
         if_not_exists: bool,
@@ -220,7 +220,7 @@ macro_rules! object_kinds {
                 }
             }
 
-            /// Those of its ALTER and its DROP.
+            /// The command tags of its ALTER and its DROP.
             pub fn tags(self) -> [&'static str; 2] {
                 match self {
                     $(Self::$kind => [
@@ -260,7 +260,7 @@ pub struct CreateStatistics<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CreateCast<'a> {
     pub types: ObjectName<'a>,
-    /// With none, it goes through text.
+    /// The cast's function. With none, the cast is WITH INOUT, and goes through text.
     pub function: Option<ObjectName<'a>>,
     pub is_implicit: bool,
     pub is_for_assignment: bool,
@@ -276,7 +276,7 @@ pub enum CollationSource<'a> {
 pub struct ObjectName<'a> {
     pub kind: ObjectKind,
     pub name: QualifiedName<'a>,
-    /// A routine's, if they are given. For a cast, its two types.
+    /// A routine's parameters, if they are given. For a cast, its two types.
     pub parameters: Option<&'a [Parameter<'a>]>,
 }
 

@@ -172,15 +172,14 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn plain(name: QualifiedName<'a>, args: &'a [Expr<'a>]) -> Self {
-        let (star, distinct, variadic, within_group) = (false, false, false, false);
         Call {
             name,
             args,
-            star,
-            distinct,
-            variadic,
+            star: false,
+            distinct: false,
+            variadic: false,
             order_by: &[],
-            within_group,
+            within_group: false,
             filter: None,
             over: None,
             is_special_form: false,

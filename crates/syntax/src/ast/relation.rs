@@ -36,7 +36,7 @@ pub enum OnCommit {
 pub struct CreateTable<'a> {
     pub head: RelationHead<'a>,
     pub elements: &'a [TableElement<'a>],
-    /// Those of INHERITS, or with a `bound` the table that it is a partition of.
+    /// The tables of INHERITS or, if there is a `bound`, the table that it is a partition of.
     pub parents: &'a [QualifiedName<'a>],
     pub bound: Option<PartitionBound<'a>>,
     pub key: Option<PartitionKey<'a>>,
@@ -134,7 +134,7 @@ pub enum AlterAction<'a> {
     ResetOptions(&'a [NamedOption<'a>]),
     SetTablespace(Ident<'a>),
     SetLogged(bool),
-    /// An index has no bound.
+    /// ATTACH PARTITION. An index has no bound.
     Attach(QualifiedName<'a>, Option<PartitionBound<'a>>),
     Detach(QualifiedName<'a>, Detaching),
     Inherit(QualifiedName<'a>),
@@ -154,7 +154,7 @@ pub enum ReplicaIdentity<'a> {
     Index(&'a str),
 }
 
-/// `None` stands for the default.
+/// A change to how a column is stored or analyzed. `None` stands for the default.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tuning<'a> {
     Statistics(Option<&'a str>),

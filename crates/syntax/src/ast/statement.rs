@@ -43,7 +43,7 @@ pub enum Statement<'a> {
     },
     /// `CLOSE name`, or `CLOSE ALL`.
     Close(Option<&'a str>),
-    /// It holds `SELECT procedure(arguments)`.
+    /// `CALL`, held as `SELECT procedure(arguments)`.
     Call(&'a Statement<'a>),
     Do {
         body: &'a str,
@@ -188,7 +188,7 @@ pub struct Declare<'a> {
 /// Where a cursor goes. A negative number counts backward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {
-    /// Over so many rows, all of which are fetched. `ALL` is the largest number.
+    /// Moves over this many rows, and fetches them all. `ALL` is the largest number.
     Across(i64),
     /// To one row, counted from the start or the end.
     Absolute(i64),

@@ -28,7 +28,7 @@ impl<'a> Parser<'a> {
             (Some(ALTER), Some(DEFAULT)) => Self::default_privileges,
             (Some(REASSIGN), Some(OWNED)) => |p| {
                 let roles = p.expect(BY).and_then(|()| p.list(Self::role))?;
-                p.expect(TO).and_then(|()| p.role()).map(|heir| AccessCommand::ReassignOwned(roles, heir))
+                p.expect(TO).and_then(|()| p.role()).map(|new_owner| AccessCommand::ReassignOwned(roles, new_owner))
             },
             (Some(DROP), Some(OWNED)) => |p| {
                 Ok(AccessCommand::DropOwned {
@@ -54,7 +54,8 @@ impl<'a> Parser<'a> {
     }
 
     fn create_role(&mut self, is_user: bool) -> Result<AccessCommand<'a>> {
-        let (offset, name) = (self.offset(), self.role()?.filter(|&name| name != ast::SESSION_ROLE));
+        let offset = self.offset();
+        let name = self.role()?.filter(|&name| name != ast::SESSION_ROLE);
         let name = name.ok_or_else(|| {
             base::error!(RESERVED_NAME, "{} cannot be used as a role name here", self.text_since(offset)).at(offset)
         })?;
@@ -110,9 +111,10 @@ impl<'a> Parser<'a> {
         Ok(options.into_bump_slice())
     }
 
-    /// Up to what it is about.
+    /// Parses a GRANT or a REVOKE up to the end of its list of privileges or roles.
     fn grant_head(&mut self) -> Result<Grant<'a>> {
-        let (revokes, mut options) = (self.expect_one_of(&[(GRANT, false), (REVOKE, true)])?, &[][..]);
+        let revokes = self.expect_one_of(&[(GRANT, false), (REVOKE, true)])?;
+        let mut options = &[][..];
         if revokes && self.next_keyword() == Some(OPTION) {
             let name = self.label()?.name;
             options = self.expect_phrase(&[OPTION, FOR]).map(|()| self.slice(&[(name, false)]))?;
@@ -157,7 +159,7 @@ impl<'a> Parser<'a> {
             (SCHEMAS, Schema),
         ];
         if self.eat_phrase(&[LARGE, OBJECTS])? {
-            self.lack("a large object");
+            self.note_unsupported("a large object");
             return Ok(Table);
         }
         self.expect_one_of(&kinds)
@@ -177,7 +179,7 @@ impl<'a> Parser<'a> {
                 self.expect_phrase(&[IN, SCHEMA]).and_then(|()| self.list(Self::name))?,
             ),
             Some(FOREIGN | LANGUAGE | LARGE | PARAMETER) if !names_a_table => {
-                self.lacking_rule("privileged", "a privilege on this kind of object", Grantable::Objects(&[]))?
+                self.skip_unsupported("privileged", "a privilege on this kind of object", Grantable::Objects(&[]))?
             }
             _ => {
                 let kind =
@@ -197,7 +199,8 @@ impl<'a> Parser<'a> {
             } else if roles.is_empty() && (self.eat_pair(FOR, ROLE) || self.eat_pair(FOR, USER)) {
                 roles = self.list(Self::role)?;
             } else {
-                let (head, kind) = (self.grant_head()?, self.expect(ON).and_then(|()| self.plural_kind())?);
+                let head = self.grant_head()?;
+                let kind = self.expect(ON).and_then(|()| self.plural_kind())?;
                 return Ok(AccessCommand::DefaultPrivileges { roles, schemas, kind, grant: self.grant_tail(head)? });
             }
         }

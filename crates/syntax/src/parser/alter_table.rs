@@ -47,7 +47,11 @@ impl<'a> Parser<'a> {
         } else if self.eat(ALTER) {
             self.eat(COLUMN);
             if self.at_number() {
-                return self.lacking_rule("index_statistics", "statistics for an index column", AlterAction::Nothing);
+                return self.skip_unsupported(
+                    "index_statistics",
+                    "statistics for an index column",
+                    AlterAction::Nothing,
+                );
             }
             AlterAction::AlterColumn(self.name()?, self.column_change()?)
         } else if self.eat_phrase(&[VALIDATE, CONSTRAINT])? {
@@ -72,14 +76,14 @@ impl<'a> Parser<'a> {
             AlterAction::SetAccessMethod(self.expect(METHOD).and_then(|()| self.name_or_default())?)
         } else if self.eat_phrase(&[REPLICA, IDENTITY])? {
             AlterAction::SetReplicaIdentity(self.replica_identity()?)
-        } else if let Some(action) = self.family_action()? {
+        } else if let Some(action) = self.hierarchy_action()? {
             action
         } else if let Some(action) = self.row_security()? {
             action
         } else if let Some(action) = self.trigger_firing()? {
             action
         } else {
-            self.lacking_rule("table_action", "this form of ALTER TABLE", AlterAction::Nothing)?
+            self.skip_unsupported("table_action", "this form of ALTER TABLE", AlterAction::Nothing)?
         })
     }
 
@@ -94,7 +98,8 @@ impl<'a> Parser<'a> {
     }
 
     fn alter_constraint(&mut self) -> Result<AlterAction<'a>> {
-        let (name, offset) = (self.name()?, self.offset());
+        let name = self.name()?;
+        let offset = self.offset();
         let attributes = match self.eat(INHERIT) {
             true => ConstraintAttributes { inherits: Some(true), ..ConstraintAttributes::default() },
             false => self.constraint_attributes(true)?,
@@ -141,7 +146,8 @@ impl<'a> Parser<'a> {
             (Some(TYPE), _) | (Some(SET), Some(DATA)) => {
                 self.eat_pair(SET, DATA);
                 self.expect(TYPE)?;
-                let (to, collation) = (self.type_name()?, self.after(COLLATE, Self::qualified_name)?);
+                let to = self.type_name()?;
+                let collation = self.after(COLLATE, Self::qualified_name)?;
                 Ok(ColumnChange::SetType { to, collation, using: self.after(USING, Self::expr_ref)? })
             }
             _ if self.eat_pair(SET, DEFAULT) => Ok(ColumnChange::SetDefault(Some(self.source_expr(Self::expr)?))),
@@ -153,7 +159,7 @@ impl<'a> Parser<'a> {
             (Some(RESTART), _) => self.identity_changes(),
             (Some(SET), Some(word)) if !matches!(word, STATISTICS | STORAGE | COMPRESSION) => self.identity_changes(),
             (Some(OPTIONS), _) => {
-                self.lacking_rule("changed_options", "a foreign table", ColumnChange::SetDefault(None))
+                self.skip_unsupported("changed_options", "a foreign table", ColumnChange::SetDefault(None))
             }
             _ => self.tuning().map(ColumnChange::Tune),
         }

@@ -5,7 +5,7 @@ use base::{Result, error};
 use super::{Parser, syntax_error};
 use crate::Keyword::{self, *};
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     pub(super) fn builtin_call(&self, name: &'a str, args: &[Expr<'a>], offset: u32) -> ExprKind<'a> {
@@ -20,7 +20,8 @@ impl<'a> Parser<'a> {
             self.parenthesized(|p| p.arguments(&mut call))?;
         }
         if self.at_string() && call == Call::plain(name, call.args) {
-            let (offset, value) = (self.offset(), self.string()?);
+            let offset = self.offset();
+            let value = self.string()?;
             return Ok(self.typed_literal(TypeName { name, modifiers: call.args, is_array: false }, value, offset));
         }
         self.aggregate_clauses(&mut call)?;
@@ -44,7 +45,7 @@ impl<'a> Parser<'a> {
     }
 
     fn argument(&mut self) -> Result<Expr<'a>> {
-        if !self.at_function_name() || self.peek(1).kind != Kind::Arrow {
+        if !self.at_function_name() || self.peek(1).kind != TokenKind::Arrow {
             return self.expr();
         }
         let Ident { name, offset } = self.label()?;
@@ -93,7 +94,8 @@ impl<'a> Parser<'a> {
     fn frame(&mut self, unit: FrameUnit) -> Result<Frame<'a>> {
         use FrameBound::*;
         let between = self.eat(BETWEEN);
-        let (start_offset, start) = (self.offset(), self.frame_bound()?);
+        let start_offset = self.offset();
+        let start = self.frame_bound()?;
         let (end_offset, end) = if between {
             self.expect(AND)?;
             (self.offset(), self.frame_bound()?)
@@ -232,8 +234,8 @@ impl<'a> Parser<'a> {
     fn array(&mut self) -> Result<ExprKind<'a>> {
         self.expect_char(b'[')?;
         let elements = match self.token.kind {
-            Kind::Char(b']') => &[],
-            Kind::Char(b'[') => self.list(|p| Ok(Expr { offset: p.offset(), kind: p.nested(Self::array)? }))?,
+            TokenKind::Char(b']') => &[],
+            TokenKind::Char(b'[') => self.list(|p| Ok(Expr { offset: p.offset(), kind: p.nested(Self::array)? }))?,
             _ => self.list(Self::expr)?,
         };
         self.expect_char(b']')?;

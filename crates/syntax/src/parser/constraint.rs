@@ -8,27 +8,27 @@ use crate::ast::*;
 
 /// The attributes that a kind of constraint can have.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Admits {
+pub(super) struct AllowedAttributes {
     pub deferral: bool,
     pub not_valid: bool,
     pub no_inherit: bool,
     pub enforcement: bool,
 }
 
-impl Admits {
-    fn of(kind: &ConstraintKind) -> (&'static str, Admits) {
-        let none = Admits::default();
+impl AllowedAttributes {
+    fn of(kind: &ConstraintKind) -> (&'static str, AllowedAttributes) {
+        let none = AllowedAttributes::default();
         match kind {
             ConstraintKind::Check(_) => {
-                ("CHECK", Admits { not_valid: true, no_inherit: true, enforcement: true, ..none })
+                ("CHECK", AllowedAttributes { not_valid: true, no_inherit: true, enforcement: true, ..none })
             }
-            ConstraintKind::NotNull(_) => ("NOT NULL", Admits { not_valid: true, no_inherit: true, ..none }),
+            ConstraintKind::NotNull(_) => ("NOT NULL", AllowedAttributes { not_valid: true, no_inherit: true, ..none }),
             ConstraintKind::Key(key) => {
-                (if key.primary { "PRIMARY KEY" } else { "UNIQUE" }, Admits { deferral: true, ..none })
+                (if key.primary { "PRIMARY KEY" } else { "UNIQUE" }, AllowedAttributes { deferral: true, ..none })
             }
-            ConstraintKind::Exclusion(..) => ("EXCLUDE", Admits { deferral: true, ..none }),
+            ConstraintKind::Exclusion(..) => ("EXCLUDE", AllowedAttributes { deferral: true, ..none }),
             ConstraintKind::ForeignKey(_) => {
-                ("FOREIGN KEY", Admits { deferral: true, not_valid: true, enforcement: true, ..none })
+                ("FOREIGN KEY", AllowedAttributes { deferral: true, not_valid: true, enforcement: true, ..none })
             }
             _ => ("DEFAULT", none),
         }
@@ -55,7 +55,8 @@ impl<'a> Parser<'a> {
 
     /// A constraint in the definition of `column`, or else of the table.
     pub(super) fn constraint(&mut self, column: Option<Ident<'a>>) -> Result<Constraint<'a>> {
-        let (offset, name) = (self.offset(), self.after(CONSTRAINT, Self::name)?);
+        let offset = self.offset();
+        let name = self.after(CONSTRAINT, Self::name)?;
         let kind = match (self.keyword, column) {
             (Some(REFERENCES), Some(column)) => self.references(self.slice(&[column]))?,
             (_, None) if self.eat_phrase(&[FOREIGN, KEY])? => {
@@ -69,14 +70,15 @@ impl<'a> Parser<'a> {
             (_, Some(_)) if self.eat(DEFAULT) => ConstraintKind::Default(self.source_expr(Self::symbolic_expr)?),
             _ => ConstraintKind::Key(self.key_constraint(column)?),
         };
-        let (start, attributes, (noun, admits)) =
-            (self.offset(), self.constraint_attributes(column.is_none())?, Admits::of(&kind));
+        let start = self.offset();
+        let attributes = self.constraint_attributes(column.is_none())?;
+        let (noun, allowed) = AllowedAttributes::of(&kind);
         let is_misplaced =
-            (attributes.mentions_deferral() && !admits.deferral) || admits.require(noun, attributes, start).is_err();
+            (attributes.mentions_deferral() && !allowed.deferral) || allowed.require(noun, attributes, start).is_err();
         if column.is_some() && is_misplaced {
             return Err(syntax_error(format!("misplaced {} clause", self.text_since(start).to_uppercase()), start));
         }
-        admits.require(noun, attributes, start).map(|()| Constraint { name, kind, attributes, offset })
+        allowed.require(noun, attributes, start).map(|()| Constraint { name, kind, attributes, offset })
     }
 
     pub(super) fn constraint_attributes(&mut self, is_of_table: bool) -> Result<ConstraintAttributes> {
@@ -137,7 +139,7 @@ impl<'a> Parser<'a> {
     fn key_columns(&mut self) -> Result<&'a [Ident<'a>]> {
         let columns = self.list(Self::ident)?;
         if self.eat_phrase(&[WITHOUT, OVERLAPS])? {
-            self.lack("WITHOUT OVERLAPS");
+            self.note_unsupported("WITHOUT OVERLAPS");
         }
         Ok(columns)
     }
@@ -147,7 +149,9 @@ impl<'a> Parser<'a> {
     }
 
     fn exclusion(&mut self) -> Result<ConstraintKind<'a>> {
-        let (offset, method, mut operators) = (self.offset(), self.after(USING, Self::ident)?, self.vec());
+        let offset = self.offset();
+        let method = self.after(USING, Self::ident)?;
+        let mut operators = self.vec();
         let keys = self.parenthesized_list(|p| {
             let key = p.index_key()?;
             p.expect(WITH)?;
@@ -175,7 +179,7 @@ impl<'a> Parser<'a> {
     fn referring_columns(&mut self) -> Result<&'a [Ident<'a>]> {
         self.parenthesized_list(|p| {
             if !p.next_is_char(b',') && !p.next_is_char(b')') && p.eat(PERIOD) {
-                p.lack("a foreign key with PERIOD");
+                p.note_unsupported("a foreign key with PERIOD");
             }
             p.ident()
         })
@@ -187,7 +191,7 @@ impl<'a> Parser<'a> {
         let parent_columns = if self.at_char(b'(') { self.referring_columns()? } else { &[] };
         let matching = self.after(MATCH, |p| p.expect_one_of(&[FULL, PARTIAL, SIMPLE].map(|word| (word, word))))?;
         if matching == Some(PARTIAL) {
-            self.lack("MATCH PARTIAL");
+            self.note_unsupported("MATCH PARTIAL");
         }
         let (mut on_update, mut on_delete, mut set_columns) = (None, None, &[][..]);
         while self.eat(ON) {
@@ -195,7 +199,7 @@ impl<'a> Parser<'a> {
                 let (action, listed) = self.key_action()?;
                 on_update = Some(action);
                 if !listed.is_empty() {
-                    self.lack("a column list in an ON UPDATE action");
+                    self.note_unsupported("a column list in an ON UPDATE action");
                 }
             } else {
                 self.require(on_delete.is_none()).and_then(|()| self.expect(DELETE))?;

@@ -5,36 +5,42 @@ use base::Result;
 use super::Parser;
 use crate::Keyword::*;
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     pub(super) fn declare(&mut self) -> Result<Statement<'a>> {
-        let (name, mut binary, mut scrolls, mut sensitivities) = (self.name()?, false, [false; 2], [false; 2]);
+        let name = self.name()?;
+        let mut binary = false;
+        let (mut scroll, mut no_scroll) = (false, false);
+        let (mut asensitive, mut insensitive) = (false, false);
         while !self.eat(CURSOR) {
-            *match self.expect_one_of(&[BINARY, SCROLL, NO, ASENSITIVE, INSENSITIVE].map(|word| (word, word)))? {
-                BINARY => &mut binary,
-                SCROLL => &mut scrolls[1],
-                NO => self.expect(SCROLL).map(|()| &mut scrolls[0])?,
-                word => &mut sensitivities[usize::from(word == INSENSITIVE)],
-            } = true;
+            match self.expect_one_of(&[BINARY, SCROLL, NO, ASENSITIVE, INSENSITIVE].map(|word| (word, word)))? {
+                BINARY => binary = true,
+                SCROLL => scroll = true,
+                NO => {
+                    self.expect(SCROLL)?;
+                    no_scroll = true;
+                }
+                ASENSITIVE => asensitive = true,
+                _ => insensitive = true,
+            }
         }
         let hold = !self.eat_phrase(&[WITHOUT, HOLD])? && self.eat_phrase(&[WITH, HOLD])?;
         self.expect(FOR)?;
         let query = self.query()?;
-        for (both, words) in [(scrolls, "SCROLL and NO SCROLL"), (sensitivities, "ASENSITIVE and INSENSITIVE")] {
-            if both == [true; 2] {
-                base::bail!(INVALID_CURSOR_DEFINITION, "cannot specify both {words}");
-            }
-        }
-        if sensitivities[1] && !query.locking.is_empty() {
+        if scroll && no_scroll {
+            base::bail!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL");
+        } else if asensitive && insensitive {
+            base::bail!(INVALID_CURSOR_DEFINITION, "cannot specify both ASENSITIVE and INSENSITIVE");
+        } else if insensitive && !query.locking.is_empty() {
             base::bail!(INVALID_CURSOR_DEFINITION, "DECLARE INSENSITIVE CURSOR ... FOR UPDATE is not valid");
         }
-        let scroll = scrolls.contains(&true).then_some(scrolls[1]);
+        let scroll = (scroll || no_scroll).then_some(scroll);
         Ok(Statement::Declare(self.alloc(Declare { name, binary, scroll, hold, query })))
     }
 
     pub(super) fn fetch(&mut self, returns_rows: bool) -> Result<Statement<'a>> {
-        let is_name = matches!(self.peek(1).kind, Kind::End | Kind::Char(b';'));
+        let is_name = matches!(self.peek(1).kind, TokenKind::End | TokenKind::Char(b';'));
         let motion = if is_name { Motion::Across(1) } else { self.motion()? };
         _ = self.eat(FROM) || self.eat(IN);
         Ok(Statement::Fetch { cursor: self.name()?, motion, returns_rows })

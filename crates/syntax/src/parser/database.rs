@@ -31,7 +31,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn alter_database(&mut self, name: &'a str) -> Result<Command<'a>> {
         if self.at(REFRESH) || (self.at(SET) && self.next_keyword() == Some(TABLESPACE)) {
-            return self.lacking_command("alter_database", "this form of ALTER DATABASE");
+            return self.skip_unsupported_command("alter_database", "this form of ALTER DATABASE");
         }
         let setting = self.setting_change()?;
         let options = if setting.is_some() { &[] } else { self.database_options()? };
@@ -40,7 +40,8 @@ impl<'a> Parser<'a> {
 
     pub(super) fn drop_database(&mut self) -> Result<Command<'a>> {
         self.expect(DATABASE)?;
-        let (if_exists, name) = (self.if_exists(), self.name()?);
+        let if_exists = self.if_exists();
+        let name = self.name()?;
         let force = self.eat(WITH) || self.at_char(b'(');
         if force {
             self.parenthesized_list(|p| p.expect(FORCE))?;
@@ -50,11 +51,12 @@ impl<'a> Parser<'a> {
 
     pub(super) fn create_tablespace(&mut self) -> Result<Command<'a>> {
         self.expect(TABLESPACE)?;
-        let (name, owner) = (self.name()?, self.after(OWNER, Self::role)?.flatten());
+        let name = self.name()?;
+        let owner = self.after(OWNER, Self::role)?.flatten();
         self.expect(LOCATION)?;
         let location = self.string()?;
         if !self.storage_options()?.is_empty() {
-            self.lack("a tablespace parameter");
+            self.note_unsupported("a tablespace parameter");
         }
         Ok(Command::CreateTablespace { name, owner, location })
     }

@@ -51,7 +51,7 @@ impl<'a> Parser<'a> {
     }
 
     fn create(&mut self) -> Result<Option<Command<'a>>> {
-        let start = self.place();
+        let start = self.bookmark();
         self.advance();
         let replace = self.eat_phrase(&[OR, REPLACE])?;
         let persistence = self.persistence()?;
@@ -91,7 +91,8 @@ impl<'a> Parser<'a> {
 
     fn create_collation(&mut self) -> Result<Command<'a>> {
         self.expect(COLLATION)?;
-        let (if_not_exists, name) = (self.if_not_exists()?, self.qualified_name()?);
+        let if_not_exists = self.if_not_exists()?;
+        let name = self.qualified_name()?;
         let source = match self.after(FROM, Self::qualified_name)? {
             Some(other) => CollationSource::Copy(other),
             None => CollationSource::Attributes(self.attributes()?),
@@ -108,7 +109,8 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn source_expr(&mut self, parse: fn(&mut Self) -> Result<Expr<'a>>) -> Result<SourceExpr<'a>> {
-        let (offset, expr) = (self.offset(), parse(self)?);
+        let offset = self.offset();
+        let expr = parse(self)?;
         Ok(SourceExpr { expr: self.alloc(expr), text: self.text_since(offset), offset })
     }
 
@@ -128,13 +130,16 @@ impl<'a> Parser<'a> {
 
     fn create_extension(&mut self) -> Result<Command<'a>> {
         self.expect(EXTENSION)?;
-        let (if_not_exists, name, mut schema, mut version) = (self.if_not_exists()?, self.name()?, None, None);
+        let if_not_exists = self.if_not_exists()?;
+        let name = self.name()?;
+        let mut schema = None;
+        let mut version = None;
         self.eat(WITH);
         loop {
             match self.eat_one_of(&[SCHEMA, VERSION, CASCADE].map(|word| (word, word))) {
                 Some(SCHEMA) => schema = Some(self.name()?),
                 Some(VERSION) => version = Some(self.word_or_string()?),
-                // None of them needs another.
+                // CASCADE changes nothing, since no built-in extension needs another.
                 Some(_) => {}
                 None => return Ok(Command::CreateExtension { name, if_not_exists, schema, version }),
             }
@@ -144,7 +149,7 @@ impl<'a> Parser<'a> {
     fn create_cast(&mut self) -> Result<Command<'a>> {
         let types = self.object_kind().and_then(|kind| self.object_name(kind))?;
         if self.eat_phrase(&[WITHOUT, FUNCTION])? {
-            self.lack("a cast WITHOUT FUNCTION");
+            self.note_unsupported("a cast WITHOUT FUNCTION");
         } else if !self.eat_pair(WITH, INOUT) {
             self.expect(WITH)?;
             self.require(self.at(FUNCTION))?;
@@ -188,9 +193,11 @@ impl<'a> Parser<'a> {
     fn drop(&mut self) -> Result<Command<'a>> {
         let kind = self.object_kind()?;
         let concurrently = kind == ObjectKind::Index && self.eat(CONCURRENTLY);
-        let (if_exists, objects, cascade) = (self.if_exists(), self.list(|p| p.object_name(kind))?, self.cascade());
+        let if_exists = self.if_exists();
+        let objects = self.list(|p| p.object_name(kind))?;
+        let cascade = self.cascade();
         if concurrently && (cascade || objects.len() > 1) {
-            self.lack("DROP INDEX CONCURRENTLY of several indexes, or with CASCADE,");
+            self.note_unsupported("DROP INDEX CONCURRENTLY of several indexes, or with CASCADE,");
         }
         Ok(if concurrently {
             Command::DropIndexConcurrently { object: objects[0], if_exists }
@@ -202,7 +209,8 @@ impl<'a> Parser<'a> {
     fn alter(&mut self) -> Result<Command<'a>> {
         let kind = self.object_kind()?;
         let if_exists = (kind.is_relation() || kind == ObjectKind::Statistics) && self.if_exists();
-        let (only, object) = (self.at(ONLY), self.object_name(kind)?);
+        let only = self.at(ONLY);
+        let object = self.object_name(kind)?;
         let change = if self.eat_pair(RENAME, TO) {
             ObjectChange::Rename(self.name()?)
         } else if self.keyword_of(self.peek(2)).is_none_or(|word| word != TO) && self.eat_pair(SET, SCHEMA) {
@@ -218,7 +226,9 @@ impl<'a> Parser<'a> {
                 ObjectKind::Extension if self.eat(UPDATE) => {
                     Ok(Command::UpdateExtension { object, version: self.after(TO, Self::word_or_string)? })
                 }
-                ObjectKind::Extension => self.lacking_command("extension_member", "changing what an extension has"),
+                ObjectKind::Extension => {
+                    self.skip_unsupported_command("extension_member", "changing what an extension has")
+                }
                 ObjectKind::Statistics => {
                     self.expect_phrase(&[SET, STATISTICS])?;
                     Ok(Command::AlterStatistics {
@@ -227,9 +237,11 @@ impl<'a> Parser<'a> {
                         target: (!self.eat(DEFAULT)).then(|| self.signed_number()).transpose()?,
                     })
                 }
-                ObjectKind::Tablespace => self.lacking_command("tablespace_parameters", "a tablespace parameter"),
+                ObjectKind::Tablespace => {
+                    self.skip_unsupported_command("tablespace_parameters", "a tablespace parameter")
+                }
                 ObjectKind::Domain => self.alter_domain(object),
-                ObjectKind::Collation => self.lacking_command("refresh_version", "REFRESH VERSION"),
+                ObjectKind::Collation => self.skip_unsupported_command("refresh_version", "REFRESH VERSION"),
                 _ => Err(self.unexpected()),
             };
         };
@@ -239,7 +251,8 @@ impl<'a> Parser<'a> {
     fn comment(&mut self) -> Result<Command<'a>> {
         self.expect(ON)?;
         let (object, member) = if self.eat(COLUMN) {
-            let (offset, parts) = (self.offset(), self.dotted_name()?);
+            let offset = self.offset();
+            let parts = self.dotted_name()?;
             let [table @ .., _, column] = parts else {
                 return Err(syntax_error("column name must be qualified", offset));
             };
@@ -281,7 +294,8 @@ impl<'a> Parser<'a> {
         self.expect(SCHEMA)?;
         let if_not_exists = self.if_not_exists()?;
         let name = if self.at(AUTHORIZATION) { None } else { Some(self.name()?) };
-        let (owner, mut elements) = (self.after(AUTHORIZATION, Self::role)?.flatten(), self.vec());
+        let owner = self.after(AUTHORIZATION, Self::role)?.flatten();
+        let mut elements = self.vec();
         while self.at(CREATE) || self.at(GRANT) {
             let offset = self.offset();
             match self.nested(Self::command)? {
@@ -297,7 +311,7 @@ impl<'a> Parser<'a> {
                 None => return Err(self.unexpected()),
             }
             if if_not_exists {
-                self.lack("CREATE SCHEMA IF NOT EXISTS with schema elements");
+                self.note_unsupported("CREATE SCHEMA IF NOT EXISTS with schema elements");
             }
         }
         Ok(Command::CreateSchema { name, owner, if_not_exists, elements: elements.into_bump_slice() })

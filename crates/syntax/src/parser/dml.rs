@@ -5,7 +5,7 @@ use base::Result;
 use super::{Parser, syntax_error};
 use crate::Keyword::*;
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     /// A statement that has a plan: a query, or one that changes rows.
@@ -27,7 +27,7 @@ impl<'a> Parser<'a> {
         let has_columns = self.at_char(b'(')
             && match self.next_keyword() {
                 Some(SELECT | WITH | TABLE) => false,
-                Some(VALUES) => self.peek(2).kind != Kind::Char(b'('),
+                Some(VALUES) => self.peek(2).kind != TokenKind::Char(b'('),
                 _ => !self.next_is_char(b'('),
             };
         let columns = if has_columns { self.parenthesized_list(Self::column_target)? } else { &[] };
@@ -69,15 +69,20 @@ impl<'a> Parser<'a> {
 
     fn update(&mut self, with: Option<&'a With<'a>>) -> Result<&'a Update<'a>> {
         self.advance();
-        let (table, assignments, from) = (self.target_table()?, self.assignments()?, self.sources_after(FROM)?);
-        let (filter, returning) = (self.row_filter()?, self.returning()?);
+        let table = self.target_table()?;
+        let assignments = self.assignments()?;
+        let from = self.sources_after(FROM)?;
+        let filter = self.row_filter()?;
+        let returning = self.returning()?;
         Ok(self.alloc(Update { with, table, assignments, from, filter, returning }))
     }
 
     fn delete(&mut self, with: Option<&'a With<'a>>) -> Result<&'a Delete<'a>> {
         self.expect_phrase(&[DELETE, FROM])?;
-        let (table, using) = (self.target_table()?, self.sources_after(USING)?);
-        let (filter, returning) = (self.row_filter()?, self.returning()?);
+        let table = self.target_table()?;
+        let using = self.sources_after(USING)?;
+        let filter = self.row_filter()?;
+        let returning = self.returning()?;
         Ok(self.alloc(Delete { with, table, using, filter, returning }))
     }
 
@@ -224,7 +229,7 @@ impl<'a> Parser<'a> {
         let filter = self.after(WHERE, Self::expr_ref)?;
         let options = options.into_bump_slice();
         if self.into.take().is_some() {
-            self.lack("COPY (SELECT INTO)");
+            self.note_unsupported("COPY (SELECT INTO)");
         }
         Ok(Statement::Copy(self.alloc(CopyStatement { subject, is_from, server_side, options, filter })))
     }

@@ -1,11 +1,22 @@
-//! Expressions: operators by precedence, and the operands between them.
+//! Expressions, by precedence climbing (a form of Pratt's "Top down operator precedence", 1973).
+//!
+//! `expr_above(floor)` reads an operand, and then takes operators for as long as they bind more tightly than `floor`. It reads
+//! each right side by recursion, with that operator's precedence as the floor. For `1 + 2 * 3 - 4`:
+//!
+//! ```text
+//! expr_above(Lowest)                  reads 1, and takes +
+//!     expr_above(Additive)            reads 2, and takes *
+//!         expr_above(Multiplicative)  reads 3, and leaves -, which is not above its floor
+//!                                     has 2 * 3, and leaves - too: equal precedence associates to the left
+//!                                     has 1 + (2 * 3), takes -, and gives (1 + (2 * 3)) - 4
+//! ```
 
 use base::Result;
 
 use super::{Parser, is_text_string, qualify, syntax_error};
 use crate::Keyword::*;
 use crate::ast::*;
-use crate::lexer::{Kind, Quoting, integer_value};
+use crate::lexer::{Quoting, TokenKind, integer_value};
 
 /// From the loosest binding to the tightest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +38,8 @@ enum Precedence {
     Cast,
 }
 
-/// Where a keyword could also start the next clause, as after `DEFAULT` or `BETWEEN`, the keyword operators are barred.
+/// Which operators an expression may use. Where a keyword could also start the next clause, as after `DEFAULT` or `BETWEEN`,
+/// the keyword operators are barred (PostgreSQL's `b_expr`).
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operators {
     All,
@@ -47,7 +59,7 @@ impl<'a> Parser<'a> {
         self.expr_above(Precedence::Lowest, Operators::Symbolic)
     }
 
-    /// Takes the operators that bind more tightly than `floor`.
+    /// Parses an expression whose outermost operators all bind more tightly than `floor`.
     fn expr_above(&mut self, floor: Precedence, allowed: Operators) -> Result<Expr<'a>> {
         self.nested(|p| {
             let mut left = p.prefixed(allowed)?;
@@ -60,7 +72,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The right side of an operator that does not associate: `a < b < c` is an error.
-    fn last_operand(&mut self, precedence: Precedence, allowed: Operators) -> Result<Expr<'a>> {
+    fn non_associative_operand(&mut self, precedence: Precedence, allowed: Operators) -> Result<Expr<'a>> {
         let operand = self.expr_above(precedence, allowed)?;
         self.require(self.infix_precedence(allowed) != Some(precedence))?;
         Ok(operand)
@@ -68,12 +80,12 @@ impl<'a> Parser<'a> {
 
     fn infix_precedence(&self, allowed: Operators) -> Option<Precedence> {
         let precedence = match self.token.kind {
-            Kind::Char(b'<' | b'>' | b'=') | Kind::Comparison => return Some(Precedence::Comparison),
-            Kind::Operator => return Some(Precedence::Other),
-            Kind::Char(b'+' | b'-') => return Some(Precedence::Additive),
-            Kind::Char(b'*' | b'/' | b'%') => return Some(Precedence::Multiplicative),
-            Kind::Char(b'^') => return Some(Precedence::Power),
-            Kind::Cast => return Some(Precedence::Cast),
+            TokenKind::Char(b'<' | b'>' | b'=') | TokenKind::Comparison => return Some(Precedence::Comparison),
+            TokenKind::Operator => return Some(Precedence::Other),
+            TokenKind::Char(b'+' | b'-') => return Some(Precedence::Additive),
+            TokenKind::Char(b'*' | b'/' | b'%') => return Some(Precedence::Multiplicative),
+            TokenKind::Char(b'^') => return Some(Precedence::Power),
+            TokenKind::Cast => return Some(Precedence::Cast),
             _ => match self.keyword? {
                 OPERATOR if self.next_is_char(b'(') => return Some(Precedence::Other),
                 IS if allowed == Operators::Symbolic => return Some(Precedence::Is),
@@ -96,8 +108,8 @@ impl<'a> Parser<'a> {
     fn prefixed(&mut self, allowed: Operators) -> Result<Expr<'a>> {
         let offset = self.offset();
         let precedence = match (self.token.kind, self.keyword) {
-            (Kind::Char(b'+' | b'-'), _) => Precedence::Sign,
-            (Kind::Operator, _) => Precedence::Other,
+            (TokenKind::Char(b'+' | b'-'), _) => Precedence::Sign,
+            (TokenKind::Operator, _) => Precedence::Other,
             (_, Some(OPERATOR)) if self.next_is_char(b'(') => Precedence::Other,
             (_, Some(NOT)) if allowed == Operators::All => {
                 self.advance();
@@ -146,9 +158,9 @@ impl<'a> Parser<'a> {
     fn operator_symbol(&mut self) -> Result<&'a str> {
         self.require(matches!(
             self.token.kind,
-            Kind::Operator
-                | Kind::Comparison
-                | Kind::Char(b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'<' | b'>' | b'=')
+            TokenKind::Operator
+                | TokenKind::Comparison
+                | TokenKind::Char(b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'<' | b'>' | b'=')
         ))?;
         let symbol = self.token_text();
         self.advance();
@@ -184,7 +196,7 @@ impl<'a> Parser<'a> {
             return self.quantified(name, left);
         }
         let right = match precedence {
-            Precedence::Comparison => self.last_operand(precedence, allowed)?,
+            Precedence::Comparison => self.non_associative_operand(precedence, allowed)?,
             _ => self.expr_above(precedence, allowed)?,
         };
         Ok(ExprKind::Operator { name, left: Some(left), right: self.alloc(right) })
@@ -233,7 +245,7 @@ impl<'a> Parser<'a> {
         self.advance();
         let negated = self.eat(NOT);
         if self.eat_phrase(&[DISTINCT, FROM])? {
-            let right = self.last_operand(Precedence::Is, allowed)?;
+            let right = self.non_associative_operand(Precedence::Is, allowed)?;
             return Ok(ExprKind::IsDistinct { left: value, right: self.alloc(right), negated });
         }
         self.require(allowed == Operators::All)?;
@@ -267,7 +279,7 @@ impl<'a> Parser<'a> {
             let symmetric = self.eat_one_of(&[(SYMMETRIC, true), (ASYMMETRIC, false)]).unwrap_or(false);
             let low = self.symbolic_expr()?;
             self.expect(AND)?;
-            let high = self.last_operand(Precedence::Pattern, Operators::All)?;
+            let high = self.non_associative_operand(Precedence::Pattern, Operators::All)?;
             return Ok(ExprKind::Between { value, low: self.alloc(low), high: self.alloc(high), symmetric, negated });
         }
         if self.eat(IN) {
@@ -289,8 +301,8 @@ impl<'a> Parser<'a> {
         if !is_similar && matches!(self.keyword, Some(ANY | SOME | ALL)) {
             return self.quantified(name, value);
         }
-        let mut pattern = self.last_operand(Precedence::Pattern, Operators::All)?;
-        let escape = self.after(ESCAPE, |p| p.last_operand(Precedence::Pattern, Operators::All))?;
+        let mut pattern = self.non_associative_operand(Precedence::Pattern, Operators::All)?;
+        let escape = self.after(ESCAPE, |p| p.non_associative_operand(Precedence::Pattern, Operators::All))?;
         if is_similar || escape.is_some() {
             let args: Vec<_> = [pattern].into_iter().chain(escape).collect();
             let function = if is_similar { "similar_to_escape" } else { "like_escape" };
@@ -299,13 +311,13 @@ impl<'a> Parser<'a> {
         Ok(ExprKind::Operator { name, left: Some(value), right: self.alloc(pattern) })
     }
 
-    /// What stands in parentheses. A query comes back as a subquery.
+    /// Parses what stands in parentheses: an expression, or a query, which is returned as a subquery.
     fn expr_or_query(&mut self) -> Result<Expr<'a>> {
         let offset = self.offset();
         let query = if self.at_query() {
             self.query()?
         } else {
-            // Only after `((SELECT 1)` does it show whether a query goes on, or an expression.
+            // After `((SELECT 1)`, only the next token tells whether a query continues or an expression does.
             match self.expr()? {
                 Expr { kind: ExprKind::Subquery(first), .. } if self.at_query_tail() => self.query_from(*first)?,
                 expr => return Ok(expr),
@@ -328,15 +340,15 @@ impl<'a> Parser<'a> {
     pub(super) fn primary(&mut self) -> Result<Expr<'a>> {
         let offset = self.offset();
         let kind = match self.token.kind {
-            Kind::Integer | Kind::Decimal => ExprKind::Literal(self.number()),
-            Kind::String(quoting) => self.string_literal(quoting)?,
-            Kind::Param => {
+            TokenKind::Integer | TokenKind::Decimal => ExprKind::Literal(self.number()),
+            TokenKind::String(quoting) => self.string_literal(quoting)?,
+            TokenKind::Param => {
                 let number = self.token_text()[1..].parse::<i32>();
                 let number = number.map_err(|_| self.error_here("parameter number too large"))?;
                 self.advance();
                 return self.indirection(Expr { kind: ExprKind::Param(number as u32), offset });
             }
-            Kind::Char(b'(') => {
+            TokenKind::Char(b'(') => {
                 return match *self.parenthesized(Self::exprs_or_query)? {
                     [Expr { kind: kind @ ExprKind::Subquery(_), .. }] => self.indirection(Expr { kind, offset }),
                     [single] => self.indirection(single),
@@ -353,7 +365,7 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self) -> Literal<'a> {
         let (token, digits) = (self.offset(), self.token_text());
-        let integer = if self.token.kind == Kind::Integer { integer_value(digits) } else { None };
+        let integer = if self.token.kind == TokenKind::Integer { integer_value(digits) } else { None };
         self.advance();
         match integer.and_then(|value| i64::try_from(value).ok()) {
             Some(value) => Literal::Integer { value, token },

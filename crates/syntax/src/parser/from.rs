@@ -5,7 +5,7 @@ use base::Result;
 use super::Parser;
 use crate::Keyword::{self, *};
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     pub(super) fn sources_after(&mut self, keyword: Keyword) -> Result<&'a [FromItem<'a>]> {
@@ -22,7 +22,7 @@ impl<'a> Parser<'a> {
             let implied = self.eat_one_of(&[(CROSS, JoinCondition::Cross), (NATURAL, JoinCondition::Natural)]);
             let kind = if implied == Some(JoinCondition::Cross) { JoinKind::Inner } else { self.join_kind() };
             self.expect(JOIN)?;
-            // A join that awaits its condition takes in the joins before it: `a JOIN b JOIN c ON x ON y`.
+            // The right side of a join that still needs its condition may itself be a join: `a JOIN b JOIN c ON x ON y`.
             let (right, condition) = match implied {
                 Some(condition) => (self.source()?, condition),
                 None => (self.joined_source()?, self.join_condition()?),
@@ -64,7 +64,8 @@ impl<'a> Parser<'a> {
         let table = TableRef { alias: None, ..self.relation()? };
         let alias = self.alias()?;
         let sample = self.after(TABLESAMPLE, |p| {
-            let (method, args) = (p.qualified_name()?, p.parenthesized_list(Self::expr)?);
+            let method = p.qualified_name()?;
+            let args = p.parenthesized_list(Self::expr)?;
             let seed = p.after(REPEATABLE, |p| p.parenthesized(Self::expr))?;
             Ok(p.alloc(TableSample { method, args, seed }))
         })?;
@@ -97,8 +98,8 @@ impl<'a> Parser<'a> {
         let mut lexer = self.lexer;
         loop {
             match lexer.next_token().kind {
-                Kind::Char(b'.') => lexer.next_token(),
-                other => return other == Kind::Char(b'('),
+                TokenKind::Char(b'.') => lexer.next_token(),
+                other => return other == TokenKind::Char(b'('),
             };
         }
     }
@@ -126,7 +127,7 @@ impl<'a> Parser<'a> {
         }
         if has_alias && self.at_char(b'(') {
             match (&mut alias, functions) {
-                (Some(alias), _) if matches!(self.peek(2).kind, Kind::Char(b',' | b')')) => {
+                (Some(alias), _) if matches!(self.peek(2).kind, TokenKind::Char(b',' | b')')) => {
                     alias.columns = self.optional_columns()?;
                 }
                 (_, &[TableFunction { call, definitions: [] }]) => {

@@ -10,7 +10,8 @@ impl<'a> Parser<'a> {
     pub(super) fn create_index(&mut self) -> Result<Command<'a>> {
         let unique = self.eat(UNIQUE);
         self.expect(INDEX)?;
-        let (concurrently, if_not_exists) = (self.eat(CONCURRENTLY), self.if_not_exists()?);
+        let concurrently = self.eat(CONCURRENTLY);
+        let if_not_exists = self.if_not_exists()?;
         let name = if self.at(ON) && !if_not_exists { None } else { Some(self.ident()?) };
         self.expect(ON)?;
         Ok(Command::CreateIndex(CreateIndex {
@@ -44,9 +45,9 @@ impl<'a> Parser<'a> {
         let collation = self.after(COLLATE, Self::qualified_name)?;
         let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
         if operator_class.is_some() && self.at_char(b'(') {
-            // It sizes a signature, which an inverted index does not need.
+            // `siglen` sizes a GiST signature, which an inverted index does not need, so it can be ignored.
             if self.parenthesized_list(Self::storage_option)?.iter().any(|option| option.name.name != "siglen") {
-                self.lack("an operator class with parameters");
+                self.note_unsupported("an operator class with parameters");
             }
         }
         Ok(IndexKey {
@@ -74,7 +75,8 @@ impl<'a> Parser<'a> {
         self.expect(STATISTICS)?;
         let if_not_exists = self.if_not_exists()?;
         let name = (!self.at(ON) && !self.at_char(b'(')).then(|| self.qualified_name()).transpose()?;
-        let (kinds, keys) = (self.optional_columns()?, self.expect(ON).and_then(|()| self.list(Self::index_key))?);
+        let kinds = self.optional_columns()?;
+        let keys = self.expect(ON).and_then(|()| self.list(Self::index_key))?;
         self.expect(FROM)?;
         Ok(Command::CreateStatistics(CreateStatistics {
             name,

@@ -42,9 +42,13 @@ impl<'a> Parser<'a> {
                     call.order_by = self.order_by()?;
                 }
                 let on_null = self.eat_one_of(&[(ABSENT, true), (NULL, false)]);
-                on_null.map_or(Ok(()), |_| self.expect_phrase(&[ON, NULL]))?;
-                let (absent_on_null, unique_keys) = (on_null.unwrap_or(!is_object), is_object && self.unique_keys());
-                let (entries, returning) = (entries.into_bump_slice(), self.json_returning()?);
+                if on_null.is_some() {
+                    self.expect_phrase(&[ON, NULL])?;
+                }
+                let absent_on_null = on_null.unwrap_or(!is_object);
+                let unique_keys = is_object && self.unique_keys();
+                let entries = entries.into_bump_slice();
+                let returning = self.json_returning()?;
                 Json::Construct { is_object, entries, absent_on_null, unique_keys, returning, aggregate: None }
             }
         };
@@ -58,7 +62,7 @@ impl<'a> Parser<'a> {
         Ok(ExprKind::Json(self.alloc(json)))
     }
 
-    /// The ordinary function of the same name.
+    /// Parses the rest of `json_object(text[] [, text[]])`, the ordinary function that shares the constructor's name.
     fn json_object_of_arrays(&mut self, first: Expr<'a>, offset: u32) -> Result<ExprKind<'a>> {
         let others = if self.eat_char(b',') { self.list(Self::expr)? } else { &[] };
         self.expect_char(b')')?;
@@ -148,7 +152,10 @@ impl<'a> Parser<'a> {
         if query.on_error.is_some() && function != JsonFunction::Exists && self.eat(EMPTY) {
             query.on_empty = std::mem::replace(&mut query.on_error, self.behavior()?);
         }
-        query.on_error.map_or(Ok(()), |_| self.expect(ERROR)).map(|()| query)
+        if query.on_error.is_some() {
+            self.expect(ERROR)?;
+        }
+        Ok(query)
     }
 
     fn wrapper(&mut self) -> Result<Option<JsonWrapper>> {
@@ -163,7 +170,7 @@ impl<'a> Parser<'a> {
         self.expect(WRAPPER).map(|()| Some(wrapper))
     }
 
-    /// Up to and including `ON`.
+    /// Parses the start of an ON EMPTY or ON ERROR clause, up to and including `ON`.
     fn behavior(&mut self) -> Result<Option<JsonBehavior<'a>>> {
         use JsonBehavior::{EmptyArray, EmptyObject, Error, Null, Truth};
         let words = [
@@ -195,9 +202,13 @@ impl<'a> Parser<'a> {
                 let message = "only string constants are supported in JSON_TABLE path specification";
                 return Err(error!(FEATURE_NOT_SUPPORTED, "{message}").at(path_offset));
             };
-            let (name, passing) = (p.after(AS, Self::ident)?, p.passing()?);
-            let (rows, on_error) = (JsonRows { path, name, columns: p.json_columns()? }, p.behavior()?);
-            on_error.map_or(Ok(()), |_| p.expect(ERROR))?;
+            let name = p.after(AS, Self::ident)?;
+            let passing = p.passing()?;
+            let rows = JsonRows { path, name, columns: p.json_columns()? };
+            let on_error = p.behavior()?;
+            if on_error.is_some() {
+                p.expect(ERROR)?;
+            }
             Ok(JsonTable { document, passing, rows, on_error, alias: None, offset })
         })?;
         let alias = self.alias()?;
@@ -213,7 +224,8 @@ impl<'a> Parser<'a> {
         if self.at(NESTED) && (self.next_keyword() == Some(PATH) || super::is_text_string(self.peek(1))) {
             self.advance();
             self.eat(PATH);
-            let (path, name) = (self.string()?, self.after(AS, Self::ident)?);
+            let path = self.string()?;
+            let name = self.after(AS, Self::ident)?;
             return Ok(JsonColumn::Nested(JsonRows { path, name, columns: self.json_columns()? }));
         }
         let name = self.ident()?;
@@ -223,7 +235,8 @@ impl<'a> Parser<'a> {
         let output = self.json_output()?;
         let is_plain = output.format == JsonFormat::Unspecified;
         let function = if is_plain && self.eat(EXISTS) { JsonFunction::Exists } else { JsonFunction::Query };
-        let (path, mut query) = (self.after(PATH, Self::string)?, self.json_clauses(function, Some(output))?);
+        let path = self.after(PATH, Self::string)?;
+        let mut query = self.json_clauses(function, Some(output))?;
         if function == JsonFunction::Query && is_plain && query.wrapper.is_none() && query.omits_quotes.is_none() {
             query.function = JsonFunction::Value;
         }

@@ -11,12 +11,12 @@ impl<'a> Parser<'a> {
         let options = self.options_or_flags(&[])?;
         let kinds = [(INDEX, ObjectKind::Index), (TABLE, ObjectKind::Table), (SCHEMA, ObjectKind::Schema)];
         let Some(kind) = self.eat_one_of(&kinds).or_else(|| self.eat(DATABASE).then_some(ObjectKind::Database)) else {
-            return self.lacking_command("reindex_system", "REINDEX SYSTEM");
+            return self.skip_unsupported_command("reindex_system", "REINDEX SYSTEM");
         };
         let is_concurrent = |option: &NamedOption| option.name.name == "concurrently" && option.boolean() == Ok(true);
         let concurrently = self.eat(CONCURRENTLY) || options.iter().any(is_concurrent);
         if options.iter().any(|option| !matches!(option.name.name, "verbose" | "concurrently")) {
-            self.lack("REINDEX with this option");
+            self.note_unsupported("REINDEX with this option");
         }
         let is_unnamed = kind == ObjectKind::Database && self.at_statement_end();
         let object =

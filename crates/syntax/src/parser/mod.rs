@@ -1,6 +1,8 @@
-//! Recursive descent, with precedence climbing for operators. It looks a few tokens ahead, and a query never backs up.
+//! A recursive-descent parser, with precedence climbing for operators (see [`expr`]). It looks a few tokens ahead, and never
+//! backtracks within a query.
 //!
-//! This file holds the token cursor and names. Each submodule adds the methods for one part of the grammar.
+//! This file holds the token cursor and the parsing of names. Each submodule adds the methods for one part of the grammar.
+//! By convention, `at_*` tests the current token, `eat*` consumes it if it matches, and `expect*` fails if it does not.
 
 mod access;
 mod alter_table;
@@ -35,7 +37,7 @@ use base::{Error, Result, Severity, error};
 use bumpalo::collections::Vec as ArenaVec;
 
 use crate::ast::{Ident, Parsed, QualifiedName, RelationHead, Target};
-use crate::lexer::{Kind, Lexer, Token};
+use crate::lexer::{Lexer, Token, TokenKind};
 use crate::{Arena, Category, Keyword, MAX_DEPTH, MAX_NAME_BYTES, Script};
 
 const MAX_TEXT_BYTES: usize = 1 << 30;
@@ -45,20 +47,20 @@ pub struct Parser<'a> {
     text: &'a str,
     lexer: Lexer<'a>,
     token: Token,
-    /// Set if `token` is one.
+    /// The keyword that `token` is, if any.
     keyword: Option<Keyword>,
     previous_end: u32,
     depth: u32,
     notices: Vec<Error>,
-    /// The first thing in this statement that we do not run.
-    lacking: Option<&'a str>,
+    /// The first feature in this statement that is valid in PostgreSQL, but that we do not support.
+    unsupported_feature: Option<&'a str>,
     /// The table of a `SELECT INTO`, and the select list that it follows.
     into: Option<(RelationHead<'a>, &'a [Target<'a>])>,
 }
 
-/// Where the cursor is.
+/// A saved position of the token cursor, to return to.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Bookmark<'a> {
     lexer: Lexer<'a>,
     token: Token,
     previous_end: u32,
@@ -73,9 +75,18 @@ impl<'a> Parser<'a> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(error!(PROGRAM_LIMIT_EXCEEDED, "statement is longer than {MAX_TEXT_BYTES} bytes"));
         }
-        let (lexer, token) = (Lexer::new(text), Token { kind: Kind::End, start: 0, end: 0 });
-        let (keyword, previous_end, depth, notices, lacking, into) = Default::default();
-        let mut parser = Parser { arena, text, lexer, token, keyword, previous_end, depth, notices, lacking, into };
+        let mut parser = Parser {
+            arena,
+            text,
+            lexer: Lexer::new(text),
+            token: Token { kind: TokenKind::End, start: 0, end: 0 },
+            keyword: None,
+            previous_end: 0,
+            depth: 0,
+            notices: Vec::new(),
+            unsupported_feature: None,
+            into: None,
+        };
         parser.advance();
         Ok(parser)
     }
@@ -84,7 +95,7 @@ impl<'a> Parser<'a> {
         let mut statements = self.vec();
         loop {
             while self.eat_char(b';') {}
-            if self.token.kind == Kind::End {
+            if self.token.kind == TokenKind::End {
                 return Ok(Script { statements: statements.into_bump_slice(), notices: self.notices });
             }
             statements.push(self.located(Self::statement)?);
@@ -94,7 +105,7 @@ impl<'a> Parser<'a> {
 
     pub fn whole<T>(mut self, parse: fn(&mut Self) -> Result<T>) -> Result<T> {
         let parsed = parse(&mut self)?;
-        self.require(self.token.kind == Kind::End)?;
+        self.require(self.token.kind == TokenKind::End)?;
         Ok(parsed)
     }
 
@@ -111,17 +122,19 @@ impl<'a> Parser<'a> {
         self.keyword = self.keyword_of(self.token);
     }
 
-    fn place(&self) -> Place<'a> {
-        Place { lexer: self.lexer, token: self.token, previous_end: self.previous_end }
+    fn bookmark(&self) -> Bookmark<'a> {
+        Bookmark { lexer: self.lexer, token: self.token, previous_end: self.previous_end }
     }
 
-    fn return_to(&mut self, Place { lexer, token, previous_end }: Place<'a>) {
-        (self.lexer, self.token, self.previous_end, self.keyword) =
-            (lexer, token, previous_end, self.keyword_of(token));
+    fn return_to(&mut self, Bookmark { lexer, token, previous_end }: Bookmark<'a>) {
+        self.lexer = lexer;
+        self.token = token;
+        self.previous_end = previous_end;
+        self.keyword = self.keyword_of(token);
     }
 
     fn keyword_of(&self, token: Token) -> Option<Keyword> {
-        if token.kind == Kind::Word { Keyword::find(token.text(self.text)) } else { None }
+        if token.kind == TokenKind::Word { Keyword::find(token.text(self.text)) } else { None }
     }
 
     /// The token that comes `distance` after the current one.
@@ -135,7 +148,7 @@ impl<'a> Parser<'a> {
     }
 
     fn next_is_char(&self, byte: u8) -> bool {
-        self.peek(1).kind == Kind::Char(byte)
+        self.peek(1).kind == TokenKind::Char(byte)
     }
 
     fn offset(&self) -> u32 {
@@ -155,7 +168,7 @@ impl<'a> Parser<'a> {
     }
 
     fn at_char(&self, byte: u8) -> bool {
-        self.token.kind == Kind::Char(byte)
+        self.token.kind == TokenKind::Char(byte)
     }
 
     fn at_string(&self) -> bool {
@@ -163,7 +176,7 @@ impl<'a> Parser<'a> {
     }
 
     fn at_statement_end(&self) -> bool {
-        matches!(self.token.kind, Kind::End | Kind::Char(b';'))
+        matches!(self.token.kind, TokenKind::End | TokenKind::Char(b';'))
     }
 
     fn advance_if(&mut self, wanted: bool) -> bool {
@@ -224,13 +237,17 @@ impl<'a> Parser<'a> {
 
     #[cold]
     fn unexpected(&self) -> Error {
-        self.error_here(if let Kind::Invalid(flaw) = self.token.kind { flaw.message() } else { "syntax error" })
+        self.error_here(if let TokenKind::Invalid(problem) = self.token.kind {
+            problem.message()
+        } else {
+            "syntax error"
+        })
     }
 
     #[cold]
     fn error_here(&self, problem: &str) -> Error {
         let message = match self.token.kind {
-            Kind::End => format!("{problem} at end of input"),
+            TokenKind::End => format!("{problem} at end of input"),
             _ => format!("{problem} at or near \"{}\"", self.token_text()),
         };
         syntax_error(message, self.offset())
@@ -275,7 +292,7 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    /// One or more, with commas between.
+    /// Parses a list of one or more items, with commas between.
     fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<&'a [T]> {
         let mut items = self.vec();
         loop {
@@ -309,14 +326,14 @@ impl<'a> Parser<'a> {
     // Names.
 
     fn at_label(&self) -> bool {
-        matches!(self.token.kind, Kind::Word | Kind::QuotedName | Kind::UnicodeName)
+        matches!(self.token.kind, TokenKind::Word | TokenKind::QuotedName | TokenKind::UnicodeName)
     }
 
     fn at_name_allowing(&self, category: Category) -> bool {
         self.at_label() && self.keyword.is_none_or(|k| k.category() == Category::Unreserved || k.category() == category)
     }
 
-    /// At something that can name a column or a table.
+    /// Whether the current token can name a column or a table (PostgreSQL's `ColId`).
     fn at_ident(&self) -> bool {
         self.at_name_allowing(Category::ColumnName)
     }
@@ -329,11 +346,11 @@ impl<'a> Parser<'a> {
         self.at_ident() || self.at_function_name()
     }
 
-    /// A name, for which any keyword will do.
+    /// Parses a name where even a reserved keyword is allowed, as after a dot or AS (PostgreSQL's `ColLabel`).
     fn label(&mut self) -> Result<Ident<'a>> {
         self.require(self.at_label())?;
         let (offset, written) = (self.offset(), self.token_text());
-        let name = if self.token.kind != Kind::Word {
+        let name = if self.token.kind != TokenKind::Word {
             self.quoted()?
         } else if written.bytes().any(|byte| byte.is_ascii_uppercase()) {
             self.advance();
@@ -401,7 +418,7 @@ impl<'a> Parser<'a> {
 
     /// An unsigned integer of 32 bits.
     fn small_integer(&mut self) -> Result<i32> {
-        self.require(self.token.kind == Kind::Integer)?;
+        self.require(self.token.kind == TokenKind::Integer)?;
         let value = crate::lexer::integer_value(self.token_text()).and_then(|value| i32::try_from(value).ok());
         let value = value.ok_or_else(|| self.unexpected())?;
         self.advance();
@@ -411,7 +428,7 @@ impl<'a> Parser<'a> {
 
 fn is_text_string(token: Token) -> bool {
     use crate::lexer::Quoting::*;
-    matches!(token.kind, Kind::String(Plain | Escape | Unicode | Dollar))
+    matches!(token.kind, TokenKind::String(Plain | Escape | Unicode | Dollar))
 }
 
 fn qualify<'a>(parts: &[&'a str], offset: u32) -> Result<QualifiedName<'a>> {

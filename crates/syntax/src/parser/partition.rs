@@ -1,4 +1,4 @@
-//! The clauses of CREATE and ALTER TABLE that tie tables into families.
+//! The clauses of CREATE and ALTER TABLE for partitioning and inheritance.
 
 use base::{Result, error};
 
@@ -9,7 +9,8 @@ use crate::ast::{AlterAction, Detaching, PartitionBound, PartitionKey, TableElem
 impl<'a> Parser<'a> {
     pub(super) fn partition_key(&mut self) -> Result<PartitionKey<'a>> {
         self.expect(BY)?;
-        let (strategy, keys) = (self.ident()?, self.parenthesized_list(Self::index_key)?);
+        let strategy = self.ident()?;
+        let keys = self.parenthesized_list(Self::index_key)?;
         if keys.iter().any(|key| key.descending || key.nulls_first.is_some()) {
             return Err(syntax_error("a partition key has no order", strategy.offset));
         }
@@ -54,13 +55,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub(super) fn family_action(&mut self) -> Result<Option<AlterAction<'a>>> {
+    pub(super) fn hierarchy_action(&mut self) -> Result<Option<AlterAction<'a>>> {
         Ok(Some(if self.eat_phrase(&[ATTACH, PARTITION])? {
             let name = self.qualified_name()?;
             AlterAction::Attach(name, (!self.at_statement_end()).then(|| self.partition_bound()).transpose()?)
         } else if self.eat_phrase(&[DETACH, PARTITION])? {
-            let (name, ways) =
-                (self.qualified_name()?, [(CONCURRENTLY, Detaching::Concurrently), (FINALIZE, Detaching::Finalize)]);
+            let name = self.qualified_name()?;
+            let ways = [(CONCURRENTLY, Detaching::Concurrently), (FINALIZE, Detaching::Finalize)];
             AlterAction::Detach(name, self.eat_one_of(&ways).unwrap_or(Detaching::AtOnce))
         } else if self.eat(INHERIT) {
             AlterAction::Inherit(self.qualified_name()?)

@@ -40,7 +40,10 @@ impl<'a> Parser<'a> {
 
     pub(super) fn drop_policy(&mut self) -> Result<Command<'a>> {
         self.expect(POLICY)?;
-        let (if_exists, (name, table), _) = (self.if_exists(), self.name_on_table()?, self.cascade());
+        let if_exists = self.if_exists();
+        let (name, table) = self.name_on_table()?;
+        // Nothing depends on a policy.
+        self.cascade();
         Ok(Command::Policy(PolicyCommand { name, table, action: PolicyAction::Drop { if_exists } }))
     }
 

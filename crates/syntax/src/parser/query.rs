@@ -6,7 +6,7 @@ use super::call::integer_expr;
 use super::{Parser, syntax_error};
 use crate::Keyword::*;
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 fn repeated(clause: &str, offset: u32) -> base::Error {
     syntax_error(format!("multiple {clause} clauses not allowed"), offset)
@@ -65,7 +65,8 @@ impl<'a> Parser<'a> {
 
     fn intersections(&mut self, mut left: Query<'a>) -> Result<Query<'a>> {
         while self.eat(INTERSECT) {
-            let (operator, (all, right)) = (SetOperator::Intersect, self.set_operand()?);
+            let operator = SetOperator::Intersect;
+            let (all, right) = self.set_operand()?;
             left =
                 Query::of(QueryBody::SetOperation { operator, all, left: self.alloc(left), right: self.alloc(right) });
         }
@@ -213,7 +214,7 @@ impl<'a> Parser<'a> {
         self.expect_one_of(&[(FIRST, ()), (NEXT, ())])?;
         let count = match self.token.kind {
             _ if matches!(self.keyword, Some(ROW | ROWS)) => integer_expr(1, offset),
-            Kind::Char(b'+' | b'-') => self.symbolic_expr()?,
+            TokenKind::Char(b'+' | b'-') => self.symbolic_expr()?,
             _ => self.primary()?,
         };
         self.expect_one_of(&[(ROW, ()), (ROWS, ())])?;
@@ -258,13 +259,14 @@ impl<'a> Parser<'a> {
         let offset = self.offset();
         self.after(WITH, |p| {
             let recursive = p.eat(RECURSIVE);
-            let tables = p.list(|p| p.nested(Self::common_table))?;
+            let tables = p.list(|p| p.nested(Self::cte))?;
             Ok(p.alloc(With { recursive, tables, offset }))
         })
     }
 
-    fn common_table(&mut self) -> Result<CommonTable<'a>> {
-        let (name, columns) = (self.ident()?, self.optional_columns()?);
+    fn cte(&mut self) -> Result<CommonTable<'a>> {
+        let name = self.ident()?;
+        let columns = self.optional_columns()?;
         self.expect(AS)?;
         let materialized =
             if self.eat_phrase(&[NOT, MATERIALIZED])? { Some(false) } else { self.eat(MATERIALIZED).then_some(true) };

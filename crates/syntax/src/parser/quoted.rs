@@ -4,28 +4,28 @@ use base::{Error, Result, error};
 
 use super::{Parser, syntax_error};
 use crate::Keyword;
-use crate::lexer::{Kind, Quoting, continuation, is_space};
+use crate::lexer::{Quoting, TokenKind, continuation, is_space};
 
 impl<'a> Parser<'a> {
     /// Takes the current token, which is a string or a quoted name, and returns its value.
     pub(super) fn quoted(&mut self) -> Result<&'a str> {
         let (token, written) = (self.token, self.token_text());
-        if token.kind == Kind::String(Quoting::Dollar) {
+        if token.kind == TokenKind::String(Quoting::Dollar) {
             let delimiter = written[1..].find('$').map_or(0, |end| end + 2);
             self.advance();
             return Ok(&written[delimiter..written.len() - delimiter]);
         }
-        let quote = if matches!(token.kind, Kind::String(_)) { '\'' } else { '"' };
+        let quote = if matches!(token.kind, TokenKind::String(_)) { '\'' } else { '"' };
         let opening = written.find(quote).map_or(0, |at| at + 1);
         let body = &written[opening..written.len() - 1];
         let body_offset = token.start + opening as u32;
-        let backslashes = token.kind == Kind::String(Quoting::Escape) && body.contains('\\');
+        let backslashes = token.kind == TokenKind::String(Quoting::Escape) && body.contains('\\');
         let mut value = body;
         if backslashes || body.contains(quote) {
             value = self.arena.alloc_str(&unescape(body, quote as u8, backslashes, body_offset)?);
         }
         self.advance();
-        if matches!(token.kind, Kind::UnicodeName | Kind::String(Quoting::Unicode)) {
+        if matches!(token.kind, TokenKind::UnicodeName | TokenKind::String(Quoting::Unicode)) {
             let escape = self.after(Keyword::UESCAPE, Self::escape_character)?.unwrap_or(b'\\');
             value = self.arena.alloc_str(&unescape_unicode(value, escape, body_offset)?);
         }
@@ -33,7 +33,7 @@ impl<'a> Parser<'a> {
     }
 
     fn escape_character(&mut self) -> Result<u8> {
-        if !matches!(self.token.kind, Kind::String(Quoting::Plain | Quoting::Escape | Quoting::Dollar)) {
+        if !matches!(self.token.kind, TokenKind::String(Quoting::Plain | Quoting::Escape | Quoting::Dollar)) {
             return Err(self.error_here("UESCAPE must be followed by a simple string literal"));
         }
         let invalid = self.error_here("invalid Unicode escape character");

@@ -5,7 +5,7 @@ use base::Result;
 use super::Parser;
 use crate::Keyword::*;
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     pub(super) fn function_name(&mut self) -> Result<QualifiedName<'a>> {
@@ -33,7 +33,7 @@ impl<'a> Parser<'a> {
             let direct = if p.eat_char(b'*') || p.at(ORDER) { &[][..] } else { p.list(Self::parameter)? };
             if p.eat_phrase(&[ORDER, BY])? {
                 p.list(Self::parameter)?;
-                p.lack("a user-defined ordered-set aggregate");
+                p.note_unsupported("a user-defined ordered-set aggregate");
             }
             Ok(direct)
         })
@@ -49,8 +49,9 @@ impl<'a> Parser<'a> {
 
     fn parameter(&mut self) -> Result<Parameter<'a>> {
         let mode = self.parameter_mode();
-        let type_follows = matches!(self.peek(1).kind, Kind::Word | Kind::QuotedName | Kind::UnicodeName)
-            && !matches!(self.next_keyword(), Some(DEFAULT | ARRAY | ORDER | PRECISION));
+        let type_follows =
+            matches!(self.peek(1).kind, TokenKind::Word | TokenKind::QuotedName | TokenKind::UnicodeName)
+                && !matches!(self.next_keyword(), Some(DEFAULT | ARRAY | ORDER | PRECISION));
         let name = if self.at_function_name() && type_follows { Some(self.label()?.name) } else { None };
         let mode = mode.or_else(|| self.parameter_mode()).unwrap_or(ParameterMode::In);
         let ty = self.declared_type()?;
@@ -69,7 +70,8 @@ impl<'a> Parser<'a> {
     pub(super) fn create_routine(&mut self, replace: bool) -> Result<Command<'a>> {
         let is_procedure = self.expect_one_of(&[(FUNCTION, false), (PROCEDURE, true)])?;
 
-        let (name, mut parameters) = (self.function_name()?, self.parameters()?);
+        let name = self.function_name()?;
+        let mut parameters = self.parameters()?;
         let (mut result, mut returns_set) = (None, false);
         if !is_procedure && self.eat_pair(RETURNS, TABLE) {
             let columns = self.parenthesized_list(|p| {
@@ -81,14 +83,15 @@ impl<'a> Parser<'a> {
         } else if !is_procedure && self.next_keyword() != Some(NULL) && self.eat(RETURNS) {
             (returns_set, result) = (self.eat(SETOF), Some(self.declared_type()?));
         }
-        let (options, body) = (self.routine_options()?, self.routine_body()?);
+        let options = self.routine_options()?;
+        let body = self.routine_body()?;
         let create = CreateRoutine { name, replace, is_procedure, parameters, result, returns_set, options, body };
         Ok(Command::CreateRoutine(create))
     }
 
     pub(super) fn alter_routine(&mut self, object: ObjectName<'a>) -> Result<Command<'a>> {
         if matches!(self.keyword, Some(DEPENDS | NO)) {
-            return self.lacking_command("depends", "an extension");
+            return self.skip_unsupported_command("depends", "an extension");
         }
         let options = self.routine_options()?;
         self.require(!options.is_empty())?;
@@ -113,7 +116,7 @@ impl<'a> Parser<'a> {
             let option = match word {
                 Some(SET | RESET) => Is::Setting(self.setting_change()?.expect("it starts here")),
                 Some(SUPPORT | TRANSFORM) => {
-                    self.lacking_rule("routine_extra", "this option of a routine", Is::Window)?
+                    self.skip_unsupported("routine_extra", "this option of a routine", Is::Window)?
                 }
                 _ if self.eat(AS) => Is::Source(self.list(Self::string)?),
                 _ if self.eat(LANGUAGE) => Is::Language(self.set_value()?.as_str()),
@@ -155,7 +158,7 @@ impl<'a> Parser<'a> {
     /// `RETURN x` arrives as `SELECT x`.
     pub(crate) fn routine_statement(&mut self) -> Result<Statement<'a>> {
         let expr = match self.peek(0).kind {
-            Kind::Param => self.assignment_to_part()?,
+            TokenKind::Param => self.assignment_to_part()?,
             _ if self.eat(RETURN) => self.expr()?,
             _ => return self.statement(),
         };
@@ -163,9 +166,11 @@ impl<'a> Parser<'a> {
     }
 
     fn assignment_to_part(&mut self) -> Result<Expr<'a>> {
-        let (offset, number) = (self.offset(), self.token_text()[1..].parse().map_err(|_| self.unexpected())?);
+        let offset = self.offset();
+        let number = self.token_text()[1..].parse().map_err(|_| self.unexpected())?;
         self.advance();
-        let (whole, path) = (self.alloc(Expr { kind: ExprKind::Param(number), offset }), self.path()?);
+        let whole = self.alloc(Expr { kind: ExprKind::Param(number), offset });
+        let path = self.path()?;
         let is_assignment = self.advance_if(matches!(self.token_text(), ":=" | "="));
         self.require(is_assignment)?;
         Ok(Expr { kind: ExprKind::WithPart { whole, path, part: self.expr_ref()? }, offset })
@@ -204,7 +209,8 @@ impl<'a> Parser<'a> {
     pub(super) fn create_aggregate(&mut self, replace: bool) -> Result<Command<'a>> {
         self.expect(AGGREGATE)?;
         let name = self.function_name()?;
-        let parameters = if self.peek(2).kind == Kind::Char(b'=') { None } else { Some(self.aggregate_parameters()?) };
+        let parameters =
+            if self.peek(2).kind == TokenKind::Char(b'=') { None } else { Some(self.aggregate_parameters()?) };
         Ok(Command::CreateAggregate(CreateAggregate { name, replace, parameters, attributes: self.attributes()? }))
     }
 
@@ -215,9 +221,9 @@ impl<'a> Parser<'a> {
             if !p.eat_char(b'=') {
                 return Ok((name, Attribute::Absent));
             }
-            let value = if p.at_string() || (p.at_number() && !matches!(p.peek(1).kind, Kind::Char(b',' | b')'))) {
+            let value = if p.at_string() || (p.at_number() && !matches!(p.peek(1).kind, TokenKind::Char(b',' | b')'))) {
                 Attribute::Text(p.set_value()?.as_str())
-            } else if matches!(p.token.kind, Kind::Integer | Kind::Decimal) {
+            } else if matches!(p.token.kind, TokenKind::Integer | TokenKind::Decimal) {
                 Attribute::Text(p.signed_number()?)
             } else if !p.at_label() || p.at(OPERATOR) {
                 let offset = p.offset();

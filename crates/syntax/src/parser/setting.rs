@@ -5,12 +5,12 @@ use base::Result;
 use super::Parser;
 use crate::Keyword::*;
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     /// Whether the current word is a setting's name, and not the start of one of SET's special forms.
     fn at_setting_name(&self) -> bool {
-        matches!(self.peek(1).kind, Kind::Char(b'=' | b'.')) || self.next_keyword() == Some(TO)
+        matches!(self.peek(1).kind, TokenKind::Char(b'=' | b'.')) || self.next_keyword() == Some(TO)
     }
 
     pub(super) fn set(&mut self) -> Result<Set<'a>> {
@@ -82,7 +82,7 @@ impl<'a> Parser<'a> {
             return Ok(SetValue::Text(self.label()?.name));
         }
         let sign = if !self.eat_char(b'+') && self.eat_char(b'-') { "-" } else { "" };
-        self.require(matches!(self.token.kind, Kind::Integer | Kind::Decimal))?;
+        self.require(matches!(self.token.kind, TokenKind::Integer | TokenKind::Decimal))?;
         let digits = self.token_text();
         let number = match crate::lexer::integer_value(digits) {
             Some(value) => format!("{sign}{value}"),

@@ -5,7 +5,7 @@ use base::Result;
 use super::Parser;
 use crate::Keyword::{self, *};
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 impl<'a> Parser<'a> {
     pub(super) fn statement(&mut self) -> Result<Statement<'a>> {
@@ -13,7 +13,7 @@ impl<'a> Parser<'a> {
         if let Some((head, _)) = self.into.take() {
             return Err(super::table::misplaced_into(&head));
         }
-        Ok(self.lacking.take().map_or(statement, Statement::Unsupported))
+        Ok(self.unsupported_feature.take().map_or(statement, Statement::Unsupported))
     }
 
     fn statement_of_any_kind(&mut self) -> Result<Statement<'a>> {
@@ -73,8 +73,8 @@ impl<'a> Parser<'a> {
         let name = self.option_name()?;
         let kind = self.token.kind;
         let value = match kind {
-            Kind::Char(b',' | b')') => OptionValue::Absent,
-            Kind::Char(b'(') => OptionValue::List(self.parenthesized_list(|p| {
+            TokenKind::Char(b',' | b')') => OptionValue::Absent,
+            TokenKind::Char(b'(') => OptionValue::List(self.parenthesized_list(|p| {
                 let offset = p.offset();
                 Ok(Ident { name: p.set_value()?.as_str(), offset })
             })?),

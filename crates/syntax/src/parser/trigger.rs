@@ -2,7 +2,7 @@
 
 use base::Result;
 
-use super::constraint::Admits;
+use super::constraint::AllowedAttributes;
 use super::{Parser, syntax_error};
 use crate::Keyword::*;
 use crate::ast::*;
@@ -19,14 +19,19 @@ impl<'a> Parser<'a> {
         };
         let (events, columns) = self.trigger_events()?;
         self.expect(ON)?;
-        let (table, mut from_table, mut constraint, mut transitions) = (self.qualified_name()?, None, None, self.vec());
+        let table = self.qualified_name()?;
+        let mut from_table = None;
+        let mut constraint = None;
+        let mut transitions = self.vec();
         if is_constraint {
             from_table = self.after(FROM, Self::qualified_name)?;
-            let (offset, attributes) = (self.offset(), self.constraint_attributes(true)?);
-            Admits { deferral: true, ..Admits::default() }.require("TRIGGER", attributes, offset)?;
+            let offset = self.offset();
+            let attributes = self.constraint_attributes(true)?;
+            AllowedAttributes { deferral: true, ..AllowedAttributes::default() }
+                .require("TRIGGER", attributes, offset)?;
             constraint = Some(attributes);
             if replace {
-                self.lack("CREATE OR REPLACE CONSTRAINT TRIGGER");
+                self.note_unsupported("CREATE OR REPLACE CONSTRAINT TRIGGER");
             }
         } else if self.eat(REFERENCING) {
             while transitions.is_empty() || self.at(OLD) || self.at(NEW) {
@@ -66,7 +71,8 @@ impl<'a> Parser<'a> {
             [(INSERT, Event::Insert), (DELETE, Event::Delete), (UPDATE, Event::Update), (TRUNCATE, Event::Truncate)];
         let (mut events, mut columns) = (self.vec(), &[][..]);
         while events.is_empty() || self.eat(OR) {
-            let (offset, event) = (self.offset(), self.expect_one_of(&choices)?);
+            let offset = self.offset();
+            let event = self.expect_one_of(&choices)?;
             if events.contains(&event) {
                 return Err(syntax_error("duplicate trigger events specified", offset));
             } else if event == Event::Update && self.eat(OF) {
@@ -80,7 +86,7 @@ impl<'a> Parser<'a> {
     fn transition(&mut self) -> Result<(&'a str, bool)> {
         let is_new = self.expect_one_of(&[(OLD, false), (NEW, true)])?;
         if self.expect_one_of(&[(TABLE, false), (ROW, true)])? {
-            self.lack("ROW variable naming in the REFERENCING clause");
+            self.note_unsupported("ROW variable naming in the REFERENCING clause");
         }
         self.eat(AS);
         Ok((self.name()?, is_new))
@@ -104,14 +110,15 @@ impl<'a> Parser<'a> {
         self.expect(TRIGGER)?;
         let (name, table) = self.name_on_table()?;
         if !self.eat_phrase(&[RENAME, TO])? {
-            return self.lacking_command("depends", "DEPENDS ON EXTENSION");
+            return self.skip_unsupported_command("depends", "DEPENDS ON EXTENSION");
         }
         Ok(Command::Trigger(TriggerCommand { name, table, action: TriggerAction::Rename(self.name()?) }))
     }
 
     pub(super) fn drop_trigger(&mut self) -> Result<Command<'a>> {
         self.expect(TRIGGER)?;
-        let (if_exists, (name, table)) = (self.if_exists(), self.name_on_table()?);
+        let if_exists = self.if_exists();
+        let (name, table) = self.name_on_table()?;
         // Nothing depends on a trigger.
         self.cascade();
         Ok(Command::Trigger(TriggerCommand { name, table, action: TriggerAction::Drop { if_exists } }))
@@ -119,18 +126,23 @@ impl<'a> Parser<'a> {
 
     /// The ENABLE or DISABLE TRIGGER of ALTER TABLE, if that is what follows.
     pub(super) fn trigger_firing(&mut self) -> Result<Option<AlterAction<'a>>> {
-        let start = self.place();
+        let start = self.bookmark();
         let firing = match self.eat_one_of(&[(ENABLE, Firing::Origin), (DISABLE, Firing::Never)]) {
             Some(Firing::Origin) => {
                 self.eat_one_of(&[(ALWAYS, Firing::Always), (REPLICA, Firing::Replica)]).or(Some(Firing::Origin))
             }
             other => other,
         };
-        let Some(firing) = firing.filter(|_| self.eat(TRIGGER)) else {
-            self.return_to(start);
-            return Ok(None);
-        };
-        let all = self.eat_one_of(&[(ALL, Triggers::All), (USER, Triggers::User)]);
-        Ok(Some(AlterAction::SetFiring(all.map_or_else(|| self.name().map(Triggers::Named), Ok)?, firing)))
+        if let Some(firing) = firing
+            && self.eat(TRIGGER)
+        {
+            let triggers = match self.eat_one_of(&[(ALL, Triggers::All), (USER, Triggers::User)]) {
+                Some(group) => group,
+                None => Triggers::Named(self.name()?),
+            };
+            return Ok(Some(AlterAction::SetFiring(triggers, firing)));
+        }
+        self.return_to(start);
+        Ok(None)
     }
 }

@@ -6,7 +6,7 @@ use super::call::integer_expr;
 use super::{Parser, is_text_string};
 use crate::Keyword::{self, *};
 use crate::ast::*;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 /// An interval's fields from the largest, each with its bit in the first type modifier.
 const INTERVAL_FIELDS: [(Keyword, i32); 6] =
@@ -52,13 +52,14 @@ impl<'a> Parser<'a> {
         let goes_on = match self.keyword_of(next) {
             Some(WITH | WITHOUT) => self.keyword_of(self.peek(2)) == Some(TIME),
             Some(PRECISION | VARYING | CHARACTER | CHAR) => true,
-            _ => is_text_string(next) || next.kind == Kind::Char(b'('),
+            _ => is_text_string(next) || next.kind == TokenKind::Char(b'('),
         };
         let is_interval = self.at(INTERVAL);
         let Some(mut type_name) = (if goes_on { self.standard_type(Usage::Literal)? } else { None }) else {
             return Ok(None);
         };
-        let (offset, value) = (self.offset(), self.string()?);
+        let offset = self.offset();
+        let value = self.string()?;
         if is_interval && type_name.modifiers.is_empty() {
             type_name.modifiers = self.interval_fields()?;
         }
@@ -127,7 +128,7 @@ impl<'a> Parser<'a> {
             _ => return Ok(None),
         };
         self.advance();
-        Ok(Some(varying.filter(|_| self.eat(VARYING)).unwrap_or(fixed)))
+        Ok(if varying.is_some() && self.eat(VARYING) { varying } else { Some(fixed) })
     }
 
     fn float_type(&mut self) -> Result<&'static str> {

@@ -1,14 +1,18 @@
-//! Checks the syntax of what we do not run, against the rules in `unsupported.grammar`. It builds no tree.
+//! Checks the syntax of statements that we do not support, so that a valid one gets 0A000 and an invalid one a syntax error.
+//!
+//! It interprets the rules in `unsupported.grammar`, and builds no tree. Each pattern maps a set of start positions to the
+//! set
+//! of positions where it can end, so an ambiguous rule needs no backtracking.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use base::{Error, Result, SqlState};
 
-use super::{Parser, Place};
+use super::{Bookmark, Parser};
 use crate::Keyword::{self, *};
 use crate::ast::{Command, Statement};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 enum Pattern {
     Keyword(Keyword),
@@ -18,7 +22,10 @@ enum Pattern {
     /// Alternatives, each a sequence.
     Choice(Vec<Vec<Pattern>>),
     /// One or more, with or without commas between.
-    Repeated(Box<Pattern>, bool),
+    Repeated {
+        item: Box<Pattern>,
+        commas: bool,
+    },
 }
 
 static RULES: LazyLock<HashMap<&str, Pattern>> = LazyLock::new(|| {
@@ -42,7 +49,9 @@ fn read_choice(words: &mut dyn Iterator<Item = &'static str>) -> Pattern {
                 return Pattern::Choice(alternatives);
             }
             "{" | "[" => read_choice(words),
-            dots @ ("..." | ",...") => Pattern::Repeated(Box::new(sequence.pop().expect("an item")), dots == ",..."),
+            dots @ ("..." | ",...") => {
+                Pattern::Repeated { item: Box::new(sequence.pop().expect("an item")), commas: dots == ",..." }
+            }
             "';'" => Pattern::Char(b';'),
             word if word.len() == 1 => Pattern::Char(word.as_bytes()[0]),
             word if word.starts_with(char::is_uppercase) => Pattern::Keyword(Keyword::find(word).expect(word)),
@@ -52,16 +61,16 @@ fn read_choice(words: &mut dyn Iterator<Item = &'static str>) -> Pattern {
     }
 }
 
-/// The patterns' way through one text. All alternatives are followed at once, so their order does not matter.
+/// Matches patterns against one text. All alternatives are followed at once, so their order does not matter.
 struct Recognizer<'p, 'a> {
     parser: &'p mut Parser<'a>,
-    /// From the attempt that came furthest.
+    /// The error of the attempt that came furthest.
     failure: Option<Error>,
 }
 
 impl<'a> Recognizer<'_, 'a> {
     /// Where the pattern can end, if it starts at any of `starts`.
-    fn ends(&mut self, pattern: &Pattern, starts: &[Place<'a>]) -> Result<Vec<Place<'a>>> {
+    fn ends(&mut self, pattern: &Pattern, starts: &[Bookmark<'a>]) -> Result<Vec<Bookmark<'a>>> {
         base::stack::check()?;
         let mut ends = Vec::new();
         match pattern {
@@ -72,7 +81,7 @@ impl<'a> Recognizer<'_, 'a> {
                     ends.extend(sequence.iter().try_fold(starts.to_vec(), |at, next| self.ends(next, &at))?);
                 }
             }
-            Pattern::Repeated(item, commas) => {
+            Pattern::Repeated { item, commas } => {
                 let mut newest = self.ends(item, starts)?;
                 while !newest.is_empty() {
                     ends.extend(&newest);
@@ -84,7 +93,7 @@ impl<'a> Recognizer<'_, 'a> {
                 for &start in starts {
                     self.parser.return_to(start);
                     match self.parser.terminal(terminal) {
-                        Ok(()) => ends.push(self.parser.place()),
+                        Ok(()) => ends.push(self.parser.bookmark()),
                         Err(error) if error.code != SqlState::SYNTAX_ERROR => return Err(error),
                         Err(error) if self.failure.as_ref().is_some_and(|known| known.offset >= error.offset) => {}
                         Err(error) => self.failure = Some(error),
@@ -100,28 +109,28 @@ impl<'a> Recognizer<'_, 'a> {
 
 impl<'a> Parser<'a> {
     /// Notes that the statement cannot be run, and lets its syntax be checked all the same.
-    pub(super) fn lack(&mut self, what: &'a str) {
-        self.lacking.get_or_insert(what);
+    pub(super) fn note_unsupported(&mut self, what: &'a str) {
+        self.unsupported_feature.get_or_insert(what);
     }
 
     /// Passes over something that we do not run. `stand_in` takes its place in a tree that nobody will see.
-    pub(super) fn lacking_rule<T>(&mut self, rule: &'static str, what: &'a str, stand_in: T) -> Result<T> {
-        self.lack(what);
+    pub(super) fn skip_unsupported<T>(&mut self, rule: &'static str, what: &'a str, stand_in: T) -> Result<T> {
+        self.note_unsupported(what);
         self.recognize(rule).map(|()| stand_in)
     }
 
-    pub(super) fn lacking_command(&mut self, rule: &'static str, what: &'a str) -> Result<Command<'a>> {
-        self.lacking_rule(rule, what, Command::Checkpoint)
+    pub(super) fn skip_unsupported_command(&mut self, rule: &'static str, what: &'a str) -> Result<Command<'a>> {
+        self.skip_unsupported(rule, what, Command::Checkpoint)
     }
 
     pub(super) fn unsupported_statement(&mut self) -> Result<Statement<'a>> {
         let name = self.statement_name();
         self.recognize("statement")?;
-        self.lacking = None;
+        self.unsupported_feature = None;
         Ok(Statement::Unsupported(name))
     }
 
-    /// Its leading keywords, as far as they tell what it does.
+    /// The statement's name for an error message: its leading keywords, as far as they tell what it does.
     fn statement_name(&self) -> &'a str {
         const SKIPPED: &[Keyword] = &[OR, REPLACE, TEMP, TEMPORARY, UNLOGGED, TRUSTED, PROCEDURAL];
         #[rustfmt::skip]
@@ -143,8 +152,10 @@ impl<'a> Parser<'a> {
 
     /// Passes over the longest text that fits the rule.
     pub(super) fn recognize(&mut self, rule: &'static str) -> Result<()> {
-        let (start, mut recognizer) = (self.place(), Recognizer { parser: self, failure: None });
-        let (end, failure) = (recognizer.ends(&RULES[rule], &[start])?.pop(), recognizer.failure);
+        let start = self.bookmark();
+        let mut recognizer = Recognizer { parser: self, failure: None };
+        let end = recognizer.ends(&RULES[rule], &[start])?.pop();
+        let failure = recognizer.failure;
         match end.filter(|end| failure.as_ref().is_none_or(|failure| failure.offset <= Some(end.token.start))) {
             Some(end) => {
                 self.return_to(end);
@@ -187,8 +198,9 @@ impl<'a> Parser<'a> {
             "column_constraint" => self.constraint(Some(crate::ast::Ident { name: "", offset: 0 })).map(drop),
             "alter_action" => self.alter_action().map(drop),
             "symbol" => {
-                let is_sign = matches!(self.token.kind, Kind::Char(byte) if b"+-*/%^<>=".contains(&byte));
-                let found = self.advance_if(is_sign || matches!(self.token.kind, Kind::Operator | Kind::Comparison));
+                let is_sign = matches!(self.token.kind, TokenKind::Char(byte) if b"+-*/%^<>=".contains(&byte));
+                let found =
+                    self.advance_if(is_sign || matches!(self.token.kind, TokenKind::Operator | TokenKind::Comparison));
                 self.require(found)
             }
             _ => unreachable!("the grammar has no rule \"{name}\""),
@@ -205,13 +217,19 @@ mod tests {
     fn every_name_in_the_grammar_is_known() {
         fn visit(pattern: &Pattern, parser: &mut Parser) {
             match pattern {
-                Pattern::Choice(alternatives) => alternatives.iter().flatten().for_each(|part| visit(part, parser)),
-                Pattern::Repeated(item, _) => visit(item, parser),
+                Pattern::Choice(alternatives) => {
+                    for part in alternatives.iter().flatten() {
+                        visit(part, parser);
+                    }
+                }
+                Pattern::Repeated { item, .. } => visit(item, parser),
                 Pattern::Named(name) if RULES.contains_key(name) => {}
                 terminal => assert!(parser.terminal(terminal).is_err()),
             }
         }
         let arena = Arena::new();
-        RULES.values().for_each(|rule| visit(rule, &mut Parser::new(&arena, "").unwrap()));
+        for rule in RULES.values() {
+            visit(rule, &mut Parser::new(&arena, "").unwrap());
+        }
     }
 }

@@ -11,7 +11,7 @@ impl<'a> Parser<'a> {
         self.expect(TYPE)?;
         let name = self.qualified_name()?;
         let definition = if !self.eat(AS) {
-            self.lack("a base type");
+            self.note_unsupported("a base type");
             TypeDefinition::Range(if self.at_char(b'(') { self.attributes()? } else { &[] })
         } else if self.eat(ENUM) {
             TypeDefinition::Enum(self.parenthesized_list_or_none(Self::string)?)
@@ -25,7 +25,8 @@ impl<'a> Parser<'a> {
     }
 
     fn attribute_type(&mut self, name: Ident<'a>) -> Result<ColumnDefinition<'a>> {
-        let (type_name, collation) = (self.type_name()?, self.after(COLLATE, Self::qualified_name)?);
+        let type_name = self.type_name()?;
+        let collation = self.after(COLLATE, Self::qualified_name)?;
         Ok(ColumnDefinition { name, type_name, tuning: &[], collation, constraints: &[] })
     }
 
@@ -33,14 +34,16 @@ impl<'a> Parser<'a> {
         self.expect(DOMAIN)?;
         let name = self.qualified_name()?;
         self.eat(AS);
-        let (own, type_name) = (Ident { name: name.name, offset: name.offset }, self.type_name()?);
+        let own = Ident { name: name.name, offset: name.offset };
+        let type_name = self.type_name()?;
         let (collation, constraints) = self.qualifiers(|p| p.domain_constraint(own, false))?;
         let column = ColumnDefinition { name: own, type_name, tuning: &[], collation, constraints };
         Ok(Command::CreateType { name, definition: TypeDefinition::Domain(self.alloc(column)) })
     }
 
     fn domain_constraint(&mut self, domain: Ident<'a>, is_added: bool) -> Result<Constraint<'a>> {
-        let (offset, name) = (self.offset(), self.after(CONSTRAINT, Self::name)?);
+        let offset = self.offset();
+        let name = self.after(CONSTRAINT, Self::name)?;
         let keyword = self.keyword;
         let kind = match keyword {
             _ if self.eat_phrase(&[NOT, NULL])? => ConstraintKind::NotNull(domain),
@@ -80,7 +83,8 @@ impl<'a> Parser<'a> {
 
     pub(super) fn alter_type(&mut self, object: ObjectName<'a>) -> Result<Command<'a>> {
         let change = if self.eat_pair(ADD, VALUE) {
-            let (if_not_exists, label) = (self.if_not_exists()?, self.string()?);
+            let if_not_exists = self.if_not_exists()?;
+            let label = self.string()?;
             let side = self.eat_one_of(&[(BEFORE, true), (AFTER, false)]);
             let neighbor = side.map(|is_before| self.string().map(|neighbor| (neighbor, is_before))).transpose()?;
             TypeChange::AddLabel { label, if_not_exists, neighbor }
@@ -101,7 +105,8 @@ impl<'a> Parser<'a> {
     fn attribute_change(&mut self) -> Result<AttributeChange<'a>> {
         let verb = self.expect_one_of(&[ADD, DROP, ALTER].map(|verb| (verb, verb)))?;
         self.expect(ATTRIBUTE)?;
-        let (if_exists, name) = (verb == DROP && self.if_exists(), self.ident()?);
+        let if_exists = verb == DROP && self.if_exists();
+        let name = self.ident()?;
         if verb == DROP {
             return Ok(AttributeChange::Drop { name: name.name, if_exists, cascade: self.cascade() });
         } else if verb == ALTER {
@@ -119,7 +124,8 @@ impl<'a> Parser<'a> {
         } else if self.eat_pair(DROP, DEFAULT) {
             DomainChange::SetDefault(None)
         } else if self.eat_pair(DROP, CONSTRAINT) {
-            let (if_exists, name) = (self.if_exists(), self.name()?);
+            let if_exists = self.if_exists();
+            let name = self.name()?;
             self.cascade();
             DomainChange::DropConstraint { name, if_exists }
         } else if self.eat_phrase(&[DROP, NOT, NULL])? {

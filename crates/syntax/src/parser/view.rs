@@ -12,11 +12,13 @@ impl<'a> Parser<'a> {
         self.expect(VIEW)?;
         let head = RelationHead { name: self.qualified_name()?, persistence, if_not_exists: false };
         self.require(!recursive || self.at_char(b'('))?;
-        let (columns, mut options) = (self.optional_columns()?, self.storage_options()?);
+        let columns = self.optional_columns()?;
+        let mut options = self.storage_options()?;
         self.expect(AS)?;
-        let (query, offset) = (self.located(|p| p.query().map(Statement::Query))?, self.offset());
+        let query = self.located(|p| p.query().map(Statement::Query))?;
+        let offset = self.offset();
         if self.into.take().is_some() {
-            self.lack("a view that contains SELECT INTO");
+            self.note_unsupported("a view that contains SELECT INTO");
         }
         if self.eat(WITH) {
             let reach = self.eat_one_of(&[(LOCAL, "local"), (CASCADED, "cascaded")]).unwrap_or("cascaded");
@@ -30,13 +32,15 @@ impl<'a> Parser<'a> {
     pub(super) fn create_materialized_view(&mut self, persistence: Persistence) -> Result<Command<'a>> {
         self.expect_phrase(&[MATERIALIZED, VIEW])?;
         if persistence != Persistence::Permanent {
-            self.lack("an unlogged materialized view");
+            self.note_unsupported("an unlogged materialized view");
         }
-        let (head, columns, storage) =
-            (self.relation_head(persistence)?, self.optional_columns()?, self.table_storage()?);
+        let head = self.relation_head(persistence)?;
+        let columns = self.optional_columns()?;
+        let storage = self.table_storage()?;
         self.expect(AS)?;
         let Parsed { statement: source, text, .. } = self.located(|p| p.query().map(Statement::Query))?;
-        let (with_data, materialized) = (self.with_data()?, Some(text));
+        let with_data = self.with_data()?;
+        let materialized = Some(text);
         let create = CreateTableAs { columns, storage, with_data, materialized, ..CreateTableAs::plain(head, source) };
         Ok(Command::CreateTableAs(create))
     }

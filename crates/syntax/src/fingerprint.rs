@@ -1,8 +1,14 @@
-//! Tells, in one pass, which statements differ only in their literals and so may share a plan.
+//! Query fingerprints, for what SQL Server calls auto-parameterization: statements that differ only in their literals may
+//! share a plan. It takes one pass of the lexer, and no parsing.
+//!
+//! ```text
+//! SELECT * FROM t WHERE id = 42 AND s = 'x'
+//! SELECT * FROM t WHERE id = <int4> AND s = <string>      is the key, and 42 and 'x' are the literals
+//! ```
 //!
 //! Two texts with the same key have the same tokens, and literals of the same types in the same places.
 
-use crate::lexer::{Kind, Lexer, Quoting, integer_value};
+use crate::lexer::{Lexer, Quoting, TokenKind, integer_value};
 
 /// A statement with more literals is a bulk load, whose plan is large and seldom used twice.
 const MAX_LITERALS: usize = 256;
@@ -36,7 +42,7 @@ impl LiteralToken {
     }
 }
 
-/// Keep one and scan into it again: its buffers are reused.
+/// A statement's text with its literals taken out. Keep one and scan into it again: its buffers are reused.
 #[derive(Debug, Default)]
 pub struct Shape {
     key: Vec<u8>,
@@ -44,7 +50,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Returns whether `text` looks like one SELECT, INSERT, UPDATE or DELETE. If not, the shape means nothing.
+    /// Returns whether `text` looks like one SELECT, INSERT, UPDATE or DELETE. If not, the fingerprint means nothing.
     pub fn scan(&mut self, text: &str) -> bool {
         self.key.clear();
         self.literals.clear();
@@ -57,17 +63,17 @@ impl Shape {
         loop {
             let token = lexer.next_token();
             let (kind, integer) = match token.kind {
-                Kind::End => break,
-                Kind::Char(b';') if lexer.next_token().kind == Kind::End => break,
-                Kind::Char(b';') | Kind::Param | Kind::Invalid(_) => return false,
-                Kind::Decimal => (LiteralKind::Numeric, 0),
-                Kind::Integer => match integer_value(token.text(text)) {
+                TokenKind::End => break,
+                TokenKind::Char(b';') if lexer.next_token().kind == TokenKind::End => break,
+                TokenKind::Char(b';') | TokenKind::Param | TokenKind::Invalid(_) => return false,
+                TokenKind::Decimal => (LiteralKind::Numeric, 0),
+                TokenKind::Integer => match integer_value(token.text(text)) {
                     Some(value @ ..=0x7FFF_FFFF) => (LiteralKind::Int4, value as i64),
                     Some(value @ 0x8000_0001..0x8000_0000_0000_0000) => (LiteralKind::Int8, value as i64),
                     // The type of these can depend on their sign, so they stay in the key.
                     _ => continue,
                 },
-                Kind::String(Quoting::Plain)
+                TokenKind::String(Quoting::Plain)
                     if !text[token.start as usize + 1..token.end as usize - 1].contains('\'') =>
                 {
                     (LiteralKind::String, 0)
