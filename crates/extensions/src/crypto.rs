@@ -11,9 +11,9 @@ use crate::random_bytes;
 
 /// The digits of a salt. Blowfish has them in another order, which does not matter to random ones.
 const DIGITS: &[u8; 64] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-/// How many bytes are digested between two breaths.
+/// How many bytes are digested between two yield points.
 const PIECE_BYTES: usize = 1 << 14;
-/// Hashing a password cannot be cancelled, so it is held to some seconds.
+/// Hashing a password cannot be cancelled, so these limits keep it to some seconds.
 const MAX_BLOWFISH_COST: u32 = 17;
 const MAX_SHA_ROUNDS: u32 = 10_000_000;
 const MAX_SHA_PASSWORD_BYTES: usize = 1024;
@@ -46,7 +46,7 @@ fn no_ciphers() -> Result<Value> {
     Err(Error::unsupported("encryption with pgcrypto"))
 }
 
-/// With a key, it is an HMAC.
+/// The hash of `data` or, with a key, its HMAC.
 fn digest(algorithm: &str, data: &[u8], key: Option<&[u8]>) -> Result<Value> {
     fn by<D: Digest + BlockSizeUser>(data: &[u8], key: Option<&[u8]>) -> Result<Value> {
         let mut keyed = key.map(|key| SimpleHmac::<D>::new_from_slice(key).expect("a key may have any length"));
@@ -87,11 +87,11 @@ fn crypt(password: &str, salt: &str) -> Result<String> {
     let is_known = salt.is_ascii()
         && (!salt.starts_with('$')
             || ["$1$", "$2a$", "$2b$", "$2y$", "$5$", "$6$"].iter().any(|start| salt.starts_with(start)));
-    let hashed = is_known.then(|| runtime::offload(|| pwhash::unix::crypt(password, salt).ok()));
-    hashed.flatten().ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid salt"))
+    let hashed = if is_known { runtime::offload(|| pwhash::unix::crypt(password, salt).ok()) } else { None };
+    hashed.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid salt"))
 }
 
-/// Zero rounds stand for the usual number.
+/// Makes a random salt for `crypt`. Zero rounds stand for the algorithm's default.
 fn salt(algorithm: &str, rounds: i64) -> Result<String> {
     let digit = |n: i64| char::from(DIGITS[n as usize % 64]);
     let or = |usual| if rounds == 0 { usual } else { rounds };

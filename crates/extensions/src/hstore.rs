@@ -1,4 +1,4 @@
-//! `hstore`.
+//! `hstore`: the functions and operators on maps from text to text. The type itself is in [`types::hstore`].
 
 use base::{Result, bail, error};
 use functions::{Call, Function, builtins};
@@ -122,7 +122,7 @@ fn populated(call: &mut Call, base: Option<&Value>, map: &Value) -> Result<Value
     call.result_type.def().check_domains(&row, call.env).map(|()| row)
 }
 
-/// What looks like a number or a boolean becomes one.
+/// Converts to `jsonb`, where a value that looks like a number or a boolean becomes one.
 fn loosened(map: &Value) -> Result<Value> {
     Builder::build(|builder| {
         builder.object(|object| {

@@ -1,4 +1,4 @@
-//! The functions of the extensions. Each is out of sight until CREATE EXTENSION makes its [`catalog::Extension`].
+//! The functions of the built-in extensions. Each stays hidden until CREATE EXTENSION makes its [`catalog::Extension`].
 
 mod citext;
 mod crypto;

@@ -1,4 +1,4 @@
-//! `pg_trgm`.
+//! `pg_trgm`: the SQL functions and operators for trigram similarity. The algorithm is in [`search::trigrams`].
 
 use base::Result;
 use functions::{Call, Function, builtins};

@@ -1,10 +1,10 @@
-//! `unaccent`.
+//! `unaccent`: removes diacritics, by Unicode decomposition and a table of the letters that do not decompose.
 
 use base::{Result, bail};
 use functions::{Function, builtins};
 use unicode_normalization::char::{decompose_canonical, decompose_compatible};
 
-/// `ts_lexize` calls the first.
+/// The order matters: `ts_lexize` calls the first overload.
 pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "unaccent" (dictionary: REGDICTIONARY, text: TEXT) -> TEXT {
         if dictionary != i64::from(search::UNACCENT.0) {
@@ -81,9 +81,12 @@ fn is_accent(c: char) -> bool {
 
 fn spell(c: char, plain: &mut String) {
     let mut spellings = SPELLINGS.iter().filter_map(|entry| entry.split_once(' '));
-    match (!c.is_ascii()).then(|| spellings.find(|(letters, _)| letters.contains(c))).flatten() {
-        Some((_, spelling)) => plain.push_str(spelling),
-        None => plain.extend(Some(c).filter(|&c| !is_accent(c))),
+    if !c.is_ascii()
+        && let Some((_, spelling)) = spellings.find(|(letters, _)| letters.contains(c))
+    {
+        plain.push_str(spelling);
+    } else if !is_accent(c) {
+        plain.push(c);
     }
 }
 

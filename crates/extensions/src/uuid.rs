@@ -1,4 +1,4 @@
-//! `uuid-ossp`.
+//! `uuid-ossp`: generates UUIDs of versions 1, 3, 4 and 5 (RFC 9562).
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -23,7 +23,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "uuid_generate_v5" (namespace: UUID, name: TEXT) -> UUID { versioned(5, &sha1::Sha1::digest([namespace, name.as_bytes()].concat())) }
 };
 
-/// Those of RFC 9562.
+/// One of the predefined namespace UUIDs of RFC 9562.
 fn namespace(number: u128) -> Value {
     (0x6BA7_B810_9DAD_11D1_80B4_00C0_4FD4_30C8 | number << 96).to_be_bytes()[..].into()
 }

@@ -1,4 +1,4 @@
-//! Turns texts and JSON documents into vectors.
+//! `to_tsvector`: turns texts and JSON documents into vectors.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
 };
 
-/// A position is left out between two texts, so that no phrase spans them.
+/// Makes one vector of several texts. A position is skipped between two texts, so that no phrase spans them.
 pub(crate) fn of_texts<T: AsRef<str>>(
     language: &'static Language,
     texts: impl IntoIterator<Item = T>,
@@ -47,10 +47,11 @@ pub(crate) fn of_texts<T: AsRef<str>>(
             env.breathe()?;
             // A vector holds far fewer, which `build` would find only at the end.
             types::check_size(found.len() * ENTRY_BYTES)?;
-            (count, has_lexemes) = (word.position, has_lexemes || word.lexeme.is_some());
-            if let Some(positions) =
-                word.lexeme.map(|lexeme| found.entry(lexeme).or_default()).filter(|it| it.len() < MAX_POSITIONS)
-            {
+            count = word.position;
+            let Some(lexeme) = word.lexeme else { continue };
+            has_lexemes = true;
+            let positions = found.entry(lexeme).or_default();
+            if positions.len() < MAX_POSITIONS {
                 positions.push(Position::new(offset + word.position, Weight::D));
             }
         }
@@ -69,7 +70,7 @@ pub(crate) enum Piece {
     Other(String),
 }
 
-/// Of `json` or of `jsonb`.
+/// Splits a `json` or a `jsonb` value into its lexical pieces.
 pub(crate) fn pieces(json: &Value) -> Result<Vec<Piece>> {
     let mut printed = Vec::new();
     if let Value::Bytes(_) = json {

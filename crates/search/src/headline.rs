@@ -1,4 +1,8 @@
-//! Excerpts of a document, with the words of a query marked.
+//! `ts_headline`: excerpts of a document, with the words of a query marked.
+//!
+//! It first finds the covers, which are the minimal stretches that match the query. It then stretches or cuts the best cover
+//! to
+//! between MinWords and MaxWords, or with MaxFragments picks several, and avoids ending on a short word or a number.
 
 use std::ops::Range;
 
@@ -10,7 +14,7 @@ use types::{Env, Type, Value};
 use crate::documents::{Piece, pieces};
 use crate::language::{Language, Word};
 use crate::matching::{Document, locate, matches};
-use crate::tokens::Kind;
+use crate::tokens::TokenKind;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_headline" [call, args] (config: REGCONFIG, _text: TEXT, query: TSQUERY, options: TEXT = "''") -> TEXT {
@@ -33,10 +37,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
 };
 
-/// In a JSON document, each string gets its own.
+/// The headline of a text or a JSON document. In JSON, each string gets its own.
 fn of_any(call: &Call, language: &'static Language, document: &Value, query: &Query, options: &str) -> Result<Value> {
     let options = Options::parse(options, call.env)?;
-    let headline = |text: &str| Text::new(language, text, query, &options, call.env)?.headline();
+    let headline = |text: &str| Highlighter::new(language, text, query, &options, call.env)?.headline();
     if call.result_type == Type::TEXT {
         return headline(document.as_str()).map(Value::from);
     }
@@ -59,7 +63,8 @@ struct Options {
     short_word: usize,
     max_fragments: usize,
     shows_all: bool,
-    marks: [String; 2],
+    start_mark: String,
+    stop_mark: String,
     delimiter: String,
 }
 
@@ -118,9 +123,9 @@ impl Options {
                 "MinWords must be positive and less than MaxWords, and no option may be negative"
             );
         }
-        let ([max_words, min_words, short_word, max_fragments], [start, stop, delimiter]) =
-            (numbers.map(|it| it.max(0) as usize), texts);
-        Ok(Options { max_words, min_words, short_word, max_fragments, shows_all, marks: [start, stop], delimiter })
+        let [max_words, min_words, short_word, max_fragments] = numbers.map(|it| it.max(0) as usize);
+        let [start_mark, stop_mark, delimiter] = texts;
+        Ok(Options { max_words, min_words, short_word, max_fragments, shows_all, start_mark, stop_mark, delimiter })
     }
 }
 
@@ -135,8 +140,8 @@ impl Document for &[Word<'_>] {
     }
 }
 
-/// An excerpt is a range of its tokens.
-struct Text<'a> {
+/// A document that is being highlighted. An excerpt is a range of its tokens.
+struct Highlighter<'a> {
     tokens: Vec<Word<'a>>,
     is_hit: Vec<bool>,
     query: &'a Query<'a>,
@@ -144,7 +149,7 @@ struct Text<'a> {
     env: &'a dyn Env,
 }
 
-impl<'a> Text<'a> {
+impl<'a> Highlighter<'a> {
     fn new(
         language: &'static Language,
         text: &'a str,
@@ -152,14 +157,16 @@ impl<'a> Text<'a> {
         options: &'a Options,
         env: &'a dyn Env,
     ) -> Result<Self> {
-        let (mut tokens, mut is_hit, terms) = (Vec::new(), Vec::new(), Vec::from_iter(query.terms()));
+        let mut tokens = Vec::new();
+        let mut is_hit = Vec::new();
+        let terms = Vec::from_iter(query.terms());
         for token in language.words(text) {
             env.breathe()?;
             types::check_size(size_of_val(&tokens[..]))?;
             is_hit.push(token.lexeme.as_ref().is_some_and(|it| terms.iter().any(|term| term.matches(it))));
             tokens.push(token);
         }
-        Ok(Text { tokens, is_hit, query, options, env })
+        Ok(Highlighter { tokens, is_hit, query, options, env })
     }
 
     fn headline(&self) -> Result<String> {
@@ -170,12 +177,14 @@ impl<'a> Text<'a> {
         };
         let mut text = String::new();
         for (number, excerpt) in excerpts.iter().enumerate() {
-            text.extend((number > 0 && excerpts[number - 1].end < excerpt.start).then_some(&*self.options.delimiter));
+            if number > 0 && excerpts[number - 1].end < excerpt.start {
+                text += &self.options.delimiter;
+            }
             for at in excerpt.clone().filter(|&at| !self.tokens[at].kind.is_compound()) {
                 match &self.tokens[at] {
-                    Word { kind: Kind::Tag, .. } if !self.options.shows_all => text.push(' '),
+                    Word { kind: TokenKind::Tag, .. } if !self.options.shows_all => text.push(' '),
                     token if self.is_hit[at] => {
-                        text.extend([&self.options.marks[0], token.text, &self.options.marks[1]])
+                        text.extend([&self.options.start_mark, token.text, &self.options.stop_mark])
                     }
                     token => text += token.text,
                 }
@@ -187,19 +196,21 @@ impl<'a> Text<'a> {
 
     /// One if the token counts as a word.
     fn words_at(&self, at: usize) -> usize {
-        usize::from(!(self.tokens[at].kind.is_compound() || matches!(self.tokens[at].kind, Kind::Blank | Kind::Tag)))
+        usize::from(
+            !(self.tokens[at].kind.is_compound() || matches!(self.tokens[at].kind, TokenKind::Blank | TokenKind::Tag)),
+        )
     }
 
     fn is_poor_end(&self, at: usize) -> bool {
-        use Kind::{Entity, Float, Protocol, Scientific, Signed, Unsigned, Version};
+        use TokenKind::{Entity, Float, Protocol, Scientific, Signed, Unsigned, Version};
         let Word { kind, text, .. } = self.tokens[at];
         let is_dull = self.words_at(at) == 0
             || matches!(kind, Entity | Float | Protocol | Scientific | Signed | Unsigned | Version);
         (is_dull || text.len() <= self.options.short_word) && !self.is_hit[at]
     }
 
-    /// What an excerpt must have one of each of: the first and the last position of every match of a term or a phrase.
-    /// `None` if the document does not match.
+    /// The query in conjunctive form: an excerpt must contain one span from each list. A span is the first and the last
+    /// position of a match of a term or a phrase. `None` if the document does not match.
     fn requirements(&self, query: &Query) -> Result<Option<Vec<Vec<[usize; 2]>>>> {
         base::stack::check()?;
         Ok(match query {
@@ -216,18 +227,20 @@ impl<'a> Text<'a> {
                 }
                 (a, b) => a.into_iter().chain(b).max_by_key(|it| !it.is_empty()),
             },
-            _ => locate(query, &&self.tokens[..])?.filter(|places| places.exist()).map(|places| {
-                Vec::from_iter(
-                    (!places.is_inverted)
-                        .then(|| places.ends.iter().map(|&end| [end.saturating_sub(places.width), end]).collect()),
-                )
+            _ => locate(query, &&self.tokens[..])?.filter(|positions| positions.exist()).map(|positions| {
+                if positions.is_inverted {
+                    return Vec::new();
+                }
+                vec![positions.ends.iter().map(|&end| [end.saturating_sub(positions.width), end]).collect()]
             }),
         })
     }
 
     /// The shortest excerpts that match the query.
     fn covers(&self) -> Result<Vec<Range<usize>>> {
-        let (required, mut start, mut covers) = (self.requirements(self.query)?.unwrap_or_default(), 0, Vec::new());
+        let required = self.requirements(self.query)?.unwrap_or_default();
+        let mut covers = Vec::new();
+        let mut start = 0;
         let next_end = |all: &Vec<[usize; 2]>, start| all.get(all.partition_point(|it| it[0] < start)).map(|it| it[1]);
         while let Some(ends) = required.iter().map(|all| next_end(all, start)).collect::<Option<Vec<_>>>()
             && let Some(&end) = ends.iter().max()
@@ -277,7 +290,7 @@ impl<'a> Text<'a> {
         Ok(scored.rev().max_by_key(|it| it.0).map_or_else(|| self.opening(), |it| it.1))
     }
 
-    /// A cover, made long or short enough, and if it can be with good ends.
+    /// Stretches or cuts a cover to the allowed number of words, with good ends if possible.
     fn fitted(&self, cover: &Range<usize>) -> Range<usize> {
         let &Options { max_words, min_words, .. } = self.options;
         let (Range { mut start, mut end }, mut words) = self.take_words(cover.clone(), max_words);
@@ -324,7 +337,9 @@ impl<'a> Text<'a> {
     }
 
     fn widened(&self, piece: Range<usize>, own_words: usize, room: Range<usize>) -> Range<usize> {
-        let (Range { mut start, mut end }, mut words, most) = (piece.clone(), own_words, self.options.max_words);
+        let Range { mut start, mut end } = piece.clone();
+        let mut words = own_words;
+        let most = self.options.max_words;
         while start > room.start && words - own_words < most.saturating_sub(own_words) / 2 {
             (start, words) = (start - 1, words + self.words_at(start - 1));
         }

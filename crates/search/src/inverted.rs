@@ -1,7 +1,18 @@
-//! What an inverted index holds of a value, and what it can tell of a condition.
+//! Inverted indexes: the tokens that a value is indexed under, and the tokens that a condition searches for. These are the
+//! `extractValue` and `extractQuery` functions of PostgreSQL's GIN operator classes.
 //!
-//! A value is a set of tokens. A condition becomes a [`Need`] of tokens that every row which meets it has, so the rows that
-//! are found must still be tested. That lets tokens be cut short, or be hashes.
+//! The index has an entry for each token of each row. A condition becomes a [`TokenQuery`] that every matching row satisfies:
+//!
+//! ```text
+//! value                      tokens                         condition        token query
+//! ARRAY[1, 2]                1, 2                           && ARRAY[2, 3]   2 OR 3
+//! '{"a": {"b": 1}}'::jsonb   key a, hash(a, b, 1)           ? 'a'            key a
+//! 'fat cat'::tsvector        cat, fat                       @@ 'cat & !rat'  cat
+//! 'cat', by trigrams         "  c", " ca", "cat", "at "     LIKE '%cat%'     "cat"
+//! ```
+//!
+//! The index is lossy: a row that it finds may not match, and is always rechecked. That lets tokens be truncated, or be
+//! hashes.
 
 use std::ops::Bound;
 
@@ -16,6 +27,7 @@ use crate::trigrams::{self, Threshold, Trigram};
 
 const MAX_TOKEN_BYTES: usize = 256;
 
+/// An operator class: how values are turned into tokens, and which operators those can serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     /// The items of an array that has this order.
@@ -30,11 +42,12 @@ pub enum Class {
     Scalar(Order),
 }
 
+/// The tokens that a row must have if it is to match a condition.
 #[derive(Debug, PartialEq)]
 pub enum Need {
-    /// Any row may do.
+    /// The tokens cannot narrow the search, so every row must be checked.
     Nothing,
-    /// A key between these, each of which stands for all the keys that start with it.
+    /// A key in this range. Each bound stands for all the keys that start with it.
     Keys(Bound<Vec<u8>>, Bound<Vec<u8>>),
     All(Vec<Need>),
     AtLeast(usize, Vec<Need>),
@@ -62,7 +75,7 @@ impl Class {
         }
     }
 
-    /// Whether it can tell anything of `value operator operand`.
+    /// Whether an index of this class can narrow a search for `value operator operand`.
     pub fn serves(self, operator: &str) -> bool {
         match self {
             Class::Elements(_) => matches!(operator, "@>" | "<@" | "&&" | "="),
@@ -88,7 +101,8 @@ pub fn commuted(operator: &str) -> Option<&'static str> {
         ["@@@"; 2],
         ["%"; 2],
     ];
-    PAIRS.iter().find_map(|&[a, b]| (a == operator).then_some(b).or((b == operator).then_some(a)))
+    let [a, b] = PAIRS.into_iter().find(|pair| pair.contains(&operator))?;
+    Some(if a == operator { b } else { a })
 }
 
 fn key_form(order: Order, value: &Value) -> Vec<u8> {
@@ -97,7 +111,7 @@ fn key_form(order: Order, value: &Value) -> Vec<u8> {
     key
 }
 
-/// An array with no element but NULLs has the empty token.
+/// The tokens of an array's elements, leaving out NULLs. An array with no such token is indexed under the empty one.
 fn elements(order: Order, array: &Value) -> impl Iterator<Item = Vec<u8>> {
     let array = array.as_array();
     array.items.iter().filter(|item| !item.is_null()).map(move |item| key_form(order.of_items(array), item))
@@ -116,7 +130,8 @@ fn paths(document: &Value) -> Vec<Vec<u8>> {
     let fnv = |hash: u64, bytes: &[u8]| {
         bytes.iter().chain(&[0xFF]).fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
     };
-    let (mut pending, mut found) = (vec![(0xCBF2_9CE4_8422_2325, Jsonb::of(document))], Vec::new());
+    let mut pending = vec![(0xCBF2_9CE4_8422_2325, Jsonb::of(document))];
+    let mut found = Vec::new();
     while let Some((path, json)) = pending.pop() {
         pending.extend(json.elements().map(|element| (path, element)));
         pending.extend(json.members().map(|(key, value)| (fnv(path, key.as_bytes()), value)));
@@ -130,7 +145,7 @@ fn paths(document: &Value) -> Vec<Vec<u8>> {
     found
 }
 
-/// Puts the keys of a row one after another, in order and each once.
+/// Concatenates the index keys of a row, sorted and without duplicates.
 pub fn pack<'a>(values: impl Iterator<Item = (Column, &'a Value)>, packed: &mut Vec<u8>) {
     let (mut keys, mut cost) = (Vec::new(), 0);
     for (column, value) in values {
@@ -152,15 +167,20 @@ pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Column {
-    /// What the keys of all tokens that start with this one start with.
-    fn stem(self, token: &[u8]) -> Vec<u8> {
-        let escaped = |&byte: &u8| (byte <= 1).then_some(1).into_iter().chain([byte + u8::from(byte <= 1)]);
-        [self.number].into_iter().chain(token.iter().take(MAX_TOKEN_BYTES).flat_map(escaped)).collect()
+    /// The prefix that is shared by the keys of all tokens that start with `token`. The bytes 0 and 1 are escaped.
+    fn key_prefix(self, token: &[u8]) -> Vec<u8> {
+        let token = &token[..token.len().min(MAX_TOKEN_BYTES)];
+        let mut key = Vec::with_capacity(token.len() + 2);
+        key.push(self.number);
+        for &byte in token {
+            if byte <= 1 { key.extend([1, byte + 1]) } else { key.push(byte) }
+        }
+        key
     }
 
-    /// No key starts with another.
+    /// The index key of a token: the column's number, the token and a zero, so that no key is a prefix of another.
     fn key(self, token: &[u8]) -> Vec<u8> {
-        let mut key = self.stem(token);
+        let mut key = self.key_prefix(token);
         key.push(0);
         key
     }
@@ -170,13 +190,14 @@ impl Column {
         let tokens = match self.class {
             _ if value.is_null() => Vec::new(),
             Class::Elements(order) => {
-                elements(order, value).chain(elements(order, value).next().is_none().then(Vec::new)).collect()
+                let tokens = Vec::from_iter(elements(order, value));
+                if tokens.is_empty() { vec![Vec::new()] } else { tokens }
             }
             Class::Paths { has_keys } => {
                 let json = Jsonb::of(value);
                 let names =
                     json.members().map(|(key, _)| key).chain(json.elements().chain([json]).filter_map(Jsonb::as_str));
-                names.filter(|_| has_keys).map(key_token).chain(paths(value)).collect()
+                if has_keys { names.map(key_token).chain(paths(value)).collect() } else { paths(value) }
             }
             Class::Lexemes => Vector::of(value).lexemes().map(|lexeme| lexeme.word.into()).collect(),
             Class::Trigrams => trigrams::indexed(value.as_str()).into_iter().map(trigram_token).collect(),
@@ -186,10 +207,10 @@ impl Column {
     }
 
     fn each(self, tokens: impl IntoIterator<Item = Vec<u8>>) -> Vec<Need> {
-        tokens.into_iter().map(|token| starting(self.key(&token))).collect()
+        tokens.into_iter().map(|token| with_prefix(self.key(&token))).collect()
     }
 
-    /// For `value operator operand`, where the class [`serves`](Class::serves) the operator.
+    /// The token query for `value operator operand`. The class must [serve](Class::serves) the operator.
     pub fn need(self, operator: &str, operand: &Value, env: &dyn Env) -> Result<Need> {
         let names =
             || operand.as_array().items.iter().filter(|item| !item.is_null()).map(|item| key_token(item.as_str()));
@@ -199,46 +220,49 @@ impl Column {
             (Class::Elements(order), "&&") => Need::AtLeast(1, self.each(elements(order, operand))),
             (Class::Elements(order), "<@") => Need::AtLeast(1, self.each(elements(order, operand).chain([Vec::new()]))),
             (Class::Elements(order), _) => Need::All(self.each(elements(order, operand))),
-            (Class::Paths { .. }, "?") => starting(self.key(&key_token(operand.as_str()))),
+            (Class::Paths { .. }, "?") => with_prefix(self.key(&key_token(operand.as_str()))),
             (Class::Paths { .. }, "?|") => Need::AtLeast(1, self.each(names())),
             (Class::Paths { .. }, "?&") => Need::All(self.each(names())),
             (Class::Paths { .. }, _) => Need::All(self.each(paths(operand))),
-            (Class::Lexemes, _) => self.need_of(&Query::of(operand)?)?,
+            (Class::Lexemes, _) => self.tsquery_tokens(&Query::of(operand)?)?,
             (Class::Trigrams, "~~" | "~~*") => Need::All(of_trigrams(trigrams::of_like(operand.as_str()))),
             (Class::Trigrams, "~" | "~*") => Need::All(of_trigrams(trigrams::of_regex(operand.as_str()))),
             (Class::Trigrams, "=") => Need::All(of_trigrams(trigrams::of(operand.as_str())?)),
             (Class::Trigrams, _) => {
-                // No measure exceeds the share of the operand's trigrams that the value has.
+                // No similarity measure exceeds the share of the operand's trigrams that the value has, so a match has at
+                // least this many.
                 let threshold = [Threshold::Whole, Threshold::Word, Threshold::StrictWord][operator.len() - 1].get(env);
                 let all = of_trigrams(trigrams::of(operand.as_str())?);
                 let least = (threshold * all.len() as f64 * (1.0 - f64::from(f32::EPSILON))).ceil() as usize;
                 if threshold > 0.0 { Need::AtLeast(least.max(1), all) } else { Need::Nothing }
             }
             (Class::Scalar(order), _) => {
-                let (key, whole) =
-                    (Bound::Included(self.key(&key_form(order, operand))), Bound::Included(vec![self.number]));
+                let key = Bound::Included(self.key(&key_form(order, operand)));
+                let whole = Bound::Included(vec![self.number]);
                 let [has_lower, has_upper] = ['<', '>'].map(|symbol| !operator.starts_with(symbol));
                 Need::Keys(if has_lower { key.clone() } else { whole.clone() }, if has_upper { key } else { whole })
             }
         })
     }
 
-    fn need_of(self, query: &Query) -> Result<Need> {
+    fn tsquery_tokens(self, query: &Query) -> Result<Need> {
         base::stack::check()?;
         Ok(match query {
             Query::Empty => Need::AtLeast(1, Vec::new()),
-            Query::Term(term) => {
-                starting(if term.is_prefix { self.stem(term.word.as_bytes()) } else { self.key(term.word.as_bytes()) })
-            }
+            Query::Term(term) => with_prefix(if term.is_prefix {
+                self.key_prefix(term.word.as_bytes())
+            } else {
+                self.key(term.word.as_bytes())
+            }),
             Query::Not(_) => Need::Nothing,
             Query::Pair(operator, sides) => {
-                let both = vec![self.need_of(&sides[0])?, self.need_of(&sides[1])?];
+                let both = vec![self.tsquery_tokens(&sides[0])?, self.tsquery_tokens(&sides[1])?];
                 if *operator == Operator::Or { Need::AtLeast(1, both) } else { Need::All(both) }
             }
         })
     }
 }
 
-fn starting(stem: Vec<u8>) -> Need {
-    Need::Keys(Bound::Included(stem.clone()), Bound::Included(stem))
+fn with_prefix(key_prefix: Vec<u8>) -> Need {
+    Need::Keys(Bound::Included(key_prefix.clone()), Bound::Included(key_prefix))
 }

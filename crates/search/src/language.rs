@@ -14,21 +14,21 @@ use tantivy_stemmers::algorithms as older;
 use types::search::MAX_LEXEME_BYTES;
 use types::{Array, Env, Record, Type, Value};
 
-use crate::tokens::{self, Kind};
+use crate::tokens::{self, TokenKind};
 use Stemmer::{Current, Older};
 
-/// The one parser.
+/// The OID of the `default` parser, which is the only one.
 pub const PARSER: Oid = Oid(3722);
 /// The dictionary that comes with the extension of that name.
 pub const UNACCENT: Oid = Oid(13810);
 
-/// Its OIDs are stored in definitions and in rows, so they never change.
+/// A text search configuration and its dictionary. The OIDs are stored in definitions and in rows, so they never change.
 pub struct Language {
     pub name: &'static str,
     pub configuration: Oid,
     pub dictionary: Oid,
     stemmer: Option<Stemmer>,
-    /// What its list of stop words goes by, if it has one.
+    /// The language code of its list of stop words, if it has one.
     code: Option<&'static str>,
     stop_words: OnceLock<HashSet<&'static str>>,
 }
@@ -83,7 +83,8 @@ pub static LANGUAGES: [Language; 29] = [
     stemmed("yiddish", 27, Current(Algorithm::Yiddish), None),
 ];
 
-/// What a language's list has and PostgreSQL indexes, besides contractions, and what PostgreSQL's has instead.
+/// How PostgreSQL's stop words differ from the crate's, contractions aside: the language, the words to remove, and those to
+/// add.
 const AMENDMENTS: [(&str, &str, &str); 6] = [
     (
         "en",
@@ -99,9 +100,9 @@ const AMENDMENTS: [(&str, &str, &str); 6] = [
 
 /// A token, and what it means for search.
 pub(crate) struct Word<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
-    /// Its own, or if it is not indexed that of the last one that is. Stop words count.
+    /// The token's position. One that is not indexed has the position of the last one that is. Stop words count.
     pub position: usize,
     pub lexeme: Option<String>,
 }
@@ -114,7 +115,7 @@ impl Language {
         })
     }
 
-    /// That of `default_text_search_config`.
+    /// The configuration that `default_text_search_config` names.
     pub(crate) fn current(env: &dyn Env) -> Result<&'static Language> {
         let name = env.setting("default_text_search_config").unwrap_or_default();
         let found = LANGUAGES.iter().find(|language| name.strip_prefix("pg_catalog.") == Some(language.name));
@@ -125,9 +126,9 @@ impl Language {
         format!("{}{}", self.name, if self.stemmer.is_some() { "_stem" } else { "" })
     }
 
-    /// The one whose dictionary gets tokens of a kind.
-    pub fn for_kind(&'static self, kind: Kind) -> Option<&'static Language> {
-        let is_ascii = matches!(kind, Kind::AsciiWord | Kind::AsciiPart | Kind::AsciiCompound);
+    /// The language whose dictionary handles tokens of this kind. `None` if they are not indexed.
+    pub fn for_kind(&'static self, kind: TokenKind) -> Option<&'static Language> {
+        let is_ascii = matches!(kind, TokenKind::AsciiWord | TokenKind::AsciiPart | TokenKind::AsciiCompound);
         match kind.is_stemmed() {
             true if is_ascii && self.name == "russian" => LANGUAGES.iter().find(|language| language.name == "english"),
             true => Some(self),
@@ -144,7 +145,7 @@ impl Language {
         }
     }
 
-    /// `None` for a stop word.
+    /// Normalizes a word into its lexeme. `None` for a stop word.
     fn lexeme(&self, word: &str) -> Option<String> {
         const MAX_STEMMED_BYTES: usize = 1000;
         let stop_words = self.stop_words.get_or_init(|| {
@@ -170,7 +171,7 @@ impl Language {
     /// Every token, the blanks too. One that is too long counts as a blank.
     pub(crate) fn words<'a>(&'static self, text: &'a str) -> impl Iterator<Item = Word<'a>> {
         tokens::split(text).scan(0, |position, (kind, text)| {
-            let dictionary = self.for_kind(kind).filter(|_| text.len() <= MAX_LEXEME_BYTES);
+            let dictionary = if text.len() <= MAX_LEXEME_BYTES { self.for_kind(kind) } else { None };
             *position += usize::from(dictionary.is_some());
             Some(Word { kind, text, position: *position, lexeme: dictionary.and_then(|it| it.lexeme(text)) })
         })
@@ -196,7 +197,7 @@ fn records(ty: Type, rows: impl Iterator<Item = Vec<Value>>) -> Result<functions
 fn token_types(ty: Type) -> Result<functions::Rows> {
     records(
         ty,
-        Kind::ALL
+        TokenKind::ALL
             .into_iter()
             .map(|(kind, alias, description)| vec![(kind as i32).into(), alias.into(), description.into()]),
     )
@@ -208,8 +209,8 @@ fn parsed(ty: Type, text: &str) -> Result<functions::Rows> {
 
 fn debugged(ty: Type, language: &'static Language, text: &str) -> Result<functions::Rows> {
     let row = |word: Word| {
-        let ((_, alias, description), dictionary) =
-            (Kind::ALL[word.kind as usize - 1], language.for_kind(word.kind).map(|it| it.dictionary));
+        let (_, alias, description) = TokenKind::ALL[word.kind as usize - 1];
+        let dictionary = language.for_kind(word.kind).map(|it| it.dictionary);
         let dictionaries = Array::new(Type::REGDICTIONARY.def(), dictionary.into_iter().map(Value::from).collect());
         vec![
             alias.into(),

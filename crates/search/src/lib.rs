@@ -1,4 +1,9 @@
-//! Full-text search, trigrams, and what inverted indexes hold. The types themselves are in [`types::search`].
+//! Full-text search, trigrams, and the tokens of inverted indexes. The types themselves are in [`types::search`].
+//!
+//! ```text
+//! "The Cats sat"  --parser-->  The, Cats, sat  --dictionary-->  'cat':2 'sat':3
+//!                              tokens                           lexemes: lower case, stemmed, and without stop words
+//! ```
 //!
 //! The tokens, the ranks and the headlines are PostgreSQL's, since applications store and compare them.
 
@@ -17,7 +22,7 @@ mod vectors;
 
 use functions::Function;
 pub use language::{LANGUAGES, Language, PARSER, UNACCENT};
-pub use tokens::Kind as TokenKind;
+pub use tokens::TokenKind;
 
 pub static TABLES: &[&[Function]] = &[
     documents::BUILTINS,

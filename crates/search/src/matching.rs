@@ -1,4 +1,7 @@
 //! Whether a document matches a query, and where.
+//!
+//! AND, OR and NOT need only know whether a term occurs. A phrase needs positions: `a <2> b` shifts the positions of `a` by
+//! two, and intersects them with those of `b`. A negation inside a phrase is kept as the complement of a set of positions.
 
 use base::Result;
 use functions::{Function, builtins};
@@ -35,12 +38,10 @@ impl Document for Vector<'_> {
     fn find(&self, term: &Term) -> Option<Vec<usize>> {
         let mut found = Vec::new();
         for lexeme in lexemes_of(*self, term) {
-            found.extend(
-                Some(lexeme.positions())
-                    .filter(|all| all.len() > 0)?
-                    .filter(|at| term.admits(at.weight()))
-                    .map(|at| at.number()),
-            );
+            if lexeme.positions().len() == 0 {
+                return None;
+            }
+            found.extend(lexeme.positions().filter(|at| term.admits(at.weight())).map(|at| at.number()));
         }
         found.sort_unstable();
         found.dedup();
@@ -57,46 +58,48 @@ pub(crate) fn matches(query: &Query, document: &dyn Document) -> Result<bool> {
         Query::Not(inner) => !matches(inner, document)?,
         Query::Pair(Operator::And, sides) => matches(&sides[0], document)? && matches(&sides[1], document)?,
         Query::Pair(Operator::Or, sides) => matches(&sides[0], document)? || matches(&sides[1], document)?,
-        Query::Pair(Operator::Phrase(_), _) => locate(query, document)?.is_some_and(|places| places.exist()),
+        Query::Pair(Operator::Phrase(_), _) => locate(query, document)?.is_some_and(|positions| positions.exist()),
     })
 }
 
 /// Where a part of a phrase matches.
 #[derive(Default)]
-pub(crate) struct Places {
+pub(crate) struct MatchPositions {
     /// The last position of each match, in order.
     pub ends: Vec<usize>,
-    /// If so, it matches everywhere else.
+    /// Whether `ends` is a complement: the part matches at every position except those.
     pub is_inverted: bool,
     /// How far before its end a match starts.
     pub width: usize,
 }
 
-impl Places {
+impl MatchPositions {
     pub fn exist(&self) -> bool {
         self.is_inverted || !self.ends.is_empty()
     }
 
-    fn shifted(self, by: usize) -> Places {
-        Places { ends: self.ends.into_iter().map(|end| end + by).collect(), ..self }
+    fn shifted(self, by: usize) -> MatchPositions {
+        MatchPositions { ends: self.ends.into_iter().map(|end| end + by).collect(), ..self }
     }
 }
 
-/// `None` if that depends on positions that the document lacks.
-pub(crate) fn locate(query: &Query, document: &dyn Document) -> Result<Option<Places>> {
+/// The positions at which a query matches. `None` if that depends on positions that a stripped document lacks.
+pub(crate) fn locate(query: &Query, document: &dyn Document) -> Result<Option<MatchPositions>> {
     base::stack::check()?;
     runtime::breathe()?;
     let (operator, left, right) = match query {
-        Query::Empty => return Ok(Some(Places::default())),
-        Query::Term(term) => return Ok(document.find(term).map(|ends| Places { ends, ..Places::default() })),
+        Query::Empty => return Ok(Some(MatchPositions::default())),
+        Query::Term(term) => {
+            return Ok(document.find(term).map(|ends| MatchPositions { ends, ..MatchPositions::default() }));
+        }
         Query::Not(inner) => {
-            return Ok(locate(inner, document)?.map(|it| Places { is_inverted: !it.is_inverted, ..it }));
+            return Ok(locate(inner, document)?.map(|it| MatchPositions { is_inverted: !it.is_inverted, ..it }));
         }
         Query::Pair(operator, sides) => (*operator, locate(&sides[0], document)?, locate(&sides[1], document)?),
     };
-    let absent = [&left, &right].map(|side| side.as_ref().is_some_and(|places| !places.exist()));
+    let absent = [&left, &right].map(|side| side.as_ref().is_some_and(|positions| !positions.exist()));
     if absent == [true; 2] || (operator != Operator::Or && absent.contains(&true)) {
-        return Ok(Some(Places::default()));
+        return Ok(Some(MatchPositions::default()));
     }
     let (Some(left), Some(right)) = (left, right) else { return Ok(None) };
     let [left_width, right_width] = [&left, &right].map(|side| if side.exist() { side.width } else { 0 });
@@ -111,11 +114,11 @@ pub(crate) fn locate(query: &Query, document: &dyn Document) -> Result<Option<Pl
         }
     };
     let combine = |a: bool, b: bool| if operator == Operator::Or { a || b } else { a && b };
-    let holds = |side: &Places, end: &usize| side.ends.binary_search(end).is_ok() != side.is_inverted;
-    let (is_inverted, mut ends) =
-        (combine(left.is_inverted, right.is_inverted), [&left.ends[..], &right.ends].concat());
+    let holds = |side: &MatchPositions, end: &usize| side.ends.binary_search(end).is_ok() != side.is_inverted;
+    let is_inverted = combine(left.is_inverted, right.is_inverted);
+    let mut ends = [&left.ends[..], &right.ends].concat();
     ends.sort_unstable();
     ends.dedup();
     ends.retain(|end| combine(holds(&left, end), holds(&right, end)) != is_inverted);
-    Ok(Some(Places { ends, is_inverted, width }))
+    Ok(Some(MatchPositions { ends, is_inverted, width }))
 }

@@ -8,8 +8,8 @@ use types::{Env, Value};
 use crate::language::Language;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(formal(Language::of(config)?, text)?, call.env)? }
-    stable "to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(formal(Language::current(call.env)?, text)?, call.env)? }
+    immutable "to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(parse_with_operators(Language::of(config)?, text)?, call.env)? }
+    stable "to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(parse_with_operators(Language::current(call.env)?, text)?, call.env)? }
     immutable "plainto_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY {
         finish(plain(Language::of(config)?, text, Operator::And)?, call.env)?
     }
@@ -18,8 +18,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         finish(plain(Language::of(config)?, text, NEXT)?, call.env)?
     }
     stable "phraseto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(Language::current(call.env)?, text, NEXT)?, call.env)? }
-    immutable "websearch_to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(web(Language::of(config)?, text)?, call.env)? }
-    stable "websearch_to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(web(Language::current(call.env)?, text)?, call.env)? }
+    immutable "websearch_to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(parse_websearch(Language::of(config)?, text)?, call.env)? }
+    stable "websearch_to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(parse_websearch(Language::current(call.env)?, text)?, call.env)? }
 
     immutable "tsquery_and" operator "&&" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(Operator::And, a, b).value()? }
     immutable "tsquery_or" operator "||" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(Operator::Or, a, b).value()? }
@@ -39,7 +39,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 
 const NEXT: Operator = Operator::Phrase(1);
 
-/// An empty side is left out.
+/// Joins two queries with an operator. An empty side is left out.
 pub(crate) fn join<'a>(operator: Operator, left: Query<'a>, right: Query<'a>) -> Query<'a> {
     match (left, right) {
         (Query::Empty, only) | (only, Query::Empty) => only,
@@ -88,14 +88,17 @@ pub(crate) fn plain(language: &'static Language, text: &str, operator: Operator)
     expand(language, &Term { word: text.into(), weights: 0, is_prefix: false }, operator, &mut Size::default())
 }
 
-fn formal(language: &'static Language, text: &str) -> Result<Query<'static>> {
+fn parse_with_operators(language: &'static Language, text: &str) -> Result<Query<'static>> {
     Query::parse(text, &mut |term, size| expand(language, &term, NEXT, size))
 }
 
 /// Words and quoted phrases, with `or` and `-`. Whatever else could be an operator is ignored.
-fn web(language: &'static Language, text: &str) -> Result<Query<'static>> {
+fn parse_websearch(language: &'static Language, text: &str) -> Result<Query<'static>> {
     let is_ignored = |c: char| c.is_whitespace() || "!&|()<".contains(c);
-    let (mut alternatives, mut required, mut negations, mut size) = (Query::Empty, Query::Empty, 0, Size::default());
+    // The result is `alternatives | required`, where `required` is the AND of the operands since the last `or`.
+    let (mut alternatives, mut required) = (Query::Empty, Query::Empty);
+    let mut negations = 0;
+    let mut size = Size::default();
     let (mut rest, mut follows_operand) = (text.trim_start_matches(is_ignored), false);
     while !rest.is_empty() {
         size.grow()?;
@@ -142,7 +145,8 @@ fn finish(query: Query, env: &mut dyn Env) -> Result<Value> {
     query.value()
 }
 
-/// Also gives the distances that have gone with the words at its two ends, for a phrase around it to make up.
+/// Removes stop words, and widens phrase distances to make up for them: `a <-> the <-> b` becomes `a <2> b`. Also returns the
+/// distances that were lost at the query's two ends, for an enclosing phrase to add.
 fn without_stop_words(query: Query) -> Result<(Query, [usize; 2])> {
     base::stack::check()?;
     let (operator, [left, right]) = match query {

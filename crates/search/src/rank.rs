@@ -1,5 +1,15 @@
-//! How well a document matches a query: by how often and how near to one another its terms occur, or by the density of the
-//! shortest stretches that match.
+//! Ranking for text search, with the formulas of PostgreSQL's `tsrank.c`. Each occurrence of a term has a weight: by default
+//! 0.1, 0.2, 0.4 or 1 for the labels D to A.
+//!
+//! `ts_rank` scores by term frequency, with diminishing returns: the nth occurrence adds its weight over n^2, and the sum is
+//! divided by its limit, pi^2 / 6. One plain occurrence scores 0.1 / 1.645 = 0.061, and two score 0.076. For an AND or a
+//! phrase
+//! it scores each pair of occurrences by their proximity instead, and combines the pairs like independent probabilities.
+//!
+//! `ts_rank_cd` is cover density ranking (Clarke, Cormack and Tudhope, "Relevance ranking for one to three term queries"). A
+//! cover is a minimal stretch of the document that matches the query. It adds the harmonic mean of its weights, divided by
+//! one
+//! plus the number of other words in it. For `a & b`, "a b" scores 0.1, and "a x x b" scores 0.1 / 3.
 
 use base::{Result, bail};
 use functions::{Function, builtins};
@@ -9,23 +19,23 @@ use types::{Array, Env};
 use crate::matching::{Document, lexemes_of, matches};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "ts_rank" (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 { rank(USUAL, vector, &query, method)? }
+    immutable "ts_rank" (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 { rank(DEFAULT_WEIGHTS, vector, &query, method)? }
     immutable "ts_rank" (given: FLOAT4_ARRAY, vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
         rank(weights(given)?, vector, &query, method)?
     }
     immutable "ts_rank_cd" [call] (vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
-        cover_density(USUAL, vector, &query, method, call.env)?
+        cover_density(DEFAULT_WEIGHTS, vector, &query, method, call.env)?
     }
     immutable "ts_rank_cd" [call] (given: FLOAT4_ARRAY, vector: TSVECTOR, query: TSQUERY, method: INT4 = "0") -> FLOAT4 {
         cover_density(weights(given)?, vector, &query, method, call.env)?
     }
 };
 
-/// For D, C, B and A.
+/// The weights of the labels D, C, B and A.
 type Weights = [f32; 4];
-const USUAL: Weights = [0.1, 0.2, 0.4, 1.0];
+const DEFAULT_WEIGHTS: Weights = [0.1, 0.2, 0.4, 1.0];
 
-/// The bits of a method, each of which divides the rank by something.
+/// The bits of the normalization argument. Each divides the rank by something.
 mod by {
     pub const LOG_OF_LENGTH: i64 = 1;
     pub const LENGTH: i64 = 2;
@@ -36,10 +46,10 @@ mod by {
 }
 
 fn weights(given: &Array) -> Result<Weights> {
-    if given.dims.len() != 1 || given.items.len() < USUAL.len() {
+    if given.dims.len() != 1 || given.items.len() < DEFAULT_WEIGHTS.len() {
         bail!(ARRAY_SUBSCRIPT_ERROR, "array of weight must be one-dimensional, with four items");
     }
-    let mut weights = USUAL;
+    let mut weights = DEFAULT_WEIGHTS;
     for (weight, item) in weights.iter_mut().zip(&given.items) {
         match *item {
             types::Value::Float(x) if x > 1.0 => bail!(INVALID_PARAMETER_VALUE, "weight out of range"),
@@ -50,15 +60,15 @@ fn weights(given: &Array) -> Result<Weights> {
     Ok(weights)
 }
 
-/// What a method divides by, in order. `log_of_length` differs between the two ranks.
+/// The divisors that a normalization asks for, in order. `log_of_length` differs between the two ranks.
 fn divisors(
     vector: Vector,
     method: i64,
     log_of_length: fn(f64) -> f64,
     spread: Option<f64>,
 ) -> impl Iterator<Item = f64> {
-    let (length, lexemes) =
-        (vector.lexemes().map(|it| it.positions().len().max(1)).sum::<usize>() as f64, vector.lexemes().count() as f64);
+    let length = vector.lexemes().map(|it| it.positions().len().max(1)).sum::<usize>() as f64;
+    let lexemes = vector.lexemes().count() as f64;
     let all = [
         (by::LOG_OF_LENGTH, log_of_length(length + 1.0)),
         (by::LENGTH, length),
@@ -75,19 +85,21 @@ fn rank(weights: Weights, vector: Vector, query: &Query, method: i64) -> Result<
     terms.dedup_by_key(|term| &term.word);
     let raw = match query {
         _ if terms.is_empty() || vector.lexemes().next().is_none() => return Ok(0.0),
-        Query::Pair(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => by_nearness(weights, vector, &terms)?,
+        Query::Pair(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => {
+            by_proximity(weights, vector, &terms)?
+        }
         _ => by_frequency(weights, vector, &terms)?,
     };
     let rank = divisors(vector, method, f64::log2, None).fold(raw, |rank, divisor| (f64::from(rank) / divisor) as f32);
     Ok(if method & by::ITSELF_PLUS_ONE != 0 { rank / (rank + 1.0) } else { rank }.into())
 }
 
-/// One that has none counts as being far off, with the least weight.
+/// A lexeme's positions. A stripped lexeme counts as occurring once, far off, with the lowest weight.
 fn positions(lexeme: Lexeme) -> Vec<Position> {
-    lexeme
-        .positions()
-        .chain((lexeme.positions().len() == 0).then(|| Position::new(Position::LAST, Weight::D)))
-        .collect()
+    if lexeme.positions().len() == 0 {
+        return vec![Position::new(Position::LAST, Weight::D)];
+    }
+    lexeme.positions().collect()
 }
 
 fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
@@ -96,19 +108,23 @@ fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32
     let mut rank = 0.0f32;
     for lexeme in terms.iter().flat_map(|term| lexemes_of(vector, term)) {
         runtime::breathe()?;
-        let (mut sum, mut best) = (0.0f32, (-1.0f32, 1.0f32));
+        let mut sum = 0.0f32;
+        // The heaviest occurrence counts in full, wherever it comes.
+        let (mut max_weight, mut its_square) = (-1.0f32, 1.0f32);
         for (at, number) in positions(lexeme).into_iter().zip(1u32..) {
             let (weight, square) = (weights[at.weight() as usize], (number * number) as f32);
             sum += weight / square;
-            best = if weight > best.0 { (weight, square) } else { best };
+            if weight > max_weight {
+                (max_weight, its_square) = (weight, square);
+            }
         }
-        rank = (f64::from(rank) + f64::from(best.0 + sum - best.0 / best.1) / LIMIT) as f32;
+        rank = (f64::from(rank) + f64::from(max_weight + sum - max_weight / its_square) / LIMIT) as f32;
     }
     Ok(rank / terms.len() as f32)
 }
 
-fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
-    let nearness = |distance: usize| {
+fn by_proximity(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
+    let proximity = |distance: usize| {
         if distance > 100 { 1e-30 } else { (1.0 / (1.005 + 0.05 * (distance as f64 / 1.5 - 2.0).exp())) as f32 }
     };
     let (mut rank, mut earlier) = (None::<f32>, Vec::<Lexeme>::new());
@@ -127,7 +143,7 @@ fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32>
                         distance => distance,
                     };
                     let pair =
-                        f64::from(weights[a.weight() as usize] * weights[b.weight() as usize] * nearness(distance))
+                        f64::from(weights[a.weight() as usize] * weights[b.weight() as usize] * proximity(distance))
                             .sqrt() as f32;
                     rank = Some(
                         rank.map_or(pair, |rank| (1.0 - (1.0 - f64::from(rank)) * (1.0 - f64::from(pair))) as f32),
@@ -141,9 +157,9 @@ fn by_nearness(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32>
 }
 
 /// Some consecutive occurrences of a query's terms.
-struct Stretch<'a>(&'a [(Position, &'a str)]);
+struct Extent<'a>(&'a [(Position, &'a str)]);
 
-impl Document for Stretch<'_> {
+impl Document for Extent<'_> {
     fn find(&self, term: &Term) -> Option<Vec<usize>> {
         let mut found = Vec::from_iter(
             self.0.iter().filter(|(at, word)| term.matches(word) && term.admits(at.weight())).map(|it| it.0.number()),
@@ -165,13 +181,20 @@ fn cover_density(weights: Weights, vector: Vector, query: &Query, method: i64, e
     let first_match = |stretches: &mut dyn Iterator<Item = (usize, usize)>| -> Result<_> {
         for (first, last) in stretches {
             env.breathe()?;
-            if matches(query, &Stretch(&found[first..=last]))? {
+            if matches(query, &Extent(&found[first..=last]))? {
                 return Ok(Some((first, last)));
             }
         }
         Ok(None)
     };
-    let (mut start, mut rank, mut covers, mut closeness, mut previous) = (0, 0.0, 0.0, 0.0, None);
+    let mut start = 0;
+    let mut rank = 0.0;
+    let mut covers = 0.0;
+    // The sum of the reciprocal distances between neighbouring covers.
+    let mut closeness = 0.0;
+    let mut previous_middle = None;
+    // A cover is found by extending forwards until the query matches, and then backwards from that end.
+
     while let Some((_, last)) = first_match(&mut (start..found.len()).map(|last| (start, last)))? {
         let first = first_match(&mut (start..=last).rev().map(|first| (first, last)))?.map_or(start, |it| it.0);
         let (from, to) = (found[first].0.number(), found[last].0.number());
@@ -180,11 +203,14 @@ fn cover_density(weights: Weights, vector: Vector, query: &Query, method: i64, e
         let others = (to - from).checked_sub(last - first).unwrap_or((last - first) / 2);
         rank += (last - first + 1) as f64 / reciprocals / (1 + others) as f64;
         let middle = (from + to) as f64 / 2.0;
-        closeness += previous
-            .replace(middle)
-            .filter(|&previous| middle > previous)
-            .map_or(0.0, |previous| 1.0 / (middle - previous));
-        (start, covers) = (first + 1, covers + 1.0);
+        if let Some(previous) = previous_middle
+            && middle > previous
+        {
+            closeness += 1.0 / (middle - previous);
+        }
+        previous_middle = Some(middle);
+        covers += 1.0;
+        start = first + 1;
     }
     let rank = divisors(vector, method, f64::ln, (closeness > 0.0).then(|| covers / closeness))
         .fold(rank, |rank, divisor| rank / divisor);

@@ -28,7 +28,7 @@ enum Node<'a> {
     Group(Option<Operator>, Vec<Node<'a>>),
 }
 
-/// What orders terms. It is the checksum that PostgreSQL goes by, so that results read alike.
+/// The checksum by which terms are sorted. It is PostgreSQL's, so that operands come out in the same order.
 fn checksum(word: &str) -> i32 {
     let entry = |index: u32| (0..8).fold(index, |crc, _| crc >> 1 ^ if crc & 1 == 1 { 0xEDB8_8320 } else { 0 });
     !word.bytes().fold(u32::MAX, |crc, byte| entry(crc >> 24 ^ u32::from(byte)) ^ crc << 8) as i32
@@ -44,8 +44,8 @@ impl<'a> Node<'a> {
             Query::Not(inner) => (None, std::slice::from_ref(&**inner)),
             Query::Pair(operator, sides) => (Some(*operator), &sides[..]),
         };
-        let (is_set, mut operands) =
-            (is_canonical && matches!(operator, Some(Operator::And | Operator::Or)), Vec::new());
+        let is_set = is_canonical && matches!(operator, Some(Operator::And | Operator::Or));
+        let mut operands = Vec::new();
         for side in sides.iter().rev() {
             match Node::of(side, is_canonical)? {
                 Some(Node::Group(inner, more)) if is_set && inner == operator => operands.extend(more),

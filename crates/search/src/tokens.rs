@@ -1,12 +1,14 @@
-//! Splits a text into tokens: words, numbers, addresses, paths, markup, and the blanks between them.
+//! The text search parser: splits a text into words, numbers, addresses, paths, markup, and the blanks between them. It gives
+//! the same tokens as PostgreSQL's default parser.
 //!
-//! Each recognizer takes the rest of the text, and gives the length of its token. A compound comes whole, and then in parts.
+//! Each recognizer takes the rest of the text, and gives the length of its token. A compound comes whole, and then in parts:
+//! "well-known" gives `well-known`, `well`, `-` and `known`.
 
 use std::collections::VecDeque;
 
 /// The discriminant is the token type that SQL sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     AsciiWord = 1,
     Word,
     NumWord,
@@ -32,11 +34,11 @@ pub enum Kind {
     Entity,
 }
 
-use Kind::*;
+use TokenKind::*;
 
-impl Kind {
+impl TokenKind {
     /// Each with its alias and its description.
-    pub const ALL: [(Kind, &str, &str); 23] = [
+    pub const ALL: [(TokenKind, &str, &str); 23] = [
         (AsciiWord, "asciiword", "Word, all ASCII"),
         (Word, "word", "Word, all letters"),
         (NumWord, "numword", "Word, letters and digits"),
@@ -79,10 +81,12 @@ impl Kind {
 /// How far a recognizer looks for a token that it may have to give up, which keeps the whole linear.
 const LOOKAHEAD_BYTES: usize = 4096;
 
-pub type Token<'a> = (Kind, &'a str);
+pub type Token<'a> = (TokenKind, &'a str);
 
 pub fn split(text: &str) -> impl Iterator<Item = Token<'_>> {
-    let (mut rest, mut parts, mut is_in_script) = (text, VecDeque::new(), false);
+    let mut rest = text;
+    let mut parts = VecDeque::new();
+    let mut is_in_script = false;
     std::iter::from_fn(move || {
         if parts.is_empty() && !rest.is_empty() {
             let (kind, len) =
@@ -96,7 +100,7 @@ pub fn split(text: &str) -> impl Iterator<Item = Token<'_>> {
                 _ if kind.is_compound() => {
                     let each = |part| [(Blank, "-"), (classify(part, [AsciiPart, Part, NumPart]), part)];
                     parts.extend(found.split('-').flat_map(each).skip(1));
-                    // What follows is no negative number.
+                    // A hyphen right after a compound is not the sign of a number.
                     if rest.starts_with('-') && digits(&rest[1..]) > 0 {
                         parts.push_back((Blank, "-"));
                         rest = &rest[1..];
@@ -131,7 +135,7 @@ fn is_in_word(c: char) -> bool {
     c.is_ascii_digit() || is_letter(c)
 }
 
-fn classify(word: &str, [ascii, letters, mixed]: [Kind; 3]) -> Kind {
+fn classify(word: &str, [ascii, letters, mixed]: [TokenKind; 3]) -> TokenKind {
     match word.bytes().any(|byte| byte.is_ascii_digit()) {
         true => mixed,
         false if word.is_ascii() => ascii,
@@ -139,14 +143,14 @@ fn classify(word: &str, [ascii, letters, mixed]: [Kind; 3]) -> Kind {
     }
 }
 
-/// Whether a tag opens or closes something whose contents are no text.
+/// `Some(true)` if a tag opens a script or a style sheet, whose contents are not indexed, and `Some(false)` if it closes one.
 fn script_edge(tag: &str) -> Option<bool> {
     let name = tag[1..].split(|c: char| c == '>' || c.is_whitespace()).next()?;
     let is_script = ["script", "style"].iter().any(|known| name.trim_start_matches('/').eq_ignore_ascii_case(known));
     is_script.then(|| !name.starts_with('/'))
 }
 
-fn token(text: &str) -> (Kind, usize) {
+fn token(text: &str) -> (TokenKind, usize) {
     let near = &text[..text.floor_char_boundary(LOOKAHEAD_BYTES)];
     let found = match text.chars().next().unwrap_or_default() {
         '<' => tag(text),
@@ -161,27 +165,31 @@ fn token(text: &str) -> (Kind, usize) {
     found.unwrap_or_else(|| (Blank, first_and(text, |c| !(matches!(c, '<' | '-' | '+' | '&' | '/') || is_in_word(c)))))
 }
 
-fn word(text: &str, near: &str) -> (Kind, usize) {
+fn word(text: &str, near: &str) -> (TokenKind, usize) {
     let len = span(text, is_in_word);
-    let (run, after, leading_digits) = (&text[..len], &text[len..], digits(text));
+    let (run, after) = text.split_at(len);
+    let leading_digits = digits(text);
     let kind = classify(run, [AsciiWord, Word, NumWord]);
-    let number = number(text).filter(|_| leading_digits > 0);
+    let number = number(text);
+    let whole_word_number = if leading_digits == len { number } else { None };
     // A scientific number goes before an address, and an address before any other number.
-    if let Some(found @ (Scientific, _)) = number.filter(|_| !text[leading_digits..].starts_with('.')) {
+    if let Some(found @ (Scientific, _)) = number
+        && !text[leading_digits..].starts_with('.')
+    {
         return found;
     } else if len >= near.len() || !after.starts_with(['.', '-', '_', '@', '/', ':']) {
-        return number.filter(|_| leading_digits == len).unwrap_or((kind, len));
+        return whole_word_number.unwrap_or((kind, len));
     }
     let protocol = || (kind == AsciiWord && after.starts_with("://")).then_some((Protocol, len + 3));
     let path = || {
         let may_go_on = kind != Word && (after.starts_with('/') || (after.starts_with('.') && leading_digits < len));
         file(near, len).filter(|&(_, end)| may_go_on && end > len)
     };
-    let plain = || number.filter(|_| leading_digits == len).or_else(|| compound(text, len)).unwrap_or((kind, len));
+    let plain = || whole_word_number.or_else(|| compound(text, len)).unwrap_or((kind, len));
     address(near, len).or_else(protocol).or_else(path).unwrap_or_else(plain)
 }
 
-fn compound(text: &str, first: usize) -> Option<(Kind, usize)> {
+fn compound(text: &str, first: usize) -> Option<(TokenKind, usize)> {
     let mut end = first;
     while let Some(next) = text[end..].strip_prefix('-')
         && let len = span(next, is_in_word)
@@ -192,8 +200,9 @@ fn compound(text: &str, first: usize) -> Option<(Kind, usize)> {
     (end > first).then(|| (classify(&text[..end], [AsciiCompound, Compound, NumCompound]), end))
 }
 
-fn number(text: &str) -> Option<(Kind, usize)> {
-    let (mut end, mut dots) = (Some(digits(text)).filter(|&len| len > 0)?, 0);
+fn number(text: &str) -> Option<(TokenKind, usize)> {
+    let mut end = Some(digits(text)).filter(|&len| len > 0)?;
+    let mut dots = 0;
     while let Some(len @ 1..) = text[end..].strip_prefix('.').map(digits) {
         (end, dots) = (end + 1 + len, dots + 1);
     }
@@ -206,7 +215,8 @@ fn number(text: &str) -> Option<(Kind, usize)> {
     })
 }
 
-/// Gives where the labels end, and where the longest host among them does: that is with two or more letters after a dot.
+/// Scans the labels of a domain name. Returns where they end, and where the longest host name among them ends. A host name
+/// ends with a dot and two or more letters.
 fn labels(text: &str, mut end: usize) -> (usize, Option<usize>) {
     let mut host = None;
     while let Some(next) = text[end..].strip_prefix(['.', '-', '_'])
@@ -222,7 +232,7 @@ fn labels(text: &str, mut end: usize) -> (usize, Option<usize>) {
 }
 
 /// An email address, a host or a URL, that starts with a word of this length.
-fn address(text: &str, first: usize) -> Option<(Kind, usize)> {
+fn address(text: &str, first: usize) -> Option<(TokenKind, usize)> {
     let (end, host) = labels(text, Some(first).filter(|&len| text[..len].is_ascii())?);
     let email = text[end..]
         .strip_prefix('@')
@@ -230,7 +240,8 @@ fn address(text: &str, first: usize) -> Option<(Kind, usize)> {
     if let Some(len) = email {
         return Some((Email, end + 1 + len));
     }
-    let (host, is_in_url) = (host?, |c: char| c.is_ascii_graphic() && !"\"<>\\^`{|}".contains(c));
+    let host = host?;
+    let is_in_url = |c: char| c.is_ascii_graphic() && !"\"<>\\^`{|}".contains(c);
     Some(match text[host..].strip_prefix('/').map(|path| span(path, is_in_url)) {
         Some(len @ 1..) => (Url, host + 1 + len),
         _ => (Host, host),
@@ -238,8 +249,9 @@ fn address(text: &str, first: usize) -> Option<(Kind, usize)> {
 }
 
 /// The longest path that goes on from `end`.
-fn file(text: &str, mut end: usize) -> Option<(Kind, usize)> {
-    let (is_start, mut found) = (|c: char| c.is_ascii_alphanumeric() || c == '_', None);
+fn file(text: &str, mut end: usize) -> Option<(TokenKind, usize)> {
+    let is_start = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mut found = None;
     loop {
         let rest = &text[end..];
         let leads: &[&str] = match (end, rest.bytes().next()) {
@@ -277,7 +289,7 @@ fn starts_name(c: char) -> bool {
     c.is_ascii_alphabetic() || matches!(c, ':' | '_')
 }
 
-fn entity(text: &str) -> Option<(Kind, usize)> {
+fn entity(text: &str) -> Option<(TokenKind, usize)> {
     let body = text[1..].split_once(';')?.0;
     let is_entity = match body.strip_prefix('#').map(|code| (code, code.strip_prefix(['x', 'X']))) {
         Some((_, Some(hex))) => !hex.is_empty() && hex.bytes().all(|byte| byte.is_ascii_hexdigit()),
@@ -287,7 +299,7 @@ fn entity(text: &str) -> Option<(Kind, usize)> {
     is_entity.then_some((Entity, body.len() + 2))
 }
 
-fn tag(text: &str) -> Option<(Kind, usize)> {
+fn tag(text: &str) -> Option<(TokenKind, usize)> {
     let text = &text[..text.floor_char_boundary(LOOKAHEAD_BYTES)];
     let body = text.strip_prefix('<')?;
     let attributes = if let Some(comment) = body.strip_prefix("!--") {

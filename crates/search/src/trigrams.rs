@@ -1,4 +1,7 @@
-//! Texts as sets of three consecutive characters. Each word is in lower case, with two blanks before it and one after.
+//! Trigram matching, as in `pg_trgm`: a text is the set of its runs of three characters.
+//!
+//! Each word is put in lower case, with two blanks before it and one after: "Cat" gives "  c", " ca", "cat" and "at ". The
+//! similarity of two texts is the Jaccard index of their sets. "cat" and "cats" share 3 of 6 trigrams, which is 0.5.
 
 use base::Result;
 use types::{Env, Letters};
@@ -23,7 +26,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// In the order of the text, with repeats.
+/// A text's trigrams in the order in which they occur, with repeats.
 fn in_order(text: &str) -> impl Iterator<Item = Trigram> {
     words(text).flat_map(|word| padded(word, [true; 2]))
 }
@@ -34,7 +37,7 @@ fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
     trigrams
 }
 
-/// Each once, in order.
+/// A text's trigrams, sorted and without duplicates.
 pub fn of(text: &str) -> Result<Vec<Trigram>> {
     let (mut found, mut room) = (Vec::new(), BATCH_TRIGRAMS);
     for trigram in in_order(text) {
@@ -60,7 +63,7 @@ pub(crate) fn caseless(c: char) -> char {
     }
 }
 
-/// Those that an index holds for a text.
+/// The trigrams that an index holds for a text.
 pub(crate) fn indexed(text: &str) -> Vec<Trigram> {
     let mut trigrams = Vec::from_iter(in_order(text));
     // In Turkish, I and a combining dot are together lowered to i, which joins the words on either side.
@@ -70,11 +73,13 @@ pub(crate) fn indexed(text: &str) -> Vec<Trigram> {
     distinct(trigrams)
 }
 
-/// Those that any text has which fits a pattern, with or without regard to case. `None` in it stands for anything.
+/// The trigrams that every text matching a pattern has, with or without regard to case. `None` in the pattern is a wildcard.
 fn of_pattern(pattern: impl Iterator<Item = Option<char>>) -> Vec<Trigram> {
     // Changing case can add combining marks, so neither a mark nor a letter that gains one says what the text has there.
     let pattern = pattern.map(|item| item.filter(|c| !matches!(c, '\u{300}'..='\u{36F}' | 'İ' | 'Ì' | 'Í' | 'Ĩ')));
-    let (mut found, mut word, mut at_start) = (Vec::new(), String::new(), true);
+    let mut found = Vec::new();
+    let mut word = String::new();
+    let mut at_start = true;
     for item in pattern.chain([Some(' ')]) {
         match item {
             Some(c) if c.is_alphanumeric() => word.push(c),
@@ -112,39 +117,55 @@ pub(crate) fn of_regex(pattern: &str) -> Vec<Trigram> {
     of_pattern([None].into_iter().chain((0..chars.len()).map(item)).chain([None]))
 }
 
-fn share(common: usize, a: usize, b: usize) -> f32 {
+fn jaccard(common: usize, a: usize, b: usize) -> f32 {
     if common == 0 { 0.0 } else { common as f32 / (a + b - common) as f32 }
 }
 
 pub fn similarity(a: &str, b: &str) -> Result<f32> {
     let (a, b) = (of(a)?, of(b)?);
-    Ok(share(a.iter().filter(|trigram| b.binary_search(trigram).is_ok()).count(), a.len(), b.len()))
+    Ok(jaccard(a.iter().filter(|trigram| b.binary_search(trigram).is_ok()).count(), a.len(), b.len()))
+}
+
+/// One trigram of the text that [`word_similarity`] searches.
+struct Occurrence {
+    /// Its index among the text's distinct trigrams.
+    id: usize,
+    is_sought: bool,
+    /// Whether a stretch may start, and end, with it.
+    may_start: bool,
+    may_end: bool,
 }
 
 /// The greatest similarity of `sought` to a stretch of `text`. If `is_strict`, that must be of whole words.
 pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env) -> Result<f32> {
     let (sought, all) = (of(sought)?, of(text)?);
-    // Each trigram of the text: its place in `all`, whether it is sought, and whether a stretch may start and end with it.
-    let mut sequence = Vec::new();
+    // Each trigram of the text, in order.
+    let mut sequence = Vec::<Occurrence>::new();
     for word in words(text) {
         for (at, trigram) in padded(word, [true; 2]).enumerate() {
             env.breathe()?;
             types::check_size(size_of_val(&sequence[..]))?;
             let is_sought = sought.binary_search(&trigram).is_ok();
-            let ends = if is_strict { [at == 0, trigram[2] == ' '] } else { [is_sought; 2] };
-            sequence.push((all.partition_point(|other| *other < trigram), is_sought, ends));
+            sequence.push(Occurrence {
+                id: all.partition_point(|other| *other < trigram),
+                is_sought,
+                may_start: if is_strict { at == 0 } else { is_sought },
+                may_end: if is_strict { trigram[2] == ' ' } else { is_sought },
+            });
         }
     }
     let (mut best, mut seen_from) = (0.0f32, vec![usize::MAX; all.len()]);
-    for start in (0..sequence.len()).filter(|&start| sequence[start].2[0]) {
+    for start in (0..sequence.len()).filter(|&start| sequence[start].may_start) {
         let (mut common, mut count) = (0, 0);
-        for &(place, is_sought, [_, may_end]) in &sequence[start..] {
+        for &Occurrence { id, is_sought, may_end, .. } in &sequence[start..] {
             runtime::breathe()?;
-            if std::mem::replace(&mut seen_from[place], start) != start {
+            if std::mem::replace(&mut seen_from[id], start) != start {
                 (common, count) = (common + usize::from(is_sought), count + 1);
             }
-            best = if may_end { best.max(share(common, sought.len(), count)) } else { best };
-            if share(sought.len(), sought.len(), sought.len() + count - common) <= best {
+            if may_end {
+                best = best.max(jaccard(common, sought.len(), count));
+            }
+            if jaccard(sought.len(), sought.len(), sought.len() + count - common) <= best {
                 break;
             }
         }
@@ -152,7 +173,7 @@ pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env)
     Ok(best)
 }
 
-/// What the operators hold each measure against.
+/// The similarity thresholds of the `%`, `%>` and `%>>` operators.
 #[derive(Clone, Copy)]
 pub enum Threshold {
     Whole,

@@ -18,7 +18,7 @@ const COLLATIONS: [&str; 4] = ["nocase", "\"C\"", "\"tr-x-icu\"", "pg_unicode_fa
 const MODIFIERS: [&str; 5] = ["(1)", "(0)", "(7)", "(3, -2)", "(1000, 1000)"];
 const TIME_ZONES: [&str; 4] = ["UTC", "America/New_York", "Pacific/Kiritimati", "<-15:59>+15:59"];
 
-/// Those that SQL can call, in an order that does not depend on how they were registered.
+/// The builtins that SQL can call, in an order that does not depend on how they were registered.
 pub fn all_builtins() -> &'static [&'static Function] {
     static ALL: LazyLock<Vec<&Function>> = LazyLock::new(|| {
         start_server();

@@ -15,8 +15,8 @@ use crate::values::SCHEMA;
 const INPUTS_PER_SERVER: usize = 5000;
 /// An input fits the socket's buffer, so writing it cannot wait for a server that waits for us to read.
 const MAX_INPUT_BYTES: usize = 64 << 10;
-const PATIENCE: Duration = Duration::from_secs(60);
-/// With these, a statement could lift its time limit or reach outside the data folder.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// With these words, a statement could lift its time limit or reach outside the data directory.
 const FORBIDDEN_WORDS: [&[u8]; 3] = [b"timeout", b"location", b"program"];
 
 pub(crate) const STARTUP: &[u8] = b"\0\0\0\x17\0\x03\0\0user\0postgres\0\0";
@@ -32,16 +32,16 @@ pub(crate) const COPY_OPTIONS: [&str; 5] = [
     "FORMAT csv, HEADER, QUOTE '''', ESCAPE '\\'",
 ];
 
-struct Host {
+struct TestServer {
     server: Server,
     folder: TempDir,
     inputs: usize,
 }
 
-static HOST: Mutex<Option<Host>> = Mutex::new(None);
+static SERVER: Mutex<Option<TestServer>> = Mutex::new(None);
 
-impl Host {
-    fn start() -> Host {
+impl TestServer {
+    fn start() -> TestServer {
         let folder = tempfile::tempdir().unwrap();
         let settings = [("statement_timeout", "200ms"), ("shared_buffers", "8MB")];
         let config = Config::new(folder.path().join("data"))
@@ -49,7 +49,7 @@ impl Host {
             .set("listen_addresses", "")
             .set("unix_socket_directories", folder.path().to_string_lossy());
         let config = settings.into_iter().fold(config, |config, (name, value)| config.set(name, value));
-        let host = Host { server: Server::start(config).unwrap(), folder, inputs: 0 };
+        let host = TestServer { server: Server::start(config).unwrap(), folder, inputs: 0 };
         let path = "ALTER DATABASE builtins SET search_path = public, information_schema";
         for (startup, statements) in [(STARTUP, &["CREATE DATABASE builtins", path][..]), (BUILTINS_STARTUP, &[SCHEMA])]
         {
@@ -69,17 +69,17 @@ impl Host {
 }
 
 pub(crate) fn start_server() {
-    HOST.lock().unwrap().get_or_insert_with(Host::start);
+    SERVER.lock().unwrap().get_or_insert_with(TestServer::start);
 }
 
 pub fn stop_server() {
-    *HOST.lock().unwrap() = None;
+    *SERVER.lock().unwrap() = None;
 }
 
 fn connect() -> UnixStream {
-    let mut host = HOST.lock().unwrap();
+    let mut host = SERVER.lock().unwrap();
     host.take_if(|host| host.inputs == INPUTS_PER_SERVER);
-    let host = host.get_or_insert_with(Host::start);
+    let host = host.get_or_insert_with(TestServer::start);
     host.inputs += 1;
     host.connect()
 }
@@ -97,10 +97,12 @@ pub(crate) fn converse(input: &[u8]) -> Vec<(u8, Vec<u8>)> {
 }
 
 fn exchange(mut socket: UnixStream, input: &[u8]) -> Vec<(u8, Vec<u8>)> {
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(READ_TIMEOUT)).unwrap();
     // The server hangs up on some inputs before their end.
     let _ = socket.write_all(input).and_then(|()| socket.shutdown(Shutdown::Write));
-    let (mut socket, mut replies, mut header) = (BufReader::new(socket), Vec::new(), [0; 5]);
+    let mut socket = BufReader::new(socket);
+    let mut replies = Vec::new();
+    let mut header = [0; 5];
     loop {
         if let Err(cause) = socket.read_exact(&mut header) {
             assert_ne!(cause.kind(), std::io::ErrorKind::WouldBlock, "the server hangs");

@@ -1,17 +1,17 @@
 //! What the fuzzers run. Each target takes arbitrary bytes, and panics if the server mishandles them.
 //!
-//! `testing/libfuzzer/run` drives the targets with libFuzzer. The tests here drive them with seeded mutations of the same samples, and
-//! replay what libFuzzer has found, which is kept in `found/<target>/`.
+//! `testing/libfuzzer/run` drives the targets with libFuzzer. The tests here drive them with seeded mutations of the same
+//! samples, and replay what libFuzzer has found, which is kept in `found/<target>/`.
 
 pub mod builtins;
 mod client;
-mod folder;
+mod data_directory;
 mod samples;
 pub mod values;
 
 pub use builtins::builtins;
 pub use client::{copy, protocol, sql, stop_server};
-pub use folder::{log, pages};
+pub use data_directory::{log, pages};
 
 pub struct Target {
     pub name: &'static str,
@@ -25,8 +25,8 @@ pub const TARGETS: [Target; 6] = [
     Target { name: "sql", run: sql, samples: samples::sql },
     Target { name: "protocol", run: protocol, samples: samples::protocol },
     Target { name: "copy", run: copy, samples: samples::copy },
-    Target { name: "log", run: log, samples: folder::log_samples },
-    Target { name: "pages", run: pages, samples: folder::page_samples },
+    Target { name: "log", run: log, samples: data_directory::log_samples },
+    Target { name: "pages", run: pages, samples: data_directory::page_samples },
 ];
 
 #[cfg(test)]
@@ -48,7 +48,11 @@ mod tests {
             match rng.below(5) {
                 0 => _ = input.drain(at..input.len().min(at + rng.index(8))),
                 1 => _ = input.splice(at..at, piece[..piece.len().min(rng.index(24))].iter().copied()),
-                _ => input.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << rng.below(8)),
+                _ => {
+                    if let Some(byte) = input.get_mut(at) {
+                        *byte ^= 1 << rng.below(8);
+                    }
+                }
             }
         }
         input

@@ -20,7 +20,7 @@ pub const CONCRETE: &[&str] = &[
     "daterange", "tstzrange", "textrange", "int4multirange", "mood", "pair", "nothing", "positive", "list", "checked_pair",
 ];
 
-/// Each with its subtype and its multirange.
+/// The range types, each with its subtype and its multirange.
 pub const RANGES: &[[&str; 3]] = &[
     ["int4range", "int4", "int4multirange"],
     ["int8range", "int8", "int8multirange"],
@@ -45,7 +45,7 @@ const TEXTS: &[&str] = &[
     "a & !b:*A <2> c", "\"a b\" or -c", "<a href='x'>b</a> c@d.e http://f.g/h 1.2.3 -4e5 i-j", "MaxFragments=2, MinWords=1, MaxWords=2", "HighlightAll=true", "use_json_null",
 ];
 
-/// Those of the type of this name in `pg_type`, which is neither an array nor a multirange.
+/// The odd values of the type with this name in `pg_type`, which is neither an array nor a multirange.
 #[rustfmt::skip]
 pub fn of(name: &str) -> Option<&'static [&'static str]> {
     Some(match name {

@@ -1,4 +1,4 @@
-//! The targets that tamper with a data folder. They put the checksums right, so as to reach what lies behind them.
+//! The targets that tamper with a data directory. They recompute the checksums, so as to reach the code behind those checks.
 
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,13 @@ use storage::{Config, Cursor, Direction, Engine, PAGE_BYTES, Tree, TreeKind, Tre
 use vfs::{Open, SimDisk, Vfs};
 
 const ROOT: &str = "/data";
-const SUBFOLDERS: [&str; 4] = ["trees", "log", "images", "temp"];
+const SUBDIRECTORIES: [&str; 4] = ["trees", "log", "images", "temp"];
 const IDENTITY: u64 = 7;
 const SEGMENT_BYTES: u64 = 64 << 10;
 const TABLE: TreeId = TreeId(2);
 const INDEX: TreeId = TreeId(3);
 
-/// A folder that was shut down cleanly, with a table and an index of a few pages each.
+/// A data directory that was shut down cleanly, with a table and an index of a few pages each.
 struct Template {
     files: Vec<(PathBuf, Vec<u8>)>,
     log_end: Lsn,
@@ -36,7 +36,7 @@ static TEMPLATE: LazyLock<Template> = LazyLock::new(|| {
         engine.close().map(|()| engine.current_lsn())
     });
     let disk = disk.reconnect();
-    let folders = SUBFOLDERS.iter().chain(&[""]).map(|name| Path::new(ROOT).join(name));
+    let folders = SUBDIRECTORIES.iter().chain(&[""]).map(|name| Path::new(ROOT).join(name));
     let paths = folders.flat_map(|folder| disk.list(&folder).unwrap().into_iter().map(move |name| folder.join(name)));
     let read = |path: PathBuf| {
         let file = disk.open(&path, Open::Existing).ok()?;
@@ -48,14 +48,16 @@ static TEMPLATE: LazyLock<Template> = LazyLock::new(|| {
 
 fn copy_of_template() -> SimDisk {
     let disk = SimDisk::new(0);
-    SUBFOLDERS.iter().for_each(|name| disk.create_folder(&Path::new(ROOT).join(name)).unwrap());
+    for name in SUBDIRECTORIES {
+        disk.create_folder(&Path::new(ROOT).join(name)).unwrap();
+    }
     for (path, bytes) in &TEMPLATE.files {
         disk.open(path, Open::Create).unwrap().write_at(bytes, 0).unwrap();
     }
     disk
 }
 
-/// `None` if it met damage, which is the only failure allowed.
+/// Runs `body` in a simulation. `None` if it met damage, which is the only failure allowed.
 fn simulate<T: Clone + 'static>(disk: &SimDisk, body: impl FnOnce(&SimDisk) -> Result<T> + 'static) -> Option<T> {
     let (disk, outcome) = (disk.reconnect(), Arc::new(OnceLock::new()));
     let (own, slot) = (disk.clone(), outcome.clone());
@@ -75,7 +77,7 @@ fn simulate<T: Clone + 'static>(disk: &SimDisk, body: impl FnOnce(&SimDisk) -> R
     outcome.inspect_err(|error| assert!(allowed.contains(&error.code), "{error:?}")).ok()
 }
 
-/// With no purge, since nothing may touch a page before it has been verified.
+/// Opens the engine with no purge, since nothing may touch a page before it has been verified.
 fn open(disk: &SimDisk) -> Result<Engine> {
     let config = Config {
         pool_bytes: 100 * PAGE_BYTES as u64,
@@ -93,7 +95,9 @@ fn open(disk: &SimDisk) -> Result<Engine> {
 /// Reads everything, and commits writes of each kind.
 fn work(txn: &mut Txn) -> Result<()> {
     let (table, index) = (txn.engine().tree(TABLE)?, txn.engine().tree(INDEX)?);
-    let (snapshot, mut cursor, mut ids) = (txn.snapshot(), Cursor::default(), Vec::new());
+    let snapshot = txn.snapshot();
+    let mut cursor = Cursor::default();
+    let mut ids = Vec::new();
     cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Backward);
     while cursor.next(txn, &index, &snapshot)?.is_some() {}
     cursor.open_table();
@@ -149,11 +153,12 @@ fn log_folder(disk: &SimDisk) -> wal::Folder {
     wal::Folder { vfs: Arc::new(disk.clone()), path, segment_bytes: SEGMENT_BYTES, identity: IDENTITY }
 }
 
-/// Records, each after its length, which are appended to the log. What is left over follows them as raw bytes.
+/// The input is length-prefixed records, which are appended to the WAL. What is left over follows them as raw bytes.
 pub fn log(input: &[u8]) {
     let (disk, input) = (copy_of_template(), input.to_vec());
     simulate(&disk, move |disk| {
-        let (folder, options) = (log_folder(disk), wal::Options { buffer_bytes: 1, threads: 1, spare_bytes: 0 });
+        let folder = log_folder(disk);
+        let options = wal::Options { buffer_bytes: 1, threads: 1, spare_bytes: 0 };
         let log = wal::Log::start(folder.clone(), TEMPLATE.log_end, 1, options)?;
         let mut reader = Reader::new(&input);
         while let Ok(payload @ [_, ..]) = reader.counted()
@@ -169,13 +174,14 @@ pub fn log(input: &[u8]) {
     });
 }
 
-/// What the engine logs for a few small transactions, cut off after each record.
+/// The WAL of a few small transactions, cut off after each record.
 pub fn log_samples() -> Vec<Vec<u8>> {
     let samples = simulate(&copy_of_template(), |disk| {
         let engine = open(disk)?;
         let (mut txn, table, index): (_, Tree, Tree) = (engine.txn()?, engine.tree(TABLE)?, engine.tree(INDEX)?);
         for commits in [false, true] {
-            let (snapshot, id) = (txn.snapshot(), txn.insert(&table, b"row")?);
+            let snapshot = txn.snapshot();
+            let id = txn.insert(&table, b"row")?;
             txn.index_insert(&index, b"key", id)?;
             txn.index_delete(&index, b"key", id)?;
             let _ = txn.update(&table, RowId(40), Some(&snapshot), b"changed", true)?;
@@ -184,7 +190,9 @@ pub fn log_samples() -> Vec<Vec<u8>> {
             if commits { txn.commit()? } else { txn.rollback() }
         }
         txn.wait_until_durable();
-        let (folder, mut sample, mut samples) = (log_folder(disk), Vec::new(), Vec::new());
+        let folder = log_folder(disk);
+        let mut sample = Vec::new();
+        let mut samples = Vec::new();
         let mut reader = wal::Reader::new(&folder, TEMPLATE.log_end, 1..=2);
         while let Some(record) = reader.next_record()? {
             sample.put_counted(record.payload);
