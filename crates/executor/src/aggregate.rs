@@ -1,6 +1,12 @@
-//! Aggregates, over one group or a hash table of them.
+//! Hash aggregation, with a sort as its way to spill. PostgreSQL's counterpart is `nodeAgg.c`.
 //!
-//! When the table is full, the rows of further groups are sorted by key, and pass through it later a stretch at a time.
+//! A hash table numbers the distinct keys, and each aggregate keeps one accumulator for each number. Without GROUP BY there
+//! is one group and no table. Once the table is full, the groups in it go on accumulating, and the rows of all other groups
+//! go to an external sort. Those come back in key order, and pass through the emptied table in small batches that end between
+//! two keys.
+//!
+//! For `SELECT k, count(*) FROM t GROUP BY k` with the keys `b a d b c d` and room for two groups, `b` and `a` are counted in
+//! the table and returned first. `d c d` is sorted to `c d d`, and counted afterwards.
 
 use base::Result;
 use expr::{Program, Register, any_null, with_args};
@@ -8,14 +14,14 @@ use functions::{Accumulator, Body, Call, Function};
 use types::key::KeyColumn;
 use types::{Env, Type, Value};
 
-use crate::context::{Context, Input, Operator};
 use crate::keys::{KeyEncoder, KeyTable};
 use crate::memory::{Charge, RowStore, recycle, reserve};
-use crate::order::RowSorter;
+use crate::operator::{Context, Input, Operator};
+use crate::sort::RowSorter;
 
-/// A stretch of sorted groups that stays in the cache.
-const STRETCH_BYTES: usize = 16 << 10;
-/// What an accumulator is counted as.
+/// How large the hash table grows for one batch of spilled rows. A table of this size stays in the CPU's cache.
+const BATCH_BYTES: usize = 16 << 10;
+/// The memory that is charged for one accumulator.
 const ACCUMULATOR_BYTES: usize = 64;
 
 /// A function, with the types that it is called with.
@@ -31,7 +37,7 @@ impl Signature {
         Call { env, function: self.function, arg_types: &self.arg_types, result_type: self.result_type }
     }
 
-    /// `order` is that of an ordered-set aggregate's rows.
+    /// Makes an accumulator. `order` is the WITHIN GROUP order of an ordered-set aggregate.
     pub fn start(&self, order: &[KeyColumn]) -> Box<dyn Accumulator> {
         match self.function.body {
             Body::Aggregate(start) => start(),
@@ -54,7 +60,7 @@ pub struct AggregateCall {
     pub sorter: Option<RowSorter>,
     pub distinct: bool,
     pub groups: Vec<Box<dyn Accumulator>>,
-    /// If it keeps all its input, as `array_agg` does.
+    /// The memory of an aggregate that keeps all its input, as `array_agg` does.
     pub kept: Option<Charge>,
 }
 
@@ -82,7 +88,9 @@ impl AggregateCall {
     }
 
     fn accumulate_sorted(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.sorter.iter_mut().try_for_each(|sorter| sorter.sort(cx))?;
+        if let Some(sorter) = &mut self.sorter {
+            sorter.sort(cx)?;
+        }
         let mut previous = Vec::new();
         while let Some(sorter) = &mut self.sorter
             && let Some(key) = sorter.next(cx.registers)?
@@ -103,7 +111,9 @@ pub struct Aggregate {
     pub compute_key: Program,
     pub key: KeyEncoder,
     pub calls: Vec<AggregateCall>,
+    /// The numbers of the empty grouping sets. Each gives a row even if the input has none.
     pub empty_sets: Vec<usize>,
+    /// Maps each key to the number of its group.
     pub numbers: KeyTable,
     /// The first row of each group.
     pub rows: RowStore,
@@ -119,8 +129,12 @@ impl Aggregate {
         self.rows.clear(cx.memory);
         for call in &mut self.calls {
             call.groups.clear();
-            call.kept.iter_mut().for_each(|kept| kept.release(cx.memory));
-            call.sorter.iter_mut().for_each(|sorter| sorter.start(cx, None));
+            if let Some(kept) = &mut call.kept {
+                kept.release(cx.memory);
+            }
+            if let Some(sorter) = &mut call.sorter {
+                sorter.start(cx, None);
+            }
         }
     }
 
@@ -147,7 +161,9 @@ impl Aggregate {
     fn read_grouped(&mut self, cx: &mut Context<'_>) -> Result<()> {
         for set in self.empty_sets.clone() {
             let values = [Value::Int(set as i64)].into_iter().chain(std::iter::repeat(Value::Null));
-            self.key.registers().zip(values).for_each(|(register, value)| cx.registers[register] = value);
+            for (register, value) in self.key.registers().zip(values) {
+                cx.registers[register] = value;
+            }
             self.key.encode(cx.registers);
             self.group_of(None, cx)?;
         }
@@ -171,11 +187,11 @@ impl Aggregate {
         if overflows { self.overflow.sort_and_peek(cx) } else { Ok(()) }
     }
 
-    fn read_stretch(&mut self, cx: &mut Context<'_>) -> Result<()> {
+    fn read_batch(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.empty_table(cx);
         let mut last_key = Vec::new();
         while let Some(key) = self.overflow.peeked_key()
-            && (self.numbers.bytes() + self.rows.bytes() < STRETCH_BYTES || key == last_key)
+            && (self.numbers.bytes() + self.rows.bytes() < BATCH_BYTES || key == last_key)
         {
             key.clone_into(&mut last_key);
             self.overflow.take_peeked(cx.registers)?;
@@ -207,8 +223,12 @@ impl Operator for Aggregate {
             if self.overflow.peeked_key().is_none() {
                 return Ok(false);
             }
-            self.read_stretch(cx)?;
+            self.read_batch(cx)?;
         }
+        debug_assert!(
+            self.calls.iter().all(|call| call.groups.len() == self.rows.len()),
+            "each group has every accumulator"
+        );
         self.rows.restore(self.position, cx.registers);
         for call in &mut self.calls {
             cx.registers[call.result] = call.signature.call(cx.host).result_of(&mut *call.groups[self.position])?;
@@ -224,8 +244,12 @@ impl Operator for Aggregate {
         self.overflow.close();
         for call in &mut self.calls {
             recycle(&mut call.groups);
-            call.kept.iter_mut().for_each(|kept| *kept = Charge::default());
-            call.sorter.iter_mut().for_each(RowSorter::close);
+            if let Some(kept) = &mut call.kept {
+                *kept = Charge::default();
+            }
+            if let Some(sorter) = &mut call.sorter {
+                sorter.close();
+            }
         }
         self.input.close();
     }

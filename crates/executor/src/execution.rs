@@ -11,15 +11,15 @@ use types::Value;
 
 use crate::Host;
 use crate::build::{Builder, Shared, registers};
-use crate::common::Common;
-use crate::context::{Context, Input};
-use crate::family::Selector;
-use crate::hooks::StatementHooks;
+use crate::cte::Cte;
+use crate::hierarchy::Pruner;
 use crate::memory::Budget;
-use crate::spool::Saved;
+use crate::memory::spool::RegisterSpool;
+use crate::operator::{Context, Input};
 use crate::subplan::Subplan;
-use crate::visited::VisitedRows;
 use crate::write::Inserter;
+use crate::write::hooks::StatementHooks;
+use crate::write::visited::VisitedRows;
 
 /// How many variants of its plan an execution keeps its state for.
 const KEPT_VARIANTS: usize = 4;
@@ -29,7 +29,7 @@ pub trait Sink {
     fn row(&mut self, row: Row<'_>, host: &mut dyn Host) -> Result<()>;
 }
 
-/// Keeps them all.
+/// Collects all rows.
 impl Sink for Vec<Vec<Value>> {
     fn row(&mut self, row: Row<'_>, _: &mut dyn Host) -> Result<()> {
         self.push(row.iter().cloned().collect());
@@ -37,7 +37,7 @@ impl Sink for Vec<Vec<Value>> {
     }
 }
 
-/// Keeps none.
+/// A sink that drops all rows.
 pub struct Discard;
 
 impl Sink for Discard {
@@ -83,26 +83,26 @@ pub struct Progress {
 }
 
 /// What the operators of one plan share.
-struct Machine {
+struct SharedState {
     registers: Registers,
     subplans: Shared<Subplan>,
-    commons: Shared<Common>,
-    families: Vec<Selector>,
+    ctes: Shared<Cte>,
+    pruners: Vec<Pruner>,
     memory: Budget,
     visited: VisitedRows,
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
 }
 
-impl Machine {
-    fn new(mut builder: Builder<'_>) -> Result<Machine> {
-        let families = builder.early_selectors()?;
-        let (registers, subplans, commons) = builder.finish()?;
-        Ok(Machine {
+impl SharedState {
+    fn new(mut builder: Builder<'_>) -> Result<SharedState> {
+        let pruners = builder.early_pruners()?;
+        let (registers, subplans, ctes) = builder.finish()?;
+        Ok(SharedState {
             registers,
             subplans,
-            commons,
-            families,
+            ctes,
+            pruners,
             memory: Budget::default(),
             visited: VisitedRows::default(),
             snapshot: None,
@@ -127,7 +127,7 @@ impl Machine {
             memory: &mut self.memory,
             visited: &mut self.visited,
             subplans,
-            commons: &mut self.commons,
+            ctes: &mut self.ctes,
         })
     }
 
@@ -136,8 +136,12 @@ impl Machine {
         if let Some(snapshot) = self.snapshot.take() {
             host.txn().release(snapshot);
         }
-        self.subplans.iter_mut().flatten().for_each(|subplan| subplan.close());
-        self.commons.iter_mut().flatten().for_each(|common| common.close());
+        for subplan in self.subplans.iter_mut().flatten() {
+            subplan.close();
+        }
+        for common in self.ctes.iter_mut().flatten() {
+            common.close();
+        }
         self.registers.trim();
         self.visited.clear();
         self.memory = Budget::default();
@@ -145,7 +149,7 @@ impl Machine {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Phase {
     Started,
     Running,
     /// A write has run to its end, and this many of the rows that it returns have been fetched.
@@ -158,13 +162,13 @@ enum Stage {
 pub struct Execution {
     plan: Arc<Plan>,
     root: Input,
-    machine: Machine,
-    /// Also names the registers of the result.
-    held: Saved,
-    stage: Stage,
-    /// Those of the plan's variants that have run here, the latest last.
+    shared: SharedState,
+    /// The results of a write that is fetched in parts. Its registers are those of the result in every case.
+    held: RegisterSpool,
+    phase: Phase,
+    /// The executions of the plan's variants that have run here, the latest last. See [`Plan::variant`].
     variants: Vec<Execution>,
-    /// Whether that one runs in this one's place.
+    /// Whether the last of `variants` runs in place of this execution.
     is_replaced: bool,
 }
 
@@ -176,8 +180,8 @@ impl Execution {
     fn build(plan: Arc<Plan>, measures: Option<&mut Measures>) -> Result<Execution> {
         let mut builder = Builder::new(&plan, measures);
         let (root, held) = (builder.node(&plan.root)?, builder.saved(&plan.output));
-        let machine = Machine::new(builder)?;
-        Ok(Execution { plan, root, machine, held, stage: Stage::Done, variants: Vec::new(), is_replaced: false })
+        let shared = SharedState::new(builder)?;
+        Ok(Execution { plan, root, shared, held, phase: Phase::Done, variants: Vec::new(), is_replaced: false })
     }
 
     /// Runs a plan to its end, and gives the plan that did run with what each of its nodes did.
@@ -201,10 +205,11 @@ impl Execution {
         &self.plan
     }
 
-    /// The running statement's.
+    /// The snapshot of the running statement.
     #[inline]
     pub fn snapshot(&self) -> Option<Snapshot> {
-        self.variants.last().filter(|_| self.is_replaced).unwrap_or(self).machine.snapshot
+        let running = if self.is_replaced { self.variants.last().unwrap_or(self) } else { self };
+        running.shared.snapshot
     }
 
     #[inline]
@@ -214,10 +219,12 @@ impl Execution {
 
     /// Takes the statement's snapshot. The plan's tables must be locked, and the catalog as it was planned for.
     pub fn start(&mut self, host: &mut dyn Host, parameters: &[Value]) -> Result<()> {
-        let Machine { families, registers, .. } = &mut self.machine;
-        for family in families.iter_mut().filter(|_| self.plan.denial.is_none()) {
-            registers.set_parameters(parameters);
-            family.lock_members(&mut registers.values, host)?;
+        let SharedState { pruners, registers, .. } = &mut self.shared;
+        if self.plan.denial.is_none() {
+            for pruner in pruners {
+                registers.set_parameters(parameters);
+                pruner.lock_children(&mut registers.values, host)?;
+            }
         }
         let snapshot = host.txn().snapshot();
         self.start_at(host, snapshot, parameters)
@@ -237,14 +244,14 @@ impl Execution {
         variant.start_with(host, snapshot, parameters);
         self.variants.drain(..self.variants.len().saturating_sub(KEPT_VARIANTS - 1));
         self.variants.push(variant);
-        (self.machine.snapshot, self.is_replaced) = (None, true);
+        (self.shared.snapshot, self.is_replaced) = (None, true);
         Ok(())
     }
 
     #[inline]
     fn start_with(&mut self, host: &mut dyn Host, snapshot: Snapshot, parameters: &[Value]) {
-        self.machine.start(host, snapshot, parameters);
-        self.stage = Stage::Started;
+        self.shared.start(host, snapshot, parameters);
+        self.phase = Phase::Started;
     }
 
     /// Sends rows to `sink` until there are no more or `max_rows` have gone. A write is done whole in any case.
@@ -252,9 +259,9 @@ impl Execution {
         if let Some(variant) = self.replacement() {
             return variant.run(host, sink, max_rows);
         }
-        match self.stage {
-            Stage::Done => Ok(Progress { rows: 0, done: true }),
-            Stage::Started if self.plan.reacts => {
+        match self.phase {
+            Phase::Done => Ok(Progress { rows: 0, done: true }),
+            Phase::Started if self.plan.reacts => {
                 host.begin_reactions();
                 let progress = self.advance(host, sink, max_rows);
                 host.end_reactions(progress.is_ok()).and(progress)
@@ -264,29 +271,29 @@ impl Execution {
     }
 
     fn advance(&mut self, host: &mut dyn Host, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<Progress> {
-        let cx = &mut self.machine.context(host)?;
+        let cx = &mut self.shared.context(host)?;
         let returns_rows = self.plan.returns_rows;
-        let max_rows = max_rows.filter(|_| returns_rows);
-        if self.stage == Stage::Started {
-            self.stage = Stage::Running;
+        let max_rows = if returns_rows { max_rows } else { None };
+        if self.phase == Phase::Started {
+            self.phase = Phase::Running;
             self.root.open(cx)?;
             if max_rows.is_some() && self.plan.changes_rows {
                 while self.root.next(cx)? {
                     self.held.save(cx)?;
                 }
-                self.stage = Stage::Holding(0);
+                self.phase = Phase::Holding(0);
             }
         }
         let mut rows = 0;
         while Some(rows) != max_rows {
-            match self.stage {
-                Stage::Running if self.root.next(cx)? => {}
-                Stage::Holding(fetched) if fetched < self.held.rows.len() => {
+            match self.phase {
+                Phase::Running if self.root.next(cx)? => {}
+                Phase::Holding(fetched) if fetched < self.held.rows.len() => {
                     self.held.restore(fetched, cx.registers)?;
-                    self.stage = Stage::Holding(fetched + 1);
+                    self.phase = Phase::Holding(fetched + 1);
                 }
                 _ => {
-                    self.stage = Stage::Done;
+                    self.phase = Phase::Done;
                     return Ok(Progress { rows, done: true });
                 }
             }
@@ -303,19 +310,19 @@ impl Execution {
         if let Some(variant) = self.replacement() {
             variant.finish(host);
         }
-        (self.stage, self.is_replaced) = (Stage::Done, false);
+        (self.phase, self.is_replaced) = (Phase::Done, false);
         self.root.close();
         self.held.rows.clear();
-        self.machine.finish(host);
+        self.shared.finish(host);
     }
 }
 
 /// Runs an INSERT whose rows the caller supplies. If it is dropped unfinished, the statement must be rolled back.
 pub struct Loader {
     inserter: Inserter,
-    /// If the plan reacts.
+    /// Set if the plan fires triggers or queues checks.
     hooks: Option<StatementHooks>,
-    machine: Machine,
+    shared: SharedState,
     supplied: Vec<Register>,
     rows: u64,
 }
@@ -332,36 +339,35 @@ impl Loader {
         let mut builder = Builder::new(&plan, None);
         let inserter = builder.inserter(write, store, true)?;
         let hooks = plan.reacts.then(|| builder.statement_hooks(write)).transpose()?;
-        let mut machine = Machine::new(builder)?;
+        let mut shared = SharedState::new(builder)?;
         let snapshot = host.txn().snapshot();
-        machine.start(host, snapshot, &[]);
+        shared.start(host, snapshot, &[]);
         if let Some(hooks) = &hooks {
             host.begin_reactions();
-            hooks.before(&mut machine.context(host)?)?;
+            hooks.before(&mut shared.context(host)?)?;
         }
-        Ok(Loader { inserter, hooks, machine, supplied: registers(columns), rows: 0 })
+        Ok(Loader { inserter, hooks, shared, supplied: registers(columns), rows: 0 })
     }
 
     /// Takes one value for each supplied column, and leaves others whose buffers can be reused.
     pub fn insert(&mut self, host: &mut dyn Host, values: &mut [Value]) -> Result<()> {
         runtime::breathe()?;
-        let cx = &mut self.machine.context(host)?;
-        self.supplied
-            .iter()
-            .zip(values)
-            .for_each(|(&register, value)| std::mem::swap(&mut cx.registers[register], value));
+        let cx = &mut self.shared.context(host)?;
+        for (&register, value) in self.supplied.iter().zip(values) {
+            std::mem::swap(&mut cx.registers[register], value);
+        }
         self.rows += u64::from(self.inserter.insert(None, cx)?);
         Ok(())
     }
 
     /// Gives the number of rows.
     pub fn finish(mut self, host: &mut dyn Host) -> Result<u64> {
-        self.inserter.flush(&mut self.machine.context(host)?)?;
+        self.inserter.flush(&mut self.shared.context(host)?)?;
         if let Some(hooks) = &self.hooks {
-            hooks.after(&mut self.machine.context(host)?)?;
+            hooks.after(&mut self.shared.context(host)?)?;
             host.end_reactions(true)?;
         }
-        self.machine.finish(host);
+        self.shared.finish(host);
         Ok(self.rows)
     }
 }

@@ -10,7 +10,7 @@ use ir::SortOrder;
 use types::key::KeyColumn;
 use types::{Type, Value};
 
-use crate::memory::{Budget, Charge, in_one_go, recycle, reserve};
+use crate::memory::{Budget, Charge, recycle, reserve, run_unyielding};
 
 /// What a table keeps for each key besides its bytes.
 const ENTRY_BYTES: usize = 4 * size_of::<usize>();
@@ -41,7 +41,9 @@ impl KeyEncoder {
     pub fn encode_after(&mut self, prefix: &[u8], registers: &[Value]) -> &[u8] {
         self.key.clear();
         self.key.extend_from_slice(prefix);
-        self.columns.iter().for_each(|&(register, column)| column.encode(&registers[register], &mut self.key));
+        for &(register, column) in &self.columns {
+            column.encode(&registers[register], &mut self.key);
+        }
         &self.key
     }
 
@@ -49,7 +51,7 @@ impl KeyEncoder {
         &mut self.key
     }
 
-    /// The one that was encoded last.
+    /// The key that was encoded last.
     #[inline]
     pub fn key(&self) -> &[u8] {
         &self.key
@@ -74,14 +76,14 @@ impl KeyEncoder {
 }
 
 /// Tells where a run of rows with equal keys ends.
-pub struct Runs {
+pub struct KeyRuns {
     key: KeyEncoder,
     previous: Vec<u8>,
 }
 
-impl Runs {
-    pub fn new(key: KeyEncoder) -> Runs {
-        Runs { key, previous: Vec::new() }
+impl KeyRuns {
+    pub fn new(key: KeyEncoder) -> KeyRuns {
+        KeyRuns { key, previous: Vec::new() }
     }
 
     /// Whether the current row is the first, or differs from the one before.
@@ -111,19 +113,19 @@ impl Runs {
 pub struct KeyTable {
     /// Each key's digest and number.
     numbers: HashTable<(u64, usize)>,
-    keys: Keys,
+    keys: ByteStrings,
     hasher: RandomState,
     charge: Charge,
 }
 
 /// Byte strings, one after another.
 #[derive(Default)]
-pub struct Keys {
+pub struct ByteStrings {
     bytes: Vec<u8>,
     ends: Vec<usize>,
 }
 
-impl Keys {
+impl ByteStrings {
     #[inline]
     pub fn get(&self, number: usize) -> &[u8] {
         &self.bytes[number.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[number]]
@@ -189,11 +191,12 @@ impl KeyTable {
 
     fn add(&mut self, digest: u64, key: &[u8], budget: &mut Budget) -> Result<usize> {
         self.charge.add(budget, key.len() + ENTRY_BYTES)?;
-        let (number, hash_of) = (self.keys.len(), |&(digest, _): &(u64, usize)| self.hasher.hash_one(digest));
+        let number = self.keys.len();
+        let hash_of = |&(digest, _): &(u64, usize)| self.hasher.hash_one(digest);
         reserve(&mut self.keys.bytes, key.len());
         self.keys.push_with(|bytes| bytes.extend_from_slice(key));
         if number == self.numbers.capacity() {
-            in_one_go(number * ENTRY_BYTES, || self.numbers.reserve(1, hash_of));
+            run_unyielding(number * ENTRY_BYTES, || self.numbers.reserve(1, hash_of));
         }
         self.numbers.insert_unique(hash_of(&(digest, number)), (digest, number), hash_of);
         Ok(number)

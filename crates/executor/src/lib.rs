@@ -1,61 +1,50 @@
-//! Runs plans. It knows no syntax.
+//! The executor: runs plans. It knows no syntax.
 //!
-//! Operators pull. All their state is owned and holds no latch, so an [`Execution`] can rest between two fetches on no
-//! stack, and it is kept for the next run of the same plan, which then allocates nothing. Rows pass through registers:
-//! see [`planner::plan`].
+//! Operators follow the iterator model, and pass rows through registers: start with `operator`. All their state is owned and
+//! holds no latch, so an [`Execution`] can rest between two fetches on no stack. It is kept for the next run of the same
+//! plan, which then allocates nothing.
 //!
 //! Sorts and stored rows spill to disk past `work_mem`, and a hash table that outgrows twice that goes on by sorting.
-//! Whatever else grows with the input is counted by `memory`, and fails with 53200 past 1 GB for a statement. All draw on
-//! the server's `allowance`: when that is used up, they spill sooner.
+//! Whatever else grows with the input is counted by `memory`, and fails with 53200 past 1 GB for a statement. All draw on one
+//! limit for the server: when that is used up, they spill sooner.
+//!
+//! ```text
+//! execution, build      the way in, and making operators from a plan
+//! scan, join, sort      reading tables, and combining and ordering rows
+//! aggregate, window     GROUP BY and window functions
+//! unary, cte, subplan   filters and limits, WITH, and subqueries in expressions
+//! write, index          INSERT, UPDATE, DELETE and MERGE, and the index entries that they maintain
+//! hierarchy             partition pruning and routing
+//! maintenance           passes over a whole table, for DDL and for checks
+//! keys, memory          byte keys for sorting and hashing; accounting and spooling
+//! ```
 
 mod aggregate;
-mod allowance;
 mod build;
-mod common;
-mod context;
+mod cte;
 mod execution;
-mod family;
-mod frame;
-mod hash_join;
-mod hooks;
-mod index_build;
-mod index_entry;
-mod index_scan;
-mod indexer;
-mod inverted_scan;
+mod hierarchy;
+mod index;
+mod instrument;
 mod join;
 mod keys;
-mod lock;
-mod measure;
+mod maintenance;
 mod memory;
-mod merge;
-mod new_row;
-mod order;
-mod rivals;
+mod operator;
 mod scan;
-mod set_functions;
-mod sieve;
-mod sorter;
-mod source;
-mod spool;
+mod sort;
 mod subplan;
-mod table;
-mod table_reader;
-mod table_work;
 mod unary;
-mod upsert;
-mod verify;
-mod visited;
 mod window;
 mod write;
 
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
-pub use hooks::Host;
-pub use index_build::{Conflicts, build_index, complete_index, last_row};
-pub use rivals::{exclusion_operator, recheck_entry};
+pub use index::build::{Conflicts, build_index, complete_index, last_row};
+pub use index::conflicts::{exclusion_operator, recheck_entry};
+pub use maintenance::alter::{find_misfit, find_wrong_value, rewrite_rows};
+pub use maintenance::table_reader::tree_of;
+pub use maintenance::verify::{count_stale_keys, verify_index, verify_rows};
+pub use memory::spool::Spool;
 pub use scan::xmin;
-pub use spool::Spool;
-pub use table::{about_table, describe_key};
-pub use table_reader::tree_of;
-pub use table_work::{find_misfit, find_wrong_value, rewrite_rows};
-pub use verify::{count_stale_keys, verify_index, verify_rows};
+pub use write::constraints::{about_table, describe_key};
+pub use write::hooks::Host;

@@ -1,22 +1,22 @@
-//! Subqueries in expressions.
+//! Subqueries in expressions: scalar, EXISTS, ARRAY, ANY and ALL. PostgreSQL's counterpart is `nodeSubplan.c`.
 
 use base::{Result, bail};
 use expr::{Program, Register};
 use types::{Array, TypeDef, Value};
 
-use crate::context::{Context, Input};
 use crate::keys::{KeyEncoder, KeyTable};
 use crate::memory::Charge;
+use crate::operator::{Context, Input};
 
 pub struct Subplan {
     pub root: Input,
-    pub kind: Kind,
+    pub evaluation: Evaluation,
     pub correlated: bool,
     /// The value of one that is not correlated, once it has run.
     pub known: Option<Value>,
 }
 
-pub enum Kind {
+pub enum Evaluation {
     Scalar(Register),
     Exists,
     /// `nested` if the rows are arrays themselves.
@@ -30,14 +30,15 @@ pub enum Kind {
         decisive: bool,
         test: Program,
     },
-    Hashed(Box<Membership>),
+    Hashed(Box<HashedIn>),
 }
 
-pub struct Membership {
+/// `value IN (subquery)`, answered from a hash table of the subquery's keys.
+pub struct HashedIn {
     pub value: (Program, KeyEncoder),
     pub key: (Program, KeyEncoder),
     pub keys: KeyTable,
-    /// Known once the keys have been read.
+    /// Whether the subquery gave a NULL. `None` until its keys have been read.
     pub has_null: Option<bool>,
 }
 
@@ -47,12 +48,12 @@ impl Subplan {
             return Ok(value.clone());
         }
         let root = &mut self.root;
-        let value = match &mut self.kind {
-            Kind::Scalar(column) => scalar(root, *column, cx)?,
-            Kind::Exists => root.open(cx).and_then(|()| root.next(cx))?.into(),
-            Kind::Array { column, element, nested } => array(root, *column, element, *nested, cx)?,
-            Kind::Quantified { decisive, test } => return quantified(root, *decisive, test, cx),
-            Kind::Hashed(membership) => return membership.test(root, cx),
+        let value = match &mut self.evaluation {
+            Evaluation::Scalar(column) => scalar(root, *column, cx)?,
+            Evaluation::Exists => root.open(cx).and_then(|()| root.next(cx))?.into(),
+            Evaluation::Array { column, element, nested } => array(root, *column, element, *nested, cx)?,
+            Evaluation::Quantified { decisive, test } => return quantified(root, *decisive, test, cx),
+            Evaluation::Hashed(membership) => return membership.test(root, cx),
         };
         if !self.correlated {
             self.known = Some(value.clone());
@@ -62,7 +63,7 @@ impl Subplan {
 
     pub fn close(&mut self) {
         self.known = None;
-        if let Kind::Hashed(membership) = &mut self.kind {
+        if let Evaluation::Hashed(membership) = &mut self.evaluation {
             membership.has_null = None;
             membership.keys.close();
             membership.key.1.close();
@@ -118,7 +119,7 @@ fn quantified(root: &mut Input, decisive: bool, test: &Program, cx: &mut Context
     Ok(result)
 }
 
-impl Membership {
+impl HashedIn {
     fn test(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<Value> {
         let has_null = match self.has_null {
             Some(has_null) => has_null,

@@ -4,9 +4,9 @@ use base::{Result, bail};
 use expr::{Program, Register};
 use types::Value;
 
-use crate::context::{Context, Input, Operator};
-use crate::keys::Runs;
-use crate::spool::Saved;
+use crate::keys::KeyRuns;
+use crate::memory::spool::RegisterSpool;
+use crate::operator::{Context, Input, Operator};
 
 pub struct Filter {
     pub input: Input,
@@ -32,6 +32,7 @@ impl Operator for Filter {
     }
 }
 
+/// Evaluates a condition once, and gives all of its input or none. PostgreSQL shows it as a "One-Time Filter".
 pub struct Gate {
     pub input: Input,
     pub condition: Program,
@@ -80,8 +81,10 @@ pub struct Limit {
     pub input: Input,
     pub limit: Option<Program>,
     pub offset: Option<Program>,
+    /// Gets `limit + offset`, so that a sort below can keep only that many rows.
     pub bound: Register,
-    pub ties: Option<Runs>,
+    /// For FETCH ... WITH TIES.
+    pub ties: Option<KeyRuns>,
     pub to_skip: i64,
     pub to_give: i64,
 }
@@ -101,7 +104,9 @@ impl Operator for Limit {
             bail!(INVALID_ROW_COUNT_IN_LIMIT_CLAUSE, "LIMIT must not be negative");
         }
         cx.registers[self.bound].set_int(self.to_give.saturating_add(self.to_skip));
-        self.ties.iter_mut().for_each(Runs::restart);
+        if let Some(ties) = &mut self.ties {
+            ties.restart();
+        }
         if self.to_give > 0 { self.input.open(cx) } else { Ok(()) }
     }
 
@@ -113,7 +118,9 @@ impl Operator for Limit {
         while self.input.next(cx)? {
             if self.to_skip == 0 {
                 self.to_give -= 1;
-                self.ties.iter_mut().for_each(|ties| _ = ties.begins(cx.registers));
+                if let Some(ties) = &mut self.ties {
+                    ties.begins(cx.registers);
+                }
                 return Ok(true);
             }
             self.to_skip -= 1;
@@ -126,9 +133,10 @@ impl Operator for Limit {
     }
 }
 
+/// Gives the first row of each run of equal keys in a sorted input.
 pub struct Unique {
     pub input: Input,
-    pub runs: Runs,
+    pub runs: KeyRuns,
 }
 
 impl Operator for Unique {
@@ -152,10 +160,12 @@ impl Operator for Unique {
     }
 }
 
+/// For grouping sets: gives each input row once for each set, with NULL for the keys that the set lacks.
 pub struct Expand {
     pub input: Input,
     /// For each set, whether it has each key.
     pub sets: Vec<Vec<bool>>,
+    /// For each key, the register of its input and the register of its output.
     pub keys: Vec<[Register; 2]>,
     pub number: Register,
     pub next_set: usize,
@@ -185,9 +195,10 @@ impl Operator for Expand {
     }
 }
 
+/// Spools its input, so that it can be read again without being computed again.
 pub struct Materialize {
     pub input: Input,
-    pub saved: Saved,
+    pub saved: RegisterSpool,
     pub reusable: bool,
     pub is_filled: bool,
     pub position: usize,

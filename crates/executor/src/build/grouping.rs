@@ -7,12 +7,12 @@ use types::{Type, Value};
 
 use super::{Builder, ascending, boxed, registers};
 use crate::aggregate::{Aggregate, AggregateCall, Signature};
-use crate::context::Input;
-use crate::frame::{Bound, Frame, Offset};
-use crate::keys::{KeyEncoder, KeyTable, Runs, key_column};
+use crate::keys::{KeyEncoder, KeyRuns, KeyTable, key_column};
 use crate::memory::{Charge, RowStore};
-use crate::order::RowSorter;
+use crate::operator::Input;
+use crate::sort::RowSorter;
 use crate::unary::Expand;
+use crate::window::frame::{Bound, Frame, Offset};
 use crate::window::{Window, WindowCall};
 
 pub(super) fn expand(plan: &plan::Expand, input: Input) -> Input {
@@ -45,8 +45,11 @@ impl Builder<'_> {
         let order: Vec<_> = call.order_by.iter().map(|(key, order)| key_column(key.ty, *order)).collect();
         let sorter = (call.distinct || !order.is_empty()).then(|| {
             let typed_args = || args.iter().copied().zip(arg_types.iter().copied());
-            let distinct = typed_args().filter(|_| call.distinct).map(|(register, ty)| (register, ascending(ty)));
-            let key = KeyEncoder::new(order_registers.into_iter().zip(order.iter().copied()).chain(distinct));
+            let mut key_columns: Vec<_> = order_registers.into_iter().zip(order.iter().copied()).collect();
+            if call.distinct {
+                key_columns.extend(typed_args().map(|(register, ty)| (register, ascending(ty))));
+            }
+            let key = KeyEncoder::new(key_columns);
             RowSorter::new(key, typed_args().map(|(at, ty)| (at, ty.def())).collect())
         });
         // SQL names every other aggregate that collects its input this way.
@@ -81,12 +84,12 @@ impl Builder<'_> {
         };
         let calls = plan.calls.iter().map(call).collect();
         let ir::Frame { unit, start, end, exclusion } = &plan.frame;
-        let (bounds, key) =
-            ([self.bound(start)?, self.bound(end)?], plan.order_by.first().map(|key| (slot(&key.column), key.order)));
+        let bounds = [self.bound(start)?, self.bound(end)?];
+        let key = plan.order_by.first().map(|key| (slot(&key.column), key.order));
         Ok(boxed(Window {
             input,
-            partitions: Runs::new(self.columns_key(&plan.partition_by)),
-            peers: Runs::new(self.columns_key(&plan.order_by.iter().map(|key| key.column).collect::<Vec<_>>())),
+            partitions: KeyRuns::new(self.columns_key(&plan.partition_by)),
+            peers: KeyRuns::new(self.columns_key(&plan.order_by.iter().map(|key| key.column).collect::<Vec<_>>())),
             frame: Frame { unit: *unit, bounds, exclusion: *exclusion, key },
             calls,
             saved: self.saved(&plan.carried),

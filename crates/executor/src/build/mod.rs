@@ -1,7 +1,7 @@
-//! Makes the operators of a plan.
+//! Turns a plan into a tree of operators, and compiles its expressions. PostgreSQL's counterpart is `ExecInitNode`.
 
-mod families;
 mod grouping;
+mod hierarchy;
 mod scans;
 mod writes;
 
@@ -13,29 +13,29 @@ use planner::{Measures, Plan};
 use types::key::KeyColumn;
 use types::{Type, TypeDef};
 
-use crate::common::{Common, Recursion, Stage, With};
-use crate::context::{Input, Operator};
-use crate::family::{FamilyScan, Selector};
-use crate::hash_join::{HashJoin, Key, Side, Table};
-use crate::join::{NestedLoop, Probe, ProbeStage};
-use crate::keys::{KeyEncoder, KeyTable, Runs, key_column};
-use crate::measure::Measured;
-use crate::order::{RowSorter, Sort};
-use crate::source::Append;
-use crate::spool::Saved;
-use crate::subplan::{Kind, Membership, Subplan};
+use crate::cte::{Cte, CteState, Recursion, With};
+use crate::hierarchy::{HierarchyScan, Pruner};
+use crate::instrument::Measured;
+use crate::join::hash::{HashJoin, JoinKey, JoinTable, Side};
+use crate::join::nested_loop::{HashLookup, LookupState, NestedLoop};
+use crate::keys::{KeyEncoder, KeyRuns, KeyTable, key_column};
+use crate::memory::spool::RegisterSpool;
+use crate::operator::{Input, Operator};
+use crate::scan::source::Append;
+use crate::sort::{RowSorter, Sort};
+use crate::subplan::{Evaluation, HashedIn, Subplan};
 use crate::unary::{Filter, Gate, Limit, Materialize, Project, Unique};
 
-pub use families::Part;
+pub use hierarchy::ChildWriter;
 
 pub struct Builder<'a> {
     plan: &'a Plan,
     compiler: Compiler,
-    /// If the work of each operator is to be measured.
+    /// Set under EXPLAIN ANALYZE, where the work of each operator is measured.
     measures: Option<&'a mut Measures>,
 }
 
-/// What a plan's operators share, each to be taken out while it runs.
+/// Subplans or CTEs, which a plan's operators share. Each is taken out of its slot while it runs.
 pub type Shared<T> = Vec<Option<Box<T>>>;
 
 pub fn registers(columns: &[ColumnId]) -> Vec<Register> {
@@ -55,20 +55,20 @@ impl<'a> Builder<'a> {
         Builder { plan, compiler: Compiler::new(plan.registers.len(), plan.parameters.len()), measures }
     }
 
-    pub fn finish(mut self) -> Result<(Registers, Shared<Subplan>, Shared<Common>)> {
+    pub fn finish(mut self) -> Result<(Registers, Shared<Subplan>, Shared<Cte>)> {
         let subplans =
             self.plan.subplans.iter().map(|subplan| self.subplan(subplan).map(Some)).collect::<Result<_>>()?;
-        let commons = self.plan.commons.iter().map(|common| self.common(common).map(Some)).collect::<Result<_>>()?;
+        let commons = self.plan.commons.iter().map(|common| self.cte(common).map(Some)).collect::<Result<_>>()?;
         Ok((self.compiler.finish(), subplans, commons))
     }
 
-    /// For a plan with no subplans.
+    /// Like [`finish`](Self::finish), for a plan with no subplans or CTEs.
     pub fn into_registers(self) -> Registers {
         self.compiler.finish()
     }
 
-    pub fn early_selectors(&mut self) -> Result<Vec<Selector>> {
-        self.plan.families.iter().map(|scan| Selector::early(scan, &mut self.compiler)).collect()
+    pub fn early_pruners(&mut self) -> Result<Vec<Pruner>> {
+        self.plan.families.iter().map(|scan| Pruner::early(scan, &mut self.compiler)).collect()
     }
 
     pub fn node(&mut self, node: &Node) -> Result<Input> {
@@ -87,7 +87,7 @@ impl<'a> Builder<'a> {
             }
             (Op::FamilyScan(scan), _) => {
                 let measures = self.measures.as_mut().map(|measures| measures.members(node));
-                boxed(FamilyScan::new(scan, self.plan, &mut self.compiler, measures)?)
+                boxed(HierarchyScan::new(scan, self.plan, &mut self.compiler, measures)?)
             }
             (op, []) => self.leaf(op)?,
             (op, [input]) => self.unary(op, input)?,
@@ -111,7 +111,7 @@ impl<'a> Builder<'a> {
             Op::Project(columns) if columns.is_empty() => input,
             Op::Project(columns) => boxed(Project { input, columns: self.computed(columns)? }),
             Op::Functions(functions) => self.set_functions(functions, Some(input))?,
-            Op::With(commons) => boxed(With { input, commons: commons.clone() }),
+            Op::With(commons) => boxed(With { input, ctes: commons.clone() }),
             Op::Materialize { columns, reusable } => boxed(Materialize {
                 input,
                 saved: self.saved(columns),
@@ -120,14 +120,15 @@ impl<'a> Builder<'a> {
                 position: 0,
             }),
             Op::Probe { keys, carried } => {
-                let (own_key, sought_key, table) =
-                    (self.join_key(keys, 0)?, self.join_key(keys, 1)?, Table::new(registers(carried)));
-                boxed(Probe {
+                let own_key = self.join_key(keys, 0)?;
+                let sought_key = self.join_key(keys, 1)?;
+                let table = JoinTable::new(registers(carried));
+                boxed(HashLookup {
                     input,
                     own_key,
                     sought_key,
                     table,
-                    stage: ProbeStage::Unused,
+                    stage: LookupState::Unused,
                     candidate: None,
                     scans: false,
                 })
@@ -135,7 +136,7 @@ impl<'a> Builder<'a> {
             Op::Expand(expand) => grouping::expand(expand, input),
             Op::Aggregate(aggregate) => self.aggregate(aggregate, input)?,
             Op::Window(window) => self.window(window, input)?,
-            Op::Unique(keys) => boxed(Unique { input, runs: Runs::new(self.columns_key(keys)) }),
+            Op::Unique(keys) => boxed(Unique { input, runs: KeyRuns::new(self.columns_key(keys)) }),
             Op::Sort { keys, carried, bound } => {
                 let keys = keys.iter().map(|key| (key.column.index(), key_column(self.type_of(key.column), key.order)));
                 boxed(Sort {
@@ -146,7 +147,7 @@ impl<'a> Builder<'a> {
             }
             Op::Limit { limit, offset, bound, ties } => {
                 let (limit, offset) = (self.optional(limit)?, self.optional(offset)?);
-                let ties = (!ties.is_empty()).then(|| Runs::new(self.columns_key(ties)));
+                let ties = (!ties.is_empty()).then(|| KeyRuns::new(self.columns_key(ties)));
                 boxed(Limit { input, limit, offset, bound: bound.index(), ties, to_skip: 0, to_give: 0 })
             }
             Op::LockRows { tables, recheck } => self.lock_rows(tables, recheck, input)?,
@@ -169,7 +170,8 @@ impl<'a> Builder<'a> {
             }),
             Op::HashJoin(join) => {
                 let mut side = |input, half, columns: &[ColumnId], keeps: [JoinKind; 2]| -> Result<Side> {
-                    let (key, sorter) = (self.join_key(&join.keys, half)?, RowSorter::keyless(self.typed(columns)));
+                    let key = self.join_key(&join.keys, half)?;
+                    let sorter = RowSorter::keyless(self.typed(columns));
                     let keeps_unmatched = join.kind == JoinKind::Full || keeps.contains(&join.kind);
                     Ok(Side { input, key, registers: registers(columns), sorter, keeps_unmatched })
                 };
@@ -192,16 +194,16 @@ impl<'a> Builder<'a> {
         columns.iter().map(|&id| (id.index(), self.type_of(id).def())).collect()
     }
 
-    pub fn saved(&self, columns: &[ColumnId]) -> Saved {
-        Saved::new(self.typed(columns))
+    pub fn saved(&self, columns: &[ColumnId]) -> RegisterSpool {
+        RegisterSpool::new(self.typed(columns))
     }
 
     fn columns_key(&self, columns: &[ColumnId]) -> KeyEncoder {
         KeyEncoder::new(columns.iter().map(|&id| (id.index(), ascending(self.type_of(id)))))
     }
 
-    fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<Key> {
-        self.key(keys.iter().map(|key| &key[half])).map(|(compute, encoder)| Key { compute, encoder })
+    fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<JoinKey> {
+        self.key(keys.iter().map(|key| &key[half])).map(|(compute, encoder)| JoinKey { compute, encoder })
     }
 
     fn type_of(&self, column: ColumnId) -> Type {
@@ -221,23 +223,24 @@ impl<'a> Builder<'a> {
         Ok((program, KeyEncoder::new(registers.into_iter().zip(exprs.into_iter().map(|expr| ascending(expr.ty))))))
     }
 
-    fn common(&mut self, common: &plan::CommonPlan) -> Result<Box<Common>> {
-        let (root, saved) = (common.root.as_ref().map(|root| self.node(root)).transpose()?, self.saved(&common.output));
+    fn cte(&mut self, common: &plan::CommonPlan) -> Result<Box<Cte>> {
+        let root = common.root.as_ref().map(|root| self.node(root)).transpose()?;
+        let saved = self.saved(&common.output);
         let (is_correlated, changes_rows) = (!common.reads.is_empty(), common.changes_rows);
-        Ok(Box::new(Common { root, saved, is_correlated, changes_rows, stage: Stage::Unopened }))
+        Ok(Box::new(Cte { root, saved, is_correlated, changes_rows, stage: CteState::Unopened }))
     }
 
     fn subplan(&mut self, subplan: &plan::Subplan) -> Result<Box<Subplan>> {
-        let kind = match &subplan.kind {
-            SubplanKind::Scalar(column) => Kind::Scalar(column.index()),
-            SubplanKind::Exists => Kind::Exists,
-            SubplanKind::Array(column, ty) => Kind::Array {
+        let evaluation = match &subplan.kind {
+            SubplanKind::Scalar(column) => Evaluation::Scalar(column.index()),
+            SubplanKind::Exists => Evaluation::Exists,
+            SubplanKind::Array(column, ty) => Evaluation::Array {
                 column: column.index(),
                 element: ty.element().ok_or_else(|| Error::internal("ARRAY gives no array"))?.def(),
                 nested: self.type_of(*column).is_array(),
             },
             SubplanKind::Quantified(quantifier, test) => {
-                Kind::Quantified { decisive: *quantifier == Quantifier::Any, test: self.compiler.compile(test)? }
+                Evaluation::Quantified { decisive: *quantifier == Quantifier::Any, test: self.compiler.compile(test)? }
             }
             SubplanKind::Hashed { value, key } => {
                 let mut keyed = |expr: &Expr| -> Result<_> {
@@ -246,9 +249,14 @@ impl<'a> Builder<'a> {
                     Ok((program, encoder))
                 };
                 let (value, key) = (keyed(value)?, keyed(key)?);
-                Kind::Hashed(Box::new(Membership { value, key, keys: KeyTable::default(), has_null: None }))
+                Evaluation::Hashed(Box::new(HashedIn { value, key, keys: KeyTable::default(), has_null: None }))
             }
         };
-        Ok(Box::new(Subplan { root: self.node(&subplan.root)?, kind, correlated: subplan.correlated, known: None }))
+        Ok(Box::new(Subplan {
+            root: self.node(&subplan.root)?,
+            evaluation,
+            correlated: subplan.correlated,
+            known: None,
+        }))
     }
 }

@@ -11,17 +11,17 @@ use storage::{Cursor, Direction, Tree};
 
 use super::{Builder, boxed, registers};
 use crate::aggregate::Signature;
-use crate::common::CommonScan;
-use crate::context::Input;
-use crate::index_entry::key_columns;
-use crate::index_scan::{Choices, IndexScan, Match, Range, Search};
-use crate::inverted_scan::InvertedScan;
-use crate::lock::Target;
+use crate::cte::CteScan;
+use crate::index::entry::key_columns;
 use crate::memory::Charge;
+use crate::operator::Input;
+use crate::scan::filter::{FilterStage, ScanFilter, StoredTest};
+use crate::scan::index::{InList, IndexScan, Match, Range, Search};
+use crate::scan::inverted::InvertedScan;
+use crate::scan::set_functions::{FunctionCall, SetFunctions};
+use crate::scan::source::{Values, VirtualScan};
 use crate::scan::{RowDecoder, RowIdScan, SeqScan};
-use crate::set_functions::{Caller, SetFunctions};
-use crate::sieve::{Sieve, Test};
-use crate::source::{Values, VirtualScan};
+use crate::write::recheck::TargetTable;
 
 fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
     scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
@@ -49,7 +49,7 @@ impl Builder<'_> {
             }
             Op::Functions(functions) => self.set_functions(functions, None)?,
             Op::CommonScan { index, columns, .. } => {
-                boxed(CommonScan { index: *index, columns: registers(columns), position: 0 })
+                boxed(CteScan { index: *index, columns: registers(columns), position: 0 })
             }
             Op::RowIdScan(scan, ids) => {
                 let compute_ids = self.compiler.compile(ids)?;
@@ -80,7 +80,9 @@ impl Builder<'_> {
                     Some((column, value)) => Some((*column, self.compiler.compile(value)?)),
                     None => None,
                 };
-                let (wanted, row_id, charge) = (wanted(scan), scan.source.row_id.index(), Charge::default());
+                let wanted = wanted(scan);
+                let row_id = scan.source.row_id.index();
+                let charge = Charge::default();
                 let is_wanted = (0..table.columns.len()).map(|position| scan.needed.contains(&position)).collect();
                 boxed(VirtualScan { table, key, wanted, is_wanted, row_id, values: Vec::new(), position: 0, charge })
             }
@@ -101,8 +103,8 @@ impl Builder<'_> {
     }
 
     pub(super) fn seq_scan(&mut self, scan: &Scan, filter: Option<&Expr>) -> Result<SeqScan> {
-        let sieve = self.sieve(scan, wanted(scan), filter)?;
-        Ok(SeqScan { tree: self.tree(&scan.source), cursor: Cursor::default(), sieve, rows_read: 0 })
+        let scan_filter = self.scan_filter(scan, wanted(scan), filter)?;
+        Ok(SeqScan { tree: self.tree(&scan.source), cursor: Cursor::default(), scan_filter, rows_read: 0 })
     }
 
     pub(super) fn index_scan(&mut self, scan: &Scan, access: &IndexAccess, filter: Option<&Expr>) -> Result<IndexScan> {
@@ -113,13 +115,17 @@ impl Builder<'_> {
             index_tree: self.plan.tree(access.index.tree).clone(),
             table_tree: self.tree(&scan.source),
             search: self.search(scan, access)?,
-            sieve: self.sieve(scan, if access.covers.is_some() { Vec::new() } else { wanted(scan) }, filter)?,
+            scan_filter: self.scan_filter(
+                scan,
+                if access.covers.is_some() { Vec::new() } else { wanted(scan) },
+                filter,
+            )?,
             cursor: Cursor::default(),
             row: Vec::new(),
             by_row_id: access.by_row_id && access.covers.is_none(),
             batch: Vec::new(),
             batch_size: 0,
-            stretch: None,
+            range_scan: None,
             is_done: true,
             expected: 0,
             scans: 0,
@@ -128,25 +134,34 @@ impl Builder<'_> {
         })
     }
 
-    fn sieve(&mut self, scan: &Scan, all: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<Sieve> {
+    fn scan_filter(&mut self, scan: &Scan, all: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<ScanFilter> {
         let (row, mut undecoded) = (decoder_of(scan, all.clone()), all.clone());
         let (mut tests, mut stages) = (Vec::new(), Vec::new());
         for condition in filter.into_iter().flat_map(Expr::conjuncts) {
             let (read, program) = (planner::reads(condition)?, self.compiler.compile(condition)?);
             let is_read = |&(position, _): &(usize, Register)| read.contains(&scan.source.columns[position]);
-            match Test::of(&program, &row) {
-                Some(test) => {
-                    tests.push((test, (decoder_of(scan, all.iter().copied().filter(is_read).collect()), program)))
-                }
-                None => stages.push((decoder_of(scan, undecoded.extract_if(.., |it| is_read(it)).collect()), program)),
+            match StoredTest::of(&program, &row) {
+                Some(test) => tests.push((
+                    test,
+                    FilterStage {
+                        decoder: decoder_of(scan, all.iter().copied().filter(is_read).collect()),
+                        condition: program,
+                    },
+                )),
+                None => stages.push(FilterStage {
+                    decoder: decoder_of(scan, undecoded.extract_if(.., |it| is_read(it)).collect()),
+                    condition: program,
+                }),
             }
         }
-        undecoded.retain(|(position, _)| filter.is_none() || !scan.only_tested.contains(position));
-        Ok(Sieve::new(tests, stages, decoder_of(scan, undecoded)))
+        if filter.is_some() {
+            undecoded.retain(|(position, _)| !scan.only_tested.contains(position));
+        }
+        Ok(ScanFilter::new(tests, stages, decoder_of(scan, undecoded)))
     }
 
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {
-        let caller = |TableFunction { call, columns, expands }: &TableFunction| {
+        let function_call = |TableFunction { call, columns, expands }: &TableFunction| {
             let (function, args) = match &call.kind {
                 ExprKind::Call { function, args } if call.is_set() => (
                     Some(Signature {
@@ -159,21 +174,19 @@ impl Builder<'_> {
                 _ => (None, std::slice::from_ref(call)),
             };
             let ((compute, args), columns) = (self.compiler.compile_each(args)?, registers(columns));
-            Ok(Caller { compute, function, args, result_type: call.ty, columns, expands: *expands, rows: None })
+            Ok(FunctionCall { compute, function, args, result_type: call.ty, columns, expands: *expands, rows: None })
         };
-        let callers = functions.calls.iter().map(caller).collect::<Result<_>>()?;
-        Ok(boxed(SetFunctions { input, callers, ordinality: functions.ordinality.map(ColumnId::index), count: 0 }))
+        let calls = functions.calls.iter().map(function_call).collect::<Result<_>>()?;
+        Ok(boxed(SetFunctions { input, calls, ordinality: functions.ordinality.map(ColumnId::index), count: 0 }))
     }
 
     pub(super) fn tree(&self, table: &TableRef) -> Tree {
         self.plan.tree(table.table.tree().expect("the table is stored")).clone()
     }
 
-    pub(super) fn target(&self, scan: &Scan) -> Target {
-        Target {
-            tree: scan.source.table.tree().filter(|_| scan.source.member.is_none()).map(|_| self.tree(&scan.source)),
-            decoder: decoder(scan),
-        }
+    pub(super) fn target(&self, scan: &Scan) -> TargetTable {
+        let has_own_rows = scan.source.table.tree().is_some() && scan.source.member.is_none();
+        TargetTable { tree: has_own_rows.then(|| self.tree(&scan.source)), decoder: decoder(scan) }
     }
 
     fn search(&mut self, scan: &Scan, access: &IndexAccess) -> Result<Search> {
@@ -184,7 +197,7 @@ impl Builder<'_> {
         let prefix = access.search.prefix.iter().zip(&mut columns).map(|(key_match, column)| match key_match {
             KeyMatch::Null => (column, Match::Null),
             KeyMatch::Equal(_) => (column, Match::Equal(register())),
-            KeyMatch::AnyOf(_) => (column, Match::AnyOf(register(), Choices::default())),
+            KeyMatch::AnyOf(_) => (column, Match::AnyOf(register(), InList::default())),
         });
         let prefix = prefix.collect();
         let range = access.search.range.as_ref().zip(columns.next()).map(|(range, column)| {

@@ -9,16 +9,16 @@ use planner::plan::{self, IndexUse, Method, Scan, Store};
 use storage::RowLockMode;
 
 use super::{Builder, boxed, registers};
-use crate::context::Input;
-use crate::hooks::{Announced, Hook, RowHooks, StatementHooks};
-use crate::indexer::Indexer;
-use crate::keys::Keys;
-use crate::lock::{LockRows, Recheck, Step};
-use crate::merge::{Action, Arm, Merge};
-use crate::new_row::NewRow;
+use crate::index::indexer::Indexer;
+use crate::keys::ByteStrings;
+use crate::operator::Input;
 use crate::scan::RowDecoder;
-use crate::table::RowMaker;
-use crate::upsert::{Attempt, ConflictUpdate, Upsert};
+use crate::write::constraints::RowMaker;
+use crate::write::hooks::{Hook, RowHooks, StatementHooks, WithStatementTriggers};
+use crate::write::merge::{Action, Arm, Merge};
+use crate::write::pipeline::NewRow;
+use crate::write::recheck::{LockRows, Recheck, RecheckStep};
+use crate::write::upsert::{ConflictUpdate, SpeculativeInsert, Upsert};
 use crate::write::{Change, Insert, Inserter, Modify};
 
 impl Builder<'_> {
@@ -30,7 +30,7 @@ impl Builder<'_> {
     pub(super) fn write(&mut self, write: &plan::Write, input: Input, many_rows: bool) -> Result<Input> {
         let (operator, hooks) = (self.writer(write, input, many_rows)?, self.statement_hooks(write)?);
         let is_plain = hooks.before.is_empty() && hooks.after.is_empty();
-        Ok(if is_plain { operator } else { boxed(Announced { write: operator, hooks }) })
+        Ok(if is_plain { operator } else { boxed(WithStatementTriggers { write: operator, hooks }) })
     }
 
     fn writer(&mut self, write: &plan::Write, input: Input, many_rows: bool) -> Result<Input> {
@@ -42,12 +42,13 @@ impl Builder<'_> {
             Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
             Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
-                    let (copy_excluded, filter) = (self.computed(&update.excluded)?, self.optional(&update.filter)?);
+                    let copy_excluded = self.computed(&update.excluded)?;
+                    let filter = self.optional(&update.filter)?;
                     let assigns_key = update.action.old.iter().flatten().any(|used| used.index.can_be_referenced());
                     let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
                     let mut change = self.change(write, &update.action)?;
                     if let Some(new) = &mut change.new {
-                        new.may_leave = true;
+                        new.may_move = true;
                     }
                     Ok(ConflictUpdate { copy_excluded, filter, lock, change })
                 };
@@ -81,7 +82,7 @@ impl Builder<'_> {
         Ok(Arm { when: arm.when, condition: self.optional(&arm.condition)?, action })
     }
 
-    pub(super) fn attempt(&mut self, write: &plan::Write) -> Result<Attempt> {
+    pub(super) fn attempt(&mut self, write: &plan::Write) -> Result<SpeculativeInsert> {
         let &Method::Upsert { ref insert, ref arbiters, is_inferred, .. } = &write.method else {
             unreachable!("the write is an upsert")
         };
@@ -91,7 +92,7 @@ impl Builder<'_> {
             router: self.router(insert, errand, false)?.map(Box::new),
             ..self.new_row(write, insert, Event::Insert)?
         };
-        Ok(Attempt { target: self.target(&write.old), new, arbiters: arbiters.clone() })
+        Ok(SpeculativeInsert { target: self.target(&write.old), new, arbiters: arbiters.clone() })
     }
 
     pub(super) fn change(&mut self, write: &plan::Write, action: &plan::Action) -> Result<Change> {
@@ -100,14 +101,18 @@ impl Builder<'_> {
         // An upsert never comes to a row twice, so it notes its visits only for others. A view's rows have no ids.
         let may_return = has_siblings || !(write.meets_rows_once || matches!(write.method, Method::Upsert { .. }));
         let notes_visits = may_return && (self.plan.looks_back || self.plan.reacts) && write.new.table.view().is_none();
-        if let Some(family) = self.family_change(write, action, is_sole_writer)? {
+        if let Some(family) = self.hierarchy_change(write, action, is_sole_writer)? {
             return Ok(Change { family: Some(Box::new(family)), notes_visits, ..Change::default() });
         }
         let new = action.store.as_ref().map(|store| self.new_row(write, store, Event::Update)).transpose()?;
         let hooks = if new.is_none() { self.row_hooks(write, Event::Delete)? } else { None };
         Ok(Change {
             old: self.indexers(&write.old.source, action.old.as_deref().unwrap_or_default())?,
-            is_watched: new.as_ref().map_or(&hooks, |new| &new.hooks).as_ref().is_some_and(|it| !it.before.is_empty()),
+            has_before_triggers: new
+                .as_ref()
+                .map_or(&hooks, |new| &new.hooks)
+                .as_ref()
+                .is_some_and(|it| !it.before.is_empty()),
             is_sole_writer,
             notes_visits,
             new,
@@ -123,11 +128,11 @@ impl Builder<'_> {
             tree: self.target(&write.old).tree,
             batches: is_unseen && store.indexes.is_empty() && router.is_none(),
             new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
-            pending: Keys::default(),
+            pending: ByteStrings::default(),
         })
     }
 
-    /// Those that come after fire in the opposite order of events.
+    /// BEFORE triggers fire in the order of the write's events, and AFTER triggers in the opposite order.
     pub fn statement_hooks(&mut self, write: &plan::Write) -> Result<StatementHooks> {
         let before = self.hooks(write.hooks.iter().flat_map(|hooks| &hooks.before_statement))?;
         Ok(StatementHooks {
@@ -138,10 +143,13 @@ impl Builder<'_> {
 
     pub(super) fn row_hooks(&mut self, write: &plan::Write, event: Event) -> Result<Option<Box<RowHooks>>> {
         let Some(hooks) = write.hooks.iter().find(|hooks| hooks.event == event) else { return Ok(None) };
-        let columns = write.new.table.live_columns().filter(|_| event != Event::Delete);
+        let new_row = match event {
+            Event::Delete => Vec::new(),
+            _ => write.new.table.live_columns().map(|(position, _)| write.new.columns[position].index()).collect(),
+        };
         Ok(Some(Box::new(RowHooks {
             before: self.hooks(hooks.before_row.iter())?,
-            new_row: columns.map(|(position, _)| write.new.columns[position].index()).collect(),
+            new_row,
             generate: self.computed(&hooks.generated)?,
             after: self.hooks(hooks.after_row.iter())?,
             bytes: Vec::new(),
@@ -170,7 +178,8 @@ impl Builder<'_> {
     }
 
     fn new_row(&mut self, write: &plan::Write, store: &Store, event: Event) -> Result<NewRow> {
-        let (maker, indexes) = (self.row_maker(store)?, self.indexers(&store.stored, &store.indexes)?);
+        let maker = self.row_maker(store)?;
+        let indexes = self.indexers(&store.stored, &store.indexes)?;
         let terms = store.indexes.iter().flat_map(|used| used.terms.keys.iter().chain(&used.terms.predicate));
         Ok(NewRow {
             event,
@@ -182,8 +191,8 @@ impl Builder<'_> {
             bytes: Vec::new(),
             hooks: self.row_hooks(write, event)?,
             router: None,
-            may_leave: false,
-            has_left: false,
+            may_move: false,
+            must_move: false,
         })
     }
 
@@ -197,12 +206,12 @@ impl Builder<'_> {
     fn recheck(&mut self, steps: &[plan::Recheck]) -> Result<Recheck> {
         let steps = steps.iter().map(|step| {
             Ok(match step {
-                plan::Recheck::Require(condition) => Step::Require(self.compiler.compile(condition)?),
+                plan::Recheck::Require(condition) => RecheckStep::Require(self.compiler.compile(condition)?),
                 plan::Recheck::NullUnless(condition, columns) => {
-                    Step::NullUnless(self.compiler.compile(condition)?, registers(columns))
+                    RecheckStep::NullUnless(self.compiler.compile(condition)?, registers(columns))
                 }
                 plan::Recheck::Compute(column) => {
-                    Step::Compute(self.computed(std::slice::from_ref(column))?, column.id.index())
+                    RecheckStep::Compute(self.computed(std::slice::from_ref(column))?, column.id.index())
                 }
             })
         });
@@ -211,7 +220,9 @@ impl Builder<'_> {
 
     pub(super) fn row_maker(&mut self, store: &Store) -> Result<RowMaker> {
         let table = &store.row.table;
-        let (mut policies, mut checks, mut check_options) = (Vec::new(), Vec::new(), Vec::new());
+        let mut policies = Vec::new();
+        let mut checks = Vec::new();
+        let mut check_options = Vec::new();
         let mut virtual_not_null = Vec::new();
         for check in &store.checks {
             let program = self.compiler.compile(&check.condition)?;

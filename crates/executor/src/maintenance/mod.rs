@@ -1,0 +1,5 @@
+//! Passes over a whole table that run outside any plan: for ALTER TABLE, CREATE INDEX and the checks of integrity.
+
+pub mod alter;
+pub mod table_reader;
+pub mod verify;

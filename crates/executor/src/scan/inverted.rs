@@ -1,0 +1,123 @@
+//! Scans an inverted index, the counterpart of PostgreSQL's GIN. It gives the rows that the index cannot rule out, in the
+//! order of their ids, and the plan's filter rechecks each.
+//!
+//! `tags @> '{a, b}'` intersects the posting lists (the row ids) of `a` and `b`. A common token tells little and costs much,
+//! so no list is read past a budget: if `a` is in most rows, the list of `b` alone is used. The budget grows until some list
+//! fits, and at `work_mem` the scan reads the whole table instead.
+
+use base::{Result, RowId};
+use expr::{Program, Register};
+use search::inverted::{Column, Need};
+use storage::{Cursor, Direction, Tree};
+
+use crate::operator::{Context, Operator};
+use crate::scan::{RowIdScan, SeqScan};
+
+const FIRST_BUDGET: usize = 512;
+/// About how many entries can be read for the price of fetching and testing a row.
+const ENTRIES_PER_ROW: usize = 16;
+
+pub struct InvertedScan {
+    pub tree: Tree,
+    pub compute_operands: Program,
+    /// Each is `column operator operand`.
+    pub tests: Vec<(Column, &'static str, Register)>,
+    pub found: RowIdScan,
+    /// The fallback for when the index tells nothing, or the ids would outgrow `work_mem`.
+    pub all: SeqScan,
+    pub reads_all: bool,
+}
+
+impl InvertedScan {
+    /// The ids in order, among which are all that meet the need. `None` if it takes more than `budget` entries to tell.
+    fn find(&self, need: &Need, budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
+        base::stack::check()?;
+        let mut ids = Vec::new();
+        match need {
+            Need::Nothing => return Ok(None),
+            Need::Keys(first, last) => {
+                let mut cursor = Cursor::default();
+                cursor.open_index(
+                    first.as_ref().map(Vec::as_slice),
+                    last.as_ref().map(Vec::as_slice),
+                    Direction::Forward,
+                );
+                while let Some(entry) = cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? {
+                    if ids.len() == budget {
+                        return Ok(None);
+                    }
+                    runtime::breathe()?;
+                    ids.push(entry.id);
+                }
+                self.tree.tally(storage::Tally::Read, ids.len() as u64);
+                ids.sort_unstable();
+                ids.dedup();
+            }
+            Need::All(parts) => return self.find_all(parts, budget, cx),
+            Need::AtLeast(count, parts) => {
+                let mut count = *count;
+                for part in parts {
+                    // A part that is too common is taken to be met.
+                    match self.find(part, budget - ids.len(), cx)? {
+                        Some(found) => ids.extend(found),
+                        None if count == 1 => return Ok(None),
+                        None => count -= 1,
+                    }
+                }
+                ids.sort();
+                ids = ids.chunk_by(|a, b| a == b).filter(|run| run.len() >= count).map(|run| run[0]).collect();
+            }
+        }
+        Ok(Some(ids))
+    }
+
+    fn find_all(&self, parts: &[Need], budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
+        for (first, part) in parts.iter().enumerate() {
+            let Some(mut ids) = self.find(part, budget, cx)? else { continue };
+            for other in parts[first + 1..].iter().chain(&parts[..first]) {
+                let budget = (ids.len() * ENTRIES_PER_ROW).min(most_ids(cx));
+                if budget > 0
+                    && let Some(found) = self.find(other, budget, cx)?
+                {
+                    ids.retain(|id| found.binary_search(id).is_ok());
+                }
+            }
+            return Ok(Some(ids));
+        }
+        Ok(None)
+    }
+}
+
+fn most_ids(cx: &Context<'_>) -> usize {
+    cx.host.work_mem_bytes() / size_of::<RowId>()
+}
+
+impl Operator for InvertedScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.tree.tally(storage::Tally::Scans, 1);
+        self.compute_operands.run(cx)?;
+        let needs = self
+            .tests
+            .iter()
+            .map(|&(column, operator, operand)| column.need(operator, &cx.registers[operand], cx.host));
+        let (needs, mut budget) = (needs.collect::<Result<Vec<_>>>()?, FIRST_BUDGET);
+        let found = loop {
+            match self.find_all(&needs, budget, cx)? {
+                None if budget < most_ids(cx) => budget = (8 * budget).min(most_ids(cx)),
+                found => break found,
+            }
+        };
+        self.reads_all = found.is_none();
+        self.found.ids = found.into_iter().flatten().rev().map(|id| id.0 as i64).collect();
+        if self.reads_all { self.all.open(cx) } else { Ok(()) }
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        if self.reads_all { self.all.next(cx) } else { self.found.next(cx) }
+    }
+
+    fn close(&mut self) {
+        self.found.close();
+        self.all.close();
+    }
+}
