@@ -1,9 +1,16 @@
-//! Turns a statement's literals into parameters, so that one plan serves every text of the same [`Shape`].
+//! Auto-parameterization, as SQL Server calls it (Oracle's "cursor sharing"): turns a statement's literals into parameters,
+//! so that one plan serves every text of the same [`Shape`].
 //!
 //! Sharing must change no result and no error. So a literal stays *pinned*, and a text that differs in it cannot use the
 //! plan, wherever its value could matter before the first row: in a type modifier, in clauses that are matched with the
 //! select list, and in whatever the planner would fold. Casts are the exception, since most literals have one: they are
 //! applied as the arguments are made, and if one fails the text takes the ordinary path to its error.
+//!
+//! In `SELECT a FROM t WHERE id = 7 AND b > 1 + 2 LIMIT 10`, 7 becomes a parameter. 1 and 2 are pinned because the planner
+//! folds their sum, and 10 because it plans by the limit. The plan then serves `id = 8`, but not `LIMIT 20`.
+//!
+//! It takes two passes. While the statement is bound, every literal becomes a provisional parameter. Then each largest
+//! constant subtree is looked at: a single literal under casts stays a parameter, and any other gets its literals back.
 
 use base::Result;
 use functions::{Body, Call, ScalarFn, Volatility};
@@ -17,7 +24,7 @@ use crate::Binder;
 #[derive(Debug)]
 pub struct Lifted {
     arguments: Vec<Argument>,
-    /// Positions among the shape's literals, with what must stand there.
+    /// The literals that a text must repeat: the position of each among the shape's literals, and its text.
     pinned: Vec<(usize, Box<str>)>,
 }
 
@@ -83,7 +90,7 @@ struct Slot {
 }
 
 #[derive(Default)]
-pub(crate) struct Lifter {
+pub(crate) struct Parameterizer {
     /// Where each of the shape's literals starts. Empty if nothing is to be lifted.
     starts: Vec<u32>,
     suspended: bool,
@@ -91,18 +98,22 @@ pub(crate) struct Lifter {
 }
 
 impl Binder<'_> {
+    /// Binds with auto-parameterization turned off, if `keep` is set.
     pub(crate) fn keeping_literals<T>(&mut self, keep: bool, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = self.lifter.suspended;
-        self.lifter.suspended |= keep;
+        let outer = self.parameterizer.suspended;
+        self.parameterizer.suspended |= keep;
         let bound = bind(self);
-        self.lifter.suspended = outer;
+        self.parameterizer.suspended = outer;
         bound
     }
 }
 
-impl Lifter {
-    pub fn new(shape: &Shape) -> Lifter {
-        Lifter { starts: shape.literals().iter().map(|literal| literal.start).collect(), ..Lifter::default() }
+impl Parameterizer {
+    pub fn new(shape: &Shape) -> Parameterizer {
+        Parameterizer {
+            starts: shape.literals().iter().map(|literal| literal.start).collect(),
+            ..Parameterizer::default()
+        }
     }
 
     /// The expression for the literal whose token starts at `start`.
@@ -126,7 +137,7 @@ impl Lifter {
 
     /// Decides which literals stay parameters, and returns their types.
     pub fn finish(self, command: &mut Command, text: &str, shape: &Shape) -> Result<(Lifted, Vec<Type>)> {
-        let mut pass = Finisher {
+        let mut pass = PinningPass {
             slots: self.slots,
             arguments: Vec::new(),
             types: Vec::new(),
@@ -141,14 +152,14 @@ impl Lifter {
     }
 }
 
-struct Finisher {
+struct PinningPass {
     slots: Vec<Slot>,
     arguments: Vec<Argument>,
     types: Vec<Type>,
     pinned: Vec<bool>,
 }
 
-impl Finisher {
+impl PinningPass {
     fn root(&mut self, expr: &mut Expr) -> Result<()> {
         if self.visit(expr)? { self.settle(expr) } else { Ok(()) }
     }
@@ -175,7 +186,7 @@ impl Finisher {
         Ok(false)
     }
 
-    /// Deals with a largest subtree that would fold.
+    /// Makes a largest constant subtree one parameter, or else pins the literals in it.
     fn settle(&mut self, expr: &mut Expr) -> Result<()> {
         if let Some(argument) = self.argument(expr) {
             expr.kind = ExprKind::Param(self.arguments.len());

@@ -1,93 +1,68 @@
-//! Syntax tree to typed statement: resolves names and overloads, adds casts, and infers the types of parameters.
+//! The binder, which PostgreSQL calls parse analysis: turns a syntax tree into a typed statement. It resolves names and
+//! overloads, adds casts, and infers the types of parameters.
 //!
 //! The rules and the errors are PostgreSQL's. A table is locked when its name is resolved, so what was bound stays true
 //! until the transaction ends. Whatever parses and has no form in [`ir`] is refused with 0A000.
+//!
+//! ```text
+//! names              scopes, and the look-up of columns, relations and types
+//! typing             overload resolution, polymorphism, coercion and collation derivation
+//! expr, query        expressions; SELECT and its clauses
+//! write              INSERT, UPDATE, DELETE and MERGE, with their defaults, checks and hooks
+//! security           privileges and row-level security
+//! stored             the SQL that the catalog keeps: views, defaults, checks, index keys and routines
+//! written            what the deparser needs to know of how a definition was written
+//! auto_parameterize  literals to parameters, so that similar texts share a plan
+//! ```
 
-mod access;
-mod assign;
-mod call;
-mod clause;
-mod coerce;
-mod collate;
-mod compare;
-mod conflict;
-mod cursor;
-mod definition;
-mod domain;
+mod auto_parameterize;
 mod expr;
-mod family;
-mod from;
-mod generated;
-mod group;
-mod grouping_sets;
-mod hooks;
-mod insert;
-mod json;
-mod lift;
-mod locking;
-mod merge;
 mod names;
-mod overload;
-mod parts;
-mod policy;
-mod polymorphism;
 mod query;
-mod recursion;
-mod reference;
-mod returning;
-mod routine;
-mod scope;
-mod set_operation;
+mod security;
 mod stored;
-mod table_function;
-mod updatable;
-mod values;
-mod variables;
-mod view;
-mod volatility;
-mod window;
-mod with;
+mod typing;
 mod write;
 mod written;
 
 use std::sync::Arc;
 
+pub use auto_parameterize::Lifted;
 use base::{Error, Oid, Result, error};
-pub use call::{MAX_ARGUMENTS, exact_function};
 use catalog::{Table, TransactionAccess};
-use clause::Clause;
-pub use coerce::bind_cast;
-pub use collate::{collate_type, find_collation};
-pub use cursor::add_row_ids;
-pub use definition::{
-    NewValue, RowValue, bind_rewrite, bind_row_values, collated_column, index_terms, is_null_default, stored_condition,
-    stored_default, stored_generation, stored_key, stored_predicate, stored_statistics_key,
-};
-pub use domain::{bind_domain_check, stored_domain_check};
-pub use family::{bind_bound_value, bind_errand, stored_partition_key};
+pub use expr::calls::{MAX_ARGUMENTS, exact_function};
+pub use expr::volatility::volatility;
 use functions::CastContext;
-pub use generated::virtual_columns;
-pub use hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
 use ir::{Command, Expr, ExprKind, OutputColumn};
-pub use lift::Lifted;
+use names::clause::Clause;
+use names::scope::Level;
+pub use names::scope::is_system_column;
+pub use names::variables::{OnConflict, Variable, Variables, lacks_field};
 pub use names::{
     existing_schema, find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for,
     search_path, type_named,
 };
-pub use policy::{bind_policy, stored_policy};
-pub use routine::{
+pub use query::view::{bind_definition, bind_refresh, stored_query};
+pub use security::row_security::{bind_policy, stored_policy};
+pub use stored::Recall;
+pub use stored::domain::{bind_domain_check, stored_domain_check};
+pub use stored::routine::{
     Callee, Formula, bind_argument_default, bind_conversion, bind_formula, bind_nested, bind_result, bind_trusted,
     resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
 };
-use scope::Level;
-pub use scope::is_system_column;
-pub use stored::Recall;
+pub use stored::table::{
+    NewValue, RowValue, bind_rewrite, bind_row_values, collated_column, index_terms, is_null_default, stored_condition,
+    stored_default, stored_generation, stored_key, stored_predicate, stored_statistics_key,
+};
 use syntax::{Shape, ast};
 use types::{Type, oid};
-pub use updatable::{check_view_options, updatable_columns};
-pub use variables::{OnConflict, Variable, Variables, lacks_field};
-pub use view::{bind_definition, bind_refresh, stored_query};
-pub use volatility::volatility;
+pub use typing::coerce::bind_cast;
+pub use typing::collate::{collate_type, find_collation};
+pub use write::current_of::add_row_ids;
+pub use write::generated::virtual_columns;
+pub use write::hierarchy::{bind_bound_value, bind_errand, stored_partition_key};
+pub use write::hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
+pub use write::updatable_view::{check_view_options, updatable_columns};
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -135,9 +110,9 @@ pub fn bind_lifted(
     shape: &Shape,
 ) -> Result<(ir::Statement, Lifted)> {
     let mut binder = Binder::new(host);
-    binder.lifter = lift::Lifter::new(shape);
+    binder.parameterizer = auto_parameterize::Parameterizer::new(shape);
     let (mut command, output) = binder.statement(statement)?;
-    let (lifted, parameters) = std::mem::take(&mut binder.lifter).finish(&mut command, text, shape)?;
+    let (lifted, parameters) = std::mem::take(&mut binder.parameterizer).finish(&mut command, text, shape)?;
     Ok((binder.into_statement(command, parameters, output), lifted))
 }
 
@@ -148,7 +123,7 @@ pub fn bind_argument(host: &mut dyn Host, argument: &ast::Expr, ty: Type, positi
     binder.coerce_or(value, ty, CastContext::Assignment, |from| {
         let number = position + 1;
         error!(DATATYPE_MISMATCH, "parameter ${number} of type {from} cannot be coerced to the expected type {ty}")
-            .hint(coerce::REWRITE_HINT)
+            .hint(typing::coerce::REWRITE_HINT)
     })
 }
 
@@ -173,29 +148,31 @@ struct Binder<'h> {
     levels: Vec<Level>,
     /// None if the statement can have none.
     parameters: Option<Vec<Parameter>>,
-    lifter: lift::Lifter,
-    /// How many entries of WITH have been numbered.
-    common_tables: usize,
-    /// Those that have been expanded, and those that are being.
+    parameterizer: auto_parameterize::Parameterizer,
+    /// How many CTEs have been numbered.
+    cte_count: usize,
+    /// The views that have been expanded.
     views: Vec<Oid>,
+    /// The views that are being expanded, outermost first. One that comes up again is recursive.
     open_views: Vec<Oid>,
-    /// If so, the tree is for the deparser and not for running. See [`written`].
-    shows_definition: bool,
-    /// In the body of a routine.
+    /// Whether the tree is for the deparser and not for running. See [`written`].
+    is_for_deparser: bool,
+    /// The variables in sight, in the body of a routine.
     variables: Option<Variables>,
     /// In a CALL, where the name of the procedure is.
     procedure_at: Option<u32>,
     /// Whether the text is of our own making.
     is_trusted: bool,
-    /// The session's, or within a view its owner.
+    /// The role whose privileges count: the session's, or within a view its owner.
     role: Oid,
-    readings: Vec<access::Reading>,
+    relation_reads: Vec<security::privileges::RelationRead>,
     /// The tables whose policies are being bound.
     open_policies: Vec<Oid>,
-    /// If so, a definition is only being checked.
+    /// Whether a definition is being checked and recorded for the catalog, and not bound to be run.
     is_recording: bool,
-    /// If so, the columns of its functions in FROM that are attributes of a named row type.
+    /// While recording, the columns of functions in FROM that are attributes of a named row type.
     function_fields: Vec<(ir::ColumnId, catalog::Address)>,
+    /// The first missing privilege, or other reason why the plan must refuse to run.
     denial: Option<Error>,
 }
 
@@ -225,26 +202,25 @@ impl Operand {
 
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
-        let (columns, lifter, views, open_views, variables) = Default::default();
-        let shows_definition = matches!(host.recall(), Recall::Displaying);
+        let is_for_deparser = matches!(host.recall(), Recall::Displaying);
         Binder {
             is_trusted: matches!(host.recall(), Recall::Trusted),
             role: host.role(),
-            readings: Vec::new(),
+            relation_reads: Vec::new(),
             open_policies: Vec::new(),
             is_recording: false,
             function_fields: Vec::new(),
             denial: None,
             host,
-            shows_definition,
-            columns,
+            is_for_deparser,
+            columns: Default::default(),
             levels: Vec::new(),
             parameters: None,
-            lifter,
-            common_tables: 0,
-            views,
-            open_views,
-            variables,
+            parameterizer: Default::default(),
+            cte_count: 0,
+            views: Vec::new(),
+            open_views: Vec::new(),
+            variables: None,
             procedure_at: None,
         }
     }
@@ -275,7 +251,7 @@ impl<'h> Binder<'h> {
             | ast::Statement::Update(_)
             | ast::Statement::Delete(_)
             | ast::Statement::Merge(_)
-                if self.shows_definition =>
+                if self.is_for_deparser =>
             {
                 self.in_level(|binder| binder.written_write(statement))
             }
@@ -298,7 +274,7 @@ impl<'h> Binder<'h> {
         if let Some(variable) = self.variables.as_ref().and_then(|variables| variables.by_number(number)) {
             return Ok(variable);
         }
-        let Some(parameters) = self.parameters.as_mut().filter(|_| index < MAX_PARAMETERS) else {
+        let (Some(parameters), ..MAX_PARAMETERS) = (&mut self.parameters, index) else {
             return Err(error!(UNDEFINED_PARAMETER, "there is no parameter ${number}").at(offset));
         };
         if index >= parameters.len() {

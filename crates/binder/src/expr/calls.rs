@@ -7,13 +7,15 @@ use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
 
-use crate::coerce::array_of;
 use crate::names::{may_be_builtin, named_schema, user_type};
-use crate::overload::{self, Candidate, Choice, Notation};
+use crate::typing::coerce::array_of;
+use crate::typing::overload::{self, CallNotation, Candidate, Choice};
 use crate::{Binder, Operand, unsupported};
 
 pub const MAX_ARGUMENTS: usize = 100;
-const PRIVATE: [&str; 3] = ["trunkline_next_identity", "trunkline_sequence_state", "trunkline_transition_rows"];
+/// The builtins that check no privileges, and so are not for users to call.
+const INTERNAL_FUNCTIONS: [&str; 3] =
+    ["trunkline_next_identity", "trunkline_sequence_state", "trunkline_transition_rows"];
 
 /// A chosen overload, with its arguments converted.
 pub(crate) struct Resolved {
@@ -38,7 +40,7 @@ pub fn exact_function(
     name: &QualifiedName,
     args: &[Type],
 ) -> Result<Option<&'static Function>> {
-    let candidates = Binder::new(host).candidates(name, args.len(), Notation::default())?;
+    let candidates = Binder::new(host).candidates(name, args.len(), CallNotation::default())?;
     Ok(candidates.iter().map(|candidate| candidate.function).find(|function| function.args == args))
 }
 
@@ -52,10 +54,8 @@ impl Binder<'_> {
         let is_builtin =
             may_be_builtin(name) || (name.schema == Some("information_schema") && name.name.starts_with("_pg_"));
         // A stored definition outlasts the move of an extension to another schema.
-        let meant = QualifiedName {
-            schema: name.schema.filter(|_| !matches!(self.host.recall(), crate::Recall::From(_))),
-            ..*name
-        };
+        let is_stored = matches!(self.host.recall(), crate::Recall::From(_));
+        let meant = QualifiedName { schema: if is_stored { None } else { name.schema }, ..*name };
         let catalog = self.host.catalog();
         let exists = |function: &&Function| {
             function.extension.map_or(is_builtin, |it| crate::names::may_be_extended(catalog, &meant, it))
@@ -63,7 +63,7 @@ impl Binder<'_> {
         Ok(find(name.name).iter().copied().filter(exists).collect())
     }
 
-    fn candidates(&mut self, name: &QualifiedName, count: usize, notation: Notation) -> Result<Vec<Candidate>> {
+    fn candidates(&mut self, name: &QualifiedName, count: usize, notation: CallNotation) -> Result<Vec<Candidate>> {
         let mut overloads = self.builtins(name, functions::functions)?;
         // An extension that is created later adds no overloads to a stored text.
         let recall = self.host.recall();
@@ -109,8 +109,8 @@ impl Binder<'_> {
         if function.oid != base::Oid(0) {
             return self.default_argument(function, position);
         }
-        let (arena, text) =
-            (syntax::Arena::new(), function.defaults[position + function.defaults.len() - function.args.len()]);
+        let arena = syntax::Arena::new();
+        let text = function.defaults[position + function.defaults.len() - function.args.len()];
         let default = syntax::parse_expr(&arena, text)?;
         self.keeping_literals(true, |binder| binder.operand(&default)).map(|default| default.expr)
     }
@@ -146,12 +146,13 @@ impl Binder<'_> {
     }
 
     pub(crate) fn function(&mut self, name: &QualifiedName, args: Vec<Operand>) -> Result<Resolved> {
-        let (candidates, types) = (self.candidates(name, args.len(), Notation::default())?, types_of(&args));
+        let candidates = self.candidates(name, args.len(), CallNotation::default())?;
+        let types = types_of(&args);
         let choice = match overload::exact_match(&candidates, &types) {
             Choice::None => overload::best_match(candidates, &types, &self.user_casts()),
             exact => exact,
         };
-        self.apply_choice(name, choice, args, Notation::default())
+        self.apply_choice(name, choice, args, CallNotation::default())
     }
 
     fn apply_choice(
@@ -159,7 +160,7 @@ impl Binder<'_> {
         name: &QualifiedName,
         choice: Choice,
         args: Vec<Operand>,
-        notation: Notation,
+        notation: CallNotation,
     ) -> Result<Resolved> {
         let written = || {
             let labels = notation.names.iter().map(|name| format!("{name} => "));
@@ -197,7 +198,8 @@ impl Binder<'_> {
                 error!(TOO_MANY_ARGUMENTS, "cannot pass more than {MAX_ARGUMENTS} arguments to a function").at(offset)
             );
         }
-        let sorted = call.order_by.iter().filter(|_| call.within_group).map(|key| &key.expr);
+        let within_group = if call.within_group { call.order_by } else { &[] };
+        let sorted = within_group.iter().map(|key| &key.expr);
         let bind = |arg: &ast::Expr| match arg.kind {
             ast::ExprKind::NamedArgument { value, .. } => self.operand(value),
             _ => self.operand(arg),
@@ -223,24 +225,27 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let (name, first_inner_column) = (&call.name, self.columns.len());
         // These check no privileges, so only text of our own making may call them.
-        if PRIVATE.contains(&name.name) && !matches!(self.host.recall(), crate::Recall::From(_)) && !self.is_trusted {
+        if INTERNAL_FUNCTIONS.contains(&name.name)
+            && !matches!(self.host.recall(), crate::Recall::From(_))
+            && !self.is_trusted
+        {
             return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied for function {}", name.name).at(name.offset));
         }
         let mentions: Vec<_> = self.levels.iter().map(|level| level.mentions.len()).collect();
         let (mut args, names) = (bind(self)?, argument_names(call)?);
-        let notation = Notation { names: &names, variadic: call.variadic };
+        let notation = CallNotation { names: &names, variadic: call.variadic };
         let (candidates, types) = (self.candidates(name, args.len(), notation)?, types_of(&args));
         let is_plain =
             args.len() == 1 && names.is_empty() && call.over.is_none() && refuse_aggregate_clauses(call).is_ok();
         let mut choice = overload::exact_match(&candidates, &types);
         if matches!(choice, Choice::None) {
-            if is_plain && let Some(to) = self.cast_in_disguise(name, &args[0]) {
+            if is_plain && let Some(to) = self.function_style_cast(name, &args[0]) {
                 let value = args.remove(0);
                 // Between numbers, PostgreSQL has a function of that name.
                 let are_numbers = [value.ty(), to]
                     .iter()
                     .all(|ty| ty.def().is_builtin() && ty.def().category == types::Category::Numeric);
-                if self.shows_definition && are_numbers && value.ty().oid != to.oid && !to.def().names_objects() {
+                if self.is_for_deparser && are_numbers && value.ty().oid != to.oid && !to.def().names_objects() {
                     let parts = vec![Expr::constant(name.name.into(), Type::TEXT), value.expr];
                     return Ok(crate::written::spelled("{name 0}({shown 1})".to_owned(), parts, to));
                 }
@@ -255,23 +260,19 @@ impl Binder<'_> {
         }
         let given = args.len() as u8;
         let mut resolved = self.apply_choice(name, choice, args, notation)?;
-        let is_in_order = names.is_empty() || self.shows_definition;
+        let is_in_order = names.is_empty() || self.is_for_deparser;
         let given = if is_in_order { given } else { resolved.args.len() as u8 };
         let form =
             if call.is_special_form { written::Notation::Keywords(given) } else { written::Notation::Function(given) };
         // The calls that stand for SQL/JSON's aggregates have no arguments of their own.
-        if self.shows_definition && !call.args.is_empty() {
+        if self.is_for_deparser && !call.args.is_empty() {
             resolved.args = Self::written_arguments(call, resolved.function, resolved.args);
         }
         let is_procedure = self.host.catalog().routine(resolved.function.oid).is_some_and(|it| it.is_procedure);
         if is_procedure != (self.procedure_at == Some(name.offset) && self.levels.len() == 1) {
-            let (types, (verb, kind, hint)) = (
-                Vec::from_iter(types.iter().map(Type::to_string)).join(", "),
-                match is_procedure {
-                    true => ("is", "procedure", "CALL"),
-                    false => ("is not", "function", "SELECT"),
-                },
-            );
+            let types = Vec::from_iter(types.iter().map(Type::to_string)).join(", ");
+            let (verb, kind, hint) =
+                if is_procedure { ("is", "procedure", "CALL") } else { ("is not", "function", "SELECT") };
             let error = error!(WRONG_OBJECT_TYPE, "{name}({types}) {verb} a procedure");
             return Err(error.hint(format!("To call a {kind}, use {hint}.")).at(name.offset));
         }
@@ -297,7 +298,7 @@ impl Binder<'_> {
     }
 
     /// `text(42)` is a cast, if no function takes exactly that type and the cast needs none.
-    fn cast_in_disguise(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
+    fn function_style_cast(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
         let builtin = types::by_name(name.name)
             .filter(|def| {
                 may_be_builtin(name) && self.host.catalog().home_of(catalog::Available::of_type(def.oid)).is_some()
@@ -331,7 +332,7 @@ impl Binder<'_> {
     }
 }
 
-/// Those of the last arguments.
+/// The names in `name => value` arguments, which must be the last ones.
 fn argument_names<'a>(call: &ast::Call<'a>) -> Result<Vec<&'a str>> {
     let mut names = Vec::new();
     for arg in call.args {
@@ -351,7 +352,7 @@ fn argument_names<'a>(call: &ast::Call<'a>) -> Result<Vec<&'a str>> {
     Ok(names)
 }
 
-/// What a comparison of rows or of arrays comes to, given what is known of their parts.
+/// Chooses a more specific operator for comparing rows or arrays, if the types of their fields or elements allow one.
 fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Function> {
     let ([Type { oid: oid::RECORD | oid::ANYARRAY, .. }, _], [left, right]) = (operator.args, args) else {
         return Ok(operator);

@@ -7,12 +7,13 @@ use ir::{Expr, ExprKind, Quantifier, SubqueryKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
 
-use crate::call::Resolved;
-use crate::coerce::{array_of, can_coerce, common_type};
-use crate::expr::{Held, boolean, negate_if, subquery};
-use crate::group::columns_read;
-use crate::overload::Candidate;
-use crate::{Binder, Operand, collate};
+use crate::expr::calls::Resolved;
+use crate::expr::{LetBindings, boolean, negate_if, subquery};
+use crate::query::group::columns_read;
+use crate::typing::coerce::{array_of, can_coerce, common_type};
+use crate::typing::collate;
+use crate::typing::overload::Candidate;
+use crate::{Binder, Operand};
 
 fn quantifier(all: bool) -> Quantifier {
     if all { Quantifier::All } else { Quantifier::Any }
@@ -79,7 +80,7 @@ impl Binder<'_> {
         let Some(last) = pairs.pop() else {
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot compare rows of zero length").at(name.offset));
         };
-        let mut held = Held::default();
+        let mut held = LetBindings::default();
         if matches!(name.name, "<" | "<=" | ">" | ">=") {
             for field in pairs.iter_mut().flatten() {
                 field.expr = self.hold(std::mem::replace(&mut field.expr, Expr::bool(false)), &mut held);
@@ -165,7 +166,9 @@ impl Binder<'_> {
         negated: bool,
         offset: u32,
     ) -> Result<Expr> {
-        let (value, low, high) = (self.operand(value)?, self.operand(low)?, self.operand(high)?);
+        let value = self.operand(value)?;
+        let low = self.operand(low)?;
+        let high = self.operand(high)?;
         let [against_low, against_high] =
             if negated { ["<", ">"] } else { [">=", "<="] }.map(|s| QualifiedName::bare(s, offset));
         self.computing_once(value, |binder, value| {
@@ -245,7 +248,8 @@ impl Binder<'_> {
         let left = Box::new(self.coerce(left, taken[0])?);
         let array = Box::new(self.coerce(array, array_of(taken[1]).map_err(|error| error.at(name.offset))?)?);
         let derived = collate::derive([&*left, &*array])?;
-        let (operator, left) = (collate::variant(operator, derived)?, Box::new(collate::under(derived, *left)?));
+        let operator = collate::variant(operator, derived)?;
+        let left = Box::new(collate::under(derived, *left)?);
         Ok(boolean(ExprKind::Quantified { operator, quantifier: quantifier(all), left, array }))
     }
 

@@ -1,4 +1,10 @@
-//! Expressions, by their form.
+//! Binds expressions. `meaning` dispatches on the form of the syntax, like PostgreSQL's `transformExpr`.
+
+pub(crate) mod calls;
+pub(crate) mod compare;
+pub(crate) mod json;
+pub(crate) mod subscripts;
+pub(crate) mod volatility;
 
 use base::{Result, error};
 use functions::parts::{ALL_NULL, NONE_NULL};
@@ -7,10 +13,10 @@ use ir::{ColumnId, Computed, Expr, ExprKind, Subquery, SubqueryKind};
 use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
 
-use crate::clause::Clause;
-use crate::coerce::array_of;
+use crate::names::clause::Clause;
 use crate::names::resolve_type;
 use crate::query::{BoundQuery, MAX_TARGETS};
+use crate::typing::coerce::array_of;
 use crate::{Binder, Operand, unsupported};
 
 pub(crate) fn boolean(kind: ExprKind) -> Expr {
@@ -27,9 +33,9 @@ pub(crate) fn subquery(kind: SubqueryKind, query: ir::Query, ty: Type) -> Expr {
 
 /// Values that are computed once, ahead of an expression that uses them several times.
 #[derive(Default)]
-pub(crate) struct Held(Vec<(ColumnId, Expr)>);
+pub(crate) struct LetBindings(Vec<(ColumnId, Expr)>);
 
-impl Held {
+impl LetBindings {
     pub fn push(&mut self, column: ColumnId, value: Expr) {
         self.0.push((column, value));
     }
@@ -40,6 +46,14 @@ impl Held {
             Expr::new(ExprKind::Let { column, value: Box::new(value), body: Box::new(body) }, ty)
         })
     }
+}
+
+pub(crate) fn call(function: &'static functions::Function, args: Vec<Expr>, ty: Type) -> Expr {
+    Expr::new(ExprKind::Call { function, args }, ty)
+}
+
+pub(crate) fn integer(n: i64) -> Expr {
+    Expr::constant(Value::Int(n), if i32::try_from(n).is_ok() { Type::INT4 } else { Type::INT8 })
 }
 
 impl Binder<'_> {
@@ -97,9 +111,9 @@ impl Binder<'_> {
             Syntax::WithPart { whole, path, part } => {
                 let (whole, part) = (self.operand(whole)?.expr, self.operand(part)?);
                 let ty = whole.ty;
-                Ok(crate::coerce::checked(self.with_part(whole, "variable", path, part)?, ty))
+                Ok(crate::typing::coerce::checked(self.with_part(whole, "variable", path, part)?, ty))
             }
-            Syntax::CurrentOf(cursor) if self.shows_definition => {
+            Syntax::CurrentOf(cursor) if self.is_for_deparser => {
                 let name = Expr::constant(cursor.into(), Type::TEXT);
                 Ok(crate::written::spelled("CURRENT OF {name 0}".to_owned(), vec![name], Type::BOOL))
             }
@@ -150,9 +164,9 @@ impl Binder<'_> {
             Syntax::NamedArgument { .. } => {
                 Err(error!(SYNTAX_ERROR, "a named argument is not allowed here").at(offset))
             }
-            Syntax::Json(json) if self.shows_definition => self.spelled_json(json, offset),
+            Syntax::Json(json) if self.is_for_deparser => self.spelled_json(json, offset),
             Syntax::Json(json) => self.json(json, offset),
-            Syntax::Grouping(args) => self.grouping_test(args, offset),
+            Syntax::Grouping(args) => self.grouping_call(args, offset),
             Syntax::MergeAction => self.merge_action(offset),
         }
     }
@@ -180,7 +194,7 @@ impl Binder<'_> {
                 (number.map_err(|error| error.at(offset))?, token, negative)
             }
         };
-        Ok(self.lifter.lift(token, negative, value, ty))
+        Ok(self.parameterizer.lift(token, negative, value, ty))
     }
 
     fn prefix(&mut self, name: &QualifiedName, operand: &ast::Expr) -> Result<Expr> {
@@ -218,14 +232,14 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let Some(operand) = operand else { return self.case_arms(None, arms, otherwise, offset) };
         let operand = self.operand(operand)?;
-        let operand = Operand { offset: operand.offset, expr: self.settle(operand)? };
-        if self.shows_definition {
+        let operand = Operand { offset: operand.offset, expr: self.unknown_as_text(operand)? };
+        if self.is_for_deparser {
             // Only a value that is held is shown as the subject.
             let (column, value) = (self.column_for(&operand.expr, operand.expr.ty), operand.expr);
             let subject = Operand { expr: self.columns.read(column), offset: operand.offset };
             return self
                 .case_arms(Some(&subject), arms, otherwise, offset)
-                .map(|body| Held(vec![(column, value)]).around(body).written_as(Notation::CaseOperand));
+                .map(|body| LetBindings(vec![(column, value)]).around(body).written_as(Notation::CaseOperand));
         }
         let is_row = matches!(operand.expr.kind, ExprKind::Row(_));
         let case =
@@ -245,7 +259,8 @@ impl Binder<'_> {
         offset: u32,
     ) -> Result<Expr> {
         // ELSE comes first, since the first result has the most say in the type.
-        let (mut conditions, mut results) = (Vec::new(), vec![Operand { expr: Expr::null(Type::UNKNOWN), offset }]);
+        let mut conditions = Vec::new();
+        let mut results = vec![Operand { expr: Expr::null(Type::UNKNOWN), offset }];
         for (when, then) in arms {
             let mut condition = self.operand(when)?;
             if let Some(operand) = operand {
@@ -269,13 +284,13 @@ impl Binder<'_> {
         value: Operand,
         body: impl FnOnce(&mut Self, &Operand) -> Result<Expr>,
     ) -> Result<Expr> {
-        let mut held = Held::default();
+        let mut held = LetBindings::default();
         let expr = self.hold(value.expr, &mut held);
         body(self, &Operand { expr, offset: value.offset }).map(|body| held.around(body))
     }
 
     /// Returns a stand-in for `value` that is free to repeat. A row stays a row, to be compared field by field.
-    pub(crate) fn hold(&mut self, value: Expr, held: &mut Held) -> Expr {
+    pub(crate) fn hold(&mut self, value: Expr, held: &mut LetBindings) -> Expr {
         if matches!(value.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_)) {
             return value;
         }
@@ -305,7 +320,7 @@ impl Binder<'_> {
         column
     }
 
-    /// `element` is the type that a cast around it asks for.
+    /// ARRAY[...]. `element` is the element type that a cast around it asks for.
     fn array(&mut self, items: &[ast::Expr], element: Option<Type>, offset: u32) -> Result<Expr> {
         base::stack::check()?;
         let item = |item: &ast::Expr| match item.kind {
@@ -389,11 +404,11 @@ impl Binder<'_> {
         let test = |value| negate_if(negated, boolean(ExprKind::IsNull(Box::new(value))));
         let value = self.expr(value)?;
         match value.kind {
-            ExprKind::Row(fields) if !self.shows_definition => {
+            ExprKind::Row(fields) if !self.is_for_deparser => {
                 Ok(Expr::all(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true)))
             }
             _ if value.ty.oid == oid::RECORD || value.ty.fields().is_some() => {
-                Ok(crate::parts::call(if negated { NONE_NULL } else { ALL_NULL }, vec![value], Type::BOOL))
+                Ok(crate::expr::call(if negated { NONE_NULL } else { ALL_NULL }, vec![value], Type::BOOL))
             }
             _ => Ok(test(value)),
         }

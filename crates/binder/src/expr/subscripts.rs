@@ -1,24 +1,17 @@
-//! The parts of values: fields, subscripts and slices, to read and to assign to.
+//! Fields, subscripts and slices of values, to read and to assign to. PostgreSQL calls them "indirection".
 
 use base::{Result, SqlState, error};
 use catalog::{Address, Object};
-use functions::{CastContext, Function, parts};
+use functions::{CastContext, parts};
 use ir::written::Notation;
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, PathStep, QualifiedName, Subscript};
-use types::{MAX_DIMENSIONS, Type, Value, oid};
+use types::{MAX_DIMENSIONS, Type, oid};
 
-use crate::coerce::{REWRITE_HINT, can_coerce};
-use crate::scope::NamedColumn;
+use crate::expr::{call, integer};
+use crate::names::scope::NamedColumn;
+use crate::typing::coerce::{REWRITE_HINT, can_coerce};
 use crate::{Binder, Operand};
-
-pub(crate) fn call(function: &'static Function, args: Vec<Expr>, ty: Type) -> Expr {
-    Expr::new(ExprKind::Call { function, args }, ty)
-}
-
-pub(crate) fn integer(n: i64) -> Expr {
-    Expr::constant(Value::Int(n), if i32::try_from(n).is_ok() { Type::INT4 } else { Type::INT8 })
-}
 
 /// The record's fields must be known.
 pub(crate) fn field_at(record: &Expr, position: usize) -> Expr {
@@ -37,7 +30,7 @@ enum Access {
     Slice(Vec<[Option<Expr>; 2]>),
     /// Each is an integer or text.
     Json(Vec<Expr>),
-    /// Of an `hstore`.
+    /// The key of an `hstore`.
     Key(Expr),
 }
 
@@ -85,8 +78,10 @@ impl Binder<'_> {
             Some(Object::Table(table)) => table.live_columns().nth(field).map(|(at, _)| Address::column(table.oid, at)),
             _ => None,
         };
-        address.into_iter().for_each(|address| self.host.recall().note_use(address));
-        if self.shows_definition && !matches!(record.notation, Notation::WholeRow(_)) {
+        if let Some(address) = address {
+            self.host.recall().note_use(address);
+        }
+        if self.is_for_deparser && !matches!(record.notation, Notation::WholeRow(_)) {
             let ty = record.ty.fields().expect("the caller has looked")[field].ty;
             return Expr::new(ExprKind::Field { record: Box::new(record.clone()), position: field }, ty);
         }
@@ -138,9 +133,9 @@ impl Binder<'_> {
             Ok(Expr::new(ExprKind::Subscript { array: Box::new(expr), subscripts }, ty))
         };
         match access {
-            // What is only shown need not be an array.
-            Access::Item(steps) | Access::Json(steps) if self.shows_definition => shown(expr, steps),
-            Access::Key(key) if self.shows_definition => shown(expr, vec![key]),
+            // A tree that is only deparsed keeps its subscripts, even on a value that is no array.
+            Access::Item(steps) | Access::Json(steps) if self.is_for_deparser => shown(expr, steps),
+            Access::Key(key) if self.is_for_deparser => shown(expr, vec![key]),
             Access::Item(index) if is_name => {
                 Ok(call(parts::BYTE_OF_NAME, [expr].into_iter().chain(index).collect(), ty))
             }

@@ -12,7 +12,7 @@ use crate::{Host, Variables};
 /// How many SQL functions deep a call is looked into. It also ends the search in one that calls itself.
 const MAX_INLINING: usize = 8;
 
-/// That of an expression with no subquery.
+/// The volatility of an expression with no subquery.
 ///
 /// PostgreSQL asks after it has folded constants and inlined SQL functions. So a function whose body is one expression is
 /// judged by that expression, if it is not declared IMMUTABLE already.
@@ -41,7 +41,7 @@ fn volatility_within(host: &mut dyn Host, expr: &Expr, depth: usize) -> Result<V
     Ok(worst)
 }
 
-/// That of one operation, whatever its operands.
+/// The volatility of one operation, whatever its operands.
 fn of_node(node: &Expr) -> Volatility {
     let stable_if = |varies: bool| if varies { Stable } else { Immutable };
     match &node.kind {
@@ -91,7 +91,7 @@ fn output_varies(ty: Type) -> bool {
     }
 }
 
-/// Times are printed one way, but `'now'` is read as one.
+/// Whether reading a text as this type can vary. A time is always printed the same way, but can be read from `'now'`.
 fn input_varies(ty: Type) -> bool {
     output_varies(ty) || matches!(ty.base().oid, oid::TIME | oid::TIMETZ)
 }

@@ -7,12 +7,12 @@ use ir::{Expr, ExprKind};
 use syntax::ast::QualifiedName;
 use types::Type;
 
-use crate::clause::Clause;
-use crate::scope::{Level, NamedColumn, Relation, invalid_reference, is_system_column};
+use crate::names::clause::Clause;
+use crate::names::scope::{Level, NamedColumn, Relation, invalid_reference, is_system_column};
 use crate::{Binder, unsupported};
 
 /// How far a name may be from that of a column which is suggested in its place.
-const MOST_TYPOS: usize = 3;
+const MAX_SUGGESTION_DISTANCE: usize = 3;
 
 impl Binder<'_> {
     fn mention(&mut self, column: &NamedColumn, offset: u32) -> Result<()> {
@@ -22,7 +22,7 @@ impl Binder<'_> {
 
     /// Unlike a mention, it makes no definition depend on the column.
     fn read_column(&mut self, column: &NamedColumn, offset: u32) -> Result<()> {
-        self.demand_column(column);
+        self.require_select(column);
         column.expr.walk(&mut |expr| {
             if let ExprKind::Column(id) = expr.kind {
                 let level = self.level_of(id);
@@ -88,7 +88,7 @@ impl Binder<'_> {
         let columns = relations.filter_map(|it| Some((it.name.as_ref()?, &it.columns))).flat_map(|(table, columns)| {
             columns.iter().map(move |column| (strsim::levenshtein(name, &column.name), table, &column.name))
         });
-        let mut near: Vec<_> = columns.filter(|it| it.0 <= MOST_TYPOS.min(name.len() / 2)).collect();
+        let mut near: Vec<_> = columns.filter(|it| it.0 <= MAX_SUGGESTION_DISTANCE.min(name.len() / 2)).collect();
         let least = near.iter().map(|it| it.0).min();
         near.retain(|it| Some(it.0) == least);
         let named: Vec<_> = near.iter().map(|(_, table, column)| format!("the column \"{table}.{column}\"")).collect();
@@ -100,7 +100,9 @@ impl Binder<'_> {
 
     /// `table` or `table.*`, as one value.
     pub(crate) fn whole_row(&mut self, path: &[&str], offset: u32) -> Result<Expr> {
-        if let Some(variable) = self.variable(path).filter(|_| self.relation(path, offset).is_err()) {
+        if let Some(variable) = self.variable(path)
+            && self.relation(path, offset).is_err()
+        {
             return Ok(variable);
         }
         let mut columns = self.fields_of_row(path, offset)?;
@@ -117,15 +119,15 @@ impl Binder<'_> {
         let fields = Expr::new(ExprKind::Row(columns.into_iter().map(|column| column.expr).collect()), ty);
         let notation = handle.map_or(Notation::Usual, Notation::WholeRow);
         let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty).written_as(notation);
-        let (Some(presence), false) = (presence, self.shows_definition) else { return Ok(row) };
+        let (Some(presence), false) = (presence, self.is_for_deparser) else { return Ok(row) };
         if !self.columns.is_settled(presence) {
             self.columns.set_type(presence, Type::BOOL);
         }
         Ok(row.only_if(self.columns.read(presence).is_null().negated()).written_as(notation))
     }
 
-    /// In a definition, a whole row depends on none of its columns. That of a named type gains and loses them with the type,
-    /// and that of a join only loses them.
+    /// The fields of a whole-row reference. In a definition, it depends on none of them. The row of a named type gains and
+    /// loses columns with the type, and that of a join only loses them.
     fn fields_of_row(&mut self, path: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
         let relation = self.relation(path, offset)?;
         let columns = match (relation.row_type, &relation.table) {
@@ -197,7 +199,10 @@ impl Binder<'_> {
 
     /// The columns that `*` or `table.*` stands for.
     pub(crate) fn star(&mut self, qualifier: &[&str], offset: u32) -> Result<Vec<NamedColumn>> {
-        let variable = self.variable(qualifier).filter(|_| self.relation(qualifier, offset).is_err());
+        let mut variable = self.variable(qualifier);
+        if variable.is_some() && self.relation(qualifier, offset).is_ok() {
+            variable = None;
+        }
         let columns = if let Some(fields) = variable.and_then(|record| self.fields_as_columns(&record)) {
             fields
         } else if !qualifier.is_empty() {

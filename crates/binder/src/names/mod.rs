@@ -1,5 +1,10 @@
 //! Finds schemas, relations and types by name.
 
+pub(crate) mod clause;
+pub(crate) mod columns;
+pub(crate) mod scope;
+pub(crate) mod variables;
+
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail, error};
@@ -29,7 +34,7 @@ fn check_database(host: &dyn Host, name: &QualifiedName) -> Result<()> {
     Ok(())
 }
 
-/// The role must be allowed to use it, unless the name is from a stored definition.
+/// Finds a schema. The role must be allowed to use it, unless the name is from a stored definition.
 fn find_schema(host: &mut dyn Host, name: &str) -> Result<Option<Oid>> {
     let (own, role) = ((name == "pg_temp").then(|| host.temporary_schema()), host.role());
     let is_exempt = own.is_some()
@@ -37,7 +42,9 @@ fn find_schema(host: &mut dyn Host, name: &str) -> Result<Option<Oid>> {
         || matches!(host.recall(), crate::Recall::From(_) | crate::Recall::Trusted);
     let catalog = host.catalog();
     let schema = catalog.named(NameSpace::Schemas, own.as_deref().unwrap_or(name));
-    schema.filter(|_| !is_exempt).map_or(Ok(()), |schema| catalog.require(role, schema, catalog::Privileges::USAGE))?;
+    if !is_exempt && let Some(schema) = schema {
+        catalog.require(role, schema, catalog::Privileges::USAGE)?;
+    }
     Ok(schema.map(Object::oid))
 }
 
@@ -166,7 +173,8 @@ pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Opt
 pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Type> {
     let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
     check_database(host, &type_name.name)?;
-    let (catalog, is_stored) = (host.catalog().clone(), matches!(host.recall(), crate::Recall::From(_)));
+    let catalog = host.catalog().clone();
+    let is_stored = matches!(host.recall(), crate::Recall::From(_));
     let ty = typed(
         type_name,
         |extension| is_stored || may_be_extended(&catalog, &type_name.name, extension),
@@ -175,7 +183,9 @@ pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Ty
             _ => find_named(host, Family::Type, name, is_builtin),
         },
     )?;
-    Available::of_type(ty.oid).inspect(|&extension| host.recall().note_use(Address::whole(extension)));
+    if let Some(extension) = Available::of_type(ty.oid) {
+        host.recall().note_use(Address::whole(extension));
+    }
     Ok(ty)
 }
 

@@ -1,4 +1,5 @@
-//! What is in sight at each point of a statement.
+//! Scopes: the relations and columns that are in sight at each point of a statement. Each nested query has a [`Level`], like
+//! PostgreSQL's `ParseState`, and a name is looked up from the innermost level outwards.
 
 use std::ops::Range;
 
@@ -8,8 +9,8 @@ use ir::{AggregateCall, ColumnId, Computed, Expr, TableRef, Window};
 use syntax::ast;
 use types::{Type, Value};
 
-use crate::clause::Clause;
-use crate::with::CommonName;
+use crate::names::clause::Clause;
+use crate::query::cte::CteName;
 use crate::{Binder, unsupported};
 
 /// Every table has these columns.
@@ -24,25 +25,27 @@ pub(crate) struct Level {
     pub clause: Clause,
     /// Ids are handed out in order, so a column belongs to the innermost level that began at or before it.
     pub first_column: usize,
-    /// Each with the place of its first call.
+    /// The aggregates of this query, each with the offset of its first call in the text.
     pub aggregates: Vec<(AggregateCall, u32)>,
     /// The direct arguments of its ordered-set aggregates, which must be the same throughout a group.
     pub direct_args: Vec<Expr>,
     /// Each call of GROUPING: its result, its arguments and its place.
-    pub grouping_tests: Vec<(ColumnId, Vec<Expr>, u32)>,
+    pub grouping_calls: Vec<(ColumnId, Vec<Expr>, u32)>,
     pub windows: Vec<Window>,
     pub named_windows: Vec<(String, Window)>,
+    /// The calls of set-returning functions in the select list.
     pub sets: Vec<Computed>,
     /// The place of every call of a set-returning function, repeated ones included.
     pub set_calls: Vec<u32>,
-    pub common: Vec<CommonName>,
+    /// The CTEs that this query declares.
+    pub ctes: Vec<CteName>,
     /// What `merge_action()` reads.
     pub merge_action: Option<ColumnId>,
     pub overriding: Option<ast::Overriding>,
-    pub layers: Vec<crate::access::Layer>,
+    pub layers: Vec<crate::security::privileges::WriteLayer>,
     /// In a stored text, the names that the columns of its target had.
     pub written_names: Option<Vec<String>>,
-    pub written_view: Option<crate::updatable::WrittenView>,
+    pub written_view: Option<crate::write::updatable_view::WrittenView>,
     /// Where the text mentions this level's columns, for errors that are found in the bound tree.
     pub mentions: Vec<(ColumnId, u32)>,
     /// The values that have been given a column of their own, so that equal expressions bind to equal trees.
@@ -57,7 +60,7 @@ pub(crate) struct Relation {
     /// Only a join, or a subquery with no alias, has none.
     pub name: Option<String>,
     pub columns: Vec<NamedColumn>,
-    /// If those are as a stored text knew them, the ones that there are now.
+    /// In a stored text, `columns` are as that text knew them. These are the columns that the relation has now.
     pub present_columns: Option<Vec<NamedColumn>>,
     pub table: Option<TableRef>,
     /// The named type of its rows, if it is a view or a function that has one.
@@ -76,7 +79,7 @@ pub(crate) struct Relation {
     pub presence: Option<ColumnId>,
     /// Its one column is the result of a function, which its name stands for too.
     pub is_scalar: bool,
-    /// If it is not zero.
+    /// The value of `xmax`, if it is not zero.
     pub xmax: Option<Expr>,
 }
 
@@ -88,7 +91,7 @@ pub(crate) struct NamedColumn {
 }
 
 impl NamedColumn {
-    /// One that is no table's.
+    /// A column that comes from no table.
     pub fn of(columns: &ir::Columns, id: ColumnId) -> NamedColumn {
         NamedColumn { name: columns[id].name.clone(), expr: columns.read(id), origin: None }
     }
@@ -259,7 +262,9 @@ impl Binder<'_> {
                 return Err(error!(INVALID_COLUMN_REFERENCE, "table \"{name}\" {problem}"));
             }
             (relation.name, relation.unaliased) = (Some((*name).to_owned()), None);
-            relation.columns.iter_mut().zip(*names).for_each(|(column, alias)| column.name = alias.name.to_owned());
+            for (column, alias) in relation.columns.iter_mut().zip(*names) {
+                column.name = alias.name.to_owned();
+            }
         }
         self.level().relations.push(relation);
         Ok(())

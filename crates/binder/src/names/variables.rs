@@ -7,7 +7,7 @@ use types::Type;
 
 use crate::Binder;
 use crate::Recall;
-use crate::scope::NamedColumn;
+use crate::names::scope::NamedColumn;
 
 /// Each is a parameter of the statement, in this order. The first of a name hides the others.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ impl Variables {
         Variables { list: routine.inputs().zip(types).map(variable).collect(), ..Variables::default() }
     }
 
-    /// They have no names.
+    /// Variables that have no names, and are written `$1`, `$2` and so on.
     pub fn numbered(types: impl IntoIterator<Item = Type>) -> Variables {
         let list = types.into_iter().map(|ty| Variable { owner: String::new(), name: String::new(), ty }).collect();
         Variables { list, ..Variables::default() }
@@ -122,7 +122,7 @@ impl Binder<'_> {
     }
 }
 
-/// For a variable of a row type.
+/// The error for a field that a variable of a row type does not have.
 pub fn lacks_field(name: &str, ty: Type, field: &str) -> base::Error {
     match ty.base().fields() {
         Some(_) => error!(UNDEFINED_COLUMN, "record \"{name}\" has no field \"{field}\""),

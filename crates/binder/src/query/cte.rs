@@ -1,26 +1,26 @@
-//! WITH.
+//! Common table expressions (CTEs): the entries of WITH, and the references to them.
 
 use base::{Result, bail, error};
 use ir::{Command, CommonTable, FromItem, OutputColumn};
 use syntax::ast;
 
 use crate::Binder;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::scope::{NamedColumn, Relation};
 
 /// An entry of WITH that is in sight.
-pub(crate) struct CommonName {
+pub(crate) struct CteName {
     name: String,
     pub number: usize,
-    pub state: State,
+    pub state: CteState,
     pub references: usize,
 }
 
-pub(crate) enum State {
+pub(crate) enum CteState {
     /// In a WITH RECURSIVE, and not bound yet. `is_wanted` once a sibling has tried to read it.
     Waiting {
         is_wanted: bool,
     },
-    /// Being bound, where it may not read itself. The text ends the complaint.
+    /// Being bound, at a place where it may not read itself. The text is the end of the error's message.
     Unreadable(&'static str),
     Ready(Vec<OutputColumn>),
     NoReturning,
@@ -28,12 +28,16 @@ pub(crate) enum State {
 
 /// Gives the columns the names that the entry lists.
 pub(crate) fn renamed(written: &ast::CommonTable, mut output: Vec<OutputColumn>) -> Result<Vec<OutputColumn>> {
-    let (name, available, specified) = (written.name.name, output.len(), written.columns.len());
+    let name = written.name.name;
+    let available = output.len();
+    let specified = written.columns.len();
     if specified > available {
         let problem = format!("has {available} columns available but {specified} columns specified");
         return Err(error!(INVALID_COLUMN_REFERENCE, "WITH query \"{name}\" {problem}").at(written.name.offset));
     }
-    output.iter_mut().zip(written.columns).for_each(|(column, alias)| column.name = alias.name.to_owned());
+    for (column, alias) in output.iter_mut().zip(written.columns) {
+        column.name = alias.name.to_owned();
+    }
     Ok(output)
 }
 
@@ -52,14 +56,16 @@ impl Binder<'_> {
         }
         let mut tables = Vec::new();
         if with.recursive {
-            with.tables.iter().for_each(|written| self.declare(written, State::Waiting { is_wanted: false }));
+            for written in with.tables {
+                self.declare(written, CteState::Waiting { is_wanted: false });
+            }
             for position in 0..with.tables.len() {
-                self.entry_after_those_it_reads(with, position, &mut tables)?;
+                self.bind_in_dependency_order(with, position, &mut tables)?;
             }
             return Ok(tables);
         }
         for written in with.tables {
-            let (command, state) = self.plain_entry(written)?;
+            let (command, state) = self.plain_cte(written)?;
             self.declare(written, state);
             tables.push(self.numbered(with, tables.len(), command, false)?);
         }
@@ -67,17 +73,17 @@ impl Binder<'_> {
     }
 
     pub(crate) fn close_with(&mut self, mut tables: Vec<CommonTable>) -> Vec<CommonTable> {
-        let names = &self.level().common;
+        let names = &self.level().ctes;
         for table in &mut tables {
             table.references = names.iter().find(|name| name.number == table.number).map_or(0, |name| name.references);
         }
         tables
     }
 
-    fn declare(&mut self, written: &ast::CommonTable, state: State) {
-        let name = CommonName { name: written.name.name.to_owned(), number: self.common_tables, state, references: 0 };
-        self.common_tables += 1;
-        self.level().common.push(name);
+    fn declare(&mut self, written: &ast::CommonTable, state: CteState) {
+        let name = CteName { name: written.name.name.to_owned(), number: self.cte_count, state, references: 0 };
+        self.cte_count += 1;
+        self.level().ctes.push(name);
     }
 
     fn numbered(
@@ -88,38 +94,38 @@ impl Binder<'_> {
         recursive: bool,
     ) -> Result<CommonTable> {
         let entry = &with.tables[position];
-        let (number, name) = (self.level().common[position].number, entry.name.name.to_owned());
+        let (number, name) = (self.level().ctes[position].number, entry.name.name.to_owned());
         let written = self.common_clauses(with, entry)?;
         Ok(CommonTable { number, name, command, recursive, materialized: entry.materialized, references: 0, written })
     }
 
-    pub(crate) fn plain_entry(&mut self, written: &ast::CommonTable) -> Result<(Command, State)> {
+    pub(crate) fn plain_cte(&mut self, written: &ast::CommonTable) -> Result<(Command, CteState)> {
         let (command, output) = self.statement(&written.statement)?;
-        crate::recursion::refuse_search_and_cycle(written)?;
+        crate::query::recursive_cte::refuse_search_and_cycle(written)?;
         let gives_rows = matches!(written.statement, ast::Statement::Query(_)) || !output.is_empty();
-        Ok((command, if gives_rows { State::Ready(renamed(written, output)?) } else { State::NoReturning }))
+        Ok((command, if gives_rows { CteState::Ready(renamed(written, output)?) } else { CteState::NoReturning }))
     }
 
     /// In a WITH RECURSIVE an entry may read later ones. It finds out by trying: then those are bound, and it tries again.
-    fn entry_after_those_it_reads(
+    fn bind_in_dependency_order(
         &mut self,
         with: &ast::With,
         position: usize,
         tables: &mut Vec<CommonTable>,
     ) -> Result<()> {
         base::stack::check()?;
-        let is_wanted = |name: &CommonName| matches!(name.state, State::Waiting { is_wanted: true });
-        while let State::Waiting { .. } = self.level().common[position].state {
-            match self.recursive_entry(&with.tables[position], position) {
+        let is_wanted = |name: &CteName| matches!(name.state, CteState::Waiting { is_wanted: true });
+        while let CteState::Waiting { .. } = self.level().ctes[position].state {
+            match self.recursive_cte(&with.tables[position], position) {
                 Ok((command, state, recursive)) => {
-                    self.level().common[position].state = state;
+                    self.level().ctes[position].state = state;
                     tables.push(self.numbered(with, position, command, recursive)?);
                 }
                 Err(error) => {
-                    let Some(wanted) = self.level().common.iter().position(is_wanted) else { return Err(error) };
-                    self.level().common[position].state = State::Unreadable("");
-                    self.entry_after_those_it_reads(with, wanted, tables)?;
-                    self.level().common[position].state = State::Waiting { is_wanted: false };
+                    let Some(wanted) = self.level().ctes.iter().position(is_wanted) else { return Err(error) };
+                    self.level().ctes[position].state = CteState::Unreadable("");
+                    self.bind_in_dependency_order(with, wanted, tables)?;
+                    self.level().ctes[position].state = CteState::Waiting { is_wanted: false };
                 }
             }
         }
@@ -127,25 +133,25 @@ impl Binder<'_> {
     }
 
     /// Brings a mention of an entry into sight, if that is what the name means.
-    pub(crate) fn common_table(&mut self, written: &ast::TableRef) -> Result<Option<FromItem>> {
+    pub(crate) fn cte_reference(&mut self, written: &ast::TableRef) -> Result<Option<FromItem>> {
         let ast::QualifiedName { schema: None, name, offset, .. } = written.name else { return Ok(None) };
-        let mut in_sight = self.levels.iter_mut().rev().flat_map(|level| &mut level.common);
+        let mut in_sight = self.levels.iter_mut().rev().flat_map(|level| &mut level.ctes);
         let Some(entry) = in_sight.find(|entry| entry.name == name) else { return Ok(None) };
         let output = match &mut entry.state {
-            State::Ready(output) => output,
-            State::Waiting { is_wanted } => {
+            CteState::Ready(output) => output,
+            CteState::Waiting { is_wanted } => {
                 *is_wanted = true;
                 bail!(UNDEFINED_TABLE, "relation \"{name}\" does not exist");
             }
-            State::Unreadable("") => {
+            CteState::Unreadable("") => {
                 return Err(
                     error!(FEATURE_NOT_SUPPORTED, "mutual recursion between WITH items is not implemented").at(offset)
                 );
             }
-            State::Unreadable(problem) => {
+            CteState::Unreadable(problem) => {
                 return Err(error!(INVALID_RECURSION, "recursive query \"{name}\" {problem}").at(offset));
             }
-            State::NoReturning => {
+            CteState::NoReturning => {
                 return Err(
                     error!(FEATURE_NOT_SUPPORTED, "WITH query \"{name}\" does not have a RETURNING clause").at(offset)
                 );
@@ -158,7 +164,8 @@ impl Binder<'_> {
             columns.push(NamedColumn { name, expr: ir::Expr::column(id, ty), origin });
         }
         entry.references += 1;
-        let (number, alias) = (entry.number, written.alias.map_or(name, |alias| alias.name.name).to_owned());
+        let number = entry.number;
+        let alias = written.alias.map_or(name, |alias| alias.name.name).to_owned();
         self.add_relation(
             Relation { name: Some(alias.clone()), columns, ..Relation::default() },
             written.alias.as_ref(),

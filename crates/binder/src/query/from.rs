@@ -7,8 +7,8 @@ use ir::{Expr, ExprKind, FromItem, JoinKind};
 use syntax::ast::{self, JoinCondition, QualifiedName};
 use types::Type;
 
-use crate::clause::Clause;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::clause::Clause;
+use crate::names::scope::{NamedColumn, Relation};
 use crate::{Binder, Operand, unsupported};
 
 impl Binder<'_> {
@@ -30,7 +30,7 @@ impl Binder<'_> {
             ast::FromItem::Table { sample: Some(sample), .. } => {
                 return unsupported("TABLESAMPLE", sample.method.offset);
             }
-            ast::FromItem::Table { table, sample: None } => match self.common_table(table)? {
+            ast::FromItem::Table { table, sample: None } => match self.cte_reference(table)? {
                 Some(item) => item,
                 None => match self.transition_table(table)? {
                     Some(item) => item,
@@ -49,7 +49,7 @@ impl Binder<'_> {
             ast::FromItem::JsonTable(table) => self.json_table(table)?,
             ast::FromItem::Join(join) => self.join(join)?,
         };
-        if self.shows_definition {
+        if self.is_for_deparser {
             self.note_source(item, &bound, first_column)?;
         }
         Ok((bound, first..self.level().relations.len()))
@@ -121,7 +121,9 @@ impl Binder<'_> {
     }
 
     pub(crate) fn set_off_limits(&mut self, relations: Range<usize>, off_limits: bool) {
-        self.level().relations[relations].iter_mut().for_each(|relation| relation.off_limits = off_limits);
+        for relation in self.level().relations[relations].iter_mut() {
+            relation.off_limits = off_limits;
+        }
     }
 
     /// Moves the named columns out of both `sides` and into `merged`, and returns the condition that they be equal.
@@ -137,8 +139,11 @@ impl Binder<'_> {
             if merged.iter().any(|column| column.name == name) {
                 bail!(DUPLICATE_COLUMN, "column name \"{name}\" appears more than once in USING clause");
             }
-            let (left, right) = (take_column(&mut sides[0], name, "left")?, take_column(&mut sides[1], name, "right")?);
-            [&left, &right].into_iter().for_each(|column| self.note_column(column));
+            let left = take_column(&mut sides[0], name, "left")?;
+            let right = take_column(&mut sides[1], name, "right")?;
+            for column in [&left, &right] {
+                self.note_column(column);
+            }
             let pair = || [&left, &right].map(|column| Operand { expr: column.expr.clone(), offset: 0 }).to_vec();
             let (mut values, ty) = self.unify("JOIN/USING", pair()).map_err(Error::without_offset)?;
             conditions
@@ -152,7 +157,7 @@ impl Binder<'_> {
             let origin =
                 [&left, &right].into_iter().find(|column| column.expr == expr).and_then(|column| column.origin);
             let expr = if expr.ty == ty { expr } else { Expr::new(ExprKind::Relabel(Box::new(expr)), ty) };
-            let expr = if self.shows_definition { self.note_merged(name, expr, [&left, &right]) } else { expr };
+            let expr = if self.is_for_deparser { self.note_merged(name, expr, [&left, &right]) } else { expr };
             merged.push(NamedColumn { name: name.to_owned(), expr, origin });
         }
         Ok(Expr::all(conditions))

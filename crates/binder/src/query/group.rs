@@ -1,4 +1,7 @@
-//! Aggregates, and the rule that a grouped query reads only what is the same throughout a group.
+//! Aggregates, and the rule that a grouped query reads only what is the same throughout a group. PostgreSQL's counterpart is
+//! `parse_agg.c`.
+//!
+//! `SELECT a + 1, b FROM t GROUP BY a` is refused for `b`, unless `a` is the primary key of `t` and so determines it.
 
 use std::ops::Range;
 
@@ -7,11 +10,11 @@ use functions::Body;
 use ir::{AggregateCall, ColumnId, Expr, ExprKind, Grouping, Select, SortOrder};
 use syntax::ast;
 
-use crate::call::Resolved;
-use crate::clause::Clause;
-use crate::grouping_sets::read_keys_from;
+use crate::expr::calls::Resolved;
+use crate::names::clause::Clause;
+use crate::names::scope::Level;
+use crate::query::grouping_sets::read_keys_from;
 use crate::query::{require_equality, sort_order};
-use crate::scope::Level;
 use crate::{Binder, Operand};
 
 /// Every column that `expr` reads, in subqueries too.
@@ -29,7 +32,7 @@ pub(crate) fn columns_read(expr: &Expr) -> Result<Vec<ColumnId>> {
 impl Level {
     /// Where the first of this level's aggregates among `columns` is called.
     pub fn aggregate_among(&self, columns: &[ColumnId]) -> Option<u32> {
-        let tests = self.grouping_tests.iter().map(|&(id, _, offset)| (id, offset));
+        let tests = self.grouping_calls.iter().map(|&(id, _, offset)| (id, offset));
         let mut calls = self.aggregates.iter().map(|(call, offset)| (call.id, *offset)).chain(tests);
         calls.find(|(id, _)| columns.contains(id)).map(|(_, offset)| offset)
     }
@@ -84,7 +87,9 @@ impl Binder<'_> {
         if !level.clause.follows_grouping() {
             return Err(misplaced_aggregate(level.clause, offset));
         }
-        level.direct_args.extend(args.iter().take(call.args.len()).filter(|_| call.within_group).cloned());
+        if call.within_group {
+            level.direct_args.extend(args.iter().take(call.args.len()).cloned());
+        }
 
         let mut new = AggregateCall { id: ColumnId(0), aggregate, args, distinct: call.distinct, filter, order_by };
         let is_repeated = level.aggregates.iter().any(|(earlier, _)| {
@@ -122,9 +127,11 @@ impl Binder<'_> {
 
     /// Binds an aggregate's own ORDER BY, and readies its arguments for DISTINCT.
     fn aggregate_order(&mut self, call: &ast::Call, args: &mut [Expr]) -> Result<Vec<(Expr, SortOrder)>> {
-        for (arg, written) in args.iter_mut().zip(call.args).filter(|_| call.distinct) {
-            *arg = self.settle(Operand { expr: arg.clone(), offset: written.start() })?;
-            require_equality(arg.ty, written.start())?;
+        if call.distinct {
+            for (arg, written) in args.iter_mut().zip(call.args) {
+                *arg = self.unknown_as_text(Operand { expr: arg.clone(), offset: written.start() })?;
+                require_equality(arg.ty, written.start())?;
+            }
         }
         let mut order_by = Vec::new();
         for key in call.order_by {
@@ -141,11 +148,12 @@ impl Binder<'_> {
     /// A key that is an expression, and never a label or a position in the select list.
     pub(crate) fn sort_key(&mut self, key: &ast::SortKey) -> Result<(Expr, SortOrder)> {
         let value = self.operand(&key.expr)?;
-        let value = self.settle(value)?;
+        let value = self.unknown_as_text(value)?;
         sort_order(key, value.ty).map(|order| (value, order))
     }
 
-    /// `args` ends with the sorted ones. The direct ones of a `hypothetical` aggregate are a row to set among those.
+    /// Binds WITHIN GROUP. `args` has the direct arguments and then the sorted ones. A `hypothetical` aggregate, such as
+    /// `rank`, has one of each for every column, and each pair gets a common type.
     fn within_group(
         &mut self,
         call: &ast::Call,
@@ -159,10 +167,12 @@ impl Binder<'_> {
                 error!(UNDEFINED_FUNCTION, "function {name}({}) does not exist", types.join(", ")).at(name.offset)
             );
         }
-        for (own, key) in direct.iter_mut().zip(&mut *sorted).filter(|_| hypothetical) {
-            let pair = [&*key, &*own].map(|expr| Operand { expr: expr.clone(), offset: name.offset });
-            let (mut unified, _) = self.unify("WITHIN GROUP", pair.into())?;
-            (*key, *own) = (unified.remove(0), unified.remove(0));
+        if hypothetical {
+            for (own, key) in direct.iter_mut().zip(&mut *sorted) {
+                let pair = [&*key, &*own].map(|expr| Operand { expr: expr.clone(), offset: name.offset });
+                let (mut unified, _) = self.unify("WITHIN GROUP", pair.into())?;
+                (*key, *own) = (unified.remove(0), unified.remove(0));
+            }
         }
         sorted.iter().zip(call.order_by).map(|(arg, key)| Ok((arg.clone(), sort_order(key, arg.ty)?))).collect()
     }
@@ -175,7 +185,7 @@ impl Binder<'_> {
         sets: Vec<Vec<usize>>,
         inputs: Range<usize>,
     ) -> Result<()> {
-        if self.shows_definition {
+        if self.is_for_deparser {
             grouping.aggregates = self.level().aggregates.drain(..).map(|(call, _)| call).collect();
             select.grouping = Some(grouping);
             return Ok(());
@@ -186,7 +196,7 @@ impl Binder<'_> {
             self.grouping_check(keys, always.filter_map(|position| keys[position].as_column()).collect(), inputs);
         check.level.direct_args.iter().try_for_each(|arg| check.expr(arg))?;
         above_grouping(select, keys, having, &mut |expr| check.expr(expr))?;
-        if sets.len() > 1 || !self.level().grouping_tests.is_empty() {
+        if sets.len() > 1 || !self.level().grouping_calls.is_empty() {
             let sets = self.grouping_sets(keys, if sets.is_empty() { vec![Vec::new()] } else { sets })?;
             above_grouping(select, keys, having, &mut |expr| read_keys_from(expr, keys, &sets.columns))?;
             grouping.sets = Some(sets);
@@ -215,12 +225,17 @@ impl Binder<'_> {
             if let Some(key) = key.filter(|key| !key.deferrable && key.keys.iter().all(is_determining)) {
                 let is_needed = |&(id, _): &(ColumnId, u32)| table.columns.contains(&id) && !constant.contains(&id);
                 let constraint = table.table.constraints.iter().find(|it| it.index() == Some(key.oid));
-                let constraint = constraint.filter(|_| level.mentions.iter().any(is_needed));
-                relied_on.extend(constraint.map(|it| catalog::Address::constraint(table.table.oid, it.oid)));
+                if let Some(constraint) = constraint
+                    && level.mentions.iter().any(is_needed)
+                {
+                    relied_on.push(catalog::Address::constraint(table.table.oid, constraint.oid));
+                }
                 constant.extend(table.columns.iter().chain([&table.row_id, &table.writer]));
             }
         }
-        relied_on.into_iter().for_each(|key| self.host.recall().note_use(key));
+        for key in relied_on {
+            self.host.recall().note_use(key);
+        }
         constant.extend(level.relations.iter().filter_map(|relation| relation.presence));
         GroupingCheck { level, keys, inputs, constant }
     }

@@ -1,4 +1,10 @@
-//! ROLLUP, CUBE, GROUPING SETS and GROUPING.
+//! Grouping sets: ROLLUP, CUBE, GROUPING SETS and GROUPING. PostgreSQL's counterpart is `expand_grouping_sets`.
+//!
+//! Each item of GROUP BY stands for a list of sets of keys, and the clause for the cross product of those lists. `ROLLUP (b,
+//! c)` is `(b, c), (b), ()`, so `GROUP BY a, ROLLUP (b, c)` is `(a, b, c), (a, b), (a)`.
+//!
+//! A key is NULL in the rows of a set that lacks it, while an aggregate must still see its real value. So each key gets a
+//! column of its own, which the expressions above the grouping read.
 
 use base::{Result, bail, error};
 use ir::{ColumnId, Expr, ExprKind, GroupingSets};
@@ -6,7 +12,7 @@ use syntax::ast::{self, GroupItem};
 use types::Type;
 
 use crate::Binder;
-use crate::group::{columns_read, misplaced_aggregate};
+use crate::query::group::{columns_read, misplaced_aggregate};
 
 const MAX_SETS: usize = 4096;
 const MAX_CUBE_ELEMENTS: usize = 12;
@@ -82,7 +88,7 @@ fn sets_of(item: &GroupItem, keys_of: &mut KeysOf) -> Result<Vec<Vec<usize>>> {
 
 impl Binder<'_> {
     /// `GROUPING(...)`, which belongs to a level as an aggregate does.
-    pub(crate) fn grouping_test(&mut self, args: &[ast::Expr], offset: u32) -> Result<Expr> {
+    pub(crate) fn grouping_call(&mut self, args: &[ast::Expr], offset: u32) -> Result<Expr> {
         if args.len() > MAX_TEST_ARGUMENTS {
             let message = format!("GROUPING must have fewer than {} arguments", MAX_TEST_ARGUMENTS + 1);
             return Err(error!(TOO_MANY_ARGUMENTS, "{message}").at(offset));
@@ -90,7 +96,7 @@ impl Binder<'_> {
         let (first_inner_column, first_argument) = (self.columns.len(), args[0].start());
         let args = self.keeping_literals(true, |binder| binder.operands(args))?;
         let args: Vec<_> = args.into_iter().map(|arg| arg.expr).collect();
-        if self.shows_definition {
+        if self.is_for_deparser {
             let places: Vec<_> = (0..args.len()).map(|position| format!("{{shown {position}}}")).collect();
             return Ok(crate::written::spelled(format!("GROUPING({})", places.join(", ")), args, Type::INT4));
         }
@@ -100,15 +106,17 @@ impl Binder<'_> {
         if !level.clause.follows_grouping() {
             return Err(misplaced_aggregate(level.clause, offset));
         }
-        let known = level.grouping_tests.iter().find(|(_, earlier, _)| *earlier == args).map(|&(id, ..)| id);
+        let known = level.grouping_calls.iter().find(|(_, earlier, _)| *earlier == args).map(|&(id, ..)| id);
         let id = known.unwrap_or_else(|| self.columns.add("grouping", Type::INT4));
-        level.grouping_tests.extend(known.is_none().then_some((id, args, first_argument)));
+        if known.is_none() {
+            level.grouping_calls.push((id, args, first_argument));
+        }
         Ok(self.columns.read(id))
     }
 
     pub(crate) fn grouping_sets(&mut self, keys: &[Expr], sets: Vec<Vec<usize>>) -> Result<GroupingSets> {
         let mut tests = Vec::new();
-        for (id, args, offset) in std::mem::take(&mut self.level().grouping_tests) {
+        for (id, args, offset) in std::mem::take(&mut self.level().grouping_calls) {
             let positions = args.iter().map(|arg| keys.iter().position(|key| key == arg)).collect::<Option<_>>();
             let message = "arguments to GROUPING must be grouping expressions of the associated query level";
             tests.push((id, positions.ok_or_else(|| error!(GROUPING_ERROR, "{message}").at(offset))?));

@@ -1,4 +1,4 @@
-//! FOR UPDATE and its kin.
+//! The locking clauses: FOR UPDATE, FOR NO KEY UPDATE, FOR SHARE and FOR KEY SHARE.
 
 use base::{Result, bail, error};
 use catalog::{Event, PolicyScope};
@@ -13,7 +13,7 @@ pub(crate) fn not_with_set_operation(locking: &ast::Locking) -> base::Error {
 }
 
 impl Binder<'_> {
-    /// Applies FOR UPDATE or one of its kin to a query's tables.
+    /// Applies a locking clause to a query's tables.
     pub(crate) fn lock_rows(&mut self, select: &mut ir::Select, locking: &ast::Locking) -> Result<()> {
         let clause = locking.strength.clause();
         let obstacle = match &select.grouping {
@@ -57,7 +57,8 @@ impl Binder<'_> {
         match item {
             FromItem::Join(join) => {
                 let is_nullable = |side| nullable || join.kind == side || join.kind == JoinKind::Full;
-                let (left_nullable, right_nullable) = (is_nullable(JoinKind::Right), is_nullable(JoinKind::Left));
+                let left_nullable = is_nullable(JoinKind::Right);
+                let right_nullable = is_nullable(JoinKind::Left);
                 let found = self.lock_item(&mut join.left, only, locking, left_nullable)?;
                 return Ok(found | self.lock_item(&mut join.right, only, locking, right_nullable)?);
             }
@@ -91,7 +92,7 @@ impl Binder<'_> {
             }
             FromItem::Table(table) => {
                 self.note_row_lock(Some(table.row_id));
-                self.police(self.reader_of(table.row_id), table, PolicyScope::Write(Event::Update))?;
+                self.apply_policies(self.reader_of(table.row_id), table, PolicyScope::Write(Event::Update))?;
                 if table.table.tree().is_none() {
                     bail!(FEATURE_NOT_SUPPORTED, "cannot lock rows in system catalog \"{}\"", table.table.name);
                 }

@@ -1,15 +1,27 @@
 //! SELECT, with the clauses that order, cut and lock its rows.
 
+pub(crate) mod cte;
+pub(crate) mod from;
+pub(crate) mod group;
+pub(crate) mod grouping_sets;
+pub(crate) mod locking;
+pub(crate) mod recursive_cte;
+pub(crate) mod set_operation;
+pub(crate) mod table_function;
+pub(crate) mod values;
+pub(crate) mod view;
+pub(crate) mod window;
+
 use base::{Oid, Result, error};
 use ir::{Body, Computed, Distinct, Expr, ExprKind, FromItem, Grouping, OutputColumn, Query, SortKey, SortOrder};
 use syntax::ast::{self, ExprKind as Syntax, Literal};
 use types::Type;
 
-use crate::clause::Clause;
-use crate::collate::require_collation;
-use crate::group::{columns_read, misplaced_aggregate};
+use crate::names::clause::Clause;
+use crate::names::scope::{NamedColumn, Relation};
 use crate::names::{column_label, is_named_by_subquery};
-use crate::scope::{NamedColumn, Relation};
+use crate::query::group::{columns_read, misplaced_aggregate};
+use crate::typing::collate::require_collation;
 use crate::{Binder, Operand};
 
 pub(crate) const MAX_TARGETS: usize = 1664;
@@ -20,25 +32,25 @@ pub(crate) struct BoundQuery {
 }
 
 /// An item of a select list, or one that only sorting or grouping needs.
-pub(crate) struct Target {
+pub(crate) struct TargetEntry {
     name: String,
     pub value: Operand,
     origin: Option<(Oid, i16)>,
 }
 
 /// The select list, and after it what other clauses have added.
-struct Targets {
-    items: Vec<Target>,
+struct TargetList {
+    items: Vec<TargetEntry>,
     selected: usize,
 }
 
-/// What the clauses after the select list make of it. Numbers are positions among the targets.
+/// HAVING, ORDER BY, GROUP BY and DISTINCT, once bound. Numbers are positions among the targets.
 #[derive(Default)]
-struct Arrangement {
+struct SelectClauses {
     having: Option<Expr>,
     order_by: Vec<(usize, SortOrder)>,
     keys: Vec<Expr>,
-    /// As positions among the keys. A plain GROUP BY is one set.
+    /// The grouping sets, as positions among the keys. A plain GROUP BY is one set.
     sets: Vec<Vec<usize>>,
     distinct: Option<Vec<usize>>,
 }
@@ -110,12 +122,12 @@ impl Binder<'_> {
             binder.window_clause(written.windows)?;
             binder.target_list(written.targets)
         })?;
-        let mut targets = Targets { selected: items.len(), items };
+        let mut targets = TargetList { selected: items.len(), items };
         let mentions = self.level().mentions.len();
         let filter = self.where_clause(written.filter)?;
         self.level().mentions.truncate(mentions);
-        let Arrangement { having, order_by, keys, sets, distinct } =
-            self.keeping_literals(matches_targets, |binder| binder.arrange(query, written, &mut targets))?;
+        let SelectClauses { having, order_by, keys, sets, distinct } =
+            self.keeping_literals(matches_targets, |binder| binder.select_clauses(query, written, &mut targets))?;
 
         let (computed, mut output) = self.define_targets(targets.items, wanted)?;
         output.truncate(targets.selected);
@@ -124,13 +136,14 @@ impl Binder<'_> {
         let distinct = distinct.map_or(Distinct::No, |positions| Distinct::On(positions.into_iter().map(id).collect()));
         let ids = (0..targets.selected).map(id).collect();
         let level = self.level();
-        let (windows, set_calls) = (std::mem::take(&mut level.windows), std::mem::take(&mut level.sets));
+        let windows = std::mem::take(&mut level.windows);
+        let set_calls = std::mem::take(&mut level.sets);
         let mut select =
             ir::Select { from, filter, grouping: None, windows, sets: set_calls, targets: computed, distinct };
-        if !sets.is_empty() || having.is_some() || !level.aggregates.is_empty() || !level.grouping_tests.is_empty() {
+        if !sets.is_empty() || having.is_some() || !level.aggregates.is_empty() || !level.grouping_calls.is_empty() {
             self.group(&mut select, Grouping { keys, having, ..Grouping::default() }, sets, inputs)?;
         }
-        if !self.shows_definition {
+        if !self.is_for_deparser {
             query.locking.iter().try_for_each(|locking| self.lock_rows(&mut select, locking))?;
         }
         let mut bound = Query { order_by, ..Query::of(Body::Select(Box::new(select)), ids) };
@@ -154,11 +167,12 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(crate) fn target_list(&mut self, written: &[ast::Target]) -> Result<Vec<Target>> {
+    pub(crate) fn target_list(&mut self, written: &[ast::Target]) -> Result<Vec<TargetEntry>> {
         let mut targets = Vec::with_capacity(written.len());
         for ast::Target { expr, alias } in written {
             let offset = expr.offset;
-            let target = |NamedColumn { name, expr, origin }| Target { name, value: Operand { expr, offset }, origin };
+            let target =
+                |NamedColumn { name, expr, origin }| TargetEntry { name, value: Operand { expr, offset }, origin };
             if let Some(columns) = self.expansion(expr)? {
                 targets.extend(columns.into_iter().map(target));
                 continue;
@@ -169,7 +183,7 @@ impl Binder<'_> {
                     let value = self.operand(expr)?;
                     let inner_name = if is_named_by_subquery(expr) { self.subquery_label(&value.expr)? } else { None };
                     let name = inner_name.unwrap_or_else(|| column_label(expr).unwrap_or("?column?").to_owned());
-                    Target { name, value, origin: None }
+                    TargetEntry { name, value, origin: None }
                 }
             };
             if let Some(alias) = alias {
@@ -198,10 +212,10 @@ impl Binder<'_> {
     /// Gives each target a column, and a type if it still has none.
     pub(crate) fn define_targets(
         &mut self,
-        targets: Vec<Target>,
+        targets: Vec<TargetEntry>,
         wanted: Option<&[Type]>,
     ) -> Result<(Vec<Computed>, Vec<OutputColumn>)> {
-        let define = |(position, Target { name, value, origin }): (usize, Target)| {
+        let define = |(position, TargetEntry { name, value, origin }): (usize, TargetEntry)| {
             let ty = wanted.map_or(Type::UNKNOWN, |wanted| wanted.get(position).map_or(Type::TEXT, |ty| ty.bare()));
             let expr = if value.is_unknown() { self.coerce(value, ty)? } else { value.expr };
             let (id, ty) = (self.columns.add(&name, expr.ty), expr.ty);
@@ -210,11 +224,16 @@ impl Binder<'_> {
         targets.into_iter().enumerate().map(define).collect()
     }
 
-    fn arrange(&mut self, query: &ast::Query, select: &ast::Select, targets: &mut Targets) -> Result<Arrangement> {
+    fn select_clauses(
+        &mut self,
+        query: &ast::Query,
+        select: &ast::Select,
+        targets: &mut TargetList,
+    ) -> Result<SelectClauses> {
         let having =
             select.having.map(|having| self.in_clause(Clause::Having, |binder| binder.condition("HAVING", having)));
         let having = having.transpose()?;
-        let mut arrangement = Arrangement { having, ..Arrangement::default() };
+        let mut arrangement = SelectClauses { having, ..SelectClauses::default() };
         for key in query.order_by {
             let position = self.find_target("ORDER BY", &key.expr, targets)?;
             let order = sort_order(key, targets.items[position].value.ty())?;
@@ -226,13 +245,13 @@ impl Binder<'_> {
         let mut keys_by_expr = Vec::new();
         let mut keys_of = |expr: &ast::Expr, set: &mut Vec<usize>| {
             self.group_key(expr, targets, &mut arrangement.keys, set)?;
-            if self.shows_definition {
+            if self.is_for_deparser {
                 keys_by_expr.push(set.iter().map(|&position| arrangement.keys[position].clone()).collect());
             }
             Ok(())
         };
-        arrangement.sets = crate::grouping_sets::expand(select.group_by, select.group_distinct, &mut keys_of)?;
-        if self.shows_definition {
+        arrangement.sets = crate::query::grouping_sets::expand(select.group_by, select.group_distinct, &mut keys_of)?;
+        if self.is_for_deparser {
             self.note_select(query, select, keys_by_expr)?;
         }
         targets.items.truncate(needed);
@@ -248,7 +267,7 @@ impl Binder<'_> {
     fn group_key(
         &mut self,
         expr: &ast::Expr,
-        targets: &mut Targets,
+        targets: &mut TargetList,
         keys: &mut Vec<Expr>,
         set: &mut Vec<usize>,
     ) -> Result<()> {
@@ -262,7 +281,7 @@ impl Binder<'_> {
         if let Some(offset) = self.level().aggregate_among(&read) {
             return Err(misplaced_aggregate(Clause::GroupBy, offset));
         } else if self.level().has_window_among(&read) {
-            return Err(crate::window::misplaced(Clause::GroupBy, expr.start()));
+            return Err(crate::query::window::misplaced(Clause::GroupBy, expr.start()));
         }
         require_equality(key.ty, expr.start())?;
         set.push(keys.iter().position(|known| known == key).unwrap_or_else(|| {
@@ -272,7 +291,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn distinct_rows(&mut self, targets: &mut Targets) -> Result<Vec<usize>> {
+    fn distinct_rows(&mut self, targets: &mut TargetList) -> Result<Vec<usize>> {
         if let Some(extra) = targets.items.get(targets.selected) {
             let message = "for SELECT DISTINCT, ORDER BY expressions must appear in select list";
             return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(extra.value.offset));
@@ -288,7 +307,7 @@ impl Binder<'_> {
         &mut self,
         exprs: &[ast::Expr],
         order_by: &[(usize, SortOrder)],
-        targets: &mut Targets,
+        targets: &mut TargetList,
     ) -> Result<Vec<usize>> {
         let positions =
             exprs.iter().map(|expr| self.find_target("DISTINCT ON", expr, targets)).collect::<Result<Vec<_>>>()?;
@@ -304,21 +323,21 @@ impl Binder<'_> {
         Ok(positions)
     }
 
-    fn settle_target(&mut self, target: &mut Target) -> Result<()> {
+    fn settle_target(&mut self, target: &mut TargetEntry) -> Result<()> {
         if target.value.is_unknown() {
-            target.value.expr = self.settle(target.value.clone())?;
+            target.value.expr = self.unknown_as_text(target.value.clone())?;
         }
         Ok(())
     }
 
     /// The target that an item of ORDER BY, GROUP BY or DISTINCT ON means, which is added if need be.
-    fn find_target(&mut self, clause: &str, expr: &ast::Expr, targets: &mut Targets) -> Result<usize> {
+    fn find_target(&mut self, clause: &str, expr: &ast::Expr, targets: &mut TargetList) -> Result<usize> {
         let position = match self.selected_target(clause, expr, &targets.items[..targets.selected])? {
             Some(position) => position,
             None => {
                 let value = self.operand(expr)?;
                 targets.items.iter().position(|target| target.value.expr == value.expr).unwrap_or_else(|| {
-                    targets.items.push(Target { name: String::new(), value, origin: None });
+                    targets.items.push(TargetEntry { name: String::new(), value, origin: None });
                     targets.items.len() - 1
                 })
             }
@@ -331,7 +350,7 @@ impl Binder<'_> {
     }
 
     /// A number is a position in the select list, and a bare name may be one of its labels.
-    fn selected_target(&mut self, clause: &str, expr: &ast::Expr, selected: &[Target]) -> Result<Option<usize>> {
+    fn selected_target(&mut self, clause: &str, expr: &ast::Expr, selected: &[TargetEntry]) -> Result<Option<usize>> {
         let error = match expr.kind {
             Syntax::Column(&[name]) => {
                 let level = self.level();

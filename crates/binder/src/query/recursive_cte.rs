@@ -1,17 +1,21 @@
-//! The entries of WITH RECURSIVE, with SEARCH and CYCLE.
+//! Recursive CTEs, with SEARCH and CYCLE. PostgreSQL's counterparts are `parse_cte.c` and `rewriteSearchCycle.c`.
+//!
+//! The non-recursive term is bound first, and gives the column types under which the recursive term sees the CTE. SEARCH and
+//! CYCLE are rewritten to extra columns: `CYCLE id SET seen USING path` appends `ROW(id)` to `path` in each round, sets
+//! `seen` if it was there already, and does not follow such a row further.
 
 use base::{Error, Result, bail, error};
 use ir::{Body, ColumnId, Command, Computed, Expr, ExprKind, FromItem, JoinKind, OutputColumn, Query, SetOperator};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, Value, oid};
 
-use crate::coerce::array_of;
 use crate::query::BoundQuery;
-use crate::with::{State, renamed};
+use crate::query::cte::{CteState, renamed};
+use crate::typing::coerce::array_of;
 use crate::{Binder, Operand};
 
 /// A column that SEARCH or CYCLE adds.
-enum Added {
+enum SearchCycleColumn {
     /// The depth, and the columns to search by.
     Breadth(Vec<usize>),
     /// The rows that led here, by these columns.
@@ -28,12 +32,12 @@ pub(crate) fn refuse_search_and_cycle(written: &ast::CommonTable) -> Result<()> 
 }
 
 impl Binder<'_> {
-    /// Also says whether it does read itself. It is at `position` among the current level's.
-    pub(crate) fn recursive_entry(
+    /// Binds the CTE at `position` among the current level's. Also says whether it really reads itself.
+    pub(crate) fn recursive_cte(
         &mut self,
         written: &ast::CommonTable,
         position: usize,
-    ) -> Result<(Command, State, bool)> {
+    ) -> Result<(Command, CteState, bool)> {
         let ast::Statement::Query(
             query @ &ast::Query {
                 body: ast::QueryBody::SetOperation { operator: ast::SetOperator::Union, all, left, right },
@@ -41,25 +45,27 @@ impl Binder<'_> {
             },
         ) = written.statement
         else {
-            self.level().common[position].state = State::Unreadable(match written.statement {
+            self.level().ctes[position].state = CteState::Unreadable(match written.statement {
                 ast::Statement::Query(_) => "does not have the form non-recursive-term UNION [ALL] recursive-term",
                 _ => "must not contain data-modifying statements",
             });
-            return self.plain_entry(written).map(|(command, state)| (command, state, false));
+            return self.plain_cte(written).map(|(command, state)| (command, state, false));
         };
         let depth = self.levels.len() - 1;
-        self.levels[depth].common[position].state = State::Unreadable("must not appear within its non-recursive term");
+        self.levels[depth].ctes[position].state = CteState::Unreadable("must not appear within its non-recursive term");
         self.in_level(|binder| {
             let with = binder.open_with(query.with)?;
             let first = binder.query(left)?;
             let mut output = renamed(written, first.output.clone())?;
-            output.iter_mut().for_each(|column| column.origin = None);
+            for column in output.iter_mut() {
+                column.origin = None;
+            }
             let added = binder.added_columns(written, &mut output)?;
-            let entry = &mut binder.levels[depth].common[position];
-            (entry.state, entry.references) = (State::Ready(output.clone()), 0);
+            let entry = &mut binder.levels[depth].ctes[position];
+            (entry.state, entry.references) = (CteState::Ready(output.clone()), 0);
             let number = entry.number;
             let mut second = binder.branch(right)?;
-            let references = std::mem::take(&mut binder.levels[depth].common[position].references);
+            let references = std::mem::take(&mut binder.levels[depth].ctes[position].references);
             if references > 0 {
                 check_recursion(written, query, &second.query, number, references)?;
             } else {
@@ -79,12 +85,16 @@ impl Binder<'_> {
                 output = renamed(written, bound.output)?;
             }
             bound.query.with = binder.close_with(with);
-            Ok((Command::Select(Box::new(bound.query)), State::Ready(output), references > 0))
+            Ok((Command::Select(Box::new(bound.query)), CteState::Ready(output), references > 0))
         })
     }
 
-    /// Appends them to `output`.
-    fn added_columns(&mut self, written: &ast::CommonTable, output: &mut Vec<OutputColumn>) -> Result<Vec<Added>> {
+    /// The columns that SEARCH and CYCLE add. They are also appended to `output`.
+    fn added_columns(
+        &mut self,
+        written: &ast::CommonTable,
+        output: &mut Vec<OutputColumn>,
+    ) -> Result<Vec<SearchCycleColumn>> {
         let own = output.clone();
         let positions = |clause: &str, names: &[ast::Ident]| {
             let mut positions = Vec::new();
@@ -117,9 +127,11 @@ impl Binder<'_> {
                 let by = positions("search", by)?;
                 let fields = by.iter().map(|&position| (own[position].name.as_str(), own[position].ty));
                 let ty = types::record_of([("*DEPTH*", Type::INT8)].into_iter().chain(fields))?;
-                add(sequence_column, ty, Added::Breadth(by))?;
+                add(sequence_column, ty, SearchCycleColumn::Breadth(by))?;
             }
-            Some(search) => add(search.sequence_column, path, Added::Path(positions("search", search.by)?))?,
+            Some(search) => {
+                add(search.sequence_column, path, SearchCycleColumn::Path(positions("search", search.by)?))?
+            }
             None => {}
         }
         if let Some(cycle) = written.cycle {
@@ -132,9 +144,9 @@ impl Binder<'_> {
             add(
                 cycle.mark_column,
                 ty,
-                Added::Mark { key: key.clone(), seen: marks.remove(0), unseen: marks.remove(0) },
+                SearchCycleColumn::Mark { key: key.clone(), seen: marks.remove(0), unseen: marks.remove(0) },
             )?;
-            add(cycle.path_column, path, Added::Path(key))?;
+            add(cycle.path_column, path, SearchCycleColumn::Path(key))?;
         }
         Ok(added)
     }
@@ -142,7 +154,7 @@ impl Binder<'_> {
     /// Has both branches compute the added columns. `entry` is the number and the columns of the whole.
     fn extend_branches(
         &mut self,
-        added: &[Added],
+        added: &[SearchCycleColumn],
         first: &mut BoundQuery,
         second: &mut BoundQuery,
         entry: (usize, &[OutputColumn]),
@@ -162,7 +174,7 @@ impl Binder<'_> {
         // A `*` has brought the added columns along.
         second.query.output.truncate(width);
         second.output.truncate(width);
-        if self.shows_definition {
+        if self.is_for_deparser {
             return Ok(());
         }
         let mut carried = Vec::new();
@@ -179,7 +191,7 @@ impl Binder<'_> {
     fn wrap_branch(
         &mut self,
         branch: &mut BoundQuery,
-        added: &[Added],
+        added: &[SearchCycleColumn],
         previous: &[ColumnId],
         output: &[OutputColumn],
     ) -> Result<()> {
@@ -199,7 +211,7 @@ impl Binder<'_> {
         for (at, (column, described)) in added.iter().zip(&output[own.len()..]).enumerate() {
             let before = previous.get(at).map(|&id| self.columns.read(id));
             values.push(match (column, before) {
-                (Added::Breadth(key), before) => {
+                (SearchCycleColumn::Breadth(key), before) => {
                     let count = |n| Expr::constant(Value::Int(n), Type::INT8);
                     let depth = match before.map(Box::new) {
                         None => count(0),
@@ -210,15 +222,15 @@ impl Binder<'_> {
                     };
                     Expr::new(ExprKind::Row([vec![depth], fields(key)].concat()), described.ty)
                 }
-                (Added::Path(key), before) => {
+                (SearchCycleColumn::Path(key), before) => {
                     let step = Expr::new(ExprKind::Array(vec![record(key)?]), described.ty);
                     match before {
                         None => step,
                         Some(path) => self.compare(&name("||"), operand(path), operand(step))?,
                     }
                 }
-                (Added::Mark { unseen, .. }, None) => unseen.clone(),
-                (Added::Mark { key, seen, unseen }, Some(mark)) => {
+                (SearchCycleColumn::Mark { unseen, .. }, None) => unseen.clone(),
+                (SearchCycleColumn::Mark { key, seen, unseen }, Some(mark)) => {
                     filter = Some(self.compare(&name("<>"), operand(mark), operand(seen.clone()))?);
                     let path = self.columns.read(previous[at + 1]);
                     let is_seen = self.quantify(&name("="), operand(record(key)?), operand(path), false)?;
@@ -262,14 +274,16 @@ fn mention_at_top(from: &[FromItem], wanted: usize) -> Option<&[ColumnId]> {
 
 fn require_same_types(written: &ast::CommonTable, first: &[OutputColumn], overall: &[OutputColumn]) -> Result<()> {
     let Some(at) = first.iter().zip(overall).position(|(first, overall)| first.ty != overall.ty) else { return Ok(()) };
-    let (name, first, overall) = (written.name.name, first[at].ty.full_name(), overall[at].ty.full_name());
+    let name = written.name.name;
+    let first = first[at].ty.full_name();
+    let overall = overall[at].ty.full_name();
     let problem = format!("column {} has type {first} in non-recursive term but type {overall} overall", at + 1);
     Err(error!(DATATYPE_MISMATCH, "recursive query \"{name}\" {problem}")
         .hint("Cast the output of the non-recursive term to the correct type.")
         .at(written.name.offset))
 }
 
-/// Each round must depend on the rows of the last one by one, which is what these rules ensure.
+/// Enforces SQL's rules for linear recursion: each row of a round must follow from a single row of the round before.
 fn check_recursion(
     written: &ast::CommonTable,
     whole: &ast::Query,

@@ -6,10 +6,10 @@ use ir::{Body, Branch, OutputColumn, Query, SetOperation, SetOperator, SortKey};
 use syntax::ast::{self, Literal};
 use types::Type;
 
-use crate::clause::Clause;
-use crate::coerce::common_type;
-use crate::locking::not_with_set_operation;
+use crate::names::clause::Clause;
+use crate::query::locking::not_with_set_operation;
 use crate::query::{BoundQuery, require_equality, sort_order};
+use crate::typing::coerce::common_type;
 use crate::{Binder, Operand};
 
 impl Binder<'_> {
@@ -33,7 +33,7 @@ impl Binder<'_> {
         Ok(bound)
     }
 
-    /// Its literals stay `unknown`, to take their types from the other side.
+    /// Binds one side of a set operation. Its literals stay `unknown`, to take their types from the other side.
     pub(crate) fn branch(&mut self, query: &ast::Query) -> Result<BoundQuery> {
         query
             .locking

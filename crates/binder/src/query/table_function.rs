@@ -8,11 +8,11 @@ use syntax::ast;
 use types::{Category, Type, oid};
 
 use crate::Binder;
-use crate::call::Resolved;
-use crate::clause::Clause;
+use crate::expr::calls::Resolved;
+use crate::names::clause::Clause;
+use crate::names::scope::{NamedColumn, Relation};
 use crate::names::{column_label, may_be_builtin, resolve_type};
 use crate::query::MAX_TARGETS;
-use crate::scope::{NamedColumn, Relation};
 
 impl Binder<'_> {
     /// The call gets a column of its query, which the expression around it reads.
@@ -33,7 +33,7 @@ impl Binder<'_> {
         Ok(self.columns.read(id))
     }
 
-    /// For a construct that does not always evaluate its parts.
+    /// Binds a construct that does not always evaluate its parts, and so may hold no set-returning function.
     pub(crate) fn without_sets(
         &mut self,
         construct: &str,
@@ -67,7 +67,7 @@ impl Binder<'_> {
                         calls.push(self.table_function(&ast::TableFunction { call, definitions: &[] }, None)?);
                     }
                 }
-                _ => calls.push(self.table_function(function, alias_name.filter(|_| written.len() == 1))?),
+                _ => calls.push(self.table_function(function, if written.len() == 1 { alias_name } else { None })?),
             }
         }
         let name = alias_name.or(column_label(&written[0].call)).unwrap_or("?column?").to_owned();
@@ -107,9 +107,10 @@ impl Binder<'_> {
     fn table_function(&mut self, written: &ast::TableFunction, alias: Option<&str>) -> Result<TableFunction> {
         // The planner estimates the number of rows from the arguments.
         let value = self.keeping_literals(true, |binder| binder.operand_in(Clause::FromFunction, &written.call))?;
-        let (offset, value) = (value.offset, self.settle(value)?);
+        let (offset, value) = (value.offset, self.unknown_as_text(value)?);
         let level = self.level();
-        let (mut sets, places) = (std::mem::take(&mut level.sets), std::mem::take(&mut level.set_calls));
+        let mut sets = std::mem::take(&mut level.sets);
+        let places = std::mem::take(&mut level.set_calls);
         let mut call = match sets.pop() {
             None => value,
             Some(set) if sets.is_empty() && value.kind == ExprKind::Column(set.id) => set.expr,

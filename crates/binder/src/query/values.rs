@@ -5,9 +5,9 @@ use ir::{Body, ColumnId, Expr, FromItem, OutputColumn, Query};
 use syntax::ast::{self, ExprKind as Syntax};
 use types::Type;
 
-use crate::clause::Clause;
+use crate::names::clause::Clause;
+use crate::names::scope::Relation;
 use crate::query::BoundQuery;
-use crate::scope::Relation;
 use crate::{Binder, Operand};
 
 impl Binder<'_> {
@@ -37,12 +37,16 @@ impl Binder<'_> {
             } else if fields.len() != columns.len() {
                 return Err(uneven_values(row));
             }
-            columns.iter_mut().zip(fields).for_each(|(column, field)| column.push(field));
+            for (column, field) in columns.iter_mut().zip(fields) {
+                column.push(field);
+            }
         }
         let (mut rows, mut types) = (vec![Vec::new(); written.len()], Vec::new());
         for column in columns {
             let (values, ty) = self.unify("VALUES", column)?;
-            rows.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
+            for (row, value) in rows.iter_mut().zip(values) {
+                row.push(value);
+            }
             types.push(ty);
         }
         Ok(self.values_of(rows, &types))

@@ -10,8 +10,8 @@ use syntax::ast;
 use types::{Type, Value};
 
 use crate::names::open_table;
+use crate::names::scope::Relation;
 use crate::query::BoundQuery;
-use crate::scope::Relation;
 use crate::{Binder, Host};
 
 /// Checks the query of a view, and gives its columns too.
@@ -45,14 +45,14 @@ impl Binder<'_> {
         let table = open_table(self.host, &written.name, LockMode::AccessShare).map_err(at_name)?;
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name).to_owned();
         let (item, relation) = match &table.rows {
-            _ if self.shows_definition => {
+            _ if self.is_for_deparser => {
                 let row = self.mention_table(&table, &alias, written.only);
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }
             Rows::Stored(_) | Rows::Virtual(_) => {
                 let mut row = self.mention_table(&table, &alias, written.only);
-                self.police(self.role, &mut row, PolicyScope::Select)?;
+                self.apply_policies(self.role, &mut row, PolicyScope::Select)?;
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }
@@ -71,7 +71,7 @@ impl Binder<'_> {
             );
             self.denial.get_or_insert(error.hint("Use the REFRESH MATERIALIZED VIEW command."));
         }
-        self.note_reading(
+        self.note_read(
             &table,
             match &item {
                 FromItem::Table(row) => Some(row.row_id),
@@ -79,7 +79,7 @@ impl Binder<'_> {
                 _ => None,
             },
         );
-        let relation = Relation { unaliased: Some(table.oid), ..self.as_it_was(&table, relation) };
+        let relation = Relation { unaliased: Some(table.oid), ..self.as_recorded(&table, relation) };
         self.add_relation(relation, written.alias.as_ref()).map(|()| item)
     }
 
@@ -105,7 +105,7 @@ impl Binder<'_> {
             bound = self.with_stored_types(bound, view)?;
         }
         // No condition from outside may see a row that the view's own would hide.
-        if view.has_option("security_barrier") && !self.shows_definition {
+        if view.has_option("security_barrier") && !self.is_for_deparser {
             bound.query.offset.get_or_insert(Expr::constant(Value::Int(0), Type::INT8));
         }
         for (number, (output, column)) in (1..).zip(bound.output.iter_mut().zip(&view.columns)) {

@@ -6,12 +6,12 @@ use ir::{ColumnId, Expr, Frame, FrameBound, FrameExclusion, FrameUnit, Window, W
 use syntax::ast;
 use types::Type;
 
-use crate::call::Resolved;
-use crate::clause::Clause;
-use crate::coerce::can_coerce;
-use crate::group::{columns_read, require_star};
+use crate::expr::calls::Resolved;
+use crate::names::clause::Clause;
+use crate::names::scope::Level;
+use crate::query::group::{columns_read, require_star};
 use crate::query::require_equality;
-use crate::scope::Level;
+use crate::typing::coerce::can_coerce;
 use crate::{Binder, unsupported};
 
 pub(crate) fn misplaced(clause: Clause, offset: u32) -> Error {
@@ -48,7 +48,7 @@ impl Binder<'_> {
                 return Err(error!(WINDOWING_ERROR, "window \"{name}\" is already defined").at(written.offset));
             }
             let window = self.window(written)?;
-            if self.shows_definition {
+            if self.is_for_deparser {
                 self.note_window(Some(name), written, &window);
             }
             self.level().named_windows.push(((*name).to_owned(), window));
@@ -92,7 +92,7 @@ impl Binder<'_> {
             ast::Over::Window(written) => self.window(written)?,
         };
 
-        if self.shows_definition {
+        if self.is_for_deparser {
             return Ok(self.note_window_call(
                 WindowCall { id: ColumnId(0), function, args, filter },
                 result,
@@ -137,7 +137,7 @@ impl Binder<'_> {
         }
         self.in_clause(Clause::WindowDefinition, |binder| {
             for expr in written.partition_by {
-                let key = binder.operand(expr).and_then(|key| binder.settle(key))?;
+                let key = binder.operand(expr).and_then(|key| binder.unknown_as_text(key))?;
                 require_equality(key.ty, expr.start())?;
                 window.partition_by.push(key);
             }
@@ -158,7 +158,8 @@ impl Binder<'_> {
             ast::FrameExclusion::Group => FrameExclusion::Group,
             ast::FrameExclusion::Ties => FrameExclusion::Ties,
         };
-        let (start, end) = (self.frame_bound(&window, unit, frame.start)?, self.frame_bound(&window, unit, frame.end)?);
+        let start = self.frame_bound(&window, unit, frame.start)?;
+        let end = self.frame_bound(&window, unit, frame.end)?;
         Ok(Window { frame: Frame { unit, start, end, exclusion }, ..window })
     }
 

@@ -1,5 +1,8 @@
 //! Row-level security. Policies become conditions on the rows that are read, and checks on those that are written.
 //!
+//! A row must meet at least one *permissive* policy and every *restrictive* one, so permissive `p` and `q` with restrictive
+//! `r` give `(p OR q) AND r`. With no permissive policy, no row is allowed. PostgreSQL's counterpart is `rowsecurity.c`.
+//!
 //! Which of them apply depends on the role and the catalog, and a plan serves only one of each.
 
 use std::sync::Arc;
@@ -10,8 +13,8 @@ use ir::{Change, Check, CheckKind, Columns, Expr, ExprKind, MergeAction, TableRe
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
-use crate::clause::Clause;
-use crate::scope::Relation;
+use crate::names::clause::Clause;
+use crate::names::scope::Relation;
 use crate::{Binder, Host, Recall};
 
 functions::unlisted! {
@@ -39,19 +42,23 @@ pub fn bind_policy(host: &mut dyn Host, table: &Table, condition: &Arc<Sql>) -> 
 
 /// Which of a policy's conditions is wanted, and what a row that fails it is called.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Test {
+enum PolicyUse {
+    /// An existing row is hidden unless it meets USING.
     Visible,
+    /// A new row must meet WITH CHECK, or USING if the policy has none.
     Writable,
+    /// The row that ON CONFLICT DO UPDATE is about to change must meet USING.
     Conflicting,
+    /// The row that MERGE is about to change must meet USING.
     Merged,
 }
 
 /// The conditions that a row must all meet, each with the name of its policy if it has just one.
-type Demands = Vec<(Option<String>, Expr)>;
+type PolicyConditions = Vec<(Option<String>, Expr)>;
 
 impl Binder<'_> {
-    pub(crate) fn is_policed(&mut self, role: Oid, table: &Table) -> bool {
-        let is_exempt = self.is_trusted || self.shows_definition || self.is_recording;
+    pub(crate) fn has_row_security(&mut self, role: Oid, table: &Table) -> bool {
+        let is_exempt = self.is_trusted || self.is_for_deparser || self.is_recording;
         if !table.security.is_enabled || is_exempt || !self.host.catalog().is_policed(role, table) {
             return false;
         }
@@ -63,19 +70,20 @@ impl Binder<'_> {
     }
 
     /// Hides the rows that the policies of a scope do not let a role have.
-    pub(crate) fn police(&mut self, role: Oid, row: &mut TableRef, scope: PolicyScope) -> Result<()> {
-        if self.is_policed(role, &row.table) {
-            let demands = self.demands(role, row, scope, Test::Visible)?;
-            row.policies.extend(demands.into_iter().map(|(_, condition)| condition));
+    pub(crate) fn apply_policies(&mut self, role: Oid, row: &mut TableRef, scope: PolicyScope) -> Result<()> {
+        if self.has_row_security(role, &row.table) {
+            let policy_conditions = self.policy_conditions(role, row, scope, PolicyUse::Visible)?;
+            row.policies.extend(policy_conditions.into_iter().map(|(_, condition)| condition));
         }
         Ok(())
     }
 
-    /// Comes last, when it is known whether the statement reads its target. If so, the policies for SELECT count too.
-    pub(crate) fn police_write(&mut self, write: &mut Write) -> Result<()> {
+    /// Applies the policies to a write. This comes last, when it is known whether the statement reads its target: if it does,
+    /// the policies for SELECT count too.
+    pub(crate) fn apply_write_policies(&mut self, write: &mut Write) -> Result<()> {
         let Write { old, new, change, checks, returning, .. } = write;
         let Some(role) =
-            self.level().layers.last().map(|layer| layer.role).filter(|&role| self.is_policed(role, &old.table))
+            self.level().layers.last().map(|layer| layer.role).filter(|&role| self.has_row_security(role, &old.table))
         else {
             return Ok(());
         };
@@ -91,19 +99,19 @@ impl Binder<'_> {
                 if let Some(update) = on_conflict.as_mut().and_then(|clause| clause.update.as_mut()) {
                     written.push((Event::Update, reads));
                     for scope in scopes(Event::Update, reads) {
-                        self.insist_after(&mut update.filter, role, old, scope, Test::Conflicting)?;
+                        self.enforce_policies_after(&mut update.filter, role, old, scope, PolicyUse::Conflicting)?;
                     }
                 }
             }
             Change::Update { .. } => {
                 written.push((Event::Update, reads));
-                scopes(Event::Update, reads).try_for_each(|scope| self.police(role, old, scope))?;
+                scopes(Event::Update, reads).try_for_each(|scope| self.apply_policies(role, old, scope))?;
             }
             Change::Delete { .. } => {
-                scopes(Event::Delete, reads).try_for_each(|scope| self.police(role, old, scope))?
+                scopes(Event::Delete, reads).try_for_each(|scope| self.apply_policies(role, old, scope))?
             }
             Change::Merge(merge) => {
-                self.police(role, old, PolicyScope::Select)?;
+                self.apply_policies(role, old, PolicyScope::Select)?;
                 written = vec![(Event::Insert, reads && !returning.is_empty()), (Event::Update, reads)];
                 for arm in &mut merge.arms {
                     let event = match arm.action {
@@ -111,37 +119,50 @@ impl Binder<'_> {
                         MergeAction::Delete => Event::Delete,
                         MergeAction::Nothing | MergeAction::Insert(_) => continue,
                     };
-                    self.insist_after(&mut arm.condition, role, old, PolicyScope::Write(event), Test::Merged)?;
+                    self.enforce_policies_after(
+                        &mut arm.condition,
+                        role,
+                        old,
+                        PolicyScope::Write(event),
+                        PolicyUse::Merged,
+                    )?;
                 }
             }
         }
         for (event, reads) in written {
             for scope in scopes(event, reads) {
                 let check = |condition| Check { name: String::new(), condition, kind: CheckKind::Policy(event) };
-                checks.extend(self.insistence(role, new, scope, Test::Writable)?.into_iter().map(check));
+                checks.extend(self.enforced_conditions(role, new, scope, PolicyUse::Writable)?.into_iter().map(check));
             }
         }
         Ok(())
     }
 
     /// Makes it an error for a row to meet `condition` and fail the policies.
-    fn insist_after(
+    fn enforce_policies_after(
         &mut self,
         condition: &mut Option<Expr>,
         role: Oid,
         row: &TableRef,
         scope: PolicyScope,
-        test: Test,
+        policy_use: PolicyUse,
     ) -> Result<()> {
         let met = condition.take().map(|it| Expr::new(ExprKind::IsBool(Box::new(it), true), Type::BOOL));
-        *condition = Expr::all(met.into_iter().chain(self.insistence(role, row, scope, test)?).collect());
+        *condition =
+            Expr::all(met.into_iter().chain(self.enforced_conditions(role, row, scope, policy_use)?).collect());
         Ok(())
     }
 
-    /// Conditions that are true, or else raise an error.
-    fn insistence(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Vec<Expr>> {
-        let subject = if test == Test::Merged { "target" } else { "new" };
-        let which = if test == Test::Writable { "" } else { " (USING expression)" };
+    /// The policies' conditions, each wrapped so that it raises an error unless it is true.
+    fn enforced_conditions(
+        &mut self,
+        role: Oid,
+        row: &TableRef,
+        scope: PolicyScope,
+        policy_use: PolicyUse,
+    ) -> Result<Vec<Expr>> {
+        let subject = if policy_use == PolicyUse::Merged { "target" } else { "new" };
+        let which = if policy_use == PolicyUse::Writable { "" } else { " (USING expression)" };
         let insist = |(name, condition): (Option<String>, Expr)| {
             let name = name.map(|name| format!(" \"{name}\"")).unwrap_or_default();
             let complaint = format!(
@@ -151,39 +172,47 @@ impl Binder<'_> {
             let args = vec![condition, Expr::constant(complaint.into(), Type::TEXT)];
             Expr::new(ExprKind::Call { function: REQUIRE, args }, Type::BOOL)
         };
-        Ok(self.demands(role, row, scope, test)?.into_iter().map(insist).collect())
+        Ok(self.policy_conditions(role, row, scope, policy_use)?.into_iter().map(insist).collect())
     }
 
-    fn demands(&mut self, role: Oid, row: &TableRef, scope: PolicyScope, test: Test) -> Result<Demands> {
+    fn policy_conditions(
+        &mut self,
+        role: Oid,
+        row: &TableRef,
+        scope: PolicyScope,
+        policy_use: PolicyUse,
+    ) -> Result<PolicyConditions> {
         let policies = self.host.catalog().policies_for(role, &row.table, scope);
         let condition_of = |policy: &Policy| {
-            policy
-                .check
-                .clone()
-                .filter(|_| test == Test::Writable && scope != PolicyScope::Select)
-                .or(policy.using.clone())
+            let check = if policy_use == PolicyUse::Writable && scope != PolicyScope::Select {
+                policy.check.clone()
+            } else {
+                None
+            };
+            check.or(policy.using.clone())
         };
-        let (mut permissions, mut demands) = (Vec::new(), Vec::new());
+        let (mut permissions, mut policy_conditions) = (Vec::new(), Vec::new());
         for (policy, sql) in policies.into_iter().filter_map(|policy| Some((policy, condition_of(policy)?))) {
             let bound = self.stored_policy_expr(role, &sql, row)?;
             if policy.is_permissive {
                 permissions.push(bound)
             } else {
-                demands.push((Some(policy.name.clone()), bound))
+                policy_conditions.push((Some(policy.name.clone()), bound))
             }
         }
         if permissions.is_empty() {
             return Ok(vec![(None, Expr::bool(false))]);
         }
         let permitted = (None, Expr::new(ExprKind::Or(permissions), Type::BOOL));
-        demands.insert(if test == Test::Visible { demands.len() } else { 0 }, permitted);
-        Ok(demands)
+        policy_conditions.insert(if policy_use == PolicyUse::Visible { policy_conditions.len() } else { 0 }, permitted);
+        Ok(policy_conditions)
     }
 
     /// The tables that it reads are subject to their own policies, and to the role's privileges.
     fn stored_policy_expr(&mut self, role: Oid, sql: &Arc<Sql>, row: &TableRef) -> Result<Expr> {
         let (arena, table) = (syntax::Arena::new(), &row.table);
-        let (outer, is_open) = (std::mem::replace(&mut self.role, role), self.open_policies.contains(&table.oid));
+        let outer = std::mem::replace(&mut self.role, role);
+        let is_open = self.open_policies.contains(&table.oid);
         let reads_tables = sql.meanings.iter().filter(|it| it.family == catalog::Family::Relation).count() > 1
             || self.open_policies.iter().filter(|&&open| open == table.oid).count() > 1;
         if is_open && reads_tables {
@@ -204,9 +233,11 @@ impl Binder<'_> {
             let mut relation = Relation { name: Some(name), ..Relation::of_table(row) };
             // The table's own columns need no privilege.
             if !matches!(binder.host.recall(), Recall::Noting(_)) {
-                relation.columns.iter_mut().for_each(|column| column.origin = None);
+                for column in &mut relation.columns {
+                    column.origin = None;
+                }
             }
-            let relation = binder.as_it_was(&row.table, relation);
+            let relation = binder.as_recorded(&row.table, relation);
             binder.add_relation(relation, None)?;
             binder.in_clause(Clause::Policy, |binder| binder.condition("POLICY", condition))
         })

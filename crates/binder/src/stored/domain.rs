@@ -8,8 +8,8 @@ use ir::{Expr, ExprKind};
 use syntax::ast::{self, SourceExpr};
 use types::{Derivation, Type};
 
-use crate::clause::Clause;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::clause::Clause;
+use crate::names::scope::{NamedColumn, Relation};
 use crate::{Binder, Host};
 
 /// Checks that `condition` can be a constraint of a domain over `base`.

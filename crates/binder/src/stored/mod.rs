@@ -1,7 +1,16 @@
-//! Makes the [`Sql`] that the catalog keeps, and binds it again.
+//! Stored SQL: makes the [`Sql`] that the catalog keeps of a view, a default or another definition, and binds it again.
 //!
-//! While a definition is bound for the first time, every look-up of a name notes what it found. When it is bound again,
-//! the look-ups are answered from those notes.
+//! PostgreSQL stores a bound tree (`pg_node_tree`). We store the source text, so that no Rust structure becomes a file
+//! format. While a definition is bound for the first time, every look-up *records* what it found: the OID behind a name, a
+//! table's column names, a user's cast, the value of a literal. When it is bound again, the look-ups are *replayed* from that
+//! record.
+//!
+//! `CREATE VIEW v AS SELECT * FROM t` records the OID of `t` and its columns `a, b`. After `t` is renamed and gains a column
+//! `c`, the same text still reads that table, and `*` is still `a, b`.
+
+pub(crate) mod domain;
+pub(crate) mod routine;
+pub(crate) mod table;
 
 use std::sync::Arc;
 
@@ -13,7 +22,7 @@ use types::row::{self, RowReader};
 use types::{Category, Type, Value};
 
 use crate::Binder;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::scope::{NamedColumn, Relation};
 
 /// How names are being looked up. The session keeps it for the binder.
 #[derive(Default)]
@@ -24,7 +33,9 @@ pub enum Recall {
     Trusted,
     /// In the usual way, for a tree that is to be written back as SQL and never run.
     Displaying,
+    /// In the usual way, and each result is recorded here.
     Noting(Box<Sql>),
+    /// From the record of a stored text.
     From(Arc<Sql>),
 }
 
@@ -126,17 +137,18 @@ impl Binder<'_> {
         }
     }
 
-    fn recalling<T>(
+    fn with_lookup_mode<T>(
         &mut self,
         recall: Recall,
         is_query: bool,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> (Result<T>, Recall) {
-        let (outer, levels) = (std::mem::replace(self.host.recall(), recall), std::mem::take(&mut self.levels));
+        let outer = std::mem::replace(self.host.recall(), recall);
+        let levels = std::mem::take(&mut self.levels);
         // A view or a default that a routine's statement uses sees none of its variables.
         let variables = self.variables.take_if(|_| !levels.is_empty());
         // The expressions of a table need no privilege on it.
-        let denial = self.denial.clone().filter(|_| !is_query);
+        let denial = if is_query { None } else { self.denial.clone() };
         let bound = self.keeping_literals(true, bind);
         if !is_query {
             self.denial = denial;
@@ -154,7 +166,8 @@ impl Binder<'_> {
     ) -> Result<(T, Arc<Sql>)> {
         self.is_recording = true;
         let blank = Sql { oid: self.host.catalog_txn().0.new_oid(), text: text.to_owned(), ..Sql::default() };
-        let (bound, Recall::Noting(mut sql)) = self.recalling(Recall::Noting(Box::new(blank)), false, bind) else {
+        let (bound, Recall::Noting(mut sql)) = self.with_lookup_mode(Recall::Noting(Box::new(blank)), false, bind)
+        else {
             unreachable!("whoever replaces the notes puts them back")
         };
         sql.uses.sort_unstable();
@@ -170,12 +183,13 @@ impl Binder<'_> {
     ) -> Result<T> {
         base::stack::check()?;
         let parse_and_bind = |binder: &mut Self| bind(binder, &syntax::parse_expr(&syntax::Arena::new(), &sql.text)?);
-        self.recalling(Recall::From(Arc::clone(sql)), false, parse_and_bind).0.map_err(Error::without_offset)
+        self.with_lookup_mode(Recall::From(Arc::clone(sql)), false, parse_and_bind).0.map_err(Error::without_offset)
     }
 
+    /// Binds a stored query or statement by its record. Unlike in [`stored`](Self::stored), a missing privilege counts.
     pub(crate) fn replaying<T>(&mut self, sql: &Arc<Sql>, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         base::stack::check()?;
-        self.recalling(Recall::From(Arc::clone(sql)), true, bind).0.map_err(Error::without_offset)
+        self.with_lookup_mode(Recall::From(Arc::clone(sql)), true, bind).0.map_err(Error::without_offset)
     }
 
     /// Reads a string as a value of a type.
@@ -206,14 +220,16 @@ impl Binder<'_> {
     }
 
     /// Gives a relation's live columns the names and the extent that they had when the text being bound was written.
-    pub(crate) fn as_it_was(&mut self, table: &Table, mut relation: Relation) -> Relation {
+    pub(crate) fn as_recorded(&mut self, table: &Table, mut relation: Relation) -> Relation {
         let Some(names) = self.former_names(Family::Relation, table) else { return relation };
         let mut live = relation.present_columns.insert(std::mem::take(&mut relation.columns)).iter().cloned();
         for (name, column) in names.iter().zip(&table.columns) {
             // One that has gone was not used, but keeps its place for a list of aliases.
             let gone = || NamedColumn { name: String::new(), expr: Expr::null(column.ty), origin: None };
             let now = if column.dropped { gone() } else { live.next().unwrap_or_else(gone) };
-            relation.columns.extend((!name.is_empty()).then(|| NamedColumn { name: name.clone(), ..now }));
+            if !name.is_empty() {
+                relation.columns.push(NamedColumn { name: name.clone(), ..now });
+            }
         }
         relation
     }
@@ -257,7 +273,7 @@ impl Binder<'_> {
     pub(crate) fn over_row<T>(&mut self, row: &TableRef, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let name = self.name_of_own_table(&row.table);
         self.in_level(|binder| {
-            let relation = binder.as_it_was(&row.table, Relation { name: Some(name), ..Relation::of_table(row) });
+            let relation = binder.as_recorded(&row.table, Relation { name: Some(name), ..Relation::of_table(row) });
             binder.add_relation(relation, None)?;
             bind(binder)
         })

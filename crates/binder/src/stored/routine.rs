@@ -10,10 +10,10 @@ use ir::{Columns, Expr, ExprKind};
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::{Field, Type, oid};
 
-use crate::clause::Clause;
-use crate::coerce::REWRITE_HINT;
+use crate::names::clause::Clause;
 use crate::names::schemas_for;
-use crate::polymorphism::Polymorphism;
+use crate::typing::coerce::REWRITE_HINT;
+use crate::typing::polymorphism::Polymorphism;
 use crate::{Binder, Host, Operand, Variables};
 
 /// An expression over parameters, with no subquery.
@@ -129,20 +129,21 @@ pub fn bind_formula(host: &mut dyn Host, sql: &Arc<Sql>, variables: &Variables) 
     Ok(Formula { columns: binder.columns, parameters: variables.list.len(), expr })
 }
 
-/// What makes a function's result of a row of its last statement, whose columns are the formula's parameters.
+/// The expression that turns a row of a function's last statement into its result. The row's columns are its parameters.
 pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Result<Formula> {
     let mut binder = Binder::new(host);
     let expr = binder.in_level(|binder| binder.result_of(columns, result)).map_err(Error::without_offset)?;
     Ok(Formula { columns: binder.columns, parameters: columns.len(), expr })
 }
 
-/// What converts a value, the first of the columns, as PL/pgSQL assigns it: by a cast if there is one, or else as text.
+/// The expression that converts a value, the first column, as PL/pgSQL assigns it: by a cast if there is one, or else as
+/// text.
 pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Expr, usize)> {
     let mut binder = Binder::new(host);
     let mut expr = Expr::column(binder.columns.add("value", from), from);
     let has_cast = match binder.host.catalog().cast(from.base().oid, to.base().oid) {
         Some(own) => own.context != catalog::CastContext::Explicit,
-        None => from != Type::UNKNOWN && crate::coerce::can_coerce(from, to, CastContext::Assignment),
+        None => from != Type::UNKNOWN && crate::typing::coerce::can_coerce(from, to, CastContext::Assignment),
     };
     if !has_cast {
         expr = Expr::new(ExprKind::CastViaText(Box::new(expr)), to.base().bare());
@@ -208,7 +209,7 @@ impl<'h> Binder<'h> {
         // A type that a stored text converts may have changed since. Then a later cast is all that can give it a meaning.
         if found.is_none()
             && matches!(self.host.recall(), crate::Recall::From(_))
-            && !crate::coerce::can_coerce(value.ty, to, context)
+            && !crate::typing::coerce::can_coerce(value.ty, to, context)
         {
             found = self.host.catalog().cast(value.ty.base().oid, to.oid).map(|cast| (&**cast).into());
         }
@@ -232,8 +233,8 @@ impl<'h> Binder<'h> {
         Ok(Some(if ty.oid == to.oid { call } else { Expr::new(ExprKind::Relabel(Box::new(call)), to.bare()) }))
     }
 
-    /// Those that a name may mean, in the order of the search path, but for any that one of the `builtins` comes before.
-    /// What a stored text meant stays, even if a builtin has come to share its signature.
+    /// The users' functions that a name may mean, in the order of the search path, except those that one of the `builtins`
+    /// hides. What a stored text meant stays, even if a builtin has come to share its signature.
     pub(crate) fn user_functions(
         &mut self,
         name: &QualifiedName,

@@ -9,10 +9,10 @@ use ir::{Columns, Expr, ExprKind, IndexTerms, RowValues, TableRef};
 use syntax::ast::{self, SourceExpr};
 use types::{Type, Value};
 
-use crate::clause::Clause;
-use crate::expr::Held;
-use crate::group::columns_read;
+use crate::expr::LetBindings;
+use crate::names::clause::Clause;
 use crate::names::column_label;
+use crate::query::group::columns_read;
 use crate::{Binder, Host, Operand, volatility};
 
 /// Checks that `default` can be the default of `column`.
@@ -51,7 +51,7 @@ pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, 
     } else if volatility(binder.host, &bound)? != Volatility::Immutable {
         bail!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable");
     }
-    crate::generated::check_virtual(&table.columns[position], &bound)?;
+    crate::write::generated::check_virtual(&table.columns[position], &bound)?;
     Ok(sql)
 }
 
@@ -199,7 +199,7 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
         return Ok(RowValues { columns: binder.columns, row, values });
     }
     // A volatile value must be the same in its own column and in those that are generated from it, so all values are held first.
-    let mut held = Held::default();
+    let mut held = LetBindings::default();
     let mut new_row = TableRef { row_id: row.row_id, ..binder.columns.add_table(Arc::new(new.clone()), &new.name) };
     for (position, value) in values.iter_mut().enumerate() {
         if let ExprKind::Column(id) = value.kind {
@@ -225,7 +225,7 @@ impl<'h> Binder<'h> {
 
     fn index_terms(&mut self, index: &Index, row: &TableRef) -> Result<IndexTerms> {
         let key = |key: &catalog::IndexKey| match &key.value {
-            _ if self.shows_definition
+            _ if self.is_for_deparser
                 && let Some(collation) = &key.collation =>
             {
                 self.stored(&collation.sql, |binder, key| binder.key_expr(key, row))
@@ -244,10 +244,10 @@ impl<'h> Binder<'h> {
         Ok(IndexTerms { keys, predicate })
     }
 
-    /// The catalog has a type for the value of a stored text. A later release may come to bind the text to another, whose
-    /// bytes would be misread.
+    /// Converts a value to the type that the catalog has for it. A later release may come to bind the same stored text to
+    /// another type, whose bytes would be misread.
     pub(crate) fn as_stored_type(&mut self, value: Expr, ty: Type) -> Result<Expr> {
-        if value.ty.base().oid == ty.base().oid || self.shows_definition {
+        if value.ty.base().oid == ty.base().oid || self.is_for_deparser {
             return Ok(value);
         }
         self.coerce_or(Operand { expr: value, offset: 0 }, ty, CastContext::Assignment, |now| {
@@ -277,7 +277,7 @@ impl<'h> Binder<'h> {
         })
     }
 
-    /// It is tested before the generated columns have values.
+    /// The WHERE of COPY. It is tested before the generated columns have values, so it may not read them.
     fn copy_filter(&mut self, filter: &ast::Expr, row: &TableRef) -> Result<Expr> {
         let bound = self
             .over_row(row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter)))?;
@@ -306,8 +306,8 @@ impl<'h> Binder<'h> {
                 Some(using) => binder.operand_in(Clause::Transform, using)?,
                 None => Operand { expr: binder.columns.read(row.columns[position]), offset: 0 },
             };
-            let (name, subject) =
-                (&row.table.columns[position].name, using.map_or("", |_| "result of USING clause for "));
+            let name = &row.table.columns[position].name;
+            let subject = using.map_or("", |_| "result of USING clause for ");
             let refusal = |_| {
                 error!(DATATYPE_MISMATCH, "{subject}column \"{name}\" cannot be cast automatically to type {to}")
                     .hint("You might need to add an explicit cast, in a USING clause.")

@@ -1,4 +1,12 @@
-//! Casts, and the choice of one type for several values.
+//! Type coercion: casts, and the choice of one type for several values. PostgreSQL's counterpart is `parse_coerce.c`.
+//!
+//! Each cast has a *context* from which on it applies: implicit (in any expression), assignment (when a value is stored), or
+//! explicit (only if written). A string literal, a NULL or a parameter starts with the type `unknown`, and is read as
+//! whatever type is first asked of it.
+//!
+//! UNION, CASE, VALUES and the like need a *common type*. For `COALESCE(1, 2.5, '3')`, the candidate starts as `integer`, and
+//! widens to `numeric`, since `integer` casts to that implicitly and not back. The unknown `'3'` has no say, and is read as
+//! `numeric`. Types of different categories, such as `integer` and `date`, have no common type.
 
 use base::{Error, Result, error};
 use functions::{CastContext, CastMethod};
@@ -6,9 +14,10 @@ use ir::written::Notation;
 use ir::{Expr, ExprKind};
 use types::{Derivation, Type, Value, oid};
 
-use crate::parts::{self, field_at};
-use crate::polymorphism::Polymorphism;
-use crate::{Binder, Operand, collate};
+use crate::expr::subscripts::field_at;
+use crate::typing::collate;
+use crate::typing::polymorphism::Polymorphism;
+use crate::{Binder, Operand};
 
 pub(crate) const REWRITE_HINT: &str = "You will need to rewrite or cast the expression.";
 
@@ -25,8 +34,8 @@ pub(crate) fn can_coerce(from: Type, to: Type, context: CastContext) -> bool {
         || functions::cast(from, to).is_some_and(|cast| cast.context <= context)
 }
 
-/// The type that all of these would be converted to, or else the position of one that fits with none before it, and
-/// the type that those have.
+/// The type that all of these would be converted to. The error has the position of the first type that does not fit, and the
+/// type chosen for those before it.
 pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type, (usize, Type)> {
     let (mut chosen, mut domain) = (None::<Type>, None);
     let (mut modifiers_agree, mut derived) = (true, Derivation::Default);
@@ -85,7 +94,7 @@ impl Binder<'_> {
             checked(typed, to.bare())
         } else if let Some(converted) = self.user_cast(&value.expr, to, context)? {
             converted
-        } else if !can_coerce(from, to, context) || self.is_barred(from, to, context) {
+        } else if !can_coerce(from, to, context) || self.is_hidden_by_user_cast(from, to, context) {
             return Err(refusal(from).at(offset));
         } else if to.is_domain() {
             return self.convert(value, to.base(), context).map(|base| checked(base, to));
@@ -104,7 +113,7 @@ impl Binder<'_> {
     }
 
     /// A user's cast takes the place of the one through text, even in a context in which it does not apply.
-    fn is_barred(&mut self, from: Type, to: Type, context: CastContext) -> bool {
+    fn is_hidden_by_user_cast(&mut self, from: Type, to: Type, context: CastContext) -> bool {
         let casts = self.user_casts();
         let of_items = || casts.find(from.base().element()?, to.element()?);
         casts.find(from, to.base()).or_else(of_items).is_some_and(|cast| cast.context as u8 > context as u8)
@@ -119,7 +128,7 @@ impl Binder<'_> {
         self.coerce_or(value, to, context, |from| cannot_cast(from, to))
     }
 
-    /// For where the cast is already known to exist.
+    /// Converts implicitly, where the cast is already known to exist.
     pub(crate) fn coerce(&mut self, value: Operand, to: Type) -> Result<Expr> {
         self.convert(value, to, CastContext::Implicit)
     }
@@ -145,8 +154,8 @@ impl Binder<'_> {
         })
     }
 
-    /// A value that nothing has given a type is text.
-    pub(crate) fn settle(&mut self, value: Operand) -> Result<Expr> {
+    /// Gives a value that is still `unknown` the type `text`.
+    pub(crate) fn unknown_as_text(&mut self, value: Operand) -> Result<Expr> {
         if value.is_unknown() { self.coerce(value, Type::TEXT) } else { Ok(value.expr) }
     }
 
@@ -164,7 +173,7 @@ impl Binder<'_> {
                 }
                 Ok(Expr::new(expr.kind, to))
             }
-            (&ExprKind::Param(slot), None) => self.lifter.give_type(slot, declared, self.host),
+            (&ExprKind::Param(slot), None) => self.parameterizer.give_type(slot, declared, self.host),
             _ => Ok(Expr::new(ExprKind::CastViaText(Box::new(expr)), to)),
         }
     }
@@ -204,7 +213,7 @@ impl Binder<'_> {
                     return Ok(Expr::null(field.ty));
                 };
                 let value = Operand { expr: field_at(row, position), offset };
-                let as_it_is = binder.shows_definition.then(|| value.clone());
+                let as_it_is = binder.is_for_deparser.then(|| value.clone());
                 let converted = binder.coerce_or(value, field.ty, context, |from| {
                     refusal.clone().detail(format!(
                         "Cannot cast type {from} to {} in column {}.",
@@ -214,7 +223,7 @@ impl Binder<'_> {
                 });
                 // The attribute's type may have changed since a definition was stored. It fails when it runs, but it can be shown.
                 match (converted, as_it_is) {
-                    (Err(_), Some(value)) => binder.settle(value),
+                    (Err(_), Some(value)) => binder.unknown_as_text(value),
                     (converted, _) => converted,
                 }
             });
@@ -250,7 +259,7 @@ impl Binder<'_> {
 
 /// Gives a value a type of the same base, and checks the constraints of any domains in that.
 pub(crate) fn checked(value: Expr, ty: Type) -> Expr {
-    if ty.def().has_domain { parts::call(functions::parts::CHECK_DOMAINS, vec![value], ty) } else { value }
+    if ty.def().has_domain { crate::expr::call(functions::parts::CHECK_DOMAINS, vec![value], ty) } else { value }
 }
 
 pub(crate) fn cannot_cast(from: Type, to: Type) -> Error {

@@ -1,4 +1,13 @@
-//! COLLATE, and how collations pass from arguments to results.
+//! Collation derivation: which collation an operation on strings uses. The rules are SQL's, as in PostgreSQL's
+//! `parse_collate.c`.
+//!
+//! A collation is *explicit* if it comes from COLLATE, *implicit* if it comes from a column, and otherwise the default. Among
+//! a call's arguments, explicit beats implicit, which beats the default, and the winner passes on to the result. Here it
+//! travels as part of the [`Type`].
+//!
+//! Say `a` is collated "de" and `b` "fr". Then `a < 'x'` compares under "de", and `a < b COLLATE "C"` under "C". `a || b` is
+//! allowed, but its result has a *conflict*, so sorting or comparing it fails. Two different explicit collations are an error
+//! at once.
 
 use base::{Error, Result, error};
 use catalog::{Family, Object};
@@ -7,9 +16,9 @@ use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Collation, Derivation, Order, Type};
 
-use crate::call::Resolved;
+use crate::expr::calls::Resolved;
 use crate::names::{find_named, may_be_builtin, named_schema};
-use crate::{Binder, Host, parts};
+use crate::{Binder, Host};
 
 /// These look for one string in another, byte by byte, which a nondeterministic collation does not allow.
 #[rustfmt::skip]
@@ -43,7 +52,7 @@ pub fn collate_type(host: &mut dyn Host, ty: Type, name: &QualifiedName) -> Resu
     ty.collated(Derivation::Explicit(collation))
 }
 
-/// For a value that is sorted or grouped.
+/// Fails if a value that is to be sorted or grouped has conflicting collations.
 pub(crate) fn require_collation(ty: Type, offset: u32) -> Result<()> {
     if ty.derivation() == Derivation::Conflict {
         return Err(error!(COLLATION_MISMATCH, "collation mismatch between implicit collations")
@@ -56,22 +65,23 @@ pub(crate) fn require_collation(ty: Type, offset: u32) -> Result<()> {
 impl Binder<'_> {
     pub(crate) fn collate(&mut self, value: &ast::Expr, name: &QualifiedName) -> Result<Expr> {
         let value = self.operand(value)?;
-        let value = self.settle(value)?;
+        let value = self.unknown_as_text(value)?;
         let ty = collate_type(self.host, value.ty.base(), name)?;
         Ok(retyped(value, ty))
     }
 }
 
-/// A relabelling is seen through when values are sorted or matched with an index, so a new order takes a call.
+/// Gives a value a type with another collation. Sorting and index matching see through a relabelling, so a new order takes a
+/// call.
 pub(crate) fn retyped(value: Expr, ty: Type) -> Expr {
     if value.ty.def().order == ty.def().order {
         Expr::new(ExprKind::Relabel(Box::new(value)), ty)
     } else {
-        parts::call(functions::COLLATE, vec![value], ty)
+        crate::expr::call(functions::COLLATE, vec![value], ty)
     }
 }
 
-/// What values have in common. An explicit collation does not reach out of a subquery.
+/// The collation that several values have together. An explicit collation does not reach out of a subquery.
 pub(crate) fn derive<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Result<Derivation> {
     values.into_iter().try_fold(Derivation::Default, |derived, value| derived.merge(derivation_of(value)))
 }
@@ -83,6 +93,7 @@ pub(crate) fn derivation_of(value: &Expr) -> Derivation {
     }
 }
 
+/// Puts a value under the collation that was derived for its operation.
 pub(crate) fn under(derived: Derivation, value: Expr) -> Result<Expr> {
     let is_settled = value.ty.derivation().weakened() == derived.weakened() || !value.ty.def().is_collatable();
     if is_settled { Ok(value) } else { value.ty.collated(derived).map(|ty| retyped(value, ty)) }

@@ -1,14 +1,25 @@
-//! Chooses among the overloads of a function or an operator, by the steps that PostgreSQL's manual gives under
-//! "Type Conversion".
+//! Overload resolution: chooses among the functions or operators of one name, by the steps that PostgreSQL's manual gives
+//! under "Type Conversion" (its `func_select_candidate`).
+//!
+//! A candidate that takes exactly the arguments' types wins at once. Otherwise these steps narrow the field until one is
+//! left:
+//!
+//! 1. Keep those that all arguments can be converted to implicitly.
+//! 2. Keep those with the most exact matches.
+//! 3. Keep those with the most exact matches or *preferred* types, as `float8` is among numbers and `text` among strings.
+//! 4. Guess a category for each `unknown` argument, strings first.
+//! 5. If all known arguments have one type, take the unknown ones to have it too.
+//!
+//! For `sqrt(4)`, both `sqrt(float8)` and `sqrt(numeric)` pass step 1, and neither matches in step 2. Step 3 picks `float8`.
 
 use base::{Result, bail};
 
 use functions::{CastContext, Function};
 use types::{Category, Type, oid};
 
-use crate::coerce::can_coerce;
-use crate::polymorphism::Polymorphism;
 use crate::stored::UserCasts;
+use crate::typing::coerce::can_coerce;
+use crate::typing::polymorphism::Polymorphism;
 
 pub(crate) enum Choice {
     One(Candidate),
@@ -18,8 +29,8 @@ pub(crate) enum Choice {
 
 /// How a call is written, apart from the types of its arguments.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Notation<'a> {
-    /// Those of the last arguments.
+pub(crate) struct CallNotation<'a> {
+    /// The names of the last arguments, which are written `name => value`.
     pub names: &'a [&'a str],
     /// The last argument is marked VARIADIC.
     pub variadic: bool,
@@ -40,8 +51,9 @@ impl Candidate {
         Candidate { function, parameters: Vec::new(), expands: false }
     }
 
-    fn new(function: &'static Function, count: usize, notation: Notation) -> Option<Candidate> {
-        let (declared, required) = (function.args.len(), function.args.len() - function.defaults.len());
+    fn new(function: &'static Function, count: usize, notation: CallNotation) -> Option<Candidate> {
+        let declared = function.args.len();
+        let required = function.args.len() - function.defaults.len();
         let expands = function.variadic && !notation.variadic && count >= declared;
         if notation.names.is_empty() {
             return (expands || (required..=declared).contains(&count))
@@ -132,7 +144,7 @@ pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], ca
     found.map_or_else(|| best_match(fitting.collect(), args, casts), |function| Choice::One(Candidate::plain(function)))
 }
 
-pub(crate) fn candidates(overloads: &[&'static Function], count: usize, notation: Notation) -> Vec<Candidate> {
+pub(crate) fn candidates(overloads: &[&'static Function], count: usize, notation: CallNotation) -> Vec<Candidate> {
     let all: Vec<_> = overloads.iter().filter_map(|function| Candidate::new(function, count, notation)).collect();
     all.iter().filter(|candidate| !all.iter().any(|other| other.hides(candidate, count))).cloned().collect()
 }
@@ -146,6 +158,7 @@ pub(crate) fn exact_match(candidates: &[Candidate], args: &[Type]) -> Choice {
     }
 }
 
+/// Steps 1 to 5, for a call that no candidate matches exactly.
 pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type], casts: &UserCasts) -> Choice {
     candidates.retain(|candidate| candidate.accepts(args, casts));
     if candidates.is_empty() {

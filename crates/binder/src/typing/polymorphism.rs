@@ -1,25 +1,32 @@
-//! What the polymorphic types stand for in one call.
+//! Polymorphic types: what `anyelement`, `anyarray` and their like stand for in one call. PostgreSQL's counterpart is
+//! `enforce_generic_type_consistency`.
+//!
+//! There are two independent groups, each with one element type that its array and range types follow. In that of
+//! `anyelement`, the arguments must agree exactly. In that of `anycompatible`, they are converted to their common type.
+//!
+//! Called with `integer[]` and `numeric`, `f(anyarray, anyelement)` does not match, since the element cannot be both.
+//! `f(anycompatiblearray, anycompatible)` does, and takes `numeric[]` and `numeric`.
 
 use base::{Result, bail};
 use functions::CastContext;
 use types::{Category, Derivation, Type, oid};
 
-use crate::coerce::{array_of, can_coerce, common_type};
+use crate::typing::coerce::{array_of, can_coerce, common_type};
 
-/// What the arguments have told of one family: that of `anyelement`, or that of `anycompatible`.
+/// The types that the arguments give one group: that of `anyelement`, or that of `anycompatible`.
 #[derive(Clone, Copy, Default)]
-struct Family {
+struct TypeBindings {
     element: Option<Type>,
     array: Option<Type>,
     range: Option<Type>,
 }
 
 pub(crate) struct Polymorphism {
-    simple: Family,
-    compatible: Family,
+    simple: TypeBindings,
+    compatible: TypeBindings,
 }
 
-/// `None` if it contradicts what was known.
+/// Records a type, and gives it back. `None` if it contradicts what was known.
 fn learn(known: &mut Option<Type>, ty: Type) -> Option<Type> {
     (*known.get_or_insert(ty) == ty).then_some(ty)
 }
@@ -33,7 +40,9 @@ fn bound_type(range: Type) -> Option<Type> {
 impl Polymorphism {
     /// From the declared and the actual type of each argument. `None` if they disagree.
     pub fn infer(args: impl Iterator<Item = (Type, Type)> + Clone) -> Option<Polymorphism> {
-        let (mut simple, mut compatible, mut members) = (Family::default(), Family::default(), Vec::new());
+        let mut simple = TypeBindings::default();
+        let mut compatible = TypeBindings::default();
+        let mut members = Vec::new();
         for (declared, actual) in args.clone().filter(|&(_, actual)| actual != Type::UNKNOWN) {
             let base = actual.base().bare();
             match declared.oid {
@@ -68,15 +77,15 @@ impl Polymorphism {
         if !declared.def().is_polymorphic() {
             return Ok(declared);
         }
-        let family = if declared.def().name.starts_with("anycompatible") { self.compatible } else { self.simple };
+        let bindings = if declared.def().name.starts_with("anycompatible") { self.compatible } else { self.simple };
         let resolved = match declared.oid {
-            oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY if family.array.is_none() => {
-                family.element.map(array_of).transpose()?
+            oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY if bindings.array.is_none() => {
+                bindings.element.map(array_of).transpose()?
             }
-            oid::ANYARRAY => family.array,
-            oid::ANYRANGE | oid::ANYCOMPATIBLERANGE => family.range,
-            oid::ANYMULTIRANGE | oid::ANYCOMPATIBLEMULTIRANGE => family.range.and_then(Type::multirange),
-            _ => family.element,
+            oid::ANYARRAY => bindings.array,
+            oid::ANYRANGE | oid::ANYCOMPATIBLERANGE => bindings.range,
+            oid::ANYMULTIRANGE | oid::ANYCOMPATIBLEMULTIRANGE => bindings.range.and_then(Type::multirange),
+            _ => bindings.element,
         };
         match resolved {
             Some(ty) => Ok(ty),

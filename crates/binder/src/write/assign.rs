@@ -6,14 +6,14 @@ use functions::CastContext;
 use ir::{Assignments, Expr, ExprKind};
 use syntax::ast::{self, ExprKind as Syntax};
 
-use crate::clause::Clause;
-use crate::coerce::{REWRITE_HINT, checked};
-use crate::scope::is_system_column;
+use crate::names::clause::Clause;
+use crate::names::scope::is_system_column;
+use crate::typing::coerce::{REWRITE_HINT, checked};
 use crate::{Binder, Operand, unsupported};
 
 /// A column that a statement writes, or a part of one.
 #[derive(Clone, Copy)]
-pub(crate) struct Destination<'a> {
+pub(crate) struct AssignmentTarget<'a> {
     pub position: usize,
     path: &'a [ast::PathStep<'a>],
     offset: u32,
@@ -24,10 +24,10 @@ fn destination<'a>(
     table: &Table,
     columns: &[(&str, Option<usize>)],
     target: &ast::ColumnTarget<'a>,
-) -> Result<Destination<'a>> {
+) -> Result<AssignmentTarget<'a>> {
     let ast::Ident { name, offset } = target.name;
     match columns.iter().find(|(known, _)| *known == name) {
-        Some(&(_, Some(position))) => Ok(Destination { position, path: target.path, offset }),
+        Some(&(_, Some(position))) => Ok(AssignmentTarget { position, path: target.path, offset }),
         Some(_) => Err(not_writable(name)),
         None => {
             Err(error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name).at(offset))
@@ -39,8 +39,8 @@ fn not_writable(name: &str) -> base::Error {
     error!(FEATURE_NOT_SUPPORTED, "cannot write to column \"{name}\" of a view, which is not a column of its table")
 }
 
-/// Only different parts of a column may be written apart.
-fn clashes(new: Destination, earlier: &[Destination]) -> bool {
+/// Whether a column is assigned twice. That is allowed only if each assignment is to a part of it.
+fn clashes(new: AssignmentTarget, earlier: &[AssignmentTarget]) -> bool {
     earlier.iter().any(|old| old.position == new.position && (old.path.is_empty() || new.path.is_empty()))
 }
 
@@ -49,11 +49,11 @@ pub(crate) fn insert_columns<'a>(
     binder: &Binder,
     table: &Table,
     listed: &[ast::ColumnTarget<'a>],
-) -> Result<Vec<Destination<'a>>> {
+) -> Result<Vec<AssignmentTarget<'a>>> {
     let columns = binder.writable_columns(table);
     if listed.is_empty() {
         let positions = columns.iter().map_while(|&(_, position)| position);
-        return Ok(positions.map(|position| Destination { position, path: &[], offset: 0 }).collect());
+        return Ok(positions.map(|position| AssignmentTarget { position, path: &[], offset: 0 }).collect());
     }
     let mut destinations = Vec::new();
     for target in listed {
@@ -91,7 +91,7 @@ impl Binder<'_> {
         &mut self,
         table: &Table,
         listed: &[ast::ColumnTarget],
-        destinations: &[Destination],
+        destinations: &[AssignmentTarget],
         row: &[ast::Expr],
     ) -> Result<Vec<(usize, Expr)>> {
         let given = self.values_or_defaults(row)?;
@@ -148,7 +148,7 @@ impl Binder<'_> {
 
     /// What `SET column = DEFAULT` stores through a view: the view's default, or else NULL. Only an INSERT falls back on
     /// the table's. `None` if the target is no view.
-    fn view_default(&mut self, Destination { position, offset, .. }: Destination) -> Result<Option<Operand>> {
+    fn view_default(&mut self, AssignmentTarget { position, offset, .. }: AssignmentTarget) -> Result<Option<Operand>> {
         let Some(written) = &self.level().written_view else { return Ok(None) };
         let own = written.positions.iter().position(|&it| it == Some(position)).expect("the view has the column");
         let column = written.view.columns[own].clone();
@@ -203,7 +203,7 @@ impl Binder<'_> {
     pub(crate) fn put(
         &mut self,
         table: &Table,
-        Destination { position, path, offset }: Destination,
+        AssignmentTarget { position, path, offset }: AssignmentTarget,
         value: Option<Operand>,
         before: Option<Expr>,
         values: &mut Vec<(usize, Expr)>,

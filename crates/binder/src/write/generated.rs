@@ -8,7 +8,7 @@ use ir::{Assignments, Columns, Computed, Expr, ExprKind, TableRef};
 use syntax::ast::Overriding;
 use types::Type;
 
-use crate::scope::for_new_row;
+use crate::names::scope::for_new_row;
 use crate::{Binder, Host, Operand};
 
 /// A virtual column may use only builtin types and functions. PostgreSQL computes one with the privileges of whoever reads
@@ -59,7 +59,7 @@ impl Binder<'_> {
                 let expr = for_new_row(self.generated_value(row, position)?, row)?;
                 // It has the column's collation, whatever those of its sources.
                 let ty = row.table.columns[position].ty;
-                let expr = if ty.def().is_collatable() { crate::collate::retyped(expr, ty) } else { expr };
+                let expr = if ty.def().is_collatable() { crate::typing::collate::retyped(expr, ty) } else { expr };
                 computed.push(Computed { id: row.columns[position], expr });
             }
         }
@@ -72,7 +72,7 @@ impl Binder<'_> {
         row: &TableRef,
         exprs: impl IntoIterator<Item = &'e mut Expr>,
     ) -> Result<()> {
-        let computed = if self.shows_definition { Vec::new() } else { self.virtual_columns(row)? };
+        let computed = if self.is_for_deparser { Vec::new() } else { self.virtual_columns(row)? };
         if computed.is_empty() {
             return Ok(());
         }
@@ -95,14 +95,14 @@ impl Binder<'_> {
         self.generated_value(row, position)
     }
 
-    /// What is left of a value that a statement gives a column. `None` asks for the default.
+    /// Checks a value that a statement gives a column against GENERATED and OVERRIDING. `None` stands for the default.
     pub(crate) fn admitted(
         &mut self,
         column: &Column,
         value: Option<Operand>,
         is_update: bool,
     ) -> Result<Option<Operand>> {
-        let overriding = self.level().overriding.filter(|_| !is_update);
+        let overriding = if is_update { None } else { self.level().overriding };
         let kind = match (column.generated, overriding) {
             (Some(Generated::Identity { .. }), Some(Overriding::UserValue)) => return Ok(None),
             (Some(Generated::Identity { always: true }), None) if value.is_some() => {
@@ -130,8 +130,8 @@ impl Binder<'_> {
             return Ok(row);
         }
         let event = if old.is_some() { Event::Update } else { Event::Insert };
-        let is_family = table.is_partitioned() || old.is_some_and(|old| old.member.is_some());
-        if table.has_row_triggers(Timing::Before, event) || is_family {
+        let is_hierarchy = table.is_partitioned() || old.is_some_and(|old| old.member.is_some());
+        if table.has_row_triggers(Timing::Before, event) || is_hierarchy {
             // Triggers may change what the columns are computed from, and a descendant may compute them otherwise.
             // Until then they are NULL, but in a row that an update has moved here, as PostgreSQL shows it to triggers.
             row.values.retain(|&(position, _)| old.is_none() || !table.columns[position].is_computed());

@@ -1,4 +1,4 @@
-//! Partition keys and bounds, and the parts that the members of a family take in a write to their ancestor.
+//! Partition keys and bounds, and the routed writes that child tables carry out for a write to their ancestor.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use ir::{Assignments, Change, Command, Delegated, Duty, Errand, Expr, InsertSour
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
-use crate::clause::Clause;
-use crate::group::columns_read;
+use crate::names::clause::Clause;
+use crate::query::group::columns_read;
 use crate::{Binder, Host};
 
 pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
@@ -43,25 +43,27 @@ pub fn bind_bound_value(host: &mut dyn Host, value: &ast::Expr, (name, ty): (&st
     })
 }
 
-/// It needs no privileges, and is held to no policies: those of the ancestor count.
+/// Binds a child table's part in a write to its ancestor. It needs no privileges, and is held to no policies: those of the
+/// ancestor count.
 pub fn bind_errand(
     host: &mut dyn Host,
     ancestor: &Arc<Table>,
-    member: &Arc<Table>,
+    child: &Arc<Table>,
     errand: &Errand,
 ) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
-    let command = binder.in_level(|binder| binder.errand(ancestor, member, errand))?;
+    let command = binder.in_level(|binder| binder.routed_write(ancestor, child, errand))?;
     Ok(ir::Statement { denial: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
 }
 
-/// The unique indexes of a partition that stand for some of an ancestor's, or with none of those all.
+/// The arbiters of a partition: its indexes that belong to the `inferred` ones of an ancestor, or all that can arbitrate if
+/// none were inferred.
 fn arbiters_of(catalog: &Catalog, partition: &Table, inferred: Option<&[Oid]>) -> Vec<Oid> {
     let is_among = |index: &Arc<Index>, wanted: &[Oid]| {
         std::iter::successors(Some(index), |index| catalog.index(index.parent?))
             .any(|index| wanted.contains(&index.oid))
     };
-    let possible = catalog.indexes_of(partition.oid).filter(|index| crate::conflict::can_arbitrate(index));
+    let possible = catalog.indexes_of(partition.oid).filter(|index| crate::write::on_conflict::can_arbitrate(index));
     possible.filter(|index| inferred.is_none_or(|wanted| is_among(index, wanted))).map(|index| index.oid).collect()
 }
 
@@ -76,7 +78,7 @@ impl Binder<'_> {
     }
 
     /// An INSERT goes to a table's partitions, and never to other children.
-    pub(crate) fn aim_insert(&mut self, target: &mut TableRef) {
+    pub(crate) fn route_insert(&mut self, target: &mut TableRef) {
         match (target.table.is_partitioned(), target.member) {
             (true, None) => self.columns.add_member(target),
             (false, _) => target.member = None,
@@ -84,38 +86,39 @@ impl Binder<'_> {
         }
     }
 
-    fn errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<Command> {
+    fn routed_write(&mut self, ancestor: &Arc<Table>, child: &Arc<Table>, errand: &Errand) -> Result<Command> {
         let catalog = self.host.catalog().clone();
         let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
-        let mut old = self.columns.add_table(Arc::clone(member), &member.name);
+        let mut old = self.columns.add_table(Arc::clone(child), &child.name);
         let value =
-            |position: usize| Some((member.counterpart(ancestor, position)?, self.columns.read(given[position])));
+            |position: usize| Some((child.counterpart(ancestor, position)?, self.columns.read(given[position])));
         let change = match errand {
             Errand::Delete | Errand::Leave => Change::Delete { using: Vec::new(), filter: None },
             Errand::Update(assigned) => {
                 let values =
                     Assignments { shared: Vec::new(), values: assigned.iter().copied().filter_map(value).collect() };
-                Change::Update { from: Vec::new(), filter: None, values: self.generate(member, Some(&old), values)? }
+                Change::Update { from: Vec::new(), filter: None, values: self.generate(child, Some(&old), values)? }
             }
             Errand::Insert | Errand::Upsert { .. } => {
                 let values = Assignments { shared: Vec::new(), values: (0..given.len()).filter_map(value).collect() };
                 let on_conflict = match errand {
                     &Errand::Upsert { ref arbiters, is_inferred } => {
-                        let arbiters = arbiters_of(&catalog, member, is_inferred.then_some(arbiters));
+                        let arbiters = arbiters_of(&catalog, child, is_inferred.then_some(arbiters));
                         Some(Box::new(OnConflict { arbiters, is_inferred, undecided: None, update: None }))
                     }
                     _ => None,
                 };
-                self.aim_insert(&mut old);
+                self.route_insert(&mut old);
                 Change::Insert {
                     source: InsertSource::Supplied(given.clone()),
-                    values: self.generate(member, None, values)?,
+                    values: self.generate(child, None, values)?,
                     on_conflict,
                 }
             }
         };
         let mut write = self.write_of(old, change)?;
-        // To the keys that refer to the ancestor, a row that moves is updated, and the ancestor sees to that.
+        // To the foreign keys that refer to the ancestor, a row that moves is updated and not deleted. The ancestor's plan
+        // handles them.
         let is_ancestors = |constraint| catalog.references_to_rows(ancestor).any(|(_, it, _)| it.oid == constraint);
         for hooks in &mut write.hooks {
             (hooks.before_statement, hooks.after_statement) = Default::default();

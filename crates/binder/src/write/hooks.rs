@@ -13,16 +13,16 @@ use ir::{
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::Type;
 
-use crate::clause::Clause;
-use crate::group::columns_read;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::clause::Clause;
+use crate::names::scope::{NamedColumn, Relation};
+use crate::query::group::columns_read;
 use crate::{Binder, Host, Operand};
 
 /// PostgreSQL enforces foreign keys with triggers of about this name, which places them among those of users.
 const FOREIGN_KEYS_NAME: &str = "RI_ConstraintTrigger";
 
-/// One kind of change that a statement can make.
-struct Occasion<'a> {
+/// One event of a write (INSERT, UPDATE or DELETE), with the rows that its hooks can read.
+struct WriteEvent<'a> {
     event: Event,
     old: &'a TableRef,
     new: &'a TableRef,
@@ -30,7 +30,7 @@ struct Occasion<'a> {
     assigned: Vec<usize>,
 }
 
-impl Occasion<'_> {
+impl WriteEvent<'_> {
     fn hook(&self, duty: Duty, arguments: Vec<Expr>) -> Hook {
         let reaction =
             Reaction { table: self.old.table.oid, event: self.event, duty, trigger: Oid(0), constraint: Oid(0) };
@@ -44,7 +44,9 @@ impl Occasion<'_> {
 
 /// Each event, with the assignments of all the statement's updates.
 fn events_of(change: &Change) -> Vec<(Event, Vec<&Assignments>)> {
-    let (mut inserts, mut updates, mut deletes) = (false, Vec::new(), false);
+    let mut inserts = false;
+    let mut updates = Vec::new();
+    let mut deletes = false;
     match change {
         Change::Insert { on_conflict, .. } => {
             inserts = true;
@@ -52,21 +54,31 @@ fn events_of(change: &Change) -> Vec<(Event, Vec<&Assignments>)> {
         }
         Change::Update { values, .. } => updates.push(values),
         Change::Delete { .. } => deletes = true,
-        Change::Merge(merge) => merge.arms.iter().for_each(|arm| match &arm.action {
-            MergeAction::Nothing => {}
-            MergeAction::Insert(_) => inserts = true,
-            MergeAction::Update(values) => updates.push(values),
-            MergeAction::Delete => deletes = true,
-        }),
+        Change::Merge(merge) => {
+            for arm in &merge.arms {
+                match &arm.action {
+                    MergeAction::Nothing => {}
+                    MergeAction::Insert(_) => inserts = true,
+                    MergeAction::Update(values) => updates.push(values),
+                    MergeAction::Delete => deletes = true,
+                }
+            }
+        }
     }
-    let update = (!updates.is_empty()).then_some((Event::Update, updates));
-    [inserts.then(|| (Event::Insert, Vec::new())), update, deletes.then(|| (Event::Delete, Vec::new()))]
-        .into_iter()
-        .flatten()
-        .collect()
+    let mut events = Vec::new();
+    if inserts {
+        events.push((Event::Insert, Vec::new()));
+    }
+    if !updates.is_empty() {
+        events.push((Event::Update, updates));
+    }
+    if deletes {
+        events.push((Event::Delete, Vec::new()));
+    }
+    events
 }
 
-/// A generated column counts only if what it is computed from may change.
+/// The columns that the updates assign. A generated column counts only if what it is computed from may change.
 fn assigned_columns(table: &Table, updates: &[&Assignments]) -> Vec<usize> {
     let given = Vec::from_iter(updates.iter().flat_map(|update| &update.values).map(|&(position, _)| position));
     let may_change = |&position: &usize| match &table.columns[position] {
@@ -79,7 +91,7 @@ fn assigned_columns(table: &Table, updates: &[&Assignments]) -> Vec<usize> {
     given.iter().copied().filter(may_change).collect()
 }
 
-/// Checks the WHEN of a trigger that lacks nothing else.
+/// Checks the WHEN of a trigger whose other parts are complete, and gives what the catalog keeps of it.
 pub fn stored_trigger_condition(
     host: &mut dyn Host,
     condition: SourceExpr,
@@ -95,20 +107,16 @@ pub fn stored_trigger_condition(
     let is_early = |id: &ir::ColumnId| {
         new.columns.binary_search(id).map_or(new.system_column(*id).is_some(), |at| table.columns[at].is_computed())
     };
-    let problem = match () {
-        () if !trigger.for_each_row && (reads(&old) || reads(&new)) => {
-            "statement trigger's WHEN condition cannot reference column values"
-        }
-        () if trigger.events.contains(&Event::Insert) && reads(&old) => {
-            "INSERT trigger's WHEN condition cannot reference OLD values"
-        }
-        () if trigger.events.contains(&Event::Delete) && reads(&new) => {
-            "DELETE trigger's WHEN condition cannot reference NEW values"
-        }
-        () if trigger.timing == Timing::Before && read.iter().any(is_early) => {
-            "BEFORE trigger's WHEN condition cannot reference NEW system or generated columns"
-        }
-        () => return Ok(sql),
+    let problem = if !trigger.for_each_row && (reads(&old) || reads(&new)) {
+        "statement trigger's WHEN condition cannot reference column values"
+    } else if trigger.events.contains(&Event::Insert) && reads(&old) {
+        "INSERT trigger's WHEN condition cannot reference OLD values"
+    } else if trigger.events.contains(&Event::Delete) && reads(&new) {
+        "DELETE trigger's WHEN condition cannot reference NEW values"
+    } else if trigger.timing == Timing::Before && read.iter().any(is_early) {
+        "BEFORE trigger's WHEN condition cannot reference NEW system or generated columns"
+    } else {
+        return Ok(sql);
     };
     Err(error!(INVALID_OBJECT_DEFINITION, "{problem}").at(condition.offset))
 }
@@ -137,13 +145,15 @@ impl Binder<'_> {
         for (event, updates) in events_of(change) {
             self.note_write(event, None);
             let assigned = assigned_columns(&old.table, &updates);
-            let hooks = self.hooks_on(&Occasion { event, old, new, assigned })?;
-            all.extend((!hooks.is_empty()).then_some(hooks));
+            let hooks = self.hooks_on(&WriteEvent { event, old, new, assigned })?;
+            if !hooks.is_empty() {
+                all.push(hooks);
+            }
         }
         Ok(all)
     }
 
-    fn hooks_on(&mut self, on: &Occasion) -> Result<Hooks> {
+    fn hooks_on(&mut self, on: &WriteEvent) -> Result<Hooks> {
         let (table, event) = (&on.old.table, on.event);
         let early = if table.view().is_some() { Timing::InsteadOf } else { Timing::Before };
         let mut generated = Vec::new();
@@ -168,10 +178,10 @@ impl Binder<'_> {
         })
     }
 
-    fn triggers(&mut self, on: &Occasion, timing: Timing, for_each_row: bool) -> Result<Vec<Hook>> {
+    fn triggers(&mut self, on: &WriteEvent, timing: Timing, for_each_row: bool) -> Result<Vec<Hook>> {
         let (table, mut hooks) = (&on.old.table, Vec::new());
         if for_each_row && on.old.member.is_some() {
-            // The member that has the row fires its own.
+            // The child table that has the row fires its own row triggers.
             return Ok(hooks);
         }
         for trigger in table.triggers_on(timing, on.event).filter(|trigger| trigger.for_each_row == for_each_row) {
@@ -192,14 +202,14 @@ impl Binder<'_> {
         Ok(hooks)
     }
 
-    fn transition_hook(&self, on: &Occasion) -> Result<Option<Hook>> {
+    fn transition_hook(&self, on: &WriteEvent) -> Result<Option<Hook>> {
         let triggers = || on.old.table.triggers_on(Timing::After, on.event);
         let wanted = [triggers().any(|it| it.old_table.is_some()), triggers().any(|it| it.new_table.is_some())];
         wanted.contains(&true).then(|| Ok(on.hook(Duty::Transition, self.old_and_new(on, wanted)?))).transpose()
     }
 
     /// Each row as one value, or NULL if the event has none or it is not wanted.
-    fn old_and_new(&self, on: &Occasion, wanted: [bool; 2]) -> Result<Vec<Expr>> {
+    fn old_and_new(&self, on: &WriteEvent, wanted: [bool; 2]) -> Result<Vec<Expr>> {
         let ty = on.old.table.ty()?;
         let rows = [(on.old, wanted[0] && on.event != Event::Insert), (on.new, wanted[1] && on.event != Event::Delete)];
         let value = |(row, exists): (&TableRef, bool)| {
@@ -215,7 +225,7 @@ impl Binder<'_> {
     }
 
     /// The actions of the keys that refer to the table come before the checks of its own.
-    fn foreign_key_hooks(&mut self, on: &Occasion) -> Vec<Hook> {
+    fn foreign_key_hooks(&mut self, on: &WriteEvent) -> Vec<Hook> {
         let (catalog, table) = (self.host.catalog().clone(), &on.old.table);
         let applies = |constraint: &Constraint, columns: &[usize]| {
             constraint.is_enforced()
@@ -223,20 +233,23 @@ impl Binder<'_> {
                 && (on.assigns_any(columns) || table.has_row_triggers(Timing::Before, on.event))
                 && fires(self.host, Firing::Origin)
         };
-        // A family leaves all this to its members, but for the actions on a row that an update moves between them.
-        let (is_family, mut hooks) = (on.old.member.is_some(), Vec::new());
-        if on.event == Event::Update || (on.event == Event::Delete && !is_family) {
+        // A hierarchy leaves foreign keys to its child tables, except for the actions on a row that an update moves between
+        // them.
+        let (is_hierarchy, mut hooks) = (on.old.member.is_some(), Vec::new());
+        if on.event == Event::Update || (on.event == Event::Delete && !is_hierarchy) {
             for (_, constraint, key) in catalog.references_to_rows(table) {
                 let columns = catalog
                     .table(key.parent)
                     .map_or_else(Vec::new, |parent| table.inherited(parent, &key.parent_columns));
-                hooks.extend(applies(constraint, &columns).then(|| self.action_hook(on, constraint, key, &columns)));
+                if applies(constraint, &columns) {
+                    hooks.push(self.action_hook(on, constraint, key, &columns));
+                }
             }
             hooks.sort_by_key(|hook| hook.reaction.constraint);
         }
         let own = table
             .foreign_keys()
-            .filter(|(it, key)| !is_family && on.event != Event::Delete && applies(it, &key.columns));
+            .filter(|(it, key)| !is_hierarchy && on.event != Event::Delete && applies(it, &key.columns));
         hooks.extend(own.map(|(constraint, key)| self.check_hook(on, constraint, key)));
         hooks
     }
@@ -246,7 +259,14 @@ impl Binder<'_> {
     }
 
     /// A hook for the key in `columns` of `row`, if that has no NULL and an update has changed it.
-    fn key_hook(&self, on: &Occasion, duty: Duty, constraint: &Constraint, row: &TableRef, columns: &[usize]) -> Hook {
+    fn key_hook(
+        &self,
+        on: &WriteEvent,
+        duty: Duty,
+        constraint: &Constraint,
+        row: &TableRef,
+        columns: &[usize],
+    ) -> Hook {
         let mut hook = on.hook(duty, self.key_of(row, columns));
         (hook.reaction.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
         hook.condition = Expr::all(hook.arguments.iter().map(|value| value.clone().is_null().negated()).collect());
@@ -257,7 +277,7 @@ impl Binder<'_> {
         hook
     }
 
-    fn action_hook(&self, on: &Occasion, constraint: &Constraint, key: &ForeignKey, columns: &[usize]) -> Hook {
+    fn action_hook(&self, on: &WriteEvent, constraint: &Constraint, key: &ForeignKey, columns: &[usize]) -> Hook {
         let mut hook = self.key_hook(on, Duty::TendChildren, constraint, on.old, columns);
         if on.event == Event::Update {
             hook.arguments.extend(self.key_of(on.new, columns));
@@ -268,7 +288,7 @@ impl Binder<'_> {
         hook
     }
 
-    fn check_hook(&self, on: &Occasion, constraint: &Constraint, key: &ForeignKey) -> Hook {
+    fn check_hook(&self, on: &WriteEvent, constraint: &Constraint, key: &ForeignKey) -> Hook {
         let mut hook = self.key_hook(on, Duty::FindParent, constraint, on.new, &key.columns);
         if let (Some(Expr { kind, .. }), true) = (&mut hook.condition, key.match_full)
             && let ExprKind::And(parts) = kind
@@ -284,7 +304,7 @@ impl Binder<'_> {
         self.in_level(|binder| {
             for (row, name) in [(old, "old"), (new, "new")] {
                 let relation =
-                    binder.as_it_was(&row.table, Relation { name: Some(name.to_owned()), ..Relation::of_table(row) });
+                    binder.as_recorded(&row.table, Relation { name: Some(name.to_owned()), ..Relation::of_table(row) });
                 binder.add_relation(relation, None)?;
             }
             binder.in_clause(Clause::TriggerCondition, |binder| binder.condition("WHEN", condition))
@@ -309,8 +329,10 @@ impl Binder<'_> {
     }
 
     pub(crate) fn find_transition(&self, name: &QualifiedName) -> Option<&Transition> {
-        let transitions =
-            &self.variables.as_ref().filter(|_| name.schema.is_none() && self.open_views.is_empty())?.transitions;
+        if name.schema.is_some() || !self.open_views.is_empty() {
+            return None;
+        }
+        let transitions = &self.variables.as_ref()?.transitions;
         transitions.iter().find(|transition| transition.name == name.name)
     }
 }
@@ -325,7 +347,8 @@ pub struct Transition {
 
 impl Transition {
     pub fn all_of(trigger: &Trigger, table: &Table) -> Result<Vec<Transition>> {
-        let (row_type, named) = (table.ty()?, [(&trigger.old_table, false), (&trigger.new_table, true)].into_iter());
+        let row_type = table.ty()?;
+        let named = [(&trigger.old_table, false), (&trigger.new_table, true)].into_iter();
         Ok(named.filter_map(|(name, is_new)| Some(Transition { name: name.clone()?, row_type, is_new })).collect())
     }
 }

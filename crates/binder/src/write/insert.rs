@@ -8,20 +8,22 @@ use ir::{Body, Change, Command, Computed, Expr, InsertSource, Query};
 use syntax::ast;
 use types::Type;
 
-use crate::assign::{Destination, check_width, insert_columns};
-use crate::clause::Clause;
-use crate::values::uneven_values;
-use crate::write::{Bound, Opened};
+use crate::names::clause::Clause;
+use crate::query::values::uneven_values;
+use crate::write::assign::{AssignmentTarget, check_width, insert_columns};
+use crate::write::{BoundWrite, WriteTarget};
 use crate::{Binder, Operand};
 
 /// Where an INSERT's rows come from, and the values that it gives columns.
 type Inserted = (InsertSource, Vec<(usize, Expr)>);
 
 impl Binder<'_> {
-    pub(crate) fn insert(&mut self, insert: &ast::Insert) -> Result<Bound> {
+    pub(crate) fn insert(&mut self, insert: &ast::Insert) -> Result<BoundWrite> {
         let mut target = self.open_target(insert.with, &insert.table, &[Event::Insert])?;
-        self.aim_insert(&mut target.old);
-        self.level().relations[0].table.iter_mut().for_each(|row| row.member = target.old.member);
+        self.route_insert(&mut target.old);
+        if let Some(row) = self.level().relations[0].table.as_mut() {
+            row.member = target.old.member;
+        }
         let table = &target.defaults;
         self.level().overriding = insert.overriding;
         let destinations = insert_columns(self, table, insert.columns)?;
@@ -52,7 +54,7 @@ impl Binder<'_> {
         &mut self,
         table: &Table,
         listed: &[ast::ColumnTarget],
-        destinations: &[Destination],
+        destinations: &[AssignmentTarget],
         written: &[&[ast::Expr]],
     ) -> Result<Inserted> {
         let clause = if written.len() == 1 { Clause::SingleRow } else { Clause::Values };
@@ -91,7 +93,7 @@ impl Binder<'_> {
         &mut self,
         insert: &ast::Insert,
         table: &Table,
-        destinations: &[Destination],
+        destinations: &[AssignmentTarget],
         written: &ast::Query,
     ) -> Result<Inserted> {
         let types: Vec<Type> = destinations.iter().map(|destination| table.columns[destination.position].ty).collect();
@@ -112,7 +114,7 @@ impl Binder<'_> {
     }
 
     pub(crate) fn load(&mut self, table: Arc<Table>, supplied: &[usize]) -> Result<Command> {
-        if self.is_policed(self.role, &table) && self.denial.is_none() {
+        if self.has_row_security(self.role, &table) && self.denial.is_none() {
             return Err(error!(FEATURE_NOT_SUPPORTED, "COPY FROM not supported with row-level security")
                 .hint("Use INSERT statements instead."));
         }
@@ -120,12 +122,14 @@ impl Binder<'_> {
         let values = supplied.iter().zip(&ids).map(|(&position, &id)| (position, self.columns.read(id))).collect();
         let values = self.with_defaults(&table, values)?;
         let mut old = self.columns.add_table(Arc::clone(&table), &table.name);
-        self.aim_insert(&mut old);
-        let target = Opened::of_table(old);
+        self.route_insert(&mut old);
+        let target = WriteTarget::of_table(old);
         let change = Change::Insert { source: InsertSource::Supplied(ids), values, on_conflict: None };
         self.in_level(|binder| {
             binder.level().layers = vec![binder.layer_of(&target.defaults)];
-            supplied.iter().for_each(|&position| binder.note_write(Event::Insert, Some(position)));
+            for &position in supplied.iter() {
+                binder.note_write(Event::Insert, Some(position));
+            }
             binder.finish_write(target, change, None).map(|(command, _)| command)
         })
     }

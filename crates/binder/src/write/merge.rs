@@ -7,12 +7,12 @@ use syntax::ast;
 use types::Type;
 
 use crate::Binder;
-use crate::assign::insert_columns;
-use crate::clause::Clause;
-use crate::write::{Bound, Opened};
+use crate::names::clause::Clause;
+use crate::write::assign::insert_columns;
+use crate::write::{BoundWrite, WriteTarget};
 
 impl Binder<'_> {
-    pub(crate) fn merge(&mut self, merge: &ast::Merge) -> Result<Bound> {
+    pub(crate) fn merge(&mut self, merge: &ast::Merge) -> Result<BoundWrite> {
         if merge.with.is_some_and(|with| with.recursive) {
             bail!(SYNTAX_ERROR, "WITH RECURSIVE is not supported for MERGE statement");
         }
@@ -45,7 +45,7 @@ impl Binder<'_> {
     }
 
     /// An arm sees only the sides that its rows have.
-    fn merge_arm(&mut self, target: &mut Opened, arm: &ast::MergeArm) -> Result<MergeArm> {
+    fn merge_arm(&mut self, target: &mut WriteTarget, arm: &ast::MergeArm) -> Result<MergeArm> {
         let relations = &mut self.level().relations;
         let were_hidden: Vec<_> = relations.iter().map(|relation| relation.hidden).collect();
         let (when, absent) = match arm.when {
@@ -53,7 +53,9 @@ impl Binder<'_> {
             ast::Matching::OnlySource => (Matching::OnlySource, 0..1),
             ast::Matching::OnlyTarget => (Matching::OnlyTarget, 1..relations.len()),
         };
-        relations[absent].iter_mut().for_each(|relation| relation.hidden = true);
+        for relation in relations[absent].iter_mut() {
+            relation.hidden = true;
+        }
         let condition =
             arm.condition.map(|test| self.in_clause(Clause::MergeWhen, |binder| binder.condition("WHEN", test)));
         let condition = condition.transpose()?;
@@ -71,7 +73,9 @@ impl Binder<'_> {
                 MergeAction::Insert(self.with_defaults(&target.defaults, values)?)
             }
         };
-        self.level().relations.iter_mut().zip(were_hidden).for_each(|(relation, hidden)| relation.hidden = hidden);
+        for (relation, hidden) in self.level().relations.iter_mut().zip(were_hidden) {
+            relation.hidden = hidden;
+        }
         Ok(MergeArm { when, condition, action })
     }
 

@@ -1,5 +1,16 @@
 //! UPDATE and DELETE, and what all writes share: the target and its checks.
 
+pub(crate) mod assign;
+pub(crate) mod current_of;
+pub(crate) mod generated;
+pub(crate) mod hierarchy;
+pub(crate) mod hooks;
+pub(crate) mod insert;
+pub(crate) mod merge;
+pub(crate) mod on_conflict;
+pub(crate) mod returning;
+pub(crate) mod updatable_view;
+
 use std::sync::Arc;
 
 use base::{Result, bail};
@@ -10,13 +21,13 @@ use syntax::ast;
 
 use crate::Binder;
 use crate::names::open_table;
-use crate::scope::Relation;
-use crate::updatable::{Bottom, WrittenView, takes_writes};
+use crate::names::scope::Relation;
+use crate::write::updatable_view::{BaseRelation, WrittenView, takes_writes};
 
-pub(crate) type Bound = (Command, Vec<OutputColumn>);
+pub(crate) type BoundWrite = (Command, Vec<OutputColumn>);
 
-/// A write whose target has been opened. That is the first relation of its level.
-pub(crate) struct Opened {
+/// The target of a write, once it is opened and locked. It is the first relation of its level.
+pub(crate) struct WriteTarget {
     with: Vec<CommonTable>,
     pub old: TableRef,
     /// Its table, with any defaults that a view gives the columns.
@@ -27,16 +38,18 @@ pub(crate) struct Opened {
     is_barrier: bool,
 }
 
-impl Opened {
-    pub fn of_table(old: TableRef) -> Opened {
-        Opened { with: Vec::new(), defaults: Arc::clone(&old.table), old, filters: Vec::new(), is_barrier: false }
+impl WriteTarget {
+    pub fn of_table(old: TableRef) -> WriteTarget {
+        WriteTarget { with: Vec::new(), defaults: Arc::clone(&old.table), old, filters: Vec::new(), is_barrier: false }
     }
 
     /// A condition of the statement, for only the rows that it can see.
     pub fn restrict(&mut self, mut condition: Option<Expr>) -> Option<Expr> {
         if self.is_barrier && self.old.table.tree().is_some() {
             self.old.barrier.clone_from(&self.filters);
-        } else if let Some(visible) = Expr::all(self.filters.clone()).filter(|_| self.is_barrier) {
+        } else if self.is_barrier
+            && let Some(visible) = Expr::all(self.filters.clone())
+        {
             // The rows of a view with triggers come from no scan that could screen them.
             condition = condition.map(|condition| condition.only_if(visible));
         }
@@ -50,7 +63,7 @@ impl Binder<'_> {
         with: Option<&ast::With>,
         written: &ast::TableRef,
         events: &[Event],
-    ) -> Result<Opened> {
+    ) -> Result<WriteTarget> {
         if self.find_transition(&written.name).is_some() {
             bail!(FEATURE_NOT_SUPPORTED, "relation \"{}\" cannot be the target of a modifying statement", written.name);
         }
@@ -69,20 +82,23 @@ impl Binder<'_> {
             Rows::Composite => unreachable!("a composite type is not opened as a table"),
             _ if takes_writes(&found, events)? => {
                 let old = self.mention_table(&found, alias, written.only);
-                let relation = self.as_it_was(&found, Relation::of_table(&old));
+                let relation = self.as_recorded(&found, Relation::of_table(&old));
                 self.add_relation(Relation { unaliased, ..relation }, None)?;
                 self.level().layers = vec![self.layer_of(&found)];
-                Ok(Opened { with, ..Opened::of_table(old) })
+                Ok(WriteTarget { with, ..WriteTarget::of_table(old) })
             }
             _ => {
-                let projection = self.look_through(&found, Bottom::Taking(events), false)?;
-                let relation = self.as_it_was(&found, projection.relation(alias));
+                let projection = self.project_view(&found, BaseRelation::Taking(events), false)?;
+                let relation = self.as_recorded(&found, projection.relation(alias));
                 self.add_relation(Relation { unaliased, ..relation }, None)?;
-                let own = crate::access::Layer { positions: projection.positions(), ..self.layer_of(&found) };
+                let own = crate::security::privileges::WriteLayer {
+                    positions: projection.positions(),
+                    ..self.layer_of(&found)
+                };
                 self.level().layers = [own].into_iter().chain(projection.layers.iter().rev().cloned()).collect();
                 self.level().written_view = Some(WrittenView { view: found, positions: projection.positions() });
                 let old = TableRef { alias: alias.to_owned(), ..projection.row };
-                Ok(Opened {
+                Ok(WriteTarget {
                     with,
                     old,
                     defaults: projection.defaults.into(),
@@ -95,12 +111,12 @@ impl Binder<'_> {
 
     pub(crate) fn clear(&mut self, table: Arc<Table>) -> Result<Command> {
         let old = self.columns.add_table(Arc::clone(&table), &table.name);
-        let target = Opened::of_table(old);
+        let target = WriteTarget::of_table(old);
         self.in_level(|binder| binder.finish_write(target, Change::Delete { using: Vec::new(), filter: None }, None))
             .map(|(command, _)| command)
     }
 
-    pub(crate) fn update(&mut self, update: &ast::Update) -> Result<Bound> {
+    pub(crate) fn update(&mut self, update: &ast::Update) -> Result<BoundWrite> {
         let mut target = self.open_target(update.with, &update.table, &[Event::Update])?;
         let (from, filter) = (self.other_sources(update.from)?, self.where_clause(update.filter)?);
         let values = self.assignments(&target.old, update.assignments)?;
@@ -108,7 +124,7 @@ impl Binder<'_> {
         self.finish_write(target, Change::Update { from, filter, values }, update.returning)
     }
 
-    pub(crate) fn delete(&mut self, delete: &ast::Delete) -> Result<Bound> {
+    pub(crate) fn delete(&mut self, delete: &ast::Delete) -> Result<BoundWrite> {
         let mut target = self.open_target(delete.with, &delete.table, &[Event::Delete])?;
         let (using, filter) = (self.other_sources(delete.using)?, self.where_clause(delete.filter)?);
         let filter = target.restrict(filter);
@@ -125,21 +141,23 @@ impl Binder<'_> {
 
     pub(crate) fn finish_write(
         &mut self,
-        target: Opened,
+        target: WriteTarget,
         change: Change,
         returning: Option<ast::Returning>,
-    ) -> Result<Bound> {
-        let Opened { with, old, .. } = target;
+    ) -> Result<BoundWrite> {
+        let WriteTarget { with, old, .. } = target;
         let mut write = ir::Write { with, ..self.write_of(old, change)? };
         let output = returning.map(|returning| self.returning(&mut write, returning)).transpose()?;
-        self.police_write(&mut write)?;
+        self.apply_write_policies(&mut write)?;
         write.with = self.close_with(write.with);
         Ok((Command::Write(Box::new(write)), output.unwrap_or_default()))
     }
 
     pub(crate) fn write_of(&mut self, old: TableRef, change: Change) -> Result<ir::Write> {
         let mut new = self.columns.add_table(Arc::clone(&old.table), &old.alias);
-        old.member.inspect(|_| self.columns.add_member(&mut new));
+        if old.member.is_some() {
+            self.columns.add_member(&mut new);
+        }
         let checks = if matches!(change, Change::Delete { .. }) { Vec::new() } else { self.checks(&new)? };
         let hooks = self.hooks(&old, &new, &change)?;
         let view_rows = old.table.view().map(|_| self.view_rows(&old)).transpose()?;
@@ -156,7 +174,7 @@ impl Binder<'_> {
         })
     }
 
-    /// The members of a family have their own copies of its constraints.
+    /// The checks on a new row. A hierarchy's root has no constraints here, since each child table has its own copies.
     fn checks(&mut self, row: &TableRef) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
         for constraint in
@@ -164,7 +182,7 @@ impl Binder<'_> {
         {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
                 let condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
-                let condition = crate::scope::for_new_row(condition, row)?;
+                let condition = crate::names::scope::for_new_row(condition, row)?;
                 checks.push(Check { name: constraint.name.clone(), condition, kind: CheckKind::Constraint });
             }
         }
@@ -176,7 +194,7 @@ impl Binder<'_> {
         }
         checks.sort_by(|a, b| a.name.cmp(&b.name));
         if let Some(view) = self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
-            checks.extend(self.look_through(&view, Bottom::Known(row), false)?.checks);
+            checks.extend(self.project_view(&view, BaseRelation::Known(row), false)?.checks);
         }
         Ok(checks)
     }

@@ -1,4 +1,8 @@
-//! INSERT ... ON CONFLICT.
+//! INSERT ... ON CONFLICT, with the inference of its *arbiters*: the indexes whose conflicts the statement handles.
+//! PostgreSQL's counterpart is `infer_arbiter_indexes`.
+//!
+//! `ON CONFLICT (b, a) WHERE live` chooses each unique index on just `a` and `b`, in either order, that is not partial or
+//! whose predicate follows from `live`.
 
 use std::sync::Arc;
 
@@ -9,13 +13,14 @@ use syntax::ast::{self, Arbiter};
 use types::{Collation, Derivation};
 
 use crate::Binder;
-use crate::clause::Clause;
-use crate::scope::Relation;
+use crate::names::clause::Clause;
+use crate::names::scope::Relation;
 
-/// The values that have a column of their own within an expression, such as the subject of BETWEEN, or whose items have.
+/// The values that an expression computes once into a column, such as the subject of BETWEEN, or the array in a cast of its
+/// elements.
 type HeldValues = Vec<(Expr, ColumnId)>;
 
-/// Has equal values held in the same column.
+/// Makes equal values use the same column, so that expressions which were bound apart can be compared.
 fn share_columns(expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
     let (ExprKind::Let { column, value, body } | ExprKind::CastArray { item: column, array: value, element: body }) =
         &mut expr.kind
@@ -111,7 +116,8 @@ impl Binder<'_> {
         let excluded = self.columns.add_table(Arc::clone(&old.table), "excluded");
         let relation = Relation { table: None, ..self.target_relation(&excluded)? };
         self.level().relations.push(relation);
-        let (values, filter) = (self.assignments(old, clause.assignments)?, self.where_clause(clause.filter)?);
+        let values = self.assignments(old, clause.assignments)?;
+        let filter = self.where_clause(clause.filter)?;
         self.level().relations[1].hidden = true;
         Ok(Box::new(OnConflict {
             arbiters,
@@ -121,8 +127,8 @@ impl Binder<'_> {
         }))
     }
 
-    /// The unique indexes on exactly these keys, in any order, that have every row for which `filter` holds. Also gives
-    /// those of which that depends on the statement's arguments.
+    /// The unique indexes on exactly these keys, in any order, that have every row for which `filter` holds. Also gives the
+    /// partial indexes for which that depends on the statement's parameters.
     fn infer_arbiters(
         &mut self,
         row: &TableRef,
@@ -205,7 +211,7 @@ impl Binder<'_> {
 
     /// Makes expressions that say the same equal, though they were bound apart.
     fn normalize(&mut self, expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
-        // As a dump would have restored them.
+        // An extension's `=` in NULLIF and the like is spelled out, as a dump would have restored it.
         expr.walk_mut(&mut |node| {
             if let Some((equals, spelled)) = node.spelled_out()
                 && equals.extension.is_some()
@@ -215,7 +221,7 @@ impl Binder<'_> {
             Ok(())
         })?;
         self.host.fold(expr)?;
-        // What a constant is compared under shows in the expression around it.
+        // A constant loses its collation, since the expression around it shows what it is compared under.
         expr.walk_mut(&mut |node| {
             if let Some(value) = node.unlabelled().as_const().cloned() {
                 *node = Expr::constant(value, node.ty.collated(Derivation::Default)?);

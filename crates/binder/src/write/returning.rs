@@ -6,8 +6,8 @@ use syntax::ast;
 use types::{Type, Value};
 
 use crate::Binder;
-use crate::clause::Clause;
-use crate::scope::Relation;
+use crate::names::clause::Clause;
+use crate::names::scope::Relation;
 
 impl Binder<'_> {
     pub(crate) fn returning(&mut self, write: &mut ir::Write, returning: ast::Returning) -> Result<Vec<OutputColumn>> {
@@ -17,7 +17,8 @@ impl Binder<'_> {
         // In a MERGE, `*` begins with the source.
         relations.rotate_left(usize::from(matches!(write.change, Change::Merge(_))));
         for (mut relation, alias, usual) in [(old, returning.old_alias, "old"), (new, returning.new_alias, "new")] {
-            let (name, relations) = (alias.map_or(usual, |alias| alias.name), &mut self.level().relations);
+            let name = alias.map_or(usual, |alias| alias.name);
+            let relations = &mut self.level().relations;
             match (relations.iter().any(|relation| relation.is_named(name) && !relation.hidden), alias) {
                 (true, Some(alias)) => {
                     return Err(

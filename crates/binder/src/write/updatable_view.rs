@@ -1,4 +1,8 @@
-//! Writes to a view that is a plain selection from one table. They become writes to that table.
+//! Automatically updatable views: a write to a plain selection from one table becomes a write to that table. PostgreSQL's
+//! counterpart is `rewriteTargetView`.
+//!
+//! If `v` is `SELECT a AS x FROM t WHERE b > 0`, then `UPDATE v SET x = 1` is `UPDATE t SET a = 1 WHERE b > 0`. WITH CHECK
+//! OPTION also tests `b > 0` on the new row.
 
 use std::sync::Arc;
 
@@ -9,9 +13,9 @@ use storage::LockMode;
 use syntax::ast::{self, QualifiedName};
 use types::Type;
 
-use crate::clause::Clause;
+use crate::names::clause::Clause;
 use crate::names::open_table;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::scope::{NamedColumn, Relation};
 use crate::{Binder, Operand};
 
 /// A view, in terms of one mention of the table beneath it.
@@ -27,7 +31,7 @@ pub(crate) struct Projection {
     /// The table, with the defaults that the views give its columns.
     pub defaults: Table,
     /// What is beneath the view, the table first.
-    pub layers: Vec<crate::access::Layer>,
+    pub layers: Vec<crate::security::privileges::WriteLayer>,
 }
 
 /// A view that is being written to.
@@ -39,7 +43,7 @@ pub(crate) struct WrittenView {
 
 /// Where a write to a view ends up.
 #[derive(Clone, Copy)]
-pub(crate) enum Bottom<'a> {
+pub(crate) enum BaseRelation<'a> {
     /// In the first relation that [`takes_writes`] of these kinds.
     Taking(&'a [Event]),
     Known(&'a TableRef),
@@ -75,8 +79,8 @@ fn not_updatable(view: &Table) -> base::Error {
 }
 
 impl Binder<'_> {
-    /// `cascades` says that a view above checks for this one too.
-    pub(crate) fn look_through(&mut self, view: &Table, bottom: Bottom, cascades: bool) -> Result<Projection> {
+    /// Expresses a view in terms of the table beneath it. `cascades` says that a view above has a CASCADED check option.
+    pub(crate) fn project_view(&mut self, view: &Table, bottom: BaseRelation, cascades: bool) -> Result<Projection> {
         let sql = view.view().ok_or_else(|| not_updatable(view))?;
         let option = view.option("check_option");
         self.within_view(view, sql, |binder, query| {
@@ -99,14 +103,14 @@ impl Binder<'_> {
                 return Err(not_updatable(view));
             }
             let row = match bottom {
-                Bottom::Known(row) => (row.table.oid == beneath.oid).then(|| row.clone()),
-                Bottom::Next => Some(binder.mention_table(&beneath, &beneath.name, table.only)),
-                Bottom::Taking(events) => {
+                BaseRelation::Known(row) => (row.table.oid == beneath.oid).then(|| row.clone()),
+                BaseRelation::Next => Some(binder.mention_table(&beneath, &beneath.name, table.only)),
+                BaseRelation::Taking(events) => {
                     takes_writes(&beneath, events)?.then(|| binder.mention_table(&beneath, &beneath.name, table.only))
                 }
             };
             let mut projection = match row {
-                None => binder.look_through(&beneath, bottom, cascades || option == Some("cascaded"))?,
+                None => binder.project_view(&beneath, bottom, cascades || option == Some("cascaded"))?,
                 Some(row) => {
                     let (columns, defaults) = (Relation::of_table(&row).columns, Table::clone(&beneath));
                     Projection {
@@ -125,14 +129,14 @@ impl Binder<'_> {
             projection.layers.push(if projection.layers.is_empty() {
                 layer
             } else {
-                crate::access::Layer { positions: projection.positions(), ..layer }
+                crate::security::privileges::WriteLayer { positions: projection.positions(), ..layer }
             });
             binder.in_level(|binder| {
                 let own = Relation {
                     table: beneath.tree().map(|_| projection.row.clone()),
                     ..projection.relation(table.name.name)
                 };
-                let relation = binder.as_it_was(&beneath, own);
+                let relation = binder.as_recorded(&beneath, own);
                 binder.add_relation(relation, table.alias.as_ref())?;
                 binder.select_through(view, select, &mut projection, cascades || option.is_some())
             })?;
@@ -154,7 +158,7 @@ impl Binder<'_> {
         }
         projection.columns.clear();
         for (number, (target, column)) in (1..).zip(targets.into_iter().zip(&view.columns)) {
-            let (name, expr) = (column.name.clone(), self.settle(target.value)?);
+            let (name, expr) = (column.name.clone(), self.unknown_as_text(target.value)?);
             projection.columns.push(NamedColumn { name, expr, origin: Some((view.oid, number)) });
         }
         for (position, column) in projection.positions().into_iter().zip(&view.columns) {
@@ -182,10 +186,10 @@ impl Binder<'_> {
     pub(crate) fn target_relation(&mut self, row: &TableRef) -> Result<Relation> {
         match self.level().written_view.as_ref().map(|written| Arc::clone(&written.view)) {
             Some(view) => {
-                let relation = self.look_through(&view, Bottom::Known(row), false)?.relation(&row.alias);
-                Ok(self.as_it_was(&view, relation))
+                let relation = self.project_view(&view, BaseRelation::Known(row), false)?.relation(&row.alias);
+                Ok(self.as_recorded(&view, relation))
             }
-            None => Ok(self.as_it_was(&row.table, Relation::of_table(row))),
+            None => Ok(self.as_recorded(&row.table, Relation::of_table(row))),
         }
     }
 
@@ -204,7 +208,7 @@ impl Binder<'_> {
 
 /// For each column of a view, whether a write can set it. `None` if no write goes through the view to a table.
 pub fn updatable_columns(host: &mut dyn crate::Host, view: &Table) -> Option<Vec<bool>> {
-    let projection = Binder::new(host).look_through(view, Bottom::Taking(&[]), false).ok()?;
+    let projection = Binder::new(host).project_view(view, BaseRelation::Taking(&[]), false).ok()?;
     Some(projection.positions().iter().map(Option::is_some).collect())
 }
 
@@ -213,7 +217,7 @@ pub fn check_view_options(host: &mut dyn crate::Host, view: &Table) -> Result<()
     if view.option("check_option").is_none() {
         return Ok(());
     }
-    match Binder::new(host).look_through(view, Bottom::Next, false) {
+    match Binder::new(host).project_view(view, BaseRelation::Next, false) {
         Err(error) if error.code == base::SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => {
             bail!(FEATURE_NOT_SUPPORTED, "WITH CHECK OPTION is supported only on automatically updatable views")
         }

@@ -15,8 +15,8 @@ use syntax::ast::{self, ExprKind as Syntax};
 use types::Type;
 
 use crate::Binder;
-use crate::group::columns_read;
-use crate::scope::{NamedColumn, Relation};
+use crate::names::scope::{NamedColumn, Relation};
+use crate::query::group::columns_read;
 
 /// What has been noted of one query so far.
 #[derive(Default)]
@@ -51,7 +51,7 @@ fn names(idents: &[ast::Ident]) -> Vec<String> {
     idents.iter().map(|ident| ident.name.to_owned()).collect()
 }
 
-/// A column that has been dropped has none.
+/// The id of a column. One that has been dropped has none.
 fn id_of(column: &NamedColumn) -> Option<ColumnId> {
     if let ExprKind::Column(id) = column.expr.kind { Some(id) } else { None }
 }
@@ -118,7 +118,7 @@ fn lock_sources(sources: &[Source], locking: &ast::Locking, locks: &mut Vec<(Col
         let named = |name: &ast::QualifiedName| found.iter().copied().find(|it| it.name.as_deref() == Some(name.name));
         found = locking.of.iter().filter_map(named).collect();
     }
-    let new = crate::locking::row_lock(locking);
+    let new = crate::query::locking::row_lock(locking);
     for source in found {
         match locks.iter_mut().find(|(handle, _)| *handle == source.handle) {
             Some((_, old)) => *old = RowLock { strength: old.strength.max(new.strength), wait: old.wait.max(new.wait) },
@@ -130,7 +130,7 @@ fn lock_sources(sources: &[Source], locking: &ast::Locking, locks: &mut Vec<(Col
 impl Binder<'_> {
     /// What has been noted of the current query, if anything is.
     pub(crate) fn take_notes(&mut self) -> Option<Arc<Clauses>> {
-        self.shows_definition.then(|| Arc::new(std::mem::take(&mut self.level().notes.clauses)))
+        self.is_for_deparser.then(|| Arc::new(std::mem::take(&mut self.level().notes.clauses)))
     }
 
     /// For an item of FROM that has just been bound. Its own columns begin at `first_column`.
@@ -143,7 +143,8 @@ impl Binder<'_> {
                 Ok(())
             })?;
         }
-        let (handle, using_handle) = (self.columns.add("*", Type::RECORD), self.columns.add("*", Type::RECORD));
+        let handle = self.columns.add("*", Type::RECORD);
+        let using_handle = self.columns.add("*", Type::RECORD);
         let level = self.level();
         let alias = match *written {
             ast::FromItem::Table { table, .. } => table.alias,
@@ -283,7 +284,7 @@ impl Binder<'_> {
         with: &ast::With,
         entry: &ast::CommonTable,
     ) -> Result<Option<Arc<written::CommonClauses>>> {
-        if !self.shows_definition {
+        if !self.is_for_deparser {
             return Ok(None);
         }
         let search = entry.search.map(|search| written::Search {
@@ -298,7 +299,8 @@ impl Binder<'_> {
                 let operands = self.operands(&[seen, unseen])?;
                 marks = self.unify("CYCLE", operands)?.0.try_into().ok();
             }
-            let (mark_column, path_column) = (written.mark_column.name.to_owned(), written.path_column.name.to_owned());
+            let mark_column = written.mark_column.name.to_owned();
+            let path_column = written.path_column.name.to_owned();
             cycle = Some(written::Cycle { columns: names(written.columns), mark_column, marks, path_column });
         }
         let columns = names(entry.columns);

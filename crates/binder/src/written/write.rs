@@ -13,8 +13,8 @@ use storage::LockMode;
 use syntax::ast::{self, ExprKind as Syntax, PathStep};
 use types::{Category, Type, Value, oid};
 
-use crate::clause::Clause;
-use crate::scope::Relation;
+use crate::names::clause::Clause;
+use crate::names::scope::Relation;
 use crate::{Binder, Operand};
 
 impl Binder<'_> {
@@ -30,7 +30,7 @@ impl Binder<'_> {
         let found = crate::open_table(self.host, &table.name, LockMode::AccessShare)?;
         let row = self.mention_table(&found, table.alias.map_or(table.name.name, |alias| alias.name.name), table.only);
         let unaliased = table.alias.is_none().then_some(found.oid);
-        let relation = Relation { unaliased, ..self.as_it_was(&found, Relation::of_table(&row)) };
+        let relation = Relation { unaliased, ..self.as_recorded(&found, Relation::of_table(&row)) };
         let target = super::table_source(&row, &relation, table.alias);
         self.add_relation(relation, None)?;
 
@@ -52,7 +52,8 @@ impl Binder<'_> {
             ast::Statement::Merge(merge) => self.written_merge(merge)?,
             _ => unreachable!("no other statement writes"),
         };
-        let (mut write, mut output) = (Write { target, action, rows, old_alias: None, new_alias: None }, Vec::new());
+        let mut write = Write { target, action, rows, old_alias: None, new_alias: None };
+        let mut output = Vec::new();
         if let Some(returning) = returning {
             write.old_alias = returning.old_alias.map(|alias| alias.name.to_owned());
             write.new_alias = returning.new_alias.map(|alias| alias.name.to_owned());
@@ -78,7 +79,7 @@ impl Binder<'_> {
     /// Brings EXCLUDED, OLD or NEW into sight.
     fn add_other_row(&mut self, target: &TableRef, name: &str, needs_qualifier: bool) -> TableRef {
         let row = self.columns.add_table(Arc::clone(&target.table), name);
-        let relation = self.as_it_was(&row.table, Relation { joined: needs_qualifier, ..Relation::of_table(&row) });
+        let relation = self.as_recorded(&row.table, Relation { joined: needs_qualifier, ..Relation::of_table(&row) });
         self.level().relations.push(relation);
         row
     }

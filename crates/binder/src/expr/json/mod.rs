@@ -1,8 +1,8 @@
 //! SQL/JSON's constructors and its predicate, as calls of builtins.
 
 mod query;
-mod spelling;
 mod table;
+mod templates;
 
 use ::json::standard;
 use base::{Result, error};
@@ -11,10 +11,10 @@ use ir::{Expr, ExprKind, SubqueryKind};
 use syntax::ast::{self, Json, JsonFormat, JsonInput, JsonOutput, QualifiedName};
 use types::{Category, Type, Value, oid};
 
-use crate::coerce::cannot_cast;
+use crate::expr::call;
 use crate::expr::subquery;
 use crate::names::resolve_type;
-use crate::parts::call;
+use crate::typing::coerce::cannot_cast;
 use crate::{Binder, Operand};
 
 fn is_json(ty: Type) -> bool {
@@ -92,8 +92,8 @@ impl Binder<'_> {
             }
             Json::Scalar(value) => Ok(call(standard::SCALAR, vec![self.json_operand(&value)?.expr], Type::JSON)),
             Json::Serialize { input, returning } => {
-                let (value, wanted) =
-                    (self.json_operand(&input.expr)?, self.json_output(returning)?.unwrap_or(Type::TEXT));
+                let value = self.json_operand(&input.expr)?;
+                let wanted = self.json_output(returning)?.unwrap_or(Type::TEXT);
                 if !is_string(wanted) && wanted.oid != oid::BYTEA {
                     return Err(error!(
                         DATATYPE_MISMATCH,
@@ -118,7 +118,7 @@ impl Binder<'_> {
 
     fn json_operand(&mut self, expr: &ast::Expr) -> Result<Operand> {
         let value = self.operand(expr)?;
-        Ok(Operand { offset: value.offset, expr: self.settle(value)? })
+        Ok(Operand { offset: value.offset, expr: self.unknown_as_text(value)? })
     }
 
     /// A value of any type, which FORMAT JSON says is JSON already.

@@ -10,7 +10,8 @@ use syntax::ast::{
 use types::Type;
 
 use super::is_string;
-use crate::parts::{call, field_at, integer};
+use crate::expr::subscripts::field_at;
+use crate::expr::{call, integer};
 use crate::{Binder, Operand};
 
 /// A document, a path, and a record of the PASSING values.
@@ -115,7 +116,9 @@ impl Binder<'_> {
     }
 
     fn json_default(&mut self, default: &ast::Expr) -> Result<Operand> {
-        let (value, mut own, mut varies) = (self.operand(default)?, Vec::new(), false);
+        let value = self.operand(default)?;
+        let mut own = Vec::new();
+        let mut varies = false;
         value.expr.walk(&mut |part| {
             match part.kind {
                 ExprKind::CastArray { item: column, .. } | ExprKind::Let { column, .. } => own.push(column),

@@ -7,10 +7,10 @@ use types::{Array, Type, Value};
 
 use super::is_json;
 use crate::Binder;
-use crate::clause::Clause;
-use crate::parts::call;
+use crate::expr::call;
+use crate::names::clause::Clause;
+use crate::names::scope::{NamedColumn, Relation};
 use crate::query::MAX_TARGETS;
-use crate::scope::{NamedColumn, Relation};
 
 /// What has been gathered of the paths so far. See [`json::table`].
 #[derive(Default)]
@@ -47,9 +47,11 @@ impl Binder<'_> {
             binder.json_rows(&table.rows, 0, &mut layout).map(|()| (document, passing))
         })?;
         let Layout { paths, depths, mut slots, mut columns, .. } = layout;
-        let call = if self.shows_definition {
+        let call = if self.is_for_deparser {
             slots = columns.iter().map(|column| self.columns.add(&column.name, column.expr.ty)).collect();
-            columns.iter_mut().zip(&slots).for_each(|(column, &slot)| column.expr = self.columns.read(slot));
+            for (column, &slot) in columns.iter_mut().zip(&slots) {
+                column.expr = self.columns.read(slot);
+            }
             self.in_clause(Clause::FromFunction, |binder| binder.spelled_json_table(table))?
         } else {
             let paths = Expr::constant(Array::new(Type::JSONPATH.def(), paths).into(), Type::JSONPATH_ARRAY);
@@ -71,7 +73,8 @@ impl Binder<'_> {
         rows.name.map_or(Ok(()), |name| layout.claim(name))?;
         layout.paths.push(Type::JSONPATH.parse(rows.path, self.host)?);
         layout.depths.push(Value::Int(depth));
-        let (item, ordinal) = (self.columns.add("item", Type::JSONB), self.columns.add("ordinal", Type::INT4));
+        let item = self.columns.add("item", Type::JSONB);
+        let ordinal = self.columns.add("ordinal", Type::INT4);
         layout.slots.extend([item, ordinal]);
         let mut has_ordinality = false;
         for column in rows.columns {

@@ -1,4 +1,5 @@
-//! SQL/JSON's forms in a definition that is to be shown. Their clauses cannot be told from the calls that they become.
+//! SQL/JSON's forms in a definition that is to be deparsed. Their clauses cannot be recovered from the calls that they
+//! become, so each is kept as a template of its text.
 
 use base::Result;
 use functions::CastContext;
@@ -14,7 +15,7 @@ use super::text;
 use crate::Binder;
 use crate::written::spelled;
 
-struct Speller<'b, 'h> {
+struct TemplateBuilder<'b, 'h> {
     binder: &'b mut Binder<'h>,
     template: String,
     parts: Vec<Expr>,
@@ -26,24 +27,24 @@ impl Binder<'_> {
             // The call is noted as any aggregate's is. Only the conversion of its result is left out.
             let bound = self.json(json, offset)?;
             let result =
-                *crate::group::columns_read(&bound)?.first().expect("an aggregate gives its result in a column");
+                *crate::query::group::columns_read(&bound)?.first().expect("an aggregate gives its result in a column");
             return Ok(Expr::column(result, bound.ty).written_as(Notation::JsonAggregate));
         }
-        let mut speller = Speller { binder: self, template: String::new(), parts: Vec::new() };
-        let ty = speller.form(json, offset)?;
-        Ok(spelled(speller.template, speller.parts, ty))
+        let mut builder = TemplateBuilder { binder: self, template: String::new(), parts: Vec::new() };
+        let ty = builder.form(json, offset)?;
+        Ok(spelled(builder.template, builder.parts, ty))
     }
 
     pub(super) fn spelled_json_table(&mut self, table: &JsonTable) -> Result<Expr> {
-        let mut speller = Speller { binder: self, template: String::new(), parts: Vec::new() };
-        speller.input("JSON_TABLE({line 4}", &table.document)?;
-        speller.rows(", ", &table.rows, table.passing, 4, &mut 0)?;
-        speller.words(" ERROR ON ERROR", table.on_error == Some(JsonBehavior::Error));
-        Ok(spelled(speller.template + "{line 0})", speller.parts, Type::VOID))
+        let mut builder = TemplateBuilder { binder: self, template: String::new(), parts: Vec::new() };
+        builder.input("JSON_TABLE({line 4}", &table.document)?;
+        builder.rows(", ", &table.rows, table.passing, 4, &mut 0)?;
+        builder.words(" ERROR ON ERROR", table.on_error == Some(JsonBehavior::Error));
+        Ok(spelled(builder.template + "{line 0})", builder.parts, Type::VOID))
     }
 }
 
-impl Speller<'_, '_> {
+impl TemplateBuilder<'_, '_> {
     fn words(&mut self, words: &str, applies: bool) {
         self.template += if applies { words } else { "" };
     }
@@ -92,7 +93,8 @@ impl Speller<'_, '_> {
             Json::Construct { is_object, entries, absent_on_null, unique_keys, returning, .. } => {
                 let mut types = Vec::new();
                 for (position, entry) in entries.iter().enumerate() {
-                    let (is_key, separator) = (is_object && position % 2 == 0, if position == 0 { "" } else { ", " });
+                    let is_key = is_object && position % 2 == 0;
+                    let separator = if position == 0 { "" } else { ", " };
                     if is_key {
                         let key = self.binder.operand(&entry.expr)?.expr;
                         types.push(key.ty);
