@@ -11,7 +11,7 @@ pub trait CatalogAccess: Env {
     /// As the transaction sees it now.
     fn catalog(&self) -> &Catalog;
 
-    /// The one whose privileges count.
+    /// The role whose privileges count.
     fn role(&self) -> Oid;
 
     /// The role that logged in, or that SET SESSION AUTHORIZATION has named.

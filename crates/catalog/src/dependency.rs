@@ -1,4 +1,10 @@
-//! What objects need of one another. It is read off their definitions, so it cannot disagree with them.
+//! Dependencies between objects, which decide what DROP refuses and what it takes along.
+//!
+//! PostgreSQL stores them in `pg_depend`. Here they are computed from each object's definition, so they cannot disagree with
+//! it. The catalog keeps only a reverse index, from an OID to the objects that use it.
+//!
+//! A *normal* dependency blocks a DROP unless that says CASCADE, and an *automatic* one is dropped silently. If an index and
+//! a view both use `t.a`, then `ALTER TABLE t DROP a` would take the index along, but fails because of the view.
 
 use std::sync::Arc;
 
@@ -10,7 +16,7 @@ use crate::{
     Table, Trigger, oids,
 };
 
-/// An object, or a part of one.
+/// An object, or a part of one, like PostgreSQL's `ObjectAddress`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     pub object: Oid,
@@ -21,7 +27,7 @@ pub struct Address {
 pub enum Part {
     Whole,
     Column(usize),
-    /// That of the column at this position.
+    /// The default of the column at this position.
     Default(usize),
     Constraint(Oid),
     Trigger(Oid),
@@ -69,14 +75,14 @@ pub struct Dependency {
 }
 
 /// Gathers the dependencies of one object.
-struct Needs {
+struct DependencyCollector {
     object: Oid,
     found: Vec<Dependency>,
-    /// The texts that have been come across.
+    /// The stored SQL that the object holds.
     texts: Vec<Arc<Sql>>,
 }
 
-impl Needs {
+impl DependencyCollector {
     fn add(&mut self, part: Part, on: Address, is_automatic: bool) {
         // Builtin objects are never dropped.
         if on.object >= oids::FIRST_USER || on.object == oids::PUBLIC_SCHEMA || Available::get(on.object).is_some() {
@@ -92,12 +98,16 @@ impl Needs {
     }
 
     fn columns(&mut self, part: Part, table: Oid, positions: &[usize], is_automatic: bool) {
-        positions.iter().for_each(|&position| self.add(part, Address::column(table, position), is_automatic));
+        for &position in positions.iter() {
+            self.add(part, Address::column(table, position), is_automatic);
+        }
     }
 
     fn constraint(&mut self, constraint: &Constraint) {
         let (table, part) = (self.object, Part::Constraint(constraint.oid));
-        constraint.index().into_iter().for_each(|index| self.add(part, Address::whole(index), true));
+        if let Some(index) = constraint.index() {
+            self.add(part, Address::whole(index), true);
+        }
         match &constraint.kind {
             ConstraintKind::Check { condition } => self.sql(part, [condition], Some(table)),
             &ConstraintKind::NotNull { column } => self.columns(part, table, &[column], true),
@@ -110,9 +120,11 @@ impl Needs {
         }
     }
 
-    /// A partition goes with its parent, and so does each part of it that is a copy of the parent's.
-    fn family(&mut self, table: &Table) {
-        table.parents.iter().for_each(|&parent| self.add(Part::Whole, Address::whole(parent), table.bound.is_some()));
+    /// A partition is dropped with its parent, and so is each constraint or trigger that it has copied from the parent.
+    fn hierarchy(&mut self, table: &Table) {
+        for &parent in &table.parents {
+            self.add(Part::Whole, Address::whole(parent), table.bound.is_some());
+        }
         for key in table.partition_key.iter().flat_map(|key| &key.keys) {
             self.sql(Part::Whole, key.collation.as_ref().map(|it| &it.sql), Some(table.oid));
             match &key.value {
@@ -137,14 +149,15 @@ impl Needs {
         self.add(part, Address::whole(trigger.function), false);
         self.columns(part, table, &trigger.columns, false);
         self.sql(part, &trigger.condition, None);
-        trigger.from_table.into_iter().for_each(|other| self.add(part, Address::whole(other), true));
-        trigger
-            .constraint
-            .into_iter()
-            .for_each(|own| self.add(Part::Constraint(own), Address::trigger(table, trigger.oid), true));
+        if let Some(other) = trigger.from_table {
+            self.add(part, Address::whole(other), true);
+        }
+        if let Some(own) = trigger.constraint {
+            self.add(Part::Constraint(own), Address::trigger(table, trigger.oid), true);
+        }
     }
 
-    /// An expression over the row of `table` goes with the columns that it reads.
+    /// Adds what stored SQL uses. Its dependencies on `table`, if it is an expression over that table's row, are automatic.
     fn sql<'a>(&mut self, part: Part, sql: impl IntoIterator<Item = &'a Arc<Sql>>, table: Option<Oid>) {
         for sql in sql {
             self.texts.push(Arc::clone(sql));
@@ -157,18 +170,20 @@ impl Needs {
 
 impl Object {
     pub fn dependencies(&self) -> Vec<Dependency> {
-        self.needs().found
+        self.collect().found
     }
 
     /// All the SQL that it keeps.
     pub fn stored_sql(&self) -> Vec<Arc<Sql>> {
-        self.needs().texts
+        self.collect().texts
     }
 
-    fn needs(&self) -> Needs {
-        let mut needs = Needs { object: self.oid(), found: Vec::new(), texts: Vec::new() };
-        if let Some(schema) = self.schema().filter(|_| !matches!(self, Object::Index(_))) {
-            needs.add(Part::Whole, Address::whole(schema), false);
+    fn collect(&self) -> DependencyCollector {
+        let mut collector = DependencyCollector { object: self.oid(), found: Vec::new(), texts: Vec::new() };
+        if !matches!(self, Object::Index(_))
+            && let Some(schema) = self.schema()
+        {
+            collector.add(Part::Whole, Address::whole(schema), false);
         }
         match self {
             Object::Role(_)
@@ -178,105 +193,120 @@ impl Object {
             | Object::UserCollation(_)
             | Object::Extension(_) => {}
             Object::DefaultGrants(defaults) => {
-                defaults.schema.into_iter().for_each(|it| needs.add(Part::Whole, Address::whole(it), true))
+                if let Some(schema) = defaults.schema {
+                    collector.add(Part::Whole, Address::whole(schema), true);
+                }
             }
             Object::Statistics(statistics) => {
-                needs.add(Part::Whole, Address::whole(statistics.table), true);
+                collector.add(Part::Whole, Address::whole(statistics.table), true);
                 for key in &statistics.keys {
                     match key {
-                        &KeyValue::Column(position) => needs.columns(Part::Whole, statistics.table, &[position], true),
-                        KeyValue::Expression { sql, .. } => needs.sql(Part::Whole, [sql], Some(statistics.table)),
+                        &KeyValue::Column(position) => {
+                            collector.columns(Part::Whole, statistics.table, &[position], true)
+                        }
+                        KeyValue::Expression { sql, .. } => collector.sql(Part::Whole, [sql], Some(statistics.table)),
                     }
                 }
             }
             Object::Cast(cast) => {
-                [cast.source, cast.target].into_iter().for_each(|ty| needs.ty(Part::Whole, ty));
-                needs.sql(
-                    Part::Whole,
-                    if let crate::CastMethod::Function(call) = &cast.method { Some(call) } else { None },
-                    None,
-                );
+                for ty in [cast.source, cast.target] {
+                    collector.ty(Part::Whole, ty);
+                }
+                if let crate::CastMethod::Function(call) = &cast.method {
+                    collector.sql(Part::Whole, [call], None);
+                }
             }
-            Object::Comment(comment) => needs.add(Part::Whole, comment.subject, true),
+            Object::Comment(comment) => collector.add(Part::Whole, comment.subject, true),
             Object::Table(table) => {
                 for (position, column) in table.live_columns() {
                     // A view cannot lose a column, and a generated column cannot lose its expression.
                     let own = if table.query().is_some() { Part::Whole } else { Part::Column(position) };
-                    needs.ty(own, column.ty);
-                    needs.sql(if column.is_computed() { own } else { Part::Default(position) }, &column.default, None);
+                    collector.ty(own, column.ty);
+                    collector.sql(
+                        if column.is_computed() { own } else { Part::Default(position) },
+                        &column.default,
+                        None,
+                    );
                 }
-                table.constraints.iter().for_each(|constraint| needs.constraint(constraint));
-                table.triggers.iter().for_each(|trigger| needs.trigger(trigger));
-                needs.sql(Part::Whole, table.query(), None);
-                needs.family(table);
+                for constraint in &table.constraints {
+                    collector.constraint(constraint);
+                }
+                for trigger in &table.triggers {
+                    collector.trigger(trigger);
+                }
+                collector.sql(Part::Whole, table.query(), None);
+                collector.hierarchy(table);
                 for policy in &table.security.policies {
-                    needs.sql(Part::Policy(policy.oid), policy.using.iter().chain(&policy.check), None);
+                    collector.sql(Part::Policy(policy.oid), policy.using.iter().chain(&policy.check), None);
                 }
                 if let Rows::Sequence(crate::Sequence { owned_by: Some(column), .. }) = table.rows {
-                    needs.add(Part::Whole, column, true);
+                    collector.add(Part::Whole, column, true);
                 }
             }
             Object::Index(index) => {
-                needs.add(Part::Whole, Address::whole(index.table), true);
-                index.parent.into_iter().for_each(|parent| needs.add(Part::Whole, Address::whole(parent), true));
+                collector.add(Part::Whole, Address::whole(index.table), true);
+                if let Some(parent) = index.parent {
+                    collector.add(Part::Whole, Address::whole(parent), true);
+                }
                 for column in index.keys.iter().filter_map(|key| key.column()).chain(index.include.iter().copied()) {
-                    needs.add(Part::Whole, Address::column(index.table, column), true);
+                    collector.add(Part::Whole, Address::column(index.table, column), true);
                 }
                 // An exclusion constraint goes with its columns, but needs CASCADE to go with those that it computes from.
                 let goes_with = index.exclusion.is_empty().then_some(index.table);
                 for key in &index.keys {
-                    needs.sql(Part::Whole, key.collation.as_ref().map(|it| &it.sql), Some(index.table));
+                    collector.sql(Part::Whole, key.collation.as_ref().map(|it| &it.sql), Some(index.table));
                     let class = key.class.as_ref().and_then(|name| OperatorClass::named(index.method, name));
-                    class
-                        .and_then(|class| class.extension)
-                        .into_iter()
-                        .for_each(|it| needs.add(Part::Whole, Address::whole(it), false));
+                    if let Some(extension) = class.and_then(|class| class.extension) {
+                        collector.add(Part::Whole, Address::whole(extension), false);
+                    }
                     if let KeyValue::Expression { sql, ty, .. } = &key.value {
-                        needs.ty(Part::Whole, *ty);
-                        needs.sql(Part::Whole, [sql], goes_with);
+                        collector.ty(Part::Whole, *ty);
+                        collector.sql(Part::Whole, [sql], goes_with);
                     }
                 }
-                needs.sql(Part::Whole, &index.predicate, goes_with);
+                collector.sql(Part::Whole, &index.predicate, goes_with);
             }
             Object::UserType(defined) => match &defined.shape {
                 Shape::Enum(_) => {}
-                Shape::Range { subtype, .. } => needs.ty(Part::Whole, *subtype),
-                Shape::Multirange { range } => needs.add(Part::Whole, Address::whole(range.oid), true),
+                Shape::Range { subtype, .. } => collector.ty(Part::Whole, *subtype),
+                Shape::Multirange { range } => collector.add(Part::Whole, Address::whole(range.oid), true),
                 Shape::Domain(domain) => {
-                    needs.ty(Part::Whole, domain.base);
-                    needs.sql(Part::Whole, &domain.default, None);
+                    collector.ty(Part::Whole, domain.base);
+                    collector.sql(Part::Whole, &domain.default, None);
                     for constraint in &domain.constraints {
                         if let ConstraintKind::Check { condition, .. } = &constraint.kind {
-                            needs.sql(Part::Constraint(constraint.oid), [condition], None);
+                            collector.sql(Part::Constraint(constraint.oid), [condition], None);
                         }
                     }
                 }
             },
             Object::Routine(routine) => {
-                needs.ty(Part::Whole, routine.result);
+                collector.ty(Part::Whole, routine.result);
                 for parameter in &routine.parameters {
-                    needs.ty(Part::Whole, parameter.ty);
-                    needs.sql(Part::Whole, &parameter.default, None);
+                    collector.ty(Part::Whole, parameter.ty);
+                    collector.sql(Part::Whole, &parameter.default, None);
                 }
                 match &routine.body {
                     RoutineBody::Text(_) | RoutineBody::Procedural(_) => {}
-                    RoutineBody::Standard(statements) => needs.sql(Part::Whole, statements, None),
+                    RoutineBody::Standard(statements) => collector.sql(Part::Whole, statements, None),
                     RoutineBody::Aggregate(aggregate) => {
-                        needs.ty(Part::Whole, aggregate.state);
-                        needs.sql(Part::Whole, aggregate.finish.iter().chain([&aggregate.transition]), None);
+                        collector.ty(Part::Whole, aggregate.state);
+                        collector.sql(Part::Whole, aggregate.finish.iter().chain([&aggregate.transition]), None);
                     }
                 }
             }
         }
-        needs
+        collector
     }
 }
 
 impl Catalog {
     /// What depends on `address`, or on a part of it. Oldest first.
     pub fn dependents(&self, address: Address) -> Vec<Dependency> {
-        let inner = self.object(address.object).filter(|_| address.part == Part::Whole).map(Object::inner_oids);
-        let inner = inner.unwrap_or_default();
+        let inner = match self.object(address.object) {
+            Some(object) if address.part == Part::Whole => object.inner_oids(),
+            _ => Vec::new(),
+        };
         let mut users: Vec<_> = inner.iter().chain([&address.object]).flat_map(|&oid| self.users_of(oid)).collect();
         users.sort_unstable();
         users.dedup();

@@ -6,7 +6,7 @@ use base::codec::{Put, Reader};
 use base::{Oid, Result, RowId};
 use storage::Txn;
 
-use crate::value::Change;
+use crate::snapshot::Change;
 use crate::{CatalogTxn, Object, Store, stored};
 
 impl CatalogTxn {
@@ -20,7 +20,9 @@ impl CatalogTxn {
                 }
                 // No row has the id zero.
                 Change::Remove { scope, oid } => {
-                    [0, scope.0, oid.0].into_iter().for_each(|number| bytes.put_varint(number.into()))
+                    for number in [0, scope.0, oid.0] {
+                        bytes.put_varint(number.into());
+                    }
                 }
             }
         }
@@ -61,12 +63,14 @@ impl Store {
     }
 
     pub fn commit_prepared(&self, txn: &mut Txn, changes: &[u8]) -> Result<()> {
-        let (mut changes, engine, before) = (decode(changes)?, txn.engine().clone(), self.newest());
+        let mut changes = decode(changes)?;
+        let engine = txn.engine().clone();
+        let before = self.newest();
         if changes.is_empty() {
             return txn.commit();
         }
         txn.commit_with(|lsn| {
-            // The dates of trees are not stored, so each that is new is taken to have been filled.
+            // `built_at` is not stored, so an index with a new tree is taken to be readable only from this commit on.
             for change in &mut changes {
                 let Change::Put { scope, object, .. } = change else { continue };
                 match (before.seen_from(*scope).object(object.oid()), object) {

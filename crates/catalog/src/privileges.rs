@@ -1,4 +1,4 @@
-//! Privileges, and who may do what. The rules are PostgreSQL's.
+//! Privileges and access control lists (ACLs). The rules are those of PostgreSQL's `aclchk.c`.
 
 use std::ops::{BitAnd, BitOr, Sub};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use base::{Error, Oid, Result, error};
 
 use crate::{Catalog, Object, PUBLIC, Rows, Table, oids};
 
-/// A set of them.
+/// A set of privileges, as bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Privileges(pub u16);
 
@@ -40,7 +40,7 @@ impl Privileges {
         Privileges(u16::MAX).each().find(|each| each.1.eq_ignore_ascii_case(name)).map(|each| each.0)
     }
 
-    /// Each by itself, with its name and its letter.
+    /// Each privilege in the set, with its name and its letter.
     pub fn each(self) -> impl Iterator<Item = (Privileges, &'static str, char)> {
         let all = (0..).zip(Self::NAMES).map(|(bit, (name, letter))| (Privileges(1 << bit), name, letter));
         all.filter(move |each| self.overlaps(each.0))
@@ -84,7 +84,7 @@ pub struct Grant {
     pub grantee: Oid,
     pub grantor: Oid,
     pub privileges: Privileges,
-    /// Those that the grantee may pass on.
+    /// The privileges that the grantee may pass on (WITH GRANT OPTION).
     pub options: Privileges,
 }
 
@@ -137,10 +137,10 @@ impl Securable {
 #[derive(Clone, Debug)]
 pub struct DefaultGrants {
     pub oid: Oid,
-    /// [`DefaultGrants::name_for`] the next three.
+    /// [`DefaultGrants::name_for`] its role, schema and kind.
     pub name: String,
     pub role: Oid,
-    /// With none they replace the default, and otherwise they add to it.
+    /// Without a schema, the grants replace the built-in default. With one, they add to it.
     pub schema: Option<Oid>,
     pub kind: Securable,
     pub grants: Vec<Grant>,
@@ -227,7 +227,7 @@ impl Object {
         roles
     }
 
-    /// As messages call its kind.
+    /// What messages call this kind of object.
     pub fn noun(&self) -> &'static str {
         match self {
             Object::Table(table) => match table.rows {
@@ -277,8 +277,8 @@ impl Catalog {
         if self.is_superuser(role) || (role == owner && acl.is_none() && kind != Securable::Column) {
             return (all, all);
         }
-        let (roles, default) =
-            (self.roles_of(role, |it| it.inherit), acl.is_none().then(|| kind.default_grants(owner)));
+        let roles = self.roles_of(role, |it| it.inherit);
+        let default = acl.is_none().then(|| kind.default_grants(owner));
         let predefined = |role, privileges| if roles.contains(&role) { privileges } else { none };
         let implied = match kind {
             Securable::Table | Securable::Sequence => {
@@ -309,7 +309,7 @@ impl Catalog {
         }
     }
 
-    /// Fails unless the role has at least one of them.
+    /// Fails unless the role has at least one of the `wanted` privileges.
     pub fn require(&self, role: Oid, object: &Object, wanted: Privileges) -> Result<()> {
         if self.privileges(role, object).0.overlaps(wanted) { Ok(()) } else { Err(object.denial()) }
     }

@@ -1,4 +1,5 @@
-//! The catalog as a value: persistent maps, so that a change copies only a path and readers need no lock.
+//! A snapshot of the catalog. It is made of persistent (copy-on-write) maps, so a change copies only a path, and readers need
+//! no lock and no cache to invalidate.
 
 use std::sync::Arc;
 
@@ -78,14 +79,17 @@ impl Scope {
                 object.retype(&mut |ty| self.newest(ty));
                 self.insert(object.clone());
             }
-            for defined in object.type_oids().into_iter().flatten().filter(|_| is_stale || oid == changed) {
+            if !is_stale && oid != changed {
+                continue;
+            }
+            for defined in object.type_oids().into_iter().flatten() {
                 let users = self.users.range((defined, Oid(0))..=(defined, Oid(u32::MAX))).map(|&(_, user)| user);
                 pending.extend(users.filter(|&user| user != changed));
             }
         }
     }
 
-    /// While a catalog is being loaded, a type may have to wait for its parts.
+    /// The newest definition of a type. While a catalog is being loaded its parts may be missing, and it then stays as it is.
     fn newest(&self, ty: types::Type) -> types::Type {
         if ty.oid < oids::FIRST_USER {
             return ty;
@@ -107,9 +111,15 @@ impl Scope {
                 self.names.remove(&object.name_space());
             }
         }
-        object.dependencies().iter().for_each(|dependency| _ = self.users.remove(&(dependency.on.object, oid)));
-        object.inner_oids().iter().for_each(|inner| _ = self.owners.remove(inner));
-        constraint_names(&object).for_each(|name| _ = self.constraint_names.remove(&name));
+        for dependency in object.dependencies().iter() {
+            self.users.remove(&(dependency.on.object, oid));
+        }
+        for inner in object.inner_oids().iter() {
+            self.owners.remove(inner);
+        }
+        for name in constraint_names(&object) {
+            self.constraint_names.remove(&name);
+        }
     }
 
     fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
@@ -152,7 +162,9 @@ impl Catalog {
         for (oid, name) in [(oids::DEFAULT_TABLESPACE, "pg_default"), (oids::GLOBAL_TABLESPACE, "pg_global")] {
             shared.put(Tablespace { oid, name: name.to_owned(), owner: oids::BOOTSTRAP_ROLE, acl: None }.into());
         }
-        objects.iter().cloned().for_each(|object| shared.put(object));
+        for object in objects.iter().cloned() {
+            shared.put(object);
+        }
         shared.put(
             crate::Extension {
                 oid: Available::PLPGSQL,
@@ -262,8 +274,9 @@ impl Catalog {
 
     /// Whether rows hold no value for a column, which is then computed whenever it is read.
     ///
-    /// That is any virtual column, but for those that format 1 let have an index, or a type or a function of the user's.
-    /// An index needs the stored value, and a user's code must not run with the privileges of whoever reads the table.
+    /// That is any virtual column, except those that format 1 allowed to have an index, or a type or a function of the
+    /// user's. An index needs the stored value, and a user's code must not run with the privileges of whoever reads the
+    /// table.
     pub fn is_computed_on_read(&self, table: &Table, position: usize) -> bool {
         let column = &table.columns[position];
         let is_code = |used: &Address| {
@@ -326,7 +339,7 @@ impl Catalog {
         from_name.filter_map(|(_, &oid)| self.routine(oid)).take_while(move |routine| routine.name == name)
     }
 
-    /// If not, a call needs no look at the search path.
+    /// A quick test. If it is false, no user's routine has this name, and a call needs no look at the search path.
     pub fn may_have_routine(&self, name: &str) -> bool {
         let all = NameSpace::Routines(Oid(0))..=NameSpace::Routines(Oid(u32::MAX));
         self.scopes.get(&self.database).is_some_and(|scope| scope.names.range(all).next().is_some())

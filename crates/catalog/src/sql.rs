@@ -9,7 +9,7 @@ use crate::{Address, Cast, CastContext, CastMethod, Part};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql {
-    /// That of a default in `pg_attrdef`, or of a view's rule in `pg_rewrite`.
+    /// The OID of a default in `pg_attrdef`, or of a view's rule in `pg_rewrite`.
     pub oid: Oid,
     pub text: String,
     pub meanings: Vec<Meaning>,
@@ -50,7 +50,7 @@ pub enum Family {
     Statistics,
 }
 
-/// What a name in the text stands for. That of a routine can have several. One that has none is built in.
+/// What a name in the text stands for. A routine's name can have several meanings. A name with none is built in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Meaning {
     pub family: Family,

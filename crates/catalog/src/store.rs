@@ -7,29 +7,29 @@ use base::{Lsn, Oid, Result};
 use parking_lot::Mutex;
 use storage::{Cursor, Tree, Txn};
 
-use crate::value::{Change, SHARED};
+use crate::snapshot::{Change, SHARED};
 use crate::{Address, Catalog, CatalogTxn, Comment, Database, Membership, Object, Role, Schema, oids, stored};
 
 #[derive(Clone)]
 pub(crate) struct Version {
     pub catalog: Catalog,
     pub generation: u64,
-    /// That of the newest commit that changed more than its session's temporary objects.
+    /// The generation of the newest commit that changed more than its session's temporary objects.
     pub shared_generation: u64,
-    /// Of the newest commit that went into it.
+    /// The LSN of the newest commit that went into it.
     pub lsn: Lsn,
 }
 
 pub struct Store {
     pub(crate) system_table: Tree,
     newest: Mutex<Version>,
-    /// That of `newest`, for sessions to poll.
+    /// The generation of `newest`, for sessions to poll without the lock.
     generation: AtomicU64,
     next_oid: AtomicU32,
 }
 
 impl Store {
-    /// Loads the catalog, or in a new data folder creates it.
+    /// Loads the catalog, or in a new data directory creates it.
     pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<Store>> {
         let _lease = types::Lease::take();
         let system_table = txn.engine().system_table();
@@ -74,10 +74,13 @@ impl Store {
         self.next_oid.fetch_max(highest_oid(object).0.saturating_add(1), Ordering::Relaxed);
     }
 
-    /// Gives the new generation.
+    /// Applies a commit's changes to the newest catalog, and gives the new generation.
     pub(crate) fn publish(&self, changes: &[Change], lsn: Lsn, is_shared: bool) -> u64 {
         let mut newest = self.newest.lock();
-        changes.iter().for_each(|change| newest.catalog.apply(change));
+        debug_assert_eq!(newest.generation, self.generation(), "the generation changes only under the lock");
+        for change in changes.iter() {
+            newest.catalog.apply(change);
+        }
         newest.generation += 1;
         if is_shared {
             newest.shared_generation = newest.generation;
@@ -94,24 +97,24 @@ fn highest_oid(object: &Object) -> Oid {
 
 fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
     let owner = oids::BOOTSTRAP_ROLE;
-    let (creates_roles, creates_databases, replicates, bypasses_row_security) = (true, true, true, true);
     let first = Role::new(owner, "postgres");
     catalog.put(
         txn,
         Role {
             superuser: true,
             can_login: true,
-            creates_roles,
-            creates_databases,
-            replicates,
-            bypasses_row_security,
+            creates_roles: true,
+            creates_databases: true,
+            replicates: true,
+            bypasses_row_security: true,
             ..first
         },
     )?;
     for &(oid, name) in oids::PREDEFINED_ROLES {
-        let within = [oids::READ_ALL_SETTINGS, oids::READ_ALL_STATS, oids::STAT_SCAN_TABLES]
-            .into_iter()
-            .filter(|_| oid == oids::MONITOR);
+        let within: &[Oid] = match oid {
+            oids::MONITOR => &[oids::READ_ALL_SETTINGS, oids::READ_ALL_STATS, oids::STAT_SCAN_TABLES],
+            _ => &[],
+        };
         let membership = |role: Oid| Membership {
             oid: Oid(role.0 + 7000),
             role,
@@ -120,7 +123,8 @@ fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
             inherit: true,
             set: true,
         };
-        catalog.put(txn, Role { memberships: within.map(membership).collect(), ..Role::new(oid, name) })?;
+        catalog
+            .put(txn, Role { memberships: within.iter().copied().map(membership).collect(), ..Role::new(oid, name) })?;
     }
     for (oid, name) in
         [(oids::TEMPLATE1, "template1"), (oids::TEMPLATE0, "template0"), (oids::POSTGRES_DATABASE, "postgres")]
@@ -135,16 +139,16 @@ fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
             connection_limit: -1,
             acl: (oid != oids::POSTGRES_DATABASE).then(|| {
                 let mut grants = crate::Securable::Database.default_grants(owner);
-                grants
-                    .iter_mut()
-                    .filter(|it| it.grantee == crate::PUBLIC)
-                    .for_each(|it| it.privileges = crate::Privileges::CONNECT);
+                for it in grants.iter_mut().filter(|it| it.grantee == crate::PUBLIC) {
+                    it.privileges = crate::Privileges::CONNECT;
+                }
                 grants
             }),
             settings: Vec::new(),
         };
         catalog.put_in(txn, oid, Schema::open_to_all(oids::PUBLIC_SCHEMA, "public", oids::DATABASE_OWNER).into())?;
-        let (subject, text) = (Address::whole(oids::PUBLIC_SCHEMA), "standard public schema".to_owned());
+        let subject = Address::whole(oids::PUBLIC_SCHEMA);
+        let text = "standard public schema".to_owned();
         let comment = Comment {
             oid: Oid(oids::PUBLIC_SCHEMA.0 + 1),
             name: Comment::name_for(subject),

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, bail};
 use storage::{LockMode, LockTag, Snapshot, Txn, Verdict};
 
+use crate::snapshot::{Change, SHARED};
 use crate::store::Version;
-use crate::value::{Change, SHARED};
 use crate::{Catalog, NameSpace, Object, Store, oids, stored};
 
 /// The classes of `LockTag::Object`.
@@ -34,7 +34,7 @@ pub struct CatalogTxn {
     version: u64,
     /// The name of the session's schema for temporary objects, once it has one.
     temporary_schema: Option<String>,
-    /// That of the session's own last commit.
+    /// The generation of the session's own last commit.
     own_generation: u64,
 }
 
@@ -80,6 +80,7 @@ impl CatalogTxn {
     pub fn refresh(&mut self, txn: &mut Txn) {
         if self.store.generation() != self.base.generation || !self.is_observed {
             let before = std::mem::replace(&mut self.base, self.store.version());
+            assert!(self.base.generation >= before.generation, "a session's catalog never goes back in time");
             self.version += u64::from(before.shared_generation != self.base.shared_generation);
             txn.observe(self.base.lsn);
             self.is_observed = true;
@@ -94,7 +95,9 @@ impl CatalogTxn {
 
     fn replay(&mut self) {
         self.current = self.base.catalog.seen_from(self.current.current_database());
-        self.changes.iter().for_each(|change| self.current.apply(change));
+        for change in &self.changes {
+            self.current.apply(change);
+        }
     }
 
     fn scope_of(&self, space: NameSpace) -> Oid {
@@ -114,7 +117,7 @@ impl CatalogTxn {
         Ok(())
     }
 
-    /// Keeps others from taking a name. Look whether it is free afterwards.
+    /// Keeps others from taking a name. The caller must check afterwards that the name is free.
     pub fn lock_name(&mut self, txn: &mut Txn, space: NameSpace, name: &str) -> Result<()> {
         let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((space, name));
         txn.lock(LockTag::Object { database: self.scope_of(space), class: NAME_LOCKS, id }, LockMode::AccessExclusive)?;
@@ -122,7 +125,8 @@ impl CatalogTxn {
         Ok(())
     }
 
-    /// Locks what `find` gives, until it gives what has been locked.
+    /// Finds an object and locks it. The name may mean another object once the lock is granted, so it looks again until both
+    /// agree, as PostgreSQL's `RangeVarGetRelidExtended` does.
     pub fn open(
         &mut self,
         txn: &mut Txn,
@@ -154,7 +158,7 @@ impl CatalogTxn {
     /// Adds an object, or replaces the one with its OID.
     pub fn put(&mut self, txn: &mut Txn, object: impl Into<Object>) -> Result<()> {
         let object = object.into();
-        self.lock_what_it_needs(txn, &object)?;
+        self.lock_dependencies(txn, &object)?;
         if self.current.is_member_of_itself(&object) {
             bail!(INVALID_TABLE_DEFINITION, "composite type {} cannot be made a member of itself", object.name());
         }
@@ -162,10 +166,12 @@ impl CatalogTxn {
     }
 
     /// Keeps others from dropping what an object has come to depend on.
-    fn lock_what_it_needs(&mut self, txn: &mut Txn, object: &Object) -> Result<()> {
+    fn lock_dependencies(&mut self, txn: &mut Txn, object: &Object) -> Result<()> {
         let before = self.current.object(object.oid()).map(Object::dependencies).unwrap_or_default();
         let mut needed: BTreeSet<_> = object.dependencies().iter().map(|dependency| dependency.on.object).collect();
-        before.iter().for_each(|dependency| _ = needed.remove(&dependency.on.object));
+        for dependency in before.iter() {
+            needed.remove(&dependency.on.object);
+        }
         let named = self.current.object(object.oid()).map(Object::roles).unwrap_or_default();
         needed.extend(object.roles().into_iter().filter(|role| *role >= oids::FIRST_USER && !named.contains(role)));
         for oid in needed.into_iter().filter(|&oid| oid != object.oid() && !object.inner_oids().contains(&oid)) {
@@ -178,11 +184,15 @@ impl CatalogTxn {
         Ok(())
     }
 
-    /// Like [`put`](Self::put), in any database. The caller keeps that one's sessions away.
+    /// Like [`put`](Self::put), in any database. The caller keeps that database's sessions away.
     pub fn put_in(&mut self, txn: &mut Txn, scope: Oid, object: Object) -> Result<()> {
         let (table, row) = (&self.store.system_table, self.current.row_of(scope, object.oid()));
         if row.is_none() && scope == self.current.current_database() && self.current.object(object.oid()).is_some() {
             return Err(builtin(&object));
+        }
+        debug_assert!(scope == SHARED || !object.name_space().is_shared(), "a cluster-wide object is in no database");
+        if cfg!(debug_assertions) {
+            assert_well_formed(&object);
         }
         let bytes = stored::encode(scope, &object);
         let row = match row {
@@ -247,14 +257,16 @@ impl CatalogTxn {
         if self.changes.is_empty() {
             return txn.commit();
         }
-        let (engine, is_shared) = (txn.engine().clone(), !self.changes.iter().all(|change| self.is_private(change)));
+        let engine = txn.engine().clone();
+        let is_shared = !self.changes.iter().all(|change| self.is_private(change));
         txn.commit_with(|lsn| {
-            date_trees(&mut self.changes, &self.base.catalog, engine.snapshot_number());
+            stamp_with_commit(&mut self.changes, &self.base.catalog, engine.snapshot_number());
             self.own_generation = self.store.publish(&self.changes, lsn, is_shared);
         })?;
         self.changes = Vec::new();
         self.version += 1;
         self.refresh(txn);
+        assert!(self.base.generation >= self.own_generation, "C2: a session sees its own commit");
         Ok(())
     }
 
@@ -275,8 +287,24 @@ impl CatalogTxn {
     }
 }
 
-/// An index was built with its maker's uncommitted rows, so other transactions can read it only from that commit on.
-fn date_trees(changes: &mut [Change], before: &Catalog, commit: u64) {
+/// Checks what the rest of the server takes for granted of an object that DDL has made.
+fn assert_well_formed(object: &Object) {
+    match object {
+        Object::Table(table) => {
+            assert!(table.bound.is_none() || table.parents.len() == 1, "a partition has one parent");
+            assert!(!table.parents.contains(&table.oid), "a table does not inherit from itself");
+        }
+        Object::Index(index) => {
+            let operators = index.exclusion.len();
+            assert!(operators == 0 || operators == index.keys.len(), "each key has an exclusion operator");
+        }
+        _ => {}
+    }
+}
+
+/// Stamps new indexes and detachments with their commit. An index was built with its maker's uncommitted rows, so other
+/// transactions can read it only from that commit on.
+fn stamp_with_commit(changes: &mut [Change], before: &Catalog, commit: u64) {
     for change in changes {
         let Change::Put { scope, object, .. } = change else { continue };
         if let Object::Table(table) = object

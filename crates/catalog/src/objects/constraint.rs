@@ -47,7 +47,7 @@ pub enum ConstraintKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Valid,
-    /// The rows from before it may break it.
+    /// Rows that are older than the constraint may break it.
     NotValid,
     NotEnforced,
 }
@@ -66,11 +66,11 @@ pub struct ForeignKey {
     pub parent: Oid,
     pub parent_columns: Vec<usize>,
     pub index: Oid,
-    /// If so, a key must be all NULL or have no NULL.
+    /// MATCH FULL: a key must be all NULL or have no NULL.
     pub match_full: bool,
     pub on_update: KeyAction,
     pub on_delete: KeyAction,
-    /// Those that ON DELETE SET NULL or SET DEFAULT lists, if any.
+    /// The columns that ON DELETE SET NULL or SET DEFAULT lists, if any.
     pub set_columns: Vec<usize>,
 }
 
@@ -85,7 +85,7 @@ pub enum KeyAction {
 }
 
 impl Constraint {
-    /// A valid one that is not deferrable.
+    /// A valid constraint that is not deferrable.
     pub fn new(oid: Oid, name: String, kind: ConstraintKind) -> Constraint {
         Constraint {
             oid,
@@ -149,7 +149,7 @@ impl Catalog {
         })
     }
 
-    /// Those that refer to a table's rows, directly or through a table that it is a partition of.
+    /// The foreign keys that refer to a table's rows, directly or through a table that it is a partition of.
     pub fn references_to_rows(
         &self,
         table: &Table,

@@ -9,17 +9,18 @@ use crate::{Catalog, Object};
 
 #[derive(Clone, Debug)]
 pub struct Extension {
-    /// That of its [`Available`].
+    /// The OID of its [`Available`] entry.
     pub oid: Oid,
     pub name: String,
     pub schema: Oid,
     pub owner: Oid,
 }
 
+/// An extension that CREATE EXTENSION can install.
 pub struct Available {
     pub oid: Oid,
     pub name: &'static str,
-    /// That of PostgreSQL 18's, which it stands for.
+    /// The version that PostgreSQL 18 ships.
     pub version: &'static str,
     pub summary: &'static str,
     /// Whether anyone who may create in a database may create it.

@@ -1,4 +1,4 @@
-//! Tables that inherit from others, as partitions or by INHERITS.
+//! Table hierarchies: tables that inherit from others, as partitions or by INHERITS.
 //!
 //! A child has every column of its parents under the same name, in whatever position. A partitioned table, and each of
 //! its indexes, has a tree like any other, which stays empty.
@@ -38,7 +38,7 @@ impl Strategy {
 pub enum PartitionBound<V = Vec<u8>> {
     Default,
     List(Vec<V>),
-    /// It has `from`, and not `to`.
+    /// `from` is inclusive, and `to` is exclusive.
     Range {
         from: Vec<Edge<V>>,
         to: Vec<Edge<V>>,
@@ -119,23 +119,23 @@ impl Table {
         self.partition_key.iter().flat_map(|key| &key.keys).map(|key| key.attribute(self).1).collect()
     }
 
-    /// Where it has the column that a parent or a child has at `position`.
-    pub fn counterpart(&self, kin: &Table, position: usize) -> Option<usize> {
-        let wanted = Some(&kin.columns[position]).filter(|column| !column.dropped)?;
+    /// The position in this table of the column that `relative`, a parent or a child, has at `position`.
+    pub fn counterpart(&self, relative: &Table, position: usize) -> Option<usize> {
+        let wanted = Some(&relative.columns[position]).filter(|column| !column.dropped)?;
         match self.columns.get(position) {
             Some(column) if column.name == wanted.name => Some(position),
             _ => self.column_named(&wanted.name).map(|(position, _)| position),
         }
     }
 
-    /// Where it has some columns of an ancestor.
+    /// The positions in this table of some columns of an ancestor.
     pub fn inherited(&self, ancestor: &Table, positions: &[usize]) -> Vec<usize> {
         positions.iter().filter_map(|&position| self.counterpart(ancestor, position)).collect()
     }
 }
 
 impl Catalog {
-    /// Oldest first.
+    /// The direct children of a table, oldest first.
     pub fn children_of(&self, parent: Oid) -> impl Iterator<Item = &Arc<Table>> {
         self.users_of(parent).filter_map(|user| self.table(user)).filter(move |table| table.parents.contains(&parent))
     }
@@ -151,18 +151,20 @@ impl Catalog {
 
     /// The table and all that inherit from it, each once, level by level.
     pub fn family_of(&self, table: Oid) -> Vec<&Arc<Table>> {
-        self.reach(table, |table| self.children_of(table.oid).collect())
+        self.breadth_first(table, |table| self.children_of(table.oid).collect())
     }
 
     /// The table and all that it inherits from, nearest first.
     pub fn lineage_of(&self, table: Oid) -> Vec<&Arc<Table>> {
-        self.reach(table, |table| self.parents_of(table).collect())
+        self.breadth_first(table, |table| self.parents_of(table).collect())
     }
 
-    fn reach<'a>(&'a self, start: Oid, next: impl Fn(&'a Table) -> Vec<&'a Arc<Table>>) -> Vec<&'a Arc<Table>> {
-        let (mut found, mut seen, mut at) = (Vec::from_iter(self.table(start)), BTreeSet::new(), 0);
+    fn breadth_first<'a>(&'a self, start: Oid, next: impl Fn(&'a Table) -> Vec<&'a Arc<Table>>) -> Vec<&'a Arc<Table>> {
+        let mut found = Vec::from_iter(self.table(start));
+        let mut seen = BTreeSet::new();
+        let mut at = 0;
         while let Some(&table) = found.get(at) {
-            found.extend(next(table).into_iter().filter(|kin| seen.insert(kin.oid)));
+            found.extend(next(table).into_iter().filter(|relative| seen.insert(relative.oid)));
             at += 1;
         }
         found
@@ -193,10 +195,10 @@ impl Catalog {
 }
 
 impl Table {
-    /// What it has for a constraint of a parent or a child.
-    pub fn kindred_constraint(&self, kin: &Table, constraint: &Constraint) -> Option<&Constraint> {
+    /// This table's copy of a constraint of `relative`, which is a parent or a child.
+    pub fn kindred_constraint(&self, relative: &Table, constraint: &Constraint) -> Option<&Constraint> {
         match constraint.kind {
-            ConstraintKind::NotNull { column } => self.not_null_of(self.counterpart(kin, column)?),
+            ConstraintKind::NotNull { column } => self.not_null_of(self.counterpart(relative, column)?),
             ConstraintKind::Check { .. } => {
                 self.constraint_named(&constraint.name).filter(|it| matches!(it.kind, ConstraintKind::Check { .. }))
             }

@@ -19,7 +19,7 @@ pub struct Index {
     /// Zero for the database's own.
     pub tablespace: Oid,
     pub method: IndexMethod,
-    /// If so, it has an entry for each token of a row's keys, and no order.
+    /// Whether it has an entry for each token of a row's keys, as GIN does. It then has no order.
     pub is_inverted: bool,
     pub keys: Vec<IndexKey>,
     /// The columns of INCLUDE. Entries do not hold them: they are read from the row.
@@ -30,7 +30,7 @@ pub struct Index {
     /// Whether a unique index admits equal keys that hold a NULL, as it does by default.
     pub nulls_distinct: bool,
     pub primary: bool,
-    /// Whether its constraint is, so that for a while it may hold entries that conflict.
+    /// Whether its constraint is deferrable, so that for a while it may hold entries that conflict.
     pub deferrable: bool,
     /// If it serves an exclusion constraint, the symbol of an operator for each key.
     pub exclusion: Vec<String>,
@@ -50,7 +50,7 @@ pub struct Index {
     pub built_at: u64,
 }
 
-/// An index that is made or dropped while writers go on passes through these.
+/// The states that an index passes through when it is created or dropped CONCURRENTLY.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexState {
     Valid,
@@ -62,7 +62,7 @@ pub enum IndexState {
     Violated,
 }
 
-/// As the index was declared. All are ordered trees, of keys or of [tokens](Index::is_inverted).
+/// The access method that the index was declared with. All are ordered trees, of keys or of [tokens](Index::is_inverted).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexMethod {
     Btree,
@@ -105,7 +105,8 @@ pub struct IndexKey {
     pub collation: Option<KeyCollation>,
 }
 
-/// It changes no entry here, but it is part of the definition: a server that a dump is restored into may order by it.
+/// A key's COLLATE that changes no entry here. It is still part of the definition, since a server that a dump is restored
+/// into may order by it.
 #[derive(Clone, Debug)]
 pub struct KeyCollation {
     /// As in `pg_collation`.

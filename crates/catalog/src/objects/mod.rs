@@ -1,5 +1,18 @@
 //! The things that a catalog holds. Each is immutable: DDL clones one, changes the copy and puts it back.
 
+pub mod constraint;
+pub mod extension;
+pub mod hierarchy;
+pub mod index;
+pub mod operator_class;
+pub mod policy;
+pub mod relation;
+pub mod role;
+pub mod routine;
+pub mod trigger;
+pub mod user_type;
+pub mod virtual_table;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -210,7 +223,7 @@ pub struct Database {
     pub settings: Vec<(String, String)>,
 }
 
-/// Storage knows its location.
+/// Its directory is recorded by the storage engine, and not here.
 #[derive(Clone, Debug)]
 pub struct Tablespace {
     pub oid: Oid,
@@ -231,7 +244,7 @@ impl Schema {
     /// Starts the name of the schema that holds one session's temporary objects.
     pub const TEMPORARY_PREFIX: &str = "pg_temp_";
 
-    /// Anyone may look into it.
+    /// A schema on which PUBLIC has USAGE.
     pub fn open_to_all(oid: Oid, name: &str, owner: Oid) -> Schema {
         let mut grants = crate::Securable::Schema.default_grants(owner);
         grants.push(crate::Grant { grantee: crate::PUBLIC, privileges: crate::Privileges::USAGE, ..grants[0] });
@@ -282,7 +295,7 @@ impl UserCollation {
     }
 }
 
-/// What CREATE STATISTICS has asked for. It is only recorded.
+/// What CREATE STATISTICS has asked for. It is recorded, and has no effect.
 #[derive(Clone, Debug)]
 pub struct Statistics {
     pub oid: Oid,

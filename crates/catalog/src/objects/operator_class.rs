@@ -51,9 +51,9 @@ const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
     (&[Brin], "range_inclusion_ops", Type::ANYRANGE, true),
 ];
 
-/// The same for those of extensions.
+/// The classes that come with extensions: the extension, and then the fields of [`OTHERS`].
 #[rustfmt::skip]
-const EXTENDED: &[(Oid, &[IndexMethod], &str, Type, bool)] = &[
+const OF_EXTENSIONS: &[(Oid, &[IndexMethod], &str, Type, bool)] = &[
     (Available::CITEXT, &[Btree, Hash], "citext_ops", Type::CITEXT, true),
     (Available::CITEXT, &[Btree], "citext_pattern_ops", Type::CITEXT, false),
     (Available::HSTORE, &[Btree], "btree_hstore_ops", Type::HSTORE, true),
@@ -75,7 +75,7 @@ static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
     let others = OTHERS.iter().flat_map(|&(methods, name, ty, is_default)| {
         methods.iter().map(move |&method| (method, name.to_owned(), ty, is_default, 0))
     });
-    let extended = EXTENDED.iter().flat_map(|&(extension, methods, name, ty, is_default)| {
+    let extended = OF_EXTENSIONS.iter().flat_map(|&(extension, methods, name, ty, is_default)| {
         methods.iter().map(move |&method| (Some(extension), (method, name.to_owned(), ty, is_default, 0)))
     });
     let plain = [(Available::BTREE_GIN, Gin, ""), (Available::BTREE_GIST, Gist, "gist_")].into_iter().flat_map(

@@ -20,12 +20,12 @@ pub struct Policy {
     pub oid: Oid,
     pub name: String,
     pub scope: PolicyScope,
-    /// A row must pass one of those that are, and all of those that are not.
+    /// A row must pass one of the permissive policies, and all of the restrictive ones.
     pub is_permissive: bool,
     pub roles: Vec<Oid>,
-    /// For the rows that are there.
+    /// The condition on existing rows.
     pub using: Option<Arc<Sql>>,
-    /// For the rows that are written. With none, `using` serves.
+    /// The condition on rows that are written. With none, `using` serves.
     pub check: Option<Arc<Sql>>,
 }
 

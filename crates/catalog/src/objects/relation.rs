@@ -58,9 +58,9 @@ pub struct Table {
     /// The tables that it inherits from. With a `bound` there is one, of which it is a partition.
     pub parents: Vec<Oid>,
     pub bound: Option<PartitionBound>,
-    /// If so, its parent no longer reads or fills it, though older statements still may.
+    /// Whether DETACH CONCURRENTLY has begun. Its parent then no longer reads or fills it, though older statements still may.
     pub is_detaching: bool,
-    /// If so, the oldest snapshot for which it is no longer part of its parent. It is not stored.
+    /// While it is detaching, the oldest snapshot for which it is no longer part of its parent. It is not stored.
     pub detached_at: u64,
     pub partition_key: Option<PartitionKey>,
     pub security: RowSecurity,
@@ -74,7 +74,7 @@ pub struct Materialized {
     pub is_populated: bool,
 }
 
-/// It is only recorded.
+/// What ALTER TABLE ... REPLICA IDENTITY has asked for. It is recorded, and has no effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReplicaIdentity {
     Default,
@@ -92,7 +92,7 @@ pub enum Rows {
     View(Arc<Sql>),
     /// The one row that shows the state of a sequence.
     Sequence(Sequence),
-    /// It is only a type, and has none.
+    /// A composite type, which has columns and no rows.
     Composite,
 }
 
@@ -185,7 +185,7 @@ impl Table {
         if let Rows::View(query) = &self.rows { Some(query) } else { None }
     }
 
-    /// That of a view, materialized or not.
+    /// The query of a view, materialized or not.
     pub fn query(&self) -> Option<&Arc<Sql>> {
         self.view().or(self.materialized.as_ref().map(|it| &it.query))
     }
@@ -207,7 +207,7 @@ pub struct Column {
     /// Also what a generated or identity column is computed by.
     pub default: Option<Arc<Sql>>,
     pub generated: Option<Generated>,
-    /// What rows that were stored before the column was added hold.
+    /// The value of the column in rows that were stored before it was added (PostgreSQL's `attmissingval`).
     pub missing: Value,
     pub dropped: bool,
     /// Whether the table would have it even if no parent did.
@@ -242,17 +242,16 @@ pub enum Generated {
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        let (default, generated, missing, tuning) = Default::default();
         Column {
             name: name.into(),
             ty,
             not_null: false,
-            default,
-            generated,
-            missing,
+            default: None,
+            generated: None,
+            missing: Value::Null,
             dropped: false,
             is_local: true,
-            tuning,
+            tuning: Tuning::default(),
             acl: None,
             predates_stemmers: false,
         }

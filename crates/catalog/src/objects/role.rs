@@ -4,7 +4,7 @@ use base::Oid;
 
 use crate::{Catalog, oids};
 
-/// As a grantee.
+/// The grantee that stands for every role.
 pub const PUBLIC: Oid = Oid(0);
 
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl Catalog {
         self.role(role).is_some_and(|role| role.superuser)
     }
 
-    /// The role itself, and those that a chain of such memberships leads to, nearest first.
+    /// The role itself, and those that it is a member of through memberships that `follows` accepts, nearest first.
     pub fn roles_of(&self, role: Oid, follows: fn(&Membership) -> bool) -> Vec<Oid> {
         let (mut roles, mut next) = (vec![role], 0);
         let database_owner = self.database(self.current_database()).map(|database| database.owner);
@@ -77,14 +77,16 @@ impl Catalog {
             let granted =
                 self.role(member).into_iter().flat_map(|it| &it.memberships).filter(|it| follows(it)).map(|it| it.role);
             for role in granted.chain((Some(member) == database_owner).then_some(oids::DATABASE_OWNER)) {
-                roles.extend((!roles.contains(&role)).then_some(role));
+                if !roles.contains(&role) {
+                    roles.push(role);
+                }
             }
             next += 1;
         }
         roles
     }
 
-    /// Whether `member` has the privileges of `role` without more ado.
+    /// Whether `member` has the privileges of `role` without SET ROLE.
     pub fn acts_as(&self, member: Oid, role: Oid) -> bool {
         member == role || self.is_superuser(member) || self.roles_of(member, |it| it.inherit).contains(&role)
     }

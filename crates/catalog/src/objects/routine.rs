@@ -28,7 +28,7 @@ pub struct Routine {
     pub body: RoutineBody,
 }
 
-/// What a routine declares for a planner. It is only recorded.
+/// What a routine declares for PostgreSQL's planner. It is recorded, and has no effect.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hints {
     pub leakproof: bool,

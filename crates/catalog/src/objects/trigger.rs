@@ -14,7 +14,7 @@ pub struct Trigger {
     pub arguments: Vec<String>,
     pub timing: Timing,
     pub events: Vec<Event>,
-    /// Those of `UPDATE OF`.
+    /// The columns of `UPDATE OF`.
     pub columns: Vec<usize>,
     pub for_each_row: bool,
     /// Over the rows `old` and `new`.
@@ -75,7 +75,7 @@ impl Event {
 }
 
 impl Table {
-    /// Those that are not disabled.
+    /// The triggers for this timing and event that are not disabled.
     pub fn triggers_on(&self, timing: Timing, event: Event) -> impl Iterator<Item = &Trigger> {
         let fits = move |it: &&Trigger| it.timing == timing && it.events.contains(&event) && it.firing != Firing::Never;
         self.triggers.iter().filter(fits)

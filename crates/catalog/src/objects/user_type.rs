@@ -35,7 +35,7 @@ pub enum Shape {
         subtype: Type,
         multirange: Multirange,
     },
-    /// It holds the name, and the range has the rest.
+    /// A multirange holds only its name. Its range has the rest.
     Multirange {
         range: Type,
     },
@@ -160,27 +160,33 @@ impl Object {
         match self {
             Object::Table(table) => {
                 let table = Arc::make_mut(table);
-                table.columns.iter_mut().for_each(|column| column.retype(&mut replace));
-                table
-                    .partition_key
-                    .iter_mut()
-                    .flat_map(|key| &mut key.keys)
-                    .filter_map(IndexKey::computed_type)
-                    .for_each(replace);
+                for column in &mut table.columns {
+                    column.retype(&mut replace);
+                }
+                let keys = table.partition_key.iter_mut().flat_map(|key| &mut key.keys);
+                for ty in keys.filter_map(IndexKey::computed_type) {
+                    replace(ty);
+                }
             }
             Object::Index(index) => {
-                Arc::make_mut(index).keys.iter_mut().filter_map(IndexKey::computed_type).for_each(replace)
+                for ty in Arc::make_mut(index).keys.iter_mut().filter_map(IndexKey::computed_type) {
+                    replace(ty);
+                }
             }
             Object::Routine(routine) => {
                 let routine = Arc::make_mut(routine);
-                routine.parameters.iter_mut().map(|it| &mut it.ty).chain([&mut routine.result]).for_each(&mut replace);
+                for parameter in &mut routine.parameters {
+                    replace(&mut parameter.ty);
+                }
+                replace(&mut routine.result);
                 if let RoutineBody::Aggregate(aggregate) = &mut routine.body {
                     replace(&mut aggregate.state);
                 }
             }
             Object::Cast(cast) => {
                 let crate::Cast { source, target, .. } = Arc::make_mut(cast);
-                [source, target].into_iter().for_each(replace);
+                replace(source);
+                replace(target);
             }
             Object::UserType(defined) => match &mut Arc::make_mut(defined).shape {
                 Shape::Enum(_) => {}
@@ -233,16 +239,20 @@ impl Column {
 }
 
 impl Catalog {
-    /// Built in or not.
+    /// The type with this OID, built in or not.
     pub fn type_of(&self, oid: Oid) -> Option<Type> {
         types::lookup(oid).map(|def| def.ty()).or_else(|| self.owner_of(oid)?.defined_type(oid))
     }
 
     /// Whether the values of the type that `object` defines would have to hold values of that type.
     pub(crate) fn is_member_of_itself(&self, object: &Object) -> bool {
-        let (mut pending, mut seen) = (object.type_oids().map_or(Vec::new(), |_| object.types()), Vec::new());
+        let mut pending = object.type_oids().map_or(Vec::new(), |_| object.types());
+        let mut seen = Vec::new();
         while let Some(ty) = pending.pop() {
-            match self.owner_of(ty.oid).filter(|_| !ty.def().is_builtin()) {
+            if ty.def().is_builtin() {
+                continue;
+            }
+            match self.owner_of(ty.oid) {
                 Some(owner) if owner.oid() == object.oid() => return true,
                 Some(owner) if !seen.contains(&owner.oid()) => {
                     seen.push(owner.oid());

@@ -56,16 +56,15 @@ impl VirtualTable {
 }
 
 impl Table {
-    /// One that is the same in every database. It is in `pg_catalog`, unless its name has `information_schema` in front.
+    /// A relation that is the same in every database. It is in `pg_catalog`, unless its name has `information_schema` in
+    /// front.
     pub fn builtin(oid: Oid, name: &str, columns: Vec<Column>, rows: Rows) -> Table {
         let (schema, name) =
             name.split_once('.').map_or((oids::PG_CATALOG, name), |(_, name)| (oids::INFORMATION_SCHEMA, name));
         let mut grants = Securable::Table.default_grants(oids::BOOTSTRAP_ROLE);
-        grants.extend((!SECRET.contains(&name)).then(|| Grant {
-            grantee: PUBLIC,
-            privileges: Privileges::SELECT,
-            ..grants[0]
-        }));
+        if !SECRET.contains(&name) {
+            grants.push(Grant { grantee: PUBLIC, privileges: Privileges::SELECT, ..grants[0] });
+        }
         Table { acl: Some(grants), ..Table::new(oid, schema, name, oids::BOOTSTRAP_ROLE, columns, rows) }
     }
 }

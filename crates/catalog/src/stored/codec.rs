@@ -38,7 +38,7 @@ pub(super) fn write_field(tag: u64, value: &impl Stored, out: &mut Vec<u8>) {
 
 /// Reads the fields of one struct. They must be asked for in the order in which format 1 had them.
 pub(super) enum Fields<'i, 'a> {
-    /// Those that have not been asked for yet, by their tags.
+    /// The fields that have not been asked for yet, by their tags.
     Tagged(Vec<(u64, &'a [u8])>),
     Positional(&'i mut Input<'a>),
 }
@@ -183,7 +183,9 @@ impl<A: Stored, B: Stored> Stored for (A, B) {
 impl<T: Stored> Stored for Option<T> {
     fn write(&self, out: &mut Vec<u8>) {
         self.is_some().write(out);
-        self.iter().for_each(|value| value.write(out));
+        if let Some(value) = self {
+            value.write(out);
+        }
     }
 
     fn read(input: &mut Input<'_>) -> Result<Self> {
@@ -194,7 +196,9 @@ impl<T: Stored> Stored for Option<T> {
 impl<T: Stored> Stored for Vec<T> {
     fn write(&self, out: &mut Vec<u8>) {
         self.len().write(out);
-        self.iter().for_each(|item| item.write(out));
+        for item in self {
+            item.write(out);
+        }
     }
 
     fn read(input: &mut Input<'_>) -> Result<Self> {

@@ -57,7 +57,7 @@ impl Stored for Type {
     }
 }
 
-/// By hand, since its missing value can be read only with its type.
+/// Written without the macro, since its missing value can be read only with its type.
 impl Stored for Column {
     fn write(&self, out: &mut Vec<u8>) {
         write_field(1, &self.name, out);
