@@ -52,8 +52,9 @@ pub fn explode(catalog: &Catalog, item: &str) -> Result<Vec<(Oid, Oid, &'static 
     let [grantee, letters, grantor] = parts[..] else {
         return Err(error!(INVALID_TEXT_REPRESENTATION, "invalid aclitem: \"{item}\""));
     };
-    let (grantor, grantee, given) =
-        (role(grantor)?, role(grantee)?, Privileges(u16::MAX).each().filter(|each| letters.contains(each.2)));
+    let grantor = role(grantor)?;
+    let grantee = role(grantee)?;
+    let given = Privileges(u16::MAX).each().filter(|each| letters.contains(each.2));
     Ok(given.map(|(_, name, letter)| (grantor, grantee, name, letters.contains(&format!("{letter}*")))).collect())
 }
 
@@ -92,7 +93,7 @@ virtual_table! {
     }
 }
 
-/// Each list with its database and its role, of which one may be zero.
+/// Each list of settings with its database and its role, of which one may be zero.
 fn stored_settings(catalog: &Catalog) -> impl Iterator<Item = (Oid, Oid, &Vec<(String, String)>)> {
     let of_databases = catalog.databases().map(|database| (database.oid, NO_OID, &database.settings));
     let of_roles =
@@ -133,7 +134,7 @@ virtual_table! {
 virtual_table! {
     // pg_dump leaves out the privileges of built-in objects only where it finds them here.
     PG_INIT_PRIVS = table "pg_init_privs" 3394, keys [];
-    |catalog, _| for (oid, class, grants) in first_grants(catalog) => {
+    |catalog, _| for (oid, class, grants) in initial_grants(catalog) => {
         objoid: OID = oid,
         classoid: OID = class,
         objsubid: INT4 = 0_i64,
@@ -143,7 +144,7 @@ virtual_table! {
 }
 
 /// Only the schema `public` can come to have other privileges than it began with.
-fn first_grants(catalog: &Catalog) -> impl Iterator<Item = (Oid, Oid, Vec<Grant>)> {
+fn initial_grants(catalog: &Catalog) -> impl Iterator<Item = (Oid, Oid, Vec<Grant>)> {
     let schemas = catalog.schemas().filter_map(|schema| catalog.object(schema.oid));
     let tables = Key::All.relations(catalog).into_iter().filter(|object| matches!(object, Object::Table(_)));
     let builtin = schemas.chain(tables).filter(|object| object.oid() < oids::FIRST_USER);

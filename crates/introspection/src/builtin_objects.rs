@@ -101,7 +101,7 @@ pub fn collation_oid(spec: &CollationSpec) -> Oid {
     if spec.oid == NO_OID { listed() } else { spec.oid }
 }
 
-/// Each with its schema and its owner.
+/// The collations, each with its schema and its owner.
 pub fn collations(catalog: &Catalog) -> impl Iterator<Item = (CollationSpec, Oid, Oid)> {
     let default = CollationSpec {
         oid: DEFAULT_COLLATION,

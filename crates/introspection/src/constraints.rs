@@ -8,10 +8,10 @@ use catalog::{
 use types::{Array, Type};
 
 use crate::declare::{Key, NO_OID, array, letter, numbers, vector, virtual_table};
-use crate::definitions::Tree;
+use crate::definitions::NodeTree;
 use crate::routines::operator_oid;
 
-/// Each with the table or the domain that has it.
+/// The constraints that the key selects, each with the table or the domain that has it.
 fn constraints<'a>(
     catalog: &'a Catalog,
     key: Key<'a>,
@@ -100,7 +100,7 @@ virtual_table! {
         confdelsetcols: INT2_ARRAY =
             it.foreign_key().filter(|key| !key.set_columns.is_empty()).map(|key| numbers(key.set_columns.iter().copied())),
         conexclop: OID_ARRAY = table.and_then(|table| exclusion_operators(catalog, table, it)),
-        conbin: PG_NODE_TREE = matches!(it.kind, ConstraintKind::Check { .. }).then(|| Tree::Check.of(it.oid)),
+        conbin: PG_NODE_TREE = matches!(it.kind, ConstraintKind::Check { .. }).then(|| NodeTree::Check.of(it.oid)),
     }
 }
 
@@ -147,7 +147,7 @@ virtual_table! {
         tgnargs: INT2 = it.arguments.len() as i16,
         tgattr: INT2VECTOR = vector(Type::INT2, it.columns.iter().map(|&position| position as i16 + 1)),
         tgargs: BYTEA = Vec::from_iter(it.arguments.iter().flat_map(|argument| argument.bytes().chain([0]))),
-        tgqual: PG_NODE_TREE = it.condition.as_ref().map(|_| Tree::When.of(it.oid)),
+        tgqual: PG_NODE_TREE = it.condition.as_ref().map(|_| NodeTree::When.of(it.oid)),
         tgoldtable: NAME = it.old_table.as_deref(),
         tgnewtable: NAME = it.new_table.as_deref(),
     }

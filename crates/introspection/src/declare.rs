@@ -68,7 +68,7 @@ impl<'a> From<Option<(&'static str, &'a Value)>> for Key<'a> {
 }
 
 impl<'a> Key<'a> {
-    /// The tables, views and sequences among those.
+    /// The tables, views and sequences that the key selects.
     pub fn tables(self, catalog: &'a Catalog) -> impl Iterator<Item = &'a catalog::Table> {
         self.relations(catalog)
             .into_iter()
@@ -112,8 +112,8 @@ pub fn settings(all: &[(String, String)]) -> Option<Array> {
     text_array(&Vec::from_iter(all.iter().map(|(name, value)| format!("{name}={value}"))))
 }
 
-/// The value of a builtin of the session's, which this crate cannot name.
-pub fn ask(env: &mut dyn types::Env, function: &str, args: &[&Value]) -> base::Result<Value> {
+/// Calls a builtin by its name. It is for those that a higher crate defines, which this one cannot link to.
+pub fn call_builtin(env: &mut dyn types::Env, function: &str, args: &[&Value]) -> base::Result<Value> {
     let overload = functions::functions(function).iter().find(|overload| overload.args.len() == args.len());
     overload.ok_or_else(|| base::Error::internal(format!("there is no function {function}")))?.invoke(env, args)
 }
@@ -121,6 +121,8 @@ pub fn ask(env: &mut dyn types::Env, function: &str, args: &[&Value]) -> base::R
 /// An `int2vector` or an `oidvector`: an array that starts at zero.
 pub fn vector<T: Into<Value>>(element: Type, items: impl Iterator<Item = T>) -> Array {
     let mut array = Array::new(element.def(), items.map(Into::into).collect());
-    array.dims.iter_mut().for_each(|dim| *dim = Dimension { lower: 0, ..*dim });
+    for dim in &mut array.dims {
+        *dim = Dimension { lower: 0, ..*dim };
+    }
     array
 }

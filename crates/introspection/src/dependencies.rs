@@ -4,10 +4,11 @@ use base::Oid;
 use catalog::{Address, Available, Catalog, Comment, Dependency, Object, Part, Rows, oids};
 
 use crate::declare::{Key, NO_OID, letter, virtual_table};
-use crate::{access, cluster, constraints, fixed, relations, routines, type_facts};
+use crate::{access, builtin_objects, cluster, constraints, pg_type, relations, routines};
 
+/// PostgreSQL's way to name an object: its catalog, its OID, and a column or zero.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct ObjectAddress {
     class: Oid,
     oid: Oid,
     column: i32,
@@ -22,53 +23,56 @@ pub fn class_of(object: &Object) -> Oid {
         Object::Tablespace(_) => cluster::PG_TABLESPACE.oid,
         Object::Schema(_) => cluster::PG_NAMESPACE.oid,
         Object::Routine(_) => routines::PG_PROC.oid,
-        Object::UserType(_) => type_facts::PG_TYPE.oid,
-        Object::UserCollation(_) => fixed::PG_COLLATION.oid,
+        Object::UserType(_) => pg_type::PG_TYPE.oid,
+        Object::UserCollation(_) => builtin_objects::PG_COLLATION.oid,
         Object::Comment(_) => PG_DESCRIPTION.oid,
         Object::Statistics(_) => relations::PG_STATISTIC_EXT.oid,
         Object::Cast(_) => routines::PG_CAST.oid,
-        Object::Extension(_) => fixed::PG_EXTENSION.oid,
+        Object::Extension(_) => builtin_objects::PG_EXTENSION.oid,
         Object::DefaultGrants(_) => access::PG_DEFAULT_ACL.oid,
     }
 }
 
-impl Place {
-    fn whole(table: &catalog::VirtualTable, oid: Oid) -> Place {
-        Place { class: table.oid, oid, column: 0 }
+impl ObjectAddress {
+    fn whole(table: &catalog::VirtualTable, oid: Oid) -> ObjectAddress {
+        ObjectAddress { class: table.oid, oid, column: 0 }
     }
 
     /// A composite type as a whole is known as a type, and not as a relation.
-    fn of(catalog: &Catalog, Address { object: oid, part }: Address) -> Option<Place> {
+    fn of(catalog: &Catalog, Address { object: oid, part }: Address) -> Option<ObjectAddress> {
         Some(match (catalog.owner_of(oid)?, part) {
-            (owner, _) if owner.oid() != oid => Place::whole(&type_facts::PG_TYPE, oid),
+            (owner, _) if owner.oid() != oid => ObjectAddress::whole(&pg_type::PG_TYPE, oid),
             (Object::Table(table), Part::Whole) if matches!(table.rows, Rows::Composite) => {
-                Place::whole(&type_facts::PG_TYPE, table.row_type)
+                ObjectAddress::whole(&pg_type::PG_TYPE, table.row_type)
             }
-            (object, Part::Whole) => Place { class: class_of(object), oid, column: 0 },
+            (object, Part::Whole) => ObjectAddress { class: class_of(object), oid, column: 0 },
             (_, Part::Column(position)) => {
-                Place { column: position as i32 + 1, ..Place::whole(&relations::PG_CLASS, oid) }
+                ObjectAddress { column: position as i32 + 1, ..ObjectAddress::whole(&relations::PG_CLASS, oid) }
             }
-            (_, Part::Default(position)) => {
-                Place::whole(&relations::PG_ATTRDEF, catalog.table(oid)?.columns[position].default.as_ref()?.oid)
-            }
-            (_, Part::Constraint(oid)) => Place::whole(&constraints::PG_CONSTRAINT, oid),
-            (_, Part::Policy(oid)) => Place::whole(&crate::families::PG_POLICY, oid),
-            (_, Part::Trigger(oid)) => Place::whole(&constraints::PG_TRIGGER, oid),
+            (_, Part::Default(position)) => ObjectAddress::whole(
+                &relations::PG_ATTRDEF,
+                catalog.table(oid)?.columns[position].default.as_ref()?.oid,
+            ),
+            (_, Part::Constraint(oid)) => ObjectAddress::whole(&constraints::PG_CONSTRAINT, oid),
+            (_, Part::Policy(oid)) => ObjectAddress::whole(&crate::hierarchy::PG_POLICY, oid),
+            (_, Part::Trigger(oid)) => ObjectAddress::whole(&constraints::PG_TRIGGER, oid),
         })
     }
 }
 
-/// A dependent, what it depends on, and the letter of how.
-type Tie = (Place, Place, u8);
+/// A row of `pg_depend`: a dependent, what it depends on, and the letter of `deptype`.
+type DependRow = (ObjectAddress, ObjectAddress, u8);
 
-/// One of ours in PostgreSQL's terms, in which a view's query is a rule, and an index belongs to its constraint.
+/// One of the catalog's dependencies in PostgreSQL's terms, in which a view's query is a rule, and an index belongs to its
+/// constraint.
 fn translate(
     catalog: &Catalog,
     object: &Object,
     Dependency { dependent, on, is_automatic }: Dependency,
-) -> Option<Tie> {
-    let (from, to, kind) =
-        (Place::of(catalog, dependent)?, Place::of(catalog, on)?, if is_automatic { b'a' } else { b'n' });
+) -> Option<DependRow> {
+    let from = ObjectAddress::of(catalog, dependent)?;
+    let to = ObjectAddress::of(catalog, on)?;
+    let kind = if is_automatic { b'a' } else { b'n' };
     let is_identity = |Address { object, part }| match part {
         Part::Column(position) | Part::Default(position) => {
             catalog.table(object).is_some_and(|it| it.columns[position].is_identity())
@@ -89,7 +93,7 @@ fn translate(
         (Object::Table(table), Part::Whole)
             if let Some(query) = table.query().filter(|query| query.uses.contains(&on)) =>
         {
-            (Place::whole(&relations::PG_REWRITE, query.oid), to, kind)
+            (ObjectAddress::whole(&relations::PG_REWRITE, query.oid), to, kind)
         }
         (Object::Table(_), Part::Constraint(_)) if is_automatic && catalog.index(on.object).is_some() => {
             (to, from, b'i')
@@ -100,50 +104,59 @@ fn translate(
             (from, to, if on.object == index.table { b'a' } else { b'n' })
         }
         (Object::Index(index), _) if let Some(served) = catalog.table(index.table)?.constraint_of(index.oid) => {
-            (Place::whole(&constraints::PG_CONSTRAINT, served.oid), to, kind)
+            (ObjectAddress::whole(&constraints::PG_CONSTRAINT, served.oid), to, kind)
         }
         (Object::UserType(_), Part::Whole) if is_automatic => (from, to, b'i'),
         _ => (from, to, kind),
     })
 }
 
-/// Those of the parts of an object on the whole.
-fn inner_ties(object: &Object) -> Vec<Tie> {
-    let (own, ty) = (Place { class: class_of(object), oid: object.oid(), column: 0 }, |oid| {
-        Place::whole(&type_facts::PG_TYPE, oid)
-    });
-    let mut ties = Vec::from_iter(object.type_oids().map(|[element, array]| (ty(array), ty(element), b'i')));
+/// The dependencies of an object's parts, such as its row type and its triggers, on the object itself.
+fn internal_dependencies(object: &Object) -> Vec<DependRow> {
+    let own = ObjectAddress { class: class_of(object), oid: object.oid(), column: 0 };
+    let ty = |oid| ObjectAddress::whole(&pg_type::PG_TYPE, oid);
+    let mut depend_rows = Vec::from_iter(object.type_oids().map(|[element, array]| (ty(array), ty(element), b'i')));
     match object {
         Object::Table(table) => {
             let (row, is_composite) = (ty(table.row_type), matches!(table.rows, Rows::Composite));
-            ties.extend((row.oid != NO_OID).then_some(if is_composite { (own, row, b'i') } else { (row, own, b'i') }));
-            ties.extend(table.query().map(|query| (Place::whole(&relations::PG_REWRITE, query.oid), own, b'i')));
-            ties.extend(table.triggers.iter().map(|it| (Place::whole(&constraints::PG_TRIGGER, it.oid), own, b'a')));
-            ties.extend(
-                table.security.policies.iter().map(|it| (Place::whole(&crate::families::PG_POLICY, it.oid), own, b'a')),
+            if row.oid != NO_OID {
+                depend_rows.push(if is_composite { (own, row, b'i') } else { (row, own, b'i') });
+            }
+            depend_rows.extend(
+                table.query().map(|query| (ObjectAddress::whole(&relations::PG_REWRITE, query.oid), own, b'i')),
+            );
+            depend_rows.extend(
+                table.triggers.iter().map(|it| (ObjectAddress::whole(&constraints::PG_TRIGGER, it.oid), own, b'a')),
+            );
+            depend_rows.extend(
+                table
+                    .security
+                    .policies
+                    .iter()
+                    .map(|it| (ObjectAddress::whole(&crate::hierarchy::PG_POLICY, it.oid), own, b'a')),
             );
             for (position, column) in table.live_columns().filter(|(_, column)| !column.is_identity()) {
-                let (on, kind) =
-                    (Place { column: position as i32 + 1, ..own }, if column.is_computed() { b'i' } else { b'a' });
-                ties.extend(
+                let on = ObjectAddress { column: position as i32 + 1, ..own };
+                let kind = if column.is_computed() { b'i' } else { b'a' };
+                depend_rows.extend(
                     column
                         .default
                         .as_ref()
-                        .map(|default| (Place::whole(&relations::PG_ATTRDEF, default.oid), on, kind)),
+                        .map(|default| (ObjectAddress::whole(&relations::PG_ATTRDEF, default.oid), on, kind)),
                 );
             }
         }
         Object::UserType(defined) => {
             let all = defined.domain().into_iter().flat_map(|domain| &domain.constraints);
-            ties.extend(all.map(|it| (Place::whole(&constraints::PG_CONSTRAINT, it.oid), own, b'a')));
+            depend_rows.extend(all.map(|it| (ObjectAddress::whole(&constraints::PG_CONSTRAINT, it.oid), own, b'a')));
         }
         _ => {}
     }
-    ties
+    depend_rows
 }
 
-/// What the extensions have brought.
-fn members(catalog: &Catalog, key: Key) -> Vec<Tie> {
+/// The dependencies of the functions, types and classes that come with an extension on that extension.
+fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     let narrowed = if let Key::Oid("objid", _) = key { key } else { Key::All };
     if matches!(key, Key::Oid("refobjid", oid) if catalog.extension(oid).is_none()) {
         return Vec::new();
@@ -159,21 +172,22 @@ fn members(catalog: &Catalog, key: Key) -> Vec<Tie> {
                 .map(|table| (table, oid, function.and_then(|it| it.extension))),
         );
     }
-    all.extend(
-        Available::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&type_facts::PG_TYPE, ty, Some(it.oid)))),
-    );
-    all.extend(
-        fixed::classes(catalog)
-            .flat_map(|(it, _)| [&fixed::PG_OPCLASS, &fixed::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))),
-    );
+    all.extend(Available::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))));
+    all.extend(builtin_objects::classes(catalog).flat_map(|(it, _)| {
+        [&builtin_objects::PG_OPCLASS, &builtin_objects::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
+    }));
     all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(Available::UNACCENT)));
-    let tie = |(table, oid, extension): (_, _, Option<Oid>)| {
-        Some((Place::whole(table, oid), Place::whole(&fixed::PG_EXTENSION, catalog.extension(extension?)?.oid), b'e'))
+    let row = |(table, oid, extension): (_, _, Option<Oid>)| {
+        Some((
+            ObjectAddress::whole(table, oid),
+            ObjectAddress::whole(&builtin_objects::PG_EXTENSION, catalog.extension(extension?)?.oid),
+            b'e',
+        ))
     };
-    all.into_iter().filter_map(tie).collect()
+    all.into_iter().filter_map(row).collect()
 }
 
-fn ties(catalog: &Catalog, key: Key) -> Vec<Tie> {
+fn depend_rows(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     let mut objects: Vec<&Object> = match key {
         Key::Oid(column, oid) => {
             let owner = catalog
@@ -182,12 +196,8 @@ fn ties(catalog: &Catalog, key: Key) -> Vec<Tie> {
             let near =
                 owner.into_iter().flat_map(|owner| catalog.indexes_of(owner).map(|index| index.oid).chain([owner]));
             let row_type = catalog.table(owner.unwrap_or_default()).map(|table| table.row_type);
-            let users = [oid]
-                .into_iter()
-                .chain(owner)
-                .chain(row_type)
-                .filter(|_| column == "refobjid")
-                .flat_map(|used| catalog.users_of(used));
+            let used = if column == "refobjid" { [Some(oid), owner, row_type] } else { [None; 3] };
+            let users = used.into_iter().flatten().flat_map(|used| catalog.users_of(used));
             near.chain(users).filter_map(|oid| catalog.object(oid)).collect()
         }
         _ => catalog.own_objects().collect(),
@@ -195,19 +205,23 @@ fn ties(catalog: &Catalog, key: Key) -> Vec<Tie> {
     objects.retain(|object| object.oid() >= oids::FIRST_USER);
     let own = |object: &Object| {
         Vec::from_iter(
-            object.dependencies().into_iter().filter_map(|it| translate(catalog, object, it)).chain(inner_ties(object)),
+            object
+                .dependencies()
+                .into_iter()
+                .filter_map(|it| translate(catalog, object, it))
+                .chain(internal_dependencies(object)),
         )
     };
-    let mut ties: Vec<_> = objects.into_iter().flat_map(own).collect();
-    ties.extend(members(catalog, key));
-    ties.sort_unstable_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
-    ties.dedup();
-    ties
+    let mut depend_rows: Vec<_> = objects.into_iter().flat_map(own).collect();
+    depend_rows.extend(extension_members(catalog, key));
+    depend_rows.sort_unstable_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
+    depend_rows.dedup();
+    depend_rows
 }
 
 virtual_table! {
     PG_DEPEND = table "pg_depend" 2608, keys [objid, refobjid];
-    |catalog, key| for (from, to, kind) in ties(catalog, key) => {
+    |catalog, key| for (from, to, kind) in depend_rows(catalog, key) => {
         classid: OID = from.class,
         objid: OID = from.oid,
         objsubid: INT4 = from.column,
@@ -218,7 +232,7 @@ virtual_table! {
     }
 }
 
-fn ties_to_roles(object: &Object) -> impl Iterator<Item = (&Object, Oid)> {
+fn role_dependencies(object: &Object) -> impl Iterator<Item = (&Object, Oid)> {
     let mut roles = object.roles();
     roles.sort_unstable();
     roles.dedup();
@@ -230,7 +244,7 @@ fn ties_to_roles(object: &Object) -> impl Iterator<Item = (&Object, Oid)> {
 
 virtual_table! {
     PG_SHDEPEND = table "pg_shdepend" 1214, keys [];
-    |catalog, _| for (object, role) in catalog.objects().flat_map(ties_to_roles) => {
+    |catalog, _| for (object, role) in catalog.objects().flat_map(role_dependencies) => {
         dbid: OID = if object.name_space().is_shared() { NO_OID } else { catalog.current_database() },
         classid: OID = class_of(object),
         objid: OID = object.oid(),
@@ -241,7 +255,11 @@ virtual_table! {
     }
 }
 
-fn comments<'a>(catalog: &'a Catalog, key: Key, are_shared: bool) -> impl Iterator<Item = (Place, &'a Comment)> {
+fn comments<'a>(
+    catalog: &'a Catalog,
+    key: Key,
+    are_shared: bool,
+) -> impl Iterator<Item = (ObjectAddress, &'a Comment)> {
     let all: Vec<_> = match key {
         Key::Oid(_, oid) => catalog
             .owner_of(oid)
@@ -256,24 +274,24 @@ fn comments<'a>(catalog: &'a Catalog, key: Key, are_shared: bool) -> impl Iterat
     };
     all.into_iter()
         .filter(move |it| it.is_shared == are_shared)
-        .filter_map(|it| Some((Place::of(catalog, it.subject)?, &**it)))
+        .filter_map(|it| Some((ObjectAddress::of(catalog, it.subject)?, &**it)))
 }
 
 virtual_table! {
     PG_DESCRIPTION = table "pg_description" 2609, keys [objoid];
-    |catalog, key| for (place, comment) in comments(catalog, key, false) => {
-        objoid: OID = place.oid,
-        classoid: OID = place.class,
-        objsubid: INT4 = place.column,
+    |catalog, key| for (address, comment) in comments(catalog, key, false) => {
+        objoid: OID = address.oid,
+        classoid: OID = address.class,
+        objsubid: INT4 = address.column,
         description: TEXT = &*comment.text,
     }
 }
 
 virtual_table! {
     PG_SHDESCRIPTION = table "pg_shdescription" 2396, keys [objoid];
-    |catalog, key| for (place, comment) in comments(catalog, key, true) => {
-        objoid: OID = place.oid,
-        classoid: OID = place.class,
+    |catalog, key| for (address, comment) in comments(catalog, key, true) => {
+        objoid: OID = address.oid,
+        classoid: OID = address.class,
         description: TEXT = &*comment.text,
     }
 }

@@ -5,11 +5,11 @@ use catalog::{Catalog, Event, IndexMethod, Object, PolicyScope, Strategy, Table}
 use types::Type;
 
 use crate::declare::{Key, NO_OID, array, letter, vector, virtual_table};
-use crate::definitions::Tree;
+use crate::definitions::NodeTree;
+use crate::pg_type::collation;
 use crate::relations::{attribute_numbers, operator_classes};
-use crate::type_facts::collation;
 
-/// Each child with a parent, that one's number, and whether the tie is about to end.
+/// The rows of `pg_inherits`: a child, a parent, the parent's number, and whether a DETACH is pending.
 fn inheritances(catalog: &Catalog, key: Key) -> Vec<(Oid, Oid, i32, bool)> {
     let children = match key {
         Key::Oid("inhparent", parent) => catalog.users_of(parent).filter_map(|user| catalog.object(user)).collect(),
@@ -54,7 +54,7 @@ virtual_table! {
         partattrs: INT2VECTOR = vector(Type::INT2, attribute_numbers(&index)),
         partclass: OIDVECTOR = vector(Type::OID, operator_classes(&index, table)),
         partcollation: OIDVECTOR = vector(Type::OID, table.key_types().iter().map(|ty| collation(ty.def()))),
-        partexprs: PG_NODE_TREE = index.keys.iter().any(|key| key.column().is_none()).then(|| Tree::Keys.of(table.oid)),
+        partexprs: PG_NODE_TREE = index.keys.iter().any(|key| key.column().is_none()).then(|| NodeTree::Keys.of(table.oid)),
     }
 }
 
@@ -75,7 +75,7 @@ virtual_table! {
         }),
         polpermissive: BOOL = it.is_permissive,
         polroles: OID_ARRAY = array(Type::OID, it.roles.iter().copied()),
-        polqual: PG_NODE_TREE = it.using.as_ref().map(|_| Tree::Using.of(it.oid)),
-        polwithcheck: PG_NODE_TREE = it.check.as_ref().map(|_| Tree::WithCheck.of(it.oid)),
+        polqual: PG_NODE_TREE = it.using.as_ref().map(|_| NodeTree::Using.of(it.oid)),
+        polwithcheck: PG_NODE_TREE = it.check.as_ref().map(|_| NodeTree::WithCheck.of(it.oid)),
     }
 }

@@ -1,23 +1,25 @@
-//! `pg_catalog` and `information_schema`, computed from the catalog whenever they are read, and the functions that describe
-//! objects. Each relation has all of PostgreSQL's columns.
+//! `pg_catalog` and `information_schema`, computed from the catalog whenever they are read, and the names of objects. Each
+//! relation has all of PostgreSQL's columns.
+//!
+//! A relation is either Rust, declared with `virtual_table!`, or a query over others, declared in `sql_views/`.
 
 mod access;
+mod builtin_objects;
 mod cluster;
 mod constraints;
 mod declare;
-mod declared;
 pub mod definitions;
 mod dependencies;
-mod families;
-mod fixed;
+mod hierarchy;
 mod locks;
 mod names;
+mod pg_type;
 mod relations;
 mod routines;
-mod standard;
+mod sql_views;
+mod standard_functions;
 mod statistics;
 mod text_search;
-mod type_facts;
 mod usage;
 mod user_types;
 
@@ -25,7 +27,7 @@ pub use access::{acl_array, explode};
 use catalog::{Table, VirtualTable};
 pub use dependencies::class_of;
 pub use names::Names;
-pub use standard::BUILTINS;
+pub use standard_functions::BUILTINS;
 
 static TABLES: &[&VirtualTable] = &[
     &access::PG_AUTHID,
@@ -42,15 +44,15 @@ static TABLES: &[&VirtualTable] = &[
     &dependencies::PG_DESCRIPTION,
     &dependencies::PG_SHDEPEND,
     &dependencies::PG_SHDESCRIPTION,
-    &families::PG_INHERITS,
-    &families::PG_PARTITIONED_TABLE,
-    &families::PG_POLICY,
-    &fixed::PG_AM,
-    &fixed::PG_COLLATION,
-    &fixed::PG_EXTENSION,
-    &fixed::PG_LANGUAGE,
-    &fixed::PG_OPCLASS,
-    &fixed::PG_OPFAMILY,
+    &hierarchy::PG_INHERITS,
+    &hierarchy::PG_PARTITIONED_TABLE,
+    &hierarchy::PG_POLICY,
+    &builtin_objects::PG_AM,
+    &builtin_objects::PG_COLLATION,
+    &builtin_objects::PG_EXTENSION,
+    &builtin_objects::PG_LANGUAGE,
+    &builtin_objects::PG_OPCLASS,
+    &builtin_objects::PG_OPFAMILY,
     &locks::PG_LOCKS,
     &relations::PG_ATTRDEF,
     &relations::PG_ATTRIBUTE,
@@ -73,7 +75,7 @@ static TABLES: &[&VirtualTable] = &[
     &text_search::PG_TS_CONFIG_MAP,
     &text_search::PG_TS_DICT,
     &text_search::PG_TS_PARSER,
-    &type_facts::PG_TYPE,
+    &pg_type::PG_TYPE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,
     &user_types::PG_ENUM,
@@ -83,6 +85,6 @@ static TABLES: &[&VirtualTable] = &[
 /// All the built-in relations. `of_session` are those whose rows need a session.
 pub fn relations(of_session: &[&'static VirtualTable]) -> Vec<Table> {
     let mut tables = TABLES.iter().chain(of_session).map(|table| table.table()).collect();
-    declared::add_to(&mut tables);
+    sql_views::add_to(&mut tables);
     tables
 }

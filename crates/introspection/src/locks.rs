@@ -9,7 +9,7 @@ use crate::statistics::tree_owners;
 
 /// What is locked, in PostgreSQL's terms.
 #[derive(Default)]
-struct Target {
+struct LockedObject {
     kind: &'static str,
     database: Option<Oid>,
     relation: Option<Oid>,
@@ -19,30 +19,32 @@ struct Target {
     object: Option<(Oid, Oid, i16)>,
 }
 
-fn locks(catalog: &Catalog, engine: &Engine) -> impl Iterator<Item = (Target, LockInfo)> {
+fn locks(catalog: &Catalog, engine: &Engine) -> impl Iterator<Item = (LockedObject, LockInfo)> {
     let mut owners = None;
     engine.locks().into_iter().map(move |lock| {
-        let of = |kind, database| Target { kind, database, ..Target::default() };
+        let of = |kind, database| LockedObject { kind, database, ..LockedObject::default() };
         let target = match lock.tag {
-            LockTag::Table { database, table } => Target { relation: Some(table), ..of("relation", Some(database)) },
+            LockTag::Table { database, table } => {
+                LockedObject { relation: Some(table), ..of("relation", Some(database)) }
+            }
             LockTag::Object { database, id, .. } => {
                 let class = u32::try_from(id)
                     .ok()
                     .and_then(|id| catalog.seen_from(database).object(Oid(id)).map(crate::class_of))
                     .unwrap_or(NO_OID);
-                Target { object: Some((class, Oid(id as u32), 0)), ..of("object", Some(database)) }
+                LockedObject { object: Some((class, Oid(id as u32), 0)), ..of("object", Some(database)) }
             }
             LockTag::Advisory { database, key, pair } => {
                 let object = Some((Oid((key >> 32) as u32), Oid(key as u32), 1 + i16::from(pair)));
-                Target { object, ..of("advisory", Some(database)) }
+                LockedObject { object, ..of("advisory", Some(database)) }
             }
             LockTag::Row { tree, row } => {
                 let owner = owners.get_or_insert_with(|| tree_owners(catalog)).get(&tree).copied();
                 let relation = owner.map(|owner| owner.relation);
-                Target { relation, row: Some(row), ..of("tuple", owner.map(|owner| owner.database)) }
+                LockedObject { relation, row: Some(row), ..of("tuple", owner.map(|owner| owner.database)) }
             }
             LockTag::Transaction(xid) => {
-                Target { transaction: (xid != Xid(0)).then_some(xid), ..of("transactionid", None) }
+                LockedObject { transaction: (xid != Xid(0)).then_some(xid), ..of("transactionid", None) }
             }
         };
         (target, lock)

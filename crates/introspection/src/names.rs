@@ -7,7 +7,7 @@ use catalog::{Catalog, NameSpace, Object, Routine, oids};
 use syntax::quote_identifier;
 use types::{ObjectKind, Type};
 
-use crate::{fixed, routines};
+use crate::{builtin_objects, routines};
 
 /// A name is written with its schema only if the search path would not lead to it.
 #[derive(Clone)]
@@ -20,8 +20,8 @@ pub struct Names {
 impl Names {
     /// The schemas in which to look for a dotted name, and its last part.
     fn locate(&self, text: &str) -> Result<(Vec<Oid>, String)> {
-        let (catalog, mut parts) =
-            (&self.catalog, split_name(text).ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))?);
+        let catalog = &self.catalog;
+        let mut parts = split_name(text).ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))?;
         let is_current = |name: &str| catalog.database(catalog.current_database()).is_some_and(|own| own.name == name);
         let temporary = || self.path.iter().copied().find(|&it| catalog.schema(it).is_some_and(|it| it.is_temporary()));
         let schemas = match &parts[..] {
@@ -78,7 +78,8 @@ impl Names {
             }
             ObjectKind::Collation => {
                 let (schemas, name) = self.locate(text)?;
-                let within = |&schema: &Oid| fixed::collations(catalog).find(|it| it.1 == schema && it.0.name == name);
+                let within =
+                    |&schema: &Oid| builtin_objects::collations(catalog).find(|it| it.1 == schema && it.0.name == name);
                 (schemas.iter().find_map(within).map(|it| it.0.oid), "collation", base::SqlState::UNDEFINED_OBJECT)
             }
         };
@@ -89,7 +90,7 @@ impl Names {
         binder::type_named(&self.catalog, &self.path, &syntax::parse_type_name(&syntax::Arena::new(), text)?)
     }
 
-    /// In the order of the schemas, without those that an earlier one hides.
+    /// The routines of a name in the order of the schemas, without those that an earlier one hides.
     fn routines<'a>(&'a self, schemas: &[Oid], name: &'a str) -> Vec<&'a Routine> {
         let mut all: Vec<&Routine> = Vec::new();
         for &schema in schemas {
@@ -98,7 +99,9 @@ impl Names {
                 .map(|it| &it.routine)
                 .filter(|it| routines::schema_of(&self.catalog, it) == Some(schema));
             for routine in builtin.chain(self.catalog.routines_named(schema, name).map(|routine| &**routine)) {
-                all.extend(all.iter().all(|earlier| input_types(earlier) != input_types(routine)).then_some(routine));
+                if all.iter().all(|earlier| input_types(earlier) != input_types(routine)) {
+                    all.push(routine);
+                }
             }
         }
         all
@@ -143,7 +146,9 @@ impl Names {
                 NameSpace::Relations,
                 catalog.object(oid).filter(|it| matches!(it.name_space(), NameSpace::Relations(_)))?,
             ),
-            ObjectKind::Type if types::lookup(oid).is_some() => self.hidden_home(Available::of_type(oid)).is_none(),
+            ObjectKind::Type if types::lookup(oid).is_some() => {
+                self.hidden_extension_schema(Available::of_type(oid)).is_none()
+            }
             ObjectKind::Type => {
                 let object = catalog.owner_of(oid).filter(|it| it.type_oids().is_some_and(|own| own.contains(&oid)))?;
                 let mut unhidden = path
@@ -162,18 +167,19 @@ impl Names {
     }
 
     /// The schema of an extension, unless it is on the search path.
-    fn hidden_home(&self, extension: Option<Oid>) -> Option<Oid> {
+    fn hidden_extension_schema(&self, extension: Option<Oid>) -> Option<Oid> {
         Some(self.catalog.extension(extension?)?.schema).filter(|schema| !self.path.contains(schema))
     }
 
     /// The name of something built in, which may come with an extension.
     pub fn extended(&self, extension: Option<Oid>, name: &str) -> String {
-        self.spelled(false, self.hidden_home(extension).unwrap_or_default(), name)
+        self.spelled(false, self.hidden_extension_schema(extension).unwrap_or_default(), name)
     }
 
-    /// With its schema, unless it is visible.
+    /// A name, with its schema unless it `is_visible`.
     fn spelled(&self, is_visible: bool, schema: Oid, name: &str) -> String {
-        match self.catalog.schema(schema).filter(|_| !is_visible) {
+        let schema = if is_visible { None } else { self.catalog.schema(schema) };
+        match schema {
             Some(schema) if schema.is_temporary() && self.path.contains(&schema.oid) => {
                 format!("pg_temp.{}", quote_identifier(name))
             }
@@ -182,15 +188,14 @@ impl Names {
         }
     }
 
-    /// Always with its schema.
+    /// An object's name, always with its schema.
     pub fn qualified(&self, object: &Object) -> String {
         self.spelled(false, object.schema().unwrap_or_default(), object.name())
     }
 
     pub fn of(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
-        let (catalog, usual) = (&self.catalog, |object: &Object| {
-            Some(self.spelled(self.is_visible(kind, oid)?, object.schema()?, object.name()))
-        });
+        let catalog = &self.catalog;
+        let usual = |object: &Object| Some(self.spelled(self.is_visible(kind, oid)?, object.schema()?, object.name()));
         let listed =
             |routine: &Routine| Vec::from_iter(routine.inputs().map(|input| self.type_name(input.ty.bare()))).join(",");
         match kind {
@@ -228,7 +233,7 @@ impl Names {
             ObjectKind::Schema => catalog.schema(oid).map(|schema| quote_identifier(&schema.name).into_owned()),
             ObjectKind::Role => catalog.role(oid).map(|role| quote_identifier(&role.name).into_owned()),
             ObjectKind::Collation => {
-                fixed::collations(catalog).find(|it| it.0.oid == oid).map(|it| self.collation_name(&it.0))
+                builtin_objects::collations(catalog).find(|it| it.0.oid == oid).map(|it| self.collation_name(&it.0))
             }
         }
     }
@@ -248,19 +253,22 @@ impl Names {
     }
 
     pub fn collation_name(&self, spec: &types::CollationSpec) -> String {
-        let schema = self.catalog.object(spec.oid).and_then(Object::schema).filter(|_| spec.oid >= oids::FIRST_USER);
+        let schema =
+            if spec.oid >= oids::FIRST_USER { self.catalog.object(spec.oid).and_then(Object::schema) } else { None };
         let name = schema.and(self.catalog.object(spec.oid)).map_or(&*spec.name, Object::name);
         self.spelled(self.is_visible(ObjectKind::Collation, spec.oid) != Some(false), schema.unwrap_or_default(), name)
     }
 
-    /// With its modifier.
+    /// A type's name, with its modifier.
     pub fn type_name(&self, ty: Type) -> String {
         // The collated variant of a builtin type is not built in itself.
         match types::lookup(ty.oid).is_some() {
-            true => match self.hidden_home(Available::of_type(ty.oid)).and_then(|it| self.catalog.schema(it)) {
-                Some(schema) => format!("{}.{}", quote_identifier(&schema.name), ty.full_name()),
-                None => ty.full_name(),
-            },
+            true => {
+                match self.hidden_extension_schema(Available::of_type(ty.oid)).and_then(|it| self.catalog.schema(it)) {
+                    Some(schema) => format!("{}.{}", quote_identifier(&schema.name), ty.full_name()),
+                    None => ty.full_name(),
+                }
+            }
             false => self.of(ObjectKind::Type, ty.oid).unwrap_or_else(|| ty.full_name()),
         }
     }
@@ -299,7 +307,7 @@ impl deparser::Names for Names {
 
     fn of_operator(&self, function: &functions::Function) -> String {
         let symbol = function.operator.unwrap_or(function.name);
-        match self.hidden_home(function.extension).and_then(|home| self.catalog.schema(home)) {
+        match self.hidden_extension_schema(function.extension).and_then(|home| self.catalog.schema(home)) {
             Some(schema) => format!("OPERATOR({}.{symbol})", quote_identifier(&schema.name)),
             None => symbol.to_owned(),
         }

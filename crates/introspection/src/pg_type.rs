@@ -4,9 +4,9 @@ use base::Oid;
 use catalog::{Object, oids};
 use types::{Category, Kind, TypeDef, oid};
 
-use crate::declare::{NO_OID, NULL, ask, letter, virtual_table};
-use crate::definitions::Tree;
-use crate::fixed::{DEFAULT_COLLATION, collation_oid};
+use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
+use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
+use crate::definitions::NodeTree;
 use crate::routines::io_routine;
 use crate::user_types::types_by;
 
@@ -83,7 +83,7 @@ virtual_table! {
         typispreferred: BOOL = def.preferred,
         typisdefined: BOOL = true,
         typdelim: CHAR = letter(b','),
-        typrelid: OID = definer.filter(|_| kind(def) == b'c').map_or(NO_OID, Object::oid),
+        typrelid: OID = if kind(def) == b'c' { definer.map_or(NO_OID, Object::oid) } else { NO_OID },
         typsubscript: REGPROC = NO_OID,
         typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.map_or(NO_OID, |element| element.oid) },
         typarray: OID = def.array.unwrap_or(NO_OID),
@@ -101,9 +101,9 @@ virtual_table! {
         typtypmod: INT4 = domain.map_or(-1, |domain| domain.base.typmod),
         typndims: INT4 = i32::from(domain.is_some_and(|domain| domain.base.element().is_some())),
         typcollation: OID = collation(def),
-        typdefaultbin: PG_NODE_TREE = domain.and_then(|it| it.default.as_ref()).map(|_| Tree::DomainDefault.of(def.oid)),
+        typdefaultbin: PG_NODE_TREE = domain.and_then(|it| it.default.as_ref()).map(|_| NodeTree::DomainDefault.of(def.oid)),
         typdefault: TEXT = match domain.and_then(|domain| domain.default.as_ref()) {
-            Some(_) => ask(env, "pg_get_expr", &[&Tree::DomainDefault.of(def.oid).into(), &NO_OID.into()])?,
+            Some(_) => call_builtin(env, "pg_get_expr", &[&NodeTree::DomainDefault.of(def.oid).into(), &NO_OID.into()])?,
             None => NULL,
         },
         typacl: ACLITEM_ARRAY = definer.filter(|it| it.securable() == Some(catalog::Securable::Type) && def.array.is_some())

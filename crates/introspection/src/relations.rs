@@ -8,11 +8,11 @@ use catalog::{
 use types::{Array, Type, Value};
 
 use crate::access::{PG_AUTH_MEMBERS, PG_AUTHID, acl};
+use crate::builtin_objects::HEAP;
 use crate::cluster::{PG_DATABASE, PG_TABLESPACE};
-use crate::declare::{Key, NO_OID, NULL, array, ask, letter, text_array, vector, virtual_table};
-use crate::definitions::Tree;
-use crate::fixed::HEAP;
-use crate::type_facts::{alignment, collation, is_by_value, storage};
+use crate::declare::{Key, NO_OID, NULL, array, call_builtin, letter, text_array, vector, virtual_table};
+use crate::definitions::NodeTree;
+use crate::pg_type::{alignment, collation, is_by_value, storage};
 
 /// In the order of their `attnum`s, from -1 down.
 const SYSTEM_COLUMNS: [(&str, Type); 6] = [
@@ -88,14 +88,14 @@ impl<'a> Relation<'a> {
     }
 
     fn checks(self) -> usize {
-        let constraints = self.table.constraints.iter().filter(|_| self.index.is_none());
+        let constraints = if self.index.is_none() { &self.table.constraints[..] } else { &[] }.iter();
         constraints.filter(|constraint| matches!(constraint.kind, ConstraintKind::Check { .. })).count()
     }
 
-    /// With their `attnum`s.
+    /// The columns of the relation, system columns included, with their `attnum`s.
     fn attributes(self) -> Vec<(i16, Column)> {
         let Some(index) = self.index else {
-            let system = SYSTEM_COLUMNS.iter().filter(|_| !matches!(self.kind(), b'v' | b'c')).zip(1..);
+            let system = if matches!(self.kind(), b'v' | b'c') { &[][..] } else { &SYSTEM_COLUMNS }.iter().zip(1..);
             let system = system.map(|(&(name, ty), n)| (-n, Column { not_null: true, ..Column::new(name, ty) }));
             return (1..).zip(self.table.columns.iter().cloned()).chain(system).collect();
         };
@@ -154,10 +154,13 @@ virtual_table! {
             None if matches!(relation.kind(), b'r' | b'm') => HEAP,
             None => NO_OID,
         },
-        relfilenode: OID = object.storage().filter(|_| !table.is_partitioned()).map_or(NO_OID, |(tree, _)| Oid(tree.0 as u32)),
+        relfilenode: OID = match object.storage() {
+            Some((tree, _)) if !table.is_partitioned() => Oid(tree.0 as u32),
+            _ => NO_OID,
+        },
         reltablespace: OID = relation.tablespace(),
         relpages: INT4 = object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
-        reltuples: FLOAT4 = match ask(env, "pg_stat_get_live_tuples", &[&table.oid.into()])? {
+        reltuples: FLOAT4 = match call_builtin(env, "pg_stat_get_live_tuples", &[&table.oid.into()])? {
             Value::Int(rows @ 1..) => f64::from(rows as f32),
             _ => -1.0,
         },
@@ -186,9 +189,9 @@ virtual_table! {
         relrewrite: OID = NO_OID,
         relfrozenxid: XID = 0,
         relminmxid: XID = 0,
-        relacl: ACLITEM_ARRAY = acl(catalog, &table.acl).filter(|_| !matches!(relation.kind(), b'i' | b'I' | b'c')),
+        relacl: ACLITEM_ARRAY = if matches!(relation.kind(), b'i' | b'I' | b'c') { None } else { acl(catalog, &table.acl) },
         reloptions: TEXT_ARRAY = text_array(index.map_or(&table.options, |index| &index.options)),
-        relpartbound: PG_NODE_TREE = (index.is_none() && table.bound.is_some()).then(|| Tree::Bound.of(table.oid)),
+        relpartbound: PG_NODE_TREE = (index.is_none() && table.bound.is_some()).then(|| NodeTree::Bound.of(table.oid)),
     }
 }
 
@@ -256,8 +259,8 @@ virtual_table! {
         indcollation: OIDVECTOR = vector(Type::OID, index.keys.iter().map(|key| key_collation(key, table))),
         indclass: OIDVECTOR = vector(Type::OID, operator_classes(index, table)),
         indoption: INT2VECTOR = vector(Type::INT2, index.keys.iter().map(key_options)),
-        indexprs: PG_NODE_TREE = index.keys.iter().any(|key| key.column().is_none()).then(|| Tree::Keys.of(index.oid)),
-        indpred: PG_NODE_TREE = index.predicate.as_ref().map(|_| Tree::Predicate.of(index.oid)),
+        indexprs: PG_NODE_TREE = index.keys.iter().any(|key| key.column().is_none()).then(|| NodeTree::Keys.of(index.oid)),
+        indpred: PG_NODE_TREE = index.predicate.as_ref().map(|_| NodeTree::Predicate.of(index.oid)),
     }
 }
 
@@ -270,7 +273,7 @@ virtual_table! {
         oid: OID = default.oid,
         adrelid: OID = table.oid,
         adnum: INT2 = position as i16 + 1,
-        adbin: PG_NODE_TREE = Tree::Default.of(default.oid),
+        adbin: PG_NODE_TREE = NodeTree::Default.of(default.oid),
     }
 }
 
@@ -301,7 +304,7 @@ virtual_table! {
         ev_enabled: CHAR = letter(b'O'),
         is_instead: BOOL = true,
         ev_qual: PG_NODE_TREE = "<>",
-        ev_action: PG_NODE_TREE = Tree::Opaque.of(query.oid),
+        ev_action: PG_NODE_TREE = NodeTree::Opaque.of(query.oid),
     }
 }
 
@@ -320,6 +323,6 @@ virtual_table! {
         })),
         stxstattarget: INT2 = it.target,
         stxkind: CHAR_ARRAY = array(Type::CHAR, it.kinds.iter().copied().map(letter)),
-        stxexprs: PG_NODE_TREE = it.kinds.contains(&b'e').then(|| Tree::Opaque.of(it.oid)),
+        stxexprs: PG_NODE_TREE = it.kinds.contains(&b'e').then(|| NodeTree::Opaque.of(it.oid)),
     }
 }

@@ -8,11 +8,11 @@ use functions::{Body, Function};
 use types::{Array, Kind, Type, TypeDef, oid};
 
 use crate::access::acl;
+use crate::builtin_objects::{INTERNAL, PLPGSQL, SQL};
 use crate::declare::{Key, NO_OID, NULL, array, letter, settings, vector, virtual_table};
-use crate::definitions::Tree;
-use crate::fixed::{INTERNAL, PLPGSQL, SQL};
+use crate::definitions::NodeTree;
 
-/// The OID of the first. Those of built-in functions are not PostgreSQL's, and may change from one release to the next.
+/// The OID of the first built-in function. These OIDs are not PostgreSQL's, and may change from one release to the next.
 const FIRST_BUILTIN: u32 = 5000;
 
 /// An entry of `pg_proc` that no user has made. One that reads or writes a type's values is only named, and has no function.
@@ -74,7 +74,7 @@ fn describe(function: &Function) -> Routine {
     }
 }
 
-/// In order of their names, which is that of their OIDs.
+/// All built-in routines, in the order of their names, which is also that of their OIDs.
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     let mut all = Vec::from_iter(
         functions::all().map(|function| Builtin { routine: describe(function), function: Some(function) }),
@@ -90,16 +90,18 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
             ("recv", Type::INTERNAL, ty),
             ("send", ty, Type::BYTEA),
         ] {
-            let (name, mut routine) = (
-                format!("{stem}{suffix}"),
-                describe(&Function::plain("", &[Type::ANY], result, Body::Scalar(|_, _| Ok(NULL)))),
-            );
+            let name = format!("{stem}{suffix}");
+            let mut routine = describe(&Function::plain("", &[Type::ANY], result, Body::Scalar(|_, _| Ok(NULL))));
             (routine.parameters[0].ty, routine.body, routine.name) = (from, RoutineBody::Text(name.clone()), name);
-            all.extend(functions::functions(&routine.name).is_empty().then_some(Builtin { routine, function: None }));
+            if functions::functions(&routine.name).is_empty() {
+                all.push(Builtin { routine, function: None });
+            }
         }
     }
     all.sort_by(|a, b| a.routine.name.cmp(&b.routine.name));
-    (FIRST_BUILTIN..).zip(&mut all).for_each(|(oid, builtin)| builtin.routine.oid = Oid(oid));
+    for (oid, builtin) in (FIRST_BUILTIN..).zip(&mut all) {
+        builtin.routine.oid = Oid(oid);
+    }
     all
 });
 
@@ -112,7 +114,7 @@ pub fn builtins_named(name: &str) -> &'static [Builtin] {
     &from_name[..from_name.partition_point(|it| it.routine.name == name)]
 }
 
-/// Built in or not.
+/// The routine with this OID, built in or not.
 pub fn routine(catalog: &Catalog, oid: Oid) -> Option<&Routine> {
     builtin(oid).map(|builtin| &builtin.routine).or_else(|| catalog.routine(oid).map(|routine| &**routine))
 }
@@ -184,7 +186,7 @@ pub fn language(routine: &Routine) -> (Oid, &'static str) {
     }
 }
 
-/// NULL if they are all plain inputs.
+/// An array with one item for each parameter, or NULL if they are all plain inputs.
 fn for_all_parameters<T: Into<types::Value>>(
     routine: &Routine,
     element: Type,
@@ -224,7 +226,7 @@ virtual_table! {
         proargmodes: CHAR_ARRAY = for_all_parameters(it, Type::CHAR, |it| letter(b"iobvt"[it.mode as usize])),
         proargnames: TEXT_ARRAY =
             it.parameters.iter().any(|it| !it.name.is_empty()).then(|| array(Type::TEXT, it.parameters.iter().map(|it| &*it.name))),
-        proargdefaults: PG_NODE_TREE = it.inputs().any(|it| it.default.is_some()).then(|| Tree::Arguments.of(it.oid)),
+        proargdefaults: PG_NODE_TREE = it.inputs().any(|it| it.default.is_some()).then(|| NodeTree::Arguments.of(it.oid)),
         protrftypes: OID_ARRAY = NULL,
         prosrc: TEXT = match &it.body {
             RoutineBody::Text(text) | RoutineBody::Procedural(text) => text,
@@ -232,7 +234,7 @@ virtual_table! {
             RoutineBody::Aggregate(_) => "aggregate_dummy",
         },
         probin: TEXT = NULL,
-        prosqlbody: PG_NODE_TREE = matches!(it.body, RoutineBody::Standard(_)).then(|| Tree::Opaque.of(it.oid)),
+        prosqlbody: PG_NODE_TREE = matches!(it.body, RoutineBody::Standard(_)).then(|| NodeTree::Opaque.of(it.oid)),
         proconfig: TEXT_ARRAY = settings(&it.settings),
         proacl: ACLITEM_ARRAY = acl(catalog, &it.acl),
     }
@@ -303,8 +305,15 @@ virtual_table! {
     }
 }
 
-/// Its OID, its source, its target, its function, and the letters of its context and its method.
-type CastRow = (Oid, Oid, Oid, Oid, u8, u8);
+struct CastRow {
+    oid: Oid,
+    source: Oid,
+    target: Oid,
+    function: Oid,
+    /// The letters of `castcontext` and `castmethod`.
+    context: u8,
+    method: u8,
+}
 
 fn casts(catalog: &Catalog) -> impl Iterator<Item = CastRow> {
     let scalars = || {
@@ -325,14 +334,15 @@ fn casts(catalog: &Catalog) -> impl Iterator<Item = CastRow> {
                 }
                 _ => (None, b'b'),
             };
-            (
-                Oid(oid),
-                from.oid,
-                to.oid,
-                function.map_or(NO_OID, |it| it.routine.oid),
-                b"iae"[cast.context as usize],
+            let function = function.map_or(NO_OID, |it| it.routine.oid);
+            CastRow {
+                oid: Oid(oid),
+                source: from.oid,
+                target: to.oid,
+                function,
+                context: b"iae"[cast.context as usize],
                 method,
-            )
+            }
         },
     );
     let own = catalog.objects_in(NameSpace::Casts).filter_map(|object| {
@@ -342,14 +352,15 @@ fn casts(catalog: &Catalog) -> impl Iterator<Item = CastRow> {
         } else {
             (NO_OID, b'i')
         };
-        Some((cast.oid, cast.source.oid, cast.target.oid, function, b"iae"[cast.context as usize], method))
+        let context = b"iae"[cast.context as usize];
+        Some(CastRow { oid: cast.oid, source: cast.source.oid, target: cast.target.oid, function, context, method })
     });
     builtin.chain(own)
 }
 
 virtual_table! {
     PG_CAST = table "pg_cast" 2605, keys [];
-    |catalog, _| for (oid, source, target, function, context, method) in casts(catalog) => {
+    |catalog, _| for CastRow { oid, source, target, function, context, method } in casts(catalog) => {
         oid: OID = oid,
         castsource: OID = source,
         casttarget: OID = target,

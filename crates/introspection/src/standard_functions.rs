@@ -25,8 +25,8 @@ pub static BUILTINS: &[Function] = builtins! {
         let name = (Oid(ty as u32) == oid::INTERVAL).then(|| Type::INTERVAL.with_typmod(typmod as i32).full_name());
         name.and_then(|name| name.strip_prefix("interval ").map(str::to_uppercase))
     }
-    immutable "_pg_truetypid" (attribute: RECORD, ty: RECORD) -> OID { beneath(attribute, "atttypid", ty, "typbasetype") }
-    immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 { beneath(attribute, "atttypmod", ty, "typtypmod") }
+    immutable "_pg_truetypid" (attribute: RECORD, ty: RECORD) -> OID { base_type_field(attribute, "atttypid", ty, "typbasetype") }
+    immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 { base_type_field(attribute, "atttypmod", ty, "typtypmod") }
     immutable "_pg_expandarray" [call] (array: ANYARRAY) -> RECORD ["x": ANYELEMENT, "n": INT4] rows {
         let def = call.result_type.def();
         array.items.clone().into_iter().zip(1..).map(move |(item, number)| Ok(Record { def, values: vec![item, Value::Int(number)] }.into()))
@@ -59,7 +59,7 @@ fn max_length(ty: Oid, typmod: i64) -> Option<i64> {
     }
 }
 
-/// Its precision, the base that this is in, and its scale.
+/// A numeric type's precision, the base that the precision is in, and its scale.
 fn number(ty: Oid, typmod: i64) -> (Option<i64>, Option<i64>, Option<i64>) {
     let declared = (typmod >= 4).then_some(typmod - 4);
     match ty {
@@ -72,7 +72,7 @@ fn number(ty: Oid, typmod: i64) -> (Option<i64>, Option<i64>, Option<i64>) {
 }
 
 /// A field of a row of `pg_attribute`, or if its type is a domain one of that row of `pg_type`.
-fn beneath(attribute: &Record, own: &str, ty: &Record, of_domain: &str) -> Value {
+fn base_type_field(attribute: &Record, own: &str, ty: &Record, of_domain: &str) -> Value {
     let field = |row: &Record, name: &str| {
         let position = row
             .def

@@ -45,7 +45,7 @@ virtual_table! {
     PG_STAT_BGWRITER = view "pg_stat_bgwriter" 12293, keys [];
     |_, _, engine| for Stats { pool, .. } in [engine.stats()] => {
         buffers_clean: INT8 = count(&pool.pages_written[WriteCause::BackgroundWriter as usize]),
-        // It has no limit to stop at.
+        // The background writer has no limit to stop at.
         maxwritten_clean: INT8 = 0,
         buffers_alloc: INT8 = count(&pool.allocations),
         stats_reset: TIMESTAMPTZ = NULL,
@@ -151,7 +151,7 @@ virtual_table! {
     }
 }
 
-/// Whose a tree is.
+/// The relation that a tree belongs to.
 #[derive(Clone, Copy)]
 pub(crate) struct Owner {
     pub database: Oid,
@@ -159,7 +159,7 @@ pub(crate) struct Owner {
     tablespace: Oid,
 }
 
-/// For the relations of all databases.
+/// The owner of each tree, for the relations of all databases.
 pub(crate) fn tree_owners(catalog: &Catalog) -> HashMap<TreeId, Owner> {
     let mut owners = HashMap::new();
     for database in catalog.databases().map(|database| database.oid) {

@@ -4,7 +4,7 @@
 use base::TreeId;
 use storage::{Engine, Tally};
 
-use crate::declare::{NULL, ask, virtual_table};
+use crate::declare::{NULL, call_builtin, virtual_table};
 
 fn total(engine: &Engine, tree: Option<TreeId>, what: Tally) -> i64 {
     tree.and_then(|tree| engine.tree(tree).ok()).map_or(0, |tree| tree.total(what) as i64)
@@ -27,7 +27,7 @@ virtual_table! {
         n_tup_del: INT8 = total(engine, table.tree(), Tally::Deleted),
         n_tup_hot_upd: INT8 = NULL,
         n_tup_newpage_upd: INT8 = NULL,
-        n_live_tup: INT8 = ask(env, "pg_stat_get_live_tuples", &[&table.oid.into()])?,
+        n_live_tup: INT8 = call_builtin(env, "pg_stat_get_live_tuples", &[&table.oid.into()])?,
         // Nothing waits for a vacuum.
         n_dead_tup: INT8 = 0,
         n_mod_since_analyze: INT8 = NULL,

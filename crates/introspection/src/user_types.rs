@@ -4,9 +4,9 @@ use catalog::{Available, Catalog, NameSpace, Object, Shape};
 use types::Type;
 
 use crate::declare::{Key, NO_OID, virtual_table};
-use crate::type_facts::collation;
+use crate::pg_type::collation;
 
-/// Each with the object that defines it, unless it is built in.
+/// The types that the key selects, each with the object that defines it, unless it is built in.
 pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Object>)> {
     let defined = |object: &'a Object| {
         object.type_oids().into_iter().flatten().filter_map(move |oid| Some((object.defined_type(oid)?, Some(object))))
@@ -19,7 +19,7 @@ pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Obj
             catalog
                 .type_of(oid)
                 .filter(exists)
-                .map(|ty| (ty, catalog.owner_of(oid).filter(|_| !ty.def().is_builtin()))),
+                .map(|ty| (ty, if ty.def().is_builtin() { None } else { catalog.owner_of(oid) })),
         ),
         Key::Name(name) => {
             let spaces = catalog.schemas().flat_map(|it| [NameSpace::Types(it.oid), NameSpace::Relations(it.oid)]);

@@ -1,4 +1,8 @@
-//! The definitions of objects as SQL, in PostgreSQL's exact words, since clients parse and compare them.
+//! The definitions of objects as SQL: `pg_get_viewdef`, `pg_get_indexdef`, `pg_get_expr` and their like, which PostgreSQL has
+//! in `ruleutils.c`. The words are exactly PostgreSQL's, since clients parse and compare them.
+//!
+//! The stored text of a definition is never shown. It is bound again and handed to the deparser, so the result has today's
+//! names. A default that was written `lower('X')` comes back as `lower('X'::text)`.
 
 mod partitions;
 mod routines;
@@ -15,9 +19,10 @@ use syntax::quote_identifier;
 
 use crate::Names;
 
-/// What a `pg_node_tree` stands for. It holds only this and an OID.
+/// What a `pg_node_tree` value stands for. PostgreSQL stores a whole tree there. Ours is only a reference, such as `{Check
+/// 16502}`, which `pg_get_expr` follows. The variants' names are part of that text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tree {
+pub(crate) enum NodeTree {
     Default,
     DomainDefault,
     Check,
@@ -28,17 +33,17 @@ pub(crate) enum Tree {
     Bound,
     Using,
     WithCheck,
-    /// Another function shows it.
+    /// A tree that `pg_get_expr` does not show, such as a view's query.
     Opaque,
 }
 
-impl Tree {
+impl NodeTree {
     pub fn of(self, oid: Oid) -> String {
         format!("{{{self:?} {oid}}}")
     }
 
-    fn read(text: &str) -> Option<(Tree, Oid)> {
-        use Tree::*;
+    fn read(text: &str) -> Option<(NodeTree, Oid)> {
+        use NodeTree::*;
         let (kind, oid) = text.strip_prefix('{')?.strip_suffix('}')?.split_once(' ')?;
         let tree = [Default, DomainDefault, Check, When, Keys, Predicate, Arguments, Bound, Using, WithCheck]
             .into_iter()
@@ -47,7 +52,7 @@ impl Tree {
     }
 }
 
-/// Each method gives `None` if there is no such object.
+/// Deparses definitions. Each method gives `None` if there is no such object.
 pub struct Definitions<'h> {
     host: &'h mut dyn Host,
     names: Names,
@@ -124,7 +129,10 @@ impl<'h> Definitions<'h> {
 
     pub fn rule(&mut self, oid: Oid) -> Result<Option<String>> {
         let Some(Object::Table(view)) = self.catalog().owner_of(oid).cloned() else { return Ok(None) };
-        let query = self.view(view.oid)?.filter(|_| view.query().is_some_and(|query| query.oid == oid));
+        let query = self.view(view.oid)?;
+        if view.query().is_none_or(|query| query.oid != oid) {
+            return Ok(None);
+        }
         Ok(query.map(|query| {
             format!("CREATE RULE \"_RETURN\" AS\n    ON SELECT TO {} DO INSTEAD {query}", self.table_name(&view))
         }))
@@ -132,11 +140,11 @@ impl<'h> Definitions<'h> {
 
     /// `pg_get_expr`
     pub fn expression(&mut self, text: &str) -> Result<Option<String>> {
-        let (tree, oid) = Tree::read(text)
+        let (tree, oid) = NodeTree::read(text)
             .ok_or_else(|| Error::new(base::SqlState::INVALID_PARAMETER_VALUE, "input is not an expression"))?;
         let Some(owner) = self.catalog().owner_of(oid).cloned() else { return Ok(None) };
         match (tree, &owner) {
-            (Tree::Default, Object::Table(table)) => {
+            (NodeTree::Default, Object::Table(table)) => {
                 let found =
                     table.live_columns().find(|(_, column)| column.default.as_ref().is_some_and(|it| it.oid == oid));
                 found
@@ -148,26 +156,27 @@ impl<'h> Definitions<'h> {
                     })
                     .transpose()
             }
-            (Tree::DomainDefault, Object::UserType(defined)) if let Some(domain) = defined.domain() => {
+            (NodeTree::DomainDefault, Object::UserType(defined)) if let Some(domain) = defined.domain() => {
                 let column = Column { default: domain.default.clone(), ..Column::new("", domain.base) };
                 let nothing = Table::new(Oid(0), Oid(0), "", Oid(0), Vec::new(), catalog::Rows::Composite);
                 self.over_row(&nothing, RowValue::Default(&column)).map(Some)
             }
-            (Tree::Check, _) => self.check(&owner, oid),
-            (Tree::When, Object::Table(table)) => {
+            (NodeTree::Check, _) => self.check(&owner, oid),
+            (NodeTree::When, Object::Table(table)) => {
                 table.trigger(oid).and_then(|it| it.condition.as_ref()).map(|it| self.when(table, it)).transpose()
             }
-            (Tree::Bound, Object::Table(table)) => self.partition_bound(table),
-            (Tree::Using | Tree::WithCheck, Object::Table(table)) => {
-                let Some(sql) =
-                    table.policy(oid).and_then(|it| if tree == Tree::Using { &it.using } else { &it.check }.as_ref())
+            (NodeTree::Bound, Object::Table(table)) => self.partition_bound(table),
+            (NodeTree::Using | NodeTree::WithCheck, Object::Table(table)) => {
+                let Some(sql) = table
+                    .policy(oid)
+                    .and_then(|it| if tree == NodeTree::Using { &it.using } else { &it.check }.as_ref())
                 else {
                     return Ok(None);
                 };
                 let (columns, row, bound) = binder::bind_policy(self.host, table, sql)?;
                 self.writer(&columns).with_row(&row, None).expression(&bound).map(Some)
             }
-            (Tree::Keys, _) => {
+            (NodeTree::Keys, _) => {
                 let index = &match &owner {
                     Object::Index(index) => Index::clone(index),
                     Object::Table(table) => table.key_as_index(),
@@ -177,8 +186,8 @@ impl<'h> Definitions<'h> {
                     self.index_parts(index)?.0.into_iter().zip(&index.keys).filter(|(_, key)| key.column().is_none());
                 Ok(Some(Vec::from_iter(keys.map(|(key, _)| key.bare)).join(", ")))
             }
-            (Tree::Predicate, Object::Index(index)) => Ok(self.index_parts(index)?.1),
-            (Tree::Arguments, Object::Routine(routine)) => {
+            (NodeTree::Predicate, Object::Index(index)) => Ok(self.index_parts(index)?.1),
+            (NodeTree::Arguments, Object::Routine(routine)) => {
                 let defaults = routine.parameters.iter().filter_map(|parameter| self.default_of(parameter).transpose());
                 Ok(Some(defaults.collect::<Result<Vec<_>>>()?.join(", ")))
             }

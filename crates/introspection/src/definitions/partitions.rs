@@ -18,7 +18,7 @@ impl Definitions<'_> {
         Ok(Some(format!("{} ({})", key.strategy.name().to_uppercase(), keys.join(", "))))
     }
 
-    /// With no cast, since the key gives the type.
+    /// A value in a bound. It is written with no cast, since the key gives the type.
     fn bound_value(&self, ty: Type, value: &Value) -> Result<String> {
         Ok(match (value, ty.oid) {
             (Value::Null, _) => "NULL".to_owned(),
@@ -134,9 +134,9 @@ impl Definitions<'_> {
                         );
                         joined((shared..at).map(|before| equal(values, before)).chain([deciding]).collect(), "AND")
                     };
-                    conditions.extend(
-                        (shared < values.len()).then(|| joined((shared..values.len()).map(arm).collect(), "OR")),
-                    );
+                    if shared < values.len() {
+                        conditions.push(joined((shared..values.len()).map(arm).collect(), "OR"));
+                    }
                 }
             }
         }

@@ -19,7 +19,7 @@ impl Definitions<'_> {
         bound.transpose()?.map(|bound| self.closed(bound)).transpose()
     }
 
-    /// That of the parameter with this number among all.
+    /// The default of the parameter with this number, counted from 1 among all parameters.
     pub fn argument_default(&mut self, oid: Oid, number: usize) -> Result<Option<String>> {
         self.routine(oid)
             .and_then(|it| it.parameters.get(number.checked_sub(1)?).cloned())
@@ -58,13 +58,13 @@ impl Definitions<'_> {
         })
     }
 
-    /// A body that is not in quotes.
+    /// A body in the SQL standard's form: BEGIN ATOMIC or RETURN.
     pub fn standard_body(&mut self, oid: Oid) -> Result<Option<String>> {
         let Some(ref routine @ Routine { body: RoutineBody::Standard(ref statements), .. }) = self.routine(oid) else {
             return Ok(None);
         };
-        let (variables, mut text) =
-            (Variables::of(routine, &Vec::from_iter(routine.inputs().map(|it| it.ty))), "BEGIN ATOMIC\n".to_owned());
+        let variables = Variables::of(routine, &Vec::from_iter(routine.inputs().map(|it| it.ty)));
+        let mut text = "BEGIN ATOMIC\n".to_owned();
         for sql in statements {
             let bound = binder::bind_nested(
                 self.host,
@@ -94,10 +94,8 @@ impl Definitions<'_> {
 
     pub fn function(&mut self, oid: Oid) -> Result<Option<String>> {
         let Some(routine) = self.routine(oid) else { return Ok(None) };
-        let (kind, arguments) = (
-            if routine.is_procedure { "procedure" } else { "function" },
-            self.arguments(oid, true)?.unwrap_or_default(),
-        );
+        let kind = if routine.is_procedure { "procedure" } else { "function" };
+        let arguments = self.arguments(oid, true)?.unwrap_or_default();
         let body = match &routine.body {
             RoutineBody::Aggregate(_) => {
                 base::bail!(WRONG_OBJECT_TYPE, "\"{}\" is an aggregate function", routine.name)
@@ -132,9 +130,10 @@ fn setting(name: &str, value: &str) -> String {
     if name.eq_ignore_ascii_case("search_path") { Vec::from_iter(items()).join(", ") } else { literal(value) }
 }
 
-/// Those that are not the defaults, each after a space.
+/// The attributes that differ from the defaults, each after a space.
 fn attributes(routine: &Routine) -> String {
-    let (hints, usual_cost) = (routine.hints, if language(routine).1 == "internal" { 1.0 } else { 100.0 });
+    let hints = routine.hints;
+    let usual_cost = if language(routine).1 == "internal" { 1.0 } else { 100.0 };
     let words = [
         (routine.volatility == Volatility::Immutable, " IMMUTABLE"),
         (routine.volatility == Volatility::Stable, " STABLE"),

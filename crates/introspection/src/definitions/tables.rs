@@ -54,7 +54,7 @@ impl Definitions<'_> {
         Ok(self.index_parts_over(Arc::clone(table), index)?.0.into_iter().map(|key| key.enclosed).collect())
     }
 
-    /// Its keys and its predicate.
+    /// The keys and the predicate of an index.
     pub(super) fn index_parts(&mut self, index: &Index) -> Result<(Vec<KeyText>, Option<String>)> {
         self.index_parts_over(self.table_of(index.table)?, index)
     }
@@ -81,7 +81,7 @@ impl Definitions<'_> {
         Ok((keys, terms.predicate.map(|predicate| writer.expression(&predicate)).transpose()?))
     }
 
-    /// With a `column` other than zero, only that one.
+    /// `pg_get_indexdef`. With a `column` other than zero, only that column.
     pub fn index(&mut self, oid: Oid, column: usize) -> Result<Option<String>> {
         let Some(index) = self.catalog().index(oid).cloned() else { return Ok(None) };
         let (table, (keys, predicate)) = (self.table_of(index.table)?, self.index_parts(&index)?);
@@ -114,7 +114,8 @@ impl Definitions<'_> {
         else {
             return Ok(None);
         };
-        let (table, index) = (catalog.table(owner.oid()), constraint.index().and_then(|index| catalog.index(index)));
+        let table = catalog.table(owner.oid());
+        let index = constraint.index().and_then(|index| catalog.index(index));
         let no_inherit = if constraint.no_inherit { " NO INHERIT" } else { "" };
         let body = match (&constraint.kind, table, index) {
             (ConstraintKind::Check { .. }, ..) => {
@@ -129,7 +130,7 @@ impl Definitions<'_> {
                 let (keys, predicate) = self.index_parts(index)?;
                 let mut texts = Vec::new();
                 for ((text, key), symbol) in keys.iter().zip(&index.keys).zip(&index.exclusion) {
-                    // That of an extension's type may need its schema.
+                    // The operator of an extension's type may need its schema.
                     let ty = key.attribute(table).1.base();
                     let own =
                         functions::operators(symbol).iter().find(|it| it.args.iter().all(|arg| arg.oid == ty.oid));
@@ -203,8 +204,8 @@ impl Definitions<'_> {
             event.keyword().to_owned()
                 + &optional(has_columns, || format!(" OF {}", column_list(table, trigger.columns.iter().copied())))
         };
-        let (name, events) =
-            (quote_identifier(&trigger.name), Vec::from_iter(trigger.events.iter().map(event)).join(" OR "));
+        let name = quote_identifier(&trigger.name);
+        let events = Vec::from_iter(trigger.events.iter().map(event)).join(" OR ");
         let kind = if trigger.constraint.is_some() { "CONSTRAINT TRIGGER" } else { "TRIGGER" };
         let mut words =
             vec![format!("CREATE {kind} {name} {} {events} ON {}", trigger.timing.keyword(), self.table_name(table))];

@@ -10,12 +10,11 @@
 
 use base::Oid;
 use catalog::{Column, Rows, Sql, Table, VirtualTable};
-use types::Type;
 
 const FILES: [&str; 3] =
     [include_str!("empty.relations"), include_str!("system.relations"), include_str!("standard.relations")];
 
-/// Adds them to those that they build on.
+/// Adds the declared relations to `tables`, which must have those that they build on.
 pub fn add_to(tables: &mut Vec<Table>) {
     for block in FILES.iter().flat_map(|file| file.split("\n\n")).filter(|block| !block.starts_with('#')) {
         let table = read(block, tables);
@@ -40,9 +39,7 @@ fn read(block: &'static str, earlier: &[Table]) -> Table {
             targets.push(format!("({value})::\"{ty}\" AS \"{name}\""));
         }
     }
-    let (rest, own) = (Vec::from_iter(lines).join(" "), |columns: &[(&str, Type)]| {
-        columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect()
-    });
+    let rest = Vec::from_iter(lines).join(" ");
     let (columns, text) = match head.get(4) {
         Some(other) => {
             let model = earlier
@@ -62,7 +59,10 @@ fn read(block: &'static str, earlier: &[Table]) -> Table {
             };
             return Box::leak(Box::new(empty)).table();
         }
-        None => (own(&columns), format!("SELECT {} {rest}", targets.join(", "))),
+        None => (
+            columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect(),
+            format!("SELECT {} {rest}", targets.join(", ")),
+        ),
     };
     Table::builtin(oid, name, columns, Rows::View(Sql { text, ..Sql::default() }.into()))
 }
