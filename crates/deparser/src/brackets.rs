@@ -1,4 +1,5 @@
-//! Which operands need brackets in the pretty style. In the plain style, every operation has its own.
+//! Which operands need brackets in the pretty style, as in PostgreSQL's `isSimpleNode`. In the plain style, every operation
+//! has its own: `((a + (b * c)) > 0)` there is `(a + b * c) > 0` here.
 
 use functions::parts::{ALL_NULL, NONE_NULL, SPELLED};
 use ir::written::Notation;
@@ -7,9 +8,9 @@ use types::{Category, Type, oid};
 
 use crate::expr::cast_operand;
 
-/// How loosely a form holds together.
+/// The precedence of a form, from the tightest to the loosest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Shape {
+pub enum Precedence {
     /// A name, a constant, or something that has brackets or keywords at both ends.
     Closed,
     Product,
@@ -23,22 +24,22 @@ pub enum Shape {
     Loose,
 }
 
-/// What an expression is an operand of.
+/// Which operand an expression is, and the precedence of the operation around it.
 #[derive(Clone, Copy)]
-pub enum Place {
-    Left(Shape),
-    Right(Shape),
+pub enum OperandSide {
+    Left(Precedence),
+    Right(Precedence),
 }
 
-pub fn shape(mut expr: &Expr) -> Shape {
+pub fn precedence(mut expr: &Expr) -> Precedence {
     loop {
         expr = match (&expr.kind, expr.notation) {
-            (_, Notation::Collate | Notation::RowComparison) => return Shape::Loose,
+            (_, Notation::Collate | Notation::RowComparison) => return Precedence::Loose,
             (ExprKind::Let { body, .. }, _) => body,
-            _ if is_cast_by_function(expr) => return Shape::Closed,
+            _ if is_cast_by_function(expr) => return Precedence::Closed,
             // Any other cast counts as what it converts.
             _ if let Some(value) = cast_operand(expr) => value,
-            _ => return own_shape(expr),
+            _ => return own_precedence(expr),
         };
     }
 }
@@ -57,24 +58,26 @@ pub fn is_cast_by_function(expr: &Expr) -> bool {
     }
 }
 
-fn own_shape(expr: &Expr) -> Shape {
+fn own_precedence(expr: &Expr) -> Precedence {
     match &expr.kind {
-        ExprKind::Or(_) => Shape::Or,
-        ExprKind::And(_) => Shape::And,
-        ExprKind::Not(_) if negated_test(expr).is_none() => Shape::Not,
-        ExprKind::Not(_) | ExprKind::IsNull(_) | ExprKind::IsBool(..) | ExprKind::IsDistinct { .. } => Shape::Operator,
-        ExprKind::Subquery(_) => Shape::Operator,
-        ExprKind::Quantified { .. } => Shape::Loose,
-        ExprKind::Call { .. } if expr.notation != Notation::Usual => Shape::Closed,
+        ExprKind::Or(_) => Precedence::Or,
+        ExprKind::And(_) => Precedence::And,
+        ExprKind::Not(_) if negated_test(expr).is_none() => Precedence::Not,
+        ExprKind::Not(_) | ExprKind::IsNull(_) | ExprKind::IsBool(..) | ExprKind::IsDistinct { .. } => {
+            Precedence::Operator
+        }
+        ExprKind::Subquery(_) => Precedence::Operator,
+        ExprKind::Quantified { .. } => Precedence::Loose,
+        ExprKind::Call { .. } if expr.notation != Notation::Usual => Precedence::Closed,
         ExprKind::Call { function, args } => match (function.operator, args.len()) {
-            (Some("+" | "-"), 2) => Shape::Sum,
-            (Some("*" | "/" | "%"), 2) => Shape::Product,
-            (Some(_), _) => Shape::Operator,
-            _ if [ALL_NULL, NONE_NULL].iter().any(|test| std::ptr::eq(*test, *function)) => Shape::Operator,
-            _ if is_template(expr, "{open") => Shape::Operator,
-            _ => Shape::Closed,
+            (Some("+" | "-"), 2) => Precedence::Sum,
+            (Some("*" | "/" | "%"), 2) => Precedence::Product,
+            (Some(_), _) => Precedence::Operator,
+            _ if [ALL_NULL, NONE_NULL].iter().any(|test| std::ptr::eq(*test, *function)) => Precedence::Operator,
+            _ if is_template(expr, "{open") => Precedence::Operator,
+            _ => Precedence::Closed,
         },
-        _ => Shape::Closed,
+        _ => Precedence::Closed,
     }
 }
 
@@ -90,13 +93,13 @@ pub fn negated_test(expr: &Expr) -> Option<&Expr> {
     matches!(test.kind, ExprKind::IsNull(_) | ExprKind::IsBool(..)).then_some(test)
 }
 
-pub fn needs_brackets(operand: Shape, place: Place) -> bool {
-    let (Place::Left(within) | Place::Right(within)) = place;
+pub fn needs_brackets(operand: Precedence, side: OperandSide) -> bool {
+    let (OperandSide::Left(within) | OperandSide::Right(within)) = side;
     match (operand, within) {
-        (Shape::Closed, _) | (Shape::Product, Shape::Sum) => false,
-        (Shape::Sum | Shape::Product, _) if operand == within => matches!(place, Place::Right(_)),
-        (Shape::Not, Shape::Not) => true,
-        (_, Shape::Not | Shape::And | Shape::Or) => operand > within,
+        (Precedence::Closed, _) | (Precedence::Product, Precedence::Sum) => false,
+        (Precedence::Sum | Precedence::Product, _) if operand == within => matches!(side, OperandSide::Right(_)),
+        (Precedence::Not, Precedence::Not) => true,
+        (_, Precedence::Not | Precedence::And | Precedence::Or) => operand > within,
         _ => true,
     }
 }

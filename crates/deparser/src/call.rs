@@ -7,17 +7,17 @@ use ir::written::{Notation, WindowClause};
 use ir::{AggregateCall, ColumnId, Expr, ExprKind, FrameBound, FrameExclusion, FrameUnit, WindowCall};
 use types::{Type, Value};
 
-use crate::brackets::{Place, Shape, shape};
-use crate::expr::{TypeLabel, cast_operand, uncast};
+use crate::brackets::{OperandSide, Precedence, precedence};
+use crate::expr::{TypeLabel, cast_operand, strip_implicit_casts};
 use crate::query::Labels;
-use crate::{Meaning, STEP, Writer};
+use crate::{INDENT_STEP, Meaning, Writer};
 
 /// Whether it can stand without brackets where the grammar wants a function: in an index's key, or in FROM.
 pub fn looks_like_call(expr: &Expr) -> bool {
     match (&expr.kind, expr.notation) {
         (_, Notation::SessionValue(..) | Notation::Keywords(_)) => true,
         (ExprKind::Call { .. }, Notation::Function(_) | Notation::Usual) => {
-            cast_operand(expr).is_none() && shape(expr) == Shape::Closed
+            cast_operand(expr).is_none() && precedence(expr) == Precedence::Closed
         }
         (kind, _) => matches!(kind, ExprKind::Coalesce(_) | ExprKind::NullIf { .. } | ExprKind::Extreme { .. }),
     }
@@ -72,12 +72,16 @@ impl Writer<'_> {
             (Notation::Usual, Some(symbol), [left, right]) => {
                 // PostgreSQL matches a pattern against a `name` as it is.
                 let is_match = symbol.trim_start_matches('!').starts_with('~');
-                let left = if is_match && uncast(left).ty == Type::NAME { uncast(left) } else { left };
-                self.infix(left, &format!(" {} ", self.names.of_operator(function)), right, shape(whole))
+                let left = if is_match && strip_implicit_casts(left).ty == Type::NAME {
+                    strip_implicit_casts(left)
+                } else {
+                    left
+                };
+                self.infix(left, &format!(" {} ", self.names.of_operator(function)), right, precedence(whole))
             }
             (Notation::Usual, Some(_), [operand]) => self.operation(|writer| {
                 writer.put(&format!("{} ", writer.names.of_operator(function)));
-                writer.operand(operand, Place::Right(Shape::Operator))
+                writer.operand(operand, OperandSide::Right(Precedence::Operator))
             }),
             _ => {
                 self.put(&format!("{}(", self.names.of_function(function)));
@@ -133,12 +137,12 @@ impl Writer<'_> {
     fn template_part(&mut self, word: &str, part: &Expr) -> Result<()> {
         match (word, &part.kind) {
             ("shown", _) => self.typed(part)?,
-            ("operand", _) => self.operand(uncast(part), Place::Left(Shape::Closed))?,
+            ("operand", _) => self.operand(strip_implicit_casts(part), OperandSide::Left(Precedence::Closed))?,
             ("bare", ExprKind::Const(value)) => self.constant(value, part.ty, TypeLabel::Never)?,
             ("query", ExprKind::Subquery(subquery)) => {
-                self.indent += STEP;
+                self.indent += INDENT_STEP;
                 self.query(&subquery.query, Labels::Own)?;
-                self.indent -= STEP;
+                self.indent -= INDENT_STEP;
             }
             ("type", _) => self.type_name(part.ty),
             ("name", ExprKind::Const(value)) => self.name(value.as_str()),
@@ -248,8 +252,8 @@ impl Writer<'_> {
                 FrameUnit::Rows => "ROWS",
                 FrameUnit::Groups => "GROUPS",
             };
-            let (start, end) =
-                (self.frame_bound(&own.frame.start, "PRECEDING")?, self.frame_bound(&own.frame.end, "FOLLOWING")?);
+            let start = self.frame_bound(&own.frame.start, "PRECEDING")?;
+            let end = self.frame_bound(&own.frame.end, "FOLLOWING")?;
             clauses.push(if *has_between {
                 format!("{unit} BETWEEN {start} AND {end}")
             } else {

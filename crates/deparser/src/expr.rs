@@ -8,7 +8,7 @@ use ir::written::{Notation, SESSION_VALUES};
 use ir::{ColumnId, Expr, ExprKind, Quantifier, Subquery, SubqueryKind, Subscript};
 use types::{Type, Value, oid};
 
-use crate::brackets::{Place, Shape, needs_brackets, negated_test, shape};
+use crate::brackets::{OperandSide, Precedence, needs_brackets, negated_test, precedence};
 use crate::query::Labels;
 use crate::{Meaning, Names, Writer};
 
@@ -70,7 +70,7 @@ fn is_silent(cast: &Expr, value: &Expr) -> bool {
 }
 
 /// An expression without the implicit casts around it.
-pub fn uncast(mut expr: &Expr) -> &Expr {
+pub fn strip_implicit_casts(mut expr: &Expr) -> &Expr {
     while expr.notation != Notation::ExplicitCast
         && let Some(value) = cast_operand(expr)
     {
@@ -124,21 +124,21 @@ impl<'e> RowComparison<'e> {
 }
 
 impl Writer<'_> {
-    /// For a place that converts the value by itself, so that its implicit casts go without saying.
+    /// Writes an expression without its implicit casts, for a place that converts the value by itself.
     pub(crate) fn expr(&mut self, expr: &Expr) -> Result<()> {
-        let value = uncast(expr);
+        let value = strip_implicit_casts(expr);
         if cast_operand(expr).is_some() && !std::ptr::eq(value, expr) {
-            return self.operand(value, Place::Left(Shape::Closed));
+            return self.operand(value, OperandSide::Left(Precedence::Closed));
         }
         self.typed(value)
     }
 
-    /// For a place where `table.*` would stand for each of its columns.
+    /// Writes one value in a place where `table.*` would stand for each of its columns. A cast keeps it whole.
     pub(crate) fn single(&mut self, expr: &Expr, write: fn(&mut Self, &Expr) -> Result<()>) -> Result<()> {
         write(self, expr)?;
         if self.out.ends_with(".*") {
             self.put("::");
-            self.type_name(uncast(expr).ty);
+            self.type_name(strip_implicit_casts(expr).ty);
         }
         Ok(())
     }
@@ -147,24 +147,24 @@ impl Writer<'_> {
         self.separated(exprs, ", ", Self::typed)
     }
 
-    /// With its implicit casts, and in brackets if the pretty style needs them.
-    pub(crate) fn operand(&mut self, expr: &Expr, place: Place) -> Result<()> {
-        let is_bracketed = self.style.is_pretty && needs_brackets(self.shape_of(expr), place);
+    /// Writes an operand with its implicit casts, and in brackets if the pretty style needs them.
+    pub(crate) fn operand(&mut self, expr: &Expr, side: OperandSide) -> Result<()> {
+        let is_bracketed = self.style.is_pretty && needs_brackets(self.precedence_of(expr), side);
         self.put_if(is_bracketed, "(");
         self.typed(expr)?;
         self.put_if(is_bracketed, ")");
         Ok(())
     }
 
-    fn shape_of(&self, expr: &Expr) -> Shape {
+    fn precedence_of(&self, expr: &Expr) -> Precedence {
         if let ExprKind::Column(id) = expr.unlabelled().kind
             && let Some(Meaning::Computed(value)) = self.meanings.get(&id)
         {
-            return if value.as_column().is_some() { Shape::Loose } else { shape(value) };
+            return if value.as_column().is_some() { Precedence::Loose } else { precedence(value) };
         }
         match &expr.kind {
-            ExprKind::Let { value, .. } if is_row_subquery(value) => Shape::Operator,
-            _ => shape(expr),
+            ExprKind::Let { value, .. } if is_row_subquery(value) => Precedence::Operator,
+            _ => precedence(expr),
         }
     }
 
@@ -176,7 +176,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// With its implicit casts.
+    /// Writes an expression with its implicit casts.
     pub(crate) fn typed(&mut self, expr: &Expr) -> Result<()> {
         base::stack::check()?;
         runtime::breathe()?;
@@ -202,12 +202,12 @@ impl Writer<'_> {
             | ExprKind::CastViaText(value)
             | ExprKind::Fit { value, .. }
             | ExprKind::CastArray { array: value, .. } => self.cast(expr, value)?,
-            ExprKind::And(parts) => self.connective(parts, " AND ", Shape::And)?,
-            ExprKind::Or(parts) => self.connective(parts, " OR ", Shape::Or)?,
+            ExprKind::And(parts) => self.connective(parts, " AND ", Precedence::And)?,
+            ExprKind::Or(parts) => self.connective(parts, " OR ", Precedence::Or)?,
             ExprKind::Not(_) if let Some(test) = negated_test(expr) => self.test(test, true)?,
             ExprKind::Not(value) => self.operation(|writer| {
                 writer.put("NOT ");
-                writer.operand(uncast(value), Place::Right(Shape::Not))
+                writer.operand(strip_implicit_casts(value), OperandSide::Right(Precedence::Not))
             })?,
             ExprKind::IsNull(_) | ExprKind::IsBool(..) => self.test(expr, false)?,
             ExprKind::IsDistinct { equals, .. } | ExprKind::NullIf { equals, .. }
@@ -218,7 +218,7 @@ impl Writer<'_> {
                 self.typed(&spelled)?
             }
             ExprKind::IsDistinct { args, .. } => {
-                self.infix(&args[0], " IS DISTINCT FROM ", &args[1], Shape::Operator)?
+                self.infix(&args[0], " IS DISTINCT FROM ", &args[1], Precedence::Operator)?
             }
             ExprKind::NullIf { args, .. } => self.listed("NULLIF(", &args[..], ")")?,
             ExprKind::Coalesce(args) => self.listed("COALESCE(", args, ")")?,
@@ -226,7 +226,7 @@ impl Writer<'_> {
                 self.listed(if *greatest { "GREATEST(" } else { "LEAST(" }, args, ")")?
             }
             ExprKind::Case { arms, otherwise } => self.case(None, arms, otherwise)?,
-            ExprKind::Let { column, value, body } => self.held(expr, *column, value, body)?,
+            ExprKind::Let { column, value, body } => self.let_binding(expr, *column, value, body)?,
             ExprKind::Quantified { operator, quantifier, left, array } => {
                 self.quantified(operator, *quantifier, left, array)?
             }
@@ -307,7 +307,7 @@ impl Writer<'_> {
     }
 
     fn must_spell_out(&self, tests: &[&Expr]) -> bool {
-        tests.iter().filter_map(|test| sides(uncast(test))).any(|(operator, _)| self.is_hidden(operator))
+        tests.iter().filter_map(|test| sides(strip_implicit_casts(test))).any(|(operator, _)| self.is_hidden(operator))
             && tests.iter().all(|test| self.can_repeat(test))
     }
 
@@ -330,7 +330,7 @@ impl Writer<'_> {
 
     fn collate(&mut self, value: &Expr, collation: Option<types::Collation>) -> Result<()> {
         self.operation(|writer| {
-            writer.operand(value, Place::Left(Shape::Closed))?;
+            writer.operand(value, OperandSide::Left(Precedence::Closed))?;
             writer.put(&format!(" COLLATE {}", writer.names.of_collation(collation)));
             Ok(())
         })
@@ -341,7 +341,7 @@ impl Writer<'_> {
         if is_silent(cast, value) {
             return self.typed(value);
         }
-        let value = uncast(value);
+        let value = strip_implicit_casts(value);
         // PostgreSQL applies a cast beneath a COLLATE.
         if let (Some((inner, collation)), true) = (value.as_collate(), cast.ty.def().is_collatable()) {
             let cast = Expr::new(ExprKind::CastViaText(Box::new(inner.clone())), cast.ty);
@@ -352,7 +352,7 @@ impl Writer<'_> {
                 self.constant(constant, value.ty, TypeLabel::Never)?
             }
             ExprKind::Row(_) if !cast.ty.is_domain() => self.typed(value)?,
-            _ => self.operation(|writer| writer.operand(value, Place::Left(Shape::Closed)))?,
+            _ => self.operation(|writer| writer.operand(value, OperandSide::Left(Precedence::Closed)))?,
         }
         // A domain's value has the modifier of its base already.
         let only_relabels = cast.notation == Notation::Usual && matches!(cast.kind, ExprKind::Relabel(_));
@@ -361,7 +361,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Without a modifier, `character` and `bit` would be read back with a length of one.
+    /// Writes a type's name. Without a modifier, `character` and `bit` would be read back with a length of one.
     pub(crate) fn type_name(&mut self, ty: Type) {
         match (ty.oid, ty.typmod) {
             (oid::BPCHAR, ..0) => self.put("bpchar"),
@@ -390,7 +390,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Where there is a table, a column could hide it, so it has the routine's name too.
+    /// Writes a routine's parameter. Where a table is in sight a column could hide it, so it gets the routine's name too.
     fn parameter(&mut self, position: usize) {
         let Some(Some((routine, name))) = self.parameters.get(position).cloned() else {
             return self.put(&format!("${}", position + 1));
@@ -443,7 +443,7 @@ impl Writer<'_> {
                 Subscript::Index(index) => self.expr(index)?,
                 Subscript::Slice(lower, upper) => {
                     self.separated([lower, upper], ":", |writer, bound| {
-                        bound.iter().try_for_each(|it| writer.expr(it))
+                        bound.as_ref().map_or(Ok(()), |it| writer.expr(it))
                     })?;
                 }
             }
@@ -459,27 +459,29 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(crate) fn infix(&mut self, left: &Expr, operator: &str, right: &Expr, own: Shape) -> Result<()> {
+    pub(crate) fn infix(&mut self, left: &Expr, operator: &str, right: &Expr, own: Precedence) -> Result<()> {
         self.operation(|writer| {
-            writer.operand(left, Place::Left(own))?;
+            writer.operand(left, OperandSide::Left(own))?;
             writer.put(operator);
-            writer.operand(right, Place::Right(own))
+            writer.operand(right, OperandSide::Right(own))
         })
     }
 
-    fn connective(&mut self, parts: &[Expr], word: &str, own: Shape) -> Result<()> {
+    fn connective(&mut self, parts: &[Expr], word: &str, own: Precedence) -> Result<()> {
         self.operation(|writer| {
-            writer.separated(parts, word, |writer, part| writer.operand(uncast(part), Place::Left(own)))
+            writer.separated(parts, word, |writer, part| {
+                writer.operand(strip_implicit_casts(part), OperandSide::Left(own))
+            })
         })
     }
 
     /// IS NULL, IS TRUE and their kin.
     fn test(&mut self, test: &Expr, is_negated: bool) -> Result<()> {
         let (value, [plain, negated]) = match &test.kind {
-            ExprKind::IsBool(value, true) => (uncast(value), ["TRUE", "NOT TRUE"]),
-            ExprKind::IsBool(value, false) => (uncast(value), ["FALSE", "NOT FALSE"]),
+            ExprKind::IsBool(value, true) => (strip_implicit_casts(value), ["TRUE", "NOT TRUE"]),
+            ExprKind::IsBool(value, false) => (strip_implicit_casts(value), ["FALSE", "NOT FALSE"]),
             ExprKind::IsNull(value) if test.notation == Notation::IsUnknown => {
-                (uncast(value), ["UNKNOWN", "NOT UNKNOWN"])
+                (strip_implicit_casts(value), ["UNKNOWN", "NOT UNKNOWN"])
             }
             // IS NULL would ask about the fields of a row.
             ExprKind::IsNull(value) if value.ty.oid == oid::RECORD || value.ty.base().fields().is_some() => {
@@ -493,7 +495,7 @@ impl Writer<'_> {
 
     pub(crate) fn postfix(&mut self, value: &Expr, words: &str) -> Result<()> {
         self.operation(|writer| {
-            writer.operand(value, Place::Left(Shape::Operator))?;
+            writer.operand(value, OperandSide::Left(Precedence::Operator))?;
             writer.put(words);
             Ok(())
         })
@@ -501,9 +503,9 @@ impl Writer<'_> {
 
     fn quantified(&mut self, operator: &Function, quantifier: Quantifier, left: &Expr, array: &Expr) -> Result<()> {
         self.operation(|writer| {
-            writer.operand(left, Place::Left(Shape::Operator))?;
+            writer.operand(left, OperandSide::Left(Precedence::Operator))?;
             writer.put(&format!(" {} {} (", writer.names.of_operator(operator), quantifier_word(quantifier)));
-            writer.operand(array, Place::Right(Shape::Operator))?;
+            writer.operand(array, OperandSide::Right(Precedence::Operator))?;
             // Without a cast, the rows of a subquery would be compared, and not the items of its one array.
             if matches!(&array.kind, ExprKind::Subquery(subquery) if subquery.kind == SubqueryKind::Scalar) {
                 writer.put("::");
@@ -515,7 +517,7 @@ impl Writer<'_> {
     }
 
     /// A value that is computed once for several uses is written at each of them, as it is in SQL.
-    fn held(&mut self, whole: &Expr, column: ColumnId, value: &Expr, body: &Expr) -> Result<()> {
+    fn let_binding(&mut self, whole: &Expr, column: ColumnId, value: &Expr, body: &Expr) -> Result<()> {
         match (&value.kind, &body.kind) {
             (_, ExprKind::Case { arms, otherwise })
                 if whole.notation == Notation::CaseOperand
@@ -550,8 +552,8 @@ impl Writer<'_> {
         }
         for (condition, result) in arms {
             keyword(self, "WHEN ");
-            match (operand, sides(uncast(condition))) {
-                (Some(_), Some((_, [_, compared]))) => self.typed(uncast(compared))?,
+            match (operand, sides(strip_implicit_casts(condition))) {
+                (Some(_), Some((_, [_, compared]))) => self.typed(strip_implicit_casts(compared))?,
                 _ => self.expr(condition)?,
             }
             self.put(" THEN ");
@@ -601,8 +603,10 @@ impl Writer<'_> {
         self.put("(");
         match pairs[..] {
             // A row by itself would be taken for the list of its fields.
-            [[left, _]] if matches!(uncast(left).kind, ExprKind::Row(_)) => self.listed("ROW(", [left], ")")?,
-            [[left, _]] => self.operand(left, Place::Left(Shape::Operator))?,
+            [[left, _]] if matches!(strip_implicit_casts(left).kind, ExprKind::Row(_)) => {
+                self.listed("ROW(", [left], ")")?
+            }
+            [[left, _]] => self.operand(left, OperandSide::Left(Precedence::Operator))?,
             _ => {
                 self.put("(");
                 self.separated(&pairs, ", ", |writer, [left, _]| writer.single(left, Self::typed))?;
@@ -623,7 +627,7 @@ impl Writer<'_> {
     /// `true = ANY (SELECT test FROM (query))`, in which each field's operator can have its schema.
     fn tested_in_query(&mut self, test: &Expr, quantifier: Quantifier, query: &ir::Query) -> Result<()> {
         self.scopes.push(crate::naming::Scope::default());
-        let (alias, outer) = (self.claim("compared"), std::mem::replace(&mut self.qualifies, true));
+        let (alias, outer) = (self.claim_name("compared"), std::mem::replace(&mut self.qualifies, true));
         let names = Vec::from_iter((1..=query.output.len()).map(|number| format!("column{number}")));
         for (&id, name) in query.output.iter().zip(&names) {
             self.define(id, Meaning::column(&alias, name));

@@ -4,13 +4,13 @@ use base::Result;
 use ir::written::{Join, SourceCall, SourceKind};
 use ir::{ColumnId, ExprKind, JoinKind, TableRef};
 
-use crate::naming::Named;
+use crate::naming::NamedSource;
 use crate::query::Labels;
 use crate::{Writer, looks_like_call};
 
 impl Writer<'_> {
     /// FROM, or another clause that lists such items.
-    pub(crate) fn sources(&mut self, keyword: &str, sources: &[Named]) -> Result<()> {
+    pub(crate) fn sources(&mut self, keyword: &str, sources: &[NamedSource]) -> Result<()> {
         let [first, others @ ..] = sources else { return Ok(()) };
         self.clause(keyword, 2);
         self.source(first)?;
@@ -22,7 +22,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn source(&mut self, named: &Named) -> Result<()> {
+    fn source(&mut self, named: &NamedSource) -> Result<()> {
         base::stack::check()?;
         let source = named.source;
         self.put_if(source.is_lateral, "LATERAL ");
@@ -62,12 +62,12 @@ impl Writer<'_> {
     }
 
     pub(crate) fn table(&mut self, row: &TableRef) {
-        let is_hidden = self.scopes.iter().any(|scope| scope.common.contains(&row.table.name));
+        let is_hidden = self.scopes.iter().any(|scope| scope.ctes.contains(&row.table.name));
         self.put_if(row.only, "ONLY ");
         self.put(&self.names.of_table(&row.table, is_hidden));
     }
 
-    fn alias(&mut self, named: &Named, lists_columns: bool) {
+    fn alias(&mut self, named: &NamedSource, lists_columns: bool) {
         self.put(" ");
         self.name(named.name.as_deref().unwrap_or_default());
         if lists_columns && !named.columns.is_empty() {
@@ -78,7 +78,7 @@ impl Writer<'_> {
     }
 
     /// A function's columns are always listed, since those of its result could be renamed.
-    fn functions(&mut self, named: &Named, calls: &[SourceCall], has_ordinality: bool) -> Result<()> {
+    fn functions(&mut self, named: &NamedSource, calls: &[SourceCall], has_ordinality: bool) -> Result<()> {
         let unnested = |call: &SourceCall| match &call.call.kind {
             ExprKind::Call { function, args }
                 if function.is_builtin() && function.name == "unnest" && call.defined.is_empty() =>
@@ -139,12 +139,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn join(&mut self, named: &Named, join: &Join) -> Result<()> {
+    fn join(&mut self, named: &NamedSource, join: &Join) -> Result<()> {
         let [left, right] = &named.sides[..] else { unreachable!("a join has two sides") };
         let is_bracketed = !self.style.is_pretty || named.name.is_some();
         let brackets_right = self.style.is_pretty && right.name.is_none();
         if named.name.is_some() {
-            self.look_inside(named)?;
+            self.define_join_inputs(named)?;
         }
         self.put_if(is_bracketed, "(");
         self.source(left)?;
@@ -178,6 +178,6 @@ impl Writer<'_> {
             self.put_if(join.kind != JoinKind::Inner, " ON TRUE");
         }
         self.put_if(is_bracketed, ")");
-        if named.name.is_some() { self.bring_into_sight(named) } else { Ok(()) }
+        if named.name.is_some() { self.define_columns(named) } else { Ok(()) }
     }
 }

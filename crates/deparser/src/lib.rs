@@ -1,5 +1,5 @@
-//! Writes bound trees back as SQL: for `pg_get_viewdef` and its kin, for dumps, for EXPLAIN, and for carrying a check or an
-//! index over to a column's new type.
+//! The deparser: writes bound trees back as SQL, as PostgreSQL's `ruleutils.c` does. It serves `pg_get_viewdef` and its like,
+//! dumps, EXPLAIN, and carrying a check or an index over to a column's new type.
 //!
 //! D1. Whatever can be bound can be written. The only errors are those of any long work: too deep, too large, canceled.
 //! D2. The text of a definition, read again by Trunkline or by PostgreSQL, means the same. So objects have the names that
@@ -8,6 +8,9 @@
 //!
 //! An expression reads columns by id. What to write for an id is its [`Meaning`], which the query that defines the column
 //! supplies, or else the caller.
+//!
+//! For `WHERE n > 1` on a `numeric` column, the tree is a call of `>` on column 0 and a cast constant. With column 0 defined
+//! as `n`, that is written `(n > (1)::numeric)`.
 
 mod brackets;
 mod call;
@@ -34,9 +37,9 @@ pub use crate::query::order_words;
 
 /// The names of objects as SQL, each with its schema if the search path would not lead to it.
 pub trait Names {
-    /// With its modifier.
+    /// The name of a type, with its modifier.
     fn of_type(&self, ty: Type) -> String;
-    /// `is_hidden` says that an entry of WITH has its name.
+    /// `is_hidden` says that a CTE in sight has the same name.
     fn of_table(&self, table: &Table, is_hidden: bool) -> String;
     fn of_function(&self, function: &Function) -> String;
     fn of_operator(&self, function: &Function) -> String;
@@ -57,7 +60,7 @@ pub struct Style {
 /// What a column stands for where it is read.
 #[derive(Clone)]
 pub enum Meaning {
-    /// One of an item of FROM. Only a column that a join computes has no `relation`.
+    /// A column of an item of FROM. Only a column that a join computes has no `relation`.
     Column {
         relation: Option<Rc<str>>,
         name: String,
@@ -80,7 +83,7 @@ impl Meaning {
 }
 
 /// How far a nested query is indented.
-const STEP: usize = 8;
+const INDENT_STEP: usize = 8;
 
 pub struct Writer<'a> {
     names: &'a dyn Names,
@@ -88,7 +91,7 @@ pub struct Writer<'a> {
     columns: &'a Columns,
     style: Style,
     meanings: HashMap<ColumnId, Meaning>,
-    /// For each parameter that has a name, the routine's name and that.
+    /// For each parameter that has a name, the name of its routine and its own.
     parameters: Vec<Option<(String, String)>>,
     /// For each subplan, a [template](Self::template) and its parts.
     subplans: Vec<(String, Vec<Expr>)>,
@@ -96,10 +99,10 @@ pub struct Writer<'a> {
     scopes: Vec<naming::Scope>,
     /// Whether a column is written with the name of its relation.
     pub qualifies: bool,
-    /// The columns that are not, even so.
+    /// The columns that are written without their relation even if `qualifies` is set.
     pub unqualified: Vec<ColumnId>,
     out: String,
-    /// That of the contents of the current clause.
+    /// The indentation of the contents of the current clause.
     indent: usize,
 }
 
@@ -130,13 +133,13 @@ impl<'a> Writer<'a> {
     pub fn with_row(mut self, row: &TableRef, alias: Option<&str>) -> Self {
         let name = alias.unwrap_or(&row.table.name);
         self.define_row(row, name, alias.is_some());
-        self.scopes.push(naming::Scope { relations: vec![name.to_owned()], common: Vec::new() });
+        self.scopes.push(naming::Scope { relations: vec![name.to_owned()], ctes: Vec::new() });
         self
     }
 
     #[must_use]
     pub fn indented(self) -> Self {
-        Writer { indent: STEP, ..self }
+        Writer { indent: INDENT_STEP, ..self }
     }
 
     #[must_use]
@@ -149,12 +152,12 @@ impl<'a> Writer<'a> {
         Writer { subplans, ..self }
     }
 
-    /// Without the implicit casts that only fit the whole value to its place.
+    /// An expression, without the implicit casts that only fit the whole value to its place.
     pub fn expression(&mut self, expr: &Expr) -> Result<String> {
         self.text_of(|writer| writer.expr(expr))
     }
 
-    /// With those casts.
+    /// An expression, with all its implicit casts.
     pub fn typed_expression(&mut self, expr: &Expr) -> Result<String> {
         self.text_of(|writer| writer.typed(expr))
     }
@@ -233,7 +236,7 @@ impl<'a> Writer<'a> {
         if !self.style.has_lines {
             return;
         }
-        let level = if level < LIMIT { level } else { (LIMIT + (level - LIMIT) / (STEP / 2)) % LIMIT };
+        let level = if level < LIMIT { level } else { (LIMIT + (level - LIMIT) / (INDENT_STEP / 2)) % LIMIT };
         self.trim_end();
         self.out.push('\n');
         self.out.extend(std::iter::repeat_n(' ', level + more));
@@ -241,7 +244,7 @@ impl<'a> Writer<'a> {
 
     /// Starts a clause of the current query. `padding` aligns its keyword with the others.
     fn clause(&mut self, keyword: &str, padding: usize) {
-        self.line(self.indent.saturating_sub(STEP), padding);
+        self.line(self.indent.saturating_sub(INDENT_STEP), padding);
         self.put(keyword);
     }
 

@@ -21,19 +21,19 @@ const MAX_NAME_BYTES: usize = 63;
 #[derive(Default)]
 pub struct Scope {
     pub relations: Vec<String>,
-    /// The entries of its WITH.
-    pub common: Vec<String>,
+    /// The names of its CTEs.
+    pub ctes: Vec<String>,
 }
 
 /// An item of FROM, with the names that it is given.
-pub struct Named<'s> {
+pub struct NamedSource<'s> {
     pub source: &'s Source,
     /// Only a join with no alias has none.
     pub name: Option<Rc<str>>,
-    /// A join's are the merged ones, then the rest of each side's.
+    /// A join has the merged columns first, and then the rest of each side's.
     pub columns: Vec<Column>,
-    /// Those of a join.
-    pub sides: Vec<Named<'s>>,
+    /// The two sides, if it is a join.
+    pub sides: Vec<NamedSource<'s>>,
     pub using_alias: Option<Rc<str>>,
 }
 
@@ -49,7 +49,7 @@ pub struct Column {
     positions: [Option<usize>; 2],
 }
 
-/// Columns that the binder has added have no name.
+/// The name to show for a column. Those that the binder has added have none.
 pub fn label(name: &str) -> &str {
     if name.is_empty() { "?column?" } else { name }
 }
@@ -64,7 +64,7 @@ fn unique(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
     name
 }
 
-impl<'s> Named<'s> {
+impl<'s> NamedSource<'s> {
     pub fn join(&self) -> Option<&'s Join> {
         if let SourceKind::Join(join) = &self.source.kind { Some(join) } else { None }
     }
@@ -81,7 +81,7 @@ impl<'s> Named<'s> {
     /// Whether a join with no alias computes a merged column. Nothing can qualify that, so its name must be unique in the query.
     fn has_bare_column(&self) -> bool {
         let computes = self.join().is_some_and(|join| join.merged.iter().any(|it| !it.sides.contains(&it.id)));
-        (computes && self.name.is_none()) || self.sides.iter().any(Named::has_bare_column)
+        (computes && self.name.is_none()) || self.sides.iter().any(NamedSource::has_bare_column)
     }
 
     /// From the top down, gives each merged column one name in the join and on both its sides. `above` are the names that the
@@ -160,7 +160,7 @@ fn own_columns(source: &Source, all: &Columns) -> Vec<Column> {
     source.columns.iter().map(column).collect()
 }
 
-fn join_columns(join: &Join, sides: &[Named]) -> Vec<Column> {
+fn join_columns(join: &Join, sides: &[NamedSource]) -> Vec<Column> {
     let mut columns = Vec::new();
     for merged in &join.merged {
         let positions = [0, 1].map(|side| sides[side].columns.iter().position(|it| it.id == merged.sides[side]));
@@ -186,27 +186,27 @@ fn join_columns(join: &Join, sides: &[Named]) -> Vec<Column> {
 
 impl Writer<'_> {
     /// Names the items of the innermost query, and brings their columns into sight.
-    pub(crate) fn name_sources<'s>(&mut self, sources: &'s [Source]) -> Result<Vec<Named<'s>>> {
+    pub(crate) fn name_sources<'s>(&mut self, sources: &'s [Source]) -> Result<Vec<NamedSource<'s>>> {
         let mut all = sources.iter().map(|source| self.name_relations(source)).collect::<Result<Vec<_>>>()?;
-        let mut reserved = all.iter().any(Named::has_bare_column).then(Vec::new);
+        let mut reserved = all.iter().any(NamedSource::has_bare_column).then(Vec::new);
         all.iter_mut().try_for_each(|named| named.name_merged(&[], &mut reserved))?;
         for named in &mut all {
             named.name_others(reserved.as_deref().unwrap_or_default())?;
-            self.bring_into_sight(named)?;
+            self.define_columns(named)?;
         }
         Ok(all)
     }
 
     /// Takes a name for a relation of the innermost query.
-    pub(crate) fn claim(&mut self, stem: &str) -> Rc<str> {
+    pub(crate) fn claim_name(&mut self, stem: &str) -> Rc<str> {
         let name = unique(stem, |name| self.scopes.iter().any(|scope| scope.relations.iter().any(|it| it == name)));
         self.scopes.last_mut().expect("a query has a scope").relations.push(name.clone());
         name.into()
     }
 
-    fn name_relations<'s>(&mut self, source: &'s Source) -> Result<Named<'s>> {
+    fn name_relations<'s>(&mut self, source: &'s Source) -> Result<NamedSource<'s>> {
         base::stack::check()?;
-        let mut named = Named {
+        let mut named = NamedSource {
             source,
             name: None,
             columns: own_columns(source, self.columns),
@@ -220,18 +220,18 @@ impl Writer<'_> {
             SourceKind::Join(join) => {
                 named.sides = join.sides.iter().map(|side| self.name_relations(side)).collect::<Result<_>>()?;
                 named.columns = join_columns(join, &named.sides);
-                named.using_alias = join.using_alias.as_ref().map(|(alias, _)| self.claim(alias));
+                named.using_alias = join.using_alias.as_ref().map(|(alias, _)| self.claim_name(alias));
                 None
             }
         };
-        named.name = source.alias.as_deref().or(own_name).map(|name| self.claim(name));
+        named.name = source.alias.as_deref().or(own_name).map(|name| self.claim_name(name));
         Ok(named)
     }
 
     /// Has the item's columns written as they are seen from outside it.
-    pub(crate) fn bring_into_sight(&mut self, named: &Named) -> Result<()> {
+    pub(crate) fn define_columns(&mut self, named: &NamedSource) -> Result<()> {
         base::stack::check()?;
-        let Some(name) = &named.name else { return self.look_inside(named) };
+        let Some(name) = &named.name else { return self.define_join_inputs(named) };
         if let SourceKind::Table(row) = &named.source.kind {
             self.define_row(row, name, false);
         } else {
@@ -244,9 +244,9 @@ impl Writer<'_> {
     }
 
     /// Has a join's columns written as those of its sides, which is how its own condition sees them.
-    pub(crate) fn look_inside(&mut self, named: &Named) -> Result<()> {
+    pub(crate) fn define_join_inputs(&mut self, named: &NamedSource) -> Result<()> {
         let Some(join) = named.join() else { return Ok(()) };
-        named.sides.iter().try_for_each(|side| self.bring_into_sight(side))?;
+        named.sides.iter().try_for_each(|side| self.define_columns(side))?;
         for (merged, column) in join.merged.iter().zip(&named.columns) {
             if !merged.sides.contains(&merged.id) {
                 let name = column.own_name.clone();

@@ -9,10 +9,10 @@ use ir::{
     Select, SetOperation, SetOperator, SortOrder,
 };
 
-use crate::brackets::{Shape, is_cast_by_function, is_template, shape};
+use crate::brackets::{Precedence, is_cast_by_function, is_template, precedence};
 use crate::expr::{TypeLabel, cast_operand};
 use crate::naming::{Scope, label};
-use crate::{Meaning, STEP, Writer};
+use crate::{INDENT_STEP, Meaning, Writer};
 
 /// What the columns of a query's result are called.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub enum Labels<'a> {
     Own,
     /// Their own names too, but nothing can see those, so `?column?` is left out.
     Unseen,
-    /// Those of a view, which may have been renamed.
+    /// The names of a view's columns, which may have been renamed.
     Given(&'a [String]),
     /// The same, for a later branch of a set operation.
     GivenUnseen(&'a [String]),
@@ -76,8 +76,7 @@ impl Writer<'_> {
         let outer = (self.qualifies, self.indent);
         let clauses = query.written.clone().unwrap_or_default();
         self.qualifies = !self.scopes.is_empty();
-        self.scopes
-            .push(Scope { relations: Vec::new(), common: query.with.iter().map(|it| it.name.clone()).collect() });
+        self.scopes.push(Scope { relations: Vec::new(), ctes: query.with.iter().map(|it| it.name.clone()).collect() });
         match (&query.body, &clauses.write) {
             (Body::Select(select), Some(write)) => self.write(query, select, &clauses, write)?,
             (Body::Select(select), None) => self.select(query, select, &clauses, labels)?,
@@ -101,10 +100,10 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// The first keyword of a statement follows. Its clauses hang to the left of their contents.
+    /// Indents for a statement whose first keyword comes next. Its clauses hang to the left of their contents.
     pub(crate) fn open_statement(&mut self) {
         if self.style.has_lines {
-            self.indent += STEP;
+            self.indent += INDENT_STEP;
             self.put(" ");
         }
     }
@@ -121,14 +120,14 @@ impl Writer<'_> {
         let outer = self.indent;
         self.open_statement();
         self.put(if first.written.as_ref().is_some_and(|it| it.may_recurse) { "WITH RECURSIVE " } else { "WITH " });
-        self.separated(entries, ", ", Self::common_table)?;
+        self.separated(entries, ", ", Self::cte)?;
         self.indent = outer;
         self.line(self.indent, 0);
         self.put_if(!self.style.has_lines, " ");
         Ok(())
     }
 
-    fn common_table(&mut self, entry: &CommonTable) -> Result<()> {
+    fn cte(&mut self, entry: &CommonTable) -> Result<()> {
         let (Command::Select(query), Some(clauses)) = (&entry.command, &entry.written) else {
             unreachable!("a definition that is shown has its writes as queries")
         };
@@ -190,7 +189,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// `None` is DEFAULT.
+    /// Writes the rows of VALUES. `None` is DEFAULT.
     pub(crate) fn values<'e>(
         &mut self,
         rows: impl Iterator<Item = impl Iterator<Item = Option<&'e Expr>>>,
@@ -235,7 +234,7 @@ impl Writer<'_> {
             }
             if is_bracketed {
                 self.put("(");
-                self.indent += STEP;
+                self.indent += INDENT_STEP;
             }
             if is_bracketed || !is_first {
                 self.line(self.indent, 0);
@@ -378,7 +377,7 @@ impl Writer<'_> {
             _ if cast_operand(key).is_some() => is_cast_by_function(key),
             _ if is_template(key, "GROUPING") => false,
             (ExprKind::Call { function, .. }, Notation::Usual) => {
-                function.operator.is_none() && shape(key) == Shape::Closed
+                function.operator.is_none() && precedence(key) == Precedence::Closed
             }
             (ExprKind::Column(_), _) | (_, Notation::Function(_) | Notation::Keywords(_)) => true,
             _ => false,
@@ -453,7 +452,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn locks(&mut self, clauses: &Clauses, sources: &[crate::naming::Named]) {
+    fn locks(&mut self, clauses: &Clauses, sources: &[crate::naming::NamedSource]) {
         for (handle, lock) in &clauses.locks {
             let mut pending: Vec<_> = sources.iter().collect();
             while let Some(named) = pending.pop() {

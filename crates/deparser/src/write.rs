@@ -12,10 +12,10 @@ impl Writer<'_> {
     pub(crate) fn write(&mut self, query: &Query, select: &Select, clauses: &Clauses, write: &Write) -> Result<()> {
         let SourceKind::Table(target) = &write.target.kind else { unreachable!("a target is a table or a view") };
         for row in &write.rows {
-            self.claim(&row.alias);
+            self.claim_name(&row.alias);
             self.define_row(row, &row.alias, true);
         }
-        let name = self.claim(write.target.alias.as_deref().unwrap_or(&target.table.name));
+        let name = self.claim_name(write.target.alias.as_deref().unwrap_or(&target.table.name));
         self.define_row(target, &name, false);
         let sources = self.name_sources(&clauses.from)?;
         self.define_results(select, clauses);
