@@ -3,8 +3,8 @@
 use base::{Error, Result, Severity, SqlState, bail, error};
 use types::{Array, Type, Value};
 
-use crate::machine::Machine;
-use crate::tree::{Block, Driver, Handler, Kind, Label, Slot, Sql, Statement, Target};
+use crate::interpreter::{Interpreter, Position};
+use crate::tree::{AssignTarget, Block, Handler, Label, LoopKind, Slot, SnippetId, Statement, StatementKind};
 
 /// What comes after a statement.
 pub enum Flow {
@@ -15,7 +15,7 @@ pub enum Flow {
 }
 
 /// The body of a loop, and whether it has run.
-pub struct Rounds<'p> {
+pub struct LoopBody<'p> {
     label: Label,
     body: &'p [Statement],
     has_run: bool,
@@ -29,7 +29,7 @@ impl Handler {
     }
 }
 
-impl Machine<'_, '_> {
+impl Interpreter<'_, '_> {
     fn statements(&mut self, list: &[Statement]) -> Result<Flow> {
         base::stack::check()?;
         for statement in list {
@@ -42,12 +42,12 @@ impl Machine<'_, '_> {
     }
 
     pub fn statement(&mut self, Statement { kind, line }: &Statement) -> Result<Flow> {
-        self.place = (*line, kind.doing());
+        self.position = Position { line: *line, activity: kind.activity() };
         match *kind {
-            Kind::Block(ref block) => self.block(block),
-            Kind::If { subject, is_case, ref arms, ref otherwise } => {
+            StatementKind::Block(ref block) => self.block(block),
+            StatementKind::If { subject, is_case, ref arms, ref otherwise } => {
                 if let Some((slot, value)) = subject {
-                    (self.memory.values[slot], self.memory.types[slot]) = self.evaluate(value)?;
+                    (self.state.values[slot], self.state.types[slot]) = self.evaluate(value)?;
                 }
                 for (condition, body) in arms {
                     if self.holds(*condition)? {
@@ -61,20 +61,20 @@ impl Machine<'_, '_> {
                     _ => self.statements(otherwise.as_deref().unwrap_or_default()),
                 }
             }
-            Kind::Loop { label, ref driver, ref body } => {
-                let mut rounds = Rounds { label, body, has_run: false };
-                let flow = self.drive(driver, &mut rounds)?;
-                if !matches!(driver, Driver::Endless | Driver::While(_)) {
-                    self.set_found(rounds.has_run);
+            StatementKind::Loop { label, ref driver, ref body } => {
+                let mut loop_body = LoopBody { label, body, has_run: false };
+                let flow = self.run_loop(driver, &mut loop_body)?;
+                if !matches!(driver, LoopKind::Endless | LoopKind::While(_)) {
+                    self.set_found(loop_body.has_run);
                 }
                 Ok(flow.unwrap_or(Flow::Next))
             }
-            Kind::Exit { condition: Some(condition), .. } if !self.holds(condition)? => Ok(Flow::Next),
-            Kind::Exit { label, continues, .. } => {
+            StatementKind::Exit { condition: Some(condition), .. } if !self.holds(condition)? => Ok(Flow::Next),
+            StatementKind::Exit { label, continues, .. } => {
                 Ok(if continues { Flow::Continue(label) } else { Flow::Exit(label) })
             }
-            Kind::Return(None) => Ok(Flow::Return(None)),
-            Kind::Return(Some(value)) => {
+            StatementKind::Return(None) => Ok(Flow::Return(None)),
+            StatementKind::Return(Some(value)) => {
                 let (value, ty) = self.evaluate(value)?;
                 self.result_of(value, ty).map(|value| Flow::Return(Some(value)))
             }
@@ -85,25 +85,28 @@ impl Machine<'_, '_> {
     fn block(&mut self, block: &Block) -> Result<Flow> {
         for &slot in &block.variables {
             let variable = &self.definition.program.variables[slot];
-            self.place = (variable.line, "during statement block local variable initialization");
-            self.memory.values[slot] = Value::Null;
+            self.position =
+                Position { line: variable.line, activity: "during statement block local variable initialization" };
+            self.state.values[slot] = Value::Null;
             let (value, ty) =
                 variable.default.map_or(Ok((Value::Null, Type::TEXT)), |default| self.evaluate(default))?;
             self.assign(slot, value, ty)?;
         }
-        let flow = if block.handlers.is_empty() { self.statements(&block.body)? } else { self.guarded(block)? };
+        let flow =
+            if block.handlers.is_empty() { self.statements(&block.body)? } else { self.block_with_handlers(block)? };
         Ok(if matches!(flow, Flow::Exit(label) if label == block.label) { Flow::Next } else { flow })
     }
 
-    /// An error undoes what the body has done to the database, but not to variables.
-    fn guarded(&mut self, block: &Block) -> Result<Flow> {
+    /// Runs a block that has EXCEPTION handlers, in a subtransaction. An error undoes what the body has done to the database,
+    /// but not to variables.
+    fn block_with_handlers(&mut self, block: &Block) -> Result<Flow> {
         self.host.begin_subtransaction();
         let outcome = self.statements(&block.body);
         self.host.end_subtransaction(outcome.is_ok());
         let Err(error) = outcome else { return outcome };
         let Some(handler) = block.handlers.iter().find(|handler| handler.catches(&error)) else { return Err(error) };
         let [code, message] = block.error_variables;
-        (self.memory.values[code], self.memory.values[message]) =
+        (self.state.values[code], self.state.values[message]) =
             (error.code.as_str().into(), error.message.as_str().into());
         self.caught.push(self.locate(error));
         let outcome = self.statements(&handler.body);
@@ -112,37 +115,39 @@ impl Machine<'_, '_> {
     }
 
     /// Runs the body once. `None` if the loop goes on.
-    pub fn round(&mut self, rounds: &mut Rounds) -> Result<Option<Flow>> {
+    pub fn run_iteration(&mut self, loop_body: &mut LoopBody) -> Result<Option<Flow>> {
         runtime::breathe()?;
-        let (place, flow) = (self.place, self.statements(rounds.body)?);
-        (self.place, rounds.has_run) = (place, true);
+        let position = self.position;
+        let flow = self.statements(loop_body.body)?;
+        self.position = position;
+        loop_body.has_run = true;
         Ok(match flow {
             Flow::Next => None,
-            Flow::Continue(label) if label == rounds.label => None,
-            Flow::Exit(label) if label == rounds.label => Some(Flow::Next),
+            Flow::Continue(label) if label == loop_body.label => None,
+            Flow::Exit(label) if label == loop_body.label => Some(Flow::Next),
             flow => Some(flow),
         })
     }
 
-    fn drive(&mut self, driver: &Driver, rounds: &mut Rounds) -> Result<Option<Flow>> {
+    fn run_loop(&mut self, driver: &LoopKind, loop_body: &mut LoopBody) -> Result<Option<Flow>> {
         match *driver {
-            Driver::Endless => self.repeat(rounds, |_| Ok(true)),
-            Driver::While(condition) => self.repeat(rounds, |machine| machine.holds(condition)),
-            Driver::Count { counter, bounds, step, reverse } => self.count(counter, bounds, step, reverse, rounds),
-            Driver::Rows { ref targets, ref source } => self.over_rows(targets, source, rounds),
-            Driver::Cursor { ref targets, ref opening } => self.over_cursor(targets, opening, rounds),
-            Driver::Items { ref targets, slice, array } => self.over_items(targets, slice, array, rounds),
+            LoopKind::Endless => self.repeat(loop_body, |_| Ok(true)),
+            LoopKind::While(condition) => self.repeat(loop_body, |interpreter| interpreter.holds(condition)),
+            LoopKind::Count { counter, bounds, step, reverse } => self.count(counter, bounds, step, reverse, loop_body),
+            LoopKind::Rows { ref targets, ref source } => self.over_rows(targets, source, loop_body),
+            LoopKind::Cursor { ref targets, ref opening } => self.over_cursor(targets, opening, loop_body),
+            LoopKind::Items { ref targets, slice, array } => self.over_items(targets, slice, array, loop_body),
         }
     }
 
     /// `advance` sets the variables for a round, and says whether there is one.
     pub fn repeat(
         &mut self,
-        rounds: &mut Rounds,
+        loop_body: &mut LoopBody,
         mut advance: impl FnMut(&mut Self) -> Result<bool>,
     ) -> Result<Option<Flow>> {
         while advance(self)? {
-            if let flow @ Some(_) = self.round(rounds)? {
+            if let flow @ Some(_) = self.run_iteration(loop_body)? {
                 return Ok(flow);
             }
         }
@@ -152,31 +157,31 @@ impl Machine<'_, '_> {
     fn count(
         &mut self,
         counter: Slot,
-        [first, last]: [Sql; 2],
-        step: Option<Sql>,
+        [first, last]: [SnippetId; 2],
+        step: Option<SnippetId>,
         reverse: bool,
-        rounds: &mut Rounds,
+        loop_body: &mut LoopBody,
     ) -> Result<Option<Flow>> {
-        let (mut next, last) =
-            (self.integer(first, "lower bound of FOR loop")?, self.integer(last, "upper bound of FOR loop")?);
+        let mut next = self.integer(first, "lower bound of FOR loop")?;
+        let last = self.integer(last, "upper bound of FOR loop")?;
         let step = step.map_or(Ok(1), |step| self.integer(step, "BY value of FOR loop"))?;
         if step <= 0 {
             bail!(INVALID_PARAMETER_VALUE, "BY value of FOR loop must be greater than zero");
         }
-        self.repeat(rounds, |machine| {
+        self.repeat(loop_body, |interpreter| {
             let now = next;
             next += if reverse { -step } else { step };
-            machine.memory.values[counter] = now.into();
+            interpreter.state.values[counter] = now.into();
             Ok(if reverse { now >= last } else { now <= last })
         })
     }
 
     fn over_items(
         &mut self,
-        targets: &[Target],
+        targets: &[AssignTarget],
         slice: usize,
-        array: Sql,
-        rounds: &mut Rounds,
+        array: SnippetId,
+        loop_body: &mut LoopBody,
     ) -> Result<Option<Flow>> {
         let (value, ty) = self.evaluate(array)?;
         let (array, element) = match (&value, ty.base().element()) {
@@ -187,7 +192,7 @@ impl Machine<'_, '_> {
         let Some(inner) = array.dims.len().checked_sub(slice).map(|outer| &array.dims[outer..]) else {
             bail!(ARRAY_SUBSCRIPT_ERROR, "slice dimension ({slice}) is out of the valid range 0..{}", array.dims.len());
         };
-        if targets[0].field.is_none() && (slice > 0) != self.memory.types[targets[0].slot].element().is_some() {
+        if targets[0].field.is_none() && (slice > 0) != self.state.types[targets[0].slot].element().is_some() {
             bail!(
                 DATATYPE_MISMATCH,
                 "FOREACH loop variable must {}be of an array type",
@@ -195,16 +200,16 @@ impl Machine<'_, '_> {
             );
         }
         let mut pieces = array.items.chunks(inner.iter().map(|dimension| dimension.len as usize).product());
-        self.repeat(rounds, |machine| {
+        self.repeat(loop_body, |interpreter| {
             match (pieces.next(), targets) {
                 (None, _) => return Ok(false),
                 (Some(items), _) if slice > 0 => {
                     let part = Array { element: array.element, dims: inner.to_vec(), items: items.to_vec() };
-                    machine.assign_to(&targets[0], part.into(), ty.base())?;
+                    interpreter.assign_to(&targets[0], part.into(), ty.base())?;
                 }
-                (Some([item]), [only]) => machine.assign_to(only, item.clone(), element)?,
-                (Some([Value::Record(row)]), _) => machine.assign_row(targets, row.values.clone(), row.def.ty())?,
-                (Some([Value::Null]), _) => machine.assign_row(targets, Vec::new(), element)?,
+                (Some([item]), [only]) => interpreter.assign_to(only, item.clone(), element)?,
+                (Some([Value::Record(row)]), _) => interpreter.assign_row(targets, row.values.clone(), row.def.ty())?,
+                (Some([Value::Null]), _) => interpreter.assign_row(targets, Vec::new(), element)?,
                 _ => bail!(DATATYPE_MISMATCH, "cannot assign non-composite value to a row variable"),
             }
             Ok(true)

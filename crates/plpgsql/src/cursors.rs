@@ -5,17 +5,17 @@ use commands::CursorOptions;
 use syntax::ast::Motion;
 use types::{Type, Value};
 
-use crate::control::{Flow, Rounds};
-use crate::machine::Machine;
-use crate::tree::{Opening, Slot, Source, Sql, Target};
+use crate::control::{Flow, LoopBody};
+use crate::interpreter::Interpreter;
+use crate::tree::{AssignTarget, OpenCursor, Slot, SnippetId, Source};
 
 /// How many rows a loop fetches at a time, if nothing else can name its cursor.
 const BATCH_ROWS: i64 = 32;
 
-impl Machine<'_, '_> {
+impl Interpreter<'_, '_> {
     fn held_name(&self, cursor: Slot) -> Result<Option<String>> {
-        match &self.memory.values[cursor] {
-            _ if self.memory.types[cursor] != Type::REFCURSOR => {
+        match &self.state.values[cursor] {
+            _ if self.state.types[cursor] != Type::REFCURSOR => {
                 bail!(
                     DATATYPE_MISMATCH,
                     "variable \"{}\" must be of type cursor or refcursor",
@@ -34,15 +34,15 @@ impl Machine<'_, '_> {
     }
 
     fn open_source(&mut self, source: &Source, options: CursorOptions) -> Result<String> {
-        self.with_source(source, |machine, statement| {
+        self.with_source(source, |interpreter, statement| {
             statement.nested.is_for_cursor |= matches!(source, Source::Dynamic { .. }) && !options.is_pinned;
-            machine.prepare(statement)?;
-            machine.host.open_nested(&mut statement.nested, &statement.values, options)
+            interpreter.prepare(statement)?;
+            interpreter.host.open_nested(&mut statement.nested, &statement.values, options)
         })
     }
 
     /// Gives the cursor's name.
-    pub fn open(&mut self, opening: &Opening, is_pinned: bool) -> Result<String> {
+    pub fn open(&mut self, opening: &OpenCursor, is_pinned: bool) -> Result<String> {
         let given = self.held_name(opening.cursor)?;
         let variable = &self.definition.program.variables[opening.cursor];
         if given.is_none() && variable.is_constant {
@@ -55,11 +55,17 @@ impl Machine<'_, '_> {
             &opening.source,
             CursorOptions { name: given.as_deref(), scroll: opening.scroll, is_pinned },
         )?;
-        self.memory.values[opening.cursor] = name.as_str().into();
+        self.state.values[opening.cursor] = name.as_str().into();
         Ok(name)
     }
 
-    pub fn fetch(&mut self, cursor: Slot, motion: Motion, count: Option<Sql>, into: &[Target]) -> Result<()> {
+    pub fn fetch(
+        &mut self,
+        cursor: Slot,
+        motion: Motion,
+        count: Option<SnippetId>,
+        into: &[AssignTarget],
+    ) -> Result<()> {
         let (name, mut rows) = (self.cursor_name(cursor)?, Vec::new());
         let motion =
             match (motion, count.map(|count| self.integer(count, "relative or absolute cursor position")).transpose()?)
@@ -74,30 +80,48 @@ impl Machine<'_, '_> {
         self.assign_row(into, rows.pop().unwrap_or_default(), row_type)
     }
 
-    pub fn over_rows(&mut self, targets: &[Target], source: &Source, rounds: &mut Rounds) -> Result<Option<Flow>> {
+    pub fn over_rows(
+        &mut self,
+        targets: &[AssignTarget],
+        source: &Source,
+        loop_body: &mut LoopBody,
+    ) -> Result<Option<Flow>> {
         let name = self.open_source(source, CursorOptions { is_pinned: true, ..CursorOptions::default() })?;
-        self.drain(&name, BATCH_ROWS, targets, rounds)
+        self.drain(&name, BATCH_ROWS, targets, loop_body)
     }
 
-    pub fn over_cursor(&mut self, targets: &[Target], opening: &Opening, rounds: &mut Rounds) -> Result<Option<Flow>> {
-        let (before, name) = (self.memory.values[opening.cursor].clone(), self.open(opening, true)?);
-        let flow = self.drain(&name, 1, targets, rounds);
-        self.memory.values[opening.cursor] = before;
+    pub fn over_cursor(
+        &mut self,
+        targets: &[AssignTarget],
+        opening: &OpenCursor,
+        loop_body: &mut LoopBody,
+    ) -> Result<Option<Flow>> {
+        let (before, name) = (self.state.values[opening.cursor].clone(), self.open(opening, true)?);
+        let flow = self.drain(&name, 1, targets, loop_body);
+        self.state.values[opening.cursor] = before;
         flow
     }
 
     /// Runs a loop over a pinned cursor, and closes that. With no rows at all, the targets become NULL.
-    fn drain(&mut self, name: &str, batch_rows: i64, targets: &[Target], rounds: &mut Rounds) -> Result<Option<Flow>> {
-        let (mut rows, mut row_type, mut is_first) = (Vec::new(), Type::RECORD, true);
-        let flow = self.repeat(rounds, |machine| {
+    fn drain(
+        &mut self,
+        name: &str,
+        batch_rows: i64,
+        targets: &[AssignTarget],
+        loop_body: &mut LoopBody,
+    ) -> Result<Option<Flow>> {
+        let mut rows = Vec::new();
+        let mut row_type = Type::RECORD;
+        let mut is_first = true;
+        let flow = self.repeat(loop_body, |interpreter| {
             if rows.is_empty() {
-                row_type = machine.host.fetch_nested(name, Motion::Across(batch_rows), Some(&mut rows))?.1;
+                row_type = interpreter.host.fetch_nested(name, Motion::Across(batch_rows), Some(&mut rows))?.1;
                 rows.reverse();
             }
             let (row, is_first) = (rows.pop(), std::mem::take(&mut is_first));
             let has_row = row.is_some();
             if has_row || is_first {
-                machine.assign_row(targets, row.unwrap_or_default(), row_type)?;
+                interpreter.assign_row(targets, row.unwrap_or_default(), row_type)?;
             }
             Ok(has_row)
         });

@@ -8,12 +8,12 @@ use catalog::{Event, Routine, RoutineBody, Table, Trigger, Volatility};
 use commands::Sql;
 use types::{Array, Record, Type, Value};
 
-use crate::layout::is_outdated;
-use crate::machine::{Machine, Memory, Receiver};
-use crate::parser::{self, Frame};
+use crate::interpreter::{FunctionState, Interpreter, Receiver};
+use crate::parser::{self, RoutineContext};
+use crate::row_layout::is_outdated;
 use crate::tree::{Program, Slot};
 
-/// After NEW and OLD.
+/// The special variables of a trigger's function, in the slots after NEW and OLD.
 const TRIGGER_VARIABLES: [(&str, Type); 10] = [
     ("tg_name", Type::NAME),
     ("tg_when", Type::TEXT),
@@ -27,10 +27,10 @@ const TRIGGER_VARIABLES: [(&str, Type); 10] = [
     ("tg_argv", Type::TEXT_ARRAY),
 ];
 
-/// For one set of actual types. It serves one call at a time, and keeps its plans for the next.
+/// A compiled routine, for one set of actual argument types. It serves one call at a time, and keeps its plans for the next.
 pub struct Function {
     definition: Definition,
-    memory: Memory,
+    state: FunctionState,
 }
 
 pub(crate) struct Definition {
@@ -63,7 +63,7 @@ pub fn check(host: &mut dyn Sql, routine: &Routine) -> Result<()> {
         ty => Function::with_types(host, routine, stand_in(ty), &mut |declared, _| Ok(stand_in(declared)))?,
     };
     function.check_syntax()?;
-    function.memory.resolve_types(host, &function.definition.program)
+    function.state.resolve_types(host, &function.definition.program)
 }
 
 impl Function {
@@ -77,7 +77,7 @@ impl Function {
         })?;
         // The binder has given all the arguments that can have a collation the same one.
         if let Some(text) = arg_types.iter().find(|ty| ty.def().is_collatable()) {
-            function.memory.collation = text.derivation().weakened();
+            function.state.collation = text.derivation().weakened();
         }
         Ok(function)
     }
@@ -89,7 +89,9 @@ impl Function {
         result: Type,
         actual: &mut dyn FnMut(Type, Option<usize>) -> Result<Type>,
     ) -> Result<Function> {
-        let (mut variables, mut arguments, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut variables = Vec::new();
+        let mut arguments = Vec::new();
+        let mut outputs = Vec::new();
         for (slot, parameter) in routine.parameters.iter().enumerate() {
             let names = [format!("${}", slot + 1), parameter.name.clone()].into_iter().filter(|name| !name.is_empty());
             let is_argument = parameter.mode.is_input() || routine.is_procedure;
@@ -99,12 +101,16 @@ impl Function {
                 actual(parameter.ty, is_argument.then_some(arguments.len()))?
             };
             variables.push((names.collect(), ty));
-            arguments.extend(is_argument.then_some(parameter.mode.is_input().then_some(slot)));
-            outputs.extend(parameter.mode.is_output().then_some(slot));
+            if is_argument {
+                arguments.push(parameter.mode.is_input().then_some(slot));
+            }
+            if parameter.mode.is_output() {
+                outputs.push(slot);
+            }
         }
-        variables.extend(
-            (routine.result.def().is_polymorphic() && outputs.is_empty()).then(|| (vec!["$0".to_owned()], result)),
-        );
+        if routine.result.def().is_polymorphic() && outputs.is_empty() {
+            variables.push((vec!["$0".to_owned()], result));
+        }
         let mut function = Function::of_routine(host, routine, variables, result)?;
         (function.definition.arguments, function.definition.outputs) = (arguments, outputs);
         Ok(function)
@@ -130,7 +136,8 @@ impl Function {
         let RoutineBody::Procedural(body) = &routine.body else { unreachable!("the caller has seen the language") };
         let Routine { returns_set, is_procedure, .. } = *routine;
         let (has_outputs, is_void) = (routine.outputs().next().is_some(), result == Type::VOID);
-        let frame = Frame { name: routine.name.clone(), variables, returns_set, has_outputs, is_void, is_procedure };
+        let frame =
+            RoutineContext { name: routine.name.clone(), variables, returns_set, has_outputs, is_void, is_procedure };
         let mut function = Function::compile(host, body, frame, result)?;
         let inputs = Vec::from_iter(routine.inputs().map(|input| input.ty.to_string())).join(",");
         function.definition.signature = format!("{}({inputs})", syntax::quote_identifier(&routine.name)).into();
@@ -141,7 +148,7 @@ impl Function {
 
     /// The block of a DO.
     pub fn inline(host: &mut dyn Sql, body: &str) -> Result<Function> {
-        let frame = Frame { name: "inline_code_block".to_owned(), is_void: true, ..Frame::default() };
+        let frame = RoutineContext { name: "inline_code_block".to_owned(), is_void: true, ..RoutineContext::default() };
         let function = Function::compile(host, body, frame, Type::VOID)?;
         if host.setting("check_function_bodies").as_deref() == Some("on") {
             function.check_syntax()?;
@@ -149,7 +156,7 @@ impl Function {
         Ok(function)
     }
 
-    fn compile(host: &mut dyn Sql, body: &str, mut frame: Frame, result: Type) -> Result<Function> {
+    fn compile(host: &mut dyn Sql, body: &str, mut frame: RoutineContext, result: Type) -> Result<Function> {
         frame.variables.push((vec!["found".to_owned()], Type::BOOL));
         let program = parser::parse(body, &frame)?;
         let by_setting = || parser::conflict_named(&host.setting("plpgsql.variable_conflict").unwrap_or_default());
@@ -167,7 +174,7 @@ impl Function {
             transitions: Vec::new(),
             program,
         };
-        Ok(Function { memory: Memory::new(&definition.program), definition })
+        Ok(Function { state: FunctionState::new(&definition.program), definition })
     }
 
     fn check_syntax(&self) -> Result<()> {
@@ -188,9 +195,11 @@ impl Function {
         receive: Receiver,
     ) -> Result<()> {
         for (slot, &value) in self.definition.arguments.iter().zip(arguments) {
-            slot.inspect(|&slot| self.memory.values[slot] = value.clone());
+            if let Some(slot) = *slot {
+                self.state.values[slot] = value.clone();
+            }
         }
-        Machine::new(host, &self.definition, &mut self.memory, may_commit, receive).run()
+        Interpreter::new(host, &self.definition, &mut self.state, may_commit, receive).run()
     }
 
     /// Takes the old row and the new, and gives the one that the function returns.
@@ -202,11 +211,11 @@ impl Function {
         event: Event,
         [old, new]: [Value; 2],
     ) -> Result<Value> {
-        (self.memory.values[0], self.memory.values[1]) = (new, old);
+        (self.state.values[0], self.state.values[1]) = (new, old);
         for (slot, (name, _)) in
             (2..).zip(TRIGGER_VARIABLES).filter(|&(slot, _)| self.definition.program.variables[slot].is_used)
         {
-            self.memory.values[slot] = match name {
+            self.state.values[slot] = match name {
                 "tg_name" => trigger.name.as_str().into(),
                 "tg_when" => trigger.timing.keyword().into(),
                 "tg_level" => if trigger.for_each_row { "ROW" } else { "STATEMENT" }.into(),
@@ -218,7 +227,13 @@ impl Function {
                 _ => {
                     let mut array =
                         Array::new(Type::TEXT.def(), trigger.arguments.iter().map(|it| it.as_str().into()).collect());
-                    array.dims.first_mut().map(|dimension| dimension.lower = 0).map(|()| array).into()
+                    match array.dims.first_mut() {
+                        Some(dimension) => {
+                            dimension.lower = 0;
+                            array.into()
+                        }
+                        None => Value::Null,
+                    }
                 }
             };
         }
@@ -227,26 +242,26 @@ impl Function {
             result = value;
             Ok(())
         };
-        Machine::new(host, &self.definition, &mut self.memory, false, receive).run().map(|()| result)
+        Interpreter::new(host, &self.definition, &mut self.state, false, receive).run().map(|()| result)
     }
 }
 
-impl Machine<'_, '_> {
+impl Interpreter<'_, '_> {
     /// What the output parameters hold now, as a result.
     pub fn outputs(&mut self) -> Result<Value> {
         let Definition { outputs, result, is_procedure, .. } = self.definition;
         match outputs[..] {
             [] => Ok(Value::void()),
-            [only] if !is_procedure => self.result_of(self.memory.values[only].clone(), self.type_of(only)),
+            [only] if !is_procedure => self.result_of(self.state.values[only].clone(), self.type_of(only)),
             _ => Ok(Record {
                 def: result.def(),
-                values: outputs.iter().map(|&slot| self.memory.values[slot].clone()).collect(),
+                values: outputs.iter().map(|&slot| self.state.values[slot].clone()).collect(),
             }
             .into()),
         }
     }
 
-    /// A row must have just the types that the function is to return.
+    /// Converts a value to the function's result type. A row must have exactly the types of that type's fields.
     pub fn result_of(&mut self, value: Value, ty: Type) -> Result<Value> {
         let result = self.definition.result;
         match (&value, result.base().fields()) {
@@ -254,7 +269,7 @@ impl Machine<'_, '_> {
                 if !std::ptr::eq(row.def, result.base().def()) && !is_outdated(row.def, result) =>
             {
                 let types = row.def.fields().unwrap_or_default().iter().map(|field| field.ty);
-                require_shape(
+                require_row_type(
                     &Vec::from_iter(types),
                     result,
                     "returned record type does not match expected record type",
@@ -271,7 +286,7 @@ impl Machine<'_, '_> {
 }
 
 /// Fails unless rows with these columns can be returned as `result`.
-pub(crate) fn require_shape(columns: &[Type], result: Type, message: &str) -> Result<()> {
+pub(crate) fn require_row_type(columns: &[Type], result: Type, message: &str) -> Result<()> {
     let wanted = result.base().fields().map_or(vec![result], |fields| fields.iter().map(|field| field.ty).collect());
     // Nothing converts the values, so they must already have been held to any domain or modifier.
     let differs = |(_, (given, wanted)): &(usize, (&Type, &Type))| {

@@ -3,8 +3,8 @@
 use base::{Error, Result, Severity, SqlState, bail, error};
 use types::{Type, Value};
 
-use crate::machine::Machine;
-use crate::tree::{Item, Raise, Sql, Target};
+use crate::interpreter::Interpreter;
+use crate::tree::{AssignTarget, DiagnosticsItem, Raise, SnippetId};
 
 /// What a function is said to be doing while an error that has its context already is on its way out.
 pub const RAISED_AGAIN: &str = "at RAISE with no parameters";
@@ -14,25 +14,32 @@ pub fn codes_named(condition: &str) -> Result<Vec<SqlState>> {
     codes.ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized exception condition \"{condition}\""))
 }
 
-fn field(error: &mut Error, item: Item) -> Option<&mut Option<String>> {
+fn field(error: &mut Error, item: DiagnosticsItem) -> Option<&mut Option<String>> {
     Some(match item {
-        Item::Detail => &mut error.detail,
-        Item::Hint => &mut error.hint,
-        Item::Context => &mut error.context,
-        Item::Schema => &mut error.schema,
-        Item::Table => &mut error.table,
-        Item::Column => &mut error.column,
-        Item::DataType => &mut error.data_type,
-        Item::Constraint => &mut error.constraint,
-        Item::RowCount | Item::RoutineOid | Item::CallStack | Item::Code | Item::Message => return None,
+        DiagnosticsItem::Detail => &mut error.detail,
+        DiagnosticsItem::Hint => &mut error.hint,
+        DiagnosticsItem::Context => &mut error.context,
+        DiagnosticsItem::Schema => &mut error.schema,
+        DiagnosticsItem::Table => &mut error.table,
+        DiagnosticsItem::Column => &mut error.column,
+        DiagnosticsItem::DataType => &mut error.data_type,
+        DiagnosticsItem::Constraint => &mut error.constraint,
+        DiagnosticsItem::RowCount
+        | DiagnosticsItem::RoutineOid
+        | DiagnosticsItem::CallStack
+        | DiagnosticsItem::Code
+        | DiagnosticsItem::Message => return None,
     })
 }
 
-impl Machine<'_, '_> {
-    fn format(&mut self, format: &str, arguments: &[Sql]) -> Result<String> {
-        let (mut message, mut arguments, mut characters) = (String::new(), arguments.iter(), format.chars().peekable());
+impl Interpreter<'_, '_> {
+    fn format(&mut self, format: &str, arguments: &[SnippetId]) -> Result<String> {
+        let mut message = String::new();
+        let mut arguments = arguments.iter();
+        let mut characters = format.chars().peekable();
         while let Some(character) = characters.next() {
-            match (character == '%' && characters.next_if_eq(&'%').is_none()).then(|| arguments.next()).flatten() {
+            let is_placeholder = character == '%' && characters.next_if_eq(&'%').is_none();
+            match if is_placeholder { arguments.next() } else { None } {
                 Some(&argument) => message += self.text(argument)?.as_deref().unwrap_or("<NULL>"),
                 None => message.push(character),
             }
@@ -49,20 +56,20 @@ impl Machine<'_, '_> {
                 )
             };
             let error = self.caught.last().cloned().ok_or_else(outside)?;
-            self.place.1 = RAISED_AGAIN;
+            self.position.activity = RAISED_AGAIN;
             return Err(error);
         };
         let mut message =
             raise.format.as_ref().map(|(format, arguments)| self.format(format, arguments)).transpose()?;
-        let (mut condition, mut report) =
-            (raise.condition.clone(), Error::new(SqlState::RAISE_EXCEPTION, "").severity(severity));
+        let mut condition = raise.condition.clone();
+        let mut report = Error::new(SqlState::RAISE_EXCEPTION, "").severity(severity);
         for &(item, value) in &raise.options {
             let Some(text) = self.text(value)? else {
                 bail!(NULL_VALUE_NOT_ALLOWED, "RAISE statement option cannot be null")
             };
             let was_given = match field(&mut report, item) {
                 Some(field) => field.replace(text).is_some(),
-                None if item == Item::Message => message.replace(text).is_some(),
+                None if item == DiagnosticsItem::Message => message.replace(text).is_some(),
                 None => {
                     let code = SqlState::parse(&text).map_or_else(|| codes_named(&text).map(|codes| codes[0]), Ok)?;
                     condition.replace((code, text)).is_some()
@@ -92,7 +99,7 @@ impl Machine<'_, '_> {
         Vec::from_iter([&own].into_iter().chain(self.host.callers().iter().rev()).map(ToString::to_string)).join("\n")
     }
 
-    pub fn diagnostics(&mut self, is_stacked: bool, items: &[(Target, Item)]) -> Result<()> {
+    pub fn diagnostics(&mut self, is_stacked: bool, items: &[(AssignTarget, DiagnosticsItem)]) -> Result<()> {
         let mut error = self.caught.last().cloned();
         if is_stacked && error.is_none() {
             bail!(
@@ -102,11 +109,11 @@ impl Machine<'_, '_> {
         }
         for &(ref target, item) in items {
             let (value, ty): (Value, _) = match (item, &mut error) {
-                (Item::RowCount, _) => ((self.row_count as i64).into(), Type::INT8),
-                (Item::RoutineOid, _) => (self.definition.oid.into(), Type::OID),
-                (Item::CallStack, _) | (_, None) => (self.call_stack().into(), Type::TEXT),
-                (Item::Code, Some(error)) => (error.code.as_str().into(), Type::TEXT),
-                (Item::Message, Some(error)) => (error.message.as_str().into(), Type::TEXT),
+                (DiagnosticsItem::RowCount, _) => ((self.row_count as i64).into(), Type::INT8),
+                (DiagnosticsItem::RoutineOid, _) => (self.definition.oid.into(), Type::OID),
+                (DiagnosticsItem::CallStack, _) | (_, None) => (self.call_stack().into(), Type::TEXT),
+                (DiagnosticsItem::Code, Some(error)) => (error.code.as_str().into(), Type::TEXT),
+                (DiagnosticsItem::Message, Some(error)) => (error.message.as_str().into(), Type::TEXT),
                 (_, Some(error)) => {
                     (field(error, item).and_then(|text| text.clone()).unwrap_or_default().into(), Type::TEXT)
                 }

@@ -8,7 +8,7 @@ use base::Result;
 use catalog::oids;
 use types::{Kind, Record, Type, TypeDef, Value};
 
-use crate::machine::Machine;
+use crate::interpreter::Interpreter;
 
 /// Whether `def` is another layout of the composite type `ty`.
 pub(crate) fn is_outdated(def: &TypeDef, ty: Type) -> bool {
@@ -22,21 +22,21 @@ fn places(def: &TypeDef) -> Vec<usize> {
     (0..fields.len() + dropped.len()).filter(|place| !dropped.contains(place)).collect()
 }
 
-impl Machine<'_, '_> {
+impl Interpreter<'_, '_> {
     /// Does nothing unless the catalog has changed since the last call.
     #[inline]
     pub fn follow_layouts(&mut self) -> Result<()> {
         let version = Some(self.host.catalog_txn().0.version());
-        if self.memory.layout_version == version {
+        if self.state.layout_version == version {
             return Ok(());
         }
-        for slot in 0..self.memory.types.len() {
-            self.memory.types[slot] = self.present_layout(self.memory.types[slot]);
+        for slot in 0..self.state.types.len() {
+            self.state.types[slot] = self.present_layout(self.state.types[slot]);
             let held = self.present_layout(self.type_of(slot));
-            self.memory.values[slot] = self.with_layout(self.memory.values[slot].clone(), held)?;
+            self.state.values[slot] = self.with_layout(self.state.values[slot].clone(), held)?;
         }
         // After a rollback, the next call must look the declarations up again.
-        (self.memory.layout_version, self.memory.catalog_version) = (version, None);
+        (self.state.layout_version, self.state.catalog_version) = (version, None);
         Ok(())
     }
 

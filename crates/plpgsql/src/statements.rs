@@ -1,12 +1,12 @@
-//! The statements that hold no others.
+//! Runs the simple statements: those that contain no other statements.
 
 use base::{Error, Result, bail, error};
 use executor::{Discard, Row, Sink};
 use types::{Record, Type, Value};
 
-use crate::function::require_shape;
-use crate::machine::{Machine, Receiver, Statement};
-use crate::tree::{Kind, Source, Target};
+use crate::function::require_row_type;
+use crate::interpreter::{Interpreter, PreparedSnippet, Receiver};
+use crate::tree::{AssignTarget, Source, StatementKind};
 
 /// Keeps the first row.
 #[derive(Default)]
@@ -37,49 +37,60 @@ impl Sink for Returned<'_, '_> {
     }
 }
 
-impl Machine<'_, '_> {
-    pub fn simple_statement(&mut self, kind: &Kind) -> Result<()> {
+impl Interpreter<'_, '_> {
+    pub fn simple_statement(&mut self, kind: &StatementKind) -> Result<()> {
         match *kind {
-            Kind::Assign(ref target, value) => {
+            StatementKind::Assign(ref target, value) => {
                 self.evaluate(value).and_then(|(value, ty)| self.assign_to(target, value, ty))
             }
-            Kind::AssignItem { index, value, array, general } => match self.memory.types[array] {
-                ty if let Some(element) = ty.element().filter(|_| ty.is_array()) => {
+            StatementKind::AssignItem { index, value, array, general } => match self.state.types[array] {
+                ty if ty.is_array()
+                    && let Some(element) = ty.element() =>
+                {
                     self.assign_item(array, index, value, element)
                 }
                 _ => self.evaluate(general).and_then(|(value, ty)| self.assign(array, value, ty)),
             },
-            Kind::ReturnNext(value) => {
+            StatementKind::ReturnNext(value) => {
                 let value = match value {
                     Some(value) => self.evaluate(value).and_then(|(value, ty)| self.result_of(value, ty))?,
                     None => self.outputs()?,
                 };
                 (self.receive)(value, self.host)
             }
-            Kind::ReturnQuery(ref source) => self.with_source(source, Self::return_query),
-            Kind::Raise(ref raise) => self.raise(raise),
-            Kind::Assert { condition, message } => {
+            StatementKind::ReturnQuery(ref source) => self.with_source(source, Self::return_query),
+            StatementKind::Raise(ref raise) => self.raise(raise),
+            StatementKind::Assert { condition, message } => {
                 if self.host.setting("plpgsql.check_asserts").as_deref() == Some("off") || self.holds(condition)? {
                     return Ok(());
                 }
                 let message = message.map(|message| self.text(message)).transpose()?.flatten();
                 Err(Error::new(base::SqlState::ASSERT_FAILURE, message.as_deref().unwrap_or("assertion failed")))
             }
-            Kind::Run { ref source, ref into, is_strict } => {
-                self.with_source(source, |machine, statement| machine.run_sql(source, statement, into, is_strict))
-            }
-            Kind::Perform(query) => self.with_source(&Source::Static(query), |machine, statement| {
-                machine.prepare(statement)?;
-                machine.perform(statement, &mut Discard, None).map(|rows| machine.note_rows(rows))
+            StatementKind::Run { ref source, ref into, is_strict } => self
+                .with_source(source, |interpreter, statement| interpreter.run_sql(source, statement, into, is_strict)),
+            StatementKind::Perform(query) => self.with_source(&Source::Static(query), |interpreter, statement| {
+                interpreter.prepare(statement)?;
+                interpreter.perform(statement, &mut Discard, None).map(|rows| interpreter.note_rows(rows))
             }),
-            Kind::Diagnostics { is_stacked, ref items } => self.diagnostics(is_stacked, items),
-            Kind::Open(ref opening) => self.open(opening, false).map(drop),
-            Kind::Fetch { cursor, motion, count, ref into } => self.fetch(cursor, motion, count, into),
-            Kind::Close(cursor) => self.cursor_name(cursor).and_then(|name| self.host.close_nested(&name, false)),
-            Kind::EndTransaction { commit, chain } if self.may_commit => self.host.restart_transaction(commit, chain),
-            Kind::EndTransaction { .. } => bail!(INVALID_TRANSACTION_TERMINATION, "invalid transaction termination"),
-            Kind::Nothing => Ok(()),
-            Kind::Block(_) | Kind::If { .. } | Kind::Loop { .. } | Kind::Exit { .. } | Kind::Return(_) => {
+            StatementKind::Diagnostics { is_stacked, ref items } => self.diagnostics(is_stacked, items),
+            StatementKind::Open(ref opening) => self.open(opening, false).map(drop),
+            StatementKind::Fetch { cursor, motion, count, ref into } => self.fetch(cursor, motion, count, into),
+            StatementKind::Close(cursor) => {
+                self.cursor_name(cursor).and_then(|name| self.host.close_nested(&name, false))
+            }
+            StatementKind::EndTransaction { commit, chain } if self.may_commit => {
+                self.host.restart_transaction(commit, chain)
+            }
+            StatementKind::EndTransaction { .. } => {
+                bail!(INVALID_TRANSACTION_TERMINATION, "invalid transaction termination")
+            }
+            StatementKind::Nothing => Ok(()),
+            StatementKind::Block(_)
+            | StatementKind::If { .. }
+            | StatementKind::Loop { .. }
+            | StatementKind::Exit { .. }
+            | StatementKind::Return(_) => {
                 unreachable!("those steer")
             }
         }
@@ -90,12 +101,12 @@ impl Machine<'_, '_> {
         self.set_found(rows > 0);
     }
 
-    fn return_query(&mut self, statement: &mut Statement) -> Result<()> {
+    fn return_query(&mut self, statement: &mut PreparedSnippet) -> Result<()> {
         let (result, caller) = (self.definition.result, self.caller());
         let Some(columns) = &self.prepare(statement)?.columns else {
             bail!(SYNTAX_ERROR, "the statement of RETURN QUERY returns no rows")
         };
-        require_shape(
+        require_row_type(
             &Vec::from_iter(columns.iter().map(|column| column.1)),
             result,
             "structure of query does not match function result type",
@@ -111,9 +122,17 @@ impl Machine<'_, '_> {
         outcome.map(|rows| self.note_rows(rows))
     }
 
-    fn run_sql(&mut self, source: &Source, statement: &mut Statement, into: &[Target], is_strict: bool) -> Result<()> {
+    fn run_sql(
+        &mut self,
+        source: &Source,
+        statement: &mut PreparedSnippet,
+        into: &[AssignTarget],
+        is_strict: bool,
+    ) -> Result<()> {
         let (outline, mut first) = (self.prepare(statement)?, First::default());
-        let (is_write, outputs, returns_rows) = (outline.is_write, outline.outputs.clone(), outline.columns.is_some());
+        let is_write = outline.is_write;
+        let outputs = outline.outputs.clone();
+        let returns_rows = outline.columns.is_some();
         let row_type = if into.is_empty() && outputs.is_none() { Type::RECORD } else { outline.row_type()? };
         let sql = if let Source::Static(sql) = *source { Some(sql) } else { None };
         let targets = sql.zip(outputs).map(|(sql, outputs)| self.call_targets(sql, &outputs)).transpose()?;
@@ -148,9 +167,9 @@ impl Machine<'_, '_> {
     }
 
     /// The variables that take the outputs of a CALL.
-    fn call_targets(&self, sql: crate::tree::Sql, outputs: &[Option<usize>]) -> Result<Vec<crate::tree::Slot>> {
+    fn call_targets(&self, sql: crate::tree::SnippetId, outputs: &[Option<usize>]) -> Result<Vec<crate::tree::Slot>> {
         let program = &self.definition.program;
-        let target = |output: &Option<usize>| match output.map(|position| program.snippets[sql].names[position].2) {
+        let target = |output: &Option<usize>| match output.map(|position| program.snippets[sql].names[position].slot) {
             Some(slot) if program.variables[slot].is_constant => {
                 bail!(ERROR_IN_ASSIGNMENT, "variable \"{}\" is declared CONSTANT", program.variables[slot].name)
             }
@@ -160,9 +179,9 @@ impl Machine<'_, '_> {
         outputs.iter().map(target).collect()
     }
 
-    fn with_parameters(&self, error: Error, statement: &Statement) -> Error {
+    fn with_parameters(&self, error: Error, statement: &PreparedSnippet) -> Error {
         let show = |(number, (variable, value)): (usize, (&binder::Variable, &Value))| {
-            let text = (!value.is_null()).then(|| variable.ty.def().to_text(value, self.host).ok()).flatten();
+            let text = if value.is_null() { None } else { variable.ty.def().to_text(value, self.host).ok() };
             let name = if variable.name.is_empty() { format!("${number}") } else { variable.name.clone() };
             format!("{name} = {}", text.map_or("NULL".to_owned(), |text| format!("'{}'", text.replace('\'', "''"))))
         };

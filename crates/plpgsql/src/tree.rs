@@ -7,7 +7,7 @@ use syntax::ast::Motion;
 /// A position in [`Program::variables`].
 pub type Slot = usize;
 /// A position in [`Program::snippets`].
-pub type Sql = usize;
+pub type SnippetId = usize;
 /// Tells a block or a loop from the others.
 pub type Label = usize;
 
@@ -21,10 +21,10 @@ pub struct Program {
 
 pub struct Variable {
     pub name: String,
-    pub ty: Declared,
+    pub ty: DeclaredType,
     pub is_constant: bool,
     pub not_null: bool,
-    pub default: Option<Sql>,
+    pub default: Option<SnippetId>,
     pub cursor: Option<BoundCursor>,
     /// Whether anything names it.
     pub is_used: bool,
@@ -32,7 +32,7 @@ pub struct Variable {
 }
 
 #[derive(Clone)]
-pub enum Declared {
+pub enum DeclaredType {
     Known(types::Type),
     /// As SQL spells it, with any collation.
     Named(String, Option<Vec<String>>),
@@ -42,12 +42,12 @@ pub enum Declared {
     LikeColumn(Vec<String>),
     /// `%ROWTYPE`
     RowOf(Vec<String>),
-    ArrayOf(Box<Declared>),
+    ArrayOf(Box<DeclaredType>),
 }
 
 pub struct BoundCursor {
     pub parameters: Vec<Slot>,
-    pub query: Sql,
+    pub query: SnippetId,
     pub scroll: Option<bool>,
 }
 
@@ -56,67 +56,75 @@ pub struct Snippet {
     pub text: String,
 
     pub is_for_cursor: bool,
-    /// The variables that it may mean, innermost first: the label of each one's block, a name that it has, and its slot.
-    pub names: Vec<(String, String, Slot)>,
+    /// The variables that it may mean, innermost first.
+    pub names: Vec<VariableName>,
+}
+
+/// One name by which a snippet can reach a variable.
+pub struct VariableName {
+    /// The label of the variable's block.
+    pub owner: String,
+    pub name: String,
+    pub slot: Slot,
 }
 
 pub struct Statement {
-    pub kind: Kind,
+    pub kind: StatementKind,
     pub line: u32,
 }
 
-pub enum Kind {
+pub enum StatementKind {
     Block(Block),
-    Assign(Target, Sql),
-    /// `array[index] := value`, and what does the same for a variable of any type.
+    Assign(AssignTarget, SnippetId),
+    /// `array[index] := value`. `general` does the same in SQL, for a variable that turns out to be no plain array.
     AssignItem {
-        index: Sql,
-        value: Sql,
+        index: SnippetId,
+        value: SnippetId,
         array: Slot,
-        general: Sql,
+        general: SnippetId,
     },
-    /// Also a CASE, whose subject is kept in a variable for the conditions. That fails if no arm is taken.
+    /// IF or CASE. A CASE keeps its subject in a variable for the conditions, and fails if no arm is taken.
     If {
-        subject: Option<(Slot, Sql)>,
+        subject: Option<(Slot, SnippetId)>,
         is_case: bool,
-        arms: Vec<(Sql, Vec<Statement>)>,
+        arms: Vec<(SnippetId, Vec<Statement>)>,
         otherwise: Option<Vec<Statement>>,
     },
     Loop {
         label: Label,
-        driver: Driver,
+        driver: LoopKind,
         body: Vec<Statement>,
     },
     Exit {
         label: Label,
         continues: bool,
-        condition: Option<Sql>,
+        condition: Option<SnippetId>,
     },
-    Return(Option<Sql>),
-    ReturnNext(Option<Sql>),
+    Return(Option<SnippetId>),
+    ReturnNext(Option<SnippetId>),
     ReturnQuery(Source),
     Raise(Raise),
     Assert {
-        condition: Sql,
-        message: Option<Sql>,
+        condition: SnippetId,
+        message: Option<SnippetId>,
     },
     Run {
         source: Source,
-        into: Vec<Target>,
+        into: Vec<AssignTarget>,
         is_strict: bool,
     },
-    Perform(Sql),
+    Perform(SnippetId),
     Diagnostics {
         is_stacked: bool,
-        items: Vec<(Target, Item)>,
+        items: Vec<(AssignTarget, DiagnosticsItem)>,
     },
-    Open(Opening),
+    Open(OpenCursor),
     /// With no targets, a MOVE. `count` replaces the number of the motion, and keeps its sign.
     Fetch {
         cursor: Slot,
         motion: Motion,
-        count: Option<Sql>,
-        into: Vec<Target>,
+        count: Option<SnippetId>,
+        into: Vec<AssignTarget>,
     },
     Close(Slot),
     EndTransaction {
@@ -142,30 +150,30 @@ pub struct Handler {
 }
 
 /// A variable, or a field of one.
-pub struct Target {
+pub struct AssignTarget {
     pub slot: Slot,
     pub field: Option<String>,
 }
 
 pub enum Source {
-    Static(Sql),
-    Dynamic { text: Sql, using: Vec<Sql> },
+    Static(SnippetId),
+    Dynamic { text: SnippetId, using: Vec<SnippetId> },
 }
 
-pub struct Opening {
+pub struct OpenCursor {
     pub cursor: Slot,
-    pub arguments: Vec<(Slot, Sql)>,
+    pub arguments: Vec<(Slot, SnippetId)>,
     pub source: Source,
     pub scroll: Option<bool>,
 }
 
-pub enum Driver {
+pub enum LoopKind {
     Endless,
-    While(Sql),
-    Count { counter: Slot, bounds: [Sql; 2], step: Option<Sql>, reverse: bool },
-    Rows { targets: Vec<Target>, source: Source },
-    Cursor { targets: Vec<Target>, opening: Opening },
-    Items { targets: Vec<Target>, slice: usize, array: Sql },
+    While(SnippetId),
+    Count { counter: Slot, bounds: [SnippetId; 2], step: Option<SnippetId>, reverse: bool },
+    Rows { targets: Vec<AssignTarget>, source: Source },
+    Cursor { targets: Vec<AssignTarget>, opening: OpenCursor },
+    Items { targets: Vec<AssignTarget>, slice: usize, array: SnippetId },
 }
 
 #[derive(Default)]
@@ -174,13 +182,13 @@ pub struct Raise {
     pub severity: Option<Severity>,
     /// With the name or the code as it was written.
     pub condition: Option<(SqlState, String)>,
-    pub format: Option<(String, Vec<Sql>)>,
-    pub options: Vec<(Item, Sql)>,
+    pub format: Option<(String, Vec<SnippetId>)>,
+    pub options: Vec<(DiagnosticsItem, SnippetId)>,
 }
 
 /// What RAISE can set, and GET DIAGNOSTICS can read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Item {
+pub enum DiagnosticsItem {
     RowCount,
     RoutineOid,
     CallStack,
@@ -196,41 +204,41 @@ pub enum Item {
     Constraint,
 }
 
-impl Kind {
+impl StatementKind {
     /// For the context of an error.
-    pub fn doing(&self) -> &'static str {
+    pub fn activity(&self) -> &'static str {
         match self {
-            Kind::Block(_) | Kind::Nothing => "at statement block",
-            Kind::Assign(..) | Kind::AssignItem { .. } => "at assignment",
-            Kind::If { is_case: false, .. } => "at IF",
-            Kind::If { .. } => "at CASE",
-            Kind::Loop { driver, .. } => match driver {
-                Driver::Endless => "at LOOP",
-                Driver::While(_) => "at WHILE",
-                Driver::Count { .. } => "at FOR with integer loop variable",
-                Driver::Rows { source: Source::Static(_), .. } => "at FOR over SELECT rows",
-                Driver::Rows { .. } => "at FOR over EXECUTE statement",
-                Driver::Cursor { .. } => "at FOR over cursor",
-                Driver::Items { .. } => "at FOREACH over array",
+            StatementKind::Block(_) | StatementKind::Nothing => "at statement block",
+            StatementKind::Assign(..) | StatementKind::AssignItem { .. } => "at assignment",
+            StatementKind::If { is_case: false, .. } => "at IF",
+            StatementKind::If { .. } => "at CASE",
+            StatementKind::Loop { driver, .. } => match driver {
+                LoopKind::Endless => "at LOOP",
+                LoopKind::While(_) => "at WHILE",
+                LoopKind::Count { .. } => "at FOR with integer loop variable",
+                LoopKind::Rows { source: Source::Static(_), .. } => "at FOR over SELECT rows",
+                LoopKind::Rows { .. } => "at FOR over EXECUTE statement",
+                LoopKind::Cursor { .. } => "at FOR over cursor",
+                LoopKind::Items { .. } => "at FOREACH over array",
             },
-            Kind::Exit { continues: false, .. } => "at EXIT",
-            Kind::Exit { .. } => "at CONTINUE",
-            Kind::Return(_) => "at RETURN",
-            Kind::ReturnNext(_) => "at RETURN NEXT",
-            Kind::ReturnQuery(_) => "at RETURN QUERY",
-            Kind::Raise(_) => "at RAISE",
-            Kind::Assert { .. } => "at ASSERT",
-            Kind::Run { source: Source::Static(_), .. } => "at SQL statement",
-            Kind::Run { .. } => "at EXECUTE",
-            Kind::Perform(_) => "at PERFORM",
-            Kind::Diagnostics { is_stacked: false, .. } => "at GET DIAGNOSTICS",
-            Kind::Diagnostics { .. } => "at GET STACKED DIAGNOSTICS",
-            Kind::Open(_) => "at OPEN",
-            Kind::Fetch { into, .. } if into.is_empty() => "at MOVE",
-            Kind::Fetch { .. } => "at FETCH",
-            Kind::Close(_) => "at CLOSE",
-            Kind::EndTransaction { commit: true, .. } => "at COMMIT",
-            Kind::EndTransaction { .. } => "at ROLLBACK",
+            StatementKind::Exit { continues: false, .. } => "at EXIT",
+            StatementKind::Exit { .. } => "at CONTINUE",
+            StatementKind::Return(_) => "at RETURN",
+            StatementKind::ReturnNext(_) => "at RETURN NEXT",
+            StatementKind::ReturnQuery(_) => "at RETURN QUERY",
+            StatementKind::Raise(_) => "at RAISE",
+            StatementKind::Assert { .. } => "at ASSERT",
+            StatementKind::Run { source: Source::Static(_), .. } => "at SQL statement",
+            StatementKind::Run { .. } => "at EXECUTE",
+            StatementKind::Perform(_) => "at PERFORM",
+            StatementKind::Diagnostics { is_stacked: false, .. } => "at GET DIAGNOSTICS",
+            StatementKind::Diagnostics { .. } => "at GET STACKED DIAGNOSTICS",
+            StatementKind::Open(_) => "at OPEN",
+            StatementKind::Fetch { into, .. } if into.is_empty() => "at MOVE",
+            StatementKind::Fetch { .. } => "at FETCH",
+            StatementKind::Close(_) => "at CLOSE",
+            StatementKind::EndTransaction { commit: true, .. } => "at COMMIT",
+            StatementKind::EndTransaction { .. } => "at ROLLBACK",
         }
     }
 }

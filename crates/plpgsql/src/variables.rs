@@ -8,9 +8,9 @@ use storage::LockMode;
 use syntax::ast::QualifiedName;
 use types::{Category, Derivation, Record, Type, Value};
 
-use crate::layout::is_outdated;
-use crate::machine::{Machine, Memory};
-use crate::tree::{self, Declared, Program, Slot, Target};
+use crate::interpreter::{FunctionState, Interpreter};
+use crate::row_layout::is_outdated;
+use crate::tree::{self, AssignTarget, DeclaredType, Program, Slot};
 
 fn qualified(parts: &[String]) -> QualifiedName<'_> {
     let mut parts = parts.iter().rev().map(String::as_str);
@@ -26,7 +26,7 @@ fn field_of(ty: Type, variable: &str, name: &str) -> Result<(usize, Type)> {
     found.map(|(position, field)| (position, field.ty)).ok_or_else(|| binder::lacks_field(variable, ty, name))
 }
 
-impl Memory {
+impl FunctionState {
     /// Looks the types up, unless the catalog is as it was.
     pub fn resolve_types(&mut self, host: &mut dyn Sql, program: &Program) -> Result<()> {
         let version = Some(host.catalog_txn().0.version());
@@ -38,7 +38,7 @@ impl Memory {
             let mut ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
             if ty.derivation() == Derivation::Default
                 && !ty.is_domain()
-                && !matches!(variable.ty, Declared::Named(_, Some(_)))
+                && !matches!(variable.ty, DeclaredType::Named(_, Some(_)))
             {
                 ty = ty.collated(self.collation)?;
             }
@@ -51,28 +51,30 @@ impl Memory {
         Ok(())
     }
 
-    fn resolve(&self, host: &mut dyn Sql, program: &Program, declared: &Declared) -> Result<Type> {
+    fn resolve(&self, host: &mut dyn Sql, program: &Program, declared: &DeclaredType) -> Result<Type> {
         match declared {
-            Declared::Known(ty) if ty.def().is_builtin() || *ty == Type::RECORD => Ok(*ty),
-            Declared::Known(ty) => Ok(host.catalog().type_of(ty.oid).filter(|_| ty.fields().is_some()).unwrap_or(*ty)),
-            Declared::Named(text, collation) => {
+            DeclaredType::Known(ty) if ty.def().is_builtin() || *ty == Type::RECORD => Ok(*ty),
+            DeclaredType::Known(ty) if ty.fields().is_some() => Ok(host.catalog().type_of(ty.oid).unwrap_or(*ty)),
+            DeclaredType::Known(ty) => Ok(*ty),
+            DeclaredType::Named(text, collation) => {
                 let ty = binder::resolve_type(host, &syntax::parse_type_name(&syntax::Arena::new(), text)?)?;
                 let Some(collation) = collation else { return Ok(ty) };
                 binder::collate_type(host, ty, &qualified(collation))
                     .and_then(|ty| ty.collated(ty.derivation().weakened()))
             }
-            Declared::LikeVariable(slot, None) => Ok(self.types[*slot]),
-            Declared::LikeVariable(slot, Some(field)) => {
+            DeclaredType::LikeVariable(slot, None) => Ok(self.types[*slot]),
+            DeclaredType::LikeVariable(slot, Some(field)) => {
                 Ok(field_of(self.types[*slot], &program.variables[*slot].name, field)?.1)
             }
-            Declared::LikeColumn(parts) => {
-                let (table, name) = (open_relation(host, &parts[..parts.len() - 1])?, &parts[parts.len() - 1]);
+            DeclaredType::LikeColumn(parts) => {
+                let table = open_relation(host, &parts[..parts.len() - 1])?;
+                let name = &parts[parts.len() - 1];
                 let missing =
                     || error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name);
                 table.column_named(name).map(|(_, column)| column.ty).ok_or_else(missing)
             }
-            Declared::RowOf(parts) => open_relation(host, parts)?.ty(),
-            Declared::ArrayOf(element) => match self.resolve(host, program, element)? {
+            DeclaredType::RowOf(parts) => open_relation(host, parts)?.ty(),
+            DeclaredType::ArrayOf(element) => match self.resolve(host, program, element)? {
                 ty if ty.is_array() => Ok(ty),
                 ty => {
                     ty.array().ok_or_else(|| error!(UNDEFINED_OBJECT, "could not find array type for data type {ty}"))
@@ -82,7 +84,7 @@ impl Memory {
     }
 }
 
-/// A composite type will do too.
+/// Opens the relation of a `%TYPE` or `%ROWTYPE`. A composite type will do too.
 fn open_relation(host: &mut dyn Sql, parts: &[String]) -> Result<Arc<catalog::Table>> {
     let name = qualified(parts);
     let (schemas, (catalog, txn)) = (binder::schemas_for(host, catalog::Family::Relation, &name)?, host.catalog_txn());
@@ -92,10 +94,10 @@ fn open_relation(host: &mut dyn Sql, parts: &[String]) -> Result<Arc<catalog::Ta
     }
 }
 
-impl Machine<'_, '_> {
-    /// A `record` has the type of the row that it holds.
+impl Interpreter<'_, '_> {
+    /// The type of a variable. A `record` has the type of the row that it holds.
     pub fn type_of(&self, slot: Slot) -> Type {
-        match (&self.memory.values[slot], self.memory.types[slot]) {
+        match (&self.state.values[slot], self.state.types[slot]) {
             (Value::Record(row), declared) if !declared.is_domain() => row.def.ty(),
             (_, declared) => declared,
         }
@@ -120,7 +122,7 @@ impl Machine<'_, '_> {
             _ if from.oid == to.oid && (to.typmod < 0 || to.typmod == from.typmod) => return Ok(value),
             _ => {}
         }
-        let conversions = &mut self.memory.conversions;
+        let conversions = &mut self.state.conversions;
         let known = conversions.iter().position(|it| Type::is_same(it.0, from) && Type::is_same(it.1, to));
         let position = known.unwrap_or(conversions.len());
         if known.is_none() {
@@ -130,7 +132,7 @@ impl Machine<'_, '_> {
         conversions[position].2.apply(&value, self.host)
     }
 
-    /// Values that are left over are dropped, and fields that are left over are NULL.
+    /// Makes a row of type `to`. Values that are left over are dropped, and fields that are left over are NULL.
     pub fn row_as(&mut self, mut given: impl Iterator<Item = (Value, Type)>, to: Type) -> Result<Value> {
         base::stack::check()?;
         let convert = |field: &types::Field| {
@@ -143,8 +145,8 @@ impl Machine<'_, '_> {
     }
 
     pub fn assign(&mut self, slot: Slot, value: Value, from: Type) -> Result<()> {
-        let (value, variable) =
-            (self.convert(value, from, self.memory.types[slot])?, &self.definition.program.variables[slot]);
+        let value = self.convert(value, from, self.state.types[slot])?;
+        let variable = &self.definition.program.variables[slot];
         if variable.not_null && value.is_null() {
             bail!(
                 NULL_VALUE_NOT_ALLOWED,
@@ -156,21 +158,24 @@ impl Machine<'_, '_> {
         if let Value::Record(_) = value {
             value.check_limits()?;
         }
-        self.memory.values[slot] = value;
+        self.state.values[slot] = value;
         Ok(())
     }
 
-    pub fn assign_to(&mut self, &Target { slot, ref field }: &Target, value: Value, from: Type) -> Result<()> {
+    pub fn assign_to(
+        &mut self,
+        &AssignTarget { slot, ref field }: &AssignTarget,
+        value: Value,
+        from: Type,
+    ) -> Result<()> {
         let Some(field) = field else { return self.assign(slot, value, from) };
         let ty = self.type_of(slot);
         let (position, to) = field_of(ty, &self.definition.program.variables[slot].name, field)?;
         let value = self.convert(value, from, to)?;
         // A domain's checks may yet refuse the change.
-        let mut row = match if ty.is_domain() {
-            self.memory.values[slot].clone()
-        } else {
-            std::mem::take(&mut self.memory.values[slot])
-        } {
+        let held =
+            if ty.is_domain() { self.state.values[slot].clone() } else { std::mem::take(&mut self.state.values[slot]) };
+        let mut row = match held {
             Value::Record(row) => row,
             _ => Arc::new(Record {
                 def: ty.base().def(),
@@ -183,25 +188,25 @@ impl Machine<'_, '_> {
         if ty.is_domain() {
             ty.def().check_domains(&row, self.host)?;
         }
-        self.memory.values[slot] = row;
+        self.state.values[slot] = row;
         Ok(())
     }
 
     /// One target of a row type takes the whole row, and otherwise each takes a value. No values stands for NULLs.
-    pub fn assign_row(&mut self, targets: &[Target], mut values: Vec<Value>, row_type: Type) -> Result<()> {
+    pub fn assign_row(&mut self, targets: &[AssignTarget], mut values: Vec<Value>, row_type: Type) -> Result<()> {
         let fields = row_type.fields().unwrap_or_default();
         let has_no_row = values.is_empty();
         values.resize(fields.len(), Value::Null);
-        if let [Target { slot, field: None }] = *targets
-            && is_row(self.memory.types[slot])
+        if let [AssignTarget { slot, field: None }] = *targets
+            && is_row(self.state.types[slot])
         {
-            let declared = self.memory.types[slot];
+            let declared = self.state.types[slot];
             if has_no_row
                 && !declared.is_domain()
                 && let Some(fields) = declared.fields()
             {
                 // A loop must be able to fetch past its last row, though a field's domain forbids NULL.
-                self.memory.values[slot] =
+                self.state.values[slot] =
                     Record { def: declared.def(), values: vec![Value::Null; fields.len()] }.into();
                 return Ok(());
             }
@@ -215,9 +220,16 @@ impl Machine<'_, '_> {
     }
 
     /// Changes or appends an item in place, so that filling an array takes linear time.
-    pub fn assign_item(&mut self, slot: Slot, index: tree::Sql, value: tree::Sql, element: Type) -> Result<()> {
-        let (index, value) = (self.integer(index, "array subscript in assignment")?, self.evaluate_as(value, element)?);
-        let (result_type, held) = (self.memory.types[slot], &mut self.memory.values[slot]);
+    pub fn assign_item(
+        &mut self,
+        slot: Slot,
+        index: tree::SnippetId,
+        value: tree::SnippetId,
+        element: Type,
+    ) -> Result<()> {
+        let index = self.integer(index, "array subscript in assignment")?;
+        let value = self.evaluate_as(value, element)?;
+        let (result_type, held) = (self.state.types[slot], &mut self.state.values[slot]);
         if let Value::Array(array) = held
             && let [dimension] = array.dims[..]
             && let Ok(offset) = usize::try_from(index - i64::from(dimension.lower))

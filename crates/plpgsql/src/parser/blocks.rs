@@ -4,7 +4,7 @@ use base::{Result, SqlState, bail};
 use types::Type;
 
 use super::Parser;
-use crate::tree::{Block, BoundCursor, Declared, Handler, Kind, Slot, Sql, Statement};
+use crate::tree::{Block, BoundCursor, DeclaredType, Handler, Slot, SnippetId, Statement, StatementKind};
 
 impl Parser<'_> {
     pub(super) fn outer_block(&mut self) -> Result<Statement> {
@@ -18,8 +18,8 @@ impl Parser<'_> {
 
     /// Takes any label after an END, and closes the scope that ends there.
     pub(super) fn close_scope(&mut self) -> Result<()> {
-        let (own, written) =
-            (self.scopes.pop().and_then(|scope| scope.label), self.token().name.is_some().then(|| self.name()));
+        let own = self.scopes.pop().and_then(|scope| scope.label);
+        let written = self.token().name.is_some().then(|| self.name());
         match (own, written.transpose()?) {
             (None, Some(end)) => bail!(SYNTAX_ERROR, "end label \"{end}\" specified for unlabeled block"),
             (Some(own), Some(end)) if own != end => {
@@ -29,7 +29,7 @@ impl Parser<'_> {
         }
     }
 
-    pub(super) fn block(&mut self, label: Option<String>) -> Result<Kind> {
+    pub(super) fn block(&mut self, label: Option<String>) -> Result<StatementKind> {
         let (label, mut variables) = (self.open_scope(label, false), Vec::new());
         while self.eat("declare") {
             while !self.is_at(&["begin", "declare"]) {
@@ -41,7 +41,7 @@ impl Parser<'_> {
         let (body, mut handlers, mut error_variables) = (self.statements()?, Vec::new(), [0; 2]);
         if self.eat("exception") {
             error_variables = ["sqlstate", "sqlerrm"].map(|name| {
-                let slot = self.add_variable(name, Declared::Known(Type::TEXT));
+                let slot = self.add_variable(name, DeclaredType::Known(Type::TEXT));
                 self.scope().names.push((name.to_owned(), slot));
                 self.variables[slot].is_constant = true;
                 slot
@@ -51,7 +51,7 @@ impl Parser<'_> {
             }
         }
         self.expect("end")?;
-        self.close_scope().map(|()| Kind::Block(Block { label, variables, body, handlers, error_variables }))
+        self.close_scope().map(|()| StatementKind::Block(Block { label, variables, body, handlers, error_variables }))
     }
 
     fn handler(&mut self) -> Result<Handler> {
@@ -75,10 +75,10 @@ impl Parser<'_> {
             return Ok((vec![SqlState::parse(&code).ok_or_else(|| self.problem("invalid SQLSTATE code"))?], code));
         }
         let name = self.name()?;
-        crate::report::codes_named(&name).map(|codes| (codes, name))
+        crate::raise::codes_named(&name).map(|codes| (codes, name))
     }
 
-    /// An alias is no variable of its own.
+    /// Parses one declaration, and gives its variable. An alias is no variable of its own.
     fn declaration(&mut self) -> Result<Option<Slot>> {
         let name = self.name()?;
         if self.is(1, "for") && self.eat("alias") && self.eat("for") {
@@ -87,10 +87,10 @@ impl Parser<'_> {
         } else if self.is_at(&["no", "scroll", "cursor"]) {
             return self.cursor_declaration(&name).and_then(|slot| self.declare(&name, slot)).map(Some);
         }
-        let (is_constant, mut ty) =
-            (self.eat("constant"), self.declared_type(&["collate", "not", ":=", "=", "default"])?);
+        let is_constant = self.eat("constant");
+        let mut ty = self.declared_type(&["collate", "not", ":=", "=", "default"])?;
         if self.eat("collate") {
-            let Declared::Named(_, collation) = &mut ty else {
+            let DeclaredType::Named(_, collation) = &mut ty else {
                 return Err(base::Error::unsupported("COLLATE after %TYPE"));
             };
             *collation = Some(self.dotted_name()?);
@@ -109,22 +109,22 @@ impl Parser<'_> {
         Ok(Some(slot))
     }
 
-    fn declared_type(&mut self, ends: &[&str]) -> Result<Declared> {
+    fn declared_type(&mut self, ends: &[&str]) -> Result<DeclaredType> {
         let (start, parts) = (self.at, self.dotted_name()?);
         if !self.eat("%") {
             self.at = start;
-            return self.skip_until(ends).map(|tokens| Declared::Named(self.source(tokens).to_owned(), None));
+            return self.skip_until(ends).map(|tokens| DeclaredType::Named(self.source(tokens).to_owned(), None));
         }
         let like = match (self.one_of(&["type", "rowtype"])?, self.find(&parts)) {
-            ("rowtype", _) => Declared::RowOf(parts),
+            ("rowtype", _) => DeclaredType::RowOf(parts),
             (_, Some((slot, used))) if parts.len() <= used + 1 => {
-                Declared::LikeVariable(slot, parts.get(used).cloned())
+                DeclaredType::LikeVariable(slot, parts.get(used).cloned())
             }
             _ if parts.len() == 1 => bail!(UNDEFINED_OBJECT, "variable \"{}\" does not exist", parts[0]),
-            _ => Declared::LikeColumn(parts),
+            _ => DeclaredType::LikeColumn(parts),
         };
         if self.is_at(&["[", "array"]) {
-            self.skip_until(ends).map(|_| Declared::ArrayOf(like.into()))
+            self.skip_until(ends).map(|_| DeclaredType::ArrayOf(like.into()))
         } else {
             Ok(like)
         }
@@ -138,8 +138,10 @@ impl Parser<'_> {
         }
     }
 
-    pub(super) fn cursor_query(&mut self) -> Result<Sql> {
-        self.query(&[]).inspect(|&query| self.snippets[query].is_for_cursor = true)
+    pub(super) fn cursor_query(&mut self) -> Result<SnippetId> {
+        let query = self.query(&[])?;
+        self.snippets[query].is_for_cursor = true;
+        Ok(query)
     }
 
     fn cursor_declaration(&mut self, name: &str) -> Result<Slot> {
@@ -154,7 +156,8 @@ impl Parser<'_> {
             self.expect(")")?;
         }
         self.one_of(&["for", "is"])?;
-        let (query, slot) = (self.cursor_query()?, self.add_variable(name, Declared::Known(Type::REFCURSOR)));
+        let query = self.cursor_query()?;
+        let slot = self.add_variable(name, DeclaredType::Known(Type::REFCURSOR));
         self.scopes.pop();
         self.variables[slot].cursor = Some(BoundCursor { parameters, query, scroll });
         Ok(slot)

@@ -1,13 +1,13 @@
-//! Tells statements apart, and parses those that steer.
+//! Tells statements apart, and parses those of control flow.
 
 use base::{Result, bail};
 use types::Type;
 
 use super::Parser;
-use crate::tree::{Declared, Driver, Kind, Statement, Target};
+use crate::tree::{AssignTarget, DeclaredType, LoopKind, Statement, StatementKind};
 
 impl Parser<'_> {
-    /// Up to a word that ends a list of them.
+    /// Parses statements up to a word that ends a list of them.
     pub(super) fn statements(&mut self) -> Result<Vec<Statement>> {
         base::stack::check()?;
         let mut list = Vec::new();
@@ -19,11 +19,11 @@ impl Parser<'_> {
         Ok(list)
     }
 
-    fn statement(&mut self, label: Option<String>) -> Result<Kind> {
+    fn statement(&mut self, label: Option<String>) -> Result<StatementKind> {
         if self.is_at(&["declare", "begin"]) {
             return self.block(label);
         } else if self.is_at(&["loop", "while", "for", "foreach"]) {
-            return self.any_loop(label);
+            return self.loop_statement(label);
         }
         self.require(label.is_none())?;
         if let Some(assignment) = self.assignment()? {
@@ -33,7 +33,7 @@ impl Parser<'_> {
             Some("if") => self.if_statement(),
             Some("case") => self.case_statement(),
             Some("return") => self.return_statement(),
-            Some("null") => Ok(Kind::Nothing),
+            Some("null") => Ok(StatementKind::Nothing),
             Some(word) => self.exit(word == "continue"),
             None => self.simple_statement(),
         }
@@ -44,20 +44,20 @@ impl Parser<'_> {
         self.expect("end").and_then(|()| self.expect(word)).map(|()| otherwise)
     }
 
-    fn if_statement(&mut self) -> Result<Kind> {
+    fn if_statement(&mut self) -> Result<StatementKind> {
         let mut arms = Vec::new();
         while arms.is_empty() || self.eat_one_of(&["elsif", "elseif"]).is_some() {
             let condition = self.expression(&["then"])?;
             self.expect("then")?;
             arms.push((condition, self.statements()?));
         }
-        Ok(Kind::If { subject: None, is_case: false, arms, otherwise: self.ending("if")? })
+        Ok(StatementKind::If { subject: None, is_case: false, arms, otherwise: self.ending("if")? })
     }
 
-    fn case_statement(&mut self) -> Result<Kind> {
+    fn case_statement(&mut self) -> Result<StatementKind> {
         let value = (!self.is(0, "when")).then(|| self.expression(&["when"])).transpose()?;
-        let (subject, mut arms) =
-            (value.map(|value| (self.add_variable("", Declared::Known(Type::INT4)), value)), Vec::new());
+        let subject = value.map(|value| (self.add_variable("", DeclaredType::Known(Type::INT4)), value));
+        let mut arms = Vec::new();
         while arms.is_empty() || self.is(0, "when") {
             let tokens = self.expect("when").and_then(|()| self.skip_until(&["then"]))?;
             let condition = match subject {
@@ -70,14 +70,14 @@ impl Parser<'_> {
             self.expect("then")?;
             arms.push((condition, self.statements()?));
         }
-        Ok(Kind::If { subject, is_case: true, arms, otherwise: self.ending("case")? })
+        Ok(StatementKind::If { subject, is_case: true, arms, otherwise: self.ending("case")? })
     }
 
-    fn any_loop(&mut self, label: Option<String>) -> Result<Kind> {
+    fn loop_statement(&mut self, label: Option<String>) -> Result<StatementKind> {
         let label = self.open_scope(label, true);
         let driver = match self.eat_one_of(&["while", "for", "foreach"]) {
-            None => Driver::Endless,
-            Some("while") => Driver::While(self.expression(&["loop"])?),
+            None => LoopKind::Endless,
+            Some("while") => LoopKind::While(self.expression(&["loop"])?),
             Some("for") => self.for_driver()?,
             Some(_) => {
                 let (targets, mut slice) = (self.list(Self::target)?, 0);
@@ -86,28 +86,28 @@ impl Parser<'_> {
                     self.at += 1;
                 }
                 self.expect("in").and_then(|()| self.expect("array"))?;
-                Driver::Items { targets, slice, array: self.expression(&["loop"])? }
+                LoopKind::Items { targets, slice, array: self.expression(&["loop"])? }
             }
         };
         self.expect("loop")?;
         let body = self.statements()?;
         self.expect("end").and_then(|()| self.expect("loop"))?;
-        self.close_scope().map(|()| Kind::Loop { label, driver, body })
+        self.close_scope().map(|()| StatementKind::Loop { label, driver, body })
     }
 
     /// What follows IN decides whether the loop declares its variable.
-    fn for_driver(&mut self) -> Result<Driver> {
+    fn for_driver(&mut self) -> Result<LoopKind> {
         let names = self.skip_until(&["in"])?;
         self.expect("in")?;
         let start = self.at;
         let own = |p: &mut Self, ty| match &p.tokens[names.clone()] {
-            [super::Token { name: Some(name), .. }] => p.declare_new(&name.clone(), Declared::Known(ty)),
+            [super::Token { name: Some(name), .. }] => p.declare_new(&name.clone(), DeclaredType::Known(ty)),
             _ => bail!(SYNTAX_ERROR, "this FOR loop must have only one target variable"),
         };
         if let Some(cursor) = self.variable().filter(|&slot| self.variables[slot].cursor.is_some()) {
             let opening = self.bound_opening(cursor)?;
-            return Ok(Driver::Cursor {
-                targets: vec![Target { slot: own(self, Type::RECORD)?, field: None }],
+            return Ok(LoopKind::Cursor {
+                targets: vec![AssignTarget { slot: own(self, Type::RECORD)?, field: None }],
                 opening,
             });
         }
@@ -116,17 +116,17 @@ impl Parser<'_> {
         if self.eat("..") {
             let bounds = [self.expression_of(first), self.expression(&["by", "loop"])?];
             let step = self.expression_after("by", &["loop"])?;
-            return Ok(Driver::Count { counter: own(self, Type::INT4)?, bounds, step, reverse });
+            return Ok(LoopKind::Count { counter: own(self, Type::INT4)?, bounds, step, reverse });
         } else if reverse {
             bail!(SYNTAX_ERROR, "cannot specify REVERSE in query FOR loop");
         }
         self.at = names.start;
         let targets = self.list(Self::target)?;
         self.expect("in")?;
-        Ok(Driver::Rows { targets, source: self.row_source(&["loop"])? })
+        Ok(LoopKind::Rows { targets, source: self.row_source(&["loop"])? })
     }
 
-    fn exit(&mut self, continues: bool) -> Result<Kind> {
+    fn exit(&mut self, continues: bool) -> Result<StatementKind> {
         let name = (!self.is_at(&["when", ";"])).then(|| self.name()).transpose()?;
         let fits = |scope: &&super::Scope| if name.is_some() { scope.label == name } else { scope.is_loop };
         let label = match (self.scopes.iter().rfind(fits), &name) {
@@ -139,17 +139,17 @@ impl Parser<'_> {
             _ if continues => bail!(SYNTAX_ERROR, "CONTINUE cannot be used outside a loop"),
             _ => bail!(SYNTAX_ERROR, "EXIT cannot be used outside a loop, unless it has a label"),
         };
-        Ok(Kind::Exit { label, continues, condition: self.expression_after("when", &[])? })
+        Ok(StatementKind::Exit { label, continues, condition: self.expression_after("when", &[])? })
     }
 
-    fn return_statement(&mut self) -> Result<Kind> {
+    fn return_statement(&mut self) -> Result<StatementKind> {
         let (frame, form) = (self.frame, self.eat_one_of(&["next", "query"]));
         let has_value = !self.is(0, ";");
         let problem = match form {
             Some(form) if !frame.returns_set => {
                 format!("cannot use RETURN {} in a non-SETOF function", form.to_uppercase())
             }
-            Some("query") => return self.row_source(&[]).map(Kind::ReturnQuery),
+            Some("query") => return self.row_source(&[]).map(StatementKind::ReturnQuery),
             None if has_value && frame.is_procedure => {
                 bail!(SYNTAX_ERROR, "RETURN cannot have a parameter in a procedure")
             }
@@ -162,9 +162,11 @@ impl Parser<'_> {
             _ if has_value && frame.has_outputs => {
                 "RETURN cannot have a parameter in function with OUT parameters".to_owned()
             }
-            Some(_) => return (!frame.has_outputs).then(|| self.expression(&[])).transpose().map(Kind::ReturnNext),
-            None if frame.has_outputs || frame.is_void || frame.returns_set => return Ok(Kind::Return(None)),
-            None => return self.expression(&[]).map(|value| Kind::Return(Some(value))),
+            Some(_) => {
+                return (!frame.has_outputs).then(|| self.expression(&[])).transpose().map(StatementKind::ReturnNext);
+            }
+            None if frame.has_outputs || frame.is_void || frame.returns_set => return Ok(StatementKind::Return(None)),
+            None => return self.expression(&[]).map(|value| StatementKind::Return(Some(value))),
         };
         bail!(DATATYPE_MISMATCH, "{problem}")
     }

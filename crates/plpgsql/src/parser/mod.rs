@@ -11,14 +11,14 @@ use base::{Error, Result, bail, error};
 use binder::OnConflict;
 use syntax::{Lexer, TokenKind};
 
-use crate::tree::{Declared, Label, Program, Slot, Snippet, Sql, Target, Variable};
+use crate::tree::{AssignTarget, DeclaredType, Label, Program, Slot, Snippet, SnippetId, Variable, VariableName};
 
 /// What a body's surroundings give it, and ask of its RETURN.
 #[derive(Default)]
-pub struct Frame {
-    /// Qualifies the variables.
+pub struct RoutineContext {
+    /// The routine's name, which can qualify its variables.
     pub name: String,
-    /// They take the first slots. Each has its names and its type.
+    /// The predefined variables, which take the first slots. Each has its names and its type.
     pub variables: Vec<(Vec<String>, types::Type)>,
     pub returns_set: bool,
     pub has_outputs: bool,
@@ -47,19 +47,27 @@ struct Parser<'a> {
     /// The last is the end.
     tokens: Vec<Token<'a>>,
     at: usize,
-    frame: &'a Frame,
+    frame: &'a RoutineContext,
     scopes: Vec<Scope>,
     labels: usize,
     variables: Vec<Variable>,
     snippets: Vec<Snippet>,
 }
 
-pub fn parse(text: &str, frame: &Frame) -> Result<Program> {
-    let (scopes, labels, variables, snippets) = Default::default();
-    let mut parser = Parser { text, tokens: tokenize(text)?, at: 0, frame, scopes, labels, variables, snippets };
+pub fn parse(text: &str, frame: &RoutineContext) -> Result<Program> {
+    let mut parser = Parser {
+        text,
+        tokens: tokenize(text)?,
+        at: 0,
+        frame,
+        scopes: Vec::new(),
+        labels: 0,
+        variables: Vec::new(),
+        snippets: Vec::new(),
+    };
     parser.open_scope(Some(frame.name.clone()), false);
     for (names, ty) in &frame.variables {
-        let slot = parser.add_variable(&names[names.len() - 1], Declared::Known(*ty));
+        let slot = parser.add_variable(&names[names.len() - 1], DeclaredType::Known(*ty));
         parser.scope().names.extend(names.iter().map(|name| (name.clone(), slot)));
     }
     let (mut on_conflict, mut prints_strict_parameters) = (None, false);
@@ -86,7 +94,9 @@ pub fn conflict_named(word: &str) -> OnConflict {
 }
 
 fn tokenize(source: &str) -> Result<Vec<Token<'_>>> {
-    let (mut lexer, mut tokens, mut line) = (Lexer::new(source), Vec::<Token>::new(), 1);
+    let mut lexer = Lexer::new(source);
+    let mut tokens = Vec::<Token>::new();
+    let mut line = 1;
     loop {
         let (token, counted) = (lexer.next_token(), tokens.last().map_or(0, |last| last.start));
         let (text, start) = (token.text(source), token.start as usize);
@@ -199,18 +209,17 @@ impl<'a> Parser<'a> {
         self.scopes.last_mut().expect("the routine's own is never closed")
     }
 
-    /// It has no name in any scope yet.
-    fn add_variable(&mut self, name: &str, ty: Declared) -> Slot {
-        let (is_constant, not_null, default, cursor, is_used) = Default::default();
+    /// Adds a variable that has no name in any scope yet.
+    fn add_variable(&mut self, name: &str, ty: DeclaredType) -> Slot {
         let line = self.token().line;
         self.variables.push(Variable {
             name: name.to_owned(),
             ty,
-            is_constant,
-            not_null,
-            default,
-            cursor,
-            is_used,
+            is_constant: false,
+            not_null: false,
+            default: None,
+            cursor: None,
+            is_used: false,
             line,
         });
         self.variables.len() - 1
@@ -224,7 +233,7 @@ impl<'a> Parser<'a> {
         Ok(slot)
     }
 
-    fn declare_new(&mut self, name: &str, ty: Declared) -> Result<Slot> {
+    fn declare_new(&mut self, name: &str, ty: DeclaredType) -> Result<Slot> {
         let slot = self.add_variable(name, ty);
         self.declare(name, slot)
     }
@@ -233,10 +242,13 @@ impl<'a> Parser<'a> {
     fn find(&mut self, parts: &[String]) -> Option<(Slot, usize)> {
         let found = self.scopes.iter().rev().find_map(|scope| {
             let named = |name: &String| scope.names.iter().rfind(|(known, _)| known == name).map(|&(_, slot)| slot);
-            let qualified = parts.get(1).filter(|_| scope.label.as_ref() == Some(&parts[0])).and_then(named);
+            let qualified = if scope.label.as_ref() == Some(&parts[0]) { parts.get(1).and_then(named) } else { None };
             qualified.map(|slot| (slot, 2)).or_else(|| Some((named(&parts[0])?, 1)))
         });
-        found.inspect(|&(slot, _)| self.variables[slot].is_used = true)
+        if let Some((slot, _)) = found {
+            self.variables[slot].is_used = true;
+        }
+        found
     }
 
     /// Takes the name of a variable, if one is there, and leaves any fields.
@@ -259,16 +271,18 @@ impl<'a> Parser<'a> {
         Ok(slot)
     }
 
-    fn target(&mut self) -> Result<Target> {
+    fn target(&mut self) -> Result<AssignTarget> {
         let slot = self.known_variable().and_then(|slot| self.require_writable(slot))?;
-        Ok(Target { slot, field: self.eat(".").then(|| self.name()).transpose()? })
+        Ok(AssignTarget { slot, field: self.eat(".").then(|| self.name()).transpose()? })
     }
 
     // Pieces of SQL.
 
     /// Passes over tokens up to a semicolon, or to one of `ends` outside any brackets.
     fn skip_until(&mut self, ends: &[&str]) -> Result<Range<usize>> {
-        let (start, mut depth, mut cases) = (self.at, 0, 0usize);
+        let start = self.at;
+        let mut depth = 0;
+        let mut cases = 0usize;
         while depth > 0
             || !((cases == 0 && self.is_at(ends) && self.tokens[self.at - 1].text != ".") || self.is(0, ";"))
         {
@@ -293,14 +307,18 @@ impl<'a> Parser<'a> {
     }
 
     /// `text` holds these tokens, which may name variables.
-    fn snippet(&mut self, text: String, tokens: Range<usize>) -> Sql {
+    fn snippet(&mut self, text: String, tokens: Range<usize>) -> SnippetId {
         let mentioned: std::collections::HashSet<_> =
             self.tokens[tokens].iter().filter_map(|token| token.name.as_ref()).collect();
         let mut names = Vec::new();
         for scope in self.scopes.iter().rev() {
             for (name, slot) in scope.names.iter().rev().filter(|(name, _)| mentioned.contains(name)) {
                 self.variables[*slot].is_used = true;
-                names.push((scope.label.clone().unwrap_or_default(), name.clone(), *slot));
+                names.push(VariableName {
+                    owner: scope.label.clone().unwrap_or_default(),
+                    name: name.clone(),
+                    slot: *slot,
+                });
             }
         }
         self.snippets.push(Snippet { text, is_for_cursor: false, names });
@@ -308,25 +326,25 @@ impl<'a> Parser<'a> {
     }
 
     /// Lets a snippet name a variable as `$0`.
-    fn with_subject(&mut self, sql: Sql, slot: Slot) -> Sql {
-        self.snippets[sql].names.push((String::new(), "$0".to_owned(), slot));
+    fn with_subject(&mut self, sql: SnippetId, slot: Slot) -> SnippetId {
+        self.snippets[sql].names.push(VariableName { owner: String::new(), name: "$0".to_owned(), slot });
         sql
     }
 
-    fn expression_of(&mut self, tokens: Range<usize>) -> Sql {
+    fn expression_of(&mut self, tokens: Range<usize>) -> SnippetId {
         self.snippet(format!("SELECT {}", self.source(tokens.clone())), tokens)
     }
 
-    fn expression(&mut self, ends: &[&str]) -> Result<Sql> {
+    fn expression(&mut self, ends: &[&str]) -> Result<SnippetId> {
         self.skip_until(ends).map(|tokens| self.expression_of(tokens))
     }
 
-    fn query(&mut self, ends: &[&str]) -> Result<Sql> {
+    fn query(&mut self, ends: &[&str]) -> Result<SnippetId> {
         self.skip_until(ends).map(|tokens| self.snippet(self.source(tokens.clone()).to_owned(), tokens))
     }
 
     /// An expression that `word` introduces, if it is there.
-    fn expression_after(&mut self, word: &str, ends: &[&str]) -> Result<Option<Sql>> {
+    fn expression_after(&mut self, word: &str, ends: &[&str]) -> Result<Option<SnippetId>> {
         self.eat(word).then(|| self.expression(ends)).transpose()
     }
 }

@@ -1,32 +1,32 @@
-//! The statements that hold no others.
+//! Parses the simple statements: those that contain no other statements.
 
 use base::{Result, Severity, bail};
 use syntax::TokenKind;
 use syntax::ast::Motion;
 
 use super::Parser;
-use crate::tree::{Item, Kind, Opening, Raise, Slot, Source, Target};
+use crate::tree::{AssignTarget, DiagnosticsItem, OpenCursor, Raise, Slot, Source, StatementKind};
 
 /// Each item, with its names in RAISE and in GET DIAGNOSTICS.
-const ITEMS: &[(Item, &str, &str)] = &[
-    (Item::RowCount, "", "row_count"),
-    (Item::RoutineOid, "", "pg_routine_oid"),
-    (Item::CallStack, "", "pg_context"),
-    (Item::Code, "errcode", "returned_sqlstate"),
-    (Item::Message, "message", "message_text"),
-    (Item::Detail, "detail", "pg_exception_detail"),
-    (Item::Hint, "hint", "pg_exception_hint"),
-    (Item::Context, "", "pg_exception_context"),
-    (Item::Schema, "schema", "schema_name"),
-    (Item::Table, "table", "table_name"),
-    (Item::Column, "column", "column_name"),
-    (Item::DataType, "datatype", "pg_datatype_name"),
-    (Item::Constraint, "constraint", "constraint_name"),
+const ITEMS: &[(DiagnosticsItem, &str, &str)] = &[
+    (DiagnosticsItem::RowCount, "", "row_count"),
+    (DiagnosticsItem::RoutineOid, "", "pg_routine_oid"),
+    (DiagnosticsItem::CallStack, "", "pg_context"),
+    (DiagnosticsItem::Code, "errcode", "returned_sqlstate"),
+    (DiagnosticsItem::Message, "message", "message_text"),
+    (DiagnosticsItem::Detail, "detail", "pg_exception_detail"),
+    (DiagnosticsItem::Hint, "hint", "pg_exception_hint"),
+    (DiagnosticsItem::Context, "", "pg_exception_context"),
+    (DiagnosticsItem::Schema, "schema", "schema_name"),
+    (DiagnosticsItem::Table, "table", "table_name"),
+    (DiagnosticsItem::Column, "column", "column_name"),
+    (DiagnosticsItem::DataType, "datatype", "pg_datatype_name"),
+    (DiagnosticsItem::Constraint, "constraint", "constraint_name"),
 ];
 
 impl Parser<'_> {
     /// `None`, with nothing taken, if this is no assignment.
-    pub(super) fn assignment(&mut self) -> Result<Option<Kind>> {
+    pub(super) fn assignment(&mut self) -> Result<Option<StatementKind>> {
         let start = self.at;
         let is_assignment = self.dotted_name().is_ok() && self.is_at(&[":=", "=", "["]);
         self.at = start;
@@ -39,56 +39,64 @@ impl Parser<'_> {
         let (value, steps) = (self.skip_until(&[])?, &self.tokens[path.clone()]);
         if steps.is_empty() || matches!(steps, [dot, _] if dot.text == ".") {
             let field = steps.last().and_then(|field| field.name.clone());
-            return Ok(Some(Kind::Assign(Target { slot, field }, self.expression_of(value))));
+            return Ok(Some(StatementKind::Assign(AssignTarget { slot, field }, self.expression_of(value))));
         }
         let is_one_index = matches!(steps, [open, inner @ .., close] if (open.text, close.text) == ("[", "]") && inner.iter().all(|it| ![":", "]"].contains(&it.text)));
         let general = self.snippet(format!("$0{}", self.source(path.start..value.end)), path.start..value.end);
         let general = self.with_subject(general, slot);
         Ok(Some(match is_one_index {
-            true => Kind::AssignItem {
+            true => StatementKind::AssignItem {
                 index: self.expression_of(path.start + 1..path.end - 1),
                 value: self.expression_of(value),
                 array: slot,
                 general,
             },
-            false => Kind::Assign(Target { slot, field: None }, general),
+            false => StatementKind::Assign(AssignTarget { slot, field: None }, general),
         }))
     }
 
-    pub(super) fn simple_statement(&mut self) -> Result<Kind> {
+    pub(super) fn simple_statement(&mut self) -> Result<StatementKind> {
         self.require(self.token().kind == TokenKind::Word)?;
         let words =
             ["raise", "assert", "perform", "execute", "get", "open", "fetch", "move", "close", "commit", "rollback"];
         match self.eat_one_of(&words) {
-            Some("raise") => self.raise().map(Kind::Raise),
-            Some("assert") => {
-                Ok(Kind::Assert { condition: self.expression(&[","])?, message: self.expression_after(",", &[])? })
-            }
-            Some("perform") => self.expression(&[]).map(Kind::Perform),
+            Some("raise") => self.raise().map(StatementKind::Raise),
+            Some("assert") => Ok(StatementKind::Assert {
+                condition: self.expression(&[","])?,
+                message: self.expression_after(",", &[])?,
+            }),
+            Some("perform") => self.expression(&[]).map(StatementKind::Perform),
             Some("execute") => self.execute(),
             Some("get") => self.diagnostics(),
-            Some("open") => self.open().map(Kind::Open),
-            Some("close") => self.known_variable().map(Kind::Close),
+            Some("open") => self.open().map(StatementKind::Open),
+            Some("close") => self.known_variable().map(StatementKind::Close),
             Some(word @ ("fetch" | "move")) => self.fetch(word == "fetch"),
             Some(word) => {
-                let chain = self.eat("and") && (!self.eat("no"), self.expect("chain")?).0;
-                Ok(Kind::EndTransaction { commit: word == "commit", chain })
+                let mut chain = false;
+                if self.eat("and") {
+                    chain = !self.eat("no");
+                    self.expect("chain")?;
+                }
+                Ok(StatementKind::EndTransaction { commit: word == "commit", chain })
             }
             None => self.sql_statement(),
         }
     }
 
-    /// From after INTO. Also says whether it is strict.
-    fn destination(&mut self) -> Result<(Vec<Target>, bool)> {
+    /// Parses the targets after INTO. Also says whether it is STRICT.
+    fn destination(&mut self) -> Result<(Vec<AssignTarget>, bool)> {
         let is_strict = self.eat("strict");
         Ok((self.list(Self::target)?, is_strict))
     }
 
-    /// Any INTO is cut out of it. The body of a routine that it defines may hold semicolons.
-    fn sql_statement(&mut self) -> Result<Kind> {
+    /// Parses a statement of SQL, and cuts any INTO out of it. The body of a routine that it defines may hold semicolons.
+    fn sql_statement(&mut self) -> Result<StatementKind> {
         let defines_routine =
             self.is(0, "create") && (1..4).any(|at| self.is(at, "function") || self.is(at, "procedure"));
-        let (start, is_import, mut into, mut depth) = (self.at, self.is(0, "import"), None, 0usize);
+        let start = self.at;
+        let is_import = self.is(0, "import");
+        let mut into = None;
+        let mut depth = 0usize;
         while depth > 0 || !self.is(0, ";") {
             let follows =
                 |words: &[&str]| words.iter().any(|word| self.tokens[self.at - 1].text.eq_ignore_ascii_case(word));
@@ -109,15 +117,17 @@ impl Parser<'_> {
         }
         let ((into, is_strict), cut) = into.unwrap_or((Default::default(), self.at..self.at));
         let text = format!("{} {}", self.source(start..cut.start), self.source(cut.end..self.at));
-        Ok(Kind::Run {
+        Ok(StatementKind::Run {
             source: Source::Static(self.snippet(text.trim_end().to_owned(), start..self.at)),
             into,
             is_strict,
         })
     }
 
-    fn execute(&mut self) -> Result<Kind> {
-        let (text, mut using, mut destination) = (self.expression(&["into", "using"])?, Vec::new(), None);
+    fn execute(&mut self) -> Result<StatementKind> {
+        let text = self.expression(&["into", "using"])?;
+        let mut using = Vec::new();
+        let mut destination = None;
         loop {
             if destination.is_none() && self.eat("into") {
                 destination = Some(self.destination()?);
@@ -125,7 +135,7 @@ impl Parser<'_> {
                 using = self.list(|p| p.expression(&[",", "into"]))?;
             } else {
                 let (into, is_strict) = destination.unwrap_or_default();
-                return Ok(Kind::Run { source: Source::Dynamic { text, using }, into, is_strict });
+                return Ok(StatementKind::Run { source: Source::Dynamic { text, using }, into, is_strict });
             }
         }
     }
@@ -140,7 +150,11 @@ impl Parser<'_> {
         Ok(Source::Dynamic { text, using: using.unwrap_or_default() })
     }
 
-    fn item(&mut self, name: fn(&(Item, &'static str, &'static str)) -> &'static str, what: &str) -> Result<Item> {
+    fn item(
+        &mut self,
+        name: fn(&(DiagnosticsItem, &'static str, &'static str)) -> &'static str,
+        what: &str,
+    ) -> Result<DiagnosticsItem> {
         let found = ITEMS.iter().find(|item| !name(item).is_empty() && self.eat(name(item)));
         found.map(|item| item.0).ok_or_else(|| self.problem(&format!("unrecognized {what}")))
     }
@@ -185,14 +199,17 @@ impl Parser<'_> {
         Ok(raise)
     }
 
-    fn diagnostics(&mut self) -> Result<Kind> {
+    fn diagnostics(&mut self) -> Result<StatementKind> {
         let is_stacked = self.eat_one_of(&["current", "stacked"]) == Some("stacked");
         self.expect("diagnostics")?;
         let items = self.list(|p| {
             let target = p.target()?;
             p.one_of(&["=", ":="])?;
-            let (name, item) = (p.token().text.to_uppercase(), p.item(|item| item.2, "GET DIAGNOSTICS item")?);
-            if item != Item::CallStack && is_stacked == matches!(item, Item::RowCount | Item::RoutineOid) {
+            let name = p.token().text.to_uppercase();
+            let item = p.item(|item| item.2, "GET DIAGNOSTICS item")?;
+            if item != DiagnosticsItem::CallStack
+                && is_stacked == matches!(item, DiagnosticsItem::RowCount | DiagnosticsItem::RoutineOid)
+            {
                 bail!(
                     SYNTAX_ERROR,
                     "diagnostics item {name} is not allowed in GET {} DIAGNOSTICS",
@@ -201,10 +218,10 @@ impl Parser<'_> {
             }
             Ok((target, item))
         })?;
-        Ok(Kind::Diagnostics { is_stacked, items })
+        Ok(StatementKind::Diagnostics { is_stacked, items })
     }
 
-    fn open(&mut self) -> Result<Opening> {
+    fn open(&mut self) -> Result<OpenCursor> {
         let cursor = self.known_variable()?;
         if self.variables[cursor].cursor.is_some() {
             return self.bound_opening(cursor);
@@ -212,14 +229,16 @@ impl Parser<'_> {
         let scroll = self.scroll()?;
         self.expect("for")?;
         let source = if self.is(0, "execute") { self.row_source(&[])? } else { Source::Static(self.cursor_query()?) };
-        Ok(Opening { cursor, arguments: Vec::new(), source, scroll })
+        Ok(OpenCursor { cursor, arguments: Vec::new(), source, scroll })
     }
 
     /// Takes the arguments of a cursor that was declared with its query.
-    pub(super) fn bound_opening(&mut self, cursor: Slot) -> Result<Opening> {
-        let (name, bound) =
-            (self.variables[cursor].name.clone(), self.variables[cursor].cursor.as_ref().expect("it is bound"));
-        let (parameters, query, scroll) = (bound.parameters.clone(), bound.query, bound.scroll);
+    pub(super) fn bound_opening(&mut self, cursor: Slot) -> Result<OpenCursor> {
+        let name = self.variables[cursor].name.clone();
+        let bound = self.variables[cursor].cursor.as_ref().expect("it is bound");
+        let parameters = bound.parameters.clone();
+        let query = bound.query;
+        let scroll = bound.scroll;
         let mut arguments: Vec<(Slot, _)> = Vec::new();
         while self.eat(if arguments.is_empty() { "(" } else { "," }) {
             let mut slot = parameters.get(arguments.len()).copied();
@@ -238,10 +257,10 @@ impl Parser<'_> {
         } else if !arguments.is_empty() {
             self.expect(")")?;
         }
-        Ok(Opening { cursor, arguments, source: Source::Static(query), scroll })
+        Ok(OpenCursor { cursor, arguments, source: Source::Static(query), scroll })
     }
 
-    fn fetch(&mut self, returns_row: bool) -> Result<Kind> {
+    fn fetch(&mut self, returns_row: bool) -> Result<StatementKind> {
         use Motion::{Absolute, Across, Relative};
         let word = self.eat_one_of(&["next", "prior", "first", "last", "absolute", "relative", "forward", "backward"]);
         let sign = if word == Some("backward") { -1 } else { 1 };
@@ -267,6 +286,6 @@ impl Parser<'_> {
             bail!(FEATURE_NOT_SUPPORTED, "FETCH statement cannot return multiple rows");
         }
         let into = if returns_row { self.expect("into").and_then(|()| self.list(Self::target))? } else { Vec::new() };
-        Ok(Kind::Fetch { cursor, motion, count, into })
+        Ok(StatementKind::Fetch { cursor, motion, count, into })
     }
 }
