@@ -91,7 +91,7 @@ struct Slot {
 
 #[derive(Default)]
 pub(crate) struct Parameterizer {
-    /// Where each of the shape's literals starts. Empty if nothing is to be lifted.
+    /// Where each of the shape's literals starts. Empty if the statement is not being parameterized.
     starts: Vec<u32>,
     suspended: bool,
     slots: Vec<Slot>,

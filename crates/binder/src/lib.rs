@@ -146,7 +146,7 @@ struct Binder<'h> {
     columns: ir::Columns,
     /// The queries that enclose what is being bound, outermost first.
     levels: Vec<Level>,
-    /// None if the statement can have none.
+    /// The parameters `$1`, `$2` and so on. `None` if the statement can have none.
     parameters: Option<Vec<Parameter>>,
     parameterizer: auto_parameterize::Parameterizer,
     /// How many CTEs have been numbered.

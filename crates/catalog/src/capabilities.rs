@@ -8,7 +8,7 @@ use crate::{Catalog, CatalogTxn, Privileges, Schema};
 
 /// Reads the catalog, on behalf of a role.
 pub trait CatalogAccess: Env {
-    /// As the transaction sees it now.
+    /// The catalog as the transaction sees it now.
     fn catalog(&self) -> &Catalog;
 
     /// The role whose privileges count.

@@ -68,7 +68,7 @@ impl Address {
 #[derive(Clone, Copy, Debug)]
 pub struct Dependency {
     pub dependent: Address,
-    /// Its object may be one of another's [`Object::inner_oids`].
+    /// What is depended on. Its OID may be one of another object's [`Object::inner_oids`].
     pub on: Address,
     /// Whether the dependent is dropped along with it even without CASCADE.
     pub is_automatic: bool,

@@ -45,5 +45,5 @@ pub(crate) const PREDEFINED_ROLES: &[(Oid, &str)] = &[
 /// Objects that users create are numbered from here.
 pub const FIRST_USER: Oid = Oid(16384);
 
-/// Those from [`FIRST_USER`] up to this are kept for extensions.
+/// The first OID that is given out. Those from [`FIRST_USER`] up to it are kept for extensions.
 pub const FIRST_FREE: Oid = Oid(16_500);

@@ -326,7 +326,7 @@ impl Catalog {
         self.visible_scopes().skip(1).flat_map(|scope| scope.objects.values())
     }
 
-    /// In order of their names.
+    /// The objects of a name space, in the order of their names.
     pub fn objects_in(&self, space: NameSpace) -> impl Iterator<Item = &Object> {
         let names = self.visible_scopes().filter_map(move |scope| scope.names.get(&space));
         names.flat_map(OrdMap::values).filter_map(|&oid| self.object(oid))

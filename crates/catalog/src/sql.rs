@@ -54,7 +54,7 @@ pub enum Family {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Meaning {
     pub family: Family,
-    /// As written.
+    /// The schema, if the text names one.
     pub schema: Option<String>,
     pub name: String,
     pub oid: Oid,

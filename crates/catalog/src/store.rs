@@ -52,7 +52,7 @@ impl Store {
         Ok(store)
     }
 
-    /// As seen from no database: roles, databases and builtin objects.
+    /// The newest catalog as seen from no database: roles, databases and builtin objects.
     pub fn newest(&self) -> Catalog {
         self.version().catalog
     }

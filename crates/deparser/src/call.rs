@@ -161,7 +161,7 @@ impl Writer<'_> {
         }
     }
 
-    /// With `json`, it is one of SQL/JSON's, and returns that type.
+    /// Writes an aggregate's call. With `json`, it is one of SQL/JSON's, and returns that type.
     pub(crate) fn aggregate(&mut self, call: &AggregateCall, json: Option<Type>) -> Result<()> {
         let is_ordered_set = matches!(call.aggregate.body, Body::OrderedSet(_));
         let direct = &call.args[..call.args.len() - if is_ordered_set { call.order_by.len() } else { 0 }];

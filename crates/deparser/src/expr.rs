@@ -16,7 +16,7 @@ use crate::{Meaning, Names, Writer};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TypeLabel {
     Never,
-    /// Unless it would be read as that type anyway.
+    /// Only if the literal would be read as another type without it.
     IfNeeded,
     Always,
 }
@@ -404,7 +404,8 @@ impl Writer<'_> {
 
     /// Whether it is written as the name of a column.
     pub(crate) fn is_column(&self, expr: &Expr) -> bool {
-        matches!(expr.kind, ExprKind::Column(id) if matches!(self.meanings.get(&id), Some(Meaning::Column { .. } | Meaning::Keyword(_))))
+        let ExprKind::Column(id) = expr.kind else { return false };
+        matches!(self.meanings.get(&id), Some(Meaning::Column { .. } | Meaning::Keyword(_)))
     }
 
     fn column(&mut self, id: ColumnId) -> Result<()> {
@@ -475,7 +476,7 @@ impl Writer<'_> {
         })
     }
 
-    /// IS NULL, IS TRUE and their kin.
+    /// Writes IS NULL, IS TRUE or a similar test.
     fn test(&mut self, test: &Expr, is_negated: bool) -> Result<()> {
         let (value, [plain, negated]) = match &test.kind {
             ExprKind::IsBool(value, true) => (strip_implicit_casts(value), ["TRUE", "NOT TRUE"]),

@@ -43,7 +43,7 @@ pub trait Names {
     fn of_table(&self, table: &Table, is_hidden: bool) -> String;
     fn of_function(&self, function: &Function) -> String;
     fn of_operator(&self, function: &Function) -> String;
-    /// `None` is the database's own.
+    /// The name of a collation. `None` is the database's default.
     fn of_collation(&self, collation: Option<Collation>) -> String;
 }
 

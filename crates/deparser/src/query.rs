@@ -203,7 +203,7 @@ impl Writer<'_> {
         })
     }
 
-    /// `None` is DEFAULT.
+    /// Writes one value of a row. `None` is DEFAULT.
     pub(crate) fn value(&mut self, value: Option<&Expr>) -> Result<()> {
         match value {
             Some(value) => self.single(value, Self::expr),

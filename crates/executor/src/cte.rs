@@ -131,13 +131,13 @@ impl Operator for With {
 }
 
 pub struct Recursion {
-    /// The non-recursive term, and the recursive term.
-    pub inputs: [Input; 2],
+    pub non_recursive: Input,
+    pub recursive: Input,
     pub is_first_round: bool,
     /// The index of the work table among the CTEs. It holds the rows of the previous round.
     pub work: usize,
     pub this_round: RegisterSpool,
-    /// For a UNION without ALL.
+    /// The rows that have been given so far, for a UNION without ALL.
     pub distinct: Option<(KeyEncoder, KeyTable)>,
 }
 
@@ -148,12 +148,13 @@ impl Operator for Recursion {
         if let Some((_, seen)) = &mut self.distinct {
             seen.clear(cx.memory);
         }
-        self.inputs[0].open(cx)
+        self.non_recursive.open(cx)
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         loop {
-            while self.inputs[usize::from(!self.is_first_round)].next(cx)? {
+            let term = if self.is_first_round { &mut self.non_recursive } else { &mut self.recursive };
+            while term.next(cx)? {
                 let insert =
                     |(key, seen): &mut (KeyEncoder, KeyTable)| seen.insert(key.encode(cx.registers), cx.memory);
                 if self.distinct.as_mut().map(insert).transpose()?.is_none_or(|(_, is_new)| is_new) {
@@ -168,7 +169,7 @@ impl Operator for Recursion {
             }
             self.this_round.rows.clear();
             self.is_first_round = false;
-            self.inputs[1].open(cx)?;
+            self.recursive.open(cx)?;
         }
     }
 
@@ -177,8 +178,7 @@ impl Operator for Recursion {
         if let Some((_, seen)) = &mut self.distinct {
             seen.close();
         }
-        for input in &mut self.inputs {
-            input.close();
-        }
+        self.non_recursive.close();
+        self.recursive.close();
     }
 }

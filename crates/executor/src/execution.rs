@@ -360,7 +360,7 @@ impl Loader {
         Ok(())
     }
 
-    /// Gives the number of rows.
+    /// Writes the rows that are still waiting, fires the AFTER triggers, and gives the number of rows inserted.
     pub fn finish(mut self, host: &mut dyn Host) -> Result<u64> {
         self.inserter.flush(&mut self.shared.context(host)?)?;
         if let Some(hooks) = &self.hooks {

@@ -3,12 +3,12 @@
 use std::hash::BuildHasher;
 
 use base::Result;
-use expr::Register;
+use expr::{Program, Register};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use ir::SortOrder;
 use types::key::KeyColumn;
-use types::{Type, Value};
+use types::{Type, TypeDef, Value, row};
 
 use crate::memory::{Budget, Charge, recycle, reserve, run_unyielding};
 
@@ -16,6 +16,15 @@ use crate::memory::{Budget, Charge, recycle, reserve, run_unyielding};
 const ENTRY_BYTES: usize = 4 * size_of::<usize>();
 
 const MAX_SHORT_KEY_BYTES: usize = 7;
+
+/// Appends the values of some registers to `out`, in the form of a stored row.
+#[inline]
+pub fn encode_row(columns: &[(Register, &'static TypeDef)], registers: &[Value], out: &mut Vec<u8>) {
+    row::put_count(columns.len(), out);
+    for &(register, def) in columns {
+        row::put_column(def, &registers[register], out);
+    }
+}
 
 pub fn key_column(ty: Type, order: SortOrder) -> KeyColumn {
     KeyColumn { order: ty.def().order, descending: order.descending, nulls_first: order.nulls_first }
@@ -73,6 +82,12 @@ impl KeyEncoder {
     pub fn close(&mut self) {
         recycle(&mut self.key);
     }
+}
+
+/// A key of expressions: the program that computes them, and the encoder of its results.
+pub struct ComputedKey {
+    pub compute: Program,
+    pub encoder: KeyEncoder,
 }
 
 /// Tells where a run of rows with equal keys ends.

@@ -4,7 +4,7 @@ use base::{Result, bail};
 use expr::{Program, Register};
 use types::{Array, TypeDef, Value};
 
-use crate::keys::{KeyEncoder, KeyTable};
+use crate::keys::{ComputedKey, KeyTable};
 use crate::memory::Charge;
 use crate::operator::{Context, Input};
 
@@ -35,8 +35,8 @@ pub enum Evaluation {
 
 /// `value IN (subquery)`, answered from a hash table of the subquery's keys.
 pub struct HashedIn {
-    pub value: (Program, KeyEncoder),
-    pub key: (Program, KeyEncoder),
+    pub value: ComputedKey,
+    pub key: ComputedKey,
     pub keys: KeyTable,
     /// Whether the subquery gave a NULL. `None` until its keys have been read.
     pub has_null: Option<bool>,
@@ -66,8 +66,8 @@ impl Subplan {
         if let Evaluation::Hashed(membership) = &mut self.evaluation {
             membership.has_null = None;
             membership.keys.close();
-            membership.key.1.close();
-            membership.value.1.close();
+            membership.key.encoder.close();
+            membership.value.encoder.close();
         }
         self.root.close();
     }
@@ -125,7 +125,7 @@ impl HashedIn {
             Some(has_null) => has_null,
             None => self.load(root, cx)?,
         };
-        let (compute, value) = &mut self.value;
+        let ComputedKey { compute, encoder: value } = &mut self.value;
         Ok(if self.keys.is_empty() && !has_null {
             Value::Bool(false)
         } else if compute.value(cx)?.is_null() {
@@ -138,7 +138,7 @@ impl HashedIn {
     }
 
     fn load(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<bool> {
-        let (compute, key) = &mut self.key;
+        let ComputedKey { compute, encoder: key } = &mut self.key;
         let mut has_null = false;
         root.open(cx)?;
         while root.next(cx)? {

@@ -6,7 +6,7 @@ use types::{Array, Type};
 
 use crate::declare::{Key, NO_OID, array, letter, settings, virtual_table};
 
-/// As `aclitem`s, such as `app=r*w/owner`.
+/// Grants as an array of `aclitem`s, such as `app=r*w/owner`.
 pub fn acl_array(catalog: &Catalog, grants: &[Grant]) -> Array {
     let name = |role: Oid| match catalog.role(role).map(|role| &role.name) {
         Some(name) if name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') => name.clone(),

@@ -52,7 +52,7 @@ pub(crate) use virtual_table;
 #[derive(Clone, Copy)]
 pub enum Key<'a> {
     All,
-    /// With the name of its column.
+    /// An OID, with the name of the column that must have it.
     Oid(&'static str, Oid),
     Name(&'a str),
 }

@@ -13,7 +13,7 @@ use crate::{builtin_objects, routines};
 #[derive(Clone)]
 pub struct Names {
     pub catalog: Catalog,
-    /// It includes the schemas that are searched implicitly.
+    /// The search path, including the schemas that are searched implicitly.
     pub path: Vec<Oid>,
 }
 

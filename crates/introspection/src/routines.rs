@@ -123,7 +123,7 @@ pub fn extension_of(routine: Oid) -> Option<Oid> {
     builtin(routine)?.function?.extension
 }
 
-/// `None` if it comes with an extension that has not been created.
+/// The schema of a routine. `None` if it comes with an extension that has not been created.
 pub fn schema_of(catalog: &Catalog, routine: &Routine) -> Option<Oid> {
     extension_of(routine.oid).map_or(Some(routine.schema), |extension| catalog.home_of(Some(extension)))
 }
@@ -209,7 +209,8 @@ virtual_table! {
         prolang: OID = language(it).0,
         procost: FLOAT4 = f64::from(it.hints.cost.unwrap_or(if it.is_aggregate() { 1.0 } else { 100.0 })),
         prorows: FLOAT4 = f64::from(it.hints.rows.unwrap_or(if it.returns_set { 1000.0 } else { 0.0 })),
-        provariadic: OID = it.inputs().find(|it| it.mode == ParameterMode::Variadic).map_or(NO_OID, |it| it.ty.element().unwrap_or(it.ty).oid),
+        provariadic: OID =
+            it.inputs().find(|it| it.mode == ParameterMode::Variadic).map_or(NO_OID, |it| it.ty.element().unwrap_or(it.ty).oid),
         prosupport: REGPROC = NO_OID,
         prokind: CHAR = letter(kind(it)),
         prosecdef: BOOL = it.security_definer,
@@ -225,7 +226,8 @@ virtual_table! {
         proallargtypes: OID_ARRAY = for_all_parameters(it, Type::OID, |it| it.ty.oid),
         proargmodes: CHAR_ARRAY = for_all_parameters(it, Type::CHAR, |it| letter(b"iobvt"[it.mode as usize])),
         proargnames: TEXT_ARRAY =
-            it.parameters.iter().any(|it| !it.name.is_empty()).then(|| array(Type::TEXT, it.parameters.iter().map(|it| &*it.name))),
+            it.parameters.iter().any(|it| !it.name.is_empty())
+                .then(|| array(Type::TEXT, it.parameters.iter().map(|it| &*it.name))),
         proargdefaults: PG_NODE_TREE = it.inputs().any(|it| it.default.is_some()).then(|| NodeTree::Arguments.of(it.oid)),
         protrftypes: OID_ARRAY = NULL,
         prosrc: TEXT = match &it.body {

@@ -29,13 +29,16 @@ pub static BUILTINS: &[Function] = builtins! {
     immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 { base_type_field(attribute, "atttypmod", ty, "typtypmod") }
     immutable "_pg_expandarray" [call] (array: ANYARRAY) -> RECORD ["x": ANYELEMENT, "n": INT4] rows {
         let def = call.result_type.def();
-        array.items.clone().into_iter().zip(1..).map(move |(item, number)| Ok(Record { def, values: vec![item, Value::Int(number)] }.into()))
+        array.items.clone().into_iter().zip(1..)
+            .map(move |(item, number)| Ok(Record { def, values: vec![item, Value::Int(number)] }.into()))
     }
     stable "pg_available_extensions" [call] () -> RECORD ["name": NAME, "default_version": TEXT, "comment": TEXT] rows {
         let def = call.result_type.def();
-        catalog::Available::ALL.iter().map(move |it| Ok(Record { def, values: [it.name, it.version, it.summary].map(Value::from).to_vec() }.into()))
+        catalog::Available::ALL.iter()
+            .map(move |it| Ok(Record { def, values: [it.name, it.version, it.summary].map(Value::from).to_vec() }.into()))
     }
-    stable "pg_options_to_table" [call] (options: TEXT_ARRAY) -> RECORD ["option_name": TEXT, "option_value": TEXT] rows {
+    stable "pg_options_to_table" [call] (options: TEXT_ARRAY)
+        -> RECORD ["option_name": TEXT, "option_value": TEXT] rows {
         let def = call.result_type.def();
         options.items.clone().into_iter().filter(|option| !option.is_null()).map(move |option| {
             let (name, value) = option.as_str().split_once('=').unzip();

@@ -21,7 +21,8 @@ virtual_table! {
         seq_tup_read: INT8 = total(engine, table.tree(), Tally::Read),
         idx_scan: INT8 = catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), Tally::Scans)).reduce(|a, b| a + b),
         last_idx_scan: TIMESTAMPTZ = NULL,
-        idx_tup_fetch: INT8 = catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), Tally::Read)).reduce(|a, b| a + b),
+        idx_tup_fetch: INT8 =
+            catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), Tally::Read)).reduce(|a, b| a + b),
         n_tup_ins: INT8 = total(engine, table.tree(), Tally::Inserted),
         n_tup_upd: INT8 = total(engine, table.tree(), Tally::Updated),
         n_tup_del: INT8 = total(engine, table.tree(), Tally::Deleted),

@@ -41,7 +41,7 @@ impl Interpreter<'_, '_> {
         })
     }
 
-    /// Gives the cursor's name.
+    /// Opens a cursor, and gives its name.
     pub fn open(&mut self, opening: &OpenCursor, is_pinned: bool) -> Result<String> {
         let given = self.held_name(opening.cursor)?;
         let variable = &self.definition.program.variables[opening.cursor];

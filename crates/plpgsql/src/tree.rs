@@ -144,7 +144,7 @@ pub struct Block {
 }
 
 pub struct Handler {
-    /// `None` is OTHERS.
+    /// The error codes that it catches. `None` is OTHERS.
     pub conditions: Vec<Option<SqlState>>,
     pub body: Vec<Statement>,
 }
@@ -180,7 +180,7 @@ pub enum LoopKind {
 pub struct Raise {
     /// `None` passes on the error that is being handled.
     pub severity: Option<Severity>,
-    /// With the name or the code as it was written.
+    /// The error code, with the condition's name or the code as it was written.
     pub condition: Option<(SqlState, String)>,
     pub format: Option<(String, Vec<SnippetId>)>,
     pub options: Vec<(DiagnosticsItem, SnippetId)>,
@@ -205,7 +205,7 @@ pub enum DiagnosticsItem {
 }
 
 impl StatementKind {
-    /// For the context of an error.
+    /// What the statement is doing, for the context of an error.
     pub fn activity(&self) -> &'static str {
         match self {
             StatementKind::Block(_) | StatementKind::Nothing => "at statement block",

@@ -28,7 +28,7 @@ pub(crate) fn field_at(record: &Expr, position: usize) -> Expr {
 enum Access {
     Item(Vec<Expr>),
     Slice(Vec<[Option<Expr>; 2]>),
-    /// Each is an integer or text.
+    /// The path into a `jsonb`. Each step is an integer or text.
     Json(Vec<Expr>),
     /// The key of an `hstore`.
     Key(Expr),
@@ -88,7 +88,7 @@ impl Binder<'_> {
         field_at(record, field)
     }
 
-    /// `None` if no function of that name takes the value.
+    /// Binds `value.name` as `name(value)`. `None` if no function of that name takes the value.
     pub(crate) fn call_as_field(&mut self, name: &str, value: Operand) -> Result<Option<Expr>> {
         let name = QualifiedName::bare(name, value.offset);
         let stand_in = [ast::Expr { kind: ast::ExprKind::Default, offset: value.offset }];

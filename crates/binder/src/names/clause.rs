@@ -38,7 +38,7 @@ pub(crate) enum Clause {
 }
 
 impl Clause {
-    /// As in "aggregate functions are not allowed in ...".
+    /// The clause's name for messages, as in "aggregate functions are not allowed in ...".
     pub fn name(self) -> &'static str {
         match self {
             Clause::Output => "SELECT",

@@ -69,7 +69,7 @@ impl Binder<'_> {
         Ok(column)
     }
 
-    /// `None` if the name is that of a relation instead.
+    /// Finds a column by its bare name, innermost level first. `None` if the name is that of a relation instead.
     fn unqualified_column(&self, name: &str, offset: u32) -> Result<Option<NamedColumn>> {
         for level in self.levels.iter().rev() {
             if let Some(column) = level.unqualified_column(name, offset)? {

@@ -189,7 +189,7 @@ pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Ty
     Ok(ty)
 }
 
-/// For `regtype`, which has no [`Host`]. `path` is the search path.
+/// Resolves a type's name for `regtype`, which has no [`Host`]. `path` is the search path.
 pub fn type_named(catalog: &catalog::Catalog, path: &[Oid], type_name: &ast::TypeName) -> Result<Type> {
     let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
     typed(

@@ -29,8 +29,8 @@ pub(crate) struct Level {
     pub aggregates: Vec<(AggregateCall, u32)>,
     /// The direct arguments of its ordered-set aggregates, which must be the same throughout a group.
     pub direct_args: Vec<Expr>,
-    /// Each call of GROUPING: its result, its arguments and its place.
-    pub grouping_calls: Vec<(ColumnId, Vec<Expr>, u32)>,
+    /// The calls of GROUPING in this query.
+    pub grouping_calls: Vec<GroupingCall>,
     pub windows: Vec<Window>,
     pub named_windows: Vec<(String, Window)>,
     /// The calls of set-returning functions in the select list.
@@ -50,8 +50,16 @@ pub(crate) struct Level {
     pub mentions: Vec<(ColumnId, u32)>,
     /// The values that have been given a column of their own, so that equal expressions bind to equal trees.
     pub shared: Vec<(Expr, ColumnId)>,
-    /// Only in a definition that is to be shown.
+    /// How the query was written. It is filled in only for the deparser.
     pub notes: crate::written::Notes,
+}
+
+/// A call of `GROUPING(...)`.
+pub(crate) struct GroupingCall {
+    pub result: ColumnId,
+    pub args: Vec<Expr>,
+    /// Where its first argument is in the text.
+    pub offset: u32,
 }
 
 /// Something in FROM that has columns.

@@ -32,7 +32,7 @@ pub(crate) fn columns_read(expr: &Expr) -> Result<Vec<ColumnId>> {
 impl Level {
     /// Where the first of this level's aggregates among `columns` is called.
     pub fn aggregate_among(&self, columns: &[ColumnId]) -> Option<u32> {
-        let tests = self.grouping_calls.iter().map(|&(id, _, offset)| (id, offset));
+        let tests = self.grouping_calls.iter().map(|call| (call.result, call.offset));
         let mut calls = self.aggregates.iter().map(|(call, offset)| (call.id, *offset)).chain(tests);
         calls.find(|(id, _)| columns.contains(id)).map(|(_, offset)| offset)
     }

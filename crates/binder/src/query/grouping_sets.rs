@@ -12,6 +12,7 @@ use syntax::ast::{self, GroupItem};
 use types::Type;
 
 use crate::Binder;
+use crate::names::scope::GroupingCall;
 use crate::query::group::{columns_read, misplaced_aggregate};
 
 const MAX_SETS: usize = 4096;
@@ -106,17 +107,17 @@ impl Binder<'_> {
         if !level.clause.follows_grouping() {
             return Err(misplaced_aggregate(level.clause, offset));
         }
-        let known = level.grouping_calls.iter().find(|(_, earlier, _)| *earlier == args).map(|&(id, ..)| id);
+        let known = level.grouping_calls.iter().find(|earlier| earlier.args == args).map(|earlier| earlier.result);
         let id = known.unwrap_or_else(|| self.columns.add("grouping", Type::INT4));
         if known.is_none() {
-            level.grouping_calls.push((id, args, first_argument));
+            level.grouping_calls.push(GroupingCall { result: id, args, offset: first_argument });
         }
         Ok(self.columns.read(id))
     }
 
     pub(crate) fn grouping_sets(&mut self, keys: &[Expr], sets: Vec<Vec<usize>>) -> Result<GroupingSets> {
         let mut tests = Vec::new();
-        for (id, args, offset) in std::mem::take(&mut self.level().grouping_calls) {
+        for GroupingCall { result: id, args, offset } in std::mem::take(&mut self.level().grouping_calls) {
             let positions = args.iter().map(|arg| keys.iter().position(|key| key == arg)).collect::<Option<_>>();
             let message = "arguments to GROUPING must be grouping expressions of the associated query level";
             tests.push((id, positions.ok_or_else(|| error!(GROUPING_ERROR, "{message}").at(offset))?));

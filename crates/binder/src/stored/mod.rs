@@ -29,7 +29,7 @@ use crate::names::scope::{NamedColumn, Relation};
 pub enum Recall {
     #[default]
     Off,
-    /// In the usual way, but in any schema whatever the role.
+    /// In the usual way, but with no check of the role's privileges on schemas.
     Trusted,
     /// In the usual way, for a tree that is to be written back as SQL and never run.
     Displaying,

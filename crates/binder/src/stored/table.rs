@@ -128,7 +128,7 @@ pub enum RowValue<'a> {
     Predicate(&'a Arc<Sql>),
     /// The WHERE of COPY.
     Filter(&'a ast::Expr<'a>),
-    /// That of a domain over this type, for the column at this position.
+    /// The CHECK of a domain over this type, applied to the column at this position.
     DomainCheck(usize, Type, &'a Arc<Sql>),
     /// The default of a column, which need not be among the table's yet.
     Default(&'a Column),

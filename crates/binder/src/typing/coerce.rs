@@ -221,7 +221,8 @@ impl Binder<'_> {
                         position + 1
                     ))
                 });
-                // The attribute's type may have changed since a definition was stored. It fails when it runs, but it can be shown.
+                // The attribute's type may have changed since a definition was stored.
+                // The definition then fails when it runs, but can still be shown.
                 match (converted, as_it_is) {
                     (Err(_), Some(value)) => binder.unknown_as_text(value),
                     (converted, _) => converted,

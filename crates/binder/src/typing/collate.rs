@@ -26,10 +26,10 @@ const SEARCHES: [&str; 9] = [
     "like", "regex", "strpos", "position", "replace", "split_part", "starts_with", "string_to_array", "string_to_table",
 ];
 
-/// `None` is the default collation.
+/// Finds a collation by its name. `None` is the default collation.
 pub fn find_collation(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Collation>> {
     named_schema(host, name).map_err(|error| error.at(name.offset))?;
-    let builtin = Collation::builtin(name.name).filter(|_| may_be_builtin(name));
+    let builtin = if may_be_builtin(name) { Collation::builtin(name.name) } else { None };
     let spec = match find_named(host, Family::Collation, name, builtin.is_some() || name.name == "default")? {
         Some(Object::UserCollation(defined)) => Some(defined.spec()),
         _ => builtin,

@@ -180,7 +180,7 @@ impl Binder<'_> {
         Ok(values)
     }
 
-    /// None for `DEFAULT`.
+    /// Binds a value that is assigned. `None` for `DEFAULT`.
     fn value_or_default(&mut self, value: &ast::Expr) -> Result<Option<Operand>> {
         if matches!(value.kind, Syntax::Default) { Ok(None) } else { self.operand(value).map(Some) }
     }

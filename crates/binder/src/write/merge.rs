@@ -11,6 +11,15 @@ use crate::names::clause::Clause;
 use crate::write::assign::insert_columns;
 use crate::write::{BoundWrite, WriteTarget};
 
+/// The kind of a WHEN clause, and which of a MERGE's `count` relations its rows lack. The target is the first.
+pub(crate) fn absent_relations(when: ast::Matching, count: usize) -> (Matching, std::ops::Range<usize>) {
+    match when {
+        ast::Matching::Matched => (Matching::Matched, 0..0),
+        ast::Matching::OnlySource => (Matching::OnlySource, 0..1),
+        ast::Matching::OnlyTarget => (Matching::OnlyTarget, 1..count),
+    }
+}
+
 impl Binder<'_> {
     pub(crate) fn merge(&mut self, merge: &ast::Merge) -> Result<BoundWrite> {
         if merge.with.is_some_and(|with| with.recursive) {
@@ -48,11 +57,7 @@ impl Binder<'_> {
     fn merge_arm(&mut self, target: &mut WriteTarget, arm: &ast::MergeArm) -> Result<MergeArm> {
         let relations = &mut self.level().relations;
         let were_hidden: Vec<_> = relations.iter().map(|relation| relation.hidden).collect();
-        let (when, absent) = match arm.when {
-            ast::Matching::Matched => (Matching::Matched, 0..0),
-            ast::Matching::OnlySource => (Matching::OnlySource, 0..1),
-            ast::Matching::OnlyTarget => (Matching::OnlyTarget, 1..relations.len()),
-        };
+        let (when, absent) = absent_relations(arm.when, relations.len());
         for relation in relations[absent].iter_mut() {
             relation.hidden = true;
         }

@@ -44,10 +44,10 @@ pub(crate) struct WrittenView {
 /// Where a write to a view ends up.
 #[derive(Clone, Copy)]
 pub(crate) enum BaseRelation<'a> {
-    /// In the first relation that [`takes_writes`] of these kinds.
+    /// The first relation that [`takes_writes`] of these events.
     Taking(&'a [Event]),
     Known(&'a TableRef),
-    /// In whatever the view selects from, be it writable or not.
+    /// Whatever the view selects from, be it writable or not.
     Next,
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base::{Error, Result, error};
 use functions::CastContext;
 use ir::written::{Action, Assignment, Insert, MergeArm, OnConflict, Write};
-use ir::{Body, Command, Expr, Matching, OutputColumn, Query, Select, TableRef};
+use ir::{Body, Command, Expr, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
 use syntax::ast::{self, ExprKind as Syntax, PathStep};
 use types::{Category, Type, Value, oid};
@@ -257,11 +257,7 @@ impl Binder<'_> {
         let mut arms = Vec::new();
         for arm in merge.arms {
             // An arm sees only the sides that its rows have.
-            let (when, absent) = match arm.when {
-                ast::Matching::Matched => (Matching::Matched, 0..0),
-                ast::Matching::OnlySource => (Matching::OnlySource, 0..1),
-                ast::Matching::OnlyTarget => (Matching::OnlyTarget, 1..were_hidden.len()),
-            };
+            let (when, absent) = crate::write::merge::absent_relations(arm.when, were_hidden.len());
             for relation in &mut self.level().relations[absent] {
                 relation.hidden = true;
             }

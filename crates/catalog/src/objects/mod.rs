@@ -262,7 +262,7 @@ pub struct Comment {
     /// [`Comment::name_for`] its subject.
     pub name: String,
     pub subject: Address,
-    /// Whether that belongs to the cluster, and not to one database.
+    /// Whether its subject belongs to the cluster, and not to one database.
     pub is_shared: bool,
     pub text: String,
 }

@@ -204,7 +204,7 @@ pub struct Column {
     pub name: String,
     pub ty: Type,
     pub not_null: bool,
-    /// Also what a generated or identity column is computed by.
+    /// The default, or the expression that computes a generated or identity column.
     pub default: Option<Arc<Sql>>,
     pub generated: Option<Generated>,
     /// The value of the column in rows that were stored before it was added (PostgreSQL's `attmissingval`).

@@ -15,7 +15,7 @@ pub struct Routine {
     pub owner: Oid,
     pub acl: crate::Acl,
     pub parameters: Vec<Parameter>,
-    /// With several output parameters, `record`.
+    /// The result type, which is `record` if there are several output parameters.
     pub result: Type,
     pub returns_set: bool,
     pub is_procedure: bool,
@@ -23,7 +23,7 @@ pub struct Routine {
     pub strict: bool,
     pub security_definer: bool,
     pub hints: Hints,
-    /// In force while it runs: names and values.
+    /// The settings that are in force while it runs: names and values.
     pub settings: Vec<(String, String)>,
     pub body: RoutineBody,
 }

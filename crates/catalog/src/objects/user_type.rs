@@ -28,7 +28,7 @@ pub struct UserType {
 
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// In order.
+    /// The labels of an enum, in order.
     Enum(Vec<Label>),
     Domain(Domain),
     Range {

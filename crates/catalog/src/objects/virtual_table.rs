@@ -8,7 +8,7 @@ use types::{Env, Type, Value};
 
 use crate::{Catalog, Column, Grant, PUBLIC, Privileges, Rows, Securable, Table, oids};
 
-/// Only a superuser may read these.
+/// The catalogs that only a superuser may read.
 const SECRET: &[&str] =
     &["pg_authid", "pg_shadow", "pg_statistic", "pg_user_mapping", "pg_largeobject", "pg_buffercache"];
 

@@ -213,7 +213,8 @@ enums! {
         b'p' Policy { 0: it }
     }
     Object "kind of object" {
-        b'e' Extension { 0: it }, b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it }, b'g' DefaultGrants { 0: it },
+        b'e' Extension { 0: it }, b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it },
+        b'g' DefaultGrants { 0: it },
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
         b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'y' UserType { 0: it }, b'#' Comment { 0: it }
     }

@@ -54,20 +54,17 @@ impl Builder<'_> {
 
     pub(super) fn fits(&mut self, fits: &[plan::Fit]) -> Result<Vec<PartitionCheck>> {
         let fit = |fit: &plan::Fit| {
-            Ok(PartitionCheck {
-                key: self.compiler.compile_each(&fit.key)?,
-                map: fit.map.clone(),
-                partition: fit.partition,
-            })
+            let (compute_key, key) = self.compiler.compile_each(&fit.key)?;
+            Ok(PartitionCheck { compute_key, key, map: fit.map.clone(), partition: fit.partition })
         };
         fits.iter().map(fit).collect()
     }
 
     pub(super) fn router(&mut self, store: &Store, errand: Errand, batches: bool) -> Result<Option<Router>> {
         let Some((family, key)) = &store.routes else { return Ok(None) };
-        let key = self.compiler.compile_each(key)?;
+        let (compute_key, key) = self.compiler.compile_each(key)?;
         let inserts = Dispatcher::new(&store.row, errand, batches);
-        Ok(Some(Router { family: family.clone(), key, inserts, last: None }))
+        Ok(Some(Router { hierarchy: family.clone(), compute_key, key, inserts, last: None }))
     }
 
     pub(super) fn hierarchy_change(

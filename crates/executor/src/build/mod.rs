@@ -16,9 +16,9 @@ use types::{Type, TypeDef};
 use crate::cte::{Cte, CteState, Recursion, With};
 use crate::hierarchy::{HierarchyScan, Pruner};
 use crate::instrument::Measured;
-use crate::join::hash::{HashJoin, JoinKey, JoinTable, Side};
+use crate::join::hash::{HashJoin, JoinTable, Side};
 use crate::join::nested_loop::{HashLookup, LookupState, NestedLoop};
-use crate::keys::{KeyEncoder, KeyRuns, KeyTable, key_column};
+use crate::keys::{ComputedKey, KeyEncoder, KeyRuns, KeyTable, key_column};
 use crate::memory::spool::RegisterSpool;
 use crate::operator::{Input, Operator};
 use crate::scan::source::Append;
@@ -180,7 +180,8 @@ impl<'a> Builder<'a> {
                 boxed(HashJoin::new(join, probe, build, self.optional(&join.condition)?))
             }
             Op::Recursion { columns, distinct, work, .. } => boxed(Recursion {
-                inputs: [first, second],
+                non_recursive: first,
+                recursive: second,
                 is_first_round: true,
                 work: *work,
                 this_round: self.saved(columns),
@@ -202,8 +203,8 @@ impl<'a> Builder<'a> {
         KeyEncoder::new(columns.iter().map(|&id| (id.index(), ascending(self.type_of(id)))))
     }
 
-    fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<JoinKey> {
-        self.key(keys.iter().map(|key| &key[half])).map(|(compute, encoder)| JoinKey { compute, encoder })
+    fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<ComputedKey> {
+        self.key(keys.iter().map(|key| &key[half])).map(|(compute, encoder)| ComputedKey { compute, encoder })
     }
 
     fn type_of(&self, column: ColumnId) -> Type {
@@ -246,7 +247,7 @@ impl<'a> Builder<'a> {
                 let mut keyed = |expr: &Expr| -> Result<_> {
                     let program = self.compiler.compile(expr)?;
                     let encoder = KeyEncoder::new([(program.result(), ascending(expr.ty))]);
-                    Ok((program, encoder))
+                    Ok(ComputedKey { compute: program, encoder })
                 };
                 let (value, key) = (keyed(value)?, keyed(key)?);
                 Evaluation::Hashed(Box::new(HashedIn { value, key, keys: KeyTable::default(), has_null: None }))

@@ -101,8 +101,8 @@ impl Builder<'_> {
         // An upsert never comes to a row twice, so it notes its visits only for others. A view's rows have no ids.
         let may_return = has_siblings || !(write.meets_rows_once || matches!(write.method, Method::Upsert { .. }));
         let notes_visits = may_return && (self.plan.looks_back || self.plan.reacts) && write.new.table.view().is_none();
-        if let Some(family) = self.hierarchy_change(write, action, is_sole_writer)? {
-            return Ok(Change { family: Some(Box::new(family)), notes_visits, ..Change::default() });
+        if let Some(hierarchy) = self.hierarchy_change(write, action, is_sole_writer)? {
+            return Ok(Change { hierarchy: Some(Box::new(hierarchy)), notes_visits, ..Change::default() });
         }
         let new = action.store.as_ref().map(|store| self.new_row(write, store, Event::Update)).transpose()?;
         let hooks = if new.is_none() { self.row_hooks(write, Event::Delete)? } else { None };

@@ -51,7 +51,7 @@ impl<T> ChildPlan<T> {
 }
 
 struct Slot<T> {
-    member: ChildPlan<T>,
+    child: ChildPlan<T>,
     /// The catalog that the child was planned for. `None` if the plan must not be reused, because an index or a detachment
     /// was too new for the snapshot.
     catalog: Option<Catalog>,
@@ -88,7 +88,7 @@ impl<T> ChildPlans<T> {
         base::stack::check()?;
         cx.host.lock_table(table, mode)?;
         let number = cx.host.txn().number_for_indexes(cx.snapshot);
-        let is_good = |Slot { member: ChildPlan { plan, .. }, catalog, .. }: &Slot<T>| {
+        let is_good = |Slot { child: ChildPlan { plan, .. }, catalog, .. }: &Slot<T>| {
             catalog.as_ref().is_some_and(|it| it.is(cx.host.catalog()))
                 && !plan.is_stale()
                 && plan.oldest_snapshot <= number
@@ -97,7 +97,7 @@ impl<T> ChildPlans<T> {
         if !self.slots.get(slot).is_some_and(is_good) {
             let catalog = cx.host.catalog().clone();
             let Some(table) = catalog.table(table) else { return Ok(None) };
-            let member = make(table, cx)?;
+            let child = make(table, cx)?;
             self.by_table.insert(table.oid, slot);
             let sees_all = catalog
                 .indexes_of(table.oid)
@@ -105,7 +105,7 @@ impl<T> ChildPlans<T> {
                 .chain(catalog.children_of(table.oid).map(|it| it.detached_at))
                 .all(|at| at <= number);
             let catalog = sees_all.then_some(catalog);
-            self.slots.splice(slot..self.slots.len().min(slot + 1), [Slot { member, catalog, is_entered: false }]);
+            self.slots.splice(slot..self.slots.len().min(slot + 1), [Slot { child, catalog, is_entered: false }]);
         }
         self.slots[slot].is_entered = true;
         self.entered.push(slot);
@@ -114,14 +114,14 @@ impl<T> ChildPlans<T> {
 
     #[inline]
     fn at(&mut self, slot: usize) -> &mut ChildPlan<T> {
-        &mut self.slots[slot].member
+        &mut self.slots[slot].child
     }
 
     fn close(&mut self, close: impl Fn(&mut T)) {
         for slot in self.entered.drain(..) {
-            let Slot { member, is_entered, .. } = &mut self.slots[slot];
-            close(&mut member.part);
-            member.registers.trim();
+            let Slot { child, is_entered, .. } = &mut self.slots[slot];
+            close(&mut child.part);
+            child.registers.trim();
             *is_entered = false;
         }
         if self.slots.len() > KEPT_CHILDREN {

@@ -29,7 +29,9 @@ use crate::write::upsert::Outcome;
 
 /// Tells whether a row belongs in a partition, at one level above it.
 pub struct PartitionCheck {
-    pub key: (Program, Vec<Register>),
+    /// Computes the partition key into the registers `key`.
+    pub compute_key: Program,
+    pub key: Vec<Register>,
     pub map: Arc<PartitionMap>,
     pub partition: Oid,
 }
@@ -40,10 +42,10 @@ fn key_in<'a>(columns: &[Register], registers: &'a [Value]) -> PartitionKey<'a> 
 
 impl PartitionCheck {
     pub fn holds(&self, cx: &mut Context<'_>) -> Result<bool> {
-        self.key.0.run(cx)?;
+        self.compute_key.run(cx)?;
         Ok(self
             .map
-            .find(&key_in(&self.key.1, cx.registers))
+            .find(&key_in(&self.key, cx.registers))
             .is_some_and(|place| self.map.tables[place].oid == self.partition))
     }
 }
@@ -123,7 +125,7 @@ impl Dispatcher {
     /// Has a child work on the new row, and takes the row back as the child has left it.
     ///
     /// The policies of this table (those of `maker`) and of its own ancestor must meet the row in the midst of that work,
-    /// after the member's triggers. They read this plan's registers and subplans, so `work` is lent a way back to them.
+    /// after the child's triggers. They read this plan's registers and subplans, so `work` is lent a way back to them.
     fn store<T>(
         &mut self,
         slot: usize,
@@ -183,8 +185,10 @@ impl Dispatcher {
 
 /// Finds the partition for a new row.
 pub struct Router {
-    pub family: Arc<Family>,
-    pub key: (Program, Vec<Register>),
+    pub hierarchy: Arc<Family>,
+    /// Computes the partition key into the registers `key`.
+    pub compute_key: Program,
+    pub key: Vec<Register>,
     pub inserts: Dispatcher,
     /// The slot of the child that may have a batch of rows waiting.
     pub last: Option<usize>,
@@ -193,13 +197,13 @@ pub struct Router {
 impl Router {
     fn route(&mut self, maker: &RowMaker, cx: &mut Context<'_>) -> Result<usize> {
         maker.require_within_bounds(cx)?;
-        self.key.0.run(cx)?;
-        let place = match &*self.family {
-            Family::Partitions(map) => map.find(&key_in(&self.key.1, cx.registers)),
+        self.compute_key.run(cx)?;
+        let place = match &*self.hierarchy {
+            Family::Partitions(map) => map.find(&key_in(&self.key, cx.registers)),
             Family::Heirs(_) => Some(0),
         };
         let Some(place) = place else { return Err(self.no_partition_error(cx)?) };
-        let slot = self.inserts.enter(self.family.tables()[place].oid, cx)?;
+        let slot = self.inserts.enter(self.hierarchy.tables()[place].oid, cx)?;
         if self.last != Some(slot) {
             self.flush(cx)?;
             self.last = self.inserts.batches.then_some(slot);
@@ -213,14 +217,14 @@ impl Router {
         let error = error!(CHECK_VIOLATION, "no partition of relation \"{}\" found for row", table.name);
         let index = table.key_as_index();
         let (names, keys) = (cx.host.key_names(table, &index)?, &index.keys);
-        let values = keys.iter().map(|key| key.attribute(table).1).zip(key_in(&self.key.1, cx.registers));
+        let values = keys.iter().map(|key| key.attribute(table).1).zip(key_in(&self.key, cx.registers));
         let shown = crate::describe_key(&names, values, cx.host)?;
         let may_show = keys.iter().all(|key| cx.host.may_quote(table, key.column()));
         let detail = format!("Partition key of the failing row contains {}.", shown.replacen(")=(", ") = (", 1));
         Ok(crate::about_table(if may_show { error.detail(detail) } else { error }, table, cx.host))
     }
 
-    /// False if a trigger skips the row.
+    /// Inserts the current row into its partition. False if a trigger skips the row.
     pub fn insert(
         &mut self,
         maker: &RowMaker,

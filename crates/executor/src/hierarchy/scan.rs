@@ -78,10 +78,10 @@ impl Pruner {
     /// rows of a partition that was emptied and filled while we waited for its lock.
     pub fn lock_children(&mut self, registers: &mut [Value], host: &mut dyn Host) -> Result<()> {
         self.select(registers, host)?;
-        for member in self.selected.iter().map(|&place| &self.plan.family.tables()[place]) {
-            host.lock_table(member.oid, self.plan.mode)?;
-            if member.is_partitioned() {
-                let below = Vec::from_iter(host.catalog().family_of(member.oid).iter().map(|table| table.oid));
+        for child in self.selected.iter().map(|&place| &self.plan.family.tables()[place]) {
+            host.lock_table(child.oid, self.plan.mode)?;
+            if child.is_partitioned() {
+                let below = Vec::from_iter(host.catalog().family_of(child.oid).iter().map(|table| table.oid));
                 for table in below {
                     host.lock_table(table, self.plan.mode)?;
                 }
@@ -160,12 +160,12 @@ impl HierarchyScan {
             let Some(slot) = self.children.enter(scan.family.tables()[place].oid, scan.mode, cx, make)? else {
                 continue;
             };
-            let member = self.children.at(slot);
-            member.registers.set_parameters(&cx.registers[self.parameters.1.clone()]);
+            let child = self.children.at(slot);
+            child.registers.set_parameters(&cx.registers[self.parameters.1.clone()]);
             for &input in &self.inputs {
-                member.registers.values[input] = cx.registers[input].clone();
+                child.registers.values[input] = cx.registers[input].clone();
             }
-            return member.run(cx, |root, cx| root.open(cx)).map(|()| Some(slot));
+            return child.run(cx, |root, cx| root.open(cx)).map(|()| Some(slot));
         }
         Ok(None)
     }

@@ -14,7 +14,7 @@ use expr::{Program, Register};
 use planner::plan::JoinKind;
 use types::Value;
 
-use crate::keys::{KeyEncoder, KeyTable};
+use crate::keys::{ComputedKey, KeyTable};
 use crate::memory::{RowStore, recycle, reserve};
 use crate::operator::{Context, Input, Operator};
 use crate::sort::RowSorter;
@@ -25,12 +25,7 @@ const BATCH_BYTES: usize = 16 << 10;
 const NULL_KEY: &[u8] = &[0];
 const NONE: u32 = u32::MAX;
 
-pub struct JoinKey {
-    pub compute: Program,
-    pub encoder: KeyEncoder,
-}
-
-impl JoinKey {
+impl ComputedKey {
     /// The key of the current row. `None` if it has a NULL, and so equals no other.
     #[inline]
     pub fn compute(&mut self, cx: &mut Context<'_>) -> Result<Option<&[u8]>> {
@@ -116,7 +111,7 @@ impl JoinTable {
 
 pub struct Side {
     pub input: Input,
-    pub key: JoinKey,
+    pub key: ComputedKey,
     pub registers: Vec<Register>,
     pub sorter: RowSorter,
     /// Whether rows with no partner are wanted.

@@ -7,7 +7,8 @@ use base::Result;
 use expr::{Program, Register};
 use planner::plan::JoinKind;
 
-use crate::join::hash::{JoinKey, JoinTable};
+use crate::join::hash::JoinTable;
+use crate::keys::ComputedKey;
 use crate::operator::{Context, Input, Operator};
 
 /// A probe's table cannot spill, so it is allowed this many times a hash table's memory. Past that the scan is repeated.
@@ -73,8 +74,8 @@ pub enum LookupState {
 
 pub struct HashLookup {
     pub input: Input,
-    pub own_key: JoinKey,
-    pub sought_key: JoinKey,
+    pub own_key: ComputedKey,
+    pub sought_key: ComputedKey,
     pub table: JoinTable,
     pub stage: LookupState,
     pub candidate: Option<usize>,

@@ -82,7 +82,7 @@ impl IndexCheck<'_> {
         Ok(sum)
     }
 
-    /// Also checks their order, and that no unique key repeats.
+    /// Sums the hashes of the index's entries. Also checks their order, and that no unique key repeats.
     fn sum_of_entries(&mut self) -> Result<u64> {
         let (tree, index) = (self.indexer.entry.tree.clone(), Arc::clone(&self.indexer.entry.index));
         // A deferred constraint may be broken for now, by this transaction's own rows.

@@ -95,12 +95,12 @@ pub enum Pretest {
 }
 
 pub struct ScanFilter {
-    /// In the order of their columns.
+    /// The conditions that can be decided on the stored bytes, in the order of their columns.
     tests: Vec<StoredTest>,
     /// The same conditions, for a row whose stored form does not tell.
     fallback: Vec<FilterStage>,
     stages: Vec<FilterStage>,
-    /// For the other columns, once a row has passed.
+    /// Decodes the remaining columns, once a row has passed.
     rest: RowDecoder,
 }
 

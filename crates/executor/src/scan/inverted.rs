@@ -20,7 +20,7 @@ const ENTRIES_PER_ROW: usize = 16;
 pub struct InvertedScan {
     pub tree: Tree,
     pub compute_operands: Program,
-    /// Each is `column operator operand`.
+    /// The conditions that the index serves, each as `column operator operand`.
     pub tests: Vec<(Column, &'static str, Register)>,
     pub found: RowIdScan,
     /// The fallback for when the index tells nothing, or the ids would outgrow `work_mem`.

@@ -4,10 +4,10 @@ pub mod external;
 
 use base::Result;
 use expr::Register;
-use types::row::{self, RowReader};
+use types::row::RowReader;
 use types::{TypeDef, Value};
 
-use crate::keys::KeyEncoder;
+use crate::keys::{KeyEncoder, encode_row};
 use crate::memory::recycle;
 use crate::operator::{Context, Input, Operator};
 use crate::sort::external::Sorter;
@@ -41,10 +41,7 @@ impl RowSorter {
             return Ok(());
         }
         self.payload.clear();
-        row::put_count(self.carried.len(), &mut self.payload);
-        for &(at, def) in &self.carried {
-            row::put_column(def, &cx.registers[at], &mut self.payload);
-        }
+        encode_row(&self.carried, cx.registers, &mut self.payload);
         self.sorter.push(cx.host.txn().engine(), key, &self.payload)
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use base::{Error, Result, error};
 use catalog::Table;
 use expr::{Program, Register};
-use types::{Env, Type, TypeDef, Value, row};
+use types::{Env, Type, TypeDef, Value};
 
 use crate::Host;
 use crate::hierarchy::PartitionCheck;
+use crate::keys::encode_row;
 use crate::operator::Context;
 
 /// How much of each value a "Failing row" shows.
@@ -24,7 +25,7 @@ pub struct RowMaker {
     /// The position of each virtual generated column that is NOT NULL, with the test that it has a value.
     pub virtual_not_null: Vec<(usize, Program)>,
     pub checks: Vec<(String, Program)>,
-    /// Each of these, and of the views' check options, raises its own error.
+    /// The checks of row-level security. Like the views' check options, each raises its own error.
     pub policies: Vec<Program>,
     pub check_options: Vec<Program>,
     /// If the table is a partition, its bound at each level above it.
@@ -98,10 +99,7 @@ impl RowMaker {
 
     #[inline]
     pub fn encode(&self, registers: &[Value], out: &mut Vec<u8>) {
-        row::put_count(self.columns.len(), out);
-        for &(register, def) in &self.columns {
-            row::put_column(def, &registers[register], out);
-        }
+        encode_row(&self.columns, registers, out);
     }
 
     #[cold]

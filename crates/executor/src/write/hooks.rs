@@ -6,8 +6,9 @@ use base::{Oid, Result};
 use catalog::Deferral;
 use expr::{Program, Register};
 use ir::Reaction;
-use types::{TypeDef, Value, row};
+use types::{TypeDef, Value};
 
+use crate::keys::encode_row;
 use crate::operator::{Context, Input, Operator};
 
 /// The session, as execution sees it.
@@ -69,10 +70,7 @@ impl Hook {
             return Ok(());
         }
         bytes.clear();
-        row::put_count(self.arguments.len(), bytes);
-        for &(register, def) in &self.arguments {
-            row::put_column(def, &cx.registers[register], bytes);
-        }
+        encode_row(&self.arguments, cx.registers, bytes);
         cx.host.queue(self.reaction, self.deferral, bytes)
     }
 }

@@ -32,7 +32,7 @@ pub struct Inserter {
 }
 
 impl Inserter {
-    /// False if a trigger skips the row.
+    /// Inserts the current row, or adds it to the batch. False if a trigger skips the row.
     pub fn insert(&mut self, ancestor: Option<&mut AncestorPolicies<'_>>, cx: &mut Context<'_>) -> Result<bool> {
         if !self.batches {
             return self.new.insert(self.tree.as_ref(), ancestor, cx);
@@ -110,7 +110,7 @@ pub struct Change {
     /// Whether a delete is the first half of a move to another partition.
     pub is_move: bool,
     /// Set if the table has descendants. It then does all the work.
-    pub family: Option<Box<HierarchyChange>>,
+    pub hierarchy: Option<Box<HierarchyChange>>,
 }
 
 impl Change {
@@ -137,7 +137,7 @@ impl Change {
                     verdict => Ok(verdict),
                 }
             }
-            None if let Some(family) = &mut self.family => family.apply(snapshot, cx),
+            None if let Some(hierarchy) = &mut self.hierarchy => hierarchy.apply(snapshot, cx),
             None => {
                 let is_done = match &mut self.new {
                     Some(new) => new.insert(None, None, cx)?,
@@ -254,7 +254,7 @@ impl Change {
     }
 
     pub fn is_update(&self) -> bool {
-        self.new.is_some() || self.family.as_ref().is_some_and(|family| family.maker.is_some())
+        self.new.is_some() || self.hierarchy.as_ref().is_some_and(|hierarchy| hierarchy.maker.is_some())
     }
 
     pub fn close(&mut self) {
@@ -264,8 +264,8 @@ impl Change {
         if let Some(new) = &mut self.new {
             new.close();
         }
-        if let Some(family) = &mut self.family {
-            family.close();
+        if let Some(hierarchy) = &mut self.hierarchy {
+            hierarchy.close();
         }
     }
 }

@@ -43,7 +43,7 @@ pub struct NewRow {
     pub writer: Register,
     pub bytes: Vec<u8>,
     pub hooks: Option<Box<RowHooks>>,
-    /// If the table has descendants, one of which is to store the row.
+    /// Set if the table is partitioned, so that one of its partitions is to store the row.
     pub router: Option<Box<Router>>,
     /// Whether the caller moves an updated row that no longer belongs in this partition. If not, such a row is an error.
     pub may_move: bool,

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use crate::memory::{Budget, Charge};
 
 const WORD_BITS: u64 = u64::BITS as u64;
-/// With the hash table's spare room.
+/// The memory that is charged for one word of the bitmap, with the hash table's spare room.
 const ENTRY_BYTES: usize = 48;
 
 /// A bitmap of row ids for each table.

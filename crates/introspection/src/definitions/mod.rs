@@ -101,7 +101,7 @@ impl<'h> Definitions<'h> {
         )
     }
 
-    /// With its schema, unless the text is for people.
+    /// A table's name. It always has its schema, except in the pretty style.
     fn table_name(&self, table: &Arc<Table>) -> String {
         if self.pretty {
             self.names.relation_name(table.oid)

@@ -31,7 +31,7 @@ struct Token<'a> {
     text: &'a str,
     start: usize,
     line: u32,
-    /// If it is a name or a parameter.
+    /// The name, folded and unquoted, if the token is a name or a parameter.
     name: Option<String>,
 }
 

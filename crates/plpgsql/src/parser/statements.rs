@@ -7,7 +7,7 @@ use syntax::ast::Motion;
 use super::Parser;
 use crate::tree::{AssignTarget, DiagnosticsItem, OpenCursor, Raise, Slot, Source, StatementKind};
 
-/// Each item, with its names in RAISE and in GET DIAGNOSTICS.
+/// Each diagnostics item, with its names in RAISE and in GET DIAGNOSTICS.
 const ITEMS: &[(DiagnosticsItem, &str, &str)] = &[
     (DiagnosticsItem::RowCount, "", "row_count"),
     (DiagnosticsItem::RoutineOid, "", "pg_routine_oid"),
@@ -41,7 +41,12 @@ impl Parser<'_> {
             let field = steps.last().and_then(|field| field.name.clone());
             return Ok(Some(StatementKind::Assign(AssignTarget { slot, field }, self.expression_of(value))));
         }
-        let is_one_index = matches!(steps, [open, inner @ .., close] if (open.text, close.text) == ("[", "]") && inner.iter().all(|it| ![":", "]"].contains(&it.text)));
+        let is_one_index = match steps {
+            [open, inner @ .., close] => {
+                (open.text, close.text) == ("[", "]") && inner.iter().all(|it| ![":", "]"].contains(&it.text))
+            }
+            _ => false,
+        };
         let general = self.snippet(format!("$0{}", self.source(path.start..value.end)), path.start..value.end);
         let general = self.with_subject(general, slot);
         Ok(Some(match is_one_index {

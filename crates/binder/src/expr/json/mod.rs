@@ -21,6 +21,11 @@ fn is_json(ty: Type) -> bool {
     matches!(ty.base().oid, oid::JSON | oid::JSONB)
 }
 
+/// Whether a JSON_TABLE column of this type takes a whole JSON value, as JSON_QUERY gives it, and not a scalar.
+fn is_structured(ty: Type) -> bool {
+    is_json(ty) || ty.base().element().is_some() || ty.fields().is_some()
+}
+
 fn is_string(ty: Type) -> bool {
     ty.def().category == Category::String
 }

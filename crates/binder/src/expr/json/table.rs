@@ -5,7 +5,7 @@ use ir::{ColumnId, Expr, FromItem, TableFunction, TableFunctions};
 use syntax::ast::{Ident, JsonBehavior, JsonColumn, JsonFunction, JsonQuery, JsonRows, JsonTable};
 use types::{Array, Type, Value};
 
-use super::is_json;
+use super::is_structured;
 use crate::Binder;
 use crate::expr::call;
 use crate::names::clause::Clause;
@@ -104,7 +104,6 @@ impl Binder<'_> {
         mut query: JsonQuery,
         [item, passing]: [ColumnId; 2],
     ) -> Result<Expr> {
-        let is_structured = |ty: Type| is_json(ty) || ty.base().element().is_some() || ty.fields().is_some();
         if query.function == JsonFunction::Value && self.json_output(query.returning)?.is_some_and(is_structured) {
             query.function = JsonFunction::Query;
         }

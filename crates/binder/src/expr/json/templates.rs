@@ -62,7 +62,7 @@ impl TemplateBuilder<'_, '_> {
         };
     }
 
-    /// Gives the type of the value.
+    /// Adds an input value to the template, and gives its type.
     fn input(&mut self, before: &str, input: &JsonInput) -> Result<Type> {
         let value = self.binder.json_operand(&input.expr)?.expr;
         let ty = value.ty;
@@ -85,7 +85,7 @@ impl TemplateBuilder<'_, '_> {
         Ok(ty)
     }
 
-    /// Gives the type of the result.
+    /// Builds the template for one SQL/JSON form, and gives the type of its result.
     fn form(&mut self, json: &Json, offset: u32) -> Result<Type> {
         self.template = json.label().unwrap_or_default().to_uppercase() + "(";
         let unformatted = |expr| JsonInput { expr, format: JsonFormat::Unspecified };
@@ -214,8 +214,8 @@ impl TemplateBuilder<'_, '_> {
     fn column(&mut self, name: &str, path: Option<&str>, mut query: JsonQuery) -> Result<()> {
         self.part("", "name ", text(name));
         let ty = self.returning(" ", query.returning, Type::TEXT)?;
-        let is_structured = super::is_json(ty) || ty.base().element().is_some() || ty.fields().is_some();
-        if query.function == JsonFunction::Value && is_structured {
+
+        if query.function == JsonFunction::Value && super::is_structured(ty) {
             query.function = JsonFunction::Query;
         }
         self.words(" FORMAT JSON", query.function == JsonFunction::Query && super::is_string(ty));

@@ -20,7 +20,7 @@ struct Run {
 }
 
 impl Run {
-    /// False if there is no further record.
+    /// Moves to the run's next record. False if there is none.
     #[inline]
     fn advance(&mut self, file: &TempFile) -> Result<bool> {
         loop {
@@ -35,7 +35,7 @@ impl Run {
         }
     }
 
-    /// `None` if the buffer ends too early.
+    /// Where the key or the payload that begins at `start` lies in the buffer. `None` if the buffer ends too early.
     #[inline(always)]
     fn part_at(&self, start: usize) -> Option<Range<usize>> {
         let mut bytes = Reader::new(&self.buffer[start..]);

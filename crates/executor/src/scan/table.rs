@@ -1,0 +1,87 @@
+//! Reads a table in the order of its row ids: all of it (a sequential scan), or only given ids (PostgreSQL's TID scan).
+
+use base::{Result, RowId};
+use expr::Program;
+use storage::{Cursor, Tree};
+use types::Value;
+
+use super::RowDecoder;
+use super::filter::{Pretest, ScanFilter};
+use crate::memory::recycle;
+use crate::operator::{Context, Operator};
+
+pub struct SeqScan {
+    pub tree: Tree,
+    pub cursor: Cursor,
+    pub scan_filter: ScanFilter,
+    /// The rows that have not yet been added to the table's statistics.
+    pub rows_read: u64,
+}
+
+impl Operator for SeqScan {
+    fn open(&mut self, _: &mut Context<'_>) -> Result<()> {
+        self.tree.tally(storage::Tally::Scans, 1);
+        self.cursor.open_table();
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        loop {
+            runtime::breathe()?;
+            let mut pretest = Pretest::Passes;
+            let may_pass = |row: &[u8]| {
+                self.rows_read += 1;
+                pretest = self.scan_filter.pretest(row, cx.registers);
+                pretest != Pretest::Fails
+            };
+            let Some(entry) = self.cursor.next_where(cx.host.txn(), &self.tree, cx.snapshot, may_pass)? else {
+                return Ok(false);
+            };
+            if self.scan_filter.examine(pretest, entry.id, entry.writer, entry.bytes, cx)? {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn close(&mut self) {
+        self.tree.tally(storage::Tally::Read, std::mem::take(&mut self.rows_read));
+        self.cursor.close();
+    }
+}
+
+pub struct RowIdScan {
+    pub tree: Tree,
+    pub decoder: RowDecoder,
+    pub compute_ids: Program,
+    /// The ids that are left to fetch, the next one last.
+    pub ids: Vec<i64>,
+    pub row: Vec<u8>,
+}
+
+impl Operator for RowIdScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.ids.clear();
+        if let Value::Array(array) = self.compute_ids.value(cx)? {
+            self.ids.extend(array.items.iter().filter(|id| !id.is_null()).map(Value::as_int));
+        }
+        self.ids.sort_unstable_by(|a, b| b.cmp(a));
+        self.ids.dedup();
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        while let Some(id) = self.ids.pop().map(|id| RowId(id as u64)) {
+            runtime::breathe()?;
+            if let Some(writer) = cx.host.txn().get(&self.tree, id, cx.snapshot, &mut self.row)? {
+                self.decoder.set_writer(writer, cx.registers);
+                return self.decoder.decode(id, &self.row, cx.registers).map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self) {
+        recycle(&mut self.ids);
+        recycle(&mut self.row);
+    }
+}
