@@ -8,7 +8,7 @@ use catalog::{
 use types::{Array, Type};
 
 use crate::declare::{Key, NO_OID, array, letter, numbers, vector, virtual_table};
-use crate::definitions::NodeTree;
+use crate::node_tree::NodeTree;
 use crate::routines::operator_oid;
 
 /// The constraints that the key selects, each with the table or the domain that has it.

@@ -5,7 +5,7 @@ use catalog::{Catalog, Event, IndexMethod, Object, PolicyScope, Strategy, Table}
 use types::Type;
 
 use crate::declare::{Key, NO_OID, array, letter, vector, virtual_table};
-use crate::definitions::NodeTree;
+use crate::node_tree::NodeTree;
 use crate::pg_type::collation;
 use crate::relations::{attribute_numbers, operator_classes};
 

@@ -8,11 +8,11 @@ mod builtin_objects;
 mod cluster;
 mod constraints;
 mod declare;
-pub mod definitions;
 mod dependencies;
 mod hierarchy;
 mod locks;
 mod names;
+mod node_tree;
 mod pg_type;
 mod relations;
 mod routines;
@@ -27,6 +27,8 @@ pub use access::{acl_array, explode};
 use catalog::{Table, VirtualTable};
 pub use dependencies::class_of;
 pub use names::Names;
+pub use node_tree::NodeTree;
+pub use routines::{language, routine};
 pub use standard_functions::BUILTINS;
 
 static TABLES: &[&VirtualTable] = &[

@@ -6,7 +6,7 @@ use types::{Category, Kind, TypeDef, oid};
 
 use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
 use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
-use crate::definitions::NodeTree;
+use crate::node_tree::NodeTree;
 use crate::routines::io_routine;
 use crate::user_types::types_by;
 

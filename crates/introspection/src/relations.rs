@@ -11,7 +11,7 @@ use crate::access::{PG_AUTH_MEMBERS, PG_AUTHID, acl};
 use crate::builtin_objects::HEAP;
 use crate::cluster::{PG_DATABASE, PG_TABLESPACE};
 use crate::declare::{Key, NO_OID, NULL, array, call_builtin, letter, text_array, vector, virtual_table};
-use crate::definitions::NodeTree;
+use crate::node_tree::NodeTree;
 use crate::pg_type::{alignment, collation, is_by_value, storage};
 
 /// In the order of their `attnum`s, from -1 down.

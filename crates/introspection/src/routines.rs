@@ -10,7 +10,7 @@ use types::{Array, Kind, Type, TypeDef, oid};
 use crate::access::acl;
 use crate::builtin_objects::{INTERNAL, PLPGSQL, SQL};
 use crate::declare::{Key, NO_OID, NULL, array, letter, settings, vector, virtual_table};
-use crate::definitions::NodeTree;
+use crate::node_tree::NodeTree;
 
 /// The OID of the first built-in function. These OIDs are not PostgreSQL's, and may change from one release to the next.
 const FIRST_BUILTIN: u32 = 5000;

@@ -26,7 +26,9 @@ pub static BUILTINS: &[Function] = builtins! {
         name.and_then(|name| name.strip_prefix("interval ").map(str::to_uppercase))
     }
     immutable "_pg_truetypid" (attribute: RECORD, ty: RECORD) -> OID { base_type_field(attribute, "atttypid", ty, "typbasetype") }
-    immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 { base_type_field(attribute, "atttypmod", ty, "typtypmod") }
+    immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 {
+        base_type_field(attribute, "atttypmod", ty, "typtypmod")
+    }
     immutable "_pg_expandarray" [call] (array: ANYARRAY) -> RECORD ["x": ANYELEMENT, "n": INT4] rows {
         let def = call.result_type.def();
         array.items.clone().into_iter().zip(1..)

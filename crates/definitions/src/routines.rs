@@ -4,10 +4,10 @@ use base::{Oid, Result};
 use binder::Variables;
 use catalog::{Parameter, ParameterMode, Routine, RoutineBody, Volatility};
 use deparser::{Style, Writer};
+use introspection::{language, routine};
 use syntax::quote_identifier;
 
 use super::{Definitions, literal};
-use crate::routines::{language, routine};
 
 impl Definitions<'_> {
     fn routine(&self, oid: Oid) -> Option<Routine> {

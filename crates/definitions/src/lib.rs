@@ -14,43 +14,9 @@ use base::{Error, Oid, Result};
 use binder::{Host, Recall, RowValue};
 use catalog::{Catalog, Column, ConstraintKind, Index, Object, Table};
 use deparser::{Meaning, Style, Writer};
+use introspection::{Names, NodeTree};
 use ir::{Columns, Expr};
 use syntax::quote_identifier;
-
-use crate::Names;
-
-/// What a `pg_node_tree` value stands for. PostgreSQL stores a whole tree there. Ours is only a reference, such as `{Check
-/// 16502}`, which `pg_get_expr` follows. The variants' names are part of that text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NodeTree {
-    Default,
-    DomainDefault,
-    Check,
-    When,
-    Keys,
-    Predicate,
-    Arguments,
-    Bound,
-    Using,
-    WithCheck,
-    /// A tree that `pg_get_expr` does not show, such as a view's query.
-    Opaque,
-}
-
-impl NodeTree {
-    pub fn of(self, oid: Oid) -> String {
-        format!("{{{self:?} {oid}}}")
-    }
-
-    fn read(text: &str) -> Option<(NodeTree, Oid)> {
-        use NodeTree::*;
-        let (kind, oid) = text.strip_prefix('{')?.strip_suffix('}')?.split_once(' ')?;
-        let tree = [Default, DomainDefault, Check, When, Keys, Predicate, Arguments, Bound, Using, WithCheck]
-            .into_iter()
-            .find(|tree| format!("{tree:?}") == kind);
-        Some((tree?, Oid(oid.parse().ok()?)))
-    }
-}
 
 /// Deparses definitions. Each method gives `None` if there is no such object.
 pub struct Definitions<'h> {
