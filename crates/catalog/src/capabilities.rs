@@ -8,10 +8,10 @@ use crate::{Catalog, CatalogTxn, Privileges, Schema};
 
 /// Reads the catalog, on behalf of a role.
 pub trait CatalogAccess: Env {
-    /// As the transaction sees it now.
+    /// The catalog as the transaction sees it now.
     fn catalog(&self) -> &Catalog;
 
-    /// The one whose privileges count.
+    /// The role whose privileges count.
     fn role(&self) -> Oid;
 
     /// The role that logged in, or that SET SESSION AUTHORIZATION has named.

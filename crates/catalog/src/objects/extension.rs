@@ -1,0 +1,79 @@
+//! Extensions. All that they have is built in: creating one only brings that into sight, in a schema.
+
+use std::sync::Arc;
+
+use base::Oid;
+use types::oid::{CITEXT, CITEXT_ARRAY, HSTORE, HSTORE_ARRAY};
+
+use crate::{Catalog, Object};
+
+#[derive(Clone, Debug)]
+pub struct Extension {
+    /// The OID of its [`Available`] entry.
+    pub oid: Oid,
+    pub name: String,
+    pub schema: Oid,
+    pub owner: Oid,
+}
+
+/// An extension that CREATE EXTENSION can install.
+pub struct Available {
+    pub oid: Oid,
+    pub name: &'static str,
+    /// The version that PostgreSQL 18 ships.
+    pub version: &'static str,
+    pub summary: &'static str,
+    /// Whether anyone who may create in a database may create it.
+    pub is_trusted: bool,
+    pub types: &'static [Oid],
+}
+
+macro_rules! available {
+    ($($id:ident $oid:literal $name:literal $version:literal $is_trusted:literal $summary:literal [$($type:ident),*];)*) => {
+        impl Available {
+            $(pub const $id: Oid = Oid($oid);)*
+            pub const ALL: &[Available] = &[$(Available {
+                oid: Oid($oid), name: $name, version: $version, summary: $summary, is_trusted: $is_trusted, types: &[$($type),*]
+            }),*];
+        }
+    };
+}
+
+// `pg_dump` leaves out an extension whose OID is below those of users' objects.
+available! {
+    PLPGSQL 13700 "plpgsql" "1.0" true "PL/pgSQL procedural language" [];
+    UUID_OSSP 16401 "uuid-ossp" "1.1" true "makes UUIDs" [];
+    PGCRYPTO 16402 "pgcrypto" "1.4" true "digests, password hashes and random bytes" [];
+    CITEXT 16403 "citext" "1.8" true "text that is compared without regard to case" [CITEXT, CITEXT_ARRAY];
+    HSTORE 16404 "hstore" "1.8" true "sets of keys with values" [HSTORE, HSTORE_ARRAY];
+    PG_TRGM 16405 "pg_trgm" "1.6" true "the similarity of texts, and indexes for it and for LIKE" [];
+    UNACCENT 16406 "unaccent" "1.1" true "removes accents" [];
+    BTREE_GIN 16407 "btree_gin" "1.3" true "plain values in GIN indexes" [];
+    BTREE_GIST 16408 "btree_gist" "1.8" true "plain values in GiST indexes and exclusion constraints" [];
+    PG_PREWARM 16409 "pg_prewarm" "1.2" false "loads relations into the buffer pool" [];
+    PG_BUFFERCACHE 16410 "pg_buffercache" "1.6" false "shows the buffer pool" [];
+    PG_STAT_STATEMENTS 16411 "pg_stat_statements" "1.12" false "statistics of statements" [];
+    AMCHECK 16412 "amcheck" "1.5" false "checks tables and indexes for damage" [];
+}
+
+impl Available {
+    pub fn get(oid: Oid) -> Option<&'static Available> {
+        Available::ALL.iter().find(|it| it.oid == oid)
+    }
+
+    /// The extension that a built-in type comes with, if any.
+    pub fn of_type(ty: Oid) -> Option<Oid> {
+        Available::ALL.iter().find(|it| it.types.contains(&ty)).map(|it| it.oid)
+    }
+}
+
+impl Catalog {
+    pub fn extension(&self, oid: Oid) -> Option<&Arc<Extension>> {
+        if let Object::Extension(extension) = self.object(oid)? { Some(extension) } else { None }
+    }
+
+    /// The schema of something built in that may come with an extension. `None` if that has not been created.
+    pub fn home_of(&self, extension: Option<Oid>) -> Option<Oid> {
+        extension.map_or(Some(crate::oids::PG_CATALOG), |oid| Some(self.extension(oid)?.schema))
+    }
+}

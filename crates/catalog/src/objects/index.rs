@@ -1,0 +1,268 @@
+//! Indexes and their keys.
+
+use std::sync::Arc;
+
+use base::{Oid, TreeId};
+use types::{Order, Type};
+
+use crate::{Column, Sql, Table};
+
+/// An object apart from its table, since two transactions may index one table at once.
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub table: Oid,
+    /// The index of a partitioned table that it is a partition of.
+    pub parent: Option<Oid>,
+    /// Zero for the database's own.
+    pub tablespace: Oid,
+    pub method: IndexMethod,
+    /// Whether it has an entry for each token of a row's keys, as GIN does. It then has no order.
+    pub is_inverted: bool,
+    pub keys: Vec<IndexKey>,
+    /// The columns of INCLUDE. Entries do not hold them: they are read from the row.
+    pub include: Vec<usize>,
+    /// A partial index has only the rows for which this is true.
+    pub predicate: Option<Arc<Sql>>,
+    pub unique: bool,
+    /// Whether a unique index admits equal keys that hold a NULL, as it does by default.
+    pub nulls_distinct: bool,
+    pub primary: bool,
+    /// Whether its constraint is deferrable, so that for a while it may hold entries that conflict.
+    pub deferrable: bool,
+    /// If it serves an exclusion constraint, the symbol of an operator for each key.
+    pub exclusion: Vec<String>,
+    /// Storage parameters, each as `name=value`.
+    pub options: Vec<String>,
+    pub state: IndexState,
+    pub tree: TreeId,
+    /// A map from each row's id to the keys that `tree` has for it. An index has one unless its keys and its predicate are
+    /// sure to come out the same whenever they are computed. A function that is only declared IMMUTABLE may not: it can be
+    /// replaced, or follow the time zone. A row's entries are then removed by what this map says.
+    pub stored_keys: Option<TreeId>,
+    /// The name and version of each library that has shaped its keys. `None` for an index of format 1.
+    pub key_versions: Option<Vec<(String, String)>>,
+    /// Whether recovery or a rollback has had to leave a change to it out. Only a rebuild mends that.
+    pub is_damaged: bool,
+    /// The number of the oldest snapshot that can read it. Zero if every snapshot can, as after a restart.
+    pub built_at: u64,
+}
+
+/// The states that an index passes through when it is created or dropped CONCURRENTLY.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndexState {
+    Valid,
+    /// Writers keep it up to date, but it may lack older rows.
+    Incomplete,
+    /// Nobody uses it.
+    Abandoned,
+    /// It has every row, but an upgrade has found some that break its constraint. New rows are held to it.
+    Violated,
+}
+
+/// The access method that the index was declared with. All are ordered trees, of keys or of [tokens](Index::is_inverted).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndexMethod {
+    Btree,
+    Hash,
+    Gist,
+    Gin,
+    Brin,
+    SpGist,
+}
+
+impl IndexMethod {
+    /// Each with its name and its OID.
+    pub const ALL: [(IndexMethod, &str, Oid); 6] = [
+        (IndexMethod::Btree, "btree", Oid(403)),
+        (IndexMethod::Hash, "hash", Oid(405)),
+        (IndexMethod::Gist, "gist", Oid(783)),
+        (IndexMethod::Gin, "gin", Oid(2742)),
+        (IndexMethod::Brin, "brin", Oid(3580)),
+        (IndexMethod::SpGist, "spgist", Oid(4000)),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+
+    pub fn oid(self) -> Oid {
+        Self::ALL[self as usize].2
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct IndexKey {
+    pub value: KeyValue,
+    pub descending: bool,
+    pub nulls_first: bool,
+    /// Its operator class, unless that is the default and of no extension. Only an inverted index goes by it.
+    pub class: Option<String>,
+    /// Only on a column, for a collation that is not the column's own and orders it alike. With any other, the key is an
+    /// expression.
+    pub collation: Option<KeyCollation>,
+}
+
+/// A key's COLLATE that changes no entry here. It is still part of the definition, since a server that a dump is restored
+/// into may order by it.
+#[derive(Clone, Debug)]
+pub struct KeyCollation {
+    /// As in `pg_collation`.
+    pub oid: Oid,
+    /// The column with its COLLATE.
+    pub sql: Arc<Sql>,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeyValue {
+    /// A position in [`Table::columns`].
+    Column(usize),
+    /// `name` is that of the index's own column.
+    Expression { sql: Arc<Sql>, name: String, ty: Type },
+}
+
+impl KeyValue {
+    /// The positions of the columns of its table that it names.
+    pub fn columns_read(&self, table: Oid) -> Vec<usize> {
+        match self {
+            KeyValue::Column(position) => vec![*position],
+            KeyValue::Expression { sql, .. } => sql.columns_of(table).collect(),
+        }
+    }
+}
+
+impl IndexKey {
+    /// Ascending, with the default class and collation.
+    pub fn new(value: KeyValue) -> IndexKey {
+        IndexKey { value, descending: false, nulls_first: false, class: None, collation: None }
+    }
+
+    /// Its operator class, if that has to be named.
+    pub fn chosen_class(&self, method: IndexMethod) -> Option<&'static crate::OperatorClass> {
+        crate::OperatorClass::named(method, self.class.as_ref()?)
+            .filter(|class| !class.is_default || class.extension.is_none())
+    }
+
+    pub fn column(&self) -> Option<usize> {
+        if let KeyValue::Column(position) = self.value { Some(position) } else { None }
+    }
+
+    /// Its name and type as a column of the index.
+    pub fn attribute<'a>(&'a self, table: &'a Table) -> (&'a str, Type) {
+        match &self.value {
+            &KeyValue::Column(position) => (&table.columns[position].name, table.columns[position].ty),
+            KeyValue::Expression { name, ty, .. } => (name, *ty),
+        }
+    }
+}
+
+impl Index {
+    /// A B-tree that is not unique and has no keys, no name, no OID and no tree yet.
+    pub fn new(table: &Table) -> Index {
+        Index {
+            oid: Oid(0),
+            schema: table.schema,
+            name: String::new(),
+            table: table.oid,
+            parent: None,
+            tablespace: Oid(0),
+            method: IndexMethod::Btree,
+            is_inverted: false,
+            keys: Vec::new(),
+            include: Vec::new(),
+            predicate: None,
+            unique: false,
+            nulls_distinct: true,
+            primary: false,
+            deferrable: false,
+            exclusion: Vec::new(),
+            options: Vec::new(),
+            state: IndexState::Valid,
+            tree: TreeId(0),
+            stored_keys: None,
+            key_versions: Some(Vec::new()),
+            is_damaged: false,
+            built_at: 0,
+        }
+    }
+
+    /// The positions of the columns that its keys, its INCLUDE and its predicate name.
+    pub fn columns_read(&self) -> Vec<usize> {
+        let mut positions = self.include.clone();
+        for key in &self.keys {
+            positions.extend(key.value.columns_read(self.table));
+        }
+        positions.extend(self.predicate.iter().flat_map(|sql| sql.columns_of(self.table)));
+        positions
+    }
+
+    pub fn trees(&self) -> impl Iterator<Item = TreeId> + use<> {
+        [self.tree].into_iter().chain(self.stored_keys)
+    }
+
+    /// Whether this release might give a row other keys than the index has for it. It must then be built again.
+    pub fn is_outdated(&self) -> bool {
+        self.key_versions.as_ref().is_none_or(|used| !used.is_empty() && *used != key_versions())
+    }
+
+    /// Whether it is damaged, or is outdated and may really hold other keys. Nobody reads or writes such an index.
+    pub fn awaits_rebuild(&self, table: &Table) -> bool {
+        self.is_damaged || (self.is_outdated() && !self.has_plain_keys(table, |_| false))
+    }
+
+    /// Whether it has an entry for every row, made of nothing but columns that hold no text and no other values, or whose
+    /// order `is_also_plain`.
+    pub fn has_plain_keys(&self, table: &Table, is_also_plain: impl Fn(Order) -> bool) -> bool {
+        use Order::{Bool, Bytes, Float, Int, Interval, Numeric, Unsigned};
+        let is_plain =
+            |order| matches!(order, Bool | Int | Unsigned | Float | Numeric | Bytes | Interval) || is_also_plain(order);
+        !self.is_inverted
+            && self.predicate.is_none()
+            && self.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order)))
+    }
+
+    /// Whether it has exactly the entries of the table's rows, so that queries can rely on it.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.state, IndexState::Valid | IndexState::Violated) && !self.is_outdated() && !self.is_damaged
+    }
+
+    /// Whether a foreign key can refer to it, so that a change of its keys must wait for the rows that do.
+    pub fn can_be_referenced(&self) -> bool {
+        self.unique && self.predicate.is_none() && self.keys.iter().all(|key| key.column().is_some())
+    }
+
+    /// Whether no statement can ever see two equal keys.
+    pub fn is_always_unique(&self) -> bool {
+        self.unique && !self.deferrable && self.state == IndexState::Valid && !self.is_outdated()
+    }
+
+    /// Whether its entries are in the order of its keys, so that a plan can search them.
+    pub fn is_searchable(&self) -> bool {
+        self.is_complete() && !self.is_inverted && self.exclusion.iter().all(|operator| operator == "=")
+    }
+
+    /// Whether writers keep its entries.
+    pub fn is_maintained(&self) -> bool {
+        self.state != IndexState::Abandoned
+    }
+
+    /// Its keys and included columns, as columns of its own. A name that repeats gets a number.
+    pub fn columns(&self, table: &Table) -> Vec<Column> {
+        let included =
+            self.include.iter().map(|&position| (&*table.columns[position].name, table.columns[position].ty));
+        let mut columns: Vec<Column> = Vec::new();
+        for (stem, ty) in self.keys.iter().map(|key| key.attribute(table)).chain(included) {
+            let mut names = [stem.to_owned()].into_iter().chain((1..).map(|number| format!("{stem}{number}")));
+            let name = names.find(|name| columns.iter().all(|column| column.name != *name));
+            columns.push(Column::new(name.unwrap_or_default(), ty));
+        }
+        columns
+    }
+}
+
+/// The [`Index::key_versions`] of an index that is built now, if any library shapes its keys.
+pub fn key_versions() -> Vec<(String, String)> {
+    types::key_versions().iter().map(|&(library, version)| (library.to_owned(), version.to_owned())).collect()
+}

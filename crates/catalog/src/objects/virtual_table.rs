@@ -1,0 +1,76 @@
+//! Tables whose rows are computed when they are read.
+
+use std::fmt;
+
+use base::{Oid, Result};
+use storage::Engine;
+use types::{Env, Type, Value};
+
+use crate::{Catalog, Column, Grant, PUBLIC, Privileges, Rows, Securable, Table, oids};
+
+/// The catalogs that only a superuser may read.
+const SECRET: &[&str] =
+    &["pg_authid", "pg_shadow", "pg_statistic", "pg_user_mapping", "pg_largeobject", "pg_buffercache"];
+
+/// A relation of `pg_catalog`.
+pub struct VirtualTable {
+    pub oid: Oid,
+    pub name: &'static str,
+    /// Whether PostgreSQL has it as a view rather than a table.
+    pub is_view: bool,
+    pub columns: &'static [(&'static str, Type)],
+    /// The columns that `scan` can look rows up by, best first.
+    pub keys: &'static [&'static str],
+    pub scan: fn(&mut VirtualScan<'_>) -> Result<()>,
+}
+
+/// One reading of a virtual table.
+pub struct VirtualScan<'a> {
+    pub table: Oid,
+    pub catalog: &'a Catalog,
+    pub engine: &'a Engine,
+    pub env: &'a mut dyn Env,
+    /// One of the table's `keys`, and the value that it must have. Only a hint: the rows are filtered again.
+    pub key: Option<(&'static str, &'a Value)>,
+    /// For each column, whether anything reads it.
+    pub wanted: &'a [bool],
+    /// The rows so far, one after another.
+    pub values: &'a mut Vec<Value>,
+}
+
+impl VirtualTable {
+    /// A view whose rows only the session knows. It gives them in an [upcall](types::Upcalls::scan_view).
+    pub const fn of_session(oid: Oid, name: &'static str, columns: &'static [(&'static str, Type)]) -> VirtualTable {
+        let scan = |scan: &mut VirtualScan| scan.env.upcalls()?.scan_view(scan.table, scan.values);
+        VirtualTable { oid, name, is_view: true, columns, keys: &[], scan }
+    }
+
+    pub fn table(&'static self) -> Table {
+        Table::builtin(
+            self.oid,
+            self.name,
+            self.columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect(),
+            Rows::Virtual(self),
+        )
+    }
+}
+
+impl Table {
+    /// A relation that is the same in every database. It is in `pg_catalog`, unless its name has `information_schema` in
+    /// front.
+    pub fn builtin(oid: Oid, name: &str, columns: Vec<Column>, rows: Rows) -> Table {
+        let (schema, name) =
+            name.split_once('.').map_or((oids::PG_CATALOG, name), |(_, name)| (oids::INFORMATION_SCHEMA, name));
+        let mut grants = Securable::Table.default_grants(oids::BOOTSTRAP_ROLE);
+        if !SECRET.contains(&name) {
+            grants.push(Grant { grantee: PUBLIC, privileges: Privileges::SELECT, ..grants[0] });
+        }
+        Table { acl: Some(grants), ..Table::new(oid, schema, name, oids::BOOTSTRAP_ROLE, columns, rows) }
+    }
+}
+
+impl fmt::Debug for VirtualTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

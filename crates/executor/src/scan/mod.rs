@@ -1,0 +1,12 @@
+//! The leaves of a plan: the operators that read tables, indexes, functions and lists of values.
+
+mod decoder;
+pub mod filter;
+pub mod index;
+pub mod inverted;
+pub mod set_functions;
+pub mod source;
+mod table;
+
+pub use decoder::{RowDecoder, xmin};
+pub use table::{RowIdScan, SeqScan};

@@ -1,0 +1,112 @@
+//! `pg_type`, and what else PostgreSQL records about a type.
+
+use base::Oid;
+use catalog::{Object, oids};
+use types::{Category, Kind, TypeDef, oid};
+
+use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
+use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
+use crate::node_tree::NodeTree;
+use crate::routines::io_routine;
+use crate::user_types::types_by;
+
+const C_COLLATION: Oid = Oid(950);
+
+fn scalar_of(def: &TypeDef) -> &TypeDef {
+    def.element.unwrap_or(def)
+}
+
+pub fn is_by_value(def: &TypeDef) -> bool {
+    matches!(def.len, 1 | 2 | 4 | 8)
+}
+
+pub fn alignment(def: &TypeDef) -> u8 {
+    match (def.len, scalar_of(def)) {
+        (
+            _,
+            TypeDef { len: 8 | 16, .. } | TypeDef { oid: oid::RECORD | oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY, .. },
+        ) => b'd',
+        (1 | 64 | -2, _) => b'c',
+        (2 | 6, _) => b's',
+        _ => b'i',
+    }
+}
+
+pub fn storage(def: &TypeDef) -> u8 {
+    match def.oid {
+        oid::NUMERIC | oid::INET | oid::CIDR => b'm',
+        oid::INT2VECTOR | oid::OIDVECTOR => b'p',
+        _ if def.len == -1 => b'x',
+        _ => b'p',
+    }
+}
+
+pub fn collation(def: &TypeDef) -> Oid {
+    match scalar_of(def).oid {
+        _ if let Some(collation) = def.collation() => collation_oid(collation.spec()),
+        oid::NAME => C_COLLATION,
+        oid::PG_NODE_TREE => DEFAULT_COLLATION,
+        _ if def.is_collatable() => DEFAULT_COLLATION,
+        _ => NO_OID,
+    }
+}
+
+fn kind(def: &TypeDef) -> u8 {
+    match def.kind {
+        Kind::Base if matches!(scalar_of(def).category, Category::Pseudo | Category::Unknown) => b'p',
+        Kind::Base => b'b',
+        Kind::Row { .. } => b'c',
+        Kind::Enum(_) => b'e',
+        Kind::Domain(_) => b'd',
+        Kind::Range { .. } => b'r',
+        Kind::Multirange(_) => b'm',
+    }
+}
+
+virtual_table! {
+    PG_TYPE = table "pg_type" 1247, keys [oid, typname];
+    |catalog, key, _, env| for (def, definer, domain) in types_by(catalog, key).into_iter().map(|(ty, definer)| {
+        (ty.def(), definer, catalog.user_type(ty.oid).and_then(|defined| defined.domain()))
+    }) => {
+        oid: OID = def.oid,
+        typname: NAME = def.name,
+        typnamespace: OID = definer.and_then(Object::schema).or(catalog.home_of(catalog::Available::of_type(def.oid))),
+        typowner: OID = match definer {
+            Some(Object::Table(table)) => table.owner,
+            Some(Object::UserType(defined)) => defined.owner,
+            _ => oids::BOOTSTRAP_ROLE,
+        },
+        typlen: INT2 = def.len,
+        typbyval: BOOL = is_by_value(def),
+        typtype: CHAR = letter(kind(def)),
+        typcategory: CHAR = letter(if def.oid == oid::RECORD_ARRAY { Category::Pseudo } else { def.category } as u8),
+        typispreferred: BOOL = def.preferred,
+        typisdefined: BOOL = true,
+        typdelim: CHAR = letter(b','),
+        typrelid: OID = if kind(def) == b'c' { definer.map_or(NO_OID, Object::oid) } else { NO_OID },
+        typsubscript: REGPROC = NO_OID,
+        typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.map_or(NO_OID, |element| element.oid) },
+        typarray: OID = def.array.unwrap_or(NO_OID),
+        typinput: REGPROC = io_routine(def, "in"),
+        typoutput: REGPROC = io_routine(def, "out"),
+        typreceive: REGPROC = io_routine(def, "recv"),
+        typsend: REGPROC = io_routine(def, "send"),
+        typmodin: REGPROC = NO_OID,
+        typmodout: REGPROC = NO_OID,
+        typanalyze: REGPROC = NO_OID,
+        typalign: CHAR = letter(alignment(def)),
+        typstorage: CHAR = letter(storage(def)),
+        typnotnull: BOOL = domain.is_some_and(|domain| domain.not_null().is_some()),
+        typbasetype: OID = domain.map_or(NO_OID, |domain| domain.base.oid),
+        typtypmod: INT4 = domain.map_or(-1, |domain| domain.base.typmod),
+        typndims: INT4 = i32::from(domain.is_some_and(|domain| domain.base.element().is_some())),
+        typcollation: OID = collation(def),
+        typdefaultbin: PG_NODE_TREE = domain.and_then(|it| it.default.as_ref()).map(|_| NodeTree::DomainDefault.of(def.oid)),
+        typdefault: TEXT = match domain.and_then(|domain| domain.default.as_ref()) {
+            Some(_) => call_builtin(env, "pg_get_expr", &[&NodeTree::DomainDefault.of(def.oid).into(), &NO_OID.into()])?,
+            None => NULL,
+        },
+        typacl: ACLITEM_ARRAY = definer.filter(|it| it.securable() == Some(catalog::Securable::Type) && def.array.is_some())
+            .and_then(|definer| crate::access::acl(catalog, definer.acl()?)),
+    }
+}
