@@ -114,7 +114,7 @@ fn populated(call: &mut Call, base: Option<&Value>, map: &Value) -> Result<Value
     values.resize(fields.len(), Value::Null);
     for (field, value) in fields.iter().zip(&mut values) {
         if let Some(text) = get(map, field.name) {
-            *value = text.map(|text| field.ty.parse(text, call.env)).transpose()?.into();
+            *value = text.map(|text| field.ty.input(text, call.env)).transpose()?.into();
         }
         field.ty.def().check_domains(value, call.env)?;
     }
