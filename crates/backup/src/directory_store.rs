@@ -28,7 +28,7 @@ impl DirectoryStore {
         }
         match DirBuilder::new().mode(0o700).create(directory) {
             Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
-            _ => base::sync_folder(parent),
+            _ => base::sync_directory(parent),
         }
     }
 
@@ -56,7 +56,7 @@ impl Store for DirectoryStore {
         draft.write_all(&bytes)?;
         draft.as_file().sync_all()?;
         if may_replace { draft.persist(&path) } else { draft.persist_noclobber(&path) }?;
-        base::sync_folder(directory)
+        base::sync_directory(directory)
     }
 
     fn get(&self, name: &str) -> io::Result<Vec<u8>> {

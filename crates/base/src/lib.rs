@@ -15,7 +15,7 @@ mod worker_pool;
 pub use error::{Error, ErrorFields, Result, Severity};
 pub use ids::{Lsn, Oid, RowId, TreeId, Xid};
 pub use prefetch::{CACHE_LINE_BYTES, prefetch, prefetch_span};
-pub use private_file::{fingerprint, mount_id, sync_folder, write_private_file};
+pub use private_file::{fingerprint, mount_id, sync_directory, write_private_file};
 pub use rng::Rng;
 pub use sqlstate::SqlState;
 pub use worker_pool::share_out;

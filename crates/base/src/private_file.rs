@@ -11,11 +11,11 @@ pub fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(contents).and_then(|()| file.sync_all())?;
     fs::rename(draft, &path)?;
-    path.parent().map_or(Ok(()), sync_folder)
+    path.parent().map_or(Ok(()), sync_directory)
 }
 
 /// Makes a directory's names durable. Some network file systems do that by themselves, and refuse the call.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
+pub fn sync_directory(folder: &Path) -> io::Result<()> {
     match File::open(folder)?.sync_all() {
         Err(cause) if matches!(cause.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
         synced => synced,

@@ -80,11 +80,11 @@ impl Vfs for Overlay {
     }
 
     /// Recovery only asks for directories that exist.
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
         fs::metadata(path).map(drop)
     }
 
-    fn remove_folder(&self, _: &Path) -> io::Result<()> {
+    fn remove_directory(&self, _: &Path) -> io::Result<()> {
         Err(ErrorKind::ReadOnlyFilesystem.into())
     }
 
@@ -101,11 +101,11 @@ impl Vfs for Overlay {
         Ok(listed.into_iter().collect())
     }
 
-    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+    fn sync_directory(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 
-    vfs::forward_vfs!(Disk: lock_folder, open_file_limit);
+    vfs::forward_vfs!(Disk: lock_directory, open_file_limit);
 }
 
 /// Cuts a stretch of a file at the blocks' ends: each piece's block, offset in the block, and range in the stretch.

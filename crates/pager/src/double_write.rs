@@ -109,7 +109,7 @@ impl DoubleWriteFile {
             self.vfs.open(&path, if is_reused { Open::Existing } else { Open::Create })
         });
         let file = created.map_err(|cause| failed("save", &self.directory, &cause))?;
-        if let Err(cause) = runtime::blocking(|| self.vfs.sync_folder(&self.directory)) {
+        if let Err(cause) = runtime::blocking(|| self.vfs.sync_directory(&self.directory)) {
             runtime::fatal(&failed("sync", &self.directory, &cause));
         }
         Ok(self.file.insert(file).clone())

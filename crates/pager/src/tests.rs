@@ -17,7 +17,7 @@ const TABLE: &str = "/data/table";
 fn new_disk() -> SimDisk {
     let disk = SimDisk::new(1);
     for directory in ["/data/images", "/data/wal"] {
-        disk.create_folder(Path::new(directory)).unwrap();
+        disk.create_directory(Path::new(directory)).unwrap();
     }
     disk
 }

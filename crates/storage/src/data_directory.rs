@@ -62,20 +62,20 @@ impl DataDirectory {
         self.call("remove file", path, |vfs, path| vfs.remove(path))
     }
 
-    pub fn create_folder(&self, path: &Path) -> Result<()> {
-        self.call("create folder", path, |vfs, path| vfs.create_folder(path))
+    pub fn create_directory(&self, path: &Path) -> Result<()> {
+        self.call("create folder", path, |vfs, path| vfs.create_directory(path))
     }
 
-    pub fn sync_folder(&self, path: &Path) {
-        if let Err(error) = self.call("sync folder", path, |vfs, path| vfs.sync_folder(path)) {
+    pub fn sync_directory(&self, path: &Path) {
+        if let Err(error) = self.call("sync folder", path, |vfs, path| vfs.sync_directory(path)) {
             runtime::fatal(&error);
         }
     }
 
     /// Creates the directory if need be, and keeps other servers out of it.
     pub fn lock(&self) -> Result<Box<dyn Send + Sync>> {
-        self.create_folder(&self.root)?;
-        runtime::blocking(|| self.vfs.lock_folder(&self.root)).map_err(|cause| match cause.kind() {
+        self.create_directory(&self.root)?;
+        runtime::blocking(|| self.vfs.lock_directory(&self.root)).map_err(|cause| match cause.kind() {
             io::ErrorKind::WouldBlock => {
                 error!(LOCK_FILE_EXISTS, "data folder \"{}\" is in use by another server", self.root.display())
             }
@@ -105,11 +105,11 @@ impl DataDirectory {
     }
 
     pub fn create_subdirectories(&self) -> Result<()> {
-        SUBDIRECTORIES.iter().try_for_each(|name| self.create_folder(&self.path(name)))?;
-        self.sync_folder(&self.root);
+        SUBDIRECTORIES.iter().try_for_each(|name| self.create_directory(&self.path(name)))?;
+        self.sync_directory(&self.root);
         // The directory's own name. Its parent may be one that we cannot read, and then we did not create it.
         if let Some(parent) = std::path::absolute(&self.root).ok().as_deref().and_then(Path::parent) {
-            let _ = self.call("sync folder", parent, |vfs, path| vfs.sync_folder(path));
+            let _ = self.call("sync folder", parent, |vfs, path| vfs.sync_directory(path));
         }
         Ok(())
     }
@@ -137,7 +137,7 @@ impl DataDirectory {
             file.sync()?;
             vfs.rename(path, &self.path(name))
         })?;
-        self.sync_folder(&self.root);
+        self.sync_directory(&self.root);
         Ok(())
     }
 }

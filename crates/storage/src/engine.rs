@@ -96,7 +96,7 @@ impl Engine {
         let directory_lock = directory.lock()?;
         if directory.is_initialized()? {
             // A killed run may have left its control file's name unsynced, and nothing may be built on that.
-            directory.sync_folder(&directory.root);
+            directory.sync_directory(&directory.root);
         } else {
             directory.create_subdirectories()?;
             Control::new(identity, config.wal_segment_bytes).write(&directory)?;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use ::definitions::Definitions;
 use base::{Oid, Result, bail};
 use catalog::{Address, Event, Object, Part, Table, Timing};
 use functions::{Call, Hosted, builtins};
 use introspection::Names;
-use introspection::definitions::Definitions;
 use types::{Category, ObjectKind};
 
 use crate::oid;

@@ -40,11 +40,11 @@ impl Vfs for Disk {
         fs::rename(from, to)
     }
 
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
     }
 
-    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
         fs::remove_dir(path)
     }
 
@@ -55,10 +55,10 @@ impl Vfs for Disk {
         Ok(names)
     }
 
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+    fn sync_directory(&self, folder: &Path) -> io::Result<()> {
         // Callers take a failure for a failed sync, which a passing lack of descriptors is not.
         loop {
-            match base::sync_folder(folder) {
+            match base::sync_directory(folder) {
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
                     std::thread::sleep(std::time::Duration::from_millis(50));
                 }
@@ -67,7 +67,7 @@ impl Vfs for Disk {
         }
     }
 
-    fn lock_folder(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
+    fn lock_directory(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
         let handle = fs::File::open(folder)?;
         handle.try_lock()?;
         Ok(Box::new(handle))

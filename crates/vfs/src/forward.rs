@@ -15,14 +15,14 @@ macro_rules! forward_vfs {
             $disk.rename(from, to)
         }
     };
-    ($disk:ident, create_folder) => {
-        fn create_folder(&self, path: &std::path::Path) -> std::io::Result<()> {
-            $disk.create_folder(path)
+    ($disk:ident, create_directory) => {
+        fn create_directory(&self, path: &std::path::Path) -> std::io::Result<()> {
+            $disk.create_directory(path)
         }
     };
-    ($disk:ident, remove_folder) => {
-        fn remove_folder(&self, path: &std::path::Path) -> std::io::Result<()> {
-            $disk.remove_folder(path)
+    ($disk:ident, remove_directory) => {
+        fn remove_directory(&self, path: &std::path::Path) -> std::io::Result<()> {
+            $disk.remove_directory(path)
         }
     };
     ($disk:ident, list) => {
@@ -30,14 +30,14 @@ macro_rules! forward_vfs {
             $disk.list(path)
         }
     };
-    ($disk:ident, sync_folder) => {
-        fn sync_folder(&self, path: &std::path::Path) -> std::io::Result<()> {
-            $disk.sync_folder(path)
+    ($disk:ident, sync_directory) => {
+        fn sync_directory(&self, path: &std::path::Path) -> std::io::Result<()> {
+            $disk.sync_directory(path)
         }
     };
-    ($disk:ident, lock_folder) => {
-        fn lock_folder(&self, path: &std::path::Path) -> std::io::Result<Box<dyn Send + Sync>> {
-            $disk.lock_folder(path)
+    ($disk:ident, lock_directory) => {
+        fn lock_directory(&self, path: &std::path::Path) -> std::io::Result<Box<dyn Send + Sync>> {
+            $disk.lock_directory(path)
         }
     };
     ($disk:ident, open_file_limit) => {

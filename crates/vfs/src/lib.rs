@@ -33,14 +33,14 @@ pub trait Vfs: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// With any missing parents.
-    fn create_folder(&self, path: &Path) -> io::Result<()>;
-    fn remove_folder(&self, path: &Path) -> io::Result<()>;
+    fn create_directory(&self, path: &Path) -> io::Result<()>;
+    fn remove_directory(&self, path: &Path) -> io::Result<()>;
     /// The names in a directory, in order.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
     /// Makes the directory's creations, removals and renames durable.
-    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    fn sync_directory(&self, folder: &Path) -> io::Result<()>;
     /// Excludes other processes from a directory until the result is dropped. `WouldBlock` if one has it.
-    fn lock_folder(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>>;
+    fn lock_directory(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>>;
     /// How many files the process may have open.
     fn open_file_limit(&self) -> usize;
 }

@@ -225,12 +225,12 @@ impl Vfs for SimDisk {
         Ok(())
     }
 
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
         self.store()?.folders.extend(path.ancestors().map(PathBuf::from));
         Ok(())
     }
 
-    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
         if !self.list(path)?.is_empty() {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
@@ -246,7 +246,7 @@ impl Vfs for SimDisk {
         Ok(names.into_iter().collect())
     }
 
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+    fn sync_directory(&self, folder: &Path) -> io::Result<()> {
         let store = &mut *self.store()?;
         store.suffer(Fault::Sync)?;
         for change in store.unsynced_names.extract_if(.., |change| change[0].0.parent() == Some(folder)) {
@@ -255,7 +255,7 @@ impl Vfs for SimDisk {
         Ok(())
     }
 
-    fn lock_folder(&self, _folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
+    fn lock_directory(&self, _folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
         struct Lock(SimDisk);
         impl Drop for Lock {
             fn drop(&mut self) {
@@ -355,9 +355,9 @@ mod tests {
 
     fn contents_after_power_cut(seed: u64, act: impl Fn(&SimDisk, &dyn File)) -> Vec<u8> {
         let (disk, path) = (SimDisk::new(seed), Path::new("/d/f"));
-        disk.create_folder(Path::new("/d")).unwrap();
+        disk.create_directory(Path::new("/d")).unwrap();
         let file = disk.open(path, Open::Create).unwrap();
-        disk.sync_folder(Path::new("/d")).unwrap();
+        disk.sync_directory(Path::new("/d")).unwrap();
         act(&disk, &*file);
         disk.disconnect();
         assert!(file.write_at(&[9], 0).is_err());

@@ -15,11 +15,11 @@ impl Vfs for Throwaway {
         Ok(Arc::new(Unsynced(Disk.open(path, if how == Open::Direct { Open::Existing } else { how })?)))
     }
 
-    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+    fn sync_directory(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 
-    crate::forward_vfs!(Disk: remove, rename, create_folder, remove_folder, list, lock_folder, open_file_limit);
+    crate::forward_vfs!(Disk: remove, rename, create_directory, remove_directory, list, lock_directory, open_file_limit);
 }
 
 impl File for Unsynced {

@@ -142,7 +142,7 @@ impl Folder {
     }
 
     pub(crate) fn sync(&self) {
-        if let Err(cause) = self.vfs.sync_folder(&self.path) {
+        if let Err(cause) = self.vfs.sync_directory(&self.path) {
             runtime::fatal(&self.failed("sync", &cause));
         }
     }

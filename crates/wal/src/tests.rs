@@ -9,7 +9,7 @@ use crate::{Folder, Log, Options, Purpose, Reader, Segment};
 const SEGMENT_BYTES: u64 = 64 << 10;
 
 fn directory(disk: &SimDisk) -> Folder {
-    disk.create_folder(Path::new("/log")).unwrap();
+    disk.create_directory(Path::new("/log")).unwrap();
     Folder { vfs: Arc::new(disk.reconnect()), path: "/log".into(), segment_bytes: SEGMENT_BYTES, identity: 7 }
 }
 

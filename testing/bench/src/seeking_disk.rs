@@ -114,7 +114,7 @@ impl Vfs for SeekingDisk {
         Ok(Arc::new(SeekingFile { bytes, drive: self.0.clone(), start: number as u64 * FILE_SPACING_BYTES, is_direct }))
     }
 
-    vfs::forward_vfs!(Throwaway: remove, rename, create_folder, remove_folder, list, sync_folder, lock_folder, open_file_limit);
+    vfs::forward_vfs!(Throwaway: remove, rename, create_directory, remove_directory, list, sync_directory, lock_directory, open_file_limit);
 }
 
 struct SeekingFile {

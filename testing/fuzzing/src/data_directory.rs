@@ -49,7 +49,7 @@ static TEMPLATE: LazyLock<Template> = LazyLock::new(|| {
 fn copy_of_template() -> SimDisk {
     let disk = SimDisk::new(0);
     for name in SUBDIRECTORIES {
-        disk.create_folder(&Path::new(ROOT).join(name)).unwrap();
+        disk.create_directory(&Path::new(ROOT).join(name)).unwrap();
     }
     for (path, bytes) in &TEMPLATE.files {
         disk.open(path, Open::Create).unwrap().write_at(bytes, 0).unwrap();

@@ -8,8 +8,8 @@ use catalog::{
     Catalog, CatalogAccess, CatalogTxn, Deferral, Event, Object, Privileges, Table, TransactionAccess, Trigger,
 };
 use commands::{Nested, Work};
+use definitions::Definitions;
 use executor::Sink;
-use introspection::definitions::Definitions;
 use ir::Reaction;
 use settings::{Id, SessionSettings, Settings, Sources};
 use storage::{Snapshot, Txn};

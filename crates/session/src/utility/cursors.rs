@@ -156,7 +156,7 @@ impl Cursor {
     }
 
     fn stop(&mut self, cx: &mut Context) {
-        for mut runner in self.runner.take() {
+        if let Some(mut runner) = self.runner.take() {
             runner.finish(cx);
         }
     }

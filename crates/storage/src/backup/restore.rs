@@ -99,7 +99,7 @@ impl Restoration {
     /// Creates the directory, or makes sure that it is empty. `root` must be absolute.
     pub fn prepare(vfs: Arc<dyn Vfs>, root: &Path) -> Result<()> {
         let directory = DataDirectory { vfs, root: root.into() };
-        directory.create_folder(root)?;
+        directory.create_directory(root)?;
         if directory.list(root)?.iter().any(|name| name != LOST_AND_FOUND) {
             bail!(DUPLICATE_FILE, "\"{}\" is not empty, and a restore overwrites nothing", root.display());
         }
@@ -137,9 +137,9 @@ impl Restoration {
     fn add_tablespace(&mut self, oid: Oid) -> Result<()> {
         let all = self.directory.path(TABLESPACES);
         let location = self.directory.path(TABLESPACES).join(oid.to_string());
-        self.directory.create_folder(&directory_in(&location, self.control.identity))?;
-        self.directory.sync_folder(&location);
-        self.directory.sync_folder(&all);
+        self.directory.create_directory(&directory_in(&location, self.control.identity))?;
+        self.directory.sync_directory(&location);
+        self.directory.sync_directory(&all);
         self.control.tablespaces.insert(oid, location);
         Ok(())
     }
@@ -179,7 +179,7 @@ impl Restoration {
             self.directory.call("sync file", path, |vfs, path| vfs.open(path, Open::Existing)?.sync())?;
         }
         for path in tree_directories(&self.directory, &self.control).values() {
-            self.directory.sync_folder(path);
+            self.directory.sync_directory(path);
         }
         let control = Control {
             timeline,
@@ -196,6 +196,6 @@ impl Restoration {
 fn remove_all(vfs: &dyn Vfs, path: &Path) -> io::Result<()> {
     vfs.remove(path).or_else(|_| {
         vfs.list(path)?.iter().try_for_each(|name| remove_all(vfs, &path.join(name)))?;
-        vfs.remove_folder(path)
+        vfs.remove_directory(path)
     })
 }

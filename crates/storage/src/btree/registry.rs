@@ -179,8 +179,8 @@ impl Engine {
             bail!(OBJECT_IN_USE, "directory \"{}\" already in use as a tablespace", location.display());
         }
         core.directory.list(location)?;
-        core.directory.create_folder(&path)?;
-        core.directory.sync_folder(location);
+        core.directory.create_directory(&path)?;
+        core.directory.sync_directory(location);
         let mut next = control.clone();
         next.tablespaces.insert(oid, location.into());
         next.write(&core.directory)?;
@@ -203,7 +203,7 @@ impl Engine {
         }
         core.change_control(|control| _ = control.tablespaces.remove(&oid))?;
         let path = core.tree_registry.state.lock().directories.remove(&oid);
-        path.map_or(Ok(()), |path| core.directory.call("remove folder", &path, |vfs, path| vfs.remove_folder(path)))
+        path.map_or(Ok(()), |path| core.directory.call("remove folder", &path, |vfs, path| vfs.remove_directory(path)))
     }
 
     /// Each tablespace's location.

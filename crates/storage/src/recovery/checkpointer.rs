@@ -237,7 +237,7 @@ impl Core {
         let image_epoch = self.pool.sync_checkpoint(plan)?;
         let mut control = self.control.enter();
         for directory in self.tree_registry.directories() {
-            self.directory.sync_folder(&directory);
+            self.directory.sync_directory(&directory);
         }
         // The control file must not record a commit or a tree that a crash could still take out of the WAL.
         self.wal.flush_to(self.wal.end());

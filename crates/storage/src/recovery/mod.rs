@@ -132,7 +132,7 @@ pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Re
 
     end.make_durable(&wal)?;
     // The last run may have died between renaming the control file and syncing that.
-    directory.sync_folder(&directory.root);
+    directory.sync_directory(&directory.root);
     directory.empty(TEMP)?;
     let pool = BufferPool::start(directory.vfs.clone(), pool_options(directory, config, &control))?;
     let spec =

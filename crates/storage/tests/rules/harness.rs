@@ -196,24 +196,24 @@ impl Vfs for Machine {
         self.disk.rename(from, to)
     }
 
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
-        self.disk.create_folder(path)
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        self.disk.create_directory(path)
     }
 
-    fn remove_folder(&self, path: &Path) -> io::Result<()> {
-        self.disk.remove_folder(path)
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        self.disk.remove_directory(path)
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         self.disk.list(folder)
     }
 
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        self.disk.sync_folder(folder)
+    fn sync_directory(&self, folder: &Path) -> io::Result<()> {
+        self.disk.sync_directory(folder)
     }
 
-    fn lock_folder(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
-        self.disk.lock_folder(folder)
+    fn lock_directory(&self, folder: &Path) -> io::Result<Box<dyn Send + Sync>> {
+        self.disk.lock_directory(folder)
     }
 
     fn open_file_limit(&self) -> usize {

@@ -30,7 +30,7 @@ const ANSWERS: [(&str, &str); 7] = [
 ];
 
 fn copy_folder(from: &Path, disk: &SimDisk, to: &Path) {
-    disk.create_folder(to).unwrap();
+    disk.create_directory(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         let target = to.join(entry.file_name());
         if entry.path().is_dir() {
@@ -41,7 +41,7 @@ fn copy_folder(from: &Path, disk: &SimDisk, to: &Path) {
         let file = disk.open(&target, Open::Create).unwrap();
         file.write_at(&bytes, 0).and_then(|()| file.sync()).unwrap();
     }
-    disk.sync_folder(to).unwrap();
+    disk.sync_directory(to).unwrap();
 }
 
 fn upgrade(disk: SimDisk, rng: &mut Rng) -> Result<()> {
@@ -72,7 +72,7 @@ fn an_upgrade_may_be_cut_off_at_any_point() {
         println!("seed {seed}");
         let (mut rng, disk) = (Rng::new(seed), SimDisk::new(seed));
         copy_folder(&scratch.path().join("spoiled"), &disk, Path::new(FOLDER));
-        disk.sync_folder(Path::new("/")).unwrap();
+        disk.sync_directory(Path::new("/")).unwrap();
         // Each life gets further than the last, so the crashes strike all along the way.
         let mut steps = 1 + rng.below(100);
         while life(&disk, &mut rng, Some(steps), upgrade).0 != Ending::Finished {
